@@ -1,0 +1,96 @@
+"""The command line that the benchmark suites share."""
+
+import argparse
+import importlib
+import json
+import pkgutil
+import signal
+import sys
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from types import ModuleType
+
+from benchmarks import report
+from benchmarks.runner import Outcome, run_workload
+from benchmarks.workload import Bench, Workload
+
+
+def main(suite: ModuleType) -> int:
+    """Returns 1 if a contender failed or answers differed. A missed target is only reported."""
+    known = _discover(suite)
+    parser = _parser(known)
+    options = parser.parse_args()
+    if unknown := [name for name in options.names if name not in known]:
+        parser.error(f"no workload named {', '.join(unknown)}; there are {', '.join(known)}")
+    if min(options.scale, options.runs, options.peer_runs, options.dask_limit) <= 0:
+        parser.error("--scale, --runs, --peer-runs and --dask-limit must be above zero")
+    if options.text and not options.text.is_dir():
+        parser.error(f"--text: {options.text} is not a folder")
+    # Children have process groups of their own, so only unwinding ends them.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+    setting = report.machine() | {"scale": options.scale, "seed": options.seed}
+    if options.text:
+        setting["text"] = str(options.text)
+    print(", ".join(f"{name} {value}" for name, value in setting.items()))
+    if options.scale != 1:
+        print("Titles and targets are for --scale 1.")
+    outcomes: dict[str, Outcome] = {}
+    for name in options.names or [name for name in known if known[name].by_default]:
+        if outcome := _run(known[name], options):
+            outcomes[name] = outcome
+            if options.json:
+                results = {name: report.as_json(outcome) for name, outcome in outcomes.items()}
+                options.json.write_text(json.dumps(setting | {"workloads": results}, indent=2) + "\n")
+    if not outcomes:
+        parser.error("--only matches no contender")
+
+    states = Counter(verdict.state for outcome in outcomes.values() for verdict in outcome.verdicts)
+    print("\nTargets:", ", ".join(f"{count} {state}" for state, count in states.items()) or "none")
+    if unsound := [name for name, outcome in outcomes.items() if not outcome.sound]:
+        print("Failed or disagreed:", ", ".join(unsound))
+    return 1 if unsound else 0
+
+
+def _run(workload: Workload, options: argparse.Namespace) -> Outcome | None:
+    print(f"\n{workload.name}: {workload.title}", flush=True)
+    with ExitStack() as stack:
+        bench = Bench(options.scale, options.seed, options.text, options.dask_limit, stack)
+        offered = workload.contenders(bench)
+        # "embedded" also picks "embedded@10x": the same contender on another input.
+        chosen = [c for c in offered if not options.only or options.only & {c.name, c.name.split("@")[0]}]
+        if not chosen:
+            print(f"  skipped: its contenders are {', '.join(contender.name for contender in offered)}")
+            return None
+        outcome = run_workload(workload, bench, chosen, options.runs, min(options.peer_runs, options.runs))
+    print(report.as_text(outcome), flush=True)
+    return outcome
+
+
+def _discover(suite: ModuleType) -> dict[str, Workload]:
+    names = [module.name for module in pkgutil.iter_modules(suite.__path__) if module.name[0] != "_"]
+    modules = [importlib.import_module(f"{suite.__name__}.{name}") for name in names]
+    return {workload.name: workload for module in modules for workload in module.WORKLOADS}
+
+
+def _parser(known: dict[str, Workload]) -> argparse.ArgumentParser:
+    listing = [
+        f"  {w.name:<20}{w.title}{'' if w.by_default else ' (only when named)'}" for w in known.values()
+    ]
+    parser = argparse.ArgumentParser(
+        prog="benchmarks",
+        epilog="\n".join(["workloads:", *listing]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="the workloads to run")
+    add("--scale", type=float, default=1.0, metavar="F", help="multiplies the size of the inputs")
+    add("--runs", type=int, default=3, metavar="N", help="runs for each median (default 3)")
+    add("--peer-runs", type=int, default=sys.maxsize, metavar="N", help="run the peers at most N times")
+    add("--only", type=lambda names: set(names.split(",")), metavar="CONTENDER,...", help="as in the table")
+    add("--text", type=Path, metavar="DIR", help="real text, repeated up to each size, for generated words")
+    add("--seed", type=int, default=1)
+    add("--dask-limit", type=float, default=30.0, metavar="SECONDS", help="for a Dask Bag job (default 30)")
+    add("--json", type=Path, metavar="FILE", help="also write every figure to this file")
+    return parser

@@ -1,0 +1,92 @@
+"""Runs a job of `benchmarks.peers` on PySpark, on Dask Bag, as a loop, or for its floor."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from benchmarks.memory import MemoryWatch
+from benchmarks.processes import HUNG_AFTER_S, Child, timed
+from benchmarks.workload import CORES, Bench, Contender, Figures
+
+
+def spark(bench: Bench, job: str, source: Path) -> Contender:
+    """The job's time on a context that has run it before. The cold time includes starting that context."""
+
+    @cache
+    def warmed() -> tuple[Child, float]:
+        environment = bench.environment() | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+        started = time.perf_counter()
+        driver = bench.stack.enter_context(_start("run_spark", environment, job, source, str(CORES)))
+        driver.ask(str(bench.folder() / "output"))
+        return driver, time.perf_counter() - started
+
+    def run(output: Path) -> Figures:
+        driver, cold_s = warmed()
+        return _job(driver, output) | {"cold_seconds": cold_s}
+
+    return Contender("spark", run, peer=True)
+
+
+def dask_cluster(bench: Bench, job: str, source: Path) -> Child:
+    """Prints its scheduler's address once it is up, then runs the job for each output that it is sent."""
+    return _start("run_dask", bench.environment(), job, source, str(CORES))
+
+
+def dask_bag(bench: Bench, job: str, source: Path, *, once: bool = True) -> Contender:
+    """Has a new cluster for each run, because an idle one takes CPU from the other contenders.
+
+    The cold time runs from the start of the process to the answer, and the process time on to its exit.
+    """
+
+    def run(output: Path) -> Figures:
+        started = time.perf_counter()
+        with dask_cluster(bench, job, source) as driver:
+            driver.ask()
+            figures = _job(driver, output, bench.dask_limit_s)
+            figures["cold_seconds"] = time.perf_counter() - started
+            driver.finish()
+            return figures | {"process_seconds": time.perf_counter() - started}
+
+    return Contender("dask-bag", run, peer=True, once=once)
+
+
+def dask_bag_on(bench: Bench, driver: Callable[[], Child]) -> Contender:
+    return Contender("dask-bag", lambda out: _job(driver(), out, bench.dask_limit_s), peer=True, once=True)
+
+
+def loop(bench: Bench, job: str, source: Path) -> Contender:
+    def run(output: Path) -> Figures:
+        return timed(_command("run_loop", job, source, output), bench.environment())
+
+    return Contender("loop", run, peer=True, once=True)
+
+
+def floor(bench: Bench, job: str, source: Path) -> Contender:
+    """The time inside the user's own functions, divided by the cores."""
+
+    def run(_: Path) -> Figures:
+        with _start("run_floor", bench.environment(), job, source) as child:
+            return {"seconds": float(child.ask()) / CORES}
+
+    return Contender("floor", run, peer=True, once=True, read=None)
+
+
+def all_peers(bench: Bench, job: str, source: Path) -> list[Contender]:
+    return [peer(bench, job, source) for peer in (spark, dask_bag, loop, floor)]
+
+
+def _command(runner: str, *arguments: str | Path) -> list[str | Path]:
+    return [sys.executable, "-m", f"benchmarks.peers.{runner}", *arguments]
+
+
+def _start(runner: str, environment: dict[str, str], *arguments: str | Path) -> Child:
+    return Child(_command(runner, *arguments), environment, stdout=subprocess.PIPE)
+
+
+def _job(driver: Child, output: Path, limit_s: float = HUNG_AFTER_S) -> Figures:
+    with MemoryWatch([driver.pid]) as memory:
+        seconds = float(driver.ask(str(output), limit_s))
+    return {"seconds": seconds} | memory.figures()

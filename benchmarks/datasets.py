@@ -1,0 +1,177 @@
+"""Seeded inputs. Each is a folder that is made once and kept in the cache."""
+
+import hashlib
+import shutil
+import string
+import tempfile
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from benchmarks.workload import CACHE, Bench
+
+Column = NDArray[Any]
+Rows = Callable[[Generator, int], bytes]
+
+FILES = 4
+CHUNK_ROWS = 100_000
+VOCABULARY = 65_000
+WORDS_A_LINE = 12
+LETTERS = np.frombuffer(string.ascii_lowercase.encode(), np.uint8)
+SALES_FIELDS = ("order", "day", "customer", "product", "quantity", "cents", "note")
+
+
+def text(bench: Bench, size_bytes: int, files: int = FILES) -> Path:
+    """Lines of Zipf-distributed words, or of the user's own text, in files of about equal size."""
+    real = _real_text(bench.text) if bench.text else b""
+
+    def fill(folder: Path, rng: Generator) -> None:
+        pending = b""
+        start = 0
+        for number in range(files):
+            wanted = max(1, size_bytes // files)
+            with (folder / f"{number:05}.txt").open("wb") as file:
+                while wanted > 0:
+                    if start == len(pending):
+                        pending, start = real or _zipf_lines(rng, bench.seed), 0
+                    end = pending.find(b"\n", start + wanted - 1) + 1 or len(pending)
+                    wanted -= file.write(pending[start:end])
+                    start = end
+
+    origin = hashlib.sha1(real).hexdigest()[:8] if real else "zipf"
+    return cached(bench, f"text-{origin}-{size_bytes}-{files}", fill)
+
+
+def events(bench: Bench, count: int) -> Path:
+    """`user second page`, in no order, with five events a user on average."""
+
+    def rows(rng: Generator, n: int) -> bytes:
+        user, second = rng.integers(max(1, count // 5), size=n), rng.integers(6 * 3600, size=n)
+        return join(b"u", user, b" ", 1_700_000_000 + second, b" /page/", rng.integers(500, size=n), b"\n")
+
+    return cached(bench, f"events-{count}", lambda folder, rng: _write(folder, ".log", rng, rows, count))
+
+
+def records(bench: Bench, count: int) -> Path:
+    """One file of 100-byte lines: a key too long to repeat by chance, a space, and a payload."""
+
+    def rows(rng: Generator, n: int) -> bytes:
+        table = rng.integers(ord("a"), ord("z") + 1, size=(n, 100), dtype=np.uint8)
+        table[:, 16], table[:, -1] = ord(" "), ord("\n")
+        return table.tobytes()
+
+    return cached(bench, f"records-{count}", lambda folder, rng: _write(folder, ".txt", rng, rows, count, 1))
+
+
+def sales(bench: Bench, size_bytes: int, suffix: str) -> Path:
+    """A table of `SALES_FIELDS` as ".csv" or ".jsonl". The note is quoted and has a comma in it."""
+    csv = suffix == ".csv"
+    header = ",".join(SALES_FIELDS).encode() + b"\n" if csv else b""
+    layout = (
+        b'%,2024-03-%,c%,p%,%,%,"% %, %"\n'
+        if csv
+        else b'{"order": %, "day": "2024-03-%", "customer": "c%", "product": "p%", '
+        b'"quantity": %, "cents": %, "note": "% %, %"}\n'
+    )
+
+    def rows(rng: Generator, n: int) -> bytes:
+        ranges = [(10**8, 10**9), (10, 32), (0, 200_000), (0, 5_000), (1, 10), (100, 50_000)]
+        columns = [rng.integers(low, high, size=n) for low, high in ranges]
+        columns += list(rng.choice(_vocabulary(bench.seed), size=(3, n)))
+        *pieces, end = layout.split(b"%")
+        return join(*(part for pair in zip(pieces, columns, strict=True) for part in pair), end)
+
+    def fill(folder: Path, rng: Generator) -> None:
+        count = size_bytes * 10_000 // len(rows(rng, 10_000))
+        _write(folder, suffix, rng, rows, count, header=header)
+
+    return cached(bench, f"sales-{suffix[1:]}-{size_bytes}", fill)
+
+
+def shop(bench: Bench, orders: int, customers: int) -> Path:
+    """CSV tables in `orders/` and `customers/`. Every order has its customer."""
+
+    def order_rows(rng: Generator, n: int) -> bytes:
+        order, customer, cents = (rng.integers(high, size=n) for high in (10**9, customers, 50_000))
+        return join(order, b",c", customer, b",", cents, b"\n")
+
+    def fill(folder: Path, rng: Generator) -> None:
+        _write(folder / "orders", ".csv", rng, order_rows, orders, header=b"order,customer,cents\n")
+        names = rng.choice(_vocabulary(bench.seed), size=customers)
+        table = join(b"c", rng.permutation(customers), b",", names, b"\n")
+        (folder / "customers").mkdir()
+        (folder / "customers" / "00000.csv").write_bytes(b"customer,name\n" + table)
+
+    return cached(bench, f"shop-{orders}-{customers}", fill)
+
+
+def cached(bench: Bench, name: str, fill: Callable[[Path, Generator], None]) -> Path:
+    """Published by rename, so that an interrupted run leaves no half input behind."""
+    folder = CACHE / f"{name}-seed{bench.seed}"
+    if not folder.exists():
+        CACHE.mkdir(exist_ok=True)
+        draft = Path(tempfile.mkdtemp(prefix="draft-", dir=CACHE))
+        try:
+            fill(draft, np.random.default_rng(bench.seed))
+            if not folder.exists():
+                draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return folder
+
+
+def join(*parts: Column | bytes) -> bytes:
+    """Lays columns and constants side by side. Dropping NumPy's padding spares a loop over the rows."""
+    count = next(len(part) for part in parts if not isinstance(part, bytes))
+    columns = [np.full(count, part) if isinstance(part, bytes) else part.astype("S") for part in parts]
+    table = np.hstack([column.view(np.uint8).reshape(count, -1) for column in columns])
+    return bytes(table[table != 0].data)
+
+
+def _write(
+    folder: Path, suffix: str, rng: Generator, rows: Rows, count: int, files: int = FILES, header: bytes = b""
+) -> None:
+    folder.mkdir(exist_ok=True)
+    for number in range(files):
+        with (folder / f"{number:05}{suffix}").open("wb") as file:
+            file.write(header)
+            file.writelines(rows(rng, n) for n in _chunks(max(1, count // files)))
+
+
+def _chunks(count: int) -> Iterable[int]:
+    return (min(CHUNK_ROWS, count - start) for start in range(0, count, CHUNK_ROWS))
+
+
+@cache
+def _vocabulary(seed: int) -> Column:
+    """Distinct words, the common ones shortest, as in English."""
+    rng = np.random.default_rng(seed)
+    words: dict[bytes, None] = {}
+    while len(words) < VOCABULARY:
+        length = 2 + int(0.5 * np.log(len(words) + 1))
+        words[LETTERS[rng.integers(len(LETTERS), size=length)].tobytes()] = None
+    return np.array(list(words))
+
+
+def _zipf_lines(rng: Generator, seed: int) -> bytes:
+    weights = 1 / np.arange(1, VOCABULARY + 1)
+    count = CHUNK_ROWS * WORDS_A_LINE
+    words = rng.choice(_vocabulary(seed), size=count, p=weights / weights.sum())
+    gaps = np.where(rng.random(count) < 1 / WORDS_A_LINE, b"\n", b" ")
+    gaps[-1] = b"\n"
+    return join(words, gaps)
+
+
+@cache
+def _real_text(folder: Path) -> bytes:
+    """As clean UTF-8 with plain line ends, on which the contenders do not differ by design."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file() and path.name[0] != ".")
+    lines = [line for path in paths for line in path.read_text("utf-8-sig", "replace").splitlines()]
+    if not lines:
+        raise SystemExit(f"--text: there is no text in {folder}")
+    return ("\n".join(lines) + "\n").replace("\0", " ").replace("\ufeff", "").encode()
