@@ -1,0 +1,21 @@
+"""Errors whose text is written for the user, and shown without a traceback."""
+
+
+class ClusterError(Exception):
+    """A node cannot start, or a cluster cannot be used."""
+
+
+class TaskError(BaseException):
+    """A task cannot succeed on any try, so its job fails at once with this message.
+
+    It may pass through the user's code, where `except Exception` must not swallow it.
+    """
+
+
+class BlockLost(BaseException):
+    """Blocks that a task reads are missing, damaged or out of reach. They are made again."""
+
+    def __init__(self, reason: str, attempts: tuple[str, ...]) -> None:
+        super().__init__(reason, attempts)
+        self.reason = reason
+        self.attempts = attempts

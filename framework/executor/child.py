@@ -1,0 +1,116 @@
+"""The template process, and the task processes that fork from it."""
+
+import faulthandler
+import gc
+import os
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NoReturn
+
+from framework.blocks import Block
+from framework.executor.channel import Channel
+from framework.executor.context import Site, run_attempt
+from framework.plan import Source
+
+
+def serve_template(descriptor: int, preload: Sequence[str]) -> NoReturn:
+    """Fork and reap on request. When the parent dies, however it dies, end all that it had started."""
+    parent, children = Channel(socket.socket(fileno=descriptor)), set[int]()
+    _preload(preload)
+    with suppress(EOFError, OSError):
+        while True:
+            match parent.receive():
+                case "fork", modules:
+                    _preload(modules)
+                    _, (channel, output), _, _ = socket.recv_fds(parent.socket, 1, 2)
+                    if (pid := os.fork()) == 0:
+                        parent.socket.close()
+                        _serve_tasks(channel, output)
+                    with suppress(OSError):
+                        os.setpgid(pid, pid)  # in both, so that it holds whichever runs first
+                    children.add(pid)
+                    os.close(channel)
+                    os.close(output)
+                    parent.send(pid)
+                case "reap", pid:
+                    children.discard(pid)
+                    kill_group(pid)
+                    parent.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+    for pid in children:
+        kill_group(pid)
+    for pid in children:
+        os.waitpid(pid, 0)
+    os._exit(0)
+
+
+def kill_group(pid: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+def _preload(modules: Sequence[str]) -> None:
+    for module in modules:
+        with suppress(ImportError):  # the task that needs it will say so
+            import_module(module)
+    gc.freeze()  # so that collections in the children neither scan nor copy these pages
+
+
+def _serve_tasks(descriptor: int, output: int) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.close(output)
+        os.set_inheritable(descriptor, False)
+        sys.stdout, sys.stderr = (
+            open(number, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+            for number in (1, 2)
+        )
+        faulthandler.enable()
+        parent, pid = Channel(socket.socket(fileno=descriptor)), os.getpid()
+        # A fork by the user's code must not keep the channel open: its closing is how a crash is seen.
+        os.register_at_fork(after_in_child=parent.socket.close)
+        site: Site = parent.receive()
+        while os.getpid() == pid:
+            outcome = run_attempt(parent.receive(), site, _Parent(parent))
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(Exception):
+                    stream.flush()
+            parent.send(("done", outcome))
+    except (EOFError, ConnectionError):
+        pass  # the executor has finished with this process
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+class _Parent:
+    """A Host that asks the executor."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def pull(self, sources: Sequence[Source], number: int, into: Path) -> list[Block]:
+        blocks: list[Block] = self._ask("pull", sources, number, into)
+        return blocks
+
+    def call(self, service: str, payload: bytes) -> bytes:
+        reply: bytes = self._ask("call", service, payload)
+        return reply
+
+    def progress(self, done_bytes: int) -> None:
+        self._channel.send(("progress", done_bytes))
+
+    def _ask(self, *request: object) -> Any:
+        self._channel.send(request)
+        reply = self._channel.receive()
+        if isinstance(reply, BaseException):
+            raise reply
+        return reply

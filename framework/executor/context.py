@@ -1,0 +1,138 @@
+"""What a task's body is given, and how it is run."""
+
+import errno
+import pickle
+import shutil
+import time
+import traceback
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from framework.blocks import Block, BlockWriter, locate
+from framework.errors import BlockLost, TaskError
+from framework.plan import MAX_NOTES, Assignment, Failure, Result, Source, Tally
+from framework.scratch import SETTING
+
+PROGRESS_EVERY_S = 0.2
+MAX_REASON_CHARS = 20_000
+
+
+class Site(msgspec.Struct, frozen=True):
+    """One job on one worker."""
+
+    worker: str
+    address: str
+    folder: Path  # holds each attempt's blocks under its id, and lasts as long as the job
+    shared: bytes
+
+
+class Host(Protocol):
+    """What a task cannot do for itself, having no sockets."""
+
+    def pull(self, sources: Sequence[Source], number: int, into: Path) -> list[Block]:
+        """Copy one block of each source to a file."""
+
+    def call(self, service: str, payload: bytes) -> bytes: ...
+
+    def progress(self, done_bytes: int) -> None: ...
+
+
+class TaskContext:
+    def __init__(self, assignment: Assignment, site: Site, host: Host) -> None:
+        self.attempt = assignment.attempt
+        self.args = assignment.args
+        self.earlier = assignment.earlier
+        self.site = site
+        self.call = host.call
+        self.counters: Counter[str] = Counter()
+        self.stats: Counter[str] = Counter()
+        self.notes: list[str] = []
+        self.scratch = scratch_of(site, self.attempt.id)
+        self.scratch.mkdir()
+        self.blocks = BlockWriter(self.scratch)
+        self._sources = assignment.sources
+        self._host = host
+        self._pulls = 0
+        self._done_bytes = 0
+        self._progress_at = time.monotonic()
+
+    def fetch(self, stage: str, number: int = 0) -> list[Block]:
+        """One block from each task of that stage that this task reads, in task order, and checked."""
+        sources = self._sources[stage]
+        pulled = {}
+        if remote := [source for source in sources if source.address != self.site.address]:
+            self._pulls += 1
+            copies = self._host.pull(remote, number, self.scratch / f"pulled-{self._pulls}")
+            pulled = {block.attempt: block for block in copies}
+        blocks = [
+            pulled.get(source.attempt) or locate(self.site.folder / source.attempt, source.attempt, number)
+            for source in sources
+        ]
+        for block in blocks:
+            block.verify()
+        return blocks
+
+    def frames(self, stage: str, number: int = 0) -> Iterator[bytes]:
+        blocks = self.fetch(stage, number)
+        return (frame for block in blocks for frame in block.frames())
+
+    def advance(self, size_bytes: int) -> None:
+        """Say that this much more of the task's input is done."""
+        self._done_bytes += size_bytes
+        if time.monotonic() - self._progress_at > PROGRESS_EVERY_S:
+            self._progress_at = time.monotonic()
+            self._host.progress(self._done_bytes)
+
+    def tally(self) -> Tally:
+        return Tally(dict(self.counters), dict(self.stats), tuple(self.notes[:MAX_NOTES]))
+
+
+def scratch_of(site: Site, attempt: str) -> Path:
+    return site.folder / f"{attempt}.scratch"
+
+
+def run_attempt(assignment: Assignment, site: Site, host: Host) -> Result | Failure:
+    attempt, started_at = assignment.attempt, time.time()
+    context = None
+    try:
+        context = TaskContext(assignment, site, host)
+        sequel = pickle.loads(assignment.body)(context)
+        if context.blocks.size_bytes:
+            context.stats["block_bytes"] += context.blocks.size_bytes
+        blocks = context.blocks.publish(site.folder / attempt.id)
+        tally = context.tally()
+        identity = (attempt.version, attempt.task, blocks, tally.counters, sequel)
+        digest = xxh3_64_intdigest(msgspec.msgpack.encode(identity))
+        return Result(attempt, digest, tally, sequel, started_at, time.time() - started_at)
+    except BlockLost as lost:
+        return Failure(attempt, "input", lost.reason, lost.attempts)
+    except TaskError as error:
+        return Failure(attempt, "fatal", _sendable(str(error)))
+    except Exception as error:
+        return Failure(attempt, "fatal", _sendable(explain(error, attempt.stage, site)))
+    finally:
+        if context:
+            context.blocks.close()
+            shutil.rmtree(context.scratch, ignore_errors=True)
+
+
+def explain(error: Exception, stage: str, site: Site) -> str:
+    """For an error that no task's body has put into words."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"Job failed in {stage}: the scratch folder {site.folder.parent.parent} on worker {site.worker} "
+            f"is full ({error.strerror}). Free some space, or choose another with {SETTING}."
+        )
+    details = "".join(traceback.format_exception(error)).rstrip()
+    return f"Job failed in {stage}, inside mapreduce itself, on worker {site.worker}:\n{details}"
+
+
+def _sendable(text: str) -> str:
+    if len(text) > MAX_REASON_CHARS:
+        text = f"{text[: MAX_REASON_CHARS // 2]}\n[...]\n{text[-MAX_REASON_CHARS // 2 :]}"
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,166 @@
+"""Starting and ending task processes."""
+
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from framework.errors import BlockLost, TaskError
+from framework.executor.channel import Channel
+from framework.executor.child import kill_group
+from framework.executor.context import Host, Site
+from framework.plan import Assignment, Failure, Result
+
+OUTPUT_CHUNK_BYTES = 1 << 16
+_ROOT = str(Path(__file__).parents[2])
+_START = f"""
+import sys
+if {_ROOT!r} not in sys.path:
+    sys.path.insert(0, {_ROOT!r})
+from framework.executor.child import serve_template
+serve_template(int(sys.argv[1]), sys.argv[2:])
+"""
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no container, or no quota
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, -(-quota // period))
+    return cores
+
+
+class Template:
+    """A clean interpreter to fork from: no threads, none of the user's code, a fixed hash seed."""
+
+    def __init__(self, preload: Sequence[str] = ()) -> None:
+        self._preload = preload
+        self._lock = threading.Lock()
+        self._start()
+
+    def _start(self) -> None:
+        ours, theirs = socket.socketpair()
+        environment = os.environ | {"PYTHONHASHSEED": "0"}
+        environment.pop("MAPREDUCE_TOKEN", None)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _START, str(theirs.fileno()), *self._preload],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=environment,
+                start_new_session=True,  # Ctrl-C is the parent's to handle
+            )
+        self._channel = Channel(ours)
+
+    def fork(self, preload: Sequence[str], descriptors: Sequence[int]) -> int:
+        with self._lock:
+            if self._process.poll() is not None and self._channel.socket.fileno() >= 0:
+                self._channel.socket.close()
+                self._start()
+            self._channel.send(("fork", preload))
+            socket.send_fds(self._channel.socket, [b"!"], descriptors)
+            return int(self._channel.receive())
+
+    def reap(self, pid: int) -> int | None:
+        """End a task process and all that it started. Returns its exit status if that is known."""
+        kill_group(pid)
+        with self._lock, suppress(EOFError, OSError):
+            self._channel.send(("reap", pid))
+            return int(self._channel.receive())
+        return None
+
+    def close(self) -> None:
+        with self._lock:
+            self._channel.socket.close()
+        self._process.wait()
+
+
+class TaskProcess:
+    """Belongs to one job, and runs its attempts one at a time."""
+
+    def __init__(self, template: Template, site: Site, preload: Sequence[str]) -> None:
+        ours, theirs = socket.socketpair()
+        self._template, self._channel = template, Channel(ours)
+        self._output, output = os.pipe()
+        os.set_blocking(self._output, False)
+        try:
+            self._pid = template.fork(preload, [theirs.fileno(), output])
+        finally:
+            theirs.close()
+            os.close(output)
+        self._channel.send(site)
+        self.alive = True
+
+    def run(self, assignment: Assignment, host: Host, printed: Callable[[bytes], None]) -> Result | Failure:
+        timeout_s = assignment.timeout_s
+        deadline = time.monotonic() + timeout_s if timeout_s else None
+        with selectors.PollSelector() as selector, suppress(EOFError, ConnectionError):
+            selector.register(self._channel.socket, selectors.EVENT_READ)
+            selector.register(self._output, selectors.EVENT_READ)
+            self._channel.send(assignment)
+            while deadline is None or time.monotonic() < deadline:
+                ready = [key.fd for key, _ in selector.select(deadline and deadline - time.monotonic())]
+                if self._output in ready and not self._forward(printed):
+                    selector.unregister(self._output)
+                if self._channel.socket.fileno() in ready and (outcome := self._serve(host)):
+                    self._forward(printed)
+                    return outcome
+            self.close()
+            return Failure(assignment.attempt, "crash", f"it ran past its task_timeout of {timeout_s:g} s")
+        self._forward(printed)
+        return Failure(assignment.attempt, "crash", _describe_exit(self.close()))
+
+    def _serve(self, host: Host) -> Result | Failure | None:
+        request, *args = self._channel.receive()
+        if request == "done":
+            outcome: Result | Failure = args[0]
+            return outcome
+        if request == "progress":
+            host.progress(*args)
+            return None
+        try:
+            reply: object = host.pull(*args) if request == "pull" else host.call(*args)
+        except (BlockLost, TaskError, OSError) as error:
+            reply = error
+        self._channel.send(reply)
+        return None
+
+    def _forward(self, printed: Callable[[bytes], None]) -> bool:
+        """False once nothing can write to the pipe."""
+        try:
+            output = os.read(self._output, OUTPUT_CHUNK_BYTES)
+        except BlockingIOError:
+            return True
+        if output:
+            printed(output)
+        return bool(output)
+
+    def interrupt(self) -> None:
+        """From any thread: make `run` return."""
+        with suppress(OSError):
+            self._channel.socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> int | None:
+        if not self.alive:
+            return None
+        self.alive = False
+        status = self._template.reap(self._pid)
+        self._channel.socket.close()
+        os.close(self._output)
+        return status
+
+
+def _describe_exit(status: int | None) -> str:
+    if status is None or status >= 0:
+        return f"its process exited with status {status}"
+    name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
+    hint = ", as happens when a machine runs out of memory" if -status == signal.SIGKILL else ""
+    return f"its process was killed by {name}{hint}"

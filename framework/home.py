@@ -1,0 +1,143 @@
+"""MAPREDUCE_HOME: the cluster's secret, and one locked folder for each node."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from framework.errors import ClusterError
+from framework.locks import lock, try_lock
+from framework.token import SECRET_BYTES
+
+
+class NodeState(msgspec.Struct):
+    id: str
+    address: str = ""
+    epoch: tuple[int, str] = (0, "")
+    addresses: tuple[str, ...] = ()  # of the other nodes
+    format: int = 1
+
+
+class NodeFolder:
+    """Held by one process at a time. A restarted node takes up the folder, and with it the id."""
+
+    def __init__(self, path: Path, held: BinaryIO) -> None:
+        self.path = path
+        self.state = _read_state(path) or NodeState(os.urandom(3).hex())
+        self._held = held
+
+    def save(self) -> None:
+        write_atomically(self.path / "node.json", msgspec.json.encode(self.state))
+
+    def close(self) -> None:
+        self._held.close()
+
+
+class Home:
+    def __init__(self) -> None:
+        if named := os.environ.get("MAPREDUCE_HOME"):
+            self.path = Path(named).expanduser().absolute()
+        else:
+            import platformdirs
+
+            # For each host name, because home folders are often shared over NFS.
+            self.path = platformdirs.user_state_path("mapreduce") / socket.gethostname()
+
+    def folder(self, name: str) -> Path:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (self.path / name).mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise ClusterError(f"Cannot use {self.path}: {error.strerror}. Set MAPREDUCE_HOME.") from None
+        return self.path / name
+
+    def scratch_root(self) -> Path:
+        # Not /tmp, which is often held in memory.
+        named = os.environ.get("MAPREDUCE_SCRATCH")
+        return Path(named).expanduser() if named else self.folder("scratch")
+
+    def secret(self) -> bytes | None:
+        path = self.path / "secret"
+        try:
+            secret = bytes.fromhex(path.read_text())
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError) as error:
+            raise ClusterError(f"Cannot read the cluster's secret in {path}: {error}") from None
+        if len(secret) != SECRET_BYTES:
+            raise ClusterError(f"The cluster's secret in {path} is cut short. Delete it to make a new one.")
+        return secret
+
+    def ensure_secret(self) -> bytes:
+        with self._guard():
+            if not (secret := self.secret()):
+                self.set_secret(secret := os.urandom(SECRET_BYTES))
+            return secret
+
+    def set_secret(self, secret: bytes) -> None:
+        write_atomically(self.path / "secret", secret.hex().encode())
+
+    def claim(self, kind: str) -> NodeFolder:
+        with self._guard():
+            for number in count():
+                path = self.folder("nodes") / f"{kind}-{number}"
+                path.mkdir(exist_ok=True)
+                if held := try_lock(path / "lock"):
+                    return NodeFolder(path, held)
+        raise AssertionError
+
+    @contextmanager
+    def unclaimed(self, kind: str) -> Iterator[list[Path]]:
+        """The folders of stopped nodes. None starts while the caller looks at them."""
+        with self._guard():
+            yield [path for path in self._nodes(kind) if not _is_held(path)]
+
+    def alive(self, kind: str = "*") -> bool:
+        if not self._nodes(kind):
+            return False
+        with self._guard():
+            return any(map(_is_held, self._nodes(kind)))
+
+    def addresses(self) -> tuple[str, ...]:
+        """Where this home's nodes listen or last listened, then the other nodes that they know."""
+        states = [state for path in self._nodes("*") if (state := _read_state(path))]
+        own = [state.address for state in states if state.address]
+        return tuple(dict.fromkeys([*own, *(address for state in states for address in state.addresses)]))
+
+    def _nodes(self, kind: str) -> list[Path]:
+        return sorted(self.path.glob(f"nodes/{kind}-*"))
+
+    def _guard(self) -> BinaryIO:
+        # Looking at a node's lock takes it for a moment, which must not turn a starting node away.
+        return lock(self.folder("nodes") / "lock")
+
+
+def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Readable by its owner only."""
+    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    with open(temporary, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+    temporary.replace(path)
+
+
+def _read_state(folder: Path) -> NodeState | None:
+    with suppress(FileNotFoundError):
+        try:
+            return msgspec.json.decode((folder / "node.json").read_bytes(), type=NodeState)
+        except msgspec.DecodeError as error:
+            raise ClusterError(f"{folder / 'node.json'} is damaged: {error}. Delete it.") from None
+    return None
+
+
+def _is_held(folder: Path) -> bool:
+    if held := try_lock(folder / "lock"):
+        held.close()
+    return held is None

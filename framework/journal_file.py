@@ -1,0 +1,57 @@
+"""A journal on disk, in SQLite."""
+
+import sqlite3
+from collections.abc import Iterable
+from pathlib import Path
+
+from framework.errors import ClusterError
+from framework.journal import Record
+
+FORMAT_VERSION = 1
+FILE_NAME = "journal.sqlite"
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, major INTEGER, minor INTEGER, value BLOB);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class JournalFile:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / FILE_NAME
+        try:
+            self._db = sqlite3.connect(self._path, check_same_thread=False)
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT_VERSION:
+                raise ClusterError(
+                    f"{self._path} has format {version}, and this release reads up to {FORMAT_VERSION}. "
+                    "Upgrade mapreduce on this machine."
+                )
+            self._db.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL;")
+            if version == 0:
+                self._db.executescript(_SCHEMA)
+        except sqlite3.DatabaseError as error:
+            raise self._damaged(error) from None
+
+    def read(self) -> list[Record]:
+        try:
+            rows = self._db.execute("SELECT key, major, minor, value FROM records").fetchall()
+        except sqlite3.DatabaseError as error:
+            raise self._damaged(error) from None
+        return [Record(key, (major, minor), value) for key, major, minor, value in rows]
+
+    def write(self, records: Iterable[Record]) -> None:
+        """Returns once the records are on disk."""
+        with self._db:
+            rows = ((record.key, *record.rank, record.value) for record in records)
+            self._db.executemany("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", rows)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _damaged(self, error: Exception) -> ClusterError:
+        return ClusterError(
+            f"Cannot read the journal {self._path}: {error}. "
+            "If another master or backup is running, move the file away and this node will get a copy."
+        )

@@ -1,0 +1,166 @@
+"""All that crosses a socket. Typed msgpack, never pickle."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from framework.journal import Record
+from framework.orders import Order, Report
+from framework.plan import MAX_PLAN_BYTES, Attempt, Plan, Result
+from framework.views import ClusterView, Update
+
+PROTOCOL = 1
+MAX_MESSAGE_BYTES = MAX_PLAN_BYTES + (16 << 20)
+
+Epoch = tuple[int, str]  # (number, id of the node that took it), so two never tie
+NO_EPOCH: Epoch = (0, "")
+
+
+class Peer(Struct, frozen=True, array_like=True):
+    id: str
+    kind: Literal["keeper", "worker", "client"]  # a keeper holds the journal: the master or a backup
+    address: str
+    host: str = ""
+    pid: int = 0
+
+
+# Finding the master
+
+
+class Ask(Struct, frozen=True, tag=True):
+    """Do you hear a master?"""
+
+
+class Answer(Struct, frozen=True, tag=True):
+    master: Peer | None
+    rank: tuple[int, str] | None  # if the sender may lead; the lowest does
+    addresses: tuple[str, ...]
+
+
+# Between the master and a worker or backup, numbered within a session
+
+
+class Join(Struct, frozen=True, tag=True):
+    """Opens a session. A worker says all that it holds, so a lost message costs no more than a new Join."""
+
+    slots: int = 0
+    jobs: tuple[str, ...] = ()
+    running: tuple[Attempt, ...] = ()
+    finished: tuple[Result, ...] = ()
+
+
+class Heartbeat(Struct, frozen=True, tag=True):
+    gauges: dict[str, int] = {}
+
+
+class Rejoin(Struct, frozen=True, tag=True):
+    """The master does not know this session, or missed a part of it."""
+
+
+class Roster(Struct, frozen=True, tag=True):
+    addresses: tuple[str, ...]
+
+
+class Replicate(Struct, frozen=True, tag=True):
+    records: tuple[Record, ...]
+    revision: int = 0  # the backup has all up to this once it has stored these
+
+
+class Stored(Struct, frozen=True, tag=True):
+    revision: int
+
+
+class Leave(Struct, frozen=True, tag=True):
+    pass
+
+
+class Stop(Struct, frozen=True, tag=True):
+    pass
+
+
+# From a client to the master, and back
+
+
+class Submit(Struct, frozen=True, tag=True):
+    plan: Plan
+
+
+class Watch(Struct, frozen=True, tag=True):
+    job: str
+    cursor: int = 0
+    wait: bool = False  # reply after a moment, or as soon as the job ends
+    attempts: bool = False
+
+
+class Cancel(Struct, frozen=True, tag=True):
+    job: str
+
+
+class Status(Struct, frozen=True, tag=True):
+    jobs: bool = True
+
+
+class Reply(Struct, frozen=True, tag=True):
+    update: Update | None = None
+    cluster: ClusterView | None = None
+    error: str = ""
+
+
+# Bulk data, to and from a worker
+
+
+class Fetch(Struct, frozen=True, tag=True):
+    job: str
+    attempts: tuple[str, ...]
+    block: int
+    offset: int  # into the first attempt's block
+
+
+class Piece(Struct, frozen=True, array_like=True):
+    size_bytes: int  # of the whole block
+    checksum: int
+    data: bytes
+
+
+class Fetched(Struct, frozen=True, tag=True):
+    pieces: tuple[Piece, ...]  # for the first attempts asked for; the last may be partial
+    missing: tuple[str, ...] = ()
+
+
+class Offer(Struct, frozen=True, tag=True):
+    """A client tells a worker that it serves its job's files over this connection."""
+
+    job: str
+
+
+class Call(Struct, frozen=True, tag=True):
+    """An opaque request to a named service of a client or node."""
+
+    service: str
+    payload: bytes
+
+
+class Return(Struct, frozen=True, tag=True):
+    payload: bytes
+
+
+Request = Submit | Watch | Cancel | Status
+Body = (
+    (Ask | Answer)
+    | (Join | Heartbeat | Rejoin | Roster | Replicate | Stored | Leave | Stop | Order | Report)
+    | (Request | Reply)
+    | (Fetch | Fetched | Offer | Call | Return)
+)
+
+
+class Letter(Struct, frozen=True, array_like=True):
+    sender: Peer
+    epoch: Epoch
+    body: Body
+    session: int = 0
+    number: int = 0  # its place in the session, or the id that pairs a request with its reply
+
+
+class Send(Struct, frozen=True):
+    address: str
+    letter: Letter

@@ -1,0 +1,1 @@
+"""Thin shells that own the sockets, disks and clocks, and carry out what the roles decide."""

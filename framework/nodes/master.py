@@ -1,0 +1,56 @@
+"""MasterNode and BackupNode. They differ only in how they start."""
+
+import time
+from contextlib import ExitStack, closing
+from typing import ClassVar
+
+from framework.journal import Journal
+from framework.journal_file import FILE_NAME, JournalFile
+from framework.messages import Peer
+from framework.nodes.addresses import is_loopback
+from framework.nodes.node import Node
+from framework.roles.effects import Effect, Persist
+from framework.roles.keeper import KeeperRole
+from framework.token import Token
+
+
+class BackupNode(Node):
+    """Holds a copy of the journal, and becomes the master if the master is lost."""
+
+    kind = "keeper"
+    founder: ClassVar[bool] = False
+    role: KeeperRole
+
+    def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> KeeperRole:
+        self._file = cleanup.enter_context(closing(JournalFile(self.folder.path)))
+        self._announced = False
+        journal = Journal(self._file.read())
+        # The last master of this home may have used another folder.
+        with self.home.unclaimed(self.kind) as folders:
+            for folder in (folder for folder in folders if (folder / FILE_NAME).exists()):
+                with closing(JournalFile(folder)) as other:
+                    self._file.write(journal.merge(other.read()))
+        # With a token it joins a cluster that exists, unless the token names this very node.
+        founder = self.founder and (self.token is None or me.address in self.token.addresses)
+        return KeeperRole(self._election(me, addresses, founder=founder), time.time_ns(), journal)
+
+    def _carry_out(self, effect: Effect) -> None:
+        assert isinstance(effect, Persist)
+        self._file.write(effect.records)
+
+    def _tick(self, now: float) -> None:
+        if self.role.master and not self._announced:
+            address = self.role.me.address
+            if is_loopback(address):
+                self.log("add workers with `make worker`; for other machines, restart with BIND=address")
+            else:
+                self.log(
+                    f"on each other machine, run: make worker JOIN={Token(self.secret, (address,)).text()}"
+                )
+        self._announced = self.role.master is not None
+
+
+class MasterNode(BackupNode):
+    """Hosts the JobsTracker. If the cluster has a master already, it joins as a backup."""
+
+    founder = True

@@ -1,0 +1,176 @@
+"""What all nodes share: a folder in the home, a listening socket, and the loop that drives a role."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import ClassVar, Literal
+
+from framework import clock
+from framework.election import Election
+from framework.errors import ClusterError
+from framework.home import Home
+from framework.messages import Letter, Peer, Send
+from framework.nodes.addresses import interface_towards, is_loopback, reachable_as, resolve
+from framework.roles.effects import Effect, Exit, Remember
+from framework.roles.member import Member
+from framework.token import Token
+from framework.tracker import Log
+from framework.transport import Endpoint, HungUp, Refused
+
+TICK_S = 0.1
+LOOK_AROUND_S = 0.3
+WAITING_LOG_S = 30.0
+FAREWELL_S = 0.3
+
+
+class Node(ABC):
+    """Call it to run it until it is told to stop."""
+
+    kind: ClassVar[Literal["keeper", "worker"]]
+    role: Member
+
+    def __init__(self, *, bind: str | None = None, port: int | None = None, join: str | None = None) -> None:
+        join = join or os.environ.get("MAPREDUCE_TOKEN")
+        self.token = Token.parse(join) if join else None
+        self.home = Home()
+        self._bind, self._port = bind and resolve(bind), port
+        self._stopping = False
+        self._joined = False
+        self._rebind: str | None = None
+
+    @abstractmethod
+    def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> Member: ...
+
+    @abstractmethod
+    def _carry_out(self, effect: Effect) -> None:
+        """The effects that only this kind of node has."""
+
+    @abstractmethod
+    def _tick(self, now: float) -> None: ...
+
+    def __call__(self) -> None:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(number, lambda *_: self.stop())
+        while not self._stopping:
+            with ExitStack() as cleanup:
+                self._start(cleanup)
+                self._loop()
+
+    def stop(self) -> None:
+        """From any thread, or a signal handler."""
+        self._stopping = True
+
+    def log(self, line: str) -> None:
+        name = "worker" if self.kind == "worker" else "master" if self.role.election.leading else "backup"
+        sys.stderr.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {name} {self.role.me.id}  {line}\n")
+        sys.stderr.flush()
+
+    def _start(self, cleanup: ExitStack) -> None:
+        self.secret = self.token.secret if self.token else self.home.ensure_secret()
+        same_cluster = self.home.secret() == self.secret
+        if not same_cluster and self.home.secret() and self.home.alive():
+            raise ClusterError(
+                f"The token's secret is not that of the nodes running in {self.home.path}. "
+                "Check the token, or stop them, or set MAPREDUCE_HOME to another folder."
+            )
+        self.folder = self.home.claim(self.kind)
+        cleanup.callback(self.folder.close)
+        self.endpoint = Endpoint(self.secret)
+        cleanup.callback(self.endpoint.close, FAREWELL_S)
+        named = self.token.addresses if self.token else ()
+        interface = self._bind or self._rebind or interface_towards(named or self.home.addresses())
+        self._rebind = None
+        state = self.folder.state
+        state.address = f"{reachable_as(interface)}:{self._listen(interface)}"
+        # Saved before looking for others, so that of two nodes that start together one sees the other.
+        self.folder.save()
+        addresses = [*(self.home.addresses() if same_cluster else ()), *named]
+        me = Peer(state.id, self.kind, state.address, socket.gethostname(), os.getpid())
+        self.role = self._open(me, addresses, cleanup)
+
+    def _listen(self, interface: str) -> int:
+        if self._port is None and (last := self.folder.state.address):
+            try:  # the same port as before keeps old tokens good
+                return self.endpoint.listen(interface, int(last.rpartition(":")[2]))
+            except ClusterError:
+                pass
+        return self.endpoint.listen(interface, self._port or 0)
+
+    def _election(self, me: Peer, addresses: list[str], *, founder: bool = False) -> Election:
+        return Election(me, self.folder.state.epoch, addresses, clock.now(), founder=founder)
+
+    def _loop(self) -> None:
+        tick_at = look_at = clock.now()
+        complain_at = clock.now() + 2
+        while not self._stopping and not self._rebind:
+            for arrival in self.endpoint.poll(tick_at - clock.now()):
+                match arrival:
+                    case Letter():
+                        self._receive(arrival)
+                    case HungUp():
+                        self.role.hung_up(arrival.address, clock.now())
+                    case Refused():
+                        self._refused(arrival)
+            if (now := clock.now()) < tick_at:
+                continue
+            tick_at = now + TICK_S
+            election = self.role.election
+            if election.master:
+                complain_at = now + 2
+                self._found(election.master)
+            elif now > look_at and self.home.secret() == self.secret:
+                look_at = now + LOOK_AROUND_S
+                election.learn(
+                    address for address in self.home.addresses() if address not in election.addresses
+                )
+            if now > complain_at:
+                complain_at = now + WAITING_LOG_S
+                where = (
+                    f" at {', '.join(self.token.addresses)}"
+                    if self.token
+                    else "; start one with `make master`"
+                )
+                self.log(f"waiting for a master{where}")
+            self.apply(self.role.tick(now))
+            self._tick(now)
+        self.apply([*self.role.leave(), Log("stopped")])
+
+    def _found(self, master: Peer) -> None:
+        if not self._joined and self.home.secret() != self.secret:
+            self.home.set_secret(self.secret)  # only now is the token known to be good
+        self._joined = True
+        if not self._bind and is_loopback(self.role.me.address) and not is_loopback(master.address):
+            # It started before the master said where it listens, and other machines could not reach it.
+            interface = interface_towards([master.address])
+            self._rebind = None if is_loopback(interface) else interface
+
+    def _refused(self, refusal: Refused) -> None:
+        if self.token and not self._joined and refusal.address in self.token.addresses:
+            raise ClusterError(f"Cannot join {refusal.address}: {refusal.reason}.")
+        if not self.role.election.master:
+            self.log(f"cannot join {refusal.address}: {refusal.reason}")
+
+    def _receive(self, letter: Letter) -> None:
+        self.apply(self.role.receive(letter, clock.now()))
+
+    def apply(self, effects: Iterable[Effect]) -> None:
+        for effect in effects:
+            match effect:
+                case Send():
+                    self.endpoint.send(effect)
+                case Log():
+                    self.log(effect.line)
+                case Remember():
+                    self.folder.state.epoch, self.folder.state.addresses = effect.epoch, effect.addresses
+                    self.folder.save()
+                case Exit():
+                    self.stop()
+                case _:
+                    self._carry_out(effect)

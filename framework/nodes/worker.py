@@ -1,0 +1,89 @@
+"""WorkerNode."""
+
+import os
+import shutil
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import psutil
+
+from framework.executor.executor import Executor
+from framework.executor.processes import Template, usable_cores
+from framework.messages import Fetch, Letter, Offer, Peer, Return, Send
+from framework.nodes.exchange import Exchange, read_pieces
+from framework.nodes.node import Node
+from framework.orders import Printed, Release, Report
+from framework.roles.effects import Effect, Execute
+from framework.roles.worker import WorkerRole
+from framework.scratch import Scratch
+
+GAUGE_EVERY_S = 2.0
+PRINTED_BYTES_PER_S = 4 << 20  # what tasks print passes through the master, which must not drown in it
+
+
+class WorkerNode(Node):
+    """Runs attempts in task processes, and serves their blocks to other workers."""
+
+    kind = "worker"
+    role: WorkerRole
+
+    def __init__(
+        self,
+        *,
+        bind: str | None = None,
+        port: int | None = None,
+        join: str | None = None,
+        slots: int | None = None,
+        scratch: str | os.PathLike[str] | None = None,
+    ) -> None:
+        super().__init__(bind=bind, port=port, join=join)
+        self._slots = slots or usable_cores()
+        self._scratch_root = Path(scratch) if scratch else self.home.scratch_root()
+        self._gauged_at = 0.0
+
+    def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> WorkerRole:
+        scratch = Scratch(self._scratch_root)
+        cleanup.callback(scratch.remove)
+        template = cleanup.enter_context(closing(Template()))
+        self._exchange = cleanup.enter_context(closing(Exchange(me, self.secret, self.endpoint)))
+        name = f"{me.id} on {me.host}"
+        self._executor = Executor(name, me.address, scratch.path, template, self._exchange, self._report)
+        cleanup.callback(self._executor.close)
+        return WorkerRole(self._election(me, addresses), time.time_ns(), self._slots)
+
+    def _report(self, report: Report) -> None:
+        """From a slot's thread."""
+        self.endpoint.post(lambda: self.apply(self.role.report(report)))
+        if isinstance(report, Printed):
+            time.sleep(len(report.output) / PRINTED_BYTES_PER_S)
+
+    def _carry_out(self, effect: Effect) -> None:
+        assert isinstance(effect, Execute)
+        self._executor.execute(effect.order)
+        if isinstance(effect.order, Release) and effect.order.before_generation is None:
+            self._exchange.forget(effect.order.job)
+
+    def _receive(self, letter: Letter) -> None:
+        match letter.body:
+            case Fetch() as fetch:
+                pieces = read_pieces(fetch, self._executor)
+                reply = Letter(self.role.me, letter.epoch, pieces, number=letter.number)
+                self.endpoint.send(Send(letter.sender.address, reply))
+            case Offer(job=job) if job in self.role.jobs:
+                self._exchange.offered(job, letter.sender.address)
+            case Return(payload=payload):
+                self._exchange.returned(letter.number, payload)
+            case _:
+                super()._receive(letter)
+
+    def _tick(self, now: float) -> None:
+        if now - self._gauged_at > GAUGE_EVERY_S:
+            self._gauged_at = now
+            memory, disk = psutil.virtual_memory(), shutil.disk_usage(self._scratch_root)
+            self.role.gauges = {
+                "memory_bytes": memory.total,
+                "memory_free_bytes": memory.available,
+                "disk_bytes": disk.total,
+                "disk_free_bytes": disk.free,
+            }

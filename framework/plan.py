@@ -1,0 +1,126 @@
+"""What a job is to the framework: stages of tasks with opaque bodies, and what running one gives."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+MAX_PLAN_BYTES = 64 << 20
+MAX_NOTES = 1000
+
+
+class Task(Struct, frozen=True, array_like=True):
+    args: bytes = b""
+    label: str = ""  # names its input in errors
+    size_bytes: int = 0  # its weight, for progress and for spotting stragglers
+    near: tuple[str, ...] = ()  # workers that hold its input
+
+
+class Read(Struct, frozen=True):
+    stage: str
+    # Each task reads one task of that stage, and prefers to run beside it: task i reads task i, or
+    # task i // n if this stage has n times as many.
+    aligned: bool = False
+
+
+class Stage(Struct, frozen=True):
+    name: str
+    body: bytes  # a pickled callable that takes a TaskContext
+    tasks: tuple[Task, ...]
+    reads: tuple[Read, ...] = ()  # earlier stages only
+    timeout_s: float | None = None
+    speculate: bool = True
+
+
+class Tally(Struct, frozen=True, omit_defaults=True):
+    """What tasks report beside their blocks. Each task counts once, however often it ran."""
+
+    counters: dict[str, int | float] = {}  # the user's: part of the result
+    stats: dict[str, int | float] = {}  # ours: how the work went
+    notes: tuple[str, ...] = ()  # what the user must be told at the end
+
+    @staticmethod
+    def sum(tallies: Iterable["Tally"]) -> "Tally":
+        counters: Counter[str] = Counter()
+        stats: Counter[str] = Counter()
+        notes: list[str] = []
+        for tally in tallies:
+            counters.update(tally.counters)
+            stats.update(tally.stats)
+            notes += tally.notes[: MAX_NOTES - len(notes)]
+        return Tally(dict(counters), dict(stats), tuple(notes))
+
+
+class Plan(Struct, frozen=True):
+    job: str
+    name: str
+    stages: tuple[Stage, ...]
+    shared: bytes = b""  # sent once to each worker, for all tasks
+    preload: tuple[str, ...] = ()  # modules to import before forking task processes; never the user's
+    brief: bytes = b""  # for any client that attaches to the job
+    submitted_at: float = 0.0
+    generation: int = 0  # how many checkpoints lie behind these stages
+    carried: Tally = Tally()  # from the stages before the checkpoint
+
+
+class Continue(Struct, frozen=True, tag=True):
+    """Returned by a task to add stages to its plan.
+
+    With `checkpoint` they replace the plan in the journal and all its blocks are freed, so they may read only
+    one another, and the task's stage must be one task that follows from all the others.
+    """
+
+    stages: tuple[Stage, ...]
+    checkpoint: bool = False
+
+
+class Finish(Struct, frozen=True, tag=True):
+    """Returned by a task that has made the job's result permanent. The job has then succeeded."""
+
+    outcome: bytes
+    tally: Tally  # the whole job's, as committed
+
+
+class Attempt(Struct, frozen=True, array_like=True):
+    """One try of one task."""
+
+    id: str
+    job: str
+    generation: int
+    stage: str
+    version: int  # digest of the stage and of all that it reads: a result counts only while this holds
+    task: int
+
+
+class Source(Struct, frozen=True, array_like=True):
+    """Where the blocks of one task are."""
+
+    attempt: str
+    address: str
+
+
+class Assignment(Struct, frozen=True):
+    attempt: Attempt
+    body: bytes
+    args: bytes
+    sources: dict[str, tuple[Source, ...]]  # for each stage that it reads, in task order
+    earlier: Tally  # of all the stages that this one follows from
+    timeout_s: float | None = None
+
+
+class Result(Struct, frozen=True, tag=True):
+    attempt: Attempt
+    digest: int  # of its version, blocks, counters and sequel
+    tally: Tally = Tally()
+    sequel: Continue | Finish | None = None
+    started_at: float = 0.0
+    seconds: float = 0.0
+
+
+class Failure(Struct, frozen=True, tag=True):
+    attempt: Attempt
+    # The kind picks the remedy: fail the job, try again, or make the input again.
+    kind: Literal["fatal", "crash", "input"]
+    reason: str
+    lost: tuple[str, ...] = ()  # attempts whose blocks could not be read

@@ -1,0 +1,1 @@
+"""What master, backup and worker say to one another, as pure state machines. The nodes carry it out."""

@@ -1,0 +1,100 @@
+"""What the master tells clients about jobs and nodes."""
+
+from collections import defaultdict
+
+from msgspec.structs import replace
+
+from framework.journal import Journal
+from framework.messages import Epoch, Letter, Peer, Reply, Send, Watch
+from framework.orders import Printed
+from framework.printed import Tail
+from framework.roles.followers import Followers
+from framework.tracker import JobsTracker
+from framework.views import ClusterView, JobView, NodeView, Update
+
+WATCH_S = 0.1
+OUTPUT_LINGER_S = 5.0  # for clients to read the last of it; the journal keeps only the end
+
+
+class Desk:
+    def __init__(
+        self, me: Peer, epoch: Epoch, tracker: JobsTracker, journal: Journal, followers: Followers
+    ) -> None:
+        self.gauges: dict[str, int] = {}
+        self._me, self._epoch = me, epoch
+        self._tracker, self._journal, self._followers = tracker, journal, followers
+        self._output: defaultdict[str, Tail] = defaultdict(Tail)
+        self._output_expires: dict[str, float] = {}
+        self._ending: dict[str, JobView] = {}  # ended, but not yet safe on every backup
+        self._watchers: list[tuple[float, Letter, Watch]] = []
+
+    def reply(self, request: Letter, reply: Reply) -> Send:
+        return Send(request.sender.address, Letter(self._me, self._epoch, reply, number=request.number))
+
+    def printed(self, printed: Printed) -> None:
+        if printed.job in self._tracker.jobs:
+            self._output[printed.job].add(printed.output)
+
+    def job_ending(self, view: JobView, now: float) -> bytes:
+        """Returns the output to keep with it."""
+        self._ending[view.id] = replace(view, state="running", attempts=())
+        self._output_expires[view.id] = now + OUTPUT_LINGER_S
+        return self._output[view.id].kept()
+
+    def job_ended(self, job: str) -> list[Send]:
+        self._ending.pop(job, None)
+        self._watchers = [(0 if w.job == job else due, letter, w) for due, letter, w in self._watchers]
+        return self._answer_watchers(0)
+
+    def watch(self, letter: Letter, watch: Watch, now: float) -> list[Send]:
+        running = watch.job in self._tracker.jobs or watch.job in self._ending
+        self._watchers.append((now + WATCH_S if watch.wait and running else now, letter, watch))
+        return self._answer_watchers(now)
+
+    def tick(self, now: float) -> list[Send]:
+        for job in [job for job, expires in self._output_expires.items() if now > expires]:
+            del self._output_expires[job]
+            self._output.pop(job, None)
+        return self._answer_watchers(now)
+
+    def _answer_watchers(self, now: float) -> list[Send]:
+        due = [(letter, watch) for due_at, letter, watch in self._watchers if due_at <= now]
+        self._watchers = [watcher for watcher in self._watchers if watcher[0] > now]
+        return [self.reply(letter, Reply(self.update(watch))) for letter, watch in due]
+
+    def update(self, watch: Watch) -> Update | None:
+        tail, workers = self._output.get(watch.job, Tail()), self._tracker.workers
+        addresses: tuple[str, ...] = ()
+        if job := self._tracker.jobs.get(watch.job):
+            view = job.view(attempts=watch.attempts)
+            addresses = tuple(workers[worker].address for worker in job.workers)
+        elif watch.job in self._ending:
+            view = self._ending[watch.job]
+        elif ended := self._journal.ended(watch.job):
+            view = ended.view if watch.attempts else replace(ended.view, attempts=())
+            if not tail.cursor:
+                tail.add(b"" if watch.cursor else ended.output)
+        elif state := self._journal.state(watch.job):
+            view = JobView(watch.job, "", state, 0, error="Its details have left the history.")
+        else:
+            return None
+        slots = sum(worker.slots for worker in workers.values())
+        return Update(view, tail.since(watch.cursor), tail.cursor, addresses, slots)
+
+    def cluster(self, *, jobs: bool = True) -> ClusterView:
+        def node(peer: Peer, gauges: dict[str, int]) -> NodeView:
+            worker = self._tracker.workers.get(peer.id)
+            slots, running = (worker.slots, len(worker.running)) if worker else (0, 0)
+            return NodeView(peer.id, peer.pid, peer.host, peer.address, slots, running, gauges)
+
+        views = {}
+        if jobs:
+            running = {id_: job.view() for id_, job in self._tracker.jobs.items()}
+            views = self._journal.history | self._ending | running
+        return ClusterView(
+            master=node(self._me, self.gauges),
+            epoch=self._epoch[0],
+            backups=tuple(node(f.peer, f.gauges) for f in self._followers.backups.values()),
+            workers=tuple(node(f.peer, f.gauges) for f in self._followers.workers.values()),
+            jobs=tuple(sorted(views.values(), key=lambda view: view.submitted_at)),
+        )

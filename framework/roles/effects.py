@@ -1,0 +1,32 @@
+"""What a role asks its node to do. Effects are carried out in order."""
+
+from msgspec import Struct
+
+from framework.journal import Record
+from framework.messages import Epoch, Send
+from framework.orders import Order
+from framework.tracker import Log
+
+
+class Persist(Struct, frozen=True):
+    """Put these on disk before going on."""
+
+    records: tuple[Record, ...]
+
+
+class Remember(Struct, frozen=True):
+    """What this node needs in order to find the cluster again after a restart."""
+
+    epoch: Epoch
+    addresses: tuple[str, ...]
+
+
+class Execute(Struct, frozen=True):
+    order: Order
+
+
+class Exit(Struct, frozen=True):
+    pass
+
+
+Effect = Send | Persist | Remember | Execute | Exit | Log

@@ -1,0 +1,59 @@
+"""A node that holds the journal: a backup while another leads, and the master when it wins."""
+
+from collections.abc import Iterable
+
+from framework.election import Election
+from framework.journal import Journal
+from framework.messages import Body, Join, Letter, Replicate, Stored
+from framework.roles.effects import Effect, Persist
+from framework.roles.master import MasterRole
+from framework.roles.member import Member
+from framework.roles.replication import in_batches
+from framework.tracker import Log
+
+
+class KeeperRole(Member):
+    def __init__(self, election: Election, first_session: int, journal: Journal) -> None:
+        super().__init__(election, first_session)
+        self.journal = journal
+        self.master: MasterRole | None = None
+
+    def tick(self, now: float) -> list[Effect]:
+        effects = super().tick(now)
+        return effects + self.master.tick(now) if self.master else effects
+
+    def hung_up(self, address: str, now: float) -> None:
+        super().hung_up(address, now)
+        if self.master:
+            self.master.followers.hung_up(address, now)
+
+    def leave(self) -> list[Effect]:
+        return self.master.leave() if self.master else super().leave()
+
+    def _followers(self) -> Iterable[str]:
+        return (follower.peer.address for follower in self.master.followers) if self.master else ()
+
+    def _deliver(self, letter: Letter, now: float) -> list[Effect]:
+        return self.master.receive(letter, now) if self.master else super()._deliver(letter, now)
+
+    def _settle(self, now: float) -> list[Effect]:
+        effects: list[Effect] = []
+        if self.master and not self.election.leading:
+            self.master = None
+            effects.append(Log(f"stepping down: epoch {self.election.epoch[0]} has begun elsewhere"))
+        effects += super()._settle(now)
+        if self.election.leading and not self.master:
+            self.master = MasterRole(self.election, self.journal, now)
+            effects.append(Log(f"leading as master at {self.me.address}, epoch {self.election.epoch[0]}"))
+            effects += self.master.resume(now)
+        return effects
+
+    def _opening(self) -> list[Body]:
+        # It may have led on the other side of a split, so the master needs its journal too.
+        return [Join(), *(Replicate(batch) for batch in in_batches(self.journal.records.values()))]
+
+    def _obey(self, body: Body) -> list[Effect]:
+        if not isinstance(body, Replicate):
+            return []
+        changed = self.journal.merge(body.records)
+        return [*([Persist(tuple(changed))] if changed else []), *self._tell_master(Stored(body.revision))]

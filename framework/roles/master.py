@@ -1,0 +1,207 @@
+"""The master: joins the JobsTracker, the journal and the sessions with workers and backups."""
+
+from collections.abc import Iterable
+from functools import partial
+from itertools import islice
+
+from framework import tracker
+from framework.election import SILENCE_S, Election
+from framework.journal import JOB, Ended, Journal, Record, ended_record, plan_record
+from framework.messages import (
+    Body,
+    Cancel,
+    Heartbeat,
+    Join,
+    Leave,
+    Letter,
+    Rejoin,
+    Replicate,
+    Reply,
+    Roster,
+    Send,
+    Status,
+    Stop,
+    Stored,
+    Submit,
+    Watch,
+)
+from framework.orders import Printed, Progress
+from framework.plan import Failure, Result
+from framework.roles.desk import Desk
+from framework.roles.effects import Effect, Exit
+from framework.roles.followers import Follower, Followers
+from framework.roles.replication import Replication
+from framework.roles.session import HEARTBEAT_S, Session
+from framework.tracker import Log
+
+WORKERS = "workers"  # the record that tells the next master whom to expect
+ROSTER_WORKERS = 16
+
+
+class MasterRole:
+    def __init__(self, election: Election, journal: Journal, now: float) -> None:
+        self.me, self.epoch = election.me, election.epoch
+        self.journal = journal
+        self.followers = Followers(now)
+        self.replication = Replication(journal, self.followers.backups)
+        expected = journal.records[WORKERS].value.decode().split() if WORKERS in journal.records else []
+        self.tracker = tracker.JobsTracker(f"{self.epoch[0]}.{self.me.id}", now, expected)
+        self.desk = Desk(self.me, self.epoch, self.tracker, journal, self.followers)
+        self._election = election
+        self._beat_at = now
+        self._roster: tuple[str, ...] = ()
+
+    def resume(self, now: float) -> list[Effect]:
+        return self._track_journal(list(self.journal.under(JOB)), now)
+
+    def receive(self, letter: Letter, now: float) -> list[Effect]:
+        if letter.sender.kind == "client":
+            return self._serve(letter, now)
+        follower = self.followers.like(letter.sender).get(letter.sender.id)
+        if follower and letter.session < follower.session.id:
+            return []
+        if isinstance(letter.body, Join) and not (follower and letter.session == follower.session.id):
+            return self._admit(letter, letter.body, now)
+        known = follower is not None and letter.session == follower.session.id
+        verdict = follower.session.admit(letter) if follower and known else "gap"
+        if follower:
+            follower.deadline = now + SILENCE_S
+        if verdict == "gap":
+            return [Send(letter.sender.address, Letter(self.me, self.epoch, Rejoin(), letter.session))]
+        return self._hear(follower, letter.body, now) if follower and verdict == "next" else []
+
+    def tick(self, now: float) -> list[Effect]:
+        effects: list[Effect] = []
+        for follower in self.followers.overdue(now):
+            effects += self._dismiss(follower, now, left_cleanly=False)
+        if now - self._beat_at >= HEARTBEAT_S:
+            self._beat_at = now
+            effects += self._broadcast(Heartbeat())
+        return [*effects, *self._track(tracker.Tick(), now), *self.desk.tick(now)]
+
+    def leave(self) -> list[Effect]:
+        return self._broadcast(Leave())
+
+    def _serve(self, letter: Letter, now: float) -> list[Effect]:
+        def acknowledge() -> list[Effect]:
+            return [self.desk.reply(letter, Reply())]
+
+        match letter.body:
+            case Submit(plan=plan):
+                effects = self.replication.write([record := plan_record(plan)], acknowledge)
+                if self.journal.records[record.key] is record:  # else it is a client's second try
+                    effects += self._track(tracker.JobSubmitted(plan), now)
+                return effects
+            case Cancel(job=job):
+                return self._track(tracker.JobCancelled(job), now) + self.replication.write([], acknowledge)
+            case Watch() as watch:
+                return [*self.desk.watch(letter, watch, now)]
+            case Status(jobs=jobs):
+                return [self.desk.reply(letter, Reply(cluster=self.desk.cluster(jobs=jobs)))]
+            case Stop():
+                return [*self._broadcast(Stop()), *acknowledge(), Log("stopping, as asked"), Exit()]
+        return []
+
+    def _admit(self, letter: Letter, join: Join, now: float) -> list[Effect]:
+        peer = letter.sender
+        known = peer.id in self.followers.like(peer)
+        follower = Follower(Session(self.me, peer, self.epoch, letter.session, received=1), now + SILENCE_S)
+        self.followers.like(peer)[peer.id] = follower
+        effects: list[Effect] = [follower.session.send(Roster(self._roster))]
+        if not known:
+            what = (
+                f"worker {peer.id} with {join.slots} slots" if peer.kind == "worker" else f"backup {peer.id}"
+            )
+            effects += [Log(f"{what} joined from {peer.address}"), *self._publish_roster()]
+        if peer.kind != "worker":
+            return effects + self.replication.catch_up(follower)
+        event = tracker.WorkerJoined(
+            peer.id, peer.address, join.slots, join.jobs, join.running, join.finished
+        )
+        return effects + self._track(event, now)
+
+    def _dismiss(self, follower: Follower, now: float, *, left_cleanly: bool) -> list[Effect]:
+        peer = follower.peer
+        del self.followers.like(peer)[peer.id]
+        what = "worker" if peer.kind == "worker" else "backup"
+        return [
+            Log(f"{what} {peer.id} {'left' if left_cleanly else 'was lost'}"),
+            *self._track(tracker.WorkerLost(peer.id, left_cleanly), now),
+            *self._publish_roster(),
+            *self.replication.acknowledge(),
+        ]
+
+    def _publish_roster(self) -> list[Effect]:
+        workers = self.followers.workers
+        record = Record(WORKERS, (self.epoch[0], self.replication.revision), " ".join(workers).encode())
+        effects = self.replication.write([record])
+        witnesses = [*islice(workers.values(), ROSTER_WORKERS), *self.followers.backups.values()]
+        roster = (*(follower.peer.address for follower in witnesses), self.me.address)
+        if roster != self._roster:
+            self._roster = roster
+            self._election.learn(roster)
+            effects += self._broadcast(Roster(roster))
+        return effects
+
+    def _hear(self, follower: Follower, body: Body, now: float) -> list[Effect]:
+        match body:
+            case Result() | Failure() | Progress():
+                return self._track(tracker.Reported(follower.peer.id, body), now)
+            case Printed():
+                self.desk.printed(body)
+            case Heartbeat():
+                follower.gauges = body.gauges
+            case Stored():
+                follower.revision = max(follower.revision, body.revision)
+                return self.replication.acknowledge()
+            case Replicate():
+                news = [
+                    record for record in body.records if record.beats(self.journal.records.get(record.key))
+                ]
+                return self.replication.write(news) + self._track_journal(news, now)
+            case Leave():
+                return self._dismiss(follower, now, left_cleanly=True)
+        return []
+
+    def _track_journal(self, records: Iterable[Record], now: float) -> list[Effect]:
+        """Tell the tracker of jobs that began or ended under another master."""
+        effects: list[Effect] = []
+        for job in (record.key.removeprefix(JOB) for record in records if record.key.startswith(JOB)):
+            if plan := self.journal.plan(job):
+                effects += self._track(tracker.JobSubmitted(plan, resumed=True), now)
+            elif job in self.tracker.jobs:
+                effects += self._track(tracker.JobCancelled(job), now)
+        return effects
+
+    def _track(self, event: tracker.Event, now: float) -> list[Effect]:
+        effects: list[Effect] = []
+        for effect in self.tracker.handle(event, now):
+            match effect:
+                case tracker.Tell():
+                    effects += self._tell([effect])
+                case tracker.Checkpointed():
+                    effects += self.replication.write(
+                        [plan_record(effect.plan)], partial(self._tell, effect.releases)
+                    )
+                case tracker.JobEnded():
+                    effects += self._job_ended(effect, now)
+                case Log():
+                    effects.append(effect)
+        return effects
+
+    def _job_ended(self, effect: tracker.JobEnded, now: float) -> list[Effect]:
+        view = effect.view
+        ended = Ended(view, self.desk.job_ending(view, now))
+        # An outcome that came from another journal stands: the tracker was only told to stop.
+        records = [ended_record(ended)] if self.journal.state(view.id) == "running" else []
+        return self.replication.write(
+            [*records, *self.journal.expired()],
+            lambda: [*self._tell(effect.releases), *self.desk.job_ended(view.id)],
+        )
+
+    def _tell(self, orders: Iterable[tracker.Tell]) -> list[Effect]:
+        workers = self.followers.workers
+        return [workers[tell.worker].session.send(tell.order) for tell in orders if tell.worker in workers]
+
+    def _broadcast(self, body: Body) -> list[Effect]:
+        return [follower.session.send(body) for follower in self.followers]

@@ -1,0 +1,32 @@
+"""An ordered conversation between the master and one node, over a network that may lose letters."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from framework.messages import Body, Epoch, Letter, Peer, Send
+
+HEARTBEAT_S = 0.5
+
+
+@dataclass(slots=True)
+class Session:
+    """Nothing is sent twice. After a gap the node opens a new session, which starts from its whole state."""
+
+    me: Peer
+    peer: Peer
+    epoch: Epoch
+    id: int
+    sent: int = 0
+    received: int = 0
+
+    def send(self, body: Body) -> Send:
+        self.sent += 1
+        return Send(self.peer.address, Letter(self.me, self.epoch, body, self.id, self.sent))
+
+    def admit(self, letter: Letter) -> Literal["next", "stale", "gap"]:
+        if letter.session != self.id or letter.number <= self.received:
+            return "stale"
+        if letter.number > self.received + 1:
+            return "gap"
+        self.received += 1
+        return "next"

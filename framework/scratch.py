@@ -1,0 +1,49 @@
+"""Scratch folders that do not outlive their process for long, however it dies."""
+
+import os
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from framework.errors import ClusterError
+from framework.locks import lock, try_lock
+
+PREFIX = "mapreduce-scratch-"
+KEEP_S = 7 * 24 * 3600
+SETTING = "MAPREDUCE_SCRATCH, or --scratch for a worker"
+
+
+class Scratch:
+    """A private folder under `root`. Making one clears those whose owners have died."""
+
+    def __init__(self, root: Path) -> None:
+        self.path = root.absolute() / f"{PREFIX}{os.urandom(6).hex()}"
+        try:
+            root.mkdir(parents=True, exist_ok=True)
+            _sweep(root)
+            self.path.mkdir(mode=0o700)
+            # Locked before it has the name that a sweep looks for.
+            self._lock = lock(self.path / "lock.new")
+            (self.path / "lock.new").rename(self.path / "lock")
+        except OSError as error:
+            raise ClusterError(f"Cannot use {root} for scratch: {error.strerror}. Set {SETTING}.") from None
+
+    def keep(self) -> None:
+        """Spare the folder for a week after this process ends, for a job that goes on without it."""
+        (self.path / "keep").touch()
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+        self._lock.close()
+
+
+def _sweep(root: Path) -> None:
+    for path in root.glob(f"{PREFIX}*/lock"):
+        with suppress(OSError):  # another user's, or another sweep was faster
+            keep = path.with_name("keep")
+            if keep.exists() and time.time() - keep.stat().st_mtime < KEEP_S:
+                continue
+            if held := try_lock(path):
+                with held:
+                    shutil.rmtree(path.parent)

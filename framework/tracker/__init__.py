@@ -1,0 +1,33 @@
+"""The scheduler, as a pure state machine: events in, effects out."""
+
+from framework.tracker.events import (
+    Checkpointed,
+    Effect,
+    Event,
+    JobCancelled,
+    JobEnded,
+    JobSubmitted,
+    Log,
+    Reported,
+    Tell,
+    Tick,
+    WorkerJoined,
+    WorkerLost,
+)
+from framework.tracker.tracker import JobsTracker
+
+__all__ = [
+    "Checkpointed",
+    "Effect",
+    "Event",
+    "JobCancelled",
+    "JobEnded",
+    "JobSubmitted",
+    "JobsTracker",
+    "Log",
+    "Reported",
+    "Tell",
+    "Tick",
+    "WorkerJoined",
+    "WorkerLost",
+]

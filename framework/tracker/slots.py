@@ -1,0 +1,134 @@
+"""The workers' slots: who gets the next one, and what runs in each."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from framework.orders import Drop, Locate, Prepare, Run
+from framework.plan import Assignment, Attempt, Source
+from framework.tracker.events import Effect, Log, Tell
+from framework.tracker.job import Job, Step
+from framework.tracker.rounds import Running
+from framework.views import AttemptState, AttemptView
+
+LOCALITY_WAIT_S = 1.0
+BORROW_AFTER_S = 2.0
+SMALL_JOB_SLOT_S = 10.0
+
+
+@dataclass(eq=False, slots=True)
+class Worker:
+    id: str
+    address: str
+    slots: int
+    idle_since: float
+    running: dict[str, tuple[Job, Running]] = field(default_factory=dict)
+
+
+class Slots:
+    def __init__(self, attempt_prefix: str, effects: list[Effect]) -> None:
+        self.workers: dict[str, Worker] = {}
+        self._idle: dict[str, Worker] = {}  # those with a free slot, longest unused first
+        self._attempt_prefix = attempt_prefix
+        self._attempts = 0
+        self._effects = effects
+
+    def add(self, worker: Worker) -> None:
+        self.workers[worker.id] = self._idle[worker.id] = worker
+
+    def remove(self, worker: Worker) -> None:
+        del self.workers[worker.id]
+        self._idle.pop(worker.id, None)
+
+    def fill(self, jobs: Collection[Job], now: float) -> None:
+        """Give each free slot to the job that holds fewest, and among those to the one that has had least."""
+        while self._idle:
+            waiting = [job for job in jobs if any(step.queue for step in job.runnable)]
+            waiting.sort(key=lambda job: (job.slots_held, job.slot_seconds))
+            if not any(
+                self._start_next(job, worker, now, steal=now - worker.idle_since > LOCALITY_WAIT_S)
+                for job in waiting
+                for worker in self._idle.values()
+            ):
+                break
+        for job in jobs:
+            if job.starved_s > BORROW_AFTER_S and not job.slots_held and job.slot_seconds < SMALL_JOB_SLOT_S:
+                # Tasks are never pre-empted, so a small job behind long ones borrows a slot beyond the limit.
+                full = (worker for worker in self.workers.values() if len(worker.running) == worker.slots)
+                if lender := next(full, None):
+                    self._start_next(job, lender, now, steal=True)
+
+    def speculate(self, jobs: Collection[Job], now: float) -> None:
+        if not self._idle or len(self.workers) < 2:
+            return
+        for job in jobs:
+            for step in job.runnable:
+                for slow in [] if step.queue else step.round.stragglers(step.stage, now):
+                    if other := next((w for w in self._idle.values() if w.id != slow.view.worker), None):
+                        task = slow.attempt.task
+                        name = f"job {job.plan.job}: {step.stage.name} task {task}"
+                        self._effects.append(
+                            Log(f"{name} is slow on {slow.view.worker}; trying {other.id} too")
+                        )
+                        self._start(job, step, task, other, now).view.speculative = True
+
+    def _start_next(self, job: Job, worker: Worker, now: float, *, steal: bool) -> bool:
+        for step in job.runnable:
+            if step.queue and (task := step.queue.take(worker.id, steal=steal)) is not None:
+                self._start(job, step, task, worker, now)
+                return True
+        return False
+
+    def _start(self, job: Job, step: Step, task: int, worker: Worker, now: float) -> Running:
+        plan, stage = job.plan, step.stage
+        assert step.version is not None
+        self._attempts += 1
+        attempt_id = f"{self._attempt_prefix}-{self._attempts}"
+        attempt = Attempt(attempt_id, plan.job, plan.generation, stage.name, step.version, task)
+        if worker.id not in job.workers:
+            job.workers[worker.id] = None
+            self._effects.append(Tell(worker.id, Prepare(plan.job, plan.shared, plan.preload)))
+        sources: dict[str, tuple[Source, ...]] = {}
+        located = []
+        for read in stage.reads:
+            source = job.steps[read.stage].round
+            if read.aligned:
+                sources[read.stage] = (job.steps[read.stage].holder_for(task, step)[1],)
+                continue
+            located.append(read.stage)
+            if worker.id not in source.located:
+                source.located.add(worker.id)
+                self._effects.append(Tell(worker.id, Locate(plan.job, read.stage, source.sources())))
+        args = stage.tasks[task].args
+        assignment = Assignment(attempt, stage.body, args, sources, job.earlier(step), stage.timeout_s)
+        self._effects.append(Tell(worker.id, Run(assignment, tuple(located))))
+        return self.occupy(job, attempt, worker, now)
+
+    def occupy(self, job: Job, attempt: Attempt, worker: Worker, now: float) -> Running:
+        running = Running(attempt, AttemptView(attempt.id, attempt.stage, attempt.task, worker.id, now))
+        job.rounds[attempt.version].running.setdefault(attempt.task, []).append(running)
+        job.timeline.append(running.view)
+        job.slots_held += 1
+        worker.running[attempt.id] = job, running
+        self._idle.pop(worker.id, None)
+        if len(worker.running) < worker.slots:
+            worker.idle_since = now
+            self._idle[worker.id] = worker
+        return running
+
+    def vacate(self, running: Running, state: AttemptState, now: float) -> None:
+        attempt, worker = running.attempt, self.workers[running.view.worker]
+        job, _ = worker.running.pop(attempt.id)
+        tries = job.rounds[attempt.version].running
+        tries[attempt.task].remove(running)
+        if not tries[attempt.task]:
+            del tries[attempt.task]
+        running.view.state, running.view.ended_at = state, now
+        job.slots_held -= 1
+        job.slot_seconds += now - running.view.started_at
+        if len(worker.running) < worker.slots:
+            worker.idle_since = now
+            self._idle[worker.id] = worker
+
+    def drop(self, running: Running, now: float) -> None:
+        self.vacate(running, "dropped", now)
+        self._effects.append(Tell(running.view.worker, Drop(running.attempt.job, running.attempt.id)))

@@ -1,0 +1,73 @@
+"""Snapshots of jobs and nodes, for clients, the journal and the dashboard."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from framework.plan import Tally
+
+JobState = Literal["running", "failed", "cancelled", "succeeded"]
+AttemptState = Literal["running", "finished", "failed", "lost", "dropped"]
+
+
+class AttemptView(Struct, array_like=True):
+    id: str
+    stage: str
+    task: int
+    worker: str
+    started_at: float
+    ended_at: float | None = None
+    state: AttemptState = "running"
+    speculative: bool = False
+
+
+class StageView(Struct, frozen=True):
+    name: str
+    tasks: int
+    finished: int
+    running: int
+    total_bytes: int
+    done_bytes: int
+
+
+class JobView(Struct, frozen=True):
+    id: str
+    name: str
+    state: JobState
+    submitted_at: float
+    ended_at: float | None = None
+    stages: tuple[StageView, ...] = ()
+    tally: Tally = Tally()
+    error: str = ""
+    outcome: bytes = b""
+    brief: bytes = b""
+    attempts: tuple[AttemptView, ...] = ()  # only when asked for
+    takeovers: tuple[float, ...] = ()  # when a new master picked the job up
+
+
+class NodeView(Struct, frozen=True):
+    id: str
+    pid: int
+    host: str
+    address: str
+    slots: int = 0
+    running: int = 0
+    gauges: dict[str, int] = {}
+
+
+class ClusterView(Struct, frozen=True):
+    master: NodeView
+    epoch: int
+    backups: tuple[NodeView, ...]
+    workers: tuple[NodeView, ...]
+    jobs: tuple[JobView, ...]
+
+
+class Update(Struct, frozen=True):
+    """What a client that follows a job learns at each step."""
+
+    job: JobView
+    output: bytes = b""  # what tasks printed since the last update
+    cursor: int = 0
+    workers: tuple[str, ...] = ()  # addresses of the workers that have the job
+    slots: int = 0  # in the whole cluster
