@@ -1,0 +1,62 @@
+PYTHON ?= $(shell command -v python || command -v python3)
+VENV := .venv/bin/python
+
+# A Python that has the project's dependencies already, as after `make build`, is used as it is.
+NEEDS := click cloudpickle dill fsspec msgspec platformdirs psutil rich selectolax xxhash zmq zstandard
+has = $(shell "$(PYTHON)" -c 'import sys, importlib.util as u; sys.exit(not all(map(u.find_spec, sys.argv[1:])))' $(1) && echo yes)
+READY := $(call has,$(NEEDS))
+RUN := $(if $(READY),"$(PYTHON)",$(VENV))
+INSTALLED := $(if $(READY),,.venv/has-test)
+
+NETWORK = $(if $(BIND),--bind $(BIND)) $(if $(PORT),--port $(PORT))
+SLOTTED = $(if $(SLOTS),--slots $(SLOTS)) $(if $(SCRATCH),--scratch "$(SCRATCH)")
+ifdef JOIN
+export MAPREDUCE_TOKEN := $(JOIN)
+endif
+
+.PHONY: run build test chaos lint master worker backup node bench bench-scale clean
+
+run: $(INSTALLED)
+	$(RUN) program.py out/
+
+build:
+	@"$(PYTHON)" -m pip install --quiet --editable . || { \
+		$(MAKE) .venv/has-test && echo "That Python takes no packages, so run: source .venv/bin/activate"; }
+
+master: $(INSTALLED)
+	@exec $(RUN) master.py $(NETWORK)
+
+backup: $(INSTALLED)
+	@exec $(RUN) b_master.py $(NETWORK)
+
+worker: $(INSTALLED)
+	@exec $(RUN) slave.py $(NETWORK) $(SLOTTED)
+
+node: $(INSTALLED)
+	@exec $(RUN) -m mapreduce node $(NETWORK) $(SLOTTED)
+
+test: .venv/has-test
+	$(VENV) -m pytest -q -n 4 $(ARGS)
+
+chaos: .venv/has-test
+	CHAOS_SEEDS=10000 $(VENV) -m pytest -q -n auto --timeout 0 tests/framework/simulation
+
+lint: .venv/has-dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: .venv/has-bench
+	$(VENV) -m benchmarks $(ARGS)
+
+bench-scale: .venv/has-bench
+	$(VENV) -m benchmarks.scale $(ARGS)
+
+.venv/has-%: pyproject.toml
+	test -x $(VENV) || "$(PYTHON)" -m venv .venv
+	$(VENV) -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@
+
+clean:
+	rm -rf .venv .bench dist out

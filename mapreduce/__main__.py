@@ -1,0 +1,3 @@
+from mapreduce.cli.main import main
+
+main()

@@ -1,0 +1,52 @@
+"""A progress bar for each stage, on a terminal."""
+
+from collections.abc import Sequence
+
+from rich import progress
+from rich.console import Console
+
+from framework.views import StageView
+
+MOST_BARS = 8
+
+
+class Bars:
+    def __init__(self) -> None:
+        self._progress = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TextColumn("{task.fields[tasks]} tasks", justify="right"),
+            progress.DownloadColumn(),
+            progress.TransferSpeedColumn(),
+            progress.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
+            console=Console(stderr=True),
+            redirect_stdout=False,
+            redirect_stderr=False,
+            refresh_per_second=5,
+        )
+        self._bars: dict[str, progress.TaskID] = {}
+        self._unfinished_line = ""
+        self._progress.start()
+
+    def update(self, stages: Sequence[StageView]) -> None:
+        shown = {stage.name: stage for stage in stages[-MOST_BARS:]}
+        for name in self._bars.keys() - shown.keys():
+            self._progress.remove_task(self._bars.pop(name))
+        for name, stage in shown.items():
+            tasks = f"{stage.finished}/{stage.tasks}"
+            if name not in self._bars:
+                self._bars[name] = self._progress.add_task(name, tasks=tasks)
+            self._progress.update(
+                self._bars[name], completed=stage.done_bytes, total=stage.total_bytes, tasks=tasks
+            )
+
+    def write(self, text: str) -> None:
+        """Above the bars, a whole line at a time."""
+        lines, newline, self._unfinished_line = (self._unfinished_line + text).rpartition("\n")
+        if newline:
+            self._progress.console.out(lines, highlight=False)
+
+    def close(self) -> None:
+        if self._unfinished_line:
+            self.write("\n")
+        self._progress.stop()

@@ -1,0 +1,153 @@
+"""Commands that look at the cluster and its jobs."""
+
+from __future__ import annotations
+
+import sys
+import time
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from framework.errors import ClusterError
+from framework.home import Home
+from framework.token import Token
+from mapreduce import get_job
+from mapreduce.cli import lookup
+from mapreduce.cli.tables import print_table
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from framework.views import JobView
+
+STOP_WAIT_S = 15.0
+json_option = click.option("--json", "as_json", is_flag=True, help="For programs.")
+
+
+@click.command()
+@json_option
+@lookup.join_option
+def status(as_json: bool, join: str | None) -> None:
+    """Show the master, backups, workers and running jobs."""
+    with closing(lookup.client(join)) as client:
+        cluster = client.status()
+    if as_json:
+        click.echo(_json(msgspec.to_builtins(cluster) | {"jobs": list(map(_plain, cluster.jobs))}))
+        return
+    roles = ("master", [cluster.master]), ("backup", cluster.backups), ("worker", cluster.workers)
+    rows = [
+        (
+            role,
+            node.id,
+            node.address,
+            node.host,
+            node.pid,
+            f"{node.running}/{node.slots}" if node.slots else "",
+        )
+        for role, nodes in roles
+        for node in nodes
+    ]
+    print_table(("ROLE", "ID", "ADDRESS", "HOST", "PID", "SLOTS IN USE"), rows)
+    running = [job for job in cluster.jobs if job.state == "running"]
+    click.echo(f"\nEpoch {cluster.epoch}. Jobs running: {len(running)}.")
+    if running:
+        _print_jobs(running)
+
+
+@click.command()
+@json_option
+@lookup.join_option
+def jobs(as_json: bool, join: str | None) -> None:
+    """List running and recent jobs, embedded ones too."""
+    views = lookup.all_jobs(join)
+    if as_json:
+        click.echo(_json(list(map(_plain, views))))
+    else:
+        _print_jobs(views)
+
+
+@click.command()
+@click.argument("job_id", metavar="ID")
+@lookup.join_option
+def logs(job_id: str, join: str | None) -> None:
+    """Print what a job's tasks printed, and its error."""
+    update = lookup.job(job_id, join)
+    sys.stdout.buffer.write(update.output)
+    click.echo(update.job.error or f"Job {job_id}: {update.job.state}")
+
+
+@click.command()
+@click.argument("job_id", metavar="ID")
+@lookup.join_option
+def wait(job_id: str, join: str | None) -> None:
+    """Follow a job to its end. Ctrl-C leaves it running."""
+    get_job(job_id, join, foreground=True).wait()
+
+
+@click.command()
+@click.argument("job_id", metavar="ID")
+@lookup.join_option
+def kill(job_id: str, join: str | None) -> None:
+    """Cancel a job."""
+    job = get_job(job_id, join)
+    job.cancel()
+    if job.status() == "running":
+        raise ClusterError(f"The master has not confirmed that job {job_id} is cancelled. Try again.")
+    click.echo(f"Job {job_id}: {job.status()}", err=True)
+
+
+@click.command()
+@lookup.join_option
+def token(join: str | None) -> None:
+    """Print a join token. Whoever has it can run code on every worker."""
+    with closing(lookup.client(join)) as client:
+        cluster = client.status(jobs=False)
+    nodes = cluster.master, *cluster.backups, *cluster.workers[:2]
+    click.echo(Token(client.token.secret, tuple(node.address for node in nodes)).text())
+
+
+@click.command()
+@lookup.join_option
+def stop(join: str | None) -> None:
+    """Stop every node. Running jobs go on when a master starts again."""
+    from framework.messages import Stop
+    from framework.nodes.client import NoMaster
+
+    home = Home()
+    if not lookup.named_token(join) and not home.alive():
+        click.echo("No node is running.", err=True)
+        return
+    with closing(lookup.client(join)) as client:
+        with suppress(NoMaster):
+            client.request(Stop(), 10 if lookup.named_token(join) or home.alive("keeper") else 2)
+        deadline = time.monotonic() + STOP_WAIT_S
+        while home.secret() == client.token.secret and home.alive():
+            if time.monotonic() > deadline:
+                raise ClusterError(f"Some nodes of {home.path} have not stopped.")
+            for address in home.addresses():  # those that have no master to tell them
+                client.caller.send(address, Stop())
+            client.caller.endpoint.poll(0.1)
+        if client.master is None and lookup.named_token(join):
+            raise ClusterError(f"No master answered at {', '.join(client.token.addresses)}.")
+    click.echo("Stopped.", err=True)
+
+
+def _print_jobs(views: Iterable[JobView]) -> None:
+    def row(view: JobView) -> tuple[object, ...]:
+        started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(view.submitted_at))
+        seconds = (view.ended_at or time.time()) - view.submitted_at
+        tasks = f"{sum(stage.finished for stage in view.stages)}/{sum(stage.tasks for stage in view.stages)}"
+        return view.id, view.state, started, f"{seconds:.1f} s", tasks, view.name
+
+    print_table(("ID", "STATE", "SUBMITTED", "TIME", "TASKS", "NAME"), map(row, views))
+
+
+def _plain(view: JobView) -> dict[str, object]:
+    fields = ("id", "name", "state", "submitted_at", "ended_at", "stages", "error")
+    return {name: getattr(view, name) for name in fields} | {"counters": view.tally.counters}
+
+
+def _json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()

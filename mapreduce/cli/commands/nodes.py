@@ -1,0 +1,83 @@
+"""Commands that run a node."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import framework
+
+Command = Callable[..., None]
+
+
+def _network_options(command: Command) -> Command:
+    command = click.option(
+        "--join", metavar="TOKEN", help="Join this cluster. Also read from MAPREDUCE_TOKEN."
+    )(command)
+    command = click.option(
+        "--port", type=click.IntRange(0, 65535), help="Default: its last port, else a free one."
+    )(command)
+    return click.option("--bind", metavar="ADDRESS", help="Default: the interface that reaches the master.")(
+        command
+    )
+
+
+def _worker_options(command: Command) -> Command:
+    command = click.option("--scratch", metavar="DIR", help="Where blocks and spills go.")(command)
+    return click.option("--slots", type=click.IntRange(1), help="Tasks at once. Default: the usable cores.")(
+        command
+    )
+
+
+@click.command()
+@_network_options
+def master(**options: Any) -> None:
+    """Run the master, or a backup if there is one already."""
+    framework.MasterNode(**options)()
+
+
+@click.command()
+@_network_options
+def backup(**options: Any) -> None:
+    """Run a backup, which takes over if the master is lost."""
+    framework.BackupNode(**options)()
+
+
+@click.command()
+@_network_options
+@_worker_options
+def worker(**options: Any) -> None:
+    """Run a worker."""
+    framework.WorkerNode(**options)()
+
+
+@click.command()
+@_network_options
+@_worker_options
+def node(port: int | None, slots: int | None, scratch: str | None, **options: Any) -> None:
+    """Run a worker and a backup in one. The first one started leads.
+
+    With --port N the worker listens on N + 1.
+    """
+    keeper = framework.MasterNode(port=port, **options)
+    beside = framework.WorkerNode(port=port and port + 1, slots=slots, scratch=scratch, **options)
+    errors: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            beside()
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            keeper.stop()
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        keeper()
+    finally:
+        beside.stop()
+        thread.join()
+    if errors:
+        raise errors[0]

@@ -1,0 +1,123 @@
+"""What a person sees of a running job. All of it goes to stderr."""
+
+from __future__ import annotations
+
+import codecs
+import sys
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from framework.views import JobView, StageView, Update
+from mapreduce.errors import JobCancelled, JobFailed
+from mapreduce.sizes import count_of, format_size
+
+if TYPE_CHECKING:
+    from mapreduce.cli.bars import Bars
+    from mapreduce.planning.draft import Brief
+    from mapreduce.result import Result
+
+BARS_AFTER_S = 0.3  # rich takes a tenth of a second to import, which a quick job should not pay
+LINE_EVERY_S = 5.0
+SHOWN_NOTES = 20
+_CHORES = ("survey", "settle", "number", "sample", "bound", "commit")  # shown only while they hold things up
+
+
+class Display:
+    """Bars on a terminal when `live`, and otherwise plain lines."""
+
+    def __init__(self, *, live: bool = False, quiet: bool = False, errors: bool = False) -> None:
+        self._live = live and sys.stderr is not None and sys.stderr.isatty()
+        self._quiet, self._errors = quiet, errors
+        self._bars: Bars | None = None
+        self._started_at = self._line_at = time.monotonic()
+        self._begun: dict[str, float] = {}
+        self._told: set[str] = set()
+        self._waiting = False
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+
+    def say(self, line: str) -> None:
+        self._write(f"{line}\n")
+
+    def show(self, update: Update) -> None:
+        if self._quiet:
+            return
+        self._write(self._decode(update.output))
+        waiting = update.job.state == "running" and not update.slots
+        if waiting and not self._waiting:
+            self.say("Waiting for a worker. Start one with `make worker`.")
+        self._waiting = waiting
+        if self._live and not self._bars and time.monotonic() - self._started_at > BARS_AFTER_S:
+            from mapreduce.cli.bars import Bars
+
+            self._bars = Bars()
+        self._progress(update.job)
+
+    def close(self, view: JobView) -> None:
+        self._progress(view)
+        if self._bars:
+            self._bars.close()
+            self._bars = None
+
+    def _progress(self, view: JobView) -> None:
+        stages = [s for s in view.stages if s.running or (s.finished and s.name.split()[0] not in _CHORES)]
+        if self._bars:
+            self._bars.update(stages)
+        if self._live:
+            return
+        now = time.monotonic()
+        due, self._line_at = (True, now) if now - self._line_at > LINE_EVERY_S else (False, self._line_at)
+        for stage in stages:
+            begun_at = self._begun.setdefault(stage.name, now)
+            if stage.finished == stage.tasks and stage.name not in self._told:
+                self._told.add(stage.name)
+                self.say(_line(stage, 0))
+            elif due and stage.finished < stage.tasks:
+                self.say(_line(stage, now - begun_at))
+
+    def summary(self, result: Result, brief: Brief) -> None:
+        stats = result.stats
+        lines = [f"Job {result.id} succeeded in {stats['seconds']:.2f} s"]
+        read = [count_of(stats["records_read"], "record")] if "records_read" in stats else []
+        if brief.files:
+            read.append(f"{format_size(stats['input_bytes'])} in {count_of(brief.files, 'file')}")
+        if brief.skipped_files:
+            read.append(f"skipped {count_of(brief.skipped_files, 'hidden or marker file')}")
+        if stats["skipped_records"]:
+            read.append(f"skipped {count_of(stats['skipped_records'], 'bad record')}")
+        if "tasks_reused" in stats:
+            read.append(f"{count_of(stats['tasks_reused'], 'task')} reused from the cache")
+        rows = [("input", ", ".join(read))] if read else []
+        rows += [(name, f"{value:,}") for name, value in sorted(result.counters.items())]
+        if brief.output:
+            parts = f"{count_of(len(result.files), 'part')}, {format_size(stats['output_bytes'])}"
+            where = "in memory" if brief.in_memory else f"in {brief.output.name} ({parts})"
+            rows.append(("output", f"{count_of(stats['records_written'], 'record')} {where}"))
+        width = max((len(name) for name, _ in rows), default=0)
+        lines += [f"  {name:{width}}  {value}" for name, value in rows]
+        lines += result.notes[:SHOWN_NOTES]
+        if len(result.notes) > SHOWN_NOTES:
+            lines.append(f"... and {len(result.notes) - SHOWN_NOTES:,} more, in result.notes")
+        self.say("\n".join(lines))
+
+    def failure(self, error: JobFailed) -> None:
+        """A caller that is waiting gets the exception instead, unless it was Ctrl-C that cancelled."""
+        if self._errors or isinstance(error, JobCancelled):
+            self.say(str(error))
+
+    def _write(self, text: str) -> None:
+        if self._bars and text:
+            self._bars.write(text)
+        elif text and not self._quiet and sys.stderr is not None:
+            with suppress(OSError, ValueError):  # a closed pipe is no reason to lose the job
+                sys.stderr.write(text)
+                sys.stderr.flush()
+
+
+def _line(stage: StageView, seconds: float) -> str:
+    line = f"{stage.name}: {stage.finished}/{stage.tasks} tasks, {format_size(stage.done_bytes)}"
+    if seconds and stage.done_bytes:
+        rate = stage.done_bytes / seconds
+        left_s = (stage.total_bytes - stage.done_bytes) / rate
+        line += f" of {format_size(stage.total_bytes)}, {format_size(rate)}/s, {left_s:.0f} s left"
+    return line

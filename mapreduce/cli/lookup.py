@@ -1,0 +1,59 @@
+"""How commands find the cluster and its jobs."""
+
+from __future__ import annotations
+
+import os
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import click
+
+from framework.errors import ClusterError
+from framework.home import Home
+from framework.views import JobView, Update
+
+if TYPE_CHECKING:
+    from framework.nodes.client import Client
+
+join_option = click.option("--join", metavar="TOKEN", help="Another cluster than this home's.")
+
+
+def named_token(join: str | None) -> str | None:
+    cluster = os.environ.get("MAPREDUCE_CLUSTER", "")
+    return join or (cluster if cluster.startswith("mr1-") else os.environ.get("MAPREDUCE_TOKEN"))
+
+
+def client(join: str | None) -> Client:
+    from mapreduce.engines.cluster import connect
+
+    if not _has_cluster(join):
+        raise ClusterError(f"No node is running in {Home().path}. Start a master with `make master`.")
+    return connect(named_token(join))
+
+
+def all_jobs(join: str | None) -> list[JobView]:
+    from mapreduce import history
+
+    views = [ended.view for ended in history.recall_all()]
+    if _has_cluster(join):
+        with closing(client(join)) as connection:
+            views += connection.status().jobs
+    return sorted(views, key=lambda view: view.submitted_at)
+
+
+def job(job_id: str, join: str | None) -> Update:
+    """With its attempts and its output."""
+    from framework.messages import Watch
+    from mapreduce import history
+
+    if ended := history.recall(job_id):
+        return Update(ended.view, ended.output)
+    if _has_cluster(join):
+        with closing(client(join)) as connection:
+            if update := connection.request(Watch(job_id, attempts=True)).update:
+                return update
+    raise ClusterError(f"There is no job {job_id}. `mapreduce jobs` lists those that are known.")
+
+
+def _has_cluster(join: str | None) -> bool:
+    return bool(named_token(join)) or Home().alive()

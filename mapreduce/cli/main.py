@@ -1,0 +1,42 @@
+"""The command line. `mapreduce` and `fm` are the same, and `br` is `mapreduce sort`."""
+
+import os
+import pkgutil
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import click
+
+from framework.errors import ClusterError
+from mapreduce.cli import commands
+from mapreduce.errors import JobCancelled, JobFailed
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    group = click.Group(
+        help="MapReduce on every core, or on a cluster.",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    click.version_option(package_name="mapreduce")(group)
+    for found in pkgutil.iter_modules(commands.__path__):
+        for member in vars(import_module(f"{commands.__name__}.{found.name}")).values():
+            if isinstance(member, click.Command):
+                group.add_command(member)
+    try:
+        sys.exit(group.main(arguments, standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(128 + signal.SIGINT)
+    except (ClusterError, JobFailed) as error:
+        # The display has already said that a job was cancelled.
+        sys.exit(1 if isinstance(error, JobCancelled) else str(error))
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)
+
+
+def br() -> None:
+    main(["sort", *sys.argv[1:]])

@@ -1,0 +1,200 @@
+"""What a user writes: a Mapper, a Reducer, and the MapReduce that says what to run them on."""
+
+from __future__ import annotations
+
+import codecs
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from mapreduce.context import Context
+from mapreduce.formats.reader import Reader
+from mapreduce.formats.writer import Writer
+from mapreduce.sizes import parse_size
+
+if TYPE_CHECKING:
+    from mapreduce.planning.draft import Draft
+
+__all__ = ["Items", "MapReduce", "Mapper", "Reducer", "Sorted"]
+
+Pair = tuple[Any, Any]
+PathLike = str | os.PathLike[str]
+
+
+class Code:
+    """What mappers and reducers have in common. Each task starts from a copy of the submitted object."""
+
+    @cached_property
+    def context(self) -> Context:
+        return Context()
+
+    def setup(self) -> None:
+        """Runs before each split or partition. Open files and connections here."""
+
+    def teardown(self) -> Iterable[Pair] | None:
+        """Runs after each split or partition. It may return or yield last pairs."""
+        return None
+
+
+class Mapper(Code):
+    def parse(self, lines: Iterator[Any]) -> Iterable[Pair]:
+        """Lines, without their ends, to (key, value) records.
+
+        A mapper that overrides this gets each file whole, unless the job gives `split_size`.
+        """
+        return enumerate(lines, 1)
+
+    def map(self, key: Any, value: Any) -> Iterable[Pair] | None:
+        """Return or yield (key, value) pairs. They are not copied, so do not change them afterwards."""
+        return [(key, value)]
+
+    def groupby(self, pairs: list[Pair]) -> Iterable[Pair] | Mapping[Any, Iterable[Any]]:
+        """A batch of map output, to the pairs or the mapping of key to values that replace it."""
+        return pairs
+
+
+class Reducer(Code):
+    def reduce(self, key: Any, values: Sequence[Any]) -> Any:
+        """Return the key's one value, or None to drop the key; or yield any number of (key, value) pairs."""
+        return ((key, value) for value in values)
+
+
+class Items:
+    """Input from memory. Each item is a record whose key is its position, from 1."""
+
+    def __init__(self, iterable: Iterable[Any]) -> None:
+        self.iterable = iterable
+
+
+class Sorted:
+    """A partitioner that gives parts of about equal size which, read in order, are in one total order."""
+
+
+@dataclass(eq=False)
+class MapReduce:
+    """A job, or a step of one. docs/api.md describes each field."""
+
+    input: Any
+    mapper: Mapper | Callable[[Any, Any], Any] | None = None
+    reducer: Reducer | Callable[[Any, Any], Any] | None = None
+    output_folder: PathLike | None = None
+    _: KW_ONLY
+    combiner: Reducer | Callable[[Any, Any], Any] | None = None
+    partitions: int | None = None
+    split_size: int | str | None = None
+    memory: int | str = "512MB"
+    overwrite: bool = False
+    encoding: str = "utf-8"
+    errors: str = "strict"
+    reader: Reader | Mapping[Any, Reader] | None = None
+    writer: Writer | None = None
+    partitioner: Sorted | Callable[[Any], str | int] | None = None
+    sort_key: Callable[[Any], Any] | None = None
+    sort_values: bool | Callable[[Any], Any] = False
+    files: Sequence[PathLike] = ()
+    skip_bad_records: int = 0
+    task_timeout: float | None = None
+    speculate: bool = True
+    cache: bool = False
+
+    def __post_init__(self) -> None:
+        self.check()
+
+    def plan(self, draft: Draft) -> None:
+        from mapreduce.planning.steps import plan_job
+
+        plan_job(self, draft)
+
+    def mappers(self) -> dict[Any, Mapper]:
+        """Each input, with its mapper."""
+        if not isinstance(self.input, Mapping):
+            single = not isinstance(self.input, list | set | Iterator)
+            return {self.input if single else tuple(self.input): as_code(self.mapper, Mapper, "mapper")}
+        if self.mapper is not None:
+            raise TypeError(
+                "with {input: mapper} as the input, leave the mapper out and give reducer= by name"
+            )
+        return {source: as_code(mapper, Mapper, "mapper") for source, mapper in self.input.items()}
+
+    def check(self) -> None:
+        if isinstance(self.input, Iterator):
+            self.input = list(self.input)  # such as Path.glob(), which can be read only once
+        if isinstance(self.input, list) and not all(
+            isinstance(path, str | os.PathLike) for path in self.input
+        ):
+            raise TypeError("a list as input must hold paths or URLs; for data in memory, use Items(...)")
+        if isinstance(self.files, str | os.PathLike):
+            self.files = [self.files]
+        self.mappers()
+        for name in ("reducer", "combiner"):
+            if getattr(self, name) is not None:
+                as_code(getattr(self, name), Reducer, name)
+        if self.combiner is not None and self.reducer is None:
+            raise ValueError("combiner= needs a reducer, since a combiner may run any number of times")
+        parse_size(self.memory, "memory")
+        if self.split_size is not None:
+            parse_size(self.split_size, "split_size")
+        try:
+            "".encode(self.encoding)
+            codecs.lookup_error(self.errors)
+        except LookupError as error:
+            raise ValueError(str(error)) from None
+        readers = self.reader.values() if isinstance(self.reader, Mapping) else [self.reader]
+        partitioner, timeout = self.partitioner, self.task_timeout
+        rules = {
+            "output_folder": (isinstance(self.output_folder, str | os.PathLike | None), "a path or URL"),
+            "partitions": (self.partitions is None or _at_least(self.partitions, 1), "a whole number from 1"),
+            "skip_bad_records": (_at_least(self.skip_bad_records, 0), "a whole number from 0"),
+            "task_timeout": (
+                timeout is None or (isinstance(timeout, int | float) and timeout > 0),
+                "seconds",
+            ),
+            "reader": (all(isinstance(reader, Reader | None) for reader in readers), "a reader, like Csv()"),
+            "writer": (isinstance(self.writer, Writer | None), "a writer, like JsonLines()"),
+            "partitioner": (
+                isinstance(partitioner, Sorted | None)
+                or (callable(partitioner) and not isinstance(partitioner, type)),
+                "a function or Sorted()",
+            ),
+            "sort_key": (self.sort_key is None or callable(self.sort_key), "a function"),
+            "sort_values": (
+                self.sort_values in (True, False) or callable(self.sort_values),
+                "True or a function",
+            ),
+        }
+        for name, (holds, wanted) in rules.items():
+            if not holds:
+                raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+
+
+_C = TypeVar("_C", Mapper, Reducer)
+
+
+def as_code(given: object, kind: type[_C], name: str) -> _C:
+    """The Mapper or Reducer that an argument stands for."""
+    method = "map" if kind is Mapper else "reduce"
+    if isinstance(given, kind):
+        own = [name for name, member in vars(type(given)).items() if callable(member) and name[0] != "_"]
+        if own and not any(hasattr(kind, name) for name in own) and not overrides(given, method):
+            # Most likely a misspelling, which would otherwise pass every record through unchanged.
+            raise TypeError(f"{type(given).__name__} defines {own[0]}() but no {method}()")
+        return given
+    if isinstance(given, type):
+        raise TypeError(f"{name} must be an object, not a class: write {given.__name__}()")
+    if given is not None and not callable(given):
+        raise TypeError(f"{name} must be a {kind.__name__} or a function, not {given!r}")
+    code = kind()
+    if given is not None:
+        setattr(code, method, given)
+    return code
+
+
+def overrides(code: Mapper | Reducer, method: str) -> bool:
+    base = Mapper if isinstance(code, Mapper) else Reducer
+    return getattr(getattr(code, method), "__func__", None) is not getattr(base, method)
+
+
+def _at_least(number: object, least: int) -> bool:
+    return type(number) is int and number >= least

@@ -1,0 +1,35 @@
+"""`self.context`: what a mapper or reducer can know of the job that it runs in."""
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+
+class Context:
+    """With no arguments it stands alone, for unit tests: `counters` then shows what was counted."""
+
+    def __init__(
+        self,
+        counts: Counter[str] | None = None,
+        earlier: Mapping[str, float] | None = None,
+        side_file: Callable[[str], Path] = Path,
+    ) -> None:
+        self.path: str | None = None  # the input file, as the submitter names it
+        self._counts = Counter[str]() if counts is None else counts
+        self.counters: Mapping[str, float] = self._counts if earlier is None else Counter(earlier)
+        self._side_file = side_file
+
+    def count(self, name: str, n: float = 1) -> None:
+        """Add to a counter. Each record counts once, however often its task is run."""
+        if type(name) is not str:
+            if not isinstance(name, str):
+                raise TypeError(f"a counter's name must be a string, not {name!r}")
+            name = str.__str__(name)
+        if type(n) is not int:
+            n = operator.index(n) if hasattr(n, "__index__") else float(n)
+        self._counts[name] += n  # type: ignore[assignment]
+
+    def file(self, name: str) -> Path:
+        """Where this task can read one of the job's `files=`."""
+        return self._side_file(str(name))

@@ -1,0 +1,126 @@
+"""The cluster engine: a client of a master."""
+
+import os
+import sys
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+
+from framework.errors import ClusterError
+from framework.executor.processes import usable_cores
+from framework.home import Home
+from framework.messages import Cancel, Submit, Watch
+from framework.nodes.client import Client, NoMaster, Server
+from framework.plan import Plan
+from framework.token import Token
+from framework.views import JobView
+from mapreduce.engines import Engine, Serve, Show
+from mapreduce.sizes import count_of
+
+PROBE_S = 2.0
+SUBMIT_S = 60.0
+MASTERLESS_S = 600.0  # time for someone to restart the master
+_SLICE_S = 1.0
+
+
+def connect(token: str | None = None) -> Client:
+    """To the token's cluster, or this home's."""
+    if token:
+        return Client(Token.parse(token))
+    home = Home()
+    if not (secret := home.secret()):
+        raise NoMaster(f"No cluster has run in {home.path}. Start one with `make master`.")
+    return Client(Token(secret, ()), home.addresses)
+
+
+def open_engine(token: str, scratch: str | os.PathLike[str] | None) -> "ClusterEngine":
+    return ClusterEngine(connect(token), scratch)
+
+
+def home_engine(scratch: str | os.PathLike[str] | None) -> "ClusterEngine | None":
+    """None if this home has only workers, and they have no master."""
+    if Home().alive("keeper"):
+        return ClusterEngine(connect(), scratch)
+    try:
+        return ClusterEngine(connect(), scratch, PROBE_S)
+    except NoMaster:
+        return None
+
+
+class ClusterEngine(Engine):
+    name = "cluster"
+    outlives_client = True
+
+    def __init__(
+        self, client: Client, scratch: str | os.PathLike[str] | None = None, patience_s: float = 10
+    ) -> None:
+        self.client, self._scratch = client, scratch
+        self._plan: Plan | None = None
+        self._server: Server | None = None
+        self._cancelled = threading.Event()
+        try:
+            self.cluster = client.status(jobs=False, patience_s=patience_s)
+        except BaseException:
+            client.close()
+            raise
+
+    def describe(self) -> str:
+        workers = self.cluster.workers
+        slots = count_of(sum(worker.slots for worker in workers), "slot")
+        return f"on the cluster at {self.cluster.master.address}: {count_of(len(workers), 'worker')}, {slots}"
+
+    def slots(self) -> int:
+        return sum(worker.slots for worker in self.cluster.workers) or usable_cores()
+
+    def scratch_root(self) -> Path:
+        return Path(self._scratch) if self._scratch else super().scratch_root()
+
+    def start(self, plan: Plan, serve: Serve) -> None:
+        self._job, self._plan = plan.job, plan
+        self._server = Server(self.client.token.secret, plan.job, serve)
+        self.client.request(Submit(plan), SUBMIT_S)
+
+    def attach(self, job: str) -> JobView | None:
+        self._job = job
+        update = self.client.request(Watch(job, cursor=1 << 62)).update
+        return update.job if update else None
+
+    def follow(self, show: Show) -> JobView:
+        cursor, heard_at, warned, cancel_sent = 0, time.monotonic(), False, False
+        while True:
+            try:
+                if self._cancelled.is_set() and not cancel_sent:
+                    self.client.request(Cancel(self._job), _SLICE_S)
+                    cancel_sent = True
+                update = self.client.request(Watch(self._job, cursor, wait=True), 3 * _SLICE_S).update
+                if update is None and self._plan:  # this master comes from the other side of a split
+                    self.client.request(Submit(self._plan), SUBMIT_S)
+                    cancel_sent = False
+                    continue
+            except NoMaster:
+                if time.monotonic() - heard_at > MASTERLESS_S:
+                    raise ClusterError(
+                        f"No master has answered for {MASTERLESS_S:g} s. Job {self._job} is in the journal, "
+                        f"and goes on when one starts; follow it with `mapreduce wait {self._job}`."
+                    ) from None
+                if not warned:
+                    warned = True
+                    print("Waiting for a master. If there is no backup, run `make master`.", file=sys.stderr)
+                continue
+            if update is None:
+                raise ClusterError(f"The master no longer knows job {self._job}.")
+            cursor, heard_at, warned = update.cursor, time.monotonic(), False
+            if self._server:
+                self._server.reach(update.workers)
+            show(update)
+            if update.job.state != "running":
+                return update.job
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def close(self) -> None:
+        with closing(self.client):
+            if self._server:
+                self._server.close()

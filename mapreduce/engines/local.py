@@ -1,0 +1,68 @@
+"""The embedded engine: every core of this machine, or this very thread."""
+
+import os
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from framework.embedded import EmbeddedRun
+from framework.executor.processes import Template, usable_cores
+from framework.home import Home
+from framework.journal import Ended
+from framework.plan import Plan
+from framework.printed import Tail
+from framework.scratch import Scratch
+from framework.views import JobView, Update
+from mapreduce import history
+from mapreduce.engines import PRELOAD, Engine, Serve, Show
+from mapreduce.sizes import count_of
+
+
+class LocalEngine(Engine):
+    name = "local"
+
+    def __init__(
+        self, *, inline: bool = False, scratch: str | os.PathLike[str] | None = None, slots: int | None = None
+    ) -> None:
+        self.inline = inline
+        self._slots = 1 if inline else slots or usable_cores()
+        self._scratch_root = Path(scratch) if scratch else Home().scratch_root()
+        self._cleanup = ExitStack()
+        # Started now, so that it loads while the job is being planned.
+        self._template = None
+        if not inline:
+            self._template = self._cleanup.enter_context(closing(Template(PRELOAD)))
+
+    def describe(self) -> str:
+        return (
+            "inline, in this process"
+            if self.inline
+            else f"embedded (local), on {count_of(self._slots, 'core')}"
+        )
+
+    def slots(self) -> int:
+        return self._slots
+
+    def scratch_root(self) -> Path:
+        return self._scratch_root
+
+    def start(self, plan: Plan, serve: Serve) -> None:
+        scratch = Scratch(self._scratch_root)
+        self._cleanup.callback(scratch.remove)
+        self._run = EmbeddedRun(plan, self._slots, scratch.path, self._template, serve)
+
+    def follow(self, show: Show) -> JobView:
+        tail = Tail()
+
+        def keep_and_show(update: Update) -> None:
+            tail.add(update.output)
+            show(update)
+
+        view = self._run.run(keep_and_show)
+        history.remember(Ended(view, tail.kept()))
+        return view
+
+    def cancel(self) -> None:
+        self._run.cancel()
+
+    def close(self) -> None:
+        self._cleanup.close()

@@ -1,0 +1,134 @@
+"""What every kind of output folder has in common: the manifest, and the rules for replacing one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import msgspec
+from msgspec import Struct
+
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from mapreduce.errors import JobFailed
+from mapreduce.files.inputs import is_skipped
+
+MANIFEST = "_SUCCESS"
+FORMAT_VERSION = 1
+
+
+class Part(Struct, frozen=True):
+    name: str
+    size_bytes: int
+    records: int
+    xxh3: str
+
+
+class Origin(Struct, frozen=True):
+    """What makes two runs the same job."""
+
+    input: str
+    code: str
+
+
+class Manifest(Struct, frozen=True):
+    format: int
+    job: str
+    origin: Origin
+    parts: tuple[Part, ...]
+    counters: dict[str, int | float] = {}
+    stats: dict[str, int | float] = {}
+    notes: tuple[str, ...] = ()
+
+    def encode(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+
+    @staticmethod
+    def decode(content: bytes) -> "Manifest | None":
+        """None if it is another program's."""
+        try:
+            manifest = msgspec.json.decode(content, type=Manifest)
+        except ValueError:
+            return None
+        safe = all(part.name.startswith("part-") and "/" not in part.name for part in manifest.parts)
+        return manifest if safe and manifest.format <= FORMAT_VERSION else None
+
+
+class Commit(Struct, frozen=True, tag=True):
+    manifest: Manifest
+    staged: tuple[str, ...]  # the file that holds each part
+
+
+class Committed(BaseException):
+    """A task found its job's output in place: a master that is gone got there first."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+
+
+@dataclass(frozen=True)
+class Request:
+    folder: str  # as the submitter wrote it
+    job: str
+    origin: Origin
+    overwrite: bool = False
+    inputs: Collection[str] = ()  # the roots of the job's listings
+    durable: bool = True
+
+
+@dataclass(frozen=True)
+class Output(ABC):
+    """One job's claim on a folder. It is pickled into tasks, and into the brief for clients that attach."""
+
+    name: str
+    job: str
+    origin: Origin
+    replaces: str | None  # the job whose output was there at submission
+
+    @abstractmethod
+    def create(self, staged: str, task: TaskContext) -> AbstractContextManager[BinaryIO]:
+        """A file that readers of the folder will not see unless it is committed. May raise Committed."""
+
+    @abstractmethod
+    def commit(self, commit: Commit, task: TaskContext) -> Manifest:
+        """Safe to repeat. Returns the manifest that is in place, which may be an earlier attempt's."""
+
+    @abstractmethod
+    def abandon(self) -> Manifest | None:
+        """On a client: remove what is staged. Returns the manifest if the job had committed after all."""
+
+    @abstractmethod
+    def path_of(self, part: Part) -> str: ...
+
+    def check_turn(self, present: Manifest | None) -> None:
+        """A commit replaces only the run that it saw at submission."""
+        if present and present.job != self.replaces:
+            raise TaskError(f"Job failed: job {present.job} has written {self.name} since this one began.")
+
+
+def check_replaceable(
+    request: Request, names: Collection[str], present: Manifest | None, unchanged: Callable[[Part], bool]
+) -> None:
+    """Raises JobFailed unless a folder with these entries and this manifest may be used."""
+    parts = present.parts if present else ()
+    ours = {"_temporary", *([MANIFEST] if present else []), *(part.name for part in parts)}
+    foreign = sorted(
+        name for name in names if name not in ours and (name == MANIFEST or not is_skipped(name))
+    )
+    refusal = f"Cannot write to {request.folder}:"
+    if foreign:
+        raise JobFailed(
+            f"{refusal} it holds {foreign[0]}, which no job wrote. Choose another folder or empty it."
+        )
+    if present and not request.overwrite and present.origin != request.origin:
+        raise JobFailed(
+            f"{refusal} it holds the output of another job ({present.origin.code} on "
+            f"{present.origin.input}). Choose another folder, or set overwrite=True."
+        )
+    for part in parts:
+        if part.name in names and not unchanged(part):
+            raise JobFailed(
+                f"{refusal} {part.name} has been changed since a job wrote it. "
+                "Choose another folder or empty it."
+            )

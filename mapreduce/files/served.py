@@ -1,0 +1,103 @@
+"""The submitter's files, from a task that cannot see them. `server` is the other end."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+import msgspec
+from msgspec import Struct
+
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from mapreduce.files.inputs import InputFile
+from mapreduce.files.output import Commit, Committed, Manifest
+
+SERVICE = "client"
+CHUNK_BYTES = 1 << 20
+
+
+class Read(Struct, frozen=True, tag=True):
+    location: bytes
+    offset: int
+    size_bytes: int
+
+
+class Write(Struct, frozen=True, tag=True):
+    staged: str
+    offset: int
+    data: bytes
+    last: bool = False
+
+
+class Reply(Struct, frozen=True):
+    data: bytes = b""
+    error: str = ""
+    committed: Manifest | None = None
+
+
+Call = Read | Write | Commit
+
+
+def _ask(call: Call, task: TaskContext) -> bytes:
+    reply = msgspec.msgpack.decode(task.call(SERVICE, msgspec.msgpack.encode(call)), type=Reply)
+    if reply.committed:
+        raise Committed(reply.committed)
+    if reply.error:
+        raise TaskError(reply.error)
+    return reply.data
+
+
+class _Reading(io.RawIOBase):
+    def __init__(self, file: InputFile, task: TaskContext) -> None:
+        self._file, self._task, self._position = file, task, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._file.size_bytes)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        read = Read(os.fsencode(self._file.location), self._position, min(len(buffer), CHUNK_BYTES))
+        data = _ask(read, self._task)
+        buffer[: len(data)] = data
+        self._position += len(data)
+        self._task.stats["bytes_from_client"] += len(data)
+        return len(data)
+
+
+class _Writing(io.RawIOBase):
+    def __init__(self, staged: str, task: TaskContext) -> None:
+        self._staged, self._task, self._position = staged, task, 0
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, buffer: Any, *, last: bool = False) -> int:
+        data = bytes(buffer[:CHUNK_BYTES])
+        _ask(Write(self._staged, self._position, data, last), self._task)
+        self._position += len(data)
+        return len(data)
+
+
+def open_file(file: InputFile, task: TaskContext) -> BinaryIO:
+    return io.BufferedReader(_Reading(file, task), CHUNK_BYTES // 4)
+
+
+@contextmanager
+def create(staged: str, task: TaskContext) -> Iterator[BinaryIO]:
+    with _Writing(staged, task) as raw:  # closed first, so that a failed task sends nothing more
+        file = io.BufferedWriter(raw, CHUNK_BYTES)
+        yield file
+        file.flush()
+        raw.write(b"", last=True)
+
+
+def commit(request: Commit, task: TaskContext) -> Manifest:
+    return msgspec.json.decode(_ask(request, task), type=Manifest)

@@ -1,0 +1,47 @@
+"""On the client: serves one job's input to workers that cannot see it, and receives its output."""
+
+import os
+from collections.abc import Mapping
+
+import msgspec
+
+from framework.errors import TaskError
+from mapreduce.files.folder import Folder
+from mapreduce.files.inputs import InputFile
+from mapreduce.files.local import open_unchanged
+from mapreduce.files.output import Commit, Committed, Output
+from mapreduce.files.served import Call, Read, Reply, Write
+
+
+class FileServer:
+    """Gives out only the files that the job listed, and writes only inside its staging folder."""
+
+    def __init__(self, files: Mapping[str, InputFile], output: Output | None) -> None:
+        self._files, self._output = files, output
+
+    def __call__(self, service: str, payload: bytes) -> bytes:
+        try:
+            reply = Reply(self._answer(msgspec.msgpack.decode(payload, type=Call)))
+        except Committed as committed:
+            reply = Reply(committed=committed.manifest)
+        except (TaskError, Exception) as error:
+            reply = Reply(error=str(error).encode(errors="backslashreplace").decode())
+        return msgspec.msgpack.encode(reply)
+
+    def _answer(self, call: Call) -> bytes:
+        output = self._output
+        match call:
+            case Read() if file := self._files.get(os.fsdecode(call.location)):
+                with open_unchanged(file) as stream:
+                    return os.pread(stream.fileno(), call.size_bytes, call.offset)
+            case Write() if isinstance(output, Folder) and "/" not in call.staged:
+                path = output.staging / call.staged
+                with output.errors(), open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as stream:
+                    stream.seek(call.offset)
+                    stream.write(call.data)
+                    if call.last:
+                        output.seal(stream)
+                return b""
+            case Commit() if isinstance(output, Folder):
+                return output.swap(call).encode()
+        raise TaskError("Job failed: a task asked the client for a file that is not part of the job.")

@@ -1,0 +1,25 @@
+"""Compression, chosen by a file's extension."""
+
+from typing import BinaryIO, cast
+
+EXTENSIONS = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz"}
+
+
+def compression_of(name: str) -> str | None:
+    return next((kind for kind, extension in EXTENSIONS.items() if name.lower().endswith(extension)), None)
+
+
+def wrap(stream: BinaryIO, kind: str, mode: str) -> BinaryIO:
+    """Closing the result leaves `stream` open."""
+    if kind == "gzip":
+        import gzip
+
+        # No name and no time in the header, so that the same data gives the same bytes.
+        return cast(BinaryIO, gzip.GzipFile("", mode, compresslevel=6, fileobj=stream, mtime=0))
+    if kind == "bz2":
+        import bz2
+
+        return cast(BinaryIO, bz2.open(stream, mode))
+    import lzma
+
+    return cast(BinaryIO, lzma.open(stream, mode))

@@ -1,0 +1,60 @@
+"""`Items` on their way to tasks: a file of frames, so that they travel and split like any other input."""
+
+import io
+import pickle
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from mapreduce.formats.reader import Batch, Reader
+from mapreduce.formats.source import Source
+from mapreduce.shuffle.frames import dumps
+
+FRAME_BYTES = 1 << 18
+
+
+def write_items(items: Iterable[Any], path: Path, classes: set[type]) -> list[int]:
+    """Returns the offset of each frame, and adds the items' classes to `classes`.
+
+    The first frames are small, so that a few slow items still spread over the slots.
+    """
+    offsets, remaining, number, step = [], iter(items), 1, 1
+    with path.open("wb") as file:
+        while chunk := list(islice(remaining, step)):
+            offsets.append(file.tell())
+            size_bytes = file.write(_dumps((number, chunk), classes))
+            number += len(chunk)
+            step = max(1, min(number // 64, len(chunk) * FRAME_BYTES // size_bytes))
+    return offsets
+
+
+def _dumps(frame: object, classes: set[Any]) -> bytes:
+    class Noting(pickle.Pickler):
+        def reducer_override(self, obj: Any) -> Any:
+            if isinstance(obj, type | FunctionType):
+                classes.add(obj)
+            return NotImplemented
+
+    buffer = io.BytesIO()
+    try:
+        Noting(buffer, pickle.HIGHEST_PROTOCOL).dump(frame)
+    except Exception:
+        return dumps(frame)  # by value, or with the reason why not
+    return buffer.getvalue()
+
+
+class ItemReader(Reader):
+    """For splits that begin and end at frames."""
+
+    def batches(self, source: Source) -> Iterator[Batch]:
+        source.stored.seek(position := source.split.start)
+        while position < source.split.end:
+            yield _numbered(*pickle.load(source.stored))
+            source.advance(source.stored.tell() - position)
+            position = source.stored.tell()
+
+
+def _numbered(first: int, items: list[Any]) -> Batch:
+    return Batch(enumerate(items, first), lambda index: f"item {first + index}: {items[index]!r:.200}")

@@ -1,0 +1,109 @@
+"""The JSON form of keys and values."""
+
+import dataclasses
+import datetime
+import enum
+import json
+import math
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from decimal import Decimal
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+from mapreduce.shuffle.ordering import stable_sort
+
+_ATOMS = frozenset({int, bool, type(None)})
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class NoJsonForm(TypeError):
+    def __init__(self, part: object) -> None:
+        super().__init__(f"a {type(part).__name__} has no form as text or JSON; writer=Pickle() can keep it")
+
+
+def to_json(value: Any, *, is_key: bool = False) -> bytes:
+    """Raises NoJsonForm. Every key has a form: in one, bytes become a string of escapes."""
+    try:
+        return _encode(_plain(value, is_key))
+    except RecursionError:
+        raise NoJsonForm(value) from None
+
+
+def all_to_json(values: Collection[Any]) -> list[bytes] | None:
+    """`to_json` of each at several times the speed, or None if any is not of a type that JSON has."""
+    try:
+        return list(map(_encode, values)) if _all_native(values, depth=20) else None
+    except UnicodeEncodeError:
+        return None
+
+
+def _all_native(values: Collection[Any], depth: int) -> bool:
+    kinds = set(map(type, values)) - _ATOMS - {str}
+    if not kinds:
+        return True
+    if not depth or not kinds <= {float, list, tuple, dict}:
+        return False
+    if float in kinds and not all(map(math.isfinite, [value for value in values if type(value) is float])):
+        return False
+    inner = list(chain.from_iterable([value for value in values if type(value) in (list, tuple)]))
+    if dict in kinds:
+        dicts = [value for value in values if type(value) is dict]
+        if not set(map(type, chain.from_iterable(dicts))) <= {str}:
+            return False
+        inner += chain.from_iterable(map(dict.values, dicts))
+    return _all_native(inner, depth - 1)
+
+
+def _plain(value: Any, is_key: bool) -> Any:
+    if type(value) in _ATOMS:
+        return value
+    if isinstance(value, enum.Enum):
+        return _plain(value.value, is_key)
+    if isinstance(value, str):
+        try:
+            return str.encode(value).decode()
+        except UnicodeEncodeError:
+            return msgspec.Raw(json.dumps(value))
+    if isinstance(value, float | Decimal):
+        finite = value.is_finite() if isinstance(value, Decimal) else math.isfinite(value)
+        if not finite:
+            return msgspec.Raw(json.dumps(float(value)))  # NaN and Infinity, as Python reads them
+        return value if isinstance(value, Decimal) else float(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        return value
+    if isinstance(value, bytes) and is_key:
+        return repr(bytes(value))
+    if isinstance(value, Mapping):
+        return _object(value, is_key)
+    if isinstance(value, set | frozenset):
+        return [_plain(item, is_key) for item in stable_sort(list(value))]
+    if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray | memoryview):
+        return [_plain(item, is_key) for item in value]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: _plain(getattr(value, field.name), is_key) for field in dataclasses.fields(value)}
+    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+        if value.dtype.kind in "Mm":
+            return value.astype(str).tolist()
+        if type(native := value.tolist()) is not type(value):
+            return _plain(native, is_key)
+    is_uuid = "uuid" in sys.modules and isinstance(value, sys.modules["uuid"].UUID)
+    if is_uuid or (is_key and hasattr(value, "conjugate")):
+        return str(value)
+    raise NoJsonForm(value)
+
+
+def _object(mapping: Mapping[Any, Any], is_key: bool) -> dict[str, Any]:
+    result = {}
+    for key, item in mapping.items():
+        name = _plain(key, is_key)
+        result[name if isinstance(name, str) else _encode(name).decode()] = _plain(item, is_key)
+    if len(result) < len(mapping):  # such as 1 and "1"
+        raise NoJsonForm(mapping)
+    return result

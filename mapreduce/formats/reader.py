@@ -1,0 +1,90 @@
+"""What a reader is."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from itertools import count, islice
+from typing import Any, BinaryIO, NamedTuple
+
+from msgspec.structs import replace
+
+from mapreduce.files.inputs import InputFile
+from mapreduce.formats.source import Source, Split, cuts_at_line_ends
+
+Reopen = Callable[[Split], AbstractContextManager[Source]]
+LAZY_BATCH_RECORDS = 512
+
+
+class Batch(NamedTuple):
+    records: Iterable[tuple[Any, Any]]
+    place: Callable[[int], str]  # of the record with this index, such as `line 3: "text"`; for errors only
+
+
+class Reader:
+    """Turns a file into records. Override `read`; the rest is for readers that divide a file among tasks."""
+
+    def read(self, stream: BinaryIO, path: str) -> Iterable[tuple[Any, Any]]:
+        """Yield the (key, value) records of one whole file. `stream` is already decompressed."""
+        raise NotImplementedError(f"{type(self).__name__} defines no read()")
+
+    def batches(self, source: Source) -> Iterator[Batch]:
+        numbers = count(1)
+        return lazy_batches(self.read(source.stream(), source.path), lambda _: f"record {next(numbers)}")
+
+    def splittable(self, file: InputFile, encoding: str) -> bool:
+        return False
+
+    @property
+    def surveys(self) -> bool:
+        """Whether the splits of a file need to learn something from one another before they are read."""
+        return False
+
+    def survey(self, source: Source) -> Any:
+        """Runs on every split of a divided file, in parallel."""
+        raise NotImplementedError
+
+    def settle(self, splits: list[Split], surveys: list[Any], reopen: Reopen) -> list[Split]:
+        """Runs once for each divided file. Returns its splits as `batches` will get them."""
+        raise NotImplementedError
+
+
+class LineReader(Reader):
+    """A reader whose records begin at line starts, so that it can number them from any split on."""
+
+    def splittable(self, file: InputFile, encoding: str) -> bool:
+        return cuts_at_line_ends(file, encoding)
+
+    @property
+    def surveys(self) -> bool:
+        return True
+
+    def survey(self, source: Source) -> Any:
+        return 0 if source.split.end == source.split.file.size_bytes else source.count_lines()
+
+    def settle(self, splits: list[Split], surveys: list[Any], reopen: Reopen) -> list[Split]:
+        settled, number = [], 1
+        for split, lines in zip(splits, surveys, strict=True):
+            settled.append(replace(split, first_line=number))
+            number += lines
+        return settled
+
+
+def lazy_batches(records: Iterable[Any], locate: Callable[[Any], object]) -> Iterator[Batch]:
+    """Batches that take each record only when it is wanted, as the user's code may count on.
+
+    `locate` is called just after a record was taken, and gives something whose `str` is its place.
+    """
+    remaining = iter(records)
+    places: list[object] = []
+
+    def some() -> Iterator[Any]:
+        for record in islice(remaining, LAZY_BATCH_RECORDS):
+            places.append(locate(record))
+            if not isinstance(record, tuple | list) or len(record) != 2:
+                raise TypeError(f"a record must be a (key, value) pair, not {record!r:.100}")
+            yield record
+
+    while True:
+        places.clear()
+        yield Batch(some(), lambda index: str(places[index]) if index < len(places) else "")
+        if len(places) < LAZY_BATCH_RECORDS:
+            return

@@ -1,0 +1,202 @@
+"""One split of one file, open for a reader."""
+
+import codecs
+import io
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, BinaryIO, NoReturn
+
+from msgspec import Struct
+
+from framework.errors import TaskError
+from mapreduce.files.inputs import InputFile
+from mapreduce.formats.compression import compression_of, wrap
+
+CHUNK_BYTES = 1 << 17
+MAX_LINE_CHARS = 64 << 20
+_LINE_END = re.compile(rb"\r\n?|\n")
+_UNDECODABLE = "\udfff"  # no decoder gives this for good input
+codecs.register_error("mapreduce.mark", lambda error: (_UNDECODABLE, error.end))
+
+
+class Split(Struct, frozen=True):
+    """The records of a file that begin in a range of its bytes."""
+
+    file: InputFile
+    start: int
+    end: int
+    first_line: int = 1  # the number of its first line, once a survey has found it
+    state: Any = None  # whatever else a reader's survey found
+
+    @property
+    def whole(self) -> bool:
+        return self.start == 0 and self.end == self.file.size_bytes
+
+    def __str__(self) -> str:
+        return self.file.name if self.whole else f"{self.file.name} bytes {self.start} to {self.end}"
+
+
+def cuts_at_line_ends(file: InputFile, encoding: str) -> bool:
+    """Whether a line end can be found in this file from any byte on."""
+    stateless = re.match(r"utf-8|ascii|iso8859|cp125|cp437|cp85|mac-|koi8", codecs.lookup(encoding).name)
+    return bool(stateless) and not compression_of(file.name)
+
+
+class Source:
+    def __init__(
+        self,
+        split: Split,
+        stored: BinaryIO,
+        encoding: str,
+        errors: str,
+        advance: Callable[[int], None],
+        reject: Callable[[str, str], None],
+    ) -> None:
+        self.split, self.path = split, split.file.name
+        self.stored = stored  # the whole file as it is stored, seekable
+        self.encoding, self.errors = encoding, errors
+        self.advance = advance  # tells the progress display of so many more stored bytes
+        self._reject = reject
+
+    def reject(self, place: str, reason: str) -> None:
+        """A bad record, at a place such as `line 3`. Returns only if the job may skip it."""
+        self._reject(f"{self.path} {place}", reason)
+
+    def fail(self, reason: str) -> NoReturn:
+        """A fault of the whole file, which cannot be skipped."""
+        raise TaskError(f"Job failed reading {self.path}: {reason}")
+
+    def stream(self) -> BinaryIO:
+        """The whole file as it was at submission, decompressed."""
+        window = io.BufferedReader(_Chunks(self.stored_chunks(0, self.split.file.size_bytes)))
+        kind = compression_of(self.path)
+        return io.BufferedReader(_Chunks(self._decompressed(window, kind))) if kind else window
+
+    def _decompressed(self, stream: BinaryIO, kind: str) -> Iterator[bytes]:
+        try:
+            with wrap(stream, kind, "rb") as plain:
+                while chunk := plain.read(CHUNK_BYTES):
+                    yield chunk
+        except Exception as error:  # each library has its own
+            self.fail(f"it is cut short, damaged or not {kind} ({error}).")
+
+    def stored_chunks(self, start: int, end: int) -> Iterator[bytes]:
+        while start < end:
+            self.stored.seek(start)
+            if not (chunk := self.stored.read(min(CHUNK_BYTES, end - start))):
+                self.fail("it has become shorter while the job ran.")
+            start += len(chunk)
+            yield chunk
+            self.advance(len(chunk))
+
+    def line_start(self, position: int) -> int:
+        """Where the first line that begins at or after this byte begins."""
+        if position == 0:
+            return 0
+        self.stored.seek(offset := position - 1)
+        step = 1 << 10
+        while chunk := self.stored.read(step):
+            if match := _LINE_END.search(chunk):
+                divided = match.end() == len(chunk) and match[0] == b"\r" and self.stored.read(1) == b"\n"
+                return offset + match.end() + divided
+            offset, step = offset + len(chunk), min(step * 4, CHUNK_BYTES)
+            if offset - position > 4 * MAX_LINE_CHARS:
+                self._too_long(f"the line at byte {position}")
+        return offset
+
+    @cached_property
+    def line_range(self) -> tuple[int, int]:
+        """The bytes of the lines that begin in the split. The last may reach past the size at submission."""
+        return self.line_start(self.split.start), self.line_start(self.split.end)
+
+    def chunks(self) -> Iterator[bytes]:
+        """The split's lines, as bytes in pieces of any length."""
+        if cuts_at_line_ends(self.split.file, self.encoding):
+            return self.stored_chunks(*self.line_range)
+        stream = self.stream()
+        return iter(lambda: stream.read(CHUNK_BYTES), b"")
+
+    def texts(self, *, translate: bool = True) -> Iterator[str]:
+        """The split's text in pieces. Bytes that cannot be decoded are marked: see `undecodable`."""
+        encoding = "utf-8" if codecs.lookup(self.encoding).name == "utf-8-sig" else self.encoding
+        errors = "mapreduce.mark" if self.errors == "strict" else self.errors
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate)
+        at_start = self.split.start == 0
+        try:
+            for chunk in self.chunks():
+                if text := decoder.decode(chunk):
+                    yield text.removeprefix("\ufeff") if at_start else text
+                    at_start = False
+            yield decoder.decode(b"", final=True)
+        except UnicodeError as error:
+            self.fail(f"it is not {self.encoding} ({error}). Set encoding= to the file's encoding.")
+
+    def undecodable(self, text: str) -> str | None:
+        """The reason to reject this text, if it came from bytes that are not in the job's encoding."""
+        if self.errors != "strict" or _UNDECODABLE not in text:
+            return None
+        return (
+            f"These bytes are not {self.encoding}. Set encoding= to the file's encoding, such as "
+            '"cp1252" or "utf-16", or set errors="replace".'
+        )
+
+    def lines(self) -> Iterator[tuple[int, list[str]]]:
+        """Runs of lines without their ends, each with the number of its first. LF, CRLF and CR end a line."""
+        number, unfinished, unfinished_chars, suspect = self.split.first_line, list[str](), 0, False
+        for text in self.texts():
+            suspect = suspect or bool(self.undecodable(text))
+            *lines, rest = text.split("\n")
+            if unfinished_chars + len(lines[0] if lines else rest) > MAX_LINE_CHARS:
+                self._too_long(f"line {number}")
+            if lines:
+                lines[0] = "".join([*unfinished, lines[0]])
+                unfinished, unfinished_chars = [], 0
+                yield from self._decodable(number, lines) if suspect else [(number, lines)]
+                number, suspect = number + len(lines), bool(self.undecodable(rest))
+            unfinished.append(rest)
+            unfinished_chars += len(rest)
+        if unfinished_chars:
+            yield from self._decodable(number, ["".join(unfinished)])
+
+    def _decodable(self, first: int, lines: list[str]) -> Iterator[tuple[int, list[str]]]:
+        start = 0
+        for index, line in enumerate(lines):
+            if reason := self.undecodable(line):
+                yield first + start, lines[start:index]
+                self.reject(quote_line(first + index, line), reason)
+                start = index + 1
+        yield first + start, lines[start:]
+
+    def count_lines(self) -> int:
+        """How many line ends the split has."""
+        count, after_cr = 0, False
+        for chunk in self.chunks():
+            count += chunk.count(b"\n") - (after_cr and chunk.startswith(b"\n"))
+            if b"\r" in chunk:
+                count += chunk.count(b"\r") - chunk.count(b"\r\n")
+            after_cr = chunk.endswith(b"\r")
+        return count
+
+    def _too_long(self, which: str) -> NoReturn:
+        self.fail(f"{which} is longer than the limit of {MAX_LINE_CHARS >> 20} MB. Is it a text file?")
+
+
+def quote_line(number: int, text: str) -> str:
+    shown = text[:200].replace(_UNDECODABLE, "\ufffd")
+    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in shown)
+    return f'line {number}: "{shown}{"..." if len(text) > 200 else ""}"'
+
+
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._rest = chunks, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(rest))
+        buffer[:size], self._rest = rest[:size], rest[size:]
+        return size

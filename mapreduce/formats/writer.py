@@ -1,0 +1,38 @@
+"""What a writer is."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, BinaryIO
+
+from mapreduce.formats.compression import EXTENSIONS
+
+Pairs = list[tuple[Any, Any]]
+
+
+class Unwritable(Exception):
+    """The pair at this index of the present batch has no form in the writer's format."""
+
+    def __init__(self, index: int, reason: str) -> None:
+        super().__init__(reason)
+        self.index = index
+
+
+class Writer:
+    """Turns the pairs of one part into bytes. Override `write`."""
+
+    compression: str | None = None
+
+    def __init__(self, *, compression: str | None = None) -> None:
+        if compression is not None and compression not in EXTENSIONS:
+            raise ValueError(f"compression must be one of {', '.join(EXTENSIONS)}, not {compression!r}")
+        self.compression = compression
+
+    def write(self, pairs: Iterator[tuple[Any, Any]], stream: BinaryIO) -> None:
+        raise NotImplementedError(f"{type(self).__name__} defines no write()")
+
+    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> None:
+        """A batch is never empty, and is emptied once the next is taken.
+
+        The bytes must not depend on where batches begin and end, which varies with the memory budget.
+        """
+        self.write(chain.from_iterable(batches), stream)

@@ -1,0 +1,34 @@
+"""Jobs that ran with no master, kept in the home for `mapreduce jobs`, `logs` and `plot`."""
+
+from contextlib import suppress
+
+import msgspec
+
+from framework.errors import ClusterError
+from framework.home import Home, write_atomically
+from framework.journal import HISTORY_JOBS, Ended
+
+_SUFFIX = ".v1"
+
+
+def remember(ended: Ended) -> None:
+    with suppress(OSError, ClusterError):  # a job does not fail for want of a record of it
+        folder = Home().folder("history")
+        write_atomically(folder / f"{ended.view.id}{_SUFFIX}", msgspec.msgpack.encode(ended), durable=False)
+        for path in sorted(folder.glob(f"*{_SUFFIX}"), key=lambda path: path.stat().st_mtime_ns)[
+            :-HISTORY_JOBS
+        ]:
+            path.unlink()
+
+
+def recall(job: str) -> Ended | None:
+    with suppress(OSError, ValueError):
+        if job.isalnum():
+            return msgspec.msgpack.decode(
+                (Home().path / "history" / f"{job}{_SUFFIX}").read_bytes(), type=Ended
+            )
+    return None
+
+
+def recall_all() -> list[Ended]:
+    return [ended for path in Home().path.glob(f"history/*{_SUFFIX}") if (ended := recall(path.stem))]

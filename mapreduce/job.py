@@ -1,0 +1,236 @@
+"""Running a job: `mapreduce`, `submit`, `get_job`, and the Job that sees it to its end."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from framework.errors import ClusterError
+from framework.views import JobView, Update
+from mapreduce.errors import SKIP_HINT, Interrupted, JobCancelled, JobFailed, show_without_traceback
+from mapreduce.result import Result, Status
+
+if TYPE_CHECKING:
+    from mapreduce.cli.display import Display
+    from mapreduce.engines import Engine
+    from mapreduce.planning.draft import Brief, Draft, Plannable
+
+CANCEL_WAIT_S = 5.0
+_jobs: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
+
+
+def mapreduce(
+    config: Plannable, cluster: object = None, *, scratch: str | os.PathLike[str] | None = None
+) -> Result:
+    """Run a job and wait for it. Raises JobFailed. Ctrl-C cancels it."""
+    try:
+        job = _submit(config, cluster, scratch, foreground=True)
+        try:
+            return job.wait()
+        except KeyboardInterrupt:
+            job.cancel()
+            raise
+    except KeyboardInterrupt:
+        raise Interrupted from None
+
+
+def submit(
+    config: Plannable, cluster: object = None, *, scratch: str | os.PathLike[str] | None = None
+) -> Job:
+    """Start a job and return at once."""
+    return _submit(config, cluster, scratch, foreground=False)
+
+
+def get_job(job_id: str, cluster: object = None, *, foreground: bool = False) -> Job:
+    """A job of this program, of the cluster, or from this home's history. Raises JobFailed if unknown."""
+    from mapreduce import history
+    from mapreduce.cli.display import Display
+    from mapreduce.engines import choose_engine
+
+    if job := _jobs.get(job_id):
+        return job
+    with _as_job_failed():
+        if ended := history.recall(job_id):
+            job = Job(ended.view, None, Display(quiet=not foreground))
+            job._conclude(ended.view)
+            return job
+        engine = choose_engine(cluster)
+        with ExitStack() as cleanup:
+            cleanup.callback(engine.close)
+            if not (view := engine.attach(job_id)):
+                raise JobFailed(f"There is no job {job_id}. `mapreduce jobs` lists those that are known.")
+            cleanup.pop_all()
+    job = Job(view, engine, Display(live=foreground, quiet=not foreground))
+    job._follow_in_thread()
+    return job
+
+
+def _submit(config: Plannable, cluster: object, scratch: Any, *, foreground: bool) -> Job:
+    from mapreduce.engines import choose_engine
+
+    if not hasattr(config, "plan"):
+        raise TypeError(f"expected a job, such as MapReduce(input, mapper, reducer), not {config!r:.100}")
+    with _as_job_failed(), ExitStack() as undo:
+        engine = choose_engine(cluster, scratch)
+        undo.callback(engine.close)
+        # Imported only now, so that the engine's own processes start meanwhile.
+        from mapreduce.cli.display import Display
+        from mapreduce.files.server import FileServer
+        from mapreduce.planning.draft import Draft
+
+        draft = Draft(os.urandom(6).hex(), engine)
+        undo.callback(draft.discard)
+        undo.callback(lambda: draft.brief.output and draft.brief.output.abandon())
+        display = Display(live=foreground, errors=not foreground)
+        display.say(f"Job {draft.job} runs {engine.describe()}")
+        config.plan(draft)
+        plan = draft.finish()
+        if engine.outlives_client and not draft.brief.in_memory:
+            draft.keep_scratch()
+        engine.start(plan, FileServer(draft.files, draft.brief.output))
+        undo.pop_all()
+    job = Job(
+        JobView(plan.job, plan.name, "running", plan.submitted_at, brief=plan.brief), engine, display, draft
+    )
+    if foreground and engine.inline:
+        job._follow()  # in this thread, where the debugger is
+    else:
+        job._follow_in_thread()
+    return job
+
+
+@contextmanager
+def _as_job_failed() -> Iterator[None]:
+    show_without_traceback()
+    try:
+        yield
+    except ClusterError as error:
+        raise JobFailed(str(error)) from None
+
+
+class Job:
+    def __init__(
+        self, view: JobView, engine: Engine | None, display: Display, draft: Draft | None = None
+    ) -> None:
+        self.id = view.id
+        self._view, self._engine, self._display, self._draft = view, engine, display, draft
+        self._ended = threading.Event()
+        self._outcome: Result | BaseException = JobFailed(f"Job {self.id} has not ended.")
+        _jobs[self.id] = self
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id} {self._view.state}>"
+
+    def status(self) -> Status:
+        return Status(self._view)
+
+    def wait(self, timeout: float | None = None) -> Result:
+        """Raises JobFailed, or TimeoutError if the job is still running after so many seconds."""
+        if not self._ended.wait(timeout):
+            raise TimeoutError(f"Job {self.id} is still running after {timeout:g} s.")
+        if isinstance(self._outcome, BaseException):
+            raise self._outcome
+        return self._outcome
+
+    def cancel(self) -> None:
+        """Stop the job, and leave its output folder as it was. A job that has committed stays succeeded."""
+        if self._engine and not self._ended.is_set():
+            self._engine.cancel()
+            self._ended.wait(CANCEL_WAIT_S)
+
+    def _follow_in_thread(self) -> None:
+        assert self._engine
+        # Python waits at exit for a thread that is no daemon, and so for a job that would die with it.
+        threading.Thread(
+            target=self._follow, name=f"job-{self.id}", daemon=self._engine.outlives_client
+        ).start()
+
+    def _follow(self) -> None:
+        assert self._engine
+        try:
+            try:
+                view = self._engine.follow(self._show)
+            except KeyboardInterrupt:
+                self._conclude(replace(self._view, state="cancelled"))
+                raise
+            finally:
+                self._engine.close()
+            self._conclude(view)
+        except Exception as error:
+            if not self._engine.outlives_client:
+                self._conclude(replace(self._view, state="failed", error=f"Job failed: {error}"))
+            self._outcome = JobFailed(str(error)) if isinstance(error, ClusterError) else error
+        finally:
+            self._ended.set()
+
+    def _show(self, update: Update) -> None:
+        if update.job.state == "running":  # its end is told once the result is ready
+            self._view = update.job
+        self._display.show(update)
+
+    def _conclude(self, view: JobView) -> None:
+        from mapreduce.files.output import Manifest
+        from mapreduce.planning.draft import Brief
+
+        brief: Brief = pickle.loads(view.brief) if view.brief else Brief()
+        manifest = Manifest.decode(view.outcome) if view.outcome else None
+        if view.state != "succeeded" and brief.output and (manifest := brief.output.abandon()):
+            view = replace(view, state="succeeded", error="")  # the commit was quicker than the cancel
+        try:
+            self._display.close(view)
+            if view.state == "succeeded":
+                self._outcome = self._result(view, manifest, brief)
+                self._display.summary(self._outcome, brief)
+            else:
+                self._outcome = _failure(view, brief)
+                self._display.failure(self._outcome)
+        finally:
+            if self._draft:
+                self._draft.discard()
+                self._draft = None
+        self._view = view
+        self._ended.set()
+
+    def _result(self, view: JobView, manifest: Any, brief: Brief) -> Result:
+        from mapreduce.formats.pickles import Pickle
+
+        tally = manifest or view.tally
+        files = [brief.output.path_of(part) for part in manifest.parts] if manifest and brief.output else []
+        pairs: list[Any] | None = None
+        if brief.in_memory and self._draft:
+            pairs = []
+            for path in files:
+                with open(path, "rb") as file:
+                    pairs += Pickle().read(file, path)
+        stats: dict[str, Any] = Counter(tally.stats)
+        stats["input_files"], stats["skipped_files"] = brief.files, brief.skipped_files
+        stats["tasks"] = sum(stage.tasks for stage in view.stages)
+        stats["map_tasks"] = sum(stage.tasks for stage in view.stages if stage.name.split()[0] == "map")
+        stats["seconds"] = max(0, (view.ended_at or 0) - view.submitted_at)
+        engine = self._engine.name if self._engine else "local"
+        return Result(
+            view.id,
+            engine,
+            [] if brief.in_memory else files,
+            Counter(tally.counters),
+            stats,
+            tally.notes,
+            pairs,
+        )
+
+
+def _failure(view: JobView, brief: Brief) -> JobFailed:
+    untouched = f"Nothing was written to {brief.output.name}." if brief.output and not brief.in_memory else ""
+    if view.state == "cancelled":
+        return JobCancelled(f"Job {view.id} was cancelled. {untouched}".strip())
+    cause = view.error.removesuffix(SKIP_HINT)
+    last = f"{untouched} {view.error[len(cause) :]}".strip()
+    return JobFailed(f"{cause.rstrip()}\n{last}".rstrip())

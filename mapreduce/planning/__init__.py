@@ -1,0 +1,1 @@
+"""On the client: a job to stages and tasks."""

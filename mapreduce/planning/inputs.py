@@ -1,0 +1,99 @@
+"""One input of a step, with its mapper, divided into tasks."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from msgspec.structs import replace
+
+from framework.plan import Read, Task
+from mapreduce.config import Items, Mapper, MapReduce, overrides
+from mapreduce.errors import JobFailed
+from mapreduce.files import local
+from mapreduce.files.inputs import InputFile
+from mapreduce.formats.items import ItemReader, write_items
+from mapreduce.formats.lines import Lines
+from mapreduce.formats.reader import Reader
+from mapreduce.formats.source import Split
+from mapreduce.planning.draft import Draft
+from mapreduce.planning.splits import TASKS_PER_SLOT, add_survey, default_split_bytes, divide, to_task, weight
+from mapreduce.shuffle.frames import Unpicklable
+from mapreduce.sizes import parse_size
+from mapreduce.tasks.feeds import Feed, FileFeed, StepFeed
+
+
+@dataclass(frozen=True)
+class Divided:
+    mapper: Mapper
+    feed: Feed
+    tasks: list[Task]
+    reads: tuple[Read, ...]
+    input_bytes: int
+
+
+def divide_files(config: MapReduce, source: Any, mapper: Mapper, draft: Draft) -> Divided:
+    patterns = source if isinstance(source, tuple) else [source]
+    if not patterns or not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
+        raise JobFailed(
+            f"The input must be paths, URLs, Items(...) or another MapReduce, not {source!r:.100}."
+        )
+    files = draft.list_files(patterns)
+    reader = _reader(config, source)
+    input_bytes = weight(files)
+
+    def splittable(file: InputFile) -> bool:
+        return _may_split(config, mapper) and reader.splittable(file, config.encoding)
+
+    tasks = divide(files, _split_bytes(config, input_bytes, draft), splittable)
+    feed = add_survey(FileFeed(reader, config.encoding, config.errors), tasks, draft)
+    reads = (Read(feed.settled),) if feed.settled else ()
+    return Divided(mapper, feed, [to_task(splits) for splits in tasks], reads, input_bytes)
+
+
+def divide_items(config: MapReduce, items: Items, mapper: Mapper, draft: Draft) -> Divided:
+    path = draft.scratch.path / f"items-{len(draft.files)}"
+    try:
+        offsets = write_items(items.iterable, path, draft.classes)
+    except Unpicklable as error:
+        raise JobFailed(f"Cannot send the Items to the job's tasks: {error}.") from None
+    file = replace(local.describe(str(path)), name="the items")
+    draft.files[file.location] = file
+    split_bytes = _split_bytes(config, file.size_bytes, draft) if _may_split(config, mapper) else math.inf
+    starts = [next(run) for _, run in groupby(offsets, lambda offset: offset // split_bytes)]
+    splits = [
+        Split(file, start, end) for start, end in zip(starts, [*starts[1:], file.size_bytes], strict=False)
+    ]
+    feed = FileFeed(ItemReader(), config.encoding, config.errors, named=False)
+    return Divided(mapper, feed, [to_task([split]) for split in splits], (), file.size_bytes)
+
+
+def divide_step(
+    config: MapReduce, stage: str, tasks: int, input_bytes: int, mapper: Mapper, draft: Draft
+) -> Divided:
+    wanted = draft.engine.slots() * TASKS_PER_SLOT // 2
+    ways = math.ceil(wanted / tasks) if tasks and _may_split(config, mapper) else 1
+    return Divided(
+        mapper, StepFeed(stage, ways), [Task()] * (tasks * ways), (Read(stage, aligned=True),), input_bytes
+    )
+
+
+def _reader(config: MapReduce, source: Any) -> Reader:
+    if not isinstance(config.reader, Mapping):
+        return config.reader or Lines()
+    if unknown := [name for name in config.reader if name not in config.mappers()]:
+        raise JobFailed(f"reader= names {unknown[0]!r}, which is not one of the job's inputs.")
+    return config.reader.get(source) or Lines()
+
+
+def _may_split(config: MapReduce, mapper: Mapper) -> bool:
+    """The records of a mapper's own `parse` may span lines."""
+    return config.split_size is not None or not overrides(mapper, "parse")
+
+
+def _split_bytes(config: MapReduce, input_bytes: int, draft: Draft) -> int:
+    if config.split_size is not None:
+        return parse_size(config.split_size, "split_size")
+    return default_split_bytes(input_bytes, draft.engine.slots())

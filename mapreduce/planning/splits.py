@@ -1,0 +1,82 @@
+"""How input is divided among tasks, and output among partitions."""
+
+import math
+import pickle
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from framework.plan import Task
+from mapreduce.files.inputs import InputFile
+from mapreduce.formats.compression import compression_of
+from mapreduce.formats.source import Split
+from mapreduce.planning.draft import Draft, sendable
+from mapreduce.tasks.feeds import FileFeed
+from mapreduce.tasks.survey import Settle, Survey
+
+TASKS_PER_SLOT = 4
+MAX_SPLIT_BYTES = 64 << 20
+MAX_FILES_PER_TASK = 2000
+COMPRESSION_RATIO = 4  # a guess, which only has to be of the right order
+ONE_PART_BYTES = 4 << 20
+PARTITION_BYTES = 16 << 20
+MAX_PARTITIONS = 4096
+
+
+def weight(files: Iterable[InputFile]) -> int:
+    return sum(file.size_bytes * (COMPRESSION_RATIO if compression_of(file.name) else 1) for file in files)
+
+
+def default_partitions(input_bytes: int) -> int:
+    """From the input alone, so that the parts are the same on any engine."""
+    if input_bytes <= ONE_PART_BYTES:
+        return 1
+    wanted = input_bytes / PARTITION_BYTES
+    if wanted > 64:  # past this, larger partitions cost less than more blocks
+        wanted = math.sqrt(64 * wanted)
+    return int(min(MAX_PARTITIONS, max(8, 2 ** math.ceil(math.log2(wanted)))))
+
+
+def default_split_bytes(input_bytes: int, slots: int) -> int:
+    """Several tasks for each slot however small the input, since the mapper may be slow."""
+    rounds = max(TASKS_PER_SLOT, math.ceil(input_bytes / (slots * MAX_SPLIT_BYTES)))
+    return max(1, math.ceil(input_bytes / (slots * rounds)))
+
+
+def divide(
+    files: Iterable[InputFile], split_bytes: int, splittable: Callable[[InputFile], bool]
+) -> list[list[Split]]:
+    """The splits of each task, in order. Small files share a task; a piece of a large one has its own."""
+    tasks: list[list[Split]] = []
+    room = 0
+    for file in files:
+        if file.size_bytes > split_bytes and splittable(file):
+            pieces = math.ceil(file.size_bytes / split_bytes)
+            edges = [file.size_bytes * piece // pieces for piece in range(pieces + 1)]
+            tasks += [[Split(file, start, end)] for start, end in zip(edges, edges[1:], strict=False)]
+            room = 0
+            continue
+        size_bytes = max(1, weight([file]))
+        if room < size_bytes / 2 or len(tasks[-1]) == MAX_FILES_PER_TASK:
+            tasks.append([])
+            room = split_bytes
+        tasks[-1].append(Split(file, 0, file.size_bytes))
+        room -= size_bytes
+    return tasks
+
+
+def to_task(splits: Sequence[Split], args: object = None) -> Task:
+    label = f"{splits[0]} and {len(splits) - 1} more files" if len(splits) > 1 else str(splits[0])
+    size_bytes = sum(split.end - split.start for split in splits)
+    return Task(pickle.dumps(args or splits), sendable(label), size_bytes, splits[0].file.near)
+
+
+def add_survey(feed: FileFeed, tasks: Sequence[Sequence[Split]], draft: Draft) -> FileFeed:
+    """If any file is divided and its reader needs one. The map stage must read the result's `settled`."""
+    pieces = [(index, splits[0]) for index, splits in enumerate(tasks) if not splits[0].whole]
+    if not (pieces and feed.reader.surveys):
+        return feed
+    # Surveys are quick, so small ones share a task.
+    per_task = max(1, (8 << 20) * len(pieces) // sum(split.end - split.start for _, split in pieces))
+    groups = [pieces[start : start + per_task] for start in range(0, len(pieces), per_task)]
+    surveyed = draft.add("survey", Survey(feed), [to_task([split for _, split in g], g) for g in groups])
+    return replace(feed, settled=draft.add("settle", Settle(feed, surveyed), 1, [surveyed]))

@@ -1,0 +1,190 @@
+"""A MapReduce, and the steps that it is chained to, as stages."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+from framework.plan import Read, Task
+from mapreduce.config import Items, MapReduce, Reducer, Sorted, as_code
+from mapreduce.errors import JobFailed
+from mapreduce.files.output import Origin
+from mapreduce.files.side import SideFiles
+from mapreduce.formats.pickles import Pickle
+from mapreduce.formats.text import Text
+from mapreduce.planning.draft import Body, Draft
+from mapreduce.planning.inputs import Divided, divide_files, divide_items, divide_step
+from mapreduce.planning.splits import default_partitions
+from mapreduce.sizes import parse_size
+from mapreduce.tasks import sampling
+from mapreduce.tasks.bodies import Gather, Hashing, MapTask, ReduceTask
+from mapreduce.tasks.commit import CommitParts
+from mapreduce.tasks.parts import Parts
+from mapreduce.tasks.sinks import InOrder, Shuffle, Sink
+from mapreduce.tasks.skipping import Allowance
+
+
+def plan_job(config: MapReduce, draft: Draft) -> None:
+    origin = Origin(", ".join(_input_names(config)), ", ".join(_code_names(config)))
+    draft.name = f"{origin.code} on {origin.input}"[:200]
+    chain = _Chain(draft)
+    step = chain.step(config)
+    if config.output_folder is None and config.writer:
+        raise JobFailed("writer= needs an output folder. Without one, iterate over the result for the pairs.")
+    output = draft.open_output(config.output_folder, origin, config.overwrite)
+    writer = Pickle() if config.output_folder is None else config.writer or Text()
+    stages = tuple(step.write(partial(Parts, output, writer)))
+    draft.add("commit", CommitParts(output, stages, tuple(chain.allowances)), 1, stages)
+
+
+@dataclass(frozen=True)
+class _Made:
+    """A stage whose tasks each keep their pairs in block 0."""
+
+    stage: str
+    tasks: int
+    input_bytes: int
+
+
+class _Chain:
+    def __init__(self, draft: Draft) -> None:
+        self.allowances: list[Allowance] = []
+        self._draft = draft
+        self._made: dict[MapReduce, list[_Made]] = {}  # a step that two others read runs once
+
+    def step(self, config: MapReduce) -> "_Step":
+        config.check()
+        draft, inputs = self._draft, []
+        for source, mapper in config.mappers().items():
+            if isinstance(source, MapReduce):
+                made = self._earlier(source)
+                inputs += [divide_step(config, m.stage, m.tasks, m.input_bytes, mapper, draft) for m in made]
+            elif isinstance(source, Items):
+                inputs.append(divide_items(config, source, mapper, draft))
+            else:
+                inputs.append(divide_files(config, source, mapper, draft))
+        self.allowances.append(Allowance(config.skip_bad_records, len(self.allowances) + 1))
+        return _Step(config, inputs, self.allowances[-1], draft.side_files(config.files), draft)
+
+    def _earlier(self, config: MapReduce) -> list[_Made]:
+        if config.output_folder is not None or config.writer:
+            raise JobFailed(
+                "A step that is another's input writes no output. Remove its output folder and writer, "
+                "or run it as a job of its own and read its folder."
+            )
+        if config not in self._made:
+            self._made[config] = self.step(config).keep()
+        return self._made[config]
+
+
+class _Step:
+    def __init__(
+        self,
+        config: MapReduce,
+        inputs: list[Divided],
+        allowance: Allowance,
+        side_files: SideFiles,
+        draft: Draft,
+    ) -> None:
+        self._config, self._inputs, self._draft = config, inputs, draft
+        self._allowance, self._side_files = allowance, side_files
+        self._budget_bytes = parse_size(config.memory, "memory")
+        self._input_bytes = sum(divided.input_bytes for divided in inputs)
+        self._partitions = config.partitions or default_partitions(self._input_bytes)
+        *self._first_tasks, self._map_tasks = accumulate(
+            (len(divided.tasks) for divided in inputs), initial=0
+        )
+        self._shuffles = any(
+            (config.reducer is not None, config.partitioner, config.sort_key, config.sort_values)
+        )
+
+    def write(self, parts: Callable[[int], Sink]) -> list[str]:
+        """As the last step. `parts` makes a sink, given the number of its stage's first part."""
+        if self._shuffles:
+            return [self._reduce(parts(0))]
+        if self._config.partitions is None and self._partitions > 1:
+            return self._map(parts)
+        # The number of parts is fixed, and that of map tasks follows the slots.
+        stages = tuple(self._map(partial(InOrder, self._partitions, self._map_tasks)))
+        return [self._add("write", Gather(stages, parts(0)), self._partitions, stages)]
+
+    def keep(self) -> list[_Made]:
+        """As the input of another step."""
+        if self._shuffles:
+            return [_Made(self._reduce(InOrder()), self._partitions, self._input_bytes)]
+        stages = zip(self._map(lambda _: InOrder()), self._inputs, strict=True)
+        return [_Made(stage, len(divided.tasks), divided.input_bytes) for stage, divided in stages]
+
+    def _map(self, sink: Callable[[int], Sink]) -> list[str]:
+        stages = []
+        for divided, first in zip(self._inputs, self._first_tasks, strict=True):
+            settings = self._budget_bytes, self._side_files, self._allowance
+            body = MapTask(divided.mapper, divided.feed, sink(first), *settings)
+            stages.append(self._add("map", body, divided.tasks, divided.reads))
+        return stages
+
+    def _reduce(self, sink: Sink) -> str:
+        config = self._config
+        name_of = config.partitioner if callable(config.partitioner) else None
+        combiner = None if config.combiner is None else as_code(config.combiner, Reducer, "combiner")
+        shuffle = partial(
+            Shuffle, budget_bytes=self._budget_bytes, combiner=combiner, side_files=self._side_files
+        )
+        if isinstance(config.partitioner, Sorted) and self._partitions > 1:
+            stages = tuple(self._map_into_ranges(shuffle))
+        else:
+            stages = tuple(self._map(lambda _: shuffle(Hashing(self._partitions, name_of))))
+        reducer = as_code(config.reducer, Reducer, "reducer")
+        order = name_of, config.sort_key, config.sort_values
+        body = ReduceTask(reducer, stages, sink, self._budget_bytes, self._side_files, *order)
+        tasks = [Task(label=f"partition {number}") for number in range(self._partitions)]
+        return self._add("reduce", body, tasks, stages)
+
+    def _map_into_ranges(self, shuffle: Callable[[sampling.Ranging], Shuffle]) -> list[str]:
+        sort_key, held = self._config.sort_key, tuple(self._map(lambda _: sampling.Hold()))
+        each = list(
+            zip(held, self._first_tasks, (len(divided.tasks) for divided in self._inputs), strict=True)
+        )
+        numbered = self._add("number", sampling.Number(held, self._partitions), 1, held)
+        samples = tuple(
+            self._add("sample", sampling.Sample(stage, numbered, first), tasks, [Read(stage, True), numbered])
+            for stage, first, tasks in each
+        )
+        bounded = self._add("bound", sampling.Bound(samples, self._partitions, sort_key), 1, samples)
+        sink = shuffle(sampling.Ranging(bounded, sort_key))
+        return [
+            self._add("partition", sampling.Partition(stage, sink), tasks, [Read(stage, True), bounded])
+            for stage, _, tasks in each
+        ]
+
+    def _add(self, name: str, body: Body, tasks: list[Task] | int, reads: Any) -> str:
+        config = self._config
+        return self._draft.add(
+            name, body, tasks, reads, timeout_s=config.task_timeout, speculate=config.speculate
+        )
+
+
+def _input_names(config: MapReduce) -> Iterator[str]:
+    for source in config.mappers():
+        if isinstance(source, MapReduce):
+            yield from _input_names(source)
+        elif isinstance(source, Items):
+            yield "Items"
+        else:
+            paths = source if isinstance(source, tuple) else [source]
+            yield from (os.fspath(path) for path in paths if isinstance(path, str | os.PathLike))
+
+
+def _code_names(config: MapReduce) -> Iterator[str]:
+    for source, mapper in config.mappers().items():
+        if isinstance(source, MapReduce):
+            yield from _code_names(source)
+        yield _name(vars(mapper).get("map", mapper))
+    if config.reducer is not None:
+        yield _name(config.reducer)
+
+
+def _name(code: object) -> str:
+    return str(getattr(code, "__name__", type(code).__name__))

@@ -1,0 +1,135 @@
+"""Which of the user's own modules a job needs, found by following imports without running any."""
+
+import dis
+import functools
+import importlib.util
+import io
+import os
+import pickle
+import site
+import sys
+import sysconfig
+import tokenize
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from mapreduce.shipping.unpacking import Module
+
+_IMPORT_NAME = dis.opmap["IMPORT_NAME"]
+_PLAIN = (str, bytes, int, float, bool, type(None), tuple, list, dict, set, frozenset)
+_OURS = ("mapreduce", "framework", "__main__")
+
+
+def own_modules(names: Iterable[str], codes: Iterable[CodeType]) -> dict[str, Module]:
+    """Those among `names`, those that `codes` import, and all that these import in turn."""
+    importlib.invalidate_caches()
+    codes = list(codes)
+    wanted = [*names, *(name for code in codes for name in _imports(code, None))]
+    found: dict[str, Module] = {}
+    used = {name for code in codes for name in code.co_names}
+    for name in wanted:  # grows
+        if name in found or not (module := _own_module(name)):
+            continue
+        found[name], parent = module, name.rpartition(".")[0]
+        wanted += [parent] if parent else []
+        for code in _compile(module.source, module.path or ""):
+            wanted += _imports(code, name if module.is_package else parent)
+            used.update(code.co_names if code.co_name != "<module>" else ())
+    return {
+        name: Module(module.path, module.source, module.is_package, _state(name, used))
+        for name, module in sorted(found.items())
+    }
+
+
+def nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested(constant)
+
+
+@functools.lru_cache(maxsize=256)
+def _compile(source: str, path: str) -> list[CodeType]:
+    try:
+        return list(nested(compile(source, path, "exec", dont_inherit=True)))
+    except SyntaxError:  # the task that imports it will say so
+        return []
+
+
+@functools.lru_cache(maxsize=4096)
+def _imports(code: CodeType, package: str | None) -> list[str]:
+    """Names that may be modules. Most of those after `from x import` are not."""
+    names: list[str] = []
+    if {"import_module", "__import__"} & set(code.co_names):
+        names += [text for text in code.co_consts if isinstance(text, str) and text[:1].isidentifier()]
+    if _IMPORT_NAME in code.co_code[::2]:
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opcode == _IMPORT_NAME:
+                with suppress(ImportError):
+                    name = importlib.util.resolve_name("." * level.argval + step.argval, package)
+                    names += [name, *(f"{name}.{member}" for member in members.argval or ())]
+    return names
+
+
+def _own_module(name: str) -> Module | None:
+    top = name.partition(".")[0]
+    if top in _OURS or (top in sys.stdlib_module_names and top not in sys.modules):
+        return None
+    if not (spec := _find(name)):
+        return None
+    folders = list(spec.submodule_search_locations or ())
+    if spec.origin is None or spec.origin == "namespace":
+        own = spec.submodule_search_locations is not None and not any(map(_is_installed, folders))
+        return Module(None, "", is_package=True) if own else None
+    if not spec.origin.endswith(".py") or _is_installed(spec.origin):
+        return None
+    with suppress(OSError, SyntaxError, UnicodeError), tokenize.open(spec.origin) as file:
+        return Module(spec.origin, file.read(), is_package=spec.submodule_search_locations is not None)
+    return None
+
+
+def _find(name: str) -> ModuleSpec | None:
+    if name in sys.modules:
+        return getattr(sys.modules[name], "__spec__", None)
+    parent, _, last = name.rpartition(".")
+    with suppress(ImportError, ValueError):
+        if not parent:
+            return importlib.util.find_spec(name)
+        if (spec := _find(parent)) and spec.submodule_search_locations:
+            return PathFinder.find_spec(last, list(spec.submodule_search_locations))
+    return None
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    return tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
+
+
+def _is_installed(path: str) -> bool:
+    """Installed packages may have compiled parts, and are each worker's to provide."""
+    path = os.path.realpath(path)
+    return path.startswith(_library_folders()) or bool(
+        {"site-packages", "dist-packages"} & set(Path(path).parts)
+    )
+
+
+class _PlainPickler(pickle.Pickler):
+    def reducer_override(self, obj: Any) -> Any:
+        raise pickle.PicklingError  # it is called only for what is not built in
+
+
+def _state(name: str, used: set[str]) -> bytes:
+    """Importing a module again would undo `helper.LIMIT = 5`, and the job would be silently wrong."""
+    state = {}
+    for key, value in list(vars(sys.modules[name]).items()) if name in sys.modules else ():
+        if key in used and type(value) in _PLAIN and not key.startswith("__"):
+            with suppress(pickle.PicklingError, RecursionError):
+                _PlainPickler(io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
+                state[key] = value
+    return pickle.dumps(state) if state else b""

@@ -1,0 +1,126 @@
+"""In a task process: make the submitter's code and modules appear."""
+
+import functools
+import io
+import linecache
+import os
+import pickle
+import sys
+from dataclasses import dataclass, field
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from framework.plan import Continue, Finish, Tally
+from mapreduce.files.output import Committed, Manifest
+from mapreduce.tasks.blame import describe
+
+# For the inline engine, whose tasks use the program's own classes and functions instead of copies.
+IN_PROCESS: dict[str, list[Any]] = {}
+
+
+@dataclass(frozen=True)
+class Module:
+    path: str | None  # None for a folder with no __init__.py
+    source: str
+    is_package: bool
+    state: bytes = b""  # its plain global variables, as they were at submission
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A plan's shared part."""
+
+    bodies: bytes
+    inline: bool = False
+    modules: dict[str, Module] = field(default_factory=dict)
+    lines: dict[str, dict[int, str]] = field(default_factory=dict)  # of code sent by value, for tracebacks
+    folder: tuple[str, int] = ("", 0)  # the submitter's working folder, and its inode
+    search_path: tuple[str, ...] = ()  # for task processes that share the submitter's Python
+
+
+@dataclass(frozen=True)
+class Shipped:
+    """A stage's body that stands for one in the parcel. Each task unpickles its own copy."""
+
+    index: int
+
+    def __call__(self, task: TaskContext) -> Continue | Finish | None:
+        try:
+            sequel: Continue | Finish | None = self._load(task)(task)
+        except Committed as committed:
+            return finish(committed.manifest)
+        return sequel
+
+    def _load(self, task: TaskContext) -> Any:
+        parcel = _install(task.site.shared, task.site.folder)
+        unpickler = pickle.Unpickler(io.BytesIO(parcel.bodies))
+        try:
+            bodies, named = unpickler.load(), unpickler.load()
+        except BaseException as error:
+            raise TaskError(describe(error, "loading the job's code", "", task)) from None
+        for name, definition in named.items():
+            # Now plain pickle can write the objects of the submitter's classes, and read them back.
+            setattr(sys.modules["__main__"], name, definition)
+        return bodies[self.index]
+
+
+def finish(manifest: Manifest) -> Finish:
+    return Finish(manifest.encode(), Tally(manifest.counters, manifest.stats, manifest.notes))
+
+
+@functools.lru_cache(maxsize=1)  # a task process belongs to one job
+def _install(shared: bytes, job_folder: os.PathLike[str]) -> Parcel:
+    parcel: Parcel = pickle.loads(shared)
+    if parcel.inline:
+        return parcel
+    folder, inode = parcel.folder
+    os.chdir(folder if os.access(folder, os.X_OK) and os.stat(folder).st_ino == inode else job_folder)
+    sys.path += [entry for entry in parcel.search_path if entry not in sys.path]
+    sys.meta_path.insert(0, _Importer(parcel.modules))
+    for path, lines in parcel.lines.items():
+        _remember_source(path, [lines.get(number, "\n") for number in range(1, max(lines, default=0) + 1)])
+    return parcel
+
+
+def _remember_source(path: str, lines: list[str]) -> None:
+    linecache.cache[path] = (0, None, lines, path)  # with no time, it is never checked against a file
+
+
+class _Importer(MetaPathFinder, Loader):
+    def __init__(self, modules: dict[str, Module]) -> None:
+        self._modules = modules
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if not (module := self._modules.get(name)):
+            return None
+        # Its file keeps the submitter's name, so data beside it is found wherever that path exists.
+        spec = ModuleSpec(name, self, origin=module.path, is_package=module.is_package)
+        spec.has_location = module.path is not None
+        if module.is_package and module.path:
+            spec.submodule_search_locations = [os.path.dirname(module.path)]
+        return spec
+
+    def exec_module(self, target: ModuleType) -> None:
+        module = self._modules[target.__name__]
+        if module.path:
+            _remember_source(module.path, io.StringIO(module.source).readlines())
+            exec(compile(module.source, module.path, "exec", dont_inherit=True), vars(target))
+        if module.state:
+            vars(target).update(pickle.loads(module.state))
+
+    def get_resource_reader(self, name: str) -> object:
+        from importlib.machinery import SourceFileLoader
+
+        return SourceFileLoader(name, self._modules[name].path or "").get_resource_reader(name)
+
+
+def in_process(job: str, index: int) -> Any:
+    return IN_PROCESS[job][index]
+
+
+def cached(function: Any, options: dict[str, Any]) -> Any:
+    return functools.lru_cache(**options)(function)

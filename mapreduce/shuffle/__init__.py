@@ -1,0 +1,1 @@
+"""From pairs to sorted groups: keys, partitioners, grouping and spill."""

@@ -1,0 +1,84 @@
+"""How much memory data takes, judged from samples, so that no record pays for it."""
+
+import gc
+import time
+from collections.abc import Sequence
+from itertools import islice
+from sys import getsizeof
+from typing import Any
+
+import psutil
+
+MAX_BATCH_PAIRS = 4096
+CHECK_EVERY_S = 0.01
+_SAMPLE = 8
+_FLAT = frozenset({str, bytes, float})
+
+
+def weigh(value: Any, depth: int = 6) -> int:
+    """Roughly the bytes that keeping this value alive takes, beyond the pointer to it."""
+    kind = type(value)
+    if kind is int:
+        return 0 if -5 <= value <= 256 else getsizeof(value) + 4
+    if kind in _FLAT:
+        return getsizeof(value) + 8
+    if value is None or kind is bool:
+        return 0
+    size_bytes = getsizeof(value, 64) + 8
+    if not depth or isinstance(value, type):
+        return size_bytes
+    if isinstance(value, tuple | list):
+        return size_bytes + weigh_all(value, depth - 1)
+    if isinstance(value, set | frozenset | dict):
+        items = value.items() if isinstance(value, dict) else value
+        sample = list(islice(items, _SAMPLE))
+        return size_bytes + weigh_all(sample, depth - 1) * len(value) // max(1, len(sample))
+    return size_bytes + weigh_all(gc.get_referents(value), depth - 1)
+
+
+def weigh_all(values: Sequence[Any], depth: int = 6, sample: int = _SAMPLE) -> int:
+    chosen = values[:: len(values) // sample + 1] if len(values) > sample else values
+    total = 0
+    for value in chosen:
+        total += weigh(value, depth)
+    return total and total * len(values) // len(chosen)
+
+
+class Pace:
+    """How many pairs make a batch. It starts at one and grows while batches stay small beside the budget."""
+
+    def __init__(self, budget_bytes: int, most: int = MAX_BATCH_PAIRS) -> None:
+        self.limit = 1
+        self._target_bytes, self._most = max(budget_bytes // 32, 1 << 16), most
+
+    def passed(self, pairs: list[Any]) -> None:
+        """Call with each batch once it has been dealt with. Empties it."""
+        if pairs:
+            pair_bytes = weigh(pairs[-1]) + 8
+            self.limit = max(1, min(self.limit * 2, self._most, self._target_bytes // pair_bytes))
+            pairs.clear()
+        gc.collect(0)  # the collector is off during a batch, where it would walk each live pair many times
+
+
+class Budget:
+    """Says when to spill: by the estimate, or when the process has grown by much more than was estimated."""
+
+    def __init__(self, budget_bytes: int) -> None:
+        self.budget_bytes = budget_bytes
+        self._process = psutil.Process()
+        self.reset()
+
+    def reset(self) -> None:
+        self._baseline_bytes: int | None = None
+        self._checked_at = time.monotonic()
+
+    def exceeded(self, estimate_bytes: int) -> bool:
+        if estimate_bytes > self.budget_bytes:
+            return True
+        if self._baseline_bytes is not None and time.monotonic() - self._checked_at < CHECK_EVERY_S:
+            return False
+        self._checked_at, resident_bytes = time.monotonic(), self._process.memory_info().rss
+        if self._baseline_bytes is None:
+            self._baseline_bytes = resident_bytes - estimate_bytes
+        # Samples miss values that are rare and huge.
+        return resident_bytes - self._baseline_bytes > self.budget_bytes * 1.25 + (8 << 20)

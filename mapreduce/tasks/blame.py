@@ -1,0 +1,82 @@
+"""An exception from the user's code, as a message: what failed, where in their data, and their frames."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+
+_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+_OURS = (os.path.join(_ROOT, "mapreduce", ""), os.path.join(_ROOT, "framework", ""), "<frozen importlib")
+
+# What the user's code can raise. Our own signals derive from BaseException and pass through.
+USER_ERRORS = (Exception, SystemExit)
+
+
+def heading(phase: str, place: str) -> str:
+    return f"Job failed in {phase}, at {place}" if place else f"Job failed in {phase}"
+
+
+def describe(error: BaseException, phase: str, place: str, task: TaskContext) -> str:
+    lines = [heading(phase, place), *_explain(error, set())]
+    if isinstance(error, ModuleNotFoundError):
+        lines.append(
+            f"Worker {task.site.worker} lacks the package {error.name}. Install it for {sys.executable}."
+        )
+    return "\n".join(lines)
+
+
+@contextmanager
+def blaming(phase: str, place: Callable[[], str], task: TaskContext) -> Iterator[None]:
+    try:
+        yield
+    except USER_ERRORS as error:
+        if isinstance(error, OSError) and not user_frames(error):
+            raise  # our own disk
+        raise TaskError(describe(error, phase, place(), task)) from error
+
+
+def blamed(function: Callable[[Any], Any], phase: str, task: TaskContext) -> Callable[[Any], Any]:
+    """For the small functions that the shuffle calls."""
+
+    def call(item: Any) -> Any:
+        try:
+            return function(item)
+        except USER_ERRORS as error:
+            raise TaskError(describe(error, phase, brief(item), task)) from error
+
+    return call
+
+
+def brief(value: object) -> str:
+    try:
+        text = repr(value)
+    except Exception:
+        text = f"<{type(value).__name__}>"
+    return text if len(text) <= 120 else f"{text[:120]}..."
+
+
+def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    return [
+        traceback.FrameSummary(_shortened(frame.filename), frame.lineno, frame.name, line=frame.line)
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(_OURS) and not frame.filename.endswith("/contextlib.py")
+    ]
+
+
+def _explain(error: BaseException, seen: set[int]) -> list[str]:
+    seen.add(id(error))
+    lines = []
+    earlier = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    if earlier and id(earlier) not in seen and len(seen) < 10 and user_frames(earlier):
+        lines += [*_explain(earlier, seen), "which led to:"]
+    frames = traceback.StackSummary.from_list(user_frames(error)).format()
+    return lines + [text.rstrip("\n") for text in (*frames, *traceback.format_exception_only(error))]
+
+
+def _shortened(path: str) -> str:
+    return path.removeprefix(os.path.join(os.getcwd(), ""))

@@ -1,0 +1,61 @@
+"""The last stage of every job: name the staged parts, and put them in place."""
+
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+
+import msgspec
+from xxhash import xxh3_64_hexdigest
+
+from framework.executor.context import TaskContext
+from framework.plan import Finish
+from mapreduce.files.output import FORMAT_VERSION, Commit, Manifest, Output
+from mapreduce.shipping.unpacking import finish
+from mapreduce.tasks.parts import Staged
+from mapreduce.tasks.skipping import Allowance
+
+MAX_NAME_BYTES = 180
+
+
+@dataclass(frozen=True)
+class CommitParts:
+    output: Output
+    stages: tuple[str, ...]
+    allowances: tuple[Allowance, ...] = ()
+
+    def __call__(self, task: TaskContext) -> Finish:
+        tally = task.earlier
+        for allowance in self.allowances:
+            allowance.check_total(tally)
+        frames = (frame for stage in self.stages for frame in task.frames(stage))
+        staged = [msgspec.msgpack.decode(frame, type=Staged) for frame in frames]
+        staged.sort(key=lambda part: (isinstance(part.label, bytes), part.label))
+        names = part_names([part.label for part in staged])
+        parts = tuple(part.part(name + part.extension) for part, name in zip(staged, names, strict=True))
+        counters, stats = dict(sorted(tally.counters.items())), dict(sorted(tally.stats.items()))
+        output = self.output
+        manifest = Manifest(FORMAT_VERSION, output.job, output.origin, parts, counters, stats, tally.notes)
+        return finish(output.commit(Commit(manifest, tuple(part.file for part in staged)), task))
+
+
+def part_names(labels: list[int | bytes]) -> list[str]:
+    """Names that stay inside the folder, and stay distinct on file systems that ignore case."""
+    width = max([5, *(len(str(label)) for label in labels if isinstance(label, int))])  # so that they sort
+    names = [f"{label:0{width}}" if isinstance(label, int) else _escaped(label) for label in labels]
+    folded = [unicodedata.normalize("NFC", name).casefold() for name in names]
+    alike = Counter(folded)
+    for index, label in enumerate(labels):
+        encoded = names[index].encode()
+        if isinstance(label, bytes) and (alike[folded[index]] > 1 or len(encoded) > MAX_NAME_BYTES):
+            names[index] = f"{encoded[:MAX_NAME_BYTES].decode(errors='ignore')}~{xxh3_64_hexdigest(label)}"
+    return [f"part-{name}" for name in names]
+
+
+def _escaped(label: bytes) -> str:
+    # Dots too: a name that ended in .gz would be read back as gzip.
+    return "".join(
+        char
+        if char.isalnum() or char in " _-"
+        else "".join(f"%{b:02X}" for b in char.encode(errors="surrogatepass"))
+        for char in label.decode(errors="surrogatepass")
+    )

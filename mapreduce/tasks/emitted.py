@@ -1,0 +1,96 @@
+"""What the user's code gives back: checked to be pairs, and cut into batches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, cast
+
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from mapreduce.config import Code
+from mapreduce.context import Context
+from mapreduce.files.side import SideFiles
+from mapreduce.formats.writer import Pairs, Unwritable
+from mapreduce.shuffle.frames import Unpicklable
+from mapreduce.shuffle.keys import canonical
+from mapreduce.shuffle.memory import Pace
+from mapreduce.tasks.blame import brief, heading
+
+
+class Producer(ABC):
+    """The user's code as a source of batches. Each has pairs, until the next is taken."""
+
+    def __init__(self, phase: str, pace: Pace) -> None:
+        self.phase = phase
+        self._pace = pace
+        self._pairs: Pairs = []
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Pairs]: ...
+
+    @abstractmethod
+    def place(self, index: int) -> str:
+        """What the pair at this index of the present batch was made from."""
+
+    def _flush(self) -> Iterator[Pairs]:
+        if self._pairs:
+            yield self._pairs
+        self._pace.passed(self._pairs)
+
+    def _drain(self, emitted: Iterator[Any]) -> Iterator[Pairs]:
+        """The rest of what one call yields, which may be more than fits in memory."""
+        while True:
+            if len(self._pairs) >= self._pace.limit:
+                yield from self._flush()
+            before = len(self._pairs)
+            self._pairs += islice(emitted, self._pace.limit - before)
+            if len(self._pairs) == before:
+                return
+
+    @contextmanager
+    def placing(self) -> Iterator[None]:
+        """Around whatever consumes the batches: says where a pair that it refuses came from."""
+        try:
+            yield
+        except Unwritable as error:
+            raise TaskError(f"{heading(self.phase, self.place(error.index))}\n{error}") from None
+        except Unpicklable as error:
+            raise TaskError(f"{heading(self.phase, '')}\n{error}") from None
+
+
+def attach_context(code: Code, task: TaskContext, side_files: SideFiles) -> Context:
+    context = Context(task.counters, task.earlier.counters, lambda name: side_files.path(name, task))
+    vars(code)["context"] = context  # not setattr, which a frozen dataclass refuses
+    return context
+
+
+def iterate_pairs(emitted: Any) -> Iterator[Any]:
+    """For anything but a list. Refuses what would iterate as something other than the pairs meant."""
+    if isinstance(emitted, str | bytes | Mapping) or not hasattr(emitted, "__iter__"):
+        raise TypeError(f"expected (key, value) pairs, as a list or yielded, but got {brief(emitted)}")
+    if isinstance(emitted, tuple) and len(emitted) == 2:
+        raise TypeError(
+            f"expected a list of pairs, but {brief(emitted)} reads as one pair; put pairs in [...]"
+        )
+    return iter(cast(Iterable[Any], emitted))
+
+
+def check_shapes(pairs: Pairs, *, lengths: bool = True) -> None:
+    """A two-letter string would unpack as if it were a pair."""
+    if set(map(type, pairs)) == {tuple} and (not lengths or set(map(len, pairs)) == {2}):
+        return
+    for index, pair in enumerate(pairs):
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise Unwritable(index, f"expected a (key, value) pair, but got {brief(pair)}")
+
+
+def check_keys(pairs: Pairs) -> None:
+    """The slow search for what grouping tripped over."""
+    check_shapes(pairs)
+    for index, (key, _) in enumerate(pairs):
+        try:
+            canonical(key)
+            hash(key)
+        except TypeError as error:
+            raise Unwritable(index, f"Cannot group by {brief(key)}: {error}") from None

@@ -1,0 +1,86 @@
+"""Where a map task's records come from: files, or the step before."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from framework.executor.context import TaskContext
+from mapreduce.files import place_of
+from mapreduce.formats.reader import Batch, Reader
+from mapreduce.formats.source import Source, Split
+from mapreduce.formats.writer import Pairs
+from mapreduce.shuffle.frames import loads
+from mapreduce.tasks.blame import blaming, brief
+
+Reject = Callable[[str, str], None]  # the place, and the reason
+
+
+class Stretch(NamedTuple):
+    """What one `setup` and `teardown` go around."""
+
+    path: str | None
+    batches: Iterator[Batch]
+
+
+class Feed(Protocol):
+    def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]: ...
+
+
+@dataclass(frozen=True)
+class FileFeed:
+    """The task's arguments are its splits."""
+
+    reader: Reader
+    encoding: str
+    errors: str
+    settled: str | None = None  # the stage that has the last word on the splits of divided files
+    named: bool = True
+
+    def splits(self, task: TaskContext) -> list[Split]:
+        splits: list[Split] = pickle.loads(task.args)
+        if self.settled and not splits[0].whole:
+            return [loads(frame) for frame in task.frames(self.settled, task.attempt.task)]
+        return splits
+
+    def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
+        for split in self.splits(task):
+            task.stats["input_bytes"] += split.end - split.start
+            yield Stretch(split.file.name if self.named else None, self._batches(split, task, reject))
+
+    def _batches(self, split: Split, task: TaskContext, reject: Reject) -> Iterator[Batch]:
+        with self.open(split, task, reject) as source:
+            yield from self.reader.batches(source)
+
+    @contextmanager
+    def open(self, split: Split, task: TaskContext, reject: Reject) -> Iterator[Source]:
+        with (
+            place_of(split.file.location).open_file(split.file, task) as stored,
+            blaming("the reader", split.__str__, task),
+        ):
+            yield Source(split, stored, self.encoding, self.errors, task.advance, reject)
+
+
+@dataclass(frozen=True)
+class StepFeed:
+    """The pairs of an earlier step. Each of its tasks is shared among `ways` of these."""
+
+    stage: str
+    ways: int
+
+    def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
+        yield Stretch(None, self._batches(task))
+
+    def _batches(self, task: TaskContext) -> Iterator[Batch]:
+        (block,) = task.fetch(self.stage)
+        position = 0
+        for frame in block.frames():
+            if position * self.ways // block.size_bytes == task.attempt.task % self.ways:
+                yield _by_key(loads(frame))
+                task.advance(len(frame))
+            position += len(frame)
+
+
+def _by_key(pairs: Pairs) -> Batch:
+    return Batch(pairs, lambda index: f"the previous step's key {brief(pairs[index][0])}")

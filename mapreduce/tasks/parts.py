@@ -1,0 +1,107 @@
+"""Writing part files. They stay staged until the commit gives them their names."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, BinaryIO
+
+import msgspec
+from xxhash import xxh3_64
+
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from mapreduce.files.output import Output, Part
+from mapreduce.formats.compression import EXTENSIONS, wrap
+from mapreduce.formats.writer import Pairs, Unwritable, Writer
+from mapreduce.tasks.blame import USER_ERRORS, describe, user_frames
+from mapreduce.tasks.emitted import check_shapes
+
+
+class Staged(msgspec.Struct, frozen=True):
+    file: str
+    label: int | bytes  # the part's number, or the name that the partitioner gave it
+    extension: str
+    size_bytes: int
+    records: int
+    xxh3: str
+
+    def part(self, name: str) -> Part:
+        return Part(name, self.size_bytes, self.records, self.xxh3)
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A Sink that writes the task's pairs as one part."""
+
+    output: Output
+    writer: Writer
+    first_part: int = 0
+
+    def consume(self, batches: Iterable[Pairs], task: TaskContext) -> None:
+        self.write(self.first_part + task.attempt.task, batches, task)
+
+    def write(self, label: int | str, batches: Iterable[Pairs], task: TaskContext) -> None:
+        before = task.stats["records_written"]
+
+        def checked() -> Iterator[Pairs]:
+            for pairs in batches:
+                check_shapes(pairs)
+                task.stats["records_written"] += len(pairs)
+                yield pairs
+
+        def fill(stream: BinaryIO) -> int:
+            remaining = checked()
+            try:
+                self.writer.write_batches(remaining, stream)
+            except USER_ERRORS as error:
+                if isinstance(error, Unwritable) or not user_frames(error):
+                    raise
+                raise TaskError(describe(error, "the writer", "", task)) from error
+            for _ in chain.from_iterable(remaining):
+                raise TaskError(f"Job failed: {type(self.writer).__name__} did not write every pair.")
+            return task.stats["records_written"] - before
+
+        stage_part(self.output, label, fill, task, self.writer.compression)
+
+
+def stage_part(
+    output: Output,
+    label: int | str,
+    fill: Callable[[BinaryIO], int],
+    task: TaskContext,
+    compression: str | None = None,
+) -> None:
+    """`fill` writes the part and returns how many records it has. The commit finds it in block 0."""
+    task.stats["parts"] += 1
+    name = f"{task.attempt.id}-{task.stats['parts']}"
+    with output.create(name, task) as file:
+        measured = _Measured(file)
+        with (
+            io.BufferedWriter(measured, 1 << 18) as buffered,
+            wrap(buffered, compression, "wb") if compression else nullcontext(buffered) as stream,
+        ):
+            records = fill(stream)
+    task.stats["output_bytes"] += measured.size_bytes
+    tag = label if isinstance(label, int) else label.encode(errors="surrogatepass")
+    extension = EXTENSIONS[compression] if compression else ""
+    staged = Staged(name, tag, extension, measured.size_bytes, records, measured.digest.hexdigest())
+    task.blocks.append(0, msgspec.msgpack.encode(staged))
+
+
+class _Measured(io.RawIOBase):
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.digest, self.size_bytes = file, xxh3_64(), 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self.size_bytes
+
+    def write(self, data: Any) -> int:
+        self._file.write(data)
+        self.digest.update(data)
+        self.size_bytes += len(data)
+        return len(data)

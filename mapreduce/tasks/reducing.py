@@ -1,0 +1,56 @@
+"""Runs a Reducer over groups: a partition's, or as a combiner over a map task's."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from types import GeneratorType
+from typing import Any
+
+from framework.executor.context import TaskContext
+from mapreduce.config import Reducer, overrides
+from mapreduce.formats.writer import Pairs
+from mapreduce.shuffle.memory import Pace
+from mapreduce.tasks.blame import blaming, brief
+from mapreduce.tasks.emitted import Producer, iterate_pairs
+
+Chunks = Iterable[tuple[Sequence[Any], Sequence[Sequence[Any]]]]  # keys, and the values of each
+
+
+class Reduced(Producer):
+    def __init__(
+        self, reducer: Reducer, chunks: Chunks, task: TaskContext, budget_bytes: int, phase: str
+    ) -> None:
+        super().__init__(phase, Pace(budget_bytes))
+        self._reducer, self._chunks, self._task = reducer, chunks, task
+
+    def __iter__(self) -> Iterator[Pairs]:
+        partition = f"partition {self._task.attempt.task}".__str__ if self.phase == "reduce" else str
+        with blaming("setup", partition, self._task):
+            self._reducer.setup()
+        for keys, lists in self._chunks:
+            yield from self._reduce(keys, lists)
+        with blaming("teardown", partition, self._task):
+            if (last := self._reducer.teardown()) is not None:
+                yield from self._drain(iterate_pairs(last))
+        yield from self._flush()
+
+    def _reduce(self, keys: Sequence[Any], lists: Sequence[Sequence[Any]]) -> Iterator[Pairs]:
+        reduce, pairs, limit, key = self._reducer.reduce, self._pairs, self._pace.limit, None
+        if not overrides(self._reducer, "reduce"):
+            yield from self._drain((key, v) for key, values in zip(keys, lists, strict=True) for v in values)
+            return
+        with blaming(self.phase, lambda: f"key {brief(key)}", self._task):
+            for key, values in zip(keys, lists, strict=True):
+                value = reduce(key, values)
+                if type(value) is GeneratorType:
+                    pairs += islice(value, limit)
+                    if len(pairs) >= limit:
+                        yield from self._drain(value)
+                elif value is not None:
+                    pairs.append((key, value))
+                if len(pairs) >= limit:
+                    yield from self._flush()
+                    limit = self._pace.limit
+
+    def place(self, index: int) -> str:
+        pair = self._pairs[index] if index < len(self._pairs) else None
+        return f"key {brief(pair[0])}" if isinstance(pair, tuple | list) and len(pair) == 2 else ""

@@ -1,0 +1,54 @@
+"""`skip_bad_records`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from framework.plan import Tally
+from mapreduce.errors import SKIP_HINT
+from mapreduce.tasks.emitted import iterate_pairs
+
+SKIPPED = "skipped_records"
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """How many bad records one step may pass over, in all its tasks together."""
+
+    limit: int
+    step: int
+
+    @property
+    def stat(self) -> str:
+        return f"{SKIPPED}_in_step_{self.step}"
+
+    def spend(self, task: TaskContext, place: str, cause: str, message: str) -> None:
+        """Skip a record, or fail the job with the message."""
+        if task.stats[self.stat] >= self.limit:
+            last = f"That is one more than skip_bad_records={self.limit} allows." if self.limit else SKIP_HINT
+            raise TaskError(f"{message}\n{last}")
+        task.stats.update([self.stat, SKIPPED])
+        task.notes.append(f"Skipped {place}: {cause}".encode(errors="backslashreplace").decode())
+
+    def check_total(self, tally: Tally) -> None:
+        if (skipped := tally.stats.get(self.stat, 0)) > self.limit:
+            heading = f"Job failed: {skipped} bad records are more than skip_bad_records={self.limit} allows."
+            raise TaskError("\n".join([heading, *tally.notes[: min(self.limit + 1, 20)]]))
+
+
+def all_or_nothing(map_: Callable[[Any, Any], Any], task: TaskContext) -> Callable[[Any, Any], Any]:
+    """A record that fails leaves neither pairs nor counts behind."""
+
+    def call(key: Any, value: Any) -> Any:
+        counters = dict(task.counters)
+        try:
+            pairs = map_(key, value)
+            return pairs if pairs is None or type(pairs) is list else list(iterate_pairs(pairs))
+        except Exception:
+            task.counters.clear()
+            task.counters.update(counters)
+            raise
+
+    return call

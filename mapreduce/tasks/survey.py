@@ -1,0 +1,45 @@
+"""Before the map: what the splits of a divided file need to know of one another, such as line numbers."""
+
+import pickle
+from dataclasses import dataclass
+from itertools import groupby
+
+from framework.executor.context import TaskContext
+from mapreduce.shuffle.frames import dumps, loads
+from mapreduce.tasks.blame import blaming
+from mapreduce.tasks.feeds import FileFeed
+
+
+def _ignore(place: str, reason: str) -> None:
+    """The map task will meet the same bad record, and knows its line number."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The task's arguments are splits, each with the number of the map task that will read it."""
+
+    feed: FileFeed
+
+    def __call__(self, task: TaskContext) -> None:
+        for map_task, split in pickle.loads(task.args):
+            with self.feed.open(split, task, _ignore) as source:
+                task.blocks.append(0, dumps((map_task, split, self.feed.reader.survey(source))))
+
+
+@dataclass(frozen=True)
+class Settle:
+    """One task, with a block for each map task, so that none has to read every survey."""
+
+    feed: FileFeed
+    surveyed: str
+
+    def __call__(self, task: TaskContext) -> None:
+        found = map(loads, task.frames(self.surveyed))
+        for file, rows in groupby(found, lambda row: row[1].file):
+            map_tasks, splits, surveys = zip(*rows, strict=True)
+            with blaming("the reader", file.name.__str__, task):
+                settled = self.feed.reader.settle(
+                    list(splits), list(surveys), lambda split: self.feed.open(split, task, _ignore)
+                )
+            for map_task, split in zip(map_tasks, settled, strict=True):
+                task.blocks.append(map_task, dumps(split))
