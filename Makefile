@@ -20,7 +20,7 @@ run: $(INSTALLED)
 	$(RUN) program.py out/
 
 build:
-	@"$(PYTHON)" -m pip install --quiet --editable . || { \
+	@"$(PYTHON)" -m pip install --quiet --editable . && "$(PYTHON)" -m compileall -q mapreduce framework || { \
 		$(MAKE) .venv/has-test && echo "That Python takes no packages, so run: source .venv/bin/activate"; }
 
 master: $(INSTALLED)
@@ -56,6 +56,7 @@ bench-scale: .venv/has-bench
 .venv/has-%: pyproject.toml
 	test -x $(VENV) || "$(PYTHON)" -m venv .venv
 	$(VENV) -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	$(VENV) -m compileall -q mapreduce framework
 	touch $@
 
 clean:

@@ -33,7 +33,7 @@ class EmbeddedRun:
         self._room = threading.Semaphore(QUEUED_REPORTS)
         self._executor = Executor(WORKER, WORKER, scratch, template, self, self._report)
         self._tracker = tracker.JobsTracker("0", clock.now())
-        self._cancelled = False
+        self._cancelled = self._closed = False
         self._finished: list[str] = []
         self._ended: JobView | None = None
 
@@ -67,12 +67,12 @@ class EmbeddedRun:
                     self._handle(tracker.Tick())
             return self._ended
         finally:
-            self._room.release(1 << 20)
+            self._closed = True
             self._executor.close()
 
     def _report(self, report: Report) -> None:
-        if isinstance(report, Printed):
-            self._room.acquire()
+        while isinstance(report, Printed) and not self._closed and not self._room.acquire(timeout=TICK_S):
+            pass
         self._reports.put(report)
 
     def _handle(self, event: tracker.Event) -> None:

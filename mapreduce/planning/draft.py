@@ -91,7 +91,7 @@ class Draft:
         return self.brief.output
 
     def ship(self, body: Body) -> bytes:
-        """A stage's body, for a task that adds stages. It is pickled last, so it may be changed until then."""
+        """A stage's body, for a task that adds stages. It is pickled last, so it may still be changed."""
         self._bodies.append(body)
         return pickle.dumps(Shipped(len(self._bodies) - 1))
 

@@ -18,7 +18,7 @@ MAX_SPLIT_BYTES = 64 << 20
 MAX_FILES_PER_TASK = 2000
 COMPRESSION_RATIO = 4  # a guess, which only has to be of the right order
 ONE_PART_BYTES = 4 << 20
-PARTITION_BYTES = 16 << 20
+PARTITION_BYTES = 4 << 20  # a reducer is much faster while its groups stay near the processor's cache
 MAX_PARTITIONS = 4096
 
 
@@ -33,7 +33,7 @@ def default_partitions(input_bytes: int) -> int:
     wanted = input_bytes / PARTITION_BYTES
     if wanted > 64:  # past this, larger partitions cost less than more blocks
         wanted = math.sqrt(64 * wanted)
-    return int(min(MAX_PARTITIONS, max(8, 2 ** math.ceil(math.log2(wanted)))))
+    return int(min(MAX_PARTITIONS, max(4, 2 ** math.ceil(math.log2(wanted)))))
 
 
 def default_split_bytes(input_bytes: int, slots: int) -> int:

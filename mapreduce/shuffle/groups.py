@@ -1,8 +1,8 @@
 """Values by key, in memory."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 from mapreduce.shuffle.frames import cut, dumps, loads
@@ -41,9 +41,8 @@ class Groups:
         if keys:
             for key in keys:
                 del self.table[key]
-            for key, value in pairs:
-                if key not in self.table:
-                    self.table[self._shared(key)].append(value)
+            for key, value in [pair for pair in pairs if pair[0] not in self.table]:
+                self.table[self._shared(key)].append(value)
 
     def _shared(self, key: Any) -> Any:
         form = canonical(key)
@@ -54,7 +53,7 @@ class Groups:
             self._nan_keys[form] = loads(dumps(key))
         return self._nan_keys[form]
 
-    def add_groups(self, keys: list[Any], lists: list[list[Any]]) -> None:
+    def add_groups(self, keys: list[Any], lists: Iterable[list[Any]]) -> None:
         """Takes the lists over."""
         setdefault = self.table.setdefault
         for key, values in zip(keys if all_plain(keys) else map(self._shared, keys), lists, strict=True):
@@ -62,12 +61,22 @@ class Groups:
                 known += values
 
     def add_frame(self, frame: bytes) -> None:
-        keys, lists = loads(frame)
+        before_bytes = self.size_bytes
+        match loads(frame):
+            case "pairs", keys, values:
+                self.add_pairs(list(zip(keys, values, strict=True)))
+            case "groups", keys, lists:
+                self._add_weighed(keys, lists)
+            case "counts", keys, counts, value:
+                self._add_weighed(keys, list(map([value].__mul__, counts)))
+        self.size_bytes = max(self.size_bytes, before_bytes + len(frame) // 2)
+
+    def _add_weighed(self, keys: list[Any], lists: list[list[Any]]) -> None:
         known, values = len(self.table), sum(map(len, lists))
         sample = [group[0] for group in lists[:: len(lists) // 8 + 1]]
         self.add_groups(keys, lists)
         self.size_bytes += (len(self.table) - known) * (_GROUP_BYTES + weigh_all(keys) // len(keys))
-        self.size_bytes += max(len(frame), values * (_POINTER_BYTES + weigh_all(sample) // len(sample)))
+        self.size_bytes += values * (_POINTER_BYTES + weigh_all(sample) // len(sample))
         self.values += values
 
     def values_in(self, size_bytes: int) -> int:
@@ -75,14 +84,67 @@ class Groups:
         return max(1, size_bytes * self.values // max(1, self.size_bytes))
 
 
-def to_frames(keys: list[Any], lists: list[list[Any]], most_values: int) -> Iterator[bytes]:
+class Counts:
+    """Groups whose values are all one number, as in `(word, 1)`. A count stands for each list."""
+
+    def __init__(self, value: int | None) -> None:
+        self.value = value
+        self.table: Counter[Any] = Counter()
+        self.size_bytes = 0  # as lists, which is what a combiner and the reducers will get
+        self.values = 0
+
+    def add_pairs(self, pairs: list[Any]) -> bool:
+        """False, with nothing added, unless all are pairs of a plain key and that very value."""
+        table, constant, known = self.table, self.value, len(self.table)
+        try:
+            keys = [key for key, value in pairs if value is constant]
+            if len(keys) < len(pairs):
+                return False
+            table.update(keys)
+        except (TypeError, ValueError):
+            return False  # the job fails, once the slow way has found out why
+        if len(table) > known:
+            new = list(islice(reversed(table), len(table) - known))
+            if not all_plain(new):
+                table.subtract(keys)
+                for key in new:
+                    del table[key]
+                return False
+            self.size_bytes += _GROUP_BYTES * len(new) + weigh_all(new, sample=2)
+        self.size_bytes += _POINTER_BYTES * len(keys)
+        self.values += len(keys)
+        return True
+
+    def pop_groups(self, more_than: int = 0) -> Groups:
+        """Take out the keys that have more than so many values, as lists."""
+        groups, keys = Groups(), list(compress(self.table, map(more_than.__lt__, self.table.values())))
+        groups.table.update(zip(keys, map([self.value].__mul__, map(self.table.pop, keys)), strict=True))
+        groups.size_bytes, groups.values = self.size_bytes, self.values
+        return groups
+
+
+def group_frames(keys: list[Any], lists: list[list[Any]], most_values: int) -> Iterator[bytes]:
     """A large group is spread over several frames."""
-    for part in cut(lists, most_values):
+    for part in cut(map(len, lists), most_values):
         if len(values := lists[part.start]) <= most_values:
-            yield dumps((keys[part], lists[part]))
+            yield dumps(("groups", keys[part], lists[part]))
             continue
         for start in range(0, len(values), most_values):
-            yield dumps((keys[part], [values[start : start + most_values]]))
+            yield dumps(("groups", keys[part], [values[start : start + most_values]]))
+
+
+def count_frames(keys: list[Any], counts: list[int], value: int | None, most_values: int) -> Iterator[bytes]:
+    for part in cut(counts, most_values):
+        if (count := counts[part.start]) <= most_values:
+            yield dumps(("counts", keys[part], counts[part], value), plain=True)
+            continue
+        for start in range(0, count, most_values):
+            yield dumps(("counts", keys[part], [min(most_values, count - start)], value))
+
+
+def pair_frame(pairs: list[Any]) -> bytes:
+    keys, values = zip(*pairs, strict=True)
+    return dumps(("pairs", keys, values), plain=all_plain(keys) and all_plain(values))
 
 
 def flatten(groups: Iterable[tuple[Any, Iterable[Any]]]) -> list[tuple[Any, Any]]:

@@ -9,8 +9,9 @@ from typing import Any
 
 import psutil
 
-MAX_BATCH_PAIRS = 4096
+MAX_BATCH_PAIRS = 1024  # more would push the keys out of the processor's cache
 CHECK_EVERY_S = 0.01
+_COLLECT_FROM_BYTES = 4 << 20  # below this, spills are too many for a full collection each
 _SAMPLE = 8
 _FLAT = frozenset({str, bytes, float})
 
@@ -60,17 +61,26 @@ class Pace:
         gc.collect(0)  # the collector is off during a batch, where it would walk each live pair many times
 
 
+def spare_from_collector() -> None:
+    """Move what was just loaded to the oldest generation. It is live, so walking it finds nothing."""
+    gc.freeze()
+    gc.unfreeze()
+
+
 class Budget:
     """Says when to spill: by the estimate, or when the process has grown by much more than was estimated."""
 
     def __init__(self, budget_bytes: int) -> None:
         self.budget_bytes = budget_bytes
         self._process = psutil.Process()
-        self.reset()
-
-    def reset(self) -> None:
         self._baseline_bytes: int | None = None
         self._checked_at = time.monotonic()
+
+    def reset(self) -> None:
+        """After a spill."""
+        self._baseline_bytes = None
+        if self.budget_bytes >= _COLLECT_FROM_BYTES:
+            gc.collect()
 
     def exceeded(self, estimate_bytes: int) -> bool:
         if estimate_bytes > self.budget_bytes:

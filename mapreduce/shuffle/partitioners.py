@@ -1,8 +1,11 @@
 """Which partition each distinct key goes to."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import repeat
+from operator import mod
 from typing import Any, Protocol
 
 from mapreduce.shuffle.keys import all_plain, stable_hashes
@@ -22,9 +25,11 @@ class ByHash:
     of: Callable[[Any], Any] | None = None  # such as the name of the key's part, which one task must write
 
     def assign(self, keys: list[Any]) -> Iterable[int]:
+        if self.partitions == 1:
+            return [0] * len(keys)
         if self.of:
             keys = [self.of(key) for key in keys]
-        return map(self.partitions.__rmod__, stable_hashes(keys))
+        return map(mod, stable_hashes(keys), repeat(self.partitions))
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,13 @@ class ByRange:
         rank = Ordering([self.sort_key] if self.sort_key else []).rank
         bounds = [rank(bound) for bound in self.bounds]
         return [bisect_right(bounds, rank(key)) for key in keys]
+
+
+def distribute(items: Iterable[Any], partitions: Iterable[int]) -> dict[int, list[Any]]:
+    shares: defaultdict[int, list[Any]] = defaultdict(list)
+    for item, partition in zip(items, partitions, strict=True):
+        shares[partition].append(item)
+    return shares
 
 
 def choose_bounds(sample: list[Any], ordering: Ordering, partitions: int) -> list[Any]:

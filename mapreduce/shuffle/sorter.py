@@ -1,6 +1,5 @@
 """A partition's groups in key order: a dict until memory runs short, then sorted runs and a merge."""
 
-import gc
 import pickle
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +8,7 @@ from typing import Any
 
 from mapreduce.shuffle.frames import cut, dumps, frame_bytes
 from mapreduce.shuffle.groups import Groups
-from mapreduce.shuffle.memory import Budget
+from mapreduce.shuffle.memory import Budget, spare_from_collector
 from mapreduce.shuffle.ordering import Ordering
 from mapreduce.shuffle.pages import FAN_IN, DiskValues, Page, PageFile
 
@@ -34,6 +33,7 @@ class Sorter:
         if self._groups.table and self._budget.exceeded(self._groups.size_bytes):
             self._spill()
         self._groups.add_frame(frame)
+        spare_from_collector()
 
     def chunks(self) -> Iterator[tuple[list[Any], Sequence[Sequence[Any]]]]:
         if not self._runs:
@@ -66,8 +66,6 @@ class Sorter:
         self._frame_values = min(self._frame_values, groups.values_in(self._frame_bytes))
         self._runs.append(self._write(self._drain(groups)))
         self.spills += 1
-        del groups
-        gc.collect()
         self._budget.reset()
 
     def _write(self, chunks: Iterable[Chunk]) -> Path:
@@ -75,7 +73,7 @@ class Sorter:
         path = self._scratch / f"run-{self._files}"
         with path.open("wb") as file:
             for keys, lists in chunks:
-                for part in cut(lists, self._frame_values):
+                for part in cut(map(len, lists), self._frame_values):
                     file.writelines(self._frames(keys[part], lists[part]))
         return path
 

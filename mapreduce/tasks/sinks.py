@@ -1,10 +1,9 @@
 """Where a task's pairs go: to the reducers, or to the next stage in the order they came."""
 
-import gc
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import compress
+from operator import itemgetter
 from typing import Any, Protocol
 
 from framework.executor.context import TaskContext
@@ -12,11 +11,17 @@ from mapreduce.config import Reducer
 from mapreduce.files.side import SideFiles
 from mapreduce.formats.writer import Pairs
 from mapreduce.shuffle.frames import dumps, frame_bytes
-from mapreduce.shuffle.groups import Groups, to_frames
-from mapreduce.shuffle.memory import Budget
-from mapreduce.shuffle.partitioners import Partitioner
+from mapreduce.shuffle.groups import Counts, Groups, count_frames, group_frames, pair_frame
+from mapreduce.shuffle.keys import all_plain
+from mapreduce.shuffle.memory import Budget, weigh_all
+from mapreduce.shuffle.partitioners import Partitioner, distribute
 from mapreduce.tasks.emitted import attach_context, check_keys, check_shapes
 from mapreduce.tasks.reducing import Reduced
+
+TRIAL_PAIRS = 16_000
+PAIRS_PER_FRAME = 256
+MANY_KEYS = 10_000
+RARE_VALUES = 16
 
 
 class Sink(Protocol):
@@ -26,7 +31,11 @@ class Sink(Protocol):
 
 @dataclass(frozen=True)
 class Shuffle:
-    """Groups pairs by key, and adds them to their partitions' blocks when memory runs short."""
+    """Groups pairs by key, and adds them to their partitions' blocks when memory runs short.
+
+    Grouping pays when keys repeat. When they hardly do, it only moves the pairs out of the processor's cache,
+    so they are sent as they come. A reducer sees no difference.
+    """
 
     partitioner: Callable[[TaskContext], Partitioner]
     budget_bytes: int
@@ -34,36 +43,51 @@ class Shuffle:
     side_files: SideFiles = field(default_factory=SideFiles)
 
     def consume(self, batches: Iterable[Pairs], task: TaskContext) -> None:
-        partitioner, groups, budget = self.partitioner(task), Groups(), Budget(self.budget_bytes)
-        for pairs in batches:
-            _add(groups, pairs)
-            if budget.exceeded(groups.size_bytes):
-                self._write(groups, partitioner, task)
+        partitioner, budget, remaining = self.partitioner(task), Budget(self.budget_bytes), iter(batches)
+        held: Groups | Counts | None = None
+        for pairs in remaining:
+            held = _add(held, pairs)
+            if not self.combiner and held.values > TRIAL_PAIRS and len(held.table) > 0.6 * held.values:
+                self._write(held, partitioner, task)
+                self._pass_on(remaining, partitioner, task)
+                return
+            if budget.exceeded(held.size_bytes):
+                self._write(held, partitioner, task)
                 task.stats["spills"] += 1
-                groups = Groups()
-                gc.collect()
+                held = None
                 budget.reset()
-        self._write(groups, partitioner, task)
+        if held:
+            self._write(held, partitioner, task)
 
-    def _write(self, groups: Groups, partitioner: Partitioner, task: TaskContext) -> None:
-        if self.combiner:
-            self._combine(self.combiner, groups, task)
-        table, most_values = groups.table, groups.values_in(frame_bytes(self.budget_bytes))
-        keys, lists = list(table), list(table.values())
-        table.clear()
-        task.stats["pairs_shuffled"] += sum(map(len, lists))
-        shares: dict[int, tuple[list[Any], list[Any]]] = {0: (keys, lists)}
-        if partitioner.partitions > 1 and keys:
-            shares = defaultdict(lambda: ([], []))
-            for key, values, partition in zip(keys, lists, partitioner.assign(keys), strict=True):
-                its_keys, its_lists = shares[partition]
-                its_keys.append(key)
-                its_lists.append(values)
-        for partition in sorted(shares):
-            for frame in to_frames(*shares[partition], most_values):
+    def _write(self, held: Groups | Counts, partitioner: Partitioner, task: TaskContext) -> None:
+        most_values = max(1, frame_bytes(self.budget_bytes) * held.values // held.size_bytes)
+        if self.combiner and isinstance(held, Counts):
+            # Among many keys, a low count is as cheap to send as to combine.
+            frequent = held.pop_groups(more_than=1 if len(held.table) < MANY_KEYS else RARE_VALUES)
+            self._send(self._combined(self.combiner, frequent, task), most_values, partitioner, task)
+        elif self.combiner and isinstance(held, Groups):
+            self._combined(self.combiner, held, task)
+        self._send(held, most_values, partitioner, task)
+
+    def _send(
+        self, held: Groups | Counts, most_values: int, partitioner: Partitioner, task: TaskContext
+    ) -> None:
+        keys, contents = list(held.table), list[Any](held.table.values())
+        held.table.clear()
+        task.stats["pairs_shuffled"] += sum(contents if isinstance(held, Counts) else map(len, contents))
+        partitions = list(partitioner.assign(keys)) if keys else []
+        shares = zip(
+            distribute(keys, partitions).items(), distribute(contents, partitions).values(), strict=True
+        )
+        for (partition, keys), contents in shares:
+            if isinstance(held, Counts):
+                frames = count_frames(keys, contents, held.value, most_values)
+            else:
+                frames = group_frames(keys, contents, most_values)
+            for frame in frames:
                 task.blocks.append(partition, frame)
 
-    def _combine(self, combiner: Reducer, groups: Groups, task: TaskContext) -> None:
+    def _combined(self, combiner: Reducer, groups: Groups, task: TaskContext) -> Groups:
         attach_context(combiner, task, self.side_files)
         table = groups.table
         keys = list(compress(table, map((1).__lt__, map(len, table.values()))))  # one value is left as it is
@@ -71,15 +95,49 @@ class Shuffle:
         with combined.placing():
             for pairs in combined:
                 _add(groups, pairs)
+        return groups
+
+    def _pass_on(self, batches: Iterator[Pairs], partitioner: Partitioner, task: TaskContext) -> None:
+        held: Pairs = []
+        partitions: list[int] = []
+        size_bytes, most_pairs = 0, PAIRS_PER_FRAME * max(16, partitioner.partitions)
+
+        def write() -> None:
+            for partition, share in distribute(held, partitions).items():
+                task.blocks.append(partition, pair_frame(share))
+            task.stats["pairs_shuffled"] += len(held)
+            held.clear()
+            partitions.clear()
+
+        for pairs in batches:
+            check_shapes(pairs)
+            if not all_plain(keys := list(map(itemgetter(0), pairs))):
+                check_keys(pairs)
+            partitions += partitioner.assign(keys)
+            held += pairs
+            size_bytes += weigh_all(pairs, sample=2)
+            if len(held) >= most_pairs or size_bytes > 4 * frame_bytes(self.budget_bytes):
+                write()
+                size_bytes = 0
+        write()
 
 
-def _add(groups: Groups, pairs: Pairs) -> None:
+def _add(held: Groups | Counts | None, pairs: Pairs) -> Groups | Counts:
+    if held is None:
+        check_shapes(pairs)
+        first = pairs[0][1]
+        held = Counts(first) if first is None or type(first) in (int, bool) else Groups()
+    if isinstance(held, Counts):
+        if held.add_pairs(pairs):
+            return held
+        held = held.pop_groups()
     check_shapes(pairs, lengths=False)
     try:
-        groups.add_pairs(pairs)
+        held.add_pairs(pairs)
     except (TypeError, ValueError):
         check_keys(pairs)
         raise
+    return held
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,48 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.cluster import Cluster
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Every test has a home of its own, and none of the developer's settings."""
+    for name in [name for name in os.environ if name.startswith("MAPREDUCE_")]:
+        monkeypatch.delenv(name)
+    path = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("MAPREDUCE_HOME", str(path))
+    return path
+
+
+@pytest.fixture
+def work(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def cluster(home, tmp_path_factory):
+    """No node runs until the test starts one. They share the test's home, so jobs find them by themselves."""
+    with Cluster(home, tmp_path_factory.mktemp("nodes")) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(tmp_path_factory):
+    """A master and two one-slot workers in another home, for tests that harm no node."""
+    with Cluster(tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("nodes")) as cluster:
+        yield cluster.up(workers=2)
+
+
+@pytest.fixture(params=["inline", "local", "cluster"])
+def engine(request):
+    """A value for `cluster=`."""
+    return request.getfixturevalue("shared_cluster").token if request.param == "cluster" else request.param
