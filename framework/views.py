@@ -19,6 +19,8 @@ class AttemptView(Struct, array_like=True):
     ended_at: float | None = None
     state: AttemptState = "running"
     speculative: bool = False
+    input_bytes: int = 0  # so far, while it runs
+    reason: str = ""  # why it failed, in a line
 
 
 class StageView(Struct, frozen=True):
@@ -53,6 +55,7 @@ class NodeView(Struct, frozen=True):
     slots: int = 0
     running: int = 0
     gauges: dict[str, int] = {}
+    dashboard: str = ""  # the master's, with its token
 
 
 class ClusterView(Struct, frozen=True):
