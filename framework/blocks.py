@@ -64,21 +64,25 @@ class Block(Struct, frozen=True):
 
 def locate(path: Path, attempt: str, number: int) -> Block:
     """Look a block up in its file's index. One that the attempt never wrote to is empty."""
+    found = read_index(path, attempt, slice(number, number + 1))
+    return found[0] if found else Block(attempt, str(path), 0, 0, _EMPTY)
+
+
+def read_index(path: Path, attempt: str, numbers: slice = slice(None)) -> list[Block]:
     try:
         with open(path, "rb", buffering=0) as file:
             index_end = file.seek(-_FOOTER.size, os.SEEK_END)
             entries, check = _FOOTER.unpack(file.read())
             if check != xxh3_64_intdigest(_LENGTH.pack(entries)):
                 raise _lost(attempt, "damaged")
-            if number >= entries:
-                return Block(attempt, str(path), 0, 0, _EMPTY)
-            file.seek(index_end - (entries - number) * _ENTRY.size)
-            offset, size_bytes, checksum = _ENTRY.unpack(file.read(_ENTRY.size))
+            wanted = range(entries)[numbers]
+            file.seek(index_end - (entries - wanted.start) * _ENTRY.size)
+            index = list(_ENTRY.iter_unpack(file.read(len(wanted) * _ENTRY.size)))
     except OSError as error:
         raise _lost(attempt, f"unreadable ({error.strerror})") from None
-    if offset + size_bytes > index_end:
+    if any(offset + size_bytes > index_end for offset, size_bytes, _ in index):
         raise _lost(attempt, "damaged")
-    return Block(attempt, str(path), offset, size_bytes, checksum)
+    return [Block(attempt, str(path), *entry) for entry in index]
 
 
 class BlockWriter:
@@ -116,6 +120,15 @@ class BlockWriter:
         self._file.close()
         self._path.rename(path)
         return digest.intdigest()
+
+    def copy_to(self, other: "BlockWriter") -> int:
+        """Returns the number after that of the last block."""
+        self._file.flush()
+        for number, extents in self._extents.items():
+            for start, end in extents:
+                for frame in Block("", str(self._path), start, end - start, 0).frames():
+                    other.append(number, frame)
+        return max(self._extents, default=-1) + 1
 
     def close(self) -> None:
         self._file.raw.close()  # without a flush, which may be what failed

@@ -38,6 +38,10 @@ class Engine(ABC):
     def slots(self) -> int:
         """How many tasks can run at once, or a guess. At least 1."""
 
+    def hosts(self) -> dict[str, tuple[str, ...]]:
+        """The ids of the workers on each machine, if tasks can be steered to them."""
+        return {}
+
     def scratch_root(self) -> Path:
         """Where the client keeps a job's Items, and a result that has no folder."""
         return Home().scratch_root()

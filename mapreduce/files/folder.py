@@ -59,6 +59,22 @@ class Folder(Output):
             yield file
             self.seal(file)
 
+    @contextmanager
+    def open(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
+        if not self._shared():
+            yield served.open_staged(staged, task)
+            return
+        with self.errors():
+            file = (self.staging / staged).open("rb")
+        with file:
+            yield file
+
+    def remove(self, staged: str, task: TaskContext) -> None:
+        if self._shared():
+            (self.staging / staged).unlink(missing_ok=True)
+        else:
+            served.remove(staged, task)
+
     def commit(self, commit: Commit, task: TaskContext) -> Manifest:
         return self.swap(commit) if self._shared() else served.commit(commit, task)
 

@@ -91,6 +91,14 @@ class Output(ABC):
         """A file that readers of the folder will not see unless it is committed. May raise Committed."""
 
     @abstractmethod
+    def open(self, staged: str, task: TaskContext) -> AbstractContextManager[BinaryIO]:
+        """Read a staged file from its start, such as a checkpoint. May raise Committed."""
+
+    @abstractmethod
+    def remove(self, staged: str, task: TaskContext) -> None:
+        """Delete a staged file if it is there. Those that are left vanish at the commit."""
+
+    @abstractmethod
     def commit(self, commit: Commit, task: TaskContext) -> Manifest:
         """Safe to repeat. Returns the manifest that is in place, which may be an earlier attempt's."""
 

@@ -22,6 +22,11 @@ class Read(Struct, frozen=True, tag=True):
     location: bytes
     offset: int
     size_bytes: int
+    staged: bool = False  # then `location` is a name in the job's staging folder
+
+
+class Remove(Struct, frozen=True, tag=True):
+    staged: str
 
 
 class Write(Struct, frozen=True, tag=True):
@@ -37,7 +42,7 @@ class Reply(Struct, frozen=True):
     committed: Manifest | None = None
 
 
-Call = Read | Write | Commit
+Call = Read | Write | Remove | Commit
 
 
 def _ask(call: Call, task: TaskContext) -> bytes:
@@ -50,8 +55,9 @@ def _ask(call: Call, task: TaskContext) -> bytes:
 
 
 class _Reading(io.RawIOBase):
-    def __init__(self, file: InputFile, task: TaskContext) -> None:
-        self._file, self._task, self._position = file, task, 0
+    def __init__(self, location: str, size_bytes: int, task: TaskContext, *, staged: bool = False) -> None:
+        self._location, self._size_bytes, self._staged = os.fsencode(location), size_bytes, staged
+        self._task, self._position = task, 0
 
     def readable(self) -> bool:
         return True
@@ -60,11 +66,11 @@ class _Reading(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._file.size_bytes)[whence]
+        self._position = offset + (0, self._position, self._size_bytes)[whence]
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        read = Read(os.fsencode(self._file.location), self._position, min(len(buffer), CHUNK_BYTES))
+        read = Read(self._location, self._position, min(len(buffer), CHUNK_BYTES), self._staged)
         data = _ask(read, self._task)
         buffer[: len(data)] = data
         self._position += len(data)
@@ -87,7 +93,15 @@ class _Writing(io.RawIOBase):
 
 
 def open_file(file: InputFile, task: TaskContext) -> BinaryIO:
-    return io.BufferedReader(_Reading(file, task), CHUNK_BYTES // 4)
+    return io.BufferedReader(_Reading(file.location, file.size_bytes, task), CHUNK_BYTES // 4)
+
+
+def open_staged(staged: str, task: TaskContext) -> BinaryIO:
+    return io.BufferedReader(_Reading(staged, 0, task, staged=True), CHUNK_BYTES)
+
+
+def remove(staged: str, task: TaskContext) -> None:
+    _ask(Remove(staged), task)
 
 
 @contextmanager

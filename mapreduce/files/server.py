@@ -10,7 +10,7 @@ from mapreduce.files.folder import Folder
 from mapreduce.files.inputs import InputFile
 from mapreduce.files.local import open_unchanged
 from mapreduce.files.output import Commit, Committed, Output
-from mapreduce.files.served import Call, Read, Reply, Write
+from mapreduce.files.served import Call, Read, Remove, Reply, Write
 
 
 class FileServer:
@@ -31,6 +31,12 @@ class FileServer:
     def _answer(self, call: Call) -> bytes:
         output = self._output
         match call:
+            case Read(staged=True) if isinstance(output, Folder) and b"/" not in call.location:
+                with output.errors(), (output.staging / os.fsdecode(call.location)).open("rb") as staged:
+                    return os.pread(staged.fileno(), call.size_bytes, call.offset)
+            case Remove() if isinstance(output, Folder) and "/" not in call.staged:
+                (output.staging / call.staged).unlink(missing_ok=True)
+                return b""
             case Read() if file := self._files.get(os.fsdecode(call.location)):
                 with open_unchanged(file) as stream:
                     return os.pread(stream.fileno(), call.size_bytes, call.offset)

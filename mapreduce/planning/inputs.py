@@ -18,6 +18,7 @@ from mapreduce.formats.items import ItemReader, write_items
 from mapreduce.formats.lines import Lines
 from mapreduce.formats.reader import Reader
 from mapreduce.formats.source import Split
+from mapreduce.planning import reuse
 from mapreduce.planning.draft import Draft
 from mapreduce.planning.splits import TASKS_PER_SLOT, add_survey, default_split_bytes, divide, to_task, weight
 from mapreduce.shuffle.frames import Unpicklable
@@ -32,6 +33,7 @@ class Divided:
     tasks: list[Task]
     reads: tuple[Read, ...]
     input_bytes: int
+    cache_keys: tuple[bytes, ...] = ()  # of each task's input, for a job with cache=True
 
 
 def divide_files(config: MapReduce, source: Any, mapper: Mapper, draft: Draft) -> Divided:
@@ -48,9 +50,15 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, draft: Draft) -
         return _may_split(config, mapper) and reader.splittable(file, config.encoding)
 
     tasks = divide(files, _split_bytes(config, input_bytes, draft), splittable)
+    if config.cache:
+        tasks = [[split] for splits in tasks for split in splits]
     feed = add_survey(FileFeed(reader, config.encoding, config.errors), tasks, draft)
     reads = (Read(feed.settled),) if feed.settled else ()
-    return Divided(mapper, feed, [to_task(splits) for splits in tasks], reads, input_bytes)
+    if not config.cache:
+        return Divided(mapper, feed, [to_task(splits) for splits in tasks], reads, input_bytes)
+    keys = reuse.split_keys([split for (split,) in tasks])
+    pinned = [reuse.pinned(to_task(splits), key, draft) for splits, key in zip(tasks, keys, strict=True)]
+    return Divided(mapper, feed, pinned, reads, input_bytes, tuple(keys))
 
 
 def divide_items(config: MapReduce, items: Items, mapper: Mapper, draft: Draft) -> Divided:
@@ -96,4 +104,4 @@ def _may_split(config: MapReduce, mapper: Mapper) -> bool:
 def _split_bytes(config: MapReduce, input_bytes: int, draft: Draft) -> int:
     if config.split_size is not None:
         return parse_size(config.split_size, "split_size")
-    return default_split_bytes(input_bytes, draft.engine.slots())
+    return reuse.SPLIT_BYTES if config.cache else default_split_bytes(input_bytes, draft.engine.slots())

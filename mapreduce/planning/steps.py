@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -14,13 +14,16 @@ from mapreduce.files.output import Origin
 from mapreduce.files.side import SideFiles
 from mapreduce.formats.pickles import Pickle
 from mapreduce.formats.text import Text
+from mapreduce.planning import reuse
 from mapreduce.planning.draft import Body, Draft
 from mapreduce.planning.inputs import Divided, divide_files, divide_items, divide_step
 from mapreduce.planning.splits import default_partitions
 from mapreduce.sizes import parse_size
 from mapreduce.tasks import sampling
 from mapreduce.tasks.bodies import Gather, Hashing, MapTask, ReduceTask
+from mapreduce.tasks.cache import ByTask, Cached
 from mapreduce.tasks.commit import CommitParts
+from mapreduce.tasks.feeds import FileFeed
 from mapreduce.tasks.parts import Parts
 from mapreduce.tasks.sinks import InOrder, Shuffle, Sink
 from mapreduce.tasks.skipping import Allowance
@@ -92,7 +95,8 @@ class _Step:
         self._allowance, self._side_files = allowance, side_files
         self._budget_bytes = parse_size(config.memory, "memory")
         self._input_bytes = sum(divided.input_bytes for divided in inputs)
-        self._partitions = config.partitions or default_partitions(self._input_bytes)
+        default = reuse.PARTITIONS if config.cache else default_partitions(self._input_bytes)
+        self._partitions = config.partitions or default
         *self._first_tasks, self._map_tasks = accumulate(
             (len(divided.tasks) for divided in inputs), initial=0
         )
@@ -105,9 +109,9 @@ class _Step:
         if self._shuffles:
             return [self._reduce(parts(0))]
         if self._config.partitions is None and self._partitions > 1:
-            return self._map(parts)
+            return self._map_in_place(parts)
         # The number of parts is fixed, and that of map tasks follows the slots.
-        stages = tuple(self._map(partial(InOrder, self._partitions, self._map_tasks)))
+        stages = tuple(self._map_in_place(partial(InOrder, self._partitions, self._map_tasks)))
         return [self._add("write", Gather(stages, parts(0)), self._partitions, stages)]
 
     def keep(self) -> list[_Made]:
@@ -122,8 +126,33 @@ class _Step:
         for divided, first in zip(self._inputs, self._first_tasks, strict=True):
             settings = self._budget_bytes, self._side_files, self._allowance
             body = MapTask(divided.mapper, divided.feed, sink(first), *settings)
-            stages.append(self._add("map", body, divided.tasks, divided.reads))
+            stages.append(self._add("map", self._cached(body, divided), divided.tasks, divided.reads))
         return stages
+
+    def _map_in_place(self, sink: Callable[[int], Sink]) -> list[str]:
+        """Into a sink that depends on a task's place in the job, which a cached task must not."""
+        if not self._config.cache:
+            return self._map(sink)
+        mapped = zip(self._map(lambda _: InOrder()), self._first_tasks, self._inputs, strict=True)
+        return [
+            self._add(
+                "copy", Gather((stage,), sink(first), aligned=True), len(divided.tasks), [Read(stage, True)]
+            )
+            for stage, first, divided in mapped
+        ]
+
+    def _cached(self, body: MapTask, divided: Divided) -> Body:
+        if not divided.cache_keys:
+            return body
+        from mapreduce.shipping.fingerprint import fingerprint
+
+        files = self._side_files.files
+        side_files = dict(zip(files, reuse.content_digests(list(files.values())), strict=True))
+        # Not the parts of it that name this run's stages and files.
+        sink = replace(body.sink, side_files=SideFiles()) if isinstance(body.sink, Shuffle) else body.sink
+        feed = replace(body.feed, settled=None) if isinstance(body.feed, FileFeed) else body.feed
+        recipe = fingerprint(replace(body, feed=feed, sink=sink, side_files=SideFiles()), side_files)
+        return Cached(body, ByTask(recipe, divided.cache_keys))
 
     def _reduce(self, sink: Sink) -> str:
         config = self._config

@@ -147,12 +147,14 @@ class Gather:
 
     stages: tuple[str, ...]
     sink: Sink
+    aligned: bool = False  # it reads one task's only block, not its own block of every task
 
     def __call__(self, task: TaskContext) -> None:
         pairs: Pairs = []
+        block = 0 if self.aligned else task.attempt.task
 
         def batches() -> Iterator[Pairs]:
-            for frame in chain.from_iterable(task.frames(stage, task.attempt.task) for stage in self.stages):
+            for frame in chain.from_iterable(task.frames(stage, block) for stage in self.stages):
                 pairs[:] = loads(frame)
                 yield pairs
 

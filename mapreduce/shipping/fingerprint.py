@@ -1,0 +1,99 @@
+"""A digest of code and data that is the same in every run of a program, as its pickle is not."""
+
+import copyreg
+import pickle
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from typing import Any
+
+from xxhash import xxh3_128
+
+from mapreduce.shipping.modules import nested, own_modules
+
+_ATOMS = (str, int, float, complex, bool, type(None), type(...))
+_INCIDENTAL = frozenset(
+    {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl", "context"}
+)
+
+
+def fingerprint(*objects: object) -> bytes:
+    """Covers the code that would be shipped with them, and not what installed packages do."""
+    walk = _Walk()
+    digest = walk.digest(objects)
+    modules = own_modules(walk.modules, walk.codes).items()
+    sources = [(name, module.source, module.state and pickle.loads(module.state)) for name, module in modules]
+    return walk.digest((digest, sources, tuple(sys.version_info[:2])))
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.modules: set[str] = set()
+        self.codes: list[CodeType] = []
+        self._open: list[int] = []  # what is being walked, to notice cycles
+        self._known: dict[int, tuple[object, bytes]] = {}
+
+    def digest(self, obj: Any) -> bytes:
+        if type(obj) in _ATOMS:
+            return f"{obj!r};".encode(errors="backslashreplace") if type(obj) is not int else b"%x;" % obj
+        if id(obj) in self._known:
+            return self._known[id(obj)][1]
+        if id(obj) in self._open:
+            return b"cycle %d" % (len(self._open) - self._open.index(id(obj)))
+        self._open.append(id(obj))
+        digest = xxh3_128(type(obj).__name__.encode())
+        if type(obj) in (bytes, bytearray):
+            digest.update(obj)
+        elif type(obj) in (set, frozenset):  # their order follows the hash seed
+            digest.update(b"".join(sorted(map(self.digest, obj))))
+        else:
+            for part in self._parts(obj):
+                digest.update(self.digest(part))
+        self._open.pop()
+        self._known[id(obj)] = obj, digest.digest()
+        return digest.digest()
+
+    def _parts(self, obj: Any) -> Any:
+        if type(obj) in (list, tuple):
+            return obj
+        if type(obj) in (dict, MappingProxyType):
+            return (part for item in obj.items() for part in item)
+        if isinstance(obj, ModuleType):
+            self.modules.add(obj.__name__)
+            return [obj.__name__]
+        if isinstance(obj, CodeType):
+            self.codes.append(obj)
+            shape = obj.co_argcount, obj.co_kwonlyargcount, obj.co_flags, obj.co_exceptiontable
+            return obj.co_code, obj.co_consts, obj.co_names, obj.co_varnames, obj.co_freevars, shape
+        if isinstance(obj, type | FunctionType) or hasattr(type(obj), "cache_info"):
+            return self._definition(obj)
+        if isinstance(obj, property):
+            return obj.fget, obj.fset
+        if isinstance(obj, staticmethod | classmethod):
+            return [obj.__func__]
+        with suppress(TypeError):  # a lock, say, which has no state that a task would get
+            reduce = copyreg.dispatch_table.get(type(obj))
+            reduced: Any = reduce(obj) if reduce else obj.__reduce_ex__(4)
+            return [list(part) if isinstance(part, Iterator) else part for part in reduced]
+        return [type(obj), getattr(obj, "__dict__", None)]
+
+    def _definition(self, obj: Any) -> Any:
+        name = obj.__module__, obj.__qualname__
+        found = sys.modules.get(obj.__module__) if obj.__module__ != "__main__" else None
+        for attribute in obj.__qualname__.split("."):
+            found = getattr(found, attribute, None)
+        if found is obj or obj.__module__ == "builtins":
+            self.modules.add(obj.__module__)
+            return name
+        if isinstance(obj, type):
+            return name, obj.__bases__, {k: v for k, v in vars(obj).items() if k not in _INCIDENTAL}
+        if not isinstance(obj, FunctionType):
+            return [obj.__wrapped__]
+        names = sorted({name for code in nested(obj.__code__) for name in code.co_names})
+        cells = []
+        for cell in obj.__closure__ or ():
+            with suppress(ValueError):  # not yet filled
+                cells.append(cell.cell_contents)
+        used = {name: obj.__globals__[name] for name in names if name in obj.__globals__}
+        return obj.__code__, obj.__defaults__, obj.__kwdefaults__, cells, used, vars(obj)
