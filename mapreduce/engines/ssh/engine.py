@@ -1,0 +1,112 @@
+"""Starts a worker on every host, a master on the first and a backup on the second, and is their client."""
+
+import os
+import time
+from contextlib import ExitStack, closing, suppress
+
+from framework.errors import ClusterError
+from framework.journal import Ended
+from framework.messages import Body, Reply, Watch
+from framework.nodes.client import CONNECT_S, Client, NoMaster
+from framework.printed import KEPT_BYTES
+from framework.token import SECRET_BYTES, Token
+from framework.transport import VERSION
+from framework.views import JobView
+from mapreduce import history
+from mapreduce.engines import Show
+from mapreduce.engines.cluster import ClusterEngine
+from mapreduce.engines.ssh.dialogue import Hello, Leading, Start
+from mapreduce.engines.ssh.logins import Login, parse_hosts
+from mapreduce.sizes import count_of
+
+JOIN_S = 30.0
+_NETWORK = "The hosts must accept TCP connections on any port, from this machine and from one another."
+
+
+class SshEngine(ClusterEngine):
+    outlives_client = False
+
+    def __init__(self, cluster: str, scratch: str | os.PathLike[str] | None) -> None:
+        with ExitStack() as cleanup:
+            hosts = parse_hosts(cluster).items()
+            self._logins = [cleanup.enter_context(closing(Login(name, slots))) for name, slots in hosts]
+            for login in self._logins:
+                cleanup.callback(login.hang_up)  # all first, so that they stop side by side
+            token = self._start_nodes(os.fspath(scratch) if scratch else None)
+            try:
+                super().__init__(_HostsClient(token, self._logins[:2]), scratch, JOIN_S)
+            except NoMaster:
+                where = f"{self._logins[0].name} at {token.addresses[0]}"
+                raise ClusterError(f"ssh works, but nothing else reaches {where}. {_NETWORK}") from None
+            cleanup.callback(super().close)
+            self._await_nodes()
+            self._cleanup = cleanup.pop_all()
+
+    def _start_nodes(self, scratch: str | None) -> Token:
+        hellos = [login.expect(Hello) for login in self._logins]
+        for login, hello in zip(self._logins, hellos, strict=True):
+            if hello.version != VERSION.decode():
+                raise ClusterError(
+                    f"Host {login.name} runs {hello.version}, and this process runs {VERSION.decode()}. "
+                    "Install the same version of mapreduce there."
+                )
+        secret, interfaces = os.urandom(SECRET_BYTES), tuple(hello.interface for hello in hellos)
+        first, *others = self._logins
+        first.tell(Start(secret, first.slots, scratch, interfaces, "master", None))
+        master = first.expect(Leading).address
+        for login in others:
+            login.tell(
+                Start(
+                    secret, login.slots, scratch, interfaces, "backup" if login is others[0] else None, master
+                )
+            )
+        return Token(secret, (master,))
+
+    def _await_nodes(self) -> None:
+        deadline, hosts = time.monotonic() + JOIN_S, len(self._logins)
+        while len(self.cluster.workers) < hosts or (hosts > 1 and not self.cluster.backups):
+            for login in self._logins:
+                if not login.alive:
+                    raise login.failure()
+            if time.monotonic() > deadline:
+                joined = ", ".join(worker.host for worker in self.cluster.workers) or "none"
+                raise ClusterError(
+                    f"Not every host reached the master at {self.cluster.master.address} in {JOIN_S:g} s "
+                    f"(those that did: {joined}). {_NETWORK}"
+                )
+            time.sleep(0.02)
+            self.cluster = self.client.status(jobs=False)
+
+    def describe(self) -> str:
+        return f"over ssh: {count_of(len(self._logins), 'host')}, {count_of(self.slots(), 'slot')}"
+
+    def attach(self, job: str) -> JobView | None:
+        return None
+
+    def follow(self, show: Show) -> JobView:
+        view = super().follow(show)
+        with suppress(ClusterError):  # its journal ends with the job, so the history is kept here
+            if update := self.client.request(Watch(view.id, attempts=True)).update:
+                history.remember(Ended(update.job, update.output[-KEPT_BYTES:]))
+        return view
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+
+class _HostsClient(Client):
+    """Does not wait for a master once the hosts that could be one are gone: nobody will restart it."""
+
+    def __init__(self, token: Token, keepers: list[Login]) -> None:
+        super().__init__(token)
+        self._keepers = keepers
+
+    def request(self, body: Body, patience_s: float = CONNECT_S) -> Reply:
+        deadline = time.monotonic() + patience_s
+        while any(login.alive for login in self._keepers):
+            try:
+                return super().request(body, min(patience_s, 3.0))
+            except NoMaster:
+                if time.monotonic() > deadline:
+                    raise
+        raise ClusterError("\n".join(str(login.failure()) for login in self._keepers))

@@ -1,0 +1,110 @@
+"""On a host: runs one job's nodes in a home of their own, until standard input ends."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, redirect_stderr
+from pathlib import Path
+
+from framework.errors import ClusterError
+from framework.home import Home
+from framework.nodes.addresses import EVERYWHERE, LOOPBACK, interface_towards, is_loopback, reachable_as
+from framework.nodes.master import BackupNode, MasterNode
+from framework.nodes.node import Node
+from framework.nodes.worker import WorkerNode
+from framework.scratch import Scratch
+from framework.token import Token
+from framework.transport import VERSION
+from mapreduce.engines.ssh.dialogue import Hello, Leading, Start, hear, say
+
+SCRATCH_ROOT = "/var/tmp"  # not /tmp, which is often held in memory
+
+
+def main() -> None:
+    interface = _ssh_interface()
+    say(Hello(VERSION.decode(), interface), sys.stdout.buffer)
+    if not isinstance(start := hear(sys.stdin.buffer), Start):
+        return
+    if is_loopback(interface):  # this is the client's own machine, which the other hosts must reach too
+        interface = interface_towards(f"{other}:22" for other in start.interfaces)
+    try:
+        with ExitStack() as cleanup:
+            root = start.scratch or os.environ.get("MAPREDUCE_SCRATCH") or SCRATCH_ROOT
+            scratch = Scratch(Path(root).expanduser())
+            cleanup.callback(scratch.remove)
+            _move_home(scratch.path, start.secret)
+            # The nodes' log would bury the error that the client looks for there.
+            cleanup.enter_context(redirect_stderr(cleanup.enter_context(open(os.devnull, "w"))))
+            _serve(start, interface)
+    except ClusterError as error:
+        sys.exit(str(error))
+
+
+def _ssh_interface() -> str:
+    """The address at which ssh came in, if it is IPv4."""
+    match os.environ.get("SSH_CONNECTION", "").split():
+        case [_, _, "::1", _]:
+            return LOOPBACK
+        case [_, _, address, _] if ":" not in address:
+            return address
+    return reachable_as(EVERYWHERE)
+
+
+def _move_home(folder: Path, secret: bytes) -> None:
+    """Away from this user's own home and token, which may be those of a running cluster."""
+    for name in [name for name in os.environ if name.startswith("MAPREDUCE_")]:
+        del os.environ[name]
+    os.environ["MAPREDUCE_HOME"] = str(folder)
+    Home().set_secret(secret)
+
+
+def _serve(start: Start, interface: str) -> None:
+    ended, errors = threading.Event(), list[BaseException]()
+    nodes: dict[Node, threading.Thread] = {}
+
+    def spawn(work: Callable[[], object]) -> threading.Thread:
+        def run() -> None:
+            try:
+                work()
+            except BaseException as error:
+                errors.append(error)
+            ended.set()
+
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        return thread
+
+    def launch(node: Node) -> None:
+        nodes[node] = spawn(node)
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit(1))
+    spawn(lambda: os.read(0, 1))  # returns when the client ends, however it ends
+    try:
+        master = start.master
+        if start.keeper == "master":
+            launch(MasterNode(bind=interface))
+            while not (addresses := Home().addresses()) and not ended.is_set():
+                time.sleep(0.005)
+            if master := next(iter(addresses), None):
+                say(Leading(master), sys.stdout.buffer)
+        if master:
+            token = Token(start.secret, (master,)).text()
+            if start.keeper == "backup":
+                launch(BackupNode(bind=interface, join=token))
+            launch(WorkerNode(bind=interface, join=token, slots=start.slots))
+        ended.wait()
+    finally:
+        for node in nodes:
+            node.stop()
+        for thread in nodes.values():
+            thread.join()
+    if errors:
+        raise errors[0]
+
+
+if __name__ == "__main__":
+    main()
