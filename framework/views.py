@@ -8,6 +8,7 @@ from framework.plan import Tally
 
 JobState = Literal["running", "failed", "cancelled", "succeeded"]
 AttemptState = Literal["running", "finished", "failed", "lost", "dropped"]
+LAST_OUTPUT = -1  # as a cursor: only as much of the end as the history keeps
 
 
 class AttemptView(Struct, array_like=True):
@@ -31,6 +32,12 @@ class StageView(Struct, frozen=True):
     total_bytes: int
     done_bytes: int
 
+    @property
+    def fraction_done(self) -> float:
+        if self.total_bytes and self.finished < self.tasks:
+            return self.done_bytes / self.total_bytes
+        return self.finished / self.tasks if self.tasks else 1.0
+
 
 class JobView(Struct, frozen=True):
     id: str
@@ -45,6 +52,16 @@ class JobView(Struct, frozen=True):
     brief: bytes = b""
     attempts: tuple[AttemptView, ...] = ()  # only when asked for
     takeovers: tuple[float, ...] = ()  # when a new master picked the job up
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state != "running"
+
+    @property
+    def fraction_done(self) -> float:
+        """Each stage weighs as much as it has tasks."""
+        done = sum(stage.fraction_done * stage.tasks for stage in self.stages)
+        return 1.0 if self.state == "succeeded" else done / (sum(stage.tasks for stage in self.stages) or 1)
 
 
 class NodeView(Struct, frozen=True):

@@ -10,7 +10,7 @@ from framework.orders import Printed
 from framework.printed import Tail
 from framework.roles.followers import Followers
 from framework.tracker import JobsTracker
-from framework.views import ClusterView, JobView, NodeView, Update
+from framework.views import LAST_OUTPUT, ClusterView, JobView, NodeView, Update
 
 WATCH_S = 0.1
 OUTPUT_LINGER_S = 5.0  # for clients to read the last of it; the journal keeps only the end
@@ -21,6 +21,7 @@ class Desk:
         self, me: Peer, epoch: Epoch, tracker: JobsTracker, journal: Journal, followers: Followers
     ) -> None:
         self.gauges: dict[str, int] = {}
+        self.dashboard = ""
         self._me, self._epoch = me, epoch
         self._tracker, self._journal, self._followers = tracker, journal, followers
         self._output: defaultdict[str, Tail] = defaultdict(Tail)
@@ -73,13 +74,14 @@ class Desk:
         elif ended := self._journal.ended(watch.job):
             view = ended.view if watch.attempts else replace(ended.view, attempts=())
             if not tail.cursor:
-                tail.add(b"" if watch.cursor else ended.output)
+                tail.add(b"" if watch.cursor > 0 else ended.output)
         elif state := self._journal.state(watch.job):
             view = JobView(watch.job, "", state, 0, error="Its details have left the history.")
         else:
             return None
         slots = sum(worker.slots for worker in workers.values())
-        return Update(view, tail.since(watch.cursor), tail.cursor, addresses, slots)
+        output = tail.kept() if watch.cursor == LAST_OUTPUT else tail.since(watch.cursor)
+        return Update(view, output, tail.cursor, addresses, slots)
 
     def cluster(self, *, jobs: bool = True) -> ClusterView:
         def node(peer: Peer, gauges: dict[str, int]) -> NodeView:
@@ -91,10 +93,12 @@ class Desk:
         if jobs:
             running = {id_: job.view() for id_, job in self._tracker.jobs.items()}
             views = self._journal.history | self._ending | running
+        # A list is asked for often, and has no use for manifests, which grow with the parts.
+        listed = (replace(view, outcome=b"", brief=b"") for view in views.values())
         return ClusterView(
-            master=node(self._me, self.gauges),
+            master=replace(node(self._me, self.gauges), dashboard=self.dashboard),
             epoch=self._epoch[0],
             backups=tuple(node(f.peer, f.gauges) for f in self._followers.backups.values()),
             workers=tuple(node(f.peer, f.gauges) for f in self._followers.workers.values()),
-            jobs=tuple(sorted(views.values(), key=lambda view: view.submitted_at)),
+            jobs=tuple(sorted(listed, key=lambda view: view.submitted_at)),
         )

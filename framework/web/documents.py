@@ -1,0 +1,44 @@
+"""The JSON that programs get, the same from the HTTP API and from the command line."""
+
+from msgspec.structs import asdict
+
+from framework.views import ClusterView, JobView, NodeView, Update
+
+Document = dict[str, object]
+
+
+def nodes(cluster: ClusterView) -> Document:
+    return {
+        "master": _node(cluster.master) | {"dashboard": cluster.master.dashboard or None},
+        "epoch": cluster.epoch,
+        "backups": [_node(backup) for backup in cluster.backups],
+        "workers": [_node(worker) for worker in cluster.workers],
+    }
+
+
+def job(view: JobView) -> Document:
+    fields = _pick(view, "id", "name", "state", "submitted_at", "ended_at", "stages", "error")
+    return fields | {"counters": view.tally.counters}
+
+
+def job_in_full(update: Update) -> Document:
+    view = update.job
+    return job(view) | {
+        "stats": view.tally.stats,
+        "notes": view.tally.notes,
+        "takeovers": view.takeovers,
+        "attempts": [asdict(attempt) for attempt in view.attempts],
+        "output": output(update),
+    }
+
+
+def output(update: Update) -> str:
+    return update.output.decode(errors="replace")
+
+
+def _node(view: NodeView) -> Document:
+    return _pick(view, "id", "pid", "host", "address", "slots", "running", "gauges")
+
+
+def _pick(view: object, *fields: str) -> Document:
+    return {name: getattr(view, name) for name in fields}

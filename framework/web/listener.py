@@ -1,0 +1,112 @@
+"""The master's side of the dashboard: it holds the port, and starts a server when someone first connects.
+
+So the master imports no web library, and neither a slow page nor a flood of requests can hold up its loop.
+"""
+
+import errno
+import os
+import select
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from framework.errors import ClusterError
+from framework.nodes.addresses import reachable_as
+from framework.token import Token
+from framework.web.access import Place, port_of, token_of
+
+RESTART_S = 2.0
+_ROOT = str(Path(__file__).parents[2])
+# Its standard input ends when the master does. It watches that from the first, to free the port at once.
+_START = f"""
+import os, sys, threading
+token = input()
+threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
+if {_ROOT!r} not in sys.path:
+    sys.path.insert(0, {_ROOT!r})
+from framework.web.server import serve
+serve(token, map(int, sys.argv[1:]))
+"""
+
+
+class Listener:
+    def __init__(self, place: Place, cluster: Token) -> None:
+        self._host, self._cluster = place.host, cluster
+        self._wanted_port = port_of(cluster.secret) if place.port is None else place.port
+        self._sockets: list[socket.socket] = []
+        self._server: subprocess.Popen[bytes] | None = None
+        self._start_at = 0.0
+        try:
+            self._listen(self._wanted_port)
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise _cannot_listen(self._host, self._wanted_port, error) from None
+            self._listen(0)
+
+    @staticmethod
+    def check(place: Place) -> None:
+        """So that a backup's wrong setting is found when it starts, not when it is needed."""
+        try:
+            socket.create_server((place.host, 0)).close()
+        except OSError as error:
+            raise _cannot_listen(place.host, place.port, error) from None
+
+    @property
+    def url(self) -> str:
+        return f"{self.address}?token={token_of(self._cluster.secret)}"
+
+    @property
+    def displaced_from(self) -> int | None:
+        """The port that it should have, while another process has that."""
+        return None if self._wanted_port in (0, self._port) else self._wanted_port
+
+    def tick(self, now: float) -> None:
+        if self.displaced_from:
+            # The last master may have been slow to let go of it, and open pages are waiting there.
+            with suppress(OSError):
+                self._listen(self._wanted_port)
+                self._stop_server()
+        if (self._server is None or self._server.poll() is not None) and now >= self._start_at:
+            callers = select.poll()
+            for listening in self._sockets:
+                callers.register(listening, select.POLLIN)
+            if callers.poll(0):
+                self._start_at = now + RESTART_S
+                with suppress(OSError):  # out of processes, say; the caller waits for the next try
+                    self._start_server()
+
+    def close(self) -> None:
+        self._stop_server()
+        for listening in self._sockets:
+            listening.close()
+
+    def _listen(self, port: int) -> None:
+        self._sockets.append(socket.create_server((self._host, port)))
+        self._port = self._sockets[-1].getsockname()[1]
+        self.address = f"http://{reachable_as(self._host)}:{self._port}/"
+
+    def _start_server(self) -> None:
+        self._stop_server()
+        descriptors = [listening.fileno() for listening in self._sockets]
+        self._server = subprocess.Popen(
+            [sys.executable, "-P", "-c", _START, *map(str, descriptors)],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            pass_fds=descriptors,
+            start_new_session=True,  # Ctrl-C is the master's to handle
+        )
+        assert self._server.stdin
+        self._server.stdin.write(f"{self._cluster.text()}\n".encode())
+
+    def _stop_server(self) -> None:
+        if self._server:
+            with self._server:
+                self._server.kill()
+            self._server = None
+
+
+def _cannot_listen(host: str, port: int | None, error: OSError) -> ClusterError:
+    where = f"{host}:{port}" if port else host
+    return ClusterError(f"The dashboard cannot listen on {where}: {os.strerror(error.errno or 0)}.")

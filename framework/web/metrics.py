@@ -1,0 +1,69 @@
+"""The cluster as Prometheus reads it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import get_args
+
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from framework.views import ClusterView, JobState
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_OF_STAGES = {
+    "tasks": ("tasks", "Tasks in a stage of a running job."),
+    "finished": ("tasks_finished", "Tasks of the stage that have finished."),
+    "running": ("tasks_running", "Tasks of the stage that are running."),
+    "total_bytes": ("input_bytes", "The stage's input."),
+    "done_bytes": ("done_bytes", "How much of the stage's input is done."),
+}
+
+
+def exposition(cluster: ClusterView) -> bytes:
+    return generate_latest(_Snapshot(cluster))
+
+
+class _Snapshot(Collector):
+    def __init__(self, cluster: ClusterView) -> None:
+        self._cluster = cluster
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield from self._of_nodes()
+        yield from self._of_jobs()
+
+    def _of_nodes(self) -> Iterator[GaugeMetricFamily]:
+        cluster, workers = self._cluster, self._cluster.workers
+        for name, meaning, value in (
+            ("epoch", "Rises each time a master takes the lead.", cluster.epoch),
+            ("backups", "Backups that follow the master.", len(cluster.backups)),
+            ("workers", "Workers that follow the master.", len(workers)),
+            ("slots", "Tasks that can run at once.", sum(worker.slots for worker in workers)),
+            ("slots_used", "Attempts that are running.", sum(worker.running for worker in workers)),
+            *((name, "As the master counts it.", value) for name, value in cluster.master.gauges.items()),
+        ):
+            yield _gauge(name, meaning, (), [((), value)])
+        readings = {(w.id, w.host): {"slots": w.slots, "slots_used": w.running} | w.gauges for w in workers}
+        for name in sorted({name for gauges in readings.values() for name in gauges}):
+            samples = [(worker, gauges[name]) for worker, gauges in readings.items() if name in gauges]
+            yield _gauge(f"worker_{name}", "As the worker last reported it.", ("worker", "host"), samples)
+
+    def _of_jobs(self) -> Iterator[GaugeMetricFamily]:
+        jobs = self._cluster.jobs
+        states = Counter(job.state for job in jobs)
+        counts = [([state], states[state]) for state in get_args(JobState)]
+        yield _gauge("jobs", "Running jobs, and those in the history.", ["state"], counts)
+        # Not `job`, which Prometheus keeps for the name of the scrape. Ended jobs would only pile up series.
+        stages = [(job.id, stage) for job in jobs if job.state == "running" for stage in job.stages]
+        for field, (name, meaning) in _OF_STAGES.items():
+            samples = [((job, stage.name), getattr(stage, field)) for job, stage in stages]
+            yield _gauge(f"stage_{name}", meaning, ("job_id", "stage"), samples)
+
+
+def _gauge(
+    name: str, meaning: str, labels: Sequence[str], samples: Iterable[tuple[Sequence[str], float]]
+) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"mapreduce_{name}", meaning, labels=labels)
+    for values, value in samples:
+        family.add_metric(values, value)
+    return family

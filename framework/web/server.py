@@ -1,0 +1,28 @@
+"""The process that serves the dashboard."""
+
+import logging
+import socket
+from collections.abc import Iterable
+
+import waitress
+
+from framework.nodes.client import Client
+from framework.token import Token
+from framework.web.access import token_of
+from framework.web.app import create_app
+from framework.web.source import Source
+
+MAX_REQUEST_BYTES = 64 << 10
+
+
+def serve(join_token: str, descriptors: Iterable[int]) -> None:
+    cluster = Token.parse(join_token)
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # requests that wait are no news
+    waitress.create_server(
+        create_app(Source(Client(cluster)), token_of(cluster.secret)),
+        sockets=[socket.socket(fileno=descriptor) for descriptor in descriptors],
+        max_request_header_size=MAX_REQUEST_BYTES,
+        max_request_body_size=MAX_REQUEST_BYTES,
+        asyncore_use_poll=True,  # a master of many workers hands down descriptors too high for select()
+        ident="mapreduce",
+    ).run()

@@ -1,0 +1,209 @@
+"""A job's attempts, laid out by worker and time. The dashboard and `mapreduce plot` draw the same one."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from importlib.resources import files
+from itertools import count
+from statistics import median
+
+from framework.tracker.rounds import STRAGGLER_FACTOR, STRAGGLER_MIN_S
+from framework.views import AttemptView, JobView
+from framework.web.rendering import duration, render
+
+WIDTH, LEFT, RIGHT = 1120, 72, 1104
+TOP, AXIS_HEIGHT, WORKER_GAP = 22, 28, 10
+LANES_HEIGHT, MIN_LANE, MAX_LANE = 420, 4, 26
+MIN_BAR = 3  # narrower ones are drawn together, which bounds the picture however many tasks there are
+CHAR_WIDTH = 6.6
+LEGEND_ROW = 20
+COLOURS = 6
+MAX_TICKS = 10
+_STEPS_S = (
+    *(step * scale for scale in (0.001, 0.01, 0.1) for step in (1, 2, 5)),
+    *(step * scale for scale in (1, 60) for step in (1, 2, 5, 10, 20, 30)),
+    *(hours * 3600 for hours in (1, 2, 6, 12)),
+)
+_MARKS = {
+    "failed": "failed",
+    "lost": "lost with its worker",
+    "dropped": "stopped",
+    "retry": "retry",
+    "straggler": "straggler",
+    "speculative": "raced a straggler",
+}
+
+
+@dataclass
+class Bar:
+    attempts: list[AttemptView]
+    colour: int
+    marks: tuple[str, ...]
+    x: float
+    end_x: float
+    y: float
+    seconds: float
+
+    @property
+    def width(self) -> float:
+        """With a gap before the next, but never too thin to see."""
+        return max(2 if self.marks else 1, self.end_x - self.x - 0.75)
+
+    @property
+    def label(self) -> str:
+        first = self.attempts[0]
+        texts = (f"{first.stage} #{first.task}", str(first.task)) if len(self.attempts) == 1 else ()
+        return next((text for text in texts if len(text) * CHAR_WIDTH + 18 < self.width), "")
+
+    @property
+    def tooltip(self) -> str:
+        first, took = self.attempts[0], duration(self.seconds)
+        if len(self.attempts) > 1:
+            return f"{first.stage}: {len(self.attempts):,} tasks in {took}"
+        states = [_MARKS[mark] for mark in self.marks]
+        states += [first.state] if first.state not in _MARKS else []
+        return f"{first.stage} task {first.task}: {', '.join(states)}, {took}\n{first.reason}".strip()
+
+
+@dataclass(frozen=True)
+class Band:
+    worker: str
+    y: float
+    height: float
+
+
+@dataclass(frozen=True)
+class Key:
+    """An entry of the legend."""
+
+    style: str
+    text: str
+    x: float
+    y: float
+
+
+class Timeline:
+    width, left, right, top = WIDTH, LEFT, RIGHT, TOP
+
+    def __init__(self, job: JobView, now: float) -> None:
+        self._now = job.ended_at or now
+        attempts = sorted(job.attempts, key=lambda attempt: attempt.started_at)
+        self._origin = job.submitted_at
+        self._start = attempts[0].started_at if attempts else self._now
+        self._span_s = max(0.001, max([self._now, *map(self._end, attempts)]) - self._start)
+        names = (*(attempt.stage for attempt in attempts), *(stage.name for stage in job.stages))
+        self._colours = {kind: n % COLOURS for n, kind in enumerate(dict.fromkeys(map(_kind, names)))}
+        self._marks = self._find_marks(attempts)
+
+        lanes = self._lanes(attempts)
+        self.lane_height = min(MAX_LANE, max(MIN_LANE, LANES_HEIGHT // (sum(map(len, lanes.values())) or 1)))
+        self.bands: list[Band] = []
+        self.bars: list[Bar] = []
+        y = TOP
+        for worker, own in sorted(lanes.items()):
+            self.bands.append(Band(worker, y, len(own) * self.lane_height))
+            for lane in own:
+                self.bars += self._bars(lane, y)
+                y += self.lane_height
+            y += WORKER_GAP
+        self.bars.sort(key=lambda bar: bool(bar.marks))  # the unusual ones on top
+        self.bottom = y
+        self.takeovers = [self._x(max(at, self._start)) for at in job.takeovers]
+        self.ticks = list(self._ticks())
+        self.legend = list(self._legend(y + AXIS_HEIGHT))
+        self.height = max((key.y for key in self.legend), default=y) + LEGEND_ROW
+
+    def colour(self, stage: str) -> int:
+        return self._colours[_kind(stage)]
+
+    def _end(self, attempt: AttemptView) -> float:
+        return max(attempt.started_at, attempt.ended_at or self._now)
+
+    def _x(self, at: float) -> float:
+        return LEFT + (RIGHT - LEFT) * (at - self._start) / self._span_s
+
+    def _find_marks(self, attempts: list[AttemptView]) -> dict[str, tuple[str, ...]]:
+        finished = defaultdict(list)
+        for attempt in attempts:
+            if attempt.state == "finished":
+                finished[attempt.stage].append(self._end(attempt) - attempt.started_at)
+        usual_s = {stage: median(seconds) for stage, seconds in finished.items()}
+        marks: dict[str, list[str]] = {}
+        earlier: dict[tuple[str, int], AttemptView] = {}
+        for attempt in attempts:
+            own = marks[attempt.id] = [attempt.state] if attempt.state in _MARKS else []
+            before = earlier.get((attempt.stage, attempt.task))
+            if before and self._end(before) > attempt.started_at and before.worker != attempt.worker:
+                own.append("speculative")
+                marks[before.id].append("straggler")
+            elif before:
+                own.append("retry")
+            if attempt.stage in usual_s:
+                # Twice what starts a race, so that ordinary spread is not marked.
+                limit_s = max(STRAGGLER_MIN_S, 2 * STRAGGLER_FACTOR * usual_s[attempt.stage])
+                own += ["straggler"] if self._end(attempt) - attempt.started_at > limit_s else []
+            earlier[attempt.stage, attempt.task] = attempt
+        return {id_: tuple(dict.fromkeys(own)) for id_, own in marks.items()}
+
+    def _lanes(self, attempts: list[AttemptView]) -> dict[str, list[list[AttemptView]]]:
+        """For each worker, as few rows as keep its attempts from overlapping."""
+        lanes: defaultdict[str, list[list[AttemptView]]] = defaultdict(list)
+        for attempt in attempts:
+            own = lanes[attempt.worker]
+            if free := next((lane for lane in own if self._end(lane[-1]) <= attempt.started_at), None):
+                free.append(attempt)
+            else:
+                own.append([attempt])
+        return lanes
+
+    def _bars(self, lane: Iterable[AttemptView], y: float) -> list[Bar]:
+        bars: list[Bar] = []
+        for attempt in lane:
+            marks, seconds = self._marks[attempt.id], self._end(attempt) - attempt.started_at
+            x, end_x = self._x(attempt.started_at), self._x(self._end(attempt))
+            last = bars[-1] if bars else None
+            alike = last and not (marks or last.marks) and last.attempts[0].stage == attempt.stage
+            if last and alike and end_x - x < MIN_BAR and x - last.end_x < 1 and _is_thin(last):
+                last.attempts.append(attempt)
+                last.end_x, last.seconds = end_x, last.seconds + seconds
+            else:
+                bars.append(Bar([attempt], self.colour(attempt.stage), marks, x, end_x, y, seconds))
+        return bars
+
+    def _ticks(self) -> Iterator[tuple[float, str]]:
+        """At round times since the job was submitted."""
+        least_s = self._span_s / MAX_TICKS
+        step_s = next((step for step in _STEPS_S if step >= least_s), -(-least_s // 86400) * 86400)
+        unit_s, unit = (3600, "h") if step_s >= 3600 else (60, "min") if step_s >= 60 else (1, "s")
+        for number in count(-int((self._origin - self._start) // step_s)):
+            if (x := self._x(self._origin + number * step_s)) > RIGHT:
+                return
+            yield x, f"{number * step_s / unit_s:,.10g} {unit}"
+
+    def _legend(self, y: float) -> Iterator[Key]:
+        drawn = {_kind(bar.attempts[0].stage) for bar in self.bars}
+        marks = {mark for bar in self.bars for mark in bar.marks}
+        entries = [(f"c{colour}", kind) for kind, colour in self._colours.items() if kind in drawn]
+        entries += [(mark, text) for mark, text in _MARKS.items() if mark in marks]
+        x: float = LEFT
+        for style, text in entries:
+            width = 44 + len(text) * CHAR_WIDTH
+            if x + width > RIGHT:
+                x, y = LEFT, y + LEGEND_ROW
+            yield Key(style, text, x, y)
+            x += width
+
+
+def plot(job: JobView, now: float) -> str:
+    """An SVG file that needs no other."""
+    style = (files("framework.web") / "static" / "charts.css").read_text()
+    return render("plot.svg", job=job, now=now, timeline=Timeline(job, now), style=style)
+
+
+def _kind(stage: str) -> str:
+    """Stages that differ only by a number, such as supersteps, share a colour."""
+    return stage.rstrip("0123456789").rstrip() or stage
+
+
+def _is_thin(bar: Bar) -> bool:
+    return len(bar.attempts) > 1 or bar.end_x - bar.x < MIN_BAR
