@@ -3,8 +3,6 @@
 So the master imports no web library, and neither a slow page nor a flood of requests can hold up its loop.
 """
 
-import errno
-import os
 import select
 import socket
 import subprocess
@@ -12,10 +10,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from framework.errors import ClusterError
 from framework.nodes.addresses import reachable_as
 from framework.token import Token
-from framework.web.access import Place, port_of, token_of
+from framework.web.access import Place, port_of
 
 RESTART_S = 2.0
 _ROOT = str(Path(__file__).parents[2])
@@ -40,22 +37,8 @@ class Listener:
         self._start_at = 0.0
         try:
             self._listen(self._wanted_port)
-        except OSError as error:
-            if error.errno != errno.EADDRINUSE:
-                raise _cannot_listen(self._host, self._wanted_port, error) from None
+        except OSError:
             self._listen(0)
-
-    @staticmethod
-    def check(place: Place) -> None:
-        """So that a backup's wrong setting is found when it starts, not when it is needed."""
-        try:
-            socket.create_server((place.host, 0)).close()
-        except OSError as error:
-            raise _cannot_listen(place.host, place.port, error) from None
-
-    @property
-    def url(self) -> str:
-        return f"{self.address}?token={token_of(self._cluster.secret)}"
 
     @property
     def displaced_from(self) -> int | None:
@@ -105,8 +88,3 @@ class Listener:
             with self._server:
                 self._server.kill()
             self._server = None
-
-
-def _cannot_listen(host: str, port: int | None, error: OSError) -> ClusterError:
-    where = f"{host}:{port}" if port else host
-    return ClusterError(f"The dashboard cannot listen on {where}: {os.strerror(error.errno or 0)}.")

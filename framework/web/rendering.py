@@ -3,6 +3,7 @@
 import time
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2.filters import do_filesizeformat
 from markupsafe import Markup
 
 # XML cannot hold these and HTML hides them, so they are shown as their pictures.
@@ -41,6 +42,10 @@ def _number(value: float) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:,.12g}"
 
 
+def _size(size_bytes: float) -> str:
+    return do_filesizeformat(size_bytes) if size_bytes >= 1000 else f"{size_bytes:.0f} B"
+
+
 def _finalize(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
         return value.translate(_VISIBLE)
@@ -56,5 +61,4 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters |= {"duration": duration, "ago": _ago, "moment": _moment, "number": _number}
-_templates.filters["size"] = _templates.filters["filesizeformat"]
+_templates.filters |= {"duration": duration, "ago": _ago, "moment": _moment, "number": _number, "size": _size}

@@ -13,6 +13,7 @@ import msgspec
 from framework.errors import ClusterError
 from framework.home import Home
 from framework.token import Token
+from framework.web import documents
 from mapreduce import get_job
 from mapreduce.cli import lookup
 from mapreduce.cli.tables import print_table
@@ -34,7 +35,7 @@ def status(as_json: bool, join: str | None) -> None:
     with closing(lookup.client(join)) as client:
         cluster = client.status()
     if as_json:
-        click.echo(_json(msgspec.to_builtins(cluster) | {"jobs": list(map(_plain, cluster.jobs))}))
+        click.echo(_json(documents.nodes(cluster) | {"jobs": list(map(documents.job, cluster.jobs))}))
         return
     roles = ("master", [cluster.master]), ("backup", cluster.backups), ("worker", cluster.workers)
     rows = [
@@ -51,7 +52,10 @@ def status(as_json: bool, join: str | None) -> None:
     ]
     print_table(("ROLE", "ID", "ADDRESS", "HOST", "PID", "SLOTS IN USE"), rows)
     running = [job for job in cluster.jobs if job.state == "running"]
-    click.echo(f"\nEpoch {cluster.epoch}. Jobs running: {len(running)}.")
+    click.echo()
+    if cluster.master.dashboard:
+        click.echo(f"Dashboard: {cluster.master.dashboard}")
+    click.echo(f"Epoch {cluster.epoch}. Jobs running: {len(running)}.")
     if running:
         _print_jobs(running)
 
@@ -63,7 +67,7 @@ def jobs(as_json: bool, join: str | None) -> None:
     """List running and recent jobs, embedded ones too."""
     views = lookup.all_jobs(join)
     if as_json:
-        click.echo(_json(list(map(_plain, views))))
+        click.echo(_json(list(map(documents.job, views))))
     else:
         _print_jobs(views)
 
@@ -142,11 +146,6 @@ def _print_jobs(views: Iterable[JobView]) -> None:
         return view.id, view.state, started, f"{seconds:.1f} s", tasks, view.name
 
     print_table(("ID", "STATE", "SUBMITTED", "TIME", "TASKS", "NAME"), map(row, views))
-
-
-def _plain(view: JobView) -> dict[str, object]:
-    fields = ("id", "name", "state", "submitted_at", "ended_at", "stages", "error")
-    return {name: getattr(view, name) for name in fields} | {"counters": view.tally.counters}
 
 
 def _json(value: object) -> str:
