@@ -4,13 +4,15 @@ import time
 from contextlib import ExitStack, closing
 from typing import ClassVar
 
+from framework import clock
 from framework.journal import Journal
 from framework.journal_file import FILE_NAME, JournalFile
-from framework.messages import Peer
+from framework.messages import Letter, Peer
 from framework.nodes.addresses import is_loopback
 from framework.nodes.node import Node
 from framework.roles.effects import Effect, Persist
 from framework.roles.keeper import KeeperRole
+from framework.store.service import StoreService
 from framework.token import Token
 
 
@@ -32,13 +34,23 @@ class BackupNode(Node):
                     self._file.write(journal.merge(other.read()))
         # With a token it joins a cluster that exists, unless the token names this very node.
         founder = self.founder and (self.token is None or me.address in self.token.addresses)
-        return KeeperRole(self._election(me, addresses, founder=founder), time.time_ns(), journal)
+        role = KeeperRole(self._election(me, addresses, founder=founder), time.time_ns(), journal)
+        self._store = StoreService(role)
+        return role
+
+    def _receive(self, letter: Letter) -> None:
+        if self._store.takes(letter):
+            self.apply(self._store.receive(letter, clock.now()))
+        else:
+            super()._receive(letter)
 
     def _carry_out(self, effect: Effect) -> None:
         assert isinstance(effect, Persist)
         self._file.write(effect.records)
+        self._store.persisted(effect.records)
 
     def _tick(self, now: float) -> None:
+        self.apply(self._store.tick(now))
         if self.role.master and not self._announced:
             address = self.role.me.address
             if is_loopback(address):

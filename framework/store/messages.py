@@ -1,0 +1,228 @@
+"""What the store's clients, master and workers say to each other, inside Call and Return."""
+
+from typing import Literal, Protocol
+
+import msgspec
+from msgspec import Struct
+
+from framework.errors import ClusterError
+
+SERVICE = "store"
+FORMAT_VERSION = 1
+MASTER = ""  # the address that a Link takes for the master, whichever node that is
+PARTIAL, DAMAGED = ".part", ".damaged"  # end the name of a copy that does not count
+
+
+class StoreError(ClusterError):
+    pass
+
+
+class Absent(StoreError):
+    """A worker does not answer."""
+
+
+class Settings(Struct, frozen=True):
+    copies: int = 2
+    derived_bytes: int = 1 << 30  # on each worker
+    format: int = FORMAT_VERSION
+
+
+class Entry(Struct, frozen=True, array_like=True, gc=False):
+    """What a name stands for. A folder has no blob."""
+
+    blob: str = ""
+    size_bytes: int = 0
+    xxh3: str = ""
+    stored_at: float = 0
+    offset: int = 0  # derived files share a blob
+
+    @property
+    def is_folder(self) -> bool:
+        return not self.blob
+
+
+class Holder(Struct, frozen=True, array_like=True):
+    """A worker's share of the store."""
+
+    id: str
+    host: str
+    address: str  # empty when no cluster runs
+    folder: str
+
+
+class Space(Struct, frozen=True, array_like=True):
+    holder: Holder
+    free_bytes: int
+    blobs: int = 0
+    stored_bytes: int = 0
+    derived_bytes: int = 0
+
+
+class File(Struct, frozen=True, array_like=True, gc=False):
+    """A file or a folder."""
+
+    path: str
+    entry: Entry
+    holders: tuple[str, ...] = ()
+    top: int = 0  # how much of the path the pattern matched; the rest lies inside that match
+    derived: str = ""  # for a derived file, its name within its bundle; "/" for a derived folder
+
+
+class Bundle(Struct, frozen=True, array_like=True):
+    """The files that one task derived from one input, in one blob."""
+
+    blob: str
+    source: str  # the input's blob, or empty
+    folder: str
+    made_at: float
+    members: tuple[tuple[str, int, str], ...]  # name, size and digest, in the blob's order
+
+
+# To the master
+
+
+class Find(Struct, frozen=True, tag=True):
+    pattern: str
+    reach: Literal["match", "children", "deep"] = "match"
+    literal: bool = False
+
+
+class Found(Struct, frozen=True, tag=True):
+    files: list[File]
+    holders: dict[str, Holder]
+
+
+class Locate(Struct, frozen=True, tag=True):
+    blob: str
+
+
+class Located(Struct, frozen=True, tag=True):
+    holders: tuple[Holder, ...]
+    removed: bool
+
+
+class Survey(Struct, frozen=True, tag=True):
+    upload: str = ""  # blobs will be written for the change with this id
+
+
+class Surveyed(Struct, frozen=True, tag=True):
+    settings: Settings
+    spaces: tuple[Space, ...]
+    files: int
+    size_bytes: int
+
+
+class Edit(Struct, frozen=True, array_like=True, gc=False):
+    path: str
+    entry: Entry | None  # None removes the name
+    expected: str | None = None  # the blob that must have the name now, or "" for none
+    holders: tuple[str, ...] = ()  # of a new blob, which they may not have reported yet
+
+
+class Change(Struct, frozen=True, tag=True):
+    """Made whole or not at all, and once however often it is sent."""
+
+    id: str
+    edits: tuple[Edit, ...] = ()
+    bundles: tuple[str, ...] = ()  # to remove
+    settings: Settings | None = None
+
+
+class Abandon(Struct, frozen=True, tag=True):
+    """The change will not come, so the blobs that were written for it can go."""
+
+    id: str
+
+
+class Publish(Struct, frozen=True, tag=True):
+    bundle: Bundle
+    holder: str
+
+
+class CheckIn(Struct, frozen=True, tag=True):
+    """What has changed on a worker's disk. Number 0 starts again from nothing."""
+
+    holder: Holder
+    free_bytes: int
+    run: str
+    number: int
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    bundles: tuple[Bundle, ...] = ()
+    more: bool = False
+    copying: bool = False
+
+
+class Chores(Struct, frozen=True, tag=True):
+    start_again: bool = False
+    confirm: tuple[str, ...] = ()  # the master was told by others that the worker has these
+    delete: tuple[str, ...] = ()
+    copy: tuple[tuple[Entry, tuple[Holder, ...]], ...] = ()
+    space: Space | None = None
+
+
+# To a worker
+
+
+class Piece(Struct, frozen=True, array_like=True):
+    blob: str
+    offset: int
+    frames: bytes
+    last: bool
+
+
+class Put(Struct, frozen=True, tag=True):
+    pieces: tuple[Piece, ...]
+    bundle: Bundle | None = None  # derived files can be made again, so nobody waits for the disk
+
+
+class Get(Struct, frozen=True, tag=True):
+    blob: str
+    frame: int
+    count: int
+
+
+class Frames(Struct, frozen=True, tag=True):
+    frames: bytes
+
+
+class Check(Struct, frozen=True, tag=True):
+    blobs: tuple[str, ...]
+
+
+class Checked(Struct, frozen=True, tag=True):
+    bad: tuple[str, ...]
+
+
+# From either
+
+
+class Done(Struct, frozen=True, tag=True):
+    pass
+
+
+class Later(Struct, frozen=True, tag=True):
+    """This node is not the master, or has yet to hear what its workers hold."""
+
+
+class Refusal(Struct, frozen=True, tag=True):
+    reason: str
+    absent: bool = False
+
+
+MasterRequest = Find | Locate | Survey | Change | Abandon | Publish | CheckIn
+WorkerRequest = Put | Get | Check
+Request = MasterRequest | WorkerRequest
+Reply = Found | Located | Surveyed | Chores | Frames | Checked | Done | Later | Refusal
+
+encode = msgspec.msgpack.encode
+decode_reply = msgspec.msgpack.Decoder[Reply](Reply).decode
+
+
+class Link(Protocol):
+    """How a client reaches the store's nodes."""
+
+    def ask(self, address: str, request: Request) -> Reply:
+        """Raises Absent if a worker does not answer, and StoreError if no master does."""
+
+    def close(self) -> None: ...
