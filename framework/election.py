@@ -29,6 +29,9 @@ class Election:
         self._founder = founder
         self._deadline = now
         self._asked_at = float("-inf")
+        self.predecessor = ""  # the node whose epoch this one last ended
+        # A node that starts does not lead while one that it knows may be a master slow to answer.
+        self._unheard, self._unheard_until = set(self.addresses), now + SILENCE_S
         # A backup that has just started gives a master that starts with it time to lead.
         self._lead_at = now + (SILENCE_S if not founder else CANVASS_S if self.addresses else 0)
 
@@ -73,19 +76,21 @@ class Election:
         return [Send(sender.address, self._letter(self._answer(), letter.number))]
 
     def _answered(self, letter: Letter, answer: Answer, now: float) -> None:
+        self._unheard.discard(letter.sender.address)
         if self.master is not None:
             return
         self.learn(address for address in answer.addresses if address not in self.addresses)
         current = answer.master is not None and letter.epoch == self.epoch and answer.master.id != self.me.id
         if current and answer.master == letter.sender:
             self.master, self._deadline = letter.sender, now + SILENCE_S
-            self._lead_at = now
+            self._lead_at = self._unheard_until = now
             self.learn([letter.sender.address])
         elif current or (answer.rank and self.rank and answer.rank < self.rank):
             # Another node still hears a master, or is better placed to become one.
             self._lead_at = max(self._lead_at, now + CANVASS_S)
 
     def hung_up(self, address: str, now: float) -> None:
+        self._unheard.discard(address)
         if self.master and self.master.address == address:
             self._deadline = min(self._deadline, now + HANGUP_S)
 
@@ -101,7 +106,8 @@ class Election:
             self._search(now)
         if self.master:
             return []
-        if self.rank and now >= self._lead_at:
+        if self.rank and now >= self._lead_at and (not self._unheard or now >= self._unheard_until):
+            self.predecessor = self.epoch[1]
             self.epoch, self.master = (self.epoch[0] + 1, self.me.id), self.me
             return [Send(address, self._letter(self._answer())) for address in self.addresses]
         return self._ask(now, ASK_EVERY_S, ())

@@ -52,6 +52,9 @@ class Journal:
     def under(self, prefix: str) -> Iterator[Record]:
         return (record for key, record in self.records.items() if key.startswith(prefix))
 
+    def words(self, key: str) -> list[str]:
+        return self.records[key].value.decode().split() if key in self.records else []
+
     def state(self, job: str) -> JobState | None:
         record = self.records.get(JOB + job)
         return _STATES[record.rank[0]] if record else None
@@ -66,10 +69,14 @@ class Journal:
             return None
         return msgspec.msgpack.decode(value, type=Ended)
 
-    def expired(self) -> list[Record]:
-        """Records that bound the history. A job's id and state stay, so that it can never run again."""
-        oldest = sorted(self.history.values(), key=lambda view: view.ended_at or 0)[:-HISTORY_JOBS]
-        return [Record(JOB + view.id, (_STATES.index(view.state), 1), b"") for view in oldest]
+    def ending(self, ended: Ended) -> list[Record]:
+        """The job's record, and those that make room for it in the history.
+
+        The id and state of a job that leaves the history stay, so that it can never run again.
+        """
+        oldest = sorted(self.history.values(), key=lambda view: view.ended_at or 0)[: 1 - HISTORY_JOBS]
+        expired = [Record(JOB + view.id, (_STATES.index(view.state), 1), b"") for view in oldest]
+        return [ended_record(ended), *expired]
 
 
 def plan_record(plan: Plan) -> Record:

@@ -43,9 +43,12 @@ class JournalFile:
 
     def write(self, records: Iterable[Record]) -> None:
         """Returns once the records are on disk."""
-        with self._db:
-            rows = ((record.key, *record.rank, record.value) for record in records)
-            self._db.executemany("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", rows)
+        rows = ((record.key, *record.rank, record.value) for record in records)
+        try:
+            with self._db:
+                self._db.executemany("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", rows)
+        except sqlite3.DatabaseError as error:
+            raise ClusterError(f"Cannot write the journal {self._path}: {error}.") from None
 
     def close(self) -> None:
         self._db.close()

@@ -31,6 +31,8 @@ Socket = zmq.Socket[bytes]
 
 
 class HungUp(msgspec.Struct, frozen=True):
+    """The connection closed, or none could be made."""
+
     address: str
 
 
@@ -50,6 +52,7 @@ class _Line:
     heard_at: float
     secured: bool = False
     refusals: int = 0
+    dead: bool = False
 
 
 class Endpoint:
@@ -118,6 +121,10 @@ class Endpoint:
                 for _ in range(64):  # bounded, so that one busy peer cannot hold up the heartbeats
                     if arrival := self._readers[ready](ready.recv_multipart(zmq.NOBLOCK)):
                         arrivals.append(arrival)
+        # The next letter dials afresh, so nothing retries or queues up for a node that is gone.
+        for arrival in arrivals:
+            if isinstance(arrival, HungUp) and (line := self._lines.get(arrival.address)) and line.dead:
+                self._hang_up(line, 0)
         for _ in range(len(self._posted)):
             self._posted.popleft()()
         self._prune()
@@ -150,7 +157,7 @@ class Endpoint:
         socket = self._socket(zmq.DEALER)
         socket.curve_serverkey = self._server_keys[0]
         socket.curve_publickey, socket.curve_secretkey = self._client_keys
-        events = zmq.EVENT_DISCONNECTED | zmq.EVENT_HANDSHAKE_SUCCEEDED
+        events = zmq.EVENT_CLOSED | zmq.EVENT_DISCONNECTED | zmq.EVENT_HANDSHAKE_SUCCEEDED
         monitor = socket.get_monitor_socket(events, f"inproc://monitor-{os.urandom(8).hex()}")
         line = self._lines[address] = _Line(address, socket, monitor, time.monotonic())
         self._watch(socket, lambda frames: self._from_line(line, frames))
@@ -205,6 +212,9 @@ class Endpoint:
 
     def _from_monitor(self, line: _Line, frames: list[bytes]) -> Arrival | None:
         (event,) = struct.unpack_from("=H", frames[0])
+        if event == zmq.EVENT_CLOSED:
+            line.dead = True
+            return HungUp(line.address)
         was_secured, line.secured = line.secured, event == zmq.EVENT_HANDSHAKE_SUCCEEDED
         line.refusals = 0 if line.secured or was_secured else line.refusals + 1
         if line.refusals == REFUSALS:

@@ -16,6 +16,7 @@ from framework.views import ClusterView
 CONNECT_S = 10.0
 DOUBT_S = 1.0  # without a reply for this long, look for another master
 ASK_EVERY_S = 0.25
+LEARN_EVERY_S = 1.0
 OFFER_EVERY_S = 1.0
 
 
@@ -35,6 +36,7 @@ class Client:
         self._epoch = NO_EPOCH
         self._refusals: dict[str, str] = {}
         self._heard = False
+        self._learned_at = time.monotonic()
 
     def request(self, body: Body, patience_s: float = CONNECT_S) -> Reply:
         """Sent again to each new master until one replies."""
@@ -44,6 +46,10 @@ class Client:
             if self.master and (sent_to != (self.master, self._epoch) or now - sent_at > 5 * DOUBT_S):
                 number = self.caller.send(self.master, body, number)
                 sent_to, sent_at = (self.master, self._epoch), now
+            if self.master and now - self._learned_at > LEARN_EVERY_S:
+                # Its answer lists the nodes that joined since, which can say who leads once it is gone.
+                self._learned_at = now
+                self.caller.send(self.master, Ask(), 0)
             if (self.master is None or now - sent_at > DOUBT_S) and now - asked_at > ASK_EVERY_S:
                 asked_at = now
                 self._addresses |= dict.fromkeys(self._more_addresses())

@@ -41,7 +41,8 @@ class Node(ABC):
         self.home = Home()
         self._bind, self._port = bind and resolve(bind), port
         self._stopping = False
-        self._joined = False
+        self.joined = threading.Event()  # set once it has found a master, or become one
+        self._refusals: set[Refused] = set()
         self._rebind: str | None = None
 
     @abstractmethod
@@ -143,18 +144,20 @@ class Node(ABC):
         self.apply([*self.role.leave(), Log("stopped")])
 
     def _found(self, master: Peer) -> None:
-        if not self._joined and self.home.secret() != self.secret:
+        if not self.joined.is_set() and self.home.secret() != self.secret:
             self.home.set_secret(self.secret)  # only now is the token known to be good
-        self._joined = True
+        self.joined.set()
         if not self._bind and is_loopback(self.role.me.address) and not is_loopback(master.address):
             # It started before the master said where it listens, and other machines could not reach it.
             interface = interface_towards([master.address])
             self._rebind = None if is_loopback(interface) else interface
 
     def _refused(self, refusal: Refused) -> None:
-        if self.token and not self._joined and refusal.address in self.token.addresses:
+        if self.token and not self.joined.is_set() and refusal.address in self.token.addresses:
             raise ClusterError(f"Cannot join {refusal.address}: {refusal.reason}.")
-        if not self.role.election.master:
+        self.role.hung_up(refusal.address, clock.now())
+        if not self.role.election.master and refusal not in self._refusals:
+            self._refusals.add(refusal)
             self.log(f"cannot join {refusal.address}: {refusal.reason}")
 
     def _receive(self, letter: Letter) -> None:

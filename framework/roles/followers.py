@@ -8,6 +8,7 @@ from framework.messages import Peer
 from framework.roles.session import Session
 
 PAUSE_S = 2.0
+SPLIT_S = 600.0  # after this, a master or backup that vanished is taken for dead
 
 
 @dataclass(eq=False, slots=True)
@@ -23,9 +24,11 @@ class Follower:
 
 
 class Followers:
-    def __init__(self, now: float) -> None:
+    def __init__(self, now: float, predecessor: str = "") -> None:
         self.workers: dict[str, Follower] = {}
         self.backups: dict[str, Follower] = {}
+        self._last_sessions: dict[str, int] = {}
+        self._vanished_at = {predecessor: now} if predecessor else {}
         self._checked_at = now
 
     def __iter__(self) -> Iterator[Follower]:
@@ -34,6 +37,25 @@ class Followers:
 
     def like(self, peer: Peer) -> dict[str, Follower]:
         return self.workers if peer.kind == "worker" else self.backups
+
+    def is_new(self, peer: Peer, session: int) -> bool:
+        """A late copy of a Join must not open its session a second time."""
+        return session > self._last_sessions.get(peer.id, 0)
+
+    def add(self, session: Session, now: float) -> Follower:
+        peer = session.peer
+        self._last_sessions[peer.id] = session.id
+        self._vanished_at.pop(peer.id, None)
+        follower = self.like(peer)[peer.id] = Follower(session, now + SILENCE_S)
+        return follower
+
+    def remove(self, peer: Peer, now: float, *, left_cleanly: bool) -> None:
+        del self.like(peer)[peer.id]
+        if peer.kind == "keeper" and not left_cleanly:
+            self._vanished_at[peer.id] = now
+
+    def maybe_split(self, now: float) -> bool:
+        return any(now - vanished_at < SPLIT_S for vanished_at in self._vanished_at.values())
 
     def hung_up(self, address: str, now: float) -> None:
         for follower in self:

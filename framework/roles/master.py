@@ -6,7 +6,7 @@ from itertools import islice
 
 from framework import tracker
 from framework.election import SILENCE_S, Election
-from framework.journal import JOB, Ended, Journal, Record, ended_record, plan_record
+from framework.journal import JOB, Ended, Journal, Record, plan_record
 from framework.messages import (
     Body,
     Cancel,
@@ -35,6 +35,8 @@ from framework.roles.session import HEARTBEAT_S, Session
 from framework.tracker import Log
 
 WORKERS = "workers"  # the record that tells the next master whom to expect
+TAKEOVERS = "takeovers"  # the record of when the last few masters began
+KEPT_TAKEOVERS = 20
 ROSTER_WORKERS = 16
 
 
@@ -42,17 +44,18 @@ class MasterRole:
     def __init__(self, election: Election, journal: Journal, now: float) -> None:
         self.me, self.epoch = election.me, election.epoch
         self.journal = journal
-        self.followers = Followers(now)
+        self.followers = Followers(now, election.predecessor if election.predecessor != self.me.id else "")
         self.replication = Replication(journal, self.followers.backups)
-        expected = journal.records[WORKERS].value.decode().split() if WORKERS in journal.records else []
-        self.tracker = tracker.JobsTracker(f"{self.epoch[0]}.{self.me.id}", now, expected)
+        self.tracker = tracker.JobsTracker(f"{self.epoch[0]}.{self.me.id}", now, journal.words(WORKERS))
+        self._takeovers = [*map(float, journal.words(TAKEOVERS)), now][-KEPT_TAKEOVERS:]
         self.desk = Desk(self.me, self.epoch, self.tracker, journal, self.followers)
         self._election = election
         self._beat_at = now
         self._roster: tuple[str, ...] = ()
 
     def resume(self, now: float) -> list[Effect]:
-        return self._track_journal(list(self.journal.under(JOB)), now)
+        record = Record(TAKEOVERS, (self.epoch[0], 0), " ".join(map(str, self._takeovers)).encode())
+        return self.replication.write([record]) + self._track_journal(list(self.journal.under(JOB)), now)
 
     def receive(self, letter: Letter, now: float) -> list[Effect]:
         if letter.sender.kind == "client":
@@ -60,7 +63,7 @@ class MasterRole:
         follower = self.followers.like(letter.sender).get(letter.sender.id)
         if follower and letter.session < follower.session.id:
             return []
-        if isinstance(letter.body, Join) and not (follower and letter.session == follower.session.id):
+        if isinstance(letter.body, Join) and self.followers.is_new(letter.sender, letter.session):
             return self._admit(letter, letter.body, now)
         known = follower is not None and letter.session == follower.session.id
         verdict = follower.session.admit(letter) if follower and known else "gap"
@@ -77,7 +80,8 @@ class MasterRole:
         if now - self._beat_at >= HEARTBEAT_S:
             self._beat_at = now
             effects += self._broadcast(Heartbeat())
-        return [*effects, *self._track(tracker.Tick(), now), *self.desk.tick(now)]
+        effects += self._track(tracker.Tick(self.followers.maybe_split(now)), now)
+        return [*effects, *self.desk.tick(now)]
 
     def leave(self) -> list[Effect]:
         return self._broadcast(Leave())
@@ -103,11 +107,12 @@ class MasterRole:
         return []
 
     def _admit(self, letter: Letter, join: Join, now: float) -> list[Effect]:
-        peer = letter.sender
-        known = peer.id in self.followers.like(peer)
-        follower = Follower(Session(self.me, peer, self.epoch, letter.session, received=1), now + SILENCE_S)
-        self.followers.like(peer)[peer.id] = follower
-        effects: list[Effect] = [follower.session.send(Roster(self._roster))]
+        peer, effects = letter.sender, list[Effect]()
+        known = self.followers.like(peer).get(peer.id)
+        if known and known.peer != peer:  # it was restarted before it was missed
+            effects, known = self._dismiss(known, now, left_cleanly=False), None
+        follower = self.followers.add(Session(self.me, peer, self.epoch, letter.session, received=1), now)
+        effects.append(follower.session.send(Roster(self._roster)))
         if not known:
             what = (
                 f"worker {peer.id} with {join.slots} slots" if peer.kind == "worker" else f"backup {peer.id}"
@@ -122,7 +127,7 @@ class MasterRole:
 
     def _dismiss(self, follower: Follower, now: float, *, left_cleanly: bool) -> list[Effect]:
         peer = follower.peer
-        del self.followers.like(peer)[peer.id]
+        self.followers.remove(peer, now, left_cleanly=left_cleanly)
         what = "worker" if peer.kind == "worker" else "backup"
         return [
             Log(f"{what} {peer.id} {'left' if left_cleanly else 'was lost'}"),
@@ -168,7 +173,8 @@ class MasterRole:
         effects: list[Effect] = []
         for job in (record.key.removeprefix(JOB) for record in records if record.key.startswith(JOB)):
             if plan := self.journal.plan(job):
-                effects += self._track(tracker.JobSubmitted(plan, resumed=True), now)
+                takeovers = tuple(at for at in self._takeovers if at > plan.submitted_at)
+                effects += self._track(tracker.JobSubmitted(plan, takeovers or (now,)), now)
             elif job in self.tracker.jobs:
                 effects += self._track(tracker.JobCancelled(job), now)
         return effects
@@ -193,10 +199,9 @@ class MasterRole:
         view = effect.view
         ended = Ended(view, self.desk.job_ending(view, now))
         # An outcome that came from another journal stands: the tracker was only told to stop.
-        records = [ended_record(ended)] if self.journal.state(view.id) == "running" else []
+        records = self.journal.ending(ended) if self.journal.state(view.id) == "running" else []
         return self.replication.write(
-            [*records, *self.journal.expired()],
-            lambda: [*self._tell(effect.releases), *self.desk.job_ended(view.id)],
+            records, lambda: [*self._tell(effect.releases), *self.desk.job_ended(view.id)]
         )
 
     def _tell(self, orders: Iterable[tracker.Tell]) -> list[Effect]:

@@ -38,7 +38,7 @@ class WorkerRole(Member):
             effects.append(Log(f"{_name(attempt)} finished in {report.seconds:.2f} s"))
         elif isinstance(report, Failure):
             del held.running[attempt.id]
-            effects.append(Log(f"{_name(attempt)} failed: {report.reason.splitlines()[0]}"))
+            effects.append(Log(f"{_name(attempt)} failed: {report.reason}".partition("\n")[0]))
         return effects
 
     def _opening(self) -> list[Body]:

@@ -1,6 +1,7 @@
 """The scheduler, as a pure state machine: events in, effects out."""
 
 from framework.tracker.events import (
+    CLIENT,
     Checkpointed,
     Effect,
     Event,
@@ -17,6 +18,7 @@ from framework.tracker.events import (
 from framework.tracker.tracker import JobsTracker
 
 __all__ = [
+    "CLIENT",
     "Checkpointed",
     "Effect",
     "Event",

@@ -6,10 +6,12 @@ from framework.orders import Order, Progress
 from framework.plan import Attempt, Failure, Plan, Result
 from framework.views import JobView
 
+CLIENT = "client"  # in `Failure.lost`: what the task could not reach is the client that serves its files
+
 
 class JobSubmitted(Struct, frozen=True):
     plan: Plan
-    resumed: bool = False  # from the journal, so workers may already hold results
+    takeovers: tuple[float, ...] = ()  # if it comes from the journal: when each new master began
 
 
 class JobCancelled(Struct, frozen=True):
@@ -38,7 +40,7 @@ class Reported(Struct, frozen=True):
 
 
 class Tick(Struct, frozen=True):
-    pass
+    maybe_split: bool = False  # another master may be leading, out of reach
 
 
 class Tell(Struct, frozen=True):

@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-from framework.plan import Continue, Plan, Source, Stage, Tally
+from framework.plan import Plan, Source, Stage, Tally
 from framework.tracker.queue import TaskQueue
-from framework.tracker.rounds import Round
+from framework.tracker.rounds import Round, Running
 from framework.views import AttemptView, JobState, JobView, StageView
 
 TIMELINE_ATTEMPTS = 10_000
+
+
+class BadPlan(Exception):
+    """It fails its job alone: a plan that raised any other error would end each master that resumed it."""
 
 
 @dataclass(eq=False, slots=True)
@@ -40,6 +44,9 @@ class Step:
         """Where the blocks are that a task of an aligned stage reads."""
         return self.round.holders[task * len(self.stage.tasks) // len(reader.stage.tasks)]
 
+    def tally(self) -> Tally:
+        return self.round.tally() if self.complete else self.round.tally_so_far()
+
     def view(self) -> StageView:
         tasks, results, running = self.stage.tasks, self.round.results, self.round.running
         total_bytes = done_bytes = self.total_bytes
@@ -58,7 +65,8 @@ class Job:
     def __init__(self, plan: Plan) -> None:
         self.timeline: deque[AttemptView] = deque(maxlen=TIMELINE_ATTEMPTS)
         self.takeovers: tuple[float, ...] = ()
-        self.workers: dict[str, None] = {}  # those that were sent the plan's shared part
+        # Those that were sent the plan's shared part, and where each was last told that a stage's blocks are.
+        self.workers: dict[str, dict[str, tuple[Source, ...]]] = {}
         self.slots_held = 0
         self.slot_seconds = 0.0
         self.starved_s = 0.0
@@ -71,6 +79,11 @@ class Job:
         self.runnable: list[Step] = []
         self.tries: Counter[tuple[str, int, str]] = Counter()
         self.failed_on: dict[tuple[str, int], str] = {}
+
+    def running(self) -> list[Running]:
+        return [
+            each for round_ in self.rounds.values() for tries in round_.running.values() for each in tries
+        ]
 
     def refresh(self, workers: Collection[str]) -> None:
         """Derive the steps from the rounds. Called when a stage completes or something is lost."""
@@ -94,6 +107,7 @@ class Job:
         known, self.steps = self.steps, {}
         stages: list[tuple[Stage, list[Step]]] = [(stage, []) for stage in self.plan.stages]
         for stage, parents in stages:  # grows as completed stages add theirs
+            self._check(stage)
             step = known.get(stage.name)
             if step is None or step.stage is not stage:
                 digest = xxh3_64_intdigest(msgspec.msgpack.encode((self.plan.generation, stage)))
@@ -108,10 +122,17 @@ class Job:
                 step.version, step.earlier = version, None
                 step.round = Round() if version is None else self.rounds[version]
             if step.complete:
-                for task in range(len(stage.tasks)):
-                    sequel = step.round.results[task].sequel
-                    if isinstance(sequel, Continue) and not sequel.checkpoint:
-                        stages += [(added, [step]) for added in sequel.stages]
+                added = step.round.added
+                stages += [(sequel, [step]) for task in sorted(added) for sequel in added[task]]
+
+    def _check(self, stage: Stage) -> None:
+        if stage.name in self.steps:
+            raise BadPlan(f"it has two stages named {stage.name}")
+        for read in stage.reads:
+            if read.stage not in self.steps:
+                raise BadPlan(f"{stage.name} reads {read.stage}, which is not an earlier stage")
+            if read.aligned and stage.tasks and not self.steps[read.stage].stage.tasks:
+                raise BadPlan(f"{stage.name} is aligned with {read.stage}, which has no tasks")
 
     def enqueue(self, step: Step, task: int, workers: Collection[str]) -> None:
         if step.queue is None or task in step.round.holders or task in step.round.running:
@@ -135,7 +156,7 @@ class Job:
         return step.earlier
 
     def tally(self) -> Tally:
-        return Tally.sum([self.plan.carried, *(step.round.tally() for step in self.steps.values())])
+        return Tally.sum([self.plan.carried, *(step.tally() for step in self.steps.values())])
 
     def view(self, state: JobState = "running", *, attempts: bool = False) -> JobView:
         return JobView(

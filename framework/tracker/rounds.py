@@ -1,13 +1,15 @@
 """The attempts at one version of one stage."""
 
+from collections import deque
 from dataclasses import dataclass, field
 from statistics import median
 
-from framework.plan import Attempt, Result, Source, Stage, Tally
+from framework.plan import Attempt, Continue, Result, Source, Stage, Tally
 from framework.views import AttemptView
 
 STRAGGLER_FACTOR = 1.5
 STRAGGLER_MIN_S = 1.0
+STRAGGLER_SAMPLE = 101
 
 
 @dataclass(eq=False, slots=True)
@@ -27,23 +29,49 @@ class Round:
     results: dict[int, Result] = field(default_factory=dict)
     holders: dict[int, tuple[str, Source]] = field(default_factory=dict)  # no entry once blocks are lost
     running: dict[int, list[Running]] = field(default_factory=dict)
+    added: dict[int, tuple[Stage, ...]] = field(default_factory=dict)  # by the tasks that add stages
     digest: int = 0
-    located: set[str] = field(default_factory=set)  # workers that know the present holders
+    _task_of: dict[str, int] = field(default_factory=dict)  # for each attempt that has held blocks
+    _recent: deque[Result] = field(default_factory=lambda: deque(maxlen=STRAGGLER_SAMPLE))
+    _summands: list[Tally] = field(default_factory=list)
     _sources: tuple[Source, ...] | None = None
     _tally: Tally | None = None
 
     def accept(self, result: Result, worker: str, address: str) -> bool:
         """Count this result for its task. True if it replaces one that differs."""
         task = result.attempt.task
-        old = self.results.get(task)
-        self.digest ^= result.digest ^ (old.digest if old else 0)
-        self.results[task] = result
         self.holders[task] = worker, Source(result.attempt.id, address)
-        self._sources = self._tally = None
-        self.located.clear()
-        return old is not None and old.digest != result.digest
+        self._task_of[result.attempt.id] = task
+        self._recent.append(result)
+        self._sources = None
+        old = self.results.get(task)
+        if old and old.digest == result.digest:
+            return False
+        self.results[task] = result
+        self.digest ^= result.digest ^ (old.digest if old else 0)
+        self._tally = None
+        if old:
+            self.added.pop(task, None)
+            self._summands = [each.tally for each in self.results.values()]
+        else:
+            self._summands.append(result.tally)
+        if isinstance(result.sequel, Continue) and not result.sequel.checkpoint:
+            self.added[task] = result.sequel.stages
+        return old is not None
+
+    def lose(self, attempt: str) -> tuple[int, str] | None:
+        """Forget an attempt's blocks. Returns their task and holder, if they still counted here."""
+        task = self._task_of.pop(attempt, None)
+        if task is None or task not in self.holders or self.holders[task][1].attempt != attempt:
+            return None
+        return task, self.holders.pop(task)[0]
+
+    def lose_worker(self, worker: str) -> None:
+        for task in [task for task, (holder, _) in self.holders.items() if holder == worker]:
+            del self.holders[task]
 
     def sources(self) -> tuple[Source, ...]:
+        """The very same tuple until a holder changes."""
         if self._sources is None:
             self._sources = tuple(self.holders[task][1] for task in range(len(self.results)))
         return self._sources
@@ -54,12 +82,17 @@ class Round:
             self._tally = Tally.sum(self.results[task].tally for task in sorted(self.results))
         return self._tally
 
+    def tally_so_far(self) -> Tally:
+        """In order of arrival, so that watching a large stage costs no more than its new results."""
+        self._summands = [Tally.sum(self._summands)]
+        return self._summands[0]
+
     def stragglers(self, stage: Stage, now: float) -> list[Running]:
         """Lone attempts that have run much longer than their size predicts, oldest first."""
-        if not (stage.speculate and self.results and self.running):
+        if not (stage.speculate and self._recent and self.running):
             return []
-        usual_s = median(result.seconds for result in self.results.values())
-        usual_bytes = median(stage.tasks[task].size_bytes for task in self.results) or 1
+        usual_s = median(result.seconds for result in self._recent)
+        usual_bytes = median(stage.tasks[result.attempt.task].size_bytes for result in self._recent) or 1
 
         def late(running: Running) -> bool:
             expected_s = usual_s * max(1, stage.tasks[running.attempt.task].size_bytes / usual_bytes)

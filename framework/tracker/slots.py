@@ -85,19 +85,19 @@ class Slots:
         attempt_id = f"{self._attempt_prefix}-{self._attempts}"
         attempt = Attempt(attempt_id, plan.job, plan.generation, stage.name, step.version, task)
         if worker.id not in job.workers:
-            job.workers[worker.id] = None
+            job.workers[worker.id] = {}
             self._effects.append(Tell(worker.id, Prepare(plan.job, plan.shared, plan.preload)))
         sources: dict[str, tuple[Source, ...]] = {}
         located = []
         for read in stage.reads:
-            source = job.steps[read.stage].round
             if read.aligned:
                 sources[read.stage] = (job.steps[read.stage].holder_for(task, step)[1],)
                 continue
             located.append(read.stage)
-            if worker.id not in source.located:
-                source.located.add(worker.id)
-                self._effects.append(Tell(worker.id, Locate(plan.job, read.stage, source.sources())))
+            present = job.steps[read.stage].round.sources()
+            if job.workers[worker.id].get(read.stage) is not present:
+                job.workers[worker.id][read.stage] = present
+                self._effects.append(Tell(worker.id, Locate(plan.job, read.stage, present)))
         args = stage.tasks[task].args
         assignment = Assignment(attempt, stage.body, args, sources, job.earlier(step), stage.timeout_s)
         self._effects.append(Tell(worker.id, Run(assignment, tuple(located))))

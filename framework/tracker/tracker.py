@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from framework.orders import Drop, Progress, Release
 from framework.plan import Attempt, Continue, Failure, Finish, Plan, Result, Tally
 from framework.tracker.events import (
+    CLIENT,
     Checkpointed,
     Effect,
     Event,
@@ -20,12 +21,12 @@ from framework.tracker.events import (
     WorkerJoined,
     WorkerLost,
 )
-from framework.tracker.job import Job
+from framework.tracker.job import BadPlan, Job
 from framework.tracker.slots import Slots, Worker
 from framework.views import AttemptView, JobState
 
 # Unreadable input is seldom the reader's fault, so it gets more patience than a crash.
-MAX_TRIES = {"crash": 4, "input": 12}
+MAX_TRIES = {"crash": 4, "input": 12, CLIENT: 2}
 REJOIN_WAIT_S = 1.5
 
 
@@ -42,6 +43,8 @@ class JobsTracker:
         self._slots = Slots(attempt_prefix, self._effects)
         self.workers = self._slots.workers
         self._expected = set(expected)
+        self._changed: dict[Job, None] = {}  # by workers that came or went; a takeover refreshes once
+        self._maybe_split = False
         self._started_at = self._ticked_at = now
 
     def handle(self, event: Event, now: float) -> list[Effect]:
@@ -57,9 +60,13 @@ class JobsTracker:
             case WorkerLost() if event.worker in self.workers:
                 self._worker_lost(event, now)
             case Tick():
-                self._tick(now)
+                self._tick(event, now)
         if not self._expected:
+            while self._changed:
+                self._refresh(self._changed.popitem()[0], now)
             self._slots.fill(self.jobs.values(), now)
+            if isinstance(event, Tick):
+                self._slots.speculate(self.jobs.values(), now)
         effects = self._effects.copy()
         self._effects.clear()
         return effects
@@ -68,30 +75,30 @@ class JobsTracker:
         plan, job = event.plan, self.jobs.get(event.plan.job)
         if job is None:
             job = self.jobs[plan.job] = Job(plan)
-            job.takeovers = (now,) if event.resumed else ()
-            self._log(job, f"{'resumed' if event.resumed else 'submitted'} ({plan.name})")
+            job.takeovers = event.takeovers
+            self._log(job, f"{'resumed' if event.takeovers else 'submitted'} ({plan.name})")
             self._refresh(job, now)
         elif plan.generation > job.plan.generation:
             self._restart(job, plan, now)
 
-    def _tick(self, now: float) -> None:
+    def _tick(self, event: Tick, now: float) -> None:
+        self._maybe_split = event.maybe_split
         if now - self._started_at > REJOIN_WAIT_S:
             self._expected.clear()
         for job in self.jobs.values():
             if self.workers and not job.slots_held:
                 job.starved_s += now - self._ticked_at
         self._ticked_at = now
-        if not self._expected:
-            self._slots.speculate(self.jobs.values(), now)
 
     def _worker_joined(self, event: WorkerJoined, now: float) -> None:
-        touched = self._forget(self.workers[event.worker], now) if event.worker in self.workers else {}
+        if event.worker in self.workers:
+            self._forget(self.workers[event.worker], now)
         worker = Worker(event.worker, event.address, event.slots, now)
         self._slots.add(worker)
         self._expected.discard(worker.id)
         for job_id in event.jobs:
             if job := self.jobs.get(job_id):
-                job.workers[worker.id] = touched[job] = None
+                job.workers[worker.id], self._changed[job] = {}, None
             else:
                 self._effects.append(Tell(worker.id, Release(job_id)))
         for attempt in event.running:
@@ -101,8 +108,6 @@ class JobsTracker:
             if job := self._job_of(result.attempt, worker):
                 _remember(job, result, worker)
                 self._accept(job, result, worker, now)
-        for job in touched:
-            self._refresh(job, now)
 
     def _job_of(self, attempt: Attempt, worker: Worker) -> Job | None:
         """The job of an attempt that another master handed out, if it is still of use."""
@@ -115,25 +120,20 @@ class JobsTracker:
     def _worker_lost(self, event: WorkerLost, now: float) -> None:
         worker = self.workers[event.worker]
         interrupted = list(worker.running.values())
-        touched = self._forget(worker, now)
+        self._forget(worker, now)
         for job, running in interrupted:
             if not event.left_cleanly and job.plan.job in self.jobs:
                 self._count_try(job, Failure(running.attempt, "crash", "its worker was lost"), worker, now)
-        for job in touched:
-            self._refresh(job, now)
 
-    def _forget(self, worker: Worker, now: float) -> dict[Job, None]:
+    def _forget(self, worker: Worker, now: float) -> None:
         for _, running in list(worker.running.values()):
             self._slots.vacate(running, "lost", now)
         self._slots.remove(worker)
-        touched = dict.fromkeys(job for job in self.jobs.values() if worker.id in job.workers)
-        for job in touched:
-            del job.workers[worker.id]
-            for round_ in job.rounds.values():
-                round_.located.discard(worker.id)
-                for task in [task for task, (holder, _) in round_.holders.items() if holder == worker.id]:
-                    del round_.holders[task]
-        return touched
+        for job in self.jobs.values():
+            if job.workers.pop(worker.id, None) is not None:
+                self._changed[job] = None
+                for round_ in job.rounds.values():
+                    round_.lose_worker(worker.id)
 
     def _reported(self, event: Reported, now: float) -> None:
         worker, report = self.workers.get(event.worker), event.report
@@ -142,12 +142,16 @@ class JobsTracker:
         job, running = worker.running[report.attempt.id]
         match report:
             case Progress():
-                running.done_bytes = report.done_bytes
+                running.done_bytes = running.view.input_bytes = report.done_bytes
             case Result():
+                running.view.input_bytes = _input_bytes(report)
+                # It may have begun under another master.
+                running.view.started_at = min(running.view.started_at, now - report.seconds)
                 self._slots.vacate(running, "finished", now)
                 if self._accept(job, report, worker, now):
                     self._refresh(job, now)
             case Failure():
+                running.view.reason = report.reason.partition("\n")[0][:200]
                 self._slots.vacate(running, "failed", now)
                 self._task_failed(job, report, worker, now)
 
@@ -176,19 +180,22 @@ class JobsTracker:
             self._end(job, "failed", now, error=failure.reason)
         elif self._count_try(job, failure, worker, now):
             step = job.steps.get(failure.attempt.stage)
-            if failure.lost and self._lose_blocks(job, set(failure.lost)):
-                self._refresh(job, now)
-            elif step:
+            if self._lose_blocks(job, failure):
+                self._changed[job] = None
+            elif step and job not in self._changed:
                 job.enqueue(step, failure.attempt.task, self.workers)
 
     def _count_try(self, job: Job, failure: Failure, worker: Worker, now: float) -> bool:
         """True if the task may be tried again."""
         stage, task = failure.attempt.stage, failure.attempt.task
-        job.tries[stage, task, failure.kind] += 1
+        kind = CLIENT if CLIENT in failure.lost else failure.kind
+        # The client may be serving the job beyond a split, and a failure here would end it there too.
+        if not (kind == CLIENT and self._maybe_split):
+            job.tries[stage, task, kind] += 1
         job.failed_on[stage, task] = worker.id
-        tries = job.tries[stage, task, failure.kind]
+        tries = job.tries[stage, task, kind]
         self._log(job, f"{stage} task {task} failed on {worker.id}: {failure.reason}")
-        if tries < MAX_TRIES[failure.kind]:
+        if tries < MAX_TRIES[kind]:
             return True
         tasks = job.steps[stage].stage.tasks if stage in job.steps else ()
         place = f"at {tasks[task].label}" if task < len(tasks) and tasks[task].label else f"task {task}"
@@ -196,26 +203,31 @@ class JobsTracker:
         self._end(job, "failed", now, error=error)
         return False
 
-    def _lose_blocks(self, job: Job, attempts: set[str]) -> bool:
+    def _lose_blocks(self, job: Job, failure: Failure) -> bool:
         found = False
         for round_ in job.rounds.values():
-            for task, (holder, source) in list(round_.holders.items()):
-                if source.attempt in attempts:
-                    del round_.holders[task]
-                    self._effects.append(Tell(holder, Drop(job.plan.job, source.attempt)))
+            for attempt in failure.lost:
+                if lost := round_.lose(attempt):
+                    task, holder = lost
+                    # Its disk or its link may be bad, so the blocks are better made elsewhere.
+                    job.failed_on[round_.results[task].attempt.stage, task] = holder
+                    self._effects.append(Tell(holder, Drop(job.plan.job, attempt)))
                     found = True
         return found
 
     def _refresh(self, job: Job, now: float) -> None:
         if job.plan.job not in self.jobs:
             return
-        job.refresh(self.workers)
-        for version, round_ in job.rounds.items():
-            for running in [running for tries in round_.running.values() for running in tries]:
-                step = job.steps.get(running.attempt.stage)
-                outdated = step is not None and step.version not in (None, version)
-                if outdated or running.attempt.task in round_.holders:
-                    self._slots.drop(running, now)
+        try:
+            job.refresh(self.workers)
+        except BadPlan as error:
+            self._end(job, "failed", now, error=f"Job failed: its plan cannot run, as {error}.")
+            return
+        for running in job.running():
+            attempt, step = running.attempt, job.steps.get(running.attempt.stage)
+            outdated = step is not None and step.version not in (None, attempt.version)
+            if outdated or attempt.task in job.rounds[attempt.version].holders:
+                self._slots.drop(running, now)
         if not all(step.complete for step in job.steps.values()):
             return
         last = next(reversed(job.steps.values()), None)
@@ -253,9 +265,7 @@ class JobsTracker:
         self._effects.append(JobEnded(view, tuple(Tell(worker, Release(view.id)) for worker in job.workers)))
 
     def _stop_attempts(self, job: Job, now: float) -> None:
-        for running in [
-            r for round_ in job.rounds.values() for tries in round_.running.values() for r in tries
-        ]:
+        for running in job.running():
             self._slots.drop(running, now)
 
     def _log(self, job: Job, line: str) -> None:
@@ -267,5 +277,10 @@ def _remember(job: Job, result: Result, worker: Worker) -> None:
     attempt, ended_at = result.attempt, result.started_at + result.seconds
     if attempt.task not in job.rounds[attempt.version].results:
         view = AttemptView(attempt.id, attempt.stage, attempt.task, worker.id, result.started_at, ended_at)
-        view.state = "finished"
+        view.state, view.input_bytes = "finished", _input_bytes(result)
         job.timeline.append(view)
+
+
+def _input_bytes(result: Result) -> int:
+    stats = result.tally.stats
+    return int(stats.get("input_bytes", 0) + stats.get("fetched_bytes", 0))

@@ -21,7 +21,7 @@ from mapreduce.sizes import count_of
 PROBE_S = 2.0
 SUBMIT_S = 60.0
 MASTERLESS_S = 600.0  # time for someone to restart the master
-_SLICE_S = 1.0
+_SLICE_S = 3.0  # long enough for the client to doubt a silent master and find the next
 
 
 def connect(token: str | None = None) -> Client:
@@ -93,7 +93,7 @@ class ClusterEngine(Engine):
                 if self._cancelled.is_set() and not cancel_sent:
                     self.client.request(Cancel(self._job), _SLICE_S)
                     cancel_sent = True
-                update = self.client.request(Watch(self._job, cursor, wait=True), 3 * _SLICE_S).update
+                update = self.client.request(Watch(self._job, cursor, wait=True), _SLICE_S).update
                 if update is None and self._plan:  # this master comes from the other side of a split
                     self.client.request(Submit(self._plan), SUBMIT_S)
                     cancel_sent = False

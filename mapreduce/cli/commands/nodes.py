@@ -66,6 +66,7 @@ def node(port: int | None, slots: int | None, scratch: str | None, **options: An
 
     def work() -> None:
         try:
+            keeper.joined.wait()  # only then is the home's secret the cluster's
             beside()
         except BaseException as error:
             errors.append(error)
@@ -78,6 +79,7 @@ def node(port: int | None, slots: int | None, scratch: str | None, **options: An
         keeper()
     finally:
         beside.stop()
+        keeper.joined.set()
         thread.join()
     if errors:
         raise errors[0]
