@@ -1,6 +1,8 @@
 """MasterNode and BackupNode. They differ only in how they start."""
 
+import os
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from typing import ClassVar
 
@@ -14,6 +16,8 @@ from framework.roles.effects import Effect, Persist
 from framework.roles.keeper import KeeperRole
 from framework.store.service import StoreService
 from framework.token import Token
+from framework.web.access import SETTING, Place
+from framework.web.dashboard import Dashboard
 
 
 class BackupNode(Node):
@@ -23,8 +27,21 @@ class BackupNode(Node):
     founder: ClassVar[bool] = False
     role: KeeperRole
 
+    def __init__(
+        self,
+        *,
+        bind: str | None = None,
+        port: int | None = None,
+        join: str | None = None,
+        dashboard: str | None = None,
+    ) -> None:
+        super().__init__(bind=bind, port=port, join=join)
+        self._dashboard_place = Place.parse(dashboard or os.environ.get(SETTING, ""))
+
     def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> KeeperRole:
         self._file = cleanup.enter_context(closing(JournalFile(self.folder.path)))
+        dashboard = Dashboard(self._dashboard_place, Token(self.secret, (me.address,)), self.log)
+        self._dashboard = cleanup.enter_context(closing(dashboard))
         self._announced = False
         journal = Journal(self._file.read())
         # The last master of this home may have used another folder.
@@ -44,6 +61,11 @@ class BackupNode(Node):
         else:
             super()._receive(letter)
 
+    def apply(self, effects: Iterable[Effect]) -> None:
+        super().apply(effects)
+        # Not left for the next tick, or a client could find a master that has no dashboard yet.
+        self._dashboard.follow(self.role.master.desk if self.role.master else None)
+
     def _carry_out(self, effect: Effect) -> None:
         assert isinstance(effect, Persist)
         self._file.write(effect.records)
@@ -51,6 +73,7 @@ class BackupNode(Node):
 
     def _tick(self, now: float) -> None:
         self.apply(self._store.tick(now))
+        self._dashboard.tick(now)
         if self.role.master and not self._announced:
             address = self.role.me.address
             if is_loopback(address):

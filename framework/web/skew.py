@@ -1,9 +1,11 @@
 """How evenly each stage's input is divided among its tasks."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import islice
 from statistics import median_low
 
-from framework.views import JobView
+from framework.views import AttemptView, JobView, StageView
 
 MAX_COLUMNS = 120
 MAX_CHARTS = 6
@@ -33,22 +35,22 @@ class Sizes:
 
 def input_sizes(job: JobView) -> list[Sizes]:
     """For the last stages that have several tasks."""
-    stages = {stage.name: stage.tasks for stage in job.stages if stage.tasks > 1}
-    known: dict[str, dict[int, int]] = {name: {} for name in stages}
+    by_stage = defaultdict(list)
     for attempt in job.attempts:
-        if attempt.task < stages.get(attempt.stage, 0):
-            sizes = known[attempt.stage]
-            if attempt.state == "finished":
-                sizes[attempt.task] = attempt.input_bytes
-            elif attempt.input_bytes:
-                sizes[attempt.task] = max(attempt.input_bytes, sizes.get(attempt.task, 0))
-    shown = [name for name in stages if any(known[name].values())][-MAX_CHARTS:]
-    return [_chart(name, stages[name], known[name]) for name in shown]
+        by_stage[attempt.stage].append(attempt)
+    charts = (_chart(stage, by_stage[stage.name]) for stage in reversed(job.stages) if stage.tasks > 1)
+    return list(islice(filter(None, charts), MAX_CHARTS))[::-1]
 
 
-def _chart(stage: str, tasks: int, sizes: dict[int, int]) -> Sizes:
+def _chart(stage: StageView, attempts: list[AttemptView]) -> Sizes | None:
+    tasks, attempts = stage.tasks, [attempt for attempt in attempts if attempt.task < stage.tasks]
+    whole = {attempt.task: attempt.input_bytes for attempt in attempts if attempt.state == "finished"}
+    # A hot partition is the last to finish, or never does, so what it has read so far is drawn too.
+    sizes = {attempt.task: attempt.input_bytes for attempt in attempts} | whole
+    if not any(whole.values()):
+        return None
     # The lower median, or of two tasks neither could ever be far above it.
-    median_bytes, largest = median_low(sizes.values()), max(sizes, key=sizes.__getitem__)
+    median_bytes, largest = median_low(whole.values()), max(sizes, key=sizes.__getitem__)
     limit_bytes = max(SKEWED_MIN_BYTES, SKEWED_FACTOR * median_bytes)
     each = -(-tasks // MAX_COLUMNS)
     columns = []
@@ -56,4 +58,4 @@ def _chart(stage: str, tasks: int, sizes: dict[int, int]) -> Sizes:
         group = range(first, min(tasks, first + each))
         size_bytes = max(sizes.get(task, 0) for task in group)
         columns.append(Column(group, size_bytes, size_bytes > limit_bytes))
-    return Sizes(stage, columns, median_bytes, largest, sizes[largest])
+    return Sizes(stage.name, columns, median_bytes, largest, sizes[largest])

@@ -9,6 +9,11 @@ import click
 import framework
 
 Command = Callable[..., None]
+_dashboard_option = click.option(
+    "--dashboard",
+    metavar="[HOST][:PORT]",
+    help="Where the dashboard listens, or `off`. Default: loopback. Also read from MAPREDUCE_DASHBOARD.",
+)
 
 
 def _network_options(command: Command) -> Command:
@@ -32,6 +37,7 @@ def _worker_options(command: Command) -> Command:
 
 @click.command()
 @_network_options
+@_dashboard_option
 def master(**options: Any) -> None:
     """Run the master, or a backup if there is one already."""
     framework.MasterNode(**options)()
@@ -39,6 +45,7 @@ def master(**options: Any) -> None:
 
 @click.command()
 @_network_options
+@_dashboard_option
 def backup(**options: Any) -> None:
     """Run a backup, which takes over if the master is lost."""
     framework.BackupNode(**options)()
@@ -55,12 +62,15 @@ def worker(**options: Any) -> None:
 @click.command()
 @_network_options
 @_worker_options
-def node(port: int | None, slots: int | None, scratch: str | None, **options: Any) -> None:
+@_dashboard_option
+def node(
+    port: int | None, slots: int | None, scratch: str | None, dashboard: str | None, **options: Any
+) -> None:
     """Run a worker and a backup in one. The first one started leads.
 
     With --port N the worker listens on N + 1.
     """
-    keeper = framework.MasterNode(port=port, **options)
+    keeper = framework.MasterNode(port=port, dashboard=dashboard, **options)
     beside = framework.WorkerNode(port=port and port + 1, slots=slots, scratch=scratch, **options)
     errors: list[BaseException] = []
 

@@ -1,0 +1,92 @@
+from itertools import count
+from xml.etree import ElementTree
+
+import pytest
+
+from framework.views import AttemptView, JobView, StageView
+from framework.web.skew import input_sizes
+from framework.web.timeline import Timeline, plot
+
+_ids = count()
+
+
+def attempt(task, worker, started_at, ended_at, state="finished", stage="map", **more):
+    return AttemptView(str(next(_ids)), stage, task, worker, started_at, ended_at, state, **more)
+
+
+def job(*attempts, name="count", **more):
+    tasks = {a.stage: 1 + max(b.task for b in attempts if b.stage == a.stage) for a in attempts[-1:]}
+    stages = tuple(StageView(stage, number, 0, 0, 0, 0) for stage, number in tasks.items())
+    return JobView("j", name, "running", 0, stages=stages, attempts=attempts, **more)
+
+
+def marks(view, now):
+    return {(bar.attempts[0].task, bar.attempts[0].worker): bar.marks for bar in Timeline(view, now).bars}
+
+
+def test_a_retry_and_the_failure_before_it_are_marked():
+    view = job(attempt(0, "a", 0, 1, "failed", reason="killed by SIGKILL"), attempt(0, "b", 1, 2))
+    assert marks(view, 2) == {(0, "a"): ("failed",), (0, "b"): ("retry",)}
+    assert "killed by SIGKILL" in plot(view, 2)
+
+
+def test_a_straggler_and_the_attempt_that_raced_it_are_marked():
+    view = job(attempt(0, "a", 0, 2.6, "dropped"), attempt(1, "b", 0, 1), attempt(0, "b", 1.6, 2.6))
+    assert marks(view, 3) == {(0, "a"): ("dropped", "straggler"), (1, "b"): (), (0, "b"): ("speculative",)}
+
+
+def test_a_straggler_that_nothing_races_is_marked_while_it_runs():
+    view = job(attempt(0, "a", 0, None, "running"), attempt(1, "b", 0, 1))
+    assert marks(view, 2)[0, "a"] == ()
+    assert marks(view, 4)[0, "a"] == ("straggler",)
+
+
+def test_a_failover_is_drawn_when_it_happened():
+    timeline = Timeline(job(attempt(0, "a", 0, 10), takeovers=(5,)), 10)
+    assert timeline.takeovers == [(timeline.left + timeline.right) / 2]
+
+
+def test_a_worker_gets_a_row_for_each_attempt_that_ran_at_once():
+    timeline = Timeline(job(attempt(0, "a", 0, 2), attempt(1, "a", 1, 3), attempt(2, "a", 2, 3)), 3)
+    rows = {bar.attempts[0].task: bar.y for bar in timeline.bars}
+    assert rows[0] == rows[2] != rows[1]
+
+
+def test_thousands_of_attempts_make_a_small_picture_in_which_one_failure_still_shows():
+    attempts = [attempt(n, "ab"[n % 2], n // 2, n // 2 + 1) for n in range(5000)]
+    attempts[2500].state = "failed"
+    bars = Timeline(job(*attempts), 2500).bars
+    assert len(bars) < 1000
+    assert sum(len(bar.attempts) for bar in bars) == 5000
+    assert [bar.attempts for bar in bars if bar.marks] == [[attempts[2500]]]
+
+
+@pytest.mark.parametrize("seconds", [0, 0.004, 0.7, 45, 3000, 40_000, 9_000_000])
+def test_the_time_axis_has_a_few_distinct_ticks_at_any_scale(seconds):
+    texts = [text for _, text in Timeline(job(attempt(0, "a", 0, seconds)), seconds).ticks]
+    assert 2 <= len(texts) == len(set(texts)) <= 11
+
+
+def test_a_job_that_has_started_nothing_can_be_plotted():
+    assert "0 attempts" in "".join(ElementTree.fromstring(plot(job(), 1)).itertext())
+
+
+def test_users_text_in_a_plot_stays_text():
+    text = "</title><script>&\x00\x1b\uffff"
+    root = ElementTree.fromstring(plot(job(attempt(0, "a", 0, 1, "failed", text, reason=text), name=text), 1))
+    assert not root.findall(".//{*}script")
+    assert root.find("{*}title").text == "</title><script>&␀␛\ufffd"
+
+
+@pytest.mark.parametrize("tasks", [2, 5000])
+def test_one_hot_partition_stands_out(tasks):
+    sizes = [9_000_000 if task == 1 else 100_000 for task in range(tasks)]
+    (chart,) = input_sizes(job(*(attempt(n, "a", 0, 1, input_bytes=size) for n, size in enumerate(sizes))))
+    assert (chart.largest_task, chart.largest_bytes, chart.median_bytes) == (1, 9_000_000, 100_000)
+    assert [1 in column.tasks for column in chart.columns if column.outsized] == [True]
+
+
+def test_even_partitions_are_not_called_skewed_while_some_still_run():
+    running = [attempt(n, "a", 0, None, "running", input_bytes=1000) for n in (1, 2, 3)]
+    (chart,) = input_sizes(job(attempt(0, "a", 0, 1, input_bytes=9_000_000), *running))
+    assert not chart.skewed
