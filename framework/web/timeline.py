@@ -11,11 +11,11 @@ from framework.tracker.rounds import STRAGGLER_FACTOR, STRAGGLER_MIN_S
 from framework.views import AttemptView, JobView
 from framework.web.rendering import duration, render
 
-WIDTH, LEFT, RIGHT = 1120, 72, 1104
+WIDTH, RIGHT = 1120, 1104
 TOP, AXIS_HEIGHT, WORKER_GAP = 22, 28, 10
 LANES_HEIGHT, MIN_LANE, MAX_LANE = 420, 4, 26
-MIN_BAR = 3  # narrower ones are drawn together, which bounds the picture however many tasks there are
-CHAR_WIDTH = 6.6
+MIN_BAR = 5  # narrower attempts share a bar, which bounds the picture however many tasks there are
+CHAR_WIDTH, NAME_CHAR_WIDTH, NAME_CHARS = 6.6, 7.3, 28
 LEGEND_ROW = 20
 COLOURS = 6
 MAX_TICKS = 10
@@ -53,7 +53,7 @@ class Bar:
     def label(self) -> str:
         first = self.attempts[0]
         texts = (f"{first.stage} #{first.task}", str(first.task)) if len(self.attempts) == 1 else ()
-        return next((text for text in texts if len(text) * CHAR_WIDTH + 18 < self.width), "")
+        return next((text for text in texts if len(text) * CHAR_WIDTH + 12 < self.width), "")
 
     @property
     def tooltip(self) -> str:
@@ -83,7 +83,7 @@ class Key:
 
 
 class Timeline:
-    width, left, right, top = WIDTH, LEFT, RIGHT, TOP
+    width, right, top = WIDTH, RIGHT, TOP
 
     def __init__(self, job: JobView, now: float) -> None:
         self._now = job.ended_at or now
@@ -91,17 +91,17 @@ class Timeline:
         self._origin = job.submitted_at
         self._start = attempts[0].started_at if attempts else self._now
         self._span_s = max(0.001, max([self._now, *map(self._end, attempts)]) - self._start)
-        names = (*(attempt.stage for attempt in attempts), *(stage.name for stage in job.stages))
-        self._colours = {kind: n % COLOURS for n, kind in enumerate(dict.fromkeys(map(_kind, names)))}
+        self._colours = _colours(job)
         self._marks = self._find_marks(attempts)
 
         lanes = self._lanes(attempts)
+        self.left = 26 + NAME_CHAR_WIDTH * min(NAME_CHARS, max(map(len, lanes), default=0))
         self.lane_height = min(MAX_LANE, max(MIN_LANE, LANES_HEIGHT // (sum(map(len, lanes.values())) or 1)))
         self.bands: list[Band] = []
         self.bars: list[Bar] = []
         y = TOP
         for worker, own in sorted(lanes.items()):
-            self.bands.append(Band(worker, y, len(own) * self.lane_height))
+            self.bands.append(Band(worker[-NAME_CHARS:], y, len(own) * self.lane_height))
             for lane in own:
                 self.bars += self._bars(lane, y)
                 y += self.lane_height
@@ -120,7 +120,7 @@ class Timeline:
         return max(attempt.started_at, attempt.ended_at or self._now)
 
     def _x(self, at: float) -> float:
-        return LEFT + (RIGHT - LEFT) * (at - self._start) / self._span_s
+        return self.left + (RIGHT - self.left) * (at - self._start) / self._span_s
 
     def _find_marks(self, attempts: list[AttemptView]) -> dict[str, tuple[str, ...]]:
         finished = defaultdict(list)
@@ -163,7 +163,7 @@ class Timeline:
             x, end_x = self._x(attempt.started_at), self._x(self._end(attempt))
             last = bars[-1] if bars else None
             alike = last and not (marks or last.marks) and last.attempts[0].stage == attempt.stage
-            if last and alike and end_x - x < MIN_BAR and x - last.end_x < 1 and _is_thin(last):
+            if last and alike and end_x - last.x < MIN_BAR:
                 last.attempts.append(attempt)
                 last.end_x, last.seconds = end_x, last.seconds + seconds
             else:
@@ -181,15 +181,15 @@ class Timeline:
             yield x, f"{number * step_s / unit_s:,.10g} {unit}"
 
     def _legend(self, y: float) -> Iterator[Key]:
-        drawn = {_kind(bar.attempts[0].stage) for bar in self.bars}
+        kinds = dict.fromkeys(_kind(bar.attempts[0].stage) for bar in sorted(self.bars, key=lambda b: b.x))
         marks = {mark for bar in self.bars for mark in bar.marks}
-        entries = [(f"c{colour}", kind) for kind, colour in self._colours.items() if kind in drawn]
+        entries = [(f"c{self._colours[kind]}", kind) for kind in kinds]
         entries += [(mark, text) for mark, text in _MARKS.items() if mark in marks]
-        x: float = LEFT
+        x = self.left
         for style, text in entries:
-            width = 44 + len(text) * CHAR_WIDTH
+            width = 48 + len(text) * CHAR_WIDTH
             if x + width > RIGHT:
-                x, y = LEFT, y + LEGEND_ROW
+                x, y = self.left, y + LEGEND_ROW
             yield Key(style, text, x, y)
             x += width
 
@@ -200,10 +200,13 @@ def plot(job: JobView, now: float) -> str:
     return render("plot.svg", job=job, now=now, timeline=Timeline(job, now), style=style)
 
 
+def _colours(job: JobView) -> dict[str, int]:
+    """The widest stages get the first colours, so that jobs look alike whatever chores they begin with."""
+    widest = sorted(job.stages, key=lambda stage: -stage.tasks)
+    names = (*(stage.name for stage in widest), *(attempt.stage for attempt in job.attempts))
+    return {kind: number % COLOURS for number, kind in enumerate(dict.fromkeys(map(_kind, names)))}
+
+
 def _kind(stage: str) -> str:
     """Stages that differ only by a number, such as supersteps, share a colour."""
     return stage.rstrip("0123456789").rstrip() or stage
-
-
-def _is_thin(bar: Bar) -> bool:
-    return len(bar.attempts) > 1 or bar.end_x - bar.x < MIN_BAR
