@@ -4,7 +4,7 @@ import logging
 import socket
 from collections.abc import Iterable
 
-import waitress
+from waitress.server import create_server
 
 from framework.nodes.client import Client
 from framework.token import Token
@@ -18,7 +18,7 @@ MAX_REQUEST_BYTES = 64 << 10
 def serve(join_token: str, descriptors: Iterable[int]) -> None:
     cluster = Token.parse(join_token)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # requests that wait are no news
-    waitress.create_server(
+    create_server(
         create_app(Source(Client(cluster)), token_of(cluster.secret)),
         sockets=[socket.socket(fileno=descriptor) for descriptor in descriptors],
         max_request_header_size=MAX_REQUEST_BYTES,

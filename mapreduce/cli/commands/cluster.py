@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from framework.views import JobView
+    from mapreduce.job import Job
 
 STOP_WAIT_S = 15.0
 json_option = click.option("--json", "as_json", is_flag=True, help="For programs.")
@@ -78,8 +78,11 @@ def jobs(as_json: bool, join: str | None) -> None:
 def logs(job_id: str, join: str | None) -> None:
     """Print what a job's tasks printed, and its error."""
     update = lookup.job(job_id, join)
-    sys.stdout.buffer.write(update.output)
-    click.echo(update.job.error or f"Job {job_id}: {update.job.state}")
+    if update.output:
+        click.echo(update.output.removesuffix(b"\n"))
+    if update.job.error:
+        click.echo(update.job.error)
+    click.echo(f"Job {job_id}: {update.job.state}", err=True)
 
 
 @click.command()
@@ -87,7 +90,7 @@ def logs(job_id: str, join: str | None) -> None:
 @lookup.join_option
 def wait(job_id: str, join: str | None) -> None:
     """Follow a job to its end. Ctrl-C leaves it running."""
-    get_job(job_id, join, foreground=True).wait()
+    _attach(job_id, join, foreground=True).wait()
 
 
 @click.command()
@@ -95,11 +98,13 @@ def wait(job_id: str, join: str | None) -> None:
 @lookup.join_option
 def kill(job_id: str, join: str | None) -> None:
     """Cancel a job."""
-    job = get_job(job_id, join)
+    job = _attach(job_id, join)
     job.cancel()
     if job.status() == "running":
         raise ClusterError(f"The master has not confirmed that job {job_id} is cancelled. Try again.")
-    click.echo(f"Job {job_id}: {job.status()}", err=True)
+    if job.status() != "cancelled":
+        raise ClusterError(f"Job {job_id} has already {job.status()}.")
+    click.echo(f"Job {job_id}: cancelled", err=True)
 
 
 @click.command()
@@ -136,6 +141,16 @@ def stop(join: str | None) -> None:
         if client.master is None and lookup.named_token(join):
             raise ClusterError(f"No master answered at {', '.join(client.token.addresses)}.")
     click.echo("Stopped.", err=True)
+
+
+def _attach(job_id: str, join: str | None, *, foreground: bool = False) -> Job:
+    """Wherever `mapreduce jobs` finds it, even if MAPREDUCE_CLUSTER sends new jobs elsewhere."""
+    from mapreduce import history
+    from mapreduce.engines.cluster import ClusterEngine
+
+    lookup.job(job_id, join)
+    engine = None if history.recall(job_id) else ClusterEngine(lookup.client(join))
+    return get_job(job_id, engine, foreground=foreground)
 
 
 def _print_jobs(views: Iterable[JobView]) -> None:

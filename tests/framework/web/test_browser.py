@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from mapreduce import JobFailed, submit
-from mapreduce.config import Items, MapReduce, Mapper
+from mapreduce.config import Mapper, MapReduce
 from tests.support.dashboard import HOSTILE, Api, gated_job
 from tests.support.programs import write
 
