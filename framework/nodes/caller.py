@@ -5,7 +5,7 @@ import threading
 import time
 from itertools import count
 
-from framework.messages import NO_EPOCH, Body, Letter, Peer, Send
+from framework.messages import NO_EPOCH, Body, Heartbeat, Letter, Peer, Send
 from framework.transport import Endpoint, HungUp, Refused
 
 PATIENCE_S = 8.0
@@ -39,6 +39,8 @@ class Caller:
         while time.monotonic() - started_at < patience_s and not (stopped and stopped.is_set()):
             for arrival in self.endpoint.poll(_POLL_S):
                 match arrival:
+                    case Letter(body=Heartbeat()) if arrival.number == number:  # it is working on it
+                        started_at = sent_at = time.monotonic()
                     case Letter() if arrival.number == number:
                         return arrival.body
                     case HungUp() if arrival.address == address:

@@ -5,7 +5,7 @@ import queue
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count, islice
@@ -13,17 +13,20 @@ from pathlib import Path
 from typing import BinaryIO
 
 from framework.blocks import Block, locate
-from framework.errors import BlockLost, TaskError
+from framework.errors import BlockLost
 from framework.executor.executor import Executor
 from framework.messages import NO_EPOCH, Call, Fetch, Fetched, Letter, Peer, Piece, Send
 from framework.nodes.caller import Caller, Unreachable
 from framework.plan import Source
+from framework.tracker import CLIENT
 from framework.transport import Endpoint
 
 CHUNK_BYTES = 2 << 20
 CHUNK_BLOCKS = 256
-CLIENT_SILENCE_S = 10.0
+CLIENT_SILENCE_S = 6.0
 _POLL_S = 0.05
+
+Services = Mapping[str, Callable[[bytes, threading.Event], bytes]]
 
 
 def read_pieces(fetch: Fetch, executor: Executor) -> Fetched:
@@ -48,8 +51,9 @@ def read_pieces(fetch: Fetch, executor: Executor) -> Fetched:
 class Exchange:
     """The executor's Network on a worker."""
 
-    def __init__(self, me: Peer, secret: bytes, endpoint: Endpoint) -> None:
-        self._me, self._secret, self._endpoint = me, secret, endpoint
+    def __init__(self, me: Peer, secret: bytes, endpoint: Endpoint, services: Services) -> None:
+        """Tasks' calls to `services` are answered on this worker."""
+        self._me, self._secret, self._endpoint, self._services = me, secret, endpoint, services
         self._callers: deque[Caller] = deque()
         self._clients: dict[str, tuple[str, float]] = {}  # for each job: address, and when last heard
         self._calls: dict[int, queue.SimpleQueue[bytes]] = {}
@@ -85,7 +89,9 @@ class Exchange:
             self._callers.append(caller)
 
     def call(self, job: str, service: str, payload: bytes, stopped: threading.Event) -> bytes:
-        """Ask the job's client, over the connection that it made to this worker."""
+        """Ask this worker or else the job's client, over the connection that it made to this worker."""
+        if service in self._services:
+            return self._services[service](payload, stopped)
         number, started_at, sent_to = next(self._numbers), time.monotonic(), ""
         replies = self._calls[number] = queue.SimpleQueue()
         letter = Letter(self._me, NO_EPOCH, Call(service, payload), number=number)
@@ -100,10 +106,11 @@ class Exchange:
                     return replies.get(timeout=_POLL_S)
         finally:
             del self._calls[number]
-        raise TaskError(
-            f"Job failed: worker {self._me.id} on {self._me.host} cannot see the job's input or output, and "
-            "the client that served them is gone or cannot reach it. Keep the submitting program running, "
-            "or use paths or URLs that every worker can reach."
+        raise BlockLost(
+            "the worker cannot see the job's input or output, and the client that served them is gone or "
+            "cannot reach it. Keep the submitting program running, or use paths or URLs that every worker "
+            "can reach",
+            (CLIENT,),
         )
 
     def offered(self, job: str, address: str) -> None:

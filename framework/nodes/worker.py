@@ -10,13 +10,15 @@ import psutil
 
 from framework.executor.executor import Executor
 from framework.executor.processes import Template, usable_cores
-from framework.messages import Fetch, Letter, Offer, Peer, Return, Send
+from framework.messages import Call, Fetch, Letter, Offer, Peer, Return, Send
 from framework.nodes.exchange import Exchange, read_pieces
 from framework.nodes.node import Node
 from framework.orders import Printed, Release, Report
 from framework.roles.effects import Effect, Execute
 from framework.roles.worker import WorkerRole
 from framework.scratch import Scratch
+from framework.store.messages import SERVICE
+from framework.store.steward import Steward
 
 GAUGE_EVERY_S = 2.0
 PRINTED_BYTES_PER_S = 4 << 20  # what tasks print passes through the master, which must not drown in it
@@ -46,7 +48,10 @@ class WorkerNode(Node):
         scratch = Scratch(self._scratch_root)
         cleanup.callback(scratch.remove)
         template = cleanup.enter_context(closing(Template()))
-        self._exchange = cleanup.enter_context(closing(Exchange(me, self.secret, self.endpoint)))
+        self._steward = Steward(me, self.folder.path, self.secret, self.endpoint, self.log)
+        cleanup.callback(self._steward.close)
+        self._exchange = Exchange(me, self.secret, self.endpoint, {SERVICE: self._steward.relay})
+        cleanup.callback(self._exchange.close)
         name = f"{me.id} on {me.host}"
         self._executor = Executor(name, me.address, scratch.path, template, self._exchange, self._report)
         cleanup.callback(self._executor.close)
@@ -72,12 +77,15 @@ class WorkerNode(Node):
                 self.endpoint.send(Send(letter.sender.address, reply))
             case Offer(job=job) if job in self.role.jobs:
                 self._exchange.offered(job, letter.sender.address)
+            case Call() as call if call.service == SERVICE:
+                self._steward.serve(letter, call.payload)
             case Return(payload=payload):
                 self._exchange.returned(letter.number, payload)
             case _:
                 super()._receive(letter)
 
     def _tick(self, now: float) -> None:
+        self._steward.tick(self.role.session, now)
         if now - self._gauged_at > GAUGE_EVERY_S:
             self._gauged_at = now
             memory, disk = psutil.virtual_memory(), shutil.disk_usage(self._scratch_root)
@@ -86,4 +94,5 @@ class WorkerNode(Node):
                 "memory_free_bytes": memory.available,
                 "disk_bytes": disk.total,
                 "disk_free_bytes": disk.free,
+                **self._steward.gauges,
             }

@@ -3,6 +3,7 @@
 catalogue, names, copies, derived   what the master knows and decides, with no I/O
 service, steward                    the store's share of a master and of a worker
 blobs, shelf, inventory             blobs on one disk
-client, upload, editing             what commands and tasks do, over a Link:
-connect, offline, relay             to a cluster, to a home where none runs, or out of a task
+editing, transfer, health           what commands do
+connect, client, upload             finding, reading and writing, over a Link:
+remote, offline, relay              to a cluster, to a home where none runs, or out of a task
 """

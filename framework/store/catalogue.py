@@ -22,13 +22,13 @@ from framework.store.messages import (
     Locate,
     Located,
     MasterRequest,
-    Publish,
     Refusal,
     Reply,
     Settings,
     StoreError,
     Survey,
     Surveyed,
+    Written,
     encode,
 )
 from framework.store.names import FOLDER, Names, Search, normal
@@ -125,10 +125,8 @@ class Catalogue:
                 return Done(), self._change(request, now)
             case Abandon():
                 return Done(), [Record(CHANGE + request.id, (ABANDONED, 0), b"")]
-            case Publish():
-                copies.publish(request.bundle, request.holder)
-                if disk := copies.disks.get(request.holder):
-                    disk.confirm.append(request.bundle.blob)
+            case Written():
+                copies.vouch(request.blob, request.holders, request.bundle)
                 return Done(), []
             case CheckIn():
                 return copies.check_in(request, now), []
@@ -155,15 +153,17 @@ class Catalogue:
             uses[(entry or FOLDER).blob] += 1
             uses[(self.names.get(path) or FOLDER).blob] -= 1
         unused = [blob for blob, more in uses.items() if blob and self.names.uses[blob] + more == 0]
-        kept = [blob for blob, more in uses.items() if more > 0 and blob.startswith(f"{change.id}-")]
+        kept = {blob for blob, more in uses.items() if more > 0 and blob.startswith(f"{change.id}-")}
         for edit in change.edits:
-            if edit.entry:
+            if edit.entry and edit.holders:
                 self.copies.vouch(edit.entry.blob, edit.holders)
+            elif edit.entry and edit.entry.blob in kept and edit.entry.blob not in self.copies.holders:
+                raise StoreError(f"The workers that held {edit.path} were lost before it got its name.")
         rank = self._rank = (self._rank[0], self._rank[1] + 1)
         records = [
             *(Record(NAME + path, rank, encode(entry) if entry else b"") for path, entry in entries.items()),
-            *(Record(TOMBSTONE + blob, (0, 0), b"") for blob in (*unused, *change.bundles)),
-            Record(CHANGE + change.id, (MADE, 0), " ".join(["", *kept, ""]).encode()),
+            *(Record(TOMBSTONE + blob, (0, 0), b"") for blob in (*unused, *change.discard)),
+            Record(CHANGE + change.id, (MADE, 0), " ".join(["", *sorted(kept), ""]).encode()),
         ]
         if change.settings:
             records.append(Record(SETTINGS, rank, encode(change.settings)))

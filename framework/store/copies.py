@@ -95,7 +95,7 @@ class Copies:
         for name in report.added:
             self._give(disk, name)
         for bundle in report.bundles:
-            self.publish(bundle, worker)
+            self._give(disk, bundle.blob, bundle)
         if not (disk.complete or report.more):
             disk.complete = self._repair_due = True
         disk.reply = self._chores(disk, idle=disk.complete and not report.copying)
@@ -112,20 +112,12 @@ class Copies:
             self._repair_due = True
             self._repair_at = max(self._repair_at, now + REPAIR_AFTER_S)
 
-    def vouch(self, blob: str, workers: Iterable[str]) -> None:
+    def vouch(self, blob: str, workers: Iterable[str], bundle: Bundle | None = None) -> None:
         """A client has written it to these workers."""
         for disk in (self.disks[worker] for worker in workers if worker in self.disks):
             if blob not in disk.held:
                 disk.confirm.append(blob)
-                self._give(disk, blob)
-
-    def publish(self, bundle: Bundle, worker: str) -> None:
-        if worker not in self.disks:
-            return
-        older = self.bundles.add(bundle)
-        self._give(self.disks[worker], bundle.blob)
-        if older:
-            self._delete(older.blob)
+                self._give(disk, blob, bundle)
 
     def configure(self, settings: Settings) -> None:
         self.settings, self._repair_due = settings, True
@@ -147,7 +139,7 @@ class Copies:
             if len(holders) < min(self.settings.copies, len(self.disks)) or not holders:
                 (self.short if holders else self.lost).add(blob)
             else:  # only now, as a damaged copy may be all that is left of a file
-                self._delete(blob + PARTIAL, blob + DAMAGED)
+                self._delete(blob + DAMAGED)
             self._to_review[blob] = None
         elif self._removed(blob) or self._source_removed(blob):
             derived = [bundle.blob for bundle in self.bundles.of(blob)]
@@ -199,12 +191,14 @@ class Copies:
         delete, disk.delete = tuple(disk.delete[:DELETES_AT_ONCE]), disk.delete[DELETES_AT_ONCE:]
         return Chores(False, confirm, delete, tuple(copy), disk.space())
 
-    def _give(self, disk: _Disk, name: str) -> None:
+    def _give(self, disk: _Disk, name: str, bundle: Bundle | None = None) -> None:
         if name not in disk.held:
             disk.held[name] = 0
             self.holders[name] = (*self.holders.get(name, ()), disk.holder.id)
-            if bundle := self.bundles.by_blob.get(name):
+            if bundle:
                 disk.derived_bytes += weight(bundle)
+                if older := self.bundles.add(bundle):
+                    self._delete(older.blob)
         self.judge(name)
 
     def _count(self, disk: _Disk, name: str, size_bytes: int) -> None:

@@ -46,8 +46,13 @@ class Holder(Struct, frozen=True, array_like=True):
 
     id: str
     host: str
-    address: str  # empty when no cluster runs
+    address: str
     folder: str
+
+    @property
+    def offline(self) -> bool:
+        """No worker serves it, and clients use the folder themselves."""
+        return self.address == self.folder
 
 
 class Space(Struct, frozen=True, array_like=True):
@@ -124,7 +129,7 @@ class Change(Struct, frozen=True, tag=True):
 
     id: str
     edits: tuple[Edit, ...] = ()
-    bundles: tuple[str, ...] = ()  # to remove
+    discard: tuple[str, ...] = ()  # blobs that have no name
     settings: Settings | None = None
 
 
@@ -134,9 +139,12 @@ class Abandon(Struct, frozen=True, tag=True):
     id: str
 
 
-class Publish(Struct, frozen=True, tag=True):
-    bundle: Bundle
-    holder: str
+class Written(Struct, frozen=True, tag=True):
+    """Spares readers the wait for the holders' next check-in."""
+
+    blob: str
+    holders: tuple[str, ...]
+    bundle: Bundle | None = None
 
 
 class CheckIn(Struct, frozen=True, tag=True):
@@ -210,7 +218,7 @@ class Refusal(Struct, frozen=True, tag=True):
     absent: bool = False
 
 
-MasterRequest = Find | Locate | Survey | Change | Abandon | Publish | CheckIn
+MasterRequest = Find | Locate | Survey | Change | Abandon | Written | CheckIn
 WorkerRequest = Put | Get | Check
 Request = MasterRequest | WorkerRequest
 Reply = Found | Located | Surveyed | Chores | Frames | Checked | Done | Later | Refusal

@@ -1,0 +1,112 @@
+"""A blob's bytes, which are the same on disk and on the wire: frames of data, each with its checksum.
+
+Every frame is full but the last, which may be empty. The checksum depends on the blob's name and the
+frame's place, so a copy that is cut short, reordered or another blob's is noticed too.
+"""
+
+import io
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from xxhash import xxh3_64, xxh3_64_digest, xxh3_64_intdigest
+
+from framework.store.messages import Entry
+
+DATA_BYTES = 128 << 10
+CHECKSUM_BYTES = 8
+FRAME_BYTES = DATA_BYTES + CHECKSUM_BYTES
+FRAMES_AT_ONCE = 32
+MIN_FRAMES = 4
+
+
+class Damaged(Exception):
+    pass
+
+
+def _checksum(blob: str, number: int, data: bytes | memoryview) -> bytes:
+    return xxh3_64_digest(data, seed=xxh3_64_intdigest(blob.encode(), seed=number))
+
+
+def unframe(blob: str, first: int, count: int, frames: bytes) -> list[memoryview]:
+    """The data of `count` frames, or of fewer if the blob ends among them. Raises Damaged."""
+    view, pieces = memoryview(frames), []
+    for index in range(count):
+        frame = view[index * FRAME_BYTES : (index + 1) * FRAME_BYTES]
+        data = frame[:-CHECKSUM_BYTES]
+        if frame[-CHECKSUM_BYTES:] != _checksum(blob, first + index, data):
+            raise Damaged(blob)
+        pieces.append(data)
+        if len(data) < DATA_BYTES:
+            break
+    return pieces
+
+
+class BlobWriter(io.RawIOBase):
+    """`send` takes an offset, frames, and whether they are the last. Only `finish` completes the blob."""
+
+    def __init__(self, blob: str, send: Callable[[int, bytes, bool], None]) -> None:
+        self.blob, self.size_bytes, self.digest = blob, 0, xxh3_64()
+        self._send, self._pending, self._frames = send, bytearray(), 0
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, buffer: Any) -> int:
+        data = memoryview(buffer).cast("B")
+        self.digest.update(data)
+        self.size_bytes += len(data)
+        for start in range(0, len(data), DATA_BYTES):
+            self._pending += data[start : start + DATA_BYTES]
+            if len(self._pending) >= FRAMES_AT_ONCE * DATA_BYTES:
+                self._emit(FRAMES_AT_ONCE, last=False)
+        return len(data)
+
+    def finish(self) -> Entry:
+        self._emit(len(self._pending) // DATA_BYTES + 1, last=True)
+        return Entry(self.blob, self.size_bytes, self.digest.hexdigest(), time.time())
+
+    def _emit(self, count: int, *, last: bool) -> None:
+        view, self._pending = memoryview(self._pending), self._pending[count * DATA_BYTES :]
+        parts: list[bytes | memoryview] = []
+        for index in range(count):
+            data = view[index * DATA_BYTES : (index + 1) * DATA_BYTES]
+            parts += data, _checksum(self.blob, self._frames + index, data)
+        self._send(self._frames * FRAME_BYTES, b"".join(parts), last)
+        self._frames += count
+
+
+class BlobReader(io.RawIOBase):
+    """A range of a blob. `fetch` takes the first frame and a count, and returns their checked data."""
+
+    def __init__(self, fetch: Callable[[int, int], list[memoryview]], offset: int, size_bytes: int) -> None:
+        self._fetch, self._offset, self._size_bytes = fetch, offset, size_bytes
+        self._position = self._first = 0
+        self._held: list[memoryview] = []
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size_bytes)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position >= self._size_bytes:
+            return 0
+        number, start = divmod(self._offset + self._position, DATA_BYTES)
+        if not 0 <= number - self._first < len(self._held):
+            # Read further ahead for as long as the reader goes straight on.
+            straight_on = number == self._first + len(self._held)
+            count = min(FRAMES_AT_ONCE, max(MIN_FRAMES, 2 * len(self._held) * straight_on))
+            left = (self._offset + self._size_bytes - 1) // DATA_BYTES + 1 - number
+            self._first, self._held = number, self._fetch(number, min(count, left))
+        wanted = min(len(buffer), self._size_bytes - self._position)
+        data = self._held[number - self._first][start : start + wanted]
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)

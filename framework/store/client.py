@@ -1,0 +1,154 @@
+"""Finding and reading stored files."""
+
+import io
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from itertools import count
+from typing import BinaryIO, Literal, TypeVar
+
+from framework.store.blobs import DATA_BYTES, FRAME_BYTES, FRAMES_AT_ONCE, BlobReader, Damaged, unframe
+from framework.store.messages import (
+    MASTER,
+    Absent,
+    Check,
+    Checked,
+    Done,
+    Entry,
+    File,
+    Find,
+    Found,
+    Frames,
+    Get,
+    Holder,
+    Link,
+    Locate,
+    Located,
+    MasterRequest,
+    Refusal,
+    Reply,
+    StoreError,
+    WorkerRequest,
+)
+from framework.store.names import has_wildcard, normal
+from framework.store.shelf import HOST, Shelf
+
+PATIENCE_S = 5.0  # for a worker that is starting
+RETRY_S = 0.25
+UNSIZED = sys.maxsize // 2
+
+R = TypeVar("R", bound=Reply)
+
+
+class Store:
+    """`here` is the address of the worker that this runs on, if any.
+
+    Streams read and write within `guard`, which can turn an error into one that their users cannot swallow.
+    """
+
+    def __init__(self, link: Link, here: str = "", guard: Callable[[], AbstractContextManager[None]] = nullcontext) -> None:
+        self.link, self.here, self.guard = link, here, guard
+        self.holders: dict[str, Holder] = {}
+        self.remote_bytes = 0
+        self._absent: set[Holder] = set()
+
+    def close(self) -> None:
+        self.link.close()
+
+    def ask_master(self, request: MasterRequest, expected: type[R]) -> R:
+        return _expect(self.link.ask(MASTER, request), expected)
+
+    def tell_master(self, request: MasterRequest) -> None:
+        self.ask_master(request, Done)
+
+    def ask(self, holder: Holder, request: WorkerRequest, expected: type[R]) -> R:
+        if self.is_near(holder):
+            return _expect(Shelf(holder.folder).answer(request), expected)
+        return _expect(self.link.ask(holder.address, request), expected)
+
+    def is_near(self, holder: Holder) -> bool:
+        shared = holder.offline and holder.host == HOST and os.path.isdir(holder.folder)
+        return shared or holder.address == self.here
+
+    def find(
+        self, pattern: str, reach: Literal["match", "children", "deep"] = "match", *, literal: bool = False
+    ) -> list[File]:
+        """In order of name, each folder before what it holds."""
+        found = self.ask_master(Find(normal(pattern), reach, literal), Found)
+        self.holders |= found.holders
+        return found.files
+
+    def require(self, pattern: str, reach: Literal["match", "children", "deep"] = "match") -> list[File]:
+        if files := self.find(pattern, reach):
+            return files
+        if has_wildcard(pattern):
+            raise StoreError(f"Nothing in the store matches {pattern}.")
+        raise StoreError(f"There is no {pattern} in the store.")
+
+    def entry(self, path: str) -> Entry | None:
+        return next((file.entry for file in self.find(path, literal=True) if not file.derived), None)
+
+    def open_file(self, file: File) -> BinaryIO:
+        return self.open(file.path, file.entry, [self.holders[worker] for worker in file.holders])
+
+    def open(self, name: str, entry: Entry, holders: Iterable[Holder] = ()) -> BinaryIO:
+        """Seekable. Every byte is checked before it is given out."""
+        holders = list(holders)
+
+        def fetch(first: int, frames: int) -> list[memoryview]:
+            with self.guard():
+                return self._fetch(name, Get(entry.blob, first, frames), holders, PATIENCE_S)[1]
+
+        return io.BufferedReader(BlobReader(fetch, entry.offset, entry.size_bytes), DATA_BYTES)
+
+    def frames(self, blob: str, holders: Sequence[Holder]) -> Iterator[tuple[int, bytes, bool]]:
+        """A whole blob, as a BlobWriter sends it."""
+        holders = list(holders)
+        for first in count(0, FRAMES_AT_ONCE):
+            frames, _ = self._fetch(f"blob {blob}", Get(blob, first, FRAMES_AT_ONCE), holders, 0)
+            last = len(frames) < FRAMES_AT_ONCE * FRAME_BYTES
+            yield first * FRAME_BYTES, frames, last
+            if last:
+                return
+
+    def _fetch(
+        self, name: str, get: Get, holders: list[Holder], patience_s: float
+    ) -> tuple[bytes, list[memoryview]]:
+        """From the first holder with a good copy. It updates `holders`."""
+        problems: dict[str, str] = {}
+        deadline = None
+        while True:
+            for holder in sorted(holders, key=lambda each: (each in self._absent, not self.is_near(each))):
+                try:
+                    frames = self.ask(holder, get, Frames).frames
+                    self.remote_bytes += 0 if self.is_near(holder) else len(frames)
+                    return frames, unframe(get.blob, get.frame, get.count, frames)
+                except Damaged:
+                    problems[holder.id] = f"the copy on {holder.id} is damaged"
+                    with suppress(StoreError):  # which starts its repair
+                        self.ask(holder, Check((get.blob,)), Checked)
+                except StoreError as error:
+                    problems.setdefault(holder.id, str(error))
+                    if isinstance(error, Absent):
+                        self._absent.add(holder)
+                holders.remove(holder)
+            if deadline is None:
+                deadline = time.monotonic() + patience_s
+            elif time.monotonic() > deadline:
+                cause = "; ".join(problems.values()) or "no running worker has a good copy"
+                raise StoreError(f"Cannot read {name}: {cause}. Start any stopped workers, or store it again.")
+            else:
+                time.sleep(RETRY_S)
+            located = self.ask_master(Locate(get.blob), Located)
+            if located.removed:
+                raise StoreError(f"Cannot read {name}: it has been removed or replaced meanwhile.")
+            holders[:] = located.holders
+
+
+def _expect(reply: Reply, expected: type[R]) -> R:
+    if isinstance(reply, Refusal):
+        raise (Absent if reply.absent else StoreError)(reply.reason)
+    assert isinstance(reply, expected)
+    return reply

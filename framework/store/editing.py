@@ -1,0 +1,74 @@
+"""Making folders, moving and removing. A client works out the edits, and the master checks that they hold."""
+
+import posixpath
+import time
+from collections.abc import Iterable, Sequence
+
+from framework.store.client import Store
+from framework.store.messages import Change, Edit, Entry, File, StoreError
+from framework.store.names import normal
+from framework.store.upload import new_id
+
+EDITS_AT_ONCE = 4000  # even, so that the two edits of a move are never parted
+
+
+def make_folders(store: Store, paths: Iterable[str]) -> None:
+    _apply(store, [Edit(normal(path), Entry(stored_at=time.time())) for path in paths])
+
+
+def remove(store: Store, patterns: Iterable[str], *, recursive: bool, missing_ok: bool = False) -> None:
+    """Nothing is removed unless every pattern is in order."""
+    files: dict[str, File] = {}
+    bundles: set[str] = set()
+    for pattern in patterns:
+        for file in (store.find if missing_ok else store.require)(pattern, "deep"):
+            if file.entry.is_folder and not recursive:
+                raise StoreError(f"{file.path} is a folder. Remove it and all that it holds with -R.")
+            if not file.derived:
+                files[file.path] = file
+            elif not file.entry.is_folder:
+                folder = file.path.removesuffix(f"/{file.derived}")
+                if file.top > len(folder):
+                    raise StoreError(f"Derived files are removed by the folder: use rm -R on {folder}.")
+                bundles.add(file.entry.blob)
+    _apply(store, [Edit(file.path, None, file.entry.blob) for file in reversed(files.values())])
+    if bundles:
+        store.tell_master(Change(new_id(), discard=tuple(bundles)))
+
+
+def move(store: Store, patterns: Iterable[str], destination: str) -> None:
+    files = list({file.path: file for each in patterns for file in store.require(each, "deep")}.values())
+    tops = {file.path[: file.top] for file in files}
+    into = is_folder_destination(store, destination, several=len(tops) > 1)
+    if files[0].entry.is_folder and len(tops) == 1 and not store.entry(destination):
+        into = False  # `mv /old /new/` renames, as on disk
+    moves = {}
+    for file in files:
+        top = file.path[: file.top]
+        target = normal(f"{destination}/{posixpath.basename(top) if into else ''}/{file.path[file.top :]}")
+        if file.derived:
+            raise StoreError(f"{top} is derived, and moves only with its input. Copy it with get and store.")
+        if f"{target}/".startswith(f"{top}/"):
+            raise StoreError(f"Cannot move {top or '/'} onto or into itself.")
+        if target in moves:
+            raise StoreError(f"{moves[target].path} and {file.path} would both become {target}.")
+        moves[target] = file
+    if clashes := moves.keys() & {file.path for file in files}:
+        raise StoreError(f"{min(clashes)} would be both moved and replaced.")
+    edits = []
+    for target, file in moves.items():
+        edits += Edit(target, file.entry), Edit(file.path, None, file.entry.blob)
+    _apply(store, edits)
+
+
+def is_folder_destination(store: Store, destination: str, *, several: bool) -> bool:
+    entry = store.entry(destination)
+    into = several or destination.endswith("/")
+    if into and entry and not entry.is_folder:
+        raise StoreError(f"{normal(destination)} is a file in the store, and the destination must be a folder.")
+    return into or bool(entry and entry.is_folder)
+
+
+def _apply(store: Store, edits: Sequence[Edit]) -> None:
+    for start in range(0, len(edits), EDITS_AT_ONCE):
+        store.tell_master(Change(new_id(), tuple(edits[start : start + EDITS_AT_ONCE])))

@@ -1,0 +1,82 @@
+"""Having every copy of some files read and checked, and waiting for their repair."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from framework.store.client import Store
+from framework.store.messages import Absent, Check, Checked, File, Survey, Surveyed
+from framework.store.upload import writable
+
+BLOBS_AT_ONCE = 1000
+WORKERS_AT_ONCE = 16
+STALL_S = 20.0
+POLL_S = 0.5
+
+
+@dataclass(frozen=True)
+class Health:
+    files: list[File]  # each with the holders of its good copies
+    bad: list[tuple[str, str]]  # the path and holder of each copy that was damaged or missing
+    wanted: int  # copies of each file, as far as the workers allow
+
+    @property
+    def lost(self) -> list[File]:
+        return [file for file in self.files if not file.holders]
+
+    @property
+    def short(self) -> list[File]:
+        return [file for file in self.files if 0 < len(file.holders) < self.wanted]
+
+
+def check(store: Store, patterns: Sequence[str]) -> Health:
+    return _check(store, _files(store, patterns))
+
+
+def _check(store: Store, files: list[File]) -> Health:
+    held: defaultdict[str, list[str]] = defaultdict(list)
+    for file in files:
+        for worker in file.holders:
+            held[worker].append(file.entry.blob)
+    with ThreadPoolExecutor(WORKERS_AT_ONCE) as pool:
+        results = pool.map(lambda worker: set(_bad_copies(store, worker, held[worker])), held)
+        bad = dict(zip(held, results, strict=True))
+    survey = store.ask_master(Survey(), Surveyed)
+    return Health(
+        [File(f.path, f.entry, tuple(w for w in f.holders if f.entry.blob not in bad[w])) for f in files],
+        [(file.path, worker) for file in files for worker in file.holders if file.entry.blob in bad[worker]],
+        min(survey.settings.copies, len(writable(survey))),
+    )
+
+
+def await_repair(store: Store, patterns: Sequence[str], health: Health) -> Health:
+    """Returns when no file is short of copies, or when none has been repaired for a while."""
+    left, deadline = {file.path for file in health.short}, time.monotonic() + STALL_S
+    while left and time.monotonic() < deadline:
+        time.sleep(POLL_S)
+        files = [file for file in _files(store, patterns) if file.path in left]
+        # Checked again, since the master may not have heard of the damage yet.
+        full = _check(store, [file for file in files if len(file.holders) >= health.wanted])
+        repaired = {file.path: file for file in full.files if len(file.holders) >= health.wanted}
+        left = {file.path for file in files} - repaired.keys()
+        if repaired:
+            health = replace(health, files=[repaired.get(file.path, file) for file in health.files])
+            deadline = time.monotonic() + STALL_S
+    return health
+
+
+def _files(store: Store, patterns: Sequence[str]) -> list[File]:
+    found = {file.path: file for pattern in patterns for file in store.require(pattern, "deep")}
+    return [file for file in found.values() if not file.entry.is_folder]
+
+
+def _bad_copies(store: Store, worker: str, blobs: list[str]) -> Iterator[str]:
+    for start in range(0, len(blobs), BLOBS_AT_ONCE):
+        try:
+            request = Check(tuple(blobs[start : start + BLOBS_AT_ONCE]))
+            yield from store.ask(store.holders[worker], request, Checked).bad
+        except Absent:
+            yield from blobs[start:]
+            return

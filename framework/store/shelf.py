@@ -1,0 +1,144 @@
+"""The blobs on one disk: a flat folder that any process on the machine may use."""
+
+import errno
+import os
+import re
+import socket
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import msgspec
+
+from framework.store.blobs import FRAME_BYTES, Damaged, unframe
+from framework.store.derived import PREFIX
+from framework.store.messages import (
+    DAMAGED,
+    FORMAT_VERSION,
+    PARTIAL,
+    Bundle,
+    Check,
+    Checked,
+    Done,
+    Frames,
+    Get,
+    Piece,
+    Put,
+    Refusal,
+    Reply,
+    WorkerRequest,
+    encode,
+)
+
+HOST = socket.gethostname()
+FOLDER = f"store-v{FORMAT_VERSION}"
+INDEX = ".index"
+SYNCS_AT_ONCE = 16  # a file system commits those that wait together
+
+_is_ours = re.compile(rf"\w+-[0-9a-f]+({re.escape(PARTIAL)}|{re.escape(DAMAGED)})?").fullmatch
+
+
+class Shelf:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    @staticmethod
+    def of(node: Path) -> "Shelf":
+        if not (node / FOLDER).exists():
+            (node / FOLDER).mkdir(parents=True, exist_ok=True)
+            for parent in (node, node.parent):
+                _sync(str(parent))
+        return Shelf(str(node / FOLDER))
+
+    def path(self, name: str) -> str:
+        if not _is_ours(name):
+            raise OSError(errno.EINVAL, f"{name!r} is no blob's name")
+        return f"{self.folder}/{name}"
+
+    def names(self) -> set[str]:
+        return set(filter(_is_ours, os.listdir(self.folder)))
+
+    def answer(self, request: WorkerRequest) -> Reply:
+        try:
+            match request:
+                case Put():
+                    self._put(request)
+                    return Done()
+                case Get():
+                    with open(self.path(request.blob), "rb") as file:
+                        file.seek(request.frame * FRAME_BYTES)
+                        return Frames(file.read(request.count * FRAME_BYTES))
+                case Check():
+                    return Checked(tuple(blob for blob in request.blobs if not all(self.check(blob))))
+        except OSError as error:
+            return Refusal(f"{self.folder} on {HOST}: {error.strerror}")
+
+    def check(self, blob: str) -> Iterator[bool]:
+        """True for each good frame. A copy that is damaged is set aside, and then repaired like any lost one."""
+        try:
+            with open(self.path(blob), "rb") as file:
+                for number in count():
+                    unframe(blob, number, 1, frame := file.read(FRAME_BYTES))
+                    yield True
+                    if len(frame) < FRAME_BYTES:
+                        return
+        except FileNotFoundError:
+            pass
+        except (Damaged, OSError) as error:
+            if isinstance(error, OSError) and error.errno != errno.EIO:
+                raise  # it says nothing about the copy
+            if blob.startswith(PREFIX):
+                self.delete(blob)
+            with suppress(FileNotFoundError):
+                os.replace(self.path(blob), self.path(blob + DAMAGED))
+        yield False
+
+    def bundle(self, blob: str) -> Bundle | None:
+        try:
+            return msgspec.msgpack.decode(Path(self.path(blob) + INDEX).read_bytes(), type=Bundle)
+        except (FileNotFoundError, ValueError):  # it was not on disk when the machine went down
+            self.delete(blob)
+            return None
+
+    def delete(self, name: str) -> None:
+        for path in (self.path(name) + INDEX, self.path(name)):
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+
+    def _put(self, put: Put) -> None:
+        # A whole copy never changes, so a piece for one has been sent twice.
+        pieces = [piece for piece in put.pieces if not os.path.exists(self.path(piece.blob))]
+        whole = [self.path(piece.blob) for piece in pieces if piece.last]
+        for piece in pieces:
+            self._write(piece)
+        if not whole:
+            return
+        if put.bundle:
+            Path(self.path(put.bundle.blob) + INDEX).write_bytes(encode(put.bundle))
+        else:
+            with ThreadPoolExecutor(SYNCS_AT_ONCE) as pool:
+                list(pool.map(_sync, (path + PARTIAL for path in whole)))
+        for path in whole:
+            os.replace(path + PARTIAL, path)
+        if not put.bundle:
+            _sync(self.folder)
+
+    def _write(self, piece: Piece) -> None:
+        flags = os.O_WRONLY if piece.offset else os.O_WRONLY | os.O_CREAT
+        with open(os.open(self.path(piece.blob + PARTIAL), flags, 0o600), "wb") as file:
+            if file.seek(0, os.SEEK_END) < piece.offset:
+                raise OSError(errno.EIO, "a copy was cut short while it was being written")
+            file.seek(piece.offset)
+            file.write(piece.frames)
+            if piece.last:
+                file.truncate()
+
+
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,143 @@
+"""The store's share of a worker. All that touches the disk or waits runs in threads of its own."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from framework.messages import Body, Heartbeat, Letter, Peer, Return, Send
+from framework.nodes.caller import Caller
+from framework.nodes.client import Client
+from framework.roles.session import Session
+from framework.store.client import Store
+from framework.store.inventory import Inventory
+from framework.store.messages import Absent, Chores, Entry, Holder, Reply, Request, StoreError, WorkerRequest, encode
+from framework.store.relay import pass_on
+from framework.store.remote import ClusterLink, call
+from framework.store.shelf import Shelf
+from framework.store.upload import Sender
+from framework.token import Token
+from framework.transport import Endpoint
+
+CHECK_IN_S = 1.0
+HURRY_S = 0.05
+PATROL_S = 0.001  # of processor time at each check-in
+BUSY_EVERY_S = 1.0
+THREADS = 8
+
+_decode = msgspec.msgpack.Decoder[WorkerRequest](WorkerRequest).decode
+
+
+class Steward:
+    def __init__(
+        self, me: Peer, folder: Path, secret: bytes, endpoint: Endpoint, log: Callable[[str], None]
+    ) -> None:
+        self.gauges: dict[str, int] = {}
+        self._me, self._secret, self._endpoint, self._log = me, secret, endpoint, log
+        self._shelf = Shelf.of(folder)
+        self._holder = Holder(me.id, me.host, me.address, self._shelf.folder)
+        self._link = ClusterLink(lambda: Client(Token(secret, (me.address,))))
+        self._pool = ThreadPoolExecutor(THREADS)
+        self._serving: dict[tuple[str, int], Letter] = {}
+        self._busy_at = 0.0
+        self._master: str | None = None
+        self._copying: Future[None] | None = None
+        self._complaint = ""
+        self._wake, self._closing = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._keep_in_touch, daemon=True)
+        self._thread.start()
+
+    def tick(self, session: Session | None, now: float) -> None:
+        if (master := session.peer.address if session else None) != self._master:
+            self._master = master
+            self._wake.set()
+        if now - self._busy_at > BUSY_EVERY_S:  # so that a slow disk does not look like a dead worker
+            self._busy_at = now
+            for letter in self._serving.values():
+                self._reply(letter, Heartbeat())
+
+    def serve(self, letter: Letter, payload: bytes) -> None:
+        def answer() -> None:
+            reply = Return(encode(self._shelf.answer(_decode(payload))))
+            self._endpoint.post(lambda: self._reply(self._serving.pop(key), reply))
+
+        key = (letter.sender.id, letter.number)
+        if key not in self._serving:
+            self._pool.submit(answer)
+        self._serving[key] = letter
+
+    def relay(self, payload: bytes, stopped: threading.Event) -> bytes:
+        """For a task, in its slot's thread."""
+        return pass_on(partial(self._link.ask, stopped=stopped), payload)
+
+    def ask(self, address: str, request: Request) -> Reply:
+        """It is the Link of its own repairs, which end when it closes."""
+        return self._link.ask(address, request, self._closing)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._wake.set()
+        self._thread.join()
+        self._pool.shutdown(cancel_futures=True)
+        self._link.close()
+
+    def _reply(self, request: Letter, body: Body) -> None:
+        letter = Letter(self._me, request.epoch, body, number=request.number)
+        self._endpoint.send(Send(request.sender.address, letter))
+
+    def _keep_in_touch(self) -> None:
+        inventory = Inventory(self._holder)
+        patrol = inventory.patrol()
+        with closing(Caller(self._secret)) as caller:
+            while not self._closing.is_set():
+                self._wake.clear()
+                pause_s = CHECK_IN_S
+                try:
+                    if self._master and self._check_in(inventory, caller, self._master):
+                        pause_s = HURRY_S
+                except (Absent, OSError) as error:
+                    inventory.start_again()
+                    if isinstance(error, OSError):
+                        self._complain(f"cannot keep the store in {self._shelf.folder}: {error.strerror}")
+                until = time.thread_time() + PATROL_S
+                while time.thread_time() < until and not next(patrol):
+                    pass
+                self._wake.wait(pause_s)
+
+    def _check_in(self, inventory: Inventory, caller: Caller, master: str) -> bool:
+        """Returns whether there is more to say."""
+        report = inventory.report(copying=bool(self._copying and not self._copying.done()))
+        chores = call(caller, master, report, self._closing)
+        if not isinstance(chores, Chores):
+            inventory.start_again()
+            return True
+        inventory.obey(chores)
+        if space := chores.space:
+            self.gauges = {"store_blobs": space.blobs, "store_bytes": space.stored_bytes + space.derived_bytes}
+        if chores.copy:
+            self._copying = self._pool.submit(self._copy, chores.copy)
+        return report.more or chores.start_again
+
+    def _copy(self, orders: tuple[tuple[Entry, tuple[Holder, ...]], ...]) -> None:
+        sender, copied = Sender(Store(self, self._me.address)), 0
+        for entry, sources in orders:
+            if not (sender.failed or self._closing.is_set()):
+                with suppress(StoreError):  # the master will order it again
+                    sender.copy(entry.blob, sources, [self._holder])
+                    copied += 1
+        sender.flush()
+        if sender.failed:
+            self._complain(str(sender.failed[self._holder]))
+        elif copied:
+            self._log(f"store: copied {copied} of the files that were short of copies")
+            self._wake.set()
+
+    def _complain(self, line: str) -> None:
+        if line != self._complaint:
+            self._complaint = line
+            self._log(line)

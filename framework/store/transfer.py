@@ -1,0 +1,133 @@
+"""Copying between the local disk and the store, with the rules of `cp -r`."""
+
+import errno
+import os
+import posixpath
+import shutil
+import stat
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+
+from framework.store.blobs import DATA_BYTES
+from framework.store.client import Store
+from framework.store.editing import is_folder_destination
+from framework.store.messages import Abandon, Change, Edit, Entry, File, StoreError
+from framework.store.names import normal
+from framework.store.upload import Upload, new_id
+
+STDIN = "-"
+FILES_AT_ONCE = 1000
+BYTES_AT_ONCE = 256 << 20
+
+Source = tuple[str, int | None]  # a local path and its size; a folder has none
+
+
+def store_files(store: Store, paths: Sequence[str], destination: str) -> Iterator[Entry]:
+    """Yields each file once it is safe. Names are checked before anything is copied."""
+    into = is_folder_destination(store, destination, several=len(paths) > 1)
+    sources: dict[str, Source] = {}
+    with _as_store_error("read"):
+        for path in dict.fromkeys(paths):
+            if path == STDIN and into:
+                raise StoreError(f"Give what comes from stdin a name, such as {normal(destination + '/name')}.")
+            # `folder/.` stands for what the folder holds.
+            name = posixpath.basename(path.rstrip("/")) if into else ""
+            for target, source in _walk(path, f"{destination}/{name}", ()):
+                other = sources.setdefault(target, source)
+                if other != source and (other[1], source[1]) != (None, None):
+                    raise StoreError(f"{other[0]} and {source[0]} would both become {target}.")
+        for batch in _batches(sources):
+            yield from _store_batch(store, batch)
+
+
+def _walk(path: str, target: str, within: tuple[tuple[int, int], ...]) -> Iterator[tuple[str, Source]]:
+    status = os.fstat(0) if path == STDIN else os.stat(path)
+    if not stat.S_ISDIR(status.st_mode):
+        if within and not stat.S_ISREG(status.st_mode):
+            raise StoreError(f"Cannot store {path}: it is not a regular file.")
+        if path != STDIN and not os.access(path, os.R_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
+        yield normal(target), (path, status.st_size)
+    elif (identity := (status.st_dev, status.st_ino)) not in within:  # else a link leads back up
+        yield normal(target), (path, None)
+        for name in sorted(os.listdir(path)):
+            yield from _walk(os.path.join(path, name), f"{target}/{name}", (*within, identity))
+
+
+def _batches(sources: dict[str, Source]) -> Iterator[dict[str, Source]]:
+    batch, size_bytes = dict[str, Source](), 0
+    for target, source in sources.items():
+        if len(batch) == FILES_AT_ONCE or size_bytes > BYTES_AT_ONCE:
+            yield batch
+            batch, size_bytes = {}, 0
+        batch[target] = source
+        size_bytes += source[1] or 0
+    yield batch
+
+
+def _store_batch(store: Store, batch: dict[str, Source]) -> list[Entry]:
+    upload, entries = Upload(store, new_id()), {}
+    try:
+        for number, (target, (path, size_bytes)) in enumerate(batch.items()):
+            entries[target] = Entry(stored_at=time.time())
+            if size_bytes is not None:
+                writer = upload.create(f"{number:x}", size_bytes)
+                with nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb", 0) as file:
+                    shutil.copyfileobj(file, writer, DATA_BYTES)
+                entries[target] = writer.finish()
+        holders = upload.settle()
+        edits = (Edit(path, entry, holders=holders.get(entry.blob, ())) for path, entry in entries.items())
+        store.tell_master(Change(upload.change, tuple(edits)))
+    except BaseException:
+        with suppress(StoreError):
+            store.tell_master(Abandon(upload.change))
+        raise
+    return [entry for entry in entries.values() if not entry.is_folder]
+
+
+def get_files(store: Store, patterns: Iterable[str], destination: str) -> None:
+    """A local file is replaced only by a whole and checked one."""
+    files = [file for pattern in patterns for file in store.require(pattern, "deep")]
+    several = len({file.path[: file.top] for file in files}) > 1
+    into = several or destination.endswith("/") or os.path.isdir(destination)
+    targets: dict[Path, File] = {}
+    for file in files:
+        name = posixpath.basename(file.path[: file.top]) if into else ""
+        target = Path(destination, name, file.path[file.top :].lstrip("/"))
+        other = targets.setdefault(target, file)
+        if other.path != file.path and not (other.entry.is_folder and file.entry.is_folder):
+            raise StoreError(f"{other.path} and {file.path} would both become {target}.")
+    with _as_store_error("write"):
+        for target, file in targets.items():
+            (target if file.entry.is_folder else target.parent).mkdir(parents=True, exist_ok=True)
+            if not file.entry.is_folder:
+                _get(store, file, target)
+
+
+def _get(store: Store, file: File, target: Path) -> None:
+    special = target.exists() and not target.is_file()  # such as a pipe, which must not be replaced
+    final = target if special else target.resolve()
+    written = final if special else final.with_name(f".{new_id()}")
+    try:
+        with store.open_file(file) as content, written.open("wb") as copy:
+            shutil.copyfileobj(content, copy, DATA_BYTES)
+        if not special:
+            with suppress(FileNotFoundError):
+                shutil.copymode(final, written)
+            written.replace(final)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(target)) from None
+    finally:
+        if not special:
+            written.unlink(missing_ok=True)
+
+
+@contextmanager
+def _as_store_error(verb: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"Cannot {verb} {error.filename or 'a file'}: {error.strerror}.") from None

@@ -1,0 +1,233 @@
+"""Commands for the store. They work whether or not a cluster runs."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import click
+
+from framework.errors import ClusterError
+from mapreduce.cli import lookup
+from mapreduce.cli.tables import print_table, printable
+from mapreduce.sizes import count_of, format_size, parse_size
+
+if TYPE_CHECKING:
+    from framework.store.client import Store
+    from framework.store.messages import File
+
+SCHEME = "store://"
+COPY_BYTES = 1 << 17
+
+
+def _in_store(path: str) -> str:
+    if not path:  # an unset shell variable must not mean the whole store
+        raise click.UsageError("An empty path names nothing in the store.")
+    return "/" + path.removeprefix(SCHEME).lstrip("/")
+
+
+def _paths(_: click.Context, __: click.Parameter, paths: tuple[str, ...]) -> list[str]:
+    return list(map(_in_store, paths))
+
+
+def _open(join: str | None) -> closing[Store]:
+    from framework.store.connect import open_store
+
+    return closing(open_store(lookup.named_token(join)))
+
+
+def _say(line: str) -> None:
+    click.echo(line, err=True)
+
+
+@click.command()
+@click.option("--copies", type=click.IntRange(1, 16), help="Of each file, as far as there are workers. At first 2.")
+@click.option("--derived", metavar="SIZE", help="Room for derived files on each worker. At first 1GB.")
+@lookup.join_option
+def init(copies: int | None, derived: str | None, join: str | None) -> None:
+    """Show or change the store's settings. The store needs no setting up, and keeps its files."""
+    from framework.store.messages import Change, Settings, Survey, Surveyed
+    from framework.store.upload import new_id
+
+    try:
+        derived_bytes = parse_size(derived, "--derived") if derived not in (None, "0") else 0
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    with _open(join) as store:
+        old = store.ask_master(Survey(), Surveyed).settings
+        new = Settings(copies or old.copies, old.derived_bytes if derived is None else derived_bytes)
+        if new != old:
+            store.tell_master(Change(new_id(), settings=new))
+    _say(
+        f"The store is ready. Copies of each file: {new.copies}. "
+        f"Room for derived files on each worker: {format_size(new.derived_bytes)}."
+    )
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, callback=_paths)
+@click.option("-p", is_flag=True, hidden=True, expose_value=False)
+@lookup.join_option
+def mkdir(paths: list[str], join: str | None) -> None:
+    """Make folders in the store, with their parents."""
+    from framework.store.editing import make_folders
+
+    with _open(join) as store:
+        make_folders(store, paths)
+
+
+@click.command("store")
+@click.argument("files", nargs=-1, required=True)
+@click.argument("destination")
+@lookup.join_option
+def store_command(files: tuple[str, ...], destination: str, join: str | None) -> None:
+    """Copy local files and folders, or - for stdin, into the store."""
+    from framework.store.transfer import store_files
+
+    if not destination.startswith(("/", SCHEME)):
+        raise click.UsageError(f"The last argument is a path in the store, such as /etext/, not {destination}.")
+    with _open(join) as store:
+        sizes = [entry.size_bytes for entry in store_files(store, files, _in_store(destination))]
+    _say(f"Stored {count_of(len(sizes), 'file')}, {format_size(sum(sizes))}.")
+
+
+@click.command()
+@click.argument("patterns", nargs=-1, callback=_paths)
+@click.option("-l", "long", is_flag=True, help="Size in bytes, time, the workers that hold it, and path.")
+@click.option("-R", "recursive", is_flag=True, help="All that the folders hold.")
+@click.option("-d", "itself", is_flag=True, help="The folders themselves.")
+@click.option("-a", is_flag=True, hidden=True, expose_value=False)
+@lookup.join_option
+def ls(patterns: list[str], long: bool, recursive: bool, itself: bool, join: str | None) -> None:
+    """List stored files. Quote a pattern, or the shell will look for it on the local disk."""
+    files: list[File] = []
+    with _open(join) as store:
+        for pattern in patterns or ["/"]:
+            found = store.require(pattern, "match" if itself else "deep" if recursive else "children")
+            # A folder that was named stands for what it holds.
+            named = found[0].entry.is_folder and found[0].path.rstrip("/") == pattern.rstrip("/")
+            files += found[named and not itself :]
+    names = [printable(file.path.rstrip("/")) + "/" * file.entry.is_folder for file in files]
+    sys.stdout.writelines(f"{line}\n" for line in (_long(files, names) if long else names))
+    sys.stdout.flush()
+
+
+def _long(files: Sequence[File], names: Sequence[str]) -> list[str]:
+    rows = [
+        (
+            "-" if file.entry.is_folder else str(file.entry.size_bytes),
+            time.strftime("%Y-%m-%dT%H:%M", time.localtime(file.entry.stored_at)) if file.entry.stored_at else "-",
+            ",".join(sorted(file.holders)) or ("-" if file.entry.is_folder else "lost"),
+        )
+        for file in files
+    ]
+    sizes, times, holders = (max((len(row[column]) for row in rows), default=0) for column in range(3))
+    return [
+        f"{row[0]:>{sizes}}  {row[1]:{times}}  {row[2]:{holders}}  {name}"
+        for row, name in zip(rows, names, strict=True)
+    ]
+
+
+@click.command()
+@click.argument("patterns", nargs=-1, required=True, callback=_paths)
+@lookup.join_option
+def cat(patterns: list[str], join: str | None) -> None:
+    """Write stored files to stdout."""
+    with _open(join) as store:
+        files = [file for pattern in patterns for file in store.require(pattern)]
+        if folder := next((file.path for file in files if file.entry.is_folder), None):
+            raise ClusterError(f"{folder} is a folder. Name its files, as in '{folder.rstrip('/')}/*'.")
+        for file in files:
+            with store.open_file(file) as content:
+                shutil.copyfileobj(content, sys.stdout.buffer, COPY_BYTES)
+        sys.stdout.buffer.flush()
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, metavar="PATTERNS... [DESTINATION]")
+@lookup.join_option
+def get(paths: tuple[str, ...], join: str | None) -> None:
+    """Copy stored files and folders to the local disk: to DESTINATION, or to the working folder."""
+    from framework.store.transfer import get_files
+
+    *patterns, destination = paths if len(paths) > 1 else (*paths, ".")
+    with _open(join) as store:
+        get_files(store, map(_in_store, patterns), destination)
+
+
+@click.command()
+@click.argument("patterns", nargs=-1, required=True, callback=_paths)
+@click.argument("destination")
+@lookup.join_option
+def mv(patterns: list[str], destination: str, join: str | None) -> None:
+    """Rename stored files and folders, or move them into a folder. No data is copied."""
+    from framework.store.editing import move
+
+    with _open(join) as store:
+        move(store, patterns, _in_store(destination))
+
+
+@click.command()
+@click.argument("patterns", nargs=-1, required=True, callback=_paths)
+@click.option("-R", "-r", "recursive", is_flag=True, help="Folders too, with all that they hold.")
+@click.option("-f", "missing_ok", is_flag=True, help="A pattern may match nothing.")
+@lookup.join_option
+def rm(patterns: list[str], recursive: bool, missing_ok: bool, join: str | None) -> None:
+    """Remove stored files, and what was derived from them."""
+    from framework.store.editing import remove
+
+    with _open(join) as store:
+        remove(store, patterns, recursive=recursive, missing_ok=missing_ok)
+
+
+@click.command()
+@lookup.join_option
+def df(join: str | None) -> None:
+    """Show how much each worker stores, and how much room it has."""
+    from framework.store.messages import Survey, Surveyed
+
+    with _open(join) as store:
+        survey = store.ask_master(Survey(), Surveyed)
+    rows = [
+        (
+            space.holder.id,
+            space.holder.host,
+            space.blobs,
+            *(format_size(size).replace(" ", "") for size in (space.stored_bytes, space.derived_bytes, space.free_bytes)),
+            space.holder.folder,
+        )
+        for space in survey.spaces
+    ]
+    print_table(("WORKER", "HOST", "BLOBS", "STORED", "DERIVED", "FREE", "FOLDER"), rows)
+    _say(f"{count_of(survey.files, 'file')}, {format_size(survey.size_bytes)} before copies.")
+
+
+@click.command()
+@click.argument("patterns", nargs=-1, callback=_paths)
+@lookup.join_option
+def fsck(patterns: list[str], join: str | None) -> None:
+    """Read and check every copy, and wait for repairs. Fails if a file is lost or stays short of copies."""
+    from framework.store.health import await_repair, check
+
+    with _open(join) as store:
+        health = check(store, patterns or ["/"])
+        for path, worker in health.bad:
+            click.echo(f"bad copy on {worker}: {printable(path)}")
+        if short := len(health.short):
+            _say(f"Waiting for new copies of {count_of(short, 'file')}.")
+            health = await_repair(store, patterns or ["/"], health)
+    for file in health.short:
+        click.echo(f"{len(file.holders)} of {health.wanted} copies: {printable(file.path)}")
+    for file in health.lost:
+        click.echo(f"lost: {printable(file.path)}")
+    _say(
+        f"{count_of(len(health.files), 'file')} checked: {short - len(health.short):,} repaired, "
+        f"{len(health.short):,} short of copies, {len(health.lost):,} lost."
+    )
+    if health.lost:
+        _say("Start any stopped workers. If a file is still lost, store it again or remove it.")
+    sys.exit(1 if health.short or health.lost else 0)
