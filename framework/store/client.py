@@ -48,7 +48,9 @@ class Store:
     Streams read and write within `guard`, which can turn an error into one that their users cannot swallow.
     """
 
-    def __init__(self, link: Link, here: str = "", guard: Callable[[], AbstractContextManager[None]] = nullcontext) -> None:
+    def __init__(
+        self, link: Link, here: str = "", guard: Callable[[], AbstractContextManager[None]] = nullcontext
+    ) -> None:
         self.link, self.here, self.guard = link, here, guard
         self.holders: dict[str, Holder] = {}
         self.remote_bytes = 0
@@ -138,7 +140,9 @@ class Store:
                 deadline = time.monotonic() + patience_s
             elif time.monotonic() > deadline:
                 cause = "; ".join(problems.values()) or "no running worker has a good copy"
-                raise StoreError(f"Cannot read {name}: {cause}. Start any stopped workers, or store it again.")
+                raise StoreError(
+                    f"Cannot read {name}: {cause}. Start any stopped workers, or store it again."
+                )
             else:
                 time.sleep(RETRY_S)
             located = self.ask_master(Locate(get.blob), Located)

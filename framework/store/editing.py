@@ -42,7 +42,7 @@ def move(store: Store, patterns: Iterable[str], destination: str) -> None:
     into = is_folder_destination(store, destination, several=len(tops) > 1)
     if files[0].entry.is_folder and len(tops) == 1 and not store.entry(destination):
         into = False  # `mv /old /new/` renames, as on disk
-    moves = {}
+    moves: dict[str, File] = {}
     for file in files:
         top = file.path[: file.top]
         target = normal(f"{destination}/{posixpath.basename(top) if into else ''}/{file.path[file.top :]}")
@@ -55,7 +55,7 @@ def move(store: Store, patterns: Iterable[str], destination: str) -> None:
         moves[target] = file
     if clashes := moves.keys() & {file.path for file in files}:
         raise StoreError(f"{min(clashes)} would be both moved and replaced.")
-    edits = []
+    edits: list[Edit] = []
     for target, file in moves.items():
         edits += Edit(target, file.entry), Edit(file.path, None, file.entry.blob)
     _apply(store, edits)
@@ -65,7 +65,9 @@ def is_folder_destination(store: Store, destination: str, *, several: bool) -> b
     entry = store.entry(destination)
     into = several or destination.endswith("/")
     if into and entry and not entry.is_folder:
-        raise StoreError(f"{normal(destination)} is a file in the store, and the destination must be a folder.")
+        raise StoreError(
+            f"{normal(destination)} is a file in the store, and the destination must be a folder."
+        )
     return into or bool(entry and entry.is_folder)
 
 

@@ -10,7 +10,16 @@ from framework.journal import Journal, Record
 from framework.journal_file import FILE_NAME, JournalFile
 from framework.store.catalogue import Catalogue
 from framework.store.inventory import Inventory
-from framework.store.messages import Abandon, Change, Holder, MasterRequest, Reply, StoreError, Survey, Written
+from framework.store.messages import (
+    Abandon,
+    Change,
+    Holder,
+    MasterRequest,
+    Reply,
+    StoreError,
+    Survey,
+    Written,
+)
 from framework.store.shelf import HOST, Shelf
 
 TIDY_EVERY_S = 1.0
@@ -60,7 +69,9 @@ class OfflineMaster:
         return reply
 
     def _write(self, records: list[Record], journals: list[Path]) -> None:
-        if not (news := [record for record in records if record.beats(self._journal.records.get(record.key))]):
+        if not (
+            news := [record for record in records if record.beats(self._journal.records.get(record.key))]
+        ):
             return
         journals = journals or [self._nodes / "keeper-0"]
         journals[0].mkdir(exist_ok=True)

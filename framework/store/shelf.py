@@ -76,7 +76,7 @@ class Shelf:
             return Refusal(f"{self.folder} on {HOST}: {error.strerror}")
 
     def check(self, blob: str) -> Iterator[bool]:
-        """True for each good frame. A copy that is damaged is set aside, and then repaired like any lost one."""
+        """True for each good frame. A damaged copy is set aside, and then repaired like a lost one."""
         try:
             with open(self.path(blob), "rb") as file:
                 for number in count():

@@ -16,7 +16,17 @@ from framework.nodes.client import Client
 from framework.roles.session import Session
 from framework.store.client import Store
 from framework.store.inventory import Inventory
-from framework.store.messages import Absent, Chores, Entry, Holder, Reply, Request, StoreError, WorkerRequest, encode
+from framework.store.messages import (
+    Absent,
+    Chores,
+    Entry,
+    Holder,
+    Reply,
+    Request,
+    StoreError,
+    WorkerRequest,
+    encode,
+)
 from framework.store.relay import pass_on
 from framework.store.remote import ClusterLink, call
 from framework.store.shelf import Shelf
@@ -118,7 +128,10 @@ class Steward:
             return True
         inventory.obey(chores)
         if space := chores.space:
-            self.gauges = {"store_blobs": space.blobs, "store_bytes": space.stored_bytes + space.derived_bytes}
+            self.gauges = {
+                "store_blobs": space.blobs,
+                "store_bytes": space.stored_bytes + space.derived_bytes,
+            }
         if chores.copy:
             self._copying = self._pool.submit(self._copy, chores.copy)
         return report.more or chores.start_again

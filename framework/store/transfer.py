@@ -32,7 +32,9 @@ def store_files(store: Store, paths: Sequence[str], destination: str) -> Iterato
     with _as_store_error("read"):
         for path in dict.fromkeys(paths):
             if path == STDIN and into:
-                raise StoreError(f"Give what comes from stdin a name, such as {normal(destination + '/name')}.")
+                raise StoreError(
+                    f"Give what comes from stdin a name, such as {normal(destination + '/name')}."
+                )
             # `folder/.` stands for what the folder holds.
             name = posixpath.basename(path.rstrip("/")) if into else ""
             for target, source in _walk(path, f"{destination}/{name}", ()):

@@ -130,7 +130,9 @@ def writable(survey: Surveyed) -> tuple[Space, ...]:
 def publish(store: Store, source: str, folder: str, files: Mapping[str, Path | bytes]) -> list[str]:
     """Keep derived files as one bundle. Returns the names of those that were too large."""
     survey, blob = store.ask_master(Survey(), Surveyed), PREFIX + new_id()
-    sizes = {name: len(file) if isinstance(file, bytes) else file.stat().st_size for name, file in files.items()}
+    sizes = {
+        name: len(file) if isinstance(file, bytes) else file.stat().st_size for name, file in files.items()
+    }
     room, kept = survey.settings.derived_bytes // BUNDLES_IN_BUDGET, {}
     for name in sorted(files, key=sizes.__getitem__):
         if (room := room - sizes[name] - MEMBER_BYTES) >= 0:

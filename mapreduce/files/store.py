@@ -3,7 +3,7 @@
 import os
 import posixpath
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,16 +14,34 @@ from xxhash import xxh3_64_hexdigest
 
 from framework.errors import BlockLost, ClusterError, TaskError
 from framework.executor.context import TaskContext
-from framework.store.blobs import DATA_BYTES
 from framework.store.client import UNSIZED, Store
-from framework.store.messages import SERVICE, Abandon, Change, Edit, Entry, File, Holder, Link, StoreError, Written
+from framework.store.messages import (
+    SERVICE,
+    Abandon,
+    Change,
+    Edit,
+    Entry,
+    Holder,
+    Link,
+    StoreError,
+    Written,
+)
 from framework.store.names import FOLDER, has_wildcard, normal, parts_of
 from framework.store.relay import RelayLink, pass_on
 from framework.store.upload import Upload, new_id, publish
 from framework.token import Token
 from mapreduce.errors import JobFailed
 from mapreduce.files.inputs import InputFile, Listing, is_skipped
-from mapreduce.files.output import MANIFEST, Commit, Committed, Manifest, Output, Part, Request, check_replaceable
+from mapreduce.files.output import (
+    MANIFEST,
+    Commit,
+    Committed,
+    Manifest,
+    Output,
+    Part,
+    Request,
+    check_replaceable,
+)
 
 if TYPE_CHECKING:
     from mapreduce.engines import Engine
@@ -107,21 +125,30 @@ def list_files(pattern: str, draft: "Draft") -> Listing:
     named = parts_of(path)
     for file in files:
         parts, matched = parts_of(file.path), file.path[: file.top].count("/")
-        hidden = [is_skipped(part) and (depth >= matched or part not in named) for depth, part in enumerate(parts)]
+        hidden = [
+            is_skipped(part) and (depth >= matched or part not in named) for depth, part in enumerate(parts)
+        ]
         if any(hidden):
             listing.skipped += hidden.index(True) == len(parts) - 1
             continue
         if len(parts) == matched:
             listing.roots.append(_url(file.path))
         if not file.entry.is_folder:
-            stamp = Stamp(file.entry.xxh3, file.entry, tuple(map(store.holders.__getitem__, file.holders)), service)
-            listing.files.append(InputFile(_url(file.path), _url(file.path), file.entry.size_bytes, stamp, file.holders))
+            stamp = Stamp(
+                file.entry.xxh3, file.entry, tuple(map(store.holders.__getitem__, file.holders)), service
+            )
+            listing.files.append(
+                InputFile(_url(file.path), _url(file.path), file.entry.size_bytes, stamp, file.holders)
+            )
     return listing
 
 
 @contextmanager
 def open_file(file: InputFile, task: TaskContext) -> Iterator[BinaryIO]:
-    with _in_task(file.stamp.service, task) as store, store.open(file.name, file.stamp.entry, file.stamp.holders) as stream:
+    with (
+        _in_task(file.stamp.service, task) as store,
+        store.open(file.name, file.stamp.entry, file.stamp.holders) as stream,
+    ):
         yield stream
 
 
@@ -167,7 +194,9 @@ class StoreFolder(Output):
     def open(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
         with _in_task(self.service, task) as store:
             try:
-                with store.open(f"a staged file of {self.name}", Entry(self._blob(staged), UNSIZED)) as stream:
+                with store.open(
+                    f"a staged file of {self.name}", Entry(self._blob(staged), UNSIZED)
+                ) as stream:
                     yield stream
             except TaskError:
                 if manifest := self._committed(store):
@@ -208,14 +237,18 @@ class StoreFolder(Output):
         edits = []
         for name in sorted({*obsolete, *new}):
             expected, entry = entries.get(name, FOLDER).blob, new.get(name)
-            edits.append(Edit(f"{self.path}/{name}", entry, expected, holders.get((entry or FOLDER).blob, ())))
+            edits.append(
+                Edit(f"{self.path}/{name}", entry, expected, holders.get((entry or FOLDER).blob, ()))
+            )
         store.tell_master(Change(self.job, tuple(edits)))
 
     def abandon(self) -> Manifest | None:
         from framework.store.connect import open_link
 
         with suppress(ClusterError), ExitStack() as cleanup:
-            link = _links.get(self.job) or cleanup.enter_context(closing(open_link(os.environ.get("MAPREDUCE_TOKEN"))))
+            link = _links.get(self.job) or cleanup.enter_context(
+                closing(open_link(os.environ.get("MAPREDUCE_TOKEN")))
+            )
             Store(link).tell_master(Abandon(self.job))
             return self._committed(Store(link))
         return None
@@ -252,11 +285,15 @@ def open_output(request: Request, draft: "Draft") -> Output:
 def _look(store: Store, folder: str) -> tuple[dict[str, Entry], Manifest | None]:
     """What an output folder holds."""
     found = store.find(folder, "children", literal=True)
-    files = {posixpath.basename(file.path): file for file in found if file.path != folder and not file.derived}
+    files = {
+        posixpath.basename(file.path): file for file in found if file.path != folder and not file.derived
+    }
     manifest = None
     if MANIFEST in files and not files[MANIFEST].entry.is_folder:
         with store.open_file(files[MANIFEST]) as content:
-            manifest = Manifest.decode(content.read(min(files[MANIFEST].entry.size_bytes, MAX_MANIFEST_BYTES)))
+            manifest = Manifest.decode(
+                content.read(min(files[MANIFEST].entry.size_bytes, MAX_MANIFEST_BYTES))
+            )
     return {name: file.entry for name, file in files.items()}, manifest
 
 

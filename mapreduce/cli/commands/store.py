@@ -13,7 +13,8 @@ import click
 
 from framework.errors import ClusterError
 from mapreduce.cli import lookup
-from mapreduce.cli.tables import print_table, printable
+from mapreduce.cli.tables import _printable as printable
+from mapreduce.cli.tables import print_table
 from mapreduce.sizes import count_of, format_size, parse_size
 
 if TYPE_CHECKING:
@@ -45,7 +46,9 @@ def _say(line: str) -> None:
 
 
 @click.command()
-@click.option("--copies", type=click.IntRange(1, 16), help="Of each file, as far as there are workers. At first 2.")
+@click.option(
+    "--copies", type=click.IntRange(1, 16), help="Of each file, as far as there are workers. At first 2."
+)
 @click.option("--derived", metavar="SIZE", help="Room for derived files on each worker. At first 1GB.")
 @lookup.join_option
 def init(copies: int | None, derived: str | None, join: str | None) -> None:
@@ -89,7 +92,9 @@ def store_command(files: tuple[str, ...], destination: str, join: str | None) ->
     from framework.store.transfer import store_files
 
     if not destination.startswith(("/", SCHEME)):
-        raise click.UsageError(f"The last argument is a path in the store, such as /etext/, not {destination}.")
+        raise click.UsageError(
+            f"The last argument is a path in the store, such as /etext/, not {destination}."
+        )
     with _open(join) as store:
         sizes = [entry.size_bytes for entry in store_files(store, files, _in_store(destination))]
     _say(f"Stored {count_of(len(sizes), 'file')}, {format_size(sum(sizes))}.")
@@ -120,7 +125,9 @@ def _long(files: Sequence[File], names: Sequence[str]) -> list[str]:
     rows = [
         (
             "-" if file.entry.is_folder else str(file.entry.size_bytes),
-            time.strftime("%Y-%m-%dT%H:%M", time.localtime(file.entry.stored_at)) if file.entry.stored_at else "-",
+            time.strftime("%Y-%m-%dT%H:%M", time.localtime(file.entry.stored_at))
+            if file.entry.stored_at
+            else "-",
             ",".join(sorted(file.holders)) or ("-" if file.entry.is_folder else "lost"),
         )
         for file in files
@@ -197,7 +204,10 @@ def df(join: str | None) -> None:
             space.holder.id,
             space.holder.host,
             space.blobs,
-            *(format_size(size).replace(" ", "") for size in (space.stored_bytes, space.derived_bytes, space.free_bytes)),
+            *(
+                format_size(size).replace(" ", "")
+                for size in (space.stored_bytes, space.derived_bytes, space.free_bytes)
+            ),
             space.holder.folder,
         )
         for space in survey.spaces
