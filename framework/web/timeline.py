@@ -53,7 +53,8 @@ class Bar:
     def label(self) -> str:
         first = self.attempts[0]
         texts = (f"{first.stage} #{first.task}", str(first.task)) if len(self.attempts) == 1 else ()
-        return next((text for text in texts if len(text) * CHAR_WIDTH + 12 < self.width), "")
+        margin = 36 if self.marks else 12  # for a badge
+        return next((text for text in texts if len(text) * CHAR_WIDTH + margin < self.width), "")
 
     @property
     def tooltip(self) -> str:
