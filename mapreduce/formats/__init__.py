@@ -1,9 +1,38 @@
-"""Readers and writers, given to a job as `reader=` and `writer=`."""
+"""Readers and writers, given to a job as `reader=` and `writer=`. Each is imported when it is first named."""
 
-from mapreduce.formats.lines import Lines
-from mapreduce.formats.pickles import Pickle
-from mapreduce.formats.reader import Reader
-from mapreduce.formats.text import Text
-from mapreduce.formats.writer import Writer
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Lines", "Pickle", "Reader", "Text", "Writer"]
+if TYPE_CHECKING:
+    from mapreduce.formats.csv import Csv
+    from mapreduce.formats.documents import Html, WholeFile, Xml
+    from mapreduce.formats.jsonlines import JsonLines
+    from mapreduce.formats.lines import Lines
+    from mapreduce.formats.pairs import Pairs
+    from mapreduce.formats.parquet import Parquet
+    from mapreduce.formats.pickles import Pickle
+    from mapreduce.formats.reader import Reader
+    from mapreduce.formats.text import Text
+    from mapreduce.formats.writer import Writer
+
+__all__ = [
+    "Csv",
+    "Html",
+    "JsonLines",
+    "Lines",
+    "Pairs",
+    "Parquet",
+    "Pickle",
+    "Reader",
+    "Text",
+    "WholeFile",
+    "Writer",
+    "Xml",
+]
+_MODULES = {"Html": "documents", "Pickle": "pickles", "WholeFile": "documents", "Xml": "documents"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, name.lower())}"), name)

@@ -1,8 +1,9 @@
 """Compression, chosen by a file's extension."""
 
+import sys
 from typing import BinaryIO, cast
 
-EXTENSIONS = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz"}
+EXTENSIONS = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 
 
 def compression_of(name: str) -> str | None:
@@ -20,6 +21,14 @@ def wrap(stream: BinaryIO, kind: str, mode: str) -> BinaryIO:
         import bz2
 
         return cast(BinaryIO, bz2.open(stream, mode))
-    import lzma
+    if kind == "xz":
+        import lzma
 
-    return cast(BinaryIO, lzma.open(stream, mode))
+        return cast(BinaryIO, lzma.open(stream, mode))
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+
+    options = {zstd.CompressionParameter.checksum_flag.value: 1} if "w" in mode else None
+    return cast(BinaryIO, zstd.open(stream, mode, options=options))

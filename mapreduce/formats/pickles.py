@@ -1,12 +1,22 @@
 """The format that keeps any type."""
 
+import datetime
+import io
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from itertools import chain
 from typing import Any, BinaryIO
 
 from mapreduce.formats.reader import Reader
 from mapreduce.formats.writer import Pairs, Unwritable, Writer
 from mapreduce.shuffle.frames import Unpicklable, dumps
+from mapreduce.shuffle.ordering import stable_sort
+
+PROTOCOL = 5
+_ATOMS = frozenset({str, bytes, int, float, bool, type(None), Decimal, datetime.date, datetime.datetime})
+_MAX_PLAIN_DEPTH = 8
 
 
 class Pickle(Reader, Writer):
@@ -14,11 +24,70 @@ class Pickle(Reader, Writer):
 
     def read(self, stream: BinaryIO, path: str) -> Iterator[tuple[Any, Any]]:
         while stream.peek(1):  # type: ignore[attr-defined]
-            yield from pickle.load(stream)
+            pairs = pickle.load(stream)
+            if type(pairs) is not list:
+                raise TypeError(
+                    f"expected a pickled list of (key, value) pairs, not a {type(pairs).__name__}"
+                )
+            yield from pairs
+
+    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> None:
+        # Each pair is a pickle of its own, since what pairs share depends on how they were shuffled.
+        plain = pickle.Pickler(stream, PROTOCOL)
+        plain.fast = True  # no memo
+        for pairs in batches:
+            all_plain = _is_plain(pairs)
+            for index, (key, value) in enumerate(pairs):
+                if all_plain or _is_plain((key, value)):
+                    plain.dump([(key, value)])
+                else:
+                    stream.write(_steady_dumps([(key, value)], index))
+
+
+class Frames(Writer):
+    """What `Pickle` reads, a batch at a time: much faster, for results whose bytes nobody keeps."""
 
     def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> None:
         for pairs in batches:
-            try:
-                stream.write(dumps(pairs))
-            except Unpicklable as error:
-                raise Unwritable(0, str(error)) from None
+            stream.write(dumps(pairs))
+
+
+def _is_plain(values: Sequence[Any]) -> bool:
+    """Whether these are shallow trees of built-in types, in which no list or dict occurs twice."""
+    seen: set[int] = set()
+    for _ in range(_MAX_PLAIN_DEPTH):
+        if not (kinds := set(map(type, values)) - _ATOMS):
+            return True
+        mutable = [value for value in values if type(value) in (list, dict)]
+        expected = len(seen) + len(mutable)
+        seen.update(map(id, mutable))
+        if not kinds <= {tuple, list, dict} or len(seen) < expected:
+            return False
+        tuples = [value for value in values if type(value) is tuple]
+        dicts = [value.values() for value in mutable if type(value) is dict]
+        values = list(chain.from_iterable([*tuples, *mutable, *dicts]))
+    return False
+
+
+def _steady_dumps(pairs: Pairs, index: int) -> bytes:
+    with suppress(Exception):
+        _Steady(buffer := io.BytesIO(), PROTOCOL).dump(pairs)
+        return buffer.getvalue()
+    try:
+        return dumps(pairs)  # by value, or with the reason why not
+    except Unpicklable as error:
+        raise Unwritable(index, str(error)) from None
+
+
+class _Steady(pickle._Pickler):
+    """Depends neither on the order of a set nor on whether equal strings are one object."""
+
+    def memoize(self, obj: Any) -> None:
+        if type(obj) not in _ATOMS and type(obj) is not tuple:
+            super().memoize(obj)  # type: ignore[misc]
+
+    def reducer_override(self, obj: Any) -> Any:
+        if type(obj) in (set, frozenset):
+            with suppress(TypeError):  # its members have no order
+                return type(obj), (stable_sort(list(obj)),)
+        return NotImplemented

@@ -88,3 +88,25 @@ def lazy_batches(records: Iterable[Any], locate: Callable[[Any], object]) -> Ite
         yield Batch(some(), lambda index: str(places[index]) if index < len(places) else "")
         if len(places) < LAZY_BATCH_RECORDS:
             return
+
+
+def parsed_lines(
+    source: Source, lines: Iterable[tuple[int, str]], parse: Callable[[str], tuple[Any, Any]]
+) -> Iterator[Batch]:
+    """A record for each numbered line. One for which `parse` raises ValueError is rejected, in its turn."""
+    records: list[tuple[Any, Any]] = []
+    good: list[tuple[int, str]] = []
+    for line in lines:
+        try:
+            records.append(parse(line[1]))
+            good.append(line)
+        except ValueError as error:
+            yield placed(source, records, good)
+            records, good = [], []
+            source.reject(source.quote(*line), str(error))
+    yield placed(source, records, good)
+
+
+def placed(source: Source, records: Iterable[tuple[Any, Any]], texts: list[tuple[int, str]]) -> Batch:
+    """Records, with the line number and the text that each came from."""
+    return Batch(records, lambda index: source.quote(*texts[index]))

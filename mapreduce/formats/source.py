@@ -16,6 +16,7 @@ from mapreduce.formats.compression import compression_of, wrap
 CHUNK_BYTES = 1 << 17
 MAX_LINE_CHARS = 64 << 20
 _LINE_END = re.compile(rb"\r\n?|\n")
+_TEXT_LINE_END = re.compile(r"[\r\n]")
 _UNDECODABLE = "\udfff"  # no decoder gives this for good input
 codecs.register_error("mapreduce.mark", lambda error: (_UNDECODABLE, error.end))
 
@@ -57,7 +58,20 @@ class Source:
         self.stored = stored  # the whole file as it is stored, seekable
         self.encoding, self.errors = encoding, errors
         self.advance = advance  # tells the progress display of so many more stored bytes
+        self.numbered = True  # False if no survey has counted the lines before the split
         self._reject = reject
+
+    def elsewhere(self, start: int, end: int) -> "Source":
+        """Another range of the file, to look at without counting as progress."""
+        split = Split(self.split.file, start, end)
+        return Source(split, self.stored, self.encoding, self.errors, lambda _: None, self._reject)
+
+    def quote(self, number: int, text: str) -> str:
+        """The place of a line, with its beginning."""
+        origin = "" if self.numbered or not self.split.start else f" from byte {self.line_range[0]}"
+        shown = text[:200].replace(_UNDECODABLE, "\ufffd")
+        shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in shown)
+        return f'line {number}{origin}: "{shown}{"..." if len(text) > 200 else ""}"'
 
     def reject(self, place: str, reason: str) -> None:
         """A bad record, at a place such as `line 3`. Returns only if the job may skip it."""
@@ -141,30 +155,39 @@ class Source:
             '"cp1252" or "utf-16", or set errors="replace".'
         )
 
-    def lines(self) -> Iterator[tuple[int, list[str]]]:
-        """Runs of lines without their ends, each with the number of its first. LF, CRLF and CR end a line."""
-        number, unfinished, unfinished_chars, suspect = self.split.first_line, list[str](), 0, False
-        for text in self.texts():
-            suspect = suspect or bool(self.undecodable(text))
-            *lines, rest = text.split("\n")
-            if unfinished_chars + len(lines[0] if lines else rest) > MAX_LINE_CHARS:
-                self._too_long(f"line {number}")
-            if lines:
-                lines[0] = "".join([*unfinished, lines[0]])
+    def runs(self, *, translate: bool = True) -> Iterator[str]:
+        """The split's text in pieces of whole lines. Each has its end, even the file's last."""
+        unfinished, unfinished_chars = list[str](), 0
+        for text in self.texts(translate=translate):
+            end = max(text.rfind("\n"), text.rfind("\r")) + 1
+            room = MAX_LINE_CHARS - unfinished_chars
+            if len(text) > room and not _TEXT_LINE_END.search(text, 0, room + 1):
+                self._too_long("a line")
+            if end:
+                yield "".join([*unfinished, text[:end]])
                 unfinished, unfinished_chars = [], 0
-                yield from self._decodable(number, lines) if suspect else [(number, lines)]
-                number, suspect = number + len(lines), bool(self.undecodable(rest))
-            unfinished.append(rest)
-            unfinished_chars += len(rest)
+            unfinished.append(text[end:])
+            unfinished_chars += len(text) - end
         if unfinished_chars:
-            yield from self._decodable(number, ["".join(unfinished)])
+            yield "".join([*unfinished, "\n"])
+
+    def lines(self, *, checked: bool = True) -> Iterator[tuple[int, list[str]]]:
+        """Runs of lines without their ends, each with the number of its first. LF, CRLF and CR end a line."""
+        number = self.split.first_line
+        for text in self.runs():
+            lines = text.split("\n")
+            lines.pop()
+            yield from (
+                self._decodable(number, lines) if checked and self.undecodable(text) else [(number, lines)]
+            )
+            number += len(lines)
 
     def _decodable(self, first: int, lines: list[str]) -> Iterator[tuple[int, list[str]]]:
         start = 0
         for index, line in enumerate(lines):
             if reason := self.undecodable(line):
                 yield first + start, lines[start:index]
-                self.reject(quote_line(first + index, line), reason)
+                self.reject(self.quote(first + index, line), reason)
                 start = index + 1
         yield first + start, lines[start:]
 
@@ -180,12 +203,6 @@ class Source:
 
     def _too_long(self, which: str) -> NoReturn:
         self.fail(f"{which} is longer than the limit of {MAX_LINE_CHARS >> 20} MB. Is it a text file?")
-
-
-def quote_line(number: int, text: str) -> str:
-    shown = text[:200].replace(_UNDECODABLE, "\ufffd")
-    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in shown)
-    return f'line {number}: "{shown}{"..." if len(text) > 200 else ""}"'
 
 
 class _Chunks(io.RawIOBase):

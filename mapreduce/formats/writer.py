@@ -1,12 +1,14 @@
 """What a writer is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, BinaryIO
 
+from framework.errors import TaskError
 from mapreduce.formats.compression import EXTENSIONS
 
 Pairs = list[tuple[Any, Any]]
+Columns = dict[str, str]  # the type of each, in formats whose columns have one
 
 
 class Unwritable(Exception):
@@ -30,9 +32,22 @@ class Writer:
     def write(self, pairs: Iterator[tuple[Any, Any]], stream: BinaryIO) -> None:
         raise NotImplementedError(f"{type(self).__name__} defines no write()")
 
-    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> None:
-        """A batch is never empty, and is emptied once the next is taken.
+    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> Columns | None:
+        """A batch is never empty, and is emptied once the next is taken. A table returns its columns.
 
         The bytes must not depend on where batches begin and end, which varies with the memory budget.
         """
         self.write(chain.from_iterable(batches), stream)
+        return None
+
+
+def check_same_types(parts: Iterable[Columns]) -> None:
+    """Programs that read a folder as one table cast every part to the first one's types, some silently."""
+    types: Columns = {}
+    for columns in parts:
+        for name, kind in columns.items():
+            if types.setdefault(name, kind) != kind:
+                raise TaskError(
+                    f"Job failed: the column {name!r} is {types[name]} in one part and {kind} in another. "
+                    f"Give the writer its type, as in types={{{name!r}: ...}}."
+                )

@@ -1,0 +1,68 @@
+"""Comma-separated values, and their kin with other delimiters."""
+
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+from msgspec.structs import replace
+
+from mapreduce.formats.csv import boundaries
+from mapreduce.formats.csv.head import Head, read_head
+from mapreduce.formats.csv.rows import read_rows
+from mapreduce.formats.csv.writing import write_rows
+from mapreduce.formats.reader import Batch, LineReader, Reopen
+from mapreduce.formats.source import Source, Split
+from mapreduce.formats.table import Names, TableWriter
+from mapreduce.formats.writer import Columns, Pairs
+
+
+class Csv(LineReader, TableWriter):
+    """Reads (the file's path, the row): a dict by the header, or a list without one. Cells are strings.
+
+    `columns` names the columns of a file with no header, or fixes those that are written.
+    """
+
+    def __init__(
+        self,
+        *,
+        delimiter: str | None = None,
+        header: bool = True,
+        columns: Sequence[str] | None = None,
+        skip: int = 0,
+        key: Names | None = "key",
+        value: Names | None = None,
+        escape_formulas: bool = True,
+        compression: str | None = None,
+    ) -> None:
+        super().__init__(key, value, compression)
+        if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n'):
+            raise ValueError(f"delimiter must be one ASCII character, such as ';', not {delimiter!r}")
+        if columns is not None and (isinstance(columns, str) or not 0 < len(set(columns)) == len(columns)):
+            raise ValueError(f"columns must be a list of different names, not {columns!r}")
+        if type(skip) is not int or skip < 0:
+            raise ValueError(f"skip must be a number of lines, not {skip!r}")
+        self.delimiter, self.header, self.skip = delimiter, header, skip
+        self.columns = None if columns is None else list(columns)
+        self.escape_formulas = escape_formulas
+        self.spreads = (tuple,) if header else (tuple, list)
+
+    def _head(self, source: Source) -> Head:
+        whole = source.elsewhere(0, source.split.file.size_bytes)
+        return read_head(whole, self.delimiter, self.header, self.columns, self.skip)
+
+    def batches(self, source: Source) -> Iterator[Batch]:
+        return read_rows(source, self._head(source))
+
+    def survey(self, source: Source) -> boundaries.Survey:
+        return boundaries.survey(source, self._head(source).delimiter)
+
+    def settle(self, splits: list[Split], surveys: list[boundaries.Survey], reopen: Reopen) -> list[Split]:
+        starts = boundaries.record_starts(surveys, splits[-1].end)
+        ends = [*(start for start, _ in starts[1:]), splits[-1].end]
+        return [
+            replace(split, start=start, end=end, first_line=line)
+            for split, (start, line), end in zip(splits, starts, ends, strict=True)
+        ]
+
+    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> Columns:
+        write_rows(self, map(self.rows, batches), stream)
+        return {}

@@ -1,0 +1,103 @@
+"""Where CSV records end, exactly as `csv.reader` has it, without parsing them.
+
+A line end ends a record unless it is inside a quoted cell, and only a run of quotes of odd length changes
+that. At the start of a cell such a run flips it: it opens the cell, or closes one that ended in a delimiter.
+Anywhere else it leaves us outside, whatever came before: it closes a cell, or is the inch in `5" nail`.
+So the last few characters of a text nearly always tell how it ends.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mapreduce.formats.source import MAX_LINE_CHARS, Source
+
+_TAIL_CHARS = 512
+_MARKS = re.compile(r'"+|\r\n?|\n')
+
+
+class Survey(NamedTuple):
+    """What a split's lines would mean if they began outside a quoted cell, and if they began inside one."""
+
+    start: int
+    lines: int
+    ends_inside: tuple[bool, bool]
+    resumes: tuple[int, int] | None  # from inside: the byte at which a record begins, and the lines before it
+
+
+def ends_inside(text: str, delimiter: str) -> tuple[bool, bool]:
+    """Of whole lines: if they begin outside a quoted cell, and if they begin inside one."""
+    flips = 0
+    for part in (text[-_TAIL_CHARS:], text) if '"' in text else ():
+        backwards = part.replace('""', "")[::-1]
+        if last_close := re.search(f'"[^{re.escape(delimiter)}\r\n]', backwards):
+            inside = backwards.count('"', 0, last_close.start()) % 2 == 1
+            return inside, inside
+        flips = backwards.count('"')
+    return flips % 2 == 1, flips % 2 == 0
+
+
+def record_ends(text: str, delimiter: str, *, inside: bool = False) -> Iterator[int]:
+    if inside and '"' not in text.replace('""', ""):
+        return
+    for mark in _MARKS.finditer(text):
+        if mark[0][0] != '"':
+            if not inside:
+                yield mark.end()
+        elif len(mark[0]) % 2:
+            inside = not inside and (not mark.start() or text[mark.start() - 1] in f"{delimiter}\r\n")
+
+
+def count_lines(text: str) -> int:
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+def whole_records(source: Source, delimiter: str) -> Iterator[tuple[int, str]]:
+    """The split's text in pieces of whole records, each with the number of its first line."""
+    number, held, held_chars = source.split.first_line, list[str](), 0
+    for text in source.runs(translate=False):
+        inside = ends_inside(text, delimiter)[bool(held)]
+        end = next(record_ends(text, delimiter, inside=bool(held)), 0) if inside else len(text)
+        if end:
+            records = "".join([*held, text[:end]])
+            held, held_chars = [], 0
+            yield number, records
+            number += count_lines(records)
+        if inside:
+            held.append(text[end:])
+            held_chars += len(text) - end
+            if held_chars > MAX_LINE_CHARS:
+                break
+    if held:
+        end = max(record_ends(held[0], delimiter), default=0)
+        yield number, held[0][:end]
+        place = source.quote(number + count_lines(held[0][:end]), re.split("[\r\n]", held[0][end:])[0])
+        within = f" within the limit of {MAX_LINE_CHARS >> 20} MB" if held_chars > MAX_LINE_CHARS else ""
+        source.fail(f"a quote is opened and never closed{within}, in the row at {place}")
+
+
+def survey(source: Source, delimiter: str) -> Survey:
+    source.encoding = "latin-1"  # a character for each byte
+    position = start = source.line_range[0]
+    lines, inside, resumes = 0, (False, True), None
+    for text in source.runs(translate=False):
+        if position == 0 and text.startswith("\xef\xbb\xbf"):
+            position, text = 3, text[3:]
+        if resumes is None and (end := next(record_ends(text, delimiter, inside=True), 0)):
+            resumes = position + end, lines + count_lines(text[:end])
+        outcomes = ends_inside(text, delimiter)
+        inside = outcomes[inside[0]], outcomes[inside[1]]
+        position, lines = position + len(text), lines + count_lines(text)
+    return Survey(start, lines, inside, resumes)
+
+
+def record_starts(surveys: list[Survey], size_bytes: int) -> list[tuple[int, int]]:
+    """For each split, the byte and the line at which the first record from its start on begins."""
+    starts: list[tuple[int, int]] = []
+    number, inside = 1, False
+    for count, found in enumerate(surveys, 1):
+        if resumes := found.resumes if inside else (found.start, 0):
+            # Also for the splits before this one that lie wholly inside a cell, and so are left empty.
+            starts += [(min(resumes[0], size_bytes), number + resumes[1])] * (count - len(starts))
+        number, inside = number + found.lines, found.ends_inside[inside]
+    return starts + [(size_bytes, number)] * (len(surveys) - len(starts))

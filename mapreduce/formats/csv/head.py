@@ -1,0 +1,115 @@
+"""The top of a CSV file: its delimiter and its columns."""
+
+import csv
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from mapreduce.formats.csv.boundaries import count_lines, record_ends, whole_records
+from mapreduce.formats.source import MAX_LINE_CHARS, Source
+
+_DELIMITERS = ",;\t"
+_DECLARED = re.compile(r"sep=([,;\t|])[\r\n]")  # Excel's first line
+_QUOTED = re.compile(r'"[^"]*(?:"|$)')
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)")
+_TITLE = "If a title stands above the header, give the number of lines to pass over, as in Csv(skip=1)."
+
+
+class Head(NamedTuple):
+    delimiter: str
+    names: list[str] | None
+    width: int
+    padding: int  # unnamed columns at the right, which spreadsheets leave and which must stay empty
+    first_line: int  # where the rows begin
+
+
+class Record(NamedTuple):
+    line: int
+    text: str  # without its end
+
+    def cells(self, source: Source, delimiter: str) -> list[str]:
+        try:
+            # A stray quote that a later row's quote closes would silently swallow the rows between.
+            return next(csv.reader([self.text], delimiter=delimiter, strict=count_lines(self.text) > 0))
+        except csv.Error:
+            source.fail(f"a quote is not closed at the end of its cell, in the row at {source.quote(*self)}")
+
+
+def filled_records(number: int, text: str, delimiter: str) -> Iterator[Record]:
+    """All but the empty rows, which a spreadsheet saves as delimiters alone."""
+    start = 0
+    for end in record_ends(text, delimiter):
+        if (record := text[start:end].rstrip("\r\n")).strip(f"{delimiter} \t"):
+            yield Record(number, record)
+        number, start = number + count_lines(text[start:end]), end
+
+
+def read_head(
+    source: Source, delimiter: str | None, header: bool, columns: list[str] | None, skip: int
+) -> Head:
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_CHARS))
+    given = delimiter is not None
+    lines = (line[0] for text in source.runs(translate=False) for line in _LINE.finditer(text))
+    filled = (line for line in islice(lines, skip, None) if line.strip(f"{_DELIMITERS} \r\n"))
+    if declared := _DECLARED.match(line := next(filled, "")):
+        delimiter, given, skip = delimiter or declared[1], True, skip + 1
+    delimiter = delimiter or _detect(source, line, filled)
+    records = (
+        record
+        for number, text in whole_records(source, delimiter)
+        for record in filled_records(number, text, delimiter)
+        if record.line > skip
+    )
+    if not (top := next(records, None)):
+        return Head(delimiter, columns, 0, 0, sys.maxsize)
+    cells = top.cells(source, delimiter)
+    if not header:
+        return Head(delimiter, columns, len(columns or cells), 0, top.line)
+    first_line = top.line + count_lines(top.text) + 1
+    if columns:
+        return Head(delimiter, columns, len(columns), 0, first_line)
+    below = next(records, None) if len(cells) == 1 else None
+    if below and any(char in _QUOTED.sub("", below.text) for char in (delimiter if given else _DELIMITERS)):
+        alone = "" if given else ' If the file has one column, use Csv(delimiter=",").'
+        source.fail(
+            f"the header has one column and the next row has more, at {source.quote(*top)}\n{_TITLE}{alone}"
+        )
+    names = _names(source, top, cells)
+    return Head(delimiter, names, len(names), len(cells) - len(names), first_line)
+
+
+def _detect(source: Source, line: str, more: Iterator[str]) -> str:
+    for following in islice(more, 20) if line.count('"') % 2 else ():  # a name may span lines
+        if (line := line + following).count('"') % 2 == 0:
+            break
+    bare = _QUOTED.sub("", line)
+    found = [char for char in _DELIMITERS if char in bare] or ["|" if "|" in bare else ","]
+    if len(found) > 1:
+        source.fail(
+            f"its first row holds both {found[0]!r} and {found[1]!r}. "
+            f"Say which divides the cells, as in Csv(delimiter={found[1]!r})."
+        )
+    return found[0]
+
+
+def _names(source: Source, top: Record, cells: list[str]) -> list[str]:
+    place = source.quote(*top)
+    if reason := source.undecodable(top.text):
+        source.fail(f"{place}\n{reason}")
+    if "\0" in top.text:
+        source.fail(f'{place}\nThis is not {source.encoding} text. If it is UTF-16, set encoding="utf-16".')
+    names = cells.copy()
+    while len(names) > 1 and not names[-1]:
+        names.pop()
+    if len(names) == 1 < len(cells):
+        source.fail(f"only the first column has a name, at {place}\n{_TITLE}")
+    name, times = Counter(names).most_common(1)[0]
+    if times > 1:
+        source.fail(
+            f"{times} columns are called {name!r}, at {place}\n"
+            f"Name them with Csv(columns=[...]), or if the file has no header, use Csv(header=False). {_TITLE}"
+        )
+    return names

@@ -1,0 +1,70 @@
+"""One JSON value on each line."""
+
+import json
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Any, BinaryIO
+
+import msgspec
+
+from mapreduce.formats.jsonable import NoJsonForm, all_to_json, to_json
+from mapreduce.formats.reader import Batch, LineReader, parsed_lines
+from mapreduce.formats.source import Source
+from mapreduce.formats.table import Names, TableWriter
+from mapreduce.formats.writer import Columns, Pairs, Unwritable
+
+_decode = msgspec.json.Decoder().decode
+
+
+class JsonLines(LineReader, TableWriter):
+    """Reads (the file's path, the line's value), passing over blank lines. Writes an object for each pair."""
+
+    spreads = ()
+
+    def __init__(
+        self, *, key: Names | None = "key", value: Names | None = None, compression: str | None = None
+    ) -> None:
+        super().__init__(key, value, compression)
+
+    def batches(self, source: Source) -> Iterator[Batch]:
+        for first, lines in source.lines():
+            try:
+                batch = _all_good(source, first, lines)
+            except (ValueError, RecursionError):
+                filled = [(number, line) for number, line in enumerate(lines, first) if line.strip()]
+                yield from parsed_lines(source, filled, lambda line: (source.path, _parse(line)))
+            else:
+                yield batch
+
+    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> Columns:
+        for pairs in batches:
+            rows = self.rows(pairs)
+            lines = all_to_json(rows) or [_line(index, row) for index, row in enumerate(rows)]
+            stream.write(b"\n".join([*lines, b""]))
+        return {}
+
+
+def _all_good(source: Source, first: int, lines: list[str]) -> Batch:
+    values = list(map(_decode, lines))
+    return Batch(zip(repeat(source.path), values), lambda index: source.quote(first + index, lines[index]))
+
+
+def _parse(line: str) -> Any:
+    try:
+        try:
+            return _decode(line)
+        except ValueError:
+            return json.loads(line)  # which also reads NaN and Infinity, as Python writes them
+    except RecursionError:
+        raise ValueError("This JSON is nested too deeply.") from None
+    except json.JSONDecodeError as error:
+        hint = " JSON Lines has a whole value on each line; read other JSON with WholeFile()."
+        spread = line.strip()[-1] in "[{," or line.strip()[0] in "]}"
+        raise ValueError(f"This is not JSON ({error.msg}: column {error.colno}).{hint * spread}") from None
+
+
+def _line(index: int, row: dict[str, Any]) -> bytes:
+    try:
+        return to_json(row)
+    except NoJsonForm as error:
+        raise Unwritable(index, str(error)) from None

@@ -1,0 +1,85 @@
+"""How a (key, value) pair becomes a row with named columns."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mapreduce.formats.writer import Pairs, Unwritable, Writer
+
+Names = str | Sequence[str]
+Row = dict[str, Any]
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+class TableWriter(Writer):
+    """`key` and `value` name the columns. Several names spread a tuple; `key=None` leaves the key out.
+
+    A value with fields, such as a dict, gives a column for each, unless `value` names one for all of it.
+    """
+
+    spreads: tuple[type, ...] = (tuple,)  # the sequences that are spread over numbered columns by default
+
+    def __init__(self, key: Names | None, value: Names | None, compression: str | None) -> None:
+        super().__init__(compression=compression)
+        self.key, self.value = key, value
+        if len(set(names := self.default_columns())) < len(names):
+            raise ValueError(f"key= and value= must name different columns, not {names}")
+
+    def default_columns(self) -> list[str]:
+        """For a part with no pair to show what they are."""
+        sides = [() if self.key is None else self.key, self.value or "value"]
+        return [name for side in sides for name in ([side] if isinstance(side, str) else side)]
+
+    def rows(self, pairs: Pairs) -> list[Row]:
+        key_name, value_name = self.key, self.value or "value"
+        if isinstance(key_name, str) and isinstance(value_name, str):
+            keys, values = zip(*pairs, strict=True)
+            if {*map(type, keys), *map(type, values)} <= _SCALARS:
+                return [{key_name: key, value_name: value} for key, value in pairs]
+        rows = []
+        for index, (key, value) in enumerate(pairs):
+            try:
+                rows.append(self._row(key, value))
+            except ValueError as error:
+                raise Unwritable(index, str(error)) from None
+        return rows
+
+    def _row(self, key: Any, value: Any) -> Row:
+        if self.value is None:
+            fields = _fields(value)
+            fields = self._cells("value", value) if fields is None else fields
+        else:
+            fields = {self.value: value} if isinstance(self.value, str) else self._cells(self.value, value)
+        if self.key is None:
+            return fields
+        row = self._cells(self.key, key)
+        for name in row.keys() & fields.keys():
+            if row[name] != fields[name]:
+                raise ValueError(
+                    f"The value has a field {name!r}, which is also the key's column. "
+                    "Give the writer another name as key=, or key=None."
+                )
+        return row | fields
+
+    def _cells(self, names: Names, item: Any) -> Row:
+        if not isinstance(names, str):
+            if not isinstance(item, tuple | list) or len(item) != len(names):
+                raise ValueError(f"Expected a tuple for the columns {list(names)}, but got {item!r:.100}.")
+            return dict(zip(names, item, strict=True))
+        if isinstance(item, self.spreads):
+            return _fields(item) or {f"{names}_{number}": cell for number, cell in enumerate(item, 1)}  # type: ignore[var-annotated, arg-type]
+        return {names: item}
+
+
+def _fields(value: Any) -> Row | None:
+    if type(value) is dict and set(map(type, value)) <= {str}:
+        return value.copy()
+    if isinstance(value, Mapping):
+        if len(fields := {str(name): cell for name, cell in value.items()}) < len(value):
+            raise ValueError(f"Two fields of {value!r:.100} would give one column.")
+        return fields
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return dict(zip(value._fields, value, strict=True))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return None
