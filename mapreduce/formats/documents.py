@@ -16,8 +16,8 @@ _HIDDEN = "script, style, template, noscript, iframe, noembed, noframes, datalis
 _DISPLAY_NONE = re.compile(r"(?:^|;)\s*display\s*:\s*none", re.IGNORECASE)
 _BLOCKS = (
     "address, article, aside, blockquote, br, button, caption, dd, details, dialog, div, dl, dt, fieldset, "
-    "figcaption, figure, footer, form, h1, h2, h3, h4, h5, h6, header, hr, img, input, legend, li, main, nav, "
-    "ol, option, p, pre, section, summary, table, td, text, textarea, th, title, tr, ul"
+    "figcaption, figure, footer, form, h1, h2, h3, h4, h5, h6, header, hr, img, input, legend, li, main, "
+    "nav, ol, option, p, pre, section, summary, table, td, text, textarea, th, title, tr, ul"
 )
 _BREAK = "\x1e"
 
@@ -40,9 +40,11 @@ class Html(Reader):
     def batches(self, source: Source) -> Iterator[Batch]:
         from selectolax.lexbor import LexborHTMLParser
 
-        if (markup := _text(source)) is None:
-            return
-        page = LexborHTMLParser(markup)
+        page = LexborHTMLParser(source.stream().read(), encoding=True)  # in the encoding that it declares
+        if codecs.lookup(source.encoding).name != "utf-8" or _misread(page.raw_html):
+            if (markup := _text(source)) is None:
+                return
+            page = LexborHTMLParser(markup)
         styled = [
             node for node in page.css("[style]") if _DISPLAY_NONE.search(node.attributes["style"] or "")
         ]
@@ -100,6 +102,10 @@ class Xml(Reader):
                         del ancestors[-1][0]  # itself, so that the tree does not grow
         except (ParseError, ValueError, LookupError) as error:
             source.fail(f"it is not well-formed XML ({error}). If its encoding is the cause, set encoding=.")
+
+
+def _misread(markup: bytes) -> bool:
+    return "\ufffd" in markup.decode(errors="replace")
 
 
 def _text(source: Source) -> str | None:

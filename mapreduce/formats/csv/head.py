@@ -110,6 +110,6 @@ def _names(source: Source, top: Record, cells: list[str]) -> list[str]:
     if times > 1:
         source.fail(
             f"{times} columns are called {name!r}, at {place}\n"
-            f"Name them with Csv(columns=[...]), or if the file has no header, use Csv(header=False). {_TITLE}"
+            f"Name them with Csv(columns=[...]), or if there is no header, use Csv(header=False). {_TITLE}"
         )
     return names
