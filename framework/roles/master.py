@@ -113,13 +113,16 @@ class MasterRole:
             effects, known = self._dismiss(known, now, left_cleanly=False), None
         follower = self.followers.add(Session(self.me, peer, self.epoch, letter.session, received=1), now)
         effects.append(follower.session.send(Roster(self._roster)))
+        if peer.kind != "worker":
+            # Before any new record, whose receipt would vouch for all the earlier ones.
+            effects += self.replication.catch_up(follower)
         if not known:
             what = (
                 f"worker {peer.id} with {join.slots} slots" if peer.kind == "worker" else f"backup {peer.id}"
             )
             effects += [Log(f"{what} joined from {peer.address}"), *self._publish_roster()]
         if peer.kind != "worker":
-            return effects + self.replication.catch_up(follower)
+            return effects
         event = tracker.WorkerJoined(
             peer.id, peer.address, join.slots, join.jobs, join.running, join.finished
         )

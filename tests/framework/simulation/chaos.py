@@ -1,0 +1,113 @@
+"""One seed's story: a cluster forms, jobs arrive amid faults, all is healed, and the end is checked."""
+
+import random
+from itertools import permutations
+
+from framework.journal import Journal
+from framework.messages import Cancel, Submit
+from tests.framework.simulation.tasks import random_plan
+from tests.framework.simulation.world import World
+
+CHAOS_S = 20
+HEALING_S = 90
+
+
+def play(seed):
+    """Returns the world as it ends. Raises AssertionError, with the story, if an invariant broke."""
+    sizes = random.Random(seed)
+    world = World(seed, keepers=sizes.randint(1, 3), workers=sizes.randint(1, 3))
+    try:
+        assert world.run(5, world.settled), "the cluster did not form"
+        plans = _disturb(world)
+        _heal(world)
+        assert world.run(HEALING_S, lambda: _quiet(world)), "the cluster did not come to rest"
+        _check(world, plans)
+    except Exception as error:
+        error.add_note("\n".join([f"seed {seed}:", *world.story[-150:]]))
+        raise
+    return world
+
+
+def _disturb(world):
+    random = world.random
+    for name, most in ("loss", 0.1), ("duplication", 0.2), ("delay", 0.1), ("task_crashes", 0.05):
+        setattr(world, name, random.choice([0, random.uniform(0, most)]))
+    plans = [random_plan(f"job{number}", random) for number in range(random.randint(1, 4))]
+    for plan in plans:
+        at = random.uniform(0, CHAOS_S * 0.6)
+        world.after(at, world.client.request, Submit(plan))
+        if world.chance(0.1):
+            world.after(at + random.uniform(0, 5), world.client.request, Cancel(plan.job))
+    for _ in range(random.randint(1, 12)):
+        world.after(random.uniform(0, CHAOS_S), _fault, world)
+    world.run(CHAOS_S)
+    return plans
+
+
+def _fault(world):
+    random = world.random
+    host = random.choice(random.choice([world.masters() or world.keepers, world.keepers, world.workers]))
+    lasts_s = random.choice([0.1, 1, 4, 8, 15]) * random.uniform(0.5, 1.5)
+    match random.choice(["kill", "kill", "power", "terminate", "freeze", "split", "cut", "corrupt"]):
+        case "kill" | "power" as how:
+            host.kill(powered=how == "kill")
+            world.after(lasts_s, host.start)
+        case "terminate":
+            host.terminate()
+            world.after(lasts_s, host.start)
+        case "freeze":
+            host.freeze()
+            world.after(lasts_s, host.thaw)
+        case "split":
+            names = [*world.hosts, "client"]
+            side = {name: name == host.name or world.chance(0.4) for name in names}
+            _cut(world, [(a, b) for a, b in permutations(names, 2) if side[a] != side[b]], lasts_s)
+        case "cut":  # single links, each in one direction
+            _cut(world, [link for link in permutations(world.hosts, 2) if world.chance(0.3)], lasts_s)
+        case "corrupt":
+            for worker in world.workers:
+                if worker.executor:
+                    worker.executor.corrupt_a_block()
+
+
+def _cut(world, links, lasts_s):
+    world.note("--", f"CUT for {lasts_s:.1f} s: {' '.join(map('>'.join, links))}")
+    world.cuts.update(links)
+    world.after(lasts_s, world.cuts.difference_update, links)
+
+
+def _heal(world):
+    world.note("--", "HEALED")
+    world.loss = world.duplication = world.delay = world.task_crashes = 0
+    world.cuts.clear()
+    for host in world.hosts.values():
+        host.start()
+        host.thaw()
+
+
+def _quiet(world):
+    if len(world.client.replied) < len(world.client.requests) or not world.settled():
+        return False
+    (master,) = world.masters()
+    return (
+        not master.role.master.tracker.jobs
+        and all(keeper.disk == master.disk for keeper in world.keepers)
+        and not any(w.role.jobs or w.executor.jobs or w.executor.blocks for w in world.workers)
+    )
+
+
+def _check(world, plans):
+    (master,) = world.masters()
+    journal = Journal(master.disk.values())
+    for plan in plans:
+        assert journal.ended(plan.job), "an acknowledged job did not end"
+        view = journal.ended(plan.job).view
+        if view.state == "succeeded":
+            output = world.ledger.outputs[plan.job]
+            assert (view.outcome, view.tally) == (output.outcome, output.tally), "not the committed result"
+        elif view.state == "cancelled":
+            assert plan.job in world.client.cancelled(), "a job was cancelled unasked"
+        elif plan.name == "raises":
+            assert view.error == "the user's code raised" or "tries" in view.error
+        else:
+            assert "after 4 tries" in view.error or "after 12 tries" in view.error

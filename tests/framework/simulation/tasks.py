@@ -1,0 +1,167 @@
+"""Jobs for the simulation. A block carries its whole ancestry, so a commit shows what it was built from."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from msgspec.msgpack import decode, encode
+from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
+
+from framework.orders import Drop, Locate, Prepare, Release, Run
+from framework.plan import Continue, Failure, Finish, Plan, Read, Result, Stage, Tally, Task
+
+
+def stage(name, kind, tasks=1, *reads, args=None):
+    """The kinds are the branches of `FakeExecutor._finish` and `_sequel`; any other is deterministic."""
+    return Stage(name, kind.encode(), (Task(encode(args)),) * tasks, tuple(map(_read, reads)))
+
+
+def _read(read):
+    return Read(read) if isinstance(read, str) else read
+
+
+def plain_plan(job, maps=6, *, speculate=True):
+    stages = (
+        stage("map", "pure", maps),
+        stage("reduce", "pure", 3, "map"),
+        stage("commit", "commit", 1, "reduce"),
+    )
+    return Plan(job, "plain", tuple(replace(each, speculate=speculate) for each in stages))
+
+
+def random_plan(job, random):
+    def some(name, *reads):
+        # A coin comes back to an earlier value often, and a die hardly ever.
+        return stage(name, random.choice(["pure", "coin", "die"]), random.randint(1, 5), *reads)
+
+    shape = random.choice(["plain", "chain", "aligned", "adds", "loops", "loops", "raises", "poison"])
+    first = some("map")
+    match shape:
+        case "plain":
+            rest = [some("reduce", "map")]
+        case "chain":
+            rest = [some("other"), some("middle", "map", "other"), some("reduce", "middle", "map")]
+        case "aligned":
+            beside = stage("beside", "coin", len(first.tasks) * 2, Read("map", aligned=True))
+            rest = [beside, some("reduce", "beside")]
+        case "adds":
+            return Plan(job, shape, (first, stage("sample", "adds", 1, "map")))
+        case "loops":
+            return Plan(job, shape, (first, stage("save", "saves", 1, "map")))
+        case _:
+            rest = [stage("reduce", shape, 2, "map")]
+    return Plan(job, shape, (first, *rest, stage("commit", "commit", 1, "reduce")))
+
+
+@dataclass
+class Ledger:
+    """What the cluster did, as seen from outside it."""
+
+    outputs: dict = field(default_factory=dict)  # for each job, the Finish of its one commit
+    saved: dict = field(default_factory=dict)  # the ancestry of each checkpoint
+    inputs: dict = field(default_factory=dict)  # what each version of each task has read
+    attempts: dict = field(default_factory=dict)  # each one that began, and when
+
+
+class FakeExecutor:
+    def __init__(self, host):
+        self.host, self.world, self.ledger = host, host.world, host.world.ledger
+        self.jobs = {}  # where each stage's blocks were last said to be
+        self.running = {}
+        self.blocks = {}  # for each attempt's id: the attempt, and the ancestry or None if corrupt
+
+    def execute(self, order):
+        match order:
+            case Prepare():
+                self.jobs.setdefault(order.job, {})
+            case Locate():
+                self.jobs[order.job][order.stage] = order.sources
+            case Run():
+                self._run(order)
+            case Drop():
+                self.running.pop(order.attempt, None)
+                self.blocks.pop(order.attempt, None)
+            case Release():
+                self.jobs.pop(order.job, None)
+                self.running = {id_: each for id_, each in self.running.items() if each.job != order.job}
+                self.blocks = {id_: each for id_, each in self.blocks.items() if each[0].job != order.job}
+
+    def corrupt_a_block(self):
+        if self.blocks:
+            id_ = self.world.random.choice(list(self.blocks))
+            self.world.note(self.host.name, f"HAS A CORRUPT BLOCK, {id_}")
+            self.blocks[id_] = self.blocks[id_][0], None
+
+    def _run(self, order):
+        assignment, attempt = order.assignment, order.assignment.attempt
+        assert attempt.id not in self.ledger.attempts, "an attempt's id was used twice"
+        self.ledger.attempts[attempt.id] = attempt, self.world.now
+        self.running[attempt.id] = attempt
+        sources = assignment.sources | {name: self.jobs[attempt.job][name] for name in order.located}
+        self._later(0.05, self._fetch, assignment, [each for some in sources.values() for each in some])
+
+    def _later(self, delay_s, step, assignment, *args):
+        def proceed(role):
+            if self.host.executor is not self or assignment.attempt.id not in self.running:
+                return []
+            if not (report := step(assignment, *args)):
+                return []
+            del self.running[assignment.attempt.id]
+            return role.report(report)
+
+        self.world.after(delay_s, self.host.do, proceed)
+
+    def _fetch(self, assignment, sources):
+        attempt, world = assignment.attempt, self.world
+        inputs = [self.ledger.saved.get(decode(assignment.args), {})]
+        for source in sources:
+            holder = world.hosts[source.address]
+            if not holder.executor or holder.frozen or not world.reaches(holder.name, self.host.name):
+                lost = tuple(other.attempt for other in sources if other.address == holder.name)
+                return Failure(attempt, "input", f"{holder.name} is out of reach", lost)
+            inputs.append(holder.executor.blocks.get(source.attempt, (None, None))[1])
+            if inputs[-1] is None:
+                return Failure(attempt, "input", "a block is missing or corrupt", (source.attempt,))
+        first = self.ledger.inputs.setdefault((attempt.job, attempt.version, attempt.task), inputs)
+        assert first == inputs, "one version of a task read two different inputs"
+        ancestry = {}
+        for task, value in (item for block in inputs for item in block.items()):
+            assert ancestry.setdefault(task, value) == value, f"two results of {task} were mixed"
+        seconds = world.random.uniform(0.2, 1.2) * (8 if world.chance(world.delay) else 1)
+        self._later(seconds, self._finish, assignment, ancestry, seconds)
+        return None
+
+    def _finish(self, assignment, ancestry, seconds):
+        attempt, kind, random = assignment.attempt, assignment.body.decode(), self.world.random
+        if kind == "raises":
+            return Failure(attempt, "fatal", "the user's code raised")
+        if (kind == "poison" and attempt.task == 1) or self.world.chance(self.world.task_crashes):
+            return Failure(attempt, "crash", "its process died")
+        value = random.randrange({"coin": 2, "die": 1000, "adds": 2, "saves": 2}.get(kind, 1)) + 1
+        mine = ancestry | {(attempt.generation, attempt.stage, attempt.task): value}
+        sequel = self._sequel(assignment, kind, value, mine)
+        self.blocks[attempt.id] = attempt, mine
+        digest = xxh3_64_intdigest(encode((attempt.version, attempt.task, value, sequel)))
+        tally = Tally({attempt.stage: value})
+        return Result(attempt, digest, tally, sequel, self.world.now - seconds, seconds)
+
+    def _sequel(self, assignment, kind, value, ancestry):
+        attempt, name = assignment.attempt, xxh3_64_intdigest(encode(sorted(ancestry.items())))
+        commit = stage("commit", "commit", 1, "reduce")
+        match kind:
+            case "adds":
+                return Continue((stage("reduce", "coin", 1 + value, "map", "sample"), commit))
+            case "saves":
+                self.ledger.saved[name] = ancestry
+                if attempt.generation == 1:
+                    return Continue((stage("reduce", "coin", 2, args=name), commit), checkpoint=True)
+                again = stage("map", "coin", 3, args=name), stage("save", "saves", 1, "map")
+                return Continue(again, checkpoint=True)
+            case "commit":
+                counted = Counter()
+                for (_, counter, _), amount in ancestry.items():
+                    counted[counter] += amount
+                del counted["commit"]
+                assert assignment.earlier.counters == counted, "the counters are not those of the output"
+                return self.ledger.outputs.setdefault(attempt.job, Finish(encode(name), assignment.earlier))
+        return None

@@ -1,0 +1,220 @@
+"""The real roles on a fake clock, network and disk. One seed decides everything."""
+
+import heapq
+import random
+from itertools import count
+
+from framework.election import Election
+from framework.journal import Journal
+from framework.messages import NO_EPOCH, Cancel, Letter, Peer, Reply, Send, Submit
+from framework.roles.effects import Execute, Persist, Remember
+from framework.roles.keeper import KeeperRole
+from framework.roles.worker import WorkerRole
+from framework.tracker import Log
+from tests.framework.simulation.tasks import FakeExecutor, Ledger
+
+TICK_S = 0.2
+FOUNDER = "k0"
+
+
+class World:
+    def __init__(self, seed, keepers, workers):
+        self.random = random.Random(seed)
+        self.now = 0.0
+        self.loss = self.duplication = self.delay = self.task_crashes = 0.0  # chances
+        self.cuts = set()  # (sender, receiver)
+        self.ledger = Ledger()
+        self.leaders = {}  # for each epoch number and id: the process that led it
+        self.story = []
+        self._agenda, self._order, self._arrivals, self._letters = [], count(), {}, count()
+        self.keepers = [Host(self, f"k{number}", "keeper") for number in range(keepers)]
+        self.workers = [Host(self, f"w{number}", "worker") for number in range(workers)]
+        self.client = Client(self)
+        self.hosts = {host.name: host for host in self.keepers + self.workers}
+        for host in self.hosts.values():
+            host.start()
+
+    def after(self, delay_s, action, *args):
+        heapq.heappush(self._agenda, (self.now + delay_s, next(self._order), action, args))
+
+    def run(self, seconds, until=lambda: False):
+        """True if `until`, which is asked once a tick, came to hold."""
+        end = self.now + seconds
+        while self.now < end and not until():
+            pause = min(end, self.now + TICK_S)
+            while self._agenda and self._agenda[0][0] <= pause:
+                self.now, _, action, args = heapq.heappop(self._agenda)
+                action(*args)
+            self.now = pause
+        return until()
+
+    def note(self, who, line):
+        self.story.append(f"{self.now:7.2f} {who}  {line}")
+
+    def chance(self, probability):
+        return probability and self.random.random() < probability
+
+    def reaches(self, sender, receiver):
+        return (sender, receiver) not in self.cuts
+
+    def send(self, sender, send):
+        link = sender, send.address
+        assert next(self._letters) < 300 * (self.now + 1), "a storm of letters"
+        if not self.reaches(*link) or self.chance(self.loss):
+            return
+        arrival = self._arrivals[link] = max(
+            self._arrivals.get(link, 0) + 1e-6, self.now + self.random.uniform(0.001, 0.02)
+        )
+        for _ in range(2 if self.chance(self.duplication) else 1):
+            late_s = self.random.expovariate(0.5) if self.chance(self.delay) else 0
+            self.after(arrival - self.now + late_s, self._arrive, sender, send)
+
+    def _arrive(self, sender, send):
+        if send.address == self.client.me.address:
+            self.client.receive(send.letter)
+        elif (host := self.hosts[send.address]).role:
+            host.do(lambda role: role.receive(send.letter, self.now))
+        elif host.powered and sender in self.hosts:
+            self.hosts[sender].hears_hang_up(host)
+
+    def masters(self):
+        return [host for host in self.keepers if host.role and host.role.master]
+
+    def settled(self):
+        """There is one master, and it and every live node agree on that."""
+        live = [host for host in self.hosts.values() if host.role]
+        if len(masters := self.masters()) != 1:
+            return False
+        master = masters[0].role
+        followers = {follower.peer for follower in master.master.followers}
+        return followers == {host.role.me for host in live} - {master.me} and all(
+            host.role.election.master == master.me for host in live
+        )
+
+
+class Host:
+    """Stands in for a Node. Its name is its id and its address."""
+
+    def __init__(self, world, name, kind):
+        self.world, self.name, self.kind = world, name, kind
+        self.slots = world.random.randint(1, 2)
+        self.remembered = Remember(NO_EPOCH, ())
+        self.disk = {}
+        self.role = self.executor = None
+        self.powered = True
+        self._backlog = None  # what happened while it was frozen
+        self._pids = count(1)
+
+    @property
+    def frozen(self):
+        return self._backlog is not None
+
+    def start(self):
+        if self.role:
+            return
+        world, me = self.world, Peer(self.name, self.kind, self.name, pid=next(self._pids))
+        addresses = [*self.remembered.addresses, FOUNDER]
+        election = Election(me, self.remembered.epoch, addresses, world.now, founder=self.name == FOUNDER)
+        first_session = int(world.now * 1e9)
+        if self.kind == "keeper":
+            self.role = KeeperRole(election, first_session, Journal(self.disk.values()))
+        else:
+            self.role, self.executor = WorkerRole(election, first_session, self.slots), FakeExecutor(self)
+        self.powered = True
+        world.note(self.name, "STARTS")
+        world.after(world.random.uniform(0, TICK_S), self._tick, self.role)
+
+    def kill(self, *, powered=True):
+        """Without power, not even its connections close."""
+        self.world.note(self.name, "IS KILLED" if powered else "LOSES POWER")
+        self.role = self.executor = self._backlog = None
+        self.powered = powered
+        for other in self.world.hosts.values() if powered else ():
+            self.world.after(0.03, other.hears_hang_up, self)
+
+    def terminate(self):
+        if self.role and not self.frozen:
+            self.do(lambda role: role.leave())
+            self.kill()
+
+    def freeze(self):
+        if self.role and not self.frozen:
+            self.world.note(self.name, "FREEZES")
+            self._backlog = []
+
+    def thaw(self):
+        if self.frozen:
+            self.world.note(self.name, "THAWS")
+            backlog, self._backlog = self._backlog, None
+            for step in backlog:
+                self.do(step)
+
+    def hears_hang_up(self, other):
+        if self.world.reaches(other.name, self.name):
+            self.do(lambda role: role.hung_up(other.name, self.world.now) or [])
+
+    def do(self, step):
+        """`step` takes the role and returns effects."""
+        if self.frozen:
+            self._backlog.append(step)
+        elif self.role:
+            for effect in step(self.role):
+                self._carry_out(effect)
+
+    def _tick(self, role):
+        if role is self.role:
+            self.world.after(TICK_S, self._tick, role)
+            if not self.frozen:
+                self.do(lambda role: role.tick(self.world.now))
+            if role.election.leading:
+                leader = self.world.leaders.setdefault(role.election.epoch, role.me)
+                assert leader == role.me, "two processes led one epoch"
+
+    def _carry_out(self, effect):
+        match effect:
+            case Send():
+                if isinstance(effect.letter.body, Reply):
+                    self._check_stored(self.world.client.requests[effect.letter.number])
+                self.world.send(self.name, effect)
+            case Persist():
+                self.disk |= {record.key: record for record in effect.records}
+            case Remember():
+                assert effect.epoch >= self.remembered.epoch, "a node went back to an earlier epoch"
+                self.remembered = effect
+            case Execute():
+                self.executor.execute(effect.order)
+            case Log():
+                self.world.note(self.name, effect.line)
+
+    def _check_stored(self, request):
+        if isinstance(request, Submit):
+            # But for one whose Join, in this very step, ended the wait for its last process.
+            backups = [id_ for id_, f in self.role.master.followers.backups.items() if f.session.received > 1]
+            for name in (self.name, *backups):
+                stored = Journal(self.world.hosts[name].disk.values()).state(request.plan.job)
+                assert stored, f"a job was acknowledged before {name} had stored it"
+
+
+class Client:
+    """Repeats each request, to any keeper, until one replies."""
+
+    def __init__(self, world):
+        self.world, self.me = world, Peer("client", "client", "client")
+        self.requests, self.replied = [], set()
+
+    def request(self, body):
+        self.requests.append(body)
+        self._repeat(len(self.requests) - 1)
+
+    def receive(self, letter):
+        if isinstance(letter.body, Reply):
+            self.replied.add(letter.number)
+
+    def cancelled(self):
+        return {request.job for request in self.requests if isinstance(request, Cancel)}
+
+    def _repeat(self, number):
+        if number not in self.replied:
+            letter = Letter(self.me, NO_EPOCH, self.requests[number], number=number)
+            self.world.send("client", Send(self.world.random.choice(self.world.keepers).name, letter))
+            self.world.after(0.3, self._repeat, number)
