@@ -1,0 +1,79 @@
+"""`mapreduce sort`, which is also `br`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mapreduce import mapreduce
+from mapreduce.sizes import parse_size
+
+HOSTS_FILE = Path("/etc/br.hosts")
+
+
+def _memory(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    try:
+        return None if text is None else parse_size(f"{text}K" if text.isdigit() else text, "it")
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _separator(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    if text is None:
+        return None
+    byte = {r"\t": "\t", r"\0": "\0"}.get(text) or os.fsencode(text).decode("latin-1")
+    if len(byte) != 1 or byte == "\n":
+        raise click.BadParameter(f"it must be one byte, and not the end of a line, but is {text!r}")
+    return byte
+
+
+@click.command()
+@click.argument("files", nargs=-1)
+@click.option("-c", "--column", type=click.IntRange(1, 100_000), default=1, help="The key's column, from 1.")
+@click.option("-r", "--reduce", "reducer", metavar="COMMAND", help="Gets each sorted partition on stdin.")
+@click.option("-i", "--input", "inputs", metavar="FILE", multiple=True, help="Repeats. Default: stdin.")
+@click.option("-o", "--output", metavar="FILE", help="May be the input. Default: stdout.")
+@click.option("-t", "--scratch", metavar="DIR", help="Where blocks and spills go.")
+@click.option("-S", "--memory", metavar="SIZE", callback=_memory, help="For all slots together, as in 1G.")
+@click.option("-m", "--hosts", metavar="HOSTS", help=f"Run there, over ssh. Default: {HOSTS_FILE}.")
+@click.option("-n", "--numeric", is_flag=True, help="Compare keys as numbers.")
+@click.option("--reverse", is_flag=True, help="Largest first.")
+@click.option("-u", "--unique", is_flag=True, help="Only the first line of each key.")
+@click.option("--separator", metavar="CHAR", callback=_separator, help="Between columns. Default: blanks.")
+@click.option("--partitions", type=click.IntRange(1, 4096), help="At most so many. Default: by input size.")
+@click.option(
+    "--send", metavar="PATH", multiple=True, help="A file that the command needs but does not name."
+)
+def sort(
+    files: tuple[str, ...],
+    inputs: tuple[str, ...],
+    output: str | None,
+    reducer: str | None,
+    scratch: str | None,
+    memory: int | None,
+    hosts: str | None,
+    partitions: int | None,
+    send: tuple[str, ...],
+    **order: Any,
+) -> None:
+    """Sort lines as `LC_ALL=C sort -kC,C` does, and reduce them with a command."""
+    from mapreduce.shell.order import Order
+    from mapreduce.shell.printout import Printout
+    from mapreduce.shell.sort_job import SortJob
+
+    if not inputs and not files and sys.stdin.isatty():
+        raise click.UsageError("There is no input. Give it on stdin, or with -i.")
+    with Printout(output) as printout:
+        job = SortJob([*inputs, *files] or ["-"], printout, Order(**order), reducer, send, memory, partitions)
+        printout.deliver(mapreduce(job, _cluster(hosts), scratch=scratch).files)
+
+
+def _cluster(hosts: str | None) -> str | None:
+    named = os.environ.get("MAPREDUCE_CLUSTER") or os.environ.get("MAPREDUCE_TOKEN")
+    if hosts is None and not named and HOSTS_FILE.exists():
+        hosts = (
+            " ".join(line.partition("#")[0] for line in HOSTS_FILE.read_text().splitlines()).strip() or None
+        )
+    return None if hosts is None else f"ssh://{','.join(hosts.replace(',', ' ').split())}"

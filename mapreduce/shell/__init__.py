@@ -1,0 +1,1 @@
+"""Unix tools as mappers and reducers: `br`, `fm map` and `fm partition`."""

@@ -1,0 +1,180 @@
+"""`fm partition`: divide lines among files in the working folder.
+
+Tasks run this file as a script, once for each input, so it imports nothing that is slow to load.
+"""
+
+import argparse
+import os
+import re
+import sys
+import zlib
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from itertools import repeat
+from operator import mod
+
+BATCH_BYTES = 1 << 16
+HELD_BYTES = 16 << 20
+MAX_WAYS = 100_000
+MAX_NAME_BYTES = 200
+# Begins its gzip files, so that the next stage can tell them from a command's own.
+GZIP_HEADER = b"\x1f\x8b\x08\x10\0\0\0\0\0\xfffm partition\0"
+
+Keys = Callable[[list[bytes], bytes], list[bytes]]  # given the lines, and the data they were cut from
+
+
+def by_fields(first: int, last: int | None, separator: bytes | None) -> Keys:
+    blanks = [separator] if separator else [b" ", b"\t", b"\r", b"\v", b"\f"]
+    span, join = slice(first - 1, last), (separator or b" ").join
+
+    def keys(lines: list[bytes], data: bytes) -> list[bytes]:
+        if b"\r" in data:
+            lines = [line.removesuffix(b"\r") for line in lines]
+        if first == 1 and not any(blank in data for blank in blanks):
+            return lines
+        return [join(line.split(separator, last or -1)[span]) for line in lines]
+
+    return keys
+
+
+def by_pattern(pattern: re.Pattern[bytes]) -> Keys:
+    group = min(1, pattern.groups)
+    return lambda lines, _: [(match and match[group]) or b"" for match in map(pattern.search, lines)]
+
+
+def file_name(key: bytes) -> bytes:
+    """One for each key, and always a plain, visible file of this folder."""
+    name = re.sub(rb"^[.-]|[\0-\x1f\x7f/%]", lambda match: b"%%%02X" % match[0][0], key) or b"%"
+    if len(name) > MAX_NAME_BYTES:
+        from hashlib import sha256
+
+        name = name[: MAX_NAME_BYTES - 40] + b"%~" + sha256(key).hexdigest()[:32].encode()
+    return name
+
+
+class Files:
+    """Holds data back and opens one file at a time, so that there may be any number of them."""
+
+    def __init__(self, compress: bool, inputs: set[tuple[int, int]]) -> None:
+        self._compress, self._inputs = compress, inputs
+        self._held: defaultdict[bytes, list[bytes]] = defaultdict(list)
+        self._held_bytes = 0
+        self._begun: set[bytes] = set()
+        self._identities: set[tuple[int, int]] = set()
+
+    def add(self, key: bytes, lines: list[bytes]) -> None:
+        data = b"\n".join([*lines, b""])
+        self._held[key].append(data)
+        self._held_bytes += len(data) + 200
+        if self._held_bytes > HELD_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        for key, held in self._held.items():
+            name = file_name(key) + (b".gz" if self._compress else b"")
+            with open(name, "ab") as file:
+                if name not in self._begun:
+                    self._begin(name, file.fileno())
+                file.writelines(_gzip(b"".join(held)) if self._compress else held)
+        self._held.clear()
+        self._held_bytes = 0
+
+    def _begin(self, name: bytes, descriptor: int) -> None:
+        identity = _identity(os.fstat(descriptor))
+        if identity in self._inputs:
+            sys.exit(f"fm partition: {os.fsdecode(name)} is both an input and an output. Run it elsewhere.")
+        if identity in self._identities:
+            sys.exit(f"fm partition: this file system cannot tell {os.fsdecode(name)} from another key.")
+        self._identities.add(identity)
+        self._begun.add(name)
+        os.ftruncate(descriptor, 0)
+
+
+def _gzip(data: bytes) -> list[bytes]:
+    trailer = zlib.crc32(data).to_bytes(4, "little") + (len(data) % 2**32).to_bytes(4, "little")
+    return [GZIP_HEADER, zlib.compress(data, 1, -zlib.MAX_WBITS), trailer]
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+def partition(batches: Iterator[bytes], ways: int, keys: Keys | None, files: Files) -> None:
+    names = [b"%d" % number for number in range(1, ways + 1)]
+    for name in names:
+        files.add(name, [])
+    dealt = 0
+    for data in batches:
+        lines = data.removesuffix(b"\n").split(b"\n")
+        if keys is None:
+            for offset in range(min(ways, len(lines))):
+                files.add(names[(dealt + offset) % ways], lines[offset::ways])
+            dealt += len(lines)
+            continue
+        labels = map(mod, map(zlib.crc32, keys(lines, data)), repeat(ways)) if ways else keys(lines, data)
+        groups: defaultdict[int | bytes, list[bytes]] = defaultdict(list)
+        deque(map(list.append, map(groups.__getitem__, labels), lines), 0)  # a loop with no Python in it
+        for label, group in groups.items():
+            files.add(names[label] if isinstance(label, int) else label, group)
+    files.flush()
+
+
+def _batches(inputs: Sequence[str]) -> Iterator[bytes]:
+    for name in inputs:
+        with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
+            while data := file.read(BATCH_BYTES):
+                yield data if data.endswith(b"\n") else data + file.readline()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "fm partition",
+        description="Divide lines among files in the working folder. Lines with one key go to one file. "
+        "With neither -f nor -r, they are dealt in turn.",
+    )
+    parser.add_argument("inputs", nargs="*", default=["-"], metavar="FILE", help="default: stdin")
+    parser.add_argument(
+        "-n", type=int, default=8, help="files 1 to N, or 0 for one for each key (default: 8)"
+    )
+    key = parser.add_mutually_exclusive_group()
+    key.add_argument("-f", metavar="FIELDS", help="the key: a field from 1, or a range such as 2-3 or 2-")
+    key.add_argument("-r", metavar="REGEX", help="the key: its first group, or all of the match")
+    parser.add_argument("--separator", type=os.fsencode, help="between fields (default: white space)")
+    parser.add_argument("-Z", action="store_true", help="write plain text, not gzip")
+    return parser
+
+
+def _keys(options: argparse.Namespace) -> Keys | None:
+    if options.r is not None:
+        return by_pattern(re.compile(os.fsencode(options.r)))
+    if options.f is None:
+        if not options.n:
+            raise ValueError("-n 0 needs a key: give -f or -r")
+        return None
+    match = re.fullmatch(r"([1-9]\d{0,8})(?:(-)([1-9]\d{0,8})?)?", options.f)
+    if not match or (match[3] and int(match[3]) < int(match[1])):
+        raise ValueError(f"-f takes a field from 1, or a range such as 2-3, not {options.f!r}")
+    last = match[3] if match[2] else match[1]
+    return by_fields(int(match[1]), int(last) if last else None, options.separator or None)
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = _parser()
+    options = parser.parse_intermixed_args(arguments)
+    if not 0 <= options.n <= MAX_WAYS:
+        parser.error(f"-n takes a number from 0 to {MAX_WAYS}")
+    try:
+        keys = _keys(options)
+    except re.error as error:
+        parser.error(f"-r is not a regular expression: {error}")
+    except ValueError as error:
+        parser.error(str(error))
+    try:
+        inputs = {_identity(os.stat(0 if name == "-" else name)) for name in options.inputs}
+        partition(_batches(options.inputs), options.n, keys, Files(not options.Z, inputs))
+    except OSError as error:
+        sys.exit(f"fm partition: {os.fsdecode(error.filename or 'cannot write')}: {error.strerror}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,167 @@
+"""In a task: one run of a command, in a folder of its own."""
+
+import errno
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from mapreduce.files import local
+from mapreduce.files.side import fetch
+from mapreduce.shell.script import Script
+
+STDERR_TAIL_BYTES = 4000
+_ELSEWHERE = "../files/"  # put before an absolute path that leads to another file on this machine
+_UNWRITTEN_NS = 10**18  # the time given to a file that came with the command
+
+
+@dataclass(frozen=True)
+class Ended:
+    command: str
+    status: int  # 0 for success, which includes a grep with no match
+    statuses: tuple[int, ...]  # of each command in its last pipeline
+    started_at: float
+    ended_at: float
+    stderr: Path
+    task: TaskContext
+
+    def check(self, place: str) -> None:
+        """Pass on its stderr, or fail the job."""
+        with self.stderr.open("rb") as stderr:
+            if not self.status:
+                while lines := stderr.read(1 << 16) + stderr.readline(1 << 16):
+                    sys.stderr.write(lines.decode(errors="replace").removesuffix("\n") + "\n")
+                return
+            stderr.seek(max(0, self.stderr.stat().st_size - STDERR_TAIL_BYTES))
+            said = stderr.read().decode(errors="replace").rstrip()
+        raise TaskError(
+            f"Job failed in {self.task.attempt.stage}, at {place}: `{self.command}` ended with status "
+            f"{self.status} (worker {self.task.site.worker}).\n{said}"
+        )
+
+
+class Workplace:
+    """`folder` holds nothing but copies of the files that the command names. `inputs` is beside it."""
+
+    def __init__(self, script: Script, task: TaskContext) -> None:
+        self._script, self._task = script, task
+        self._root = Path(tempfile.mkdtemp(dir=task.scratch))
+        # So deep that a file called `../../x` is still inside.
+        depth = max((Path(name).parts.count("..") for name in script.files.files), default=0)
+        self.folder = self._root.joinpath(*"_" * depth, "_", "work")
+        self.inputs = self.folder.with_name("input")
+        self.stdout, self._stderr, self._statuses = (self._root / n for n in ("stdout", "stderr", "statuses"))
+        self.folder.mkdir(parents=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        shutil.rmtree(self._root, ignore_errors=True)
+
+    def run(
+        self, arguments: Sequence[str], stdin: Iterable[bytes], variables: Mapping[str, str] | None = None
+    ) -> Ended:
+        # Not pipefail, which would change what the user's own `if a | b` means.
+        text = f'{self._install()}\n\necho "$? ${{PIPESTATUS[*]}}" >{shlex.quote(str(self._statuses))}; wait'
+        started_at = time.time()
+        with self._start(text, arguments, variables or {}) as process:
+            assert process.stdin
+            try:
+                with suppress(BrokenPipeError), process.stdin:  # it need not read it all
+                    process.stdin.writelines(stdin)
+            except BaseException:
+                process.kill()
+                raise
+        statuses = [process.returncode if process.returncode >= 0 else 128 - process.returncode]
+        with suppress(FileNotFoundError, ValueError):  # it left by `exit`, or by a signal
+            last, *each = map(int, self._statuses.read_text().split())
+            statuses = [*each[:-1], last]
+        status = self._script.failure(statuses, silent=not self._stderr.stat().st_size)
+        times = started_at, time.time()
+        return Ended(self._script.command, status, tuple(statuses), *times, self._stderr, self._task)
+
+    def written(self) -> Iterator[Path]:
+        """The files that the command wrote, in no order."""
+        for folder, _, names in os.walk(self.folder):
+            for path in (Path(folder, name) for name in names):
+                if path.is_file() and path.stat().st_mtime_ns != _UNWRITTEN_NS:
+                    yield path
+
+    def _install(self) -> str:
+        """Put the command's files where it looks for them. Returns its text for this machine."""
+        script, moved = self._script, set()
+        for name, file in script.files.files.items():
+            path = self.folder / name
+            if name.startswith(("/", "~/")):
+                if isinstance(file.stamp, local.Stamp) and local.is_here(file):
+                    continue
+                moved.add(name)
+                path = self.folder / (_ELSEWHERE + name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(fetch(file, self._task), path)  # a copy, since the command may write to it
+            path.chmod(0o700)
+            os.utime(path, ns=(_UNWRITTEN_NS, _UNWRITTEN_NS))
+        text = script.text
+        for position, name in reversed(script.absolute):
+            if name in moved:
+                text = text[:position] + _ELSEWHERE + text[position:]
+        return text
+
+    def _start(
+        self, text: str, arguments: Sequence[str], variables: Mapping[str, str]
+    ) -> subprocess.Popen[bytes]:
+        (temporary := self._root / "tmp").mkdir()
+        path = os.pathsep.join([str(_tools(self._task)), *os.get_exec_path()])
+        # A task has one slot, and GNU sort would otherwise start a thread for every core.
+        environment = {"OMP_NUM_THREADS": "1", **os.environ, **variables}
+        environment |= {"LC_ALL": "C", "PATH": path, "TMPDIR": str(temporary)}
+        try:
+            with self.stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
+                return subprocess.Popen(
+                    ["bash", "-c", text, "bash", *arguments],
+                    stdin=subprocess.PIPE,
+                    stdout=stdout,
+                    stderr=stderr,
+                    cwd=self.folder,
+                    env=environment,
+                )
+        except OSError as error:
+            if error.errno == errno.E2BIG:
+                reason = f"{len(arguments):,} file names are too many for one command. Use `>-` for `>`"
+            elif error.filename == "bash":
+                reason = f"worker {self._task.site.worker} cannot run bash ({error.strerror})"
+            else:
+                raise
+            raise TaskError(f"Job failed at `{self._script.command}`: {reason}.") from None
+
+
+def _tools(task: TaskContext) -> Path:
+    """A folder with an `fm` that is this very one, and that starts `fm partition` without the rest."""
+    folder = task.site.folder / "tools"
+    if not os.access(folder / "fm", os.X_OK):
+        python, here = shlex.quote(sys.executable), Path(__file__)
+        partition, root = (
+            shlex.quote(str(path)) for path in (here.with_name("partition.py"), here.parents[2])
+        )
+        start = "import sys; sys.path.append(sys.argv.pop(1)); from mapreduce.cli.main import main; main()"
+        script = (
+            "#!/bin/sh\n"
+            f'if [ "$1" = partition ]; then shift; exec {python} -I -S {partition} "$@"; fi\n'
+            f"exec {python} -P -c '{start}' {root} \"$@\"\n"
+        )
+        folder.mkdir(exist_ok=True)
+        (new := task.scratch / "fm").write_bytes(os.fsencode(script))
+        new.chmod(0o700)
+        new.replace(folder / "fm")
+    return folder

@@ -1,0 +1,99 @@
+"""`br` as a plan."""
+
+import os
+import pickle
+import shutil
+import stat
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from msgspec.structs import replace
+
+from framework.plan import Task
+from mapreduce.errors import JobFailed
+from mapreduce.files.inputs import InputFile
+from mapreduce.formats.compression import compression_of
+from mapreduce.planning.draft import Draft
+from mapreduce.planning.splits import default_partitions, default_split_bytes, divide, to_task, weight
+from mapreduce.shell.mentions import prepare
+from mapreduce.shell.order import Order
+from mapreduce.shell.printout import Printout
+from mapreduce.shell.sort_tasks import Divide, Sample, Sort
+
+SLOT_BYTES = 128 << 20  # without -S
+PROCESS_BYTES = 48 << 20  # for each slot: its Python, and its share of the client's
+MIN_BUDGET_BYTES = 16 << 10
+MIN_SPLIT_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class SortJob:
+    inputs: Sequence[str]  # `-` is stdin
+    printout: Printout
+    order: Order = Order()  # noqa: RUF009 (it is frozen)
+    reducer: str | None = None
+    send: Sequence[str] = ()
+    memory_bytes: int | None = None  # for all slots together
+    partitions: int | None = None
+
+    def plan(self, draft: Draft) -> None:
+        draft.name = f"sort {' '.join(self.inputs)}"[:200]
+        draft.preload = ["mapreduce.shell.sort_tasks", "mapreduce.tasks.commit"]
+        reducer = None if self.reducer is None else prepare(self.reducer, self.send, draft)
+        files = [file for name in self.inputs for file in _list(name, draft)]
+        input_bytes, slots = weight(files), draft.engine.slots()
+        partitions = self.partitions or default_partitions(input_bytes)
+        budget_bytes = self._budget_bytes(slots)
+        split_bytes = max(MIN_SPLIT_BYTES, min(default_split_bytes(input_bytes, slots), budget_bytes // 2))
+        tasks = divide(files, split_bytes, lambda file: not compression_of(file.name))
+
+        sampled = None
+        if partitions > 1:
+            sampled = draft.add("sample", Sample(self.order, partitions), [Task(pickle.dumps(files))])
+        body = Divide(self.order, sampled, budget_bytes)
+        divided = draft.add("map", body, list(map(to_task, tasks)), [sampled] if sampled else [])
+        sort = Sort(self.order, divided, budget_bytes, self.printout.open(draft), reducer)
+        labelled = [Task(label=f"partition {number}") for number in range(partitions)]
+        self.printout.commit(draft.add("reduce", sort, labelled, [divided]), draft)
+
+    def _budget_bytes(self, slots: int) -> int:
+        share = self.memory_bytes // slots if self.memory_bytes else SLOT_BYTES
+        return max(share - PROCESS_BYTES, share // 4, MIN_BUDGET_BYTES)
+
+
+def _list(name: str, draft: Draft) -> list[InputFile]:
+    if name in ("-", "/dev/stdin"):
+        return [_list_stream(sys.stdin.buffer, "stdin", draft)]
+    if os.path.exists(name) and not os.path.isfile(name) and not os.path.isdir(name):
+        with open(name, "rb") as pipe:
+            return [_list_stream(pipe, name, draft)]
+    return draft.list_files([name])
+
+
+def _list_stream(stream: BinaryIO, name: str, draft: Draft) -> InputFile:
+    """Tasks must be able to read their input again, so a pipe is saved first."""
+    if not (path := _path_behind(stream)):
+        path = str(draft.scratch.path / f"input-{len(draft.files)}")
+        try:
+            with open(path, "wb") as saved:
+                shutil.copyfileobj(stream, saved, 1 << 20)
+        except OSError as error:
+            folder = draft.scratch.path.parent
+            raise JobFailed(f"Cannot save {name} in {folder}: {error.strerror}. See -t.") from None
+    (file,) = draft.list_files([path])
+    return replace(file, name=name)
+
+
+def _path_behind(stream: BinaryIO) -> str | None:
+    """Of a file that was given with `<`, where the system tells. The stream is then used up."""
+    with suppress(OSError):
+        status, path = os.fstat(stream.fileno()), os.readlink(f"/proc/self/fd/{stream.fileno()}")
+        # Files under /proc claim to be empty, and those under /sys to be one page long.
+        ordinary = stat.S_ISREG(status.st_mode) and status.st_blocks > 0 and os.access(path, os.R_OK)
+        if ordinary and stream.tell() == 0 and os.path.samestat(status, os.stat(path)):
+            stream.seek(0, os.SEEK_END)
+            return path
+    return None

@@ -1,0 +1,106 @@
+"""Enough of the shell's syntax to tell what is outside quotes, brackets and compound commands."""
+
+import re
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from mapreduce.errors import JobFailed
+
+PIPES = ("|", "|&")
+SEQUENCES = (";", "&", "\n")
+CONDITIONS = ("&&", "||")
+CONTROLS = (*PIPES, *SEQUENCES, *CONDITIONS)
+COMPOUNDS = {"{": "}", "if": "fi", "case": "esac", "for": "done", "while": "done", "until": "done"}
+
+_OPERATOR = re.compile(r"\|\||&&|\|&|&>>?|[|;&\n]|(?![<>]\()(?:<<<|<<|<>|>>|>-(?=\s|$)|>\||[<>]&?)")
+_SKIPPED = re.compile(r"(?:[ \t\r]|\\\n)+|#.*")
+_BEFORE_COMMAND = {*CONTROLS, "{", "!", "if", "then", "elif", "else", "while", "until", "do", "time"}
+# What may open inside each kind of bracket or quote, and what closes it.
+_ANYWHERE = ("$'", "'", '"', "`", "${", "$(", "(")
+_OPENERS = {"'": (), "$'": (), "`": (), '"': ("`", "${", "$(")}
+_CLOSERS = {"'": "'", "$'": "'", '"': '"', "`": "`", "${": "}", "$(": ")", "(": ")"}
+
+
+@dataclass(frozen=True)
+class Token:
+    text: str
+    start: int
+    is_operator: bool
+    nested: bool  # in a compound command
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+    @property
+    def is_assignment(self) -> bool:
+        return bool(re.match(r"\w+=", self.text))
+
+    @property
+    def value(self) -> str:
+        """Without its quotes."""
+        try:
+            (value,) = shlex.split(self.text)
+        except ValueError:
+            return self.text
+        return value
+
+
+def tokens(text: str) -> list[Token]:
+    """Quotes and brackets are part of their word. Comments are left out."""
+    found: list[Token] = []
+    closers: list[str] = []
+    start = 0
+    while start < len(text):
+        if skipped := _SKIPPED.match(text, start):
+            start = skipped.end()
+            continue
+        operator = _OPERATOR.match(text, start)
+        word = operator[0] if operator else text[start : _word_end(text, start)]
+        previous = found[-1].text if found else ";"
+        if previous in _BEFORE_COMMAND or previous.endswith(")"):
+            if word in COMPOUNDS:
+                closers.append(COMPOUNDS[word])
+            elif closers and word == closers[-1]:
+                closers.pop()
+        found.append(Token(word, start, bool(operator), bool(closers)))
+        start += len(word)
+    return found
+
+
+def split_at(words: Sequence[Token], operators: Collection[str]) -> list[list[Token]]:
+    """The stretches between these operators, empty ones aside."""
+    stretches: list[list[Token]] = [[]]
+    for token in words:
+        if token.is_operator and not token.nested and token.text in operators:
+            stretches.append([])
+        else:
+            stretches[-1].append(token)
+    return [stretch for stretch in stretches if stretch]
+
+
+def quoting(text: str, start: int) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """Each position from `start` on that is not escaped, with the quotes and brackets that are open there."""
+    stack: list[str] = []
+    position = start
+    while position < len(text):
+        yield position, tuple(stack)
+        inside, step = stack[-1] if stack else "", 1
+        if text[position] == "\\" and inside != "'":
+            step = 2
+        elif inside and text[position] == _CLOSERS[inside]:
+            stack.pop()
+        elif opener := next((o for o in _OPENERS.get(inside, _ANYWHERE) if text.startswith(o, position)), ""):
+            stack.append(opener)
+            step = len(opener)
+        position += step
+    if stack:
+        raise JobFailed(f"Cannot run `{text}`: a {stack[-1]} is never closed.")
+
+
+def _word_end(text: str, start: int) -> int:
+    for position, inside in quoting(text, start):
+        if position > start and not inside and (text[position] in " \t\r" or _OPERATOR.match(text, position)):
+            return position
+    return len(text)
