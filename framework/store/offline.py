@@ -76,14 +76,14 @@ class OfflineMaster:
         journals = journals or [self._nodes / "keeper-0"]
         journals[0].mkdir(exist_ok=True)
         # A file's time is too coarse to show every change.
-        write_atomically(self._nodes / "store-turn", os.urandom(8), durable=False)
+        write_atomically(self._home.path / "store-turn", os.urandom(8), durable=False)
         with closing(JournalFile(journals[0])) as file:
             file.write(news)
         self._catalogue.absorb(self._journal.merge(news))
         self._version = self._version_of(journals)
 
     def _version_of(self, journals: list[Path]) -> object:
-        turn = self._nodes / "store-turn"
+        turn = self._home.path / "store-turn"
         times = [(folder / FILE_NAME).stat().st_mtime_ns for folder in journals]
         return times, turn.exists() and turn.read_bytes()
 

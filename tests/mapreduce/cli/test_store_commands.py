@@ -1,0 +1,136 @@
+"""The store's commands, with no cluster."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from framework.errors import ClusterError
+from tests.support.programs import command, write
+from tests.support.store import copies, flip_a_byte, fm, ls, noise, on_disk, put
+
+pytestmark = pytest.mark.usefixtures("work")
+
+
+def tree(folder):
+    return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_the_manuals_example():
+    write("books/a.txt", "one\n"), write("books/b.txt", "three\n")
+    fm("init"), fm("mkdir", "/etext")
+    fm("store", "books/a.txt", "books/b.txt", "/etext/")
+    listed = [line.split() for line in ls("-l", "/etext/*")]
+    assert [(size, path) for size, _, _, path in listed] == [("4", "/etext/a.txt"), ("6", "/etext/b.txt")]
+    assert fm("cat", "store://etext/*") == b"one\nthree\n"
+    assert ls() == ["/etext/"]
+    assert fm("df").split()[9:11] == [b"2", b"10B"]
+
+
+def test_a_folder_comes_back_as_it_was_whatever_its_names(work):
+    for name in ("a b'c.txt", "-n", "$(x)", "a[1].txt", "a1.txt", "é\n", ".hidden", "sub/deep/_SUCCESS", "*"):
+        write(work / "in" / name, name.encode() + b"\xff")
+    write("in/empty", b""), write("in/large", noise(9 << 20)), (work / "in/nothing").mkdir()
+    fm("store", "in", "/copy")
+    fm("get", "/copy", "out")
+    assert tree(work / "out") == tree(work / "in")
+    assert fm("cat", "/copy/a[1].txt") == b"a[1].txt\xff"
+    assert "/copy/é\\n" in ls("/copy")
+
+
+def test_stdin_is_stored_under_a_name():
+    command("store", "-", "/a/b", input="piped")
+    assert command("cat", "/a/b").stdout == "piped"
+
+
+def test_storing_again_replaces_the_file_and_frees_its_space(home):
+    put("/f", "old"), put("/f", "new")
+    assert fm("cat", "/f") == b"new"
+    assert len(on_disk(home)) == 1
+
+
+def test_mv_renames_and_moves_into_folders():
+    put("/a/x", "x"), put("/a/sub/y", "y"), put("/z", "z")
+    fm("mv", "/a", "/b/"), fm("mv", "/z", "/b/sub"), fm("mv", "/b/x", "/b/w"), fm("mv", "/b/sub/*", "/c")
+    assert ls("-R") == ["/b/", "/b/sub/", "/b/w", "/c/", "/c/y", "/c/z"]
+    assert fm("cat", "/b/w", "/c/*") == b"xyz"
+
+
+def test_rm_frees_the_space(home):
+    put("/a/x", "x"), put("/a/sub/y", "y")
+    fm("rm", "/a/x")
+    assert ls("/a") == ["/a/sub/"]
+    fm("rm", "-Rf", "/a", "/nothing")
+    assert ls() == on_disk(home) == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("store one/x two/x /new/", "one/x and two/x would both become /new/x"),
+        ("store one/x missing /new/", "Cannot read missing"),
+        ("store one/x two/x", "a path in the store"),
+        ("store one/x /a/x/y", "/a/x is a file"),
+        ("store one/x /a/x/", "/a/x is a file"),
+        ("store one/x /a/../y", r"has `\.\.`"),
+        ("store one/x /\udcff", "not UTF-8"),
+        ("store odd /new", "odd/pipe: it is not a regular file"),
+        ("mkdir /a/x", "/a/x is a file"),
+        ("mv /a /a/b", "into itself"),
+        ("mv /a/x /a", "onto or into itself"),
+        ("mv /a/x /b/x /c", "would both become /c/x"),
+        ("mv /a /b/x", "/b/x is a file"),
+        ("rm /a/x /b", "-R"),
+        ("rm /a/x /missing", "no /missing"),
+        ("rm -R ", "empty path"),
+        ("cat /a", "is a folder"),
+        ("ls /a/*.txt", "Nothing in the store matches"),
+        ("get /a/x /b/x out", "would both become out/x"),
+        ("init --derived much", "--derived must be"),
+    ],
+)
+def test_a_mistake_is_named_and_changes_nothing(arguments, cause, home):
+    put("/a/x", "1"), put("/b/x", "2"), write("one/x", "3"), write("two/x", "4"), os.mkdir("odd")
+    os.mkfifo("odd/pipe")
+    before = ls("-lR"), on_disk(home)
+    with pytest.raises(ClusterError, match=cause):
+        fm(*arguments.split(" "))
+    assert (ls("-lR"), on_disk(home)) == before
+
+
+def test_a_damaged_file_is_never_given_out(monkeypatch, work):
+    monkeypatch.setattr("framework.store.client.PATIENCE_S", 0)
+    put("/f", noise(1 << 20)), write("f", "mine")
+    flip_a_byte(copies("/f")["worker-0"], 900_000)
+    with pytest.raises(ClusterError, match="Cannot read /f: the copy on worker-0 is damaged"):
+        fm("get", "/f")
+    assert (sorted(os.listdir()), (work / "f").read_text()) == (["f", "to-store"], "mine")
+    with pytest.raises(ClusterError, match="lost: /f"):
+        fm("fsck")
+
+
+def test_commands_may_run_at_once(home):
+    program = """if True:
+        import sys
+        from mapreduce.cli.commands.store import store_command
+        for number in range(15):
+            for path in (f"/own/{sys.argv[1]}{number}", "/shared"):
+                store_command.main([sys.argv[1], path], standalone_mode=False)"""
+    writers = [subprocess.Popen([sys.executable, "-c", program, write(name, name)]) for name in "abc"]
+    assert [writer.wait() for writer in writers] == [0, 0, 0]
+    assert fm("cat", "/own/*") == b"a" * 15 + b"b" * 15 + b"c" * 15
+    assert fm("cat", "/shared") in (b"a", b"b", b"c")
+    assert len(on_disk(home)) == 46
+
+
+def test_more_files_than_one_batch(monkeypatch, home):
+    monkeypatch.setattr("framework.store.transfer.FILES_AT_ONCE", 7)
+    monkeypatch.setattr("framework.store.editing.EDITS_AT_ONCE", 6)
+    monkeypatch.setattr("framework.store.inventory.NAMES_AT_ONCE", 5)
+    for number in range(30):
+        write(f"in/{number:02}", f"{number} ")
+    fm("store", "in", "/a"), fm("mv", "/a", "/b")
+    assert fm("cat", "/b/*").split() == [b"%d" % number for number in range(30)]
+    fm("rm", "-R", "/b")
+    assert ls() == on_disk(home) == []
