@@ -1,0 +1,123 @@
+import bz2
+import gzip
+import lzma
+import os
+
+import pytest
+
+from mapreduce import JobFailed, Mapper, MapReduce, submit
+from tests.support.jobs import add, failure, run, words
+from tests.support.programs import parts, until, write
+
+BOM = b"\xef\xbb\xbf"
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_lines_and_their_numbers_are_the_same_for_every_split_size(work, end):
+    content = BOM + end.join(["é", "b", "", "\ufeffc\u2028\x85\f"]).encode()
+    write("in", content)
+    for split_size in range(1, len(content) + 1):
+        assert list(run("in", split_size=split_size)) == [
+            (1, "é"),
+            (2, "b"),
+            (3, ""),
+            (4, "\ufeffc\u2028\x85\f"),
+        ]
+
+
+def test_a_line_end_or_character_may_straddle_a_buffer(work):
+    lines = ["é" * (n % 7) for n in range(120_000)]
+    write("in", "\r\n".join(lines).encode() + b"\r\n")
+    assert list(run("in", split_size=300_001)) == list(enumerate(lines, 1))
+
+
+@pytest.mark.parametrize(("suffix", "module"), [(".gz", gzip), (".bz2", bz2), (".xz", lzma)])
+def test_every_member_of_a_compressed_file_is_read_and_a_cut_one_is_an_error(work, suffix, module):
+    content = module.compress(BOM + b"a\n") + module.compress(b"b\n" + os.urandom(500).hex().encode())
+    assert list(run(write(f"in{suffix}", content), split_size=5))[:2] == [(1, "a"), (2, "b")]
+    assert f"cut{suffix}: it is cut short" in failure(write(f"cut{suffix}", content[:-30]))
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 2), ("utf-16", 1)])
+def test_another_encoding_is_an_error_until_it_is_named(work, encoding, line):
+    write("in", "plain\ncafé\n".encode(encoding))
+    message = failure("in", split_size="1MB")
+    assert f"in line {line}" in message and "encoding=" in message
+    assert list(run("in", encoding=encoding, split_size=3)) == [(1, "plain"), (2, "café")]
+
+
+def test_errors_may_replace_bad_bytes(work):
+    assert list(run(write("in", b"a\xff\n"), errors="replace")) == [(1, "a\ufffd")]
+
+
+def test_a_folder_is_read_with_its_subfolders_but_not_hidden_files_or_markers(work, capsys):
+    for name in ("a", "sub/__init__.py", "_SUCCESS", ".a.crc", "_temporary/x", os.fsdecode(b"caf\xe9")):
+        write(f"in/{name}", f"{name.encode(errors='replace').decode()}\n")
+    (work / "in/sub/loop").symlink_to(work / "in")
+    assert [line for _, line in run("in")] == ["a", "caf?", "sub/__init__.py"]
+    assert "skipped 3 hidden or marker files" in capsys.readouterr().err
+    assert [line for _, line in run("in/*")][:2] == ["a", "caf?"]
+    assert [line for _, line in run(["in/_SUCCESS", "in/.a.crc"])] == [".a.crc", "_SUCCESS"]
+
+
+def test_a_pattern_that_matches_nothing_is_an_error_and_a_name_is_not_a_pattern(work):
+    write("a[1].txt", "brackets\n"), write("a1.txt", "plain\n")
+    assert "*.csv: nothing matches" in failure(["*.txt", "*.csv"])
+    assert list(run("a[1].txt")) == [(1, "brackets")]
+    assert len(list(run(["*.txt", "a1.txt", "./a1.txt"]))) == 2
+
+
+def test_what_is_not_a_regular_file_is_refused(work):
+    os.mkfifo("pipe")
+    assert "not a regular file" in failure("pipe")
+
+
+def test_empty_input_and_empty_parts_give_output_that_a_next_job_reads(work):
+    write("in/empty", "")
+    (work / "nothing").mkdir()
+    for source in ("in", "nothing"):
+        for reducer in (add, None):
+            run(source, words, reducer, "out", overwrite=True)
+            assert parts("out") == {"part-00000": b""}
+    run(write("one", "k\n"), words, add, "eight", partitions=8)
+    assert len(parts("eight")) == 8 and list(run(["eight", "out"])) == [(1, "k\t1")]
+
+
+def test_many_tiny_files_share_few_tasks(work):
+    for n in range(3000):
+        write(f"in/{n}", "a\n")
+    result = run("in", words, add)
+    assert dict(result) == {"a": 3000} and result.stats["map_tasks"] <= 5
+
+
+def run_while(change, work, engine):
+    class Waiting(Mapper):
+        def setup(self):
+            (work / "begun").touch()
+            until((work / "changed").exists)
+
+    job = submit(MapReduce(write("in", "one\ntw"), Waiting(), split_size="1MB"), cluster=engine)
+    until((work / "begun").exists)
+    change(work / "in")
+    (work / "changed").touch()
+    return list(job.wait())
+
+
+def test_a_file_that_grows_is_read_to_the_end_of_the_line_that_it_had(work, engine):
+    def append(path):
+        with path.open("a") as file:
+            file.write("o\nthree\n")
+
+    assert run_while(append, work, engine) == [(1, "one"), (2, "two")]
+
+
+@pytest.mark.parametrize("content", ["ONE\nTW", "1\n", "another and longer\n"])
+def test_a_file_that_is_rewritten_is_an_error(work, content):
+    with pytest.raises(JobFailed, match="in was changed while the job ran"):
+        run_while(lambda path: path.write_text(content), work, "inline")
+
+
+def test_a_line_past_the_limit_is_an_error(work):
+    with open("huge", "wb") as file:
+        file.truncate(70 << 20)
+    assert "huge: line 1 is longer than the limit of 64 MB" in failure("huge")

@@ -1,0 +1,121 @@
+import importlib
+import sys
+
+import pytest
+
+from mapreduce import Items, Mapper, MapReduce, submit
+from tests.support.jobs import failure
+from tests.support.programs import python, until, write
+
+
+@pytest.fixture
+def on_cluster(shared_cluster):
+    return {"MAPREDUCE_CLUSTER": shared_cluster.token}
+
+
+def test_the_users_own_modules_travel_with_the_job(work, on_cluster):
+    write("app/top.py", "from package.inner import VALUE\nLIMIT = 1\ndef limit(): return LIMIT")
+    write("app/package/__init__.py", ""), write("app/package/inner.py", "from .deep import VALUE")
+    write("app/package/deep.py", "VALUE = 'deep'"), write("app/lazy.py", "NAME = 'lazy'")
+    write("app/plain/by_name.py", "NAME = 'by name'")
+    program = """
+        import importlib, shutil
+        import top
+        from mapreduce import Items, MapReduce, submit
+
+        def mapper(*_):
+            import lazy
+            return [(top.VALUE, lazy.NAME), (top.limit(), importlib.import_module("plain.by_name").NAME)]
+
+        top.LIMIT = 5
+        print(list(submit(MapReduce(Items([0]), mapper)).wait()))
+    """
+    assert (
+        python(write("app/job.py", program), env=on_cluster).stdout == "[('deep', 'lazy'), (5, 'by name')]\n"
+    )
+
+
+def test_two_versions_of_a_module_run_at_once(work, shared_cluster, monkeypatch):
+    def mapper(*_):
+        until((work / "go").exists)
+        import edited
+
+        return [(edited.VERSION, None)]
+
+    monkeypatch.syspath_prepend(work)
+    jobs = []
+    for version in (1, 2):
+        write("edited.py", f"VERSION = {version}")
+        importlib.invalidate_caches()
+        jobs.append(submit(MapReduce(Items([0]), mapper), cluster=shared_cluster.token))
+    (work / "edited.py").unlink(), (work / "go").touch()
+    assert [dict(job.wait()) for job in jobs] == [{1: None}, {2: None}]
+    assert "edited" not in sys.modules
+
+
+@pytest.mark.parametrize("way", ["file", "-c", "stdin"])
+def test_a_program_needs_no_main_guard_and_may_hold_locks_patterns_and_caches(work, way):
+    program = write(
+        "job.py",
+        """
+        import functools, logging, re, threading
+        from sys import stderr
+        from mapreduce import Items, Mapper, MapReduce, mapreduce
+        print("top level")
+
+        @functools.lru_cache(maxsize=None)
+        def fibonacci(n):
+            return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+        class Holding(Mapper):
+            def __init__(self):
+                self.lock, self.again, self.pattern = threading.Lock(), threading.RLock(), re.compile("[0-9]+")
+                self.log, self.event = logging.getLogger("job"), threading.Event()
+
+            @functools.cached_property
+            def one(self):
+                return 1
+
+            def map(self, _, text):
+                with self.lock, self.again:
+                    print("mapped", file=stderr)
+                    return [(fibonacci(int(self.pattern.search(text)[0])), self.one)]
+
+        print(list(mapreduce(MapReduce(Items(["a50"]), Holding()))))
+        """,
+    )
+    arguments = {"file": [program], "-c": ["-c", program.read_text()], "stdin": ["-"]}[way]
+    done = python(*arguments, input=program.read_text())
+    assert done.stdout == "top level\n[(12586269025, 1)]\n" and "top level" not in done.stderr
+
+
+def test_an_open_file_is_refused_and_keeps_its_content(work, engine):
+    with open("log.txt", "w") as file:
+        file.write("precious")
+        file.flush()
+        mapper = Mapper()
+        mapper.log = file
+        message = failure(Items([0]), mapper, cluster=engine)
+    assert "log.txt" in message and "setup()" in message
+    assert (work / "log.txt").read_text() == "precious"
+
+
+@pytest.mark.parametrize(
+    "code", ["import only_here\nmapper = lambda *_: only_here", "def mapper(*_): import only_here"]
+)
+def test_a_package_that_the_worker_lacks_is_named_with_the_worker(work, on_cluster, code):
+    write("site-packages/only_here.py", "")
+    program = f"import sys\nsys.path.append('site-packages')\nfrom mapreduce import *\n{code}\n"
+    done = python("-c", program + "mapreduce(MapReduce(Items([0]), mapper))", env=on_cluster, check=False)
+    assert "lacks the package only_here" in done.stderr and "Worker " in done.stderr
+
+
+def test_inline_runs_the_programs_own_functions_in_this_thread():
+    from mapreduce import mapreduce
+
+    frames = []
+    mapreduce(MapReduce(Items([0]), lambda *_: frames.append(sys._getframe())), cluster="inline")
+    names = []
+    while frames[0] and names.append(frames[0].f_code.co_name) is None:
+        frames[0] = frames[0].f_back
+    assert "test_inline_runs_the_programs_own_functions_in_this_thread" in names

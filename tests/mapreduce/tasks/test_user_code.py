@@ -1,0 +1,255 @@
+import os
+import sys
+import time
+from collections import defaultdict
+
+import pytest
+
+from mapreduce import Items, Mapper, MapReduce, Reducer
+from tests.support.jobs import add, as_pair, collect, every_layout, failure, group, run, words
+from tests.support.programs import parts, rows, until, write
+
+
+def test_a_reducer_returns_one_value_drops_the_key_or_yields_pairs(work):
+    def reduce(key, values):
+        if key == "yields":
+            return ((f"{key} {value}", None) for value in values)
+        return {"list": values, "dropped": None, "zero": 0}[key]
+
+    pairs = [(key, n) for key in ("list", "dropped", "zero", "yields") for n in (1, 2)]
+    run(Items(pairs), as_pair, reduce, "out")
+    assert rows("out") == [("list", "[1,2]"), ("yields 1",), ("yields 2",), ("zero", "0")]
+
+
+@every_layout
+def test_a_bare_reducer_passes_every_pair_on(layout):
+    assert sorted(group([("b", 1), ("a", None), ("b", 2)], Reducer(), **layout)) == [
+        ("a", None),
+        ("b", 1),
+        ("b", 2),
+    ]
+
+
+@pytest.mark.parametrize("partitions", [None, 3])
+def test_a_map_only_job_keeps_input_order(work, engine, partitions):
+    write("in/b", "".join(f"{n}\n" for n in range(99, 0, -1))), write("in/a", "first\n")
+    run("in", lambda _, line: [(line, None)], output_folder="out", partitions=partitions, cluster=engine)
+    assert b"".join(parts("out").values()) == b"first\n" + (work / "in/b").read_bytes()
+    assert len(parts("out")) == (partitions or 1)
+
+
+def test_values_come_in_input_order_when_the_first_split_is_the_slowest(work):
+    def last_first(number, _):
+        if number == 1:
+            until((work / "last").exists)
+        if number == 4:
+            (work / "last").touch()
+        return [("k", number)]
+
+    if len(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else "ab") < 2:
+        pytest.skip("needs two cores")
+    assert dict(run(Items("abcd"), last_first, collect, cluster="local")) == {"k": [1, 2, 3, 4]}
+
+
+@every_layout
+@pytest.mark.parametrize("as_mapping", [False, True])
+def test_groupby_may_change_keys(work, layout, as_mapping):
+    class Folding(Mapper):
+        map = staticmethod(words)
+
+        def groupby(self, pairs):
+            groups = defaultdict(list)
+            for key, value in pairs:
+                groups[key.lower()].append(value)
+            return groups if as_mapping else [(key, sum(values)) for key, values in groups.items()]
+
+    assert dict(run(write("in", "The the THE b\n" * 20), Folding(), add, **layout)) == {"the": 60, "b": 20}
+
+
+def test_a_combiner_shrinks_the_shuffle(work):
+    result = run(write("in", "a b a\n" * 1000), words, add, combiner=add, split_size="1MB")
+    assert (dict(result), result.stats["pairs_shuffled"]) == ({"a": 2000, "b": 1000}, 2)
+
+
+def test_a_combiner_is_right_among_many_rare_keys():
+    pairs = [(n % 12_000 if n % 2 else "often", 1) for n in range(48_000)] + [(-n, 1) for n in range(1, 6000)]
+    counts = dict(group(pairs, add, combiner=add, split_size="1GB"))
+    assert (counts["often"], counts[1], counts[-1], sum(counts.values())) == (24_000, 4, 1, len(pairs))
+
+
+def test_setup_and_teardown_go_around_each_file_and_partition(work, engine):
+    class PerFile(Mapper):
+        def setup(self):
+            self.name, self.lines = self.context.path, 0
+
+        def map(self, key, value):
+            self.lines += 1
+
+        def teardown(self):
+            yield self.name, self.lines
+
+    class PerPartition(Reducer):
+        def setup(self):
+            self.context.count("partitions")
+
+    for n in range(40):
+        write(f"in/{n:02}", "x\n" * (n % 3))
+    result = run("in", PerFile(), PerPartition(), partitions=2, split_size=30, cluster=engine)
+    assert dict(result) == {f"in/{n:02}": n % 3 for n in range(40)}
+    assert result.counters == {"partitions": 2}
+    assert result.stats["map_tasks"] < 5
+
+
+def test_each_task_starts_from_the_submitted_object(engine):
+    class Remembering(Mapper):
+        def __init__(self):
+            self.seen = []
+
+        def map(self, key, value):
+            self.seen.append(value)
+            return [(value, len(self.seen))]
+
+    mapper = Remembering()
+    assert list(run(Items("abcdef"), mapper, split_size=1, cluster=engine)) == [(c, 1) for c in "abcdef"]
+    assert mapper.seen == []
+
+
+def test_no_record_of_a_parse_is_cut(work):
+    class Paragraphs(Mapper):
+        def parse(self, lines):
+            for self.title in lines:
+                yield self.title, list(iter(lines.__next__, ""))
+
+        def map(self, key, value):
+            return [((key == self.title, len(value)), 1)]
+
+    write("in", "".join(f"title {n}\na\nb\n\n" for n in range(3000)))
+    assert dict(run("in", Paragraphs(), add)) == {(True, 2): 3000}
+    assert run("in", Mapper()).stats["map_tasks"] > 1
+
+
+def test_the_context_works_in_a_unit_test(work):
+    mapper = Mapper()
+    mapper.context.count("seen", 2)
+    assert (mapper.context.counters, mapper.context.path) == ({"seen": 2}, None)
+    assert mapper.context.file(write("side", "x")).read_text() == "x"
+
+
+def test_what_tasks_print_reaches_stderr_and_not_the_result(capfd, engine):
+    def noisy(_, item):
+        print("printed")
+        os.write(1, b"descriptor\n")
+        sys.stderr.write("e" * 1_000_000)
+        return [(item, 1)]
+
+    assert list(run(Items("a"), noisy, cluster=engine)) == [("a", 1)]
+    out, err = capfd.readouterr()
+    shown = out + err if engine == "inline" else err
+    assert "printed" in shown and "descriptor" in shown and "e" * 1_000_000 in shown
+
+
+@pytest.mark.parametrize("reducer", [None, collect])
+@pytest.mark.parametrize(
+    "returned",
+    ["ab", "word", ("ab", "cd"), ("a", 1), ((1, 2), (3, 4)), ["ab", "cd"], [(1, 2, 3)], {(1, 2): 3}, 7],
+)
+def test_what_is_not_pairs_is_refused_with_its_place(work, returned, reducer):
+    write("in", "good\n" * 30 + "bad\ngood\n")
+    message = failure(
+        "in", lambda _, line: returned if line == "bad" else [(line, 1)], reducer, split_size="1MB"
+    )
+    assert message.startswith('Job failed in map, at in line 31: "bad"') and "pair" in message
+
+
+class Unbuildable(Exception):
+    def __init__(self, a, b):
+        super().__init__(f"{a} and {b}")
+        self.generator = (n for n in ())
+
+
+def recurse():
+    recurse()
+
+
+def throw(error):
+    raise error
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        (lambda: next(iter(())), "StopIteration"),
+        (lambda: sys.exit(0), "SystemExit: 0"),
+        (lambda: throw(Unbuildable(1, 2)), "Unbuildable: 1 and 2"),
+        (lambda: open("no such file"), "FileNotFoundError"),  # noqa: SIM115
+        (recurse, "RecursionError"),
+    ],
+)
+@pytest.mark.parametrize("method", ["setup", "parse", "map", "groupby", "teardown", "reduce", "yielding"])
+def test_any_exception_fails_the_job_at_the_users_line(work, fault, expected, method):
+    def broken(*_):
+        fault()
+
+    def yielding(*_):
+        yield "k", fault()
+
+    mapper, reducer = Mapper(), broken if method == "reduce" else collect
+    if method != "reduce":
+        setattr(mapper, *(("map", yielding) if method == "yielding" else (method, broken)))
+    message = failure(write("in", "text\n"), mapper, reducer, "out")
+    assert expected in message and "fault()" in message
+    assert "mapreduce/tasks/m" not in message and "framework/" not in message
+    assert not (work / "out").exists()
+
+
+def test_a_parse_cannot_swallow_an_unreadable_line(work):
+    class Forgiving(Mapper):
+        def parse(self, lines):
+            try:
+                yield from enumerate(lines)
+            except Exception:
+                return
+
+    assert "in line 2" in failure(write("in", b"a\n\xff\n"), Forgiving())
+
+
+def test_a_value_that_cannot_be_kept_is_an_error(work):
+    assert "writer=Pickle()" in failure(Items([1]), lambda *_: [("k", object())], Reducer(), "out")
+    assert "cannot be pickled" in failure(Items([1]), lambda *_: [("k", (n for n in ()))], collect)
+
+
+@pytest.mark.parametrize("fault", ["crash", "timeout"])
+def test_a_task_that_dies_or_hangs_gets_four_tries(work, fault):
+    def mapper(_, line):
+        with open("tries", "a") as file:
+            file.write("x")
+        os.abort() if fault == "crash" else time.sleep(300)
+
+    timeout = 1.5 if fault == "timeout" else None
+    message = failure(write("in.txt", "x"), mapper, task_timeout=timeout, cluster="local")
+    assert "at in.txt, after 4 tries" in message and ("task_timeout" if timeout else "SIGABRT") in message
+    assert timeout or (work / "tries").read_text() == "xxxx"
+
+
+class Misspelt(Mapper):
+    def mapper(self, key, value):
+        return [(value, 1)]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"mapper": Mapper}, "write Mapper()"),
+        ({"mapper": Misspelt()}, "defines mapper() but no map()"),
+        ({"mapper": Reducer()}, "must be a Mapper"),
+        ({"combiner": add}, "needs a reducer"),
+        ({"partitions": 0}, "partitions must be"),
+        ({"memory": "lots"}, "memory must be"),
+        ({"encoding": "klingon"}, "klingon"),
+        ({"input": [1, 2]}, "Items"),
+    ],
+)
+def test_a_mistake_in_the_job_is_named_at_once(options, expected):
+    with pytest.raises((TypeError, ValueError)) as caught:
+        MapReduce(**{"input": "in"} | options)
+    assert expected in str(caught.value)
