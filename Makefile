@@ -2,13 +2,14 @@ PYTHON ?= $(shell command -v python || command -v python3)
 VENV := .venv/bin/python
 
 # A Python that has the project's dependencies already, as after `make build`, is used as it is.
-NEEDS := click cloudpickle dill fsspec msgspec platformdirs psutil rich selectolax xxhash zmq zstandard
+NEEDS := click cloudpickle dill flask fsspec msgspec platformdirs prometheus_client psutil rich selectolax waitress xxhash zmq
 has = $(shell "$(PYTHON)" -c 'import sys, importlib.util as u; sys.exit(not all(map(u.find_spec, sys.argv[1:])))' $(1) && echo yes)
 READY := $(call has,$(NEEDS))
 RUN := $(if $(READY),"$(PYTHON)",$(VENV))
 INSTALLED := $(if $(READY),,.venv/has-test)
 
 NETWORK = $(if $(BIND),--bind $(BIND)) $(if $(PORT),--port $(PORT))
+LEADING = $(NETWORK) $(if $(DASHBOARD),--dashboard $(DASHBOARD))
 SLOTTED = $(if $(SLOTS),--slots $(SLOTS)) $(if $(SCRATCH),--scratch "$(SCRATCH)")
 ifdef JOIN
 export MAPREDUCE_TOKEN := $(JOIN)
@@ -24,16 +25,16 @@ build:
 		$(MAKE) .venv/has-test && echo "That Python takes no packages, so run: source .venv/bin/activate"; }
 
 master: $(INSTALLED)
-	@exec $(RUN) master.py $(NETWORK)
+	@exec $(RUN) master.py $(LEADING)
 
 backup: $(INSTALLED)
-	@exec $(RUN) b_master.py $(NETWORK)
+	@exec $(RUN) b_master.py $(LEADING)
 
 worker: $(INSTALLED)
 	@exec $(RUN) slave.py $(NETWORK) $(SLOTTED)
 
 node: $(INSTALLED)
-	@exec $(RUN) -m mapreduce node $(NETWORK) $(SLOTTED)
+	@exec $(RUN) -m mapreduce node $(LEADING) $(SLOTTED)
 
 test: .venv/has-test
 	$(VENV) -m pytest -q -n 4 $(ARGS)

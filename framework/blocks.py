@@ -7,9 +7,10 @@ each behind its length.
 import os
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from msgspec import Struct
 from xxhash import xxh3_64, xxh3_64_intdigest
@@ -21,6 +22,9 @@ _LENGTH = struct.Struct("<Q")
 _ENTRY = struct.Struct("<QQQ")  # offset, size, checksum
 _FOOTER = struct.Struct("<QQ")  # number of entries, checksum of that number
 _EMPTY = xxh3_64_intdigest(b"")
+
+Opener = Callable[..., BinaryIO]
+_open_raw = cast(Opener, partial(open, buffering=0))
 
 
 class Block(Struct, frozen=True):
@@ -62,15 +66,17 @@ class Block(Struct, frozen=True):
             raise _lost(self.attempt, f"unreadable ({error})") from None
 
 
-def locate(path: Path, attempt: str, number: int) -> Block:
+def locate(path: Path | str, attempt: str, number: int, opener: Opener = _open_raw) -> Block:
     """Look a block up in its file's index. One that the attempt never wrote to is empty."""
-    found = read_index(path, attempt, slice(number, number + 1))
+    found = read_index(path, attempt, slice(number, number + 1), opener)
     return found[0] if found else Block(attempt, str(path), 0, 0, _EMPTY)
 
 
-def read_index(path: Path, attempt: str, numbers: slice = slice(None)) -> list[Block]:
+def read_index(
+    path: Path | str, attempt: str, numbers: slice = slice(None), opener: Opener = _open_raw
+) -> list[Block]:
     try:
-        with open(path, "rb", buffering=0) as file:
+        with opener(path, "rb") as file:
             index_end = file.seek(-_FOOTER.size, os.SEEK_END)
             entries, check = _FOOTER.unpack(file.read())
             if check != xxh3_64_intdigest(_LENGTH.pack(entries)):

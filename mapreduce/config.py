@@ -154,8 +154,7 @@ class MapReduce:
             "reader": (all(isinstance(reader, Reader | None) for reader in readers), "a reader, like Csv()"),
             "writer": (isinstance(self.writer, Writer | None), "a writer, like JsonLines()"),
             "partitioner": (
-                isinstance(partitioner, Sorted | None)
-                or (callable(partitioner) and not isinstance(partitioner, type)),
+                isinstance(partitioner, Sorted | None) or (callable(partitioner) and partitioner != Sorted),
                 "a function or Sorted()",
             ),
             "sort_key": (self.sort_key is None or callable(self.sort_key), "a function"),

@@ -95,7 +95,7 @@ def _submit(config: Plannable, cluster: object, scratch: Any, *, foreground: boo
         plan = draft.finish()
         if engine.outlives_client and not draft.brief.in_memory:
             draft.keep_scratch()
-        engine.start(plan, FileServer(draft.files, draft.brief.output))
+        engine.start(plan, FileServer(draft.files, draft.brief.output, draft.services))
         undo.pop_all()
     job = Job(
         JobView(plan.job, plan.name, "running", plan.submitted_at, brief=plan.brief), engine, display, draft

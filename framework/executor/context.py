@@ -61,24 +61,32 @@ class TaskContext:
         self._done_bytes = 0
         self._progress_at = time.monotonic()
 
-    def fetch(self, stage: str, number: int = 0) -> list[Block]:
-        """One block from each task of that stage that this task reads, in task order, and checked."""
-        sources = self._sources[stage]
-        pulled = {}
+    def fetch(self, stage: str, number: int = 0, *, own: bool = False) -> list[Block]:
+        """One block from each task of that stage that this task reads, in task order, and checked.
+
+        With `own`, only from the task that has the same number as this one.
+        """
+        sources, pulled = self._sources[stage], {}
+        if own and len(sources) > 1:
+            sources = (sources[self.attempt.task],)
         if remote := [source for source in sources if source.address != self.site.address]:
             self._pulls += 1
             copies = self._host.pull(remote, number, self.scratch / f"pulled-{self._pulls}")
             pulled = {block.attempt: block for block in copies}
-        blocks = [
-            pulled.get(source.attempt) or locate(self.site.folder / source.attempt, source.attempt, number)
-            for source in sources
-        ]
-        for block in blocks:
-            block.verify()
+        blocks, losses = [], []
+        for attempt in (source.attempt for source in sources):
+            try:
+                blocks.append(pulled.get(attempt) or locate(self.site.folder / attempt, attempt, number))
+                blocks[-1].verify()
+            except BlockLost as lost:  # all are named at once, or each would cost this task a try
+                losses.append(lost)
+        if losses:
+            raise BlockLost(losses[0].reason, tuple(name for lost in losses for name in lost.attempts))
+        self.stats["fetched_bytes"] += sum(block.size_bytes for block in blocks)
         return blocks
 
-    def frames(self, stage: str, number: int = 0) -> Iterator[bytes]:
-        blocks = self.fetch(stage, number)
+    def frames(self, stage: str, number: int = 0, *, own: bool = False) -> Iterator[bytes]:
+        blocks = self.fetch(stage, number, own=own)
         return (frame for block in blocks for frame in block.frames())
 
     def advance(self, size_bytes: int) -> None:

@@ -20,7 +20,19 @@ if TYPE_CHECKING:
 BARS_AFTER_S = 0.3  # rich takes a tenth of a second to import, which a quick job should not pay
 LINE_EVERY_S = 5.0
 SHOWN_NOTES = 20
-_CHORES = ("survey", "settle", "number", "sample", "bound", "commit")  # shown only while they hold things up
+# Stages that are shown only while they hold things up.
+_CHORES = (
+    "survey",
+    "settle",
+    "number",
+    "sample",
+    "bound",
+    "barrier",
+    "checkpoint",
+    "save",
+    "restore",
+    "commit",
+)
 
 
 class Display:

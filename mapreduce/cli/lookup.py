@@ -36,8 +36,16 @@ def all_jobs(join: str | None) -> list[JobView]:
 
     views = [ended.view for ended in history.recall_all()]
     if _has_cluster(join):
+        from framework.nodes.client import CONNECT_S, NoMaster
+
+        expected = named_token(join) or Home().alive("keeper")  # a lone worker may have no master at all
         with closing(client(join)) as connection:
-            views += connection.status().jobs
+            try:
+                views += connection.status(patience_s=CONNECT_S if expected else 2).jobs
+            except NoMaster:
+                if named_token(join):
+                    raise
+                click.echo("No master answers, so only embedded jobs are listed.", err=True)
     return sorted(views, key=lambda view: view.submitted_at)
 
 
@@ -52,7 +60,10 @@ def job(job_id: str, join: str | None) -> Update:
         with closing(client(join)) as connection:
             if update := connection.request(Watch(job_id, attempts=True)).update:
                 return update
-    raise ClusterError(f"There is no job {job_id}. `mapreduce jobs` lists those that are known.")
+    raise ClusterError(
+        f"There is no job {job_id}. A cluster's jobs are known while its master runs, and an embedded job "
+        "once it has ended. `mapreduce jobs` lists them."
+    )
 
 
 def _has_cluster(join: str | None) -> bool:

@@ -1,7 +1,7 @@
 """On the client: serves one job's input to workers that cannot see it, and receives its output."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import msgspec
 
@@ -16,10 +16,17 @@ from mapreduce.files.served import Call, Read, Remove, Reply, Write
 class FileServer:
     """Gives out only the files that the job listed, and writes only inside its staging folder."""
 
-    def __init__(self, files: Mapping[str, InputFile], output: Output | None) -> None:
-        self._files, self._output = files, output
+    def __init__(
+        self,
+        files: Mapping[str, InputFile],
+        output: Output | None,
+        services: Mapping[str, Callable[[bytes], bytes]],
+    ) -> None:
+        self._files, self._output, self._services = files, output, services
 
     def __call__(self, service: str, payload: bytes) -> bytes:
+        if service in self._services:
+            return self._services[service](payload)
         try:
             reply = Reply(self._answer(msgspec.msgpack.decode(payload, type=Call)))
         except Committed as committed:

@@ -4,7 +4,8 @@ import os
 import pickle
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
@@ -40,6 +41,7 @@ class Brief:
     in_memory: bool = False
     files: int = 0
     skipped_files: int = 0
+    side_files: set[str] = field(default_factory=set)  # their locations
 
 
 class Draft:
@@ -50,6 +52,8 @@ class Draft:
         self.files: dict[str, InputFile] = {}  # all that the client may be asked for, by location
         self.classes: set[type] = set()  # of objects in the input, whose definitions must travel too
         self.preload = list(PRELOAD)
+        self.services: dict[str, Callable[[bytes], bytes]] = {}  # that tasks may call, from any thread
+        self.cleanup = ExitStack()  # closed when the job has ended
         self._roots: list[str] = []
         self._bodies: list[Body] = []
         self._stages: dict[str, Stage] = {}
@@ -77,10 +81,11 @@ class Draft:
                 if len(found) == 1 and not os.path.isdir(name)
                 else {f.name: f for f in found}
             )
+        self.brief.side_files |= {file.location for file in files.values()}
         return SideFiles(files)
 
     def open_output(self, folder: str | os.PathLike[str] | None, origin: Origin, overwrite: bool) -> Output:
-        """Call once all input is listed. With no folder, the parts must be Pickle."""
+        """Call once all input is listed. With no folder, the parts must be `Frames`."""
         self.brief.in_memory = folder is None
         name = os.fspath(self.scratch.path / "result" if folder is None else folder)
         origin = Origin(*(sendable(text) for text in (origin.input, origin.code)))
@@ -139,6 +144,7 @@ class Draft:
 
     def discard(self) -> None:
         IN_PROCESS.pop(self.job, None)
+        self.cleanup.close()
         if "scratch" in vars(self):
             self.scratch.remove()
 

@@ -12,7 +12,7 @@ from mapreduce.config import Items, MapReduce, Reducer, Sorted, as_code
 from mapreduce.errors import JobFailed
 from mapreduce.files.output import Origin
 from mapreduce.files.side import SideFiles
-from mapreduce.formats.pickles import Pickle
+from mapreduce.formats.pickles import Frames
 from mapreduce.formats.text import Text
 from mapreduce.planning import reuse
 from mapreduce.planning.draft import Body, Draft
@@ -37,7 +37,7 @@ def plan_job(config: MapReduce, draft: Draft) -> None:
     if config.output_folder is None and config.writer:
         raise JobFailed("writer= needs an output folder. Without one, iterate over the result for the pairs.")
     output = draft.open_output(config.output_folder, origin, config.overwrite)
-    writer = Pickle() if config.output_folder is None else config.writer or Text()
+    writer = Frames() if config.output_folder is None else config.writer or Text()
     stages = tuple(step.write(partial(Parts, output, writer)))
     draft.add("commit", CommitParts(output, stages, tuple(chain.allowances)), 1, stages)
 

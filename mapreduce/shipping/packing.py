@@ -3,6 +3,7 @@
 import functools
 import io
 import linecache
+import marshal
 import os
 import pickle
 import sys
@@ -79,6 +80,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.modules.add(obj.__name__)
         elif isinstance(obj, CodeType):
             self.codes.append(obj)
+            return marshal.loads, (marshal.dumps(obj),)  # cloudpickle would drop the name of its file
         elif isinstance(obj, io.IOBase) and not isinstance(obj, io.StringIO | io.BytesIO):
             return _standard_stream(obj)
         elif isinstance(obj, _FOR_DILL):

@@ -30,10 +30,17 @@ class Sorter:
         self._pages: PageFile | None = None
 
     def add(self, frame: bytes) -> None:
+        self._with_room().add_frame(frame)
+        spare_from_collector()
+
+    def add_pairs(self, pairs: list[Any]) -> None:
+        self._with_room().add_pairs(pairs)
+        spare_from_collector()
+
+    def _with_room(self) -> Groups:
         if self._groups.table and self._budget.exceeded(self._groups.size_bytes):
             self._spill()
-        self._groups.add_frame(frame)
-        spare_from_collector()
+        return self._groups
 
     def chunks(self) -> Iterator[tuple[list[Any], Sequence[Sequence[Any]]]]:
         if not self._runs:

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_hexdigest
 from framework.executor.context import TaskContext
 from framework.plan import Finish
 from mapreduce.files.output import FORMAT_VERSION, Commit, Manifest, Output
+from mapreduce.formats.writer import check_same_types
 from mapreduce.shipping.unpacking import finish
 from mapreduce.tasks.parts import Staged
 from mapreduce.tasks.skipping import Allowance
@@ -30,6 +31,10 @@ class CommitParts:
         frames = (frame for stage in self.stages for frame in task.frames(stage))
         staged = [msgspec.msgpack.decode(frame, type=Staged) for frame in frames]
         staged.sort(key=lambda part: (isinstance(part.label, bytes), part.label))
+        if any(part.columns is not None for part in staged):
+            # An empty part cannot know its columns, and DuckDB and pandas would refuse the folder for it.
+            staged = [part for part in staged if part.records] or staged[:1]
+            check_same_types(part.columns or {} for part in staged)
         names = part_names([part.label for part in staged])
         parts = tuple(part.part(name + part.extension) for part, name in zip(staged, names, strict=True))
         counters, stats = dict(sorted(tally.counters.items())), dict(sorted(tally.stats.items()))

@@ -14,7 +14,7 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.files.output import Output, Part
 from mapreduce.formats.compression import EXTENSIONS, wrap
-from mapreduce.formats.writer import Pairs, Unwritable, Writer
+from mapreduce.formats.writer import Columns, Pairs, Unwritable, Writer
 from mapreduce.tasks.blame import USER_ERRORS, describe, user_frames
 from mapreduce.tasks.emitted import check_shapes
 
@@ -26,6 +26,7 @@ class Staged(msgspec.Struct, frozen=True):
     size_bytes: int
     records: int
     xxh3: str
+    columns: Columns | None  # if it is a table
 
     def part(self, name: str) -> Part:
         return Part(name, self.size_bytes, self.records, self.xxh3)
@@ -51,10 +52,13 @@ class Parts:
                 task.stats["records_written"] += len(pairs)
                 yield pairs
 
+        columns = None
+
         def fill(stream: BinaryIO) -> int:
+            nonlocal columns
             remaining = checked()
             try:
-                self.writer.write_batches(remaining, stream)
+                columns = self.writer.write_batches(remaining, stream)
             except USER_ERRORS as error:
                 if isinstance(error, Unwritable) or not user_frames(error):
                     raise
@@ -63,7 +67,7 @@ class Parts:
                 raise TaskError(f"Job failed: {type(self.writer).__name__} did not write every pair.")
             return task.stats["records_written"] - before
 
-        stage_part(self.output, label, fill, task, self.writer.compression)
+        stage_part(self.output, label, fill, task, self.writer.compression, lambda: columns)
 
 
 def stage_part(
@@ -72,6 +76,7 @@ def stage_part(
     fill: Callable[[BinaryIO], int],
     task: TaskContext,
     compression: str | None = None,
+    columns: Callable[[], Columns | None] = lambda: None,
 ) -> None:
     """`fill` writes the part and returns how many records it has. The commit finds it in block 0."""
     task.stats["parts"] += 1
@@ -86,7 +91,9 @@ def stage_part(
     task.stats["output_bytes"] += measured.size_bytes
     tag = label if isinstance(label, int) else label.encode(errors="surrogatepass")
     extension = EXTENSIONS[compression] if compression else ""
-    staged = Staged(name, tag, extension, measured.size_bytes, records, measured.digest.hexdigest())
+    staged = Staged(
+        name, tag, extension, measured.size_bytes, records, measured.digest.hexdigest(), columns()
+    )
     task.blocks.append(0, msgspec.msgpack.encode(staged))
 
 

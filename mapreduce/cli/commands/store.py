@@ -13,8 +13,7 @@ import click
 
 from framework.errors import ClusterError
 from mapreduce.cli import lookup
-from mapreduce.cli.tables import _printable as printable
-from mapreduce.cli.tables import print_table
+from mapreduce.cli.tables import print_table, printable
 from mapreduce.sizes import count_of, format_size, parse_size
 
 if TYPE_CHECKING:
