@@ -73,6 +73,10 @@ class ClusterEngine(Engine):
     def slots(self) -> int:
         return sum(worker.slots for worker in self.cluster.workers) or usable_cores()
 
+    def hosts(self) -> dict[str, tuple[str, ...]]:
+        workers = self.cluster.workers
+        return {host: tuple(w.id for w in workers if w.host == host) for host in {w.host for w in workers}}
+
     def scratch_root(self) -> Path:
         return Path(self._scratch) if self._scratch else super().scratch_root()
 

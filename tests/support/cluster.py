@@ -7,6 +7,9 @@ import sys
 from contextlib import closing
 from functools import cached_property
 
+import psutil
+
+from framework.messages import Status, Watch
 from framework.nodes.client import Client, NoMaster
 from framework.token import Token
 from tests.support.programs import command, until
@@ -25,6 +28,19 @@ class Node(subprocess.Popen):
         until(lambda: text in self.log() or self.poll() is not None)
         assert text in self.log()
         return self
+
+    def descendants(self):
+        return psutil.Process(self.pid).children(recursive=True)
+
+
+def ended(processes):
+    def runs(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return not any(map(runs, processes))
 
 
 class Cluster:
@@ -63,12 +79,26 @@ class Cluster:
 
     def status(self):
         """None while there is no master."""
+        return (reply := self._ask(Status())) and reply.cluster
+
+    def job(self, job_id):
+        """With its attempts. None while there is no master."""
+        return (reply := self._ask(Watch(job_id, attempts=True))) and reply.update and reply.update.job
+
+    def process_of(self, node_id):
+        status = until(self.status)
+        (pid,) = (
+            node.pid for node in (status.master, *status.backups, *status.workers) if node.id == node_id
+        )
+        return next(node for node in self.nodes if node.pid == pid)
+
+    def _ask(self, request):
         addresses = [json.loads(path.read_text())["address"] for path in self.home.glob("nodes/*/node.json")]
         with closing(
             Client(Token(bytes.fromhex((self.home / "secret").read_text()), tuple(addresses)))
         ) as client:
             try:
-                return client.status(patience_s=2)
+                return client.request(request, patience_s=2)
             except NoMaster:
                 return None
 

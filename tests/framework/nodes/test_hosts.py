@@ -1,0 +1,100 @@
+"""On separate hosts, with input and output served by the client."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.cluster import Node
+from tests.support.gates import Gate, write_input
+from tests.support.hosts import network
+from tests.support.programs import ROOT, parts, until
+
+PROGRAM = """
+import sys
+from pathlib import Path
+from mapreduce import submit
+from tests.support.gates import Gate, word_count
+
+job = submit(word_count(Path.cwd(), Gate(Path(sys.argv[1]), sys.argv[2])))
+print("submitted", job.id, flush=True)
+print("served", job.wait().stats["bytes_from_client"])
+"""
+
+
+class Site:
+    """A master and a worker on `one`, perhaps a backup and a worker on `two`, and the user at `desk`."""
+
+    def __init__(self, cluster, one, two, desk):
+        self.cluster, self.one, self.two, self.desk = cluster, one, two, desk
+        write_input(desk.disk / "in")
+        for host in one, two:  # other files of the same size, at the input's path
+            write_input(host.disk / "in")
+            for path in (host.disk / "in").iterdir():
+                path.write_text(path.read_text().upper())
+        self.master = cluster.start("master", "--bind", one.address, prefix=one.prefix)
+        self.token = re.search(r"JOIN=(\S+)", self.master.until_logged("JOIN=").log())[1]
+        cluster.start("worker", "--slots", 1, prefix=one.prefix).until_logged("joined as a worker")
+
+    def join(self, *command):
+        node = self.cluster.start(*command, "--join", self.token, prefix=self.two.prefix)
+        return node.until_logged("joined as a")
+
+    def submit(self, gate):
+        arguments = [*self.desk.prefix, sys.executable, "-c", PROGRAM, gate.folder, gate.phase]
+        env = os.environ | {"MAPREDUCE_TOKEN": self.token, "PYTHONPATH": str(ROOT)}
+        self.cluster.nodes.append(Node(arguments, self.cluster.folder / f"client-{gate.phase}.log", env=env))
+        return self.cluster.nodes[-1]
+
+    def command(self, *arguments):
+        arguments = [*self.desk.prefix, sys.executable, "-m", "mapreduce", *arguments, "--join", self.token]
+        return subprocess.run(arguments, capture_output=True, text=True)
+
+
+@pytest.fixture
+def site(cluster, work):
+    with network(work / "hosts", "one", "two", "desk") as hosts:
+        yield Site(cluster, *hosts)
+
+
+def test_a_job_survives_a_split_between_master_and_backup_and_its_healing(site, work, undisturbed):
+    backup, _ = site.join("backup"), site.join("worker", "--slots", 1)
+    client = site.submit(Gate(work, "nowhere"))
+    assert client.wait(120) == 0
+    assert parts(site.desk.disk / "out") == undisturbed[0]
+    assert int(re.search(r"served (\d+)", client.log())[1]) > 0
+
+    site.join("worker", "--slots", 1)
+    gate = Gate(work, "map")
+    client = site.submit(gate)
+    until(gate.notes)
+    site.two.cut_off()
+    backup.until_logged("leading as master")
+    # Its side cannot reach the client, and must not fail the job for that.
+    until(lambda: backup.log().count("the client that served them") >= 3)
+    assert "stepping down" not in site.master.log()
+    site.two.heal()
+    site.master.until_logged("joined as a backup")
+    gate.open()
+    assert client.wait(120) == 0
+    assert parts(site.desk.disk / "out") == undisturbed[0]
+    assert sorted(os.listdir(site.desk.disk / "out")) == ["_SUCCESS", *undisturbed[0]]
+    assert not (site.one.disk / "out").exists() and not (site.two.disk / "out").exists()
+    status = json.loads(site.command("status", "--json").stdout)
+    assert (status["master"]["pid"], status["backups"][0]["pid"]) == (backup.pid, site.master.pid)
+    assert [job["state"] for job in status["jobs"]] == ["succeeded"] * 2
+
+
+def test_a_job_whose_files_only_its_client_can_reach_fails_with_that_reason_if_it_goes(site, work):
+    gate = Gate(work, "map")
+    client = site.submit(gate).until_logged("submitted")
+    until(gate.notes)
+    client.kill()
+    gate.open()
+    waited = site.command("wait", re.search(r"submitted (\w+)", client.log())[1])
+    assert waited.returncode == 1
+    assert "the client that served them is gone" in waited.stderr
+    assert not (site.desk.disk / "out" / "_SUCCESS").exists()
