@@ -35,6 +35,7 @@ class Client:
         self._more_addresses = more_addresses
         self._epoch = NO_EPOCH
         self._refusals: dict[str, str] = {}
+        self._down: set[str] = set()
         self._heard = False
         self._learned_at = time.monotonic()
 
@@ -63,10 +64,19 @@ class Client:
                         self._answered(arrival, answer)
                     case HungUp() if arrival.address == self.master:
                         self.master = sent_to = None
+                    case HungUp():
+                        self._down.add(arrival.address)
                     case Refused():
-                        self._refused(arrival)
+                        self._refusals[arrival.address] = arrival.reason
+            if (
+                self._refusals
+                and not self._heard
+                and self._addresses.keys() <= {*self._refusals, *self._down}
+            ):
+                break
         if self._refusals and not self._heard:
-            raise self._refusal()
+            address, reason = next(iter(self._refusals.items()))
+            raise ClusterError(f"Cannot use the cluster at {address}: {reason}.")
         where = ", ".join(list(self._addresses)[:5]) or "any known address"
         raise NoMaster(f"No master answered at {where} in {patience_s:g} s. Start one with `make master`.")
 
@@ -86,15 +96,6 @@ class Client:
             self._addresses.setdefault(address)
         if answer.master and (letter.epoch > self._epoch or self.master is None):
             self.master, self._epoch = answer.master.address, letter.epoch
-
-    def _refused(self, refusal: Refused) -> None:
-        self._refusals[refusal.address] = refusal.reason
-        if not self._heard and self._refusals.keys() >= self._addresses.keys():
-            raise self._refusal()
-
-    def _refusal(self) -> ClusterError:
-        address, reason = next(iter(self._refusals.items()))
-        return ClusterError(f"Cannot use the cluster at {address}: {reason}.")
 
 
 class Server:
