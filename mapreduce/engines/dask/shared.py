@@ -1,0 +1,124 @@
+"""One job's scratch, in a folder or under a URL that the client and all workers reach."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import fsspec
+from xxhash import xxh3_64_digest
+
+from framework.blocks import CHUNK_BYTES, Block, locate
+from framework.errors import BlockLost, ClusterError
+
+ADVICE = "Give scratch= a folder or URL that the client and all Dask workers can read and write."
+PULLS_AT_ONCE = 16
+_CHECK_BYTES = 8
+
+
+class SharedScratch:
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self._is_folder = os.path.isabs(location)
+        with self._errors():
+            self._fs, self._root = (
+                (fsspec.filesystem("file"), location) if self._is_folder else fsspec.url_to_fs(location)
+            )
+
+    def make(self) -> None:
+        if not self._is_folder and not self._fs.async_impl:  # object stores have no folders
+            with self._errors():
+                self._fs.makedirs(self._root, exist_ok=True)
+
+    def write(self, name: str, content: bytes) -> None:
+        with self._errors():
+            self._fs.pipe_file(self._path(name), xxh3_64_digest(content) + content)
+
+    def read(self, name: str) -> bytes:
+        if (content := self.peek(name)) is None:
+            raise ClusterError(f"{self.location}/{name} is damaged.")
+        return content
+
+    def peek(self, name: str) -> bytes | None:
+        """None until it has been written whole."""
+        with self._errors():
+            stored: bytes = self._fs.cat_file(self._path(name))
+        content = stored[_CHECK_BYTES:]
+        return content if stored[:_CHECK_BYTES] == xxh3_64_digest(content) else None
+
+    def reserve(self, name: str) -> None:
+        """For a file that another machine will write: NFS would remember having found none."""
+        with self._errors():
+            self._fs.pipe_file(self._path(name), b"\0")
+
+    def remove(self, *names: str) -> None:
+        for name in names:
+            with suppress(Exception):  # it goes with the rest at the end
+                self._fs.rm_file(self._path(name))
+
+    def clear(self) -> None:
+        with suppress(Exception):  # no reason to fail a job that has ended
+            self._fs.rm(self._root, recursive=True)
+
+    def keep_blocks(self, path: Path, run: str) -> None:
+        with self._errors():
+            if self._is_folder:
+                shutil.move(path, self._path(run), shutil.copyfile)
+            else:
+                self._fs.put_file(str(path), self._path(run))
+                path.unlink()
+
+    def blocks(self, runs: Sequence[str], number: int, into: Path) -> list[Block]:
+        """One block of each. In a folder they are read where they are."""
+        lost: list[BlockLost] = []
+
+        def find(run: str) -> Block | None:
+            try:
+                if self._is_folder:
+                    return locate(Path(self._path(run)), run, number)
+                return self._download(run, number, into / run)
+            except BlockLost as error:
+                lost.append(error)
+                return None
+
+        into.mkdir()
+        with ThreadPoolExecutor(PULLS_AT_ONCE) as threads:
+            found = list(map(find, runs) if self._is_folder else threads.map(find, runs))
+        if lost:  # all at once, since finding them one by one would use up the reader's tries
+            raise BlockLost(lost[0].reason, tuple(run for error in lost for run in error.attempts))
+        return [block for block in found if block]
+
+    def _download(self, run: str, number: int, path: Path) -> Block:
+        remote = self._path(run)
+        with path.open("wb") as copy:
+            with _lost_on_error(run):
+                opener = partial(self._fs.open, cache_type="none")
+                block = locate(remote, run, number, opener)
+            end = block.offset + block.size_bytes
+            for start in range(block.offset, end, 8 * CHUNK_BYTES):
+                with _lost_on_error(run):
+                    chunk = self._fs.cat_file(remote, start=start, end=min(end, start + 8 * CHUNK_BYTES))
+                copy.write(chunk)
+        return Block(run, str(path), 0, block.size_bytes, block.checksum)
+
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}"
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # each file system has its own kinds
+            cause = str(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}").rstrip(".")
+            raise ClusterError(f"Cannot use {self.location} for scratch: {cause}. {ADVICE}") from None
+
+
+@contextmanager
+def _lost_on_error(run: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise BlockLost(f"the blocks of attempt {run} are unreadable ({error})", (run,)) from None

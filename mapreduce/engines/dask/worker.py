@@ -1,0 +1,109 @@
+"""What the client has a Dask worker call. Each returns bytes, or as a str the reason why it cannot."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from distributed import Reschedule
+
+from framework.errors import ClusterError
+from mapreduce.engines.dask.messages import VERSION, Errand, topic_of
+from mapreduce.engines.dask.outpost import Outpost
+from mapreduce.engines.dask.shared import SharedScratch
+
+IDLE_S = 30.0  # a client that was killed never releases its job
+
+
+@dataclass(eq=False)
+class _Lease:
+    outpost: Outpost | None = None
+    users: int = 0
+    released: bool = False
+    expiry: threading.Timer | None = None
+    changed: threading.Condition = field(default_factory=threading.Condition)
+
+
+_leases: dict[tuple[str, str], _Lease] = {}  # by worker too, since several may share a process
+
+
+def check(worker: Any, job: str, version: str, scratch: str) -> bytes | str:
+    """Also starts the template, so that it loads while the first tasks are on their way."""
+    try:
+        with _leased(worker, job, version, scratch):
+            return b""
+    except ClusterError as error:
+        return f"Job failed on Dask worker {worker.address}: {error}"
+
+
+def run(worker: Any, job: str, version: str, scratch: str, errand: bytes) -> bytes | str:
+    task = worker.state.tasks.get(worker.get_current_task())
+
+    def unwanted() -> bool:
+        # Dask cannot stop a thread, so it only marks a task that was cancelled or whose client has died.
+        return lease.released or task.state == "cancelled" or worker.status.name in ("closing", "closed")
+
+    try:
+        with _leased(worker, job, version, scratch) as lease:
+            assert lease.outpost
+            outcome = lease.outpost.run(msgspec.msgpack.decode(errand, type=Errand), unwanted)
+    except ClusterError as error:
+        return f"Job failed on Dask worker {worker.address}: {error}"
+    if outcome is None:
+        raise Reschedule
+    return msgspec.msgpack.encode(outcome)
+
+
+def release(worker: Any, job: str, *_: str) -> bytes:
+    """Returns once none of the job's processes is left."""
+    if lease := _leases.get((worker.address, job)):
+        lease.released = True
+        with lease.changed:
+            lease.changed.wait_for(lambda: not lease.users)
+            _expire(worker, job, lease)
+    return b""
+
+
+@contextmanager
+def _leased(worker: Any, job: str, version: str, scratch: str) -> Iterator[_Lease]:
+    if version != VERSION:
+        raise ClusterError(f"It runs {VERSION}, and the client runs {version}. Install the same on both.")
+    while True:
+        lease = _leases.setdefault((worker.address, job), _Lease())
+        with lease.changed:
+            if _leases.get((worker.address, job)) is lease:  # else it has just expired
+                lease.users += 1
+                break
+    try:
+        with lease.changed:
+            lease.outpost = lease.outpost or Outpost(
+                SharedScratch(scratch),
+                worker.address,
+                Path(os.environ.get("MAPREDUCE_SCRATCH") or worker.local_directory).expanduser(),
+                lambda event: worker.log_event(topic_of(job), msgspec.msgpack.encode(event)),
+            )
+        yield lease
+    finally:
+        with lease.changed:
+            lease.users -= 1
+            if not lease.users:
+                if lease.expiry:
+                    lease.expiry.cancel()
+                lease.expiry = threading.Timer(IDLE_S, _expire, (worker, job, lease))
+                lease.expiry.daemon = True
+                lease.expiry.start()
+                lease.changed.notify_all()
+
+
+def _expire(worker: Any, job: str, lease: _Lease) -> None:
+    with lease.changed:
+        if not lease.users and _leases.get((worker.address, job)) is lease:
+            del _leases[worker.address, job]
+            if lease.expiry:
+                lease.expiry.cancel()
+            if lease.outpost:
+                lease.outpost.close()

@@ -1,0 +1,118 @@
+"""The same jobs on every engine. Each must give, byte for byte, what it gives inline."""
+
+import os
+import random
+import re
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from mapreduce import Items, JobFailed, Mapper, MapReduce, Sorted, mapreduce
+from tests.support.programs import parts, rows, write
+
+WORDS = random.Random(0).choices([f"wörd{number}" for number in range(200)], k=3000)
+
+
+@pytest.fixture(params=["local", "cluster", "ssh", "dask"])
+def other(request):
+    """A value for `cluster=`."""
+    match request.param:
+        case "cluster":
+            return request.getfixturevalue("shared_cluster").token
+        case "ssh":
+            request.getfixturevalue("sshd")
+            return "ssh://one,one,one"
+        case "dask":
+            return request.getfixturevalue("shared_dask").client
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def text(work):
+    lines = [" ".join(WORDS[start : start + 10]) + "\n" for start in range(0, len(WORDS), 10)]
+    write("in/a.txt", "".join(lines[:250]))
+    write("in/b.txt", "".join(lines[250:]))
+
+
+def places_of_words(output):
+    class Places(Mapper):
+        def map(self, number, line):
+            self.context.count("lines")
+            for word in line.split():
+                yield word, f"{self.context.path}:{number}"
+
+    return MapReduce("in", Places(), lambda _, places: list(places), output, partitions=3)
+
+
+def chained_and_sorted(output):
+    def words(_, line):
+        return ((word, 1) for word in line.split())
+
+    def total(_, counts):
+        return sum(counts)
+
+    counted = MapReduce("in", words, total, combiner=total, partitions=2)
+    return MapReduce(
+        counted, lambda word, n: [((n, word), n)], None, output, partitioner=Sorted(), partitions=3
+    )
+
+
+def same_as_inline(job, other):
+    expected, result = mapreduce(job("expected"), "inline"), mapreduce(job("out"), other)
+    assert parts("out") == parts("expected")
+    assert result.counters == expected.counters
+    return result
+
+
+def test_values_come_in_input_order(other):
+    result = same_as_inline(places_of_words, other)
+    assert {word: places.count(":") for word, places in rows("out")} == Counter(WORDS)
+    assert result.counters == {"lines": 300}
+
+
+def test_chained_steps_and_a_total_order(other):
+    same_as_inline(chained_and_sorted, other)
+    assert [int(count) for _, count in rows("out")] == sorted(Counter(WORDS).values())
+
+
+def test_items_side_files_printing_and_a_result_with_no_folder(other, capsys):
+    class Scale(Mapper):
+        def map(self, _, number):
+            print(f"<{number}>")
+            yield (number % 2, None), number * int(Path(self.context.file("factor")).read_text())
+
+    job = MapReduce(Items(range(6)), Scale(), lambda _, values: set(values), files=[write("factor", "7")])
+    assert list(mapreduce(job, other)) == [((0, None), {0, 14, 28}), ((1, None), {7, 21, 35})]
+    assert set(re.findall(r"<(\d)>", capsys.readouterr().err)) == set("012345")
+
+
+def test_an_error_in_user_code_reads_the_same(other):
+    def fail(number, line):
+        if number == 200:
+            raise ValueError("no good")
+
+    messages = []
+    for cluster in ("inline", other):
+        with pytest.raises(JobFailed, match=r"(?s)in/a\.txt line 200.*ValueError: no good") as caught:
+            mapreduce(MapReduce("in", fail, output_folder="out"), cluster)
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1]
+    assert os.listdir() == ["in"]
+
+
+def test_a_task_that_crashes_or_hangs_gets_four_tries(other, work):
+    def misbehave(key, value):
+        with open(work / "tries", "a") as tries:
+            print("tried", file=tries)
+        if len((work / "tries").read_text().split()) == 1:
+            time.sleep(300)
+        os._exit(3)
+
+    job = MapReduce(Items([1]), misbehave, task_timeout=0.5)
+    reason = r"its process exited with status 3|it ran past its task_timeout of 0\.5 s"  # on a slow machine
+    with pytest.raises(
+        JobFailed, match=rf"^Job failed in map, at the items.*, after 4 tries: ({reason}) \(worker"
+    ):
+        mapreduce(job, other)
