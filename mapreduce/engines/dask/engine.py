@@ -38,9 +38,9 @@ class DaskEngine(Engine):
     def __init__(self, cluster: object, scratch: str | os.PathLike[str] | None) -> None:
         self._scratch = os.fspath(scratch).removeprefix("file://") if scratch else None
         with ExitStack() as cleanup:
-            self._client = (
-                cleanup.enter_context(closing(_connect(cluster))) if isinstance(cluster, str) else cluster
-            )
+            if isinstance(cluster, str):
+                cluster = cleanup.enter_context(closing(_connect(cluster)))
+            self._client: Client = cluster
             if not isinstance(self._client, Client) or self._client.asynchronous:
                 raise ClusterError("cluster= takes a Dask client that blocks, such as Client(your_cluster).")
             if self._client.status != "running":

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import fsspec
 from xxhash import xxh3_64_digest
@@ -24,9 +25,11 @@ class SharedScratch:
         self.location = location
         self._is_folder = os.path.isabs(location)
         with self._errors():
-            self._fs, self._root = (
+            fs, root = (
                 (fsspec.filesystem("file"), location) if self._is_folder else fsspec.url_to_fs(location)
             )
+        self._fs: Any = fs
+        self._root: str = root
 
     def make(self) -> None:
         if not self._is_folder and not self._fs.async_impl:  # object stores have no folders

@@ -102,11 +102,9 @@ class _HostsClient(Client):
         self._keepers = keepers
 
     def request(self, body: Body, patience_s: float = CONNECT_S) -> Reply:
-        deadline = time.monotonic() + patience_s
-        while any(login.alive for login in self._keepers):
-            try:
-                return super().request(body, min(patience_s, 3.0))
-            except NoMaster:
-                if time.monotonic() > deadline:
-                    raise
+        try:
+            return super().request(body, patience_s)
+        except NoMaster:
+            if any(login.alive for login in self._keepers):
+                raise
         raise ClusterError("\n".join(str(login.failure()) for login in self._keepers))

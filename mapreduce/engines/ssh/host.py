@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stderr
 from pathlib import Path
@@ -86,15 +85,14 @@ def _serve(start: Start, interface: str) -> None:
     try:
         master = start.master
         if start.keeper == "master":
-            launch(MasterNode(bind=interface))
-            while not (addresses := Home().addresses()) and not ended.is_set():
-                time.sleep(0.005)
-            if master := next(iter(addresses), None):
-                say(Leading(master), sys.stdout.buffer)
+            launch(leader := MasterNode(bind=interface, dashboard="off"))
+            while not (master or ended.is_set()):
+                if leader.joined.wait(0.1):
+                    say(Leading(master := leader.role.me.address), sys.stdout.buffer)
         if master:
             token = Token(start.secret, (master,)).text()
             if start.keeper == "backup":
-                launch(BackupNode(bind=interface, join=token))
+                launch(BackupNode(bind=interface, join=token, dashboard="off"))
             launch(WorkerNode(bind=interface, join=token, slots=start.slots))
         ended.wait()
     finally:

@@ -73,6 +73,16 @@ def test_a_worker_that_is_killed_in_mid_shuffle_costs_no_map_task(dask, work):
     assert sum(attempt.stage == "map" for attempt in attempts) == result.stats["map_tasks"]
 
 
+def test_a_task_whose_workers_keep_dying_is_named(dask, work):
+    (worker,) = dask.add_workers()
+    dask.client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
+    job = submit(word_count(gate(work)), dask.client)
+    until(lambda: list(work.glob("reached-*")))
+    worker.kill()
+    with pytest.raises(JobFailed, match=r"in reduce, at partition 0, after 1 tries: its worker was lost"):
+        job.wait()
+
+
 def test_a_damaged_block_is_made_again(shared_dask, work):
     def damage(key, value):
         if not (work / "damaged").exists():
