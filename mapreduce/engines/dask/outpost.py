@@ -22,7 +22,7 @@ from mapreduce.engines.dask.messages import PREPARE, Asked, Beat, Errand, Outcom
 from mapreduce.engines.dask.shared import SharedScratch
 
 BEAT_S = 0.2
-PRINTED_CHUNK_BYTES = 1 << 20
+PRINTED_BYTES_PER_S = 4 << 20  # or a task that prints without end would fill the scratch
 
 
 class Outpost:
@@ -98,9 +98,7 @@ class Outpost:
         if isinstance(report, Printed):
             with self._output_lock:
                 self._output += report.output
-            if len(self._output) > PRINTED_CHUNK_BYTES:
-                with suppress(ClusterError):  # `run` will meet it too
-                    self._flush()
+            time.sleep(len(report.output) / PRINTED_BYTES_PER_S)
         elif reports := self._reports.get(report.attempt.id):
             reports.put(report)
 
