@@ -1,5 +1,6 @@
 """A job's attempts, laid out by worker and time. The dashboard and `mapreduce plot` draw the same one."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -209,5 +210,5 @@ def _colours(job: JobView) -> dict[str, int]:
 
 
 def _kind(stage: str) -> str:
-    """Stages that differ only by a number, such as supersteps, share a colour."""
-    return stage.rstrip("0123456789").rstrip() or stage
+    """Numbered stages, such as supersteps, share a colour."""
+    return re.sub(r" \d.*", "", stage)

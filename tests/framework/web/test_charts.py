@@ -67,6 +67,11 @@ def test_the_time_axis_has_a_few_distinct_ticks_at_any_scale(seconds):
     assert 2 <= len(texts) == len(set(texts)) <= 11
 
 
+def test_numbered_stages_share_one_entry_in_the_legend():
+    steps = [attempt(0, "a", n, n + 1, stage=f"superstep {n} (last: {n} active)") for n in range(40)]
+    assert [key.text for key in Timeline(job(*steps), 40).legend] == ["superstep"]
+
+
 def test_a_job_that_has_started_nothing_can_be_plotted():
     assert "0 attempts" in "".join(ElementTree.fromstring(plot(job(), 1)).itertext())
 
