@@ -19,7 +19,8 @@ from mapreduce.errors import JobFailed
 from mapreduce.shipping.modules import nested, own_modules
 from mapreduce.shipping.unpacking import IN_PROCESS, Parcel, cached, in_process
 
-_FOR_DILL = (type(threading.Lock()), type(threading.RLock()), weakref.ReferenceType)
+_LOCK, _RLOCK = type(threading.Lock()), type(threading.RLock())
+_FOR_DILL = (_LOCK, weakref.ReferenceType, *weakref.ProxyTypes)
 _LRU_CACHE = type(functools.lru_cache(len))
 _ADVICE = "Make it in setup() instead, which runs on the worker."
 
@@ -83,7 +84,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return marshal.loads, (marshal.dumps(obj),)  # cloudpickle would drop the name of its file
         elif isinstance(obj, io.IOBase) and not isinstance(obj, io.StringIO | io.BytesIO):
             return _standard_stream(obj)
-        elif isinstance(obj, _FOR_DILL):
+        elif type(obj) is _RLOCK or (type(obj) is _LOCK and obj.locked()):
+            # From dill these would come back held, by a thread that will never release them.
+            return threading.RLock if type(obj) is _RLOCK else threading.Lock, ()
+        elif type(obj) in _FOR_DILL:
             import dill  # given one object at a time, so that it never meets a file
 
             return dill.loads, (dill.dumps(obj),)

@@ -5,13 +5,14 @@ import time
 from collections.abc import Sequence
 from itertools import islice
 from sys import getsizeof
-from typing import Any
+from typing import Any, Protocol
 
 import psutil
 
 MAX_BATCH_PAIRS = 1024  # more would push the keys out of the processor's cache
 CHECK_EVERY_S = 0.01
 _COLLECT_FROM_BYTES = 4 << 20  # below this, spills are too many for a full collection each
+_SLACK_BYTES = 8 << 20
 _SAMPLE = 8
 _FLAT = frozenset({str, bytes, float})
 
@@ -67,6 +68,10 @@ def spare_from_collector() -> None:
     gc.unfreeze()
 
 
+class Weighed(Protocol):
+    size_bytes: int
+
+
 class Budget:
     """Says when to spill: by the estimate, or when the process has grown by much more than was estimated."""
 
@@ -82,13 +87,13 @@ class Budget:
         if self.budget_bytes >= _COLLECT_FROM_BYTES:
             gc.collect()
 
-    def exceeded(self, estimate_bytes: int) -> bool:
-        if estimate_bytes > self.budget_bytes:
-            return True
-        if self._baseline_bytes is not None and time.monotonic() - self._checked_at < CHECK_EVERY_S:
-            return False
-        self._checked_at, resident_bytes = time.monotonic(), self._process.memory_info().rss
-        if self._baseline_bytes is None:
-            self._baseline_bytes = resident_bytes - estimate_bytes
-        # Samples miss values that are rare and huge.
-        return resident_bytes - self._baseline_bytes > self.budget_bytes * 1.25 + (8 << 20)
+    def exceeded(self, held: Weighed) -> bool:
+        """Corrects the estimate if it was far too low, so that the spill is cut into small enough frames."""
+        if self._baseline_bytes is None or time.monotonic() - self._checked_at > CHECK_EVERY_S:
+            self._checked_at, resident_bytes = time.monotonic(), self._process.memory_info().rss
+            if self._baseline_bytes is None:
+                self._baseline_bytes = resident_bytes - held.size_bytes
+            # Samples miss values that are rare and huge.
+            if resident_bytes - self._baseline_bytes > self.budget_bytes + _SLACK_BYTES:
+                held.size_bytes = max(held.size_bytes, resident_bytes - self._baseline_bytes)
+        return held.size_bytes > self.budget_bytes

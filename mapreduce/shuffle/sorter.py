@@ -38,7 +38,7 @@ class Sorter:
         spare_from_collector()
 
     def _with_room(self) -> Groups:
-        if self._groups.table and self._budget.exceeded(self._groups.size_bytes):
+        if self._groups.table and self._budget.exceeded(self._groups):
             self._spill()
         return self._groups
 

@@ -51,7 +51,7 @@ class Shuffle:
                 self._write(held, partitioner, task)
                 self._pass_on(remaining, partitioner, task)
                 return
-            if budget.exceeded(held.size_bytes):
+            if budget.exceeded(held):
                 self._write(held, partitioner, task)
                 task.stats["spills"] += 1
                 held = None

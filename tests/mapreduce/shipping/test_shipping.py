@@ -1,10 +1,11 @@
 import importlib
 import sys
+import threading
 
 import pytest
 
 from mapreduce import Items, Mapper, MapReduce, submit
-from tests.support.jobs import failure
+from tests.support.jobs import failure, run
 from tests.support.programs import python, until, write
 
 
@@ -111,11 +112,6 @@ def test_a_package_that_the_worker_lacks_is_named_with_the_worker(work, on_clust
 
 
 def test_inline_runs_the_programs_own_functions_in_this_thread():
-    from mapreduce import mapreduce
-
-    frames = []
-    mapreduce(MapReduce(Items([0]), lambda *_: frames.append(sys._getframe())), cluster="inline")
-    names = []
-    while frames[0] and names.append(frames[0].f_code.co_name) is None:
-        frames[0] = frames[0].f_back
-    assert "test_inline_runs_the_programs_own_functions_in_this_thread" in names
+    threads = []
+    run(Items([0]), lambda *_: threads.append(threading.current_thread()), cluster="inline")
+    assert threads == [threading.current_thread()]

@@ -106,7 +106,7 @@ def test_sort_values_is_a_stable_secondary_sort_past_memory(memory, by):
 
 def test_values_that_cannot_be_sorted_fail_with_their_key():
     assert "sort_values, at key 'k'" in failure(
-        Items([("k", {}), ("k", {})]), as_pair, collect, sort_values=True
+        Items([("k", {1: 1}), ("k", {2: 2})]), as_pair, collect, sort_values=True
     )
 
 
