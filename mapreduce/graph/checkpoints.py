@@ -1,0 +1,69 @@
+"""A task's blocks, copied to the output's staging and back. That place outlives every worker and master."""
+
+import struct
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xxhash import xxh3_64
+
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from mapreduce.files.output import Output
+from mapreduce.graph.layout import said_to
+from mapreduce.shuffle.frames import dumps, loads
+
+_HEAD = struct.Struct("<QQ")  # a frame's block, and its length
+
+
+class Saved(NamedTuple):
+    file: str
+    size_bytes: int
+    checksum: int
+
+
+class Saving(NamedTuple):
+    stages: tuple[str, ...]
+    obsolete: Saved | None
+
+
+@dataclass(frozen=True)
+class Save:
+    output: Output
+    partitions: int
+
+    def __call__(self, task: TaskContext) -> None:
+        stages, obsolete = loads(task.args)
+        if obsolete:
+            self.output.remove(obsolete.file, task)
+        files = [self._save(stage, f"{task.attempt.id}-{n}", task) for n, stage in enumerate(stages)]
+        task.blocks.append(0, dumps(files))
+
+    def _save(self, stage: str, name: str, task: TaskContext) -> Saved:
+        digest, size_bytes = xxh3_64(), 0
+        with self.output.create(name, task) as file:
+            for block in range(said_to(self.partitions)):
+                for frame in task.frames(stage, block):
+                    for part in (_HEAD.pack(block, len(frame)), frame):
+                        file.write(part)
+                        digest.update(part)
+                        size_bytes += len(part)
+        return Saved(name, size_bytes, digest.intdigest())
+
+
+@dataclass(frozen=True)
+class Restore:
+    output: Output
+
+    def __call__(self, task: TaskContext) -> None:
+        saved: Saved = loads(task.args)
+        digest, left_bytes = xxh3_64(), saved.size_bytes
+        with self.output.open(saved.file, task) as file:
+            while left_bytes > 0 and len(head := file.read(_HEAD.size)) == _HEAD.size:
+                block, length = _HEAD.unpack(head)
+                frame = file.read(min(length, left_bytes))
+                digest.update(head)
+                digest.update(frame)
+                task.blocks.append(block, frame)
+                left_bytes -= len(head) + length
+        if digest.intdigest() != saved.checksum:
+            raise TaskError(f"Job failed: its checkpoint in {self.output.name} has been changed or damaged.")

@@ -1,0 +1,75 @@
+"""A graph job, as it is given to `mapreduce()`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+from mapreduce.config import MapReduce, PathLike
+from mapreduce.formats.reader import Reader
+from mapreduce.formats.writer import Writer
+from mapreduce.graph.program import VertexProgram, overrides
+
+if TYPE_CHECKING:
+    from mapreduce.planning.draft import Draft
+
+
+@dataclass(eq=False)
+class GraphJob:
+    """docs/graph.md describes each field. Those that MapReduce has too mean the same here."""
+
+    input: Any
+    program: VertexProgram
+    output_folder: PathLike | None = None
+    _: KW_ONLY
+    max_supersteps: int | None = None
+    checkpoint_every: int = 20
+    partitions: int | None = None
+    split_size: int | str | None = None
+    memory: int | str = "512MB"
+    overwrite: bool = False
+    encoding: str = "utf-8"
+    errors: str = "strict"
+    reader: Reader | None = None
+    writer: Writer | None = None
+    files: Sequence[PathLike] = ()
+    skip_bad_records: int = 0
+    task_timeout: float | None = None
+    speculate: bool = True
+
+    def __post_init__(self) -> None:
+        self.input = self.checked().input
+
+    def plan(self, draft: Draft) -> None:
+        from mapreduce.graph.planning import plan_graph
+
+        plan_graph(self, draft)
+
+    def checked(self) -> MapReduce:
+        """Returns the settings that any job has."""
+        _check_program(self.program)
+        if isinstance(self.input, Mapping | MapReduce | GraphJob):
+            raise TypeError("the input of a graph job must be paths, URLs or Items(...)")
+        for name in ("checkpoint_every", *(() if self.max_supersteps is None else ["max_supersteps"])):
+            if type(number := getattr(self, name)) is not int or number < 1:
+                raise ValueError(f"{name} must be a whole number from 1, not {number!r}")
+        shared = {field.name for field in fields(MapReduce)} & {field.name for field in fields(self)}
+        return MapReduce(**{name: getattr(self, name) for name in shared})
+
+
+def _check_program(program: object) -> None:
+    if isinstance(program, type):
+        raise TypeError(f"program must be an object, not a class: write {program.__name__}()")
+    if not isinstance(program, VertexProgram):
+        raise TypeError(f"program must be a VertexProgram, not {program!r}")
+    name = type(program).__name__
+    if not overrides(program, "compute"):
+        raise TypeError(f"{name} defines no compute()")
+    if inspect.isgeneratorfunction(program.compute):
+        raise TypeError(f"{name}.compute() must not yield: call vertex.send() and set vertex.value")
+    if isinstance(program.parse, type):
+        raise TypeError(f"parse must be an object, not a class: write {program.parse.__name__}()")
+    if not isinstance(program.aggregates, Mapping) or not all(map(callable, program.aggregates.values())):
+        raise TypeError(f'{name}.aggregates must map names to functions, as in {{"total": operator.add}}')

@@ -1,0 +1,136 @@
+"""A partition's edges out, a run at a time."""
+
+from array import array
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain, repeat
+from typing import Any
+
+from framework.executor.context import TaskContext
+from mapreduce.graph.layout import EDGES, ROUTES, RUN_EDGES, RUNS, Settings, own_frames, said_to
+from mapreduce.shuffle.frames import dumps, frame_bytes, loads
+from mapreduce.shuffle.keys import all_plain
+from mapreduce.shuffle.pages import DiskValues, PageFile
+
+Run = tuple[int, int]  # the number of its first sender, and how many it has
+Edges = tuple[Sequence[Any], Sequence[Any]]  # targets, and their weights
+
+
+class EdgeWriter:
+    """Keeps the edges here, and tells each partition of those that end in it.
+
+    A sender is never divided, unless it has more edges than a run takes. Then it has several to itself.
+    """
+
+    def __init__(self, task: TaskContext, settings: Settings) -> None:
+        self._task, self._settings = task, settings
+        self._runs: list[Run] = []
+        self._first = 0
+        self._degrees: list[int] = []
+        self._targets: list[Any] = []
+        self._weights: list[Any] = []  # those that it lacks at the end are 1
+
+    def add(self, lines: Sequence[Any]) -> int:
+        """Takes the (value, targets, weights) of each line of one vertex, and returns its degree."""
+        degree = len(lines[0][1]) if len(lines) == 1 else sum(len(line[1]) for line in lines)
+        if not degree:
+            return 0
+        if len(self._targets) + degree > RUN_EDGES:
+            self._end_run()
+        held = self._targets
+        start = len(held)
+        for _, targets, weights in lines:
+            if len(held) + len(targets) > RUN_EDGES:
+                self._degrees.append(len(held))
+                self._write()
+            if weights:
+                self._weights += chain(repeat(1, len(held) - len(self._weights)), weights)
+            held += targets
+        self._degrees.append(len(held) - start)
+        if degree > RUN_EDGES:
+            self._end_run()
+        return degree
+
+    def close(self) -> None:
+        self._end_run()
+        self._task.blocks.append(RUNS, dumps(self._runs))
+
+    def _end_run(self) -> None:
+        if senders := len(self._degrees):
+            self._write()
+            self._first += senders
+
+    def _write(self) -> None:
+        degrees, targets, weights, append = (
+            self._degrees,
+            self._targets,
+            self._weights,
+            self._task.blocks.append,
+        )
+        plain, run = all_plain(targets), (self._task.attempt.task, len(self._runs))
+        if weights:
+            weights += repeat(1, len(targets) - len(weights))
+        append(EDGES, dumps((degrees, tuple(targets), tuple(weights)), plain=plain and all_plain(weights)))
+        senders_into: list[list[int]] = [[] for _ in range(self._settings.partitions)]
+        targets_in: list[list[Any]] = [[] for _ in range(self._settings.partitions)]
+        senders = chain.from_iterable(map(repeat, range(len(degrees)), degrees))
+        partitions = self._settings.partitioner.assign(targets)
+        for partition, sender, target in zip(partitions, senders, targets, strict=True):
+            senders_into[partition].append(sender)
+            targets_in[partition].append(target)
+        routes = {}
+        for partition, theirs in enumerate(targets_in):
+            if theirs:
+                counts = Counter(senders_into[partition])
+                routes[partition] = array("H", list(counts))
+                append(said_to(partition), dumps((run, list(counts.values()), theirs), plain=plain))
+        append(ROUTES, dumps(routes))
+        self._runs.append((self._first, len(degrees)))
+        for column in (degrees, targets, weights):
+            column.clear()
+
+
+class EdgeReader:
+    """Loads only the runs that are asked for. Senders must come in order."""
+
+    def __init__(self, task: TaskContext, graph: str, runs: list[Run], budget_bytes: int) -> None:
+        self._task, self._runs, self._page_bytes = task, runs, frame_bytes(budget_bytes)
+        self._frames = self._numbered(graph)
+        self._first = self._stop = 0
+        self._starts: list[int] = []
+        self._edges: Edges = (), ()
+        self._pages: PageFile | None = None
+
+    def of(self, sender: int, degree: int) -> Edges:
+        if sender >= self._stop:
+            self._load(sender, degree)
+        if degree > RUN_EDGES:
+            return self._edges
+        start = self._starts[sender - self._first]
+        targets, weights = self._edges
+        return targets[start : start + degree], weights[start : start + degree] or (1,) * degree
+
+    def close(self) -> None:
+        if self._pages:
+            self._pages.close()
+
+    def _numbered(self, graph: str) -> Iterator[tuple[int, bytes]]:
+        yield from enumerate(own_frames(self._task, graph, EDGES))
+
+    def _load(self, sender: int, degree: int) -> None:
+        wanted = bisect_left(self._runs, sender + 1, key=sum)
+        self._first, self._stop = self._runs[wanted][0], sum(self._runs[wanted])
+        runs = (loads(frame) for number, frame in self._frames if number >= wanted)
+        if degree <= RUN_EDGES:
+            degrees, targets, weights = next(runs)
+            self._starts, self._edges = list(accumulate(degrees, initial=0)), (targets, weights)
+            return
+        file = self._pages = self._pages or PageFile(self._task.scratch / "edges", self._page_bytes)
+        target_pages, weight_pages = [], []
+        while degree:
+            _, targets, weights = next(runs)
+            target_pages += file.write(targets)
+            weight_pages += file.write(weights or repeat(1, len(targets)))
+            degree -= len(targets)
+        self._edges = DiskValues(file, target_pages), DiskValues(file, weight_pages)

@@ -1,0 +1,65 @@
+"""What the stages of a graph job agree on: their settings, and which block holds what."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from framework.executor.context import TaskContext
+from mapreduce.files.side import SideFiles
+from mapreduce.graph.program import VertexProgram
+from mapreduce.shuffle.frames import loads
+from mapreduce.shuffle.partitioners import ByHash
+from mapreduce.tasks.blame import blaming
+from mapreduce.tasks.emitted import attach_context
+
+# What each superstep makes anew.
+TOTALS = 0
+VERTICES = 1  # pages of ids, values, whether each is awake, and degrees
+
+# What is made once, and stays where it is. A "sender" is a vertex with edges out. A partition numbers its
+# senders in id order, and cuts them into "runs" of about RUN_EDGES edges.
+RUNS = 2  # for each run, the number of its first sender and how many it has
+EDGES = 3  # for each run, its edges
+ROUTES = 4  # for each run, which of its senders have an edge into each partition
+INDEX = 5  # for each run anywhere with edges into this partition, the "seat" of its first such sender
+WIRES = 6  # for each of those runs, how many such edges each sender has, and their targets
+SEATS = 7  # the same edges by target: pages of ids, and the seats of the senders that each hears
+
+RUN_EDGES = 1 << 14  # small enough for the processor's cache
+
+
+def said_to(partition: int) -> int:
+    """The block for what vertices say to all their neighbours: one copy, however many of them are there."""
+    return SEATS + 1 + 2 * partition
+
+
+def sent_to(partition: int) -> int:
+    """The block for (id, message) pairs."""
+    return said_to(partition) + 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    program: VertexProgram
+    partitions: int
+    budget_bytes: int
+    side_files: SideFiles
+
+    @property
+    def partitioner(self) -> ByHash:
+        return ByHash(self.partitions)
+
+    def ready_program(self, task: TaskContext) -> VertexProgram:
+        attach_context(self.program, task, self.side_files)  # type: ignore[arg-type]
+        with blaming("setup", str, task):
+            self.program.setup()
+        return self.program
+
+
+def own_frames(task: TaskContext, stage: str, block: int) -> Iterator[bytes]:
+    """From the task of that stage that had this partition."""
+    return task.frames(stage, block, own=True)
+
+
+def own(task: TaskContext, stage: str, block: int) -> Iterator[Any]:
+    return map(loads, own_frames(task, stage, block))

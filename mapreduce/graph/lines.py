@@ -1,0 +1,89 @@
+"""The usual text forms of a graph. Set one as a program's `parse`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+Parsed = tuple[Any, Any, Any]  # id, value, edges
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Fields:
+    ids: Callable[[str], Any] = str
+    directed: bool = True
+    separator: str | None = None  # None for any white space
+
+    def _split(self, line: str) -> list[str]:
+        """Gives nothing for a comment or an empty line."""
+        if "#" in line:
+            if line.lstrip().startswith("#"):
+                return []
+            line = f"{line} ".replace("\t# ", " # ").partition(" # ")[0]
+        if self.separator is not None:
+            fields = [field.strip() for field in line.split(self.separator)]
+            return fields if all(fields) else _without_padding(fields)
+        fields = line.split()
+        if "," in line or ";" in line or (fields and fields[0][-1] == ":"):
+            raise ValueError(
+                "fields are divided by white space, so the punctuation here would become part of an id. "
+                f'If that is meant, use {type(self).__name__}(separator=" "); if not, give the real separator'
+            )
+        return fields
+
+
+def _without_padding(fields: list[str]) -> list[str]:
+    """A spreadsheet pads short rows with empty cells."""
+    while fields and not fields[-1]:
+        fields.pop()
+    if not all(fields):
+        raise ValueError(f"field {fields.index('') + 1} is empty")
+    return fields
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdjacencyList(_Fields):
+    """Lines of `id neighbour ...`, or with `value` of `id value neighbour ...`."""
+
+    value: Callable[[str], Any] | None = None
+
+    def __call__(self, line: str) -> list[Parsed]:
+        if not (fields := self._split(line)):
+            return []
+        vertex_id, value = self.ids(fields.pop(0)), None
+        if self.value:
+            if not fields:
+                raise ValueError("expected a value after the id")
+            value = self.value(fields.pop(0))
+        edges = fields if self.ids is str else list(map(self.ids, fields))
+        parsed = [(vertex_id, value, edges)]
+        if not self.directed:
+            parsed += [(neighbour, None, [vertex_id]) for neighbour in edges if neighbour != vertex_id]
+        return parsed
+
+
+@dataclass(frozen=True, kw_only=True)
+class EdgeList(_Fields):
+    """Lines of `source target`, or with `weight` of `source target [weight]`. An id alone is a vertex."""
+
+    weight: Callable[[str], Any] | None = None
+
+    def __call__(self, line: str) -> list[Parsed]:
+        match self._split(line):
+            case []:
+                return []
+            case [alone]:
+                return [(self.ids(alone), None, ())]
+            case [source, target]:
+                weight = 1
+            case [source, target, text] if self.weight:
+                weight = self.weight(text)
+            case fields:
+                wanted = (
+                    "`source target weight`" if self.weight else "`source target` (weight= reads a third)"
+                )
+                raise ValueError(f"expected {wanted}, but found {len(fields)} fields")
+        source, target = self.ids(source), self.ids(target)
+        ends = (
+            [(source, target)] if self.directed or source == target else [(source, target), (target, source)]
+        )
+        return [(start, None, {end: weight} if self.weight else (end,)) for start, end in ends]

@@ -1,0 +1,166 @@
+"""From lines to partitions that supersteps can run on: parse, build, link."""
+
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import Any
+
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from mapreduce.config import Mapper, Pair
+from mapreduce.graph import layout
+from mapreduce.graph.edges import EdgeWriter
+from mapreduce.graph.layout import RUN_EDGES, Settings, own, own_frames
+from mapreduce.graph.messages import USUAL_IDS, check_id
+from mapreduce.graph.pages import Page, VertexWriter, join
+from mapreduce.graph.program import VertexProgram
+from mapreduce.graph.totals import Totals
+from mapreduce.shuffle.frames import cut, dumps, loads
+from mapreduce.shuffle.keys import all_plain
+from mapreduce.shuffle.ordering import Ordering
+from mapreduce.shuffle.pages import DiskValues
+from mapreduce.shuffle.sorter import Sorter
+from mapreduce.tasks.blame import blaming, brief, heading
+from mapreduce.tasks.bodies import collector_between_batches
+
+
+class Parsing(Mapper):
+    """Gives pairs of an id and (value, targets, weights or None)."""
+
+    def __init__(self, program: VertexProgram) -> None:
+        self._program = program
+
+    def setup(self) -> None:
+        vars(self._program)["context"] = self.context
+        self._program.setup()
+
+    def map(self, key: Any, value: Any) -> list[Pair]:
+        parsed = self._program.parse(value)
+        if parsed is None:
+            return []
+        if type(parsed) is not list and (
+            isinstance(parsed, tuple | str | bytes | Mapping) or not isinstance(parsed, Iterable)
+        ):
+            parsed = [parsed]
+        pairs: list[Pair] = []
+        for vertex in parsed:
+            if not isinstance(vertex, tuple) or len(vertex) != 3:
+                raise TypeError(f"expected (id, value, edges) from parse(), but got {brief(vertex)}")
+            vertex_id, value, edges = vertex
+            targets, weights = (edges, None) if type(edges) is list else _columns(edges)
+            if type(vertex_id) not in USUAL_IDS or not USUAL_IDS.issuperset(map(type, targets)):
+                for each in (vertex_id, *targets):
+                    check_id(each)
+            pairs.append((vertex_id, (value, targets[:RUN_EDGES], weights and weights[:RUN_EDGES])))
+            if len(targets) > RUN_EDGES:
+                parts = (
+                    slice(start, start + RUN_EDGES) for start in range(RUN_EDGES, len(targets), RUN_EDGES)
+                )
+                pairs += [(vertex_id, (None, targets[part], weights and weights[part])) for part in parts]
+        return pairs
+
+
+def _columns(edges: Any) -> tuple[Sequence[Any], Sequence[Any] | None]:
+    if type(edges) is tuple:
+        return edges, None
+    if isinstance(edges, dict | Mapping):
+        return tuple(edges), tuple(edges.values())
+    if isinstance(edges, str | bytes) or not isinstance(edges, Iterable):
+        raise TypeError(f"expected edges as a list of ids or a dict of id to weight, but got {brief(edges)}")
+    return tuple(edges), None
+
+
+@dataclass(frozen=True)
+class Build:
+    """Makes one vertex of all the lines with one id."""
+
+    settings: Settings
+    parsed: str
+
+    def __call__(self, task: TaskContext) -> None:
+        budget_bytes = self.settings.budget_bytes
+        vertices, edges = VertexWriter(task, budget_bytes), EdgeWriter(task, self.settings)
+        with collector_between_batches(), closing(Sorter(Ordering(), budget_bytes, task.scratch)) as sorter:
+            for frame in task.frames(self.parsed, task.attempt.task):
+                sorter.add(frame)
+                task.advance(len(frame) // 2)
+            for ids, groups in sorter.chunks():
+                values = [
+                    lines[0][0] if len(lines) == 1 else _one_value(vertex_id, lines, task)
+                    for vertex_id, lines in zip(ids, groups, strict=True)
+                ]
+                vertices.add((ids, values, [True] * len(ids), list(map(edges.add, groups))))
+            task.stats["spills"] += sorter.spills
+        vertices.flush()
+        edges.close()
+
+
+def _one_value(vertex_id: Any, lines: Sequence[Any], task: TaskContext) -> Any:
+    values = (value for value, _, _ in lines if value is not None)
+    first = next(values, None)
+    for other in values:
+        with blaming("parse", lambda: f"vertex {brief(vertex_id)}", task):
+            if other is not first and other != first:
+                raise TaskError(
+                    f"{heading('parse', f'vertex {brief(vertex_id)}')}\n"
+                    f"The input gives it two values: {brief(first)} and {brief(other)}."
+                )
+    return first
+
+
+@dataclass(frozen=True)
+class Link:
+    """Takes in the edges that end in this partition, and creates the targets that have no line.
+
+    Its blocks are the graph, which never changes, and the vertices as superstep 0 finds them.
+    """
+
+    settings: Settings
+    built: str
+
+    def __call__(self, task: TaskContext) -> None:
+        for block in (layout.RUNS, layout.EDGES, layout.ROUTES):
+            for frame in own_frames(task, self.built, block):
+                task.blocks.append(block, frame)
+        budget_bytes = self.settings.budget_bytes
+        index, totals, vertices = Index({}), Totals(), VertexWriter(task, budget_bytes)
+        with collector_between_batches(), closing(Sorter(Ordering(), budget_bytes, task.scratch)) as sorter:
+            for frame in task.frames(self.built, layout.said_to(task.attempt.task)):
+                task.blocks.append(layout.WIRES, frame)
+                run, counts, targets = loads(frame)
+                index.first_seats[run] = first = index.seats
+                index.seats += len(counts)
+                seats = chain.from_iterable(map(repeat, range(first, index.seats), counts))
+                sorter.add_pairs(list(zip(targets, seats, strict=True)))
+                task.advance(len(frame))
+            heard = _seated(sorter.chunks(), index, task)
+            for ids, values, _, degrees, _ in join(own(task, self.built, layout.VERTICES), heard):
+                vertices.add((ids, values, [True] * len(ids), degrees))
+                totals.vertices += len(ids)
+                totals.edges += sum(degrees)
+            task.stats["spills"] += sorter.spills
+        vertices.flush()
+        totals.awake = totals.vertices
+        task.blocks.append(layout.INDEX, dumps(index))
+        task.blocks.append(layout.TOTALS, dumps(totals))
+
+
+@dataclass
+class Index:
+    """Each sender with an edge into a partition has a seat there. Seats are in the order of delivery."""
+
+    first_seats: dict[tuple[int, int], int]  # by the run's partition, and its number there
+    seats: int = 0
+    by_target: bool = True  # false if one vertex hears too many to be listed in SEATS
+
+
+def _seated(chunks: Iterable[Page], index: Index, task: TaskContext) -> Iterator[Page]:
+    for ids, lists in chunks:
+        index.by_target &= DiskValues not in map(type, lists)
+        sizes, plain = list(map(len, lists)), all_plain(ids)
+        for part in cut(sizes, RUN_EDGES) if index.by_target else ():
+            seats = array("L" if index.seats >> 32 else "I", list(chain.from_iterable(lists[part])))
+            task.blocks.append(layout.SEATS, dumps((ids[part], sizes[part], seats), plain=plain))
+        yield ids, lists

@@ -1,0 +1,54 @@
+"""What a user writes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from mapreduce.context import Context
+from mapreduce.graph.lines import AdjacencyList
+
+if TYPE_CHECKING:
+    from mapreduce.graph.vertex import Vertex
+
+Fold = Callable[[Any, Any], Any]
+_ADJACENCY = AdjacencyList()
+
+
+class VertexProgram:
+    """Each task starts from a copy of the submitted object, so whatever must last belongs in a vertex."""
+
+    # The name of each global aggregate, and how two of its values become one.
+    aggregates: Mapping[str, Fold] = MappingProxyType({})
+
+    @cached_property
+    def context(self) -> Context:
+        return Context()
+
+    def setup(self) -> None:
+        """Runs before each task calls the other methods. Load side files here."""
+
+    def parse(self, line: Any) -> Any:
+        """Return `(id, value, edges)` or None, or yield any number. The default reads `id neighbour ...`.
+
+        `edges` holds ids, or maps ids to weights. Lines with one id add up to one vertex.
+        """
+        return _ADJACENCY(line)
+
+    def compute(self, vertex: Vertex, messages: Sequence[Any]) -> None:
+        """Runs in each superstep, for each vertex that has messages or has not voted to halt."""
+        raise NotImplementedError
+
+    def combine(self, first: Any, second: Any) -> Any:
+        """Optional. Two messages for one vertex to the one that replaces them. Must be associative."""
+        raise NotImplementedError
+
+    def output(self, vertex_id: Any, value: Any) -> Any:
+        """What to write as a vertex's value at the end."""
+        return value
+
+
+def overrides(program: VertexProgram, method: str) -> bool:
+    return getattr(getattr(program, method), "__func__", None) is not getattr(VertexProgram, method)
