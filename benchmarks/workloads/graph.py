@@ -1,17 +1,23 @@
-"""PageRank. Our side is `programs/pagerank.py`, which must compute what `peers/pagerank.py` does."""
+"""Graph jobs. `programs/pagerank.py` must compute what `peers/pagerank.py` does."""
 
 import math
+import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import answers, datasets
-from benchmarks.contenders.ours import embedded
+from benchmarks.contenders.cluster import running_cluster
+from benchmarks.contenders.ours import PROGRAMS, embedded
 from benchmarks.contenders.peers import loop, spark
-from benchmarks.workload import Bench, Contender, Workload, faster_than
+from benchmarks.processes import timed
+from benchmarks.workload import Bench, Contender, Failed, Figures, Target, Workload, faster_than
 
 EDGES_A_VERTEX = 10
+RING_VERTICES = 40
+SUPERSTEPS = 100
 
 
 def graph(bench: Bench, vertices: int) -> Path:
@@ -41,6 +47,30 @@ def pagerank(bench: Bench) -> list[Contender]:
     return [replace(each(bench, "pagerank", source), read=ranks) for each in (embedded, spark, loop)]
 
 
+def supersteps(bench: Bench) -> list[Contender]:
+    source = bench.folder() / "ring.txt"
+    source.write_text("".join(f"{n} {(n + 1) % RING_VERTICES}\n" for n in range(RING_VERTICES)))
+
+    def run(engine: str, environment: dict[str, str], output: Path) -> Figures:
+        printed = output.with_name("printed")
+        command = [sys.executable, str(PROGRAMS / "supersteps.py"), str(source), str(output), str(SUPERSTEPS)]
+        figures = timed(command, environment, stdout=printed)
+        used, count, seconds = printed.read_text().split()
+        if (used, int(count)) != (engine, SUPERSTEPS):
+            raise Failed(f"expected {SUPERSTEPS} supersteps on {engine}, but {count} ran on {used}")
+        # Loading and writing are counted too, so this errs on the high side.
+        return figures | {"superstep_ms": 1000 * float(seconds) / SUPERSTEPS}
+
+    def on_cluster(output: Path) -> Figures:
+        with running_cluster(bench.environment()) as cluster:
+            return run("cluster", cluster.environment, output)
+
+    return [
+        Contender("embedded", partial(run, "local", bench.environment())),
+        Contender("cluster", on_cluster),
+    ]
+
+
 WORKLOADS = [
     Workload(
         "pagerank",
@@ -48,5 +78,14 @@ WORKLOADS = [
         pagerank,
         [faster_than("spark", 2)],
         close,
-    )
+    ),
+    Workload(
+        "supersteps",
+        f"{SUPERSTEPS} supersteps on {RING_VERTICES} vertices with no checkpoint, at any scale",
+        supersteps,
+        [
+            Target(f"{engine}: a superstep in ms", f"{engine}.superstep_ms", at_most=30)
+            for engine in ("embedded", "cluster")
+        ],
+    ),
 ]
