@@ -6,7 +6,7 @@ from framework.plan import Read, Task
 from mapreduce.config import Items
 from mapreduce.errors import JobFailed
 from mapreduce.files.output import Origin
-from mapreduce.formats.pickles import Pickle
+from mapreduce.formats.pickles import Frames
 from mapreduce.formats.text import Text
 from mapreduce.graph.checkpoints import Restore, Save
 from mapreduce.graph.config import GraphJob
@@ -45,7 +45,7 @@ def plan_graph(job: GraphJob, draft: Draft) -> None:
     budget_bytes, side_files = parse_size(job.memory, "memory"), draft.side_files(config.files)
     settings = Settings(job.program, partitions, budget_bytes, side_files)
     output = draft.open_output(job.output_folder, origin, job.overwrite)
-    writer = Pickle() if job.output_folder is None else job.writer or Text()
+    writer = Frames() if job.output_folder is None else job.writer or Text()
     allowance = Allowance(job.skip_bad_records, 1)
 
     stages = Stages(partitions, job.task_timeout and float(job.task_timeout), job.speculate)
