@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mapreduce.context import Context
+from mapreduce.errors import JobFailed
 from mapreduce.formats.reader import Reader
 from mapreduce.formats.writer import Writer
 from mapreduce.sizes import parse_size
@@ -65,7 +66,15 @@ class Items:
     """Input from memory. Each item is a record whose key is its position, from 1."""
 
     def __init__(self, iterable: Iterable[Any]) -> None:
-        self.iterable = iterable
+        self._iterable = iterable
+        self._taken = False
+
+    def take(self) -> Iterable[Any]:
+        if self._taken and isinstance(self._iterable, Iterator):
+            # A second job would silently get no input.
+            raise JobFailed("These Items are an iterator that another job has used up. Give them as a list.")
+        self._taken = True
+        return self._iterable
 
 
 class Sorted:

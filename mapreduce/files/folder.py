@@ -206,9 +206,8 @@ def _carry_through(path: Path, staging: Path, intent: _Intent, *, durable: bool 
         (staging / MANIFEST).replace(path / MANIFEST)
         _sync(path, durable)
     # Any other job that is staging here saw an earlier run, so it can no longer commit.
-    for other in list(staging.parent.glob("[!.]*")):
-        if len(other.name.removesuffix(".gone")) == len(staging.name):
-            _discard(other)
+    for other in list(staging.parent.glob("[0-9a-f]" * len(staging.name) + "*")):
+        _discard(other)
 
 
 def _discard(staging: Path) -> None:

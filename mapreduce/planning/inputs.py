@@ -64,7 +64,7 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, draft: Draft) -
 def divide_items(config: MapReduce, items: Items, mapper: Mapper, draft: Draft) -> Divided:
     path = draft.scratch.path / f"items-{len(draft.files)}"
     try:
-        offsets = write_items(items.iterable, path, draft.classes)
+        offsets = write_items(items.take(), path, draft.classes)
     except Unpicklable as error:
         raise JobFailed(f"Cannot send the Items to the job's tasks: {error}.") from None
     file = replace(local.describe(str(path)), name="the items")

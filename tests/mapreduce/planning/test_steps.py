@@ -69,3 +69,9 @@ def test_a_side_file_is_found_by_its_name_or_last_part(work, engine):
 def test_a_few_slow_items_use_every_slot(shared_cluster):
     result = run(Items(range(8)), lambda *_: [(os.getpid(), 1)], add, cluster=shared_cluster.token)
     assert result.stats["map_tasks"] >= 6 and len(dict(result)) == 2
+
+
+def test_items_that_are_used_up_are_an_error_and_not_an_empty_input():
+    items = Items(iter("ab"))
+    assert len(list(run(items))) == 2
+    assert "used up" in failure(items)

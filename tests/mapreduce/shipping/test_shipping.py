@@ -70,7 +70,8 @@ def test_a_program_needs_no_main_guard_and_may_hold_locks_patterns_and_caches(wo
 
         class Holding(Mapper):
             def __init__(self):
-                self.lock, self.again, self.pattern = threading.Lock(), threading.RLock(), re.compile("[0-9]+")
+                self.lock, self.again = threading.Lock(), threading.RLock()
+                self.pattern = re.compile("[0-9]+")
                 self.log, self.event = logging.getLogger("job"), threading.Event()
 
             @functools.cached_property

@@ -166,7 +166,8 @@ def test_classes_of_the_main_program_work_as_keys_and_values(work, engine):
         def pairs(_, item):
             return [(Cell(item.n % 2), Point(item.n, Side.LEFT)), (Point(0, Side.RIGHT), Cell(item.n))]
 
-        job = MapReduce(Items(map(OnlyInTheInput, range(9))), pairs, lambda _, values: values[-1], partitions=3)
+        items = Items(map(OnlyInTheInput, range(9)))
+        job = MapReduce(items, pairs, lambda _, values: values[-1], partitions=3)
         found = dict(mapreduce(job, cluster=sys.argv[1]))
         assert found == {Cell(0): (8, Side.LEFT), Cell(1): (7, Side.LEFT), (0, Side.RIGHT): Cell(8)}, found
         assert type(found[Cell(0)]) is Point

@@ -10,7 +10,7 @@ from tests.support.programs import parts, rows
 
 @every_layout
 def test_each_name_from_the_partitioner_gets_its_own_part(work, layout):
-    pairs = [(word, 1) for word in "pear fig plum apple fig 7".split()]
+    pairs = [(word, 1) for word in ["pear", "fig", "plum", "apple", "fig", "7"]]
     run(
         Items(pairs),
         as_pair,
