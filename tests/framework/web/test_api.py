@@ -66,13 +66,15 @@ def test_nodes_are_listed_with_slots_memory_and_disk(api, shared_cluster):
     assert all(w["gauges"]["memory_bytes"] and w["gauges"]["disk_bytes"] for w in nodes["workers"])
 
 
-def test_a_job_is_told_with_counters_output_and_each_partitions_size(api, shared_cluster):
+def test_a_job_is_told_with_stats_output_and_each_partitions_size(api, shared_cluster):
     def mostly_one_key(key, number):
         if number == 0:
             print("hello from a task")
         return [("hot" if number % 10 else number, f"{number:100}")]
 
-    config = MapReduce(Items(range(5000)), mostly_one_key, lambda key, values: len(values), partitions=4)
+    config = MapReduce(
+        Items(range(5000)), mostly_one_key, lambda key, values: len(values), partitions=4, speculate=False
+    )
     result = mapreduce(config, shared_cluster.token)
     job = api.json(f"/api/jobs/{result.id}")
     assert (job["state"], job["stats"]["keys"], job["output"]) == ("succeeded", 501, "hello from a task\n")

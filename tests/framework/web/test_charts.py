@@ -3,7 +3,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from framework.views import AttemptView, JobView, StageView
+from framework.views import AttemptView, ClusterView, JobView, NodeView, StageView
+from framework.web.rendering import render
 from framework.web.skew import input_sizes
 from framework.web.timeline import Timeline, plot
 
@@ -95,3 +96,13 @@ def test_even_partitions_are_not_called_skewed_while_some_still_run():
     running = [attempt(n, "a", 0, None, "running", input_bytes=1000) for n in (1, 2, 3)]
     (chart,) = input_sizes(job(attempt(0, "a", 0, 1, input_bytes=9_000_000), *running))
     assert not chart.skewed
+
+
+@pytest.mark.parametrize(
+    ("short", "lost", "health"),
+    [(0, 0, "all copies present"), (2, 0, "2 short of copies"), (2, 1, "1 with no live copy")],
+)
+def test_the_cluster_page_tells_the_worst_of_the_stores_health(short, lost, health):
+    gauges = {"store_files": 3, "store_bytes": 9, "store_files_short": short, "store_files_lost": lost}
+    cluster = ClusterView(NodeView("m", 1, "host", "127.0.0.1:1", gauges=gauges), 1, (), (), ())
+    assert f"3 files, {health}" in render("cluster.html", cluster=cluster, now=0)
