@@ -1,11 +1,12 @@
 """Any fsspec URL. A job stores only the URL: each machine finds its own credentials."""
 
 import glob
+import hashlib
 import io
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from msgspec.structs import replace
@@ -100,10 +101,22 @@ def _web_file(url: str, system: Any, draft: "Draft") -> InputFile:
     return replace(local.describe(str(path)), name=url)
 
 
-@contextmanager
-def open_file(file: InputFile, task: TaskContext) -> Iterator[BinaryIO]:
+def open_file(file: InputFile, task: TaskContext) -> AbstractContextManager[BinaryIO]:
     with _reading(file):
         system, _ = connect(file.stamp.url)
+        if file.size_bytes > FIRST_FETCH_BYTES:
+            return _open_large(file, system, task)
+        content = system.cat_file(file.stamp.path, start=0, end=file.size_bytes) if file.size_bytes else b""
+    task.stats["remote_bytes"] += len(content)
+    # An ETag is mostly the content's MD5, which spares each small file a second request.
+    if file.stamp.versions.get("ETag") != f'"{hashlib.md5(content, usedforsecurity=False).hexdigest()}"':
+        _check(file, system, None)
+    return io.BytesIO(content)
+
+
+@contextmanager
+def _open_large(file: InputFile, system: Any, task: TaskContext) -> Iterator[BinaryIO]:
+    with _reading(file):
         remote = system.open(file.stamp.path, "rb", cache_type="none")
     with remote:
         # S3 compares the version with each read. Elsewhere it is compared before and after.
@@ -114,7 +127,7 @@ def open_file(file: InputFile, task: TaskContext) -> Iterator[BinaryIO]:
             _check(file, system, None)
 
 
-def _reading(file: InputFile) -> Any:
+def _reading(file: InputFile) -> AbstractContextManager[None]:
     return explained(TaskError, "Job failed: cannot read", file.name)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from itertools import count, islice
+from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
 
 from msgspec.structs import replace
@@ -27,8 +27,19 @@ class Reader:
         raise NotImplementedError(f"{type(self).__name__} defines no read()")
 
     def batches(self, source: Source) -> Iterator[Batch]:
-        numbers = count(1)
-        return lazy_batches(self.read(source.stream(), source.path), lambda _: f"record {next(numbers)}")
+        number = 0
+
+        def records() -> Iterator[tuple[Any, Any]]:
+            nonlocal number
+            try:
+                for record in self.read(source.stream(), source.path):
+                    number += 1
+                    yield record
+            except Exception as error:
+                error.add_note(f"The reader had come to record {number + 1}.")
+                raise
+
+        return lazy_batches(records(), lambda _: f"record {number}")
 
     def splittable(self, file: InputFile, encoding: str) -> bool:
         return False

@@ -37,7 +37,19 @@ class Writer:
 
         The bytes must not depend on where batches begin and end, which varies with the memory budget.
         """
-        self.write(chain.from_iterable(batches), stream)
+        last: Pairs = []
+
+        def pairs() -> Iterator[tuple[Any, Any]]:
+            for pair in chain.from_iterable(batches):
+                last[:] = [pair]
+                yield pair
+
+        try:
+            self.write(pairs(), stream)
+        except Exception as error:
+            if last:
+                error.add_note(f"The last pair that the writer took has the key {last[0][0]!r:.120}.")
+            raise
         return None
 
 

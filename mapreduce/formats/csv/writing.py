@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from mapreduce.formats.csv import Csv
 
 # What a spreadsheet would run. A negative number is left alone, as all cells read from CSV are strings.
-_FORMULA = re.compile(r"(?!-(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?\Z)(?:\s*[-=+@]|[\t\r])")
+_FORMULA = re.compile(r"\s*(?!-(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?\Z)[-=+@]")
 
 
 def write_rows(options: "Csv", batches: Iterator[list[Row]], stream: BinaryIO) -> None:

@@ -164,6 +164,6 @@ def test_an_error_in_one_s_own_reader_shows_its_frames_and_the_place(work):
     with pytest.raises(JobFailed) as failure:
         mapreduce(MapReduce("n.txt", reader=Numbers()), cluster="inline")
     assert re.search(
-        r"(?s)the reader, at n\.txt.*record 2.*yield path, int\(word\).*ValueError", str(failure.value)
+        r"(?s)the reader, at n\.txt.*yield path, int\(word\).*ValueError.*record 3", str(failure.value)
     )
     assert str(failure.value).count('File "') == 1

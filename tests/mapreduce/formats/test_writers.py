@@ -177,5 +177,5 @@ def test_a_writer_of_one_s_own_is_a_small_subclass(work):
 def test_an_error_in_one_s_own_writer_shows_its_frames_and_the_place(work):
     with pytest.raises(JobFailed) as failure:
         run([("a", 1), ("b", "x"), ("c", 3)], Ini())
-    assert re.search(r"(?s)the writer, at .*key 'b'.*stream\.write.*ValueError", str(failure.value))
+    assert re.search(r"(?s)the writer.*stream\.write.*ValueError.*key 'b'", str(failure.value))
     assert str(failure.value).count('File "') == 1
