@@ -7,6 +7,7 @@ manifest last, and deletes `_temporary`.
 
 import glob
 import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -46,7 +47,7 @@ class Bucket(Output):
     @contextmanager
     def create(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
         # Through the scratch folder, so that a task that fails has begun no upload.
-        with (task.scratch / "upload").open("w+b") as file:
+        with tempfile.TemporaryFile(dir=task.scratch) as file:
             yield file
             file.seek(0)
             with self._errors():
@@ -57,6 +58,22 @@ class Bucket(Output):
                 if not folder.claimed(self.job):  # the job has ended meanwhile, and was tidied up after
                     folder.remove([path])
                     self._check_claim(folder)
+
+    @contextmanager
+    def open(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
+        with tempfile.TemporaryFile(dir=task.scratch) as file:
+            with self._errors():
+                folder = _Folder(self.name)
+                self._check_claim(folder)
+                with folder.system.open(f"{folder.staging}/{self.job}/{staged}", "rb") as download:
+                    shutil.copyfileobj(download, file, 1 << 20)
+            file.seek(0)
+            yield file
+
+    def remove(self, staged: str, task: TaskContext) -> None:
+        with self._errors():
+            folder = _Folder(self.name)
+            folder.remove([f"{folder.staging}/{self.job}/{staged}"])
 
     def commit(self, commit: Commit, task: TaskContext) -> Manifest:
         with self._errors():

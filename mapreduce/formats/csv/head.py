@@ -15,7 +15,7 @@ _DELIMITERS = ",;\t"
 _DECLARED = re.compile(r"sep=([,;\t|])[\r\n]")  # Excel's first line
 _QUOTED = re.compile(r'"[^"]*(?:"|$)')
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)")
-_TITLE = "If a title stands above the header, give the number of lines to pass over, as in Csv(skip=1)."
+TITLE_HINT = "If a title stands above the header, give the number of lines to pass over, as in Csv(skip=1)."
 
 
 class Head(NamedTuple):
@@ -24,18 +24,21 @@ class Head(NamedTuple):
     width: int
     padding: int  # unnamed columns at the right, which spreadsheets leave and which must stay empty
     first_line: int  # where the rows begin
+    spaced: bool = False  # the header has a space after each delimiter, so spaces around cells are layout
 
 
 class Record(NamedTuple):
     line: int
     text: str  # without its end
 
-    def cells(self, source: Source, delimiter: str) -> list[str]:
+    def cells(self, source: Source, delimiter: str, *, spaced: bool = False) -> list[str]:
         try:
             # A stray quote that a later row's quote closes would silently swallow the rows between.
-            return next(csv.reader([self.text], delimiter=delimiter, strict=count_lines(self.text) > 0))
+            strict = count_lines(self.text) > 0
+            cells = next(csv.reader([self.text], delimiter=delimiter, strict=strict, skipinitialspace=spaced))
         except csv.Error:
             source.fail(f"a quote is not closed at the end of its cell, in the row at {source.quote(*self)}")
+        return [cell.strip(" ") for cell in cells] if spaced else cells
 
 
 def filled_records(number: int, text: str, delimiter: str) -> Iterator[Record]:
@@ -71,14 +74,20 @@ def read_head(
     first_line = top.line + count_lines(top.text) + 1
     if columns:
         return Head(delimiter, columns, len(columns), 0, first_line)
-    below = next(records, None) if len(cells) == 1 else None
-    if below and any(char in _QUOTED.sub("", below.text) for char in (delimiter if given else _DELIMITERS)):
+    below = (
+        _QUOTED.sub("", "".join(row.text for row in islice(records, 1 if given else 20)))
+        if len(cells) == 1
+        else ""
+    )
+    if any(char in below for char in (delimiter if given else _DELIMITERS)):
         alone = "" if given else ' If the file has one column, use Csv(delimiter=",").'
         source.fail(
-            f"the header has one column and the next row has more, at {source.quote(*top)}\n{_TITLE}{alone}"
+            f"the header has one column and rows below have more, at {source.quote(*top)}\n{TITLE_HINT}{alone}"
         )
-    names = _names(source, top, cells)
-    return Head(delimiter, names, len(names), len(cells) - len(names), first_line)
+    gaps = _QUOTED.sub("x", top.text).split(delimiter)[1:]
+    spaced = bool(gaps) and all(gap.startswith(" ") for gap in gaps)
+    names = _names(source, top, cells := top.cells(source, delimiter, spaced=spaced))
+    return Head(delimiter, names, len(names), len(cells) - len(names), first_line, spaced)
 
 
 def _detect(source: Source, line: str, more: Iterator[str]) -> str:
@@ -101,15 +110,15 @@ def _names(source: Source, top: Record, cells: list[str]) -> list[str]:
         source.fail(f"{place}\n{reason}")
     if "\0" in top.text:
         source.fail(f'{place}\nThis is not {source.encoding} text. If it is UTF-16, set encoding="utf-16".')
-    names = cells.copy()
+    names = [cell.strip(" ") for cell in cells]
     while len(names) > 1 and not names[-1]:
         names.pop()
     if len(names) == 1 < len(cells):
-        source.fail(f"only the first column has a name, at {place}\n{_TITLE}")
+        source.fail(f"only the first column has a name, at {place}\n{TITLE_HINT}")
     name, times = Counter(names).most_common(1)[0]
     if times > 1:
         source.fail(
             f"{times} columns are called {name!r}, at {place}\n"
-            f"Name them with Csv(columns=[...]), or if there is no header, use Csv(header=False). {_TITLE}"
+            f"Name them with Csv(columns=[...]), or if there is no header, use Csv(header=False). {TITLE_HINT}"
         )
     return names

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from mapreduce.formats.csv.boundaries import whole_records
-from mapreduce.formats.csv.head import Head, Record, filled_records
+from mapreduce.formats.csv.head import TITLE_HINT, Head, Record, filled_records
 from mapreduce.formats.reader import Batch, placed
 from mapreduce.formats.source import Source
 
@@ -26,7 +26,9 @@ def read_rows(source: Source, head: Head) -> Iterator[Batch]:
         if number < head.first_line:  # past the header, and all that is above it
             lines = list(islice(io.StringIO(text, newline=""), head.first_line - number))
             number, text = number + len(lines), text[sum(map(len, lines)) :]
-        if not source.undecodable(text) and (rows := _split(text, head) or _parse(text, head)):
+        if not (head.spaced or source.undecodable(text)) and (
+            rows := _split(text, head) or _parse(text, head)
+        ):
             yield Batch(make(rows), _locator(source, number, text, head))
         else:
             yield from _one_by_one(source, filled_records(number, text, head.delimiter), head, make)
@@ -86,18 +88,20 @@ def _one_by_one(source: Source, records: Iterator[Record], head: Head, make: Mak
     rows: list[list[str]] = []
     good: list[tuple[int, str]] = []
     for record in records:
-        cells = record.cells(source, head.delimiter)
+        cells = record.cells(source, head.delimiter, spaced=head.spaced)
         if len(cells) <= head.width + head.padding and not any(cells[head.width :]):
             del cells[head.width :]
         reason = source.undecodable(record.text)
         if reason or len(cells) != head.width:
             yield placed(source, make(rows), good)
             rows, good = [], []
-            model = "the first has" if head.names is None else "the named columns are"
-            source.reject(
-                source.quote(*record), reason or f"This row has {len(cells)} cells, and {model} {head.width}."
-            )
+            source.reject(source.quote(*record), reason or _misfit(len(cells), record, head))
         else:
             rows.append(cells)
             good.append(record)
     yield placed(source, make(rows), good)
+
+
+def _misfit(width: int, record: Record, head: Head) -> str:
+    hint = f" {TITLE_HINT}" if width > head.width and record.line < head.first_line + 20 else ""
+    return f"This row has {width} cell{'s' * (width != 1)}, and the table has {head.width} column{'s' * (head.width != 1)}.{hint}"

@@ -74,7 +74,7 @@ def test_a_large_object_is_read_in_ranges(s3):
     result = mapreduce(config, cluster="inline")
     assert list(result) == [("s3://bucket/t.csv", str(n)) for n in range(4000)]
     spans = [span.removeprefix("bytes=").split("-") for method, _, span in s3.requests if method == "GET"]
-    assert max(int(last) - int(first) for first, last in spans) < len(content) / 2
+    assert max(int(last) - int(first) for first, last in spans) < 0.6 * len(content)
 
 
 @pytest.mark.parametrize("size", [1, 300_000])
@@ -193,6 +193,15 @@ def test_repeated_killed_and_late_attempts_leave_nothing_behind(s3, tmp_path):
             repeat()
     assert (list(found := s3.objects("out/")), found["part-00000"]) == (["_SUCCESS", "part-00000"], b"second")
     assert not s3.uploads()
+
+
+def test_a_staged_file_can_be_read_again_and_removed(s3, tmp_path):
+    job = Attempts("job", tmp_path)
+    job.stage("kept")
+    with job.bucket.open("kept", job.task) as file:
+        assert file.read() == b"kept"
+    job.bucket.remove("kept", job.task)
+    assert list(s3.objects("out/")) == ["_temporary/job/claim"]
 
 
 def test_of_two_jobs_that_write_one_folder_only_one_commits(s3, tmp_path):

@@ -89,6 +89,7 @@ def test_each_file_has_its_own_header(work, engine):
         "sep=;\r\na;b\r\n1;x\r\n2;y\r\n",
         '\ufeff"a","b"\r\n"1","x"\r\n"2","y"\r\n',
         "\n,\na,b\n\n1,x\n,\n  \n2,y\n\n",
+        'a , b \n1 , "x"\n2 , y\n',
         "a,b,,\n1,x,,\n2,y\n",
     ],
 )
@@ -111,6 +112,7 @@ def test_a_title_is_named_as_the_cause_and_can_be_passed_over(title, delimiter):
     ("content", "cause"),
     [
         ("a,b,a\n1,2,3\n", "2 columns are called 'a'"),
+        ("# made: today\n# by: me\na,b\n1,2\n", "skip="),
         ("a;b,c\n1;2,3\n", "delimiter="),
         ('a,b\n1,2\n3,"x\n4,y\n', 'never closed, in the row at line 3: "3,"x"'),
         ('a,b\n1,"x\n2,y\n3,"z"\n', "not closed at the end of its cell, in the row at line 2"),
