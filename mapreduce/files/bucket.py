@@ -110,7 +110,10 @@ class Bucket(Output):
     def abandon(self) -> Manifest | None:
         with suppress(Exception):  # the job's own error says more
             folder = _Folder(self.name)
-            folder.mend()
+            try:
+                folder.mend()
+            except OSError:
+                folder.withdraw(self.job)
             folder.discard(f"{folder.staging}/{self.job}")
             return present if (present := folder.manifest()) and present.job == self.job else None
         return None
@@ -174,12 +177,23 @@ class _Folder:
         sizes = {entry["name"].removeprefix(self.path).strip("/"): entry["size"] for entry in entries}
         return {name: size_bytes for name, size_bytes in sizes.items() if name}  # not the folder's marker
 
+    def _decided(self) -> _Intent | None:
+        content = self._read(self.intent)
+        return msgspec.json.decode(content, type=_Intent) if content else None
+
+    def withdraw(self, job: str) -> None:
+        """Give up a commit that cannot be finished, so that no mixture of parts stays."""
+        if (intent := self._decided()) and intent.commit.manifest.job == job:
+            if not self.manifest():
+                names = {*intent.obsolete, *(part.name for part in intent.commit.manifest.parts)}
+                self.remove(f"{self.path}/{name}" for name in names)
+            self.remove([self.intent])
+
     def mend(self) -> None:
         """Carry out the commit that has been decided, if any. Every step can be repeated."""
-        if not (content := self._read(self.intent)):
+        if not (intent := self._decided()):
             return
-        intent, present = msgspec.json.decode(content, type=_Intent), self.manifest()
-        manifest = intent.commit.manifest
+        manifest, present = intent.commit.manifest, self.manifest()
         if not present or present.job != manifest.job:
             if (present and present.job != intent.replaces) or not self.claimed(manifest.job):
                 self.remove([self.intent])  # it came too late

@@ -30,5 +30,6 @@ def wrap(stream: BinaryIO, kind: str, mode: str) -> BinaryIO:
     else:
         from backports import zstd
 
-    options = {zstd.CompressionParameter.checksum_flag.value: 1} if "w" in mode else None
-    return cast(BinaryIO, zstd.open(stream, mode, options=options))
+    if mode == "rb":
+        return cast(BinaryIO, zstd.open(stream))
+    return cast(BinaryIO, zstd.open(stream, "wb", options={zstd.CompressionParameter.checksum_flag: 1}))

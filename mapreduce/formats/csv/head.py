@@ -15,6 +15,7 @@ _DELIMITERS = ",;\t"
 _DECLARED = re.compile(r"sep=([,;\t|])[\r\n]")  # Excel's first line
 _QUOTED = re.compile(r'"[^"]*(?:"|$)')
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)")
+TITLE_LINES = 20
 TITLE_HINT = "If a title stands above the header, give the number of lines to pass over, as in Csv(skip=1)."
 
 
@@ -67,27 +68,27 @@ def read_head(
         if record.line > skip
     )
     if not (top := next(records, None)):
-        return Head(delimiter, columns, 0, 0, sys.maxsize)
+        return Head(delimiter, columns, 0, 0, sys.maxsize)  # no line is a row
     cells = top.cells(source, delimiter)
     if not header:
         return Head(delimiter, columns, len(columns or cells), 0, top.line)
     first_line = top.line + count_lines(top.text) + 1
     if columns:
         return Head(delimiter, columns, len(columns), 0, first_line)
-    below = (
-        _QUOTED.sub("", "".join(row.text for row in islice(records, 1 if given else 20)))
-        if len(cells) == 1
-        else ""
-    )
-    if any(char in below for char in (delimiter if given else _DELIMITERS)):
-        alone = "" if given else ' If the file has one column, use Csv(delimiter=",").'
-        source.fail(
-            f"the header has one column and rows below have more, at {source.quote(*top)}\n{TITLE_HINT}{alone}"
-        )
+    if len(cells) == 1:
+        _refuse_title(source, top, records, delimiter if given else None)
     gaps = _QUOTED.sub("x", top.text).split(delimiter)[1:]
     spaced = bool(gaps) and all(gap.startswith(" ") for gap in gaps)
     names = _names(source, top, cells := top.cells(source, delimiter, spaced=spaced))
     return Head(delimiter, names, len(names), len(cells) - len(names), first_line, spaced)
+
+
+def _refuse_title(source: Source, top: Record, below: Iterator[Record], delimiter: str | None) -> None:
+    bare = _QUOTED.sub("", "".join(record.text for record in islice(below, 1 if delimiter else TITLE_LINES)))
+    if any(char in bare for char in delimiter or _DELIMITERS):
+        alone = "" if delimiter else ' If the file has one column, use Csv(delimiter=",").'
+        cause = f"the header has one column and rows below have more, at {source.quote(*top)}"
+        source.fail(f"{cause}\n{TITLE_HINT}{alone}")
 
 
 def _detect(source: Source, line: str, more: Iterator[str]) -> str:
@@ -119,6 +120,7 @@ def _names(source: Source, top: Record, cells: list[str]) -> list[str]:
     if times > 1:
         source.fail(
             f"{times} columns are called {name!r}, at {place}\n"
-            f"Name them with Csv(columns=[...]), or if there is no header, use Csv(header=False). {TITLE_HINT}"
+            "Name them with Csv(columns=[...]), or if there is no header, use Csv(header=False).\n"
+            f"{TITLE_HINT}"
         )
     return names

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from mapreduce.formats.csv.boundaries import whole_records
-from mapreduce.formats.csv.head import TITLE_HINT, Head, Record, filled_records
+from mapreduce.formats.csv.head import TITLE_HINT, TITLE_LINES, Head, Record, filled_records
 from mapreduce.formats.reader import Batch, placed
 from mapreduce.formats.source import Source
 
@@ -103,5 +103,5 @@ def _one_by_one(source: Source, records: Iterator[Record], head: Head, make: Mak
 
 
 def _misfit(width: int, record: Record, head: Head) -> str:
-    hint = f" {TITLE_HINT}" if width > head.width and record.line < head.first_line + 20 else ""
-    return f"This row has {width} cell{'s' * (width != 1)}, and the table has {head.width} column{'s' * (head.width != 1)}.{hint}"
+    hint = f" {TITLE_HINT}" if width > head.width and record.line < head.first_line + TITLE_LINES else ""
+    return f"This row has {width} cell{'s' * (width != 1)} instead of {head.width}.{hint}"

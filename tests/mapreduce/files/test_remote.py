@@ -142,16 +142,13 @@ def test_a_folder_with_other_files_or_with_the_input_is_always_refused(s3):
     assert s3.objects("") == {"out/notes": b"mine"}
 
 
-def test_a_commit_that_was_cut_short_is_not_taken_for_output_and_is_finished_later(s3):
+def test_a_commit_that_cannot_be_finished_leaves_no_parts(s3):
     s3.fault = lambda *request: (
         (403, "AccessDenied") if request == ("PUT", "/bucket/out/part-00001") else None
     )
     with pytest.raises(JobFailed, match="cannot write to s3://bucket/out: AccessDenied"):
         count(list("abcdef"), partitions=2)
-    assert "_SUCCESS" not in s3.objects("out/")
-    s3.fault = lambda *request: None
-    count(["z"], overwrite=True)
-    assert list(s3.objects("out/")) == ["_SUCCESS", "part-00000"]
+    assert s3.objects("out/") == {}
 
 
 class Attempts:
@@ -193,6 +190,18 @@ def test_repeated_killed_and_late_attempts_leave_nothing_behind(s3, tmp_path):
             repeat()
     assert (list(found := s3.objects("out/")), found["part-00000"]) == (["_SUCCESS", "part-00000"], b"second")
     assert not s3.uploads()
+
+
+def test_a_commit_that_was_cut_short_is_finished_by_the_next_attempt(s3, tmp_path):
+    job = Attempts("job", tmp_path)
+    job.stage("first")
+    s3.fault = lambda *request: (403, "AccessDenied") if request == ("PUT", "/bucket/out/_SUCCESS") else None
+    with pytest.raises(TaskError):
+        job.commit("first")
+    s3.fault = lambda *request: None
+    with pytest.raises(Committed):
+        job.commit("first")
+    assert list(s3.objects("out/")) == ["_SUCCESS", "part-00000"]
 
 
 def test_a_staged_file_can_be_read_again_and_removed(s3, tmp_path):
