@@ -40,6 +40,7 @@ CHANGE = "store/change/"  # and its id, with which the names of the blobs writte
 SETTINGS = "store/settings"
 OPEN, ABANDONED, MADE = range(3)  # the rank of a change's record
 UPLOAD_HOURS = 24  # of silence, after which its client is taken for dead
+OFFLINE = 0  # in place of an epoch
 MAX_FOUND = 200_000
 
 _decode_entry = msgspec.msgpack.Decoder(Entry).decode
@@ -53,6 +54,7 @@ class Catalogue:
         self.copies = Copies(self.names, self._removed)
         self._journal = journal
         self._rank = (epoch, 0)
+        self._opener = b"offline" if epoch == OFFLINE else b""
         self._uploads: dict[str, int] = {}  # with the hour in which each was last heard of
         self.absorb(journal.under(STORE))
 
@@ -68,7 +70,11 @@ class Catalogue:
             elif record.key.startswith(TOMBSTONE):
                 touched.append(record.key.removeprefix(TOMBSTONE))
             elif record.key.startswith(CHANGE) and record.rank[0] == OPEN:
-                self._uploads[record.key.removeprefix(CHANGE)] = record.rank[1]
+                # Offline, this journal may be stale, and a master elsewhere have made the change since.
+                if not self._opener or record.value:
+                    self._uploads[record.key.removeprefix(CHANGE)] = record.rank[1]
+                else:
+                    self._uploads.pop(record.key.removeprefix(CHANGE), None)
             elif record.key.startswith(CHANGE):
                 self._uploads.pop(record.key.removeprefix(CHANGE), None)
                 upload_ended = True
@@ -120,7 +126,9 @@ class Catalogue:
                 reply = Surveyed(
                     copies.settings, copies.spaces(), len(self.names.blobs), self.names.size_bytes
                 )
-                return reply, [Record(CHANGE + upload, (OPEN, int(now / 3600)), b"")] if upload else []
+                return reply, [
+                    Record(CHANGE + upload, (OPEN, int(now / 3600)), self._opener)
+                ] if upload else []
             case Change():
                 return Done(), self._change(request, now)
             case Abandon():

@@ -120,7 +120,7 @@ class Store:
     ) -> tuple[bytes, list[memoryview]]:
         """From the first holder with a good copy. It updates `holders`."""
         problems: dict[str, str] = {}
-        deadline = None
+        deadline, damaged = None, False
         while True:
             for holder in sorted(holders, key=lambda each: (each in self._absent, not self.is_near(each))):
                 try:
@@ -128,7 +128,7 @@ class Store:
                     self.remote_bytes += 0 if self.is_near(holder) else len(frames)
                     return frames, unframe(get.blob, get.frame, get.count, frames)
                 except Damaged:
-                    problems[holder.id] = f"the copy on {holder.id} is damaged"
+                    problems[holder.id], damaged = f"the copy on {holder.id} is damaged", True
                     with suppress(StoreError):  # which starts its repair
                         self.ask(holder, Check((get.blob,)), Checked)
                 except StoreError as error:
@@ -140,7 +140,7 @@ class Store:
                 deadline = time.monotonic() + patience_s
             elif time.monotonic() > deadline:
                 cause = "; ".join(problems.values()) or "no running worker has a good copy"
-                raise StoreError(
+                raise (StoreError if damaged else Absent)(
                     f"Cannot read {name}: {cause}. Start any stopped workers, or store it again."
                 )
             else:

@@ -36,6 +36,13 @@ def choose(
     return [*chosen, *islice(spare, max(0, copies - len(having) - len(chosen)))]
 
 
+def _pop(queue: dict[str, None], count: int) -> list[str]:
+    first = list(islice(queue, count))
+    for blob in first:
+        del queue[blob]
+    return first
+
+
 @dataclass(eq=False, slots=True)
 class _Disk:
     holder: Holder
@@ -50,6 +57,9 @@ class _Disk:
     confirm: list[str] = field(default_factory=list)
     delete: list[str] = field(default_factory=list)
     wanted: dict[str, None] = field(default_factory=dict)
+    sought: dict[str, None] = field(
+        default_factory=dict
+    )  # lost, but maybe a stopped worker beside it has them
     copying: set[str] = field(default_factory=set)
 
     def space(self) -> Space:
@@ -160,14 +170,19 @@ class Copies:
         for blob in list(islice(self._to_review, REVIEWS_AT_ONCE)):
             self.judge(blob)
             self._to_review.pop(blob, None)
-            if (entry := self._names.blobs.get(blob)) and (having := self.holders_of(blob)):
-                if len({holder.host for holder in having}) >= self.settings.copies:
-                    continue
+            if blob in self.lost:
+                for disk in self.disks.values():
+                    disk.sought[blob] = None
+            elif blob in self._names.blobs:
                 coming = [d.holder for d in self.disks.values() if blob in d.wanted or blob in d.copying]
-                for holder in choose(
-                    blob, entry.size_bytes, spaces, self.settings.copies, {*having, *coming}
-                ):
+                for holder in self._lacking(blob, spaces, coming):
                     self.disks[holder.id].wanted[blob] = None
+
+    def _lacking(self, blob: str, spaces: Iterable[Space], coming: Iterable[Holder] = ()) -> list[Holder]:
+        having, copies = {*self.holders_of(blob), *coming}, self.settings.copies
+        if len({holder.host for holder in having}) >= copies:
+            return []
+        return choose(blob, self._names.blobs[blob].size_bytes, spaces, copies, having)
 
     def _source_removed(self, blob: str) -> bool:
         source = self.bundles.by_blob[blob].source if blob in self.bundles.by_blob else ""
@@ -179,17 +194,23 @@ class Copies:
             bundles.sort(key=lambda bundle: -bundle.made_at)
             while bundles and disk.derived_bytes > self.settings.derived_bytes:
                 self._delete(bundles.pop().blob)
-        copy = []
-        if idle:
-            self._to_review |= dict.fromkeys(disk.copying)  # those that failed are ordered again
-            disk.copying = set(islice(disk.wanted, COPIES_AT_ONCE))
-            for blob in disk.copying:
-                del disk.wanted[blob]
-                if blob in self._names.blobs and blob in self.holders and blob not in disk.held:
-                    copy.append((self._names.blobs[blob], self.holders_of(blob)))
+        copy = (
+            [(self._names.blobs[blob], self.holders_of(blob)) for blob in self._next_copies(disk)]
+            if idle
+            else []
+        )
         confirm, disk.confirm = tuple(name for name in disk.confirm if name in disk.held), []
         delete, disk.delete = tuple(disk.delete[:DELETES_AT_ONCE]), disk.delete[DELETES_AT_ONCE:]
         return Chores(False, confirm, delete, tuple(copy), disk.space())
+
+    def _next_copies(self, disk: _Disk) -> list[str]:
+        self._to_review |= dict.fromkeys(disk.copying)  # those that failed are ordered again
+        wanted, sought = _pop(disk.wanted, COPIES_AT_ONCE), _pop(disk.sought, COPIES_AT_ONCE)
+        spaces = self.spaces() if wanted else ()
+        held = (blob for blob in wanted if blob in self._names.blobs and blob in self.holders)
+        # A holder may have come back since it was wanted.
+        disk.copying = {blob for blob in held if blob not in disk.held and self._lacking(blob, spaces)}
+        return [*disk.copying, *(blob for blob in sought if blob in self.lost)]
 
     def _give(self, disk: _Disk, name: str, bundle: Bundle | None = None) -> None:
         if name not in disk.held:

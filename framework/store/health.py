@@ -13,6 +13,7 @@ from framework.store.upload import writable
 BLOBS_AT_ONCE = 1000
 WORKERS_AT_ONCE = 16
 STALL_S = 20.0
+SLOW_BYTES_PER_S = 20e6
 POLL_S = 0.5
 
 
@@ -53,7 +54,8 @@ def _check(store: Store, files: list[File]) -> Health:
 
 def await_repair(store: Store, patterns: Sequence[str], health: Health) -> Health:
     """Returns when no file is short of copies, or when none has been repaired for a while."""
-    left, deadline = {file.path for file in health.short}, time.monotonic() + STALL_S
+    stall_s = STALL_S + max(file.entry.size_bytes for file in health.short) / SLOW_BYTES_PER_S
+    left, deadline = {file.path for file in health.short}, time.monotonic() + stall_s
     while left and time.monotonic() < deadline:
         time.sleep(POLL_S)
         files = [file for file in _files(store, patterns) if file.path in left]
@@ -63,7 +65,7 @@ def await_repair(store: Store, patterns: Sequence[str], health: Health) -> Healt
         left = {file.path for file in files} - repaired.keys()
         if repaired:
             health = replace(health, files=[repaired.get(file.path, file) for file in health.files])
-            deadline = time.monotonic() + STALL_S
+            deadline = time.monotonic() + stall_s
     return health
 
 

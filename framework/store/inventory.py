@@ -42,6 +42,8 @@ class Inventory:
             self._told.update(new)
             self._told.difference_update(gone)
             self._agreed = max(len(new), len(gone)) < NAMES_AT_ONCE
+        for name in new:
+            self._sweep(name)
         derived = {name for name in new if name.startswith(PREFIX) and not name.endswith(PARTIAL)}
         self._number += 1
         return CheckIn(
@@ -78,10 +80,15 @@ class Inventory:
                 with suppress(OSError):
                     status = os.stat(self.shelf.path(name))
                     state = (status.st_size, status.st_mtime_ns, int(time.time() / RECHECK_S))
-                    if name.endswith(PARTIAL) and time.time() - status.st_mtime > PARTIAL_S:
-                        self.shelf.delete(name)
-                    elif "." not in name and before.get(name) != state:
+                    self._sweep(name)
+                    if "." not in name and before.get(name) != state:
                         yield from (False for _ in self.shelf.check(name))
                     checked[name] = state
                 yield False
             yield True
+
+    def _sweep(self, name: str) -> None:
+        """Delete it if its writer has died."""
+        with suppress(FileNotFoundError):
+            if name.endswith(PARTIAL) and time.time() - os.stat(self.shelf.path(name)).st_mtime > PARTIAL_S:
+                self.shelf.delete(name)

@@ -18,7 +18,7 @@ class StoreError(ClusterError):
 
 
 class Absent(StoreError):
-    """A worker does not answer."""
+    """The workers that are needed do not answer, which may pass."""
 
 
 class Settings(Struct, frozen=True):
@@ -165,7 +165,7 @@ class Chores(Struct, frozen=True, tag=True):
     start_again: bool = False
     confirm: tuple[str, ...] = ()  # the master was told by others that the worker has these
     delete: tuple[str, ...] = ()
-    copy: tuple[tuple[Entry, tuple[Holder, ...]], ...] = ()
+    copy: tuple[tuple[Entry, tuple[Holder, ...]], ...] = ()  # with no holders: from this disk, if it is there
     space: Space | None = None
 
 

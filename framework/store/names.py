@@ -94,6 +94,7 @@ class Search:
 
     def __init__(self, find: Find, derived: Callable[[str], Node | None]) -> None:
         self._find, self._derived = find, derived
+        self._tried: set[tuple[str, Node, int]] = set()  # or a pattern with many ** would take for ever
 
     def run(self, root: Node) -> Iterator[tuple[str, Node, int]]:
         """Each path with its node, and the length of the match that it is or lies in."""
@@ -115,6 +116,9 @@ class Search:
                 (part, child) for child in (node.children.get(part), self._beside(path, node, part)) if child
             ]
         elif part == "**":
+            if (path, node, len(parts)) in self._tried:
+                return
+            self._tried.add((path, node, len(parts)))
             yield from self._match(path, node, rest) if rest or not node.children else ()
             children, rest = self._like("*", path, node), parts
         else:

@@ -8,19 +8,18 @@ from pathlib import Path
 from framework.home import Home, write_atomically
 from framework.journal import Journal, Record
 from framework.journal_file import FILE_NAME, JournalFile
-from framework.store.catalogue import Catalogue
+from framework.store.catalogue import OFFLINE, Catalogue
 from framework.store.inventory import Inventory
 from framework.store.messages import (
     Abandon,
     Change,
-    Holder,
     MasterRequest,
     Reply,
     StoreError,
     Survey,
     Written,
 )
-from framework.store.shelf import HOST, Shelf
+from framework.store.shelf import Shelf, offline_holder
 
 TIDY_EVERY_S = 1.0
 
@@ -31,7 +30,7 @@ class OfflineMaster:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._journal = Journal()
-        self._catalogue = Catalogue(self._journal, 0)
+        self._catalogue = Catalogue(self._journal, OFFLINE)
         self._inventories: dict[Path, Inventory] = {}
         self._version: object = None
         self._tidied_at = float("-inf")
@@ -91,8 +90,7 @@ class OfflineMaster:
         """Do what the workers would: say what they hold, and delete what has been removed."""
         for node in [self._nodes / "worker-0", *sorted(self._nodes.glob("worker-*"))]:
             if node not in self._inventories:
-                folder = Shelf.of(node).folder
-                self._inventories[node] = Inventory(Holder(node.name, HOST, folder, folder))
+                self._inventories[node] = Inventory(offline_holder(Path(Shelf.of(node).folder)))
         for inventory in self._inventories.values():
             while True:
                 report = inventory.report()

@@ -14,6 +14,7 @@ from framework.store.messages import SERVICE, CheckIn, Later, MasterRequest, Rep
 
 GATHER_S = 3.0  # for the last master's workers to find this one
 REPORT_S = 10.0  # for a worker that has joined to say what it holds
+MERGE_S = 600.0  # for backups to bring their journals, in which an upload may have been completed
 
 _decode = msgspec.msgpack.Decoder[MasterRequest](MasterRequest).decode
 
@@ -25,6 +26,7 @@ class StoreService:
         self._catalogue: Catalogue | None = None
         self._awaited: dict[str, float] = {}  # workers, and until when
         self._workers: set[str] = set()
+        self._led_since = 0.0
 
     @staticmethod
     def takes(letter: Letter) -> bool:
@@ -57,13 +59,13 @@ class StoreService:
         if not self._awaited:
             self._catalogue.copies.review(now)
             self._master.desk.gauges.update(self._catalogue.gauges())
-        expired = self._catalogue.expired(now)
+        expired = self._catalogue.expired(now) if now - self._led_since > MERGE_S else []
         return self._master.replication.write(expired) if expired else []
 
     def _follow_role(self, now: float) -> None:
         master = self._role.master
         if master is not self._master:
-            self._master, self._workers = master, set()
+            self._master, self._workers, self._led_since = master, set(), now
             self._catalogue = Catalogue(master.journal, master.epoch[0]) if master else None
             last = self._role.journal.records.get(WORKERS)
             self._awaited = dict.fromkeys(last.value.decode().split() if last else (), now + GATHER_S)

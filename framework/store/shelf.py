@@ -24,6 +24,7 @@ from framework.store.messages import (
     Done,
     Frames,
     Get,
+    Holder,
     Piece,
     Put,
     Refusal,
@@ -134,6 +135,10 @@ class Shelf:
             file.write(piece.frames)
             if piece.last:
                 file.truncate()
+
+
+def offline_holder(folder: Path) -> Holder:
+    return Holder(folder.parent.name, HOST, str(folder), str(folder))
 
 
 def _sync(path: str) -> None:

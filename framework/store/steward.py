@@ -29,7 +29,7 @@ from framework.store.messages import (
 )
 from framework.store.relay import pass_on
 from framework.store.remote import ClusterLink, call
-from framework.store.shelf import Shelf
+from framework.store.shelf import FOLDER, Shelf, offline_holder
 from framework.store.upload import Sender
 from framework.token import Token
 from framework.transport import Endpoint
@@ -49,7 +49,7 @@ class Steward:
     ) -> None:
         self.gauges: dict[str, int] = {}
         self._me, self._secret, self._endpoint, self._log = me, secret, endpoint, log
-        self._shelf = Shelf.of(folder)
+        self._shelf, self._nodes = Shelf.of(folder), folder.parent
         self._holder = Holder(me.id, me.host, me.address, self._shelf.folder)
         self._link = ClusterLink(lambda: Client(Token(secret, (me.address,))))
         self._pool = ThreadPoolExecutor(THREADS)
@@ -138,8 +138,10 @@ class Steward:
 
     def _copy(self, orders: tuple[tuple[Entry, tuple[Holder, ...]], ...]) -> None:
         sender, copied = Sender(Store(self, self._me.address)), 0
-        for entry, sources in orders:
-            if not (sender.failed or self._closing.is_set()):
+        neighbours = [offline_holder(folder) for folder in self._nodes.glob(f"worker-*/{FOLDER}")]
+        for entry, holders in orders:
+            sources = holders or [each for each in neighbours if Path(each.folder, entry.blob).exists()]
+            if sources and not (sender.failed or self._closing.is_set()):
                 with suppress(StoreError):  # the master will order it again
                     sender.copy(entry.blob, sources, [self._holder])
                     copied += 1

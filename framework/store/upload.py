@@ -16,6 +16,7 @@ from framework.store.client import PATIENCE_S, RETRY_S, Store
 from framework.store.copies import choose
 from framework.store.derived import MEMBER_BYTES, PREFIX
 from framework.store.messages import (
+    Absent,
     Bundle,
     Done,
     Holder,
@@ -31,6 +32,7 @@ from framework.store.names import normal
 
 BATCH_BYTES = FRAMES_AT_ONCE * FRAME_BYTES
 RENEW_S = 600
+DISMISS_S = 20.0
 BUNDLES_IN_BUDGET = 8  # so that one large bundle cannot push out all the others
 
 
@@ -53,11 +55,15 @@ class Sender:
         self._size_bytes += len(frames)
         if self._size_bytes >= BATCH_BYTES:
             self.flush()
-            if all(holder in self.failed for holder in holders):
-                raise next(iter(self.failed.values()))
+
+    def failure(self, holders: Collection[Holder]) -> StoreError | None:
+        """Why there is no use in sending them more."""
+        return next(iter(self.failed.values())) if self.failed.keys() >= set(holders) else None
 
     def copy(self, blob: str, sources: Iterable[Holder], holders: Collection[Holder]) -> None:
         for frames in self._store.frames(blob, list(sources)):
+            if self.failure(holders):
+                break
             self.send(blob, holders, *frames)
 
     def flush(self) -> None:
@@ -66,7 +72,7 @@ class Sender:
             try:
                 self._store.ask(holder, Put(tuple(batches[holder])), Done)
             except StoreError as error:
-                self.failed[holder] = StoreError(f"Cannot write to the store: {error}.")
+                self.failed[holder] = type(error)(f"Cannot write to the store: {error}.")
 
 
 class Upload:
@@ -81,30 +87,37 @@ class Upload:
     def create(self, suffix: str, size_bytes: int = 0) -> BlobWriter:
         """`suffix` is hexadecimal and new to this change. The size is a guess."""
         blob = f"{self.change}-{suffix}"
-        own = [space.holder for space in self._spaces if space.holder.address == self._store.here]
-        holders = self._holders[blob] = own + choose(blob, size_bytes, self._spaces, self._copies, own)
+        spaces = [space for space in self._spaces if space.holder not in self._sender.failed] or self._spaces
+        own = [space.holder for space in spaces if space.holder.address == self._store.here]
+        holders = self._holders[blob] = own + choose(blob, size_bytes, spaces, self._copies, own)
 
         def send(offset: int, frames: bytes, last: bool) -> None:
             with self._store.guard():
                 if time.monotonic() - self._surveyed_at > RENEW_S:
                     self._survey()
                 self._sender.send(blob, holders, offset, frames, last)
+                if error := self._sender.failure(holders):
+                    raise error
 
         return BlobWriter(blob, send)
 
     def settle(self) -> dict[str, tuple[str, ...]]:
         """Returns the holders of each blob, once it has all the copies that the live workers allow."""
         self._sender.flush()
-        refused: set[Holder] = set()
+        refused: dict[Holder, StoreError] = {}
+        deadline = time.monotonic() + DISMISS_S
         while failed := self._sender.failed:
             error, self._sender = next(iter(failed.values())), Sender(self._store)
-            refused |= failed.keys()
+            refused |= failed
             self._survey()
             spaces = [space for space in self._spaces if space.holder not in refused]
             if len(spaces) < min(self._copies, len(self._spaces)):
-                raise error
+                if time.monotonic() > deadline or not all(isinstance(e, Absent) for e in refused.values()):
+                    raise error
+                time.sleep(RETRY_S)  # until the worker is back, or the master knows that it is gone
+                spaces = list(self._spaces)
             for blob, holders in self._holders.items():
-                if not (good := [holder for holder in holders if holder not in refused]):
+                if not (good := [holder for holder in holders if holder not in failed]):
                     raise error
                 if more := choose(blob, 0, spaces, self._copies, good):
                     self._sender.copy(blob, good, more)

@@ -18,6 +18,7 @@ from framework.store.client import UNSIZED, Store
 from framework.store.messages import (
     SERVICE,
     Abandon,
+    Absent,
     Change,
     Edit,
     Entry,
@@ -30,6 +31,7 @@ from framework.store.names import FOLDER, has_wildcard, normal, parts_of
 from framework.store.relay import RelayLink, pass_on
 from framework.store.upload import Upload, new_id, publish
 from framework.token import Token
+from framework.tracker.events import CLIENT
 from mapreduce.errors import JobFailed
 from mapreduce.files.inputs import InputFile, Listing, is_skipped
 from mapreduce.files.output import (
@@ -113,7 +115,10 @@ def _failing_the_job() -> Iterator[None]:
     try:
         yield
     except StoreError as error:
-        raise TaskError(f"Job failed: {str(error)[0].lower()}{str(error)[1:]}") from None
+        reason = str(error)[0].lower() + str(error)[1:]
+        if isinstance(error, Absent):  # the task is tried again, as when its client is out of reach
+            raise BlockLost(reason.removesuffix("."), (CLIENT,)) from None
+        raise TaskError(f"Job failed: {reason}") from None
 
 
 def list_files(pattern: str, draft: "Draft") -> Listing:
@@ -198,7 +203,7 @@ class StoreFolder(Output):
                     f"a staged file of {self.name}", Entry(self._blob(staged), UNSIZED)
                 ) as stream:
                     yield stream
-            except TaskError:
+            except (TaskError, BlockLost):
                 if manifest := self._committed(store):
                     raise Committed(manifest) from None
                 raise

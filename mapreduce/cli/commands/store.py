@@ -66,7 +66,7 @@ def init(copies: int | None, derived: str | None, join: str | None) -> None:
             store.tell_master(Change(new_id(), settings=new))
     _say(
         f"The store is ready. Copies of each file: {new.copies}. "
-        f"Room for derived files on each worker: {format_size(new.derived_bytes)}."
+        f"Room for derived files on each worker: {new.derived_bytes / (1 << 20):,g} MB."
     )
 
 

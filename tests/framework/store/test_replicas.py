@@ -153,3 +153,20 @@ def test_a_worker_that_cannot_write_fails_the_command_and_nothing_is_left(cluste
         fm("store", write("large", DATA), "/f")
     assert ls() == []
     until(lambda: not on_disk(home))
+
+
+def test_storing_waits_for_the_master_to_notice_a_dead_worker(cluster):
+    cluster.up(workers=2)
+    fm("df")
+    cluster.workers[0].kill(), cluster.workers[0].wait()
+    put("/f", DATA)
+    assert len(holders("/f")["/f"]) == 1
+    assert fm("cat", "/f") == DATA
+
+
+def test_a_worker_takes_up_what_only_a_stopped_one_in_its_home_has(cluster, home):
+    put("/f", "1")
+    (home / "nodes/worker-0").rename(home / "nodes/worker-1")
+    cluster.up(workers=1)
+    until(lambda: holders("/f")["/f"])
+    assert fm("cat", "/f") == b"1"
