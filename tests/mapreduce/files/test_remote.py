@@ -1,5 +1,6 @@
 import functools
 import http.server
+import os
 import threading
 import zipfile
 from types import SimpleNamespace
@@ -288,3 +289,12 @@ def test_a_web_server_without_ranges_is_read_too(work, monkeypatch):
                 lines(f"http://127.0.0.1:{web.server_port}/b.txt")
         finally:
             web.shutdown()
+
+
+def test_a_web_server_with_ranges_is_read_by_the_tasks(s3):
+    import fsspec
+
+    fsspec.filesystem("s3").pipe_file("bucket/a.txt", b"x" * 300_000 + b"\ny\n", ACL="public-read")
+    result = mapreduce(MapReduce(f"{os.environ['AWS_ENDPOINT_URL']}/bucket/a.txt"), cluster="inline")
+    assert [(number, len(line)) for number, line in result] == [(1, 300_000), (2, 1)]
+    assert result.stats["remote_bytes"] >= 300_000
