@@ -8,6 +8,7 @@ from pathlib import Path
 from mapreduce.shell.order import Order, decode, encode
 
 FAN_IN = 16
+BATCH_LINES = 1024
 BYTES_PER_LINE = 200  # for its object, its key, and their places in lists
 COPIES = 3  # of a line's text: itself, its key, and the buffer they are cut from
 
@@ -18,6 +19,7 @@ class LineSorter:
     def __init__(self, order: Order, budget_bytes: int, folder: Path) -> None:
         self.spills = 0
         self._order, self._budget_bytes, self._folder = order, budget_bytes, folder
+        self._direction = -1 if order.reverse else 1
         self._lines: list[str] = []
         self._held_bytes = 0
         self._plain = True
@@ -29,35 +31,38 @@ class LineSorter:
         self._plain &= plain
         self._held_bytes += COPIES * len(data) + BYTES_PER_LINE * len(lines)
         if self._held_bytes > self._budget_bytes:
-            self._runs.append(self._spill(self._held()))
+            self._runs.append(self._spill(self._small(self._held())))
 
     def batches(self) -> Iterator[list[str]]:
         """All the lines, in output order."""
-        batches = self._held()
         if runs := self._runs:
-            runs.append(self._spill(batches))
+            runs.append(self._spill(self._small(self._held())))
             while len(runs) > FAN_IN:
                 groups = [runs[start : start + FAN_IN] for start in range(0, len(runs), FAN_IN)]
                 runs = [self._spill(self._merge(group)) for group in groups]
             batches = self._merge(runs)
+        else:
+            batches = self._slices(self._held(), BATCH_LINES)
         return (lines[::-1] for lines in batches) if self._order.reverse else batches
 
-    def _held(self) -> Batches:
+    def _held(self) -> list[str]:
         lines = self._order.ascending(self._lines, self._plain)
         self._lines, self._held_bytes = [], 0
-        return self._small(lines)
+        return lines
+
+    def _slices(self, lines: list[str], count: int) -> Batches:
+        return (lines[start : start + count] for start in range(0, len(lines), count)[:: self._direction])
 
     def _small(self, lines: list[str]) -> Batches:
         """In batches so small that a merge can hold one of each run."""
         room_bytes = self._budget_bytes // (2 * FAN_IN)
-        count = max(1, min(2048, room_bytes // (2 * BYTES_PER_LINE)))
-        direction = -1 if self._order.reverse else 1
-        for start in range(0, len(lines), count)[::direction]:
-            pending = [lines[start : start + count]]
+        count = max(1, min(BATCH_LINES, room_bytes // (2 * BYTES_PER_LINE)))
+        for first in self._slices(lines, count):
+            pending = [first]
             while pending:
                 batch = pending.pop()
                 if (half := len(batch) // 2) and COPIES * sum(map(len, batch)) > room_bytes:
-                    pending += [batch[half:], batch[:half]][::direction]
+                    pending += [batch[half:], batch[:half]][:: self._direction]
                 else:
                     yield batch
 

@@ -46,7 +46,9 @@ def table(rows, seed=0):
 PLAIN = [b"a", b"b", b"ab", b" ", b"\t", b"\xff", b"!"]
 ANY = [*PLAIN, b",", b"\r", b"\0", b"\x01", b"\x85", b"-", b".", b"0", b"1", b"10", b"+", b"9" * 20, b"1e3"]
 texts = st.sampled_from([PLAIN, ANY]).flatmap(
-    lambda atoms: st.lists(st.lists(st.sampled_from(atoms), max_size=5).map(b"".join), max_size=40).map(b"\n".join)
+    lambda atoms: st.lists(st.lists(st.sampled_from(atoms), max_size=5).map(b"".join), max_size=40).map(
+        b"\n".join
+    )
 )
 separators = st.sampled_from([None, None, ",", "\t", " ", ".", "a"])
 orders = st.one_of(

@@ -1,0 +1,77 @@
+"""`fm map` and `fm partition`."""
+
+from collections.abc import Collection, Sequence
+
+import click
+
+from mapreduce import mapreduce
+from mapreduce.cli import lookup
+
+
+@click.command("map")
+@click.argument("pipeline", nargs=-1, required=True)
+@click.option(
+    "-i",
+    "--input",
+    "inputs",
+    metavar="PATTERN",
+    multiple=True,
+    required=True,
+    help="Repeats. /x is in the store; ./x, file:// and s3:// are outside it.",
+)
+@click.option("-q", "--quiet", is_flag=True, help="Do not print the last stage's outputs.")
+@click.option("--cache", is_flag=True, help="Reuse map tasks whose input, command and scripts are unchanged.")
+@click.option("-f", "--force", is_flag=True, help="With --cache or -c: run every task, and renew the cache.")
+@click.option("-c", "--continuous", is_flag=True, help="Keep running, and process files as they arrive.")
+@click.option("--send", metavar="PATH", multiple=True, help="A file that a command needs but does not name.")
+def map_files(
+    pipeline: tuple[str, ...],
+    inputs: tuple[str, ...],
+    quiet: bool,
+    cache: bool,
+    force: bool,
+    continuous: bool,
+    send: tuple[str, ...],
+) -> None:
+    """Run a pipeline of commands on each input file.
+
+    \b
+    a || b   b runs on each output of a
+    a < b    the same, after grouping the outputs by name
+    a > b    b runs once for each group, with its files as arguments
+    a <> b   both
+    a >- b   as >, with the file names on stdin
+    """
+    from mapreduce.shell.map_job import MapJob
+    from mapreduce.shell.pipeline import parse
+    from mapreduce.shell.printout import Printout
+
+    if len(pipeline) > 1:
+        raise click.UsageError("Put the pipeline in quotes, and each pattern after -i too.")
+    steps = parse(pipeline[0])
+    for number, step in enumerate(steps, 1):
+        click.echo(f"Stage {number}, {step}", err=True)
+
+    def run(patterns: Sequence[str], only: Collection[str] | None = None) -> None:
+        nonlocal force
+        with Printout() as printout:
+            job = MapJob(patterns, steps, None if quiet else printout, send, cache or continuous, force, only)
+            printout.deliver(mapreduce(job).files, end_line=continuous)
+        force = False
+
+    if not continuous:
+        run(inputs)
+        return
+    from mapreduce.shell.arrivals import follow, poll
+
+    click.echo(f"Watching {' '.join(inputs)}. Ctrl-C stops.", err=True)
+    follow(poll(inputs, lookup.named_token(None)), run, all_each_time=any(step.reduces for step in steps))
+
+
+@click.command(add_help_option=False, context_settings={"ignore_unknown_options": True})
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def partition(arguments: tuple[str, ...]) -> None:
+    """Divide lines among files, by key or in turn."""
+    from mapreduce.shell.partition import main
+
+    main(arguments)

@@ -1,0 +1,124 @@
+"""`fm map` as a plan: one stage for each step of the pipeline."""
+
+import glob
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from framework.plan import Read, Task
+from mapreduce.errors import JobFailed
+from mapreduce.files.inputs import InputFile
+from mapreduce.files.store import Derived
+from mapreduce.formats.source import Split
+from mapreduce.planning import reuse
+from mapreduce.planning.draft import Body, Draft
+from mapreduce.planning.splits import TASKS_PER_SLOT, default_split_bytes, divide, to_task, weight
+from mapreduce.shell.map_tasks import Collect, Command, MapInputs, MapOutputs, ReduceGroups
+from mapreduce.shell.mentions import prepare
+from mapreduce.shell.pieces import Route
+from mapreduce.shell.pipeline import Step
+from mapreduce.shell.printout import Printout
+from mapreduce.tasks.cache import ByTask, Cached
+
+WAYS = 16  # tasks in a stage whose files are not known in advance
+CACHED_WAYS = 32  # cached blocks are already divided, so this may not follow the slots
+
+
+@dataclass(frozen=True)
+class MapJob:
+    inputs: Sequence[str]
+    steps: Sequence[Step]
+    printout: Printout | None
+    send: Sequence[str] = ()
+    cache: bool = False
+    recompute: bool = False
+    only: Collection[str] | None = None  # the locations to take from the inputs
+
+    def plan(self, draft: Draft) -> None:
+        draft.name = f"map {self.steps[0].command} on {' '.join(self.inputs)}"[:200]
+        draft.preload = ["mapreduce.shell.map_tasks", "mapreduce.files.store", "mapreduce.tasks.cache"]
+        files = self._list(draft)
+        stages = _Stages(self, files, draft)
+        last = ""
+        for number in range(len(self.steps)):
+            last = stages.add(number, last)
+        if self.printout:
+            collect = Collect(last, self.printout.open(draft))
+            self.printout.commit(draft.add("write", collect, 1, [last]), draft)
+
+    def _list(self, draft: Draft) -> list[InputFile]:
+        try:
+            files = draft.list_files(map(located, self.inputs))
+        except JobFailed as error:
+            raise JobFailed(f"{error}{''.join(map(_hint, self.inputs))}") from None
+        files = [file for file in files if self.only is None or file.location in self.only]
+        draft.brief.files = len(files)
+        return files
+
+
+class _Stages:
+    def __init__(self, job: MapJob, files: list[InputFile], draft: Draft) -> None:
+        self._job, self._draft, self._derived = job, draft, Derived.of(draft)
+        slots = draft.engine.slots()
+        self._ways = CACHED_WAYS if job.cache else max(WAYS, slots * TASKS_PER_SLOT)
+        self._recipe = version("mapreduce").encode() if job.cache else b""
+        self._keys: tuple[bytes, ...] = ()
+        if job.cache:
+            splits = [Split(file, 0, file.size_bytes) for file in files]
+            self._keys = tuple(reuse.split_keys(splits))
+            pairs = zip(splits, self._keys, strict=True)
+            self._tasks = [reuse.pinned(to_task([split]), key, draft) for split, key in pairs]
+        else:
+            shares = divide(files, default_split_bytes(weight(files), slots), lambda _: False)
+            self._tasks = list(map(to_task, shares))
+        # Before the first reduce, a task's outputs stay together unless that would leave slots idle.
+        self._stay = job.cache or len(self._tasks) >= 2 * slots
+        self._reduces = [number for number, step in enumerate(job.steps) if step.reduces]
+
+    def add(self, number: int, before: str) -> str:
+        step, draft = self._job.steps[number], self._draft
+        script = prepare(step.command, self._job.send, draft, step.script())
+        reading = step.takes_arguments, step.names_on_stdin, step.reparses_names
+        command = Command(script, *reading, self._route(number + 1), self._derived)
+        if step.reduces:
+            folder = draft.job if number == self._reduces[-1] else f"{draft.job}/stage-{number + 1}"
+            return draft.add("reduce", ReduceGroups(command, before, folder), self._ways, [before])
+        if number == 0:
+            return draft.add("map", self._cached(MapInputs(command), command), self._tasks)
+        if not self._aligned(number):
+            return draft.add("map", MapOutputs(command, before, False), self._ways, [before])
+        body = self._cached(MapOutputs(command, before, True), command)
+        tasks = [Task(label=task.label) for task in self._tasks]
+        return draft.add("map", body, tasks, [Read(before, aligned=True)])
+
+    def _aligned(self, number: int) -> bool:
+        return self._stay and all(number < reduce for reduce in self._reduces)
+
+    def _route(self, to: int) -> Route:
+        if to == len(self._job.steps):
+            return Route()
+        step = self._job.steps[to]
+        return Route(1 if self._aligned(to) else self._ways, step.regroups, step.reduces)
+
+    def _cached(self, body: MapInputs | MapOutputs, command: Command) -> Body:
+        """A stage's recipe includes those of the stages before it."""
+        if not self._job.cache:
+            return body
+        files = command.script.files.files
+        sent = dict(zip(files, reuse.content_digests(list(files.values())), strict=True))
+        self._recipe += repr((command.script.command, sent, command.route)).encode()
+        return Cached(body, ByTask(self._recipe, self._keys), self._job.recompute)
+
+
+def located(name: str) -> str:
+    """An absolute path is one in the store."""
+    return f"store:/{name}" if name.startswith("/") else name
+
+
+def _hint(name: str) -> str:
+    if name.startswith("/") and (os.path.exists(name) or next(glob.iglob(name, recursive=True), None)):
+        return (
+            f"\nA path that begins with / is in the store. For the one on this machine, write file://{name}"
+        )
+    return ""

@@ -1,0 +1,177 @@
+"""The stages of `fm map`: a command for each file, a command for each group, and the final printout."""
+
+from __future__ import annotations
+
+import json
+import os
+import pickle
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+from urllib.parse import quote
+
+from xxhash import xxh3_64_hexdigest
+
+from framework.executor.context import TaskContext
+from mapreduce.files import place_of
+from mapreduce.files.inputs import InputFile
+from mapreduce.files.output import Output
+from mapreduce.shell.pieces import FRAME_BYTES, Piece, Route, Shelf, is_packed, natural, receive
+from mapreduce.shell.printout import append
+from mapreduce.shell.running import Ended, Workplace
+from mapreduce.shell.script import Script
+from mapreduce.sizes import count_of
+from mapreduce.tasks.parts import stage_part
+
+if TYPE_CHECKING:
+    from mapreduce.files.store import Derived
+
+STDOUT = "stdout"
+MAX_NAME_CHARS = 200
+STATUS_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Command:
+    """Runs one stage's command on some files, and passes on what it makes."""
+
+    script: Script
+    takes_arguments: bool
+    names_on_stdin: bool
+    plain_names: bool  # for a command that would read a name as code
+    route: Route
+    derived: Derived
+
+    def run(self, source: Piece, files: Sequence[tuple[str, Path]], task: TaskContext) -> None:
+        """`files` are moved to these paths under `../input`. `source` stands for them all."""
+        with Workplace(self.script, task) as workplace:
+            arguments = [self._place(name, path, workplace) for name, path in files]
+            names = (os.fsencode(argument) + b"\n" for argument in arguments if self.names_on_stdin)
+            ended = workplace.run(arguments if self.takes_arguments else (), names)
+            outputs = [(str(path.relative_to(workplace.folder)), path) for path in workplace.written()]
+            outputs.sort(key=lambda output: natural(output[0]))
+            if source.shelf:
+                self._publish(source.shelf, dict(outputs) | {STDOUT: workplace.stdout}, ended, task)
+            ended.check(source.place)
+            # A command that only writes files must not also start a group of empty ones.
+            if not outputs or workplace.stdout.stat().st_size:
+                outputs.insert(0, (STDOUT, workplace.stdout))
+            for number, (name, path) in enumerate(outputs):
+                self.route.send(_made(source, number, name, is_packed(path)), path, task)
+
+    def _place(self, name: str, path: Path, workplace: Workplace) -> str:
+        """The path is relative, so that a command that prints it prints the same on every machine."""
+        parts = [part for part in name.split("/") if part not in ("", ".", "..")]
+        relative = os.path.join(*(map(encoded, parts) if self.plain_names else parts))
+        (workplace.inputs / relative).parent.mkdir(parents=True, exist_ok=True)
+        path.rename(workplace.inputs / relative)
+        return f"../{workplace.inputs.name}/{relative}"
+
+    def _publish(self, shelf: Shelf, outputs: dict[str, Path], ended: Ended, task: TaskContext) -> None:
+        status = {
+            "format": STATUS_FORMAT,
+            "command": ended.command,
+            "status": ended.status,
+            "statuses": ended.statuses,
+            "started_at": ended.started_at,
+            "ended_at": ended.ended_at,
+            "worker": task.site.worker,
+        }
+        files: dict[str, Path | bytes] = {**outputs, ".stderr": ended.stderr}
+        files[".status"] = json.dumps(status).encode() + b"\n"
+        if left_out := self.derived.publish(task, shelf.beside, shelf.folder, files):
+            task.notes.append(f"Too large to keep in the store: {shelf.folder}/{next(iter(left_out))}")
+
+
+@dataclass(frozen=True)
+class MapInputs:
+    """The task's arguments are whole files. Commands get copies, so they cannot harm the input."""
+
+    command: Command
+
+    def __call__(self, task: TaskContext) -> None:
+        for split in pickle.loads(task.args):
+            file: InputFile = split.file
+            copy = task.scratch / "copy"
+            with place_of(file.location).open_file(file, task) as stored, copy.open("wb") as copied:
+                copied.writelines(_as_listed(stored, file.size_bytes))
+            stored_here = file.location.startswith("store://")
+            shelf = Shelf(file, encoded(self.command.script.command)) if stored_here else None
+            source = Piece(file.name, file.name, (file.name,), shelf)
+            self.command.run(source, [(file.name.rpartition("://")[2], copy)], task)
+            task.stats["input_bytes"] += file.size_bytes
+            task.advance(file.size_bytes)
+
+
+@dataclass(frozen=True)
+class MapOutputs:
+    command: Command
+    stage: str
+    aligned: bool  # it goes on with what one task made
+
+    def __call__(self, task: TaskContext) -> None:
+        for piece, path in receive(self.stage, 0 if self.aligned else task.attempt.task, task):
+            size_bytes, shelf = path.stat().st_size, piece.shelf
+            shelf = shelf and Shelf(shelf.beside, f"{shelf.folder}/{encoded(self.command.script.command)}")
+            source = Piece(piece.name, piece.place, piece.rank, shelf, piece.group)
+            self.command.run(source, [(piece.name, path)], task)
+            task.advance(size_bytes)
+
+
+@dataclass(frozen=True)
+class ReduceGroups:
+    command: Command
+    stage: str
+    folder: str  # under /reduce
+
+    def __call__(self, task: TaskContext) -> None:
+        received = receive(self.stage, task.attempt.task, task)
+        for group, members in groupby(received, lambda pair: pair[0].group or ""):
+            files = [(f"{number}/{piece.name}", path) for number, (piece, path) in enumerate(members, 1)]
+            size_bytes = sum(path.stat().st_size for _, path in files)
+            place = f"group {group} ({count_of(len(files), 'file')})"
+            shelf = Shelf(None, f"{self.folder}/{encoded(group)}")
+            self.command.run(Piece(group, place, (natural(group),), shelf), files, task)
+            task.advance(size_bytes)
+
+
+@dataclass(frozen=True)
+class Collect:
+    """Writes the last stage's outputs as one part."""
+
+    stage: str
+    output: Output
+
+    def __call__(self, task: TaskContext) -> None:
+        def fill(part: BinaryIO) -> int:
+            task.stats["records_written"] = append((path for _, path in receive(self.stage, 0, task)), part)
+            return task.stats["records_written"]
+
+        stage_part(self.output, 0, fill, task)
+
+
+def encoded(text: str) -> str:
+    """As one file name that means nothing to a shell."""
+    name = quote(os.fsencode(text), safe="")
+    name = name if name.strip(".") else name.replace(".", "%2E")
+    if len(name) > MAX_NAME_CHARS:
+        name = f"{name[: MAX_NAME_CHARS - 17]}~{xxh3_64_hexdigest(name.encode())}"
+    return name
+
+
+def _made(source: Piece, number: int, name: str, packed: bool) -> Piece:
+    shelf = source.shelf and Shelf(source.shelf.beside, f"{source.shelf.folder}/{encoded(name)}.d")
+    name = name.removesuffix(".gz") if packed else name
+    return Piece(name, f"{name} from {source.place}", (*source.rank, number), shelf, source.group, packed)
+
+
+def _as_listed(stored: BinaryIO, size_bytes: int) -> Iterator[bytes]:
+    """A file that has grown is read to the end of the line that held its last byte."""
+    chunk = b"\n"
+    while size_bytes and (chunk := stored.read(min(size_bytes, FRAME_BYTES))):
+        size_bytes -= len(chunk)
+        yield chunk
+    while not chunk.endswith(b"\n") and (chunk := stored.readline(FRAME_BYTES)):
+        yield chunk

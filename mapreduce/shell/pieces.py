@@ -1,0 +1,95 @@
+"""The files that pass between the stages of a pipeline. In a block, each is a header and then its bytes."""
+
+import gzip
+import pickle
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_64_intdigest
+
+from framework.executor.context import TaskContext
+from mapreduce.files.inputs import InputFile
+from mapreduce.shell.partition import GZIP_HEADER
+
+FRAME_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """Where in the store a command's derived files go: beside a stored file, or under /reduce."""
+
+    beside: InputFile | None
+    folder: str
+
+
+@dataclass(frozen=True)
+class Piece:
+    name: str
+    place: str  # for errors
+    rank: tuple[Any, ...]  # fixes the order of a group's files, and of the job's output
+    shelf: Shelf | None  # for what is made from it
+    group: str | None = None  # once a `<` has given it one
+    packed: bool = False  # by `fm partition`, whose gzip no command is to see
+
+
+@dataclass(frozen=True)
+class Route:
+    """Which task of the next stage gets a piece."""
+
+    ways: int = 1
+    regroups: bool = False
+    by_group: bool = False
+
+    def send(self, piece: Piece, path: Path, task: TaskContext) -> None:
+        if self.regroups or (self.by_group and piece.group is None):
+            piece = replace(piece, group=piece.name, rank=(natural(piece.name), *piece.rank))
+        turn = task.attempt.task + task.stats["outputs"]
+        block = (_number(piece.group or "") if self.by_group else turn) % self.ways
+        task.stats["outputs"] += 1
+        task.blocks.append(block, pickle.dumps(piece))
+        with path.open("rb") as file:
+            while frame := file.read(FRAME_BYTES):
+                task.blocks.append(block, frame)
+        task.blocks.append(block, b"")
+
+
+def receive(stage: str, block: int, task: TaskContext) -> list[tuple[Piece, Path]]:
+    """Each piece as a plain file in the task's scratch, in order."""
+    frames, received = task.frames(stage, block), list[tuple[Piece, Path]]()
+    for header in frames:
+        piece, path = pickle.loads(header), task.scratch / f"piece-{len(received)}"
+        _save(iter(frames.__next__, b""), path, piece.packed)
+        received.append((piece, path))
+    return sorted(received, key=lambda pair: pair[0].rank)
+
+
+def is_packed(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix == ".gz" and file.read(len(GZIP_HEADER)) == GZIP_HEADER
+
+
+def natural(name: str) -> tuple[Any, ...]:
+    """So that 2 comes before 10."""
+    runs = re.split(r"([0-9]{1,100})", name)
+    return tuple(int(run) if index % 2 else run for index, run in enumerate(runs)), name
+
+
+def _number(group: str) -> int:
+    """Numbered partitions are dealt evenly, as a hash of so few would not be."""
+    if re.fullmatch(r"[0-9]{1,9}", group):
+        return int(group)
+    return xxh3_64_intdigest(group.encode(errors="surrogateescape"))
+
+
+def _save(frames: Iterator[bytes], path: Path, packed: bool) -> None:
+    stored = path.with_suffix(".gz") if packed else path
+    with stored.open("wb") as file:
+        file.writelines(frames)
+    if packed:
+        with gzip.open(stored) as source, path.open("wb") as file:
+            shutil.copyfileobj(source, file, FRAME_BYTES)
+        stored.unlink()

@@ -1,0 +1,82 @@
+"""The stages of an `fm map` pipeline."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mapreduce.errors import JobFailed
+from mapreduce.shell.syntax import COMPOUNDS, CONTROLS, Token, quoting, split_at, tokens
+
+PLACEHOLDER = "%(input)"
+OPERATORS = ("||", "<", ">", "<>", ">-")
+_ARGUMENTS = {'"': "${@}", "'": "'\"$@\"'", "$'": "'\"$@\"$'"}  # as written inside each kind of quotes
+
+
+@dataclass(frozen=True)
+class Step:
+    """One stage, as the user wrote it."""
+
+    command: str
+    regroups: bool = False  # its input is first grouped by name
+    reduces: bool = False  # it runs once for each group, not for each file
+    names_on_stdin: bool = False
+
+    def __str__(self) -> str:
+        if not self.reduces:
+            return f"for each file{', grouped by name' if self.regroups else ''}: {self.command}"
+        return f"for each group{', with file names on stdin' if self.names_on_stdin else ''}: {self.command}"
+
+    @property
+    def takes_arguments(self) -> bool:
+        return not self.names_on_stdin or any(self._placeholders())
+
+    @property
+    def reparses_names(self) -> bool:
+        """Whether a file's name may be read as code or as several words, as by `sh -c` or `xargs`."""
+        alone = (PLACEHOLDER, f'"{PLACEHOLDER}"', f"'{PLACEHOLDER}'")
+        embedded = any(token.text not in alone for token, _, _ in self._placeholders())
+        return self.names_on_stdin or embedded
+
+    def script(self) -> str:
+        """The command, taking its files from "$@": their names are never part of its text."""
+        text = self.command
+        if placeholders := list(self._placeholders()):
+            for _, position, quote in reversed(placeholders):
+                text = text[:position] + _ARGUMENTS.get(quote, '"$@"') + text[position + len(PLACEHOLDER) :]
+            return text
+        if self.names_on_stdin:
+            return text
+        first = split_at(tokens(text), CONTROLS)[0]
+        if first[0].text in COMPOUNDS or first[0].text.startswith("(") or all(t.is_assignment for t in first):
+            raise JobFailed(f"Cannot tell where `{text}` takes its file. Write {PLACEHOLDER} there.")
+        return f'{text[: first[-1].end]} "$@"{text[first[-1].end :]}'
+
+    def _placeholders(self) -> Iterator[tuple[Token, int, str]]:
+        for token in tokens(self.command):
+            for position, inside in quoting(token.text, 0):
+                if token.text.startswith(PLACEHOLDER, position):
+                    yield token, token.start + position, inside[-1] if inside else ""
+
+
+def parse(pipeline: str) -> list[Step]:
+    steps: list[Step] = []
+    words: list[Token] = []
+    operator, regroups = "", False
+    for token in [*tokens(pipeline), None]:
+        if token and not _is_operator(token, pipeline):
+            words.append(token)
+            continue
+        regroups = regroups or operator in ("<", "<>")
+        if stretches := split_at(words, CONTROLS):
+            command = pipeline[stretches[0][0].start : words[-1].end].strip()
+            steps.append(Step(command, regroups, ">" in operator, operator == ">-"))
+            regroups = False
+        elif not (operator == "<" and token and token.text in (">", ">-")):  # `< >-` is one step
+            place = f" after `{operator}`" if operator else f" before `{token.text}`" if token else ""
+            raise JobFailed(f"Cannot run `{pipeline}`: there is no command{place}.")
+        words, operator = [], token.text if token else ""
+    return steps
+
+
+def _is_operator(token: Token, pipeline: str) -> bool:
+    around = pipeline[token.start - 1 : token.start] + pipeline[token.end : token.end + 1]
+    return token.is_operator and not token.nested and token.text in OPERATORS and not around.strip()
