@@ -22,6 +22,7 @@ class AttemptView(Struct, array_like=True):
     speculative: bool = False
     input_bytes: int = 0  # so far, while it runs
     reason: str = ""  # why it failed, in a line
+    generation: int = 0  # after a checkpoint, a stage may have the name of an earlier one
 
 
 class StageView(Struct, frozen=True):

@@ -131,10 +131,11 @@ class Timeline:
                 finished[attempt.stage].append(self._end(attempt) - attempt.started_at)
         usual_s = {stage: median(seconds) for stage, seconds in finished.items()}
         marks: dict[str, list[str]] = {}
-        earlier: dict[tuple[str, int], AttemptView] = {}
+        earlier: dict[tuple[int, str, int], AttemptView] = {}
         for attempt in attempts:
             own = marks[attempt.id] = [attempt.state] if attempt.state in _MARKS else []
-            before = earlier.get((attempt.stage, attempt.task))
+            task = attempt.generation, attempt.stage, attempt.task
+            before = earlier.get(task)
             if before and self._end(before) > attempt.started_at and before.worker != attempt.worker:
                 own.append("speculative")
                 marks[before.id].append("straggler")
@@ -144,7 +145,7 @@ class Timeline:
                 # Twice what starts a race, so that ordinary spread is not marked.
                 limit_s = max(STRAGGLER_MIN_S, 2 * STRAGGLER_FACTOR * usual_s[attempt.stage])
                 own += ["straggler"] if self._end(attempt) - attempt.started_at > limit_s else []
-            earlier[attempt.stage, attempt.task] = attempt
+            earlier[task] = attempt
         return {id_: tuple(dict.fromkeys(own)) for id_, own in marks.items()}
 
     def _lanes(self, attempts: list[AttemptView]) -> dict[str, list[list[AttemptView]]]:

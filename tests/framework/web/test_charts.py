@@ -31,6 +31,11 @@ def test_a_retry_and_the_failure_before_it_are_marked():
     assert "killed by SIGKILL" in plot(view, 2)
 
 
+def test_a_stage_that_reuses_a_name_after_a_checkpoint_is_no_retry():
+    view = job(attempt(0, "a", 0, 1), attempt(0, "b", 1, 2, generation=1))
+    assert marks(view, 2) == {(0, "a"): (), (0, "b"): ()}
+
+
 def test_a_straggler_and_the_attempt_that_raced_it_are_marked():
     view = job(attempt(0, "a", 0, 2.6, "dropped"), attempt(1, "b", 0, 1), attempt(0, "b", 1.6, 2.6))
     assert marks(view, 3) == {(0, "a"): ("dropped", "straggler"), (1, "b"): (), (0, "b"): ("speculative",)}
