@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import islice
 
 import msgspec
 from xxhash import xxh3_64_intdigest
@@ -31,6 +32,7 @@ class Step:
     round: Round = field(default_factory=Round)
     queue: TaskQueue | None = None  # there while it can run
     earlier: Tally | None = None
+    counted: tuple[int, int] = (0, 0)  # how many of the round's results have been weighed, and their bytes
 
     @property
     def complete(self) -> bool:
@@ -56,9 +58,15 @@ class Step:
             total_bytes = sum(int(other.round.tally().stats.get("block_bytes", 0)) for other in self.after)
             done_bytes = total_bytes * len(results) // max(1, len(tasks)) + begun
         elif not self.complete:
-            done_bytes = sum(tasks[task].size_bytes for task in results) + begun
+            done_bytes = self._finished_bytes() + begun
         done_bytes = min(done_bytes, total_bytes)
         return StageView(self.stage.name, len(tasks), len(results), len(running), total_bytes, done_bytes)
+
+    def _finished_bytes(self) -> int:
+        results, (count, size_bytes) = self.round.results, self.counted
+        newest = islice(reversed(results), len(results) - count)
+        self.counted = len(results), size_bytes + sum(self.stage.tasks[task].size_bytes for task in newest)
+        return self.counted[1]
 
 
 class Job:
@@ -119,7 +127,7 @@ class Job:
                 digests = [step.digest, *(other.round.digest for other in step.after)]
                 version = xxh3_64_intdigest(msgspec.msgpack.encode(digests))
             if version != step.version:
-                step.version, step.earlier = version, None
+                step.version, step.earlier, step.counted = version, None, (0, 0)
                 step.round = Round() if version is None else self.rounds[version]
             if step.complete:
                 added = step.round.added

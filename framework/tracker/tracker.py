@@ -283,4 +283,4 @@ def _remember(job: Job, result: Result, worker: Worker) -> None:
 
 def _input_bytes(result: Result) -> int:
     stats = result.tally.stats
-    return int(stats.get("input_bytes", 0) + stats.get("fetched_bytes", 0))
+    return int(stats.get("input_bytes") or stats.get("fetched_bytes", 0))

@@ -1,0 +1,153 @@
+"""What a lost master and a slow worker cost, and that a busy cluster suspects nobody."""
+
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import pairwise
+from pathlib import Path
+
+from benchmarks.contenders.cluster import MAPREDUCE, START_LIMIT_S, Cluster, running_cluster
+from benchmarks.contenders.ours import PROGRAMS
+from benchmarks.processes import HUNG_AFTER_S, Child, timed
+from benchmarks.workload import CORES, Bench, Contender, Failed, Figures, Target, Workload
+from framework.messages import Watch
+from framework.nodes.client import Client
+from framework.token import Token
+
+LINE_BYTES = 8
+TAKEOVER_TASKS = 40
+STRAGGLER_LINES = 240
+SOAK_S = 300
+
+
+def takeover(bench: Bench) -> list[Contender]:
+    source = _lines(bench, TAKEOVER_TASKS)
+
+    def losing_the_master(name: str, fault: signal.Signals | None) -> Contender:
+        def run(output: Path) -> Figures:
+            with _cluster(bench, workers=2, more=["backup"]) as cluster:
+                command = _sleepers(source, output, 0.1, "asleep", LINE_BYTES)
+                started_at = time.time()
+                with Child(command, cluster.environment) as job:
+                    _until(lambda: len(_task_starts(output)) >= TAKEOVER_TASKS // 4)
+                    struck_at = time.time()
+                    if fault:
+                        cluster.daemons[0].process.send_signal(fault)
+                    if job.process.wait(HUNG_AFTER_S):
+                        raise job.failure()
+                figures = {"seconds": time.time() - started_at}
+                if cluster.status()["epoch"] != (2 if fault else 1):
+                    raise Failed("there should be one election for one fault")
+                cluster.daemons[0].kill()
+            starts = _task_starts(output)
+            if fault:
+                _, resumed_at = max(pairwise(starts), key=lambda pair: pair[1] - pair[0])
+                figures["takeover_s"] = resumed_at - struck_at
+            return figures | {"tasks_run_again": len(starts) - TAKEOVER_TASKS}
+
+        return Contender(name, run)
+
+    faults = {"undisturbed": None, "killed": signal.SIGKILL, "frozen": signal.SIGSTOP}
+    return [losing_the_master(name, fault) for name, fault in faults.items()]
+
+
+def straggler(bench: Bench) -> list[Contender]:
+    source = _lines(bench, bench.scaled(STRAGGLER_LINES))
+
+    def beside_two_healthy(name: str, *more: str) -> Contender:
+        def run(output: Path) -> Figures:
+            with _cluster(bench, workers=2, more=more, SLOWNESS="10") as cluster:
+                return timed(_sleepers(source, output, 0.05, "asleep"), cluster.environment)
+
+        return Contender(name, run)
+
+    return [beside_two_healthy("healthy"), beside_two_healthy("with-slow", "worker --slots 1")]
+
+
+def soak(bench: Bench) -> list[Contender]:
+    source = _lines(bench, bench.scaled(SOAK_S) * CORES * 2)
+
+    def run(output: Path) -> Figures:
+        # Twice as many busy tasks as cores, so that the daemons must compete for their turns.
+        with _cluster(bench, workers=CORES * 2, more=["backup"]) as cluster:
+            figures = timed(_sleepers(source, output, 1, "busy"), cluster.environment)
+            token = cluster.command("token", limit_s=START_LIMIT_S).stdout.decode()
+            with closing(Client(Token.parse(token))) as client:
+                status = client.status()
+                update = client.request(Watch(status.jobs[0].id, attempts=True)).update
+        assert update
+        lost = {attempt.worker for attempt in update.job.attempts if attempt.state == "lost"}
+        return figures | {"elections": status.epoch - 1, "lost_workers": len(lost)}
+
+    return [Contender("cluster", run, once=True, read=None)]
+
+
+@contextmanager
+def _cluster(bench: Bench, workers: int, more: Sequence[str], **their_environment: str) -> Iterator[Cluster]:
+    def nodes() -> int:
+        status = cluster.status()
+        return len(status.get("workers", ())) + len(status.get("backups", ()))
+
+    with ExitStack() as stack, running_cluster(bench.environment(), workers) as cluster:
+        for arguments in more:
+            child = Child([*MAPREDUCE, *arguments.split()], cluster.environment | their_environment)
+            cluster.daemons.append(stack.enter_context(child))
+        _until(lambda: nodes() == workers + len(more))
+        yield cluster
+
+
+def _lines(bench: Bench, count: int) -> Path:
+    path = bench.folder() / "lines"
+    path.write_text("".join(f"{number:0{LINE_BYTES - 1}}\n" for number in range(count)))
+    return path
+
+
+def _sleepers(source: Path, output: Path, *arguments: object) -> list[str | Path]:
+    log = output.with_name("starts")
+    log.touch()
+    return [sys.executable, PROGRAMS / "sleepers.py", source, output, log, *map(str, arguments)]
+
+
+def _task_starts(output: Path) -> list[float]:
+    return sorted(map(float, output.with_name("starts").read_text().split()))
+
+
+def _until(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + START_LIMIT_S
+    while not condition():
+        if time.monotonic() > deadline:
+            raise Failed(f"the cluster or its job did not start within {START_LIMIT_S} s")
+        time.sleep(0.02)
+
+
+WORKLOADS = [
+    Workload(
+        "takeover",
+        "the master is killed, or frozen, in the middle of a job",
+        takeover,
+        [
+            Target("seconds from SIGKILL to the next task", "killed.takeover_s", at_most=3),
+            Target("seconds from SIGSTOP to the next task", "frozen.takeover_s", at_most=10),
+            Target("tasks run again after SIGKILL", "killed.tasks_run_again", at_most=0),
+            Target("tasks run again after SIGSTOP", "frozen.tasks_run_again", at_most=0),
+        ],
+    ),
+    Workload(
+        "straggler",
+        "mappers that sleep, with one of three workers ten times slower",
+        straggler,
+        [Target("time over the two healthy workers'", "with-slow.seconds", "healthy.seconds", at_most=1.3)],
+    ),
+    Workload(
+        "soak",
+        f"a master, a backup and workers with every core saturated for {SOAK_S} s",
+        soak,
+        [
+            Target("elections", "cluster.elections", at_most=0),
+            Target("lost workers", "cluster.lost_workers", at_most=0),
+        ],
+        by_default=False,
+    ),
+]
