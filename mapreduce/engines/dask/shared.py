@@ -2,9 +2,9 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from xxhash import xxh3_64_digest
 
 from framework.blocks import CHUNK_BYTES, Block, locate
 from framework.errors import BlockLost, ClusterError
+from mapreduce.files.urls import connect, explained
 
 ADVICE = "Give scratch= a folder or URL that the client and all Dask workers can read and write."
 PULLS_AT_ONCE = 16
@@ -25,9 +26,7 @@ class SharedScratch:
         self.location = location
         self._is_folder = os.path.isabs(location)
         with self._errors():
-            fs, root = (
-                (fsspec.filesystem("file"), location) if self._is_folder else fsspec.url_to_fs(location)
-            )
+            fs, root = (fsspec.filesystem("file"), location) if self._is_folder else connect(location)
         self._fs: Any = fs
         self._root: str = root
 
@@ -96,13 +95,14 @@ class SharedScratch:
 
     def _download(self, run: str, number: int, path: Path) -> Block:
         remote = self._path(run)
+        reading = partial(explained, lambda text: BlockLost(text.rstrip("."), (run,)), "cannot read", remote)
         with path.open("wb") as copy:
-            with _lost_on_error(run):
+            with reading():
                 opener = partial(self._fs.open, cache_type="none")
                 block = locate(remote, run, number, opener)
             end = block.offset + block.size_bytes
             for start in range(block.offset, end, 8 * CHUNK_BYTES):
-                with _lost_on_error(run):
+                with reading():
                     chunk = self._fs.cat_file(remote, start=start, end=min(end, start + 8 * CHUNK_BYTES))
                 copy.write(chunk)
         return Block(run, str(path), 0, block.size_bytes, block.checksum)
@@ -110,18 +110,7 @@ class SharedScratch:
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}"
 
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # each file system has its own kinds
-            cause = str(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}").rstrip(".")
-            raise ClusterError(f"Cannot use {self.location} for scratch: {cause}. {ADVICE}") from None
-
-
-@contextmanager
-def _lost_on_error(run: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise BlockLost(f"the blocks of attempt {run} are unreadable ({error})", (run,)) from None
+    def _errors(self) -> AbstractContextManager[None]:
+        return explained(
+            lambda text: ClusterError(f"{text} {ADVICE}"), "Cannot use the scratch", self.location
+        )

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from mapreduce import Items, JobFailed, Mapper, MapReduce, Sorted, mapreduce
+from mapreduce.cli.main import main
+from mapreduce.graph import AdjacencyList, GraphJob, VertexProgram
 from tests.support.programs import parts, rows, write
 
 WORDS = random.Random(0).choices([f"wörd{number}" for number in range(200)], k=3000)
@@ -25,7 +27,7 @@ def other(request):
             request.getfixturevalue("sshd")
             return "ssh://one,one,one"
         case "dask":
-            return request.getfixturevalue("shared_dask").client
+            return request.getfixturevalue("shared_dask").url
     return request.param
 
 
@@ -75,6 +77,49 @@ def test_values_come_in_input_order(other):
 def test_chained_steps_and_a_total_order(other):
     same_as_inline(chained_and_sorted, other)
     assert [int(count) for _, count in rows("out")] == sorted(Counter(WORDS).values())
+
+
+def test_a_graph_job_with_checkpoints(other):
+    class Components(VertexProgram):
+        parse = AdjacencyList(directed=False)
+        combine = min
+
+        def compute(self, vertex, messages):
+            if vertex.superstep == 0 or messages[0] < vertex.value:
+                vertex.value = messages[0] if messages else vertex.id
+                vertex.send_to_neighbours(vertex.value)
+            vertex.vote_to_halt()
+
+    write("graph.txt", "a b\nb c\nc d\nd e\ny z\n")
+    result = same_as_inline(
+        lambda output: GraphJob("graph.txt", Components(), output, partitions=2, checkpoint_every=2), other
+    )
+    assert dict(rows("out")) == dict(zip("abcdeyz", "aaaaayy", strict=True))
+    assert result.stats["checkpoints"] >= 2
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["sort", "-i", "words", "--partitions", "3", "-r", "./count.sh"],
+        ["map", "-i", "./words", "fm partition -Z -f 1 -n 3 <> sort | ./count.sh"],
+    ],
+    ids=["br", "fm"],
+)
+def test_a_shell_job_with_a_script(arguments, other, monkeypatch, capfdbinary):
+    write("words", "\n".join(WORDS) + "\n")
+    write("count.sh", "#!/bin/sh\nuniq -c\n").chmod(0o755)
+    printed = []
+    for cluster in ("inline", other):
+        monkeypatch.setenv("MAPREDUCE_CLUSTER", cluster)
+        with pytest.raises(SystemExit) as ended:
+            main(arguments)
+        assert not ended.value.code
+        printed.append(capfdbinary.readouterr().out)
+    assert printed[0] == printed[1]
+    assert {word: int(count) for count, word in map(str.split, printed[1].decode().splitlines())} == Counter(
+        WORDS
+    )
 
 
 def test_items_side_files_printing_and_a_result_with_no_folder(other, capsys):

@@ -10,6 +10,7 @@ import pytest
 
 from mapreduce import Items, JobCancelled, JobFailed, Mapper, MapReduce, history, mapreduce, submit
 from tests.support.programs import command, parts, python, rows, until, write
+from tests.support.s3 import serving
 
 COUNTS = sorted((f"w{number}", "20") for number in range(10))
 
@@ -176,25 +177,24 @@ def test_what_dask_is_sent_does_not_grow_with_maps_times_reduces(shared_dask, wo
     assert max(sizes[-5:]) < 600  # the reduces and the commit; a list of 100 sources takes 3,000
 
 
-def test_blocks_can_go_to_a_url(shared_dask, work):
-    url = f"local://{work}/bucket"
-    job = submit(word_count(gate(work), partitions=3), shared_dask.client, scratch=url)
-    try:
-        until(lambda: list(work.glob("reached-*")))
-        assert list(work.glob("bucket/*/0-*"))
-    finally:
-        (work / "open").touch()
-    job.wait()
-    assert sorted(rows("out")) == COUNTS
-    assert os.listdir("bucket") == []
-
-
-def test_a_job_waits_for_its_first_worker(dask, work, capsys):
-    job = submit(word_count(), dask.client)
-    dask.add_workers()
-    job.wait()
+def test_a_job_on_s3_keeps_its_blocks_beside_its_output_and_waits_for_a_worker(dask, work, capsys):
+    with serving() as s3:
+        s3.backend.create_bucket("bucket", "us-east-1")
+        job = submit(word_count(output="s3://bucket/out", partitions=2), dask.client)
+        dask.add_workers()
+        job.wait()
+        assert any(path.startswith("/bucket/.out.scratch/") and part for _, path, part in s3.requests)
+        objects = s3.objects("")
     assert "Waiting for a Dask worker" in capsys.readouterr().err
-    assert sorted(rows("out")) == COUNTS
+    mapreduce(word_count(partitions=2), "inline")
+    assert objects.pop("out/_SUCCESS")
+    assert objects == {f"out/{name}": content for name, content in parts("out").items()}
+
+
+def test_a_scratch_url_with_a_password_is_refused_and_not_shown(shared_dask, work):
+    with pytest.raises(JobFailed, match="holds a password") as caught:
+        submit(word_count(), shared_dask.client, scratch="local://me:hunter2@/tmp")
+    assert "hunter2" not in str(caught.value)
 
 
 def test_a_worker_that_lacks_the_package_is_named_before_any_work(dask, work, tmp_path_factory):
