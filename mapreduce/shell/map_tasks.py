@@ -20,7 +20,7 @@ from mapreduce.files.inputs import InputFile
 from mapreduce.files.output import Output
 from mapreduce.shell.pieces import FRAME_BYTES, Piece, Route, Shelf, is_packed, natural, receive
 from mapreduce.shell.printout import append
-from mapreduce.shell.running import Ended, Workplace
+from mapreduce.shell.running import Ended, Workplace, fit_one_command
 from mapreduce.shell.script import Script
 from mapreduce.sizes import count_of
 from mapreduce.tasks.parts import stage_part
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from mapreduce.files.store import Derived
 
 STDOUT = "stdout"
+INPUT = "../input/"
 MAX_NAME_CHARS = 200
 STATUS_FORMAT = 1
 
@@ -47,11 +48,10 @@ class Command:
     def run(self, source: Piece, files: Sequence[tuple[str, Path]], task: TaskContext) -> None:
         """`files` are moved to these paths under `../input`. `source` stands for them all."""
         with Workplace(self.script, task) as workplace:
-            arguments = [self._place(name, path, workplace) for name, path in files]
+            arguments = self._place(files, workplace)
             names = (os.fsencode(argument) + b"\n" for argument in arguments if self.names_on_stdin)
             ended = workplace.run(arguments if self.takes_arguments else (), names)
-            outputs = [(str(path.relative_to(workplace.folder)), path) for path in workplace.written()]
-            outputs.sort(key=lambda output: natural(output[0]))
+            outputs = sorted(workplace.written(), key=lambda output: natural(output[0]))
             if source.shelf:
                 self._publish(source.shelf, dict(outputs) | {STDOUT: workplace.stdout}, ended, task)
             ended.check(source.place)
@@ -61,13 +61,20 @@ class Command:
             for number, (name, path) in enumerate(outputs):
                 self.route.send(_made(source, number, name, is_packed(path)), path, task)
 
-    def _place(self, name: str, path: Path, workplace: Workplace) -> str:
-        """The path is relative, so that a command that prints it prints the same on every machine."""
+    def _place(self, files: Sequence[tuple[str, Path]], workplace: Workplace) -> list[str]:
+        """The paths are relative, so that a command that prints them prints the same on every machine."""
+        names = [self._below_input(name) for name, _ in files]
+        if self.takes_arguments and not fit_one_command([INPUT + name for name in names]):
+            names = [str(number) for number in range(1, len(names) + 1)]
+        for name, (_, path) in zip(names, files, strict=True):
+            target = os.path.normpath(f"{workplace.folder}/{INPUT}{name}")
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            os.rename(path, target)
+        return [INPUT + name for name in names]
+
+    def _below_input(self, name: str) -> str:
         parts = [part for part in name.split("/") if part not in ("", ".", "..")]
-        relative = os.path.join(*(map(encoded, parts) if self.plain_names else parts))
-        (workplace.inputs / relative).parent.mkdir(parents=True, exist_ok=True)
-        path.rename(workplace.inputs / relative)
-        return f"../{workplace.inputs.name}/{relative}"
+        return "/".join(map(encoded, parts) if self.plain_names else parts)
 
     def _publish(self, shelf: Shelf, outputs: dict[str, Path], ended: Ended, task: TaskContext) -> None:
         status = {

@@ -14,13 +14,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from xxhash import xxh3_64_hexdigest
+
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.files import local
+from mapreduce.files.inputs import InputFile
 from mapreduce.files.side import fetch
 from mapreduce.shell.script import Script
 
 STDERR_TAIL_BYTES = 4000
+_POINTER_AND_END = 10  # what each argument takes besides its text
 _ELSEWHERE = "../files/"  # put before an absolute path that leads to another file on this machine
 _UNWRITTEN_NS = 10**18  # the time given to a file that came with the command
 
@@ -51,22 +55,25 @@ class Ended:
 
 
 class Workplace:
-    """`folder` holds nothing but copies of the files that the command names. `inputs` is beside it."""
+    """`folder` holds nothing but copies of the files that the command names."""
 
     def __init__(self, script: Script, task: TaskContext) -> None:
         self._script, self._task = script, task
         self._root = Path(tempfile.mkdtemp(dir=task.scratch))
-        # So deep that a file called `../../x` is still inside.
+        # So deep that a file called `../../x` is still inside, and clear of the files at the top.
         depth = max((Path(name).parts.count("..") for name in script.files.files), default=0)
-        self.folder = self._root.joinpath(*"_" * depth, "_", "work")
-        self.inputs = self.folder.with_name("input")
+        self.folder = self._root.joinpath(*["_"] * depth, "work")
         self.stdout, self._stderr, self._statuses = (self._root / n for n in ("stdout", "stderr", "statuses"))
         self.folder.mkdir(parents=True)
+        self._lent: dict[Path, Path] = {}  # each copy, and where it waits between this process's runs
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        for path, spare in self._lent.items():
+            if self._is_untouched(path):
+                path.rename(spare)
         shutil.rmtree(self._root, ignore_errors=True)
 
     def run(
@@ -91,12 +98,16 @@ class Workplace:
         times = started_at, time.time()
         return Ended(self._script.command, status, tuple(statuses), *times, self._stderr, self._task)
 
-    def written(self) -> Iterator[Path]:
-        """The files that the command wrote, in no order."""
+    def written(self) -> Iterator[tuple[str, Path]]:
+        """The files that the command wrote, with their names, in no order."""
         for folder, _, names in os.walk(self.folder):
-            for path in (Path(folder, name) for name in names):
-                if path.is_file() and path.stat().st_mtime_ns != _UNWRITTEN_NS:
-                    yield path
+            parent, within = Path(folder), f"{folder}/".removeprefix(f"{self.folder}/")
+            for name in names:
+                if (path := parent / name).is_file() and not self._is_untouched(path):
+                    yield within + name, path
+
+    def _is_untouched(self, path: Path) -> bool:
+        return path in self._lent and path.is_file() and path.stat().st_mtime_ns == _UNWRITTEN_NS
 
     def _install(self) -> str:
         """Put the command's files where it looks for them. Returns its text for this machine."""
@@ -108,15 +119,24 @@ class Workplace:
                     continue
                 moved.add(name)
                 path = self.folder / (_ELSEWHERE + name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(fetch(file, self._task), path)  # a copy, since the command may write to it
-            path.chmod(0o700)
-            os.utime(path, ns=(_UNWRITTEN_NS, _UNWRITTEN_NS))
+            self._lend(file, path)
         text = script.text
         for position, name in reversed(script.absolute):
             if name in moved:
                 text = text[:position] + _ELSEWHERE + text[position:]
         return text
+
+    def _lend(self, file: InputFile, path: Path) -> None:
+        """A copy, since the command may write to it. If it does not, the next run gets the same one."""
+        spare = self._task.site.folder / f"sent-{os.getpid()}-{xxh3_64_hexdigest(os.fsencode(file.location))}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if spare.exists():
+            spare.rename(path)
+        else:
+            shutil.copyfile(fetch(file, self._task), path)
+        path.chmod(0o700)
+        os.utime(path, ns=(_UNWRITTEN_NS, _UNWRITTEN_NS))
+        self._lent[path] = spare
 
     def _start(
         self, text: str, arguments: Sequence[str], variables: Mapping[str, str]
@@ -144,6 +164,12 @@ class Workplace:
             else:
                 raise
             raise TaskError(f"Job failed at `{self._script.command}`: {reason}.") from None
+
+
+def fit_one_command(arguments: Sequence[str]) -> bool:
+    """With room to spare for the command's own arguments."""
+    strings = [*map(os.fsencode, arguments), *(name + value for name, value in os.environb.items())]
+    return sum(len(string) + _POINTER_AND_END for string in strings) < os.sysconf("SC_ARG_MAX") * 7 // 8
 
 
 def _tools(task: TaskContext) -> Path:

@@ -151,6 +151,7 @@ def test_commands_cannot_harm_the_input_or_the_files_sent_along(run):
     write("notes", "mine\n")
     assert run("echo new | tee -a notes %(input) >/dev/null").out == b"mine\nnew\n" * 2
     assert (Path("notes").read_text(), Path("in/b").read_text()) == ("mine\n", "B a\n")
+    assert run("true; cp -p notes kept").out == b"mine\n" * 2
 
 
 def test_scripts_reach_a_worker_that_cannot_see_them(fm, work, monkeypatch):
@@ -166,16 +167,19 @@ def test_scripts_reach_a_worker_that_cannot_see_them(fm, work, monkeypatch):
     assert out.split() == [b"up", b"0", b"absolute", b"1", b"inner", b"0"]
 
 
-def test_a_reduce_takes_20_000_files_past_the_argument_limit(fm):
-    write("in", "\n".join(map(str, range(20_000))))
-    # One run makes them all, and `<` would part them by name, so the group is fixed before that.
-    spread = "cat < fm partition -Z -n 0 -r '.*' >- xargs cat | grep -c ''"
-    assert fm("map", "-i", "./in", spread).out == b"20000\n"
+@pytest.mark.parametrize("reduce", ["> cat", ">- xargs cat"])
+def test_a_reduce_works_past_the_argument_limit(work, reduce):
+    lines = "".join(f"{number:0200}\n" for number in range(700))
+    write("in", lines)
+    # One run makes all the files, after `<` has fixed their group. Linux's limit follows the stack's: 128 kB.
+    arguments = ["-m", "mapreduce", "map", "-i", "./in", f"cat < fm partition -Z -n 0 -f 1 {reduce}"]
+    limited = ["sh", "-c", 'ulimit -s 512; exec "$@"', "sh", sys.executable, *arguments]
+    assert subprocess.check_output(limited, text=True) == lines
 
 
-def test_more_names_than_a_command_can_take_are_explained(fm, monkeypatch):
+def test_more_names_than_any_command_can_take_are_explained(fm, monkeypatch):
     write("in", "x\n")
-    monkeypatch.setattr("mapreduce.shell.map_tasks.Command._place", lambda *_: "x" * (4 << 20))
+    monkeypatch.setattr("mapreduce.shell.map_tasks.Command._place", lambda *_: ["x" * 1000] * 7000)
     assert "Use `>-`" in fm("map", "-i", "./in", "cat", check=False).err
 
 
