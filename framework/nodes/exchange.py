@@ -40,12 +40,22 @@ def read_pieces(fetch: Fetch, executor: Executor) -> Fetched:
             with open(path, "rb", buffering=0) as file:
                 data = os.pread(file.fileno(), wanted, block.offset + offset)
         except (BlockLost, OSError):
-            return Fetched((), (attempt,))
+            # All that are gone, or the reader would use up a try on each.
+            gone = (other for other in fetch.attempts if other == attempt or _is_gone(fetch, other, executor))
+            return Fetched((), tuple(gone))
         pieces.append(Piece(block.size_bytes, block.checksum, data))
         room, offset = room - wanted, 0
         if not room:
             break
     return Fetched(tuple(pieces))
+
+
+def _is_gone(fetch: Fetch, attempt: str, executor: Executor) -> bool:
+    with suppress(BlockLost, OSError):
+        if path := executor.blocks_of(fetch.job, attempt):
+            locate(path, attempt, fetch.block)
+            return False
+    return True
 
 
 class Exchange:
