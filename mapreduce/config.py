@@ -151,7 +151,8 @@ class MapReduce:
         except LookupError as error:
             raise ValueError(str(error)) from None
         readers = self.reader.values() if isinstance(self.reader, Mapping) else [self.reader]
-        partitioner, timeout = self.partitioner, self.task_timeout
+        partitioner: object = self.partitioner
+        timeout = self.task_timeout
         rules = {
             "output_folder": (isinstance(self.output_folder, str | os.PathLike | None), "a path or URL"),
             "partitions": (self.partitions is None or _at_least(self.partitions, 1), "a whole number from 1"),
@@ -163,7 +164,8 @@ class MapReduce:
             "reader": (all(isinstance(reader, Reader | None) for reader in readers), "a reader, like Csv()"),
             "writer": (isinstance(self.writer, Writer | None), "a writer, like JsonLines()"),
             "partitioner": (
-                isinstance(partitioner, Sorted | None) or (callable(partitioner) and partitioner != Sorted),
+                isinstance(partitioner, Sorted | None)
+                or (callable(partitioner) and partitioner is not Sorted),
                 "a function or Sorted()",
             ),
             "sort_key": (self.sort_key is None or callable(self.sort_key), "a function"),

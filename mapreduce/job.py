@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import pickle
 import threading
 import weakref
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
@@ -15,13 +13,13 @@ from msgspec.structs import replace
 
 from framework.errors import ClusterError
 from framework.views import JobView, Update
-from mapreduce.errors import SKIP_HINT, Interrupted, JobCancelled, JobFailed, show_without_traceback
+from mapreduce.errors import Interrupted, JobFailed, show_without_traceback
 from mapreduce.result import Result, Status
 
 if TYPE_CHECKING:
     from mapreduce.cli.display import Display
     from mapreduce.engines import Engine
-    from mapreduce.planning.draft import Brief, Draft, Plannable
+    from mapreduce.planning.draft import Draft, Plannable
 
 CANCEL_WAIT_S = 5.0
 _jobs: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
@@ -97,9 +95,8 @@ def _submit(config: Plannable, cluster: object, scratch: Any, *, foreground: boo
             draft.keep_scratch()
         engine.start(plan, FileServer(draft.files, draft.brief.output, draft.services))
         undo.pop_all()
-    job = Job(
-        JobView(plan.job, plan.name, "running", plan.submitted_at, brief=plan.brief), engine, display, draft
-    )
+    view = JobView(plan.job, plan.name, "running", plan.submitted_at, brief=plan.brief)
+    job = Job(view, engine, display, draft)
     if foreground and engine.inline:
         job._follow()  # in this thread, where the debugger is
     else:
@@ -123,7 +120,7 @@ class Job:
         self.id = view.id
         self._view, self._engine, self._display, self._draft = view, engine, display, draft
         self._ended = threading.Event()
-        self._outcome: Result | BaseException = JobFailed(f"Job {self.id} has not ended.")
+        self._outcome: Result | Exception = JobFailed(f"Job {self.id} has not ended.")
         _jobs[self.id] = self
 
     def __repr__(self) -> str:
@@ -136,7 +133,7 @@ class Job:
         """Raises JobFailed, or TimeoutError if the job is still running after so many seconds."""
         if not self._ended.wait(timeout):
             raise TimeoutError(f"Job {self.id} is still running after {timeout:g} s.")
-        if isinstance(self._outcome, BaseException):
+        if isinstance(self._outcome, Exception):
             raise self._outcome
         return self._outcome
 
@@ -177,60 +174,20 @@ class Job:
         self._display.show(update)
 
     def _conclude(self, view: JobView) -> None:
-        from mapreduce.files.output import Manifest
-        from mapreduce.planning.draft import Brief
+        from mapreduce.ending import Brief, conclude
 
-        brief: Brief = pickle.loads(view.brief) if view.brief else Brief()
-        manifest = Manifest.decode(view.outcome) if view.outcome else None
-        if view.state != "succeeded" and brief.output and (manifest := brief.output.abandon()):
-            view = replace(view, state="succeeded", error="")  # the commit was quicker than the cancel
+        draft, self._draft = self._draft, None
         try:
             self._display.close(view)
-            if view.state == "succeeded":
-                self._outcome = self._result(view, manifest, brief)
-                self._display.summary(self._outcome, brief)
-            else:
-                self._outcome = _failure(view, brief)
-                self._display.failure(self._outcome)
+            brief, engine = Brief.of(view.brief), self._engine.name if self._engine else "local"
+            self._outcome = conclude(view, brief, engine, submitted_here=draft is not None)
         finally:
-            if self._draft:
-                self._draft.discard()
-                self._draft = None
-        self._view = view
+            if draft:
+                draft.discard()
+        if isinstance(self._outcome, Result):
+            self._display.summary(self._outcome, brief)
+            self._view = replace(view, state="succeeded", error="")
+        else:
+            self._display.failure(self._outcome)
+            self._view = view
         self._ended.set()
-
-    def _result(self, view: JobView, manifest: Any, brief: Brief) -> Result:
-        from mapreduce.formats.pickles import Pickle
-
-        tally = manifest or view.tally
-        files = [brief.output.path_of(part) for part in manifest.parts] if manifest and brief.output else []
-        pairs: list[Any] | None = None
-        if brief.in_memory and self._draft:
-            pairs = []
-            for path in files:
-                with open(path, "rb") as file:
-                    pairs += Pickle().read(file, path)
-        stats: dict[str, Any] = Counter(tally.stats)
-        stats["input_files"], stats["skipped_files"] = brief.files, brief.skipped_files
-        stats["tasks"] = sum(stage.tasks for stage in view.stages)
-        stats["map_tasks"] = sum(stage.tasks for stage in view.stages if stage.name.split()[0] == "map")
-        stats["seconds"] = max(0, (view.ended_at or 0) - view.submitted_at)
-        engine = self._engine.name if self._engine else "local"
-        return Result(
-            view.id,
-            engine,
-            [] if brief.in_memory else files,
-            Counter(tally.counters),
-            stats,
-            tally.notes,
-            pairs,
-        )
-
-
-def _failure(view: JobView, brief: Brief) -> JobFailed:
-    untouched = f"Nothing was written to {brief.output.name}." if brief.output and not brief.in_memory else ""
-    if view.state == "cancelled":
-        return JobCancelled(f"Job {view.id} was cancelled. {untouched}".strip())
-    cause = view.error.removesuffix(SKIP_HINT)
-    last = f"{untouched} {view.error[len(cause) :]}".strip()
-    return JobFailed(f"{cause.rstrip()}\n{last}".rstrip())

@@ -14,7 +14,7 @@ from mapreduce.sizes import count_of, format_size
 
 if TYPE_CHECKING:
     from mapreduce.cli.bars import Bars
-    from mapreduce.planning.draft import Brief
+    from mapreduce.ending import Brief
     from mapreduce.result import Result
 
 BARS_AFTER_S = 0.3  # rich takes a tenth of a second to import, which a quick job should not pay

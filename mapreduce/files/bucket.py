@@ -23,6 +23,7 @@ from mapreduce.files.folder import INTENT, STAGING
 from mapreduce.files.output import (
     MANIFEST,
     Commit,
+    CommitCutShort,
     Committed,
     Manifest,
     Output,
@@ -108,7 +109,7 @@ class Bucket(Output):
         return explained(TaskError, "Job failed: cannot write to", self.name)
 
     def abandon(self) -> Manifest | None:
-        with suppress(Exception):  # the job's own error says more
+        try:
             folder = _Folder(self.name)
             try:
                 folder.mend()
@@ -116,7 +117,10 @@ class Bucket(Output):
                 folder.withdraw(self.job)
             folder.discard(f"{folder.staging}/{self.job}")
             return present if (present := folder.manifest()) and present.job == self.job else None
-        return None
+        except CommitCutShort:
+            raise
+        except Exception:
+            return None  # the job's own error says more
 
     def path_of(self, part: Part) -> str:
         return f"{self.name.rstrip('/')}/{part.name}"
@@ -185,8 +189,9 @@ class _Folder:
         """Give up a commit that cannot be finished, so that no mixture of parts stays."""
         if (intent := self._decided()) and intent.commit.manifest.job == job:
             if not self.manifest():
-                names = {*intent.obsolete, *(part.name for part in intent.commit.manifest.parts)}
-                self.remove(f"{self.path}/{name}" for name in names)
+                if intent.replaces:
+                    raise CommitCutShort  # the staged parts are all that there is now
+                self.remove(f"{self.path}/{part.name}" for part in intent.commit.manifest.parts)
             self.remove([self.intent])
 
     def mend(self) -> None:

@@ -19,6 +19,7 @@ from mapreduce.files import served
 from mapreduce.files.output import (
     MANIFEST,
     Commit,
+    CommitCutShort,
     Committed,
     Manifest,
     Output,
@@ -138,6 +139,8 @@ class Folder(Output):
             if self.made:
                 self.path.rmdir()
         present = _read_manifest(self.path)
+        if not present and (self.staging / INTENT).exists():
+            raise CommitCutShort
         return present if present and present.job == self.job else None
 
     def path_of(self, part: Part) -> str:

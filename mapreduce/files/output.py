@@ -67,6 +67,10 @@ class Committed(BaseException):
         self.manifest = manifest
 
 
+class CommitCutShort(Exception):
+    """The earlier output is partly replaced, and the rest of the new one is still staged."""
+
+
 @dataclass(frozen=True)
 class Request:
     folder: str  # as the submitter wrote it
@@ -104,7 +108,10 @@ class Output(ABC):
 
     @abstractmethod
     def abandon(self) -> Manifest | None:
-        """On a client: remove what is staged. Returns the manifest if the job had committed after all."""
+        """On a client: remove what is staged. Returns the manifest if the job had committed after all.
+
+        Raises CommitCutShort, and keeps what is staged, if the commit has begun and cannot be finished now.
+        """
 
     @abstractmethod
     def path_of(self, part: Part) -> str: ...

@@ -5,7 +5,6 @@ import pickle
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
@@ -14,6 +13,7 @@ import msgspec
 from framework.executor.context import TaskContext
 from framework.plan import MAX_PLAN_BYTES, Continue, Finish, Plan, Read, Stage, Task
 from framework.scratch import Scratch
+from mapreduce.ending import Brief
 from mapreduce.engines import PRELOAD, Engine
 from mapreduce.errors import JobFailed
 from mapreduce.files import list_all, place_of
@@ -31,17 +31,6 @@ class Plannable(Protocol):
     """What `mapreduce()` and `submit()` take."""
 
     def plan(self, draft: "Draft") -> None: ...
-
-
-@dataclass
-class Brief:
-    """What a client needs in order to see a job to its end, even if another submitted it."""
-
-    output: Output | None = None
-    in_memory: bool = False
-    files: int = 0
-    skipped_files: int = 0
-    side_files: set[str] = field(default_factory=set)  # their locations
 
 
 class Draft:

@@ -205,6 +205,19 @@ def test_a_commit_that_was_cut_short_is_finished_by_the_next_attempt(s3, tmp_pat
     assert list(s3.objects("out/")) == ["_SUCCESS", "part-00000"]
 
 
+def test_new_output_is_kept_when_the_store_refuses_the_rest_of_a_commit(s3):
+    s3.put("in", "a\n")
+    count("s3://bucket/in")
+    s3.put("in", "b\n")
+    s3.fault = lambda *request: (403, "AccessDenied") if request == ("PUT", "/bucket/out/_SUCCESS") else None
+    with pytest.raises(JobFailed, match="is incomplete"):
+        count("s3://bucket/in", overwrite=True)
+    s3.fault = lambda *request: None
+    with pytest.raises(JobFailed, match="overwrite=True"):
+        count("s3://bucket/in")
+    assert (list(found := s3.objects("out/")), found["part-00000"]) == (["_SUCCESS", "part-00000"], b"b\t1\n")
+
+
 def test_a_staged_file_can_be_read_again_and_removed(s3, tmp_path):
     job = Attempts("job", tmp_path)
     job.stage("kept")

@@ -1,0 +1,67 @@
+"""From the last view of a job to what its program gets: a Result, or a JobFailed."""
+
+import pickle
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from framework.views import JobView
+from mapreduce.errors import SKIP_HINT, JobCancelled, JobFailed
+from mapreduce.files.output import CommitCutShort, Manifest, Output
+from mapreduce.formats.pickles import Pickle
+from mapreduce.result import Result
+
+
+@dataclass
+class Brief:
+    """What a client needs in order to see a job to its end, even if another submitted it."""
+
+    output: Output | None = None
+    in_memory: bool = False
+    files: int = 0
+    skipped_files: int = 0
+    side_files: set[str] = field(default_factory=set)  # their locations
+
+    @staticmethod
+    def of(pickled: bytes) -> "Brief":
+        brief: Brief = pickle.loads(pickled) if pickled else Brief()
+        return brief
+
+
+def conclude(view: JobView, brief: Brief, engine: str, *, submitted_here: bool) -> Result | JobFailed:
+    """Also clears what a job that did not succeed has staged."""
+    manifest, aftermath = Manifest.decode(view.outcome), ""
+    if view.state != "succeeded" and brief.output:
+        try:
+            manifest = brief.output.abandon()  # the commit may have been quicker than the cancel
+            aftermath = "" if brief.in_memory else f"Nothing was written to {brief.output.name}."
+        except CommitCutShort:
+            aftermath = f"{brief.output.name} is incomplete. The next run into it finishes this job's commit."
+    if manifest or view.state == "succeeded":
+        return _result(view, manifest, brief, engine, load=brief.in_memory and submitted_here)
+    if view.state == "cancelled":
+        return JobCancelled(f"Job {view.id} was cancelled. {aftermath}".strip())
+    cause = view.error.removesuffix(SKIP_HINT)
+    last = f"{aftermath} {view.error[len(cause) :]}".strip()
+    return JobFailed(f"{cause.rstrip()}\n{last}".rstrip())
+
+
+def _result(view: JobView, manifest: Manifest | None, brief: Brief, engine: str, *, load: bool) -> Result:
+    files = [brief.output.path_of(part) for part in manifest.parts] if manifest and brief.output else []
+    tally = manifest or view.tally
+    stats: dict[str, Any] = Counter(tally.stats)
+    stats["input_files"], stats["skipped_files"] = brief.files, brief.skipped_files
+    stats["tasks"] = sum(stage.tasks for stage in view.stages)
+    stats["map_tasks"] = sum(stage.tasks for stage in view.stages if stage.name.split()[0] == "map")
+    stats["seconds"] = max(0, (view.ended_at or 0) - view.submitted_at)
+    pairs = _load(files) if load else None
+    kept = [] if brief.in_memory else files
+    return Result(view.id, engine, kept, Counter(tally.counters), stats, tally.notes, pairs)
+
+
+def _load(files: list[str]) -> list[tuple[Any, Any]]:
+    pairs: list[tuple[Any, Any]] = []
+    for path in files:
+        with open(path, "rb") as file:
+            pairs += Pickle().read(file, path)
+    return pairs
