@@ -1,6 +1,7 @@
 """What all nodes share: a folder in the home, a listening socket, and the loop that drives a role."""
 
 import os
+import resource
 import signal
 import socket
 import sys
@@ -8,7 +9,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import ClassVar, Literal
 
 from framework import clock
@@ -17,6 +18,7 @@ from framework.errors import ClusterError
 from framework.home import Home
 from framework.messages import Letter, Peer, Send
 from framework.nodes.addresses import interface_towards, is_loopback, reachable_as, resolve
+from framework.nodes.moving import belongs_elsewhere, try_to_move
 from framework.roles.effects import Effect, Exit, Remember
 from framework.roles.member import Member
 from framework.token import Token
@@ -27,6 +29,7 @@ TICK_S = 0.1
 LOOK_AROUND_S = 0.3
 WAITING_LOG_S = 30.0
 FAREWELL_S = 0.3
+DESCRIPTORS = 65_536  # a master needs about five for each worker
 
 
 class Node(ABC):
@@ -59,6 +62,12 @@ class Node(ABC):
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, lambda *_: self.stop())
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            wanted = DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, DESCRIPTORS)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+        if self.token and belongs_elsewhere(self.home, self.token):
+            self._move(self.token)
         while not self._stopping:
             with ExitStack() as cleanup:
                 self._start(cleanup)
@@ -70,17 +79,18 @@ class Node(ABC):
 
     def log(self, line: str) -> None:
         name = "worker" if self.kind == "worker" else "master" if self.role.election.leading else "backup"
-        sys.stderr.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {name} {self.role.me.id}  {line}\n")
-        sys.stderr.flush()
+        _print(f"{name} {self.role.me.id}  {line}")
+
+    def _move(self, token: Token) -> None:
+        where = ", ".join(token.addresses)
+        _print(f"{self.home.path} is another cluster's home; waiting for a master at {where}")
+        while not self._stopping and belongs_elsewhere(self.home, token):
+            if aside := try_to_move(self.home, token):
+                _print(f"the other cluster's secret, journal and stored files are now in {aside}")
 
     def _start(self, cleanup: ExitStack) -> None:
         self.secret = self.token.secret if self.token else self.home.ensure_secret()
         same_cluster = self.home.secret() == self.secret
-        if not same_cluster and self.home.secret() and self.home.alive():
-            raise ClusterError(
-                f"The token's secret is not that of the nodes running in {self.home.path}. "
-                "Check the token, or stop them, or set MAPREDUCE_HOME to another folder."
-            )
         self.folder = self.home.claim(self.kind)
         cleanup.callback(self.folder.close)
         self.endpoint = Endpoint(self.secret)
@@ -126,30 +136,40 @@ class Node(ABC):
             if election.master:
                 complain_at = now + 2
                 self._found(election.master)
-            elif now > look_at and self.home.secret() == self.secret:
+            elif now > look_at:
                 look_at = now + LOOK_AROUND_S
-                election.learn(
-                    address for address in self.home.addresses() if address not in election.addresses
-                )
+                self._look_around()
             if now > complain_at:
                 complain_at = now + WAITING_LOG_S
-                where = (
-                    f" at {', '.join(self.token.addresses)}"
-                    if self.token
-                    else "; start one with `make master`"
-                )
-                self.log(f"waiting for a master{where}")
+                self._say_waiting()
             self.apply(self.role.tick(now))
             self._tick(now)
         self.apply([*self.role.leave(), Log("stopped")])
+
+    def _look_around(self) -> None:
+        election = self.role.election
+        if self.home.secret() == self.secret:
+            election.learn(address for address in self.home.addresses() if address not in election.addresses)
+        if self.token:
+            self._face(self.token.addresses)
+
+    def _say_waiting(self) -> None:
+        if self.token:
+            where = ", ".join(self.token.addresses)
+            self.log(f"waiting for a master at {where}, which must be able to reach {self.role.me.address}")
+        else:
+            self.log("waiting for a master; start one with `make master`")
 
     def _found(self, master: Peer) -> None:
         if not self.joined.is_set() and self.home.secret() != self.secret:
             self.home.set_secret(self.secret)  # only now is the token known to be good
         self.joined.set()
-        if not self._bind and is_loopback(self.role.me.address) and not is_loopback(master.address):
-            # It started before the master said where it listens, and other machines could not reach it.
-            interface = interface_towards([master.address])
+        self._face([master.address])
+
+    def _face(self, addresses: Iterable[str]) -> None:
+        """Leave loopback, if it started before the network was up or the master said where it listens."""
+        if not self._bind and is_loopback(self.role.me.address):
+            interface = interface_towards(address for address in addresses if not is_loopback(address))
             self._rebind = None if is_loopback(interface) else interface
 
     def _refused(self, refusal: Refused) -> None:
@@ -177,3 +197,9 @@ class Node(ABC):
                     self.stop()
                 case _:
                     self._carry_out(effect)
+
+
+def _print(line: str) -> None:
+    with suppress(OSError):  # a closed terminal or a full disk is no reason to stop
+        sys.stderr.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}\n")
+        sys.stderr.flush()

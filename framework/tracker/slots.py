@@ -105,6 +105,7 @@ class Slots:
 
     def occupy(self, job: Job, attempt: Attempt, worker: Worker, now: float) -> Running:
         running = Running(attempt, AttemptView(attempt.id, attempt.stage, attempt.task, worker.id, now))
+        running.view.generation = attempt.generation
         job.rounds[attempt.version].running.setdefault(attempt.task, []).append(running)
         job.timeline.append(running.view)
         job.slots_held += 1

@@ -277,7 +277,7 @@ def _remember(job: Job, result: Result, worker: Worker) -> None:
     attempt, ended_at = result.attempt, result.started_at + result.seconds
     if attempt.task not in job.rounds[attempt.version].results:
         view = AttemptView(attempt.id, attempt.stage, attempt.task, worker.id, result.started_at, ended_at)
-        view.state, view.input_bytes = "finished", _input_bytes(result)
+        view.state, view.generation, view.input_bytes = "finished", attempt.generation, _input_bytes(result)
         job.timeline.append(view)
 
 

@@ -30,6 +30,9 @@ class Host:
         )
         _ip("netns", "exec", self.namespace, "nft", f"table inet cut {{ {' '.join(chains)} }}")
 
+    def set_link(self, state):
+        _ip("-n", self.namespace, "link", "set", "eth0", state)
+
     def heal(self):
         _ip("netns", "exec", self.namespace, "nft", "delete table inet cut")
 

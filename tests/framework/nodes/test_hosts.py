@@ -98,3 +98,11 @@ def test_a_job_whose_files_only_its_client_can_reach_fails_with_that_reason_if_i
     assert waited.returncode == 1
     assert "the client that served them is gone" in waited.stderr
     assert not (site.desk.disk / "out" / "_SUCCESS").exists()
+
+
+def test_a_node_that_starts_before_its_network_joins_once_that_is_up(site):
+    site.two.set_link("down")
+    node = site.cluster.start("node", "--join", site.token, prefix=site.two.prefix)
+    node.until_logged("waiting for a master")
+    site.two.set_link("up")
+    until(lambda: site.master.log().count(f"joined from {site.two.address}:") == 2)

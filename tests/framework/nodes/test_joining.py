@@ -15,6 +15,7 @@ from framework.transport import VERSION, _encode, _keys
 from mapreduce import mapreduce, submit
 from mapreduce.config import Items, MapReduce
 from mapreduce.errors import JobFailed
+from tests.support.cluster import Cluster
 from tests.support.gates import Gate, word_count
 from tests.support.programs import command, parts, python, until, write
 
@@ -154,3 +155,23 @@ def test_junk_sent_to_a_port_harms_no_daemon(cluster):
     assert dict(mapreduce(TINY)) == {1: "a", 2: "b"}
     assert [node.poll() for node in cluster.nodes] == [None] * 3
     assert cluster.status().epoch == 1
+
+
+def test_a_home_that_joins_another_cluster_brings_it_neither_an_election_nor_jobs(cluster, work):
+    cluster.up(workers=0)
+    with Cluster(work / "old", work) as old:
+        old.up(workers=0).master.terminate()
+        old.master.wait()
+        old.start("master").until_logged("epoch 2")
+        program = (
+            "from mapreduce import submit; from mapreduce.config import *; submit(MapReduce(Items('a')))"
+        )
+        python("-c", program, env=old.env)
+        assert old.status().jobs
+        refused = old.start("worker", "--join", cluster.token)
+        assert refused.wait(60) == 1 and "not that of the nodes running" in refused.log()
+        command("stop", env=old.env)
+        old.start("node", "--join", cluster.token)
+        status = cluster.until_status(lambda status: status.workers and status.backups)
+    assert (status.epoch, status.jobs) == (1, ())
+    assert list(work.glob("old/former-*/keeper-0/journal.sqlite"))
