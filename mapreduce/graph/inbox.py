@@ -3,7 +3,8 @@
 There are two ways to sort them, and both give each vertex the same messages in the same order.
 """
 
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import accumulate, chain, compress, pairwise, repeat
 from operator import is_not
@@ -47,17 +48,27 @@ def receive(task: TaskContext, graph: str, previous: str, last: Totals, budget_b
 
 def _pull(said: list[Block], index: Index, pages: Iterator[Page]) -> Iterator[Page]:
     """Each vertex looks up what its senders said: no hashing, no sorting, one list index for each edge."""
-    table: list[Any] = [None] * index.seats
-    for run, values in map(loads, _frames(said)):
-        first = index.first_seats[run]
-        table[first : first + len(values)] = values
-    gaps = None in table
+    table = _table(said, index)
+    gaps = type(table) is list and None in table
     for ids, sizes, seats in pages:
         heard = [table[seat] for seat in seats]
         lists = [heard[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
         if gaps:
             lists = [[message for message in messages if message is not None] for messages in lists]
         yield ids, lists
+
+
+def _table(said: list[Block], index: Index) -> Sequence[Any]:
+    """What was said from each seat, or None."""
+    runs = dict(map(loads, _frames(said)))
+    if len(runs) == len(index.first_seats) and set(map(type, runs.values())) == {array}:
+        # Bare floats stay in the processor's cache, where a list of float objects would miss for each edge.
+        return array("d", b"".join(runs.values()))
+    table: list[Any] = [None] * index.seats
+    for run, values in runs.items():
+        first = index.first_seats[run]
+        table[first : first + len(values)] = values
+    return table
 
 
 def _push(said: list[Block], index: Index, wires: Iterator[bytes]) -> Iterator[list[tuple[Any, Any]]]:

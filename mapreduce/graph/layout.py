@@ -56,6 +56,11 @@ class Settings:
         return self.program
 
 
+def phase_of(task: TaskContext) -> str:
+    """Its stage's name for errors: a superstep's has figures after it, for the progress display."""
+    return task.attempt.stage.partition(" (")[0]
+
+
 def own_frames(task: TaskContext, stage: str, block: int) -> Iterator[bytes]:
     """From the task of that stage that had this partition."""
     return task.frames(stage, block, own=True)

@@ -1,17 +1,23 @@
 """The usual text forms of a graph. Set one as a program's `parse`."""
 
+import csv
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 Parsed = tuple[Any, Any, Any]  # id, value, edges
+_HEADERS = {"source": "target", "Source": "Target", "src": "dst", "FromNodeId": "ToNodeId"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Fields:
     ids: Callable[[str], Any] = str
     directed: bool = True
-    separator: str | None = None  # None for any white space
+    separator: str | None = None  # None and " " stand for any white space
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and len(self.separator) != 1:
+            raise ValueError(f"separator must be one character, not {self.separator!r}")
 
     def _split(self, line: str) -> list[str]:
         """Gives nothing for a comment or an empty line."""
@@ -19,15 +25,20 @@ class _Fields:
             if line.lstrip().startswith("#"):
                 return []
             line = f"{line} ".replace("\t# ", " # ").partition(" # ")[0]
-        if self.separator is not None:
-            fields = [field.strip() for field in line.split(self.separator)]
-            return fields if all(fields) else _without_padding(fields)
-        fields = line.split()
-        if "," in line or ";" in line or (fields and fields[0][-1] == ":"):
+        if self.separator is None or self.separator == " ":
+            fields = line.split()
+        else:
+            (row,) = csv.reader([line], delimiter=self.separator, skipinitialspace=True, strict=True)
+            fields = _without_padding([field.strip() for field in row])
+        if not fields:
+            return fields
+        if self.separator is None and ("," in line or ";" in line or fields[0][-1] == ":"):
             raise ValueError(
                 "fields are divided by white space, so the punctuation here would become part of an id. "
                 f'If that is meant, use {type(self).__name__}(separator=" "); if not, give the real separator'
             )
+        if fields[0] in _HEADERS and fields[1:2] == [_HEADERS[fields[0]]]:
+            raise ValueError("this reads as a header; put a # before it")
         return fields
 
 

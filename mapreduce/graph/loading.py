@@ -51,8 +51,7 @@ class Parsing(Mapper):
             vertex_id, value, edges = vertex
             targets, weights = (edges, None) if type(edges) is list else _columns(edges)
             if type(vertex_id) not in USUAL_IDS or not USUAL_IDS.issuperset(map(type, targets)):
-                for each in (vertex_id, *targets):
-                    check_id(each)
+                _check_ids(vertex_id, targets, weighted=weights is not None)
             pairs.append((vertex_id, (value, targets[:RUN_EDGES], weights and weights[:RUN_EDGES])))
             if len(targets) > RUN_EDGES:
                 parts = (
@@ -60,6 +59,17 @@ class Parsing(Mapper):
                 )
                 pairs += [(vertex_id, (None, targets[part], weights and weights[part])) for part in parts]
         return pairs
+
+
+def _check_ids(vertex_id: Any, targets: Sequence[Any], *, weighted: bool) -> None:
+    for each in (vertex_id, *targets):
+        check_id(each)
+        # Ids may be tuples, but from one that is not, this is far more likely an id with its weight.
+        if not weighted and not isinstance(vertex_id, tuple) and type(each) is tuple and len(each) == 2:
+            raise TypeError(
+                f"the edge {brief(each)} could be an id, or an id and a weight; "
+                "give the edges as a dict of id to weight"
+            )
 
 
 def _columns(edges: Any) -> tuple[Sequence[Any], Sequence[Any] | None]:

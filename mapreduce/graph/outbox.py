@@ -1,12 +1,13 @@
 """The messages that one partition sends in one superstep."""
 
+from array import array
 from collections import deque
 from itertools import islice
 from typing import Any
 
 from framework.executor.context import TaskContext
 from mapreduce.graph.edges import Run
-from mapreduce.graph.layout import ROUTES, Settings, own_frames, said_to, sent_to
+from mapreduce.graph.layout import ROUTES, Settings, own_frames, phase_of, said_to, sent_to
 from mapreduce.graph.messages import unwrap, wrap
 from mapreduce.graph.program import overrides
 from mapreduce.graph.totals import Totals
@@ -23,8 +24,8 @@ MESSAGE_BYTES = 256  # a sealed message counts as one more for each of these
 class Outbox:
     """For messages to single ids."""
 
-    def __init__(self, task: TaskContext, settings: Settings, totals: Totals, phase: str) -> None:
-        self._task, self._settings, self._totals, self._phase = task, settings, totals, phase
+    def __init__(self, task: TaskContext, settings: Settings, totals: Totals) -> None:
+        self._task, self._settings, self._totals = task, settings, totals
         self._pairs: list[tuple[Any, Any]] = []
         self._room = BATCH_MESSAGES
 
@@ -48,7 +49,7 @@ class Outbox:
 
     def _combined(self, pairs: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
         combine, held, to = self._settings.program.combine, dict[Any, Any](), None
-        with blaming(self._phase, lambda: f"the messages for vertex {brief(to)}", self._task):
+        with blaming(phase_of(self._task), lambda: f"the messages for vertex {brief(to)}", self._task):
             if self._totals.sealed:
                 pairs = [(to, unwrap(message)) for to, message in pairs]
             for to, message in pairs:
@@ -76,14 +77,16 @@ class Broadcaster:
             number, (first, senders) = self._waiting.popleft()
             del self._said[: first - self._first]
             self._first = first
-            if self._said[:senders].count(None) < senders:
-                self._send(number)
+            self._send(number, self._said[:senders])
 
-    def _send(self, run: int) -> None:
+    def _send(self, run: int, said: list[Any]) -> None:
+        if (kinds := set(map(type, said))) == {type(None)}:
+            return
         routes = loads(next(islice(self._routes, run - self._routes_taken, None)))
         self._routes_taken = run + 1
-        said, task = self._said, self._task
-        for partition, senders in routes.items():
-            values = [said[sender] for sender in senders]
+        task = self._task
+        for partition, route in routes.items():
+            chosen = [said[sender] for sender in route]
+            values = array("d", chosen) if kinds == {float} else chosen
             task.blocks.append(said_to(partition), dumps(((task.attempt.task, run), values), plain=True))
             task.stats["messages_shuffled"] += len(values)

@@ -6,11 +6,12 @@ from itertools import repeat
 from typing import Any
 
 from framework.executor.context import TaskContext
-from mapreduce.graph.layout import VERTICES
-from mapreduce.shuffle.frames import dumps, frame_bytes
+from mapreduce.graph.layout import VERTICES, phase_of
+from mapreduce.shuffle.frames import Unpicklable, dumps, frame_bytes
 from mapreduce.shuffle.keys import all_plain, canonical
 from mapreduce.shuffle.memory import weigh_all
 from mapreduce.shuffle.ordering import stable_sort
+from mapreduce.tasks.blame import blaming, brief
 
 Page = tuple[Any, ...]
 PAGE_VERTICES = 2048
@@ -70,6 +71,13 @@ class VertexWriter:
 
     def flush(self) -> None:
         ids, values, *_ = self._page
-        if ids:
-            self._task.blocks.append(VERTICES, dumps(self._page, plain=all_plain(ids) and all_plain(values)))
+        try:
+            if ids:
+                plain = all_plain(ids) and all_plain(values)
+                self._task.blocks.append(VERTICES, dumps(self._page, plain=plain))
+        except Unpicklable:
+            for vertex_id, value in zip(ids, values, strict=True):
+                with blaming(phase_of(self._task), f"vertex {brief(vertex_id)}".__str__, self._task):
+                    dumps(value)
+            raise
         self._page, self._size_bytes = ([], [], [], []), 0

@@ -12,7 +12,7 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.graph.edges import EdgeReader
 from mapreduce.graph.inbox import receive
-from mapreduce.graph.layout import RUNS, TOTALS, VERTICES, Settings, own
+from mapreduce.graph.layout import RUNS, TOTALS, VERTICES, Settings, own, phase_of
 from mapreduce.graph.messages import Unwrapping, unwrap
 from mapreduce.graph.outbox import Broadcaster, Outbox
 from mapreduce.graph.pages import Page, VertexWriter, join
@@ -46,13 +46,12 @@ class Superstep:
 class _Sweep:
     def __init__(self, settings: Settings, inputs: Inputs, task: TaskContext) -> None:
         self._inputs, self._task, self._budget_bytes = inputs, task, settings.budget_bytes
-        self._phase = f"superstep {inputs.number}"
         self._program = program = settings.ready_program(task)
         (self._last,) = map(loads, task.frames(inputs.barrier, TOTALS))
         (runs,) = own(task, inputs.graph, RUNS)
         self._totals = Totals()
         self._edges = EdgeReader(task, inputs.graph, runs, settings.budget_bytes)
-        self._outbox = Outbox(task, settings, self._totals, self._phase)
+        self._outbox = Outbox(task, settings, self._totals)
         self._broadcaster = Broadcaster(task, inputs.graph, runs)
         self._vertex = Vertex(inputs.number, self._last, program.aggregates, self._edges, self._outbox)
         self._open = _opener(program, self._last.sealed)
@@ -70,7 +69,7 @@ class _Sweep:
             self._outbox.flush()
             self._task.blocks.append(TOTALS, dumps(self._totals))
         except Unpicklable as error:
-            raise TaskError(f"{heading(self._phase, '')}\n{error}") from None
+            raise TaskError(f"{heading(phase_of(self._task), '')}\n{error}") from None
 
     def _pages(self, pace: Pace) -> Iterator[Page]:
         """Small ones at first, since `compute` may make the values far larger than they were."""
@@ -91,7 +90,7 @@ class _Sweep:
         self._senders = senders[-1]
         active = list(compress(range(len(ids)), map(or_, awake, map(bool, inboxes))))
         self._totals.active += len(active)
-        with blaming(self._phase, lambda: f"vertex {brief(vertex.id)}", self._task):
+        with blaming(phase_of(self._task), lambda: f"vertex {brief(vertex.id)}", self._task):
             for at in active:
                 vertex.id = ids[at]
                 vertex.value = values[at]

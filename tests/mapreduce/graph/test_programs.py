@@ -197,6 +197,7 @@ def test_a_graph_with_no_vertices_gives_an_empty_output():
             "a, b,2\na,b,\nc,,\n",
             {"a": [("b", 2), ("b", 1)], "b": [], "c": []},
         ),
+        (EdgeList(separator=","), '"x, y",z\n', {"x, y": [("z", 1)], "z": []}),
         (EdgeList(ids=int, directed=False), "1 2\n2 2\n", {1: [(2, 1)], 2: [(1, 1), (2, 1)]}),
         (
             AdjacencyList(separator="\t"),
@@ -216,6 +217,8 @@ def test_the_built_in_formats_read_files_as_they_are_saved(parse, text, expected
         (AdjacencyList(), "1: 2 3", "separator"),
         (AdjacencyList(value=int), "1", "expected a value"),
         (EdgeList(), "1 2 3", "weight="),
+        (EdgeList(separator=","), "Source,Target", "header"),
+        (staticmethod(lambda line: ("a", 0, [("b", 2)]) if line else None), "x", "dict of id to weight"),
         (EdgeList(separator=","), "1,,2", "field 2 is empty"),
         (staticmethod(lambda line: ("a", ["b"]) if line else None), "x", r"expected \(id, value, edges\)"),
         (staticmethod(lambda line: ("a", 0, "bc") if line else None), "x", "expected edges"),
@@ -244,6 +247,7 @@ def test_two_values_for_one_vertex_are_refused():
         (lambda vertex: vertex.aggregate("typo", 1), "no aggregate 'typo'"),
         (lambda vertex: vertex.aggregated("typo"), "no aggregate 'typo'"),
         (lambda vertex: vertex.edges.append("c"), "append"),
+        (lambda vertex: setattr(vertex, "value", (n for n in "")), "cannot be pickled"),
         (lambda vertex: 5, "set vertex.value"),
     ],
 )

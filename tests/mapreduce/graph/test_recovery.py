@@ -97,6 +97,12 @@ def test_old_supersteps_and_checkpoints_are_freed(expected, work):
     assert parts("out") == expected
 
 
+def test_a_checkpoint_comes_early_when_blocks_pile_up(expected, monkeypatch):
+    monkeypatch.setattr("mapreduce.graph.loop.HELD_BYTES", 1000)
+    assert mapreduce(job("out"), cluster="inline").stats["checkpoints"] == 2
+    assert parts("out") == expected
+
+
 def test_a_damaged_checkpoint_is_an_error_and_never_a_wrong_result(expected, work):
     running = submit(job("out", gate_at=3, checkpoint_every=2), cluster="local")
     try:
