@@ -1,0 +1,47 @@
+"""Draws the manual's chart from a run's figures: python -m benchmarks.chart FIGURES.json > chart.svg"""
+
+import json
+import sys
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+from typing import Any
+
+SERIES = {
+    "embedded": ("mapreduce", "#2f6fde"),
+    "spark": ("PySpark RDDs, warm", "#e08a1e"),
+    "loop": ("one-process loop", "#9aa3b2"),
+}
+WIDTH, LEFT, BAR, GAP = 720, 150, 15, 14
+
+
+def draw(workloads: dict[str, Any]) -> Iterator[str]:
+    times = {
+        name: {who: figures["seconds"] for who in SERIES if "seconds" in (figures := found.get(who, {}))}
+        for name, found in ((name, outcome["contenders"]) for name, outcome in workloads.items())
+    }
+    rows = {name: seconds for name, seconds in times.items() if {"embedded", "spark"} <= seconds.keys()}
+    scale = (WIDTH - LEFT - 110) / max(max(seconds.values()) for seconds in rows.values())
+    height = 44 + sum(len(seconds) * BAR + GAP for seconds in rows.values())
+    yield f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}"'
+    yield ' font-family="sans-serif" font-size="12" fill="#1c2433"><title>Seconds for each workload</title>'
+    yield '<rect width="100%" height="100%" fill="#fff"/>'
+    for index, (label, colour) in enumerate(SERIES.values()):
+        x = LEFT + 170 * index
+        yield f'<rect x="{x}" y="12" width="12" height="12" fill="{colour}"/>'
+        yield f'<text x="{x + 18}" y="22">{label}</text>'
+    y = 40
+    for name, seconds in rows.items():
+        yield f'<text x="{LEFT - 10}" y="{y + 26}" text-anchor="end">{escape(name)}</text>'
+        for who, value in seconds.items():
+            ratio = "" if who == "embedded" else f" ({value / seconds['embedded']:.1f}x)"
+            width = value * scale
+            yield f'<rect x="{LEFT}" y="{y}" width="{width:.1f}" height="{BAR - 2}" fill="{SERIES[who][1]}"/>'
+            yield f'<text x="{LEFT + width + 6:.1f}" y="{y + 11}">{value:.1f} s{ratio}</text>'
+            y += BAR
+        y += GAP
+    yield "</svg>"
+
+
+if __name__ == "__main__":
+    print("\n".join(draw(json.loads(Path(sys.argv[1]).read_text())["workloads"])))
