@@ -4,7 +4,6 @@ import glob
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 
 from framework.plan import Read, Task
 from mapreduce.errors import JobFailed
@@ -21,6 +20,7 @@ from mapreduce.shell.pipeline import Step
 from mapreduce.shell.printout import Printout
 from mapreduce.tasks.cache import ByTask, Cached
 
+RECIPE = b"fm map 1"  # the number changes with the layout of pieces, or the way keys are hashed
 WAYS = 16  # tasks in a stage whose files are not known in advance
 CACHED_WAYS = 32  # cached blocks are already divided, so this may not follow the slots
 
@@ -62,7 +62,7 @@ class _Stages:
         self._job, self._draft, self._derived = job, draft, Derived.of(draft)
         slots = draft.engine.slots()
         self._ways = CACHED_WAYS if job.cache else max(WAYS, slots * TASKS_PER_SLOT)
-        self._recipe = version("mapreduce").encode() if job.cache else b""
+        self._recipe = RECIPE
         self._keys: tuple[bytes, ...] = ()
         if job.cache:
             splits = [Split(file, 0, file.size_bytes) for file in files]
@@ -78,7 +78,9 @@ class _Stages:
 
     def add(self, number: int, before: str) -> str:
         step, draft = self._job.steps[number], self._draft
-        script = prepare(step.command, self._job.send, draft, step.script())
+        script = prepare(
+            step.command, self._job.send, draft, step.script(*self._job.steps[number + 1 : number + 2])
+        )
         reading = step.takes_arguments, step.names_on_stdin, step.reparses_names
         command = Command(script, *reading, self._route(number + 1), self._derived)
         if step.reduces:
@@ -107,7 +109,7 @@ class _Stages:
             return body
         files = command.script.files.files
         sent = dict(zip(files, reuse.content_digests(list(files.values())), strict=True))
-        self._recipe += repr((command.script.command, sent, command.route)).encode()
+        self._recipe += repr((command.script.text, command.plain_names, sent, command.route)).encode()
         return Cached(body, ByTask(self._recipe, self._keys), self._job.recompute)
 
 

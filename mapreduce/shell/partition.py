@@ -8,14 +8,13 @@ import os
 import re
 import sys
 import zlib
-from collections import defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import repeat
-from operator import mod
 
-BATCH_BYTES = 1 << 16
-HELD_BYTES = 16 << 20
-MAX_WAYS = 100_000
+BATCH_BYTES = 1 << 15
+HELD_BYTES = 32 << 20
+COUNTED_LINES = 1 << 17
+MAX_WAYS = 10_000
 MAX_NAME_BYTES = 200
 # Begins its gzip files, so that the next stage can tell them from a command's own.
 GZIP_HEADER = b"\x1f\x8b\x08\x10\0\0\0\0\0\xfffm partition\0"
@@ -99,24 +98,70 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def partition(batches: Iterator[bytes], ways: int, keys: Keys | None, files: Files) -> None:
+def partition(batches: Iterator[bytes], ways: int, keys: Keys | None, files: Files, any_order: bool) -> None:
     names = [b"%d" % number for number in range(1, ways + 1)]
     for name in names:
         files.add(name, [])
-    dealt = 0
-    for data in batches:
-        lines = data.removesuffix(b"\n").split(b"\n")
-        if keys is None:
-            for offset in range(min(ways, len(lines))):
-                files.add(names[(dealt + offset) % ways], lines[offset::ways])
-            dealt += len(lines)
-            continue
-        labels = map(mod, map(zlib.crc32, keys(lines, data)), repeat(ways)) if ways else keys(lines, data)
-        groups: defaultdict[int | bytes, list[bytes]] = defaultdict(list)
-        deque(map(list.append, map(groups.__getitem__, labels), lines), 0)  # a loop with no Python in it
-        for label, group in groups.items():
-            files.add(names[label] if isinstance(label, int) else label, group)
+    if keys is None:
+        _deal(batches, names, files)
+    else:
+        if any_order:
+            for counts in _counted(batches):
+                for name, lines in _divide(sorted(counts), b"\n".join(counts), keys, names):
+                    files.add(name, [(line + b"\n") * (counts[line] - 1) + line for line in lines])
+        for data in batches:
+            for name, lines in _divide(_lines(data), data, keys, names):
+                files.add(name, lines)
     files.flush()
+
+
+def _deal(batches: Iterator[bytes], names: list[bytes], files: Files) -> None:
+    dealt, ways = 0, len(names)
+    for lines in map(_lines, batches):
+        for offset in range(min(ways, len(lines))):
+            files.add(names[(dealt + offset) % ways], lines[offset::ways])
+        dealt += len(lines)
+
+
+def _divide(
+    lines: list[bytes], data: bytes, keys: Keys, names: list[bytes]
+) -> list[tuple[bytes, list[bytes]]]:
+    """The lines of each file. With no names to choose among, the keys are the names."""
+    keyed = zip(keys(lines, data), lines, strict=True)
+    if not names:
+        by_key = defaultdict(list)
+        for key, line in keyed:
+            by_key[key].append(line)
+        return list(by_key.items())
+    groups: list[list[bytes]] = [[] for _ in names]
+    crc32, ways = zlib.crc32, len(names)
+    for key, line in keyed:
+        groups[crc32(key) % ways].append(line)
+    return [(name, group) for name, group in zip(names, groups, strict=True) if group]
+
+
+def _counted(batches: Iterator[bytes]) -> Iterator[Counter[bytes]]:
+    """Takes batches for as long as their lines repeat.
+
+    A key is then found once for each distinct line, and `sort` is several times faster on runs of equal lines.
+    """
+    counts, size_bytes = Counter[bytes](), 0
+    for data in batches:
+        counts.update(_lines(data))
+        size_bytes += len(data)
+        if size_bytes > HELD_BYTES or len(counts) > COUNTED_LINES:
+            yield counts
+            if counts.total() < 4 * len(counts):
+                return
+            counts, size_bytes = Counter(), 0
+    yield counts
+
+
+def _lines(data: bytes) -> list[bytes]:
+    lines = data.split(b"\n")
+    if not lines[-1]:
+        lines.pop()
+    return lines
 
 
 def _batches(inputs: Sequence[str]) -> Iterator[bytes]:
@@ -141,6 +186,7 @@ def _parser() -> argparse.ArgumentParser:
     key.add_argument("-r", metavar="REGEX", help="the key: its first group, or all of the match")
     parser.add_argument("--separator", type=os.fsencode, help="between fields (default: white space)")
     parser.add_argument("-Z", action="store_true", help="write plain text, not gzip")
+    parser.add_argument("--any-order", action="store_true", help="lines need not keep their order")
     return parser
 
 
@@ -171,7 +217,7 @@ def main(arguments: Sequence[str]) -> None:
         parser.error(str(error))
     try:
         inputs = {_identity(os.stat(0 if name == "-" else name)) for name in options.inputs}
-        partition(_batches(options.inputs), options.n, keys, Files(not options.Z, inputs))
+        partition(_batches(options.inputs), options.n, keys, Files(not options.Z, inputs), options.any_order)
     except OSError as error:
         sys.exit(f"fm partition: {os.fsdecode(error.filename or 'cannot write')}: {error.strerror}")
 

@@ -1,5 +1,6 @@
 """The stages of an `fm map` pipeline."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from mapreduce.shell.syntax import COMPOUNDS, CONTROLS, Token, quoting, split_at
 
 PLACEHOLDER = "%(input)"
 OPERATORS = ("||", "<", ">", "<>", ">-")
+_FULL_SORT = re.compile(r"sort( -[bdfghinrMV]+| -k ?[0-9][0-9.,bdfghinrMV]*)*")
 _ARGUMENTS = {'"': "${@}", "'": "'\"$@\"'", "$'": "'\"$@\"$'"}  # as written inside each kind of quotes
 
 
@@ -36,8 +38,25 @@ class Step:
         embedded = any(token.text not in alone for token, _, _ in self._placeholders())
         return self.names_on_stdin or embedded
 
-    def script(self) -> str:
-        """The command, taking its files from "$@": their names are never part of its text."""
+    @property
+    def ignores_order(self) -> bool:
+        """Whether it begins with a `sort` whose output cannot depend on the order of its input."""
+        first = " ".join(token.text for token in split_at(tokens(self.command), CONTROLS)[0])
+        return bool(_FULL_SORT.fullmatch(first)) and not self.names_on_stdin and not any(self._placeholders())
+
+    def script(self, following: "Step | None" = None) -> str:
+        """What bash runs. It takes its files from "$@", so that their names are never part of its text."""
+        text = self._with_arguments()
+        last = split_at(tokens(text), CONTROLS)[-1]
+        if (
+            following
+            and following.ignores_order
+            and [token.text for token in last[:2]] == ["fm", "partition"]
+        ):
+            return f"{text[: last[1].end]} --any-order{text[last[1].end :]}"
+        return text
+
+    def _with_arguments(self) -> str:
         text = self.command
         if placeholders := list(self._placeholders()):
             for _, position, quote in reversed(placeholders):

@@ -79,3 +79,14 @@ def test_bad_options_are_refused(divide, capsys, arguments):
     with pytest.raises(SystemExit):
         divide(b"a\n", *arguments)
     assert f"error: {arguments[0]}" in capsys.readouterr().err and not os.listdir()
+
+
+@pytest.mark.parametrize("ways", ["0", "3"])
+def test_any_order_changes_nothing_but_the_order(divide, ways):
+    repeating, distinct = b"b\na 1\n\na 2\r\n" * 200, b"".join(b"%d\n" % (n % 500) for n in range(900))
+    data, arguments = repeating + distinct + b"b", ["-Z", "-f", "1", "-n", ways]
+    kept, changed = divide(data, *arguments), divide(data, *arguments, "--any-order")
+    assert changed != kept
+    assert {n: sorted(d.split(b"\n")) for n, d in changed.items()} == {
+        n: sorted(d.split(b"\n")) for n, d in kept.items()
+    }

@@ -68,3 +68,21 @@ def test_a_pipeline_that_makes_no_sense_is_explained(pipeline, message):
     with pytest.raises(JobFailed) as raised:
         [step.script() for step in parse(pipeline)]
     assert message in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "reorders"),
+    [
+        ("a | fm partition -f 1 <> sort | uniq -c", True),
+        ("fm partition -f 1 < sort -rn -k 2,2", True),
+        ("fm partition -f 1 <> sort -m", False),
+        ("fm partition -f 1 <> sort -s -k1,1", False),
+        ("fm partition -f 1 <> sort -nu", False),
+        ("fm partition -f 1 <> uniq | sort", False),
+        ("fm partition -f 1 <> sort; head %(input)", False),
+        ("fm partition -f 1; head 1 <> sort", False),
+    ],
+)
+def test_lines_change_order_only_where_the_next_stage_cannot_tell(pipeline, reorders):
+    first, second = parse(pipeline)
+    assert ("--any-order" in first.script(second)) == reorders
