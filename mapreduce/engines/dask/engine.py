@@ -1,7 +1,6 @@
 """Connects to Dask, sets up the job's scratch, and decides what the client will serve."""
 
 import os
-import pickle
 import re
 import sys
 from contextlib import ExitStack, closing, suppress
@@ -19,6 +18,7 @@ from framework.printed import Tail
 from framework.scratch import PREFIX, Scratch
 from framework.views import JobView, Update
 from mapreduce import history
+from mapreduce.ending import Brief
 from mapreduce.engines import Engine, Serve, Show
 from mapreduce.engines.dask.link import Link
 from mapreduce.engines.dask.messages import PREPARE, Asked
@@ -26,7 +26,6 @@ from mapreduce.engines.dask.run import DaskRun
 from mapreduce.engines.dask.shared import ADVICE, SharedScratch
 from mapreduce.files import served
 from mapreduce.files.folder import Folder
-from mapreduce.planning.draft import Brief
 from mapreduce.sizes import count_of
 
 CONNECT_S = 10
@@ -60,7 +59,7 @@ class DaskEngine(Engine):
         return Path(str(self._scratch)).expanduser() if folder else super().scratch_root()
 
     def start(self, plan: Plan, serve: Serve) -> None:
-        self._brief: Brief = pickle.loads(plan.brief) if plan.brief else Brief()
+        self._brief = Brief.of(plan.brief)
         self._serve = serve
         with ExitStack() as cleanup:
             shared = self._make_scratch(plan.job, cleanup)

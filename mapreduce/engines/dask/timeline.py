@@ -20,6 +20,7 @@ class Timeline:
         if view is None or view.id != beat.run:
             self.stop(attempt.id, "lost", now)  # Dask runs an attempt again only if it has lost the worker
             view = AttemptView(beat.run, attempt.stage, attempt.task, beat.worker, now - beat.seconds)
+            view.generation = attempt.generation
             self._running[attempt.id] = view
             self._views.append(view)
         view.input_bytes = beat.done_bytes

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from mapreduce import Items, JobFailed, Mapper, MapReduce, Sorted, mapreduce
+from mapreduce import Items, JobFailed, Mapper, MapReduce, Sorted, history, mapreduce
 from mapreduce.cli.main import main
 from mapreduce.graph import AdjacencyList, GraphJob, VertexProgram
 from tests.support.programs import parts, rows, write
@@ -96,6 +96,8 @@ def test_a_graph_job_with_checkpoints(other):
     )
     assert dict(rows("out")) == dict(zip("abcdeyz", "aaaaayy", strict=True))
     assert result.stats["checkpoints"] >= 2
+    if ended := history.recall(result.id):  # a cluster keeps its own
+        assert len({attempt.generation for attempt in ended.view.attempts}) >= 3
 
 
 @pytest.mark.parametrize(
