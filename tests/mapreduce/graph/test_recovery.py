@@ -1,6 +1,8 @@
 import operator
 import os
 import random
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import pytest
 
 from mapreduce import JobFailed, mapreduce, submit
 from mapreduce.graph import GraphJob, VertexProgram
-from tests.support.programs import parts, until, write
+from tests.support.programs import ROOT, parts, python, until, write
 
 SUPERSTEPS = 12
 
@@ -76,6 +78,36 @@ def test_losing_the_master_and_a_worker_goes_back_to_the_last_checkpoint(expecte
     assert parts("out") == expected
     assert result.counters["calls"] == 90 * SUPERSTEPS
     assert min(diary()[before:]) >= 8
+
+
+def test_the_loop_goes_on_without_its_client_and_without_any_of_its_first_workers(expected, cluster):
+    cluster.up(workers=1)
+    client = f"""
+        import sys
+        sys.path.insert(0, {str(ROOT)!r})
+        from tests.mapreduce.graph import test_recovery as tests
+        tests.submit(tests.job("out", gate_at=6, checkpoint_every=4))
+    """
+    python(write("client.py", client))
+    until(lambda: 6 in diary())
+    cluster.workers[0].kill()
+    cluster.workers[0].wait()
+    cluster.start("worker", "--slots", 1)
+    write("open", "")
+    until(Path("out/_SUCCESS").exists)
+    assert parts("out") == expected
+    assert diary()[:7] == [*range(7)] and min(diary()[7:]) == 4
+
+
+def test_checkpoints_need_no_shared_disk(expected, cluster, work):
+    unshare, hide = ["unshare", "--mount", "--map-root-user", "sh", "-c"], f"mount -t tmpfs none {work}"
+    if sys.platform != "linux" or subprocess.run([*unshare, hide], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace")
+    cluster.up(workers=0)
+    cluster.start("worker", "--slots", 1, prefix=[*unshare, f'{hide} && exec "$@"', "sh"])
+    result = mapreduce(job("out", checkpoint_every=3))
+    assert parts("out") == expected
+    assert (result.stats["checkpoints"], diary()) == (3, [])
 
 
 def test_old_supersteps_and_checkpoints_are_freed(expected, work):
