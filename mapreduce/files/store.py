@@ -127,6 +127,10 @@ def list_files(pattern: str, draft: "Draft") -> Listing:
         if not (files := store.find(path, "deep")):
             problem = "nothing matches it" if has_wildcard(path) else "there is no such file or folder"
             raise JobFailed(f"Cannot read the input {pattern}: {problem} in the store.")
+        for folder in {
+            posixpath.dirname(f.path) for f in files if posixpath.basename(f.path).startswith("part-")
+        }:
+            _refuse_mixture(store, folder)
     named = parts_of(path)
     for file in files:
         parts, matched = parts_of(file.path), file.path[: file.top].count("/")
@@ -146,6 +150,17 @@ def list_files(pattern: str, draft: "Draft") -> Listing:
                 InputFile(_url(file.path), _url(file.path), file.entry.size_bytes, stamp, file.holders)
             )
     return listing
+
+
+def _refuse_mixture(store: Store, folder: str) -> None:
+    """Names merge one by one, so jobs that committed on either side of a split can both leave parts."""
+    entries, manifest = _look(store, folder)
+    listed = {part.name for part in manifest.parts} if manifest else entries.keys()
+    if stray := sorted(name for name in entries if name.startswith("part-") and name not in listed):
+        raise JobFailed(
+            f"Cannot read {_url(folder)}: {stray[0]} is not part of the output that its {MANIFEST} lists. "
+            f"Remove that file, or remove {MANIFEST} to read all that is there."
+        )
 
 
 @contextmanager

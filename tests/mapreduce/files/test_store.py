@@ -238,3 +238,11 @@ def test_cached_results_are_found_again_by_content():
     assert run().stats["tasks_reused"] == 1
     put("/in", "b\n")
     assert dict(run()) == {"b": 1}
+
+
+def test_an_output_folder_with_a_part_of_another_job_is_not_read():
+    put("/in", "x\n")
+    mapreduce(MapReduce("store://in", words, total, "store://out"), "inline")
+    put("/out/part-00007", "y\t1\n")
+    with pytest.raises(JobFailed, match="part-00007 is not part of the output"):
+        mapreduce(MapReduce("store://out/part-*"), "inline")
