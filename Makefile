@@ -3,10 +3,9 @@ VENV := .venv/bin/python
 
 # A Python that has the project's dependencies already, as after `make build`, is used as it is.
 NEEDS := click cloudpickle dill flask fsspec msgspec platformdirs prometheus_client psutil rich selectolax waitress xxhash zmq
-has = $(shell "$(PYTHON)" -c 'import sys, importlib.util as u; sys.exit(not all(map(u.find_spec, sys.argv[1:])))' $(1) && echo yes)
-READY := $(call has,$(NEEDS))
+READY := $(shell "$(PYTHON)" -c 'import sys, importlib.util as u; sys.exit(not all(map(u.find_spec, sys.argv[1:])))' $(NEEDS) && echo yes)
 RUN := $(if $(READY),"$(PYTHON)",$(VENV))
-INSTALLED := $(if $(READY),,.venv/has-test)
+INSTALLED := $(if $(READY),,.venv/has-run)
 
 NETWORK = $(if $(BIND),--bind $(BIND)) $(if $(PORT),--port $(PORT))
 LEADING = $(NETWORK) $(if $(DASHBOARD),--dashboard $(DASHBOARD))
@@ -22,7 +21,7 @@ run: $(INSTALLED)
 
 build:
 	@"$(PYTHON)" -m pip install --quiet --editable . && "$(PYTHON)" -m compileall -q mapreduce framework || { \
-		$(MAKE) .venv/has-test && echo "That Python takes no packages, so run: source .venv/bin/activate"; }
+		$(MAKE) .venv/has-run && echo "That Python takes no packages, so run: source .venv/bin/activate"; }
 
 master: $(INSTALLED)
 	@exec $(RUN) master.py $(LEADING)
@@ -55,10 +54,7 @@ bench-scale: .venv/has-bench
 	$(VENV) -m benchmarks.scale $(ARGS)
 
 .venv/has-%: pyproject.toml
-	test -x $(VENV) || "$(PYTHON)" -m venv .venv
-	$(VENV) -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
-	$(VENV) -m compileall -q mapreduce framework
-	touch $@
+	@"$(PYTHON)" .ci/make_venv.py $*
 
 clean:
 	rm -rf .venv .bench dist out
