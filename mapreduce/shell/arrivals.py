@@ -8,10 +8,11 @@ from contextlib import closing
 from typing import Any
 
 from framework.store.connect import open_store
+from mapreduce.engines.local import LocalEngine
 from mapreduce.errors import JobCancelled, JobFailed
-from mapreduce.files import place_of
 from mapreduce.files.inputs import is_skipped
 from mapreduce.files.store import SCHEME
+from mapreduce.planning.draft import Draft
 from mapreduce.shell.map_job import located
 
 POLL_S = 0.5
@@ -70,10 +71,12 @@ def _stamps(pattern: str, token: str | None) -> Stamps:
             found = store.find("/" + pattern.removeprefix(SCHEME).lstrip("/"), "deep")
         files = (f for f in found if not f.entry.is_folder and not is_skipped(f.path.rpartition("/")[2]))
         return {SCHEME + file.path.lstrip("/"): file.entry.blob for file in files}
+    draft = Draft("watch", LocalEngine(inline=True))  # which never runs
     try:
-        listing = place_of(pattern).list_files(pattern, None)  # type: ignore[arg-type]  # only the store's needs a job
+        return {file.location: (file.size_bytes, file.stamp) for file in draft.list_files([pattern])}
     except JobFailed as error:
         if _NO_MATCH.search(str(error)):
             return {}
         raise
-    return {file.location: (file.size_bytes, file.stamp) for file in listing.files}
+    finally:
+        draft.discard()

@@ -25,11 +25,10 @@ class LineSorter:
         self._plain = True
         self._runs: list[Path] = []  # in input order, which decides the line that `unique` keeps
 
-    def add(self, data: bytes, plain: bool) -> None:
-        lines = decode(data)
+    def add(self, lines: list[str], size_bytes: int, plain: bool) -> None:
         self._lines += lines
         self._plain &= plain
-        self._held_bytes += COPIES * len(data) + BYTES_PER_LINE * len(lines)
+        self._held_bytes += COPIES * size_bytes + BYTES_PER_LINE * len(lines)
         if self._held_bytes > self._budget_bytes:
             self._runs.append(self._spill(self._small(self._held())))
 

@@ -52,6 +52,10 @@ class Order:
             lines.sort()  # settles ties, since the sort by key is stable
             if plain and not self._has_indent(lines):
                 return lines
+        return self.by_key(lines)
+
+    def by_key(self, lines: list[str]) -> list[str]:
+        """As `ascending`, but lines with equal keys stay as they came."""
         keys = self._keys(lines)
         ranks = sorted(range(len(lines)), key=keys.__getitem__)
         if self.unique:

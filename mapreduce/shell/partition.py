@@ -143,7 +143,7 @@ def _divide(
 def _counted(batches: Iterator[bytes]) -> Iterator[Counter[bytes]]:
     """Takes batches for as long as their lines repeat.
 
-    A key is then found once for each distinct line, and `sort` is several times faster on runs of equal lines.
+    A key is then found once for each distinct line, and `sort` is much faster on runs of equal lines.
     """
     counts, size_bytes = Counter[bytes](), 0
     for data in batches:

@@ -27,6 +27,8 @@ SLOT_BYTES = 128 << 20  # without -S
 PROCESS_BYTES = 48 << 20  # for each slot: its Python, and its share of the client's
 MIN_BUDGET_BYTES = 16 << 10
 MIN_SPLIT_BYTES = 1 << 20
+SMALL_PARTITION_BYTES = 2 << 20
+MAX_SMALL_PARTITIONS = 256  # past this, more blocks cost more than is saved
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class SortJob:
         reducer = None if self.reducer is None else prepare(self.reducer, self.send, draft)
         files = [file for name in self.inputs for file in _list(name, draft)]
         input_bytes, slots = weight(files), draft.engine.slots()
-        partitions = self.partitions or default_partitions(input_bytes)
+        partitions = self.partitions or self._default_partitions(input_bytes)
         budget_bytes = self._budget_bytes(slots)
         split_bytes = max(MIN_SPLIT_BYTES, min(default_split_bytes(input_bytes, slots), budget_bytes // 2))
         tasks = divide(files, split_bytes, lambda file: not compression_of(file.name))
@@ -58,6 +60,11 @@ class SortJob:
         sort = Sort(self.order, divided, budget_bytes, self.printout.open(draft), reducer)
         labelled = [Task(label=f"partition {number}") for number in range(partitions)]
         self.printout.commit(draft.add("reduce", sort, labelled, [divided]), draft)
+
+    def _default_partitions(self, input_bytes: int) -> int:
+        """With no command to start for each, smaller ones pay: they are sorted in the processor's cache."""
+        small = 0 if self.reducer else min(MAX_SMALL_PARTITIONS, input_bytes // SMALL_PARTITION_BYTES)
+        return max(default_partitions(input_bytes), small)
 
     def _budget_bytes(self, slots: int) -> int:
         share = self.memory_bytes // slots if self.memory_bytes else SLOT_BYTES

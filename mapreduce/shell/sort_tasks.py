@@ -21,7 +21,8 @@ from mapreduce.tasks.parts import stage_part
 PROBES_PER_PARTITION = 8
 LINES_PER_PROBE = 8
 BATCH_BYTES = 1 << 20  # sorted within the processor's cache
-PLAIN, KEYED = b"p", b"k"  # a frame's first byte
+RUN_BYTES = 64  # besides its text
+PLAIN, KEYED = "p", "k"  # a frame's first line
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,8 @@ class Divide:
             for data in read_lines(split, batch_bytes, task):
                 lines, plain = decode(data), order.is_plain(data)
                 task.stats["records_read"] += len(lines)
-                lines = order.ascending(lines, plain)
-                held.add(lines, order.cuts(lines, bounds, plain and plain_bounds), plain)
+                lines = order.ascending(lines, plain) if plain else order.by_key(lines)
+                held.add(lines, len(data), order.cuts(lines, bounds, plain and plain_bounds), plain)
                 if held.size_bytes > self.budget_bytes * 2 // 3:
                     held.write()
         held.write()
@@ -78,23 +79,23 @@ class _Held:
 
     def __init__(self, partitions: int, reverse: bool, frame_bytes: int, task: TaskContext) -> None:
         self.size_bytes = 0
-        self._runs: list[list[bytes]] = [[] for _ in range(partitions)]
+        self._runs: list[list[str]] = [[] for _ in range(partitions)]
         self._reverse, self._frame_bytes, self._task = reverse, frame_bytes, task
         self._plain = True
 
-    def add(self, lines: list[str], cuts: list[int], plain: bool) -> None:
+    def add(self, lines: list[str], size_bytes: int, cuts: list[int], plain: bool) -> None:
+        self.size_bytes += size_bytes + RUN_BYTES * min(len(lines), len(self._runs))
         self._plain &= plain
         for runs, (start, end) in zip(self._runs, pairwise([0, *cuts, len(lines)]), strict=True):
             if start < end:
-                runs.append(encode(lines[start:end]))
-                self.size_bytes += len(runs[-1])
+                runs.append("\n".join(lines[start:end]))
 
     def write(self) -> None:
         kind = PLAIN if self._plain else KEYED
         for partition, runs in enumerate(self._runs[:: -1 if self._reverse else 1]):
             frames = [runs] if sum(map(len, runs)) <= self._frame_bytes else [[run] for run in runs]
             for frame in filter(None, frames):
-                self._task.blocks.append(partition, b"".join([kind, *frame]))
+                self._task.blocks.append(partition, encode([kind, *frame]))
             runs.clear()
         self.size_bytes = 0
 
@@ -113,7 +114,9 @@ class Sort:
         partition, empty = task.attempt.task, True
         sorter = LineSorter(self.order, self.budget_bytes, task.scratch)
         for frame in task.frames(self.divided, partition):
-            sorter.add(frame[1:], frame.startswith(PLAIN))
+            lines = decode(frame)
+            kind = lines.pop(0)
+            sorter.add(lines, len(frame), kind == PLAIN)
             task.advance(len(frame) // 2)
             empty = False
         # As in `sort | wc -l`, the command runs once even if there is no input at all.

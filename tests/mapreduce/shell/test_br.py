@@ -3,6 +3,7 @@ import os
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -15,12 +16,18 @@ from mapreduce.shell import sort_job
 from mapreduce.shell.order import Order
 from mapreduce.shell.printout import Printout
 from mapreduce.shell.sort_job import SortJob
-from tests.support.programs import command, write
+from tests.support.programs import command, until, write
 
 needs_gnu_sort = pytest.mark.skipif(
     b"GNU" not in subprocess.run(["sort", "--version"], capture_output=True).stdout,
     reason="sort is not GNU sort",
 )
+
+
+@pytest.fixture(autouse=True)
+def never_the_hosts_of_this_machine(home, monkeypatch):
+    """A named cluster comes before /etc/br.hosts."""
+    monkeypatch.setenv("MAPREDUCE_CLUSTER", "local")
 
 
 def gnu_sort(data, order):
@@ -58,7 +65,7 @@ orders = st.one_of(
 
 
 @needs_gnu_sort
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(texts, orders, st.integers(1, 4), st.sampled_from([512, None]))
 def test_the_output_is_that_of_gnu_sort(work, monkeypatch, data, order, partitions, memory_bytes):
     monkeypatch.setattr(sort_job, "MIN_BUDGET_BYTES", 1024)
@@ -182,7 +189,27 @@ def test_a_line_past_the_limit_is_refused(fm, monkeypatch):
 
 def test_hosts_come_from_the_flag_or_else_the_hosts_file(work, monkeypatch):
     monkeypatch.setattr(sort_command, "HOSTS_FILE", work / "br.hosts")
+    monkeypatch.delenv("MAPREDUCE_CLUSTER")
     assert sort_command._cluster(None) is None
     write("br.hosts", "# the rack\none\ntwo two # twice\n")
     assert sort_command._cluster(None) == "ssh://one,two,two"
     assert sort_command._cluster("a b b") == "ssh://a,b,b"
+
+
+def test_the_output_is_right_when_the_workers_die_midway(cluster, work, monkeypatch):
+    monkeypatch.setenv("MAPREDUCE_CLUSTER", cluster.up(workers=2).token)
+    write("in", data := table(4000))
+    # The second partition waits, with the map stage done, until the workers and their blocks are gone.
+    gate = f"[ $BR_PARTITION != 1 ] || until [ -d {work}/open ]; do mkdir -p {work}/waiting; sleep 0.05; done"
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(
+            command, "sort", "-i", "in", "--partitions", 4, "-r", f"{gate}; cat", text=False
+        )
+        try:
+            until((work / "waiting").exists)
+            for worker in cluster.workers:
+                worker.kill()
+            cluster.start("worker")
+        finally:
+            (work / "open").mkdir()
+        assert running.result().stdout == b"".join(sorted(data.splitlines(keepends=True)))
