@@ -29,6 +29,7 @@ class Election:
         self._founder = founder
         self._deadline = now
         self._asked_at = float("-inf")
+        self.witnesses: set[str] = set()  # ids of the workers heard from in the last search
         self.predecessor = ""  # the node whose epoch this one last ended
         # A node that starts does not lead while one that it knows may be a master slow to answer.
         self._unheard, self._unheard_until = set(self.addresses), now + SILENCE_S
@@ -64,6 +65,8 @@ class Election:
                 self._search(now)  # it was restarted, and no longer leads
             elif not isinstance(body, Ask):
                 self._deadline = now + SILENCE_S
+        if self.master is None and sender.kind == "worker":
+            self.witnesses.add(sender.id)
         if isinstance(body, Answer):
             self._answered(letter, body, now)
             if letter.epoch == self.epoch:
@@ -114,6 +117,7 @@ class Election:
 
     def _search(self, now: float) -> None:
         self.master = None
+        self.witnesses = set()
         self._asked_at = float("-inf")
         self._lead_at = max(self._lead_at, now + CANVASS_S)
 

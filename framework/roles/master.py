@@ -46,7 +46,8 @@ class MasterRole:
         self.journal = journal
         self.followers = Followers(now, election.predecessor if election.predecessor != self.me.id else "")
         self.replication = Replication(journal, self.followers.backups)
-        self.tracker = tracker.JobsTracker(f"{self.epoch[0]}.{self.me.id}", now, journal.words(WORKERS))
+        attempt_prefix = f"{self.epoch[0]}.{self.me.id}"
+        self.tracker = tracker.JobsTracker(attempt_prefix, now, journal.words(WORKERS), election.witnesses)
         self._takeovers = [*map(float, journal.words(TAKEOVERS)), now][-KEPT_TAKEOVERS:]
         self.desk = Desk(self.me, self.epoch, self.tracker, journal, self.followers)
         self._election = election

@@ -28,24 +28,27 @@ from framework.views import AttemptView, JobState
 # Unreadable input is seldom the reader's fault, so it gets more patience than a crash.
 MAX_TRIES = {"crash": 4, "input": 12, CLIENT: 2}
 REJOIN_WAIT_S = 1.5
+ALIVE_WAIT_S = 5.0
 
 
 class JobsTracker:
     """Decides which task runs where. Does no I/O: the caller carries out what it returns.
 
     A tracker that takes over from another is told which workers to expect. It hands out nothing until they
-    have reported what they hold, or had time to.
+    have reported what they hold, or had time to: longer for those known to be `alive`.
     """
 
-    def __init__(self, attempt_prefix: str, now: float, expected: Collection[str] = ()) -> None:
+    def __init__(
+        self, attempt_prefix: str, now: float, expected: Collection[str] = (), alive: Collection[str] = ()
+    ) -> None:
         self.jobs: dict[str, Job] = {}
         self._effects: list[Effect] = []
         self._slots = Slots(attempt_prefix, self._effects)
         self.workers = self._slots.workers
-        self._expected = set(expected)
+        self._expected = {id_: now + (ALIVE_WAIT_S if id_ in alive else REJOIN_WAIT_S) for id_ in expected}
         self._changed: dict[Job, None] = {}  # by workers that came or went; a takeover refreshes once
         self._maybe_split = False
-        self._started_at = self._ticked_at = now
+        self._ticked_at = now
 
     def handle(self, event: Event, now: float) -> list[Effect]:
         match event:
@@ -83,8 +86,7 @@ class JobsTracker:
 
     def _tick(self, event: Tick, now: float) -> None:
         self._maybe_split = event.maybe_split
-        if now - self._started_at > REJOIN_WAIT_S:
-            self._expected.clear()
+        self._expected = {id_: deadline for id_, deadline in self._expected.items() if now < deadline}
         for job in self.jobs.values():
             if self.workers and not job.slots_held:
                 job.starved_s += now - self._ticked_at
@@ -95,7 +97,7 @@ class JobsTracker:
             self._forget(self.workers[event.worker], now)
         worker = Worker(event.worker, event.address, event.slots, now)
         self._slots.add(worker)
-        self._expected.discard(worker.id)
+        self._expected.pop(worker.id, None)
         for job_id in event.jobs:
             if job := self.jobs.get(job_id):
                 job.workers[worker.id], self._changed[job] = {}, None

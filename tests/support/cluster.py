@@ -82,8 +82,8 @@ class Cluster:
         return (reply := self._ask(Status())) and reply.cluster
 
     def job(self, job_id):
-        """With its attempts. None while there is no master."""
-        return (reply := self._ask(Watch(job_id, attempts=True))) and reply.update and reply.update.job
+        """With its attempts."""
+        return until(lambda: self._ask(Watch(job_id, attempts=True))).update.job
 
     def process_of(self, node_id):
         status = until(self.status)

@@ -6,7 +6,7 @@ import pytest
 
 from framework.locks import lock
 from mapreduce import get_job, mapreduce, submit
-from mapreduce.errors import JobCancelled
+from mapreduce.errors import JobCancelled, JobFailed
 from tests.support.cluster import ended
 from tests.support.gates import FILES, Gate, word_count
 from tests.support.programs import command, parts, until
@@ -97,7 +97,7 @@ def test_a_second_and_third_failover_work_as_the_first_did(cluster, work, undist
         cluster.until_status(lambda status: status.backups and status.workers)
     assert finish(job, gate) == undisturbed
     assert len(gate.notes("maps")) == FILES
-    assert (cluster.status().epoch, len(cluster.job(job.id).takeovers)) == (4, 3)
+    assert (until(cluster.status).epoch, len(cluster.job(job.id).takeovers)) == (4, 3)
     # Of the nodes in the old token, only the worker is still there.
     elsewhere = {"MAPREDUCE_HOME": str(work / "elsewhere")}
     cluster.start("worker", "--join", token, env=elsewhere).until_logged("epoch 4")
@@ -119,16 +119,20 @@ def test_a_frozen_master_is_replaced_and_steps_down_when_it_wakes(cluster, work,
     assert {view.id: view.state for view in status.jobs} == {job.id: "succeeded", unwanted.id: "cancelled"}
 
 
-def test_a_deposed_master_does_not_commit_over_a_newer_job(cluster, work, undisturbed):
-    cluster.up()
+def test_a_master_that_wakes_late_does_not_commit_over_a_newer_job(cluster, work, undisturbed):
+    cluster.up(slots=2)
     job, gate = held_at("reduce", work)
+    last = lone_attempt(cluster, job, "reduce")
     cluster.master.send_signal(signal.SIGSTOP)
+    gate.open()
+    cluster.workers[0].until_logged(f"reduce task {last.task} finished")
     (work / "in" / "more").write_text("newer words")
     newer = mapreduce(word_count(work, Gate(work / "calm", "nowhere")), cluster="inline")
     expected = parts(work / "out")
     cluster.master.send_signal(signal.SIGCONT)
-    with pytest.raises(Exception, match=f"job {newer.id} has written"):
-        finish(job, gate)
+    with pytest.raises(JobFailed, match=f"job {newer.id} has written"):
+        job.wait(120)
+    assert [a.stage for a in cluster.job(job.id).attempts if a.state == "failed"] == ["commit"]
     assert parts(work / "out") == expected != undisturbed[0]
 
 

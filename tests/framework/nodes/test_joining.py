@@ -63,7 +63,7 @@ def test_a_named_master_that_is_down_is_an_error_with_its_address(cluster, work)
         address = f"127.0.0.1:{unanswered.getsockname()[1]}"
         with pytest.raises(JobFailed, match=f"No master answered at {address} in 10 s"):
             mapreduce(TINY, cluster=Token(Token.parse(token).secret, (address,)).text())
-    assert not cluster.status().jobs
+    assert not until(cluster.status).jobs
 
 
 def test_a_submitted_job_outlives_its_client_and_wait_attaches_to_it(cluster, work, undisturbed):
@@ -102,7 +102,7 @@ def test_a_client_or_worker_without_the_secret_gets_nothing_done_and_is_told_why
     assert worker.wait(60) == 1
     assert "does not accept this secret" in worker.log()
     assert not (work / "other" / "secret").exists()
-    status = cluster.status()
+    status = until(cluster.status)
     assert not status.jobs and not status.workers
 
 
@@ -116,7 +116,7 @@ def test_knowing_the_servers_public_key_is_not_enough(cluster):
             line.send_multipart([VERSION, _encode(STOP)])
             assert refusals.poll(60_000)
             line.disable_monitor()
-    assert cluster.status().master.pid == cluster.master.pid
+    assert until(cluster.status).master.pid == cluster.master.pid
 
 
 @pytest.mark.parametrize("other", [f"protocol {PROTOCOL} on Python 3.99", "protocol 0 on Python 3.11"])
@@ -131,7 +131,7 @@ def test_another_protocol_or_python_is_refused_with_both_named(cluster, work, mo
     """
     worker = python(write("worker.py", program), env={"MAPREDUCE_TOKEN": cluster.token}, check=False)
     assert worker.returncode == 1 and both in worker.stderr
-    assert not cluster.status().workers
+    assert not until(cluster.status).workers
     monkeypatch.setattr("framework.transport.VERSION", other.encode())
     with pytest.raises(JobFailed, match=both):
         mapreduce(TINY)
@@ -154,7 +154,7 @@ def test_junk_sent_to_a_port_harms_no_daemon(cluster):
         client.status()
     assert dict(mapreduce(TINY)) == {1: "a", 2: "b"}
     assert [node.poll() for node in cluster.nodes] == [None] * 3
-    assert cluster.status().epoch == 1
+    assert until(cluster.status).epoch == 1
 
 
 def test_a_home_that_joins_another_cluster_brings_it_neither_an_election_nor_jobs(cluster, work):
@@ -167,7 +167,7 @@ def test_a_home_that_joins_another_cluster_brings_it_neither_an_election_nor_job
             "from mapreduce import submit; from mapreduce.config import *; submit(MapReduce(Items('a')))"
         )
         python("-c", program, env=old.env)
-        assert old.status().jobs
+        assert until(old.status).jobs
         refused = old.start("worker", "--join", cluster.token)
         assert refused.wait(60) == 1 and "not that of the nodes running" in refused.log()
         command("stop", env=old.env)

@@ -57,6 +57,19 @@ def test_a_backup_hands_out_tasks_soon_and_none_runs_twice(seed, fault, limit_s)
     assert set(runs_of_each_task(world).values()) == {1}
 
 
+def test_a_new_master_waits_for_a_worker_that_answered_in_the_election_but_is_slow_to_join():
+    world = formed()
+    world.client.request(Submit(plain_plan("job", maps=30, speculate=False)))
+    world.run(10, lambda: len(world.ledger.attempts) > 8)
+    world.hosts["k0"].kill()
+    assert world.run(5, lambda: not world.hosts["k1"].role.election.master)
+    assert world.run(5, lambda: "w0" in world.hosts["k1"].role.election.witnesses)
+    world.hosts["w0"].freeze()
+    world.after(4, world.hosts["w0"].thaw)
+    assert world.run(60, lambda: state(world.hosts["k1"]) == "succeeded")
+    assert set(runs_of_each_task(world).values()) == {1}
+
+
 def test_a_backup_that_alone_cannot_reach_the_master_does_not_take_over():
     world = formed()
     world.cuts = {("k0", "k1"), ("k1", "k0")}
