@@ -26,7 +26,8 @@ def sort(bench: Bench, times: int = 1) -> list[Contender]:
     (source,) = datasets.records(bench, times * bench.scaled(SORT_LINES)).iterdir()
 
     def ours(output: Path) -> Figures:
-        return timed([*MAPREDUCE, "sort", "-S", "256M", "-i", source, "-o", output], bench.environment())
+        here = bench.environment() | {"MAPREDUCE_CLUSTER": "local"}  # whatever /etc/br.hosts says
+        return timed([*MAPREDUCE, "sort", "-S", "256M", "-i", source, "-o", output], here)
 
     def gnu(output: Path) -> Figures:
         return timed(

@@ -87,6 +87,7 @@ def parse(pipeline: str) -> list[Step]:
         regroups = regroups or operator in ("<", "<>")
         if stretches := split_at(words, CONTROLS):
             command = pipeline[stretches[0][0].start : words[-1].end].strip()
+            _check_no_redirection(operator, command)
             steps.append(Step(command, regroups, ">" in operator, operator == ">-"))
             regroups = False
         elif not (operator == "<" and token and token.text in (">", ">-")):  # `< >-` is one step
@@ -94,6 +95,16 @@ def parse(pipeline: str) -> list[Step]:
             raise JobFailed(f"Cannot run `{pipeline}`: there is no command{place}.")
         words, operator = [], token.text if token else ""
     return steps
+
+
+def _check_no_redirection(operator: str, command: str) -> None:
+    """`> out.txt` is a habit, and would otherwise fail only after the stages before it had run."""
+    like_a_file = re.fullmatch(r"/dev/null|[\w-]+\.(txt|out|log|csv|tsv|json|gz|tmp)", command)
+    if like_a_file and operator in ("<", ">"):
+        raise JobFailed(
+            f"`{operator}` with spaces around it starts a stage, and {command} is not a command. "
+            f"To redirect, write {operator}{command}"
+        )
 
 
 def _is_operator(token: Token, pipeline: str) -> bool:

@@ -26,6 +26,8 @@ class Printout(ExitStack):
 
     def __init__(self, file: str | None = None) -> None:
         super().__init__()
+        if file in ("-", "/dev/stdout"):
+            file = None
         if file is not None:
             _check_writable(file)
         self._file, self._name = file, file or "stdout"

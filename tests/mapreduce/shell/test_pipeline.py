@@ -60,6 +60,7 @@ def test_the_file_is_the_last_argument_of_the_first_command_or_replaces_the_plac
         ("a >", "no command after `>`"),
         ("<> a", "no command before `<>`"),
         ("a || || b", "no command after `||`"),
+        ("a > out.txt", "write >out.txt"),
         ("a 'b", "never closed"),
         ("for x in 1; do a; done", "Write %(input)"),
     ],
