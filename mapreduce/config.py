@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -119,7 +119,7 @@ class MapReduce:
     def mappers(self) -> dict[Any, Mapper]:
         """Each input, with its mapper."""
         if not isinstance(self.input, Mapping):
-            single = not isinstance(self.input, list | set | Iterator)
+            single = not isinstance(self.input, list)
             return {self.input if single else tuple(self.input): as_code(self.mapper, Mapper, "mapper")}
         if self.mapper is not None:
             raise TypeError(
@@ -134,8 +134,12 @@ class MapReduce:
             isinstance(path, str | os.PathLike) for path in self.input
         ):
             raise TypeError("a list as input must hold paths or URLs; for data in memory, use Items(...)")
+        if isinstance(self.input, set | frozenset):
+            self.input = sorted(self.input, key=str)  # so that the next run is known for the same job
         if isinstance(self.files, str | os.PathLike):
             self.files = [self.files]
+        if not isinstance(self.input, Hashable | list | Mapping):
+            raise TypeError(f"a {type(self.input).__name__} is no input; for data in memory, use Items(...)")
         self.mappers()
         for name in ("reducer", "combiner"):
             if getattr(self, name) is not None:
@@ -187,7 +191,9 @@ def as_code(given: object, kind: type[_C], name: str) -> _C:
     method = "map" if kind is Mapper else "reduce"
     if isinstance(given, kind):
         own = [name for name, member in vars(type(given)).items() if callable(member) and name[0] != "_"]
-        if own and not any(hasattr(kind, name) for name in own) and not overrides(given, method):
+        if any(hasattr(kind, name) for name in own):  # then the others may well be its helpers
+            own = [name for name in own if name.lower() in (method, kind.__name__.lower())]
+        if own and type(given) is not kind and not overrides(given, method):
             # Most likely a misspelling, which would otherwise pass every record through unchanged.
             raise TypeError(f"{type(given).__name__} defines {own[0]}() but no {method}()")
         return given
@@ -202,7 +208,7 @@ def as_code(given: object, kind: type[_C], name: str) -> _C:
 
 
 def overrides(code: Mapper | Reducer, method: str) -> bool:
-    base = Mapper if isinstance(code, Mapper) else Reducer
+    base = Reducer if method == "reduce" else Mapper
     return getattr(getattr(code, method), "__func__", None) is not getattr(base, method)
 
 

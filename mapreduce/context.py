@@ -1,5 +1,6 @@
 """`self.context`: what a mapper or reducer can know of the job that it runs in."""
 
+import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -28,6 +29,8 @@ class Context:
             name = str.__str__(name)
         if type(n) is not int:
             n = operator.index(n) if hasattr(n, "__index__") else float(n)
+            if not math.isfinite(n):
+                raise ValueError(f"cannot add {n} to the counter {name!r}")
         self._counts[name] += n  # type: ignore[assignment]
 
     def file(self, name: str) -> Path:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Iterator
@@ -76,6 +77,11 @@ def _submit(config: Plannable, cluster: object, scratch: Any, *, foreground: boo
 
     if not hasattr(config, "plan"):
         raise TypeError(f"expected a job, such as MapReduce(input, mapper, reducer), not {config!r:.100}")
+    if importing := getattr(sys.modules.get("mapreduce.shipping.unpacking"), "IMPORTING", None):
+        raise JobFailed(  # or each job's tasks would start another, without end
+            f"The module {importing[-1]} starts a job when it is imported, and tasks import it for its code. "
+            'Move that call into a function, or under `if __name__ == "__main__":`.'
+        )
     with _as_job_failed(), ExitStack() as undo:
         engine = choose_engine(cluster, scratch)
         undo.callback(engine.close)

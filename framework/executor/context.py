@@ -20,6 +20,7 @@ from framework.scratch import SETTING
 
 PROGRESS_EVERY_S = 0.2
 MAX_REASON_CHARS = 20_000
+MAX_COUNT = 1 << 63  # what a message can hold
 
 
 class Site(msgspec.Struct, frozen=True):
@@ -97,6 +98,9 @@ class TaskContext:
             self._host.progress(self._done_bytes)
 
     def tally(self) -> Tally:
+        for name, count in self.counters.items():
+            if type(count) is int and abs(count) >= MAX_COUNT:
+                raise TaskError(f"Job failed in {self.attempt.stage}: the counter {name!r} has passed 2**63.")
         return Tally(dict(self.counters), dict(self.stats), tuple(self.notes[:MAX_NOTES]))
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -158,6 +159,8 @@ class _Step:
         config = self._config
         name_of = config.partitioner if callable(config.partitioner) else None
         combiner = None if config.combiner is None else as_code(config.combiner, Reducer, "combiner")
+        if any(combiner is divided.mapper for divided in self._inputs):
+            combiner = copy(combiner)  # or its setup and context would replace the mapper's, in mid-split
         shuffle = partial(
             Shuffle, budget_bytes=self._budget_bytes, combiner=combiner, side_files=self._side_files
         )

@@ -1,7 +1,6 @@
 """A digest of code and data that is the same in every run of a program, as its pickle is not."""
 
 import copyreg
-import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,6 +10,8 @@ from typing import Any
 from xxhash import xxh3_128
 
 from mapreduce.shipping.modules import nested, own_modules
+from mapreduce.shipping.unpacking import Module
+from mapreduce.shipping.variables import variables
 
 _ATOMS = (str, int, float, complex, bool, type(None), type(...))
 _INCIDENTAL = frozenset(
@@ -23,8 +24,13 @@ def fingerprint(*objects: object) -> bytes:
     walk = _Walk()
     digest = walk.digest(objects)
     modules = own_modules(walk.modules, walk.codes).items()
-    sources = [(name, module.source, module.state and pickle.loads(module.state)) for name, module in modules]
+    sources = [(name, module.source, _values(name, module)) for name, module in modules]
     return walk.digest((digest, sources, tuple(sys.version_info[:2])))
+
+
+def _values(name: str, module: Module) -> dict[Any, Any]:
+    present = variables(sys.modules[name]) if module.variables else ()
+    return {key: value for key, value in present if key in module.variables}
 
 
 class _Walk:
@@ -75,6 +81,8 @@ class _Walk:
         with suppress(TypeError):  # a lock, say, which has no state that a task would get
             reduce = copyreg.dispatch_table.get(type(obj))
             reduced: Any = reduce(obj) if reduce else obj.__reduce_ex__(4)
+            if isinstance(reduced, str):  # a compiled function, which goes by its name
+                return getattr(obj, "__module__", None), reduced
             return [list(part) if isinstance(part, Iterator) else part for part in reduced]
         return [type(obj), getattr(obj, "__dict__", None)]
 

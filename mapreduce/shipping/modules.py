@@ -3,24 +3,22 @@
 import dis
 import functools
 import importlib.util
-import io
 import os
-import pickle
 import site
 import sys
 import sysconfig
 import tokenize
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import CodeType
-from typing import Any
 
 from mapreduce.shipping.unpacking import Module
+from mapreduce.shipping.variables import capture
 
 _IMPORT_NAME = dis.opmap["IMPORT_NAME"]
-_PLAIN = (str, bytes, int, float, bool, type(None), tuple, list, dict, set, frozenset)
 _OURS = ("mapreduce", "framework", "__main__")
 
 
@@ -28,7 +26,8 @@ def own_modules(names: Iterable[str], codes: Iterable[CodeType]) -> dict[str, Mo
     """Those among `names`, those that `codes` import, and all that these import in turn."""
     importlib.invalidate_caches()
     codes = list(codes)
-    wanted = [*names, *(name for code in codes for name in _imports(code, None))]
+    package = getattr(sys.modules["__main__"], "__package__", None)  # under `python -m package.job`
+    wanted = [*names, *(name for code in codes for name in _imports(code, package))]
     found: dict[str, Module] = {}
     used = {name for code in codes for name in code.co_names}
     for name in wanted:  # grows
@@ -39,10 +38,12 @@ def own_modules(names: Iterable[str], codes: Iterable[CodeType]) -> dict[str, Mo
         for code in _compile(module.source, module.path or ""):
             wanted += _imports(code, name if module.is_package else parent)
             used.update(code.co_names if code.co_name != "<module>" else ())
-    return {
-        name: Module(module.path, module.source, module.is_package, _state(name, used))
+    needed: set[str] = set()
+    modules = {
+        name: replace(module, variables=capture(name, module.source, used, needed))
         for name, module in sorted(found.items())
     }
+    return own_modules([*wanted, *needed], codes) if any(map(_own_module, needed - {*found})) else modules
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
@@ -117,19 +118,3 @@ def _is_installed(path: str) -> bool:
     return path.startswith(_library_folders()) or bool(
         {"site-packages", "dist-packages"} & set(Path(path).parts)
     )
-
-
-class _PlainPickler(pickle.Pickler):
-    def reducer_override(self, obj: Any) -> Any:
-        raise pickle.PicklingError  # it is called only for what is not built in
-
-
-def _state(name: str, used: set[str]) -> bytes:
-    """Importing a module again would undo `helper.LIMIT = 5`, and the job would be silently wrong."""
-    state = {}
-    for key, value in list(vars(sys.modules[name]).items()) if name in sys.modules else ():
-        if key in used and type(value) in _PLAIN and not key.startswith("__"):
-            with suppress(pickle.PicklingError, RecursionError):
-                _PlainPickler(io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
-                state[key] = value
-    return pickle.dumps(state) if state else b""

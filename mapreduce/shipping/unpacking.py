@@ -16,10 +16,12 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Continue, Finish, Tally
 from mapreduce.files.output import Committed, Manifest
+from mapreduce.shipping.variables import Name, restore
 from mapreduce.tasks.blame import describe
 
 # For the inline engine, whose tasks use the program's own classes and functions instead of copies.
 IN_PROCESS: dict[str, list[Any]] = {}
+IMPORTING: list[str] = []  # the user's modules whose top-level code is running in this task process
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Module:
     path: str | None  # None for a folder with no __init__.py
     source: str
     is_package: bool
-    state: bytes = b""  # its plain global variables, as they were at submission
+    variables: dict[Name, bytes] = field(default_factory=dict)  # as they were at submission
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ def _remember_source(path: str, lines: list[str]) -> None:
 class _Importer(MetaPathFinder, Loader):
     def __init__(self, modules: dict[str, Module]) -> None:
         self._modules = modules
+        self._imported: list[ModuleType] = []
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if not (module := self._modules.get(name)):
@@ -106,11 +109,18 @@ class _Importer(MetaPathFinder, Loader):
 
     def exec_module(self, target: ModuleType) -> None:
         module = self._modules[target.__name__]
-        if module.path:
-            _remember_source(module.path, io.StringIO(module.source).readlines())
-            exec(compile(module.source, module.path, "exec", dont_inherit=True), vars(target))
-        if module.state:
-            vars(target).update(pickle.loads(module.state))
+        IMPORTING.append(target.__name__)
+        try:
+            if module.path:
+                _remember_source(module.path, io.StringIO(module.source).readlines())
+                exec(compile(module.source, module.path, "exec", dont_inherit=True), vars(target))
+        finally:
+            IMPORTING.pop()
+        # Only after the outermost import, as in the program: a value may need a class that is not there yet.
+        self._imported.append(target)
+        while self._imported and not IMPORTING:
+            imported = self._imported.pop()
+            restore(imported, self._modules[imported.__name__].variables)
 
     def get_resource_reader(self, name: str) -> object:
         from importlib.machinery import SourceFileLoader

@@ -76,6 +76,8 @@ def _form(key: Any, otherwise: Callable[[Any], Form]) -> Form:
     if isinstance(key, numbers.Real):
         return (NAN, 0) if key != key else (NUMBER, key)
     if isinstance(key, datetime.datetime):
+        if key != key:  # pandas' NaT
+            return NAN, 0
         aware = key.utcoffset() is not None
         since = (key if aware else key.replace(tzinfo=datetime.UTC)) - _EPOCH
         return DATETIME, parts(aware, since // _MICROSECOND, getattr(key, "nanosecond", 0))

@@ -4,7 +4,7 @@ import gc
 import time
 from collections.abc import Sequence
 from itertools import islice
-from sys import getsizeof
+from sys import getallocatedblocks, getsizeof
 from typing import Any, Protocol
 
 import psutil
@@ -13,6 +13,7 @@ MAX_BATCH_PAIRS = 1024  # more would push the keys out of the processor's cache
 CHECK_EVERY_S = 0.01
 _COLLECT_FROM_BYTES = 4 << 20  # below this, spills are too many for a full collection each
 _SLACK_BYTES = 8 << 20
+_PYTHON_BYTES = 64 << 20
 _SAMPLE = 8
 _FLAT = frozenset({str, bytes, float})
 
@@ -50,7 +51,7 @@ class Pace:
     """How many pairs make a batch. It starts at one and grows while batches stay small beside the budget."""
 
     def __init__(self, budget_bytes: int, most: int = MAX_BATCH_PAIRS) -> None:
-        self.limit = 1
+        self.limit, self._budget_bytes = 1, budget_bytes
         self._target_bytes, self._most = max(budget_bytes // 32, 1 << 16), most
 
     def passed(self, pairs: list[Any]) -> None:
@@ -60,6 +61,28 @@ class Pace:
             self.limit = max(1, min(self.limit * 2, self._most, self._target_bytes // pair_bytes))
             pairs.clear()
         gc.collect(0)  # the collector is off during a batch, where it would walk each live pair many times
+        _old_cycles.collect_if_due(self._budget_bytes)
+
+
+class _OldCycles:
+    """Garbage that outlived a batch, such as the parsed page that a mapper was yielding from."""
+
+    def __init__(self) -> None:
+        self._checked_at = self._due_at = self._due_bytes = 0.0
+
+    def collect_if_due(self, budget_bytes: int) -> None:
+        """Only past the budget, and then for a twentieth of the time unless the process keeps growing."""
+        if (now := time.monotonic()) - self._checked_at < CHECK_EVERY_S:
+            return
+        self._checked_at, memory = now, psutil.Process().memory_info
+        if memory().rss > max(budget_bytes + _PYTHON_BYTES, self._due_bytes if now < self._due_at else 0):
+            before = getallocatedblocks()
+            gc.collect()
+            on_the_living_s = (time.monotonic() - now) * getallocatedblocks() / max(1, before)
+            self._due_at, self._due_bytes = now + 20 * on_the_living_s, 1.25 * memory().rss
+
+
+_old_cycles = _OldCycles()
 
 
 def spare_from_collector() -> None:

@@ -93,7 +93,8 @@ class Mapped(Producer):
         self._pace.passed(pairs)
 
     def _groupby(self, pairs: Pairs) -> Pairs:
-        check_shapes(pairs)
+        with self.placing():
+            check_shapes(pairs)
         with blaming("groupby", lambda: self._context.path or "", self._task):
             grouped = self._mapper.groupby(pairs.copy())
             if not isinstance(grouped, Mapping):

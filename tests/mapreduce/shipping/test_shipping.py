@@ -116,3 +116,69 @@ def test_inline_runs_the_programs_own_functions_in_this_thread():
     threads = []
     run(Items([0]), lambda *_: threads.append(threading.current_thread()), cluster="inline")
     assert threads == [threading.current_thread()]
+
+
+def test_what_the_program_set_in_its_modules_reaches_the_tasks(work, on_cluster):
+    write("units.py", "class Metre:\n    name = 'm'")
+    module = """
+        import re, threading
+        class Settings:
+            limit = shared = 1
+        SETTINGS, PATTERN, UNIT, HOOK, LOCK = Settings(), re.compile("a"), None, None, threading.Lock()
+        DEFAULT = Settings()
+        def mapper(_, __, given=DEFAULT):
+            with LOCK:
+                seen = SETTINGS.limit, Settings.shared, PATTERN.pattern, UNIT.name, HOOK(), given is DEFAULT
+            return [(seen, None)]
+    """
+    program = """
+        import re, helper, units
+        from mapreduce import Items, MapReduce, mapreduce
+        helper.SETTINGS.limit, helper.Settings.shared, helper.PATTERN = 5, 7, re.compile("b")
+        helper.UNIT, helper.HOOK = units.Metre(), lambda: 9
+        print(*dict(mapreduce(MapReduce(Items([0]), helper.mapper))))
+    """
+    write("helper.py", module)
+    assert python(write("job.py", program), env=on_cluster).stdout == "(5, 7, 'b', 'm', 9, True)\n"
+
+
+def test_a_modules_new_functions_never_run_with_its_old_values(work):
+    write("helper.py", "N = 1\ndef mapper(*_): return [(N, 'old')]")
+    program = """
+        import importlib, pathlib, helper
+        from mapreduce import Items, JobFailed, MapReduce, mapreduce
+        def run(n):
+            pathlib.Path("helper.py").write_text(f"N = {n}\\ndef mapper(*_): return [(N, 'new')]")
+            try:
+                print(*mapreduce(MapReduce(Items([0]), helper.mapper)))
+            except JobFailed as error:
+                print("reload(helper)" in str(error))
+        run(1), run(22), importlib.reload(helper), run(22)
+    """
+    assert python(write("job.py", program)).stdout == "(1, 'new')\nTrue\n(22, 'new')\n"
+
+
+def test_a_relative_import_inside_the_mapper_of_a_package_run_with_m(work, on_cluster):
+    write("app/__init__.py", ""), write("app/late.py", "N = 3")
+    program = """
+        from mapreduce import Items, MapReduce, mapreduce
+        def mapper(*_):
+            from .late import N
+            return [(N, N)]
+        print(*mapreduce(MapReduce(Items([0]), mapper)))
+    """
+    write("app/job.py", program)
+    assert python("-m", "app.job", env=on_cluster).stdout == "(3, 3)\n"
+
+
+def test_a_module_that_starts_a_job_when_imported_does_not_start_them_without_end(work):
+    module = """
+        import os
+        from mapreduce import Items, MapReduce, mapreduce
+        def mapper(*_): pass
+        os.environ["DEPTH"] = depth = os.environ.get("DEPTH", "") + "x"
+        if len(depth) < 4:
+            mapreduce(MapReduce(Items([0]), mapper))
+    """
+    write("eager.py", module)
+    assert "eager starts a job when it is imported" in python("-c", "import eager", check=False).stderr

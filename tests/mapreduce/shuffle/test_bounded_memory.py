@@ -30,3 +30,22 @@ def test_a_key_with_far_more_values_than_the_budget_takes_flat_memory(work, mapp
     total, peak = map(int, python(write("job.py", PROGRAM), mapper).stdout.split())
     assert total == 250_000_000
     assert peak / (1 << 20 if peak > 1 << 24 else 1 << 10) < 110  # macOS counts bytes, Linux kilobytes
+
+
+def test_cycles_that_outlive_a_batch_are_collected(work):
+    program = """
+        import psutil
+        from mapreduce import Items, MapReduce, mapreduce
+
+        def pages(*_):
+            for _ in range(600):
+                page = [b"x" * (1 << 20)]
+                page.append(page)
+                yield from [("", 0)] * 2048
+            yield "resident", psutil.Process().memory_info().rss >> 20
+
+        job = MapReduce(Items([0]), pages, None, "out", memory="16MB")
+        mapreduce(job, cluster="inline")
+    """
+    python(write("job.py", program))
+    assert int((work / "out" / "part-00000").read_text().split()[-1]) < 400

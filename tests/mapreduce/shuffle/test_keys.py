@@ -173,3 +173,10 @@ def test_classes_of_the_main_program_work_as_keys_and_values(work, engine):
         assert type(found[Cell(0)]) is Point
     """
     python(write("job.py", program), engine)
+
+
+@every_layout
+def test_a_missing_pandas_time_is_the_nan_key(layout):
+    pandas = pytest.importorskip("pandas")
+    pairs = [(pandas.NaT, 1), (math.nan, 2), (pandas.NaT, 3)]
+    assert [values for _, values in group(pairs, **layout)] == [[1, 2, 3]]

@@ -253,3 +253,47 @@ def test_a_mistake_in_the_job_is_named_at_once(options, expected):
     with pytest.raises((TypeError, ValueError)) as caught:
         MapReduce(**{"input": "in"} | options)
     assert expected in str(caught.value)
+
+
+@pytest.mark.parametrize("n", [float("nan"), float("inf"), 1 << 64])
+def test_a_count_that_cannot_be_recorded_fails_the_job(n):
+    class Counting(Mapper):
+        def map(self, key, value):
+            self.context.count("total", value)
+            return [(key, value)]
+
+    assert "counter 'total'" in failure(Items([n]), Counting())
+
+
+def test_one_object_may_be_mapper_combiner_and_reducer(work):
+    class All(Mapper, Reducer):
+        def map(self, key, value):
+            return [(self.context.path, 1)] * 2
+
+        def reduce(self, key, values):
+            return sum(values)
+
+    code = All()
+    write("in", "a\n" * 10)
+    assert dict(run("in", code, code, combiner=code, memory=1)) == {"in": 20}
+
+
+def test_a_misnamed_method_is_noticed_beside_setup():
+    class Misnamed(Reducer):
+        def setup(self): ...
+
+        def reducer(self, key, values): ...
+
+    with pytest.raises(TypeError, match="no reduce"):
+        MapReduce("in", words, Misnamed())
+
+
+def test_a_bad_pair_before_groupby_is_blamed_on_its_record():
+    class Grouping(Mapper):
+        def map(self, key, value):
+            return [value]
+
+        def groupby(self, pairs):
+            return pairs
+
+    assert failure(Items(["ab"]), Grouping()).startswith("Job failed in map, at item 1")
