@@ -49,7 +49,9 @@ class Tally(Struct, frozen=True, omit_defaults=True):
             counters.update(tally.counters)
             stats.update(tally.stats)
             notes += tally.notes[: MAX_NOTES - len(notes)]
-        return Tally(dict(counters), dict(stats), tuple(notes))
+        # A message cannot carry a larger integer.
+        totals = {name: n if abs(n) < 1 << 63 else float(n) for name, n in counters.items()}
+        return Tally(totals, dict(stats), tuple(notes))
 
 
 class Plan(Struct, frozen=True):
@@ -116,6 +118,11 @@ class Result(Struct, frozen=True, tag=True):
     sequel: Continue | Finish | None = None
     started_at: float = 0.0
     seconds: float = 0.0
+
+    @property
+    def input_bytes(self) -> int:
+        """From files, or else from blocks."""
+        return int(self.tally.stats.get("input_bytes") or self.tally.stats.get("fetched_bytes", 0))
 
 
 class Failure(Struct, frozen=True, tag=True):

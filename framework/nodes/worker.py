@@ -6,6 +6,7 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import msgspec
 import psutil
 
 from framework.executor.executor import Executor
@@ -14,6 +15,7 @@ from framework.messages import Call, Fetch, Letter, Offer, Peer, Return, Send
 from framework.nodes.exchange import Exchange, read_pieces
 from framework.nodes.node import Node
 from framework.orders import Printed, Release, Report
+from framework.plan import MAX_PLAN_BYTES, Failure, Result
 from framework.roles.effects import Effect, Execute
 from framework.roles.worker import WorkerRole
 from framework.scratch import Scratch
@@ -59,6 +61,12 @@ class WorkerNode(Node):
 
     def _report(self, report: Report) -> None:
         """From a slot's thread."""
+        if isinstance(report, Result) and len(msgspec.msgpack.encode(report)) > MAX_PLAN_BYTES:
+            # The master would drop it, and with it every Join of this worker.
+            excess = f"more than {MAX_PLAN_BYTES >> 20} MB of counters or further tasks"
+            report = Failure(
+                report.attempt, "fatal", f"Job failed in {report.attempt.stage}: a task gave {excess}."
+            )
         self.endpoint.post(lambda: self.apply(self.role.report(report)))
         if isinstance(report, Printed):
             time.sleep(len(report.output) / PRINTED_BYTES_PER_S)

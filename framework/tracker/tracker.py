@@ -146,7 +146,7 @@ class JobsTracker:
             case Progress():
                 running.done_bytes = running.view.input_bytes = report.done_bytes
             case Result():
-                running.view.input_bytes = _input_bytes(report)
+                running.view.input_bytes = report.input_bytes
                 # It may have begun under another master.
                 running.view.started_at = min(running.view.started_at, now - report.seconds)
                 self._slots.vacate(running, "finished", now)
@@ -279,10 +279,5 @@ def _remember(job: Job, result: Result, worker: Worker) -> None:
     attempt, ended_at = result.attempt, result.started_at + result.seconds
     if attempt.task not in job.rounds[attempt.version].results:
         view = AttemptView(attempt.id, attempt.stage, attempt.task, worker.id, result.started_at, ended_at)
-        view.state, view.generation, view.input_bytes = "finished", attempt.generation, _input_bytes(result)
+        view.state, view.generation, view.input_bytes = "finished", attempt.generation, result.input_bytes
         job.timeline.append(view)
-
-
-def _input_bytes(result: Result) -> int:
-    stats = result.tally.stats
-    return int(stats.get("input_bytes") or stats.get("fetched_bytes", 0))

@@ -15,17 +15,24 @@ from mapreduce.errors import JobCancelled, JobFailed
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    group = click.Group(
-        help="MapReduce on every core, or on a cluster.",
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
+    group = click.Group(help="MapReduce on every core, or on a cluster.")
     click.version_option(package_name="mapreduce")(group)
     for found in pkgutil.iter_modules(commands.__path__):
         for member in vars(import_module(f"{commands.__name__}.{found.name}")).values():
             if isinstance(member, click.Command):
                 group.add_command(member)
+    _run(group, arguments)
+
+
+def br() -> None:
+    from mapreduce.cli.commands.sort import sort
+
+    _run(sort, None)
+
+
+def _run(command: click.Command, arguments: Sequence[str] | None) -> None:
     try:
-        sys.exit(group.main(arguments, standalone_mode=False))
+        sys.exit(command.main(arguments, standalone_mode=False, help_option_names=["-h", "--help"]))
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)
@@ -36,7 +43,3 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(1 if isinstance(error, JobCancelled) else str(error))
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)
-
-
-def br() -> None:
-    main(["sort", *sys.argv[1:]])

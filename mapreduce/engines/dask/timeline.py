@@ -29,8 +29,7 @@ class Timeline:
     def end(self, attempt: Attempt, beat: Beat, report: Result | Failure, now: float) -> None:
         view = self.beat(attempt, beat, now)
         if isinstance(report, Result):
-            stats = report.tally.stats
-            view.input_bytes = int(stats.get("input_bytes", 0) + stats.get("fetched_bytes", 0))
+            view.input_bytes = report.input_bytes
         else:
             view.reason = report.reason.partition("\n")[0][:200]
         state: AttemptState = "finished" if isinstance(report, Result) else "failed"
