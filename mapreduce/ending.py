@@ -1,6 +1,7 @@
 """From the last view of a job to what its program gets: a Result, or a JobFailed."""
 
 import pickle
+import sys
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 from framework.views import JobView
 from mapreduce.errors import SKIP_HINT, JobCancelled, JobFailed
 from mapreduce.files.output import CommitCutShort, Manifest, Output
-from mapreduce.formats.pickles import Pickle
 from mapreduce.result import Result
 
 
@@ -63,5 +63,24 @@ def _load(files: list[str]) -> list[tuple[Any, Any]]:
     pairs: list[tuple[Any, Any]] = []
     for path in files:
         with open(path, "rb") as file:
-            pairs += Pickle().read(file, path)
+            while file.peek(1):
+                pairs += _ResultUnpickler(file).load()
     return pairs
+
+
+class _ResultUnpickler(pickle.Unpickler):
+    """Leaves the program's classes as they are.
+
+    When one comes back by value, cloudpickle replaces its methods with copies that have their own globals.
+    """
+
+    _own: set[type] | None = None
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if not module.startswith("cloudpickle"):
+            return found
+        if self._own is None:  # before this pickle has made any class
+            self._own = set(getattr(sys.modules[module], "_DYNAMIC_CLASS_TRACKER_BY_CLASS", ()))
+        own = self._own
+        return (lambda kind, state: kind in own or found(kind, state)) if name == "_class_setstate" else found

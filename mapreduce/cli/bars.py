@@ -25,6 +25,7 @@ class Bars:
             refresh_per_second=5,
         )
         self._bars: dict[str, progress.TaskID] = {}
+        self._gone: set[str] = set()
         self._unfinished_line = ""
         self._progress.start()
 
@@ -32,8 +33,11 @@ class Bars:
         shown = {stage.name: stage for stage in stages[-MOST_BARS:]}
         for name in self._bars.keys() - shown.keys():
             self._progress.remove_task(self._bars.pop(name))
+            self._gone.add(name)
         for name, stage in shown.items():
             tasks = f"{stage.finished}/{stage.tasks}"
+            if name in self._gone and not stage.running:
+                continue  # it would come back at the bottom, out of order
             if name not in self._bars:
                 self._bars[name] = self._progress.add_task(name, tasks=tasks)
             self._progress.update(

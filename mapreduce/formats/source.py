@@ -155,14 +155,17 @@ class Source:
             '"cp1252" or "utf-16", or set errors="replace".'
         )
 
-    def runs(self, *, translate: bool = True) -> Iterator[str]:
-        """The split's text in pieces of whole lines. Each has its end, even the file's last."""
+    def runs(self, *, translate: bool = True, which: Callable[[], str] = lambda: "a line") -> Iterator[str]:
+        """The split's text in pieces of whole lines. Each has its end, even the file's last.
+
+        `which` names the line after those that were taken, in case it is too long.
+        """
         unfinished, unfinished_chars = list[str](), 0
         for text in self.texts(translate=translate):
             end = max(text.rfind("\n"), text.rfind("\r")) + 1
             room = MAX_LINE_CHARS - unfinished_chars
             if len(text) > room and not _TEXT_LINE_END.search(text, 0, room + 1):
-                self._too_long("a line")
+                self._too_long(which())
             if end:
                 yield "".join([*unfinished, text[:end]])
                 unfinished, unfinished_chars = [], 0
@@ -174,7 +177,11 @@ class Source:
     def lines(self, *, checked: bool = True) -> Iterator[tuple[int, list[str]]]:
         """Runs of lines without their ends, each with the number of its first. LF, CRLF and CR end a line."""
         number = self.split.first_line
-        for text in self.runs():
+
+        def which() -> str:
+            return f"line {number}" if self.split.start == 0 or self.split.first_line > 1 else "a line"
+
+        for text in self.runs(which=which):
             lines = text.split("\n")
             lines.pop()
             yield from (

@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
@@ -67,7 +68,16 @@ def divide(
 def to_task(splits: Sequence[Split], args: object = None) -> Task:
     label = f"{splits[0]} and {len(splits) - 1} more files" if len(splits) > 1 else str(splits[0])
     size_bytes = sum(split.end - split.start for split in splits)
-    return Task(pickle.dumps(args or splits), sendable(label), size_bytes, splits[0].file.near)
+    return Task(pickle.dumps(args or splits), sendable(label), size_bytes, _holders(splits))
+
+
+def _holders(splits: Sequence[Split]) -> tuple[str, ...]:
+    """The workers that hold the most of these bytes."""
+    held: Counter[str] = Counter()
+    for split in splits:
+        held.update(dict.fromkeys(split.file.near, split.end - split.start))
+    most = max(held.values(), default=0)
+    return tuple(worker for worker, size_bytes in held.items() if size_bytes == most)
 
 
 def add_survey(feed: FileFeed, tasks: Sequence[Sequence[Split]], draft: Draft) -> FileFeed:

@@ -75,7 +75,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return in_process, (self._inline_job, len(table) - 1)
         if definition:
             self.modules.add(str(obj.__module__))
-            if obj.__module__ == "__main__" and obj.__qualname__.isidentifier():
+            # Not an earlier one of that name, as in a notebook, or inside a dataclass with slots.
+            if obj.__module__ == "__main__" and vars(sys.modules["__main__"]).get(obj.__qualname__) is obj:
                 self.named[obj.__qualname__] = obj
         elif isinstance(obj, ModuleType):
             self.modules.add(obj.__name__)
@@ -95,7 +96,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return cached, (obj.__wrapped__, obj.cache_parameters())  # by name, a worker would not find it
         if isinstance(obj, functools.cached_property):
             return functools.cached_property, (obj.func,), {"attrname": obj.attrname}
-        return super().reducer_override(obj)
+        reduced = super().reducer_override(obj)
+        if isinstance(obj, type) and "__slots__" in vars(obj) and reduced is not NotImplemented:
+            _keep_slots(obj, reduced[1])
+        return reduced
+
+
+def _keep_slots(kind: type, arguments: tuple[Any, ...]) -> None:
+    """cloudpickle's copy has a __dict__ instead, and the program could not read the tasks' objects."""
+    if arguments[:2] == (type(kind), kind.__name__) and not issubclass(kind, tuple):
+        arguments[3]["__slots__"] = vars(kind)["__slots__"]  # the namespace that the class is made from
 
 
 def _standard_stream(file: object) -> Any:

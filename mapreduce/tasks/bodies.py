@@ -48,9 +48,12 @@ class MapTask:
     budget_bytes: int
     side_files: SideFiles
     allowance: Allowance
+    phase: str = "map"  # as errors call it
 
     def __call__(self, task: TaskContext) -> None:
-        mapped = Mapped(self.mapper, self.feed, task, self.budget_bytes, self.side_files, self.allowance)
+        mapped = Mapped(
+            self.mapper, self.feed, task, self.budget_bytes, self.side_files, self.allowance, self.phase
+        )
         with collector_between_batches(), mapped.placing():
             self.sink.consume(mapped, task)
 

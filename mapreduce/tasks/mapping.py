@@ -31,12 +31,14 @@ class Mapped(Producer):
         budget_bytes: int,
         side_files: SideFiles,
         allowance: Allowance,
+        phase: str,
     ) -> None:
         self._mapper, self._feed, self._task, self._allowance = mapper, feed, task, allowance
         self._context = attach_context(mapper, task, side_files)
         self._map = all_or_nothing(mapper.map, task) if allowance.limit else mapper.map
         self._groups = overrides(mapper, "groupby")
-        super().__init__("map", Pace(budget_bytes, GROUPBY_BATCH_PAIRS if self._groups else MAX_BATCH_PAIRS))
+        self._own_phase = phase
+        super().__init__(phase, Pace(budget_bytes, GROUPBY_BATCH_PAIRS if self._groups else MAX_BATCH_PAIRS))
         self._batch: Batch | None = None
         self._first = 0  # the index in `_batch` of the first record behind `_pairs`
         self._ends: list[int] = []  # for each record from that one on, the length of `_pairs` after it
@@ -87,7 +89,7 @@ class Mapped(Producer):
         elif pairs and (grouped := self._groupby(pairs)):
             self.phase = "groupby"
             yield grouped
-            self.phase = "map"
+            self.phase = self._own_phase
         self._first += len(self._ends)
         self._ends.clear()
         self._pace.passed(pairs)
@@ -120,9 +122,9 @@ class Mapped(Producer):
         yield from lazy_batches(records(), lambda _: _Place(at.batch, at.index))
 
     def place(self, index: int) -> str:
-        return (
-            self._place(bisect_right(self._ends, index)) if self.phase == "map" else self._context.path or ""
-        )
+        if self.phase == "groupby":
+            return self._context.path or ""
+        return self._place(bisect_right(self._ends, index))
 
     def _place(self, record: int = 0) -> str:
         within = self._batch.place(self._first + record) if self._batch else ""
@@ -130,7 +132,7 @@ class Mapped(Producer):
 
     def _failed(self, error: BaseException) -> None:
         place = self._place(len(self._ends))
-        message = describe(error, "map", place, self._task)
+        message = describe(error, self._own_phase, place, self._task)
         if isinstance(error, SystemExit | MemoryError | ImportError):  # not the record's fault
             raise TaskError(message) from error
         self._allowance.spend(self._task, place, message.rpartition("\n")[2][:200], message)

@@ -182,3 +182,33 @@ def test_a_module_that_starts_a_job_when_imported_does_not_start_them_without_en
     """
     write("eager.py", module)
     assert "eager starts a job when it is imported" in python("-c", "import eager", check=False).stderr
+
+
+def test_objects_with_slots_travel_both_ways(work):
+    program = """
+        from dataclasses import dataclass
+        from mapreduce import Items, MapReduce, Reducer, mapreduce
+        @dataclass(frozen=True, slots=True)
+        class Key:
+            name: str
+        @dataclass(slots=True)
+        class Value:
+            n: int
+        print(*mapreduce(MapReduce(Items([Key("a")]), lambda n, key: [(key, Value(n))], Reducer())))
+    """
+    assert python(write("job.py", program)).stdout == "(Key(name='a'), Value(n=1))\n"
+
+
+def test_a_result_leaves_the_programs_classes_as_they_were(work):
+    program = """
+        from typing import NamedTuple
+        from mapreduce import Items, MapReduce, mapreduce
+        class Outer:
+            class Inner(NamedTuple):
+                def level(self): return LEVEL
+        LEVEL = 1
+        result = dict(mapreduce(MapReduce(Items([0]), lambda *_: [(1, Outer.Inner())])))
+        LEVEL = 2
+        print(type(result[1]) is Outer.Inner, Outer.Inner().level())
+    """
+    assert python(write("job.py", program)).stdout == "True 2\n"
