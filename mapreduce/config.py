@@ -66,6 +66,8 @@ class Items:
     """Input from memory. Each item is a record whose key is its position, from 1."""
 
     def __init__(self, iterable: Iterable[Any]) -> None:
+        if hasattr(iterable, "itertuples"):  # it would give its column names
+            raise TypeError("for the rows of a DataFrame, write Items(frame.itertuples(name=None))")
         self._iterable = iterable
         self._taken = False
 

@@ -19,6 +19,7 @@ from framework.executor.context import Host, Site
 from framework.plan import Assignment, Failure, Result
 
 OUTPUT_CHUNK_BYTES = 1 << 16
+LONGEST_POLL_S = 3600
 _ROOT = str(Path(__file__).parents[2])
 _START = f"""
 import sys
@@ -107,7 +108,8 @@ class TaskProcess:
             selector.register(self._output, selectors.EVENT_READ)
             self._channel.send(assignment)
             while deadline is None or time.monotonic() < deadline:
-                ready = [key.fd for key, _ in selector.select(deadline and deadline - time.monotonic())]
+                wait_s = deadline and min(deadline - time.monotonic(), LONGEST_POLL_S)
+                ready = [key.fd for key, _ in selector.select(wait_s)]
                 if self._output in ready and not self._forward(printed):
                     selector.unregister(self._output)
                 if self._channel.socket.fileno() in ready and (outcome := self._serve(host)):

@@ -6,6 +6,7 @@ import socket
 import stat
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -15,9 +16,9 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed
 from mapreduce.files import served
-from mapreduce.files.folder import open_folder
+from mapreduce.files.folder import INTENT, STAGING, open_folder
 from mapreduce.files.inputs import InputFile, Listing, is_skipped
-from mapreduce.files.output import Output, Request
+from mapreduce.files.output import MANIFEST, Output, Request
 
 if TYPE_CHECKING:
     from mapreduce.planning.draft import Draft
@@ -40,8 +41,10 @@ def list_files(pattern: str, draft: "Draft") -> Listing:
             _add(path, listing, ())
         elif matches := glob.glob(path, recursive=True):
             fixed = next(i for i, part in enumerate(Path(path).parts) if glob.has_magic(part))
+            asked = [part for part in Path(path).parts if is_skipped(part)]  # as in logs/.history*
             for match in matches:
-                if any(map(is_skipped, set(Path(match).parts[fixed:]) - set(Path(path).parts))):
+                names = filter(is_skipped, Path(match).parts[fixed:])
+                if any(not any(fnmatchcase(name, part) for part in asked) for name in names):
                     listing.skipped += 1
                 else:
                     _add(match, listing, ())
@@ -65,7 +68,13 @@ def _add(path: str, listing: Listing, within: tuple[tuple[int, int], ...]) -> No
             f"Cannot read the input {path}: it is not a regular file. Save its data to one first."
         )
     elif (identity := (status.st_dev, status.st_ino)) not in within:  # else a link leads back up
-        for name in os.listdir(path):
+        names = os.listdir(path)
+        if STAGING in names and MANIFEST not in names and any(Path(path, STAGING).glob(f"*/{INTENT}")):
+            raise JobFailed(
+                f"Cannot read the input {path}: a job is replacing its parts, or was killed while it did. "
+                "The next run into that folder completes it."
+            )
+        for name in names:
             if is_skipped(name):
                 listing.skipped += 1
             else:
@@ -76,6 +85,8 @@ def describe(path: str) -> InputFile:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         status = os.fstat(descriptor)
+        if not status.st_size and os.read(descriptor, 1) and not os.fstat(descriptor).st_size:  # as in /proc
+            raise JobFailed(f"Cannot read the input {path}: it does not tell its size. Copy it first.")
         stamp = Stamp(_HOST, status.st_ino, status.st_mtime_ns, _edges(descriptor, status.st_size))
     finally:
         os.close(descriptor)

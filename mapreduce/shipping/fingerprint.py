@@ -1,12 +1,14 @@
 """A digest of code and data that is the same in every run of a program, as its pickle is not."""
 
-import copyreg
+import io
 import sys
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
+import cloudpickle
 from xxhash import xxh3_128
 
 from mapreduce.shipping.modules import nested, own_modules
@@ -78,8 +80,12 @@ class _Walk:
             return obj.fget, obj.fset
         if isinstance(obj, staticmethod | classmethod):
             return [obj.__func__]
+        if type(obj) is weakref.ref:
+            return [obj()]
+        if type(obj) is io.TextIOWrapper:  # a standard stream, since any other is refused
+            return ()
         with suppress(TypeError):  # a lock, say, which has no state that a task would get
-            reduce = copyreg.dispatch_table.get(type(obj))
+            reduce = cloudpickle.Pickler.dispatch_table.get(type(obj))
             reduced: Any = reduce(obj) if reduce else obj.__reduce_ex__(4)
             if isinstance(reduced, str):  # a compiled function, which goes by its name
                 return getattr(obj, "__module__", None), reduced

@@ -158,7 +158,8 @@ class Gather:
 
         def batches() -> Iterator[Pairs]:
             for frame in chain.from_iterable(task.frames(stage, block) for stage in self.stages):
-                pairs[:] = loads(frame)
+                with blaming("map", lambda: "unpickling its output", task):
+                    pairs[:] = loads(frame)
                 yield pairs
 
         try:

@@ -77,7 +77,9 @@ class StepFeed:
         position = 0
         for frame in block.frames():
             if position * self.ways // block.size_bytes == task.attempt.task % self.ways:
-                yield _by_key(loads(frame))
+                with blaming("map", lambda: "unpickling the previous step's output", task):
+                    pairs = loads(frame)
+                yield _by_key(pairs)
                 task.advance(len(frame))
             position += len(frame)
 

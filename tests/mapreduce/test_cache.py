@@ -80,3 +80,12 @@ def test_the_cache_is_bounded(work, home, monkeypatch):
     for letter in "abcdef":
         mapreduce(MapReduce(write("in", letter * 10_000), cache=True), cluster="inline")
     assert len(list(home.glob("cache-*/*"))) == 3
+
+
+@pytest.mark.parametrize("view", [dict.keys, dict.values, lambda table: memoryview(bytes(table))])
+def test_a_change_behind_a_view_is_seen(work, view):
+    def first_of(held):
+        return lambda *_: [(next(iter(held)), None)]
+
+    write("in", "a")
+    assert [dict(run("in", first_of(view({n: n})), cache=True)) for n in (1, 2)] == [{1: None}, {2: None}]

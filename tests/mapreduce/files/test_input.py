@@ -2,6 +2,7 @@ import bz2
 import gzip
 import lzma
 import os
+import sys
 
 import pytest
 
@@ -121,3 +122,18 @@ def test_a_line_past_the_limit_is_an_error(work):
     with open("huge", "wb") as file:
         file.truncate(70 << 20)
     assert "huge: line 1 is longer than the limit of 64 MB" in failure("huge")
+
+
+def test_a_pattern_that_asks_for_hidden_files_gets_them(work):
+    write("logs/.history1", "a"), write("logs/.other", "b"), write("logs/_SUCCESS", "c")
+    assert list(run("logs/.history*")) == [(1, "a")]
+
+
+def test_a_folder_whose_commit_was_cut_short_is_no_input(work):
+    write("half/part-00000", "a"), write("half/_temporary/0a1b/commit.json", "{}")
+    assert "replacing its parts" in failure("half")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_file_that_hides_its_size_is_not_taken_for_empty():
+    assert "does not tell its size" in failure("/proc/version")

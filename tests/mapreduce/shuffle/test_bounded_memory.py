@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from tests.support.programs import python, write
@@ -27,7 +30,9 @@ PROGRAM = """
 
 @pytest.mark.parametrize("mapper", ["one_record", "rare_and_huge", "one_line"])
 def test_a_key_with_far_more_values_than_the_budget_takes_flat_memory(work, mapper):
-    total, peak = map(int, python(write("job.py", PROGRAM), mapper).stdout.split())
+    # Through a shell that forks, since on Linux a process inherits the peak of the one that started it.
+    command = ["sh", "-c", '"$@" && true', "sh", sys.executable, write("job.py", PROGRAM), mapper]
+    total, peak = map(int, subprocess.run(command, capture_output=True, check=True).stdout.split())
     assert total == 250_000_000
     assert peak / (1 << 20 if peak > 1 << 24 else 1 << 10) < 110  # macOS counts bytes, Linux kilobytes
 

@@ -297,3 +297,25 @@ def test_a_bad_pair_before_groupby_is_blamed_on_its_record():
             return pairs
 
     assert failure(Items(["ab"]), Grouping()).startswith("Job failed in map, at item 1")
+
+
+def test_a_timeout_may_be_endless():
+    assert list(run(Items([0]), task_timeout=float("inf"), cluster="local")) == [(1, 0)]
+
+
+def test_a_value_that_cannot_be_unpickled_is_not_blamed_on_us():
+    class Broken:
+        def __reduce__(self):
+            return int, ("x",)
+
+    step = MapReduce(Items([0]), lambda *_: [(1, Broken())])
+    assert "unpickling its output" in failure(step.input, step.mapper)
+    assert "unpickling the previous step's output" in failure(step)
+
+
+def test_a_data_frame_is_not_taken_for_its_column_names():
+    frame = pytest.importorskip("pandas").DataFrame({"a": [1]})
+    with pytest.raises(TypeError, match="itertuples"):
+        Items(frame)
+    with pytest.raises(TypeError, match="Items"):
+        MapReduce(frame)
