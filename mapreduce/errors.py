@@ -18,6 +18,10 @@ class JobCancelled(JobFailed):
     pass
 
 
+class NoMatch(JobFailed):
+    """An input's name or pattern matches nothing, at least not yet."""
+
+
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C, after the job has been cancelled."""
 

@@ -1,5 +1,6 @@
 """Jobs that ran with no master, kept in the home for `mapreduce jobs`, `logs` and `plot`."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
@@ -7,8 +8,23 @@ import msgspec
 from framework.errors import ClusterError
 from framework.home import Home, write_atomically
 from framework.journal import HISTORY_JOBS, Ended
+from framework.printed import Tail
+from framework.views import JobView, Update
 
 _SUFFIX = ".v1"
+
+
+def recording(run: Callable[[Callable[[Update], None]], JobView], show: Callable[[Update], None]) -> JobView:
+    """Run a job to its end, and remember it with the last of what it printed."""
+    tail = Tail()
+
+    def keep_and_show(update: Update) -> None:
+        tail.add(update.output)
+        show(update)
+
+    view = run(keep_and_show)
+    remember(Ended(view, tail.kept()))
+    return view
 
 
 def remember(ended: Ended) -> None:

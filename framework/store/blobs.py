@@ -5,13 +5,13 @@ frame's place, so a copy that is cut short, reordered or another blob's is notic
 """
 
 import io
-import os
 import time
 from collections.abc import Callable
 from typing import Any
 
 from xxhash import xxh3_64, xxh3_64_digest, xxh3_64_intdigest
 
+from framework.seekable import Seekable
 from framework.store.messages import Entry
 
 DATA_BYTES = 128 << 10
@@ -77,23 +77,13 @@ class BlobWriter(io.RawIOBase):
         self._frames += count
 
 
-class BlobReader(io.RawIOBase):
+class BlobReader(Seekable):
     """A range of a blob. `fetch` takes the first frame and a count, and returns their checked data."""
 
     def __init__(self, fetch: Callable[[int, int], list[memoryview]], offset: int, size_bytes: int) -> None:
-        self._fetch, self._offset, self._size_bytes = fetch, offset, size_bytes
-        self._position = self._first = 0
+        super().__init__(size_bytes)
+        self._fetch, self._offset, self._first = fetch, offset, 0
         self._held: list[memoryview] = []
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size_bytes)[whence]
-        return self._position
 
     def readinto(self, buffer: Any) -> int:
         if self._position >= self._size_bytes:

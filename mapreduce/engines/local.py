@@ -7,11 +7,9 @@ from pathlib import Path
 from framework.embedded import EmbeddedRun
 from framework.executor.processes import Template, usable_cores
 from framework.home import Home
-from framework.journal import Ended
 from framework.plan import Plan
-from framework.printed import Tail
 from framework.scratch import Scratch
-from framework.views import JobView, Update
+from framework.views import JobView
 from mapreduce import history
 from mapreduce.engines import PRELOAD, Engine, Serve, Show
 from mapreduce.sizes import count_of
@@ -51,15 +49,7 @@ class LocalEngine(Engine):
         self._run = EmbeddedRun(plan, self._slots, scratch.path, self._template, serve)
 
     def follow(self, show: Show) -> JobView:
-        tail = Tail()
-
-        def keep_and_show(update: Update) -> None:
-            tail.add(update.output)
-            show(update)
-
-        view = self._run.run(keep_and_show)
-        history.remember(Ended(view, tail.kept()))
-        return view
+        return history.recording(self._run.run, show)
 
     def cancel(self) -> None:
         self._run.cancel()

@@ -1,6 +1,8 @@
 """An input file, as it was when the job was submitted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any
 
 from msgspec import Struct
@@ -25,3 +27,11 @@ class Listing:
 
 def is_skipped(name: str) -> bool:
     return name.startswith(".") or name in MARKERS
+
+
+def is_hidden_match(names: Sequence[str], pattern: Sequence[str]) -> bool:
+    """Given the parts of both paths. Not if the pattern asks for such names, as `logs/.history*` does."""
+    return any(
+        not any(name == part or (is_skipped(part) and fnmatchcase(name, part)) for part in pattern)
+        for name in filter(is_skipped, names)
+    )

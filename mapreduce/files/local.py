@@ -6,7 +6,6 @@ import socket
 import stat
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -14,10 +13,10 @@ from xxhash import xxh3_64_intdigest
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
-from mapreduce.errors import JobFailed
+from mapreduce.errors import JobFailed, NoMatch
 from mapreduce.files import served
 from mapreduce.files.folder import INTENT, STAGING, open_folder
-from mapreduce.files.inputs import InputFile, Listing, is_skipped
+from mapreduce.files.inputs import InputFile, Listing, is_hidden_match, is_skipped
 from mapreduce.files.output import MANIFEST, Output, Request
 
 if TYPE_CHECKING:
@@ -41,16 +40,14 @@ def list_files(pattern: str, draft: "Draft") -> Listing:
             _add(path, listing, ())
         elif matches := glob.glob(path, recursive=True):
             fixed = next(i for i, part in enumerate(Path(path).parts) if glob.has_magic(part))
-            asked = [part for part in Path(path).parts if is_skipped(part)]  # as in logs/.history*
             for match in matches:
-                names = filter(is_skipped, Path(match).parts[fixed:])
-                if any(not any(fnmatchcase(name, part) for part in asked) for name in names):
+                if is_hidden_match(Path(match).parts[fixed:], Path(path).parts):
                     listing.skipped += 1
                 else:
                     _add(match, listing, ())
         else:
             problem = "nothing matches it" if glob.has_magic(path) else "there is no such file or folder"
-            raise JobFailed(f"Cannot read the input {pattern or repr('')}: {problem} (from {os.getcwd()}).")
+            raise NoMatch(f"Cannot read the input {pattern or repr('')}: {problem} (from {os.getcwd()}).")
     except OSError as error:
         raise JobFailed(f"Cannot read the input {error.filename}: {error.strerror}.") from None
     return listing

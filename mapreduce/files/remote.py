@@ -13,10 +13,11 @@ from msgspec.structs import replace
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
-from mapreduce.errors import JobFailed
+from framework.seekable import Seekable
+from mapreduce.errors import JobFailed, NoMatch
 from mapreduce.files import local
 from mapreduce.files.bucket import open_bucket
-from mapreduce.files.inputs import InputFile, Listing, is_skipped
+from mapreduce.files.inputs import InputFile, Listing, is_hidden_match, is_skipped
 from mapreduce.files.output import Output, Request
 from mapreduce.files.urls import connect, explained
 
@@ -66,9 +67,8 @@ def _matches(system: Any, path: str, listing: Listing) -> dict[str, Details]:
         if not glob.has_magic(path):
             raise
     if not (matches := system.glob(path, detail=True)):
-        raise ValueError("nothing matches it")
-    named = set(path.split("/"))
-    kept = {name: matches[name] for name in matches if not any(map(is_skipped, set(name.split("/")) - named))}
+        raise NoMatch("nothing matches it")
+    kept = {name: matches[name] for name in matches if not is_hidden_match(name.split("/"), path.split("/"))}
     listing.skipped += len(matches) - len(kept)
     return kept
 
@@ -140,22 +140,13 @@ def _check(file: InputFile, system: Any, details: Details | None) -> None:
         raise TaskError(f"Job failed: {file.name} was changed while the job ran. Run it again.")
 
 
-class _Ranges(io.RawIOBase):
+class _Ranges(Seekable):
     """Fetches little after a seek, such as one for a line's end, and ever more while reading goes on."""
 
     def __init__(self, remote: BinaryIO, file: InputFile, task: TaskContext) -> None:
+        super().__init__(file.size_bytes)
         self._remote, self._file, self._task = remote, file, task
-        self._position, self._start, self._held = 0, 0, memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._file.size_bytes)[whence]
-        return self._position
+        self._start, self._held = 0, memoryview(b"")
 
     def readinto(self, buffer: Any) -> int:
         if self._position >= self._file.size_bytes:

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
+from framework.seekable import Seekable
 from mapreduce.files.inputs import InputFile
 from mapreduce.files.output import Commit, Committed, Manifest
 
@@ -54,20 +55,10 @@ def _ask(call: Call, task: TaskContext) -> bytes:
     return reply.data
 
 
-class _Reading(io.RawIOBase):
+class _Reading(Seekable):
     def __init__(self, location: str, size_bytes: int, task: TaskContext, *, staged: bool = False) -> None:
-        self._location, self._size_bytes, self._staged = os.fsencode(location), size_bytes, staged
-        self._task, self._position = task, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size_bytes)[whence]
-        return self._position
+        super().__init__(size_bytes)
+        self._location, self._task, self._staged = os.fsencode(location), task, staged
 
     def readinto(self, buffer: Any) -> int:
         read = Read(self._location, self._position, min(len(buffer), CHUNK_BYTES), self._staged)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,8 @@ from framework.executor.context import TaskContext
 from framework.locks import lock
 from mapreduce.files import local, place_of
 from mapreduce.files.inputs import InputFile
+
+_COPYING = threading.Lock()  # the user's threads share one scratch file, and one channel to the worker
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ def fetch(file: InputFile, task: TaskContext) -> Path:
     folder = task.site.folder / f"side-{xxh3_64_hexdigest(os.fsencode(file.location))}"
     folder.mkdir(exist_ok=True)
     path = folder / os.path.basename(file.location)
-    with lock(folder.with_suffix(".lock")):
+    with _COPYING, lock(folder.with_suffix(".lock")):
         if not path.exists():
             with place.open_file(file, task) as source, (task.scratch / "side").open("wb") as copy:
                 shutil.copyfileobj(source, copy, 1 << 20)

@@ -32,7 +32,7 @@ from framework.store.relay import RelayLink, pass_on
 from framework.store.upload import Upload, new_id, publish
 from framework.token import Token
 from framework.tracker.events import CLIENT
-from mapreduce.errors import JobFailed
+from mapreduce.errors import JobFailed, NoMatch
 from mapreduce.files.inputs import InputFile, Listing, is_skipped
 from mapreduce.files.output import (
     MANIFEST,
@@ -126,7 +126,7 @@ def list_files(pattern: str, draft: "Draft") -> Listing:
     with _on_client(draft) as store:
         if not (files := store.find(path, "deep")):
             problem = "nothing matches it" if has_wildcard(path) else "there is no such file or folder"
-            raise JobFailed(f"Cannot read the input {pattern}: {problem} in the store.")
+            raise NoMatch(f"Cannot read the input {pattern}: {problem} in the store.")
         for folder in {
             posixpath.dirname(f.path) for f in files if posixpath.basename(f.path).startswith("part-")
         }:

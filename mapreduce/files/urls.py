@@ -9,6 +9,8 @@ from urllib.parse import unquote
 
 from fsspec.core import url_to_fs
 
+from mapreduce.errors import JobFailed, NoMatch
+
 _USER = re.compile(
     r"://([^/?#]*:[^/?#]*@|[^/?#@:]*:(?!\d*(?:[/?#:]|$))[^@]*@)|https?://[^/?#]*@", re.IGNORECASE
 )
@@ -46,6 +48,8 @@ def explained(kind: Callable[[str], BaseException], action: str, url: str) -> It
         reason = (
             "there is no such file or folder" if missing and cause is error else str(cause) or repr(cause)
         )
+        if kind is JobFailed and (isinstance(error, NoMatch) or (missing and cause is error)):
+            kind = NoMatch
         raise kind(f"{action} {_shown(url)}: {_scrubbed(reason).rstrip('.')}.") from None
 
 

@@ -1,7 +1,6 @@
 """What a reader is."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
 from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
 
@@ -10,7 +9,6 @@ from msgspec.structs import replace
 from mapreduce.files.inputs import InputFile
 from mapreduce.formats.source import Source, Split, cuts_at_line_ends
 
-Reopen = Callable[[Split], AbstractContextManager[Source]]
 LAZY_BATCH_RECORDS = 512
 
 
@@ -53,7 +51,7 @@ class Reader:
         """Runs on every split of a divided file, in parallel."""
         raise NotImplementedError
 
-    def settle(self, splits: list[Split], surveys: list[Any], reopen: Reopen) -> list[Split]:
+    def settle(self, splits: list[Split], surveys: list[Any]) -> list[Split]:
         """Runs once for each divided file. Returns its splits as `batches` will get them."""
         raise NotImplementedError
 
@@ -71,7 +69,7 @@ class LineReader(Reader):
     def survey(self, source: Source) -> Any:
         return 0 if source.split.end == source.split.file.size_bytes else source.count_lines()
 
-    def settle(self, splits: list[Split], surveys: list[Any], reopen: Reopen) -> list[Split]:
+    def settle(self, splits: list[Split], surveys: list[Any]) -> list[Split]:
         settled, number = [], 1
         for split, lines in zip(splits, surveys, strict=True):
             settled.append(replace(split, first_line=number))

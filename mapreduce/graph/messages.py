@@ -9,6 +9,7 @@ from typing import Any
 
 from mapreduce.shuffle.frames import dumps, loads
 from mapreduce.shuffle.keys import BadKey, canonical, has_nan
+from mapreduce.shuffle.pages import ListLike
 from mapreduce.tasks.blame import brief
 
 USUAL_IDS = frozenset({str, int})
@@ -38,7 +39,7 @@ def unwrap(message: Any) -> Any:
     return loads(message) if type(message) is bytes else message
 
 
-class Unwrapping(Sequence[Any]):
+class Unwrapping(ListLike):
     """For messages that are on disk."""
 
     def __init__(self, messages: Sequence[Any]) -> None:
@@ -53,18 +54,3 @@ class Unwrapping(Sequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         found = self._messages[index]
         return list(map(unwrap, found)) if isinstance(index, slice) else unwrap(found)
-
-    def __eq__(self, other: object) -> bool:
-        return list(self) == other
-
-    def __add__(self, other: list[Any]) -> list[Any]:
-        return list(self) + other
-
-    def __radd__(self, other: list[Any]) -> list[Any]:
-        return other + list(self)
-
-    def __repr__(self) -> str:
-        return repr(list(self))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (), None, iter(self)

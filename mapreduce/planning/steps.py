@@ -159,7 +159,7 @@ class _Step:
         config = self._config
         name_of = config.partitioner if callable(config.partitioner) else None
         combiner = None if config.combiner is None else as_code(config.combiner, Reducer, "combiner")
-        if any(combiner is divided.mapper for divided in self._inputs):
+        if id(combiner) in {id(divided.mapper) for divided in self._inputs}:
             combiner = copy(combiner)  # or its setup and context would replace the mapper's, in mid-split
         shuffle = partial(
             Shuffle, budget_bytes=self._budget_bytes, combiner=combiner, side_files=self._side_files

@@ -1,6 +1,5 @@
 """For `fm map -c`: watching the input for files that arrive or change."""
 
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,14 +8,13 @@ from typing import Any
 
 from framework.store.connect import open_store
 from mapreduce.engines.local import LocalEngine
-from mapreduce.errors import JobCancelled, JobFailed
+from mapreduce.errors import JobCancelled, JobFailed, NoMatch
 from mapreduce.files.inputs import is_skipped
 from mapreduce.files.store import SCHEME
 from mapreduce.planning.draft import Draft
 from mapreduce.shell.map_job import located
 
 POLL_S = 0.5
-_NO_MATCH = re.compile("nothing matches it|there is no such")
 
 Stamps = dict[str, Any]  # what tells each file's content from another, by location
 Look = Mapping[str, Stamps]  # by pattern
@@ -74,9 +72,7 @@ def _stamps(pattern: str, token: str | None) -> Stamps:
     draft = Draft("watch", LocalEngine(inline=True))  # which never runs
     try:
         return {file.location: (file.size_bytes, file.stamp) for file in draft.list_files([pattern])}
-    except JobFailed as error:
-        if _NO_MATCH.search(str(error)):
-            return {}
-        raise
+    except NoMatch:
+        return {}
     finally:
         draft.discard()

@@ -76,8 +76,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if definition:
             self.modules.add(str(obj.__module__))
             # Not an earlier one of that name, as in a notebook, or inside a dataclass with slots.
-            if obj.__module__ == "__main__" and vars(sys.modules["__main__"]).get(obj.__qualname__) is obj:
-                self.named[obj.__qualname__] = obj
+            if (
+                obj.__module__ == "__main__"
+                and vars(sys.modules["__main__"]).get(name := obj.__qualname__) is obj
+            ):
+                self.named[name] = obj
         elif isinstance(obj, ModuleType):
             self.modules.add(obj.__name__)
         elif isinstance(obj, CodeType):

@@ -54,9 +54,28 @@ class PageFile:
         self._file.raw.close()
 
 
-class DiskValues(Sequence[Any]):
-    """Reads like a list."""
+class ListLike(Sequence[Any]):
+    """Reads like a list, so that code gives the same result when its values are on disk."""
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, list | ListLike):
+            return NotImplemented
+        return len(self) == len(other) and all(a is b or a == b for a, b in zip(self, other, strict=True))
+
+    def __add__(self, other: list[Any]) -> list[Any]:
+        return list(self) + other
+
+    def __radd__(self, other: list[Any]) -> list[Any]:
+        return other + list(self)
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (), None, iter(self)
+
+
+class DiskValues(ListLike):
     def __init__(self, file: PageFile, pages: list[Page]) -> None:
         self._file, self._pages = file, pages
         self._starts = list(accumulate((page.values for page in pages), initial=0))
@@ -76,23 +95,6 @@ class DiskValues(Sequence[Any]):
         if self._loaded[0] != number:
             self._loaded = number, self._file.read(self._pages[number])
         return self._loaded[1][place - self._starts[number]]
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, list | DiskValues):
-            return NotImplemented
-        return len(self) == len(other) and all(a is b or a == b for a, b in zip(self, other, strict=True))
-
-    def __add__(self, other: list[Any]) -> list[Any]:
-        return list(self) + other
-
-    def __radd__(self, other: list[Any]) -> list[Any]:
-        return other + list(self)
-
-    def __repr__(self) -> str:
-        return repr(list(self))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (), None, iter(self)
 
     def sorted(self, by: By | None) -> "DiskValues":
         """A stable merge sort, with a few pages in memory."""

@@ -38,8 +38,6 @@ class Settle:
         for file, rows in groupby(found, lambda row: row[1].file):
             map_tasks, splits, surveys = zip(*rows, strict=True)
             with blaming("the reader", file.name.__str__, task):
-                settled = self.feed.reader.settle(
-                    list(splits), list(surveys), lambda split: self.feed.open(split, task, _ignore)
-                )
+                settled = self.feed.reader.settle(list(splits), list(surveys))
             for map_task, split in zip(map_tasks, settled, strict=True):
                 task.blocks.append(map_task, dumps(split))

@@ -1,6 +1,7 @@
 import pytest
 
 from mapreduce import Mapper, MapReduce, Sorted, mapreduce
+from tests.support.jobs import run
 from tests.support.programs import python, rows, write
 
 PROGRAM = """

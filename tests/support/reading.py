@@ -32,7 +32,7 @@ def read(reader, content, split_size=None, *, name="f", encoding="utf-8", skippe
             Split(file, at, min(at + split_size, len(content))) for at in range(0, len(content), split_size)
         ]
         if reader.surveys:
-            splits = reader.settle(splits, list(map(survey, splits)), reopen)
+            splits = reader.settle(splits, list(map(survey, splits)))
     records = []
     for split in splits:
         with reopen(split) as source:

@@ -11,12 +11,10 @@ from distributed import Client
 
 from framework.errors import ClusterError
 from framework.executor.processes import usable_cores
-from framework.journal import Ended
 from framework.orders import Prepare
 from framework.plan import Plan
-from framework.printed import Tail
 from framework.scratch import PREFIX, Scratch
-from framework.views import JobView, Update
+from framework.views import JobView
 from mapreduce import history
 from mapreduce.ending import Brief
 from mapreduce.engines import Engine, Serve, Show
@@ -73,15 +71,7 @@ class DaskEngine(Engine):
         self._run = DaskRun(plan, link, shared, self._answer, self.slots())
 
     def follow(self, show: Show) -> JobView:
-        tail = Tail()
-
-        def keep_and_show(update: Update) -> None:
-            tail.add(update.output)
-            show(update)
-
-        view = self._run.run(keep_and_show)
-        history.remember(Ended(view, tail.kept()))
-        return view
+        return history.recording(self._run.run, show)
 
     def cancel(self) -> None:
         self._run.cancel()

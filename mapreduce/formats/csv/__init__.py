@@ -9,7 +9,7 @@ from mapreduce.formats.csv import boundaries
 from mapreduce.formats.csv.head import Head, read_head
 from mapreduce.formats.csv.rows import read_rows
 from mapreduce.formats.csv.writing import write_rows
-from mapreduce.formats.reader import Batch, LineReader, Reopen
+from mapreduce.formats.reader import Batch, LineReader
 from mapreduce.formats.source import Source, Split
 from mapreduce.formats.table import Names, TableWriter
 from mapreduce.formats.writer import Columns, Pairs
@@ -55,7 +55,7 @@ class Csv(LineReader, TableWriter):
     def survey(self, source: Source) -> boundaries.Survey:
         return boundaries.survey(source, self._head(source).delimiter)
 
-    def settle(self, splits: list[Split], surveys: list[boundaries.Survey], reopen: Reopen) -> list[Split]:
+    def settle(self, splits: list[Split], surveys: list[boundaries.Survey]) -> list[Split]:
         starts = boundaries.record_starts(surveys, splits[-1].end)
         ends = [*(start for start, _ in starts[1:]), splits[-1].end]
         return [

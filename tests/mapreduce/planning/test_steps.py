@@ -1,5 +1,6 @@
 import datetime
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 from mapreduce import Items, Mapper, MapReduce, Reducer
 from tests.support.jobs import add, collect, failure, run, words
@@ -75,3 +76,14 @@ def test_items_that_are_used_up_are_an_error_and_not_an_empty_input():
     items = Items(iter("ab"))
     assert len(list(run(items))) == 2
     assert "used up" in failure(items)
+
+
+def test_threads_may_ask_for_side_files_at_once(work, monkeypatch):
+    class Reading(Mapper):
+        def map(self, *_):
+            with ThreadPoolExecutor(8) as threads:
+                return list(threads.map(lambda name: (name, {*self.context.file(name).read_text()}), names))
+
+    names = [str(write(name, name.encode() * 300_000)) for name in "abcdefgh"]
+    monkeypatch.setattr("mapreduce.files.local.is_here", lambda file: file.name not in names)
+    assert dict(run(Items([0]), Reading(), files=names)) == {name: {name} for name in names}
