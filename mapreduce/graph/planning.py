@@ -65,7 +65,7 @@ def plan_graph(job: GraphJob, draft: Draft) -> None:
         return draft.add(name, body, tasks, reads, timeout_s=job.task_timeout, speculate=job.speculate)
 
     shuffle = Shuffle(Hashing(partitions), budget_bytes)
-    parse = MapTask(mapper, divided.feed, shuffle, budget_bytes, side_files, allowance)
+    parse = MapTask(mapper, divided.feed, shuffle, budget_bytes, side_files, allowance, "parse")
     each = [Task(label=f"partition {number}") for number in range(partitions)]
     parsed = add("parse", parse, divided.tasks, *divided.reads)
     built = add("build", Build(settings, parsed), each, parsed)

@@ -10,10 +10,13 @@ from typing import Any, Protocol
 import psutil
 
 MAX_BATCH_PAIRS = 1024  # more would push the keys out of the processor's cache
+LOOK_PAIRS = 32
 CHECK_EVERY_S = 0.01
+_QUICK_S = 0.001  # too short a time to make much data
 _COLLECT_FROM_BYTES = 4 << 20  # below this, spills are too many for a full collection each
 _SLACK_BYTES = 8 << 20
 _PYTHON_BYTES = 64 << 20
+_YOUNG_OBJECTS = 16
 _SAMPLE = 8
 _FLAT = frozenset({str, bytes, float})
 
@@ -53,6 +56,16 @@ class Pace:
     def __init__(self, budget_bytes: int, most: int = MAX_BATCH_PAIRS) -> None:
         self.limit, self._budget_bytes = 1, budget_bytes
         self._target_bytes, self._most = max(budget_bytes // 32, 1 << 16), most
+        self._most_bytes, self._looked_at = 8 * self._target_bytes, 0.0
+
+    def room(self, pairs: list[Any]) -> int:
+        """How many more the batch can take before asking again. 0 once it is full, or if pairs have grown."""
+        if len(pairs) >= self.limit:
+            return 0
+        before, self._looked_at = self._looked_at, time.monotonic()
+        if self._looked_at - before > _QUICK_S and pairs and weigh(pairs[-1]) * len(pairs) > self._most_bytes:
+            return 0
+        return min(LOOK_PAIRS, self.limit - len(pairs))
 
     def passed(self, pairs: list[Any]) -> None:
         """Call with each batch once it has been dealt with. Empties it."""
@@ -60,7 +73,10 @@ class Pace:
             pair_bytes = weigh(pairs[-1]) + 8
             self.limit = max(1, min(self.limit * 2, self._most, self._target_bytes // pair_bytes))
             pairs.clear()
-        gc.collect(0)  # the collector is off during a batch, where it would walk each live pair many times
+        if gc.get_count()[0] > _YOUNG_OBJECTS:
+            gc.collect(
+                0
+            )  # the collector is off during a batch, where it would walk each live pair many times
         _old_cycles.collect_if_due(self._budget_bytes)
 
 

@@ -41,11 +41,12 @@ class Producer(ABC):
     def _drain(self, emitted: Iterator[Any]) -> Iterator[Pairs]:
         """The rest of what one call yields, which may be more than fits in memory."""
         while True:
-            if len(self._pairs) >= self._pace.limit:
+            if not (room := self._pace.room(self._pairs)):
                 yield from self._flush()
+                continue
             before = len(self._pairs)
-            self._pairs += islice(emitted, self._pace.limit - before)
-            if len(self._pairs) == before:
+            self._pairs += islice(emitted, room)
+            if len(self._pairs) < before + room:
                 return
 
     @contextmanager

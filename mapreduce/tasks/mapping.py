@@ -60,7 +60,7 @@ class Mapped(Producer):
 
     def _map_batch(self, batch: Batch) -> Iterator[Pairs]:
         """The hot loop."""
-        map_, pairs, ended, limit = self._map, self._pairs, self._ends.append, self._pace.limit
+        map_, pairs, ended, room_in, look_at = self._map, self._pairs, self._ends.append, self._pace.room, 1
         with blaming("the reader", lambda: self._context.path or "", self._task):
             for key, value in batch.records:
                 try:
@@ -69,15 +69,16 @@ class Mapped(Producer):
                         pairs += emitted
                     elif emitted is not None:
                         emitted = emitted if type(emitted) is GeneratorType else iterate_pairs(emitted)
-                        pairs += islice(emitted, limit)
-                        if len(pairs) >= limit:
+                        pairs += islice(emitted, look_at - len(pairs))
+                        if len(pairs) == look_at:
                             yield from self._drain(emitted)
                 except USER_ERRORS as error:
                     self._failed(error)
                 ended(size := len(pairs))
-                if size >= limit:
-                    yield from self._flush()
-                    limit = self._pace.limit
+                if size >= look_at:
+                    if not (room := room_in(pairs)):
+                        yield from self._flush()
+                    look_at = len(pairs) + (room or 1)
         yield from self._flush()
 
     def _flush(self) -> Iterator[Pairs]:

@@ -34,7 +34,7 @@ class Reduced(Producer):
         yield from self._flush()
 
     def _reduce(self, keys: Sequence[Any], lists: Sequence[Sequence[Any]]) -> Iterator[Pairs]:
-        reduce, pairs, limit, key = self._reducer.reduce, self._pairs, self._pace.limit, None
+        reduce, pairs, look_at, key = self._reducer.reduce, self._pairs, len(self._pairs) + 1, None
         if not overrides(self._reducer, "reduce"):
             yield from self._drain((key, v) for key, values in zip(keys, lists, strict=True) for v in values)
             return
@@ -42,14 +42,15 @@ class Reduced(Producer):
             for key, values in zip(keys, lists, strict=True):
                 value = reduce(key, values)
                 if type(value) is GeneratorType:
-                    pairs += islice(value, limit)
-                    if len(pairs) >= limit:
+                    pairs += islice(value, look_at - len(pairs))
+                    if len(pairs) == look_at:
                         yield from self._drain(value)
                 elif value is not None:
                     pairs.append((key, value))
-                if len(pairs) >= limit:
-                    yield from self._flush()
-                    limit = self._pace.limit
+                if len(pairs) >= look_at:
+                    if not (room := self._pace.room(pairs)):
+                        yield from self._flush()
+                    look_at = len(pairs) + (room or 1)
 
     def place(self, index: int) -> str:
         pair = self._pairs[index] if index < len(self._pairs) else None

@@ -16,10 +16,13 @@ PROGRAM = """
     def rare_and_huge(number, _):
         return [("k", f"{number:1000000}" if number % 200 == 77 else "")]
 
+    def sudden_jump(number, _):
+        return [("k", f"{number:500000}" if number > 49_500 else "")]
+
     def one_line(_, line):
         return [("k", line)]
 
-    source = Items(range(50_000 if sys.argv[1] == "rare_and_huge" else 1))
+    source = Items(range(1 if sys.argv[1] == "one_record" else 50_000))
     if sys.argv[1] == "one_line":
         with open(source := "in.gz", "wb") as file:
             file.write(gzip.compress((b"x" * 10_000 + b"\\n") * 250) * 100)
@@ -28,7 +31,7 @@ PROGRAM = """
 """
 
 
-@pytest.mark.parametrize("mapper", ["one_record", "rare_and_huge", "one_line"])
+@pytest.mark.parametrize("mapper", ["one_record", "rare_and_huge", "sudden_jump", "one_line"])
 def test_a_key_with_far_more_values_than_the_budget_takes_flat_memory(work, mapper):
     # Through a shell that forks, since on Linux a process inherits the peak of the one that started it.
     command = ["sh", "-c", '"$@" && true', "sh", sys.executable, write("job.py", PROGRAM), mapper]
