@@ -20,7 +20,15 @@ from mapreduce.formats.reader import Reader
 from mapreduce.formats.source import Split
 from mapreduce.planning import reuse
 from mapreduce.planning.draft import Draft
-from mapreduce.planning.splits import TASKS_PER_SLOT, add_survey, default_split_bytes, divide, to_task, weight
+from mapreduce.planning.splits import (
+    TASKS_PER_SLOT,
+    add_survey,
+    default_split_bytes,
+    divide,
+    even_out,
+    to_task,
+    weight,
+)
 from mapreduce.shuffle.frames import Unpicklable
 from mapreduce.sizes import parse_size
 from mapreduce.tasks.feeds import Feed, FileFeed, StepFeed
@@ -52,6 +60,8 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, draft: Draft) -
     tasks = divide(files, _split_bytes(config, input_bytes, draft), splittable)
     if config.cache:
         tasks = [[split] for splits in tasks for split in splits]
+    elif config.split_size is None:
+        tasks = even_out(tasks, draft.engine.slots(), splittable)
     feed = add_survey(FileFeed(reader, config.encoding, config.errors), tasks, draft)
     reads = (Read(feed.settled),) if feed.settled else ()
     if not config.cache:

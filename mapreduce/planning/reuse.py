@@ -16,7 +16,7 @@ from mapreduce.planning.draft import Draft
 
 # Neither may follow the size of the input, or adding a file would change every task.
 SPLIT_BYTES = 32 << 20
-PARTITIONS = 8
+PARTITIONS = 16
 
 
 def content_digests(files: Sequence[InputFile]) -> list[bytes]:

@@ -5,6 +5,7 @@ import pickle
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from framework.plan import Task
 from mapreduce.files.inputs import InputFile
@@ -16,6 +17,8 @@ from mapreduce.tasks.survey import Settle, Survey
 
 TASKS_PER_SLOT = 4
 MAX_SPLIT_BYTES = 64 << 20
+SLACK = 0.1
+MIN_EVENED_BYTES = 1 << 18
 MAX_FILES_PER_TASK = 2000
 COMPRESSION_RATIO = 4  # a guess, which only has to be of the right order
 ONE_PART_BYTES = 4 << 20
@@ -51,9 +54,8 @@ def divide(
     room = 0
     for file in files:
         if file.size_bytes > split_bytes and splittable(file):
-            pieces = math.ceil(file.size_bytes / split_bytes)
-            edges = [file.size_bytes * piece // pieces for piece in range(pieces + 1)]
-            tasks += [[Split(file, start, end)] for start, end in zip(edges, edges[1:], strict=False)]
+            # With a little slack, or a file just over two splits' worth would become three.
+            tasks += _cut(Split(file, 0, file.size_bytes), math.ceil(file.size_bytes / split_bytes - SLACK))
             room = 0
             continue
         size_bytes = max(1, weight([file]))
@@ -63,6 +65,25 @@ def divide(
         tasks[-1].append(Split(file, 0, file.size_bytes))
         room -= size_bytes
     return tasks
+
+
+def even_out(
+    tasks: list[list[Split]], slots: int, splittable: Callable[[InputFile], bool]
+) -> list[list[Split]]:
+    """Cut the tasks of an incomplete last round smaller, so that no slot idles while they run."""
+    if not (last := len(tasks) % slots):
+        return tasks
+    evened = tasks[:-last]
+    for splits in tasks[-last:]:
+        pieces = min(slots // last, (splits[0].end - splits[0].start) // MIN_EVENED_BYTES)
+        divisible = len(splits) == 1 and pieces > 1 and splittable(splits[0].file)
+        evened += _cut(splits[0], pieces) if divisible else [splits]
+    return evened
+
+
+def _cut(split: Split, pieces: int) -> list[list[Split]]:
+    edges = [split.start + (split.end - split.start) * piece // pieces for piece in range(pieces + 1)]
+    return [[Split(split.file, start, end)] for start, end in pairwise(edges)]
 
 
 def to_task(splits: Sequence[Split], args: object = None) -> Task:

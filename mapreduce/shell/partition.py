@@ -11,7 +11,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-BATCH_BYTES = 1 << 15
+BATCH_BYTES = 1 << 13
 HELD_BYTES = 32 << 20
 COUNTED_LINES = 1 << 17
 MAX_WAYS = 10_000

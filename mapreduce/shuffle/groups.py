@@ -68,7 +68,7 @@ class Groups:
             case "groups", keys, lists:
                 self._add_weighed(keys, lists)
             case "counts", keys, counts, value:
-                self._add_weighed(keys, list(map([value].__mul__, counts)))
+                self._add_counts(keys, counts, value)
         self.size_bytes = max(self.size_bytes, before_bytes + len(frame) // 2)
 
     def _add_weighed(self, keys: list[Any], lists: list[list[Any]]) -> None:
@@ -77,6 +77,15 @@ class Groups:
         self.add_groups(keys, lists)
         self.size_bytes += (len(self.table) - known) * (_GROUP_BYTES + weigh_all(keys) // len(keys))
         self.size_bytes += values * (_POINTER_BYTES + weigh_all(sample) // len(sample))
+        self.values += values
+
+    def _add_counts(self, keys: list[Any], counts: list[int], value: int | None) -> None:
+        table, known, values = self.table, len(self.table), sum(counts)
+        runs = {count: [value] * count for count in set(counts)}
+        for key, count in zip(keys, counts, strict=True):
+            table[key].extend(runs[count])
+        self.size_bytes += (len(table) - known) * (_GROUP_BYTES + weigh_all(keys) // len(keys))
+        self.size_bytes += values * _POINTER_BYTES
         self.values += values
 
     def values_in(self, size_bytes: int) -> int:

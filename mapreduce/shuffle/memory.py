@@ -1,6 +1,8 @@
 """How much memory data takes, judged from samples, so that no record pays for it."""
 
+import functools
 import gc
+import os
 import time
 from collections.abc import Sequence
 from itertools import islice
@@ -10,8 +12,8 @@ from typing import Any, Protocol
 import psutil
 
 MAX_BATCH_PAIRS = 1024  # more would push the keys out of the processor's cache
-LOOK_PAIRS = 32
-CHECK_EVERY_S = 0.01
+LOOK_RECORDS = 32
+CHECK_EVERY_S = 0.02
 _QUICK_S = 0.001  # too short a time to make much data
 _COLLECT_FROM_BYTES = 4 << 20  # below this, spills are too many for a full collection each
 _SLACK_BYTES = 8 << 20
@@ -50,6 +52,13 @@ def weigh_all(values: Sequence[Any], depth: int = 6, sample: int = _SAMPLE) -> i
     return total and total * len(values) // len(chosen)
 
 
+def _resident_bytes() -> int:
+    return int(_process(os.getpid()).memory_info().rss)
+
+
+_process = functools.cache(psutil.Process)  # by id, since this module is loaded before the fork
+
+
 class Pace:
     """How many pairs make a batch. It starts at one and grows while batches stay small beside the budget."""
 
@@ -58,14 +67,14 @@ class Pace:
         self._target_bytes, self._most = max(budget_bytes // 32, 1 << 16), most
         self._most_bytes, self._looked_at = 8 * self._target_bytes, 0.0
 
-    def room(self, pairs: list[Any]) -> int:
+    def room(self, pairs: list[Any], per_record: int = 1) -> int:
         """How many more the batch can take before asking again. 0 once it is full, or if pairs have grown."""
         if len(pairs) >= self.limit:
             return 0
         before, self._looked_at = self._looked_at, time.monotonic()
         if self._looked_at - before > _QUICK_S and pairs and weigh(pairs[-1]) * len(pairs) > self._most_bytes:
             return 0
-        return min(LOOK_PAIRS, self.limit - len(pairs))
+        return min(LOOK_RECORDS * per_record, self.limit - len(pairs))
 
     def passed(self, pairs: list[Any]) -> None:
         """Call with each batch once it has been dealt with. Empties it."""
@@ -90,12 +99,14 @@ class _OldCycles:
         """Only past the budget, and then for a twentieth of the time unless the process keeps growing."""
         if (now := time.monotonic()) - self._checked_at < CHECK_EVERY_S:
             return
-        self._checked_at, memory = now, psutil.Process().memory_info
-        if memory().rss > max(budget_bytes + _PYTHON_BYTES, self._due_bytes if now < self._due_at else 0):
+        self._checked_at = now
+        if _resident_bytes() > max(
+            budget_bytes + _PYTHON_BYTES, self._due_bytes if now < self._due_at else 0
+        ):
             before = getallocatedblocks()
             gc.collect()
             on_the_living_s = (time.monotonic() - now) * getallocatedblocks() / max(1, before)
-            self._due_at, self._due_bytes = now + 20 * on_the_living_s, 1.25 * memory().rss
+            self._due_at, self._due_bytes = now + 20 * on_the_living_s, 1.25 * _resident_bytes()
 
 
 _old_cycles = _OldCycles()
@@ -116,7 +127,6 @@ class Budget:
 
     def __init__(self, budget_bytes: int) -> None:
         self.budget_bytes = budget_bytes
-        self._process = psutil.Process()
         self._baseline_bytes: int | None = None
         self._checked_at = time.monotonic()
 
@@ -129,7 +139,7 @@ class Budget:
     def exceeded(self, held: Weighed) -> bool:
         """Corrects the estimate if it was far too low, so that the spill is cut into small enough frames."""
         if self._baseline_bytes is None or time.monotonic() - self._checked_at > CHECK_EVERY_S:
-            self._checked_at, resident_bytes = time.monotonic(), self._process.memory_info().rss
+            self._checked_at, resident_bytes = time.monotonic(), _resident_bytes()
             if self._baseline_bytes is None:
                 self._baseline_bytes = resident_bytes - held.size_bytes
             # Samples miss values that are rare and huge.

@@ -76,7 +76,7 @@ class Mapped(Producer):
                     self._failed(error)
                 ended(size := len(pairs))
                 if size >= look_at:
-                    if not (room := room_in(pairs)):
+                    if not (room := room_in(pairs, size // len(self._ends) or 1)):
                         yield from self._flush()
                     look_at = len(pairs) + (room or 1)
         yield from self._flush()
