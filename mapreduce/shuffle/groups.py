@@ -9,8 +9,8 @@ from mapreduce.shuffle.frames import cut, dumps, loads
 from mapreduce.shuffle.keys import Form, all_plain, canonical, has_nan
 from mapreduce.shuffle.memory import weigh_all
 
-_GROUP_BYTES = 160  # a list and its place in a dict
-_POINTER_BYTES = 9  # lists keep spare room
+GROUP_BYTES = 160  # a list and its place in a dict
+POINTER_BYTES = 9  # lists keep spare room
 
 
 class Groups:
@@ -28,12 +28,12 @@ class Groups:
             table[key].append(value)
         if len(table) > known:
             new = list(islice(reversed(table), len(table) - known))
-            self.size_bytes += _GROUP_BYTES * len(new) + weigh_all(new, sample=2)
+            self.size_bytes += GROUP_BYTES * len(new) + weigh_all(new, sample=2)
             if not all_plain(new):
                 self._unite_nans([key for key in new if has_nan(canonical(key))], pairs)
         if pairs:
             sample = [pairs[0][1], pairs[len(pairs) // 2][1]]
-            self.size_bytes += (_POINTER_BYTES + weigh_all(sample) // 2) * len(pairs)
+            self.size_bytes += (POINTER_BYTES + weigh_all(sample) // 2) * len(pairs)
             self.values += len(pairs)
 
     def _unite_nans(self, keys: list[Any], pairs: list[Any]) -> None:
@@ -59,38 +59,6 @@ class Groups:
         for key, values in zip(keys if all_plain(keys) else map(self._shared, keys), lists, strict=True):
             if (known := setdefault(key, values)) is not values:
                 known += values
-
-    def add_frame(self, frame: bytes) -> None:
-        before_bytes = self.size_bytes
-        match loads(frame):
-            case "pairs", keys, values:
-                self.add_pairs(list(zip(keys, values, strict=True)))
-            case "groups", keys, lists:
-                self._add_weighed(keys, lists)
-            case "counts", keys, counts, value:
-                self._add_counts(keys, counts, value)
-        self.size_bytes = max(self.size_bytes, before_bytes + len(frame) // 2)
-
-    def _add_weighed(self, keys: list[Any], lists: list[list[Any]]) -> None:
-        known, values = len(self.table), sum(map(len, lists))
-        sample = [group[0] for group in lists[:: len(lists) // 8 + 1]]
-        self.add_groups(keys, lists)
-        self.size_bytes += (len(self.table) - known) * (_GROUP_BYTES + weigh_all(keys) // len(keys))
-        self.size_bytes += values * (_POINTER_BYTES + weigh_all(sample) // len(sample))
-        self.values += values
-
-    def _add_counts(self, keys: list[Any], counts: list[int], value: int | None) -> None:
-        table, known, values = self.table, len(self.table), sum(counts)
-        runs = {count: [value] * count for count in set(counts)}
-        for key, count in zip(keys, counts, strict=True):
-            table[key].extend(runs[count])
-        self.size_bytes += (len(table) - known) * (_GROUP_BYTES + weigh_all(keys) // len(keys))
-        self.size_bytes += values * _POINTER_BYTES
-        self.values += values
-
-    def values_in(self, size_bytes: int) -> int:
-        """How many of these values take about that much memory."""
-        return max(1, size_bytes * self.values // max(1, self.size_bytes))
 
 
 class Counts:
@@ -119,8 +87,8 @@ class Counts:
                 for key in new:
                     del table[key]
                 return False
-            self.size_bytes += _GROUP_BYTES * len(new) + weigh_all(new, sample=2)
-        self.size_bytes += _POINTER_BYTES * len(keys)
+            self.size_bytes += GROUP_BYTES * len(new) + weigh_all(new, sample=2)
+        self.size_bytes += POINTER_BYTES * len(keys)
         self.values += len(keys)
         return True
 

@@ -13,7 +13,7 @@ import psutil
 
 MAX_BATCH_PAIRS = 1024  # more would push the keys out of the processor's cache
 LOOK_RECORDS = 32
-CHECK_EVERY_S = 0.02
+CHECK_EVERY_S = 0.007
 _QUICK_S = 0.001  # too short a time to make much data
 _COLLECT_FROM_BYTES = 4 << 20  # below this, spills are too many for a full collection each
 _SLACK_BYTES = 8 << 20

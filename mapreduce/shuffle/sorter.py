@@ -11,6 +11,7 @@ from mapreduce.shuffle.groups import Groups
 from mapreduce.shuffle.memory import Budget, spare_from_collector
 from mapreduce.shuffle.ordering import Ordering
 from mapreduce.shuffle.pages import FAN_IN, DiskValues, Page, PageFile
+from mapreduce.shuffle.received import Received
 
 Chunk = tuple[list[Any], list[list[Any]]]  # keys in order, and the values of each
 CHUNK_KEYS = 4096
@@ -23,7 +24,7 @@ class Sorter:
         self.spills = 0
         self._ordering, self._budget, self._scratch = ordering, Budget(budget_bytes), scratch
         self._frame_bytes = frame_bytes(budget_bytes)
-        self._groups = Groups()
+        self._groups = Received()
         self._runs: list[Path] = []
         self._files = 0
         self._frame_values = 1 << 30
@@ -37,13 +38,14 @@ class Sorter:
         self._with_room().add_pairs(pairs)
         spare_from_collector()
 
-    def _with_room(self) -> Groups:
-        if self._groups.table and self._budget.exceeded(self._groups):
+    def _with_room(self) -> Received:
+        if self._groups.values and self._budget.exceeded(self._groups):
             self._spill()
         return self._groups
 
     def chunks(self) -> Iterator[tuple[list[Any], Sequence[Sequence[Any]]]]:
         if not self._runs:
+            self._groups.expand()
             yield from self._drain(self._groups)
             return
         self._spill()
@@ -69,7 +71,8 @@ class Sorter:
             yield some, list(map(groups.table.pop, some))
 
     def _spill(self) -> None:
-        groups, self._groups = self._groups, Groups()
+        groups, self._groups = self._groups, Received()
+        groups.expand()
         self._frame_values = min(self._frame_values, groups.values_in(self._frame_bytes))
         self._runs.append(self._write(self._drain(groups)))
         self.spills += 1

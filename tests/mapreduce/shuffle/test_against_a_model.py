@@ -126,3 +126,18 @@ def test_parts_are_the_same_bytes_in_any_layout(work, engine):
     run("in", positions, collect, "expected", partitions=3, split_size="1MB")
     run("in", positions, collect, "out", partitions=3, split_size=900, memory="30kB", cluster=engine)
     assert parts("out") == parts("expected")
+
+
+@given(
+    st.lists(
+        st.lists(
+            st.tuples(st.sampled_from([0, 0.0, "k"]), st.sampled_from([1, 1, 1, True, None, "v"])), max_size=3
+        ),
+        max_size=6,
+    )
+)
+def test_values_that_travel_as_counts_keep_their_place_and_type(tasks):
+    found = run(Items(tasks), lambda _, pairs: pairs, collect, split_size=1)
+    assert repr(list(found)) == repr(
+        sorted(model([tasks], lambda _, pairs: pairs, collect).items(), key=lambda item: canonical(item[0]))
+    )

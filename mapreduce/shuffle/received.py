@@ -1,0 +1,66 @@
+"""A partition's groups, as they arrive in frames."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+from mapreduce.shuffle.frames import loads
+from mapreduce.shuffle.groups import GROUP_BYTES, POINTER_BYTES, Groups
+from mapreduce.shuffle.memory import weigh_all
+
+
+class Received(Groups):
+    """Counts are added up, and become values as late as their order allows: call `expand` before reading."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._counts: dict[Any, int] = {}  # of `_counted`, which follow a key's values in the table
+        self._counted: int | None = None
+
+    def add_frame(self, frame: bytes) -> None:
+        before_bytes = self.size_bytes
+        match loads(frame):
+            case "pairs", keys, values:
+                self.add_pairs(list(zip(keys, values, strict=True)))
+            case "groups", keys, lists:
+                self.expand(filter(self._counts.__contains__, keys))
+                self._add_weighed(keys, lists)
+            case "counts", keys, counts, value:
+                self._add_counts(keys, counts, value)
+        self.size_bytes = max(self.size_bytes, before_bytes + len(frame) // 2)
+
+    def add_pairs(self, pairs: list[Any]) -> None:
+        self.expand()
+        super().add_pairs(pairs)
+
+    def expand(self, keys: Iterable[Any] | None = None) -> None:
+        """Move the counts of these keys, or of all, into the table."""
+        table, pop, one = self.table, self._counts.pop, [self._counted]
+        for key in list(self._counts) if keys is None else keys:
+            table[key] += one * pop(key)
+
+    def _add_weighed(self, keys: list[Any], lists: list[list[Any]]) -> None:
+        known, values = len(self.table), sum(map(len, lists))
+        sample = [group[0] for group in lists[:: len(lists) // 8 + 1]]
+        self.add_groups(keys, lists)
+        self.size_bytes += (len(self.table) - known) * (GROUP_BYTES + weigh_all(keys) // len(keys))
+        self.size_bytes += values * (POINTER_BYTES + weigh_all(sample) // len(sample))
+        self.values += values
+
+    def _add_counts(self, keys: list[Any], counts: list[int], value: int | None) -> None:
+        if (value, type(value)) != (self._counted, type(self._counted)):
+            self.expand()
+            self._counted = value
+        held, known, values = self._counts, len(self._counts), sum(counts)
+        get = held.get
+        for key, count in zip(keys, counts, strict=True):
+            held[key] = get(key, 0) + count
+        for key in islice(reversed(held), len(held) - known):
+            self.table.setdefault(key, [])  # now, since of equal keys the first seen is kept
+        self.size_bytes += (len(held) - known) * (GROUP_BYTES + weigh_all(keys) // len(keys))
+        self.size_bytes += values * POINTER_BYTES
+        self.values += values
+
+    def values_in(self, size_bytes: int) -> int:
+        """How many of these values take about that much memory."""
+        return max(1, size_bytes * self.values // max(1, self.size_bytes))
