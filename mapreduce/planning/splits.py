@@ -22,7 +22,7 @@ MIN_EVENED_BYTES = 1 << 18
 MAX_FILES_PER_TASK = 2000
 COMPRESSION_RATIO = 4  # a guess, which only has to be of the right order
 ONE_PART_BYTES = 4 << 20
-PARTITION_BYTES = 4 << 20  # a reducer is much faster while its groups stay near the processor's cache
+PARTITION_BYTES = 2 << 20  # a reducer is much faster while its groups stay near the processor's cache
 MAX_PARTITIONS = 4096
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import compress, islice
 from typing import Any
 
+from mapreduce.shuffle.columns import to_column
 from mapreduce.shuffle.frames import cut, dumps, loads
 from mapreduce.shuffle.keys import Form, all_plain, canonical, has_nan
 from mapreduce.shuffle.memory import weigh_all
@@ -121,7 +122,7 @@ def count_frames(keys: list[Any], counts: list[int], value: int | None, most_val
 
 def pair_frame(pairs: list[Any]) -> bytes:
     keys, values = zip(*pairs, strict=True)
-    return dumps(("pairs", keys, values), plain=all_plain(keys) and all_plain(values))
+    return dumps(("pairs", to_column(keys), to_column(values)))
 
 
 def flatten(groups: Iterable[tuple[Any, Iterable[Any]]]) -> list[tuple[Any, Any]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
+from mapreduce.shuffle.columns import from_column
 from mapreduce.shuffle.frames import loads
 from mapreduce.shuffle.groups import GROUP_BYTES, POINTER_BYTES, Groups
 from mapreduce.shuffle.memory import weigh_all
@@ -21,7 +22,7 @@ class Received(Groups):
         before_bytes = self.size_bytes
         match loads(frame):
             case "pairs", keys, values:
-                self.add_pairs(list(zip(keys, values, strict=True)))
+                self.add_pairs(list(zip(from_column(keys), from_column(values), strict=True)))
             case "groups", keys, lists:
                 self.expand(filter(self._counts.__contains__, keys))
                 self._add_weighed(keys, lists)
