@@ -36,7 +36,7 @@ node: $(INSTALLED)
 	@exec $(RUN) -m mapreduce node $(LEADING) $(SLOTTED)
 
 test: .venv/has-test
-	$(VENV) -m pytest -q -n 4 $(ARGS)
+	$(VENV) -m pytest -q -n 6 $(ARGS)
 
 chaos: .venv/has-test
 	CHAOS_SEEDS=10000 $(VENV) -m pytest -q -n auto --timeout 0 tests/framework/simulation

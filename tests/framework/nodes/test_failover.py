@@ -32,7 +32,9 @@ def lone_attempt(cluster, job, stage):
     def find():
         view = cluster.job(job.id)
         only_one_left = any(s.name == stage and s.finished == s.tasks - 1 for s in view.stages)
-        return only_one_left and next((a for a in view.attempts if a.state == "running"), None)
+        return only_one_left and next(
+            (a for a in view.attempts if (a.stage, a.state) == (stage, "running")), None
+        )
 
     return until(find)
 
