@@ -12,7 +12,7 @@ from benchmarks.workload import MB, Figures
 
 # Sampling takes its time from the cores being measured, so it slows down once a run proves long.
 FIRST_INTERVAL_S = 0.03
-LAST_INTERVAL_S = 0.2
+LAST_INTERVAL_S = 0.5
 
 
 def tree(pid: int) -> list[psutil.Process]:
@@ -52,7 +52,7 @@ class MemoryWatch:
         interval_s = FIRST_INTERVAL_S
         while not self._done.wait(interval_s):
             self._sample()
-            interval_s = min(interval_s * 1.2, LAST_INTERVAL_S)
+            interval_s = min(interval_s * 1.5, LAST_INTERVAL_S)
 
     def _sample(self) -> None:
         total_bytes = 0

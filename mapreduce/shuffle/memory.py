@@ -11,9 +11,10 @@ from typing import Any, Protocol
 
 import psutil
 
-MAX_BATCH_PAIRS = 1024  # more would push the keys out of the processor's cache
+MAX_BATCH_PAIRS = 768  # more would push the keys out of the processor's cache
 LOOK_RECORDS = 32
 CHECK_EVERY_S = 0.007
+_CYCLES_EVERY_S = 0.05
 _QUICK_S = 0.001  # too short a time to make much data
 _COLLECT_FROM_BYTES = 4 << 20  # below this, spills are too many for a full collection each
 _SLACK_BYTES = 8 << 20
@@ -97,7 +98,7 @@ class _OldCycles:
 
     def collect_if_due(self, budget_bytes: int) -> None:
         """Only past the budget, and then for a twentieth of the time unless the process keeps growing."""
-        if (now := time.monotonic()) - self._checked_at < CHECK_EVERY_S:
+        if (now := time.monotonic()) - self._checked_at < _CYCLES_EVERY_S:
             return
         self._checked_at = now
         if _resident_bytes() > max(

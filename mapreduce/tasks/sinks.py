@@ -51,7 +51,8 @@ class Shuffle:
                 self._write(held, partitioner, task)
                 self._pass_on(remaining, partitioner, task)
                 return
-            if budget.exceeded(held):
+            # Counts hold no values that an estimate could miss, so the process need not be measured.
+            if held.size_bytes > self.budget_bytes if isinstance(held, Counts) else budget.exceeded(held):
                 self._write(held, partitioner, task)
                 task.stats["spills"] += 1
                 held = None

@@ -10,5 +10,7 @@ def open_engine(cluster: object, scratch: str | os.PathLike[str] | None) -> Engi
     try:
         from mapreduce.engines.dask.engine import DaskEngine
     except ModuleNotFoundError as error:
-        raise ClusterError(f"Running on Dask needs `pip install 'mapreduce[dask]'`: {error}.") from None
+        raise ClusterError(
+            f"Running on Dask needs the `dask` extra, or `pip install distributed`: {error}."
+        ) from None
     return DaskEngine(cluster, scratch)

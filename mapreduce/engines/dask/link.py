@@ -126,7 +126,7 @@ def _by_value() -> tuple[Callable[..., Any], Callable[..., Any]]:
         except ImportError as error:
             return (
                 f"Job failed: Dask worker {worker.address} lacks the mapreduce package ({error}). "
-                f"Install mapreduce[dask] for {sys.executable} on every worker."
+                f"Install mapreduce with its dask extra for {sys.executable} on every worker."
             )
         return getattr(entries, name)(worker, *arguments)
 
