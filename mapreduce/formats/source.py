@@ -13,7 +13,7 @@ from framework.errors import TaskError
 from mapreduce.files.inputs import InputFile
 from mapreduce.formats.compression import compression_of, wrap
 
-CHUNK_BYTES = 1 << 15
+CHUNK_BYTES = 1 << 15  # so that the records made from one stay in the processor's cache
 MAX_LINE_CHARS = 64 << 20
 _LINE_END = re.compile(rb"\r\n?|\n")
 _TEXT_LINE_END = re.compile(r"[\r\n]")

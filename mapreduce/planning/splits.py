@@ -35,8 +35,8 @@ def default_partitions(input_bytes: int) -> int:
     if input_bytes <= ONE_PART_BYTES:
         return 1
     wanted = input_bytes / PARTITION_BYTES
-    if wanted > 64:  # past this, larger partitions cost less than more blocks
-        wanted = math.sqrt(64 * wanted)
+    # Past 64, larger partitions cost less than more blocks.
+    wanted = math.sqrt(64 * wanted) if wanted > 128 else min(wanted, 64)
     return int(min(MAX_PARTITIONS, max(4, 2 ** math.ceil(math.log2(wanted)))))
 
 

@@ -1,7 +1,7 @@
 """A partition's groups, as they arrive in frames."""
 
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 from mapreduce.shuffle.columns import from_column
@@ -36,9 +36,9 @@ class Received(Groups):
 
     def expand(self, keys: Iterable[Any] | None = None) -> None:
         """Move the counts of these keys, or of all, into the table."""
-        table, pop, one = self.table, self._counts.pop, [self._counted]
+        table, pop = self.table, self._counts.pop
         for key in list(self._counts) if keys is None else keys:
-            table[key] += one * pop(key)
+            table[key].extend(repeat(self._counted, pop(key)))
 
     def _add_weighed(self, keys: list[Any], lists: list[list[Any]]) -> None:
         known, values = len(self.table), sum(map(len, lists))
