@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from mapreduce import Items, JobCancelled, JobFailed, MapReduce, get_job, mapreduce, submit
+from tests.support.cluster import ended
 from tests.support.jobs import add, run, words
 from tests.support.programs import ROOT, python, rows, until, write
 
@@ -48,16 +49,6 @@ def start_hanging(work, *arguments):
     return program, [task, *task.children(recursive=True)]
 
 
-def gone(processes):
-    def dead(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    return all(map(dead, processes))
-
-
 @pytest.mark.parametrize("on_cluster", [False, True])
 def test_ctrl_c_stops_the_tasks_and_leaves_nothing(work, home, request, monkeypatch, on_cluster):
     if on_cluster:
@@ -66,7 +57,7 @@ def test_ctrl_c_stops_the_tasks_and_leaves_nothing(work, home, request, monkeypa
     program.send_signal(signal.SIGINT)
     _, errors = program.communicate()
     assert program.returncode == 130 and "cancelled" in errors and "Traceback" not in errors
-    until(lambda: gone(tasks))
+    until(lambda: ended(tasks))
     assert not list(home.glob("scratch/*")) and not (work / "out").exists()
 
 
@@ -81,7 +72,7 @@ def test_a_killed_program_leaves_no_process_and_the_next_clears_its_scratch(work
     everything = psutil.Process(program.pid).children(recursive=True)
     program.kill()
     program.communicate()
-    until(lambda: gone(everything + tasks))
+    until(lambda: ended(everything + tasks))
     assert list(home.glob("scratch/*"))
     run(Items("a"), output_folder="out")
     assert not list(home.glob("scratch/*")) and sorted(os.listdir("out")) == ["_SUCCESS", "part-00000"]

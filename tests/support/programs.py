@@ -5,8 +5,10 @@ import subprocess
 import sys
 import textwrap
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -19,10 +21,12 @@ needs_real_data = pytest.mark.skipif(
 def until(condition, timeout_s=60):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + timeout_s
-    while not (value := condition()):
+    while True:
+        with suppress(psutil.NoSuchProcess):  # one ended while it was being looked at, so look again
+            if value := condition():
+                return value
         assert time.monotonic() < deadline, f"still false after {timeout_s} s"
         time.sleep(0.02)
-    return value
 
 
 def write(path, content):

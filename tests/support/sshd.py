@@ -30,7 +30,7 @@ class Sshd:
         """The processes that logins started, also those that have lost their parents."""
         return [
             process
-            for process in psutil.process_iter(["environ"])
+            for process in psutil.process_iter(["environ", "cmdline"])
             if (process.info["environ"] or {}).get("TEST_SSHD") == str(self.folder)
         ]
 
@@ -39,8 +39,8 @@ class Sshd:
         (process,) = (
             process
             for process in self.left_running()
-            if process.environ().get("TEST_HOST") == alias
-            and "mapreduce.engines.ssh.host" in process.cmdline()
+            if process.info["environ"].get("TEST_HOST") == alias
+            and "mapreduce.engines.ssh.host" in (process.info["cmdline"] or ())
         )
         return process
 

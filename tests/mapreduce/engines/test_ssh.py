@@ -68,9 +68,7 @@ def test_the_secret_is_on_no_command_line_and_no_other_cluster_is_touched(
         (path,) = sshd.folder.glob("scratch/*/secret")
         secret = bytes.fromhex(path.read_text())
         processes = [*psutil.Process().children(recursive=True), *sshd.left_running()]
-        shown = str(
-            [process.as_dict(["cmdline", "environ"]) for process in processes if process.is_running()]
-        )
+        shown = until(lambda: str([p.as_dict(["cmdline", "environ"]) for p in processes if p.is_running()]))
         assert "mapreduce.engines.ssh.host" in shown
         for form in (secret.hex().encode(), base64.b32encode(secret).lower(), base64.b64encode(secret)):
             assert form.decode().rstrip("=") not in shown
