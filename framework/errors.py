@@ -19,3 +19,8 @@ class BlockLost(BaseException):
         super().__init__(reason, attempts)
         self.reason = reason
         self.attempts = attempts
+
+
+def sendable(text: str) -> str:
+    """File names need not be Unicode, and messages must be."""
+    return text.encode(errors="backslashreplace").decode()

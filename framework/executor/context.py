@@ -14,7 +14,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from framework.blocks import Block, BlockWriter, locate
-from framework.errors import BlockLost, TaskError
+from framework.errors import BlockLost, TaskError, sendable
 from framework.plan import MAX_NOTES, Assignment, Failure, Result, Source, Tally
 from framework.scratch import SETTING
 
@@ -124,9 +124,9 @@ def run_attempt(assignment: Assignment, site: Site, host: Host) -> Result | Fail
     except BlockLost as lost:
         return Failure(attempt, "input", lost.reason, lost.attempts)
     except TaskError as error:
-        return Failure(attempt, "fatal", _sendable(str(error)))
+        return Failure(attempt, "fatal", _as_reason(str(error)))
     except Exception as error:
-        return Failure(attempt, "fatal", _sendable(explain(error, attempt.stage, site)))
+        return Failure(attempt, "fatal", _as_reason(explain(error, attempt.stage, site)))
     finally:
         if context:
             context.blocks.close()
@@ -144,7 +144,7 @@ def explain(error: Exception, stage: str, site: Site) -> str:
     return f"Job failed in {stage}, inside mapreduce itself, on worker {site.worker}:\n{details}"
 
 
-def _sendable(text: str) -> str:
+def _as_reason(text: str) -> str:
     if len(text) > MAX_REASON_CHARS:
         text = f"{text[: MAX_REASON_CHARS // 2]}\n[...]\n{text[-MAX_REASON_CHARS // 2 :]}"
-    return text.encode(errors="backslashreplace").decode()
+    return sendable(text)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from framework.errors import TaskError
+from framework.errors import TaskError, sendable
 from mapreduce.files.folder import Folder
 from mapreduce.files.inputs import InputFile
 from mapreduce.files.local import open_unchanged
@@ -32,7 +32,7 @@ class FileServer:
         except Committed as committed:
             reply = Reply(committed=committed.manifest)
         except (TaskError, Exception) as error:
-            reply = Reply(error=str(error).encode(errors="backslashreplace").decode())
+            reply = Reply(error=sendable(str(error)))
         return msgspec.msgpack.encode(reply)
 
     def _answer(self, call: Call) -> bytes:

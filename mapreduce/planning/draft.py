@@ -10,6 +10,7 @@ from typing import Protocol
 
 import msgspec
 
+from framework.errors import sendable
 from framework.executor.context import TaskContext
 from framework.plan import MAX_PLAN_BYTES, Continue, Finish, Plan, Read, Stage, Task
 from framework.scratch import Scratch
@@ -136,8 +137,3 @@ class Draft:
         self.cleanup.close()
         if "scratch" in vars(self):
             self.scratch.remove()
-
-
-def sendable(text: str) -> str:
-    """File names need not be Unicode, and messages must be."""
-    return text.encode(errors="backslashreplace").decode()

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from framework.errors import sendable
 from framework.plan import Task
 from mapreduce.files.inputs import InputFile
 from mapreduce.formats.compression import compression_of
 from mapreduce.formats.source import Split
-from mapreduce.planning.draft import Draft, sendable
+from mapreduce.planning.draft import Draft
 from mapreduce.tasks.feeds import FileFeed
 from mapreduce.tasks.survey import Settle, Survey
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from framework.errors import TaskError
+from framework.errors import TaskError, sendable
 from framework.executor.context import TaskContext
 from framework.plan import Tally
 from mapreduce.errors import SKIP_HINT
@@ -30,7 +30,7 @@ class Allowance:
             last = f"That is one more than skip_bad_records={self.limit} allows." if self.limit else SKIP_HINT
             raise TaskError(f"{message}\n{last}")
         task.stats.update([self.stat, SKIPPED])
-        task.notes.append(f"Skipped {place}: {cause}".encode(errors="backslashreplace").decode())
+        task.notes.append(sendable(f"Skipped {place}: {cause}"))
 
     def check_total(self, tally: Tally) -> None:
         if (skipped := tally.stats.get(self.stat, 0)) > self.limit:

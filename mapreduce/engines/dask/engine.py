@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from distributed import Client
 
-from framework.errors import ClusterError
+from framework.errors import ClusterError, sendable
 from framework.executor.processes import usable_cores
 from framework.orders import Prepare
 from framework.plan import Plan
@@ -105,9 +105,7 @@ class DaskEngine(Engine):
                 f"Job failed: Dask worker {asked.worker} cannot see {unseen}. Put it on a disk that every "
                 "worker has at the same path, or use a URL such as s3://."
             )
-            return msgspec.msgpack.encode(
-                served.Reply(error=error.encode(errors="backslashreplace").decode())
-            )
+            return msgspec.msgpack.encode(served.Reply(error=sendable(error)))
         return self._serve(asked.service, payload)
 
     def _unseen(self, payload: bytes) -> str | None:
