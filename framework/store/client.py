@@ -32,7 +32,7 @@ from framework.store.messages import (
     StoreError,
     WorkerRequest,
 )
-from framework.store.names import has_wildcard, normal
+from framework.store.names import has_wildcard, normal, wants_folders
 from framework.store.shelf import HOST, Shelf
 
 PATIENCE_S = 5.0  # for a worker that is starting
@@ -78,7 +78,8 @@ class Store:
         self, pattern: str, reach: Literal["match", "children", "deep"] = "match", *, literal: bool = False
     ) -> list[File]:
         """In order of name, each folder before what it holds."""
-        found = self.ask_master(Find(normal(pattern), reach, literal), Found)
+        pattern = normal(pattern) + "/" * (wants_folders(pattern) and not literal)
+        found = self.ask_master(Find(pattern, reach, literal), Found)
         self.holders |= found.holders
         return found.files
 

@@ -35,6 +35,11 @@ def normal(path: str) -> str:
     raise StoreError(f"{path!r:.300} cannot be a name in the store: {problem}.")
 
 
+def wants_folders(pattern: str) -> bool:
+    """As in a shell, `logs/*/` leaves out the files in `logs`."""
+    return pattern.endswith(("/", "/."))
+
+
 def has_wildcard(text: str) -> bool:
     return any(char in text for char in "*?[")
 
@@ -46,6 +51,10 @@ class Node:
     entry: Entry | None = None
     children: dict[str, "Node"] = field(default_factory=dict)
     derived: str = ""
+
+    @property
+    def is_folder(self) -> bool:
+        return bool(self.children) or (self.entry or FOLDER).is_folder
 
     def make(self, path: str) -> "Node":
         node = self
@@ -99,7 +108,8 @@ class Search:
     def run(self, root: Node) -> Iterator[tuple[str, Node, int]]:
         """Each path with its node, and the length of the match that it is or lies in."""
         seen: set[str] = set()
-        for top, node in self._match("", root, parts_of(self._find.pattern)):
+        parts = parts_of(self._find.pattern) + ["."] * wants_folders(self._find.pattern)
+        for top, node in self._match("", root, parts):
             for path, found in self._reach(top, node):
                 if path not in seen:
                     seen.add(path)
@@ -109,22 +119,24 @@ class Search:
         if not parts:
             yield path, node
             return
+        if not node.is_folder:
+            return
         part, *rest = parts
-        if part in node.children or self._find.literal or not has_wildcard(part):
-            # As on disk, a[1].txt is a name before it is a pattern.
-            children = [
-                (part, child) for child in (node.children.get(part), self._beside(path, node, part)) if child
-            ]
-        elif part == "**":
-            if (path, node, len(parts)) in self._tried:
-                return
+        if part == ".":
+            yield path, node
+        # As on disk, a[1].txt is a name before it is a pattern.
+        elif part in node.children or self._find.literal or not has_wildcard(part):
+            if child := node.children.get(part) or self._beside(path, node, part):
+                yield from self._match(f"{path}/{part}", child, rest)
+        elif part != "**":
+            for name, child in self._like(part, path, node):
+                yield from self._match(f"{path}/{name}", child, rest)
+        elif (path, node, len(parts)) not in self._tried:
             self._tried.add((path, node, len(parts)))
-            yield from self._match(path, node, rest) if rest or not node.children else ()
-            children, rest = self._like("*", path, node), parts
-        else:
-            children = self._like(part, path, node)
-        for name, child in children:
-            yield from self._match(f"{path}/{name}", child, rest)
+            if rest or not node.children:
+                yield from self._match(path, node, rest)
+            for name, child in self._like("*", path, node):
+                yield from self._match(f"{path}/{name}", child, parts if child.is_folder else rest)
 
     def _like(self, part: str, path: str, node: Node) -> list[tuple[str, Node]]:
         matches = re.compile(fnmatch.translate(part)).match
@@ -149,6 +161,8 @@ class Search:
         return sorted(children, key=lambda child: child[0])
 
     def _beside(self, path: str, node: Node, name: str) -> Node | None:
+        if name in node.children:  # or a job that reads the user's own /reduce would get derived files too
+            return None
         if not path and name == REDUCE:
             return self._derived("")
         source = node.children.get(name.removesuffix(DERIVED)) if name.endswith(DERIVED) else None

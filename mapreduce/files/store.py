@@ -33,7 +33,7 @@ from framework.store.upload import Upload, new_id, publish
 from framework.token import Token
 from framework.tracker.events import CLIENT
 from mapreduce.errors import JobFailed, NoMatch
-from mapreduce.files.inputs import InputFile, Listing, is_skipped
+from mapreduce.files.inputs import InputFile, Listing, is_hidden_match, is_skipped
 from mapreduce.files.output import (
     MANIFEST,
     Commit,
@@ -134,9 +134,8 @@ def list_files(pattern: str, draft: "Draft") -> Listing:
     named = parts_of(path)
     for file in files:
         parts, matched = parts_of(file.path), file.path[: file.top].count("/")
-        hidden = [
-            is_skipped(part) and (depth >= matched or part not in named) for depth, part in enumerate(parts)
-        ]
+        hidden = [is_hidden_match([part], named) for part in parts[:matched]]
+        hidden += map(is_skipped, parts[matched:])
         if any(hidden):
             listing.skipped += hidden.index(True) == len(parts) - 1
             continue

@@ -224,6 +224,16 @@ def test_derived_files_are_found_only_when_asked_for_and_follow_their_input():
     assert master.joins("b1", bundles=(bundle(4, blob, "/sort"),)).delete == ("derived-4",)
 
 
+def test_derived_files_never_mix_with_a_stored_folder_of_their_name():
+    master = Master()
+    stored = {path: master.stores(path) for path in ("/sources", "/sources.d/mine", "/reduce/part-00000")}
+    master.joins("a1", bundles=(bundle(1, stored["/sources"], "/wc"), bundle(2, "", "/job")))
+    for pattern in ("/reduce", "/reduce/*"):
+        assert master.blobs(pattern).keys() == {"/reduce/part-00000"}
+    for pattern in ("/sources.d", "/*.d"):
+        assert master.blobs(pattern).keys() == {"/sources.d/mine"}
+
+
 def test_the_oldest_derived_files_make_room():
     master = Master()
     bundles = [bundle(number, "", f"/{number}") for number in (3, 1, 4, 2)]

@@ -65,6 +65,14 @@ def test_rm_frees_the_space(home):
     assert ls() == on_disk(home) == []
 
 
+@pytest.mark.parametrize("pattern", ["/a/*/", "/a/*/**"])
+def test_a_pattern_for_folders_removes_no_file_beside_them(pattern):
+    put("/a/x", "x"), put("/a/sub/y", "y")
+    fm("rm", "-R", pattern)
+    assert fm("cat", "/a/x") == b"x"
+    assert "/a/sub/y" not in ls("-R")
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -83,6 +91,7 @@ def test_rm_frees_the_space(home):
         ("mv /a /b/x", "/b/x is a file"),
         ("rm /a/x /b", "-R"),
         ("rm /a/x /missing", "no /missing"),
+        ("rm -R /a/x/", "no /a/x/"),
         ("rm -R ", "empty path"),
         ("cat /a", "is a folder"),
         ("ls /a/*.txt", "Nothing in the store matches"),

@@ -10,10 +10,13 @@ import pytest
 from framework.errors import ClusterError
 from mapreduce import JobFailed, mapreduce, submit
 from mapreduce.config import Mapper, MapReduce
+from mapreduce.engines.local import LocalEngine
+from mapreduce.errors import NoMatch
 from mapreduce.files.output import Origin
 from mapreduce.files.store import Derived
+from mapreduce.planning.draft import Draft
 from mapreduce.tasks.commit import CommitParts
-from tests.support.programs import python, until
+from tests.support.programs import python, until, write
 from tests.support.store import copies, flip_a_byte, fm, ls, on_disk, put
 
 pytestmark = pytest.mark.usefixtures("work")
@@ -47,6 +50,26 @@ def test_a_job_reads_and_writes_the_store(engine, root):
     assert json.loads(fm("cat", f"{out}/_SUCCESS"))["job"] == result.id
     again = mapreduce(MapReduce(f"{out}/*", lambda key, line: [tuple(line.split("\t"))]), engine)
     assert dict(again) == {"x": "100000", "y": "100001", "z": "1"}
+
+
+def test_a_pattern_means_what_it_does_on_disk():
+    def listed(pattern):
+        draft = Draft("listing", LocalEngine(inline=True))
+        try:
+            return [os.path.normpath(f.name.removeprefix("store://")) for f in draft.list_files([pattern])]
+        except NoMatch:
+            return None
+        finally:
+            draft.discard()
+
+    for name in ("top", ".history1", "_SUCCESS", "sub/x", "sub/.h", "sub/deep/y", ".git/c", "_temporary/t"):
+        write(f"in/{name}", "x")
+    fm("store", "in", "/")
+    assert listed("store://in/.history*") == ["in/.history1"]
+    assert listed("store://in/*/") == ["in/sub/deep/y", "in/sub/x"]
+    hidden = (".*", ".g*/*", ".git", "**/.*", "*/.h", "?history1", "_*", "_SUCCESS", "_temporary/*", "*/t")
+    for pattern in (*hidden, "", "*", "*/.", "*/*", "**", "**/", "**/*", "*/**", "**/**", "**/deep/", "top/"):
+        assert listed(f"store://in/{pattern}") == listed(f"in/{pattern}"), pattern
 
 
 def test_a_failed_run_leaves_the_earlier_output_and_no_blobs(home):
