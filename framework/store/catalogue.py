@@ -10,6 +10,7 @@ import msgspec
 from framework.journal import Journal, Record
 from framework.store.copies import Copies
 from framework.store.messages import (
+    DAMAGED,
     FORMAT_VERSION,
     Abandon,
     Change,
@@ -119,16 +120,14 @@ class Catalogue:
             case Find():
                 return self._find(request), []
             case Locate(blob=blob):
-                return Located(
-                    copies.holders_of(blob), blob not in self.names.blobs and self._removed(blob)
-                ), []
+                holders = dict.fromkeys(copies.holders_of(blob) + copies.holders_of(blob + DAMAGED))
+                return Located(tuple(holders), blob not in self.names.blobs and self._removed(blob)), []
             case Survey(upload=upload):
                 reply = Surveyed(
                     copies.settings, copies.spaces(), len(self.names.blobs), self.names.size_bytes
                 )
-                return reply, [
-                    Record(CHANGE + upload, (OPEN, int(now / 3600)), self._opener)
-                ] if upload else []
+                opened = Record(CHANGE + upload, (OPEN, int(now / 3600)), self._opener)
+                return reply, [opened] if upload else []
             case Change():
                 return Done(), self._change(request, now)
             case Abandon():

@@ -10,30 +10,36 @@ from framework.store.derived import Bundles, weight
 from framework.store.messages import DAMAGED, PARTIAL, Bundle, CheckIn, Chores, Holder, Settings, Space
 from framework.store.names import Names
 
-RESERVE_BYTES = 256 << 20  # a disk with less to spare is chosen last
+RESERVE_BYTES = 256 << 20  # a disk with less to spare is chosen last, and takes no repairs
 REPAIR_AFTER_S = 3.0  # a worker that restarts is back sooner
 COPIES_AT_ONCE = 500
 DELETES_AT_ONCE = 20_000
 REVIEWS_AT_ONCE = 2000
 
 
+def has_room(free_bytes: int, size_bytes: int) -> bool:
+    return free_bytes >= size_bytes + RESERVE_BYTES
+
+
 def choose(
     blob: str, size_bytes: int, spaces: Iterable[Space], copies: int, having: Collection[Holder] = ()
 ) -> list[Holder]:
-    """Where to add copies, so that there are enough of them and on as many hosts as can be."""
+    """Where to add copies, so that there are enough of them and on as many hosts as have room."""
 
-    def order(space: Space) -> tuple[bool, int]:
-        cramped = space.free_bytes < size_bytes + RESERVE_BYTES
-        return cramped, xxh3_64_intdigest(f"{blob} {space.holder.id}".encode())
+    def drawbacks(space: Space) -> tuple[bool, bool]:
+        return not has_room(space.free_bytes, size_bytes), space.holder.host in hosts
 
-    ranked = [space.holder for space in sorted(spaces, key=order) if space.holder not in having]
-    hosts, chosen = {holder.host for holder in having}, []
-    for holder in ranked:
-        if len(hosts) < copies and holder.host not in hosts:
-            hosts.add(holder.host)
-            chosen.append(holder)
-    spare = (holder for holder in ranked if holder not in chosen)
-    return [*chosen, *islice(spare, max(0, copies - len(having) - len(chosen)))]
+    left = [space for space in spaces if space.holder not in having]
+    left.sort(key=lambda space: xxh3_64_intdigest(f"{blob} {space.holder.id}".encode()))
+    hosts, chosen = {holder.host for holder in having}, list[Holder]()
+    while left and len(hosts) < copies:
+        best = min(left, key=drawbacks)
+        if any(drawbacks(best)) and len(having) + len(chosen) >= copies:
+            break
+        left.remove(best)
+        hosts.add(best.holder.host)
+        chosen.append(best.holder)
+    return chosen
 
 
 def _pop(queue: dict[str, None], count: int) -> list[str]:
@@ -57,9 +63,7 @@ class _Disk:
     confirm: list[str] = field(default_factory=list)
     delete: list[str] = field(default_factory=list)
     wanted: dict[str, None] = field(default_factory=dict)
-    sought: dict[str, None] = field(
-        default_factory=dict
-    )  # lost, but maybe a stopped worker beside it has them
+    sought: dict[str, None] = field(default_factory=dict)  # lost, unless a stopped neighbour has them
     copying: set[str] = field(default_factory=set)
 
     def space(self) -> Space:

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from framework.store.client import Store
 from framework.store.messages import Absent, Check, Checked, File, Survey, Surveyed
 from framework.store.upload import writable
@@ -29,7 +31,7 @@ class Health:
 
     @property
     def short(self) -> list[File]:
-        return [file for file in self.files if 0 < len(file.holders) < self.wanted]
+        return [file for file in self.files if 0 < len(file.holders) < self.wanted and not file.derived]
 
 
 def check(store: Store, patterns: Sequence[str]) -> Health:
@@ -46,7 +48,10 @@ def _check(store: Store, files: list[File]) -> Health:
         bad = dict(zip(held, results, strict=True))
     survey = store.ask_master(Survey(), Surveyed)
     return Health(
-        [File(f.path, f.entry, tuple(w for w in f.holders if f.entry.blob not in bad[w])) for f in files],
+        [
+            structs.replace(file, holders=tuple(w for w in file.holders if file.entry.blob not in bad[w]))
+            for file in files
+        ],
         [(file.path, worker) for file in files for worker in file.holders if file.entry.blob in bad[worker]],
         min(survey.settings.copies, len(writable(survey))),
     )

@@ -102,7 +102,7 @@ class Locate(Struct, frozen=True, tag=True):
 
 
 class Located(Struct, frozen=True, tag=True):
-    holders: tuple[Holder, ...]
+    holders: tuple[Holder, ...]  # last those whose copy is damaged somewhere
     removed: bool
 
 

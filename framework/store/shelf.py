@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
@@ -68,7 +69,7 @@ class Shelf:
                     self._put(request)
                     return Done()
                 case Get():
-                    with open(self.path(request.blob), "rb") as file:
+                    with self._open(request.blob) as file:
                         file.seek(request.frame * FRAME_BYTES)
                         return Frames(file.read(request.count * FRAME_BYTES))
                 case Check():
@@ -78,28 +79,25 @@ class Shelf:
 
     def check(self, blob: str) -> Iterator[bool]:
         """True for each good frame. A damaged copy is set aside, and then repaired like a lost one."""
-        try:
-            with open(self.path(blob), "rb") as file:
+        with suppress(FileNotFoundError), open(self.path(blob), "rb") as file:
+            try:
                 for number in count():
                     unframe(blob, number, 1, frame := file.read(FRAME_BYTES))
                     yield True
                     if len(frame) < FRAME_BYTES:
                         return
-        except FileNotFoundError:
-            pass
-        except (Damaged, OSError) as error:
-            if isinstance(error, OSError) and error.errno != errno.EIO:
-                raise  # it says nothing about the copy
-            if blob.startswith(PREFIX):
-                self.delete(blob)
-            with suppress(FileNotFoundError):
-                os.replace(self.path(blob), self.path(blob + DAMAGED))
+            except (Damaged, OSError) as error:
+                if isinstance(error, OSError) and error.errno != errno.EIO:
+                    raise  # it says nothing about the copy
+            # The patrol takes hours over a large file, which may have been repaired since.
+            if os.path.samestat(os.fstat(file.fileno()), os.stat(self.path(blob))):
+                self._set_aside(blob)
         yield False
 
     def bundle(self, blob: str) -> Bundle | None:
         try:
             return msgspec.msgpack.decode(Path(self.path(blob) + INDEX).read_bytes(), type=Bundle)
-        except (FileNotFoundError, ValueError):  # it was not on disk when the machine went down
+        except (FileNotFoundError, ValueError, msgspec.DecodeError):  # the machine went down too soon
             self.delete(blob)
             return None
 
@@ -108,12 +106,29 @@ class Shelf:
             with suppress(FileNotFoundError):
                 os.unlink(path)
 
+    def _open(self, blob: str) -> BinaryIO:
+        """Readers check each frame, so the good ones of a damaged copy are of use."""
+        damaged = self.path(blob + DAMAGED)
+        only_damaged = not os.path.exists(self.path(blob)) and os.path.exists(damaged)
+        return open(damaged if only_damaged else self.path(blob), "rb")
+
+    def _set_aside(self, blob: str) -> None:
+        if blob.startswith(PREFIX):
+            self.delete(blob)
+        else:
+            os.replace(self.path(blob), self.path(blob + DAMAGED))
+
     def _put(self, put: Put) -> None:
         # A whole copy never changes, so a piece for one has been sent twice.
         pieces = [piece for piece in put.pieces if not os.path.exists(self.path(piece.blob))]
         whole = [self.path(piece.blob) for piece in pieces if piece.last]
-        for piece in pieces:
-            self._write(piece)
+        try:
+            for piece in pieces:
+                self._write(piece)
+        except OSError:  # the sender goes elsewhere, and a full disk should not stay full
+            for piece in pieces:
+                self.delete(piece.blob + PARTIAL)
+            raise
         if not whole:
             return
         if put.bundle:

@@ -1,5 +1,6 @@
 """The store's share of a worker. All that touches the disk or waits runs in threads of its own."""
 
+import shutil
 import threading
 import time
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from framework.nodes.caller import Caller
 from framework.nodes.client import Client
 from framework.roles.session import Session
 from framework.store.client import Store
+from framework.store.copies import has_room
 from framework.store.inventory import Inventory
 from framework.store.messages import (
     Absent,
@@ -141,10 +143,15 @@ class Steward:
         neighbours = [offline_holder(folder) for folder in self._nodes.glob(f"worker-*/{FOLDER}")]
         for entry, holders in orders:
             sources = holders or [each for each in neighbours if Path(each.folder, entry.blob).exists()]
-            if sources and not (sender.failed or self._closing.is_set()):
-                with suppress(StoreError):  # the master will order it again
-                    sender.copy(entry.blob, sources, [self._holder])
-                    copied += 1
+            if not sources or sender.failed or self._closing.is_set():
+                continue
+            # Jobs and the journal may share this disk, and nobody asked for it to be filled.
+            if holders and not has_room(shutil.disk_usage(self._shelf.folder).free, entry.size_bytes):
+                self._complain(f"store: {self._shelf.folder} is too full for files that are short of copies")
+                continue
+            with suppress(StoreError):  # the master will order it again
+                sender.copy(entry.blob, sources, [self._holder])
+                copied += 1
         sender.flush()
         if sender.failed:
             self._complain(str(sender.failed[self._holder]))

@@ -5,10 +5,9 @@ import os
 import posixpath
 import shutil
 import stat
-import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from framework.store.blobs import DATA_BYTES
@@ -77,7 +76,8 @@ def _store_batch(store: Store, batch: dict[str, Source]) -> list[Entry]:
             entries[target] = Entry(stored_at=time.time())
             if size_bytes is not None:
                 writer = upload.create(f"{number:x}", size_bytes)
-                with nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb", 0) as file:
+                with open(0 if path == STDIN else path, "rb", 0, closefd=path != STDIN) as file:
+                    os.set_blocking(file.fileno(), True)  # or a pause in a pipe would pass for its end
                     shutil.copyfileobj(file, writer, DATA_BYTES)
                 entries[target] = writer.finish()
         holders = upload.settle()

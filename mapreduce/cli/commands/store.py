@@ -161,6 +161,8 @@ def get(paths: tuple[str, ...], join: str | None) -> None:
     from framework.store.transfer import get_files
 
     *patterns, destination = paths if len(paths) > 1 else (*paths, ".")
+    if destination.startswith(SCHEME):
+        raise click.UsageError(f"The last argument is a path on the local disk, not {destination}.")
     with _open(join) as store:
         get_files(store, map(_in_store, patterns), destination)
 

@@ -1,4 +1,5 @@
 import io
+import os
 
 import pytest
 from hypothesis import given, settings
@@ -88,3 +89,28 @@ def test_pieces_may_be_sent_twice_but_none_left_out(tmp_path):
         assert shelf.answer(Put((piece,))) == Done()
     assert shelf.names() == {"a-1"}
     assert (tmp_path / "a-1").read_bytes() == framed(DATA)
+
+
+def test_a_copy_that_cannot_be_written_gives_its_room_back(tmp_path):
+    shelf = Shelf(str(tmp_path))
+    first, last = pieces_of(DATA)
+    shelf.answer(Put((first,)))
+    os.truncate(tmp_path / "a-1.part", DATA_BYTES)
+    assert isinstance(shelf.answer(Put((last,))), Refusal)
+    assert shelf.names() == set()
+
+
+def test_a_slow_check_does_not_set_aside_the_copy_that_replaced_the_damaged_one(tmp_path):
+    shelf = Shelf(str(tmp_path))
+    (tmp_path / "a-1").write_bytes(framed(DATA)[:-1])
+    patrol = shelf.check("a-1")
+    assert next(patrol)
+    shelf.answer(Check(("a-1",))), shelf.answer(Put(tuple(pieces_of(DATA))))
+    assert not all(patrol)
+    assert (tmp_path / "a-1").read_bytes() == framed(DATA)
+
+
+def test_derived_files_whose_index_never_reached_the_disk_are_dropped(tmp_path):
+    (tmp_path / "derived-1").touch(), (tmp_path / "derived-1.index").touch()
+    assert Shelf(str(tmp_path)).bundle("derived-1") is None
+    assert os.listdir(tmp_path) == []

@@ -90,6 +90,8 @@ def test_copies_go_to_different_hosts_and_spread_over_the_workers():
 def test_a_nearly_full_disk_is_chosen_last():
     spaces = [Space(holder("a1"), 1000), Space(holder("b1"), 1 << 40), Space(holder("c1"), 1 << 40)]
     assert not any(holder("a1") in choose(f"blob-{number}", 1, spaces, 2) for number in range(50))
+    roomy = [Space(holder("b1"), 1 << 40), Space(holder("b2"), 1 << 40)]
+    assert set(choose("blob", 1, [spaces[0], *roomy], 2)) == {holder("b1"), holder("b2")}
 
 
 def test_a_lost_copy_is_ordered_from_one_worker_until_it_is_made():

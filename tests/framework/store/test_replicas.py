@@ -3,10 +3,15 @@
 import json
 import os
 import signal
+import subprocess
+import sys
+from contextlib import closing
 
 import pytest
 
 from framework.errors import ClusterError
+from framework.store.connect import open_store
+from framework.store.upload import publish
 from tests.support.programs import until, write
 from tests.support.store import copies, flip_a_byte, fm, holders, ls, noise, on_disk, put
 
@@ -64,6 +69,13 @@ def test_lost_and_corrupt_copies_are_repaired(cluster, home):
     until(lambda: all(len(workers) == 2 and gone not in workers for workers in holders("/*").values()))
     assert fm("fsck") == b""
     cluster.until_status(lambda status: status.master.gauges["store_files_short"] == 0)
+
+
+def test_fsck_wants_no_second_copy_of_a_derived_file(cluster):
+    cluster.up(workers=2)
+    with closing(open_store()) as store:
+        publish(store, "", "job", {"stdout": b"x"})
+    assert fm("fsck", "/reduce") == b""
 
 
 def test_a_read_passes_over_a_corrupt_or_frozen_holder(cluster):
@@ -153,6 +165,20 @@ def test_a_worker_that_cannot_write_fails_the_command_and_nothing_is_left(cluste
         fm("store", write("large", DATA), "/f")
     assert ls() == []
     until(lambda: not on_disk(home))
+
+
+def test_a_repair_does_not_fill_a_disk(cluster, work):
+    unshare = ["unshare", "--mount", "--map-root-user", "sh", "-c"]
+    shrink = f"mount -t tmpfs -o size=6m none {work}"
+    if sys.platform != "linux" or subprocess.run([*unshare, shrink], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace")
+    cluster.up(workers=1)
+    put("/f", DATA)
+    small, prefix = {"MAPREDUCE_HOME": str(work)}, [*unshare, f'{shrink} && exec "$@"', "sh"]
+    worker = cluster.start("worker", "--join", cluster.token, env=small, prefix=prefix)
+    until(lambda: "store: " in worker.log())
+    assert "too full" in worker.log()
+    assert len(holders("/f")["/f"]) == 1
 
 
 def test_storing_waits_for_the_master_to_notice_a_dead_worker(cluster):

@@ -1,13 +1,15 @@
 """The store's commands, with no cluster."""
 
 import os
+import select
+import shutil
 import subprocess
 import sys
 
 import pytest
 
 from framework.errors import ClusterError
-from tests.support.programs import command, write
+from tests.support.programs import command, until, write
 from tests.support.store import copies, flip_a_byte, fm, ls, noise, on_disk, put
 
 pytestmark = pytest.mark.usefixtures("work")
@@ -42,6 +44,19 @@ def test_a_folder_comes_back_as_it_was_whatever_its_names(work):
 def test_stdin_is_stored_under_a_name():
     command("store", "-", "/a/b", input="piped")
     assert command("cat", "/a/b").stdout == "piped"
+
+
+def test_a_pause_in_a_stdin_that_does_not_block_is_not_its_end():
+    source, sink = os.pipe()
+    os.set_blocking(source, False)
+    with subprocess.Popen([sys.executable, "-m", "mapreduce", "store", "-", "/f"], stdin=source) as storing:
+        with open(sink, "wb", buffering=0) as pipe:
+            pipe.write(b"first")
+            until(lambda: not select.select([source], [], [], 0)[0])
+            until(lambda: storing.poll() is not None or os.get_blocking(source))
+            pipe.write(b" second")
+        os.close(source)
+    assert fm("cat", "/f") == b"first second"
 
 
 def test_storing_again_replaces_the_file_and_frees_its_space(home):
@@ -96,6 +111,7 @@ def test_a_pattern_for_folders_removes_no_file_beside_them(pattern):
         ("cat /a", "is a folder"),
         ("ls /a/*.txt", "Nothing in the store matches"),
         ("get /a/x /b/x out", "would both become out/x"),
+        ("get /a/x store:///b/x", "on the local disk"),
         ("init --derived much", "--derived must be"),
     ],
 )
@@ -117,6 +133,17 @@ def test_a_damaged_file_is_never_given_out(monkeypatch, work):
     assert (sorted(os.listdir()), (work / "f").read_text()) == (["f", "to-store"], "mine")
     with pytest.raises(ClusterError, match="lost: /f"):
         fm("fsck")
+
+
+def test_a_file_can_be_saved_from_copies_that_are_damaged_in_different_places(home):
+    content = noise(6 << 20)
+    put("/f", content)
+    shutil.copytree(home / "nodes/worker-0", home / "nodes/worker-1")
+    for copy, offset in zip(copies("/f").values(), (100, 6 << 20), strict=True):
+        flip_a_byte(copy, offset)
+    with pytest.raises(ClusterError, match="lost: /f"):
+        fm("fsck")
+    assert fm("cat", "/f") == content
 
 
 def test_commands_may_run_at_once(home):
