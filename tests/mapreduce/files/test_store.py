@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import pickle
 from dataclasses import dataclass
 
 import pytest
@@ -269,3 +270,8 @@ def test_an_output_folder_with_a_part_of_another_job_is_not_read():
     put("/out/part-00007", "y\t1\n")
     with pytest.raises(JobFailed, match="part-00007 is not part of the output"):
         mapreduce(MapReduce("store://out/part-*"), "inline")
+
+
+@pytest.mark.parametrize("name", ["Derived", "Stamp", "StoreFolder"])
+def test_the_classes_that_stored_plans_name_are_found(name):
+    assert pickle.loads(f"cmapreduce.files.store\n{name}\n.".encode()).__name__ == name

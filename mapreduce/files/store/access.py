@@ -1,0 +1,94 @@
+"""How a job's client and its tasks reach the store."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+from framework.errors import BlockLost, ClusterError, TaskError
+from framework.executor.context import TaskContext
+from framework.store.client import Store
+from framework.store.messages import SERVICE, Absent, Link, StoreError
+from framework.store.relay import RelayLink, pass_on
+from framework.token import Token
+from framework.tracker.events import CLIENT
+from mapreduce.errors import JobFailed
+
+if TYPE_CHECKING:
+    from mapreduce.engines import Engine
+    from mapreduce.engines.cluster import ClusterEngine
+    from mapreduce.planning.draft import Draft
+
+SCHEME = "store://"
+CLIENT_SERVICE = "client's store"  # for tasks that do not run on the cluster that has the store
+
+_links: dict[str, Link] = {}  # of the jobs that this process has submitted
+
+
+def url_of(path: str) -> str:
+    return SCHEME + path.lstrip("/")
+
+
+def path_in(url: str) -> str:
+    return "/" + url.removeprefix(SCHEME).lstrip("/")
+
+
+def service_for(draft: "Draft") -> str:
+    return SERVICE if draft.engine.outlives_client else CLIENT_SERVICE
+
+
+@contextmanager
+def on_client(draft: "Draft") -> Iterator[Store]:
+    """The store of the job's cluster, or else of this home."""
+    from framework.store.connect import open_link
+
+    if draft.job not in _links:
+        link = _links[draft.job] = open_link(_token(draft.engine))
+        draft.services[CLIENT_SERVICE] = partial(pass_on, link.ask)
+        draft.cleanup.callback(lambda: _links.pop(draft.job).close())
+    try:
+        yield Store(_links[draft.job])
+    except ClusterError as error:
+        raise JobFailed(str(error)) from None
+
+
+@contextmanager
+def on_any_client(job: str) -> Iterator[Store]:
+    """Also on one that has attached to the job, and so has no draft."""
+    from framework.store.connect import open_link
+
+    with ExitStack() as cleanup:
+        token = os.environ.get("MAPREDUCE_TOKEN")
+        yield Store(_links.get(job) or cleanup.enter_context(closing(open_link(token))))
+
+
+def _token(engine: "Engine") -> str | None:
+    if not engine.outlives_client:
+        return None
+    cluster = cast("ClusterEngine", engine)
+    keepers = (cluster.cluster.master, *cluster.cluster.backups)
+    return Token(cluster.client.token.secret, tuple(node.address for node in keepers)).text()
+
+
+@contextmanager
+def in_task(service: str, task: TaskContext) -> Iterator[Store]:
+    link, here = RelayLink(partial(task.call, service)), task.site.address if service == SERVICE else ""
+    store = Store(link, here, _failing_the_job)
+    try:
+        with _failing_the_job():
+            yield store
+    finally:
+        if store.remote_bytes:
+            task.stats["store_bytes_fetched"] += store.remote_bytes
+
+
+@contextmanager
+def _failing_the_job() -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        reason = str(error)[0].lower() + str(error)[1:]
+        if isinstance(error, Absent):  # the task is tried again, as when its client is out of reach
+            raise BlockLost(reason.removesuffix("."), (CLIENT,)) from None
+        raise TaskError(f"Job failed: {reason}") from None

@@ -1,0 +1,158 @@
+"""An output folder in the store."""
+
+import posixpath
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, BinaryIO, cast
+
+from xxhash import xxh3_64_hexdigest
+
+from framework.errors import BlockLost, ClusterError, TaskError
+from framework.executor.context import TaskContext
+from framework.store.client import UNSIZED, Store
+from framework.store.messages import Abandon, Change, Edit, Entry, StoreError, Written
+from framework.store.names import FOLDER, normal
+from framework.store.upload import Upload, new_id
+from mapreduce.errors import JobFailed
+from mapreduce.files.output import (
+    MANIFEST,
+    Commit,
+    Committed,
+    Manifest,
+    Output,
+    Part,
+    Request,
+    check_replaceable,
+)
+from mapreduce.files.store.access import in_task, on_any_client, on_client, path_in, service_for, url_of
+
+if TYPE_CHECKING:
+    from mapreduce.planning.draft import Draft
+
+MAX_MANIFEST_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class StoreFolder(Output):
+    """Staged files are blobs with no name. One change in the journal, with the job's id, names them all."""
+
+    path: str
+    service: str
+
+    @contextmanager
+    def create(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
+        with in_task(self.service, task) as store:
+            upload = Upload(store, self.job)
+            writer = upload.create(_suffix(staged))
+            yield cast(BinaryIO, writer)
+            writer.finish()
+            store.tell_master(Written(writer.blob, upload.settle()[writer.blob]))
+
+    @contextmanager
+    def open(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
+        with in_task(self.service, task) as store:
+            try:
+                with store.open(
+                    f"a staged file of {self.name}", Entry(self._blob(staged), UNSIZED)
+                ) as stream:
+                    yield stream
+            except (TaskError, BlockLost):
+                if manifest := self._committed(store):
+                    raise Committed(manifest) from None
+                raise
+
+    def remove(self, staged: str, task: TaskContext) -> None:
+        with in_task(self.service, task) as store:
+            store.tell_master(Change(new_id(), discard=(self._blob(staged),)))
+
+    def commit(self, commit: Commit, task: TaskContext) -> Manifest:
+        with in_task(self.service, task) as store:
+            try:
+                self._swap(commit, store)
+            except StoreError:
+                if not self._committed(store):
+                    self.check_turn(look(store, self.path)[1])
+                    raise
+            return self._committed(store) or commit.manifest
+
+    def _swap(self, commit: Commit, store: Store) -> None:
+        entries, present = look(store, self.path)
+        if present and present.job == self.job:
+            return
+        self.check_turn(present)
+        obsolete = [MANIFEST, *(part.name for part in present.parts)] if present else []
+        new = {
+            part.name: Entry(self._blob(staged), part.size_bytes, part.xxh3, time.time())
+            for part, staged in zip(commit.manifest.parts, commit.staged, strict=True)
+        }
+        upload = Upload(store, self.job)
+        writer = upload.create(new_id())
+        writer.write(commit.manifest.encode())
+        new[MANIFEST] = writer.finish()
+        holders = upload.settle()
+        if foreign := (new.keys() & entries.keys()) - set(obsolete):
+            raise TaskError(f"Job failed: {min(foreign)} has appeared in {self.name}, and no job wrote it.")
+        edits = []
+        for name in sorted({*obsolete, *new}):
+            expected, entry = entries.get(name, FOLDER).blob, new.get(name)
+            edits.append(
+                Edit(f"{self.path}/{name}", entry, expected, holders.get((entry or FOLDER).blob, ()))
+            )
+        store.tell_master(Change(self.job, tuple(edits)))
+
+    def abandon(self) -> Manifest | None:
+        with suppress(ClusterError), on_any_client(self.job) as store:
+            store.tell_master(Abandon(self.job))
+            return self._committed(store)
+        return None
+
+    def path_of(self, part: Part) -> str:
+        return url_of(f"{self.path}/{part.name}")
+
+    def _blob(self, staged: str) -> str:
+        return f"{self.job}-{_suffix(staged)}"
+
+    def _committed(self, store: Store) -> Manifest | None:
+        present = look(store, self.path)[1]
+        return present if present and present.job == self.job else None
+
+
+def open_output(request: Request, draft: "Draft") -> Output:
+    refusal = f"Cannot write to {request.folder}:"
+    with on_client(draft) as store:
+        path = normal(path_in(request.folder))
+        if path == "/":
+            raise JobFailed(f"{refusal} that is the whole store. Name a folder for the output alone.")
+        inside = f"{url_of(path)}/"
+        for root in request.inputs:
+            if inside.startswith(root.removesuffix("/") + "/") or root.startswith(inside):
+                raise JobFailed(f"{refusal} it overlaps the input, {root}. Choose a folder outside it.")
+        for folder in map(str, (path, *PurePosixPath(path).parents)):
+            if not (store.entry(folder) or FOLDER).is_folder:
+                raise JobFailed(f"{refusal} {url_of(folder)} is a file, and the output is a folder.")
+        entries, present = look(store, path)
+    check_replaceable(request, entries, present, lambda part: entries[part.name].xxh3 == part.xxh3)
+    replaces = present.job if present else None
+    return StoreFolder(request.folder, request.job, request.origin, replaces, path, service_for(draft))
+
+
+def look(store: Store, folder: str) -> tuple[dict[str, Entry], Manifest | None]:
+    """What an output folder holds."""
+    found = store.find(folder, "children", literal=True)
+    files = {
+        posixpath.basename(file.path): file for file in found if file.path != folder and not file.derived
+    }
+    manifest = None
+    if MANIFEST in files and not files[MANIFEST].entry.is_folder:
+        with store.open_file(files[MANIFEST]) as content:
+            manifest = Manifest.decode(
+                content.read(min(files[MANIFEST].entry.size_bytes, MAX_MANIFEST_BYTES))
+            )
+    return {name: file.entry for name, file in files.items()}, manifest
+
+
+def _suffix(staged: str) -> str:
+    return xxh3_64_hexdigest(staged.encode())
