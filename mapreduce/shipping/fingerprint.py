@@ -6,11 +6,12 @@ import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
-from typing import Any
+from typing import Any, ForwardRef
 
 import cloudpickle
 from xxhash import xxh3_128
 
+from mapreduce.shipping import hints
 from mapreduce.shipping.modules import nested, own_modules
 from mapreduce.shipping.unpacking import Module
 from mapreduce.shipping.variables import variables
@@ -18,6 +19,7 @@ from mapreduce.shipping.variables import variables
 _ATOMS = (str, int, float, complex, bool, type(None), type(...))
 _INCIDENTAL = frozenset(
     {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl", "context"}
+    | {"__annotations__", "__annotations_cache__", "__annotate_func__"}  # which of these a class has varies
 )
 
 
@@ -76,6 +78,10 @@ class _Walk:
             return obj.co_code, obj.co_consts, obj.co_names, obj.co_varnames, obj.co_freevars, shape
         if isinstance(obj, type | FunctionType) or hasattr(type(obj), "cache_info"):
             return self._definition(obj)
+        if type(obj) in hints.NAMED and (made := hints.by_value(obj)) is not NotImplemented:
+            return made
+        if type(obj) is ForwardRef:
+            return [obj.__forward_arg__]
         if isinstance(obj, property):
             return obj.fget, obj.fset
         if isinstance(obj, staticmethod | classmethod):
@@ -101,7 +107,8 @@ class _Walk:
             self.modules.add(obj.__module__)
             return name
         if isinstance(obj, type):
-            return name, obj.__bases__, {k: v for k, v in vars(obj).items() if k not in _INCIDENTAL}
+            members = {key: member for key, member in vars(obj).items() if key not in _INCIDENTAL}
+            return name, obj.__bases__, members, hints.annotations(obj)
         if not isinstance(obj, FunctionType):
             return [obj.__wrapped__]
         names = sorted({name for code in nested(obj.__code__) for name in code.co_names})

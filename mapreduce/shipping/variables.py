@@ -60,17 +60,27 @@ def _dumps(value: Any, needed: set[str]) -> bytes | None:
             if isinstance(obj, type | FunctionType):
                 modules.add(obj.__module__)
                 if obj.__module__ == "__main__":
-                    import cloudpickle
-
-                    return pickle.loads, (cloudpickle.dumps(obj),)
+                    return pickle.loads, (_by_value(obj, modules),)
             return NotImplemented
 
     modules: set[str] = set()
-    with suppress(Exception):
+    try:
         Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
-        needed |= modules
-        return buffer.getvalue()
-    return None
+    except JobFailed:
+        raise
+    except Exception:
+        return None
+    needed |= modules
+    return buffer.getvalue()
+
+
+def _by_value(definition: object, modules: set[str]) -> bytes:
+    from mapreduce.shipping.pickler import Pickler  # which a task process seldom needs
+
+    pickler = Pickler(buffer := io.BytesIO())
+    pickler.dump(definition)
+    modules |= pickler.modules
+    return buffer.getvalue()
 
 
 def _check_not_stale(module: ModuleType, source: str) -> None:

@@ -1,7 +1,9 @@
 import importlib
 import sys
 import threading
+from textwrap import dedent
 
+import msgspec
 import pytest
 
 from mapreduce import Items, Mapper, MapReduce, submit
@@ -212,3 +214,52 @@ def test_a_result_leaves_the_programs_classes_as_they_were(work):
         print(type(result[1]) is Outer.Inner, Outer.Inner().level())
     """
     assert python(write("job.py", program)).stdout == "True 2\n"
+
+
+HINTS = {
+    (3, 11): """
+        Id, P, Ts = NewType("Id", int), ParamSpec("P"), TypeVarTuple("Ts")
+        Span = tuple[Id, Id]
+        def note(n: Id, call: Callable[P, int] = None, *more: *Ts): return Id(n)
+    """,
+    (3, 12): """
+        type Span = tuple[int, int]
+        type Tree[T] = T | list[Tree[T]]
+        def note[**P](n: Tree[int], call: Callable[P, int] = None): return n
+    """,
+    (3, 14): """
+        Span = tuple[int, int]
+        @dataclass
+        class Node:
+            n: OnlyForTheChecker
+            next: Node | None = None
+        def note(n: OnlyForTheChecker): return Node(n).n
+    """,
+}
+
+
+@pytest.mark.parametrize("version", HINTS, ids=str)
+def test_code_with_type_hints_travels_and_keeps_them(work, version):
+    if sys.version_info < version:
+        pytest.skip("needs a later Python")
+    program = """
+        class Row(NamedTuple):
+            span: Span
+        def mapper(n, _):
+            return [(note(n), helper.hook(2)), ("span", msgspec.convert([[3, 4]], Row).span)]
+        helper.HOOK = note
+        print(*mapreduce(MapReduce(Items([0]), mapper, cache=True)))
+    """
+    imports = (
+        "import helper, msgspec\nfrom dataclasses import *\nfrom typing import *\nfrom mapreduce import *"
+    )
+    write("helper.py", "HOOK = str\ndef hook(n): return HOOK(n)")
+    write("job.py", imports + dedent(HINTS[version]) + dedent(program))
+    assert python("job.py").stdout == "(1, 2) ('span', (3, 4))\n"
+
+
+def test_a_struct_that_no_module_has_is_refused_with_the_remedy():
+    class Point(msgspec.Struct):
+        x: int
+
+    assert "Define it in a module" in failure(Items([0]), lambda *_: [(1, Point(1))], cluster="local")

@@ -1,0 +1,116 @@
+"""The user's objects to bytes, where cloudpickle alone would fail or get them wrong."""
+
+import functools
+import io
+import marshal
+import pickle
+import sys
+import threading
+import weakref
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, ForwardRef
+
+import cloudpickle
+from msgspec import StructMeta
+
+from mapreduce.errors import JobFailed
+from mapreduce.shipping import hints
+from mapreduce.shipping.unpacking import IN_PROCESS, cached, in_process
+
+_LOCK, _RLOCK = type(threading.Lock()), type(threading.RLock())
+_FOR_DILL = (_LOCK, weakref.ReferenceType, *weakref.ProxyTypes)
+_LRU_CACHE = type(functools.lru_cache(len))
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """cloudpickle, which sends the main program's code by value, noting what that code will need."""
+
+    def __init__(self, file: io.BytesIO, inline_job: str | None = None) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.named: dict[str, object] = {}
+        self.modules: set[str] = set()
+        self.codes: list[CodeType] = []
+        self._inline_job = inline_job
+        self._hints: set[object] = set()
+
+    def reducer_override(self, obj: Any) -> Any:
+        definition = isinstance(obj, type | FunctionType | _LRU_CACHE)
+        if self._inline_job and (definition or isinstance(obj, ModuleType)) and obj is not in_process:
+            table = IN_PROCESS.setdefault(self._inline_job, [])
+            table.append(obj)
+            return in_process, (self._inline_job, len(table) - 1)
+        if definition:
+            self.modules.add(str(obj.__module__))
+            # Not an earlier one of that name, as in a notebook, or inside a dataclass with slots.
+            if (
+                obj.__module__ == "__main__"
+                and vars(sys.modules["__main__"]).get(name := obj.__qualname__) is obj
+            ):
+                self.named[name] = obj
+        elif isinstance(obj, ModuleType):
+            self.modules.add(obj.__name__)
+        elif isinstance(obj, CodeType):
+            self.codes.append(obj)
+            return marshal.loads, (marshal.dumps(obj),)  # cloudpickle would drop the name of its file
+        elif type(obj) in hints.NAMED:
+            return self._hint(obj)
+        elif type(obj) is ForwardRef and getattr(obj, "__owner__", None):
+            return hints.unresolved(obj.__forward_arg__)  # it holds all of the program's variables
+        elif isinstance(obj, io.IOBase) and not isinstance(obj, io.StringIO | io.BytesIO):
+            return _standard_stream(obj)
+        elif type(obj) is _RLOCK or (type(obj) is _LOCK and obj.locked()):
+            # From dill these would come back held, by a thread that will never release them.
+            return threading.RLock if type(obj) is _RLOCK else threading.Lock, ()
+        elif type(obj) in _FOR_DILL:
+            import dill  # given one object at a time, so that it never meets a file
+
+            return dill.loads, (dill.dumps(obj),)
+        if isinstance(obj, _LRU_CACHE) and (obj.__module__ == "__main__" or "<" in obj.__qualname__):
+            return cached, (obj.__wrapped__, obj.cache_parameters())  # by name, a worker would not find it
+        if isinstance(obj, functools.cached_property):
+            return functools.cached_property, (obj.func,), {"attrname": obj.attrname}
+        if isinstance(obj, FunctionType):
+            with hints.evaluated(obj):
+                return super().reducer_override(obj)
+        reduced = super().reducer_override(obj)
+        if isinstance(obj, type) and reduced is not NotImplemented:
+            _complete_class(obj, reduced)
+        return reduced
+
+    def _hint(self, hint: Any) -> Any:
+        if hint in self._hints:  # and not in pickle's memo, so it is an alias that refers to itself
+            return hints.unresolved(hint.__name__)
+        self._hints.add(hint)
+        self.modules.add(hint.__module__)
+        return hints.by_value(hint)
+
+
+def _complete_class(kind: type, reduced: tuple[Any, ...]) -> None:
+    """Put back what cloudpickle leaves out of a class that goes by value."""
+    if isinstance(kind, StructMeta):
+        raise JobFailed(
+            f"Cannot send the job's code to its tasks: {kind.__name__} is a msgspec Struct, which cannot be "
+            "copied. Define it in a module that the program imports."
+        )
+    arguments = reduced[1]
+    # The copy would have a __dict__ instead, and the program could not read the tasks' objects.
+    if (
+        "__slots__" in vars(kind)
+        and arguments[:2] == (type(kind), kind.__name__)
+        and not issubclass(kind, tuple)
+    ):
+        arguments[3]["__slots__"] = vars(kind)["__slots__"]  # the namespace that the class is made from
+    if vars(kind).get("__annotate_func__"):
+        members, _ = reduced[2]
+        members["__annotations_cache__"] = hints.annotations(kind)
+
+
+def _standard_stream(file: object) -> Any:
+    for name in ("stdout", "stderr"):
+        if file in (getattr(sys, name), getattr(sys, f"__{name}__")):
+            return getattr, (sys, name)
+    name = getattr(file, "name", type(file).__name__)
+    raise JobFailed(
+        f"Cannot send the job's code to its tasks: it holds the open file {name}. "
+        "Open it in setup() instead, which runs on the worker."
+    )
