@@ -38,7 +38,7 @@ def ends_inside(text: str, delimiter: str) -> tuple[bool, bool]:
 
 
 def record_ends(text: str, delimiter: str, *, inside: bool = False) -> Iterator[int]:
-    if inside and '"' not in text.replace('""', ""):
+    if inside and ('"' not in text or '"' not in text.replace('""', "")):
         return
     for mark in _MARKS.finditer(text):
         if mark[0][0] != '"':
@@ -85,6 +85,8 @@ def survey(source: Source, delimiter: str) -> Survey:
             position, text = 3, text[3:]
         if resumes is None and (end := next(record_ends(text, delimiter, inside=True), 0)):
             resumes = position + end, lines + count_lines(text[:end])
+        if resumes and source.split.end == source.split.file.size_bytes:
+            break  # no split follows that would need the rest
         outcomes = ends_inside(text, delimiter)
         inside = outcomes[inside[0]], outcomes[inside[1]]
         position, lines = position + len(text), lines + count_lines(text)

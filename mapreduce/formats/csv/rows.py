@@ -2,6 +2,7 @@
 
 import csv
 import io
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import islice
@@ -17,7 +18,8 @@ Maker = Callable[[Rows], Iterable[tuple[str, Any]]]
 
 
 def read_rows(source: Source, head: Head) -> Iterator[Batch]:
-    path, names = source.path, head.names
+    # Interned, so that a lookup by a literal finds its name without comparing the characters.
+    path, names = source.path, [sys.intern(name) for name in head.names or ()]
 
     def make(rows: Rows) -> Iterable[tuple[str, Any]]:
         return _dicts(len(names))(path, rows, *names) if names else ((path, list(row)) for row in rows)
