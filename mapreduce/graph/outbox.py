@@ -11,8 +11,8 @@ from mapreduce.graph.layout import ROUTES, Settings, own_frames, phase_of, said_
 from mapreduce.graph.messages import unwrap, wrap
 from mapreduce.graph.program import overrides
 from mapreduce.graph.totals import Totals
+from mapreduce.shuffle.columns import pair_frame
 from mapreduce.shuffle.frames import dumps, loads
-from mapreduce.shuffle.groups import pair_frame
 from mapreduce.shuffle.partitioners import distribute
 from mapreduce.tasks.blame import blaming, brief
 

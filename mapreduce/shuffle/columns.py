@@ -3,10 +3,21 @@
 from collections.abc import Iterable
 from typing import Any
 
+from mapreduce.shuffle.frames import dumps
+
 # Strings joined into one; a list with the column of each place in a tuple; or the values as they are.
 Column = str | list["Column"] | tuple[Any, ...]
 _BETWEEN = "\0"
 _MAX_WIDTH = 32
+
+
+def pair_frame(pairs: list[Any]) -> bytes:
+    return column_frame(*zip(*pairs, strict=True))
+
+
+def column_frame(keys: Iterable[Any], values: Iterable[Any]) -> bytes:
+    """For `Received.add_frame`."""
+    return dumps(("pairs", to_column(tuple(keys)), to_column(tuple(values))))
 
 
 def to_column(values: tuple[Any, ...], depth: int = 3) -> Column:

@@ -1,11 +1,11 @@
 """Values by key, in memory."""
 
-from collections import Counter, defaultdict
+from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import compress, islice
 from typing import Any
 
-from mapreduce.shuffle.columns import to_column
 from mapreduce.shuffle.frames import cut, dumps, loads
 from mapreduce.shuffle.keys import Form, all_plain, canonical, has_nan
 from mapreduce.shuffle.memory import weigh_all
@@ -13,12 +13,45 @@ from mapreduce.shuffle.memory import weigh_all
 GROUP_BYTES = 160  # a list and its place in a dict
 POINTER_BYTES = 9  # lists keep spare room
 
+Chunk = tuple[list[Any], list[list[Any]]]  # keys, and the values of each
 
-class Groups:
+
+class Grouped(ABC):
+    """What a task holds for each key, and an estimate of the memory that the values take as lists."""
+
+    table: dict[Any, Any]
+    size_bytes = 0
+    values = 0
+
+    @abstractmethod
+    def sizes(self, contents: Iterable[Any]) -> Iterable[int]:
+        """How many values each of these entries of the table stands for."""
+
+    @abstractmethod
+    def frames(self, keys: list[Any], contents: list[Any], most_values: int) -> Iterator[bytes]:
+        """For `Received.add_frame`. A large group is spread over several."""
+
+    @abstractmethod
+    def pop_repeated(self) -> Iterator[Chunk]:
+        """Take out the groups that are worth combining. A key may come more than once."""
+
+    def values_in(self, size_bytes: int) -> int:
+        """How many of these values take about that much memory."""
+        return max(1, size_bytes * self.values // max(1, self.size_bytes))
+
+    def _keys_with_more_than(self, values: int) -> list[Any]:
+        return list(compress(self.table, map(values.__lt__, self.sizes(self.table.values()))))
+
+    def _weigh_keys_after(self, known: int) -> list[Any]:
+        """Returns the keys that the table has gained since it had so many."""
+        new = list(islice(reversed(self.table), len(self.table) - known))
+        self.size_bytes += GROUP_BYTES * len(new) + weigh_all(new, sample=2)
+        return new
+
+
+class Groups(Grouped):
     def __init__(self) -> None:
         self.table: defaultdict[Any, list[Any]] = defaultdict(list)
-        self.size_bytes = 0
-        self.values = 0
         self._nan_keys: dict[Form, Any] = {}
 
     def add_pairs(self, pairs: list[Any]) -> None:
@@ -27,11 +60,8 @@ class Groups:
         known = len(table)
         for key, value in pairs:
             table[key].append(value)
-        if len(table) > known:
-            new = list(islice(reversed(table), len(table) - known))
-            self.size_bytes += GROUP_BYTES * len(new) + weigh_all(new, sample=2)
-            if not all_plain(new):
-                self._unite_nans([key for key in new if has_nan(canonical(key))], pairs)
+        if len(table) > known and not all_plain(new := self._weigh_keys_after(known)):
+            self._unite_nans([key for key in new if has_nan(canonical(key))], pairs)
         if pairs:
             sample = [pairs[0][1], pairs[len(pairs) // 2][1]]
             self.size_bytes += (POINTER_BYTES + weigh_all(sample) // 2) * len(pairs)
@@ -61,68 +91,20 @@ class Groups:
             if (known := setdefault(key, values)) is not values:
                 known += values
 
+    def sizes(self, contents: Iterable[list[Any]]) -> Iterable[int]:
+        return map(len, contents)
 
-class Counts:
-    """Groups whose values are all one number, as in `(word, 1)`. A count stands for each list."""
+    def frames(self, keys: list[Any], contents: list[list[Any]], most_values: int) -> Iterator[bytes]:
+        for part in cut(map(len, contents), most_values):
+            if len(values := contents[part.start]) <= most_values:
+                yield dumps(("groups", keys[part], contents[part]))
+                continue
+            for start in range(0, len(values), most_values):
+                yield dumps(("groups", keys[part], [values[start : start + most_values]]))
 
-    def __init__(self, value: int | None) -> None:
-        self.value = value
-        self.table: Counter[Any] = Counter()
-        self.size_bytes = 0  # as lists, which is what a combiner and the reducers will get
-        self.values = 0
-
-    def add_pairs(self, pairs: list[Any]) -> bool:
-        """False, with nothing added, unless all are pairs of a plain key and that very value."""
-        table, constant, known = self.table, self.value, len(self.table)
-        try:
-            keys = [key for key, value in pairs if value is constant]
-            if len(keys) < len(pairs):
-                return False
-            table.update(keys)
-        except (TypeError, ValueError):
-            return False  # the job fails, once the slow way has found out why
-        if len(table) > known:
-            new = list(islice(reversed(table), len(table) - known))
-            if not all_plain(new):
-                table.subtract(keys)
-                for key in new:
-                    del table[key]
-                return False
-            self.size_bytes += GROUP_BYTES * len(new) + weigh_all(new, sample=2)
-        self.size_bytes += POINTER_BYTES * len(keys)
-        self.values += len(keys)
-        return True
-
-    def pop_groups(self, more_than: int = 0) -> Groups:
-        """Take out the keys that have more than so many values, as lists."""
-        groups, keys = Groups(), list(compress(self.table, map(more_than.__lt__, self.table.values())))
-        groups.table.update(zip(keys, map([self.value].__mul__, map(self.table.pop, keys)), strict=True))
-        groups.size_bytes, groups.values = self.size_bytes, self.values
-        return groups
-
-
-def group_frames(keys: list[Any], lists: list[list[Any]], most_values: int) -> Iterator[bytes]:
-    """A large group is spread over several frames."""
-    for part in cut(map(len, lists), most_values):
-        if len(values := lists[part.start]) <= most_values:
-            yield dumps(("groups", keys[part], lists[part]))
-            continue
-        for start in range(0, len(values), most_values):
-            yield dumps(("groups", keys[part], [values[start : start + most_values]]))
-
-
-def count_frames(keys: list[Any], counts: list[int], value: int | None, most_values: int) -> Iterator[bytes]:
-    for part in cut(counts, most_values):
-        if (count := counts[part.start]) <= most_values:
-            yield dumps(("counts", keys[part], counts[part], value), plain=True)
-            continue
-        for start in range(0, count, most_values):
-            yield dumps(("counts", keys[part], [min(most_values, count - start)], value))
-
-
-def pair_frame(pairs: list[Any]) -> bytes:
-    keys, values = zip(*pairs, strict=True)
-    return dumps(("pairs", to_column(keys), to_column(values)))
+    def pop_repeated(self) -> Iterator[Chunk]:
+        keys = self._keys_with_more_than(1)
+        yield keys, list(map(self.table.pop, keys))
 
 
 def flatten(groups: Iterable[tuple[Any, Iterable[Any]]]) -> list[tuple[Any, Any]]:

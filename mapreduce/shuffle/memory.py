@@ -3,10 +3,12 @@
 import functools
 import gc
 import os
+import resource
+import sys
 import time
 from collections.abc import Sequence
 from itertools import islice
-from sys import getallocatedblocks, getsizeof
+from sys import getsizeof
 from typing import Any, Protocol
 
 import psutil
@@ -19,6 +21,7 @@ _QUICK_S = 0.001  # too short a time to make much data
 _COLLECT_FROM_BYTES = 4 << 20  # below this, spills are too many for a full collection each
 _SLACK_BYTES = 8 << 20
 _PYTHON_BYTES = 64 << 20
+_PEAK_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 _YOUNG_OBJECTS = 16
 _SAMPLE = 8
 _FLAT = frozenset({str, bytes, float})
@@ -57,6 +60,13 @@ def _resident_bytes() -> int:
     return int(_process(os.getpid()).memory_info().rss)
 
 
+def _resident_above(limit_bytes: float) -> int:
+    """The process's size if it is above this, else 0. Its peak is far quicker to ask for."""
+    if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _PEAK_UNIT_BYTES <= limit_bytes:
+        return 0
+    return size_bytes if (size_bytes := _resident_bytes()) > limit_bytes else 0
+
+
 _process = functools.cache(psutil.Process)  # by id, since this module is loaded before the fork
 
 
@@ -83,10 +93,9 @@ class Pace:
             pair_bytes = weigh(pairs[-1]) + 8
             self.limit = max(1, min(self.limit * 2, self._most, self._target_bytes // pair_bytes))
             pairs.clear()
+        # The collector is off during a batch, where it would walk each live pair many times.
         if gc.get_count()[0] > _YOUNG_OBJECTS:
-            gc.collect(
-                0
-            )  # the collector is off during a batch, where it would walk each live pair many times
+            gc.collect(0)
         _old_cycles.collect_if_due(self._budget_bytes)
 
 
@@ -101,12 +110,10 @@ class _OldCycles:
         if (now := time.monotonic()) - self._checked_at < _CYCLES_EVERY_S:
             return
         self._checked_at = now
-        if _resident_bytes() > max(
-            budget_bytes + _PYTHON_BYTES, self._due_bytes if now < self._due_at else 0
-        ):
-            before = getallocatedblocks()
+        if _resident_above(max(budget_bytes + _PYTHON_BYTES, self._due_bytes if now < self._due_at else 0)):
+            before = sys.getallocatedblocks()
             gc.collect()
-            on_the_living_s = (time.monotonic() - now) * getallocatedblocks() / max(1, before)
+            on_the_living_s = (time.monotonic() - now) * sys.getallocatedblocks() / max(1, before)
             self._due_at, self._due_bytes = now + 20 * on_the_living_s, 1.25 * _resident_bytes()
 
 
@@ -137,13 +144,13 @@ class Budget:
         if self.budget_bytes >= _COLLECT_FROM_BYTES:
             gc.collect()
 
-    def exceeded(self, held: Weighed) -> bool:
+    def exceeded(self, held: Weighed, beside_bytes: int = 0) -> bool:
         """Corrects the estimate if it was far too low, so that the spill is cut into small enough frames."""
-        if self._baseline_bytes is None or time.monotonic() - self._checked_at > CHECK_EVERY_S:
-            self._checked_at, resident_bytes = time.monotonic(), _resident_bytes()
-            if self._baseline_bytes is None:
-                self._baseline_bytes = resident_bytes - held.size_bytes
+        if self._baseline_bytes is None:
+            self._checked_at, self._baseline_bytes = time.monotonic(), _resident_bytes() - held.size_bytes
+        elif time.monotonic() - self._checked_at > CHECK_EVERY_S:
+            self._checked_at = time.monotonic()
             # Samples miss values that are rare and huge.
-            if resident_bytes - self._baseline_bytes > self.budget_bytes + _SLACK_BYTES:
+            if resident_bytes := _resident_above(self._baseline_bytes + self.budget_bytes + _SLACK_BYTES):
                 held.size_bytes = max(held.size_bytes, resident_bytes - self._baseline_bytes)
-        return held.size_bytes > self.budget_bytes
+        return held.size_bytes + beside_bytes > self.budget_bytes

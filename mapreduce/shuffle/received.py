@@ -1,17 +1,20 @@
 """A partition's groups, as they arrive in frames."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice, repeat
 from typing import Any
 
 from mapreduce.shuffle.columns import from_column
-from mapreduce.shuffle.frames import loads
-from mapreduce.shuffle.groups import GROUP_BYTES, POINTER_BYTES, Groups
+from mapreduce.shuffle.counts import CHUNK_VALUES
+from mapreduce.shuffle.frames import cut, loads
+from mapreduce.shuffle.groups import GROUP_BYTES, POINTER_BYTES, Chunk, Groups
 from mapreduce.shuffle.memory import weigh_all
+
+CHUNK_KEYS = 4096
 
 
 class Received(Groups):
-    """Counts are added up, and become values as late as their order allows: call `expand` before reading."""
+    """Counts are added up, and become values as late as their order allows. Read it with `pop_lists`."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -24,21 +27,30 @@ class Received(Groups):
             case "pairs", keys, values:
                 self.add_pairs(list(zip(from_column(keys), from_column(values), strict=True)))
             case "groups", keys, lists:
-                self.expand(filter(self._counts.__contains__, keys))
+                self._expand(filter(self._counts.__contains__, keys))
                 self._add_weighed(keys, lists)
             case "counts", keys, counts, value:
                 self._add_counts(keys, counts, value)
         self.size_bytes = max(self.size_bytes, before_bytes + len(frame) // 2)
 
     def add_pairs(self, pairs: list[Any]) -> None:
-        self.expand()
+        self._expand()
         super().add_pairs(pairs)
 
-    def expand(self, keys: Iterable[Any] | None = None) -> None:
+    def _expand(self, keys: Iterable[Any] | None = None) -> None:
         """Move the counts of these keys, or of all, into the table."""
         table, pop = self.table, self._counts.pop
         for key in list(self._counts) if keys is None else keys:
             table[key].extend(repeat(self._counted, pop(key)))
+
+    def pop_lists(self, keys: list[Any]) -> Iterator[Chunk]:
+        """Take these keys out, a few at a time, so that only those few have their counts as lists."""
+        counts, step = self._counts, CHUNK_KEYS
+        parts = (slice(start, start + step) for start in range(0, len(keys), step))
+        for part in cut(map(counts.get, keys, repeat(0)), CHUNK_VALUES) if counts else parts:
+            some = keys[part]
+            self._expand(filter(counts.__contains__, some) if counts else ())
+            yield some, list(map(self.table.pop, some))
 
     def _add_weighed(self, keys: list[Any], lists: list[list[Any]]) -> None:
         known, values = len(self.table), sum(map(len, lists))
@@ -50,7 +62,7 @@ class Received(Groups):
 
     def _add_counts(self, keys: list[Any], counts: list[int], value: int | None) -> None:
         if (value, type(value)) != (self._counted, type(self._counted)):
-            self.expand()
+            self._expand()
             self._counted = value
         held, known, values = self._counts, len(self._counts), sum(counts)
         get = held.get
@@ -61,7 +73,3 @@ class Received(Groups):
         self.size_bytes += (len(held) - known) * (GROUP_BYTES + weigh_all(keys) // len(keys))
         self.size_bytes += values * POINTER_BYTES
         self.values += values
-
-    def values_in(self, size_bytes: int) -> int:
-        """How many of these values take about that much memory."""
-        return max(1, size_bytes * self.values // max(1, self.size_bytes))

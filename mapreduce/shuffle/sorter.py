@@ -7,14 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from mapreduce.shuffle.frames import cut, dumps, frame_bytes
-from mapreduce.shuffle.groups import Groups
+from mapreduce.shuffle.groups import Chunk
 from mapreduce.shuffle.memory import Budget, spare_from_collector
 from mapreduce.shuffle.ordering import Ordering
 from mapreduce.shuffle.pages import FAN_IN, DiskValues, Page, PageFile
 from mapreduce.shuffle.received import Received
-
-Chunk = tuple[list[Any], list[list[Any]]]  # keys in order, and the values of each
-CHUNK_KEYS = 4096
 
 
 class Sorter:
@@ -45,7 +42,6 @@ class Sorter:
 
     def chunks(self) -> Iterator[tuple[list[Any], Sequence[Sequence[Any]]]]:
         if not self._runs:
-            self._groups.expand()
             yield from self._drain(self._groups)
             return
         self._spill()
@@ -63,16 +59,12 @@ class Sorter:
         assert self._pages
         return DiskValues(self._pages, self._pages.page_out(values)) if Page in map(type, values) else values
 
-    def _drain(self, groups: Groups) -> Iterator[Chunk]:
+    def _drain(self, groups: Received) -> Iterator[Chunk]:
         """Lets go of each chunk's values as it is handed on, while they are still in the cache."""
-        keys = self._ordering.sort(groups.table)
-        for start in range(0, len(keys), CHUNK_KEYS):
-            some = keys[start : start + CHUNK_KEYS]
-            yield some, list(map(groups.table.pop, some))
+        return groups.pop_lists(self._ordering.sort(groups.table))
 
     def _spill(self) -> None:
         groups, self._groups = self._groups, Received()
-        groups.expand()
         self._frame_values = min(self._frame_values, groups.values_in(self._frame_bytes))
         self._runs.append(self._write(self._drain(groups)))
         self.spills += 1
@@ -108,7 +100,7 @@ class Sorter:
         heads = [(head, run) for run in map(_read_run, paths) if (head := next(run, None))]
         while heads:
             bound = min([rank(keys[-1]) for (keys, _), _ in heads])
-            groups = Groups()
+            groups = Received()
             for (keys, lists), _ in heads:
                 stop = bisect_right(keys, bound, key=rank)
                 groups.add_groups(keys[:stop], lists[:stop])

@@ -111,11 +111,11 @@ class ReduceTask:
             task.stats["spills"] += sorter.spills
 
     def _reduce(
-        self, chunks: Chunks, consume: Callable[[Reduced, TaskContext], None], task: TaskContext
+        self, chunks: Chunks, consume: Callable[[Iterator[Pairs], TaskContext], None], task: TaskContext
     ) -> None:
-        reduced = Reduced(self.reducer, chunks, task, self.budget_bytes, "reduce")
+        reduced = Reduced(self.reducer, task, self.budget_bytes, "reduce")
         with reduced.placing():
-            consume(reduced, task)
+            consume(reduced.run(chunks), task)
 
     def _chunks(self, sorter: Sorter, task: TaskContext) -> Chunks:
         with blaming("reduce", lambda: "grouping and sorting the keys", task):

@@ -13,6 +13,7 @@ from mapreduce.context import Context
 from mapreduce.files.side import SideFiles
 from mapreduce.formats.writer import Pairs, Unwritable
 from mapreduce.shuffle.frames import Unpicklable
+from mapreduce.shuffle.groups import Groups
 from mapreduce.shuffle.keys import canonical
 from mapreduce.shuffle.memory import Pace
 from mapreduce.tasks.blame import brief, heading
@@ -25,9 +26,6 @@ class Producer(ABC):
         self.phase = phase
         self._pace = pace
         self._pairs: Pairs = []
-
-    @abstractmethod
-    def __iter__(self) -> Iterator[Pairs]: ...
 
     @abstractmethod
     def place(self, index: int) -> str:
@@ -84,6 +82,15 @@ def check_shapes(pairs: Pairs, *, lengths: bool = True) -> None:
     for index, pair in enumerate(pairs):
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise Unwritable(index, f"expected a (key, value) pair, but got {brief(pair)}")
+
+
+def add_checked(groups: Groups, pairs: Pairs) -> None:
+    check_shapes(pairs, lengths=False)
+    try:
+        groups.add_pairs(pairs)
+    except (TypeError, ValueError):
+        check_keys(pairs)
+        raise
 
 
 def check_keys(pairs: Pairs) -> None:

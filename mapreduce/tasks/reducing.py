@@ -16,19 +16,27 @@ Chunks = Iterable[tuple[Sequence[Any], Sequence[Sequence[Any]]]]  # keys, and th
 
 
 class Reduced(Producer):
-    def __init__(
-        self, reducer: Reducer, chunks: Chunks, task: TaskContext, budget_bytes: int, phase: str
-    ) -> None:
+    def __init__(self, reducer: Reducer, task: TaskContext, budget_bytes: int, phase: str) -> None:
         super().__init__(phase, Pace(budget_bytes))
-        self._reducer, self._chunks, self._task = reducer, chunks, task
+        self._reducer, self._task = reducer, task
+        self._partition = f"partition {task.attempt.task}".__str__ if phase == "reduce" else str
 
-    def __iter__(self) -> Iterator[Pairs]:
-        partition = f"partition {self._task.attempt.task}".__str__ if self.phase == "reduce" else str
-        with blaming("setup", partition, self._task):
+    def run(self, chunks: Chunks) -> Iterator[Pairs]:
+        self.setup()
+        yield from self.reduce(chunks)
+        yield from self.teardown()
+
+    def setup(self) -> None:
+        with blaming("setup", self._partition, self._task):
             self._reducer.setup()
-        for keys, lists in self._chunks:
+
+    def reduce(self, chunks: Chunks) -> Iterator[Pairs]:
+        for keys, lists in chunks:
             yield from self._reduce(keys, lists)
-        with blaming("teardown", partition, self._task):
+        yield from self._flush()
+
+    def teardown(self) -> Iterator[Pairs]:
+        with blaming("teardown", self._partition, self._task):
             if (last := self._reducer.teardown()) is not None:
                 yield from self._drain(iterate_pairs(last))
         yield from self._flush()

@@ -10,18 +10,18 @@ from framework.executor.context import TaskContext
 from mapreduce.config import Reducer
 from mapreduce.files.side import SideFiles
 from mapreduce.formats.writer import Pairs
+from mapreduce.shuffle.columns import column_frame
+from mapreduce.shuffle.counts import Counts
 from mapreduce.shuffle.frames import dumps, frame_bytes
-from mapreduce.shuffle.groups import Counts, Groups, count_frames, group_frames, pair_frame
+from mapreduce.shuffle.groups import Grouped, Groups
 from mapreduce.shuffle.keys import all_plain
 from mapreduce.shuffle.memory import Budget, weigh_all
 from mapreduce.shuffle.partitioners import Partitioner, distribute
-from mapreduce.tasks.emitted import attach_context, check_keys, check_shapes
-from mapreduce.tasks.reducing import Reduced
+from mapreduce.tasks.combining import Combining
+from mapreduce.tasks.emitted import add_checked, attach_context, check_keys, check_shapes
 
 TRIAL_PAIRS = 16_000
 PAIRS_PER_FRAME = 256
-MANY_KEYS = 10_000
-RARE_VALUES = 16
 
 
 class Sink(Protocol):
@@ -44,100 +44,81 @@ class Shuffle:
 
     def consume(self, batches: Iterable[Pairs], task: TaskContext) -> None:
         partitioner, budget, remaining = self.partitioner(task), Budget(self.budget_bytes), iter(batches)
-        held: Groups | Counts | None = None
-        for pairs in remaining:
-            held = _add(held, pairs)
-            if not self.combiner and held.values > TRIAL_PAIRS and len(held.table) > 0.6 * held.values:
-                self._write(held, partitioner, task)
-                self._pass_on(remaining, partitioner, task)
-                return
-            # Counts hold no values that an estimate could miss, so the process need not be measured.
-            if held.size_bytes > self.budget_bytes if isinstance(held, Counts) else budget.exceeded(held):
-                self._write(held, partitioner, task)
-                task.stats["spills"] += 1
-                held = None
-                budget.reset()
-        if held:
-            self._write(held, partitioner, task)
-
-    def _write(self, held: Groups | Counts, partitioner: Partitioner, task: TaskContext) -> None:
-        most_values = max(1, frame_bytes(self.budget_bytes) * held.values // held.size_bytes)
-        if self.combiner and isinstance(held, Counts):
-            # Among many keys, a low count is as cheap to send as to combine.
-            frequent = held.pop_groups(more_than=1 if len(held.table) < MANY_KEYS else RARE_VALUES)
-            self._send(self._combined(self.combiner, frequent, task), most_values, partitioner, task)
-        elif self.combiner and isinstance(held, Groups):
-            self._combined(self.combiner, held, task)
-        self._send(held, most_values, partitioner, task)
-
-    def _send(
-        self, held: Groups | Counts, most_values: int, partitioner: Partitioner, task: TaskContext
-    ) -> None:
-        keys, contents = list(held.table), list[Any](held.table.values())
-        held.table.clear()
-        task.stats["pairs_shuffled"] += sum(contents if isinstance(held, Counts) else map(len, contents))
-        partitions = list(partitioner.assign(keys)) if keys else []
-        shares = zip(
-            distribute(keys, partitions).items(), distribute(contents, partitions).values(), strict=True
-        )
-        for (partition, keys), contents in shares:
-            if isinstance(held, Counts):
-                frames = count_frames(keys, contents, held.value, most_values)
-            else:
-                frames = group_frames(keys, contents, most_values)
-            for frame in frames:
-                task.blocks.append(partition, frame)
-
-    def _combined(self, combiner: Reducer, groups: Groups, task: TaskContext) -> Groups:
-        attach_context(combiner, task, self.side_files)
-        table = groups.table
-        keys = list(compress(table, map((1).__lt__, map(len, table.values()))))  # one value is left as it is
-        combined = Reduced(combiner, [(keys, list(map(table.pop, keys)))], task, self.budget_bytes, "combine")
-        with combined.placing():
-            for pairs in combined:
-                _add(groups, pairs)
-        return groups
-
-    def _pass_on(self, batches: Iterator[Pairs], partitioner: Partitioner, task: TaskContext) -> None:
-        held: Pairs = []
-        partitions: list[int] = []
-        size_bytes, most_pairs = 0, PAIRS_PER_FRAME * max(16, partitioner.partitions)
+        held: Groups | Counts = Groups()
+        combining = None
+        if self.combiner:
+            attach_context(self.combiner, task, self.side_files)
+            combining = Combining(self.combiner, task, self.budget_bytes)
 
         def write() -> None:
-            for partition, share in distribute(held, partitions).items():
-                task.blocks.append(partition, pair_frame(share))
-            task.stats["pairs_shuffled"] += len(held)
-            held.clear()
-            partitions.clear()
+            if combining:
+                self._send(combining.finish(held), partitioner, task)
+            self._send(held, partitioner, task)
+
+        for pairs in remaining:
+            held = _add(held, pairs)
+            if not combining and held.values > TRIAL_PAIRS and len(held.table) > 0.6 * held.values:
+                write()
+                self._pass_on(remaining, partitioner, task)
+                return
+            if budget.exceeded(held, beside_bytes=combining.size_bytes if combining else 0):
+                write()
+                task.stats["spills"] += 1
+                held = Groups()
+                budget.reset()
+            elif combining and isinstance(held, Groups) and combining.take_if_long(held):
+                held = Groups()
+        if held.values or (combining and combining.begun):
+            write()
+
+    def _send(self, held: Grouped, partitioner: Partitioner, task: TaskContext) -> None:
+        keys, contents = list(held.table), list(held.table.values())
+        most_values = held.values_in(frame_bytes(self.budget_bytes))
+        held.table.clear()
+        task.stats["pairs_shuffled"] += sum(held.sizes(contents))
+        partitions = list(partitioner.assign(keys)) if keys else []
+        keys_of = distribute(keys, partitions)
+        for partition, share in distribute(contents, partitions).items():
+            for frame in held.frames(keys_of[partition], share, most_values):
+                task.blocks.append(partition, frame)
+
+    def _pass_on(self, batches: Iterator[Pairs], partitioner: Partitioner, task: TaskContext) -> None:
+        shares: list[list[Any]] = [[] for _ in range(partitioner.partitions)]  # key, value, key, value, ...
+        most_pairs, most_bytes = PAIRS_PER_FRAME * max(16, len(shares)), 4 * frame_bytes(self.budget_bytes)
+        held = size_bytes = 0
+
+        def write() -> None:
+            for partition, share in compress(enumerate(shares), shares):
+                task.blocks.append(partition, column_frame(share[::2], share[1::2]))
+                share.clear()
+            task.stats["pairs_shuffled"] += held
 
         for pairs in batches:
             check_shapes(pairs)
             if not all_plain(keys := list(map(itemgetter(0), pairs))):
                 check_keys(pairs)
-            partitions += partitioner.assign(keys)
-            held += pairs
-            size_bytes += weigh_all(pairs, sample=2)
-            if len(held) >= most_pairs or size_bytes > 4 * frame_bytes(self.budget_bytes):
+            for partition, pair in zip(partitioner.assign(keys), pairs, strict=True):
+                shares[partition].extend(pair)
+            held, size_bytes = held + len(pairs), size_bytes + weigh_all(pairs, sample=2)
+            if held >= PAIRS_PER_FRAME * max(16, len(shares)) or size_bytes > 4 * frame_bytes(
+                self.budget_bytes
+            ):
                 write()
-                size_bytes = 0
+                held = size_bytes = 0
         write()
 
 
-def _add(held: Groups | Counts | None, pairs: Pairs) -> Groups | Counts:
-    if held is None:
+def _add(held: Groups | Counts, pairs: Pairs) -> Groups | Counts:
+    """As counts for as long as every value is the first."""
+    if not held.values:
         check_shapes(pairs)
-        first = pairs[0][1]
-        held = Counts(first) if first is None or type(first) in (int, bool) else Groups()
+        if (first := pairs[0][1]) is None or type(first) in (int, bool):
+            held = Counts(first)
     if isinstance(held, Counts):
         if held.add_pairs(pairs):
             return held
-        held = held.pop_groups()
-    check_shapes(pairs, lengths=False)
-    try:
-        held.add_pairs(pairs)
-    except (TypeError, ValueError):
-        check_keys(pairs)
-        raise
+        held = held.to_groups()
+    add_checked(held, pairs)
     return held
 
 

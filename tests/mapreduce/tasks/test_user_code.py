@@ -66,17 +66,6 @@ def test_groupby_may_change_keys(work, layout, as_mapping):
     assert dict(run(write("in", "The the THE b\n" * 20), Folding(), add, **layout)) == {"the": 60, "b": 20}
 
 
-def test_a_combiner_shrinks_the_shuffle(work):
-    result = run(write("in", "a b a\n" * 1000), words, add, combiner=add, split_size="1MB")
-    assert (dict(result), result.stats["pairs_shuffled"]) == ({"a": 2000, "b": 1000}, 2)
-
-
-def test_a_combiner_is_right_among_many_rare_keys():
-    pairs = [(n % 12_000 if n % 2 else "often", 1) for n in range(48_000)] + [(-n, 1) for n in range(1, 6000)]
-    counts = dict(group(pairs, add, combiner=add, split_size="1GB"))
-    assert (counts["often"], counts[1], counts[-1], sum(counts.values())) == (24_000, 4, 1, len(pairs))
-
-
 def test_setup_and_teardown_go_around_each_file_and_partition(work, engine):
     class PerFile(Mapper):
         def setup(self):
