@@ -1,5 +1,6 @@
 """All that crosses a socket. Typed msgpack, never pickle."""
 
+import sys
 from typing import Literal
 
 from msgspec import Struct
@@ -9,7 +10,9 @@ from framework.orders import Order, Report
 from framework.plan import MAX_PLAN_BYTES, Attempt, Plan, Result
 from framework.views import ClusterView, Update
 
-PROTOCOL = 1
+PROTOCOL = 2
+# Pickled code runs only on the Python that made it.
+VERSION = f"protocol {PROTOCOL} on Python {sys.version_info.major}.{sys.version_info.minor}"
 MAX_MESSAGE_BYTES = MAX_PLAN_BYTES + (16 << 20)
 
 Epoch = tuple[int, str]  # (number, id of the node that took it), so two never tie
@@ -103,7 +106,6 @@ class Status(Struct, frozen=True, tag=True):
 class Reply(Struct, frozen=True, tag=True):
     update: Update | None = None
     cluster: ClusterView | None = None
-    error: str = ""
 
 
 # Bulk data, to and from a worker

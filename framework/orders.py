@@ -1,6 +1,10 @@
 """What passes between the JobsTracker and a worker, whether over a socket or inside one process."""
 
-from msgspec import Struct
+import zlib
+from collections.abc import Sequence
+from functools import cached_property
+
+from msgspec import Struct, msgpack
 
 from framework.plan import Assignment, Attempt, Failure, Result, Source
 
@@ -13,12 +17,20 @@ class Prepare(Struct, frozen=True, tag=True):
     preload: tuple[str, ...]
 
 
-class Locate(Struct, frozen=True, tag=True):
-    """Where a stage's blocks are. Sent once for each worker, so that no order grows with the stage."""
+class Locate(Struct, frozen=True, tag=True, dict=True):
+    """Where a stage's blocks are. Sent once for each worker, so that no Run grows with the stage."""
 
     job: str
     stage: str
-    sources: tuple[Source, ...]
+    packed: bytes  # compressed, since on a large cluster these are most of what the master sends
+
+    @staticmethod
+    def of(job: str, stage: str, sources: Sequence[Source]) -> "Locate":
+        return Locate(job, stage, zlib.compress(msgpack.encode(sources), zlib.Z_BEST_SPEED))
+
+    @cached_property
+    def sources(self) -> tuple[Source, ...]:
+        return msgpack.decode(zlib.decompress(self.packed), type=tuple[Source, ...])
 
 
 class Run(Struct, frozen=True, tag=True):

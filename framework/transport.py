@@ -3,7 +3,6 @@
 import hashlib
 import os
 import struct
-import sys
 import time
 from collections import deque
 from collections.abc import Callable
@@ -16,10 +15,8 @@ import zmq
 from zmq.utils import z85
 
 from framework.errors import ClusterError
-from framework.messages import MAX_MESSAGE_BYTES, PROTOCOL, Letter, Send
+from framework.messages import MAX_MESSAGE_BYTES, VERSION, Letter, Send
 
-# Pickled code runs only on the Python that made it.
-VERSION = f"protocol {PROTOCOL} on Python {sys.version_info.major}.{sys.version_info.minor}".encode()
 QUIET_S = 6.0
 QUEUE_LETTERS = 20_000
 REFUSALS = 3  # a dying process can break one handshake
@@ -96,7 +93,7 @@ class Endpoint:
         return int(self._listener.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
 
     def send(self, send: Send) -> None:
-        frames = [VERSION, _encode(send.letter)]
+        frames = [VERSION.encode(), _encode(send.letter)]
         with suppress(zmq.ZMQError):  # the peer is gone or far behind
             if not send.address.startswith(_ROUTE):
                 line = self._lines.get(send.address) or self._dial(send.address)
@@ -190,10 +187,10 @@ class Endpoint:
 
     def _from_listener(self, frames: list[bytes]) -> Letter | None:
         route, version, *rest = frames
-        if version != VERSION:
+        if version != VERSION.encode():
             assert self._listener
             with suppress(zmq.ZMQError):
-                self._listener.send_multipart([route, VERSION], zmq.NOBLOCK)
+                self._listener.send_multipart([route, VERSION.encode()], zmq.NOBLOCK)
             return None
         letter = _open(rest)
         if letter and letter.sender.kind == "client":
@@ -205,9 +202,9 @@ class Endpoint:
 
     def _from_line(self, line: _Line, frames: list[bytes]) -> Arrival | None:
         line.heard_at = time.monotonic()
-        if frames[0] != VERSION:
+        if frames[0] != VERSION.encode():
             theirs = frames[0][:80].decode(errors="replace")
-            return Refused(line.address, f"it runs {theirs}, and this process runs {VERSION.decode()}")
+            return Refused(line.address, f"it runs {theirs}, and this process runs {VERSION}")
         return _open(frames[1:])
 
     def _from_monitor(self, line: _Line, frames: list[bytes]) -> Arrival | None:

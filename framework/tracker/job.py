@@ -8,6 +8,7 @@ from itertools import islice
 import msgspec
 from xxhash import xxh3_64_intdigest
 
+from framework.orders import Locate
 from framework.plan import Plan, Source, Stage, Tally
 from framework.tracker.queue import TaskQueue
 from framework.tracker.rounds import Round, Running
@@ -74,7 +75,7 @@ class Job:
         self.timeline: deque[AttemptView] = deque(maxlen=TIMELINE_ATTEMPTS)
         self.takeovers: tuple[float, ...] = ()
         # Those that were sent the plan's shared part, and where each was last told that a stage's blocks are.
-        self.workers: dict[str, dict[str, tuple[Source, ...]]] = {}
+        self.workers: dict[str, dict[str, Locate]] = {}
         self.slots_held = 0
         self.slot_seconds = 0.0
         self.starved_s = 0.0

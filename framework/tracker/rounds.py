@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from statistics import median
 
+from framework.orders import Locate
 from framework.plan import Attempt, Continue, Result, Source, Stage, Tally
 from framework.views import AttemptView
 
@@ -34,7 +35,7 @@ class Round:
     _task_of: dict[str, int] = field(default_factory=dict)  # for each attempt that has held blocks
     _recent: deque[Result] = field(default_factory=lambda: deque(maxlen=STRAGGLER_SAMPLE))
     _summands: list[Tally] = field(default_factory=list)
-    _sources: tuple[Source, ...] | None = None
+    _locate: Locate | None = None
     _tally: Tally | None = None
 
     def accept(self, result: Result, worker: str, address: str) -> bool:
@@ -43,7 +44,7 @@ class Round:
         self.holders[task] = worker, Source(result.attempt.id, address)
         self._task_of[result.attempt.id] = task
         self._recent.append(result)
-        self._sources = None
+        self._locate = None
         old = self.results.get(task)
         if old and old.digest == result.digest:
             return False
@@ -70,11 +71,11 @@ class Round:
         for task in [task for task, (holder, _) in self.holders.items() if holder == worker]:
             del self.holders[task]
 
-    def sources(self) -> tuple[Source, ...]:
-        """The very same tuple until a holder changes."""
-        if self._sources is None:
-            self._sources = tuple(self.holders[task][1] for task in range(len(self.results)))
-        return self._sources
+    def locate(self, job: str, stage: str) -> Locate:
+        """The very same order until a holder changes."""
+        if self._locate is None:
+            self._locate = Locate.of(job, stage, [self.holders[task][1] for task in range(len(self.results))])
+        return self._locate
 
     def tally(self) -> Tally:
         if self._tally is None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from framework.orders import Drop, Locate, Prepare, Run
+from framework.orders import Drop, Prepare, Run
 from framework.plan import Assignment, Attempt, Source
 from framework.tracker.events import Effect, Log, Tell
 from framework.tracker.job import Job, Step
@@ -94,10 +94,10 @@ class Slots:
                 sources[read.stage] = (job.steps[read.stage].holder_for(task, step)[1],)
                 continue
             located.append(read.stage)
-            present = job.steps[read.stage].round.sources()
+            present = job.steps[read.stage].round.locate(plan.job, read.stage)
             if job.workers[worker.id].get(read.stage) is not present:
                 job.workers[worker.id][read.stage] = present
-                self._effects.append(Tell(worker.id, Locate(plan.job, read.stage, present)))
+                self._effects.append(Tell(worker.id, present))
         args = stage.tasks[task].args
         assignment = Assignment(attempt, stage.body, args, sources, job.earlier(step), stage.timeout_s)
         self._effects.append(Tell(worker.id, Run(assignment, tuple(located))))

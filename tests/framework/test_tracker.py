@@ -1,9 +1,10 @@
 from collections import Counter
 
 import pytest
+from msgspec import msgpack
 
 from framework.orders import Drop, Locate, Run
-from framework.plan import Continue, Failure, Finish, Plan, Read, Result, Stage, Tally, Task
+from framework.plan import Continue, Failure, Finish, Plan, Read, Result, Source, Stage, Tally, Task
 from framework.tracker import (
     CLIENT,
     Checkpointed,
@@ -90,6 +91,13 @@ def test_a_stage_starts_when_all_that_it_reads_is_there_and_gets_it_in_task_orde
     assert story.sources["reduce 0 a"] == [first.attempt.id, second.attempt.id]
     story.finish("reduce 0 a")
     assert story.ended["job"].tally.counters == {"map": 2, "reduce": 1}
+
+
+def test_a_worker_is_told_in_a_few_bytes_where_each_block_is():
+    sources = tuple(Source(f"1.a1b2c3-{task}", f"10.0.0.{task * 37 % 100}:40000") for task in range(5000))
+    sent = msgpack.encode(Locate.of("job", "map", sources))
+    assert msgpack.decode(sent, type=Locate).sources == sources
+    assert len(sent) < 7 * len(sources)
 
 
 def test_jobs_come_to_share_the_slots_equally():

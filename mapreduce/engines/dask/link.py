@@ -12,8 +12,9 @@ import msgspec
 from distributed import Client, Future, KilledWorker
 
 from framework.errors import ClusterError
+from framework.messages import VERSION
 from framework.plan import Attempt
-from mapreduce.engines.dask.messages import VERSION, Asked, Beat, Errand, Outcome, topic_of
+from mapreduce.engines.dask.messages import Asked, Beat, Errand, Outcome, topic_of
 
 CHECK_S = 60.0
 RELEASE_S = 4.0

@@ -1,13 +1,9 @@
 """All that passes through Dask's scheduler. It is small: whatever may be large is named, in the scratch."""
 
-import sys
-
 from msgspec import Struct
 
-from framework.messages import PROTOCOL
 from framework.plan import Assignment, Failure, Result
 
-VERSION = f"protocol {PROTOCOL} on Python {sys.version_info.major}.{sys.version_info.minor}"
 PREPARE = "prepare"  # the scratch file with the plan's shared part
 
 

@@ -12,7 +12,8 @@ import msgspec
 from distributed import Reschedule
 
 from framework.errors import ClusterError
-from mapreduce.engines.dask.messages import VERSION, Errand, topic_of
+from framework.messages import VERSION
+from mapreduce.engines.dask.messages import Errand, topic_of
 from mapreduce.engines.dask.outpost import Outpost
 from mapreduce.engines.dask.shared import SharedScratch
 

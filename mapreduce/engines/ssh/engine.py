@@ -6,11 +6,10 @@ from contextlib import ExitStack, closing, suppress
 
 from framework.errors import ClusterError
 from framework.journal import Ended
-from framework.messages import Body, Reply, Watch
+from framework.messages import VERSION, Body, Reply, Watch
 from framework.nodes.client import CONNECT_S, Client, NoMaster
 from framework.printed import KEPT_BYTES
 from framework.token import SECRET_BYTES, Token
-from framework.transport import VERSION
 from framework.views import JobView
 from mapreduce import history
 from mapreduce.engines import Show
@@ -45,9 +44,9 @@ class SshEngine(ClusterEngine):
     def _start_nodes(self, scratch: str | None) -> Token:
         hellos = [login.expect(Hello) for login in self._logins]
         for login, hello in zip(self._logins, hellos, strict=True):
-            if hello.version != VERSION.decode():
+            if hello.version != VERSION:
                 raise ClusterError(
-                    f"Host {login.name} runs {hello.version}, and this process runs {VERSION.decode()}. "
+                    f"Host {login.name} runs {hello.version}, and this process runs {VERSION}. "
                     "Install the same version of mapreduce there."
                 )
         secret, interfaces = os.urandom(SECRET_BYTES), tuple(hello.interface for hello in hellos)

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from framework.errors import ClusterError
 from framework.home import Home
+from framework.messages import VERSION
 from framework.nodes.addresses import EVERYWHERE, LOOPBACK, interface_towards, is_loopback, reachable_as
 from framework.nodes.master import BackupNode, MasterNode
 from framework.nodes.node import Node
 from framework.nodes.worker import WorkerNode
 from framework.scratch import Scratch
 from framework.token import Token
-from framework.transport import VERSION
 from mapreduce.engines.ssh.dialogue import Hello, Leading, Start, hear, say
 
 SCRATCH_ROOT = "/var/tmp"  # not /tmp, which is often held in memory
@@ -24,7 +24,7 @@ SCRATCH_ROOT = "/var/tmp"  # not /tmp, which is often held in memory
 
 def main() -> None:
     interface = _ssh_interface()
-    say(Hello(VERSION.decode(), interface), sys.stdout.buffer)
+    say(Hello(VERSION, interface), sys.stdout.buffer)
     if not isinstance(start := hear(sys.stdin.buffer), Start):
         return
     if is_loopback(interface):  # this is the client's own machine, which the other hosts must reach too

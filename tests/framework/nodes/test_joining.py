@@ -8,10 +8,10 @@ from itertools import permutations
 import pytest
 import zmq
 
-from framework.messages import NO_EPOCH, PROTOCOL, Letter, Peer, Stop
+from framework.messages import NO_EPOCH, PROTOCOL, VERSION, Letter, Peer, Stop
 from framework.nodes.client import Client
 from framework.token import Token
-from framework.transport import VERSION, _encode, _keys
+from framework.transport import _encode, _keys
 from mapreduce import mapreduce, submit
 from mapreduce.config import Items, MapReduce
 from mapreduce.errors import JobFailed
@@ -113,7 +113,7 @@ def test_knowing_the_servers_public_key_is_not_enough(cluster):
         line.curve_publickey, line.curve_secretkey = zmq.curve_keypair()
         with line.get_monitor_socket(zmq.EVENT_HANDSHAKE_FAILED_AUTH) as refusals:
             line.connect(f"tcp://{token.addresses[0]}")
-            line.send_multipart([VERSION, _encode(STOP)])
+            line.send_multipart([VERSION.encode(), _encode(STOP)])
             assert refusals.poll(60_000)
             line.disable_monitor()
     assert until(cluster.status).master.pid == cluster.master.pid
@@ -122,17 +122,17 @@ def test_knowing_the_servers_public_key_is_not_enough(cluster):
 @pytest.mark.parametrize("other", [f"protocol {PROTOCOL} on Python 3.99", "protocol 0 on Python 3.11"])
 def test_another_protocol_or_python_is_refused_with_both_named(cluster, work, monkeypatch, other):
     cluster.up(workers=0)
-    both = f"it runs {VERSION.decode()}, and this process runs {other}"
+    both = f"it runs {VERSION}, and this process runs {other}"
     program = f"""
         import framework.transport
         from mapreduce.cli.main import main
-        framework.transport.VERSION = {other.encode()}
+        framework.transport.VERSION = {other!r}
         main(["worker"])
     """
     worker = python(write("worker.py", program), env={"MAPREDUCE_TOKEN": cluster.token}, check=False)
     assert worker.returncode == 1 and both in worker.stderr
     assert not until(cluster.status).workers
-    monkeypatch.setattr("framework.transport.VERSION", other.encode())
+    monkeypatch.setattr("framework.transport.VERSION", other)
     with pytest.raises(JobFailed, match=both):
         mapreduce(TINY)
 
@@ -149,8 +149,9 @@ def test_junk_sent_to_a_port_harms_no_daemon(cluster):
                     line.sendall(junk)
             # And from a peer that has the secret.
             line = client.caller.endpoint._dial(node.address).socket
-            for frames in [b""], [VERSION], [VERSION, noise], [VERSION, _encode(STOP)[:-3]]:
-                line.send_multipart(frames)
+            line.send(b"")
+            for rest in [], [noise], [_encode(STOP)[:-3]]:
+                line.send_multipart([VERSION.encode(), *rest])
         client.status()
     assert dict(mapreduce(TINY)) == {1: "a", 2: "b"}
     assert [node.poll() for node in cluster.nodes] == [None] * 3
