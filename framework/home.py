@@ -12,6 +12,7 @@ import msgspec
 
 from framework.errors import ClusterError
 from framework.locks import lock, try_lock
+from framework.scratch import named_root
 from framework.token import SECRET_BYTES
 
 
@@ -56,10 +57,8 @@ class Home:
             raise ClusterError(f"Cannot use {self.path}: {error.strerror}. Set MAPREDUCE_HOME.") from None
         return self.path / name
 
-    def scratch_root(self) -> Path:
-        # Not /tmp, which is often held in memory.
-        named = os.environ.get("MAPREDUCE_SCRATCH")
-        return Path(named).expanduser() if named else self.folder("scratch")
+    def scratch_root(self, named: str | os.PathLike[str] | None = None) -> Path:
+        return named_root(named) or self.folder("scratch")  # not /tmp, which is often held in memory
 
     def secret(self) -> bytes | None:
         path = self.path / "secret"

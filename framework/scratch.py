@@ -14,10 +14,18 @@ KEEP_S = 7 * 24 * 3600
 SETTING = "MAPREDUCE_SCRATCH, or --scratch for a worker"
 
 
+def named_root(named: str | os.PathLike[str] | None = None) -> Path | None:
+    """The folder that the user has chosen for scratch, here or else in the environment."""
+    root = os.fspath(named or os.environ.get("MAPREDUCE_SCRATCH", ""))
+    if "://" in root:  # it is not repeated: it may hold a password
+        raise ClusterError("The scratch must be a folder. Only a job on Dask takes a URL, in scratch=.")
+    return Path(os.path.expanduser(root)) if root else None
+
+
 class Scratch:
     """A private folder under `root`. Making one clears those whose owners have died."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, advice: str = f"Set {SETTING}.") -> None:
         self.path = root.absolute() / f"{PREFIX}{os.urandom(6).hex()}"
         try:
             root.mkdir(parents=True, exist_ok=True)
@@ -27,7 +35,7 @@ class Scratch:
             self._lock = lock(self.path / "lock.new")
             (self.path / "lock.new").rename(self.path / "lock")
         except OSError as error:
-            raise ClusterError(f"Cannot use {root} for scratch: {error.strerror}. Set {SETTING}.") from None
+            raise ClusterError(f"Cannot use {root} for scratch: {error.strerror}. {advice}") from None
 
     def keep(self) -> None:
         """Spare the folder for a week after this process ends, for a job that goes on without it."""

@@ -4,7 +4,6 @@ import os
 import shutil
 import time
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 import msgspec
 import psutil
@@ -43,7 +42,7 @@ class WorkerNode(Node):
     ) -> None:
         super().__init__(bind=bind, port=port, join=join)
         self._slots = slots or usable_cores()
-        self._scratch_root = Path(scratch) if scratch else self.home.scratch_root()
+        self._scratch_root = self.home.scratch_root(scratch)
         self._gauged_at = 0.0
 
     def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> WorkerRole:

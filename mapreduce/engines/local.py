@@ -23,7 +23,7 @@ class LocalEngine(Engine):
     ) -> None:
         self.inline = inline
         self._slots = 1 if inline else slots or usable_cores()
-        self._scratch_root = Path(scratch) if scratch else Home().scratch_root()
+        self._scratch_root = Home().scratch_root(scratch)
         self._cleanup = ExitStack()
         # Started now, so that it loads while the job is being planned.
         self._template = None

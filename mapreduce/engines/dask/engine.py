@@ -11,6 +11,7 @@ from distributed import Client
 
 from framework.errors import ClusterError, sendable
 from framework.executor.processes import usable_cores
+from framework.home import Home
 from framework.orders import Prepare
 from framework.plan import Plan
 from framework.scratch import PREFIX, Scratch
@@ -33,7 +34,7 @@ class DaskEngine(Engine):
     name = "dask"
 
     def __init__(self, cluster: object, scratch: str | os.PathLike[str] | None) -> None:
-        self._scratch = os.fspath(scratch).removeprefix("file://") if scratch else None
+        self._scratch = os.fspath(scratch).removeprefix("file://") if scratch else ""
         with ExitStack() as cleanup:
             if isinstance(cluster, str):
                 cluster = cleanup.enter_context(closing(_connect(cluster)))
@@ -53,8 +54,7 @@ class DaskEngine(Engine):
         return sum(self._threads.values()) or usable_cores()
 
     def scratch_root(self) -> Path:
-        folder = self._scratch and "://" not in self._scratch
-        return Path(str(self._scratch)).expanduser() if folder else super().scratch_root()
+        return Home().scratch_root(None if "://" in self._scratch else self._scratch)
 
     def start(self, plan: Plan, serve: Serve) -> None:
         self._brief = Brief.of(plan.brief)
@@ -81,7 +81,7 @@ class DaskEngine(Engine):
 
     def _make_scratch(self, job: str, cleanup: ExitStack) -> SharedScratch:
         beside = None if self._scratch else _beside_output(self._brief)
-        root = self._scratch or beside or str(self.scratch_root())
+        root = self._scratch or beside or ""
         if root.startswith("store://"):
             raise ClusterError(f"Dask workers cannot keep their blocks in the store. {ADVICE}")
         if "://" in root:
@@ -91,10 +91,7 @@ class DaskEngine(Engine):
             return shared
         if beside:
             cleanup.callback(_remove_if_empty, beside)
-        try:
-            scratch = Scratch(Path(root).expanduser())
-        except ClusterError as error:
-            raise ClusterError(f"{str(error).rpartition(' Set ')[0]} {ADVICE}") from None
+        scratch = Scratch(Path(beside) if beside else self.scratch_root(), ADVICE)
         cleanup.callback(scratch.remove)
         return SharedScratch(str(scratch.path))
 

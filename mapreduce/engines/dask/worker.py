@@ -1,6 +1,5 @@
 """What the client has a Dask worker call. Each returns bytes, or as a str the reason why it cannot."""
 
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from distributed import Reschedule
 
 from framework.errors import ClusterError
 from framework.messages import VERSION
+from framework.scratch import named_root
 from mapreduce.engines.dask.messages import Errand, topic_of
 from mapreduce.engines.dask.outpost import Outpost
 from mapreduce.engines.dask.shared import SharedScratch
@@ -84,7 +84,7 @@ def _leased(worker: Any, job: str, version: str, scratch: str) -> Iterator[_Leas
             lease.outpost = lease.outpost or Outpost(
                 SharedScratch(scratch),
                 worker.address,
-                Path(os.environ.get("MAPREDUCE_SCRATCH") or worker.local_directory).expanduser(),
+                named_root() or Path(worker.local_directory),
                 lambda event: worker.log_event(topic_of(job), msgspec.msgpack.encode(event)),
             )
         yield lease

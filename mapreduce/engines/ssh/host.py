@@ -15,11 +15,11 @@ from framework.nodes.addresses import EVERYWHERE, LOOPBACK, interface_towards, i
 from framework.nodes.master import BackupNode, MasterNode
 from framework.nodes.node import Node
 from framework.nodes.worker import WorkerNode
-from framework.scratch import Scratch
+from framework.scratch import Scratch, named_root
 from framework.token import Token
 from mapreduce.engines.ssh.dialogue import Hello, Leading, Start, hear, say
 
-SCRATCH_ROOT = "/var/tmp"  # not /tmp, which is often held in memory
+SCRATCH_ROOT = Path("/var/tmp")  # not /tmp, which is often held in memory
 
 
 def main() -> None:
@@ -31,8 +31,7 @@ def main() -> None:
         interface = interface_towards(f"{other}:22" for other in start.interfaces)
     try:
         with ExitStack() as cleanup:
-            root = start.scratch or os.environ.get("MAPREDUCE_SCRATCH") or SCRATCH_ROOT
-            scratch = Scratch(Path(root).expanduser())
+            scratch = Scratch(named_root(start.scratch) or SCRATCH_ROOT)
             cleanup.callback(scratch.remove)
             _move_home(scratch.path, start.secret)
             # The nodes' log would bury the error that the client looks for there.
