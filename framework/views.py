@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from framework.plan import Tally
+from framework.plan import Plan, Tally
 
 JobState = Literal["running", "failed", "cancelled", "succeeded"]
 AttemptState = Literal["running", "finished", "failed", "lost", "dropped"]
@@ -53,6 +53,10 @@ class JobView(Struct, frozen=True):
     brief: bytes = b""
     attempts: tuple[AttemptView, ...] = ()  # only when asked for
     takeovers: tuple[float, ...] = ()  # when a new master picked the job up
+
+    @staticmethod
+    def at_start(plan: Plan) -> "JobView":
+        return JobView(plan.job, plan.name, "running", plan.submitted_at, brief=plan.brief)
 
     @property
     def has_ended(self) -> bool:

@@ -21,6 +21,7 @@ class Brief:
     files: int = 0
     skipped_files: int = 0
     side_files: set[str] = field(default_factory=set)  # their locations
+    engine: str = "local"
 
     @staticmethod
     def of(pickled: bytes) -> "Brief":
@@ -31,7 +32,8 @@ class Brief:
 def conclude(view: JobView, brief: Brief, engine: str, *, submitted_here: bool) -> Result | JobFailed:
     """Also clears what a job that did not succeed has staged."""
     manifest, aftermath = Manifest.decode(view.outcome), ""
-    if view.state != "succeeded" and brief.output:
+    forgotten = not view.brief  # it has left the history, and only its folder can say what it wrote
+    if (view.state != "succeeded" or forgotten) and brief.output:
         try:
             manifest = brief.output.abandon()  # the commit may have been quicker than the cancel
             aftermath = "" if brief.in_memory else f"Nothing was written to {brief.output.name}."
@@ -46,7 +48,9 @@ def conclude(view: JobView, brief: Brief, engine: str, *, submitted_here: bool) 
     return JobFailed(f"{cause.rstrip()}\n{last}".rstrip())
 
 
-def _result(view: JobView, manifest: Manifest | None, brief: Brief, engine: str, *, load: bool) -> Result:
+def _result(
+    view: JobView, manifest: Manifest | None, brief: Brief, engine: str, *, load: bool
+) -> Result | JobFailed:
     files = [brief.output.path_of(part) for part in manifest.parts] if manifest and brief.output else []
     tally = manifest or view.tally
     stats: dict[str, Any] = Counter(tally.stats)
@@ -54,7 +58,10 @@ def _result(view: JobView, manifest: Manifest | None, brief: Brief, engine: str,
     stats["tasks"] = sum(stage.tasks for stage in view.stages)
     stats["map_tasks"] = sum(stage.tasks for stage in view.stages if stage.name.split()[0] == "map")
     stats["seconds"] = max(0, (view.ended_at or 0) - view.submitted_at)
-    pairs = _load(files) if load else None
+    try:
+        pairs = _load(files) if load else None
+    except Exception as error:  # such as a package that only the workers have
+        return JobFailed(f"Job failed: this program cannot load its result. {type(error).__name__}: {error}")
     kept = [] if brief.in_memory else files
     return Result(view.id, engine, kept, Counter(tally.counters), stats, tally.notes, pairs)
 

@@ -60,6 +60,7 @@ def get_job(job_id: str, cluster: object = None, *, foreground: bool = False) ->
         if ended := history.recall(job_id):
             job = Job(ended.view, None, Display(quiet=not foreground))
             job._conclude(ended.view)
+            job._ended.set()
             return job
         engine = choose_engine(cluster)
         with ExitStack() as cleanup:
@@ -91,6 +92,7 @@ def _submit(config: Plannable, cluster: object, scratch: Any, *, foreground: boo
         from mapreduce.planning.draft import Draft
 
         draft = Draft(os.urandom(6).hex(), engine)
+        draft.brief.engine = engine.name
         undo.callback(draft.discard)
         undo.callback(lambda: draft.brief.output and draft.brief.output.abandon())
         display = Display(live=foreground, errors=not foreground)
@@ -101,8 +103,7 @@ def _submit(config: Plannable, cluster: object, scratch: Any, *, foreground: boo
             draft.keep_scratch()
         engine.start(plan, FileServer(draft.files, draft.brief.output, draft.services))
         undo.pop_all()
-    view = JobView(plan.job, plan.name, "running", plan.submitted_at, brief=plan.brief)
-    job = Job(view, engine, display, draft)
+    job = Job(JobView.at_start(plan), engine, display, draft)
     if foreground and engine.inline:
         job._follow()  # in this thread, where the debugger is
     else:
@@ -133,7 +134,7 @@ class Job:
         return f"<Job {self.id} {self._view.state}>"
 
     def status(self) -> Status:
-        return Status(self._view)
+        return Status.of(self._view)
 
     def wait(self, timeout: float | None = None) -> Result:
         """Raises JobFailed, or TimeoutError if the job is still running after so many seconds."""
@@ -147,7 +148,11 @@ class Job:
         """Stop the job, and leave its output folder as it was. A job that has committed stays succeeded."""
         if self._engine and not self._ended.is_set():
             self._engine.cancel()
-            self._ended.wait(CANCEL_WAIT_S)
+            if not self._ended.wait(CANCEL_WAIT_S) and self._engine.outlives_client:
+                self._display.say(
+                    "No master has confirmed the cancel. If this program ends before one does, "
+                    f"the job goes on: stop it with `mapreduce kill {self.id}`."
+                )
 
     def _follow_in_thread(self) -> None:
         assert self._engine
@@ -168,9 +173,13 @@ class Job:
                 self._engine.close()
             self._conclude(view)
         except Exception as error:
-            if not self._engine.outlives_client:
+            if self._engine.outlives_client:
+                self._display.close(self._view)
+                self._outcome = JobFailed(str(error)) if isinstance(error, ClusterError) else error
+            else:
                 self._conclude(replace(self._view, state="failed", error=f"Job failed: {error}"))
-            self._outcome = JobFailed(str(error)) if isinstance(error, ClusterError) else error
+                if not isinstance(error, ClusterError):
+                    self._outcome = error
         finally:
             self._ended.set()
 
@@ -185,7 +194,8 @@ class Job:
         draft, self._draft = self._draft, None
         try:
             self._display.close(view)
-            brief, engine = Brief.of(view.brief), self._engine.name if self._engine else "local"
+            brief = Brief.of(view.brief or self._view.brief)  # the job may have left the history since
+            engine = self._engine.name if self._engine else brief.engine
             self._outcome = conclude(view, brief, engine, submitted_here=draft is not None)
         finally:
             if draft:
@@ -195,5 +205,5 @@ class Job:
             self._view = replace(view, state="succeeded", error="")
         else:
             self._display.failure(self._outcome)
-            self._view = view
-        self._ended.set()
+            unreadable = view.state == "succeeded"
+            self._view = replace(view, state="failed", error=str(self._outcome)) if unreadable else view

@@ -35,8 +35,9 @@ class Status(str):
     counters: Counter[str]
     error: str
 
-    def __new__(cls, view: JobView) -> "Status":
-        status = super().__new__(cls, view.state)
+    @staticmethod
+    def of(view: JobView) -> "Status":
+        status = Status(view.state)
         status.state, status.stages, status.error = view.state, view.stages, view.error
         status.counters = Counter(view.tally.counters)
         return status

@@ -28,6 +28,7 @@ class Bars:
         self._gone: set[str] = set()
         self._unfinished_line = ""
         self._progress.start()
+        self._progress.console.show_cursor()  # or it would stay hidden if the program ended before the job
 
     def update(self, stages: Sequence[StageView]) -> None:
         shown = {stage.name: stage for stage in stages[-MOST_BARS:]}

@@ -42,9 +42,9 @@ class Engine(ABC):
         """The ids of the workers on each machine, if tasks can be steered to them."""
         return {}
 
+    @abstractmethod
     def scratch_root(self) -> Path:
         """Where the client keeps a job's Items, and a result that has no folder."""
-        return Home().scratch_root()
 
     @abstractmethod
     def start(self, plan: Plan, serve: Serve) -> None:

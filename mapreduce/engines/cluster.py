@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from framework.errors import ClusterError
@@ -78,12 +78,17 @@ class ClusterEngine(Engine):
         return {host: tuple(w.id for w in workers if w.host == host) for host in {w.host for w in workers}}
 
     def scratch_root(self) -> Path:
-        return Path(self._scratch) if self._scratch else super().scratch_root()
+        return Home().scratch_root(self._scratch)
 
     def start(self, plan: Plan, serve: Serve) -> None:
-        self._job, self._plan = plan.job, plan
+        self._job, self._plan, self._view = plan.job, plan, JobView.at_start(plan)
         self._server = Server(self.client.token.secret, plan.job, serve)
-        self.client.request(Submit(plan), SUBMIT_S)
+        try:
+            self.client.request(Submit(plan), SUBMIT_S)
+        except KeyboardInterrupt:  # the master may have the job already
+            with suppress(ClusterError):
+                self.client.request(Cancel(plan.job), PROBE_S)
+            raise
 
     def attach(self, job: str) -> JobView | None:
         self._job = job
@@ -117,6 +122,7 @@ class ClusterEngine(Engine):
             cursor, heard_at, warned = update.cursor, time.monotonic(), False
             if self._server:
                 self._server.reach(update.workers)
+            self._view = update.job
             show(update)
             if update.job.state != "running":
                 return update.job

@@ -1,3 +1,4 @@
+import copy
 import os
 import pty
 import re
@@ -8,7 +9,12 @@ import sys
 import psutil
 import pytest
 
+from framework.errors import ClusterError
+from framework.messages import Submit
+from framework.nodes.client import Client
+from framework.views import JobView
 from mapreduce import Items, JobCancelled, JobFailed, MapReduce, get_job, mapreduce, submit
+from mapreduce.engines.local import LocalEngine
 from tests.support.cluster import ended
 from tests.support.jobs import add, run, words
 from tests.support.programs import ROOT, python, rows, until, write
@@ -61,6 +67,34 @@ def test_ctrl_c_stops_the_tasks_and_leaves_nothing(work, home, request, monkeypa
     assert not list(home.glob("scratch/*")) and not (work / "out").exists()
 
 
+def test_ctrl_c_while_the_master_takes_the_job_cancels_it(work, shared_cluster, monkeypatch):
+    request, submitted = Client.request, []
+
+    def interrupted(client, body, *args, **options):
+        reply = request(client, body, *args, **options)
+        if isinstance(body, Submit):
+            submitted.append(body.plan.job)
+            raise KeyboardInterrupt
+        return reply
+
+    monkeypatch.setattr(Client, "request", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        mapreduce(MapReduce(Items("a"), lambda *_: signal.pause()), shared_cluster.token)
+    assert shared_cluster.job(*submitted).state == "cancelled"
+
+
+def test_a_cancel_that_no_master_confirms_says_that_the_job_may_go_on(work, cluster, monkeypatch, capsys):
+    monkeypatch.setattr("mapreduce.job.CANCEL_WAIT_S", 0.01)
+    cluster.up(workers=0)
+    job = submit(MapReduce(Items("a")))
+    cluster.master.send_signal(signal.SIGSTOP)
+    job.cancel()
+    assert f"`mapreduce kill {job.id}`" in capsys.readouterr().err
+    cluster.master.send_signal(signal.SIGCONT)
+    with pytest.raises(JobCancelled):
+        job.wait(60)
+
+
 def test_after_ctrl_c_the_next_job_works(work):
     program, _ = start_hanging(work, "notebook")
     program.send_signal(signal.SIGINT)
@@ -97,6 +131,35 @@ def test_a_submitted_job_has_a_status_and_can_be_waited_for_or_cancelled(work, e
     with pytest.raises(JobCancelled):
         doomed.wait()
     assert doomed.status() == "cancelled"
+    assert copy.deepcopy(job.status()).stages == job.status().stages
+
+
+def test_a_result_that_cannot_be_loaded_fails_its_job(work, engine):
+    class Foreign:
+        def __reduce__(self):
+            return __import__, ("only_on_the_workers",)
+
+    job = submit(MapReduce(Items("a"), None, lambda *_: Foreign()), engine)
+    with pytest.raises(JobFailed, match=r"cannot load its result.*only_on_the_workers"):
+        job.wait(60)
+    assert job.status() == "failed"
+
+
+def test_a_job_that_has_committed_succeeds_even_if_its_engine_is_lost_before_it_says_so(work):
+    class Lost(LocalEngine):
+        def follow(self, show):
+            super().follow(show)
+            raise ClusterError("Host one stopped.")
+
+    assert list(mapreduce(MapReduce(Items("a")), Lost(inline=True))) == [(1, "a")]
+
+
+def test_a_program_gets_its_result_even_if_the_job_has_left_the_history_meanwhile(work):
+    class Forgetful(LocalEngine):
+        def follow(self, show):
+            return JobView(super().follow(show).id, "", "succeeded", 0)
+
+    assert list(mapreduce(MapReduce(Items("a")), Forgetful(inline=True))) == [(1, "a")]
 
 
 def test_an_embedded_job_is_waited_for_at_exit_and_found_afterwards(work):
@@ -156,11 +219,15 @@ def test_a_terminal_gets_bars(work):
         screen = b""
         while not re.search(rb"map .*0/1 tasks", screen):
             screen += os.read(ours, 4096)
+        running = screen
         (work / "go").touch()
         while b"succeeded" not in screen:
             screen += os.read(ours, 4096)
     os.close(ours), os.close(theirs)
     assert b"[bold]as typed" in screen
+    assert running.rfind(b"\x1b[?25l") <= running.rfind(
+        b"\x1b[?25h"
+    )  # a kill now would leave the cursor shown
 
 
 def test_task_processes_have_a_fixed_hash_seed_and_load_neither_zmq_nor_rich(work):
@@ -177,3 +244,15 @@ def test_task_processes_have_a_fixed_hash_seed_and_load_neither_zmq_nor_rich(wor
 def test_an_unknown_engine_is_an_error_and_not_a_fallback(work):
     with pytest.raises(JobFailed, match="must be local"):
         mapreduce(MapReduce(write("in", "a"), words, add), cluster="spark://host")
+
+
+def test_a_scratch_folder_may_start_with_a_tilde(work, engine, monkeypatch):
+    monkeypatch.setenv("HOME", str(work / "me"))
+    mapreduce(MapReduce(Items("a")), engine, scratch="~/tmp")
+    assert os.listdir() == ["me"] and os.listdir("me") == ["tmp"]
+
+
+def test_a_scratch_url_is_refused_where_a_folder_is_needed(work, engine):
+    with pytest.raises(JobFailed, match="must be a folder"):
+        mapreduce(MapReduce(Items("a")), engine, scratch="s3://bucket/tmp")
+    assert os.listdir() == []

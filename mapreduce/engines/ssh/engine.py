@@ -4,11 +4,11 @@ import os
 import time
 from contextlib import ExitStack, closing, suppress
 
+from msgspec.structs import replace
+
 from framework.errors import ClusterError
-from framework.journal import Ended
 from framework.messages import VERSION, Body, Reply, Watch
 from framework.nodes.client import CONNECT_S, Client, NoMaster
-from framework.printed import KEPT_BYTES
 from framework.token import SECRET_BYTES, Token
 from framework.views import JobView
 from mapreduce import history
@@ -83,10 +83,16 @@ class SshEngine(ClusterEngine):
         return None
 
     def follow(self, show: Show) -> JobView:
-        view = super().follow(show)
-        with suppress(ClusterError):  # its journal ends with the job, so the history is kept here
+        return history.recording(self._follow_to_end, show)  # the hosts' journals end with the job
+
+    def _follow_to_end(self, show: Show) -> JobView:
+        try:
+            view = super().follow(show)
+        except ClusterError as error:
+            return replace(self._view, state="failed", ended_at=time.time(), error=f"Job failed: {error}")
+        with suppress(ClusterError):
             if update := self.client.request(Watch(view.id, attempts=True)).update:
-                history.remember(Ended(update.job, update.output[-KEPT_BYTES:]))
+                return update.job
         return view
 
     def close(self) -> None:

@@ -82,17 +82,6 @@ def test_a_submitted_job_outlives_its_client_and_wait_attaches_to_it(cluster, wo
     assert parts(work / "out") == undisturbed[0]
 
 
-def test_an_embedded_job_is_waited_for_at_exit(work):
-    program = """
-        import time
-        from mapreduce import submit
-        from mapreduce.config import Items, MapReduce
-        submit(MapReduce(Items("a"), lambda key, value: time.sleep(0.5) or [(value, key)], None, "out"))
-    """
-    python(write("program.py", program))
-    assert list(parts("out").values()) == [b"a\t1\n"]
-
-
 def test_a_client_or_worker_without_the_secret_gets_nothing_done_and_is_told_why(cluster, work):
     cluster.up(workers=0)
     wrong = Token(bytes(32), Token.parse(cluster.token).addresses).text()

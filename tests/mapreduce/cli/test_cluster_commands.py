@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import pytest
 from mapreduce import JobFailed, mapreduce, submit
 from mapreduce.config import Items, MapReduce
 from tests.support.dashboard import gated_job
-from tests.support.programs import command
+from tests.support.programs import command, python, until, write
 
 
 @pytest.fixture
@@ -49,6 +50,26 @@ def test_ctrl_c_ends_wait_and_leaves_the_job_running(running, tmp_path):
         assert waiting.wait() == 130
     (tmp_path / "gate").touch()
     assert "succeeded" in command("wait", running.id).stderr
+
+
+def test_wait_clears_what_a_job_staged_before_it_failed_with_no_client(shared_cluster, work):
+    program = """
+        import os, time
+        from mapreduce import Items, MapReduce, submit
+
+        def fail(key, gate):
+            while not os.path.exists(gate):
+                time.sleep(0.02)
+            1 / 0
+
+        print(submit(MapReduce(Items([os.path.abspath("gate")]), fail, None, "out")).id)
+    """
+    job = python(write("program.py", program), env=shared_cluster.env).stdout.strip()
+    write("gate", "")
+    until(lambda: shared_cluster.job(job).state == "failed")
+    assert os.listdir("out") == ["_temporary"]
+    assert "ZeroDivisionError" in command("wait", job, env=shared_cluster.env, check=False).stderr
+    assert not os.path.exists("out")
 
 
 def test_kill_fails_when_it_comes_too_late():

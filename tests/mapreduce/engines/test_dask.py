@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from mapreduce import Items, JobCancelled, JobFailed, Mapper, MapReduce, history, mapreduce, submit
+from tests.support.cluster import ended
 from tests.support.programs import command, parts, python, rows, until, write
 from tests.support.s3 import serving
 
@@ -51,7 +52,10 @@ def test_a_job_leaves_its_output_its_history_and_nothing_else(shared_dask, work,
     attempts = history.recall(result.id).view.attempts
     assert len(attempts) == result.stats["tasks"]
     assert {attempt.worker for attempt in attempts} == set(shared_dask.client.nthreads())
-    assert result.id in command("jobs").stdout
+    assert (
+        python("-c", f"from mapreduce import *; print(get_job('{result.id}').wait().engine)").stdout
+        == "dask\n"
+    )
     command("plot", result.id, "-o", "job.svg")
     assert "reduce" in Path("job.svg").read_text()
 
@@ -64,7 +68,7 @@ def test_a_worker_that_is_killed_in_mid_shuffle_costs_no_map_task(dask, work):
         until(lambda: [stage.running for stage in job.status().stages if stage.name == "reduce"] == [2])
         orphans = task_processes(workers[:1])
         workers[0].kill()
-        until(lambda: all(not p.is_running() or p.status() == psutil.STATUS_ZOMBIE for p in orphans))
+        until(lambda: ended(orphans))
     finally:
         (work / "open").touch()
     result = job.wait()
@@ -117,7 +121,7 @@ def test_output_is_shown_while_a_task_runs_and_cancel_ends_it(shared_dask, work,
         job.cancel()
     with pytest.raises(JobCancelled):
         job.wait()
-    until(lambda: all(not p.is_running() or p.status() == psutil.STATUS_ZOMBIE for p in running))
+    until(lambda: ended(running))
     assert os.listdir() == ["in"]
 
 

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from mapreduce import Items, JobFailed, MapReduce, history, mapreduce, submit
+from tests.support.cluster import ended
 from tests.support.programs import until, write
 
 
@@ -55,7 +56,7 @@ def test_nothing_is_left_running_when_the_client_is_killed(sshd, work):
         finally:
             client.kill()
     assert_nothing_is_left(sshd)
-    until(lambda: not ssh.is_running() or ssh.status() == psutil.STATUS_ZOMBIE)
+    until(lambda: ended([ssh]))
 
 
 def test_the_secret_is_on_no_command_line_and_no_other_cluster_is_touched(
@@ -100,6 +101,7 @@ def test_the_job_fails_when_its_only_host_is_lost(sshd, work):
     sshd.host("one").terminate()
     with pytest.raises(JobFailed, match="Host one stopped"):
         job.wait()
+    assert "Host one stopped" in history.recall(job.id).view.error
     assert_nothing_is_left(sshd)
 
 
