@@ -35,11 +35,13 @@ def place_of(path: str) -> Place:
 
 
 def list_all(patterns: Iterable[str], draft: "Draft") -> Listing:
-    """In path order. A file that several patterns match is there once."""
+    """In path order. A file that several patterns or links lead to is there once."""
+    from mapreduce.files.local import each_once  # as lazily as the places
+
     listings = [place_of(pattern).list_files(pattern, draft) for pattern in patterns]
     files = {file.location: file for listing in reversed(listings) for file in listing.files}
     return Listing(
-        sorted(files.values(), key=lambda file: file.name),
+        sorted(each_once(files.values()), key=lambda file: file.name),
         roots=[root for listing in listings for root in listing.roots],
         skipped=sum(listing.skipped for listing in listings),
     )

@@ -19,9 +19,10 @@ import msgspec
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed
-from mapreduce.files.folder import INTENT, STAGING
 from mapreduce.files.output import (
+    INTENT,
     MANIFEST,
+    STAGING,
     Commit,
     CommitCutShort,
     Committed,
@@ -29,6 +30,7 @@ from mapreduce.files.output import (
     Output,
     Part,
     Request,
+    check_apart,
     check_replaceable,
 )
 from mapreduce.files.urls import connect, explained
@@ -130,10 +132,7 @@ def open_bucket(request: Request) -> Bucket:
     folder = _Folder(request.folder)
     if glob.has_magic(folder.path) or request.folder.startswith(("http://", "https://")):
         raise ValueError("the output must be a plain folder, not a pattern or a web page")
-    url = folder.system.unstrip_protocol(folder.path).removeprefix("file://")
-    for root in request.inputs:
-        if f"{url}/".startswith(f"{root.rstrip('/')}/") or root.startswith(f"{url}/"):
-            raise ValueError(f"it overlaps the input, {root}. Choose a folder outside it")
+    check_apart(request, folder.system.unstrip_protocol(folder.path).removeprefix("file://"))
     if folder.system.isfile(folder.path):
         raise ValueError("it is a file, and the output is a folder")
     folder.mend()

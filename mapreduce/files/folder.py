@@ -17,7 +17,9 @@ from framework.locks import lock
 from mapreduce.errors import JobFailed
 from mapreduce.files import served
 from mapreduce.files.output import (
+    INTENT,
     MANIFEST,
+    STAGING,
     Commit,
     CommitCutShort,
     Committed,
@@ -25,11 +27,9 @@ from mapreduce.files.output import (
     Output,
     Part,
     Request,
+    check_apart,
     check_replaceable,
 )
-
-STAGING = "_temporary"
-INTENT = "commit.json"
 
 
 class _Intent(msgspec.Struct):
@@ -152,9 +152,7 @@ def open_folder(request: Request, path: Path) -> Folder:
     refusal = f"Cannot write to {request.folder or repr('')}:"
     if path == Path.cwd():
         raise JobFailed(f"{refusal} that is the working folder. Name a folder for the output alone.")
-    for root in request.inputs:
-        if f"{path}/".startswith(f"{root.rstrip('/')}/") or root.startswith(f"{str(path).rstrip('/')}/"):
-            raise JobFailed(f"{refusal} it overlaps the input, {root}. Choose a folder outside it.")
+    check_apart(request, str(path))
     if path.exists() and not path.is_dir():
         raise JobFailed(f"{refusal} it is a file, and the output is a folder.")
     try:

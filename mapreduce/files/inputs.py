@@ -16,6 +16,7 @@ class InputFile(Struct, frozen=True):
     size_bytes: int
     stamp: Any  # whatever its place needs in order to know it again
     near: tuple[str, ...] = ()  # workers that hold it
+    aliases: tuple[str, ...] = ()  # its other names in the same input, by way of links
 
 
 @dataclass
@@ -35,3 +36,11 @@ def is_hidden_match(names: Sequence[str], pattern: Sequence[str]) -> bool:
         not any(name == part or (is_skipped(part) and fnmatchcase(name, part)) for part in pattern)
         for name in filter(is_skipped, names)
     )
+
+
+def unmatched(skipped: int) -> str:
+    return "it matches only hidden or marker files" if skipped else "nothing matches it"
+
+
+def is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")

@@ -3,21 +3,23 @@
 import glob
 import os
 import socket
-import stat
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed, NoMatch
 from mapreduce.files import served
-from mapreduce.files.folder import INTENT, STAGING, open_folder
-from mapreduce.files.inputs import InputFile, Listing, is_hidden_match, is_skipped
-from mapreduce.files.output import MANIFEST, Output, Request
+from mapreduce.files.folder import open_folder
+from mapreduce.files.inputs import InputFile, Listing, unmatched
+from mapreduce.files.output import Output, Request
+from mapreduce.files.walk import Walk
 
 if TYPE_CHECKING:
     from mapreduce.planning.draft import Draft
@@ -34,48 +36,46 @@ class Stamp(NamedTuple):
 
 
 def list_files(pattern: str, draft: "Draft") -> Listing:
-    path, listing = _path(pattern), Listing()
+    path, walk = _path(pattern), Walk()
     try:
-        if os.path.lexists(path):  # so that a[1].txt is a name before it is a pattern
-            _add(path, listing, ())
-        elif matches := glob.glob(path, recursive=True):
-            fixed = next(i for i, part in enumerate(Path(path).parts) if glob.has_magic(part))
-            for match in matches:
-                if is_hidden_match(Path(match).parts[fixed:], Path(path).parts):
-                    listing.skipped += 1
-                else:
-                    _add(match, listing, ())
-        else:
-            problem = "nothing matches it" if glob.has_magic(path) else "there is no such file or folder"
-            raise NoMatch(f"Cannot read the input {pattern or repr('')}: {problem} (from {os.getcwd()}).")
+        matches = walk.matches(path)
+        files = [describe(file) for match in matches for file in walk.files(match)]
     except OSError as error:
         raise JobFailed(f"Cannot read the input {error.filename}: {error.strerror}.") from None
-    return listing
+    if not matches:
+        problem = unmatched(len(walk.skipped)) if glob.has_magic(path) else "there is no such file or folder"
+        raise NoMatch(f"Cannot read the input {pattern or repr('')}: {problem} (from {os.getcwd()}).")
+    return Listing(files, walk.roots, len(walk.skipped))
 
 
-def _add(path: str, listing: Listing, within: tuple[tuple[int, int], ...]) -> None:
-    status = os.lstat(path)
-    if not within or stat.S_ISLNK(status.st_mode):
-        listing.roots.append(os.path.realpath(path))
-        status = os.stat(path)
-    if stat.S_ISREG(status.st_mode):
-        listing.files.append(describe(path))
-    elif not stat.S_ISDIR(status.st_mode):
-        raise JobFailed(
-            f"Cannot read the input {path}: it is not a regular file. Save its data to one first."
-        )
-    elif (identity := (status.st_dev, status.st_ino)) not in within:  # else a link leads back up
-        names = os.listdir(path)
-        if STAGING in names and MANIFEST not in names and any(Path(path, STAGING).glob(f"*/{INTENT}")):
-            raise JobFailed(
-                f"Cannot read the input {path}: a job is replacing its parts, or was killed while it did. "
-                "The next run into that folder completes it."
-            )
-        for name in names:
-            if is_skipped(name):
-                listing.skipped += 1
-            else:
-                _add(os.path.join(path, name), listing, (*within, identity))
+def each_once(files: Iterable[InputFile]) -> Iterator[InputFile]:
+    """A file that links lead to as well is taken by its most direct name. The others become its aliases."""
+    by_inode = defaultdict(list)
+    for file in files:
+        by_inode[file.stamp.inode if isinstance(file.stamp, Stamp) else file.location].append(file)
+    for alike in by_inode.values():
+        yield from _merged(alike) if len(alike) > 1 else alike
+
+
+def _merged(files: list[InputFile]) -> Iterator[InputFile]:
+    """Hard links stay apart, as do links to a file that is not listed: tools make both for equal files."""
+    entries = {file.location: _entry(file.location) for file in files}
+    listed, same = set(entries.values()), defaultdict(list)
+    for file in files:
+        target = os.path.realpath(file.location)
+        same[target if target in listed else entries[file.location]].append(file)
+    for names in same.values():
+        first, *others = sorted(names, key=lambda file: (_links_in(file.location), file.name))
+        yield replace(first, aliases=tuple(file.name for file in others))
+
+
+def _entry(location: str) -> str:
+    """With the links among its folders resolved."""
+    return os.path.join(os.path.realpath(os.path.dirname(location)), os.path.basename(location))
+
+
+def _links_in(location: str) -> tuple[bool, int]:
+    return os.path.islink(location), sum(map(os.path.islink, Path(location).parents))
 
 
 def describe(path: str) -> InputFile:

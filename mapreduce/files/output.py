@@ -12,9 +12,11 @@ from msgspec import Struct
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed
-from mapreduce.files.inputs import is_skipped
+from mapreduce.files.inputs import is_skipped, is_within
 
 MANIFEST = "_SUCCESS"
+STAGING = "_temporary"
+INTENT = "commit.json"
 FORMAT_VERSION = 1
 
 
@@ -122,12 +124,20 @@ class Output(ABC):
             raise TaskError(f"Job failed: job {present.job} has written {self.name} since this one began.")
 
 
+def check_apart(request: Request, location: str) -> None:
+    """Raises JobFailed if the folder, which is at `location`, is, holds or lies inside the input."""
+    for root in request.inputs:
+        if is_within(location, root) or is_within(root, location):
+            problem = f"it overlaps the input, {root}. Choose a folder outside it."
+            raise JobFailed(f"Cannot write to {request.folder}: {problem}")
+
+
 def check_replaceable(
     request: Request, names: Collection[str], present: Manifest | None, unchanged: Callable[[Part], bool]
 ) -> None:
     """Raises JobFailed unless a folder with these entries and this manifest may be used."""
     parts = present.parts if present else ()
-    ours = {"_temporary", *([MANIFEST] if present else []), *(part.name for part in parts)}
+    ours = {STAGING, *([MANIFEST] if present else []), *(part.name for part in parts)}
     foreign = sorted(
         name for name in names if name not in ours and (name == MANIFEST or not is_skipped(name))
     )

@@ -17,7 +17,7 @@ from framework.seekable import Seekable
 from mapreduce.errors import JobFailed, NoMatch
 from mapreduce.files import local
 from mapreduce.files.bucket import open_bucket
-from mapreduce.files.inputs import InputFile, Listing, is_hidden_match, is_skipped
+from mapreduce.files.inputs import InputFile, Listing, is_hidden_match, is_skipped, unmatched
 from mapreduce.files.output import Output, Request
 from mapreduce.files.urls import connect, explained
 
@@ -66,10 +66,11 @@ def _matches(system: Any, path: str, listing: Listing) -> dict[str, Details]:
     except FileNotFoundError:
         if not glob.has_magic(path):
             raise
-    if not (matches := system.glob(path, detail=True)):
-        raise NoMatch("nothing matches it")
+    matches = system.glob(path, detail=True)
     kept = {name: matches[name] for name in matches if not is_hidden_match(name.split("/"), path.split("/"))}
     listing.skipped += len(matches) - len(kept)
+    if not kept:
+        raise NoMatch(unmatched(listing.skipped))
     return kept
 
 

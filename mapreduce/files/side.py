@@ -3,7 +3,6 @@
 import os
 import shutil
 import threading
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,13 +18,20 @@ _COPYING = threading.Lock()  # the user's threads share one scratch file, and on
 
 @dataclass(frozen=True)
 class SideFiles:
-    files: Mapping[str, InputFile] = field(default_factory=dict)  # by the name that the submitter gave
+    files: dict[str, InputFile] = field(default_factory=dict)  # by the name that the submitter gave
+
+    def __post_init__(self) -> None:
+        """A file also goes by the names of links to it, and by its own if it was given as a pattern."""
+        for given, file in list(self.files.items()):
+            own = [file.name] if os.path.basename(given) != os.path.basename(file.name) else []
+            for name in (*own, *file.aliases):
+                self.files.setdefault(name, file)
 
     def path(self, name: str, task: TaskContext) -> Path:
         """`name` is as it was given, or its last part if no other file has the same."""
         same = [self.files[name]] if name in self.files else []
         same = same or [file for given, file in self.files.items() if os.path.basename(given) == name]
-        if len(same) != 1:
+        if len({file.location for file in same}) != 1:
             problem = "several side files are" if same else "no side file is"
             raise FileNotFoundError(f"{problem} called {name!r}; the job has files={list(self.files)}")
         return fetch(same[0], task)

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from mapreduce import JobFailed, Mapper, MapReduce, submit
+from mapreduce.files import local
 from tests.support.jobs import add, failure, run, words
 from tests.support.programs import parts, until, write
 
@@ -59,6 +60,80 @@ def test_a_folder_is_read_with_its_subfolders_but_not_hidden_files_or_markers(wo
     assert "skipped 3 hidden or marker files" in capsys.readouterr().err
     assert [line for _, line in run("in/*")][:2] == ["a", "caf?"]
     assert [line for _, line in run(["in/_SUCCESS", "in/.a.crc"])] == [".a.crc", "_SUCCESS"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "read", "skipped"),
+    [
+        ("in/*.txt", 1, 1),
+        ("in/*", 3, 3),
+        ("in/**", 3, 3),
+        ("in/**/*.txt", 2, 3),
+        ("in/*/b.txt", 1, 1),
+        ("**", 3, 3),
+    ],
+)
+def test_what_a_wildcard_passes_over_is_counted_once(work, pattern, read, skipped):
+    for name in ("a.txt", "a.log", ".a.txt", "sub/b.txt", "sub/.b.txt", ".git/b.txt", ".git/c.txt"):
+        write(f"in/{name}", "x")
+    stats = run(pattern).stats
+    assert (stats["input_files"], stats["skipped_files"]) == (read, skipped)
+
+
+def test_a_pattern_that_matches_only_hidden_files_is_an_error(work):
+    write("in/.a", "a"), write("in/_SUCCESS", "")
+    assert "only hidden or marker files" in failure("in/*")
+
+
+@pytest.mark.parametrize("pattern", ["in/*/a", "in/*/*", "in/**/a"])
+def test_a_wildcard_does_not_pass_over_a_folder_that_it_cannot_read(work, pattern):
+    write("in/open/a", "a"), write("in/shut/a", "a")
+    work.chmod(0o755), (work / "in/shut").chmod(0)
+    user = os.geteuid()
+    os.seteuid(user or 65534)  # root can read anything
+    try:
+        with pytest.raises(JobFailed, match=r"in/shut.*Permission denied"):
+            local.list_files(pattern, None)
+    finally:
+        os.seteuid(user)
+        (work / "in/shut").chmod(0o700)
+
+
+class Paths(Mapper):
+    def map(self, *_):
+        return [(self.context.path, None)]
+
+
+@pytest.mark.parametrize("source", ["in", "in/*", "in/**/*.txt", ["in/current.txt", "in/latest", "in/real"]])
+def test_a_file_that_links_lead_to_is_read_once_by_its_own_name(work, source):
+    write("in/real/march.txt", "a")
+    for link, target in {
+        "current.txt": "real/march.txt",
+        "latest": "real",
+        "real/up": "..",
+        "here": ".",
+    }.items():
+        (work / "in" / link).symlink_to(target)
+    assert list(run(source, Paths())) == [("in/real/march.txt", None)]
+
+
+def test_hard_links_and_links_to_a_file_outside_the_input_are_separate_files(work):
+    write("in/a", "same"), write("objects/1", "same")
+    (work / "in/b").hardlink_to("in/a")
+    for name in "cd":
+        (work / "in" / name).symlink_to("../objects/1")
+    assert [path for path, _ in run("in", Paths())] == ["in/a", "in/b", "in/c", "in/d"]
+
+
+@pytest.mark.parametrize("given", ["lists", "lists/*"])
+def test_a_side_file_goes_by_its_own_name_and_those_of_its_links(work, given):
+    class Reading(Mapper):
+        def map(self, *_):
+            return [(name, self.context.file(name).read_text()) for name in ("stop", "stop-2")]
+
+    write("lists/stop-2", "a")
+    (work / "lists/stop").symlink_to("stop-2")
+    assert dict(run(write("in", "x"), Reading(), files=[given])) == {"stop": "a", "stop-2": "a"}
 
 
 def test_a_pattern_that_matches_nothing_is_an_error_and_a_name_is_not_a_pattern(work):
@@ -131,7 +206,8 @@ def test_a_pattern_that_asks_for_hidden_files_gets_them(work):
 
 def test_a_folder_whose_commit_was_cut_short_is_no_input(work):
     write("half/part-00000", "a"), write("half/_temporary/0a1b/commit.json", "{}")
-    assert "replacing its parts" in failure("half")
+    for source in ("half", "half/part-*"):
+        assert "replacing its parts" in failure(source)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")

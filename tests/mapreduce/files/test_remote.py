@@ -61,6 +61,7 @@ def test_patterns_names_and_hidden_files_work_as_on_a_disk(s3):
     for missing, cause in (
         ("bucket/i", "no such file"),
         ("bucket/in/*.csv", "nothing matches"),
+        ("bucket/in/*SUCCESS", "only hidden"),
         ("none/a", ""),
     ):
         with pytest.raises(JobFailed, match=f"Cannot read the input s3://.*{cause}"):
