@@ -8,7 +8,7 @@ import site
 import sys
 import sysconfig
 import tokenize
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from importlib.machinery import ModuleSpec, PathFinder
@@ -44,6 +44,13 @@ def own_modules(names: Iterable[str], codes: Iterable[CodeType]) -> dict[str, Mo
         for name, module in sorted(found.items())
     }
     return own_modules([*wanted, *needed], codes) if any(map(_own_module, needed - {*found})) else modules
+
+
+def package_folders(modules: Mapping[str, Module]) -> Iterator[str]:
+    """Not that of a lone module, which may be a whole project's."""
+    for name, module in modules.items():
+        if module.path and (module.is_package or "." in name):
+            yield os.path.dirname(module.path)
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
@@ -86,7 +93,7 @@ def _own_module(name: str) -> Module | None:
     folders = list(spec.submodule_search_locations or ())
     if spec.origin is None or spec.origin == "namespace":
         own = spec.submodule_search_locations is not None and not any(map(_is_installed, folders))
-        return Module(None, "", is_package=True) if own else None
+        return Module(None, "", is_package=True, folders=tuple(folders)) if own else None
     if not spec.origin.endswith(".py") or _is_installed(spec.origin):
         return None
     with suppress(OSError, SyntaxError, UnicodeError), tokenize.open(spec.origin) as file:

@@ -8,7 +8,8 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from mapreduce.errors import JobFailed
-from mapreduce.shipping.modules import nested, own_modules
+from mapreduce.shipping.modules import nested, own_modules, package_folders
+from mapreduce.shipping.package_data import gather
 from mapreduce.shipping.pickler import Pickler
 from mapreduce.shipping.unpacking import Parcel
 
@@ -44,4 +45,5 @@ def pack(
     folder = os.getcwd(), os.stat(".").st_ino
     search_path = tuple(map(os.path.abspath, sys.path)) if local else ()
     modules = own_modules(pickler.modules, codes)
-    return pickle.dumps(Parcel(buffer.getvalue(), False, modules, lines, folder, search_path))
+    packages = () if local else gather(package_folders(modules))
+    return pickle.dumps(Parcel(buffer.getvalue(), False, modules, lines, folder, search_path, packages))

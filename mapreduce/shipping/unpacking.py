@@ -8,14 +8,17 @@ import pickle
 import sys
 from dataclasses import dataclass, field
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Continue, Finish, Tally
+from mapreduce.files.inputs import is_within
 from mapreduce.files.output import Committed, Manifest
+from mapreduce.shipping.package_data import PackageData
 from mapreduce.shipping.variables import Name, restore
 from mapreduce.tasks.blame import describe
 
@@ -30,6 +33,7 @@ class Module:
     source: str
     is_package: bool
     variables: dict[Name, bytes] = field(default_factory=dict)  # as they were at submission
+    folders: tuple[str, ...] = ()  # of a package with no __init__.py
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class Parcel:
     lines: dict[str, dict[int, str]] = field(default_factory=dict)  # of code sent by value, for tracebacks
     folder: tuple[str, int] = ("", 0)  # the submitter's working folder, and its inode
     search_path: tuple[str, ...] = ()  # for task processes that share the submitter's Python
+    packages: tuple[PackageData, ...] = ()  # for those that do not
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,8 @@ class Shipped:
         unpickler = pickle.Unpickler(io.BytesIO(parcel.bodies))
         try:
             bodies, named = unpickler.load(), unpickler.load()
+        except TaskError:
+            raise
         except BaseException as error:
             raise TaskError(describe(error, "loading the job's code", "", task)) from None
         for name, definition in named.items():
@@ -75,14 +82,18 @@ def finish(manifest: Manifest) -> Finish:
 
 
 @functools.lru_cache(maxsize=1)  # a task process belongs to one job
-def _install(shared: bytes, job_folder: os.PathLike[str]) -> Parcel:
+def _install(shared: bytes, job_folder: Path) -> Parcel:
     parcel: Parcel = pickle.loads(shared)
     if parcel.inline:
         return parcel
     folder, inode = parcel.folder
     os.chdir(folder if os.access(folder, os.X_OK) and os.stat(folder).st_ino == inode else job_folder)
     sys.path += [entry for entry in parcel.search_path if entry not in sys.path]
-    sys.meta_path.insert(0, _Importer(parcel.modules))
+    copies: dict[str, str] = {}
+    for package in parcel.packages:
+        if (place := package.place(job_folder)) != package.folder:
+            copies |= dict.fromkeys(package.spellings, place)
+    sys.meta_path.insert(0, _Importer(parcel.modules, copies))
     for path, lines in parcel.lines.items():
         _remember_source(path, [lines.get(number, "\n") for number in range(1, max(lines, default=0) + 1)])
     return parcel
@@ -93,19 +104,29 @@ def _remember_source(path: str, lines: list[str]) -> None:
 
 
 class _Importer(MetaPathFinder, Loader):
-    def __init__(self, modules: dict[str, Module]) -> None:
+    def __init__(self, modules: dict[str, Module], copies: dict[str, str]) -> None:
         self._modules = modules
+        self._copies = copies  # of packages' folders, by the submitter's paths
         self._imported: list[ModuleType] = []
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if not (module := self._modules.get(name)):
             return None
-        # Its file keeps the submitter's name, so data beside it is found wherever that path exists.
-        spec = ModuleSpec(name, self, origin=module.path, is_package=module.is_package)
+        spec = ModuleSpec(name, self, origin=module.path and self._here(module.path))
         spec.has_location = module.path is not None
-        if module.is_package and module.path:
-            spec.submodule_search_locations = [os.path.dirname(module.path)]
+        if module.is_package:
+            spec.submodule_search_locations = self._folders(module)
         return spec
+
+    def _folders(self, module: Module) -> list[str]:
+        return list(map(self._here, [os.path.dirname(module.path)] if module.path else module.folders))
+
+    def _here(self, path: str) -> str:
+        """Where this worker has what the submitter has at `path`."""
+        for folder, copy in self._copies.items():
+            if is_within(path, folder):
+                return copy + path.removeprefix(folder)
+        return path
 
     def exec_module(self, target: ModuleType) -> None:
         module = self._modules[target.__name__]
@@ -120,12 +141,18 @@ class _Importer(MetaPathFinder, Loader):
         self._imported.append(target)
         while self._imported and not IMPORTING:
             imported = self._imported.pop()
-            restore(imported, self._modules[imported.__name__].variables)
+            restore(imported, self._modules[imported.__name__].variables, self._here)
 
     def get_resource_reader(self, name: str) -> object:
-        from importlib.machinery import SourceFileLoader
+        """For `importlib.resources`."""
+        from importlib.resources.readers import FileReader
 
-        return SourceFileLoader(name, self._modules[name].path or "").get_resource_reader(name)
+        path = os.path.join(self._folders(self._modules[name])[0], "__init__.py")
+        return FileReader(SourceFileLoader(name, path))
+
+    def get_data(self, path: str) -> bytes:
+        """For `pkgutil.get_data`."""
+        return Path(path).read_bytes()
 
 
 def in_process(job: str, index: int) -> Any:

@@ -7,9 +7,10 @@ import ast
 import io
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -41,12 +42,17 @@ def capture(name: str, source: str, used: set[str], needed: set[str]) -> dict[Na
     return captured
 
 
-def restore(module: ModuleType, captured: dict[Name, bytes]) -> None:
-    """What the import has made alike is left alone, since other objects may refer to it."""
+def restore(module: ModuleType, captured: dict[Name, bytes], here: Callable[[str], str]) -> None:
+    """What the import has made alike is left alone, since other objects may refer to it.
+
+    `here` translates the submitter's paths, for a variable that was made from `__file__`.
+    """
     for (kind, key), pickled in captured.items():
         owner = vars(module).get(kind) if kind else module
         if owner is not None and (key not in vars(owner) or _dumps(vars(owner)[key], set()) != pickled):
-            setattr(owner, key, pickle.loads(pickled))
+            value = pickle.loads(pickled)
+            is_path = type(value) is str or isinstance(value, Path)
+            setattr(owner, key, type(value)(here(str(value))) if is_path else value)
 
 
 def _dumps(value: Any, needed: set[str]) -> bytes | None:

@@ -1,0 +1,128 @@
+"""The files inside the user's own packages, which their code finds through `__file__` and the like."""
+
+import os
+import shutil
+import socket
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_64_hexdigest
+
+from framework.errors import TaskError
+from framework.locks import lock
+from mapreduce.files.inputs import is_skipped, is_within
+
+MAX_BYTES = 8 << 20  # for each package, since they travel in the plan
+_REMEDY = "give it in files= and open self.context.file(name)."
+_READS = frozenset(
+    {"open", "os.listdir", "os.scandir", "glob.glob", "pathlib.Path.glob", "pathlib.Path.rglob"}
+)
+
+
+class Content(NamedTuple):
+    files: dict[str, tuple[bytes, bool]]  # by relative path: its bytes, and whether it can be run
+    left_out: dict[str, tuple[int, int]]  # the size and time of each
+
+
+@dataclass(frozen=True)
+class PackageData:
+    folder: str
+    spellings: frozenset[str]  # of the folder, as code may have made them from `__file__`
+    identity: tuple[str, int] | None
+    content: Content
+
+    def place(self, job_folder: Path) -> str:
+        """In a task process: a folder with the submitter's files, which is a copy if it has to be."""
+        copy = job_folder / f"package-{xxh3_64_hexdigest(os.fsencode(self.folder))}" / Path(self.folder).name
+        if not copy.exists():
+            if _identity(self.folder) == self.identity or _read(self.folder) == self.content:
+                return self.folder
+            with lock(copy.parent.with_suffix(".lock")):
+                if not copy.exists():
+                    self._write(copy.parent)
+        self._guard(str(copy))
+        return str(copy)
+
+    def _write(self, target: Path) -> None:
+        shutil.rmtree(partial := target.with_suffix(".partial"), ignore_errors=True)
+        (folder := partial / Path(self.folder).name).mkdir(parents=True)
+        files = {name: (data, 0o700 if runs else 0o600) for name, (data, runs) in self.content.files.items()}
+        # What was left out still shows in a listing, so that no code takes it for absent.
+        for name, (data, mode) in (files | dict.fromkeys(self.content.left_out, (b"", 0))).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+            (folder / name).chmod(mode)
+        partial.rename(target)
+
+    def _guard(self, copy: str) -> None:
+        """Code that caught a missing file, or read another version of it, would be silently wrong."""
+
+        def check(event: str, arguments: tuple[Any, ...]) -> None:
+            if event not in _READS or not isinstance(arguments[0], str | bytes | os.PathLike):
+                return
+            path = os.path.abspath(os.fsdecode(arguments[0]))
+            if any(is_within(path, folder) for folder in self.spellings):
+                problem = (
+                    "this worker does not have the submitter's folder. Find it from the package's __file__"
+                )
+                raise TaskError(f"Job failed: cannot read {path}: {problem} in the task, or {_REMEDY}")
+            if is_within(path, copy):
+                name = Path(path).relative_to(copy)
+                if any(str(part) in self.content.left_out for part in (name, *name.parents)):
+                    raise TaskError(
+                        f"Job failed: {self.folder}/{name} was not sent with its package, which may bring "
+                        f"{MAX_BYTES >> 20} MB of regular files. Instead, {_REMEDY}"
+                    )
+
+        sys.addaudithook(check)
+
+
+def gather(folders: Iterable[str]) -> tuple[PackageData, ...]:
+    """On the client. A package inside another goes with that one."""
+    outermost: list[str] = []
+    for folder in sorted(set(folders)):
+        if not any(is_within(folder, other) for other in outermost):
+            outermost.append(folder)
+    return tuple(map(_package, outermost))
+
+
+def _package(folder: str) -> PackageData:
+    spellings = frozenset({folder, os.path.abspath(folder), os.path.realpath(folder)})
+    return PackageData(folder, spellings, _identity(folder), _read(folder))
+
+
+def _identity(folder: str) -> tuple[str, int] | None:
+    return (socket.gethostname(), os.stat(folder).st_ino) if os.path.isdir(folder) else None
+
+
+def _read(folder: str) -> Content:
+    """The smallest files first, as many as fit."""
+    content, room_bytes = Content({}, {}), MAX_BYTES
+    for size_bytes, mtime_ns, name in sorted(_entries(folder)):
+        path = Path(folder, name)
+        if size_bytes <= room_bytes and path.is_file() and os.access(path, os.R_OK):
+            content.files[name] = path.read_bytes(), os.access(path, os.X_OK)
+            room_bytes -= size_bytes
+        else:
+            content.left_out[name] = size_bytes, mtime_ns
+    return content
+
+
+def _entries(folder: str) -> Iterator[tuple[int, int, str]]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if _holds_data(Path(parent, name))]
+        links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
+        for path in (os.path.join(parent, name) for name in files + links if not name.startswith(".")):
+            with suppress(OSError):  # a link to nothing
+                status = os.stat(path)
+                yield status.st_size, status.st_mtime_ns, os.path.relpath(path, folder)
+
+
+def _holds_data(folder: Path) -> bool:
+    return not (
+        is_skipped(folder.name) or folder.name == "__pycache__" or os.path.exists(folder / "pyvenv.cfg")
+    )
