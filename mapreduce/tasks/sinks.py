@@ -100,9 +100,7 @@ class Shuffle:
             for partition, pair in zip(partitioner.assign(keys), pairs, strict=True):
                 shares[partition].extend(pair)
             held, size_bytes = held + len(pairs), size_bytes + weigh_all(pairs, sample=2)
-            if held >= PAIRS_PER_FRAME * max(16, len(shares)) or size_bytes > 4 * frame_bytes(
-                self.budget_bytes
-            ):
+            if held >= most_pairs or size_bytes > most_bytes:
                 write()
                 held = size_bytes = 0
         write()
