@@ -1,9 +1,10 @@
 """The stages of `br`: choose ranges of keys, divide the lines among them, and sort each."""
 
+import mmap
 import pickle
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import BinaryIO
 
 from framework.executor.context import TaskContext
@@ -21,8 +22,8 @@ from mapreduce.tasks.parts import stage_part
 PROBES_PER_PARTITION = 8
 LINES_PER_PROBE = 8
 BATCH_BYTES = 1 << 20  # sorted within the processor's cache
-RUN_BYTES = 64  # besides its text
-PLAIN, KEYED = "p", "k"  # a frame's first line
+MAX_HELD_BYTES = 128 << 20  # more than any split of a file that is not compressed
+PLAIN, KEYED = b"p\n", b"k\n"  # a frame's first line
 
 
 @dataclass(frozen=True)
@@ -33,24 +34,25 @@ class Sample:
     partitions: int
 
     def __call__(self, task: TaskContext) -> None:
-        sample = sorted(map(self.order.bound, self._lines(pickle.loads(task.args), task)))
+        probed = self._probes(pickle.loads(task.args), task)
+        sample = sorted(bound for lines in probed for bound in self.order.bounds(lines))
         shares = range(1, self.partitions) if sample else ()
         bounds = {sample[len(sample) * share // self.partitions] for share in shares}
         task.blocks.append(0, pickle.dumps(sorted(bounds - set(sample[:1]))))
 
-    def _lines(self, files: list[InputFile], task: TaskContext) -> Iterator[str]:
+    def _probes(self, files: list[InputFile], task: TaskContext) -> Iterator[list[str]]:
         probes = self.partitions * PROBES_PER_PARTITION
         step, start = max(1, sum(file.size_bytes for file in files) // probes), 0
         for file in files:
             if offsets := range(start, file.size_bytes, step):
                 for data in probe_lines(Split(file, 0, file.size_bytes), offsets, task):
-                    yield from (decode(data) or decode(data and data + b"\n"))[:LINES_PER_PROBE]
+                    yield (decode(data) or decode(data and data + b"\n"))[:LINES_PER_PROBE]
             start = (start - file.size_bytes) % step
 
 
 @dataclass(frozen=True)
 class Divide:
-    """Sorts a batch of lines at a time and cuts it at the bounds, which leaves `Sort` only runs to merge."""
+    """Divides a batch of lines at a time at the bounds."""
 
     order: Order
     sampled: str | None  # the stage with the bounds
@@ -61,43 +63,58 @@ class Divide:
         bounds = pickle.loads(next(task.frames(self.sampled))) if self.sampled else []
         plain_bounds = not order.numeric and order.is_plain(encode(bounds))
         batch_bytes = min(BATCH_BYTES, self.budget_bytes // 64)  # as objects, short lines take that much more
-        held = _Held(len(bounds) + 1, order.reverse, batch_bytes, task)
-        for split in pickle.loads(task.args):
-            task.stats["input_bytes"] += split.end - split.start
-            for data in read_lines(split, batch_bytes, task):
-                lines, plain = decode(data), order.is_plain(data)
-                task.stats["records_read"] += len(lines)
-                lines = order.ascending(lines, plain) if plain else order.by_key(lines)
-                held.add(lines, len(data), order.cuts(lines, bounds, plain and plain_bounds), plain)
-                if held.size_bytes > self.budget_bytes * 2 // 3:
-                    held.write()
-        held.write()
+        with mmap.mmap(-1, min(self.budget_bytes * 2 // 3, MAX_HELD_BYTES), mmap.MAP_PRIVATE) as room:
+            held = _Held(room, len(bounds) + 1, batch_bytes, task)
+            for split in pickle.loads(task.args):
+                task.stats["input_bytes"] += split.end - split.start
+                for data in read_lines(split, batch_bytes, task):
+                    lines, plain = decode(data), order.is_plain(data)
+                    task.stats["records_read"] += len(lines)
+                    shares = order.divide(lines, bounds, plain and plain_bounds)
+                    held.add(shares[::-1] if order.reverse else shares, len(data), plain)
+            held.write()
 
 
 class _Held:
-    """Each partition's runs. Written all at once, they need no rearranging in the block file."""
+    """Each partition's runs of lines. Written all at once, they need no rearranging in the block file.
 
-    def __init__(self, partitions: int, reverse: bool, frame_bytes: int, task: TaskContext) -> None:
-        self.size_bytes = 0
-        self._runs: list[list[str]] = [[] for _ in range(partitions)]
-        self._reverse, self._frame_bytes, self._task = reverse, frame_bytes, task
-        self._plain = True
+    They wait in a mapping, which goes back to the system when it is closed. The C heap would keep that
+    memory, where the lines of a `Sort` in the same process, being small objects, could not use it.
+    """
 
-    def add(self, lines: list[str], size_bytes: int, cuts: list[int], plain: bool) -> None:
-        self.size_bytes += size_bytes + RUN_BYTES * min(len(lines), len(self._runs))
-        self._plain &= plain
-        for runs, (start, end) in zip(self._runs, pairwise([0, *cuts, len(lines)]), strict=True):
-            if start < end:
-                runs.append("\n".join(lines[start:end]))
+    def __init__(self, room: mmap.mmap, partitions: int, frame_bytes: int, task: TaskContext) -> None:
+        self._room, self._frame_bytes, self._task = room, frame_bytes, task
+        self._spans = [(array("I"), array("I")) for _ in range(partitions)]  # the runs' starts and ends
+        self._kind = PLAIN
+
+    def add(self, shares: list[list[str]], size_bytes: int, plain: bool) -> None:
+        room = self._room
+        if not plain:
+            self._kind = KEYED
+        if room.tell() + size_bytes > len(room):
+            self.write()
+        for partition, lines in enumerate(shares):
+            if lines and size_bytes > len(room):
+                self._append(partition, [encode(lines)])
+            elif lines:
+                starts, ends = self._spans[partition]
+                starts.append(room.tell())
+                room.write(encode(lines))
+                ends.append(room.tell())
 
     def write(self) -> None:
-        kind = PLAIN if self._plain else KEYED
-        for partition, runs in enumerate(self._runs[:: -1 if self._reverse else 1]):
-            frames = [runs] if sum(map(len, runs)) <= self._frame_bytes else [[run] for run in runs]
-            for frame in filter(None, frames):
-                self._task.blocks.append(partition, encode([kind, *frame]))
-            runs.clear()
-        self.size_bytes = 0
+        for partition, (starts, ends) in enumerate(self._spans):
+            runs = (self._room[start:end] for start, end in zip(starts, ends, strict=True))
+            if sum(ends) - sum(starts) > self._frame_bytes:
+                for run in runs:
+                    self._append(partition, [run])
+            elif starts:
+                self._append(partition, runs)
+            del starts[:], ends[:]
+        self._room.seek(0)
+
+    def _append(self, partition: int, runs: Iterable[bytes]) -> None:
+        self._task.blocks.append(partition, b"".join([self._kind, *runs]))
 
 
 @dataclass(frozen=True)
@@ -115,8 +132,8 @@ class Sort:
         sorter = LineSorter(self.order, self.budget_bytes, task.scratch)
         for frame in task.frames(self.divided, partition):
             lines = decode(frame)
-            kind = lines.pop(0)
-            sorter.add(lines, len(frame), kind == PLAIN)
+            del lines[0]
+            sorter.add(lines, len(frame), frame.startswith(PLAIN))
             task.advance(len(frame) // 2)
             empty = False
         # As in `sort | wc -l`, the command runs once even if there is no input at all.

@@ -52,12 +52,13 @@ def table(rows, seed=0):
 
 PLAIN = [b"a", b"b", b"ab", b" ", b"\t", b"\xff", b"!"]
 ANY = [*PLAIN, b",", b"\r", b"\0", b"\x01", b"\x85", b"-", b".", b"0", b"1", b"10", b"+", b"9" * 20, b"1e3"]
-texts = st.sampled_from([PLAIN, ANY]).flatmap(
+DIGITS = [b"0", b"1", b"9" * 9]
+texts = st.sampled_from([PLAIN, ANY, DIGITS]).flatmap(
     lambda atoms: st.lists(st.lists(st.sampled_from(atoms), max_size=5).map(b"".join), max_size=40).map(
         b"\n".join
     )
 )
-separators = st.sampled_from([None, None, ",", "\t", " ", ".", "a"])
+separators = st.sampled_from([None, None, ",", "\t", " ", ".", "a", "-", "1", "]"])
 orders = st.one_of(
     st.builds(Order, st.just(1), separators, st.just(False), st.booleans(), st.just(False)),
     st.builds(Order, st.integers(1, 3), separators, st.booleans(), st.booleans(), st.booleans()),
@@ -78,7 +79,7 @@ def test_the_output_is_that_of_gnu_sort(work, monkeypatch, data, order, partitio
     "order", [Order(), Order(reverse=True), Order(2, numeric=True), Order(reverse=True, unique=True)]
 )
 def test_a_partition_larger_than_memory_is_merged_from_disk(work, order):
-    data = table(3000) + b"same key\n" * 2000
+    data = table(3000) + b"same key\n" * 2000 + b"longer than the budget" * 1000
     output, stats = run_sort(data, order, memory_bytes=1, partitions=2)
     assert output == gnu_sort(data, order)
     assert stats["spills"] > 32
