@@ -1,12 +1,17 @@
 """The usual text forms of a graph. Set one as a program's `parse`."""
 
 import csv
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 Parsed = tuple[Any, Any, Any]  # id, value, edges
 _HEADERS = {"source": "target", "Source": "Target", "src": "dst", "FromNodeId": "ToNodeId"}
+_QUOTED = r'"((?:[^"]|"")+)"'
+_WORD = re.compile(rf"{_QUOTED}(?!\S)|(\S+)")
+_QUOTED_OR_COMMENT = re.compile(rf"({_QUOTED})|(?<!\S)#(?!\S).*")
+_OTHER_SEPARATOR = re.compile(r"\t|[,;]\S")  # `Paris, France` is a name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,15 +26,12 @@ class _Fields:
 
     def _split(self, line: str) -> list[str]:
         """Gives nothing for a comment or an empty line."""
-        if "#" in line:
-            if line.lstrip().startswith("#"):
-                return []
-            line = f"{line} ".replace("\t# ", " # ").partition(" # ")[0]
+        if "#" in line or "%" in line:
+            line = _without_comment(line)
         if self.separator is None or self.separator == " ":
-            fields = line.split()
+            fields = _words(line) if '"' in line else line.split()
         else:
-            (row,) = csv.reader([line], delimiter=self.separator, skipinitialspace=True, strict=True)
-            fields = _without_padding([field.strip() for field in row])
+            fields = _cells(line, self.separator)
         if not fields:
             return fields
         if self.separator is None and ("," in line or ";" in line or fields[0][-1] == ":"):
@@ -40,6 +42,41 @@ class _Fields:
         if fields[0] in _HEADERS and fields[1:2] == [_HEADERS[fields[0]]]:
             raise ValueError("this reads as a header; put a # before it")
         return fields
+
+
+def _without_comment(line: str) -> str:
+    first = line.split(None, 1)[0]
+    if first == "%%MatrixMarket":
+        raise ValueError("this is a Matrix Market file; put a # before its % lines and its line of sizes")
+    if first[0] == "#" or first == "%":
+        return ""
+    return _QUOTED_OR_COMMENT.sub(r"\1", line)
+
+
+def _words(line: str) -> list[str]:
+    return [bare or quoted.replace('""', '"') for quoted, bare in _WORD.findall(line)]
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if '"' in line:
+        try:
+            (row,) = csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True)
+        except csv.Error:
+            raise ValueError(
+                f"a quoted field must end on its line, just before a {separator!r} or the line's end"
+            ) from None
+    else:
+        row = line.split(separator)
+    cells = _without_padding([cell.strip() for cell in row])
+    if len(cells) == 1 and line.lstrip()[0] != '"':
+        if cells[0].startswith("sep="):
+            raise ValueError("this reads as a header; put a # before it")
+        if other := _OTHER_SEPARATOR.search(cells[0]):
+            raise ValueError(
+                f"this line seems to be divided by {other[0][0]!r}, but the separator is {separator!r}. "
+                "If it is one id, put it in double quotes"
+            )
+    return cells
 
 
 def _without_padding(fields: list[str]) -> list[str]:
