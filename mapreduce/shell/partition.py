@@ -16,6 +16,7 @@ HELD_BYTES = 32 << 20
 COUNTED_LINES = 1 << 17
 MAX_WAYS = 10_000
 MAX_NAME_BYTES = 200
+SEPARATOR_ESCAPES = {rb"\t": b"\t", rb"\0": b"\0"}
 # Begins its gzip files, so that the next stage can tell them from a command's own.
 GZIP_HEADER = b"\x1f\x8b\x08\x10\0\0\0\0\0\xfffm partition\0"
 
@@ -201,7 +202,8 @@ def _keys(options: argparse.Namespace) -> Keys | None:
     if not match or (match[3] and int(match[3]) < int(match[1])):
         raise ValueError(f"-f takes a field from 1, or a range such as 2-3, not {options.f!r}")
     last = match[3] if match[2] else match[1]
-    return by_fields(int(match[1]), int(last) if last else None, options.separator or None)
+    separator = SEPARATOR_ESCAPES.get(options.separator, options.separator)
+    return by_fields(int(match[1]), int(last) if last else None, separator or None)
 
 
 def main(arguments: Sequence[str]) -> None:

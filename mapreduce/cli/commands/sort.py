@@ -29,13 +29,20 @@ def _separator(context: click.Context, option: click.Parameter, text: str | None
     return byte
 
 
+def _scratch(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    """`-t,` is a habit from `sort`, and would make a folder and sort by the wrong columns."""
+    if text and (text == r"\t" or (len(text) == 1 and not text.isalnum() and text not in "./")):
+        raise click.BadParameter(f"it names a folder. To divide columns at {text!r}, use --separator")
+    return text
+
+
 @click.command()
 @click.argument("files", nargs=-1)
 @click.option("-c", "--column", type=click.IntRange(1, 100_000), default=1, help="The key's column, from 1.")
 @click.option("-r", "--reduce", "reducer", metavar="COMMAND", help="Gets each sorted partition on stdin.")
 @click.option("-i", "--input", "inputs", metavar="FILE", multiple=True, help="Repeats. Default: stdin.")
 @click.option("-o", "--output", metavar="FILE", help="May be the input. Default: stdout.")
-@click.option("-t", "--scratch", metavar="DIR", help="Where blocks and spills go.")
+@click.option("-t", "--scratch", metavar="DIR", callback=_scratch, help="Where blocks and spills go.")
 @click.option("-S", "--memory", metavar="SIZE", callback=_memory, help="For all slots together, as in 1G.")
 @click.option("-m", "--hosts", metavar="HOSTS", help=f"Run there, over ssh. Default: {HOSTS_FILE}.")
 @click.option("-n", "--numeric", is_flag=True, help="Compare keys as numbers.")

@@ -172,6 +172,7 @@ def test_a_reader_that_leaves_early_is_no_error(work):
         (["-o", "."], "it is a folder"),
         (["-S", "lots"], "64MB"),
         (["--separator", "ab"], "one byte"),
+        (["-t,"], "use --separator"),
         (["-r", "awk '{"], "never closed"),
         (["-r", "uniq |"], "syntax error"),
         (["-r", " "], "empty"),

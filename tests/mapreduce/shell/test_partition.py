@@ -54,6 +54,11 @@ def test_n_0_gives_a_file_for_each_key(divide, arguments, names):
     assert set(divide(b"a b,1 c d\na  x y\na\n", "-Z", "-n", "0", *arguments)) == names
 
 
+def test_a_tab_may_be_written_as_for_br(divide):
+    files = divide(b"a b\t1\na b\t2\n", "-Z", "-n", "0", "-f", "1", "--separator", r"\t")
+    assert files == {"a b": b"a b\t1\na b\t2\n"}
+
+
 def test_any_key_is_a_file_of_its_own_in_the_folder(divide, work):
     keys = [b"../x", b"/x", b"..", b".", b"-n", b"%2E", b"a\0b", b"x" * 300, b"x" * 301]
     files = divide(b"\n".join(keys), "-Z", "-n", "0", "-f", "1")
