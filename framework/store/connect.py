@@ -5,7 +5,9 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from framework.home import Home
+from msgspec.json import decode
+
+from framework.home import Home, NodeState
 from framework.store.client import Store
 from framework.store.messages import MASTER, Check, Get, Link, Put, Reply, Request, StoreError, Survey
 from framework.store.offline import OfflineMaster
@@ -47,7 +49,14 @@ class HomeLink:
             if address.startswith("/"):
                 return Shelf(address).answer(request)
             return self._connected().ask(address, request)
-        if not self._master_is_elsewhere and (reply := self._offline.handle(request)):
+        if self._only_workers and self._master_is_elsewhere:
+            return self._connected().ask(MASTER, request)
+        if self._only_workers and self._is_guest:  # no master would ever see what was stored here
+            raise StoreError(
+                f"The store's names are with the master that the workers in {self._home.path} joined, "
+                "and it does not answer. Start it, or set MAPREDUCE_HOME to another folder."
+            )
+        if reply := self._offline.handle(request):
             return reply
         return self._connected().ask(MASTER, request)
 
@@ -59,10 +68,19 @@ class HomeLink:
             self._cluster.close()
 
     @cached_property
+    def _only_workers(self) -> bool:
+        return bool(self._home.secret()) and self._home.alive("worker") and not self._home.alive("keeper")
+
+    @cached_property
     def _master_is_elsewhere(self) -> bool:
-        home = self._home
-        only_workers = home.secret() and home.alive("worker") and not home.alive("keeper")
-        return bool(only_workers) and self._connected().has_master(PROBE_S)
+        return self._connected().has_master(PROBE_S)
+
+    @cached_property
+    def _is_guest(self) -> bool:
+        """Its workers have had a master, and neither master nor backup has ever run here."""
+        nodes = self._home.path / "nodes"
+        saved = (decode(path.read_bytes(), type=NodeState) for path in nodes.glob("worker-*/node.json"))
+        return not any(nodes.glob("keeper-*/node.json")) and any(state.epoch[0] for state in saved)
 
     def _connected(self) -> "ClusterLink":
         with self._lock:

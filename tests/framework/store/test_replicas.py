@@ -140,6 +140,23 @@ def test_a_worker_that_started_first_finds_what_was_stored_meanwhile(cluster):
     assert fm("cat", "/f") == b"1"
 
 
+def test_a_workers_machine_starts_no_store_of_its_own_while_the_master_is_down(
+    cluster, tmp_path, monkeypatch
+):
+    cluster.up(workers=0)
+    guest = {"MAPREDUCE_HOME": str(tmp_path / "guest")}
+    cluster.start("worker", "--join", cluster.token, env=guest).until_logged("joined as a worker")
+    until((tmp_path / "guest/secret").exists)
+    with monkeypatch.context() as patch:
+        patch.setenv("MAPREDUCE_HOME", guest["MAPREDUCE_HOME"])
+        put("/before", "1")
+        cluster.master.kill(), cluster.master.wait()
+        patch.setattr("framework.store.connect.PROBE_S", 0.1)
+        with pytest.raises(ClusterError, match=r"master.* does not answer"):
+            put("/meanwhile", "2")
+    assert ls() == ["/before"]
+
+
 def test_storing_goes_on_when_a_holder_dies_half_way(cluster, home, monkeypatch):
     cluster.up(workers=3)
 
