@@ -12,10 +12,10 @@ from mapreduce.cli.commands import store as commands
 from tests.support.programs import write
 
 
-def fm(name, *arguments, stdin=None):
+def fm(name, *arguments):
     """Returns stdout. Raises what the command would print as its error."""
     command = getattr(commands, "store_command" if name == "store" else name)
-    result = CliRunner().invoke(command, list(map(str, arguments)), stdin, catch_exceptions=False)
+    result = CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
     if result.exit_code:
         raise ClusterError(result.output)
     return result.stdout_bytes
