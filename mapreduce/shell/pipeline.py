@@ -9,6 +9,8 @@ from mapreduce.shell.syntax import COMPOUNDS, CONTROLS, Token, quoting, split_at
 
 PLACEHOLDER = "%(input)"
 OPERATORS = ("||", "<", ">", "<>", ">-")
+# Given the file, these would leave the command after them to succeed on an empty stdin.
+_SETTINGS = {"set", "shopt", "export", "unset", "declare", "readonly", "trap", "ulimit", "umask", "cd"}
 _FULL_SORT = re.compile(r"sort( -[bdfghinrMV]+| -k ?[0-9][0-9.,bdfghinrMV]*)*")
 _ARGUMENTS = {'"': "${@}", "'": "'\"$@\"'", "$'": "'\"$@\"$'"}  # as written inside each kind of quotes
 
@@ -65,7 +67,8 @@ class Step:
         if self.names_on_stdin:
             return text
         first = split_at(tokens(text), CONTROLS)[0]
-        if first[0].text in COMPOUNDS or first[0].text.startswith("(") or all(t.is_assignment for t in first):
+        name = next((token.text for token in first if not token.is_assignment), None)
+        if name is None or name in COMPOUNDS or name in _SETTINGS or name.startswith("("):
             raise JobFailed(f"Cannot tell where `{text}` takes its file. Write {PLACEHOLDER} there.")
         return f'{text[: first[-1].end]} "$@"{text[first[-1].end :]}'
 

@@ -63,6 +63,9 @@ def test_the_file_is_the_last_argument_of_the_first_command_or_replaces_the_plac
         ("a > out.txt", "write >out.txt"),
         ("a 'b", "never closed"),
         ("for x in 1; do a; done", "Write %(input)"),
+        ("X=1; a", "Write %(input)"),
+        ("set -e; a", "Write %(input)"),
+        ("export X=1; a", "Write %(input)"),
     ],
 )
 def test_a_pipeline_that_makes_no_sense_is_explained(pipeline, message):
