@@ -69,6 +69,8 @@ def _check_program(program: object) -> None:
         raise TypeError(f"{name} defines no compute()")
     if inspect.isgeneratorfunction(program.compute):
         raise TypeError(f"{name}.compute() must not yield: call vertex.send() and set vertex.value")
+    if inspect.isgeneratorfunction(program.setup):
+        raise TypeError(f"{name}.setup() must not yield, or it would never run")
     if isinstance(program.parse, type):
         raise TypeError(f"parse must be an object, not a class: write {program.parse.__name__}()")
     if not isinstance(program.aggregates, Mapping) or not all(map(callable, program.aggregates.values())):

@@ -292,5 +292,7 @@ def test_a_job_that_cannot_be_right_is_refused_before_it_runs():
     for given, cause in ((Yielding, "not a class"), (Yielding(), "yield"), (VertexProgram(), "no compute")):
         with pytest.raises(TypeError, match=cause):
             GraphJob("graph.txt", given)
+    with pytest.raises(TypeError, match="setup"):
+        GraphJob("graph.txt", program(describe, setup=lambda self: (yield)))
     with pytest.raises(ValueError, match="max_supersteps"):
         GraphJob("graph.txt", program(describe), max_supersteps=0)
