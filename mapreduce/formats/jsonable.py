@@ -28,7 +28,7 @@ def to_json(value: Any, *, is_key: bool = False) -> bytes:
     """Raises NoJsonForm. Every key has a form: in one, bytes become a string of escapes."""
     try:
         return _encode(_plain(value, is_key))
-    except RecursionError:
+    except (RecursionError, ValueError):  # as for an int of more digits than Python will write
         raise NoJsonForm(value) from None
 
 
@@ -36,7 +36,7 @@ def all_to_json(values: Collection[Any]) -> list[bytes] | None:
     """`to_json` of each at several times the speed, or None if any is not of a type that JSON has."""
     try:
         return list(map(_encode, values)) if _all_native(values, depth=20) else None
-    except UnicodeEncodeError:
+    except ValueError:  # such as a lone surrogate
         return None
 
 
@@ -77,7 +77,7 @@ def _plain(value: Any, is_key: bool) -> Any:
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, datetime.timedelta):
-        return value
+        return datetime.timedelta(value.days, value.seconds, value.microseconds)  # it may be pandas' own
     if isinstance(value, bytes) and is_key:
         return repr(bytes(value))
     if isinstance(value, Mapping):

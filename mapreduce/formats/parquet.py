@@ -1,7 +1,5 @@
 """Parquet, by pyarrow."""
 
-import datetime
-import enum
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from itertools import chain, islice, repeat
@@ -13,14 +11,12 @@ from mapreduce.formats.reader import Batch, Reader
 from mapreduce.formats.source import Source
 from mapreduce.formats.table import Names, Row, TableWriter
 from mapreduce.formats.writer import Columns, Pairs
-from mapreduce.shuffle.ordering import stable_sort
 
 BATCH_ROWS = 4096
 BATCH_BYTES = 1 << 20
 GROUP_ROWS = 1 << 17
 GROUP_BYTES = 32 << 20
 CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli", None)
-_MERGED_SILENTLY = ({datetime.date, datetime.datetime}, {str, bytes}, {bool, float})  # by pyarrow
 
 
 class Parquet(Reader, TableWriter):
@@ -68,6 +64,8 @@ class Parquet(Reader, TableWriter):
         names = file.schema_arrow.names
         if file.metadata.num_rows and (unknown := [name for name in self.columns or () if name not in names]):
             source.fail(f"it has no column {unknown[0]!r}, only {names}.")
+        if twice := [name for name in self.columns or names if names.count(name) > 1]:
+            source.fail(f"it has two columns called {twice[0]!r}. Choose the others with columns=.")
         split, groups, number = source.split, file.num_row_groups, 1
         for index in range(groups):
             group, size_bytes = file.metadata.row_group(index), split.file.size_bytes
@@ -85,24 +83,25 @@ class Parquet(Reader, TableWriter):
         import pyarrow
         from pyarrow import parquet
 
+        from mapreduce.formats.arrow import Misfit
+
         groups = self._groups(chain.from_iterable(map(self.rows, batches)))
-        first = next(groups, None)
-        if first is None:
-            names = self.columns or list(self.types) or self.default_columns()
-            first = self._table([], names)
-        schema = first.schema
         try:
+            if (first := next(groups, None)) is None:
+                first = self._table([], self.columns or list(self.types) or self.default_columns())
             with parquet.ParquetWriter(
-                stream, schema, compression=self.codec or "none", write_page_checksum=True
+                stream, first.schema, compression=self.codec or "none", write_page_checksum=True
             ) as file:
                 for group in chain([first], groups):
-                    file.write_table(_conformed(group, schema))
-        except pyarrow.ArrowException as error:
+                    file.write_table(_conformed(group, first.schema))
+        except (Misfit, pyarrow.ArrowException) as error:
             _refuse(str(error))
-        return {field.name: str(field.type) for field in schema}
+        return {field.name: str(field.type) for field in first.schema}
 
     def _groups(self, rows: Iterator[Row]) -> Iterator[Any]:
         """Cut by the rows alone, so that the bytes are the same however they arrive."""
+        from mapreduce.formats.arrow import joined
+
         tables, step, held_rows, held_bytes = [], 1, 0, 0
         while chunk := list(islice(rows, step)):
             names = list(dict.fromkeys(chain.from_iterable(chunk)))
@@ -114,18 +113,20 @@ class Parquet(Reader, TableWriter):
             held_rows, held_bytes = held_rows + len(chunk), held_bytes + table.nbytes
             step = min(BATCH_ROWS, step * 4, BATCH_BYTES * len(chunk) // (table.nbytes + 1) + 1)
             if held_rows >= GROUP_ROWS or held_bytes >= GROUP_BYTES:
-                yield _joined(tables)
+                yield joined(tables)
                 tables, held_rows, held_bytes = [], 0, 0
         if tables:
-            yield _joined(tables)
+            yield joined(tables)
 
     def _table(self, rows: list[Row], names: list[str]) -> Any:
         import pyarrow
 
+        from mapreduce.formats.arrow import column
+
         if not names:
             _refuse("a row has no column")
         return pyarrow.table(
-            {name: _array(name, [row.get(name) for row in rows], self.types.get(name)) for name in names}
+            {name: column(name, [row.get(name) for row in rows], self.types.get(name)) for name in names}
         )
 
 
@@ -139,54 +140,17 @@ def _numbered(path: str, first: int, rows: list[Row]) -> Batch:
     return Batch(zip(repeat(path), rows), lambda index: f"row {first + index}")
 
 
-def _array(name: str, cells: list[Any], kind: Any) -> Any:
-    import pyarrow
-
-    kinds = set(map(type, cells))
-    if any(issubclass(found, set | frozenset | enum.Enum) for found in kinds):
-        cells = [
-            stable_sort(list(c))
-            if isinstance(c, set | frozenset)
-            else c.value
-            if isinstance(c, enum.Enum)
-            else c
-            for c in cells
-        ]
-    if mixed := next((pair for pair in _MERGED_SILENTLY if pair <= kinds), None):
-        _refuse(f"the column {name!r} holds both {' and '.join(sorted(found.__name__ for found in mixed))}")
-    try:
-        if kind is not None and pyarrow.types.is_map(kind):
-            return pyarrow.array(cells, kind)
-        array = pyarrow.array(cells)  # and then a cast, which refuses to round
-        if kind is None and pyarrow.types.is_decimal128(array.type):
-            kind = pyarrow.decimal128(38, max(18, array.type.scale))  # else each part has its own precision
-        return array if kind is None else array.cast(kind)
-    except (pyarrow.ArrowException, OverflowError, UnicodeError) as error:
-        _refuse(f"in the column {name!r}: {error}")
-
-
-def _joined(tables: list[Any]) -> Any:
-    import pyarrow
-
-    try:
-        for name in {name for table in tables for name in table.column_names}:
-            kinds = {str(table[name].type) for table in tables if name in table.column_names}
-            if {"string", "binary"} <= kinds:
-                _refuse(f"the column {name!r} holds both bytes and str")
-        return pyarrow.concat_tables(tables, promote_options="permissive").combine_chunks()
-    except pyarrow.ArrowException as error:
-        _refuse(str(error))
-
-
 def _conformed(group: Any, schema: Any) -> Any:
     """The first row group has fixed the part's columns."""
     import pyarrow
 
-    joined = _joined([schema.empty_table(), group])
-    for field in joined.schema:
+    from mapreduce.formats.arrow import joined
+
+    both = joined([schema.empty_table(), group])
+    for field in both.schema:
         if field.name not in schema.names or field.type != schema.field(field.name).type:
             _refuse(f"the column {field.name!r} turns out to be {field.type} only after many rows")
-    return pyarrow.table(joined.columns, schema=schema)
+    return pyarrow.table(both.columns, schema=schema)
 
 
 def _refuse(reason: str) -> NoReturn:

@@ -9,7 +9,7 @@ import pytest
 
 from framework.errors import TaskError
 from mapreduce import Items, JobFailed, MapReduce, Reducer, mapreduce
-from mapreduce.formats import Csv, JsonLines, Parquet, Pickle, Writer, parquet
+from mapreduce.formats import Csv, JsonLines, Parquet, Pickle, Text, Writer, parquet
 from tests.support.programs import parts, write
 from tests.support.reading import read, values, written
 
@@ -36,10 +36,18 @@ def test_json_lines_has_an_object_for_each_pair():
     assert written(JsonLines(key="k", value="v"), [(1, {"a": 2})]) == b'{"k":1,"v":{"a":2}}\n'
 
 
-def test_a_value_with_no_form_names_its_key_and_a_writer_that_keeps_it(work):
-    for writer in (Csv(), JsonLines()):
+def test_a_subclass_of_timedelta_is_written_as_one():
+    class Span(datetime.timedelta):
+        pass
+
+    assert written(Text(), [("a", Span(seconds=90))]) == b'a\t"PT90S"\n'
+
+
+@pytest.mark.parametrize("value", [object(), [10**5000]], ids=["object", "long"])
+def test_a_value_with_no_form_names_its_key_and_a_writer_that_keeps_it(work, value):
+    for writer in (Text(), Csv(), JsonLines()):
         with pytest.raises(JobFailed, match=r"(?s)key 'b'.*Pickle"):
-            run([("a", 1), ("b", object())], writer)
+            run([("a", 1), ("b", value)], writer)
 
 
 def test_pickle_keeps_any_type(work):
@@ -142,6 +150,13 @@ def test_parquet_s_row_groups_follow_the_rows_alone(pyarrow, monkeypatch):
         ["a", b"a"],
         [1.5, True],
         [datetime.date(2024, 3, 1), datetime.datetime(2024, 3, 1, 12)],
+        [datetime.datetime(2024, 3, 1), datetime.datetime(2024, 3, 1, tzinfo=datetime.UTC)],
+        [datetime.time(1, tzinfo=datetime.UTC)],
+        [datetime.date(2024, 3, 1), 5],
+        [datetime.timedelta(1), 5],
+        [[1.5], [True]],
+        [["a"], [b"a"]],
+        [[{"on": datetime.date(2024, 3, 1)}], [{"on": datetime.datetime(2024, 3, 1, 12)}]],
         [0.5, 2**53 + 1],
         [2**70],
         [1] * 30 + [1.5],
@@ -153,6 +168,28 @@ def test_parquet_never_changes_a_value_to_fit_a_column(pyarrow, monkeypatch, cel
     for padding in ([], cells[:1]):  # so that the two meet in one conversion, and in two
         with pytest.raises(TaskError, match="types="):
             written(Parquet(), list(enumerate(padding + cells)))
+
+
+@pytest.mark.parametrize(("cell", "kind"), [(datetime.datetime(2024, 3, 1, 12), "date32"), (5, "bool")])
+def test_parquet_never_changes_a_value_to_fit_a_given_type(pyarrow, cell, kind):
+    with pytest.raises(TaskError, match="does not fit"):
+        written(Parquet(types={"value": kind}), [(1, cell)])
+
+
+def test_parquet_sorts_sets_at_any_depth(pyarrow):
+    cells = [{"tags": [{8, 0}, None, set()], "n": 1}, None, {"n": 2}]
+    rows = values(Parquet(), written(Parquet(value="v"), list(enumerate(cells * 2))))
+    expected = [{"tags": [[0, 8], None, []], "n": 1}, None, {"tags": None, "n": 2}]
+    assert [row["v"] for row in rows] == expected * 2
+
+
+def test_parquet_with_two_columns_of_one_name_loses_neither(pyarrow):
+    from pyarrow.parquet import write_table
+
+    write_table(pyarrow.table([[1], [2], [3]], names=["a", "a", "b"]), file := io.BytesIO())
+    with pytest.raises(TaskError, match="two columns called 'a'"):
+        read(Parquet(), file.getvalue())
+    assert values(Parquet(columns=["b"]), file.getvalue()) == [{"b": 3}]
 
 
 def test_parquet_parts_that_disagree_on_a_type_are_refused_until_it_is_given(work, pyarrow):
