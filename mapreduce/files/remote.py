@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
@@ -95,7 +96,8 @@ def _web_file(url: str, system: Any, draft: "Draft") -> InputFile:
                 return InputFile(url, url, details["size"], Stamp(url, url, _versions(details)))
     except (TypeError, ValueError):  # the server tells no size, or serves no ranges
         pass
-    path = draft.scratch.path / f"download-{os.urandom(6).hex()}" / (os.path.basename(url)[-100:] or "index")
+    name = os.path.basename(urlsplit(url).path)[-100:].lstrip(".") or "index"
+    path = draft.scratch.path / f"download-{os.urandom(6).hex()}" / name
     path.parent.mkdir()
     with system.open(url, "rb", block_size=0) as source, path.open("wb") as copy:
         shutil.copyfileobj(source, copy)

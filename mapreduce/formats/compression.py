@@ -1,5 +1,6 @@
 """Compression, chosen by a file's extension."""
 
+import re
 import sys
 from typing import BinaryIO, cast
 
@@ -7,7 +8,13 @@ EXTENSIONS = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 
 
 def compression_of(name: str) -> str | None:
-    return next((kind for kind, extension in EXTENSIONS.items() if name.lower().endswith(extension)), None)
+    if "://" in name:
+        name = re.split(r"::(?![\da-fA-F:]*])", name)[0]  # before its archive; [::1] is a host
+    names = (name, re.split("[?#]", name)[0]) if name.startswith(("http://", "https://")) else (name,)
+    found = (
+        kind for kind, extension in EXTENSIONS.items() for name in names if name.lower().endswith(extension)
+    )
+    return next(found, None)
 
 
 def wrap(stream: BinaryIO, kind: str, mode: str) -> BinaryIO:

@@ -75,16 +75,16 @@ class Xml(Reader):
         return lazy_batches(records, lambda _: f"<{self.tag}> number {next(numbers)}")
 
     def _elements(self, source: Source) -> Iterator["Element"]:
-        from xml.etree.ElementTree import ParseError, XMLParser, iterparse
+        from xml.etree.ElementTree import ParseError, iterparse
 
         if not (stream := source.stream()).peek(1):  # type: ignore[attr-defined]
             return
-        declared = codecs.lookup(source.encoding).name.startswith("utf")  # the file's own word then holds
-        parser = XMLParser(encoding=None if declared else source.encoding)
+        if not codecs.lookup(source.encoding).name.startswith("utf"):  # else the file's own word holds
+            stream = codecs.getreader(source.encoding)(stream, source.errors)  # type: ignore[assignment]
         ancestors: list[Element] = []
         open_matches, bare = 0, not self.tag.startswith("{")
         try:
-            for event, element in iterparse(stream, ("start", "end"), parser):
+            for event, element in iterparse(stream, ("start", "end")):
                 if event == "start":
                     element.tag = element.tag.rpartition("}")[2] if bare else element.tag
                     open_matches += element.tag == self.tag

@@ -1,6 +1,7 @@
 import functools
 import http.server
 import os
+import tarfile
 import threading
 import zipfile
 from types import SimpleNamespace
@@ -283,6 +284,12 @@ def test_other_file_systems_work_as_input_and_output(work):
         count(f"zip://*.txt::{work}/in.zip", f"local://{work}/out", partitions=partitions, overwrite=True)
     assert parts("out") == {"part-00000": b"x\t2\ny\t1\n"}
     assert sorted(path.name for path in (work / "out").iterdir()) == ["_SUCCESS", "part-00000"]
+
+
+def test_a_file_in_a_compressed_archive_is_not_decompressed_again(work):
+    with tarfile.open("in.tar.gz", "w:gz") as archive:
+        archive.add(write("a.txt", "x\n"))
+    assert lines(f"tar://*.txt::{work}/in.tar.gz") == ["x"]
 
 
 def test_output_that_the_tasks_cannot_see_is_an_error():

@@ -127,6 +127,19 @@ def test_xml_that_is_cut_short_or_names_another_file_is_an_error(tmp_path):
         read(Xml("e"), f'<!DOCTYPE e [<!ENTITY x SYSTEM "file://{other}">]><e>&x;</e>')
 
 
+def test_xml_is_read_in_the_encoding_that_it_declares_or_the_job_gives():
+    for declared, text, given in (("koi8-r", "да", "utf-8"), ("shift_jis", "日本", "shift_jis")):
+        content = f'<?xml version="1.0" encoding="{declared}"?><e>{text}</e>'.encode(declared)
+        assert [element.text for element in values(Xml("e"), content, encoding=given)] == [text]
+
+
+@pytest.mark.parametrize(
+    "name", ["https://host/a.gz?raw=1", "http://[::1]/a.gz", "zip://a.gz::b.zip", "a::b.gz"]
+)
+def test_the_extension_of_a_url_is_that_of_its_file(name):
+    assert values(Lines(), compressed(b"a", "gzip"), name=name) == ["a"]
+
+
 def test_xml_is_streamed():
     content = b"<r>" + b"<g><x a='1'>text</x></g>" * 30_000 + b"<e/></r>"
     read(Xml("e"), "<e/>")
