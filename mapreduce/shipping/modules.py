@@ -29,7 +29,7 @@ def own_modules(names: Iterable[str], codes: Iterable[CodeType]) -> dict[str, Mo
     package = getattr(sys.modules["__main__"], "__package__", None)  # under `python -m package.job`
     wanted = [*names, *(name for code in codes for name in _imports(code, package))]
     found: dict[str, Module] = {}
-    used = {name for code in codes for name in code.co_names}
+    used = {name for code in codes for name in _names(code)}
     for name in wanted:  # grows
         if name in found or not (module := _own_module(name)):
             continue
@@ -37,7 +37,8 @@ def own_modules(names: Iterable[str], codes: Iterable[CodeType]) -> dict[str, Mo
         wanted += [parent] if parent else []
         for code in _compile(module.source, module.path or ""):
             wanted += _imports(code, name if module.is_package else parent)
-            used.update(code.co_names if code.co_name != "<module>" else ())
+            if code.co_name != "<module>" or not module.imported:  # else its effects are in the variables
+                used.update(_names(code))
     needed: set[str] = set()
     modules = {
         name: replace(module, variables=capture(name, module.source, used, needed))
@@ -58,6 +59,14 @@ def nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from nested(constant)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    """Those of the variables that it may use. A string may be for `getattr`."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        texts = constant if isinstance(constant, tuple | frozenset) else [constant]
+        yield from (text for text in texts if isinstance(text, str))
 
 
 @functools.lru_cache(maxsize=256)
@@ -97,7 +106,12 @@ def _own_module(name: str) -> Module | None:
     if not spec.origin.endswith(".py") or _is_installed(spec.origin):
         return None
     with suppress(OSError, SyntaxError, UnicodeError), tokenize.open(spec.origin) as file:
-        return Module(spec.origin, file.read(), is_package=spec.submodule_search_locations is not None)
+        return Module(
+            spec.origin,
+            file.read(),
+            spec.submodule_search_locations is not None,
+            imported=name in sys.modules,
+        )
     return None
 
 

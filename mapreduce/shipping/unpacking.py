@@ -34,6 +34,7 @@ class Module:
     is_package: bool
     variables: dict[Name, bytes] = field(default_factory=dict)  # as they were at submission
     folders: tuple[str, ...] = ()  # of a package with no __init__.py
+    imported: bool = True  # by the program, before submission
 
 
 @dataclass(frozen=True)
@@ -137,9 +138,10 @@ class _Importer(MetaPathFinder, Loader):
                 exec(compile(module.source, module.path, "exec", dont_inherit=True), vars(target))
         finally:
             IMPORTING.pop()
-        # Only after the outermost import, as in the program: a value may need a class that is not there yet.
+        # As in the program: after the imports that it made, since a value may need a class that is not there
+        # yet, and before the rest of those that only a task makes.
         self._imported.append(target)
-        while self._imported and not IMPORTING:
+        while self._imported and not any(self._modules[name].imported for name in IMPORTING):
             imported = self._imported.pop()
             restore(imported, self._modules[imported.__name__].variables, self._here)
 

@@ -144,6 +144,20 @@ def test_what_the_program_set_in_its_modules_reaches_the_tasks(work, on_cluster)
     assert python(write("job.py", program), env=on_cluster).stdout == "(5, 7, 'b', 'm', 9, True)\n"
 
 
+def test_settings_reach_getattr_and_a_module_that_only_a_task_imports(work):
+    write("settings.py", "A = B = 1"), write("late.py", "from settings import A\nTWICE = 2 * A")
+    program = """
+        import settings
+        from mapreduce import Items, MapReduce, mapreduce
+        def mapper(*_):
+            import late, settings
+            return [(late.TWICE, getattr(settings, "B"))]
+        settings.A = settings.B = 5
+        print(*mapreduce(MapReduce(Items([0]), mapper)))
+    """
+    assert python(write("job.py", program)).stdout == "(10, 5)\n"
+
+
 def test_a_modules_new_functions_never_run_with_its_old_values(work):
     write("helper.py", "N = 1\ndef mapper(*_): return [(N, 'old')]")
     program = """
