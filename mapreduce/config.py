@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import io
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -22,6 +23,7 @@ __all__ = ["Items", "MapReduce", "Mapper", "Reducer", "Sorted"]
 
 Pair = tuple[Any, Any]
 PathLike = str | os.PathLike[str]
+_SWITCHES = ("overwrite", "speculate", "cache")
 
 
 class Code:
@@ -130,16 +132,18 @@ class MapReduce:
         return {source: as_code(mapper, Mapper, "mapper") for source, mapper in self.input.items()}
 
     def check(self) -> None:
+        if isinstance(self.input, io.IOBase):
+            raise TypeError("an open file is no input: give its path, or Items(file) for its lines")
         if isinstance(self.input, Iterator):
             self.input = list(self.input)  # such as Path.glob(), which can be read only once
-        if isinstance(self.input, list) and not all(
-            isinstance(path, str | os.PathLike) for path in self.input
-        ):
+        if isinstance(self.input, list) and not _are_paths(self.input):
             raise TypeError("a list as input must hold paths or URLs; for data in memory, use Items(...)")
         if isinstance(self.input, set | frozenset):
             self.input = sorted(self.input, key=str)  # so that the next run is known for the same job
         if isinstance(self.files, str | os.PathLike):
             self.files = [self.files]
+        if isinstance(self.files, Iterator):
+            self.files = list(self.files)
         if not isinstance(self.input, Hashable | list | Mapping):
             raise TypeError(f"a {type(self.input).__name__} is no input; for data in memory, use Items(...)")
         self.mappers()
@@ -161,6 +165,8 @@ class MapReduce:
         timeout = self.task_timeout
         rules = {
             "output_folder": (isinstance(self.output_folder, str | os.PathLike | None), "a path or URL"),
+            "files": (_are_paths(self.files), "a list of paths or URLs"),
+            **{name: (getattr(self, name) in (True, False, None), "True or False") for name in _SWITCHES},
             "partitions": (self.partitions is None or _at_least(self.partitions, 1), "a whole number from 1"),
             "skip_bad_records": (_at_least(self.skip_bad_records, 0), "a whole number from 0"),
             "task_timeout": (
@@ -212,6 +218,10 @@ def as_code(given: object, kind: type[_C], name: str) -> _C:
 def overrides(code: Mapper | Reducer, method: str) -> bool:
     base = Reducer if method == "reduce" else Mapper
     return getattr(getattr(code, method), "__func__", None) is not getattr(base, method)
+
+
+def _are_paths(paths: object) -> bool:
+    return isinstance(paths, Iterable) and all(isinstance(path, str | os.PathLike) for path in paths)
 
 
 def _at_least(number: object, least: int) -> bool:

@@ -173,14 +173,18 @@ def open_folder(request: Request, path: Path) -> Folder:
 @contextmanager
 def _exclusive(path: Path) -> Iterator[None]:
     """Lock the folder, and finish any swap that was cut short."""
-    temporary = path / STAGING
+    temporary, tries = path / STAGING, 100
     while True:
-        with suppress(FileNotFoundError):  # the last holder has just tidied up
+        try:
             temporary.mkdir(parents=True, exist_ok=True)
             held = lock(temporary / ".lock")
-            if os.fstat(held.fileno()).st_nlink:
-                break
-            held.close()
+        except FileNotFoundError:  # the last holder has just tidied up, or nothing can be made here
+            if not (tries := tries - 1):
+                raise
+            continue
+        if os.fstat(held.fileno()).st_nlink:
+            break
+        held.close()
     with held:
         try:
             for intent in temporary.glob(f"*/{INTENT}"):

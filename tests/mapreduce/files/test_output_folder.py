@@ -80,6 +80,16 @@ def test_output_that_overlaps_the_input_is_refused(work, folder):
     assert sorted(work.rglob("*")) == before
 
 
+@pytest.mark.skipif(not os.path.isdir("/proc"), reason="needs /proc")
+def test_a_folder_that_cannot_be_made_is_refused():
+    assert "Cannot write to /proc/none/out" in failure("data/in", words, add, "/proc/none/out")
+
+
+def test_overwrite_is_not_taken_from_a_text():
+    with pytest.raises(ValueError, match="overwrite must be True or False"):
+        count(overwrite="false")
+
+
 def test_a_rerun_that_fails_leaves_the_earlier_output(engine):
     count()
     before = parts("out")
