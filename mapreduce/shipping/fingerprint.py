@@ -1,6 +1,7 @@
 """A digest of code and data that is the same in every run of a program, as its pickle is not."""
 
 import io
+import struct
 import sys
 import weakref
 from collections.abc import Iterator
@@ -86,6 +87,8 @@ class _Walk:
             return obj.fget, obj.fset
         if isinstance(obj, staticmethod | classmethod):
             return [obj.__func__]
+        if type(obj) is struct.Struct:
+            return [obj.format]
         if type(obj) is weakref.ref:
             return [obj()]
         if type(obj) is io.TextIOWrapper:  # a standard stream, since any other is refused

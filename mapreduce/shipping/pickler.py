@@ -4,6 +4,7 @@ import functools
 import io
 import marshal
 import pickle
+import struct
 import sys
 import threading
 import weakref
@@ -61,6 +62,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif type(obj) is _RLOCK or (type(obj) is _LOCK and obj.locked()):
             # From dill these would come back held, by a thread that will never release them.
             return threading.RLock if type(obj) is _RLOCK else threading.Lock, ()
+        elif type(obj) is struct.Struct:
+            return struct.Struct, (obj.format,)
         elif type(obj) in _FOR_DILL:
             import dill  # given one object at a time, so that it never meets a file
 

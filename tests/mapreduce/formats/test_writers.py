@@ -4,13 +4,14 @@ import pickle
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from textwrap import dedent
 
 import pytest
 
 from framework.errors import TaskError
 from mapreduce import Items, JobFailed, MapReduce, Reducer, mapreduce
 from mapreduce.formats import Csv, JsonLines, Parquet, Pickle, Text, Writer, parquet
-from tests.support.programs import parts, write
+from tests.support.programs import ROOT, parts, python, write
 from tests.support.reading import read, values, written
 
 
@@ -209,6 +210,18 @@ class Ini(Writer):
 def test_a_writer_of_one_s_own_is_a_small_subclass(work):
     run([("a", 1), ("b", 2)], Ini())
     assert parts("out") == {"part-00000": b"a = 1\nb = 2\n"}
+
+
+def test_the_manual_s_own_format_works_and_the_cache_sees_its_layout(work):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/formats.md").read_text(), re.DOTALL)
+    program = """
+        from mapreduce import Items, MapReduce, mapreduce
+        mapreduce(MapReduce(Items([0.5]), output_folder="out", writer=Readings(compression="gzip")))
+        for READING in (READING, struct.Struct(">Id")):
+            print(*dict(mapreduce(MapReduce("out", reader=Readings(), cache=True))))
+    """
+    write("job.py", next(block for block in blocks if "class Readings" in block) + dedent(program))
+    assert python("job.py").stdout.split() == ["1", str(1 << 24)]
 
 
 def test_an_error_in_one_s_own_writer_shows_its_frames_and_the_place(work):
