@@ -9,6 +9,8 @@ from framework.journal import Record
 
 FORMAT_VERSION = 1
 FILE_NAME = "journal.sqlite"
+# An ended job's code may hold a password, and only some builds of SQLite wipe what is deleted by default.
+_SETTINGS = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, major INTEGER, minor INTEGER, value BLOB);
@@ -28,7 +30,7 @@ class JournalFile:
                     f"{self._path} has format {version}, and this release reads up to {FORMAT_VERSION}. "
                     "Upgrade mapreduce on this machine."
                 )
-            self._db.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL;")
+            self._db.executescript(_SETTINGS)
             if version == 0:
                 self._db.executescript(_SCHEMA)
         except sqlite3.DatabaseError as error:
