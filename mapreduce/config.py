@@ -23,6 +23,7 @@ __all__ = ["Items", "MapReduce", "Mapper", "Reducer", "Sorted"]
 
 Pair = tuple[Any, Any]
 PathLike = str | os.PathLike[str]
+MOST_PARTITIONS = 65_536
 _SWITCHES = ("overwrite", "speculate", "cache")
 
 
@@ -167,7 +168,11 @@ class MapReduce:
             "output_folder": (isinstance(self.output_folder, str | os.PathLike | None), "a path or URL"),
             "files": (_are_paths(self.files), "a list of paths or URLs"),
             **{name: (getattr(self, name) in (True, False, None), "True or False") for name in _SWITCHES},
-            "partitions": (self.partitions is None or _at_least(self.partitions, 1), "a whole number from 1"),
+            "partitions": (
+                self.partitions is None
+                or (_at_least(self.partitions, 1) and self.partitions <= MOST_PARTITIONS),
+                f"a whole number from 1 to {MOST_PARTITIONS:,}",
+            ),
             "skip_bad_records": (_at_least(self.skip_bad_records, 0), "a whole number from 0"),
             "task_timeout": (
                 timeout is None or (isinstance(timeout, int | float) and timeout > 0),

@@ -10,7 +10,7 @@ def parse_size(size: int | str, name: str) -> int:
     """Units are powers of 1024, as in `sort -S`."""
     match = None if isinstance(size, bool) else _SIZE.fullmatch(str(size).strip())
     size_bytes = int(float(match[1]) * 1024 ** _UNITS.index(match[2].upper() or "B")) if match else 0
-    if size_bytes < 1:
+    if not 0 < size_bytes < 1 << 63:
         raise ValueError(f'{name} must be a positive number of bytes or a size such as "64MB", not {size!r}')
     return size_bytes
 
