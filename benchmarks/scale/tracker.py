@@ -10,7 +10,7 @@ from msgspec.msgpack import encode
 
 from benchmarks.workload import MB, Bench, Contender, Failed, Figures, Target, Workload
 from framework import tracker
-from framework.orders import Locate, Run
+from framework.orders import Run
 from framework.plan import Attempt, Plan, Read, Result, Stage, Tally, Task
 from framework.views import JobView
 
@@ -30,7 +30,6 @@ class Simulation:
         self._workers, self._maps, self._reduces = workers, maps, reduces
         self._random = random.Random(seed)
         self._running: list[tuple[float, str, Attempt]] = []
-        self._located: tuple[object, int] = (), 0
 
     def run(self) -> None:
         for number in range(self._workers):
@@ -71,11 +70,6 @@ class Simulation:
 
     def _carry_out(self, tell: tracker.Tell) -> None:
         self.orders += 1
-        if isinstance(tell.order, Locate):
-            if tell.order.sources is not self._located[0]:  # every worker gets the same
-                self._located = tell.order.sources, len(encode(tell.order))
-            self.order_bytes += self._located[1]
-            return
         self.order_bytes += len(encode(tell.order))
         if isinstance(tell.order, Run):
             ends_at = self.now + self._random.uniform(0.7, 1.3)
