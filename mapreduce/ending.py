@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from framework.views import JobView
+from mapreduce.engines import Engine
 from mapreduce.errors import SKIP_HINT, JobCancelled, JobFailed
 from mapreduce.files.output import CommitCutShort, Manifest, Output
 from mapreduce.result import Result
@@ -29,18 +30,24 @@ class Brief:
         return brief
 
 
-def conclude(view: JobView, brief: Brief, engine: str, *, submitted_here: bool) -> Result | JobFailed:
+def conclude(
+    view: JobView, brief: Brief, engine: Engine | None, *, submitted_here: bool
+) -> Result | JobFailed:
     """Also clears what a job that did not succeed has staged."""
     manifest, aftermath = Manifest.decode(view.outcome), ""
     forgotten = not view.brief  # it has left the history, and only its folder can say what it wrote
     if (view.state != "succeeded" or forgotten) and brief.output:
         try:
-            manifest = brief.output.abandon()  # the commit may have been quicker than the cancel
+            # The commit may have been quicker than the cancel.
+            manifest = brief.output.abandon(engine.store_token() if engine else None)
             aftermath = "" if brief.in_memory else f"Nothing was written to {brief.output.name}."
         except CommitCutShort:
             aftermath = f"{brief.output.name} is incomplete. The next run into it finishes this job's commit."
     if manifest or view.state == "succeeded":
-        return _result(view, manifest, brief, engine, load=brief.in_memory and submitted_here)
+        if forgotten and not (manifest or submitted_here):
+            return JobFailed(f"Job {view.id} succeeded, but has left the history, and its result with it.")
+        name = engine.name if engine else brief.engine
+        return _result(view, manifest, brief, name, load=brief.in_memory and submitted_here)
     if view.state == "cancelled":
         return JobCancelled(f"Job {view.id} was cancelled. {aftermath}".strip())
     cause = view.error.removesuffix(SKIP_HINT)

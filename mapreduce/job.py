@@ -195,8 +195,7 @@ class Job:
         try:
             self._display.close(view)
             brief = Brief.of(view.brief or self._view.brief)  # the job may have left the history since
-            engine = self._engine.name if self._engine else brief.engine
-            self._outcome = conclude(view, brief, engine, submitted_here=draft is not None)
+            self._outcome = conclude(view, brief, self._engine, submitted_here=draft is not None)
         finally:
             if draft:
                 draft.discard()
@@ -205,5 +204,5 @@ class Job:
             self._view = replace(view, state="succeeded", error="")
         else:
             self._display.failure(self._outcome)
-            unreadable = view.state == "succeeded"
+            unreadable = view.state == "succeeded" and draft is not None
             self._view = replace(view, state="failed", error=str(self._outcome)) if unreadable else view

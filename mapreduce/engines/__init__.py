@@ -42,6 +42,10 @@ class Engine(ABC):
         """The ids of the workers on each machine, if tasks can be steered to them."""
         return {}
 
+    def store_token(self) -> str | None:
+        """The way to the store that the job uses. None for this home's."""
+        return None
+
     @abstractmethod
     def scratch_root(self) -> Path:
         """Where the client keeps a job's Items, and a result that has no folder."""

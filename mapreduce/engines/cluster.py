@@ -77,6 +77,10 @@ class ClusterEngine(Engine):
         workers = self.cluster.workers
         return {host: tuple(w.id for w in workers if w.host == host) for host in {w.host for w in workers}}
 
+    def store_token(self) -> str:
+        keepers = (self.cluster.master, *self.cluster.backups)
+        return Token(self.client.token.secret, tuple(node.address for node in keepers)).text()
+
     def scratch_root(self) -> Path:
         return Home().scratch_root(self._scratch)
 

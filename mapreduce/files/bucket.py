@@ -110,7 +110,7 @@ class Bucket(Output):
     def _errors(self) -> AbstractContextManager[None]:
         return explained(TaskError, "Job failed: cannot write to", self.name)
 
-    def abandon(self) -> Manifest | None:
+    def abandon(self, store_token: str | None = None) -> Manifest | None:
         try:
             folder = _Folder(self.name)
             try:

@@ -131,7 +131,7 @@ class Folder(Output):
             _carry_through(self.path, self.staging, intent, durable=self.durable)
             return commit.manifest
 
-    def abandon(self) -> Manifest | None:
+    def abandon(self, store_token: str | None = None) -> Manifest | None:
         with suppress(OSError):
             if (self.path / STAGING).exists():
                 with _exclusive(self.path):

@@ -109,7 +109,7 @@ class Output(ABC):
         """Safe to repeat. Returns the manifest that is in place, which may be an earlier attempt's."""
 
     @abstractmethod
-    def abandon(self) -> Manifest | None:
+    def abandon(self, store_token: str | None = None) -> Manifest | None:
         """On a client: remove what is staged. Returns the manifest if the job had committed after all.
 
         Raises CommitCutShort, and keeps what is staged, if the commit has begun and cannot be finished now.

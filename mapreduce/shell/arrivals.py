@@ -9,8 +9,8 @@ from typing import Any
 from framework.store.connect import open_store
 from mapreduce.engines.local import LocalEngine
 from mapreduce.errors import JobCancelled, JobFailed, NoMatch
-from mapreduce.files.inputs import is_skipped
 from mapreduce.files.store import SCHEME
+from mapreduce.files.store.inputs import list_in
 from mapreduce.planning.draft import Draft
 from mapreduce.shell.map_job import located
 
@@ -64,13 +64,11 @@ def _merged(look: Look) -> Stamps:
 
 
 def _stamps(pattern: str, token: str | None) -> Stamps:
-    if pattern.startswith(SCHEME):
-        with closing(open_store(token)) as store:
-            found = store.find("/" + pattern.removeprefix(SCHEME).lstrip("/"), "deep")
-        files = (f for f in found if not f.entry.is_folder and not is_skipped(f.path.rpartition("/")[2]))
-        return {SCHEME + file.path.lstrip("/"): file.entry.blob for file in files}
     draft = Draft("watch", LocalEngine(inline=True))  # which never runs
     try:
+        if pattern.startswith(SCHEME):
+            with closing(open_store(token)) as store:
+                return {file.location: file.stamp.entry.blob for file in list_in(store, pattern).files}
         return {file.location: (file.size_bytes, file.stamp) for file in draft.list_files([pattern])}
     except NoMatch:
         return {}

@@ -162,6 +162,20 @@ def test_a_program_gets_its_result_even_if_the_job_has_left_the_history_meanwhil
     assert list(mapreduce(MapReduce(Items("a")), Forgetful(inline=True))) == [(1, "a")]
 
 
+def test_another_program_gets_no_empty_result_for_a_job_that_has_left_the_history():
+    class Forgetful(LocalEngine):
+        def attach(self, job):
+            return JobView(job, "", "succeeded", 0)
+
+        def follow(self, show):
+            return self.attach("old")
+
+    job = get_job("old", Forgetful(inline=True))
+    with pytest.raises(JobFailed, match="succeeded, but has left the history"):
+        job.wait()
+    assert job.status() == "succeeded"
+
+
 def test_an_embedded_job_is_waited_for_at_exit_and_found_afterwards(work):
     program = "from mapreduce import *\nprint(submit(MapReduce(Items('ab'), output_folder='out')).id)"
     job = get_job(python("-c", program).stdout.strip())

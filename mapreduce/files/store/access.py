@@ -1,23 +1,19 @@
 """How a job's client and its tasks reach the store."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from framework.errors import BlockLost, ClusterError, TaskError
 from framework.executor.context import TaskContext
 from framework.store.client import Store
 from framework.store.messages import SERVICE, Absent, Link, StoreError
 from framework.store.relay import RelayLink, pass_on
-from framework.token import Token
 from framework.tracker.events import CLIENT
 from mapreduce.errors import JobFailed
 
 if TYPE_CHECKING:
-    from mapreduce.engines import Engine
-    from mapreduce.engines.cluster import ClusterEngine
     from mapreduce.planning.draft import Draft
 
 SCHEME = "store://"
@@ -44,7 +40,7 @@ def on_client(draft: "Draft") -> Iterator[Store]:
     from framework.store.connect import open_link
 
     if draft.job not in _links:
-        link = _links[draft.job] = open_link(_token(draft.engine))
+        link = _links[draft.job] = open_link(draft.engine.store_token())
         draft.services[CLIENT_SERVICE] = partial(pass_on, link.ask)
         draft.cleanup.callback(lambda: _links.pop(draft.job).close())
     try:
@@ -54,21 +50,12 @@ def on_client(draft: "Draft") -> Iterator[Store]:
 
 
 @contextmanager
-def on_any_client(job: str) -> Iterator[Store]:
+def on_any_client(job: str, token: str | None) -> Iterator[Store]:
     """Also on one that has attached to the job, and so has no draft."""
     from framework.store.connect import open_link
 
     with ExitStack() as cleanup:
-        token = os.environ.get("MAPREDUCE_TOKEN")
         yield Store(_links.get(job) or cleanup.enter_context(closing(open_link(token))))
-
-
-def _token(engine: "Engine") -> str | None:
-    if not engine.outlives_client:
-        return None
-    cluster = cast("ClusterEngine", engine)
-    keepers = (cluster.cluster.master, *cluster.cluster.backups)
-    return Token(cluster.client.token.secret, tuple(node.address for node in keepers)).text()
 
 
 @contextmanager

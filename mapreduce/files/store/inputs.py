@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from framework.executor.context import TaskContext
 from framework.store.client import Store
-from framework.store.messages import Entry, Holder
+from framework.store.messages import SERVICE, Entry, Holder
 from framework.store.names import has_wildcard, parts_of
 from mapreduce.errors import JobFailed, NoMatch
-from mapreduce.files.inputs import InputFile, Listing, is_hidden_match, is_skipped
+from mapreduce.files.inputs import InputFile, Listing, is_hidden_match, is_skipped, unmatched
 from mapreduce.files.output import MANIFEST
 from mapreduce.files.store.access import in_task, on_client, path_in, service_for, url_of
 from mapreduce.files.store.output import look
@@ -31,15 +31,17 @@ class Stamp:
 
 
 def list_files(pattern: str, draft: "Draft") -> Listing:
-    path, listing, service = path_in(pattern), Listing(), service_for(draft)
     with on_client(draft) as store:
-        if not (files := store.find(path, "deep")):
-            problem = "nothing matches it" if has_wildcard(path) else "there is no such file or folder"
-            raise NoMatch(f"Cannot read the input {pattern}: {problem} in the store.")
-        for folder in {
-            posixpath.dirname(f.path) for f in files if posixpath.basename(f.path).startswith("part-")
-        }:
-            _refuse_mixture(store, folder)
+        return list_in(store, pattern, service_for(draft))
+
+
+def list_in(store: Store, pattern: str, service: str = SERVICE) -> Listing:
+    path, listing = path_in(pattern), Listing()
+    files = store.find(path, "deep")
+    for folder in {
+        posixpath.dirname(f.path) for f in files if posixpath.basename(f.path).startswith("part-")
+    }:
+        _refuse_mixture(store, folder)
     named = parts_of(path)
     for file in files:
         parts, matched = parts_of(file.path), file.path[: file.top].count("/")
@@ -57,6 +59,9 @@ def list_files(pattern: str, draft: "Draft") -> Listing:
             listing.files.append(
                 InputFile(url_of(file.path), url_of(file.path), file.entry.size_bytes, stamp, file.holders)
             )
+    if not files or (has_wildcard(path) and not (listing.roots or listing.files)):
+        problem = unmatched(len(files)) if has_wildcard(path) else "there is no such file or folder"
+        raise NoMatch(f"Cannot read the input {pattern}: {problem} in the store.")
     return listing
 
 

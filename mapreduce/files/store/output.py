@@ -103,8 +103,8 @@ class StoreFolder(Output):
             )
         store.tell_master(Change(self.job, tuple(edits)))
 
-    def abandon(self) -> Manifest | None:
-        with suppress(ClusterError), on_any_client(self.job) as store:
+    def abandon(self, store_token: str | None = None) -> Manifest | None:
+        with suppress(ClusterError), on_any_client(self.job, store_token) as store:
             store.tell_master(Abandon(self.job))
             return self._committed(store)
         return None

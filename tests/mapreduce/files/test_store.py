@@ -9,13 +9,14 @@ from dataclasses import dataclass
 import pytest
 
 from framework.errors import ClusterError
-from mapreduce import JobFailed, mapreduce, submit
+from mapreduce import JobFailed, get_job, mapreduce, submit
 from mapreduce.config import Mapper, MapReduce
 from mapreduce.engines.local import LocalEngine
 from mapreduce.errors import NoMatch
 from mapreduce.files.output import Origin
 from mapreduce.files.store import Derived
 from mapreduce.planning.draft import Draft
+from mapreduce.shell.arrivals import poll
 from mapreduce.tasks.commit import CommitParts
 from tests.support.programs import python, until, write
 from tests.support.store import copies, flip_a_byte, fm, ls, on_disk, put
@@ -71,6 +72,36 @@ def test_a_pattern_means_what_it_does_on_disk():
     hidden = (".*", ".g*/*", ".git", "**/.*", "*/.h", "?history1", "_*", "_SUCCESS", "_temporary/*", "*/t")
     for pattern in (*hidden, "", "*", "*/.", "*/*", "**", "**/", "**/*", "*/**", "**/**", "**/deep/", "top/"):
         assert listed(f"store://in/{pattern}") == listed(f"in/{pattern}"), pattern
+
+
+def test_watching_takes_the_files_that_a_job_would():
+    put("/in/.history1", "x"), put("/in/.git/c", "x"), put("/in/a", "x")
+    look = next(poll(["store://in/.history*", "store://in", "store://none"], None))
+    assert [list(stamps) for stamps in look.values()] == [["store://in/.history1"], ["store://in/a"], []]
+
+
+def test_a_client_that_attaches_clears_what_a_failed_job_staged_in_its_cluster(cluster, monkeypatch, work):
+    program = """
+        import pathlib, sys, time
+        from mapreduce import MapReduce, submit
+
+        def last_fails(_, line):
+            while line == "last" and not pathlib.Path(sys.argv[1]).exists():
+                time.sleep(0.02)
+            return [(line, 1 / (line != "last"))]
+
+        job = MapReduce(["a", "b"], last_fails, None, "store://out", split_size=2 << 20)
+        print(submit(job).id)
+    """.replace("sys.argv[1]", repr(str(work / "go")))
+    write("a", ("x" * 999 + "\n") * 5000), write("b", "last")
+    token = cluster.up(workers=1).token
+    job = python(write("job.py", program)).stdout.strip()
+    until(lambda: on_disk(cluster.home))
+    write("go", "")
+    monkeypatch.setenv("MAPREDUCE_HOME", str(work / "elsewhere"))
+    with pytest.raises(JobFailed, match="ZeroDivisionError"):
+        get_job(job, token).wait()
+    until(lambda: not on_disk(cluster.home))
 
 
 def test_a_failed_run_leaves_the_earlier_output_and_no_blobs(home):
