@@ -31,7 +31,8 @@ class JsonLines(LineReader, TableWriter):
             try:
                 batch = _all_good(source, first, lines)
             except (ValueError, RecursionError):
-                filled = [(number, line) for number, line in enumerate(lines, first) if line.strip()]
+                unmarked = (line.removeprefix("\ufeff") for line in lines)  # as joined files have them
+                filled = [(number, line) for number, line in enumerate(unmarked, first) if line.strip()]
                 yield from parsed_lines(source, filled, lambda line: (source.path, _parse(line)))
             else:
                 yield batch
