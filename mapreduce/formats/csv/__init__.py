@@ -38,6 +38,8 @@ class Csv(LineReader, TableWriter):
             raise ValueError(f"delimiter must be one ASCII character, such as ';', not {delimiter!r}")
         if columns is not None and (isinstance(columns, str) or not 0 < len(set(columns)) == len(columns)):
             raise ValueError(f"columns must be a list of different names, not {columns!r}")
+        if type(header) is not bool:  # to pandas, 0 means that there is one
+            raise ValueError(f"header must be True or False, not {header!r}. To pass over lines, use skip=")
         if type(skip) is not int or skip < 0:
             raise ValueError(f"skip must be a number of lines, not {skip!r}")
         self.delimiter, self.header, self.skip = delimiter, header, skip
@@ -53,7 +55,8 @@ class Csv(LineReader, TableWriter):
         return read_rows(source, self._head(source))
 
     def survey(self, source: Source) -> boundaries.Survey:
-        return boundaries.survey(source, self._head(source).delimiter)
+        head = self._head(source)
+        return boundaries.survey(source, head.dialect, head.first_line)
 
     def settle(self, splits: list[Split], surveys: list[boundaries.Survey]) -> list[Split]:
         starts = boundaries.record_starts(surveys, splits[-1].end)

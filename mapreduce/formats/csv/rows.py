@@ -5,11 +5,10 @@ import io
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import islice
 from typing import Any
 
 from mapreduce.formats.csv.boundaries import whole_records
-from mapreduce.formats.csv.head import TITLE_HINT, TITLE_LINES, Head, Record, filled_records
+from mapreduce.formats.csv.head import DELIMITERS, TITLE_HINT, TITLE_LINES, Head, Record, filled_records
 from mapreduce.formats.reader import Batch, placed
 from mapreduce.formats.source import Source
 
@@ -24,16 +23,13 @@ def read_rows(source: Source, head: Head) -> Iterator[Batch]:
     def make(rows: Rows) -> Iterable[tuple[str, Any]]:
         return _dicts(len(names))(path, rows, *names) if names else ((path, list(row)) for row in rows)
 
-    for number, text in whole_records(source, head.delimiter):
-        if number < head.first_line:  # past the header, and all that is above it
-            lines = list(islice(io.StringIO(text, newline=""), head.first_line - number))
-            number, text = number + len(lines), text[sum(map(len, lines)) :]
-        if not (head.spaced or source.undecodable(text)) and (
+    for number, text in whole_records(source, head.dialect, head.first_line):
+        if not (head.dialect.spaced or source.undecodable(text)) and (
             rows := _split(text, head) or _parse(text, head)
         ):
             yield Batch(make(rows), _locator(source, number, text, head))
         else:
-            yield from _one_by_one(source, filled_records(number, text, head.delimiter), head, make)
+            yield from _one_by_one(source, filled_records(number, text, head.dialect), head, make)
 
 
 @lru_cache(maxsize=64)
@@ -47,7 +43,7 @@ def _dicts(width: int) -> Callable[..., Iterable[tuple[str, Any]]]:
 
 def _split(text: str, head: Head) -> Rows | None:
     """Twice as fast as `csv.reader`, if each column is quoted in every row or in none."""
-    delimiter, step = head.delimiter, head.width + head.padding + 1
+    delimiter, step = head.dialect.delimiter, head.width + head.padding + 1
     pieces = text.split('"')
     bare, quoted = '"'.join(pieces[::2]), pieces[1::2]  # a lone quote now stands for each quoted cell
     if "\r" in bare:
@@ -74,7 +70,7 @@ def _split(text: str, head: Head) -> Rows | None:
 
 def _parse(text: str, head: Head) -> Rows | None:
     try:
-        rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=head.delimiter, strict=True))
+        rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=head.dialect.delimiter, strict=True))
     except csv.Error:
         return None
     regular = set(map(len, rows)) == {head.width} and all(map(str.strip, map("".join, rows)))
@@ -82,7 +78,7 @@ def _parse(text: str, head: Head) -> Rows | None:
 
 
 def _locator(source: Source, number: int, text: str, head: Head) -> Callable[[int], str]:
-    records = cache(lambda: list(filled_records(number, text, head.delimiter)))
+    records = cache(lambda: list(filled_records(number, text, head.dialect)))
     return lambda index: source.quote(*records()[index])
 
 
@@ -90,20 +86,35 @@ def _one_by_one(source: Source, records: Iterator[Record], head: Head, make: Mak
     rows: list[list[str]] = []
     good: list[tuple[int, str]] = []
     for record in records:
-        cells = record.cells(source, head.delimiter, spaced=head.spaced)
+        cells = record.cells(source, head.dialect)
         if len(cells) <= head.width + head.padding and not any(cells[head.width :]):
             del cells[head.width :]
-        reason = source.undecodable(record.text)
+        reason = source.undecodable(record.text) or _backslashed(record, head)
         if reason or len(cells) != head.width:
             yield placed(source, make(rows), good)
             rows, good = [], []
-            source.reject(source.quote(*record), reason or _misfit(len(cells), record, head))
+            source.reject(source.quote(*record), reason or _misfit(cells, record, head))
         else:
             rows.append(cells)
             good.append(record)
     yield placed(source, make(rows), good)
 
 
-def _misfit(width: int, record: Record, head: Head) -> str:
-    hint = f" {TITLE_HINT}" if width > head.width and record.line < head.first_line + TITLE_LINES else ""
+def _backslashed(record: Record, head: Head) -> str | None:
+    """The reason to reject a row such as `"say \\"hi\\""`, which `csv.reader` would garble."""
+    if '\\"' not in record.text or record.parsed(head.dialect, strict=True):
+        return None
+    return "This row escapes a quote as \\\", where CSV doubles it. Export it so; in Spark, with escape='\"'."
+
+
+def _misfit(cells: list[str], record: Record, head: Head) -> str:
+    width = len(cells)
+    if head.width < width <= head.width + head.padding:
+        column = next(index for index in range(head.width, width) if cells[index]) + 1
+        return (
+            f"This row has a value in column {column}, which has no name. Name all with Csv(columns=[...])."
+        )
+    # Below a title such as `Sales, March`, rows that have another delimiter are one cell.
+    wider = width > head.width or (width == 1 and any(char in cells[0] for char in DELIMITERS))
+    hint = f" {TITLE_HINT}" if wider and record.line < head.first_line + TITLE_LINES else ""
     return f"This row has {width} cell{'s' * (width != 1)} instead of {head.width}.{hint}"

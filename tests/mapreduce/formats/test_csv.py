@@ -20,8 +20,8 @@ from tests.support.reading import read, sweep, values, written
 CLEAN = [{"a": "1", "b": "x"}, {"a": "2", "b": "y"}]
 
 
-def one_pass(text):
-    return list(csv.reader(io.StringIO(text, newline="")))
+def one_pass(text, **options):
+    return list(csv.reader(io.StringIO(text, newline=""), **options))
 
 
 @pytest.mark.parametrize(
@@ -62,11 +62,24 @@ def test_random_tables_read_as_the_csv_module_reads_them(rows, split_size, chunk
             assert values(Csv(header=False, delimiter=","), "\ufeff" + text, size) == one_pass(text)
 
 
-@given(st.text('a,"\n', max_size=14))
-def test_the_end_of_any_text_is_judged_as_the_csv_module_judges_it(text):
+@given(st.text('a, "\n', max_size=14), st.booleans())
+def test_the_end_of_any_text_is_judged_as_the_csv_module_judges_it(text, spaced):
     for inside in (False, True):
-        expected = one_pass('"x' * inside + text + "\nend\n")[-1] != ["end"]
-        assert boundaries.ends_inside(text + "\n", ",")[inside] == expected
+        expected = one_pass('"x' * inside + text + "\nend\n", skipinitialspace=spaced)[-1] != ["end"]
+        assert boundaries.ends_inside(text + "\n", boundaries.Dialect(",", spaced))[inside] == expected
+
+
+def test_a_quote_after_the_space_of_a_spaced_file_opens_a_cell():
+    text = 'a, "b\nc"\n1, "x\ny, z"\n2,  "x,"\n "3\n", 5" nail\n'
+    expected = [("1", "x\ny, z"), ("2", "x,"), ("3\n", '5" nail')]
+    for size in sweep(text):
+        assert values(Csv(), text, size) == [{"a": a, "b\nc": b} for a, b in expected]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+def test_an_inch_in_the_first_row_hides_no_delimiter(delimiter):
+    rows = [['5" nail', 'size (")'], ["1,5;" * (delimiter in "\t|"), "2"]]
+    assert values(Csv(header=False), "\n".join(map(delimiter.join, rows))) == rows
 
 
 def test_each_file_has_its_own_header(work, engine):
@@ -87,6 +100,8 @@ def test_each_file_has_its_own_header(work, engine):
         "a\tb\n1\tx\n2\ty",
         "a|b\n1|x\n2|y\n",
         "sep=;\r\na;b\r\n1;x\r\n2;y\r\n",
+        '\n"sep=;"\na;b\n1;x\n2;y\n',
+        "sep=^^\na^b\n1^x\n2^y\n",
         '\ufeff"a","b"\r\n"1","x"\r\n"2","y"\r\n',
         "\n,\na,b\n\n1,x\n,\n  \n2,y\n\n",
         'a , b \n1 , "x"\n2 , y\n',
@@ -96,16 +111,50 @@ def test_each_file_has_its_own_header(work, engine):
 def test_a_file_as_people_save_it_reads_as_the_clean_one(text):
     for size in sweep(text):
         assert read(Csv(), text, size) == [("f", row) for row in CLEAN]
+        assert values(Csv(columns=["a", "b"]), text, size) == CLEAN
 
 
 @pytest.mark.parametrize("title", ["Sales\n", "Sales,\n", "Sales,,\n"])
-@pytest.mark.parametrize("delimiter", ",;")
+@pytest.mark.parametrize("delimiter", ",;|")
 def test_a_title_is_named_as_the_cause_and_can_be_passed_over(title, delimiter):
     text = f"{title}\na,b\n1,x\n2,y\n".replace(",", delimiter)
-    with pytest.raises(TaskError, match=r"(?s)line 1.*title.*skip=1"):
-        read(Csv(), text, skipped=[])
+    for columns in (None, ["a", "b"]):
+        with pytest.raises(TaskError, match=r"(?s)line 1.*title.*skip=1"):
+            read(Csv(columns=columns), text, skipped=[])
     for size in sweep(text):
         assert values(Csv(skip=1), text, size) == CLEAN
+
+
+def test_lines_that_are_passed_over_may_hold_any_quotes():
+    text = '\ufeff"Café\r\nby,"me" too,"\r\na,b\n1,"x\n"\n2,y\n'
+    for size in sweep(text):
+        assert values(Csv(skip=2), text, size) == [{"a": "1", "b": "x\n"}, {"a": "2", "b": "y"}]
+
+
+def test_one_column_of_lists_is_not_taken_for_a_title():
+    assert values(Csv(), "tags\na|b\nc\nd|e\n") == [{"tags": tags} for tags in ("a|b", "c", "d|e")]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Sales, March\na;b\n1;2\n", "1 cell instead of 2.*skip=1"),
+        ("a,b,,\n1,2,,note\n", "column 4, which has no name.*columns="),
+        ('a,b\n1,"say \\"hi\\""\n', "escapes a quote"),
+    ],
+)
+def test_a_bad_row_is_given_its_cause(text, cause):
+    with pytest.raises(TaskError, match=f"(?s)line 2.*{cause}"):
+        read(Csv(), text)
+
+
+def test_a_backslash_may_end_a_quoted_cell():
+    assert values(Csv(), 'a,b\n\n"C:\\",\\"\n') == [{"a": "C:\\", "b": '\\"'}]
+
+
+def test_the_header_is_not_given_by_its_number():
+    with pytest.raises(ValueError, match="True or False"):
+        Csv(header=0)
 
 
 @pytest.mark.parametrize(
@@ -113,6 +162,9 @@ def test_a_title_is_named_as_the_cause_and_can_be_passed_over(title, delimiter):
     [
         ("a,b,a\n1,2,3\n", "2 columns are called 'a'"),
         ("# made: today\n# by: me\na,b\n1,2\n", "skip="),
+        ('Sales\n5" nail;b\n1;2\n', "skip="),
+        ('a, b\n1, "x\n2, y\n', "never closed, in the row at line 2"),
+        (b"PK\x03\x04\x14\x00,;\n", "workbook"),
         ("a;b,c\n1;2,3\n", "delimiter="),
         ('a,b\n1,2\n3,"x\n4,y\n', 'never closed, in the row at line 3: "3,"x"'),
         ('a,b\n1,"x\n2,y\n3,"z"\n', "not closed at the end of its cell, in the row at line 2"),
@@ -155,6 +207,9 @@ def test_columns_can_be_named_and_names_are_only_text():
     assert values(Csv(header=False, columns=["a", "b"]), "1,x\n2,y\n") == CLEAN
     assert values(Csv(columns=["a", "b"]), "c,c\n1,x\n2,y\n") == CLEAN
     assert values(Csv(), ",x'}),path\n1,2,3\n") == [{"": "1", "x'})": "2", "path": "3"}]
+    assert values(Csv(header=False, columns=["a", "b"]), "1,x,,\n2,y,,\n") == CLEAN
+    with pytest.raises(TaskError, match="encoding="):
+        read(Csv(columns=["a", "b"]), "c,d\n1,x".encode("utf-16"))
 
 
 def test_text_that_a_spreadsheet_would_run_stays_text_and_numbers_stay_numbers():
