@@ -98,3 +98,8 @@ def faster_than(peer: str, times: float) -> Target:
 
 def near_embedded(engine: str, times: float) -> Target:
     return Target(f"{engine} time over embedded", f"{engine}.seconds", "embedded.seconds", at_most=times)
+
+
+# Aims lie beyond the targets: they show how far tuning has still to go.
+SPARK_AIM = Target("aim: embedded speed over spark's", "spark.seconds", "embedded.seconds", at_least=3)
+FLOOR_AIM = Target("aim: embedded time over the floor", "embedded.seconds", "floor.seconds", at_most=2)

@@ -46,6 +46,12 @@ WORKLOADS = [
         LINEAR,
     ),
     Workload(
+        "combiner-10x",
+        "100 MB and 1 GB of text, with a combiner",
+        lambda bench: growing("wordcount_combiner", datasets.text, 100 * MB, bench),
+        LINEAR,
+    ),
+    Workload(
         "sessions-10x",
         "3 M and 30 M events",
         lambda bench: growing("sessions", datasets.events, 3_000_000, bench),

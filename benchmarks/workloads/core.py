@@ -7,7 +7,17 @@ from pathlib import Path
 from benchmarks import datasets
 from benchmarks.contenders.ours import embedded, on_cluster
 from benchmarks.contenders.peers import all_peers, dask_bag, loop
-from benchmarks.workload import MB, Bench, Contender, Target, Workload, faster_than, near_embedded
+from benchmarks.workload import (
+    FLOOR_AIM,
+    MB,
+    SPARK_AIM,
+    Bench,
+    Contender,
+    Target,
+    Workload,
+    faster_than,
+    near_embedded,
+)
 
 
 def everyone(bench: Bench, job: str, source: Path) -> list[Contender]:
@@ -47,19 +57,19 @@ WORKLOADS = [
         "wordcount",
         "100 MB of text, every pair shuffled",
         partial(words, "wordcount"),
-        [faster_than("spark", 2), near_embedded("cluster", 1.25)],
+        [faster_than("spark", 2), near_embedded("cluster", 1.25), SPARK_AIM, FLOOR_AIM],
     ),
     Workload(
         "wordcount-combiner",
         "100 MB of text, with a combiner",
         partial(words, "wordcount_combiner"),
-        [faster_than("spark", 1.7), near_embedded("cluster", 1.25)],
+        [faster_than("spark", 1.7), near_embedded("cluster", 1.25), SPARK_AIM],
     ),
     Workload(
         "sessions",
         "3 M events of 600 k users, tuple values",
         sessions,
-        [faster_than("spark", 2), near_embedded("cluster", 1.25)],
+        [faster_than("spark", 2), near_embedded("cluster", 1.25), SPARK_AIM],
     ),
     Workload(
         "small",

@@ -13,7 +13,7 @@ from benchmarks.contenders.cluster import running_cluster
 from benchmarks.contenders.ours import PROGRAMS, embedded
 from benchmarks.contenders.peers import loop, spark
 from benchmarks.processes import timed
-from benchmarks.workload import Bench, Contender, Failed, Figures, Target, Workload, faster_than
+from benchmarks.workload import SPARK_AIM, Bench, Contender, Failed, Figures, Target, Workload, faster_than
 
 EDGES_A_VERTEX = 10
 RING_VERTICES = 40
@@ -76,7 +76,7 @@ WORKLOADS = [
         "pagerank",
         "10 iterations on 100 k vertices and 1 M edges",
         pagerank,
-        [faster_than("spark", 2)],
+        [faster_than("spark", 2), SPARK_AIM],
         close,
     ),
     Workload(

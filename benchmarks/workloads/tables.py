@@ -6,7 +6,7 @@ from benchmarks import datasets
 from benchmarks.contenders.growth import FLAT_MEMORY, tenfold
 from benchmarks.contenders.ours import embedded
 from benchmarks.contenders.peers import all_peers, loop
-from benchmarks.workload import MB, Bench, Contender, Workload, faster_than
+from benchmarks.workload import MB, SPARK_AIM, Bench, Contender, Workload, faster_than
 
 
 def group_by(job: str, suffix: str, bench: Bench) -> list[Contender]:
@@ -27,7 +27,7 @@ def reader_memory(job: str, suffix: str, bench: Bench) -> list[Contender]:
     return tenfold(at)
 
 
-SPEED = [faster_than("spark", 1.5)]
+SPEED = [faster_than("spark", 1.5), SPARK_AIM]
 
 WORKLOADS = [
     Workload("csv", "group-by over 200 MB of CSV", partial(group_by, "groupby_csv", ".csv"), SPEED),
