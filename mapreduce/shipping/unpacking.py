@@ -7,11 +7,10 @@ import os
 import pickle
 import sys
 from dataclasses import dataclass, field
-from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
@@ -21,6 +20,9 @@ from mapreduce.files.output import Committed, Manifest
 from mapreduce.shipping.package_data import PackageData
 from mapreduce.shipping.variables import Name, restore
 from mapreduce.tasks.blame import describe
+
+if TYPE_CHECKING:
+    from importlib.abc import Loader
 
 # For the inline engine, whose tasks use the program's own classes and functions instead of copies.
 IN_PROCESS: dict[str, list[Any]] = {}
@@ -104,7 +106,9 @@ def _remember_source(path: str, lines: list[str]) -> None:
     linecache.cache[path] = (0, None, lines, path)  # with no time, it is never checked against a file
 
 
-class _Importer(MetaPathFinder, Loader):
+class _Importer:
+    """A finder and loader. It does without their base classes, which are slow to import."""
+
     def __init__(self, modules: dict[str, Module], copies: dict[str, str]) -> None:
         self._modules = modules
         self._copies = copies  # of packages' folders, by the submitter's paths
@@ -113,7 +117,7 @@ class _Importer(MetaPathFinder, Loader):
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if not (module := self._modules.get(name)):
             return None
-        spec = ModuleSpec(name, self, origin=module.path and self._here(module.path))
+        spec = ModuleSpec(name, cast("Loader", self), origin=module.path and self._here(module.path))
         spec.has_location = module.path is not None
         if module.is_package:
             spec.submodule_search_locations = self._folders(module)
@@ -128,6 +132,9 @@ class _Importer(MetaPathFinder, Loader):
             if is_within(path, folder):
                 return copy + path.removeprefix(folder)
         return path
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """The usual kind."""
 
     def exec_module(self, target: ModuleType) -> None:
         module = self._modules[target.__name__]
