@@ -16,6 +16,7 @@ from mapreduce.files.side import SideFiles
 from mapreduce.formats.pickles import Frames
 from mapreduce.formats.text import Text
 from mapreduce.planning import reuse
+from mapreduce.planning.callables import check_callables
 from mapreduce.planning.draft import Body, Draft
 from mapreduce.planning.inputs import Divided, divide_files, divide_items, divide_step
 from mapreduce.planning.splits import default_partitions
@@ -60,6 +61,7 @@ class _Chain:
 
     def step(self, config: MapReduce) -> "_Step":
         config.check()
+        check_callables(config)
         draft, inputs = self._draft, []
         for source, mapper in config.mappers().items():
             if isinstance(source, MapReduce):

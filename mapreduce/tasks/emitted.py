@@ -1,7 +1,7 @@
 """What the user's code gives back: checked to be pairs, and cut into batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, cast
@@ -64,6 +64,19 @@ def attach_context(code: Code, task: TaskContext, side_files: SideFiles) -> Cont
     return context
 
 
+def run_setup(code: Code) -> None:
+    """A decorator can hide from the planner that `setup` yields or is async."""
+    returned = cast(Any, code).setup()
+    if isinstance(returned, Generator | Coroutine | AsyncGenerator):
+        raise TypeError(f"{type(code).__name__}.setup() must not yield or be async, or it would never run")
+    if isinstance(returned, list | tuple) and returned and all(map(_is_pair, returned)):
+        raise TypeError(f"{type(code).__name__}.setup() must not return pairs; teardown() may")
+
+
+def _is_pair(pair: object) -> bool:
+    return isinstance(pair, tuple | list) and len(pair) == 2
+
+
 def iterate_pairs(emitted: Any) -> Iterator[Any]:
     """For anything but a list. Refuses what would iterate as something other than the pairs meant."""
     if isinstance(emitted, str | bytes | Mapping) or not hasattr(emitted, "__iter__"):
@@ -80,7 +93,7 @@ def check_shapes(pairs: Pairs, *, lengths: bool = True) -> None:
     if set(map(type, pairs)) == {tuple} and (not lengths or set(map(len, pairs)) == {2}):
         return
     for index, pair in enumerate(pairs):
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
+        if not _is_pair(pair):
             raise Unwritable(index, f"expected a (key, value) pair, but got {brief(pair)}")
 
 

@@ -15,7 +15,7 @@ from mapreduce.formats.writer import Pairs
 from mapreduce.shuffle.groups import flatten
 from mapreduce.shuffle.memory import MAX_BATCH_PAIRS, Pace
 from mapreduce.tasks.blame import USER_ERRORS, blaming, brief, describe
-from mapreduce.tasks.emitted import Producer, attach_context, check_shapes, iterate_pairs
+from mapreduce.tasks.emitted import Producer, attach_context, check_shapes, iterate_pairs, run_setup
 from mapreduce.tasks.feeds import Feed, Stretch
 from mapreduce.tasks.skipping import Allowance, all_or_nothing
 
@@ -48,7 +48,7 @@ class Mapped(Producer):
         for stretch in self._feed.stretches(self._task, self._reject):
             self._context.path, self._batch = stretch.path, None
             with blaming("setup", self._place, self._task):
-                mapper.setup()
+                run_setup(mapper)
             for batch in self._parsed(stretch) if overrides(mapper, "parse") else stretch.batches:
                 self._batch, self._first = batch, 0
                 yield from self._map_batch(batch)

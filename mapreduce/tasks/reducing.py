@@ -10,7 +10,7 @@ from mapreduce.config import Reducer, overrides
 from mapreduce.formats.writer import Pairs
 from mapreduce.shuffle.memory import Pace
 from mapreduce.tasks.blame import blaming, brief
-from mapreduce.tasks.emitted import Producer, iterate_pairs
+from mapreduce.tasks.emitted import Producer, iterate_pairs, run_setup
 
 Chunks = Iterable[tuple[Sequence[Any], Sequence[Sequence[Any]]]]  # keys, and the values of each
 
@@ -28,7 +28,7 @@ class Reduced(Producer):
 
     def setup(self) -> None:
         with blaming("setup", self._partition, self._task):
-            self._reducer.setup()
+            run_setup(self._reducer)
 
     def reduce(self, chunks: Chunks) -> Iterator[Pairs]:
         for keys, lists in chunks:

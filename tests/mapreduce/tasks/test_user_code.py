@@ -308,3 +308,46 @@ def test_a_data_frame_is_not_taken_for_its_column_names():
         Items(frame)
     with pytest.raises(TypeError, match="Items"):
         MapReduce(frame)
+
+
+def yielding(*_):
+    yield "k", 1
+
+
+async def waiting(*_): ...
+
+
+async def waiting_and_yielding(*_):
+    yield "k", 1
+
+
+class Waiting:
+    __call__ = waiting
+
+
+def code_with(role, method, function):
+    code = Mapper() if role == "mapper" else Reducer()
+    setattr(code, method, function)
+    return {"reducer": add, role: code}
+
+
+@pytest.mark.parametrize("role", ["mapper", "reducer", "combiner"])
+def test_a_setup_whose_body_or_pairs_would_be_lost_is_refused(role):
+    with pytest.raises(TypeError, match=r"setup\(\) must not yield"):
+        run(Items([1]), **code_with(role, "setup", yielding))
+    for setup, cause in ((lambda: yielding(), "yield"), (lambda: [("k", 1)], "return pairs")):
+        message = failure(Items([1]), **code_with(role, "setup", setup))
+        assert message.startswith("Job failed in setup") and f"must not {cause}" in message
+    assert list(run(Items([1]), **code_with(role, "setup", lambda: ["ab"]))) == [(1, 1)]
+
+
+@pytest.mark.parametrize("function", [waiting, waiting_and_yielding, Waiting()])
+def test_async_code_is_refused_wherever_it_is_given(function):
+    keywords = ("mapper", "reducer", "combiner", "partitioner", "sort_key", "sort_values")
+    for options in (
+        *({"reducer": add, keyword: function} for keyword in keywords),
+        *(code_with("mapper", name, function) for name in ("setup", "parse", "map", "groupby", "teardown")),
+        *(code_with("reducer", name, function) for name in ("setup", "reduce", "teardown")),
+    ):
+        with pytest.raises(TypeError, match="must not be async"):
+            run(MapReduce(Items([1]), **options))

@@ -1,0 +1,27 @@
+"""Refuses the user's functions whose bodies a plain call would not run."""
+
+import inspect
+from collections.abc import Iterator
+
+from mapreduce.config import Code, MapReduce
+
+_METHODS = ("setup", "parse", "map", "groupby", "reduce", "teardown")
+_KEYWORDS = ("reducer", "combiner", "partitioner", "sort_key", "sort_values")
+
+
+def check_callables(config: MapReduce) -> None:
+    for given in (*config.mappers().values(), *(getattr(config, keyword) for keyword in _KEYWORDS)):
+        for function in _functions(given):
+            name = getattr(function, "__qualname__", type(function).__name__)
+            if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+                raise TypeError(f"{name}() must not be async: use def, and call asyncio.run() inside it")
+        if isinstance(given, Code) and inspect.isgeneratorfunction(given.setup):
+            name = type(given).__name__
+            raise TypeError(f"{name}.setup() must not yield, or it would never run; teardown() may")
+
+
+def _functions(given: object) -> Iterator[object]:
+    for code in [getattr(given, name, None) for name in _METHODS] if isinstance(given, Code) else [given]:
+        yield code
+        if callable(code):
+            yield type(code).__call__
