@@ -98,10 +98,13 @@ class TaskContext:
             self._host.progress(self._done_bytes)
 
     def tally(self) -> Tally:
+        counters: Counter[str] = Counter()
         for name, count in self.counters.items():
+            counters[sendable(name)] += count
+        for name, count in counters.items():
             if type(count) is int and abs(count) >= MAX_COUNT:
                 raise TaskError(f"Job failed in {self.attempt.stage}: the counter {name!r} has passed 2**63.")
-        return Tally(dict(self.counters), dict(self.stats), tuple(self.notes[:MAX_NOTES]))
+        return Tally(dict(counters), dict(self.stats), tuple(self.notes[:MAX_NOTES]))
 
 
 def scratch_of(site: Site, attempt: str) -> Path:

@@ -351,3 +351,13 @@ def test_async_code_is_refused_wherever_it_is_given(function):
     ):
         with pytest.raises(TypeError, match="must not be async"):
             run(MapReduce(Items([1]), **options))
+
+
+def test_a_counter_may_be_named_after_a_file_whose_name_is_not_unicode():
+    class Counting(Mapper):
+        def map(self, key, value):
+            self.context.count("\udcff.txt")
+            return [(key, self.context.counters["\udcff.txt"])]
+
+    result = run(MapReduce(Items("ab"), Counting()), Counting())
+    assert (list(result), result.counters) == ([(1, 2), (2, 2)], {r"\udcff.txt": 4})
