@@ -3,12 +3,14 @@
 import dataclasses
 import datetime
 import enum
+import functools
 import numbers
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
 from itertools import chain
 from math import isnan
+from types import FunctionType
 from typing import Any
 from zlib import crc32
 
@@ -47,14 +49,46 @@ def _tolerate(part: Any) -> Form:
     return (TUPLE, tuple(map(comparable, part))) if isinstance(part, list) else (OTHER, part)
 
 
+@functools.lru_cache
+def _has_own_order(kind: Any) -> bool:
+    """One that is written in Python, and is not the order that its form has anyway."""
+    less = kind.__gt__ if kind.__lt__ is vars(object)["__lt__"] else kind.__lt__
+    return (
+        type(less) is FunctionType and less.__module__ not in ("fractions", "uuid") and not _generated(less)
+    )
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class _OwnOrder:
+    """Equal wherever `<` ties, whatever its own `==` says, so that what follows it in a tuple decides."""
+
+    value: Any
+
+    def __lt__(self, other: Any) -> bool:
+        return bool(self.value < _unwrapped(other))
+
+    def __gt__(self, other: Any) -> bool:
+        return bool(_unwrapped(other) < self.value)
+
+    def __eq__(self, other: object) -> bool:
+        ours, theirs = self.value, _unwrapped(other)
+        return ours is theirs or not (ours < theirs or theirs < ours)
+
+
+def _unwrapped(part: Any) -> Any:
+    return part.value if type(part) is _OwnOrder else part
+
+
 def _form(key: Any, otherwise: Callable[[Any], Form]) -> Form:
-    kind = type(key)
+    kind: Any = type(key)
     if kind is str:
         return STRING, key
     if kind is int:
         return NUMBER, key
     if key is None:
         return NONE, 0
+    if otherwise is _tolerate and _has_own_order(kind):
+        return OTHER, _OwnOrder(key)
 
     def parts(*values: Any) -> tuple[Form, ...]:
         return tuple([_form(value, otherwise) for value in values])
@@ -108,9 +142,12 @@ def _is_plain(key: Any, base: Any) -> bool:
 
 def _is_plain_dataclass(kind: Any) -> bool:
     options = getattr(kind, "__dataclass_params__", None)
-    if not (options and options.frozen and options.eq and hasattr(kind.__eq__, "__code__")):
-        return False
-    return bool(kind.__eq__.__code__.co_qualname.startswith("__create_fn__"))  # so, written by dataclasses
+    return bool(options and options.frozen and options.eq and _generated(kind.__eq__))
+
+
+def _generated(method: Any) -> bool:
+    """Whether dataclasses wrote it."""
+    return hasattr(method, "__code__") and bool(method.__code__.co_qualname.startswith("__create_fn__"))
 
 
 def has_nan(form: Form) -> bool:

@@ -9,13 +9,15 @@ from mapreduce.shuffle.keys import Form, all_plain, canonical, comparable
 By = Callable[[Any], Any]
 
 
-def stable_sort(items: list[Any], by: By | None = None) -> list[Any]:
+def stable_sort(
+    items: list[Any], by: By | None = None, form: Callable[[Any], Form] = comparable
+) -> list[Any]:
     """In the canonical order, with Python's own comparison where that is the same."""
     marks = items if by is None else [by(item) for item in items]
     if all_plain(marks):
         with suppress(TypeError):  # mixed types
             return sorted(items) if by is None else _sorted_by(items, marks)
-    return _sorted_by(items, [comparable(mark) for mark in marks])
+    return _sorted_by(items, [form(mark) for mark in marks])
 
 
 def _sorted_by(items: list[Any], marks: list[Any]) -> list[Any]:
@@ -29,7 +31,7 @@ class Ordering:
         self._functions = functions
 
     def sort(self, keys: Iterable[Any]) -> list[Any]:
-        ordered = stable_sort(list(keys))
+        ordered = stable_sort(list(keys), form=canonical)
         for function in reversed(self._functions):
             ordered = stable_sort(ordered, function)
         return ordered

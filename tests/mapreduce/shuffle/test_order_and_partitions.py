@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from dataclasses import dataclass
 
 import pytest
 
@@ -112,3 +113,40 @@ def test_values_that_cannot_be_sorted_fail_with_their_key():
 
 def test_sorting_needs_no_reducer():
     assert list(run(Items([("b", 1), ("a", 2)]), as_pair, partitioner=Sorted())) == [("a", 2), ("b", 1)]
+
+
+class Descending:
+    def __init__(self, number):
+        self.number = number
+
+    def __lt__(self, other):
+        return self.number > other.number
+
+
+@dataclass(frozen=True)
+class FrozenDescending:
+    number: int
+    __lt__ = Descending.__lt__
+
+
+class DescendingText(str):
+    __lt__ = lambda self, other: str(self) > str(other)  # noqa: E731
+
+
+@pytest.mark.parametrize("memory", ["64MB", "10kB"])
+@pytest.mark.parametrize("mark", [Descending, FrozenDescending, DescendingText])
+def test_an_order_of_the_users_own_is_followed_and_its_ties_are_kept_apart(memory, mark):
+    def by(number):
+        return mark(number % 3)
+
+    numbers = random.Random(1).choices(range(300), k=2000)
+    counts = group([(n, 1) for n in numbers], lambda _, values: len(values), sort_key=by, memory=memory)
+    assert counts == sorted(sorted(Counter(numbers).items()), key=lambda item: by(item[0]))
+    assert group([("k", n) for n in numbers], sort_values=by, memory=memory) == [
+        ("k", sorted(numbers, key=by))
+    ]
+
+
+def test_keys_with_an_order_of_their_own_still_come_in_the_documented_one():
+    pairs = [(FrozenDescending(n % 100), 1) for n in range(300)]
+    assert group(pairs, memory="10kB") == [(FrozenDescending(n), [1] * 3) for n in range(100)]
