@@ -112,9 +112,12 @@ def _form(key: Any, otherwise: Callable[[Any], Form]) -> Form:
     if isinstance(key, datetime.datetime):
         if key != key:  # pandas' NaT
             return NAN, 0
-        aware = key.utcoffset() is not None
+        aware, zone = key.utcoffset() is not None, []
+        if aware and otherwise is _refuse and _at_a_change_of_clocks(key):
+            # Python ignores its fold, and holds it equal only to the same reading in the same zone.
+            key, zone = key.replace(fold=0), [getattr(key.tzinfo, "key", None)]
         since = (key if aware else key.replace(tzinfo=datetime.UTC)) - _EPOCH
-        return DATETIME, parts(aware, since // _MICROSECOND, getattr(key, "nanosecond", 0))
+        return DATETIME, parts(aware, since // _MICROSECOND, getattr(key, "nanosecond", 0), *zone)
     if isinstance(key, datetime.date):
         return DATE, parts(key.toordinal())
     if isinstance(key, datetime.time):
@@ -138,6 +141,12 @@ def _form(key: Any, otherwise: Callable[[Any], Form]) -> Form:
 def _is_plain(key: Any, base: Any) -> bool:
     """With an equality of its own, a subclass could be equal to keys that have another form."""
     return isinstance(key, base) and type(key).__eq__ is base.__eq__
+
+
+def _at_a_change_of_clocks(key: datetime.datetime) -> bool:
+    if type(key.tzinfo) is datetime.timezone or not _is_plain(key, datetime.datetime):
+        return False
+    return key.utcoffset() != key.replace(fold=1 - key.fold).utcoffset()
 
 
 def _is_plain_dataclass(kind: Any) -> bool:

@@ -6,6 +6,7 @@ from collections import namedtuple
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given
@@ -180,3 +181,21 @@ def test_a_missing_pandas_time_is_the_nan_key(layout):
     pandas = pytest.importorskip("pandas")
     pairs = [(pandas.NaT, 1), (math.nan, 2), (pandas.NaT, 3)]
     assert [values for _, values in group(pairs, **layout)] == [[1, 2, 3]]
+
+
+@every_layout
+def test_times_at_a_change_of_clocks_are_one_key_exactly_when_python_says_so(layout):
+    times = [
+        dt.datetime(2021, *day, hour, minute, tzinfo=ZoneInfo("America/New_York"), fold=fold)
+        for day in ((3, 14), (11, 7))
+        for fold in (1, 0)
+        for hour in (1, 2, 3)
+        for minute in (0, 20, 40)
+    ]
+    times += [time.astimezone(dt.UTC) for time in times]
+    expected = {}
+    for index, time in enumerate(times):
+        expected.setdefault(time, []).append(index)
+    found = group([(time, index) for index, time in enumerate(times)], **layout)
+    assert sorted(values for _, values in found) == sorted(expected.values())
+    assert len(set(map(canonical, times))) == len(expected)
