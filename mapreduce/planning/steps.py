@@ -1,7 +1,6 @@
 """A MapReduce, and the steps that it is chained to, as stages."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,7 +10,6 @@ from typing import Any
 from framework.plan import Read, Task
 from mapreduce.config import Items, MapReduce, Reducer, Sorted, as_code
 from mapreduce.errors import JobFailed
-from mapreduce.files.output import Origin
 from mapreduce.files.side import SideFiles
 from mapreduce.formats.pickles import Frames
 from mapreduce.formats.text import Text
@@ -19,6 +17,7 @@ from mapreduce.planning import reuse
 from mapreduce.planning.callables import check_callables
 from mapreduce.planning.draft import Body, Draft
 from mapreduce.planning.inputs import Divided, divide_files, divide_items, divide_step
+from mapreduce.planning.origin import origin_of
 from mapreduce.planning.splits import default_partitions
 from mapreduce.sizes import parse_size
 from mapreduce.tasks import sampling
@@ -32,7 +31,7 @@ from mapreduce.tasks.skipping import Allowance
 
 
 def plan_job(config: MapReduce, draft: Draft) -> None:
-    origin = Origin(", ".join(_input_names(config)), ", ".join(_code_names(config)))
+    origin = origin_of(config)
     draft.name = f"{origin.code} on {origin.input}"[:200]
     chain = _Chain(draft)
     step = chain.step(config)
@@ -57,6 +56,7 @@ class _Chain:
     def __init__(self, draft: Draft) -> None:
         self.allowances: list[Allowance] = []
         self._draft = draft
+        self._input_bytes = 0  # of all the files and items so far
         self._made: dict[MapReduce, list[_Made]] = {}  # a step that two others read runs once
 
     def step(self, config: MapReduce) -> "_Step":
@@ -67,12 +67,14 @@ class _Chain:
             if isinstance(source, MapReduce):
                 made = self._earlier(source)
                 inputs += [divide_step(config, m.stage, m.tasks, m.input_bytes, mapper, draft) for m in made]
-            elif isinstance(source, Items):
-                inputs.append(divide_items(config, source, mapper, draft))
             else:
-                inputs.append(divide_files(config, source, mapper, draft))
+                divide = divide_items if isinstance(source, Items) else divide_files
+                inputs.append(divide(config, source, mapper, draft))
+                self._input_bytes += inputs[-1].input_bytes
+        # Or the estimate would double whenever two readers of one step are joined.
+        input_bytes = min(self._input_bytes, sum(divided.input_bytes for divided in inputs))
         self.allowances.append(Allowance(config.skip_bad_records, len(self.allowances) + 1))
-        return _Step(config, inputs, self.allowances[-1], draft.side_files(config.files), draft)
+        return _Step(config, inputs, input_bytes, self.allowances[-1], draft.side_files(config.files), draft)
 
     def _earlier(self, config: MapReduce) -> list[_Made]:
         if config.output_folder is not None or config.writer:
@@ -90,6 +92,7 @@ class _Step:
         self,
         config: MapReduce,
         inputs: list[Divided],
+        input_bytes: int,
         allowance: Allowance,
         side_files: SideFiles,
         draft: Draft,
@@ -97,7 +100,7 @@ class _Step:
         self._config, self._inputs, self._draft = config, inputs, draft
         self._allowance, self._side_files = allowance, side_files
         self._budget_bytes = parse_size(config.memory, "memory")
-        self._input_bytes = sum(divided.input_bytes for divided in inputs)
+        self._input_bytes = input_bytes
         default = reuse.PARTITIONS if config.cache else default_partitions(self._input_bytes)
         self._partitions = config.partitions or default
         *self._first_tasks, self._map_tasks = accumulate(
@@ -198,27 +201,3 @@ class _Step:
         return self._draft.add(
             name, body, tasks, reads, timeout_s=config.task_timeout, speculate=config.speculate
         )
-
-
-def _input_names(config: MapReduce) -> Iterator[str]:
-    for source in config.mappers():
-        if isinstance(source, MapReduce):
-            yield from _input_names(source)
-        elif isinstance(source, Items):
-            yield "Items"
-        else:
-            paths = source if isinstance(source, tuple) else [source]
-            yield from (os.fspath(path) for path in paths if isinstance(path, str | os.PathLike))
-
-
-def _code_names(config: MapReduce) -> Iterator[str]:
-    for source, mapper in config.mappers().items():
-        if isinstance(source, MapReduce):
-            yield from _code_names(source)
-        yield _name(vars(mapper).get("map", mapper))
-    if config.reducer is not None:
-        yield _name(config.reducer)
-
-
-def _name(code: object) -> str:
-    return str(getattr(code, "__name__", type(code).__name__))

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from mapreduce import Items, Mapper, MapReduce, Reducer
 from tests.support.jobs import add, collect, failure, run, words
-from tests.support.programs import write
+from tests.support.programs import rows, write
 
 
 def test_a_join_gives_each_input_its_mapper_and_keeps_their_order(work, engine):
@@ -87,3 +87,11 @@ def test_threads_may_ask_for_side_files_at_once(work, monkeypatch):
     names = [str(write(name, name.encode() * 300_000)) for name in "abcdefgh"]
     monkeypatch.setattr("mapreduce.files.local.is_here", lambda file: file.name not in names)
     assert dict(run(Items([0]), Reading(), files=names)) == {name: {name} for name in names}
+
+
+def test_a_chain_that_forks_and_joins_again_and_again_stays_small(work):
+    step = MapReduce(write("in", "a\n"), words)
+    for _ in range(30):
+        step = MapReduce({step: Mapper(), MapReduce(step): Mapper()}, reducer=add)
+    result = run(step, Mapper(), add, "out")
+    assert (rows("out"), len(result.files)) == ([("a", str(2**30))], 1)
