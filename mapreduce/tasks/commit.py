@@ -1,5 +1,6 @@
 """The last stage of every job: name the staged parts, and put them in place."""
 
+import math
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
+from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Finish
 from mapreduce.files.output import FORMAT_VERSION, Commit, Manifest, Output
@@ -28,6 +30,9 @@ class CommitParts:
         tally = task.earlier
         for allowance in self.allowances:
             allowance.check_total(tally)
+        for name, total in tally.counters.items():
+            if not math.isfinite(total):  # JSON cannot hold it, so the manifest could not be read back
+                raise TaskError(f"Job failed: the counter {name!r} has passed the largest float.")
         frames = (frame for stage in self.stages for frame in task.frames(stage))
         staged = [msgspec.msgpack.decode(frame, type=Staged) for frame in frames]
         staged.sort(key=lambda part: (isinstance(part.label, bytes), part.label))

@@ -9,13 +9,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
+from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.formats.writer import Pairs
-from mapreduce.shuffle.frames import dumps, loads
+from mapreduce.shuffle.frames import Unpicklable, dumps, loads
 from mapreduce.shuffle.keys import all_plain
 from mapreduce.shuffle.ordering import By, Ordering
 from mapreduce.shuffle.partitioners import ByRange, choose_bounds
-from mapreduce.tasks.blame import blamed, blaming
+from mapreduce.tasks.blame import blamed, blaming, heading
 from mapreduce.tasks.bodies import collector_between_batches
 from mapreduce.tasks.emitted import check_keys, check_shapes
 from mapreduce.tasks.sinks import Shuffle
@@ -111,5 +112,8 @@ class Partition:
                 yield list(zip(loads(keys), loads(values), strict=True))
                 task.advance(len(keys) + len(values))
 
-        with collector_between_batches():
-            self.shuffle.consume(batches(), task)
+        try:
+            with collector_between_batches():
+                self.shuffle.consume(batches(), task)
+        except Unpicklable as error:  # all but the combiner's values have been pickled before
+            raise TaskError(f"{heading('combine', '')}\n{error}") from None

@@ -2,7 +2,7 @@ from itertools import chain
 
 import pytest
 
-from mapreduce import Items, Reducer
+from mapreduce import Items, Reducer, Sorted
 from tests.support.jobs import add, failure, group, run, words
 from tests.support.programs import write
 
@@ -83,3 +83,9 @@ def test_a_combiner_that_emits_only_at_teardown_loses_nothing(monkeypatch):
 def test_a_combiner_that_fails_early_is_blamed_with_its_key():
     message = failure(Items([0]), lambda *_: [("k", "text")] * MANY, add, combiner=add)
     assert message.startswith("Job failed in combine, at key 'k'")
+
+
+def test_a_combined_value_that_cannot_be_pickled_is_not_blamed_on_us():
+    options = {"combiner": lambda *_: [(n for n in ())], "partitioner": Sorted(), "partitions": 2}
+    message = failure(Items([0]), lambda *_: [("k", 1)] * 2, add, **options)
+    assert message.startswith("Job failed in combine\na value cannot be pickled")

@@ -244,14 +244,14 @@ def test_a_mistake_in_the_job_is_named_at_once(options, expected):
     assert expected in str(caught.value)
 
 
-@pytest.mark.parametrize("n", [float("nan"), float("inf"), 1 << 64])
+@pytest.mark.parametrize("n", [float("nan"), float("inf"), 1 << 64, 1e308])
 def test_a_count_that_cannot_be_recorded_fails_the_job(n):
     class Counting(Mapper):
         def map(self, key, value):
             self.context.count("total", value)
             return [(key, value)]
 
-    assert "counter 'total'" in failure(Items([n]), Counting())
+    assert "counter 'total'" in failure(Items([n, n]), Counting())
 
 
 def test_one_object_may_be_mapper_combiner_and_reducer(work):
