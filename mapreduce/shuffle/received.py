@@ -42,6 +42,8 @@ class Received(Groups):
         table, pop = self.table, self._counts.pop
         for key in list(self._counts) if keys is None else keys:
             table[key].extend(repeat(self._counted, pop(key)))
+        if keys is None:
+            self._counts.clear()  # or each later frame would walk the places that they had
 
     def pop_lists(self, keys: list[Any]) -> Iterator[Chunk]:
         """Take these keys out, a few at a time, so that only those few have their counts as lists."""
