@@ -189,7 +189,8 @@ class _Step:
             self._add("sample", sampling.Sample(stage, numbered, first), tasks, [Read(stage, True), numbered])
             for stage, first, tasks in each
         )
-        bounded = self._add("bound", sampling.Bound(samples, self._partitions, sort_key), 1, samples)
+        bound = sampling.Bound(samples, self._partitions, sort_key, self._budget_bytes)
+        bounded = self._add("bound", bound, 1, samples)
         sink = shuffle(sampling.Ranging(bounded, sort_key))
         return [
             self._add("partition", sampling.Partition(stage, sink), tasks, [Read(stage, True), bounded])

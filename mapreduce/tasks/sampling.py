@@ -14,6 +14,7 @@ from framework.executor.context import TaskContext
 from mapreduce.formats.writer import Pairs
 from mapreduce.shuffle.frames import Unpicklable, dumps, loads
 from mapreduce.shuffle.keys import all_plain
+from mapreduce.shuffle.memory import weigh
 from mapreduce.shuffle.ordering import By, Ordering
 from mapreduce.shuffle.partitioners import ByRange, choose_bounds
 from mapreduce.tasks.blame import blamed, blaming, heading
@@ -24,6 +25,7 @@ from mapreduce.tasks.sinks import Shuffle
 KEYS, VALUES, COUNT = range(3)
 SAMPLES_PER_PARTITION = 1000
 MAX_SAMPLES = 100_000
+MIN_SAMPLE_BYTES = 8 << 20  # however small the budget
 
 
 class Hold:
@@ -64,14 +66,15 @@ class Sample:
 
     def __call__(self, task: TaskContext) -> None:
         ((first, stride),) = map(loads, task.frames(self.numbered, self.first_task + task.attempt.task))
-        sample: list[object] = []
         for keys in map(loads, task.frames(self.held, KEYS)):
+            sample: list[object] = []
             for window in range(first // stride, (first + len(keys)) // stride + 1):
                 # At another place in each window, or input with a period could hide keys from the sample.
                 index = window * stride + hash((window,)) % stride - first
                 sample += keys[index : index + 1] if index >= 0 else ()
             first += len(keys)
-        task.blocks.append(0, dumps(sample))
+            if sample:
+                task.blocks.append(0, dumps(sample))
 
 
 @dataclass(frozen=True)
@@ -79,12 +82,28 @@ class Bound:
     stages: tuple[str, ...]
     partitions: int
     sort_key: By | None
+    budget_bytes: int = 0
 
     def __call__(self, task: TaskContext) -> None:
-        sample = [key for stage in self.stages for frame in task.frames(stage) for key in loads(frame)]
+        keys = (key for stage in self.stages for frame in task.frames(stage) for key in loads(frame))
+        sample = _thinned(keys, max(self.budget_bytes // 4, MIN_SAMPLE_BYTES))
         ordering = Ordering([blamed(self.sort_key, "sort_key", task)] if self.sort_key else [])
         with blaming("sort_key", str, task):
             task.blocks.append(0, dumps(choose_bounds(sample, ordering, self.partitions)))
+
+
+def _thinned(keys: Iterable[object], most_bytes: int) -> list[object]:
+    """All of them, or for long keys an even share that fits."""
+    kept: list[tuple[int, int, object]] = []
+    one_in, size_bytes = 1, 0
+    for index, key in enumerate(keys):
+        if (lot := hash((index,))) % one_in == 0:
+            kept.append((lot, key_bytes := weigh(key), key))
+            if (size_bytes := size_bytes + key_bytes) > most_bytes:
+                one_in *= 2
+                kept = [entry for entry in kept if entry[0] % one_in == 0]
+                size_bytes = sum(entry[1] for entry in kept)
+    return [key for _, _, key in kept]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from mapreduce import Items, Reducer, Sorted
+from mapreduce.shuffle.partitioners import choose_bounds
 from tests.support.jobs import as_pair, collect, every_layout, failure, group, run
 from tests.support.programs import parts, rows
 
@@ -150,3 +151,19 @@ def test_an_order_of_the_users_own_is_followed_and_its_ties_are_kept_apart(memor
 def test_keys_with_an_order_of_their_own_still_come_in_the_documented_one():
     pairs = [(FrozenDescending(n % 100), 1) for n in range(300)]
     assert group(pairs, memory="10kB") == [(FrozenDescending(n), [1] * 3) for n in range(100)]
+
+
+def test_a_sample_of_long_keys_is_thinned_evenly_and_alike_for_any_splits(work, monkeypatch):
+    def choosing(sample, *rest):
+        assert sum(map(len, sample)) < 250_000
+        return choose_bounds(sample, *rest)
+
+    monkeypatch.setattr("mapreduce.tasks.sampling.MIN_SAMPLE_BYTES", 0)
+    monkeypatch.setattr("mapreduce.tasks.sampling.choose_bounds", choosing)
+    options = {"partitioner": Sorted(), "partitions": 4, "memory": "1MB"}
+    pairs = [(f"{n % 4}{n:500}", n) for n in range(4000)]
+    for out, split_size in (("a", "1GB"), ("b", "300kB")):
+        run(Items(pairs), as_pair, Reducer(), out, split_size=split_size, **options)
+    assert parts("a") == parts("b")
+    assert [int(value) for _, value in rows("a")] == [n for _, n in sorted(pairs)]
+    assert max(part.count(b"\n") for part in parts("a").values()) < 1000 * 1.25
