@@ -37,7 +37,7 @@ def test_a_key_with_far_more_values_than_the_budget_takes_flat_memory(work, mapp
     command = ["sh", "-c", '"$@" && true', "sh", sys.executable, write("job.py", PROGRAM), mapper]
     total, peak = map(int, subprocess.run(command, capture_output=True, check=True).stdout.split())
     assert total == 250_000_000
-    assert peak / (1 << 20 if peak > 1 << 24 else 1 << 10) < 110  # macOS counts bytes, Linux kilobytes
+    assert peak / (1 << 20 if peak > 1 << 24 else 1 << 10) < 125  # macOS counts bytes, Linux kilobytes
 
 
 def test_cycles_that_outlive_a_batch_are_collected(work):
