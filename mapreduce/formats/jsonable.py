@@ -8,7 +8,9 @@ import math
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
+from functools import reduce
 from itertools import chain
+from operator import iconcat
 from typing import Any
 
 import msgspec
@@ -16,7 +18,8 @@ import msgspec
 from mapreduce.shuffle.ordering import stable_sort
 
 _ATOMS = frozenset({int, bool, type(None)})
-_encode = msgspec.json.Encoder(decimal_format="number").encode
+_ENCODER = msgspec.json.Encoder(decimal_format="number")
+_encode = _ENCODER.encode
 
 
 class NoJsonForm(TypeError):
@@ -32,23 +35,23 @@ def to_json(value: Any, *, is_key: bool = False) -> bytes:
         raise NoJsonForm(value) from None
 
 
-def all_to_json(values: Collection[Any]) -> list[bytes] | None:
-    """`to_json` of each at several times the speed, or None if any is not of a type that JSON has."""
+def to_json_lines(values: Collection[Any]) -> bytes | None:
+    """A line of `to_json` for each, at several times the speed. None if any is of a type that JSON lacks."""
     try:
-        return list(map(_encode, values)) if _all_native(values, depth=20) else None
+        return _ENCODER.encode_lines(values) if _all_native(values, depth=20) else None
     except ValueError:  # such as a lone surrogate
         return None
 
 
 def _all_native(values: Collection[Any], depth: int) -> bool:
-    kinds = set(map(type, values)) - _ATOMS - {str}
-    if not kinds:
+    if not (kinds := (every := set(map(type, values))) - _ATOMS - {str}):
         return True
     if not depth or not kinds <= {float, list, tuple, dict}:
         return False
     if float in kinds and not all(map(math.isfinite, [value for value in values if type(value) is float])):
         return False
-    inner = list(chain.from_iterable([value for value in values if type(value) in (list, tuple)]))
+    sequences = values if every <= {list, tuple} else [v for v in values if type(v) in (list, tuple)]
+    inner: list[Any] = reduce(iconcat, sequences, [])
     if dict in kinds:
         dicts = [value for value in values if type(value) is dict]
         if not set(map(type, chain.from_iterable(dicts))) <= {str}:

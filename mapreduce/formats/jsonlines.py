@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import repeat, starmap
 from typing import Any, BinaryIO
 
 import msgspec
 
-from mapreduce.formats.jsonable import NoJsonForm, all_to_json, to_json
+from mapreduce.formats.jsonable import NoJsonForm, to_json, to_json_lines
 from mapreduce.formats.reader import Batch, LineReader, parsed_lines
 from mapreduce.formats.source import Source
 from mapreduce.formats.table import Names, TableWriter
@@ -40,8 +40,7 @@ class JsonLines(LineReader, TableWriter):
     def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> Columns:
         for pairs in batches:
             rows = self.rows(pairs)
-            lines = all_to_json(rows) or [_line(index, row) for index, row in enumerate(rows)]
-            stream.write(b"\n".join([*lines, b""]))
+            stream.write(to_json_lines(rows) or b"".join(starmap(_line, enumerate(rows))))
         return {}
 
 
@@ -66,6 +65,6 @@ def _parse(line: str) -> Any:
 
 def _line(index: int, row: dict[str, Any]) -> bytes:
     try:
-        return to_json(row)
+        return to_json(row) + b"\n"
     except NoJsonForm as error:
         raise Unwritable(index, str(error)) from None

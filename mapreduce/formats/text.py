@@ -1,10 +1,11 @@
 """The default writer."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, BinaryIO
 
-from mapreduce.formats.jsonable import NoJsonForm, all_to_json, to_json
+from mapreduce.formats.jsonable import NoJsonForm, to_json, to_json_lines
 from mapreduce.formats.writer import Pairs, Unwritable, Writer
 
 ESCAPES = {"\\": "\\\\", "\t": "\\t", "\r": "\\r", "\n": "\\n"}
@@ -16,34 +17,33 @@ class Text(Writer):
 
     def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> None:
         for pairs in batches:
-            keys, values = zip(*pairs, strict=True)
-            cells = zip(_column(keys, is_key=True), _column(values, is_key=False), strict=True)
-            if type(None) in map(type, values):
-                lines = [row[0] if value is None else b"\t".join(row) for row, value in zip(cells, values)]  # noqa: B905
-            else:
-                lines = list(map(b"\t".join, cells))
-            stream.write(b"\n".join([*lines, b""]))
+            pieces, values = ["", "\t", "", "\n"] * len(pairs), [value for _, value in pairs]
+            pieces[::4] = _column([key for key, _ in pairs], is_key=True)
+            pieces[2::4] = _column(values, is_key=False)
+            for index in [index for index, value in enumerate(values) if value is None]:
+                pieces[4 * index + 1] = pieces[4 * index + 2] = ""
+            stream.write("".join(pieces).encode(errors="surrogateescape"))
 
 
-def _column(cells: Sequence[Any], *, is_key: bool) -> list[bytes]:
+def _column(cells: list[Any], *, is_key: bool) -> list[str]:
     kinds = set(map(type, cells))
     if kinds == {str}:
-        text = "\n".join(cells)
-        if text.count("\n") == len(cells) - 1 and not any(char in text for char in "\\\t\r"):
-            try:
-                return text.encode().split(b"\n")
-            except UnicodeEncodeError:
-                pass
-    elif str not in kinds and (encoded := all_to_json(cells)):
-        return encoded
+        text = "".join(cells)
+        with suppress(UnicodeEncodeError):
+            if not any(char in text for char in ESCAPES):
+                text.encode()  # a lone surrogate takes the slow way
+                return cells
+    elif str not in kinds and (lines := to_json_lines(cells)):
+        return lines[:-1].decode().split("\n")
     return [_cell(index, cell, is_key) for index, cell in enumerate(cells)]
 
 
-def _cell(index: int, cell: Any, is_key: bool) -> bytes:
+def _cell(index: int, cell: Any, is_key: bool) -> str:
     try:
-        if isinstance(cell, str):
-            return _SPECIAL.sub(lambda match: ESCAPES[match[0]], cell).encode(errors="surrogateescape")
-        return to_json(cell, is_key=is_key)
+        if not isinstance(cell, str):
+            return to_json(cell, is_key=is_key).decode()
+        str.encode(cell, errors="surrogateescape")  # fails now, while its place is known
+        return _SPECIAL.sub(lambda match: ESCAPES[match[0]], cell)
     except NoJsonForm as error:
         raise Unwritable(index, str(error)) from None
     except UnicodeEncodeError as error:
