@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import compress, islice
 from typing import Any
 
@@ -55,19 +55,25 @@ class Groups(Grouped):
         self._nan_keys: dict[Form, Any] = {}
 
     def add_pairs(self, pairs: list[Any]) -> None:
-        """The hot loop. Raises TypeError or ValueError if one is not a pair with a good key."""
+        """Raises TypeError or ValueError if one is not a pair with a good key."""
+        self._append(lambda: pairs)
+        if pairs:
+            self._weigh_values(len(pairs), [pairs[0][1], pairs[len(pairs) // 2][1]])
+
+    def _append(self, pairs: Callable[[], Iterable[Any]]) -> None:
+        """The hot loop."""
         table = self.table
         known = len(table)
-        for key, value in pairs:
+        for key, value in pairs():
             table[key].append(value)
         if len(table) > known and not all_plain(new := self._weigh_keys_after(known)):
-            self._unite_nans([key for key in new if has_nan(canonical(key))], pairs)
-        if pairs:
-            sample = [pairs[0][1], pairs[len(pairs) // 2][1]]
-            self.size_bytes += (POINTER_BYTES + weigh_all(sample) // 2) * len(pairs)
-            self.values += len(pairs)
+            self._unite_nans([key for key in new if has_nan(canonical(key))], pairs())
 
-    def _unite_nans(self, keys: list[Any], pairs: list[Any]) -> None:
+    def _weigh_values(self, count: int, sample: list[Any]) -> None:
+        self.size_bytes += count * (POINTER_BYTES + weigh_all(sample) // len(sample))
+        self.values += count
+
+    def _unite_nans(self, keys: list[Any], pairs: Iterable[Any]) -> None:
         """A NaN equals nothing, so each made a group of its own. Put them under one key, in order."""
         if keys:
             for key in keys:

@@ -14,18 +14,20 @@ CHUNK_KEYS = 4096
 
 
 class Received(Groups):
-    """Counts are added up, and become values as late as their order allows. Read it with `pop_lists`."""
+    """Counts are added up, and become values as late as their order allows. Read it with `chunks`."""
 
     def __init__(self) -> None:
         super().__init__()
         self._counts: dict[Any, int] = {}  # of `_counted`, which follow a key's values in the table
         self._counted: int | None = None
+        # So that values are freed in the order of their addresses. In key order, each would miss the cache.
+        self._arrived: list[list[Any]] = []
 
     def add_frame(self, frame: bytes) -> None:
         before_bytes = self.size_bytes
         match loads(frame):
             case "pairs", keys, values:
-                self.add_pairs(list(zip(from_column(keys), from_column(values), strict=True)))
+                self._add_columns(list(from_column(keys)), list(from_column(values)))
             case "groups", keys, lists:
                 self._expand(filter(self._counts.__contains__, keys))
                 self._add_weighed(keys, lists)
@@ -45,22 +47,30 @@ class Received(Groups):
         if keys is None:
             self._counts.clear()  # or each later frame would walk the places that they had
 
-    def pop_lists(self, keys: list[Any]) -> Iterator[Chunk]:
-        """Take these keys out, a few at a time, so that only those few have their counts as lists."""
-        counts, step = self._counts, CHUNK_KEYS
-        parts = (slice(start, start + step) for start in range(0, len(keys), step))
-        for part in cut(map(counts.get, keys, repeat(0)), CHUNK_VALUES) if counts else parts:
-            some = keys[part]
-            self._expand(filter(counts.__contains__, some) if counts else ())
-            yield some, list(map(self.table.pop, some))
+    def chunks(self, keys: list[Any]) -> Iterator[Chunk]:
+        """Can be read once. Counts become lists a few keys at a time, and go with their chunk."""
+        table, counts = self.table, self._counts
+        if not counts:
+            for start in range(0, len(keys), CHUNK_KEYS):
+                some = keys[start : start + CHUNK_KEYS]
+                yield some, list(map(table.__getitem__, some))
+            return
+        for part in cut(map(counts.get, keys, repeat(0)), CHUNK_VALUES):
+            self._expand(filter(counts.__contains__, some := keys[part]))
+            yield some, list(map(table.pop, some))
+
+    def _add_columns(self, keys: list[Any], values: list[Any]) -> None:
+        self._expand()
+        self._append(lambda: zip(keys, values, strict=True))
+        self._weigh_values(len(values), [values[0], values[len(values) // 2]])
+        self._arrived.append(values)
+        self.size_bytes += POINTER_BYTES * len(values)
 
     def _add_weighed(self, keys: list[Any], lists: list[list[Any]]) -> None:
-        known, values = len(self.table), sum(map(len, lists))
-        sample = [group[0] for group in lists[:: len(lists) // 8 + 1]]
+        known = len(self.table)
+        self._weigh_values(sum(map(len, lists)), [group[0] for group in lists[:: len(lists) // 8 + 1]])
         self.add_groups(keys, lists)
         self.size_bytes += (len(self.table) - known) * (GROUP_BYTES + weigh_all(keys) // len(keys))
-        self.size_bytes += values * (POINTER_BYTES + weigh_all(sample) // len(sample))
-        self.values += values
 
     def _add_counts(self, keys: list[Any], counts: list[int], value: int | None) -> None:
         if (value, type(value)) != (self._counted, type(self._counted)):

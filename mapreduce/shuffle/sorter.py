@@ -42,7 +42,7 @@ class Sorter:
 
     def chunks(self) -> Iterator[tuple[list[Any], Sequence[Sequence[Any]]]]:
         if not self._runs:
-            yield from self._drain(self._groups)
+            yield from self._in_order(self._groups)
             return
         self._spill()
         runs = self._runs
@@ -59,14 +59,13 @@ class Sorter:
         assert self._pages
         return DiskValues(self._pages, self._pages.page_out(values)) if Page in map(type, values) else values
 
-    def _drain(self, groups: Received) -> Iterator[Chunk]:
-        """Lets go of each chunk's values as it is handed on, while they are still in the cache."""
-        return groups.pop_lists(self._ordering.sort(groups.table))
+    def _in_order(self, groups: Received) -> Iterator[Chunk]:
+        return groups.chunks(self._ordering.sort(groups.table))
 
     def _spill(self) -> None:
         groups, self._groups = self._groups, Received()
         self._frame_values = min(self._frame_values, groups.values_in(self._frame_bytes))
-        self._runs.append(self._write(self._drain(groups)))
+        self._runs.append(self._write(self._in_order(groups)))
         self.spills += 1
         self._budget.reset()
 
@@ -105,7 +104,7 @@ class Sorter:
                 stop = bisect_right(keys, bound, key=rank)
                 groups.add_groups(keys[:stop], lists[:stop])
                 del keys[:stop], lists[:stop]
-            yield from self._drain(groups)
+            yield from self._in_order(groups)
             heads = [(new, run) for head, run in heads if (new := head if head[0] else next(run, None))]
 
 

@@ -85,13 +85,15 @@ class Shuffle:
     def _pass_on(self, batches: Iterator[Pairs], partitioner: Partitioner, task: TaskContext) -> None:
         shares: list[list[Any]] = [[] for _ in range(partitioner.partitions)]  # key, value, key, value, ...
         most_pairs, most_bytes = PAIRS_PER_FRAME * max(16, len(shares)), 4 * frame_bytes(self.budget_bytes)
-        held = size_bytes = 0
+        held: Pairs = []  # so that they are freed in the order of their addresses, which is quicker
+        size_bytes = 0
 
         def write() -> None:
             for partition, share in compress(enumerate(shares), shares):
                 task.blocks.append(partition, column_frame(share[::2], share[1::2]))
                 share.clear()
-            task.stats["pairs_shuffled"] += held
+            task.stats["pairs_shuffled"] += len(held)
+            held.clear()
 
         for pairs in batches:
             check_shapes(pairs)
@@ -99,10 +101,11 @@ class Shuffle:
                 check_keys(pairs)
             for partition, pair in zip(partitioner.assign(keys), pairs, strict=True):
                 shares[partition].extend(pair)
-            held, size_bytes = held + len(pairs), size_bytes + weigh_all(pairs, sample=2)
-            if held >= most_pairs or size_bytes > most_bytes:
+            held += pairs
+            size_bytes += weigh_all(pairs, sample=2)
+            if len(held) >= most_pairs or size_bytes > most_bytes:
                 write()
-                held = size_bytes = 0
+                size_bytes = 0
         write()
 
 
