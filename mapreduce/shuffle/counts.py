@@ -9,7 +9,7 @@ from mapreduce.shuffle.groups import POINTER_BYTES, Chunk, Grouped, Groups
 from mapreduce.shuffle.keys import all_plain
 
 MANY_KEYS = 10_000
-RARE_VALUES = 16
+RARE_VALUES = 500
 CHUNK_VALUES = 1 << 15  # as lists, they stay in the processor's cache
 
 
