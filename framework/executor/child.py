@@ -73,6 +73,7 @@ def _serve_tasks(descriptor: int, output: int) -> NoReturn:
             for number in (1, 2)
         )
         faulthandler.enable()
+        gc.enable()  # the template only imports, so it does without
         parent, pid = Channel(socket.socket(fileno=descriptor)), os.getpid()
         # A fork by the user's code must not keep the channel open: its closing is how a crash is seen.
         os.register_at_fork(after_in_child=parent.socket.close)

@@ -22,7 +22,8 @@ OUTPUT_CHUNK_BYTES = 1 << 16
 LONGEST_POLL_S = 3600
 _ROOT = str(Path(__file__).parents[2])
 _START = f"""
-import sys
+import gc, sys
+gc.disable()
 if {_ROOT!r} not in sys.path:
     sys.path.insert(0, {_ROOT!r})
 from framework.executor.child import serve_template

@@ -4,13 +4,11 @@ import os
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from framework.embedded import EmbeddedRun
 from framework.executor.processes import Template, usable_cores
 from framework.home import Home
 from framework.plan import Plan
 from framework.scratch import Scratch
 from framework.views import JobView
-from mapreduce import history
 from mapreduce.engines import PRELOAD, Engine, Serve, Show
 from mapreduce.sizes import count_of
 
@@ -44,11 +42,15 @@ class LocalEngine(Engine):
         return self._scratch_root
 
     def start(self, plan: Plan, serve: Serve) -> None:
+        from framework.embedded import EmbeddedRun  # only now, so that the template starts sooner
+
         scratch = Scratch(self._scratch_root)
         self._cleanup.callback(scratch.remove)
         self._run = EmbeddedRun(plan, self._slots, scratch.path, self._template, serve)
 
     def follow(self, show: Show) -> JobView:
+        from mapreduce import history
+
         return history.recording(self._run.run, show)
 
     def cancel(self) -> None:
