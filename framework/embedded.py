@@ -7,13 +7,13 @@ from pathlib import Path
 
 from framework import clock, tracker
 from framework.blocks import Block
+from framework.executor.context import EMBEDDED
 from framework.executor.executor import Executor
 from framework.executor.processes import Template
 from framework.orders import Drop, Printed, Report
 from framework.plan import Plan, Result, Source
 from framework.views import JobView, Update
 
-WORKER = "local"
 TICK_S = 0.1
 QUEUED_REPORTS = 256  # a task that prints faster than the terminal shows it waits
 
@@ -31,7 +31,7 @@ class EmbeddedRun:
         self._plan, self._slots, self._serve = plan, slots, serve
         self._reports: queue.SimpleQueue[Report | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(QUEUED_REPORTS)
-        self._executor = Executor(WORKER, WORKER, scratch, template, self, self._report)
+        self._executor = Executor(EMBEDDED, EMBEDDED, scratch, template, self, self._report)
         self._tracker = tracker.JobsTracker("0", clock.now())
         self._cancelled = self._closed = False
         self._finished: list[str] = []
@@ -45,7 +45,7 @@ class EmbeddedRun:
     def run(self, show: Callable[[Update], None]) -> JobView:
         job, ticked_at = self._plan.job, 0.0
         try:
-            self._handle(tracker.WorkerJoined(WORKER, WORKER, self._slots))
+            self._handle(tracker.WorkerJoined(EMBEDDED, EMBEDDED, self._slots))
             self._handle(tracker.JobSubmitted(self._plan))
             while self._ended is None:
                 try:
@@ -58,7 +58,7 @@ class EmbeddedRun:
                 elif report:
                     if isinstance(report, Result):
                         self._finished.append(report.attempt.id)
-                    self._handle(tracker.Reported(WORKER, report))
+                    self._handle(tracker.Reported(EMBEDDED, report))
                 if self._cancelled:
                     self._handle(tracker.JobCancelled(job))
                 if self._ended is None and clock.now() - ticked_at > TICK_S:

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from framework.errors import sendable
+
 
 class Context:
     """With no arguments it stands alone, for unit tests: `counters` then shows what was counted."""
@@ -18,7 +20,7 @@ class Context:
     ) -> None:
         self.path: str | None = None  # the input file, as the submitter names it
         self._counts = Counter[str]() if counts is None else counts
-        self.counters: Mapping[str, float] = self._counts if earlier is None else Counter(earlier)
+        self.counters: Mapping[str, float] = self._counts if earlier is None else _Totals(earlier)
         self._side_file = side_file
 
     def count(self, name: str, n: float = 1) -> None:
@@ -36,3 +38,14 @@ class Context:
     def file(self, name: str) -> Path:
         """Where this task can read one of the job's `files=`."""
         return self._side_file(str(name))
+
+
+def count_into(counts: Counter[str], context: Context) -> None:
+    context._counts = counts
+
+
+class _Totals(Counter[str]):
+    """A name that is not Unicode, such as a file's, is recorded with escapes. This finds it as given."""
+
+    def __missing__(self, name: object) -> int:
+        return self.get(sendable(name), 0) if isinstance(name, str) else 0

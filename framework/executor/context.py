@@ -18,6 +18,7 @@ from framework.errors import BlockLost, TaskError, sendable
 from framework.plan import MAX_NOTES, Assignment, Failure, Result, Source, Tally
 from framework.scratch import SETTING
 
+EMBEDDED = "local"  # the name and address of the embedded engine's one worker
 PROGRESS_EVERY_S = 0.2
 MAX_REASON_CHARS = 20_000
 MAX_COUNT = 1 << 63  # what a message can hold

@@ -11,6 +11,7 @@ from mapreduce.config import MapReduce, PathLike
 from mapreduce.formats.reader import Reader
 from mapreduce.formats.writer import Writer
 from mapreduce.graph.program import VertexProgram, overrides
+from mapreduce.planning.callables import is_async
 
 if TYPE_CHECKING:
     from mapreduce.planning.draft import Draft
@@ -69,6 +70,9 @@ def _check_program(program: object) -> None:
         raise TypeError(f"{name} defines no compute()")
     if inspect.isgeneratorfunction(program.compute):
         raise TypeError(f"{name}.compute() must not yield: call vertex.send() and set vertex.value")
+    for method in ("setup", "parse", "compute", "combine", "output"):
+        if is_async(getattr(program, method)):
+            raise TypeError(f"{name}.{method}() must not be async, or it would never run")
     if inspect.isgeneratorfunction(program.setup):
         raise TypeError(f"{name}.setup() must not yield, or it would never run")
     if isinstance(program.parse, type):

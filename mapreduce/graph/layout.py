@@ -10,7 +10,7 @@ from mapreduce.graph.program import VertexProgram
 from mapreduce.shuffle.frames import loads
 from mapreduce.shuffle.partitioners import ByHash
 from mapreduce.tasks.blame import blaming
-from mapreduce.tasks.emitted import attach_context
+from mapreduce.tasks.emitted import attach_context, run_setup
 
 # What each superstep makes anew.
 TOTALS = 0
@@ -52,7 +52,7 @@ class Settings:
     def ready_program(self, task: TaskContext) -> VertexProgram:
         attach_context(self.program, task, self.side_files)  # type: ignore[arg-type]
         with blaming("setup", str, task):
-            self.program.setup()
+            run_setup(self.program)
         return self.program
 
 

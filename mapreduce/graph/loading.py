@@ -24,6 +24,7 @@ from mapreduce.shuffle.pages import DiskValues
 from mapreduce.shuffle.sorter import Sorter
 from mapreduce.tasks.blame import blaming, brief, heading
 from mapreduce.tasks.bodies import collector_between_batches
+from mapreduce.tasks.emitted import run_setup
 
 
 class Parsing(Mapper):
@@ -34,7 +35,7 @@ class Parsing(Mapper):
 
     def setup(self) -> None:
         vars(self._program)["context"] = self.context
-        self._program.setup()
+        run_setup(self._program)
 
     def map(self, key: Any, value: Any) -> list[Pair]:
         parsed = self._program.parse(value)

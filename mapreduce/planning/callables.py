@@ -13,11 +13,15 @@ def check_callables(config: MapReduce) -> None:
     for given in (*config.mappers().values(), *(getattr(config, keyword) for keyword in _KEYWORDS)):
         for function in _functions(given):
             name = getattr(function, "__qualname__", type(function).__name__)
-            if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+            if is_async(function):
                 raise TypeError(f"{name}() must not be async: use def, and call asyncio.run() inside it")
         if isinstance(given, Code) and inspect.isgeneratorfunction(given.setup):
             name = type(given).__name__
             raise TypeError(f"{name}.setup() must not yield, or it would never run; teardown() may")
+
+
+def is_async(function: object) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 
 
 def _functions(given: object) -> Iterator[object]:

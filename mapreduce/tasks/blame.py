@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from framework.errors import TaskError
-from framework.executor.context import TaskContext
+from framework.executor.context import EMBEDDED, TaskContext
 
 _ROOT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _OURS = (os.path.join(_ROOT, "mapreduce", ""), os.path.join(_ROOT, "framework", ""), "<frozen importlib")
@@ -27,6 +27,8 @@ def describe(error: BaseException, phase: str, place: str, task: TaskContext) ->
         lines.append(
             f"Worker {task.site.worker} lacks the package {error.name}. Install it for {sys.executable}."
         )
+    if isinstance(error, FileNotFoundError) and task.site.address != EMBEDDED:
+        lines.append(f"If worker {task.site.worker} lacks a file that the submitter has, give it in files=.")
     return "\n".join(lines)
 
 
@@ -50,6 +52,11 @@ def blamed(function: Callable[[Any], Any], phase: str, task: TaskContext) -> Cal
             raise TaskError(describe(error, phase, brief(item), task)) from error
 
     return call
+
+
+def cause(error: BaseException) -> str:
+    """In one line."""
+    return "".join(traceback.format_exception_only(error)).rstrip("\n").rpartition("\n")[2][:200]
 
 
 def brief(value: object) -> str:

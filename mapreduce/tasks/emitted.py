@@ -1,13 +1,12 @@
 """What the user's code gives back: checked to be pairs, and cut into batches."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, cast
 
-from framework.errors import TaskError, sendable
+from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Code
 from mapreduce.context import Context
@@ -59,21 +58,13 @@ class Producer(ABC):
             raise TaskError(f"{heading(self.phase, '')}\n{error}") from None
 
 
-class _Totals(Counter[str]):
-    """A name that is not Unicode, such as a file's, is recorded with escapes. This finds it as given."""
-
-    def __missing__(self, name: object) -> int:
-        return self.get(sendable(name), 0) if isinstance(name, str) else 0
-
-
 def attach_context(code: Code, task: TaskContext, side_files: SideFiles) -> Context:
-    context = Context(task.counters, side_file=lambda name: side_files.path(name, task))
-    context.counters = _Totals(task.earlier.counters)
+    context = Context(task.counters, task.earlier.counters, lambda name: side_files.path(name, task))
     vars(code)["context"] = context  # not setattr, which a frozen dataclass refuses
     return context
 
 
-def run_setup(code: Code) -> None:
+def run_setup(code: object) -> None:
     """A decorator can hide from the planner that `setup` yields or is async."""
     returned = cast(Any, code).setup()
     if isinstance(returned, Generator | Coroutine | AsyncGenerator):

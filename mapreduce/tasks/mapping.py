@@ -14,7 +14,7 @@ from mapreduce.formats.reader import Batch, lazy_batches
 from mapreduce.formats.writer import Pairs
 from mapreduce.shuffle.groups import flatten
 from mapreduce.shuffle.memory import MAX_BATCH_PAIRS, Pace
-from mapreduce.tasks.blame import USER_ERRORS, blaming, brief, describe
+from mapreduce.tasks.blame import USER_ERRORS, blaming, brief, cause, describe
 from mapreduce.tasks.emitted import Producer, attach_context, check_shapes, iterate_pairs, run_setup
 from mapreduce.tasks.feeds import Feed, Stretch
 from mapreduce.tasks.skipping import Allowance, all_or_nothing
@@ -35,7 +35,7 @@ class Mapped(Producer):
     ) -> None:
         self._mapper, self._feed, self._task, self._allowance = mapper, feed, task, allowance
         self._context = attach_context(mapper, task, side_files)
-        self._map = all_or_nothing(mapper.map, task) if allowance.limit else mapper.map
+        self._map = all_or_nothing(mapper.map, self._context, task) if allowance.limit else mapper.map
         self._groups = overrides(mapper, "groupby")
         self._own_phase = phase
         super().__init__(phase, Pace(budget_bytes, GROUPBY_BATCH_PAIRS if self._groups else MAX_BATCH_PAIRS))
@@ -136,7 +136,7 @@ class Mapped(Producer):
         message = describe(error, self._own_phase, place, self._task)
         if isinstance(error, SystemExit | MemoryError | ImportError):  # not the record's fault
             raise TaskError(message) from error
-        self._allowance.spend(self._task, place, message.rpartition("\n")[2][:200], message)
+        self._allowance.spend(self._task, place, cause(error), message)
 
     def _reject(self, place: str, reason: str) -> None:
         self._allowance.spend(self._task, place, reason, f"Job failed reading {place}\n{reason}")

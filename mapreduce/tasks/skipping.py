@@ -1,5 +1,6 @@
 """`skip_bad_records`."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from framework.errors import TaskError, sendable
 from framework.executor.context import TaskContext
 from framework.plan import Tally
+from mapreduce.context import Context, count_into
 from mapreduce.errors import SKIP_HINT
 from mapreduce.tasks.emitted import iterate_pairs
 
@@ -38,17 +40,22 @@ class Allowance:
             raise TaskError("\n".join([heading, *tally.notes[: min(self.limit + 1, 20)]]))
 
 
-def all_or_nothing(map_: Callable[[Any, Any], Any], task: TaskContext) -> Callable[[Any, Any], Any]:
+def all_or_nothing(
+    map_: Callable[[Any, Any], Any], context: Context, task: TaskContext
+) -> Callable[[Any, Any], Any]:
     """A record that fails leaves neither pairs nor counts behind."""
+    counts = Counter[str]()
 
     def call(key: Any, value: Any) -> Any:
-        counters = dict(task.counters)
+        count_into(counts, context)
         try:
-            pairs = map_(key, value)
-            return pairs if pairs is None or type(pairs) is list else list(iterate_pairs(pairs))
-        except Exception:
-            task.counters.clear()
-            task.counters.update(counters)
-            raise
+            if (pairs := map_(key, value)) is not None and type(pairs) is not list:
+                pairs = list(iterate_pairs(pairs))
+            for name, count in counts.items():
+                task.counters[name] += count
+            return pairs
+        finally:
+            counts.clear()
+            count_into(task.counters, context)
 
     return call

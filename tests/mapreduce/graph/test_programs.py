@@ -294,5 +294,11 @@ def test_a_job_that_cannot_be_right_is_refused_before_it_runs():
             GraphJob("graph.txt", given)
     with pytest.raises(TypeError, match="setup"):
         GraphJob("graph.txt", program(describe, setup=lambda self: (yield)))
+
+    async def compute(self, vertex, messages):
+        pass
+
+    with pytest.raises(TypeError, match="async"):
+        GraphJob("graph.txt", type("Program", (VertexProgram,), {"compute": compute})())
     with pytest.raises(ValueError, match="max_supersteps"):
         GraphJob("graph.txt", program(describe), max_supersteps=0)

@@ -233,7 +233,9 @@ class Misspelt(Mapper):
         ({"mapper": Reducer()}, "must be a Mapper"),
         ({"combiner": add}, "needs a reducer"),
         ({"partitions": 0}, "partitions must be"),
+        ({"partitions": 10**7}, "from 1 to 65,536"),
         ({"memory": "lots"}, "memory must be"),
+        ({"memory": "99999999999TB"}, "memory must be"),
         ({"encoding": "klingon"}, "klingon"),
         ({"input": [1, 2]}, "Items"),
     ],
@@ -361,3 +363,9 @@ def test_a_counter_may_be_named_after_a_file_whose_name_is_not_unicode():
 
     result = run(MapReduce(Items("ab"), Counting()), Counting())
     assert (list(result), result.counters) == ([(1, 2), (2, 2)], {r"\udcff.txt": 4})
+
+
+def test_a_file_that_a_worker_lacks_names_the_remedy(work, engine):
+    message = failure(Items([0]), lambda *_: open("absent.json"), cluster=engine)  # noqa: SIM115
+    assert "absent.json" in message
+    assert ("give it in files=" in message) == (engine not in ("inline", "local"))
