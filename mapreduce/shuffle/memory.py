@@ -15,7 +15,8 @@ import psutil
 
 MAX_BATCH_PAIRS = 768  # more would push the keys out of the processor's cache
 LOOK_RECORDS = 32
-CHECK_EVERY_S = 0.007
+_CHECK_EVERY_S = 0.007
+_CHECK_EVERY_FAULTS = (1 << 20) // resource.getpagesize()
 _CYCLES_EVERY_S = 0.05
 _QUICK_S = 0.001  # too short a time to make much data
 _COLLECT_FROM_BYTES = 4 << 20  # below this, spills are too many for a full collection each
@@ -136,7 +137,7 @@ class Budget:
     def __init__(self, budget_bytes: int) -> None:
         self.budget_bytes = budget_bytes
         self._baseline_bytes: int | None = None
-        self._checked_at = time.monotonic()
+        self._checked_at, self._faults = time.monotonic(), 0
 
     def reset(self) -> None:
         """After a spill."""
@@ -147,10 +148,17 @@ class Budget:
     def exceeded(self, held: Weighed, beside_bytes: int = 0) -> bool:
         """Corrects the estimate if it was far too low, so that the spill is cut into small enough frames."""
         if self._baseline_bytes is None:
-            self._checked_at, self._baseline_bytes = time.monotonic(), _resident_bytes() - held.size_bytes
-        elif time.monotonic() - self._checked_at > CHECK_EVERY_S:
-            self._checked_at = time.monotonic()
+            self._baseline_bytes = _resident_bytes() - held.size_bytes
+        elif self._may_have_grown():
             # Samples miss values that are rare and huge.
             if resident_bytes := _resident_above(self._baseline_bytes + self.budget_bytes + _SLACK_BYTES):
                 held.size_bytes = max(held.size_bytes, resident_bytes - self._baseline_bytes)
         return held.size_bytes + beside_bytes > self.budget_bytes
+
+    def _may_have_grown(self) -> bool:
+        """Page faults tell at once. The clock is for huge pages, which make few."""
+        faults, now = resource.getrusage(resource.RUSAGE_SELF).ru_minflt, time.monotonic()
+        if faults - self._faults < _CHECK_EVERY_FAULTS and now - self._checked_at < _CHECK_EVERY_S:
+            return False
+        self._faults, self._checked_at = faults, now
+        return True
