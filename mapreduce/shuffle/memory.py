@@ -149,9 +149,9 @@ class Budget:
         """Corrects the estimate if it was far too low, so that the spill is cut into small enough frames."""
         if self._baseline_bytes is None:
             self._baseline_bytes = _resident_bytes() - held.size_bytes
-        elif self._may_have_grown():
-            # Samples miss values that are rare and huge.
-            if resident_bytes := _resident_above(self._baseline_bytes + self.budget_bytes + _SLACK_BYTES):
+        elif self._may_have_grown():  # samples miss values that are rare and huge
+            limit_bytes = self._baseline_bytes + self.budget_bytes + _SLACK_BYTES
+            if resident_bytes := _resident_above(limit_bytes):
                 held.size_bytes = max(held.size_bytes, resident_bytes - self._baseline_bytes)
         return held.size_bytes + beside_bytes > self.budget_bytes
 
