@@ -60,7 +60,7 @@ class Mapped(Producer):
 
     def _map_batch(self, batch: Batch) -> Iterator[Pairs]:
         """The hot loop."""
-        map_, pairs, ended, room_in, look_at = self._map, self._pairs, self._ends.append, self._pace.room, 1
+        map_, pairs, ends, room_in, look_at = self._map, self._pairs, self._ends, self._pace.room, 1
         with blaming("the reader", lambda: self._context.path or "", self._task):
             for key, value in batch.records:
                 try:
@@ -74,9 +74,9 @@ class Mapped(Producer):
                             yield from self._drain(emitted)
                 except USER_ERRORS as error:
                     self._failed(error)
-                ended(size := len(pairs))
+                ends.append(size := len(pairs))
                 if size >= look_at:
-                    if not (room := room_in(pairs, size // len(self._ends) or 1)):
+                    if not (room := room_in(pairs, size // len(ends) or 1)):
                         yield from self._flush()
                     look_at = len(pairs) + (room or 1)
         yield from self._flush()
