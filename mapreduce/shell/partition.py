@@ -4,14 +4,17 @@ Tasks run this file as a script, once for each input, so it imports nothing that
 """
 
 import argparse
+import fcntl
 import os
 import re
 import sys
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 BATCH_BYTES = 1 << 13
+PIPE_BYTES = 1 << 18  # so that it and the command before it take turns less often
 HELD_BYTES = 32 << 20
 COUNTED_LINES = 1 << 17
 MAX_WAYS = 10_000
@@ -167,7 +170,9 @@ def _lines(data: bytes) -> list[bytes]:
 
 def _batches(inputs: Sequence[str]) -> Iterator[bytes]:
     for name in inputs:
-        with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
+        with open(0 if name == "-" else name, "rb", PIPE_BYTES, closefd=name != "-") as file:
+            with suppress(AttributeError, OSError):  # only Linux can, and only for a pipe
+                fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
             while data := file.read(BATCH_BYTES):
                 yield data if data.endswith(b"\n") else data + file.readline()
 
