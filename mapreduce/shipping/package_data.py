@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -65,7 +66,7 @@ class PackageData:
             if event not in _READS or not isinstance(arguments[0], str | bytes | os.PathLike):
                 return
             path = os.path.abspath(os.fsdecode(arguments[0]))
-            if any(is_within(path, folder) for folder in self.spellings):
+            if any(is_within(path, folder) and not _is_exempt(path, folder) for folder in self.spellings):
                 problem = (
                     "this worker does not have the submitter's folder. Find it from the package's __file__"
                 )
@@ -79,6 +80,14 @@ class PackageData:
                     )
 
         sys.addaudithook(check)
+
+
+def _is_exempt(path: str, folder: str) -> bool:
+    """This worker's Python may lie in the folder, as may the job's input and output, which we check."""
+    if is_within(path, sys.prefix) and is_within(sys.prefix, folder):
+        return True
+    callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(str(name).startswith("mapreduce.files.") for name in callers)
 
 
 def gather(folders: Iterable[str]) -> tuple[PackageData, ...]:

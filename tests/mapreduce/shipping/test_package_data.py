@@ -1,15 +1,21 @@
-"""A worker that lacks the submitter's package is staged by changing the folder once the job is packed."""
+"""A worker that lacks the submitter's package is mostly staged by changing the folder after packing."""
 
 import importlib
+import os
+import re
 import shutil
+import subprocess
 import sys
+import sysconfig
+import venv
 
 import pytest
 
 from mapreduce import Items, JobFailed, MapReduce, mapreduce
 from mapreduce.planning import draft
 from mapreduce.shipping.package_data import MAX_BYTES
-from tests.support.programs import write
+from tests.support.hosts import network
+from tests.support.programs import ROOT, write
 
 READING = """
     import importlib.resources, os, pkgutil
@@ -91,3 +97,38 @@ def test_a_worker_with_an_equal_folder_uses_it(work, job):
 
 def test_hidden_files_are_not_sent(job):
     assert list(job("place", "nothing").values()) == [False]
+
+
+def test_output_may_lie_in_a_package_that_the_worker_lacks(cluster, work):
+    program = """if True:
+        from mapreduce import Items, MapReduce, mapreduce
+        from shop.reading import every_way
+        for _ in range(2):
+            mapreduce(MapReduce(Items([0]), every_way, output_folder="shop/out"))
+    """
+    with network(work / "hosts", "one", "desk") as (one, desk):
+        shop = desk.disk / "shop"
+        write(shop / "__init__.py", ""), write(shop / "reading.py", READING)
+        write(shop / "words.txt", "fresh")
+        master = cluster.start("master", "--bind", one.address, prefix=one.prefix).until_logged("JOIN=")
+        cluster.start("worker", "--slots", 1, prefix=one.prefix).until_logged("joined as a worker")
+        token = re.search(r"JOIN=(\S+)", master.log())[1]
+        env = os.environ | {"MAPREDUCE_TOKEN": token, "PYTHONPATH": str(ROOT)}
+        subprocess.run([*desk.prefix, sys.executable, "-c", program], env=env, check=True)
+    assert (shop / "out/part-00000").read_text().count("\tfresh\n") == 5
+
+
+def test_a_worker_may_import_from_a_virtual_environment_in_its_own_version_of_the_package(work):
+    write("shop/__init__.py", "")
+    venv.create("shop/.venv")
+    write(f"{sysconfig.get_path('purelib', 'venv', {'base': 'shop/.venv'})}/installed.py", "")
+    program = """if True:
+        import dataclasses, pathlib
+        from mapreduce.shipping.package_data import gather
+        (package,) = gather([str(pathlib.Path("shop").absolute())])
+        pathlib.Path("shop/__init__.py").write_text("# another version")
+        assert dataclasses.replace(package, identity=None).place(pathlib.Path.cwd()) != package.folder
+        import installed
+    """
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
+    subprocess.run([work / "shop/.venv/bin/python", "-c", program], env=env, check=True)
