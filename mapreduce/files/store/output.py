@@ -25,6 +25,7 @@ from mapreduce.files.output import (
     Output,
     Part,
     Request,
+    check_apart,
     check_replaceable,
 )
 from mapreduce.files.store.access import in_task, on_any_client, on_client, path_in, service_for, url_of
@@ -126,10 +127,7 @@ def open_output(request: Request, draft: "Draft") -> Output:
         path = normal(path_in(request.folder))
         if path == "/":
             raise JobFailed(f"{refusal} that is the whole store. Name a folder for the output alone.")
-        inside = f"{url_of(path)}/"
-        for root in request.inputs:
-            if inside.startswith(root.removesuffix("/") + "/") or root.startswith(inside):
-                raise JobFailed(f"{refusal} it overlaps the input, {root}. Choose a folder outside it.")
+        check_apart(request, url_of(path))
         for folder in map(str, (path, *PurePosixPath(path).parents)):
             if not (store.entry(folder) or FOLDER).is_folder:
                 raise JobFailed(f"{refusal} {url_of(folder)} is a file, and the output is a folder.")
