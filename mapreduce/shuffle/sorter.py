@@ -63,9 +63,9 @@ class Sorter:
         return groups.chunks(self._ordering.sort(groups.table))
 
     def _spill(self) -> None:
-        groups, self._groups = self._groups, Received()
-        self._frame_values = min(self._frame_values, groups.values_in(self._frame_bytes))
-        self._runs.append(self._write(self._in_order(groups)))
+        self._frame_values = min(self._frame_values, self._groups.values_in(self._frame_bytes))
+        self._runs.append(self._write(self._in_order(self._groups)))
+        self._groups = Received()  # before the reset, which frees values that have cycles
         self.spills += 1
         self._budget.reset()
 

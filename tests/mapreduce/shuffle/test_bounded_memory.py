@@ -1,8 +1,11 @@
 import subprocess
 import sys
+import weakref
 
 import pytest
 
+from mapreduce.shuffle.ordering import Ordering
+from mapreduce.shuffle.sorter import Sorter
 from tests.support.programs import python, write
 
 PROGRAM = """
@@ -57,3 +60,19 @@ def test_cycles_that_outlive_a_batch_are_collected(work):
     """
     python(write("job.py", program))
     assert int((work / "out" / "part-00000").read_text().split()[-1]) < 400
+
+
+class Cyclic:
+    def __init__(self):
+        self.itself, self.text = self, "x" * 10_000
+
+
+def test_a_spill_frees_values_that_have_cycles(work):
+    sorter = Sorter(Ordering([]), 4 << 20, work)
+    sorter.add_pairs([(0, value := Cyclic())])
+    first = weakref.ref(value)
+    del value
+    while not sorter.spills:
+        sorter.add_pairs([(1, Cyclic())])
+    assert first() is None
+    sorter.close()
