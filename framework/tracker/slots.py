@@ -45,9 +45,11 @@ class Slots:
             waiting = [job for job in jobs if any(step.queue for step in job.runnable)]
             waiting.sort(key=lambda job: (job.slots_held, job.slot_seconds))
             if not any(
-                self._start_next(job, worker, now, steal=now - worker.idle_since > LOCALITY_WAIT_S)
+                self._start_next(job, worker, now, steal=steal)
                 for job in waiting
+                for steal in (False, True)  # only once no free worker has a task of its own
                 for worker in self._idle.values()
+                if not steal or now - worker.idle_since > LOCALITY_WAIT_S
             ):
                 break
         for job in jobs:

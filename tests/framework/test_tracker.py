@@ -291,3 +291,12 @@ def test_a_commit_stands_even_if_the_blocks_that_led_to_it_are_gone():
     new.join("a", jobs=("job",), finished=(committed,))
     assert (new.ended["job"].outcome, new.ended["job"].tally.counters) == (b"manifest", {"n": 7})
     assert not new.running
+
+
+def test_a_task_goes_to_a_free_holder_however_long_others_have_been_idle():
+    story = Story(a=1, b=1, c=1)
+    story.wait(5)
+    story.submit(Stage("map", b"", (Task(near=("c",)),)))
+    assert story.only() == "map 0 c"
+    story.submit(Stage("late", b"", (Task(near=("c",)),)), job="second")
+    assert set(story.running) == {"map 0 c", "late 0 a"}
