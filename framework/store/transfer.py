@@ -24,8 +24,11 @@ BYTES_AT_ONCE = 256 << 20
 Source = tuple[str, int | None]  # a local path and its size; a folder has none
 
 
-def store_files(store: Store, paths: Sequence[str], destination: str) -> Iterator[Entry]:
-    """Yields each file once it is safe. Names are checked before anything is copied."""
+def store_files(store: Store, paths: Sequence[str], destination: str, marker: str) -> Iterator[Entry]:
+    """Yields each file once it is safe. Names are checked before anything is copied.
+
+    Files called `marker` say that their folder is complete, so they go last.
+    """
     into = is_folder_destination(store, destination, several=len(paths) > 1)
     sources: dict[str, Source] = {}
     with _as_store_error("read"):
@@ -40,7 +43,8 @@ def store_files(store: Store, paths: Sequence[str], destination: str) -> Iterato
                 other = sources.setdefault(target, source)
                 if other != source and (other[1], source[1]) != (None, None):
                     raise StoreError(f"{other[0]} and {source[0]} would both become {target}.")
-        for batch in _batches(sources):
+        ordered = sorted(sources.items(), key=lambda item: posixpath.basename(item[0]) == marker)
+        for batch in _batches(dict(ordered)):
             yield from _store_batch(store, batch)
 
 
@@ -90,8 +94,8 @@ def _store_batch(store: Store, batch: dict[str, Source]) -> list[Entry]:
     return [entry for entry in entries.values() if not entry.is_folder]
 
 
-def get_files(store: Store, patterns: Iterable[str], destination: str) -> None:
-    """A local file is replaced only by a whole and checked one."""
+def get_files(store: Store, patterns: Iterable[str], destination: str, marker: str) -> None:
+    """A local file is replaced only by a whole and checked one. Those called `marker` come last."""
     files = [file for pattern in patterns for file in store.require(pattern, "deep")]
     several = len({file.path[: file.top] for file in files}) > 1
     into = several or destination.endswith("/") or os.path.isdir(destination)
@@ -103,7 +107,7 @@ def get_files(store: Store, patterns: Iterable[str], destination: str) -> None:
         if other.path != file.path and not (other.entry.is_folder and file.entry.is_folder):
             raise StoreError(f"{other.path} and {file.path} would both become {target}.")
     with _as_store_error("write"):
-        for target, file in targets.items():
+        for target, file in sorted(targets.items(), key=lambda item: item[0].name == marker):
             (target if file.entry.is_folder else target.parent).mkdir(parents=True, exist_ok=True)
             if not file.entry.is_folder:
                 _get(store, file, target)

@@ -14,6 +14,7 @@ import click
 from framework.errors import ClusterError
 from mapreduce.cli import lookup
 from mapreduce.cli.tables import print_table, printable
+from mapreduce.files.output import MANIFEST
 from mapreduce.sizes import count_of, format_size, parse_size
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ def store_command(files: tuple[str, ...], destination: str, join: str | None) ->
             f"The last argument is a path in the store, such as /etext/, not {destination}."
         )
     with _open(join) as store:
-        sizes = [entry.size_bytes for entry in store_files(store, files, _in_store(destination))]
+        sizes = [entry.size_bytes for entry in store_files(store, files, _in_store(destination), MANIFEST)]
     _say(f"Stored {count_of(len(sizes), 'file')}, {format_size(sum(sizes))}.")
 
 
@@ -164,7 +165,7 @@ def get(paths: tuple[str, ...], join: str | None) -> None:
     if destination.startswith(SCHEME):
         raise click.UsageError(f"The last argument is a path on the local disk, not {destination}.")
     with _open(join) as store:
-        get_files(store, map(_in_store, patterns), destination)
+        get_files(store, map(_in_store, patterns), destination, MANIFEST)
 
 
 @click.command()

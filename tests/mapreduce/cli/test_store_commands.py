@@ -5,10 +5,13 @@ import select
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from framework.errors import ClusterError
+from framework.store.connect import open_store
+from framework.store.transfer import store_files
 from tests.support.programs import command, until, write
 from tests.support.store import copies, flip_a_byte, fm, ls, noise, on_disk, put
 
@@ -170,3 +173,25 @@ def test_more_files_than_one_batch(monkeypatch, home):
     assert fm("cat", "/b/*").split() == [b"%d" % number for number in range(30)]
     fm("rm", "-R", "/b")
     assert ls() == on_disk(home) == []
+
+
+def test_the_root_is_not_removed():
+    put("/a", "1")
+    for root in ("/", "//", "store://"):
+        with pytest.raises(ClusterError, match="whole store"):
+            fm("rm", "-Rf", root)
+    assert ls() == ["/a"]
+
+
+def test_a_copy_of_an_output_that_is_cut_short_has_no_marker(work, monkeypatch):
+    write("out/_SUCCESS", "{}"), write("out/part-00000", "a")
+    fm("store", "out", "/whole")
+    flip_a_byte(*copies("/whole/part-00000").values(), 0)
+    with pytest.raises(ClusterError):
+        fm("get", "/whole", "fetched")
+    assert not (work / "fetched/_SUCCESS").exists()
+
+    monkeypatch.setattr("framework.store.transfer.FILES_AT_ONCE", 2)  # the folder, and one file
+    with closing(open_store()) as store:
+        next(store_files(store, ["out"], "/cut", "_SUCCESS"))
+    assert ls("/cut") == ["/cut/part-00000"]
