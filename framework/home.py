@@ -102,9 +102,13 @@ class Home:
         with self._guard():
             return any(map(_is_held, self._nodes(kind)))
 
+    def states(self, kind: str = "*") -> list[NodeState]:
+        """As the nodes that have run here last saved them."""
+        return [state for path in self._nodes(kind) if (state := _read_state(path))]
+
     def addresses(self) -> tuple[str, ...]:
         """Where this home's nodes listen or last listened, then the other nodes that they know."""
-        states = [state for path in self._nodes("*") if (state := _read_state(path))]
+        states = self.states()
         own = [state.address for state in states if state.address]
         return tuple(dict.fromkeys([*own, *(address for state in states for address in state.addresses)]))
 

@@ -137,7 +137,7 @@ class MapReduce:
             raise TypeError("an open file is no input: give its path, or Items(file) for its lines")
         if isinstance(self.input, Iterator):
             self.input = list(self.input)  # such as Path.glob(), which can be read only once
-        if isinstance(self.input, list) and not _are_paths(self.input):
+        if isinstance(self.input, list) and not are_paths(self.input):
             raise TypeError("a list as input must hold paths or URLs; for data in memory, use Items(...)")
         if isinstance(self.input, set | frozenset):
             self.input = sorted(self.input, key=str)  # so that the next run is known for the same job
@@ -166,7 +166,7 @@ class MapReduce:
         timeout = self.task_timeout
         rules = {
             "output_folder": (isinstance(self.output_folder, str | os.PathLike | None), "a path or URL"),
-            "files": (_are_paths(self.files), "a list of paths or URLs"),
+            "files": (are_paths(self.files), "a list of paths or URLs"),
             **{name: (getattr(self, name) in (True, False, None), "True or False") for name in _SWITCHES},
             "partitions": (
                 self.partitions is None
@@ -225,7 +225,7 @@ def overrides(code: Mapper | Reducer, method: str) -> bool:
     return getattr(getattr(code, method), "__func__", None) is not getattr(base, method)
 
 
-def _are_paths(paths: object) -> bool:
+def are_paths(paths: object) -> bool:
     return isinstance(paths, Iterable) and all(isinstance(path, str | os.PathLike) for path in paths)
 
 

@@ -5,9 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from msgspec.json import decode
-
-from framework.home import Home, NodeState
+from framework.home import Home
 from framework.store.client import Store
 from framework.store.messages import MASTER, Check, Get, Link, Put, Reply, Request, StoreError, Survey
 from framework.store.offline import OfflineMaster
@@ -78,9 +76,9 @@ class HomeLink:
     @cached_property
     def _is_guest(self) -> bool:
         """Its workers have had a master, and neither master nor backup has ever run here."""
-        nodes = self._home.path / "nodes"
-        saved = (decode(path.read_bytes(), type=NodeState) for path in nodes.glob("worker-*/node.json"))
-        return not any(nodes.glob("keeper-*/node.json")) and any(state.epoch[0] for state in saved)
+        return not self._home.states("keeper") and any(
+            state.epoch[0] for state in self._home.states("worker")
+        )
 
     def _connected(self) -> "ClusterLink":
         with self._lock:

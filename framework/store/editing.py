@@ -21,7 +21,7 @@ def remove(store: Store, patterns: Iterable[str], *, recursive: bool, missing_ok
     files: dict[str, File] = {}
     bundles: set[str] = set()
     for pattern in patterns:
-        if not posixpath.normpath(pattern).strip("/"):  # as when a variable in `/$name` is not set
+        if normal(pattern) == "/":  # as when a variable in `/$name` is not set
             raise StoreError("That is the whole store. To remove all that it holds, name '/*'.")
         for file in (store.find if missing_ok else store.require)(pattern, "deep"):
             if file.entry.is_folder and not recursive:

@@ -1,7 +1,6 @@
 """One input of a step, with its mapper, divided into tasks."""
 
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby
@@ -10,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from framework.plan import Read, Task
-from mapreduce.config import Items, Mapper, MapReduce, overrides
+from mapreduce.config import Items, Mapper, MapReduce, are_paths, overrides
 from mapreduce.errors import JobFailed
 from mapreduce.files import local
 from mapreduce.files.inputs import InputFile
@@ -46,7 +45,7 @@ class Divided:
 
 def divide_files(config: MapReduce, source: Any, mapper: Mapper, draft: Draft) -> Divided:
     patterns = source if isinstance(source, tuple) else [source]
-    if not patterns or not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
+    if not patterns or not are_paths(patterns):
         raise JobFailed(
             f"The input must be paths, URLs, Items(...) or another MapReduce, not {source!r:.100}."
         )

@@ -70,7 +70,7 @@ class Received(Groups):
         known = len(self.table)
         self._weigh_values(sum(map(len, lists)), [group[0] for group in lists[:: len(lists) // 8 + 1]])
         self.add_groups(keys, lists)
-        self.size_bytes += (len(self.table) - known) * (GROUP_BYTES + weigh_all(keys) // len(keys))
+        self.size_bytes += (len(self.table) - known) * _group_bytes(keys)
 
     def _add_counts(self, keys: list[Any], counts: list[int], value: int | None) -> None:
         if (value, type(value)) != (self._counted, type(self._counted)):
@@ -82,6 +82,11 @@ class Received(Groups):
             held[key] = get(key, 0) + count
         for key in islice(reversed(held), len(held) - known):
             self.table.setdefault(key, [])  # now, since of equal keys the first seen is kept
-        self.size_bytes += (len(held) - known) * (GROUP_BYTES + weigh_all(keys) // len(keys))
+        self.size_bytes += (len(held) - known) * _group_bytes(keys)
         self.size_bytes += values * POINTER_BYTES
         self.values += values
+
+
+def _group_bytes(keys: list[Any]) -> int:
+    """What one of these keys takes in the table, without its values."""
+    return GROUP_BYTES + weigh_all(keys) // len(keys)

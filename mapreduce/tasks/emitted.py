@@ -1,10 +1,10 @@
 """What the user's code gives back: checked to be pairs, and cut into batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
@@ -69,11 +69,11 @@ def run_setup(code: object) -> None:
     returned = cast(Any, code).setup()
     if isinstance(returned, Generator | Coroutine | AsyncGenerator):
         raise TypeError(f"{type(code).__name__}.setup() must not yield or be async, or it would never run")
-    if isinstance(returned, list | tuple) and returned and all(map(_is_pair, returned)):
+    if isinstance(returned, list | tuple) and returned and all(map(is_pair, returned)):
         raise TypeError(f"{type(code).__name__}.setup() must not return pairs; teardown() may")
 
 
-def _is_pair(pair: object) -> bool:
+def is_pair(pair: object) -> TypeGuard[Sequence[Any]]:
     return isinstance(pair, tuple | list) and len(pair) == 2
 
 
@@ -93,7 +93,7 @@ def check_shapes(pairs: Pairs, *, lengths: bool = True) -> None:
     if set(map(type, pairs)) == {tuple} and (not lengths or set(map(len, pairs)) == {2}):
         return
     for index, pair in enumerate(pairs):
-        if not _is_pair(pair):
+        if not is_pair(pair):
             raise Unwritable(index, f"expected a (key, value) pair, but got {brief(pair)}")
 
 

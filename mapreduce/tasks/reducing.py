@@ -10,7 +10,7 @@ from mapreduce.config import Reducer, overrides
 from mapreduce.formats.writer import Pairs
 from mapreduce.shuffle.memory import Pace
 from mapreduce.tasks.blame import blaming, brief
-from mapreduce.tasks.emitted import Producer, iterate_pairs, run_setup
+from mapreduce.tasks.emitted import Producer, is_pair, iterate_pairs, run_setup
 
 Chunks = Iterable[tuple[Sequence[Any], Sequence[Sequence[Any]]]]  # keys, and the values of each
 
@@ -62,4 +62,4 @@ class Reduced(Producer):
 
     def place(self, index: int) -> str:
         pair = self._pairs[index] if index < len(self._pairs) else None
-        return f"key {brief(pair[0])}" if isinstance(pair, tuple | list) and len(pair) == 2 else ""
+        return f"key {brief(pair[0])}" if is_pair(pair) else ""
