@@ -23,11 +23,11 @@ def recording(run: Callable[[Callable[[Update], None]], JobView], show: Callable
         show(update)
 
     view = run(keep_and_show)
-    remember(Ended(view, tail.kept()))
+    _remember(Ended(view, tail.kept()))
     return view
 
 
-def remember(ended: Ended) -> None:
+def _remember(ended: Ended) -> None:
     with suppress(OSError, ClusterError):  # a job does not fail for want of a record of it
         folder = Home().folder("history")
         write_atomically(folder / f"{ended.view.id}{_SUFFIX}", msgspec.msgpack.encode(ended), durable=False)

@@ -64,13 +64,18 @@ def _merged(look: Look) -> Stamps:
 
 
 def _stamps(pattern: str, token: str | None) -> Stamps:
-    draft = Draft("watch", LocalEngine(inline=True))  # which never runs
     try:
         if pattern.startswith(SCHEME):
             with closing(open_store(token)) as store:
                 return {file.location: file.stamp.entry.blob for file in list_in(store, pattern).files}
-        return {file.location: (file.size_bytes, file.stamp) for file in draft.list_files([pattern])}
+        return _listed_stamps(pattern)
     except NoMatch:
         return {}
+
+
+def _listed_stamps(pattern: str) -> Stamps:
+    draft = Draft("watch", LocalEngine(inline=True))  # which never runs
+    try:
+        return {file.location: (file.size_bytes, file.stamp) for file in draft.list_files([pattern])}
     finally:
         draft.discard()

@@ -82,7 +82,7 @@ class Bound:
     stages: tuple[str, ...]
     partitions: int
     sort_key: By | None
-    budget_bytes: int = 0
+    budget_bytes: int
 
     def __call__(self, task: TaskContext) -> None:
         keys = (key for stage in self.stages for frame in task.frames(stage) for key in loads(frame))

@@ -24,6 +24,8 @@ class Dialect(NamedTuple):
 
     def unspaced(self, text: str) -> str:
         """A text with the same record ends, in which no space stands between a cell's start and its quote."""
+        if not self.spaced:
+            return text
         layout = f'(?<![^{re.escape(self.delimiter)}\r\n]) +"'
         return re.sub(layout, lambda match: '"'.rjust(len(match[0]), self.delimiter), text)
 
@@ -39,7 +41,7 @@ class Survey(NamedTuple):
 
 def ends_inside(text: str, dialect: Dialect) -> tuple[bool, bool]:
     """Of whole lines: if they begin outside a quoted cell, and if they begin inside one."""
-    text, flips = dialect.unspaced(text) if dialect.spaced else text, 0
+    text, flips = dialect.unspaced(text), 0
     for part in (text[-_TAIL_CHARS:], text) if '"' in text else ():
         backwards = part.replace('""', "")[::-1]
         if last_close := re.search(f'"[^{re.escape(dialect.delimiter)}\r\n]', backwards):
@@ -52,7 +54,7 @@ def ends_inside(text: str, dialect: Dialect) -> tuple[bool, bool]:
 def record_ends(text: str, dialect: Dialect, *, inside: bool = False) -> Iterator[int]:
     if inside and ('"' not in text or '"' not in text.replace('""', "")):
         return
-    text, before_cell = dialect.unspaced(text) if dialect.spaced else text, f"{dialect.delimiter}\r\n"
+    text, before_cell = dialect.unspaced(text), f"{dialect.delimiter}\r\n"
     for mark in _MARKS.finditer(text):
         if mark[0][0] != '"':
             if not inside:

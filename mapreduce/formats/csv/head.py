@@ -115,9 +115,8 @@ def _refuse_title(
     rows = [_QUOTED.sub("x", record.text) for record in islice(below, 1 if delimiter else TITLE_LINES)]
     # One column may well hold lists such as `drama|comedy`, but seldom all of one length.
     bars = list(dropwhile(lambda count: not count, [row.count("|") for row in rows]))
-    if any(char in row for row in rows for char in delimiter or DELIMITERS) or len(bars) > 1 == len(
-        set(bars)
-    ):
+    barred = len(bars) > 1 and len(set(bars)) == 1
+    if barred or any(char in row for row in rows for char in delimiter or DELIMITERS):
         alone = "" if delimiter else ' If the file has one column, use Csv(delimiter=",").'
         cause = f"the header has one column and rows below have more, at {source.quote(*top)}"
         source.fail(f"{cause}\n{TITLE_HINT}{alone}")
