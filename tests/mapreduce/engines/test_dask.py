@@ -52,6 +52,7 @@ def test_a_job_leaves_its_output_its_history_and_nothing_else(shared_dask, work,
     attempts = history.recall(result.id).view.attempts
     assert len(attempts) == result.stats["tasks"]
     assert {attempt.worker for attempt in attempts} == set(shared_dask.client.nthreads())
+    assert result.id in command("jobs").stdout
     assert (
         python("-c", f"from mapreduce import *; print(get_job('{result.id}').wait().engine)").stdout
         == "dask\n"

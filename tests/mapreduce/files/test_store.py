@@ -82,17 +82,17 @@ def test_watching_takes_the_files_that_a_job_would():
 
 def test_a_client_that_attaches_clears_what_a_failed_job_staged_in_its_cluster(cluster, monkeypatch, work):
     program = """
-        import pathlib, sys, time
+        import pathlib, time
         from mapreduce import MapReduce, submit
 
         def last_fails(_, line):
-            while line == "last" and not pathlib.Path(sys.argv[1]).exists():
+            while line == "last" and not pathlib.Path("go").exists():
                 time.sleep(0.02)
             return [(line, 1 / (line != "last"))]
 
         job = MapReduce(["a", "b"], last_fails, None, "store://out", split_size=2 << 20)
         print(submit(job).id)
-    """.replace("sys.argv[1]", repr(str(work / "go")))
+    """
     write("a", ("x" * 999 + "\n") * 5000), write("b", "last")
     token = cluster.up(workers=1).token
     job = python(write("job.py", program)).stdout.strip()

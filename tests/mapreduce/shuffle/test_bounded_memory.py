@@ -34,13 +34,16 @@ PROGRAM = """
 """
 
 
-@pytest.mark.parametrize("mapper", ["one_record", "rare_and_huge", "sudden_jump", "one_line"])
-def test_a_key_with_far_more_values_than_the_budget_takes_flat_memory(work, mapper):
+@pytest.mark.parametrize(
+    ("mapper", "most_mb"),
+    [("one_record", 110), ("rare_and_huge", 110), ("one_line", 110), ("sudden_jump", 125)],
+)
+def test_a_key_with_far_more_values_than_the_budget_takes_flat_memory(work, mapper, most_mb):
     # Through a shell that forks, since on Linux a process inherits the peak of the one that started it.
     command = ["sh", "-c", '"$@" && true', "sh", sys.executable, write("job.py", PROGRAM), mapper]
     total, peak = map(int, subprocess.run(command, capture_output=True, check=True).stdout.split())
     assert total == 250_000_000
-    assert peak / (1 << 20 if peak > 1 << 24 else 1 << 10) < 125  # macOS counts bytes, Linux kilobytes
+    assert peak / (1 << 20 if peak > 1 << 24 else 1 << 10) < most_mb  # macOS counts bytes, Linux kilobytes
 
 
 def test_cycles_that_outlive_a_batch_are_collected(work):
