@@ -12,6 +12,14 @@ class TaskError(BaseException):
     """
 
 
+class TaskKilled(BaseException):
+    """A process of the task was killed from outside. The task is tried again, which uses up a try."""
+
+
+class WorkerFault(BaseException):
+    """This worker cannot run the task, and another may. If none can, the job fails with this message."""
+
+
 class BlockLost(BaseException):
     """Blocks that a task reads are missing, damaged or out of reach. They are made again."""
 
