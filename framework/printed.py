@@ -1,7 +1,42 @@
-"""The end of what a job's tasks printed, in bounded memory."""
+"""The end of what a job's tasks printed, in bounded memory.
+
+Log records travel among the text, each as one line of JSON after a record separator, as in RFC 7464.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
 LIVE_BYTES = 8 << 20
 KEPT_BYTES = 64 << 10
+SEPARATOR = b"\x1e"
+_RECORD = re.compile(rb'(\x1e\{"log": [^\x1e\n]*\n)')
+
+Record = dict[str, Any]  # the attributes of a logging.LogRecord
+
+
+def encode_record(record: Record) -> bytes:
+    return SEPARATOR + json.dumps({"log": record}, default=str, skipkeys=True).encode() + b"\n"
+
+
+def split_records(output: bytes) -> Iterator[bytes | Record]:
+    for index, piece in enumerate(_RECORD.split(output)):
+        decoded = piece
+        with suppress(ValueError):  # two processes of one task wrote at once
+            decoded = json.loads(piece[1:])["log"] if index % 2 else piece
+        yield decoded
+
+
+def as_text(output: bytes) -> bytes:
+    """With records in logging's basic format."""
+    return b"".join(piece if isinstance(piece, bytes) else _line(piece) for piece in split_records(output))
+
+
+def _line(record: Record) -> bytes:
+    lines = "{levelname}:{name}:{msg}".format_map(record), record["exc_text"], record["stack_info"]
+    return "".join(f"{line}\n" for line in lines if line).encode(errors="backslashreplace")
 
 
 class Tail:
@@ -23,4 +58,4 @@ class Tail:
 
     def kept(self) -> bytes:
         """What goes into the job's history."""
-        return bytes(self._data[-KEPT_BYTES:])
+        return as_text(bytes(self._data[-16 * KEPT_BYTES :]))[-KEPT_BYTES:]  # records shrink as text

@@ -17,9 +17,13 @@ from framework.executor.channel import Channel
 from framework.executor.child import kill_group
 from framework.executor.context import Host, Site
 from framework.plan import Assignment, Failure, Result
+from framework.printed import SEPARATOR
 
 OUTPUT_CHUNK_BYTES = 1 << 16
+LONGEST_RECORD_BYTES = 4 << 20
 LONGEST_POLL_S = 3600
+# A task has one slot. OpenBLAS, MKL, Arrow and PyTorch follow the first of these unless their own is set.
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS")
 _ROOT = str(Path(__file__).parents[2])
 _START = f"""
 import gc, sys
@@ -49,7 +53,8 @@ class Template:
 
     def _start(self) -> None:
         ours, theirs = socket.socketpair()
-        environment = os.environ | {"PYTHONHASHSEED": "0"}
+        threads = dict.fromkeys(_THREAD_LIMITS, "1") if "OMP_NUM_THREADS" not in os.environ else {}
+        environment = threads | dict(os.environ) | {"PYTHONHASHSEED": "0"}
         environment.pop("MAPREDUCE_TOKEN", None)
         with theirs:
             self._process = subprocess.Popen(
@@ -93,6 +98,7 @@ class TaskProcess:
         self._template, self._channel = template, Channel(ours)
         self._output, output = os.pipe()
         os.set_blocking(self._output, False)
+        self._unfinished = b""  # the start of a log record, which no other task's output may divide
         try:
             self._pid = template.fork(preload, [theirs.fileno(), output])
         finally:
@@ -114,11 +120,11 @@ class TaskProcess:
                 if self._output in ready and not self._forward(printed):
                     selector.unregister(self._output)
                 if self._channel.socket.fileno() in ready and (outcome := self._serve(host)):
-                    self._forward(printed)
+                    self._forward(printed, last=True)
                     return outcome
             self.close()
             return Failure(assignment.attempt, "crash", f"it ran past its task_timeout of {timeout_s:g} s")
-        self._forward(printed)
+        self._forward(printed, last=True)
         return Failure(assignment.attempt, "crash", _describe_exit(self.close()))
 
     def _serve(self, host: Host) -> Result | Failure | None:
@@ -136,15 +142,18 @@ class TaskProcess:
         self._channel.send(reply)
         return None
 
-    def _forward(self, printed: Callable[[bytes], None]) -> bool:
+    def _forward(self, printed: Callable[[bytes], None], *, last: bool = False) -> bool:
         """False once nothing can write to the pipe."""
-        try:
-            output = os.read(self._output, OUTPUT_CHUNK_BYTES)
-        except BlockingIOError:
-            return True
+        chunk = None
+        with suppress(BlockingIOError):
+            chunk = os.read(self._output, OUTPUT_CHUNK_BYTES)
+        output, self._unfinished = self._unfinished + (chunk or b""), b""
+        start = output.find(SEPARATOR, output.rfind(b"\n") + 1)
+        if start >= 0 and not last and len(output) < LONGEST_RECORD_BYTES:
+            output, self._unfinished = output[:start], output[start:]
         if output:
             printed(output)
-        return bool(output)
+        return chunk != b""
 
     def interrupt(self) -> None:
         """From any thread: make `run` return."""

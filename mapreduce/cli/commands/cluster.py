@@ -11,6 +11,7 @@ import msgspec
 
 from framework.errors import ClusterError
 from framework.home import Home
+from framework.printed import as_text
 from framework.token import Token
 from framework.web import documents
 from mapreduce import get_job
@@ -79,7 +80,7 @@ def logs(job_id: str, join: str | None) -> None:
     """Print what a job's tasks printed, and its error."""
     update = lookup.job(job_id, join)
     if update.output:
-        click.echo(update.output.removesuffix(b"\n"))
+        click.echo(as_text(update.output).removesuffix(b"\n"))
     if update.job.error:
         click.echo(update.job.error)
     click.echo(f"Job {job_id}: {update.job.state}", err=True)
