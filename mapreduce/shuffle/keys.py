@@ -4,25 +4,31 @@ import dataclasses
 import datetime
 import enum
 import functools
+import ipaddress
 import numbers
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
 from itertools import chain
 from math import isnan
+from pathlib import PurePath, PureWindowsPath
 from types import FunctionType
 from typing import Any
 from zlib import crc32
 
 # A form is (kind, content). Kinds sort in this order. From TUPLE on, the content is a tuple of forms.
 NONE, NUMBER, NAN, STRING, BYTES, TUPLE, COMPLEX, DATE, DATETIME, TIME, DURATION = range(11)
-UUID, ENUM, SET, DATACLASS, OTHER = range(11, 16)
+UUID, ENUM, SET, DATACLASS, PATH, ADDRESS, PERIOD, OTHER = range(11, 19)
 Form = tuple[int, Any]
 
 _ATOMS = frozenset({str, int, bytes, bool, type(None)})
 _INSTEAD: dict[type, str] = {list: "a tuple", set: "a frozenset", dict: "a tuple of its items"}
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _MICROSECOND = datetime.timedelta(microseconds=1)
+_NETWORKS = ipaddress.IPv4Network, ipaddress.IPv6Network
+_ADDRESSES = ipaddress.IPv4Address, ipaddress.IPv6Address  # an interface is one too
+_NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
+_NANOSECONDS |= {"D": 24 * _NANOSECONDS["h"], "W": 7 * 24 * _NANOSECONDS["h"]}
 
 
 class BadKey(TypeError):
@@ -94,7 +100,8 @@ def _form(key: Any, otherwise: Callable[[Any], Form]) -> Form:
         return tuple([_form(value, otherwise) for value in values])
 
     if kind.__module__ == "numpy" and getattr(key, "ndim", 1) == 0 and hasattr(key, "item"):
-        # A datetime64 in nanoseconds would become a plain int.
+        if key.dtype.kind in "Mm":
+            return _numpy_time(key) or otherwise(key)
         exact = key.dtype.kind in "biufcSU" and type(key.item()) is not kind
         return _form(key.item(), otherwise) if exact else otherwise(key)
     if _is_plain(key, tuple):
@@ -135,7 +142,33 @@ def _form(key: Any, otherwise: Callable[[Any], Form]) -> Form:
     if _is_plain_dataclass(kind):
         fields = (getattr(key, field.name) for field in dataclasses.fields(key) if field.compare)
         return DATACLASS, parts(kind.__module__, kind.__qualname__, *fields)
+    if _is_plain(key, PurePath):
+        windows = isinstance(key, PureWindowsPath)
+        return PATH, parts(windows, *(map(str.lower, key.parts) if windows else key.parts))
+    if isinstance(key, _NETWORKS):
+        return ADDRESS, parts(key.version, int(key.network_address), key.prefixlen)
+    if isinstance(key, _ADDRESSES):
+        return ADDRESS, parts(key.version, int(key), None, str(key))
+    if pandas := sys.modules.get("pandas"):
+        if key is pandas.NA:
+            return NAN, 0
+        if kind is pandas.Period:
+            return PERIOD, parts(key.freqstr, key.ordinal)
     return otherwise(key)
+
+
+def _numpy_time(key: Any) -> Form | None:
+    """The form of the datetime or timedelta that it equals, whatever its unit."""
+    if key != key:
+        return NAN, 0
+    unit, count = sys.modules["numpy"].datetime_data(key.dtype)
+    if key.dtype.kind == "M" and unit in ("Y", "M"):
+        return _numpy_time(key.astype("datetime64[D]"))
+    if unit not in _NANOSECONDS:
+        return None
+    since = divmod(int(key.astype("int64")) * count * _NANOSECONDS[unit], 1000)
+    parts = tuple((NUMBER, number) for number in since)
+    return (DATETIME, ((NUMBER, False), *parts)) if key.dtype.kind == "M" else (DURATION, parts)
 
 
 def _is_plain(key: Any, base: Any) -> bool:

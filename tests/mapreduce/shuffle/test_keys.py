@@ -6,6 +6,8 @@ from collections import namedtuple
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from ipaddress import ip_address, ip_interface, ip_network
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -45,6 +47,8 @@ atoms = st.one_of(
         [None, True, 0, -0.0, 1, 1.0, Decimal(1), 1 + 0j, 2j, 0.5, Fraction(1, 2), "", "\ud800", b""]
     ),
     st.sampled_from([*Colour, *Level, math.inf, Decimal("0.5"), 2**80, uuid.UUID(int=1), dt.timedelta(1)]),
+    st.sampled_from([Path("a"), PurePosixPath("a/"), Path("/a"), PureWindowsPath("a"), PureWindowsPath("A")]),
+    st.sampled_from([*map(ip_address, ["0.0.0.1", "::1", "::1%a"]), ip_interface(1), ip_network(1)]),
     st.integers(-2, 2),
     st.text("ab", max_size=2),
     st.binary(max_size=1),
@@ -114,6 +118,24 @@ def test_all_nans_are_one_key_with_its_values_in_order(layout, wrap, values):
 
     groups = list(run(Items(values), nans, collect, **layout))
     assert [found for _, found in groups] == [list(values)] * 2
+
+
+@every_layout
+def test_the_times_and_missing_values_of_numpy_and_pandas_are_keys(layout):
+    np, pd = pytest.importorskip("numpy"), pytest.importorskip("pandas")
+    equal = [
+        [pd.NA, np.datetime64("NaT", "s"), math.nan, pd.NA],
+        [np.datetime64("2026-03"), np.datetime64("2026-03-01")],
+        [np.datetime64("2026-03-01T12", "us"), dt.datetime(2026, 3, 1, 12), np.datetime64("2026-03-01T12")],
+        [np.datetime64("2026-03-01T12:00:00.000000001")],
+        [np.timedelta64(60, "s"), dt.timedelta(minutes=1)],
+        [pd.Period("2026-03"), pd.Period("2026-03-09", "M")],
+        [pd.Period("2026-04")],
+    ]
+    groups = group([(key, number) for number, keys in enumerate(equal) for key in keys], **layout)
+    found = [values for _, values in groups]
+    expected = [[number] * len(keys) for number, keys in enumerate(equal)]
+    assert (found if layout["partitions"] == 1 else sorted(found)) == expected
 
 
 @pytest.mark.parametrize("key", [["a"], {"a": 1}, ("a", ["b"]), object(), Caseless("a")])
