@@ -96,7 +96,9 @@ class Display:
         if brief.skipped_files:
             read.append(f"skipped {count_of(brief.skipped_files, 'hidden or marker file')}")
         if stats["skipped_records"]:
-            read.append(f"skipped {count_of(stats['skipped_records'], 'bad record')}")
+            bad = count_of(stats["skipped_records"], "bad record")
+            doubt = " and perhaps others that the mapper held" if stats["skips_in_doubt"] else ""
+            read.append(f"skipped {bad}{doubt}")
         if "tasks_reused" in stats:
             read.append(f"{count_of(stats['tasks_reused'], 'task')} reused from the cache")
         rows = [("input", ", ".join(read))] if read else []

@@ -13,8 +13,13 @@ from framework.executor.context import EMBEDDED, TaskContext
 _ROOT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _OURS = (os.path.join(_ROOT, "mapreduce", ""), os.path.join(_ROOT, "framework", ""), "<frozen importlib")
 
-# What the user's code can raise. Our own signals derive from BaseException and pass through.
-USER_ERRORS = (Exception, SystemExit)
+USER_ERRORS = (Exception, SystemExit)  # the usual ones; `is_signal` knows them all
+
+
+def is_signal(error: BaseException) -> bool:
+    """Whether it only passes through the user's code. asyncio's CancelledError, say, does not."""
+    ours = type(error).__module__.partition(".")[0] in ("mapreduce", "framework")
+    return not isinstance(error, Exception) if ours else isinstance(error, GeneratorExit | KeyboardInterrupt)
 
 
 def heading(phase: str, place: str) -> str:
@@ -36,9 +41,9 @@ def describe(error: BaseException, phase: str, place: str, task: TaskContext) ->
 def blaming(phase: str, place: Callable[[], str], task: TaskContext) -> Iterator[None]:
     try:
         yield
-    except USER_ERRORS as error:
-        if isinstance(error, OSError) and not user_frames(error):
-            raise  # our own disk
+    except BaseException as error:
+        if is_signal(error) or (isinstance(error, OSError) and not user_frames(error)):  # our own disk
+            raise
         raise TaskError(describe(error, phase, place(), task)) from error
 
 
@@ -48,7 +53,9 @@ def blamed(function: Callable[[Any], Any], phase: str, task: TaskContext) -> Cal
     def call(item: Any) -> Any:
         try:
             return function(item)
-        except USER_ERRORS as error:
+        except BaseException as error:
+            if is_signal(error):
+                raise
             raise TaskError(describe(error, phase, brief(item), task)) from error
 
     return call

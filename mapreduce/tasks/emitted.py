@@ -12,7 +12,7 @@ from mapreduce.config import Code
 from mapreduce.context import Context
 from mapreduce.files.side import SideFiles
 from mapreduce.formats.writer import Pairs, Unwritable
-from mapreduce.shuffle.frames import Unpicklable
+from mapreduce.shuffle.frames import Unpicklable, dumps
 from mapreduce.shuffle.groups import Groups
 from mapreduce.shuffle.keys import canonical
 from mapreduce.shuffle.memory import Pace
@@ -55,7 +55,22 @@ class Producer(ABC):
         except Unwritable as error:
             raise TaskError(f"{heading(self.phase, self.place(error.index))}\n{error}") from None
         except Unpicklable as error:
-            raise TaskError(f"{heading(self.phase, '')}\n{error}") from None
+            raise TaskError(f"{heading(self.phase, self._place_unpicklable())}\n{error}") from None
+
+    def _place_unpicklable(self) -> str:
+        index = first_unpicklable(self._pairs)
+        return "" if index is None else self.place(index)
+
+
+def first_unpicklable(pairs: Pairs) -> int | None:
+    def fails(data: object) -> bool:
+        try:
+            dumps(data)
+        except Unpicklable:
+            return True
+        return False
+
+    return next((index for index, pair in enumerate(pairs) if fails(pair)), None) if fails(pairs) else None
 
 
 def attach_context(code: Code, task: TaskContext, side_files: SideFiles) -> Context:

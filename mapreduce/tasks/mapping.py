@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from types import GeneratorType
 from typing import Any
@@ -14,10 +15,17 @@ from mapreduce.formats.reader import Batch, lazy_batches
 from mapreduce.formats.writer import Pairs
 from mapreduce.shuffle.groups import flatten
 from mapreduce.shuffle.memory import MAX_BATCH_PAIRS, Pace
-from mapreduce.tasks.blame import USER_ERRORS, blaming, brief, cause, describe
-from mapreduce.tasks.emitted import Producer, attach_context, check_shapes, iterate_pairs, run_setup
-from mapreduce.tasks.feeds import Feed, Stretch
-from mapreduce.tasks.skipping import Allowance, all_or_nothing
+from mapreduce.tasks.blame import blaming, brief, cause, describe, is_signal
+from mapreduce.tasks.emitted import (
+    Producer,
+    attach_context,
+    check_shapes,
+    first_unpicklable,
+    iterate_pairs,
+    run_setup,
+)
+from mapreduce.tasks.feeds import Feed, StepFeed, Stretch
+from mapreduce.tasks.skipping import Allowance, all_or_nothing, doubt
 
 GROUPBY_BATCH_PAIRS = 1 << 16
 
@@ -72,7 +80,9 @@ class Mapped(Producer):
                         pairs += islice(emitted, look_at - len(pairs))
                         if len(pairs) == look_at:
                             yield from self._drain(emitted)
-                except USER_ERRORS as error:
+                except BaseException as error:
+                    if is_signal(error):
+                        raise
                     self._failed(error)
                 ends.append(size := len(pairs))
                 if size >= look_at:
@@ -83,7 +93,8 @@ class Mapped(Producer):
 
     def _flush(self) -> Iterator[Pairs]:
         pairs, stats = self._pairs, self._task.stats
-        stats["records_read"] += len(self._ends)
+        if not isinstance(self._feed, StepFeed):  # whose records are not the job's input
+            stats["records_read"] += len(self._ends)
         stats["pairs_mapped"] += len(pairs)
         if pairs and not self._groups:
             yield pairs
@@ -127,6 +138,19 @@ class Mapped(Producer):
             return self._context.path or ""
         return self._place(bisect_right(self._ends, index))
 
+    def _place_unpicklable(self) -> str:
+        """The shuffle holds values for long, so the task is mapped again to see which record gave it."""
+        if place := super()._place_unpicklable():
+            return place
+        self._task.stats.clear()  # or the same skips would be counted twice
+        self._pairs.clear()
+        self._ends.clear()
+        with suppress(TaskError):  # this mapper cannot be run twice
+            for pairs in self:
+                if (index := first_unpicklable(pairs)) is not None:
+                    return self.place(index)
+        return ""
+
     def _place(self, record: int = 0) -> str:
         within = self._batch.place(self._first + record) if self._batch else ""
         return f"{self._context.path or ''} {within}".strip()
@@ -137,6 +161,8 @@ class Mapped(Producer):
         if isinstance(error, SystemExit | MemoryError | ImportError):  # not the record's fault
             raise TaskError(message) from error
         self._allowance.spend(self._task, place, cause(error), message)
+        if overrides(self._mapper, "teardown"):  # where a mapper that buffers records emits the last of them
+            doubt(self._task, type(self._mapper).__name__)
 
     def _reject(self, place: str, reason: str) -> None:
         self._allowance.spend(self._task, place, reason, f"Job failed reading {place}\n{reason}")

@@ -13,6 +13,7 @@ from mapreduce.errors import SKIP_HINT
 from mapreduce.tasks.emitted import iterate_pairs
 
 SKIPPED = "skipped_records"
+IN_DOUBT = "skips_in_doubt"
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,15 @@ class Allowance:
         if (skipped := tally.stats.get(self.stat, 0)) > self.limit:
             heading = f"Job failed: {skipped} bad records are more than skip_bad_records={self.limit} allows."
             raise TaskError("\n".join([heading, *tally.notes[: min(self.limit + 1, 20)]]))
+
+
+def doubt(task: TaskContext, mapper: str) -> None:
+    """Add to the note on the last skip that it may have cost more than its record."""
+    task.stats[IN_DOUBT] += 1
+    task.notes[-1] += (
+        f" (If {mapper} holds records back for a later call, "
+        "the bad one may be among those, and they may all be lost.)"
+    )
 
 
 def all_or_nothing(

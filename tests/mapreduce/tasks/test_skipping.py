@@ -29,3 +29,24 @@ def test_the_limit_is_for_all_tasks_together(work, split_size):
     )
     assert "skip_bad_records=2" in message and "line 5" in message
     assert not (work / "out").exists()
+
+
+def test_a_skip_in_a_mapper_that_holds_records_back_is_not_reported_as_the_only_loss(work, capsys):
+    class Buffering(Mapper):
+        def setup(self):
+            self.held = []
+
+        def map(self, key, value):
+            self.held.append(value)
+            return self.teardown() if len(self.held) == 3 else None
+
+        def teardown(self):
+            held, self.held = self.held, []
+            return [(int(value), None) for value in held]
+
+    write("in", "1\nx\n3\n4\n")
+    (note,) = run("in", Buffering(), skip_bad_records=1, split_size="1MB").notes
+    assert "If Buffering holds records back" in note
+    assert "skipped 1 bad record and perhaps others" in capsys.readouterr().err
+    assert "holds records" not in run("in", Numbers(), skip_bad_records=1).notes[0]
+    assert "perhaps" not in capsys.readouterr().err

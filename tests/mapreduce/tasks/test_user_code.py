@@ -1,3 +1,4 @@
+import asyncio
 import os
 import sys
 import time
@@ -172,6 +173,7 @@ def throw(error):
         (lambda: throw(Unbuildable(1, 2)), "Unbuildable: 1 and 2"),
         (lambda: open("no such file"), "FileNotFoundError"),  # noqa: SIM115
         (recurse, "RecursionError"),
+        (lambda: throw(asyncio.CancelledError()), "CancelledError"),
     ],
 )
 @pytest.mark.parametrize("method", ["setup", "parse", "map", "groupby", "teardown", "reduce", "yielding"])
@@ -204,7 +206,22 @@ def test_a_parse_cannot_swallow_an_unreadable_line(work):
 
 def test_a_value_that_cannot_be_kept_is_an_error(work):
     assert "writer=Pickle()" in failure(Items([1]), lambda *_: [("k", object())], Reducer(), "out")
-    assert "cannot be pickled" in failure(Items([1]), lambda *_: [("k", (n for n in ()))], collect)
+
+
+@pytest.mark.parametrize("reducer", [None, collect])
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [(lambda: (n for n in ()), "cannot be pickled"), (lambda: throw(asyncio.CancelledError()), "Cancelled")],
+)
+def test_a_cancelled_call_or_a_value_that_cannot_be_pickled_names_its_record(work, reducer, fault, cause):
+    write("in", "good\n" * 30 + "bad\n" + "good\n" * 3000)
+    message = failure("in", lambda _, line: [("k", fault() if line == "bad" else line)], reducer)
+    assert message.startswith('Job failed in map, at in line 31: "bad"') and cause in message
+
+
+def test_records_are_input_only_once_however_many_steps_they_pass(capsys):
+    result = run(MapReduce(MapReduce(Items(range(10)), Mapper()), Mapper()), Mapper())
+    assert result.stats["records_read"] == 10 and "input   10 records" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("fault", ["crash", "timeout"])
