@@ -9,7 +9,7 @@ from typing import Any
 from framework.views import JobView
 from mapreduce.engines import Engine
 from mapreduce.errors import SKIP_HINT, JobCancelled, JobFailed
-from mapreduce.files.output import CommitCutShort, Manifest, Output
+from mapreduce.files.output import Manifest, Output
 from mapreduce.result import Result
 
 
@@ -37,12 +37,9 @@ def conclude(
     manifest, aftermath = Manifest.decode(view.outcome), ""
     forgotten = not view.brief  # it has left the history, and only its folder can say what it wrote
     if (view.state != "succeeded" or forgotten) and brief.output:
-        try:
-            # The commit may have been quicker than the cancel.
-            manifest = brief.output.abandon(engine.store_token() if engine else None)
-            aftermath = "" if brief.in_memory else f"Nothing was written to {brief.output.name}."
-        except CommitCutShort:
-            aftermath = f"{brief.output.name} is incomplete. The next run into it finishes this job's commit."
+        # The commit may have been quicker than the cancel.
+        manifest, account = brief.output.abandon(engine.store_token() if engine else None)
+        aftermath = "" if brief.in_memory else account
     if manifest or view.state == "succeeded":
         if forgotten and not (manifest or submitted_here):
             return JobFailed(f"Job {view.id} succeeded, but has left the history, and its result with it.")

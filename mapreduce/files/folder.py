@@ -1,5 +1,13 @@
-"""An output folder on a file system: staged inside it, swapped by renames, mended if that is cut short."""
+"""An output folder on a file system: staged inside it, and swapped by renames.
 
+1. Only the holder of `_temporary/.lock` changes the folder. One that stalls keeps the lock.
+2. Nothing changes before the job's intent, and all that it names, is on the drive. From then on the commit
+   is never undone: whoever takes the lock rolls it forward first.
+3. The old manifest goes first and the new one comes last, so in between readers refuse the folder.
+4. A job is abandoned under the lock, by taking its staging folder away, so it cannot commit afterwards.
+"""
+
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -11,6 +19,7 @@ from typing import BinaryIO
 import msgspec
 from xxhash import xxh3_64
 
+from framework.durability import flush_path, flush_to_drive
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.locks import lock
@@ -21,9 +30,9 @@ from mapreduce.files.output import (
     MANIFEST,
     STAGING,
     Commit,
-    CommitCutShort,
     Committed,
     Manifest,
+    Outcome,
     Output,
     Part,
     Request,
@@ -31,10 +40,10 @@ from mapreduce.files.output import (
     check_replaceable,
 )
 
+_GONE = ".gone"
+
 
 class _Intent(msgspec.Struct):
-    """Once this is on disk the commit is decided, and whoever finds it carries it through."""
-
     commit: Commit
     obsolete: tuple[str, ...]
 
@@ -86,25 +95,31 @@ class Folder(Output):
         return False
 
     def _check_not_committed(self) -> None:
-        if (present := _read_manifest(self.path)) and present.job == self.job:
+        if (present := self._visible_manifest()) and present.job == self.job:
             raise Committed(present)
+
+    def _visible_manifest(self) -> Manifest | None:
+        with suppress(OSError):  # the path may mean nothing on this machine
+            return _read_manifest(self.path)
+        return None
 
     def seal(self, file: BinaryIO) -> None:
         file.flush()
         if self.durable:
-            os.fsync(file.fileno())
+            flush_to_drive(file.fileno())
 
     @contextmanager
-    def errors(self) -> Iterator[None]:
+    def errors(self, *, swapping: bool = False) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            self._check_not_committed()
-            self.check_turn(_read_manifest(self.path))
+            if (present := self._visible_manifest()) and present.job == self.job:
+                raise Committed(self.untidy(present, str(error.strerror)) if swapping else present) from None
+            self.check_turn(present)
             raise TaskError(f"Job failed: cannot write to {self.name}: {error.strerror}.") from None
 
     def swap(self, commit: Commit) -> Manifest:
-        with self.errors(), _exclusive(self.path):
+        with self.errors(swapping=True), _exclusive(self.path):
             present = _read_manifest(self.path)
             if present and present.job == self.job:
                 return present
@@ -128,20 +143,28 @@ class Folder(Output):
                     file.write(content)
                     self.seal(file)
             (self.staging / "intent").rename(self.staging / INTENT)
-            _carry_through(self.path, self.staging, intent, durable=self.durable)
+            _roll_forward(self.path, self.staging, intent, durable=self.durable)
             return commit.manifest
 
-    def abandon(self, store_token: str | None = None) -> Manifest | None:
-        with suppress(OSError):
-            if (self.path / STAGING).exists():
+    def abandon(self, store_token: str | None = None) -> Outcome:
+        fault = None
+        try:
+            if _holds(self.path, STAGING):
                 with _exclusive(self.path):
                     _discard(self.staging)
-            if self.made:
+        except OSError as error:
+            fault = error
+        if self.made:
+            with suppress(OSError):
                 self.path.rmdir()
-        present = _read_manifest(self.path)
-        if not present and (self.staging / INTENT).exists():
-            raise CommitCutShort
-        return present if present and present.job == self.job else None
+        try:
+            decided, staged = _holds(self.staging, INTENT), _holds(self.staging.parent, self.job)
+            outcome = self.outcome(_read_manifest(self.path))
+        except OSError as error:
+            return self.unknown(str(error.strerror))
+        if outcome.manifest or not (fault and staged):
+            return outcome
+        return self.cut_short() if decided else self.unknown(str(fault.strerror))
 
     def path_of(self, part: Part) -> str:
         return str(self.path / part.name)
@@ -156,15 +179,18 @@ def open_folder(request: Request, path: Path) -> Folder:
     if path.exists() and not path.is_dir():
         raise JobFailed(f"{refusal} it is a file, and the output is a folder.")
     try:
-        made = not path.exists()
+        made = [folder for folder in (path, *path.parents) if not folder.exists()]
         with _exclusive(path):
             present = _read_manifest(path)
             check_replaceable(request, os.listdir(path), present, lambda part: _unchanged(path, part))
             replaces = present.job if present else None
             folder = Folder(
-                request.folder, request.job, request.origin, replaces, path, request.durable, made
+                request.folder, request.job, request.origin, replaces, path, request.durable, bool(made)
             )
             folder.staging.mkdir()
+        for new in made:
+            with suppress(PermissionError):  # a folder may be writable and not readable
+                _flush(new.parent, request.durable)
     except OSError as error:
         raise JobFailed(f"{refusal} {error.strerror}.") from None
     return folder
@@ -187,8 +213,10 @@ def _exclusive(path: Path) -> Iterator[None]:
         held.close()
     with held:
         try:
-            for intent in temporary.glob(f"*/{INTENT}"):
-                _carry_through(path, intent.parent, msgspec.json.decode(intent.read_bytes(), type=_Intent))
+            for staging in [temporary / name for name in os.listdir(temporary)]:
+                if staging.suffix != _GONE and _holds(staging, INTENT):
+                    intent = msgspec.json.decode((staging / INTENT).read_bytes(), type=_Intent)
+                    _roll_forward(path, staging, intent)
             yield
         finally:
             (temporary / ".lock").unlink(missing_ok=True)
@@ -196,45 +224,58 @@ def _exclusive(path: Path) -> Iterator[None]:
                 temporary.rmdir()
 
 
-def _carry_through(path: Path, staging: Path, intent: _Intent, *, durable: bool = True) -> None:
-    """Every step can be repeated. The manifest is absent for as long as the parts are a mixture."""
+def _roll_forward(path: Path, staging: Path, intent: _Intent, *, durable: bool = True) -> None:
+    """Every step can be repeated."""
     parts = intent.commit.manifest.parts
-    if (staging / MANIFEST).exists():
-        _sync(staging, durable)
-        (path / MANIFEST).unlink(missing_ok=True)
-        for name in set(intent.obsolete) - {part.name for part in parts}:
-            (path / name).unlink(missing_ok=True)
-        for part, staged in zip(parts, intent.commit.staged, strict=True):
-            with suppress(FileNotFoundError):
-                (staging / staged).replace(path / part.name)
-        _sync(path, durable)
-        (staging / MANIFEST).replace(path / MANIFEST)
-        _sync(path, durable)
+    if not _holds(staging, MANIFEST):  # it is in place, and later jobs may be staging here by now
+        with suppress(OSError):
+            _discard(staging)
+        return
+    _flush(staging, durable)
+    if _holds(path, MANIFEST):
+        (path / MANIFEST).unlink()
+        _flush(path, durable)
+    for name in set(intent.obsolete) - {part.name for part in parts}:
+        (path / name).unlink(missing_ok=True)
+    for part, staged in zip(parts, intent.commit.staged, strict=True):
+        try:
+            (staging / staged).replace(path / part.name)
+        except FileNotFoundError:
+            if not _unchanged(path, part):  # or else an earlier try has moved it
+                lost = f"the staged {part.name} of job {staging.name} is lost. Empty the folder"
+                raise OSError(errno.ENOENT, lost) from None
+    _flush(path, durable)
+    (staging / MANIFEST).replace(path / MANIFEST)
+    _flush(path, durable)
     # Any other job that is staging here saw an earlier run, so it can no longer commit.
     for other in list(staging.parent.glob("[0-9a-f]" * len(staging.name) + "*")):
         _discard(other)
 
 
 def _discard(staging: Path) -> None:
-    with suppress(OSError):
+    with suppress(FileNotFoundError):
         # Renamed first, so that a late attempt cannot add a file while it is being emptied.
-        staging = staging.rename(staging.with_suffix(".gone"))
-    shutil.rmtree(staging, ignore_errors=True)
+        shutil.rmtree(staging.rename(staging.with_suffix(_GONE)))
 
 
-def _sync(folder: Path, wanted: bool) -> None:
+def _flush(folder: Path, wanted: bool) -> None:
     if wanted:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        flush_path(folder)
+
+
+def _holds(folder: Path, name: str) -> bool:
+    """Raises OSError if it cannot tell."""
+    try:
+        (folder / name).lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
 
 
 def _read_manifest(path: Path) -> Manifest | None:
     try:
         return Manifest.decode((path / MANIFEST).read_bytes())
-    except OSError:
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
         return None
 
 

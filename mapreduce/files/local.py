@@ -40,6 +40,7 @@ def list_files(pattern: str, draft: "Draft") -> Listing:
     try:
         matches = walk.matches(path)
         files = [describe(file) for match in matches for file in walk.files(match)]
+        walk.check_folders()
     except OSError as error:
         raise JobFailed(f"Cannot read the input {error.filename}: {error.strerror}.") from None
     if not matches:

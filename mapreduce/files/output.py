@@ -1,13 +1,15 @@
 """What every kind of output folder has in common: the manifest, and the rules for replacing one."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
@@ -16,6 +18,7 @@ from mapreduce.files.inputs import is_skipped, is_within
 
 MANIFEST = "_SUCCESS"
 STAGING = "_temporary"
+PART = "part-"
 INTENT = "commit.json"
 FORMAT_VERSION = 1
 
@@ -42,6 +45,7 @@ class Manifest(Struct, frozen=True):
     counters: dict[str, int | float] = {}
     stats: dict[str, int | float] = {}
     notes: tuple[str, ...] = ()
+    versions: dict[str, str] = {}  # of parts behind a URL, by their whole path, since a copy has others
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
@@ -53,8 +57,13 @@ class Manifest(Struct, frozen=True):
             manifest = msgspec.json.decode(content, type=Manifest)
         except ValueError:
             return None
-        safe = all(part.name.startswith("part-") and "/" not in part.name for part in manifest.parts)
+        safe = all(part.name.startswith(PART) and "/" not in part.name for part in manifest.parts)
         return manifest if safe and manifest.format <= FORMAT_VERSION else None
+
+    @staticmethod
+    def resembles(content: bytes) -> bool:
+        """Whether it begins as ours do."""
+        return bool(re.match(rb'\{\s*"format": ?\d+,\s*"job"', content))
 
 
 class Commit(Struct, frozen=True, tag=True):
@@ -69,8 +78,11 @@ class Committed(BaseException):
         self.manifest = manifest
 
 
-class CommitCutShort(Exception):
-    """The earlier output is partly replaced, and the rest of the new one is still staged."""
+class Outcome(NamedTuple):
+    """What a job that was abandoned has done to its folder."""
+
+    manifest: Manifest | None  # if it had committed after all
+    account: str = ""  # otherwise, what to tell the user
 
 
 @dataclass(frozen=True)
@@ -109,11 +121,8 @@ class Output(ABC):
         """Safe to repeat. Returns the manifest that is in place, which may be an earlier attempt's."""
 
     @abstractmethod
-    def abandon(self, store_token: str | None = None) -> Manifest | None:
-        """On a client: remove what is staged. Returns the manifest if the job had committed after all.
-
-        Raises CommitCutShort, and keeps what is staged, if the commit has begun and cannot be finished now.
-        """
+    def abandon(self, store_token: str | None = None) -> Outcome:
+        """On a client: finish the commit if it has begun, or else prevent it and remove what is staged."""
 
     @abstractmethod
     def path_of(self, part: Part) -> str: ...
@@ -122,6 +131,32 @@ class Output(ABC):
         """A commit replaces only the run that it saw at submission."""
         if present and present.job != self.replaces:
             raise TaskError(f"Job failed: job {present.job} has written {self.name} since this one began.")
+
+    def outcome(self, present: Manifest | None) -> Outcome:
+        """Once the job can no longer commit."""
+        if present and present.job == self.job:
+            return Outcome(present)
+        if present and present.job != self.replaces:  # which may have replaced this job's
+            return Outcome(None, f"{self.name} holds the output of job {present.job}.")
+        return Outcome(None, f"Nothing was written to {self.name}.")
+
+    def cut_short(self) -> Outcome:
+        return Outcome(
+            None,
+            f"The commit to {self.name} is incomplete. The new parts are kept, "
+            "and the next run into that folder finishes it.",
+        )
+
+    def unknown(self, reason: str) -> Outcome:
+        return Outcome(
+            None,
+            f"It is not known whether the job has written {self.name}: {reason.rstrip('.')}. "
+            f"If it has, the {MANIFEST} there names job {self.job}.",
+        )
+
+    def untidy(self, manifest: Manifest, reason: str) -> Manifest:
+        note = f"The output is complete, but {STAGING} in {self.name} could not be cleaned up: {reason}."
+        return replace(manifest, notes=(note, *manifest.notes))
 
 
 def check_apart(request: Request, location: str) -> None:

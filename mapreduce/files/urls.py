@@ -1,5 +1,6 @@
 """fsspec URLs: their file systems, and errors that keep secrets out."""
 
+import inspect
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -7,9 +8,12 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote
 
+from fsspec import get_filesystem_class
 from fsspec.core import url_to_fs
 
+from framework.errors import TaskError, WorkerFault
 from mapreduce.errors import JobFailed, NoMatch
+from mapreduce.files.retries import causes, retry, s3_code
 
 _USER = re.compile(
     r"://([^/?#]*:[^/?#]*@|[^/?#@:]*:(?!\d*(?:[/?#:]|$))[^@]*@)|https?://[^/?#]*@", re.IGNORECASE
@@ -17,6 +21,16 @@ _USER = re.compile(
 _SECRET_NAME = r"(?:sig|signature|token|secret|password|passwd|pwd|credentials?|key|auth|authorization|jwt)"
 _SECRET_PARAMETER = re.compile(rf"[?&;][\w.-]*{_SECRET_NAME}=", re.IGNORECASE)
 _SECRET_VARIABLE = re.compile(r"(AWS|AZURE|GOOGLE|FSSPEC)_.*(KEY|TOKEN|SECRET|PASSWORD)")
+# S3's codes, and the errors of botocore and of Google's and Azure's libraries.
+_BAD_CREDENTIALS = {
+    *("ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "RequestTimeTooSkewed", "SignatureDoesNotMatch"),
+    *("CredentialRetrievalError", "NoCredentialsError", "PartialCredentialsError", "ProfileNotFound"),
+    *("ClientAuthenticationError", "DefaultCredentialsError"),
+}
+
+
+class MissingPackage(Exception):
+    pass
 
 
 def connect(url: str) -> tuple[Any, str]:
@@ -27,30 +41,71 @@ def connect(url: str) -> tuple[Any, str]:
             "each machine instead, as in the AWS variables or fsspec's configuration"
         )
     try:
-        system, path = url_to_fs(url)
+        system, path = retry(_file_system, url)  # an archive is opened at once
     except ImportError as error:
         hint = "install mapreduce with its `s3` extra" if re.match("s3a?:", url) else error
-        raise ValueError(f"a package for this kind of URL is missing: {hint}") from None
+        raise MissingPackage(f"a package for this kind of URL is missing: {hint}") from None
     system.invalidate_cache()
     return system, path
 
 
+def _file_system(url: str) -> tuple[Any, str]:
+    kind = get_filesystem_class(url.partition("://")[0])
+    if "::" not in url or _wraps_another(kind):
+        system, path = url_to_fs(url)
+        return system, path
+    # url_to_fs would take the `::` of a key or an address for a chain of file systems.
+    return kind(**kind._get_kwargs_from_urls(url)), kind._strip_protocol(url)
+
+
+def _wraps_another(kind: type) -> bool:
+    return bool({"fo", "target_protocol"} & inspect.signature(kind.__init__).parameters.keys())  # type: ignore[misc]
+
+
+def url_of(found: str, pattern: str, path: str, system: Any) -> str:
+    """Of a path that was found for a pattern whose own path is `path`.
+
+    A path may lack its host, and in `zip://a.txt::s3://b/c.zip` it stands before its archive.
+    """
+    first, chained, rest = pattern.partition("::") if _wraps_another(type(system)) else (pattern, "", "")
+    if path and first.rstrip("/").endswith(path):
+        return f"{first.rstrip('/').removesuffix(path)}{found}{chained}{rest}"
+    return f"{system.unstrip_protocol(found)}{chained}{rest}"
+
+
 @contextmanager
 def explained(kind: Callable[[str], BaseException], action: str, url: str) -> Iterator[None]:
-    """Each file system has errors of its own. They become `kind`, with a text that is safe to store."""
+    """Each file system has errors of its own. They become `kind`, with a text that is safe to store.
+
+    In place of a TaskError, a fault that another worker may not have is a WorkerFault.
+    """
     try:
         yield
     except Exception as error:
         if type(error) is kind:
             raise
-        missing = isinstance(error, FileNotFoundError)
-        cause = error.__cause__ if missing and error.__cause__ else error  # HTTP calls any failure that
-        reason = (
-            "there is no such file or folder" if missing and cause is error else str(cause) or repr(cause)
-        )
-        if kind is JobFailed and (isinstance(error, NoMatch) or (missing and cause is error)):
+        if kind is JobFailed and (isinstance(error, NoMatch) or _is_absence(error)):
             kind = NoMatch
-        raise kind(f"{action} {_shown(url)}: {_scrubbed(reason).rstrip('.')}.") from None
+        elif kind is TaskError and _is_this_machines(error):
+            kind = WorkerFault
+        raise kind(f"{action} {_shown(url)}: {reason_for(error)}.") from None
+
+
+def reason_for(error: BaseException) -> str:
+    if _is_absence(error):
+        return "there is no such file or folder"
+    if isinstance(error, FileNotFoundError):  # HTTP calls any failure that
+        error = error.__cause__ or error
+    return _scrubbed(str(error) or repr(error)).rstrip(".")
+
+
+def _is_absence(error: BaseException) -> bool:
+    return isinstance(error, FileNotFoundError) and not error.__cause__
+
+
+def _is_this_machines(error: BaseException) -> bool:
+    names = {name for cause in causes(error) for name in (type(cause).__name__, s3_code(cause))}
+    return isinstance(error, MissingPackage) or bool(names & _BAD_CREDENTIALS)
 
 
 def _shown(url: str) -> str:

@@ -1,5 +1,6 @@
 """Finding the files that a name or pattern stands for, on this machine's disk."""
 
+import errno
 import glob
 import os
 import stat
@@ -8,8 +9,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from mapreduce.errors import JobFailed
+from mapreduce.files.completeness import check_complete, selects_parts
 from mapreduce.files.inputs import is_hidden_match
-from mapreduce.files.output import INTENT, MANIFEST, STAGING
+from mapreduce.files.output import MANIFEST, PART, Manifest, Part
 
 
 class Walk:
@@ -18,6 +20,7 @@ class Walk:
     def __init__(self) -> None:
         self.roots: list[str] = []  # where it began and where links led it, resolved
         self.skipped: set[str] = set()
+        self._to_check: dict[str, list[str]] = {}  # folders, with their entries
 
     def matches(self, pattern: str) -> list[str]:
         if _exists(pattern):  # so that a[1].txt is a name before it is a pattern
@@ -30,8 +33,10 @@ class Walk:
         if not parts:
             yield from [path] if _exists(path) else []
         elif not glob.has_magic(parts[0]):
+            if len(parts) == 1 and parts[0].startswith(PART) and _is_folder(path):
+                self._to_check[path] = os.listdir(path)
             yield from self._matches(os.path.join(path, parts[0]), parts[1:], above)
-        elif not os.path.isdir(path or "."):
+        elif not _is_folder(path or "."):
             return
         elif parts[0] != "**":
             for child in self._children(path, parts[0], only_folders=len(parts) > 1):
@@ -60,18 +65,45 @@ class Walk:
 
     def _children(self, folder: str, pattern: str, *, only_folders: bool = False) -> Iterator[str]:
         names = os.listdir(folder or ".")
-        if STAGING in names and MANIFEST not in names and any(Path(folder, STAGING).glob(f"*/{INTENT}")):
-            raise JobFailed(
-                f"Cannot read the input {folder or '.'}: a job is replacing its parts, or was killed "
-                "while it did. The next run into that folder completes it."
-            )
+        if not only_folders and selects_parts(pattern, names):
+            self._to_check[folder or "."] = names
         for name in names:
+            if not fnmatchcase(name, pattern):
+                continue
             path = os.path.join(folder, name)
-            if fnmatchcase(name, pattern) and (not only_folders or os.path.isdir(path)):
-                if is_hidden_match([name], [pattern]):
-                    self.skipped.add(path)
-                else:
-                    yield path
+            if is_hidden_match([name], [pattern]):
+                self.skipped.update([path] if not only_folders or os.path.isdir(path) else [])
+            elif not only_folders or _is_folder(path):
+                yield path
+
+    def check_folders(self) -> None:
+        """Raises JobFailed if a folder that the files were taken from is incomplete."""
+        for folder, names in self._to_check.items():
+            _check(folder, names)
+
+
+def _check(folder: str, names: list[str]) -> None:
+    def read_manifest() -> bytes | None:
+        path = Path(folder, MANIFEST)
+        try:
+            return path.read_bytes() if stat.S_ISREG(path.stat().st_mode) else b""
+        except FileNotFoundError:
+            return None
+
+    def intact(part: Part, manifest: Manifest) -> bool:
+        return os.path.getsize(os.path.join(folder, part.name)) == part.size_bytes
+
+    check_complete(folder, names, read_manifest, intact)
+
+
+def _is_folder(path: str) -> bool:
+    """`os.path.isdir` says no when it cannot tell."""
+    try:
+        return stat.S_ISDIR(os.stat(path).st_mode)
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return False
+        raise
 
 
 def _exists(path: str) -> bool:

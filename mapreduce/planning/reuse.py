@@ -20,7 +20,7 @@ PARTITIONS = 16
 
 
 def content_digests(files: Sequence[InputFile]) -> list[bytes]:
-    """A local file is read. Elsewhere a file's stamp already stands for its content."""
+    """A local file is read. Elsewhere its stamp stands for its content, or else it never matches."""
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(4) as threads:
@@ -29,6 +29,8 @@ def content_digests(files: Sequence[InputFile]) -> list[bytes]:
 
 def _content_digest(file: InputFile) -> bytes:
     if not isinstance(file.stamp, local.Stamp):
+        if not file.stamp.is_exact:
+            return os.urandom(16)
         return repr((file.location, file.size_bytes, file.stamp)).encode()
     digest, left = xxh3_128(b"%d" % os.access(file.location, os.X_OK)), file.size_bytes
     try:

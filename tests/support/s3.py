@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 from contextlib import contextmanager
+from urllib.parse import parse_qs
 
 import pytest
 
@@ -14,16 +15,21 @@ class S3:
     def __init__(self, application):
         self.requests = []  # (method, path, range)
         self.fault = lambda method, path: None  # may return a status and an error code
-        self._application = application
+        self._application, self._current = application, threading.local()
 
     def __call__(self, environ, respond):
         method, path = environ["REQUEST_METHOD"], environ["PATH_INFO"]
+        self._current.query = parse_qs(environ["QUERY_STRING"], keep_blank_values=True)
         self.requests.append((method, path, environ.get("HTTP_RANGE")))
         if not (fault := self.fault(method, path)):
             return self._application(environ, respond)
         environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
         respond(f"{fault[0]} Error", [("Content-Type", "application/xml")])
         return [f"<Error><Code>{fault[1]}</Code><Message>{fault[1]}</Message></Error>".encode()]
+
+    def query(self):
+        """Of the request that `fault` is asked about."""
+        return self._current.query
 
     def put(self, key, content):
         self.backend.put_object("bucket", key, content.encode() if isinstance(content, str) else content)
@@ -58,6 +64,8 @@ def serving():
             "AWS_SECRET_ACCESS_KEY": SECRET,
             "AWS_DEFAULT_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_MAX_ATTEMPTS": "1",  # so that only our own retries can hide a fault
+            "BOTO_CONFIG": os.devnull,
             "AWS_CONFIG_FILE": os.devnull,
             "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
             "no_proxy": "127.0.0.1",

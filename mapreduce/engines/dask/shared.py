@@ -7,13 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 import fsspec
 from xxhash import xxh3_64_digest
 
 from framework.blocks import CHUNK_BYTES, Block, locate
 from framework.errors import BlockLost, ClusterError
+from framework.seekable import Seekable
+from mapreduce.files.retries import retry
 from mapreduce.files.urls import connect, explained
 
 ADVICE = "Give scratch= a folder or URL that the client and all Dask workers can read and write."
@@ -33,11 +35,11 @@ class SharedScratch:
     def make(self) -> None:
         if not self._is_folder and not self._fs.async_impl:  # object stores have no folders
             with self._errors():
-                self._fs.makedirs(self._root, exist_ok=True)
+                retry(self._fs.makedirs, self._root, exist_ok=True)
 
     def write(self, name: str, content: bytes) -> None:
         with self._errors():
-            self._fs.pipe_file(self._path(name), xxh3_64_digest(content) + content)
+            retry(self._fs.pipe_file, self._path(name), xxh3_64_digest(content) + content)
 
     def read(self, name: str) -> bytes:
         if (content := self.peek(name)) is None:
@@ -47,14 +49,14 @@ class SharedScratch:
     def peek(self, name: str) -> bytes | None:
         """None until it has been written whole."""
         with self._errors():
-            stored: bytes = self._fs.cat_file(self._path(name))
+            stored: bytes = retry(self._fs.cat_file, self._path(name))
         content = stored[_CHECK_BYTES:]
         return content if stored[:_CHECK_BYTES] == xxh3_64_digest(content) else None
 
     def reserve(self, name: str) -> None:
         """For a file that another machine will write: NFS would remember having found none."""
         with self._errors():
-            self._fs.pipe_file(self._path(name), b"\0")
+            retry(self._fs.pipe_file, self._path(name), b"\0")
 
     def remove(self, *names: str) -> None:
         for name in names:
@@ -63,14 +65,14 @@ class SharedScratch:
 
     def clear(self) -> None:
         with suppress(Exception):  # no reason to fail a job that has ended
-            self._fs.rm(self._root, recursive=True)
+            retry(self._fs.rm, self._root, recursive=True)
 
     def keep_blocks(self, path: Path, run: str) -> None:
         with self._errors():
             if self._is_folder:
                 shutil.move(path, self._path(run), shutil.copyfile)
             else:
-                self._fs.put_file(str(path), self._path(run))
+                retry(self._fs.put_file, str(path), self._path(run))
                 path.unlink()
 
     def blocks(self, runs: Sequence[str], number: int, into: Path) -> list[Block]:
@@ -98,12 +100,12 @@ class SharedScratch:
         reading = partial(explained, lambda text: BlockLost(text.rstrip("."), (run,)), "cannot read", remote)
         with path.open("wb") as copy:
             with reading():
-                opener = partial(self._fs.open, cache_type="none")
-                block = locate(remote, run, number, opener)
+                file = _RemoteFile(self._fs, remote)
+                block = locate(remote, run, number, lambda *_: cast(BinaryIO, file))
             end = block.offset + block.size_bytes
             for start in range(block.offset, end, 8 * CHUNK_BYTES):
                 with reading():
-                    chunk = self._fs.cat_file(remote, start=start, end=min(end, start + 8 * CHUNK_BYTES))
+                    chunk = file.fetch(start, min(end, start + 8 * CHUNK_BYTES))
                 copy.write(chunk)
         return Block(run, str(path), 0, block.size_bytes, block.checksum)
 
@@ -114,3 +116,18 @@ class SharedScratch:
         return explained(
             lambda text: ClusterError(f"{text} {ADVICE}"), "Cannot use the scratch", self.location
         )
+
+
+class _RemoteFile(Seekable):
+    def __init__(self, fs: Any, path: str) -> None:
+        super().__init__(retry(fs.size, path))
+        self._fs, self._path = fs, path
+
+    def fetch(self, start: int, end: int) -> bytes:
+        return retry(self._fs.cat_file, self._path, start=start, end=end) if start < end else b""
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.fetch(self._position, min(self._position + len(buffer), self._size_bytes))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)

@@ -1,20 +1,23 @@
 """Listing and reading a job's input in the store."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, BinaryIO
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, BinaryIO, ClassVar
 
 from framework.executor.context import TaskContext
 from framework.store.client import Store
-from framework.store.messages import SERVICE, Entry, Holder
+from framework.store.messages import SERVICE, Entry, File, Holder
 from framework.store.names import has_wildcard, parts_of
-from mapreduce.errors import JobFailed, NoMatch
+from mapreduce.errors import NoMatch
+from mapreduce.files.completeness import check_complete, selects_parts
 from mapreduce.files.inputs import InputFile, Listing, is_hidden_match, is_skipped, unmatched
-from mapreduce.files.output import MANIFEST
+from mapreduce.files.output import MANIFEST, STAGING
 from mapreduce.files.store.access import in_task, on_client, path_in, service_for, url_of
-from mapreduce.files.store.output import look
+from mapreduce.files.store.output import children, read_manifest
 
 if TYPE_CHECKING:
     from mapreduce.planning.draft import Draft
@@ -28,6 +31,7 @@ class Stamp:
     entry: Entry = field(repr=False)
     holders: tuple[Holder, ...] = field(repr=False)
     service: str = field(repr=False)
+    is_exact: ClassVar[bool] = True
 
 
 def list_files(pattern: str, draft: "Draft") -> Listing:
@@ -38,10 +42,7 @@ def list_files(pattern: str, draft: "Draft") -> Listing:
 def list_in(store: Store, pattern: str, service: str = SERVICE) -> Listing:
     path, listing = path_in(pattern), Listing()
     files = store.find(path, "deep")
-    for folder in {
-        posixpath.dirname(f.path) for f in files if posixpath.basename(f.path).startswith("part-")
-    }:
-        _refuse_mixture(store, folder)
+    whole: list[str] = []  # the folders that are read with all that they hold
     named = parts_of(path)
     for file in files:
         parts, matched = parts_of(file.path), file.path[: file.top].count("/")
@@ -52,28 +53,49 @@ def list_in(store: Store, pattern: str, service: str = SERVICE) -> Listing:
             continue
         if len(parts) == matched:
             listing.roots.append(url_of(file.path))
-        if not file.entry.is_folder:
+        if file.entry.is_folder:
+            whole.append(file.path)
+        else:
             stamp = Stamp(
                 file.entry.xxh3, file.entry, tuple(map(store.holders.__getitem__, file.holders)), service
             )
             listing.files.append(
                 InputFile(url_of(file.path), url_of(file.path), file.entry.size_bytes, stamp, file.holders)
             )
+    _check_folders(store, path, files, whole)
     if not files or (has_wildcard(path) and not (listing.roots or listing.files)):
         problem = unmatched(len(files)) if has_wildcard(path) else "there is no such file or folder"
         raise NoMatch(f"Cannot read the input {pattern}: {problem} in the store.")
     return listing
 
 
-def _refuse_mixture(store: Store, folder: str) -> None:
-    """Names merge one by one, so jobs that committed on either side of a split can both leave parts."""
-    entries, manifest = look(store, folder)
-    listed = {part.name for part in manifest.parts} if manifest else entries.keys()
-    if stray := sorted(name for name in entries if name.startswith("part-") and name not in listed):
-        raise JobFailed(
-            f"Cannot read {url_of(folder)}: {stray[0]} is not part of the output that its {MANIFEST} lists. "
-            f"Remove that file, or remove {MANIFEST} to read all that is there."
-        )
+def _check_folders(store: Store, pattern: str, files: list[File], whole: list[str]) -> None:
+    found: dict[str, dict[str, File]] = defaultdict(dict)
+    for file in files:
+        if not file.derived:
+            folder, name = posixpath.split(file.path)
+            found[folder][name] = file
+    folders = {folder: found[folder] for folder in whole}
+    above, last = posixpath.split(pattern)
+    if has_wildcard(pattern) and last and not any(file.path == pattern for file in files):
+        markers = store.find(posixpath.join(above, "_*"))
+        marked = (posixpath.split(marker.path) for marker in markers)
+        for folder in {folder for folder, name in marked if name in (MANIFEST, STAGING)} - folders.keys():
+            if selects_parts(last, entries := children(store, folder)):
+                # What matches is judged as the job will read it, though the folder may have changed since.
+                others = {name: file for name, file in entries.items() if not fnmatchcase(name, last)}
+                folders[folder] = others | found[folder]
+    for folder, entries in folders.items():
+        _check(store, folder, entries)
+
+
+def _check(store: Store, folder: str, files: dict[str, File]) -> None:
+    check_complete(
+        url_of(folder),
+        files,
+        lambda: read_manifest(store, files[MANIFEST]),
+        lambda part, _: files[part.name].entry.xxh3 == part.xxh3,
+    )
 
 
 @contextmanager

@@ -1,9 +1,14 @@
-"""An output folder in the store."""
+"""An output folder in the store.
+
+The commit is one change in the journal, so no reader sees half of it. The change carries the job's id, so
+it is made at most once and never after the job is abandoned. Each of its edits names the blob that it
+expects to replace, so one that arrives after a later job's is refused.
+"""
 
 import posixpath
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO, cast
@@ -13,7 +18,7 @@ from xxhash import xxh3_64_hexdigest
 from framework.errors import BlockLost, ClusterError, TaskError
 from framework.executor.context import TaskContext
 from framework.store.client import UNSIZED, Store
-from framework.store.messages import Abandon, Change, Edit, Entry, StoreError, Written
+from framework.store.messages import Abandon, Change, Edit, Entry, File, StoreError, Written
 from framework.store.names import FOLDER, normal
 from framework.store.upload import Upload, new_id
 from mapreduce.errors import JobFailed
@@ -22,6 +27,7 @@ from mapreduce.files.output import (
     Commit,
     Committed,
     Manifest,
+    Outcome,
     Output,
     Part,
     Request,
@@ -38,7 +44,7 @@ MAX_MANIFEST_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class StoreFolder(Output):
-    """Staged files are blobs with no name. One change in the journal, with the job's id, names them all."""
+    """Staged files are blobs with no name, until the commit names them all."""
 
     path: str
     service: str
@@ -104,11 +110,13 @@ class StoreFolder(Output):
             )
         store.tell_master(Change(self.job, tuple(edits)))
 
-    def abandon(self, store_token: str | None = None) -> Manifest | None:
-        with suppress(ClusterError), on_any_client(self.job, store_token) as store:
-            store.tell_master(Abandon(self.job))
-            return self._committed(store)
-        return None
+    def abandon(self, store_token: str | None = None) -> Outcome:
+        try:
+            with on_any_client(self.job, store_token) as store:
+                store.tell_master(Abandon(self.job))
+                return self.outcome(look(store, self.path)[1])
+        except ClusterError as error:
+            return self.unknown(str(error))
 
     def path_of(self, part: Part) -> str:
         return url_of(f"{self.path}/{part.name}")
@@ -139,17 +147,21 @@ def open_output(request: Request, draft: "Draft") -> Output:
 
 def look(store: Store, folder: str) -> tuple[dict[str, Entry], Manifest | None]:
     """What an output folder holds."""
-    found = store.find(folder, "children", literal=True)
-    files = {
-        posixpath.basename(file.path): file for file in found if file.path != folder and not file.derived
-    }
-    manifest = None
-    if MANIFEST in files and not files[MANIFEST].entry.is_folder:
-        with store.open_file(files[MANIFEST]) as content:
-            manifest = Manifest.decode(
-                content.read(min(files[MANIFEST].entry.size_bytes, MAX_MANIFEST_BYTES))
-            )
+    files = children(store, folder)
+    manifest = Manifest.decode(read_manifest(store, files[MANIFEST])) if MANIFEST in files else None
     return {name: file.entry for name, file in files.items()}, manifest
+
+
+def children(store: Store, folder: str) -> dict[str, File]:
+    found = store.find(folder, "children", literal=True)
+    return {posixpath.basename(file.path): file for file in found if file.path != folder and not file.derived}
+
+
+def read_manifest(store: Store, file: File) -> bytes:
+    if file.entry.is_folder or not file.entry.size_bytes:
+        return b""
+    with store.open_file(file) as content:
+        return content.read(min(file.entry.size_bytes, MAX_MANIFEST_BYTES))
 
 
 def _suffix(staged: str) -> str:

@@ -85,10 +85,12 @@ def test_a_pattern_that_matches_only_hidden_files_is_an_error(work):
     assert "only hidden or marker files" in failure("in/*")
 
 
-@pytest.mark.parametrize("pattern", ["in/*/a", "in/*/*", "in/**/a"])
-def test_a_wildcard_does_not_pass_over_a_folder_that_it_cannot_read(work, pattern):
-    write("in/open/a", "a"), write("in/shut/a", "a")
-    work.chmod(0o755), (work / "in/shut").chmod(0)
+@pytest.mark.parametrize(
+    ("pattern", "mode"), [("in/*/a", 0), ("in/*/*", 0), ("in/**/a", 0), ("in/*/*/a", 0o444), ("in/*/b/*", 0)]
+)
+def test_a_wildcard_does_not_pass_over_a_folder_that_it_cannot_read(work, pattern, mode):
+    write("in/open/a", "a"), write("in/shut/a", "a"), write("in/shut/b/a", "a")
+    work.chmod(0o755), (work / "in/shut").chmod(mode)
     user = os.geteuid()
     os.seteuid(user or 65534)  # root can read anything
     try:

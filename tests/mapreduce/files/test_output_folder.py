@@ -1,4 +1,6 @@
 import datetime
+import errno
+import itertools
 import json
 import os
 from decimal import Decimal
@@ -6,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 from mapreduce import Items, JobFailed, MapReduce, submit
+from mapreduce.files.folder import Folder
 from tests.support.jobs import add, as_pair, failure, run, words
 from tests.support.programs import parts, python, rows, until, write
 
@@ -123,6 +126,61 @@ def test_a_commit_that_is_killed_at_any_step_is_mended_by_the_next_run(work, ren
     assert parts("out") == (new if renames else old)
     count(overwrite=True)
     assert sorted(os.listdir("out")) == ["_SUCCESS", "part-00000"]
+
+
+@pytest.mark.parametrize("lasting", [False, True])
+def test_what_is_told_after_a_fault_at_any_step_of_a_commit_is_true(work, monkeypatch, lasting):
+    def failing(call):
+        def fail_in_turn(*args, **options):
+            if (number := next(numbers)) == target or (lasting and number > target):
+                raise OSError(errno.EIO, "Input/output error")
+            return call(*args, **options)
+
+        return fail_in_turn
+
+    def commit(folder, *args):
+        for name in ("fsync", "rename", "replace", "unlink", "rmdir"):
+            faults.setattr(os, name, failing(getattr(os, name)))
+        return swap(folder, *args)
+
+    swap, told = Folder.swap, set()
+    old, new = [("old", "1")], [("x", "2"), ("y", "1")]
+    for target in itertools.count():
+        run(Items([("old", 1)]), as_pair, add, "out", partitions=3, overwrite=True)
+        numbers = itertools.count()
+        with monkeypatch.context() as faults:
+            faults.setattr(Folder, "swap", commit)
+            try:
+                account = "".join(count(partitions=2, overwrite=True).notes)
+            except JobFailed as error:
+                account = str(error).splitlines()[-1]
+        try:
+            before = sorted(tuple(line.split("\t")) for _, line in run("out"))
+        except JobFailed:
+            before = None
+        failure("data/in", lambda *_: 1 / 0, add, "out", overwrite=True)
+        told.add(opening := " ".join(account.split()[:2]))
+        assert (before, sorted(rows("out"))) in {
+            "": [(new, new)],
+            "The output": [(new, new)],  # is complete, but
+            "The commit": [(old, new), (None, new)],  # is incomplete
+            "Nothing was": [(old, old)],
+            "It is": [(old, old)],  # not known
+        }[opening]
+        if next(numbers) <= target:
+            break
+    assert told >= {"The output", "The commit" if lasting else "Nothing was"}
+
+
+def test_a_commit_whose_staged_part_is_lost_is_not_finished_with_the_old_one(work, monkeypatch):
+    count()
+    write("data/in/a", "y x y\n")
+    with monkeypatch.context() as faults:
+        faults.setattr(os, "replace", lambda *_: os.rmdir("data"))
+        assert "is incomplete" in failure("data/in", words, add, "out")
+    next(work.glob("out/_temporary/*/*-1")).unlink()
+    assert "part-00000 of job" in failure("data/in", words, add, "out")
+    assert not (work / "out/_SUCCESS").exists()
 
 
 def test_of_two_jobs_that_write_one_folder_the_first_to_commit_wins(work, engine):

@@ -1,16 +1,18 @@
-import functools
-import http.server
+import gzip
 import os
+import sys
 import tarfile
-import threading
 import zipfile
 from types import SimpleNamespace
 
 import pytest
 
-from framework.errors import TaskError
+from framework.blocks import BlockWriter
+from framework.errors import TaskError, WorkerFault
 from mapreduce import Items, JobFailed, MapReduce, mapreduce
+from mapreduce.files import remote
 from mapreduce.files.bucket import open_bucket
+from mapreduce.files.inputs import InputFile
 from mapreduce.files.output import Commit, Committed, Manifest, Origin, Part, Request
 from mapreduce.formats import Csv
 from tests.support.programs import parts, write
@@ -94,15 +96,86 @@ def put_later(size):
     fsspec.filesystem("s3").pipe_file("bucket/in/b", b"c" * size)
 
 
-def test_requests_that_fail_are_tried_again(s3):
-    s3.put("in", "a\n")
-    faults = {
-        ("GET", "/bucket/in"): (503, "SlowDown"),
-        ("PUT", "/bucket/out/part-00000"): (500, "InternalError"),
-    }
-    s3.fault = lambda method, path: faults.pop((method, path), None)
-    count("s3://bucket/in")
-    assert (faults, s3.objects("out/")["part-00000"]) == ({}, b"a\t1\n")
+def test_each_request_is_tried_again_after_a_passing_fault(s3, monkeypatch):
+    monkeypatch.setattr("mapreduce.files.retries.FIRST_PAUSE_S", 0)
+    s3.put("in/a", "a\n"), s3.put("in/b", "b\n" * 150_000)
+
+    faults = set()
+
+    def first_time(method, path):
+        if (method, path) in faults:
+            return None
+        faults.add((method, path))
+        conditional = method == "PUT" and path.endswith(("commit.json", "_SUCCESS"))
+        return (409, "ConditionalRequestConflict") if conditional else (500, "InternalError")
+
+    s3.fault = first_time
+    assert not count("s3://bucket/in").notes
+    assert s3.objects("out/")["part-00000"] == b"a\t1\nb\t150000\n"
+
+
+def test_a_listing_that_is_refused_is_never_taken_for_an_empty_folder(s3):
+    for day in "123":
+        s3.put(f"logs/{day}/a.txt", day)
+    assert lines("s3://bucket/logs/*/*.txt") == ["1", "2", "3"]
+    s3.fault = lambda *_: (403, "AccessDenied") if s3.query().get("prefix") == ["logs/2/"] else None
+    with pytest.raises(JobFailed, match="AccessDenied"):
+        lines("s3://bucket/logs/*/*.txt")
+
+
+def test_a_name_may_be_both_an_object_and_a_folder(s3):
+    s3.put("in/m", "object"), s3.put("in/m/x.txt", "inside"), s3.put("n", ""), s3.put("n//y", "marked")
+    assert lines("s3://bucket/in/m/") == lines("s3://bucket/in/*/") == ["inside"]
+    assert lines("s3://bucket/in/m") == ["object"]
+    assert lines("s3://bucket/in") == lines("s3://bucket/in/*") == ["object", "inside"]
+    assert lines("s3://bucket/n") == ["marked"]
+
+
+def test_a_key_may_hold_two_colons(s3):
+    s3.put("logs/app::x.gz", gzip.compress(b"x\n"))
+    for source in ("logs", "logs/app::x.gz", "logs/app::*"):
+        assert lines(f"s3://bucket/{source}") == ["x"]
+
+
+def test_a_worker_that_lacks_the_package_or_credentials_is_at_fault_itself(s3, monkeypatch, tmp_path):
+    import fsspec
+
+    file = InputFile("in", "s3://bucket/in", 1, remote.Stamp("s3://bucket/in", "bucket/in", {}))
+    job = Attempts("job", tmp_path)
+
+    def check(kind, cause):
+        for request in (lambda: remote.open_file(file, None), lambda: job.stage("part")):
+            with pytest.raises(kind, match=cause):
+                request()
+
+    s3.fault = lambda *_: (403, "AccessDenied")
+    check(TaskError, "AccessDenied")
+    s3.fault = lambda *_: (403, "InvalidAccessKeyId")
+    check(WorkerFault, "InvalidAccessKeyId")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    fsspec.filesystem("s3").clear_instance_cache()
+    try:
+        check(WorkerFault, "Unable to locate credentials")
+    finally:
+        fsspec.filesystem("s3").clear_instance_cache()
+    monkeypatch.delitem(sys.modules["fsspec.registry"]._registry, "s3")
+    monkeypatch.setitem(sys.modules, "s3fs", None)
+    check(WorkerFault, "install mapreduce with its `s3` extra")
+
+
+def test_the_shared_scratch_of_dask_is_tried_again_too(s3, monkeypatch, tmp_path):
+    pytest.importorskip("distributed", reason="needs the dask extra")
+    from mapreduce.engines.dask.shared import SharedScratch
+
+    monkeypatch.setattr("mapreduce.files.retries.FIRST_PAUSE_S", 0)
+    s3.fault = lambda *_: (500, "InternalError") if s3.requests.count(s3.requests[-1]) == 1 else None
+    shared, blocks = SharedScratch("s3://bucket/scratch"), BlockWriter(tmp_path)
+    blocks.append(0, b"frame")
+    blocks.publish(tmp_path / "run")
+    shared.write("name", b"content")
+    shared.keep_blocks(tmp_path / "run", "run")
+    (block,) = shared.blocks(["run"], 0, tmp_path / "pulled")
+    assert (shared.read("name"), list(map(bytes, block.frames()))) == (b"content", [b"frame"])
 
 
 def test_the_manifest_is_written_last_and_nothing_else_stays(s3):
@@ -145,13 +218,46 @@ def test_a_folder_with_other_files_or_with_the_input_is_always_refused(s3):
     assert s3.objects("") == {"out/notes": b"mine"}
 
 
-def test_a_commit_that_cannot_be_finished_leaves_no_parts(s3):
-    s3.fault = lambda *request: (
-        (403, "AccessDenied") if request == ("PUT", "/bucket/out/part-00001") else None
-    )
-    with pytest.raises(JobFailed, match="cannot write to s3://bucket/out: AccessDenied"):
-        count(list("abcdef"), partitions=2)
-    assert s3.objects("out/") == {}
+def refuse(s3, *requests):
+    s3.fault = lambda *request: (403, "AccessDenied") if request in requests else None
+
+
+def test_an_overwrite_whose_copies_are_refused_is_told_truly_and_is_no_input(s3):
+    count(list("abcdef"), partitions=3)
+    refuse(s3, ("PUT", "/bucket/out/part-00001"), ("PUT", "/bucket/out/part-00002"))
+    with pytest.raises(JobFailed, match=r"AccessDenied.\nThe commit to s3://bucket/out is incomplete"):
+        count(list("uvwxyz"), partitions=3, overwrite=True)
+    for source in (OUT, f"{OUT}/part-*", "s3://bucket/*/*", "s3://bucket/**"):
+        with pytest.raises(JobFailed, match="input s3://bucket/out: a job is writing or replacing its parts"):
+            lines(source)
+
+
+@pytest.mark.parametrize("refused", ["DELETE", "uploads"])
+def test_a_clean_up_that_is_refused_after_a_whole_commit_is_a_note(s3, refused):
+    s3.fault = lambda method, _: (403, "AccessDenied") if refused in (method, *s3.query()) else None
+    (note,) = count(["a"]).notes
+    assert note == f"The output is complete, but _temporary in {OUT} could not be cleaned up: AccessDenied."
+    assert lines(OUT) == ["a\t1"]
+    refuse(s3)
+    assert not count(["b"], overwrite=True).notes
+    assert list(s3.objects("out/")) == ["_SUCCESS", "part-00000"]
+
+
+def test_a_bucket_that_stops_answering_is_not_said_to_be_unwritten(s3):
+    def fail_after_the_manifest(method, path):
+        return (403, "AccessDenied") if "_SUCCESS" in s3.objects("out/") else None
+
+    s3.fault = fail_after_the_manifest
+    with pytest.raises(JobFailed, match="It is not known whether the job has written s3://bucket/out"):
+        count(["a"])
+
+
+def test_a_large_part_is_copied_in_pieces(s3, monkeypatch):
+    monkeypatch.setattr("mapreduce.files.objects.s3.COPY_BYTES", 100)
+    monkeypatch.setattr("moto.s3.models.S3_UPLOAD_PART_MIN_SIZE", 100)
+    count([word := "0123456789" * 25])
+    assert s3.requests.count(("PUT", "/bucket/out/part-00000", None)) == 3
+    assert (lines(OUT), s3.uploads()) == ([f"{word}\t1"], {})
 
 
 class Attempts:
@@ -188,23 +294,12 @@ def test_repeated_killed_and_late_attempts_leave_nothing_behind(s3, tmp_path):
             job.commit("second")
 
     s3.fault = commit_meanwhile
-    for repeat in (lambda: job.stage("late"), lambda: job.stage("later"), lambda: job.commit("first")):
+    for name in ("late", "later"):
         with pytest.raises(Committed):
-            repeat()
+            job.stage(name)
+    assert job.commit("first").parts[0].size_bytes == len("second")
     assert (list(found := s3.objects("out/")), found["part-00000"]) == (["_SUCCESS", "part-00000"], b"second")
     assert not s3.uploads()
-
-
-def test_a_commit_that_was_cut_short_is_finished_by_the_next_attempt(s3, tmp_path):
-    job = Attempts("job", tmp_path)
-    job.stage("first")
-    s3.fault = lambda *request: (403, "AccessDenied") if request == ("PUT", "/bucket/out/_SUCCESS") else None
-    with pytest.raises(TaskError):
-        job.commit("first")
-    s3.fault = lambda *request: None
-    with pytest.raises(Committed):
-        job.commit("first")
-    assert list(s3.objects("out/")) == ["_SUCCESS", "part-00000"]
 
 
 def test_new_output_is_kept_when_the_store_refuses_the_rest_of_a_commit(s3):
@@ -242,7 +337,7 @@ def test_of_two_jobs_that_write_one_folder_only_one_commits(s3, tmp_path):
     s3.fault = overtake
     with pytest.raises(TaskError, match="job two has written"):
         one.commit("1")
-    assert one.bucket.abandon() is None
+    assert one.bucket.abandon() == (None, f"{OUT} holds the output of job two.")
     assert (list(found := s3.objects("out/")), found["part-00000"]) == (["_SUCCESS", "part-00000"], b"2")
 
 
@@ -292,24 +387,29 @@ def test_a_file_in_a_compressed_archive_is_not_decompressed_again(work):
     assert lines(f"tar://*.txt::{work}/in.tar.gz") == ["x"]
 
 
+def test_the_dot_before_the_names_in_a_tar_hides_nothing(work):
+    with tarfile.open("in.tar", "w") as archive:
+        archive.add(write("a.txt", "x\n"), "./a.txt")
+    assert lines(f"tar://::{work}/in.tar") == ["x"]
+
+
+def test_the_cache_notices_a_member_that_changes_at_the_same_size(work):
+    def run(content):
+        with zipfile.ZipFile("in.zip", "w") as archive:
+            archive.writestr(zipfile.ZipInfo("a.txt"), content)
+        with tarfile.open("in.tar", "w") as archive:
+            os.utime(path := write("a.txt", content), (1, 1))
+            archive.add(path, "a.txt")
+        sources = [f"{kind}://a.txt::{work}/in.{kind}" for kind in ("tar", "zip")]
+        result = mapreduce(MapReduce(sources, lambda _, line: [(line, 1)], cache=True), cluster="local")
+        return [line for line, _ in result], result.stats.get("tasks_reused", 0)
+
+    assert [run("old"), run("new"), run("new")] == [(["old"] * 2, 0), (["new"] * 2, 0), (["new"] * 2, 1)]
+
+
 def test_output_that_the_tasks_cannot_see_is_an_error():
     with pytest.raises(JobFailed, match="same place on every machine"):
         count(["a"], "memory://out", cluster="local")
-
-
-def test_a_web_server_without_ranges_is_read_too(work, monkeypatch):
-    pytest.importorskip("aiohttp", reason="comes with the s3 extra")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    write("a.txt", "x\ny\nz\n")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=work)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as web:
-        threading.Thread(target=web.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            assert lines(f"http://127.0.0.1:{web.server_port}/a.txt", split_size=2) == ["x", "y", "z"]
-            with pytest.raises(JobFailed, match="404"):
-                lines(f"http://127.0.0.1:{web.server_port}/b.txt")
-        finally:
-            web.shutdown()
 
 
 def test_a_web_server_with_ranges_is_read_by_the_tasks(s3):

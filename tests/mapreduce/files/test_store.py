@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import pytest
 
 from framework.errors import ClusterError
+from framework.store.client import Store
+from framework.store.messages import Absent, Change, StoreError
 from mapreduce import JobFailed, get_job, mapreduce, submit
 from mapreduce.config import Mapper, MapReduce
 from mapreduce.engines.local import LocalEngine
@@ -301,6 +303,41 @@ def test_an_output_folder_with_a_part_of_another_job_is_not_read():
     put("/out/part-00007", "y\t1\n")
     with pytest.raises(JobFailed, match="part-00007 is not part of the output"):
         mapreduce(MapReduce("store://out/part-*"), "inline")
+
+
+def test_a_store_that_does_not_answer_is_not_said_to_be_unwritten(monkeypatch):
+    def tell_master(store, request):
+        if not answers:
+            raise Absent("No master answers.")
+        tell(store, request)
+        if isinstance(request, Change):
+            answers.clear()
+            raise StoreError("The answer was lost.")
+
+    put("/in", "x\n")
+    answers, tell = [True], Store.tell_master
+    monkeypatch.setattr(Store, "tell_master", tell_master)
+    monkeypatch.setattr("mapreduce.files.store.StoreFolder._committed", lambda *_: None)
+    with pytest.raises(
+        JobFailed, match="not known whether the job has written store://out: No master answers"
+    ):
+        mapreduce(MapReduce("store://in", words, total, "store://out"), "inline")
+
+
+def test_a_committer_that_wakes_after_its_retry_and_a_newer_job_changes_nothing(monkeypatch):
+    def stall(store, request):
+        if isinstance(request, Change):
+            monkeypatch.setattr(Store, "tell_master", tell)
+            tell(store, request)
+            put("/in", "newer\n")
+            python("-c", f"import mapreduce as m; m.mapreduce(m.MapReduce('store://in', **{options}))")
+        tell(store, request)
+
+    put("/in", "x\n")
+    tell, options = Store.tell_master, {"output_folder": "store://out", "overwrite": True}
+    monkeypatch.setattr(Store, "tell_master", stall)
+    mapreduce(MapReduce("store://in", **options), "inline")
+    assert fm("cat", "/out/part-*") == b"1\tnewer\n"
 
 
 @pytest.mark.parametrize("name", ["Derived", "Stamp", "StoreFolder"])
