@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import pytest
 
+from framework.durability import flush_path, flush_to_drive
 from mapreduce import Items, JobFailed, MapReduce, submit
 from mapreduce.files.folder import Folder
 from tests.support.jobs import add, as_pair, failure, run, words
@@ -132,15 +133,18 @@ def test_a_commit_that_is_killed_at_any_step_is_mended_by_the_next_run(work, ren
 def test_what_is_told_after_a_fault_at_any_step_of_a_commit_is_true(work, monkeypatch, lasting):
     def failing(call):
         def fail_in_turn(*args, **options):
-            if (number := next(numbers)) == target or (lasting and number > target):
+            number = next(numbers) if "/out" in str(args[0]) or call is flush_to_drive else -1
+            if number == target or (lasting and number > target):
                 raise OSError(errno.EIO, "Input/output error")
             return call(*args, **options)
 
         return fail_in_turn
 
     def commit(folder, *args):
-        for name in ("fsync", "rename", "replace", "unlink", "rmdir"):
+        for name in ("rename", "replace", "unlink", "rmdir"):
             faults.setattr(os, name, failing(getattr(os, name)))
+        for flush in (flush_path, flush_to_drive):
+            faults.setattr(f"mapreduce.files.folder.{flush.__name__}", failing(flush))
         return swap(folder, *args)
 
     swap, told = Folder.swap, set()

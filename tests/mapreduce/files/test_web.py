@@ -11,7 +11,7 @@ from tests.support.jobs import failure, run
 
 aiohttp = pytest.importorskip("aiohttp", reason="comes with the s3 extra")
 
-TEXT = b"".join(b"%099d\n" % number for number in range(3000))
+TEXT = b"".join(b"%0999d\n" % number for number in range(300))
 LINES = list(enumerate(TEXT.decode().splitlines(), 1))
 
 
@@ -67,11 +67,11 @@ def test_a_web_server_without_ranges_is_read_too(web):
 )
 def test_a_passing_fault_at_any_request_goes_unnoticed(web, ranges, fault):
     web.ranges = ranges
-    run(f"{web.url}/a.txt")
+    run(f"{web.url}/a.txt", split_size="1MB")
     for first in range(1, web.requests + 1):
         web.requests = 0
         web.fault = lambda _, first=first: fault if web.requests in (first, first + 1) else None
-        assert list(run(f"{web.url}/a.txt")) == LINES
+        assert list(run(f"{web.url}/a.txt", split_size="1MB")) == LINES
 
 
 @pytest.mark.parametrize(("status", "requests"), [(404, 2), (503, 6)])
