@@ -1,4 +1,3 @@
-import gzip
 import os
 import sys
 import tarfile
@@ -132,8 +131,8 @@ def test_a_name_may_be_both_an_object_and_a_folder(s3):
 
 
 def test_a_key_may_hold_two_colons(s3):
-    s3.put("logs/app::x.gz", gzip.compress(b"x\n"))
-    for source in ("logs", "logs/app::x.gz", "logs/app::*"):
+    s3.put("logs/app::x", "x\n")
+    for source in ("logs", "logs/app::x", "logs/app::*"):
         assert lines(f"s3://bucket/{source}") == ["x"]
 
 
