@@ -8,6 +8,11 @@ from typing import Any
 
 Parsed = tuple[Any, Any, Any]  # id, value, edges
 _HEADERS = {"source": "target", "Source": "Target", "src": "dst", "FromNodeId": "ToNodeId"}
+# What the columns of a graph's file are called. An id may be one of these, but hardly a first line's two.
+_COLUMN = re.compile(
+    r"(?i)((from|to|source|src|target|tgt|dst|dest|destination|origin|parent|child|follower|followee|sender"
+    r"|receiver|recipient|node|vertex|id|user|name|value|neighbou?r|edge|link)s?[\W_]*[12ab]?){1,3}"
+)
 _QUOTED = r'"((?:[^"]|"")+)"'
 _WORD = re.compile(rf"{_QUOTED}(?!\S)|(\S+)")
 _QUOTED_OR_COMMENT = re.compile(rf"({_QUOTED})|(?<!\S)#(?!\S).*")
@@ -15,7 +20,7 @@ _OTHER_SEPARATOR = re.compile(r"\t|[,;]\S")  # `Paris, France` is a name
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Fields:
+class Fields:
     ids: Callable[[str], Any] = str
     directed: bool = True
     separator: str | None = None  # None and " " stand for any white space
@@ -23,6 +28,13 @@ class _Fields:
     def __post_init__(self) -> None:
         if self.separator is not None and len(self.separator) != 1:
             raise ValueError(f"separator must be one character, not {self.separator!r}")
+
+    def refuse_header(self, line: str) -> None:
+        """For a file's first line."""
+        if len(names := self._split(line)[:2]) == 2 and all(map(_COLUMN.fullmatch, names)):
+            raise ValueError(
+                "this reads as a header; put a # before it, or if it is data, an empty line above it"
+            )
 
     def _split(self, line: str) -> list[str]:
         """Gives nothing for a comment or an empty line."""
@@ -89,7 +101,7 @@ def _without_padding(fields: list[str]) -> list[str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AdjacencyList(_Fields):
+class AdjacencyList(Fields):
     """Lines of `id neighbour ...`, or with `value` of `id value neighbour ...`."""
 
     value: Callable[[str], Any] | None = None
@@ -110,7 +122,7 @@ class AdjacencyList(_Fields):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EdgeList(_Fields):
+class EdgeList(Fields):
     """Lines of `source target`, or with `weight` of `source target [weight]`. An id alone is a vertex."""
 
     weight: Callable[[str], Any] | None = None

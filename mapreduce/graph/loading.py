@@ -13,9 +13,10 @@ from mapreduce.config import Mapper, Pair
 from mapreduce.graph import layout
 from mapreduce.graph.edges import EdgeWriter
 from mapreduce.graph.layout import RUN_EDGES, Settings, own, own_frames
+from mapreduce.graph.lines import AdjacencyList, Fields
 from mapreduce.graph.messages import USUAL_IDS, check_id
 from mapreduce.graph.pages import Page, VertexWriter, join
-from mapreduce.graph.program import VertexProgram
+from mapreduce.graph.program import VertexProgram, overrides
 from mapreduce.graph.totals import Totals
 from mapreduce.shuffle.frames import cut, dumps, loads
 from mapreduce.shuffle.keys import all_plain
@@ -37,7 +38,13 @@ class Parsing(Mapper):
         vars(self._program)["context"] = self.context
         run_setup(self._program)
 
+    def _fields(self) -> Fields | None:
+        parse: object = self._program.parse if overrides(self._program, "parse") else AdjacencyList()
+        return parse if isinstance(parse, Fields) and self.context.path else None
+
     def map(self, key: Any, value: Any) -> list[Pair]:
+        if key == 1 and isinstance(value, str) and (fields := self._fields()):
+            fields.refuse_header(value)
         parsed = self._program.parse(value)
         if parsed is None:
             return []

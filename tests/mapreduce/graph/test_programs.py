@@ -302,3 +302,14 @@ def test_a_job_that_cannot_be_right_is_refused_before_it_runs():
         GraphJob("graph.txt", type("Program", (VertexProgram,), {"compute": compute})())
     with pytest.raises(ValueError, match="max_supersteps"):
         GraphJob("graph.txt", program(describe), max_supersteps=0)
+
+
+@pytest.mark.parametrize("header", ["from to", "node_1 node_2", "SourceID TargetID", "id neighbours"])
+def test_a_header_is_not_taken_for_an_edge(work, header):
+    class Halting(VertexProgram):
+        def compute(self, vertex, messages):
+            vertex.vote_to_halt()
+
+    with pytest.raises(JobFailed, match=r"(?s)line 1.*reads as a header"):
+        mapreduce(GraphJob(write("in", f"{header}\n1 2\n"), Halting()), "inline")
+    assert len(list(mapreduce(GraphJob(write("in", f"\n{header}\n1 2\n"), Halting()), "inline"))) == 4
