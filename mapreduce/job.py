@@ -78,7 +78,7 @@ def _submit(config: Plannable, cluster: object, scratch: Any, *, foreground: boo
 
     if not hasattr(config, "plan"):
         raise TypeError(f"expected a job, such as MapReduce(input, mapper, reducer), not {config!r:.100}")
-    if importing := getattr(sys.modules.get("mapreduce.shipping.unpacking"), "IMPORTING", None):
+    if importing := getattr(sys.modules.get("mapreduce.shipping.importer"), "IMPORTING", None):
         raise JobFailed(  # or each job's tasks would start another, without end
             f"The module {importing[-1]} starts a job when it is imported, and tasks import it for its code. "
             'Move that call into a function, or under `if __name__ == "__main__":`.'
@@ -95,7 +95,7 @@ def _submit(config: Plannable, cluster: object, scratch: Any, *, foreground: boo
         draft.brief.engine = engine.name
         undo.callback(draft.discard)
         undo.callback(lambda: draft.brief.output and draft.brief.output.abandon())
-        display = Display(live=foreground, errors=not foreground)
+        display = Display(live=foreground, errors=not foreground, logs=True)
         display.say(f"Job {draft.job} runs {engine.describe()}")
         config.plan(draft)
         plan = draft.finish()

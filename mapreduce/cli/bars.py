@@ -1,6 +1,7 @@
 """A progress bar for each stage, on a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from rich import progress
 from rich.console import Console
@@ -50,6 +51,18 @@ class Bars:
         lines, newline, self._unfinished_line = (self._unfinished_line + text).rpartition("\n")
         if newline:
             self._progress.console.out(lines, highlight=False)
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        live = self._progress.live
+        live.transient = True
+        live.stop()
+        try:
+            yield
+        finally:
+            live.transient = False
+            live.start()
+            live.console.show_cursor()
 
     def close(self) -> None:
         if self._unfinished_line:

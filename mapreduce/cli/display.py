@@ -5,11 +5,13 @@ from __future__ import annotations
 import codecs
 import sys
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
+from framework.printed import as_text, split_records
 from framework.views import JobView, StageView, Update
 from mapreduce.errors import JobCancelled, JobFailed
+from mapreduce.shipping.logs import handle
 from mapreduce.sizes import count_of, format_size
 
 if TYPE_CHECKING:
@@ -38,9 +40,12 @@ _CHORES = (
 class Display:
     """Bars on a terminal when `live`, and otherwise plain lines."""
 
-    def __init__(self, *, live: bool = False, quiet: bool = False, errors: bool = False) -> None:
+    def __init__(
+        self, *, live: bool = False, quiet: bool = False, errors: bool = False, logs: bool = False
+    ) -> None:
+        """`logs` says that this program submitted the job, so that its handlers want the tasks' records."""
         self._live = live and sys.stderr is not None and sys.stderr.isatty()
-        self._quiet, self._errors = quiet, errors
+        self._quiet, self._errors, self._logs = quiet, errors, logs
         self._bars: Bars | None = None
         self._started_at = self._line_at = time.monotonic()
         self._begun: dict[str, float] = {}
@@ -54,7 +59,7 @@ class Display:
     def show(self, update: Update) -> None:
         if self._quiet:
             return
-        self._write(self._decode(update.output))
+        self._pass_on(update.output if self._logs else as_text(update.output))
         waiting = update.job.state == "running" and not update.slots
         if waiting and not self._waiting:
             self.say("Waiting for a worker. Start one with `make worker`.")
@@ -64,6 +69,13 @@ class Display:
 
             self._bars = Bars()
         self._progress(update.job)
+
+    def _pass_on(self, output: bytes) -> None:
+        pieces = list(split_records(output))
+        # A handler may write to the terminal, and knows nothing of the bars.
+        with self._bars.hidden() if self._bars and pieces[1:] else nullcontext():
+            for piece in pieces:
+                self._write(self._decode(piece)) if isinstance(piece, bytes) else handle(piece)
 
     def close(self, view: JobView) -> None:
         self._progress(view)

@@ -17,6 +17,9 @@ PRELOAD = (
     "mapreduce.tasks.commit",
     "mapreduce.tasks.survey",
     "mapreduce.files.local",
+    "mapreduce.shipping.unpacking",
+    "mapreduce.shipping.environment",
+    "mapreduce.shipping.settings",
 )
 
 Serve = Callable[[str, bytes], bytes]  # answers a task's call to a service on the client

@@ -1,6 +1,7 @@
 """A digest of code and data that is the same in every run of a program, as its pickle is not."""
 
 import io
+import os
 import struct
 import sys
 import weakref
@@ -12,10 +13,13 @@ from typing import Any, ForwardRef
 import cloudpickle
 from xxhash import xxh3_128
 
-from mapreduce.shipping import hints
-from mapreduce.shipping.modules import nested, own_modules
-from mapreduce.shipping.unpacking import Module
+from mapreduce.shipping import generators, hints
+from mapreduce.shipping.hooks import Setting
+from mapreduce.shipping.importer import Module
+from mapreduce.shipping.modules import Bundle, nested
+from mapreduce.shipping.state import gather_state
 from mapreduce.shipping.variables import variables
+from mapreduce.shuffle import sentinels
 
 _ATOMS = (str, int, float, complex, bool, type(None), type(...))
 _INCIDENTAL = frozenset(
@@ -25,27 +29,46 @@ _INCIDENTAL = frozenset(
 
 
 def fingerprint(*objects: object) -> bytes:
-    """Covers the code that would be shipped with them, and not what installed packages do."""
+    """Covers the code and settings that would be shipped with them, and not what installed packages do."""
+    sentinels.look_again()
     walk = _Walk()
-    digest = walk.digest(objects)
-    modules = own_modules(walk.modules, walk.codes).items()
-    sources = [(name, module.source, _values(name, module)) for name, module in modules]
-    return walk.digest((digest, sources, tuple(sys.version_info[:2])))
+    digests = [walk.digest(objects)]
+
+    def visit(setting: Setting) -> None:
+        if setting.shapes_result:
+            digests.append(walk.digest((setting.module, setting.apply)))
+
+    bundle, imports = gather_state(walk, visit, walk.strings.__contains__)
+    sources = [(name, module.source, _values(name, module)) for name, module in bundle.modules.items()]
+    named = _named_state(bundle, bundle.names | walk.strings)
+    return walk.digest((digests, sources, imports, named, tuple(sys.version_info[:2]), sys.flags.optimize))
+
+
+def _named_state(bundle: Bundle, names: set[str]) -> Any:
+    """These differ in most runs, so they count only where the code names them."""
+    variables = {name: os.environ[name] for name in sorted(names & os.environ.keys())}
+    drawn = [module for module in generators.GLOBALS if module.partition(".")[0] in bundle.packages]
+    named = [module for module in drawn if "." not in module or "random" in names or module in bundle.imports]
+    return variables, list(map(generators.global_state, named))
 
 
 def _values(name: str, module: Module) -> dict[Any, Any]:
     present = variables(sys.modules[name]) if module.variables else ()
-    return {key: value for key, value in present if key in module.variables}
+    sent = ((key, value, module.variables[key]) for key, value in present if key in module.variables)
+    return {key: value if isinstance(captured, bytes) else captured for key, value, captured in sent}
 
 
 class _Walk:
     def __init__(self) -> None:
         self.modules: set[str] = set()
         self.codes: list[CodeType] = []
+        self.strings: set[str] = set()
         self._open: list[int] = []  # what is being walked, to notice cycles
         self._known: dict[int, tuple[object, bytes]] = {}
 
     def digest(self, obj: Any) -> bytes:
+        if type(obj) is str and obj.isupper():  # it may name an environment variable
+            self.strings.add(obj)
         if type(obj) in _ATOMS:
             return f"{obj!r};".encode(errors="backslashreplace") if type(obj) is not int else b"%x;" % obj
         if id(obj) in self._known:
@@ -83,6 +106,8 @@ class _Walk:
             return made
         if type(obj) is ForwardRef:
             return [obj.__forward_arg__]
+        if name := sentinels.name_of(obj):
+            return name
         if isinstance(obj, property):
             return obj.fget, obj.fset
         if isinstance(obj, staticmethod | classmethod):

@@ -10,41 +10,88 @@ import sysconfig
 import tokenize
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import CodeType
 
-from mapreduce.shipping.unpacking import Module
-from mapreduce.shipping.variables import capture
+from mapreduce.shipping.importer import Module
+from mapreduce.shipping.variables import Variables
 
 _IMPORT_NAME = dis.opmap["IMPORT_NAME"]
-_OURS = ("mapreduce", "framework", "__main__")
+_BY_NAME = frozenset({"getattr", "vars", "__dict__"})
 
 
-def own_modules(names: Iterable[str], codes: Iterable[CodeType]) -> dict[str, Module]:
-    """Those among `names`, those that `codes` import, and all that these import in turn."""
+@dataclass(frozen=True)
+class Bundle:
+    """The user's code that a job needs."""
+
+    modules: dict[str, Module]
+    names: set[str]  # all that the code has, and its strings
+    imports: set[str]  # the modules that it refers to, installed ones too, among names that are none
+    singular: list[object]  # the generators and sentinels in the modules' variables
+
+    @property
+    def packages(self) -> set[str]:
+        return {name.partition(".")[0] for name in self.imports} & sys.modules.keys()
+
+
+def bundle_of(names: Iterable[str], codes: Iterable[CodeType]) -> Bundle:
+    """The user's modules among `names`, those that `codes` import, and all that these import in turn."""
     importlib.invalidate_caches()
     codes = list(codes)
     package = getattr(sys.modules["__main__"], "__package__", None)  # under `python -m package.job`
-    wanted = [*names, *(name for code in codes for name in _imports(code, package))]
+    wanted = [*names, *(name for code in codes for name in imports(code, package))]
     found: dict[str, Module] = {}
-    used = {name for code in codes for name in _names(code)}
+    running = list(codes)
+    replayed: list[CodeType] = []  # whose effects are in the variables
     for name in wanted:  # grows
         if name in found or not (module := _own_module(name)):
             continue
         found[name], parent = module, name.rpartition(".")[0]
         wanted += [parent] if parent else []
-        for code in _compile(module.source, module.path or ""):
-            wanted += _imports(code, name if module.is_package else parent)
-            if code.co_name != "<module>" or not module.imported:  # else its effects are in the variables
-                used.update(_names(code))
-    needed: set[str] = set()
-    modules = {
-        name: replace(module, variables=capture(name, module.source, used, needed))
-        for name, module in sorted(found.items())
-    }
-    return own_modules([*wanted, *needed], codes) if any(map(_own_module, needed - {*found})) else modules
+        for code in compiled(module.source, module.path or ""):
+            wanted += imports(code, name if module.is_package else parent)
+            (replayed if code.co_name == "<module>" and module.imported else running).append(code)
+    used = {name for code in running for name in _names(code)}
+    variables, modules = Variables(is_own), {}
+    for name, module in sorted(found.items()):
+        computed = _is_read_by_computed_name(name, module, running)
+        modules[name] = replace(
+            module, variables=variables.capture(name, module.source, used, every=computed)
+        )
+    if any(map(_own_module, variables.needed - {*found})):
+        return bundle_of([*wanted, *variables.needed], codes)
+    every = used.union(*map(_names, replayed))
+    return Bundle(modules, every, {*wanted, *variables.needed}, variables.singular)
+
+
+def _is_read_by_computed_name(name: str, module: Module, codes: list[CodeType]) -> bool:
+    """As by `getattr(settings, key)`, or by `globals()[key]` in the module itself."""
+    last = name.rpartition(".")[2]
+    return any(
+        "globals" in code.co_names
+        if code.co_filename == module.path
+        else last in (*code.co_names, *code.co_varnames) and not _BY_NAME.isdisjoint(code.co_names)
+        for code in codes
+    )
+
+
+def is_ours(module: str) -> bool:
+    return module.partition(".")[0] in ("mapreduce", "framework")
+
+
+def is_own(module: str) -> bool:
+    """Whether the program has imported it, and it is the user's."""
+    path = getattr(sys.modules.get(module), "__file__", None)
+    if module == "__main__" and not path:
+        return True
+    return isinstance(path, str) and not is_ours(module) and not _is_installed(path)
+
+
+def codes_of(name: str) -> list[CodeType]:
+    """Those of one of the user's modules, the top level first."""
+    return compiled(module.source, module.path or "") if (module := _own_module(name)) else []
 
 
 def package_folders(modules: Mapping[str, Module]) -> Iterator[str]:
@@ -70,7 +117,7 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 @functools.lru_cache(maxsize=256)
-def _compile(source: str, path: str) -> list[CodeType]:
+def compiled(source: str, path: str) -> list[CodeType]:
     try:
         return list(nested(compile(source, path, "exec", dont_inherit=True)))
     except SyntaxError:  # the task that imports it will say so
@@ -78,7 +125,7 @@ def _compile(source: str, path: str) -> list[CodeType]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _imports(code: CodeType, package: str | None) -> list[str]:
+def imports(code: CodeType, package: str | None) -> list[str]:
     """Names that may be modules. Most of those after `from x import` are not."""
     names: list[str] = []
     if {"import_module", "__import__"} & set(code.co_names):
@@ -95,7 +142,7 @@ def _imports(code: CodeType, package: str | None) -> list[str]:
 
 def _own_module(name: str) -> Module | None:
     top = name.partition(".")[0]
-    if top in _OURS or (top in sys.stdlib_module_names and top not in sys.modules):
+    if is_ours(name) or top == "__main__" or (top in sys.stdlib_module_names and top not in sys.modules):
         return None
     if not (spec := _find(name)):
         return None
@@ -133,6 +180,7 @@ def _library_folders() -> tuple[str, ...]:
     return tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
 
 
+@functools.lru_cache(maxsize=4096)
 def _is_installed(path: str) -> bool:
     """Installed packages may have compiled parts, and are each worker's to provide."""
     path = os.path.realpath(path)

@@ -5,13 +5,19 @@ import linecache
 import os
 import pickle
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from types import CodeType
 
 from mapreduce.errors import JobFailed
-from mapreduce.shipping.modules import nested, own_modules, package_folders
+from mapreduce.shipping.generators import advance
+from mapreduce.shipping.hooks import Hook, Setting
+from mapreduce.shipping.modules import nested, package_folders
 from mapreduce.shipping.package_data import gather
 from mapreduce.shipping.pickler import Pickler
+from mapreduce.shipping.state import gather_state, globals_drawn_from
 from mapreduce.shipping.unpacking import Parcel
+from mapreduce.shuffle import sentinels
 
 _ADVICE = "Make it in setup() instead, which runs on the worker."
 
@@ -20,30 +26,85 @@ def pack(
     bodies: Sequence[object],
     job: str,
     *,
-    also: Iterable[type] = (),
+    also: Collection[type] = (),
     inline: bool = False,
     local: bool = False,
 ) -> bytes:
     """`also` are classes whose objects are in the input. `local` says that tasks use this same Python."""
-    buffer = io.BytesIO()
-    pickler = Pickler(buffer, job if inline else None)
-    try:
-        pickler.dump([*bodies, *also])
-        pickler.dump(pickler.named.copy())
-    except JobFailed:
-        raise
-    except Exception as error:
-        raise JobFailed(f"Cannot send the job's code to its tasks: {error}. {_ADVICE}") from None
+    sentinels.look_again()
+    pickler = Pickler(buffer := io.BytesIO(), job if inline else None)
+    _dump([*bodies, *also], pickler, "the job's code")
     if inline:
+        pickler.dump({})
+        _hand_over([*pickler.singular, *(_sentinels_in(bodies) if object in also else ())], also)
         return pickle.dumps(Parcel(buffer.getvalue(), inline=True))
-    codes = [code for top in pickler.codes for code in nested(top)]
+    hooks: list[Hook] = []
+    pickled = buffer.getvalue()
+    bundle, imports = gather_state(
+        pickler, lambda setting: hooks.append(_hook(setting, pickler)), lambda text: _holds(pickled, text)
+    )
+    _dump(pickler.named.copy(), pickler, "the job's code")
+    _hand_over([*pickler.singular, *bundle.singular, *globals_drawn_from(bundle)], also)
+    parcel = Parcel(
+        buffer.getvalue(),
+        modules=bundle.modules,
+        lines=_lines(pickler.codes),
+        folder=(os.getcwd(), os.stat(".").st_ino),
+        search_path=tuple(map(os.path.abspath, sys.path)) if local else (),
+        packages=() if local else gather(package_folders(bundle.modules)),
+        hooks=tuple(hooks),
+        imports=tuple(imports),
+        optimize=sys.flags.optimize,
+    )
+    return pickle.dumps(parcel)
+
+
+def _dump(obj: object, pickler: Pickler, what: str) -> None:
+    try:
+        pickler.dump(obj)
+    except JobFailed as error:
+        raise JobFailed(str(error).replace("the job's code", what, 1)) from None
+    except Exception as error:
+        raise JobFailed(f"Cannot send {what} to its tasks: {error}. {_ADVICE}") from None
+
+
+def _hook(setting: Setting, job: Pickler) -> Hook:
+    """A pickle of its own, which a task loads only if it imports the setting's module."""
+    pickler = Pickler(buffer := io.BytesIO())
+    _dump(setting.apply, pickler, f"the program's {setting.what}")
+    job.modules |= pickler.modules
+    job.codes += pickler.codes
+    job.singular += pickler.singular
+    return Hook(setting.module, buffer.getvalue(), setting.holds_code)
+
+
+def _holds(pickled: bytes, text: str) -> bool:
+    encoded = text.encode(errors="surrogatepass")[:255]
+    return pickle.SHORT_BINUNICODE + bytes([len(encoded)]) + encoded in pickled
+
+
+def _sentinels_in(bodies: Sequence[object]) -> list[object]:
+    """The inline engine sends functions as they are, and so has not seen what they hold."""
+    pickler = Pickler(io.BytesIO())
+    with suppress(Exception):
+        pickler.dump(bodies)
+    return [obj for obj in pickler.singular if sentinels.name_of(obj)]
+
+
+def _hand_over(singular: list[object], item_classes: Collection[type]) -> None:
+    for obj in singular:
+        if type(obj) in item_classes and sentinels.name_of(obj):
+            raise JobFailed(
+                f"Cannot send the Items to the job's tasks: they hold a bare {type(obj).__name__}(), and so "
+                "does the job's code, but `is` would never match the two. Use None or a member of an Enum."
+            )
+    advance(singular)
+
+
+def _lines(codes: Iterable[CodeType]) -> dict[str, dict[int, str]]:
     lines: dict[str, dict[int, str]] = {}
-    for code in codes:
+    for code in (code for top in codes for code in nested(top)):
         source = linecache.getlines(code.co_filename)
         numbers = {number for _, _, number in code.co_lines() if number and number <= len(source)}
         lines.setdefault(code.co_filename, {}).update({number: source[number - 1] for number in numbers})
-    folder = os.getcwd(), os.stat(".").st_ino
-    search_path = tuple(map(os.path.abspath, sys.path)) if local else ()
-    modules = own_modules(pickler.modules, codes)
-    packages = () if local else gather(package_folders(modules))
-    return pickle.dumps(Parcel(buffer.getvalue(), False, modules, lines, folder, search_path, packages))
+    return lines

@@ -17,6 +17,7 @@ from msgspec import StructMeta
 from mapreduce.errors import JobFailed
 from mapreduce.shipping import hints
 from mapreduce.shipping.unpacking import IN_PROCESS, cached, in_process
+from mapreduce.shipping.variables import reduce_singular
 
 _LOCK, _RLOCK = type(threading.Lock()), type(threading.RLock())
 _FOR_DILL = (_LOCK, weakref.ReferenceType, *weakref.ProxyTypes)
@@ -31,6 +32,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.named: dict[str, object] = {}
         self.modules: set[str] = set()
         self.codes: list[CodeType] = []
+        self.singular: list[object] = []  # generators and sentinels
         self._inline_job = inline_job
         self._hints: set[object] = set()
 
@@ -68,6 +70,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             import dill  # given one object at a time, so that it never meets a file
 
             return dill.loads, (dill.dumps(obj),)
+        elif (reduced := reduce_singular(obj, self.singular, self.modules)) is not NotImplemented:
+            return reduced
         if isinstance(obj, _LRU_CACHE) and (obj.__module__ == "__main__" or "<" in obj.__qualname__):
             return cached, (obj.__wrapped__, obj.cache_parameters())  # by name, a worker would not find it
         if isinstance(obj, functools.cached_property):

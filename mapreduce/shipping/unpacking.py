@@ -2,41 +2,26 @@
 
 import functools
 import io
-import linecache
 import os
 import pickle
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass, field
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
-from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Continue, Finish, Tally
-from mapreduce.files.inputs import is_within
 from mapreduce.files.output import Committed, Manifest
+from mapreduce.shipping.generators import STREAMS, Streams
+from mapreduce.shipping.hooks import Hook
+from mapreduce.shipping.importer import Importer, Module, remember_source
 from mapreduce.shipping.package_data import PackageData
-from mapreduce.shipping.variables import Name, restore
-from mapreduce.tasks.blame import describe
-
-if TYPE_CHECKING:
-    from importlib.abc import Loader
+from mapreduce.tasks.blame import blaming
 
 # For the inline engine, whose tasks use the program's own classes and functions instead of copies.
 IN_PROCESS: dict[str, list[Any]] = {}
-IMPORTING: list[str] = []  # the user's modules whose top-level code is running in this task process
-
-
-@dataclass(frozen=True)
-class Module:
-    path: str | None  # None for a folder with no __init__.py
-    source: str
-    is_package: bool
-    variables: dict[Name, bytes] = field(default_factory=dict)  # as they were at submission
-    folders: tuple[str, ...] = ()  # of a package with no __init__.py
-    imported: bool = True  # by the program, before submission
 
 
 @dataclass(frozen=True)
@@ -50,6 +35,9 @@ class Parcel:
     folder: tuple[str, int] = ("", 0)  # the submitter's working folder, and its inode
     search_path: tuple[str, ...] = ()  # for task processes that share the submitter's Python
     packages: tuple[PackageData, ...] = ()  # for those that do not
+    hooks: tuple[Hook, ...] = ()  # the program's settings
+    imports: tuple[str, ...] = ()  # that the program made only for their effects
+    optimize: int = 0  # its -O
 
 
 @dataclass(frozen=True)
@@ -66,14 +54,16 @@ class Shipped:
         return sequel
 
     def _load(self, task: TaskContext) -> Any:
-        parcel = _install(task.site.shared, task.site.folder)
-        unpickler = pickle.Unpickler(io.BytesIO(parcel.bodies))
-        try:
-            bodies, named = unpickler.load(), unpickler.load()
-        except TaskError:
-            raise
-        except BaseException as error:
-            raise TaskError(describe(error, "loading the job's code", "", task)) from None
+        parcel = _parcel(task.site.shared)
+        if parcel.inline:
+            STREAMS.set(Streams())
+        STREAMS.get().begin((task.attempt.stage, task.attempt.task))
+        with blaming("loading the job's code", str, task):
+            hooks = None if parcel.inline else _install(task.site.shared, task.site.folder).hooks
+            with STREAMS.get().aside(), hooks.first_load() if hooks else nullcontext():
+                _import_for_effect(parcel.imports)
+                unpickler = pickle.Unpickler(io.BytesIO(parcel.bodies))
+                bodies, named = unpickler.load(), unpickler.load()
         for name, definition in named.items():
             # Now plain pickle can write the objects of the submitter's classes, and read them back.
             setattr(sys.modules["__main__"], name, definition)
@@ -85,10 +75,14 @@ def finish(manifest: Manifest) -> Finish:
 
 
 @functools.lru_cache(maxsize=1)  # a task process belongs to one job
-def _install(shared: bytes, job_folder: Path) -> Parcel:
+def _parcel(shared: bytes) -> Parcel:
     parcel: Parcel = pickle.loads(shared)
-    if parcel.inline:
-        return parcel
+    return parcel
+
+
+@functools.lru_cache(maxsize=1)
+def _install(shared: bytes, job_folder: Path) -> Importer:
+    parcel = _parcel(shared)
     folder, inode = parcel.folder
     os.chdir(folder if os.access(folder, os.X_OK) and os.stat(folder).st_ino == inode else job_folder)
     sys.path += [entry for entry in parcel.search_path if entry not in sys.path]
@@ -96,72 +90,23 @@ def _install(shared: bytes, job_folder: Path) -> Parcel:
     for package in parcel.packages:
         if (place := package.place(job_folder)) != package.folder:
             copies |= dict.fromkeys(package.spellings, place)
-    sys.meta_path.insert(0, _Importer(parcel.modules, copies))
+    importer = Importer(parcel.modules, copies, parcel.hooks, parcel.optimize)
+    sys.meta_path[:0] = importer.hooks, importer
     for path, lines in parcel.lines.items():
-        _remember_source(path, [lines.get(number, "\n") for number in range(1, max(lines, default=0) + 1)])
-    return parcel
+        remember_source(path, [lines.get(number, "\n") for number in range(1, max(lines, default=0) + 1)])
+    return importer
 
 
-def _remember_source(path: str, lines: list[str]) -> None:
-    linecache.cache[path] = (0, None, lines, path)  # with no time, it is never checked against a file
-
-
-class _Importer:
-    """A finder and loader. It does without their base classes, which are slow to import."""
-
-    def __init__(self, modules: dict[str, Module], copies: dict[str, str]) -> None:
-        self._modules = modules
-        self._copies = copies  # of packages' folders, by the submitter's paths
-        self._imported: list[ModuleType] = []
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if not (module := self._modules.get(name)):
-            return None
-        spec = ModuleSpec(name, cast("Loader", self), origin=module.path and self._here(module.path))
-        spec.has_location = module.path is not None
-        if module.is_package:
-            spec.submodule_search_locations = self._folders(module)
-        return spec
-
-    def _folders(self, module: Module) -> list[str]:
-        return list(map(self._here, [os.path.dirname(module.path)] if module.path else module.folders))
-
-    def _here(self, path: str) -> str:
-        """Where this worker has what the submitter has at `path`."""
-        for folder, copy in self._copies.items():
-            if is_within(path, folder):
-                return copy + path.removeprefix(folder)
-        return path
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        """The usual kind."""
-
-    def exec_module(self, target: ModuleType) -> None:
-        module = self._modules[target.__name__]
-        IMPORTING.append(target.__name__)
+def _import_for_effect(names: tuple[str, ...]) -> None:
+    for name in names:
         try:
-            if module.path:
-                _remember_source(module.path, io.StringIO(module.source).readlines())
-                exec(compile(module.source, module.path, "exec", dont_inherit=True), vars(target))
-        finally:
-            IMPORTING.pop()
-        # As in the program: after the imports that it made, since a value may need a class that is not there
-        # yet, and before the rest of those that only a task makes.
-        self._imported.append(target)
-        while self._imported and not any(self._modules[name].imported for name in IMPORTING):
-            imported = self._imported.pop()
-            restore(imported, self._modules[imported.__name__].variables, self._here)
-
-    def get_resource_reader(self, name: str) -> object:
-        """For `importlib.resources`."""
-        from importlib.resources.readers import FileReader
-
-        path = os.path.join(self._folders(self._modules[name])[0], "__init__.py")
-        return FileReader(SourceFileLoader(name, path))
-
-    def get_data(self, path: str) -> bytes:
-        """For `pkgutil.get_data`."""
-        return Path(path).read_bytes()
+            import_module(name)
+        except Exception as error:
+            error.add_note(
+                f"The program imports {name} and does not use it, so tasks import it too, for what it "
+                "registers. If they do not need it, remove that import."
+            )
+            raise
 
 
 def in_process(job: str, index: int) -> Any:

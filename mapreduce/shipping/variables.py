@@ -5,19 +5,38 @@ A task imports each module again. That would undo `helper.LIMIT = 5`, and the jo
 
 import ast
 import io
+import marshal
 import pickle
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, field
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import FunctionType, ModuleType
-from typing import Any
+from types import CellType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
 
+from framework.errors import TaskError
 from mapreduce.errors import JobFailed
+from mapreduce.shipping import generators
+from mapreduce.shipping.credentials import is_secret
+from mapreduce.shuffle import sentinels
 
 Name = tuple[str, str]  # of a class, or "" for the module; and of the variable
 _first_sent: dict[str, tuple[ModuleSpec | None, str]] = {}
+
+
+class Unpicklable(NamedTuple):
+    """A value that is or holds what only an import can make, such as a connection."""
+
+    kind: str
+    members: "dict[bytes, Captured]"  # by their pickled keys
+
+
+Captured = bytes | Unpicklable
 
 
 def variables(module: ModuleType) -> Iterator[tuple[Name, Any]]:
@@ -32,61 +51,157 @@ def variables(module: ModuleType) -> Iterator[tuple[Name, Any]]:
                     yield (key, name), member
 
 
-def capture(name: str, source: str, used: set[str], needed: set[str]) -> dict[Name, bytes]:
-    """Those with a name in `used`, pickled. Adds the modules that they refer to to `needed`."""
-    if not (module := sys.modules.get(name)):
-        return {}
-    found = ((name, _dumps(value, needed)) for name, value in variables(module) if name[1] in used)
-    if captured := {name: pickled for name, pickled in found if pickled}:
-        _check_not_stale(module, source)
-    return captured
+@dataclass
+class Variables:
+    """Captures them on the client, and restores them in a task process."""
+
+    is_own: Callable[[str], bool]  # of a module's name
+    needed: set[str] = field(default_factory=set)  # the modules that the values refer to
+    singular: list[object] = field(default_factory=list)  # their generators and sentinels
+
+    def capture(self, name: str, source: str, used: set[str], *, every: bool) -> dict[Name, Captured]:
+        """Those with a name in `used`, or `every` one that is no credential."""
+        if not (module := sys.modules.get(name)):
+            return {}
+        found = (
+            (name, self._capture(value))
+            for name, value in variables(module)
+            if name[1] in used or (every and not is_secret(name[1], value))
+        )
+        if captured := {name: value for name, value in found if isinstance(value, bytes) or value.members}:
+            _check_not_stale(module, source)
+        return captured
+
+    def restore(self, module: ModuleType, captured: dict[Name, Captured], here: Callable[[str], str]) -> None:
+        """What the import has made alike is left alone, since other objects may refer to it.
+
+        `here` translates the submitter's paths, for a variable that was made from `__file__`.
+        """
+        for (kind, key), wanted in captured.items():
+            if (owner := vars(module).get(kind) if kind else module) is None:
+                continue
+            if isinstance(wanted, Unpicklable):
+                self._restore_members(vars(owner).get(key), wanted, f"{module.__name__}.{kind or key}")
+            elif key not in vars(owner) or self._dumps(vars(owner)[key]) != wanted:
+                value = pickle.loads(wanted)
+                is_path = type(value) is str or isinstance(value, Path)
+                setattr(owner, key, type(value)(here(str(value))) if is_path else value)
+
+    def _capture(self, value: Any, within: tuple[int, ...] = ()) -> Captured:
+        if pickled := self._dumps(value):
+            return pickled
+        members = {} if id(value) in within else self._members(value)
+        keys = (
+            (self._dumps(key), member) for key, member in members.items() if not is_secret(str(key), member)
+        )
+        inside = {key: self._capture(member, (*within, id(value))) for key, member in keys if key}
+        return Unpicklable(type(value).__name__, inside)
+
+    def _members(self, value: Any) -> dict[Any, Any]:
+        """Not those of a library's object, which belong to the process that made it."""
+        if isinstance(value, ContextVar):
+            return {"value": value.get()} if value in copy_context() else {}
+        if isinstance(value, dict | list):
+            return dict(enumerate(value) if isinstance(value, list) else value)
+        plain = isinstance(value, SimpleNamespace | threading.local) or self.is_own(type(value).__module__)
+        return dict(getattr(value, "__dict__", {})) if plain else {}
+
+    def _restore_members(self, made: Any, wanted: Unpicklable, place: str) -> None:
+        members = self._members(made)
+        sent = {pickle.loads(key): member for key, member in wanted.members.items()}
+        changed = {
+            key: member
+            for key, member in sent.items()
+            if isinstance(member, bytes) and (key not in members or self._dumps(members[key]) != member)
+        }
+        rest = {key: member for key, member in sent.items() if isinstance(member, Unpicklable)}
+        unmade = [
+            member.kind for key, member in rest.items() if type(members.get(key)).__name__ != member.kind
+        ]
+        if changed and (unmade or type(made).__name__ != wanted.kind):
+            raise TaskError(
+                f"Job failed: the program has changed {place}, which cannot be sent to tasks, since it holds "
+                f"a {[*unmade, *(member.kind for member in rest.values()), wanted.kind][0]}. "
+                "Make it in setup(), or when its module is imported."
+            )
+        for key, pickled in changed.items():
+            _set_member(made, key, pickle.loads(pickled))
+        for key, member in rest.items():
+            self._restore_members(members.get(key), member, place)
+
+    def _dumps(self, value: Any) -> bytes | None:
+        pickler = _Pickler(buffer := io.BytesIO(), self.is_own)
+        try:
+            pickler.dump(value)
+        except JobFailed:
+            raise
+        except Exception:
+            return None
+        self.needed |= pickler.modules
+        self.singular += pickler.singular
+        return buffer.getvalue()
 
 
-def restore(module: ModuleType, captured: dict[Name, bytes], here: Callable[[str], str]) -> None:
-    """What the import has made alike is left alone, since other objects may refer to it.
-
-    `here` translates the submitter's paths, for a variable that was made from `__file__`.
-    """
-    for (kind, key), pickled in captured.items():
-        owner = vars(module).get(kind) if kind else module
-        if owner is not None and (key not in vars(owner) or _dumps(vars(owner)[key], set()) != pickled):
-            value = pickle.loads(pickled)
-            is_path = type(value) is str or isinstance(value, Path)
-            setattr(owner, key, type(value)(here(str(value))) if is_path else value)
+def _set_member(owner: Any, key: Any, value: object) -> None:
+    if isinstance(owner, ContextVar):
+        owner.set(value)
+    elif isinstance(owner, list):
+        owner[key : key + 1] = [value]
+    else:
+        (owner if isinstance(owner, dict) else vars(owner))[key] = value
 
 
-def _dumps(value: Any, needed: set[str]) -> bytes | None:
-    """None for what only an import can make, such as a connection."""
+class _Pickler(pickle.Pickler):
+    """Gives the same bytes for what two imports make alike."""
 
-    class Pickler(pickle.Pickler):
-        def reducer_override(self, obj: Any) -> Any:
-            # A copy of a sentinel is another one, and copies of a generator all give the same numbers.
-            if type(obj) is object or f"{type(obj).__module__}.".startswith(("random.", "numpy.random.")):
-                raise pickle.PicklingError
-            if isinstance(obj, type | FunctionType):
-                modules.add(obj.__module__)
-                if obj.__module__ == "__main__":
-                    return pickle.loads, (_by_value(obj, modules),)
-            return NotImplemented
+    def __init__(self, file: io.BytesIO, is_own: Callable[[str], bool]) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.modules: set[str] = set()
+        self.singular: list[object] = []
+        self._is_own = is_own
 
-    modules: set[str] = set()
-    try:
-        Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
-    except JobFailed:
-        raise
-    except Exception:
-        return None
-    needed |= modules
-    return buffer.getvalue()
+    def reducer_override(self, obj: Any) -> Any:
+        if not isinstance(obj, type | FunctionType):
+            return reduce_singular(obj, self.singular, self.modules)
+        self.modules.add(obj.__module__)
+        if obj.__module__ == "__main__":
+            from mapreduce.shipping.pickler import Pickler  # which a task process seldom needs
+
+            pickler = Pickler(buffer := io.BytesIO())
+            pickler.dump(obj)
+            self.modules |= pickler.modules
+            self.singular += pickler.singular
+            return pickle.loads, (buffer.getvalue(),)
+        if (
+            isinstance(obj, FunctionType)
+            and "<" in obj.__qualname__
+            and self._is_own(module := obj.__globals__["__name__"])
+        ):
+            cells = [cell.cell_contents for cell in obj.__closure__ or ()]
+            code = marshal.dumps(obj.__code__, 2)  # later versions depend on reference counts
+            return _local_function, (module, code, cells, obj.__defaults__, obj.__kwdefaults__, vars(obj))
+        return NotImplemented
 
 
-def _by_value(definition: object, modules: set[str]) -> bytes:
-    from mapreduce.shipping.pickler import Pickler  # which a task process seldom needs
+def reduce_singular(obj: object, met: list[object], modules: set[str]) -> Any:
+    """For what must stay one object, however many pickles hold it: a generator or a sentinel."""
+    if name := sentinels.name_of(obj):
+        modules.add(name.module)
+        reduced = sentinels.sentinel, (name, type(obj))
+    elif (reduced := generators.reduce(obj)) is NotImplemented:
+        return reduced
+    met.append(obj)
+    return reduced
 
-    pickler = Pickler(buffer := io.BytesIO())
-    pickler.dump(definition)
-    modules |= pickler.modules
-    return buffer.getvalue()
+
+def _local_function(
+    module: str, code: bytes, cells: list[Any], defaults: Any, keywords: Any, attributes: Any
+) -> Any:
+    closure = tuple(map(CellType, cells))
+    function = FunctionType(marshal.loads(code), vars(import_module(module)), None, defaults, closure)
+    function.__kwdefaults__ = keywords
+    vars(function).update(attributes)
+    return function
 
 
 def _check_not_stale(module: ModuleType, source: str) -> None:

@@ -1,11 +1,14 @@
 """Data to bytes and back, many records at a time."""
 
+import copyreg
 import io
 import pickle
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any
+
+from mapreduce.shuffle import sentinels
 
 loads = pickle.loads
 
@@ -22,14 +25,23 @@ def dumps(data: Any, *, plain: bool = False) -> bytes:
         pickler.dump(data)
         return buffer.getvalue()
     try:
-        return pickle.dumps(data, pickle.HIGHEST_PROTOCOL)
+        return _dump(data, pickle.Pickler, vars(copyreg)["dispatch_table"])
     except Exception:
         import cloudpickle  # for lambdas, and objects of classes that were made inside a function
 
         try:
-            return bytes(cloudpickle.dumps(data, pickle.HIGHEST_PROTOCOL))
+            return _dump(data, cloudpickle.Pickler, cloudpickle.Pickler.dispatch_table)
         except Exception as error:
             raise Unpicklable(f"a value cannot be pickled: {error}") from None
+
+
+def _dump(data: Any, kind: type[pickle.Pickler], reducers: Any) -> bytes:
+    # The table is set first, since a pickler reads it as it is made.
+    pickler = kind.__new__(kind)
+    pickler.dispatch_table = reducers | sentinels.REDUCERS
+    kind.__init__(pickler, buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.dump(data)
+    return buffer.getvalue()
 
 
 def frame_bytes(budget_bytes: int) -> int:

@@ -16,6 +16,7 @@ from framework.errors import BlockLost, ClusterError
 from framework.executor.context import TaskContext
 from framework.home import Home
 from framework.plan import Tally
+from mapreduce.shipping.generators import STREAMS
 from mapreduce.sizes import parse_size
 
 FOLDER = "cache-1"  # the number changes with the layout of blocks and frames
@@ -37,6 +38,7 @@ class Cached:
             task.stats[REUSED] = 1
             return
         task.stats[REUSED] = 0
+        STREAMS.get().begin(entry.name)  # its number may have been that of another task, which is reused
         self.body(task)
         with suppress(OSError, ClusterError):  # a full cache disk costs time, not the job
             _keep(entry, task)

@@ -12,6 +12,7 @@ from mapreduce.config import Code
 from mapreduce.context import Context
 from mapreduce.files.side import SideFiles
 from mapreduce.formats.writer import Pairs, Unwritable
+from mapreduce.shipping.generators import STREAMS
 from mapreduce.shuffle.frames import Unpicklable, dumps
 from mapreduce.shuffle.groups import Groups
 from mapreduce.shuffle.keys import canonical
@@ -79,9 +80,11 @@ def attach_context(code: Code, task: TaskContext, side_files: SideFiles) -> Cont
     return context
 
 
-def run_setup(code: object) -> None:
-    """A decorator can hide from the planner that `setup` yields or is async."""
-    returned = cast(Any, code).setup()
+def run_setup(code: object, *, aside: bool = False) -> None:
+    """`aside` is for code that is set up in the middle of another's work."""
+    with STREAMS.get().aside() if aside else STREAMS.get().setting_up():
+        returned = cast(Any, code).setup()
+    # A decorator can hide from the planner that `setup` yields or is async.
     if isinstance(returned, Generator | Coroutine | AsyncGenerator):
         raise TypeError(f"{type(code).__name__}.setup() must not yield or be async, or it would never run")
     if isinstance(returned, list | tuple) and returned and all(map(is_pair, returned)):

@@ -28,7 +28,7 @@ class Reduced(Producer):
 
     def setup(self) -> None:
         with blaming("setup", self._partition, self._task):
-            run_setup(self._reducer)
+            run_setup(self._reducer, aside=self.phase == "combine")
 
     def reduce(self, chunks: Chunks) -> Iterator[Pairs]:
         for keys, lists in chunks:

@@ -1,5 +1,6 @@
 """The same jobs on every engine. Each must give, byte for byte, what it gives inline."""
 
+import logging
 import os
 import random
 import re
@@ -163,3 +164,11 @@ def test_a_task_that_crashes_or_hangs_gets_four_tries(other, work):
         JobFailed, match=rf"^Job failed in map, at the items.*, after 4 tries: ({reason}) \(worker"
     ):
         mapreduce(job, other)
+
+
+def test_log_records_reach_the_programs_handlers(other, caplog):
+    caplog.set_level("INFO", "shop")
+    mapreduce(
+        MapReduce(Items(["tea"]), lambda _, item: logging.getLogger("shop").info("sold %s", item)), other
+    )
+    assert ("shop", logging.INFO, "sold tea") in caplog.record_tuples

@@ -11,11 +11,6 @@ from tests.support.jobs import failure, run
 from tests.support.programs import python, until, write
 
 
-@pytest.fixture
-def on_cluster(shared_cluster):
-    return {"MAPREDUCE_CLUSTER": shared_cluster.token}
-
-
 def test_the_users_own_modules_travel_with_the_job(work, on_cluster):
     write("app/top.py", "from package.inner import VALUE\nLIMIT = 1\ndef limit(): return LIMIT")
     write("app/package/__init__.py", ""), write("app/package/inner.py", "from .deep import VALUE")

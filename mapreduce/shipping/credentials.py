@@ -1,0 +1,24 @@
+"""What looks like a credential.
+
+A plan is stored in the journal, so one is sent only if the job's code holds it.
+"""
+
+import re
+
+_NAME = (
+    r"(?i)secret|token(?!iz)|passw|passphrase|credential|private|cookie|webhook|(api|access)key"
+    r"|(^|[\W_])(keys?|pass|pw|pwd|pat|auth|authorization|dsn|salt|signature|sas)($|[\W_])"
+)
+# A password in a URL or a connection string, a key in PEM, or a long run of mixed letters and digits.
+_VALUE = (
+    r"(?i)://[^/\s]*@|(password|pwd|secret|token|key|sig)\"?\s*[=:]|-----BEGIN"
+    r"|(?<![a-z\d])(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{20}"
+)
+
+
+def is_secret(name: str, value: object) -> bool:
+    """Only text can be one, and not a switch or a small number such as `MAX_TOKENS=100`."""
+    text = value.decode("latin-1") if isinstance(value, bytes) else value
+    if not isinstance(text, str) or re.fullmatch(r"(?i)[\d.]{0,5}|true|false", text):
+        return False
+    return bool(re.search(_NAME, name) or re.search(_VALUE, text))

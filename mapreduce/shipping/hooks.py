@@ -1,0 +1,98 @@
+"""In a task process: applies each of the program's settings once its module is imported.
+
+A job that does not use NumPy then neither waits for it nor needs it, although the program has it.
+"""
+
+import pickle
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NamedTuple
+
+
+class Setting(NamedTuple):
+    """Some of the program's state outside the job's objects."""
+
+    module: str
+    apply: Callable[[Any], object]  # to that module, in a task process, any number of times
+    what: str  # as an error calls it
+    holds_code: bool = False  # of the user's, which cannot be loaded while its module is half imported
+    shapes_result: bool = True  # so a cached task depends on it
+
+
+@dataclass
+class Hook:
+    module: str
+    pickled: bytes
+    holds_code: bool
+
+    @cached_property
+    def apply(self) -> Callable[[ModuleType], object]:
+        function: Callable[[ModuleType], object] = pickle.loads(self.pickled)
+        return function
+
+
+class Hooks:
+    """A finder, which only wraps the loaders that the other finders give."""
+
+    def __init__(self, hooks: Sequence[Hook], replaying: Callable[[], bool]) -> None:
+        """`replaying` says whether one of the program's own imports is being made again."""
+        self._hooks, self._replaying = hooks, replaying
+        self._modules = {hook.module for hook in hooks}
+        self._importing: set[str] = set()
+        self._running: set[int] = set()
+        self._loaded = False
+
+    @contextmanager
+    def first_load(self) -> Iterator[None]:
+        """Around loading the job's code. The libraries that it imports may change settings."""
+        if not self._loaded:
+            self.run()
+        yield
+        if not self._loaded:
+            self.run()
+        self._loaded = True
+
+    def run(self, module: str | None = None) -> None:
+        """Those of one module, or of all that are imported."""
+        for hook in self._hooks:
+            ready = hook.module in sys.modules and hook.module not in self._importing
+            due = module in (None, hook.module) and not (hook.holds_code and self._replaying())
+            if ready and due and id(hook) not in self._running:  # loading it may import, and come back here
+                self._running.add(id(hook))
+                try:
+                    hook.apply(sys.modules[hook.module])
+                finally:
+                    self._running.remove(id(hook))
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if name in self._modules else ():
+            if (spec := finder.find_spec(name, path, target)) and spec.loader:
+                spec.loader = _Loader(spec.loader, self._execute)  # type: ignore[assignment]
+                return spec
+        return None
+
+    def _execute(self, loader: Any, module: Any) -> None:
+        name = module.__name__
+        module.__loader__ = module.__spec__.loader = loader
+        self._importing.add(name)
+        try:
+            loader.exec_module(module)
+        finally:
+            self._importing.discard(name)
+        self.run(name)
+
+
+class _Loader:
+    def __init__(self, loader: Any, execute: Callable[[Any, ModuleType], None]) -> None:
+        self._loader, self._execute = loader, execute
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._execute(self._loader, module)

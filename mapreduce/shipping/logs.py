@@ -1,0 +1,92 @@
+"""Logging. A task's loggers have the program's levels, and send their records to the program's handlers."""
+
+import logging
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from framework.printed import Record, encode_record
+from mapreduce.shipping.hooks import Setting
+
+_SENT = "_sent_to_program"
+
+
+class _Logger(NamedTuple):
+    level: int
+    propagate: bool = True
+    disabled: bool = False
+    handled_from: int | None = None  # the lowest level that one of its handlers takes
+    silenced: bool = False  # by a NullHandler
+
+
+class _Logging(NamedTuple):
+    loggers: dict[str, _Logger]
+    disabled_to: int
+    level_names: dict[str, int]
+    captures_warnings: bool
+
+
+def logging_settings() -> Iterator[Setting]:
+    every = [logging.root, *logging.root.manager.loggerDict.values()]
+    loggers = {logger.name: _describe(logger) for logger in every if isinstance(logger, logging.Logger)}
+    state = _Logging(
+        {
+            name: logger
+            for name, logger in loggers.items()
+            if name == "root" or logger != _Logger(logging.NOTSET)
+        },
+        logging.root.manager.disable,
+        logging.getLevelNamesMapping(),
+        vars(logging)["_warnings_showwarning"] is not None,
+    )
+    if state.loggers != {"root": _Logger(logging.WARNING)} or state.disabled_to or state.captures_warnings:
+        yield Setting("logging", partial(_configure, state), "logging settings", shapes_result=False)
+
+
+def _describe(logger: logging.Logger) -> _Logger:
+    levels = [handler.level for handler in logger.handlers if not isinstance(handler, logging.NullHandler)]
+    silenced = bool(logger.handlers) and not levels
+    return _Logger(logger.level, logger.propagate, logger.disabled, min(levels, default=None), silenced)
+
+
+def _configure(state: _Logging, logging: Any) -> None:
+    """Handlers that an import has added again are replaced, or a record would be written twice."""
+    for name, level in state.level_names.items():
+        if name not in logging.getLevelNamesMapping():
+            logging.addLevelName(level, name)
+    for name, wanted in state.loggers.items():
+        logger = logging.getLogger(name)
+        logger.setLevel(wanted.level)
+        logger.propagate, logger.disabled = wanted.propagate, wanted.disabled
+        if wanted.handled_from is not None:
+            logger.handlers = [_ToProgram(wanted.handled_from)]
+        elif wanted.silenced:
+            logger.handlers = [logging.NullHandler()]
+    logging.disable(state.disabled_to)
+    if state.captures_warnings:
+        logging.captureWarnings(True)
+
+
+class _ToProgram(logging.Handler):
+    """Sends a record once, however many loggers it passes. The program then passes it up its own."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if _SENT in vars(record):
+            return
+        try:
+            sent = vars(record) | {"msg": record.getMessage(), "args": None, "exc_info": None}
+            if record.exc_info:
+                sent["exc_text"] = logging.Formatter().formatException(record.exc_info)
+            del sent["relativeCreated"]  # which counts from the start of this process
+            sent.pop("message", None)
+            vars(record)[_SENT] = True
+            # Not sys.stderr, which the task may have redirected.
+            with open(2, "wb", closefd=False) as stream:
+                stream.write(encode_record(sent))
+        except Exception:
+            self.handleError(record)
+
+
+def handle(record: Record) -> None:
+    """In the program."""
+    logging.getLogger(record["name"]).handle(logging.makeLogRecord(record))

@@ -1,0 +1,186 @@
+"""The settings of the interpreter, and of libraries that keep theirs in a global.
+
+Each has a function that reads it in the program, and one that writes it in a task process. Both are given
+the module, so neither imports it.
+"""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from framework.errors import TaskError
+from mapreduce.shipping.hooks import Setting
+
+_DECIMAL = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
+_DIALECT = ("delimiter", "quotechar", "escapechar", "doublequote", "skipinitialspace", "lineterminator")
+_LOCALE = ("LC_COLLATE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", "LC_TIME")
+_CSV_FIELD_LIMIT = 128 << 10  # the module's default
+
+
+def settings() -> Iterator[Setting]:
+    for module, what, read, write in _RESULTS + _OTHERS:
+        if module in sys.modules and (value := read(sys.modules[module])):
+            shapes_result = (module, what, read, write) in _RESULTS
+            yield Setting(module, partial(write, value), what, shapes_result=shapes_result)
+    filters = [(action, text, _class_name(kind), *rest) for action, text, kind, *rest in warnings.filters]
+    raises = any(action == "error" for action, *_ in filters)
+    yield Setting("warnings", partial(_write_filters, filters), "warning filters", shapes_result=raises)
+
+
+def _read_limits(sys: Any) -> Any:
+    return sys.getrecursionlimit(), sys.get_int_max_str_digits()
+
+
+def _write_limits(limits: Any, sys: Any) -> None:
+    sys.setrecursionlimit(limits[0])
+    sys.set_int_max_str_digits(limits[1])
+
+
+def _read_decimal(decimal: Any) -> Any:
+    return [
+        {name: getattr(context, name) for name in _DECIMAL} | {"traps": dict(context.traps)}
+        for context in (decimal.getcontext(), decimal.DefaultContext)  # the second is for new threads
+    ]
+
+
+def _write_decimal(contexts: Any, decimal: Any) -> None:
+    for context, fields in zip((decimal.getcontext(), decimal.DefaultContext), contexts, strict=True):
+        for name, value in fields.items():
+            setattr(context, name, value)
+
+
+def _read_locale(locale: Any) -> Any:
+    names = {category: locale.setlocale(getattr(locale, category)) for category in _LOCALE}
+    return {category: name for category, name in names.items() if name != "C"}
+
+
+def _write_locale(names: Any, locale: Any) -> None:
+    for category, name in names.items():
+        try:
+            locale.setlocale(getattr(locale, category), name)
+        except locale.Error:
+            raise TaskError(
+                f"Job failed: the program has set {category} to the locale {name}, "
+                f"which {os.uname().nodename} lacks. Install it there."
+            ) from None
+
+
+def _read_dialects(csv: Any) -> Any:
+    return {
+        name: {field: getattr(csv.get_dialect(name), field) for field in (*_DIALECT, "quoting", "strict")}
+        for name in csv.list_dialects()
+    }
+
+
+def _write_dialects(dialects: Any, csv: Any) -> None:
+    for name, fields in dialects.items():
+        csv.register_dialect(name, **fields)
+
+
+def _write_field_limit(limit: int, csv: Any) -> None:
+    # Our own reader raises the limit, and may be in the middle of a file.
+    csv.field_size_limit(
+        limit if csv.field_size_limit() == _CSV_FIELD_LIMIT else max(limit, csv.field_size_limit())
+    )
+
+
+def _read_types(mimetypes: Any) -> Any:
+    return mimetypes.inited and vars(mimetypes._db)
+
+
+def _write_types(tables: Any, mimetypes: Any) -> None:
+    if not mimetypes.inited:
+        mimetypes.init()
+    database = mimetypes._db
+    vars(database).update(tables)
+    mimetypes.common_types, mimetypes.types_map = database.types_map
+    mimetypes.suffix_map, mimetypes.encodings_map = database.suffix_map, database.encodings_map
+
+
+def _write_weekday(day: int, calendar: Any) -> None:
+    calendar.setfirstweekday(day)
+
+
+def _write_namespaces(prefixes: Any, tree: Any) -> None:
+    tree._namespace_map.update(prefixes)
+
+
+def _write_timeout(timeouts_s: Any, socket: Any) -> None:
+    socket.setdefaulttimeout(*timeouts_s)
+
+
+def _read_umask(os: Any) -> Any:
+    os.umask(mask := os.umask(0o077))  # it can only be read by setting it
+    return os.getuid(), mask
+
+
+def _write_umask(owned: Any, os: Any) -> None:
+    if owned[0] == os.getuid():  # another user's files would be closed to the submitter
+        os.umask(owned[1])
+
+
+def _read_numpy(numpy: Any) -> Any:
+    return numpy.geterr(), numpy.geterrcall(), numpy.get_printoptions()
+
+
+def _write_numpy(values: Any, numpy: Any) -> None:
+    errors, handler, printing = values
+    numpy.seterr(**errors)
+    numpy.seterrcall(handler)
+    numpy.set_printoptions(**printing)
+
+
+def _read_pandas(pandas: Any) -> Any:
+    config, changed = pandas._config.config, {}
+    for name, option in config._registered_options.items():
+        branch, leaf = config._get_root(name)  # `get_option` warns of each deprecated option
+        if branch[leaf] != option.defval:
+            changed[name] = branch[leaf]
+    return changed
+
+
+def _write_pandas(options: Any, pandas: Any) -> None:
+    with warnings.catch_warnings(action="ignore"):  # the program has been told which are deprecated
+        for name, value in options.items():
+            if name in pandas._config.config._registered_options:  # the worker may have another version
+                pandas.set_option(name, value)
+
+
+def _write_filters(filters: Any, warnings: Any) -> None:
+    warnings.resetwarnings()
+    for action, text, name, *rest in filters:
+        warnings.filters.append((action, text, _Category(name, (Warning,), {}), *rest))
+
+
+def _class_name(kind: Any) -> str:
+    return f"{kind.__module__}.{kind.__name__}"
+
+
+class _Category(type):
+    """Stands for a class of warnings by its name, so that a filter need not import that class's package."""
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        return cls.__name__ in map(_class_name, other.__mro__)
+
+
+# The module, what an error calls the setting, and its two functions. A false value is not sent.
+_Row = tuple[str, str, Callable[[Any], Any], Callable[[Any, Any], None]]
+_RESULTS: list[_Row] = [
+    ("sys", "limits", _read_limits, _write_limits),
+    ("decimal", "decimal context", _read_decimal, _write_decimal),
+    ("locale", "locale", _read_locale, _write_locale),
+    ("csv", "CSV dialects", _read_dialects, _write_dialects),
+    ("mimetypes", "MIME types", _read_types, _write_types),
+    ("calendar", "first weekday", lambda calendar: calendar.firstweekday(), _write_weekday),
+    ("xml.etree.ElementTree", "XML namespaces", lambda tree: tree._namespace_map, _write_namespaces),
+    ("numpy", "NumPy settings", _read_numpy, _write_numpy),
+    ("pandas", "pandas options", _read_pandas, _write_pandas),
+]
+_OTHERS: list[_Row] = [
+    ("csv", "CSV field limit", lambda csv: csv.field_size_limit(), _write_field_limit),
+    ("socket", "socket timeout", lambda socket: [socket.getdefaulttimeout()], _write_timeout),
+    ("os", "umask", _read_umask, _write_umask),
+]

@@ -1,0 +1,77 @@
+"""On the client: all that a job needs of the program besides its own objects."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from types import CodeType
+from typing import NamedTuple, Protocol
+
+from mapreduce.shipping import generators
+from mapreduce.shipping.environment import environment
+from mapreduce.shipping.hooks import Setting
+from mapreduce.shipping.logs import logging_settings
+from mapreduce.shipping.modules import Bundle, bundle_of, is_ours, is_own
+from mapreduce.shipping.program import Program
+from mapreduce.shipping.registrations import registrations
+from mapreduce.shipping.settings import settings
+
+_PICKLERS = ("cloudpickle", "dill", "msgspec")  # which our own objects refer to
+
+
+class Walk(Protocol):
+    """What the objects that have been walked so far refer to."""
+
+    modules: set[str]
+    codes: list[CodeType]
+
+
+class State(NamedTuple):
+    bundle: Bundle
+    imports: list[str]  # that a task process must make, although the job's code may not
+
+
+def gather_state(walk: Walk, visit: Callable[[Setting], None], holds: Callable[[str], bool]) -> State:
+    """`visit` walks a setting, which may bring more code. `holds` looks for a string in the job's data."""
+    program = Program()
+    imports = program.imports_for_effect()
+    walk.modules.update(imports)
+    bundle, codes = bundle_of(walk.modules, walk.codes), len(walk.codes)
+    for setting in (
+        *environment(lambda name: name in bundle.names or holds(name)),
+        *settings(),
+        *logging_settings(),
+        *_global_generators(),
+        *registrations(bundle.imports, bundle.names | program.names, _is_own_definition),
+        *program.assignments(bundle),
+    ):
+        visit(setting)
+    if len(walk.codes) > codes or any(map(is_own, walk.modules - {"__main__", *bundle.modules})):
+        bundle = bundle_of(walk.modules, walk.codes)
+    return State(bundle, imports)
+
+
+def globals_drawn_from(bundle: Bundle) -> list[object]:
+    """Those that the job may draw from. Any library might, as pandas' `sample` does."""
+    libraries = bundle.packages - {*sys.stdlib_module_names, *bundle.modules, *_PICKLERS, "__main__"}
+    may_draw = "random" in bundle.packages or not all(map(is_ours, libraries))
+    return [
+        generators.global_generator(name) for name in generators.GLOBALS if may_draw and name in sys.modules
+    ]
+
+
+def _global_generators() -> list[Setting]:
+    seed = int.from_bytes(os.urandom(16))
+    return [
+        Setting(
+            module,
+            partial(generators.adopt_global, generators.global_state(module), seed),
+            f"state of {module}",
+            shapes_result=False,
+        )
+        for module in generators.GLOBALS
+    ]
+
+
+def _is_own_definition(definition: object) -> bool:
+    return is_own(str(getattr(definition, "__module__", "")))

@@ -1,0 +1,106 @@
+"""Objects such as `MISSING = object()`, which are told by `is`, so that a copy would be another one.
+
+Each is pickled as a name, and each process has one object for that name.
+"""
+
+import functools
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from types import ModuleType
+from typing import Any, NamedTuple
+
+# All that the class of a sentinel may define.
+_INERT = frozenset(
+    {"__repr__", "__str__", "__bool__", "__slots__", "__dict__", "__weakref__", "__module__", "__doc__"}
+    | {"__slotnames__", "__firstlineno__", "__static_attributes__", "__annotations__"}
+)
+
+
+class Name(NamedTuple):
+    module: str
+    path: tuple[str, ...]  # of attributes. One that no module holds has a random name in `__main__`.
+
+
+_objects: dict[Name, object] = {}
+_names: dict[int, tuple[Name, object]] = {}  # by id; holding the object keeps that id its own
+
+
+def name_of(obj: object) -> Name | None:
+    """For an object of the job's code. None unless it is a sentinel."""
+    if not _is_inert(obj):
+        return None
+    name = _known_name(obj)
+    if name is None and type(obj) is object:
+        name = Name("__main__", (os.urandom(8).hex(),))
+    if name:
+        _remember(name, obj)
+    return name
+
+
+def sentinel(name: Name, kind: type) -> object:
+    """This process's object for that name."""
+    found = _objects.get(name)
+    if type(found) is not kind or not _is_inert(found):  # an earlier task may have filled it
+        found = import_module(name.module)
+        for attribute in name.path:
+            found = getattr(found, attribute, None)
+        if type(found) is not kind:
+            found = kind()
+        _remember(name, found)
+    return found
+
+
+def look_again() -> None:
+    """The program may have made more since the last job."""
+    _plain_objects.cache_clear()
+
+
+def _reduce(obj: object) -> Any:
+    name = _known_name(obj) if _is_inert(obj) else None
+    return (sentinel, (name, type(obj))) if name else obj.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+
+
+REDUCERS: dict[type, Callable[[Any], Any]] = {object: _reduce}  # for the dispatch table that pickles data
+
+
+def _remember(name: Name, obj: object) -> None:
+    _objects[name], _names[id(obj)] = obj, (name, obj)
+    REDUCERS[type(obj)] = _reduce
+
+
+def _known_name(obj: object) -> Name | None:
+    if id(obj) in _names:
+        return _names[id(obj)][0]
+    if type(obj) is object:
+        return _plain_objects(len(sys.modules)).get(id(obj), (None,))[0]
+    homes = (home for home in (type(obj).__module__, "__main__") if home in sys.modules)
+    return next((name for home in homes for name, value in _variables(home) if value is obj), None)
+
+
+@functools.lru_cache(maxsize=1)
+def _plain_objects(modules: int) -> dict[int, tuple[Name, object]]:
+    """A module is listed once its import has ended, so before those that took the object from it."""
+    found: dict[int, tuple[Name, object]] = {}
+    for module in sorted(sys.modules, key="__main__".__eq__):
+        for name, value in _variables(module, only=object):
+            found.setdefault(id(value), (name, value))
+    return found
+
+
+def _variables(name: str, only: type | None = None) -> Iterator[tuple[Name, object]]:
+    module = sys.modules.get(name)
+    for key, value in list(vars(module).items()) if type(module) is ModuleType else ():
+        own_class = issubclass(type(value), type) and vars(value).get("__module__") == name
+        members = [((key, member), held) for member, held in vars(value).items()] if own_class else []
+        for path, held in [((key,), value), *members]:
+            if only is None or type(held) is only:
+                yield Name(name, path), held
+
+
+def _is_inert(obj: object) -> bool:
+    return all(vars(kind).keys() <= _INERT for kind in type(obj).__mro__[:-1]) and not getattr(
+        obj, "__dict__", None
+    )
