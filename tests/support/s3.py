@@ -53,6 +53,7 @@ def serving():
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     s3 = S3(server.create_backend_app("s3"))
     s3.backend = s3_backends[DEFAULT_ACCOUNT_ID]["aws"]
+    s3.backend.reset()  # moto keeps its buckets for as long as the process lasts
     http = make_server("127.0.0.1", 0, s3, threaded=True)
     threading.Thread(target=http.serve_forever, daemon=True).start()
     with pytest.MonkeyPatch.context() as patch:
