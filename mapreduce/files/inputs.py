@@ -1,5 +1,6 @@
 """An input file, as it was when the job was submitted."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -7,7 +8,13 @@ from typing import Any
 
 from msgspec import Struct
 
-MARKERS = frozenset({"_SUCCESS", "_temporary"})
+# Ours, and those that Hadoop, Spark, Dask, Databricks, Impala, EMR and the macOS Finder leave beside data.
+_MARKER = re.compile(
+    r"_SUCCESS|_temporary|_(?:common_)?metadata|_(?:started|committed)_(?:vacuum)?\d+"
+    r"|_impala_insert_staging|.*_\$folder\$|__MACOSX"
+)
+# These are no markers: passing over one would bring back the rows that its table has deleted.
+_TABLE_LOG = re.compile(r"/(_delta_log|_spark_metadata)/")
 
 
 class InputFile(Struct, frozen=True):
@@ -27,7 +34,11 @@ class Listing:
 
 
 def is_skipped(name: str) -> bool:
-    return name.startswith(".") or name in MARKERS
+    return name.startswith(".") or bool(_MARKER.fullmatch(name))
+
+
+def table_log_of(path: str) -> str | None:
+    return match[1] if (match := _TABLE_LOG.search(path)) else None
 
 
 def is_hidden_match(names: Sequence[str], pattern: Sequence[str]) -> bool:

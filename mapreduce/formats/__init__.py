@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mapreduce.formats.csv import Csv
-    from mapreduce.formats.documents import Html, WholeFile, Xml
+    from mapreduce.formats.documents import Html, WholeFile
     from mapreduce.formats.jsonlines import JsonLines
     from mapreduce.formats.lines import Lines
     from mapreduce.formats.pairs import Pairs
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mapreduce.formats.reader import Reader
     from mapreduce.formats.text import Text
     from mapreduce.formats.writer import Writer
+    from mapreduce.formats.xml import Xml
 
 __all__ = [
     "Csv",
@@ -29,7 +30,7 @@ __all__ = [
     "Writer",
     "Xml",
 ]
-_MODULES = {"Html": "documents", "Pickle": "pickles", "WholeFile": "documents", "Xml": "documents"}
+_MODULES = {"Html": "documents", "Pickle": "pickles", "WholeFile": "documents"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,42 +1,95 @@
-"""Compression, chosen by a file's extension."""
+"""Compressed files: known by their first bytes, and read to their last."""
 
 import re
 import sys
-from typing import BinaryIO, cast
+from collections.abc import Iterator
+from importlib import import_module
+from types import ModuleType
+from typing import Any, BinaryIO, cast
 
+CHUNK_BYTES = 1 << 15
 EXTENSIONS = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst"}
+_NAMES = re.compile(r"\.(?:(?P<gzip>[bt]?gz)|(?P<bz2>t?bz2)|(?P<xz>t?xz)|(?P<zstd>t?zst))\Z", re.IGNORECASE)
+_SIGNATURES = re.compile(
+    rb"(?P<gzip>\x1f\x8b\x08[\0-\x1f])|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))|(?P<xz>\xfd7zXZ\0)"
+    rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"  # pzstd begins with a skippable frame
+)
+
+
+def kind_by_name(name: str, extensions: re.Pattern[str]) -> str | None:
+    """The group of `extensions` that matches the end of a path, or of the file's name within a URL."""
+    if name.startswith(("zip://", "tar://", "libarchive://")):
+        name = name.partition("::")[0]  # what follows is its archive
+    match = extensions.search(name)
+    if not match and name.startswith(("http://", "https://")):
+        match = extensions.search(re.split("[?#]", name)[0])
+    return match.lastgroup if match else None
 
 
 def compression_of(name: str) -> str | None:
-    if "://" in name:
-        name = re.split(r"::(?![\da-fA-F:]*])", name)[0]  # before its archive; [::1] is a host
-    names = (name, re.split("[?#]", name)[0]) if name.startswith(("http://", "https://")) else (name,)
-    found = (
-        kind for kind, extension in EXTENSIONS.items() for name in names if name.lower().endswith(extension)
-    )
-    return next(found, None)
+    """What a name promises, which is all that is known before the file is opened."""
+    return kind_by_name(name, _NAMES)
 
 
-def wrap(stream: BinaryIO, kind: str, mode: str) -> BinaryIO:
+def compression_in(head: bytes) -> str | None:
+    return match.lastgroup if (match := _SIGNATURES.match(head)) else None
+
+
+def compressing(stream: BinaryIO, kind: str) -> BinaryIO:
     """Closing the result leaves `stream` open."""
+    library = _library(kind)
     if kind == "gzip":
-        import gzip
-
         # No name and no time in the header, so that the same data gives the same bytes.
-        return cast(BinaryIO, gzip.GzipFile("", mode, compresslevel=6, fileobj=stream, mtime=0))
-    if kind == "bz2":
-        import bz2
+        return cast(BinaryIO, library.GzipFile("", "wb", compresslevel=6, fileobj=stream, mtime=0))
+    settings = {"options": {library.CompressionParameter.checksum_flag: 1}} if kind == "zstd" else {}
+    return cast(BinaryIO, library.open(stream, "wb", **settings))
 
-        return cast(BinaryIO, bz2.open(stream, mode))
-    if kind == "xz":
-        import lzma
 
-        return cast(BinaryIO, lzma.open(stream, mode))
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
+def decompressed(stream: BinaryIO, kind: str) -> Iterator[bytes]:
+    """Raises unless every byte is part of a whole stream, or is a zero that pads one.
 
-    if mode == "rb":
-        return cast(BinaryIO, zstd.open(stream))
-    return cast(BinaryIO, zstd.open(stream, "wb", options={zstd.CompressionParameter.checksum_flag: 1}))
+    Each chunk waits for the next, so that whoever has read the last byte has had the checksum verified.
+    """
+    chunks = _gzip_members(stream) if kind == "gzip" else _streams(stream, kind)
+    held = b""
+    for chunk in filter(None, chunks):
+        if held:
+            yield held
+        held = chunk
+    if not stream.tell():
+        raise EOFError("it is empty")
+    if held:
+        yield held
+
+
+def _gzip_members(stream: BinaryIO) -> Iterator[bytes]:
+    with _library("gzip").open(stream) as plain:
+        yield from iter(lambda: plain.read(CHUNK_BYTES), b"")
+
+
+def _streams(stream: BinaryIO, kind: str) -> Iterator[bytes]:
+    """`bz2.open` and `lzma.open` would take a damaged later stream, or padding, for the end of the file."""
+    data = stream.read(CHUNK_BYTES)
+    while data:
+        decompressor = _decompressor(kind)
+        while not decompressor.eof:
+            if decompressor.needs_input and not (data := data or stream.read(CHUNK_BYTES)):
+                raise EOFError("it ends in the middle of a stream")
+            yield decompressor.decompress(data, CHUNK_BYTES)
+            data = b""
+        data = decompressor.unused_data.lstrip(b"\0")
+        while not data and (more := stream.read(CHUNK_BYTES)):
+            data = more.lstrip(b"\0")
+
+
+def _decompressor(kind: str) -> Any:
+    library = _library(kind)
+    if kind == "zstd":
+        window = library.DecompressionParameter.window_log_max  # by default too small for `zstd --long=31`
+        return library.ZstdDecompressor(options={window: window.bounds()[1]})
+    return library.BZ2Decompressor() if kind == "bz2" else library.LZMADecompressor()
+
+
+def _library(kind: str) -> ModuleType:
+    zstd = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+    return import_module({"xz": "lzma", "zstd": zstd}.get(kind, kind))

@@ -15,8 +15,10 @@ from typing import Any
 
 import msgspec
 
+from mapreduce.formats.cells import Ticks
 from mapreduce.shuffle.ordering import stable_sort
 
+MISSING_TYPES = frozenset({"NaTType", "NAType"})  # by name, so that pandas need not be imported
 _ATOMS = frozenset({int, bool, type(None)})
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 _encode = _ENCODER.encode
@@ -25,6 +27,10 @@ _encode = _ENCODER.encode
 class NoJsonForm(TypeError):
     def __init__(self, part: object) -> None:
         super().__init__(f"a {type(part).__name__} has no form as text or JSON; writer=Pickle() can keep it")
+
+
+def is_model(kind: type) -> bool:
+    return "pydantic.main" in sys.modules and issubclass(kind, sys.modules["pydantic.main"].BaseModel)
 
 
 def to_json(value: Any, *, is_key: bool = False) -> bytes:
@@ -77,9 +83,13 @@ def _plain(value: Any, is_key: bool) -> Any:
         return value if isinstance(value, Decimal) else float(value)
     if isinstance(value, int):
         return int(value)
-    if isinstance(value, datetime.date | datetime.time):
+    if type(value).__name__ in MISSING_TYPES:
+        return None
+    if isinstance(value, datetime.date | datetime.time | Ticks):
         return value.isoformat()
     if isinstance(value, datetime.timedelta):
+        if getattr(value, "nanoseconds", 0):
+            return _with_nanoseconds(value)
         return datetime.timedelta(value.days, value.seconds, value.microseconds)  # it may be pandas' own
     if isinstance(value, bytes) and is_key:
         return repr(bytes(value))
@@ -93,13 +103,24 @@ def _plain(value: Any, is_key: bool) -> Any:
         return {field.name: _plain(getattr(value, field.name), is_key) for field in dataclasses.fields(value)}
     if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
         if value.dtype.kind in "Mm":
-            return value.astype(str).tolist()
+            return _times(value.astype(str).tolist())
         if type(native := value.tolist()) is not type(value):
             return _plain(native, is_key)
+    if is_model(type(value)):
+        return _plain(value.model_dump(mode="json"), is_key)
     is_uuid = "uuid" in sys.modules and isinstance(value, sys.modules["uuid"].UUID)
     if is_uuid or (is_key and hasattr(value, "conjugate")):
         return str(value)
     raise NoJsonForm(value)
+
+
+def _times(texts: Any) -> Any:
+    return list(map(_times, texts)) if isinstance(texts, list) else None if texts == "NaT" else texts
+
+
+def _with_nanoseconds(span: Any) -> str:
+    seconds, nanoseconds = divmod(abs(span.value), 10**9)
+    return f"{'-' * (span.value < 0)}PT{seconds}.{nanoseconds:09}S"
 
 
 def _object(mapping: Mapping[Any, Any], is_key: bool) -> dict[str, Any]:

@@ -1,17 +1,18 @@
 """One JSON value on each line."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import repeat, starmap
 from typing import Any, BinaryIO
 
 import msgspec
 
+from mapreduce.formats.hive import Partition, partition_of
 from mapreduce.formats.jsonable import NoJsonForm, to_json, to_json_lines
 from mapreduce.formats.reader import Batch, LineReader, parsed_lines
 from mapreduce.formats.source import Source
 from mapreduce.formats.table import Names, TableWriter
-from mapreduce.formats.writer import Columns, Pairs, Unwritable
+from mapreduce.formats.writer import Pairs, Table, Unwritable
 
 _decode = msgspec.json.Decoder().decode
 
@@ -27,6 +28,11 @@ class JsonLines(LineReader, TableWriter):
         super().__init__(key, value, compression)
 
     def batches(self, source: Source) -> Iterator[Batch]:
+        partition = partition_of(source.path, source.integer_columns)
+        for batch in self._values(source):
+            yield batch._replace(records=_with(partition, batch.records)) if partition else batch
+
+    def _values(self, source: Source) -> Iterator[Batch]:
         for first, lines in source.lines():
             try:
                 batch = _all_good(source, first, lines)
@@ -37,11 +43,19 @@ class JsonLines(LineReader, TableWriter):
             else:
                 yield batch
 
-    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> Columns:
+    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> Table:
         for pairs in batches:
             rows = self.rows(pairs)
             stream.write(to_json_lines(rows) or b"".join(starmap(_line, enumerate(rows))))
-        return {}
+        return Table()
+
+
+def _with(partition: Partition, records: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    for record in records:
+        if type(row := record[1]) is dict:
+            for name, value in partition.items():
+                row.setdefault(name, value)
+        yield record
 
 
 def _all_good(source: Source, first: int, lines: list[str]) -> Batch:

@@ -1,15 +1,21 @@
 """What a reader is."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from contextvars import ContextVar
 from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 
 from mapreduce.files.inputs import InputFile
+from mapreduce.formats.compression import compression_of
+from mapreduce.formats.overriding import comes_first
 from mapreduce.formats.source import Source, Split, cuts_at_line_ends
 
 LAZY_BATCH_RECORDS = 512
+# The file that a subclass's `read` was given, whose encoding and allowance `super().read` must keep.
+_READING = ContextVar[tuple[Source, BinaryIO] | None]("reading", default=None)
 
 
 class Batch(NamedTuple):
@@ -20,22 +26,36 @@ class Batch(NamedTuple):
 class Reader:
     """Turns a file into records. Override `read`; the rest is for readers that divide a file among tasks."""
 
+    unpack = True  # if False, `read` gets archives and compressed files as they are stored
+
     def read(self, stream: BinaryIO, path: str) -> Iterable[tuple[Any, Any]]:
-        """Yield the (key, value) records of one whole file. `stream` is already decompressed."""
-        raise NotImplementedError(f"{type(self).__name__} defines no read()")
+        """Yield the (key, value) records of one whole file. `stream` is decompressed and seekable."""
+        if type(self).batches is Reader.batches:
+            raise NotImplementedError(f"{type(self).__name__} defines no read()")
+        source, given = _READING.get() or (_outside_a_job(stream, path), None)
+        with ExitStack() as stack:
+            if stream is not given or stream.tell() or path != source.path:
+                source = source.spooled(stream, path)
+                stack.enter_context(source.stored)
+            for batch in self.batches(source):
+                yield from batch.records
 
     def batches(self, source: Source) -> Iterator[Batch]:
         number = 0
 
         def records() -> Iterator[tuple[Any, Any]]:
             nonlocal number
+            outer = _READING.get()
+            _READING.set((source, stream := source.stream()))
             try:
-                for record in self.read(source.stream(), source.path):
+                for record in self.read(stream, source.path):
                     number += 1
                     yield record
             except Exception as error:
                 error.add_note(f"The reader had come to record {number + 1}.")
                 raise
+            finally:
+                _READING.set(outer)
 
         return lazy_batches(records(), lambda _: f"record {number}")
 
@@ -60,7 +80,7 @@ class LineReader(Reader):
     """A reader whose records begin at line starts, so that it can number them from any split on."""
 
     def splittable(self, file: InputFile, encoding: str) -> bool:
-        return cuts_at_line_ends(file, encoding)
+        return cuts_at_line_ends(encoding) and not compression_of(file.name)
 
     @property
     def surveys(self) -> bool:
@@ -75,6 +95,24 @@ class LineReader(Reader):
             settled.append(replace(split, first_line=number))
             number += lines
         return settled
+
+
+def has_own_read(reader: Reader) -> bool:
+    """Then it gets each file whole, even if it derives from a reader that divides them."""
+    return comes_first(reader, "read", "batches")
+
+
+def batches_of(reader: Reader, source: Source) -> Iterator[Batch]:
+    return Reader.batches(reader, source) if has_own_read(reader) else reader.batches(source)
+
+
+def _outside_a_job(stream: BinaryIO, path: str) -> Source:
+    def reject(place: str, reason: str) -> None:
+        raise ValueError(f"{place}\n{reason}")
+
+    return Source(
+        Split(InputFile(path, path, 0, None), 0, 0), stream, "utf-8", "strict", lambda _: None, reject
+    )
 
 
 def lazy_batches(records: Iterable[Any], locate: Callable[[Any], object]) -> Iterator[Batch]:

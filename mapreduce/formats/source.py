@@ -3,18 +3,24 @@
 import codecs
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, BinaryIO, NoReturn
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, BinaryIO, NoReturn, cast
 
 from msgspec import Struct
 
 from framework.errors import TaskError
 from mapreduce.files.inputs import InputFile
-from mapreduce.formats.compression import compression_of, wrap
+from mapreduce.formats.binary import HEAD_BYTES, why_not_text
+from mapreduce.formats.chunked import Chunked
+from mapreduce.formats.compression import compression_in, compression_of, decompressed
 
 CHUNK_BYTES = 1 << 15  # so that the records made from one stay in the processor's cache
 MAX_LINE_CHARS = 64 << 20
+SPOOL_BYTES = 8 << 20
 _LINE_END = re.compile(rb"\r\n?|\n")
 _TEXT_LINE_END = re.compile(r"[\r\n]")
 _UNDECODABLE = "\udfff"  # no decoder gives this for good input
@@ -38,10 +44,9 @@ class Split(Struct, frozen=True):
         return self.file.name if self.whole else f"{self.file.name} bytes {self.start} to {self.end}"
 
 
-def cuts_at_line_ends(file: InputFile, encoding: str) -> bool:
-    """Whether a line end can be found in this file from any byte on."""
-    stateless = re.match(r"utf-8|ascii|iso8859|cp125|cp437|cp85|mac-|koi8", codecs.lookup(encoding).name)
-    return bool(stateless) and not compression_of(file.name)
+def cuts_at_line_ends(encoding: str) -> bool:
+    """Whether a line end can be found in such text from any byte on."""
+    return bool(re.match(r"utf-8|ascii|iso8859|cp125|cp437|cp85|mac-|koi8", codecs.lookup(encoding).name))
 
 
 class Source:
@@ -53,18 +58,69 @@ class Source:
         errors: str,
         advance: Callable[[int], None],
         reject: Callable[[str, str], None],
+        *,
+        stats: Counter[str] | None = None,
+        scratch: Path | None = None,
+        integer_columns: tuple[str, ...] = (),
     ) -> None:
         self.split, self.path = split, split.file.name
+        self.name = self.path  # whose extension counts: for a member, its path within the archive
         self.stored = stored  # the whole file as it is stored, seekable
         self.encoding, self.errors = encoding, errors
         self.advance = advance  # tells the progress display of so many more stored bytes
+        self.stats = Counter[str]() if stats is None else stats
+        self.integer_columns = integer_columns  # among those of the input's partition folders
         self.numbered = True  # False if no survey has counted the lines before the split
-        self._reject = reject
+        self._reject, self._scratch = reject, scratch
+        self._reported = 0  # the byte up to which progress is told
 
     def elsewhere(self, start: int, end: int) -> "Source":
         """Another range of the file, to look at without counting as progress."""
-        split = Split(self.split.file, start, end)
-        return Source(split, self.stored, self.encoding, self.errors, lambda _: None, self._reject)
+        other = self._beside(Split(self.split.file, start, end), self.stored)
+        other.name, other.head, other.compression = self.name, self.head, self.compression
+        return other
+
+    def member(self, name: str, content: IO[bytes]) -> "Source":
+        """A file inside this one. The caller closes its `stored`."""
+        member = self.spooled(content, f"{self.path}/{name}")
+        member.name = name
+        return member
+
+    def spooled(self, content: IO[bytes], path: str) -> "Source":
+        """The rest of a stream, as a file in which it is cheap to seek. The caller closes its `stored`."""
+        from shutil import copyfileobj
+        from tempfile import SpooledTemporaryFile
+
+        folder = str(self._scratch) if self._scratch else None
+        spool = cast(BinaryIO, SpooledTemporaryFile(SPOOL_BYTES, dir=folder))  # noqa: SIM115
+        copyfileobj(content, spool)
+        other = self._beside(Split(InputFile(path, path, spool.tell(), None), 0, spool.tell()), spool)
+        other.name = ""
+        return other
+
+    def _beside(self, split: Split, stored: BinaryIO) -> "Source":
+        return Source(
+            split,
+            stored,
+            self.encoding,
+            self.errors,
+            lambda _: None,
+            self._reject,
+            stats=self.stats,
+            scratch=self._scratch,
+            integer_columns=self.integer_columns,
+        )
+
+    @cached_property
+    def head(self) -> bytes:
+        """The file's first bytes, as they are stored."""
+        self.stored.seek(0)
+        return self.stored.read(min(HEAD_BYTES, self.split.file.size_bytes))
+
+    @cached_property
+    def compression(self) -> str | None:
+        """The name counts too, so that damage to the first bytes is reported as that."""
+        return compression_in(self.head) or compression_of(self.name)
 
     def quote(self, number: int, text: str) -> str:
         """The place of a line, with its beginning."""
@@ -81,17 +137,23 @@ class Source:
         """A fault of the whole file, which cannot be skipped."""
         raise TaskError(f"Job failed reading {self.path}: {reason}")
 
-    def stream(self) -> BinaryIO:
-        """The whole file as it was at submission, decompressed."""
-        window = io.BufferedReader(_Chunks(self.stored_chunks(0, self.split.file.size_bytes)))
-        kind = compression_of(self.path)
-        return io.BufferedReader(_Chunks(self._decompressed(window, kind))) if kind else window
+    def require_text(self, head: bytes) -> None:
+        if reason := why_not_text(head, self.encoding):
+            self.fail(reason)
 
-    def _decompressed(self, stream: BinaryIO, kind: str) -> Iterator[bytes]:
+    def stream(self) -> BinaryIO:
+        """The whole file as it was at submission, decompressed and seekable."""
+        if kind := self.compression:
+            return io.BufferedReader(Chunked(lambda _: self._decompressed(kind)))
+        return self._as_stored()
+
+    def _as_stored(self) -> BinaryIO:
+        size_bytes = self.split.file.size_bytes
+        return io.BufferedReader(Chunked(lambda start: self.stored_chunks(start, size_bytes), size_bytes))
+
+    def _decompressed(self, kind: str) -> Iterator[bytes]:
         try:
-            with wrap(stream, kind, "rb") as plain:
-                while chunk := plain.read(CHUNK_BYTES):
-                    yield chunk
+            yield from decompressed(self._as_stored(), kind)
         except Exception as error:  # each library has its own
             self.fail(f"it is cut short, damaged or not {kind} ({error}).")
 
@@ -102,7 +164,9 @@ class Source:
                 self.fail("it has become shorter while the job ran.")
             start += len(chunk)
             yield chunk
-            self.advance(len(chunk))
+            if start > self._reported:  # else a reader has gone back
+                self._reported = start
+                self.advance(len(chunk))
 
     def line_start(self, position: int) -> int:
         """Where the first line that begins at or after this byte begins."""
@@ -126,10 +190,12 @@ class Source:
 
     def chunks(self) -> Iterator[bytes]:
         """The split's lines, as bytes in pieces of any length."""
-        if cuts_at_line_ends(self.split.file, self.encoding):
+        if not self.compression and cuts_at_line_ends(self.encoding):
+            self.require_text(self.head)
             return self.stored_chunks(*self.line_range)
         stream = self.stream()
-        return iter(lambda: stream.read(CHUNK_BYTES), b"")
+        self.require_text(first := stream.read(max(CHUNK_BYTES, HEAD_BYTES)))
+        return chain([first], iter(lambda: stream.read(CHUNK_BYTES), b""))
 
     def texts(self, *, translate: bool = True) -> Iterator[str]:
         """The split's text in pieces. Bytes that cannot be decoded are marked: see `undecodable`."""
@@ -210,17 +276,3 @@ class Source:
 
     def _too_long(self, which: str) -> NoReturn:
         self.fail(f"{which} is longer than the limit of {MAX_LINE_CHARS >> 20} MB. Is it a text file?")
-
-
-class _Chunks(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._rest = chunks, memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        rest = self._rest or memoryview(next(self._chunks, b""))
-        size = min(len(buffer), len(rest))
-        buffer[:size], self._rest = rest[:size], rest[size:]
-        return size

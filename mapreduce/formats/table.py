@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mapreduce.formats.jsonable import is_model
 from mapreduce.formats.writer import Pairs, Unwritable, Writer
 
 Names = str | Sequence[str]
@@ -18,6 +19,7 @@ class TableWriter(Writer):
     """
 
     spreads: tuple[type, ...] = (tuple,)  # the sequences that are spread over numbered columns by default
+    model_mode = "json"  # in which a pydantic model gives its fields
 
     def __init__(self, key: Names | None, value: Names | None, compression: str | None) -> None:
         super().__init__(compression=compression)
@@ -46,7 +48,7 @@ class TableWriter(Writer):
 
     def _row(self, key: Any, value: Any) -> Row:
         if self.value is None:
-            fields = _fields(value)
+            fields = _fields(value.model_dump(mode=self.model_mode) if is_model(type(value)) else value)
             fields = self._cells("value", value) if fields is None else fields
         else:
             fields = {self.value: value} if isinstance(self.value, str) else self._cells(self.value, value)

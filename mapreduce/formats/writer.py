@@ -1,14 +1,37 @@
 """What a writer is."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import Any, BinaryIO
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
 from framework.errors import TaskError
 from mapreduce.formats.compression import EXTENSIONS
+from mapreduce.formats.overriding import comes_first
 
 Pairs = list[tuple[Any, Any]]
-Columns = dict[str, str]  # the type of each, in formats whose columns have one
+BATCH_PAIRS = 512
+
+
+class Table(NamedTuple):
+    """What the commit needs to know of a part that has rows and columns."""
+
+    schema: bytes = b""  # Arrow's, if the columns have types
+    codec: str = ""
+    escaped_cells: int = 0
+
+
+@dataclass
+class Writing:
+    """The part that a task is writing. It is no argument, since a subclass's `write` may stand in between."""
+
+    scratch: Path | None = None
+    table: Table | None = None  # what `super().write` has made
+
+
+WRITING = ContextVar[Writing | None]("writing", default=None)
 
 
 class Unwritable(Exception):
@@ -30,10 +53,25 @@ class Writer:
         self.compression = compression
 
     def write(self, pairs: Iterator[tuple[Any, Any]], stream: BinaryIO) -> None:
-        raise NotImplementedError(f"{type(self).__name__} defines no write()")
+        if type(self).write_batches is Writer.write_batches:
+            raise NotImplementedError(f"{type(self).__name__} defines no write()")
+        remaining, batch = iter(pairs), Pairs()
 
-    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> Columns | None:
-        """A batch is never empty, and is emptied once the next is taken. A table returns its columns.
+        def batches() -> Iterator[Pairs]:
+            while taken := list(islice(remaining, BATCH_PAIRS)):
+                batch[:] = taken
+                yield batch
+
+        try:
+            table = self.write_batches(batches(), stream)
+        except Unwritable as error:  # its index means nothing to the task, whose batches are others
+            key = f" the key {batch[error.index][0]!r:.120}" if batch else ""
+            raise TaskError(f"Job failed writing{key}\n{error}") from None
+        if writing := WRITING.get():
+            writing.table = table
+
+    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> Table | None:
+        """A batch is never empty, and is emptied once the next is taken.
 
         The bytes must not depend on where batches begin and end, which varies with the memory budget.
         """
@@ -53,13 +91,12 @@ class Writer:
         return None
 
 
-def check_same_types(parts: Iterable[Columns]) -> None:
-    """Programs that read a folder as one table cast every part to the first one's types, some silently."""
-    types: Columns = {}
-    for columns in parts:
-        for name, kind in columns.items():
-            if types.setdefault(name, kind) != kind:
-                raise TaskError(
-                    f"Job failed: the column {name!r} is {types[name]} in one part and {kind} in another. "
-                    f"Give the writer its type, as in types={{{name!r}: ...}}."
-                )
+def write_part(writer: Writer, batches: Iterator[Pairs], stream: BinaryIO, scratch: Path) -> Table | None:
+    token = WRITING.set(writing := Writing(scratch))
+    try:
+        if not comes_first(writer, "write", "write_batches"):
+            return writer.write_batches(batches, stream)
+        Writer.write_batches(writer, batches, stream)
+        return writing.table
+    finally:
+        WRITING.reset(token)

@@ -1,7 +1,8 @@
 """One input of a step, with its mapper, divided into tasks."""
 
 import math
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -12,10 +13,12 @@ from framework.plan import Read, Task
 from mapreduce.config import Items, Mapper, MapReduce, are_paths, overrides
 from mapreduce.errors import JobFailed
 from mapreduce.files import local
-from mapreduce.files.inputs import InputFile
+from mapreduce.files.inputs import InputFile, table_log_of
+from mapreduce.formats.archives import archive_of
+from mapreduce.formats.hive import integer_columns
 from mapreduce.formats.items import ItemReader, write_items
 from mapreduce.formats.lines import Lines
-from mapreduce.formats.reader import Reader
+from mapreduce.formats.reader import Reader, has_own_read
 from mapreduce.formats.source import Split
 from mapreduce.planning import reuse
 from mapreduce.planning.draft import Draft
@@ -50,18 +53,28 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, draft: Draft) -
             f"The input must be paths, URLs, Items(...) or another MapReduce, not {source!r:.100}."
         )
     files = draft.list_files(patterns)
+    _refuse_logged_tables(files, patterns)
     reader = _reader(config, source)
     input_bytes = weight(files)
 
     def splittable(file: InputFile) -> bool:
-        return _may_split(config, mapper) and reader.splittable(file, config.encoding)
+        if reader.unpack and (archive := archive_of(file.name)):
+            return archive == "zip"  # between its members
+        return (
+            _may_split(config, mapper)
+            and not has_own_read(reader)
+            and reader.splittable(file, config.encoding)
+        )
 
     tasks = divide(files, _split_bytes(config, input_bytes, draft), splittable)
     if config.cache:
         tasks = [[split] for splits in tasks for split in splits]
     elif config.split_size is None:
         tasks = even_out(tasks, draft.engine.slots(), splittable)
-    feed = add_survey(FileFeed(reader, config.encoding, config.errors), tasks, draft)
+    integers = integer_columns(file.name for file in files)
+    feed = add_survey(
+        FileFeed(reader, config.encoding, config.errors, integer_columns=integers), tasks, draft
+    )
     reads = (Read(feed.settled),) if feed.settled else ()
     if not config.cache:
         return Divided(mapper, feed, [to_task(splits) for splits in tasks], reads, input_bytes)
@@ -95,6 +108,15 @@ def divide_step(
     return Divided(
         mapper, StepFeed(stage, ways), [Task()] * (tasks * ways), (Read(stage, aligned=True),), input_bytes
     )
+
+
+def _refuse_logged_tables(files: list[InputFile], patterns: Sequence[Any]) -> None:
+    for file in files:
+        if (log := table_log_of(file.name)) and not any(log in os.fspath(pattern) for pattern in patterns):
+            raise JobFailed(
+                f"Cannot read the input {file.name.partition(log)[0]}: only its {log} says which of its "
+                "files still count. Give the list of those, or export the table with the tool that wrote it."
+            )
 
 
 def _reader(config: MapReduce, source: Any) -> Reader:

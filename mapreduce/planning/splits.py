@@ -10,6 +10,7 @@ from itertools import pairwise
 from framework.errors import sendable
 from framework.plan import Task
 from mapreduce.files.inputs import InputFile
+from mapreduce.formats.archives import archive_of
 from mapreduce.formats.compression import compression_of
 from mapreduce.formats.source import Split
 from mapreduce.planning.draft import Draft
@@ -28,7 +29,11 @@ MAX_PARTITIONS = 4096
 
 
 def weight(files: Iterable[InputFile]) -> int:
-    return sum(file.size_bytes * (COMPRESSION_RATIO if compression_of(file.name) else 1) for file in files)
+    return sum(file.size_bytes * (COMPRESSION_RATIO if _is_compressed(file) else 1) for file in files)
+
+
+def _is_compressed(file: InputFile) -> bool:
+    return bool(compression_of(file.name)) or archive_of(file.name) == "zip"
 
 
 def default_partitions(input_bytes: int) -> int:
@@ -104,8 +109,8 @@ def _holders(splits: Sequence[Split]) -> tuple[str, ...]:
 
 def add_survey(feed: FileFeed, tasks: Sequence[Sequence[Split]], draft: Draft) -> FileFeed:
     """If any file is divided and its reader needs one. The map stage must read the result's `settled`."""
-    pieces = [(index, splits[0]) for index, splits in enumerate(tasks) if not splits[0].whole]
-    if not (pieces and feed.reader.surveys):
+    pieces = [(index, splits[0]) for index, splits in enumerate(tasks) if feed.needs_survey(splits[0])]
+    if not pieces:
         return feed
     # Surveys are quick, so small ones share a task.
     per_task = max(1, (8 << 20) * len(pieces) // sum(split.end - split.start for _, split in pieces))

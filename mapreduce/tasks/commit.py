@@ -12,12 +12,18 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Finish
 from mapreduce.files.output import FORMAT_VERSION, Commit, Manifest, Output
-from mapreduce.formats.writer import check_same_types
 from mapreduce.shipping.unpacking import finish
 from mapreduce.tasks.parts import Staged
 from mapreduce.tasks.skipping import Allowance
+from mapreduce.tasks.tables import as_one_table
 
 MAX_NAME_BYTES = 180
+_NOTES = {
+    "escaped_cells": "Cells written with a ' in front, so that no spreadsheet runs them: {:,}",
+    "repeated_headers": "Rows passed over because they repeat their file's header: {:,}",
+    "skipped_members": "Hidden and marker files passed over in archives: {:,}",
+    "timestamps_cut": "Timestamps outside the years 1677 to 2262 that were cut to microseconds: {:,}",
+}
 
 
 @dataclass(frozen=True)
@@ -36,15 +42,19 @@ class CommitParts:
         frames = (frame for stage in self.stages for frame in task.frames(stage))
         staged = [msgspec.msgpack.decode(frame, type=Staged) for frame in frames]
         staged.sort(key=lambda part: (isinstance(part.label, bytes), part.label))
-        if any(part.columns is not None for part in staged):
-            # An empty part cannot know its columns, and DuckDB and pandas would refuse the folder for it.
-            staged = [part for part in staged if part.records] or staged[:1]
-            check_same_types(part.columns or {} for part in staged)
+        stats = dict(tally.stats)
+        if escaped_cells := sum(part.table.escaped_cells for part in staged if part.table):
+            stats["escaped_cells"] = escaped_cells
+        if any(part.table is not None for part in staged):
+            staged = as_one_table(staged, self.output, task)
+            stats["output_bytes"] = sum(part.size_bytes for part in staged)
+        # These come first, since only the first few are shown.
+        notes = (*(note.format(stats[name]) for name, note in _NOTES.items() if name in stats), *tally.notes)
         names = part_names([part.label for part in staged])
         parts = tuple(part.part(name + part.extension) for part, name in zip(staged, names, strict=True))
-        counters, stats = dict(sorted(tally.counters.items())), dict(sorted(tally.stats.items()))
+        counters, stats = dict(sorted(tally.counters.items())), dict(sorted(stats.items()))
         output = self.output
-        manifest = Manifest(FORMAT_VERSION, output.job, output.origin, parts, counters, stats, tally.notes)
+        manifest = Manifest(FORMAT_VERSION, output.job, output.origin, parts, counters, stats, notes)
         return finish(output.commit(Commit(manifest, tuple(part.file for part in staged)), task))
 
 

@@ -8,7 +8,9 @@ from typing import NamedTuple, Protocol
 
 from framework.executor.context import TaskContext
 from mapreduce.files import place_of
-from mapreduce.formats.reader import Batch, Reader
+from mapreduce.formats.archives import archive_of, files_in
+from mapreduce.formats.compression import compression_in
+from mapreduce.formats.reader import Batch, Reader, batches_of
 from mapreduce.formats.source import Source, Split
 from mapreduce.formats.writer import Pairs
 from mapreduce.shuffle.frames import loads
@@ -37,21 +39,44 @@ class FileFeed:
     errors: str
     settled: str | None = None  # the stage that has the last word on the splits of divided files
     named: bool = True
+    integer_columns: tuple[str, ...] = ()  # among those of the input's partition folders
+
+    def needs_survey(self, split: Split) -> bool:
+        return not split.whole and not self._is_archive(split) and self.reader.surveys
+
+    def _is_archive(self, split: Split) -> bool:
+        return self.reader.unpack and bool(archive_of(split.file.name))
 
     def splits(self, task: TaskContext) -> list[Split]:
         splits: list[Split] = pickle.loads(task.args)
-        if self.settled and not splits[0].whole:
+        if self.settled and self.needs_survey(splits[0]):
             return [loads(frame) for frame in task.frames(self.settled, task.attempt.task)]
         return splits
 
     def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
         for split in self.splits(task):
             task.stats["input_bytes"] += split.end - split.start
-            yield Stretch(split.file.name if self.named else None, self._batches(split, task, reject))
+            with self.open(split, task, reject) as source:
+                for file in self._files(source):
+                    yield Stretch(file.path if self.named else None, self._batches(file, task))
 
-    def _batches(self, split: Split, task: TaskContext, reject: Reject) -> Iterator[Batch]:
-        with self.open(split, task, reject) as source:
-            yield from self.reader.batches(source)
+    def _files(self, source: Source) -> Iterator[Source]:
+        split = source.split
+        if self._is_archive(split):
+            yield from files_in(source)
+        elif not self.is_indivisible(source):
+            yield source
+        elif split.start == 0:
+            source.split = Split(split.file, 0, split.file.size_bytes)
+            yield source
+
+    def is_indivisible(self, source: Source) -> bool:
+        """Whether a divided file turns out to be compressed. Its first split then stands for all of it."""
+        return self.reader.unpack and not source.split.whole and bool(compression_in(source.head))
+
+    def _batches(self, source: Source, task: TaskContext) -> Iterator[Batch]:
+        with blaming("the reader", source.split.__str__, task):
+            yield from batches_of(self.reader, source)
 
     @contextmanager
     def open(self, split: Split, task: TaskContext, reject: Reject) -> Iterator[Source]:
@@ -59,7 +84,20 @@ class FileFeed:
             place_of(split.file.location).open_file(split.file, task) as stored,
             blaming("the reader", split.__str__, task),
         ):
-            yield Source(split, stored, self.encoding, self.errors, task.advance, reject)
+            source = Source(
+                split,
+                stored,
+                self.encoding,
+                self.errors,
+                task.advance,
+                reject,
+                stats=task.stats,
+                scratch=task.scratch,
+                integer_columns=self.integer_columns,
+            )
+            if not self.reader.unpack:
+                source.compression = None
+            yield source
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from xxhash import xxh3_64
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.files.output import Output, Part
-from mapreduce.formats.compression import EXTENSIONS, wrap
-from mapreduce.formats.writer import Columns, Pairs, Unwritable, Writer
+from mapreduce.formats.compression import EXTENSIONS, compressing
+from mapreduce.formats.writer import Pairs, Table, Unwritable, Writer, write_part
 from mapreduce.tasks.blame import USER_ERRORS, describe, user_frames
 from mapreduce.tasks.emitted import check_shapes
 
@@ -26,7 +26,7 @@ class Staged(msgspec.Struct, frozen=True):
     size_bytes: int
     records: int
     xxh3: str
-    columns: Columns | None  # if it is a table
+    table: Table | None
 
     def part(self, name: str) -> Part:
         return Part(name, self.size_bytes, self.records, self.xxh3)
@@ -52,13 +52,13 @@ class Parts:
                 task.stats["records_written"] += len(pairs)
                 yield pairs
 
-        columns = None
+        table = None
 
         def fill(stream: BinaryIO) -> int:
-            nonlocal columns
+            nonlocal table
             remaining = checked()
             try:
-                columns = self.writer.write_batches(remaining, stream)
+                table = write_part(self.writer, remaining, stream, task.scratch)
             except USER_ERRORS as error:
                 if isinstance(error, Unwritable) or not user_frames(error):
                     raise
@@ -67,7 +67,7 @@ class Parts:
                 raise TaskError(f"Job failed: {type(self.writer).__name__} did not write every pair.")
             return task.stats["records_written"] - before
 
-        stage_part(self.output, label, fill, task, self.writer.compression, lambda: columns)
+        stage_part(self.output, label, fill, task, self.writer.compression, lambda: table)
 
 
 def stage_part(
@@ -76,25 +76,33 @@ def stage_part(
     fill: Callable[[BinaryIO], int],
     task: TaskContext,
     compression: str | None = None,
-    columns: Callable[[], Columns | None] = lambda: None,
+    table: Callable[[], Table | None] = lambda: None,
 ) -> None:
     """`fill` writes the part and returns how many records it has. The commit finds it in block 0."""
+    staged = write_staged(output, label, fill, task, compression)
+    task.blocks.append(0, msgspec.msgpack.encode(msgspec.structs.replace(staged, table=table())))
+
+
+def write_staged(
+    output: Output,
+    label: int | str | bytes,
+    fill: Callable[[BinaryIO], int],
+    task: TaskContext,
+    compression: str | None = None,
+) -> Staged:
     task.stats["parts"] += 1
     name = f"{task.attempt.id}-{task.stats['parts']}"
     with output.create(name, task) as file:
         measured = _Measured(file)
         with (
             io.BufferedWriter(measured, 1 << 18) as buffered,
-            wrap(buffered, compression, "wb") if compression else nullcontext(buffered) as stream,
+            compressing(buffered, compression) if compression else nullcontext(buffered) as stream,
         ):
             records = fill(stream)
     task.stats["output_bytes"] += measured.size_bytes
-    tag = label if isinstance(label, int) else label.encode(errors="surrogatepass")
+    tag = label.encode(errors="surrogatepass") if isinstance(label, str) else label
     extension = EXTENSIONS[compression] if compression else ""
-    staged = Staged(
-        name, tag, extension, measured.size_bytes, records, measured.digest.hexdigest(), columns()
-    )
-    task.blocks.append(0, msgspec.msgpack.encode(staged))
+    return Staged(name, tag, extension, measured.size_bytes, records, measured.digest.hexdigest(), None)
 
 
 class _Measured(io.RawIOBase):

@@ -23,7 +23,8 @@ class Survey:
     def __call__(self, task: TaskContext) -> None:
         for map_task, split in pickle.loads(task.args):
             with self.feed.open(split, task, _ignore) as source:
-                task.blocks.append(0, dumps((map_task, split, self.feed.reader.survey(source))))
+                found = None if self.feed.is_indivisible(source) else self.feed.reader.survey(source)
+                task.blocks.append(0, dumps((map_task, split, found)))
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,6 @@ class Settle:
         for file, rows in groupby(found, lambda row: row[1].file):
             map_tasks, splits, surveys = zip(*rows, strict=True)
             with blaming("the reader", file.name.__str__, task):
-                settled = self.feed.reader.settle(list(splits), list(surveys))
+                settled = splits if None in surveys else self.feed.reader.settle(list(splits), list(surveys))
             for map_task, split in zip(map_tasks, settled, strict=True):
                 task.blocks.append(map_task, dumps(split))

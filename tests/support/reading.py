@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from framework.errors import TaskError
 from mapreduce.files.inputs import InputFile
+from mapreduce.formats.compression import compressing
+from mapreduce.formats.reader import batches_of
 from mapreduce.formats.source import Source, Split
 
 
@@ -36,7 +38,7 @@ def read(reader, content, split_size=None, *, name="f", encoding="utf-8", skippe
     records = []
     for split in splits:
         with reopen(split) as source:
-            for batch in reader.batches(source):
+            for batch in batches_of(reader, source):
                 for index, record in enumerate(batch.records):
                     records.append(record)
                     if places is not None:
@@ -51,6 +53,12 @@ def values(reader, content, *args, **options):
 def sweep(content):
     """Every split size that makes a difference."""
     return range(1, len(content.encode() if isinstance(content, str) else content) + 1)
+
+
+def compressed(content, kind):
+    with compressing(buffer := io.BytesIO(), kind) as stream:
+        stream.write(content)
+    return buffer.getvalue()
 
 
 def written(writer, pairs, batch_size=1000):

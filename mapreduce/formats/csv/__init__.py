@@ -12,7 +12,7 @@ from mapreduce.formats.csv.writing import write_rows
 from mapreduce.formats.reader import Batch, LineReader
 from mapreduce.formats.source import Source, Split
 from mapreduce.formats.table import Names, TableWriter
-from mapreduce.formats.writer import Columns, Pairs
+from mapreduce.formats.writer import Pairs, Table
 
 
 class Csv(LineReader, TableWriter):
@@ -25,6 +25,7 @@ class Csv(LineReader, TableWriter):
         self,
         *,
         delimiter: str | None = None,
+        quote: str | None = "auto",
         header: bool = True,
         columns: Sequence[str] | None = None,
         skip: int = 0,
@@ -36,23 +37,25 @@ class Csv(LineReader, TableWriter):
         super().__init__(key, value, compression)
         if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n'):
             raise ValueError(f"delimiter must be one ASCII character, such as ';', not {delimiter!r}")
+        if quote not in ("auto", '"', None):
+            raise ValueError(f"quote must be '\"', or None if quotes are plain text, not {quote!r}")
         if columns is not None and (isinstance(columns, str) or not 0 < len(set(columns)) == len(columns)):
             raise ValueError(f"columns must be a list of different names, not {columns!r}")
         if type(header) is not bool:  # to pandas, 0 means that there is one
             raise ValueError(f"header must be True or False, not {header!r}. To pass over lines, use skip=")
         if type(skip) is not int or skip < 0:
             raise ValueError(f"skip must be a number of lines, not {skip!r}")
-        self.delimiter, self.header, self.skip = delimiter, header, skip
+        self.delimiter, self.quote, self.header, self.skip = delimiter, quote, header, skip
         self.columns = None if columns is None else list(columns)
         self.escape_formulas = escape_formulas
         self.spreads = (tuple,) if header else (tuple, list)
 
     def _head(self, source: Source) -> Head:
         whole = source.elsewhere(0, source.split.file.size_bytes)
-        return read_head(whole, self.delimiter, self.header, self.columns, self.skip)
+        return read_head(whole, self)
 
     def batches(self, source: Source) -> Iterator[Batch]:
-        return read_rows(source, self._head(source))
+        return read_rows(source, self._head(source), unescape=self.escape_formulas)
 
     def survey(self, source: Source) -> boundaries.Survey:
         head = self._head(source)
@@ -66,6 +69,5 @@ class Csv(LineReader, TableWriter):
             for split, (start, line), end in zip(splits, starts, ends, strict=True)
         ]
 
-    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> Columns:
-        write_rows(self, map(self.rows, batches), stream)
-        return {}
+    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> Table:
+        return write_rows(self, map(self.rows, batches), stream)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from mapreduce.formats.source import MAX_LINE_CHARS, Source
 
+QUOTE_HINT = "If quotes are plain text in this file, use Csv(quote=None)."
 _TAIL_CHARS = 512
 _MARKS = re.compile(r'"+|\r\n?|\n')
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)")
@@ -21,9 +22,13 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)")
 class Dialect(NamedTuple):
     delimiter: str
     spaced: bool = False  # spaces around cells are layout, so a quote that follows them opens a cell
+    quoted: bool = True  # if False, a quote is a character like any other
+    doubted: bool = False  # quotes are obeyed only where they cannot well be text
 
     def unspaced(self, text: str) -> str:
         """A text with the same record ends, in which no space stands between a cell's start and its quote."""
+        if not self.quoted:
+            return text.replace('"', "\x80")
         if not self.spaced:
             return text
         layout = f'(?<![^{re.escape(self.delimiter)}\r\n]) +"'
@@ -95,7 +100,7 @@ def whole_records(source: Source, dialect: Dialect, first_line: int) -> Iterator
         yield number, held[0][:end]
         place = source.quote(number + count_lines(held[0][:end]), re.split("[\r\n]", held[0][end:])[0])
         within = f" within the limit of {MAX_LINE_CHARS >> 20} MB" if held_chars > MAX_LINE_CHARS else ""
-        source.fail(f"a quote is opened and never closed{within}, in the row at {place}")
+        source.fail(f"a quote is opened and never closed{within}, in the row at {place}\n{QUOTE_HINT}")
 
 
 def survey(source: Source, dialect: Dialect, first_line: int) -> Survey:

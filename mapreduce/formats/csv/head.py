@@ -6,10 +6,15 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from itertools import dropwhile, islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from mapreduce.formats.csv.boundaries import Dialect, count_lines, ended_lines, record_ends, whole_records
+from mapreduce.formats.csv.boundaries import Dialect, count_lines, ended_lines, whole_records
+from mapreduce.formats.csv.formulas import unescaped
+from mapreduce.formats.csv.records import Record, filled_records
 from mapreduce.formats.source import MAX_LINE_CHARS, Source
+
+if TYPE_CHECKING:
+    from mapreduce.formats.csv import Csv
 
 DELIMITERS = ",;\t"
 _DECLARED = re.compile(r'"?sep=(?![\w"])([\t -~])"?\1*[\r\n]')  # Excel's first line
@@ -24,38 +29,12 @@ class Head(NamedTuple):
     width: int
     padding: int  # unnamed columns at the right, which spreadsheets leave and which must stay empty
     first_line: int  # where the rows begin
+    needless_quotes: re.Pattern[str] | None = None  # finds a cell whose quotes may well be text
+    text: str = ""  # of the header, if a row that repeats it cannot well be data
 
 
-class Record(NamedTuple):
-    line: int
-    text: str  # without its end
-
-    def cells(self, source: Source, dialect: Dialect) -> list[str]:
-        # A stray quote that a later row's quote closes would silently swallow the rows between.
-        if (cells := self.parsed(dialect, strict=count_lines(self.text) > 0)) is None:
-            source.fail(f"a quote is not closed at the end of its cell, in the row at {source.quote(*self)}")
-        return [cell.strip(" ") for cell in cells] if dialect.spaced else cells
-
-    def parsed(self, dialect: Dialect, *, strict: bool) -> list[str] | None:
-        delimiter, spaced = dialect
-        try:
-            return next(csv.reader([self.text], delimiter=delimiter, skipinitialspace=spaced, strict=strict))
-        except csv.Error:
-            return None
-
-
-def filled_records(number: int, text: str, dialect: Dialect) -> Iterator[Record]:
-    """All but the empty rows, which a spreadsheet saves as delimiters alone."""
-    start = 0
-    for end in record_ends(text, dialect):
-        if (record := text[start:end].rstrip("\r\n")).strip(f"{dialect.delimiter} \t"):
-            yield Record(number, record)
-        number, start = number + count_lines(text[start:end]), end
-
-
-def read_head(
-    source: Source, delimiter: str | None, header: bool, columns: list[str] | None, skip: int
-) -> Head:
+def read_head(source: Source, options: "Csv") -> Head:
+    delimiter, header, columns, skip = options.delimiter, options.header, options.columns, options.skip
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_CHARS))
     filler = f"{DELIMITERS}|{delimiter or ''} \r\n"
     lines = islice(enumerate(ended_lines(source), 1), skip, None)
@@ -69,8 +48,8 @@ def read_head(
             f"{source.quote(number, line.rstrip())}\nThis is not {source.encoding} text. "
             'If it is UTF-16, set encoding="utf-16". If it is a workbook, save it as CSV.'
         )
-    outline = _outline(line, (line for _, line in filled))
-    dialect = _dialect(outline, delimiter or _detect(source, outline), header)
+    outline = _outline(line, (line for _, line in filled)) if options.quote else line
+    dialect = _dialect(outline, delimiter or _detect(source, outline), options)
     records = (
         record
         for number, text in whole_records(source, dialect, skip + 1)
@@ -80,12 +59,23 @@ def read_head(
         return Head(dialect, columns, 0, 0, sys.maxsize)  # no line is a row
     cells = top.cells(source, dialect)
     if header:
+        cells = list(map(unescaped, cells)) if options.escape_formulas else cells
         if len(cells) > 1 or len(columns or ()) != 1:
             _refuse_title(source, top, cells, records, delimiter)
         columns = columns or _names(source, top, cells)
     width = len(columns or cells)
     padding = 0 if "".join(cells[width:]).strip(" ") else len(cells[width:])
-    return Head(dialect, columns, width, padding, top.line + (count_lines(top.text) + 1 if header else 0))
+    # A program that quotes cells with no need does so in the first row too.
+    needless = _needless_quotes(dialect.delimiter) if dialect.doubted and '"' not in top.text else None
+    head = Head(dialect, columns, width, padding, top.line, needless)
+    if not header:
+        return head
+    return head._replace(first_line=top.line + count_lines(top.text) + 1, text=top.text * (width > 1))
+
+
+def _needless_quotes(delimiter: str) -> re.Pattern[str]:
+    edge = f"{re.escape(delimiter)}\r\n"
+    return re.compile(f'"(?<![^{edge}]")(?! )[^{edge}",;|\t]++(?<! )"(?![^{edge}])')
 
 
 def _outline(line: str, more: Iterator[str]) -> str:
@@ -97,9 +87,11 @@ def _outline(line: str, more: Iterator[str]) -> str:
     return outline
 
 
-def _dialect(outline: str, delimiter: str, header: bool) -> Dialect:
+def _dialect(outline: str, delimiter: str, options: "Csv") -> Dialect:
     gaps = outline.split(delimiter)[1:]
-    return Dialect(delimiter, spaced=header and bool(gaps) and all(gap.startswith(" ") for gap in gaps))
+    spaced = options.header and bool(gaps) and all(gap.startswith(" ") for gap in gaps)
+    # Files with tabs or bars are often written with no quoting, and those with commas hardly ever.
+    return Dialect(delimiter, spaced, bool(options.quote), options.quote == "auto" and delimiter not in ",;")
 
 
 def _refuse_title(

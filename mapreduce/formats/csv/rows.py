@@ -2,13 +2,18 @@
 
 import csv
 import io
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
-from mapreduce.formats.csv.boundaries import whole_records
-from mapreduce.formats.csv.head import DELIMITERS, TITLE_HINT, TITLE_LINES, Head, Record, filled_records
+from mapreduce.formats.csv.boundaries import QUOTE_HINT, count_lines, whole_records
+from mapreduce.formats.csv.formulas import may_have_escapes, unescaped
+from mapreduce.formats.csv.head import DELIMITERS, TITLE_HINT, TITLE_LINES, Head
+from mapreduce.formats.csv.records import Record, filled_records
+from mapreduce.formats.dicts import dict_maker
+from mapreduce.formats.hive import partition_of
 from mapreduce.formats.reader import Batch, placed
 from mapreduce.formats.source import Source
 
@@ -16,15 +21,22 @@ Rows = Iterable[Sequence[str]]
 Maker = Callable[[Rows], Iterable[tuple[str, Any]]]
 
 
-def read_rows(source: Source, head: Head) -> Iterator[Batch]:
+def read_rows(source: Source, head: Head, *, unescape: bool) -> Iterator[Batch]:
+    path, own = source.path, head.names or []
+    partition = {name: text or "" for name, text in partition_of(path).items() if own and name not in own}
     # Interned, so that a lookup by a literal finds its name without comparing the characters.
-    path, names = source.path, [sys.intern(name) for name in head.names or ()]
+    names = [sys.intern(name) for name in (*own, *partition)]
 
     def make(rows: Rows) -> Iterable[tuple[str, Any]]:
-        return _dicts(len(names))(path, rows, *names) if names else ((path, list(row)) for row in rows)
+        if escaped:
+            rows = (list(map(unescaped, row)) for row in rows)
+        if not names:
+            return ((path, list(row)) for row in rows)
+        return dict_maker(len(own), len(partition))(path, rows, *names, *partition.values())
 
     for number, text in whole_records(source, head.dialect, head.first_line):
-        if not (head.dialect.spaced or source.undecodable(text)) and (
+        escaped = unescape and may_have_escapes(text)
+        if not (source.undecodable(text) or _needs_care(text, head)) and (
             rows := _split(text, head) or _parse(text, head)
         ):
             yield Batch(make(rows), _locator(source, number, text, head))
@@ -32,20 +44,28 @@ def read_rows(source: Source, head: Head) -> Iterator[Batch]:
             yield from _one_by_one(source, filled_records(number, text, head.dialect), head, make)
 
 
-@lru_cache(maxsize=64)
-def _dicts(width: int) -> Callable[..., Iterable[tuple[str, Any]]]:
-    """A dict display takes half the time of `dict(zip(names, row))`. Only the width enters the code."""
-    names, cells = ([f"{letter}{column}" for column in range(width)] for letter in "nc")
-    display = ", ".join(map(": ".join, zip(names, cells, strict=True)))
-    code = f"lambda path, rows, {', '.join(names)}: ((path, {{{display}}}) for {', '.join(cells)}, in rows)"
-    return eval(code)  # type: ignore[no-any-return]
+def _needs_care(text: str, head: Head) -> bool:
+    return head.dialect.spaced or _has_needless_quotes(text, head) or _may_repeat_header(text, head)
+
+
+def _has_needless_quotes(text: str, head: Head) -> bool:
+    return bool(head.needless_quotes and '"' in text and head.needless_quotes.search(text))
+
+
+def _may_repeat_header(text: str, head: Head) -> bool:
+    if not head.text or head.text not in text:
+        return False
+    header = re.escape(head.text)
+    return bool(re.search(f"{header}(?=[\r\n])(?<![^\r\n\ufeff]{header})", text))
 
 
 def _split(text: str, head: Head) -> Rows | None:
     """Twice as fast as `csv.reader`, if each column is quoted in every row or in none."""
     delimiter, step = head.dialect.delimiter, head.width + head.padding + 1
-    pieces = text.split('"')
+    pieces = text.split('"') if head.dialect.quoted else [text]
     bare, quoted = '"'.join(pieces[::2]), pieces[1::2]  # a lone quote now stands for each quoted cell
+    if head.dialect.doubted and _may_hold_rows("".join(quoted), delimiter):
+        return None
     if "\r" in bare:
         bare = bare.replace("\r\n", "\n").replace("\r", "\n")
     marked = bare.replace("\n", f"{delimiter}\n{delimiter}")
@@ -56,7 +76,7 @@ def _split(text: str, head: Head) -> Rows | None:
     if len(cells) != count * step + 1 or cells[step - 1 :: step].count("\n") != count:
         return None
     columns = [cells[column:-1:step] for column in range(step - 1)]
-    places = [place for place, column in enumerate(columns) if column[0] == '"']
+    places = [place for place, column in enumerate(columns) if quoted and column[0] == '"']
     if len(places) * count != len(quoted) or any(columns[place].count('"') != count for place in places):
         return None
     for order, place in enumerate(places):
@@ -68,10 +88,19 @@ def _split(text: str, head: Head) -> Rows | None:
     return zip(*columns[: head.width], strict=True)
 
 
+def _may_hold_rows(cells: str, delimiter: str) -> bool:
+    return delimiter in cells and ("\n" in cells or "\r" in cells)
+
+
 def _parse(text: str, head: Head) -> Rows | None:
+    delimiter, quote = head.dialect.delimiter, '"' if head.dialect.quoted else None
     try:
-        rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=head.dialect.delimiter, strict=True))
+        rows = list(
+            csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, quotechar=quote, strict=True)
+        )
     except csv.Error:
+        return None
+    if head.dialect.doubted and _may_hold_rows("".join(map("".join, rows)), delimiter):
         return None
     regular = set(map(len, rows)) == {head.width} and all(map(str.strip, map("".join, rows)))
     return rows if regular else None
@@ -86,10 +115,15 @@ def _one_by_one(source: Source, records: Iterator[Record], head: Head, make: Mak
     rows: list[list[str]] = []
     good: list[tuple[int, str]] = []
     for record in records:
+        if record.text.removeprefix("\ufeff") == head.text:  # as in files that were joined with `cat`
+            source.stats["repeated_headers"] += 1
+            continue
         cells = record.cells(source, head.dialect)
+        if head.dialect.doubted:
+            _refuse_swallowed_rows(source, record, head)
         if len(cells) <= head.width + head.padding and not any(cells[head.width :]):
             del cells[head.width :]
-        reason = source.undecodable(record.text) or _backslashed(record, head)
+        reason = source.undecodable(record.text) or _misquoted(record, head)
         if reason or len(cells) != head.width:
             yield placed(source, make(rows), good)
             rows, good = [], []
@@ -100,10 +134,22 @@ def _one_by_one(source: Source, records: Iterator[Record], head: Head, make: Mak
     yield placed(source, make(rows), good)
 
 
-def _backslashed(record: Record, head: Head) -> str | None:
-    """The reason to reject a row such as `"say \\"hi\\""`, which `csv.reader` would garble."""
-    if '\\"' not in record.text or record.parsed(head.dialect, strict=True):
+def _refuse_swallowed_rows(source: Source, record: Record, head: Head) -> None:
+    if head.width > 1 and count_lines(record.text) and record.is_rows_unquoted(head.dialect, head.width):
+        source.fail(
+            f"a quoted cell runs over lines that look like rows, from {source.quote(*record)}\n"
+            f"{QUOTE_HINT} If this is one cell, use Csv(quote='\"')."
+        )
+
+
+def _misquoted(record: Record, head: Head) -> str | None:
+    """The reason to reject a row that `csv.reader` would garble."""
+    if _has_needless_quotes(record.text, head):
+        return f"A cell has quotes that it does not need. {QUOTE_HINT} If they are not, use Csv(quote='\"')."
+    if not record.has_stray_quote(head.dialect):
         return None
+    if '\\"' not in record.text:
+        return f"A cell of this row goes on after its closing quote. {QUOTE_HINT}"
     return "This row escapes a quote as \\\", where CSV doubles it. Export it so; in Spark, with escape='\"'."
 
 
@@ -117,4 +163,6 @@ def _misfit(cells: list[str], record: Record, head: Head) -> str:
     # Below a title such as `Sales, March`, rows that have another delimiter are one cell.
     wider = width > head.width or (width == 1 and any(char in cells[0] for char in DELIMITERS))
     hint = f" {TITLE_HINT}" if wider and record.line < head.first_line + TITLE_LINES else ""
+    if head.dialect.doubted and record.is_rows_unquoted(head.dialect, head.width):
+        hint = f" {QUOTE_HINT}"
     return f"This row has {width} cell{'s' * (width != 1)} instead of {head.width}.{hint}"

@@ -6,32 +6,36 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import msgspec
 
+from mapreduce.formats.csv.formulas import is_formula
 from mapreduce.formats.jsonable import NoJsonForm, to_json
 from mapreduce.formats.table import Row
-from mapreduce.formats.writer import Unwritable
+from mapreduce.formats.writer import Table, Unwritable
 
 if TYPE_CHECKING:
     from mapreduce.formats.csv import Csv
 
-# What a spreadsheet would run. A negative number is left alone, as all cells read from CSV are strings.
-_FORMULA = re.compile(r"\s*(?!-(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?\Z)[-=+@]")
 
-
-def write_rows(options: "Csv", batches: Iterator[list[Row]], stream: BinaryIO) -> None:
+def write_rows(options: "Csv", batches: Iterator[list[Row]], stream: BinaryIO) -> Table:
     delimiter = options.delimiter or ","
-    cells = _Cells(delimiter, options.escape_formulas)
+    cells, header = _Cells(delimiter, options), None
 
-    def write(columns: list[Sequence[Any]]) -> None:
-        lines = map(delimiter.join, zip(*map(cells.column, columns), strict=True))
-        empty = delimiter * (len(columns) - 1)  # which readers would pass over
-        stream.write("".join([f'""{line}\n' if line == empty else f"{line}\n" for line in lines]).encode())
+    def write(columns: list[Sequence[Any]]) -> list[str]:
+        lines = list(map(delimiter.join, zip(*map(cells.column, columns), strict=True)))
+        # Readers pass over an empty row, and one that repeats the header, unless a quote sets it apart.
+        for mistakable in (delimiter * (len(columns) - 1), header if len(columns) > 1 else None):
+            if mistakable in lines:
+                lines = [
+                    cells.set_apart(line, at) if line == mistakable else line for at, line in enumerate(lines)
+                ]
+        stream.write("\n".join([*lines, ""]).encode())
+        return lines
 
     rows = next(batches, [])
     names = options.columns or (list(rows[0]) if rows else options.default_columns())
     if not names:
         raise Unwritable(0, "The first row has no column. Give the writer its columns=.")
     if options.header:
-        write([[name] for name in names])
+        (header,) = write([[name] for name in names])
     known = set(names)
     while rows:
         for index, row in enumerate(rows):
@@ -43,14 +47,31 @@ def write_rows(options: "Csv", batches: Iterator[list[Row]], stream: BinaryIO) -
                 )
         write([[row.get(name) for row in rows] for name in names])
         rows = next(batches, [])
+    return Table(escaped_cells=cells.escaped)
 
 
 class _Cells:
-    def __init__(self, delimiter: str, escape_formulas: bool) -> None:
-        self._escape_formulas = escape_formulas
+    def __init__(self, delimiter: str, options: "Csv") -> None:
+        self.escaped = 0
+        self._delimiter, self._escape_formulas, self._quotes = (
+            delimiter,
+            options.escape_formulas,
+            options.quote,
+        )
         # Other delimiters too: a spreadsheet chooses among them by its locale.
-        self._needs_quotes = re.compile(f'[{re.escape(delimiter)},;\t|"\r\n]|\\A[ \ufeff]|\\A\\Z').search
+        wary = f'[{re.escape(delimiter)},;\t|"\r\n]|\\A[ \ufeff]|\\A\\Z'
+        self._needs_quotes = re.compile(wary if options.quote else f"[{re.escape(delimiter)}\r\n]").search
         self._bare_numbers = delimiter not in "-0123456789"
+
+    def set_apart(self, line: str, index: int) -> str:
+        """The same row, with quotes around its first bare cell."""
+        delimiter = re.escape(self._delimiter)
+        apart = re.sub(f'\\A((?:"(?:[^"]|"")*+"{delimiter})*+)([^"{delimiter}]*+)(?!")', r'\1"\2"', line)
+        if apart == line or not self._quotes:
+            raise Unwritable(
+                index, "This row would be read as empty, or as the header. Use writer=JsonLines()."
+            )
+        return apart
 
     def column(self, values: Sequence[Any]) -> list[str]:
         if set(map(type, values)) == {int} and self._bare_numbers:
@@ -70,10 +91,16 @@ class _Cells:
             return ""
         if type(value) is str and value.isascii():
             text, is_text = value, True
+        elif (form := to_json(value)) == b"null":  # as for NaT
+            return ""
         else:
-            form = to_json(value)
             is_text = form.startswith(b'"')  # as dates and enums are too
             text = msgspec.json.decode(form) if is_text else form.decode()
-        if is_text and self._escape_formulas and _FORMULA.match(text):
+        if is_text and self._escape_formulas and is_formula(text):
             text = f"'{text}"
-        return '"' + text.replace('"', '""') + '"' if self._needs_quotes(text) else text
+            self.escaped += 1
+        if not self._needs_quotes(text):
+            return text
+        if not self._quotes:
+            raise ValueError(f"With quote=None, no cell can hold {text!r:.100}")
+        return '"' + text.replace('"', '""') + '"'

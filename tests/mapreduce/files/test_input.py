@@ -40,11 +40,11 @@ def test_every_member_of_a_compressed_file_is_read_and_a_cut_one_is_an_error(wor
     assert f"cut{suffix}: it is cut short" in failure(write(f"cut{suffix}", content[:-30]))
 
 
-@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 2), ("utf-16", 1)])
-def test_another_encoding_is_an_error_until_it_is_named(work, encoding, line):
+@pytest.mark.parametrize(("encoding", "place"), [("cp1252", "in line 2"), ("utf-16", "in: it begins")])
+def test_another_encoding_is_an_error_until_it_is_named(work, encoding, place):
     write("in", "plain\ncafé\n".encode(encoding))
     message = failure("in", split_size="1MB")
-    assert f"in line {line}" in message and "encoding=" in message
+    assert place in message and "encoding=" in message
     assert list(run("in", encoding=encoding, split_size=3)) == [(1, "plain"), (2, "café")]
 
 

@@ -6,11 +6,11 @@ from decimal import Decimal
 from unittest import mock
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from framework.errors import TaskError
-from mapreduce import JobFailed, MapReduce, mapreduce
+from mapreduce import Items, JobFailed, MapReduce, mapreduce
 from mapreduce.formats import Csv, source
 from mapreduce.formats.csv import boundaries
 from mapreduce.formats.writer import Unwritable
@@ -212,10 +212,28 @@ def test_columns_can_be_named_and_names_are_only_text():
         read(Csv(columns=["a", "b"]), "c,d\n1,x".encode("utf-16"))
 
 
-def test_text_that_a_spreadsheet_would_run_stays_text_and_numbers_stay_numbers():
-    cells = ["=1+1", "+1", "-x", "@a", "\t=a", "-1+1", -1, -0.5, "-81.7", Decimal("-1.10")]
-    found = [row[1] for row in one_pass(written(Csv(value="=v"), list(enumerate(cells))).decode())]
-    assert found == ["'=v", "'=1+1", "'+1", "'-x", "'@a", "'\t=a", "'-1+1", "-1", "-0.5", "-81.7", "-1.10"]
+RUNS = ["=1+1", "@SUM(A1)", "\t=a", "-1+1", "+A1", "-2-3", "+cmd|' /C calc'!A0", "-sum (1)", "'=1", "''+A1"]
+HARMLESS = [
+    "+15550100",
+    "+44 20 7946 0000",
+    "+1 (555) 010-0100",
+    "@sam",
+    "+3.5",
+    "-",
+    "-x",
+    "-1e-5",
+    "'a",
+    "=",
+]
+
+
+def test_only_text_that_a_spreadsheet_would_run_is_escaped_and_it_is_read_back():
+    cells = [*RUNS, *HARMLESS, -1, Decimal("-1.10")]
+    content = written(Csv(value="=v"), list(enumerate(cells)))
+    stored = [row[1] for row in one_pass(content.decode())]
+    assert stored == ["'=v", *(f"'{cell}" for cell in RUNS), *HARMLESS, "-1", "-1.10"]
+    assert [row["=v"] for row in values(Csv(), content)] == list(map(str, cells))
+    assert [row["'=v"] for row in values(Csv(escape_formulas=False), content)] == stored[1:]
     assert written(Csv(escape_formulas=False, header=False), [(1, "=a")]) == b"1,=a\n"
 
 
@@ -234,6 +252,52 @@ def test_a_pair_becomes_a_row(writer, pair, expected):
     assert written(writer, [pair]).decode() == expected
 
 
+def test_the_summary_counts_the_escaped_cells(work, capsys):
+    config = MapReduce(Items(["=1", "@sam", "=2"]), output_folder="out", writer=Csv(), partitions=2)
+    assert mapreduce(config, cluster="inline").stats["escaped_cells"] == 2
+    assert "no spreadsheet runs them: 2" in capsys.readouterr().err
+
+
+SONGS = ["Help", '"Blue" Monday', '"Unfinished song', 'Remix 12"']
+
+
+@pytest.mark.parametrize(
+    "songs", [SONGS, ['"Heroes"'], SONGS[:2], SONGS[2:], SONGS[2:3], [SONGS[2], "a", SONGS[3]]]
+)
+@pytest.mark.parametrize("layout", ["{n}\t{song}\n", "{song}\t{n}\n", "{n}|{song}\r\n"])
+def test_a_file_with_no_quoting_is_read_as_it_stands_or_the_message_says_how(songs, layout):
+    rows = [{"n": str(n), "song": song} for n, song in enumerate(songs)]
+    text = "".join(layout.format(**row) for row in [{"n": "n", "song": "song"}, *rows])
+    for size in (None, 1, 7, 20):
+        with pytest.raises(TaskError, match="quote=None"):
+            read(Csv(), text, size)
+        assert values(Csv(quote=None), text, size) == rows
+
+
+def test_tabs_with_quoting_are_still_read_and_a_doubt_can_be_settled():
+    assert values(Csv(), 'a\tb\n1\t"x\ny ""z"""\n') == [{"a": "1", "b": 'x\ny "z"'}]
+    assert values(Csv(), '"a"\t"b"\n"1"\t"x"\n') == values(Csv(quote='"'), 'a\tb\n1\t"x"\n') == CLEAN[:1]
+    assert values(Csv(quote='"'), 'a\tb\n1\t"x\n2\ty"\n') == [{"a": "1", "b": "x\n2\ty"}]
+
+
+def test_with_no_quoting_cells_are_written_as_they_stand_or_refused():
+    writer = Csv(delimiter="\t", quote=None, header=False)
+    assert written(writer, [(1, '"a", b')]) == b'1\t"a", b\n'
+    with pytest.raises(Unwritable, match="quote=None"):
+        written(writer, [(1, "a\tb")])
+
+
+def test_spaces_inside_quotes_are_kept_in_a_spaced_file():
+    assert values(Csv(), 'a, b\n" 1 " ,  " x""" \n') == [{"a": " 1 ", "b": ' x"'}]
+
+
+def test_the_headers_of_joined_files_are_passed_over_and_counted(work):
+    write("t.csv", "\ufeffa,b\r\n1,x\r\n\ufeffa,b\r\n2,y\r\na,b\r\n")
+    result = mapreduce(MapReduce("t.csv", reader=Csv()), cluster="inline")
+    assert ([row for _, row in result], result.stats["repeated_headers"]) == (CLEAN, 2)
+    assert values(Csv(), "word\nword\n") == [{"word": "word"}]
+
+
 def test_a_field_is_never_dropped():
     with pytest.raises(Unwritable, match=r"'b'.*columns="):
         written(Csv(), [(1, {"a": 1}), (2, {"b": 1})])
@@ -241,6 +305,7 @@ def test_a_field_is_never_dropped():
         written(Csv(), [(1, {"key": 2})])
 
 
-@given(st.lists(st.tuples(*[st.text('aé,;"\r\n ', max_size=3)] * 2), max_size=5))
+@given(st.lists(st.tuples(*[st.text("aé,;\"\r\n '=-1", max_size=3)] * 2), max_size=5))
+@example([("key", "value")])
 def test_what_is_written_is_read_back(pairs):
     assert [tuple(row.values()) for row in values(Csv(), written(Csv(), pairs))] == pairs

@@ -8,15 +8,8 @@ import pytest
 from framework.errors import TaskError
 from mapreduce import Items, JobFailed, MapReduce, mapreduce
 from mapreduce.formats import Html, JsonLines, Lines, Pairs, Reader, Text, WholeFile, Xml, lines
-from mapreduce.formats.compression import EXTENSIONS, wrap
 from tests.support.programs import python, write
-from tests.support.reading import read, sweep, values, written
-
-
-def compressed(content, kind):
-    with wrap(buffer := io.BytesIO(), kind, "wb") as stream:
-        stream.write(content)
-    return buffer.getvalue()
+from tests.support.reading import compressed, read, sweep, values, written
 
 
 def test_a_format_is_imported_only_when_it_is_named():
@@ -49,14 +42,6 @@ def test_without_numbers_a_place_is_counted_from_a_byte():
     places = []
     assert read(Lines(numbers=False), "a\nb\nc\nd\n", 3, places=places) == [(None, c) for c in "abcd"]
     assert places[1:3] == ['line 2: "b"', 'line 1 from byte 4: "c"']
-
-
-@pytest.mark.parametrize("kind", EXTENSIONS)
-def test_joined_members_are_all_read_and_a_file_cut_short_is_an_error(kind):
-    content, name = compressed(b"a\n", kind) + compressed(b"b\n", kind), f"f{EXTENSIONS[kind]}"
-    assert values(Lines(), content, name=name) == ["a", "b"]
-    with pytest.raises(TaskError, match=f"{name}: it is cut short"):
-        read(Lines(), content[:-3], name=name)
 
 
 def test_json_lines_are_the_same_for_any_split():
@@ -133,11 +118,23 @@ def test_xml_is_read_in_the_encoding_that_it_declares_or_the_job_gives():
         assert [element.text for element in values(Xml("e"), content, encoding=given)] == [text]
 
 
-@pytest.mark.parametrize(
-    "name", ["https://host/a.gz?raw=1", "http://[::1]/a.gz", "zip://a.gz::b.zip", "a::b.gz"]
-)
-def test_the_extension_of_a_url_is_that_of_its_file(name):
-    assert values(Lines(), compressed(b"a", "gzip"), name=name) == ["a"]
+@pytest.mark.parametrize("doctype", ['<!DOCTYPE dblp SYSTEM "dblp.dtd">', ""])
+@pytest.mark.parametrize("encoding", ["iso-8859-1", "utf-16"])
+def test_xml_knows_named_entities_without_loading_the_dtd(work, doctype, encoding):
+    write("dblp.dtd", '<!ENTITY uuml "wrong">')
+    body = '<e by="M&uuml;ller">&uuml;&lt;&LT;&Scaron;<![CDATA[&uuml;&own;]]></e>'
+    text = f'<?xml version="1.0" encoding="{encoding}"?>{doctype}<dblp>{body}</dblp>'
+    assert [(e.get("by"), e.text) for e in values(Xml("e"), text.encode(encoding))] == [
+        ("Müller", "ü<<Š&uuml;&own;")
+    ]
+
+
+@pytest.mark.parametrize("element", ["<e>&own;</e>", '<e a=">" b="x&own;"/>'])
+def test_xml_never_drops_an_entity_that_it_does_not_know(element):
+    with pytest.raises(TaskError, match="line 2 has the entity &own;"):
+        read(Xml("e"), f'<!DOCTYPE e SYSTEM "e.dtd">\n{element}')
+    (found,) = values(Xml("e"), f'<!DOCTYPE e SYSTEM "e.dtd" [<!ENTITY own "!">]>{element}')
+    assert (found.text or found.get("b")).endswith("!")
 
 
 def test_xml_is_streamed():
@@ -170,6 +167,39 @@ def test_a_reader_of_one_s_own_gets_the_decompressed_file(work):
         ("n.gz", 1),
         ("n.gz", 2),
     ]
+
+
+class Arrays(Reader):
+    def read(self, stream, path):
+        import numpy
+
+        loaded = numpy.load(stream)
+        yield path, int((loaded["a"] if ".npz" in path else loaded).sum())
+
+
+def test_a_reader_of_one_s_own_can_seek(work):
+    numpy = pytest.importorskip("numpy")
+    numpy.save(write("in/a.npy", ""), array := numpy.arange(20_000))
+    numpy.savez("in/b.npz", a=array)
+    write("in/c.npz.gz", compressed((work / "in/b.npz").read_bytes(), "gzip"))
+    sums = dict(mapreduce(MapReduce("in", reader=Arrays()), cluster="inline"))
+    assert sums == dict.fromkeys(["in/a.npy", "in/b.npz", "in/c.npz.gz"], array.sum())
+
+
+class Events(JsonLines):
+    def read(self, stream, path):
+        if path.endswith("titled"):
+            stream.readline()
+        for _, event in super().read(stream, path):
+            yield event["id"], event
+
+
+def test_a_subclass_of_a_reader_may_override_read(work):
+    write("in/plain", '{"id": "é"}\n{"id": "b"}\nbad\n'.encode("cp1252"))
+    write("in/titled", 'Events\n{"id": "c"}\n')
+    config = MapReduce("in", reader=Events(), split_size=5, encoding="cp1252", skip_bad_records=1)
+    assert [key for key, _ in mapreduce(config, cluster="inline")] == ["é", "b", "c"]
+    assert list(Events().read(io.BytesIO(b'{"id": 1}'), "f")) == [(1, {"id": 1})]
 
 
 def test_an_error_in_one_s_own_reader_shows_its_frames_and_the_place(work):

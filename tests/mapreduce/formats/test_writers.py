@@ -1,18 +1,15 @@
 import datetime
-import io
 import pickle
 import re
 from dataclasses import dataclass
-from decimal import Decimal
 from textwrap import dedent
 
 import pytest
 
-from framework.errors import TaskError
-from mapreduce import Items, JobFailed, MapReduce, Reducer, mapreduce
-from mapreduce.formats import Csv, JsonLines, Parquet, Pickle, Text, Writer, parquet
+from mapreduce import Items, JobFailed, MapReduce, Reducer, formats, mapreduce
+from mapreduce.formats import Csv, JsonLines, Pickle, Text, Writer
 from tests.support.programs import ROOT, parts, python, write
-from tests.support.reading import read, values, written
+from tests.support.reading import values, written
 
 
 @dataclass
@@ -91,7 +88,7 @@ def test_a_part_has_the_same_bytes_for_any_engine_split_size_and_memory(work, re
         return [(word, {"word": word, "n": int(number) / 2 if number > "9" else 1, "tags": set(word)})]
 
     def output(cluster, **options):
-        writer = globals()[name](compression="zstd")
+        writer = getattr(formats, name)(compression="zstd")
         mapreduce(MapReduce("in.txt", row, Reducer(), "out", writer=writer, **options), cluster=cluster)
         return parts("out")
 
@@ -105,7 +102,7 @@ def test_pandas_and_duckdb_read_the_tables_also_when_partitions_are_empty(work, 
         pytest.importorskip(module, reason="needs the dev extra") for module in ("pandas", "duckdb")
     )
     expected = [(key, 1.5, 'é, "x"\ny') for key in keys]
-    result = run([(key, {"n": n, "t": t}) for key, n, t in expected], globals()[name](), partitions=8)
+    result = run([(key, {"n": n, "t": t}) for key, n, t in expected], getattr(formats, name)(), partitions=8)
     function = {"Csv": "read_csv", "JsonLines": "read_ndjson", "Parquet": "read_parquet"}[name]
     assert sorted(duckdb.sql(f"select * from {function}('out/part-*')").fetchall()) == expected
     options = {"lines": True} if name == "JsonLines" else {}
@@ -113,92 +110,6 @@ def test_pandas_and_duckdb_read_the_tables_also_when_partitions_are_empty(work, 
     assert sorted(pandas.concat(tables).itertuples(index=False, name=None)) == expected
     if name == "Parquet":
         assert sorted(pandas.read_parquet("out").itertuples(index=False, name=None)) == expected
-
-
-def test_parquet_is_divided_by_row_group_and_reads_the_chosen_columns(pyarrow):
-    from pyarrow.parquet import write_table
-
-    write_table(
-        pyarrow.table({"a": range(10), "b": list("abcdefghij")}), file := io.BytesIO(), row_group_size=3
-    )
-    for size in (97, 400, None):
-        places = []
-        assert read(Parquet(columns=["a"]), file.getvalue(), size, places=places) == [
-            ("f", {"a": n}) for n in range(10)
-        ]
-        assert places == [f"row {n + 1}" for n in range(10)]
-    with pytest.raises(TaskError, match="no column 'c'"):
-        read(Parquet(columns=["c"]), file.getvalue())
-    with pytest.raises(TaskError, match="not Parquet"):
-        read(Parquet(), file.getvalue()[:-9])
-
-
-def test_parquet_s_row_groups_follow_the_rows_alone(pyarrow, monkeypatch):
-    from pyarrow.parquet import read_metadata
-
-    monkeypatch.setattr(parquet, "GROUP_ROWS", 20)
-    pairs = [(n, {"x": None if n < 3 else n / 2, "d": Decimal(n) / 4}) for n in range(400)]
-    content = written(Parquet(), pairs, 7)
-    assert content == written(Parquet(), pairs)
-    assert read_metadata(io.BytesIO(content)).num_row_groups > 2
-    assert values(Parquet(), content) == [{"key": key, **row} for key, row in pairs]
-
-
-@pytest.mark.parametrize(
-    "cells",
-    [
-        [1, "a"],
-        ["a", b"a"],
-        [1.5, True],
-        [datetime.date(2024, 3, 1), datetime.datetime(2024, 3, 1, 12)],
-        [datetime.datetime(2024, 3, 1), datetime.datetime(2024, 3, 1, tzinfo=datetime.UTC)],
-        [datetime.time(1, tzinfo=datetime.UTC)],
-        [datetime.date(2024, 3, 1), 5],
-        [datetime.timedelta(1), 5],
-        [[1.5], [True]],
-        [["a"], [b"a"]],
-        [[{"on": datetime.date(2024, 3, 1)}], [{"on": datetime.datetime(2024, 3, 1, 12)}]],
-        [0.5, 2**53 + 1],
-        [2**70],
-        [1] * 30 + [1.5],
-        [object()],
-    ],
-)
-def test_parquet_never_changes_a_value_to_fit_a_column(pyarrow, monkeypatch, cells):
-    monkeypatch.setattr(parquet, "GROUP_ROWS", 20)
-    for padding in ([], cells[:1]):  # so that the two meet in one conversion, and in two
-        with pytest.raises(TaskError, match="types="):
-            written(Parquet(), list(enumerate(padding + cells)))
-
-
-@pytest.mark.parametrize(("cell", "kind"), [(datetime.datetime(2024, 3, 1, 12), "date32"), (5, "bool")])
-def test_parquet_never_changes_a_value_to_fit_a_given_type(pyarrow, cell, kind):
-    with pytest.raises(TaskError, match="does not fit"):
-        written(Parquet(types={"value": kind}), [(1, cell)])
-
-
-def test_parquet_sorts_sets_at_any_depth(pyarrow):
-    cells = [{"tags": [{8, 0}, None, set()], "n": 1}, None, {"n": 2}]
-    rows = values(Parquet(), written(Parquet(value="v"), list(enumerate(cells * 2))))
-    expected = [{"tags": [[0, 8], None, []], "n": 1}, None, {"tags": None, "n": 2}]
-    assert [row["v"] for row in rows] == expected * 2
-
-
-def test_parquet_with_two_columns_of_one_name_loses_neither(pyarrow):
-    from pyarrow.parquet import write_table
-
-    write_table(pyarrow.table([[1], [2], [3]], names=["a", "a", "b"]), file := io.BytesIO())
-    with pytest.raises(TaskError, match="two columns called 'a'"):
-        read(Parquet(), file.getvalue())
-    assert values(Parquet(columns=["b"]), file.getvalue()) == [{"b": 3}]
-
-
-def test_parquet_parts_that_disagree_on_a_type_are_refused_until_it_is_given(work, pyarrow):
-    pairs = [("a", 1), ("b", 1.5)]
-    with pytest.raises(JobFailed, match=r"'value' is int64 in one part and double in another.*types="):
-        run(pairs, Parquet(), partitioner=str)
-    run(pairs, Parquet(types={"value": "double"}), partitioner=str)
-    assert [repr(values(Parquet(), part)[0]["value"]) for part in parts("out").values()] == ["1.0", "1.5"]
 
 
 class Ini(Writer):
@@ -229,3 +140,32 @@ def test_an_error_in_one_s_own_writer_shows_its_frames_and_the_place(work):
         run([("a", 1), ("b", "x"), ("c", 3)], Ini())
     assert re.search(r"(?s)the writer.*stream\.write.*ValueError.*key 'b'", str(failure.value))
     assert str(failure.value).count('File "') == 1
+
+
+def test_missing_values_are_null_and_a_model_is_an_object():
+    pandas, pydantic, numpy = map(pytest.importorskip, ("pandas", "pydantic", "numpy"))
+
+    class Page(pydantic.BaseModel):
+        url: pydantic.HttpUrl
+        on: datetime.date
+
+    page, fields = (
+        Page(url="http://a.example/", on="2024-03-01"),
+        {"url": "http://a.example/", "on": "2024-03-01"},
+    )
+    cells = [pandas.NaT, pandas.NA, numpy.datetime64("NaT", "s"), [page], pandas.Timedelta(-1001), page]
+    expected = [*({"value": cell} for cell in (None, None, None, [fields], "-PT0.000001001S")), fields]
+    assert values(JsonLines(), written(JsonLines(key=None), list(enumerate(cells)))) == expected
+    assert written(Csv(header=False), list(enumerate(cells[:2]))) == b"0,\n1,\n"
+
+
+class Shouting(Csv):
+    def write(self, pairs, stream):
+        super().write(((key.upper(), value) for key, value in pairs), stream)
+
+
+def test_a_subclass_of_a_writer_may_override_write(work):
+    assert run([("a", "=1")], Shouting()).stats["escaped_cells"] == 1
+    assert parts("out") == {"part-00000": b"key,value\nA,'=1\n"}
+    with pytest.raises(JobFailed, match=r"(?s)key 'B'.*Pickle"):
+        run([("a", 1), ("b", object())], Shouting())

@@ -1,0 +1,29 @@
+"""Values of Parquet that Python has no type for. They must survive the shuffle unchanged."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Map(list[tuple[Any, Any]]):
+    """(key, value) pairs, which are written as a MAP again. A dict would lose a repeated key."""
+
+    __slots__ = ()
+
+
+class Ticks(Struct, frozen=True):
+    """A date, time or duration as it is stored: a count of the units of its pyarrow type.
+
+    pyarrow's own scalars would not do, since they are pickled by way of `datetime`.
+    """
+
+    count: int
+    type: Any
+
+    def isoformat(self) -> str:
+        import pyarrow
+
+        text: str = pyarrow.array([self.count], self.type).cast("string")[0].as_py()
+        if pyarrow.types.is_duration(self.type) or not text[0].isdigit():
+            raise ValueError(f"{self} has no ISO form")
+        return text.replace(" ", "T")

@@ -1,0 +1,25 @@
+"""Cells that a spreadsheet would run get a `'` in front, and lose it again when they are read."""
+
+import re
+
+_NUMBER = r"[-+](?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?\s*\Z"
+_PHONE = r"\+\d[\d ().-]{6,}\Z"
+# An operator, a call, or a reference to a cell, a sheet or another program.
+_ACTIVE = r"""[=+*/^&|<>\[{"]|-\s?[\d(]|!['$\w]|[^\W\d][\w.]{0,255}+\s{0,255}+\("""
+_CELL = r"\b[A-Za-z]{1,3}\$?\d+\b"
+_FORMULA = re.compile(
+    # With any apostrophes of its own, or a reader could not tell them from ours.
+    rf"'*+\s*+(?!{_NUMBER}|{_PHONE})(?:=\s*+\S|[-+@]++.*?(?:{_ACTIVE})|[-+].*?{_CELL})",
+    re.DOTALL,
+)
+_ESCAPE = re.compile(r"'\s*+[-=+@]")
+
+is_formula = _FORMULA.match
+
+
+def may_have_escapes(text: str) -> bool:
+    return "'" in text and any(sign in text for sign in "-=+@") and bool(_ESCAPE.search(text))
+
+
+def unescaped(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and is_formula(cell) else cell

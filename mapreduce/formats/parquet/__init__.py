@@ -1,0 +1,62 @@
+"""Parquet, by pyarrow."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.util import find_spec
+from itertools import chain
+from typing import Any, BinaryIO
+
+from mapreduce.files.inputs import InputFile
+from mapreduce.formats.reader import Batch, Reader
+from mapreduce.formats.source import Source
+from mapreduce.formats.table import Names, TableWriter
+from mapreduce.formats.writer import WRITING, Pairs, Table, Writing
+
+CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli", None)
+
+
+class Parquet(Reader, TableWriter):
+    """Reads (the file's path, the row as a dict). `columns` chooses those that are read, or written.
+
+    `types` gives written columns their types, as pyarrow's objects or names. The rest follow the data.
+    """
+
+    model_mode = "python"
+
+    def __init__(
+        self,
+        *,
+        columns: Sequence[str] | None = None,
+        types: Mapping[str, Any] | None = None,
+        key: Names | None = "key",
+        value: Names | None = None,
+        compression: str | None = "snappy",
+    ) -> None:
+        super().__init__(key, value, None)  # it compresses inside the file
+        if not find_spec("pyarrow"):
+            raise ImportError("Parquet needs pyarrow. Install mapreduce with its `parquet` extra.")
+        if compression not in CODECS:
+            raise ValueError(f"compression must be one of {CODECS}, not {compression!r}")
+        if isinstance(columns, str):
+            raise ValueError(f"columns must be a list of names, not {columns!r}")
+        self.columns, self.codec = None if columns is None else list(columns), compression
+        self.types = {name: _type(kind) for name, kind in (types or {}).items()}
+
+    def splittable(self, file: InputFile, encoding: str) -> bool:
+        return True
+
+    def batches(self, source: Source) -> Iterator[Batch]:
+        from mapreduce.formats.parquet.reading import read_rows
+
+        return read_rows(source, self.columns)
+
+    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> Table:
+        from mapreduce.formats.parquet.writing import write_rows
+
+        rows = chain.from_iterable(map(self.rows, batches))
+        return write_rows(self, rows, stream, (WRITING.get() or Writing()).scratch)
+
+
+def _type(kind: Any) -> Any:
+    import pyarrow
+
+    return pyarrow.field("", kind).type

@@ -1,0 +1,100 @@
+"""Casts that change no value. Even pyarrow's safe ones round, drop a time of day or drop a field."""
+
+from typing import Any
+
+import pyarrow
+from pyarrow import compute, types
+
+from mapreduce.formats.parquet.schemas import EMPTY, Misfit, entries, in_column, is_list
+
+
+def cast_table(table: Any, schema: Any) -> Any:
+    """A column that the table lacks is all null."""
+    if table.schema == schema:
+        return table
+    columns, present = [], set(table.column_names)
+    for field in schema:
+        with in_column(field.name):
+            array = table[field.name].combine_chunks() if field.name in present else pyarrow.nulls(len(table))
+            columns.append(cast(array, field.type))
+    return pyarrow.table(columns, schema=schema)
+
+
+def cast(array: Any, kind: Any) -> Any:
+    if array.type == kind:
+        return array
+    if array.null_count == len(array):
+        return pyarrow.nulls(len(array), kind)
+    if isinstance(kind, pyarrow.BaseExtensionType):
+        return pyarrow.ExtensionArray.from_storage(kind, cast(array, kind.storage_type))
+    if isinstance(array.type, pyarrow.BaseExtensionType):
+        return cast(array.storage, kind)
+    if types.is_dictionary(kind):
+        return cast(array, kind.value_type).dictionary_encode().cast(kind)
+    if types.is_nested(kind) or types.is_nested(array.type):
+        return _nested(array, kind).cast(kind)
+    return _flat(array, kind)
+
+
+def lists_of(items: Any, lengths: Any) -> Any:
+    """A null length gives a null list."""
+    return pyarrow.ListArray.from_arrays(_offsets(lengths), items, mask=lengths.is_null())
+
+
+def maps_of(keys: Any, items: Any, lengths: Any) -> Any:
+    if keys.null_count:
+        raise Misfit("a key of a map is None")
+    return pyarrow.MapArray.from_arrays(_offsets(lengths), keys, items, mask=lengths.is_null())
+
+
+def _offsets(lengths: Any) -> Any:
+    sizes = pyarrow.concat_arrays([pyarrow.array([0], "int32"), lengths.fill_null(0).cast("int32")])
+    return compute.cumulative_sum_checked(sizes)
+
+
+def _nested(array: Any, kind: Any) -> Any:
+    if types.is_map(array.type) and types.is_map(kind):
+        keys, items = (pairs := entries(array)).flatten().flatten()
+        return maps_of(cast(keys, kind.key_type), cast(items, kind.item_type), pairs.value_lengths())
+    if is_list(array.type) and is_list(kind):
+        return lists_of(cast(array.flatten(), kind.value_type), array.value_lengths())
+    if types.is_struct(kind) and (types.is_struct(array.type) or array.type == EMPTY):
+        fields = {} if array.type == EMPTY else dict(zip(array.type.names, array.flatten(), strict=True))
+        columns = [cast(fields.pop(field.name, pyarrow.nulls(len(array))), field.type) for field in kind]
+        if lost := [name for name, column in fields.items() if column.null_count < len(column)]:
+            raise Misfit(f"the field {lost[0]!r} does not fit {kind}")
+        return pyarrow.StructArray.from_arrays(columns, kind.names, mask=array.is_null())
+    raise Misfit(f"a value of {array.type} does not fit {kind}")
+
+
+def _flat(array: Any, kind: Any) -> Any:
+    given = array.type
+    if _is_text(given) and types.is_floating(kind):
+        return cast(array.cast("double"), kind)
+    if _is_text(given) or _is_text(kind):
+        return array.cast(kind)  # which parses strictly, and prints in full
+    if types.is_timestamp(given) and types.is_timestamp(kind) and bool(given.tz) != bool(kind.tz):
+        if (given.tz or kind.tz) not in ("UTC", "+00:00"):
+            raise Misfit(f"a value of {given} does not fit {kind}")
+        return array.cast(kind)
+    if types.is_decimal(kind) and (types.is_floating(given) or types.is_integer(given)):
+        return array.cast("string").cast(kind)  # as it is printed, so that 0.1 is a tenth
+    if types.is_decimal(given) and types.is_floating(kind):
+        result = array.cast("string").cast(kind)
+        same = compute.equal(result.cast("string").cast(given), array)
+    elif types.is_floating(given) and types.is_floating(kind):
+        result, wide = array.cast(kind), array.cast("double")
+        exact, printed = result.cast("double"), result.cast("string").cast("double")
+        same = compute.or_(
+            compute.or_(compute.equal(exact, wide), compute.equal(printed, wide)), wide.is_nan()
+        )
+    else:
+        result = array.cast(kind)
+        same = compute.equal(result.cast(given), array)
+    if (index := same.index(False).as_py()) >= 0:
+        raise Misfit(f"{array[index]} does not fit {kind}")
+    return result
+
+
+def _is_text(kind: Any) -> bool:
+    return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))

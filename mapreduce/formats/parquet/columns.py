@@ -1,0 +1,155 @@
+"""Python values to Arrow columns, without the conversions that pyarrow would make silently."""
+
+import datetime
+import enum
+import functools
+from collections import defaultdict
+from collections.abc import Mapping
+from decimal import Decimal
+from itertools import chain
+from types import NoneType
+from typing import Any
+
+import pyarrow
+from pyarrow import types
+
+from mapreduce.formats.cells import Map, Ticks
+from mapreduce.formats.jsonable import MISSING_TYPES, is_model
+from mapreduce.formats.parquet.casts import cast, lists_of, maps_of
+from mapreduce.formats.parquet.schemas import EMPTY, Misfit, common_type, is_list
+from mapreduce.shuffle.ordering import stable_sort
+
+# A class counts as the first of these that it derives from. Values of two have no type in common.
+_FAMILIES: dict[str, Any] = {
+    "bool": bool,
+    "number": int | float | Decimal,
+    "str": str,
+    "bytes": bytes | bytearray | memoryview,
+    "datetime": datetime.datetime,
+    "date": datetime.date,
+    "time": datetime.time,
+    "timedelta": datetime.timedelta,
+    "list": list | tuple,
+    "dict": Mapping,
+}
+
+
+def column(cells: list[Any], given: Any = None) -> Any:
+    """With no `given` type, it follows the cells."""
+    array = _array(cells, given)
+    return array if given is None else cast(array, given)
+
+
+def _array(cells: list[Any], given: Any) -> Any:
+    kinds = set(map(type, cells)) - {NoneType}
+    if any(map(_stands_for_another, kinds)):
+        return _array(list(map(_plain, cells)), given)
+    if Ticks in kinds:
+        return _with_ticks(cells, given)
+    families = set(filter(None, map(_family, kinds)))
+    if (
+        families
+        and families <= {"list", "dict"}
+        and (Map in kinds or (given is not None and types.is_map(given)))
+    ):
+        return _maps(cells, given)
+    if len(families) > 1:
+        raise Misfit(f"it holds both {' and '.join(sorted(families)[:2])} values")
+    if families & {"list", "dict"}:
+        if odd := [kind for kind in kinds if not _family(kind) and kind.__name__ != "ndarray"]:
+            raise Misfit(f"it holds both {min(families)} and {odd[0].__name__} values")
+        return _lists(cells, given) if "list" in families else _structs(cells, given)
+    if families & {"datetime", "time", "timedelta"}:
+        return _times(cells, kinds, min(families))
+    if Decimal in kinds or (given is not None and types.is_decimal(given)):
+        cells = [Decimal(cell) if type(cell) is int else cell for cell in cells]
+    try:
+        return pyarrow.array(cells)
+    except OverflowError:
+        if kinds != {int}:
+            raise
+        return pyarrow.array(cells, pyarrow.uint64())
+
+
+@functools.cache
+def _family(kind: type) -> str | None:
+    return next((name for name, family in _FAMILIES.items() if issubclass(kind, family)), None)
+
+
+def _stands_for_another(kind: type) -> bool:
+    return issubclass(kind, set | frozenset | enum.Enum) or kind.__name__ in MISSING_TYPES or is_model(kind)
+
+
+def _plain(cell: Any) -> Any:
+    if isinstance(cell, set | frozenset):
+        return stable_sort(list(cell))
+    if isinstance(cell, enum.Enum):
+        return cell.value
+    if is_model(type(cell)):
+        return cell.model_dump()
+    return None if type(cell).__name__ in MISSING_TYPES else cell
+
+
+def _lengths(cells: list[Any]) -> Any:
+    return pyarrow.array([None if cell is None else len(cell) for cell in cells], pyarrow.int32())
+
+
+def _lists(cells: list[Any], given: Any) -> Any:
+    items = list(chain.from_iterable(cell for cell in cells if cell is not None))
+    return lists_of(column(items, given.value_type if is_list(given) else None), _lengths(cells))
+
+
+def _structs(cells: list[Any], given: Any) -> Any:
+    names = list(dict.fromkeys(chain.from_iterable(filter(None, cells))))
+    if not names or not all(isinstance(name, str) for name in names):
+        return _maps(cells, given)
+    known = (
+        {field.name: field.type for field in given} if given is not None and types.is_struct(given) else {}
+    )
+    fields = [column([cell.get(name) if cell else None for cell in cells], known.get(name)) for name in names]
+    return pyarrow.StructArray.from_arrays(fields, names, mask=pyarrow.array([c is None for c in cells]))
+
+
+def _maps(cells: list[Any], given: Any) -> Any:
+    pairs = [pair for cell in cells if cell for pair in (cell.items() if isinstance(cell, Mapping) else cell)]
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        raise Misfit("a map must be a dict, or a list of (key, value) pairs")
+    if not pairs:
+        return pyarrow.array([None if cell is None else [] for cell in cells], EMPTY)
+    kinds = (given.key_type, given.item_type) if given is not None and types.is_map(given) else (None, None)
+    keys, items = (column([pair[side] for pair in pairs], kinds[side]) for side in (0, 1))
+    return maps_of(keys, items, _lengths(cells))
+
+
+def _times(cells: list[Any], kinds: set[type], family: str) -> Any:
+    zoned = {cell.tzinfo is not None for cell in cells if hasattr(cell, "tzinfo")}
+    if True in zoned and (False in zoned or family == "time"):
+        raise Misfit("it holds times with a zone, which only a column of such datetimes can keep")
+    if any(not _family(kind) for kind in kinds):  # pyarrow would take a NumPy number for microseconds
+        raise Misfit(f"it holds both {family} and other values")
+    array = pyarrow.array(cells)
+    if all(kind.__module__ == "datetime" for kind in kinds):
+        return array
+    # What pandas' subclasses hold beyond the standard ones, pyarrow drops.
+    if family == "datetime" and not all(1 <= cell.year <= 9999 for cell in cells if cell is not None):
+        raise Misfit("a Timestamp is outside the years 1 to 9999; give it as a numpy.datetime64")
+    if not any(getattr(cell, "nanosecond", 0) or getattr(cell, "nanoseconds", 0) for cell in cells):
+        return array
+    exact = pyarrow.timestamp("ns", array.type.tz) if family == "datetime" else pyarrow.duration("ns")
+    return pyarrow.array(cells, exact)
+
+
+def _with_ticks(cells: list[Any], given: Any) -> Any:
+    places = defaultdict(list)
+    for index, cell in enumerate(cells):
+        places[cell.type if type(cell) is Ticks else None].append(index)
+    arrays = [
+        column([cells[index] for index in indices], given)
+        if kind is None
+        else pyarrow.array([cells[index].count for index in indices], kind)
+        for kind, indices in places.items()
+    ]
+    kind = functools.reduce(common_type, [array.type for array in arrays]) if given is None else given
+    order = list(chain.from_iterable(places.values()))
+    joined = pyarrow.concat_arrays([cast(array, kind) for array in arrays])
+    return joined.take(sorted(range(len(order)), key=order.__getitem__))

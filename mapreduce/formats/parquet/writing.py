@@ -1,0 +1,126 @@
+"""Rows to a Parquet file, whose columns are known for sure only after its last row."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, groupby, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, TYPE_CHECKING, Any
+
+import pyarrow
+from pyarrow import parquet
+
+from framework.errors import TaskError
+from mapreduce.formats.parquet.casts import cast_table
+from mapreduce.formats.parquet.columns import column
+from mapreduce.formats.parquet.schemas import GIVEN, Misfit, common_schema, in_column, stored_schema
+from mapreduce.formats.table import Row
+from mapreduce.formats.writer import Table
+
+if TYPE_CHECKING:
+    from mapreduce.formats.parquet import Parquet
+
+BATCH_ROWS = 4096
+BATCH_BYTES = 1 << 20
+GROUP_ROWS = 1 << 17
+GROUP_BYTES = 32 << 20
+
+
+def write_rows(options: "Parquet", rows: Iterator[Row], stream: IO[bytes], scratch: Path | None) -> Table:
+    """Row groups go to a scratch file, and to a new one whenever they need other types."""
+    schema, codec = pyarrow.schema([]), options.codec or "none"
+
+    def groups() -> Iterator[Any]:
+        nonlocal schema
+        for tables in _batches_by_group(options, rows):
+            schema = common_schema([schema, *(table.schema for table in tables)])
+            stored = stored_schema(schema)
+            yield pyarrow.concat_tables([cast_table(table, stored) for table in tables]).combine_chunks()
+
+    with _refusing(), TemporaryDirectory(dir=scratch) as folder:
+        paths: list[Path] = []
+        for stored, alike in groupby(groups(), lambda group: group.schema):
+            paths.append(Path(folder, str(len(paths))))
+            with paths[-1].open("wb") as file:
+                _write(alike, stored, codec, file)
+        if len(paths) == 1:
+            with paths[0].open("rb") as only:
+                shutil.copyfileobj(only, stream)
+        else:
+            _write(chain.from_iterable(map(_row_groups, paths)), stored_schema(schema), codec, stream)
+    return Table(schema.serialize().to_pybytes(), codec)
+
+
+class Agreement:
+    """The columns of all parts together. Other programs would cast each part to the first one's types."""
+
+    def __init__(self, tables: Iterable[Table]) -> None:
+        with _refusing():
+            self._schema = stored_schema(common_schema(map(_schema_of, dict.fromkeys(tables))))
+
+    def holds_for(self, table: Table) -> bool:
+        return bool(stored_schema(_schema_of(table)) == self._schema)
+
+    def rewrite(self, table: Table, path: Path, stream: IO[bytes]) -> None:
+        with _refusing():
+            _write(_row_groups(path), self._schema, table.codec, stream)
+
+
+def _schema_of(table: Table) -> Any:
+    return pyarrow.ipc.read_schema(pyarrow.py_buffer(table.schema))
+
+
+def _batches_by_group(options: "Parquet", rows: Iterator[Row]) -> Iterator[list[Any]]:
+    """Cut by the rows alone, so that the bytes are the same however they arrive. There is at least one."""
+    tables, step, held_rows, held_bytes, any_group = [], 1, 0, 0, False
+    while chunk := list(islice(rows, step)):
+        names = list(dict.fromkeys(chain.from_iterable(chunk)))
+        if options.columns and (unknown := [name for name in names if name not in options.columns]):
+            raise Misfit(f"a row has {unknown[0]!r}, which is not among columns={options.columns}")
+        tables.append(table := _table(chunk, options.columns or [*names, *options.types], options.types))
+        held_rows, held_bytes = held_rows + len(chunk), held_bytes + table.nbytes
+        step = min(BATCH_ROWS, step * 4, BATCH_BYTES * len(chunk) // (table.nbytes + 1) + 1)
+        if held_rows >= GROUP_ROWS or held_bytes >= GROUP_BYTES:
+            yield tables
+            tables, held_rows, held_bytes = [], 0, 0
+            any_group = True
+    if tables:
+        yield tables
+    elif not any_group:
+        yield [_table([], options.columns or list(options.types) or options.default_columns(), options.types)]
+
+
+def _table(rows: list[Row], names: list[str], given: dict[str, Any]) -> Any:
+    if not names:
+        raise Misfit("a row has no column")
+    fields, arrays = [], []
+    for name in dict.fromkeys(names):
+        with in_column(name):
+            arrays.append(column([row.get(name) for row in rows], given.get(name)))
+        fields.append(pyarrow.field(name, arrays[-1].type, metadata=GIVEN if name in given else None))
+    return pyarrow.table(arrays, schema=pyarrow.schema(fields))
+
+
+def _write(groups: Iterable[Any], schema: Any, codec: str, stream: IO[bytes]) -> None:
+    with parquet.ParquetWriter(stream, schema, compression=codec, write_page_checksum=True) as file:
+        for group in groups:
+            file.write_table(cast_table(group, schema))
+
+
+def _row_groups(path: Path) -> Iterator[Any]:
+    with parquet.ParquetFile(path, page_checksum_verification=True) as file:
+        for index in range(file.num_row_groups):
+            yield file.read_row_group(index, use_threads=False)
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except (Misfit, pyarrow.ArrowException) as error:
+        raise TaskError(
+            f"Job failed writing Parquet: {str(error).rstrip('.')}.\nA column has one type, which must hold "
+            'each value unchanged. Convert or round the values, give a type as in Parquet(types={"price": '
+            '"double"}), or use writer=Pickle().'
+        ) from None

@@ -1,0 +1,27 @@
+"""XML, streamed an element at a time."""
+
+import re
+from collections.abc import Iterator
+from itertools import count
+
+from mapreduce.formats.reader import Batch, Reader, lazy_batches
+from mapreduce.formats.source import Source
+
+
+class Xml(Reader):
+    """Each element with this tag is a record: (the file's path, an `xml.etree.ElementTree.Element`).
+
+    A tag such as `{http://...}entry` matches in that namespace. With a bare one, tags lose their namespaces.
+    """
+
+    def __init__(self, tag: str) -> None:
+        if not isinstance(tag, str) or not re.fullmatch(r"(\{.*\})?[^\s<>/:]+", tag):
+            raise ValueError(f"tag must be a name without a prefix, or {{namespace}}name, not {tag!r}")
+        self.tag = tag
+
+    def batches(self, source: Source) -> Iterator[Batch]:
+        from mapreduce.formats.xml.elements import read_elements
+
+        numbers = count(1)
+        records = ((source.path, element) for element in read_elements(source, self.tag))
+        return lazy_batches(records, lambda _: f"<{self.tag}> number {next(numbers)}")
