@@ -56,27 +56,31 @@ class FileFeed:
     def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
         for split in self.splits(task):
             task.stats["input_bytes"] += split.end - split.start
-            with self.open(split, task, reject) as source:
-                for file in self._files(source):
-                    yield Stretch(file.path if self.named else None, self._batches(file, task))
+            if self._is_archive(split):
+                yield from self._members(split, task, reject)
+            else:
+                yield Stretch(split.file.name if self.named else None, self._batches(split, task, reject))
 
-    def _files(self, source: Source) -> Iterator[Source]:
-        split = source.split
-        if self._is_archive(split):
-            yield from files_in(source)
-        elif not self.is_indivisible(source):
-            yield source
-        elif split.start == 0:
-            source.split = Split(split.file, 0, split.file.size_bytes)
-            yield source
+    def _members(self, split: Split, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
+        def batches(member: Source) -> Iterator[Batch]:
+            with blaming("the reader", member.split.__str__, task):
+                yield from batches_of(self.reader, member)
+
+        with self.open(split, task, reject) as archive:
+            for member in files_in(archive):
+                yield Stretch(member.path, batches(member))
+
+    def _batches(self, split: Split, task: TaskContext, reject: Reject) -> Iterator[Batch]:
+        with self.open(split, task, reject) as source:
+            if self.is_indivisible(source):
+                if split.start:
+                    return
+                source.split = Split(split.file, 0, split.file.size_bytes)
+            yield from batches_of(self.reader, source)
 
     def is_indivisible(self, source: Source) -> bool:
         """Whether a divided file turns out to be compressed. Its first split then stands for all of it."""
         return self.reader.unpack and not source.split.whole and bool(compression_in(source.head))
-
-    def _batches(self, source: Source, task: TaskContext) -> Iterator[Batch]:
-        with blaming("the reader", source.split.__str__, task):
-            yield from batches_of(self.reader, source)
 
     @contextmanager
     def open(self, split: Split, task: TaskContext, reject: Reject) -> Iterator[Source]:

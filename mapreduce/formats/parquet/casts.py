@@ -5,12 +5,12 @@ from typing import Any
 import pyarrow
 from pyarrow import compute, types
 
-from mapreduce.formats.parquet.schemas import EMPTY, Misfit, entries, in_column, is_list
+from mapreduce.formats.parquet.schemas import Misfit, entries, in_column, is_list
 
 
 def cast_table(table: Any, schema: Any) -> Any:
     """A column that the table lacks is all null."""
-    if table.schema == schema:
+    if table.schema.equals(schema, check_metadata=True):
         return table
     columns, present = [], set(table.column_names)
     for field in schema:
@@ -58,8 +58,9 @@ def _nested(array: Any, kind: Any) -> Any:
         return maps_of(cast(keys, kind.key_type), cast(items, kind.item_type), pairs.value_lengths())
     if is_list(array.type) and is_list(kind):
         return lists_of(cast(array.flatten(), kind.value_type), array.value_lengths())
-    if types.is_struct(kind) and (types.is_struct(array.type) or array.type == EMPTY):
-        fields = {} if array.type == EMPTY else dict(zip(array.type.names, array.flatten(), strict=True))
+    all_empty = types.is_map(array.type) and not len(entries(array).flatten())
+    if types.is_struct(kind) and (all_empty or types.is_struct(array.type)):
+        fields = {} if all_empty else dict(zip(array.type.names, array.flatten(), strict=True))
         columns = [cast(fields.pop(field.name, pyarrow.nulls(len(array))), field.type) for field in kind]
         if lost := [name for name, column in fields.items() if column.null_count < len(column)]:
             raise Misfit(f"the field {lost[0]!r} does not fit {kind}")

@@ -9,6 +9,7 @@ from decimal import Decimal
 from itertools import chain
 from types import NoneType
 from typing import Any
+from uuid import UUID
 
 import pyarrow
 from pyarrow import types
@@ -61,6 +62,8 @@ def _array(cells: list[Any], given: Any) -> Any:
         return _lists(cells, given) if "list" in families else _structs(cells, given)
     if families & {"datetime", "time", "timedelta"}:
         return _times(cells, kinds, min(families))
+    if kinds == {UUID}:
+        return pyarrow.array([cell and cell.bytes for cell in cells], pyarrow.uuid())
     if Decimal in kinds or (given is not None and types.is_decimal(given)):
         cells = [Decimal(cell) if type(cell) is int else cell for cell in cells]
     try:
