@@ -1,6 +1,7 @@
 """The rows of the row groups that fall to a split."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -10,6 +11,7 @@ from pyarrow import parquet
 from mapreduce.formats.compression import compression_in
 from mapreduce.formats.dicts import dict_maker
 from mapreduce.formats.hive import partition_of
+from mapreduce.formats.parquet.int96 import timestamps
 from mapreduce.formats.parquet.schemas import Misfit, in_column
 from mapreduce.formats.parquet.values import to_values
 from mapreduce.formats.reader import Batch
@@ -48,6 +50,8 @@ class _File:
         if twice := [name for name in self._names if names.count(name) > 1]:
             source.fail(f"it has two columns called {twice[0]!r}. Choose the others with columns=.")
         self._stored = [name for name in self._names if name in names]
+        by_arrow = (self._file.metadata.created_by or "").startswith("parquet-cpp")
+        self._timestamps = partial(timestamps, by_arrow=by_arrow, stats=source.stats)
         self._int96: list[str] = []
         if any(column.physical_type == "INT96" for column in self._file.schema):
             self._wrapped = _open(source, "ns")
@@ -90,7 +94,7 @@ class _File:
         if name not in self._stored:
             return [self._partition[name]] * int(batch.num_rows)
         with in_column(name):
-            return to_values(batch[name], twin[name], self._source.stats)
+            return to_values(batch[name], twin[name], self._timestamps)
 
 
 def _open(source: Source, int96_unit: str) -> Any:

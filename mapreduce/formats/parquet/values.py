@@ -1,7 +1,6 @@
 """Arrow columns to Python values. One that Python's own types would change becomes `Ticks`."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
@@ -14,31 +13,30 @@ from mapreduce.formats.parquet.schemas import Misfit, entries, is_list
 _MOST_INT64 = (1 << 63) - 1
 _MICROSECONDS = {"s": 1_000_000, "ms": 1000}
 
+Int96 = Callable[[Any, Any], list[Any]]
 
-def to_values(array: Any, wrapped: Any, stats: Counter[str]) -> list[Any]:
-    """`array` has its INT96 timestamps in microseconds, and `wrapped` has the same in nanoseconds.
 
-    It takes both: one lacks the last digits, and the other overflows outside the years 1677 to 2262.
-    """
+def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
+    """`wrapped` is the same column with its INT96 timestamps in another unit. `int96` gets both of each."""
     kind = array.type
     if _is_plain(kind):
         return array.to_pylist()  # type: ignore[no-any-return]
     if types.is_dictionary(kind):
-        return to_values(array.dictionary_decode(), wrapped.dictionary_decode(), stats)
+        return to_values(array.dictionary_decode(), wrapped.dictionary_decode(), int96)
     if isinstance(kind, pyarrow.BaseExtensionType):
-        return to_values(array.storage, wrapped.storage, stats)
+        return to_values(array.storage, wrapped.storage, int96)
     if types.is_map(kind):
         pairs, twins = entries(array), entries(wrapped)
-        sides = _fields(pairs.flatten(), twins.flatten(), stats)
+        sides = _fields(pairs.flatten(), twins.flatten(), int96)
         return _cut(zip(*sides, strict=True), pairs, Map)
     if is_list(kind):
-        return _cut(to_values(array.flatten(), wrapped.flatten(), stats), array, list)
+        return _cut(to_values(array.flatten(), wrapped.flatten(), int96), array, list)
     if types.is_struct(kind):
         if len(set(names := [field.name for field in kind])) < len(names):
             raise Misfit(f"it has two fields of one name, in {kind}")
-        rows = zip(array.is_valid().to_pylist(), *_fields(array, wrapped, stats), strict=True)
+        rows = zip(array.is_valid().to_pylist(), *_fields(array, wrapped, int96), strict=True)
         return [dict(zip(names, cells, strict=True)) if valid else None for valid, *cells in rows]
-    return _times(array) if kind == wrapped.type else _int96(array, wrapped, stats)
+    return times(array) if kind == wrapped.type else int96(array, wrapped)
 
 
 def _is_plain(kind: Any) -> bool:
@@ -52,8 +50,8 @@ def _is_plain(kind: Any) -> bool:
     return all(_is_plain(field.type) for field in fields)
 
 
-def _fields(structs: Any, wrapped: Any, stats: Counter[str]) -> list[list[Any]]:
-    return [to_values(*both, stats) for both in zip(structs.flatten(), wrapped.flatten(), strict=True)]
+def _fields(structs: Any, wrapped: Any, int96: Int96) -> list[list[Any]]:
+    return [to_values(*both, int96) for both in zip(structs.flatten(), wrapped.flatten(), strict=True)]
 
 
 def _cut(items: Iterable[Any], lists: Any, make: type[list[Any]]) -> list[Any]:
@@ -61,7 +59,7 @@ def _cut(items: Iterable[Any], lists: Any, make: type[list[Any]]) -> list[Any]:
     return [None if size is None else make(islice(rest, size)) for size in lists.value_lengths().to_pylist()]
 
 
-def _times(array: Any) -> list[Any]:
+def times(array: Any) -> list[Any]:
     try:
         values: list[Any] = array.to_pylist()
     except (OverflowError, ValueError):  # past the year 9999, or nanoseconds without pandas
@@ -80,14 +78,3 @@ def _time(scalar: Any) -> Any:
         return scalar.as_py()
     except (OverflowError, ValueError):
         return Ticks(scalar.value, scalar.type)
-
-
-def _int96(array: Any, wrapped: Any, stats: Counter[str]) -> list[Any]:
-    values = _times(wrapped)
-    counts = zip(*(times.view(pyarrow.int64()).to_pylist() for times in (array, wrapped)), strict=True)
-    for index, (micros, nanos) in enumerate(counts):
-        if micros is not None and nanos // 1000 != micros:
-            values[index] = _time(array[index])
-            if (nanos - micros * 1000) % (1 << 64):
-                stats["timestamps_cut"] += 1
-    return values

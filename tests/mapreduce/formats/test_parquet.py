@@ -2,6 +2,7 @@ import datetime
 import gzip
 import io
 import pickle
+import struct
 import uuid
 from decimal import Decimal
 
@@ -181,6 +182,27 @@ def test_int96_keeps_distant_dates_and_nanoseconds():
         content = stored(table, use_deprecated_int96_timestamps=True, store_schema=store_schema)
         assert values(Parquet(columns=["far"]), content) == [{"far": cell} for cell in far]
         assert pq.read_table(io.BytesIO(copied(content))).equals(table)
+
+
+def int96_file(days, nanoseconds, writer=b"parquet-cpp"):
+    """One timestamp, given as its days since 1970 and its time of day."""
+    table = pa.table({"t": pa.array([0], pa.timestamp("ns"))})
+    content = stored(table, use_deprecated_int96_timestamps=True, compression="none", use_dictionary=False)
+    epoch, wanted = (struct.pack("<qi", time, 2_440_588 + day) for day, time in ((0, 0), (days, nanoseconds)))
+    return content.replace(epoch, wanted).replace(b"parquet-cpp", writer)
+
+
+def test_int96_with_a_negative_time_of_day_is_read_as_older_pyarrow_meant_it():
+    for days in (0, -700_000):
+        expected = datetime.datetime(1970, 1, 1) + datetime.timedelta(days, -1)
+        assert values(Parquet(), int96_file(days, -(10**9))) == [{"t": expected}]
+    assert pq.read_table(io.BytesIO(copied(int96_file(0, -1))))["t"][0].value == -1
+
+
+def test_int96_nanoseconds_that_no_type_can_hold_are_counted(work):
+    write("in", int96_file(2_932_896, 86_400 * 10**9 - 1, b"impala-4.1."))
+    result = mapreduce(MapReduce("in", reader=Parquet()), cluster="inline")
+    assert (list(result), result.stats["timestamps_cut"]) == ([("in", {"t": datetime.datetime.max})], 1)
 
 
 SPARSE = [

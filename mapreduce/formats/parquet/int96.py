@@ -1,0 +1,39 @@
+"""INT96 timestamps, as Spark, Hive and Impala write them: a day, and the nanoseconds within it.
+
+pyarrow gives them in nanoseconds, which wrap around outside the years 1677 to 2262, or in microseconds, which
+lack the last digits. So they are read both ways.
+"""
+
+from collections import Counter
+from typing import Any
+
+import pyarrow
+
+from mapreduce.formats.parquet.values import times
+
+_WRAP = 1 << 64
+
+
+def timestamps(array: Any, wrapped: Any, *, by_arrow: bool, stats: Counter[str]) -> list[Any]:
+    """`array` is in microseconds and `wrapped` in nanoseconds. `by_arrow` says that Arrow wrote the file."""
+    values = times(wrapped)
+    counts = list(zip(*(each.view(pyarrow.int64()).to_pylist() for each in (array, wrapped)), strict=True))
+    distant = {
+        index: micros * 1000 + (nanos - micros * 1000) % _WRAP
+        for index, (micros, nanos) in enumerate(counts)
+        if micros is not None and nanos // 1000 != micros
+    }
+    if by_arrow and distant:
+        # Arrow has no distant time with nanoseconds. Its older releases gave times before 1970 a negative
+        # time of day, which comes back one wrap too late.
+        distant = {index: exact - _WRAP if exact % 1000 else exact for index, exact in distant.items()}
+        if any(
+            nanos and nanos % 1000 and distant.get(i, nanos) == nanos for i, (_, nanos) in enumerate(counts)
+        ):
+            return values  # the column was in nanoseconds, so none of it is distant
+    cells = times(pyarrow.array([exact // 1000 for exact in distant.values()], array.type))
+    for (index, exact), cell in zip(distant.items(), cells, strict=True):
+        values[index] = cell
+        if exact % 1000:
+            stats["timestamps_cut"] += 1
+    return values
