@@ -5,6 +5,8 @@ from itertools import permutations
 
 from framework.journal import Journal
 from framework.messages import Cancel, Submit
+from tests.framework.simulation.history import check_linearizable, check_nothing_is_lost
+from tests.framework.simulation.store import PATHS
 from tests.framework.simulation.tasks import random_plan
 from tests.framework.simulation.world import World
 
@@ -21,6 +23,7 @@ def play(seed):
         plans = _disturb(world)
         _heal(world)
         assert world.run(HEALING_S, lambda: _quiet(world)), "the cluster did not come to rest"
+        _check_store(world)
         _check(world, plans)
     except Exception as error:
         error.add_note("\n".join([f"seed {seed}:", *world.story[-150:]]))
@@ -40,6 +43,8 @@ def _disturb(world):
             world.after(at + random.uniform(0, 5), world.client.request, Cancel(plan.job))
     for _ in range(random.randint(1, 12)):
         world.after(random.uniform(0, CHAOS_S), _fault, world)
+    for client in world.store_clients:
+        client.keep_busy(world.now + CHAOS_S)
     world.run(CHAOS_S)
     return plans
 
@@ -59,7 +64,7 @@ def _fault(world):
             host.freeze()
             world.after(lasts_s, host.thaw)
         case "split":
-            names = [*world.hosts, "client"]
+            names = [*world.hosts, *world.clients]
             side = {name: name == host.name or world.chance(0.4) for name in names}
             _cut(world, [(a, b) for a, b in permutations(names, 2) if side[a] != side[b]], lasts_s)
         case "cut":  # single links, each in one direction
@@ -91,6 +96,7 @@ def _quiet(world):
     (master,) = world.masters()
     return (
         not master.role.master.tracker.jobs
+        and not any(client.busy for client in world.store_clients)
         and all(keeper.disk == master.disk for keeper in world.keepers)
         and not any(w.role.jobs or w.executor.jobs or w.executor.blocks for w in world.workers)
     )
@@ -110,4 +116,18 @@ def _check(world, plans):
         elif plan.name == "raises":
             assert view.error == "the user's code raised" or "tries" in view.error
         else:
-            assert "after 4 tries" in view.error or "after 12 tries" in view.error
+            assert plan.name == "poison" or "its process died" in view.error, (
+                "a job failed that did nothing wrong"
+            )
+
+
+def _check_store(world):
+    reader, (master,) = world.store_clients[0], world.masters()
+    for path in PATHS:
+        reader.run(reader.read(path))
+        assert world.run(15, lambda: not reader.busy) and world.history[-1].outcome == "done", "no store"
+    world.run(3)
+    names = {f"/{name}": node.entry.blob for name, node in master.names().root.children.items()}
+    check_nothing_is_lost(world.history, names, {blob for worker in world.workers for blob in worker.blobs})
+    if len(world.keepers) == 3:
+        check_linearizable(world.history)

@@ -4,13 +4,18 @@ import heapq
 import random
 from itertools import count
 
+from msgspec.msgpack import decode
+
 from framework.election import Election
 from framework.journal import Journal
-from framework.messages import NO_EPOCH, Cancel, Letter, Peer, Reply, Send, Submit
+from framework.messages import NO_EPOCH, Call, Cancel, Letter, Peer, Reply, Return, Send, Submit
 from framework.roles.effects import Execute, Persist, Remember
 from framework.roles.keeper import KeeperRole
 from framework.roles.worker import WorkerRole
+from framework.store.messages import Change, MasterRequest
+from framework.store.service import StoreService
 from framework.tracker import Log
+from tests.framework.simulation.store import DataNode, StoreClient
 from tests.framework.simulation.tasks import FakeExecutor, Ledger
 
 TICK_S = 0.2
@@ -25,11 +30,14 @@ class World:
         self.cuts = set()  # (sender, receiver)
         self.ledger = Ledger()
         self.leaders = {}  # for each epoch number and id: the process that led it
-        self.story = []
+        self.history, self.changes = [], {}  # the store's commands, and those that change it by their ids
+        self.story, self.ids = [], count(1)
         self._agenda, self._order, self._arrivals, self._letters = [], count(), {}, count()
         self.keepers = [Host(self, f"k{number}", "keeper") for number in range(keepers)]
         self.workers = [Host(self, f"w{number}", "worker") for number in range(workers)]
         self.client = Client(self)
+        self.store_clients = [StoreClient(self, name) for name in ("s0", "s1")]
+        self.clients = {client.me.id: client for client in (self.client, *self.store_clients)}
         self.hosts = {host.name: host for host in self.keepers + self.workers}
         for host in self.hosts.values():
             host.start()
@@ -70,10 +78,10 @@ class World:
             self.after(arrival - self.now + late_s, self._arrive, sender, send)
 
     def _arrive(self, sender, send):
-        if send.address == self.client.me.address:
-            self.client.receive(send.letter)
+        if send.address in self.clients:
+            self.clients[send.address].receive(send.letter)
         elif (host := self.hosts[send.address]).role:
-            host.do(lambda role: role.receive(send.letter, self.now))
+            host.do(lambda role: host.receive(send.letter))
         elif host.powered and sender in self.hosts:
             self.hosts[sender].hears_hang_up(host)
 
@@ -99,7 +107,8 @@ class Host:
         self.world, self.name, self.kind = world, name, kind
         self.slots = world.random.randint(1, 2)
         self.remembered = Remember(NO_EPOCH, ())
-        self.disk = {}
+        self.disk, self.blobs = {}, set()
+        self.skew_s = 0.0  # of its clock
         self.role = self.executor = None
         self.powered = True
         self._backlog = None  # what happened while it was frozen
@@ -109,17 +118,46 @@ class Host:
     def frozen(self):
         return self._backlog is not None
 
+    @property
+    def now(self):
+        return self.world.now + self.skew_s
+
+    def serves(self, other):
+        """Whether a blob or a block can pass between them."""
+        reaches = self.world.reaches
+        return self.role and not self.frozen and reaches(self.name, other) and reaches(other, self.name)
+
+    def receive(self, letter):
+        if isinstance(letter.body, Return):
+            return self.data_node.receive(letter)
+        if isinstance(letter.body, Call):
+            self.store._follow_role(self.now)
+            self._note_what_is_replaced(decode(letter.body.payload, type=MasterRequest))
+            return self.store.receive(letter, self.now)
+        return self.role.receive(letter, self.now)
+
+    def _note_what_is_replaced(self, request):
+        if isinstance(request, Change) and self.role.master:
+            command = self.world.changes[request.id]
+            if entry := command.target and self.names().get(command.target):
+                command.replaced.add(entry.blob)
+
+    def names(self):
+        return self.store._catalogue.names
+
     def start(self):
         if self.role:
             return
         world, me = self.world, Peer(self.name, self.kind, self.name, pid=next(self._pids))
         addresses = [*self.remembered.addresses, FOUNDER]
-        election = Election(me, self.remembered.epoch, addresses, world.now, founder=self.name == FOUNDER)
-        first_session = int(world.now * 1e9)
+        election = Election(me, self.remembered.epoch, addresses, self.now, founder=self.name == FOUNDER)
+        first_session = int(self.now * 1e9)
         if self.kind == "keeper":
             self.role = KeeperRole(election, first_session, Journal(self.disk.values()))
+            self.store = StoreService(self.role)
         else:
             self.role, self.executor = WorkerRole(election, first_session, self.slots), FakeExecutor(self)
+            self.data_node = DataNode(self)
         self.powered = True
         world.note(self.name, "STARTS")
         world.after(world.random.uniform(0, TICK_S), self._tick, self.role)
@@ -151,7 +189,7 @@ class Host:
 
     def hears_hang_up(self, other):
         if self.world.reaches(other.name, self.name):
-            self.do(lambda role: role.hung_up(other.name, self.world.now) or [])
+            self.do(lambda role: role.hung_up(other.name, self.now) or [])
 
     def do(self, step):
         """`step` takes the role and returns effects."""
@@ -165,7 +203,10 @@ class Host:
         if role is self.role:
             self.world.after(TICK_S, self._tick, role)
             if not self.frozen:
-                self.do(lambda role: role.tick(self.world.now))
+                self.do(lambda role: role.tick(self.now))
+                self.do(
+                    lambda role: self.data_node.tick(role) if self.executor else self.store.tick(self.now)
+                )
             if role.election.leading:
                 leader = self.world.leaders.setdefault(role.election.epoch, role.me)
                 assert leader == role.me, "two processes led one epoch"
@@ -178,6 +219,7 @@ class Host:
                 self.world.send(self.name, effect)
             case Persist():
                 self.disk |= {record.key: record for record in effect.records}
+                self.store.persisted(effect.records)
             case Remember():
                 assert effect.epoch >= self.remembered.epoch, "a node went back to an earlier epoch"
                 self.remembered = effect

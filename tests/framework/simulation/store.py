@@ -1,0 +1,176 @@
+"""The store's clients and disks in the simulation. A blob's name stands for its content."""
+
+from dataclasses import dataclass, field
+from itertools import count
+
+from framework.messages import NO_EPOCH, Call, Letter, Peer, Return, Send
+from framework.store.copies import choose
+from framework.store.messages import (
+    SERVICE,
+    Abandon,
+    Change,
+    CheckIn,
+    Chores,
+    Done,
+    Edit,
+    Entry,
+    Find,
+    Holder,
+    Later,
+    Survey,
+    decode_reply,
+    encode,
+)
+
+PATHS = ("/a", "/b", "/c")
+CHECK_IN_S = 1.0
+RETRY_S = 0.3
+PATIENCE_S = 12.0
+NEVER = float("inf")
+
+
+@dataclass(eq=False)
+class Command:
+    """One request, as its client saw it. One that was never answered may take effect at any later time."""
+
+    kind: str  # read, store, move or remove
+    source: str | None  # the path that is read, or that must have `blob` and loses it
+    target: str | None  # the path that gets `blob`
+    blob: str | None
+    began_at: float
+    ended_at: float = NEVER
+    outcome: str = "unknown"  # or done, or refused
+    replaced: set = field(default_factory=set)  # what the masters that got it had at its target
+
+
+class DataNode:
+    """Stands in for a worker's share of the store. The blobs are the host's, and outlast this process."""
+
+    def __init__(self, host):
+        self.host, self.world = host, host.world
+        self.holder = Holder(host.name, host.name, host.name, "/store")
+        self._checked_in_at = -NEVER
+        self._awaited = self._run = None
+
+    def tick(self, role):
+        if not role.session or self.world.now - self._checked_in_at < CHECK_IN_S:
+            return []
+        if self._awaited or not self._run:
+            self._run, self._numbers, self._told = str(next(self.world.ids)), count(), set()
+        blobs, told = self.host.blobs, self._told
+        added, removed = tuple(sorted(blobs - told)), tuple(sorted(told - blobs))
+        report = CheckIn(self.holder, 1 << 40, self._run, next(self._numbers), added, removed)
+        self._checked_in_at, self._awaited, self._told = self.world.now, next(self.world.ids), set(blobs)
+        sender = Peer(self.host.name, "client", self.host.name)
+        letter = Letter(sender, NO_EPOCH, Call(SERVICE, encode(report)), number=self._awaited)
+        return [Send(role.session.peer.address, letter)]
+
+    def receive(self, letter):
+        chores = decode_reply(letter.body.payload)
+        if letter.number == self._awaited and isinstance(chores, Chores) and not chores.start_again:
+            self._awaited = None
+            self._told = (self._told | set(chores.confirm)) - set(chores.delete)
+            for blob in self.host.blobs.intersection(chores.delete):
+                self.host.blobs.remove(blob)
+            if chores.delete:
+                self.world.note(self.host.name, f"deletes {' '.join(chores.delete)}")
+            for entry, holders in chores.copy:
+                sources = [self.world.hosts[holder.id] for holder in holders]
+                if any(entry.blob in each.blobs and each.serves(self.host.name) for each in sources):
+                    self.host.blobs.add(entry.blob)
+        return []
+
+
+class StoreClient:
+    """Runs one command after another. Each is a generator that yields requests and gets their replies."""
+
+    def __init__(self, world, name):
+        self.world, self.name, self.me = world, name, Peer(name, "client", name)
+        self.busy = False
+        self._keeper = world.keepers[0]
+        self._awaited = None
+
+    def run(self, command):
+        self.busy, self._command = True, command
+        self._resume(None)
+
+    def keep_busy(self, until):
+        def commands():
+            random = self.world.random
+            while self.world.now < until:
+                source, target = random.sample(PATHS, 2)
+                yield from random.choice(
+                    [self.store(target), self.store(target), self.move(source, target), self.move(source)]
+                )
+                yield random.uniform(0, 1.5)
+
+        self.run(commands())
+
+    def read(self, path):
+        command = self._begin("read", path, None, None)
+        if found := (yield Find(path)):
+            command.blob = found.files[0].entry.blob if found.files else None
+            self._end(command, "done")
+        return command.blob
+
+    def store(self, path):
+        change = f"c{next(self.world.ids)}"
+        blob, survey = f"{change}-0", (yield Survey(change))
+        chosen = choose(blob, 1, survey.spaces, survey.settings.copies) if survey else ()
+        holders = tuple(holder.id for holder in chosen if self.world.hosts[holder.id].serves(self.name))
+        for holder in holders:
+            self.world.hosts[holder].blobs.add(blob)
+        edit = Edit(path, Entry(blob, 1), holders=holders)
+        if not (holders and (yield from self._change(change, "store", None, path, blob, edit))):
+            yield Abandon(change)
+
+    def move(self, source, target=None):
+        """With no target, it removes."""
+        if blob := (yield from self.read(source)):
+            edits = [*[Edit(target, Entry(blob, 1))] * bool(target), Edit(source, None, blob)]
+            change, kind = f"c{next(self.world.ids)}", "move" if target else "remove"
+            yield from self._change(change, kind, source, target, blob, *edits)
+
+    def _change(self, change, kind, source, target, blob, *edits):
+        command = self.world.changes[change] = self._begin(kind, source, target, blob)
+        if reply := (yield Change(change, edits)):
+            self._end(command, "done" if isinstance(reply, Done) else "refused")
+        return command.outcome == "done"
+
+    def _begin(self, *what):
+        self.world.history.append(Command(*what, self.world.now))
+        return self.world.history[-1]
+
+    def _end(self, command, outcome):
+        command.ended_at, command.outcome = self.world.now, outcome
+        what = " ".join(filter(None, (command.kind, command.source, command.target, command.blob)))
+        self.world.note(self.name, f"{what}, begun at {command.began_at:.2f}: {outcome}")
+
+    def _resume(self, reply):
+        self._awaited = None
+        try:
+            step = self._command.send(reply)
+        except StopIteration:
+            self.busy = False
+            return
+        if isinstance(step, float):
+            self.world.after(step, self._resume, None)
+        else:
+            self._awaited = next(self.world.ids)
+            letter = Letter(self.me, NO_EPOCH, Call(SERVICE, encode(step)), number=self._awaited)
+            self._send(letter, self.world.now + PATIENCE_S)
+
+    def _send(self, letter, deadline):
+        self.world.send(self.name, Send(self._keeper.name, letter))
+        self.world.after(RETRY_S, self._retry, letter, deadline)
+
+    def _retry(self, letter, deadline):
+        if letter.number == self._awaited:
+            self._keeper = self.world.random.choice(self.world.keepers)
+            self._send(letter, deadline) if self.world.now < deadline else self._resume(None)
+
+    def receive(self, letter):
+        if letter.number == self._awaited and isinstance(letter.body, Return):
+            reply = decode_reply(letter.body.payload)
+            if not isinstance(reply, Later):
+                self._resume(reply)
