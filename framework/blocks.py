@@ -18,6 +18,7 @@ from xxhash import xxh3_64, xxh3_64_intdigest
 from framework.errors import BlockLost
 
 CHUNK_BYTES = 1 << 20
+WHOLE_FILE = -1  # in place of a block's number; whoever reads the copy checks its blocks
 _LENGTH = struct.Struct("<Q")
 _ENTRY = struct.Struct("<QQQ")  # offset, size, checksum
 _FOOTER = struct.Struct("<QQ")  # number of entries, checksum of that number
@@ -68,6 +69,8 @@ class Block(Struct, frozen=True):
 
 def locate(path: Path | str, attempt: str, number: int, opener: Opener = _open_raw) -> Block:
     """Look a block up in its file's index. One that the attempt never wrote to is empty."""
+    if number == WHOLE_FILE:
+        return Block(attempt, str(path), 0, os.path.getsize(path), 0)
     found = read_index(path, attempt, slice(number, number + 1), opener)
     return found[0] if found else Block(attempt, str(path), 0, 0, _EMPTY)
 

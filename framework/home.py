@@ -10,8 +10,10 @@ from typing import BinaryIO
 
 import msgspec
 
+from framework.durability import flush_path, flush_to_drive
 from framework.errors import ClusterError
 from framework.locks import lock, try_lock
+from framework.machine import machine_id
 from framework.scratch import named_root
 from framework.token import SECRET_BYTES
 
@@ -21,6 +23,7 @@ class NodeState(msgspec.Struct):
     address: str = ""
     epoch: tuple[int, str] = (0, "")
     addresses: tuple[str, ...] = ()  # of the other nodes
+    members: tuple[str, ...] = ()
     format: int = 1
 
 
@@ -44,10 +47,7 @@ class Home:
         if named := os.environ.get("MAPREDUCE_HOME"):
             self.path = Path(named).expanduser().absolute()
         else:
-            import platformdirs
-
-            # For each host name, because home folders are often shared over NFS.
-            self.path = platformdirs.user_state_path("mapreduce") / socket.gethostname()
+            self.path = _default_path()
 
     def folder(self, name: str) -> Path:
         try:
@@ -106,9 +106,9 @@ class Home:
         """As the nodes that have run here last saved them."""
         return [state for path in self._nodes(kind) if (state := _read_state(path))]
 
-    def addresses(self) -> tuple[str, ...]:
+    def addresses(self, kind: str = "*") -> tuple[str, ...]:
         """Where this home's nodes listen or last listened, then the other nodes that they know."""
-        states = self.states()
+        states = self.states(kind)
         own = [state.address for state in states if state.address]
         return tuple(dict.fromkeys([*own, *(address for state in states for address in state.addresses)]))
 
@@ -120,6 +120,21 @@ class Home:
         return lock(self.folder("nodes") / "lock")
 
 
+def _default_path() -> Path:
+    """One for each machine, as home folders are often shared over NFS. It keeps its first name."""
+    import platformdirs
+
+    homes, host = platformdirs.user_state_path("mapreduce"), socket.gethostname()
+    if machine := machine_id():
+        with suppress(OSError):
+            if not (link := homes / f".machine-{machine}").is_symlink():
+                homes.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(host)
+        with suppress(OSError):
+            return homes / link.readlink()
+    return homes / host
+
+
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
     """Readable by its owner only."""
     temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
@@ -127,8 +142,10 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
         file.write(content)
         if durable:
             file.flush()
-            os.fsync(file.fileno())
+            flush_to_drive(file.fileno())
     temporary.replace(path)
+    if durable:
+        flush_path(path.parent)
 
 
 def _read_state(folder: Path) -> NodeState | None:

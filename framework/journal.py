@@ -10,6 +10,8 @@ from framework.views import JobState, JobView
 
 HISTORY_JOBS = 100
 JOB = "job/"
+MEMBER = "member/"  # and its id; the rank is even while it is a member, and odd once it is retired
+POSITION = "position"  # its rank is the epoch number and revision of the last write
 _STATES: tuple[JobState, ...] = ("running", "failed", "cancelled", "succeeded")  # later beats earlier
 
 
@@ -33,6 +35,7 @@ class Journal:
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.records: dict[str, Record] = {}
         self.history: dict[str, JobView] = {}  # ended jobs whose details are kept, without their attempts
+        self.members: dict[str, str] = {}  # the masters and backups that have held it, with their hosts
         self.merge(records)
 
     def merge(self, records: Iterable[Record]) -> list[Record]:
@@ -47,7 +50,25 @@ class Journal:
                     self.history.pop(job, None)
                     if ended := self.ended(job):
                         self.history[job] = msgspec.structs.replace(ended.view, attempts=())
+                elif record.key.startswith(MEMBER) and record.rank[0] % 2:
+                    self.members.pop(record.key.removeprefix(MEMBER), None)
+                elif record.key.startswith(MEMBER):
+                    self.members[record.key.removeprefix(MEMBER)] = record.value.decode()
         return changed
+
+    def rank(self, key: str) -> tuple[int, int]:
+        return self.records[key].rank if key in self.records else (0, 0)
+
+    def admitting(self, member: str, host: str) -> Record:
+        """A retired member that comes back is a member again."""
+        number = self.rank(MEMBER + member)[0]
+        return Record(MEMBER + member, (number + number % 2, 0), host.encode())
+
+    def retiring(self, member: str) -> Record:
+        return Record(MEMBER + member, (self.rank(MEMBER + member)[0] | 1, 0), b"")
+
+    def describe(self, members: Iterable[str]) -> str:
+        return ", ".join(f"{id_} on {host}" if (host := self.members.get(id_)) else id_ for id_ in members)
 
     def under(self, prefix: str) -> Iterator[Record]:
         return (record for key, record in self.records.items() if key.startswith(prefix))
@@ -77,6 +98,11 @@ class Journal:
         oldest = sorted(self.history.values(), key=lambda view: view.ended_at or 0)[: 1 - HISTORY_JOBS]
         expired = [Record(JOB + view.id, (_STATES.index(view.state), 1), b"") for view in oldest]
         return [ended_record(ended), *expired]
+
+
+def hearsay(members: Iterable[str]) -> list[Record]:
+    """Members that a node remembers. Any other record of one outranks these."""
+    return [Record(MEMBER + member, (0, 0), b"") for member in members if member]
 
 
 def plan_record(plan: Plan) -> Record:

@@ -7,10 +7,15 @@ from pathlib import Path
 from framework.errors import ClusterError
 from framework.journal import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # has the same table as 1, and records that a release of format 1 would overlook
 FILE_NAME = "journal.sqlite"
 # An ended job's code may hold a password, and only some builds of SQLite wipe what is deleted by default.
-_SETTINGS = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
+_SETTINGS = """
+PRAGMA secure_delete = ON;
+PRAGMA journal_mode = TRUNCATE;
+PRAGMA synchronous = FULL;
+PRAGMA fullfsync = ON;
+"""
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, major INTEGER, minor INTEGER, value BLOB);
@@ -31,7 +36,7 @@ class JournalFile:
                     "Upgrade mapreduce on this machine."
                 )
             self._db.executescript(_SETTINGS)
-            if version == 0:
+            if version < FORMAT_VERSION:
                 self._db.executescript(_SCHEMA)
         except sqlite3.DatabaseError as error:
             raise self._damaged(error) from None

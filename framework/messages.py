@@ -1,18 +1,19 @@
 """All that crosses a socket. Typed msgpack, never pickle."""
 
 import sys
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from framework.journal import Record
 from framework.orders import Order, Report
 from framework.plan import MAX_PLAN_BYTES, Attempt, Plan, Result
+from framework.release import RELEASE
 from framework.views import ClusterView, Update
 
-PROTOCOL = 2
+PROTOCOL = 3
 # Pickled code runs only on the Python that made it.
-VERSION = f"protocol {PROTOCOL} on Python {sys.version_info.major}.{sys.version_info.minor}"
+VERSION = f"mapreduce {RELEASE} (protocol {PROTOCOL}) on Python {sys.version_info[0]}.{sys.version_info[1]}"
 MAX_MESSAGE_BYTES = MAX_PLAN_BYTES + (16 << 20)
 
 Epoch = tuple[int, str]  # (number, id of the node that took it), so two never tie
@@ -34,9 +35,18 @@ class Ask(Struct, frozen=True, tag=True):
     """Do you hear a master?"""
 
 
+class Rank(NamedTuple):
+    """The lowest leads. The journal's position is negated, so that the freshest comes first."""
+
+    epoch: int
+    revision: int
+    is_backup: bool
+    id: str
+
+
 class Answer(Struct, frozen=True, tag=True):
     master: Peer | None
-    rank: tuple[int, str] | None  # if the sender may lead; the lowest does
+    rank: Rank | None  # if the sender may lead
     addresses: tuple[str, ...]
 
 
@@ -50,6 +60,8 @@ class Join(Struct, frozen=True, tag=True):
     jobs: tuple[str, ...] = ()
     running: tuple[Attempt, ...] = ()
     finished: tuple[Result, ...] = ()
+    members: tuple[str, ...] = ()  # in case the master's journal is old or empty
+    draining: bool = False
 
 
 class Heartbeat(Struct, frozen=True, tag=True):
@@ -59,18 +71,26 @@ class Heartbeat(Struct, frozen=True, tag=True):
 class Rejoin(Struct, frozen=True, tag=True):
     """The master does not know this session, or missed a part of it."""
 
+    last_session: int
+
 
 class Roster(Struct, frozen=True, tag=True):
     addresses: tuple[str, ...]
+    members: tuple[str, ...]
 
 
 class Replicate(Struct, frozen=True, tag=True):
     records: tuple[Record, ...]
     revision: int = 0  # the backup has all up to this once it has stored these
+    more: bool = False  # the write goes on in the next message
 
 
 class Stored(Struct, frozen=True, tag=True):
     revision: int
+
+
+class Drain(Struct, frozen=True, tag=True):
+    """The worker must go soon. The master answers Stop once others have all that it holds."""
 
 
 class Leave(Struct, frozen=True, tag=True):
@@ -149,7 +169,7 @@ class Return(Struct, frozen=True, tag=True):
 Request = Submit | Watch | Cancel | Status
 Body = (
     (Ask | Answer)
-    | (Join | Heartbeat | Rejoin | Roster | Replicate | Stored | Leave | Stop | Order | Report)
+    | (Join | Heartbeat | Rejoin | Roster | Replicate | Stored | Drain | Leave | Stop | Order | Report)
     | (Request | Reply)
     | (Fetch | Fetched | Offer | Call | Return)
 )

@@ -36,6 +36,14 @@ class Locate(Struct, frozen=True, tag=True, dict=True):
 class Run(Struct, frozen=True, tag=True):
     assignment: Assignment
     located: tuple[str, ...] = ()  # stages whose sources came in a Locate
+    spare: bool = False  # The worker keeps it in hand, and starts it only while it has no master.
+
+
+class Adopt(Struct, frozen=True, tag=True):
+    """Copy a finished attempt's blocks from a draining worker, and report `result` for the copy."""
+
+    source: Source
+    result: Result
 
 
 class Drop(Struct, frozen=True, tag=True):
@@ -62,5 +70,5 @@ class Printed(Struct, frozen=True, tag=True):
     output: bytes
 
 
-Order = Prepare | Locate | Run | Drop | Release
+Order = Prepare | Locate | Run | Adopt | Drop | Release
 Report = Result | Failure | Progress | Printed

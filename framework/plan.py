@@ -1,5 +1,6 @@
 """What a job is to the framework: stages of tasks with opaque bodies, and what running one gives."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
@@ -127,7 +128,12 @@ class Result(Struct, frozen=True, tag=True):
 
 class Failure(Struct, frozen=True, tag=True):
     attempt: Attempt
-    # The kind picks the remedy: fail the job, try again, or make the input again.
-    kind: Literal["fatal", "crash", "input"]
+    # The kind picks the remedy: fail the job, try again, make the input again, or bench the worker.
+    kind: Literal["fatal", "crash", "input", "worker"]
     reason: str
     lost: tuple[str, ...] = ()  # attempts whose blocks could not be read
+
+    @property
+    def cause(self) -> str:
+        """In one line that does not say that the job has failed."""
+        return re.sub(r"^Job failed[^:]*: ", "", self.reason.strip().rpartition("\n")[2])[:400]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from framework.errors import ClusterError
 from framework.locks import lock, try_lock
+from framework.machine import kernel_ids
 
 PREFIX = "mapreduce-scratch-"
 KEEP_S = 7 * 24 * 3600
@@ -29,10 +30,11 @@ class Scratch:
         self.path = root.absolute() / f"{PREFIX}{os.urandom(6).hex()}"
         try:
             root.mkdir(parents=True, exist_ok=True)
-            _sweep(root)
+            _sweep(root, ours := kernel_ids())
             self.path.mkdir(mode=0o700)
             # Locked before it has the name that a sweep looks for.
             self._lock = lock(self.path / "lock.new")
+            (self.path / "owner").write_text("\n".join(ours))
             (self.path / "lock.new").rename(self.path / "lock")
         except OSError as error:
             raise ClusterError(f"Cannot use {root} for scratch: {error.strerror}. {advice}") from None
@@ -46,10 +48,13 @@ class Scratch:
         self._lock.close()
 
 
-def _sweep(root: Path) -> None:
+def _sweep(root: Path, ours: set[str]) -> None:
     for path in root.glob(f"{PREFIX}*/lock"):
         with suppress(OSError):  # another user's, or another sweep was faster
-            keep = path.with_name("keep")
+            keep, owner = path.with_name("keep"), path.with_name("owner")
+            # On some shared file systems, another machine's lock looks free from here.
+            if owner.exists() and ours.isdisjoint(owner.read_text().splitlines()):
+                continue
             if keep.exists() and time.time() - keep.stat().st_mtime < KEEP_S:
                 continue
             if held := try_lock(path):

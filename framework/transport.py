@@ -15,11 +15,15 @@ import zmq
 from zmq.utils import z85
 
 from framework.errors import ClusterError
+from framework.limits import DESCRIPTORS, open_descriptors, raise_descriptor_limit
 from framework.messages import MAX_MESSAGE_BYTES, VERSION, Letter, Send
 
 QUIET_S = 6.0
 QUEUE_LETTERS = 20_000
 REFUSALS = 3  # a dying process can break one handshake
+RECONNECT_MS = 25  # after a connection closes, the next one shows whether its process is dead
+# Descriptors that a new line must leave for files, and that a new worker must leave for backups and clients.
+SPARE_FOR_FILES, SPARE_FOR_OTHERS = 16, 48
 _ROUTE = "@"  # starts the address of a peer that can be answered but not dialled
 
 _encode = msgspec.msgpack.encode
@@ -31,6 +35,7 @@ class HungUp(msgspec.Struct, frozen=True):
     """The connection closed, or none could be made."""
 
     address: str
+    refused: bool  # none could be made
 
 
 class Refused(msgspec.Struct, frozen=True):
@@ -49,7 +54,6 @@ class _Line:
     heard_at: float
     secured: bool = False
     refusals: int = 0
-    dead: bool = False
 
 
 class Endpoint:
@@ -59,6 +63,8 @@ class Endpoint:
     """
 
     def __init__(self, secret: bytes) -> None:
+        self._descriptors = raise_descriptor_limit()
+        self._unsent: list[Arrival] = []
         self._server_keys, self._client_keys = _keys(secret, b"server"), _keys(secret, b"client")
         self._context: zmq.Context[Socket] = zmq.Context()
         self._context.set(zmq.MAX_SOCKETS, self._context.get(zmq.SOCKET_LIMIT))
@@ -95,11 +101,23 @@ class Endpoint:
     def send(self, send: Send) -> None:
         frames = [VERSION.encode(), _encode(send.letter)]
         with suppress(zmq.ZMQError):  # the peer is gone or far behind
-            if not send.address.startswith(_ROUTE):
+            if send.address.startswith(_ROUTE):
+                if self._listener:
+                    self._listener.send_multipart([bytes.fromhex(send.address[1:]), *frames], zmq.NOBLOCK)
+            elif send.address in self._lines or self._has_descriptors(SPARE_FOR_FILES):
                 line = self._lines.get(send.address) or self._dial(send.address)
                 line.socket.send_multipart(frames, zmq.NOBLOCK)
-            elif self._listener:
-                self._listener.send_multipart([bytes.fromhex(send.address[1:]), *frames], zmq.NOBLOCK)
+            else:
+                self._unsent.append(Refused(send.address, f"this process {self._limit()}"))
+
+    def _has_descriptors(self, spare: int) -> bool:
+        return self._descriptors >= DESCRIPTORS or open_descriptors() + spare < self._descriptors
+
+    def _limit(self) -> str:
+        return (
+            f"is at its limit of {self._descriptors} open files. Raise that with `ulimit -n`, or systemd's "
+            "LimitNOFILE"
+        )
 
     def post(self, action: Callable[[], object]) -> None:
         """Have the polling thread run `action`. The only method that other threads may call."""
@@ -109,7 +127,7 @@ class Endpoint:
                 os.write(self._wake_out, b"!")
 
     def poll(self, timeout_s: float) -> list[Arrival]:
-        arrivals = []
+        arrivals, self._unsent = self._unsent, []
         for ready, _ in self._poller.poll(max(0, int(timeout_s * 1000) + 1)):
             if isinstance(ready, int):
                 os.read(ready, 4096)
@@ -120,7 +138,7 @@ class Endpoint:
                         arrivals.append(arrival)
         # The next letter dials afresh, so nothing retries or queues up for a node that is gone.
         for arrival in arrivals:
-            if isinstance(arrival, HungUp) and (line := self._lines.get(arrival.address)) and line.dead:
+            if isinstance(arrival, HungUp) and arrival.refused and (line := self._lines.get(arrival.address)):
                 self._hang_up(line, 0)
         for _ in range(len(self._posted)):
             self._posted.popleft()()
@@ -152,6 +170,7 @@ class Endpoint:
 
     def _dial(self, address: str) -> _Line:
         socket = self._socket(zmq.DEALER)
+        socket.reconnect_ivl, socket.reconnect_ivl_max = RECONNECT_MS, 8 * RECONNECT_MS
         socket.curve_serverkey = self._server_keys[0]
         socket.curve_publickey, socket.curve_secretkey = self._client_keys
         events = zmq.EVENT_CLOSED | zmq.EVENT_DISCONNECTED | zmq.EVENT_HANDSHAKE_SUCCEEDED
@@ -188,9 +207,7 @@ class Endpoint:
     def _from_listener(self, frames: list[bytes]) -> Letter | None:
         route, version, *rest = frames
         if version != VERSION.encode():
-            assert self._listener
-            with suppress(zmq.ZMQError):
-                self._listener.send_multipart([route, VERSION.encode()], zmq.NOBLOCK)
+            self._refuse(route, "")
             return None
         letter = _open(rest)
         if letter and letter.sender.kind == "client":
@@ -198,25 +215,35 @@ class Endpoint:
             return msgspec.structs.replace(letter, sender=sender)
         if letter and (line := self._lines.get(letter.sender.address)):
             line.heard_at = time.monotonic()
+        elif letter and letter.sender.kind == "worker" and not self._has_descriptors(SPARE_FOR_OTHERS):
+            self._refuse(route, f"it {self._limit()}")
+            return None
         return letter
+
+    def _refuse(self, route: bytes, reason: str) -> None:
+        """A peer of another version needs no reason, as it sees this one's."""
+        assert self._listener
+        with suppress(zmq.ZMQError):
+            self._listener.send_multipart([route, VERSION.encode(), b"", reason.encode()], zmq.NOBLOCK)
 
     def _from_line(self, line: _Line, frames: list[bytes]) -> Arrival | None:
         line.heard_at = time.monotonic()
         if frames[0] != VERSION.encode():
             theirs = frames[0][:80].decode(errors="replace")
             return Refused(line.address, f"it runs {theirs}, and this process runs {VERSION}")
+        if len(frames) == 3:
+            return Refused(line.address, frames[2].decode(errors="replace"))
         return _open(frames[1:])
 
     def _from_monitor(self, line: _Line, frames: list[bytes]) -> Arrival | None:
         (event,) = struct.unpack_from("=H", frames[0])
         if event == zmq.EVENT_CLOSED:
-            line.dead = True
-            return HungUp(line.address)
+            return HungUp(line.address, refused=True)
         was_secured, line.secured = line.secured, event == zmq.EVENT_HANDSHAKE_SUCCEEDED
         line.refusals = 0 if line.secured or was_secured else line.refusals + 1
         if line.refusals == REFUSALS:
             return Refused(line.address, "it does not accept this secret, so the token is another cluster's")
-        return HungUp(line.address) if was_secured and not line.secured else None
+        return HungUp(line.address, refused=False) if was_secured and not line.secured else None
 
 
 def _open(frames: list[bytes]) -> Letter | None:

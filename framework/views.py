@@ -53,6 +53,7 @@ class JobView(Struct, frozen=True):
     brief: bytes = b""
     attempts: tuple[AttemptView, ...] = ()  # only when asked for
     takeovers: tuple[float, ...] = ()  # when a new master picked the job up
+    warnings: tuple[str, ...] = ()  # about the cluster, such as a worker that could not run its tasks
 
     @staticmethod
     def at_start(plan: Plan) -> "JobView":
@@ -78,6 +79,8 @@ class NodeView(Struct, frozen=True):
     running: int = 0
     gauges: dict[str, int] = {}
     dashboard: str = ""  # the master's, with its token
+    draining: bool = False
+    fault: str = ""  # why a worker is benched
 
 
 class ClusterView(Struct, frozen=True):
@@ -86,6 +89,8 @@ class ClusterView(Struct, frozen=True):
     backups: tuple[NodeView, ...]
     workers: tuple[NodeView, ...]
     jobs: tuple[JobView, ...]
+    members_away: tuple[str, ...] = ()
+    store_warning: str = ""  # what that means for the store
 
 
 class Update(Struct, frozen=True):

@@ -14,14 +14,16 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from framework.blocks import Block, BlockWriter, locate
-from framework.errors import BlockLost, TaskError, sendable
-from framework.plan import MAX_NOTES, Assignment, Failure, Result, Source, Tally
+from framework.errors import BlockLost, TaskError, TaskKilled, WorkerFault, sendable
+from framework.plan import MAX_NOTES, Assignment, Attempt, Failure, Result, Source, Tally
 from framework.scratch import SETTING
 
 EMBEDDED = "local"  # the name and address of the embedded engine's one worker
 PROGRESS_EVERY_S = 0.2
 MAX_REASON_CHARS = 20_000
 MAX_COUNT = 1 << 63  # what a message can hold
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_MACHINE = (*_FULL, errno.EROFS, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 class Site(msgspec.Struct, frozen=True):
@@ -125,27 +127,40 @@ def run_attempt(assignment: Assignment, site: Site, host: Host) -> Result | Fail
         identity = (attempt.version, attempt.task, blocks, tally.counters, sequel)
         digest = xxh3_64_intdigest(msgspec.msgpack.encode(identity))
         return Result(attempt, digest, tally, sequel, started_at, time.time() - started_at)
-    except BlockLost as lost:
-        return Failure(attempt, "input", lost.reason, lost.attempts)
-    except TaskError as error:
-        return Failure(attempt, "fatal", _as_reason(str(error)))
-    except Exception as error:
-        return Failure(attempt, "fatal", _as_reason(explain(error, attempt.stage, site)))
+    except (BlockLost, TaskError, TaskKilled, WorkerFault, Exception) as error:
+        return failure_of(error, attempt, site)
     finally:
         if context:
             context.blocks.close()
             shutil.rmtree(context.scratch, ignore_errors=True)
 
 
-def explain(error: Exception, stage: str, site: Site) -> str:
-    """For an error that no task's body has put into words."""
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return (
-            f"Job failed in {stage}: the scratch folder {site.folder.parent.parent} on worker {site.worker} "
-            f"is full ({error.strerror}). Free some space, or choose another with {SETTING}."
+def failure_of(error: BaseException, attempt: Attempt, site: Site) -> Failure:
+    """Charges an error to its cause. One wrongly taken for the worker's costs only a try elsewhere."""
+    if isinstance(error, BlockLost):
+        return Failure(attempt, "input", error.reason, error.attempts)
+    if isinstance(error, TaskKilled):
+        return Failure(attempt, "crash", _as_reason(str(error)))
+    cause = (error.__cause__ or error.__context__) if isinstance(error, TaskError) else error
+    number = cause.errno if isinstance(cause, OSError) else None
+    vanished = number == errno.ENOENT and not scratch_of(site, attempt.id).exists()
+    scratch = f"the scratch folder {site.folder.parent.parent} on worker {site.worker}"
+    if vanished:
+        reason = f"Job failed in {attempt.stage}: {scratch} has vanished. Choose another with {SETTING}."
+    elif isinstance(error, TaskError | WorkerFault):
+        reason = str(error)
+    elif isinstance(error, OSError) and number in _FULL:
+        reason = (
+            f"Job failed in {attempt.stage}: {scratch} is full ({error.strerror}). "
+            f"Free some space, or choose another with {SETTING}."
         )
-    details = "".join(traceback.format_exception(error)).rstrip()
-    return f"Job failed in {stage}, inside mapreduce itself, on worker {site.worker}:\n{details}"
+    else:
+        details = "".join(traceback.format_exception(error)).rstrip()
+        reason = (
+            f"Job failed in {attempt.stage}, inside mapreduce itself, on worker {site.worker}:\n{details}"
+        )
+    theirs = isinstance(error, WorkerFault | OSError) or isinstance(cause, ImportError) or number in _MACHINE
+    return Failure(attempt, "worker" if vanished or theirs else "fatal", _as_reason(reason))
 
 
 def _as_reason(text: str) -> str:

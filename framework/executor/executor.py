@@ -3,17 +3,22 @@
 import shutil
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from msgspec.structs import replace
 
-from framework.blocks import Block
-from framework.executor.context import Site, explain, run_attempt, scratch_of
+from framework.blocks import WHOLE_FILE, Block
+from framework.errors import BlockLost, WorkerFault
+from framework.executor.context import Site, failure_of, run_attempt, scratch_of
 from framework.executor.processes import TaskProcess, Template
-from framework.orders import Drop, Locate, Order, Prepare, Printed, Progress, Release, Report, Run
+from framework.orders import Adopt, Drop, Locate, Order, Prepare, Printed, Progress, Release, Report, Run
 from framework.plan import Assignment, Attempt, Failure, Result, Source
+
+ADOPTIONS_AT_ONCE = 2
 
 
 class Network(Protocol):
@@ -85,6 +90,7 @@ class Executor:
         self._prepared = 0
         self._cleaners: list[threading.Thread] = []
         self._lock = threading.Lock()
+        self._adopting = threading.Semaphore(ADOPTIONS_AT_ONCE)
 
     def execute(self, order: Order) -> None:
         match order:
@@ -99,11 +105,13 @@ class Executor:
                 self._jobs[order.job].located[order.stage] = order.sources
             case Run():
                 self._run(self._jobs[order.assignment.attempt.job], order)
+            case Adopt(result=Result(attempt=attempt)):
+                self._start(self._jobs[attempt.job], attempt, partial(self._adopt, order))
             case Drop() if job := self._jobs.get(order.job):
                 with self._lock:
                     if slot := job.slots.get(order.attempt):
                         slot.stop()
-                (job.site.folder / order.attempt).unlink(missing_ok=True)
+                _unlink(job.site.folder / order.attempt)
             case Release(before_generation=None) if job := self._jobs.pop(order.job, None):
                 _spawn(self._cleaners, lambda: self._release(job))
 
@@ -120,38 +128,58 @@ class Executor:
     def _run(self, job: _Job, order: Run) -> None:
         sources = order.assignment.sources | {stage: job.located[stage] for stage in order.located}
         assignment = replace(order.assignment, sources=sources)
-        slot = _Slot(assignment.attempt, self._network, self._report)
-        with self._lock:
-            job.slots[slot.attempt.id] = slot
-        if self._template:
-            _spawn(job.threads, lambda: self._occupy(job, slot, assignment))
-        else:
-            self._occupy(job, slot, assignment)
+        self._start(job, assignment.attempt, partial(self._attempt, assignment))
 
-    def _occupy(self, job: _Job, slot: _Slot, assignment: Assignment) -> None:
+    def _start(self, job: _Job, attempt: Attempt, work: Callable[[_Job, _Slot], Result | Failure]) -> None:
+        slot = _Slot(attempt, self._network, self._report)
+        with self._lock:
+            job.slots[attempt.id] = slot
+        if self._template:
+            _spawn(job.threads, lambda: self._occupy(job, slot, work))
+        else:
+            self._occupy(job, slot, work)
+
+    def _occupy(self, job: _Job, slot: _Slot, work: Callable[[_Job, _Slot], Result | Failure]) -> None:
         attempt = slot.attempt
         try:
-            job.site.folder.mkdir(exist_ok=True)
-            outcome = self._attempt(job, slot, assignment)
+            self._make_folder(job)
+            outcome = work(job, slot)
         except (EOFError, ConnectionError):
-            outcome = Failure(attempt, "crash", "its process could not be started")
-        except Exception as error:
-            outcome = Failure(attempt, "fatal", explain(error, attempt.stage, job.site))
+            fault = f"Job failed in {attempt.stage}: worker {self._worker} cannot start a task process."
+            outcome = failure_of(WorkerFault(fault), attempt, job.site)
+        except (BlockLost, Exception) as error:
+            outcome = failure_of(error, attempt, job.site)
+        sick = isinstance(outcome, Failure) and outcome.kind == "worker"
         with self._lock:
             del job.slots[attempt.id]
             stopped = slot.stopped.is_set()
-            reusable = slot.process and slot.process.alive and not stopped
+            reusable = slot.process and slot.process.alive and not (stopped or sick)
             if slot.process and reusable:
                 job.idle.append(slot.process)
         if slot.process and not reusable:
             slot.process.close()
         if stopped or isinstance(outcome, Failure):
             shutil.rmtree(scratch_of(job.site, attempt.id), ignore_errors=True)
-            (job.site.folder / attempt.id).unlink(missing_ok=True)
+            _unlink(job.site.folder / attempt.id)
         if not stopped:
             self._report(outcome)
 
-    def _attempt(self, job: _Job, slot: _Slot, assignment: Assignment) -> Result | Failure:
+    def _make_folder(self, job: _Job) -> None:
+        """Also after the scratch was deleted, and with it what the job's idle processes have unpacked."""
+        if not job.site.folder.exists():
+            with self._lock:
+                stale, job.idle = job.idle, []
+            for process in stale:
+                process.close()
+            self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+            job.site.folder.mkdir(exist_ok=True)
+
+    def _adopt(self, order: Adopt, job: _Job, slot: _Slot) -> Result:
+        with self._adopting:
+            slot.pull([order.source], WHOLE_FILE, job.site.folder / slot.attempt.id)
+        return order.result
+
+    def _attempt(self, assignment: Assignment, job: _Job, slot: _Slot) -> Result | Failure:
         if self._template is None:
             return run_attempt(assignment, job.site, slot)
         with self._lock:
@@ -172,6 +200,11 @@ class Executor:
         for process in job.idle:
             process.close()
         shutil.rmtree(job.site.folder, ignore_errors=True)
+
+
+def _unlink(path: Path) -> None:
+    with suppress(OSError):  # A disk that has gone bad must not end the worker.
+        path.unlink()
 
 
 def _spawn(threads: list[threading.Thread], work: Callable[[], None]) -> None:

@@ -35,14 +35,6 @@ serve_template(int(sys.argv[1]), sys.argv[2:])
 """
 
 
-def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # no container, or no quota
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, -(-quota // period))
-    return cores
-
-
 class Template:
     """A clean interpreter to fork from: no threads, none of the user's code, a fixed hash seed."""
 

@@ -1,5 +1,6 @@
 """A client's side of the cluster: finds the master, again after each failover, and asks it things."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -36,7 +37,7 @@ class Client:
         self._epoch = NO_EPOCH
         self._refusals: dict[str, str] = {}
         self._down: set[str] = set()
-        self._heard = False
+        self.heard = False  # whether any node has answered, with or without a master
         self._learned_at = time.monotonic()
 
     def request(self, body: Body, patience_s: float = CONNECT_S) -> Reply:
@@ -68,13 +69,9 @@ class Client:
                         self._down.add(arrival.address)
                     case Refused():
                         self._refusals[arrival.address] = arrival.reason
-            if (
-                self._refusals
-                and not self._heard
-                and self._addresses.keys() <= {*self._refusals, *self._down}
-            ):
+            if self._refusals and not self.heard and self._addresses.keys() <= {*self._refusals, *self._down}:
                 break
-        if self._refusals and not self._heard:
+        if self._refusals and not self.heard:
             address, reason = next(iter(self._refusals.items()))
             raise ClusterError(f"Cannot use the cluster at {address}: {reason}.")
         where = ", ".join(list(self._addresses)[:5]) or "any known address"
@@ -91,7 +88,7 @@ class Client:
         self.caller.close()
 
     def _answered(self, letter: Letter, answer: Answer) -> None:
-        self._heard = True
+        self.heard = True
         for address in answer.addresses:
             self._addresses.setdefault(address)
         if answer.master and (letter.epoch > self._epoch or self.master is None):
@@ -120,12 +117,16 @@ class Server:
         self._thread.join()
 
     def _run(self) -> None:
+        warned = False
         while not self._closing:
             for address in self._workers:
                 if time.monotonic() - self._offered_at.get(address, float("-inf")) > OFFER_EVERY_S:
                     self._offered_at[address] = time.monotonic()
                     self._caller.send(address, Offer(self._job))
             for arrival in self._caller.endpoint.poll(OFFER_EVERY_S / 4):
+                if isinstance(arrival, Refused) and not warned:
+                    warned = True
+                    print(f"Cannot serve files to {arrival.address}: {arrival.reason}.", file=sys.stderr)
                 if isinstance(arrival, Letter) and isinstance(arrival.body, Call):
                     # In a thread, so that a slow disk does not look like a client that has gone.
                     # There are no more of these than running tasks.

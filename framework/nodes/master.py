@@ -6,15 +6,13 @@ from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from typing import ClassVar
 
-from framework import clock
 from framework.journal import Journal
 from framework.journal_file import FILE_NAME, JournalFile
-from framework.messages import Letter, Peer
+from framework.messages import Peer
 from framework.nodes.addresses import is_loopback
 from framework.nodes.node import Node
 from framework.roles.effects import Effect, Persist
 from framework.roles.keeper import KeeperRole
-from framework.store.service import StoreService
 from framework.token import Token
 from framework.web.access import SETTING, Place
 from framework.web.dashboard import Dashboard
@@ -26,6 +24,7 @@ class BackupNode(Node):
     kind = "keeper"
     founder: ClassVar[bool] = False
     role: KeeperRole
+    beside: Node | None = None  # a worker in the same process, which stops this node when it ends
 
     def __init__(
         self,
@@ -37,6 +36,12 @@ class BackupNode(Node):
     ) -> None:
         super().__init__(bind=bind, port=port, join=join)
         self._dashboard_place = Place.parse(dashboard or os.environ.get(SETTING, ""))
+
+    def terminate(self) -> None:
+        if self.beside and self.joined.is_set():
+            self.beside.terminate()  # It needs a master while it drains.
+        else:
+            self.stop()
 
     def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> KeeperRole:
         self._file = cleanup.enter_context(closing(JournalFile(self.folder.path)))
@@ -51,15 +56,8 @@ class BackupNode(Node):
                     self._file.write(journal.merge(other.read()))
         # With a token it joins a cluster that exists, unless the token names this very node.
         founder = self.founder and (self.token is None or me.address in self.token.addresses)
-        role = KeeperRole(self._election(me, addresses, founder=founder), time.time_ns(), journal)
-        self._store = StoreService(role)
-        return role
-
-    def _receive(self, letter: Letter) -> None:
-        if self._store.takes(letter):
-            self.apply(self._store.receive(letter, clock.now()))
-        else:
-            super()._receive(letter)
+        election = self._election(me, addresses, founder=founder)
+        return KeeperRole(election, time.time_ns(), self.folder.state.members, journal)
 
     def apply(self, effects: Iterable[Effect]) -> None:
         super().apply(effects)
@@ -69,10 +67,8 @@ class BackupNode(Node):
     def _carry_out(self, effect: Effect) -> None:
         assert isinstance(effect, Persist)
         self._file.write(effect.records)
-        self._store.persisted(effect.records)
 
     def _tick(self, now: float) -> None:
-        self.apply(self._store.tick(now))
         self._dashboard.tick(now)
         if self.role.master and not self._announced:
             address = self.role.me.address

@@ -1,7 +1,6 @@
 """What all nodes share: a folder in the home, a listening socket, and the loop that drives a role."""
 
 import os
-import resource
 import signal
 import socket
 import sys
@@ -29,7 +28,6 @@ TICK_S = 0.1
 LOOK_AROUND_S = 0.3
 WAITING_LOG_S = 30.0
 FAREWELL_S = 0.3
-DESCRIPTORS = 65_536  # a master needs about five for each worker
 
 
 class Node(ABC):
@@ -60,12 +58,8 @@ class Node(ABC):
 
     def __call__(self) -> None:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, signal.SIGINT):
-                signal.signal(number, lambda *_: self.stop())
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):
-            wanted = DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, DESCRIPTORS)
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+            signal.signal(signal.SIGTERM, lambda *_: self.terminate())
+            signal.signal(signal.SIGINT, lambda *_: self.stop())
         if self.token and belongs_elsewhere(self.home, self.token):
             self._move(self.token)
         while not self._stopping:
@@ -76,6 +70,10 @@ class Node(ABC):
     def stop(self) -> None:
         """From any thread, or a signal handler."""
         self._stopping = True
+
+    def terminate(self) -> None:
+        """As `stop`, but the node may first hand over what it holds."""
+        self.stop()
 
     def log(self, line: str) -> None:
         name = "worker" if self.kind == "worker" else "master" if self.role.election.leading else "backup"
@@ -102,9 +100,16 @@ class Node(ABC):
         state.address = f"{reachable_as(interface)}:{self._listen(interface)}"
         # Saved before looking for others, so that of two nodes that start together one sees the other.
         self.folder.save()
-        addresses = [*(self.home.addresses() if same_cluster else ()), *named]
+        addresses = [*(self._neighbours() if same_cluster else ()), *named]
         me = Peer(state.id, self.kind, state.address, socket.gethostname(), os.getpid())
         self.role = self._open(me, addresses, cleanup)
+
+    def _neighbours(self) -> list[str]:
+        """Whom this home's nodes know. A worker needs no word from the workers that have no master either."""
+        if self.kind == "keeper":
+            return list(self.home.addresses())
+        known = (address for state in self.home.states("worker") for address in state.addresses)
+        return [*known, *reversed(self.home.addresses("keeper"))]
 
     def _listen(self, interface: str) -> int:
         if self._port is None and (last := self.folder.state.address):
@@ -126,7 +131,7 @@ class Node(ABC):
                     case Letter():
                         self._receive(arrival)
                     case HungUp():
-                        self.role.hung_up(arrival.address, clock.now())
+                        self.apply(self.role.hung_up(arrival.address, clock.now(), refused=arrival.refused))
                     case Refused():
                         self._refused(arrival)
             if (now := clock.now()) < tick_at:
@@ -149,7 +154,8 @@ class Node(ABC):
     def _look_around(self) -> None:
         election = self.role.election
         if self.home.secret() == self.secret:
-            election.learn(address for address in self.home.addresses() if address not in election.addresses)
+            known = self.home.addresses() if self.kind == "keeper" else self.home.addresses("keeper")[::-1]
+            election.learn(address for address in known if address not in election.addresses)
         if self.token:
             self._face(self.token.addresses)
 
@@ -175,7 +181,7 @@ class Node(ABC):
     def _refused(self, refusal: Refused) -> None:
         if self.token and not self.joined.is_set() and refusal.address in self.token.addresses:
             raise ClusterError(f"Cannot join {refusal.address}: {refusal.reason}.")
-        self.role.hung_up(refusal.address, clock.now())
+        self.apply(self.role.hung_up(refusal.address, clock.now(), refused=True))
         if not self.role.election.master and refusal not in self._refusals:
             self._refusals.add(refusal)
             self.log(f"cannot join {refusal.address}: {refusal.reason}")
@@ -191,7 +197,12 @@ class Node(ABC):
                 case Log():
                     self.log(effect.line)
                 case Remember():
-                    self.folder.state.epoch, self.folder.state.addresses = effect.epoch, effect.addresses
+                    state = self.folder.state
+                    state.epoch, state.addresses, state.members = (
+                        effect.epoch,
+                        effect.addresses,
+                        effect.members,
+                    )
                     self.folder.save()
                 case Exit():
                     self.stop()

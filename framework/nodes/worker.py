@@ -3,13 +3,15 @@
 import os
 import shutil
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import msgspec
 import psutil
 
+from framework import clock
 from framework.executor.executor import Executor
-from framework.executor.processes import Template, usable_cores
+from framework.executor.processes import Template
+from framework.limits import default_slots, usable_memory_bytes
 from framework.messages import Call, Fetch, Letter, Offer, Peer, Return, Send
 from framework.nodes.exchange import Exchange, read_pieces
 from framework.nodes.node import Node
@@ -21,6 +23,9 @@ from framework.scratch import Scratch
 from framework.store.messages import SERVICE
 from framework.store.steward import Steward
 
+GRACE_S = 25.0
+EXIT_S = 1.0  # of the grace, for ending the tasks and clearing the scratch
+MASTERLESS_S = 2.0  # A drain waits this long for a failover.
 GAUGE_EVERY_S = 2.0
 PRINTED_BYTES_PER_S = 4 << 20  # what tasks print passes through the master, which must not drown in it
 
@@ -39,11 +44,21 @@ class WorkerNode(Node):
         join: str | None = None,
         slots: int | None = None,
         scratch: str | os.PathLike[str] | None = None,
+        grace: float = GRACE_S,
     ) -> None:
         super().__init__(bind=bind, port=port, join=join)
-        self._slots = slots or usable_cores()
+        self._slots = slots or default_slots()
         self._scratch_root = self.home.scratch_root(scratch)
         self._gauged_at = 0.0
+        self._grace_s = grace
+        self._leave_at: float | None = None
+        self._master_seen_at = float("-inf")
+
+    def terminate(self) -> None:
+        if self._leave_at is None and self.joined.is_set():
+            self._leave_at = clock.now() + self._grace_s - EXIT_S
+        else:
+            self.stop()
 
     def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> WorkerRole:
         scratch = Scratch(self._scratch_root)
@@ -56,7 +71,9 @@ class WorkerNode(Node):
         name = f"{me.id} on {me.host}"
         self._executor = Executor(name, me.address, scratch.path, template, self._exchange, self._report)
         cleanup.callback(self._executor.close)
-        return WorkerRole(self._election(me, addresses), time.time_ns(), self._slots)
+        return WorkerRole(
+            self._election(me, addresses), time.time_ns(), self.folder.state.members, self._slots
+        )
 
     def _report(self, report: Report) -> None:
         """From a slot's thread."""
@@ -92,14 +109,23 @@ class WorkerNode(Node):
                 super()._receive(letter)
 
     def _tick(self, now: float) -> None:
+        if self.role.session:
+            self._master_seen_at = now
+        if self._leave_at is not None:
+            if now > min(self._leave_at, self._master_seen_at + MASTERLESS_S):
+                self.stop()
+            elif not self.role.draining:
+                self.apply(self.role.drain())
+                self._steward.drain()
         self._steward.tick(self.role.session, now)
         if now - self._gauged_at > GAUGE_EVERY_S:
-            self._gauged_at = now
-            memory, disk = psutil.virtual_memory(), shutil.disk_usage(self._scratch_root)
-            self.role.gauges = {
-                "memory_bytes": memory.total,
-                "memory_free_bytes": memory.available,
-                "disk_bytes": disk.total,
-                "disk_free_bytes": disk.free,
-                **self._steward.gauges,
-            }
+            self._gauged_at, self.role.gauges = now, self._gauges()
+
+    def _gauges(self) -> dict[str, int]:
+        memory_bytes = usable_memory_bytes()
+        free_bytes = min(memory_bytes, psutil.virtual_memory().available)
+        gauges = {"memory_bytes": memory_bytes, "memory_free_bytes": free_bytes}
+        with suppress(OSError):  # The scratch has vanished, which the next task will report or mend.
+            disk = shutil.disk_usage(self._scratch_root)
+            gauges |= {"disk_bytes": disk.total, "disk_free_bytes": disk.free}
+        return gauges | self._steward.gauges

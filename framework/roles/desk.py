@@ -9,6 +9,7 @@ from framework.messages import Epoch, Letter, Peer, Reply, Send, Watch
 from framework.orders import Printed
 from framework.printed import Tail
 from framework.roles.followers import Followers
+from framework.roles.store import StoreService
 from framework.tracker import JobsTracker
 from framework.views import LAST_OUTPUT, ClusterView, JobView, NodeView, Update
 
@@ -18,11 +19,16 @@ OUTPUT_LINGER_S = 5.0  # for clients to read the last of it; the journal keeps o
 
 class Desk:
     def __init__(
-        self, me: Peer, epoch: Epoch, tracker: JobsTracker, journal: Journal, followers: Followers
+        self,
+        me: Peer,
+        epoch: Epoch,
+        tracker: JobsTracker,
+        journal: Journal,
+        followers: Followers,
+        store: StoreService,
     ) -> None:
-        self.gauges: dict[str, int] = {}
         self.dashboard = ""
-        self._me, self._epoch = me, epoch
+        self._me, self._epoch, self._store = me, epoch, store
         self._tracker, self._journal, self._followers = tracker, journal, followers
         self._output: defaultdict[str, Tail] = defaultdict(Tail)
         self._output_expires: dict[str, float] = {}
@@ -85,9 +91,11 @@ class Desk:
 
     def cluster(self, *, jobs: bool = True) -> ClusterView:
         def node(peer: Peer, gauges: dict[str, int]) -> NodeView:
-            worker = self._tracker.workers.get(peer.id)
-            slots, running = (worker.slots, len(worker.running)) if worker else (0, 0)
-            return NodeView(peer.id, peer.pid, peer.host, peer.address, slots, running, gauges)
+            view = NodeView(peer.id, peer.pid, peer.host, peer.address, gauges=gauges)
+            if not (worker := self._tracker.workers.get(peer.id)):
+                return view
+            running, fault = len(worker.running), worker.fault
+            return replace(view, slots=worker.slots, running=running, draining=worker.draining, fault=fault)
 
         views = {}
         if jobs:
@@ -96,9 +104,11 @@ class Desk:
         # A list is asked for often, and has no use for manifests, which grow with the parts.
         listed = (replace(view, outcome=b"", brief=b"") for view in views.values())
         return ClusterView(
-            master=replace(node(self._me, self.gauges), dashboard=self.dashboard),
+            master=replace(node(self._me, self._store.catalogue.gauges()), dashboard=self.dashboard),
             epoch=self._epoch[0],
             backups=tuple(node(f.peer, f.gauges) for f in self._followers.backups.values()),
             workers=tuple(node(f.peer, f.gauges) for f in self._followers.workers.values()),
             jobs=tuple(sorted(listed, key=lambda view: view.submitted_at)),
+            members_away=tuple(self._store.away()),
+            store_warning=self._store.warning(),
         )

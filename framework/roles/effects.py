@@ -19,6 +19,7 @@ class Remember(Struct, frozen=True):
 
     epoch: Epoch
     addresses: tuple[str, ...]
+    members: tuple[str, ...]
 
 
 class Execute(Struct, frozen=True):

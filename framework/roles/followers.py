@@ -27,6 +27,7 @@ class Followers:
     def __init__(self, now: float, predecessor: str = "") -> None:
         self.workers: dict[str, Follower] = {}
         self.backups: dict[str, Follower] = {}
+        self.changes = 0  # rises whenever one comes or goes
         self._last_sessions: dict[str, int] = {}
         self._vanished_at = {predecessor: now} if predecessor else {}
         self._checked_at = now
@@ -38,12 +39,11 @@ class Followers:
     def like(self, peer: Peer) -> dict[str, Follower]:
         return self.workers if peer.kind == "worker" else self.backups
 
-    def is_new(self, peer: Peer, session: int) -> bool:
-        """A late copy of a Join must not open its session a second time."""
-        return session > self._last_sessions.get(peer.id, 0)
+    def last_session(self, peer: Peer) -> int:
+        return self._last_sessions.get(peer.id, 0)
 
     def add(self, session: Session, now: float) -> Follower:
-        peer = session.peer
+        peer, self.changes = session.peer, self.changes + 1
         self._last_sessions[peer.id] = session.id
         self._vanished_at.pop(peer.id, None)
         follower = self.like(peer)[peer.id] = Follower(session, now + SILENCE_S)
@@ -51,6 +51,7 @@ class Followers:
 
     def remove(self, peer: Peer, now: float, *, left_cleanly: bool) -> None:
         del self.like(peer)[peer.id]
+        self.changes += 1
         if peer.kind == "keeper" and not left_cleanly:
             self._vanished_at[peer.id] = now
 

@@ -3,18 +3,25 @@
 from collections.abc import Iterable
 
 from framework.election import Election
-from framework.journal import Journal
+from framework.journal import POSITION, Journal
 from framework.messages import Body, Join, Letter, Replicate, Stored
 from framework.roles.effects import Effect, Persist
 from framework.roles.master import MasterRole
 from framework.roles.member import Member
-from framework.roles.replication import in_batches
+from framework.roles.replication import batches
+from framework.roles.store import answer, is_for_store
+from framework.store.messages import Later
 from framework.tracker import Log
 
 
 class KeeperRole(Member):
-    def __init__(self, election: Election, first_session: int, journal: Journal) -> None:
-        super().__init__(election, first_session)
+    def __init__(
+        self, election: Election, first_session: int, members: tuple[str, ...], journal: Journal
+    ) -> None:
+        super().__init__(election, first_session, members)
+        # The journal may come from another node of this home, and later writes must outrank its records.
+        election.position = journal.rank(POSITION)
+        election.epoch = max(election.epoch, (election.position[0], ""))
         self.journal = journal
         self.master: MasterRole | None = None
 
@@ -22,10 +29,10 @@ class KeeperRole(Member):
         effects = super().tick(now)
         return effects + self.master.tick(now) if self.master else effects
 
-    def hung_up(self, address: str, now: float) -> None:
-        super().hung_up(address, now)
+    def hung_up(self, address: str, now: float, *, refused: bool) -> list[Effect]:
         if self.master:
             self.master.followers.hung_up(address, now)
+        return super().hung_up(address, now, refused=refused)
 
     def leave(self) -> list[Effect]:
         return self.master.leave() if self.master else super().leave()
@@ -34,10 +41,15 @@ class KeeperRole(Member):
         return (follower.peer.address for follower in self.master.followers) if self.master else ()
 
     def _deliver(self, letter: Letter, now: float) -> list[Effect]:
-        return self.master.receive(letter, now) if self.master else super()._deliver(letter, now)
+        if self.master:
+            return self.master.receive(letter, now)
+        return [answer(self.me, letter, Later())] if is_for_store(letter) else super()._deliver(letter, now)
 
     def _settle(self, now: float) -> list[Effect]:
         effects: list[Effect] = []
+        if self.master:
+            self.members = tuple(sorted(self.journal.members))
+            self.election.position = self.journal.rank(POSITION)
         if self.master and not self.election.leading:
             self.master = None
             effects.append(Log(f"stepping down: epoch {self.election.epoch[0]} has begun elsewhere"))
@@ -45,15 +57,17 @@ class KeeperRole(Member):
         if self.election.leading and not self.master:
             self.master = MasterRole(self.election, self.journal, now)
             effects.append(Log(f"leading as master at {self.me.address}, epoch {self.election.epoch[0]}"))
-            effects += self.master.resume(now)
+            effects += self.master.resume(self.members, now)
         return effects
 
     def _opening(self) -> list[Body]:
         # It may have led on the other side of a split, so the master needs its journal too.
-        return [Join(), *(Replicate(batch) for batch in in_batches(self.journal.records.values()))]
+        return [Join(members=self.members), *batches(self.journal.records.values())]
 
     def _obey(self, body: Body) -> list[Effect]:
-        if not isinstance(body, Replicate):
+        assert self.session
+        if not isinstance(body, Replicate) or (records := self.session.assemble(body)) is None:
             return []
-        changed = self.journal.merge(body.records)
+        changed = self.journal.merge(records)
+        self.election.position = self.journal.rank(POSITION)
         return [*([Persist(tuple(changed))] if changed else []), *self._tell_master(Stored(body.revision))]

@@ -6,10 +6,11 @@ from itertools import islice
 
 from framework import tracker
 from framework.election import SILENCE_S, Election
-from framework.journal import JOB, Ended, Journal, Record, plan_record
+from framework.journal import JOB, Ended, Journal, Record, hearsay, plan_record
 from framework.messages import (
     Body,
     Cancel,
+    Drain,
     Heartbeat,
     Join,
     Leave,
@@ -32,9 +33,11 @@ from framework.roles.effects import Effect, Exit
 from framework.roles.followers import Follower, Followers
 from framework.roles.replication import Replication
 from framework.roles.session import HEARTBEAT_S, Session
+from framework.roles.store import StoreService, is_for_store
 from framework.tracker import Log
 
-WORKERS = "workers"  # the record that tells the next master whom to expect
+WORKERS = "workers"  # the record that tells the next master whom to expect, each as ID@ADDRESS
+MISSING = "missing"  # the record of the workers that were lost a moment ago
 TAKEOVERS = "takeovers"  # the record of when the last few masters began
 KEPT_TAKEOVERS = 20
 ROSTER_WORKERS = 16
@@ -45,34 +48,51 @@ class MasterRole:
         self.me, self.epoch = election.me, election.epoch
         self.journal = journal
         self.followers = Followers(now, election.predecessor if election.predecessor != self.me.id else "")
-        self.replication = Replication(journal, self.followers.backups)
+        self.replication = Replication(self.epoch, journal, self.followers.backups)
+        last_workers = [word.partition("@") for word in journal.words(WORKERS)]
+        expected = [id_ for id_, _, address in last_workers if address not in election.refused]
         attempt_prefix = f"{self.epoch[0]}.{self.me.id}"
-        self.tracker = tracker.JobsTracker(attempt_prefix, now, journal.words(WORKERS), election.witnesses)
+        self.tracker = tracker.JobsTracker(attempt_prefix, now, expected, election.witnesses, spares=True)
+        self.tracker.miss([*(id_ for id_, _, _ in last_workers), *journal.words(MISSING)], now)
+        awaited = [*expected, *sorted(election.witnesses)]
+        self.store = StoreService(
+            self.me, self.epoch, journal, self.replication, self.followers, awaited, now
+        )
         self._takeovers = [*map(float, journal.words(TAKEOVERS)), now][-KEPT_TAKEOVERS:]
-        self.desk = Desk(self.me, self.epoch, self.tracker, journal, self.followers)
+        self.desk = Desk(self.me, self.epoch, self.tracker, journal, self.followers, self.store)
         self._election = election
         self._beat_at = now
-        self._roster: tuple[str, ...] = ()
+        self._roster = Roster((), ())
 
-    def resume(self, now: float) -> list[Effect]:
+    def resume(self, members: Iterable[str], now: float) -> list[Effect]:
+        """`members` are those that this node remembers, even if its journal was lost."""
         record = Record(TAKEOVERS, (self.epoch[0], 0), " ".join(map(str, self._takeovers)).encode())
-        return self.replication.write([record]) + self._track_journal(list(self.journal.under(JOB)), now)
+        known = hearsay([*members, self._election.predecessor])
+        effects = self.replication.write([record, *known, *self._admissions()])
+        return effects + self._track_journal(list(self.journal.under(JOB)), now) + self.store.advance(now)
 
     def receive(self, letter: Letter, now: float) -> list[Effect]:
-        if letter.sender.kind == "client":
+        if is_for_store(letter):
+            effects = self.store.receive(letter, now)
+        elif letter.sender.kind == "client":
             return self._serve(letter, now)
-        follower = self.followers.like(letter.sender).get(letter.sender.id)
-        if follower and letter.session < follower.session.id:
-            return []
-        if isinstance(letter.body, Join) and self.followers.is_new(letter.sender, letter.session):
+        else:
+            effects = self._converse(letter, now)
+        return effects + self.store.advance(now)
+
+    def _converse(self, letter: Letter, now: float) -> list[Effect]:
+        last_session = self.followers.last_session(letter.sender)
+        # A late copy of a Join must not open its session a second time.
+        if isinstance(letter.body, Join) and letter.session > last_session:
             return self._admit(letter, letter.body, now)
-        known = follower is not None and letter.session == follower.session.id
-        verdict = follower.session.admit(letter) if follower and known else "gap"
-        if follower:
+        follower = self.followers.like(letter.sender).get(letter.sender.id)
+        if follower and letter.session >= follower.session.id:
             follower.deadline = now + SILENCE_S
-        if verdict == "gap":
-            return [Send(letter.sender.address, Letter(self.me, self.epoch, Rejoin(), letter.session))]
-        return self._hear(follower, letter.body, now) if follower and verdict == "next" else []
+            if letter.session == follower.session.id and (verdict := follower.session.admit(letter)) != "gap":
+                return self._hear(follower, letter.body, now) if verdict == "next" else []
+        return [
+            Send(letter.sender.address, Letter(self.me, self.epoch, Rejoin(last_session), letter.session))
+        ]
 
     def tick(self, now: float) -> list[Effect]:
         effects: list[Effect] = []
@@ -80,9 +100,19 @@ class MasterRole:
             effects += self._dismiss(follower, now, left_cleanly=False)
         if now - self._beat_at >= HEARTBEAT_S:
             self._beat_at = now
-            effects += self._broadcast(Heartbeat())
+            effects += self._publish_workers() + self._publish_roster() + self._broadcast(Heartbeat())
         effects += self._track(tracker.Tick(self.followers.maybe_split(now)), now)
-        return [*effects, *self.desk.tick(now)]
+        return [*effects, *self.store.tick(now), *self._release_drained(), *self.desk.tick(now)]
+
+    def _release_drained(self) -> list[Effect]:
+        workers = self.tracker.workers
+        draining = [id_ for id_, worker in workers.items() if worker.draining]
+        alone = len(draining) == len(workers) and not self.tracker.expects_workers
+        copies = self.store.catalogue.copies
+        done = [
+            id_ for id_ in draining if alone or (self.tracker.is_drained(id_) and copies.handed_over(id_))
+        ]
+        return [self.followers.workers[id_].session.send(Stop()) for id_ in done]
 
     def leave(self) -> list[Effect]:
         return self._broadcast(Leave())
@@ -113,19 +143,20 @@ class MasterRole:
         if known and known.peer != peer:  # it was restarted before it was missed
             effects, known = self._dismiss(known, now, left_cleanly=False), None
         follower = self.followers.add(Session(self.me, peer, self.epoch, letter.session, received=1), now)
-        effects.append(follower.session.send(Roster(self._roster)))
         if peer.kind != "worker":
-            # Before any new record, whose receipt would vouch for all the earlier ones.
+            # The whole journal goes first, since a backup that confirms a write confirms all earlier ones.
             effects += self.replication.catch_up(follower)
+        effects += self.replication.write([*hearsay(join.members), *self._admissions()])
         if not known:
             what = (
                 f"worker {peer.id} with {join.slots} slots" if peer.kind == "worker" else f"backup {peer.id}"
             )
-            effects += [Log(f"{what} joined from {peer.address}"), *self._publish_roster()]
+            effects += [Log(f"{what} joined from {peer.address}"), *self._publish_workers()]
+        effects += self._publish_roster() or [follower.session.send(self._roster)]
         if peer.kind != "worker":
             return effects
         event = tracker.WorkerJoined(
-            peer.id, peer.address, join.slots, join.jobs, join.running, join.finished
+            peer.id, peer.address, join.slots, join.jobs, join.running, join.finished, join.draining
         )
         return effects + self._track(event, now)
 
@@ -136,21 +167,35 @@ class MasterRole:
         return [
             Log(f"{what} {peer.id} {'left' if left_cleanly else 'was lost'}"),
             *self._track(tracker.WorkerLost(peer.id, left_cleanly), now),
+            *self._publish_workers(),
             *self._publish_roster(),
             *self.replication.acknowledge(),
         ]
 
+    def _admissions(self) -> list[Record]:
+        holders = (self.me, *(backup.peer for backup in self.followers.backups.values()))
+        return [self.journal.admitting(peer.id, peer.host) for peer in holders]
+
+    def _publish_workers(self) -> list[Effect]:
+        present = [f"{id_}@{worker.peer.address}" for id_, worker in self.followers.workers.items()]
+        return self.replication.write(
+            Record(key, (self.epoch[0], self.replication.revision), " ".join(words).encode())
+            for key, words in ((WORKERS, present), (MISSING, list(self.tracker.missing)))
+            if words != self.journal.words(key)
+        )
+
     def _publish_roster(self) -> list[Effect]:
-        workers = self.followers.workers
-        record = Record(WORKERS, (self.epoch[0], self.replication.revision), " ".join(workers).encode())
-        effects = self.replication.write([record])
-        witnesses = [*islice(workers.values(), ROSTER_WORKERS), *self.followers.backups.values()]
-        roster = (*(follower.peer.address for follower in witnesses), self.me.address)
-        if roster != self._roster:
-            self._roster = roster
-            self._election.learn(roster)
-            effects += self._broadcast(Roster(roster))
-        return effects
+        """Tells every node, if that has changed, who the members are and whom to ask in an election."""
+        witnesses = [
+            *islice(self.followers.workers.values(), ROSTER_WORKERS),
+            *self.followers.backups.values(),
+        ]
+        addresses = (*(follower.peer.address for follower in witnesses), self.me.address)
+        if (roster := Roster(addresses, tuple(sorted(self.journal.members)))) == self._roster:
+            return []
+        self._roster, self._election.roster = roster, addresses
+        self._election.learn(addresses)
+        return self._broadcast(roster)
 
     def _hear(self, follower: Follower, body: Body, now: float) -> list[Effect]:
         match body:
@@ -163,11 +208,14 @@ class MasterRole:
             case Stored():
                 follower.revision = max(follower.revision, body.revision)
                 return self.replication.acknowledge()
-            case Replicate():
-                news = [
-                    record for record in body.records if record.beats(self.journal.records.get(record.key))
-                ]
-                return self.replication.write(news) + self._track_journal(news, now)
+            case Replicate() if records := follower.session.assemble(body):
+                news = [record for record in records if record.beats(self.journal.records.get(record.key))]
+                # Its journal may have retired a member that is here.
+                effects = self.replication.write(news) + self.replication.write(self._admissions())
+                return effects + self._track_journal(news, now)
+            case Drain():
+                event = tracker.WorkerDraining(follower.peer.id)
+                return [Log(f"worker {follower.peer.id} is draining"), *self._track(event, now)]
             case Leave():
                 return self._dismiss(follower, now, left_cleanly=True)
         return []

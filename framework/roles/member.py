@@ -20,17 +20,20 @@ from framework.roles.effects import Effect, Exit, Remember
 from framework.roles.session import HEARTBEAT_S, Session
 from framework.tracker import Log
 
+SESSIONS_APART = 1 << 20  # more than an earlier process can still have on their way
+
 
 class Member(ABC):
-    def __init__(self, election: Election, first_session: int) -> None:
-        """`first_session` must be higher than any session id that this node used before a restart."""
+    def __init__(self, election: Election, first_session: int, members: tuple[str, ...]) -> None:
+        """`first_session` should be higher than any session id that this node used before a restart."""
         self.election = election
         self.me = election.me
+        self.members = members
         self.gauges: dict[str, int] = {}
         self.session: Session | None = None
         self._next_session = first_session
         self._beat_at = 0.0
-        self._remembered: Remember | None = None
+        self._remembered: object = None
 
     @abstractmethod
     def _opening(self) -> list[Body]:
@@ -48,18 +51,22 @@ class Member(ABC):
         current = letter.epoch == self.election.epoch or letter.sender.kind == "client"
         if current and not isinstance(letter.body, Ask | Answer):
             effects += self._deliver(letter, now)
-        return effects
+        return effects if self.election.master else effects + self._elect(now)
 
     def tick(self, now: float) -> list[Effect]:
-        sends = self.election.tick(now, self._followers())
-        effects = [*self._settle(now), *sends]
+        effects = self._elect(now)
         if self.session and now - self._beat_at >= HEARTBEAT_S:
             self._beat_at = now
             effects.append(self.session.send(Heartbeat(self.gauges)))
         return effects
 
-    def hung_up(self, address: str, now: float) -> None:
-        self.election.hung_up(address, now)
+    def hung_up(self, address: str, now: float, *, refused: bool) -> list[Effect]:
+        self.election.hung_up(address, now, refused=refused)
+        return [] if self.election.master else self._elect(now)
+
+    def _elect(self, now: float) -> list[Effect]:
+        sends = self.election.tick(now, self._followers())
+        return [*self._settle(now), *sends]
 
     def leave(self) -> list[Effect]:
         return self._tell_master(Leave())
@@ -76,14 +83,18 @@ class Member(ABC):
             return [Log("stopping, as asked"), Exit()]
         if session is None or letter.sender.id != session.peer.id or letter.session != session.id:
             return []
-        verdict = "gap" if isinstance(body, Rejoin) else session.admit(letter)
-        if verdict != "next":
+        if isinstance(body, Rejoin):
+            # Session ids come from the clock, which may have been set back since an earlier process ran.
+            self._next_session = max(self._next_session, body.last_session + SESSIONS_APART)
+            return self._join(session.peer)
+        if (verdict := session.admit(letter)) != "next":
             return self._join(session.peer) if verdict == "gap" else []
         match body:
             case Roster():
                 self.election.learn(body.addresses)
+                self.election.roster, self.members = body.addresses, body.members
             case Leave():
-                self.election.master_left(now)
+                self.election.hung_up(session.peer.address, now, refused=True)
             case Stop():
                 return [Log("stopping, as asked"), Exit()]
             case _:
@@ -93,10 +104,10 @@ class Member(ABC):
     def _settle(self, now: float) -> list[Effect]:
         """Bring the session in line with what the election now says."""
         election, effects = self.election, list[Effect]()
-        known = self._remembered
-        if not known or known.epoch != election.epoch or election.addresses.keys() != set(known.addresses):
-            self._remembered = Remember(election.epoch, tuple(election.addresses))
-            effects.append(self._remembered)
+        remember = Remember(election.epoch, tuple(election.addresses), self.members)
+        if (gist := (remember.epoch, set(remember.addresses), remember.members)) != self._remembered:
+            self._remembered = gist
+            effects.append(remember)
         master = None if election.leading else election.master
         if self.session and (master != self.session.peer or election.epoch != self.session.epoch):
             effects.append(Log(f"lost master {self.session.peer.id}"))

@@ -1,58 +1,98 @@
-"""The master's journal: a change is acknowledged once it is on its disk and on every live backup's."""
+"""The master's journal, and when a change to it is safe.
+
+- A record is on the master's disk before it is sent to a backup.
+- A backup stores what it is sent in order, and each write in one step. So one that has stored a revision
+  has all the earlier ones, and no journal holds a record without those that it was based on.
+- A backup sends its own journal before it confirms anything. So the master has all that it knows.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
-from framework.journal import Journal, Record
-from framework.messages import Replicate
+from framework.journal import POSITION, Journal, Record
+from framework.messages import Epoch, Replicate
 from framework.roles.effects import Effect, Persist
 from framework.roles.followers import Follower
 
 BATCH_BYTES = 4 << 20
+QUORUM_FROM = 3  # members; of two, either would have to stop with the other
+
+Then = Callable[[], list[Effect]]
 
 
 class Replication:
-    def __init__(self, journal: Journal, backups: dict[str, Follower]) -> None:
-        self._journal = journal
-        self._backups = backups
-        self._waiting: deque[tuple[int, Callable[[], list[Effect]]]] = deque()
+    def __init__(self, epoch: Epoch, journal: Journal, backups: dict[str, Follower]) -> None:
         self.revision = 1
+        self.on_change: Callable[[list[Record]], None] = lambda records: None
+        self._epoch, self._journal, self._backups = epoch, journal, backups
+        self._writes: deque[tuple[int, Then]] = deque()
+        self._commits: deque[tuple[int, Then]] = deque()
 
-    def write(self, records: Iterable[Record], then: Callable[[], list[Effect]] = list) -> list[Effect]:
-        """Merge records in. `then` runs once they, and all before them, are safe."""
-        effects: list[Effect] = []
-        if changed := self._journal.merge(records):
-            self.revision += 1
-            effects.append(Persist(tuple(changed)))
-            for backup in self._backups.values():
-                effects += self._send(backup, changed)
-        self._waiting.append((self.revision, then))
+    @property
+    def needs_majority(self) -> bool:
+        return len(self._journal.members) >= QUORUM_FROM
+
+    def behind(self, revision: int = 1) -> list[str]:
+        """The members that are away, or have yet to store this revision."""
+        having = {id_ for id_, backup in self._backups.items() if backup.revision >= revision}
+        return sorted(self._journal.members.keys() - having - {self._epoch[1]})
+
+    def has_majority(self, revision: int = 1) -> bool:
+        return 2 * len(self.behind(revision)) < len(self._journal.members)
+
+    def write(self, records: Iterable[Record], then: Then = list) -> list[Effect]:
+        """For jobs. `then` runs once these records, and all before them, are on every live backup."""
+        effects = self._merge(records)
+        self._writes.append((self.revision, then))
         return effects + self.acknowledge()
 
+    def probe(self) -> list[Effect]:
+        """An empty write, which only backups that still follow this master confirm."""
+        return self._broadcast([]) if self.needs_majority else []
+
+    def when_committed(self, then: Then) -> list[Effect]:
+        """For the store. With three members or more, `then` waits for a majority instead."""
+        self._commits.append((self.revision, then))
+        return self.acknowledge()
+
     def catch_up(self, backup: Follower) -> list[Effect]:
-        return self._send(backup, self._journal.records.values())
+        return [backup.session.send(body) for body in batches(self._journal.records.values(), self.revision)]
 
     def acknowledge(self) -> list[Effect]:
         """Called when a backup has stored more, or is gone."""
         effects: list[Effect] = []
-        while self._waiting and all(b.revision >= self._waiting[0][0] for b in self._backups.values()):
-            effects += self._waiting.popleft()[1]()
+        while self._writes and self._on_live_backups(self._writes[0][0]):
+            effects += self._writes.popleft()[1]()
+        is_safe = self.has_majority if self.needs_majority else self._on_live_backups
+        while self._commits and is_safe(self._commits[0][0]):
+            effects += self._commits.popleft()[1]()
         return effects
 
-    def _send(self, backup: Follower, records: Iterable[Record]) -> list[Effect]:
-        *first, last = in_batches(records)
-        bodies = [*map(Replicate, first), Replicate(last, self.revision)]
-        return [backup.session.send(body) for body in bodies]
+    def _on_live_backups(self, revision: int) -> bool:
+        return all(backup.revision >= revision for backup in self._backups.values())
+
+    def _merge(self, records: Iterable[Record]) -> list[Effect]:
+        if not (changed := self._journal.merge(records)):
+            return []
+        changed += self._journal.merge([Record(POSITION, (self._epoch[0], self.revision + 1), b"")])
+        effects = [Persist(tuple(changed)), *self._broadcast(changed)]
+        self.on_change(changed)
+        return effects
+
+    def _broadcast(self, records: list[Record]) -> list[Effect]:
+        self.revision += 1
+        bodies = list(batches(records, self.revision))
+        return [backup.session.send(body) for backup in self._backups.values() for body in bodies]
 
 
-def in_batches(records: Iterable[Record]) -> Iterator[tuple[Record, ...]]:
-    """At least one batch, each small enough for a message."""
+def batches(records: Iterable[Record], revision: int = 0) -> Iterator[Replicate]:
+    """One write, in messages that are small enough to send."""
     batch: list[Record] = []
     size_bytes = 0
     for record in records:
         if size_bytes > BATCH_BYTES:
-            yield tuple(batch)
+            yield Replicate(tuple(batch), more=True)
             batch, size_bytes = [], 0
         batch.append(record)
         size_bytes += len(record.key) + len(record.value)
-    yield tuple(batch)
+    yield Replicate(tuple(batch), revision)

@@ -1,9 +1,10 @@
 """An ordered conversation between the master and one node, over a network that may lose letters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from framework.messages import Body, Epoch, Letter, Peer, Send
+from framework.journal import Record
+from framework.messages import Body, Epoch, Letter, Peer, Replicate, Send
 
 HEARTBEAT_S = 0.5
 
@@ -18,6 +19,7 @@ class Session:
     id: int
     sent: int = 0
     received: int = 0
+    _records: list[Record] = field(default_factory=list)
 
     def send(self, body: Body) -> Send:
         self.sent += 1
@@ -30,3 +32,11 @@ class Session:
             return "gap"
         self.received += 1
         return "next"
+
+    def assemble(self, batch: Replicate) -> list[Record] | None:
+        """The records of a write, once its last batch has come."""
+        self._records += batch.records
+        if batch.more:
+            return None
+        records, self._records = self._records, []
+        return records

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from framework.election import Election
-from framework.messages import Body, Join
-from framework.orders import Drop, Locate, Prepare, Printed, Release, Report, Run
-from framework.plan import Attempt, Failure, Result
+from framework.messages import Body, Drain, Join
+from framework.orders import Adopt, Drop, Locate, Prepare, Printed, Progress, Release, Report, Run
+from framework.plan import Assignment, Attempt, Failure, Result
 from framework.roles.effects import Effect, Execute
 from framework.roles.member import Member
 from framework.tracker import Log
@@ -15,13 +17,21 @@ from framework.tracker import Log
 class _Held:
     running: dict[str, Attempt] = field(default_factory=dict)
     finished: dict[str, Result] = field(default_factory=dict)
+    adopting: set[str] = field(default_factory=set)
+    spares: dict[str, Run] = field(default_factory=dict)
 
 
 class WorkerRole(Member):
-    def __init__(self, election: Election, first_session: int, slots: int) -> None:
-        super().__init__(election, first_session)
+    def __init__(self, election: Election, first_session: int, members: tuple[str, ...], slots: int) -> None:
+        super().__init__(election, first_session, members)
+        self.draining = False
         self.jobs: dict[str, _Held] = {}
         self._slots = slots
+
+    def drain(self) -> list[Effect]:
+        """The node leaves when the master says Stop, or when its time is up."""
+        self.draining = True
+        return [Log("draining: it takes no new task, and hands over its data"), *self._tell_master(Drain())]
 
     def report(self, report: Report) -> list[Effect]:
         """Something happened in a slot. With no master it goes unsaid until the next Join."""
@@ -29,31 +39,53 @@ class WorkerRole(Member):
             return self._tell_master(report)
         attempt = report.attempt
         held = self.jobs.get(attempt.job)
-        if held is None or attempt.id not in held.running:
+        if held is None or not (attempt.id in held.running or attempt.id in held.adopting):
             return []
         effects = self._tell_master(report)
-        if isinstance(report, Result):
-            del held.running[attempt.id]
-            held.finished[attempt.id] = report
-            effects.append(Log(f"{_name(attempt)} finished in {report.seconds:.2f} s"))
-        elif isinstance(report, Failure):
-            del held.running[attempt.id]
+        if isinstance(report, Progress):
+            return effects
+        held.adopting.discard(attempt.id)
+        ran = held.running.pop(attempt.id, None)
+        if isinstance(report, Failure):
             effects.append(Log(f"{_name(attempt)} failed: {report.reason}".partition("\n")[0]))
-        return effects
+        else:
+            held.finished[attempt.id] = report
+            effects += [Log(f"{_name(attempt)} finished in {report.seconds:.2f} s")] if ran else []
+        return effects + self._start_spares()
+
+    def _settle(self, now: float) -> list[Effect]:
+        return super()._settle(now) + self._start_spares()
+
+    def _start_spares(self) -> list[Effect]:
+        """They keep the slots busy until there is a master again, which hears of them in the Join."""
+        if self.session or self.draining:
+            return []
+        free = max(0, self._slots - sum(len(held.running) for held in self.jobs.values()))
+        spares = [run for held in self.jobs.values() for run in held.spares.values()][:free]
+        for run in spares:
+            del self.jobs[run.assignment.attempt.job].spares[run.assignment.attempt.id]
+        return [effect for run in spares for effect in self._obey(replace(run, spare=False))]
 
     def _opening(self) -> list[Body]:
+        for held in self.jobs.values():
+            held.spares.clear()
         running = tuple(attempt for held in self.jobs.values() for attempt in held.running.values())
         finished = tuple(result for held in self.jobs.values() for result in held.finished.values())
-        return [Join(self._slots, tuple(self.jobs), running, finished)]
+        return [Join(self._slots, tuple(self.jobs), running, finished, self.members, self.draining)]
 
     def _obey(self, body: Body) -> list[Effect]:
         match body:
             case Prepare():
                 self.jobs.setdefault(body.job, _Held())
-            case Run():
-                attempt = body.assignment.attempt
+            case Run(assignment=Assignment(attempt=attempt), spare=True):
+                self.jobs[attempt.job].spares[attempt.id] = body
+                return []
+            case Run(assignment=Assignment(attempt=attempt)):
                 self.jobs[attempt.job].running[attempt.id] = attempt
+            case Adopt(result=Result(attempt=attempt)):
+                self.jobs[attempt.job].adopting.add(attempt.id)
             case Drop() if held := self.jobs.get(body.job):
+                held.spares.pop(body.attempt, None)
                 held.running.pop(body.attempt, None)
                 held.finished.pop(body.attempt, None)
             case Release(before_generation=None):

@@ -1,7 +1,8 @@
 """The replicated store: names in the journal, and immutable blobs on the workers' disks.
 
-catalogue, names, copies, derived   what the master knows and decides, with no I/O
-service, steward                    the store's share of a master and of a worker
+catalogue, log, versions, names     the names, as the master knows and changes them, with no I/O
+copies, placement, derived          which worker holds what, likewise
+steward                             the store's share of a worker
 blobs, shelf, inventory             blobs on one disk
 editing, transfer, health           what commands do
 connect, client, upload             finding, reading and writing, over a Link:

@@ -30,6 +30,7 @@ from framework.store.messages import (
     Refusal,
     Reply,
     StoreError,
+    Surveyed,
     WorkerRequest,
 )
 from framework.store.names import has_wildcard, normal, wants_folders
@@ -54,13 +55,17 @@ class Store:
         self.link, self.here, self.guard = link, here, guard
         self.holders: dict[str, Holder] = {}
         self.remote_bytes = 0
+        self.warning = ""  # the last that a master has given
         self._absent: set[Holder] = set()
 
     def close(self) -> None:
         self.link.close()
 
     def ask_master(self, request: MasterRequest, expected: type[R]) -> R:
-        return _expect(self.link.ask(MASTER, request), expected)
+        reply = _expect(self.link.ask(MASTER, request), expected)
+        if isinstance(reply, Found | Done | Surveyed):
+            self.warning = reply.warning or self.warning
+        return reply
 
     def tell_master(self, request: MasterRequest) -> None:
         self.ask_master(request, Done)

@@ -2,12 +2,11 @@
 
 import threading
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from framework.home import Home
 from framework.store.client import Store
-from framework.store.messages import MASTER, Check, Get, Link, Put, Reply, Request, StoreError, Survey
+from framework.store.messages import MASTER, Check, Get, Link, Put, Reply, Request, Retire, StoreError, Survey
 from framework.store.offline import OfflineMaster
 from framework.store.shelf import Shelf
 from framework.token import Token
@@ -15,7 +14,7 @@ from framework.token import Token
 if TYPE_CHECKING:
     from framework.store.remote import ClusterLink
 
-PROBE_S = 2.0
+PROBE_S = 8.0  # longer than any failover
 
 
 def open_store(token: str | None = None) -> Store:
@@ -40,6 +39,7 @@ class HomeLink:
     def __init__(self, home: Home) -> None:
         self._home, self._offline = home, OfflineMaster(home)
         self._cluster: ClusterLink | None = None
+        self._reached = False  # Once a master has answered, a failover is worth waiting for.
         self._lock = threading.Lock()
 
     def ask(self, address: str, request: Request) -> Reply:
@@ -47,16 +47,20 @@ class HomeLink:
             if address.startswith("/"):
                 return Shelf(address).answer(request)
             return self._connected().ask(address, request)
-        if self._only_workers and self._master_is_elsewhere:
-            return self._connected().ask(MASTER, request)
-        if self._only_workers and self._is_guest:  # no master would ever see what was stored here
-            raise StoreError(
-                f"The store's names are with the master that the workers in {self._home.path} joined, "
-                "and it does not answer. Start it, or set MAPREDUCE_HOME to another folder."
-            )
         if reply := self._offline.handle(request):
             return reply
-        return self._connected().ask(MASTER, request)
+        cluster, outsiders = self._connected(), self._offline.outsiders
+        if self._reached or not outsiders or self._home.alive("keeper") or cluster.has_master(PROBE_S):
+            self._reached = True
+            return cluster.ask(MASTER, request)
+        if isinstance(request, Retire) and (reply := self._offline.handle(request, alone=True)):
+            return reply
+        member, host = min(outsiders.items())
+        raise StoreError(
+            f"The store's master does not answer, and {self._home.path} cannot stand in for it, since member "
+            f"{member} lives {f'on {host}' if host else 'elsewhere'}. Start a master or backup. If that "
+            f"member is gone for good, run `mapreduce retire {member}`."
+        )
 
     def close(self) -> None:
         if self._offline.untidy:
@@ -64,21 +68,6 @@ class HomeLink:
                 self._offline.handle(Survey())
         if self._cluster:
             self._cluster.close()
-
-    @cached_property
-    def _only_workers(self) -> bool:
-        return bool(self._home.secret()) and self._home.alive("worker") and not self._home.alive("keeper")
-
-    @cached_property
-    def _master_is_elsewhere(self) -> bool:
-        return self._connected().has_master(PROBE_S)
-
-    @cached_property
-    def _is_guest(self) -> bool:
-        """Its workers have had a master, and neither master nor backup has ever run here."""
-        return not self._home.states("keeper") and any(
-            state.epoch[0] for state in self._home.states("worker")
-        )
 
     def _connected(self) -> "ClusterLink":
         with self._lock:

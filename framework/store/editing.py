@@ -2,21 +2,24 @@
 
 import posixpath
 import time
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 
 from framework.store.client import Store
 from framework.store.messages import Change, Edit, Entry, File, StoreError
 from framework.store.names import normal
 from framework.store.upload import new_id
 
-EDITS_AT_ONCE = 4000  # even, so that the two edits of a move are never parted
+EDITS_AT_ONCE = 4000
 
 
 def make_folders(store: Store, paths: Iterable[str]) -> None:
-    _apply(store, [Edit(normal(path), Entry(stored_at=time.time())) for path in paths])
+    _apply(store, ([Edit(normal(path), Entry(stored_at=time.time()))] for path in paths))
 
 
-def remove(store: Store, patterns: Iterable[str], *, recursive: bool, missing_ok: bool = False) -> None:
+def remove(
+    store: Store, patterns: Iterable[str], marker: str, *, recursive: bool, missing_ok: bool = False
+) -> None:
     """Nothing is removed unless every pattern is in order."""
     files: dict[str, File] = {}
     bundles: set[str] = set()
@@ -33,12 +36,13 @@ def remove(store: Store, patterns: Iterable[str], *, recursive: bool, missing_ok
                 if file.top > len(folder):
                     raise StoreError(f"Derived files are removed by the folder: use rm -R on {folder}.")
                 bundles.add(file.entry.blob)
-    _apply(store, [Edit(file.path, None, file.entry.blob) for file in reversed(files.values())])
+    edits = {path: [Edit(path, None, files[path].entry.blob)] for path in reversed(files)}
+    _apply(store, _by_output(edits, marker))
     if bundles:
         store.tell_master(Change(new_id(), discard=tuple(bundles)))
 
 
-def move(store: Store, patterns: Iterable[str], destination: str) -> None:
+def move(store: Store, patterns: Iterable[str], destination: str, marker: str) -> None:
     files = list({file.path: file for each in patterns for file in store.require(each, "deep")}.values())
     tops = {file.path[: file.top] for file in files}
     into = is_folder_destination(store, destination, several=len(tops) > 1)
@@ -57,10 +61,11 @@ def move(store: Store, patterns: Iterable[str], destination: str) -> None:
         moves[target] = file
     if clashes := moves.keys() & {file.path for file in files}:
         raise StoreError(f"{min(clashes)} would be both moved and replaced.")
-    edits: list[Edit] = []
-    for target, file in moves.items():
-        edits += Edit(target, file.entry), Edit(file.path, None, file.entry.blob)
-    _apply(store, edits)
+    edits = {
+        file.path: [Edit(target, file.entry), Edit(file.path, None, file.entry.blob)]
+        for target, file in moves.items()
+    }
+    _apply(store, _by_output(edits, marker))
 
 
 def is_folder_destination(store: Store, destination: str, *, several: bool) -> bool:
@@ -73,6 +78,22 @@ def is_folder_destination(store: Store, destination: str, *, several: bool) -> b
     return into or bool(entry and entry.is_folder)
 
 
-def _apply(store: Store, edits: Sequence[Edit]) -> None:
-    for start in range(0, len(edits), EDITS_AT_ONCE):
-        store.tell_master(Change(new_id(), tuple(edits[start : start + EDITS_AT_ONCE])))
+def _by_output(edits: dict[str, list[Edit]], marker: str) -> Iterable[list[Edit]]:
+    """The edits of each path, and of all beside a `marker` together, so that no output is left in part."""
+    outputs = {folder for folder, name in map(posixpath.split, edits) if name == marker}
+    groups: defaultdict[str, list[Edit]] = defaultdict(list)
+    for path, its_edits in edits.items():
+        groups[folder if (folder := posixpath.dirname(path)) in outputs else path] += its_edits
+    return groups.values()
+
+
+def _apply(store: Store, groups: Iterable[list[Edit]]) -> None:
+    """Each group is made whole or not at all."""
+    batch: list[Edit] = []
+    for group in groups:
+        if batch and len(batch) + len(group) > EDITS_AT_ONCE:
+            store.tell_master(Change(new_id(), tuple(batch)))
+            batch = []
+        batch += group
+    if batch:
+        store.tell_master(Change(new_id(), tuple(batch)))

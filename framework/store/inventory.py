@@ -29,7 +29,7 @@ class Inventory:
         self._told: set[str] = set()
         self._agreed = False
 
-    def report(self, *, copying: bool = False) -> CheckIn:
+    def report(self) -> CheckIn:
         """Follow it with `obey`, or with `start_again` if there is no reply."""
         os.makedirs(self.holder.folder, exist_ok=True)
         if (changed_at := os.stat(self.holder.folder).st_mtime_ns) != self._listed:
@@ -55,7 +55,6 @@ class Inventory:
             removed=tuple(gone),
             bundles=tuple(filter(None, map(self.shelf.bundle, derived))),
             more=not self._agreed,
-            copying=copying,
         )
 
     def obey(self, chores: Chores) -> None:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from framework.errors import ClusterError
 
 SERVICE = "store"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MASTER = ""  # the address that a Link takes for the master, whichever node that is
 PARTIAL, DAMAGED = ".part", ".damaged"  # end the name of a copy that does not count
 
@@ -19,6 +19,10 @@ class StoreError(ClusterError):
 
 class Absent(StoreError):
     """The workers that are needed do not answer, which may pass."""
+
+
+class NoService(Absent):
+    """No master has been able to serve the store for some time."""
 
 
 class Settings(Struct, frozen=True):
@@ -95,6 +99,7 @@ class Find(Struct, frozen=True, tag=True):
 class Found(Struct, frozen=True, tag=True):
     files: list[File]
     holders: dict[str, Holder]
+    warning: str = ""
 
 
 class Locate(Struct, frozen=True, tag=True):
@@ -115,6 +120,7 @@ class Surveyed(Struct, frozen=True, tag=True):
     spaces: tuple[Space, ...]
     files: int
     size_bytes: int
+    warning: str = ""
 
 
 class Edit(Struct, frozen=True, array_like=True, gc=False):
@@ -147,6 +153,12 @@ class Written(Struct, frozen=True, tag=True):
     bundle: Bundle | None = None
 
 
+class Retire(Struct, frozen=True, tag=True):
+    """This member is gone for good, so nothing waits for it any more."""
+
+    member: str
+
+
 class CheckIn(Struct, frozen=True, tag=True):
     """What has changed on a worker's disk. Number 0 starts again from nothing."""
 
@@ -159,6 +171,7 @@ class CheckIn(Struct, frozen=True, tag=True):
     bundles: tuple[Bundle, ...] = ()
     more: bool = False
     copying: bool = False
+    draining: bool = False
 
 
 class Chores(Struct, frozen=True, tag=True):
@@ -206,11 +219,13 @@ class Checked(Struct, frozen=True, tag=True):
 
 
 class Done(Struct, frozen=True, tag=True):
-    pass
+    warning: str = ""  # why the master may be out of date
 
 
 class Later(Struct, frozen=True, tag=True):
-    """This node is not the master, or has yet to hear what its workers hold."""
+    """This node is not the master, or has yet to hear from workers or members. It has changed nothing."""
+
+    reason: str = ""
 
 
 class Refusal(Struct, frozen=True, tag=True):
@@ -218,7 +233,8 @@ class Refusal(Struct, frozen=True, tag=True):
     absent: bool = False
 
 
-MasterRequest = Find | Locate | Survey | Change | Abandon | Written | CheckIn
+ClientRequest = Find | Locate | Survey | Change | Abandon | Written | Retire
+MasterRequest = ClientRequest | CheckIn
 WorkerRequest = Put | Get | Check
 Request = MasterRequest | WorkerRequest
 Reply = Found | Located | Surveyed | Chores | Frames | Checked | Done | Later | Refusal

@@ -1,4 +1,7 @@
-"""The store of a home in which no master runs: each client is the master for one request at a time."""
+"""The store of a home in which no master runs: each client is the master for one request at a time.
+
+That is safe only if every member lives in this home, since then it reads and writes all the journals.
+"""
 
 import os
 import time
@@ -6,15 +9,16 @@ from contextlib import closing
 from pathlib import Path
 
 from framework.home import Home, write_atomically
-from framework.journal import Journal, Record
+from framework.journal import Journal, Record, hearsay
 from framework.journal_file import FILE_NAME, JournalFile
-from framework.store.catalogue import OFFLINE, Catalogue
+from framework.store.catalogue import Catalogue
 from framework.store.inventory import Inventory
 from framework.store.messages import (
     Abandon,
     Change,
     MasterRequest,
     Reply,
+    Retire,
     StoreError,
     Survey,
     Written,
@@ -29,20 +33,29 @@ class OfflineMaster:
 
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._journal = Journal()
-        self._catalogue = Catalogue(self._journal, OFFLINE)
         self._inventories: dict[Path, Inventory] = {}
-        self._version: object = None
-        self._tidied_at = float("-inf")
+        self._forget()
         self.untidy = False
+        self.outsiders: dict[str, str] = {}  # members that live elsewhere, with their hosts
 
-    def handle(self, request: MasterRequest) -> Reply | None:
-        """None if a master or backup runs here. None can start, nor another client ask, meanwhile."""
+    def _forget(self) -> None:
+        self._journal = Journal()
+        self._catalogue = Catalogue(self._journal, f"offline.{os.urandom(6).hex()}")
+        self._version: object = None
+        self._in_step = False  # whether all the journals are known to be equal
+        self._tidied_at = float("-inf")
+
+    def handle(self, request: MasterRequest, *, alone: bool = False) -> Reply | None:
+        """None if a member runs here, or lives elsewhere and is not to be left out.
+
+        No member can start meanwhile, nor another client ask.
+        """
         try:
             with self._home.unclaimed("keeper") as keepers:
                 if len(keepers) < len(list(self._nodes.glob("keeper-*"))):
                     return None
-                return self._handle(request, keepers)
+                journals = self._read(keepers)
+                return self._handle(request, journals) if alone or not self.outsiders else None
         except OSError as error:
             raise StoreError(f"Cannot use the store in {self._home.path}: {error.strerror}.") from None
 
@@ -50,41 +63,68 @@ class OfflineMaster:
     def _nodes(self) -> Path:
         return self._home.path / "nodes"
 
-    def _handle(self, request: MasterRequest, keepers: list[Path]) -> Reply:
+    def _read(self, keepers: list[Path]) -> list[Path]:
         journals = [folder for folder in keepers if (folder / FILE_NAME).exists()]
         if self._version != (version := self._version_of(journals)):
+            records = []
             for folder in journals:
                 with closing(JournalFile(folder)) as file:
-                    self._catalogue.absorb(self._journal.merge(file.read()))
-            self._version = version
+                    records += self._journal.merge(file.read())
+            # A node that has followed a master knows of members even if it holds no journal.
+            for state in self._home.states():
+                self._journal.merge(hearsay([*state.members, state.epoch[1]]))
+            self._catalogue.absorb(records)
+            self._version, self._in_step = version, False
+            ours = {state.id for state in self._home.states("keeper")}
+            self.outsiders = {id_: host for id_, host in self._journal.members.items() if id_ not in ours}
+        return journals
+
+    def _handle(self, request: MasterRequest, journals: list[Path]) -> Reply:
+        if isinstance(request, Retire):
+            reply, records = self._catalogue.handle(request, time.time())
+            self._write(records, journals)
+            self._version = None
+            return reply
+        self._catalogue.adopt()
+        self._write(self._catalogue.upkeep(time.time()), journals)
         # Listing the shelves takes long, and an upload or a job asks these many times.
         frequent = isinstance(request, Written | Change | Survey) and request != Survey()
         self.untidy = frequent and time.monotonic() - self._tidied_at < TIDY_EVERY_S
         if not self.untidy:
             self._tidy()
         reply, records = self._catalogue.handle(request, time.time())
-        self._write([*records, *self._catalogue.expired(time.time())], journals)
+        self._write(records, journals)
         self.untidy |= isinstance(request, Written | Change | Abandon)
         return reply
 
     def _write(self, records: list[Record], journals: list[Path]) -> None:
-        if not (
-            news := [record for record in records if record.beats(self._journal.records.get(record.key))]
-        ):
+        self._catalogue.absorb(news := self._journal.merge(records))
+        self._catalogue.absorb(marks := self._journal.merge(self._catalogue.log.marks()))
+        if not (news or marks):
             return
         journals = journals or [self._nodes / "keeper-0"]
         journals[0].mkdir(exist_ok=True)
         # A file's time is too coarse to show every change.
         write_atomically(self._home.path / "store-turn", os.urandom(8), durable=False)
-        with closing(JournalFile(journals[0])) as file:
-            file.write(news)
-        self._catalogue.absorb(self._journal.merge(news))
+        try:
+            for folder in journals:
+                with closing(JournalFile(folder)) as file:
+                    # A journal that was behind must not get a record without those that it is based on.
+                    file.write(
+                        [*news, *marks]
+                        if self._in_step or len(journals) == 1
+                        else self._journal.records.values()
+                    )
+        except BaseException:
+            self._forget()  # what is in memory and not on disk
+            raise
+        self._in_step = True
         self._version = self._version_of(journals)
 
     def _version_of(self, journals: list[Path]) -> object:
         turn = self._home.path / "store-turn"
         times = [(folder / FILE_NAME).stat().st_mtime_ns for folder in journals]
-        return times, turn.exists() and turn.read_bytes()
+        return times, turn.exists() and turn.read_bytes(), [state.epoch for state in self._home.states()]
 
     def _tidy(self) -> None:
         """Do what the workers would: say what they hold, and delete what has been removed."""
@@ -94,7 +134,9 @@ class OfflineMaster:
         for inventory in self._inventories.values():
             while True:
                 report = inventory.report()
-                inventory.obey(chores := self._catalogue.copies.check_in(report, time.time()))
-                if not (report.more or chores.delete or chores.confirm):
+                inventory.obey(
+                    chores := self._catalogue.copies.check_in(report, time.time(), may_delete=True)
+                )
+                if not (report.more or chores.start_again or chores.delete or chores.confirm):
                     break
         self._tidied_at = time.monotonic()

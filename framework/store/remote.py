@@ -14,7 +14,9 @@ from framework.store.messages import (
     MASTER,
     SERVICE,
     Absent,
+    Change,
     Later,
+    NoService,
     Put,
     Reply,
     Request,
@@ -44,7 +46,6 @@ class ClusterLink:
     def __init__(self, connect: Callable[[], Client]) -> None:
         self._connect = connect
         self._idle: deque[Client] = deque()
-        self._heard = False
 
     def ask(self, address: str, request: Request, stopped: threading.Event | None = None) -> Reply:
         """With `stopped`, it waits for a master until that is set."""
@@ -70,24 +71,31 @@ class ClusterLink:
             self._idle.pop().close()
 
     def _ask_master(self, client: Client, request: Request, stopped: threading.Event | None) -> Reply:
-        started_at, problem = time.monotonic(), "The master is not ready to serve the store. Try again."
+        """A task waits for a master for as long as its job does, but not for the store's majority."""
+        waiting_since, unanswered = time.monotonic(), False
+        problem = "The master is not ready to serve the store. Try again."
         while not (stopped and stopped.is_set()):
             try:
                 if not client.master:
-                    client.status(jobs=False, patience_s=1 if stopped or self._heard else CONNECT_S)
-                self._heard = True
+                    client.status(jobs=False, patience_s=1 if stopped or client.heard else CONNECT_S)
                 if not isinstance(reply := call(client.caller, client.master or "", request, stopped), Later):
                     return reply
+                problem = reply.reason or problem
             except Absent:
-                pass
+                unanswered = True
             except NoMaster as error:
-                if not (stopped or self._heard):
+                if not (stopped or client.heard):
                     raise StoreError(str(error)) from None
                 problem = f"No master has answered for {TAKEOVER_S:g} s. Start one with `make master`."
+                waiting_since = time.monotonic() if stopped else waiting_since
             except ClusterError as error:
                 raise StoreError(str(error)) from None
             client.master = None
-            if not stopped and time.monotonic() - started_at > TAKEOVER_S:
+            if time.monotonic() - waiting_since > TAKEOVER_S:
                 break
             time.sleep(RETRY_S)
-        raise StoreError(problem)
+        if unanswered and isinstance(request, Change):
+            problem += (
+                " A master may have made this change before it fell silent, so look before you repeat it."
+            )
+        raise NoService(problem)

@@ -13,11 +13,11 @@ from typing import BinaryIO
 
 import msgspec
 
+from framework.durability import flush_path
 from framework.store.blobs import FRAME_BYTES, Damaged, unframe
 from framework.store.derived import PREFIX
 from framework.store.messages import (
     DAMAGED,
-    FORMAT_VERSION,
     PARTIAL,
     Bundle,
     Check,
@@ -35,7 +35,7 @@ from framework.store.messages import (
 )
 
 HOST = socket.gethostname()
-FOLDER = f"store-v{FORMAT_VERSION}"
+FOLDER = "store-v1"  # after the format of the blobs
 INDEX = ".index"
 SYNCS_AT_ONCE = 16  # a file system commits those that wait together
 
@@ -51,7 +51,7 @@ class Shelf:
         if not (node / FOLDER).exists():
             (node / FOLDER).mkdir(parents=True, exist_ok=True)
             for parent in (node, node.parent):
-                _sync(str(parent))
+                flush_path(parent)
         return Shelf(str(node / FOLDER))
 
     def path(self, name: str) -> str:
@@ -135,11 +135,11 @@ class Shelf:
             Path(self.path(put.bundle.blob) + INDEX).write_bytes(encode(put.bundle))
         else:
             with ThreadPoolExecutor(SYNCS_AT_ONCE) as pool:
-                list(pool.map(_sync, (path + PARTIAL for path in whole)))
+                list(pool.map(flush_path, (path + PARTIAL for path in whole)))
         for path in whole:
             os.replace(path + PARTIAL, path)
         if not put.bundle:
-            _sync(self.folder)
+            flush_path(self.folder)
 
     def _write(self, piece: Piece) -> None:
         flags = os.O_WRONLY if piece.offset else os.O_WRONLY | os.O_CREAT
@@ -154,11 +154,3 @@ class Shelf:
 
 def offline_holder(folder: Path) -> Holder:
     return Holder(folder.parent.name, HOST, str(folder), str(folder))
-
-
-def _sync(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -10,13 +10,13 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from framework.messages import Body, Heartbeat, Letter, Peer, Return, Send
 from framework.nodes.caller import Caller
 from framework.nodes.client import Client
 from framework.roles.session import Session
 from framework.store.client import Store
-from framework.store.copies import has_room
 from framework.store.inventory import Inventory
 from framework.store.messages import (
     Absent,
@@ -29,6 +29,7 @@ from framework.store.messages import (
     WorkerRequest,
     encode,
 )
+from framework.store.placement import has_room
 from framework.store.relay import pass_on
 from framework.store.remote import ClusterLink, call
 from framework.store.shelf import FOLDER, Shelf, offline_holder
@@ -38,6 +39,7 @@ from framework.transport import Endpoint
 
 CHECK_IN_S = 1.0
 HURRY_S = 0.05
+DRAINING_S = 0.2
 PATROL_S = 0.001  # of processor time at each check-in
 BUSY_EVERY_S = 1.0
 THREADS = 8
@@ -60,6 +62,7 @@ class Steward:
         self._master: str | None = None
         self._copying: Future[None] | None = None
         self._complaint = ""
+        self._draining = False
         self._wake, self._closing = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._keep_in_touch, daemon=True)
         self._thread.start()
@@ -72,6 +75,10 @@ class Steward:
             self._busy_at = now
             for letter in self._serving.values():
                 self._reply(letter, Heartbeat())
+
+    def drain(self) -> None:
+        self._draining = True
+        self._wake.set()
 
     def serve(self, letter: Letter, payload: bytes) -> None:
         def answer() -> None:
@@ -108,7 +115,7 @@ class Steward:
         with closing(Caller(self._secret)) as caller:
             while not self._closing.is_set():
                 self._wake.clear()
-                pause_s = CHECK_IN_S
+                pause_s = DRAINING_S if self._draining else CHECK_IN_S
                 try:
                     if self._master and self._check_in(inventory, caller, self._master):
                         pause_s = HURRY_S
@@ -123,7 +130,8 @@ class Steward:
 
     def _check_in(self, inventory: Inventory, caller: Caller, master: str) -> bool:
         """Returns whether there is more to say."""
-        report = inventory.report(copying=bool(self._copying and not self._copying.done()))
+        copying = bool(self._copying and not self._copying.done())
+        report = replace(inventory.report(), copying=copying, draining=self._draining)
         chores = call(caller, master, report, self._closing)
         if not isinstance(chores, Chores):
             inventory.start_again()

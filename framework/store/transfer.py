@@ -13,7 +13,7 @@ from pathlib import Path
 from framework.store.blobs import DATA_BYTES
 from framework.store.client import Store
 from framework.store.editing import is_folder_destination
-from framework.store.messages import Abandon, Change, Edit, Entry, File, StoreError
+from framework.store.messages import Abandon, Change, Edit, Entry, File, NoService, StoreError
 from framework.store.names import normal
 from framework.store.upload import Upload, new_id
 
@@ -87,6 +87,8 @@ def _store_batch(store: Store, batch: dict[str, Source]) -> list[Entry]:
         holders = upload.settle()
         edits = (Edit(path, entry, holders=holders.get(entry.blob, ())) for path, entry in entries.items())
         store.tell_master(Change(upload.change, tuple(edits)))
+    except NoService:
+        raise  # Another request would wait as long again. The upload expires by itself.
     except BaseException:
         with suppress(StoreError):
             store.tell_master(Abandon(upload.change))

@@ -13,7 +13,6 @@ from xxhash import xxh3_64
 
 from framework.store.blobs import DATA_BYTES, FRAME_BYTES, FRAMES_AT_ONCE, BlobWriter
 from framework.store.client import PATIENCE_S, RETRY_S, Store
-from framework.store.copies import choose
 from framework.store.derived import MEMBER_BYTES, PREFIX
 from framework.store.messages import (
     Absent,
@@ -29,6 +28,7 @@ from framework.store.messages import (
     Written,
 )
 from framework.store.names import normal
+from framework.store.placement import choose
 
 BATCH_BYTES = FRAMES_AT_ONCE * FRAME_BYTES
 RENEW_S = 600

@@ -12,6 +12,7 @@ from framework.tracker.events import (
     Reported,
     Tell,
     Tick,
+    WorkerDraining,
     WorkerJoined,
     WorkerLost,
 )
@@ -30,6 +31,7 @@ __all__ = [
     "Reported",
     "Tell",
     "Tick",
+    "WorkerDraining",
     "WorkerJoined",
     "WorkerLost",
 ]

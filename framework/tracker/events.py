@@ -27,6 +27,11 @@ class WorkerJoined(Struct, frozen=True):
     jobs: tuple[str, ...] = ()
     running: tuple[Attempt, ...] = ()
     finished: tuple[Result, ...] = ()
+    draining: bool = False
+
+
+class WorkerDraining(Struct, frozen=True):
+    worker: str
 
 
 class WorkerLost(Struct, frozen=True):
@@ -66,5 +71,5 @@ class Log(Struct, frozen=True):
     line: str
 
 
-Event = JobSubmitted | JobCancelled | WorkerJoined | WorkerLost | Reported | Tick
+Event = JobSubmitted | JobCancelled | WorkerJoined | WorkerDraining | WorkerLost | Reported | Tick
 Effect = Tell | Checkpointed | JobEnded | Log

@@ -1,6 +1,6 @@
 """One job inside the tracker: which stages exist, which version each is at, and which can run."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import islice
@@ -9,7 +9,8 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from framework.orders import Locate
-from framework.plan import Plan, Source, Stage, Tally
+from framework.plan import Attempt, Plan, Source, Stage, Tally
+from framework.tracker.faults import Faults
 from framework.tracker.queue import TaskQueue
 from framework.tracker.rounds import Round, Running
 from framework.views import AttemptView, JobState, JobView, StageView
@@ -79,6 +80,10 @@ class Job:
         self.slots_held = 0
         self.slot_seconds = 0.0
         self.starved_s = 0.0
+        self.faults = Faults()
+        self.spares: dict[
+            tuple[int, int], tuple[str, Attempt]
+        ] = {}  # by version and task: who has it in hand
         self.restart(plan)
 
     def restart(self, plan: Plan) -> None:
@@ -86,8 +91,7 @@ class Job:
         self.rounds: defaultdict[int, Round] = defaultdict(Round)
         self.steps: dict[str, Step] = {}
         self.runnable: list[Step] = []
-        self.tries: Counter[tuple[str, int, str]] = Counter()
-        self.failed_on: dict[tuple[str, int], str] = {}
+        self.faults.forget_tasks()
 
     def running(self) -> list[Running]:
         return [
@@ -146,12 +150,18 @@ class Job:
     def enqueue(self, step: Step, task: int, workers: Collection[str]) -> None:
         if step.queue is None or task in step.round.holders or task in step.round.running:
             return
+        if self.faults.has_failed((step.stage.name, task)):
+            step.queue.retry(task)
+            return
         preferred = [worker for worker in step.stage.tasks[task].near if worker in workers]
         if aligned := next((read for read in step.stage.reads if read.aligned), None):
             preferred.append(self.steps[aligned.stage].holder_for(task, step)[0])
-        if unlucky := self.failed_on.get((step.stage.name, task)):
-            preferred = [worker for worker in workers if worker != unlucky]
         step.queue.add(task, preferred)
+
+    def awaits(self, attempt: Attempt) -> bool:
+        """Whether its task, at its version, is in a queue."""
+        step = self.steps.get(attempt.stage)
+        return bool(step and step.version == attempt.version and step.queue and attempt.task in step.queue)
 
     def earlier(self, step: Step) -> Tally:
         """The sum over all stages that this one follows from."""
@@ -178,4 +188,5 @@ class Job:
             brief=self.plan.brief,
             attempts=tuple(self.timeline) if attempts else (),
             takeovers=self.takeovers,
+            warnings=self.faults.warnings(),
         )

@@ -1,33 +1,51 @@
 """The tasks of a stage that wait for a slot."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Container, Iterable
 
 
 class TaskQueue:
-    """In task order, but a task that prefers some workers goes to another only if that one steals it."""
+    """In task order, but a task that prefers some workers goes to another only if that one steals it.
+
+    Retries come first, each to any worker that suits it.
+    """
 
     def __init__(self) -> None:
-        self._waiting: set[int] = set()
+        self._waiting: dict[int, None] = {}
+        self._retries: dict[int, None] = {}
         self._lanes: defaultdict[str | None, deque[int]] = defaultdict(deque)
 
     def __len__(self) -> int:
-        return len(self._waiting)
+        return len(self._waiting) + len(self._retries)
+
+    def __contains__(self, task: int) -> bool:
+        return task in self._waiting or task in self._retries
 
     def add(self, task: int, preferred: Iterable[str]) -> None:
-        self._waiting.add(task)
+        self._waiting[task] = None
         for lane in list[str | None](preferred) or [None]:
             self._lanes[lane].append(task)
 
-    def remove(self, task: int) -> None:
-        self._waiting.discard(task)
+    def retry(self, task: int) -> None:
+        self._retries[task] = None
 
-    def take(self, worker: str, *, steal: bool) -> int | None:
+    def remove(self, task: int) -> None:
+        self._waiting.pop(task, None)
+        self._retries.pop(task, None)
+
+    def take(self, worker: str, suits: Callable[[int], bool], *, steal: bool) -> int | None:
+        if (task := next(filter(suits, self._retries), None)) is not None:
+            del self._retries[task]
+            return task
         for name in (worker, None, *(self._lanes if steal else ())):
             lane = self._lanes.get(name)
             while lane:
                 task = lane.popleft()
                 if task in self._waiting:  # else it left through another lane
-                    self._waiting.remove(task)
+                    del self._waiting[task]
                     return task
         return None
+
+    def last(self, but: Container[int]) -> Iterable[int]:
+        """The tasks that will be needed last, the very last first."""
+        return (task for task in reversed(self._waiting) if task not in but)

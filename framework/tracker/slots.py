@@ -1,11 +1,13 @@
 """The workers' slots: who gets the next one, and what runs in each."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import partial
 
 from framework.orders import Drop, Prepare, Run
 from framework.plan import Assignment, Attempt, Source
 from framework.tracker.events import Effect, Log, Tell
+from framework.tracker.faults import id_of
 from framework.tracker.job import Job, Step
 from framework.tracker.rounds import Running
 from framework.views import AttemptState, AttemptView
@@ -22,6 +24,11 @@ class Worker:
     slots: int
     idle_since: float
     running: dict[str, tuple[Job, Running]] = field(default_factory=dict)
+    spares: set[str] = field(default_factory=set)
+    fault: str = ""  # why it was last benched, until it is well
+    draining: bool = False
+    adopting: dict[str, str] = field(default_factory=dict)  # the id of each copy, and of its original
+    handed_over_at: float = float("-inf")
 
 
 class Slots:
@@ -33,7 +40,15 @@ class Slots:
         self._effects = effects
 
     def add(self, worker: Worker) -> None:
-        self.workers[worker.id] = self._idle[worker.id] = worker
+        self.workers[worker.id] = worker
+        self._offer(worker, worker.idle_since)
+
+    def drain(self, worker: Worker) -> None:
+        worker.draining = True
+        self._idle.pop(worker.id, None)
+
+    def usable(self, job: Job, now: float) -> list[str]:
+        return [worker.id for worker in self.workers.values() if _is_usable(worker, job, now)]
 
     def remove(self, worker: Worker) -> None:
         del self.workers[worker.id]
@@ -56,7 +71,7 @@ class Slots:
             if job.starved_s > BORROW_AFTER_S and not job.slots_held and job.slot_seconds < SMALL_JOB_SLOT_S:
                 # Tasks are never pre-empted, so a small job behind long ones borrows a slot beyond the limit.
                 full = (worker for worker in self.workers.values() if len(worker.running) == worker.slots)
-                if lender := next(full, None):
+                if lender := next((worker for worker in full if _is_usable(worker, job, now)), None):
                     self._start_next(job, lender, now, steal=True)
 
     def speculate(self, jobs: Collection[Job], now: float) -> None:
@@ -65,7 +80,8 @@ class Slots:
         for job in jobs:
             for step in job.runnable:
                 for slow in [] if step.queue else step.round.stragglers(step.stage, now):
-                    if other := next((w for w in self._idle.values() if w.id != slow.view.worker), None):
+                    others = (w for w in self._idle.values() if w.id != slow.view.worker)
+                    if other := next((w for w in others if w.id not in job.faults.benched), None):
                         task = slow.attempt.task
                         name = f"job {job.plan.job}: {step.stage.name} task {task}"
                         self._effects.append(
@@ -73,22 +89,69 @@ class Slots:
                         )
                         self._start(job, step, task, other, now).view.speculative = True
 
+    def deal_spares(self, jobs: Collection[Job]) -> None:
+        """Give each slot a task to start if the master is lost. It stays in its queue, at the far end."""
+        if short := [w for w in self.workers.values() if len(w.spares) < w.slots and not w.draining]:
+            for job in jobs:
+                for step in job.runnable:
+                    self._deal(job, step, [worker for worker in short if worker.id not in job.faults.benched])
+
+    def _deal(self, job: Job, step: Step, workers: list[Worker]) -> None:
+        assert step.queue is not None
+        hands = (worker for worker in workers for _ in range(worker.slots - len(worker.spares)))
+        dealt = {task for version, task in job.spares if version == step.version}
+        for worker, task in list(zip(hands, step.queue.last(dealt), strict=False)):
+            attempt = self._order(job, step, task, worker, spare=True)
+            job.spares[attempt.version, task] = worker.id, attempt
+            worker.spares.add(attempt.id)
+
+    def recall_spares(self, job: Job, keep: Callable[[str, Attempt], bool] = lambda *_: False) -> None:
+        for key in [key for key, (worker, attempt) in job.spares.items() if not keep(worker, attempt)]:
+            self._recall(job, key)
+
+    def _recall(self, job: Job, key: tuple[int, int]) -> None:
+        if key in job.spares:
+            worker, attempt = job.spares.pop(key)
+            self.workers[worker].spares.remove(attempt.id)
+            self._effects.append(Tell(worker, Drop(attempt.job, attempt.id)))
+
     def _start_next(self, job: Job, worker: Worker, now: float, *, steal: bool) -> bool:
+        if job.faults.is_benched(worker.id, now):
+            return False
         for step in job.runnable:
-            if step.queue and (task := step.queue.take(worker.id, steal=steal)) is not None:
+            suits = partial(self._suits, job, step.stage.name, worker, now)
+            if step.queue and (task := step.queue.take(worker.id, suits, steal=steal)) is not None:
                 self._start(job, step, task, worker, now)
                 return True
         return False
 
+    def _suits(self, job: Job, stage: str, worker: Worker, now: float, task: int) -> bool:
+        # Two tasks that are suspected of taking machines down are kept apart, or both would be given up.
+        if job.faults.is_suspect((stage, task)) and any(
+            other.faults.is_suspect(id_of(running.attempt)) for other, running in worker.running.values()
+        ):
+            return False
+        return job.faults.suits((stage, task), worker.id, lambda: self.usable(job, now))
+
     def _start(self, job: Job, step: Step, task: int, worker: Worker, now: float) -> Running:
-        plan, stage = job.plan, step.stage
         assert step.version is not None
+        self._recall(job, (step.version, task))
+        return self.occupy(job, self._order(job, step, task, worker), worker, now)
+
+    def new_attempt_id(self) -> str:
         self._attempts += 1
-        attempt_id = f"{self._attempt_prefix}-{self._attempts}"
-        attempt = Attempt(attempt_id, plan.job, plan.generation, stage.name, step.version, task)
+        return f"{self._attempt_prefix}-{self._attempts}"
+
+    def prepare(self, job: Job, worker: Worker) -> None:
         if worker.id not in job.workers:
             job.workers[worker.id] = {}
-            self._effects.append(Tell(worker.id, Prepare(plan.job, plan.shared, plan.preload)))
+            self._effects.append(Tell(worker.id, Prepare(job.plan.job, job.plan.shared, job.plan.preload)))
+
+    def _order(self, job: Job, step: Step, task: int, worker: Worker, *, spare: bool = False) -> Attempt:
+        plan, stage = job.plan, step.stage
+        assert step.version is not None
+        attempt = Attempt(self.new_attempt_id(), plan.job, plan.generation, stage.name, step.version, task)
+        self.prepare(job, worker)
         sources: dict[str, tuple[Source, ...]] = {}
         located = []
         for read in stage.reads:
@@ -102,8 +165,8 @@ class Slots:
                 self._effects.append(Tell(worker.id, present))
         args = stage.tasks[task].args
         assignment = Assignment(attempt, stage.body, args, sources, job.earlier(step), stage.timeout_s)
-        self._effects.append(Tell(worker.id, Run(assignment, tuple(located))))
-        return self.occupy(job, attempt, worker, now)
+        self._effects.append(Tell(worker.id, Run(assignment, tuple(located), spare)))
+        return attempt
 
     def occupy(self, job: Job, attempt: Attempt, worker: Worker, now: float) -> Running:
         running = Running(attempt, AttemptView(attempt.id, attempt.stage, attempt.task, worker.id, now))
@@ -113,9 +176,7 @@ class Slots:
         job.slots_held += 1
         worker.running[attempt.id] = job, running
         self._idle.pop(worker.id, None)
-        if len(worker.running) < worker.slots:
-            worker.idle_since = now
-            self._idle[worker.id] = worker
+        self._offer(worker, now)
         return running
 
     def vacate(self, running: Running, state: AttemptState, now: float) -> None:
@@ -128,10 +189,17 @@ class Slots:
         running.view.state, running.view.ended_at = state, now
         job.slots_held -= 1
         job.slot_seconds += now - running.view.started_at
-        if len(worker.running) < worker.slots:
-            worker.idle_since = now
-            self._idle[worker.id] = worker
+        self._offer(worker, now)
 
     def drop(self, running: Running, now: float) -> None:
         self.vacate(running, "dropped", now)
         self._effects.append(Tell(running.view.worker, Drop(running.attempt.job, running.attempt.id)))
+
+    def _offer(self, worker: Worker, now: float) -> None:
+        if len(worker.running) < worker.slots and not worker.draining:
+            worker.idle_since = now
+            self._idle[worker.id] = worker
+
+
+def _is_usable(worker: Worker, job: Job, now: float) -> bool:
+    return not (worker.draining or job.faults.is_benched(worker.id, now))

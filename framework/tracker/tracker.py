@@ -1,6 +1,6 @@
 """The JobsTracker."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
@@ -18,37 +18,59 @@ from framework.tracker.events import (
     Reported,
     Tell,
     Tick,
+    WorkerDraining,
     WorkerJoined,
     WorkerLost,
 )
+from framework.tracker.faults import id_of
+from framework.tracker.handover import Handover
 from framework.tracker.job import BadPlan, Job
 from framework.tracker.slots import Slots, Worker
 from framework.views import AttemptView, JobState
 
-# Unreadable input is seldom the reader's fault, so it gets more patience than a crash.
-MAX_TRIES = {"crash": 4, "input": 12, CLIENT: 2}
 REJOIN_WAIT_S = 1.5
 ALIVE_WAIT_S = 5.0
+RETURN_WAIT_S = 30.0  # for a lost worker, before a job is failed because the others cannot run it
 
 
 class JobsTracker:
     """Decides which task runs where. Does no I/O: the caller carries out what it returns.
 
     A tracker that takes over from another is told which workers to expect. It hands out nothing until they
-    have reported what they hold, or had time to: longer for those known to be `alive`.
+    have reported what they hold, or had time to: longer for those known to be `alive`. With `spares`, workers
+    get tasks to run while they have no master.
     """
 
     def __init__(
-        self, attempt_prefix: str, now: float, expected: Collection[str] = (), alive: Collection[str] = ()
+        self,
+        attempt_prefix: str,
+        now: float,
+        expected: Collection[str] = (),
+        alive: Collection[str] = (),
+        *,
+        spares: bool = False,
     ) -> None:
         self.jobs: dict[str, Job] = {}
         self._effects: list[Effect] = []
         self._slots = Slots(attempt_prefix, self._effects)
+        self._handover = Handover(self._slots, self._effects)
         self.workers = self._slots.workers
         self._expected = {id_: now + (ALIVE_WAIT_S if id_ in alive else REJOIN_WAIT_S) for id_ in expected}
         self._changed: dict[Job, None] = {}  # by workers that came or went; a takeover refreshes once
+        self._spares = spares
         self._maybe_split = False
         self._ticked_at = now
+        self.missing: dict[str, float] = {}  # workers that may be back, and by when
+
+    @property
+    def expects_workers(self) -> bool:
+        return bool(self._expected)
+
+    def miss(self, workers: Iterable[str], now: float) -> None:
+        self.missing |= dict.fromkeys(workers, now + RETURN_WAIT_S)
+
+    def is_drained(self, worker: str) -> bool:
+        return not self._expected and self._handover.is_done(self.workers[worker], self.jobs.values())
 
     def handle(self, event: Event, now: float) -> list[Effect]:
         match event:
@@ -60,6 +82,8 @@ class JobsTracker:
                 self._end(self.jobs[event.job], "cancelled", now)
             case WorkerJoined():
                 self._worker_joined(event, now)
+            case WorkerDraining() if event.worker in self.workers:
+                self._slots.drain(self.workers[event.worker])
             case WorkerLost() if event.worker in self.workers:
                 self._worker_lost(event, now)
             case Tick():
@@ -70,6 +94,9 @@ class JobsTracker:
             self._slots.fill(self.jobs.values(), now)
             if isinstance(event, Tick):
                 self._slots.speculate(self.jobs.values(), now)
+                self._handover.order_copies(self.jobs.values(), now)
+                if self._spares:
+                    self._slots.deal_spares(self.jobs.values())
         effects = self._effects.copy()
         self._effects.clear()
         return effects
@@ -87,6 +114,7 @@ class JobsTracker:
     def _tick(self, event: Tick, now: float) -> None:
         self._maybe_split = event.maybe_split
         self._expected = {id_: deadline for id_, deadline in self._expected.items() if now < deadline}
+        self.missing = {id_: deadline for id_, deadline in self.missing.items() if now < deadline}
         for job in self.jobs.values():
             if self.workers and not job.slots_held:
                 job.starved_s += now - self._ticked_at
@@ -95,9 +123,10 @@ class JobsTracker:
     def _worker_joined(self, event: WorkerJoined, now: float) -> None:
         if event.worker in self.workers:
             self._forget(self.workers[event.worker], now)
-        worker = Worker(event.worker, event.address, event.slots, now)
+        worker = Worker(event.worker, event.address, event.slots, now, draining=event.draining)
         self._slots.add(worker)
         self._expected.pop(worker.id, None)
+        self.missing.pop(worker.id, None)
         for job_id in event.jobs:
             if job := self.jobs.get(job_id):
                 job.workers[worker.id], self._changed[job] = {}, None
@@ -121,24 +150,32 @@ class JobsTracker:
 
     def _worker_lost(self, event: WorkerLost, now: float) -> None:
         worker = self.workers[event.worker]
-        interrupted = list(worker.running.values())
+        interrupted = [] if event.left_cleanly or worker.draining else list(worker.running.values())
         self._forget(worker, now)
+        self.miss([worker.id], now)
+        provoked = any(job.faults.has_lost_a_worker(id_of(running.attempt)) for job, running in interrupted)
+        for job in self.jobs.values():
+            job.faults.worker_left(unprovoked=not (provoked or event.left_cleanly))
         for job, running in interrupted:
-            if not event.left_cleanly and job.plan.job in self.jobs:
-                self._count_try(job, Failure(running.attempt, "crash", "its worker was lost"), worker, now)
+            if job.plan.job in self.jobs:
+                failure = Failure(running.attempt, "crash", "its worker was lost")
+                self._retry(job, failure, worker, job.faults.lost_its_worker(id_of(running.attempt)), now)
 
     def _forget(self, worker: Worker, now: float) -> None:
         for _, running in list(worker.running.values()):
             self._slots.vacate(running, "lost", now)
-        self._slots.remove(worker)
         for job in self.jobs.values():
             if job.workers.pop(worker.id, None) is not None:
+                self._slots.recall_spares(job, keep=lambda holder, _: holder != worker.id)
                 self._changed[job] = None
                 for round_ in job.rounds.values():
                     round_.lose_worker(worker.id)
+        self._slots.remove(worker)
 
     def _reported(self, event: Reported, now: float) -> None:
         worker, report = self.workers.get(event.worker), event.report
+        if worker and (original := worker.adopting.pop(report.attempt.id, None)):
+            self._copy_reported(report, original, worker, now)
         if worker is None or report.attempt.id not in worker.running:
             return  # dropped since, and the worker has been told
         job, running = worker.running[report.attempt.id]
@@ -147,6 +184,9 @@ class JobsTracker:
                 running.done_bytes = running.view.input_bytes = report.done_bytes
             case Result():
                 running.view.input_bytes = report.input_bytes
+                job.faults.finished(report.attempt, worker.id, running.view.started_at)
+                if worker.fault and not any(worker.id in each.faults.benched for each in self.jobs.values()):
+                    worker.fault = ""
                 # It may have begun under another master.
                 running.view.started_at = min(running.view.started_at, now - report.seconds)
                 self._slots.vacate(running, "finished", now)
@@ -156,6 +196,18 @@ class JobsTracker:
                 running.view.reason = report.reason.partition("\n")[0][:200]
                 self._slots.vacate(running, "failed", now)
                 self._task_failed(job, report, worker, now)
+
+    def _copy_reported(
+        self, report: Result | Failure | Progress, original: str, peer: Worker, now: float
+    ) -> None:
+        if not (job := self.jobs.get(report.attempt.job)):
+            return
+        if isinstance(report, Result):
+            self._handover.adopted(job, report, original, peer, now)
+        elif isinstance(report, Failure) and report.kind == "input":
+            self._lose_blocks(job, report)
+        elif isinstance(report, Failure):
+            self._bench(job, report, peer, now)
 
     def _accept(self, job: Job, result: Result, worker: Worker, now: float) -> bool:
         """Count a result unless another got there first. True if later stages are affected."""
@@ -178,44 +230,49 @@ class JobsTracker:
         return differs or step.readable
 
     def _task_failed(self, job: Job, failure: Failure, worker: Worker, now: float) -> None:
-        if failure.kind == "fatal":
+        faults, task, tries = job.faults, id_of(failure.attempt), 0
+        faults.avoid(task, worker.id)
+        if failure.kind == "worker":
+            self._bench(job, failure, worker, now)
+        none_can = failure.kind == "worker" and faults.none_can_run(task, worker.id, self.workers, now)
+        if failure.kind == "fatal" or (none_can and not self.missing):
             self._end(job, "failed", now, error=failure.reason)
-        elif self._count_try(job, failure, worker, now):
-            step = job.steps.get(failure.attempt.stage)
-            if self._lose_blocks(job, failure):
-                self._changed[job] = None
-            elif step and job not in self._changed:
-                job.enqueue(step, failure.attempt.task, self.workers)
+            return
+        if failure.kind == "crash":
+            tries = faults.crashed(task)
+        elif CLIENT in failure.lost:
+            # The client may be serving the job beyond a split, and a failure here would end it there too.
+            tries = 0 if self._maybe_split else faults.missed_client(task)
+        elif failure.kind == "input":
+            tries = faults.unreadable(task, now)
+        self._lose_blocks(job, failure)
+        self._retry(job, failure, worker, tries, now)
 
-    def _count_try(self, job: Job, failure: Failure, worker: Worker, now: float) -> bool:
-        """True if the task may be tried again."""
-        stage, task = failure.attempt.stage, failure.attempt.task
-        kind = CLIENT if CLIENT in failure.lost else failure.kind
-        # The client may be serving the job beyond a split, and a failure here would end it there too.
-        if not (kind == CLIENT and self._maybe_split):
-            job.tries[stage, task, kind] += 1
-        job.failed_on[stage, task] = worker.id
-        tries = job.tries[stage, task, kind]
-        self._log(job, f"{stage} task {task} failed on {worker.id}: {failure.reason}")
-        if tries < MAX_TRIES[kind]:
-            return True
-        tasks = job.steps[stage].stage.tasks if stage in job.steps else ()
-        place = f"at {tasks[task].label}" if task < len(tasks) and tasks[task].label else f"task {task}"
-        error = f"Job failed in {stage}, {place}, after {tries} tries: {failure.reason} (worker {worker.id})."
-        self._end(job, "failed", now, error=error)
-        return False
+    def _bench(self, job: Job, failure: Failure, worker: Worker, now: float) -> None:
+        worker.fault = failure.cause
+        job.faults.bench(worker.id, failure.cause, now)
+        self._slots.recall_spares(job, keep=lambda holder, _: holder != worker.id)
 
-    def _lose_blocks(self, job: Job, failure: Failure) -> bool:
-        found = False
+    def _retry(self, job: Job, failure: Failure, worker: Worker, given_up_after: int, now: float) -> None:
+        (stage, task), step = id_of(failure.attempt), job.steps.get(failure.attempt.stage)
+        self._log(job, f"{stage} task {task} failed on {worker.id}: {failure.cause}")
+        if given_up_after:
+            tasks = step.stage.tasks if step else ()
+            place = f"at {tasks[task].label}" if task < len(tasks) and tasks[task].label else f"task {task}"
+            error = f"after {given_up_after} tries: {failure.reason} (worker {worker.id})"
+            self._end(job, "failed", now, error=f"Job failed in {stage}, {place}, {error}.")
+        elif step and step.version == failure.attempt.version and job not in self._changed:
+            job.enqueue(step, task, self.workers)
+
+    def _lose_blocks(self, job: Job, failure: Failure) -> None:
         for round_ in job.rounds.values():
             for attempt in failure.lost:
                 if lost := round_.lose(attempt):
                     task, holder = lost
                     # Its disk or its link may be bad, so the blocks are better made elsewhere.
-                    job.failed_on[round_.results[task].attempt.stage, task] = holder
+                    job.faults.avoid(id_of(round_.results[task].attempt), holder)
                     self._effects.append(Tell(holder, Drop(job.plan.job, attempt)))
-                    found = True
-        return found
+                    self._changed[job] = None
 
     def _refresh(self, job: Job, now: float) -> None:
         if job.plan.job not in self.jobs:
@@ -225,6 +282,7 @@ class JobsTracker:
         except BadPlan as error:
             self._end(job, "failed", now, error=f"Job failed: its plan cannot run, as {error}.")
             return
+        self._slots.recall_spares(job, keep=lambda _, attempt: job.awaits(attempt))
         for running in job.running():
             attempt, step = running.attempt, job.steps.get(running.attempt.stage)
             outdated = step is not None and step.version not in (None, attempt.version)
@@ -267,6 +325,7 @@ class JobsTracker:
         self._effects.append(JobEnded(view, tuple(Tell(worker, Release(view.id)) for worker in job.workers)))
 
     def _stop_attempts(self, job: Job, now: float) -> None:
+        self._slots.recall_spares(job)
         for running in job.running():
             self._slots.drop(running, now)
 

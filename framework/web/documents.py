@@ -13,6 +13,7 @@ def nodes(cluster: ClusterView) -> Document:
         "epoch": cluster.epoch,
         "backups": [_node(backup) for backup in cluster.backups],
         "workers": [_node(worker) for worker in cluster.workers],
+        "members_away": cluster.members_away,
     }
 
 
@@ -26,6 +27,7 @@ def job_in_full(update: Update) -> Document:
     return job(view) | {
         "stats": view.tally.stats,
         "notes": view.tally.notes,
+        "warnings": view.warnings,
         "takeovers": view.takeovers,
         "attempts": [asdict(attempt) for attempt in view.attempts],
         "output": output(update),
@@ -37,7 +39,7 @@ def output(update: Update) -> str:
 
 
 def _node(view: NodeView) -> Document:
-    return _pick(view, "id", "pid", "host", "address", "slots", "running", "gauges")
+    return _pick(view, "id", "pid", "host", "address", "slots", "running", "gauges", "draining", "fault")
 
 
 def _pick(view: object, *fields: str) -> Document:

@@ -10,13 +10,14 @@ from importlib import import_module
 import click
 
 from framework.errors import ClusterError
+from framework.release import RELEASE
 from mapreduce.cli import commands
 from mapreduce.errors import JobCancelled, JobFailed
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     group = click.Group(help="MapReduce on every core, or on a cluster.")
-    click.version_option(package_name="mapreduce")(group)
+    click.version_option(RELEASE)(group)
     for found in pkgutil.iter_modules(commands.__path__):
         for member in vars(import_module(f"{commands.__name__}.{found.name}")).values():
             if isinstance(member, click.Command):

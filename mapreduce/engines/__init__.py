@@ -21,6 +21,7 @@ PRELOAD = (
     "mapreduce.shipping.environment",
     "mapreduce.shipping.settings",
 )
+TASK_MEMORY_BYTES = 512 << 20
 
 Serve = Callable[[str, bytes], bytes]  # answers a task's call to a service on the client
 Show = Callable[[Update], None]
@@ -40,6 +41,14 @@ class Engine(ABC):
     @abstractmethod
     def slots(self) -> int:
         """How many tasks can run at once, or a guess. At least 1."""
+
+    def slot_bytes(self) -> int | None:
+        """The memory for each slot of the smallest worker, if that is known."""
+        return None
+
+    def task_memory_bytes(self, usual_bytes: int = TASK_MEMORY_BYTES) -> int:
+        """What a task may hold unless the job says otherwise. Half a slot is left to the user's code."""
+        return min(usual_bytes, (self.slot_bytes() or 2 * usual_bytes) // 2)
 
     def hosts(self) -> dict[str, tuple[str, ...]]:
         """The ids of the workers on each machine, if tasks can be steered to them."""

@@ -8,8 +8,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from framework.errors import ClusterError
-from framework.executor.processes import usable_cores
 from framework.home import Home
+from framework.limits import usable_cores
 from framework.messages import Cancel, Submit, Watch
 from framework.nodes.client import Client, NoMaster, Server
 from framework.plan import Plan
@@ -72,6 +72,10 @@ class ClusterEngine(Engine):
 
     def slots(self) -> int:
         return sum(worker.slots for worker in self.cluster.workers) or usable_cores()
+
+    def slot_bytes(self) -> int | None:
+        gauged = (worker for worker in self.cluster.workers if "memory_bytes" in worker.gauges)
+        return min((worker.gauges["memory_bytes"] // worker.slots for worker in gauged), default=None)
 
     def hosts(self) -> dict[str, tuple[str, ...]]:
         workers = self.cluster.workers

@@ -4,8 +4,9 @@ import os
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from framework.executor.processes import Template, usable_cores
+from framework.executor.processes import Template
 from framework.home import Home
+from framework.limits import default_slots, usable_memory_bytes
 from framework.plan import Plan
 from framework.scratch import Scratch
 from framework.views import JobView
@@ -20,7 +21,7 @@ class LocalEngine(Engine):
         self, *, inline: bool = False, scratch: str | os.PathLike[str] | None = None, slots: int | None = None
     ) -> None:
         self.inline = inline
-        self._slots = 1 if inline else slots or usable_cores()
+        self._slots = 1 if inline else slots or default_slots()
         self._scratch_root = Home().scratch_root(scratch)
         self._cleanup = ExitStack()
         # Started now, so that it loads while the job is being planned.
@@ -37,6 +38,9 @@ class LocalEngine(Engine):
 
     def slots(self) -> int:
         return self._slots
+
+    def slot_bytes(self) -> int:
+        return usable_memory_bytes() // self._slots
 
     def scratch_root(self) -> Path:
         return self._scratch_root

@@ -4,6 +4,7 @@ import errno
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -16,7 +17,7 @@ from typing import Self
 
 from xxhash import xxh3_64_hexdigest
 
-from framework.errors import TaskError
+from framework.errors import TaskError, TaskKilled, WorkerFault
 from framework.executor.context import TaskContext
 from mapreduce.files import local
 from mapreduce.files.inputs import InputFile
@@ -24,6 +25,8 @@ from mapreduce.files.side import fetch
 from mapreduce.shell.script import Script
 
 STDERR_TAIL_BYTES = 4000
+_KILLED, _NOT_FOUND = 128 + signal.SIGKILL, 127
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _POINTER_AND_END = 10  # what each argument takes besides its text
 _ELSEWHERE = "../files/"  # put before an absolute path that leads to another file on this machine
 _UNWRITTEN_NS = 10**18  # the time given to a file that came with the command
@@ -48,7 +51,10 @@ class Ended:
                 return
             stderr.seek(max(0, self.stderr.stat().st_size - STDERR_TAIL_BYTES))
             said = stderr.read().decode(errors="replace").rstrip()
-        raise TaskError(
+        if _KILLED in self.statuses:
+            raise TaskKilled(f"`{self.command}` was killed by SIGKILL, as happens when memory runs out")
+        theirs = self.status == _NOT_FOUND or any(os.strerror(number) in said for number in _DISK_FULL)
+        raise (WorkerFault if theirs else TaskError)(
             f"Job failed in {self.task.attempt.stage}, at {place}: `{self.command}` ended with status "
             f"{self.status} (worker {self.task.site.worker}).\n{said}"
         )
@@ -163,7 +169,8 @@ class Workplace:
                 reason = f"worker {self._task.site.worker} cannot run bash ({error.strerror})"
             else:
                 raise
-            raise TaskError(f"Job failed at `{self._script.command}`: {reason}.") from None
+            kind = WorkerFault if error.filename == "bash" else TaskError
+            raise kind(f"Job failed at `{self._script.command}`: {reason}.") from None
 
 
 def fit_one_command(arguments: Sequence[str]) -> bool:

@@ -13,6 +13,7 @@ from typing import BinaryIO
 from msgspec.structs import replace
 
 from framework.plan import Task
+from mapreduce.engines import Engine
 from mapreduce.errors import JobFailed
 from mapreduce.files.inputs import InputFile
 from mapreduce.formats.compression import compression_of
@@ -48,7 +49,7 @@ class SortJob:
         files = [file for name in self.inputs for file in _list(name, draft)]
         input_bytes, slots = weight(files), draft.engine.slots()
         partitions = self.partitions or self._default_partitions(input_bytes)
-        budget_bytes = self._budget_bytes(slots)
+        budget_bytes = self._budget_bytes(draft.engine)
         split_bytes = max(MIN_SPLIT_BYTES, min(default_split_bytes(input_bytes, slots), budget_bytes // 2))
         tasks = divide(files, split_bytes, lambda file: not compression_of(file.name))
 
@@ -66,8 +67,9 @@ class SortJob:
         small = 0 if self.reducer else min(MAX_SMALL_PARTITIONS, input_bytes // SMALL_PARTITION_BYTES)
         return max(default_partitions(input_bytes), small)
 
-    def _budget_bytes(self, slots: int) -> int:
-        share = self.memory_bytes // slots if self.memory_bytes else SLOT_BYTES
+    def _budget_bytes(self, engine: Engine) -> int:
+        given = self.memory_bytes and self.memory_bytes // engine.slots()
+        share = engine.task_memory_bytes(SLOT_BYTES) if given is None else given
         return max(share - PROCESS_BYTES, share // 4, MIN_BUDGET_BYTES)
 
 

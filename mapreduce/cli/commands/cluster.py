@@ -54,6 +54,13 @@ def status(as_json: bool, join: str | None) -> None:
     print_table(("ROLE", "ID", "ADDRESS", "HOST", "PID", "SLOTS IN USE"), rows)
     running = [job for job in cluster.jobs if job.state == "running"]
     click.echo()
+    for worker in cluster.workers:
+        if worker.draining or worker.fault:
+            click.echo(
+                f"Worker {worker.id} is {'draining' if worker.draining else f'benched: {worker.fault}'}"
+            )
+    if cluster.store_warning:
+        click.echo(cluster.store_warning)
     if cluster.master.dashboard:
         click.echo(f"Dashboard: {cluster.master.dashboard}")
     click.echo(f"Epoch {cluster.epoch}. Jobs running: {len(running)}.")

@@ -29,6 +29,13 @@ def _network_options(command: Command) -> Command:
 
 
 def _worker_options(command: Command) -> Command:
+    command = click.option(
+        "--grace",
+        type=click.FloatRange(0),
+        default=25,
+        metavar="SECONDS",
+        help="After SIGTERM, the longest that it takes to finish tasks and hand over its data. Default: 25.",
+    )(command)
     command = click.option("--scratch", metavar="DIR", help="Where blocks and spills go.")(command)
     return click.option("--slots", type=click.IntRange(1), help="Tasks at once. Default: the usable cores.")(
         command
@@ -64,14 +71,22 @@ def worker(**options: Any) -> None:
 @_worker_options
 @_dashboard_option
 def node(
-    port: int | None, slots: int | None, scratch: str | None, dashboard: str | None, **options: Any
+    port: int | None,
+    slots: int | None,
+    scratch: str | None,
+    grace: float,
+    dashboard: str | None,
+    **options: Any,
 ) -> None:
     """Run a worker and a backup in one. The first one started leads.
 
     With --port N the worker listens on N + 1.
     """
     keeper = framework.MasterNode(port=port, dashboard=dashboard, **options)
-    beside = framework.WorkerNode(port=port and port + 1, slots=slots, scratch=scratch, **options)
+    beside = framework.WorkerNode(
+        port=port and port + 1, slots=slots, scratch=scratch, grace=grace, **options
+    )
+    keeper.beside = beside
     errors: list[BaseException] = []
 
     def work() -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import shutil
 import sys
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 import click
@@ -35,10 +35,16 @@ def _paths(_: click.Context, __: click.Parameter, paths: tuple[str, ...]) -> lis
     return list(map(_in_store, paths))
 
 
-def _open(join: str | None) -> closing[Store]:
+@contextmanager
+def _open(join: str | None) -> Iterator[Store]:
     from framework.store.connect import open_store
 
-    return closing(open_store(lookup.named_token(join)))
+    with closing(open_store(lookup.named_token(join))) as store:
+        try:
+            yield store
+        finally:
+            if store.warning:
+                _say(store.warning)
 
 
 def _say(line: str) -> None:
@@ -119,6 +125,17 @@ def ls(patterns: list[str], long: bool, recursive: bool, itself: bool, join: str
     names = [printable(file.path.rstrip("/")) + "/" * file.entry.is_folder for file in files]
     sys.stdout.writelines(f"{line}\n" for line in (_long(files, names) if long else names))
     sys.stdout.flush()
+    _report_conflicts(files)
+
+
+def _report_conflicts(files: Sequence[File]) -> None:
+    from framework.store.versions import CONFLICT, is_conflict
+
+    conflicts = [file.path for file in files if is_conflict(file.path)]
+    for path in conflicts:
+        _say(f"conflict: {printable(path)} was also stored as {printable(path.rpartition(CONFLICT)[0])}")
+    if conflicts:
+        _say("Masters that could not see each other each took a write. Keep or drop these with mv or rm.")
 
 
 def _long(files: Sequence[File], names: Sequence[str]) -> list[str]:
@@ -177,7 +194,7 @@ def mv(patterns: list[str], destination: str, join: str | None) -> None:
     from framework.store.editing import move
 
     with _open(join) as store:
-        move(store, patterns, _in_store(destination))
+        move(store, patterns, _in_store(destination), MANIFEST)
 
 
 @click.command()
@@ -190,7 +207,7 @@ def rm(patterns: list[str], recursive: bool, missing_ok: bool, join: str | None)
     from framework.store.editing import remove
 
     with _open(join) as store:
-        remove(store, patterns, recursive=recursive, missing_ok=missing_ok)
+        remove(store, patterns, MANIFEST, recursive=recursive, missing_ok=missing_ok)
 
 
 @click.command()
@@ -236,6 +253,7 @@ def fsck(patterns: list[str], join: str | None) -> None:
         click.echo(f"{len(file.holders)} of {health.wanted} copies: {printable(file.path)}")
     for file in health.lost:
         click.echo(f"lost: {printable(file.path)}")
+    _report_conflicts(health.files)
     _say(
         f"{count_of(len(health.files), 'file')} checked: {short - len(health.short):,} repaired, "
         f"{len(health.short):,} short of copies, {len(health.lost):,} lost."
@@ -243,3 +261,15 @@ def fsck(patterns: list[str], join: str | None) -> None:
     if health.lost:
         _say("Start any stopped workers. If a file is still lost, store it again or remove it.")
     sys.exit(1 if health.short or health.lost else 0)
+
+
+@click.command()
+@click.argument("member", metavar="ID")
+@lookup.join_option
+def retire(member: str, join: str | None) -> None:
+    """Forget a master or backup that is gone for good, so that the store stops waiting for it."""
+    from framework.store.messages import Retire
+
+    with _open(join) as store:
+        store.tell_master(Retire(member))
+    _say(f"Member {member} is retired. What only its journal held is no longer protected.")

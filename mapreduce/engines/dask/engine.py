@@ -10,8 +10,8 @@ import msgspec
 from distributed import Client
 
 from framework.errors import ClusterError, sendable
-from framework.executor.processes import usable_cores
 from framework.home import Home
+from framework.limits import usable_cores
 from framework.orders import Prepare
 from framework.plan import Plan
 from framework.scratch import PREFIX, Scratch

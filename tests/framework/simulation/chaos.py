@@ -12,6 +12,9 @@ from tests.framework.simulation.world import World
 
 CHAOS_S = 20
 HEALING_S = 90
+DAY_S = 26 * 3600
+FAULTS = ("kill", "power", "split") * 2 + ("terminate", "freeze", "cut", "corrupt")
+FAULTS += ("drain", "sicken", "clock", "restore")
 
 
 def play(seed):
@@ -20,6 +23,7 @@ def play(seed):
     world = World(seed, keepers=sizes.randint(1, 3), workers=sizes.randint(1, 3))
     try:
         assert world.run(5, world.settled), "the cluster did not form"
+        world.run(0.2)  # for every member to learn of the others
         plans = _disturb(world)
         _heal(world)
         assert world.run(HEALING_S, lambda: _quiet(world)), "the cluster did not come to rest"
@@ -53,7 +57,23 @@ def _fault(world):
     random = world.random
     host = random.choice(random.choice([world.masters() or world.keepers, world.keepers, world.workers]))
     lasts_s = random.choice([0.1, 1, 4, 8, 15]) * random.uniform(0.5, 1.5)
-    match random.choice(["kill", "kill", "power", "terminate", "freeze", "split", "cut", "corrupt"]):
+    match random.choice(FAULTS):
+        case "drain":
+            random.choice(world.workers).drain()
+        case "sicken" if len(world.workers) > 1:  # The first stays well, so some worker can run the job.
+            host = random.choice(world.workers[1:])
+            host.sick = True
+            world.after(random.choice([lasts_s, 1000]), setattr, host, "sick", False)
+        case "clock":  # It cannot jump under a running node, which counts from its start.
+            host.kill()
+            host.skew_s += (jump_s := random.choice([-DAY_S, -60, DAY_S]))
+            world.note(host.name, f"HAS ITS CLOCK SET by {jump_s} s")
+            world.after(lasts_s, host.start)
+        case "restore":
+            host, delay_s = random.choice(world.keepers), min(lasts_s, max(0, CHAOS_S - world.now))
+            host.old_disk = host.disk.copy()
+            world.after(delay_s, host.roll_back)
+            world.after(delay_s + 1, host.start)
         case "kill" | "power" as how:
             host.kill(powered=how == "kill")
             world.after(lasts_s, host.start)
@@ -93,6 +113,8 @@ def _heal(world):
 def _quiet(world):
     if len(world.client.replied) < len(world.client.requests) or not world.settled():
         return False
+    if not all(host.role for host in world.hosts.values()) or any(w.role.draining for w in world.workers):
+        return False
     (master,) = world.masters()
     return (
         not master.role.master.tracker.jobs
@@ -113,12 +135,9 @@ def _check(world, plans):
             assert (view.outcome, view.tally) == (output.outcome, output.tally), "not the committed result"
         elif view.state == "cancelled":
             assert plan.job in world.client.cancelled(), "a job was cancelled unasked"
-        elif plan.name == "raises":
-            assert view.error == "the user's code raised" or "tries" in view.error
-        else:
-            assert plan.name == "poison" or "its process died" in view.error, (
-                "a job failed that did nothing wrong"
-            )
+        elif not (plan.name == "raises" and view.error == "the user's code raised"):
+            crashes = max((n for task, n in world.ledger.crashes.items() if task[0] == plan.job), default=0)
+            assert crashes >= 4 and "its process died" in view.error, "a job failed that did nothing wrong"
 
 
 def _check_store(world):
@@ -129,5 +148,5 @@ def _check_store(world):
     world.run(3)
     names = {f"/{name}": node.entry.blob for name, node in master.names().root.children.items()}
     check_nothing_is_lost(world.history, names, {blob for worker in world.workers for blob in worker.blobs})
-    if len(world.keepers) == 3:
+    if len(world.keepers) == 3 and not world.rolled_back:
         check_linearizable(world.history)

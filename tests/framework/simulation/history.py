@@ -7,7 +7,8 @@ from tests.framework.simulation.store import PATHS
 
 def check_nothing_is_lost(history, names, on_disk):
     """`names` gives the blob at each path in the end. Content goes only by a command that met it there."""
-    effective = [command for command in history if command.kind != "read" and command.outcome != "refused"]
+    # With two members, one may refuse a command that the other has carried out and could not answer.
+    effective = [command for command in history if command.kind != "read"]
 
     def accounted_for(blob, path, since, moves=()):
         if any(name.startswith(path) and named == blob for name, named in names.items()):

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from framework.messages import NO_EPOCH, Call, Letter, Peer, Return, Send
-from framework.store.copies import choose
 from framework.store.messages import (
     SERVICE,
     Abandon,
@@ -21,6 +20,7 @@ from framework.store.messages import (
     decode_reply,
     encode,
 )
+from framework.store.placement import choose
 
 PATHS = ("/a", "/b", "/c")
 CHECK_IN_S = 1.0
@@ -59,7 +59,9 @@ class DataNode:
             self._run, self._numbers, self._told = str(next(self.world.ids)), count(), set()
         blobs, told = self.host.blobs, self._told
         added, removed = tuple(sorted(blobs - told)), tuple(sorted(told - blobs))
-        report = CheckIn(self.holder, 1 << 40, self._run, next(self._numbers), added, removed)
+        report = CheckIn(
+            self.holder, 1 << 40, self._run, next(self._numbers), added, removed, draining=role.draining
+        )
         self._checked_in_at, self._awaited, self._told = self.world.now, next(self.world.ids), set(blobs)
         sender = Peer(self.host.name, "client", self.host.name)
         letter = Letter(sender, NO_EPOCH, Call(SERVICE, encode(report)), number=self._awaited)

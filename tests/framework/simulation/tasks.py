@@ -7,7 +7,7 @@ from msgspec.msgpack import decode, encode
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from framework.orders import Drop, Locate, Prepare, Release, Run
+from framework.orders import Adopt, Drop, Locate, Prepare, Release, Run
 from framework.plan import Continue, Failure, Finish, Plan, Read, Result, Stage, Tally, Task
 
 
@@ -61,6 +61,7 @@ class Ledger:
     saved: dict = field(default_factory=dict)  # the ancestry of each checkpoint
     inputs: dict = field(default_factory=dict)  # what each version of each task has read
     attempts: dict = field(default_factory=dict)  # each one that began, and when
+    crashes: Counter = field(default_factory=Counter)  # of each task's own process
 
 
 class FakeExecutor:
@@ -78,6 +79,8 @@ class FakeExecutor:
                 self.jobs[order.job][order.stage] = order.sources
             case Run():
                 self._run(order)
+            case Adopt():
+                self.world.after(0.1, self.host.do, lambda role: self._adopt(role, order))
             case Drop():
                 self.running.pop(order.attempt, None)
                 self.blocks.pop(order.attempt, None)
@@ -91,6 +94,17 @@ class FakeExecutor:
             id_ = self.world.random.choice(list(self.blocks))
             self.world.note(self.host.name, f"HAS A CORRUPT BLOCK, {id_}")
             self.blocks[id_] = self.blocks[id_][0], None
+
+    def _adopt(self, role, order):
+        attempt, original = order.result.attempt, order.source.attempt
+        holder = self.world.hosts[order.source.address]
+        if self.host.executor is not self or attempt.job not in self.jobs:
+            return []
+        if not (holder.serves(self.host.name) and original in holder.executor.blocks):
+            return role.report(Failure(attempt, "input", f"{holder.name} is out of reach", (original,)))
+        self.world.note(self.host.name, f"adopts {original}")
+        self.blocks[attempt.id] = attempt, holder.executor.blocks[original][1]
+        return role.report(order.result)
 
     def _run(self, order):
         assignment, attempt = order.assignment, order.assignment.attempt
@@ -113,6 +127,8 @@ class FakeExecutor:
 
     def _fetch(self, assignment, sources):
         attempt, world = assignment.attempt, self.world
+        if self.host.sick:
+            return Failure(attempt, "worker", "its scratch is full")
         inputs = [self.ledger.saved.get(decode(assignment.args), {})]
         for source in sources:
             holder = world.hosts[source.address]
@@ -136,6 +152,7 @@ class FakeExecutor:
         if kind == "raises":
             return Failure(attempt, "fatal", "the user's code raised")
         if (kind == "poison" and attempt.task == 1) or self.world.chance(self.world.task_crashes):
+            self.ledger.crashes[attempt.job, attempt.stage, attempt.task] += 1
             return Failure(attempt, "crash", "its process died")
         value = random.randrange({"coin": 2, "die": 1000, "adds": 2, "saves": 2}.get(kind, 1)) + 1
         mine = ancestry | {(attempt.generation, attempt.stage, attempt.task): value}
@@ -143,7 +160,7 @@ class FakeExecutor:
         self.blocks[attempt.id] = attempt, mine
         digest = xxh3_64_intdigest(encode((attempt.version, attempt.task, value, sequel)))
         tally = Tally({attempt.stage: value})
-        return Result(attempt, digest, tally, sequel, self.world.now - seconds, seconds)
+        return Result(attempt, digest, tally, sequel, self.host.now - seconds, seconds)
 
     def _sequel(self, assignment, kind, value, ancestry):
         attempt, name = assignment.attempt, xxh3_64_intdigest(encode(sorted(ancestry.items())))

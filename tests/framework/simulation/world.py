@@ -9,16 +9,16 @@ from msgspec.msgpack import decode
 from framework.election import Election
 from framework.journal import Journal
 from framework.messages import NO_EPOCH, Call, Cancel, Letter, Peer, Reply, Return, Send, Submit
-from framework.roles.effects import Execute, Persist, Remember
+from framework.roles.effects import Execute, Exit, Persist, Remember
 from framework.roles.keeper import KeeperRole
 from framework.roles.worker import WorkerRole
 from framework.store.messages import Change, MasterRequest
-from framework.store.service import StoreService
 from framework.tracker import Log
 from tests.framework.simulation.store import DataNode, StoreClient
 from tests.framework.simulation.tasks import FakeExecutor, Ledger
 
 TICK_S = 0.2
+GRACE_S = 8
 FOUNDER = "k0"
 
 
@@ -31,6 +31,7 @@ class World:
         self.ledger = Ledger()
         self.leaders = {}  # for each epoch number and id: the process that led it
         self.history, self.changes = [], {}  # the store's commands, and those that change it by their ids
+        self.rolled_back = False
         self.story, self.ids = [], count(1)
         self._agenda, self._order, self._arrivals, self._letters = [], count(), {}, count()
         self.keepers = [Host(self, f"k{number}", "keeper") for number in range(keepers)]
@@ -106,9 +107,10 @@ class Host:
     def __init__(self, world, name, kind):
         self.world, self.name, self.kind = world, name, kind
         self.slots = world.random.randint(1, 2)
-        self.remembered = Remember(NO_EPOCH, ())
-        self.disk, self.blobs = {}, set()
-        self.skew_s = 0.0  # of its clock
+        self.remembered = Remember(NO_EPOCH, (), ())
+        self.disk, self.old_disk, self.blobs = {}, {}, set()
+        self.skew_s = 1e7  # of its clock
+        self.sick = False  # a worker whose scratch is full
         self.role = self.executor = None
         self.powered = True
         self._backlog = None  # what happened while it was frozen
@@ -131,9 +133,7 @@ class Host:
         if isinstance(letter.body, Return):
             return self.data_node.receive(letter)
         if isinstance(letter.body, Call):
-            self.store._follow_role(self.now)
             self._note_what_is_replaced(decode(letter.body.payload, type=MasterRequest))
-            return self.store.receive(letter, self.now)
         return self.role.receive(letter, self.now)
 
     def _note_what_is_replaced(self, request):
@@ -143,7 +143,7 @@ class Host:
                 command.replaced.add(entry.blob)
 
     def names(self):
-        return self.store._catalogue.names
+        return self.role.master.store.catalogue.names
 
     def start(self):
         if self.role:
@@ -151,12 +151,14 @@ class Host:
         world, me = self.world, Peer(self.name, self.kind, self.name, pid=next(self._pids))
         addresses = [*self.remembered.addresses, FOUNDER]
         election = Election(me, self.remembered.epoch, addresses, self.now, founder=self.name == FOUNDER)
-        first_session = int(self.now * 1e9)
+        first_session, members = int(self.now * 1e9), self.remembered.members
         if self.kind == "keeper":
-            self.role = KeeperRole(election, first_session, Journal(self.disk.values()))
-            self.store = StoreService(self.role)
+            self.role = KeeperRole(election, first_session, members, Journal(self.disk.values()))
         else:
-            self.role, self.executor = WorkerRole(election, first_session, self.slots), FakeExecutor(self)
+            self.role, self.executor = (
+                WorkerRole(election, first_session, members, self.slots),
+                FakeExecutor(self),
+            )
             self.data_node = DataNode(self)
         self.powered = True
         world.note(self.name, "STARTS")
@@ -175,6 +177,25 @@ class Host:
             self.do(lambda role: role.leave())
             self.kill()
 
+    def drain(self):
+        if self.role and not self.frozen and not self.role.draining:
+            self.do(lambda role: role.drain())
+            self.world.after(GRACE_S, self._end_drain, self.role)
+
+    def _end_drain(self, role):
+        if role is self.role:
+            self.terminate()
+            self.world.after(self.world.random.uniform(0.1, 3), self.start)
+
+    def roll_back(self):
+        """Its journal is lost or restored from an old copy, but is not the only one with any record."""
+        others = [keeper.disk for keeper in self.world.keepers if keeper is not self]
+        if all(any(not record.beats(disk.get(key)) for disk in others) for key, record in self.disk.items()):
+            self.kill()
+            self.disk = self.world.random.choice([{}, self.old_disk]).copy()
+            self.world.note(self.name, "GETS AN OLD JOURNAL")
+            self.world.rolled_back = True
+
     def freeze(self):
         if self.role and not self.frozen:
             self.world.note(self.name, "FREEZES")
@@ -189,7 +210,7 @@ class Host:
 
     def hears_hang_up(self, other):
         if self.world.reaches(other.name, self.name):
-            self.do(lambda role: role.hung_up(other.name, self.now) or [])
+            self.do(lambda role: role.hung_up(other.name, self.now, refused=not other.role))
 
     def do(self, step):
         """`step` takes the role and returns effects."""
@@ -204,9 +225,7 @@ class Host:
             self.world.after(TICK_S, self._tick, role)
             if not self.frozen:
                 self.do(lambda role: role.tick(self.now))
-                self.do(
-                    lambda role: self.data_node.tick(role) if self.executor else self.store.tick(self.now)
-                )
+                self.do(lambda role: self.data_node.tick(role) if self.executor else [])
             if role.election.leading:
                 leader = self.world.leaders.setdefault(role.election.epoch, role.me)
                 assert leader == role.me, "two processes led one epoch"
@@ -219,17 +238,18 @@ class Host:
                 self.world.send(self.name, effect)
             case Persist():
                 self.disk |= {record.key: record for record in effect.records}
-                self.store.persisted(effect.records)
             case Remember():
                 assert effect.epoch >= self.remembered.epoch, "a node went back to an earlier epoch"
                 self.remembered = effect
             case Execute():
                 self.executor.execute(effect.order)
+            case Exit():
+                self.world.after(0, self._end_drain, self.role)
             case Log():
                 self.world.note(self.name, effect.line)
 
     def _check_stored(self, request):
-        if isinstance(request, Submit):
+        if isinstance(request, Submit) and not self.world.rolled_back:
             # But for one whose Join, in this very step, ended the wait for its last process.
             backups = [id_ for id_, f in self.role.master.followers.backups.items() if f.session.received > 1]
             for name in (self.name, *backups):

@@ -1,0 +1,183 @@
+"""The store's share of a master: when it may be served, and when an answer may be given.
+
+- With three members or more, it is served only after a majority's journals have been merged, and each answer
+  waits until a majority has stored all that it rests on.
+- With two, either serves it alone, and then says that it may be out of date.
+- Copies are deleted only while every member has all of the store's records.
+"""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+from framework.journal import Journal, Record
+from framework.messages import Call, Epoch, Letter, Peer, Return, Send
+from framework.roles.effects import Effect
+from framework.roles.followers import Followers
+from framework.roles.replication import Replication, Then
+from framework.store.catalogue import STORE, Catalogue
+from framework.store.messages import (
+    SERVICE,
+    CheckIn,
+    Done,
+    Found,
+    Later,
+    Locate,
+    MasterRequest,
+    Refusal,
+    Reply,
+    Retire,
+    Survey,
+    Surveyed,
+    Written,
+    encode,
+)
+
+GATHER_S = 3.0  # for the last master's workers and backups to find this one
+REPORT_S = 10.0  # for a worker that has joined to say what it holds
+
+_decode = msgspec.msgpack.Decoder[MasterRequest](MasterRequest).decode
+
+
+def is_for_store(letter: Letter) -> bool:
+    return isinstance(letter.body, Call) and letter.body.service == SERVICE
+
+
+def answer(me: Peer, request: Letter, reply: Reply) -> Send:
+    return Send(
+        request.sender.address, Letter(me, request.epoch, Return(encode(reply)), number=request.number)
+    )
+
+
+class StoreService:
+    def __init__(
+        self,
+        me: Peer,
+        epoch: Epoch,
+        journal: Journal,
+        replication: Replication,
+        followers: Followers,
+        awaited: Iterable[str],
+        now: float,
+    ) -> None:
+        # The time tells this term from another of the same epoch, which a restored disk could bring about.
+        self.catalogue = Catalogue(journal, f"{epoch[0]}.{me.id}.{int(now * 1000):x}")
+        self._me, self._epoch, self._journal = me, epoch, journal
+        self._replication, self._followers = replication, followers
+        self._awaited = dict.fromkeys(awaited, now + GATHER_S)  # nodes, and until when
+        self._workers: set[str] = set()
+        self._seen_changes = 0
+        self._gathered = self._serving = self._changed = False
+        self._changed_in = 1  # the revision of the store's last record
+        replication.on_change = self._absorb
+
+    def away(self) -> list[str]:
+        return self._replication.behind()
+
+    def warning(self) -> str:
+        """What the members that are away mean for the store, and the remedy."""
+        if not (away := self.away()):
+            return ""
+        members = len(self._journal.members)
+        if not self._replication.needs_majority:
+            effect = "The store may be out of date, and removed files keep their space,"
+        elif self._replication.has_majority():
+            effect = "Removed files keep their space"
+        else:
+            effect = f"The store needs {members // 2 + 1} of its {members} members, and cannot be used"
+        who = f"member {self._journal.describe(away)} is" if len(away) == 1 else ""
+        return (
+            f"{effect} while {who or f'members {self._journal.describe(away)} are'} away. Start it with "
+            f"`make backup`, or if it is gone for good, run `mapreduce retire {away[0]}`."
+        )
+
+    def receive(self, letter: Letter, now: float) -> list[Effect]:
+        def send(reply: Reply) -> list[Effect]:
+            if isinstance(reply, Found | Done | Surveyed) and not self._replication.needs_majority:
+                reply = replace(reply, warning=self.warning())
+            return [answer(self._me, letter, reply)]
+
+        assert isinstance(letter.body, Call)
+        match request := _decode(letter.body.payload):
+            case CheckIn() if request.holder.id in self._workers:
+                return send(self.catalogue.handle(request, now, may_delete=self._may_delete())[0])
+            case CheckIn():
+                return send(Later())
+            case Retire(member=member) if member == self._me.id or member in self._followers.backups:
+                return send(Refusal(f"Member {member} is running. Stop it before you retire it."))
+            case Retire():  # It needs no majority, since it is the way to get one back.
+                reply, records = self.catalogue.handle(request, now)
+                return self._replication.write(records, lambda: send(reply))
+            case _ if self._awaited:
+                return send(Later())
+            case Locate() | Written() | Survey(upload=""):  # These are about disks, not names.
+                return send(self.catalogue.handle(request, now)[0])
+            case _ if not (self._serving and self._has_quorum()):
+                return send(Later(self.warning()))
+        reply, records = self.catalogue.handle(request, now)
+        return self._commit(records, lambda: send(reply))
+
+    def tick(self, now: float) -> list[Effect]:
+        self._changed = True  # since uploads expire with time alone
+        effects = self.advance(now)
+        if self._gathered:
+            self.catalogue.copies.review(now)
+        return effects
+
+    def advance(self, now: float) -> list[Effect]:
+        """Called after anything has happened."""
+        self._follow_nodes(now)
+        if not (self._gathered and self._has_quorum()):
+            return []
+        records = []
+        if not self._serving:
+            self.catalogue.adopt()
+            self._serving = self._changed = True
+            records.append(self.catalogue.log.term_record(self._epoch))
+        if self._changed:
+            self._changed = False
+            records += self.catalogue.upkeep(now)
+        return self._commit(records, list) if records else []
+
+    def _commit(self, records: list[Record], then: Then) -> list[Effect]:
+        def mark() -> list[Effect]:
+            return replication.write(marks) + replication.when_committed(then) if marks else then()
+
+        replication = self._replication
+        # With nothing to write, it must still learn that no later master has taken the majority.
+        effects = replication.write(records) or replication.probe()
+        marks = self.catalogue.log.marks()  # as of now, since later transactions may not be safe by then
+        return effects + replication.when_committed(mark)
+
+    def _has_quorum(self) -> bool:
+        return not self._replication.needs_majority or self._replication.has_majority()
+
+    def _may_delete(self) -> bool:
+        return (
+            self._serving
+            and not self.catalogue.log.marks()
+            and not self._replication.behind(self._changed_in)
+        )
+
+    def _absorb(self, records: list[Record]) -> None:
+        if ours := [record for record in records if record.key.startswith(STORE)]:
+            self._changed, self._changed_in = True, self._replication.revision
+            self.catalogue.absorb(ours)
+
+    def _follow_nodes(self, now: float) -> None:
+        copies, workers = self.catalogue.copies, self._followers.workers.keys()
+        if self._followers.changes != self._seen_changes:
+            self._seen_changes = self._followers.changes
+            for worker in sorted(self._workers - workers):
+                copies.worker_lost(worker, now)
+                self._awaited.pop(worker, None)
+            self._awaited |= dict.fromkeys(workers - self._workers, now + REPORT_S)
+            self._workers = set(workers)
+            merging = (id_ for id_, backup in self._followers.backups.items() if not backup.revision)
+            self._awaited |= dict.fromkeys(merging, now + GATHER_S)
+        for node, until in list(self._awaited.items()):
+            disk, backup = copies.disks.get(node), self._followers.backups.get(node)
+            if now > until or (disk and disk.complete) or (backup and backup.revision):
+                del self._awaited[node]
+        self._gathered |= not self._awaited

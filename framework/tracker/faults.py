@@ -1,0 +1,134 @@
+"""One job's failures, each charged to its cause. Only a task's own faults use up its tries."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+from framework.plan import Attempt
+
+MAX_CRASHES = 4
+MAX_CLIENT_MISSES = 2
+# A task that takes its machine down does so every time, while machines that come and go take any task.
+MAX_LOSSES_IN_A_ROW = 6
+MAX_LOSSES = 24
+SUSPECT_AFTER_LOSSES = 3
+# Unreadable input is not the reader's fault. But workers that never reach each other must not try for ever.
+MAX_UNREADABLE = 12
+UNREADABLE_S = 120.0
+FIRST_BENCH_S = 2.0
+LONGEST_BENCH_S = 60.0
+
+TaskId = tuple[str, int]  # stage and number
+
+
+@dataclass(slots=True)
+class _Task:
+    avoid: dict[str, None] = field(default_factory=dict)  # workers on which it went wrong, the latest last
+    unable: set[str] = field(default_factory=set)  # workers that could not run it
+    crashes: int = 0
+    client_misses: int = 0
+    losses: int = 0
+    losses_in_a_row: int = 0
+    unreadable: int = 0
+    unreadable_since: float = 0.0
+
+
+@dataclass(slots=True)
+class _Bench:
+    until: float
+    seconds: float
+
+
+class Faults:
+    """Methods that charge a task return its number of tries if it must be given up, and otherwise 0."""
+
+    def __init__(self) -> None:
+        self.benched: dict[str, _Bench] = {}  # until they have finished a task again
+        self.causes: dict[str, str] = {}  # for each worker that has ever been benched
+        self._tasks: defaultdict[TaskId, _Task] = defaultdict(_Task)
+
+    def forget_tasks(self) -> None:
+        self._tasks.clear()
+
+    def has_failed(self, task: TaskId) -> bool:
+        return task in self._tasks
+
+    def is_suspect(self, task: TaskId) -> bool:
+        return task in self._tasks and self._tasks[task].losses_in_a_row >= SUSPECT_AFTER_LOSSES
+
+    def is_benched(self, worker: str, now: float) -> bool:
+        """Once its time is up, the worker's next task shows whether it is well."""
+        return worker in self.benched and now < self.benched[worker].until
+
+    def suits(self, task: TaskId, worker: str, usable: Callable[[], Collection[str]]) -> bool:
+        """A task goes to a worker that it has not failed on, or else to the one it failed on longest ago."""
+        if worker not in (avoid := self._tasks[task].avoid):
+            return True
+        others = usable()
+        return all(other in avoid for other in others) and worker == next(w for w in avoid if w in others)
+
+    def avoid(self, task: TaskId, worker: str) -> None:
+        self._tasks[task].avoid.pop(worker, None)
+        self._tasks[task].avoid[worker] = None
+
+    def crashed(self, task: TaskId) -> int:
+        record = self._tasks[task]
+        record.crashes += 1
+        return record.crashes if record.crashes >= MAX_CRASHES else 0
+
+    def missed_client(self, task: TaskId) -> int:
+        record = self._tasks[task]
+        record.client_misses += 1
+        return record.client_misses if record.client_misses >= MAX_CLIENT_MISSES else 0
+
+    def unreadable(self, task: TaskId, now: float) -> int:
+        record = self._tasks[task]
+        if not record.unreadable:
+            record.unreadable_since = now
+        record.unreadable += 1
+        hopeless = record.unreadable >= MAX_UNREADABLE and now - record.unreadable_since > UNREADABLE_S
+        return record.unreadable if hopeless else 0
+
+    def has_lost_a_worker(self, task: TaskId) -> bool:
+        return task in self._tasks and self._tasks[task].losses > 0
+
+    def worker_left(self, *, unprovoked: bool) -> None:
+        """That explains unreadable input. If no task can have caused it, it explains lost workers too."""
+        for record in self._tasks.values():
+            record.unreadable = 0
+            if unprovoked:
+                record.losses_in_a_row = 0
+
+    def lost_its_worker(self, task: TaskId) -> int:
+        record = self._tasks[task]
+        record.losses += 1
+        record.losses_in_a_row += 1
+        hopeless = record.losses_in_a_row >= MAX_LOSSES_IN_A_ROW or record.losses >= MAX_LOSSES
+        return record.losses if hopeless else 0
+
+    def bench(self, worker: str, cause: str, now: float) -> None:
+        if not self.is_benched(worker, now):  # Tasks that ran side by side count as one fault.
+            last = self.benched.get(worker)
+            seconds = min(2 * last.seconds, LONGEST_BENCH_S) if last else FIRST_BENCH_S
+            self.benched[worker] = _Bench(now + seconds, seconds)
+        self.causes[worker] = cause
+
+    def none_can_run(self, task: TaskId, worker: str, workers: Collection[str], now: float) -> bool:
+        """`worker` has just failed to."""
+        unable = self._tasks[task].unable
+        unable.add(worker)
+        return all(other in unable or self.is_benched(other, now) for other in workers)
+
+    def finished(self, attempt: Attempt, worker: str, started_at: float) -> None:
+        if record := self._tasks.get(id_of(attempt)):
+            record.losses = record.losses_in_a_row = record.unreadable = 0
+            record.unable.clear()
+        if worker in self.benched and started_at >= self.benched[worker].until:
+            del self.benched[worker]
+
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(f"Worker {worker} was benched: {cause}" for worker, cause in self.causes.items())
+
+
+def id_of(attempt: Attempt) -> TaskId:
+    return attempt.stage, attempt.task
