@@ -27,7 +27,7 @@ class _Task:
     unable: set[str] = field(default_factory=set)  # workers that could not run it
     crashes: int = 0
     client_misses: int = 0
-    losses: int = 0
+    losses: set[int] = field(default_factory=set)  # the numbers of the lost workers that it ran on
     losses_in_a_row: int = 0
     unreadable: int = 0
     unreadable_since: float = 0.0
@@ -45,6 +45,7 @@ class Faults:
     def __init__(self) -> None:
         self.benched: dict[str, _Bench] = {}  # until they have finished a task again
         self.causes: dict[str, str] = {}  # for each worker that has ever been benched
+        self._departures = 0
         self._tasks: defaultdict[TaskId, _Task] = defaultdict(_Task)
 
     def forget_tasks(self) -> None:
@@ -90,10 +91,11 @@ class Faults:
         return record.unreadable if hopeless else 0
 
     def has_lost_a_worker(self, task: TaskId) -> bool:
-        return task in self._tasks and self._tasks[task].losses > 0
+        return task in self._tasks and bool(self._tasks[task].losses)
 
     def worker_left(self, *, unprovoked: bool) -> None:
         """That explains unreadable input. If no task can have caused it, it explains lost workers too."""
+        self._departures += 1
         for record in self._tasks.values():
             record.unreadable = 0
             if unprovoked:
@@ -101,10 +103,10 @@ class Faults:
 
     def lost_its_worker(self, task: TaskId) -> int:
         record = self._tasks[task]
-        record.losses += 1
+        record.losses.add(self._departures)
         record.losses_in_a_row += 1
-        hopeless = record.losses_in_a_row >= MAX_LOSSES_IN_A_ROW or record.losses >= MAX_LOSSES
-        return record.losses if hopeless else 0
+        hopeless = record.losses_in_a_row >= MAX_LOSSES_IN_A_ROW or len(record.losses) >= MAX_LOSSES
+        return len(record.losses) if hopeless else 0
 
     def bench(self, worker: str, cause: str, now: float) -> None:
         if not self.is_benched(worker, now):  # Tasks that ran side by side count as one fault.
@@ -120,9 +122,11 @@ class Faults:
         return all(other in unable or self.is_benched(other, now) for other in workers)
 
     def finished(self, attempt: Attempt, worker: str, started_at: float) -> None:
-        if record := self._tasks.get(id_of(attempt)):
-            record.losses = record.losses_in_a_row = record.unreadable = 0
-            record.unable.clear()
+        if record := self._tasks.pop(id_of(attempt), None):
+            # It was innocent, so a worker that was lost under it and without another task excuses that one.
+            for other in self._tasks.values() if record.losses else ():
+                if not record.losses <= other.losses:
+                    other.losses_in_a_row = 0
         if worker in self.benched and started_at >= self.benched[worker].until:
             del self.benched[worker]
 

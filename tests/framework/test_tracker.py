@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 from msgspec import msgpack
 
-from framework.orders import Drop, Locate, Run
+from framework.orders import Adopt, Drop, Locate, Run
 from framework.plan import Continue, Failure, Finish, Plan, Read, Result, Source, Stage, Tally, Task
 from framework.tracker import (
     CLIENT,
@@ -15,6 +15,7 @@ from framework.tracker import (
     Reported,
     Tell,
     Tick,
+    WorkerDraining,
     WorkerJoined,
     WorkerLost,
 )
@@ -31,7 +32,7 @@ class Story:
     def __init__(self, expected=(), **slots):
         self.now, self.tracker = 0.0, JobsTracker("1", 0.0, expected)
         self.running, self.sources, self.ended, self.checkpoints = {}, {}, {}, []
-        self._located = {}
+        self._located, self.adoptions = {}, []
         for worker, count in slots.items():
             self.join(worker, count)
 
@@ -76,6 +77,8 @@ class Story:
                     self.sources[name] = [source.attempt for some in read.values() for source in some]
                 case Tell(_, Drop(attempt=dropped)):
                     self.running = {name: each for name, each in self.running.items() if each.id != dropped}
+                case Tell(worker, Adopt() as adopt):
+                    self.adoptions.append((worker, adopt))
                 case Checkpointed():
                     self.checkpoints.append(effect.plan)
                 case JobEnded():
@@ -138,13 +141,113 @@ def test_an_error_in_user_code_fails_the_job_at_once_and_stops_its_other_tasks()
 
 
 @pytest.mark.parametrize("left_cleanly", [False, True])
-def test_a_task_that_takes_four_workers_down_is_given_up_but_not_if_they_left_cleanly(left_cleanly):
+def test_a_task_that_takes_six_workers_down_is_given_up_but_not_if_they_left_cleanly(left_cleanly):
     story = Story()
     story.submit(stage("map"))
-    for worker in "abcd":
+    for worker in "abcdef":
+        assert not story.ended
         story.join(worker)
         story.lose(worker, left_cleanly=left_cleanly)
     assert ("job" in story.ended) != left_cleanly
+
+
+def test_tasks_that_all_take_their_workers_down_do_not_excuse_each_other():
+    story = Story(a=1, b=1)
+    story.submit(stage("map", 100))
+    for worker in "ab" * 7:
+        story.lose(worker)
+        story.join(worker)
+    assert "its worker was lost" in story.ended["job"].error
+
+
+def test_a_task_is_not_blamed_for_its_workers_while_others_are_lost_too():
+    story = Story()
+    story.submit(stage("map"))
+    for number in range(12):
+        story.join(f"busy{number}"), story.join(f"idle{number}")
+        story.lose(f"idle{number}"), story.lose(f"busy{number}")
+    story.join("last")
+    story.finish("map 0 last")
+    assert story.ended["job"].state == "succeeded"
+
+
+def test_the_neighbour_of_a_task_that_takes_its_worker_down_is_not_given_up_with_it():
+    story = Story(a=2)
+    story.submit(stage("killer"), job="guilty")
+    story.submit(stage("long"), job="innocent")
+    while "guilty" not in story.ended:
+        if "killer 0 a" not in story.running:
+            story.finish("long 0 a")
+        story.lose("a")
+        story.join("a", 2)
+    assert story.ended.get("innocent") is None or story.ended["innocent"].state == "succeeded"
+
+
+def test_a_task_that_crashes_on_one_worker_waits_for_another_that_is_busy():
+    story = Story(a=1, b=1)
+    story.submit(stage("map", 2))
+    story.fail("map 0 a")
+    story.wait(10)
+    assert story.only() == "map 1 b"
+    story.finish("map 1 b")
+    assert story.only() == "map 0 b"
+
+
+def test_a_worker_that_cannot_run_tasks_is_benched_until_it_is_well():
+    story = Story(a=1, b=1)
+    story.submit(stage("map", 20))
+    for bench_s in (2, 4, 8, 16, 32):
+        story.fail(next(name for name in story.running if name.endswith("a")), "worker")
+        story.wait(bench_s - 0.2)
+        assert story.only() == "map 1 b" and story.tracker.workers["a"].fault == "it broke"
+        story.wait(0.4)
+    story.finish(next(name for name in story.running if name.endswith("a")))
+    assert not story.tracker.workers["a"].fault
+    while story.running:
+        story.finish(next(iter(story.running)))
+    assert story.ended["job"].warnings == ("Worker a was benched: it broke",)
+
+
+def test_a_job_fails_once_no_worker_can_run_it_and_none_is_about_to_return():
+    story = Story(a=1, b=1, c=1)
+    story.lose("c")
+    story.submit(stage("map"))
+    while not story.ended:
+        for name in list(story.running):
+            story.fail(name, "worker")
+        story.wait(0.1)
+    assert story.ended["job"].error == "it broke" and 30 < story.now < 35
+    story = Story(a=1, b=1)
+    story.submit(stage("map"))
+    story.fail("map 0 a", "worker"), story.fail("map 0 b", "worker")
+    assert story.ended["job"].error == "it broke"
+
+
+def test_unreadable_input_ends_a_job_only_if_it_lasts_and_no_lost_worker_explains_it():
+    story = Story(a=1)
+    story.submit(stage("map"), stage("reduce", 1, "map"))
+    while not story.ended:
+        story.fail("reduce 0 a", "input", story.finish("map 0 a").attempt.id)
+        story.wait(1)
+        if round(story.now) == 100:
+            story.join("b"), story.lose("b")
+    assert story.now > 220
+
+
+def test_a_draining_worker_gets_no_task_and_its_blocks_are_read_from_a_peer():
+    story = Story(a=1, b=1)
+    story.submit(stage("map", 3), stage("reduce", 1, "map"))
+    story.handle(WorkerDraining("a"))
+    made = story.finish("map 0 a")
+    story.wait(0.2)
+    ((peer, adopt),) = story.adoptions
+    assert (story.only(), peer, adopt.source.attempt) == ("map 1 b", "b", made.attempt.id)
+    assert not story.tracker.is_drained("a")
+    story.handle(Reported("b", adopt.result))
+    assert story.tracker.is_drained("a")
+    story.lose("a", left_cleanly=True)
+    story.finish("map 1 b"), story.finish("map 2 b")
+    assert story.sources["reduce 0 b"][0] == adopt.result.attempt.id
 
 
 def test_a_straggler_gets_a_second_attempt_and_the_first_to_finish_counts_once():

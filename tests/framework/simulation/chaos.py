@@ -141,12 +141,15 @@ def _check(world, plans):
 
 
 def _check_store(world):
-    reader, (master,) = world.store_clients[0], world.masters()
+    reader = world.store_clients[0]
     for path in PATHS:
-        reader.run(reader.read(path))
-        assert world.run(15, lambda: not reader.busy) and world.history[-1].outcome == "done", "no store"
+        assert reader.complete(reader.read(path)).outcome == "done", "the store is not served"
     world.run(3)
-    names = {f"/{name}": node.entry.blob for name, node in master.names().root.children.items()}
-    check_nothing_is_lost(world.history, names, {blob for worker in world.workers for blob in worker.blobs})
+    names, on_disk = world.stored()
+    check_nothing_is_lost(world.history, names, on_disk)
+    written = {
+        command.blob for command in world.history if (command.kind, command.outcome) == ("store", "done")
+    }
+    assert not (written & on_disk) - set(names.values()), "a removed file was never deleted"
     if len(world.keepers) == 3 and not world.rolled_back:
         check_linearizable(world.history)

@@ -96,6 +96,12 @@ class StoreClient:
         self.busy, self._command = True, command
         self._resume(None)
 
+    def complete(self, command):
+        """Returns the last request of the command, as it ended."""
+        self.run(command)
+        assert self.world.run(3 * PATIENCE_S, lambda: not self.busy)
+        return self.world.history[-1]
+
     def keep_busy(self, until):
         def commands():
             random = self.world.random

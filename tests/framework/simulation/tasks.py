@@ -143,7 +143,7 @@ class FakeExecutor:
         ancestry = {}
         for task, value in (item for block in inputs for item in block.items()):
             assert ancestry.setdefault(task, value) == value, f"two results of {task} were mixed"
-        seconds = world.random.uniform(0.2, 1.2) * (8 if world.chance(world.delay) else 1)
+        seconds = world.random.uniform(*world.task_s) * (8 if world.chance(world.delay) else 1)
         self._later(seconds, self._finish, assignment, ancestry, seconds)
         return None
 

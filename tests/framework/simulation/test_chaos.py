@@ -9,6 +9,7 @@ import pytest
 
 from framework.election import Election
 from framework.roles.replication import Replication
+from framework.store.versions import Versions
 from framework.tracker.job import Job
 from tests.framework.simulation.chaos import play
 
@@ -31,7 +32,7 @@ def test_the_seeds_reach_every_kind_of_trouble():
     signs = {
         *("IS KILLED", "LOSES POWER", "THAWS", "CUT for", "stepping down", "resumed", "was lost", " left"),
         *("missing or corrupt", "out of reach", "is slow on", "at checkpoint 2", "after 4 tries"),
-        *("succeeded", "cancelled"),
+        *("succeeded", "cancelled", "adopts", "scratch is full", "OLD JOURNAL", "CLOCK SET", "deletes"),
     }
     for seed in range(300):
         story = "\n".join(play(seed).story)
@@ -45,20 +46,29 @@ def test_the_seeds_reach_every_kind_of_trouble():
     [
         (
             Election.receive,
-            "if letter.epoch > self.epoch:",
-            "if letter.epoch > self.epoch and not self.leading:",
+            "if letter.epoch > self.epoch and",
+            "if letter.epoch > self.epoch and not self.leading and",
             "did not come to rest|a storm of letters",
         ),
         (
             Election.receive,
-            "if letter.epoch > self.epoch:",
-            "if letter.epoch != self.epoch:",
+            "if letter.epoch > self.epoch and",
+            "if letter.epoch != self.epoch and",
             "earlier epoch",
         ),
         (Job._assign_versions, "other.round.digest", "0", "two different inputs|were mixed|counters"),
-        (Replication.acknowledge, "b.revision >= self._waiting[0][0]", "True", "acknowledged before"),
+        (Replication._on_live_backups, "backup.revision >= revision", "True", "acknowledged before"),
+        (Replication.has_majority, "2 * len(self.behind(revision))", "0", "not linearizable"),
+        (Versions.resolutions, "(aside, Write(", "(Write(path, None, ()), Write(", "write is gone"),
     ],
-    ids=["master ignores a higher epoch", "any epoch is obeyed", "no input digests", "no wait for backups"],
+    ids=[
+        "master ignores a higher epoch",
+        "any epoch is obeyed",
+        "no input digests",
+        "no wait for backups",
+        "no majority",
+        "the last write wins",
+    ],
 )
 def test_the_simulation_fails_when_a_check_is_broken_on_purpose(monkeypatch, method, right, wrong, complaint):
     source, module, broken = textwrap.dedent(inspect.getsource(method)), sys.modules[method.__module__], {}
@@ -66,5 +76,5 @@ def test_the_simulation_fails_when_a_check_is_broken_on_purpose(monkeypatch, met
     exec(source.replace(right, wrong), vars(module), broken)
     monkeypatch.setattr(f"{method.__module__}.{method.__qualname__}", broken[method.__name__])
     with pytest.raises(AssertionError, match=f"^[^\n]*({complaint})"):
-        for seed in range(300):
+        for seed in range(3000):
             play(seed)

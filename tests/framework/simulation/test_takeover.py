@@ -5,15 +5,17 @@ from itertools import permutations
 
 import pytest
 
-from framework.journal import Journal
+from framework.journal import JOB, Journal
 from framework.messages import Cancel, Submit
-from tests.framework.simulation.tasks import plain_plan
+from framework.plan import Plan
+from tests.framework.simulation.tasks import plain_plan, stage
 from tests.framework.simulation.world import World
 
 
 def formed(keepers=2, workers=2, seed=0):
     world = World(seed, keepers, workers)
     assert world.run(5, world.settled)
+    world.run(0.2)
     return world
 
 
@@ -23,11 +25,11 @@ def leader(world):
 
 
 def state(host, job="job"):
-    return Journal(host.disk.values()).state(job)
+    return Journal(record for key, record in host.disk.items() if key == JOB + job).state(job)
 
 
 def split(world, *side):
-    names = [*world.hosts, "client"]
+    names = [*world.hosts, *world.clients]
     world.cuts = {(a, b) for a, b in permutations(names, 2) if (a in side) != (b in side)}
 
 
@@ -43,8 +45,8 @@ def test_a_quiet_cluster_holds_no_election():
 
 
 @pytest.mark.parametrize("seed", range(10))
-@pytest.mark.parametrize(("fault", "limit_s"), [("kill", 3), ("terminate", 1.5), ("freeze", 10)])
-def test_a_backup_hands_out_tasks_soon_and_none_runs_twice(seed, fault, limit_s):
+@pytest.mark.parametrize(("fault", "limit_s"), [("kill", 0.5), ("terminate", 0.5), ("freeze", 7)])
+def test_a_backup_has_every_worker_soon_and_no_task_runs_twice(seed, fault, limit_s):
     world = formed(keepers=3, seed=seed)
     world.client.request(Submit(plain_plan("job", maps=30, speculate=False)))
     world.run(10, lambda: len(world.ledger.attempts) > 5)
@@ -52,8 +54,8 @@ def test_a_backup_hands_out_tasks_soon_and_none_runs_twice(seed, fault, limit_s)
     struck_at = world.now
     assert world.run(60, lambda: state(world.hosts["k1"]) == "succeeded")
     assert list(world.leaders) == [(1, "k0"), (2, "k1")]
-    handed_out_at = min(at for id_, (_, at) in world.ledger.attempts.items() if id_.startswith("2."))
-    assert handed_out_at - struck_at < limit_s
+    joins = [float(line.split()[0]) for line in world.story if " k1  worker " in line]
+    assert len(joins) == 2 and max(joins) - struck_at < limit_s
     assert set(runs_of_each_task(world).values()) == {1}
 
 
@@ -61,8 +63,8 @@ def test_a_new_master_waits_for_a_worker_that_answered_in_the_election_but_is_sl
     world = formed()
     world.client.request(Submit(plain_plan("job", maps=30, speculate=False)))
     world.run(10, lambda: len(world.ledger.attempts) > 8)
-    world.hosts["k0"].kill()
-    assert world.run(5, lambda: not world.hosts["k1"].role.election.master)
+    world.hosts["k0"].kill(powered=False)
+    assert world.run(10, lambda: not world.hosts["k1"].role.election.master)
     assert world.run(5, lambda: "w0" in world.hosts["k1"].role.election.witnesses)
     world.hosts["w0"].freeze()
     world.after(4, world.hosts["w0"].thaw)
@@ -134,3 +136,77 @@ def test_a_cancel_on_one_side_of_a_split_comes_too_late_for_a_job_that_the_other
     assert world.run(60, lambda: [state(keeper) for keeper in world.keepers] == ["cancelled", "succeeded"])
     world.cuts.clear()
     assert world.run(10, lambda: state(world.hosts["k0"]) == "succeeded")
+
+
+def test_a_stale_master_that_restarts_as_the_current_one_dies_leaves_the_lead_to_the_freshest():
+    world = formed(keepers=3)
+    world.hosts["k0"].kill()
+    assert world.run(5, world.settled)
+    world.client.request(Submit(plain_plan("job", maps=30, speculate=False)))
+    world.run(10, lambda: len(world.ledger.attempts) > 10)
+    leader(world).kill(powered=False)
+    world.hosts["k0"].start()
+    assert world.run(60, lambda: state(world.hosts["k0"]) == "succeeded")
+    assert list(world.leaders) == [(1, "k0"), (2, "k1"), (3, "k2")]
+    assert set(runs_of_each_task(world).values()) == {1}
+
+
+@pytest.mark.parametrize("name", ["w0", "k1"])
+def test_a_node_that_restarts_after_its_clock_was_set_back_joins(name):
+    world = formed()
+    world.hosts[name].kill()
+    world.hosts[name].skew_s -= 3600
+    world.hosts[name].start()
+    assert world.run(2, world.settled)
+
+
+def test_workers_without_a_master_run_the_tasks_that_they_have_in_hand_and_none_twice():
+    world = formed(keepers=1)
+    world.client.request(Submit(plain_plan("job", maps=30, speculate=False)))
+    world.run(10, lambda: len(world.ledger.attempts) > 5)
+    world.hosts["k0"].kill()
+    begun = len(world.ledger.attempts)
+    world.run(10)
+    assert len(world.ledger.attempts) - begun == sum(worker.slots for worker in world.workers)
+    world.hosts["k0"].start()
+    assert world.run(60, lambda: state(world.hosts["k0"]) == "succeeded")
+    assert set(runs_of_each_task(world).values()) == {1}
+
+
+def test_a_job_runs_on_the_last_of_three_members():
+    world = formed(keepers=3)
+    world.hosts["k0"].kill(), world.hosts["k1"].kill()
+    world.client.request(Submit(plain_plan("job")))
+    assert world.run(30, lambda: state(world.hosts["k2"]) == "succeeded")
+
+
+def test_forty_workers_without_a_master_say_little():
+    world = formed(keepers=1, workers=40)
+    world.hosts["k0"].kill()
+    world.run(5)
+    before = world.letters
+    world.run(10)
+    assert (world.letters - before) / 40 / 10 < 4
+    world.hosts["k0"].start()
+    assert world.run(2, world.settled)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_job_of_long_tasks_ends_while_a_worker_is_killed_every_four_seconds(seed):
+    world = formed(keepers=1, workers=4, seed=seed)
+    world.task_s = (10, 10)
+    world.client.request(Submit(Plan("job", "job", (stage("map", "pure", 24),))))
+    while not world.run(4, lambda: state(world.hosts["k0"]) not in (None, "running")):
+        (worker := world.random.choice(world.workers)).kill()
+        worker.start()
+    assert state(world.hosts["k0"]) == "succeeded"
+
+
+def test_no_task_runs_twice_while_a_worker_is_drained_every_four_seconds():
+    world = formed(keepers=1, workers=4)
+    world.client.request(Submit(plain_plan("job", maps=200, speculate=False)))
+    for worker in world.workers * 10:
+        if not world.run(4, lambda: state(world.hosts["k0"]) == "succeeded"):
+            worker.drain()
+    assert state(world.hosts["k0"]) == "succeeded"
+    assert set(runs_of_each_task(world).values()) == {1}

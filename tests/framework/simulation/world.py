@@ -33,7 +33,8 @@ class World:
         self.history, self.changes = [], {}  # the store's commands, and those that change it by their ids
         self.rolled_back = False
         self.story, self.ids = [], count(1)
-        self._agenda, self._order, self._arrivals, self._letters = [], count(), {}, count()
+        self._agenda, self._order, self._arrivals, self.letters = [], count(), {}, 0
+        self.task_s = (0.2, 1.2)
         self.keepers = [Host(self, f"k{number}", "keeper") for number in range(keepers)]
         self.workers = [Host(self, f"w{number}", "worker") for number in range(workers)]
         self.client = Client(self)
@@ -68,7 +69,8 @@ class World:
 
     def send(self, sender, send):
         link = sender, send.address
-        assert next(self._letters) < 300 * (self.now + 1), "a storm of letters"
+        self.letters += 1
+        assert self.letters < 100 * max(4, len(self.hosts)) * (self.now + 1), "a storm of letters"
         if not self.reaches(*link) or self.chance(self.loss):
             return
         arrival = self._arrivals[link] = max(
@@ -88,6 +90,12 @@ class World:
 
     def masters(self):
         return [host for host in self.keepers if host.role and host.role.master]
+
+    def stored(self):
+        """The blob at each of the master's paths, and all the blobs on the workers' disks."""
+        (master,) = self.masters()
+        names = {f"/{name}": node.entry.blob for name, node in master.names().root.children.items()}
+        return names, {blob for worker in self.workers for blob in worker.blobs}
 
     def settled(self):
         """There is one master, and it and every live node agree on that."""

@@ -5,8 +5,8 @@ from itertools import count
 import pytest
 
 from framework.journal import Journal, Record
-from framework.store.catalogue import SETTINGS, UPLOAD_HOURS, Catalogue
-from framework.store.copies import REPAIR_AFTER_S, choose
+from framework.store.catalogue import NAME_V1, SETTINGS, TOMBSTONE, UPLOAD, UPLOAD_HOURS, Catalogue
+from framework.store.copies import REPAIR_AFTER_S, STEADY_AFTER_S
 from framework.store.derived import weight
 from framework.store.messages import (
     Abandon,
@@ -18,12 +18,14 @@ from framework.store.messages import (
     Entry,
     Find,
     Holder,
+    Later,
     Refusal,
     Settings,
     Space,
     Survey,
     encode,
 )
+from framework.store.placement import choose
 
 ids = (f"c{number}" for number in count())
 
@@ -36,16 +38,18 @@ def holder(name):
 class Master:
     def __init__(self, epoch=1, records=()):
         self.journal = Journal(records)
-        self.catalogue = Catalogue(self.journal, epoch)
-        self.now, self.numbers = 0.0, {}
+        self.catalogue = Catalogue(self.journal, f"term-{epoch}")
+        self.now, self.numbers, self.may_delete = float(epoch), {}, True
 
     def ask(self, request):
-        reply, records = self.catalogue.handle(request, self.now)
+        reply, records = self.catalogue.handle(request, self.now, may_delete=self.may_delete)
         self.merge(records)
         return reply
 
     def merge(self, records):
         self.catalogue.absorb(self.journal.merge(records))
+        self.catalogue.absorb(self.journal.merge(self.catalogue.upkeep(self.now)))
+        self.catalogue.absorb(self.journal.merge(self.catalogue.log.marks()))
 
     def successor(self, epoch):
         return Master(epoch, self.records())
@@ -63,11 +67,13 @@ class Master:
         return self.ask(CheckIn(holder(worker), 1 << 40, run, next(numbers), added, **more))
 
     def stores(self, path, *workers):
+        """By default on a worker that is gone afterwards."""
         change = next(ids)
-        assert (
-            self.ask(Change(change, (Edit(path, Entry(f"{change}-0", 1), holders=workers or ("x",)),)))
-            == Done()
-        )
+        if not workers:
+            self.joins("x")
+        edit = Edit(path, Entry(f"{change}-0", 1), holders=workers or ("x",))
+        assert self.ask(Change(change, (edit,))) == Done()
+        self.catalogue.copies.worker_lost("x", self.now - REPAIR_AFTER_S)
         return f"{change}-0"
 
     def edits(self, *edits):
@@ -139,8 +145,8 @@ def test_blobs_that_never_get_a_name_are_deleted(end):
     assert not master.joins("a1", "up-0", "up-1.part", "up-2").delete
     change = Change("up", (Edit("/f", Entry("up-2", 1)),))
     if end == "silent":
-        assert not master.catalogue.expired(UPLOAD_HOURS * 3600)
-        master.merge(master.catalogue.expired((UPLOAD_HOURS + 2) * 3600))
+        assert not master.catalogue.upkeep(UPLOAD_HOURS * 3600)
+        master.merge(master.catalogue.upkeep((UPLOAD_HOURS + 2) * 3600))
     else:
         master.ask(change if end == "made" else Abandon("up"))
     assert set(master.checks_in("a1").delete) == {"up-0", "up-1.part"} | (
@@ -177,26 +183,110 @@ def test_both_sides_of_a_split_merge_to_the_same_names():
     old = Master(1)
     moved, removed = old.stores("/moved"), old.stores("/removed")
     new = old.successor(2)
-    old.stores("/both"), old.stores("/both")
+    _, loser = old.stores("/both"), old.stores("/both")
     winner, file, inner = new.stores("/both"), new.stores("/x"), old.stores("/x/y")
     old.edits(Edit("/removed", None), Edit("/moved", None), Edit("/left", Entry(moved, 1)))
     new.edits(Edit("/moved", None), Edit("/right", Entry(moved, 1)))
     theirs = old.records()
     old.merge(new.records())
     new.merge(theirs)
-    expected = {"/both": winner, "/left": moved, "/right": moved, "/x": file, "/x/y": inner}
+    expected = {"/both": winner, "/left": moved, "/right": moved, "/x/y": inner}
+    expected |= dict(zip(new.blobs("/*.conflict-*"), (loser, file), strict=True))
     assert old.blobs() == new.blobs() == expected
+    old.merge(new.records())  # Each has set the same files aside.
+    assert old.blobs() == expected
     new.edits(Edit("/left", None))
     assert new.joins("a1", moved, removed).delete == (removed,)
 
 
-def test_a_later_write_wins_even_under_a_lower_epoch():
+def test_a_write_replaces_what_it_saw_whatever_the_clocks_say():
     master = Master(7)
     master.stores("/f")
-    offline = master.successor(0)
-    blob = offline.stores("/f")
-    master.merge(offline.records())
+    behind = master.successor(0)
+    blob = behind.stores("/f")
+    master.merge(behind.records())
     assert master.blobs() == {"/f": blob}
+
+
+def test_of_a_file_and_a_folder_with_one_name_the_file_is_set_aside():
+    one, other = Master(1), Master(2)
+    inner, file = one.stores(f"/{'é' * 127}/y"), other.stores(f"/{'é' * 127}")
+    one.merge(other.records())
+    paths = {blob: path for path, blob in one.blobs().items()}
+    assert paths[inner].endswith("é/y") and ".conflict-" in paths[file]
+    assert one.edits(Edit("/kept", Entry(file, 1)), Edit(paths[file], None, file)) == Done()
+
+
+def test_a_change_that_never_reached_a_majority_does_not_count_when_its_journal_returns():
+    old = Master(1)
+    blob = old.stores("/a")
+    new = old.successor(2)
+    _, unsafe = old.catalogue.handle(Change("lost", (Edit("/a", None, blob),)), 0)
+    new.merge(unsafe)
+    assert new.blobs() == new.successor(3).blobs() == {"/a": blob}
+
+
+def test_nothing_is_deleted_until_every_member_agrees_and_a_file_that_one_has_moved_is_kept():
+    here = Master(1)
+    moved, removed = here.stores("/moved"), here.stores("/removed")
+    away = here.successor(2)
+    away.edits(Edit("/archive", Entry(moved, 1)), Edit("/moved", None, moved))
+    here.may_delete = False
+    here.edits(Edit("/moved", None), Edit("/removed", None))
+    assert not here.joins("a1", moved, removed).delete
+    here.merge(away.records())
+    here.may_delete = True
+    assert here.checks_in("a1").delete == (removed,)
+    assert here.blobs() == {"/archive": moved}
+
+
+def test_a_file_whose_holders_are_all_gone_gets_no_name():
+    master = Master()
+    assert isinstance(master.ask(Change("up", (Edit("/f", Entry("up-0", 1), holders=("gone",)),))), Later)
+    assert master.blobs() == {}
+
+
+def test_the_names_of_format_1_merge_as_they_did_and_can_be_changed():
+    def name(path, sequence, blob):
+        return Record(NAME_V1 + path, (1, sequence), encode(Entry(blob, 1)) if blob else b"")
+
+    made = [Record(f"{UPLOAD}{change}", (2, 0), f" {change}-0 ".encode()) for change in "pqrs"]
+    master = Master(records=[*made, name("/a", 1, "p-0"), name("/b", 2, "q-0"), name("/c", 3, "s-0")])
+    master.merge([name("/a", 4, "r-0"), name("/b", 5, None), Record(f"{TOMBSTONE}q-0", (0, 0), b"")])
+    assert master.blobs() == {"/a": "r-0", "/c": "s-0"}
+    master.edits(Edit("/d", Entry("r-0", 1)), Edit("/a", None, "r-0"), Edit("/c", None))
+    master = master.successor(2)
+    assert master.blobs() == {"/d": "r-0"}
+    # No record covers p-0, which lost its name to a write that had not seen it.
+    assert set(master.joins("a1", "p-0", "p-1", "q-0", "r-0", "s-0").delete) == {"p-1", "q-0", "s-0"}
+
+
+def test_a_worker_that_keeps_restarting_neither_delays_a_repair_nor_gets_the_only_new_copy():
+    master = Master()
+    for worker in ("a1", "a2", "a3"):
+        master.joins(worker)
+    master.now += STEADY_AFTER_S + 1
+    blobs = {master.stores(f"/{number}", "a1", "a2") for number in range(20)}
+    master.catalogue.copies.worker_lost("a2", master.now)
+    for _ in range(2):
+        master.now += REPAIR_AFTER_S / 2
+        master.catalogue.copies.worker_lost("a4", master.now)
+        master.joins("a4")
+    assert {entry.blob for entry, _ in master.checks_in("a3").copy} == blobs
+
+
+def test_a_draining_worker_is_done_once_others_have_its_blobs_with_a_name_or_without():
+    master = Master()
+    for worker in ("a1", "b1", "c1"):
+        master.joins(worker)
+    named = master.stores("/f", "a1", "b1")
+    master.checks_in("a1", "staged-0", draining=True), master.checks_in("b1", "staged-0")
+    assert holder("a1") not in [space.holder for space in master.ask(Survey()).spaces]
+    assert {entry.blob for entry, _ in master.checks_in("c1").copy} == {named, "staged-0"}
+    master.checks_in("c1", named), master.checks_in("a1", draining=True)
+    assert not master.catalogue.copies.handed_over("a1")
+    master.checks_in("c1", "staged-0"), master.checks_in("a1", draining=True)
+    assert master.catalogue.copies.handed_over("a1")
 
 
 def test_a_missed_check_in_starts_the_inventory_again():
@@ -244,5 +334,5 @@ def test_the_oldest_derived_files_make_room():
 
 
 def test_a_store_of_a_later_format_is_refused():
-    master = Master(records=[Record(SETTINGS, (1, 1), encode(Settings(format=2)))])
-    assert "format 2" in master.ask(Find("/")).reason
+    master = Master(records=[Record(SETTINGS, (1, 1), encode(Settings(format=3)))])
+    assert "format 3" in master.ask(Find("/")).reason
