@@ -98,7 +98,7 @@ class MapReduce:
     combiner: Reducer | Callable[[Any, Any], Any] | None = None
     partitions: int | None = None
     split_size: int | str | None = None
-    memory: int | str = "512MB"
+    memory: int | str | None = None
     overwrite: bool = False
     encoding: str = "utf-8"
     errors: str = "strict"
@@ -153,9 +153,9 @@ class MapReduce:
                 as_code(getattr(self, name), Reducer, name)
         if self.combiner is not None and self.reducer is None:
             raise ValueError("combiner= needs a reducer, since a combiner may run any number of times")
-        parse_size(self.memory, "memory")
-        if self.split_size is not None:
-            parse_size(self.split_size, "split_size")
+        for name in ("memory", "split_size"):
+            if getattr(self, name) is not None:
+                parse_size(getattr(self, name), name)
         try:
             "".encode(self.encoding)
             codecs.lookup_error(self.errors)

@@ -67,7 +67,7 @@ def _result(
     except Exception as error:  # such as a package that only the workers have
         return JobFailed(f"Job failed: this program cannot load its result. {type(error).__name__}: {error}")
     kept = [] if brief.in_memory else files
-    return Result(view.id, engine, kept, Counter(tally.counters), stats, tally.notes, pairs)
+    return Result(view.id, engine, kept, Counter(tally.counters), stats, view.warnings + tally.notes, pairs)
 
 
 def _load(files: list[str]) -> list[tuple[Any, Any]]:

@@ -81,6 +81,7 @@ class Job:
         self.slot_seconds = 0.0
         self.starved_s = 0.0
         self.faults = Faults()
+        self.workers_lost = 0  # without warning
         self.spares: dict[
             tuple[int, int], tuple[str, Attempt]
         ] = {}  # by version and task: who has it in hand

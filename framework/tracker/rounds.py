@@ -29,6 +29,7 @@ class Round:
 
     results: dict[int, Result] = field(default_factory=dict)
     holders: dict[int, tuple[str, Source]] = field(default_factory=dict)  # no entry once blocks are lost
+    copies: dict[int, tuple[str, Source]] = field(default_factory=dict)  # of those blocks, on other workers
     running: dict[int, list[Running]] = field(default_factory=dict)
     added: dict[int, tuple[Stage, ...]] = field(default_factory=dict)  # by the tasks that add stages
     digest: int = 0
@@ -65,11 +66,20 @@ class Round:
         task = self._task_of.pop(attempt, None)
         if task is None or task not in self.holders or self.holders[task][1].attempt != attempt:
             return None
-        return task, self.holders.pop(task)[0]
+        holder = self.holders[task][0]
+        self.fall_back(task)
+        return task, holder
 
     def lose_worker(self, worker: str) -> None:
+        self.copies = {task: copy for task, copy in self.copies.items() if copy[0] != worker}
         for task in [task for task, (holder, _) in self.holders.items() if holder == worker]:
-            del self.holders[task]
+            self.fall_back(task)
+
+    def fall_back(self, task: int) -> None:
+        """Give up a task's holder, for the copy if there is one."""
+        del self.holders[task]
+        if copy := self.copies.pop(task, None):
+            self.holders[task], self._task_of[copy[1].attempt], self._locate = copy, task, None
 
     def locate(self, job: str, stage: str) -> Locate:
         """The very same order until a holder changes."""

@@ -22,7 +22,8 @@ class Worker:
     id: str
     address: str
     slots: int
-    idle_since: float
+    joined_at: float
+    idle_since: float = 0.0
     running: dict[str, tuple[Job, Running]] = field(default_factory=dict)
     spares: set[str] = field(default_factory=set)
     fault: str = ""  # why it was last benched, until it is well
@@ -41,7 +42,7 @@ class Slots:
 
     def add(self, worker: Worker) -> None:
         self.workers[worker.id] = worker
-        self._offer(worker, worker.idle_since)
+        self._offer(worker, worker.joined_at)
 
     def drain(self, worker: Worker) -> None:
         worker.draining = True

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from framework.orders import Drop, Progress, Release
 from framework.plan import Attempt, Continue, Failure, Finish, Plan, Result, Tally
+from framework.tracker.copier import BlockCopier
 from framework.tracker.events import (
     CLIENT,
     Checkpointed,
@@ -23,7 +24,6 @@ from framework.tracker.events import (
     WorkerLost,
 )
 from framework.tracker.faults import id_of
-from framework.tracker.handover import Handover
 from framework.tracker.job import BadPlan, Job
 from framework.tracker.slots import Slots, Worker
 from framework.views import AttemptView, JobState
@@ -53,7 +53,7 @@ class JobsTracker:
         self.jobs: dict[str, Job] = {}
         self._effects: list[Effect] = []
         self._slots = Slots(attempt_prefix, self._effects)
-        self._handover = Handover(self._slots, self._effects)
+        self._copier = BlockCopier(self._slots, self._effects)
         self.workers = self._slots.workers
         self._expected = {id_: now + (ALIVE_WAIT_S if id_ in alive else REJOIN_WAIT_S) for id_ in expected}
         self._changed: dict[Job, None] = {}  # by workers that came or went; a takeover refreshes once
@@ -70,7 +70,7 @@ class JobsTracker:
         self.missing |= dict.fromkeys(workers, now + RETURN_WAIT_S)
 
     def is_drained(self, worker: str) -> bool:
-        return not self._expected and self._handover.is_done(self.workers[worker], self.jobs.values())
+        return not self._expected and self._copier.is_drained(self.workers[worker], self.jobs.values())
 
     def handle(self, event: Event, now: float) -> list[Effect]:
         match event:
@@ -94,7 +94,7 @@ class JobsTracker:
             self._slots.fill(self.jobs.values(), now)
             if isinstance(event, Tick):
                 self._slots.speculate(self.jobs.values(), now)
-                self._handover.order_copies(self.jobs.values(), now)
+                self._copier.order_copies(self.jobs.values(), now)
                 if self._spares:
                     self._slots.deal_spares(self.jobs.values())
         effects = self._effects.copy()
@@ -151,6 +151,8 @@ class JobsTracker:
     def _worker_lost(self, event: WorkerLost, now: float) -> None:
         worker = self.workers[event.worker]
         interrupted = [] if event.left_cleanly or worker.draining else list(worker.running.values())
+        for job in self.jobs.values():
+            job.workers_lost += worker.id in job.workers and not event.left_cleanly
         self._forget(worker, now)
         self.miss([worker.id], now)
         provoked = any(job.faults.has_lost_a_worker(id_of(running.attempt)) for job, running in interrupted)
@@ -203,7 +205,7 @@ class JobsTracker:
         if not (job := self.jobs.get(report.attempt.job)):
             return
         if isinstance(report, Result):
-            self._handover.adopted(job, report, original, peer, now)
+            self._copier.adopted(job, report, original, peer)
         elif isinstance(report, Failure) and report.kind == "input":
             self._lose_blocks(job, report)
         elif isinstance(report, Failure):

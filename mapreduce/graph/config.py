@@ -29,7 +29,7 @@ class GraphJob:
     checkpoint_every: int = 20
     partitions: int | None = None
     split_size: int | str | None = None
-    memory: int | str = "512MB"
+    memory: int | str | None = None
     overwrite: bool = False
     encoding: str = "utf-8"
     errors: str = "strict"

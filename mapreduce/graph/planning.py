@@ -19,7 +19,6 @@ from mapreduce.planning.draft import Body, Draft
 from mapreduce.planning.inputs import divide_files, divide_items
 from mapreduce.planning.splits import default_partitions
 from mapreduce.shuffle.frames import dumps
-from mapreduce.sizes import parse_size
 from mapreduce.tasks.bodies import Hashing, MapTask
 from mapreduce.tasks.commit import CommitParts
 from mapreduce.tasks.parts import Parts
@@ -42,7 +41,7 @@ def plan_graph(job: GraphJob, draft: Draft) -> None:
     draft.preload += ["mapreduce.graph.loop", "mapreduce.graph.ending"]
 
     partitions = job.partitions or default_partitions(divided.input_bytes)
-    budget_bytes, side_files = parse_size(job.memory, "memory"), draft.side_files(config.files)
+    budget_bytes, side_files = draft.budget_bytes(job.memory), draft.side_files(config.files)
     settings = Settings(job.program, partitions, budget_bytes, side_files)
     output = draft.open_output(job.output_folder, origin, job.overwrite)
     writer = Frames() if job.output_folder is None else job.writer or Text()

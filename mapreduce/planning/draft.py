@@ -23,7 +23,7 @@ from mapreduce.files.output import Origin, Output, Request
 from mapreduce.files.side import SideFiles
 from mapreduce.shipping.packing import pack
 from mapreduce.shipping.unpacking import IN_PROCESS, Shipped
-from mapreduce.sizes import format_size
+from mapreduce.sizes import format_size, parse_size
 
 Body = Callable[[TaskContext], Continue | Finish | None]
 
@@ -52,6 +52,9 @@ class Draft:
     def scratch(self) -> Scratch:
         """The client's, for this job."""
         return Scratch(self.engine.scratch_root())
+
+    def budget_bytes(self, memory: int | str | None) -> int:
+        return self.engine.task_memory_bytes() if memory is None else parse_size(memory, "memory")
 
     def list_files(self, patterns: Iterable[str | os.PathLike[str]]) -> list[InputFile]:
         listing = list_all([os.fspath(pattern) for pattern in patterns], self)

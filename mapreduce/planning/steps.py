@@ -19,7 +19,6 @@ from mapreduce.planning.draft import Body, Draft
 from mapreduce.planning.inputs import Divided, divide_files, divide_items, divide_step
 from mapreduce.planning.origin import origin_of
 from mapreduce.planning.splits import default_partitions
-from mapreduce.sizes import parse_size
 from mapreduce.tasks import sampling
 from mapreduce.tasks.bodies import Gather, Hashing, MapTask, ReduceTask
 from mapreduce.tasks.cache import ByTask, Cached
@@ -99,7 +98,7 @@ class _Step:
     ) -> None:
         self._config, self._inputs, self._draft = config, inputs, draft
         self._allowance, self._side_files = allowance, side_files
-        self._budget_bytes = parse_size(config.memory, "memory")
+        self._budget_bytes = draft.budget_bytes(config.memory)
         self._input_bytes = input_bytes
         default = reuse.PARTITIONS if config.cache else default_partitions(self._input_bytes)
         self._partitions = config.partitions or default

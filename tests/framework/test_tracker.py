@@ -244,6 +244,7 @@ def test_a_draining_worker_gets_no_task_and_its_blocks_are_read_from_a_peer():
     assert (story.only(), peer, adopt.source.attempt) == ("map 1 b", "b", made.attempt.id)
     assert not story.tracker.is_drained("a")
     story.handle(Reported("b", adopt.result))
+    story.wait(0.1)
     assert story.tracker.is_drained("a")
     story.lose("a", left_cleanly=True)
     story.finish("map 1 b"), story.finish("map 2 b")

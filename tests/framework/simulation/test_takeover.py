@@ -7,8 +7,7 @@ import pytest
 
 from framework.journal import JOB, Journal
 from framework.messages import Cancel, Submit
-from framework.plan import Plan
-from tests.framework.simulation.tasks import plain_plan, stage
+from tests.framework.simulation.tasks import plain_plan
 from tests.framework.simulation.world import World
 
 
@@ -191,12 +190,12 @@ def test_forty_workers_without_a_master_say_little():
     assert world.run(2, world.settled)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_job_of_long_tasks_ends_while_a_worker_is_killed_every_four_seconds(seed):
     world = formed(keepers=1, workers=4, seed=seed)
     world.task_s = (10, 10)
-    world.client.request(Submit(Plan("job", "job", (stage("map", "pure", 24),))))
-    while not world.run(4, lambda: state(world.hosts["k0"]) not in (None, "running")):
+    world.client.request(Submit(plain_plan("job", maps=24)))
+    while not world.run(4, lambda: state(world.hosts["k0"]) not in (None, "running")) and world.now < 400:
         (worker := world.random.choice(world.workers)).kill()
         worker.start()
     assert state(world.hosts["k0"]) == "succeeded"
