@@ -99,6 +99,8 @@ def _submit(config: Plannable, cluster: object, scratch: Any, *, foreground: boo
         display.say(f"Job {draft.job} runs {engine.describe()}")
         config.plan(draft)
         plan = draft.finish()
+        for warning in draft.warnings:
+            display.say(warning)
         if engine.outlives_client and not draft.brief.in_memory:
             draft.keep_scratch()
         engine.start(plan, FileServer(draft.files, draft.brief.output, draft.services))

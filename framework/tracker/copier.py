@@ -1,6 +1,6 @@
 """Copying blocks to other workers before they are lost, so that they need not be made again.
 
-That is done for a draining worker, and for all of a job's once it keeps losing workers. Without it, a job that
+That is done for a draining worker, and for all of a job's once it keeps losing workers. Otherwise a job that
 outlasts its machines would never have all its blocks at once.
 """
 

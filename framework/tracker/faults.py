@@ -55,7 +55,7 @@ class Faults:
         return task in self._tasks
 
     def is_suspect(self, task: TaskId) -> bool:
-        return task in self._tasks and self._tasks[task].losses_in_a_row >= SUSPECT_AFTER_LOSSES
+        return task in self._tasks and len(self._tasks[task].losses) >= SUSPECT_AFTER_LOSSES
 
     def is_benched(self, worker: str, now: float) -> bool:
         """Once its time is up, the worker's next task shows whether it is well."""

@@ -127,12 +127,17 @@ class Slots:
         return False
 
     def _suits(self, job: Job, stage: str, worker: Worker, now: float, task: int) -> bool:
-        # Two tasks that are suspected of taking machines down are kept apart, or both would be given up.
-        if job.faults.is_suspect((stage, task)) and any(
-            other.faults.is_suspect(id_of(running.attempt)) for other, running in worker.running.values()
-        ):
-            return False
-        return job.faults.suits((stage, task), worker.id, lambda: self.usable(job, now))
+        def usable() -> list[str]:
+            """Of machines that come and go, the newest have longest to live."""
+            workers = self.usable(job, now)
+            return workers[-1 - len(workers) // 8 :] if is_suspect else workers
+
+        if is_suspect := job.faults.is_suspect((stage, task)):
+            # Two tasks that may be taking machines down are kept apart, or both would be given up.
+            beside = (other.faults.is_suspect(id_of(each.attempt)) for other, each in worker.running.values())
+            if any(beside) or worker.id not in usable():
+                return False
+        return job.faults.suits((stage, task), worker.id, usable)
 
     def _start(self, job: Job, step: Step, task: int, worker: Worker, now: float) -> Running:
         assert step.version is not None

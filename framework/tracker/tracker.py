@@ -166,13 +166,14 @@ class JobsTracker:
     def _forget(self, worker: Worker, now: float) -> None:
         for _, running in list(worker.running.values()):
             self._slots.vacate(running, "lost", now)
+        self._slots.remove(worker)
         for job in self.jobs.values():
             if job.workers.pop(worker.id, None) is not None:
-                self._slots.recall_spares(job, keep=lambda holder, _: holder != worker.id)
+                # They are not recalled, since a worker that joins again may have started them.
+                job.spares = {key: spare for key, spare in job.spares.items() if spare[0] != worker.id}
                 self._changed[job] = None
                 for round_ in job.rounds.values():
                     round_.lose_worker(worker.id)
-        self._slots.remove(worker)
 
     def _reported(self, event: Reported, now: float) -> None:
         worker, report = self.workers.get(event.worker), event.report

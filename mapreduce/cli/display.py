@@ -64,6 +64,10 @@ class Display:
         if waiting and not self._waiting:
             self.say("Waiting for a worker. Start one with `make worker`.")
         self._waiting = waiting
+        for warning in update.job.warnings if update.job.state == "running" else ():
+            if warning not in self._told:
+                self._told.add(warning)
+                self.say(warning)
         if self._live and not self._bars and time.monotonic() - self._started_at > BARS_AFTER_S:
             from mapreduce.cli.bars import Bars
 

@@ -44,6 +44,7 @@ class Draft:
         self.preload = list(PRELOAD)
         self.services: dict[str, Callable[[bytes], bytes]] = {}  # that tasks may call, from any thread
         self.cleanup = ExitStack()  # closed when the job has ended
+        self.warnings: set[str] = set()  # told before the job starts
         self._roots: list[str] = []
         self._bodies: list[Body] = []
         self._stages: dict[str, Stage] = {}

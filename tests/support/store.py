@@ -14,11 +14,19 @@ from tests.support.programs import write
 
 def fm(name, *arguments):
     """Returns stdout. Raises what the command would print as its error."""
+    return _invoke(name, arguments).stdout_bytes
+
+
+def stderr_of(name, *arguments):
+    return _invoke(name, arguments).stderr
+
+
+def _invoke(name, arguments):
     command = getattr(commands, "store_command" if name == "store" else name)
     result = CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
     if result.exit_code:
         raise ClusterError(result.output)
-    return result.stdout_bytes
+    return result
 
 
 def ls(*arguments):

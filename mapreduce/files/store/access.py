@@ -43,10 +43,13 @@ def on_client(draft: "Draft") -> Iterator[Store]:
         link = _links[draft.job] = open_link(draft.engine.store_token())
         draft.services[CLIENT_SERVICE] = partial(pass_on, link.ask)
         draft.cleanup.callback(lambda: _links.pop(draft.job).close())
+    store = Store(_links[draft.job])
     try:
-        yield Store(_links[draft.job])
+        yield store
     except ClusterError as error:
         raise JobFailed(str(error)) from None
+    if store.warning:
+        draft.warnings.add(store.warning)
 
 
 @contextmanager

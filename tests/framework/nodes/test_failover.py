@@ -162,14 +162,15 @@ def test_jobs_and_history_outlast_the_death_of_every_node(cluster, work, undistu
     assert f"job {earlier.id}" not in cluster.nodes[-1].log()
 
 
-def test_on_sigterm_a_worker_and_a_master_say_that_they_leave_and_leave_nothing(cluster, work, undisturbed):
+def test_a_worker_on_a_second_sigterm_and_a_master_on_the_first_leave_at_once(cluster, work, undisturbed):
     cluster.up(workers=2, backups=1)
     job, gate = held_at("map", work)
     gated = lone_attempt(cluster, job, "map")
     worker = cluster.process_of(gated.worker)
     children = worker.descendants()
     worker.terminate()
-    assert worker.wait(60) == 0
+    worker.until_logged("draining").terminate()
+    assert worker.wait(20) == 0
     assert ended(children)
     assert len(list(cluster.home.glob("scratch/*"))) == 1
     cluster.master.until_logged(f"worker {gated.worker} left").terminate()

@@ -2,16 +2,19 @@ import os
 import random
 import socket
 import sys
-from contextlib import closing, suppress
+import textwrap
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from itertools import permutations
 
 import pytest
 import zmq
 
-from framework.messages import NO_EPOCH, PROTOCOL, VERSION, Letter, Peer, Stop
+from framework.messages import NO_EPOCH, VERSION, Ask, Letter, Peer, Send, Stop
 from framework.nodes.client import Client
+from framework.release import RELEASE
 from framework.token import Token
-from framework.transport import _encode, _keys
+from framework.transport import Endpoint, Refused, _encode, _keys
 from mapreduce import mapreduce, submit
 from mapreduce.config import Items, MapReduce
 from mapreduce.errors import JobFailed
@@ -108,8 +111,10 @@ def test_knowing_the_servers_public_key_is_not_enough(cluster):
     assert until(cluster.status).master.pid == cluster.master.pid
 
 
-@pytest.mark.parametrize("other", [f"protocol {PROTOCOL} on Python 3.99", "protocol 0 on Python 3.11"])
-def test_another_protocol_or_python_is_refused_with_both_named(cluster, work, monkeypatch, other):
+@pytest.mark.parametrize(
+    "other", [VERSION.replace("Python 3.", "Python 4."), VERSION.replace(RELEASE, "0.0.9")]
+)
+def test_another_release_or_python_is_refused_with_both_named(cluster, work, monkeypatch, other):
     cluster.up(workers=0)
     both = f"it runs {VERSION}, and this process runs {other}"
     program = f"""
@@ -165,3 +170,32 @@ def test_a_home_that_joins_another_cluster_brings_it_neither_an_election_nor_job
         status = cluster.until_status(lambda status: status.workers and status.backups)
     assert (status.epoch, status.jobs) == (1, ())
     assert list(work.glob("old/former-*/keeper-0/journal.sqlite"))
+
+
+def test_a_master_short_of_descriptors_refuses_workers_and_names_the_limit(cluster):
+    master = cluster.start("master", prefix=("sh", "-c", 'ulimit -n 100 && exec "$@"', "sh"))
+    master.until_logged("leading as master")
+    token, refusals = Token.parse(cluster.token), []
+    with ExitStack() as stack:
+        for number in range(15):  # Each stands in for a worker that asks who leads.
+            endpoint = stack.enter_context(closing(Endpoint(token.secret)))
+            me = Peer(f"w{number}", "worker", f"127.0.0.1:{endpoint.listen('127.0.0.1', 0)}")
+            endpoint.send(Send(token.addresses[0], Letter(me, NO_EPOCH, Ask())))
+            refusals += [each for each in until(partial(endpoint.poll, 0.1)) if isinstance(each, Refused)]
+        assert until(cluster.status).master.pid == master.pid
+    assert 0 < len(refusals) < 15 and "limit of 100 open files" in refusals[0].reason
+
+
+def test_a_client_raises_its_soft_limit_to_reach_every_node(cluster):
+    cluster.up(workers=0)
+    program = """
+        import resource, sys
+        resource.setrlimit(resource.RLIMIT_NOFILE, (32, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+        from framework.messages import Ask
+        from framework.nodes.caller import Caller
+        from framework.token import Token
+        token = Token.parse(sys.argv[1])
+        callers = [Caller(token.secret) for _ in range(20)]
+        print(sum(caller.ask(token.addresses[0], Ask()).master is not None for caller in callers))
+    """
+    assert python("-c", textwrap.dedent(program), cluster.token).stdout == "20\n"

@@ -1,5 +1,7 @@
 import ctypes
 import os
+import re
+import shutil
 
 import pytest
 
@@ -8,7 +10,7 @@ from mapreduce import mapreduce, submit
 from mapreduce.config import Items, Mapper, MapReduce
 from mapreduce.errors import JobFailed
 from tests.support.gates import FILES, Gate, word_count
-from tests.support.programs import parts, until
+from tests.support.programs import command, parts, until, write
 
 
 @pytest.mark.parametrize("master_too", [False, True])
@@ -99,3 +101,51 @@ def test_a_task_that_hangs_on_one_worker_is_finished_by_another(cluster, work):
     result = mapreduce(MapReduce(Items(range(8)), HangsOnce()))
     assert (list(result), result.counters["records"]) == ([(record, 1) for record in range(8)], 8)
     assert any(a.speculative and a.state == "finished" for a in cluster.job(result.id).attempts)
+
+
+def test_workers_with_a_full_disk_or_without_a_package_are_benched_and_named(cluster, work):
+    def needs_both(key, record):
+        import only_on_some_workers  # noqa: F401
+
+        yield record, os.urandom(300_000).hex()
+
+    equipped = {
+        "PYTHONPATH": f"{write('site/only_on_some_workers.py', '').parent.absolute()}:{os.environ.get('PYTHONPATH', '')}"
+    }
+    cluster.up(workers=0)
+    bare = cluster.start("worker", "--slots", 1)
+    full = cluster.start(
+        "worker", "--slots", 1, env=equipped, prefix=("sh", "-c", 'ulimit -f 200 && exec "$@"', "sh")
+    )
+    cluster.until_status(lambda status: len(status.workers) == 2)
+    config = MapReduce(Items(range(6)), needs_both, lambda key, texts: len(texts), split_size=1)
+    with pytest.raises(JobFailed, match=r"lacks the package only_on_some_workers|is full"):
+        mapreduce(config)
+
+    cluster.start("worker", "--slots", 1, env=equipped)
+    ids = {
+        node.pid: node.id for node in cluster.until_status(lambda status: len(status.workers) == 3).workers
+    }
+    result = mapreduce(config)
+    assert dict(result) == dict.fromkeys(range(6), 1)
+    for told in "\n".join(result.notes), command("status").stdout:
+        assert re.search(f"Worker {ids[bare.pid]} .* benched: .*lacks the package only_on_some_workers", told)
+        assert re.search(f"Worker {ids[full.pid]} .* benched: the scratch folder .* is full", told)
+
+
+def test_a_worker_whose_scratch_vanishes_goes_on(cluster, work, undisturbed):
+    cluster.up(workers=2)
+    gate = Gate(work, "map")
+    job = submit(word_count(work, gate))
+    until(lambda: any(s.name == "map" and s.finished == FILES - 1 for s in job.status().stages))
+    shutil.rmtree(cluster.home / "scratch")
+    gate.open()
+    assert job.wait(120).counters == undisturbed[1]
+    assert parts(work / "out") == undisturbed[0]
+    assert [node.poll() for node in cluster.nodes] == [None] * 3
+
+
+def test_a_command_that_is_killed_is_tried_again(work):
+    killed_once = f"mkdir {work}/killed 2>/dev/null && sh -c 'kill -9 $$' || test $? = 1 && cat"
+    assert command("sort", "-r", killed_once, input="b\na\n").stdout == "a\nb\n"
+    assert (work / "killed").exists()

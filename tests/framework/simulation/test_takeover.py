@@ -1,7 +1,7 @@
 """Single faults on a healthy network, where the election and the takeover make exact promises."""
 
 from collections import Counter
-from itertools import permutations
+from itertools import cycle, permutations
 
 import pytest
 
@@ -193,10 +193,10 @@ def test_forty_workers_without_a_master_say_little():
 @pytest.mark.parametrize("seed", range(4))
 def test_a_job_of_long_tasks_ends_while_a_worker_is_killed_every_four_seconds(seed):
     world = formed(keepers=1, workers=4, seed=seed)
-    world.task_s = (10, 10)
+    world.task_s, oldest_first = (10, 10), cycle(world.workers)
     world.client.request(Submit(plain_plan("job", maps=24)))
     while not world.run(4, lambda: state(world.hosts["k0"]) not in (None, "running")) and world.now < 400:
-        (worker := world.random.choice(world.workers)).kill()
+        (worker := next(oldest_first) if seed % 2 else world.random.choice(world.workers)).kill()
         worker.start()
     assert state(world.hosts["k0"]) == "succeeded"
 
