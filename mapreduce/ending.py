@@ -66,8 +66,9 @@ def _result(
         pairs = _load(files) if load else None
     except Exception as error:  # such as a package that only the workers have
         return JobFailed(f"Job failed: this program cannot load its result. {type(error).__name__}: {error}")
+    warnings = view.warnings if view.state == "succeeded" else ()
     kept = [] if brief.in_memory else files
-    return Result(view.id, engine, kept, Counter(tally.counters), stats, view.warnings + tally.notes, pairs)
+    return Result(view.id, engine, kept, Counter(tally.counters), stats, warnings + tally.notes, pairs)
 
 
 def _load(files: list[str]) -> list[tuple[Any, Any]]:

@@ -1,4 +1,4 @@
-"""Takes SECONDS over each line of the input, asleep or busy, and notes in LOG when each task began."""
+"""Takes SECONDS over each line of the input, asleep or busy, and notes in LOG when and where each task began."""
 
 import os
 import sys
@@ -15,7 +15,7 @@ class Slow(Mapper):
 
     def setup(self) -> None:
         with open(self.log, "a") as log:
-            log.write(f"{time.time()}\n")
+            log.write(f"{time.time()} {os.getppid()}\n")
 
     def map(self, key: int, value: str) -> Iterator[tuple[str, int]]:
         seconds = self.seconds * float(os.environ.get("SLOWNESS", 1))  # the worker's environment

@@ -1,12 +1,14 @@
-"""What a lost master and a slow worker cost, and that a busy cluster suspects nobody."""
+"""What a lost master, a slow worker and short-lived ones cost, and that a busy cluster suspects nobody."""
 
 import signal
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
+from subprocess import TimeoutExpired
 
 from benchmarks.contenders.cluster import MAPREDUCE, START_LIMIT_S, Cluster, running_cluster
 from benchmarks.contenders.ours import PROGRAMS
@@ -17,7 +19,8 @@ from framework.nodes.client import Client
 from framework.token import Token
 
 LINE_BYTES = 8
-TAKEOVER_TASKS = 40
+TAKEOVER_TASKS, TAKEOVER_TASK_S = 40, 0.1
+SPOT_WORKERS, SPOT_TASKS, SPOT_FILES, REPLACE_EVERY_S = 4, 240, 60, 4
 STRAGGLER_LINES = 240
 SOAK_S = 300
 
@@ -28,11 +31,10 @@ def takeover(bench: Bench) -> list[Contender]:
     def losing_the_master(name: str, fault: signal.Signals | None) -> Contender:
         def run(output: Path) -> Figures:
             with _cluster(bench, workers=2, more=["backup"]) as cluster:
-                command = _sleepers(source, output, 0.1, "asleep", LINE_BYTES)
+                command = _sleepers(source, output, TAKEOVER_TASK_S, "asleep", LINE_BYTES)
                 started_at = time.time()
                 with Child(command, cluster.environment) as job:
                     _until(lambda: len(_task_starts(output)) >= TAKEOVER_TASKS // 4)
-                    struck_at = time.time()
                     if fault:
                         cluster.daemons[0].process.send_signal(fault)
                     if job.process.wait(HUNG_AFTER_S):
@@ -42,15 +44,67 @@ def takeover(bench: Bench) -> list[Contender]:
                     raise Failed("there should be one election for one fault")
                 cluster.daemons[0].kill()
             starts = _task_starts(output)
-            if fault:
-                _, resumed_at = max(pairwise(starts), key=lambda pair: pair[1] - pair[0])
-                figures["takeover_s"] = resumed_at - struck_at
-            return figures | {"tasks_run_again": len(starts) - TAKEOVER_TASKS}
+            by_slot = [
+                sorted(at for at, worker in starts if worker == each) for each in {w for _, w in starts}
+            ]
+            longest_s = max(later - earlier for times in by_slot for earlier, later in pairwise(times))
+            return figures | {
+                "idle_s": longest_s - TAKEOVER_TASK_S,
+                "tasks_run_again": len(starts) - TAKEOVER_TASKS,
+            }
 
         return Contender(name, run)
 
     faults = {"undisturbed": None, "killed": signal.SIGKILL, "frozen": signal.SIGSTOP}
     return [losing_the_master(name, fault) for name, fault in faults.items()]
+
+
+def spot(bench: Bench) -> list[Contender]:
+    source, files = _lines(bench, bench.scaled(SPOT_TASKS)), bench.folder()
+    for number in range(SPOT_FILES):
+        (files / str(number)).write_bytes(b"%02d" % number * 50_000)
+
+    def replacing(name: str, every_s: float) -> Contender:
+        def run(output: Path) -> Figures:
+            with ExitStack() as stack, _cluster(bench, workers=0, more=[]) as cluster:
+                token = cluster.command("token", limit_s=START_LIMIT_S).stdout.decode().strip()
+
+                def machine() -> Child:
+                    """It has a home of its own, so what it does not hand over is gone."""
+                    arguments = [*MAPREDUCE, "worker", "--slots", "1", "--join", token]
+                    return stack.enter_context(Child(arguments, bench.environment()))
+
+                workers = deque(machine() for _ in range(SPOT_WORKERS))
+                _until(lambda: len(cluster.status().get("workers", ())) == SPOT_WORKERS)
+                cluster.command("store", str(files), "/files", limit_s=START_LIMIT_S).check_returncode()
+                started_at, replaced = time.monotonic(), 0
+                with Child(_sleepers(source, output, 1, "asleep", LINE_BYTES), cluster.environment) as job:
+                    while job.process.poll() is None and time.monotonic() - started_at < HUNG_AFTER_S:
+                        with suppress(TimeoutExpired):
+                            job.process.wait(every_s)
+                            break
+                        workers.popleft().process.terminate()
+                        workers.append(machine())
+                        replaced += 1
+                    if job.process.poll() != 0:
+                        raise job.failure()
+                seconds = time.monotonic() - started_at
+                lost = sum(
+                    cluster.command("cat", f"/files/{path.name}", limit_s=START_LIMIT_S).stdout
+                    != path.read_bytes()
+                    for path in files.iterdir()
+                )
+            again = len(_task_starts(output)) - bench.scaled(SPOT_TASKS)
+            return {
+                "seconds": seconds,
+                "workers_replaced": replaced,
+                "files_lost": lost,
+                "tasks_run_again": again,
+            }
+
+        return Contender(name, run, once=True)
+
+    return [replacing("calm", HUNG_AFTER_S), replacing("replaced", REPLACE_EVERY_S)]
 
 
 def straggler(bench: Bench) -> list[Contender]:
@@ -110,8 +164,10 @@ def _sleepers(source: Path, output: Path, *arguments: object) -> list[str | Path
     return [sys.executable, PROGRAMS / "sleepers.py", source, output, log, *map(str, arguments)]
 
 
-def _task_starts(output: Path) -> list[float]:
-    return sorted(map(float, output.with_name("starts").read_text().split()))
+def _task_starts(output: Path) -> list[tuple[float, str]]:
+    """When each task began, and on which worker."""
+    lines = output.with_name("starts").read_text().splitlines()
+    return [(float(at), worker) for at, worker in map(str.split, lines)]
 
 
 def _until(condition: Callable[[], bool]) -> None:
@@ -128,10 +184,19 @@ WORKLOADS = [
         "the master is killed, or frozen, in the middle of a job",
         takeover,
         [
-            Target("seconds from SIGKILL to the next task", "killed.takeover_s", at_most=3),
-            Target("seconds from SIGSTOP to the next task", "frozen.takeover_s", at_most=10),
+            Target("seconds that a slot stands idle after SIGKILL", "killed.idle_s", at_most=0.5),
+            Target("seconds that a slot stands idle after SIGSTOP", "frozen.idle_s", at_most=10),
             Target("tasks run again after SIGKILL", "killed.tasks_run_again", at_most=0),
             Target("tasks run again after SIGSTOP", "frozen.tasks_run_again", at_most=0),
+        ],
+    ),
+    Workload(
+        "spot",
+        f"a 60 s job with a reduce, while one of {SPOT_WORKERS} workers is replaced every {REPLACE_EVERY_S} s",
+        spot,
+        [
+            Target("time over the calm run's", "replaced.seconds", "calm.seconds", at_most=1.5),
+            Target("stored files lost", "replaced.files_lost", at_most=0),
         ],
     ),
     Workload(

@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from types import FunctionType
@@ -14,8 +14,10 @@ from mapreduce.shuffle.frames import dumps
 
 FRAME_BYTES = 1 << 18
 
+Reduce = Callable[[Any, int], Any]  # as `reducer_override`, with the number of the frame's first item
 
-def write_items(items: Iterable[Any], path: Path, classes: set[type]) -> list[int]:
+
+def write_items(items: Iterable[Any], path: Path, classes: set[type], reduce: Reduce) -> list[int]:
     """Returns the offset of each frame, and adds the items' classes to `classes`.
 
     The first frames are small, so that a few slow items still spread over the slots.
@@ -24,18 +26,18 @@ def write_items(items: Iterable[Any], path: Path, classes: set[type]) -> list[in
     with path.open("wb") as file:
         while chunk := list(islice(remaining, step)):
             offsets.append(file.tell())
-            size_bytes = file.write(_dumps((number, chunk), classes))
+            size_bytes = file.write(_dumps((number, chunk), classes, reduce))
             number += len(chunk)
             step = max(1, min(number // 64, len(chunk) * FRAME_BYTES // size_bytes))
     return offsets
 
 
-def _dumps(frame: object, classes: set[Any]) -> bytes:
+def _dumps(frame: tuple[int, list[Any]], classes: set[Any], reduce: Reduce) -> bytes:
     class Noting(pickle.Pickler):
         def reducer_override(self, obj: Any) -> Any:
             if isinstance(obj, type | FunctionType):
                 classes.add(obj)
-            return NotImplemented
+            return reduce(obj, frame[0])
 
     buffer = io.BytesIO()
     try:

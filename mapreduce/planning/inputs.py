@@ -31,6 +31,7 @@ from mapreduce.planning.splits import (
     to_task,
     weight,
 )
+from mapreduce.shipping.generators import Repeats
 from mapreduce.shuffle.frames import Unpicklable
 from mapreduce.sizes import parse_size
 from mapreduce.tasks.feeds import Feed, FileFeed, StepFeed
@@ -86,7 +87,8 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, draft: Draft) -
 def divide_items(config: MapReduce, items: Items, mapper: Mapper, draft: Draft) -> Divided:
     path = draft.scratch.path / f"items-{len(draft.files)}"
     try:
-        offsets = write_items(items.take(), path, draft.classes)
+        offsets = write_items(items.take(), path, draft.classes, (repeats := Repeats()).reduce)
+        repeats.finish()
     except Unpicklable as error:
         raise JobFailed(f"Cannot send the Items to the job's tasks: {error}.") from None
     file = replace(local.describe(str(path)), name="the items")

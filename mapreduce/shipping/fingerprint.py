@@ -13,10 +13,10 @@ from typing import Any, ForwardRef
 import cloudpickle
 from xxhash import xxh3_128
 
-from mapreduce.shipping import generators, hints
+from mapreduce.shipping import hints
 from mapreduce.shipping.hooks import Setting
 from mapreduce.shipping.importer import Module
-from mapreduce.shipping.modules import Bundle, nested
+from mapreduce.shipping.modules import nested
 from mapreduce.shipping.state import gather_state
 from mapreduce.shipping.variables import variables
 from mapreduce.shuffle import sentinels
@@ -40,16 +40,9 @@ def fingerprint(*objects: object) -> bytes:
 
     bundle, imports = gather_state(walk, visit, walk.strings.__contains__)
     sources = [(name, module.source, _values(name, module)) for name, module in bundle.modules.items()]
-    named = _named_state(bundle, bundle.names | walk.strings)
+    # The environment differs in most runs, so only the variables that the code names count.
+    named = {name: os.environ[name] for name in sorted((bundle.names | walk.strings) & os.environ.keys())}
     return walk.digest((digests, sources, imports, named, tuple(sys.version_info[:2]), sys.flags.optimize))
-
-
-def _named_state(bundle: Bundle, names: set[str]) -> Any:
-    """These differ in most runs, so they count only where the code names them."""
-    variables = {name: os.environ[name] for name in sorted(names & os.environ.keys())}
-    drawn = [module for module in generators.GLOBALS if module.partition(".")[0] in bundle.packages]
-    named = [module for module in drawn if "." not in module or "random" in names or module in bundle.imports]
-    return variables, list(map(generators.global_state, named))
 
 
 def _values(name: str, module: Module) -> dict[Any, Any]:

@@ -119,6 +119,24 @@ def advance(generators: Iterable[Any]) -> None:
         _reseed(rng, "the program")
 
 
+class Repeats:
+    """For input that is pickled in frames. A generator that an earlier frame held gets a new stream."""
+
+    def __init__(self) -> None:
+        self._first: dict[int, tuple[Any, int]] = {}  # each generator, and the frame that it was first met in
+        self._repeated: dict[int, Any] = {}
+
+    def reduce(self, obj: Any, frame: int) -> Any:
+        if not _kind_of(type(obj)) or self._first.setdefault(id(obj), (obj, frame))[1] == frame:
+            return NotImplemented
+        self._repeated[id(obj)] = obj
+        _reseed(fresh := pickle.loads(pickle.dumps(obj)), frame)
+        return pickle.loads, (pickle.dumps(fresh),)
+
+    def finish(self) -> None:
+        advance(self._repeated.values())
+
+
 def _arrive(key: int, make: Callable[..., Any], arguments: tuple[Any, ...], state: Any = None) -> Any:
     streams = STREAMS.get()
     if key not in streams.held:
@@ -153,17 +171,24 @@ class Streams:
         self._task: object = None
         self._setups = 0
         self._rewound = False
+        self._left: dict[str, bytes] = {}  # the global generators, as this class last left them
+        self._drew = self._watching = False
 
     def add(self, key: Hashable, rng: Any, salt: str = "") -> None:
         self.held[key] = _Held(rng, _state(rng), salt)
         if not self._rewound:
             self._branch([self.held[key]])
 
-    def begin(self, task: object) -> None:
+    def begin(self, task: object, *, watching: bool = False) -> None:
         """`task` is a name whose repr is the same for each attempt."""
-        self._task, self._setups = task, 0
+        self._task, self._setups, self._watching = task, 0, watching
         self._rewind(self.held.values())
         self._branch(self.held.values())
+        self._drew = False
+
+    def drew_from_a_global(self) -> bool:
+        """Whether a task that is being watched has, by itself or through a library."""
+        return self._drew or _global_states() != self._left
 
     @contextmanager
     def setting_up(self) -> Iterator[None]:
@@ -190,8 +215,9 @@ class Streams:
             new = [held for key, held in self.held.items() if key not in states]
             self._rewind(new)
             self._branch(() if was_rewound else new)
-            for key, state in states.items():
-                _set_state(self.held[key].rng, state)
+            with self._changing():
+                for key, state in states.items():
+                    _set_state(self.held[key].rng, state)
 
     @contextmanager
     def importing(self) -> Iterator[None]:
@@ -205,12 +231,28 @@ class Streams:
                     self.add(("imported", key), rng, "imported")
 
     def _rewind(self, some: Iterable[_Held]) -> None:
-        for held in some:
-            _set_state(held.rng, held.submitted)
+        with self._changing():
+            for held in some:
+                _set_state(held.rng, held.submitted)
 
     def _branch(self, some: Iterable[_Held]) -> None:
-        for held in some:
-            _reseed(held.rng, (self._task, self._setups, held.salt))
+        with self._changing():
+            for held in some:
+                _reseed(held.rng, (self._task, self._setups, held.salt))
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        self._drew = self._drew or (self._watching and not self._left.items() <= _global_states().items())
+        yield
+        self._left = _global_states() if self._watching else {}
+
+
+def _global_states() -> dict[str, bytes]:
+    states = {module: global_state(module) for module in GLOBALS.keys() & sys.modules.keys()}
+    return {
+        module: pickle.dumps(state.tolist() if module == "torch" else state)
+        for module, state in states.items()
+    }
 
 
 def _all_generators() -> dict[int, Any]:

@@ -38,8 +38,11 @@ class Cached:
             task.stats[REUSED] = 1
             return
         task.stats[REUSED] = 0
-        STREAMS.get().begin(entry.name)  # its number may have been that of another task, which is reused
+        # Its number may have been that of another task, which is reused.
+        STREAMS.get().begin(entry.name, watching=True)
         self.body(task)
+        if STREAMS.get().drew_from_a_global():  # whose state is not in the key, as it differs in most runs
+            return
         with suppress(OSError, ClusterError):  # a full cache disk costs time, not the job
             _keep(entry, task)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -39,6 +40,8 @@ class Link:
         self._client, self._job = client, job
         self._arguments = job, VERSION, scratch
         self._futures: dict[str, Future] = {}
+        self._benched: set[str] = set()
+        self._submissions = count()
         self._in_task, self._beside_tasks = _by_value()
         client.subscribe_topic(topic_of(job), self._heard)
 
@@ -52,14 +55,25 @@ class Link:
         if self._client.status != "running":
             raise ClusterError(_GONE)
         attempts = [errand.assignment.attempt for errand in errands]
+        submission, well = next(self._submissions), self._well() if self._benched else []
         futures = self._client.map(
             partial(self._in_task, "run", *self._arguments),
             [msgspec.msgpack.encode(errand) for errand in errands],
-            key=[_key(attempt) for attempt in attempts],
+            key=[(*_key(attempt), submission) for attempt in attempts],
+            workers=well or None,
+            allow_other_workers=bool(well),  # or the tasks would wait for ever if those workers left
         )
         for attempt, future in zip(attempts, futures, strict=True):
             self._futures[attempt.id] = future
             self._client.loop.add_callback(self._await, attempt.id, future)
+
+    def bench(self, worker: str) -> bool:
+        """Keep the job's further tasks from a worker. False if there is no other."""
+        self._benched.add(worker)
+        return bool(self._well())
+
+    def _well(self) -> list[str]:
+        return [worker for worker in self._client.nthreads() if worker not in self._benched]
 
     def receive(self, timeout_s: float) -> Arrival:
         if self._client.status != "running":

@@ -39,6 +39,8 @@ class DaskRun:
         self._waiting: dict[str, Attempt] = {}
         self._runs: dict[str, str] = {}  # for each finished attempt, the run whose blocks count
         self._located: dict[str, str] = {}
+        self._errands: dict[str, Errand] = {}
+        self._benched: dict[str, str] = {}  # Dask workers that could not run a task, and why
         self._numbers = count()
         self._printed: Counter[str] = Counter()  # chunks shown, for each outpost
         self._threads: list[threading.Thread] = []
@@ -67,7 +69,8 @@ class DaskRun:
         for thread in self._threads:
             thread.join()
         assert self._ended
-        return self._timeline.correct(self._ended)
+        warnings = tuple(f"Worker {worker} was benched: {cause}" for worker, cause in self._benched.items())
+        return replace(self._timeline.correct(self._ended), warnings=warnings)
 
     def _arrived(self, arrival: Arrival) -> None:
         match arrival:
@@ -96,6 +99,14 @@ class DaskRun:
     def _attempt_ended(self, attempt: Attempt, beat: Beat, report: Result | Failure) -> None:
         self._link.forget(attempt.id)
         self._timeline.end(attempt, beat, report, clock.now())
+        errand = self._errands.pop(attempt.id)
+        if isinstance(report, Failure) and report.kind == "worker":
+            self._benched[beat.worker] = report.cause
+            if self._link.bench(beat.worker):
+                # The same attempt goes to another worker, under a new key, since Dask remembers results.
+                self._waiting[attempt.id], self._errands[attempt.id] = attempt, errand
+                self._link.submit([errand])
+                return
         if isinstance(report, Result):
             self._runs[attempt.id] = beat.run
         else:
@@ -137,8 +148,10 @@ class DaskRun:
                 sources = {stage: self._as_run(sources) for stage, sources in assignment.sources.items()}
                 located = {stage: self._located[stage] for stage in order.located}
                 errands.append(Errand(replace(assignment, sources=sources), located))
+                self._errands[assignment.attempt.id] = errands[-1]
             case Drop(attempt=attempt):
                 self._waiting.pop(attempt, None)
+                self._errands.pop(attempt, None)
                 self._link.forget(attempt)
                 self._timeline.stop(attempt, "dropped", clock.now())
                 if attempt in self._runs:

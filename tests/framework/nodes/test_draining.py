@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from mapreduce import submit
-from tests.support.gates import FILES, Gate, word_count
+from tests.support.gates import FILES, Gate, word_count, write_input
 from tests.support.programs import command, parts, until
 from tests.support.store import fm, holders, put
 
@@ -40,6 +40,7 @@ def test_a_draining_worker_finishes_its_task_and_hands_over_its_blocks_and_files
 
 @pytest.mark.parametrize("why", ["grace", "no peer", "ctrl-c", "stop"])
 def test_a_worker_does_not_wait_for_its_task_when_it_must_not_or_need_not(cluster, work, why):
+    write_input(work / "in")
     cluster.up(workers=0)
     count = 1 if why == "no peer" else 2
     for _ in range(count):

@@ -1,5 +1,6 @@
 import os
 import random
+import re
 import socket
 import sys
 import textwrap
@@ -127,7 +128,7 @@ def test_another_release_or_python_is_refused_with_both_named(cluster, work, mon
     assert worker.returncode == 1 and both in worker.stderr
     assert not until(cluster.status).workers
     monkeypatch.setattr("framework.transport.VERSION", other)
-    with pytest.raises(JobFailed, match=both):
+    with pytest.raises(JobFailed, match=re.escape(both)):
         mapreduce(TINY)
 
 

@@ -109,9 +109,7 @@ def test_workers_with_a_full_disk_or_without_a_package_are_benched_and_named(clu
 
         yield record, os.urandom(300_000).hex()
 
-    equipped = {
-        "PYTHONPATH": f"{write('site/only_on_some_workers.py', '').parent.absolute()}:{os.environ.get('PYTHONPATH', '')}"
-    }
+    equipped = {"PYTHONPATH": str(write(work / "site/only_on_some_workers.py", "").parent)}
     cluster.up(workers=0)
     bare = cluster.start("worker", "--slots", 1)
     full = cluster.start(
@@ -146,6 +144,8 @@ def test_a_worker_whose_scratch_vanishes_goes_on(cluster, work, undisturbed):
 
 
 def test_a_command_that_is_killed_is_tried_again(work):
-    killed_once = f"mkdir {work}/killed 2>/dev/null && sh -c 'kill -9 $$' || test $? = 1 && cat"
+    killed_once = f"cat | sh -c 'if mkdir {work}/killed 2>/dev/null; then kill -9 $$; fi; cat'"
     assert command("sort", "-r", killed_once, input="b\na\n").stdout == "a\nb\n"
     assert (work / "killed").exists()
+    always = command("sort", "-r", "kill -9 $$", input="a\n", check=False)
+    assert "after 4 tries: `kill -9 $$` was killed by SIGKILL" in always.stderr

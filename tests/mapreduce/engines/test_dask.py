@@ -79,6 +79,17 @@ def test_a_worker_that_is_killed_in_mid_shuffle_costs_no_map_task(dask, work):
     assert sum(attempt.stage == "map" for attempt in attempts) == result.stats["map_tasks"]
 
 
+def test_a_worker_that_lacks_a_package_leaves_the_job_to_the_others(dask, work):
+    def needs_it():
+        import only_on_one_worker  # noqa: F401
+
+    dask.add_workers()
+    dask.add_workers(env={"PYTHONPATH": str(write(work / "site/only_on_one_worker.py", "").parent)})
+    result = mapreduce(word_count(needs_it, partitions=6), dask.client)
+    assert sorted(rows("out")) == COUNTS
+    assert "lacks the package only_on_one_worker" in result.notes[0]
+
+
 def test_a_task_whose_workers_keep_dying_is_named(dask, work):
     (worker,) = dask.add_workers()
     dask.client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))

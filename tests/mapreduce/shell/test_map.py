@@ -109,7 +109,7 @@ def test_a_grep_with_no_match_succeeds(run, pipeline):
         ("grep -q a && cat absent", 1, "absent: No such file"),
         ("cat | false |\n cat", 1, ""),
         ("cat; exit 3", 3, ""),
-        ("cat; kill -9 $$", 137, ""),
+        ("cat; kill -SEGV $$", 139, ""),
     ],
 )
 def test_a_failure_names_the_input_command_status_and_stderr(run, pipeline, status, said):

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from mapreduce import Items, Mapper
+from mapreduce import Items, Mapper, MapReduce
 from mapreduce.graph import GraphJob, VertexProgram
 from mapreduce.job import mapreduce
 from tests.support.jobs import run
@@ -119,3 +119,27 @@ def test_reducers_combiners_and_supersteps_draw_their_own():
     assert len({value for _, values in graph for value in values}) == 12
     result = run(Items(range(8)), code.map, code.reduce, combiner=code.reduce, partitions=2, split_size=1)
     assert len({value for _, values in result for value in values}) == 8 + 8 + 4
+
+
+def test_a_generator_that_many_items_share_never_repeats_a_draw_and_one_of_their_own_is_exact():
+    def draws(generators):
+        return [
+            draw
+            for _, draw in mapreduce(
+                MapReduce(Items(generators), lambda n, rng: [(n, rng.random())]), "inline"
+            )
+        ]
+
+    shared = [random.Random(1)] * 400
+    assert len({*draws(shared), *draws(shared)}) == 800
+    assert draws(map(random.Random, range(99))) == [random.Random(seed).random() for seed in range(99)]
+
+
+@pytest.mark.parametrize("engine", ["inline", "local"])
+def test_only_a_task_that_drew_from_the_global_generator_is_kept_from_the_cache(work, engine):
+    def sometimes(_, line):
+        return [(line, random.random() if line == "draw" else 0)]
+
+    write("in/a", "draw"), write("in/b", "plain")
+    first, second = (run("in", sometimes, cache=True, cluster=engine) for _ in range(2))
+    assert second.stats["tasks_reused"] == 1 and dict(first)["draw"] != dict(second)["draw"]
