@@ -1,4 +1,4 @@
-"""Takes SECONDS over each line of the input, asleep or busy, and notes in LOG when and where each task began."""
+"""Takes SECONDS over each line, asleep or busy, and notes in LOG when and where each task began."""
 
 import os
 import sys

@@ -192,7 +192,7 @@ WORKLOADS = [
     ),
     Workload(
         "spot",
-        f"a 60 s job with a reduce, while one of {SPOT_WORKERS} workers is replaced every {REPLACE_EVERY_S} s",
+        f"a 60 s job with a reduce, as one of {SPOT_WORKERS} workers is replaced every {REPLACE_EVERY_S} s",
         spot,
         [
             Target("time over the calm run's", "replaced.seconds", "calm.seconds", at_most=1.5),
