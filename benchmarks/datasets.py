@@ -115,13 +115,13 @@ def cached(bench: Bench, name: str, fill: Callable[[Path, Generator], None]) -> 
     folder = CACHE / f"{name}-seed{bench.seed}"
     if not folder.exists():
         CACHE.mkdir(exist_ok=True)
-        draft = Path(tempfile.mkdtemp(prefix="draft-", dir=CACHE))
+        builder = Path(tempfile.mkdtemp(prefix="builder-", dir=CACHE))
         try:
-            fill(draft, np.random.default_rng(bench.seed))
+            fill(builder, np.random.default_rng(bench.seed))
             if not folder.exists():
-                draft.rename(folder)
+                builder.rename(folder)
         finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            shutil.rmtree(builder, ignore_errors=True)
     return folder
 
 

@@ -17,6 +17,8 @@ from framework.machine import machine_id
 from framework.scratch import named_root
 from framework.token import SECRET_BYTES
 
+_FOLDER_NAMES = {"member": "keeper"}  # Existing homes have their journals under this name.
+
 
 class NodeState(msgspec.Struct):
     id: str
@@ -84,7 +86,7 @@ class Home:
     def claim(self, kind: str) -> NodeFolder:
         with self._guard():
             for number in count():
-                path = self.folder("nodes") / f"{kind}-{number}"
+                path = self.node_path(kind, number)
                 path.mkdir(exist_ok=True)
                 if held := try_lock(path / "lock"):
                     return NodeFolder(path, held)
@@ -94,17 +96,17 @@ class Home:
     def unclaimed(self, kind: str) -> Iterator[list[Path]]:
         """The folders of stopped nodes. None starts while the caller looks at them."""
         with self._guard():
-            yield [path for path in self._nodes(kind) if not _is_held(path)]
+            yield [path for path in self.nodes(kind) if not _is_held(path)]
 
     def alive(self, kind: str = "*") -> bool:
-        if not self._nodes(kind):
+        if not self.nodes(kind):
             return False
         with self._guard():
-            return any(map(_is_held, self._nodes(kind)))
+            return any(map(_is_held, self.nodes(kind)))
 
     def states(self, kind: str = "*") -> list[NodeState]:
         """As the nodes that have run here last saved them."""
-        return [state for path in self._nodes(kind) if (state := _read_state(path))]
+        return [state for path in self.nodes(kind) if (state := _read_state(path))]
 
     def addresses(self, kind: str = "*") -> tuple[str, ...]:
         """Where this home's nodes listen or last listened, then the other nodes that they know."""
@@ -112,8 +114,11 @@ class Home:
         own = [state.address for state in states if state.address]
         return tuple(dict.fromkeys([*own, *(address for state in states for address in state.addresses)]))
 
-    def _nodes(self, kind: str) -> list[Path]:
-        return sorted(self.path.glob(f"nodes/{kind}-*"))
+    def node_path(self, kind: str, number: int) -> Path:
+        return self.path / "nodes" / f"{_FOLDER_NAMES.get(kind, kind)}-{number}"
+
+    def nodes(self, kind: str) -> list[Path]:
+        return sorted(self.path.glob(f"nodes/{_FOLDER_NAMES.get(kind, kind)}-*"))
 
     def _guard(self) -> BinaryIO:
         # Looking at a node's lock takes it for a moment, which must not turn a starting node away.

@@ -83,7 +83,8 @@ class Journal:
     def plan(self, job: str) -> Plan | None:
         if self.state(job) != "running":
             return None
-        return msgspec.msgpack.decode(self.records[JOB + job].value, type=Plan)
+        fields = msgspec.msgpack.decode(self.records[JOB + job].value)
+        return msgspec.convert({"release": "0.1.0"} | fields, Plan)  # That release left its number out.
 
     def ended(self, job: str) -> Ended | None:
         if self.state(job) in (None, "running") or not (value := self.records[JOB + job].value):

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from framework.journal import Record
 from framework.orders import Order, Report
-from framework.plan import MAX_PLAN_BYTES, Attempt, Plan, Result
+from framework.plan import MAX_PLAN_BYTES, Attempt, Plan, TaskResult
 from framework.release import RELEASE
 from framework.views import ClusterView, Update
 
@@ -22,7 +22,7 @@ NO_EPOCH: Epoch = (0, "")
 
 class Peer(Struct, frozen=True, array_like=True):
     id: str
-    kind: Literal["keeper", "worker", "client"]  # a keeper holds the journal: the master or a backup
+    kind: Literal["member", "worker", "client"]  # a member holds the journal: the master or a backup
     address: str
     host: str = ""
     pid: int = 0
@@ -59,7 +59,7 @@ class Join(Struct, frozen=True, tag=True):
     slots: int = 0
     jobs: tuple[str, ...] = ()
     running: tuple[Attempt, ...] = ()
-    finished: tuple[Result, ...] = ()
+    finished: tuple[TaskResult, ...] = ()
     members: tuple[str, ...] = ()  # in case the master's journal is old or empty
     draining: bool = False
 
@@ -119,7 +119,7 @@ class Cancel(Struct, frozen=True, tag=True):
     job: str
 
 
-class Status(Struct, frozen=True, tag=True):
+class GetStatus(Struct, frozen=True, tag=True):
     jobs: bool = True
 
 
@@ -138,14 +138,14 @@ class Fetch(Struct, frozen=True, tag=True):
     offset: int  # into the first attempt's block
 
 
-class Piece(Struct, frozen=True, array_like=True):
+class BlockChunk(Struct, frozen=True, array_like=True):
     size_bytes: int  # of the whole block
     checksum: int
     data: bytes
 
 
 class Fetched(Struct, frozen=True, tag=True):
-    pieces: tuple[Piece, ...]  # for the first attempts asked for; the last may be partial
+    pieces: tuple[BlockChunk, ...]  # for the first attempts asked for; the last may be partial
     missing: tuple[str, ...] = ()
 
 
@@ -166,7 +166,7 @@ class Return(Struct, frozen=True, tag=True):
     payload: bytes
 
 
-Request = Submit | Watch | Cancel | Status
+Request = Submit | Watch | Cancel | GetStatus
 Body = (
     (Ask | Answer)
     | (Join | Heartbeat | Rejoin | Roster | Replicate | Stored | Drain | Leave | Stop | Order | Report)
@@ -175,7 +175,7 @@ Body = (
 )
 
 
-class Letter(Struct, frozen=True, array_like=True):
+class Envelope(Struct, frozen=True, array_like=True):
     sender: Peer
     epoch: Epoch
     body: Body
@@ -185,4 +185,4 @@ class Letter(Struct, frozen=True, array_like=True):
 
 class Send(Struct, frozen=True):
     address: str
-    letter: Letter
+    envelope: Envelope

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec import Struct, msgpack
 
-from framework.plan import Assignment, Attempt, Failure, Result, Source
+from framework.plan import Assignment, Attempt, Failure, Location, TaskResult
 
 
 class Prepare(Struct, frozen=True, tag=True):
@@ -25,12 +25,12 @@ class Locate(Struct, frozen=True, tag=True, dict=True):
     packed: bytes  # compressed, since on a large cluster these are most of what the master sends
 
     @staticmethod
-    def of(job: str, stage: str, sources: Sequence[Source]) -> "Locate":
+    def of(job: str, stage: str, sources: Sequence[Location]) -> "Locate":
         return Locate(job, stage, zlib.compress(msgpack.encode(sources), zlib.Z_BEST_SPEED))
 
     @cached_property
-    def sources(self) -> tuple[Source, ...]:
-        return msgpack.decode(zlib.decompress(self.packed), type=tuple[Source, ...])
+    def sources(self) -> tuple[Location, ...]:
+        return msgpack.decode(zlib.decompress(self.packed), type=tuple[Location, ...])
 
 
 class Run(Struct, frozen=True, tag=True):
@@ -42,8 +42,8 @@ class Run(Struct, frozen=True, tag=True):
 class Adopt(Struct, frozen=True, tag=True):
     """Copy a finished attempt's blocks from a draining worker, and report `result` for the copy."""
 
-    source: Source
-    result: Result
+    source: Location
+    result: TaskResult
 
 
 class Drop(Struct, frozen=True, tag=True):
@@ -71,4 +71,4 @@ class Printed(Struct, frozen=True, tag=True):
 
 
 Order = Prepare | Locate | Run | Adopt | Drop | Release
-Report = Result | Failure | Progress | Printed
+Report = TaskResult | Failure | Progress | Printed

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+from framework.release import RELEASE
 
 MAX_PLAN_BYTES = 64 << 20
 MAX_NOTES = 1000
@@ -34,7 +36,7 @@ class Stage(Struct, frozen=True):
     speculate: bool = True
 
 
-class Tally(Struct, frozen=True, omit_defaults=True):
+class Metrics(Struct, frozen=True, omit_defaults=True):
     """What tasks report beside their blocks. Each task counts once, however often it ran."""
 
     counters: dict[str, int | float] = {}  # the user's: part of the result
@@ -42,17 +44,17 @@ class Tally(Struct, frozen=True, omit_defaults=True):
     notes: tuple[str, ...] = ()  # what the user must be told at the end
 
     @staticmethod
-    def sum(tallies: Iterable["Tally"]) -> "Tally":
+    def sum(each_metrics: Iterable["Metrics"]) -> "Metrics":
         counters: Counter[str] = Counter()
         stats: Counter[str] = Counter()
         notes: list[str] = []
-        for tally in tallies:
-            counters.update(tally.counters)
-            stats.update(tally.stats)
-            notes += tally.notes[: MAX_NOTES - len(notes)]
+        for metrics in each_metrics:
+            counters.update(metrics.counters)
+            stats.update(metrics.stats)
+            notes += metrics.notes[: MAX_NOTES - len(notes)]
         # A message cannot carry a larger integer.
         totals = {name: n if abs(n) < 1 << 63 else float(n) for name, n in counters.items()}
-        return Tally(totals, dict(stats), tuple(notes))
+        return Metrics(totals, dict(stats), tuple(notes))
 
 
 class Plan(Struct, frozen=True):
@@ -61,10 +63,11 @@ class Plan(Struct, frozen=True):
     stages: tuple[Stage, ...]
     shared: bytes = b""  # sent once to each worker, for all tasks
     preload: tuple[str, ...] = ()  # modules to import before forking task processes; never the user's
-    brief: bytes = b""  # for any client that attaches to the job
+    descriptor: bytes = field(default=b"", name="brief")  # for any client that attaches to the job
     submitted_at: float = 0.0
     generation: int = 0  # how many checkpoints lie behind these stages
-    carried: Tally = Tally()  # from the stages before the checkpoint
+    carried: Metrics = Metrics()  # from the stages before the checkpoint
+    release: str = RELEASE  # Its bodies are pickles, which no other release can load.
 
 
 class Continue(Struct, frozen=True, tag=True):
@@ -82,7 +85,7 @@ class Finish(Struct, frozen=True, tag=True):
     """Returned by a task that has made the job's result permanent. The job has then succeeded."""
 
     outcome: bytes
-    tally: Tally  # the whole job's, as committed
+    metrics: Metrics  # the whole job's, as committed
 
 
 class Attempt(Struct, frozen=True, array_like=True):
@@ -96,7 +99,7 @@ class Attempt(Struct, frozen=True, array_like=True):
     task: int
 
 
-class Source(Struct, frozen=True, array_like=True):
+class Location(Struct, frozen=True, array_like=True):
     """Where the blocks of one task are."""
 
     attempt: str
@@ -107,23 +110,23 @@ class Assignment(Struct, frozen=True):
     attempt: Attempt
     body: bytes
     args: bytes
-    sources: dict[str, tuple[Source, ...]]  # for each stage that it reads, in task order
-    earlier: Tally  # of all the stages that this one follows from
+    sources: dict[str, tuple[Location, ...]]  # for each stage that it reads, in task order
+    earlier: Metrics  # of all the stages that this one follows from
     timeout_s: float | None = None
 
 
-class Result(Struct, frozen=True, tag=True):
+class TaskResult(Struct, frozen=True, tag=True):
     attempt: Attempt
-    digest: int  # of its version, blocks, counters and sequel
-    tally: Tally = Tally()
-    sequel: Continue | Finish | None = None
+    digest: int  # of its version, blocks, counters and continuation
+    metrics: Metrics = Metrics()
+    continuation: Continue | Finish | None = None
     started_at: float = 0.0
     seconds: float = 0.0
 
     @property
     def input_bytes(self) -> int:
         """From files, or else from blocks."""
-        return int(self.tally.stats.get("input_bytes") or self.tally.stats.get("fetched_bytes", 0))
+        return int(self.metrics.stats.get("input_bytes") or self.metrics.stats.get("fetched_bytes", 0))
 
 
 class Failure(Struct, frozen=True, tag=True):

@@ -14,14 +14,14 @@ KEPT_BYTES = 64 << 10
 SEPARATOR = b"\x1e"
 _RECORD = re.compile(rb'(\x1e\{"log": [^\x1e\n]*\n)')
 
-Record = dict[str, Any]  # the attributes of a logging.LogRecord
+LogFields = dict[str, Any]  # the attributes of a logging.LogRecord
 
 
-def encode_record(record: Record) -> bytes:
+def encode_record(record: LogFields) -> bytes:
     return SEPARATOR + json.dumps({"log": record}, default=str, skipkeys=True).encode() + b"\n"
 
 
-def split_records(output: bytes) -> Iterator[bytes | Record]:
+def split_records(output: bytes) -> Iterator[bytes | LogFields]:
     for index, piece in enumerate(_RECORD.split(output)):
         decoded = piece
         with suppress(ValueError):  # two processes of one task wrote at once
@@ -34,7 +34,7 @@ def as_text(output: bytes) -> bytes:
     return b"".join(piece if isinstance(piece, bytes) else _line(piece) for piece in split_records(output))
 
 
-def _line(record: Record) -> bytes:
+def _line(record: LogFields) -> bytes:
     lines = "{levelname}:{name}:{msg}".format_map(record), record["exc_text"], record["stack_info"]
     return "".join(f"{line}\n" for line in lines if line).encode(errors="backslashreplace")
 

@@ -2,13 +2,22 @@
 
 import io
 import os
+from typing import Any
 
 
 class Seekable(io.RawIOBase):
-    """A subclass gives `readinto`, which reads from `_position` and moves it on."""
-
     def __init__(self, size_bytes: int) -> None:
         self._position, self._size_bytes = 0, size_bytes
+
+    def read_some(self, most_bytes: int) -> bytes | memoryview:
+        """From `_position` on. Empty only at the end."""
+        raise NotImplementedError
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read_some(len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
 
     def readable(self) -> bool:
         return True

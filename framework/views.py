@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from framework.plan import Plan, Tally
+from framework.plan import Metrics, Plan
 
 JobState = Literal["running", "failed", "cancelled", "succeeded"]
 AttemptState = Literal["running", "finished", "failed", "lost", "dropped"]
@@ -41,23 +41,25 @@ class StageView(Struct, frozen=True):
 
 
 class JobView(Struct, frozen=True):
+    """The journal and the history store it, so its fields keep the names that they were first stored by."""
+
     id: str
     name: str
     state: JobState
     submitted_at: float
     ended_at: float | None = None
     stages: tuple[StageView, ...] = ()
-    tally: Tally = Tally()
+    metrics: Metrics = field(default=Metrics(), name="tally")
     error: str = ""
     outcome: bytes = b""
-    brief: bytes = b""
+    descriptor: bytes = field(default=b"", name="brief")
     attempts: tuple[AttemptView, ...] = ()  # only when asked for
     takeovers: tuple[float, ...] = ()  # when a new master picked the job up
     warnings: tuple[str, ...] = ()  # about the cluster, such as a worker that could not run its tasks
 
     @staticmethod
     def at_start(plan: Plan) -> "JobView":
-        return JobView(plan.job, plan.name, "running", plan.submitted_at, brief=plan.brief)
+        return JobView(plan.job, plan.name, "running", plan.submitted_at, descriptor=plan.descriptor)
 
     @property
     def has_ended(self) -> bool:

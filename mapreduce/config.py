@@ -8,16 +8,11 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from mapreduce.context import Context
 from mapreduce.errors import JobFailed
-from mapreduce.formats.reader import Reader
-from mapreduce.formats.writer import Writer
 from mapreduce.sizes import parse_size
-
-if TYPE_CHECKING:
-    from mapreduce.planning.draft import Draft
 
 __all__ = ["Items", "MapReduce", "Mapper", "Reducer", "Sorted"]
 
@@ -86,8 +81,34 @@ class Sorted:
     """A partitioner that gives parts of about equal size which, read in order, are in one total order."""
 
 
+class InputFormat:
+    """What `reader=` takes. To write one, subclass `mapreduce.formats.Reader`."""
+
+
+class OutputFormat:
+    """What `writer=` takes. To write one, subclass `mapreduce.formats.Writer`."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Options:
+    """The keywords that MapReduce and GraphJob both take."""
+
+    partitions: int | None = None
+    split_size: int | str | None = None
+    memory: int | str | None = None
+    overwrite: bool = False
+    encoding: str = "utf-8"
+    errors: str = "strict"
+    reader: InputFormat | Mapping[Any, InputFormat] | None = None
+    writer: OutputFormat | None = None
+    files: Sequence[PathLike] = ()
+    skip_bad_records: int = 0
+    task_timeout: float | None = None
+    speculate: bool = True
+
+
 @dataclass(eq=False)
-class MapReduce:
+class MapReduce(Options):
     """A job, or a step of one. docs/api.md describes each field."""
 
     input: Any
@@ -96,30 +117,13 @@ class MapReduce:
     output_folder: PathLike | None = None
     _: KW_ONLY
     combiner: Reducer | Callable[[Any, Any], Any] | None = None
-    partitions: int | None = None
-    split_size: int | str | None = None
-    memory: int | str | None = None
-    overwrite: bool = False
-    encoding: str = "utf-8"
-    errors: str = "strict"
-    reader: Reader | Mapping[Any, Reader] | None = None
-    writer: Writer | None = None
     partitioner: Sorted | Callable[[Any], str | int] | None = None
     sort_key: Callable[[Any], Any] | None = None
     sort_values: bool | Callable[[Any], Any] = False
-    files: Sequence[PathLike] = ()
-    skip_bad_records: int = 0
-    task_timeout: float | None = None
-    speculate: bool = True
     cache: bool = False
 
     def __post_init__(self) -> None:
         self.check()
-
-    def plan(self, draft: Draft) -> None:
-        from mapreduce.planning.steps import plan_job
-
-        plan_job(self, draft)
 
     def mappers(self) -> dict[Any, Mapper]:
         """Each input, with its mapper."""
@@ -178,8 +182,11 @@ class MapReduce:
                 timeout is None or (isinstance(timeout, int | float) and timeout > 0),
                 "seconds",
             ),
-            "reader": (all(isinstance(reader, Reader | None) for reader in readers), "a reader, like Csv()"),
-            "writer": (isinstance(self.writer, Writer | None), "a writer, like JsonLines()"),
+            "reader": (
+                all(isinstance(reader, InputFormat | None) for reader in readers),
+                "a reader, like Csv()",
+            ),
+            "writer": (isinstance(self.writer, OutputFormat | None), "a writer, like JsonLines()"),
             "partitioner": (
                 isinstance(partitioner, Sorted | None)
                 or (callable(partitioner) and partitioner is not Sorted),

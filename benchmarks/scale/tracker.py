@@ -9,9 +9,10 @@ from pathlib import Path
 from msgspec.msgpack import encode
 
 from benchmarks.workload import MB, Bench, Contender, Failed, Figures, Target, Workload
-from framework import tracker
 from framework.orders import Run
-from framework.plan import Attempt, Plan, Read, Result, Stage, Tally, Task
+from framework.plan import Attempt, Metrics, Plan, Read, Stage, Task, TaskResult
+from framework.tracker import events
+from framework.tracker.tracker import JobsTracker
 from framework.views import JobView
 
 WORKERS, MAPS, REDUCES = 1_000, 100_000, 5_000
@@ -23,7 +24,7 @@ class Simulation:
     """One job, watched by a client, on one-slot workers of which a few are lost while it reduces."""
 
     def __init__(self, workers: int, maps: int, reduces: int, seed: int) -> None:
-        self.tracker = tracker.JobsTracker("1.a1b2c3", 0)
+        self.tracker = JobsTracker("1.a1b2c3", 0)
         self.events = self.orders = self.order_bytes = 0
         self.cpu_s = self.longest_s = self.now = 0.0
         self.ended: JobView | None = None
@@ -33,42 +34,42 @@ class Simulation:
 
     def run(self) -> None:
         for number in range(self._workers):
-            self._handle(tracker.WorkerJoined(f"{number:06x}", f"10.0.{number >> 8}.{number & 255}:40000", 1))
+            self._handle(events.WorkerJoined(f"{number:06x}", f"10.0.{number >> 8}.{number & 255}:40000", 1))
         stages = (
             Stage("map", b"", (Task(size_bytes=64 << 20),) * self._maps),
             Stage("reduce", b"", (Task(),) * self._reduces, (Read("map"),)),
         )
-        self._handle(tracker.JobSubmitted(Plan("job", "job", stages)))
+        self._handle(events.JobSubmitted(Plan("job", "job", stages)))
         doomed = list(self.tracker.workers)[: min(LOST_WORKERS, self._workers - 1)]
         while not self.ended:
             self.now += TICK_S
-            self._handle(tracker.Tick())
+            self._handle(events.Tick())
             while self._running and self._running[0][0] < self.now:
                 _, worker, attempt = heapq.heappop(self._running)
                 if doomed and attempt.stage == "reduce":
-                    self._handle(tracker.WorkerLost(doomed.pop()))
-                tally = Tally({"tasks": 1}, {"block_bytes": 1 << 20})
+                    self._handle(events.WorkerLost(doomed.pop()))
+                metrics = Metrics({"tasks": 1}, {"block_bytes": 1 << 20})
                 digest = hash((attempt.version, attempt.task)) % 2**63
-                self._handle(tracker.Reported(worker, Result(attempt, digest, tally, seconds=1.0)))
-        if self.ended.tally.counters != {"tasks": self._maps + self._reduces}:
-            raise Failed(f"the job {self.ended.state} with counters {self.ended.tally.counters}")
+                self._handle(events.Reported(worker, TaskResult(attempt, digest, metrics, seconds=1.0)))
+        if self.ended.metrics.counters != {"tasks": self._maps + self._reduces}:
+            raise Failed(f"the job {self.ended.state} with counters {self.ended.metrics.counters}")
 
-    def _handle(self, event: tracker.Event) -> None:
+    def _handle(self, event: events.Event) -> None:
         started_s = time.process_time()
         effects = self.tracker.handle(event, self.now)
-        for job in self.tracker.jobs.values() if isinstance(event, tracker.Tick) else ():
+        for job in self.tracker.jobs.values() if isinstance(event, events.Tick) else ():
             job.view()
         took_s = time.process_time() - started_s
         self.events += 1
         self.cpu_s += took_s
         self.longest_s = max(self.longest_s, took_s)
         for effect in effects:
-            if isinstance(effect, tracker.JobEnded):
+            if isinstance(effect, events.JobEnded):
                 self.ended = effect.view
-            elif isinstance(effect, tracker.Tell):
+            elif isinstance(effect, events.Tell):
                 self._carry_out(effect)
 
-    def _carry_out(self, tell: tracker.Tell) -> None:
+    def _carry_out(self, tell: events.Tell) -> None:
         self.orders += 1
         self.order_bytes += len(encode(tell.order))
         if isinstance(tell.order, Run):

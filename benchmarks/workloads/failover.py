@@ -15,7 +15,7 @@ from benchmarks.contenders.ours import PROGRAMS
 from benchmarks.processes import HUNG_AFTER_S, Child, timed
 from benchmarks.workload import CORES, Bench, Contender, Failed, Figures, Target, Workload
 from framework.messages import Watch
-from framework.nodes.client import Client
+from framework.net.client import Client
 from framework.token import Token
 
 LINE_BYTES = 8

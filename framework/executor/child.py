@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 from framework.blocks import Block
 from framework.executor.channel import Channel
 from framework.executor.context import Site, run_attempt
-from framework.plan import Source
+from framework.plan import Location
 
 
 def serve_template(descriptor: int, preload: Sequence[str]) -> NoReturn:
@@ -98,7 +98,7 @@ class _Parent:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
 
-    def pull(self, sources: Sequence[Source], number: int, into: Path) -> list[Block]:
+    def pull(self, sources: Sequence[Location], number: int, into: Path) -> list[Block]:
         blocks: list[Block] = self._ask("pull", sources, number, into)
         return blocks
 

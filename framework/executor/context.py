@@ -15,7 +15,7 @@ from xxhash import xxh3_64_intdigest
 
 from framework.blocks import Block, BlockWriter, locate
 from framework.errors import BlockLost, TaskError, TaskKilled, WorkerFault, sendable
-from framework.plan import MAX_NOTES, Assignment, Attempt, Failure, Result, Source, Tally
+from framework.plan import MAX_NOTES, Assignment, Attempt, Failure, Location, Metrics, TaskResult
 from framework.scratch import SETTING
 
 EMBEDDED = "local"  # the name and address of the embedded engine's one worker
@@ -38,7 +38,7 @@ class Site(msgspec.Struct, frozen=True):
 class Host(Protocol):
     """What a task cannot do for itself, having no sockets."""
 
-    def pull(self, sources: Sequence[Source], number: int, into: Path) -> list[Block]:
+    def pull(self, sources: Sequence[Location], number: int, into: Path) -> list[Block]:
         """Copy one block of each source to a file."""
 
     def call(self, service: str, payload: bytes) -> bytes: ...
@@ -100,33 +100,33 @@ class TaskContext:
             self._progress_at = time.monotonic()
             self._host.progress(self._done_bytes)
 
-    def tally(self) -> Tally:
+    def metrics(self) -> Metrics:
         counters: Counter[str] = Counter()
         for name, count in self.counters.items():
             counters[sendable(name)] += count
         for name, count in counters.items():
             if type(count) is int and abs(count) >= MAX_COUNT:
                 raise TaskError(f"Job failed in {self.attempt.stage}: the counter {name!r} has passed 2**63.")
-        return Tally(dict(counters), dict(self.stats), tuple(self.notes[:MAX_NOTES]))
+        return Metrics(dict(counters), dict(self.stats), tuple(self.notes[:MAX_NOTES]))
 
 
 def scratch_of(site: Site, attempt: str) -> Path:
     return site.folder / f"{attempt}.scratch"
 
 
-def run_attempt(assignment: Assignment, site: Site, host: Host) -> Result | Failure:
+def run_attempt(assignment: Assignment, site: Site, host: Host) -> TaskResult | Failure:
     attempt, started_at = assignment.attempt, time.time()
     context = None
     try:
         context = TaskContext(assignment, site, host)
-        sequel = pickle.loads(assignment.body)(context)
+        continuation = pickle.loads(assignment.body)(context)
         if context.blocks.size_bytes:
             context.stats["block_bytes"] += context.blocks.size_bytes
         blocks = context.blocks.publish(site.folder / attempt.id)
-        tally = context.tally()
-        identity = (attempt.version, attempt.task, blocks, tally.counters, sequel)
+        metrics = context.metrics()
+        identity = (attempt.version, attempt.task, blocks, metrics.counters, continuation)
         digest = xxh3_64_intdigest(msgspec.msgpack.encode(identity))
-        return Result(attempt, digest, tally, sequel, started_at, time.time() - started_at)
+        return TaskResult(attempt, digest, metrics, continuation, started_at, time.time() - started_at)
     except (BlockLost, TaskError, TaskKilled, WorkerFault, Exception) as error:
         return failure_of(error, attempt, site)
     finally:

@@ -16,7 +16,7 @@ from framework.errors import BlockLost, WorkerFault
 from framework.executor.context import Site, failure_of, run_attempt, scratch_of
 from framework.executor.processes import TaskProcess, Template
 from framework.orders import Adopt, Drop, Locate, Order, Prepare, Printed, Progress, Release, Report, Run
-from framework.plan import Assignment, Attempt, Failure, Result, Source
+from framework.plan import Assignment, Attempt, Failure, Location, TaskResult
 
 ADOPTIONS_AT_ONCE = 2
 
@@ -25,7 +25,7 @@ class Network(Protocol):
     """How a slot reaches other machines. Calls block, and give up soon after `stopped` is set."""
 
     def pull(
-        self, job: str, sources: Sequence[Source], number: int, into: Path, stopped: threading.Event
+        self, job: str, sources: Sequence[Location], number: int, into: Path, stopped: threading.Event
     ) -> list[Block]: ...
 
     def call(self, job: str, service: str, payload: bytes, stopped: threading.Event) -> bytes: ...
@@ -41,7 +41,7 @@ class _Slot:
     stopped: threading.Event = field(default_factory=threading.Event)
     process: TaskProcess | None = None
 
-    def pull(self, sources: Sequence[Source], number: int, into: Path) -> list[Block]:
+    def pull(self, sources: Sequence[Location], number: int, into: Path) -> list[Block]:
         return self.network.pull(self.attempt.job, sources, number, into, self.stopped)
 
     def call(self, service: str, payload: bytes) -> bytes:
@@ -63,7 +63,7 @@ class _Slot:
 class _Job:
     site: Site
     preload: tuple[str, ...]
-    located: dict[str, tuple[Source, ...]] = field(default_factory=dict)
+    located: dict[str, tuple[Location, ...]] = field(default_factory=dict)
     idle: list[TaskProcess] = field(default_factory=list)
     slots: dict[str, _Slot] = field(default_factory=dict)
     threads: list[threading.Thread] = field(default_factory=list)
@@ -105,7 +105,7 @@ class Executor:
                 self._jobs[order.job].located[order.stage] = order.sources
             case Run():
                 self._run(self._jobs[order.assignment.attempt.job], order)
-            case Adopt(result=Result(attempt=attempt)):
+            case Adopt(result=TaskResult(attempt=attempt)):
                 self._start(self._jobs[attempt.job], attempt, partial(self._adopt, order))
             case Drop() if job := self._jobs.get(order.job):
                 with self._lock:
@@ -130,7 +130,9 @@ class Executor:
         assignment = replace(order.assignment, sources=sources)
         self._start(job, assignment.attempt, partial(self._attempt, assignment))
 
-    def _start(self, job: _Job, attempt: Attempt, work: Callable[[_Job, _Slot], Result | Failure]) -> None:
+    def _start(
+        self, job: _Job, attempt: Attempt, work: Callable[[_Job, _Slot], TaskResult | Failure]
+    ) -> None:
         slot = _Slot(attempt, self._network, self._report)
         with self._lock:
             job.slots[attempt.id] = slot
@@ -139,7 +141,7 @@ class Executor:
         else:
             self._occupy(job, slot, work)
 
-    def _occupy(self, job: _Job, slot: _Slot, work: Callable[[_Job, _Slot], Result | Failure]) -> None:
+    def _occupy(self, job: _Job, slot: _Slot, work: Callable[[_Job, _Slot], TaskResult | Failure]) -> None:
         attempt = slot.attempt
         try:
             self._make_folder(job)
@@ -174,12 +176,12 @@ class Executor:
             self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
             job.site.folder.mkdir(exist_ok=True)
 
-    def _adopt(self, order: Adopt, job: _Job, slot: _Slot) -> Result:
+    def _adopt(self, order: Adopt, job: _Job, slot: _Slot) -> TaskResult:
         with self._adopting:
             slot.pull([order.source], WHOLE_FILE, job.site.folder / slot.attempt.id)
         return order.result
 
-    def _attempt(self, assignment: Assignment, job: _Job, slot: _Slot) -> Result | Failure:
+    def _attempt(self, assignment: Assignment, job: _Job, slot: _Slot) -> TaskResult | Failure:
         if self._template is None:
             return run_attempt(assignment, job.site, slot)
         with self._lock:

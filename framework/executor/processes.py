@@ -16,7 +16,7 @@ from framework.errors import BlockLost, TaskError
 from framework.executor.channel import Channel
 from framework.executor.child import kill_group
 from framework.executor.context import Host, Site
-from framework.plan import Assignment, Failure, Result
+from framework.plan import Assignment, Failure, TaskResult
 from framework.printed import SEPARATOR
 
 OUTPUT_CHUNK_BYTES = 1 << 16
@@ -99,7 +99,9 @@ class TaskProcess:
         self._channel.send(site)
         self.alive = True
 
-    def run(self, assignment: Assignment, host: Host, printed: Callable[[bytes], None]) -> Result | Failure:
+    def run(
+        self, assignment: Assignment, host: Host, printed: Callable[[bytes], None]
+    ) -> TaskResult | Failure:
         timeout_s = assignment.timeout_s
         deadline = time.monotonic() + timeout_s if timeout_s else None
         with selectors.PollSelector() as selector, suppress(EOFError, ConnectionError):
@@ -119,10 +121,10 @@ class TaskProcess:
         self._forward(printed, last=True)
         return Failure(assignment.attempt, "crash", _describe_exit(self.close()))
 
-    def _serve(self, host: Host) -> Result | Failure | None:
+    def _serve(self, host: Host) -> TaskResult | Failure | None:
         request, *args = self._channel.receive()
         if request == "done":
-            outcome: Result | Failure = args[0]
+            outcome: TaskResult | Failure = args[0]
             return outcome
         if request == "progress":
             host.progress(*args)

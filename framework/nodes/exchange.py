@@ -15,11 +15,12 @@ from typing import BinaryIO
 from framework.blocks import Block, locate
 from framework.errors import BlockLost
 from framework.executor.executor import Executor
-from framework.messages import NO_EPOCH, Call, Fetch, Fetched, Letter, Peer, Piece, Send
-from framework.nodes.caller import Caller, Unreachable
-from framework.plan import Source
-from framework.tracker import CLIENT
-from framework.transport import Endpoint
+from framework.messages import NO_EPOCH, BlockChunk, Call, Envelope, Fetch, Fetched, Peer, Send
+from framework.net.caller import Caller, Unreachable
+from framework.net.rpc import Rpc
+from framework.net.transport import Endpoint
+from framework.plan import Location
+from framework.tracker.events import CLIENT
 
 CHUNK_BYTES = 2 << 20
 CHUNK_BLOCKS = 256
@@ -30,7 +31,7 @@ Services = Mapping[str, Callable[[bytes, threading.Event], bytes]]
 
 
 def read_pieces(fetch: Fetch, executor: Executor) -> Fetched:
-    pieces, room, offset = list[Piece](), CHUNK_BYTES, fetch.offset
+    pieces, room, offset = list[BlockChunk](), CHUNK_BYTES, fetch.offset
     for attempt in fetch.attempts[:CHUNK_BLOCKS]:
         try:
             if not (path := executor.blocks_of(fetch.job, attempt)):
@@ -43,7 +44,7 @@ def read_pieces(fetch: Fetch, executor: Executor) -> Fetched:
             # All that are gone, or the reader would use up a try on each.
             gone = (other for other in fetch.attempts if other == attempt or _is_gone(fetch, other, executor))
             return Fetched((), tuple(gone))
-        pieces.append(Piece(block.size_bytes, block.checksum, data))
+        pieces.append(BlockChunk(block.size_bytes, block.checksum, data))
         room, offset = room - wanted, 0
         if not room:
             break
@@ -66,11 +67,11 @@ class Exchange:
         self._me, self._secret, self._endpoint, self._services = me, secret, endpoint, services
         self._callers: deque[Caller] = deque()
         self._clients: dict[str, tuple[str, float]] = {}  # for each job: address, and when last heard
-        self._calls: dict[int, queue.SimpleQueue[bytes]] = {}
+        self._calls: dict[int, _ClientRpc] = {}
         self._numbers = count(time.time_ns())
 
     def pull(
-        self, job: str, sources: Sequence[Source], number: int, into: Path, stopped: threading.Event
+        self, job: str, sources: Sequence[Location], number: int, into: Path, stopped: threading.Event
     ) -> list[Block]:
         held: defaultdict[str, deque[str]] = defaultdict(deque)
         for source in sources:
@@ -102,35 +103,22 @@ class Exchange:
         """Ask this worker or else the job's client, over the connection that it made to this worker."""
         if service in self._services:
             return self._services[service](payload, stopped)
-        number, started_at, sent_to = next(self._numbers), time.monotonic(), ""
-        replies = self._calls[number] = queue.SimpleQueue()
-        letter = Letter(self._me, NO_EPOCH, Call(service, payload), number=number)
+        number = next(self._numbers)
+        envelope = Envelope(self._me, NO_EPOCH, Call(service, payload), number=number)
+        rpc = self._calls[number] = _ClientRpc(self._endpoint, envelope, lambda: self._clients.get(job))
         try:
-            while not stopped.is_set():
-                address, heard_at = self._clients.get(job, ("", started_at))
-                if time.monotonic() - max(heard_at, started_at) > CLIENT_SILENCE_S:
-                    break
-                if address != sent_to:  # it has connected, or connected again; calls can be repeated
-                    self._endpoint.post(partial(self._endpoint.send, Send(sent_to := address, letter)))
-                with suppress(queue.Empty):
-                    return replies.get(timeout=_POLL_S)
+            return rpc.run(stopped)
         finally:
             del self._calls[number]
-        raise BlockLost(
-            "the worker cannot see the job's input or output, and the client that served them is gone or "
-            "cannot reach it. Keep the submitting program running, or use paths or URLs that every worker "
-            "can reach",
-            (CLIENT,),
-        )
 
     def offered(self, job: str, address: str) -> None:
         self._clients[job] = address, time.monotonic()
         # The answer keeps the client's line open.
-        self._endpoint.send(Send(address, Letter(self._me, NO_EPOCH, Fetched(()))))
+        self._endpoint.send(Send(address, Envelope(self._me, NO_EPOCH, Fetched(()))))
 
     def returned(self, number: int, payload: bytes) -> None:
-        if replies := self._calls.get(number):
-            replies.put(payload)
+        if rpc := self._calls.get(number):
+            rpc.replies.put(payload)
 
     def forget(self, job: str) -> None:
         self._clients.pop(job, None)
@@ -138,6 +126,38 @@ class Exchange:
     def close(self) -> None:
         for caller in self._callers:
             caller.close()
+
+
+class _ClientRpc(Rpc[bytes]):
+    """Made in a slot's thread, so the node's own thread sends it and hands over the reply."""
+
+    def __init__(
+        self, endpoint: Endpoint, envelope: Envelope, client: Callable[[], tuple[str, float] | None]
+    ) -> None:
+        super().__init__(CLIENT_SILENCE_S)
+        self.replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._endpoint, self._envelope, self._client = endpoint, envelope, client
+
+    def destination(self) -> str | None:
+        address, heard_at = self._client() or (None, self.waiting_since)
+        self.waiting_since = max(self.waiting_since, heard_at)
+        return address
+
+    def send(self, address: str) -> None:
+        self._endpoint.post(partial(self._endpoint.send, Send(address, self._envelope)))
+
+    def receive(self) -> bytes | None:
+        with suppress(queue.Empty):
+            return self.replies.get(timeout=_POLL_S)
+        return None
+
+    def failure(self) -> BlockLost:
+        return BlockLost(
+            "the worker cannot see the job's input or output, and the client that served them is gone or "
+            "cannot reach it. Keep the submitting program running, or use paths or URLs that every worker "
+            "can reach",
+            (CLIENT,),
+        )
 
 
 def _pull_from(

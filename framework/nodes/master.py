@@ -9,21 +9,21 @@ from typing import ClassVar
 from framework.journal import Journal
 from framework.journal_file import FILE_NAME, JournalFile
 from framework.messages import Peer
-from framework.nodes.addresses import is_loopback
+from framework.net.addresses import is_loopback
 from framework.nodes.node import Node
 from framework.roles.effects import Effect, Persist
-from framework.roles.keeper import KeeperRole
+from framework.roles.member import MemberRole
 from framework.token import Token
-from framework.web.access import SETTING, Place
+from framework.web.access import SETTING, BindAddress
 from framework.web.dashboard import Dashboard
 
 
 class BackupNode(Node):
     """Holds a copy of the journal, and becomes the master if the master is lost."""
 
-    kind = "keeper"
+    kind = "member"
     founder: ClassVar[bool] = False
-    role: KeeperRole
+    role: MemberRole
     beside: Node | None = None  # a worker in the same process, which stops this node when it ends
 
     def __init__(
@@ -35,7 +35,7 @@ class BackupNode(Node):
         dashboard: str | None = None,
     ) -> None:
         super().__init__(bind=bind, port=port, join=join)
-        self._dashboard_place = Place.parse(dashboard or os.environ.get(SETTING, ""))
+        self._dashboard_place = BindAddress.parse(dashboard or os.environ.get(SETTING, ""))
 
     def terminate(self) -> None:
         if self.beside and self.joined.is_set():
@@ -43,7 +43,7 @@ class BackupNode(Node):
         else:
             self.stop()
 
-    def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> KeeperRole:
+    def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> MemberRole:
         self._file = cleanup.enter_context(closing(JournalFile(self.folder.path)))
         dashboard = Dashboard(self._dashboard_place, Token(self.secret, (me.address,)), self.log)
         self._dashboard = cleanup.enter_context(closing(dashboard))
@@ -57,12 +57,12 @@ class BackupNode(Node):
         # With a token it joins a cluster that exists, unless the token names this very node.
         founder = self.founder and (self.token is None or me.address in self.token.addresses)
         election = self._election(me, addresses, founder=founder)
-        return KeeperRole(election, time.time_ns(), self.folder.state.members, journal)
+        return MemberRole(election, time.time_ns(), self.folder.state.members, journal)
 
     def apply(self, effects: Iterable[Effect]) -> None:
         super().apply(effects)
         # Not left for the next tick, or a client could find a master that has no dashboard yet.
-        self._dashboard.follow(self.role.master.desk if self.role.master else None)
+        self._dashboard.follow(self.role.master.status if self.role.master else None)
 
     def _carry_out(self, effect: Effect) -> None:
         assert isinstance(effect, Persist)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from framework.errors import ClusterError
 from framework.home import Home
-from framework.nodes.client import Client, NoMaster
+from framework.net.client import Client, NoMaster
 from framework.token import Token
 
 PROBE_S = 1.0

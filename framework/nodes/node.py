@@ -1,40 +1,43 @@
 """What all nodes share: a folder in the home, a listening socket, and the loop that drives a role."""
 
+import logging
 import os
 import signal
 import socket
-import sys
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import ClassVar, Literal
 
+from msgspec.structs import astuple
+
 from framework import clock
-from framework.election import Election
 from framework.errors import ClusterError
 from framework.home import Home
-from framework.messages import Letter, Peer, Send
-from framework.nodes.addresses import interface_towards, is_loopback, reachable_as, resolve
+from framework.messages import Envelope, Peer, Send
+from framework.net.addresses import interface_towards, is_loopback, reachable_as, resolve
+from framework.net.transport import Endpoint, HungUp, Refused
 from framework.nodes.moving import belongs_elsewhere, try_to_move
 from framework.roles.effects import Effect, Exit, Remember
-from framework.roles.member import Member
+from framework.roles.election import Election
+from framework.roles.node import NodeRole
 from framework.token import Token
-from framework.tracker import Log
-from framework.transport import Endpoint, HungUp, Refused
+from framework.tracker.events import Log
 
 TICK_S = 0.1
 LOOK_AROUND_S = 0.3
 WAITING_LOG_S = 30.0
 FAREWELL_S = 0.3
 
+_logger = logging.getLogger("framework")
+
 
 class Node(ABC):
     """Call it to run it until it is told to stop."""
 
-    kind: ClassVar[Literal["keeper", "worker"]]
-    role: Member
+    kind: ClassVar[Literal["member", "worker"]]
+    role: NodeRole
 
     def __init__(self, *, bind: str | None = None, port: int | None = None, join: str | None = None) -> None:
         join = join or os.environ.get("MAPREDUCE_TOKEN")
@@ -47,7 +50,7 @@ class Node(ABC):
         self._rebind: str | None = None
 
     @abstractmethod
-    def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> Member: ...
+    def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> NodeRole: ...
 
     @abstractmethod
     def _carry_out(self, effect: Effect) -> None:
@@ -57,6 +60,7 @@ class Node(ABC):
     def _tick(self, now: float) -> None: ...
 
     def __call__(self) -> None:
+        _log_to_stderr()
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, lambda *_: self.terminate())
             signal.signal(signal.SIGINT, lambda *_: self.stop())
@@ -75,16 +79,16 @@ class Node(ABC):
         """As `stop`, but the node may first hand over what it holds."""
         self.stop()
 
-    def log(self, line: str) -> None:
+    def log(self, line: str, level: str = "INFO") -> None:
         name = "worker" if self.kind == "worker" else "master" if self.role.election.leading else "backup"
-        _print(f"{name} {self.role.me.id}  {line}")
+        _logger.log(getattr(logging, level), "%s %s  %s", name, self.role.me.id, line)
 
     def _move(self, token: Token) -> None:
         where = ", ".join(token.addresses)
-        _print(f"{self.home.path} is another cluster's home; waiting for a master at {where}")
+        _logger.warning(f"{self.home.path} is another cluster's home; waiting for a master at {where}")
         while not self._stopping and belongs_elsewhere(self.home, token):
             if aside := try_to_move(self.home, token):
-                _print(f"the other cluster's secret, journal and stored files are now in {aside}")
+                _logger.warning(f"the other cluster's secret, journal and stored files are now in {aside}")
 
     def _start(self, cleanup: ExitStack) -> None:
         self.secret = self.token.secret if self.token else self.home.ensure_secret()
@@ -106,10 +110,10 @@ class Node(ABC):
 
     def _neighbours(self) -> list[str]:
         """Whom this home's nodes know. A worker needs no word from the workers that have no master either."""
-        if self.kind == "keeper":
+        if self.kind == "member":
             return list(self.home.addresses())
         known = (address for state in self.home.states("worker") for address in state.addresses)
-        return [*known, *reversed(self.home.addresses("keeper"))]
+        return [*known, *reversed(self.home.addresses("member"))]
 
     def _listen(self, interface: str) -> int:
         if self._port is None and (last := self.folder.state.address):
@@ -128,7 +132,7 @@ class Node(ABC):
         while not self._stopping and not self._rebind:
             for arrival in self.endpoint.poll(tick_at - clock.now()):
                 match arrival:
-                    case Letter():
+                    case Envelope():
                         self._receive(arrival)
                     case HungUp():
                         self.apply(self.role.hung_up(arrival.address, clock.now(), refused=arrival.refused))
@@ -154,7 +158,7 @@ class Node(ABC):
     def _look_around(self) -> None:
         election = self.role.election
         if self.home.secret() == self.secret:
-            known = self.home.addresses() if self.kind == "keeper" else self.home.addresses("keeper")[::-1]
+            known = self.home.addresses() if self.kind == "member" else self.home.addresses("member")[::-1]
             election.learn(address for address in known if address not in election.addresses)
         if self.token:
             self._face(self.token.addresses)
@@ -162,9 +166,12 @@ class Node(ABC):
     def _say_waiting(self) -> None:
         if self.token:
             where = ", ".join(self.token.addresses)
-            self.log(f"waiting for a master at {where}, which must be able to reach {self.role.me.address}")
+            self.log(
+                f"waiting for a master at {where}, which must be able to reach {self.role.me.address}",
+                "WARNING",
+            )
         else:
-            self.log("waiting for a master; start one with `make master`")
+            self.log("waiting for a master; start one with `make master`", "WARNING")
 
     def _found(self, master: Peer) -> None:
         if not self.joined.is_set() and self.home.secret() != self.secret:
@@ -184,10 +191,10 @@ class Node(ABC):
         self.apply(self.role.hung_up(refusal.address, clock.now(), refused=True))
         if not self.role.election.master and refusal not in self._refusals:
             self._refusals.add(refusal)
-            self.log(f"cannot join {refusal.address}: {refusal.reason}")
+            self.log(f"cannot join {refusal.address}: {refusal.reason}", "WARNING")
 
-    def _receive(self, letter: Letter) -> None:
-        self.apply(self.role.receive(letter, clock.now()))
+    def _receive(self, envelope: Envelope) -> None:
+        self.apply(self.role.receive(envelope, clock.now()))
 
     def apply(self, effects: Iterable[Effect]) -> None:
         for effect in effects:
@@ -195,14 +202,10 @@ class Node(ABC):
                 case Send():
                     self.endpoint.send(effect)
                 case Log():
-                    self.log(effect.line)
+                    self.log(effect.line, effect.level)
                 case Remember():
                     state = self.folder.state
-                    state.epoch, state.addresses, state.members = (
-                        effect.epoch,
-                        effect.addresses,
-                        effect.members,
-                    )
+                    state.epoch, state.addresses, state.members = astuple(effect)
                     self.folder.save()
                 case Exit():
                     self.stop()
@@ -210,7 +213,9 @@ class Node(ABC):
                     self._carry_out(effect)
 
 
-def _print(line: str) -> None:
-    with suppress(OSError):  # a closed terminal or a full disk is no reason to stop
-        sys.stderr.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}\n")
-        sys.stderr.flush()
+def _log_to_stderr() -> None:
+    """Unless the program that runs the node has set logging up itself."""
+    if not _logger.hasHandlers():
+        _logger.addHandler(handler := logging.StreamHandler())
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        _logger.setLevel(logging.INFO)

@@ -12,16 +12,16 @@ from framework import clock
 from framework.executor.executor import Executor
 from framework.executor.processes import Template
 from framework.limits import default_slots, usable_memory_bytes
-from framework.messages import Call, Fetch, Letter, Offer, Peer, Return, Send
+from framework.messages import Call, Envelope, Fetch, Offer, Peer, Return, Send
 from framework.nodes.exchange import Exchange, read_pieces
 from framework.nodes.node import Node
 from framework.orders import Printed, Release, Report
-from framework.plan import MAX_PLAN_BYTES, Failure, Result
+from framework.plan import MAX_PLAN_BYTES, Failure, TaskResult
 from framework.roles.effects import Effect, Execute
 from framework.roles.worker import WorkerRole
 from framework.scratch import Scratch
-from framework.store.messages import SERVICE
-from framework.store.steward import Steward
+from framework.store.datanode import DataNode
+from framework.store_messages import SERVICE
 
 GRACE_S = 25.0
 EXIT_S = 1.0  # of the grace, for ending the tasks and clearing the scratch
@@ -64,9 +64,9 @@ class WorkerNode(Node):
         scratch = Scratch(self._scratch_root)
         cleanup.callback(scratch.remove)
         template = cleanup.enter_context(closing(Template()))
-        self._steward = Steward(me, self.folder.path, self.secret, self.endpoint, self.log)
-        cleanup.callback(self._steward.close)
-        self._exchange = Exchange(me, self.secret, self.endpoint, {SERVICE: self._steward.relay})
+        self._data_node = DataNode(me, self.folder.path, self.secret, self.endpoint, self.log)
+        cleanup.callback(self._data_node.close)
+        self._exchange = Exchange(me, self.secret, self.endpoint, {SERVICE: self._data_node.relay})
         cleanup.callback(self._exchange.close)
         name = f"{me.id} on {me.host}"
         self._executor = Executor(name, me.address, scratch.path, template, self._exchange, self._report)
@@ -77,7 +77,7 @@ class WorkerNode(Node):
 
     def _report(self, report: Report) -> None:
         """From a slot's thread."""
-        if isinstance(report, Result) and len(msgspec.msgpack.encode(report)) > MAX_PLAN_BYTES:
+        if isinstance(report, TaskResult) and len(msgspec.msgpack.encode(report)) > MAX_PLAN_BYTES:
             # The master would drop it, and with it every Join of this worker.
             excess = f"more than {MAX_PLAN_BYTES >> 20} MB of counters or further tasks"
             report = Failure(
@@ -93,20 +93,20 @@ class WorkerNode(Node):
         if isinstance(effect.order, Release) and effect.order.before_generation is None:
             self._exchange.forget(effect.order.job)
 
-    def _receive(self, letter: Letter) -> None:
-        match letter.body:
+    def _receive(self, envelope: Envelope) -> None:
+        match envelope.body:
             case Fetch() as fetch:
                 pieces = read_pieces(fetch, self._executor)
-                reply = Letter(self.role.me, letter.epoch, pieces, number=letter.number)
-                self.endpoint.send(Send(letter.sender.address, reply))
+                reply = Envelope(self.role.me, envelope.epoch, pieces, number=envelope.number)
+                self.endpoint.send(Send(envelope.sender.address, reply))
             case Offer(job=job) if job in self.role.jobs:
-                self._exchange.offered(job, letter.sender.address)
+                self._exchange.offered(job, envelope.sender.address)
             case Call() as call if call.service == SERVICE:
-                self._steward.serve(letter, call.payload)
+                self._data_node.serve(envelope, call.payload)
             case Return(payload=payload):
-                self._exchange.returned(letter.number, payload)
+                self._exchange.returned(envelope.number, payload)
             case _:
-                super()._receive(letter)
+                super()._receive(envelope)
 
     def _tick(self, now: float) -> None:
         if self.role.session:
@@ -116,8 +116,8 @@ class WorkerNode(Node):
                 self.stop()
             elif not self.role.draining:
                 self.apply(self.role.drain())
-                self._steward.drain()
-        self._steward.tick(self.role.session, now)
+                self._data_node.drain()
+        self._data_node.tick(self.role.session, now)
         if now - self._gauged_at > GAUGE_EVERY_S:
             self._gauged_at, self.role.gauges = now, self._gauges()
 
@@ -128,4 +128,4 @@ class WorkerNode(Node):
         with suppress(OSError):  # The scratch has vanished, which the next task will report or mend.
             disk = shutil.disk_usage(self._scratch_root)
             gauges |= {"disk_bytes": disk.total, "disk_free_bytes": disk.free}
-        return gauges | self._steward.gauges
+        return gauges | self._data_node.gauges

@@ -5,7 +5,7 @@ from msgspec import Struct
 from framework.journal import Record
 from framework.messages import Epoch, Send
 from framework.orders import Order
-from framework.tracker import Log
+from framework.tracker.events import Log
 
 
 class Persist(Struct, frozen=True):

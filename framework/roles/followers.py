@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from framework.election import HANGUP_S, SILENCE_S
 from framework.messages import Peer
+from framework.roles.election import HANGUP_S, SILENCE_S
 from framework.roles.session import Session
 
 PAUSE_S = 2.0
@@ -52,7 +52,7 @@ class Followers:
     def remove(self, peer: Peer, now: float, *, left_cleanly: bool) -> None:
         del self.like(peer)[peer.id]
         self.changes += 1
-        if peer.kind == "keeper" and not left_cleanly:
+        if peer.kind == "member" and not left_cleanly:
             self._vanished_at[peer.id] = now
 
     def maybe_split(self, now: float) -> bool:

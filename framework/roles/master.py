@@ -1,40 +1,41 @@
-"""The master: joins the JobsTracker, the journal and the sessions with workers and backups."""
+"""The master: keeps the sessions with workers and backups, and passes each request to its service."""
 
 from collections.abc import Iterable
-from functools import partial
 from itertools import islice
 
-from framework import tracker
-from framework.election import SILENCE_S, Election
-from framework.journal import JOB, Ended, Journal, Record, hearsay, plan_record
+from framework.journal import JOB, Journal, Record, hearsay, plan_record
 from framework.messages import (
     Body,
     Cancel,
     Drain,
+    Envelope,
+    GetStatus,
     Heartbeat,
     Join,
     Leave,
-    Letter,
     Rejoin,
     Replicate,
     Reply,
     Roster,
     Send,
-    Status,
     Stop,
     Stored,
     Submit,
     Watch,
 )
 from framework.orders import Printed, Progress
-from framework.plan import Failure, Result
-from framework.roles.desk import Desk
+from framework.plan import Failure, TaskResult
 from framework.roles.effects import Effect, Exit
+from framework.roles.election import SILENCE_S, Election
 from framework.roles.followers import Follower, Followers
+from framework.roles.jobs import JobService
 from framework.roles.replication import Replication
 from framework.roles.session import HEARTBEAT_S, Session
+from framework.roles.status import StatusService
 from framework.roles.store import StoreService, is_for_store
-from framework.tracker import Log
+from framework.tracker import events
+from framework.tracker.events import Log
+from framework.tracker.tracker import JobsTracker
 
 WORKERS = "workers"  # the record that tells the next master whom to expect, each as ID@ADDRESS
 MISSING = "missing"  # the record of the workers that were lost a moment ago
@@ -52,46 +53,56 @@ class MasterRole:
         last_workers = [word.partition("@") for word in journal.words(WORKERS)]
         expected = [id_ for id_, _, address in last_workers if address not in election.refused]
         attempt_prefix = f"{self.epoch[0]}.{self.me.id}"
-        self.tracker = tracker.JobsTracker(attempt_prefix, now, expected, election.witnesses, spares=True)
-        self.tracker.miss([*(id_ for id_, _, _ in last_workers), *journal.words(MISSING)], now)
+        self.tracker = JobsTracker(attempt_prefix, now, expected, election.witnesses, spares=True)
+        self.tracker.recovery.miss([*(id_ for id_, _, _ in last_workers), *journal.words(MISSING)], now)
         awaited = [*expected, *sorted(election.witnesses)]
         self.store = StoreService(
             self.me, self.epoch, journal, self.replication, self.followers, awaited, now
         )
-        self._takeovers = [*map(float, journal.words(TAKEOVERS)), now][-KEPT_TAKEOVERS:]
-        self.desk = Desk(self.me, self.epoch, self.tracker, journal, self.followers, self.store)
+        takeovers = [*map(float, journal.words(TAKEOVERS)), now][-KEPT_TAKEOVERS:]
+        self.status = StatusService(self.me, self.epoch, self.tracker, journal, self.followers, self.store)
+        self._jobs = JobService(
+            self.tracker, journal, self.replication, self.followers, self.status, takeovers
+        )
         self._election = election
         self._beat_at = now
         self._roster = Roster((), ())
 
     def resume(self, members: Iterable[str], now: float) -> list[Effect]:
         """`members` are those that this node remembers, even if its journal was lost."""
-        record = Record(TAKEOVERS, (self.epoch[0], 0), " ".join(map(str, self._takeovers)).encode())
+        record = Record(TAKEOVERS, (self.epoch[0], 0), " ".join(map(str, self._jobs.takeovers)).encode())
         known = hearsay([*members, self._election.predecessor])
         effects = self.replication.write([record, *known, *self._admissions()])
-        return effects + self._track_journal(list(self.journal.under(JOB)), now) + self.store.advance(now)
+        return (
+            effects + self._jobs.track_journal(list(self.journal.under(JOB)), now) + self.store.advance(now)
+        )
 
-    def receive(self, letter: Letter, now: float) -> list[Effect]:
-        if is_for_store(letter):
-            effects = self.store.receive(letter, now)
-        elif letter.sender.kind == "client":
-            return self._serve(letter, now)
+    def receive(self, envelope: Envelope, now: float) -> list[Effect]:
+        if is_for_store(envelope):
+            effects = self.store.receive(envelope, now)
+        elif envelope.sender.kind == "client":
+            return self._serve(envelope, now)
         else:
-            effects = self._converse(letter, now)
+            effects = self._converse(envelope, now)
         return effects + self.store.advance(now)
 
-    def _converse(self, letter: Letter, now: float) -> list[Effect]:
-        last_session = self.followers.last_session(letter.sender)
+    def _converse(self, envelope: Envelope, now: float) -> list[Effect]:
+        last_session = self.followers.last_session(envelope.sender)
         # A late copy of a Join must not open its session a second time.
-        if isinstance(letter.body, Join) and letter.session > last_session:
-            return self._admit(letter, letter.body, now)
-        follower = self.followers.like(letter.sender).get(letter.sender.id)
-        if follower and letter.session >= follower.session.id:
+        if isinstance(envelope.body, Join) and envelope.session > last_session:
+            return self._admit(envelope, envelope.body, now)
+        follower = self.followers.like(envelope.sender).get(envelope.sender.id)
+        if follower and envelope.session >= follower.session.id:
             follower.deadline = now + SILENCE_S
-            if letter.session == follower.session.id and (verdict := follower.session.admit(letter)) != "gap":
-                return self._hear(follower, letter.body, now) if verdict == "next" else []
+            if (
+                envelope.session == follower.session.id
+                and (verdict := follower.session.admit(envelope)) != "gap"
+            ):
+                return self._hear(follower, envelope.body, now) if verdict == "next" else []
         return [
-            Send(letter.sender.address, Letter(self.me, self.epoch, Rejoin(last_session), letter.session))
+            Send(
+                envelope.sender.address, Envelope(self.me, self.epoch, Rejoin(last_session), envelope.session)
+            )
         ]
 
     def tick(self, now: float) -> list[Effect]:
@@ -101,8 +112,8 @@ class MasterRole:
         if now - self._beat_at >= HEARTBEAT_S:
             self._beat_at = now
             effects += self._publish_workers() + self._publish_roster() + self._broadcast(Heartbeat())
-        effects += self._track(tracker.Tick(self.followers.maybe_split(now)), now)
-        return [*effects, *self.store.tick(now), *self._release_drained(), *self.desk.tick(now)]
+        effects += self._jobs.track(events.Tick(self.followers.maybe_split(now)), now)
+        return [*effects, *self.store.tick(now), *self._release_drained(), *self.status.tick(now)]
 
     def _release_drained(self) -> list[Effect]:
         workers = self.tracker.workers
@@ -117,32 +128,34 @@ class MasterRole:
     def leave(self) -> list[Effect]:
         return self._broadcast(Leave())
 
-    def _serve(self, letter: Letter, now: float) -> list[Effect]:
+    def _serve(self, envelope: Envelope, now: float) -> list[Effect]:
         def acknowledge() -> list[Effect]:
-            return [self.desk.reply(letter, Reply())]
+            return [self.status.reply(envelope, Reply())]
 
-        match letter.body:
+        match envelope.body:
             case Submit(plan=plan):
                 effects = self.replication.write([record := plan_record(plan)], acknowledge)
                 if self.journal.records[record.key] is record:  # else it is a client's second try
-                    effects += self._track(tracker.JobSubmitted(plan), now)
+                    effects += self._jobs.track(events.JobSubmitted(plan), now)
                 return effects
             case Cancel(job=job):
-                return self._track(tracker.JobCancelled(job), now) + self.replication.write([], acknowledge)
+                return self._jobs.track(events.CancelRequested(job), now) + self.replication.write(
+                    [], acknowledge
+                )
             case Watch() as watch:
-                return [*self.desk.watch(letter, watch, now)]
-            case Status(jobs=jobs):
-                return [self.desk.reply(letter, Reply(cluster=self.desk.cluster(jobs=jobs)))]
+                return [*self.status.watch(envelope, watch, now)]
+            case GetStatus(jobs=jobs):
+                return [self.status.reply(envelope, Reply(cluster=self.status.cluster(jobs=jobs)))]
             case Stop():
                 return [*self._broadcast(Stop()), *acknowledge(), Log("stopping, as asked"), Exit()]
         return []
 
-    def _admit(self, letter: Letter, join: Join, now: float) -> list[Effect]:
-        peer, effects = letter.sender, list[Effect]()
+    def _admit(self, envelope: Envelope, join: Join, now: float) -> list[Effect]:
+        peer, effects = envelope.sender, list[Effect]()
         known = self.followers.like(peer).get(peer.id)
         if known and known.peer != peer:  # it was restarted before it was missed
             effects, known = self._dismiss(known, now, left_cleanly=False), None
-        follower = self.followers.add(Session(self.me, peer, self.epoch, letter.session, received=1), now)
+        follower = self.followers.add(Session(self.me, peer, self.epoch, envelope.session, received=1), now)
         if peer.kind != "worker":
             # The whole journal goes first, since a backup that confirms a write confirms all earlier ones.
             effects += self.replication.catch_up(follower)
@@ -155,18 +168,21 @@ class MasterRole:
         effects += self._publish_roster() or [follower.session.send(self._roster)]
         if peer.kind != "worker":
             return effects
-        event = tracker.WorkerJoined(
+        event = events.WorkerJoined(
             peer.id, peer.address, join.slots, join.jobs, join.running, join.finished, join.draining
         )
-        return effects + self._track(event, now)
+        return effects + self._jobs.track(event, now)
 
     def _dismiss(self, follower: Follower, now: float, *, left_cleanly: bool) -> list[Effect]:
         peer = follower.peer
         self.followers.remove(peer, now, left_cleanly=left_cleanly)
         what = "worker" if peer.kind == "worker" else "backup"
         return [
-            Log(f"{what} {peer.id} {'left' if left_cleanly else 'was lost'}"),
-            *self._track(tracker.WorkerLost(peer.id, left_cleanly), now),
+            Log(
+                f"{what} {peer.id} {'left' if left_cleanly else 'was lost'}",
+                "INFO" if left_cleanly else "WARNING",
+            ),
+            *self._jobs.track(events.WorkerLost(peer.id, left_cleanly), now),
             *self._publish_workers(),
             *self._publish_roster(),
             *self.replication.acknowledge(),
@@ -180,7 +196,7 @@ class MasterRole:
         present = [f"{id_}@{worker.peer.address}" for id_, worker in self.followers.workers.items()]
         return self.replication.write(
             Record(key, (self.epoch[0], self.replication.revision), " ".join(words).encode())
-            for key, words in ((WORKERS, present), (MISSING, list(self.tracker.missing)))
+            for key, words in ((WORKERS, present), (MISSING, list(self.tracker.recovery.missing)))
             if words != self.journal.words(key)
         )
 
@@ -199,10 +215,10 @@ class MasterRole:
 
     def _hear(self, follower: Follower, body: Body, now: float) -> list[Effect]:
         match body:
-            case Result() | Failure() | Progress():
-                return self._track(tracker.Reported(follower.peer.id, body), now)
+            case TaskResult() | Failure() | Progress():
+                return self._jobs.track(events.Reported(follower.peer.id, body), now)
             case Printed():
-                self.desk.printed(body)
+                self.status.printed(body)
             case Heartbeat():
                 follower.gauges = body.gauges
             case Stored():
@@ -212,53 +228,13 @@ class MasterRole:
                 news = [record for record in records if record.beats(self.journal.records.get(record.key))]
                 # Its journal may have retired a member that is here.
                 effects = self.replication.write(news) + self.replication.write(self._admissions())
-                return effects + self._track_journal(news, now)
+                return effects + self._jobs.track_journal(news, now)
             case Drain():
-                event = tracker.WorkerDraining(follower.peer.id)
-                return [Log(f"worker {follower.peer.id} is draining"), *self._track(event, now)]
+                event = events.WorkerDraining(follower.peer.id)
+                return [Log(f"worker {follower.peer.id} is draining"), *self._jobs.track(event, now)]
             case Leave():
                 return self._dismiss(follower, now, left_cleanly=True)
         return []
-
-    def _track_journal(self, records: Iterable[Record], now: float) -> list[Effect]:
-        """Tell the tracker of jobs that began or ended under another master."""
-        effects: list[Effect] = []
-        for job in (record.key.removeprefix(JOB) for record in records if record.key.startswith(JOB)):
-            if plan := self.journal.plan(job):
-                takeovers = tuple(at for at in self._takeovers if at > plan.submitted_at)
-                effects += self._track(tracker.JobSubmitted(plan, takeovers or (now,)), now)
-            elif job in self.tracker.jobs:
-                effects += self._track(tracker.JobCancelled(job), now)
-        return effects
-
-    def _track(self, event: tracker.Event, now: float) -> list[Effect]:
-        effects: list[Effect] = []
-        for effect in self.tracker.handle(event, now):
-            match effect:
-                case tracker.Tell():
-                    effects += self._tell([effect])
-                case tracker.Checkpointed():
-                    effects += self.replication.write(
-                        [plan_record(effect.plan)], partial(self._tell, effect.releases)
-                    )
-                case tracker.JobEnded():
-                    effects += self._job_ended(effect, now)
-                case Log():
-                    effects.append(effect)
-        return effects
-
-    def _job_ended(self, effect: tracker.JobEnded, now: float) -> list[Effect]:
-        view = effect.view
-        ended = Ended(view, self.desk.job_ending(view, now))
-        # An outcome that came from another journal stands: the tracker was only told to stop.
-        records = self.journal.ending(ended) if self.journal.state(view.id) == "running" else []
-        return self.replication.write(
-            records, lambda: [*self._tell(effect.releases), *self.desk.job_ended(view.id)]
-        )
-
-    def _tell(self, orders: Iterable[tracker.Tell]) -> list[Effect]:
-        workers = self.followers.workers
-        return [workers[tell.worker].session.send(tell.order) for tell in orders if tell.worker in workers]
 
     def _broadcast(self, body: Body) -> list[Effect]:
         return [follower.session.send(body) for follower in self.followers]

@@ -1,124 +1,79 @@
-"""What every node does: take part in the election, and keep a session with the master."""
+"""A node that holds the journal: a backup while another leads, and the master when it wins."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
-from framework.election import Election
-from framework.messages import (
-    Answer,
-    Ask,
-    Body,
-    Heartbeat,
-    Leave,
-    Letter,
-    Peer,
-    Rejoin,
-    Roster,
-    Stop,
-)
-from framework.roles.effects import Effect, Exit, Remember
-from framework.roles.session import HEARTBEAT_S, Session
-from framework.tracker import Log
-
-SESSIONS_APART = 1 << 20  # more than an earlier process can still have on their way
+from framework.journal import POSITION, Journal
+from framework.messages import Body, Envelope, Join, Replicate, Stored
+from framework.roles.effects import Effect, Persist
+from framework.roles.election import Election
+from framework.roles.master import MasterRole
+from framework.roles.node import NodeRole
+from framework.roles.replication import batches
+from framework.roles.store import answer, is_for_store
+from framework.store_messages import Later
+from framework.tracker.events import Log
 
 
-class Member(ABC):
-    def __init__(self, election: Election, first_session: int, members: tuple[str, ...]) -> None:
-        """`first_session` should be higher than any session id that this node used before a restart."""
-        self.election = election
-        self.me = election.me
-        self.members = members
-        self.gauges: dict[str, int] = {}
-        self.session: Session | None = None
-        self._next_session = first_session
-        self._beat_at = 0.0
-        self._remembered: object = None
-
-    @abstractmethod
-    def _opening(self) -> list[Body]:
-        """The first letters of a session: a Join, and the node's whole state."""
-
-    @abstractmethod
-    def _obey(self, body: Body) -> list[Effect]: ...
-
-    def receive(self, letter: Letter, now: float) -> list[Effect]:
-        sends = []
-        if letter.sender.kind != "client" or isinstance(letter.body, Ask):
-            sends = self.election.receive(letter, now)
-        effects = [*self._settle(now), *sends]
-        # Staleness is judged here, once: nothing from an earlier epoch gets further.
-        current = letter.epoch == self.election.epoch or letter.sender.kind == "client"
-        if current and not isinstance(letter.body, Ask | Answer):
-            effects += self._deliver(letter, now)
-        return effects if self.election.master else effects + self._elect(now)
+class MemberRole(NodeRole):
+    def __init__(
+        self, election: Election, first_session: int, members: tuple[str, ...], journal: Journal
+    ) -> None:
+        super().__init__(election, first_session, members)
+        # The journal may come from another node of this home, and later writes must outrank its records.
+        election.position = journal.rank(POSITION)
+        election.epoch = max(election.epoch, (election.position[0], ""))
+        self.journal = journal
+        self.master: MasterRole | None = None
 
     def tick(self, now: float) -> list[Effect]:
-        effects = self._elect(now)
-        if self.session and now - self._beat_at >= HEARTBEAT_S:
-            self._beat_at = now
-            effects.append(self.session.send(Heartbeat(self.gauges)))
-        return effects
+        effects = super().tick(now)
+        return effects + self.master.tick(now) if self.master else effects
 
     def hung_up(self, address: str, now: float, *, refused: bool) -> list[Effect]:
-        self.election.hung_up(address, now, refused=refused)
-        return [] if self.election.master else self._elect(now)
-
-    def _elect(self, now: float) -> list[Effect]:
-        sends = self.election.tick(now, self._followers())
-        return [*self._settle(now), *sends]
+        if self.master:
+            self.master.followers.hung_up(address, now)
+        return super().hung_up(address, now, refused=refused)
 
     def leave(self) -> list[Effect]:
-        return self._tell_master(Leave())
+        return self.master.leave() if self.master else super().leave()
 
     def _followers(self) -> Iterable[str]:
-        return ()
+        return (follower.peer.address for follower in self.master.followers) if self.master else ()
 
-    def _tell_master(self, body: Body) -> list[Effect]:
-        return [self.session.send(body)] if self.session else []
-
-    def _deliver(self, letter: Letter, now: float) -> list[Effect]:
-        session, body = self.session, letter.body
-        if letter.sender.kind == "client" and isinstance(body, Stop) and session is None:
-            return [Log("stopping, as asked"), Exit()]
-        if session is None or letter.sender.id != session.peer.id or letter.session != session.id:
-            return []
-        if isinstance(body, Rejoin):
-            # Session ids come from the clock, which may have been set back since an earlier process ran.
-            self._next_session = max(self._next_session, body.last_session + SESSIONS_APART)
-            return self._join(session.peer)
-        if (verdict := session.admit(letter)) != "next":
-            return self._join(session.peer) if verdict == "gap" else []
-        match body:
-            case Roster():
-                self.election.learn(body.addresses)
-                self.election.roster, self.members = body.addresses, body.members
-            case Leave():
-                self.election.hung_up(session.peer.address, now, refused=True)
-            case Stop():
-                return [Log("stopping, as asked"), Exit()]
-            case _:
-                return self._obey(body)
-        return self._settle(now)
+    def _deliver(self, envelope: Envelope, now: float) -> list[Effect]:
+        if self.master:
+            return self.master.receive(envelope, now)
+        return (
+            [answer(self.me, envelope, Later())]
+            if is_for_store(envelope)
+            else super()._deliver(envelope, now)
+        )
 
     def _settle(self, now: float) -> list[Effect]:
-        """Bring the session in line with what the election now says."""
-        election, effects = self.election, list[Effect]()
-        remember = Remember(election.epoch, tuple(election.addresses), self.members)
-        if (gist := (remember.epoch, set(remember.addresses), remember.members)) != self._remembered:
-            self._remembered = gist
-            effects.append(remember)
-        master = None if election.leading else election.master
-        if self.session and (master != self.session.peer or election.epoch != self.session.epoch):
-            effects.append(Log(f"lost master {self.session.peer.id}"))
-            self.session = None
-        if master and not self.session:
-            role = "worker" if self.me.kind == "worker" else "backup"
-            where = f"{master.id} at {master.address}, epoch {election.epoch[0]}"
-            effects += [Log(f"joined as a {role}: the master is {where}"), *self._join(master)]
+        effects: list[Effect] = []
+        if self.master:
+            self.members = tuple(sorted(self.journal.members))
+            self.election.position = self.journal.rank(POSITION)
+        if self.master and not self.election.leading:
+            self.master = None
+            effects.append(
+                Log(f"stepping down: epoch {self.election.epoch[0]} has begun elsewhere", "WARNING")
+            )
+        effects += super()._settle(now)
+        if self.election.leading and not self.master:
+            self.master = MasterRole(self.election, self.journal, now)
+            effects.append(Log(f"leading as master at {self.me.address}, epoch {self.election.epoch[0]}"))
+            effects += self.master.resume(self.members, now)
         return effects
 
-    def _join(self, master: Peer) -> list[Effect]:
-        self._next_session += 1
-        session = self.session = Session(self.me, master, self.election.epoch, self._next_session)
-        return [session.send(body) for body in self._opening()]
+    def _opening(self) -> list[Body]:
+        # It may have led on the other side of a split, so the master needs its journal too.
+        return [Join(members=self.members), *batches(self.journal.records.values())]
+
+    def _obey(self, body: Body) -> list[Effect]:
+        assert self.session
+        if not isinstance(body, Replicate) or (records := self.session.assemble(body)) is None:
+            return []
+        changed = self.journal.merge(records)
+        self.election.position = self.journal.rank(POSITION)
+        return [*([Persist(tuple(changed))] if changed else []), *self._tell_master(Stored(body.revision))]

@@ -1,10 +1,10 @@
-"""An ordered conversation between the master and one node, over a network that may lose letters."""
+"""An ordered conversation between the master and one node, over a network that may lose envelopes."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
 from framework.journal import Record
-from framework.messages import Body, Epoch, Letter, Peer, Replicate, Send
+from framework.messages import Body, Envelope, Epoch, Peer, Replicate, Send
 
 HEARTBEAT_S = 0.5
 
@@ -23,12 +23,12 @@ class Session:
 
     def send(self, body: Body) -> Send:
         self.sent += 1
-        return Send(self.peer.address, Letter(self.me, self.epoch, body, self.id, self.sent))
+        return Send(self.peer.address, Envelope(self.me, self.epoch, body, self.id, self.sent))
 
-    def admit(self, letter: Letter) -> Literal["next", "stale", "gap"]:
-        if letter.session != self.id or letter.number <= self.received:
+    def admit(self, envelope: Envelope) -> Literal["next", "stale", "gap"]:
+        if envelope.session != self.id or envelope.number <= self.received:
             return "stale"
-        if letter.number > self.received + 1:
+        if envelope.number > self.received + 1:
             return "gap"
         self.received += 1
         return "next"

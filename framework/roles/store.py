@@ -12,24 +12,24 @@ import msgspec
 from msgspec.structs import replace
 
 from framework.journal import Journal, Record
-from framework.messages import Call, Epoch, Letter, Peer, Return, Send
+from framework.messages import Call, Envelope, Epoch, Peer, Return, Send
 from framework.roles.effects import Effect
 from framework.roles.followers import Followers
+from framework.roles.metadata.catalogue import STORE, Catalogue
 from framework.roles.replication import Replication, Then
-from framework.store.catalogue import STORE, Catalogue
-from framework.store.messages import (
+from framework.store_messages import (
     SERVICE,
     CheckIn,
     Done,
     Found,
+    GetUsage,
     Later,
-    Locate,
+    LocateBlob,
     MasterRequest,
     Refusal,
-    Reply,
     Retire,
-    Survey,
-    Surveyed,
+    StoreReply,
+    Usage,
     Written,
     encode,
 )
@@ -40,13 +40,13 @@ REPORT_S = 10.0  # for a worker that has joined to say what it holds
 _decode = msgspec.msgpack.Decoder[MasterRequest](MasterRequest).decode
 
 
-def is_for_store(letter: Letter) -> bool:
-    return isinstance(letter.body, Call) and letter.body.service == SERVICE
+def is_for_store(envelope: Envelope) -> bool:
+    return isinstance(envelope.body, Call) and envelope.body.service == SERVICE
 
 
-def answer(me: Peer, request: Letter, reply: Reply) -> Send:
+def answer(me: Peer, request: Envelope, reply: StoreReply) -> Send:
     return Send(
-        request.sender.address, Letter(me, request.epoch, Return(encode(reply)), number=request.number)
+        request.sender.address, Envelope(me, request.epoch, Return(encode(reply)), number=request.number)
     )
 
 
@@ -92,14 +92,14 @@ class StoreService:
             f"`make backup`, or if it is gone for good, run `mapreduce retire {away[0]}`."
         )
 
-    def receive(self, letter: Letter, now: float) -> list[Effect]:
-        def send(reply: Reply) -> list[Effect]:
-            if isinstance(reply, Found | Done | Surveyed) and not self._replication.needs_majority:
+    def receive(self, envelope: Envelope, now: float) -> list[Effect]:
+        def send(reply: StoreReply) -> list[Effect]:
+            if isinstance(reply, Found | Done | Usage) and not self._replication.needs_majority:
                 reply = replace(reply, warning=self.warning())
-            return [answer(self._me, letter, reply)]
+            return [answer(self._me, envelope, reply)]
 
-        assert isinstance(letter.body, Call)
-        match request := _decode(letter.body.payload):
+        assert isinstance(envelope.body, Call)
+        match request := _decode(envelope.body.payload):
             case CheckIn() if request.holder.id in self._workers:
                 return send(self.catalogue.handle(request, now, may_delete=self._may_delete())[0])
             case CheckIn():
@@ -111,7 +111,7 @@ class StoreService:
                 return self._replication.write(records, lambda: send(reply))
             case _ if self._awaited:
                 return send(Later())
-            case Locate() | Written() | Survey(upload=""):  # These are about disks, not names.
+            case LocateBlob() | Written() | GetUsage(upload=""):  # These are about disks, not names.
                 return send(self.catalogue.handle(request, now)[0])
             case _ if not (self._serving and self._has_quorum()):
                 return send(Later(self.warning()))

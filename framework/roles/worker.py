@@ -4,28 +4,28 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from framework.election import Election
 from framework.messages import Body, Drain, Join
 from framework.orders import Adopt, Drop, Locate, Prepare, Printed, Progress, Release, Report, Run
-from framework.plan import Assignment, Attempt, Failure, Result
+from framework.plan import Assignment, Attempt, Failure, TaskResult
 from framework.roles.effects import Effect, Execute
-from framework.roles.member import Member
-from framework.tracker import Log
+from framework.roles.election import Election
+from framework.roles.node import NodeRole
+from framework.tracker.events import Log
 
 
 @dataclass(slots=True)
-class _Held:
+class _HeldJob:
     running: dict[str, Attempt] = field(default_factory=dict)
-    finished: dict[str, Result] = field(default_factory=dict)
+    finished: dict[str, TaskResult] = field(default_factory=dict)
     adopting: set[str] = field(default_factory=set)
     spares: dict[str, Run] = field(default_factory=dict)
 
 
-class WorkerRole(Member):
+class WorkerRole(NodeRole):
     def __init__(self, election: Election, first_session: int, members: tuple[str, ...], slots: int) -> None:
         super().__init__(election, first_session, members)
         self.draining = False
-        self.jobs: dict[str, _Held] = {}
+        self.jobs: dict[str, _HeldJob] = {}
         self._slots = slots
 
     def drain(self) -> list[Effect]:
@@ -47,7 +47,7 @@ class WorkerRole(Member):
         held.adopting.discard(attempt.id)
         ran = held.running.pop(attempt.id, None)
         if isinstance(report, Failure):
-            effects.append(Log(f"{_name(attempt)} failed: {report.reason}".partition("\n")[0]))
+            effects.append(Log(f"{_name(attempt)} failed: {report.reason}".partition("\n")[0], "WARNING"))
         else:
             held.finished[attempt.id] = report
             effects += [Log(f"{_name(attempt)} finished in {report.seconds:.2f} s")] if ran else []
@@ -76,13 +76,13 @@ class WorkerRole(Member):
     def _obey(self, body: Body) -> list[Effect]:
         match body:
             case Prepare():
-                self.jobs.setdefault(body.job, _Held())
+                self.jobs.setdefault(body.job, _HeldJob())
             case Run(assignment=Assignment(attempt=attempt), spare=True):
                 self.jobs[attempt.job].spares[attempt.id] = body
                 return []
             case Run(assignment=Assignment(attempt=attempt)):
                 self.jobs[attempt.job].running[attempt.id] = attempt
-            case Adopt(result=Result(attempt=attempt)):
+            case Adopt(result=TaskResult(attempt=attempt)):
                 self.jobs[attempt.job].adopting.add(attempt.id)
             case Drop() if held := self.jobs.get(body.job):
                 held.spares.pop(body.attempt, None)

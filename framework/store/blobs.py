@@ -12,7 +12,7 @@ from typing import Any
 from xxhash import xxh3_64, xxh3_64_digest, xxh3_64_intdigest
 
 from framework.seekable import Seekable
-from framework.store.messages import Entry
+from framework.store_messages import Entry
 
 DATA_BYTES = 128 << 10
 CHECKSUM_BYTES = 8
@@ -85,9 +85,9 @@ class BlobReader(Seekable):
         self._fetch, self._offset, self._first = fetch, offset, 0
         self._held: list[memoryview] = []
 
-    def readinto(self, buffer: Any) -> int:
+    def read_some(self, most_bytes: int) -> bytes | memoryview:
         if self._position >= self._size_bytes:
-            return 0
+            return b""
         number, start = divmod(self._offset + self._position, DATA_BYTES)
         if not 0 <= number - self._first < len(self._held):
             # Read further ahead for as long as the reader goes straight on.
@@ -95,8 +95,5 @@ class BlobReader(Seekable):
             count = min(FRAMES_AT_ONCE, max(MIN_FRAMES, 2 * len(self._held) * straight_on))
             left = (self._offset + self._size_bytes - 1) // DATA_BYTES + 1 - number
             self._first, self._held = number, self._fetch(number, min(count, left))
-        wanted = min(len(buffer), self._size_bytes - self._position)
-        data = self._held[number - self._first][start : start + wanted]
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+        wanted = min(most_bytes, self._size_bytes - self._position)
+        return self._held[number - self._first][start : start + wanted]

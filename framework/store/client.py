@@ -9,10 +9,14 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import count
 from typing import BinaryIO, Literal, TypeVar
 
+from framework.roles.metadata.names import has_wildcard, normal, wants_folders
 from framework.store.blobs import DATA_BYTES, FRAME_BYTES, FRAMES_AT_ONCE, BlobReader, Damaged, unframe
-from framework.store.messages import (
+from framework.store.directory import HOST, BlobDirectory
+from framework.store_messages import (
     MASTER,
     Absent,
+    BlobFrames,
+    BlobHolders,
     Check,
     Checked,
     Done,
@@ -20,27 +24,23 @@ from framework.store.messages import (
     File,
     Find,
     Found,
-    Frames,
     Get,
     Holder,
     Link,
-    Locate,
-    Located,
+    LocateBlob,
     MasterRequest,
     Refusal,
-    Reply,
     StoreError,
-    Surveyed,
+    StoreReply,
+    Usage,
     WorkerRequest,
 )
-from framework.store.names import has_wildcard, normal, wants_folders
-from framework.store.shelf import HOST, Shelf
 
 PATIENCE_S = 5.0  # for a worker that is starting
 RETRY_S = 0.25
 UNSIZED = sys.maxsize // 2
 
-R = TypeVar("R", bound=Reply)
+R = TypeVar("R", bound=StoreReply)
 
 
 class Store:
@@ -63,7 +63,7 @@ class Store:
 
     def ask_master(self, request: MasterRequest, expected: type[R]) -> R:
         reply = _expect(self.link.ask(MASTER, request), expected)
-        if isinstance(reply, Found | Done | Surveyed):
+        if isinstance(reply, Found | Done | Usage):
             self.warning = reply.warning or self.warning
         return reply
 
@@ -72,7 +72,7 @@ class Store:
 
     def ask(self, holder: Holder, request: WorkerRequest, expected: type[R]) -> R:
         if self.is_near(holder):
-            return _expect(Shelf(holder.folder).answer(request), expected)
+            return _expect(BlobDirectory(holder.folder).answer(request), expected)
         return _expect(self.link.ask(holder.address, request), expected)
 
     def is_near(self, holder: Holder) -> bool:
@@ -130,7 +130,7 @@ class Store:
         while True:
             for holder in sorted(holders, key=lambda each: (each in self._absent, not self.is_near(each))):
                 try:
-                    frames = self.ask(holder, get, Frames).frames
+                    frames = self.ask(holder, get, BlobFrames).frames
                     self.remote_bytes += 0 if self.is_near(holder) else len(frames)
                     return frames, unframe(get.blob, get.frame, get.count, frames)
                 except Damaged:
@@ -151,13 +151,13 @@ class Store:
                 )
             else:
                 time.sleep(RETRY_S)
-            located = self.ask_master(Locate(get.blob), Located)
+            located = self.ask_master(LocateBlob(get.blob), BlobHolders)
             if located.removed:
                 raise StoreError(f"Cannot read {name}: it has been removed or replaced meanwhile.")
             holders[:] = located.holders
 
 
-def _expect(reply: Reply, expected: type[R]) -> R:
+def _expect(reply: StoreReply, expected: type[R]) -> R:
     if isinstance(reply, Refusal):
         raise (Absent if reply.absent else StoreError)(reply.reason)
     assert isinstance(reply, expected)

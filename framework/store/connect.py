@@ -6,9 +6,20 @@ from typing import TYPE_CHECKING
 
 from framework.home import Home
 from framework.store.client import Store
-from framework.store.messages import MASTER, Check, Get, Link, Put, Reply, Request, Retire, StoreError, Survey
+from framework.store.directory import BlobDirectory
 from framework.store.offline import OfflineMaster
-from framework.store.shelf import Shelf
+from framework.store_messages import (
+    MASTER,
+    Check,
+    Get,
+    GetUsage,
+    Link,
+    Put,
+    Retire,
+    StoreError,
+    StoreReply,
+    StoreRequest,
+)
 from framework.token import Token
 
 if TYPE_CHECKING:
@@ -27,7 +38,7 @@ def open_link(token: str | None = None) -> Link:
 
 def _cluster_link(token: Token, home: Home | None = None) -> "ClusterLink":
     # Only now, as zmq is slow to import.
-    from framework.nodes.client import Client
+    from framework.net.client import Client
     from framework.store.remote import ClusterLink
 
     return ClusterLink(lambda: Client(token, home.addresses if home else tuple))
@@ -42,15 +53,15 @@ class HomeLink:
         self._reached = False  # Once a master has answered, a failover is worth waiting for.
         self._lock = threading.Lock()
 
-    def ask(self, address: str, request: Request) -> Reply:
+    def ask(self, address: str, request: StoreRequest) -> StoreReply:
         if isinstance(request, Put | Get | Check):
             if address.startswith("/"):
-                return Shelf(address).answer(request)
+                return BlobDirectory(address).answer(request)
             return self._connected().ask(address, request)
         if reply := self._offline.handle(request):
             return reply
         cluster, outsiders = self._connected(), self._offline.outsiders
-        if self._reached or not outsiders or self._home.alive("keeper") or cluster.has_master(PROBE_S):
+        if self._reached or not outsiders or self._home.alive("member") or cluster.has_master(PROBE_S):
             self._reached = True
             return cluster.ask(MASTER, request)
         if isinstance(request, Retire) and (reply := self._offline.handle(request, alone=True)):
@@ -65,7 +76,7 @@ class HomeLink:
     def close(self) -> None:
         if self._offline.untidy:
             with suppress(StoreError):
-                self._offline.handle(Survey())
+                self._offline.handle(GetUsage())
         if self._cluster:
             self._cluster.close()
 

@@ -5,10 +5,10 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 
+from framework.roles.metadata.names import normal
 from framework.store.client import Store
-from framework.store.messages import Change, Edit, Entry, File, StoreError
-from framework.store.names import normal
 from framework.store.upload import new_id
+from framework.store_messages import Change, Edit, Entry, File, StoreError
 
 EDITS_AT_ONCE = 4000
 

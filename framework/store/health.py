@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 
 from framework.store.client import Store
-from framework.store.messages import Absent, Check, Checked, File, Survey, Surveyed
 from framework.store.upload import writable
+from framework.store_messages import Absent, Check, Checked, File, GetUsage, Usage
 
 BLOBS_AT_ONCE = 1000
 WORKERS_AT_ONCE = 16
@@ -46,14 +46,14 @@ def _check(store: Store, files: list[File]) -> Health:
     with ThreadPoolExecutor(WORKERS_AT_ONCE) as pool:
         results = pool.map(lambda worker: set(_bad_copies(store, worker, held[worker])), held)
         bad = dict(zip(held, results, strict=True))
-    survey = store.ask_master(Survey(), Surveyed)
+    usage = store.ask_master(GetUsage(), Usage)
     return Health(
         [
             structs.replace(file, holders=tuple(w for w in file.holders if file.entry.blob not in bad[w]))
             for file in files
         ],
         [(file.path, worker) for file in files for worker in file.holders if file.entry.blob in bad[worker]],
-        min(survey.settings.copies, len(writable(survey))),
+        min(usage.settings.copies, len(writable(usage))),
     )
 
 

@@ -1,4 +1,4 @@
-"""Keeps the master's idea of a shelf equal to what is on it, whoever has written or deleted there."""
+"""Keeps the master's idea of a directory equal to what is on it, whoever has written or deleted there."""
 
 import os
 import shutil
@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from framework.store.derived import PREFIX
-from framework.store.messages import PARTIAL, CheckIn, Chores, Holder
-from framework.store.shelf import Shelf
+from framework.roles.metadata.derived import PREFIX
+from framework.store.directory import BlobDirectory
+from framework.store_messages import PARTIAL, CheckIn, Commands, Holder
 
 NAMES_AT_ONCE = 2000
 TIMESTAMP_S = 2.0  # a folder may change again this soon and keep its time
@@ -19,7 +19,7 @@ PARTIAL_S = 24 * 3600
 
 class Inventory:
     def __init__(self, holder: Holder) -> None:
-        self.holder, self.shelf = holder, Shelf(holder.folder)
+        self.holder, self.directory = holder, BlobDirectory(holder.folder)
         self._names: set[str] = set()
         self._listed: int | None = None  # the folder's time then, if that can be trusted
         self.start_again()
@@ -34,7 +34,7 @@ class Inventory:
         os.makedirs(self.holder.folder, exist_ok=True)
         if (changed_at := os.stat(self.holder.folder).st_mtime_ns) != self._listed:
             self._listed = changed_at if time.time() - changed_at / 1e9 > TIMESTAMP_S else None
-            self._names, self._agreed = self.shelf.names(), False
+            self._names, self._agreed = self.directory.names(), False
         new, gone = list[str](), list[str]()
         if not self._agreed:
             new = list(islice(self._names - self._told, NAMES_AT_ONCE))
@@ -53,21 +53,21 @@ class Inventory:
             self._number - 1,
             added=tuple(name for name in new if name not in derived),
             removed=tuple(gone),
-            bundles=tuple(filter(None, map(self.shelf.bundle, derived))),
+            bundles=tuple(filter(None, map(self.directory.bundle, derived))),
             more=not self._agreed,
         )
 
-    def obey(self, chores: Chores) -> None:
-        if chores.start_again:
+    def obey(self, commands: Commands) -> None:
+        if commands.start_again:
             self.start_again()
-        self._told.update(chores.confirm)
-        self._told.difference_update(chores.delete)
-        for name in chores.delete:
-            self.shelf.delete(name)
-        if chores.confirm or chores.delete:
+        self._told.update(commands.confirm)
+        self._told.difference_update(commands.delete)
+        for name in commands.delete:
+            self.directory.delete(name)
+        if commands.confirm or commands.delete:
             self._listed = None
 
-    def patrol(self) -> Iterator[bool]:
+    def scrub(self) -> Iterator[bool]:
         """Looks for damage for ever, in small steps. True ends a round.
 
         A copy is read when it is first seen, when its size or time changes, and once a week.
@@ -77,11 +77,11 @@ class Inventory:
             before, checked = checked, {}
             for name in list(self._names):
                 with suppress(OSError):
-                    status = os.stat(self.shelf.path(name))
+                    status = os.stat(self.directory.path(name))
                     state = (status.st_size, status.st_mtime_ns, int(time.time() / RECHECK_S))
                     self._sweep(name)
                     if "." not in name and before.get(name) != state:
-                        yield from (False for _ in self.shelf.check(name))
+                        yield from (False for _ in self.directory.check(name))
                     checked[name] = state
                 yield False
             yield True
@@ -89,5 +89,8 @@ class Inventory:
     def _sweep(self, name: str) -> None:
         """Delete it if its writer has died."""
         with suppress(FileNotFoundError):
-            if name.endswith(PARTIAL) and time.time() - os.stat(self.shelf.path(name)).st_mtime > PARTIAL_S:
-                self.shelf.delete(name)
+            if (
+                name.endswith(PARTIAL)
+                and time.time() - os.stat(self.directory.path(name)).st_mtime > PARTIAL_S
+            ):
+                self.directory.delete(name)

@@ -11,25 +11,25 @@ from pathlib import Path
 from framework.home import Home, write_atomically
 from framework.journal import Journal, Record, hearsay
 from framework.journal_file import FILE_NAME, JournalFile
-from framework.store.catalogue import Catalogue
+from framework.roles.metadata.catalogue import Catalogue
+from framework.store.directory import BlobDirectory, offline_holder
 from framework.store.inventory import Inventory
-from framework.store.messages import (
+from framework.store_messages import (
     Abandon,
     Change,
+    GetUsage,
     MasterRequest,
-    Reply,
     Retire,
     StoreError,
-    Survey,
+    StoreReply,
     Written,
 )
-from framework.store.shelf import Shelf, offline_holder
 
 TIDY_EVERY_S = 1.0
 
 
 class OfflineMaster:
-    """It uses the journals and shelves that the home's nodes use, so there is nothing to hand over."""
+    """It uses the journals and directories that the home's nodes use, so there is nothing to hand over."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -45,26 +45,22 @@ class OfflineMaster:
         self._in_step = False  # whether all the journals are known to be equal
         self._tidied_at = float("-inf")
 
-    def handle(self, request: MasterRequest, *, alone: bool = False) -> Reply | None:
+    def handle(self, request: MasterRequest, *, alone: bool = False) -> StoreReply | None:
         """None if a member runs here, or lives elsewhere and is not to be left out.
 
         No member can start meanwhile, nor another client ask.
         """
         try:
-            with self._home.unclaimed("keeper") as keepers:
-                if len(keepers) < len(list(self._nodes.glob("keeper-*"))):
+            with self._home.unclaimed("member") as members:
+                if len(members) < len(self._home.nodes("member")):
                     return None
-                journals = self._read(keepers)
+                journals = self._read(members)
                 return self._handle(request, journals) if alone or not self.outsiders else None
         except OSError as error:
             raise StoreError(f"Cannot use the store in {self._home.path}: {error.strerror}.") from None
 
-    @property
-    def _nodes(self) -> Path:
-        return self._home.path / "nodes"
-
-    def _read(self, keepers: list[Path]) -> list[Path]:
-        journals = [folder for folder in keepers if (folder / FILE_NAME).exists()]
+    def _read(self, members: list[Path]) -> list[Path]:
+        journals = [folder for folder in members if (folder / FILE_NAME).exists()]
         if self._version != (version := self._version_of(journals)):
             records = []
             for folder in journals:
@@ -75,11 +71,11 @@ class OfflineMaster:
                 self._journal.merge(hearsay([*state.members, state.epoch[1]]))
             self._catalogue.absorb(records)
             self._version, self._in_step = version, False
-            ours = {state.id for state in self._home.states("keeper")}
+            ours = {state.id for state in self._home.states("member")}
             self.outsiders = {id_: host for id_, host in self._journal.members.items() if id_ not in ours}
         return journals
 
-    def _handle(self, request: MasterRequest, journals: list[Path]) -> Reply:
+    def _handle(self, request: MasterRequest, journals: list[Path]) -> StoreReply:
         if isinstance(request, Retire):
             reply, records = self._catalogue.handle(request, time.time())
             self._write(records, journals)
@@ -87,8 +83,8 @@ class OfflineMaster:
             return reply
         self._catalogue.adopt()
         self._write(self._catalogue.upkeep(time.time()), journals)
-        # Listing the shelves takes long, and an upload or a job asks these many times.
-        frequent = isinstance(request, Written | Change | Survey) and request != Survey()
+        # Listing the directories takes long, and an upload or a job asks these many times.
+        frequent = isinstance(request, Written | Change | GetUsage) and request != GetUsage()
         self.untidy = frequent and time.monotonic() - self._tidied_at < TIDY_EVERY_S
         if not self.untidy:
             self._tidy()
@@ -102,7 +98,7 @@ class OfflineMaster:
         self._catalogue.absorb(marks := self._journal.merge(self._catalogue.log.marks()))
         if not (news or marks):
             return
-        journals = journals or [self._nodes / "keeper-0"]
+        journals = journals or [self._home.node_path("member", 0)]
         journals[0].mkdir(exist_ok=True)
         # A file's time is too coarse to show every change.
         write_atomically(self._home.path / "store-turn", os.urandom(8), durable=False)
@@ -128,15 +124,15 @@ class OfflineMaster:
 
     def _tidy(self) -> None:
         """Do what the workers would: say what they hold, and delete what has been removed."""
-        for node in [self._nodes / "worker-0", *sorted(self._nodes.glob("worker-*"))]:
+        for node in [self._home.node_path("worker", 0), *self._home.nodes("worker")]:
             if node not in self._inventories:
-                self._inventories[node] = Inventory(offline_holder(Path(Shelf.of(node).folder)))
+                self._inventories[node] = Inventory(offline_holder(Path(BlobDirectory.of(node).folder)))
         for inventory in self._inventories.values():
             while True:
                 report = inventory.report()
                 inventory.obey(
-                    chores := self._catalogue.copies.check_in(report, time.time(), may_delete=True)
+                    commands := self._catalogue.copies.check_in(report, time.time(), may_delete=True)
                 )
-                if not (report.more or chores.start_again or chores.delete or chores.confirm):
+                if not (report.more or commands.start_again or commands.delete or commands.confirm):
                     break
         self._tidied_at = time.monotonic()

@@ -5,23 +5,23 @@ from collections.abc import Callable
 import msgspec
 
 from framework.errors import ClusterError
-from framework.store.messages import Absent, Refusal, Reply, Request, decode_reply, encode
+from framework.store_messages import Absent, Refusal, StoreReply, StoreRequest, decode_reply, encode
 
-_decode = msgspec.msgpack.Decoder(tuple[str, Request]).decode
+_decode = msgspec.msgpack.Decoder(tuple[str, StoreRequest]).decode
 
 
 class RelayLink:
     def __init__(self, call: Callable[[bytes], bytes]) -> None:
         self._call = call
 
-    def ask(self, address: str, request: Request) -> Reply:
+    def ask(self, address: str, request: StoreRequest) -> StoreReply:
         return decode_reply(self._call(encode((address, request))))
 
     def close(self) -> None:
         pass
 
 
-def pass_on(ask: Callable[[str, Request], Reply], payload: bytes) -> bytes:
+def pass_on(ask: Callable[[str, StoreRequest], StoreReply], payload: bytes) -> bytes:
     """The other end."""
     try:
         return encode(ask(*_decode(payload)))

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from framework.errors import ClusterError
-from framework.messages import Call, Return
-from framework.nodes.caller import PATIENCE_S, Caller, Unreachable
-from framework.nodes.client import CONNECT_S, Client, NoMaster
-from framework.store.messages import (
+from framework.messages import Body, Call, Return
+from framework.net.caller import PATIENCE_S, Caller, Unreachable
+from framework.net.client import CONNECT_S, DOUBT_S, Client, MasterRpc
+from framework.store_messages import (
     MASTER,
     SERVICE,
     Absent,
@@ -18,9 +18,9 @@ from framework.store.messages import (
     Later,
     NoService,
     Put,
-    Reply,
-    Request,
     StoreError,
+    StoreReply,
+    StoreRequest,
     decode_reply,
     encode,
 )
@@ -30,7 +30,9 @@ TAKEOVER_S = 30.0
 RETRY_S = 0.05
 
 
-def call(caller: Caller, address: str, request: Request, stopped: threading.Event | None = None) -> Reply:
+def call(
+    caller: Caller, address: str, request: StoreRequest, stopped: threading.Event | None = None
+) -> StoreReply:
     patience_s = PATIENCE_S if isinstance(request, Put) else SILENCE_S
     try:
         body = caller.ask(address, Call(SERVICE, encode(request)), stopped, patience_s)
@@ -47,7 +49,7 @@ class ClusterLink:
         self._connect = connect
         self._idle: deque[Client] = deque()
 
-    def ask(self, address: str, request: Request, stopped: threading.Event | None = None) -> Reply:
+    def ask(self, address: str, request: StoreRequest, stopped: threading.Event | None = None) -> StoreReply:
         """With `stopped`, it waits for a master until that is set."""
         try:
             client = self._idle.pop()
@@ -55,7 +57,9 @@ class ClusterLink:
             client = self._connect()
         try:
             if address == MASTER:
-                return self._ask_master(client, request, stopped)
+                (rpc := _StoreRpc(client, request, patient=stopped is not None)).run(stopped)
+                assert rpc.reply
+                return rpc.reply
             return call(client.caller, address, request, stopped)
         finally:
             self._idle.append(client)
@@ -70,32 +74,51 @@ class ClusterLink:
         while self._idle:
             self._idle.pop().close()
 
-    def _ask_master(self, client: Client, request: Request, stopped: threading.Event | None) -> Reply:
-        """A task waits for a master for as long as its job does, but not for the store's majority."""
-        waiting_since, unanswered = time.monotonic(), False
-        problem = "The master is not ready to serve the store. Try again."
-        while not (stopped and stopped.is_set()):
-            try:
-                if not client.master:
-                    client.status(jobs=False, patience_s=1 if stopped or client.heard else CONNECT_S)
-                if not isinstance(reply := call(client.caller, client.master or "", request, stopped), Later):
-                    return reply
-                problem = reply.reason or problem
-            except Absent:
-                unanswered = True
-            except NoMaster as error:
-                if not (stopped or client.heard):
-                    raise StoreError(str(error)) from None
-                problem = f"No master has answered for {TAKEOVER_S:g} s. Start one with `make master`."
-                waiting_since = time.monotonic() if stopped else waiting_since
-            except ClusterError as error:
-                raise StoreError(str(error)) from None
-            client.master = None
-            if time.monotonic() - waiting_since > TAKEOVER_S:
-                break
-            time.sleep(RETRY_S)
-        if unanswered and isinstance(request, Change):
-            problem += (
-                " A master may have made this change before it fell silent, so look before you repeat it."
-            )
-        raise NoService(problem)
+
+class _StoreRpc(MasterRpc):
+    """It is also repeated for as long as the master answers Later.
+
+    A `patient` one, as a task makes, waits for a master without end, but not for the store's majority.
+    """
+
+    resend_s = SILENCE_S
+
+    def __init__(self, client: Client, request: StoreRequest, *, patient: bool) -> None:
+        super().__init__(client, Call(SERVICE, encode(request)), TAKEOVER_S)
+        self.reply: StoreReply | None = None
+        self._is_change, self._patient = isinstance(request, Change), patient
+        self._problem = "The master is not ready to serve the store. Try again."
+        self._unanswered, self._answered_at = 0, time.monotonic()
+
+    def send(self, address: str) -> None:
+        self._unanswered += 1
+        super().send(address)
+
+    def receive(self) -> Body | None:
+        if not isinstance(body := super().receive(), Return):
+            return None
+        self.reply = decode_reply(body.payload)
+        if not isinstance(self.reply, Later):
+            return body
+        self._problem, self.sent_to = self.reply.reason or self._problem, None
+        self._unanswered, self._answered_at = self._unanswered - 1, time.monotonic()
+        self.client.forget_master()  # A backup answers Later too.
+        time.sleep(RETRY_S)
+        return None
+
+    def is_hopeless(self) -> bool:
+        silent_s = time.monotonic() - self._answered_at
+        if not self.client.heard:
+            return self.client.is_refused() or (silent_s > CONNECT_S and not self._patient)
+        if silent_s < SILENCE_S + DOUBT_S:  # An answer that may be on its way is awaited.
+            return bool(self.reply) and not self.sent_to and super().is_hopeless()
+        self._problem = f"No master has answered for {TAKEOVER_S:g} s. Start one with `make master`."
+        if self._patient:
+            self.waiting_since = time.monotonic()
+        return super().is_hopeless()
+
+    def failure(self) -> StoreError:
+        if not self.client.heard:
+            return StoreError(str(self.client.failure(CONNECT_S)))
+        doubt = " A master may have made this change before it fell silent, so look before you repeat it."
+        return NoService(self._problem + doubt * (self._is_change and self._unanswered > 0))

@@ -10,18 +10,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from framework.roles.metadata.names import normal
 from framework.store.blobs import DATA_BYTES
 from framework.store.client import Store
 from framework.store.editing import is_folder_destination
-from framework.store.messages import Abandon, Change, Edit, Entry, File, NoService, StoreError
-from framework.store.names import normal
 from framework.store.upload import Upload, new_id
+from framework.store_messages import Abandon, Change, Edit, Entry, File, NoService, StoreError
 
 STDIN = "-"
 FILES_AT_ONCE = 1000
 BYTES_AT_ONCE = 256 << 20
 
-Source = tuple[str, int | None]  # a local path and its size; a folder has none
+LocalFile = tuple[str, int | None]  # a local path and its size; a folder has none
 
 
 def store_files(store: Store, paths: Sequence[str], destination: str, marker: str) -> Iterator[Entry]:
@@ -30,7 +30,7 @@ def store_files(store: Store, paths: Sequence[str], destination: str, marker: st
     Files called `marker` say that their folder is complete, so they go last.
     """
     into = is_folder_destination(store, destination, several=len(paths) > 1)
-    sources: dict[str, Source] = {}
+    sources: dict[str, LocalFile] = {}
     with _as_store_error("read"):
         for path in dict.fromkeys(paths):
             if path == STDIN and into:
@@ -48,7 +48,7 @@ def store_files(store: Store, paths: Sequence[str], destination: str, marker: st
             yield from _store_batch(store, batch)
 
 
-def _walk(path: str, target: str, within: tuple[tuple[int, int], ...]) -> Iterator[tuple[str, Source]]:
+def _walk(path: str, target: str, within: tuple[tuple[int, int], ...]) -> Iterator[tuple[str, LocalFile]]:
     status = os.fstat(0) if path == STDIN else os.stat(path)
     if not stat.S_ISDIR(status.st_mode):
         if within and not stat.S_ISREG(status.st_mode):
@@ -62,8 +62,8 @@ def _walk(path: str, target: str, within: tuple[tuple[int, int], ...]) -> Iterat
             yield from _walk(os.path.join(path, name), f"{target}/{name}", (*within, identity))
 
 
-def _batches(sources: dict[str, Source]) -> Iterator[dict[str, Source]]:
-    batch, size_bytes = dict[str, Source](), 0
+def _batches(sources: dict[str, LocalFile]) -> Iterator[dict[str, LocalFile]]:
+    batch, size_bytes = dict[str, LocalFile](), 0
     for target, source in sources.items():
         if len(batch) == FILES_AT_ONCE or size_bytes > BYTES_AT_ONCE:
             yield batch
@@ -73,7 +73,7 @@ def _batches(sources: dict[str, Source]) -> Iterator[dict[str, Source]]:
     yield batch
 
 
-def _store_batch(store: Store, batch: dict[str, Source]) -> list[Entry]:
+def _store_batch(store: Store, batch: dict[str, LocalFile]) -> list[Entry]:
     upload, entries = Upload(store, new_id()), {}
     try:
         for number, (target, (path, size_bytes)) in enumerate(batch.items()):

@@ -11,24 +11,24 @@ from pathlib import Path
 
 from xxhash import xxh3_64
 
+from framework.roles.metadata.derived import FILE_BYTES, PREFIX
+from framework.roles.metadata.names import normal
+from framework.roles.metadata.placement import choose
 from framework.store.blobs import DATA_BYTES, FRAME_BYTES, FRAMES_AT_ONCE, BlobWriter
 from framework.store.client import PATIENCE_S, RETRY_S, Store
-from framework.store.derived import MEMBER_BYTES, PREFIX
-from framework.store.messages import (
+from framework.store_messages import (
     Absent,
+    BlobChunk,
     Bundle,
     Done,
+    GetUsage,
     Holder,
-    Piece,
     Put,
     Space,
     StoreError,
-    Survey,
-    Surveyed,
+    Usage,
     Written,
 )
-from framework.store.names import normal
-from framework.store.placement import choose
 
 BATCH_BYTES = FRAMES_AT_ONCE * FRAME_BYTES
 RENEW_S = 600
@@ -46,12 +46,12 @@ class Sender:
     def __init__(self, store: Store) -> None:
         self.failed: dict[Holder, StoreError] = {}
         self._store = store
-        self._pieces: defaultdict[Holder, list[Piece]] = defaultdict(list)
+        self._pieces: defaultdict[Holder, list[BlobChunk]] = defaultdict(list)
         self._size_bytes = 0
 
     def send(self, blob: str, holders: Collection[Holder], offset: int, frames: bytes, last: bool) -> None:
         for holder in holders:
-            self._pieces[holder].append(Piece(blob, offset, frames, last))
+            self._pieces[holder].append(BlobChunk(blob, offset, frames, last))
         self._size_bytes += len(frames)
         if self._size_bytes >= BATCH_BYTES:
             self.flush()
@@ -82,7 +82,7 @@ class Upload:
         self.change = change
         self._store, self._sender = store, Sender(store)
         self._holders: dict[str, list[Holder]] = {}
-        self._survey()
+        self._ask_usage()
 
     def create(self, suffix: str, size_bytes: int = 0) -> BlobWriter:
         """`suffix` is hexadecimal and new to this change. The size is a guess."""
@@ -93,8 +93,8 @@ class Upload:
 
         def send(offset: int, frames: bytes, last: bool) -> None:
             with self._store.guard():
-                if time.monotonic() - self._surveyed_at > RENEW_S:
-                    self._survey()
+                if time.monotonic() - self._asked_at > RENEW_S:
+                    self._ask_usage()
                 self._sender.send(blob, holders, offset, frames, last)
                 if error := self._sender.failure(holders):
                     raise error
@@ -109,7 +109,7 @@ class Upload:
         while failed := self._sender.failed:
             error, self._sender = next(iter(failed.values())), Sender(self._store)
             refused |= failed
-            self._survey()
+            self._ask_usage()
             spaces = [space for space in self._spaces if space.holder not in refused]
             if len(spaces) < min(self._copies, len(self._spaces)):
                 if time.monotonic() > deadline or not all(isinstance(e, Absent) for e in refused.values()):
@@ -125,49 +125,49 @@ class Upload:
             self._sender.flush()
         return {blob: tuple(holder.id for holder in holders) for blob, holders in self._holders.items()}
 
-    def _survey(self) -> None:
+    def _ask_usage(self) -> None:
         deadline = time.monotonic() + PATIENCE_S
-        while not (survey := self._store.ask_master(Survey(self.change), Surveyed)).spaces:
+        while not (usage := self._store.ask_master(GetUsage(self.change), Usage)).spaces:
             if time.monotonic() > deadline:
                 raise StoreError("The cluster has no worker to hold files. Start one with `make worker`.")
             time.sleep(RETRY_S)
-        self._spaces, self._copies = writable(survey), survey.settings.copies
-        self._surveyed_at = time.monotonic()
+        self._spaces, self._copies = writable(usage), usage.settings.copies
+        self._asked_at = time.monotonic()
 
 
-def writable(survey: Surveyed) -> tuple[Space, ...]:
+def writable(usage: Usage) -> tuple[Space, ...]:
     """With no cluster, only the folder that the first worker to start will take up."""
-    return survey.spaces[:1] if any(space.holder.offline for space in survey.spaces) else survey.spaces
+    return usage.spaces[:1] if any(space.holder.offline for space in usage.spaces) else usage.spaces
 
 
 def publish(store: Store, source: str, folder: str, files: Mapping[str, Path | bytes]) -> list[str]:
     """Keep derived files as one bundle. Returns the names of those that were too large."""
-    survey, blob = store.ask_master(Survey(), Surveyed), PREFIX + new_id()
+    usage, blob = store.ask_master(GetUsage(), Usage), PREFIX + new_id()
     sizes = {
         name: len(file) if isinstance(file, bytes) else file.stat().st_size for name, file in files.items()
     }
-    room, kept = survey.settings.derived_bytes // BUNDLES_IN_BUDGET, {}
+    room, kept = usage.settings.derived_bytes // BUNDLES_IN_BUDGET, {}
     for name in sorted(files, key=sizes.__getitem__):
-        if (room := room - sizes[name] - MEMBER_BYTES) >= 0:
+        if (room := room - sizes[name] - FILE_BYTES) >= 0:
             kept[name] = normal(_as_text(name)).lstrip("/")
-    spaces = writable(survey)
+    spaces = writable(usage)
     own = [space.holder for space in spaces if space.holder.address == store.here]
     if not kept or not (holders := own or choose(blob, 0, spaces, 1)):
         return list(files)
-    members: list[tuple[str, int, str]] = []
+    listed: list[tuple[str, int, str]] = []
     bundle = partial(Bundle, blob, source, normal(_as_text(folder)), time.time())
 
     def send(offset: int, frames: bytes, last: bool) -> None:
-        store.ask(holders[0], Put((Piece(blob, offset, frames, last),), bundle(tuple(members))), Done)
+        store.ask(holders[0], Put((BlobChunk(blob, offset, frames, last),), bundle(tuple(listed))), Done)
 
     writer = BlobWriter(blob, send)
-    for name, member in kept.items():
+    for name, path in kept.items():
         file, start, writer.digest = files[name], writer.size_bytes, xxh3_64()
         with BytesIO(file) if isinstance(file, bytes) else file.open("rb") as content:
             shutil.copyfileobj(content, writer, DATA_BYTES)
-        members.append((member, writer.size_bytes - start, writer.digest.hexdigest()))
+        listed.append((path, writer.size_bytes - start, writer.digest.hexdigest()))
     writer.finish()
-    store.tell_master(Written(blob, (holders[0].id,), bundle(tuple(members))))
+    store.tell_master(Written(blob, (holders[0].id,), bundle(tuple(listed))))
     return [name for name in files if name not in kept]
 
 

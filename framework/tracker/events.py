@@ -1,9 +1,11 @@
 """All that can happen to the JobsTracker, and all that it can ask for."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from framework.orders import Order, Progress
-from framework.plan import Attempt, Failure, Plan, Result
+from framework.plan import Attempt, Failure, Plan, TaskResult
 from framework.views import JobView
 
 CLIENT = "client"  # in `Failure.lost`: what the task could not reach is the client that serves its files
@@ -14,8 +16,9 @@ class JobSubmitted(Struct, frozen=True):
     takeovers: tuple[float, ...] = ()  # if it comes from the journal: when each new master began
 
 
-class JobCancelled(Struct, frozen=True):
+class CancelRequested(Struct, frozen=True):
     job: str
+    error: str = ""  # With one, the job has failed for a cause outside its tasks.
 
 
 class WorkerJoined(Struct, frozen=True):
@@ -26,8 +29,34 @@ class WorkerJoined(Struct, frozen=True):
     slots: int
     jobs: tuple[str, ...] = ()
     running: tuple[Attempt, ...] = ()
-    finished: tuple[Result, ...] = ()
+    finished: tuple[TaskResult, ...] = ()
     draining: bool = False
+
+
+class SchedulerJoined(Struct, frozen=True):
+    """An outside scheduler places the attempts, so it is given each task as soon as that can run.
+
+    Orders go to its name, and reports come from it. It says where attempts run with `Placed`.
+    """
+
+    name: str
+
+
+class Placed(Struct, frozen=True):
+    scheduler: str
+    attempt: str
+    run: str  # A scheduler may run an attempt again by itself, and each run has its own id.
+    worker: str
+    started_at: float
+
+
+class GivenUp(Struct, frozen=True):
+    """The outside scheduler will not run this attempt again, because its workers kept dying."""
+
+    scheduler: str
+    attempt: str
+    worker: str  # the last one
+    tries: int
 
 
 class WorkerDraining(Struct, frozen=True):
@@ -41,7 +70,7 @@ class WorkerLost(Struct, frozen=True):
 
 class Reported(Struct, frozen=True):
     worker: str
-    report: Result | Failure | Progress
+    report: TaskResult | Failure | Progress
 
 
 class Tick(Struct, frozen=True):
@@ -69,7 +98,12 @@ class JobEnded(Struct, frozen=True):
 
 class Log(Struct, frozen=True):
     line: str
+    level: Literal["INFO", "WARNING"] = "INFO"
 
 
-Event = JobSubmitted | JobCancelled | WorkerJoined | WorkerDraining | WorkerLost | Reported | Tick
-Effect = Tell | Checkpointed | JobEnded | Log
+Event = (
+    (JobSubmitted | CancelRequested | Reported | Tick)
+    | (WorkerJoined | WorkerDraining | WorkerLost)
+    | (SchedulerJoined | Placed | GivenUp)
+)
+TrackerEffect = Tell | Checkpointed | JobEnded | Log

@@ -9,10 +9,11 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from framework.orders import Locate
-from framework.plan import Attempt, Plan, Source, Stage, Tally
+from framework.plan import Attempt, Location, Metrics, Plan, Stage
+from framework.release import RELEASE
 from framework.tracker.faults import Faults
 from framework.tracker.queue import TaskQueue
-from framework.tracker.rounds import Round, Running
+from framework.tracker.tasksets import Running, TaskSet
 from framework.views import AttemptView, JobState, JobView, StageView
 
 TIMELINE_ATTEMPTS = 10_000
@@ -23,55 +24,60 @@ class BadPlan(Exception):
 
 
 @dataclass(eq=False, slots=True)
-class Step:
+class TrackedStage:
     """A stage, and where it stands."""
 
     stage: Stage
     digest: int
     total_bytes: int
-    after: list["Step"] = field(default_factory=list)  # the stages it reads, and the one that added it
+    after: list["TrackedStage"] = field(
+        default_factory=list
+    )  # the stages it reads, and the one that added it
     version: int | None = None  # known once all of those are complete
-    round: Round = field(default_factory=Round)
+    task_set: TaskSet = field(default_factory=TaskSet)
     queue: TaskQueue | None = None  # there while it can run
-    earlier: Tally | None = None
-    counted: tuple[int, int] = (0, 0)  # how many of the round's results have been weighed, and their bytes
+    earlier: Metrics | None = None
+    counted: tuple[int, int] = (0, 0)  # how many of the results have been weighed, and their bytes
 
     @property
     def complete(self) -> bool:
-        return self.version is not None and len(self.round.results) == len(self.stage.tasks)
+        return self.version is not None and len(self.task_set.results) == len(self.stage.tasks)
 
     @property
     def readable(self) -> bool:
-        return self.version is not None and len(self.round.holders) == len(self.stage.tasks)
+        return self.version is not None and len(self.task_set.holders) == len(self.stage.tasks)
 
-    def holder_for(self, task: int, reader: "Step") -> tuple[str, Source]:
+    def holder_for(self, task: int, reader: "TrackedStage") -> tuple[str, Location]:
         """Where the blocks are that a task of an aligned stage reads."""
-        return self.round.holders[task * len(self.stage.tasks) // len(reader.stage.tasks)]
+        return self.task_set.holders[task * len(self.stage.tasks) // len(reader.stage.tasks)]
 
-    def tally(self) -> Tally:
-        return self.round.tally() if self.complete else self.round.tally_so_far()
+    def metrics(self) -> Metrics:
+        return self.task_set.metrics() if self.complete else self.task_set.metrics_so_far()
 
     def view(self) -> StageView:
-        tasks, results, running = self.stage.tasks, self.round.results, self.round.running
+        tasks, results, running = self.stage.tasks, self.task_set.results, self.task_set.running
         total_bytes = done_bytes = self.total_bytes
         begun = sum(tries[0].done_bytes for task, tries in running.items() if task not in results)
         if not total_bytes and self.version is not None:
             # Its input is blocks, whose size was not known when it was planned.
-            total_bytes = sum(int(other.round.tally().stats.get("block_bytes", 0)) for other in self.after)
+            total_bytes = sum(
+                int(other.task_set.metrics().stats.get("block_bytes", 0)) for other in self.after
+            )
             done_bytes = total_bytes * len(results) // max(1, len(tasks)) + begun
         elif not self.complete:
             done_bytes = self._finished_bytes() + begun
         done_bytes = min(done_bytes, total_bytes)
-        return StageView(self.stage.name, len(tasks), len(results), len(running), total_bytes, done_bytes)
+        placed = sum(1 for tries in running.values() if tries[0].view.worker)
+        return StageView(self.stage.name, len(tasks), len(results), placed, total_bytes, done_bytes)
 
     def _finished_bytes(self) -> int:
-        results, (count, size_bytes) = self.round.results, self.counted
+        results, (count, size_bytes) = self.task_set.results, self.counted
         newest = islice(reversed(results), len(results) - count)
         self.counted = len(results), size_bytes + sum(self.stage.tasks[task].size_bytes for task in newest)
         return self.counted[1]
 
 
-class Job:
+class TrackedJob:
     def __init__(self, plan: Plan) -> None:
         self.timeline: deque[AttemptView] = deque(maxlen=TIMELINE_ATTEMPTS)
         self.takeovers: tuple[float, ...] = ()
@@ -82,101 +88,111 @@ class Job:
         self.starved_s = 0.0
         self.faults = Faults()
         self.workers_lost = 0  # without warning
-        self.spares: dict[
-            tuple[int, int], tuple[str, Attempt]
-        ] = {}  # by version and task: who has it in hand
+        self.spares: dict[tuple[int, int], tuple[str, Attempt]] = {}  # their holders, by version and task
         self.restart(plan)
 
     def restart(self, plan: Plan) -> None:
         self.plan = plan
-        self.rounds: defaultdict[int, Round] = defaultdict(Round)
-        self.steps: dict[str, Step] = {}
-        self.runnable: list[Step] = []
+        self.task_sets: defaultdict[int, TaskSet] = defaultdict(TaskSet)
+        self.stages: dict[str, TrackedStage] = {}
+        self.runnable: list[TrackedStage] = []
         self.faults.forget_tasks()
 
     def running(self) -> list[Running]:
         return [
-            each for round_ in self.rounds.values() for tries in round_.running.values() for each in tries
+            each
+            for task_set in self.task_sets.values()
+            for tries in task_set.running.values()
+            for each in tries
         ]
 
     def refresh(self, workers: Collection[str]) -> None:
-        """Derive the steps from the rounds. Called when a stage completes or something is lost."""
+        """Derive the stages from the task sets. Called when a stage completes or something is lost."""
+        if self.plan.release != RELEASE:
+            raise BadPlan(f"release {self.plan.release} made it. Submit the job again")
         self._assign_versions()
         self.runnable = []
         needed: set[str] = set()
-        for step in reversed(self.steps.values()):
-            step.queue = None
+        for tracked in reversed(self.stages.values()):
+            tracked.queue = None
             # Lost blocks are made again only if a stage that reads them still has to run.
-            if step.complete and (step.readable or step.stage.name not in needed):
+            if tracked.complete and (tracked.readable or tracked.stage.name not in needed):
                 continue
-            reads = [read.stage for read in step.stage.reads]
+            reads = [read.stage for read in tracked.stage.reads]
             needed.update(reads)
-            if step.version is not None and all(self.steps[name].readable for name in reads):
-                step.queue = TaskQueue()
-                for task in range(len(step.stage.tasks)):
-                    self.enqueue(step, task, workers)
-                self.runnable.insert(0, step)
+            if tracked.version is not None and all(self.stages[name].readable for name in reads):
+                tracked.queue = TaskQueue()
+                for task in range(len(tracked.stage.tasks)):
+                    self.enqueue(tracked, task, workers)
+                self.runnable.insert(0, tracked)
 
     def _assign_versions(self) -> None:
-        known, self.steps = self.steps, {}
-        stages: list[tuple[Stage, list[Step]]] = [(stage, []) for stage in self.plan.stages]
+        known, self.stages = self.stages, {}
+        stages: list[tuple[Stage, list[TrackedStage]]] = [(stage, []) for stage in self.plan.stages]
         for stage, parents in stages:  # grows as completed stages add theirs
             self._check(stage)
-            step = known.get(stage.name)
-            if step is None or step.stage is not stage:
+            tracked = known.get(stage.name)
+            if tracked is None or tracked.stage is not stage:
                 digest = xxh3_64_intdigest(msgspec.msgpack.encode((self.plan.generation, stage)))
-                step = Step(stage, digest, sum(task.size_bytes for task in stage.tasks))
-            self.steps[stage.name] = step
-            step.after = parents + [self.steps[read.stage] for read in stage.reads]
+                tracked = TrackedStage(stage, digest, sum(task.size_bytes for task in stage.tasks))
+            self.stages[stage.name] = tracked
+            tracked.after = parents + [self.stages[read.stage] for read in stage.reads]
             version = None
-            if all(other.complete for other in step.after):
-                digests = [step.digest, *(other.round.digest for other in step.after)]
+            if all(other.complete for other in tracked.after):
+                digests = [tracked.digest, *map(self._results_digest, tracked.after)]
                 version = xxh3_64_intdigest(msgspec.msgpack.encode(digests))
-            if version != step.version:
-                step.version, step.earlier, step.counted = version, None, (0, 0)
-                step.round = Round() if version is None else self.rounds[version]
-            if step.complete:
-                added = step.round.added
-                stages += [(sequel, [step]) for task in sorted(added) for sequel in added[task]]
+            if version != tracked.version:
+                tracked.version, tracked.earlier, tracked.counted = version, None, (0, 0)
+                tracked.task_set = TaskSet() if version is None else self.task_sets[version]
+            if tracked.complete:
+                added = tracked.task_set.added
+                stages += [
+                    (continuation, [tracked]) for task in sorted(added) for continuation in added[task]
+                ]
+
+    def _results_digest(self, tracked: TrackedStage) -> int:
+        return tracked.task_set.digest
 
     def _check(self, stage: Stage) -> None:
-        if stage.name in self.steps:
+        if stage.name in self.stages:
             raise BadPlan(f"it has two stages named {stage.name}")
         for read in stage.reads:
-            if read.stage not in self.steps:
+            if read.stage not in self.stages:
                 raise BadPlan(f"{stage.name} reads {read.stage}, which is not an earlier stage")
-            if read.aligned and stage.tasks and not self.steps[read.stage].stage.tasks:
+            if read.aligned and stage.tasks and not self.stages[read.stage].stage.tasks:
                 raise BadPlan(f"{stage.name} is aligned with {read.stage}, which has no tasks")
 
-    def enqueue(self, step: Step, task: int, workers: Collection[str]) -> None:
-        if step.queue is None or task in step.round.holders or task in step.round.running:
+    def enqueue(self, tracked: TrackedStage, task: int, workers: Collection[str]) -> None:
+        if tracked.queue is None or task in tracked.task_set.holders or task in tracked.task_set.running:
             return
-        if self.faults.has_failed((step.stage.name, task)):
-            step.queue.retry(task)
+        if self.faults.has_failed((tracked.stage.name, task)):
+            tracked.queue.retry(task)
             return
-        preferred = [worker for worker in step.stage.tasks[task].near if worker in workers]
-        if aligned := next((read for read in step.stage.reads if read.aligned), None):
-            preferred.append(self.steps[aligned.stage].holder_for(task, step)[0])
-        step.queue.add(task, preferred)
+        preferred = [worker for worker in tracked.stage.tasks[task].near if worker in workers]
+        if aligned := next((read for read in tracked.stage.reads if read.aligned), None):
+            preferred.append(self.stages[aligned.stage].holder_for(task, tracked)[0])
+        tracked.queue.add(task, preferred)
 
     def awaits(self, attempt: Attempt) -> bool:
         """Whether its task, at its version, is in a queue."""
-        step = self.steps.get(attempt.stage)
-        return bool(step and step.version == attempt.version and step.queue and attempt.task in step.queue)
+        tracked = self.stages.get(attempt.stage)
+        return bool(
+            tracked and tracked.version == attempt.version and tracked.queue and attempt.task in tracked.queue
+        )
 
-    def earlier(self, step: Step) -> Tally:
+    def earlier(self, tracked: TrackedStage) -> Metrics:
         """The sum over all stages that this one follows from."""
-        if step.earlier is None:
-            before = set(step.after)
-            for other in reversed(self.steps.values()):
+        if tracked.earlier is None:
+            before = set(tracked.after)
+            for other in reversed(self.stages.values()):
                 if other in before:
                     before.update(other.after)
-            tallies = [other.round.tally() for other in self.steps.values() if other in before]
-            step.earlier = Tally.sum([self.plan.carried, *tallies])
-        return step.earlier
+            each_metrics = [other.task_set.metrics() for other in self.stages.values() if other in before]
+            tracked.earlier = Metrics.sum([self.plan.carried, *each_metrics])
+        return tracked.earlier
 
-    def tally(self) -> Tally:
-        return Tally.sum([self.plan.carried, *(step.tally() for step in self.steps.values())])
+    def metrics(self) -> Metrics:
+        return Metrics.sum([self.plan.carried, *(tracked.metrics() for tracked in self.stages.values())])
 
     def view(self, state: JobState = "running", *, attempts: bool = False) -> JobView:
         return JobView(
@@ -184,9 +200,9 @@ class Job:
             name=self.plan.name,
             state=state,
             submitted_at=self.plan.submitted_at,
-            stages=tuple(step.view() for step in self.steps.values()),
-            tally=self.tally(),
-            brief=self.plan.brief,
+            stages=tuple(tracked.view() for tracked in self.stages.values()),
+            metrics=self.metrics(),
+            descriptor=self.plan.descriptor,
             attempts=tuple(self.timeline) if attempts else (),
             takeovers=self.takeovers,
             warnings=self.faults.warnings(),

@@ -4,12 +4,14 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 
+from msgspec.structs import replace
+
 from framework.orders import Drop, Prepare, Run
-from framework.plan import Assignment, Attempt, Source
-from framework.tracker.events import Effect, Log, Tell
+from framework.plan import Assignment, Attempt, Location
+from framework.tracker.events import Log, Placed, Tell, TrackerEffect
 from framework.tracker.faults import id_of
-from framework.tracker.job import Job, Step
-from framework.tracker.rounds import Running
+from framework.tracker.job import TrackedJob, TrackedStage
+from framework.tracker.tasksets import Running
 from framework.views import AttemptState, AttemptView
 
 LOCALITY_WAIT_S = 1.0
@@ -24,16 +26,17 @@ class Worker:
     slots: int
     joined_at: float
     idle_since: float = 0.0
-    running: dict[str, tuple[Job, Running]] = field(default_factory=dict)
+    running: dict[str, tuple[TrackedJob, Running]] = field(default_factory=dict)
     spares: set[str] = field(default_factory=set)
     fault: str = ""  # why it was last benched, until it is well
     draining: bool = False
     adopting: dict[str, str] = field(default_factory=dict)  # the id of each copy, and of its original
     handed_over_at: float = float("-inf")
+    is_scheduler: bool = False
 
 
 class Slots:
-    def __init__(self, attempt_prefix: str, effects: list[Effect]) -> None:
+    def __init__(self, attempt_prefix: str, effects: list[TrackerEffect]) -> None:
         self.workers: dict[str, Worker] = {}
         self._idle: dict[str, Worker] = {}  # those with a free slot, longest unused first
         self._attempt_prefix = attempt_prefix
@@ -48,17 +51,17 @@ class Slots:
         worker.draining = True
         self._idle.pop(worker.id, None)
 
-    def usable(self, job: Job, now: float) -> list[str]:
+    def usable(self, job: TrackedJob, now: float) -> list[str]:
         return [worker.id for worker in self.workers.values() if _is_usable(worker, job, now)]
 
     def remove(self, worker: Worker) -> None:
         del self.workers[worker.id]
         self._idle.pop(worker.id, None)
 
-    def fill(self, jobs: Collection[Job], now: float) -> None:
+    def fill(self, jobs: Collection[TrackedJob], now: float) -> None:
         """Give each free slot to the job that holds fewest, and among those to the one that has had least."""
         while self._idle:
-            waiting = [job for job in jobs if any(step.queue for step in job.runnable)]
+            waiting = [job for job in jobs if any(tracked.queue for tracked in job.runnable)]
             waiting.sort(key=lambda job: (job.slots_held, job.slot_seconds))
             if not any(
                 self._start_next(job, worker, now, steal=steal)
@@ -75,58 +78,58 @@ class Slots:
                 if lender := next((worker for worker in full if _is_usable(worker, job, now)), None):
                     self._start_next(job, lender, now, steal=True)
 
-    def speculate(self, jobs: Collection[Job], now: float) -> None:
+    def speculate(self, jobs: Collection[TrackedJob], now: float) -> None:
         if not self._idle or len(self.workers) < 2:
             return
         for job in jobs:
-            for step in job.runnable:
-                for slow in [] if step.queue else step.round.stragglers(step.stage, now):
-                    others = (w for w in self._idle.values() if w.id != slow.view.worker)
+            for tracked in job.runnable:
+                for slow in [] if tracked.queue else tracked.task_set.stragglers(tracked.stage, now):
+                    others = (w for w in self._idle.values() if w.id != slow.worker)
                     if other := next((w for w in others if w.id not in job.faults.benched), None):
                         task = slow.attempt.task
-                        name = f"job {job.plan.job}: {step.stage.name} task {task}"
-                        self._effects.append(
-                            Log(f"{name} is slow on {slow.view.worker}; trying {other.id} too")
-                        )
-                        self._start(job, step, task, other, now).view.speculative = True
+                        name = f"job {job.plan.job}: {tracked.stage.name} task {task}"
+                        self._effects.append(Log(f"{name} is slow on {slow.worker}; trying {other.id} too"))
+                        self._start(job, tracked, task, other, now).view.speculative = True
 
-    def deal_spares(self, jobs: Collection[Job]) -> None:
+    def deal_spares(self, jobs: Collection[TrackedJob]) -> None:
         """Give each slot a task to start if the master is lost. It stays in its queue, at the far end."""
         if short := [w for w in self.workers.values() if len(w.spares) < w.slots and not w.draining]:
             for job in jobs:
-                for step in job.runnable:
-                    self._deal(job, step, [worker for worker in short if worker.id not in job.faults.benched])
+                for tracked in job.runnable:
+                    self._deal(
+                        job, tracked, [worker for worker in short if worker.id not in job.faults.benched]
+                    )
 
-    def _deal(self, job: Job, step: Step, workers: list[Worker]) -> None:
-        assert step.queue is not None
+    def _deal(self, job: TrackedJob, tracked: TrackedStage, workers: list[Worker]) -> None:
+        assert tracked.queue is not None
         hands = (worker for worker in workers for _ in range(worker.slots - len(worker.spares)))
-        dealt = {task for version, task in job.spares if version == step.version}
-        for worker, task in list(zip(hands, step.queue.last(dealt), strict=False)):
-            attempt = self._order(job, step, task, worker, spare=True)
+        dealt = {task for version, task in job.spares if version == tracked.version}
+        for worker, task in list(zip(hands, tracked.queue.last(dealt), strict=False)):
+            attempt = self._order(job, tracked, task, worker, spare=True)
             job.spares[attempt.version, task] = worker.id, attempt
             worker.spares.add(attempt.id)
 
-    def recall_spares(self, job: Job, keep: Callable[[str, Attempt], bool] = lambda *_: False) -> None:
+    def recall_spares(self, job: TrackedJob, keep: Callable[[str, Attempt], bool] = lambda *_: False) -> None:
         for key in [key for key, (worker, attempt) in job.spares.items() if not keep(worker, attempt)]:
             self._recall(job, key)
 
-    def _recall(self, job: Job, key: tuple[int, int]) -> None:
+    def _recall(self, job: TrackedJob, key: tuple[int, int]) -> None:
         if key in job.spares:
             worker, attempt = job.spares.pop(key)
             self.workers[worker].spares.remove(attempt.id)
             self._effects.append(Tell(worker, Drop(attempt.job, attempt.id)))
 
-    def _start_next(self, job: Job, worker: Worker, now: float, *, steal: bool) -> bool:
+    def _start_next(self, job: TrackedJob, worker: Worker, now: float, *, steal: bool) -> bool:
         if job.faults.is_benched(worker.id, now):
             return False
-        for step in job.runnable:
-            suits = partial(self._suits, job, step.stage.name, worker, now)
-            if step.queue and (task := step.queue.take(worker.id, suits, steal=steal)) is not None:
-                self._start(job, step, task, worker, now)
+        for tracked in job.runnable:
+            suits = partial(self._suits, job, tracked.stage.name, worker, now)
+            if tracked.queue and (task := tracked.queue.take(worker.id, suits, steal=steal)) is not None:
+                self._start(job, tracked, task, worker, now)
                 return True
         return False
 
-    def _suits(self, job: Job, stage: str, worker: Worker, now: float, task: int) -> bool:
+    def _suits(self, job: TrackedJob, stage: str, worker: Worker, now: float, task: int) -> bool:
         def usable() -> list[str]:
             """Of machines that come and go, the newest have longest to live."""
             workers = self.usable(job, now)
@@ -139,56 +142,69 @@ class Slots:
                 return False
         return job.faults.suits((stage, task), worker.id, usable)
 
-    def _start(self, job: Job, step: Step, task: int, worker: Worker, now: float) -> Running:
-        assert step.version is not None
-        self._recall(job, (step.version, task))
-        return self.occupy(job, self._order(job, step, task, worker), worker, now)
+    def _start(
+        self, job: TrackedJob, tracked: TrackedStage, task: int, worker: Worker, now: float
+    ) -> Running:
+        assert tracked.version is not None
+        self._recall(job, (tracked.version, task))
+        return self.occupy(job, self._order(job, tracked, task, worker), worker, now)
 
     def new_attempt_id(self) -> str:
         self._attempts += 1
         return f"{self._attempt_prefix}-{self._attempts}"
 
-    def prepare(self, job: Job, worker: Worker) -> None:
+    def prepare(self, job: TrackedJob, worker: Worker) -> None:
         if worker.id not in job.workers:
             job.workers[worker.id] = {}
             self._effects.append(Tell(worker.id, Prepare(job.plan.job, job.plan.shared, job.plan.preload)))
 
-    def _order(self, job: Job, step: Step, task: int, worker: Worker, *, spare: bool = False) -> Attempt:
-        plan, stage = job.plan, step.stage
-        assert step.version is not None
-        attempt = Attempt(self.new_attempt_id(), plan.job, plan.generation, stage.name, step.version, task)
+    def _order(
+        self, job: TrackedJob, tracked: TrackedStage, task: int, worker: Worker, *, spare: bool = False
+    ) -> Attempt:
+        plan, stage = job.plan, tracked.stage
+        assert tracked.version is not None
+        attempt = Attempt(self.new_attempt_id(), plan.job, plan.generation, stage.name, tracked.version, task)
         self.prepare(job, worker)
-        sources: dict[str, tuple[Source, ...]] = {}
+        sources: dict[str, tuple[Location, ...]] = {}
         located = []
         for read in stage.reads:
             if read.aligned:
-                sources[read.stage] = (job.steps[read.stage].holder_for(task, step)[1],)
+                sources[read.stage] = (job.stages[read.stage].holder_for(task, tracked)[1],)
                 continue
             located.append(read.stage)
-            present = job.steps[read.stage].round.locate(plan.job, read.stage)
+            present = job.stages[read.stage].task_set.locate(plan.job, read.stage)
             if job.workers[worker.id].get(read.stage) is not present:
                 job.workers[worker.id][read.stage] = present
                 self._effects.append(Tell(worker.id, present))
         args = stage.tasks[task].args
-        assignment = Assignment(attempt, stage.body, args, sources, job.earlier(step), stage.timeout_s)
+        assignment = Assignment(attempt, stage.body, args, sources, job.earlier(tracked), stage.timeout_s)
         self._effects.append(Tell(worker.id, Run(assignment, tuple(located), spare)))
         return attempt
 
-    def occupy(self, job: Job, attempt: Attempt, worker: Worker, now: float) -> Running:
-        running = Running(attempt, AttemptView(attempt.id, attempt.stage, attempt.task, worker.id, now))
-        running.view.generation = attempt.generation
-        job.rounds[attempt.version].running.setdefault(attempt.task, []).append(running)
-        job.timeline.append(running.view)
+    def occupy(self, job: TrackedJob, attempt: Attempt, worker: Worker, now: float) -> Running:
+        view = AttemptView(attempt.id, attempt.stage, attempt.task, "", now, generation=attempt.generation)
+        running = Running(attempt, worker.id, view)
+        job.task_sets[attempt.version].running.setdefault(attempt.task, []).append(running)
+        if not worker.is_scheduler:
+            view.worker = worker.id
+            job.timeline.append(view)
         job.slots_held += 1
         worker.running[attempt.id] = job, running
         self._idle.pop(worker.id, None)
         self._offer(worker, now)
         return running
 
+    def place(self, placed: Placed, now: float) -> None:
+        job, running = self.workers[placed.scheduler].running[placed.attempt]
+        if (earlier := running.view).id != placed.run:
+            running.view = replace(earlier, id=placed.run, worker=placed.worker, started_at=placed.started_at)
+            earlier.state, earlier.ended_at = "lost", now  # It is on the timeline only if it had been placed.
+            job.timeline.append(running.view)
+
     def vacate(self, running: Running, state: AttemptState, now: float) -> None:
-        attempt, worker = running.attempt, self.workers[running.view.worker]
+        attempt, worker = running.attempt, self.workers[running.worker]
         job, _ = worker.running.pop(attempt.id)
-        tries = job.rounds[attempt.version].running
+        tries = job.task_sets[attempt.version].running
         tries[attempt.task].remove(running)
         if not tries[attempt.task]:
             del tries[attempt.task]
@@ -199,7 +215,7 @@ class Slots:
 
     def drop(self, running: Running, now: float) -> None:
         self.vacate(running, "dropped", now)
-        self._effects.append(Tell(running.view.worker, Drop(running.attempt.job, running.attempt.id)))
+        self._effects.append(Tell(running.worker, Drop(running.attempt.job, running.attempt.id)))
 
     def _offer(self, worker: Worker, now: float) -> None:
         if len(worker.running) < worker.slots and not worker.draining:
@@ -207,5 +223,5 @@ class Slots:
             self._idle[worker.id] = worker
 
 
-def _is_usable(worker: Worker, job: Job, now: float) -> bool:
+def _is_usable(worker: Worker, job: TrackedJob, now: float) -> bool:
     return not (worker.draining or job.faults.is_benched(worker.id, now))

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from framework.errors import ClusterError
-from framework.nodes.addresses import LOOPBACK, resolve
+from framework.net.addresses import LOOPBACK, resolve
 
 SETTING = "MAPREDUCE_DASHBOARD"
 PORTS = range(20_000, 32_000)  # below those that Linux and macOS give to outgoing connections
@@ -13,12 +13,12 @@ _FORM = re.compile(r"(?P<host>(?!\d+(?::|$))[\w.-]+)?(?:(?(host):|:?)(?P<port>\d
 
 
 @dataclass(frozen=True)
-class Place:
+class BindAddress:
     host: str = LOOPBACK
     port: int | None = None  # None for the cluster's own, 0 for any that is free
 
     @staticmethod
-    def parse(text: str) -> "Place | None":
+    def parse(text: str) -> "BindAddress | None":
         if text == "off":
             return None
         match = _FORM.fullmatch(text)
@@ -27,7 +27,7 @@ class Place:
                 f"The dashboard cannot listen on {text!r}. Give --dashboard or {SETTING} "
                 "a port, a host, HOST:PORT or `off`."
             )
-        return Place(resolve(match["host"] or LOOPBACK), int(match["port"]) if match["port"] else None)
+        return BindAddress(resolve(match["host"] or LOOPBACK), int(match["port"]) if match["port"] else None)
 
 
 def token_of(secret: bytes) -> str:

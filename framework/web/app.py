@@ -10,9 +10,9 @@ from framework import clock
 from framework.errors import ClusterError
 from framework.views import Update
 from framework.web import documents, metrics
+from framework.web.master_client import MasterClient
 from framework.web.rendering import render
 from framework.web.skew import input_sizes
-from framework.web.source import Source
 from framework.web.timeline import Timeline
 
 HEADERS = {
@@ -27,7 +27,7 @@ HEADERS = {
 }
 
 
-def create_app(source: Source, token: str) -> Flask:
+def create_app(source: MasterClient, token: str) -> Flask:
     app = Flask(__name__)
 
     @app.before_request
@@ -53,7 +53,7 @@ def create_app(source: Source, token: str) -> Flask:
     return app
 
 
-def _add_pages(app: Flask, source: Source) -> None:
+def _add_pages(app: Flask, source: MasterClient) -> None:
     @app.get("/")
     def cluster_page() -> str:
         return render("cluster.html", cluster=source.cluster(), now=clock.now())
@@ -70,7 +70,7 @@ def _add_pages(app: Flask, source: Source) -> None:
         return render("job.html", job=job, output=output, now=now, **charts)
 
 
-def _add_api(app: Flask, source: Source) -> None:
+def _add_api(app: Flask, source: MasterClient) -> None:
     @app.get("/api/nodes")
     def nodes() -> Response:
         return _json(documents.nodes(source.cluster(jobs=False)))
@@ -96,7 +96,7 @@ def _add_api(app: Flask, source: Source) -> None:
         return Response(metrics.exposition(source.cluster()), content_type=metrics.CONTENT_TYPE)
 
 
-def _find(source: Source, job_id: str) -> Update:
+def _find(source: MasterClient, job_id: str) -> Update:
     return source.job(job_id) or abort(404, f"The master knows no job {job_id}.")
 
 

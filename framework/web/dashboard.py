@@ -7,31 +7,31 @@ import sys
 from collections.abc import Callable
 
 from framework.errors import ClusterError
-from framework.roles.desk import Desk
+from framework.roles.status import StatusService
 from framework.token import Token
-from framework.web.access import Place, token_of
+from framework.web.access import BindAddress, token_of
 from framework.web.listener import Listener
 
 
 class Dashboard:
-    def __init__(self, place: Place | None, cluster: Token, log: Callable[[str], None]) -> None:
+    def __init__(self, place: BindAddress | None, cluster: Token, log: Callable[[str, str], None]) -> None:
         self._place, self._cluster, self._log = place, cluster, log
-        self._desk: Desk | None = None
+        self._status: StatusService | None = None
         self._listener: Listener | None = None
         if place:
             _check(place)
 
-    def follow(self, desk: Desk | None) -> None:
-        """`desk` is None while another node leads."""
-        if desk is self._desk:
+    def follow(self, status: StatusService | None) -> None:
+        """`status` is None while another node leads."""
+        if status is self._status:
             return
         self.close()
-        self._desk = desk
-        if desk and self._place:
+        self._status = status
+        if status and self._place:
             try:
                 self._listener = Listener(self._place, self._cluster)
             except OSError as error:  # no reason to leave the cluster without a master
-                self._log(f"no dashboard: {error.strerror}")
+                self._log(f"no dashboard: {error.strerror}", "WARNING")
             self._announce()
 
     def tick(self, now: float) -> None:
@@ -45,18 +45,19 @@ class Dashboard:
             self._listener = None
 
     def _announce(self) -> None:
-        desk, listener = self._desk, self._listener
-        if not (desk and listener) or desk.dashboard.startswith(listener.address):
+        status, listener = self._status, self._listener
+        if not (status and listener) or status.dashboard.startswith(listener.address):
             return
-        desk.dashboard = f"{listener.address}?token={token_of(self._cluster.secret)}"
+        status.dashboard = f"{listener.address}?token={token_of(self._cluster.secret)}"
         if listener.displaced_from:
-            self._log(f"port {listener.displaced_from} is in use; the dashboard moves there once it is free")
+            line = f"port {listener.displaced_from} is in use; the dashboard moves there once it is free"
+            self._log(line, "WARNING")
         # A log file is read by more people than a terminal.
         without_token = f"{listener.address} (`mapreduce status` gives it with its token)"
-        self._log(f"dashboard at {desk.dashboard if sys.stderr.isatty() else without_token}")
+        self._log(f"dashboard at {status.dashboard if sys.stderr.isatty() else without_token}", "INFO")
 
 
-def _check(place: Place) -> None:
+def _check(place: BindAddress) -> None:
     """So that a backup's wrong setting is found when it starts, not when it is needed."""
     try:
         socket.create_server((place.host, place.port or 0)).close()

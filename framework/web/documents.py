@@ -19,14 +19,14 @@ def nodes(cluster: ClusterView) -> Document:
 
 def job(view: JobView) -> Document:
     fields = _pick(view, "id", "name", "state", "submitted_at", "ended_at", "stages", "error")
-    return fields | {"counters": view.tally.counters}
+    return fields | {"counters": view.metrics.counters}
 
 
 def job_in_full(update: Update) -> Document:
     view = update.job
     return job(view) | {
-        "stats": view.tally.stats,
-        "notes": view.tally.notes,
+        "stats": view.metrics.stats,
+        "notes": view.metrics.notes,
         "warnings": view.warnings,
         "takeovers": view.takeovers,
         "attempts": [asdict(attempt) for attempt in view.attempts],

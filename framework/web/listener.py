@@ -10,9 +10,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from framework.nodes.addresses import reachable_as
+from framework.net.addresses import reachable_as
 from framework.token import Token
-from framework.web.access import Place, port_of
+from framework.web.access import BindAddress, port_of
 
 RESTART_S = 2.0
 _ROOT = str(Path(__file__).parents[2])
@@ -29,7 +29,7 @@ serve(token, map(int, sys.argv[1:]))
 
 
 class Listener:
-    def __init__(self, place: Place, cluster: Token) -> None:
+    def __init__(self, place: BindAddress, cluster: Token) -> None:
         self._host, self._cluster = place.host, cluster
         self._wanted_port = port_of(cluster.secret) if place.port is None else place.port
         self._sockets: list[socket.socket] = []

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 from waitress.server import create_server
 
-from framework.nodes.client import Client
+from framework.net.client import Client
 from framework.token import Token
 from framework.web.access import token_of
 from framework.web.app import create_app
-from framework.web.source import Source
+from framework.web.master_client import MasterClient
 
 MAX_REQUEST_BYTES = 64 << 10
 
@@ -19,7 +19,7 @@ def serve(join_token: str, descriptors: Iterable[int]) -> None:
     cluster = Token.parse(join_token)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # requests that wait are no news
     create_server(
-        create_app(Source(Client(cluster)), token_of(cluster.secret)),
+        create_app(MasterClient(Client(cluster)), token_of(cluster.secret)),
         sockets=[socket.socket(fileno=descriptor) for descriptor in descriptors],
         max_request_header_size=MAX_REQUEST_BYTES,
         max_request_body_size=MAX_REQUEST_BYTES,

@@ -8,7 +8,7 @@ from importlib.resources import files
 from itertools import count
 from statistics import median
 
-from framework.tracker.rounds import STRAGGLER_FACTOR, STRAGGLER_MIN_S
+from framework.tracker.tasksets import STRAGGLER_FACTOR, STRAGGLER_MIN_S
 from framework.views import AttemptView, JobView
 from framework.web.rendering import duration, render
 
@@ -204,7 +204,7 @@ def plot(job: JobView, now: float) -> str:
 
 
 def _colours(job: JobView) -> dict[str, int]:
-    """The widest stages get the first colours, so that jobs look alike whatever chores they begin with."""
+    """The widest stages get the first colours, so that jobs look alike whatever commands they begin with."""
     widest = sorted(job.stages, key=lambda stage: -stage.tasks)
     names = (*(stage.name for stage in widest), *(attempt.stage for attempt in job.attempts))
     return {kind: number % COLOURS for number, kind in enumerate(dict.fromkeys(map(_kind, names)))}

@@ -13,7 +13,7 @@ from framework.home import Home
 from framework.views import JobView, Update
 
 if TYPE_CHECKING:
-    from framework.nodes.client import Client
+    from framework.net.client import Client
 
 join_option = click.option("--join", metavar="TOKEN", help="Another cluster than this home's.")
 
@@ -32,13 +32,13 @@ def client(join: str | None) -> Client:
 
 
 def all_jobs(join: str | None) -> list[JobView]:
-    from mapreduce import history
+    from mapreduce.client import history
 
     views = [ended.view for ended in history.recall_all()]
     if _has_cluster(join):
-        from framework.nodes.client import CONNECT_S, NoMaster
+        from framework.net.client import CONNECT_S, NoMaster
 
-        expected = named_token(join) or Home().alive("keeper")  # a lone worker may have no master at all
+        expected = named_token(join) or Home().alive("member")  # a lone worker may have no master at all
         with closing(client(join)) as connection:
             try:
                 views += connection.status(patience_s=CONNECT_S if expected else 2).jobs
@@ -52,7 +52,7 @@ def all_jobs(join: str | None) -> list[JobView]:
 def job(job_id: str, join: str | None) -> Update:
     """With its attempts and its output."""
     from framework.messages import Watch
-    from mapreduce import history
+    from mapreduce.client import history
 
     if ended := history.recall(job_id):
         return Update(ended.view, ended.output)

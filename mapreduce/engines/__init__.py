@@ -1,66 +1,25 @@
 """Where a plan runs, and how that is chosen."""
 
 import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
-from importlib import import_module
-from pathlib import Path
-from typing import ClassVar
 
 from framework.errors import ClusterError
 from framework.home import Home
 from framework.plan import Plan
 from framework.views import JobView, Update
-
-PRELOAD = (
-    "mapreduce.tasks.bodies",
-    "mapreduce.tasks.commit",
-    "mapreduce.tasks.survey",
-    "mapreduce.files.local",
-    "mapreduce.shipping.unpacking",
-    "mapreduce.shipping.environment",
-    "mapreduce.shipping.settings",
-)
-TASK_MEMORY_BYTES = 512 << 20
+from mapreduce.planning.target import Target
 
 Serve = Callable[[str, bytes], bytes]  # answers a task's call to a service on the client
 Show = Callable[[Update], None]
 
 
-class Engine(ABC):
+class Engine(Target):
     """Runs one job. Methods may raise ClusterError."""
-
-    name: ClassVar[str]  # as in `result.engine`
-    outlives_client: ClassVar[bool] = False
-    inline = False
 
     @abstractmethod
     def describe(self) -> str:
         """Completes "Job ID runs ..." on the first line."""
-
-    @abstractmethod
-    def slots(self) -> int:
-        """How many tasks can run at once, or a guess. At least 1."""
-
-    def slot_bytes(self) -> int | None:
-        """The memory for each slot of the smallest worker, if that is known."""
-        return None
-
-    def task_memory_bytes(self, usual_bytes: int = TASK_MEMORY_BYTES) -> int:
-        """What a task may hold unless the job says otherwise. Half a slot is left to the user's code."""
-        return min(usual_bytes, (self.slot_bytes() or 2 * usual_bytes) // 2)
-
-    def hosts(self) -> dict[str, tuple[str, ...]]:
-        """The ids of the workers on each machine, if tasks can be steered to them."""
-        return {}
-
-    def store_token(self) -> str | None:
-        """The way to the store that the job uses. None for this home's."""
-        return None
-
-    @abstractmethod
-    def scratch_root(self) -> Path:
-        """Where the client keeps a job's Items, and a result that has no folder."""
 
     @abstractmethod
     def start(self, plan: Plan, serve: Serve) -> None:
@@ -97,16 +56,23 @@ def choose_engine(cluster: object = None, scratch: str | os.PathLike[str] | None
         from mapreduce.engines.local import LocalEngine
 
         return LocalEngine(inline=cluster == "inline", scratch=scratch)
-    if not isinstance(cluster, str):
-        if not hasattr(cluster, "scheduler_info"):
-            raise ClusterError(f"cluster= takes a string or a Dask client, not a {type(cluster).__name__}.")
-        module = "dask"
-    elif not (module := next((m for start, m in _MODULES.items() if cluster.strip().startswith(start)), "")):
+    if isinstance(cluster, str) and cluster.strip().startswith("mr1-"):
+        from mapreduce.engines.cluster import ClusterEngine, connect
+
+        return ClusterEngine(connect(cluster), scratch)
+    if isinstance(cluster, str) and cluster.strip().startswith("ssh://"):
+        from mapreduce.engines.ssh.engine import SshEngine
+
+        return SshEngine(cluster, scratch)
+    if isinstance(cluster, str) and not cluster.strip().startswith("dask://"):
         raise ClusterError(
             "The cluster must be local, inline, a join token, ssh://hosts or dask://host:port."
         )
-    chosen: Engine = import_module(f"mapreduce.engines.{module}").open_engine(cluster, scratch)
-    return chosen
-
-
-_MODULES = {"mr1-": "cluster", "ssh://": "ssh", "dask://": "dask"}
+    if not (isinstance(cluster, str) or hasattr(cluster, "scheduler_info")):
+        raise ClusterError(f"cluster= takes a string or a Dask client, not a {type(cluster).__name__}.")
+    try:
+        from mapreduce.engines.dask.engine import DaskEngine
+    except ModuleNotFoundError as error:
+        advice = "Running on Dask needs the `dask` extra, or `pip install distributed`"
+        raise ClusterError(f"{advice}: {error}.") from None
+    return DaskEngine(cluster, scratch)

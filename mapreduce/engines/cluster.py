@@ -11,8 +11,9 @@ from framework.errors import ClusterError
 from framework.home import Home
 from framework.limits import usable_cores
 from framework.messages import Cancel, Submit, Watch
-from framework.nodes.client import Client, NoMaster, Server
-from framework.plan import Plan
+from framework.net.client import Client, NoMaster
+from framework.net.server import Server
+from framework.plan import MAX_PLAN_BYTES, Plan
 from framework.token import Token
 from framework.views import JobView
 from mapreduce.engines import Engine, Serve, Show
@@ -34,13 +35,9 @@ def connect(token: str | None = None) -> Client:
     return Client(Token(secret, ()), home.addresses)
 
 
-def open_engine(token: str, scratch: str | os.PathLike[str] | None) -> "ClusterEngine":
-    return ClusterEngine(connect(token), scratch)
-
-
 def home_engine(scratch: str | os.PathLike[str] | None) -> "ClusterEngine | None":
     """None if this home has only workers, and they have no master."""
-    if Home().alive("keeper"):
+    if Home().alive("member"):
         return ClusterEngine(connect(), scratch)
     try:
         return ClusterEngine(connect(), scratch, PROBE_S)
@@ -51,6 +48,7 @@ def home_engine(scratch: str | os.PathLike[str] | None) -> "ClusterEngine | None
 class ClusterEngine(Engine):
     name = "cluster"
     outlives_client = True
+    max_plan_bytes = MAX_PLAN_BYTES
 
     def __init__(
         self, client: Client, scratch: str | os.PathLike[str] | None = None, patience_s: float = 10
@@ -82,8 +80,8 @@ class ClusterEngine(Engine):
         return {host: tuple(w.id for w in workers if w.host == host) for host in {w.host for w in workers}}
 
     def store_token(self) -> str:
-        keepers = (self.cluster.master, *self.cluster.backups)
-        return Token(self.client.token.secret, tuple(node.address for node in keepers)).text()
+        members = (self.cluster.master, *self.cluster.backups)
+        return Token(self.client.token.secret, tuple(node.address for node in members)).text()
 
     def scratch_root(self) -> Path:
         return Home().scratch_root(self._scratch)

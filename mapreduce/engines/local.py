@@ -10,12 +10,14 @@ from framework.limits import default_slots, usable_memory_bytes
 from framework.plan import Plan
 from framework.scratch import Scratch
 from framework.views import JobView
-from mapreduce.engines import PRELOAD, Engine, Serve, Show
+from mapreduce.engines import Engine, Serve, Show
+from mapreduce.planning.target import PRELOAD
 from mapreduce.sizes import count_of
 
 
 class LocalEngine(Engine):
     name = "local"
+    shares_python = True
 
     def __init__(
         self, *, inline: bool = False, scratch: str | os.PathLike[str] | None = None, slots: int | None = None
@@ -46,19 +48,18 @@ class LocalEngine(Engine):
         return self._scratch_root
 
     def start(self, plan: Plan, serve: Serve) -> None:
-        from framework.embedded import EmbeddedRun  # only now, so that the template starts sooner
+        from framework.embedded import EmbeddedDriver  # only now, so that the template starts sooner
 
         scratch = Scratch(self._scratch_root)
         self._cleanup.callback(scratch.remove)
-        self._run = EmbeddedRun(plan, self._slots, scratch.path, self._template, serve)
+        self._driver = EmbeddedDriver(plan, self._slots, scratch.path, self._template, serve)
 
     def follow(self, show: Show) -> JobView:
-        from mapreduce import history
-
-        return history.recording(self._run.run, show)
+        with closing(self._driver):
+            return self._driver.run(show)
 
     def cancel(self) -> None:
-        self._run.cancel()
+        self._driver.cancel()
 
     def close(self) -> None:
         self._cleanup.close()

@@ -16,20 +16,8 @@ if TYPE_CHECKING:
     from mapreduce.formats.writer import Writer
     from mapreduce.formats.xml import Xml
 
-__all__ = [
-    "Csv",
-    "Html",
-    "JsonLines",
-    "Lines",
-    "Pairs",
-    "Parquet",
-    "Pickle",
-    "Reader",
-    "Text",
-    "WholeFile",
-    "Writer",
-    "Xml",
-]
+__all__ = ["Csv", "Html", "JsonLines", "Lines", "Pairs", "Parquet", "Pickle", "Text", "WholeFile", "Xml"]
+__all__ += ["Reader", "Writer"]  # to subclass
 _MODULES = {"Html": "documents", "Pickle": "pickles", "WholeFile": "documents"}
 
 

@@ -8,10 +8,11 @@ from typing import Any, BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 
-from mapreduce.files.inputs import InputFile
+from mapreduce.config import InputFormat
 from mapreduce.formats.compression import compression_of
 from mapreduce.formats.overriding import comes_first
 from mapreduce.formats.source import Source, Split, cuts_at_line_ends
+from mapreduce.storage.inputs import InputFile
 
 LAZY_BATCH_RECORDS = 512
 # The file that a subclass's `read` was given, whose encoding and allowance `super().read` must keep.
@@ -23,7 +24,7 @@ class Batch(NamedTuple):
     place: Callable[[int], str]  # of the record with this index, such as `line 3: "text"`; for errors only
 
 
-class Reader:
+class Reader(InputFormat):
     """Turns a file into records. Override `read`; the rest is for readers that divide a file among tasks."""
 
     unpack = True  # if False, `read` gets archives and compressed files as they are stored

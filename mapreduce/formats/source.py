@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, BinaryIO, NoReturn, cast
+from typing import IO, BinaryIO, NoReturn, cast
 
 from msgspec import Struct
 
 from framework.errors import TaskError
-from mapreduce.files.inputs import InputFile
 from mapreduce.formats.binary import HEAD_BYTES, why_not_text
 from mapreduce.formats.chunked import Chunked
 from mapreduce.formats.compression import compression_in, compression_of, decompressed
+from mapreduce.storage.inputs import InputFile
 
 CHUNK_BYTES = 1 << 15  # so that the records made from one stay in the processor's cache
 MAX_LINE_CHARS = 64 << 20
@@ -34,7 +34,6 @@ class Split(Struct, frozen=True):
     start: int
     end: int
     first_line: int = 1  # the number of its first line, once a survey has found it
-    state: Any = None  # whatever else a reader's survey found
 
     @property
     def whole(self) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from framework.errors import TaskError
+from mapreduce.config import OutputFormat
 from mapreduce.formats.compression import EXTENSIONS
 from mapreduce.formats.overriding import comes_first
 
@@ -42,7 +43,7 @@ class Unwritable(Exception):
         self.index = index
 
 
-class Writer:
+class Writer(OutputFormat):
     """Turns the pairs of one part into bytes. Override `write`."""
 
     compression: str | None = None

@@ -8,9 +8,9 @@ from xxhash import xxh3_64
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
-from mapreduce.files.output import Output
-from mapreduce.graph.layout import said_to
+from mapreduce.graph.layout import broadcast_to
 from mapreduce.shuffle.frames import dumps, loads
+from mapreduce.storage.output import Output
 
 _HEAD = struct.Struct("<QQ")  # a frame's block, and its length
 
@@ -41,7 +41,7 @@ class Save:
     def _save(self, stage: str, name: str, task: TaskContext) -> Saved:
         digest, size_bytes = xxh3_64(), 0
         with self.output.create(name, task) as file:
-            for block in range(said_to(self.partitions)):
+            for block in range(broadcast_to(self.partitions)):
                 for frame in task.frames(stage, block):
                     for part in (_HEAD.pack(block, len(frame)), frame):
                         file.write(part)

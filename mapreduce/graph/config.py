@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import TYPE_CHECKING, Any
 
-from mapreduce.config import MapReduce, PathLike
-from mapreduce.formats.reader import Reader
-from mapreduce.formats.writer import Writer
+from mapreduce.config import MapReduce, Options, PathLike
 from mapreduce.graph.program import VertexProgram, overrides
 from mapreduce.planning.callables import is_async
 
 if TYPE_CHECKING:
-    from mapreduce.planning.draft import Draft
+    from mapreduce.planning.builder import PlanBuilder
 
 
 @dataclass(eq=False)
-class GraphJob:
-    """docs/graph.md describes each field. Those that MapReduce has too mean the same here."""
+class GraphJob(Options):
+    """docs/graph.md describes each field."""
 
     input: Any
     program: VertexProgram
@@ -27,26 +25,14 @@ class GraphJob:
     _: KW_ONLY
     max_supersteps: int | None = None
     checkpoint_every: int = 20
-    partitions: int | None = None
-    split_size: int | str | None = None
-    memory: int | str | None = None
-    overwrite: bool = False
-    encoding: str = "utf-8"
-    errors: str = "strict"
-    reader: Reader | None = None
-    writer: Writer | None = None
-    files: Sequence[PathLike] = ()
-    skip_bad_records: int = 0
-    task_timeout: float | None = None
-    speculate: bool = True
 
     def __post_init__(self) -> None:
         self.input = self.checked().input
 
-    def plan(self, draft: Draft) -> None:
+    def plan(self, builder: PlanBuilder) -> None:
         from mapreduce.graph.planning import plan_graph
 
-        plan_graph(self, draft)
+        plan_graph(self, builder)
 
     def checked(self) -> MapReduce:
         """Returns the settings that any job has."""

@@ -8,7 +8,7 @@ from itertools import accumulate, chain, repeat
 from typing import Any
 
 from framework.executor.context import TaskContext
-from mapreduce.graph.layout import EDGES, ROUTES, RUN_EDGES, RUNS, Settings, own_frames, said_to
+from mapreduce.graph.layout import EDGES, ROUTES, RUN_EDGES, RUNS, GraphSettings, broadcast_to, own_frames
 from mapreduce.shuffle.frames import dumps, frame_bytes, loads
 from mapreduce.shuffle.keys import all_plain
 from mapreduce.shuffle.pages import DiskValues, PageFile
@@ -23,7 +23,7 @@ class EdgeWriter:
     A sender is never divided, unless it has more edges than a run takes. Then it has several to itself.
     """
 
-    def __init__(self, task: TaskContext, settings: Settings) -> None:
+    def __init__(self, task: TaskContext, settings: GraphSettings) -> None:
         self._task, self._settings = task, settings
         self._runs: list[Run] = []
         self._first = 0
@@ -84,7 +84,7 @@ class EdgeWriter:
             if theirs:
                 counts = Counter(senders_into[partition])
                 routes[partition] = array("H", list(counts))
-                append(said_to(partition), dumps((run, list(counts.values()), theirs), plain=plain))
+                append(broadcast_to(partition), dumps((run, list(counts.values()), theirs), plain=plain))
         append(ROUTES, dumps(routes))
         self._runs.append((self._first, len(degrees)))
         for column in (degrees, targets, weights):

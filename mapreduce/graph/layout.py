@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from framework.executor.context import TaskContext
-from mapreduce.files.side import SideFiles
 from mapreduce.graph.program import VertexProgram
 from mapreduce.shuffle.frames import loads
 from mapreduce.shuffle.partitioners import ByHash
-from mapreduce.tasks.blame import blaming
+from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.emitted import attach_context, run_setup
+from mapreduce.tasks.user_errors import user_code
 
 # What each superstep makes anew.
 TOTALS = 0
@@ -21,25 +21,25 @@ VERTICES = 1  # pages of ids, values, whether each is awake, and degrees
 RUNS = 2  # for each run, the number of its first sender and how many it has
 EDGES = 3  # for each run, its edges
 ROUTES = 4  # for each run, which of its senders have an edge into each partition
-INDEX = 5  # for each run anywhere with edges into this partition, the "seat" of its first such sender
-WIRES = 6  # for each of those runs, how many such edges each sender has, and their targets
-SEATS = 7  # the same edges by target: pages of ids, and the seats of the senders that each hears
+INDEX = 5  # for each run anywhere with edges into this partition, the number of its first such sender
+OUT_EDGES = 6  # for each of those runs, how many such edges each sender has, and their targets
+SENDER_INDEX = 7  # the same edges by target: pages of ids, and the numbers of the senders that each hears
 
 RUN_EDGES = 1 << 14  # small enough for the processor's cache
 
 
-def said_to(partition: int) -> int:
+def broadcast_to(partition: int) -> int:
     """The block for what vertices say to all their neighbours: one copy, however many of them are there."""
-    return SEATS + 1 + 2 * partition
+    return SENDER_INDEX + 1 + 2 * partition
 
 
 def sent_to(partition: int) -> int:
     """The block for (id, message) pairs."""
-    return said_to(partition) + 1
+    return broadcast_to(partition) + 1
 
 
 @dataclass(frozen=True)
-class Settings:
+class GraphSettings:
     program: VertexProgram
     partitions: int
     budget_bytes: int
@@ -51,7 +51,7 @@ class Settings:
 
     def ready_program(self, task: TaskContext) -> VertexProgram:
         attach_context(self.program, task, self.side_files)  # type: ignore[arg-type]
-        with blaming("setup", str, task):
+        with user_code("setup", str, task):
             run_setup(self.program)
         return self.program
 

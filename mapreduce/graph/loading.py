@@ -12,7 +12,7 @@ from framework.executor.context import TaskContext
 from mapreduce.config import Mapper, Pair
 from mapreduce.graph import layout
 from mapreduce.graph.edges import EdgeWriter
-from mapreduce.graph.layout import RUN_EDGES, Settings, own, own_frames
+from mapreduce.graph.layout import RUN_EDGES, GraphSettings, own, own_frames
 from mapreduce.graph.lines import AdjacencyList, Fields
 from mapreduce.graph.messages import USUAL_IDS, check_id
 from mapreduce.graph.pages import Page, VertexWriter, join
@@ -23,9 +23,9 @@ from mapreduce.shuffle.keys import all_plain
 from mapreduce.shuffle.ordering import Ordering
 from mapreduce.shuffle.pages import DiskValues
 from mapreduce.shuffle.sorter import Sorter
-from mapreduce.tasks.blame import blaming, brief, heading
 from mapreduce.tasks.bodies import collector_between_batches
 from mapreduce.tasks.emitted import run_setup
+from mapreduce.tasks.user_errors import heading, short_repr, user_code
 
 
 class Parsing(Mapper):
@@ -55,7 +55,7 @@ class Parsing(Mapper):
         pairs: list[Pair] = []
         for vertex in parsed:
             if not isinstance(vertex, tuple) or len(vertex) != 3:
-                raise TypeError(f"expected (id, value, edges) from parse(), but got {brief(vertex)}")
+                raise TypeError(f"expected (id, value, edges) from parse(), but got {short_repr(vertex)}")
             vertex_id, value, edges = vertex
             targets, weights = (edges, None) if type(edges) is list else _columns(edges)
             if type(vertex_id) not in USUAL_IDS or not USUAL_IDS.issuperset(map(type, targets)):
@@ -75,7 +75,7 @@ def _check_ids(vertex_id: Any, targets: Sequence[Any], *, weighted: bool) -> Non
         # Ids may be tuples, but from one that is not, this is far more likely an id with its weight.
         if not weighted and not isinstance(vertex_id, tuple) and type(each) is tuple and len(each) == 2:
             raise TypeError(
-                f"the edge {brief(each)} could be an id, or an id and a weight; "
+                f"the edge {short_repr(each)} could be an id, or an id and a weight; "
                 "give the edges as a dict of id to weight"
             )
 
@@ -86,7 +86,9 @@ def _columns(edges: Any) -> tuple[Sequence[Any], Sequence[Any] | None]:
     if isinstance(edges, dict | Mapping):
         return tuple(edges), tuple(edges.values())
     if isinstance(edges, str | bytes) or not isinstance(edges, Iterable):
-        raise TypeError(f"expected edges as a list of ids or a dict of id to weight, but got {brief(edges)}")
+        raise TypeError(
+            f"expected edges as a list of ids or a dict of id to weight, but got {short_repr(edges)}"
+        )
     return tuple(edges), None
 
 
@@ -94,7 +96,7 @@ def _columns(edges: Any) -> tuple[Sequence[Any], Sequence[Any] | None]:
 class Build:
     """Makes one vertex of all the lines with one id."""
 
-    settings: Settings
+    settings: GraphSettings
     parsed: str
 
     def __call__(self, task: TaskContext) -> None:
@@ -119,23 +121,23 @@ def _one_value(vertex_id: Any, lines: Sequence[Any], task: TaskContext) -> Any:
     values = (value for value, _, _ in lines if value is not None)
     first = next(values, None)
     for other in values:
-        with blaming("parse", lambda: f"vertex {brief(vertex_id)}", task):
+        with user_code("parse", lambda: f"vertex {short_repr(vertex_id)}", task):
             if other is not first and other != first:
                 raise TaskError(
-                    f"{heading('parse', f'vertex {brief(vertex_id)}')}\n"
-                    f"The input gives it two values: {brief(first)} and {brief(other)}."
+                    f"{heading('parse', f'vertex {short_repr(vertex_id)}')}\n"
+                    f"The input gives it two values: {short_repr(first)} and {short_repr(other)}."
                 )
     return first
 
 
 @dataclass(frozen=True)
-class Link:
+class LinkEdges:
     """Takes in the edges that end in this partition, and creates the targets that have no line.
 
     Its blocks are the graph, which never changes, and the vertices as superstep 0 finds them.
     """
 
-    settings: Settings
+    settings: GraphSettings
     built: str
 
     def __call__(self, task: TaskContext) -> None:
@@ -145,15 +147,15 @@ class Link:
         budget_bytes = self.settings.budget_bytes
         index, totals, vertices = Index({}), Totals(), VertexWriter(task, budget_bytes)
         with collector_between_batches(), closing(Sorter(Ordering(), budget_bytes, task.scratch)) as sorter:
-            for frame in task.frames(self.built, layout.said_to(task.attempt.task)):
-                task.blocks.append(layout.WIRES, frame)
+            for frame in task.frames(self.built, layout.broadcast_to(task.attempt.task)):
+                task.blocks.append(layout.OUT_EDGES, frame)
                 run, counts, targets = loads(frame)
-                index.first_seats[run] = first = index.seats
-                index.seats += len(counts)
-                seats = chain.from_iterable(map(repeat, range(first, index.seats), counts))
-                sorter.add_pairs(list(zip(targets, seats, strict=True)))
+                index.first_senders[run] = first = index.senders
+                index.senders += len(counts)
+                senders = chain.from_iterable(map(repeat, range(first, index.senders), counts))
+                sorter.add_pairs(list(zip(targets, senders, strict=True)))
                 task.advance(len(frame))
-            heard = _seated(sorter.chunks(), index, task)
+            heard = _indexed(sorter.chunks(), index, task)
             for ids, values, _, degrees, _ in join(own(task, self.built, layout.VERTICES), heard):
                 vertices.add((ids, values, [True] * len(ids), degrees))
                 totals.vertices += len(ids)
@@ -167,18 +169,18 @@ class Link:
 
 @dataclass
 class Index:
-    """Each sender with an edge into a partition has a seat there. Seats are in the order of delivery."""
+    """Each sender with an edge into a partition has a number there, in the order of delivery."""
 
-    first_seats: dict[tuple[int, int], int]  # by the run's partition, and its number there
-    seats: int = 0
-    by_target: bool = True  # false if one vertex hears too many to be listed in SEATS
+    first_senders: dict[tuple[int, int], int]  # by the run's partition, and its number there
+    senders: int = 0
+    by_target: bool = True  # false if one vertex hears too many to be listed in SENDER_INDEX
 
 
-def _seated(chunks: Iterable[Page], index: Index, task: TaskContext) -> Iterator[Page]:
+def _indexed(chunks: Iterable[Page], index: Index, task: TaskContext) -> Iterator[Page]:
     for ids, lists in chunks:
         index.by_target &= DiskValues not in map(type, lists)
         sizes, plain = list(map(len, lists)), all_plain(ids)
         for part in cut(sizes, RUN_EDGES) if index.by_target else ():
-            seats = array("L" if index.seats >> 32 else "I", list(chain.from_iterable(lists[part])))
-            task.blocks.append(layout.SEATS, dumps((ids[part], sizes[part], seats), plain=plain))
+            senders = array("L" if index.senders >> 32 else "I", list(chain.from_iterable(lists[part])))
+            task.blocks.append(layout.SENDER_INDEX, dumps((ids[part], sizes[part], senders), plain=plain))
         yield ids, lists

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from framework.executor.context import TaskContext
 from framework.plan import Continue, Read, Stage, Task
 from mapreduce.graph.checkpoints import Saved, Saving
-from mapreduce.graph.layout import TOTALS, Settings
+from mapreduce.graph.layout import TOTALS, GraphSettings
 from mapreduce.graph.superstep import Inputs
 from mapreduce.graph.totals import Totals
 from mapreduce.shuffle.frames import dumps, loads
@@ -54,7 +54,7 @@ class Stages:
 
 @dataclass(frozen=True)
 class Barrier:
-    settings: Settings
+    settings: GraphSettings
     stages: Stages
     max_supersteps: int | None
     checkpoint_every: int

@@ -10,7 +10,7 @@ from typing import Any
 from mapreduce.shuffle.frames import dumps, loads
 from mapreduce.shuffle.keys import BadKey, canonical, has_nan
 from mapreduce.shuffle.pages import ListLike
-from mapreduce.tasks.blame import brief
+from mapreduce.tasks.user_errors import short_repr
 
 USUAL_IDS = frozenset({str, int})
 NUMBERS = frozenset({float, int, bool})
@@ -21,9 +21,9 @@ SMALL_FIELDS = 4
 def check_id(vertex_id: Any) -> None:
     try:
         if has_nan(canonical(vertex_id)):
-            raise ValueError(f"{brief(vertex_id)} cannot be an id, since NaN equals nothing")
+            raise ValueError(f"{short_repr(vertex_id)} cannot be an id, since NaN equals nothing")
     except BadKey as error:
-        raise TypeError(f"{brief(vertex_id)} cannot be an id: {error}") from None
+        raise TypeError(f"{short_repr(vertex_id)} cannot be an id: {error}") from None
 
 
 def wrap(message: Any) -> Any:

@@ -7,14 +7,14 @@ from typing import Any
 
 from framework.executor.context import TaskContext
 from mapreduce.graph.edges import Run
-from mapreduce.graph.layout import ROUTES, Settings, own_frames, phase_of, said_to, sent_to
+from mapreduce.graph.layout import ROUTES, GraphSettings, broadcast_to, own_frames, phase_of, sent_to
 from mapreduce.graph.messages import unwrap, wrap
 from mapreduce.graph.program import overrides
 from mapreduce.graph.totals import Totals
 from mapreduce.shuffle.columns import pair_frame
 from mapreduce.shuffle.frames import dumps, loads
 from mapreduce.shuffle.partitioners import distribute
-from mapreduce.tasks.blame import blaming, brief
+from mapreduce.tasks.user_errors import short_repr, user_code
 
 # Messages are combined a batch at a time. Its size is fixed, so that sums of floats do not follow memory=.
 BATCH_MESSAGES = 1 << 14
@@ -24,7 +24,7 @@ MESSAGE_BYTES = 256  # a sealed message counts as one more for each of these
 class Outbox:
     """For messages to single ids."""
 
-    def __init__(self, task: TaskContext, settings: Settings, totals: Totals) -> None:
+    def __init__(self, task: TaskContext, settings: GraphSettings, totals: Totals) -> None:
         self._task, self._settings, self._totals = task, settings, totals
         self._pairs: list[tuple[Any, Any]] = []
         self._room = BATCH_MESSAGES
@@ -49,7 +49,7 @@ class Outbox:
 
     def _combined(self, pairs: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
         combine, held, to = self._settings.program.combine, dict[Any, Any](), None
-        with blaming(phase_of(self._task), lambda: f"the messages for vertex {brief(to)}", self._task):
+        with user_code(phase_of(self._task), lambda: f"the messages for vertex {short_repr(to)}", self._task):
             if self._totals.sealed:
                 pairs = [(to, unwrap(message)) for to, message in pairs]
             for to, message in pairs:
@@ -67,26 +67,26 @@ class Broadcaster:
         self._waiting = deque(enumerate(runs))
         self._routes = own_frames(task, graph, ROUTES)
         self._routes_taken = 0
-        self._said: list[Any] = []
-        self._first = 0  # the sender of `_said[0]`
+        self._broadcast: list[Any] = []
+        self._first = 0  # the sender of `_broadcast[0]`
 
-    def add(self, said: list[Any]) -> None:
-        """What the next senders said, with None for each that said nothing."""
-        self._said += said
-        while self._waiting and sum(self._waiting[0][1]) <= self._first + len(self._said):
+    def add(self, broadcast: list[Any]) -> None:
+        """What the next senders broadcast, with None for each that broadcast nothing."""
+        self._broadcast += broadcast
+        while self._waiting and sum(self._waiting[0][1]) <= self._first + len(self._broadcast):
             number, (first, senders) = self._waiting.popleft()
-            del self._said[: first - self._first]
+            del self._broadcast[: first - self._first]
             self._first = first
-            self._send(number, self._said[:senders])
+            self._send(number, self._broadcast[:senders])
 
-    def _send(self, run: int, said: list[Any]) -> None:
-        if (kinds := set(map(type, said))) == {type(None)}:
+    def _send(self, run: int, broadcast: list[Any]) -> None:
+        if (kinds := set(map(type, broadcast))) == {type(None)}:
             return
         routes = loads(next(islice(self._routes, run - self._routes_taken, None)))
         self._routes_taken = run + 1
         task = self._task
         for partition, route in routes.items():
-            chosen = [said[sender] for sender in route]
+            chosen = [broadcast[sender] for sender in route]
             values = array("d", chosen) if kinds == {float} else chosen
-            task.blocks.append(said_to(partition), dumps(((task.attempt.task, run), values), plain=True))
+            task.blocks.append(broadcast_to(partition), dumps(((task.attempt.task, run), values), plain=True))
             task.stats["messages_shuffled"] += len(values)

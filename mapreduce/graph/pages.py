@@ -11,7 +11,7 @@ from mapreduce.shuffle.frames import Unpicklable, dumps, frame_bytes
 from mapreduce.shuffle.keys import all_plain, canonical
 from mapreduce.shuffle.memory import weigh_all
 from mapreduce.shuffle.ordering import stable_sort
-from mapreduce.tasks.blame import blaming, brief
+from mapreduce.tasks.user_errors import short_repr, user_code
 
 Page = tuple[Any, ...]
 PAGE_VERTICES = 2048
@@ -77,7 +77,7 @@ class VertexWriter:
                 self._task.blocks.append(VERTICES, dumps(self._page, plain=plain))
         except Unpicklable:
             for vertex_id, value in zip(ids, values, strict=True):
-                with blaming(phase_of(self._task), f"vertex {brief(vertex_id)}".__str__, self._task):
+                with user_code(phase_of(self._task), f"vertex {short_repr(vertex_id)}".__str__, self._task):
                     dumps(value)
             raise
         self._page, self._size_bytes = ([], [], [], []), 0

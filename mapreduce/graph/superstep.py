@@ -12,7 +12,7 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.graph.edges import EdgeReader
 from mapreduce.graph.inbox import receive
-from mapreduce.graph.layout import RUNS, TOTALS, VERTICES, Settings, own, phase_of
+from mapreduce.graph.layout import RUNS, TOTALS, VERTICES, GraphSettings, own, phase_of
 from mapreduce.graph.messages import Unwrapping, unwrap
 from mapreduce.graph.outbox import Broadcaster, Outbox
 from mapreduce.graph.pages import Page, VertexWriter, join
@@ -21,8 +21,8 @@ from mapreduce.graph.totals import Totals
 from mapreduce.graph.vertex import Vertex
 from mapreduce.shuffle.frames import Unpicklable, dumps, loads
 from mapreduce.shuffle.memory import Pace
-from mapreduce.tasks.blame import blaming, brief, heading
 from mapreduce.tasks.bodies import collector_between_batches
+from mapreduce.tasks.user_errors import heading, short_repr, user_code
 
 
 class Inputs(NamedTuple):
@@ -36,7 +36,7 @@ class Inputs(NamedTuple):
 
 @dataclass(frozen=True)
 class Superstep:
-    settings: Settings
+    settings: GraphSettings
 
     def __call__(self, task: TaskContext) -> None:
         with collector_between_batches():
@@ -44,7 +44,7 @@ class Superstep:
 
 
 class _Sweep:
-    def __init__(self, settings: Settings, inputs: Inputs, task: TaskContext) -> None:
+    def __init__(self, settings: GraphSettings, inputs: Inputs, task: TaskContext) -> None:
         self._inputs, self._task, self._budget_bytes = inputs, task, settings.budget_bytes
         self._program = program = settings.ready_program(task)
         (self._last,) = map(loads, task.frames(inputs.barrier, TOTALS))
@@ -82,38 +82,38 @@ class _Sweep:
                 page = tuple(column[limit:] for column in page)
 
     def _compute(self, page: Page) -> list[Any]:
-        """The hot loop. Changes the page, and returns what each vertex said to all its neighbours."""
+        """The hot loop. Changes the page, and returns what each vertex broadcast to all its neighbours."""
         ids, values, awake, degrees, inboxes = page
         vertex, compute, open_ = self._vertex, self._program.compute, self._open
-        said: list[Any] = [None] * len(ids)
+        broadcast: list[Any] = [None] * len(ids)
         senders = list(accumulate(map(bool, degrees), initial=self._senders))
         self._senders = senders[-1]
         active = list(compress(range(len(ids)), map(or_, awake, map(bool, inboxes))))
         self._totals.active += len(active)
-        with blaming(phase_of(self._task), lambda: f"vertex {brief(vertex.id)}", self._task):
+        with user_code(phase_of(self._task), lambda: f"vertex {short_repr(vertex.id)}", self._task):
             for at in active:
                 vertex.id = ids[at]
                 vertex.value = values[at]
                 vertex._degree = degrees[at]
                 vertex._sender = senders[at]
                 vertex._awake = True
-                vertex._said = None
+                vertex._broadcast = None
                 messages = inboxes[at] or []
                 if compute(vertex, open_(messages) if open_ and messages else messages) is not None:
                     raise TypeError("compute() must return nothing: set vertex.value instead")
                 values[at] = vertex.value
                 awake[at] = vertex._awake
-                said[at] = vertex._said
-        return said
+                broadcast[at] = vertex._broadcast
+        return broadcast
 
-    def _account(self, page: Page, said: list[Any]) -> None:
+    def _account(self, page: Page, broadcast: list[Any]) -> None:
         ids, _, awake, degrees, _ = page
         totals = self._totals
         totals.vertices += len(ids)
         totals.edges += sum(degrees)
         totals.awake += sum(awake)
-        totals.messages += sum(compress(degrees, map(is_not, said, repeat(None))))
-        self._broadcaster.add(list(compress(said, degrees)))
+        totals.messages += sum(compress(degrees, map(is_not, broadcast, repeat(None))))
+        self._broadcaster.add(list(compress(broadcast, degrees)))
         for name, values in self._vertex._contributions.items():
             if values:
                 totals.fold(name, self._program.aggregates[name], values, self._task)

@@ -9,7 +9,7 @@ from typing import Any
 from framework.executor.context import TaskContext
 from mapreduce.graph.layout import phase_of
 from mapreduce.graph.program import Fold
-from mapreduce.tasks.blame import blaming
+from mapreduce.tasks.user_errors import user_code
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Totals:
 
     def fold(self, name: str, fold: Fold, values: list[Any], task: TaskContext) -> None:
         """One at a time from the left, so that it does not matter how the values were batched."""
-        with blaming(phase_of(task), lambda: f"the aggregate {name!r}", task):
+        with user_code(phase_of(task), lambda: f"the aggregate {name!r}", task):
             if name not in self.aggregates:
                 self.aggregates[name] = deepcopy(values.pop(0))  # a fold may change its first argument
             self.aggregates[name] = reduce(fold, values, self.aggregates[name])

@@ -19,11 +19,11 @@ class Vertex:
     __slots__ = (
         "_aggregated",
         "_awake",
+        "_broadcast",
         "_contributions",
         "_degree",
         "_edges",
         "_outbox",
-        "_said",
         "_sender",
         "id",
         "superstep",
@@ -42,7 +42,7 @@ class Vertex:
         self.superstep, self.total_vertices = superstep, last.vertices
         self._aggregated, self._edges, self._outbox = last.aggregates, edges, outbox
         self._contributions: dict[str, list[Any]] = {name: [] for name in aggregates}
-        self.id = self.value = self._said = None
+        self.id = self.value = self._broadcast = None
         self._degree = self._sender = 0
         self._awake = True
 
@@ -74,8 +74,8 @@ class Vertex:
         """Along every edge out. Much faster than a `send` for each."""
         if type(message) not in NUMBERS:
             message = wrap(message)
-        if self._said is None and type(message) is not bytes:
-            self._said = message
+        if self._broadcast is None and type(message) is not bytes:
+            self._broadcast = message
             return
         for neighbour in self.edges:
             self._outbox.add(neighbour, message)

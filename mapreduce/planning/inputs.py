@@ -5,15 +5,13 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
 from framework.plan import Read, Task
 from mapreduce.config import Items, Mapper, MapReduce, are_paths, overrides
 from mapreduce.errors import JobFailed
-from mapreduce.files import local
-from mapreduce.files.inputs import InputFile, table_log_of
 from mapreduce.formats.archives import archive_of
 from mapreduce.formats.hive import integer_columns
 from mapreduce.formats.items import ItemReader, write_items
@@ -21,7 +19,7 @@ from mapreduce.formats.lines import Lines
 from mapreduce.formats.reader import Reader, has_own_read
 from mapreduce.formats.source import Split
 from mapreduce.planning import reuse
-from mapreduce.planning.draft import Draft
+from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.splits import (
     TASKS_PER_SLOT,
     add_survey,
@@ -34,6 +32,8 @@ from mapreduce.planning.splits import (
 from mapreduce.shipping.generators import Repeats
 from mapreduce.shuffle.frames import Unpicklable
 from mapreduce.sizes import parse_size
+from mapreduce.storage import local
+from mapreduce.storage.inputs import InputFile, table_log_of
 from mapreduce.tasks.feeds import Feed, FileFeed, StepFeed
 
 
@@ -47,13 +47,13 @@ class Divided:
     cache_keys: tuple[bytes, ...] = ()  # of each task's input, for a job with cache=True
 
 
-def divide_files(config: MapReduce, source: Any, mapper: Mapper, draft: Draft) -> Divided:
+def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBuilder) -> Divided:
     patterns = source if isinstance(source, tuple) else [source]
     if not patterns or not are_paths(patterns):
         raise JobFailed(
             f"The input must be paths, URLs, Items(...) or another MapReduce, not {source!r:.100}."
         )
-    files = draft.list_files(patterns)
+    files = builder.list_files(patterns)
     _refuse_logged_tables(files, patterns)
     reader = _reader(config, source)
     input_bytes = weight(files)
@@ -67,33 +67,33 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, draft: Draft) -
             and reader.splittable(file, config.encoding)
         )
 
-    tasks = divide(files, _split_bytes(config, input_bytes, draft), splittable)
+    tasks = divide(files, _split_bytes(config, input_bytes, builder), splittable)
     if config.cache:
         tasks = [[split] for splits in tasks for split in splits]
     elif config.split_size is None:
-        tasks = even_out(tasks, draft.engine.slots(), splittable)
+        tasks = even_out(tasks, builder.engine.slots(), splittable)
     integers = integer_columns(file.name for file in files)
     feed = add_survey(
-        FileFeed(reader, config.encoding, config.errors, integer_columns=integers), tasks, draft
+        FileFeed(reader, config.encoding, config.errors, integer_columns=integers), tasks, builder
     )
     reads = (Read(feed.settled),) if feed.settled else ()
     if not config.cache:
         return Divided(mapper, feed, [to_task(splits) for splits in tasks], reads, input_bytes)
     keys = reuse.split_keys([split for (split,) in tasks])
-    pinned = [reuse.pinned(to_task(splits), key, draft) for splits, key in zip(tasks, keys, strict=True)]
+    pinned = [reuse.pinned(to_task(splits), key, builder) for splits, key in zip(tasks, keys, strict=True)]
     return Divided(mapper, feed, pinned, reads, input_bytes, tuple(keys))
 
 
-def divide_items(config: MapReduce, items: Items, mapper: Mapper, draft: Draft) -> Divided:
-    path = draft.scratch.path / f"items-{len(draft.files)}"
+def divide_items(config: MapReduce, items: Items, mapper: Mapper, builder: PlanBuilder) -> Divided:
+    path = builder.storage.scratch.path / f"items-{len(builder.files)}"
     try:
-        offsets = write_items(items.take(), path, draft.classes, (repeats := Repeats()).reduce)
+        offsets = write_items(items.take(), path, builder.classes, (repeats := Repeats()).reduce)
         repeats.finish()
     except Unpicklable as error:
         raise JobFailed(f"Cannot send the Items to the job's tasks: {error}.") from None
     file = replace(local.describe(str(path)), name="the items")
-    draft.files[file.location] = file
-    split_bytes = _split_bytes(config, file.size_bytes, draft) if _may_split(config, mapper) else math.inf
+    builder.files[file.location] = file
+    split_bytes = _split_bytes(config, file.size_bytes, builder) if _may_split(config, mapper) else math.inf
     starts = [next(run) for _, run in groupby(offsets, lambda offset: offset // split_bytes)]
     splits = [
         Split(file, start, end) for start, end in zip(starts, [*starts[1:], file.size_bytes], strict=False)
@@ -103,9 +103,9 @@ def divide_items(config: MapReduce, items: Items, mapper: Mapper, draft: Draft) 
 
 
 def divide_step(
-    config: MapReduce, stage: str, tasks: int, input_bytes: int, mapper: Mapper, draft: Draft
+    config: MapReduce, stage: str, tasks: int, input_bytes: int, mapper: Mapper, builder: PlanBuilder
 ) -> Divided:
-    wanted = draft.engine.slots() * TASKS_PER_SLOT // 2
+    wanted = builder.engine.slots() * TASKS_PER_SLOT // 2
     ways = math.ceil(wanted / tasks) if tasks and _may_split(config, mapper) else 1
     return Divided(
         mapper, StepFeed(stage, ways), [Task()] * (tasks * ways), (Read(stage, aligned=True),), input_bytes
@@ -123,10 +123,10 @@ def _refuse_logged_tables(files: list[InputFile], patterns: Sequence[Any]) -> No
 
 def _reader(config: MapReduce, source: Any) -> Reader:
     if not isinstance(config.reader, Mapping):
-        return config.reader or Lines()
+        return cast(Reader, config.reader or Lines())
     if unknown := [name for name in config.reader if name not in config.mappers()]:
         raise JobFailed(f"reader= names {unknown[0]!r}, which is not one of the job's inputs.")
-    return config.reader.get(source) or Lines()
+    return cast(Reader, config.reader.get(source) or Lines())
 
 
 def _may_split(config: MapReduce, mapper: Mapper) -> bool:
@@ -134,7 +134,7 @@ def _may_split(config: MapReduce, mapper: Mapper) -> bool:
     return config.split_size is not None or not overrides(mapper, "parse")
 
 
-def _split_bytes(config: MapReduce, input_bytes: int, draft: Draft) -> int:
+def _split_bytes(config: MapReduce, input_bytes: int, builder: PlanBuilder) -> int:
     if config.split_size is not None:
         return parse_size(config.split_size, "split_size")
-    return reuse.SPLIT_BYTES if config.cache else default_split_bytes(input_bytes, draft.engine.slots())
+    return reuse.SPLIT_BYTES if config.cache else default_split_bytes(input_bytes, builder.engine.slots())

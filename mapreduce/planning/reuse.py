@@ -9,10 +9,10 @@ from xxhash import xxh3_64_intdigest, xxh3_128
 from framework.errors import TaskError
 from framework.plan import Task
 from mapreduce.errors import JobFailed
-from mapreduce.files import local
-from mapreduce.files.inputs import InputFile
 from mapreduce.formats.source import Split
-from mapreduce.planning.draft import Draft
+from mapreduce.planning.builder import PlanBuilder
+from mapreduce.storage import local
+from mapreduce.storage.inputs import InputFile
 
 # Neither may follow the size of the input, or adding a file would change every task.
 SPLIT_BYTES = 32 << 20
@@ -28,7 +28,7 @@ def content_digests(files: Sequence[InputFile]) -> list[bytes]:
 
 
 def _content_digest(file: InputFile) -> bytes:
-    if not isinstance(file.stamp, local.Stamp):
+    if not isinstance(file.stamp, local.LocalStamp):
         if not file.stamp.is_exact:
             return os.urandom(16)
         return repr((file.location, file.size_bytes, file.stamp)).encode()
@@ -50,9 +50,9 @@ def split_keys(splits: Sequence[Split]) -> list[bytes]:
     return [digests[s.file.location] + repr((s.file.name, s.start, s.end)).encode() for s in splits]
 
 
-def pinned(task: Task, key: bytes, draft: Draft) -> Task:
+def pinned(task: Task, key: bytes, builder: PlanBuilder) -> Task:
     """Each machine has its own cache, so a task prefers the same one every time, whoever else has joined."""
-    hosts = draft.engine.hosts()
+    hosts = builder.engine.hosts()
     if task.near or len(hosts) < 2:
         return task
     return replace(task, near=hosts[max(hosts, key=lambda host: xxh3_64_intdigest(key + host.encode()))])

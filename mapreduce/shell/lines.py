@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import BinaryIO, NoReturn
 
 from framework.executor.context import TaskContext
-from mapreduce.files import place_of
 from mapreduce.formats.compression import compression_of
 from mapreduce.formats.source import MAX_LINE_CHARS, Source, Split
+from mapreduce.storage import place_of
 
 PROBE_BYTES = 1 << 10
 

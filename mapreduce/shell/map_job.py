@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 from framework.plan import Read, Task
 from mapreduce.errors import JobFailed
-from mapreduce.files.inputs import InputFile
-from mapreduce.files.store import Derived
 from mapreduce.formats.source import Split
 from mapreduce.planning import reuse
-from mapreduce.planning.draft import Body, Draft
+from mapreduce.planning.builder import PlanBuilder, StageBody
 from mapreduce.planning.splits import TASKS_PER_SLOT, default_split_bytes, divide, to_task, weight
+from mapreduce.shell.dependencies import prepare
 from mapreduce.shell.map_tasks import Collect, Command, MapInputs, MapOutputs, ReduceGroups
-from mapreduce.shell.mentions import prepare
 from mapreduce.shell.pieces import Route
 from mapreduce.shell.pipeline import Step
 from mapreduce.shell.printout import Printout
+from mapreduce.storage.inputs import InputFile
+from mapreduce.storage.store.derived import Derived
 from mapreduce.tasks.cache import ByTask, Cached
 
 RECIPE = b"fm map 1"  # the number changes with the layout of pieces, or the way keys are hashed
@@ -35,32 +35,36 @@ class MapJob:
     recompute: bool = False
     only: Collection[str] | None = None  # the locations to take from the inputs
 
-    def plan(self, draft: Draft) -> None:
-        draft.name = f"map {self.steps[0].command} on {' '.join(self.inputs)}"[:200]
-        draft.preload = ["mapreduce.shell.map_tasks", "mapreduce.files.store", "mapreduce.tasks.cache"]
-        files = self._list(draft)
-        stages = _Stages(self, files, draft)
+    def plan(self, builder: PlanBuilder) -> None:
+        builder.name = f"map {self.steps[0].command} on {' '.join(self.inputs)}"[:200]
+        builder.preload = [
+            "mapreduce.shell.map_tasks",
+            "mapreduce.storage.store.derived",
+            "mapreduce.tasks.cache",
+        ]
+        files = self._list(builder)
+        stages = _Stages(self, files, builder)
         last = ""
         for number in range(len(self.steps)):
             last = stages.add(number, last)
         if self.printout:
-            collect = Collect(last, self.printout.open(draft))
-            self.printout.commit(draft.add("write", collect, 1, [last]), draft)
+            collect = Collect(last, self.printout.open(builder))
+            self.printout.commit(builder.add("write", collect, 1, [last]), builder)
 
-    def _list(self, draft: Draft) -> list[InputFile]:
+    def _list(self, builder: PlanBuilder) -> list[InputFile]:
         try:
-            files = draft.list_files(map(located, self.inputs))
+            files = builder.list_files(map(located, self.inputs))
         except JobFailed as error:
             raise JobFailed(f"{error}{''.join(map(_hint, self.inputs))}") from None
         files = [file for file in files if self.only is None or file.location in self.only]
-        draft.brief.files = len(files)
+        builder.descriptor.files = len(files)
         return files
 
 
 class _Stages:
-    def __init__(self, job: MapJob, files: list[InputFile], draft: Draft) -> None:
-        self._job, self._draft, self._derived = job, draft, Derived.of(draft)
-        slots = draft.engine.slots()
+    def __init__(self, job: MapJob, files: list[InputFile], builder: PlanBuilder) -> None:
+        self._job, self._builder, self._derived = job, builder, Derived.of(builder.storage)
+        slots = builder.engine.slots()
         self._ways = CACHED_WAYS if job.cache else max(WAYS, slots * TASKS_PER_SLOT)
         self._recipe = RECIPE
         self._keys: tuple[bytes, ...] = ()
@@ -68,7 +72,7 @@ class _Stages:
             splits = [Split(file, 0, file.size_bytes) for file in files]
             self._keys = tuple(reuse.split_keys(splits))
             pairs = zip(splits, self._keys, strict=True)
-            self._tasks = [reuse.pinned(to_task([split]), key, draft) for split, key in pairs]
+            self._tasks = [reuse.pinned(to_task([split]), key, builder) for split, key in pairs]
         else:
             shares = divide(files, default_split_bytes(weight(files), slots), lambda _: False)
             self._tasks = list(map(to_task, shares))
@@ -77,22 +81,22 @@ class _Stages:
         self._reduces = [number for number, step in enumerate(job.steps) if step.reduces]
 
     def add(self, number: int, before: str) -> str:
-        step, draft = self._job.steps[number], self._draft
+        step, builder = self._job.steps[number], self._builder
         script = prepare(
-            step.command, self._job.send, draft, step.script(*self._job.steps[number + 1 : number + 2])
+            step.command, self._job.send, builder, step.script(*self._job.steps[number + 1 : number + 2])
         )
         reading = step.takes_arguments, step.names_on_stdin, step.reparses_names
         command = Command(script, *reading, self._route(number + 1), self._derived)
         if step.reduces:
-            folder = draft.job if number == self._reduces[-1] else f"{draft.job}/stage-{number + 1}"
-            return draft.add("reduce", ReduceGroups(command, before, folder), self._ways, [before])
+            folder = builder.job if number == self._reduces[-1] else f"{builder.job}/stage-{number + 1}"
+            return builder.add("reduce", ReduceGroups(command, before, folder), self._ways, [before])
         if number == 0:
-            return draft.add("map", self._cached(MapInputs(command), command), self._tasks)
+            return builder.add("map", self._cached(MapInputs(command), command), self._tasks)
         if not self._aligned(number):
-            return draft.add("map", MapOutputs(command, before, False), self._ways, [before])
+            return builder.add("map", MapOutputs(command, before, False), self._ways, [before])
         body = self._cached(MapOutputs(command, before, True), command)
         tasks = [Task(label=task.label) for task in self._tasks]
-        return draft.add("map", body, tasks, [Read(before, aligned=True)])
+        return builder.add("map", body, tasks, [Read(before, aligned=True)])
 
     def _aligned(self, number: int) -> bool:
         return self._stay and all(number < reduce for reduce in self._reduces)
@@ -103,7 +107,7 @@ class _Stages:
         step = self._job.steps[to]
         return Route(1 if self._aligned(to) else self._ways, step.regroups, step.reduces)
 
-    def _cached(self, body: MapInputs | MapOutputs, command: Command) -> Body:
+    def _cached(self, body: MapInputs | MapOutputs, command: Command) -> StageBody:
         """A stage's recipe includes those of the stages before it."""
         if not self._job.cache:
             return body

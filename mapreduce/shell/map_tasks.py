@@ -15,18 +15,18 @@ from urllib.parse import quote
 from xxhash import xxh3_64_hexdigest
 
 from framework.executor.context import TaskContext
-from mapreduce.files import place_of
-from mapreduce.files.inputs import InputFile
-from mapreduce.files.output import Output
-from mapreduce.shell.pieces import FRAME_BYTES, Piece, Route, Shelf, is_packed, natural, receive
+from mapreduce.shell.pieces import FRAME_BYTES, Piece, Route, Spool, is_packed, natural, receive
 from mapreduce.shell.printout import append
-from mapreduce.shell.running import Ended, Workplace, fit_one_command
+from mapreduce.shell.running import Exited, Workplace, fit_one_command
 from mapreduce.shell.script import Script
 from mapreduce.sizes import count_of
+from mapreduce.storage import place_of
+from mapreduce.storage.inputs import InputFile
+from mapreduce.storage.output import Output
 from mapreduce.tasks.parts import stage_part
 
 if TYPE_CHECKING:
-    from mapreduce.files.store import Derived
+    from mapreduce.storage.store.derived import Derived
 
 STDOUT = "stdout"
 INPUT = "../input/"
@@ -52,8 +52,8 @@ class Command:
             names = (os.fsencode(argument) + b"\n" for argument in arguments if self.names_on_stdin)
             ended = workplace.run(arguments if self.takes_arguments else (), names)
             outputs = sorted(workplace.written(), key=lambda output: natural(output[0]))
-            if source.shelf:
-                self._publish(source.shelf, dict(outputs) | {STDOUT: workplace.stdout}, ended, task)
+            if source.spool:
+                self._publish(source.spool, dict(outputs) | {STDOUT: workplace.stdout}, ended, task)
             ended.check(source.place)
             # A command that only writes files must not also start a group of empty ones.
             if not outputs or workplace.stdout.stat().st_size:
@@ -76,7 +76,7 @@ class Command:
         parts = [part for part in name.split("/") if part not in ("", ".", "..")]
         return "/".join(map(encoded, parts) if self.plain_names else parts)
 
-    def _publish(self, shelf: Shelf, outputs: dict[str, Path], ended: Ended, task: TaskContext) -> None:
+    def _publish(self, spool: Spool, outputs: dict[str, Path], ended: Exited, task: TaskContext) -> None:
         status = {
             "format": STATUS_FORMAT,
             "command": ended.command,
@@ -88,8 +88,8 @@ class Command:
         }
         files: dict[str, Path | bytes] = {**outputs, ".stderr": ended.stderr}
         files[".status"] = json.dumps(status).encode() + b"\n"
-        if left_out := self.derived.publish(task, shelf.beside, shelf.folder, files):
-            task.notes.append(f"Too large to keep in the store: {shelf.folder}/{next(iter(left_out))}")
+        if left_out := self.derived.publish(task, spool.beside, spool.folder, files):
+            task.notes.append(f"Too large to keep in the store: {spool.folder}/{next(iter(left_out))}")
 
 
 @dataclass(frozen=True)
@@ -105,8 +105,8 @@ class MapInputs:
             with place_of(file.location).open_file(file, task) as stored, copy.open("wb") as copied:
                 copied.writelines(_as_listed(stored, file.size_bytes))
             stored_here = file.location.startswith("store://")
-            shelf = Shelf(file, encoded(self.command.script.command)) if stored_here else None
-            source = Piece(file.name, file.name, (file.name,), shelf)
+            spool = Spool(file, encoded(self.command.script.command)) if stored_here else None
+            source = Piece(file.name, file.name, (file.name,), spool)
             self.command.run(source, [(file.name.rpartition("://")[2], copy)], task)
             task.stats["input_bytes"] += file.size_bytes
             task.advance(file.size_bytes)
@@ -120,9 +120,9 @@ class MapOutputs:
 
     def __call__(self, task: TaskContext) -> None:
         for piece, path in receive(self.stage, 0 if self.aligned else task.attempt.task, task):
-            size_bytes, shelf = path.stat().st_size, piece.shelf
-            shelf = shelf and Shelf(shelf.beside, f"{shelf.folder}/{encoded(self.command.script.command)}")
-            source = Piece(piece.name, piece.place, piece.rank, shelf, piece.group)
+            size_bytes, spool = path.stat().st_size, piece.spool
+            spool = spool and Spool(spool.beside, f"{spool.folder}/{encoded(self.command.script.command)}")
+            source = Piece(piece.name, piece.place, piece.rank, spool, piece.group)
             self.command.run(source, [(piece.name, path)], task)
             task.advance(size_bytes)
 
@@ -139,8 +139,8 @@ class ReduceGroups:
             files = [(f"{number}/{piece.name}", path) for number, (piece, path) in enumerate(members, 1)]
             size_bytes = sum(path.stat().st_size for _, path in files)
             place = f"group {group} ({count_of(len(files), 'file')})"
-            shelf = Shelf(None, f"{self.folder}/{encoded(group)}")
-            self.command.run(Piece(group, place, (natural(group),), shelf), files, task)
+            spool = Spool(None, f"{self.folder}/{encoded(group)}")
+            self.command.run(Piece(group, place, (natural(group),), spool), files, task)
             task.advance(size_bytes)
 
 
@@ -169,9 +169,9 @@ def encoded(text: str) -> str:
 
 
 def _made(source: Piece, number: int, name: str, packed: bool) -> Piece:
-    shelf = source.shelf and Shelf(source.shelf.beside, f"{source.shelf.folder}/{encoded(name)}.d")
+    spool = source.spool and Spool(source.spool.beside, f"{source.spool.folder}/{encoded(name)}.d")
     name = name.removesuffix(".gz") if packed else name
-    return Piece(name, f"{name} from {source.place}", (*source.rank, number), shelf, source.group, packed)
+    return Piece(name, f"{name} from {source.place}", (*source.rank, number), spool, source.group, packed)
 
 
 def _as_listed(stored: BinaryIO, size_bytes: int) -> Iterator[bytes]:

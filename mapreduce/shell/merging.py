@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from mapreduce.shell.order import Order, decode, encode
+from mapreduce.shell.order import SortOrder, decode, encode
 
 FAN_IN = 16
 BATCH_LINES = 1024
@@ -16,7 +16,7 @@ Batches = Iterator[list[str]]  # each is ascending, and they follow one another 
 
 
 class LineSorter:
-    def __init__(self, order: Order, budget_bytes: int, folder: Path) -> None:
+    def __init__(self, order: SortOrder, budget_bytes: int, folder: Path) -> None:
         self.spills = 0
         self._order, self._budget_bytes, self._folder = order, budget_bytes, folder
         self._direction = -1 if order.reverse else 1

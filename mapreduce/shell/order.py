@@ -30,7 +30,7 @@ def encode(lines: Sequence[str]) -> bytes:
 
 
 @dataclass(frozen=True)
-class Order:
+class SortOrder:
     column: int = 1
     separator: str | None = None  # by default a column begins with the blanks before it
     numeric: bool = False

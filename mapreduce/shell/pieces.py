@@ -12,14 +12,14 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from framework.executor.context import TaskContext
-from mapreduce.files.inputs import InputFile
 from mapreduce.shell.partition import GZIP_HEADER
+from mapreduce.storage.inputs import InputFile
 
 FRAME_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
-class Shelf:
+class Spool:
     """Where in the store a command's derived files go: beside a stored file, or under /reduce."""
 
     beside: InputFile | None
@@ -31,7 +31,7 @@ class Piece:
     name: str
     place: str  # for errors
     rank: tuple[Any, ...]  # fixes the order of a group's files, and of the job's output
-    shelf: Shelf | None  # for what is made from it
+    spool: Spool | None  # for what is made from it
     group: str | None = None  # once a `<` has given it one
     packed: bool = False  # by `fm partition`, whose gzip no command is to see
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mapreduce.errors import JobFailed
-from mapreduce.shell.syntax import COMPOUNDS, CONTROLS, Token, quoting, split_at, tokens
+from mapreduce.shell.syntax import COMPOUNDS, CONTROLS, ShellToken, quoting, split_at, tokens
 
 PLACEHOLDER = "%(input)"
 OPERATORS = ("||", "<", ">", "<>", ">-")
@@ -72,7 +72,7 @@ class Step:
             raise JobFailed(f"Cannot tell where `{text}` takes its file. Write {PLACEHOLDER} there.")
         return f'{text[: first[-1].end]} "$@"{text[first[-1].end :]}'
 
-    def _placeholders(self) -> Iterator[tuple[Token, int, str]]:
+    def _placeholders(self) -> Iterator[tuple[ShellToken, int, str]]:
         for token in tokens(self.command):
             for position, inside in quoting(token.text, 0):
                 if token.text.startswith(PLACEHOLDER, position):
@@ -81,7 +81,7 @@ class Step:
 
 def parse(pipeline: str) -> list[Step]:
     steps: list[Step] = []
-    words: list[Token] = []
+    words: list[ShellToken] = []
     operator, regroups = "", False
     for token in [*tokens(pipeline), None]:
         if token and not _is_operator(token, pipeline):
@@ -110,6 +110,6 @@ def _check_no_redirection(operator: str, command: str) -> None:
         )
 
 
-def _is_operator(token: Token, pipeline: str) -> bool:
+def _is_operator(token: ShellToken, pipeline: str) -> bool:
     around = pipeline[token.start - 1 : token.start] + pipeline[token.end : token.end + 1]
     return token.is_operator and not token.nested and token.text in OPERATORS and not around.strip()

@@ -6,16 +6,14 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 from framework.scratch import Scratch
 from mapreduce.errors import JobFailed
-from mapreduce.files.folder import open_folder
-from mapreduce.files.output import Origin, Output, Request
+from mapreduce.planning.builder import PlanBuilder
+from mapreduce.storage.folder import open_folder
+from mapreduce.storage.output import Origin, Output, OutputRequest
 from mapreduce.tasks.commit import CommitParts
-
-if TYPE_CHECKING:
-    from mapreduce.planning.draft import Draft
 
 CHUNK_BYTES = 1 << 18
 _SNIFFED_BYTES = 8000
@@ -32,16 +30,16 @@ class Printout(ExitStack):
             _check_writable(file)
         self._file, self._name = file, file or "stdout"
 
-    def open(self, draft: "Draft") -> Output:
-        scratch = Scratch(draft.engine.scratch_root())
+    def open(self, builder: PlanBuilder) -> Output:
+        scratch = Scratch(builder.engine.scratch_root())
         self.callback(scratch.remove)
-        request = Request(self._name, draft.job, Origin("", "shell"), durable=False)
-        draft.brief.output = open_folder(request, scratch.path / "printout")
-        return draft.brief.output
+        request = OutputRequest(self._name, builder.job, Origin("", "shell"), durable=False)
+        builder.descriptor.output = open_folder(request, scratch.path / "printout")
+        return builder.descriptor.output
 
-    def commit(self, stage: str, draft: "Draft") -> None:
-        assert draft.brief.output
-        draft.add("commit", CommitParts(draft.brief.output, (stage,)), 1, [stage])
+    def commit(self, stage: str, builder: PlanBuilder) -> None:
+        assert builder.descriptor.output
+        builder.add("commit", CommitParts(builder.descriptor.output, (stage,)), 1, [stage])
 
     def deliver(self, parts: Iterable[str], *, end_line: bool = False) -> None:
         try:

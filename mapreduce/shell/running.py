@@ -19,10 +19,10 @@ from xxhash import xxh3_64_hexdigest
 
 from framework.errors import TaskError, TaskKilled, WorkerFault
 from framework.executor.context import TaskContext
-from mapreduce.files import local
-from mapreduce.files.inputs import InputFile
-from mapreduce.files.side import fetch
 from mapreduce.shell.script import Script
+from mapreduce.storage import local
+from mapreduce.storage.inputs import InputFile
+from mapreduce.storage.side import fetch
 
 STDERR_TAIL_BYTES = 4000
 _KILLED, _NOT_FOUND = 128 + signal.SIGKILL, 127
@@ -33,7 +33,7 @@ _UNWRITTEN_NS = 10**18  # the time given to a file that came with the command
 
 
 @dataclass(frozen=True)
-class Ended:
+class Exited:
     command: str
     status: int  # 0 for success, which includes a grep with no match
     statuses: tuple[int, ...]  # of each command in its last pipeline
@@ -84,7 +84,7 @@ class Workplace:
 
     def run(
         self, arguments: Sequence[str], stdin: Iterable[bytes], variables: Mapping[str, str] | None = None
-    ) -> Ended:
+    ) -> Exited:
         # Not pipefail, which would change what the user's own `if a | b` means.
         text = f'{self._install()}\n\necho "$? ${{PIPESTATUS[*]}}" >{shlex.quote(str(self._statuses))}; wait'
         started_at = time.time()
@@ -102,7 +102,7 @@ class Workplace:
             statuses = [*each[:-1], last]
         status = self._script.failure(statuses, silent=not self._stderr.stat().st_size)
         times = started_at, time.time()
-        return Ended(self._script.command, status, tuple(statuses), *times, self._stderr, self._task)
+        return Exited(self._script.command, status, tuple(statuses), *times, self._stderr, self._task)
 
     def written(self) -> Iterator[tuple[str, Path]]:
         """The files that the command wrote, with their names, in no order."""
@@ -121,7 +121,7 @@ class Workplace:
         for name, file in script.files.files.items():
             path = self.folder / name
             if name.startswith(("/", "~/")):
-                if isinstance(file.stamp, local.Stamp) and local.is_here(file):
+                if isinstance(file.stamp, local.LocalStamp) and local.is_here(file):
                     continue
                 moved.add(name)
                 path = self.folder / (_ELSEWHERE + name)

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from mapreduce.files.side import SideFiles
-from mapreduce.shell.syntax import CONDITIONS, PIPES, SEQUENCES, Token, split_at, tokens
+from mapreduce.shell.syntax import CONDITIONS, PIPES, SEQUENCES, ShellToken, split_at, tokens
+from mapreduce.storage.side import SideFiles
 
 GREPS = {"grep", "egrep", "fgrep", "zgrep", "zegrep", "zfgrep", "bzgrep", "xzgrep", "zstdgrep", "rg"}
 _NO_MATCH = (1, 123)  # the second is how xargs reports the first
@@ -42,7 +42,7 @@ class Script:
         return 0
 
     @cached_property
-    def _endings(self) -> list[list[list[Token]]]:
+    def _endings(self) -> list[list[list[ShellToken]]]:
         """The commands of each pipeline that may be the last to run."""
         words = tokens(self.text)
         joined = [
@@ -54,14 +54,14 @@ class Script:
         return [split_at(pipeline, PIPES) for pipeline in split_at(last, CONDITIONS)]
 
 
-def _is_grep(token: Token) -> bool:
+def _is_grep(token: ShellToken) -> bool:
     return os.path.basename(token.value) in GREPS
 
 
-def _runs_grep(words: list[Token]) -> bool:
+def _runs_grep(words: list[ShellToken]) -> bool:
     """Anywhere in it: in a loop, in brackets, or through `xargs`."""
     return any(GREPS.intersection(re.split(r"[\s(|;&/]", token.text)) for token in words)
 
 
-def _name(words: list[Token]) -> Token:
+def _name(words: list[ShellToken]) -> ShellToken:
     return next((token for token in words if not token.is_assignment), words[0])

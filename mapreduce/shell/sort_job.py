@@ -13,16 +13,16 @@ from typing import BinaryIO
 from msgspec.structs import replace
 
 from framework.plan import Task
-from mapreduce.engines import Engine
 from mapreduce.errors import JobFailed
-from mapreduce.files.inputs import InputFile
 from mapreduce.formats.compression import compression_of
-from mapreduce.planning.draft import Draft
+from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.splits import default_partitions, default_split_bytes, divide, to_task, weight
-from mapreduce.shell.mentions import prepare
-from mapreduce.shell.order import Order
+from mapreduce.planning.target import Target
+from mapreduce.shell.dependencies import prepare
+from mapreduce.shell.order import SortOrder
 from mapreduce.shell.printout import Printout
-from mapreduce.shell.sort_tasks import Divide, Sample, Sort
+from mapreduce.shell.sort_tasks import Divide, SampleLines, Sort
+from mapreduce.storage.inputs import InputFile
 
 SLOT_BYTES = 128 << 20  # without -S
 PROCESS_BYTES = 48 << 20  # for each slot: its Python, and its share of the client's
@@ -36,63 +36,63 @@ MAX_SMALL_PARTITIONS = 256  # past this, more blocks cost more than is saved
 class SortJob:
     inputs: Sequence[str]  # `-` is stdin
     printout: Printout
-    order: Order = Order()  # noqa: RUF009 (it is frozen)
+    order: SortOrder = SortOrder()  # noqa: RUF009 (it is frozen)
     reducer: str | None = None
     send: Sequence[str] = ()
     memory_bytes: int | None = None  # for all slots together
     partitions: int | None = None
 
-    def plan(self, draft: Draft) -> None:
-        draft.name = f"sort {' '.join(self.inputs)}"[:200]
-        draft.preload = ["mapreduce.shell.sort_tasks", "mapreduce.tasks.commit"]
-        reducer = None if self.reducer is None else prepare(self.reducer, self.send, draft)
-        files = [file for name in self.inputs for file in _list(name, draft)]
-        input_bytes, slots = weight(files), draft.engine.slots()
+    def plan(self, builder: PlanBuilder) -> None:
+        builder.name = f"sort {' '.join(self.inputs)}"[:200]
+        builder.preload = ["mapreduce.shell.sort_tasks", "mapreduce.tasks.commit"]
+        reducer = None if self.reducer is None else prepare(self.reducer, self.send, builder)
+        files = [file for name in self.inputs for file in _list(name, builder)]
+        input_bytes, slots = weight(files), builder.engine.slots()
         partitions = self.partitions or self._default_partitions(input_bytes)
-        budget_bytes = self._budget_bytes(draft.engine)
+        budget_bytes = self._budget_bytes(builder.engine)
         split_bytes = max(MIN_SPLIT_BYTES, min(default_split_bytes(input_bytes, slots), budget_bytes // 2))
         tasks = divide(files, split_bytes, lambda file: not compression_of(file.name))
 
         sampled = None
         if partitions > 1:
-            sampled = draft.add("sample", Sample(self.order, partitions), [Task(pickle.dumps(files))])
+            sampled = builder.add("sample", SampleLines(self.order, partitions), [Task(pickle.dumps(files))])
         body = Divide(self.order, sampled, budget_bytes)
-        divided = draft.add("map", body, list(map(to_task, tasks)), [sampled] if sampled else [])
-        sort = Sort(self.order, divided, budget_bytes, self.printout.open(draft), reducer)
+        divided = builder.add("map", body, list(map(to_task, tasks)), [sampled] if sampled else [])
+        sort = Sort(self.order, divided, budget_bytes, self.printout.open(builder), reducer)
         labelled = [Task(label=f"partition {number}") for number in range(partitions)]
-        self.printout.commit(draft.add("reduce", sort, labelled, [divided]), draft)
+        self.printout.commit(builder.add("reduce", sort, labelled, [divided]), builder)
 
     def _default_partitions(self, input_bytes: int) -> int:
         """With no command to start for each, smaller ones pay: they are sorted in the processor's cache."""
         small = 0 if self.reducer else min(MAX_SMALL_PARTITIONS, input_bytes // SMALL_PARTITION_BYTES)
         return max(default_partitions(input_bytes), small)
 
-    def _budget_bytes(self, engine: Engine) -> int:
+    def _budget_bytes(self, engine: Target) -> int:
         given = self.memory_bytes and self.memory_bytes // engine.slots()
         share = engine.task_memory_bytes(SLOT_BYTES) if given is None else given
         return max(share - PROCESS_BYTES, share // 4, MIN_BUDGET_BYTES)
 
 
-def _list(name: str, draft: Draft) -> list[InputFile]:
+def _list(name: str, builder: PlanBuilder) -> list[InputFile]:
     if name in ("-", "/dev/stdin"):
-        return [_list_stream(sys.stdin.buffer, "stdin", draft)]
+        return [_list_stream(sys.stdin.buffer, "stdin", builder)]
     if os.path.exists(name) and not os.path.isfile(name) and not os.path.isdir(name):
         with open(name, "rb") as pipe:
-            return [_list_stream(pipe, name, draft)]
-    return draft.list_files([name])
+            return [_list_stream(pipe, name, builder)]
+    return builder.list_files([name])
 
 
-def _list_stream(stream: BinaryIO, name: str, draft: Draft) -> InputFile:
+def _list_stream(stream: BinaryIO, name: str, builder: PlanBuilder) -> InputFile:
     """Tasks must be able to read their input again, so a pipe is saved first."""
     if not (path := _path_behind(stream)):
-        path = str(draft.scratch.path / f"input-{len(draft.files)}")
+        path = str(builder.storage.scratch.path / f"input-{len(builder.files)}")
         try:
             with open(path, "wb") as saved:
                 shutil.copyfileobj(stream, saved, 1 << 20)
         except OSError as error:
-            folder = draft.scratch.path.parent
+            folder = builder.storage.scratch.path.parent
             raise JobFailed(f"Cannot save {name} in {folder}: {error.strerror}. See -t.") from None
-    (file,) = draft.list_files([path])
+    (file,) = builder.list_files([path])
     return replace(file, name=name)
 
 

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from framework.executor.context import TaskContext
-from mapreduce.files.inputs import InputFile
-from mapreduce.files.output import Output
 from mapreduce.formats.source import Split
 from mapreduce.shell.lines import probe_lines, read_lines
 from mapreduce.shell.merging import LineSorter
-from mapreduce.shell.order import Order, decode, encode
+from mapreduce.shell.order import SortOrder, decode, encode
 from mapreduce.shell.printout import append
 from mapreduce.shell.running import Workplace
 from mapreduce.shell.script import Script
+from mapreduce.storage.inputs import InputFile
+from mapreduce.storage.output import Output
 from mapreduce.tasks.parts import stage_part
 
 PROBES_PER_PARTITION = 8
@@ -27,10 +27,10 @@ PLAIN, KEYED = b"p\n", b"k\n"  # a frame's first line
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampleLines:
     """Writes the bounds between partitions. The task's arguments are all the files."""
 
-    order: Order
+    order: SortOrder
     partitions: int
 
     def __call__(self, task: TaskContext) -> None:
@@ -54,7 +54,7 @@ class Sample:
 class Divide:
     """Divides a batch of lines at a time at the bounds."""
 
-    order: Order
+    order: SortOrder
     sampled: str | None  # the stage with the bounds
     budget_bytes: int
 
@@ -64,7 +64,7 @@ class Divide:
         plain_bounds = not order.numeric and order.is_plain(encode(bounds))
         batch_bytes = min(BATCH_BYTES, self.budget_bytes // 64)  # as objects, short lines take that much more
         with mmap.mmap(-1, min(self.budget_bytes * 2 // 3, MAX_HELD_BYTES), mmap.MAP_PRIVATE) as room:
-            held = _Held(room, len(bounds) + 1, batch_bytes, task)
+            held = _HeldLines(room, len(bounds) + 1, batch_bytes, task)
             for split in pickle.loads(task.args):
                 task.stats["input_bytes"] += split.end - split.start
                 for data in read_lines(split, batch_bytes, task):
@@ -75,7 +75,7 @@ class Divide:
             held.write()
 
 
-class _Held:
+class _HeldLines:
     """Each partition's runs of lines. Written all at once, they need no rearranging in the block file.
 
     They wait in a mapping, which goes back to the system when it is closed. The C heap would keep that
@@ -121,7 +121,7 @@ class _Held:
 class Sort:
     """Writes one partition as a part: sorted, and passed through the reduce command if there is one."""
 
-    order: Order
+    order: SortOrder
     divided: str
     budget_bytes: int
     output: Output

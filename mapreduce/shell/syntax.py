@@ -23,7 +23,7 @@ _CLOSERS = {"'": "'", "$'": "'", '"': '"', "`": "`", "${": "}", "$(": ")", "(": 
 
 
 @dataclass(frozen=True)
-class Token:
+class ShellToken:
     text: str
     start: int
     is_operator: bool
@@ -47,9 +47,9 @@ class Token:
         return value
 
 
-def tokens(text: str) -> list[Token]:
+def tokens(text: str) -> list[ShellToken]:
     """Quotes and brackets are part of their word. Comments are left out."""
-    found: list[Token] = []
+    found: list[ShellToken] = []
     closers: list[str] = []
     start = 0
     while start < len(text):
@@ -64,14 +64,14 @@ def tokens(text: str) -> list[Token]:
                 closers.append(COMPOUNDS[word])
             elif closers and word == closers[-1]:
                 closers.pop()
-        found.append(Token(word, start, bool(operator), bool(closers)))
+        found.append(ShellToken(word, start, bool(operator), bool(closers)))
         start += len(word)
     return found
 
 
-def split_at(words: Sequence[Token], operators: Collection[str]) -> list[list[Token]]:
+def split_at(words: Sequence[ShellToken], operators: Collection[str]) -> list[list[ShellToken]]:
     """The stretches between these operators, empty ones aside."""
-    stretches: list[list[Token]] = [[]]
+    stretches: list[list[ShellToken]] = [[]]
     for token in words:
         if token.is_operator and not token.nested and token.text in operators:
             stretches.append([])

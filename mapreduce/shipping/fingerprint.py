@@ -38,10 +38,10 @@ def fingerprint(*objects: object) -> bytes:
         if setting.shapes_result:
             digests.append(walk.digest((setting.module, setting.apply)))
 
-    bundle, imports = gather_state(walk, visit, walk.strings.__contains__)
-    sources = [(name, module.source, _values(name, module)) for name, module in bundle.modules.items()]
+    needed, imports = gather_state(walk, visit, walk.strings.__contains__)
+    sources = [(name, module.source, _values(name, module)) for name, module in needed.modules.items()]
     # The environment differs in most runs, so only the variables that the code names count.
-    named = {name: os.environ[name] for name in sorted((bundle.names | walk.strings) & os.environ.keys())}
+    named = {name: os.environ[name] for name in sorted((needed.names | walk.strings) & os.environ.keys())}
     return walk.digest((digests, sources, imports, named, tuple(sys.version_info[:2]), sys.flags.optimize))
 
 

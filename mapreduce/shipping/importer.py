@@ -11,10 +11,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, cast
 
-from mapreduce.files.inputs import is_within
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.shipping.hooks import Hook, Hooks
 from mapreduce.shipping.variables import Captured, Name, Variables
+from mapreduce.storage.inputs import is_within
 
 if TYPE_CHECKING:
     from importlib.abc import Loader

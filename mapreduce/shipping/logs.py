@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from framework.printed import Record, encode_record
+from framework.printed import LogFields, encode_record
 from mapreduce.shipping.hooks import Setting
 
 _SENT = "_sent_to_program"
@@ -87,6 +87,6 @@ class _ToProgram(logging.Handler):
             self.handleError(record)
 
 
-def handle(record: Record) -> None:
+def handle(record: LogFields) -> None:
     """In the program."""
     logging.getLogger(record["name"]).handle(logging.makeLogRecord(record))

@@ -23,7 +23,7 @@ _BY_NAME = frozenset({"getattr", "vars", "__dict__"})
 
 
 @dataclass(frozen=True)
-class Bundle:
+class UserModules:
     """The user's code that a job needs."""
 
     modules: dict[str, Module]
@@ -36,7 +36,7 @@ class Bundle:
         return {name.partition(".")[0] for name in self.imports} & sys.modules.keys()
 
 
-def bundle_of(names: Iterable[str], codes: Iterable[CodeType]) -> Bundle:
+def modules_for(names: Iterable[str], codes: Iterable[CodeType]) -> UserModules:
     """The user's modules among `names`, those that `codes` import, and all that these import in turn."""
     importlib.invalidate_caches()
     codes = list(codes)
@@ -61,9 +61,9 @@ def bundle_of(names: Iterable[str], codes: Iterable[CodeType]) -> Bundle:
             module, variables=variables.capture(name, module.source, used, every=computed)
         )
     if any(map(_own_module, variables.needed - {*found})):
-        return bundle_of([*wanted, *variables.needed], codes)
+        return modules_for([*wanted, *variables.needed], codes)
     every = used.union(*map(_names, replayed))
-    return Bundle(modules, every, {*wanted, *variables.needed}, variables.singular)
+    return UserModules(modules, every, {*wanted, *variables.needed}, variables.singular)
 
 
 def _is_read_by_computed_name(name: str, module: Module, codes: list[CodeType]) -> bool:

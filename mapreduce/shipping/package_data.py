@@ -15,7 +15,7 @@ from xxhash import xxh3_64_hexdigest
 
 from framework.errors import TaskError
 from framework.locks import lock
-from mapreduce.files.inputs import is_skipped, is_within
+from mapreduce.storage.inputs import is_skipped, is_within
 
 MAX_BYTES = 8 << 20  # for each package, since they travel in the plan
 _REMEDY = "give it in files= and open self.context.file(name)."
@@ -87,7 +87,7 @@ def _is_exempt(path: str, folder: str) -> bool:
     if is_within(path, sys.prefix) and is_within(sys.prefix, folder):
         return True
     callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe()))
-    return any(str(name).startswith("mapreduce.files.") for name in callers)
+    return any(str(name).startswith("mapreduce.storage.") for name in callers)
 
 
 def gather(folders: Iterable[str]) -> tuple[PackageData, ...]:

@@ -16,7 +16,7 @@ from mapreduce.shipping.modules import nested, package_folders
 from mapreduce.shipping.package_data import gather
 from mapreduce.shipping.pickler import Pickler
 from mapreduce.shipping.state import gather_state, globals_drawn_from
-from mapreduce.shipping.unpacking import Parcel
+from mapreduce.shipping.unpacking import CodeBundle
 from mapreduce.shuffle import sentinels
 
 _ADVICE = "Make it in setup() instead, which runs on the worker."
@@ -37,26 +37,26 @@ def pack(
     if inline:
         pickler.dump({})
         _hand_over([*pickler.singular, *(_sentinels_in(bodies) if object in also else ())], also)
-        return pickle.dumps(Parcel(buffer.getvalue(), inline=True))
+        return pickle.dumps(CodeBundle(buffer.getvalue(), inline=True))
     hooks: list[Hook] = []
     pickled = buffer.getvalue()
-    bundle, imports = gather_state(
+    modules, imports = gather_state(
         pickler, lambda setting: hooks.append(_hook(setting, pickler)), lambda text: _holds(pickled, text)
     )
     _dump(pickler.named.copy(), pickler, "the job's code")
-    _hand_over([*pickler.singular, *bundle.singular, *globals_drawn_from(bundle)], also)
-    parcel = Parcel(
+    _hand_over([*pickler.singular, *modules.singular, *globals_drawn_from(modules)], also)
+    bundle = CodeBundle(
         buffer.getvalue(),
-        modules=bundle.modules,
+        modules=modules.modules,
         lines=_lines(pickler.codes),
         folder=(os.getcwd(), os.stat(".").st_ino),
         search_path=tuple(map(os.path.abspath, sys.path)) if local else (),
-        packages=() if local else gather(package_folders(bundle.modules)),
+        packages=() if local else gather(package_folders(modules.modules)),
         hooks=tuple(hooks),
         imports=tuple(imports),
         optimize=sys.flags.optimize,
     )
-    return pickle.dumps(parcel)
+    return pickle.dumps(bundle)
 
 
 def _dump(obj: object, pickler: Pickler, what: str) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 
 from mapreduce.shipping.credentials import is_secret
 from mapreduce.shipping.hooks import Setting
-from mapreduce.shipping.modules import Bundle, codes_of, compiled, imports, is_ours, is_own, nested
+from mapreduce.shipping.modules import UserModules, codes_of, compiled, imports, is_ours, is_own, nested
 
 _SET_APART = ("sys", "logging")  # they hold this process's streams, and have settings of their own
 
@@ -49,14 +49,14 @@ class Program:
                     found += [name] if (_has_effects(name) if is_own(name) else library) else []
         return list(dict.fromkeys(found))
 
-    def assignments(self, bundle: Bundle) -> Iterator[Setting]:
+    def assignments(self, needed: UserModules) -> Iterator[Setting]:
         """Such as `Image.MAX_IMAGE_PIXELS = None`, to modules that the job uses."""
         chains = (
             (scope, chain) for scope, codes in self._scopes for code in codes for chain in _targets(code)
         )
         targets = (_in_module(scope.get(first), rest) for scope, (first, *rest) in chains)
         for module, path in dict.fromkeys(filter(None, targets)):
-            if _is_wanted(module, path, bundle):
+            if _is_wanted(module, path, needed):
                 with suppress(AttributeError):  # that statement has not run
                     value = attrgetter(".".join(path))(sys.modules[module])
                     if is_own(module) or not is_secret(path[-1], value):
@@ -76,13 +76,13 @@ def _in_module(root: object, path: list[str]) -> tuple[str, tuple[str, ...]] | N
     return (module, tuple(path)) if module in sys.modules else None
 
 
-def _is_wanted(module: str, path: tuple[str, ...], bundle: Bundle) -> bool:
-    if own := bundle.modules.get(module):  # whose variables are sent anyway, if they can be
-        return path[-1] in bundle.names and own.variables.keys().isdisjoint([("", path[0]), path[:2]])
+def _is_wanted(module: str, path: tuple[str, ...], needed: UserModules) -> bool:
+    if own := needed.modules.get(module):  # whose variables are sent anyway, if they can be
+        return path[-1] in needed.names and own.variables.keys().isdisjoint([("", path[0]), path[:2]])
     if module == "builtins":
-        return path[-1] in bundle.names
+        return path[-1] in needed.names
     top = module.partition(".")[0]
-    return top in bundle.packages and top not in _SET_APART and not is_ours(module) and not is_own(module)
+    return top in needed.packages and top not in _SET_APART and not is_ours(module) and not is_own(module)
 
 
 def _assign(path: tuple[str, ...], value: object, module: ModuleType) -> None:

@@ -5,13 +5,13 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from types import CodeType
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from mapreduce.shipping import generators
 from mapreduce.shipping.environment import environment
 from mapreduce.shipping.hooks import Setting
 from mapreduce.shipping.logs import logging_settings
-from mapreduce.shipping.modules import Bundle, bundle_of, is_ours, is_own
+from mapreduce.shipping.modules import UserModules, is_ours, is_own, modules_for
 from mapreduce.shipping.program import Program
 from mapreduce.shipping.registrations import registrations
 from mapreduce.shipping.settings import settings
@@ -26,35 +26,35 @@ class Walk(Protocol):
     codes: list[CodeType]
 
 
-class State(NamedTuple):
-    bundle: Bundle
-    imports: list[str]  # that a task process must make, although the job's code may not
+def gather_state(
+    walk: Walk, visit: Callable[[Setting], None], holds: Callable[[str], bool]
+) -> tuple[UserModules, list[str]]:
+    """`visit` walks a setting, which may bring more code. `holds` looks for a string in the job's data.
 
-
-def gather_state(walk: Walk, visit: Callable[[Setting], None], holds: Callable[[str], bool]) -> State:
-    """`visit` walks a setting, which may bring more code. `holds` looks for a string in the job's data."""
+    Returns the user's modules, and the imports that a task must make for their effects alone.
+    """
     program = Program()
     imports = program.imports_for_effect()
     walk.modules.update(imports)
-    bundle, codes = bundle_of(walk.modules, walk.codes), len(walk.codes)
+    needed, codes = modules_for(walk.modules, walk.codes), len(walk.codes)
     for setting in (
-        *environment(lambda name: name in bundle.names or holds(name)),
+        *environment(lambda name: name in needed.names or holds(name)),
         *settings(),
         *logging_settings(),
         *_global_generators(),
-        *registrations(bundle.imports, bundle.names | program.names, _is_own_definition),
-        *program.assignments(bundle),
+        *registrations(needed.imports, needed.names | program.names, _is_own_definition),
+        *program.assignments(needed),
     ):
         visit(setting)
-    if len(walk.codes) > codes or any(map(is_own, walk.modules - {"__main__", *bundle.modules})):
-        bundle = bundle_of(walk.modules, walk.codes)
-    return State(bundle, imports)
+    if len(walk.codes) > codes or any(map(is_own, walk.modules - {"__main__", *needed.modules})):
+        needed = modules_for(walk.modules, walk.codes)
+    return needed, imports
 
 
-def globals_drawn_from(bundle: Bundle) -> list[object]:
+def globals_drawn_from(needed: UserModules) -> list[object]:
     """Those that the job may draw from. Any library might, as pandas' `sample` does."""
-    libraries = bundle.packages - {*sys.stdlib_module_names, *bundle.modules, *_PICKLERS, "__main__"}
-    may_draw = "random" in bundle.packages or not all(map(is_ours, libraries))
+    libraries = needed.packages - {*sys.stdlib_module_names, *needed.modules, *_PICKLERS, "__main__"}
+    may_draw = "random" in needed.packages or not all(map(is_ours, libraries))
     return [
         generators.global_generator(name) for name in generators.GLOBALS if may_draw and name in sys.modules
     ]

@@ -12,20 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from framework.executor.context import TaskContext
-from framework.plan import Continue, Finish, Tally
-from mapreduce.files.output import Committed, Manifest
 from mapreduce.shipping.generators import STREAMS, Streams
 from mapreduce.shipping.hooks import Hook
 from mapreduce.shipping.importer import Importer, Module, remember_source
 from mapreduce.shipping.package_data import PackageData
-from mapreduce.tasks.blame import blaming
 
 # For the inline engine, whose tasks use the program's own classes and functions instead of copies.
 IN_PROCESS: dict[str, list[Any]] = {}
 
 
 @dataclass(frozen=True)
-class Parcel:
+class CodeBundle:
     """A plan's shared part."""
 
     bodies: bytes
@@ -40,59 +37,43 @@ class Parcel:
     optimize: int = 0  # its -O
 
 
-@dataclass(frozen=True)
-class Shipped:
-    """A stage's body that stands for one in the parcel. Each task unpickles its own copy."""
-
-    index: int
-
-    def __call__(self, task: TaskContext) -> Continue | Finish | None:
-        try:
-            sequel: Continue | Finish | None = self._load(task)(task)
-        except Committed as committed:
-            return finish(committed.manifest)
-        return sequel
-
-    def _load(self, task: TaskContext) -> Any:
-        parcel = _parcel(task.site.shared)
-        if parcel.inline:
-            STREAMS.set(Streams())
-        STREAMS.get().begin((task.attempt.stage, task.attempt.task))
-        with blaming("loading the job's code", str, task):
-            hooks = None if parcel.inline else _install(task.site.shared, task.site.folder).hooks
-            with STREAMS.get().aside(), hooks.first_load() if hooks else nullcontext():
-                _import_for_effect(parcel.imports)
-                unpickler = pickle.Unpickler(io.BytesIO(parcel.bodies))
-                bodies, named = unpickler.load(), unpickler.load()
-        for name, definition in named.items():
-            # Now plain pickle can write the objects of the submitter's classes, and read them back.
-            setattr(sys.modules["__main__"], name, definition)
-        return bodies[self.index]
-
-
-def finish(manifest: Manifest) -> Finish:
-    return Finish(manifest.encode(), Tally(manifest.counters, manifest.stats, manifest.notes))
+def unpack(task: TaskContext) -> list[Any]:
+    """A fresh copy of the bodies of the job's stages."""
+    bundle = _bundle(task.site.shared)
+    if bundle.inline:
+        STREAMS.set(Streams())
+    STREAMS.get().begin((task.attempt.stage, task.attempt.task))
+    hooks = None if bundle.inline else _install(task.site.shared, task.site.folder).hooks
+    with STREAMS.get().aside(), hooks.first_load() if hooks else nullcontext():
+        _import_for_effect(bundle.imports)
+        unpickler = pickle.Unpickler(io.BytesIO(bundle.bodies))
+        bodies: list[Any] = unpickler.load()
+        named = unpickler.load()
+    for name, definition in named.items():
+        # Now plain pickle can write the objects of the submitter's classes, and read them back.
+        setattr(sys.modules["__main__"], name, definition)
+    return bodies
 
 
 @functools.lru_cache(maxsize=1)  # a task process belongs to one job
-def _parcel(shared: bytes) -> Parcel:
-    parcel: Parcel = pickle.loads(shared)
-    return parcel
+def _bundle(shared: bytes) -> CodeBundle:
+    bundle: CodeBundle = pickle.loads(shared)
+    return bundle
 
 
 @functools.lru_cache(maxsize=1)
 def _install(shared: bytes, job_folder: Path) -> Importer:
-    parcel = _parcel(shared)
-    folder, inode = parcel.folder
+    bundle = _bundle(shared)
+    folder, inode = bundle.folder
     os.chdir(folder if os.access(folder, os.X_OK) and os.stat(folder).st_ino == inode else job_folder)
-    sys.path += [entry for entry in parcel.search_path if entry not in sys.path]
+    sys.path += [entry for entry in bundle.search_path if entry not in sys.path]
     copies: dict[str, str] = {}
-    for package in parcel.packages:
+    for package in bundle.packages:
         if (place := package.place(job_folder)) != package.folder:
             copies |= dict.fromkeys(package.spellings, place)
-    importer = Importer(parcel.modules, copies, parcel.hooks, parcel.optimize)
+    importer = Importer(bundle.modules, copies, bundle.hooks, bundle.optimize)
     sys.meta_path[:0] = importer.hooks, importer
-    for path, lines in parcel.lines.items():
+    for path, lines in bundle.lines.items():
         remember_source(path, [lines.get(number, "\n") for number in range(1, max(lines, default=0) + 1)])
     return importer
 

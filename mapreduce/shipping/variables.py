@@ -29,14 +29,14 @@ Name = tuple[str, str]  # of a class, or "" for the module; and of the variable
 _first_sent: dict[str, tuple[ModuleSpec | None, str]] = {}
 
 
-class Unpicklable(NamedTuple):
+class ImportOnly(NamedTuple):
     """A value that is or holds what only an import can make, such as a connection."""
 
     kind: str
     members: "dict[bytes, Captured]"  # by their pickled keys
 
 
-Captured = bytes | Unpicklable
+Captured = bytes | ImportOnly
 
 
 def variables(module: ModuleType) -> Iterator[tuple[Name, Any]]:
@@ -80,7 +80,7 @@ class Variables:
         for (kind, key), wanted in captured.items():
             if (owner := vars(module).get(kind) if kind else module) is None:
                 continue
-            if isinstance(wanted, Unpicklable):
+            if isinstance(wanted, ImportOnly):
                 self._restore_members(vars(owner).get(key), wanted, f"{module.__name__}.{kind or key}")
             elif key not in vars(owner) or self._dumps(vars(owner)[key]) != wanted:
                 value = pickle.loads(wanted)
@@ -95,7 +95,7 @@ class Variables:
             (self._dumps(key), member) for key, member in members.items() if not is_secret(str(key), member)
         )
         inside = {key: self._capture(member, (*within, id(value))) for key, member in keys if key}
-        return Unpicklable(type(value).__name__, inside)
+        return ImportOnly(type(value).__name__, inside)
 
     def _members(self, value: Any) -> dict[Any, Any]:
         """Not those of a library's object, which belong to the process that made it."""
@@ -106,7 +106,7 @@ class Variables:
         plain = isinstance(value, SimpleNamespace | threading.local) or self.is_own(type(value).__module__)
         return dict(getattr(value, "__dict__", {})) if plain else {}
 
-    def _restore_members(self, made: Any, wanted: Unpicklable, place: str) -> None:
+    def _restore_members(self, made: Any, wanted: ImportOnly, place: str) -> None:
         members = self._members(made)
         sent = {pickle.loads(key): member for key, member in wanted.members.items()}
         changed = {
@@ -114,7 +114,7 @@ class Variables:
             for key, member in sent.items()
             if isinstance(member, bytes) and (key not in members or self._dumps(members[key]) != member)
         }
-        rest = {key: member for key, member in sent.items() if isinstance(member, Unpicklable)}
+        rest = {key: member for key, member in sent.items() if isinstance(member, ImportOnly)}
         unmade = [
             member.kind for key, member in rest.items() if type(members.get(key)).__name__ != member.kind
         ]

@@ -12,14 +12,13 @@ from typing import Any
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Mapper, Reducer
-from mapreduce.files.side import SideFiles
 from mapreduce.formats.writer import Pairs, Unwritable
 from mapreduce.shuffle.frames import loads
 from mapreduce.shuffle.ordering import By, Ordering, stable_sort
 from mapreduce.shuffle.pages import DiskValues
 from mapreduce.shuffle.partitioners import ByHash
 from mapreduce.shuffle.sorter import Sorter
-from mapreduce.tasks.blame import blamed, blaming, brief, heading
+from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.emitted import attach_context
 from mapreduce.tasks.feeds import Feed
 from mapreduce.tasks.mapping import Mapped
@@ -27,6 +26,7 @@ from mapreduce.tasks.parts import Parts
 from mapreduce.tasks.reducing import Chunks, Reduced
 from mapreduce.tasks.sinks import Sink
 from mapreduce.tasks.skipping import Allowance
+from mapreduce.tasks.user_errors import heading, short_repr, user_code, user_function
 
 
 @contextmanager
@@ -75,10 +75,10 @@ def _namer(name_of: Callable[[Any], Any], task: TaskContext) -> Callable[[Any], 
         if isinstance(given, str):
             return str.__str__(given)
         if not hasattr(given, "__index__") or abs(given) >> 63:
-            raise TypeError(f"expected a name or a whole number, but got {brief(given)}")
+            raise TypeError(f"expected a name or a whole number, but got {short_repr(given)}")
         return int(operator.index(given))
 
-    return blamed(name, "the partitioner", task)
+    return user_function(name, "the partitioner", task)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class ReduceTask:
     def __call__(self, task: TaskContext) -> None:
         attach_context(self.reducer, task, self.side_files)
         name_of = self.name_of and _namer(self.name_of, task)
-        sort_key = self.sort_key and blamed(self.sort_key, "sort_key", task)
+        sort_key = self.sort_key and user_function(self.sort_key, "sort_key", task)
         ordering = Ordering([function for function in (name_of, sort_key) if function])
         with (
             collector_between_batches(),
@@ -118,7 +118,7 @@ class ReduceTask:
             consume(reduced.run(chunks), task)
 
     def _chunks(self, sorter: Sorter, task: TaskContext) -> Chunks:
-        with blaming("reduce", lambda: "grouping and sorting the keys", task):
+        with user_code("reduce", lambda: "grouping and sorting the keys", task):
             for frame in chain.from_iterable(task.frames(stage, task.attempt.task) for stage in self.stages):
                 sorter.add(frame)
                 task.advance(len(frame) // 2)  # the other half of the work is still to come
@@ -129,7 +129,7 @@ class ReduceTask:
     def _sorted(self, keys: list[Any], lists: Sequence[Any], task: TaskContext) -> list[Sequence[Any]]:
         by = self.sort_values if callable(self.sort_values) else None
         ordered: list[Sequence[Any]] = []
-        with blaming("sort_values", lambda: f"key {brief(keys[len(ordered)])}", task):
+        with user_code("sort_values", lambda: f"key {short_repr(keys[len(ordered)])}", task):
             for values in lists:
                 ordered.append(values.sorted(by) if type(values) is DiskValues else stable_sort(values, by))
         return ordered
@@ -158,7 +158,7 @@ class Gather:
 
         def batches() -> Iterator[Pairs]:
             for frame in chain.from_iterable(task.frames(stage, block) for stage in self.stages):
-                with blaming("map", lambda: "unpickling its output", task):
+                with user_code("map", lambda: "unpickling its output", task):
                     pairs[:] = loads(frame)
                 yield pairs
 
@@ -166,4 +166,6 @@ class Gather:
             with collector_between_batches():
                 self.sink.consume(batches(), task)
         except Unwritable as error:
-            raise TaskError(f"{heading('map', f'key {brief(pairs[error.index][0])}')}\n{error}") from None
+            raise TaskError(
+                f"{heading('map', f'key {short_repr(pairs[error.index][0])}')}\n{error}"
+            ) from None

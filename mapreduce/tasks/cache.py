@@ -2,20 +2,20 @@
 
 import functools
 import os
-import pickle
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 from xxhash import xxh3_128_hexdigest
 
 from framework.blocks import BlockWriter, read_index
 from framework.errors import BlockLost, ClusterError
 from framework.executor.context import TaskContext
 from framework.home import Home
-from framework.plan import Tally
+from framework.plan import Metrics
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.sizes import parse_size
 
@@ -59,21 +59,21 @@ class ByTask:
 
 
 def _replay(entry: Path, task: TaskContext) -> bool:
-    """An entry is a block file with the tally as one more block."""
+    """An entry is a block file with the metrics as one more block."""
     try:
         held = shutil.copyfile(entry, task.scratch / "cached")  # so that it cannot be evicted halfway
         *blocks, last = read_index(held, task.attempt.id)
         for block in (*blocks, last):
             block.verify()
-    except (OSError, BlockLost):
+        metrics = msgspec.msgpack.decode(next(last.frames()), type=Metrics)
+    except (OSError, BlockLost, msgspec.DecodeError):
         return False
     for number, block in enumerate(blocks):
         for frame in block.frames():
             task.blocks.append(number, frame)
-    tally: Tally = pickle.loads(next(last.frames()))
-    task.counters.update(tally.counters)
-    task.stats.update(tally.stats)
-    task.notes += tally.notes
+    task.counters.update(metrics.counters)
+    task.stats.update(metrics.stats)
+    task.notes += metrics.notes
     with suppress(OSError):
         os.utime(entry)
     return True
@@ -86,7 +86,7 @@ def _keep(entry: Path, task: TaskContext) -> None:
     writer = BlockWriter(folder)
     try:
         last = task.blocks.copy_to(writer)
-        writer.append(last, pickle.dumps(task.tally()))
+        writer.append(last, msgspec.msgpack.encode(task.metrics()))
         writer.publish(entry)
     finally:
         writer.close()

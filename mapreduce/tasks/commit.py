@@ -11,8 +11,8 @@ from xxhash import xxh3_64_hexdigest
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Finish
-from mapreduce.files.output import FORMAT_VERSION, Commit, Manifest, Output
-from mapreduce.shipping.unpacking import finish
+from mapreduce.storage.output import FORMAT_VERSION, Commit, Manifest, Output
+from mapreduce.tasks.entry import finish
 from mapreduce.tasks.parts import Staged
 from mapreduce.tasks.skipping import Allowance
 from mapreduce.tasks.tables import as_one_table
@@ -33,26 +33,29 @@ class CommitParts:
     allowances: tuple[Allowance, ...] = ()
 
     def __call__(self, task: TaskContext) -> Finish:
-        tally = task.earlier
+        metrics = task.earlier
         for allowance in self.allowances:
-            allowance.check_total(tally)
-        for name, total in tally.counters.items():
+            allowance.check_total(metrics)
+        for name, total in metrics.counters.items():
             if not math.isfinite(total):  # JSON cannot hold it, so the manifest could not be read back
                 raise TaskError(f"Job failed: the counter {name!r} has passed the largest float.")
         frames = (frame for stage in self.stages for frame in task.frames(stage))
         staged = [msgspec.msgpack.decode(frame, type=Staged) for frame in frames]
         staged.sort(key=lambda part: (isinstance(part.label, bytes), part.label))
-        stats = dict(tally.stats)
+        stats = dict(metrics.stats)
         if escaped_cells := sum(part.table.escaped_cells for part in staged if part.table):
             stats["escaped_cells"] = escaped_cells
         if any(part.table is not None for part in staged):
             staged = as_one_table(staged, self.output, task)
             stats["output_bytes"] = sum(part.size_bytes for part in staged)
         # These come first, since only the first few are shown.
-        notes = (*(note.format(stats[name]) for name, note in _NOTES.items() if name in stats), *tally.notes)
+        notes = (
+            *(note.format(stats[name]) for name, note in _NOTES.items() if name in stats),
+            *metrics.notes,
+        )
         names = part_names([part.label for part in staged])
         parts = tuple(part.part(name + part.extension) for part, name in zip(staged, names, strict=True))
-        counters, stats = dict(sorted(tally.counters.items())), dict(sorted(stats.items()))
+        counters, stats = dict(sorted(metrics.counters.items())), dict(sorted(stats.items()))
         output = self.output
         manifest = Manifest(FORMAT_VERSION, output.job, output.origin, parts, counters, stats, notes)
         return finish(output.commit(Commit(manifest, tuple(part.file for part in staged)), task))

@@ -10,14 +10,14 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Code
 from mapreduce.context import Context
-from mapreduce.files.side import SideFiles
 from mapreduce.formats.writer import Pairs, Unwritable
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.shuffle.frames import Unpicklable, dumps
 from mapreduce.shuffle.groups import Groups
 from mapreduce.shuffle.keys import canonical
 from mapreduce.shuffle.memory import Pace
-from mapreduce.tasks.blame import brief, heading
+from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.user_errors import heading, short_repr
 
 
 class Producer(ABC):
@@ -98,10 +98,10 @@ def is_pair(pair: object) -> TypeGuard[Sequence[Any]]:
 def iterate_pairs(emitted: Any) -> Iterator[Any]:
     """For anything but a list. Refuses what would iterate as something other than the pairs meant."""
     if isinstance(emitted, str | bytes | Mapping) or not hasattr(emitted, "__iter__"):
-        raise TypeError(f"expected (key, value) pairs, as a list or yielded, but got {brief(emitted)}")
+        raise TypeError(f"expected (key, value) pairs, as a list or yielded, but got {short_repr(emitted)}")
     if isinstance(emitted, tuple) and len(emitted) == 2:
         raise TypeError(
-            f"expected a list of pairs, but {brief(emitted)} reads as one pair; put pairs in [...]"
+            f"expected a list of pairs, but {short_repr(emitted)} reads as one pair; put pairs in [...]"
         )
     return iter(cast(Iterable[Any], emitted))
 
@@ -112,7 +112,7 @@ def check_shapes(pairs: Pairs, *, lengths: bool = True) -> None:
         return
     for index, pair in enumerate(pairs):
         if not is_pair(pair):
-            raise Unwritable(index, f"expected a (key, value) pair, but got {brief(pair)}")
+            raise Unwritable(index, f"expected a (key, value) pair, but got {short_repr(pair)}")
 
 
 def add_checked(groups: Groups, pairs: Pairs) -> None:
@@ -132,4 +132,4 @@ def check_keys(pairs: Pairs) -> None:
             canonical(key)
             hash(key)
         except TypeError as error:
-            raise Unwritable(index, f"Cannot group by {brief(key)}: {error}") from None
+            raise Unwritable(index, f"Cannot group by {short_repr(key)}: {error}") from None

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from framework.executor.context import TaskContext
-from mapreduce.files import place_of
 from mapreduce.formats.archives import archive_of, files_in
 from mapreduce.formats.compression import compression_in
 from mapreduce.formats.reader import Batch, Reader, batches_of
 from mapreduce.formats.source import Source, Split
 from mapreduce.formats.writer import Pairs
 from mapreduce.shuffle.frames import loads
-from mapreduce.tasks.blame import blaming, brief
+from mapreduce.storage import place_of
+from mapreduce.tasks.user_errors import short_repr, user_code
 
 Reject = Callable[[str, str], None]  # the place, and the reason
 
@@ -63,7 +63,7 @@ class FileFeed:
 
     def _members(self, split: Split, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
         def batches(member: Source) -> Iterator[Batch]:
-            with blaming("the reader", member.split.__str__, task):
+            with user_code("the reader", member.split.__str__, task):
                 yield from batches_of(self.reader, member)
 
         with self.open(split, task, reject) as archive:
@@ -86,7 +86,7 @@ class FileFeed:
     def open(self, split: Split, task: TaskContext, reject: Reject) -> Iterator[Source]:
         with (
             place_of(split.file.location).open_file(split.file, task) as stored,
-            blaming("the reader", split.__str__, task),
+            user_code("the reader", split.__str__, task),
         ):
             source = Source(
                 split,
@@ -119,7 +119,7 @@ class StepFeed:
         position = 0
         for frame in block.frames():
             if position * self.ways // block.size_bytes == task.attempt.task % self.ways:
-                with blaming("map", lambda: "unpickling the previous step's output", task):
+                with user_code("map", lambda: "unpickling the previous step's output", task):
                     pairs = loads(frame)
                 yield _by_key(pairs)
                 task.advance(len(frame))
@@ -127,4 +127,4 @@ class StepFeed:
 
 
 def _by_key(pairs: Pairs) -> Batch:
-    return Batch(pairs, lambda index: f"the previous step's key {brief(pairs[index][0])}")
+    return Batch(pairs, lambda index: f"the previous step's key {short_repr(pairs[index][0])}")

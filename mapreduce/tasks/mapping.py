@@ -10,12 +10,11 @@ from typing import Any
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Mapper, overrides
-from mapreduce.files.side import SideFiles
 from mapreduce.formats.reader import Batch, lazy_batches
 from mapreduce.formats.writer import Pairs
 from mapreduce.shuffle.groups import flatten
 from mapreduce.shuffle.memory import MAX_BATCH_PAIRS, Pace
-from mapreduce.tasks.blame import blaming, brief, cause, describe, is_signal
+from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.emitted import (
     Producer,
     attach_context,
@@ -26,6 +25,7 @@ from mapreduce.tasks.emitted import (
 )
 from mapreduce.tasks.feeds import Feed, StepFeed, Stretch
 from mapreduce.tasks.skipping import Allowance, all_or_nothing, doubt
+from mapreduce.tasks.user_errors import cause, describe, is_signal, short_repr, user_code
 
 GROUPBY_BATCH_PAIRS = 1 << 16
 
@@ -55,13 +55,13 @@ class Mapped(Producer):
         mapper = self._mapper
         for stretch in self._feed.stretches(self._task, self._reject):
             self._context.path, self._batch = stretch.path, None
-            with blaming("setup", self._place, self._task):
+            with user_code("setup", self._place, self._task):
                 run_setup(mapper)
             for batch in self._parsed(stretch) if overrides(mapper, "parse") else stretch.batches:
                 self._batch, self._first = batch, 0
                 yield from self._map_batch(batch)
             self._batch = None
-            with blaming("teardown", self._place, self._task):
+            with user_code("teardown", self._place, self._task):
                 if (last := mapper.teardown()) is not None:
                     yield from self._drain(iterate_pairs(last))
             yield from self._flush()
@@ -69,7 +69,7 @@ class Mapped(Producer):
     def _map_batch(self, batch: Batch) -> Iterator[Pairs]:
         """The hot loop."""
         map_, pairs, ends, room_in, look_at = self._map, self._pairs, self._ends, self._pace.room, 1
-        with blaming("the reader", lambda: self._context.path or "", self._task):
+        with user_code("the reader", lambda: self._context.path or "", self._task):
             for key, value in batch.records:
                 try:
                     emitted = map_(key, value)
@@ -109,13 +109,15 @@ class Mapped(Producer):
     def _groupby(self, pairs: Pairs) -> Pairs:
         with self.placing():
             check_shapes(pairs)
-        with blaming("groupby", lambda: self._context.path or "", self._task):
+        with user_code("groupby", lambda: self._context.path or "", self._task):
             grouped = self._mapper.groupby(pairs.copy())
             if not isinstance(grouped, Mapping):
                 return list(iterate_pairs(grouped))
             for key, values in grouped.items():
                 if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
-                    raise TypeError(f"expected a list of values for {brief(key)}, but got {brief(values)}")
+                    raise TypeError(
+                        f"expected a list of values for {short_repr(key)}, but got {short_repr(values)}"
+                    )
             return flatten(grouped.items())
 
     def _parsed(self, stretch: Stretch) -> Iterator[Batch]:
@@ -128,7 +130,7 @@ class Mapped(Producer):
                     yield line
 
         def records() -> Iterator[Any]:
-            with blaming("parse", lambda: f"{stretch.path or ''} {at}".strip(), self._task):
+            with user_code("parse", lambda: f"{stretch.path or ''} {at}".strip(), self._task):
                 yield from self._mapper.parse(lines())
 
         yield from lazy_batches(records(), lambda _: _Place(at.batch, at.index))

@@ -12,11 +12,11 @@ from xxhash import xxh3_64
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
-from mapreduce.files.output import Output, Part
 from mapreduce.formats.compression import EXTENSIONS, compressing
 from mapreduce.formats.writer import Pairs, Table, Unwritable, Writer, write_part
-from mapreduce.tasks.blame import USER_ERRORS, describe, user_frames
+from mapreduce.storage.output import Output, Part
 from mapreduce.tasks.emitted import check_shapes
+from mapreduce.tasks.user_errors import USER_ERRORS, describe, user_frames
 
 
 class Staged(msgspec.Struct, frozen=True):

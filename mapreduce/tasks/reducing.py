@@ -9,8 +9,8 @@ from framework.executor.context import TaskContext
 from mapreduce.config import Reducer, overrides
 from mapreduce.formats.writer import Pairs
 from mapreduce.shuffle.memory import Pace
-from mapreduce.tasks.blame import blaming, brief
 from mapreduce.tasks.emitted import Producer, is_pair, iterate_pairs, run_setup
+from mapreduce.tasks.user_errors import short_repr, user_code
 
 Chunks = Iterable[tuple[Sequence[Any], Sequence[Sequence[Any]]]]  # keys, and the values of each
 
@@ -27,7 +27,7 @@ class Reduced(Producer):
         yield from self.teardown()
 
     def setup(self) -> None:
-        with blaming("setup", self._partition, self._task):
+        with user_code("setup", self._partition, self._task):
             run_setup(self._reducer, aside=self.phase == "combine")
 
     def reduce(self, chunks: Chunks) -> Iterator[Pairs]:
@@ -36,7 +36,7 @@ class Reduced(Producer):
         yield from self._flush()
 
     def teardown(self) -> Iterator[Pairs]:
-        with blaming("teardown", self._partition, self._task):
+        with user_code("teardown", self._partition, self._task):
             if (last := self._reducer.teardown()) is not None:
                 yield from self._drain(iterate_pairs(last))
         yield from self._flush()
@@ -46,7 +46,7 @@ class Reduced(Producer):
         if not overrides(self._reducer, "reduce"):
             yield from self._drain((key, v) for key, values in zip(keys, lists, strict=True) for v in values)
             return
-        with blaming(self.phase, lambda: f"key {brief(key)}", self._task):
+        with user_code(self.phase, lambda: f"key {short_repr(key)}", self._task):
             for key, values in zip(keys, lists, strict=True):
                 value = reduce(key, values)
                 if type(value) is GeneratorType:
@@ -62,4 +62,4 @@ class Reduced(Producer):
 
     def place(self, index: int) -> str:
         pair = self._pairs[index] if index < len(self._pairs) else None
-        return f"key {brief(pair[0])}" if is_pair(pair) else ""
+        return f"key {short_repr(pair[0])}" if is_pair(pair) else ""

@@ -17,10 +17,10 @@ from mapreduce.shuffle.keys import all_plain
 from mapreduce.shuffle.memory import weigh
 from mapreduce.shuffle.ordering import By, Ordering
 from mapreduce.shuffle.partitioners import ByRange, choose_bounds
-from mapreduce.tasks.blame import blamed, blaming, heading
 from mapreduce.tasks.bodies import collector_between_batches
 from mapreduce.tasks.emitted import check_keys, check_shapes
 from mapreduce.tasks.sinks import Shuffle
+from mapreduce.tasks.user_errors import heading, user_code, user_function
 
 KEYS, VALUES, COUNT = range(3)
 SAMPLES_PER_PARTITION = 1000
@@ -87,8 +87,8 @@ class Bound:
     def __call__(self, task: TaskContext) -> None:
         keys = (key for stage in self.stages for frame in task.frames(stage) for key in loads(frame))
         sample = _thinned(keys, max(self.budget_bytes // 4, MIN_SAMPLE_BYTES))
-        ordering = Ordering([blamed(self.sort_key, "sort_key", task)] if self.sort_key else [])
-        with blaming("sort_key", str, task):
+        ordering = Ordering([user_function(self.sort_key, "sort_key", task)] if self.sort_key else [])
+        with user_code("sort_key", str, task):
             task.blocks.append(0, dumps(choose_bounds(sample, ordering, self.partitions)))
 
 
@@ -115,7 +115,7 @@ class Ranging:
 
     def __call__(self, task: TaskContext) -> ByRange:
         (bounds,) = map(pickle.loads, task.frames(self.bounded))
-        return ByRange(bounds, self.sort_key and blamed(self.sort_key, "sort_key", task))
+        return ByRange(bounds, self.sort_key and user_function(self.sort_key, "sort_key", task))
 
 
 @dataclass(frozen=True)

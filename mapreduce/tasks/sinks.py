@@ -8,7 +8,6 @@ from typing import Any, Protocol
 
 from framework.executor.context import TaskContext
 from mapreduce.config import Reducer
-from mapreduce.files.side import SideFiles
 from mapreduce.formats.writer import Pairs
 from mapreduce.shuffle.columns import column_frame
 from mapreduce.shuffle.counts import Counts
@@ -17,6 +16,7 @@ from mapreduce.shuffle.groups import Grouped, Groups
 from mapreduce.shuffle.keys import all_plain
 from mapreduce.shuffle.memory import Budget, weigh_all
 from mapreduce.shuffle.partitioners import Partitioner, distribute
+from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.combining import Combining
 from mapreduce.tasks.emitted import add_checked, attach_context, check_keys, check_shapes
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from framework.errors import TaskError, sendable
 from framework.executor.context import TaskContext
-from framework.plan import Tally
+from framework.plan import Metrics
 from mapreduce.context import Context, count_into
 from mapreduce.errors import SKIP_HINT
 from mapreduce.tasks.emitted import iterate_pairs
@@ -35,10 +35,10 @@ class Allowance:
         task.stats.update([self.stat, SKIPPED])
         task.notes.append(sendable(f"Skipped {place}: {cause}"))
 
-    def check_total(self, tally: Tally) -> None:
-        if (skipped := tally.stats.get(self.stat, 0)) > self.limit:
+    def check_total(self, metrics: Metrics) -> None:
+        if (skipped := metrics.stats.get(self.stat, 0)) > self.limit:
             heading = f"Job failed: {skipped} bad records are more than skip_bad_records={self.limit} allows."
-            raise TaskError("\n".join([heading, *tally.notes[: min(self.limit + 1, 20)]]))
+            raise TaskError("\n".join([heading, *metrics.notes[: min(self.limit + 1, 20)]]))
 
 
 def doubt(task: TaskContext, mapper: str) -> None:

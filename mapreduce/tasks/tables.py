@@ -4,8 +4,8 @@ import shutil
 from typing import BinaryIO
 
 from framework.executor.context import TaskContext
-from mapreduce.files.output import Output
 from mapreduce.formats.writer import Table
+from mapreduce.storage.output import Output
 from mapreduce.tasks.parts import Staged, write_staged
 
 

@@ -9,8 +9,8 @@ from functools import cached_property
 
 import psutil
 
-from framework.messages import Status, Watch
-from framework.nodes.client import Client, NoMaster
+from framework.messages import GetStatus, Watch
+from framework.net.client import Client, NoMaster
 from framework.token import Token
 from tests.support.programs import command, until
 
@@ -79,7 +79,7 @@ class Cluster:
 
     def status(self):
         """None while there is no master."""
-        return (reply := self._ask(Status())) and reply.cluster
+        return (reply := self._ask(GetStatus())) and reply.cluster
 
     def job(self, job_id):
         """With its attempts."""

@@ -4,10 +4,10 @@ import io
 from contextlib import contextmanager
 
 from framework.errors import TaskError
-from mapreduce.files.inputs import InputFile
 from mapreduce.formats.compression import compressing
 from mapreduce.formats.reader import batches_of
 from mapreduce.formats.source import Source, Split
+from mapreduce.storage.inputs import InputFile
 
 
 def read(reader, content, split_size=None, *, name="f", encoding="utf-8", skipped=None, places=None):

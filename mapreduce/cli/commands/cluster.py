@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from framework.views import JobView
-    from mapreduce.job import Job
+    from mapreduce.client.job import Job
 
 STOP_WAIT_S = 15.0
 json_option = click.option("--json", "as_json", is_flag=True, help="For programs.")
@@ -130,7 +130,7 @@ def token(join: str | None) -> None:
 def stop(join: str | None) -> None:
     """Stop every node. Running jobs go on when a master starts again."""
     from framework.messages import Stop
-    from framework.nodes.client import NoMaster
+    from framework.net.client import NoMaster
 
     home = Home()
     if not lookup.named_token(join) and not home.alive():
@@ -138,7 +138,7 @@ def stop(join: str | None) -> None:
         return
     with closing(lookup.client(join)) as client:
         with suppress(NoMaster):
-            client.request(Stop(), 10 if lookup.named_token(join) or home.alive("keeper") else 2)
+            client.request(Stop(), 10 if lookup.named_token(join) or home.alive("member") else 2)
         deadline = time.monotonic() + STOP_WAIT_S
         while home.secret() == client.token.secret and home.alive():
             if time.monotonic() > deadline:
@@ -153,7 +153,7 @@ def stop(join: str | None) -> None:
 
 def _attach(job_id: str, join: str | None, *, foreground: bool = False) -> Job:
     """Wherever `mapreduce jobs` finds it, even if MAPREDUCE_CLUSTER sends new jobs elsewhere."""
-    from mapreduce import history
+    from mapreduce.client import history
     from mapreduce.engines.cluster import ClusterEngine
 
     lookup.job(job_id, join)

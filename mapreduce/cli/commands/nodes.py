@@ -82,29 +82,29 @@ def node(
 
     With --port N the worker listens on N + 1.
     """
-    keeper = framework.MasterNode(port=port, dashboard=dashboard, **options)
+    member = framework.MasterNode(port=port, dashboard=dashboard, **options)
     beside = framework.WorkerNode(
         port=port and port + 1, slots=slots, scratch=scratch, grace=grace, **options
     )
-    keeper.beside = beside
+    member.beside = beside
     errors: list[BaseException] = []
 
     def work() -> None:
         try:
-            keeper.joined.wait()  # only then is the home's secret the cluster's
+            member.joined.wait()  # only then is the home's secret the cluster's
             beside()
         except BaseException as error:
             errors.append(error)
         finally:
-            keeper.stop()
+            member.stop()
 
     thread = threading.Thread(target=work)
     thread.start()
     try:
-        keeper()
+        member()
     finally:
         beside.stop()
-        keeper.joined.set()
+        member.joined.set()
         thread.join()
     if errors:
         raise errors[0]

@@ -62,7 +62,7 @@ def map_files(
     if not continuous:
         run(inputs)
         return
-    from mapreduce.shell.arrivals import follow, poll
+    from mapreduce.shell.watcher import follow, poll
 
     click.echo(f"Watching {' '.join(inputs)}. Ctrl-C stops.", err=True)
     follow(poll(inputs, lookup.named_token(None)), run, all_each_time=any(step.reduces for step in steps))

@@ -66,14 +66,16 @@ def sort(
     **order: Any,
 ) -> None:
     """Sort lines as `LC_ALL=C sort -kC,C` does, and reduce them with a command."""
-    from mapreduce.shell.order import Order
+    from mapreduce.shell.order import SortOrder
     from mapreduce.shell.printout import Printout
     from mapreduce.shell.sort_job import SortJob
 
     if not inputs and not files and sys.stdin.isatty():
         raise click.UsageError("There is no input. Give it on stdin, or with -i.")
     with Printout(output) as printout:
-        job = SortJob([*inputs, *files] or ["-"], printout, Order(**order), reducer, send, memory, partitions)
+        job = SortJob(
+            [*inputs, *files] or ["-"], printout, SortOrder(**order), reducer, send, memory, partitions
+        )
         printout.deliver(mapreduce(job, _cluster(hosts), scratch=scratch).files)
 
 

@@ -14,12 +14,12 @@ import click
 from framework.errors import ClusterError
 from mapreduce.cli import lookup
 from mapreduce.cli.tables import print_table, printable
-from mapreduce.files.output import MANIFEST
 from mapreduce.sizes import count_of, format_size, parse_size
+from mapreduce.storage.output import MANIFEST
 
 if TYPE_CHECKING:
     from framework.store.client import Store
-    from framework.store.messages import File
+    from framework.store_messages import File
 
 SCHEME = "store://"
 COPY_BYTES = 1 << 17
@@ -59,15 +59,15 @@ def _say(line: str) -> None:
 @lookup.join_option
 def init(copies: int | None, derived: str | None, join: str | None) -> None:
     """Show or change the store's settings. The store needs no setting up, and keeps its files."""
-    from framework.store.messages import Change, Settings, Survey, Surveyed
     from framework.store.upload import new_id
+    from framework.store_messages import Change, GetUsage, Settings, Usage
 
     try:
         derived_bytes = parse_size(derived, "--derived") if derived not in (None, "0") else 0
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     with _open(join) as store:
-        old = store.ask_master(Survey(), Surveyed).settings
+        old = store.ask_master(GetUsage(), Usage).settings
         new = Settings(copies or old.copies, old.derived_bytes if derived is None else derived_bytes)
         if new != old:
             store.tell_master(Change(new_id(), settings=new))
@@ -129,7 +129,7 @@ def ls(patterns: list[str], long: bool, recursive: bool, itself: bool, join: str
 
 
 def _report_conflicts(files: Sequence[File]) -> None:
-    from framework.store.versions import CONFLICT, is_conflict
+    from framework.roles.metadata.versions import CONFLICT, is_conflict
 
     conflicts = [file.path for file in files if is_conflict(file.path)]
     for path in conflicts:
@@ -214,10 +214,10 @@ def rm(patterns: list[str], recursive: bool, missing_ok: bool, join: str | None)
 @lookup.join_option
 def df(join: str | None) -> None:
     """Show how much each worker stores, and how much room it has."""
-    from framework.store.messages import Survey, Surveyed
+    from framework.store_messages import GetUsage, Usage
 
     with _open(join) as store:
-        survey = store.ask_master(Survey(), Surveyed)
+        usage = store.ask_master(GetUsage(), Usage)
     rows = [
         (
             space.holder.id,
@@ -229,10 +229,10 @@ def df(join: str | None) -> None:
             ),
             space.holder.folder,
         )
-        for space in survey.spaces
+        for space in usage.spaces
     ]
     print_table(("WORKER", "HOST", "BLOBS", "STORED", "DERIVED", "FREE", "FOLDER"), rows)
-    _say(f"{count_of(survey.files, 'file')}, {format_size(survey.size_bytes)} before copies.")
+    _say(f"{count_of(usage.files, 'file')}, {format_size(usage.size_bytes)} before copies.")
 
 
 @click.command()
@@ -268,7 +268,7 @@ def fsck(patterns: list[str], join: str | None) -> None:
 @lookup.join_option
 def retire(member: str, join: str | None) -> None:
     """Forget a master or backup that is gone for good, so that the store stops waiting for it."""
-    from framework.store.messages import Retire
+    from framework.store_messages import Retire
 
     with _open(join) as store:
         store.tell_master(Retire(member))

@@ -13,16 +13,16 @@ from distributed import Reschedule
 from framework.errors import ClusterError
 from framework.messages import VERSION
 from framework.scratch import named_root
-from mapreduce.engines.dask.messages import Errand, topic_of
-from mapreduce.engines.dask.outpost import Outpost
-from mapreduce.engines.dask.shared import SharedScratch
+from mapreduce.engines.external.executor import RemoteExecutor
+from mapreduce.engines.external.messages import TaskSpec, topic_of
+from mapreduce.engines.external.scratch import SharedScratch
 
 IDLE_S = 30.0  # a client that was killed never releases its job
 
 
 @dataclass(eq=False)
 class _Lease:
-    outpost: Outpost | None = None
+    executor: RemoteExecutor | None = None
     users: int = 0
     released: bool = False
     expiry: threading.Timer | None = None
@@ -41,7 +41,7 @@ def check(worker: Any, job: str, version: str, scratch: str) -> bytes | str:
         return f"Job failed on Dask worker {worker.address}: {error}"
 
 
-def run(worker: Any, job: str, version: str, scratch: str, errand: bytes) -> bytes | str:
+def run(worker: Any, job: str, version: str, scratch: str, spec: bytes) -> bytes | str:
     task = worker.state.tasks.get(worker.get_current_task())
 
     def unwanted() -> bool:
@@ -50,8 +50,8 @@ def run(worker: Any, job: str, version: str, scratch: str, errand: bytes) -> byt
 
     try:
         with _leased(worker, job, version, scratch) as lease:
-            assert lease.outpost
-            outcome = lease.outpost.run(msgspec.msgpack.decode(errand, type=Errand), unwanted)
+            assert lease.executor
+            outcome = lease.executor.run(msgspec.msgpack.decode(spec, type=TaskSpec), unwanted)
     except ClusterError as error:
         return f"Job failed on Dask worker {worker.address}: {error}"
     if outcome is None:
@@ -81,7 +81,7 @@ def _leased(worker: Any, job: str, version: str, scratch: str) -> Iterator[_Leas
                 break
     try:
         with lease.changed:
-            lease.outpost = lease.outpost or Outpost(
+            lease.executor = lease.executor or RemoteExecutor(
                 SharedScratch(scratch),
                 worker.address,
                 named_root() or Path(worker.local_directory),
@@ -106,5 +106,5 @@ def _expire(worker: Any, job: str, lease: _Lease) -> None:
             del _leases[worker.address, job]
             if lease.expiry:
                 lease.expiry.cancel()
-            if lease.outpost:
-                lease.outpost.close()
+            if lease.executor:
+                lease.executor.close()

@@ -18,7 +18,7 @@ class Start(Struct, frozen=True, tag=True):
     slots: int
     scratch: str | None
     interfaces: tuple[str, ...]  # of all the hosts
-    keeper: Literal["master", "backup"] | None
+    member: Literal["master", "backup"] | None
     master: str | None
 
 

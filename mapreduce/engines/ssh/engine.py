@@ -8,10 +8,9 @@ from msgspec.structs import replace
 
 from framework.errors import ClusterError
 from framework.messages import VERSION, Body, Reply, Watch
-from framework.nodes.client import CONNECT_S, Client, NoMaster
+from framework.net.client import CONNECT_S, Client, NoMaster
 from framework.token import SECRET_BYTES, Token
 from framework.views import JobView
-from mapreduce import history
 from mapreduce.engines import Show
 from mapreduce.engines.cluster import ClusterEngine
 from mapreduce.engines.ssh.dialogue import Hello, Leading, Start
@@ -83,9 +82,6 @@ class SshEngine(ClusterEngine):
         return None
 
     def follow(self, show: Show) -> JobView:
-        return history.recording(self._follow_to_end, show)  # the hosts' journals end with the job
-
-    def _follow_to_end(self, show: Show) -> JobView:
         try:
             view = super().follow(show)
         except ClusterError as error:
@@ -102,14 +98,14 @@ class SshEngine(ClusterEngine):
 class _HostsClient(Client):
     """Does not wait for a master once the hosts that could be one are gone: nobody will restart it."""
 
-    def __init__(self, token: Token, keepers: list[Login]) -> None:
+    def __init__(self, token: Token, members: list[Login]) -> None:
         super().__init__(token)
-        self._keepers = keepers
+        self._members = members
 
     def request(self, body: Body, patience_s: float = CONNECT_S) -> Reply:
         try:
             return super().request(body, patience_s)
         except NoMaster:
-            if any(login.alive for login in self._keepers):
+            if any(login.alive for login in self._members):
                 raise
-        raise ClusterError("\n".join(str(login.failure()) for login in self._keepers))
+        raise ClusterError("\n".join(str(login.failure()) for login in self._members))

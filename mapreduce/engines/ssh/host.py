@@ -1,17 +1,18 @@
 """On a host: runs one job's nodes in a home of their own, until standard input ends."""
 
+import logging
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, redirect_stderr
+from contextlib import ExitStack
 from pathlib import Path
 
 from framework.errors import ClusterError
 from framework.home import Home
 from framework.messages import VERSION
-from framework.nodes.addresses import EVERYWHERE, LOOPBACK, interface_towards, is_loopback, reachable_as
+from framework.net.addresses import EVERYWHERE, LOOPBACK, interface_towards, is_loopback, reachable_as
 from framework.nodes.master import BackupNode, MasterNode
 from framework.nodes.node import Node
 from framework.nodes.worker import WorkerNode
@@ -34,8 +35,7 @@ def main() -> None:
             scratch = Scratch(named_root(start.scratch) or SCRATCH_ROOT)
             cleanup.callback(scratch.remove)
             _move_home(scratch.path, start.secret)
-            # The nodes' log would bury the error that the client looks for there.
-            cleanup.enter_context(redirect_stderr(cleanup.enter_context(open(os.devnull, "w"))))
+            logging.disable()  # The nodes' log would bury the error that the client looks for on stderr.
             _serve(start, interface)
     except ClusterError as error:
         sys.exit(str(error))
@@ -83,14 +83,14 @@ def _serve(start: Start, interface: str) -> None:
     spawn(lambda: os.read(0, 1))  # returns when the client ends, however it ends
     try:
         master = start.master
-        if start.keeper == "master":
+        if start.member == "master":
             launch(leader := MasterNode(bind=interface, dashboard="off"))
             while not (master or ended.is_set()):
                 if leader.joined.wait(0.1):
                     say(Leading(master := leader.role.me.address), sys.stdout.buffer)
         if master:
             token = Token(start.secret, (master,)).text()
-            if start.keeper == "backup":
+            if start.member == "backup":
                 launch(BackupNode(bind=interface, join=token, dashboard="off"))
             launch(WorkerNode(bind=interface, join=token, slots=start.slots))
         ended.wait()

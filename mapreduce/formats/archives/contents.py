@@ -2,8 +2,8 @@
 
 import posixpath
 
-from mapreduce.files.inputs import is_skipped
 from mapreduce.formats.source import Source
+from mapreduce.storage.inputs import is_skipped
 
 
 class Contents:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mapreduce.formats.csv.boundaries import Dialect, count_lines, ended_lines, whole_records
 from mapreduce.formats.csv.formulas import unescaped
-from mapreduce.formats.csv.records import Record, filled_records
+from mapreduce.formats.csv.records import CsvRecord, filled_records
 from mapreduce.formats.source import MAX_LINE_CHARS, Source
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ def _dialect(outline: str, delimiter: str, options: "Csv") -> Dialect:
 
 
 def _refuse_title(
-    source: Source, top: Record, cells: list[str], below: Iterator[Record], delimiter: str | None
+    source: Source, top: CsvRecord, cells: list[str], below: Iterator[CsvRecord], delimiter: str | None
 ) -> None:
     if len(cells) > 1:
         if not "".join(cells[1:]).strip(" "):
@@ -124,7 +124,7 @@ def _detect(source: Source, outline: str) -> str:
     return found[0]
 
 
-def _names(source: Source, top: Record, cells: list[str]) -> list[str]:
+def _names(source: Source, top: CsvRecord, cells: list[str]) -> list[str]:
     place = source.quote(*top)
     if reason := source.undecodable(top.text):
         source.fail(f"{place}\n{reason}")

@@ -9,7 +9,7 @@ from mapreduce.formats.csv.boundaries import QUOTE_HINT, Dialect, count_lines, r
 from mapreduce.formats.source import Source
 
 
-class Record(NamedTuple):
+class CsvRecord(NamedTuple):
     line: int
     text: str  # without its end
 
@@ -45,10 +45,10 @@ class Record(NamedTuple):
         return re.findall(cell, self.text + dialect.delimiter)
 
 
-def filled_records(number: int, text: str, dialect: Dialect) -> Iterator[Record]:
+def filled_records(number: int, text: str, dialect: Dialect) -> Iterator[CsvRecord]:
     """All but the empty rows, which a spreadsheet saves as delimiters alone."""
     start = 0
     for end in record_ends(text, dialect):
         if (record := text[start:end].rstrip("\r\n")).strip(f"{dialect.delimiter} \t"):
-            yield Record(number, record)
+            yield CsvRecord(number, record)
         number, start = number + count_lines(text[start:end]), end

@@ -11,7 +11,7 @@ from typing import Any
 from mapreduce.formats.csv.boundaries import QUOTE_HINT, count_lines, whole_records
 from mapreduce.formats.csv.formulas import may_have_escapes, unescaped
 from mapreduce.formats.csv.head import DELIMITERS, TITLE_HINT, TITLE_LINES, Head
-from mapreduce.formats.csv.records import Record, filled_records
+from mapreduce.formats.csv.records import CsvRecord, filled_records
 from mapreduce.formats.dicts import dict_maker
 from mapreduce.formats.hive import partition_of
 from mapreduce.formats.reader import Batch, placed
@@ -111,7 +111,7 @@ def _locator(source: Source, number: int, text: str, head: Head) -> Callable[[in
     return lambda index: source.quote(*records()[index])
 
 
-def _one_by_one(source: Source, records: Iterator[Record], head: Head, make: Maker) -> Iterator[Batch]:
+def _one_by_one(source: Source, records: Iterator[CsvRecord], head: Head, make: Maker) -> Iterator[Batch]:
     rows: list[list[str]] = []
     good: list[tuple[int, str]] = []
     for record in records:
@@ -134,7 +134,7 @@ def _one_by_one(source: Source, records: Iterator[Record], head: Head, make: Mak
     yield placed(source, make(rows), good)
 
 
-def _refuse_swallowed_rows(source: Source, record: Record, head: Head) -> None:
+def _refuse_swallowed_rows(source: Source, record: CsvRecord, head: Head) -> None:
     if head.width > 1 and count_lines(record.text) and record.is_rows_unquoted(head.dialect, head.width):
         source.fail(
             f"a quoted cell runs over lines that look like rows, from {source.quote(*record)}\n"
@@ -142,7 +142,7 @@ def _refuse_swallowed_rows(source: Source, record: Record, head: Head) -> None:
         )
 
 
-def _misquoted(record: Record, head: Head) -> str | None:
+def _misquoted(record: CsvRecord, head: Head) -> str | None:
     """The reason to reject a row that `csv.reader` would garble."""
     if _has_needless_quotes(record.text, head):
         return f"A cell has quotes that it does not need. {QUOTE_HINT} If they are not, use Csv(quote='\"')."
@@ -153,7 +153,7 @@ def _misquoted(record: Record, head: Head) -> str | None:
     return "This row escapes a quote as \\\", where CSV doubles it. Export it so; in Spark, with escape='\"'."
 
 
-def _misfit(cells: list[str], record: Record, head: Head) -> str:
+def _misfit(cells: list[str], record: CsvRecord, head: Head) -> str:
     width = len(cells)
     if head.width < width <= head.width + head.padding:
         column = next(index for index in range(head.width, width) if cells[index]) + 1

@@ -53,11 +53,8 @@ def write_rows(options: "Csv", batches: Iterator[list[Row]], stream: BinaryIO) -
 class _Cells:
     def __init__(self, delimiter: str, options: "Csv") -> None:
         self.escaped = 0
-        self._delimiter, self._escape_formulas, self._quotes = (
-            delimiter,
-            options.escape_formulas,
-            options.quote,
-        )
+        self._delimiter, self._quotes = delimiter, options.quote
+        self._escape_formulas = options.escape_formulas
         # Other delimiters too: a spreadsheet chooses among them by its locale.
         wary = f'[{re.escape(delimiter)},;\t|"\r\n]|\\A[ \ufeff]|\\A\\Z'
         self._needs_quotes = re.compile(wary if options.quote else f"[{re.escape(delimiter)}\r\n]").search

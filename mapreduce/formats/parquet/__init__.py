@@ -5,11 +5,11 @@ from importlib.util import find_spec
 from itertools import chain
 from typing import Any, BinaryIO
 
-from mapreduce.files.inputs import InputFile
 from mapreduce.formats.reader import Batch, Reader
 from mapreduce.formats.source import Source
 from mapreduce.formats.table import Names, TableWriter
 from mapreduce.formats.writer import WRITING, Pairs, Table, Writing
+from mapreduce.storage.inputs import InputFile
 
 CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli", None)
 

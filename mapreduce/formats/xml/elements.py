@@ -41,11 +41,8 @@ class _Collector:
         self._parser, self._entities, self._tag = parser, entities, tag
         self._name = _qualified if tag.startswith("{") else _bare
         self._builder, self._depth, self._found = TreeBuilder(), 0, list[Element]()
-        parser.buffer_text, parser.StartElementHandler, parser.EndElementHandler = (
-            True,
-            self._start,
-            self._end,
-        )
+        parser.buffer_text = True
+        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
 
     def take(self) -> list[Element]:
         found, self._found = self._found, []

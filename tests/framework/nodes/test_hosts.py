@@ -26,11 +26,11 @@ print("served", job.wait().stats["bytes_from_client"])
 
 
 class Site:
-    """A master and a worker on `one`, perhaps a backup and a worker on `two`, and the user at `desk`."""
+    """A master and a worker on `one`, perhaps a backup and a worker on `two`, and the user at `status`."""
 
-    def __init__(self, cluster, one, two, desk):
-        self.cluster, self.one, self.two, self.desk = cluster, one, two, desk
-        write_input(desk.disk / "in")
+    def __init__(self, cluster, one, two, status):
+        self.cluster, self.one, self.two, self.status = cluster, one, two, status
+        write_input(status.disk / "in")
         for host in one, two:  # other files of the same size, at the input's path
             write_input(host.disk / "in")
             for path in (host.disk / "in").iterdir():
@@ -44,19 +44,19 @@ class Site:
         return node.until_logged("joined as a")
 
     def submit(self, gate):
-        arguments = [*self.desk.prefix, sys.executable, "-c", PROGRAM, gate.folder, gate.phase]
+        arguments = [*self.status.prefix, sys.executable, "-c", PROGRAM, gate.folder, gate.phase]
         env = os.environ | {"MAPREDUCE_TOKEN": self.token, "PYTHONPATH": str(ROOT)}
         self.cluster.nodes.append(Node(arguments, self.cluster.folder / f"client-{gate.phase}.log", env=env))
         return self.cluster.nodes[-1]
 
     def command(self, *arguments):
-        arguments = [*self.desk.prefix, sys.executable, "-m", "mapreduce", *arguments, "--join", self.token]
+        arguments = [*self.status.prefix, sys.executable, "-m", "mapreduce", *arguments, "--join", self.token]
         return subprocess.run(arguments, capture_output=True, text=True)
 
 
 @pytest.fixture
 def site(cluster, work):
-    with network(work / "hosts", "one", "two", "desk") as hosts:
+    with network(work / "hosts", "one", "two", "status") as hosts:
         yield Site(cluster, *hosts)
 
 
@@ -64,7 +64,7 @@ def test_a_job_survives_a_split_between_master_and_backup_and_its_healing(site, 
     backup, _ = site.join("backup"), site.join("worker", "--slots", 1)
     client = site.submit(Gate(work, "nowhere"))
     assert client.wait(120) == 0
-    assert parts(site.desk.disk / "out") == undisturbed[0]
+    assert parts(site.status.disk / "out") == undisturbed[0]
     assert int(re.search(r"served (\d+)", client.log())[1]) > 0
 
     site.join("worker", "--slots", 1)
@@ -80,8 +80,8 @@ def test_a_job_survives_a_split_between_master_and_backup_and_its_healing(site, 
     site.master.until_logged("joined as a backup")
     gate.open()
     assert client.wait(120) == 0
-    assert parts(site.desk.disk / "out") == undisturbed[0]
-    assert sorted(os.listdir(site.desk.disk / "out")) == ["_SUCCESS", *undisturbed[0]]
+    assert parts(site.status.disk / "out") == undisturbed[0]
+    assert sorted(os.listdir(site.status.disk / "out")) == ["_SUCCESS", *undisturbed[0]]
     assert not (site.one.disk / "out").exists() and not (site.two.disk / "out").exists()
     status = json.loads(site.command("status", "--json").stdout)
     assert (status["master"]["pid"], status["backups"][0]["pid"]) == (backup.pid, site.master.pid)
@@ -97,7 +97,7 @@ def test_a_job_whose_files_only_its_client_can_reach_fails_with_that_reason_if_i
     waited = site.command("wait", re.search(r"submitted (\w+)", client.log())[1])
     assert waited.returncode == 1
     assert "the client that served them is gone" in waited.stderr
-    assert not (site.desk.disk / "out" / "_SUCCESS").exists()
+    assert not (site.status.disk / "out" / "_SUCCESS").exists()
 
 
 def test_a_node_that_starts_before_its_network_joins_once_that_is_up(site):

@@ -11,11 +11,11 @@ from itertools import permutations
 import pytest
 import zmq
 
-from framework.messages import NO_EPOCH, VERSION, Ask, Letter, Peer, Send, Stop
-from framework.nodes.client import Client
+from framework.messages import NO_EPOCH, VERSION, Ask, Envelope, Peer, Send, Stop
+from framework.net.client import Client
+from framework.net.transport import Endpoint, Refused, _encode, _keys
 from framework.release import RELEASE
 from framework.token import Token
-from framework.transport import Endpoint, Refused, _encode, _keys
 from mapreduce import mapreduce, submit
 from mapreduce.config import Items, MapReduce
 from mapreduce.errors import JobFailed
@@ -24,7 +24,7 @@ from tests.support.gates import Gate, word_count
 from tests.support.programs import command, parts, python, until, write
 
 TINY = MapReduce(Items("ab"))
-STOP = Letter(Peer("stranger", "client", ""), NO_EPOCH, Stop())
+STOP = Envelope(Peer("stranger", "client", ""), NO_EPOCH, Stop())
 
 
 @pytest.mark.parametrize("order", list(permutations(["master", "worker", "backup"]))[1::2], ids="-".join)
@@ -119,15 +119,15 @@ def test_another_release_or_python_is_refused_with_both_named(cluster, work, mon
     cluster.up(workers=0)
     both = f"it runs {VERSION}, and this process runs {other}"
     program = f"""
-        import framework.transport
+        import framework.net.transport
         from mapreduce.cli.main import main
-        framework.transport.VERSION = {other!r}
+        framework.net.transport.VERSION = {other!r}
         main(["worker"])
     """
     worker = python(write("worker.py", program), env={"MAPREDUCE_TOKEN": cluster.token}, check=False)
     assert worker.returncode == 1 and both in worker.stderr
     assert not until(cluster.status).workers
-    monkeypatch.setattr("framework.transport.VERSION", other)
+    monkeypatch.setattr("framework.net.transport.VERSION", other)
     with pytest.raises(JobFailed, match=re.escape(both)):
         mapreduce(TINY)
 
@@ -181,7 +181,7 @@ def test_a_master_short_of_descriptors_refuses_workers_and_names_the_limit(clust
         for number in range(15):  # Each stands in for a worker that asks who leads.
             endpoint = stack.enter_context(closing(Endpoint(token.secret)))
             me = Peer(f"w{number}", "worker", f"127.0.0.1:{endpoint.listen('127.0.0.1', 0)}")
-            endpoint.send(Send(token.addresses[0], Letter(me, NO_EPOCH, Ask())))
+            endpoint.send(Send(token.addresses[0], Envelope(me, NO_EPOCH, Ask())))
             refusals += [each for each in until(partial(endpoint.poll, 0.1)) if isinstance(each, Refused)]
         assert until(cluster.status).master.pid == master.pid
     assert 0 < len(refusals) < 15 and "limit of 100 open files" in refusals[0].reason
@@ -193,7 +193,7 @@ def test_a_client_raises_its_soft_limit_to_reach_every_node(cluster):
         import resource, sys
         resource.setrlimit(resource.RLIMIT_NOFILE, (32, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
         from framework.messages import Ask
-        from framework.nodes.caller import Caller
+        from framework.net.caller import Caller
         from framework.token import Token
         token = Token.parse(sys.argv[1])
         callers = [Caller(token.secret) for _ in range(20)]

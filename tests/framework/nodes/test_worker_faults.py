@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from framework.election import SILENCE_S
+from framework.roles.election import SILENCE_S
 from mapreduce import mapreduce, submit
 from mapreduce.config import Items, Mapper, MapReduce
 from mapreduce.errors import JobFailed

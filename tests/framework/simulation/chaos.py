@@ -20,7 +20,7 @@ FAULTS += ("drain", "sicken", "clock", "restore")
 def play(seed):
     """Returns the world as it ends. Raises AssertionError, with the story, if an invariant broke."""
     sizes = random.Random(seed)
-    world = World(seed, keepers=sizes.randint(1, 3), workers=sizes.randint(1, 3))
+    world = World(seed, members=sizes.randint(1, 3), workers=sizes.randint(1, 3))
     try:
         assert world.run(5, world.settled), "the cluster did not form"
         world.run(0.2)  # for every member to learn of the others
@@ -55,7 +55,7 @@ def _disturb(world):
 
 def _fault(world):
     random = world.random
-    host = random.choice(random.choice([world.masters() or world.keepers, world.keepers, world.workers]))
+    host = random.choice(random.choice([world.masters() or world.members, world.members, world.workers]))
     lasts_s = random.choice([0.1, 1, 4, 8, 15]) * random.uniform(0.5, 1.5)
     match random.choice(FAULTS):
         case "drain":
@@ -70,7 +70,7 @@ def _fault(world):
             world.note(host.name, f"HAS ITS CLOCK SET by {jump_s} s")
             world.after(lasts_s, host.start)
         case "restore":
-            host, delay_s = random.choice(world.keepers), min(lasts_s, max(0, CHAOS_S - world.now))
+            host, delay_s = random.choice(world.members), min(lasts_s, max(0, CHAOS_S - world.now))
             host.old_disk = host.disk.copy()
             world.after(delay_s, host.roll_back)
             world.after(delay_s + 1, host.start)
@@ -119,7 +119,7 @@ def _quiet(world):
     return (
         not master.role.master.tracker.jobs
         and not any(client.busy for client in world.store_clients)
-        and all(keeper.disk == master.disk for keeper in world.keepers)
+        and all(member.disk == master.disk for member in world.members)
         and not any(w.role.jobs or w.executor.jobs or w.executor.blocks for w in world.workers)
     )
 
@@ -132,7 +132,9 @@ def _check(world, plans):
         view = journal.ended(plan.job).view
         if view.state == "succeeded":
             output = world.ledger.outputs[plan.job]
-            assert (view.outcome, view.tally) == (output.outcome, output.tally), "not the committed result"
+            assert (view.outcome, view.metrics) == (output.outcome, output.metrics), (
+                "not the committed result"
+            )
         elif view.state == "cancelled":
             assert plan.job in world.client.cancelled(), "a job was cancelled unasked"
         elif not (plan.name == "raises" and view.error == "the user's code raised"):
@@ -151,5 +153,5 @@ def _check_store(world):
         command.blob for command in world.history if (command.kind, command.outcome) == ("store", "done")
     }
     assert not (written & on_disk) - set(names.values()), "a removed file was never deleted"
-    if len(world.keepers) == 3 and not world.rolled_back:
+    if len(world.members) == 3 and not world.rolled_back:
         check_linearizable(world.history)

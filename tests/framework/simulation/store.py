@@ -3,24 +3,24 @@
 from dataclasses import dataclass, field
 from itertools import count
 
-from framework.messages import NO_EPOCH, Call, Letter, Peer, Return, Send
-from framework.store.messages import (
+from framework.messages import NO_EPOCH, Call, Envelope, Peer, Return, Send
+from framework.roles.metadata.placement import choose
+from framework.store_messages import (
     SERVICE,
     Abandon,
     Change,
     CheckIn,
-    Chores,
+    Commands,
     Done,
     Edit,
     Entry,
     Find,
+    GetUsage,
     Holder,
     Later,
-    Survey,
     decode_reply,
     encode,
 )
-from framework.store.placement import choose
 
 PATHS = ("/a", "/b", "/c")
 CHECK_IN_S = 1.0
@@ -64,19 +64,19 @@ class DataNode:
         )
         self._checked_in_at, self._awaited, self._told = self.world.now, next(self.world.ids), set(blobs)
         sender = Peer(self.host.name, "client", self.host.name)
-        letter = Letter(sender, NO_EPOCH, Call(SERVICE, encode(report)), number=self._awaited)
-        return [Send(role.session.peer.address, letter)]
+        envelope = Envelope(sender, NO_EPOCH, Call(SERVICE, encode(report)), number=self._awaited)
+        return [Send(role.session.peer.address, envelope)]
 
-    def receive(self, letter):
-        chores = decode_reply(letter.body.payload)
-        if letter.number == self._awaited and isinstance(chores, Chores) and not chores.start_again:
+    def receive(self, envelope):
+        commands = decode_reply(envelope.body.payload)
+        if envelope.number == self._awaited and isinstance(commands, Commands) and not commands.start_again:
             self._awaited = None
-            self._told = (self._told | set(chores.confirm)) - set(chores.delete)
-            for blob in self.host.blobs.intersection(chores.delete):
+            self._told = (self._told | set(commands.confirm)) - set(commands.delete)
+            for blob in self.host.blobs.intersection(commands.delete):
                 self.host.blobs.remove(blob)
-            if chores.delete:
-                self.world.note(self.host.name, f"deletes {' '.join(chores.delete)}")
-            for entry, holders in chores.copy:
+            if commands.delete:
+                self.world.note(self.host.name, f"deletes {' '.join(commands.delete)}")
+            for entry, holders in commands.copy:
                 sources = [self.world.hosts[holder.id] for holder in holders]
                 if any(entry.blob in each.blobs and each.serves(self.host.name) for each in sources):
                     self.host.blobs.add(entry.blob)
@@ -89,7 +89,7 @@ class StoreClient:
     def __init__(self, world, name):
         self.world, self.name, self.me = world, name, Peer(name, "client", name)
         self.busy = False
-        self._keeper = world.keepers[0]
+        self._member = world.members[0]
         self._awaited = None
 
     def run(self, command):
@@ -123,8 +123,8 @@ class StoreClient:
 
     def store(self, path):
         change = f"c{next(self.world.ids)}"
-        blob, survey = f"{change}-0", (yield Survey(change))
-        chosen = choose(blob, 1, survey.spaces, survey.settings.copies) if survey else ()
+        blob, usage = f"{change}-0", (yield GetUsage(change))
+        chosen = choose(blob, 1, usage.spaces, usage.settings.copies) if usage else ()
         holders = tuple(holder.id for holder in chosen if self.world.hosts[holder.id].serves(self.name))
         for holder in holders:
             self.world.hosts[holder].blobs.add(blob)
@@ -165,20 +165,20 @@ class StoreClient:
             self.world.after(step, self._resume, None)
         else:
             self._awaited = next(self.world.ids)
-            letter = Letter(self.me, NO_EPOCH, Call(SERVICE, encode(step)), number=self._awaited)
-            self._send(letter, self.world.now + PATIENCE_S)
+            envelope = Envelope(self.me, NO_EPOCH, Call(SERVICE, encode(step)), number=self._awaited)
+            self._send(envelope, self.world.now + PATIENCE_S)
 
-    def _send(self, letter, deadline):
-        self.world.send(self.name, Send(self._keeper.name, letter))
-        self.world.after(RETRY_S, self._retry, letter, deadline)
+    def _send(self, envelope, deadline):
+        self.world.send(self.name, Send(self._member.name, envelope))
+        self.world.after(RETRY_S, self._retry, envelope, deadline)
 
-    def _retry(self, letter, deadline):
-        if letter.number == self._awaited:
-            self._keeper = self.world.random.choice(self.world.keepers)
-            self._send(letter, deadline) if self.world.now < deadline else self._resume(None)
+    def _retry(self, envelope, deadline):
+        if envelope.number == self._awaited:
+            self._member = self.world.random.choice(self.world.members)
+            self._send(envelope, deadline) if self.world.now < deadline else self._resume(None)
 
-    def receive(self, letter):
-        if letter.number == self._awaited and isinstance(letter.body, Return):
-            reply = decode_reply(letter.body.payload)
+    def receive(self, envelope):
+        if envelope.number == self._awaited and isinstance(envelope.body, Return):
+            reply = decode_reply(envelope.body.payload)
             if not isinstance(reply, Later):
                 self._resume(reply)

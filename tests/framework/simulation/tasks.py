@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from framework.orders import Adopt, Drop, Locate, Prepare, Release, Run
-from framework.plan import Continue, Failure, Finish, Plan, Read, Result, Stage, Tally, Task
+from framework.plan import Continue, Failure, Finish, Metrics, Plan, Read, Stage, Task, TaskResult
 
 
 def stage(name, kind, tasks=1, *reads, args=None):
-    """The kinds are the branches of `FakeExecutor._finish` and `_sequel`; any other is deterministic."""
+    """The kinds are the branches of `FakeExecutor._finish` and `_continuation`; others are deterministic."""
     return Stage(name, kind.encode(), (Task(encode(args)),) * tasks, tuple(map(_read, reads)))
 
 
@@ -156,13 +156,13 @@ class FakeExecutor:
             return Failure(attempt, "crash", "its process died")
         value = random.randrange({"coin": 2, "die": 1000, "adds": 2, "saves": 2}.get(kind, 1)) + 1
         mine = ancestry | {(attempt.generation, attempt.stage, attempt.task): value}
-        sequel = self._sequel(assignment, kind, value, mine)
+        continuation = self._continuation(assignment, kind, value, mine)
         self.blocks[attempt.id] = attempt, mine
-        digest = xxh3_64_intdigest(encode((attempt.version, attempt.task, value, sequel)))
-        tally = Tally({attempt.stage: value})
-        return Result(attempt, digest, tally, sequel, self.host.now - seconds, seconds)
+        digest = xxh3_64_intdigest(encode((attempt.version, attempt.task, value, continuation)))
+        metrics = Metrics({attempt.stage: value})
+        return TaskResult(attempt, digest, metrics, continuation, self.host.now - seconds, seconds)
 
-    def _sequel(self, assignment, kind, value, ancestry):
+    def _continuation(self, assignment, kind, value, ancestry):
         attempt, name = assignment.attempt, xxh3_64_intdigest(encode(sorted(ancestry.items())))
         commit = stage("commit", "commit", 1, "reduce")
         match kind:

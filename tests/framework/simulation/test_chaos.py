@@ -7,10 +7,10 @@ import textwrap
 
 import pytest
 
-from framework.election import Election
+from framework.roles.election import Election
+from framework.roles.metadata.versions import Versions
 from framework.roles.replication import Replication
-from framework.store.versions import Versions
-from framework.tracker.job import Job
+from framework.tracker.job import TrackedJob
 from tests.framework.simulation.chaos import play
 
 ONE = os.environ.get("CHAOS_SEED")
@@ -46,17 +46,17 @@ def test_the_seeds_reach_every_kind_of_trouble():
     [
         (
             Election.receive,
-            "if letter.epoch > self.epoch and",
-            "if letter.epoch > self.epoch and not self.leading and",
-            "did not come to rest|a storm of letters",
+            "if envelope.epoch > self.epoch and",
+            "if envelope.epoch > self.epoch and not self.leading and",
+            "did not come to rest|a storm of envelopes",
         ),
         (
             Election.receive,
-            "if letter.epoch > self.epoch and",
-            "if letter.epoch != self.epoch and",
+            "if envelope.epoch > self.epoch and",
+            "if envelope.epoch != self.epoch and",
             "earlier epoch",
         ),
-        (Job._assign_versions, "other.round.digest", "0", "two different inputs|were mixed|counters"),
+        (TrackedJob._assign_versions, "other.round.digest", "0", "two different inputs|were mixed|counters"),
         (Replication._on_live_backups, "backup.revision >= revision", "True", "acknowledged before"),
         (Replication.has_majority, "2 * len(self.behind(revision))", "0", "not linearizable"),
         (Versions.resolutions, "(aside, Write(", "(Write(path, None, ()), Write(", "write is gone"),

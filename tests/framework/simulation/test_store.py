@@ -14,7 +14,7 @@ def rest(world):
 
 def test_a_file_that_was_moved_behind_a_backups_back_outlives_a_new_one_of_its_old_name():
     world = formed()
-    (client, _), (k0, k1) = world.store_clients, world.keepers
+    (client, _), (k0, k1) = world.store_clients, world.members
     old = client.complete(client.store("/a")).blob
     k1.kill()
     assert client.complete(client.move("/a", "/b")).outcome == "done"
@@ -26,12 +26,12 @@ def test_a_file_that_was_moved_behind_a_backups_back_outlives_a_new_one_of_its_o
 
 def test_a_backup_that_missed_the_end_of_an_upload_and_leads_a_day_later_does_not_delete_it():
     world = formed()
-    (client, _), (k0, k1) = world.store_clients, world.keepers
+    (client, _), (k0, k1) = world.store_clients, world.members
 
     def kill_the_backup_once_the_upload_is_open(command):
-        survey = yield next(command)
+        usage = yield next(command)
         k1.kill()
-        yield command.send(survey)
+        yield command.send(usage)
 
     blob = client.complete(kill_the_backup_once_the_upload_is_open(client.store("/a"))).blob
     k0.kill()
@@ -54,7 +54,7 @@ def test_both_sides_of_a_split_of_two_members_keep_their_write():
 
 
 def test_a_master_that_is_cut_off_from_the_other_two_members_neither_reads_nor_writes():
-    world = formed(keepers=3)
+    world = formed(members=3)
     alone, other = world.store_clients
     alone.complete(alone.store("/a"))
     split(world, "k0", "w0", "s0")

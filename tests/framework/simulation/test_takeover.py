@@ -11,8 +11,8 @@ from tests.framework.simulation.tasks import plain_plan
 from tests.framework.simulation.world import World
 
 
-def formed(keepers=2, workers=2, seed=0):
-    world = World(seed, keepers, workers)
+def formed(members=2, workers=2, seed=0):
+    world = World(seed, members, workers)
     assert world.run(5, world.settled)
     world.run(0.2)
     return world
@@ -37,7 +37,7 @@ def runs_of_each_task(world):
 
 
 def test_a_quiet_cluster_holds_no_election():
-    world = formed(keepers=3)
+    world = formed(members=3)
     world.run(300)
     assert list(world.leaders) == [(1, "k0")]
     assert not any("lost" in line for line in world.story)
@@ -46,7 +46,7 @@ def test_a_quiet_cluster_holds_no_election():
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize(("fault", "limit_s"), [("kill", 0.5), ("terminate", 0.5), ("freeze", 7)])
 def test_a_backup_has_every_worker_soon_and_no_task_runs_twice(seed, fault, limit_s):
-    world = formed(keepers=3, seed=seed)
+    world = formed(members=3, seed=seed)
     world.client.request(Submit(plain_plan("job", maps=30, speculate=False)))
     world.run(10, lambda: len(world.ledger.attempts) > 5)
     getattr(world.hosts["k0"], fault)()
@@ -79,7 +79,7 @@ def test_a_backup_that_alone_cannot_reach_the_master_does_not_take_over():
 
 
 def test_a_backup_does_not_lead_a_cluster_that_never_had_a_master():
-    world = World(0, keepers=2, workers=1)
+    world = World(0, members=2, workers=1)
     world.hosts["k0"].kill()
     world.run(60)
     assert not world.leaders
@@ -107,7 +107,7 @@ def test_a_master_that_starts_waits_for_a_leader_that_is_slow_to_answer():
 
 
 def test_a_master_that_was_frozen_does_not_blame_its_workers():
-    world = formed(keepers=1)
+    world = formed(members=1)
     world.hosts["k0"].freeze()
     world.run(30)
     world.hosts["k0"].thaw()
@@ -122,7 +122,7 @@ def test_a_split_has_two_masters_and_the_lower_hands_over_its_jobs_when_it_heals
     assert world.run(30, lambda: len(world.masters()) == 2 and world.client.replied)
     assert (state(world.hosts["k0"]), state(world.hosts["k1"])) == ("running", None)
     world.cuts.clear()
-    assert world.run(30, lambda: all(state(keeper) == "succeeded" for keeper in world.keepers))
+    assert world.run(30, lambda: all(state(member) == "succeeded" for member in world.members))
     assert leader(world).name == "k1"
 
 
@@ -132,13 +132,13 @@ def test_a_cancel_on_one_side_of_a_split_comes_too_late_for_a_job_that_the_other
     assert world.run(5, lambda: world.client.replied)
     split(world, "k0", "client")
     world.client.request(Cancel("job"))
-    assert world.run(60, lambda: [state(keeper) for keeper in world.keepers] == ["cancelled", "succeeded"])
+    assert world.run(60, lambda: [state(member) for member in world.members] == ["cancelled", "succeeded"])
     world.cuts.clear()
     assert world.run(10, lambda: state(world.hosts["k0"]) == "succeeded")
 
 
 def test_a_stale_master_that_restarts_as_the_current_one_dies_leaves_the_lead_to_the_freshest():
-    world = formed(keepers=3)
+    world = formed(members=3)
     world.hosts["k0"].kill()
     assert world.run(5, world.settled)
     world.client.request(Submit(plain_plan("job", maps=30, speculate=False)))
@@ -160,7 +160,7 @@ def test_a_node_that_restarts_after_its_clock_was_set_back_joins(name):
 
 
 def test_workers_without_a_master_run_the_tasks_that_they_have_in_hand_and_none_twice():
-    world = formed(keepers=1)
+    world = formed(members=1)
     world.client.request(Submit(plain_plan("job", maps=30, speculate=False)))
     world.run(10, lambda: len(world.ledger.attempts) > 5)
     world.hosts["k0"].kill()
@@ -173,26 +173,26 @@ def test_workers_without_a_master_run_the_tasks_that_they_have_in_hand_and_none_
 
 
 def test_a_job_runs_on_the_last_of_three_members():
-    world = formed(keepers=3)
+    world = formed(members=3)
     world.hosts["k0"].kill(), world.hosts["k1"].kill()
     world.client.request(Submit(plain_plan("job")))
     assert world.run(30, lambda: state(world.hosts["k2"]) == "succeeded")
 
 
 def test_forty_workers_without_a_master_say_little():
-    world = formed(keepers=1, workers=40)
+    world = formed(members=1, workers=40)
     world.hosts["k0"].kill()
     world.run(5)
-    before = world.letters
+    before = world.envelopes
     world.run(10)
-    assert (world.letters - before) / 40 / 10 < 4
+    assert (world.envelopes - before) / 40 / 10 < 4
     world.hosts["k0"].start()
     assert world.run(2, world.settled)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_job_of_long_tasks_ends_while_a_worker_is_killed_every_four_seconds(seed):
-    world = formed(keepers=1, workers=4, seed=seed)
+    world = formed(members=1, workers=4, seed=seed)
     world.task_s, oldest_first = (10, 10), cycle(world.workers)
     world.client.request(Submit(plain_plan("job", maps=24)))
     while not world.run(4, lambda: state(world.hosts["k0"]) not in (None, "running")) and world.now < 400:
@@ -202,7 +202,7 @@ def test_a_job_of_long_tasks_ends_while_a_worker_is_killed_every_four_seconds(se
 
 
 def test_no_task_runs_twice_while_a_worker_is_drained_every_four_seconds():
-    world = formed(keepers=1, workers=4)
+    world = formed(members=1, workers=4)
     world.client.request(Submit(plain_plan("job", maps=200, speculate=False)))
     for worker in world.workers * 10:
         if not world.run(4, lambda: state(world.hosts["k0"]) == "succeeded"):

@@ -6,14 +6,14 @@ from itertools import count
 
 from msgspec.msgpack import decode
 
-from framework.election import Election
 from framework.journal import Journal
-from framework.messages import NO_EPOCH, Call, Cancel, Letter, Peer, Reply, Return, Send, Submit
+from framework.messages import NO_EPOCH, Call, Cancel, Envelope, Peer, Reply, Return, Send, Submit
 from framework.roles.effects import Execute, Exit, Persist, Remember
-from framework.roles.keeper import KeeperRole
+from framework.roles.election import Election
+from framework.roles.member import MemberRole
 from framework.roles.worker import WorkerRole
-from framework.store.messages import Change, MasterRequest
-from framework.tracker import Log
+from framework.store_messages import Change, MasterRequest
+from framework.tracker.events import Log
 from tests.framework.simulation.store import DataNode, StoreClient
 from tests.framework.simulation.tasks import FakeExecutor, Ledger
 
@@ -23,7 +23,7 @@ FOUNDER = "k0"
 
 
 class World:
-    def __init__(self, seed, keepers, workers):
+    def __init__(self, seed, members, workers):
         self.random = random.Random(seed)
         self.now = 0.0
         self.loss = self.duplication = self.delay = self.task_crashes = 0.0  # chances
@@ -33,14 +33,14 @@ class World:
         self.history, self.changes = [], {}  # the store's commands, and those that change it by their ids
         self.rolled_back = False
         self.story, self.ids = [], count(1)
-        self._agenda, self._order, self._arrivals, self.letters = [], count(), {}, 0
+        self._agenda, self._order, self._arrivals, self.envelopes = [], count(), {}, 0
         self.task_s = (0.2, 1.2)
-        self.keepers = [Host(self, f"k{number}", "keeper") for number in range(keepers)]
+        self.members = [Host(self, f"k{number}", "member") for number in range(members)]
         self.workers = [Host(self, f"w{number}", "worker") for number in range(workers)]
         self.client = Client(self)
         self.store_clients = [StoreClient(self, name) for name in ("s0", "s1")]
         self.clients = {client.me.id: client for client in (self.client, *self.store_clients)}
-        self.hosts = {host.name: host for host in self.keepers + self.workers}
+        self.hosts = {host.name: host for host in self.members + self.workers}
         for host in self.hosts.values():
             host.start()
 
@@ -69,8 +69,8 @@ class World:
 
     def send(self, sender, send):
         link = sender, send.address
-        self.letters += 1
-        assert self.letters < 100 * max(4, len(self.hosts)) * (self.now + 1), "a storm of letters"
+        self.envelopes += 1
+        assert self.envelopes < 100 * max(4, len(self.hosts)) * (self.now + 1), "a storm of envelopes"
         if not self.reaches(*link) or self.chance(self.loss):
             return
         arrival = self._arrivals[link] = max(
@@ -82,14 +82,14 @@ class World:
 
     def _arrive(self, sender, send):
         if send.address in self.clients:
-            self.clients[send.address].receive(send.letter)
+            self.clients[send.address].receive(send.envelope)
         elif (host := self.hosts[send.address]).role:
-            host.do(lambda role: host.receive(send.letter))
+            host.do(lambda role: host.receive(send.envelope))
         elif host.powered and sender in self.hosts:
             self.hosts[sender].hears_hang_up(host)
 
     def masters(self):
-        return [host for host in self.keepers if host.role and host.role.master]
+        return [host for host in self.members if host.role and host.role.master]
 
     def stored(self):
         """The blob at each of the master's paths, and all the blobs on the workers' disks."""
@@ -137,12 +137,12 @@ class Host:
         reaches = self.world.reaches
         return self.role and not self.frozen and reaches(self.name, other) and reaches(other, self.name)
 
-    def receive(self, letter):
-        if isinstance(letter.body, Return):
-            return self.data_node.receive(letter)
-        if isinstance(letter.body, Call):
-            self._note_what_is_replaced(decode(letter.body.payload, type=MasterRequest))
-        return self.role.receive(letter, self.now)
+    def receive(self, envelope):
+        if isinstance(envelope.body, Return):
+            return self.data_node.receive(envelope)
+        if isinstance(envelope.body, Call):
+            self._note_what_is_replaced(decode(envelope.body.payload, type=MasterRequest))
+        return self.role.receive(envelope, self.now)
 
     def _note_what_is_replaced(self, request):
         if isinstance(request, Change) and self.role.master:
@@ -160,8 +160,8 @@ class Host:
         addresses = [*self.remembered.addresses, FOUNDER]
         election = Election(me, self.remembered.epoch, addresses, self.now, founder=self.name == FOUNDER)
         first_session, members = int(self.now * 1e9), self.remembered.members
-        if self.kind == "keeper":
-            self.role = KeeperRole(election, first_session, members, Journal(self.disk.values()))
+        if self.kind == "member":
+            self.role = MemberRole(election, first_session, members, Journal(self.disk.values()))
         else:
             self.role, self.executor = (
                 WorkerRole(election, first_session, members, self.slots),
@@ -197,7 +197,7 @@ class Host:
 
     def roll_back(self):
         """Its journal is lost or restored from an old copy, but is not the only one with any record."""
-        others = [keeper.disk for keeper in self.world.keepers if keeper is not self]
+        others = [member.disk for member in self.world.members if member is not self]
         if all(any(not record.beats(disk.get(key)) for disk in others) for key, record in self.disk.items()):
             self.kill()
             self.disk = self.world.random.choice([{}, self.old_disk]).copy()
@@ -241,8 +241,8 @@ class Host:
     def _carry_out(self, effect):
         match effect:
             case Send():
-                if isinstance(effect.letter.body, Reply):
-                    self._check_stored(self.world.client.requests[effect.letter.number])
+                if isinstance(effect.envelope.body, Reply):
+                    self._check_stored(self.world.client.requests[effect.envelope.number])
                 self.world.send(self.name, effect)
             case Persist():
                 self.disk |= {record.key: record for record in effect.records}
@@ -266,7 +266,7 @@ class Host:
 
 
 class Client:
-    """Repeats each request, to any keeper, until one replies."""
+    """Repeats each request, to any member, until one replies."""
 
     def __init__(self, world):
         self.world, self.me = world, Peer("client", "client", "client")
@@ -276,15 +276,15 @@ class Client:
         self.requests.append(body)
         self._repeat(len(self.requests) - 1)
 
-    def receive(self, letter):
-        if isinstance(letter.body, Reply):
-            self.replied.add(letter.number)
+    def receive(self, envelope):
+        if isinstance(envelope.body, Reply):
+            self.replied.add(envelope.number)
 
     def cancelled(self):
         return {request.job for request in self.requests if isinstance(request, Cancel)}
 
     def _repeat(self, number):
         if number not in self.replied:
-            letter = Letter(self.me, NO_EPOCH, self.requests[number], number=number)
-            self.world.send("client", Send(self.world.random.choice(self.world.keepers).name, letter))
+            envelope = Envelope(self.me, NO_EPOCH, self.requests[number], number=number)
+            self.world.send("client", Send(self.world.random.choice(self.world.members).name, envelope))
             self.world.after(0.3, self._repeat, number)

@@ -14,8 +14,8 @@ from framework.store.blobs import (
     Damaged,
     unframe,
 )
-from framework.store.messages import Check, Done, Piece, Put, Refusal
-from framework.store.shelf import Shelf
+from framework.store.directory import BlobDirectory
+from framework.store_messages import BlobChunk, Check, Done, Put, Refusal
 from tests.support.store import noise
 
 DATA = noise((FRAMES_AT_ONCE + 2) * DATA_BYTES)
@@ -28,7 +28,7 @@ sizes = st.builds(
 
 def pieces_of(data, blob="a-1", step=100_000):
     pieces = []
-    writer = BlobWriter(blob, lambda *piece: pieces.append(Piece(blob, *piece)))
+    writer = BlobWriter(blob, lambda *piece: pieces.append(BlobChunk(blob, *piece)))
     for start in range(0, len(data), step):
         writer.write(data[start : start + step])
     writer.finish()
@@ -77,40 +77,40 @@ def test_every_kind_of_damage_is_noticed_and_set_aside(frames, tmp_path):
     with pytest.raises(Damaged):
         reader(frames, 0, 1 << 40).read()
     (tmp_path / "a-1").write_bytes(frames)
-    assert Shelf(str(tmp_path)).answer(Check(("a-1",))).bad == ("a-1",)
-    assert Shelf(str(tmp_path)).names() == {"a-1.damaged"}
+    assert BlobDirectory(str(tmp_path)).answer(Check(("a-1",))).bad == ("a-1",)
+    assert BlobDirectory(str(tmp_path)).names() == {"a-1.damaged"}
 
 
 def test_pieces_may_be_sent_twice_but_none_left_out(tmp_path):
-    shelf = Shelf(str(tmp_path))
+    directory = BlobDirectory(str(tmp_path))
     first, last = pieces_of(DATA)
-    assert isinstance(shelf.answer(Put((last,))), Refusal)
+    assert isinstance(directory.answer(Put((last,))), Refusal)
     for piece in (first, first, last, first, last):
-        assert shelf.answer(Put((piece,))) == Done()
-    assert shelf.names() == {"a-1"}
+        assert directory.answer(Put((piece,))) == Done()
+    assert directory.names() == {"a-1"}
     assert (tmp_path / "a-1").read_bytes() == framed(DATA)
 
 
 def test_a_copy_that_cannot_be_written_gives_its_room_back(tmp_path):
-    shelf = Shelf(str(tmp_path))
+    directory = BlobDirectory(str(tmp_path))
     first, last = pieces_of(DATA)
-    shelf.answer(Put((first,)))
+    directory.answer(Put((first,)))
     os.truncate(tmp_path / "a-1.part", DATA_BYTES)
-    assert isinstance(shelf.answer(Put((last,))), Refusal)
-    assert shelf.names() == set()
+    assert isinstance(directory.answer(Put((last,))), Refusal)
+    assert directory.names() == set()
 
 
 def test_a_slow_check_does_not_set_aside_the_copy_that_replaced_the_damaged_one(tmp_path):
-    shelf = Shelf(str(tmp_path))
+    directory = BlobDirectory(str(tmp_path))
     (tmp_path / "a-1").write_bytes(framed(DATA)[:-1])
-    patrol = shelf.check("a-1")
-    assert next(patrol)
-    shelf.answer(Check(("a-1",))), shelf.answer(Put(tuple(pieces_of(DATA))))
-    assert not all(patrol)
+    scrub = directory.check("a-1")
+    assert next(scrub)
+    directory.answer(Check(("a-1",))), directory.answer(Put(tuple(pieces_of(DATA))))
+    assert not all(scrub)
     assert (tmp_path / "a-1").read_bytes() == framed(DATA)
 
 
 def test_derived_files_whose_index_never_reached_the_disk_are_dropped(tmp_path):
     (tmp_path / "derived-1").touch(), (tmp_path / "derived-1.index").touch()
-    assert Shelf(str(tmp_path)).bundle("derived-1") is None
+    assert BlobDirectory(str(tmp_path)).bundle("derived-1") is None
     assert os.listdir(tmp_path) == []

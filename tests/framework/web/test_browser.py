@@ -105,7 +105,7 @@ def test_an_open_page_follows_a_failover_and_shows_it(page, cluster, tmp_path):
     assert Api(cluster).url == api.url
 
     page.get_by_role("link", name="Cluster").click()
-    expect(page.locator("#keepers")).to_contain_text(f"pid {cluster.backups[0].pid}")
+    expect(page.locator("#members")).to_contain_text(f"pid {cluster.backups[0].pid}")
     expect(page.locator("#notice")).to_be_empty()
     cluster.backups[0].kill()
     expect(page.locator("#notice")).to_contain_text("No master answers")

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from mapreduce import Items, JobFailed, Mapper, MapReduce, Sorted, history, mapreduce
+from mapreduce import Items, JobFailed, Mapper, MapReduce, Sorted, mapreduce
 from mapreduce.cli.main import main
+from mapreduce.client import history
 from mapreduce.graph import AdjacencyList, GraphJob, VertexProgram
 from tests.support.programs import parts, rows, write
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from mapreduce import Items, JobCancelled, JobFailed, Mapper, MapReduce, history, mapreduce, submit
+from mapreduce import Items, JobCancelled, JobFailed, Mapper, MapReduce, mapreduce, submit
+from mapreduce.client import history
 from tests.support.cluster import ended
 from tests.support.programs import command, parts, python, rows, until, write
 from tests.support.s3 import serving
@@ -183,9 +184,9 @@ def test_two_jobs_keep_their_own_modules_and_folders_and_a_fixed_hash_seed(share
 def test_what_dask_is_sent_does_not_grow_with_maps_times_reduces(shared_dask, work, monkeypatch):
     sizes, send = [], shared_dask.client.map
 
-    def measure(function, errands, **options):
-        sizes.extend(map(len, errands))
-        return send(function, errands, **options)
+    def measure(function, specs, **options):
+        sizes.extend(map(len, specs))
+        return send(function, specs, **options)
 
     monkeypatch.setattr(shared_dask.client, "map", measure)
     result = mapreduce(word_count(split_size=6, partitions=4), shared_dask.client)

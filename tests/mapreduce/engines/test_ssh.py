@@ -10,7 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from mapreduce import Items, JobFailed, MapReduce, history, mapreduce, submit
+from mapreduce import Items, JobFailed, MapReduce, mapreduce, submit
+from mapreduce.client import history
 from tests.support.cluster import ended
 from tests.support.programs import until, write
 

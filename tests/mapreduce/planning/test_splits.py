@@ -1,6 +1,6 @@
-from mapreduce.files.inputs import InputFile
 from mapreduce.formats.source import Split
 from mapreduce.planning.splits import to_task
+from mapreduce.storage.inputs import InputFile
 
 
 def test_packed_files_are_read_where_most_of_their_bytes_are():

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from mapreduce import mapreduce
 from mapreduce.cli.commands import sort as sort_command
 from mapreduce.shell import sort_job
-from mapreduce.shell.order import Order
+from mapreduce.shell.order import SortOrder
 from mapreduce.shell.printout import Printout
 from mapreduce.shell.sort_job import SortJob
 from tests.support.programs import command, until, write
@@ -60,8 +60,8 @@ texts = st.sampled_from([PLAIN, ANY, DIGITS]).flatmap(
 )
 separators = st.sampled_from([None, None, ",", "\t", " ", ".", "a", "-", "1", "]"])
 orders = st.one_of(
-    st.builds(Order, st.just(1), separators, st.just(False), st.booleans(), st.just(False)),
-    st.builds(Order, st.integers(1, 3), separators, st.booleans(), st.booleans(), st.booleans()),
+    st.builds(SortOrder, st.just(1), separators, st.just(False), st.booleans(), st.just(False)),
+    st.builds(SortOrder, st.integers(1, 3), separators, st.booleans(), st.booleans(), st.booleans()),
 )
 
 
@@ -76,7 +76,8 @@ def test_the_output_is_that_of_gnu_sort(work, monkeypatch, data, order, partitio
 
 @needs_gnu_sort
 @pytest.mark.parametrize(
-    "order", [Order(), Order(reverse=True), Order(2, numeric=True), Order(reverse=True, unique=True)]
+    "order",
+    [SortOrder(), SortOrder(reverse=True), SortOrder(2, numeric=True), SortOrder(reverse=True, unique=True)],
 )
 def test_a_partition_larger_than_memory_is_merged_from_disk(work, order):
     data = table(3000) + b"same key\n" * 2000 + b"longer than the budget" * 1000
@@ -89,7 +90,7 @@ def test_a_partition_larger_than_memory_is_merged_from_disk(work, order):
 def test_numbers_that_floats_cannot_tell_apart_keep_their_order(work):
     numbers = [b"0.1", b"0.10000000000000000001", b".1", b"-0", b"0", b"x", b"9" * 400, b"1" + b"0" * 5000]
     data = b"\n".join(numbers + [b"%d" % (2**53 + step) for step in (1, 0, 2)])
-    order = Order(numeric=True, unique=True)
+    order = SortOrder(numeric=True, unique=True)
     assert run_sort(data, order, partitions=4)[0] == gnu_sort(data, order)
 
 

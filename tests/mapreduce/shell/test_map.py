@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from mapreduce import JobFailed
-from mapreduce.files import local
-from mapreduce.shell.arrivals import follow
+from mapreduce.shell.watcher import follow
+from mapreduce.storage import local
 from tests.support.programs import REAL_DATA, needs_real_data, until, write
 
 WORD_COUNT = "egrep -o '[A-Za-z]+' | fm partition -Z -f 1 -n 9 <> sort | uniq -c"

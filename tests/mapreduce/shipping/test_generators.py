@@ -5,8 +5,8 @@ import random
 import pytest
 
 from mapreduce import Items, Mapper, MapReduce
+from mapreduce.client.job import mapreduce
 from mapreduce.graph import GraphJob, VertexProgram
-from mapreduce.job import mapreduce
 from tests.support.jobs import run
 from tests.support.programs import python, write
 

@@ -12,7 +12,7 @@ import venv
 import pytest
 
 from mapreduce import Items, JobFailed, MapReduce, mapreduce
-from mapreduce.planning import draft
+from mapreduce.planning import builder
 from mapreduce.shipping.package_data import MAX_BYTES
 from tests.support.hosts import network
 from tests.support.programs import ROOT, write
@@ -62,8 +62,8 @@ def job(work, shared_cluster, monkeypatch):
                 write("shop/words.txt", "stale")
             return packed
 
-        pack = draft.pack
-        monkeypatch.setattr(draft, "pack", pack_and_change)
+        pack = builder.pack
+        monkeypatch.setattr(builder, "pack", pack_and_change)
         mapper = getattr(importlib.import_module("shop.reading"), name)
         return dict(mapreduce(MapReduce(Items([0]), mapper), cluster=shared_cluster.token))
 
@@ -106,15 +106,15 @@ def test_output_may_lie_in_a_package_that_the_worker_lacks(cluster, work):
         for _ in range(2):
             mapreduce(MapReduce(Items([0]), every_way, output_folder="shop/out"))
     """
-    with network(work / "hosts", "one", "desk") as (one, desk):
-        shop = desk.disk / "shop"
+    with network(work / "hosts", "one", "status") as (one, status):
+        shop = status.disk / "shop"
         write(shop / "__init__.py", ""), write(shop / "reading.py", READING)
         write(shop / "words.txt", "fresh")
         master = cluster.start("master", "--bind", one.address, prefix=one.prefix).until_logged("JOIN=")
         cluster.start("worker", "--slots", 1, prefix=one.prefix).until_logged("joined as a worker")
         token = re.search(r"JOIN=(\S+)", master.log())[1]
         env = os.environ | {"MAPREDUCE_TOKEN": token, "PYTHONPATH": str(ROOT)}
-        subprocess.run([*desk.prefix, sys.executable, "-c", program], env=env, check=True)
+        subprocess.run([*status.prefix, sys.executable, "-c", program], env=env, check=True)
     assert (shop / "out/part-00000").read_text().count("\tfresh\n") == 5
 
 

@@ -208,9 +208,9 @@ def test_credentials_and_the_rest_of_the_environment_stay_out_of_the_journal(wor
             print("limit", getattr(options, "limit".upper()))
             return [(sys.argv, os.environ.get("API_TOKEN", "a default that would be wrong"))]
         job = MapReduce(Items([0]), mapper)
-        from mapreduce.planning import draft
-        pack = draft.pack
-        vars(draft)["pack"] = lambda *a, **k: sys.stdout.buffer.write(sent := pack(*a, **k)) and sent
+        from mapreduce.planning import builder
+        pack = builder.pack
+        vars(builder)["pack"] = lambda *a, **k: sys.stdout.buffer.write(sent := pack(*a, **k)) and sent
         mapreduce(job)
     """
     arguments = "--password", "hush-4", "--api-key=hush-5"

@@ -1,0 +1,60 @@
+"""Drives a JobsTracker through one plan, in the submitting program."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from framework import clock
+from framework.orders import Order
+from framework.plan import Plan
+from framework.tracker import events
+from framework.tracker.tracker import JobsTracker
+from framework.views import JobView, Update
+
+TICK_S = 0.1
+
+
+class Driver(ABC):
+    def __init__(self, plan: Plan, slots: int, joined: events.WorkerJoined | events.SchedulerJoined) -> None:
+        self.plan, self.cancelled = plan, False
+        self.ended: JobView | None = None
+        self._slots, self._joined, self._tracker = slots, joined, JobsTracker("0", clock.now())
+
+    @abstractmethod
+    def poll(self, timeout_s: float) -> None:
+        """Wait for one piece of news, and `handle` it."""
+
+    @abstractmethod
+    def execute(self, orders: list[Order]) -> None: ...
+
+    @abstractmethod
+    def free_blocks(self) -> None:
+        """Of all finished attempts, which a checkpoint has made needless."""
+
+    def run(self, show: Callable[[Update], None]) -> JobView:
+        self._show, ticked_at = show, 0.0
+        self.handle(self._joined)
+        self.handle(events.JobSubmitted(self.plan))
+        while self.ended is None:
+            self.poll(TICK_S)
+            if self.cancelled:
+                self.handle(events.CancelRequested(self.plan.job))
+            if self.ended is None and clock.now() - ticked_at > TICK_S:
+                ticked_at = clock.now()
+                self.show(b"")
+                self.handle(events.Tick())
+        return self.ended
+
+    def show(self, output: bytes) -> None:
+        self._show(Update(self._tracker.jobs[self.plan.job].view(), output, slots=self._slots))
+
+    def handle(self, event: events.Event) -> None:
+        orders: list[Order] = []
+        for effect in self._tracker.handle(event, clock.now()):
+            match effect:
+                case events.Tell():
+                    orders.append(effect.order)
+                case events.Checkpointed():
+                    self.free_blocks()
+                case events.JobEnded():
+                    self.ended = effect.view
+        self.execute(orders)

@@ -1,0 +1,1 @@
+"""Sockets: the transport, and requests that are repeated until they are answered."""

@@ -1,0 +1,130 @@
+"""A client's side of the cluster: finds the master, again after each failover, and asks it things."""
+
+import time
+from collections.abc import Callable, Iterable
+
+from framework.errors import ClusterError
+from framework.messages import NO_EPOCH, Answer, Ask, Body, Envelope, GetStatus, Reply
+from framework.net.caller import Caller
+from framework.net.rpc import Rpc
+from framework.net.transport import Arrival, HungUp, Refused
+from framework.token import Token
+from framework.views import ClusterView
+
+CONNECT_S = 10.0
+DOUBT_S = 1.0  # without a reply for this long, look for another master
+ASK_EVERY_S = 0.25
+LEARN_EVERY_S = 1.0
+
+
+class NoMaster(ClusterError):
+    pass
+
+
+class Client:
+    """For one thread at a time."""
+
+    def __init__(self, token: Token, more_addresses: Callable[[], Iterable[str]] = tuple) -> None:
+        self.token = token
+        self.master: str | None = None
+        self.caller = Caller(token.secret)
+        self._addresses = dict.fromkeys(token.addresses)
+        self._more_addresses = more_addresses
+        self._epoch = NO_EPOCH
+        self._refusals: dict[str, str] = {}
+        self._down: set[str] = set()
+        self.heard = False  # whether any node has answered, with or without a master
+        self._learned_at, self._asked_at = time.monotonic(), float("-inf")
+
+    def request(self, body: Body, patience_s: float = CONNECT_S) -> Reply:
+        """Sent again to each new master until one replies."""
+        reply = MasterRpc(self, body, patience_s).run()
+        assert isinstance(reply, Reply)
+        return reply
+
+    def status(self, *, jobs: bool = True, patience_s: float = CONNECT_S) -> ClusterView:
+        cluster = self.request(GetStatus(jobs), patience_s).cluster
+        assert cluster
+        # Any of these can say who leads once this master is gone.
+        self._addresses |= dict.fromkeys(node.address for node in (*cluster.backups, *cluster.workers[:16]))
+        return cluster
+
+    def close(self) -> None:
+        self.caller.close()
+
+    def find_master(self, *, in_doubt: bool) -> str | None:
+        """Asks the nodes when that is due, and returns the master as far as it is known."""
+        now = time.monotonic()
+        if self.master and now - self._learned_at > LEARN_EVERY_S:
+            # Its answer lists the nodes that joined since, which can say who leads once it is gone.
+            self._learned_at = now
+            self.caller.send(self.master, Ask())
+        if (in_doubt or not self.master) and now - self._asked_at > ASK_EVERY_S:
+            self._asked_at = now
+            self._addresses |= dict.fromkeys(self._more_addresses())
+            for address in self._addresses:
+                self.caller.send(address, Ask())
+        return self.master
+
+    def forget_master(self) -> None:
+        self.master, self._asked_at = None, float("-inf")
+
+    def notice(self, arrival: Arrival) -> bool:
+        """True if the master has changed or hung up, so that a request may have been lost."""
+        before = self.master, self._epoch
+        match arrival:
+            case Envelope(body=Answer() as answer):
+                self.heard = True
+                self._addresses |= dict.fromkeys(answer.addresses)
+                if answer.master and (arrival.epoch > self._epoch or self.master is None):
+                    self.master, self._epoch = answer.master.address, arrival.epoch
+            case HungUp() if arrival.address == self.master:
+                self.master = None
+            case HungUp():
+                self._down.add(arrival.address)
+            case Refused():
+                self._refusals[arrival.address] = arrival.reason
+        return before != (self.master, self._epoch)
+
+    def is_refused(self) -> bool:
+        """Whether every node that runs has turned this client away."""
+        return (
+            bool(self._refusals)
+            and not self.heard
+            and self._addresses.keys() <= {*self._refusals, *self._down}
+        )
+
+    def failure(self, waited_s: float) -> ClusterError:
+        if self._refusals and not self.heard:
+            address, reason = next(iter(self._refusals.items()))
+            return ClusterError(f"Cannot use the cluster at {address}: {reason}.")
+        where = ", ".join(list(self._addresses)[:5]) or "any known address"
+        return NoMaster(f"No master answered at {where} in {waited_s:g} s. Start one with `make master`.")
+
+
+class MasterRpc(Rpc[Body]):
+    resend_s = 5 * DOUBT_S
+
+    def __init__(self, client: Client, body: Body, patience_s: float) -> None:
+        super().__init__(patience_s)
+        self.client, self._body, self._number = client, body, next(client.caller.numbers)
+
+    def destination(self) -> str | None:
+        return self.client.find_master(in_doubt=time.monotonic() - self.sent_at > DOUBT_S)
+
+    def send(self, address: str) -> None:
+        self.client.caller.send(address, self._body, self._number)
+
+    def receive(self) -> Body | None:
+        for arrival in self.client.caller.endpoint.poll(ASK_EVERY_S / 2):
+            if isinstance(arrival, Envelope) and arrival.number == self._number:
+                return arrival.body
+            if self.client.notice(arrival):
+                self.sent_to = None
+        return None
+
+    def is_hopeless(self) -> bool:
+        return super().is_hopeless() or self.client.is_refused()
+
+    def failure(self) -> ClusterError:
+        return self.client.failure(self.patience_s)

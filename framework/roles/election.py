@@ -1,0 +1,179 @@
+"""Who the master is. A pure state machine that every node runs.
+
+- Each epoch has one master, and a node obeys only the highest epoch that it has seen.
+- A member leads only if no node that it reaches hears a master, and no member that it reaches ranks better.
+- There is no quorum, so that jobs run on the last member alive. A split network can have two masters, and
+  the one with the lower epoch steps down when it heals. The store takes its own majority.
+"""
+
+from collections.abc import Iterable
+
+from framework.messages import Answer, Ask, Envelope, Epoch, Peer, Rank, Send
+
+SILENCE_S = 5.0  # long enough for a saturated machine
+HANGUP_S = 0.5  # for a closed connection to be made again
+ELECTION_S = 0.8  # for nodes that neither answer nor refuse the connection
+ASK_EVERY_S = 0.25
+ASK_ABSENT_EVERY_S = 2.0
+EAGER_ROUNDS = 4  # after these a worker asks few nodes, since a new master announces itself
+MAX_ADDRESSES = 64
+
+
+class Election:
+    def __init__(
+        self, me: Peer, epoch: Epoch, addresses: Iterable[str], now: float, *, founder: bool = False
+    ) -> None:
+        """A founder may lead a cluster that never had a master, and wins among equally fresh journals."""
+        self.me = me
+        self.epoch = epoch
+        self.master: Peer | None = None
+        self.position = (0, 0)  # how far this node's journal goes
+        self.addresses: dict[str, None] = {}  # the likeliest masters last
+        self.roster: tuple[str, ...] = ()  # the addresses that the last master said were alive
+        self.witnesses: set[str] = set()  # ids of the nodes heard from in the last search
+        self.refused: set[str] = set()  # addresses at which nothing listened in the last search
+        self.predecessor = ""  # the node whose epoch this one last ended
+        self._founder = founder
+        self._awaited: set[str] = set()  # addresses whose consent would end the search early
+        self._workers: set[str] = set()  # addresses that cannot be a master's
+        self._deadline, self._asked_at, self._rounds = now, float("-inf"), 0
+        self.learn(addresses)
+        # A node that starts waits long for those that it knows, as one may be a master slow to answer.
+        self._lead_at = now + SILENCE_S
+        # A backup that has just started gives a master that starts with it time to lead.
+        self._not_before = now if founder else now + SILENCE_S
+
+    @property
+    def leading(self) -> bool:
+        return self.master == self.me
+
+    @property
+    def rank(self) -> Rank | None:
+        if self.me.kind == "member" and (self._founder or self.epoch[0]):
+            return Rank(-self.position[0], -self.position[1], not self._founder, self.me.id)
+        return None
+
+    def learn(self, addresses: Iterable[str]) -> None:
+        for address in addresses:
+            if address != self.me.address:
+                if address not in self.addresses:
+                    self._awaited.add(address)
+                self.addresses.pop(address, None)
+                self.addresses[address] = None
+        while len(self.addresses) > MAX_ADDRESSES:
+            del self.addresses[oldest := next(iter(self.addresses))]
+            self._awaited.discard(oldest)
+
+    def receive(self, envelope: Envelope, now: float) -> list[Send]:
+        """Every envelope from another node passes here first."""
+        sender, body = envelope.sender, envelope.body
+        if self._is_later(envelope.epoch) and sender.kind != "client":
+            self.epoch = envelope.epoch
+            self._search(now)
+            self.learn([sender.address])
+            self._awaited.add(sender.address)
+        if envelope.epoch == self.epoch and self.master and sender.id == self.master.id:
+            if isinstance(body, Answer) and body.master is None:
+                self._search(now)  # it was restarted, and no longer leads
+            elif not isinstance(body, Ask):
+                self._deadline = now + SILENCE_S
+        if self.master is None and sender.kind != "client":
+            self.witnesses.add(sender.id)
+            self.refused.discard(sender.address)
+        if isinstance(body, Answer):
+            self._answered(envelope, body, now)
+            if envelope.epoch == self.epoch:
+                return []
+        elif isinstance(body, Ask):
+            self._asked(envelope)
+        elif envelope.epoch == self.epoch:
+            return []
+        return [Send(sender.address, self._envelope(self._answer(), envelope.number))]
+
+    def _is_later(self, epoch: Epoch) -> bool:
+        return epoch > self.epoch
+
+    def _asked(self, envelope: Envelope) -> None:
+        sender = envelope.sender
+        if sender.kind == "member":
+            self.learn([sender.address])
+        elif sender.kind == "worker" and self.master is None:
+            if self.me.kind == "member":
+                self.learn([sender.address])
+            if envelope.epoch == self.epoch:  # A worker asks only when it hears no master.
+                self._awaited.discard(sender.address)
+
+    def _answered(self, envelope: Envelope, answer: Answer, now: float) -> None:
+        if self.master is not None:
+            return
+        sender = envelope.sender
+        if sender.kind == "worker":
+            self._workers.add(sender.address)
+        self.learn(address for address in answer.addresses if address not in self.addresses)
+        if answer.rank and not answer.rank.is_backup:
+            self._not_before = now
+        master = answer.master if envelope.epoch == self.epoch else None
+        if master == sender:
+            self.master, self._deadline = sender, now + SILENCE_S
+            self._lead_at = self._not_before = now
+            self.learn([sender.address])
+        elif (master and master.id != self.me.id) or (answer.rank and self.rank and answer.rank < self.rank):
+            # Another node still hears a master, or is better placed to become one.
+            self._lead_at = max(self._lead_at, now + ELECTION_S)
+            self.learn([(master or sender).address])
+            self._awaited.add(sender.address)
+        else:
+            self._awaited.discard(sender.address)
+
+    def hung_up(self, address: str, now: float, *, refused: bool) -> None:
+        if self.master and self.master.address == address:
+            self._deadline = min(self._deadline, now + HANGUP_S)
+            if refused:
+                self._search(now)
+        if refused and self.master is None:
+            self._awaited.discard(address)
+            self.refused.add(address)
+
+    def tick(self, now: float, present: Iterable[str] = ()) -> list[Send]:
+        """`present` are the addresses of the nodes that follow this one."""
+        if self.leading:
+            # A rival that was elected beyond a split is among the absent.
+            return self._ask(now, ASK_ABSENT_EVERY_S, set(present))
+        if self.master and now > self._deadline:
+            self._search(now)
+        if self.master:
+            return []
+        if self.rank and now >= self._not_before and (now >= self._lead_at or not self._awaited):
+            self.predecessor = self.epoch[1]
+            self.epoch, self.master = (self.epoch[0] + 1, self.me.id), self.me
+            return [Send(address, self._envelope(self._answer())) for address in self.addresses]
+        if self.me.kind == "member" or self._rounds < EAGER_ROUNDS:
+            return self._ask(now, ASK_EVERY_S, set())
+        return self._ask(now, 2 * ASK_EVERY_S, self.addresses.keys() - self._few())
+
+    def _few(self) -> set[str]:
+        """The likeliest masters, and now and then the next of all the others."""
+        known = list(self.addresses)
+        turn, rest = divmod(self._rounds, EAGER_ROUNDS)
+        likely = [address for address in known if address not in self._workers][-3:]
+        return {*likely, known[turn % len(known)]} if known and not rest else {*likely}
+
+    def _search(self, now: float) -> None:
+        self.master = None
+        self.witnesses, self.refused, self._workers = set(), set(), set()
+        self._awaited = self.addresses.keys() & (self.roster or self.addresses)
+        self._asked_at, self._rounds = float("-inf"), 0
+        self._lead_at = max(self._lead_at, now + ELECTION_S)
+
+    def _ask(self, now: float, every_s: float, skip: set[str]) -> list[Send]:
+        if now - self._asked_at < every_s:
+            return []
+        self._asked_at, self._rounds = now, self._rounds + 1
+        return [Send(address, self._envelope(Ask())) for address in self.addresses if address not in skip]
+
+    def _answer(self) -> Answer:
+        master = (self.master.address,) if self.master else ()
+        return Answer(self.master, self.rank, (*self.addresses, *master))
+
+    def _envelope(self, body: Ask | Answer, number: int = 0) -> Envelope:
+        return Envelope(self.me, self.epoch, body, number=number)

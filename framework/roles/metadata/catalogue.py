@@ -1,0 +1,240 @@
+"""The master's side of the store: a pure state machine over the journal's records.
+
+Deletion keeps to these rules:
+
+- A blob is removed only if it has no name, and the journal says that it had one or will not get one. It is
+  never removed for being unknown.
+- Its copies are deleted only when every member has stored that and has handed over its own journal. Until
+  then a member could have moved the file, or completed its upload.
+"""
+
+from collections.abc import Iterable
+from functools import cache
+from itertools import islice
+
+import msgspec
+from msgspec.structs import replace
+
+from framework.journal import Journal, Record
+from framework.roles.metadata.copies import Copies
+from framework.roles.metadata.log import ChangeLog, Transaction, Write
+from framework.roles.metadata.names import FOLDER, Search, normal
+from framework.roles.metadata.versions import Versions
+from framework.store_messages import (
+    DAMAGED,
+    FORMAT_VERSION,
+    Abandon,
+    BlobHolders,
+    Change,
+    CheckIn,
+    ClientRequest,
+    Done,
+    Entry,
+    File,
+    Find,
+    Found,
+    GetUsage,
+    Later,
+    LocateBlob,
+    MasterRequest,
+    Refusal,
+    Retire,
+    Settings,
+    StoreError,
+    StoreReply,
+    Usage,
+    Written,
+    encode,
+)
+
+STORE = "store/"
+TOMBSTONE = "store/removed/"  # and a blob that is not needed once it has no name
+UPLOAD = "store/change/"  # and its change's id, with which the names of its blobs begin
+SETTINGS = "store/settings"
+NAME_V1 = "store/name"  # and the path; format 1 kept only the last version of each name
+OPEN, ABANDONED, MADE_V1 = range(3)  # the rank of an upload's record
+UPLOAD_HOURS = 24  # of silence, after which its client is taken for dead
+MAX_FOUND = 200_000
+
+_decode_entry = msgspec.msgpack.Decoder(Entry).decode
+
+
+class Catalogue:
+    """The caller merges the records that it returns, and passes every merged record to `absorb`."""
+
+    def __init__(self, journal: Journal, term: str) -> None:
+        self.log, self.versions = ChangeLog(journal, term), Versions()
+        self.names = self.versions.names
+        self.copies = Copies(self.names, self._removed)
+        self._journal = journal
+        self._made: set[str] = set()
+        self._uploads: dict[str, int] = {}  # with the hour in which each was last heard of
+        self.absorb(journal.under(STORE))
+
+    def absorb(self, records: Iterable[Record]) -> None:
+        touched: set[str] = set()
+        transactions: list[Transaction] = []
+        upload_ended = False
+        for record in records:
+            if record.key.startswith(NAME_V1):
+                touched |= self._absorb_v1(record.key.removeprefix(NAME_V1), record)
+            elif record.key.startswith(TOMBSTONE):
+                touched.add(record.key.removeprefix(TOMBSTONE))
+            elif record.key.startswith(UPLOAD):
+                if record.rank[0] == OPEN and record.key.removeprefix(UPLOAD) not in self._made:
+                    self._uploads[record.key.removeprefix(UPLOAD)] = record.rank[1]
+                else:
+                    self._uploads.pop(record.key.removeprefix(UPLOAD), None)
+                    upload_ended = True
+            elif record.key == SETTINGS:
+                self.copies.configure(msgspec.msgpack.decode(record.value, type=Settings))
+            else:
+                transactions += self.log.absorb(record)
+        self._apply(transactions, touched)
+        if upload_ended:
+            self.copies.upload_ended()
+
+    def _absorb_v1(self, path: str, record: Record) -> set[str]:
+        old = self.names.get(path) or FOLDER
+        for change in self.versions.seen(path):
+            if change.startswith("v1 "):
+                self.versions.withdraw(path, change)
+        write = Write(path, _decode_entry(record.value) if record.value else None, ())
+        return {old.blob, *self.versions.apply(write, "v1 {} {}".format(*record.rank), 0)} - {""}
+
+    def adopt(self) -> None:
+        self._apply(list(self.log.adopt()), set())
+
+    def _apply(self, transactions: list[Transaction], touched: set[str]) -> None:
+        for transaction in transactions:
+            self._made.add(transaction.change)
+            self._uploads.pop(transaction.change, None)
+            for write in transaction.writes:
+                touched |= self.versions.apply(write, transaction.change, transaction.made_at)
+        for blob in sorted(touched):
+            self.copies.judge(blob)
+        if transactions:
+            self.copies.upload_ended()
+
+    def handle(
+        self, request: MasterRequest, now: float, *, may_delete: bool = False
+    ) -> tuple[StoreReply, list[Record]]:
+        """The reply must wait until these records, all before them, and then their marks are safe."""
+        if (version := self.copies.settings.format) > FORMAT_VERSION:
+            upgrade = f"The store has format {version}, and this release reads up to {FORMAT_VERSION}."
+            return Refusal(f"{upgrade} Upgrade mapreduce."), []
+        if isinstance(request, CheckIn):
+            return self.copies.check_in(request, now, may_delete=may_delete), []
+        try:
+            return self._handle(request, now)
+        except StoreError as error:
+            return Refusal(str(error)), []
+
+    def upkeep(self, now: float) -> list[Record]:
+        """Records that name both sides of each conflict, and abandon the uploads of killed clients."""
+        expired = [
+            Record(UPLOAD + upload, (ABANDONED, 0), b"")
+            for upload, hour in self._uploads.items()
+            if now / 3600 - hour > UPLOAD_HOURS + 1 and self._journal.state(upload) != "running"
+        ]
+        return [*map(self.log.append, self.versions.resolutions(now)), *expired]
+
+    def gauges(self) -> dict[str, int]:
+        return {
+            "store_files": len(self.names.blobs),
+            "store_bytes": self.names.size_bytes,
+            "store_files_short": len(self.copies.short),
+            "store_files_lost": len(self.copies.lost),
+            "store_copies": self.copies.settings.copies,
+        }
+
+    def _handle(self, request: ClientRequest, now: float) -> tuple[StoreReply, list[Record]]:
+        copies = self.copies
+        match request:
+            case Find():
+                return self._find(request), []
+            case LocateBlob(blob=blob):
+                holders = dict.fromkeys(copies.holders_of(blob) + copies.holders_of(blob + DAMAGED))
+                return BlobHolders(tuple(holders), self._removed(blob)), []
+            case GetUsage(upload=upload):
+                reply = Usage(copies.settings, copies.spaces(), len(self.names.blobs), self.names.size_bytes)
+                opened = Record(UPLOAD + upload, (OPEN, int(now / 3600)), b"")
+                return reply, [opened] if upload else []
+            case Change():
+                return self._change(request, now)
+            case Abandon():
+                return Done(), [Record(UPLOAD + request.id, (ABANDONED, 0), b"")]
+            case Written():
+                copies.vouch(request.blob, request.holders, request.bundle)
+                return Done(), []
+            case Retire(member=member):
+                if member not in self._journal.members:
+                    known = ", ".join(sorted(self._journal.members)) or "none"
+                    raise StoreError(f"{member} is not a member. The members are: {known}.")
+                return Done(), [self._journal.retiring(member)]
+
+    def _find(self, find: Find) -> Found:
+        files = []
+        search = Search(find, cache(self.copies.bundles.tree))
+        for path, node, top in islice(search.run(self.names.root), MAX_FOUND + 1):
+            entry = node.entry or FOLDER
+            files.append(File(path, entry, self.copies.holders.get(entry.blob, ()), top, node.derived))
+        if len(files) > MAX_FOUND:
+            raise StoreError(f"{find.pattern} covers more than {MAX_FOUND:,} names. Take a part at a time.")
+        return Found(files, {worker: disk.holder for worker, disk in self.copies.disks.items()})
+
+    def _change(self, change: Change, now: float) -> tuple[StoreReply, list[Record]]:
+        state = record.rank[0] if (record := self._journal.records.get(UPLOAD + change.id)) else OPEN
+        if change.id in self._made or state == MADE_V1:
+            return Done(), []
+        if state == ABANDONED:
+            raise StoreError(f"The upload was given up, or was silent for {UPLOAD_HOURS} hours. Try again.")
+        entries = self._entries_after(change, now)
+        for edit in change.edits:
+            if edit.entry and edit.entry.blob.startswith(f"{change.id}-"):
+                self.copies.vouch(edit.entry.blob, edit.holders)
+                if edit.entry.blob not in self.copies.holders:
+                    return Later(f"The workers that held {edit.path} were lost before it got its name."), []
+        records = [Record(TOMBSTONE + blob, (0, 0), b"") for blob in change.discard]
+        if writes := tuple(Write(path, entry, self.versions.seen(path)) for path, entry in entries.items()):
+            records.append(self.log.append(Transaction(change.id, now, writes)))
+        stored = self._journal.records.get(SETTINGS)
+        if change.settings or (stored and self.copies.settings.format < FORMAT_VERSION):
+            settings = change.settings or replace(self.copies.settings, format=FORMAT_VERSION)
+            records.append(Record(SETTINGS, (stored.rank[0] + 1 if stored else 1, 0), encode(settings)))
+        elif not stored:  # for its format; any that a user chose outrank it
+            records.append(Record(SETTINGS, (0, 0), encode(Settings())))
+        return Done(), records
+
+    def _entries_after(self, change: Change, now: float) -> dict[str, Entry | None]:
+        entries: dict[str, Entry | None] = {}
+
+        def current(path: str) -> Entry | None:
+            return entries[path] if path in entries else self.names.get(path)
+
+        for edit in change.edits:
+            path = normal(edit.path)
+            old = current(path)
+            if edit.expected not in (None, (old or FOLDER).blob):
+                raise StoreError(f"{path} was changed by another command or job meanwhile.")
+            if edit.entry and old and old.is_folder != edit.entry.is_folder:
+                raise StoreError(f"{path} is a {'folder' if old.is_folder else 'file'} in the store.")
+            if path == "/":
+                continue
+            entries[path] = edit.entry
+            while edit.entry and (path := path.rpartition("/")[0]):
+                if not (parent := current(path)):
+                    entries[path] = Entry(stored_at=now)
+                elif not parent.is_folder:
+                    raise StoreError(f"{path} is a file in the store, so it cannot hold {edit.path}.")
+        return entries
+
+    def _removed(self, blob: str) -> bool:
+        if blob in self.versions.uses:
+            return False
+        change, records = blob.partition("-")[0], self._journal.records
+        if change in self._made or blob in self.versions.released or TOMBSTONE + blob in records:
+            return True
+        upload = records.get(UPLOAD + change)
+        # In format 1 the record of a change that was made lists the blobs that it named.
+        return bool(upload and upload.rank[0] != OPEN and f" {blob} ".encode() not in upload.value)

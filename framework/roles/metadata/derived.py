@@ -1,0 +1,56 @@
+"""Derived files. They can be made again, so they are not in the journal: workers say which they hold."""
+
+from collections.abc import Iterable
+from operator import attrgetter
+
+from framework.roles.metadata.names import Inode
+from framework.store_messages import Bundle, Entry
+
+PREFIX = "derived-"
+# What a bundle and each file in it count for besides their bytes. This bounds the master's memory too.
+BUNDLE_BYTES = 64 << 10
+FILE_BYTES = 4 << 10
+
+
+def weight(bundle: Bundle) -> int:
+    return BUNDLE_BYTES + sum(FILE_BYTES + size_bytes for _, size_bytes, _ in bundle.files)
+
+
+class Bundles:
+    def __init__(self) -> None:
+        self.by_blob: dict[str, Bundle] = {}
+        self._by_source: dict[str, dict[str, Bundle]] = {}  # and then by folder
+
+    def add(self, bundle: Bundle) -> Bundle | None:
+        """Returns the older of two for one folder, which is no longer shown."""
+        self.by_blob[bundle.blob] = bundle
+        folders = self._by_source.setdefault(bundle.source, {})
+        rival = folders.setdefault(bundle.folder, bundle)
+        if rival.blob == bundle.blob:
+            return None
+        older, folders[bundle.folder] = sorted((rival, bundle), key=attrgetter("made_at"))
+        return older
+
+    def remove(self, blob: str) -> None:
+        if not (bundle := self.by_blob.pop(blob, None)):
+            return
+        folders = self._by_source.get(bundle.source, {})
+        if folders.get(bundle.folder) == bundle:
+            del folders[bundle.folder]
+            if not folders:
+                del self._by_source[bundle.source]
+
+    def of(self, source: str) -> Iterable[Bundle]:
+        return self._by_source.get(source, {}).values()
+
+    def tree(self, source: str) -> Inode | None:
+        """A file's `derived` is its name within its bundle."""
+        root = Inode(derived="/")
+        for bundle in self.of(source):
+            folder, offset = root.make(bundle.folder), 0
+            for name, size_bytes, xxh3 in bundle.files:
+                file = folder.make(name)
+                file.entry = Entry(bundle.blob, size_bytes, xxh3, bundle.made_at, offset)
+                file.derived = name
+                offset += size_bytes
+        return root if root.children else None

@@ -1,0 +1,88 @@
+"""The store's changes, as records in the journal, and which of them count.
+
+A term is one master's time of serving the store. It numbers its transactions from 1 and never alters one, so
+journals merge without overwriting each other's.
+
+- A transaction is marked once it is safe, and acknowledged once its mark is safe too. One that is marked
+  always counts, so no mistake about the members can undo what was acknowledged.
+- A new term also adopts the unmarked transactions that the term before it may yet mark, as far as the merged
+  journals have them, and records which. Any others never reached a majority, and never count.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec import Struct, msgpack
+
+from framework.journal import Journal, Record
+from framework.messages import Epoch
+from framework.store_messages import Entry
+
+TRANSACTION = "store/log/"  # and the term, a slash and the number
+MARK = "store/mark/"  # and the term; its rank says how many of that term's transactions are marked
+TERM = "store/term"  # the latest
+
+
+class Write(Struct, frozen=True, array_like=True, gc=False):
+    path: str
+    entry: Entry | None
+    replaces: tuple[str, ...]  # the changes whose versions of this name it saw
+
+
+class Transaction(Struct, frozen=True, array_like=True):
+    change: str
+    made_at: float
+    writes: tuple[Write, ...]
+
+
+class _Term(Struct, frozen=True, array_like=True):
+    master: str  # first, so that terms with one epoch number rank as their epochs do
+    name: str
+    adopted: dict[str, int]
+
+
+class ChangeLog:
+    """Yields each transaction once, when it has come to count."""
+
+    def __init__(self, journal: Journal, term: str) -> None:
+        self._journal, self._term = journal, term
+        self._counted = Counter[str]()
+        self._unmarked: set[str] = set()
+        self._appended = 0
+
+    def absorb(self, record: Record) -> Iterator[Transaction]:
+        if record.key.startswith(MARK):
+            term = record.key.removeprefix(MARK)
+            yield from self._count(term, record.rank[0])
+            if self._counted[term] == record.rank[0]:
+                self._unmarked.discard(term)
+        elif record.key.startswith(f"{TRANSACTION}{self._term}/"):
+            yield from self._count(self._term, self._appended)
+
+    def adopt(self) -> Iterator[Transaction]:
+        """Call it once the journals that the term needs have been merged."""
+        if record := self._journal.records.get(TERM):
+            last = msgpack.decode(record.value, type=_Term)
+            for term, count in last.adopted.items():
+                yield from self._count(term, count)
+            yield from self._count(last.name, float("inf"))
+
+    def term_record(self, epoch: Epoch) -> Record:
+        adopted = {term: self._counted[term] for term in sorted(self._unmarked)}
+        return Record(TERM, (epoch[0], 0), msgpack.encode(_Term(epoch[1], self._term, adopted)))
+
+    def append(self, transaction: Transaction) -> Record:
+        self._appended += 1
+        return Record(f"{TRANSACTION}{self._term}/{self._appended}", (0, 0), msgpack.encode(transaction))
+
+    def marks(self) -> list[Record]:
+        """To be written once all that counts now is safe."""
+        return [Record(MARK + term, (self._counted[term], 0), b"") for term in sorted(self._unmarked)]
+
+    def _count(self, term: str, up_to: float) -> Iterator[Transaction]:
+        while (number := self._counted[term] + 1) <= up_to:
+            if not (record := self._journal.records.get(f"{TRANSACTION}{term}/{number}")):
+                return
+            self._counted[term] = number
+            self._unmarked.add(term)
+            yield msgpack.decode(record.value, type=Transaction)

@@ -1,0 +1,114 @@
+"""What the master tells clients about jobs and nodes."""
+
+from collections import defaultdict
+
+from msgspec.structs import replace
+
+from framework.journal import Journal
+from framework.messages import Envelope, Epoch, Peer, Reply, Send, Watch
+from framework.orders import Printed
+from framework.printed import Tail
+from framework.roles.followers import Followers
+from framework.roles.store import StoreService
+from framework.tracker.tracker import JobsTracker
+from framework.views import LAST_OUTPUT, ClusterView, JobView, NodeView, Update
+
+WATCH_S = 0.1
+OUTPUT_LINGER_S = 5.0  # for clients to read the last of it; the journal keeps only the end
+
+
+class StatusService:
+    def __init__(
+        self,
+        me: Peer,
+        epoch: Epoch,
+        tracker: JobsTracker,
+        journal: Journal,
+        followers: Followers,
+        store: StoreService,
+    ) -> None:
+        self.dashboard = ""
+        self._me, self._epoch, self._store = me, epoch, store
+        self._tracker, self._journal, self._followers = tracker, journal, followers
+        self._output: defaultdict[str, Tail] = defaultdict(Tail)
+        self._output_expires: dict[str, float] = {}
+        self._ending: dict[str, JobView] = {}  # ended, but not yet safe on every backup
+        self._watchers: list[tuple[float, Envelope, Watch]] = []
+
+    def reply(self, request: Envelope, reply: Reply) -> Send:
+        return Send(request.sender.address, Envelope(self._me, self._epoch, reply, number=request.number))
+
+    def printed(self, printed: Printed) -> None:
+        if printed.job in self._tracker.jobs:
+            self._output[printed.job].add(printed.output)
+
+    def job_ending(self, view: JobView, now: float) -> bytes:
+        """Returns the output to keep with it."""
+        self._ending[view.id] = replace(view, state="running", attempts=())
+        self._output_expires[view.id] = now + OUTPUT_LINGER_S
+        return self._output[view.id].kept()
+
+    def job_ended(self, job: str) -> list[Send]:
+        self._ending.pop(job, None)
+        self._watchers = [(0 if w.job == job else due, envelope, w) for due, envelope, w in self._watchers]
+        return self._answer_watchers(0)
+
+    def watch(self, envelope: Envelope, watch: Watch, now: float) -> list[Send]:
+        running = watch.job in self._tracker.jobs or watch.job in self._ending
+        self._watchers.append((now + WATCH_S if watch.wait and running else now, envelope, watch))
+        return self._answer_watchers(now)
+
+    def tick(self, now: float) -> list[Send]:
+        for job in [job for job, expires in self._output_expires.items() if now > expires]:
+            del self._output_expires[job]
+            self._output.pop(job, None)
+        return self._answer_watchers(now)
+
+    def _answer_watchers(self, now: float) -> list[Send]:
+        due = [(envelope, watch) for due_at, envelope, watch in self._watchers if due_at <= now]
+        self._watchers = [watcher for watcher in self._watchers if watcher[0] > now]
+        return [self.reply(envelope, Reply(self.update(watch))) for envelope, watch in due]
+
+    def update(self, watch: Watch) -> Update | None:
+        tail, workers = self._output.get(watch.job, Tail()), self._tracker.workers
+        addresses: tuple[str, ...] = ()
+        if job := self._tracker.jobs.get(watch.job):
+            view = job.view(attempts=watch.attempts)
+            addresses = tuple(workers[worker].address for worker in job.workers)
+        elif watch.job in self._ending:
+            view = self._ending[watch.job]
+        elif ended := self._journal.ended(watch.job):
+            view = ended.view if watch.attempts else replace(ended.view, attempts=())
+            if not tail.cursor:
+                tail.add(b"" if watch.cursor > 0 else ended.output)
+        elif state := self._journal.state(watch.job):
+            view = JobView(watch.job, "", state, 0, error="Its details have left the history.")
+        else:
+            return None
+        slots = sum(worker.slots for worker in workers.values())
+        output = tail.kept() if watch.cursor == LAST_OUTPUT else tail.since(watch.cursor)
+        return Update(view, output, tail.cursor, addresses, slots)
+
+    def cluster(self, *, jobs: bool = True) -> ClusterView:
+        def node(peer: Peer, gauges: dict[str, int]) -> NodeView:
+            view = NodeView(peer.id, peer.pid, peer.host, peer.address, gauges=gauges)
+            if not (worker := self._tracker.workers.get(peer.id)):
+                return view
+            running, fault = len(worker.running), worker.fault
+            return replace(view, slots=worker.slots, running=running, draining=worker.draining, fault=fault)
+
+        views = {}
+        if jobs:
+            running = {id_: job.view() for id_, job in self._tracker.jobs.items()}
+            views = self._journal.history | self._ending | running
+        # A list is asked for often, and has no use for manifests, which grow with the parts.
+        listed = (replace(view, outcome=b"", descriptor=b"") for view in views.values())
+        return ClusterView(
+            master=replace(node(self._me, self._store.catalogue.gauges()), dashboard=self.dashboard),
+            epoch=self._epoch[0],
+            backups=tuple(node(f.peer, f.gauges) for f in self._followers.backups.values()),
+            workers=tuple(node(f.peer, f.gauges) for f in self._followers.workers.values()),
+            jobs=tuple(sorted(listed, key=lambda view: view.submitted_at)),
+            members_away=tuple(self._store.away()),
+            store_warning=self._store.warning(),
+        )

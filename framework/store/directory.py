@@ -1,0 +1,156 @@
+"""The blobs on one disk: a flat folder that any process on the machine may use."""
+
+import errno
+import os
+import re
+import socket
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from framework.durability import flush_path
+from framework.roles.metadata.derived import PREFIX
+from framework.store.blobs import FRAME_BYTES, Damaged, unframe
+from framework.store_messages import (
+    DAMAGED,
+    PARTIAL,
+    BlobChunk,
+    BlobFrames,
+    Bundle,
+    Check,
+    Checked,
+    Done,
+    Get,
+    Holder,
+    Put,
+    Refusal,
+    StoreReply,
+    WorkerRequest,
+    encode,
+)
+
+HOST = socket.gethostname()
+FOLDER = "store-v1"  # after the format of the blobs
+INDEX = ".index"
+SYNCS_AT_ONCE = 16  # a file system commits those that wait together
+
+_is_ours = re.compile(rf"\w+-[0-9a-f]+({re.escape(PARTIAL)}|{re.escape(DAMAGED)})?").fullmatch
+
+
+class BlobDirectory:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    @staticmethod
+    def of(node: Path) -> "BlobDirectory":
+        if not (node / FOLDER).exists():
+            (node / FOLDER).mkdir(parents=True, exist_ok=True)
+            for parent in (node, node.parent):
+                flush_path(parent)
+        return BlobDirectory(str(node / FOLDER))
+
+    def path(self, name: str) -> str:
+        if not _is_ours(name):
+            raise OSError(errno.EINVAL, f"{name!r} is no blob's name")
+        return f"{self.folder}/{name}"
+
+    def names(self) -> set[str]:
+        return set(filter(_is_ours, os.listdir(self.folder)))
+
+    def answer(self, request: WorkerRequest) -> StoreReply:
+        try:
+            match request:
+                case Put():
+                    self._put(request)
+                    return Done()
+                case Get():
+                    with self._open(request.blob) as file:
+                        file.seek(request.frame * FRAME_BYTES)
+                        return BlobFrames(file.read(request.count * FRAME_BYTES))
+                case Check():
+                    return Checked(tuple(blob for blob in request.blobs if not all(self.check(blob))))
+        except OSError as error:
+            return Refusal(f"{self.folder} on {HOST}: {error.strerror}")
+
+    def check(self, blob: str) -> Iterator[bool]:
+        """True for each good frame. A damaged copy is set aside, and then repaired like a lost one."""
+        with suppress(FileNotFoundError), open(self.path(blob), "rb") as file:
+            try:
+                for number in count():
+                    unframe(blob, number, 1, frame := file.read(FRAME_BYTES))
+                    yield True
+                    if len(frame) < FRAME_BYTES:
+                        return
+            except (Damaged, OSError) as error:
+                if isinstance(error, OSError) and error.errno != errno.EIO:
+                    raise  # it says nothing about the copy
+            # The scrub takes hours over a large file, which may have been repaired since.
+            if os.path.samestat(os.fstat(file.fileno()), os.stat(self.path(blob))):
+                self._set_aside(blob)
+        yield False
+
+    def bundle(self, blob: str) -> Bundle | None:
+        try:
+            return msgspec.msgpack.decode(Path(self.path(blob) + INDEX).read_bytes(), type=Bundle)
+        except (FileNotFoundError, ValueError, msgspec.DecodeError):  # the machine went down too soon
+            self.delete(blob)
+            return None
+
+    def delete(self, name: str) -> None:
+        for path in (self.path(name) + INDEX, self.path(name)):
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+
+    def _open(self, blob: str) -> BinaryIO:
+        """Readers check each frame, so the good ones of a damaged copy are of use."""
+        damaged = self.path(blob + DAMAGED)
+        only_damaged = not os.path.exists(self.path(blob)) and os.path.exists(damaged)
+        return open(damaged if only_damaged else self.path(blob), "rb")
+
+    def _set_aside(self, blob: str) -> None:
+        if blob.startswith(PREFIX):
+            self.delete(blob)
+        else:
+            os.replace(self.path(blob), self.path(blob + DAMAGED))
+
+    def _put(self, put: Put) -> None:
+        # A whole copy never changes, so a piece for one has been sent twice.
+        pieces = [piece for piece in put.pieces if not os.path.exists(self.path(piece.blob))]
+        whole = [self.path(piece.blob) for piece in pieces if piece.last]
+        try:
+            for piece in pieces:
+                self._write(piece)
+        except OSError:  # the sender goes elsewhere, and a full disk should not stay full
+            for piece in pieces:
+                self.delete(piece.blob + PARTIAL)
+            raise
+        if not whole:
+            return
+        if put.bundle:
+            Path(self.path(put.bundle.blob) + INDEX).write_bytes(encode(put.bundle))
+        else:
+            with ThreadPoolExecutor(SYNCS_AT_ONCE) as pool:
+                list(pool.map(flush_path, (path + PARTIAL for path in whole)))
+        for path in whole:
+            os.replace(path + PARTIAL, path)
+        if not put.bundle:
+            flush_path(self.folder)
+
+    def _write(self, piece: BlobChunk) -> None:
+        flags = os.O_WRONLY if piece.offset else os.O_WRONLY | os.O_CREAT
+        with open(os.open(self.path(piece.blob + PARTIAL), flags, 0o600), "wb") as file:
+            if file.seek(0, os.SEEK_END) < piece.offset:
+                raise OSError(errno.EIO, "a copy was cut short while it was being written")
+            file.seek(piece.offset)
+            file.write(piece.frames)
+            if piece.last:
+                file.truncate()
+
+
+def offline_holder(folder: Path) -> Holder:
+    return Holder(folder.parent.name, HOST, str(folder), str(folder))

@@ -1,0 +1,252 @@
+"""What the store's clients, master and workers say to each other, inside Call and Return."""
+
+from typing import Literal, Protocol
+
+import msgspec
+from msgspec import Struct
+
+from framework.errors import ClusterError
+
+SERVICE = "store"
+FORMAT_VERSION = 2
+MASTER = ""  # the address that a Link takes for the master, whichever node that is
+PARTIAL, DAMAGED = ".part", ".damaged"  # end the name of a copy that does not count
+
+
+class StoreError(ClusterError):
+    pass
+
+
+class Absent(StoreError):
+    """The workers that are needed do not answer, which may pass."""
+
+
+class NoService(Absent):
+    """No master has been able to serve the store for some time."""
+
+
+class Settings(Struct, frozen=True):
+    copies: int = 2
+    derived_bytes: int = 1 << 30  # on each worker
+    format: int = FORMAT_VERSION
+
+
+class Entry(Struct, frozen=True, array_like=True, gc=False):
+    """What a name stands for. A folder has no blob."""
+
+    blob: str = ""
+    size_bytes: int = 0
+    xxh3: str = ""
+    stored_at: float = 0
+    offset: int = 0  # derived files share a blob
+
+    @property
+    def is_folder(self) -> bool:
+        return not self.blob
+
+
+class Holder(Struct, frozen=True, array_like=True):
+    """A worker's share of the store."""
+
+    id: str
+    host: str
+    address: str
+    folder: str
+
+    @property
+    def offline(self) -> bool:
+        """No worker serves it, and clients use the folder themselves."""
+        return self.address == self.folder
+
+
+class Space(Struct, frozen=True, array_like=True):
+    holder: Holder
+    free_bytes: int
+    blobs: int = 0
+    stored_bytes: int = 0
+    derived_bytes: int = 0
+
+
+class File(Struct, frozen=True, array_like=True, gc=False):
+    """A file or a folder."""
+
+    path: str
+    entry: Entry
+    holders: tuple[str, ...] = ()
+    top: int = 0  # how much of the path the pattern matched; the rest lies inside that match
+    derived: str = ""  # for a derived file, its name within its bundle; "/" for a derived folder
+
+
+class Bundle(Struct, frozen=True, array_like=True):
+    """The files that one task derived from one input, in one blob."""
+
+    blob: str
+    source: str  # the input's blob, or empty
+    folder: str
+    made_at: float
+    files: tuple[tuple[str, int, str], ...]  # name, size and digest, in the blob's order
+
+
+# To the master
+
+
+class Find(Struct, frozen=True, tag=True):
+    pattern: str
+    reach: Literal["match", "children", "deep"] = "match"
+    literal: bool = False
+
+
+class Found(Struct, frozen=True, tag=True):
+    files: list[File]
+    holders: dict[str, Holder]
+    warning: str = ""
+
+
+class LocateBlob(Struct, frozen=True, tag=True):
+    blob: str
+
+
+class BlobHolders(Struct, frozen=True, tag=True):
+    holders: tuple[Holder, ...]  # last those whose copy is damaged somewhere
+    removed: bool
+
+
+class GetUsage(Struct, frozen=True, tag=True):
+    upload: str = ""  # blobs will be written for the change with this id
+
+
+class Usage(Struct, frozen=True, tag=True):
+    settings: Settings
+    spaces: tuple[Space, ...]
+    files: int
+    size_bytes: int
+    warning: str = ""
+
+
+class Edit(Struct, frozen=True, array_like=True, gc=False):
+    path: str
+    entry: Entry | None  # None removes the name
+    expected: str | None = None  # the blob that must have the name now, or "" for none
+    holders: tuple[str, ...] = ()  # of a new blob, which they may not have reported yet
+
+
+class Change(Struct, frozen=True, tag=True):
+    """Made whole or not at all, and once however often it is sent."""
+
+    id: str
+    edits: tuple[Edit, ...] = ()
+    discard: tuple[str, ...] = ()  # blobs that have no name
+    settings: Settings | None = None
+
+
+class Abandon(Struct, frozen=True, tag=True):
+    """The change will not come, so the blobs that were written for it can go."""
+
+    id: str
+
+
+class Written(Struct, frozen=True, tag=True):
+    """Spares readers the wait for the holders' next check-in."""
+
+    blob: str
+    holders: tuple[str, ...]
+    bundle: Bundle | None = None
+
+
+class Retire(Struct, frozen=True, tag=True):
+    """This member is gone for good, so nothing waits for it any more."""
+
+    member: str
+
+
+class CheckIn(Struct, frozen=True, tag=True):
+    """What has changed on a worker's disk. Number 0 starts again from nothing."""
+
+    holder: Holder
+    free_bytes: int
+    run: str
+    number: int
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    bundles: tuple[Bundle, ...] = ()
+    more: bool = False
+    copying: bool = False
+    draining: bool = False
+
+
+class Commands(Struct, frozen=True, tag=True):
+    start_again: bool = False
+    confirm: tuple[str, ...] = ()  # the master was told by others that the worker has these
+    delete: tuple[str, ...] = ()
+    copy: tuple[tuple[Entry, tuple[Holder, ...]], ...] = ()  # with no holders: from this disk, if it is there
+    space: Space | None = None
+
+
+# To a worker
+
+
+class BlobChunk(Struct, frozen=True, array_like=True):
+    blob: str
+    offset: int
+    frames: bytes
+    last: bool
+
+
+class Put(Struct, frozen=True, tag=True):
+    pieces: tuple[BlobChunk, ...]
+    bundle: Bundle | None = None  # derived files can be made again, so nobody waits for the disk
+
+
+class Get(Struct, frozen=True, tag=True):
+    blob: str
+    frame: int
+    count: int
+
+
+class BlobFrames(Struct, frozen=True, tag=True):
+    frames: bytes
+
+
+class Check(Struct, frozen=True, tag=True):
+    blobs: tuple[str, ...]
+
+
+class Checked(Struct, frozen=True, tag=True):
+    bad: tuple[str, ...]
+
+
+# From either
+
+
+class Done(Struct, frozen=True, tag=True):
+    warning: str = ""  # why the master may be out of date
+
+
+class Later(Struct, frozen=True, tag=True):
+    """This node is not the master, or has yet to hear from workers or members. It has changed nothing."""
+
+    reason: str = ""
+
+
+class Refusal(Struct, frozen=True, tag=True):
+    reason: str
+    absent: bool = False
+
+
+ClientRequest = Find | LocateBlob | GetUsage | Change | Abandon | Written | Retire
+MasterRequest = ClientRequest | CheckIn
+WorkerRequest = Put | Get | Check
+StoreRequest = MasterRequest | WorkerRequest
+StoreReply = Found | BlobHolders | Usage | Commands | BlobFrames | Checked | Done | Later | Refusal
+
+encode = msgspec.msgpack.encode
+decode_reply = msgspec.msgpack.Decoder[StoreReply](StoreReply).decode
+
+
+class Link(Protocol):
+    """How a client reaches the store's nodes."""
+
+    def ask(self, address: str, request: StoreRequest) -> StoreReply:
+        """Raises Absent if a worker does not answer, and StoreError if no master does."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,121 @@
+"""A job's way from its submission, through results and checkpoints, to its end."""
+
+from msgspec.structs import replace
+
+from framework.orders import Drop, Release
+from framework.plan import Continue, Finish, Metrics, Plan, TaskResult
+from framework.tracker.events import (
+    Checkpointed,
+    JobEnded,
+    JobSubmitted,
+    Log,
+    Tell,
+    TrackerEffect,
+)
+from framework.tracker.job import BadPlan, TrackedJob
+from framework.tracker.slots import Slots, Worker
+from framework.views import JobState
+
+
+class Lifecycle:
+    def __init__(self, slots: Slots, effects: list[TrackerEffect]) -> None:
+        self.jobs: dict[str, TrackedJob] = {}
+        self._slots, self._effects = slots, effects
+
+    def submit(self, event: JobSubmitted, now: float) -> None:
+        plan, job = event.plan, self.jobs.get(event.plan.job)
+        if job is None:
+            job = self.jobs[plan.job] = TrackedJob(plan)
+            job.takeovers = event.takeovers
+            self.log(job, f"{'resumed' if event.takeovers else 'submitted'} ({plan.name})")
+            self.refresh(job, now)
+        elif plan.generation > job.plan.generation:
+            self._restart(job, plan, now)
+
+    def accept(self, job: TrackedJob, result: TaskResult, worker: Worker, now: float) -> bool:
+        """Count a result unless another got there first. True if later stages are affected."""
+        attempt, task_set = result.attempt, job.task_sets[result.attempt.version]
+        if attempt.task in task_set.holders:
+            self._effects.append(Tell(worker.id, Drop(attempt.job, attempt.id)))
+            return False
+        for rival in list(task_set.running.get(attempt.task, ())):
+            self._slots.drop(rival, now)
+        differs = task_set.accept(result, worker.id, worker.address)
+        if isinstance(result.continuation, Finish):
+            # It cannot be taken back, so it stands even if the blocks that led to it are gone.
+            self.end(
+                job,
+                "succeeded",
+                now,
+                outcome=result.continuation.outcome,
+                metrics=result.continuation.metrics,
+            )
+            return False
+        tracked = job.stages.get(attempt.stage)
+        if tracked is None or tracked.task_set is not task_set:
+            return False
+        if tracked.queue:
+            tracked.queue.remove(attempt.task)
+        return differs or tracked.readable
+
+    def refresh(self, job: TrackedJob, now: float) -> None:
+        if job.plan.job not in self.jobs:
+            return
+        try:
+            job.refresh(self._slots.workers)
+        except BadPlan as error:
+            self.end(job, "failed", now, error=f"Job failed: its plan cannot run, as {error}.")
+            return
+        self._slots.recall_spares(job, keep=lambda _, attempt: job.awaits(attempt))
+        for running in job.running():
+            attempt, tracked = running.attempt, job.stages.get(running.attempt.stage)
+            outdated = tracked is not None and tracked.version not in (None, attempt.version)
+            if outdated or attempt.task in job.task_sets[attempt.version].holders:
+                self._slots.drop(running, now)
+        if not all(tracked.complete for tracked in job.stages.values()):
+            return
+        last = next(reversed(job.stages.values()), None)
+        continuation = last.task_set.results[0].continuation if last and last.stage.tasks else None
+        if isinstance(continuation, Continue) and continuation.checkpoint:
+            generation = job.plan.generation + 1
+            plan = replace(job.plan, stages=continuation.stages, generation=generation, carried=job.metrics())
+            releases = tuple(Tell(worker, Release(plan.job, generation)) for worker in job.workers)
+            self._effects.append(Checkpointed(plan, releases))
+            self._restart(job, plan, now)
+        else:
+            self.end(job, "succeeded", now)
+
+    def _restart(self, job: TrackedJob, plan: Plan, now: float) -> None:
+        self._stop_attempts(job, now)
+        job.restart(plan)
+        self.log(job, f"at checkpoint {plan.generation}")
+        self.refresh(job, now)
+
+    def end(
+        self,
+        job: TrackedJob,
+        state: JobState,
+        now: float,
+        *,
+        error: str = "",
+        outcome: bytes = b"",
+        metrics: Metrics | None = None,
+    ) -> None:
+        self._stop_attempts(job, now)
+        del self.jobs[job.plan.job]
+        view = job.view(state, attempts=True)
+        view = replace(view, ended_at=now, error=error, outcome=outcome, metrics=metrics or view.metrics)
+        self.log(
+            job,
+            f"{state} after {now - view.submitted_at:.1f} s. {error}".partition("\n")[0].strip(),
+            warn=bool(error),
+        )
+        self._effects.append(JobEnded(view, tuple(Tell(worker, Release(view.id)) for worker in job.workers)))
+
+    def _stop_attempts(self, job: TrackedJob, now: float) -> None:
+        self._slots.recall_spares(job)
+        for running in job.running():
+            self._slots.drop(running, now)
+
+    def log(self, job: TrackedJob, line: str, *, warn: bool = False) -> None:
+        self._effects.append(Log(f"job {job.plan.job}: {line}", "WARNING" if warn else "INFO"))

@@ -1,0 +1,115 @@
+"""The remedy for each kind of failure: try again, make blocks again, bench a worker, or fail the job."""
+
+from collections.abc import Iterable
+
+from framework.orders import Drop
+from framework.plan import Failure
+from framework.tracker.events import (
+    CLIENT,
+    GivenUp,
+    Tell,
+    TrackerEffect,
+    WorkerLost,
+)
+from framework.tracker.faults import id_of
+from framework.tracker.job import TrackedJob
+from framework.tracker.lifecycle import Lifecycle
+from framework.tracker.slots import Slots, Worker
+from framework.tracker.tasksets import Running
+
+RETURN_WAIT_S = 30.0  # for a lost worker, before a job is failed because the others cannot run it
+
+
+class Recovery:
+    def __init__(self, lifecycle: Lifecycle, slots: Slots, effects: list[TrackerEffect]) -> None:
+        self.missing: dict[str, float] = {}  # workers that may be back, and by when
+        self.changed: dict[TrackedJob, None] = {}  # jobs that must be refreshed, as blocks came or went
+        self.maybe_split = False
+        self._lifecycle, self._slots, self._effects = lifecycle, slots, effects
+        self.jobs, self.workers = lifecycle.jobs, slots.workers
+
+    def miss(self, workers: Iterable[str], now: float) -> None:
+        self.missing |= dict.fromkeys(workers, now + RETURN_WAIT_S)
+
+    def given_up(self, event: GivenUp, now: float) -> None:
+        job, running = self.workers[event.scheduler].running[event.attempt]
+        self._slots.vacate(running, "lost", now)
+        self._retry(
+            job, Failure(running.attempt, "crash", "its worker was lost"), event.worker, event.tries, now
+        )
+
+    def worker_lost(self, event: WorkerLost, now: float) -> None:
+        worker = self.workers[event.worker]
+        interrupted = [] if event.left_cleanly or worker.draining else list(worker.running.values())
+        for job in self.jobs.values():
+            job.workers_lost += worker.id in job.workers and not event.left_cleanly
+        self.forget(worker, now)
+        self.miss([worker.id], now)
+        provoked = any(job.faults.has_lost_a_worker(id_of(running.attempt)) for job, running in interrupted)
+        for job in self.jobs.values():
+            job.faults.worker_left(unprovoked=not (provoked or event.left_cleanly))
+        for job, running in interrupted:
+            if job.plan.job in self.jobs:
+                failure = Failure(running.attempt, "crash", "its worker was lost")
+                self._retry(job, failure, worker.id, job.faults.lost_its_worker(id_of(running.attempt)), now)
+
+    def forget(self, worker: Worker, now: float) -> None:
+        for _, running in list(worker.running.values()):
+            self._slots.vacate(running, "lost", now)
+        self._slots.remove(worker)
+        for job in self.jobs.values():
+            if job.workers.pop(worker.id, None) is not None:
+                # They are not recalled, since a worker that joins again may have started them.
+                job.spares = {key: spare for key, spare in job.spares.items() if spare[0] != worker.id}
+                self.changed[job] = None
+                for task_set in job.task_sets.values():
+                    task_set.lose_worker(worker.id)
+
+    def task_failed(self, job: TrackedJob, running: Running, failure: Failure, now: float) -> None:
+        worker, ran_on = self.workers[running.worker], running.view.worker
+        faults, task, tries = job.faults, id_of(failure.attempt), 0
+        faults.avoid(task, worker.id)
+        none_can = False
+        if failure.kind == "worker" and worker.is_scheduler:  # It says "fatal" once it has no other worker.
+            faults.bench(ran_on, failure.cause, now)
+        elif failure.kind == "worker":
+            self.bench(job, failure, worker, now)
+            none_can = faults.none_can_run(task, worker.id, self.workers, now)
+        if failure.kind == "fatal" or (none_can and not self.missing):
+            self._lifecycle.end(job, "failed", now, error=failure.reason)
+            return
+        if failure.kind == "crash":
+            tries = faults.crashed(task)
+        elif CLIENT in failure.lost:
+            # The client may be serving the job beyond a split, and a failure here would end it there too.
+            tries = 0 if self.maybe_split else faults.missed_client(task)
+        elif failure.kind == "input":
+            tries = faults.unreadable(task, now)
+        self.lose_blocks(job, failure)
+        self._retry(job, failure, ran_on, tries, now)
+
+    def bench(self, job: TrackedJob, failure: Failure, worker: Worker, now: float) -> None:
+        worker.fault = failure.cause
+        job.faults.bench(worker.id, failure.cause, now)
+        self._slots.recall_spares(job, keep=lambda holder, _: holder != worker.id)
+
+    def _retry(self, job: TrackedJob, failure: Failure, worker: str, given_up_after: int, now: float) -> None:
+        (stage, task), tracked = id_of(failure.attempt), job.stages.get(failure.attempt.stage)
+        self._lifecycle.log(job, f"{stage} task {task} failed on {worker}: {failure.cause}", warn=True)
+        if given_up_after:
+            tasks = tracked.stage.tasks if tracked else ()
+            place = f"at {tasks[task].label}" if task < len(tasks) and tasks[task].label else f"task {task}"
+            error = f"after {given_up_after} tries: {failure.reason} (worker {worker})"
+            self._lifecycle.end(job, "failed", now, error=f"Job failed in {stage}, {place}, {error}.")
+        elif tracked and tracked.version == failure.attempt.version and job not in self.changed:
+            job.enqueue(tracked, task, self.workers)
+
+    def lose_blocks(self, job: TrackedJob, failure: Failure) -> None:
+        for task_set in job.task_sets.values():
+            for attempt in failure.lost:
+                if lost := task_set.lose(attempt):
+                    task, holder = lost
+                    # Its disk or its link may be bad, so the blocks are better made elsewhere.
+                    job.faults.avoid(id_of(task_set.results[task].attempt), holder)
+                    self._effects.append(Tell(holder, Drop(job.plan.job, attempt)))
+                    self.changed[job] = None

@@ -1,0 +1,113 @@
+"""The attempts at one version of one stage."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from statistics import median
+
+from framework.orders import Locate
+from framework.plan import Attempt, Continue, Location, Metrics, Stage, TaskResult
+from framework.views import AttemptView
+
+STRAGGLER_FACTOR = 1.5
+STRAGGLER_MIN_S = 1.0
+STRAGGLER_SAMPLE = 101
+
+
+@dataclass(eq=False, slots=True)
+class Running:
+    attempt: Attempt
+    worker: str  # whose slot it holds, which may be an outside scheduler
+    view: AttemptView  # Its worker is empty until an outside scheduler has placed it.
+    done_bytes: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class TaskSet:
+    """A stage that reads changed input gets a new version, and so a new task set.
+
+    Nothing is ever invalidated: results built from old blocks stay in a task set that no stage points to.
+    """
+
+    results: dict[int, TaskResult] = field(default_factory=dict)
+    holders: dict[int, tuple[str, Location]] = field(default_factory=dict)  # no entry once blocks are lost
+    copies: dict[int, tuple[str, Location]] = field(default_factory=dict)  # of those blocks, on other workers
+    running: dict[int, list[Running]] = field(default_factory=dict)
+    added: dict[int, tuple[Stage, ...]] = field(default_factory=dict)  # by the tasks that add stages
+    digest: int = 0
+    _task_of: dict[str, int] = field(default_factory=dict)  # for each attempt that has held blocks
+    _recent: deque[TaskResult] = field(default_factory=lambda: deque(maxlen=STRAGGLER_SAMPLE))
+    _summands: list[Metrics] = field(default_factory=list)
+    _locate: Locate | None = None
+    _metrics: Metrics | None = None
+
+    def accept(self, result: TaskResult, worker: str, address: str) -> bool:
+        """Count this result for its task. True if it replaces one that differs."""
+        task = result.attempt.task
+        self.holders[task] = worker, Location(result.attempt.id, address)
+        self._task_of[result.attempt.id] = task
+        self._recent.append(result)
+        self._locate = None
+        old = self.results.get(task)
+        if old and old.digest == result.digest:
+            return False
+        self.results[task] = result
+        self.digest ^= result.digest ^ (old.digest if old else 0)
+        self._metrics = None
+        if old:
+            self.added.pop(task, None)
+            self._summands = [each.metrics for each in self.results.values()]
+        else:
+            self._summands.append(result.metrics)
+        if isinstance(result.continuation, Continue) and not result.continuation.checkpoint:
+            self.added[task] = result.continuation.stages
+        return old is not None
+
+    def lose(self, attempt: str) -> tuple[int, str] | None:
+        """Forget an attempt's blocks. Returns their task and holder, if they still counted here."""
+        task = self._task_of.pop(attempt, None)
+        if task is None or task not in self.holders or self.holders[task][1].attempt != attempt:
+            return None
+        holder = self.holders[task][0]
+        self.fall_back(task)
+        return task, holder
+
+    def lose_worker(self, worker: str) -> None:
+        self.copies = {task: copy for task, copy in self.copies.items() if copy[0] != worker}
+        for task in [task for task, (holder, _) in self.holders.items() if holder == worker]:
+            self.fall_back(task)
+
+    def fall_back(self, task: int) -> None:
+        """Give up a task's holder, for the copy if there is one."""
+        del self.holders[task]
+        if copy := self.copies.pop(task, None):
+            self.holders[task], self._task_of[copy[1].attempt], self._locate = copy, task, None
+
+    def locate(self, job: str, stage: str) -> Locate:
+        """The very same order until a holder changes."""
+        if self._locate is None:
+            self._locate = Locate.of(job, stage, [self.holders[task][1] for task in range(len(self.results))])
+        return self._locate
+
+    def metrics(self) -> Metrics:
+        if self._metrics is None:
+            # In task order, so that sums of floats and lists of notes do not depend on timing.
+            self._metrics = Metrics.sum(self.results[task].metrics for task in sorted(self.results))
+        return self._metrics
+
+    def metrics_so_far(self) -> Metrics:
+        """In order of arrival, so that watching a large stage costs no more than its new results."""
+        self._summands = [Metrics.sum(self._summands)]
+        return self._summands[0]
+
+    def stragglers(self, stage: Stage, now: float) -> list[Running]:
+        """Lone attempts that have run much longer than their size predicts, oldest first."""
+        if not (stage.speculate and self._recent and self.running):
+            return []
+        usual_s = median(result.seconds for result in self._recent)
+        usual_bytes = median(stage.tasks[result.attempt.task].size_bytes for result in self._recent) or 1
+
+        def late(running: Running) -> bool:
+            expected_s = usual_s * max(1, stage.tasks[running.attempt.task].size_bytes / usual_bytes)
+            return now - running.view.started_at > max(STRAGGLER_MIN_S, STRAGGLER_FACTOR * expected_s)
+
+        return [tries[0] for tries in self.running.values() if len(tries) == 1 and late(tries[0])]

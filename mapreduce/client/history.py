@@ -1,0 +1,66 @@
+"""Jobs that ran with no master, kept in the home for `mapreduce jobs`, `logs` and `plot`."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from framework.errors import ClusterError
+from framework.home import Home, write_atomically
+from framework.journal import HISTORY_JOBS, Ended
+from framework.printed import Tail
+from framework.views import JobView, Update
+from mapreduce.planning.descriptor import upgrade
+
+_SUFFIX = ".v2"
+_OLD_SUFFIX = ".v1"
+
+
+def recording(run: Callable[[Callable[[Update], None]], JobView], show: Callable[[Update], None]) -> JobView:
+    """Run a job to its end, and remember it with the last of what it printed."""
+    tail = Tail()
+
+    def keep_and_show(update: Update) -> None:
+        tail.add(update.output)
+        show(update)
+
+    view = run(keep_and_show)
+    _remember(Ended(view, tail.kept()))
+    return view
+
+
+def _remember(ended: Ended) -> None:
+    with suppress(OSError, ClusterError):  # A job does not fail for want of a record of it.
+        folder = Home().folder("history")
+        write_atomically(folder / f"{ended.view.id}{_SUFFIX}", msgspec.msgpack.encode(ended), durable=False)
+        for path in sorted(_records(), key=lambda path: path.stat().st_mtime_ns)[:-HISTORY_JOBS]:
+            path.unlink()
+
+
+def recall(job: str) -> Ended | None:
+    return next(map(_read, _records(job)), None) if job.isalnum() else None
+
+
+def recall_all() -> list[Ended]:
+    return [ended for path in _records() if (ended := _read(path))]
+
+
+def _records(job: str = "*") -> list[Path]:
+    return [path for end in (_SUFFIX, _OLD_SUFFIX) for path in Home().path.glob(f"history/{job}{end}")]
+
+
+def _read(path: Path) -> Ended | None:
+    with suppress(OSError, ValueError):
+        ended = msgspec.msgpack.decode(path.read_bytes(), type=Ended)
+        if path.suffix == _OLD_SUFFIX:
+            ended = replace(ended, view=replace(ended.view, descriptor=upgrade(ended.view.descriptor)))
+            with suppress(OSError):  # A home that cannot be written can still be read.
+                written_at = path.stat().st_mtime  # Records expire in the order of these times.
+                write_atomically(new := path.with_suffix(_SUFFIX), msgspec.msgpack.encode(ended))
+                os.utime(new, (written_at, written_at))
+                path.unlink()
+        return ended
+    return None

@@ -1,0 +1,132 @@
+"""One job's use of a Dask client: tasks and calls go out, and all that comes back goes into one queue."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+from distributed import Client, Future, KilledWorker
+
+from framework.errors import ClusterError
+from framework.messages import VERSION
+from framework.plan import Attempt
+from mapreduce.engines.external.messages import Asked, Beat, Completed, Killed, TaskSpec, topic_of
+from mapreduce.engines.external.scheduler import Scheduler, SchedulerEvent
+
+CHECK_S = 60.0
+RELEASE_S = 4.0
+_GONE = "Job failed: the Dask scheduler is gone, or the Dask client was closed."
+
+
+class DaskScheduler(Scheduler):
+    def __init__(self, client: Client, job: str, scratch: str) -> None:
+        super().__init__()
+        self._client, self._job = client, job
+        self._arguments = job, VERSION, scratch
+        self._futures: dict[str, Future] = {}
+        self._benched: set[str] = set()
+        self._in_task, self._beside_tasks = _by_value()
+        client.subscribe_topic(topic_of(job), self._heard)
+
+    def check(self) -> None:
+        """Of the workers that are there now. One that does not answer is left to Dask."""
+        for answer in self._on_all_workers("check", CHECK_S):
+            if isinstance(answer, str):
+                raise ClusterError(answer)
+
+    def submit(self, specs: Sequence[TaskSpec]) -> None:
+        if self._client.status != "running":
+            raise ClusterError(_GONE)
+        attempts = [spec.assignment.attempt for spec in specs]
+        well = self._well() if self._benched else []
+        futures = self._client.map(
+            partial(self._in_task, "run", *self._arguments),
+            [msgspec.msgpack.encode(spec) for spec in specs],
+            key=list(map(_key, attempts)),
+            workers=well or None,
+            allow_other_workers=bool(well),  # or the tasks would wait for ever if those workers left
+        )
+        for attempt, future in zip(attempts, futures, strict=True):
+            self._futures[attempt.id] = future
+            self._client.loop.add_callback(self._await, attempt.id, future)
+
+    def avoid(self, worker: str) -> bool:
+        self._benched.add(worker)
+        return bool(self._well())
+
+    def _well(self) -> list[str]:
+        return [worker for worker in self._client.nthreads() if worker not in self._benched]
+
+    def next_event(self, timeout_s: float) -> SchedulerEvent:
+        return super().next_event(timeout_s) if self._client.status == "running" else ClusterError(_GONE)
+
+    def cancel(self, attempt: str) -> None:
+        if future := self._futures.pop(attempt, None):
+            future.release()
+
+    def close(self) -> None:
+        for attempt in list(self._futures):
+            self.cancel(attempt)
+        if self._client.status == "running":
+            self._on_all_workers("release", RELEASE_S)
+            with suppress(Exception):  # the scheduler has just gone
+                self._client.unsubscribe_topic(topic_of(self._job))
+
+    def _on_all_workers(self, name: str, timeout_s: float) -> list[object]:
+        async def call() -> Any:
+            return await self._client.run(self._beside_tasks, name, *self._arguments, on_error="return")
+
+        try:
+            return list(self._client.sync(call, callback_timeout=timeout_s).values())
+        except OSError:
+            return []
+
+    def _heard(self, event: tuple[float, bytes]) -> None:
+        self.events.put(msgspec.msgpack.decode(event[1], type=Beat | Asked))
+
+    async def _await(self, attempt: str, future: Future) -> None:
+        event: SchedulerEvent
+        try:
+            answer = await future
+            refused = isinstance(answer, str)
+            event = ClusterError(answer) if refused else msgspec.msgpack.decode(answer, type=Completed)
+        except KilledWorker as error:
+            event = Killed(attempt, error.allowed_failures + 1, error.last_worker.address)
+        except (Exception, asyncio.CancelledError) as error:
+            cause = f"Job failed: Dask could not run it. {type(error).__name__}: {error}"
+            event = ClusterError(cause if self._client.status == "running" else _GONE)
+        if attempt in self._futures:
+            self.events.put(event)
+
+
+def _key(attempt: Attempt) -> tuple[str, str]:
+    """Dask groups tasks by the first part, and learns how long they take from its first word."""
+    return f"mapreduce_{attempt.stage.split()[0]}-{attempt.job}{attempt.version:016x}", attempt.id
+
+
+def _by_value() -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Local functions are pickled whole: the scheduler needs no package, and a worker can say it has none."""
+
+    def in_task(name: str, *arguments: Any, worker: Any = None) -> Any:
+        import sys
+
+        from distributed import get_worker
+
+        worker = worker or get_worker()
+        try:
+            import mapreduce.engines.dask.worker as entries
+        except ImportError as error:
+            return (
+                f"Job failed: Dask worker {worker.address} lacks the mapreduce package ({error}). "
+                f"Install mapreduce with its dask extra for {sys.executable} on every worker."
+            )
+        return getattr(entries, name)(worker, *arguments)
+
+    async def beside_tasks(name: str, *arguments: Any, dask_worker: Any) -> Any:
+        import asyncio
+
+        return await asyncio.to_thread(in_task, name, *arguments, worker=dask_worker)
+
+    return in_task, beside_tasks

@@ -1,0 +1,1 @@
+"""Running a plan on another system's scheduler. An engine subclasses `ExternalEngine` and `Scheduler`."""

@@ -1,0 +1,143 @@
+"""One plan on an outside scheduler: the tracker says what can run, and the scheduler where and when."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import count
+
+import msgspec
+from msgspec.structs import replace
+
+from framework import clock
+from framework.driver import Driver
+from framework.errors import ClusterError
+from framework.orders import Drop, Locate, Order, Progress, Run
+from framework.plan import Attempt, Failure, Location, Plan, TaskResult
+from framework.tracker import events
+from framework.views import JobView
+from mapreduce.engines import Show
+from mapreduce.engines.external.messages import Asked, Beat, Completed, Killed, TaskSpec, attempt_of
+from mapreduce.engines.external.scheduler import Scheduler
+from mapreduce.engines.external.scratch import SharedScratch
+
+SCHEDULER = "scheduler"  # its name, to the tracker
+
+
+class ExternalDriver(Driver):
+    def __init__(
+        self,
+        plan: Plan,
+        slots: int,
+        scheduler: Scheduler,
+        shared: SharedScratch,
+        answer: Callable[[Asked, bytes], bytes],
+    ) -> None:
+        super().__init__(plan, slots, events.SchedulerJoined(SCHEDULER))
+        self._scheduler, self._shared, self._answer = scheduler, shared, answer
+        self._waiting: dict[str, Attempt] = {}
+        self._runs: dict[str, str] = {}  # for each finished attempt, the run whose blocks count
+        self._located: dict[str, str] = {}
+        self._numbers = count()
+        self._printed: Counter[str] = Counter()  # chunks shown, for each executor
+        self._threads: list[threading.Thread] = []
+
+    def cancel(self) -> None:
+        """From any thread."""
+        self.cancelled = True
+        self._scheduler.events.put(None)
+
+    def run(self, show: Show) -> JobView:
+        try:
+            super().run(show)
+        except ClusterError as error:
+            self.handle(events.CancelRequested(self.plan.job, str(error)))
+        for thread in self._threads:
+            thread.join()
+        assert self.ended
+        return self.ended
+
+    def poll(self, timeout_s: float) -> None:
+        match event := self._scheduler.next_event(timeout_s):
+            case Beat() if attempt := self._heard(event):
+                self.handle(events.Reported(SCHEDULER, Progress(attempt, event.done_bytes)))
+            case Completed() if attempt := self._heard(event.beat):
+                self._completed(attempt, event.beat, event.report)
+            case Asked():
+                self._in_thread(partial(self._reply, event))
+            case Killed() if self._waiting.pop(event.attempt, None):
+                self.handle(events.GivenUp(SCHEDULER, event.attempt, event.worker, event.tries))
+            case ClusterError():
+                raise event
+
+    def _heard(self, beat: Beat) -> Attempt | None:
+        """Returns its attempt, if that is still wanted."""
+        self._show_printed(beat)
+        if attempt := self._waiting.get(attempt_of(beat.run)):
+            self.handle(
+                events.Placed(SCHEDULER, attempt.id, beat.run, beat.worker, clock.now() - beat.seconds)
+            )
+        return attempt
+
+    def _completed(self, attempt: Attempt, beat: Beat, report: TaskResult | Failure) -> None:
+        del self._waiting[attempt.id]
+        self._scheduler.cancel(attempt.id)  # Or it might be run again when its worker is lost.
+        if isinstance(report, TaskResult):
+            self._runs[attempt.id] = beat.run
+        elif report.kind == "worker" and not self._scheduler.avoid(beat.worker):
+            report = replace(report, kind="fatal")
+        else:
+            report = replace(report, lost=tuple(map(attempt_of, report.lost)))
+        self.handle(events.Reported(SCHEDULER, replace(report, attempt=attempt)))
+
+    def execute(self, orders: list[Order]) -> None:
+        specs = []
+        for order in orders:
+            match order:
+                case Locate():
+                    # Once for the stage, or what the scheduler is sent would grow with maps times reduces.
+                    name = self._located[order.stage] = f"sources-{next(self._numbers)}"
+                    self._shared.write(name, msgspec.msgpack.encode(self._as_run(order.sources)))
+                case Run(assignment=assignment):
+                    self._waiting[assignment.attempt.id] = assignment.attempt
+                    sources = {stage: self._as_run(sources) for stage, sources in assignment.sources.items()}
+                    located = {stage: self._located[stage] for stage in order.located}
+                    specs.append(TaskSpec(replace(assignment, sources=sources), located))
+                case Drop(attempt=attempt):
+                    self._waiting.pop(attempt, None)
+                    self._scheduler.cancel(attempt)
+                    if attempt in self._runs:
+                        self._discard([self._runs.pop(attempt)])
+        if specs:
+            self._scheduler.submit(specs)
+
+    def free_blocks(self) -> None:
+        self._discard([*self._runs.values()])
+        self._runs.clear()
+
+    def _as_run(self, sources: Iterable[Location]) -> tuple[Location, ...]:
+        return tuple(Location(self._runs[source.attempt], source.address) for source in sources)
+
+    def _discard(self, names: list[str]) -> None:
+        self._in_thread(lambda: self._shared.remove(*names))
+
+    def _in_thread(self, work: Callable[[], None]) -> None:
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        self._threads.append(threading.Thread(target=work, daemon=True))
+        self._threads[-1].start()
+
+    def _reply(self, asked: Asked) -> None:
+        try:
+            if (payload := self._shared.peek(asked.name)) is not None:
+                self._shared.write(f"{asked.name}.reply", self._answer(asked, payload))
+        except Exception as error:  # or the task would wait for ever
+            self._scheduler.events.put(
+                ClusterError(f"Job failed: the client could not answer a task. {error}")
+            )
+
+    def _show_printed(self, beat: Beat) -> None:
+        while self._printed[beat.executor] < beat.printed and not self.cancelled:
+            name = f"printed-{beat.executor}-{self._printed[beat.executor]}"
+            self._printed[beat.executor] += 1
+            self.show(self._shared.read(name))
+            self._shared.remove(name)

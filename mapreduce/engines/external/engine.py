@@ -1,0 +1,114 @@
+"""Sets up a job's shared scratch, and decides what the client will serve."""
+
+import os
+from abc import abstractmethod
+from contextlib import AbstractContextManager, ExitStack, suppress
+from pathlib import Path
+
+import msgspec
+
+from framework.errors import ClusterError, sendable
+from framework.home import Home
+from framework.orders import Prepare
+from framework.plan import Plan
+from framework.scratch import PREFIX, Scratch
+from framework.views import JobView
+from mapreduce.engines import Engine, Serve, Show
+from mapreduce.engines.external.driver import ExternalDriver
+from mapreduce.engines.external.messages import PREPARE, Asked
+from mapreduce.engines.external.scheduler import Scheduler
+from mapreduce.engines.external.scratch import ADVICE, SharedScratch
+from mapreduce.planning.descriptor import JobDescriptor
+from mapreduce.storage import served
+from mapreduce.storage.folder import Folder
+
+
+class ExternalEngine(Engine):
+    def __init__(self, scratch: str | os.PathLike[str] | None) -> None:
+        self._scratch = os.fspath(scratch).removeprefix("file://") if scratch else ""
+        self._cleanup = ExitStack()
+
+    @abstractmethod
+    def open_scheduler(self, job: str, scratch: str) -> AbstractContextManager[Scheduler]:
+        """`scratch` is the location of the job's SharedScratch."""
+
+    def scratch_root(self) -> Path:
+        return Home().scratch_root(None if "://" in self._scratch else self._scratch)
+
+    def start(self, plan: Plan, serve: Serve) -> None:
+        self._descriptor = JobDescriptor.decode(plan.descriptor)
+        self._serve = serve
+        with ExitStack() as cleanup:
+            shared = self._make_scratch(plan.job, cleanup)
+            shared.write(PREPARE, msgspec.msgpack.encode(Prepare(plan.job, plan.shared, plan.preload)))
+            scheduler = cleanup.enter_context(self.open_scheduler(plan.job, shared.location))
+            cleanup.callback(shared.remove, PREPARE)  # so that a late task cannot bring the job back
+            self._cleanup.push(cleanup.pop_all())
+        self._driver = ExternalDriver(plan, self.slots(), scheduler, shared, self._answer)
+
+    def follow(self, show: Show) -> JobView:
+        return self._driver.run(show)
+
+    def cancel(self) -> None:
+        self._driver.cancel()
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _make_scratch(self, job: str, cleanup: ExitStack) -> SharedScratch:
+        beside = None if self._scratch else _beside_output(self._descriptor)
+        root = self._scratch or beside or ""
+        if root.startswith("store://"):
+            raise ClusterError(f"{self.name.title()} workers cannot keep their blocks in the store. {ADVICE}")
+        if "://" in root:
+            shared = SharedScratch(f"{root.rstrip('/')}/{PREFIX}{job}")
+            cleanup.callback(shared.clear)
+            shared.make()
+            return shared
+        if beside:
+            cleanup.callback(_remove_if_empty, beside)
+        scratch = Scratch(Path(beside) if beside else self.scratch_root(), ADVICE)
+        cleanup.callback(scratch.remove)
+        return SharedScratch(str(scratch.path))
+
+    def _answer(self, asked: Asked, payload: bytes) -> bytes:
+        """What only the client can have is served, but not the input or the output, which may be any size."""
+        if asked.service == served.SERVICE and (unseen := self._unseen(payload)):
+            error = (
+                f"Job failed: {self.name.title()} worker {asked.worker} cannot see {unseen}. Put it on a "
+                "disk that every worker has at the same path, or use a URL such as s3://."
+            )
+            return msgspec.msgpack.encode(served.FileReply(error=sendable(error)))
+        return self._serve(asked.service, payload)
+
+    def _unseen(self, payload: bytes) -> str | None:
+        call, output = msgspec.msgpack.decode(payload, type=served.FileCall), self._descriptor.output
+        if isinstance(call, served.ReadFile) and not call.staged:
+            path = os.fsdecode(call.location)
+            return None if _is_own(path) or path in self._descriptor.side_files else f"the input {path}"
+        return (
+            f"the output folder {output.path}"
+            if isinstance(output, Folder) and not _is_own(output.path)
+            else None
+        )
+
+
+def _beside_output(descriptor: JobDescriptor) -> str | None:
+    """Hidden, so that a job which reads the folder around it passes over it."""
+    output = descriptor.output
+    if isinstance(output, Folder):
+        return None if _is_own(output.path) else str(output.path.with_name(f".{output.path.name}.scratch"))
+    if output is None or output.name.startswith("store://"):
+        return None
+    parent, _, name = output.name.rstrip("/").rpartition("/")
+    return f"{parent}/{name}/.scratch" if parent.endswith(":/") else f"{parent}/.{name}.scratch"
+
+
+def _is_own(path: str | Path) -> bool:
+    """Whether it lies in the client's scratch, as Items do, and a result that has no folder."""
+    return any(part.startswith(PREFIX) for part in Path(path).parts)
+
+
+def _remove_if_empty(folder: str) -> None:
+    with suppress(OSError):
+        os.rmdir(folder)

@@ -1,0 +1,133 @@
+"""One job on one worker of the scheduler: an executor with warm task processes, and its line to the client."""
+
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from framework.blocks import Block
+from framework.errors import ClusterError, TaskError
+from framework.executor.executor import Executor
+from framework.executor.processes import Template
+from framework.orders import Drop, Order, Prepare, Printed, Progress, Report, Run
+from framework.plan import Assignment, Failure, Location, TaskResult
+from framework.scratch import Scratch
+from mapreduce.engines.external.messages import PREPARE, Asked, Beat, Completed, TaskSpec
+from mapreduce.engines.external.scratch import SharedScratch
+
+BEAT_S = 0.2
+PRINTED_BYTES_PER_S = 4 << 20  # or a task that prints without end would fill the scratch
+
+
+class RemoteExecutor:
+    """The worker's threads share it. It is also its executor's Network."""
+
+    def __init__(
+        self, shared: SharedScratch, worker: str, scratch_root: Path, tell: Callable[[Beat | Asked], None]
+    ) -> None:
+        self._shared, self._worker, self._tell = shared, worker, tell
+        self._id = os.urandom(6).hex()
+        self._reports: dict[str, queue.SimpleQueue[TaskResult | Failure | Progress]] = {}
+        self._output, self._printed = bytearray(), 0
+        self._order_lock, self._output_lock = threading.Lock(), threading.Lock()
+        prepare = msgspec.msgpack.decode(shared.read(PREPARE), type=Prepare)
+        shared.write(f"writable-{self._id}", b"")
+        with ExitStack() as cleanup:
+            scratch = Scratch(scratch_root)
+            cleanup.callback(scratch.remove)
+            template = cleanup.enter_context(closing(Template(prepare.preload)))
+            self._executor = Executor(worker, worker, scratch.path, template, self, self._report)
+            cleanup.callback(self._executor.close)
+            self._executor.execute(prepare)
+            self._cleanup = cleanup.pop_all()
+
+    def run(self, spec: TaskSpec, unwanted: Callable[[], bool]) -> Completed | None:
+        """None if it was stopped because it is no longer wanted."""
+        assignment, started_at = self._assignment(spec), time.monotonic()
+        attempt, done_bytes, told = assignment.attempt, 0, None
+        reports = self._reports[attempt.id] = queue.SimpleQueue()
+
+        def beat() -> Beat:
+            seconds = time.monotonic() - started_at
+            return Beat(attempt.id, self._worker, seconds, done_bytes, self._id, self._flush())
+
+        try:
+            self._execute(Run(assignment))
+            while not unwanted():
+                if told != (news := (done_bytes, self._flush())):
+                    told = news
+                    self._tell(beat())
+                with suppress(queue.Empty):
+                    report = reports.get(timeout=BEAT_S)
+                    if isinstance(report, Progress):
+                        done_bytes = report.done_bytes
+                        continue
+                    if isinstance(report, TaskResult) and (
+                        path := self._executor.blocks_of(attempt.job, attempt.id)
+                    ):
+                        self._shared.keep_blocks(path, attempt.id)
+                    return Completed(beat(), report)
+            return None
+        finally:
+            self._execute(Drop(attempt.job, attempt.id))
+            del self._reports[attempt.id]
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _assignment(self, spec: TaskSpec) -> Assignment:
+        assignment = spec.assignment
+        located = {
+            stage: msgspec.msgpack.decode(self._shared.read(name), type=tuple[Location, ...])
+            for stage, name in spec.located.items()
+        }
+        attempt = replace(assignment.attempt, id=f"{assignment.attempt.id}.{os.urandom(4).hex()}")
+        return replace(assignment, attempt=attempt, sources=assignment.sources | located)
+
+    def _execute(self, order: Order) -> None:
+        with self._order_lock:
+            self._executor.execute(order)
+
+    def _report(self, report: Report) -> None:
+        if isinstance(report, Printed):
+            with self._output_lock:
+                self._output += report.output
+            time.sleep(len(report.output) / PRINTED_BYTES_PER_S)
+        elif reports := self._reports.get(report.attempt.id):
+            reports.put(report)
+
+    def _flush(self) -> int:
+        """Put what tasks have printed in the scratch. Returns the number of chunks so far."""
+        with self._output_lock:
+            if self._output:
+                self._shared.write(f"printed-{self._id}-{self._printed}", bytes(self._output))
+                self._output.clear()
+                self._printed += 1
+            return self._printed
+
+    def pull(
+        self, job: str, sources: Sequence[Location], number: int, into: Path, stopped: threading.Event
+    ) -> list[Block]:
+        return self._shared.blocks([source.attempt for source in sources], number, into)
+
+    def call(self, job: str, service: str, payload: bytes, stopped: threading.Event) -> bytes:
+        name, pause_s = f"call-{os.urandom(8).hex()}", 0.002
+        try:
+            self._shared.write(name, payload)
+            self._shared.reserve(f"{name}.reply")
+            self._tell(Asked(name, service, self._worker))
+            while not stopped.wait(pause_s):
+                if (reply := self._shared.peek(f"{name}.reply")) is not None:
+                    return reply
+                pause_s = min(1.5 * pause_s, BEAT_S)
+        except ClusterError as error:
+            raise TaskError(f"Job failed on worker {self._worker}: {error}") from None
+        finally:
+            self._shared.remove(name, f"{name}.reply")
+        raise TaskError("The attempt was stopped.")

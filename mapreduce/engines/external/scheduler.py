@@ -1,0 +1,34 @@
+"""All that an engine must be able to do with its scheduler, for one job."""
+
+import queue
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+
+from framework.errors import ClusterError
+from mapreduce.engines.external.messages import Asked, Beat, Completed, Killed, TaskSpec
+
+SchedulerEvent = Beat | Asked | Completed | Killed | ClusterError | None  # None only wakes the driver.
+
+
+class Scheduler(ABC):
+    """It gives each spec to a `RemoteExecutor` on some worker, and puts all that comes back in `events`."""
+
+    def __init__(self) -> None:
+        self.events: queue.SimpleQueue[SchedulerEvent] = queue.SimpleQueue()
+
+    @abstractmethod
+    def submit(self, specs: Sequence[TaskSpec]) -> None: ...
+
+    @abstractmethod
+    def cancel(self, attempt: str) -> None:
+        """Stop it if it still runs, and never run it again."""
+
+    def avoid(self, worker: str) -> bool:
+        """Keep the job's further tasks from a worker. False if that cannot be done, or there is no other."""
+        return False
+
+    def next_event(self, timeout_s: float) -> SchedulerEvent:
+        with suppress(queue.Empty):
+            return self.events.get(timeout=timeout_s)
+        return None

@@ -1,0 +1,130 @@
+"""One job's scratch, in a folder or under a URL that the client and all workers reach."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+import fsspec
+from xxhash import xxh3_64_digest
+
+from framework.blocks import CHUNK_BYTES, Block, locate
+from framework.errors import BlockLost, ClusterError
+from framework.seekable import Seekable
+from mapreduce.storage.retries import retry
+from mapreduce.storage.urls import connect, explained
+
+ADVICE = "Give scratch= a folder or URL that the client and all workers can read and write."
+PULLS_AT_ONCE = 16
+_CHECK_BYTES = 8
+
+
+class SharedScratch:
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self._is_folder = os.path.isabs(location)
+        with self._errors():
+            fs, root = (fsspec.filesystem("file"), location) if self._is_folder else connect(location)
+        self._fs: Any = fs
+        self._root: str = root
+
+    def make(self) -> None:
+        if not self._is_folder and not self._fs.async_impl:  # object stores have no folders
+            with self._errors():
+                retry(self._fs.makedirs, self._root, exist_ok=True)
+
+    def write(self, name: str, content: bytes) -> None:
+        with self._errors():
+            retry(self._fs.pipe_file, self._path(name), xxh3_64_digest(content) + content)
+
+    def read(self, name: str) -> bytes:
+        if (content := self.peek(name)) is None:
+            raise ClusterError(f"{self.location}/{name} is damaged.")
+        return content
+
+    def peek(self, name: str) -> bytes | None:
+        """None until it has been written whole."""
+        with self._errors():
+            stored: bytes = retry(self._fs.cat_file, self._path(name))
+        content = stored[_CHECK_BYTES:]
+        return content if stored[:_CHECK_BYTES] == xxh3_64_digest(content) else None
+
+    def reserve(self, name: str) -> None:
+        """For a file that another machine will write: NFS would remember having found none."""
+        with self._errors():
+            retry(self._fs.pipe_file, self._path(name), b"\0")
+
+    def remove(self, *names: str) -> None:
+        for name in names:
+            with suppress(Exception):  # it goes with the rest at the end
+                self._fs.rm_file(self._path(name))
+
+    def clear(self) -> None:
+        with suppress(Exception):  # no reason to fail a job that has ended
+            retry(self._fs.rm, self._root, recursive=True)
+
+    def keep_blocks(self, path: Path, run: str) -> None:
+        with self._errors():
+            if self._is_folder:
+                shutil.move(path, self._path(run), shutil.copyfile)
+            else:
+                retry(self._fs.put_file, str(path), self._path(run))
+                path.unlink()
+
+    def blocks(self, runs: Sequence[str], number: int, into: Path) -> list[Block]:
+        """One block of each. In a folder they are read where they are."""
+        lost: list[BlockLost] = []
+
+        def find(run: str) -> Block | None:
+            try:
+                if self._is_folder:
+                    return locate(Path(self._path(run)), run, number)
+                return self._download(run, number, into / run)
+            except BlockLost as error:
+                lost.append(error)
+                return None
+
+        into.mkdir()
+        with ThreadPoolExecutor(PULLS_AT_ONCE) as threads:
+            found = list(map(find, runs) if self._is_folder else threads.map(find, runs))
+        if lost:  # all at once, since finding them one by one would use up the reader's tries
+            raise BlockLost(lost[0].reason, tuple(run for error in lost for run in error.attempts))
+        return [block for block in found if block]
+
+    def _download(self, run: str, number: int, path: Path) -> Block:
+        remote = self._path(run)
+        reading = partial(explained, lambda text: BlockLost(text.rstrip("."), (run,)), "cannot read", remote)
+        with path.open("wb") as copy:
+            with reading():
+                file = _RemoteFile(self._fs, remote)
+                block = locate(remote, run, number, lambda *_: cast(BinaryIO, file))
+            end = block.offset + block.size_bytes
+            for start in range(block.offset, end, 8 * CHUNK_BYTES):
+                with reading():
+                    chunk = file.fetch(start, min(end, start + 8 * CHUNK_BYTES))
+                copy.write(chunk)
+        return Block(run, str(path), 0, block.size_bytes, block.checksum)
+
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}"
+
+    def _errors(self) -> AbstractContextManager[None]:
+        return explained(
+            lambda text: ClusterError(f"{text} {ADVICE}"), "Cannot use the scratch", self.location
+        )
+
+
+class _RemoteFile(Seekable):
+    def __init__(self, fs: Any, path: str) -> None:
+        super().__init__(retry(fs.size, path))
+        self._fs, self._path = fs, path
+
+    def fetch(self, start: int, end: int) -> bytes:
+        return retry(self._fs.cat_file, self._path, start=start, end=end) if start < end else b""
+
+    def read_some(self, most_bytes: int) -> bytes | memoryview:
+        return self.fetch(self._position, min(self._position + most_bytes, self._size_bytes))

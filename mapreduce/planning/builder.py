@@ -1,0 +1,132 @@
+"""A plan in the making. Every kind of job describes itself to one of these."""
+
+import os
+import pickle
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
+
+import msgspec
+
+from framework.errors import sendable
+from framework.executor.context import TaskContext
+from framework.plan import Continue, Finish, Plan, Read, Stage, Task
+from mapreduce.errors import JobFailed
+from mapreduce.planning.descriptor import JobDescriptor
+from mapreduce.planning.target import PRELOAD, Target
+from mapreduce.shipping.packing import pack
+from mapreduce.shipping.unpacking import IN_PROCESS
+from mapreduce.sizes import format_size, parse_size
+from mapreduce.storage import list_all, place_of
+from mapreduce.storage.client import StorageClient
+from mapreduce.storage.inputs import InputFile
+from mapreduce.storage.output import Origin, Output, OutputRequest
+from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.entry import Shipped
+
+StageBody = Callable[[TaskContext], Continue | Finish | None]
+
+
+class Plannable(Protocol):
+    """What `mapreduce()` and `submit()` take, besides a MapReduce."""
+
+    def plan(self, builder: "PlanBuilder") -> None: ...
+
+
+class PlanBuilder:
+    def __init__(self, job: str, engine: Target) -> None:
+        self.job, self.engine = job, engine
+        self.name = ""
+        self.descriptor = JobDescriptor(engine=engine.name)
+        self.files: dict[str, InputFile] = {}  # all that the client may be asked for, by location
+        self.classes: set[type] = set()  # of objects in the input, whose definitions must travel too
+        self.preload = list(PRELOAD)
+        self.storage = StorageClient(
+            job, engine.scratch_root, engine.store_token(), on_cluster=engine.outlives_client
+        )
+        self._roots: list[str] = []
+        self._bodies: list[StageBody] = []
+        self._stages: dict[str, Stage] = {}
+
+    def budget_bytes(self, memory: int | str | None) -> int:
+        return self.engine.task_memory_bytes() if memory is None else parse_size(memory, "memory")
+
+    def list_files(self, patterns: Iterable[str | os.PathLike[str]]) -> list[InputFile]:
+        listing = list_all([os.fspath(pattern) for pattern in patterns], self.storage)
+        self.files |= {file.location: file for file in listing.files}
+        self._roots += listing.roots
+        self.descriptor.files += len(listing.files)
+        self.descriptor.skipped_files += listing.skipped
+        return listing.files
+
+    def side_files(self, names: Iterable[str | os.PathLike[str]]) -> SideFiles:
+        files: dict[str, InputFile] = {}
+        for name in [os.fspath(name) for name in names]:
+            found = self.list_files([name])
+            self.descriptor.files -= len(found)
+            files |= (
+                {name: found[0]}
+                if len(found) == 1 and not os.path.isdir(name)
+                else {f.name: f for f in found}
+            )
+        self.descriptor.side_files |= {file.location for file in files.values()}
+        return SideFiles(files)
+
+    def open_output(self, folder: str | os.PathLike[str] | None, origin: Origin, overwrite: bool) -> Output:
+        """Call once all input is listed. With no folder, the parts must be `Frames`."""
+        self.descriptor.in_memory = folder is None
+        name = os.fspath(self.storage.scratch.path / "result" if folder is None else folder)
+        origin = Origin(*(sendable(text) for text in (origin.input, origin.code)))
+        request = OutputRequest(
+            name, self.job, origin, overwrite, self._roots if folder is not None else (), folder is not None
+        )
+        self.descriptor.output = place_of(name).open_output(request, self.storage)
+        return self.descriptor.output
+
+    def ship(self, body: StageBody) -> bytes:
+        """A stage's body, for a task that adds stages. It is pickled last, so it may still be changed."""
+        self._bodies.append(body)
+        return pickle.dumps(Shipped(len(self._bodies) - 1))
+
+    def add(
+        self,
+        name: str,
+        body: StageBody,
+        tasks: Sequence[Task] | int = 1,
+        reads: Iterable[str | Read] = (),
+        *,
+        timeout_s: float | None = None,
+        speculate: bool = True,
+    ) -> str:
+        """Returns the stage's name, which gets a number if it is taken."""
+        names = (f"{name} {number}" if number > 1 else name for number in range(1, len(self._stages) + 2))
+        name = next(name for name in names if name not in self._stages)
+        self._stages[name] = Stage(
+            name,
+            self.ship(body),
+            (Task(),) * tasks if isinstance(tasks, int) else tuple(tasks),
+            tuple(Read(read) if isinstance(read, str) else read for read in reads),
+            timeout_s and float(timeout_s),
+            speculate,
+        )
+        return name
+
+    def finish(self) -> Plan:
+        engine, stages = self.engine, tuple(self._stages.values())
+        shared = pack(
+            self._bodies, self.job, also=self.classes, inline=engine.inline, local=engine.shares_python
+        )
+        preload = (*self.preload, *sorted(self.storage.modules))
+        plan = Plan(
+            self.job, sendable(self.name), stages, shared, preload, self.descriptor.encode(), time.time()
+        )
+        if (limit := engine.max_plan_bytes) and (size_bytes := len(msgspec.msgpack.encode(plan))) > limit:
+            raise JobFailed(
+                f"The job's code and list of files take {format_size(size_bytes)}, and a cluster takes up to "
+                f"{limit >> 20} MB. Send large data with files= and load it in setup()."
+            )
+        return plan
+
+    def discard(self) -> None:
+        IN_PROCESS.pop(self.job, None)
+        self.storage.close()

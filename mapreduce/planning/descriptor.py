@@ -1,0 +1,76 @@
+"""The job descriptor: tagged JSON that the journal and the history keep with a job, and only clients read."""
+
+import io
+import json
+import os
+import pickle
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from mapreduce.storage.output import Output
+
+# By tag. Each is imported only for a job that has one, since two of them are slow to import.
+_OUTPUTS = {"folder": "folder:Folder", "bucket": "bucket:Bucket", "store": "store.output:StoreFolder"}
+_FORMAT_1_TAGS = {
+    ("mapreduce.ending", "Brief"): "job",
+    ("mapreduce.files.folder", "Folder"): "folder",
+    ("mapreduce.files.bucket", "Bucket"): "bucket",
+    ("mapreduce.files.store.output", "StoreFolder"): "store",
+}
+
+
+class JobDescriptor(msgspec.Struct, tag="job"):
+    """What a client needs in order to finalise a job, even if another submitted it."""
+
+    output: Output | None = None
+    in_memory: bool = False
+    files: int = 0
+    skipped_files: int = 0
+    side_files: set[str] = set()  # their locations
+    engine: str = "local"
+
+    def encode(self) -> bytes:
+        record = msgspec.to_builtins(self, enc_hook=os.fspath)
+        if self.output:
+            record["output"]["type"] = self.output.tag
+        return json.dumps(record).encode()  # msgspec's own encoders refuse a path that is not Unicode.
+
+    @staticmethod
+    def decode(stored: bytes) -> "JobDescriptor":
+        """Of any format: a master passes on what an old journal holds, without looking inside."""
+        record: dict[str, Any] = json.loads(upgrade(stored) or "{}")
+        output = record.pop("output", None)
+        descriptor = msgspec.convert(record, JobDescriptor)
+        if output:
+            module, name = _OUTPUTS[output.pop("type")].split(":")
+            kind = getattr(import_module(f"mapreduce.storage.{module}"), name)
+            descriptor.output = msgspec.convert(output, kind, dec_hook=lambda _, path: Path(path))
+        return descriptor
+
+
+def upgrade(stored: bytes) -> bytes:
+    """Format 1 was a pickle."""
+    if not stored.startswith(pickle.PROTO):
+        return stored
+    return json.dumps(_Format1(io.BytesIO(stored)).load(), default=_as_json).encode()
+
+
+class _Format1(pickle.Unpickler):
+    """Imports nothing: each of the few names that such a pickle may hold has a stand-in."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        match module, name:
+            case "pathlib" | "pathlib._local", "PosixPath":
+                return os.path.join
+            case "mapreduce.files.output", "Origin":
+                return lambda input_, code: {"input": input_, "code": code}
+            case known if known in _FORMAT_1_TAGS:
+                return type(name, (), {"tag": _FORMAT_1_TAGS[known]})
+        raise pickle.UnpicklingError(f"a job descriptor cannot hold {module}.{name}")
+
+
+def _as_json(value: Any) -> object:
+    return sorted(value) if isinstance(value, set) else {"type": value.tag, **vars(value)}

@@ -1,0 +1,49 @@
+"""What a plan is made for."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar
+
+PRELOAD = (
+    "mapreduce.tasks.bodies",
+    "mapreduce.tasks.commit",
+    "mapreduce.tasks.line_numbers",
+    "mapreduce.storage.local",
+    "mapreduce.shipping.environment",
+    "mapreduce.shipping.settings",
+)
+TASK_MEMORY_BYTES = 512 << 20
+
+
+class Target(ABC):
+    """All that planning knows of an engine."""
+
+    name: ClassVar[str]  # as in `result.engine`
+    outlives_client: ClassVar[bool] = False
+    shares_python: ClassVar[bool] = False  # Tasks have this program's interpreter and disk.
+    max_plan_bytes: ClassVar[int | None] = None
+    inline = False
+
+    @abstractmethod
+    def slots(self) -> int:
+        """How many tasks can run at once, or a guess. At least 1."""
+
+    def slot_bytes(self) -> int | None:
+        """The memory for each slot of the smallest worker, if that is known."""
+        return None
+
+    def task_memory_bytes(self, usual_bytes: int = TASK_MEMORY_BYTES) -> int:
+        """What a task may hold unless the job says otherwise. Half a slot is left to the user's code."""
+        return min(usual_bytes, (self.slot_bytes() or 2 * usual_bytes) // 2)
+
+    def hosts(self) -> dict[str, tuple[str, ...]]:
+        """The ids of the workers on each machine, if tasks can be steered to them."""
+        return {}
+
+    def store_token(self) -> str | None:
+        """The way to the store that the job uses. None for this home's."""
+        return None
+
+    @abstractmethod
+    def scratch_root(self) -> Path:
+        """Where the client keeps a job's Items, and a result that has no folder."""

@@ -1,0 +1,77 @@
+"""For `fm map -c`: watching the input for files that arrive or change."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+from framework.home import Home
+from framework.store.connect import open_store
+from mapreduce.errors import JobCancelled, JobFailed, NoMatch
+from mapreduce.shell.map_job import located
+from mapreduce.storage import list_all
+from mapreduce.storage.client import StorageClient
+from mapreduce.storage.store.access import SCHEME
+from mapreduce.storage.store.inputs import list_in
+
+POLL_S = 0.5
+
+Stamps = dict[str, Any]  # what tells each file's content from another, by location
+Look = Mapping[str, Stamps]  # by pattern
+Run = Callable[[Sequence[str], Stamps], None]  # given the patterns that match, and the files to take
+
+
+def follow(looks: Iterator[Look], run: Run, *, all_each_time: bool) -> None:
+    """A file is taken once it has stayed the same between two looks, since it may still be being written."""
+    done: Stamps = {}
+    before: Stamps = {}
+    for look in looks:
+        now = _merged(look)
+        settled = {location: stamp for location, stamp in now.items() if before.get(location) == stamp}
+        taken = {location: stamp for location, stamp in settled.items() if done.get(location) != stamp}
+        if all_each_time:  # and never a result that leaves out a file that the last one had
+            whole = all(location in settled for location in done.keys() & now.keys())
+            taken = settled if whole and settled != done else {}
+        before = now
+        if not taken:
+            continue
+        try:
+            run([pattern for pattern, stamps in look.items() if stamps], taken)
+        except JobFailed as error:
+            before = _merged(next(looks))
+            if isinstance(error, JobCancelled) or all(before.get(key) == taken[key] for key in taken):
+                raise
+            print(f"{error}\nThe input changed meanwhile, so it will be tried again.", file=sys.stderr)
+        else:
+            done = taken if all_each_time else done | taken
+
+
+def poll(patterns: Sequence[str], token: str | None) -> Iterator[Look]:
+    told = ""
+    while True:
+        try:
+            look = {pattern: _stamps(located(pattern), token) for pattern in patterns}
+        except JobFailed as error:  # as when a file is renamed while its folder is listed
+            if told != str(error):
+                print(f"{(told := str(error))} Still watching.", file=sys.stderr)
+        else:
+            yield look
+        time.sleep(POLL_S)
+
+
+def _merged(look: Look) -> Stamps:
+    return {location: stamp for stamps in look.values() for location, stamp in stamps.items()}
+
+
+def _stamps(pattern: str, token: str | None) -> Stamps:
+    try:
+        if pattern.startswith(SCHEME):
+            with closing(open_store(token)) as store:
+                return {file.location: file.stamp.entry.blob for file in list_in(store, pattern).files}
+        with StorageClient("watch", Home().scratch_root, token) as storage:
+            return {
+                file.location: (file.size_bytes, file.stamp) for file in list_all([pattern], storage).files
+            }
+    except NoMatch:
+        return {}

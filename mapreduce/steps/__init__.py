@@ -1,0 +1,1 @@
+"""`MapReduce` jobs and chains of them, as stages."""

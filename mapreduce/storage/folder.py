@@ -1,0 +1,284 @@
+"""An output folder on a file system: staged inside it, and swapped by renames.
+
+1. Only the holder of `_temporary/.lock` changes the folder. One that stalls keeps the lock.
+2. Nothing changes before the job's intent, and all that it names, is on the drive. From then on the commit
+   is never undone: whoever takes the lock rolls it forward first.
+3. The old manifest goes first and the new one comes last, so in between readers refuse the folder.
+4. A job is abandoned under the lock, by taking its staging folder away, so it cannot commit afterwards.
+"""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from framework.durability import flush_path, flush_to_drive
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from framework.locks import lock
+from mapreduce.errors import JobFailed
+from mapreduce.storage import served
+from mapreduce.storage.output import (
+    INTENT,
+    MANIFEST,
+    STAGING,
+    Commit,
+    Committed,
+    Intent,
+    Manifest,
+    Outcome,
+    Output,
+    OutputRequest,
+    Part,
+    check_apart,
+    check_replaceable,
+    digest_of,
+)
+
+_GONE = ".gone"
+
+
+@dataclass(frozen=True)
+class Folder(Output):
+    tag = "folder"
+
+    path: Path
+    durable: bool
+    made: bool  # by this job, which then removes it if it fails
+
+    @property
+    def staging(self) -> Path:
+        """Named after the job, so a worker that can see it shares the submitter's folder."""
+        return self.path / STAGING / self.job
+
+    @contextmanager
+    def create(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
+        if not self._shared():
+            with served.create(staged, task) as file:
+                yield file
+            return
+        with self.errors(), (self.staging / staged).open("wb") as file:
+            yield file
+            self.seal(file)
+
+    @contextmanager
+    def open(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
+        if not self._shared():
+            yield served.open_staged(staged, task)
+            return
+        with self.errors():
+            file = (self.staging / staged).open("rb")
+        with file:
+            yield file
+
+    def remove(self, staged: str, task: TaskContext) -> None:
+        if self._shared():
+            (self.staging / staged).unlink(missing_ok=True)
+        else:
+            served.remove(staged, task)
+
+    def commit(self, commit: Commit, task: TaskContext) -> Manifest:
+        return self.swap(commit) if self._shared() else served.commit(commit, task)
+
+    def _shared(self) -> bool:
+        if os.access(self.staging, os.W_OK):
+            return True
+        self._check_not_committed()
+        return False
+
+    def _check_not_committed(self) -> None:
+        if (present := self._visible_manifest()) and present.job == self.job:
+            raise Committed(present)
+
+    def _visible_manifest(self) -> Manifest | None:
+        with suppress(OSError):  # the path may mean nothing on this machine
+            return _read_manifest(self.path)
+        return None
+
+    def seal(self, file: BinaryIO) -> None:
+        file.flush()
+        if self.durable:
+            flush_to_drive(file.fileno())
+
+    @contextmanager
+    def errors(self, *, swapping: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if (present := self._visible_manifest()) and present.job == self.job:
+                raise Committed(self.untidy(present, str(error.strerror)) if swapping else present) from None
+            self.check_turn(present)
+            raise TaskError(f"Job failed: cannot write to {self.name}: {error.strerror}.") from None
+
+    def swap(self, commit: Commit) -> Manifest:
+        with self.errors(swapping=True), _exclusive(self.path):
+            present = _read_manifest(self.path)
+            if present and present.job == self.job:
+                return present
+            self.check_turn(present)
+            obsolete = tuple(part.name for part in present.parts) if present else ()
+            for part, staged in zip(commit.manifest.parts, commit.staged, strict=True):
+                if (self.staging / staged).stat().st_size != part.size_bytes:
+                    raise TaskError(
+                        f"Job failed: {part.name} was changed in {self.staging} before the commit."
+                    )
+                if part.name not in obsolete and os.path.lexists(self.path / part.name):
+                    raise TaskError(
+                        f"Job failed: {part.name} has appeared in {self.name}, and no job wrote it."
+                    )
+            intent = Intent(commit, obsolete)
+            for name, content in (
+                (MANIFEST, commit.manifest.encode()),
+                ("intent", msgspec.json.encode(intent)),
+            ):
+                with (self.staging / name).open("wb") as file:
+                    file.write(content)
+                    self.seal(file)
+            (self.staging / "intent").rename(self.staging / INTENT)
+            _roll_forward(self.path, self.staging, intent, durable=self.durable)
+            return commit.manifest
+
+    def abandon(self, store_token: str | None = None) -> Outcome:
+        fault = None
+        try:
+            if _holds(self.path, STAGING):
+                with _exclusive(self.path):
+                    _discard(self.staging)
+        except OSError as error:
+            fault = error
+        if self.made:
+            with suppress(OSError):
+                self.path.rmdir()
+        try:
+            decided, staged = _holds(self.staging, INTENT), _holds(self.staging.parent, self.job)
+            outcome = self.outcome(_read_manifest(self.path))
+        except OSError as error:
+            return self.unknown(str(error.strerror))
+        if outcome.manifest or not (fault and staged):
+            return outcome
+        return self.cut_short() if decided else self.unknown(str(fault.strerror))
+
+    def path_of(self, part: Part) -> str:
+        return str(self.path / part.name)
+
+
+def open_folder(request: OutputRequest, path: Path) -> Folder:
+    path = Path(os.path.realpath(path))
+    refusal = f"Cannot write to {request.folder or repr('')}:"
+    if path == Path.cwd():
+        raise JobFailed(f"{refusal} that is the working folder. Name a folder for the output alone.")
+    check_apart(request, str(path))
+    if path.exists() and not path.is_dir():
+        raise JobFailed(f"{refusal} it is a file, and the output is a folder.")
+    try:
+        made = [folder for folder in (path, *path.parents) if not folder.exists()]
+        with _exclusive(path):
+            present = _read_manifest(path)
+            check_replaceable(request, os.listdir(path), present, lambda part: _unchanged(path, part))
+            replaces = present.job if present else None
+            folder = Folder(
+                request.folder, request.job, request.origin, replaces, path, request.durable, bool(made)
+            )
+            folder.staging.mkdir()
+        for new in made:
+            with suppress(PermissionError):  # a folder may be writable and not readable
+                _flush(new.parent, request.durable)
+    except OSError as error:
+        raise JobFailed(f"{refusal} {error.strerror}.") from None
+    return folder
+
+
+@contextmanager
+def _exclusive(path: Path) -> Iterator[None]:
+    """Lock the folder, and finish any swap that was cut short."""
+    temporary, tries = path / STAGING, 100
+    while True:
+        try:
+            temporary.mkdir(parents=True, exist_ok=True)
+            held = lock(temporary / ".lock")
+        except FileNotFoundError:  # the last holder has just tidied up, or nothing can be made here
+            if not (tries := tries - 1):
+                raise
+            continue
+        if os.fstat(held.fileno()).st_nlink:
+            break
+        held.close()
+    with held:
+        try:
+            for staging in [temporary / name for name in os.listdir(temporary)]:
+                if staging.suffix != _GONE and _holds(staging, INTENT):
+                    intent = msgspec.json.decode((staging / INTENT).read_bytes(), type=Intent)
+                    _roll_forward(path, staging, intent)
+            yield
+        finally:
+            (temporary / ".lock").unlink(missing_ok=True)
+            with suppress(OSError):  # other jobs are staging here
+                temporary.rmdir()
+
+
+def _roll_forward(path: Path, staging: Path, intent: Intent, *, durable: bool = True) -> None:
+    """Every step can be repeated."""
+    parts = intent.commit.manifest.parts
+    if not _holds(staging, MANIFEST):  # it is in place, and later jobs may be staging here by now
+        with suppress(OSError):
+            _discard(staging)
+        return
+    _flush(staging, durable)
+    if _holds(path, MANIFEST):
+        (path / MANIFEST).unlink()
+        _flush(path, durable)
+    for name in set(intent.obsolete) - {part.name for part in parts}:
+        (path / name).unlink(missing_ok=True)
+    for part, staged in zip(parts, intent.commit.staged, strict=True):
+        try:
+            (staging / staged).replace(path / part.name)
+        except FileNotFoundError:
+            if not _unchanged(path, part):  # or else an earlier try has moved it
+                lost = f"the staged {part.name} of job {staging.name} is lost. Empty the folder"
+                raise OSError(errno.ENOENT, lost) from None
+    _flush(path, durable)
+    (staging / MANIFEST).replace(path / MANIFEST)
+    _flush(path, durable)
+    # Any other job that is staging here saw an earlier run, so it can no longer commit.
+    for other in list(staging.parent.glob("[0-9a-f]" * len(staging.name) + "*")):
+        _discard(other)
+
+
+def _discard(staging: Path) -> None:
+    with suppress(FileNotFoundError):
+        # Renamed first, so that a late attempt cannot add a file while it is being emptied.
+        shutil.rmtree(staging.rename(staging.with_suffix(_GONE)))
+
+
+def _flush(folder: Path, wanted: bool) -> None:
+    if wanted:
+        flush_path(folder)
+
+
+def _holds(folder: Path, name: str) -> bool:
+    """Raises OSError if it cannot tell."""
+    try:
+        (folder / name).lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
+def _read_manifest(path: Path) -> Manifest | None:
+    try:
+        return Manifest.decode((path / MANIFEST).read_bytes())
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        return None
+
+
+def _unchanged(folder: Path, part: Part) -> bool:
+    if not (path := folder / part.name).is_file() or path.stat().st_size != part.size_bytes:
+        return False
+    with path.open("rb") as file:
+        return digest_of(file) == part.xxh3

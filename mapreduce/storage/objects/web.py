@@ -1,0 +1,48 @@
+"""A web server, which is asked for its files as they are stored."""
+
+import shutil
+from typing import Any, BinaryIO
+
+from mapreduce.storage.objects.base import CHUNK_BYTES, ObjectInfo, Objects
+
+SILENCE_S = 60
+
+
+class WebObjects(Objects):
+    def __init__(self, system: Any) -> None:
+        from aiohttp import ClientTimeout
+
+        # By default aiohttp gives a whole download five minutes, and decodes it with no check of its end.
+        timeout = ClientTimeout(total=None, sock_connect=SILENCE_S, sock_read=SILENCE_S)
+        options = {"timeout": timeout, **system.storage_options, "auto_decompress": False}
+        options["headers"] = {**options.get("headers", {}), "Accept-Encoding": "identity"}
+        super().__init__(type(system)(**options))
+
+    def serves_ranges(self, entry: ObjectInfo) -> bool:
+        def last_byte(size_bytes: int) -> bytes:
+            with self.system.open(entry.path, "rb", cache_type="none") as file:
+                file.seek(size_bytes - 1)
+                return bytes(file.read(1))
+
+        try:
+            return bool(entry.size_bytes) and len(self._call(last_byte, entry.size_bytes)) == 1
+        except ValueError:  # as fsspec says that it does not
+            return False
+
+    def save(self, entry: ObjectInfo, file: BinaryIO) -> str:
+        """Download a file in one request. Returns the Content-Encoding that it still has."""
+
+        def save() -> str:
+            file.seek(0)
+            file.truncate()
+            with self.system.open(entry.path, "rb", block_size=0) as source:
+                shutil.copyfileobj(source, file, CHUNK_BYTES)
+                headers = source.r.headers
+            encoding: str = headers.get("Content-Encoding", "").lower().removeprefix("identity")
+            # aiohttp notices when a body with a length or chunks is cut short. Any other just ends.
+            framed = "Content-Length" in headers or "Transfer-Encoding" in headers
+            if not (framed or encoding) and entry.size_bytes not in (None, file.tell()):
+                raise ConnectionError(f"the server sent {file.tell():,} of its {entry.size_bytes:,} bytes")
+            return encoding
+
+        return self._call(save)

@@ -1,0 +1,51 @@
+"""Any fsspec URL. A job stores only the URL: each machine finds its own credentials."""
+
+from mapreduce.errors import JobFailed, NoMatch
+from mapreduce.storage.bucket import open_bucket
+from mapreduce.storage.client import StorageClient
+from mapreduce.storage.inputs import InputFile, Listing, unmatched
+from mapreduce.storage.objects import ObjectInfo, Objects, WebObjects, open_objects
+from mapreduce.storage.output import Output, OutputRequest
+from mapreduce.storage.remote.download import download
+from mapreduce.storage.remote.reading import RemoteStamp, open_file
+from mapreduce.storage.remote.walk import RemoteWalk
+from mapreduce.storage.urls import explained, url_of
+
+__all__ = ["list_files", "open_file", "open_output"]
+
+
+def list_files(pattern: str, client: StorageClient) -> Listing:
+    with explained(JobFailed, "Cannot read the input", pattern):
+        objects, path = _connect(pattern, client)
+
+        def describe(entry: ObjectInfo, url: str, *, ranges: bool = True) -> InputFile:
+            if entry.size_bytes is None or not ranges:
+                return download(objects, entry, url, client.scratch.path)
+            return InputFile(url, url, entry.size_bytes, RemoteStamp(pattern, entry.path, entry.versions))
+
+        def url(found: str) -> str:
+            return url_of(found, pattern, path, objects.system)
+
+        if isinstance(objects, WebObjects):
+            entry = objects.stat(pattern)
+            return Listing([describe(entry, pattern, ranges=objects.serves_ranges(entry))])
+        walk = RemoteWalk(objects)
+        matches = walk.matches(path, only_folders=pattern.partition("::")[0].endswith("/"))
+        entries = [entry for match in matches for entry in walk.files(match)]
+        walk.check_folders(url)
+        if not matches:
+            raise NoMatch(unmatched(len(walk.skipped)))
+        roots = [objects.system.unstrip_protocol(match.path).removeprefix("file://") for match in matches]
+        return Listing([describe(entry, url(entry.path)) for entry in entries], roots, len(walk.skipped))
+
+
+def open_output(request: OutputRequest, client: StorageClient) -> Output:
+    with explained(JobFailed, "Cannot write to", request.folder):
+        _connect(request.folder, client)
+        return open_bucket(request)
+
+
+def _connect(url: str, client: StorageClient) -> tuple[Objects, str]:
+    objects, path = open_objects(url)
+    client.modules |= {__name__, type(objects.system).__module__}
+    return objects, path

@@ -1,0 +1,121 @@
+"""In a task: the bytes of a file behind a URL, exactly as many as were listed and of the same version."""
+
+import hashlib
+import io
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from typing import Any, BinaryIO, NamedTuple
+
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from framework.seekable import Seekable
+from mapreduce.storage.inputs import InputFile
+from mapreduce.storage.objects import ObjectInfo, Objects, open_objects, same_version
+from mapreduce.storage.objects.base import EXACT_VERSIONS
+from mapreduce.storage.retries import retry
+from mapreduce.storage.urls import explained
+
+FIRST_FETCH_BYTES = 1 << 18
+MAX_FETCH_BYTES = 8 << 20
+
+
+class RemoteStamp(NamedTuple):
+    url: str  # that was listed, which says how to reach the file system
+    path: str
+    versions: dict[str, str]
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it is sure to change when the content does. An ETag that begins with W/ is not."""
+        return any(not self.versions.get(key, "W/").startswith("W/") for key in EXACT_VERSIONS)
+
+
+def open_file(file: InputFile, task: TaskContext) -> AbstractContextManager[BinaryIO]:
+    with _reading(file):
+        objects, _ = open_objects(file.stamp.url)
+        if file.size_bytes > FIRST_FETCH_BYTES:
+            return _open_large(file, objects, task)
+        # One byte more shows a file that is longer than its listing. An empty object has no range.
+        span = {"start": 0, "end": file.size_bytes + 1} if file.size_bytes else {}
+        content = retry(objects.system.cat_file, file.stamp.path, **span)
+        task.stats["remote_bytes"] += len(content)
+        # An ETag is mostly the content's MD5, which spares each small file a second request.
+        if file.stamp.versions.get("ETag") != f'"{hashlib.md5(content, usedforsecurity=False).hexdigest()}"':
+            _check_version(file, objects.stat(file.stamp.path))
+        _check_length(content, file.size_bytes)
+    return io.BytesIO(content)
+
+
+@contextmanager
+def _open_large(file: InputFile, objects: Objects, task: TaskContext) -> Iterator[BinaryIO]:
+    with closing(_Ranges(objects, file, task)) as ranges:
+        yield io.BufferedReader(ranges, 1 << 16)
+    if not ranges.pinned:
+        with _reading(file):
+            _check_version(file, objects.stat(file.stamp.path))
+
+
+def _reading(file: InputFile) -> AbstractContextManager[None]:
+    return explained(TaskError, "Job failed: cannot read", file.name)
+
+
+def _check_version(file: InputFile, now: ObjectInfo) -> None:
+    if now.size_bytes != file.size_bytes or not same_version(file.stamp.versions, now.versions):
+        raise TaskError(f"Job failed: {file.name} was changed while the job ran. Run it again.")
+
+
+def _check_length(data: bytes, expected_bytes: int) -> None:
+    if len(data) != expected_bytes:
+        raise OSError(
+            f"it gave {len(data):,} bytes where its listing promised {expected_bytes:,}. Copy it first"
+        )
+
+
+class _Ranges(Seekable):
+    """Fetches little after a seek, such as one for a line's end, and ever more while reading goes on."""
+
+    def __init__(self, objects: Objects, file: InputFile, task: TaskContext) -> None:
+        super().__init__(file.size_bytes)
+        # S3 compares the version with each read. Elsewhere it is compared before and after.
+        self.pinned = "s3" in objects.system.protocol
+        self._objects, self._file, self._task = objects, file, task
+        self._remote: Any = None
+        self._start, self._held = 0, memoryview(b"")
+
+    def read_some(self, most_bytes: int) -> bytes | memoryview:
+        if self._position >= self._file.size_bytes:
+            return b""
+        if not 0 <= (offset := self._position - self._start) < len(self._held):
+            ahead_bytes = min(2 * offset, MAX_FETCH_BYTES) if offset == len(self._held) else 0
+            data = self._fetch(max(FIRST_FETCH_BYTES, ahead_bytes, most_bytes))
+            self._task.stats["remote_bytes"] += len(data)
+            self._start, self._held, offset = self._position, memoryview(data), 0
+        return self._held[offset : offset + most_bytes]
+
+    def _fetch(self, wanted_bytes: int) -> bytes:
+        left_bytes = self._file.size_bytes - self._position
+        with _reading(self._file):
+            # One byte past the end shows a file that is longer than its listing.
+            data = retry(self._read, wanted_bytes if wanted_bytes < left_bytes else left_bytes + 1)
+            if len(data) != (expected_bytes := min(wanted_bytes, left_bytes)):
+                _check_version(self._file, self._objects.stat(self._file.stamp.path))
+            _check_length(data, expected_bytes)
+        return data
+
+    def _read(self, size_bytes: int) -> bytes:
+        # A stream that has failed is not used again, since its place is unknown.
+        remote, self._remote, path = self._remote, None, self._file.stamp.path
+        if remote is None:
+            remote = self._objects.system.open(path, "rb", cache_type="none")
+            _check_version(
+                self._file, ObjectInfo.of(remote.details) if self.pinned else self._objects.stat(path)
+            )
+        remote.seek(self._position)
+        data: bytes = remote.read(size_bytes)
+        self._remote = remote
+        return data
+
+    def close(self) -> None:
+        if self._remote is not None:
+            self._remote.close()
+        super().close()

@@ -1,0 +1,6 @@
+"""store:// paths."""
+
+from mapreduce.storage.store.inputs import list_files, open_file
+from mapreduce.storage.store.output import open_output
+
+__all__ = ["list_files", "open_file", "open_output"]

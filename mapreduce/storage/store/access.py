@@ -1,0 +1,81 @@
+"""How a job's client and its tasks reach the store."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+
+from framework.errors import BlockLost, ClusterError, TaskError
+from framework.executor.context import TaskContext
+from framework.store.client import Store
+from framework.store.relay import RelayLink, pass_on
+from framework.store_messages import SERVICE, Absent, Link, StoreError
+from framework.tracker.events import CLIENT
+from mapreduce.errors import JobFailed
+from mapreduce.storage.client import StorageClient
+
+SCHEME = "store://"
+CLIENT_SERVICE = "client's store"  # for tasks that do not run on the cluster that has the store
+
+_links: dict[str, Link] = {}  # of the jobs that this process has submitted
+
+
+def url_of(path: str) -> str:
+    return SCHEME + path.lstrip("/")
+
+
+def path_in(url: str) -> str:
+    return "/" + url.removeprefix(SCHEME).lstrip("/")
+
+
+def service_for(client: StorageClient) -> str:
+    return SERVICE if client.on_cluster else CLIENT_SERVICE
+
+
+@contextmanager
+def on_client(client: StorageClient) -> Iterator[Store]:
+    """The store of the job's cluster, or else of this home."""
+    from framework.store.connect import open_link
+
+    if client.job not in _links:
+        link = _links[client.job] = open_link(client.store_token)
+        client.services[CLIENT_SERVICE] = partial(pass_on, link.ask)
+        client.callback(lambda: _links.pop(client.job).close())
+    store = Store(_links[client.job])
+    try:
+        yield store
+    except ClusterError as error:
+        raise JobFailed(str(error)) from None
+    if store.warning:
+        client.warnings.add(store.warning)
+
+
+@contextmanager
+def on_any_client(job: str, token: str | None) -> Iterator[Store]:
+    """As `on_client`, but also in a program that has only attached to the job."""
+    from framework.store.connect import open_link
+
+    with ExitStack() as cleanup:
+        yield Store(_links.get(job) or cleanup.enter_context(closing(open_link(token))))
+
+
+@contextmanager
+def in_task(service: str, task: TaskContext) -> Iterator[Store]:
+    link, here = RelayLink(partial(task.call, service)), task.site.address if service == SERVICE else ""
+    store = Store(link, here, _failing_the_job)
+    try:
+        with _failing_the_job():
+            yield store
+    finally:
+        if store.remote_bytes:
+            task.stats["store_bytes_fetched"] += store.remote_bytes
+
+
+@contextmanager
+def _failing_the_job() -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        reason = str(error)[0].lower() + str(error)[1:]
+        if isinstance(error, Absent):  # the task is tried again, as when its client is out of reach
+            raise BlockLost(reason.removesuffix("."), (CLIENT,)) from None
+        raise TaskError(f"Job failed: {reason}") from None

@@ -1,0 +1,36 @@
+"""The files that tasks publish beside their input."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from framework.errors import BlockLost, TaskError
+from framework.executor.context import TaskContext
+from framework.store.upload import publish
+from mapreduce.storage.client import StorageClient
+from mapreduce.storage.inputs import InputFile
+from mapreduce.storage.store.access import in_task, on_client, service_for
+from mapreduce.storage.store.inputs import StoreStamp
+
+
+@dataclass(frozen=True)
+class Derived:
+    """Lets tasks leave files in the store for people to look at. They are kept while there is room."""
+
+    service: str
+
+    @staticmethod
+    def of(client: StorageClient) -> "Derived":
+        with on_client(client):
+            return Derived(service_for(client))
+
+    def publish(
+        self, task: TaskContext, beside: InputFile | None, folder: str, files: Mapping[str, Path | bytes]
+    ) -> list[str]:
+        """In `folder` under INPUT.d, or with no input under /reduce. Returns the names that were not kept."""
+        if beside and not isinstance(beside.stamp, StoreStamp):
+            return []
+        with suppress(TaskError, BlockLost, OSError), in_task(self.service, task) as store:
+            return publish(store, beside.stamp.entry.blob if beside else "", folder, files)
+        return list(files)

@@ -1,0 +1,168 @@
+"""An output folder in the store.
+
+The commit is one change in the journal, so no reader sees half of it. The change carries the job's id, so
+it is made at most once and never after the job is abandoned. Each of its edits names the blob that it
+expects to replace, so one that arrives after a later job's is refused.
+"""
+
+import posixpath
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import BinaryIO, cast
+
+from xxhash import xxh3_64_hexdigest
+
+from framework.errors import BlockLost, ClusterError, TaskError
+from framework.executor.context import TaskContext
+from framework.roles.metadata.names import FOLDER, normal
+from framework.store.client import UNSIZED, Store
+from framework.store.upload import Upload, new_id
+from framework.store_messages import Abandon, Change, Edit, Entry, File, StoreError, Written
+from mapreduce.errors import JobFailed
+from mapreduce.storage.client import StorageClient
+from mapreduce.storage.output import (
+    MANIFEST,
+    Commit,
+    Committed,
+    Manifest,
+    Outcome,
+    Output,
+    OutputRequest,
+    Part,
+    check_apart,
+    check_replaceable,
+)
+from mapreduce.storage.store.access import in_task, on_any_client, on_client, path_in, service_for, url_of
+
+MAX_MANIFEST_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class StoreFolder(Output):
+    """Staged files are blobs with no name, until the commit names them all."""
+
+    tag = "store"
+
+    path: str
+    service: str
+
+    @contextmanager
+    def create(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
+        with in_task(self.service, task) as store:
+            upload = Upload(store, self.job)
+            writer = upload.create(_suffix(staged))
+            yield cast(BinaryIO, writer)
+            writer.finish()
+            store.tell_master(Written(writer.blob, upload.settle()[writer.blob]))
+
+    @contextmanager
+    def open(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
+        with in_task(self.service, task) as store:
+            try:
+                with store.open(
+                    f"a staged file of {self.name}", Entry(self._blob(staged), UNSIZED)
+                ) as stream:
+                    yield stream
+            except (TaskError, BlockLost):
+                if manifest := self._committed(store):
+                    raise Committed(manifest) from None
+                raise
+
+    def remove(self, staged: str, task: TaskContext) -> None:
+        with in_task(self.service, task) as store:
+            store.tell_master(Change(new_id(), discard=(self._blob(staged),)))
+
+    def commit(self, commit: Commit, task: TaskContext) -> Manifest:
+        with in_task(self.service, task) as store:
+            try:
+                self._swap(commit, store)
+            except StoreError:
+                if not self._committed(store):
+                    self.check_turn(look(store, self.path)[1])
+                    raise
+            return self._committed(store) or commit.manifest
+
+    def _swap(self, commit: Commit, store: Store) -> None:
+        entries, present = look(store, self.path)
+        if present and present.job == self.job:
+            return
+        self.check_turn(present)
+        obsolete = [MANIFEST, *(part.name for part in present.parts)] if present else []
+        new = {
+            part.name: Entry(self._blob(staged), part.size_bytes, part.xxh3, time.time())
+            for part, staged in zip(commit.manifest.parts, commit.staged, strict=True)
+        }
+        upload = Upload(store, self.job)
+        writer = upload.create(new_id())
+        writer.write(commit.manifest.encode())
+        new[MANIFEST] = writer.finish()
+        holders = upload.settle()
+        if foreign := (new.keys() & entries.keys()) - set(obsolete):
+            raise TaskError(f"Job failed: {min(foreign)} has appeared in {self.name}, and no job wrote it.")
+        edits = []
+        for name in sorted({*obsolete, *new}):
+            expected, entry = entries.get(name, FOLDER).blob, new.get(name)
+            edits.append(
+                Edit(f"{self.path}/{name}", entry, expected, holders.get((entry or FOLDER).blob, ()))
+            )
+        store.tell_master(Change(self.job, tuple(edits)))
+
+    def abandon(self, store_token: str | None = None) -> Outcome:
+        try:
+            with on_any_client(self.job, store_token) as store:
+                store.tell_master(Abandon(self.job))
+                return self.outcome(look(store, self.path)[1])
+        except ClusterError as error:
+            return self.unknown(str(error))
+
+    def path_of(self, part: Part) -> str:
+        return url_of(f"{self.path}/{part.name}")
+
+    def _blob(self, staged: str) -> str:
+        return f"{self.job}-{_suffix(staged)}"
+
+    def _committed(self, store: Store) -> Manifest | None:
+        present = look(store, self.path)[1]
+        return present if present and present.job == self.job else None
+
+
+def open_output(request: OutputRequest, client: StorageClient) -> Output:
+    refusal = f"Cannot write to {request.folder}:"
+    with on_client(client) as store:
+        path = normal(path_in(request.folder))
+        if path == "/":
+            raise JobFailed(f"{refusal} that is the whole store. Name a folder for the output alone.")
+        check_apart(request, url_of(path))
+        for folder in map(str, (path, *PurePosixPath(path).parents)):
+            if not (store.entry(folder) or FOLDER).is_folder:
+                raise JobFailed(f"{refusal} {url_of(folder)} is a file, and the output is a folder.")
+        entries, present = look(store, path)
+    check_replaceable(request, entries, present, lambda part: entries[part.name].xxh3 == part.xxh3)
+    replaces = present.job if present else None
+    return StoreFolder(request.folder, request.job, request.origin, replaces, path, service_for(client))
+
+
+def look(store: Store, folder: str) -> tuple[dict[str, Entry], Manifest | None]:
+    """What an output folder holds."""
+    files = children(store, folder)
+    manifest = Manifest.decode(read_manifest(store, files[MANIFEST])) if MANIFEST in files else None
+    return {name: file.entry for name, file in files.items()}, manifest
+
+
+def children(store: Store, folder: str) -> dict[str, File]:
+    found = store.find(folder, "children", literal=True)
+    return {posixpath.basename(file.path): file for file in found if file.path != folder and not file.derived}
+
+
+def read_manifest(store: Store, file: File) -> bytes:
+    if file.entry.is_folder or not file.entry.size_bytes:
+        return b""
+    with store.open_file(file) as content:
+        return content.read(min(file.entry.size_bytes, MAX_MANIFEST_BYTES))
+
+
+def _suffix(staged: str) -> str:
+    return xxh3_64_hexdigest(staged.encode())

@@ -1,0 +1,122 @@
+"""fsspec URLs: their file systems, and errors that keep secrets out."""
+
+import inspect
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import unquote
+
+from fsspec import get_filesystem_class
+from fsspec.core import url_to_fs
+
+from framework.errors import TaskError, WorkerFault
+from mapreduce.errors import JobFailed, NoMatch
+from mapreduce.storage.retries import causes, retry, s3_code
+
+_USER = re.compile(
+    r"://([^/?#]*:[^/?#]*@|[^/?#@:]*:(?!\d*(?:[/?#:]|$))[^@]*@)|https?://[^/?#]*@", re.IGNORECASE
+)
+_SECRET_NAME = r"(?:sig|signature|token|secret|password|passwd|pwd|credentials?|key|auth|authorization|jwt)"
+_SECRET_PARAMETER = re.compile(rf"[?&;][\w.-]*{_SECRET_NAME}=", re.IGNORECASE)
+_SECRET_VARIABLE = re.compile(r"(AWS|AZURE|GOOGLE|FSSPEC)_.*(KEY|TOKEN|SECRET|PASSWORD)")
+# S3's codes, and the errors of botocore and of Google's and Azure's libraries.
+_BAD_CREDENTIALS = {
+    *("ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "RequestTimeTooSkewed", "SignatureDoesNotMatch"),
+    *("CredentialRetrievalError", "NoCredentialsError", "PartialCredentialsError", "ProfileNotFound"),
+    *("ClientAuthenticationError", "DefaultCredentialsError"),
+}
+
+
+class MissingPackage(Exception):
+    pass
+
+
+def connect(url: str) -> tuple[Any, str]:
+    """The file system, with nothing remembered of its contents, and the path within it."""
+    if _USER.search(url) or _SECRET_PARAMETER.search(unquote(url)):
+        raise ValueError(
+            "the URL holds a password or a token, which would be stored with the job. Give credentials to "
+            "each machine instead, as in the AWS variables or fsspec's configuration"
+        )
+    try:
+        system, path = retry(_file_system, url)  # an archive is opened at once
+    except ImportError as error:
+        hint = "install mapreduce with its `s3` extra" if re.match("s3a?:", url) else error
+        raise MissingPackage(f"a package for this kind of URL is missing: {hint}") from None
+    system.invalidate_cache()
+    return system, path
+
+
+def _file_system(url: str) -> tuple[Any, str]:
+    kind = get_filesystem_class(url.partition("://")[0])
+    if "::" not in url or _wraps_another(kind):
+        system, path = url_to_fs(url)
+        return system, path
+    # url_to_fs would take the `::` of a key or an address for a chain of file systems.
+    return kind(**kind._get_kwargs_from_urls(url)), kind._strip_protocol(url)
+
+
+def _wraps_another(kind: type) -> bool:
+    return bool({"fo", "target_protocol"} & inspect.signature(kind.__init__).parameters.keys())  # type: ignore[misc]
+
+
+def url_of(found: str, pattern: str, path: str, system: Any) -> str:
+    """Of a path that was found for a pattern whose own path is `path`.
+
+    A path may lack its host, and in `zip://a.txt::s3://b/c.zip` it stands before its archive.
+    """
+    first, chained, rest = pattern.partition("::") if _wraps_another(type(system)) else (pattern, "", "")
+    if path and first.rstrip("/").endswith(path):
+        return f"{first.rstrip('/').removesuffix(path)}{found}{chained}{rest}"
+    return f"{system.unstrip_protocol(found)}{chained}{rest}"
+
+
+@contextmanager
+def explained(kind: Callable[[str], BaseException], action: str, url: str) -> Iterator[None]:
+    """Each file system has errors of its own. They become `kind`, with a text that is safe to store.
+
+    In place of a TaskError, a fault that another worker may not have is a WorkerFault.
+    """
+    try:
+        yield
+    except Exception as error:
+        if type(error) is kind:
+            raise
+        if kind is JobFailed and (isinstance(error, NoMatch) or _is_absence(error)):
+            kind = NoMatch
+        elif kind is TaskError and _is_this_machines(error):
+            kind = WorkerFault
+        raise kind(f"{action} {_shown(url)}: {reason_for(error)}.") from None
+
+
+def reason_for(error: BaseException) -> str:
+    if _is_absence(error):
+        return "there is no such file or folder"
+    if isinstance(error, FileNotFoundError):  # HTTP calls any failure that
+        error = error.__cause__ or error
+    return _scrubbed(str(error) or repr(error)).rstrip(".")
+
+
+def _is_absence(error: BaseException) -> bool:
+    return isinstance(error, FileNotFoundError) and not error.__cause__
+
+
+def _is_this_machines(error: BaseException) -> bool:
+    names = {name for cause in causes(error) for name in (type(cause).__name__, s3_code(cause))}
+    return isinstance(error, MissingPackage) or bool(names & _BAD_CREDENTIALS)
+
+
+def _shown(url: str) -> str:
+    if _USER.search(url):
+        url = f"{url.partition('://')[0]}://...@{url.rpartition('@')[2]}"
+    return re.split(r"[?&;]", url)[0] + "?..." if _SECRET_PARAMETER.search(unquote(url)) else url
+
+
+def _scrubbed(text: str) -> str:
+    for name, secret in os.environ.items():
+        if _SECRET_VARIABLE.match(name) and len(secret.strip()) > 3:
+            text = text.replace(secret.strip(), f"${name}")
+    # Endpoints and redirections can hold what the job's own URLs may not.
+    return re.sub(r"\w+://[^\s\"']+", lambda url: _shown(url[0]), text)

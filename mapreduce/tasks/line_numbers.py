@@ -1,0 +1,44 @@
+"""Before the map: what the splits of a divided file need to know of one another, such as line numbers."""
+
+import pickle
+from dataclasses import dataclass
+from itertools import groupby
+
+from framework.executor.context import TaskContext
+from mapreduce.shuffle.frames import dumps, loads
+from mapreduce.tasks.feeds import FileFeed
+from mapreduce.tasks.user_errors import user_code
+
+
+def _ignore(place: str, reason: str) -> None:
+    """The map task will meet the same bad record, and knows its line number."""
+
+
+@dataclass(frozen=True)
+class CountLines:
+    """The task's arguments are splits, each with the number of the map task that will read it."""
+
+    feed: FileFeed
+
+    def __call__(self, task: TaskContext) -> None:
+        for map_task, split in pickle.loads(task.args):
+            with self.feed.open(split, task, _ignore) as source:
+                found = None if self.feed.is_indivisible(source) else self.feed.reader.survey(source)
+                task.blocks.append(0, dumps((map_task, split, found)))
+
+
+@dataclass(frozen=True)
+class NumberLines:
+    """One task, with a block for each map task, so that none has to read every survey."""
+
+    feed: FileFeed
+    surveyed: str
+
+    def __call__(self, task: TaskContext) -> None:
+        found = map(loads, task.frames(self.surveyed))
+        for file, rows in groupby(found, lambda row: row[1].file):
+            map_tasks, splits, surveys = zip(*rows, strict=True)
+            with user_code("the reader", file.name.__str__, task):
+                settled = splits if None in surveys else self.feed.reader.settle(list(splits), list(surveys))
+            for map_task, split in zip(map_tasks, settled, strict=True):
+                task.blocks.append(map_task, dumps(split))

@@ -1,0 +1,96 @@
+"""An exception from the user's code, as a message: what failed, where in their data, and their frames."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from framework.errors import TaskError
+from framework.executor.context import EMBEDDED, TaskContext
+
+_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+_OURS = (os.path.join(_ROOT, "mapreduce", ""), os.path.join(_ROOT, "framework", ""), "<frozen importlib")
+
+USER_ERRORS = (Exception, SystemExit)  # the usual ones; `is_signal` knows them all
+
+
+def is_signal(error: BaseException) -> bool:
+    """Whether it only passes through the user's code. asyncio's CancelledError, say, does not."""
+    ours = type(error).__module__.partition(".")[0] in ("mapreduce", "framework")
+    return not isinstance(error, Exception) if ours else isinstance(error, GeneratorExit | KeyboardInterrupt)
+
+
+def heading(phase: str, place: str) -> str:
+    return f"Job failed in {phase}, at {place}" if place else f"Job failed in {phase}"
+
+
+def describe(error: BaseException, phase: str, place: str, task: TaskContext) -> str:
+    lines = [heading(phase, place), *_explain(error, set())]
+    if isinstance(error, ModuleNotFoundError):
+        lines.append(
+            f"Worker {task.site.worker} lacks the package {error.name}. Install it for {sys.executable}."
+        )
+    if isinstance(error, FileNotFoundError) and task.site.address != EMBEDDED:
+        lines.append(f"If worker {task.site.worker} lacks a file that the submitter has, give it in files=.")
+    return "\n".join(lines)
+
+
+@contextmanager
+def user_code(phase: str, place: Callable[[], str], task: TaskContext) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        if is_signal(error) or (isinstance(error, OSError) and not user_frames(error)):  # our own disk
+            raise
+        raise TaskError(describe(error, phase, place(), task)) from error
+
+
+def user_function(function: Callable[[Any], Any], phase: str, task: TaskContext) -> Callable[[Any], Any]:
+    """For the small functions that the shuffle calls."""
+
+    def call(item: Any) -> Any:
+        try:
+            return function(item)
+        except BaseException as error:
+            if is_signal(error):
+                raise
+            raise TaskError(describe(error, phase, short_repr(item), task)) from error
+
+    return call
+
+
+def cause(error: BaseException) -> str:
+    """In one line."""
+    return "".join(traceback.format_exception_only(error)).rstrip("\n").rpartition("\n")[2][:200]
+
+
+def short_repr(value: object) -> str:
+    try:
+        text = repr(value)
+    except Exception:
+        text = f"<{type(value).__name__}>"
+    return text if len(text) <= 120 else f"{text[:120]}..."
+
+
+def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    return [
+        traceback.FrameSummary(_shortened(frame.filename), frame.lineno, frame.name, line=frame.line)
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(_OURS) and not frame.filename.endswith("/contextlib.py")
+    ]
+
+
+def _explain(error: BaseException, seen: set[int]) -> list[str]:
+    seen.add(id(error))
+    lines = []
+    earlier = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    if earlier and id(earlier) not in seen and len(seen) < 10 and user_frames(earlier):
+        lines += [*_explain(earlier, seen), "which led to:"]
+    frames = traceback.StackSummary.from_list(user_frames(error)).format()
+    return lines + [text.rstrip("\n") for text in (*frames, *traceback.format_exception_only(error))]
+
+
+def _shortened(path: str) -> str:
+    return path.removeprefix(os.path.join(os.getcwd(), ""))

@@ -1,0 +1,93 @@
+"""Stand-ins for file systems that behave as gcsfs, adlfs and FTP's do."""
+
+import contextlib
+import gzip
+import os
+from types import SimpleNamespace
+
+import fsspec
+import pytest
+from fsspec.asyn import get_loop
+from fsspec.implementations.local import LocalFileSystem
+
+from mapreduce import Items
+from mapreduce.storage import objects
+from tests.support.jobs import failure, run
+from tests.support.programs import rows, write
+
+
+@pytest.fixture
+def standing_in(work):
+    def register(**members):
+        kind = type(
+            "StandIn", (LocalFileSystem,), {"protocol": "standin", "_strip_protocol": strip, **members}
+        )
+        fsspec.register_implementation("standin", kind, clobber=True)
+        return f"standin://{work}"
+
+    strip = staticmethod(
+        lambda path: LocalFileSystem._strip_protocol(os.fspath(path).removeprefix("standin://"))
+    )
+    return register
+
+
+def decoding(self, path, *_, **__):
+    return gzip.open(path)
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.txt.gz"])
+@pytest.mark.parametrize(
+    "told", [{"contentEncoding": "gzip"}, {"content_settings": {"content_encoding": "gzip"}}]
+)
+def test_an_object_that_its_client_decodes_is_read_whole(standing_in, name, told):
+    write(f"in/{name}", gzip.compress(b"line\n" * 5000))
+    root = standing_in(
+        _open=decoding,
+        cat_file=lambda self, path: decoding(self, path).read(),
+        info=lambda self, path, **_: LocalFileSystem().info(path) | told,
+    )
+    assert len(list(run(f"{root}/in"))) == 5000
+
+
+@pytest.mark.parametrize("listed", [0, 10, 300_000, 500_000])
+def test_a_length_that_differs_from_the_listing_is_an_error(standing_in, listed):
+    write("in", b"line\n" * 80_000)
+    root = standing_in(info=lambda self, path, **_: LocalFileSystem().info(path) | {"size": listed})
+    assert "where its listing promised" in failure(f"{root}/in")
+
+
+@pytest.mark.parametrize("error", [PermissionError, FileNotFoundError])
+def test_a_subfolder_that_cannot_be_listed_is_an_error(standing_in, error):
+    def ls(self, path, **options):
+        if path.endswith("shut"):
+            raise error
+        return LocalFileSystem().ls(path, **options)
+
+    write("in/a", "a"), write("in/sub/shut/b", "b")
+    for pattern in ("in", "in/**/?"):
+        assert "Cannot read the input" in failure(f"{standing_in(ls=ls)}/{pattern}")
+
+
+@pytest.mark.parametrize("end", ["success", "failed"])
+def test_a_copy_that_is_pending_on_azure_is_waited_for(standing_in, work, monkeypatch, end):
+    async def properties():
+        assert not (work / "out/_SUCCESS").exists()
+        status = statuses.pop(0) if len(statuses) > 1 else statuses[0]
+        return SimpleNamespace(copy=SimpleNamespace(status=status, status_description="why"))
+
+    statuses = ["pending", "pending", end]
+    blob = contextlib.nullcontext(SimpleNamespace(get_blob_properties=properties))
+    monkeypatch.setitem(objects._KINDS, "standin", objects.AzureObjects)
+    monkeypatch.setattr("mapreduce.storage.objects.azure.POLL_S", 0)
+    root = standing_in(
+        loop=get_loop(),
+        mv=lambda self, source, target: LocalFileSystem().cp_file(source, target),
+        split_path=lambda self, path: ("", path, None),
+        service_client=SimpleNamespace(get_blob_client=lambda *_: blob),
+    )
+    if end == "success":
+        run(Items("a"), output_folder=f"{root}/out")
+        assert (statuses, rows("out")) == ([end], [("1", "a")])
+    else:
+        assert "ended as failed: why" in failure(Items("a"), output_folder=f"{root}/out")
+        assert not (work / "out/_SUCCESS").exists()
