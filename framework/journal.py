@@ -102,7 +102,7 @@ class Journal:
 
 
 def hearsay(members: Iterable[str]) -> list[Record]:
-    """Members that a node remembers. Any other record of one outranks these."""
+    """Records of the lowest rank, for members that a node only remembers from an earlier roster."""
     return [Record(MEMBER + member, (0, 0), b"") for member in members if member]
 
 

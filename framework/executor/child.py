@@ -33,7 +33,7 @@ def serve_template(descriptor: int, preload: Sequence[str]) -> NoReturn:
                         parent.socket.close()
                         _serve_tasks(channel, output)
                     with suppress(OSError):
-                        os.setpgid(pid, pid)  # in both, so that it holds whichever runs first
+                        os.setpgid(pid, pid)  # The child does so too, since either may run first.
                     children.add(pid)
                     os.close(channel)
                     os.close(output)
@@ -73,7 +73,7 @@ def _serve_tasks(descriptor: int, output: int) -> NoReturn:
             for number in (1, 2)
         )
         faulthandler.enable()
-        gc.enable()  # the template only imports, so it does without
+        gc.enable()  # The template turned it off, to import faster.
         parent, pid = Channel(socket.socket(fileno=descriptor)), os.getpid()
         # A fork by the user's code must not keep the channel open: its closing is how a crash is seen.
         os.register_at_fork(after_in_child=parent.socket.close)

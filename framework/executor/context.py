@@ -136,7 +136,7 @@ def run_attempt(assignment: Assignment, site: Site, host: Host) -> TaskResult | 
 
 
 def failure_of(error: BaseException, attempt: Attempt, site: Site) -> Failure:
-    """Charges an error to its cause. One wrongly taken for the worker's costs only a try elsewhere."""
+    """Decides whose fault an error is. In doubt it is the worker's, which only costs a try elsewhere."""
     if isinstance(error, BlockLost):
         return Failure(attempt, "input", error.reason, error.attempts)
     if isinstance(error, TaskKilled):

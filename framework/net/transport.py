@@ -186,7 +186,7 @@ class Endpoint:
         if now - self._pruned_at > 1:
             paused, self._pruned_at = now - self._pruned_at > QUIET_S / 2, now
             for line in [line for line in self._lines.values() if now - line.heard_at > QUIET_S]:
-                if paused:  # nobody was listening
+                if paused:  # This process was paused, so the silence says nothing of the peer.
                     line.heard_at = now
                 else:
                     self._hang_up(line, 0)
@@ -221,7 +221,7 @@ class Endpoint:
         return envelope
 
     def _refuse(self, route: bytes, reason: str) -> None:
-        """A peer of another version needs no reason, as it sees this one's."""
+        """The reply carries this version, which is reason enough for a peer that has another."""
         assert self._listener
         with suppress(zmq.ZMQError):
             self._listener.send_multipart([route, VERSION.encode(), b"", reason.encode()], zmq.NOBLOCK)

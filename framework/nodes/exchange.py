@@ -41,7 +41,7 @@ def read_pieces(fetch: Fetch, executor: Executor) -> Fetched:
             with open(path, "rb", buffering=0) as file:
                 data = os.pread(file.fileno(), wanted, block.offset + offset)
         except (BlockLost, OSError):
-            # All that are gone, or the reader would use up a try on each.
+            # All lost blocks are named at once, or each would cost the reading task a try.
             gone = (other for other in fetch.attempts if other == attempt or _is_gone(fetch, other, executor))
             return Fetched((), tuple(gone))
         pieces.append(BlockChunk(block.size_bytes, block.checksum, data))

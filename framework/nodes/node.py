@@ -109,7 +109,7 @@ class Node(ABC):
         self.role = self._open(me, addresses, cleanup)
 
     def _neighbours(self) -> list[str]:
-        """Whom this home's nodes know. A worker needs no word from the workers that have no master either."""
+        """The addresses to ask in an election. A worker skips this home's workers, which cannot lead."""
         if self.kind == "member":
             return list(self.home.addresses())
         known = (address for state in self.home.states("worker") for address in state.addresses)
@@ -175,12 +175,12 @@ class Node(ABC):
 
     def _found(self, master: Peer) -> None:
         if not self.joined.is_set() and self.home.secret() != self.secret:
-            self.home.set_secret(self.secret)  # only now is the token known to be good
+            self.home.set_secret(self.secret)  # A master has accepted the token, so it is worth keeping.
         self.joined.set()
         self._face([master.address])
 
     def _face(self, addresses: Iterable[str]) -> None:
-        """Leave loopback, if it started before the network was up or the master said where it listens."""
+        """Move from loopback to the interface that reaches these addresses, once there is one."""
         if not self._bind and is_loopback(self.role.me.address):
             interface = interface_towards(address for address in addresses if not is_loopback(address))
             self._rebind = None if is_loopback(interface) else interface

@@ -78,7 +78,7 @@ class WorkerNode(Node):
     def _report(self, report: Report) -> None:
         """From a slot's thread."""
         if isinstance(report, TaskResult) and len(msgspec.msgpack.encode(report)) > MAX_PLAN_BYTES:
-            # The master would drop it, and with it every Join of this worker.
+            # The master drops messages this large, and the result would be in every later Join too.
             excess = f"more than {MAX_PLAN_BYTES >> 20} MB of counters or further tasks"
             report = Failure(
                 report.attempt, "fatal", f"Job failed in {report.attempt.stage}: a task gave {excess}."
@@ -125,7 +125,7 @@ class WorkerNode(Node):
         memory_bytes = usable_memory_bytes()
         free_bytes = min(memory_bytes, psutil.virtual_memory().available)
         gauges = {"memory_bytes": memory_bytes, "memory_free_bytes": free_bytes}
-        with suppress(OSError):  # The scratch has vanished, which the next task will report or mend.
+        with suppress(OSError):  # The scratch has vanished, which the next task will report or repair.
             disk = shutil.disk_usage(self._scratch_root)
             gauges |= {"disk_bytes": disk.total, "disk_free_bytes": disk.free}
         return gauges | self._data_node.gauges

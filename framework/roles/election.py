@@ -15,7 +15,7 @@ HANGUP_S = 0.5  # for a closed connection to be made again
 ELECTION_S = 0.8  # for nodes that neither answer nor refuse the connection
 ASK_EVERY_S = 0.25
 ASK_ABSENT_EVERY_S = 2.0
-EAGER_ROUNDS = 4  # after these a worker asks few nodes, since a new master announces itself
+EAGER_ROUNDS = 4  # After these a worker asks few nodes, since a new master announces itself.
 MAX_ADDRESSES = 64
 
 
@@ -34,7 +34,7 @@ class Election:
         self.refused: set[str] = set()  # addresses at which nothing listened in the last search
         self.predecessor = ""  # the node whose epoch this one last ended
         self._founder = founder
-        self._awaited: set[str] = set()  # addresses whose consent would end the search early
+        self._awaited: set[str] = set()  # Once all of these have answered, the search can end early.
         self._workers: set[str] = set()  # addresses that cannot be a master's
         self._deadline, self._asked_at, self._rounds = now, float("-inf"), 0
         self.learn(addresses)
@@ -137,7 +137,7 @@ class Election:
     def tick(self, now: float, present: Iterable[str] = ()) -> list[Send]:
         """`present` are the addresses of the nodes that follow this one."""
         if self.leading:
-            # A rival that was elected beyond a split is among the absent.
+            # Absent nodes are still asked, to find a master that was elected beyond a network split.
             return self._ask(now, ASK_ABSENT_EVERY_S, set(present))
         if self.master and now > self._deadline:
             self._search(now)

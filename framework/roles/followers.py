@@ -65,7 +65,7 @@ class Followers:
 
     def overdue(self, now: float) -> list[Follower]:
         if now - self._checked_at > PAUSE_S:
-            # This process was frozen: the silence was its own.
+            # This process was paused and could not listen, so every follower gets its full time again.
             for follower in self:
                 follower.deadline = now + SILENCE_S
         self._checked_at = now

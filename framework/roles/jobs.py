@@ -53,7 +53,7 @@ class JobService:
     def _job_ended(self, effect: events.JobEnded, now: float) -> list[Effect]:
         view = effect.view
         ended = Ended(view, self.status.job_ending(view, now))
-        # An outcome that came from another journal stands: the tracker was only told to stop.
+        # If another master's journal has ended the job already, that outcome is kept.
         records = self.journal.ending(ended) if self.journal.state(view.id) == "running" else []
         return self.replication.write(
             records, lambda: [*self._tell(effect.releases), *self.status.job_ended(view.id)]

@@ -3,26 +3,9 @@
 from collections.abc import Iterable
 from itertools import islice
 
+from framework import messages
 from framework.journal import JOB, Journal, Record, hearsay, plan_record
-from framework.messages import (
-    Body,
-    Cancel,
-    Drain,
-    Envelope,
-    GetStatus,
-    Heartbeat,
-    Join,
-    Leave,
-    Rejoin,
-    Replicate,
-    Reply,
-    Roster,
-    Send,
-    Stop,
-    Stored,
-    Submit,
-    Watch,
-)
+from framework.messages import Body, Envelope, Send
 from framework.orders import Printed, Progress
 from framework.plan import Failure, TaskResult
 from framework.roles.effects import Effect, Exit
@@ -66,7 +49,7 @@ class MasterRole:
         )
         self._election = election
         self._beat_at = now
-        self._roster = Roster((), ())
+        self._roster = messages.Roster((), ())
 
     def resume(self, members: Iterable[str], now: float) -> list[Effect]:
         """`members` are those that this node remembers, even if its journal was lost."""
@@ -89,7 +72,7 @@ class MasterRole:
     def _converse(self, envelope: Envelope, now: float) -> list[Effect]:
         last_session = self.followers.last_session(envelope.sender)
         # A late copy of a Join must not open its session a second time.
-        if isinstance(envelope.body, Join) and envelope.session > last_session:
+        if isinstance(envelope.body, messages.Join) and envelope.session > last_session:
             return self._admit(envelope, envelope.body, now)
         follower = self.followers.like(envelope.sender).get(envelope.sender.id)
         if follower and envelope.session >= follower.session.id:
@@ -101,7 +84,8 @@ class MasterRole:
                 return self._hear(follower, envelope.body, now) if verdict == "next" else []
         return [
             Send(
-                envelope.sender.address, Envelope(self.me, self.epoch, Rejoin(last_session), envelope.session)
+                envelope.sender.address,
+                Envelope(self.me, self.epoch, messages.Rejoin(last_session), envelope.session),
             )
         ]
 
@@ -111,7 +95,9 @@ class MasterRole:
             effects += self._dismiss(follower, now, left_cleanly=False)
         if now - self._beat_at >= HEARTBEAT_S:
             self._beat_at = now
-            effects += self._publish_workers() + self._publish_roster() + self._broadcast(Heartbeat())
+            effects += (
+                self._publish_workers() + self._publish_roster() + self._broadcast(messages.Heartbeat())
+            )
         effects += self._jobs.track(events.Tick(self.followers.maybe_split(now)), now)
         return [*effects, *self.store.tick(now), *self._release_drained(), *self.status.tick(now)]
 
@@ -123,41 +109,41 @@ class MasterRole:
         done = [
             id_ for id_ in draining if alone or (self.tracker.is_drained(id_) and copies.handed_over(id_))
         ]
-        return [self.followers.workers[id_].session.send(Stop()) for id_ in done]
+        return [self.followers.workers[id_].session.send(messages.Stop()) for id_ in done]
 
     def leave(self) -> list[Effect]:
-        return self._broadcast(Leave())
+        return self._broadcast(messages.Leave())
 
     def _serve(self, envelope: Envelope, now: float) -> list[Effect]:
         def acknowledge() -> list[Effect]:
-            return [self.status.reply(envelope, Reply())]
+            return [self.status.reply(envelope, messages.Reply())]
 
         match envelope.body:
-            case Submit(plan=plan):
+            case messages.Submit(plan=plan):
                 effects = self.replication.write([record := plan_record(plan)], acknowledge)
-                if self.journal.records[record.key] is record:  # else it is a client's second try
+                if self.journal.records[record.key] is record:  # Otherwise the client has sent it twice.
                     effects += self._jobs.track(events.JobSubmitted(plan), now)
                 return effects
-            case Cancel(job=job):
+            case messages.Cancel(job=job):
                 return self._jobs.track(events.CancelRequested(job), now) + self.replication.write(
                     [], acknowledge
                 )
-            case Watch() as watch:
+            case messages.Watch() as watch:
                 return [*self.status.watch(envelope, watch, now)]
-            case GetStatus(jobs=jobs):
-                return [self.status.reply(envelope, Reply(cluster=self.status.cluster(jobs=jobs)))]
-            case Stop():
-                return [*self._broadcast(Stop()), *acknowledge(), Log("stopping, as asked"), Exit()]
+            case messages.GetStatus(jobs=jobs):
+                return [self.status.reply(envelope, messages.Reply(cluster=self.status.cluster(jobs=jobs)))]
+            case messages.Stop():
+                return [*self._broadcast(messages.Stop()), *acknowledge(), Log("stopping, as asked"), Exit()]
         return []
 
-    def _admit(self, envelope: Envelope, join: Join, now: float) -> list[Effect]:
+    def _admit(self, envelope: Envelope, join: messages.Join, now: float) -> list[Effect]:
         peer, effects = envelope.sender, list[Effect]()
         known = self.followers.like(peer).get(peer.id)
-        if known and known.peer != peer:  # it was restarted before it was missed
+        if known and known.peer != peer:  # The node restarted before its silence was noticed.
             effects, known = self._dismiss(known, now, left_cleanly=False), None
         follower = self.followers.add(Session(self.me, peer, self.epoch, envelope.session, received=1), now)
         if peer.kind != "worker":
-            # The whole journal goes first, since a backup that confirms a write confirms all earlier ones.
+            # Confirming a write also confirms all earlier ones, so a backup must get the journal first.
             effects += self.replication.catch_up(follower)
         effects += self.replication.write([*hearsay(join.members), *self._admissions()])
         if not known:
@@ -207,7 +193,7 @@ class MasterRole:
             *self.followers.backups.values(),
         ]
         addresses = (*(follower.peer.address for follower in witnesses), self.me.address)
-        if (roster := Roster(addresses, tuple(sorted(self.journal.members)))) == self._roster:
+        if (roster := messages.Roster(addresses, tuple(sorted(self.journal.members)))) == self._roster:
             return []
         self._roster, self._election.roster = roster, addresses
         self._election.learn(addresses)
@@ -219,20 +205,20 @@ class MasterRole:
                 return self._jobs.track(events.Reported(follower.peer.id, body), now)
             case Printed():
                 self.status.printed(body)
-            case Heartbeat():
+            case messages.Heartbeat():
                 follower.gauges = body.gauges
-            case Stored():
+            case messages.Stored():
                 follower.revision = max(follower.revision, body.revision)
                 return self.replication.acknowledge()
-            case Replicate() if records := follower.session.assemble(body):
+            case messages.Replicate() if records := follower.session.assemble(body):
                 news = [record for record in records if record.beats(self.journal.records.get(record.key))]
-                # Its journal may have retired a member that is here.
+                # The backup's journal may have retired a member that is connected, which is admitted again.
                 effects = self.replication.write(news) + self.replication.write(self._admissions())
                 return effects + self._jobs.track_journal(news, now)
-            case Drain():
+            case messages.Drain():
                 event = events.WorkerDraining(follower.peer.id)
                 return [Log(f"worker {follower.peer.id} is draining"), *self._jobs.track(event, now)]
-            case Leave():
+            case messages.Leave():
                 return self._dismiss(follower, now, left_cleanly=True)
         return []
 

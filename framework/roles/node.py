@@ -3,24 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
-from framework.messages import (
-    Answer,
-    Ask,
-    Body,
-    Envelope,
-    Heartbeat,
-    Leave,
-    Peer,
-    Rejoin,
-    Roster,
-    Stop,
-)
+from framework import messages
+from framework.messages import Body, Envelope, Peer
 from framework.roles.effects import Effect, Exit, Remember
 from framework.roles.election import Election
 from framework.roles.session import HEARTBEAT_S, Session
 from framework.tracker.events import Log
 
-SESSIONS_APART = 1 << 20  # more than an earlier process can still have on their way
+SESSIONS_APART = 1 << 20  # A restarted node skips this many session ids, which may still be in flight.
 
 
 class NodeRole(ABC):
@@ -44,12 +34,12 @@ class NodeRole(ABC):
 
     def receive(self, envelope: Envelope, now: float) -> list[Effect]:
         sends = []
-        if envelope.sender.kind != "client" or isinstance(envelope.body, Ask):
+        if envelope.sender.kind != "client" or isinstance(envelope.body, messages.Ask):
             sends = self.election.receive(envelope, now)
         effects = [*self._settle(now), *sends]
         # Staleness is judged here, once: nothing from an earlier epoch gets further.
         current = envelope.epoch == self.election.epoch or envelope.sender.kind == "client"
-        if current and not isinstance(envelope.body, Ask | Answer):
+        if current and not isinstance(envelope.body, messages.Ask | messages.Answer):
             effects += self._deliver(envelope, now)
         return effects if self.election.master else effects + self._elect(now)
 
@@ -57,7 +47,7 @@ class NodeRole(ABC):
         effects = self._elect(now)
         if self.session and now - self._beat_at >= HEARTBEAT_S:
             self._beat_at = now
-            effects.append(self.session.send(Heartbeat(self.gauges)))
+            effects.append(self.session.send(messages.Heartbeat(self.gauges)))
         return effects
 
     def hung_up(self, address: str, now: float, *, refused: bool) -> list[Effect]:
@@ -69,7 +59,7 @@ class NodeRole(ABC):
         return [*self._settle(now), *sends]
 
     def leave(self) -> list[Effect]:
-        return self._tell_master(Leave())
+        return self._tell_master(messages.Leave())
 
     def _followers(self) -> Iterable[str]:
         return ()
@@ -79,23 +69,23 @@ class NodeRole(ABC):
 
     def _deliver(self, envelope: Envelope, now: float) -> list[Effect]:
         session, body = self.session, envelope.body
-        if envelope.sender.kind == "client" and isinstance(body, Stop) and session is None:
+        if envelope.sender.kind == "client" and isinstance(body, messages.Stop) and session is None:
             return [Log("stopping, as asked"), Exit()]
         if session is None or envelope.sender.id != session.peer.id or envelope.session != session.id:
             return []
-        if isinstance(body, Rejoin):
+        if isinstance(body, messages.Rejoin):
             # Session ids come from the clock, which may have been set back since an earlier process ran.
             self._next_session = max(self._next_session, body.last_session + SESSIONS_APART)
             return self._join(session.peer)
         if (verdict := session.admit(envelope)) != "next":
             return self._join(session.peer) if verdict == "gap" else []
         match body:
-            case Roster():
+            case messages.Roster():
                 self.election.learn(body.addresses)
                 self.election.roster, self.members = body.addresses, body.members
-            case Leave():
+            case messages.Leave():
                 self.election.hung_up(session.peer.address, now, refused=True)
-            case Stop():
+            case messages.Stop():
                 return [Log("stopping, as asked"), Exit()]
             case _:
                 return self._obey(body)

@@ -15,7 +15,7 @@ from framework.roles.effects import Effect, Persist
 from framework.roles.followers import Follower
 
 BATCH_BYTES = 4 << 20
-QUORUM_FROM = 3  # members; of two, either would have to stop with the other
+QUORUM_FROM = 3  # A majority of two members is both, so one failure would stop the store.
 
 Then = Callable[[], list[Effect]]
 

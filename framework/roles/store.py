@@ -11,33 +11,19 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
+from framework import store_messages as messages
 from framework.journal import Journal, Record
 from framework.messages import Call, Envelope, Epoch, Peer, Return, Send
 from framework.roles.effects import Effect
 from framework.roles.followers import Followers
 from framework.roles.metadata.catalogue import STORE, Catalogue
 from framework.roles.replication import Replication, Then
-from framework.store_messages import (
-    SERVICE,
-    CheckIn,
-    Done,
-    Found,
-    GetUsage,
-    Later,
-    LocateBlob,
-    MasterRequest,
-    Refusal,
-    Retire,
-    StoreReply,
-    Usage,
-    Written,
-    encode,
-)
+from framework.store_messages import SERVICE, StoreReply, encode
 
 GATHER_S = 3.0  # for the last master's workers and backups to find this one
 REPORT_S = 10.0  # for a worker that has joined to say what it holds
 
-_decode = msgspec.msgpack.Decoder[MasterRequest](MasterRequest).decode
+_decode = msgspec.msgpack.Decoder[messages.MasterRequest](messages.MasterRequest).decode
 
 
 def is_for_store(envelope: Envelope) -> bool:
@@ -61,7 +47,7 @@ class StoreService:
         awaited: Iterable[str],
         now: float,
     ) -> None:
-        # The time tells this term from another of the same epoch, which a restored disk could bring about.
+        # A restored disk can make an epoch occur twice, so the term's name also holds the time.
         self.catalogue = Catalogue(journal, f"{epoch[0]}.{me.id}.{int(now * 1000):x}")
         self._me, self._epoch, self._journal = me, epoch, journal
         self._replication, self._followers = replication, followers
@@ -94,32 +80,37 @@ class StoreService:
 
     def receive(self, envelope: Envelope, now: float) -> list[Effect]:
         def send(reply: StoreReply) -> list[Effect]:
-            if isinstance(reply, Found | Done | Usage) and not self._replication.needs_majority:
+            if (
+                isinstance(reply, messages.Found | messages.Done | messages.Usage)
+                and not self._replication.needs_majority
+            ):
                 reply = replace(reply, warning=self.warning())
             return [answer(self._me, envelope, reply)]
 
         assert isinstance(envelope.body, Call)
         match request := _decode(envelope.body.payload):
-            case CheckIn() if request.holder.id in self._workers:
+            case messages.CheckIn() if request.holder.id in self._workers:
                 return send(self.catalogue.handle(request, now, may_delete=self._may_delete())[0])
-            case CheckIn():
-                return send(Later())
-            case Retire(member=member) if member == self._me.id or member in self._followers.backups:
-                return send(Refusal(f"Member {member} is running. Stop it before you retire it."))
-            case Retire():  # It needs no majority, since it is the way to get one back.
+            case messages.CheckIn():
+                return send(messages.Later())
+            case messages.Retire(member=member) if member == self._me.id or member in self._followers.backups:
+                return send(messages.Refusal(f"Member {member} is running. Stop it before you retire it."))
+            case messages.Retire():  # It needs no majority, since it is the way to get one back.
                 reply, records = self.catalogue.handle(request, now)
                 return self._replication.write(records, lambda: send(reply))
             case _ if self._awaited:
-                return send(Later())
-            case LocateBlob() | Written() | GetUsage(upload=""):  # These are about disks, not names.
+                return send(messages.Later())
+            case (
+                messages.LocateBlob() | messages.Written() | messages.GetUsage(upload="")
+            ):  # These are about disks, not names.
                 return send(self.catalogue.handle(request, now)[0])
             case _ if not (self._serving and self._has_quorum()):
-                return send(Later(self.warning()))
+                return send(messages.Later(self.warning()))
         reply, records = self.catalogue.handle(request, now)
         return self._commit(records, lambda: send(reply))
 
     def tick(self, now: float) -> list[Effect]:
-        self._changed = True  # since uploads expire with time alone
+        self._changed = True  # Uploads may have expired, although no record has changed.
         effects = self.advance(now)
         if self._gathered:
             self.catalogue.copies.review(now)
@@ -145,9 +136,9 @@ class StoreService:
             return replication.write(marks) + replication.when_committed(then) if marks else then()
 
         replication = self._replication
-        # With nothing to write, it must still learn that no later master has taken the majority.
+        # Even a read waits for a majority, which proves that no newer master has replaced this one.
         effects = replication.write(records) or replication.probe()
-        marks = self.catalogue.log.marks()  # as of now, since later transactions may not be safe by then
+        marks = self.catalogue.log.marks()  # Taken now, as later transactions may not be safe in time.
         return effects + replication.when_committed(mark)
 
     def _has_quorum(self) -> bool:

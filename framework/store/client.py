@@ -9,32 +9,11 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import count
 from typing import BinaryIO, Literal, TypeVar
 
+from framework import store_messages as messages
 from framework.roles.metadata.names import has_wildcard, normal, wants_folders
 from framework.store.blobs import DATA_BYTES, FRAME_BYTES, FRAMES_AT_ONCE, BlobReader, Damaged, unframe
 from framework.store.directory import HOST, BlobDirectory
-from framework.store_messages import (
-    MASTER,
-    Absent,
-    BlobFrames,
-    BlobHolders,
-    Check,
-    Checked,
-    Done,
-    Entry,
-    File,
-    Find,
-    Found,
-    Get,
-    Holder,
-    Link,
-    LocateBlob,
-    MasterRequest,
-    Refusal,
-    StoreError,
-    StoreReply,
-    Usage,
-    WorkerRequest,
-)
+from framework.store_messages import MASTER, Absent, Entry, File, Holder, Link, StoreError, StoreReply
 
 PATIENCE_S = 5.0  # for a worker that is starting
 RETRY_S = 0.25
@@ -61,16 +40,16 @@ class Store:
     def close(self) -> None:
         self.link.close()
 
-    def ask_master(self, request: MasterRequest, expected: type[R]) -> R:
+    def ask_master(self, request: messages.MasterRequest, expected: type[R]) -> R:
         reply = _expect(self.link.ask(MASTER, request), expected)
-        if isinstance(reply, Found | Done | Usage):
+        if isinstance(reply, messages.Found | messages.Done | messages.Usage):
             self.warning = reply.warning or self.warning
         return reply
 
-    def tell_master(self, request: MasterRequest) -> None:
-        self.ask_master(request, Done)
+    def tell_master(self, request: messages.MasterRequest) -> None:
+        self.ask_master(request, messages.Done)
 
-    def ask(self, holder: Holder, request: WorkerRequest, expected: type[R]) -> R:
+    def ask(self, holder: Holder, request: messages.WorkerRequest, expected: type[R]) -> R:
         if self.is_near(holder):
             return _expect(BlobDirectory(holder.folder).answer(request), expected)
         return _expect(self.link.ask(holder.address, request), expected)
@@ -84,7 +63,7 @@ class Store:
     ) -> list[File]:
         """In order of name, each folder before what it holds."""
         pattern = normal(pattern) + "/" * (wants_folders(pattern) and not literal)
-        found = self.ask_master(Find(pattern, reach, literal), Found)
+        found = self.ask_master(messages.Find(pattern, reach, literal), messages.Found)
         self.holders |= found.holders
         return found.files
 
@@ -107,7 +86,7 @@ class Store:
 
         def fetch(first: int, frames: int) -> list[memoryview]:
             with self.guard():
-                return self._fetch(name, Get(entry.blob, first, frames), holders, PATIENCE_S)[1]
+                return self._fetch(name, messages.Get(entry.blob, first, frames), holders, PATIENCE_S)[1]
 
         return io.BufferedReader(BlobReader(fetch, entry.offset, entry.size_bytes), DATA_BYTES)
 
@@ -115,14 +94,14 @@ class Store:
         """A whole blob, as a BlobWriter sends it."""
         holders = list(holders)
         for first in count(0, FRAMES_AT_ONCE):
-            frames, _ = self._fetch(f"blob {blob}", Get(blob, first, FRAMES_AT_ONCE), holders, 0)
+            frames, _ = self._fetch(f"blob {blob}", messages.Get(blob, first, FRAMES_AT_ONCE), holders, 0)
             last = len(frames) < FRAMES_AT_ONCE * FRAME_BYTES
             yield first * FRAME_BYTES, frames, last
             if last:
                 return
 
     def _fetch(
-        self, name: str, get: Get, holders: list[Holder], patience_s: float
+        self, name: str, get: messages.Get, holders: list[Holder], patience_s: float
     ) -> tuple[bytes, list[memoryview]]:
         """From the first holder with a good copy. It updates `holders`."""
         problems: dict[str, str] = {}
@@ -130,13 +109,13 @@ class Store:
         while True:
             for holder in sorted(holders, key=lambda each: (each in self._absent, not self.is_near(each))):
                 try:
-                    frames = self.ask(holder, get, BlobFrames).frames
+                    frames = self.ask(holder, get, messages.BlobFrames).frames
                     self.remote_bytes += 0 if self.is_near(holder) else len(frames)
                     return frames, unframe(get.blob, get.frame, get.count, frames)
                 except Damaged:
                     problems[holder.id], damaged = f"the copy on {holder.id} is damaged", True
                     with suppress(StoreError):  # which starts its repair
-                        self.ask(holder, Check((get.blob,)), Checked)
+                        self.ask(holder, messages.Check((get.blob,)), messages.Checked)
                 except StoreError as error:
                     problems.setdefault(holder.id, str(error))
                     if isinstance(error, Absent):
@@ -151,14 +130,14 @@ class Store:
                 )
             else:
                 time.sleep(RETRY_S)
-            located = self.ask_master(LocateBlob(get.blob), BlobHolders)
+            located = self.ask_master(messages.LocateBlob(get.blob), messages.BlobHolders)
             if located.removed:
                 raise StoreError(f"Cannot read {name}: it has been removed or replaced meanwhile.")
             holders[:] = located.holders
 
 
 def _expect(reply: StoreReply, expected: type[R]) -> R:
-    if isinstance(reply, Refusal):
+    if isinstance(reply, messages.Refusal):
         raise (Absent if reply.absent else StoreError)(reply.reason)
     assert isinstance(reply, expected)
     return reply

@@ -4,22 +4,12 @@ import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from framework import store_messages as messages
 from framework.home import Home
 from framework.store.client import Store
 from framework.store.directory import BlobDirectory
 from framework.store.offline import OfflineMaster
-from framework.store_messages import (
-    MASTER,
-    Check,
-    Get,
-    GetUsage,
-    Link,
-    Put,
-    Retire,
-    StoreError,
-    StoreReply,
-    StoreRequest,
-)
+from framework.store_messages import MASTER, Link, StoreError, StoreReply, StoreRequest
 from framework.token import Token
 
 if TYPE_CHECKING:
@@ -54,7 +44,7 @@ class HomeLink:
         self._lock = threading.Lock()
 
     def ask(self, address: str, request: StoreRequest) -> StoreReply:
-        if isinstance(request, Put | Get | Check):
+        if isinstance(request, messages.Put | messages.Get | messages.Check):
             if address.startswith("/"):
                 return BlobDirectory(address).answer(request)
             return self._connected().ask(address, request)
@@ -64,7 +54,7 @@ class HomeLink:
         if self._reached or not outsiders or self._home.alive("member") or cluster.has_master(PROBE_S):
             self._reached = True
             return cluster.ask(MASTER, request)
-        if isinstance(request, Retire) and (reply := self._offline.handle(request, alone=True)):
+        if isinstance(request, messages.Retire) and (reply := self._offline.handle(request, alone=True)):
             return reply
         member, host = min(outsiders.items())
         raise StoreError(
@@ -76,7 +66,7 @@ class HomeLink:
     def close(self) -> None:
         if self._offline.untidy:
             with suppress(StoreError):
-                self._offline.handle(GetUsage())
+                self._offline.handle(messages.GetUsage())
         if self._cluster:
             self._cluster.close()
 

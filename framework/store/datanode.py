@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from framework import store_messages as messages
 from framework.messages import Body, Envelope, Heartbeat, Peer, Return, Send
 from framework.net.caller import Caller
 from framework.net.client import Client
@@ -24,17 +25,7 @@ from framework.store.inventory import Inventory
 from framework.store.relay import pass_on
 from framework.store.remote import ClusterLink, call
 from framework.store.upload import Sender
-from framework.store_messages import (
-    Absent,
-    Commands,
-    Entry,
-    Holder,
-    StoreError,
-    StoreReply,
-    StoreRequest,
-    WorkerRequest,
-    encode,
-)
+from framework.store_messages import Absent, Entry, Holder, StoreError, StoreReply, StoreRequest, encode
 from framework.token import Token
 
 CHECK_IN_S = 1.0
@@ -44,7 +35,7 @@ SCRUB_S = 0.001  # of processor time at each check-in
 BUSY_EVERY_S = 1.0
 THREADS = 8
 
-_decode = msgspec.msgpack.Decoder[WorkerRequest](WorkerRequest).decode
+_decode = msgspec.msgpack.Decoder[messages.WorkerRequest](messages.WorkerRequest).decode
 
 
 class DataNode:
@@ -95,7 +86,7 @@ class DataNode:
         return pass_on(partial(self._link.ask, stopped=stopped), payload)
 
     def ask(self, address: str, request: StoreRequest) -> StoreReply:
-        """It is the Link of its own repairs, which end when it closes."""
+        """Makes this a Link for its own repairs, whose requests are given up when it closes."""
         return self._link.ask(address, request, self._closing)
 
     def close(self) -> None:
@@ -133,7 +124,7 @@ class DataNode:
         copying = bool(self._copying and not self._copying.done())
         report = replace(inventory.report(), copying=copying, draining=self._draining)
         commands = call(caller, master, report, self._closing)
-        if not isinstance(commands, Commands):
+        if not isinstance(commands, messages.Commands):
             inventory.start_again()
             return True
         inventory.obey(commands)

@@ -13,26 +13,11 @@ from typing import BinaryIO
 
 import msgspec
 
+from framework import store_messages as messages
 from framework.durability import flush_path
 from framework.roles.metadata.derived import PREFIX
 from framework.store.blobs import FRAME_BYTES, Damaged, unframe
-from framework.store_messages import (
-    DAMAGED,
-    PARTIAL,
-    BlobChunk,
-    BlobFrames,
-    Bundle,
-    Check,
-    Checked,
-    Done,
-    Get,
-    Holder,
-    Put,
-    Refusal,
-    StoreReply,
-    WorkerRequest,
-    encode,
-)
+from framework.store_messages import DAMAGED, PARTIAL, BlobChunk, Bundle, Holder, StoreReply, encode
 
 HOST = socket.gethostname()
 FOLDER = "store-v1"  # after the format of the blobs
@@ -62,20 +47,22 @@ class BlobDirectory:
     def names(self) -> set[str]:
         return set(filter(_is_ours, os.listdir(self.folder)))
 
-    def answer(self, request: WorkerRequest) -> StoreReply:
+    def answer(self, request: messages.WorkerRequest) -> StoreReply:
         try:
             match request:
-                case Put():
+                case messages.Put():
                     self._put(request)
-                    return Done()
-                case Get():
+                    return messages.Done()
+                case messages.Get():
                     with self._open(request.blob) as file:
                         file.seek(request.frame * FRAME_BYTES)
-                        return BlobFrames(file.read(request.count * FRAME_BYTES))
-                case Check():
-                    return Checked(tuple(blob for blob in request.blobs if not all(self.check(blob))))
+                        return messages.BlobFrames(file.read(request.count * FRAME_BYTES))
+                case messages.Check():
+                    return messages.Checked(
+                        tuple(blob for blob in request.blobs if not all(self.check(blob)))
+                    )
         except OSError as error:
-            return Refusal(f"{self.folder} on {HOST}: {error.strerror}")
+            return messages.Refusal(f"{self.folder} on {HOST}: {error.strerror}")
 
     def check(self, blob: str) -> Iterator[bool]:
         """True for each good frame. A damaged copy is set aside, and then repaired like a lost one."""
@@ -88,7 +75,7 @@ class BlobDirectory:
                         return
             except (Damaged, OSError) as error:
                 if isinstance(error, OSError) and error.errno != errno.EIO:
-                    raise  # it says nothing about the copy
+                    raise  # Such an error does not mean that the copy is damaged.
             # The scrub takes hours over a large file, which may have been repaired since.
             if os.path.samestat(os.fstat(file.fileno()), os.stat(self.path(blob))):
                 self._set_aside(blob)
@@ -118,14 +105,14 @@ class BlobDirectory:
         else:
             os.replace(self.path(blob), self.path(blob + DAMAGED))
 
-    def _put(self, put: Put) -> None:
+    def _put(self, put: messages.Put) -> None:
         # A whole copy never changes, so a piece for one has been sent twice.
         pieces = [piece for piece in put.pieces if not os.path.exists(self.path(piece.blob))]
         whole = [self.path(piece.blob) for piece in pieces if piece.last]
         try:
             for piece in pieces:
                 self._write(piece)
-        except OSError:  # the sender goes elsewhere, and a full disk should not stay full
+        except OSError:  # The sender will try another worker, so free the space.
             for piece in pieces:
                 self.delete(piece.blob + PARTIAL)
             raise

@@ -21,7 +21,7 @@ class Inventory:
     def __init__(self, holder: Holder) -> None:
         self.holder, self.directory = holder, BlobDirectory(holder.folder)
         self._names: set[str] = set()
-        self._listed: int | None = None  # the folder's time then, if that can be trusted
+        self._listed: int | None = None  # the folder's mtime at the last listing, if it was old enough
         self.start_again()
 
     def start_again(self) -> None:

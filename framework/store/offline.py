@@ -8,22 +8,14 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from framework import store_messages as messages
 from framework.home import Home, write_atomically
 from framework.journal import Journal, Record, hearsay
 from framework.journal_file import FILE_NAME, JournalFile
 from framework.roles.metadata.catalogue import Catalogue
 from framework.store.directory import BlobDirectory, offline_holder
 from framework.store.inventory import Inventory
-from framework.store_messages import (
-    Abandon,
-    Change,
-    GetUsage,
-    MasterRequest,
-    Retire,
-    StoreError,
-    StoreReply,
-    Written,
-)
+from framework.store_messages import StoreError, StoreReply
 
 TIDY_EVERY_S = 1.0
 
@@ -45,7 +37,7 @@ class OfflineMaster:
         self._in_step = False  # whether all the journals are known to be equal
         self._tidied_at = float("-inf")
 
-    def handle(self, request: MasterRequest, *, alone: bool = False) -> StoreReply | None:
+    def handle(self, request: messages.MasterRequest, *, alone: bool = False) -> StoreReply | None:
         """None if a member runs here, or lives elsewhere and is not to be left out.
 
         No member can start meanwhile, nor another client ask.
@@ -75,8 +67,8 @@ class OfflineMaster:
             self.outsiders = {id_: host for id_, host in self._journal.members.items() if id_ not in ours}
         return journals
 
-    def _handle(self, request: MasterRequest, journals: list[Path]) -> StoreReply:
-        if isinstance(request, Retire):
+    def _handle(self, request: messages.MasterRequest, journals: list[Path]) -> StoreReply:
+        if isinstance(request, messages.Retire):
             reply, records = self._catalogue.handle(request, time.time())
             self._write(records, journals)
             self._version = None
@@ -84,13 +76,16 @@ class OfflineMaster:
         self._catalogue.adopt()
         self._write(self._catalogue.upkeep(time.time()), journals)
         # Listing the directories takes long, and an upload or a job asks these many times.
-        frequent = isinstance(request, Written | Change | GetUsage) and request != GetUsage()
+        frequent = (
+            isinstance(request, messages.Written | messages.Change | messages.GetUsage)
+            and request != messages.GetUsage()
+        )
         self.untidy = frequent and time.monotonic() - self._tidied_at < TIDY_EVERY_S
         if not self.untidy:
             self._tidy()
         reply, records = self._catalogue.handle(request, time.time())
         self._write(records, journals)
-        self.untidy |= isinstance(request, Written | Change | Abandon)
+        self.untidy |= isinstance(request, messages.Written | messages.Change | messages.Abandon)
         return reply
 
     def _write(self, records: list[Record], journals: list[Path]) -> None:

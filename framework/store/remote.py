@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
+from framework import store_messages as messages
 from framework.errors import ClusterError
 from framework.messages import Body, Call, Return
 from framework.net.caller import PATIENCE_S, Caller, Unreachable
@@ -14,10 +15,7 @@ from framework.store_messages import (
     MASTER,
     SERVICE,
     Absent,
-    Change,
-    Later,
     NoService,
-    Put,
     StoreError,
     StoreReply,
     StoreRequest,
@@ -33,7 +31,7 @@ RETRY_S = 0.05
 def call(
     caller: Caller, address: str, request: StoreRequest, stopped: threading.Event | None = None
 ) -> StoreReply:
-    patience_s = PATIENCE_S if isinstance(request, Put) else SILENCE_S
+    patience_s = PATIENCE_S if isinstance(request, messages.Put) else SILENCE_S
     try:
         body = caller.ask(address, Call(SERVICE, encode(request)), stopped, patience_s)
     except Unreachable as error:
@@ -86,7 +84,7 @@ class _StoreRpc(MasterRpc):
     def __init__(self, client: Client, request: StoreRequest, *, patient: bool) -> None:
         super().__init__(client, Call(SERVICE, encode(request)), TAKEOVER_S)
         self.reply: StoreReply | None = None
-        self._is_change, self._patient = isinstance(request, Change), patient
+        self._is_change, self._patient = isinstance(request, messages.Change), patient
         self._problem = "The master is not ready to serve the store. Try again."
         self._unanswered, self._answered_at = 0, time.monotonic()
 
@@ -98,7 +96,7 @@ class _StoreRpc(MasterRpc):
         if not isinstance(body := super().receive(), Return):
             return None
         self.reply = decode_reply(body.payload)
-        if not isinstance(self.reply, Later):
+        if not isinstance(self.reply, messages.Later):
             return body
         self._problem, self.sent_to = self.reply.reason or self._problem, None
         self._unanswered, self._answered_at = self._unanswered - 1, time.monotonic()

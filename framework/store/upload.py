@@ -11,24 +11,13 @@ from pathlib import Path
 
 from xxhash import xxh3_64
 
+from framework import store_messages as messages
 from framework.roles.metadata.derived import FILE_BYTES, PREFIX
 from framework.roles.metadata.names import normal
 from framework.roles.metadata.placement import choose
 from framework.store.blobs import DATA_BYTES, FRAME_BYTES, FRAMES_AT_ONCE, BlobWriter
 from framework.store.client import PATIENCE_S, RETRY_S, Store
-from framework.store_messages import (
-    Absent,
-    BlobChunk,
-    Bundle,
-    Done,
-    GetUsage,
-    Holder,
-    Put,
-    Space,
-    StoreError,
-    Usage,
-    Written,
-)
+from framework.store_messages import Absent, BlobChunk, Bundle, Holder, Space, StoreError
 
 BATCH_BYTES = FRAMES_AT_ONCE * FRAME_BYTES
 RENEW_S = 600
@@ -70,7 +59,7 @@ class Sender:
         batches, self._pieces, self._size_bytes = self._pieces, defaultdict(list), 0
         for holder in batches.keys() - self.failed.keys():
             try:
-                self._store.ask(holder, Put(tuple(batches[holder])), Done)
+                self._store.ask(holder, messages.Put(tuple(batches[holder])), messages.Done)
             except StoreError as error:
                 self.failed[holder] = type(error)(f"Cannot write to the store: {error}.")
 
@@ -127,7 +116,7 @@ class Upload:
 
     def _ask_usage(self) -> None:
         deadline = time.monotonic() + PATIENCE_S
-        while not (usage := self._store.ask_master(GetUsage(self.change), Usage)).spaces:
+        while not (usage := self._store.ask_master(messages.GetUsage(self.change), messages.Usage)).spaces:
             if time.monotonic() > deadline:
                 raise StoreError("The cluster has no worker to hold files. Start one with `make worker`.")
             time.sleep(RETRY_S)
@@ -135,14 +124,14 @@ class Upload:
         self._asked_at = time.monotonic()
 
 
-def writable(usage: Usage) -> tuple[Space, ...]:
+def writable(usage: messages.Usage) -> tuple[Space, ...]:
     """With no cluster, only the folder that the first worker to start will take up."""
     return usage.spaces[:1] if any(space.holder.offline for space in usage.spaces) else usage.spaces
 
 
 def publish(store: Store, source: str, folder: str, files: Mapping[str, Path | bytes]) -> list[str]:
     """Keep derived files as one bundle. Returns the names of those that were too large."""
-    usage, blob = store.ask_master(GetUsage(), Usage), PREFIX + new_id()
+    usage, blob = store.ask_master(messages.GetUsage(), messages.Usage), PREFIX + new_id()
     sizes = {
         name: len(file) if isinstance(file, bytes) else file.stat().st_size for name, file in files.items()
     }
@@ -158,7 +147,11 @@ def publish(store: Store, source: str, folder: str, files: Mapping[str, Path | b
     bundle = partial(Bundle, blob, source, normal(_as_text(folder)), time.time())
 
     def send(offset: int, frames: bytes, last: bool) -> None:
-        store.ask(holders[0], Put((BlobChunk(blob, offset, frames, last),), bundle(tuple(listed))), Done)
+        store.ask(
+            holders[0],
+            messages.Put((BlobChunk(blob, offset, frames, last),), bundle(tuple(listed))),
+            messages.Done,
+        )
 
     writer = BlobWriter(blob, send)
     for name, path in kept.items():
@@ -167,7 +160,7 @@ def publish(store: Store, source: str, folder: str, files: Mapping[str, Path | b
             shutil.copyfileobj(content, writer, DATA_BYTES)
         listed.append((path, writer.size_bytes - start, writer.digest.hexdigest()))
     writer.finish()
-    store.tell_master(Written(blob, (holders[0].id,), bundle(tuple(listed))))
+    store.tell_master(messages.Written(blob, (holders[0].id,), bundle(tuple(listed))))
     return [name for name in files if name not in kept]
 
 

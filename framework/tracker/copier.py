@@ -19,7 +19,7 @@ ADOPTIONS_AT_ONCE = 64  # for each peer
 
 
 class BlockCopier:
-    """A copy gets an attempt id of its own, so that a reader who misses the old one cannot disown the new."""
+    """A copy gets an attempt id of its own, so that a report of the original's loss does not affect it."""
 
     def __init__(self, slots: Slots, effects: list[TrackerEffect]) -> None:
         self._slots, self._effects = slots, effects

@@ -94,7 +94,7 @@ class Faults:
         return task in self._tasks and bool(self._tasks[task].losses)
 
     def worker_left(self, *, unprovoked: bool) -> None:
-        """That explains unreadable input. If no task can have caused it, it explains lost workers too."""
+        """Resets the counts that a departure explains. `unprovoked` says that no task can have caused it."""
         self._departures += 1
         for record in self._tasks.values():
             record.unreadable = 0
@@ -116,14 +116,15 @@ class Faults:
         self.causes[worker] = cause
 
     def none_can_run(self, task: TaskId, worker: str, workers: Collection[str], now: float) -> bool:
-        """`worker` has just failed to."""
+        """Notes that `worker` could not run the task. True if no other worker is left to try."""
         unable = self._tasks[task].unable
         unable.add(worker)
         return all(other in unable or self.is_benched(other, now) for other in workers)
 
     def finished(self, attempt: Attempt, worker: str, started_at: float) -> None:
         if record := self._tasks.pop(id_of(attempt), None):
-            # It was innocent, so a worker that was lost under it and without another task excuses that one.
+            # This task does not kill workers. If it lost one on which another task did not run, then
+            # workers are dying by themselves, and that other task is not to blame either.
             for other in self._tasks.values() if record.losses else ():
                 if not record.losses <= other.losses:
                     other.losses_in_a_row = 0

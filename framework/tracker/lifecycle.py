@@ -4,14 +4,8 @@ from msgspec.structs import replace
 
 from framework.orders import Drop, Release
 from framework.plan import Continue, Finish, Metrics, Plan, TaskResult
-from framework.tracker.events import (
-    Checkpointed,
-    JobEnded,
-    JobSubmitted,
-    Log,
-    Tell,
-    TrackerEffect,
-)
+from framework.tracker import events
+from framework.tracker.events import Log, Tell, TrackerEffect
 from framework.tracker.job import BadPlan, TrackedJob
 from framework.tracker.slots import Slots, Worker
 from framework.views import JobState
@@ -22,7 +16,7 @@ class Lifecycle:
         self.jobs: dict[str, TrackedJob] = {}
         self._slots, self._effects = slots, effects
 
-    def submit(self, event: JobSubmitted, now: float) -> None:
+    def submit(self, event: events.JobSubmitted, now: float) -> None:
         plan, job = event.plan, self.jobs.get(event.plan.job)
         if job is None:
             job = self.jobs[plan.job] = TrackedJob(plan)
@@ -42,7 +36,7 @@ class Lifecycle:
             self._slots.drop(rival, now)
         differs = task_set.accept(result, worker.id, worker.address)
         if isinstance(result.continuation, Finish):
-            # It cannot be taken back, so it stands even if the blocks that led to it are gone.
+            # A commit cannot be undone, so it counts even if the blocks that it read are gone.
             self.end(
                 job,
                 "succeeded",
@@ -80,7 +74,7 @@ class Lifecycle:
             generation = job.plan.generation + 1
             plan = replace(job.plan, stages=continuation.stages, generation=generation, carried=job.metrics())
             releases = tuple(Tell(worker, Release(plan.job, generation)) for worker in job.workers)
-            self._effects.append(Checkpointed(plan, releases))
+            self._effects.append(events.Checkpointed(plan, releases))
             self._restart(job, plan, now)
         else:
             self.end(job, "succeeded", now)
@@ -110,7 +104,9 @@ class Lifecycle:
             f"{state} after {now - view.submitted_at:.1f} s. {error}".partition("\n")[0].strip(),
             warn=bool(error),
         )
-        self._effects.append(JobEnded(view, tuple(Tell(worker, Release(view.id)) for worker in job.workers)))
+        self._effects.append(
+            events.JobEnded(view, tuple(Tell(worker, Release(view.id)) for worker in job.workers))
+        )
 
     def _stop_attempts(self, job: TrackedJob, now: float) -> None:
         self._slots.recall_spares(job)

@@ -4,13 +4,8 @@ from collections.abc import Iterable
 
 from framework.orders import Drop
 from framework.plan import Failure
-from framework.tracker.events import (
-    CLIENT,
-    GivenUp,
-    Tell,
-    TrackerEffect,
-    WorkerLost,
-)
+from framework.tracker import events
+from framework.tracker.events import CLIENT, Tell, TrackerEffect
 from framework.tracker.faults import id_of
 from framework.tracker.job import TrackedJob
 from framework.tracker.lifecycle import Lifecycle
@@ -31,14 +26,14 @@ class Recovery:
     def miss(self, workers: Iterable[str], now: float) -> None:
         self.missing |= dict.fromkeys(workers, now + RETURN_WAIT_S)
 
-    def given_up(self, event: GivenUp, now: float) -> None:
+    def given_up(self, event: events.GivenUp, now: float) -> None:
         job, running = self.workers[event.scheduler].running[event.attempt]
         self._slots.vacate(running, "lost", now)
         self._retry(
             job, Failure(running.attempt, "crash", "its worker was lost"), event.worker, event.tries, now
         )
 
-    def worker_lost(self, event: WorkerLost, now: float) -> None:
+    def worker_lost(self, event: events.WorkerLost, now: float) -> None:
         worker = self.workers[event.worker]
         interrupted = [] if event.left_cleanly or worker.draining else list(worker.running.values())
         for job in self.jobs.values():
@@ -59,7 +54,7 @@ class Recovery:
         self._slots.remove(worker)
         for job in self.jobs.values():
             if job.workers.pop(worker.id, None) is not None:
-                # They are not recalled, since a worker that joins again may have started them.
+                # Its spare tasks are not recalled, since a worker that joins again may have started them.
                 job.spares = {key: spare for key, spare in job.spares.items() if spare[0] != worker.id}
                 self.changed[job] = None
                 for task_set in job.task_sets.values():
@@ -109,7 +104,7 @@ class Recovery:
             for attempt in failure.lost:
                 if lost := task_set.lose(attempt):
                     task, holder = lost
-                    # Its disk or its link may be bad, so the blocks are better made elsewhere.
+                    # The holder's disk or link may be bad, so the blocks are better made elsewhere.
                     job.faults.avoid(id_of(task_set.results[task].attempt), holder)
                     self._effects.append(Tell(holder, Drop(job.plan.job, attempt)))
                     self.changed[job] = None

@@ -66,7 +66,7 @@ class Slots:
             if not any(
                 self._start_next(job, worker, now, steal=steal)
                 for job in waiting
-                for steal in (False, True)  # only once no free worker has a task of its own
+                for steal in (False, True)  # Steal only if no free worker has a local task.
                 for worker in self._idle.values()
                 if not steal or now - worker.idle_since > LOCALITY_WAIT_S
             ):
@@ -131,7 +131,7 @@ class Slots:
 
     def _suits(self, job: TrackedJob, stage: str, worker: Worker, now: float, task: int) -> bool:
         def usable() -> list[str]:
-            """Of machines that come and go, the newest have longest to live."""
+            """A suspect task gets the newest workers, which are least likely to die by themselves."""
             workers = self.usable(job, now)
             return workers[-1 - len(workers) // 8 :] if is_suspect else workers
 

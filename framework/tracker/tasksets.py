@@ -83,7 +83,7 @@ class TaskSet:
             self.holders[task], self._task_of[copy[1].attempt], self._locate = copy, task, None
 
     def locate(self, job: str, stage: str) -> Locate:
-        """The very same order until a holder changes."""
+        """Returns the same object until a holder changes, so callers can tell by `is` what is new."""
         if self._locate is None:
             self._locate = Locate.of(job, stage, [self.holders[task][1] for task in range(len(self.results))])
         return self._locate

@@ -5,22 +5,9 @@ from collections.abc import Collection
 
 from framework.orders import Drop, Progress, Release
 from framework.plan import Attempt, Failure, TaskResult
+from framework.tracker import events
 from framework.tracker.copier import BlockCopier
-from framework.tracker.events import (
-    CancelRequested,
-    Event,
-    GivenUp,
-    JobSubmitted,
-    Placed,
-    Reported,
-    SchedulerJoined,
-    Tell,
-    Tick,
-    TrackerEffect,
-    WorkerDraining,
-    WorkerJoined,
-    WorkerLost,
-)
+from framework.tracker.events import Tell, TrackerEffect
 from framework.tracker.job import TrackedJob
 from framework.tracker.lifecycle import Lifecycle
 from framework.tracker.recovery import Recovery
@@ -65,35 +52,35 @@ class JobsTracker:
     def is_drained(self, worker: str) -> bool:
         return not self._expected and self._copier.is_drained(self.workers[worker], self.jobs.values())
 
-    def handle(self, event: Event, now: float) -> list[TrackerEffect]:
+    def handle(self, event: events.Event, now: float) -> list[TrackerEffect]:
         match event:
-            case Reported():
+            case events.Reported():
                 self._reported(event, now)
-            case JobSubmitted():
+            case events.JobSubmitted():
                 self._lifecycle.submit(event, now)
-            case CancelRequested() if event.job in self.jobs:
+            case events.CancelRequested() if event.job in self.jobs:
                 self._lifecycle.end(
                     self.jobs[event.job], "failed" if event.error else "cancelled", now, error=event.error
                 )
-            case WorkerJoined():
+            case events.WorkerJoined():
                 self._worker_joined(event, now)
-            case WorkerDraining() if event.worker in self.workers:
+            case events.WorkerDraining() if event.worker in self.workers:
                 self._slots.drain(self.workers[event.worker])
-            case WorkerLost() if event.worker in self.workers:
+            case events.WorkerLost() if event.worker in self.workers:
                 self.recovery.worker_lost(event, now)
-            case SchedulerJoined(name=name):
+            case events.SchedulerJoined(name=name):
                 self._slots.add(Worker(name, name, sys.maxsize, now, is_scheduler=True))
-            case Placed():
+            case events.Placed():
                 self._slots.place(event, now)
-            case GivenUp():
+            case events.GivenUp():
                 self.recovery.given_up(event, now)
-            case Tick():
+            case events.Tick():
                 self._tick(event, now)
         if not self._expected:
             while self.recovery.changed:  # Only now, so that a takeover refreshes each job once.
                 self._lifecycle.refresh(self.recovery.changed.popitem()[0], now)
             self._slots.fill(self.jobs.values(), now)
-            if isinstance(event, Tick):
+            if isinstance(event, events.Tick):
                 self._slots.speculate(self.jobs.values(), now)
                 self._copier.order_copies(self.jobs.values(), now)
                 if self._spares:
@@ -102,7 +89,7 @@ class JobsTracker:
         self._effects.clear()
         return effects
 
-    def _tick(self, event: Tick, now: float) -> None:
+    def _tick(self, event: events.Tick, now: float) -> None:
         self.recovery.maybe_split = event.maybe_split
         self._expected = {id_: deadline for id_, deadline in self._expected.items() if now < deadline}
         self.recovery.missing = {
@@ -113,7 +100,7 @@ class JobsTracker:
                 job.starved_s += now - self._ticked_at
         self._ticked_at = now
 
-    def _worker_joined(self, event: WorkerJoined, now: float) -> None:
+    def _worker_joined(self, event: events.WorkerJoined, now: float) -> None:
         if event.worker in self.workers:
             self.recovery.forget(self.workers[event.worker], now)
         worker = Worker(event.worker, event.address, event.slots, now, draining=event.draining)
@@ -141,12 +128,12 @@ class JobsTracker:
             return None
         return job
 
-    def _reported(self, event: Reported, now: float) -> None:
+    def _reported(self, event: events.Reported, now: float) -> None:
         worker, report = self.workers.get(event.worker), event.report
         if worker and (original := worker.adopting.pop(report.attempt.id, None)):
             self._copy_reported(report, original, worker, now)
         if worker is None or report.attempt.id not in worker.running:
-            return  # dropped since, and the worker has been told
+            return  # The attempt was dropped meanwhile, and the worker has been told.
         job, running = worker.running[report.attempt.id]
         match report:
             case Progress():
@@ -156,7 +143,7 @@ class JobsTracker:
                 job.faults.finished(report.attempt, worker.id, running.view.started_at)
                 if worker.fault and not any(worker.id in each.faults.benched for each in self.jobs.values()):
                     worker.fault = ""
-                # It may have begun under another master.
+                # The attempt may have begun under an earlier master, before this one heard of it.
                 running.view.started_at = min(running.view.started_at, now - report.seconds)
                 self._slots.vacate(running, "finished", now)
                 if self._lifecycle.accept(job, report, worker, now):

@@ -14,7 +14,7 @@ SKEWED_MIN_BYTES = 64 << 10  # below this no task takes long enough for it to ma
 
 
 @dataclass(frozen=True)
-class Column:
+class SizeBar:
     tasks: range
     size_bytes: int  # of the largest of them, so that one hot partition among thousands still stands out
     outsized: bool
@@ -23,7 +23,7 @@ class Column:
 @dataclass(frozen=True)
 class Sizes:
     stage: str
-    columns: list[Column]
+    columns: list[SizeBar]
     median_bytes: int
     largest_task: int
     largest_bytes: int
@@ -57,5 +57,5 @@ def _chart(stage: StageView, attempts: list[AttemptView]) -> Sizes | None:
     for first in range(0, tasks, each):
         group = range(first, min(tasks, first + each))
         size_bytes = max(sizes.get(task, 0) for task in group)
-        columns.append(Column(group, size_bytes, size_bytes > limit_bytes))
+        columns.append(SizeBar(group, size_bytes, size_bytes > limit_bytes))
     return Sizes(stage.name, columns, median_bytes, largest, sizes[largest])

@@ -1,7 +1,6 @@
 """The command line. `mapreduce` and `fm` are the same, and `br` is `mapreduce sort`."""
 
 import os
-import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
@@ -11,17 +10,19 @@ import click
 
 from framework.errors import ClusterError
 from framework.release import RELEASE
-from mapreduce.cli import commands
 from mapreduce.errors import JobCancelled, JobFailed
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     group = click.Group(help="MapReduce on every core, or on a cluster.")
     click.version_option(RELEASE)(group)
-    for found in pkgutil.iter_modules(commands.__path__):
-        for member in vars(import_module(f"{commands.__name__}.{found.name}")).values():
-            if isinstance(member, click.Command):
-                group.add_command(member)
+    wanted = (sys.argv[1:] if arguments is None else arguments)[:1]
+    for module in ("nodes", "cluster", "pipelines", "sort", "plot", "store"):  # The last is slow to import.
+        for value in vars(import_module(f"mapreduce.cli.commands.{module}")).values():
+            if isinstance(value, click.Command):
+                group.add_command(value)
+        if group.commands.keys() & wanted:
+            break
     _run(group, arguments)
 
 

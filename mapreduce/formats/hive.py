@@ -3,14 +3,14 @@
 import re
 from collections.abc import Collection, Iterable
 
-Partition = dict[str, str | int | None]
+HiveColumns = dict[str, str | int | None]
 
 _FOLDER = re.compile(r"(?<![^/])([\w%][\w %.-]*)=([^/]*)(?=/)")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # not 007, whose zeros would be lost
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-def partition_of(path: str, integers: Collection[str] = ()) -> Partition:
+def partition_of(path: str, integers: Collection[str] = ()) -> HiveColumns:
     return {
         name: int(text) if text and name in integers and _INTEGER.fullmatch(text) else text
         for name, text in _folders(path)

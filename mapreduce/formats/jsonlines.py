@@ -7,12 +7,12 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from mapreduce.formats.hive import Partition, partition_of
+from mapreduce.formats.hive import HiveColumns, partition_of
 from mapreduce.formats.jsonable import NoJsonForm, to_json, to_json_lines
 from mapreduce.formats.reader import Batch, LineReader, parsed_lines
 from mapreduce.formats.source import Source
-from mapreduce.formats.table import Names, TableWriter
-from mapreduce.formats.writer import Pairs, Table, Unwritable
+from mapreduce.formats.table import ColumnNames, TableWriter
+from mapreduce.formats.writer import PairBatch, Table, Unwritable
 
 _decode = msgspec.json.Decoder().decode
 
@@ -23,7 +23,11 @@ class JsonLines(LineReader, TableWriter):
     spreads = ()
 
     def __init__(
-        self, *, key: Names | None = "key", value: Names | None = None, compression: str | None = None
+        self,
+        *,
+        key: ColumnNames | None = "key",
+        value: ColumnNames | None = None,
+        compression: str | None = None,
     ) -> None:
         super().__init__(key, value, compression)
 
@@ -43,14 +47,14 @@ class JsonLines(LineReader, TableWriter):
             else:
                 yield batch
 
-    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> Table:
+    def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> Table:
         for pairs in batches:
             rows = self.rows(pairs)
             stream.write(to_json_lines(rows) or b"".join(starmap(_line, enumerate(rows))))
         return Table()
 
 
-def _with(partition: Partition, records: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+def _with(partition: HiveColumns, records: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
     for record in records:
         if type(row := record[1]) is dict:
             for name, value in partition.items():

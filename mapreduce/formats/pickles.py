@@ -10,7 +10,7 @@ from itertools import chain
 from typing import Any, BinaryIO
 
 from mapreduce.formats.reader import Reader
-from mapreduce.formats.writer import Pairs, Unwritable, Writer
+from mapreduce.formats.writer import PairBatch, Unwritable, Writer
 from mapreduce.shuffle.frames import Unpicklable, dumps
 from mapreduce.shuffle.ordering import stable_sort
 
@@ -31,7 +31,7 @@ class Pickle(Reader, Writer):
                 )
             yield from pairs
 
-    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> None:
+    def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         # Each pair is a pickle of its own, since what pairs share depends on how they were shuffled.
         plain = pickle.Pickler(stream, PROTOCOL)
         plain.fast = True  # no memo
@@ -47,7 +47,7 @@ class Pickle(Reader, Writer):
 class Frames(Writer):
     """What `Pickle` reads, a batch at a time: much faster, for results whose bytes nobody keeps."""
 
-    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> None:
+    def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         for pairs in batches:
             stream.write(dumps(pairs))
 
@@ -69,7 +69,7 @@ def _is_plain(values: Sequence[Any]) -> bool:
     return False
 
 
-def _steady_dumps(pairs: Pairs, index: int) -> bytes:
+def _steady_dumps(pairs: PairBatch, index: int) -> bytes:
     with suppress(Exception):
         _Steady(buffer := io.BytesIO(), PROTOCOL).dump(pairs)
         return buffer.getvalue()

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mapreduce.formats.jsonable import is_model
-from mapreduce.formats.writer import Pairs, Unwritable, Writer
+from mapreduce.formats.writer import PairBatch, Unwritable, Writer
 
-Names = str | Sequence[str]
+ColumnNames = str | Sequence[str]
 Row = dict[str, Any]
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
@@ -21,7 +21,7 @@ class TableWriter(Writer):
     spreads: tuple[type, ...] = (tuple,)  # the sequences that are spread over numbered columns by default
     model_mode = "json"  # in which a pydantic model gives its fields
 
-    def __init__(self, key: Names | None, value: Names | None, compression: str | None) -> None:
+    def __init__(self, key: ColumnNames | None, value: ColumnNames | None, compression: str | None) -> None:
         super().__init__(compression=compression)
         self.key, self.value = key, value
         if len(set(names := self.default_columns())) < len(names):
@@ -32,7 +32,7 @@ class TableWriter(Writer):
         sides = [() if self.key is None else self.key, self.value or "value"]
         return [name for side in sides for name in ([side] if isinstance(side, str) else side)]
 
-    def rows(self, pairs: Pairs) -> list[Row]:
+    def rows(self, pairs: PairBatch) -> list[Row]:
         key_name, value_name = self.key, self.value or "value"
         if isinstance(key_name, str) and isinstance(value_name, str):
             keys, values = zip(*pairs, strict=True)
@@ -63,7 +63,7 @@ class TableWriter(Writer):
                 )
         return row | fields
 
-    def _cells(self, names: Names, item: Any) -> Row:
+    def _cells(self, names: ColumnNames, item: Any) -> Row:
         if not isinstance(names, str):
             if not isinstance(item, tuple | list) or len(item) != len(names):
                 raise ValueError(f"Expected a tuple for the columns {list(names)}, but got {item!r:.100}.")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from mapreduce.formats.jsonable import NoJsonForm, to_json, to_json_lines
-from mapreduce.formats.writer import Pairs, Unwritable, Writer
+from mapreduce.formats.writer import PairBatch, Unwritable, Writer
 
 ESCAPES = {"\\": "\\\\", "\t": "\\t", "\r": "\\r", "\n": "\\n"}
 _SPECIAL = re.compile(r"[\\\t\r\n]")
@@ -15,7 +15,7 @@ _SPECIAL = re.compile(r"[\\\t\r\n]")
 class Text(Writer):
     """Lines of `key<TAB>value` in UTF-8: a string as it is but for escapes, and anything else as JSON."""
 
-    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> None:
+    def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         for pairs in batches:
             pieces, values = ["", "\t", "", "\n"] * len(pairs), [value for _, value in pairs]
             pieces[::4] = _column([key for key, _ in pairs], is_key=True)

@@ -12,7 +12,7 @@ from mapreduce.config import OutputFormat
 from mapreduce.formats.compression import EXTENSIONS
 from mapreduce.formats.overriding import comes_first
 
-Pairs = list[tuple[Any, Any]]
+PairBatch = list[tuple[Any, Any]]
 BATCH_PAIRS = 512
 
 
@@ -56,9 +56,9 @@ class Writer(OutputFormat):
     def write(self, pairs: Iterator[tuple[Any, Any]], stream: BinaryIO) -> None:
         if type(self).write_batches is Writer.write_batches:
             raise NotImplementedError(f"{type(self).__name__} defines no write()")
-        remaining, batch = iter(pairs), Pairs()
+        remaining, batch = iter(pairs), PairBatch()
 
-        def batches() -> Iterator[Pairs]:
+        def batches() -> Iterator[PairBatch]:
             while taken := list(islice(remaining, BATCH_PAIRS)):
                 batch[:] = taken
                 yield batch
@@ -71,12 +71,12 @@ class Writer(OutputFormat):
         if writing := WRITING.get():
             writing.table = table
 
-    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> Table | None:
+    def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> Table | None:
         """A batch is never empty, and is emptied once the next is taken.
 
         The bytes must not depend on where batches begin and end, which varies with the memory budget.
         """
-        last: Pairs = []
+        last: PairBatch = []
 
         def pairs() -> Iterator[tuple[Any, Any]]:
             for pair in chain.from_iterable(batches):
@@ -92,7 +92,7 @@ class Writer(OutputFormat):
         return None
 
 
-def write_part(writer: Writer, batches: Iterator[Pairs], stream: BinaryIO, scratch: Path) -> Table | None:
+def write_part(writer: Writer, batches: Iterator[PairBatch], stream: BinaryIO, scratch: Path) -> Table | None:
     token = WRITING.set(writing := Writing(scratch))
     try:
         if not comes_first(writer, "write", "write_batches"):

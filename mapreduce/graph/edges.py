@@ -13,7 +13,7 @@ from mapreduce.shuffle.frames import dumps, frame_bytes, loads
 from mapreduce.shuffle.keys import all_plain
 from mapreduce.shuffle.pages import DiskValues, PageFile
 
-Run = tuple[int, int]  # the number of its first sender, and how many it has
+EdgeRun = tuple[int, int]  # the number of its first sender, and how many it has
 Edges = tuple[Sequence[Any], Sequence[Any]]  # targets, and their weights
 
 
@@ -25,7 +25,7 @@ class EdgeWriter:
 
     def __init__(self, task: TaskContext, settings: GraphSettings) -> None:
         self._task, self._settings = task, settings
-        self._runs: list[Run] = []
+        self._runs: list[EdgeRun] = []
         self._first = 0
         self._degrees: list[int] = []
         self._targets: list[Any] = []
@@ -94,7 +94,7 @@ class EdgeWriter:
 class EdgeReader:
     """Loads only the runs that are asked for. Senders must come in order."""
 
-    def __init__(self, task: TaskContext, graph: str, runs: list[Run], budget_bytes: int) -> None:
+    def __init__(self, task: TaskContext, graph: str, runs: list[EdgeRun], budget_bytes: int) -> None:
         self._task, self._runs, self._page_bytes = task, runs, frame_bytes(budget_bytes)
         self._frames = self._numbered(graph)
         self._first = self._stop = 0

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Finish
-from mapreduce.formats.writer import Pairs, Unwritable
+from mapreduce.formats.writer import PairBatch, Unwritable
 from mapreduce.graph.layout import VERTICES, GraphSettings, own
 from mapreduce.graph.program import overrides
 from mapreduce.shuffle.frames import loads
@@ -26,9 +26,9 @@ class WriteVertices:
     def __call__(self, task: TaskContext) -> None:
         converts = overrides(self.settings.program, "output")
         program = self.settings.ready_program(task) if converts else self.settings.program
-        pairs: Pairs = []
+        pairs: PairBatch = []
 
-        def batches() -> Iterator[Pairs]:
+        def batches() -> Iterator[PairBatch]:
             vertex_id = None
             for ids, values, _, _ in own(task, loads(task.args), VERTICES):
                 pairs[:] = zip(ids, values, strict=True)

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from framework.executor.context import TaskContext
-from mapreduce.graph.edges import Run
+from mapreduce.graph.edges import EdgeRun
 from mapreduce.graph.layout import ROUTES, GraphSettings, broadcast_to, own_frames, phase_of, sent_to
 from mapreduce.graph.messages import unwrap, wrap
 from mapreduce.graph.program import overrides
@@ -62,7 +62,7 @@ class Outbox:
 class Broadcaster:
     """For what vertices say to all their neighbours. A partition gets bare values: it has the edges."""
 
-    def __init__(self, task: TaskContext, graph: str, runs: list[Run]) -> None:
+    def __init__(self, task: TaskContext, graph: str, runs: list[EdgeRun]) -> None:
         self._task = task
         self._waiting = deque(enumerate(runs))
         self._routes = own_frames(task, graph, ROUTES)

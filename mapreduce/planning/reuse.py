@@ -14,7 +14,7 @@ from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile
 
-# Neither may follow the size of the input, or adding a file would change every task.
+# These do not depend on the input's size, or adding a file would change every task's cache key.
 SPLIT_BYTES = 32 << 20
 PARTITIONS = 16
 

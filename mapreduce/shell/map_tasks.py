@@ -116,7 +116,7 @@ class MapInputs:
 class MapOutputs:
     command: Command
     stage: str
-    aligned: bool  # it goes on with what one task made
+    aligned: bool  # Each task reads the outputs of one earlier task.
 
     def __call__(self, task: TaskContext) -> None:
         for piece, path in receive(self.stage, 0 if self.aligned else task.attempt.task, task):

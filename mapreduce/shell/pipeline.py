@@ -9,7 +9,7 @@ from mapreduce.shell.syntax import COMPOUNDS, CONTROLS, ShellToken, quoting, spl
 
 PLACEHOLDER = "%(input)"
 OPERATORS = ("||", "<", ">", "<>", ">-")
-# Given the file, these would leave the command after them to succeed on an empty stdin.
+# The file is never made an argument of these, or the next command would succeed on an empty stdin.
 _SETTINGS = {"set", "shopt", "export", "unset", "declare", "readonly", "trap", "ulimit", "umask", "cd"}
 _FULL_SORT = re.compile(r"sort( -[bdfghinrMV]+| -k ?[0-9][0-9.,bdfghinrMV]*)*")
 _ARGUMENTS = {'"': "${@}", "'": "'\"$@\"'", "$'": "'\"$@\"$'"}  # as written inside each kind of quotes

@@ -19,10 +19,10 @@ POLL_S = 0.5
 
 Stamps = dict[str, Any]  # what tells each file's content from another, by location
 Look = Mapping[str, Stamps]  # by pattern
-Run = Callable[[Sequence[str], Stamps], None]  # given the patterns that match, and the files to take
+RunJob = Callable[[Sequence[str], Stamps], None]  # given the patterns that match, and the files to take
 
 
-def follow(looks: Iterator[Look], run: Run, *, all_each_time: bool) -> None:
+def follow(looks: Iterator[Look], run: RunJob, *, all_each_time: bool) -> None:
     """A file is taken once it has stayed the same between two looks, since it may still be being written."""
     done: Stamps = {}
     before: Stamps = {}

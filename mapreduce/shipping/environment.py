@@ -96,7 +96,7 @@ class _Guarded(os._Environ):  # type: ignore[type-arg]
         try:
             return super().__getitem__(name)
         except KeyError:
-            # What an import makes of it is replaced by the program's value.
+            # An import may miss it, since the module's variables then get the program's values.
             if name not in self.lacking or IMPORTING or not _called_by_user():
                 raise
         raise TaskError(

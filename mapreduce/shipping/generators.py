@@ -160,7 +160,7 @@ def adopt_global(state: Any, seed: int, module: ModuleType) -> None:
 class _Held(NamedTuple):
     rng: Any
     submitted: Any  # its state
-    salt: str  # parts one that an import has made from the program's copy of it
+    salt: str  # It gives a generator that an import made another stream than the program's copy.
 
 
 class Streams:
@@ -192,7 +192,7 @@ class Streams:
 
     @contextmanager
     def setting_up(self) -> Iterator[None]:
-        """New streams follow, from the state that is left, so a seed that `setup()` gives counts."""
+        """Rewinds the generators for `setup()`. The task's streams derive from the state that it leaves."""
         self._rewind(self.held.values())
         self._rewound = True
         try:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, cast
 
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.shipping.hooks import Hook, Hooks
-from mapreduce.shipping.variables import Captured, Name, Variables
+from mapreduce.shipping.variables import Captured, VariableName, Variables
 from mapreduce.storage.inputs import is_within
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Module:
     path: str | None  # None for a folder with no __init__.py
     source: str
     is_package: bool
-    variables: dict[Name, Captured] = field(default_factory=dict)  # as they were at submission
+    variables: dict[VariableName, Captured] = field(default_factory=dict)  # as they were at submission
     folders: tuple[str, ...] = ()  # of a package with no __init__.py
     imported: bool = True  # by the program, before submission
 
@@ -87,8 +87,8 @@ class Importer:
             IMPORTING.pop()
 
     def _restore(self, target: ModuleType) -> None:
-        # As in the program: after the imports that it made, since a value may need a class that is not there
-        # yet, and before the rest of those that only a task makes.
+        # Variables are restored once the program's own imports have been repeated, since a value may need a
+        # class from any of them. Imports that only a task makes then see the restored values.
         self._imported.append(target)
         variables = Variables(lambda name: name in self._modules or name == "__main__")
         while self._imported and not self._is_replaying():

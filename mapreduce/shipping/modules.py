@@ -28,7 +28,7 @@ class UserModules:
 
     modules: dict[str, Module]
     names: set[str]  # all that the code has, and its strings
-    imports: set[str]  # the modules that it refers to, installed ones too, among names that are none
+    imports: set[str]  # names that may be modules that it refers to, installed ones too
     singular: list[object]  # the generators and sentinels in the modules' variables
 
     @property
@@ -45,7 +45,7 @@ def modules_for(names: Iterable[str], codes: Iterable[CodeType]) -> UserModules:
     found: dict[str, Module] = {}
     running = list(codes)
     replayed: list[CodeType] = []  # whose effects are in the variables
-    for name in wanted:  # grows
+    for name in wanted:  # The loop adds to this list.
         if name in found or not (module := _own_module(name)):
             continue
         found[name], parent = module, name.rpartition(".")[0]

@@ -44,7 +44,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return in_process, (self._inline_job, len(table) - 1)
         if definition:
             self.modules.add(str(obj.__module__))
-            # Not an earlier one of that name, as in a notebook, or inside a dataclass with slots.
+            # A notebook or a dataclass with slots leaves older definitions of a name, which do not count.
             if (
                 obj.__module__ == "__main__"
                 and vars(sys.modules["__main__"]).get(name := obj.__qualname__) is obj
@@ -85,7 +85,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return reduced
 
     def _hint(self, hint: Any) -> Any:
-        if hint in self._hints:  # and not in pickle's memo, so it is an alias that refers to itself
+        if hint in self._hints:  # Pickle meets a hint twice only if it is an alias that refers to itself.
             return hints.unresolved(hint.__name__)
         self._hints.add(hint)
         self.modules.add(hint.__module__)

@@ -85,7 +85,7 @@ def _generic_functions(key: str, value: object) -> Iterator[tuple[str, Any]]:
 
 
 def _is_beside(function: object, generic: object) -> bool:
-    """Then the import registers it again."""
+    """If both are in one module, importing that registers the function again."""
     return getattr(function, "__module__", None) == generic.__module__
 
 

@@ -25,7 +25,7 @@ from mapreduce.shipping import generators
 from mapreduce.shipping.credentials import is_secret
 from mapreduce.shuffle import sentinels
 
-Name = tuple[str, str]  # of a class, or "" for the module; and of the variable
+VariableName = tuple[str, str]  # of a class, or "" for the module; and of the variable
 _first_sent: dict[str, tuple[ModuleSpec | None, str]] = {}
 
 
@@ -39,7 +39,7 @@ class ImportOnly(NamedTuple):
 Captured = bytes | ImportOnly
 
 
-def variables(module: ModuleType) -> Iterator[tuple[Name, Any]]:
+def variables(module: ModuleType) -> Iterator[tuple[VariableName, Any]]:
     for key, value in list(vars(module).items()):
         if key.startswith("__"):
             continue
@@ -59,7 +59,7 @@ class Variables:
     needed: set[str] = field(default_factory=set)  # the modules that the values refer to
     singular: list[object] = field(default_factory=list)  # their generators and sentinels
 
-    def capture(self, name: str, source: str, used: set[str], *, every: bool) -> dict[Name, Captured]:
+    def capture(self, name: str, source: str, used: set[str], *, every: bool) -> dict[VariableName, Captured]:
         """Those with a name in `used`, or `every` one that is no credential."""
         if not (module := sys.modules.get(name)):
             return {}
@@ -72,7 +72,9 @@ class Variables:
             _check_not_stale(module, source)
         return captured
 
-    def restore(self, module: ModuleType, captured: dict[Name, Captured], here: Callable[[str], str]) -> None:
+    def restore(
+        self, module: ModuleType, captured: dict[VariableName, Captured], here: Callable[[str], str]
+    ) -> None:
         """What the import has made alike is left alone, since other objects may refer to it.
 
         `here` translates the submitter's paths, for a variable that was made from `__file__`.

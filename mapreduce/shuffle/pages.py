@@ -16,7 +16,7 @@ from mapreduce.shuffle.ordering import By, stable_sort
 FAN_IN = 16
 
 
-class Page(NamedTuple):
+class ValuePage(NamedTuple):
     """Stands in a group's list for values that are on disk, so that merging moves them for nothing."""
 
     offset: int
@@ -29,24 +29,24 @@ class PageFile:
         self._file = path.open("w+b")
         self._page_bytes = page_bytes
 
-    def write(self, values: Iterable[Any]) -> list[Page]:
+    def write(self, values: Iterable[Any]) -> list[ValuePage]:
         pages, remaining, step = [], iter(values), 1
         while chunk := list(islice(remaining, step)):
             data = dumps(chunk)
-            pages.append(Page(self._file.tell(), self._file.write(data), len(chunk)))
+            pages.append(ValuePage(self._file.tell(), self._file.write(data), len(chunk)))
             chunk_bytes = max(len(data), weigh_all(chunk) + 8 * len(chunk))
             step = max(1, min(step * 16, len(chunk) * self._page_bytes // chunk_bytes))
         self._file.flush()
         return pages
 
-    def page_out(self, group: list[Any]) -> list[Page]:
+    def page_out(self, group: list[Any]) -> list[ValuePage]:
         """For a list that may hold pages already."""
-        if Page not in set(map(type, group)):
+        if ValuePage not in set(map(type, group)):
             return self.write(group)
-        runs = groupby(group, lambda value: type(value) is Page)
+        runs = groupby(group, lambda value: type(value) is ValuePage)
         return [page for paged, run in runs for page in (run if paged else self.write(run))]
 
-    def read(self, page: Page) -> list[Any]:
+    def read(self, page: ValuePage) -> list[Any]:
         values: list[Any] = loads(os.pread(self._file.fileno(), page.size_bytes, page.offset))
         return values
 
@@ -76,7 +76,7 @@ class ListLike(Sequence[Any]):
 
 
 class DiskValues(ListLike):
-    def __init__(self, file: PageFile, pages: list[Page]) -> None:
+    def __init__(self, file: PageFile, pages: list[ValuePage]) -> None:
         self._file, self._pages = file, pages
         self._starts = list(accumulate((page.values for page in pages), initial=0))
         self._loaded: tuple[int, list[Any]] = (-1, [])

@@ -10,7 +10,7 @@ from mapreduce.shuffle.frames import cut, dumps, frame_bytes
 from mapreduce.shuffle.groups import Chunk
 from mapreduce.shuffle.memory import Budget, spare_from_collector
 from mapreduce.shuffle.ordering import Ordering
-from mapreduce.shuffle.pages import FAN_IN, DiskValues, Page, PageFile
+from mapreduce.shuffle.pages import FAN_IN, DiskValues, PageFile, ValuePage
 from mapreduce.shuffle.received import Received
 
 
@@ -57,7 +57,11 @@ class Sorter:
 
     def _readable(self, values: list[Any]) -> Sequence[Any]:
         assert self._pages
-        return DiskValues(self._pages, self._pages.page_out(values)) if Page in map(type, values) else values
+        return (
+            DiskValues(self._pages, self._pages.page_out(values))
+            if ValuePage in map(type, values)
+            else values
+        )
 
     def _in_order(self, groups: Received) -> Iterator[Chunk]:
         return groups.chunks(self._ordering.sort(groups.table))

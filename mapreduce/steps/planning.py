@@ -69,7 +69,7 @@ class _Chain:
                 divide = divide_items if isinstance(source, Items) else divide_files
                 inputs.append(divide(config, source, mapper, builder))
                 self._input_bytes += inputs[-1].input_bytes
-        # Or the estimate would double whenever two readers of one step are joined.
+        # Without this cap, the estimate would double whenever two readers of one step are joined.
         input_bytes = min(self._input_bytes, sum(divided.input_bytes for divided in inputs))
         self.allowances.append(Allowance(config.skip_bad_records, len(self.allowances) + 1))
         return _Step(
@@ -154,7 +154,7 @@ class _Step:
 
         files = self._side_files.files
         side_files = dict(zip(files, reuse.content_digests(list(files.values())), strict=True))
-        # Not the parts of it that name this run's stages and files.
+        # The fingerprint leaves out whatever names this run's own stages and files.
         sink = replace(body.sink, side_files=SideFiles()) if isinstance(body.sink, Shuffle) else body.sink
         feed = replace(body.feed, settled=None) if isinstance(body.feed, FileFeed) else body.feed
         recipe = fingerprint(replace(body, feed=feed, sink=sink, side_files=SideFiles()), side_files)
@@ -165,7 +165,7 @@ class _Step:
         name_of = config.partitioner if callable(config.partitioner) else None
         combiner = None if config.combiner is None else as_code(config.combiner, Reducer, "combiner")
         if id(combiner) in {id(divided.mapper) for divided in self._inputs}:
-            combiner = copy(combiner)  # or its setup and context would replace the mapper's, in mid-split
+            combiner = copy(combiner)  # Its setup() and context must not replace the mapper's.
         shuffle = partial(
             Shuffle, budget_bytes=self._budget_bytes, combiner=combiner, side_files=self._side_files
         )

@@ -116,12 +116,12 @@ class Bucket(Output):
             return self.unknown(reason_for(error))
 
     def _abandon(self, folder: BucketFolder) -> Outcome:
-        # An intent is enough, since release 0.1.0 began its commits with no verdict.
+        # A job whose intent is pending counts as committing, since release 0.1.0 wrote no verdicts.
         proposed = (pending := folder.pending()) and pending[0].commit.manifest.job == self.job
         if folder.decide(self.job, COMMIT if proposed else ABORT) == COMMIT:
             with folder.tidying():
                 folder.recover()
-            undone = folder.claimed(self.job)  # asked first, since the claim outlasts the manifest's arrival
+            undone = folder.claimed(self.job)  # Read first: the claim goes only after the manifest comes.
             if not (present := folder.manifest(self.job)) and undone:
                 return self.cut_short()
             return self.outcome(self._noted(present, folder) if present else folder.manifest())
@@ -144,7 +144,7 @@ def open_bucket(request: OutputRequest) -> Bucket:
         raise ValueError("it is a file, and the output is a folder")
     for _ in range(MAX_ROUNDS):
         entries, present = folder.entries(), folder.manifest()
-        # Asked last, so that the commit that wrote this manifest is over and cannot revoke the new claim.
+        # If no commit is pending now, the one that wrote this manifest is over and cannot revoke our claim.
         if not folder.recover():
             break
     else:

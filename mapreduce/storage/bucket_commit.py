@@ -30,7 +30,7 @@ from mapreduce.storage.output import INTENT, MANIFEST, PART, STAGING, Intent, Ma
 CLAIM = "claim"
 VERDICT = "verdict"
 COMMIT, ABORT = b"commit", b"abort"
-MAX_ROUNDS = 20  # each of which is lost only to someone else's progress
+MAX_ROUNDS = 20  # A round is lost only when another job has made progress.
 
 
 class BucketFolder:
@@ -132,7 +132,7 @@ class BucketFolder:
         """They saw the output that this job has replaced, so they can no longer commit."""
         rivals = [name for name, entry in self.entries(self._staging).items() if entry.is_folder]
         copies = self._uploads(f"{self.path}/{PART}")
-        if self.claimed(job):  # or else these may belong to later jobs
+        if self.claimed(job):  # Once our claim is gone, these may belong to later jobs.
             for rival in {*rivals} - {job}:
                 self.discard(rival)
             self._abort(copies)

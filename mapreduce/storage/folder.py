@@ -239,7 +239,7 @@ def _roll_forward(path: Path, staging: Path, intent: Intent, *, durable: bool = 
         try:
             (staging / staged).replace(path / part.name)
         except FileNotFoundError:
-            if not _unchanged(path, part):  # or else an earlier try has moved it
+            if not _unchanged(path, part):  # If it is in place, an earlier try has moved it.
                 lost = f"the staged {part.name} of job {staging.name} is lost. Empty the folder"
                 raise OSError(errno.ENOENT, lost) from None
     _flush(path, durable)

@@ -12,7 +12,7 @@ from typing import Any
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Mapper, Reducer
-from mapreduce.formats.writer import Pairs, Unwritable
+from mapreduce.formats.writer import PairBatch, Unwritable
 from mapreduce.shuffle.frames import loads
 from mapreduce.shuffle.ordering import By, Ordering, stable_sort
 from mapreduce.shuffle.pages import DiskValues
@@ -111,7 +111,7 @@ class ReduceTask:
             task.stats["spills"] += sorter.spills
 
     def _reduce(
-        self, chunks: Chunks, consume: Callable[[Iterator[Pairs], TaskContext], None], task: TaskContext
+        self, chunks: Chunks, consume: Callable[[Iterator[PairBatch], TaskContext], None], task: TaskContext
     ) -> None:
         reduced = Reduced(self.reducer, task, self.budget_bytes, "reduce")
         with reduced.placing():
@@ -153,10 +153,10 @@ class Gather:
     aligned: bool = False  # it reads one task's only block, not its own block of every task
 
     def __call__(self, task: TaskContext) -> None:
-        pairs: Pairs = []
+        pairs: PairBatch = []
         block = 0 if self.aligned else task.attempt.task
 
-        def batches() -> Iterator[Pairs]:
+        def batches() -> Iterator[PairBatch]:
             for frame in chain.from_iterable(task.frames(stage, block) for stage in self.stages):
                 with user_code("map", lambda: "unpickling its output", task):
                     pairs[:] = loads(frame)

@@ -38,10 +38,10 @@ class Cached:
             task.stats[REUSED] = 1
             return
         task.stats[REUSED] = 0
-        # Its number may have been that of another task, which is reused.
+        # Random streams are seeded by the cache key, since a reused task may have had this task's number.
         STREAMS.get().begin(entry.name, watching=True)
         self.body(task)
-        if STREAMS.get().drew_from_a_global():  # whose state is not in the key, as it differs in most runs
+        if STREAMS.get().drew_from_a_global():  # Its state is not in the key, so keep nothing.
             return
         with suppress(OSError, ClusterError):  # a full cache disk costs time, not the job
             _keep(entry, task)

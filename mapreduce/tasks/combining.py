@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from framework.executor.context import TaskContext
 from mapreduce.config import Reducer
-from mapreduce.formats.writer import Pairs
+from mapreduce.formats.writer import PairBatch
 from mapreduce.shuffle.groups import Grouped, Groups
 from mapreduce.tasks.emitted import add_checked
 from mapreduce.tasks.reducing import Reduced
@@ -55,7 +55,7 @@ class Combining:
         self._reduced.setup()
         return Groups()
 
-    def _keep(self, batches: Iterable[Pairs], made: Groups) -> None:
+    def _keep(self, batches: Iterable[PairBatch], made: Groups) -> None:
         with self._reduced.placing():
             for pairs in batches:
                 add_checked(made, pairs)

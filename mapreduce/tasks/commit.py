@@ -1,4 +1,10 @@
-"""The last stage of every job: name the staged parts, and put them in place."""
+"""The last stage of every job: name the staged parts, and put them in place.
+
+- Only the parts of attempts that the tracker counted are committed. Other attempts' stay staged, and vanish.
+- The commit may run more than once, even under two masters. The first to reach the destination stands, and
+  the others return its manifest. Each kind of `Output` says how it ensures that.
+- A job has succeeded exactly when its manifest has been in place.
+"""
 
 import math
 import unicodedata

@@ -10,7 +10,7 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Code
 from mapreduce.context import Context
-from mapreduce.formats.writer import Pairs, Unwritable
+from mapreduce.formats.writer import PairBatch, Unwritable
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.shuffle.frames import Unpicklable, dumps
 from mapreduce.shuffle.groups import Groups
@@ -26,18 +26,18 @@ class Producer(ABC):
     def __init__(self, phase: str, pace: Pace) -> None:
         self.phase = phase
         self._pace = pace
-        self._pairs: Pairs = []
+        self._pairs: PairBatch = []
 
     @abstractmethod
     def place(self, index: int) -> str:
         """What the pair at this index of the present batch was made from."""
 
-    def _flush(self) -> Iterator[Pairs]:
+    def _flush(self) -> Iterator[PairBatch]:
         if self._pairs:
             yield self._pairs
         self._pace.passed(self._pairs)
 
-    def _drain(self, emitted: Iterator[Any]) -> Iterator[Pairs]:
+    def _drain(self, emitted: Iterator[Any]) -> Iterator[PairBatch]:
         """The rest of what one call yields, which may be more than fits in memory."""
         while True:
             if not (room := self._pace.room(self._pairs)):
@@ -63,7 +63,7 @@ class Producer(ABC):
         return "" if index is None else self.place(index)
 
 
-def first_unpicklable(pairs: Pairs) -> int | None:
+def first_unpicklable(pairs: PairBatch) -> int | None:
     def fails(data: object) -> bool:
         try:
             dumps(data)
@@ -106,7 +106,7 @@ def iterate_pairs(emitted: Any) -> Iterator[Any]:
     return iter(cast(Iterable[Any], emitted))
 
 
-def check_shapes(pairs: Pairs, *, lengths: bool = True) -> None:
+def check_shapes(pairs: PairBatch, *, lengths: bool = True) -> None:
     """A two-letter string would unpack as if it were a pair."""
     if set(map(type, pairs)) == {tuple} and (not lengths or set(map(len, pairs)) == {2}):
         return
@@ -115,7 +115,7 @@ def check_shapes(pairs: Pairs, *, lengths: bool = True) -> None:
             raise Unwritable(index, f"expected a (key, value) pair, but got {short_repr(pair)}")
 
 
-def add_checked(groups: Groups, pairs: Pairs) -> None:
+def add_checked(groups: Groups, pairs: PairBatch) -> None:
     check_shapes(pairs, lengths=False)
     try:
         groups.add_pairs(pairs)
@@ -124,7 +124,7 @@ def add_checked(groups: Groups, pairs: Pairs) -> None:
         raise
 
 
-def check_keys(pairs: Pairs) -> None:
+def check_keys(pairs: PairBatch) -> None:
     """The slow search for what grouping tripped over."""
     check_shapes(pairs)
     for index, (key, _) in enumerate(pairs):

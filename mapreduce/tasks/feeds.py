@@ -11,7 +11,7 @@ from mapreduce.formats.archives import archive_of, files_in
 from mapreduce.formats.compression import compression_in
 from mapreduce.formats.reader import Batch, Reader, batches_of
 from mapreduce.formats.source import Source, Split
-from mapreduce.formats.writer import Pairs
+from mapreduce.formats.writer import PairBatch
 from mapreduce.shuffle.frames import loads
 from mapreduce.storage import place_of
 from mapreduce.tasks.user_errors import short_repr, user_code
@@ -126,5 +126,5 @@ class StepFeed:
             position += len(frame)
 
 
-def _by_key(pairs: Pairs) -> Batch:
+def _by_key(pairs: PairBatch) -> Batch:
     return Batch(pairs, lambda index: f"the previous step's key {short_repr(pairs[index][0])}")

@@ -11,7 +11,7 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Mapper, overrides
 from mapreduce.formats.reader import Batch, lazy_batches
-from mapreduce.formats.writer import Pairs
+from mapreduce.formats.writer import PairBatch
 from mapreduce.shuffle.groups import flatten
 from mapreduce.shuffle.memory import MAX_BATCH_PAIRS, Pace
 from mapreduce.storage.side import SideFiles
@@ -51,7 +51,7 @@ class Mapped(Producer):
         self._first = 0  # the index in `_batch` of the first record behind `_pairs`
         self._ends: list[int] = []  # for each record from that one on, the length of `_pairs` after it
 
-    def __iter__(self) -> Iterator[Pairs]:
+    def __iter__(self) -> Iterator[PairBatch]:
         mapper = self._mapper
         for stretch in self._feed.stretches(self._task, self._reject):
             self._context.path, self._batch = stretch.path, None
@@ -66,7 +66,7 @@ class Mapped(Producer):
                     yield from self._drain(iterate_pairs(last))
             yield from self._flush()
 
-    def _map_batch(self, batch: Batch) -> Iterator[Pairs]:
+    def _map_batch(self, batch: Batch) -> Iterator[PairBatch]:
         """The hot loop."""
         map_, pairs, ends, room_in, look_at = self._map, self._pairs, self._ends, self._pace.room, 1
         with user_code("the reader", lambda: self._context.path or "", self._task):
@@ -91,7 +91,7 @@ class Mapped(Producer):
                     look_at = len(pairs) + (room or 1)
         yield from self._flush()
 
-    def _flush(self) -> Iterator[Pairs]:
+    def _flush(self) -> Iterator[PairBatch]:
         pairs, stats = self._pairs, self._task.stats
         if not isinstance(self._feed, StepFeed):  # whose records are not the job's input
             stats["records_read"] += len(self._ends)
@@ -106,7 +106,7 @@ class Mapped(Producer):
         self._ends.clear()
         self._pace.passed(pairs)
 
-    def _groupby(self, pairs: Pairs) -> Pairs:
+    def _groupby(self, pairs: PairBatch) -> PairBatch:
         with self.placing():
             check_shapes(pairs)
         with user_code("groupby", lambda: self._context.path or "", self._task):

@@ -13,7 +13,7 @@ from xxhash import xxh3_64
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.formats.compression import EXTENSIONS, compressing
-from mapreduce.formats.writer import Pairs, Table, Unwritable, Writer, write_part
+from mapreduce.formats.writer import PairBatch, Table, Unwritable, Writer, write_part
 from mapreduce.storage.output import Output, Part
 from mapreduce.tasks.emitted import check_shapes
 from mapreduce.tasks.user_errors import USER_ERRORS, describe, user_frames
@@ -40,13 +40,13 @@ class Parts:
     writer: Writer
     first_part: int = 0
 
-    def consume(self, batches: Iterable[Pairs], task: TaskContext) -> None:
+    def consume(self, batches: Iterable[PairBatch], task: TaskContext) -> None:
         self.write(self.first_part + task.attempt.task, batches, task)
 
-    def write(self, label: int | str, batches: Iterable[Pairs], task: TaskContext) -> None:
+    def write(self, label: int | str, batches: Iterable[PairBatch], task: TaskContext) -> None:
         before = task.stats["records_written"]
 
-        def checked() -> Iterator[Pairs]:
+        def checked() -> Iterator[PairBatch]:
             for pairs in batches:
                 check_shapes(pairs)
                 task.stats["records_written"] += len(pairs)

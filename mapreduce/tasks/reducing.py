@@ -7,7 +7,7 @@ from typing import Any
 
 from framework.executor.context import TaskContext
 from mapreduce.config import Reducer, overrides
-from mapreduce.formats.writer import Pairs
+from mapreduce.formats.writer import PairBatch
 from mapreduce.shuffle.memory import Pace
 from mapreduce.tasks.emitted import Producer, is_pair, iterate_pairs, run_setup
 from mapreduce.tasks.user_errors import short_repr, user_code
@@ -21,7 +21,7 @@ class Reduced(Producer):
         self._reducer, self._task = reducer, task
         self._partition = f"partition {task.attempt.task}".__str__ if phase == "reduce" else str
 
-    def run(self, chunks: Chunks) -> Iterator[Pairs]:
+    def run(self, chunks: Chunks) -> Iterator[PairBatch]:
         self.setup()
         yield from self.reduce(chunks)
         yield from self.teardown()
@@ -30,18 +30,18 @@ class Reduced(Producer):
         with user_code("setup", self._partition, self._task):
             run_setup(self._reducer, aside=self.phase == "combine")
 
-    def reduce(self, chunks: Chunks) -> Iterator[Pairs]:
+    def reduce(self, chunks: Chunks) -> Iterator[PairBatch]:
         for keys, lists in chunks:
             yield from self._reduce(keys, lists)
         yield from self._flush()
 
-    def teardown(self) -> Iterator[Pairs]:
+    def teardown(self) -> Iterator[PairBatch]:
         with user_code("teardown", self._partition, self._task):
             if (last := self._reducer.teardown()) is not None:
                 yield from self._drain(iterate_pairs(last))
         yield from self._flush()
 
-    def _reduce(self, keys: Sequence[Any], lists: Sequence[Sequence[Any]]) -> Iterator[Pairs]:
+    def _reduce(self, keys: Sequence[Any], lists: Sequence[Sequence[Any]]) -> Iterator[PairBatch]:
         reduce, pairs, look_at, key = self._reducer.reduce, self._pairs, len(self._pairs) + 1, None
         if not overrides(self._reducer, "reduce"):
             yield from self._drain((key, v) for key, values in zip(keys, lists, strict=True) for v in values)

@@ -11,7 +11,7 @@ from itertools import accumulate
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
-from mapreduce.formats.writer import Pairs
+from mapreduce.formats.writer import PairBatch
 from mapreduce.shuffle.frames import Unpicklable, dumps, loads
 from mapreduce.shuffle.keys import all_plain
 from mapreduce.shuffle.memory import weigh
@@ -31,7 +31,7 @@ MIN_SAMPLE_BYTES = 8 << 20  # however small the budget
 class Hold:
     """A Sink that keeps the keys apart, so that sampling need not load the values."""
 
-    def consume(self, batches: Iterable[Pairs], task: TaskContext) -> None:
+    def consume(self, batches: Iterable[PairBatch], task: TaskContext) -> None:
         count = 0
         for pairs in batches:
             check_shapes(pairs)
@@ -124,7 +124,7 @@ class Partition:
     shuffle: Shuffle
 
     def __call__(self, task: TaskContext) -> None:
-        def batches() -> Iterator[Pairs]:
+        def batches() -> Iterator[PairBatch]:
             for keys, values in zip(
                 task.frames(self.held, KEYS), task.frames(self.held, VALUES), strict=True
             ):

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from framework.executor.context import TaskContext
 from mapreduce.config import Reducer
-from mapreduce.formats.writer import Pairs
+from mapreduce.formats.writer import PairBatch
 from mapreduce.shuffle.columns import column_frame
 from mapreduce.shuffle.counts import Counts
 from mapreduce.shuffle.frames import dumps, frame_bytes
@@ -25,7 +25,7 @@ PAIRS_PER_FRAME = 256
 
 
 class Sink(Protocol):
-    def consume(self, batches: Iterable[Pairs], task: TaskContext) -> None:
+    def consume(self, batches: Iterable[PairBatch], task: TaskContext) -> None:
         """Raises Unwritable for a pair that it cannot take."""
 
 
@@ -42,7 +42,7 @@ class Shuffle:
     combiner: Reducer | None = None
     side_files: SideFiles = field(default_factory=SideFiles)
 
-    def consume(self, batches: Iterable[Pairs], task: TaskContext) -> None:
+    def consume(self, batches: Iterable[PairBatch], task: TaskContext) -> None:
         partitioner, budget, remaining = self.partitioner(task), Budget(self.budget_bytes), iter(batches)
         held: Groups | Counts = Groups()
         combining = None
@@ -82,10 +82,10 @@ class Shuffle:
             for frame in held.frames(keys_of[partition], share, most_values):
                 task.blocks.append(partition, frame)
 
-    def _pass_on(self, batches: Iterator[Pairs], partitioner: Partitioner, task: TaskContext) -> None:
+    def _pass_on(self, batches: Iterator[PairBatch], partitioner: Partitioner, task: TaskContext) -> None:
         shares: list[list[Any]] = [[] for _ in range(partitioner.partitions)]  # key, value, key, value, ...
         most_pairs, most_bytes = PAIRS_PER_FRAME * max(16, len(shares)), 4 * frame_bytes(self.budget_bytes)
-        held: Pairs = []  # so that they are freed in the order of their addresses, which is quicker
+        held: PairBatch = []  # so that they are freed in the order of their addresses, which is quicker
         size_bytes = 0
 
         def write() -> None:
@@ -109,7 +109,7 @@ class Shuffle:
         write()
 
 
-def _add(held: Groups | Counts, pairs: Pairs) -> Groups | Counts:
+def _add(held: Groups | Counts, pairs: PairBatch) -> Groups | Counts:
     """As counts for as long as every value is the first."""
     if not held.values:
         check_shapes(pairs)
@@ -131,7 +131,7 @@ class InOrder:
     tasks: int = 1
     first_task: int = 0
 
-    def consume(self, batches: Iterable[Pairs], task: TaskContext) -> None:
+    def consume(self, batches: Iterable[PairBatch], task: TaskContext) -> None:
         block = min((self.first_task + task.attempt.task) * self.blocks // self.tasks, self.blocks - 1)
         for pairs in batches:
             check_shapes(pairs)

@@ -1,6 +1,6 @@
 """The master's side of the store: a pure state machine over the journal's records.
 
-Deletion keeps to these rules:
+The invariants of deletion:
 
 - A blob is removed only if it has no name, and the journal says that it had one or will not get one. It is
   never removed for being unknown.
@@ -15,6 +15,7 @@ from itertools import islice
 import msgspec
 from msgspec.structs import replace
 
+from framework import store_messages as messages
 from framework.journal import Journal, Record
 from framework.roles.metadata.copies import Copies
 from framework.roles.metadata.log import ChangeLog, Transaction, Write
@@ -23,27 +24,11 @@ from framework.roles.metadata.versions import Versions
 from framework.store_messages import (
     DAMAGED,
     FORMAT_VERSION,
-    Abandon,
-    BlobHolders,
-    Change,
-    CheckIn,
-    ClientRequest,
-    Done,
     Entry,
     File,
-    Find,
-    Found,
-    GetUsage,
-    Later,
-    LocateBlob,
-    MasterRequest,
-    Refusal,
-    Retire,
     Settings,
     StoreError,
     StoreReply,
-    Usage,
-    Written,
     encode,
 )
 
@@ -117,18 +102,18 @@ class Catalogue:
             self.copies.upload_ended()
 
     def handle(
-        self, request: MasterRequest, now: float, *, may_delete: bool = False
+        self, request: messages.MasterRequest, now: float, *, may_delete: bool = False
     ) -> tuple[StoreReply, list[Record]]:
         """The reply must wait until these records, all before them, and then their marks are safe."""
         if (version := self.copies.settings.format) > FORMAT_VERSION:
             upgrade = f"The store has format {version}, and this release reads up to {FORMAT_VERSION}."
-            return Refusal(f"{upgrade} Upgrade mapreduce."), []
-        if isinstance(request, CheckIn):
+            return messages.Refusal(f"{upgrade} Upgrade mapreduce."), []
+        if isinstance(request, messages.CheckIn):
             return self.copies.check_in(request, now, may_delete=may_delete), []
         try:
             return self._handle(request, now)
         except StoreError as error:
-            return Refusal(str(error)), []
+            return messages.Refusal(str(error)), []
 
     def upkeep(self, now: float) -> list[Record]:
         """Records that name both sides of each conflict, and abandon the uploads of killed clients."""
@@ -148,32 +133,34 @@ class Catalogue:
             "store_copies": self.copies.settings.copies,
         }
 
-    def _handle(self, request: ClientRequest, now: float) -> tuple[StoreReply, list[Record]]:
+    def _handle(self, request: messages.ClientRequest, now: float) -> tuple[StoreReply, list[Record]]:
         copies = self.copies
         match request:
-            case Find():
+            case messages.Find():
                 return self._find(request), []
-            case LocateBlob(blob=blob):
+            case messages.LocateBlob(blob=blob):
                 holders = dict.fromkeys(copies.holders_of(blob) + copies.holders_of(blob + DAMAGED))
-                return BlobHolders(tuple(holders), self._removed(blob)), []
-            case GetUsage(upload=upload):
-                reply = Usage(copies.settings, copies.spaces(), len(self.names.blobs), self.names.size_bytes)
+                return messages.BlobHolders(tuple(holders), self._removed(blob)), []
+            case messages.GetUsage(upload=upload):
+                reply = messages.Usage(
+                    copies.settings, copies.spaces(), len(self.names.blobs), self.names.size_bytes
+                )
                 opened = Record(UPLOAD + upload, (OPEN, int(now / 3600)), b"")
                 return reply, [opened] if upload else []
-            case Change():
+            case messages.Change():
                 return self._change(request, now)
-            case Abandon():
-                return Done(), [Record(UPLOAD + request.id, (ABANDONED, 0), b"")]
-            case Written():
+            case messages.Abandon():
+                return messages.Done(), [Record(UPLOAD + request.id, (ABANDONED, 0), b"")]
+            case messages.Written():
                 copies.vouch(request.blob, request.holders, request.bundle)
-                return Done(), []
-            case Retire(member=member):
+                return messages.Done(), []
+            case messages.Retire(member=member):
                 if member not in self._journal.members:
                     known = ", ".join(sorted(self._journal.members)) or "none"
                     raise StoreError(f"{member} is not a member. The members are: {known}.")
-                return Done(), [self._journal.retiring(member)]
+                return messages.Done(), [self._journal.retiring(member)]
 
-    def _find(self, find: Find) -> Found:
+    def _find(self, find: messages.Find) -> messages.Found:
         files = []
         search = Search(find, cache(self.copies.bundles.tree))
         for path, node, top in islice(search.run(self.names.root), MAX_FOUND + 1):
@@ -181,12 +168,12 @@ class Catalogue:
             files.append(File(path, entry, self.copies.holders.get(entry.blob, ()), top, node.derived))
         if len(files) > MAX_FOUND:
             raise StoreError(f"{find.pattern} covers more than {MAX_FOUND:,} names. Take a part at a time.")
-        return Found(files, {worker: disk.holder for worker, disk in self.copies.disks.items()})
+        return messages.Found(files, {worker: disk.holder for worker, disk in self.copies.disks.items()})
 
-    def _change(self, change: Change, now: float) -> tuple[StoreReply, list[Record]]:
+    def _change(self, change: messages.Change, now: float) -> tuple[StoreReply, list[Record]]:
         state = record.rank[0] if (record := self._journal.records.get(UPLOAD + change.id)) else OPEN
         if change.id in self._made or state == MADE_V1:
-            return Done(), []
+            return messages.Done(), []
         if state == ABANDONED:
             raise StoreError(f"The upload was given up, or was silent for {UPLOAD_HOURS} hours. Try again.")
         entries = self._entries_after(change, now)
@@ -194,7 +181,9 @@ class Catalogue:
             if edit.entry and edit.entry.blob.startswith(f"{change.id}-"):
                 self.copies.vouch(edit.entry.blob, edit.holders)
                 if edit.entry.blob not in self.copies.holders:
-                    return Later(f"The workers that held {edit.path} were lost before it got its name."), []
+                    return messages.Later(
+                        f"The workers that held {edit.path} were lost before it got its name."
+                    ), []
         records = [Record(TOMBSTONE + blob, (0, 0), b"") for blob in change.discard]
         if writes := tuple(Write(path, entry, self.versions.seen(path)) for path, entry in entries.items()):
             records.append(self.log.append(Transaction(change.id, now, writes)))
@@ -202,11 +191,11 @@ class Catalogue:
         if change.settings or (stored and self.copies.settings.format < FORMAT_VERSION):
             settings = change.settings or replace(self.copies.settings, format=FORMAT_VERSION)
             records.append(Record(SETTINGS, (stored.rank[0] + 1 if stored else 1, 0), encode(settings)))
-        elif not stored:  # for its format; any that a user chose outrank it
+        elif not stored:  # This records the format. Any settings that a user chose outrank it.
             records.append(Record(SETTINGS, (0, 0), encode(Settings())))
-        return Done(), records
+        return messages.Done(), records
 
-    def _entries_after(self, change: Change, now: float) -> dict[str, Entry | None]:
+    def _entries_after(self, change: messages.Change, now: float) -> dict[str, Entry | None]:
         entries: dict[str, Entry | None] = {}
 
         def current(path: str) -> Entry | None:

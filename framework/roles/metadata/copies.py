@@ -1,24 +1,20 @@
-"""Which worker holds which blob, which copies are missing, and which are deleted."""
+"""Which worker holds which blob, which copies are missing, and which are deleted.
+
+- A stored blob is deleted only if the catalogue calls it removed, and every member's journal agrees.
+- A damaged copy is deleted only once the blob has enough good ones, or is removed.
+- A derived file may be deleted at any time, since it can be made again.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from typing import Any
 
+from framework import store_messages as messages
 from framework.roles.metadata.derived import PREFIX, Bundles, weight
 from framework.roles.metadata.names import Names
 from framework.roles.metadata.placement import choose
-from framework.store_messages import (
-    DAMAGED,
-    PARTIAL,
-    Bundle,
-    CheckIn,
-    Commands,
-    Entry,
-    Holder,
-    Settings,
-    Space,
-)
+from framework.store_messages import DAMAGED, PARTIAL, Bundle, Entry, Holder, Settings, Space
 
 REPAIR_AFTER_S = 3.0  # a worker that restarts is back sooner
 STEADY_AFTER_S = 10.0  # until then a worker may be one that keeps restarting
@@ -44,7 +40,7 @@ class _Disk:
     run: str
     joined_at: float
     number: int = -1
-    reply: Commands = field(default_factory=Commands)
+    reply: messages.Commands = field(default_factory=messages.Commands)
     complete: bool = False
     free_bytes: int = 0
     held: dict[str, int] = field(default_factory=dict)  # with the size that each counts for
@@ -53,7 +49,7 @@ class _Disk:
     confirm: list[str] = field(default_factory=list)
     delete: list[str] = field(default_factory=list)
     wanted: dict[str, None] = field(default_factory=dict)
-    sought: dict[str, None] = field(default_factory=dict)  # lost, unless a stopped neighbour has them
+    sought: dict[str, None] = field(default_factory=dict)  # lost blobs, to look for on this machine
     copying: set[str] = field(default_factory=set)
     draining: bool = False
     needed: set[str] = field(default_factory=set)  # while it drains, the blobs that others have yet to take
@@ -92,7 +88,7 @@ class Copies:
     def holders_of(self, blob: str) -> tuple[Holder, ...]:
         return tuple(self.disks[worker].holder for worker in self.holders.get(blob, ()))
 
-    def check_in(self, report: CheckIn, now: float, *, may_delete: bool) -> Commands:
+    def check_in(self, report: messages.CheckIn, now: float, *, may_delete: bool) -> messages.Commands:
         """`may_delete` says that every member's journal agrees with this one on what was removed."""
         worker, self._now = report.holder.id, now
         disk = self.disks.get(worker)
@@ -102,7 +98,7 @@ class Copies:
             self.worker_lost(worker, now)
             disk = self.disks[worker] = _Disk(report.holder, report.run, disk.joined_at if disk else now)
         if not disk or (disk.run, disk.number + 1) != (report.run, report.number):
-            return Commands(start_again=True)
+            return messages.Commands(start_again=True)
         disk.number, disk.free_bytes = report.number, report.free_bytes
         for name in report.removed:
             self._take(disk, name)
@@ -171,7 +167,7 @@ class Copies:
                 self._count(self.disks[worker], blob, entry.size_bytes)
             if len(holders) < min(self.settings.copies, len(self.disks)) or not holders:
                 (self.short if holders else self.lost).add(blob)
-            else:  # only now, as a damaged copy may be all that is left of a file
+            else:  # Until now, a damaged copy might have been all that was left of the file.
                 self._delete(blob + DAMAGED)
             self._to_review[blob] = None
         elif self._removed(blob) or self._source_removed(blob):
@@ -182,7 +178,7 @@ class Copies:
             elif any(blob + ending in self.holders for ending in ("", PARTIAL, DAMAGED)):
                 self._garbage.add(blob)
         elif name in self.holders and name not in self.bundles.by_blob:
-            self._unnamed.add(name)  # never deleted for being unknown: another journal may name it
+            self._unnamed.add(name)  # It is kept, since another member's journal may name it.
 
     def review(self, now: float) -> None:
         """Order the copies that are missing, a bounded number at a time."""
@@ -224,7 +220,7 @@ class Copies:
         source = self.bundles.by_blob[blob].source if blob in self.bundles.by_blob else ""
         return bool(source) and source not in self._names.blobs and self._removed(source)
 
-    def _commands(self, disk: _Disk, *, idle: bool) -> Commands:
+    def _commands(self, disk: _Disk, *, idle: bool) -> messages.Commands:
         if disk.derived_bytes > self.settings.derived_bytes:
             bundles = [self.bundles.by_blob[name] for name in disk.held if name in self.bundles.by_blob]
             bundles.sort(key=lambda bundle: -bundle.made_at)
@@ -235,10 +231,10 @@ class Copies:
         )
         confirm, disk.confirm = tuple(name for name in disk.confirm if name in disk.held), []
         delete, disk.delete = tuple(disk.delete[:DELETES_AT_ONCE]), disk.delete[DELETES_AT_ONCE:]
-        return Commands(False, confirm, delete, tuple(copy), disk.space())
+        return messages.Commands(False, confirm, delete, tuple(copy), disk.space())
 
     def _next_copies(self, disk: _Disk) -> list[str]:
-        self._to_review |= dict.fromkeys(sorted(disk.copying))  # those that failed are ordered again
+        self._to_review |= dict.fromkeys(sorted(disk.copying))  # Copies that failed are ordered again.
         wanted, sought = _pop(disk.wanted, COPIES_AT_ONCE), _pop(disk.sought, COPIES_AT_ONCE)
         # A holder may have come back since it was wanted.
         copies = [b for b in wanted if b in self.holders and b not in disk.held and self._lacking(b)]

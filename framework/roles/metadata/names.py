@@ -103,7 +103,7 @@ class Search:
 
     def __init__(self, find: Find, derived: Callable[[str], Inode | None]) -> None:
         self._find, self._derived = find, derived
-        self._tried: set[tuple[str, Inode, int]] = set()  # or a pattern with many ** would take for ever
+        self._tried: set[tuple[str, Inode, int]] = set()  # This keeps a pattern with many ** quick.
 
     def run(self, root: Inode) -> Iterator[tuple[str, Inode, int]]:
         """Each path with its node, and the length of the match that it is or lies in."""
@@ -161,7 +161,7 @@ class Search:
         return sorted(children, key=lambda child: child[0])
 
     def _beside(self, path: str, node: Inode, name: str) -> Inode | None:
-        if name in node.children:  # or a job that reads the user's own /reduce would get derived files too
+        if name in node.children:  # A stored name hides a derived one, so that no job reads both.
             return None
         if not path and name == REDUCE:
             return self._derived("")

@@ -8,7 +8,7 @@ import click
 
 import framework
 
-Command = Callable[..., None]
+_Callback = Callable[..., None]
 _dashboard_option = click.option(
     "--dashboard",
     metavar="[HOST][:PORT]",
@@ -16,7 +16,7 @@ _dashboard_option = click.option(
 )
 
 
-def _network_options(command: Command) -> Command:
+def _network_options(command: _Callback) -> _Callback:
     command = click.option(
         "--join", metavar="TOKEN", help="Join this cluster. Also read from MAPREDUCE_TOKEN."
     )(command)
@@ -28,7 +28,7 @@ def _network_options(command: Command) -> Command:
     )
 
 
-def _worker_options(command: Command) -> Command:
+def _worker_options(command: _Callback) -> _Callback:
     command = click.option(
         "--grace",
         type=click.FloatRange(0),

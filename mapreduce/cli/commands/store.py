@@ -1,25 +1,26 @@
 """Commands for the store. They work whether or not a cluster runs."""
 
-from __future__ import annotations
-
 import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
 
 import click
 
 from framework.errors import ClusterError
+from framework.roles.metadata.versions import CONFLICT, is_conflict
+from framework.store.client import Store
+from framework.store.connect import open_store
+from framework.store.editing import make_folders, move, remove
+from framework.store.health import await_repair, check
+from framework.store.transfer import get_files, store_files
+from framework.store.upload import new_id
+from framework.store_messages import Change, File, GetUsage, Retire, Settings, Usage
 from mapreduce.cli import lookup
 from mapreduce.cli.tables import print_table, printable
 from mapreduce.sizes import count_of, format_size, parse_size
 from mapreduce.storage.output import MANIFEST
-
-if TYPE_CHECKING:
-    from framework.store.client import Store
-    from framework.store_messages import File
 
 SCHEME = "store://"
 COPY_BYTES = 1 << 17
@@ -37,8 +38,6 @@ def _paths(_: click.Context, __: click.Parameter, paths: tuple[str, ...]) -> lis
 
 @contextmanager
 def _open(join: str | None) -> Iterator[Store]:
-    from framework.store.connect import open_store
-
     with closing(open_store(lookup.named_token(join))) as store:
         try:
             yield store
@@ -59,9 +58,6 @@ def _say(line: str) -> None:
 @lookup.join_option
 def init(copies: int | None, derived: str | None, join: str | None) -> None:
     """Show or change the store's settings. The store needs no setting up, and keeps its files."""
-    from framework.store.upload import new_id
-    from framework.store_messages import Change, GetUsage, Settings, Usage
-
     try:
         derived_bytes = parse_size(derived, "--derived") if derived not in (None, "0") else 0
     except ValueError as error:
@@ -83,8 +79,6 @@ def init(copies: int | None, derived: str | None, join: str | None) -> None:
 @lookup.join_option
 def mkdir(paths: list[str], join: str | None) -> None:
     """Make folders in the store, with their parents."""
-    from framework.store.editing import make_folders
-
     with _open(join) as store:
         make_folders(store, paths)
 
@@ -95,8 +89,6 @@ def mkdir(paths: list[str], join: str | None) -> None:
 @lookup.join_option
 def store_command(files: tuple[str, ...], destination: str, join: str | None) -> None:
     """Copy local files and folders, or - for stdin, into the store."""
-    from framework.store.transfer import store_files
-
     if not destination.startswith(("/", SCHEME)):
         raise click.UsageError(
             f"The last argument is a path in the store, such as /etext/, not {destination}."
@@ -129,8 +121,6 @@ def ls(patterns: list[str], long: bool, recursive: bool, itself: bool, join: str
 
 
 def _report_conflicts(files: Sequence[File]) -> None:
-    from framework.roles.metadata.versions import CONFLICT, is_conflict
-
     conflicts = [file.path for file in files if is_conflict(file.path)]
     for path in conflicts:
         _say(f"conflict: {printable(path)} was also stored as {printable(path.rpartition(CONFLICT)[0])}")
@@ -176,8 +166,6 @@ def cat(patterns: list[str], join: str | None) -> None:
 @lookup.join_option
 def get(paths: tuple[str, ...], join: str | None) -> None:
     """Copy stored files and folders to the local disk: to DESTINATION, or to the working folder."""
-    from framework.store.transfer import get_files
-
     *patterns, destination = paths if len(paths) > 1 else (*paths, ".")
     if destination.startswith(SCHEME):
         raise click.UsageError(f"The last argument is a path on the local disk, not {destination}.")
@@ -191,8 +179,6 @@ def get(paths: tuple[str, ...], join: str | None) -> None:
 @lookup.join_option
 def mv(patterns: list[str], destination: str, join: str | None) -> None:
     """Rename stored files and folders, or move them into a folder. No data is copied."""
-    from framework.store.editing import move
-
     with _open(join) as store:
         move(store, patterns, _in_store(destination), MANIFEST)
 
@@ -204,8 +190,6 @@ def mv(patterns: list[str], destination: str, join: str | None) -> None:
 @lookup.join_option
 def rm(patterns: list[str], recursive: bool, missing_ok: bool, join: str | None) -> None:
     """Remove stored files, and what was derived from them."""
-    from framework.store.editing import remove
-
     with _open(join) as store:
         remove(store, patterns, MANIFEST, recursive=recursive, missing_ok=missing_ok)
 
@@ -214,8 +198,6 @@ def rm(patterns: list[str], recursive: bool, missing_ok: bool, join: str | None)
 @lookup.join_option
 def df(join: str | None) -> None:
     """Show how much each worker stores, and how much room it has."""
-    from framework.store_messages import GetUsage, Usage
-
     with _open(join) as store:
         usage = store.ask_master(GetUsage(), Usage)
     rows = [
@@ -240,8 +222,6 @@ def df(join: str | None) -> None:
 @lookup.join_option
 def fsck(patterns: list[str], join: str | None) -> None:
     """Read and check every copy, and wait for repairs. Fails if a file is lost or stays short of copies."""
-    from framework.store.health import await_repair, check
-
     with _open(join) as store:
         health = check(store, patterns or ["/"])
         for path, worker in health.bad:
@@ -268,8 +248,6 @@ def fsck(patterns: list[str], join: str | None) -> None:
 @lookup.join_option
 def retire(member: str, join: str | None) -> None:
     """Forget a master or backup that is gone for good, so that the store stops waiting for it."""
-    from framework.store_messages import Retire
-
     with _open(join) as store:
         store.tell_master(Retire(member))
     _say(f"Member {member} is retired. What only its journal held is no longer protected.")

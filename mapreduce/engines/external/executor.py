@@ -1,4 +1,4 @@
-"""One job on one worker of the scheduler: an executor with warm task processes, and its line to the client."""
+"""One job on one worker of the scheduler: warm task processes, and its line to the client."""
 
 import os
 import queue

@@ -11,8 +11,8 @@ from mapreduce.formats.csv.rows import read_rows
 from mapreduce.formats.csv.writing import write_rows
 from mapreduce.formats.reader import Batch, LineReader
 from mapreduce.formats.source import Source, Split
-from mapreduce.formats.table import Names, TableWriter
-from mapreduce.formats.writer import Pairs, Table
+from mapreduce.formats.table import ColumnNames, TableWriter
+from mapreduce.formats.writer import PairBatch, Table
 
 
 class Csv(LineReader, TableWriter):
@@ -29,8 +29,8 @@ class Csv(LineReader, TableWriter):
         header: bool = True,
         columns: Sequence[str] | None = None,
         skip: int = 0,
-        key: Names | None = "key",
-        value: Names | None = None,
+        key: ColumnNames | None = "key",
+        value: ColumnNames | None = None,
         escape_formulas: bool = True,
         compression: str | None = None,
     ) -> None:
@@ -69,5 +69,5 @@ class Csv(LineReader, TableWriter):
             for split, (start, line), end in zip(splits, starts, ends, strict=True)
         ]
 
-    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> Table:
+    def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> Table:
         return write_rows(self, map(self.rows, batches), stream)

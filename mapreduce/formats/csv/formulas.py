@@ -8,7 +8,7 @@ _PHONE = r"\+\d[\d ().-]{6,}\Z"
 _ACTIVE = r"""[=+*/^&|<>\[{"]|-\s?[\d(]|!['$\w]|[^\W\d][\w.]{0,255}+\s{0,255}+\("""
 _CELL = r"\b[A-Za-z]{1,3}\$?\d+\b"
 _FORMULA = re.compile(
-    # With any apostrophes of its own, or a reader could not tell them from ours.
+    # A formula that begins with apostrophes is escaped too, so that the reader can always remove one.
     rf"'*+\s*+(?!{_NUMBER}|{_PHONE})(?:=\s*+\S|[-+@]++.*?(?:{_ACTIVE})|[-+].*?{_CELL})",
     re.DOTALL,
 )

@@ -55,7 +55,7 @@ class _Cells:
         self.escaped = 0
         self._delimiter, self._quotes = delimiter, options.quote
         self._escape_formulas = options.escape_formulas
-        # Other delimiters too: a spreadsheet chooses among them by its locale.
+        # Cells with any usual delimiter are quoted, since a spreadsheet chooses one by its locale.
         wary = f'[{re.escape(delimiter)},;\t|"\r\n]|\\A[ \ufeff]|\\A\\Z'
         self._needs_quotes = re.compile(wary if options.quote else f"[{re.escape(delimiter)}\r\n]").search
         self._bare_numbers = delimiter not in "-0123456789"

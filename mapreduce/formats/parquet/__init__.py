@@ -7,8 +7,8 @@ from typing import Any, BinaryIO
 
 from mapreduce.formats.reader import Batch, Reader
 from mapreduce.formats.source import Source
-from mapreduce.formats.table import Names, TableWriter
-from mapreduce.formats.writer import WRITING, Pairs, Table, Writing
+from mapreduce.formats.table import ColumnNames, TableWriter
+from mapreduce.formats.writer import WRITING, PairBatch, Table, Writing
 from mapreduce.storage.inputs import InputFile
 
 CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli", None)
@@ -27,8 +27,8 @@ class Parquet(Reader, TableWriter):
         *,
         columns: Sequence[str] | None = None,
         types: Mapping[str, Any] | None = None,
-        key: Names | None = "key",
-        value: Names | None = None,
+        key: ColumnNames | None = "key",
+        value: ColumnNames | None = None,
         compression: str | None = "snappy",
     ) -> None:
         super().__init__(key, value, None)  # it compresses inside the file
@@ -49,7 +49,7 @@ class Parquet(Reader, TableWriter):
 
         return read_rows(source, self.columns)
 
-    def write_batches(self, batches: Iterator[Pairs], stream: BinaryIO) -> Table:
+    def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> Table:
         from mapreduce.formats.parquet.writing import write_rows
 
         rows = chain.from_iterable(map(self.rows, batches))

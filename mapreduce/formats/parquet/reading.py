@@ -25,7 +25,7 @@ Records = Iterable[tuple[str, Any]]
 
 def read_rows(source: Source, columns: list[str] | None) -> Iterator[Batch]:
     try:
-        if compression_in(source.head):  # not by its name, which may tell what is used inside
+        if compression_in(source.head):  # A name like x.gz.parquet means the codec inside.
             plain = source.spooled(source.stream(), source.path)
             with plain.stored:
                 yield from _File(plain, columns).batches()

@@ -16,7 +16,7 @@ def read_elements(source: Source, tag: str) -> Iterator[Element]:
         return
     if not chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"<\0", b"\0<")):
         source.require_text(chunk)
-    recodes = not codecs.lookup(source.encoding).name.startswith("utf")  # else the file's own word holds
+    recodes = not codecs.lookup(source.encoding).name.startswith("utf")  # Otherwise the file declares it.
     decoder = codecs.getincrementaldecoder(source.encoding)(source.errors)
     parser = expat.ParserCreate("utf-8" if recodes else None, "}")
     entities = Entities(parser, wanted=len(chunk) == CHUNK_BYTES or names_entities(chunk))

@@ -1,11 +1,9 @@
 """A failure prints its seed and its story. `CHAOS_SEED=n` plays that seed alone."""
 
-import inspect
 import os
-import sys
-import textwrap
 
 import pytest
+from msgspec.structs import replace
 
 from framework.roles.election import Election
 from framework.roles.metadata.versions import Versions
@@ -41,40 +39,36 @@ def test_the_seeds_reach_every_kind_of_trouble():
     pytest.fail(f"never seen: {signs}")
 
 
-@pytest.mark.parametrize(
-    ("method", "right", "wrong", "complaint"),
-    [
-        (
-            Election.receive,
-            "if envelope.epoch > self.epoch and",
-            "if envelope.epoch > self.epoch and not self.leading and",
-            "did not come to rest|a storm of envelopes",
-        ),
-        (
-            Election.receive,
-            "if envelope.epoch > self.epoch and",
-            "if envelope.epoch != self.epoch and",
-            "earlier epoch",
-        ),
-        (TrackedJob._assign_versions, "other.round.digest", "0", "two different inputs|were mixed|counters"),
-        (Replication._on_live_backups, "backup.revision >= revision", "True", "acknowledged before"),
-        (Replication.has_majority, "2 * len(self.behind(revision))", "0", "not linearizable"),
-        (Versions.resolutions, "(aside, Write(", "(Write(path, None, ()), Write(", "write is gone"),
-    ],
-    ids=[
-        "master ignores a higher epoch",
-        "any epoch is obeyed",
-        "no input digests",
-        "no wait for backups",
-        "no majority",
-        "the last write wins",
-    ],
-)
-def test_the_simulation_fails_when_a_check_is_broken_on_purpose(monkeypatch, method, right, wrong, complaint):
-    source, module, broken = textwrap.dedent(inspect.getsource(method)), sys.modules[method.__module__], {}
-    assert source.count(right) == 1
-    exec(source.replace(right, wrong), vars(module), broken)
-    monkeypatch.setattr(f"{method.__module__}.{method.__qualname__}", broken[method.__name__])
+def keep_only_the_last_write(versions, now, resolutions=Versions.resolutions):
+    for transaction in resolutions(versions, now):
+        yield replace(transaction, writes=transaction.writes[1:])
+
+
+SABOTAGE = {
+    "master ignores a higher epoch": (
+        (Election, "_is_later", lambda self, epoch: epoch > self.epoch and not self.leading),
+        "did not come to rest|a storm of envelopes",
+    ),
+    "any epoch is obeyed": (
+        (Election, "_is_later", lambda self, epoch: epoch != self.epoch),
+        "earlier epoch",
+    ),
+    "no input digests": (
+        (TrackedJob, "_results_digest", lambda *_: 0),
+        "two different inputs|were mixed|counters",
+    ),
+    "no wait for backups": ((Replication, "_on_live_backups", lambda *_: True), "acknowledged before"),
+    "no majority": ((Replication, "has_majority", lambda *_: True), "not linearizable"),
+    "the last write wins": ((Versions, "resolutions", keep_only_the_last_write), "write is gone"),
+}
+# Where each search starts. If a change moves the trouble to other seeds, the search only takes longer.
+FIRST_SEEDS = {"master ignores a higher epoch": 16, "no majority": 161, "the last write wins": 16}
+
+
+@pytest.mark.parametrize("name", SABOTAGE)
+def test_the_simulation_fails_when_a_check_is_broken_on_purpose(monkeypatch, name):
+    seam, complaint = SABOTAGE[name]
+    monkeypatch.setattr(*seam)
     with pytest.raises(AssertionError, match=f"^[^\n]*({complaint})"):
-        for seed in range(3000):
+        for seed in range(FIRST_SEEDS.get(name, 0), 3000):
             play(seed)

@@ -44,12 +44,16 @@ def count(source, output=OUT, cluster="inline", mapper=lambda _, word: [(word, 1
     return mapreduce(MapReduce(source, mapper, lambda _, ones: sum(ones), output, **options), cluster=cluster)
 
 
-def test_a_folder_is_listed_past_one_page_without_its_marker_or_its_neighbour(s3):
-    for number in range(1001):
+def test_a_folder_is_listed_past_one_page_without_its_marker_or_its_neighbour(s3, monkeypatch):
+    monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "10")
+    for number in range(11):
         s3.put(f"logs/{number:04}", f"{number}\n")
     s3.put("logs/", "")
     s3.put("logs-old/x", "old\n")
-    assert lines("s3://bucket/logs") == [str(number) for number in range(1001)]
+    continued = []
+    s3.fault = lambda *_: continued.append("continuation-token" in s3.query())
+    assert lines("s3://bucket/logs") == [str(number) for number in range(11)]
+    assert any(continued)
 
 
 def test_patterns_names_and_hidden_files_work_as_on_a_disk(s3):
