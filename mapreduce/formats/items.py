@@ -8,9 +8,9 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+from mapreduce.core.pickling import dumps
 from mapreduce.formats.reader import Batch, Reader
 from mapreduce.formats.source import Source
-from mapreduce.shuffle.frames import dumps
 
 FRAME_BYTES = 1 << 18
 

@@ -8,15 +8,13 @@ import math
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
-from functools import reduce
-from itertools import chain
-from operator import iconcat
 from typing import Any
 
 import msgspec
 
+from mapreduce.core.native import is_json
+from mapreduce.core.ordering import stable_sort
 from mapreduce.formats.cells import Ticks
-from mapreduce.shuffle.ordering import stable_sort
 
 MISSING_TYPES = frozenset({"NaTType", "NAType"})  # by name, so that pandas need not be imported
 _ATOMS = frozenset({int, bool, type(None)})
@@ -41,29 +39,15 @@ def to_json(value: Any, *, is_key: bool = False) -> bytes:
         raise NoJsonForm(value) from None
 
 
+native_to_json = _ENCODER.encode  # for a value of which `is_json` holds
+
+
 def to_json_lines(values: Collection[Any]) -> bytes | None:
     """A line of `to_json` for each, at several times the speed. None if any is of a type that JSON lacks."""
     try:
-        return _ENCODER.encode_lines(values) if _all_native(values, depth=20) else None
+        return _ENCODER.encode_lines(values) if all(map(is_json, values)) else None
     except ValueError:  # such as a lone surrogate
         return None
-
-
-def _all_native(values: Collection[Any], depth: int) -> bool:
-    if not (kinds := (every := set(map(type, values))) - _ATOMS - {str}):
-        return True
-    if not depth or not kinds <= {float, list, tuple, dict}:
-        return False
-    if float in kinds and not all(map(math.isfinite, [value for value in values if type(value) is float])):
-        return False
-    sequences = values if every <= {list, tuple} else [v for v in values if type(v) in (list, tuple)]
-    inner: list[Any] = reduce(iconcat, sequences, [])
-    if dict in kinds:
-        dicts = [value for value in values if type(value) is dict]
-        if not set(map(type, chain.from_iterable(dicts))) <= {str}:
-            return False
-        inner += chain.from_iterable(map(dict.values, dicts))
-    return _all_native(inner, depth - 1)
 
 
 def _plain(value: Any, is_key: bool) -> Any:

@@ -9,10 +9,11 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any, BinaryIO
 
+from mapreduce.core.errors import Unpicklable
+from mapreduce.core.ordering import stable_sort
+from mapreduce.core.pickling import dumps
 from mapreduce.formats.reader import Reader
 from mapreduce.formats.writer import PairBatch, Unwritable, Writer
-from mapreduce.shuffle.frames import Unpicklable, dumps
-from mapreduce.shuffle.ordering import stable_sort
 
 PROTOCOL = 5
 _ATOMS = frozenset({str, bytes, int, float, bool, type(None), Decimal, datetime.date, datetime.datetime})

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, BinaryIO
+from functools import partial
+from typing import BinaryIO
 
-from mapreduce.formats.jsonable import NoJsonForm, to_json, to_json_lines
+from mapreduce.core.native import text_lines
+from mapreduce.formats.jsonable import NoJsonForm, native_to_json, to_json
 from mapreduce.formats.writer import PairBatch, Unwritable, Writer
 
 ESCAPES = {"\\": "\\\\", "\t": "\\t", "\r": "\\r", "\n": "\\n"}
@@ -17,33 +18,15 @@ class Text(Writer):
 
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         for pairs in batches:
-            pieces, values = ["", "\t", "", "\n"] * len(pairs), [value for _, value in pairs]
-            pieces[::4] = _column([key for key, _ in pairs], is_key=True)
-            pieces[2::4] = _column(values, is_key=False)
-            for index in [index for index, value in enumerate(values) if value is None]:
-                pieces[4 * index + 1] = pieces[4 * index + 2] = ""
-            stream.write("".join(pieces).encode(errors="surrogateescape"))
+            stream.write(text_lines(pairs, native_to_json, partial(_unusual_cell, pairs)))
 
 
-def _column(cells: list[Any], *, is_key: bool) -> list[str]:
-    kinds = set(map(type, cells))
-    if kinds == {str}:
-        text = "".join(cells)
-        with suppress(UnicodeEncodeError):
-            if not any(char in text for char in ESCAPES):
-                text.encode()  # a lone surrogate takes the slow way
-                return cells
-    elif str not in kinds and (lines := to_json_lines(cells)):
-        return lines[:-1].decode().split("\n")
-    return [_cell(index, cell, is_key) for index, cell in enumerate(cells)]
-
-
-def _cell(index: int, cell: Any, is_key: bool) -> str:
+def _unusual_cell(pairs: PairBatch, index: int, is_key: bool) -> bytes:
+    cell = pairs[index][0 if is_key else 1]
     try:
         if not isinstance(cell, str):
-            return to_json(cell, is_key=is_key).decode()
-        str.encode(cell, errors="surrogateescape")  # fails now, while its place is known
-        return _SPECIAL.sub(lambda match: ESCAPES[match[0]], cell)
+            return to_json(cell, is_key=is_key)
+        return str.encode(_SPECIAL.sub(lambda match: ESCAPES[match[0]], cell), errors="surrogateescape")
     except NoJsonForm as error:
         raise Unwritable(index, str(error)) from None
     except UnicodeEncodeError as error:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Finish
+from mapreduce.core.errors import short_repr
 from mapreduce.formats.writer import PairBatch, Unwritable
 from mapreduce.graph.layout import VERTICES, GraphSettings, own
 from mapreduce.graph.program import overrides
@@ -15,7 +16,7 @@ from mapreduce.shuffle.frames import loads
 from mapreduce.sizes import count_of
 from mapreduce.tasks.commit import CommitParts
 from mapreduce.tasks.parts import Parts
-from mapreduce.tasks.user_errors import heading, short_repr, user_code
+from mapreduce.tasks.user_errors import heading, user_code
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Mapper, Pair
+from mapreduce.core.errors import short_repr
 from mapreduce.graph import layout
 from mapreduce.graph.edges import EdgeWriter
 from mapreduce.graph.layout import RUN_EDGES, GraphSettings, own, own_frames
@@ -25,7 +26,7 @@ from mapreduce.shuffle.pages import DiskValues
 from mapreduce.shuffle.sorter import Sorter
 from mapreduce.tasks.bodies import collector_between_batches
 from mapreduce.tasks.emitted import run_setup
-from mapreduce.tasks.user_errors import heading, short_repr, user_code
+from mapreduce.tasks.user_errors import heading, user_code
 
 
 class Parsing(Mapper):

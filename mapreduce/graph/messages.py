@@ -7,10 +7,10 @@ pickled when it is sent, and unpickled for each receiver, so that none can chang
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from mapreduce.core.errors import short_repr
 from mapreduce.shuffle.frames import dumps, loads
 from mapreduce.shuffle.keys import BadKey, canonical, has_nan
 from mapreduce.shuffle.pages import ListLike
-from mapreduce.tasks.user_errors import short_repr
 
 USUAL_IDS = frozenset({str, int})
 NUMBERS = frozenset({float, int, bool})

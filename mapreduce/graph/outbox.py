@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from framework.executor.context import TaskContext
+from mapreduce.core.errors import short_repr
 from mapreduce.graph.edges import EdgeRun
 from mapreduce.graph.layout import ROUTES, GraphSettings, broadcast_to, own_frames, phase_of, sent_to
 from mapreduce.graph.messages import unwrap, wrap
@@ -14,7 +15,7 @@ from mapreduce.graph.totals import Totals
 from mapreduce.shuffle.columns import pair_frame
 from mapreduce.shuffle.frames import dumps, loads
 from mapreduce.shuffle.partitioners import distribute
-from mapreduce.tasks.user_errors import short_repr, user_code
+from mapreduce.tasks.user_errors import user_code
 
 # Messages are combined a batch at a time. Its size is fixed, so that sums of floats do not follow memory=.
 BATCH_MESSAGES = 1 << 14

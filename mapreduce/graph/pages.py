@@ -6,12 +6,13 @@ from itertools import repeat
 from typing import Any
 
 from framework.executor.context import TaskContext
+from mapreduce.core.errors import short_repr
 from mapreduce.graph.layout import VERTICES, phase_of
 from mapreduce.shuffle.frames import Unpicklable, dumps, frame_bytes
 from mapreduce.shuffle.keys import all_plain, canonical
 from mapreduce.shuffle.memory import weigh_all
 from mapreduce.shuffle.ordering import stable_sort
-from mapreduce.tasks.user_errors import short_repr, user_code
+from mapreduce.tasks.user_errors import user_code
 
 Page = tuple[Any, ...]
 PAGE_VERTICES = 2048

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
+from mapreduce.core.errors import short_repr
 from mapreduce.graph.edges import EdgeReader
 from mapreduce.graph.inbox import receive
 from mapreduce.graph.layout import RUNS, TOTALS, VERTICES, GraphSettings, own, phase_of
@@ -22,7 +23,7 @@ from mapreduce.graph.vertex import Vertex
 from mapreduce.shuffle.frames import Unpicklable, dumps, loads
 from mapreduce.shuffle.memory import Pace
 from mapreduce.tasks.bodies import collector_between_batches
-from mapreduce.tasks.user_errors import heading, short_repr, user_code
+from mapreduce.tasks.user_errors import heading, user_code
 
 
 class Inputs(NamedTuple):

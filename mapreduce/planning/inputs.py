@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from framework.plan import Read, Task
 from mapreduce.config import Items, Mapper, MapReduce, are_paths, overrides
+from mapreduce.core.errors import Unpicklable
 from mapreduce.errors import JobFailed
 from mapreduce.formats.archives import archive_of
 from mapreduce.formats.hive import integer_columns
@@ -30,7 +31,6 @@ from mapreduce.planning.splits import (
     weight,
 )
 from mapreduce.shipping.generators import Repeats
-from mapreduce.shuffle.frames import Unpicklable
 from mapreduce.sizes import parse_size
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile, table_log_of

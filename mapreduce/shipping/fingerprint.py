@@ -13,13 +13,13 @@ from typing import Any, ForwardRef
 import cloudpickle
 from xxhash import xxh3_128
 
+from mapreduce.core import sentinels
 from mapreduce.shipping import hints
 from mapreduce.shipping.hooks import Setting
 from mapreduce.shipping.importer import Module
 from mapreduce.shipping.modules import nested
 from mapreduce.shipping.state import gather_state
 from mapreduce.shipping.variables import variables
-from mapreduce.shuffle import sentinels
 
 _ATOMS = (str, int, float, complex, bool, type(None), type(...))
 _INCIDENTAL = frozenset(

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from types import CodeType
 
+from mapreduce.core import sentinels
 from mapreduce.errors import JobFailed
 from mapreduce.shipping.generators import advance
 from mapreduce.shipping.hooks import Hook, Setting
@@ -17,7 +18,6 @@ from mapreduce.shipping.package_data import gather
 from mapreduce.shipping.pickler import Pickler
 from mapreduce.shipping.state import gather_state, globals_drawn_from
 from mapreduce.shipping.unpacking import CodeBundle
-from mapreduce.shuffle import sentinels
 
 _ADVICE = "Make it in setup() instead, which runs on the worker."
 

@@ -20,10 +20,10 @@ from types import CellType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from framework.errors import TaskError
+from mapreduce.core import sentinels
 from mapreduce.errors import JobFailed
 from mapreduce.shipping import generators
 from mapreduce.shipping.credentials import is_secret
-from mapreduce.shuffle import sentinels
 
 VariableName = tuple[str, str]  # of a class, or "" for the module; and of the variable
 _first_sent: dict[str, tuple[ModuleSpec | None, str]] = {}

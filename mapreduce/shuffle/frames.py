@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
-from mapreduce.shuffle import sentinels
+from mapreduce.core import sentinels
 
 loads = pickle.loads
 

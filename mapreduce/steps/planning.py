@@ -118,7 +118,7 @@ class _Step:
             return self._map_in_place(parts)
         # The number of parts is fixed, and that of map tasks follows the slots.
         stages = tuple(self._map_in_place(partial(InOrder, self._partitions, self._map_tasks)))
-        return [self._add("write", Gather(stages, parts(0)), self._partitions, stages)]
+        return [self._add("write", Gather(stages, parts(0), self._budget_bytes), self._partitions, stages)]
 
     def keep(self) -> list[_Made]:
         """As the input of another step."""
@@ -142,7 +142,10 @@ class _Step:
         mapped = zip(self._map(lambda _: InOrder()), self._first_tasks, self._inputs, strict=True)
         return [
             self._add(
-                "copy", Gather((stage,), sink(first), aligned=True), len(divided.tasks), [Read(stage, True)]
+                "copy",
+                Gather((stage,), sink(first), self._budget_bytes, aligned=True),
+                len(divided.tasks),
+                [Read(stage, True)],
             )
             for stage, first, divided in mapped
         ]

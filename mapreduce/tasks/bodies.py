@@ -1,43 +1,28 @@
 """The map and reduce tasks: each joins a source of pairs to a sink."""
 
-import gc
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, groupby
 from typing import Any
 
-from framework.errors import TaskError
 from framework.executor.context import TaskContext
-from mapreduce.config import Mapper, Reducer
-from mapreduce.formats.writer import PairBatch, Unwritable
-from mapreduce.shuffle.frames import loads
-from mapreduce.shuffle.ordering import By, Ordering, stable_sort
-from mapreduce.shuffle.pages import DiskValues
-from mapreduce.shuffle.partitioners import ByHash
-from mapreduce.shuffle.sorter import Sorter
+from mapreduce.config import Mapper, Reducer, overrides
+from mapreduce.core.errors import short_repr
+from mapreduce.core.native import partition_of
+from mapreduce.core.ordering import By, Ordering
+from mapreduce.core.sorter import Sorter
 from mapreduce.storage.side import SideFiles
-from mapreduce.tasks.emitted import attach_context
+from mapreduce.tasks.emitted import Replayed, attach_context
 from mapreduce.tasks.feeds import Feed
-from mapreduce.tasks.mapping import Mapped
+from mapreduce.tasks.garbage import collector_at_pauses
+from mapreduce.tasks.mapping import Mapped, Regrouped
 from mapreduce.tasks.parts import Parts
-from mapreduce.tasks.reducing import Chunks, Reduced
-from mapreduce.tasks.sinks import Sink
+from mapreduce.tasks.reducing import KeyGroups, Reduced
+from mapreduce.tasks.sinks import Partitioner, Sink
 from mapreduce.tasks.skipping import Allowance
-from mapreduce.tasks.user_errors import heading, short_repr, user_code, user_function
-
-
-@contextmanager
-def collector_between_batches() -> Iterator[None]:
-    """Still a backstop, for one call of the user's that makes millions of cycles."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(1_000_000, 1000, 1000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
+from mapreduce.tasks.user_errors import user_code, user_function
 
 
 @dataclass(frozen=True)
@@ -54,8 +39,9 @@ class MapTask:
         mapped = Mapped(
             self.mapper, self.feed, task, self.budget_bytes, self.side_files, self.allowance, self.phase
         )
-        with collector_between_batches(), mapped.placing():
-            self.sink.consume(mapped, task)
+        with collector_at_pauses():
+            regroups = overrides(self.mapper, "groupby")
+            self.sink.consume(Regrouped(mapped, self.mapper, task) if regroups else mapped, task)
 
 
 @dataclass(frozen=True)
@@ -65,8 +51,12 @@ class Hashing:
     partitions: int
     name_of: Callable[[Any], Any] | None = None
 
-    def __call__(self, task: TaskContext) -> ByHash:
-        return ByHash(self.partitions, self.name_of and _namer(self.name_of, task))
+    def __call__(self, task: TaskContext) -> Partitioner:
+        if self.name_of is None or self.partitions == 1:
+            return Partitioner(self.partitions)
+        # One task must write all that has one name.
+        name_of = _namer(self.name_of, task)
+        return Partitioner(self.partitions, route=lambda key: partition_of(name_of(key), self.partitions))
 
 
 def _namer(name_of: Callable[[Any], Any], task: TaskContext) -> Callable[[Any], str | int]:
@@ -97,51 +87,32 @@ class ReduceTask:
         name_of = self.name_of and _namer(self.name_of, task)
         sort_key = self.sort_key and user_function(self.sort_key, "sort_key", task)
         ordering = Ordering([function for function in (name_of, sort_key) if function])
-        with (
-            collector_between_batches(),
-            closing(Sorter(ordering, self.budget_bytes, task.scratch)) as sorter,
-        ):
-            chunks = self._chunks(sorter, task)
-            if name_of is None:
-                self._reduce(chunks, self.sink.consume, task)
-            for name, named in groupby(_by_name(chunks, name_of), lambda chunk: chunk[0]) if name_of else ():
-                sink = self.sink
-                write = partial(sink.write, name) if isinstance(sink, Parts) else sink.consume
-                self._reduce((chunk for _, chunk in named), write, task)
-            task.stats["spills"] += sorter.spills
+        with collector_at_pauses(), closing(Sorter(self.budget_bytes, task.scratch, ordering)) as sorter:
+            with user_code("reduce", lambda: "grouping and sorting the keys", task):
+                for frame in _frames(self.stages, task.attempt.task, task):
+                    sorter.add(frame)
+                    task.advance(len(frame) // 2)  # The other half of the work is still to come.
+                groups = sorter.groups()
+            self._reduce(self._sorted(groups, sorter, task) if self.sort_values else groups, name_of, task)
+            task.stats.update(keys=groups.keys, spills=sorter.spills)
 
-    def _reduce(
-        self, chunks: Chunks, consume: Callable[[Iterator[PairBatch], TaskContext], None], task: TaskContext
-    ) -> None:
-        reduced = Reduced(self.reducer, task, self.budget_bytes, "reduce")
-        with reduced.placing():
-            consume(reduced.run(chunks), task)
+    def _reduce(self, groups: KeyGroups, name_of: Callable[[Any], Any] | None, task: TaskContext) -> None:
+        for name, named in groupby(groups, lambda group: name_of(group[0])) if name_of else [(None, groups)]:
+            reduced = Reduced(self.reducer, task, self.budget_bytes, "reduce", named)
+            if name is not None and isinstance(self.sink, Parts):
+                self.sink.write(name, reduced, task)
+            else:
+                self.sink.consume(reduced, task)
 
-    def _chunks(self, sorter: Sorter, task: TaskContext) -> Chunks:
-        with user_code("reduce", lambda: "grouping and sorting the keys", task):
-            for frame in chain.from_iterable(task.frames(stage, task.attempt.task) for stage in self.stages):
-                sorter.add(frame)
-                task.advance(len(frame) // 2)  # the other half of the work is still to come
-            for keys, lists in sorter.chunks():
-                task.stats["keys"] += len(keys)
-                yield keys, self._sorted(keys, lists, task) if self.sort_values else lists
-
-    def _sorted(self, keys: list[Any], lists: Sequence[Any], task: TaskContext) -> list[Sequence[Any]]:
-        by = self.sort_values if callable(self.sort_values) else None
-        ordered: list[Sequence[Any]] = []
-        with user_code("sort_values", lambda: f"key {short_repr(keys[len(ordered)])}", task):
-            for values in lists:
-                ordered.append(values.sorted(by) if type(values) is DiskValues else stable_sort(values, by))
-        return ordered
+    def _sorted(self, groups: KeyGroups, sorter: Sorter, task: TaskContext) -> KeyGroups:
+        by, key = self.sort_values if callable(self.sort_values) else None, None
+        with user_code("sort_values", lambda: f"key {short_repr(key)}", task):
+            for key, values in groups:
+                yield key, sorter.sorted_values(values, by)
 
 
-def _by_name(chunks: Chunks, name_of: Callable[[Any], Any]) -> Iterator[tuple[Any, Any]]:
-    for keys, lists in chunks:
-        start = 0
-        for name, run in groupby(keys, name_of):
-            stop = start + len(list(run))
-            yield name, (keys[start:stop], lists[start:stop])
-            start = stop
+def _frames(stages: tuple[str, ...], block: int, task: TaskContext) -> Iterator[bytes]:
+    return chain.from_iterable(task.frames(stage, block) for stage in stages)
 
 
 @dataclass(frozen=True)
@@ -150,22 +121,10 @@ class Gather:
 
     stages: tuple[str, ...]
     sink: Sink
+    budget_bytes: int
     aligned: bool = False  # it reads one task's only block, not its own block of every task
 
     def __call__(self, task: TaskContext) -> None:
-        pairs: PairBatch = []
-        block = 0 if self.aligned else task.attempt.task
-
-        def batches() -> Iterator[PairBatch]:
-            for frame in chain.from_iterable(task.frames(stage, block) for stage in self.stages):
-                with user_code("map", lambda: "unpickling its output", task):
-                    pairs[:] = loads(frame)
-                yield pairs
-
-        try:
-            with collector_between_batches():
-                self.sink.consume(batches(), task)
-        except Unwritable as error:
-            raise TaskError(
-                f"{heading('map', f'key {short_repr(pairs[error.index][0])}')}\n{error}"
-            ) from None
+        frames = _frames(self.stages, 0 if self.aligned else task.attempt.task, task)
+        with collector_at_pauses():
+            self.sink.consume(Replayed(frames, self.budget_bytes, task), task)

@@ -1,61 +1,90 @@
-"""Runs the combiner over a map task's groups."""
+"""Runs the combiner over a map task's pairs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 from framework.executor.context import TaskContext
 from mapreduce.config import Reducer
-from mapreduce.formats.writer import PairBatch
-from mapreduce.shuffle.groups import Grouped, Groups
-from mapreduce.tasks.emitted import add_checked
+from mapreduce.core.native import Collector, Groups, Table, Writer
+from mapreduce.core.sorter import MIN_BYTES
+from mapreduce.tasks.emitted import Producer
 from mapreduce.tasks.reducing import Reduced
 
 EARLY_FROM_BYTES = 1 << 20
-EARLY_FROM_VALUES_PER_KEY = 32  # with fewer, the calls cost more than the memory that they free
+EARLY_FROM_RUNS_PER_KEY = 32  # With fewer, the calls cost more than the memory that they free.
+PIECE_BYTES = 256 << 10  # A longer list would not stay in the processor's cache.
+WRITER_BYTES = 4 << 20
+MANY_KEYS = 10_000
+RARE_COUNT = 500
 
 
-class Combining:
+class Combining(Producer):
     """Long groups are combined early, so that memory follows the keys and not the input.
 
-    What that gives is kept apart and combined only once more, at the end. Feeding it back each time would
-    be quadratic for a value that grows, such as a list.
+    What that gives is kept apart and combined only once more, at the end or when memory runs short. Feeding
+    it back each time would be quadratic for a value that grows, such as a list.
     """
 
-    def __init__(self, combiner: Reducer, task: TaskContext, budget_bytes: int) -> None:
+    def __init__(self, source: Producer, combiner: Reducer, task: TaskContext, budget_bytes: int) -> None:
+        super().__init__("combine", budget_bytes)
+        self._source, self._task = source, task
         self._reduced = Reduced(combiner, task, budget_bytes, "combine")
-        self._early: Groups | None = None
+        self._fresh = _Grouper(budget_bytes)
+        self._early: _Grouper | None = None
 
-    @property
-    def begun(self) -> bool:
-        return self._early is not None
+    def fill(self, out: Collector) -> Iterator[None]:
+        fresh = self._fresh
+        for _ in self._source.fill(fresh.writer):
+            table = fresh.group()
+            if (
+                table.size_bytes + (self._early.table.size_bytes if self._early else 0)
+                > self.budget_bytes // 2
+            ):
+                self._task.stats["spills"] += 1
+                yield from self._finish(out)
+            elif table.size_bytes > EARLY_FROM_BYTES and table.run_count > EARLY_FROM_RUNS_PER_KEY * len(
+                table
+            ):
+                self._combine_early()
+        yield from self._finish(out)
 
-    @property
-    def size_bytes(self) -> int:
-        return self._early.size_bytes if self._early else 0
+    def _combine_early(self) -> None:
+        if not self._early:
+            self._reduced.setup()
+            self._early = _Grouper(self.budget_bytes)
+        for _ in self._combine(self._fresh.take(), self._early.writer, PIECE_BYTES):
+            self._early.group()
 
-    def take_if_long(self, groups: Groups) -> bool:
-        """True if it took them all."""
-        table = groups.table
-        if groups.values < EARLY_FROM_VALUES_PER_KEY * len(table) or groups.size_bytes < EARLY_FROM_BYTES:
-            return False
-        self._early = self._early or self._begin()
-        self._keep(self._reduced.reduce([(list(table), list(table.values()))]), self._early)
-        return True
+    def _finish(self, out: Collector) -> Iterator[None]:
+        if self._early:
+            self._combine_early()
+            table, self._early = self._early.take(), None
+            piece_bytes = max(PIECE_BYTES, self.budget_bytes // 2)
+        elif len(table := self._fresh.take()):
+            self._reduced.setup()
+            piece_bytes = PIECE_BYTES
+        else:
+            return
+        yield from self._combine(table, out, piece_bytes)
+        yield from self._reduced.teardown(out)
 
-    def finish(self, held: Grouped) -> Groups:
-        """All that the combiner has made. A key's values there come before any that are left in `held`."""
-        early, self._early = self._early, None
-        made = early or self._begin()
-        self._keep(self._reduced.reduce(held.pop_repeated()), made)
-        if early:
-            self._keep(self._reduced.reduce(made.pop_repeated()), made)
-        self._keep(self._reduced.teardown(), made)
-        return made
+    def _combine(self, table: Table, out: Collector, piece_bytes: int) -> Iterator[None]:
+        groups = Groups(table.as_added(), piece_bytes)
+        # Among many keys, a low count is as cheap to send as to combine.
+        groups.pass_over(1 if len(table) < MANY_KEYS else RARE_COUNT, out)
+        return self._reduced.reduce(groups, out)
 
-    def _begin(self) -> Groups:
-        self._reduced.setup()
-        return Groups()
 
-    def _keep(self, batches: Iterable[PairBatch], made: Groups) -> None:
-        with self._reduced.placing():
-            for pairs in batches:
-                add_checked(made, pairs)
+class _Grouper:
+    """A writer of one partition, whose frames go into a table."""
+
+    def __init__(self, budget_bytes: int) -> None:
+        self.writer, self.table = Writer(1, max(MIN_BYTES, min(budget_bytes // 16, WRITER_BYTES))), Table()
+
+    def group(self, *, everything: bool = False) -> Table:
+        for _, frame in self.writer.take(everything=everything):
+            self.table.add(frame)
+        return self.table
+
+    def take(self) -> Table:
+        table, self.table = self.group(everything=True), Table()
+        return table

@@ -1,77 +1,66 @@
-"""What the user's code gives back: checked to be pairs, and cut into batches."""
+"""The user's code as a source of pairs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import islice
-from typing import Any, TypeGuard, cast
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator
+from typing import Any, cast
 
-from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Code
 from mapreduce.context import Context
-from mapreduce.formats.writer import PairBatch, Unwritable
+from mapreduce.core.errors import iterate_pairs, short_repr
+from mapreduce.core.native import Collector, Loop
 from mapreduce.shipping.generators import STREAMS
-from mapreduce.shuffle.frames import Unpicklable, dumps
-from mapreduce.shuffle.groups import Groups
-from mapreduce.shuffle.keys import canonical
-from mapreduce.shuffle.memory import Pace
 from mapreduce.storage.side import SideFiles
-from mapreduce.tasks.user_errors import heading, short_repr
+from mapreduce.tasks.garbage import Garbage
+from mapreduce.tasks.user_errors import user_code
 
 
 class Producer(ABC):
-    """The user's code as a source of batches. Each has pairs, until the next is taken."""
-
-    def __init__(self, phase: str, pace: Pace) -> None:
-        self.phase = phase
-        self._pace = pace
-        self._pairs: PairBatch = []
+    def __init__(self, phase: str, budget_bytes: int) -> None:
+        self.phase, self.budget_bytes = phase, budget_bytes
+        self._garbage = Garbage(budget_bytes)
 
     @abstractmethod
-    def place(self, index: int) -> str:
-        """What the pair at this index of the present batch was made from."""
+    def fill(self, out: Collector) -> Iterator[None]:
+        """Adds its pairs, and pauses for them to be taken: whenever `out` may be full, and after the last."""
 
-    def _flush(self) -> Iterator[PairBatch]:
-        if self._pairs:
-            yield self._pairs
-        self._pace.passed(self._pairs)
+    def place(self, key: Any, origin: int) -> str:
+        """Of a pair from before the present pause, given the number of the record that it was made from."""
+        return f"key {short_repr(key)}"
 
-    def _drain(self, emitted: Iterator[Any]) -> Iterator[PairBatch]:
-        """The rest of what one call yields, which may be more than fits in memory."""
-        while True:
-            if not (room := self._pace.room(self._pairs)):
-                yield from self._flush()
-                continue
-            before = len(self._pairs)
-            self._pairs += islice(emitted, room)
-            if len(self._pairs) < before + room:
-                return
-
-    @contextmanager
-    def placing(self) -> Iterator[None]:
-        """Around whatever consumes the batches: says where a pair that it refuses came from."""
-        try:
+    def _pauses(self, loop: Loop, phase: str, place: Callable[[], str], task: TaskContext) -> Iterator[None]:
+        is_paused = True
+        while is_paused:
+            with user_code(phase, place, task):
+                is_paused = loop.run()
             yield
-        except Unwritable as error:
-            raise TaskError(f"{heading(self.phase, self.place(error.index))}\n{error}") from None
-        except Unpicklable as error:
-            raise TaskError(f"{heading(self.phase, self._place_unpicklable())}\n{error}") from None
+            self._garbage.collect()
 
-    def _place_unpicklable(self) -> str:
-        index = first_unpicklable(self._pairs)
-        return "" if index is None else self.place(index)
+    def _teardown(
+        self, code: Code, out: Collector, place: Callable[[], str], task: TaskContext
+    ) -> Iterator[None]:
+        loop = Loop(out)
+        with user_code("teardown", place, task):
+            if (last := code.teardown()) is None:
+                return
+            loop.emit(iterate_pairs(last))
+        yield from self._pauses(loop, "teardown", place, task)
 
 
-def first_unpicklable(pairs: PairBatch) -> int | None:
-    def fails(data: object) -> bool:
-        try:
-            dumps(data)
-        except Unpicklable:
-            return True
-        return False
+class Replayed(Producer):
+    """Pairs that an earlier stage has kept."""
 
-    return next((index for index, pair in enumerate(pairs) if fails(pair)), None) if fails(pairs) else None
+    def __init__(self, frames: Iterable[bytes], budget_bytes: int, task: TaskContext) -> None:
+        super().__init__("map", budget_bytes)
+        self._frames, self._task = frames, task
+
+    def fill(self, out: Collector) -> Iterator[None]:
+        for frame in self._frames:
+            with user_code("map", lambda: "unpickling its output", self._task):
+                out.add_frame(frame)
+            self._task.advance(len(frame))
+            yield
+            self._garbage.collect()
 
 
 def attach_context(code: Code, task: TaskContext, side_files: SideFiles) -> Context:
@@ -87,49 +76,9 @@ def run_setup(code: object, *, aside: bool = False) -> None:
     # A decorator can hide from the planner that `setup` yields or is async.
     if isinstance(returned, Generator | Coroutine | AsyncGenerator):
         raise TypeError(f"{type(code).__name__}.setup() must not yield or be async, or it would never run")
-    if isinstance(returned, list | tuple) and returned and all(map(is_pair, returned)):
+    if isinstance(returned, list | tuple) and returned and all(map(_is_pair, returned)):
         raise TypeError(f"{type(code).__name__}.setup() must not return pairs; teardown() may")
 
 
-def is_pair(pair: object) -> TypeGuard[Sequence[Any]]:
+def _is_pair(pair: object) -> bool:
     return isinstance(pair, tuple | list) and len(pair) == 2
-
-
-def iterate_pairs(emitted: Any) -> Iterator[Any]:
-    """For anything but a list. Refuses what would iterate as something other than the pairs meant."""
-    if isinstance(emitted, str | bytes | Mapping) or not hasattr(emitted, "__iter__"):
-        raise TypeError(f"expected (key, value) pairs, as a list or yielded, but got {short_repr(emitted)}")
-    if isinstance(emitted, tuple) and len(emitted) == 2:
-        raise TypeError(
-            f"expected a list of pairs, but {short_repr(emitted)} reads as one pair; put pairs in [...]"
-        )
-    return iter(cast(Iterable[Any], emitted))
-
-
-def check_shapes(pairs: PairBatch, *, lengths: bool = True) -> None:
-    """A two-letter string would unpack as if it were a pair."""
-    if set(map(type, pairs)) == {tuple} and (not lengths or set(map(len, pairs)) == {2}):
-        return
-    for index, pair in enumerate(pairs):
-        if not is_pair(pair):
-            raise Unwritable(index, f"expected a (key, value) pair, but got {short_repr(pair)}")
-
-
-def add_checked(groups: Groups, pairs: PairBatch) -> None:
-    check_shapes(pairs, lengths=False)
-    try:
-        groups.add_pairs(pairs)
-    except (TypeError, ValueError):
-        check_keys(pairs)
-        raise
-
-
-def check_keys(pairs: PairBatch) -> None:
-    """The slow search for what grouping tripped over."""
-    check_shapes(pairs)
-    for index, (key, _) in enumerate(pairs):
-        try:
-            canonical(key)
-            hash(key)
-        except TypeError as error:
-            raise Unwritable(index, f"Cannot group by {short_repr(key)}: {error}") from None

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from framework.executor.context import TaskContext
+from mapreduce.core.errors import short_repr
+from mapreduce.core.native import read_pairs
+from mapreduce.core.pickling import loads
 from mapreduce.formats.archives import archive_of, files_in
 from mapreduce.formats.compression import compression_in
 from mapreduce.formats.reader import Batch, Reader, batches_of
 from mapreduce.formats.source import Source, Split
 from mapreduce.formats.writer import PairBatch
-from mapreduce.shuffle.frames import loads
 from mapreduce.storage import place_of
-from mapreduce.tasks.user_errors import short_repr, user_code
+from mapreduce.tasks.user_errors import user_code
 
 Reject = Callable[[str, str], None]  # the place, and the reason
 
@@ -120,7 +122,7 @@ class StepFeed:
         for frame in block.frames():
             if position * self.ways // block.size_bytes == task.attempt.task % self.ways:
                 with user_code("map", lambda: "unpickling the previous step's output", task):
-                    pairs = loads(frame)
+                    pairs = read_pairs(frame)
                 yield _by_key(pairs)
                 task.advance(len(frame))
             position += len(frame)

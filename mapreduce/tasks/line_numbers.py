@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from framework.executor.context import TaskContext
-from mapreduce.shuffle.frames import dumps, loads
+from mapreduce.core.pickling import dumps, loads
 from mapreduce.tasks.feeds import FileFeed
 from mapreduce.tasks.user_errors import user_code
 

@@ -1,7 +1,7 @@
 """Writing part files. They stay staged until the commit gives them their names."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain
@@ -12,11 +12,14 @@ from xxhash import xxh3_64
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
+from mapreduce.core.native import PairList
 from mapreduce.formats.compression import EXTENSIONS, compressing
 from mapreduce.formats.writer import PairBatch, Table, Unwritable, Writer, write_part
 from mapreduce.storage.output import Output, Part
-from mapreduce.tasks.emitted import check_shapes
-from mapreduce.tasks.user_errors import USER_ERRORS, describe, user_frames
+from mapreduce.tasks.emitted import Producer
+from mapreduce.tasks.user_errors import USER_ERRORS, describe, heading, user_frames
+
+BATCH_PAIRS = 1024
 
 
 class Staged(msgspec.Struct, frozen=True):
@@ -40,32 +43,36 @@ class Parts:
     writer: Writer
     first_part: int = 0
 
-    def consume(self, batches: Iterable[PairBatch], task: TaskContext) -> None:
-        self.write(self.first_part + task.attempt.task, batches, task)
+    def consume(self, producer: Producer, task: TaskContext) -> None:
+        self.write(self.first_part + task.attempt.task, producer, task)
 
-    def write(self, label: int | str, batches: Iterable[PairBatch], task: TaskContext) -> None:
-        before = task.stats["records_written"]
+    def write(self, label: int | str, producer: Producer, task: TaskContext) -> None:
+        held, pairs = PairList(max(producer.budget_bytes // 32, 1 << 16), BATCH_PAIRS), PairBatch()
 
-        def checked() -> Iterator[PairBatch]:
-            for pairs in batches:
-                check_shapes(pairs)
-                task.stats["records_written"] += len(pairs)
-                yield pairs
+        def batches() -> Iterator[PairBatch]:
+            nonlocal pairs
+            for _ in producer.fill(held):
+                if pairs := held.take():
+                    yield pairs
 
         table = None
 
         def fill(stream: BinaryIO) -> int:
             nonlocal table
-            remaining = checked()
+            remaining = batches()
             try:
                 table = write_part(self.writer, remaining, stream, task.scratch)
+            except Unwritable as error:
+                place = producer.place(pairs[error.index][0], held.origin_of(error.index)) if pairs else ""
+                raise TaskError(f"{heading(producer.phase, place)}\n{error}") from None
             except USER_ERRORS as error:
-                if isinstance(error, Unwritable) or not user_frames(error):
+                if not user_frames(error):
                     raise
                 raise TaskError(describe(error, "the writer", "", task)) from error
             for _ in chain.from_iterable(remaining):
                 raise TaskError(f"Job failed: {type(self.writer).__name__} did not write every pair.")
-            return task.stats["records_written"] - before
+            task.stats["records_written"] += held.pairs
+            return held.pairs
 
         stage_part(self.output, label, fill, task, self.writer.compression, lambda: table)
 

@@ -9,8 +9,9 @@ from framework.errors import TaskError, sendable
 from framework.executor.context import TaskContext
 from framework.plan import Metrics
 from mapreduce.context import Context, count_into
+from mapreduce.core.errors import iterate_pairs
+from mapreduce.core.native import PairList
 from mapreduce.errors import SKIP_HINT
-from mapreduce.tasks.emitted import iterate_pairs
 
 SKIPPED = "skipped_records"
 IN_DOUBT = "skips_in_doubt"
@@ -54,17 +55,19 @@ def all_or_nothing(
     map_: Callable[[Any, Any], Any], context: Context, task: TaskContext
 ) -> Callable[[Any, Any], Any]:
     """A record that fails leaves neither pairs nor counts behind."""
-    counts = Counter[str]()
+    counts, held = Counter[str](), PairList(0, 0)
 
     def call(key: Any, value: Any) -> Any:
         count_into(counts, context)
         try:
             if (pairs := map_(key, value)) is not None and type(pairs) is not list:
-                pairs = list(iterate_pairs(pairs))
+                held.add_pairs(iterate_pairs(pairs))
+                pairs = held.take()
             for name, count in counts.items():
                 task.counters[name] += count
             return pairs
         finally:
+            held.take()
             counts.clear()
             count_into(task.counters, context)
 

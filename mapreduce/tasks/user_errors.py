@@ -9,6 +9,7 @@ from typing import Any
 
 from framework.errors import TaskError
 from framework.executor.context import EMBEDDED, TaskContext
+from mapreduce.core.errors import BadPair, short_repr
 
 _ROOT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _OURS = (os.path.join(_ROOT, "mapreduce", ""), os.path.join(_ROOT, "framework", ""), "<frozen importlib")
@@ -27,6 +28,8 @@ def heading(phase: str, place: str) -> str:
 
 
 def describe(error: BaseException, phase: str, place: str, task: TaskContext) -> str:
+    if isinstance(error, BadPair):
+        return f"{heading(phase, place)}\n{error}"
     lines = [heading(phase, place), *_explain(error, set())]
     if isinstance(error, ModuleNotFoundError):
         lines.append(
@@ -66,19 +69,11 @@ def cause(error: BaseException) -> str:
     return "".join(traceback.format_exception_only(error)).rstrip("\n").rpartition("\n")[2][:200]
 
 
-def short_repr(value: object) -> str:
-    try:
-        text = repr(value)
-    except Exception:
-        text = f"<{type(value).__name__}>"
-    return text if len(text) <= 120 else f"{text[:120]}..."
-
-
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
     return [
         traceback.FrameSummary(_shortened(frame.filename), frame.lineno, frame.name, line=frame.line)
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(_OURS) and not frame.filename.endswith("/contextlib.py")
+        if not frame.filename.startswith(_OURS) and not frame.filename.endswith(("/contextlib.py", ".pxi"))
     ]
 
 

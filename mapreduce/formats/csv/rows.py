@@ -1,18 +1,16 @@
 """CSV text to records. A piece is cut up in bulk, and row by row only if something in it is amiss."""
 
-import csv
-import io
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+from mapreduce.core.native import csv_rows
 from mapreduce.formats.csv.boundaries import QUOTE_HINT, count_lines, whole_records
 from mapreduce.formats.csv.formulas import may_have_escapes, unescaped
 from mapreduce.formats.csv.head import DELIMITERS, TITLE_HINT, TITLE_LINES, Head
 from mapreduce.formats.csv.records import CsvRecord, filled_records
-from mapreduce.formats.dicts import dict_maker
 from mapreduce.formats.hive import partition_of
 from mapreduce.formats.reader import Batch, placed
 from mapreduce.formats.source import Source
@@ -25,23 +23,25 @@ def read_rows(source: Source, head: Head, *, unescape: bool) -> Iterator[Batch]:
     path, own = source.path, head.names or []
     partition = {name: text or "" for name, text in partition_of(path).items() if own and name not in own}
     # Interned, so that a lookup by a literal finds its name without comparing the characters.
-    names = [sys.intern(name) for name in (*own, *partition)]
+    names, dialect = tuple(map(sys.intern, own)), head.dialect
+    cut = partial(csv_rows, delimiter=dialect.delimiter, quoted=dialect.quoted, doubted=dialect.doubted)
 
     def make(rows: Rows) -> Iterable[tuple[str, Any]]:
-        if escaped:
-            rows = (list(map(unescaped, row)) for row in rows)
-        if not names:
-            return ((path, list(row)) for row in rows)
-        return dict_maker(len(own), len(partition))(path, rows, *names, *partition.values())
+        rows = (list(map(unescaped, row)) for row in rows) if escaped else rows
+        return ((path, dict(zip(names, row, strict=True), **partition) if names else row) for row in rows)
 
-    for number, text in whole_records(source, head.dialect, head.first_line):
+    for number, text in whole_records(source, dialect, head.first_line):
         escaped = unescape and may_have_escapes(text)
         if not (source.undecodable(text) or _needs_care(text, head)) and (
-            rows := _split(text, head) or _parse(text, head)
+            records := cut(
+                text, path, () if escaped else names, partition, width=head.width, padding=head.padding
+            )
         ):
-            yield Batch(make(rows), _locator(source, number, text, head))
+            yield Batch(
+                make(row for _, row in records) if escaped else records, _locator(source, number, text, head)
+            )
         else:
-            yield from _one_by_one(source, filled_records(number, text, head.dialect), head, make)
+            yield from _one_by_one(source, filled_records(number, text, dialect), head, make)
 
 
 def _needs_care(text: str, head: Head) -> bool:
@@ -57,53 +57,6 @@ def _may_repeat_header(text: str, head: Head) -> bool:
         return False
     header = re.escape(head.text)
     return bool(re.search(f"{header}(?=[\r\n])(?<![^\r\n\ufeff]{header})", text))
-
-
-def _split(text: str, head: Head) -> Rows | None:
-    """Twice as fast as `csv.reader`, if each column is quoted in every row or in none."""
-    delimiter, step = head.dialect.delimiter, head.width + head.padding + 1
-    pieces = text.split('"') if head.dialect.quoted else [text]
-    bare, quoted = '"'.join(pieces[::2]), pieces[1::2]  # a lone quote now stands for each quoted cell
-    if head.dialect.doubted and _may_hold_rows("".join(quoted), delimiter):
-        return None
-    if "\r" in bare:
-        bare = bare.replace("\r\n", "\n").replace("\r", "\n")
-    marked = bare.replace("\n", f"{delimiter}\n{delimiter}")
-    count = (len(marked) - len(bare)) // 2
-    if not count or len(quoted) % count:
-        return None
-    cells = marked.split(delimiter)
-    if len(cells) != count * step + 1 or cells[step - 1 :: step].count("\n") != count:
-        return None
-    columns = [cells[column:-1:step] for column in range(step - 1)]
-    places = [place for place, column in enumerate(columns) if quoted and column[0] == '"']
-    if len(places) * count != len(quoted) or any(columns[place].count('"') != count for place in places):
-        return None
-    for order, place in enumerate(places):
-        columns[place] = quoted[order :: len(places)]
-    if any(map(any, columns[head.width :])):
-        return None
-    if not places and not any(all(map(str.strip, column)) for column in columns):  # a row may be empty
-        return None
-    return zip(*columns[: head.width], strict=True)
-
-
-def _may_hold_rows(cells: str, delimiter: str) -> bool:
-    return delimiter in cells and ("\n" in cells or "\r" in cells)
-
-
-def _parse(text: str, head: Head) -> Rows | None:
-    delimiter, quote = head.dialect.delimiter, '"' if head.dialect.quoted else None
-    try:
-        rows = list(
-            csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, quotechar=quote, strict=True)
-        )
-    except csv.Error:
-        return None
-    if head.dialect.doubted and _may_hold_rows("".join(map("".join, rows)), delimiter):
-        return None
-    regular = set(map(len, rows)) == {head.width} and all(map(str.strip, map("".join, rows)))
-    return rows if regular else None
 
 
 def _locator(source: Source, number: int, text: str, head: Head) -> Callable[[int], str]:

@@ -14,11 +14,11 @@ from uuid import UUID
 import pyarrow
 from pyarrow import types
 
+from mapreduce.core.ordering import stable_sort
 from mapreduce.formats.cells import Map, Ticks
 from mapreduce.formats.jsonable import MISSING_TYPES, is_model
 from mapreduce.formats.parquet.casts import cast, lists_of, maps_of
 from mapreduce.formats.parquet.schemas import EMPTY, Misfit, common_type, is_list
-from mapreduce.shuffle.ordering import stable_sort
 
 # A class counts as the first of these that it derives from. Values of two have no type in common.
 _FAMILIES: dict[str, Any] = {

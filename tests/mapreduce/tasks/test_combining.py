@@ -75,7 +75,7 @@ def test_a_combiner_that_emits_only_at_teardown_loses_nothing(monkeypatch):
 
     # So that the last batch too is combined early, and nothing is held at the end.
     monkeypatch.setattr("mapreduce.tasks.combining.EARLY_FROM_BYTES", 0)
-    monkeypatch.setattr("mapreduce.tasks.combining.EARLY_FROM_VALUES_PER_KEY", 1)
+    monkeypatch.setattr("mapreduce.tasks.combining.EARLY_FROM_RUNS_PER_KEY", 1)
     result = one_task([("k", 0.5)] * 100, add, Total())
     assert (dict(result), result.counters) == ({"k": 50}, {"setups": 1})
 
@@ -88,4 +88,4 @@ def test_a_combiner_that_fails_early_is_blamed_with_its_key():
 def test_a_combined_value_that_cannot_be_pickled_is_not_blamed_on_us():
     options = {"combiner": lambda *_: [(n for n in ())], "partitioner": Sorted(), "partitions": 2}
     message = failure(Items([0]), lambda *_: [("k", 1)] * 2, add, **options)
-    assert message.startswith("Job failed in combine\na value cannot be pickled")
+    assert message.startswith("Job failed in combine, at key 'k'\na value cannot be pickled")

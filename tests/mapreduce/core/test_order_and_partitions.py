@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from mapreduce import Items, Reducer, Sorted
-from mapreduce.shuffle.partitioners import choose_bounds
+from mapreduce.core.ranges import choose_bounds
 from tests.support.jobs import as_pair, collect, every_layout, failure, group, run
 from tests.support.programs import parts, rows
 

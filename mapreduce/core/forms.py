@@ -1,0 +1,160 @@
+"""Keys of the rarer types, as the simpler keys that say when they are equal and how they sort."""
+
+import dataclasses
+import datetime
+import enum
+import ipaddress
+import numbers
+import sys
+from decimal import Decimal
+from math import nan
+from pathlib import PurePath, PureWindowsPath
+from typing import Any
+
+from mapreduce.core.errors import BadKey
+
+MAX_DECIMAL_EXPONENT = 100_000  # A form holds all the digits of a number.
+
+_INSTEAD: dict[type, str] = {list: "a tuple", set: "a frozenset", dict: "a tuple of its items"}
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
+_MICROSECOND = datetime.timedelta(microseconds=1)
+_NETWORKS = ipaddress.IPv4Network, ipaddress.IPv6Network
+_ADDRESSES = ipaddress.IPv4Address, ipaddress.IPv6Address  # An interface is one too.
+_NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
+_NANOSECONDS |= {"D": 24 * _NANOSECONDS["h"], "W": 7 * 24 * _NANOSECONDS["h"]}
+
+
+class Kind(enum.IntEnum):
+    """From TUPLE on, each is the tag of a form that holds parts. They sort in this order."""
+
+    SAME = 0  # The key has the form of this other one.
+    RATIO = 1  # The key is this numerator over this denominator.
+    TUPLE = 0x40
+    COMPLEX, DATE, DATETIME, TIME, DURATION, UUID, ENUM, SET, DATACLASS, PATH, ADDRESS, PERIOD = range(
+        0x41, 0x4D
+    )
+
+
+Parts = tuple[Kind, Any]
+
+
+def decompose(key: Any, *, for_order: bool = False) -> Parts:
+    """Raises BadKey. `for_order` is for what is only sorted, and need not agree with `==`."""
+    kind: Any = type(key)
+    if kind is datetime.datetime and key.tzinfo is None:
+        return Kind.DATETIME, (False, (key - _NAIVE_EPOCH) // _MICROSECOND, 0)
+    if is_plain(key, tuple):
+        return Kind.TUPLE, key
+    if kind.__module__ == "numpy" and isinstance(key, sys.modules["numpy"].generic):
+        found = _of_numpy(key)
+    else:
+        found = _of_scalar(key) or _of_time(key, for_order) or _of_object(key)
+    if found is None:
+        advice = _INSTEAD.get(kind, "a string, number, date, tuple or plain frozen dataclass")
+        raise BadKey(f"a key cannot be or hold a {kind.__name__}; use {advice}")
+    return found
+
+
+def _of_scalar(key: Any) -> Parts | None:
+    if is_plain(key, str):
+        return Kind.SAME, str.__str__(key)
+    if is_plain(key, bytes):
+        return Kind.SAME, bytes(key)
+    if is_plain(key, complex):
+        return (Kind.COMPLEX, (key.real, key.imag)) if key.imag else (Kind.SAME, key.real)
+    if isinstance(key, Decimal):
+        if not key.is_finite():
+            return Kind.SAME, nan if key.is_nan() else float(key)
+        if key and abs(key.adjusted()) > MAX_DECIMAL_EXPONENT:
+            raise BadKey(f"a Decimal in a key cannot have an exponent beyond {MAX_DECIMAL_EXPONENT:,}")
+        return Kind.RATIO, key.as_integer_ratio()
+    if isinstance(key, numbers.Rational):
+        return Kind.RATIO, (int(key.numerator), int(key.denominator))
+    if isinstance(key, numbers.Real):
+        is_float = isinstance(key, float) or key != key or float(key) == key
+        return (Kind.SAME, float(key)) if is_float else None
+    return None
+
+
+def _of_time(key: Any, for_order: bool) -> Parts | None:
+    if isinstance(key, datetime.datetime):
+        if key != key:  # pandas' NaT
+            return Kind.SAME, nan
+        aware, zone = key.utcoffset() is not None, []
+        if aware and not for_order and _at_a_change_of_clocks(key):
+            # Python ignores its fold, and holds it equal only to the same reading in the same zone.
+            key, zone = key.replace(fold=0), [getattr(key.tzinfo, "key", None)]
+        since = (key if aware else key.replace(tzinfo=datetime.UTC)) - _EPOCH
+        return Kind.DATETIME, (aware, since // _MICROSECOND, getattr(key, "nanosecond", 0), *zone)
+    if isinstance(key, datetime.date):
+        return Kind.DATE, (key.toordinal(),)
+    if isinstance(key, datetime.time):
+        since = datetime.datetime.combine(_EPOCH, key, key.tzinfo or datetime.UTC) - _EPOCH
+        return Kind.TIME, (key.tzinfo is not None, since // _MICROSECOND)
+    if isinstance(key, datetime.timedelta):
+        return Kind.DURATION, (key // _MICROSECOND, getattr(key, "nanoseconds", 0))
+    return None
+
+
+def _of_object(key: Any) -> Parts | None:
+    kind: Any = type(key)
+    if isinstance(key, enum.Enum):
+        place = key.value if isinstance(key, enum.Flag) else kind._member_names_.index(key.name)
+        return Kind.ENUM, (kind.__module__, kind.__qualname__, place)
+    if is_plain(key, frozenset):
+        return Kind.SET, key
+    if "uuid" in sys.modules and isinstance(key, sys.modules["uuid"].UUID):
+        return Kind.UUID, (key.int,)
+    if _is_plain_dataclass(kind):
+        fields = (getattr(key, field.name) for field in dataclasses.fields(key) if field.compare)
+        return Kind.DATACLASS, (kind.__module__, kind.__qualname__, *fields)
+    if is_plain(key, PurePath):
+        windows = isinstance(key, PureWindowsPath)
+        return Kind.PATH, (windows, *(map(str.lower, key.parts) if windows else key.parts))
+    if isinstance(key, _NETWORKS):
+        return Kind.ADDRESS, (key.version, int(key.network_address), key.prefixlen)
+    if isinstance(key, _ADDRESSES):
+        return Kind.ADDRESS, (key.version, int(key), None, str(key))
+    if (pandas := sys.modules.get("pandas")) and key is pandas.NA:
+        return Kind.SAME, nan
+    if pandas and kind is pandas.Period:
+        return Kind.PERIOD, (key.freqstr, key.ordinal)
+    return None
+
+
+def _of_numpy(key: Any) -> Parts | None:
+    """A time has the form of the datetime or timedelta that it equals, whatever its unit."""
+    if key.dtype.kind not in "Mm":
+        is_exact = key.dtype.kind in "biufcSU" and type(key.item()) is not type(key)
+        return (Kind.SAME, key.item()) if is_exact else None
+    if key != key:
+        return Kind.SAME, nan
+    unit, count = sys.modules["numpy"].datetime_data(key.dtype)
+    if key.dtype.kind == "M" and unit in ("Y", "M"):
+        return _of_numpy(key.astype("datetime64[D]"))
+    if unit not in _NANOSECONDS:
+        return None
+    since = divmod(int(key.astype("int64")) * count * _NANOSECONDS[unit], 1000)
+    return (Kind.DATETIME, (False, *since)) if key.dtype.kind == "M" else (Kind.DURATION, since)
+
+
+def is_plain(key: Any, base: Any) -> bool:
+    """With an equality of its own, a subclass could be equal to keys that have another form."""
+    return isinstance(key, base) and type(key).__eq__ is base.__eq__
+
+
+def _at_a_change_of_clocks(key: datetime.datetime) -> bool:
+    if type(key.tzinfo) is datetime.timezone or not is_plain(key, datetime.datetime):
+        return False
+    return key.utcoffset() != key.replace(fold=1 - key.fold).utcoffset()
+
+
+def _is_plain_dataclass(kind: Any) -> bool:
+    options = getattr(kind, "__dataclass_params__", None)
+    return bool(options and options.frozen and options.eq and is_generated(kind.__eq__))
+
+
+def is_generated(method: Any) -> bool:
+    """Whether dataclasses wrote it."""
+    return hasattr(method, "__code__") and bool(method.__code__.co_qualname.startswith("__create_fn__"))

@@ -1,0 +1,105 @@
+"""Simple objects as a tuple of their parts. One at a time, that is several times quicker than pickle."""
+
+import copyreg
+import datetime
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from mapreduce.core import pickling, sentinels
+from mapreduce.core.errors import Unpicklable
+
+State = tuple[Any, ...]
+
+_TIMES = (datetime.date, datetime.datetime, datetime.time, datetime.timedelta)
+_REDUCED: tuple[Any, ...] = (*_TIMES, Decimal, set, frozenset)  # Each is rebuilt by a call of its type.
+FROZEN: set[type] = {*_TIMES, Decimal, complex}  # whose objects need no copy
+_ARRAY, _SCALAR, _NAMED_TUPLE, _ATTRIBUTES, _SLOTS = range(len(_REDUCED), len(_REDUCED) + 5)
+_HOOKS = {"__new__", "__getattribute__", "__getattr__", "__getstate__", "__setstate__"}
+_HOOKS |= {"__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__"}
+
+
+class Layout(NamedTuple):
+    recipe: bytes  # a byte that says how to rebuild the object, and a pickle of what that needs
+    split: Callable[[Any], State | None]  # None for an object that does not fit
+
+
+def layout_of(sample: Any) -> Layout | None:
+    """For the objects of its type. None if pickle might treat them in a way of their own."""
+    kind, numpy = type(sample), sys.modules.get("numpy")
+    if kind in sentinels.REDUCERS or kind in vars(copyreg)["dispatch_table"]:
+        return None
+    if kind in _REDUCED:
+        return Layout(bytes([_REDUCED.index(kind)]), lambda obj: obj.__reduce_ex__(5)[1])
+    if numpy and kind is numpy.ndarray:
+        return Layout(bytes([_ARRAY]), _split_array)
+    if numpy and kind.__module__ == "numpy" and isinstance(sample, numpy.number | numpy.bool_):
+        return Layout(bytes([_SCALAR]), lambda number: (number.dtype.str, number.tobytes()))
+    with suppress(Unpicklable):
+        if kind.__bases__ == (tuple,) and "_fields" in vars(kind) and "__reduce__" not in vars(kind):
+            return Layout(bytes([_NAMED_TUPLE]) + pickling.dumps(kind), tuple)
+        return _instance_layout(kind, sample)
+    return None
+
+
+def _split_array(array: Any) -> State | None:
+    is_simple = array.dtype.kind in "biufc" and array.dtype.metadata is None and array.flags.c_contiguous
+    return (array.dtype.str, array.shape, array.tobytes()) if is_simple else None
+
+
+def _instance_layout(kind: Any, sample: Any) -> Layout | None:
+    bases = kind.__mro__[:-1]
+    hooks = [vars(base)[name] for base in bases for name in _HOOKS if name in vars(base)]
+    if any(getattr(hook, "__module__", "") != "dataclasses" for hook in hooks):
+        return None
+    slots: tuple[str, ...] = tuple(vars(copyreg)["_slotnames"](kind))
+    if len(slots) > 1 and not hasattr(sample, "__dict__"):
+        get = attrgetter(*slots)
+
+        def split_slots(obj: Any) -> State | None:
+            with suppress(AttributeError):
+                return get(obj)
+            return None
+
+        return Layout(bytes([_SLOTS]) + pickling.dumps((kind, slots)), split_slots)
+    if slots or not (names := tuple(getattr(sample, "__dict__", ()))) or kind.__new__ is not object.__new__:
+        return None
+
+    def split(obj: Any) -> State | None:
+        attributes = obj.__dict__
+        return tuple(attributes.values()) if tuple(attributes) == names else None
+
+    return Layout(bytes([_ATTRIBUTES]) + pickling.dumps((kind, names)), split)
+
+
+def builder_of(recipe: bytes) -> Callable[[State], Any]:
+    how, new = recipe[0], object.__new__
+    if how < len(_REDUCED):
+        return lambda state: _REDUCED[how](*state)
+    if how in (_ARRAY, _SCALAR):
+        from numpy import frombuffer, ndarray
+
+        if how == _SCALAR:
+            return lambda state: frombuffer(state[1], state[0])[0]
+        return lambda state: ndarray(state[1], state[0], bytearray(state[2]))
+    if how == _NAMED_TUPLE:
+        kind = pickling.loads(recipe[1:])
+        return lambda state: tuple.__new__(kind, state)
+    kind, names = pickling.loads(recipe[1:])
+    names = tuple(sys.intern(name) if type(name) is str else name for name in names)
+
+    def with_attributes(state: State) -> Any:
+        obj = new(kind)
+        obj.__dict__.update(zip(names, state))  # noqa: B905
+        return obj
+
+    def with_slots(state: State) -> Any:
+        obj = new(kind)
+        for name, value in zip(names, state):  # noqa: B905
+            object.__setattr__(obj, name, value)
+        return obj
+
+    return with_slots if how == _SLOTS else with_attributes

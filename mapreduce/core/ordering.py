@@ -1,0 +1,117 @@
+"""Orders that only Python can decide: by the user's functions, and by their objects' own `<`."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from itertools import chain
+from math import isnan
+from types import FunctionType
+from typing import Any, cast
+
+from mapreduce.core.errors import BadKey
+from mapreduce.core.forms import Kind, decompose, is_generated
+from mapreduce.core.native import encode_key
+
+By = Callable[[Any], Any]
+Mark = tuple[int, Any]
+
+_ATOMS = frozenset({str, int, bytes, bool, type(None)})
+_SCALAR, _OTHER = 0, 0xFF  # They sort before and after every Kind that has parts.
+
+
+class Ordering:
+    """By each of some functions of the key in turn, and last by the key, so that the order is total."""
+
+    def __init__(self, functions: Sequence[By] = ()) -> None:
+        self.functions = functions
+
+    def reorder(self, keys: list[Any]) -> list[int]:
+        """The indices of keys that are in key order, in this order."""
+        indices = list(range(len(keys)))
+        for function in reversed(self.functions):
+            indices = _sorted_by(indices, [function(keys[index]) for index in indices])
+        return indices
+
+    def marks(self, key: Any) -> tuple[Mark, ...]:
+        """They compare as the functions order keys. That is slow, so it is only for merges and searches."""
+        return tuple([comparable(function(key)) for function in self.functions])
+
+    def rank(self, key: Any) -> tuple[Any, ...]:
+        return *self.marks(key), encode_key(key)
+
+
+def stable_sort(items: list[Any], by: By | None = None) -> list[Any]:
+    return _sorted_by(items, items if by is None else [by(item) for item in items])
+
+
+def _sorted_by(items: list[Any], marks: list[Any]) -> list[Any]:
+    def in_order_of(marks: list[Any]) -> list[Any]:
+        return list(map(items.__getitem__, sorted(range(len(items)), key=marks.__getitem__)))
+
+    if all_plain(marks):
+        with suppress(TypeError):  # They are of mixed types.
+            return sorted(items) if marks is items else in_order_of(marks)
+    return in_order_of([comparable(mark) for mark in marks])
+
+
+def comparable(value: Any) -> Mark:
+    """Sorts as keys do. Besides, lists count as tuples, and other objects order themselves."""
+    if (cls := cast(Any, type(value))) in _ATOMS or cls is float:
+        return _SCALAR, encode_key(value)
+    if _has_own_order(cls):
+        return _OTHER, _OwnOrder(value)
+    try:
+        kind, content = (Kind.TUPLE, value) if isinstance(value, list) else decompose(value, for_order=True)
+    except BadKey:
+        return _OTHER, value
+    if kind < Kind.TUPLE:
+        return _SCALAR, encode_key(value)
+    parts = map(comparable, content)
+    return kind, tuple(sorted(parts) if kind is Kind.SET else parts)
+
+
+def all_plain(keys: Collection[Any]) -> bool:
+    """Whether Python's own order and equality are those of keys here, wherever it can compare at all."""
+    kinds = set(map(type, keys))
+    if kinds <= _ATOMS:
+        return True
+    if not kinds - _ATOMS <= {float, tuple}:
+        return False
+
+    def only(kind: type) -> Iterable[Any]:
+        return keys if len(kinds) == 1 else [key for key in keys if type(key) is kind]
+
+    if float in kinds and any(map(isnan, only(float))):
+        return False
+    return tuple not in kinds or all_plain(list(chain.from_iterable(only(tuple))))
+
+
+@functools.lru_cache
+def _has_own_order(kind: Any) -> bool:
+    """One that is written in Python, and is not the order that its form has anyway."""
+    less = kind.__gt__ if kind.__lt__ is vars(object)["__lt__"] else kind.__lt__
+    return (
+        type(less) is FunctionType and less.__module__ not in ("fractions", "uuid") and not is_generated(less)
+    )
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class _OwnOrder:
+    """Equal wherever `<` ties, whatever its own `==` says, so that what follows it in a tuple decides."""
+
+    value: Any
+
+    def __lt__(self, other: Any) -> bool:
+        return bool(self.value < _unwrapped(other))
+
+    def __gt__(self, other: Any) -> bool:
+        return bool(_unwrapped(other) < self.value)
+
+    def __eq__(self, other: object) -> bool:
+        ours, theirs = self.value, _unwrapped(other)
+        return ours is theirs or not (ours < theirs or theirs < ours)
+
+
+def _unwrapped(part: Any) -> Any:
+    return part.value if type(part) is _OwnOrder else part

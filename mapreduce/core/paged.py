@@ -1,0 +1,148 @@
+"""The values of a key that has more than fit in memory."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, MutableSequence
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mapreduce.core import layouts, pickling
+
+_ATOMS = frozenset({str, int, float, bytes, bool, type(None)})
+
+
+class Page(NamedTuple):
+    offset: int
+    size_bytes: int
+    values: int
+    is_frozen: bool  # None of its values can be changed.
+
+
+class PageFile:
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("w+b")
+
+    def write(self, values: list[Any]) -> Page:
+        offset, is_frozen = self._file.tell(), _ATOMS.issuperset(map(type, values))
+        size_bytes = self._file.write(pickling.dumps(values))
+        self._file.flush()
+        return Page(offset, size_bytes, len(values), is_frozen)
+
+    def read(self, page: Page) -> list[Any]:
+        values: list[Any] = pickling.loads(os.pread(self._file.fileno(), page.size_bytes, page.offset))
+        return values
+
+    def close(self) -> None:
+        self._file.raw.close()  # without a flush, which may be what failed
+
+
+class PagedValues(MutableSequence[Any]):
+    """Behaves as a list, so that code gives the same result when its values are on disk.
+
+    One page is in memory. If its values have been changed, it is written again when another takes its place.
+    """
+
+    def __init__(self, file: PageFile, pages: Iterable[Page]) -> None:
+        self._file, self._pages = file, list(pages)
+        self._number, self._values = -1, list[Any]()
+        self._as_loaded: bytes | None = None  # None if the page has certainly been changed
+        self._index()
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __iter__(self) -> Iterator[Any]:
+        position = 0
+        while position < len(self):
+            values, start = self._page_at(position)
+            for index in range(start, len(values)):
+                # Another loop over these values may have loaded another page meanwhile.
+                if self._values is not values or index >= len(values):
+                    break
+                position += 1
+                yield values[index]
+
+    def __getitem__(self, index: Any) -> Any:
+        place = range(len(self))[index]
+        if isinstance(place, range):
+            return [self[position] for position in place]
+        values, start = self._page_at(place)
+        return values[start]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if isinstance(index, slice):
+            self._as_list(lambda values: values.__setitem__(index, value))
+        else:
+            values, start = self._page_at(range(len(self))[index])
+            values[start], self._as_loaded = value, None
+
+    def __delitem__(self, index: Any) -> None:
+        if isinstance(index, slice):
+            self._as_list(lambda values: values.__delitem__(index))
+        else:
+            values, start = self._page_at(range(len(self))[index])
+            del values[start]
+            self._resized()
+
+    def insert(self, index: int, value: Any) -> None:
+        position = slice(index, None).indices(len(self))[0]
+        values, start = self._page_at(position)
+        values.insert(start, value)
+        self._resized()
+
+    def sort(self, **options: Any) -> None:
+        self._as_list(lambda values: values.sort(**options))
+
+    def reverse(self) -> None:
+        self._as_list(list.reverse)
+
+    def copy(self) -> list[Any]:
+        return list(self)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, list | PagedValues):
+            return NotImplemented
+        return len(self) == len(other) and all(a is b or a == b for a, b in zip(self, other, strict=True))
+
+    def __add__(self, other: list[Any]) -> list[Any]:
+        return list(self) + other
+
+    def __radd__(self, other: list[Any]) -> list[Any]:
+        return other + list(self)
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (), None, iter(self)
+
+    def _as_list(self, change: Callable[[list[Any]], None]) -> None:
+        """For a change that needs all the values at once, as it would in a list."""
+        change(values := list(self))
+        self._pages, self._number, self._values = [Page(0, 0, 0, False)], 0, values
+        self._resized()
+
+    def _page_at(self, position: int) -> tuple[list[Any], int]:
+        number = min(bisect_right(self._starts, position), len(self._pages)) - 1
+        if number != self._number:
+            if self._number >= 0 and self._as_loaded != self._fingerprint():
+                self._pages[self._number] = self._file.write(self._values)
+            self._number, self._values = number, self._file.read(self._pages[number])
+            self._as_loaded = self._fingerprint()
+        return self._values, position - self._starts[number]
+
+    def _fingerprint(self) -> bytes:
+        return b"" if self._pages[self._number].is_frozen else pickling.dumps(self._values)
+
+    def _resized(self) -> None:
+        self._pages[self._number] = self._pages[self._number]._replace(values=len(self._values))
+        self._as_loaded = None
+        self._index()
+
+    def _index(self) -> None:
+        self._starts = list(accumulate((page.values for page in self._pages), initial=0))
+
+
+# A copy would not fit in memory.
+layouts.FROZEN.add(PagedValues)

@@ -1,0 +1,127 @@
+"""Records in key order: a table until memory runs short, then sorted runs on disk and a merge.
+
+A key's values stay in the order in which they were added.
+"""
+
+import struct
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from mapreduce.core.native import Framer, Groups, Loop, Merge, Stream, Table, read_pairs
+from mapreduce.core.ordering import By, Ordering, stable_sort
+from mapreduce.core.paged import Page, PagedValues, PageFile
+
+FAN_IN = 32
+MIN_BYTES = 1 << 10
+# What a key and its marks take as objects, while functions of the user's put them in order.
+_OBJECT_BYTES_PER_KEY, _OBJECT_BYTES_PER_BYTE = 300, 4
+_LENGTH = struct.Struct("<Q")
+
+
+def frame_bytes(budget_bytes: int) -> int:
+    """Small enough for a merge to hold one of each run, and for a task to hold one as objects."""
+    return min(max(budget_bytes // 256, MIN_BYTES), 256 << 10)
+
+
+class Sorter:
+    """Half of the budget is for the table, and half for the values of one key as objects."""
+
+    def __init__(self, budget_bytes: int, scratch: Path, ordering: Ordering | None = None) -> None:
+        self.spills = 0
+        self._budget_bytes, self._scratch = budget_bytes, scratch
+        self._ordering = ordering if ordering and ordering.functions else None
+        self._table = Table()
+        self._runs: list[Path] = []
+        self._pages: PageFile | None = None
+
+    def add(self, frame: bytes) -> None:
+        start = 0
+        while start < len(frame):
+            if len(self._table) and self._room_bytes() <= 0:
+                self._spill()
+            most_bytes = self._table.size_bytes + max(0, self._room_bytes()) // (8 if self._ordering else 1)
+            start = self._table.add(frame, start, most_bytes)
+
+    def stream(self) -> Stream:
+        """Call it once, when all has been added."""
+        if not self._runs:
+            return self._sorted_table()
+        self._spill()
+        runs = self._runs
+        while len(runs) > FAN_IN:
+            runs = [self._write(self._merge(runs[i : i + FAN_IN])) for i in range(0, len(runs), FAN_IN)]
+        return self._merge(runs)
+
+    def groups(self) -> Groups:
+        return Groups(self.stream(), max(self._budget_bytes // 2, MIN_BYTES), self._page_out)
+
+    def sorted_values(self, values: Sequence[Any], by: By | None) -> Sequence[Any]:
+        """A stable sort of one key's values, also of those that are on disk."""
+        if isinstance(values, list):
+            return stable_sort(values, by)
+        # Each value is a key of its own, whose form is its number and so breaks ties.
+        framer = Framer(frame_bytes(self._budget_bytes), 1024, numbered=True)
+        loop = Loop(framer)
+        loop.emit((value, None) for value in values)
+        with closing(Sorter(self._budget_bytes // 2, self._scratch, Ordering([by or _itself]))) as inner:
+            while loop.run():
+                inner.add(framer.take())
+            inner.add(framer.take())
+            frames = inner.stream().frames(frame_bytes(self._budget_bytes))
+            return self._paged([value for value, _ in read_pairs(frame)] for frame in frames)
+
+    def close(self) -> None:
+        if self._pages:
+            self._pages.close()
+
+    def _room_bytes(self) -> int:
+        table, room_bytes = self._table, self._budget_bytes // 2 - self._table.size_bytes
+        if self._ordering:
+            room_bytes -= _OBJECT_BYTES_PER_KEY * len(table) + _OBJECT_BYTES_PER_BYTE * table.key_bytes
+        return room_bytes
+
+    def _sorted_table(self) -> Stream:
+        table, self._table = self._table, Table()
+        return table.in_order(self._ordering.reorder if self._ordering else None)
+
+    def _spill(self) -> None:
+        self._runs.append(self._write(self._sorted_table()))
+        self.spills += 1
+
+    def _write(self, stream: Stream) -> Path:
+        with tempfile.NamedTemporaryFile(prefix="run-", dir=self._scratch, delete=False) as file:
+            for frame in stream.frames(frame_bytes(self._budget_bytes)):
+                file.write(_LENGTH.pack(len(frame)))
+                file.write(frame)
+        return Path(file.name)
+
+    def _merge(self, runs: list[Path]) -> Stream:
+        return Merge(map(_read_run, runs), self._ordering.marks if self._ordering else None)
+
+    def _page_out(self, first: list[Any], more: Callable[[int], list[Any] | None]) -> PagedValues:
+        def pages() -> Iterator[list[Any]]:
+            step = len(first) // 32 + 1
+            yield from (first[start : start + step] for start in range(0, len(first), step))
+            first.clear()
+            yield from iter(lambda: more(max(self._budget_bytes // 64, MIN_BYTES)) or [], [])
+
+        return self._paged(pages())
+
+    def _paged(self, lists: Iterable[list[Any]]) -> PagedValues:
+        file = self._pages = self._pages or PageFile(self._scratch / f"pages-{id(self)}")
+        pages: list[Page] = list(map(file.write, lists))
+        return PagedValues(file, pages)
+
+
+def _read_run(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while header := file.read(_LENGTH.size):
+            yield file.read(*_LENGTH.unpack(header))
+    path.unlink()
+
+
+def _itself(value: Any) -> Any:
+    return value

@@ -1,0 +1,211 @@
+# Records grouped by key in memory. The table points into the frames that it was given, and copies nothing.
+
+cdef enum:
+    NO_RUN = 0  # The first run is never another's next.
+    PREFIX_BYTES = 7
+
+
+cdef struct Group:
+    Span form
+    Span original
+    uint32_t first_run
+    uint32_t last_run
+
+
+cdef struct Run:
+    Span value
+    uint32_t count
+    uint32_t next_run
+
+
+cdef struct Bucket:
+    uint32_t digest
+    uint32_t group  # from 1, and 0 while it is free
+
+
+ctypedef pair[uint64_t, uint32_t] Place  # part of a group's form, and the group
+
+
+cdef struct Stretch:  # of places whose forms are alike up to `depth`
+    size_t start
+    size_t stop
+    size_t depth
+
+
+@cython.final
+cdef class Table:
+    cdef list frames
+    cdef vector[Bucket] buckets
+    cdef vector[Group] groups
+    cdef vector[Run] runs
+    cdef size_t frame_bytes
+    cdef readonly size_t key_bytes
+
+    def __cinit__(self):
+        self.frames = []
+        self.buckets.resize(256)
+
+    def __len__(self):
+        return self.groups.size()
+
+    @property
+    def run_count(self):
+        return self.runs.size()
+
+    @property
+    def size_bytes(self):
+        return self.size()
+
+    cdef inline size_t size(self) noexcept:
+        cdef size_t group_bytes = self.groups.capacity() * sizeof(Group) + self.groups.size() * sizeof(Place)
+        cdef size_t index_bytes = self.runs.capacity() * sizeof(Run) + self.buckets.size() * sizeof(Bucket)
+        return self.frame_bytes + group_bytes + index_bytes
+
+    def add(self, bytes frame not None, size_t start=0, size_t most_bytes=<size_t>-1):
+        """Adds the records from byte `start` on, or some if it outgrows `most_bytes`. Returns where it stopped."""
+        cdef Record record
+        cdef Span skipped, rest = span_of(frame)
+        cdef size_t added = 0
+        take(&rest, start, &skipped)
+        self.frames.append(frame)
+        self.frame_bytes += rest.size
+        while rest.size:
+            take_record(&rest, &record)
+            self.add_record(&record)
+            added += 1
+            if added % 1024 == 0 and self.size() - rest.size > most_bytes:
+                break
+        return len(frame) - rest.size
+
+    cdef inline int add_record(self, Record* record) except -1:
+        cdef uint32_t digest = <uint32_t>hash_of(record.form), run = self.runs.size()
+        cdef size_t mask = self.buckets.size() - 1, place = digest & mask
+        cdef Group* group
+        cdef Run* last
+        if run == 0xFFFFFFFFU:
+            raise MemoryError()
+        while self.buckets[place].group:
+            group = &self.groups[self.buckets[place].group - 1]
+            if self.buckets[place].digest == digest and equal(group.form, record.form):
+                last = &self.runs[group.last_run]
+                if is_repeat(last, record):
+                    last.count += record.count
+                    return 0
+                self.runs.push_back(Run(record.value, record.count, NO_RUN))
+                self.runs[group.last_run].next_run = run
+                group.last_run = run
+                return 0
+            place = (place + 1) & mask
+        self.runs.push_back(Run(record.value, record.count, NO_RUN))
+        self.groups.push_back(Group(record.form, record.original, run, run))
+        self.buckets[place] = Bucket(digest, self.groups.size())
+        self.key_bytes += record.form.size + record.original.size
+        return self.spread() if 2 * self.groups.size() > mask else 0
+
+    cdef int spread(self) except -1:
+        cdef vector[Bucket] wider
+        cdef Bucket bucket
+        cdef size_t place, mask = 2 * self.buckets.size() - 1
+        wider.resize(mask + 1)
+        for bucket in self.buckets:
+            place = bucket.digest & mask
+            while bucket.group and wider[place].group:
+                place = (place + 1) & mask
+            if bucket.group:
+                wider[place] = bucket
+        self.buckets.swap(wider)
+        return 0
+
+    def as_added(self):
+        cdef TableStream stream = TableStream(self)
+        return stream.start()
+
+    def in_order(self, reorder=None):
+        """In key order. `reorder` takes the keys in that order, and gives their indices in a better one."""
+        cdef TableStream stream = TableStream(self)
+        cdef vector[Place] ordered
+        cdef Record record
+        cdef Place place
+        cdef Decoder decoder = Decoder()
+        self.sort_places(stream.places)
+        if reorder is not None:
+            keys = []
+            for place in stream.places:
+                record.form, record.original = self.groups[place.second].form, self.groups[place.second].original
+                keys.append(key_of(&record, decoder))
+            for index in reorder(keys):
+                ordered.push_back(stream.places.at(index))
+            stream.places.swap(ordered)
+        return stream.start()
+
+    cdef int sort_places(self, vector[Place]& places) except -1:
+        """By a few bytes of each form at a time, so that most comparisons are of two integers."""
+        cdef vector[Stretch] unsorted
+        cdef Stretch stretch
+        cdef size_t index, start
+        unsorted.push_back(Stretch(0, places.size(), 0))
+        while not unsorted.empty():
+            PyErr_CheckSignals()
+            stretch = unsorted.back()
+            unsorted.pop_back()
+            for index in range(stretch.start, stretch.stop):
+                places[index].first = prefix_at(self.groups[places[index].second].form, stretch.depth)
+            sort(places.begin() + stretch.start, places.begin() + stretch.stop)
+            start = stretch.start
+            for index in range(stretch.start + 1, stretch.stop + 1):
+                if index == stretch.stop or places[index].first != places[start].first:
+                    if index - start > 1:
+                        unsorted.push_back(Stretch(start, index, stretch.depth + PREFIX_BYTES))
+                    start = index
+        return 0
+
+
+cdef inline bint is_repeat(Run* last, Record* record) noexcept:
+    return (
+        last.value.size == record.value.size <= SLOT_VALUE_BYTES
+        and last.count <= 0xFFFFFFFFU - record.count
+        and word_at(last.value, 0) == word_at(record.value, 0)
+    )
+
+
+cdef extern from *:
+    uint64_t swap_bytes "__builtin_bswap64"(uint64_t word)
+
+
+cdef inline uint64_t prefix_at(Span form, size_t depth) noexcept:
+    """Its last byte is how many are left, up to 8, so that a form sorts before a longer one that begins alike."""
+    cdef uint64_t left = min(form.size - depth, <size_t>PREFIX_BYTES + 1)
+    return (swap_bytes(word_at(form, depth)) & ~<uint64_t>0xFF) | left
+
+
+@cython.final
+cdef class TableStream(Stream):
+    cdef Table table
+    cdef vector[Place] places
+    cdef size_t next_place
+    cdef uint32_t next_run
+
+    def __cinit__(self, Table table not None):
+        cdef size_t group
+        self.table = table
+        self.places.reserve(table.groups.size())
+        for group in range(table.groups.size()):
+            self.places.push_back(Place(0, group))
+
+    cdef TableStream start(self):
+        self.advance()
+        return self
+
+    cdef int advance(self) except -1:
+        cdef Group* group
+        self.is_new_key = self.next_run == NO_RUN
+        self.is_open = not self.is_new_key or self.next_place < self.places.size()
+        if not self.is_open:
+            return 0
+        if self.is_new_key:
+            group = &self.table.groups[self.places[self.next_place].second]
+            self.record.form, self.record.original, self.next_run = group.form, group.original, group.first_run
+            self.next_place += 1
+        cdef Run* run = &self.table.runs[self.next_run]
+        self.record.value, self.record.count, self.next_run = run.value, run.count, run.next_run
+        return 0

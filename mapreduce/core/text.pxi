@@ -1,0 +1,84 @@
+# Pairs as lines of text.
+
+cdef enum:
+    MAX_JSON_DEPTH = 20
+
+
+def text_lines(list pairs not None, to_json, explain):
+    """`key<TAB>value` for each. `to_json(cell)` takes what JSON has a type for, and `explain(index, is_key)` the rest."""
+    cdef Buffer out = Buffer(NULL, 0, 0)
+    cdef Py_ssize_t index
+    try:
+        for index, (key, value) in enumerate(pairs):
+            if not put_cell(&out, key, to_json):
+                put_encoded(&out, explain(index, True))
+            if value is not None:
+                put_byte(&out, 9)
+                if not put_cell(&out, value, to_json):
+                    put_encoded(&out, explain(index, False))
+            put_byte(&out, 10)
+        return bytes_of(filled(&out))
+    finally:
+        release(&out)
+
+
+cdef inline int put_encoded(Buffer* out, bytes data) except -1:
+    if data is None:
+        raise TypeError("expected bytes")
+    return put(out, span_of(data))
+
+
+cdef int put_cell(Buffer* out, cell, to_json) except -1:
+    """Returns whether it could."""
+    try:
+        if type(cell) is str and PyUnicode_IS_ASCII(cell):
+            put_escaped(out, ascii_span(cell))
+        elif type(cell) is str:
+            data = str.encode(cell, "utf-8", "surrogateescape")
+            put_escaped(out, span_of(data))
+        elif is_json(cell, 0):
+            put_encoded(out, to_json(cell))
+        else:
+            return False
+    except ValueError:  # such as a lone surrogate
+        return False
+    return True
+
+
+cdef int put_escaped(Buffer* out, Span rest) except -1:
+    cdef Span plain
+    cdef size_t size = 0
+    cdef uint8_t byte
+    while size < rest.size:
+        byte = rest.data[size]
+        if byte == 92 or byte == 9 or byte == 10 or byte == 13:
+            take(&rest, size, &plain)
+            put(out, plain)
+            take_byte(&rest)
+            put_byte(out, 92)
+            put_byte(out, 116 if byte == 9 else 110 if byte == 10 else 114 if byte == 13 else 92)
+            size = 0
+        else:
+            size += 1
+    return put(out, rest)
+
+
+cpdef int is_json(value, int depth=0) except -1:
+    """Whether it is made only of types that JSON has."""
+    if type(value) is float:
+        return isfinite(value)
+    if is_atom(value):
+        return type(value) is not bytes
+    if depth == MAX_JSON_DEPTH:
+        return False
+    if type(value) is dict:
+        for name, item in (<dict>value).items():
+            if type(name) is not str or not is_json(item, depth + 1):
+                return False
+        return True
+    if type(value) is not tuple and type(value) is not list:
+        return False
+    for item in value:
+        if not is_json(item, depth + 1):
+            return False
+    return True

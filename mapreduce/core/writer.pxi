@@ -1,0 +1,169 @@
+# The shuffle's writer: records into a buffer for each partition, behind a table that counts repeats.
+#
+# A key's values keep their order: the table holds only a key's latest, and gives them up before any other.
+
+cdef enum:
+    SLOT_KEY_BYTES = 47
+    SLOT_VALUE_BYTES = 8
+    MAX_SLOTS = 1 << 16
+    MAX_ROUTES = 1 << 14
+
+
+cdef struct Slot:  # one line of the processor's cache
+    uint64_t value
+    uint32_t count
+    uint16_t partition
+    uint8_t form_size  # 0 while the slot is free
+    uint8_t original_size
+    uint8_t value_size
+    uint8_t key[SLOT_KEY_BYTES]  # the form, then the original
+
+
+@cython.final
+cdef class Writer(Collector):
+    """Partitions by hash, or by the sorted forms in `bounds`, or by `route(key)`, which gives a number."""
+
+    cdef vector[Buffer] buffers
+    cdef Slot* slots
+    cdef size_t slot_mask
+    cdef vector[uint32_t] used
+    cdef Buffer form, original, value
+    cdef list bounds
+    cdef object route
+    cdef dict routes  # by form
+
+    def __init__(self, uint32_t partitions, size_t most_bytes, *, bounds=None, route=None):
+        if self.slots or not 0 < partitions <= 1 << 16 or len(bounds or ()) >= partitions:
+            raise ValueError("a writer is made once, with 1 to 65,536 partitions and fewer bounds")
+        super().__init__(most_bytes, 4096)
+        self.bounds = None if bounds is None else [<bytes?>bound for bound in bounds]
+        self.route, self.routes = route, {}
+        self.buffers.resize(partitions, Buffer(NULL, 0, 0))
+        cdef size_t count = 16
+        while count < MAX_SLOTS and count * sizeof(Slot) < most_bytes:
+            count *= 2
+        self.slots, self.slot_mask = <Slot*>calloc(count, sizeof(Slot)), count - 1
+        if self.slots == NULL:
+            raise MemoryError()
+
+    def __dealloc__(self):
+        cdef size_t partition
+        for partition in range(self.buffers.size()):
+            release(&self.buffers[partition])
+        release(&self.form)
+        release(&self.original)
+        release(&self.value)
+        free(self.slots)
+
+    cdef int add(self, key, value) except -1:
+        self.form.size = self.original.size = self.value.size = 0
+        cdef bint plain = put_checked_key(&self.form, key)
+        self.encoder.put(&self.value, value)
+        cdef Record record = Record(filled(&self.form), Span(NULL, 0), filled(&self.value), 1)
+        cdef uint64_t digest = hash_of(record.form)
+        if plain and record.value.size > SLOT_VALUE_BYTES and self.used.empty():
+            return self.append(self.partition_for(&record, digest), &record)
+        cdef Slot* slot = &self.slots[digest & self.slot_mask]
+        if holds(slot, record.form):
+            return self.add_to(slot, &record)
+        if not plain:
+            self.encoder.put(&self.original, key)
+            record.original = filled(&self.original)
+        return self.add_new(slot, &record, digest)
+
+    cdef int add_record(self, Record* record) except -1:
+        cdef uint64_t digest = hash_of(record.form)
+        cdef Slot* slot = &self.slots[digest & self.slot_mask]
+        return self.add_to(slot, record) if holds(slot, record.form) else self.add_new(slot, record, digest)
+
+    cdef int add_new(self, Slot* slot, Record* record, uint64_t digest) except -1:
+        cdef uint32_t partition = self.partition_for(record, digest)
+        cdef size_t key_size = record.form.size + record.original.size
+        # A key with an original is worth a slot even if its values are not, as that saves encoding it again.
+        cdef bint is_worth_it = record.value.size <= SLOT_VALUE_BYTES or record.original.size
+        if not (is_worth_it and record.form.size and key_size <= SLOT_KEY_BYTES):
+            return self.append(partition, record)
+        if slot.form_size:
+            self.empty(slot)
+        else:
+            self.used.push_back(digest & self.slot_mask)
+        cdef Buffer key = Buffer(&slot.key[0], 0, SLOT_KEY_BYTES)
+        put(&key, record.form)
+        put(&key, record.original)
+        slot.form_size, slot.original_size, slot.partition = record.form.size, record.original.size, partition
+        return self.add_to(slot, record)
+
+    cdef inline int add_to(self, Slot* slot, Record* record) except -1:
+        cdef uint64_t value = word_at(record.value, 0)
+        cdef bint repeats = slot.value == value and slot.value_size == record.value.size
+        if repeats and slot.count <= 0xFFFFFFFFU - record.count:
+            slot.count += record.count
+            return 0
+        self.empty(slot)
+        if record.value.size > SLOT_VALUE_BYTES:
+            record.original = Span(&slot.key[0] + slot.form_size, slot.original_size)
+            return self.append(slot.partition, record)
+        slot.value, slot.value_size, slot.count = value, record.value.size, record.count
+        return 0
+
+    cdef inline int empty(self, Slot* slot) except -1:
+        """It keeps its key."""
+        cdef Record record
+        if slot.count:
+            record.form = Span(&slot.key[0], slot.form_size)
+            record.original = Span(&slot.key[0] + slot.form_size, slot.original_size)
+            record.value, record.count = Span(<const uint8_t*>&slot.value, slot.value_size), slot.count
+            self.append(slot.partition, &record)
+            slot.count = 0
+        return 0
+
+    cdef inline int append(self, uint32_t partition, Record* record) except -1:
+        cdef Buffer* buffer = &self.buffers[partition]
+        cdef size_t before = buffer.size
+        put_record(buffer, record)
+        self.size_bytes += buffer.size - before
+        return 0
+
+    cdef inline int64_t partition_for(self, Record* record, uint64_t digest) except -1:
+        if self.route is not None:
+            return self.routed(record)
+        if self.bounds is None:
+            return partition_by_hash(digest, self.buffers.size())
+        cdef Py_ssize_t middle, low = 0, high = PyList_GET_SIZE(self.bounds)
+        while low < high:
+            middle = (low + high) // 2
+            if compare(record.form, span_of(<bytes>PyList_GET_ITEM(self.bounds, middle))) < 0:
+                high = middle
+            else:
+                low = middle + 1
+        return low
+
+    cdef int64_t routed(self, Record* record) except -1:
+        form = bytes_of(record.form)
+        partition = self.routes.get(form)
+        if partition is None:
+            partition = range(self.buffers.size())[self.route(key_of(record, self.decoder))]
+            if len(self.routes) == MAX_ROUTES:
+                self.routes.clear()
+            if record.form.size <= LONG_TEXT:
+                self.routes[form] = partition
+        return partition
+
+    def take(self, *, bint everything=False):
+        """Yields each partition's number and frame. Unless `everything` is asked for, counts go on."""
+        cdef size_t index
+        for index in range(self.used.size() if everything else 0):
+            self.empty(&self.slots[self.used[index]])
+        for index in range(self.buffers.size()):
+            if self.buffers[index].size:
+                frame = bytes_of(filled(&self.buffers[index]))
+                self.size_bytes -= self.buffers[index].size
+                release(&self.buffers[index])
+                yield index, frame
+
+
+cdef inline bint holds(Slot* slot, Span form) noexcept:
+    if slot.form_size != form.size or not form.size:
+        return False
+    cdef Span held = Span(&slot.key[0], form.size)
+    return word_at(held, 0) == word_at(form, 0) and (form.size <= 8 or equal(held, form))

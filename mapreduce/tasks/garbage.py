@@ -1,0 +1,56 @@
+"""When Python's collector of cycles runs in a task: between pauses, and not for every few hundred objects."""
+
+import gc
+import os
+import resource
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_LOOK_EVERY_S = 0.05
+_PYTHON_BYTES = 48 << 20
+_PEAK_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
+_YOUNG_OBJECTS = 16
+
+
+@contextmanager
+def collector_at_pauses() -> Iterator[None]:
+    """It is still a backstop, for one call of the user's that makes millions of cycles."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1_000_000, 1000, 1000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+class Garbage:
+    def __init__(self, budget_bytes: int) -> None:
+        self._budget_bytes = budget_bytes
+        self._looked_at = self._due_at = self._due_bytes = 0.0
+
+    def collect(self) -> None:
+        """Old cycles only past the budget, and then for a twentieth of the time unless the process grows."""
+        if gc.get_count()[0] > _YOUNG_OBJECTS:
+            gc.collect(0)
+        if (now := time.monotonic()) - self._looked_at < _LOOK_EVERY_S:
+            return
+        self._looked_at = now
+        if _is_larger_than(max(self._budget_bytes + _PYTHON_BYTES, self._due_bytes * (now < self._due_at))):
+            before = sys.getallocatedblocks()
+            gc.collect()
+            on_the_living_s = (time.monotonic() - now) * sys.getallocatedblocks() / max(1, before)
+            self._due_at, self._due_bytes = now + 20 * on_the_living_s, 1.25 * _resident_bytes()
+
+
+def _is_larger_than(size_bytes: float) -> bool:
+    """The process's peak is far quicker to ask for than its present size."""
+    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _PEAK_UNIT_BYTES
+    return peak_bytes > size_bytes and _resident_bytes() > size_bytes
+
+
+def _resident_bytes() -> int:
+    import psutil  # Most tasks never grow so large.
+
+    return int(psutil.Process(os.getpid()).memory_info().rss)
