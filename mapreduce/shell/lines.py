@@ -28,19 +28,21 @@ def read_lines(split: Split, size_bytes: int, task: TaskContext) -> Iterator[byt
 
 
 def probe_lines(split: Split, offsets: range, task: TaskContext) -> Iterator[bytes]:
-    """For each offset, a few lines from just after it. The last may be cut short."""
+    """For each offset, a few of the lines that begin before the next. A long one is cut short."""
     with _opened(split, task) as source:
         # A compressed file has no middle to seek to, so its beginning must do.
         head = source.stream() if compression_of(split.file.name) else None
         for offset in offsets:
+            room_bytes = offsets.step
             if head:
                 head.read(offsets.step // 16)
-            else:
-                source.stored.seek(offset)
-            stream = head or source.stored
-            if head or offset:
-                _rest_of_line(stream, source)
-            yield stream.read(PROBE_BYTES)
+                _rest_of_line(head, source)
+            elif offset:
+                source.stored.seek(offset - 1)
+                room_bytes -= len(_rest_of_line(source.stored, source)) - 1
+            if room_bytes > 0:
+                data = (head or source.stored).read(PROBE_BYTES)
+                yield data[: data.find(b"\n", room_bytes - 1) + 1 or data.rfind(b"\n") + 1 or None]
 
 
 def _within(split: Split, stream: BinaryIO, size_bytes: int) -> int:

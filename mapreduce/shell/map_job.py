@@ -20,7 +20,7 @@ from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.store.derived import Derived
 from mapreduce.tasks.cache import ByTask, Cached
 
-RECIPE = b"fm map 1"  # the number changes with the layout of pieces, or the way keys are hashed
+RECIPE = b"fm map 2"  # the number changes with the layout of pieces, or the way keys are hashed
 WAYS = 16  # tasks in a stage whose files are not known in advance
 CACHED_WAYS = 32  # cached blocks are already divided, so this may not follow the slots
 

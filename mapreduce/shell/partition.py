@@ -1,6 +1,6 @@
 """`fm partition`: divide lines among files in the working folder.
 
-Tasks run this file as a script, once for each input, so it imports nothing that is slow to load.
+Tasks run it once for each input, so it imports only the core and what is quick to load.
 """
 
 import argparse
@@ -9,40 +9,30 @@ import os
 import re
 import sys
 import zlib
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
+from operator import itemgetter
 
-BATCH_BYTES = 1 << 13
+from mapreduce.core.native import Dealer, Fields, FrameStream, LineStream, Stream, Table, Writer, dealt_lines
+
+BATCH_BYTES = 1 << 16
 PIPE_BYTES = 1 << 18  # so that it and the command before it take turns less often
-HELD_BYTES = 32 << 20
-COUNTED_LINES = 1 << 17
+CHUNK_BYTES = 1 << 20
+COUNTER_BYTES = 1 << 20
+HELD_BYTES = 16 << 20
 MAX_WAYS = 10_000
 MAX_NAME_BYTES = 200
 SEPARATOR_ESCAPES = {rb"\t": b"\t", rb"\0": b"\0"}
 # Begins its gzip files, so that the next stage can tell them from a command's own.
 GZIP_HEADER = b"\x1f\x8b\x08\x10\0\0\0\0\0\xfffm partition\0"
 
-Keys = Callable[[list[bytes], bytes], list[bytes]]  # given the lines, and the data they were cut from
+Key = Fields | Callable[[bytes], bytes]
 
 
-def by_fields(first: int, last: int | None, separator: bytes | None) -> Keys:
-    blanks = [separator] if separator else [b" ", b"\t", b"\r", b"\v", b"\f"]
-    span, join = slice(first - 1, last), (separator or b" ").join
-
-    def keys(lines: list[bytes], data: bytes) -> list[bytes]:
-        if b"\r" in data:
-            lines = [line.removesuffix(b"\r") for line in lines]
-        if first == 1 and not any(blank in data for blank in blanks):
-            return lines
-        return [join(line.split(separator, last or -1)[span]) for line in lines]
-
-    return keys
-
-
-def by_pattern(pattern: re.Pattern[bytes]) -> Keys:
-    group = min(1, pattern.groups)
-    return lambda lines, _: [(match and match[group]) or b"" for match in map(pattern.search, lines)]
+def by_pattern(pattern: re.Pattern[bytes]) -> Key:
+    group, search = min(1, pattern.groups), pattern.search
+    return lambda line: ((match := search(line)) and match[group]) or b""
 
 
 def file_name(key: bytes) -> bytes:
@@ -56,31 +46,25 @@ def file_name(key: bytes) -> bytes:
 
 
 class Files:
-    """Holds data back and opens one file at a time, so that there may be any number of them."""
+    """Opens one file at a time, so that there may be any number of them."""
 
     def __init__(self, compress: bool, inputs: set[tuple[int, int]]) -> None:
         self._compress, self._inputs = compress, inputs
-        self._held: defaultdict[bytes, list[bytes]] = defaultdict(list)
-        self._held_bytes = 0
+        self._extension = b".gz" if compress else b""
         self._begun: set[bytes] = set()
         self._identities: set[tuple[int, int]] = set()
 
-    def add(self, key: bytes, lines: list[bytes]) -> None:
-        data = b"\n".join([*lines, b""])
-        self._held[key].append(data)
-        self._held_bytes += len(data) + 200
-        if self._held_bytes > HELD_BYTES:
-            self.flush()
+    def append(self, key: bytes, texts: Iterable[bytes]) -> None:
+        name = file_name(key) + self._extension
+        with open(name, "ab") as file:
+            if name not in self._begun:
+                self._begin(name, file.fileno())
+            for text in texts:
+                file.writelines(_gzip(text) if self._compress else [text])
 
-    def flush(self) -> None:
-        for key, held in self._held.items():
-            name = file_name(key) + (b".gz" if self._compress else b"")
-            with open(name, "ab") as file:
-                if name not in self._begun:
-                    self._begin(name, file.fileno())
-                file.writelines(_gzip(b"".join(held)) if self._compress else held)
-        self._held.clear()
-        self._held_bytes = 0
+    def ensure(self, key: bytes) -> None:
+        if file_name(key) + self._extension not in self._begun:
+            self.append(key, [b""])
 
     def _begin(self, name: bytes, descriptor: int) -> None:
         identity = _identity(os.fstat(descriptor))
@@ -102,70 +86,48 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def partition(batches: Iterator[bytes], ways: int, keys: Keys | None, files: Files, any_order: bool) -> None:
-    names = [b"%d" % number for number in range(1, ways + 1)]
-    for name in names:
-        files.add(name, [])
-    if keys is None:
-        _deal(batches, names, files)
-    else:
-        if any_order:
-            for counts in _counted(batches):
-                for name, lines in _divide(sorted(counts), b"\n".join(counts), keys, names):
-                    files.add(name, [(line + b"\n") * (counts[line] - 1) + line for line in lines])
-        for data in batches:
-            for name, lines in _divide(_lines(data), data, keys, names):
-                files.add(name, lines)
-    files.flush()
+def partition(batches: Iterator[bytes], ways: int, key: Key | None, files: Files, any_order: bool) -> None:
+    """With no `ways`, each key has a file."""
+    writer = Writer(ways or 1, 0)
+    dealer = Dealer(writer, key, keeps_keys=not ways)
+    write = _write_by_number if ways else _write_by_key
+    for lines in _counted(batches) if any_order and key else map(LineStream, batches):
+        dealer.deal(lines)
+        if writer.size_bytes > HELD_BYTES:
+            write(writer, files)
+    write(writer, files)
+    for number in range(1, ways + 1):
+        files.ensure(b"%d" % number)
 
 
-def _deal(batches: Iterator[bytes], names: list[bytes], files: Files) -> None:
-    dealt, ways = 0, len(names)
-    for lines in map(_lines, batches):
-        for offset in range(min(ways, len(lines))):
-            files.add(names[(dealt + offset) % ways], lines[offset::ways])
-        dealt += len(lines)
+def _write_by_number(writer: Writer, files: Files) -> None:
+    for index, frame in writer.take():
+        files.append(b"%d" % (index + 1), map(itemgetter(1), dealt_lines(FrameStream([frame]), CHUNK_BYTES)))
 
 
-def _divide(
-    lines: list[bytes], data: bytes, keys: Keys, names: list[bytes]
-) -> list[tuple[bytes, list[bytes]]]:
-    """The lines of each file. With no names to choose among, the keys are the names."""
-    keyed = zip(keys(lines, data), lines, strict=True)
-    if not names:
-        by_key = defaultdict(list)
-        for key, line in keyed:
-            by_key[key].append(line)
-        return list(by_key.items())
-    groups: list[list[bytes]] = [[] for _ in names]
-    crc32, ways = zlib.crc32, len(names)
-    for key, line in keyed:
-        groups[crc32(key) % ways].append(line)
-    return [(name, group) for name, group in zip(names, groups, strict=True) if group]
+def _write_by_key(writer: Writer, files: Files) -> None:
+    for _, frame in writer.take():
+        start = 0
+        while start < len(frame):
+            table = Table()
+            start = table.add(frame, start, 2 * HELD_BYTES)
+            for key, chunks in groupby(dealt_lines(table.as_added(), CHUNK_BYTES), itemgetter(0)):
+                files.append(key, map(itemgetter(1), chunks))
 
 
-def _counted(batches: Iterator[bytes]) -> Iterator[Counter[bytes]]:
-    """Takes batches for as long as their lines repeat.
-
-    A key is then found once for each distinct line, and `sort` is much faster on runs of equal lines.
-    """
-    counts, size_bytes = Counter[bytes](), 0
-    for data in batches:
-        counts.update(_lines(data))
-        size_bytes += len(data)
-        if size_bytes > HELD_BYTES or len(counts) > COUNTED_LINES:
-            yield counts
-            if counts.total() < 4 * len(counts):
-                return
-            counts, size_bytes = Counter(), 0
-    yield counts
-
-
-def _lines(data: bytes) -> list[bytes]:
-    lines = data.split(b"\n")
-    if not lines[-1]:
-        lines.pop()
-    return lines
+def _counted(batches: Iterator[bytes]) -> Iterator[Stream]:
+    """A key is then found once for each distinct line, and `sort` is much faster on ordered lines."""
+    counter, table = Writer(1, COUNTER_BYTES), Table()
+    for text in batches:
+        LineStream(text).count_into(counter)
+        for _, frame in counter.take():
+            table.add(frame)
+        if table.size_bytes > HELD_BYTES:
+            yield table.in_order()
+            table = Table()
+    for _, frame in counter.take(everything=True):
+        table.add(frame)
+    yield table.in_order()
 
 
 def _batches(inputs: Sequence[str]) -> Iterator[bytes]:
@@ -196,7 +158,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _keys(options: argparse.Namespace) -> Keys | None:
+def _key(options: argparse.Namespace) -> Key | None:
     if options.r is not None:
         return by_pattern(re.compile(os.fsencode(options.r)))
     if options.f is None:
@@ -208,7 +170,7 @@ def _keys(options: argparse.Namespace) -> Keys | None:
         raise ValueError(f"-f takes a field from 1, or a range such as 2-3, not {options.f!r}")
     last = match[3] if match[2] else match[1]
     separator = SEPARATOR_ESCAPES.get(options.separator, options.separator)
-    return by_fields(int(match[1]), int(last) if last else None, separator or None)
+    return Fields(int(match[1]), int(last) if last else None, separator)
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -217,17 +179,13 @@ def main(arguments: Sequence[str]) -> None:
     if not 0 <= options.n <= MAX_WAYS:
         parser.error(f"-n takes a number from 0 to {MAX_WAYS}")
     try:
-        keys = _keys(options)
+        key = _key(options)
     except re.error as error:
         parser.error(f"-r is not a regular expression: {error}")
     except ValueError as error:
         parser.error(str(error))
     try:
         inputs = {_identity(os.stat(0 if name == "-" else name)) for name in options.inputs}
-        partition(_batches(options.inputs), options.n, keys, Files(not options.Z, inputs), options.any_order)
+        partition(_batches(options.inputs), options.n, key, Files(not options.Z, inputs), options.any_order)
     except OSError as error:
         sys.exit(f"fm partition: {os.fsdecode(error.filename or 'cannot write')}: {error.strerror}")
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

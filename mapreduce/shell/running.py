@@ -185,7 +185,7 @@ def _tools(task: TaskContext) -> Path:
     if not os.access(folder / "fm", os.X_OK):
         python, here = shlex.quote(sys.executable), Path(__file__)
         partition, root = (
-            shlex.quote(str(path)) for path in (here.with_name("partition.py"), here.parents[2])
+            shlex.quote(str(path)) for path in (here.with_name("partition_script.py"), here.parents[2])
         )
         start = "import sys; sys.path.append(sys.argv.pop(1)); from mapreduce.cli.main import main; main()"
         script = (

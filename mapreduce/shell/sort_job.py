@@ -50,7 +50,8 @@ class SortJob:
         input_bytes, slots = weight(files), builder.engine.slots()
         partitions = self.partitions or self._default_partitions(input_bytes)
         budget_bytes = self._budget_bytes(builder.engine)
-        split_bytes = max(MIN_SPLIT_BYTES, min(default_split_bytes(input_bytes, slots), budget_bytes // 2))
+        held_bytes = budget_bytes * 2 // 5  # As records, so much text still fits in a map task's writer.
+        split_bytes = max(MIN_SPLIT_BYTES, min(default_split_bytes(input_bytes, slots), held_bytes))
         tasks = divide(files, split_bytes, lambda file: not compression_of(file.name))
 
         sampled = None
@@ -75,6 +76,8 @@ class SortJob:
 
 def _list(name: str, builder: PlanBuilder) -> list[InputFile]:
     if name in ("-", "/dev/stdin"):
+        if sys.stdin is None:
+            raise JobFailed("Cannot read stdin: it is closed.")
         return [_list_stream(sys.stdin.buffer, "stdin", builder)]
     if os.path.exists(name) and not os.path.isfile(name) and not os.path.isdir(name):
         with open(name, "rb") as pipe:

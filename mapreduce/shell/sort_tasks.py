@@ -1,17 +1,18 @@
 """The stages of `br`: choose ranges of keys, divide the lines among them, and sort each."""
 
-import mmap
 import pickle
-from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
 from framework.executor.context import TaskContext
+from mapreduce.core.native import Writer
+from mapreduce.core.ordering import Ordering
+from mapreduce.core.ranges import choose_bounds
+from mapreduce.core.sorter import Sorter, frame_bytes
 from mapreduce.formats.source import Split
 from mapreduce.shell.lines import probe_lines, read_lines
-from mapreduce.shell.merging import LineSorter
-from mapreduce.shell.order import SortOrder, decode, encode
+from mapreduce.shell.order import SortOrder
 from mapreduce.shell.printout import append
 from mapreduce.shell.running import Workplace
 from mapreduce.shell.script import Script
@@ -21,9 +22,8 @@ from mapreduce.tasks.parts import stage_part
 
 PROBES_PER_PARTITION = 8
 LINES_PER_PROBE = 8
-BATCH_BYTES = 1 << 20  # sorted within the processor's cache
-MAX_HELD_BYTES = 128 << 20  # more than any split of a file that is not compressed
-PLAIN, KEYED = b"p\n", b"k\n"  # a frame's first line
+BOUND_BYTES = 256  # Keys that are alike for longer than this share a partition.
+COUNTER_BYTES = 1 << 20  # The writer's table of repeated lines stays in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -34,87 +34,44 @@ class SampleLines:
     partitions: int
 
     def __call__(self, task: TaskContext) -> None:
-        probed = self._probes(pickle.loads(task.args), task)
-        sample = sorted(bound for lines in probed for bound in self.order.bounds(lines))
-        shares = range(1, self.partitions) if sample else ()
-        bounds = {sample[len(sample) * share // self.partitions] for share in shares}
-        task.blocks.append(0, pickle.dumps(sorted(bounds - set(sample[:1]))))
+        codec, probed = self.order.codec(), self._probes(pickle.loads(task.args), task)
+        sample = [key[:BOUND_BYTES] for text in probed for key in codec.keys(text, LINES_PER_PROBE)]
+        task.blocks.append(0, pickle.dumps(choose_bounds(sample, Ordering(), self.partitions)))
 
-    def _probes(self, files: list[InputFile], task: TaskContext) -> Iterator[list[str]]:
+    def _probes(self, files: list[InputFile], task: TaskContext) -> Iterator[bytes]:
         probes = self.partitions * PROBES_PER_PARTITION
         step, start = max(1, sum(file.size_bytes for file in files) // probes), 0
         for file in files:
             if offsets := range(start, file.size_bytes, step):
-                for data in probe_lines(Split(file, 0, file.size_bytes), offsets, task):
-                    yield (decode(data) or decode(data and data + b"\n"))[:LINES_PER_PROBE]
+                yield from probe_lines(Split(file, 0, file.size_bytes), offsets, task)
             start = (start - file.size_bytes) % step
 
 
 @dataclass(frozen=True)
 class Divide:
-    """Divides a batch of lines at a time at the bounds."""
+    """Divides lines at the bounds. If they all fit, each block is written in one piece."""
 
     order: SortOrder
     sampled: str | None  # the stage with the bounds
     budget_bytes: int
 
     def __call__(self, task: TaskContext) -> None:
-        order = self.order
+        codec = self.order.codec()
         bounds = pickle.loads(next(task.frames(self.sampled))) if self.sampled else []
-        plain_bounds = not order.numeric and order.is_plain(encode(bounds))
-        batch_bytes = min(BATCH_BYTES, self.budget_bytes // 64)  # as objects, short lines take that much more
-        with mmap.mmap(-1, min(self.budget_bytes * 2 // 3, MAX_HELD_BYTES), mmap.MAP_PRIVATE) as room:
-            held = _HeldLines(room, len(bounds) + 1, batch_bytes, task)
-            for split in pickle.loads(task.args):
-                task.stats["input_bytes"] += split.end - split.start
-                for data in read_lines(split, batch_bytes, task):
-                    lines, plain = decode(data), order.is_plain(data)
-                    task.stats["records_read"] += len(lines)
-                    shares = order.divide(lines, bounds, plain and plain_bounds)
-                    held.add(shares[::-1] if order.reverse else shares, len(data), plain)
-            held.write()
+        writer = Writer(len(bounds) + 1, min(COUNTER_BYTES, self.budget_bytes // 8), bounds=bounds)
+        for split in pickle.loads(task.args):
+            task.stats["input_bytes"] += split.end - split.start
+            for text in read_lines(split, frame_bytes(self.budget_bytes), task):
+                codec.encode(text, writer)
+                if writer.size_bytes > self.budget_bytes // 2:  # A buffer is copied as it is taken.
+                    _send(writer, task)
+        _send(writer, task)
+        task.stats["records_read"] += writer.pairs
 
 
-class _HeldLines:
-    """Each partition's runs of lines. Written all at once, they need no rearranging in the block file.
-
-    They wait in a mapping, which goes back to the system when it is closed. The C heap would keep that
-    memory, where the lines of a `Sort` in the same process, being small objects, could not use it.
-    """
-
-    def __init__(self, room: mmap.mmap, partitions: int, frame_bytes: int, task: TaskContext) -> None:
-        self._room, self._frame_bytes, self._task = room, frame_bytes, task
-        self._spans = [(array("I"), array("I")) for _ in range(partitions)]  # the runs' starts and ends
-        self._kind = PLAIN
-
-    def add(self, shares: list[list[str]], size_bytes: int, plain: bool) -> None:
-        room = self._room
-        if not plain:
-            self._kind = KEYED
-        if room.tell() + size_bytes > len(room):
-            self.write()
-        for partition, lines in enumerate(shares):
-            if lines and size_bytes > len(room):
-                self._append(partition, [encode(lines)])
-            elif lines:
-                starts, ends = self._spans[partition]
-                starts.append(room.tell())
-                room.write(encode(lines))
-                ends.append(room.tell())
-
-    def write(self) -> None:
-        for partition, (starts, ends) in enumerate(self._spans):
-            runs = (self._room[start:end] for start, end in zip(starts, ends, strict=True))
-            if sum(ends) - sum(starts) > self._frame_bytes:
-                for run in runs:
-                    self._append(partition, [run])
-            elif starts:
-                self._append(partition, runs)
-            del starts[:], ends[:]
-        self._room.seek(0)
-
-    def _append(self, partition: int, runs: Iterable[bytes]) -> None:
-        self._task.blocks.append(partition, b"".join([self._kind, *runs]))
+def _send(writer: Writer, task: TaskContext) -> None:
+    for partition, frame in writer.take(everything=True):
+        task.blocks.append(partition, frame)
 
 
 @dataclass(frozen=True)
@@ -129,11 +86,9 @@ class Sort:
 
     def __call__(self, task: TaskContext) -> None:
         partition, empty = task.attempt.task, True
-        sorter = LineSorter(self.order, self.budget_bytes, task.scratch)
+        sorter = Sorter(self.budget_bytes, task.scratch)
         for frame in task.frames(self.divided, partition):
-            lines = decode(frame)
-            del lines[0]
-            sorter.add(lines, len(frame), frame.startswith(PLAIN))
+            sorter.add(frame)
             task.advance(len(frame) // 2)
             empty = False
         # As in `sort | wc -l`, the command runs once even if there is no input at all.
@@ -141,16 +96,17 @@ class Sort:
             stage_part(self.output, partition, lambda part: self._fill(part, sorter, task), task)
         task.stats["spills"] += sorter.spills
 
-    def _fill(self, part: BinaryIO, sorter: LineSorter, task: TaskContext) -> int:
+    def _fill(self, part: BinaryIO, sorter: Sorter, task: TaskContext) -> int:
+        chunks = self.order.codec().decode(sorter.stream(), frame_bytes(self.budget_bytes))
         if self.reducer is None:
-            for lines in sorter.batches():
-                part.write(encode(lines))
-                task.stats["records_written"] += len(lines)
+            for text, lines in chunks:
+                part.write(text)
+                task.stats["records_written"] += lines
         else:
             partition = task.attempt.task
             with Workplace(self.reducer, task) as workplace:
                 variables = {"BR_PARTITION": str(partition)}
-                ended = workplace.run((), map(encode, sorter.batches()), variables)
+                ended = workplace.run((), (text for text, _ in chunks), variables)
                 ended.check(f"partition {partition}")
                 task.stats["records_written"] += append([workplace.stdout], part)
         return task.stats["records_written"]

@@ -70,7 +70,7 @@ def sort(
     from mapreduce.shell.printout import Printout
     from mapreduce.shell.sort_job import SortJob
 
-    if not inputs and not files and sys.stdin.isatty():
+    if not inputs and not files and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("There is no input. Give it on stdin, or with -i.")
     with Printout(output) as printout:
         job = SortJob(

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from mapreduce import mapreduce
 from mapreduce.cli.commands import sort as sort_command
+from mapreduce.core.sorter import FAN_IN
 from mapreduce.shell import sort_job
 from mapreduce.shell.order import SortOrder
 from mapreduce.shell.printout import Printout
@@ -80,10 +81,10 @@ def test_the_output_is_that_of_gnu_sort(work, monkeypatch, data, order, partitio
     [SortOrder(), SortOrder(reverse=True), SortOrder(2, numeric=True), SortOrder(reverse=True, unique=True)],
 )
 def test_a_partition_larger_than_memory_is_merged_from_disk(work, order):
-    data = table(3000) + b"same key\n" * 2000 + b"longer than the budget" * 1000
+    data = table(30_000) + b"same key\n" * 2000 + b"longer than the budget" * 1000
     output, stats = run_sort(data, order, memory_bytes=1, partitions=2)
     assert output == gnu_sort(data, order)
-    assert stats["spills"] > 32
+    assert stats["spills"] > 2 * FAN_IN  # One merge cannot take them all.
 
 
 @needs_gnu_sort
