@@ -55,8 +55,9 @@ class Sorter:
             runs = [self._write(self._merge(runs[i : i + FAN_IN])) for i in range(0, len(runs), FAN_IN)]
         return self._merge(runs)
 
-    def groups(self) -> Groups:
-        return Groups(self.stream(), max(self._budget_bytes // 2, MIN_BYTES), self._page_out)
+    def groups(self, stream: Stream | None = None) -> Groups:
+        """Of what has been added, or of a stream that is in order already."""
+        return Groups(stream or self.stream(), max(self._budget_bytes // 2, MIN_BYTES), self._page_out)
 
     def sorted_values(self, values: Sequence[Any], by: By | None) -> Sequence[Any]:
         """A stable sort of one key's values, also of those that are on disk."""

@@ -32,8 +32,15 @@ class Partitioner(NamedTuple):
 class BlockSender:
     """The shuffle's writer, and the task's blocks that it is emptied into."""
 
-    def __init__(self, partitioner: Partitioner, budget_bytes: int, task: TaskContext) -> None:
+    def __init__(
+        self,
+        partitioner: Partitioner,
+        budget_bytes: int,
+        task: TaskContext,
+        block_of: Callable[[int], int] = int,
+    ) -> None:
         partitions, bounds, route = partitioner
+        self._block_of = block_of
         wanted_bytes = max(BUFFER_BYTES, BUFFER_BYTES_PER_PARTITION * partitions)
         self._task, self._is_short = task, budget_bytes // 8 < wanted_bytes
         most_bytes = max(MIN_BYTES, min(wanted_bytes, budget_bytes // 8))
@@ -50,7 +57,7 @@ class BlockSender:
 
     def _send(self, *, everything: bool) -> None:
         for partition, frame in self.writer.take(everything=everything):
-            self._task.blocks.append(partition, frame)
+            self._task.blocks.append(self._block_of(partition), frame)
 
 
 @dataclass(frozen=True)
