@@ -8,8 +8,8 @@ from xxhash import xxh3_64
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
+from mapreduce.core.pickling import dumps, loads
 from mapreduce.graph.layout import broadcast_to
-from mapreduce.shuffle.frames import dumps, loads
 from mapreduce.storage.output import Output
 
 _HEAD = struct.Struct("<QQ")  # a frame's block, and its length

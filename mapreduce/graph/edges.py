@@ -1,20 +1,19 @@
 """A partition's edges out, a run at a time."""
 
-from array import array
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, repeat
-from typing import Any
+from typing import Any, NoReturn
 
 from framework.executor.context import TaskContext
+from mapreduce.core.native import decode_value, encode_value, route_edges
+from mapreduce.core.paged import PagedValues, PageFile
+from mapreduce.core.pickling import dumps
 from mapreduce.graph.layout import EDGES, ROUTES, RUN_EDGES, RUNS, GraphSettings, broadcast_to, own_frames
-from mapreduce.shuffle.frames import dumps, frame_bytes, loads
-from mapreduce.shuffle.keys import all_plain
-from mapreduce.shuffle.pages import DiskValues, PageFile
 
 EdgeRun = tuple[int, int]  # the number of its first sender, and how many it has
 Edges = tuple[Sequence[Any], Sequence[Any]]  # targets, and their weights
+SENDER_NUMBER_BYTES = 4
 
 
 class EdgeWriter:
@@ -62,30 +61,16 @@ class EdgeWriter:
             self._first += senders
 
     def _write(self) -> None:
-        degrees, targets, weights, append = (
-            self._degrees,
-            self._targets,
-            self._weights,
-            self._task.blocks.append,
-        )
-        plain, run = all_plain(targets), (self._task.attempt.task, len(self._runs))
+        degrees, targets, weights, blocks = self._degrees, self._targets, self._weights, self._task.blocks
         if weights:
             weights += repeat(1, len(targets) - len(weights))
-        append(EDGES, dumps((degrees, tuple(targets), tuple(weights)), plain=plain and all_plain(weights)))
-        senders_into: list[list[int]] = [[] for _ in range(self._settings.partitions)]
-        targets_in: list[list[Any]] = [[] for _ in range(self._settings.partitions)]
-        senders = chain.from_iterable(map(repeat, range(len(degrees)), degrees))
-        partitions = self._settings.partitioner.assign(targets)
-        for partition, sender, target in zip(partitions, senders, targets, strict=True):
-            senders_into[partition].append(sender)
-            targets_in[partition].append(target)
-        routes = {}
-        for partition, theirs in enumerate(targets_in):
-            if theirs:
-                counts = Counter(senders_into[partition])
-                routes[partition] = array("H", list(counts))
-                append(broadcast_to(partition), dumps((run, list(counts.values()), theirs), plain=plain))
-        append(ROUTES, dumps(routes))
+        blocks.append(EDGES, encode_value((degrees, tuple(targets), tuple(weights))))
+        run, routes = (self._task.attempt.task, len(self._runs)), []
+        for partition, route, edges in route_edges(degrees, targets, self._settings.partitions):
+            senders = len(route) // SENDER_NUMBER_BYTES
+            routes.append((partition, senders, route))
+            blocks.append(broadcast_to(partition), dumps((run, senders, edges)))
+        blocks.append(ROUTES, dumps(routes))
         self._runs.append((self._first, len(degrees)))
         for column in (degrees, targets, weights):
             column.clear()
@@ -94,8 +79,8 @@ class EdgeWriter:
 class EdgeReader:
     """Loads only the runs that are asked for. Senders must come in order."""
 
-    def __init__(self, task: TaskContext, graph: str, runs: list[EdgeRun], budget_bytes: int) -> None:
-        self._task, self._runs, self._page_bytes = task, runs, frame_bytes(budget_bytes)
+    def __init__(self, task: TaskContext, graph: str, runs: list[EdgeRun]) -> None:
+        self._task, self._runs = task, runs
         self._frames = self._numbered(graph)
         self._first = self._stop = 0
         self._starts: list[int] = []
@@ -121,16 +106,23 @@ class EdgeReader:
     def _load(self, sender: int, degree: int) -> None:
         wanted = bisect_left(self._runs, sender + 1, key=sum)
         self._first, self._stop = self._runs[wanted][0], sum(self._runs[wanted])
-        runs = (loads(frame) for number, frame in self._frames if number >= wanted)
+        runs = (decode_value(frame) for number, frame in self._frames if number >= wanted)
         if degree <= RUN_EDGES:
             degrees, targets, weights = next(runs)
             self._starts, self._edges = list(accumulate(degrees, initial=0)), (targets, weights)
             return
-        file = self._pages = self._pages or PageFile(self._task.scratch / "edges", self._page_bytes)
+        file = self._pages = self._pages or PageFile(self._task.scratch / "edges")
         target_pages, weight_pages = [], []
         while degree:
             _, targets, weights = next(runs)
-            target_pages += file.write(targets)
-            weight_pages += file.write(weights or repeat(1, len(targets)))
+            target_pages.append(file.write(list(targets)))
+            weight_pages.append(file.write(list(weights) or [1] * len(targets)))
             degree -= len(targets)
-        self._edges = DiskValues(file, target_pages), DiskValues(file, weight_pages)
+        self._edges = _PagedEdges(file, target_pages), _PagedEdges(file, weight_pages)
+
+
+class _PagedEdges(PagedValues):
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("edges cannot be changed")
+
+    __setitem__ = __delitem__ = insert = sort = reverse = _refuse

@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
+from typing import Any
 
 from msgspec.structs import replace
 
-from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Finish
 from mapreduce.core.errors import short_repr
-from mapreduce.formats.writer import PairBatch, Unwritable
-from mapreduce.graph.layout import VERTICES, GraphSettings, own
+from mapreduce.core.native import Collector, Loop, read_vertices
+from mapreduce.core.pickling import loads
+from mapreduce.graph.layout import VERTICES, GraphSettings, own_frames
 from mapreduce.graph.program import overrides
-from mapreduce.shuffle.frames import loads
 from mapreduce.sizes import count_of
 from mapreduce.tasks.commit import CommitParts
+from mapreduce.tasks.emitted import Producer
+from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.parts import Parts
-from mapreduce.tasks.user_errors import heading, user_code
 
 
 @dataclass(frozen=True)
@@ -25,24 +27,29 @@ class WriteVertices:
     parts: Parts
 
     def __call__(self, task: TaskContext) -> None:
-        converts = overrides(self.settings.program, "output")
-        program = self.settings.ready_program(task) if converts else self.settings.program
-        pairs: PairBatch = []
+        with collector_at_pauses():
+            self.parts.consume(_Outputs(self.settings, task), task)
 
-        def batches() -> Iterator[PairBatch]:
-            vertex_id = None
-            for ids, values, _, _ in own(task, loads(task.args), VERTICES):
-                pairs[:] = zip(ids, values, strict=True)
-                with user_code("output", lambda: f"vertex {short_repr(vertex_id)}", task):  # noqa: B023
-                    for at, (vertex_id, value) in enumerate(pairs) if converts else ():
-                        pairs[at] = vertex_id, program.output(vertex_id, value)
-                yield pairs
 
-        try:
-            self.parts.consume(batches(), task)
-        except Unwritable as error:
-            place = f"vertex {short_repr(pairs[error.index][0])}"
-            raise TaskError(f"{heading('output', place)}\n{error}") from None
+class _Outputs(Producer):
+    def __init__(self, settings: GraphSettings, task: TaskContext) -> None:
+        super().__init__("output", settings.budget_bytes)
+        self._settings, self._task = settings, task
+
+    def fill(self, out: Collector) -> Iterator[None]:
+        task = self._task
+        vertices = chain.from_iterable(map(read_vertices, own_frames(task, loads(task.args), VERTICES)))
+        if not overrides(self._settings.program, "output"):
+            loop = Loop(out)
+            loop.emit(vertices)
+            return self._pauses(loop, self.phase, str, task)
+        output = self._settings.ready_program(task).output
+        loop = Loop(out, lambda vertex_id, value: [(vertex_id, output(vertex_id, value))])
+        loop.call_on(vertices)
+        return self._pauses(loop, self.phase, lambda: self.place(loop.key, loop.index), task)
+
+    def place(self, key: Any, origin: int) -> str:
+        return f"vertex {short_repr(key)}"
 
 
 @dataclass(frozen=True)

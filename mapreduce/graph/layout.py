@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from framework.executor.context import TaskContext
+from mapreduce.core.native import VertexWriter
+from mapreduce.core.pickling import loads
+from mapreduce.core.sorter import frame_bytes
 from mapreduce.graph.program import VertexProgram
-from mapreduce.shuffle.frames import loads
-from mapreduce.shuffle.partitioners import ByHash
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.emitted import attach_context, run_setup
 from mapreduce.tasks.user_errors import user_code
 
 # What each superstep makes anew.
 TOTALS = 0
-VERTICES = 1  # pages of ids, values, whether each is awake, and degrees
+VERTICES = 1  # in id order, each with its value, its degree, and whether it is awake
 
 # What is made once, and stays where it is. A "sender" is a vertex with edges out. A partition numbers its
 # senders in id order, and cuts them into "runs" of about RUN_EDGES edges.
@@ -22,8 +24,8 @@ RUNS = 2  # for each run, the number of its first sender and how many it has
 EDGES = 3  # for each run, its edges
 ROUTES = 4  # for each run, which of its senders have an edge into each partition
 INDEX = 5  # for each run anywhere with edges into this partition, the number of its first such sender
-OUT_EDGES = 6  # for each of those runs, how many such edges each sender has, and their targets
-SENDER_INDEX = 7  # the same edges by target: pages of ids, and the numbers of the senders that each hears
+OUT_EDGES = 6  # for each of those runs, a frame of those edges
+SENDER_INDEX = 7  # the same edges by target: each id, and the numbers of the senders that it hears
 
 RUN_EDGES = 1 << 14  # small enough for the processor's cache
 
@@ -38,6 +40,14 @@ def sent_to(partition: int) -> int:
     return broadcast_to(partition) + 1
 
 
+@dataclass
+class Index:
+    """Each sender with an edge into a partition has a number there, in the order of delivery."""
+
+    first_senders: dict[tuple[int, int], int]  # by the run's partition, and its number there
+    senders: int = 0
+
+
 @dataclass(frozen=True)
 class GraphSettings:
     program: VertexProgram
@@ -45,9 +55,8 @@ class GraphSettings:
     budget_bytes: int
     side_files: SideFiles
 
-    @property
-    def partitioner(self) -> ByHash:
-        return ByHash(self.partitions)
+    def vertex_writer(self, task: TaskContext) -> VertexWriter:
+        return VertexWriter(partial(task.blocks.append, VERTICES), frame_bytes(self.budget_bytes))
 
     def ready_program(self, task: TaskContext) -> VertexProgram:
         attach_context(self.program, task, self.side_files)  # type: ignore[arg-type]

@@ -1,31 +1,26 @@
 """From lines to partitions that supersteps can run on: parse, build, link."""
 
-from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, repeat
 from typing import Any
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Mapper, Pair
 from mapreduce.core.errors import short_repr
+from mapreduce.core.native import link_vertices, renumber_edges
+from mapreduce.core.pickling import dumps, loads
+from mapreduce.core.sorter import Sorter
 from mapreduce.graph import layout
 from mapreduce.graph.edges import EdgeWriter
-from mapreduce.graph.layout import RUN_EDGES, GraphSettings, own, own_frames
+from mapreduce.graph.ids import USUAL_IDS, check_id
+from mapreduce.graph.layout import RUN_EDGES, GraphSettings, Index, own_frames
 from mapreduce.graph.lines import AdjacencyList, Fields
-from mapreduce.graph.messages import USUAL_IDS, check_id
-from mapreduce.graph.pages import Page, VertexWriter, join
 from mapreduce.graph.program import VertexProgram, overrides
 from mapreduce.graph.totals import Totals
-from mapreduce.shuffle.frames import cut, dumps, loads
-from mapreduce.shuffle.keys import all_plain
-from mapreduce.shuffle.ordering import Ordering
-from mapreduce.shuffle.pages import DiskValues
-from mapreduce.shuffle.sorter import Sorter
-from mapreduce.tasks.bodies import collector_between_batches
 from mapreduce.tasks.emitted import run_setup
+from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.user_errors import heading, user_code
 
 
@@ -101,18 +96,14 @@ class Build:
     parsed: str
 
     def __call__(self, task: TaskContext) -> None:
-        budget_bytes = self.settings.budget_bytes
-        vertices, edges = VertexWriter(task, budget_bytes), EdgeWriter(task, self.settings)
-        with collector_between_batches(), closing(Sorter(Ordering(), budget_bytes, task.scratch)) as sorter:
+        vertices, edges = self.settings.vertex_writer(task), EdgeWriter(task, self.settings)
+        with collector_at_pauses(), closing(Sorter(self.settings.budget_bytes, task.scratch)) as sorter:
             for frame in task.frames(self.parsed, task.attempt.task):
                 sorter.add(frame)
                 task.advance(len(frame) // 2)
-            for ids, groups in sorter.chunks():
-                values = [
-                    lines[0][0] if len(lines) == 1 else _one_value(vertex_id, lines, task)
-                    for vertex_id, lines in zip(ids, groups, strict=True)
-                ]
-                vertices.add((ids, values, [True] * len(ids), list(map(edges.add, groups))))
+            for vertex_id, lines in sorter.groups():
+                value = lines[0][0] if len(lines) == 1 else _one_value(vertex_id, lines, task)
+                vertices.add(vertex_id, value, edges.add(lines))
             task.stats["spills"] += sorter.spills
         vertices.flush()
         edges.close()
@@ -123,11 +114,12 @@ def _one_value(vertex_id: Any, lines: Sequence[Any], task: TaskContext) -> Any:
     first = next(values, None)
     for other in values:
         with user_code("parse", lambda: f"vertex {short_repr(vertex_id)}", task):
-            if other is not first and other != first:
-                raise TaskError(
-                    f"{heading('parse', f'vertex {short_repr(vertex_id)}')}\n"
-                    f"The input gives it two values: {short_repr(first)} and {short_repr(other)}."
-                )
+            differs = other is not first and bool(other != first)
+        if differs:
+            raise TaskError(
+                f"{heading('parse', f'vertex {short_repr(vertex_id)}')}\n"
+                f"The input gives it two values: {short_repr(first)} and {short_repr(other)}."
+            )
     return first
 
 
@@ -145,43 +137,21 @@ class LinkEdges:
         for block in (layout.RUNS, layout.EDGES, layout.ROUTES):
             for frame in own_frames(task, self.built, block):
                 task.blocks.append(block, frame)
-        budget_bytes = self.settings.budget_bytes
-        index, totals, vertices = Index({}), Totals(), VertexWriter(task, budget_bytes)
-        with collector_between_batches(), closing(Sorter(Ordering(), budget_bytes, task.scratch)) as sorter:
-            for frame in task.frames(self.built, layout.broadcast_to(task.attempt.task)):
-                task.blocks.append(layout.OUT_EDGES, frame)
-                run, counts, targets = loads(frame)
-                index.first_senders[run] = first = index.senders
-                index.senders += len(counts)
-                senders = chain.from_iterable(map(repeat, range(first, index.senders), counts))
-                sorter.add_pairs(list(zip(targets, senders, strict=True)))
-                task.advance(len(frame))
-            heard = _indexed(sorter.chunks(), index, task)
-            for ids, values, _, degrees, _ in join(own(task, self.built, layout.VERTICES), heard):
-                vertices.add((ids, values, [True] * len(ids), degrees))
-                totals.vertices += len(ids)
-                totals.edges += sum(degrees)
+        index, vertices = Index({}), self.settings.vertex_writer(task)
+        with closing(Sorter(self.settings.budget_bytes, task.scratch)) as sorter:
+            for run, senders, edges in map(
+                loads, task.frames(self.built, layout.broadcast_to(task.attempt.task))
+            ):
+                task.blocks.append(layout.OUT_EDGES, edges)
+                sorter.add(renumber_edges(edges, index.senders))
+                index.first_senders[run] = index.senders
+                index.senders += senders
+                task.advance(len(edges))
+            for frame in link_vertices(
+                own_frames(task, self.built, layout.VERTICES), sorter.stream(), vertices
+            ):
+                task.blocks.append(layout.SENDER_INDEX, frame)
             task.stats["spills"] += sorter.spills
         vertices.flush()
-        totals.awake = totals.vertices
         task.blocks.append(layout.INDEX, dumps(index))
-        task.blocks.append(layout.TOTALS, dumps(totals))
-
-
-@dataclass
-class Index:
-    """Each sender with an edge into a partition has a number there, in the order of delivery."""
-
-    first_senders: dict[tuple[int, int], int]  # by the run's partition, and its number there
-    senders: int = 0
-    by_target: bool = True  # false if one vertex hears too many to be listed in SENDER_INDEX
-
-
-def _indexed(chunks: Iterable[Page], index: Index, task: TaskContext) -> Iterator[Page]:
-    for ids, lists in chunks:
-        index.by_target &= DiskValues not in map(type, lists)
-        sizes, plain = list(map(len, lists)), all_plain(ids)
-        for part in cut(sizes, RUN_EDGES) if index.by_target else ():
-            senders = array("L" if index.senders >> 32 else "I", list(chain.from_iterable(lists[part])))
-            task.blocks.append(layout.SENDER_INDEX, dumps((ids[part], sizes[part], senders), plain=plain))
-        yield ids, lists
+        task.blocks.append(layout.TOTALS, dumps(Totals(vertices.vertices, vertices.edges, vertices.awake)))

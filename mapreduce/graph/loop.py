@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 
 from framework.executor.context import TaskContext
 from framework.plan import Continue, Read, Stage, Task
+from mapreduce.core.pickling import dumps, loads
 from mapreduce.graph.checkpoints import Saved, Saving
 from mapreduce.graph.layout import TOTALS, GraphSettings
 from mapreduce.graph.superstep import Inputs
 from mapreduce.graph.totals import Totals
-from mapreduce.shuffle.frames import dumps, loads
 from mapreduce.sizes import count_of
 
 # Only a checkpoint frees blocks, so one comes early when they pass both of these.

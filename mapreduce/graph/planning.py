@@ -4,6 +4,7 @@ import os
 
 from framework.plan import Read, Task
 from mapreduce.config import Items
+from mapreduce.core.pickling import dumps
 from mapreduce.graph.checkpoints import Restore, Save
 from mapreduce.graph.config import GraphJob
 from mapreduce.graph.finalise import Finalise, WriteVertices
@@ -15,7 +16,6 @@ from mapreduce.planning.builder import PlanBuilder, StageBody
 from mapreduce.planning.inputs import divide_files, divide_items
 from mapreduce.planning.outputs import writer_of
 from mapreduce.planning.splits import default_partitions
-from mapreduce.shuffle.frames import dumps
 from mapreduce.storage.output import Origin
 from mapreduce.tasks.bodies import Hashing, MapTask
 from mapreduce.tasks.commit import CommitParts

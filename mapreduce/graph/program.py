@@ -11,7 +11,7 @@ from mapreduce.context import Context
 from mapreduce.graph.lines import AdjacencyList
 
 if TYPE_CHECKING:
-    from mapreduce.graph.vertex import Vertex
+    from mapreduce.core.native import Vertex
 
 Fold = Callable[[Any, Any], Any]
 _ADJACENCY = AdjacencyList()

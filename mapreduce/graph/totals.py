@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import Any
 
 from framework.executor.context import TaskContext
@@ -16,25 +15,43 @@ from mapreduce.tasks.user_errors import user_code
 class Totals:
     vertices: int = 0
     edges: int = 0
-    active: int = 0  # the vertices that ran
-    awake: int = 0  # those that have not voted to halt
+    awake: int = 0  # the vertices that have not voted to halt
+    active: int = 0  # those that ran
     messages: int = 0
-    sealed: bool = False  # whether any message is
     aggregates: dict[str, Any] = field(default_factory=dict)
 
     def add(self, other: "Totals", folds: Mapping[str, Fold], task: TaskContext) -> None:
         self.vertices += other.vertices
         self.edges += other.edges
-        self.active += other.active
         self.awake += other.awake
+        self.active += other.active
         self.messages += other.messages
-        self.sealed |= other.sealed
+        ours = self.aggregates
         for name, value in other.aggregates.items():
-            self.fold(name, folds[name], [value], task)
+            with user_code(phase_of(task), f"the aggregate {name!r}".__str__, task):
+                ours[name] = folds[name](ours[name], value) if name in ours else value
 
-    def fold(self, name: str, fold: Fold, values: list[Any], task: TaskContext) -> None:
-        """One at a time from the left, so that it does not matter how the values were batched."""
-        with user_code(phase_of(task), lambda: f"the aggregate {name!r}", task):
-            if name not in self.aggregates:
-                self.aggregates[name] = deepcopy(values.pop(0))  # a fold may change its first argument
-            self.aggregates[name] = reduce(fold, values, self.aggregates[name])
+
+class Aggregates:
+    """As one partition's vertices see them: those of the last superstep, and those that they are making."""
+
+    def __init__(self, folds: Mapping[str, Fold], last: dict[str, Any]) -> None:
+        self._folds, self._last = folds, last
+        self.folded: dict[str, Any] = {}
+
+    def add(self, name: str, value: Any) -> None:
+        if name in self.folded:
+            self.folded[name] = self._folds[name](self.folded[name], value)
+        elif name in self._folds:
+            self.folded[name] = deepcopy(value)  # A fold may change its first argument.
+        else:
+            raise _undeclared(name)
+
+    def last(self, name: str, default: Any) -> Any:
+        if name not in self._folds:
+            raise _undeclared(name)
+        return self._last.get(name, default)
+
+
+def _undeclared(name: str) -> LookupError:
+    return LookupError(f"there is no aggregate {name!r}; declare it: aggregates = {{{name!r}: operator.add}}")

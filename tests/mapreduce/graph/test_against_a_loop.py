@@ -1,4 +1,4 @@
-"""Random programs on random graphs, with runs and pages so small that every boundary is crossed."""
+"""Random programs on random graphs, with runs and frames so small that every boundary is crossed."""
 
 import random
 from collections import defaultdict
@@ -57,7 +57,7 @@ def in_a_loop(program, lines):
 
 @pytest.mark.parametrize("seed", range(18))
 def test_a_job_gives_what_a_plain_loop_gives(seed, monkeypatch):
-    for name in ("edges.RUN_EDGES", "loading.RUN_EDGES", "pages.PAGE_VERTICES", "outbox.BATCH_MESSAGES"):
+    for name in ("edges.RUN_EDGES", "loading.RUN_EDGES"):
         monkeypatch.setattr(f"mapreduce.graph.{name}", 5)
     rng, lines = random.Random(seed), []
     for _ in range(60):

@@ -1,0 +1,25 @@
+"""What can be a vertex's id."""
+
+from typing import Any
+
+from mapreduce.core.errors import BadKey, short_repr
+from mapreduce.core.forms import Kind, decompose
+from mapreduce.core.native import encode_key
+
+USUAL_IDS = frozenset({str, int})
+
+
+def check_id(vertex_id: Any) -> None:
+    try:
+        encode_key(vertex_id)
+    except BadKey as error:
+        raise TypeError(f"{short_repr(vertex_id)} cannot be an id: {error}") from None
+    if _has_nan(vertex_id):
+        raise ValueError(f"{short_repr(vertex_id)} cannot be an id, since NaN equals nothing")
+
+
+def _has_nan(key: Any) -> bool:
+    if key is None or type(key) in (str, int, float, bytes, bool):
+        return bool(key != key)
+    kind, content = decompose(key)
+    return _has_nan(content) if kind is Kind.SAME else any(map(_has_nan, content))

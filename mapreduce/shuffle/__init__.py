@@ -1,1 +1,0 @@
-"""From pairs to sorted groups: keys, partitioners, grouping and spill."""
