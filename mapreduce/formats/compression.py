@@ -1,8 +1,10 @@
 """Compressed files: known by their first bytes, and read to their last."""
 
+import io
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 from typing import Any, BinaryIO, cast
@@ -50,9 +52,8 @@ def decompressed(stream: BinaryIO, kind: str) -> Iterator[bytes]:
 
     Each chunk waits for the next, so that whoever has read the last byte has had the checksum verified.
     """
-    chunks = _gzip_members(stream) if kind == "gzip" else _streams(stream, kind)
     held = b""
-    for chunk in filter(None, chunks):
+    for chunk in filter(None, _streams(stream, kind)):
         if held:
             yield held
         held = chunk
@@ -62,9 +63,13 @@ def decompressed(stream: BinaryIO, kind: str) -> Iterator[bytes]:
         yield held
 
 
-def _gzip_members(stream: BinaryIO) -> Iterator[bytes]:
-    with _library("gzip").open(stream) as plain:
-        yield from iter(lambda: plain.read(CHUNK_BYTES), b"")
+def plain_size(prefix: bytes, kind: str) -> int:
+    """How many bytes the beginning of a file decompresses to, up to its end or its first damage."""
+    size_bytes = 0
+    with suppress(Exception):  # Each library has its own.
+        for chunk in _streams(io.BytesIO(prefix), kind):
+            size_bytes += len(chunk)
+    return size_bytes
 
 
 def _streams(stream: BinaryIO, kind: str) -> Iterator[bytes]:
@@ -82,7 +87,25 @@ def _streams(stream: BinaryIO, kind: str) -> Iterator[bytes]:
             data = more.lstrip(b"\0")
 
 
+class _GzipDecompressor:
+    """One member, behind the interface that the other formats share. zlib-ng checks its CRC and length."""
+
+    def __init__(self) -> None:
+        from zlib_ng import zlib_ng
+
+        self._inflater = zlib_ng.decompressobj(wbits=16 + zlib_ng.MAX_WBITS)
+        self.needs_input, self.eof, self.unused_data = True, False, b""
+
+    def decompress(self, data: bytes, most_bytes: int) -> bytes:
+        plain = self._inflater.decompress(self._inflater.unconsumed_tail + data, most_bytes)
+        self.needs_input = len(plain) < most_bytes
+        self.eof, self.unused_data = self._inflater.eof, self._inflater.unused_data
+        return plain
+
+
 def _decompressor(kind: str) -> Any:
+    if kind == "gzip":
+        return _GzipDecompressor()
     library = _library(kind)
     if kind == "zstd":
         window = library.DecompressionParameter.window_log_max  # by default too small for `zstd --long=31`
@@ -92,4 +115,4 @@ def _decompressor(kind: str) -> Any:
 
 def _library(kind: str) -> ModuleType:
     zstd = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-    return import_module({"xz": "lzma", "zstd": zstd}.get(kind, kind))
+    return import_module({"gzip": "zlib_ng.gzip_ng", "xz": "lzma", "zstd": zstd}.get(kind, kind))

@@ -1,3 +1,4 @@
+import gzip
 import random
 
 import pytest
@@ -40,8 +41,14 @@ def test_a_reader_that_stops_at_the_last_byte_still_meets_a_bad_checksum():
             yield path, stream.read(1 << 16)
 
     content = compressed(bytes(1 << 16), "gzip")
-    with pytest.raises(TaskError, match="CRC"):
+    with pytest.raises(TaskError, match="incorrect data check"):
         read(Exact(), content[:-8] + bytes(4) + content[-4:])
+
+
+def test_gzip_is_what_the_standard_library_reads_and_writes():
+    text = random.Random(0).randbytes(50_000).hex("\n", 8)
+    assert gzip.decompress(compressed(text.encode(), "gzip")).decode() == text
+    assert values(Lines(), gzip.compress(text.encode())) == text.split()
 
 
 def test_zstd_may_have_a_long_window_or_begin_with_a_skippable_frame():
