@@ -34,6 +34,7 @@ class Split(Struct, frozen=True):
     start: int
     end: int
     first_line: int = 1  # the number of its first line, once a survey has found it
+    plain_bytes: int = 0  # A survey estimates this size of a compressed file that tasks share.
 
     @property
     def whole(self) -> bool:

@@ -27,6 +27,7 @@ from mapreduce.planning.splits import (
     default_split_bytes,
     divide,
     even_out,
+    share_out,
     to_task,
     weight,
 )
@@ -57,6 +58,8 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
     _refuse_logged_tables(files, patterns)
     reader = _reader(config, source)
     input_bytes = weight(files)
+    integers = integer_columns(file.name for file in files)
+    feed = FileFeed(reader, config.encoding, config.errors, integer_columns=integers)
 
     def splittable(file: InputFile) -> bool:
         if reader.unpack and (archive := archive_of(file.name)):
@@ -67,15 +70,17 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
             and reader.splittable(file, config.encoding)
         )
 
+    def shareable(file: InputFile) -> bool:
+        on_disk = isinstance(file.stamp, local.LocalStamp)  # Each task would download any other again.
+        return on_disk and _may_split(config, mapper) and feed.can_share(file)
+
     tasks = divide(files, _split_bytes(config, input_bytes, builder), splittable)
     if config.cache:
         tasks = [[split] for splits in tasks for split in splits]
     elif config.split_size is None:
         tasks = even_out(tasks, builder.engine.slots(), splittable)
-    integers = integer_columns(file.name for file in files)
-    feed = add_survey(
-        FileFeed(reader, config.encoding, config.errors, integer_columns=integers), tasks, builder
-    )
+        tasks = share_out(tasks, builder.engine.slots() // len(config.mappers()), shareable)
+    feed = add_survey(feed, tasks, builder)
     reads = (Read(feed.settled),) if feed.settled else ()
     if not config.cache:
         return Divided(mapper, feed, [to_task(splits) for splits in tasks], reads, input_bytes)

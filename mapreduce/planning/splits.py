@@ -87,6 +87,20 @@ def even_out(
     return evened
 
 
+def share_out(
+    tasks: list[list[Split]], slots: int, shareable: Callable[[InputFile], bool]
+) -> list[list[Split]]:
+    """Give a compressed file its share of the slots, and no more, since each task reads it from the start."""
+    input_bytes = weight({split.file.location: split.file for splits in tasks for split in splits}.values())
+    shared = []
+    for splits in tasks:
+        file = splits[0].file
+        its_slots = int(slots * weight([file]) / max(1, input_bytes) + SLACK)
+        pieces = min(its_slots, file.size_bytes // MIN_EVENED_BYTES)
+        shared += _cut(splits[0], pieces) if len(splits) == 1 and pieces > 1 and shareable(file) else [splits]
+    return shared
+
+
 def _cut(split: Split, pieces: int) -> list[list[Split]]:
     edges = [split.start + (split.end - split.start) * piece // pieces for piece in range(pieces + 1)]
     return [[Split(split.file, start, end)] for start, end in pairwise(edges)]

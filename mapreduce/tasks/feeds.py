@@ -11,11 +11,13 @@ from mapreduce.core.errors import short_repr
 from mapreduce.core.native import read_pairs
 from mapreduce.core.pickling import loads
 from mapreduce.formats.archives import archive_of, files_in
-from mapreduce.formats.compression import compression_in
-from mapreduce.formats.reader import Batch, Reader, batches_of
+from mapreduce.formats.compression import compression_in, compression_of
+from mapreduce.formats.reader import Batch, LineReader, Reader, batches_of, has_own_read
+from mapreduce.formats.shares import Share
 from mapreduce.formats.source import Source, Split
 from mapreduce.formats.writer import PairBatch
 from mapreduce.storage import place_of
+from mapreduce.storage.inputs import InputFile
 from mapreduce.tasks.user_errors import user_code
 
 Reject = Callable[[str, str], None]  # the place, and the reason
@@ -44,7 +46,14 @@ class FileFeed:
     integer_columns: tuple[str, ...] = ()  # among those of the input's partition folders
 
     def needs_survey(self, split: Split) -> bool:
-        return not split.whole and not self._is_archive(split) and self.reader.surveys
+        surveys = self.reader.surveys or self.can_share(split.file)
+        return not split.whole and not self._is_archive(split) and surveys
+
+    def can_share(self, file: InputFile) -> bool:
+        """Whether it is compressed, and its splits would be shares of what it decompresses to."""
+        by_lines = isinstance(self.reader, LineReader) and not has_own_read(self.reader)
+        compressed = self.reader.unpack and compression_of(file.name) and not archive_of(file.name)
+        return by_lines and bool(compressed)
 
     def _is_archive(self, split: Split) -> bool:
         return self.reader.unpack and bool(archive_of(split.file.name))
@@ -74,6 +83,9 @@ class FileFeed:
 
     def _batches(self, split: Split, task: TaskContext, reject: Reject) -> Iterator[Batch]:
         with self.open(split, task, reject) as source:
+            if not split.whole and self.can_share(split.file):
+                yield from Share(source).batches(self.reader)
+                return
             if self.is_indivisible(source):
                 if split.start:
                     return

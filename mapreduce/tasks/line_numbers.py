@@ -3,9 +3,14 @@
 import pickle
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
+
+from msgspec.structs import replace
 
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import dumps, loads
+from mapreduce.formats.shares import estimate_plain_bytes
+from mapreduce.formats.source import Source, Split
 from mapreduce.tasks.feeds import FileFeed
 from mapreduce.tasks.user_errors import user_code
 
@@ -23,8 +28,12 @@ class CountLines:
     def __call__(self, task: TaskContext) -> None:
         for map_task, split in pickle.loads(task.args):
             with self.feed.open(split, task, _ignore) as source:
-                found = None if self.feed.is_indivisible(source) else self.feed.reader.survey(source)
-                task.blocks.append(0, dumps((map_task, split, found)))
+                task.blocks.append(0, dumps((map_task, split, self._survey(source))))
+
+    def _survey(self, source: Source) -> Any:
+        if self.feed.can_share(source.split.file):
+            return None if source.split.start else estimate_plain_bytes(source)
+        return None if self.feed.is_indivisible(source) else self.feed.reader.survey(source)
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,11 @@ class NumberLines:
         for file, rows in groupby(found, lambda row: row[1].file):
             map_tasks, splits, surveys = zip(*rows, strict=True)
             with user_code("the reader", file.name.__str__, task):
-                settled = splits if None in surveys else self.feed.reader.settle(list(splits), list(surveys))
+                settled = self._settle(list(splits), list(surveys))
             for map_task, split in zip(map_tasks, settled, strict=True):
                 task.blocks.append(map_task, dumps(split))
+
+    def _settle(self, splits: list[Split], surveys: list[Any]) -> list[Split]:
+        if self.feed.can_share(splits[0].file):
+            return [replace(split, plain_bytes=surveys[0]) for split in splits]
+        return splits if None in surveys else self.feed.reader.settle(splits, surveys)
