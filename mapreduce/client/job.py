@@ -210,7 +210,7 @@ class Job:
             descriptor = JobDescriptor.decode(
                 view.descriptor or self._view.descriptor
             )  # the job may have left the history since
-            self._outcome = finalise(view, descriptor, self._engine, submitted_here=builder is not None)
+            self._outcome = finalise(view, descriptor, self._engine, builder.storage if builder else None)
         finally:
             if builder:
                 builder.discard()

@@ -112,7 +112,7 @@ class Display:
         rows += [(name, f"{value:,}") for name, value in sorted(result.counters.items())]
         if descriptor.output:
             parts = f"{count_of(len(result.files), 'part')}, {format_size(stats['output_bytes'])}"
-            where = "in memory" if descriptor.in_memory else f"in {descriptor.output.name} ({parts})"
+            where = "in the result" if descriptor.in_memory else f"in {descriptor.output.name} ({parts})"
             rows.append(("output", f"{count_of(stats['records_written'], 'record')} {where}"))
         width = max((len(name) for name, _ in rows), default=0)
         lines += [f"  {name:{width}}  {value}" for name, value in rows]

@@ -1,7 +1,7 @@
 """What a program gets back from a job."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,7 @@ class Result:
     counters: Counter[str]
     stats: dict[str, Any]
     notes: tuple[str, ...] = ()  # such as the records that were skipped
-    _pairs: list[tuple[Any, Any]] | None = field(default=None, repr=False)
+    _pairs: Iterable[tuple[Any, Any]] | None = field(default=None, repr=False)
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
         if self._pairs is None:
