@@ -1,9 +1,11 @@
 """One job inside the tracker: which stages exist, which version each is at, and which can run."""
 
+from bisect import insort
 from collections import defaultdict, deque
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import attrgetter
 
 import msgspec
 from xxhash import xxh3_64_intdigest
@@ -33,6 +35,9 @@ class TrackedStage:
     after: list["TrackedStage"] = field(
         default_factory=list
     )  # the stages it reads, and the one that added it
+    followers: list["TrackedStage"] = field(default_factory=list)  # Each has this one in its `after`.
+    index: int = 0  # among the job's stages
+    ancestors: int = 0  # It has a bit for the index of each stage that this one follows from.
     version: int | None = None  # known once all of those are complete
     task_set: TaskSet = field(default_factory=TaskSet)
     queue: TaskQueue | None = None  # there while it can run
@@ -96,9 +101,17 @@ class TrackedJob:
         self.task_sets: defaultdict[int, TaskSet] = defaultdict(TaskSet)
         self.stages: dict[str, TrackedStage] = {}
         self.runnable: list[TrackedStage] = []
+        self._ordered: list[TrackedStage] = []
+        self._forget_done()
         self.faults.forget_tasks()
 
+    def _forget_done(self) -> None:
+        self._done_views: list[StageView] = []
+        self._done_metrics = self.plan.carried
+
     def running(self) -> list[Running]:
+        if not self.slots_held:
+            return []
         return [
             each
             for task_set in self.task_sets.values()
@@ -106,11 +119,17 @@ class TrackedJob:
             for each in tries
         ]
 
-    def refresh(self, workers: Collection[str]) -> None:
-        """Derive the stages from the task sets. Called when a stage completes or something is lost."""
+    def refresh(self, workers: Collection[str], reported: str | None = None) -> None:
+        """Derive the stages from the task sets. Called when a stage completes or something is lost.
+
+        `reported` names a stage if a result of that stage is all that is new.
+        """
+        if reported and self._advance(self.stages[reported], workers):
+            return
         if self.plan.release != RELEASE:
             raise BadPlan(f"release {self.plan.release} made it. Submit the job again")
         self._assign_versions()
+        self._forget_done()
         self.runnable = []
         needed: set[str] = set()
         for tracked in reversed(self.stages.values()):
@@ -118,16 +137,34 @@ class TrackedJob:
             # Lost blocks are made again only if a stage that reads them still has to run.
             if tracked.complete and (tracked.readable or tracked.stage.name not in needed):
                 continue
-            reads = [read.stage for read in tracked.stage.reads]
-            needed.update(reads)
-            if tracked.version is not None and all(self.stages[name].readable for name in reads):
-                tracked.queue = TaskQueue()
-                for task in range(len(tracked.stage.tasks)):
-                    self.enqueue(tracked, task, workers)
-                self.runnable.insert(0, tracked)
+            needed.update(read.stage for read in tracked.stage.reads)
+            self._queue_if_ready(tracked, workers)
+
+    def _advance(self, done: TrackedStage, workers: Collection[str]) -> bool:
+        """The usual refresh, which touches only a stage's followers. False if more may have changed."""
+        has_added = done.task_set.added or len(self.stages) > len(self.plan.stages)
+        has_fed = any(follower.version is not None for follower in done.followers)
+        if has_added or has_fed or not done.readable or done not in self.runnable:
+            return False
+        done.queue = None
+        self.runnable.remove(done)
+        for follower in done.followers:
+            self._assign_version(follower)
+            if follower.complete:
+                return False
+            self._queue_if_ready(follower, workers)
+        return True
+
+    def _queue_if_ready(self, tracked: TrackedStage, workers: Collection[str]) -> None:
+        reads = (self.stages[read.stage] for read in tracked.stage.reads)
+        if tracked.version is not None and all(read.readable for read in reads):
+            tracked.queue = TaskQueue()
+            for task in range(len(tracked.stage.tasks)):
+                self.enqueue(tracked, task, workers)
+            insort(self.runnable, tracked, key=attrgetter("index"))
 
     def _assign_versions(self) -> None:
-        known, self.stages = self.stages, {}
+        known, self.stages, self._ordered = self.stages, {}, []
         stages: list[tuple[Stage, list[TrackedStage]]] = [(stage, []) for stage in self.plan.stages]
         for stage, parents in stages:  # grows as completed stages add theirs
             self._check(stage)
@@ -137,18 +174,26 @@ class TrackedJob:
                 tracked = TrackedStage(stage, digest, sum(task.size_bytes for task in stage.tasks))
             self.stages[stage.name] = tracked
             tracked.after = parents + [self.stages[read.stage] for read in stage.reads]
-            version = None
-            if all(other.complete for other in tracked.after):
-                digests = [tracked.digest, *map(self._results_digest, tracked.after)]
-                version = xxh3_64_intdigest(msgspec.msgpack.encode(digests))
-            if version != tracked.version:
-                tracked.version, tracked.earlier, tracked.counted = version, None, (0, 0)
-                tracked.task_set = TaskSet() if version is None else self.task_sets[version]
+            tracked.index, tracked.followers, tracked.ancestors = len(self._ordered), [], 0
+            self._ordered.append(tracked)
+            for other in dict.fromkeys(tracked.after):
+                other.followers.append(tracked)
+                tracked.ancestors |= other.ancestors | 1 << other.index
+            self._assign_version(tracked)
             if tracked.complete:
                 added = tracked.task_set.added
                 stages += [
                     (continuation, [tracked]) for task in sorted(added) for continuation in added[task]
                 ]
+
+    def _assign_version(self, tracked: TrackedStage) -> None:
+        version = None
+        if all(other.complete for other in tracked.after):
+            digests = [tracked.digest, *map(self._results_digest, tracked.after)]
+            version = xxh3_64_intdigest(msgspec.msgpack.encode(digests))
+        if version != tracked.version:
+            tracked.version, tracked.earlier, tracked.counted = version, None, (0, 0)
+            tracked.task_set = TaskSet() if version is None else self.task_sets[version]
 
     def _results_digest(self, tracked: TrackedStage) -> int:
         return tracked.task_set.digest
@@ -183,16 +228,32 @@ class TrackedJob:
     def earlier(self, tracked: TrackedStage) -> Metrics:
         """The sum over all stages that this one follows from."""
         if tracked.earlier is None:
-            before = set(tracked.after)
-            for other in reversed(self.stages.values()):
-                if other in before:
-                    before.update(other.after)
-            each_metrics = [other.task_set.metrics() for other in self.stages.values() if other in before]
-            tracked.earlier = Metrics.sum([self.plan.carried, *each_metrics])
+            total, start = self.plan.carried, 0
+            for other in tracked.after:
+                # Its sum serves only if it begins this one, since the order of floats and notes counts.
+                end = other.ancestors.bit_length()
+                if other.earlier and end > start and tracked.ancestors % (1 << end) == other.ancestors:
+                    total, start = other.earlier, end
+            rest = (o for o in self._ordered[start : tracked.index] if tracked.ancestors >> o.index & 1)
+            tracked.earlier = Metrics.sum([total, *(other.task_set.metrics() for other in rest)])
         return tracked.earlier
 
     def metrics(self) -> Metrics:
-        return Metrics.sum([self.plan.carried, *(tracked.metrics() for tracked in self.stages.values())])
+        begun = [tracked.metrics() for tracked in self._not_done() if tracked.version is not None]
+        return Metrics.sum([self._done_metrics, *begun])
+
+    def _stage_views(self) -> tuple[StageView, ...]:
+        rest = [tracked.view() for tracked in self._not_done()]
+        return (*self._done_views, *rest)
+
+    def _not_done(self) -> list[TrackedStage]:
+        """The stages from the first that is at work. Those before it are summed up only once."""
+        for tracked in self._ordered[len(self._done_views) :]:
+            if not tracked.readable or tracked.task_set.running:
+                break
+            self._done_views.append(tracked.view())
+            self._done_metrics = Metrics.sum([self._done_metrics, tracked.metrics()])
+        return self._ordered[len(self._done_views) :]
 
     def view(self, state: JobState = "running", *, attempts: bool = False) -> JobView:
         return JobView(
@@ -200,7 +261,7 @@ class TrackedJob:
             name=self.plan.name,
             state=state,
             submitted_at=self.plan.submitted_at,
-            stages=tuple(tracked.view() for tracked in self.stages.values()),
+            stages=self._stage_views(),
             metrics=self.metrics(),
             descriptor=self.plan.descriptor,
             attempts=tuple(self.timeline) if attempts else (),

@@ -52,11 +52,11 @@ class Lifecycle:
             tracked.queue.remove(attempt.task)
         return differs or tracked.readable
 
-    def refresh(self, job: TrackedJob, now: float) -> None:
+    def refresh(self, job: TrackedJob, now: float, reported: str | None = None) -> None:
         if job.plan.job not in self.jobs:
             return
         try:
-            job.refresh(self._slots.workers)
+            job.refresh(self._slots.workers, reported)
         except BadPlan as error:
             self.end(job, "failed", now, error=f"Job failed: its plan cannot run, as {error}.")
             return
@@ -66,7 +66,7 @@ class Lifecycle:
             outdated = tracked is not None and tracked.version not in (None, attempt.version)
             if outdated or attempt.task in job.task_sets[attempt.version].holders:
                 self._slots.drop(running, now)
-        if not all(tracked.complete for tracked in job.stages.values()):
+        if not all(tracked.complete for tracked in reversed(job.stages.values())):
             return
         last = next(reversed(job.stages.values()), None)
         continuation = last.task_set.results[0].continuation if last and last.stage.tasks else None

@@ -147,7 +147,8 @@ class JobsTracker:
                 running.view.started_at = min(running.view.started_at, now - report.seconds)
                 self._slots.vacate(running, "finished", now)
                 if self._lifecycle.accept(job, report, worker, now):
-                    self._lifecycle.refresh(job, now)
+                    alone = job not in self.recovery.changed
+                    self._lifecycle.refresh(job, now, report.attempt.stage if alone else None)
             case Failure():
                 running.view.reason = report.reason.partition("\n")[0][:200]
                 self._slots.vacate(running, "failed", now)

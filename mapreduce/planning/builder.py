@@ -3,6 +3,7 @@
 import os
 import pickle
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
@@ -47,6 +48,7 @@ class PlanBuilder:
         self._roots: list[str] = []
         self._bodies: list[StageBody] = []
         self._stages: dict[str, Stage] = {}
+        self._uses = Counter[str]()  # of each name
 
     def budget_bytes(self, memory: int | str | None) -> int:
         return self.engine.task_memory_bytes() if memory is None else parse_size(memory, "memory")
@@ -99,8 +101,10 @@ class PlanBuilder:
         speculate: bool = True,
     ) -> str:
         """Returns the stage's name, which gets a number if it is taken."""
-        names = (f"{name} {number}" if number > 1 else name for number in range(1, len(self._stages) + 2))
-        name = next(name for name in names if name not in self._stages)
+        wanted = name
+        while name in self._stages:
+            self._uses[wanted] += 1
+            name = f"{wanted} {self._uses[wanted] + 1}"
         self._stages[name] = Stage(
             name,
             self.ship(body),

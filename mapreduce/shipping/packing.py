@@ -19,6 +19,8 @@ from mapreduce.shipping.pickler import Pickler
 from mapreduce.shipping.state import gather_state, globals_drawn_from
 from mapreduce.shipping.unpacking import CodeBundle
 
+BODIES_A_PAGE = 16
+PAGES_BYTES = 4 << 20
 _ADVICE = "Make it in setup() instead, which runs on the worker."
 
 
@@ -37,7 +39,7 @@ def pack(
     if inline:
         pickler.dump({})
         _hand_over([*pickler.singular, *(_sentinels_in(bodies) if object in also else ())], also)
-        return pickle.dumps(CodeBundle(buffer.getvalue(), inline=True))
+        return pickle.dumps(CodeBundle(*_pages(buffer.getvalue(), bodies, also, {}, job), inline=True))
     hooks: list[Hook] = []
     pickled = buffer.getvalue()
     modules, imports = gather_state(
@@ -46,7 +48,7 @@ def pack(
     _dump(pickler.named.copy(), pickler, "the job's code")
     _hand_over([*pickler.singular, *modules.singular, *globals_drawn_from(modules)], also)
     bundle = CodeBundle(
-        buffer.getvalue(),
+        *_pages(buffer.getvalue(), bodies, also, pickler.named),
         modules=modules.modules,
         lines=_lines(pickler.codes),
         folder=(os.getcwd(), os.stat(".").st_ino),
@@ -57,6 +59,27 @@ def pack(
         optimize=sys.flags.optimize,
     )
     return pickle.dumps(bundle)
+
+
+def _pages(
+    whole: bytes,
+    bodies: Sequence[object],
+    also: Collection[type],
+    named: dict[str, object],
+    inline_job: str | None = None,
+) -> tuple[tuple[bytes, ...], int]:
+    """The pickle of a long chain, made again in pages. Returns them, and the number of bodies in each."""
+    if len(bodies) <= BODIES_A_PAGE:
+        return (whole,), BODIES_A_PAGE
+    pages, room_bytes = [], max(PAGES_BYTES, 2 * len(whole))
+    for start in range(0, len(bodies), BODIES_A_PAGE):
+        pickler = Pickler(buffer := io.BytesIO(), inline_job)
+        _dump([*bodies[start : start + BODIES_A_PAGE], *also], pickler, "the job's code")
+        _dump(named, pickler, "the job's code")
+        pages.append(buffer.getvalue())
+        if (room_bytes := room_bytes - len(pages[-1])) < 0:
+            return (whole,), len(bodies)  # The steps share large data, which each page would repeat.
+    return tuple(pages), BODIES_A_PAGE
 
 
 def _dump(obj: object, pickler: Pickler, what: str) -> None:

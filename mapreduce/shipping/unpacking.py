@@ -25,7 +25,10 @@ IN_PROCESS: dict[str, list[Any]] = {}
 class CodeBundle:
     """A plan's shared part."""
 
-    bodies: bytes
+    pages: tuple[
+        bytes, ...
+    ]  # Each is a pickle of some stages' bodies, so that a task need not load them all.
+    bodies_a_page: int
     inline: bool = False
     modules: dict[str, Module] = field(default_factory=dict)
     lines: dict[str, dict[int, str]] = field(default_factory=dict)  # of code sent by value, for tracebacks
@@ -37,22 +40,23 @@ class CodeBundle:
     optimize: int = 0  # its -O
 
 
-def unpack(task: TaskContext) -> list[Any]:
-    """A fresh copy of the bodies of the job's stages."""
+def unpack(task: TaskContext, index: int) -> Any:
+    """A fresh copy of the body of one of the job's stages."""
     bundle = _bundle(task.site.shared)
+    page, place = divmod(index, bundle.bodies_a_page)
     if bundle.inline:
         STREAMS.set(Streams())
     STREAMS.get().begin((task.attempt.stage, task.attempt.task))
     hooks = None if bundle.inline else _install(task.site.shared, task.site.folder).hooks
     with STREAMS.get().aside(), hooks.first_load() if hooks else nullcontext():
         _import_for_effect(bundle.imports)
-        unpickler = pickle.Unpickler(io.BytesIO(bundle.bodies))
+        unpickler = pickle.Unpickler(io.BytesIO(bundle.pages[page]))
         bodies: list[Any] = unpickler.load()
         named = unpickler.load()
     for name, definition in named.items():
         # Now plain pickle can write the objects of the submitter's classes, and read them back.
         setattr(sys.modules["__main__"], name, definition)
-    return bodies
+    return bodies[place]
 
 
 @functools.lru_cache(maxsize=1)  # a task process belongs to one job

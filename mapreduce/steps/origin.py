@@ -14,22 +14,26 @@ def origin_of(job: MapReduce) -> Origin:
     inputs: list[str] = []
     code: list[str] = []
     seen, repeats = set[MapReduce](), count()
-
-    def visit(step: MapReduce) -> None:
-        if step in seen and next(repeats) >= MAX_REPEATS:
-            return
-        seen.add(step)
-        for source, mapper in step.mappers().items():
-            if isinstance(source, MapReduce):
-                visit(source)
-            else:
-                inputs.extend(_input_names(source))
-            code.append(_name(vars(mapper).get("map", mapper)))
-        if step.reducer is not None:
-            code.append(_name(step.reducer))
-
-    visit(job)
+    stack: list[MapReduce | tuple[list[str], str]] = [job]  # A chain may be longer than Python's own stack.
+    while stack:
+        step = stack.pop()
+        if not isinstance(step, MapReduce):
+            inputs += step[0]
+            code.append(step[1])
+        elif step not in seen or next(repeats) < MAX_REPEATS:
+            seen.add(step)
+            stack += reversed(list(_parts(step)))
     return Origin(", ".join(inputs), ", ".join(code))
+
+
+def _parts(step: MapReduce) -> Iterator[MapReduce | tuple[list[str], str]]:
+    """In order: the steps that it reads, and the names of its own inputs and code."""
+    for source, mapper in step.mappers().items():
+        if isinstance(source, MapReduce):
+            yield source
+        yield list(_input_names(source)), _name(vars(mapper).get("map", mapper))
+    if step.reducer is not None:
+        yield [], _name(step.reducer)
 
 
 def _input_names(source: object) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """A MapReduce, and the steps that it is chained to, as stages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -32,11 +32,27 @@ def plan_job(config: MapReduce, builder: PlanBuilder) -> None:
     origin = origin_of(config)
     builder.name = f"{origin.code} on {origin.input}"[:200]
     chain = _Chain(builder)
+    for earlier in _steps_before(config):
+        chain.keep(earlier)
     step = chain.step(config)
     writer = writer_of(config)
     output = builder.open_output(config.output_folder, origin, config.overwrite)
     stages = tuple(step.write(partial(Parts, output, writer)))
     builder.add("commit", CommitParts(output, stages, tuple(chain.allowances)), 1, stages)
+
+
+def _steps_before(last: MapReduce) -> Iterator[MapReduce]:
+    """Each once, after those that it reads. A chain may be too long for recursion."""
+    seen, path = {last}, [(last, iter(last.mappers()))]
+    while path:
+        step, sources = path[-1]
+        if source := next((s for s in sources if isinstance(s, MapReduce) and s not in seen), None):
+            seen.add(source)
+            path.append((source, iter(source.mappers())))
+        else:
+            path.pop()
+            if path:
+                yield step
 
 
 @dataclass(frozen=True)
@@ -61,7 +77,7 @@ class _Chain:
         builder, inputs = self._builder, []
         for source, mapper in config.mappers().items():
             if isinstance(source, MapReduce):
-                made = self._earlier(source)
+                made = self._made[source]
                 inputs += [
                     divide_step(config, m.stage, m.tasks, m.input_bytes, mapper, builder) for m in made
                 ]
@@ -76,15 +92,14 @@ class _Chain:
             config, inputs, input_bytes, self.allowances[-1], builder.side_files(config.files), builder
         )
 
-    def _earlier(self, config: MapReduce) -> list[_Made]:
+    def keep(self, config: MapReduce) -> None:
+        """Plan a step that others read."""
         if config.output_folder is not None or config.writer:
             raise JobFailed(
                 "A step that is another's input writes no output. Remove its output folder and writer, "
                 "or run it as a job of its own and read its folder."
             )
-        if config not in self._made:
-            self._made[config] = self.step(config).keep()
-        return self._made[config]
+        self._made[config] = self.step(config).keep()
 
 
 class _Step:

@@ -15,7 +15,7 @@ class Shipped:
 
     def __call__(self, task: TaskContext) -> Continue | Finish | None:
         with user_code("loading the job's code", str, task):
-            body = unpack(task)[self.index]
+            body = unpack(task, self.index)
         try:
             continuation: Continue | Finish | None = body(task)
         except Committed as committed:

@@ -1,3 +1,4 @@
+import cProfile
 from collections import Counter
 
 import pytest
@@ -404,3 +405,16 @@ def test_a_task_goes_to_a_free_holder_however_long_others_have_been_idle():
     assert story.only() == "map 0 c"
     story.submit(Stage("late", b"", (Task(near=("c",)),)), job="second")
     assert set(story.running) == {"map 0 c", "late 0 a"}
+
+
+def test_the_work_of_tracking_a_chain_is_linear_in_its_stages():
+    def calls(stages):
+        story = Story(a=1)
+        with cProfile.Profile(builtins=False) as profile:
+            story.submit(stage("0"), *(stage(str(n + 1), 1, str(n)) for n in range(stages)))
+            while story.running:
+                story.finish(story.only())
+        assert story.ended["job"].state == "succeeded"
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(200) < 4.5 * calls(50)

@@ -1,8 +1,10 @@
 import datetime
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from mapreduce import Items, Mapper, MapReduce, Reducer
+from mapreduce.shipping.packing import BODIES_A_PAGE
 from tests.support.jobs import add, collect, failure, run, words
 from tests.support.programs import rows, write
 
@@ -95,3 +97,27 @@ def test_a_chain_that_forks_and_joins_again_and_again_stays_small(work):
         step = MapReduce({step: Mapper(), MapReduce(step): Mapper()}, reducer=add)
     result = run(step, Mapper(), add, "out")
     assert (rows("out"), len(result.files)) == ([("a", str(2**30))], 1)
+
+
+class Increment(Mapper):
+    loads = 0
+
+    def __init__(self):
+        self.by = 1
+
+    def __setstate__(self, state):
+        Increment.loads += 1
+        vars(self).update(state)
+
+    def map(self, key, value):
+        self.context.count("steps")
+        return [(key, value + self.by)]
+
+
+def test_a_chain_may_be_deeper_than_the_stack_and_each_task_loads_only_a_few_steps():
+    step, steps = Items([0]), sys.getrecursionlimit() // 2
+    for _ in range(steps):
+        step = MapReduce(step, Increment(), split_size="1MB")
+    result = run(step)
+    assert (list(result), result.counters) == ([(1, steps)], {"steps": steps})
+    assert 0 < Increment.loads <= BODIES_A_PAGE * result.stats["tasks"]
