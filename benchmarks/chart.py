@@ -10,6 +10,7 @@ from typing import Any
 SERIES = {
     "embedded": ("mapreduce", "#2f6fde"),
     "spark": ("PySpark RDDs, warm", "#e08a1e"),
+    "pool": ("multiprocessing.Pool", "#3a9d6e"),
     "loop": ("one-process loop", "#9aa3b2"),
 }
 WIDTH, LEFT, BAR, GAP = 720, 150, 15, 14
@@ -27,12 +28,13 @@ def draw(workloads: dict[str, Any]) -> Iterator[str]:
     yield ' font-family="sans-serif" font-size="12" fill="#1c2433"><title>Seconds for each workload</title>'
     yield '<rect width="100%" height="100%" fill="#fff"/>'
     for index, (label, colour) in enumerate(SERIES.values()):
-        x = LEFT + 170 * index
+        x = 60 + 165 * index
         yield f'<rect x="{x}" y="12" width="12" height="12" fill="{colour}"/>'
         yield f'<text x="{x + 18}" y="22">{label}</text>'
     y = 40
     for name, seconds in rows.items():
-        yield f'<text x="{LEFT - 10}" y="{y + 26}" text-anchor="end">{escape(name)}</text>'
+        middle = y + len(seconds) * BAR // 2 + 3
+        yield f'<text x="{LEFT - 10}" y="{middle}" text-anchor="end">{escape(name)}</text>'
         for who, value in seconds.items():
             ratio = "" if who == "embedded" else f" ({value / seconds['embedded']:.1f}x)"
             width = value * scale

@@ -13,7 +13,7 @@ from types import ModuleType
 
 from benchmarks import report
 from benchmarks.runner import Outcome, run_workload
-from benchmarks.workload import Bench, Workload
+from benchmarks.workload import Bench, Contender, Workload
 
 
 def main(suite: ModuleType) -> int:
@@ -27,6 +27,8 @@ def main(suite: ModuleType) -> int:
         parser.error("--scale, --runs, --peer-runs and --dask-limit must be above zero")
     if options.text and not options.text.is_dir():
         parser.error(f"--text: {options.text} is not a folder")
+    if options.baseline and not (options.baseline / "mapreduce" / "__init__.py").exists():
+        parser.error(f"--baseline: {options.baseline} is not a checkout of this project")
     # Children have process groups of their own, so only unwinding ends them.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
@@ -56,16 +58,22 @@ def main(suite: ModuleType) -> int:
 def _run(workload: Workload, options: argparse.Namespace) -> Outcome | None:
     print(f"\n{workload.name}: {workload.title}", flush=True)
     with ExitStack() as stack:
-        bench = Bench(options.scale, options.seed, options.text, options.dask_limit, stack)
+        bench = Bench(options.scale, options.seed, options.text, options.dask_limit, stack, options.baseline)
         offered = workload.contenders(bench)
-        # "embedded" also picks "embedded@10x": the same contender on another input.
-        chosen = [c for c in offered if not options.only or options.only & {c.name, c.name.split("@")[0]}]
+        chosen = [contender for contender in offered if _is_chosen(contender, options)]
         if not chosen:
             print(f"  skipped: its contenders are {', '.join(contender.name for contender in offered)}")
             return None
         outcome = run_workload(workload, bench, chosen, options.runs, min(options.peer_runs, options.runs))
     print(report.as_text(outcome), flush=True)
     return outcome
+
+
+def _is_chosen(contender: Contender, options: argparse.Namespace) -> bool:
+    if not options.only:
+        return contender.by_default or options.all_peers
+    # "embedded" also picks "embedded@10x": the same contender on another input.
+    return bool(options.only & {contender.name, contender.name.split("@")[0]})
 
 
 def _discover(suite: ModuleType) -> dict[str, Workload]:
@@ -90,6 +98,8 @@ def _parser(known: dict[str, Workload]) -> argparse.ArgumentParser:
     add("--peer-runs", type=int, default=sys.maxsize, metavar="N", help="run the peers at most N times")
     add("--only", type=lambda names: set(names.split(",")), metavar="CONTENDER,...", help="as in the table")
     add("--text", type=Path, metavar="DIR", help="real text, repeated up to each size, for generated words")
+    add("--all-peers", action="store_true", help="also Dask Bag and the floor, where no target needs them")
+    add("--baseline", type=lambda path: Path(path).resolve(), metavar="DIR", help="another checkout to time")
     add("--seed", type=int, default=1)
     add("--dask-limit", type=float, default=30.0, metavar="SECONDS", help="for a Dask Bag job (default 30)")
     add("--json", type=Path, metavar="FILE", help="also write every figure to this file")

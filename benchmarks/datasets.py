@@ -57,6 +57,17 @@ def events(bench: Bench, count: int) -> Path:
     return cached(bench, f"events-{count}", lambda folder, rng: _write(folder, ".log", rng, rows, count))
 
 
+def readings(bench: Bench, count: int) -> Path:
+    """`day sensor level`, in no order, over ten years, with fifty readings a sensor on average."""
+
+    def rows(rng: Generator, n: int) -> bytes:
+        day = np.datetime64("2015-01-01") + rng.integers(3650, size=n)
+        sensor, level = rng.integers(max(1, count // 50), size=n), rng.integers(1000, size=n)
+        return join(day, b" s", sensor, b" ", level, b"\n")
+
+    return cached(bench, f"readings-{count}", lambda folder, rng: _write(folder, ".txt", rng, rows, count))
+
+
 def records(bench: Bench, count: int) -> Path:
     """One file of 100-byte lines: a key too long to repeat by chance, a space, and a payload."""
 

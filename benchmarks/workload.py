@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import eq
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,7 @@ class Bench:
     text: Path | None
     dask_limit_s: float
     stack: ExitStack
+    baseline: Path | None = None  # another checkout, such as the last release
 
     def scaled(self, amount: float) -> int:
         return max(1, round(amount * self.scale))
@@ -69,6 +70,7 @@ class Contender:
     once: bool = False  # for those whose time no target depends on
     case: str = ""  # contenders of one case read the same input, so must agree
     read: Callable[[Path], Any] | None = answers.pairs  # None where there is no answer to check
+    by_default: bool = True
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,11 @@ def near_embedded(engine: str, times: float) -> Target:
     return Target(f"{engine} time over embedded", f"{engine}.seconds", "embedded.seconds", at_most=times)
 
 
-# Aims lie beyond the targets: they show how far tuning has still to go.
-SPARK_AIM = Target("aim: embedded speed over spark's", "spark.seconds", "embedded.seconds", at_least=3)
-FLOOR_AIM = Target("aim: embedded time over the floor", "embedded.seconds", "floor.seconds", at_most=2)
+def aim(peer: str, times: float) -> Target:
+    """An aim lies beyond the target: it shows how far tuning has still to go."""
+    target = faster_than(peer, times)
+    return replace(target, text=f"aim: {target.text}")
+
+
+def near_baseline(times: float) -> Target:
+    return Target("embedded time over the baseline's", "embedded.seconds", "baseline.seconds", at_most=times)

@@ -37,6 +37,15 @@ def embedded(bench: Bench, program: str, source: Path) -> Contender:
     return Contender("embedded", run, read=answers.escaped_pairs)
 
 
+def baseline(bench: Bench, program: str, source: Path) -> list[Contender]:
+    """The same program on the package of another checkout, if one was given."""
+
+    def run(output: Path) -> Figures:
+        return run_program(program, source, output, bench.environment() | {"PYTHONPATH": str(bench.baseline)})
+
+    return [Contender("baseline", run, read=answers.escaped_pairs)] if bench.baseline else []
+
+
 def on_cluster(bench: Bench, program: str, source: Path) -> Contender:
     @cache
     def cluster() -> Cluster:

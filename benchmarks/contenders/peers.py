@@ -1,9 +1,10 @@
-"""Runs a job of `benchmarks.peers` on PySpark, on Dask Bag, as a loop, or for its floor."""
+"""Runs a job of `benchmarks.peers` on PySpark, on Dask Bag, on a pool, as a loop, or for its floor."""
 
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -57,6 +58,15 @@ def dask_bag_on(bench: Bench, driver: Callable[[], Child]) -> Contender:
     return Contender("dask-bag", lambda out: _job(driver(), out, bench.dask_limit_s), peer=True, once=True)
 
 
+def pool(bench: Bench, job: str, source: Path) -> Contender:
+    """Timed as a whole process, as we are."""
+
+    def run(output: Path) -> Figures:
+        return timed(_command("run_pool", job, source, output, str(CORES)), bench.environment())
+
+    return Contender("pool", run, peer=True)
+
+
 def loop(bench: Bench, job: str, source: Path) -> Contender:
     def run(output: Path) -> Figures:
         return timed(_command("run_loop", job, source, output), bench.environment())
@@ -75,7 +85,8 @@ def floor(bench: Bench, job: str, source: Path) -> Contender:
 
 
 def all_peers(bench: Bench, job: str, source: Path) -> list[Contender]:
-    return [peer(bench, job, source) for peer in (spark, dask_bag, loop, floor)]
+    slow = [replace(peer(bench, job, source), by_default=False) for peer in (dask_bag, floor)]
+    return [*(peer(bench, job, source) for peer in (spark, pool, loop)), *slow]
 
 
 def _command(runner: str, *arguments: str | Path) -> list[str | Path]:

@@ -2,6 +2,7 @@
 
 A job module has some of `spark(context, source)`, which returns an RDD of pairs, `bag(source)`, which
 returns a Bag of them, `loop(source)`, which returns an iterable of them, and `floor(source)`, in seconds.
+`pool(source, output, cores)` writes its pairs to parts in the output folder.
 """
 
 import importlib

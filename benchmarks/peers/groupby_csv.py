@@ -1,12 +1,13 @@
 """Revenue for each product, from CSV. Rows stay lists, which is quicker than the dicts that we make."""
 
 import csv
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from operator import add, itemgetter
+from pathlib import Path
 from typing import Any
 
-from benchmarks.peers import BAG_BLOCK, read_lines
+from benchmarks.peers import BAG_BLOCK, pooling, read_lines
 from benchmarks.peers.user_time import user_seconds
 
 
@@ -33,6 +34,18 @@ def bag(source: str) -> Any:
     from dask.bag import read_text
 
     return bag_totals(read_text(f"{source}/*", blocksize=BAG_BLOCK).map_partitions(revenues))
+
+
+def subtotals(split: pooling.Split) -> dict[str, int]:
+    by_product: defaultdict[str, int] = defaultdict(int)
+    for order, _, _, product, quantity, cents, _ in csv.reader(pooling.lines(split)):
+        if order != "order":
+            by_product[product] += int(quantity) * int(cents)
+    return by_product
+
+
+def pool(source: str, output: Path, cores: int) -> None:
+    pooling.add_up(subtotals, source, output, cores)
 
 
 def loop(source: str) -> Iterable[tuple[str, int]]:

@@ -1,12 +1,17 @@
-"""Each order with its customer's name. Spark shuffles both sides, as we do; Bag and the loop use a table."""
+"""Each order with its customer's name. Spark shuffles both sides, as we do; the others use a table."""
 
 import csv
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
+from multiprocessing import Pool
+from pathlib import Path
 from typing import Any
 
-from benchmarks.peers import BAG_BLOCK, read_lines
+from benchmarks.peers import BAG_BLOCK, pooling, read_lines
 from benchmarks.peers.user_time import user_seconds
+
+_names: dict[str, str] = {}  # A pool's workers inherit it.
 
 
 def orders(lines: Iterable[str]) -> Iterator[tuple[str, int]]:
@@ -35,6 +40,19 @@ def bag(source: str) -> Any:
 
     table = delayed(customer_names)(source)
     return read_text(f"{source}/orders/*", blocksize=BAG_BLOCK).map_partitions(look_up, table)
+
+
+def write_joined(output: Path, number: int, split: pooling.Split) -> None:
+    joined = ((key, f"{cents}, {_names[key]}") for key, cents in orders(pooling.lines(split)))
+    pooling.write_part(output, number, joined)
+
+
+def pool(source: str, output: Path, cores: int) -> None:
+    _names.update(customer_names(source))
+    with Pool(cores) as workers:
+        workers.starmap(
+            partial(write_joined, output), enumerate(pooling.splits(f"{source}/orders", cores)), 1
+        )
 
 
 def loop(source: str) -> Iterable[tuple[str, tuple[int, str]]]:

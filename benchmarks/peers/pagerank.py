@@ -1,13 +1,17 @@
 """Ten updates of PageRank from ranks of 1/n, on a graph in which every vertex has edges in and out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from multiprocessing import Pool
 from operator import add
+from pathlib import Path
 from typing import Any
 
-from benchmarks.peers import read_lines
+from benchmarks.peers import pooling, read_lines
 
 ITERATIONS = 10
 DAMPING = 0.85
+
+_links: list[list[int]] = []  # A pool's workers inherit them.
 
 
 def vertex(line: str) -> tuple[str, list[str]]:
@@ -31,6 +35,29 @@ def spark(context: Any, source: str) -> Any:
         received = links.join(ranks, partitions).values().flatMap(shares).reduceByKey(add, partitions)
         ranks = received.mapValues(lambda total: (1 - DAMPING) / count + DAMPING * total)
     return ranks
+
+
+def spread(ranks: Sequence[float], first: int) -> Sequence[float]:
+    """What every vertex receives from a run of them, which begins at `first` and has these ranks."""
+    received = [0.0] * len(_links)
+    for rank, neighbours in zip(ranks, _links[first : first + len(ranks)], strict=True):
+        share = rank / len(neighbours)
+        for neighbour in neighbours:
+            received[neighbour] += share
+    return received
+
+
+def pool(source: str, output: Path, cores: int) -> None:
+    rows = [line.split(maxsplit=1) for line in read_lines(source)]
+    numbers = {name: number for number, (name, _) in enumerate(rows)}
+    _links.extend([numbers[name] for name in neighbours.split()] for _, neighbours in rows)
+    count, step = len(rows), len(rows) // cores + 1
+    ranks, base = [1 / count] * count, (1 - DAMPING) / count
+    with Pool(cores) as workers:
+        for _ in range(ITERATIONS):
+            received = workers.starmap(spread, [(ranks[at : at + step], at) for at in range(0, count, step)])
+            ranks = [base + DAMPING * total for total in map(sum, zip(*received, strict=True))]
+    pooling.write_part(output, 0, zip(numbers, ranks, strict=True))
 
 
 def loop(source: str) -> Iterable[tuple[str, float]]:

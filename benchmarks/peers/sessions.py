@@ -2,14 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from itertools import pairwise
+from multiprocessing import Pool
 from operator import itemgetter
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.peers import BAG_BLOCK, read_lines
+from benchmarks.peers import BAG_BLOCK, pooling, read_lines
 from benchmarks.peers.user_time import user_seconds
 
 GAP_S = 1800
+PARTITIONS = 64  # A small partition's groups stay near the processor's cache.
 
 
 def event(line: str) -> tuple[str, tuple[int, str]]:
@@ -31,6 +36,29 @@ def bag(source: str) -> Any:
 
     groups = read_text(f"{source}/*", blocksize=BAG_BLOCK).map(event).groupby(itemgetter(0))
     return groups.starmap(lambda user, pairs: (user, visits(value for _, value in pairs)))
+
+
+def scatter(scratch: Path, number: int, split: pooling.Split) -> None:
+    """Lines cross the shuffle as text, which is much cheaper than pickled tuples."""
+    buckets: list[list[str]] = [[] for _ in range(PARTITIONS)]
+    for line in pooling.lines(split):
+        buckets[hash(line.partition(" ")[0]) % PARTITIONS].append(line)
+    for partition, bucket in enumerate(buckets):
+        (scratch / f"{partition}-{number}").write_text("\n".join(bucket))
+
+
+def gather(scratch: Path, output: Path, partition: int) -> None:
+    by_user = defaultdict(list)
+    for path in scratch.glob(f"{partition}-*"):
+        for user, second, page in map(str.split, path.read_text().splitlines()):
+            by_user[user].append((int(second), page))
+    pooling.write_part(output, partition, zip(by_user, map(visits, by_user.values()), strict=True))
+
+
+def pool(source: str, output: Path, cores: int) -> None:
+    with TemporaryDirectory() as scratch, Pool(cores) as workers:
+        workers.starmap(partial(scatter, Path(scratch)), enumerate(pooling.splits(source, cores)), 1)
+        workers.map(partial(gather, Path(scratch), output), range(PARTITIONS), 1)
 
 
 def loop(source: str) -> Iterable[tuple[str, tuple[int, str]]]:

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
-from benchmarks.peers import BAG_BLOCK, read_lines
+from benchmarks.peers import BAG_BLOCK, pooling, read_lines
 from benchmarks.peers.user_time import user_seconds
 
 
@@ -22,6 +23,18 @@ def bag(source: str) -> Any:
 
     groups = read_text(f"{source}/*", blocksize=BAG_BLOCK).map(ones).flatten().groupby(itemgetter(0))
     return groups.starmap(lambda word, pairs: (word, sum(count for _, count in pairs)))
+
+
+def count_words(split: pooling.Split) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for chunk in pooling.chunks(split):
+        counts.update(chunk.split())
+    return counts
+
+
+def pool(source: str, output: Path, cores: int) -> None:
+    """Nobody would send every pair between processes by hand, so this adds up first."""
+    pooling.add_up(count_words, source, output, cores)
 
 
 def loop(source: str) -> Iterable[tuple[str, int]]:

@@ -4,9 +4,9 @@ from operator import add
 from typing import Any
 
 from benchmarks.peers import BAG_BLOCK
-from benchmarks.peers.wordcount import floor, loop, ones
+from benchmarks.peers.wordcount import floor, loop, ones, pool
 
-__all__ = ["bag", "floor", "loop", "spark"]
+__all__ = ["bag", "floor", "loop", "pool", "spark"]
 
 
 def spark(context: Any, source: str) -> Any:

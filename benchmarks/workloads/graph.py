@@ -10,10 +10,10 @@ import numpy as np
 
 from benchmarks import answers, datasets
 from benchmarks.contenders.cluster import running_cluster
-from benchmarks.contenders.ours import PROGRAMS, embedded
-from benchmarks.contenders.peers import loop, spark
+from benchmarks.contenders.ours import PROGRAMS, baseline, embedded
+from benchmarks.contenders.peers import loop, pool, spark
 from benchmarks.processes import timed
-from benchmarks.workload import SPARK_AIM, Bench, Contender, Failed, Figures, Target, Workload, faster_than
+from benchmarks.workload import Bench, Contender, Failed, Figures, Target, Workload, aim, faster_than
 
 EDGES_A_VERTEX = 10
 RING_VERTICES = 40
@@ -44,7 +44,8 @@ def close(expected: dict[bytes, float], found: dict[bytes, float]) -> bool:
 
 def pagerank(bench: Bench) -> list[Contender]:
     source = graph(bench, bench.scaled(100_000))
-    return [replace(each(bench, "pagerank", source), read=ranks) for each in (embedded, spark, loop)]
+    contenders = [each(bench, "pagerank", source) for each in (embedded, spark, pool, loop)]
+    return [replace(each, read=ranks) for each in (*contenders, *baseline(bench, "pagerank", source))]
 
 
 def supersteps(bench: Bench) -> list[Contender]:
@@ -76,7 +77,7 @@ WORKLOADS = [
         "pagerank",
         "10 iterations on 100 k vertices and 1 M edges",
         pagerank,
-        [faster_than("spark", 2), SPARK_AIM],
+        [faster_than("spark", 8), aim("spark", 12), aim("pool", 1)],
         close,
     ),
     Workload(

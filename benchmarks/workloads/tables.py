@@ -4,19 +4,23 @@ from functools import partial
 
 from benchmarks import datasets
 from benchmarks.contenders.growth import FLAT_MEMORY, tenfold
-from benchmarks.contenders.ours import embedded
+from benchmarks.contenders.ours import baseline, embedded
 from benchmarks.contenders.peers import all_peers, loop
-from benchmarks.workload import MB, SPARK_AIM, Bench, Contender, Workload, faster_than
+from benchmarks.workload import MB, Bench, Contender, Target, Workload, aim, faster_than
 
 
 def group_by(job: str, suffix: str, bench: Bench) -> list[Contender]:
     source = datasets.sales(bench, bench.scaled(200 * MB), suffix)
-    return [embedded(bench, job, source), *all_peers(bench, job, source)]
+    return [embedded(bench, job, source), *baseline(bench, job, source), *all_peers(bench, job, source)]
 
 
 def join(bench: Bench) -> list[Contender]:
     source = datasets.shop(bench, bench.scaled(2_000_000), bench.scaled(200_000))
-    return [embedded(bench, "join", source), *all_peers(bench, "join", source)]
+    return [
+        embedded(bench, "join", source),
+        *baseline(bench, "join", source),
+        *all_peers(bench, "join", source),
+    ]
 
 
 def reader_memory(job: str, suffix: str, bench: Bench) -> list[Contender]:
@@ -27,14 +31,19 @@ def reader_memory(job: str, suffix: str, bench: Bench) -> list[Contender]:
     return tenfold(at)
 
 
-SPEED = [faster_than("spark", 1.5), SPARK_AIM]
+def speed(must: float, hoped: float) -> list[Target]:
+    return [faster_than("spark", must), aim("spark", hoped), aim("pool", 1)]
+
 
 WORKLOADS = [
-    Workload("csv", "group-by over 200 MB of CSV", partial(group_by, "groupby_csv", ".csv"), SPEED),
+    Workload("csv", "group-by over 200 MB of CSV", partial(group_by, "groupby_csv", ".csv"), speed(2.5, 3.5)),
     Workload(
-        "json", "group-by over 200 MB of JSON Lines", partial(group_by, "groupby_json", ".jsonl"), SPEED
+        "json",
+        "group-by over 200 MB of JSON Lines",
+        partial(group_by, "groupby_json", ".jsonl"),
+        speed(3.5, 4.5),
     ),
-    Workload("join", "2 M orders with 200 k customers", join, SPEED),
+    Workload("join", "2 M orders with 200 k customers", join, speed(5, 7)),
     Workload(
         "csv-memory",
         "group-by over 200 MB and 2 GB of CSV",
