@@ -7,4 +7,5 @@ from benchmarks.peers.groupby_csv import totals
 
 
 def loop(source: str) -> Iterable[tuple[str, int]]:
-    return totals((day, int(level)) for day, _, level in map(str.split, read_lines(source)))
+    levels = totals((day, int(level)) for day, _, level in map(str.split, read_lines(source)))
+    return ((f'"{day}"', level) for day, level in levels)  # Our writer gives a date as JSON.
