@@ -28,7 +28,7 @@ cdef class LineStream(Stream):
 
 @cython.final
 cdef class Fields:
-    """A range of fields, from 1, as a key. With no separator, white space parts them and a space joins them."""
+    """A range of fields, from 1, as a key. By default white space parts them, and a space joins them."""
 
     cdef size_t first, last
     cdef bytes separator

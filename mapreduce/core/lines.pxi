@@ -78,7 +78,7 @@ cdef inline int rotate_from(Buffer* buffer, size_t start, uint8_t last, uint8_t 
 
 
 cdef int put_number(Buffer* out, Span rest) except -1:
-    """The number that begins the text, or zero, exactly: a tag, then half a byte for each digit and the end."""
+    """The number that begins the text, or zero: a tag, then half a byte for each digit and the end."""
     cdef Span fraction = Span(NULL, 0)
     cdef size_t index, start = out.size
     skip_blanks(&rest)

@@ -51,7 +51,7 @@ cdef class FrameStream(Stream):
 
 @cython.final
 cdef class Merge(Stream):
-    """Of streams in key order, or first in the order of `rank(key)`. The earlier stream's values come first."""
+    """Of streams in key order, or first in that of `rank(key)`. Earlier streams' values come first."""
 
     cdef list streams, ranks
     cdef object rank

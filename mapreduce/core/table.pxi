@@ -3,6 +3,8 @@
 cdef enum:
     NO_RUN = 0  # The first run is never another's next.
     PREFIX_BYTES = 7
+    MIN_RADIX_PLACES = 48  # Fewer are sorted faster by comparing them.
+    LOOKAHEAD = 8  # Groups lie scattered in memory, so each is fetched while so many before it are read.
 
 
 cdef struct Group:
@@ -57,12 +59,13 @@ cdef class Table:
         return self.size()
 
     cdef inline size_t size(self) noexcept:
-        cdef size_t group_bytes = self.groups.capacity() * sizeof(Group) + self.groups.size() * sizeof(Place)
+        cdef size_t place_bytes = 2 * self.groups.size() * sizeof(Place)  # Sorting takes a spare for each.
+        cdef size_t group_bytes = self.groups.capacity() * sizeof(Group) + place_bytes
         cdef size_t index_bytes = self.runs.capacity() * sizeof(Run) + self.buckets.size() * sizeof(Bucket)
         return self.frame_bytes + group_bytes + index_bytes
 
     def add(self, bytes frame not None, size_t start=0, size_t most_bytes=<size_t>-1):
-        """Adds the records from byte `start` on, or some if it outgrows `most_bytes`. Returns where it stopped."""
+        """Adds records from byte `start` on, until it outgrows `most_bytes`. Returns where it stopped."""
         cdef Record record
         cdef Span skipped, rest = span_of(frame)
         cdef size_t added = 0
@@ -131,7 +134,8 @@ cdef class Table:
         if reorder is not None:
             keys = []
             for place in stream.places:
-                record.form, record.original = self.groups[place.second].form, self.groups[place.second].original
+                record.form = self.groups[place.second].form
+                record.original = self.groups[place.second].original
                 keys.append(key_of(&record, decoder))
             for index in reorder(keys):
                 ordered.push_back(stream.places.at(index))
@@ -141,6 +145,7 @@ cdef class Table:
     cdef int sort_places(self, vector[Place]& places) except -1:
         """By a few bytes of each form at a time, so that most comparisons are of two integers."""
         cdef vector[Stretch] unsorted
+        cdef vector[Place] spare
         cdef Stretch stretch
         cdef size_t index, start
         unsorted.push_back(Stretch(0, places.size(), 0))
@@ -150,7 +155,7 @@ cdef class Table:
             unsorted.pop_back()
             for index in range(stretch.start, stretch.stop):
                 places[index].first = prefix_at(self.groups[places[index].second].form, stretch.depth)
-            sort(places.begin() + stretch.start, places.begin() + stretch.stop)
+            radix_sort(places, spare, stretch.start, stretch.stop)
             start = stretch.start
             for index in range(stretch.start + 1, stretch.stop + 1):
                 if index == stretch.stop or places[index].first != places[start].first:
@@ -170,10 +175,42 @@ cdef inline bint is_repeat(Run* last, Record* record) noexcept:
 
 cdef extern from *:
     uint64_t swap_bytes "__builtin_bswap64"(uint64_t word)
+    int leading_zeros "__builtin_clzll"(uint64_t word)
+    void prefetch "__builtin_prefetch"(const void* address)
+
+
+cdef int radix_sort(vector[Place]& places, vector[Place]& spare, size_t start, size_t stop) except -1:
+    """Divides them by the first eight bits in which they differ, and then sorts each share."""
+    cdef uint32_t[257] edges
+    cdef uint64_t differing = 0
+    cdef size_t index, digit
+    if stop - start < MIN_RADIX_PLACES:
+        sort(places.begin() + start, places.begin() + stop)
+        return 0
+    for index in range(start, stop):
+        differing |= places[index].first ^ places[start].first
+    if not differing:
+        return 0
+    cdef int shift = max(0, 56 - leading_zeros(differing))
+    for digit in range(257):
+        edges[digit] = 0
+    for index in range(start, stop):
+        edges[places[index].first >> shift & 0xFF] += 1
+    for digit in range(256):
+        edges[digit + 1] += edges[digit]
+    spare.assign(places.begin() + start, places.begin() + stop)
+    for index in range(stop - start):
+        digit = spare[index].first >> shift & 0xFF
+        edges[digit] -= 1
+        places[start + edges[digit]] = spare[index]
+    for digit in range(256):
+        if edges[digit + 1] - edges[digit] > 1:
+            radix_sort(places, spare, start + edges[digit], start + edges[digit + 1])
+    return 0
 
 
 cdef inline uint64_t prefix_at(Span form, size_t depth) noexcept:
-    """Its last byte is how many are left, up to 8, so that a form sorts before a longer one that begins alike."""
+    """Its last byte is how many are left, up to 8, so that a form sorts before those that it begins."""
     cdef uint64_t left = min(form.size - depth, <size_t>PREFIX_BYTES + 1)
     return (swap_bytes(word_at(form, depth)) & ~<uint64_t>0xFF) | left
 
@@ -196,6 +233,9 @@ cdef class TableStream(Stream):
         self.advance()
         return self
 
+    cdef inline Group* group_at(self, size_t place) noexcept:
+        return &self.table.groups[self.places[place].second]
+
     cdef int advance(self) except -1:
         cdef Group* group
         self.is_new_key = self.next_run == NO_RUN
@@ -203,9 +243,19 @@ cdef class TableStream(Stream):
         if not self.is_open:
             return 0
         if self.is_new_key:
-            group = &self.table.groups[self.places[self.next_place].second]
-            self.record.form, self.record.original, self.next_run = group.form, group.original, group.first_run
+            group = self.group_at(self.next_place)
+            self.record.form, self.record.original = group.form, group.original
+            self.next_run = group.first_run
             self.next_place += 1
+            # GCC would drop a call to a function that does nothing but prefetch.
+            if self.next_place + 2 * LOOKAHEAD < self.places.size():
+                group = self.group_at(self.next_place + 2 * LOOKAHEAD)
+                prefetch(&group.form)
+                prefetch(&group.last_run)
+                group = self.group_at(self.next_place + LOOKAHEAD)
+                prefetch(&self.table.runs[group.first_run])
+                prefetch(group.form.data)
+                prefetch(group.form.data + group.form.size)
         cdef Run* run = &self.table.runs[self.next_run]
         self.record.value, self.record.count, self.next_run = run.value, run.count, run.next_run
         return 0

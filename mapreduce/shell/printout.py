@@ -1,10 +1,11 @@
 """A job's output as one stream. Tasks commit parts to a scratch folder, and the client joins them."""
 
+import io
 import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,6 +17,7 @@ from mapreduce.storage.output import Origin, Output, OutputRequest
 from mapreduce.tasks.commit import CommitParts
 
 CHUNK_BYTES = 1 << 18
+_SENT_BYTES = 1 << 26
 _SNIFFED_BYTES = 8000
 
 
@@ -44,7 +46,8 @@ class Printout(ExitStack):
     def deliver(self, parts: Iterable[str], *, end_line: bool = False) -> None:
         try:
             with _replacing(self._file) if self._file else nullcontext(sys.stdout.buffer) as stream:
-                stream.writelines(joined(parts, end_line=end_line))
+                for piece in _pieces(parts, end_line=end_line):
+                    _copy(piece, stream)
                 stream.flush()
         except BrokenPipeError:
             raise
@@ -52,33 +55,44 @@ class Printout(ExitStack):
             raise JobFailed(f"Cannot write to {self._name}: {error.strerror}.") from None
 
 
-def joined(paths: Iterable[str | Path], *, end_line: bool = False) -> Iterator[bytes]:
-    """The bytes of these files, which are deleted on the way.
-
-    A text whose last line has no end gets one if more follows. Data with NUL bytes is left as it is.
-    """
-    owed = b""
-    for path in paths:
-        with open(path, "rb", buffering=0) as file:
-            os.unlink(path)
-            if not (last := file.read(CHUNK_BYTES)):
-                continue
-            binary = b"\0" in last[:_SNIFFED_BYTES]
-            yield owed + last
-            while chunk := file.read(CHUNK_BYTES):
-                yield (last := chunk)
-            owed = b"" if binary or last.endswith(b"\n") else b"\n"
-    if end_line:
-        yield owed
-
-
 def append(paths: Iterable[Path], part: BinaryIO) -> int:
     """Returns the number of lines."""
     lines, last = 0, b"\n"
-    for last in joined(paths):
-        part.write(last)
-        lines += last.count(b"\n")
+    for piece in _pieces(paths):
+        while chunk := piece.read(CHUNK_BYTES):
+            part.write(last := chunk)
+            lines += chunk.count(b"\n")
     return lines + (not last.endswith(b"\n"))
+
+
+def _pieces(paths: Iterable[str | Path], *, end_line: bool = False) -> Iterator[BinaryIO]:
+    """These files, which are deleted on the way, and the line ends that they lack.
+
+    A text whose last line has no end gets one if more follows. Data with NUL bytes is left as it is.
+    """
+    owes_end = False
+    for path in paths:
+        with open(path, "rb", buffering=0) as file:
+            os.unlink(path)
+            if not (head := os.pread(file.fileno(), _SNIFFED_BYTES, 0)):
+                continue
+            if owes_end:
+                yield io.BytesIO(b"\n")
+            last = os.pread(file.fileno(), 1, os.fstat(file.fileno()).st_size - 1)
+            owes_end = last != b"\n" and b"\0" not in head
+            yield file
+    if end_line and owes_end:
+        yield io.BytesIO(b"\n")
+
+
+def _copy(source: BinaryIO, stream: BinaryIO) -> None:
+    """Inside the kernel where it can. A plain copy does the rest, and meets any real error again."""
+    stream.flush()
+    if sys.platform == "linux":
+        with suppress(OSError):
+            while os.sendfile(stream.fileno(), source.fileno(), None, _SENT_BYTES):
+                pass
+    shutil.copyfileobj(source, stream, CHUNK_BYTES)
 
 
 def _check_writable(name: str) -> None:

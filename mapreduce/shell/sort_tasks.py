@@ -11,6 +11,7 @@ from mapreduce.core.ordering import Ordering
 from mapreduce.core.ranges import choose_bounds
 from mapreduce.core.sorter import Sorter, frame_bytes
 from mapreduce.formats.source import Split
+from mapreduce.shell.heap import keep_freed_memory
 from mapreduce.shell.lines import probe_lines, read_lines
 from mapreduce.shell.order import SortOrder
 from mapreduce.shell.printout import append
@@ -56,6 +57,7 @@ class Divide:
     budget_bytes: int
 
     def __call__(self, task: TaskContext) -> None:
+        keep_freed_memory(self.budget_bytes)
         codec = self.order.codec()
         bounds = pickle.loads(next(task.frames(self.sampled))) if self.sampled else []
         writer = Writer(len(bounds) + 1, min(COUNTER_BYTES, self.budget_bytes // 8), bounds=bounds)
@@ -85,6 +87,7 @@ class Sort:
     reducer: Script | None
 
     def __call__(self, task: TaskContext) -> None:
+        keep_freed_memory(self.budget_bytes)
         partition, empty = task.attempt.task, True
         sorter = Sorter(self.budget_bytes, task.scratch)
         for frame in task.frames(self.divided, partition):
