@@ -122,6 +122,19 @@ cdef inline int take_byte(Span* rest) except -1:
 
 
 cdef inline uint64_t take_varint(Span* rest) except? 0xDEAD:
+    """Most have one or two bytes, and this much is small enough for the compiler to inline."""
+    cdef uint64_t low, size
+    if rest.size < 2 or rest.data[0] & rest.data[1] & 0x80:
+        return take_long_varint(rest)
+    low, size = rest.data[0], 1 + (rest.data[0] >> 7)
+    if size == 2:
+        low = low & 0x7F | rest.data[1] << 7
+    rest.data += size
+    rest.size -= size
+    return low
+
+
+cdef uint64_t take_long_varint(Span* rest) except? 0xDEAD:
     cdef int shift = 0, byte = take_byte(rest)
     cdef uint64_t number = byte & 0x7F
     while byte & 0x80:

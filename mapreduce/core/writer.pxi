@@ -29,6 +29,7 @@ cdef class Writer(Collector):
     cdef vector[uint32_t] used
     cdef Buffer form, original, value
     cdef list bounds
+    cdef vector[uint64_t] bound_prefixes
     cdef object route
     cdef dict routes  # by form
 
@@ -37,6 +38,8 @@ cdef class Writer(Collector):
             raise ValueError("a writer is made once, with 1 to 65,536 partitions and fewer bounds")
         super().__init__(most_bytes, 4096)
         self.bounds = None if bounds is None else [<bytes?>bound for bound in bounds]
+        for bound in self.bounds or ():
+            self.bound_prefixes.push_back(prefix_at(span_of(bound), 0))
         self.route, self.routes = route, {}
         self.buffers.resize(partitions, Buffer(NULL, 0, 0))
         cdef size_t count = 16
@@ -129,7 +132,11 @@ cdef class Writer(Collector):
             return self.routed(record)
         if self.bounds is None:
             return partition_by_hash(digest, self.buffers.size())
-        cdef Py_ssize_t middle, low = 0, high = PyList_GET_SIZE(self.bounds)
+        # Only the bounds that begin as the form does need to be compared with it in full.
+        cdef uint64_t prefix = prefix_at(record.form, 0)
+        cdef size_t middle, low = count_below(self.bound_prefixes, prefix), high = low
+        if low < self.bound_prefixes.size() and self.bound_prefixes[low] == prefix:
+            high = count_below(self.bound_prefixes, prefix + 1)
         while low < high:
             middle = (low + high) // 2
             if compare(record.form, span_of(<bytes>PyList_GET_ITEM(self.bounds, middle))) < 0:
@@ -160,6 +167,16 @@ cdef class Writer(Collector):
                 self.size_bytes -= self.buffers[index].size
                 release(&self.buffers[index])
                 yield index, frame
+
+
+cdef inline size_t count_below(vector[uint64_t]& ascending, uint64_t number) noexcept:
+    """A binary search with no branch on the data, which the processor could not predict."""
+    cdef size_t half, start = 0, size = ascending.size()
+    while size > 1:
+        half = size // 2
+        start += half * (ascending[start + half - 1] < number)
+        size -= half
+    return start + (size and ascending[start] < number)
 
 
 cdef inline bint holds(Slot* slot, Span form) noexcept:
