@@ -124,7 +124,7 @@ cdef inline int take_byte(Span* rest) except -1:
 cdef inline uint64_t take_varint(Span* rest) except? 0xDEAD:
     """Most have one or two bytes, and this much is small enough for the compiler to inline."""
     cdef uint64_t low, size
-    if rest.size < 2 or rest.data[0] & rest.data[1] & 0x80:
+    if not rest.size or rest.data[0] & 0x80 and (rest.size < 2 or rest.data[1] & 0x80):
         return take_long_varint(rest)
     low, size = rest.data[0], 1 + (rest.data[0] >> 7)
     if size == 2:

@@ -3,8 +3,9 @@
 cdef enum:
     NO_RUN = 0  # The first run is never another's next.
     PREFIX_BYTES = 7
+    SMALL_BUCKETS = 1 << 16  # Up to here they grow fourfold, which costs little memory and saves rehashing.
     MIN_RADIX_PLACES = 48  # Fewer are sorted faster by comparing them.
-    LOOKAHEAD = 8  # Groups lie scattered in memory, so each is fetched while so many before it are read.
+    LOOKAHEAD = 8  # Buckets and groups lie scattered in memory, so they are fetched so many turns ahead.
 
 
 cdef struct Group:
@@ -66,22 +67,29 @@ cdef class Table:
 
     def add(self, bytes frame not None, size_t start=0, size_t most_bytes=<size_t>-1):
         """Adds records from byte `start` on, until it outgrows `most_bytes`. Returns where it stopped."""
-        cdef Record record
+        cdef Record[LOOKAHEAD] records
+        cdef uint32_t[LOOKAHEAD] digests
         cdef Span skipped, rest = span_of(frame)
-        cdef size_t added = 0
+        cdef size_t index, count, added = 0
         take(&rest, start, &skipped)
         self.frames.append(frame)
         self.frame_bytes += rest.size
         while rest.size:
-            take_record(&rest, &record)
-            self.add_record(&record)
-            added += 1
+            count = 0
+            while rest.size and count < LOOKAHEAD:
+                take_record(&rest, &records[count])
+                digests[count] = <uint32_t>hash_of(records[count].form)
+                prefetch(&self.buckets[digests[count] & (self.buckets.size() - 1)])
+                count += 1
+            for index in range(count):
+                self.add_record(&records[index], digests[index])
+            added += count
             if added % 1024 == 0 and self.size() - rest.size > most_bytes:
                 break
         return len(frame) - rest.size
 
-    cdef inline int add_record(self, Record* record) except -1:
-        cdef uint32_t digest = <uint32_t>hash_of(record.form), run = self.runs.size()
+    cdef inline int add_record(self, Record* record, uint32_t digest) except -1:
+        cdef uint32_t run = self.runs.size()
         cdef size_t mask = self.buckets.size() - 1, place = digest & mask
         cdef Group* group
         cdef Run* last
@@ -108,13 +116,13 @@ cdef class Table:
     cdef int spread(self) except -1:
         cdef vector[Bucket] wider
         cdef Bucket bucket
-        cdef size_t place, mask = 2 * self.buckets.size() - 1
+        cdef size_t place, mask = (4 if self.buckets.size() < SMALL_BUCKETS else 2) * self.buckets.size() - 1
         wider.resize(mask + 1)
         for bucket in self.buckets:
-            place = bucket.digest & mask
-            while bucket.group and wider[place].group:
-                place = (place + 1) & mask
             if bucket.group:
+                place = bucket.digest & mask
+                while wider[place].group:
+                    place = (place + 1) & mask
                 wider[place] = bucket
         self.buckets.swap(wider)
         return 0

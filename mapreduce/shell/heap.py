@@ -1,14 +1,19 @@
 """Keeping freed memory for the next task of the same process."""
 
-from functools import cache
+import sys
+from contextlib import suppress
 
-MAX_KEPT_BYTES = 60 << 20  # glibc would take no notice of more
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+_MAPPED_BYTES = 4 << 20  # A larger buffer grows without a copy, and goes back to the system when it is freed.
+_MAX_KEPT_BYTES = 128 << 20
 
 
-@cache  # A second block would come from the heap, and be cleared.
 def keep_freed_memory(size_bytes: int) -> None:
-    """Otherwise each task gives its buffers back to the system, and the next pays a fault for every page.
+    """Otherwise each task gives its buffers back to the system, and the next pays a fault for every page."""
+    if sys.platform == "linux":
+        with suppress(ImportError, OSError, AttributeError):  # Not every Python has ctypes, or glibc.
+            import ctypes
 
-    glibc keeps up to twice the largest block that has been freed. This block's pages are never touched.
-    """
-    bytes(min(size_bytes, MAX_KEPT_BYTES) // 2)
+            mallopt = ctypes.CDLL(None).mallopt
+            mallopt(_M_MMAP_THRESHOLD, _MAPPED_BYTES)
+            mallopt(_M_TRIM_THRESHOLD, min(size_bytes, _MAX_KEPT_BYTES))

@@ -28,7 +28,7 @@ SLOT_BYTES = 128 << 20  # without -S
 PROCESS_BYTES = 48 << 20  # for each slot: its Python, and its share of the client's
 MIN_BUDGET_BYTES = 16 << 10
 MIN_SPLIT_BYTES = 1 << 20
-SMALL_PARTITION_BYTES = 2 << 20
+SMALL_PARTITION_BYTES = 4 << 20
 MAX_SMALL_PARTITIONS = 256  # past this, more blocks cost more than is saved
 
 
@@ -50,7 +50,7 @@ class SortJob:
         input_bytes, slots = weight(files), builder.engine.slots()
         partitions = self.partitions or self._default_partitions(input_bytes)
         budget_bytes = self._budget_bytes(builder.engine)
-        held_bytes = budget_bytes * 2 // 5  # As records, so much text still fits in a map task's writer.
+        held_bytes = budget_bytes // 3  # As records, so much text still fits in a map task's writer.
         split_bytes = max(MIN_SPLIT_BYTES, min(default_split_bytes(input_bytes, slots), held_bytes))
         tasks = divide(files, split_bytes, lambda file: not compression_of(file.name))
 

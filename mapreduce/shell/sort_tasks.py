@@ -24,7 +24,7 @@ from mapreduce.tasks.parts import stage_part
 PROBES_PER_PARTITION = 8
 LINES_PER_PROBE = 8
 BOUND_BYTES = 256  # Keys that are alike for longer than this share a partition.
-COUNTER_BYTES = 1 << 20  # The writer's table of repeated lines stays in the processor's cache.
+COUNTER_BYTES = 1 << 18  # The writer's table of repeated lines stays in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Divide:
             task.stats["input_bytes"] += split.end - split.start
             for text in read_lines(split, frame_bytes(self.budget_bytes), task):
                 codec.encode(text, writer)
-                if writer.size_bytes > self.budget_bytes // 2:  # A buffer is copied as it is taken.
+                if writer.size_bytes > self.budget_bytes * 3 // 8:  # A buffer is copied as it is taken.
                     _send(writer, task)
         _send(writer, task)
         task.stats["records_read"] += writer.pairs

@@ -95,6 +95,17 @@ def test_numbers_that_floats_cannot_tell_apart_keep_their_order(work):
     assert run_sort(data, order, partitions=4)[0] == gnu_sort(data, order)
 
 
+@needs_gnu_sort
+@pytest.mark.parametrize("column", [1, 2, 3])
+@pytest.mark.parametrize("flag", [None, "numeric", "reverse", "unique"])
+def test_many_lines_that_begin_alike_are_in_the_order_of_gnu_sort(work, column, flag):
+    rng = random.Random(column)
+    beginnings = [b"", b"x" * 6, b"x" * 300, b"1" * 130, b"-" + b"1" * 126]
+    lines = (rng.choice(beginnings) + b"".join(rng.choices(ANY, k=rng.randrange(12))) for _ in range(4000))
+    data, order = b"\n".join(lines), SortOrder(column, **({flag: True} if flag else {}))
+    assert run_sort(data, order, partitions=7)[0] == gnu_sort(data, order)
+
+
 @pytest.mark.parametrize("arranged", [list, sorted])
 def test_partitions_are_about_equal(fm, arranged):
     data = b"".join(arranged(table(20_000).splitlines(keepends=True)))
@@ -157,6 +168,19 @@ def test_stdin_may_be_a_pipe_a_file_or_the_rest_of_a_file(work):
         assert command("sort", stdin=file).stdout == "a\nb\nz\n"
         file.seek(2)
         assert command("sort", stdin=file).stdout == "a\nb\n"
+
+
+@pytest.mark.parametrize(("arguments", "message"), [("", "There is no input"), ("-i -", "it is closed")])
+def test_a_closed_stdin_is_explained(work, arguments, message):
+    line = f"{sys.executable} -m mapreduce sort {arguments} <&-"
+    done = subprocess.run(line, shell=True, capture_output=True, text=True)
+    assert done.returncode and message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_the_output_may_be_appended_to_a_file(work):
+    write("out", "first\n")
+    subprocess.run(f"{sys.executable} -m mapreduce sort >> out", shell=True, input=b"b\na", check=True)
+    assert (work / "out").read_text() == "first\na\nb\n"
 
 
 def test_a_reader_that_leaves_early_is_no_error(work):

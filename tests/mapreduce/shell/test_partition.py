@@ -1,5 +1,7 @@
 import gzip
 import os
+import random
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -52,6 +54,19 @@ def test_a_key_goes_to_one_file_whatever_is_around_it(divide):
 )
 def test_n_0_gives_a_file_for_each_key(divide, arguments, names):
     assert set(divide(b"a b,1 c d\na  x y\na\n", "-Z", "-n", "0", *arguments)) == names
+
+
+@pytest.mark.parametrize("separator", [None, b",", b",,", b"a,"])
+@pytest.mark.parametrize(("fields", "span"), [("1", slice(1)), ("2-3", slice(1, 3)), ("2-", slice(1, None))])
+def test_fields_are_cut_as_python_splits_them(divide, separator, fields, span):
+    rng = random.Random(0)
+    lines = [bytes(rng.choices(b"aa,, \t\r\v", k=rng.randrange(9))) for _ in range(300)]
+    expected = defaultdict(bytes)
+    for line in lines:
+        key = (separator or b" ").join(line.removesuffix(b"\r").split(separator)[span])
+        expected[partition.file_name(key).decode()] += line + b"\n"
+    options = ["--separator", separator.decode()] if separator else []
+    assert divide(b"\n".join([*lines, b""]), "-Z", "-n", "0", "-f", fields, *options) == expected
 
 
 def test_a_tab_may_be_written_as_for_br(divide):
