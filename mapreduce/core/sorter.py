@@ -16,6 +16,7 @@ from mapreduce.core.paged import Page, PagedValues, PageFile
 
 FAN_IN = 32
 MIN_BYTES = 1 << 10
+MIN_MERGE_BYTES = 1 << 20  # however small the budget
 # What a key and its marks take as objects, while functions of the user's put them in order.
 _OBJECT_BYTES_PER_KEY, _OBJECT_BYTES_PER_BYTE = 300, 4
 _LENGTH = struct.Struct("<Q")
@@ -35,6 +36,7 @@ class Sorter:
         self._ordering = ordering if ordering and ordering.functions else None
         self._table = Table()
         self._runs: list[Path] = []
+        self._widest_bytes = 1  # of the frames in the runs
         self._pages: PageFile | None = None
 
     def add(self, frame: bytes) -> None:
@@ -51,8 +53,10 @@ class Sorter:
             return self._sorted_table()
         self._spill()
         runs = self._runs
-        while len(runs) > FAN_IN:
-            runs = [self._write(self._merge(runs[i : i + FAN_IN])) for i in range(0, len(runs), FAN_IN)]
+        # A merge holds a frame of each run, and a frame is as large as its largest record.
+        width = min(max(2, max(self._budget_bytes, MIN_MERGE_BYTES) // 2 // self._widest_bytes), FAN_IN)
+        while len(runs) > width:
+            runs = [self._write(self._merge(runs[i : i + width])) for i in range(0, len(runs), width)]
         return self._merge(runs)
 
     def groups(self, stream: Stream | None = None) -> Groups:
@@ -97,6 +101,7 @@ class Sorter:
             for frame in stream.frames(frame_bytes(self._budget_bytes)):
                 file.write(_LENGTH.pack(len(frame)))
                 file.write(frame)
+                self._widest_bytes = max(self._widest_bytes, len(frame))
         return Path(file.name)
 
     def _merge(self, runs: list[Path]) -> Stream:

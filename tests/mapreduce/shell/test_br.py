@@ -3,6 +3,7 @@ import os
 import random
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from hypothesis import strategies as st
 
 from mapreduce import mapreduce
 from mapreduce.cli.commands import sort as sort_command
-from mapreduce.core.sorter import FAN_IN
+from mapreduce.core.native import Writer
+from mapreduce.core.sorter import FAN_IN, Sorter
 from mapreduce.shell import sort_job
 from mapreduce.shell.order import SortOrder
 from mapreduce.shell.printout import Printout
@@ -85,6 +87,24 @@ def test_a_partition_larger_than_memory_is_merged_from_disk(work, order):
     output, stats = run_sort(data, order, memory_bytes=1, partitions=2)
     assert output == gnu_sort(data, order)
     assert stats["spills"] > 2 * FAN_IN  # One merge cannot take them all.
+
+
+def test_huge_lines_are_merged_within_memory(tmp_path):
+    rng, codec, budget_bytes = random.Random(0), SortOrder().codec(), 4 << 20
+    lines = [rng.randbytes(1 << 18).hex().encode() + b"\n" for _ in range(96)]
+    sorter = Sorter(budget_bytes, tmp_path)
+    for line in lines:
+        codec.encode(line, writer := Writer(1, 0))
+        for _, frame in writer.take():
+            sorter.add(frame)
+    lines.sort()
+    tracemalloc.start()
+    try:
+        for (text, _), line in zip(codec.decode(sorter.stream(), 1), lines, strict=True):
+            assert text == line
+        assert sorter.spills > 16 and tracemalloc.get_traced_memory()[1] < 1.5 * budget_bytes
+    finally:
+        tracemalloc.stop()
 
 
 @needs_gnu_sort
