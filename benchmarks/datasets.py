@@ -79,6 +79,16 @@ def records(bench: Bench, count: int) -> Path:
     return cached(bench, f"records-{count}", lambda folder, rng: _write(folder, ".txt", rng, rows, count, 1))
 
 
+def numbered_records(bench: Bench, count: int) -> Path:
+    """One file of lines of about 100 bytes: a number below a billion, a space, and a payload."""
+
+    def rows(rng: Generator, n: int) -> bytes:
+        payloads = rng.integers(ord("a"), ord("z") + 1, size=(n, 89), dtype=np.uint8).view("S89").ravel()
+        return b"".join(b"%d %b\n" % row for row in zip(rng.integers(10**9, size=n), payloads, strict=True))
+
+    return cached(bench, f"numbered-{count}", lambda folder, rng: _write(folder, ".txt", rng, rows, count, 1))
+
+
 def sales(bench: Bench, size_bytes: int, suffix: str) -> Path:
     """A table of `SALES_FIELDS` as ".csv" or ".jsonl". The note is quoted and has a comma in it."""
     csv = suffix == ".csv"

@@ -10,7 +10,7 @@ from benchmarks.contenders.growth import FLAT_MEMORY, tenfold, time_growth
 from benchmarks.contenders.ours import run_program
 from benchmarks.contenders.peers import loop
 from benchmarks.processes import timed
-from benchmarks.workload import CORES, MB, Bench, Contender, Figures, Target, Workload, faster_than
+from benchmarks.workload import CORES, MB, Bench, Contender, Figures, Target, Workload, aim, faster_than
 
 SORT_LINES = 5_000_000
 OUR_PIPELINE = "egrep -o '[A-Za-z]+' | fm partition -Z -f 1 -n 9 <> sort | uniq -c"
@@ -22,17 +22,25 @@ def c_locale(bench: Bench) -> dict[str, str]:
     return bench.environment() | {"LC_ALL": "C"}
 
 
-def sort(bench: Bench, times: int = 1) -> list[Contender]:
-    (source,) = datasets.records(bench, times * bench.scaled(SORT_LINES)).iterdir()
+def sort(bench: Bench, times: int = 1, column: int = 1) -> list[Contender]:
+    return sorts(bench, datasets.records(bench, times * bench.scaled(SORT_LINES)), column)
+
+
+def numeric_sort(bench: Bench) -> list[Contender]:
+    return sorts(bench, datasets.numbered_records(bench, bench.scaled(SORT_LINES)), 1, "-n")
+
+
+def sorts(bench: Bench, folder: Path, column: int, *flags: str) -> list[Contender]:
+    (source,) = folder.iterdir()
+    shared: list[str | Path] = [*flags, "-S", "256M", source]
 
     def ours(output: Path) -> Figures:
         here = bench.environment() | {"MAPREDUCE_CLUSTER": "local"}  # whatever /etc/br.hosts says
-        return timed([*MAPREDUCE, "sort", "-S", "256M", "-i", source, "-o", output], here)
+        return timed([*MAPREDUCE, "sort", "-c", str(column), "-o", output, *shared], here)
 
     def gnu(output: Path) -> Figures:
-        return timed(
-            ["sort", "-k1,1", "-S256M", f"--parallel={CORES}", "-o", output, source], c_locale(bench)
-        )
+        options = [f"-k{column},{column}", f"--parallel={CORES}"]
+        return timed(["sort", *options, "-o", output, *shared], c_locale(bench))
 
     return [
         Contender("embedded", ours, read=answers.exact_bytes),
@@ -83,9 +91,22 @@ WORKLOADS = [
         "500 MB of 100-byte lines, in 256 MB of memory",
         sort,
         [
-            faster_than("gnu-sort", 1),
+            faster_than("gnu-sort", 2.3),
+            aim("gnu-sort", 3),
             Target("total memory over gnu-sort's", "embedded.total_mb", "gnu-sort.total_mb", at_most=1),
         ],
+    ),
+    Workload(
+        "sort-column",
+        "the same, by the second column",
+        lambda bench: sort(bench, column=2),
+        [faster_than("gnu-sort", 1.5), aim("gnu-sort", 2.5)],
+    ),
+    Workload(
+        "sort-numeric",
+        "500 MB of 100-byte lines, by the number that begins each",
+        numeric_sort,
+        [faster_than("gnu-sort", 1.5), aim("gnu-sort", 2.5)],
     ),
     Workload(
         "sort-large",
