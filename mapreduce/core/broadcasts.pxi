@@ -3,6 +3,14 @@
 # An edge is a record whose key is its target, and whose value is the number of its sender. A route lists the
 # senders that have an edge into one partition, and an edge's number is a place in that list.
 
+cdef enum:
+    PULLED_AT_ONCE = 64
+
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address)
+
+
 cdef inline int put_sender(Buffer* out, uint32_t sender) except -1:
     return put(out, Span(<const uint8_t*>&sender, 4))
 
@@ -157,7 +165,9 @@ cdef class Pull(Stream):
 
     cdef Broadcasts broadcasts
     cdef FrameStream index
-    cdef Span senders
+    cdef Span senders  # of the present target, and not yet looked up
+    cdef Span found[PULLED_AT_ONCE]
+    cdef size_t next_found, found_count
 
     def __cinit__(self, Broadcasts broadcasts not None, index_frames):
         # The present record points into the messages, so nobody else may add to them.
@@ -172,14 +182,25 @@ cdef class Pull(Stream):
 
     cdef int advance(self) except -1:
         self.is_open = self.is_new_key = False
-        while not self.is_open:
-            if self.senders.size:
-                self.broadcasts.find(take_sender(&self.senders), &self.record.value)
-                self.record.count, self.is_open = 1, self.record.value.size > 0
-                continue
-            self.index.advance()
-            if not self.index.is_open:
-                break
-            self.record, self.senders = self.index.record, self.index.record.value
-            self.is_new_key |= self.index.is_new_key
+        while self.next_found == self.found_count:
+            if not self.senders.size:
+                self.index.advance()
+                if not self.index.is_open:
+                    return 0
+                self.record, self.senders = self.index.record, self.index.record.value
+                self.is_new_key |= self.index.is_new_key
+            self.look_up()
+        self.record.value, self.record.count, self.is_open = self.found[self.next_found], 1, True
+        self.next_found += 1
+        return 0
+
+    cdef int look_up(self) except -1:
+        """Several at once, since each is likely to miss the processor's cache, and misses can overlap."""
+        cdef Span message
+        self.next_found = self.found_count = 0
+        while self.senders.size and self.found_count < PULLED_AT_ONCE:
+            self.broadcasts.find(take_sender(&self.senders), &message)
+            prefetch(message.data)
+            self.found[self.found_count] = message
+            self.found_count += message.size > 0
         return 0
