@@ -92,7 +92,7 @@ cdef class Broadcasts:
     """The encoded message of each sender in turn. It is empty for one that said nothing."""
 
     cdef Buffer data
-    cdef vector[size_t] bounds
+    cdef vector[uint32_t] bounds  # They are read at random, so the smaller the quicker.
 
     def __cinit__(self):
         self.bounds.push_back(0)
@@ -108,6 +108,8 @@ cdef class Broadcasts:
         return not self.data.size
 
     cdef inline int add(self, Span message) except -1:
+        if self.data.size + message.size > 0xFFFFFFFFU:
+            raise MemoryError()
         put(&self.data, message)
         self.bounds.push_back(self.data.size)
         return 0
@@ -115,7 +117,8 @@ cdef class Broadcasts:
     cdef inline int find(self, size_t sender, Span* message) except -1:
         if sender + 1 >= self.bounds.size():
             raise DamagedFrame()
-        message[0] = Span(self.data.data + self.bounds[sender], self.bounds[sender + 1] - self.bounds[sender])
+        cdef size_t start = self.bounds[sender]
+        message[0] = Span(self.data.data + start, self.bounds[sender + 1] - start)
         return 0
 
     def pad(self, size_t senders):

@@ -24,7 +24,8 @@ from mapreduce.graph.layout import (
 )
 from mapreduce.graph.totals import Totals
 
-SENDER_BYTES = 8  # what Broadcasts takes for a sender, beside its message
+SENDER_BYTES = 4  # what Broadcasts takes for a sender, beside its message
+MAX_PULLED_BYTES = 1 << 32  # what it can hold
 DENSE = 8  # Pulling along an edge is about this much cheaper than pushing along it.
 
 
@@ -36,7 +37,7 @@ def receive(
     broadcast, sent = (task.fetch(previous, block(task.attempt.task)) for block in (broadcast_to, sent_to))
     (index,) = own(task, graph, INDEX)
     # They take the place of the sorter's table, and a buffer that has grown may be half empty.
-    fits = SENDER_BYTES * index.senders + _size_bytes(broadcast) < budget_bytes // 4
+    fits = SENDER_BYTES * index.senders + _size_bytes(broadcast) < min(budget_bytes // 4, MAX_PULLED_BYTES)
     if fits and not _size_bytes(sent) and last.messages * DENSE > last.edges:
         return sorter.groups(Pull(_all_senders(broadcast, index), own_frames(task, graph, SENDER_INDEX)))
     pushed = _pushed(broadcast, index, own_frames(task, graph, OUT_EDGES)) if _size_bytes(broadcast) else ()

@@ -162,6 +162,63 @@ def test_saying_two_things_to_the_neighbours_delivers_both():
     assert dict(run("a b\n", compute))["b"] == [0, b"two"]
 
 
+@pytest.mark.parametrize("members", [{}, {"combine": operator.iadd}], ids=["plain", "combined in place"])
+def test_a_message_too_large_to_broadcast_is_still_a_copy_for_each_receiver(members):
+    def compute(vertex, messages):
+        if vertex.superstep == 0:
+            vertex.send_to_neighbours(message := list(range(1000)))
+            message.clear()
+        for message in messages:
+            vertex.value = (vertex.value or 0) + len(message)
+            message.clear()
+
+    assert dict(run("a x y\nb x\n", compute, **members)) == {"a": None, "b": None, "x": 2000, "y": 1000}
+
+
+def test_a_small_message_of_any_type_is_shuffled_once_for_each_partition():
+    def compute(vertex, messages):
+        vertex.value = messages
+        if vertex.superstep == 0:
+            vertex.send_to_neighbours({"from": vertex.id})
+
+    result = run([(0, None, range(1, 50))], compute, options={"partitions": 2})
+    assert dict(result) == {0: []} | {leaf: [{"from": 0}] for leaf in range(1, 50)}
+    assert (result.stats["messages"], result.stats["messages_shuffled"]) == (49, 2)
+
+
+def test_combined_floats_are_the_same_whatever_the_memory(monkeypatch):
+    monkeypatch.setattr("mapreduce.graph.outbox.BATCH_BYTES", 3000)
+
+    def compute(vertex, messages):
+        vertex.value = messages
+        for to in range(5) if vertex.superstep == 0 else ():
+            vertex.send(to, random.Random(vertex.id + to).random())
+
+    graph = [(n, None, []) for n in range(1000)]
+    roomy, tight = (
+        run(graph, compute, options={"memory": memory}, combine=operator.add) for memory in ("512MB", "4kB")
+    )
+    assert 5 < roomy.stats["messages_shuffled"] < 5000
+    assert list(roomy) == list(tight)
+
+
+@pytest.mark.parametrize("memory", ["512MB", "256kB"])
+def test_a_hub_hears_every_broadcast_in_order(memory):
+    def compute(vertex, messages):
+        if vertex.superstep == 0:
+            vertex.send_to_neighbours(vertex.id)
+        else:
+            vertex.value = list(messages) == list(range(3000)), type(messages) is list
+
+    result = run([(n, None, [0]) for n in range(3000)], compute, options={"memory": memory})
+    assert dict(result)[0] == (True, memory == "512MB")
+
+
+def test_the_edges_of_a_hub_cannot_be_changed():
+    with pytest.raises(JobFailed, match=r"(?s)at vertex 0\n.*edges cannot be changed"):
+        run([(0, None, [0] * (RUN_EDGES + 1))], lambda vertex, _: vertex.edges.append(1))
+
+
 def test_counters_side_files_and_output_work():
     class Named(VertexProgram):
         def setup(self):
