@@ -13,13 +13,13 @@ cdef enum:
     KEY_STR = 0x30
     KEY_BYTES = 0x31
     KEY_TUPLE = 0x40  # The tags of `forms.Kind` follow.
+    KEY_DATE = 0x42
+    KEY_SET = 0x48
     KEY_MORE = 0xFF  # after a zero byte in a string, or before more of a number's fraction
 
 cdef enum:
     LONG_INTEGER = 9
     MAX_KEY_DEPTH = 100
-
-cdef int KEY_DATE = forms.Kind.DATE, KEY_SET = forms.Kind.SET
 
 
 cdef inline int put_key(Buffer* out, key) except -1:

@@ -2,11 +2,28 @@
 
 import os
 import sys
+from importlib.util import LazyLoader, find_spec, module_from_spec
 from types import ModuleType
+
+# The core needs these only for Python objects.
+_UNUSED = ("mapreduce.core.forms", "mapreduce.core.layouts", "mapreduce.core.pickling")
+
+
+def _import_lazily(name: str) -> None:
+    spec = find_spec(name)
+    assert spec and spec.loader
+    spec.loader = LazyLoader(spec.loader)
+    module = sys.modules[name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    parent, _, child = name.rpartition(".")
+    setattr(sys.modules[parent], child, module)
+
 
 if __name__ == "__main__":
     package = sys.modules["mapreduce"] = ModuleType("mapreduce")
     package.__path__ = [os.path.dirname(os.path.dirname(__file__))]
+    for unused in _UNUSED:
+        _import_lazily(unused)
 
     from mapreduce.shell.partition import main
 
