@@ -44,7 +44,10 @@ cdef inline Span take_among(Span* rest, uint8_t least, uint8_t most) noexcept:
 
 
 cdef inline bint skip_byte(Span* rest, uint8_t byte) noexcept:
-    return rest.size and rest.data[0] == byte and take_most(rest, 1).size
+    if not rest.size or rest.data[0] != byte:
+        return False
+    take_most(rest, 1)
+    return True
 
 
 cdef inline void skip_blanks(Span* rest) noexcept:

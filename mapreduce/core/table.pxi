@@ -5,7 +5,7 @@ cdef enum:
     PREFIX_BYTES = 7
     SMALL_BUCKETS = 1 << 16  # Up to here they grow fourfold, which costs little memory and saves rehashing.
     MIN_RADIX_PLACES = 48  # Fewer are sorted faster by comparing them.
-    LOOKAHEAD = 8  # Buckets and groups lie scattered in memory, so they are fetched so many turns ahead.
+    LOOKAHEAD = 16  # Buckets and groups lie scattered in memory, so they are fetched so many turns ahead.
 
 
 cdef struct Group:
@@ -263,6 +263,7 @@ cdef class TableStream(Stream):
                 group = self.group_at(self.next_place + LOOKAHEAD)
                 prefetch(&self.table.runs[group.first_run])
                 prefetch(group.form.data)
+                prefetch(group.form.data + group.form.size // 2)
                 prefetch(group.form.data + group.form.size)
         cdef Run* run = &self.table.runs[self.next_run]
         self.record.value, self.record.count, self.next_run = run.value, run.count, run.next_run

@@ -174,9 +174,9 @@ cdef inline size_t count_below(vector[uint64_t]& ascending, uint64_t number) noe
     cdef size_t half, start = 0, size = ascending.size()
     while size > 1:
         half = size // 2
-        start += half * (ascending[start + half - 1] < number)
+        start += half if ascending[start + half - 1] < number else 0
         size -= half
-    return start + (size and ascending[start] < number)
+    return start + 1 if size and ascending[start] < number else start
 
 
 cdef inline bint holds(Slot* slot, Span form) noexcept:
