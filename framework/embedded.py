@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from framework.blocks import Block
@@ -10,7 +10,7 @@ from framework.driver import TICK_S, Driver
 from framework.executor.context import EMBEDDED
 from framework.executor.executor import Executor
 from framework.executor.processes import Template
-from framework.orders import Drop, Order, Printed, Report
+from framework.orders import Drop, Order, Printed, Report, Serve
 from framework.plan import Location, Plan, TaskResult
 from framework.tracker import events
 
@@ -19,14 +19,8 @@ QUEUED_REPORTS = 256  # a task that prints faster than the terminal shows it wai
 
 class EmbeddedDriver(Driver):
     def __init__(
-        self,
-        plan: Plan,
-        slots: int,
-        scratch: Path,
-        template: Template | None,
-        serve: Callable[[str, bytes], bytes],
+        self, plan: Plan, slots: int, scratch: Path, template: Template | None, serve: Serve
     ) -> None:
-        """`serve` answers the tasks' calls, given the service's name and the payload."""
         super().__init__(plan, slots, events.WorkerJoined(EMBEDDED, EMBEDDED, slots))
         self._serve, self._closed = serve, False
         self._reports: queue.SimpleQueue[Report | None] = queue.SimpleQueue()

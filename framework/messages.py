@@ -186,3 +186,8 @@ class Envelope(Struct, frozen=True, array_like=True):
 class Send(Struct, frozen=True):
     address: str
     envelope: Envelope
+
+
+def reply_to(request: Envelope, me: Peer, body: Body) -> Send:
+    """For a request that belongs to no session."""
+    return Send(request.sender.address, Envelope(me, request.epoch, body, number=request.number))

@@ -1,7 +1,7 @@
 """What passes between the JobsTracker and a worker, whether over a socket or inside one process."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from msgspec import Struct, msgpack
@@ -70,5 +70,6 @@ class Printed(Struct, frozen=True, tag=True):
     output: bytes
 
 
+Serve = Callable[[str, bytes], bytes]  # On the client, it answers a task's call to a named service.
 Order = Prepare | Locate | Run | Adopt | Drop | Release
 Report = TaskResult | Failure | Progress | Printed

@@ -7,8 +7,6 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from framework.release import RELEASE
-
 MAX_PLAN_BYTES = 64 << 20
 MAX_NOTES = 1000
 
@@ -67,7 +65,7 @@ class Plan(Struct, frozen=True):
     submitted_at: float = 0.0
     generation: int = 0  # how many checkpoints lie behind these stages
     carried: Metrics = Metrics()  # from the stages before the checkpoint
-    release: str = RELEASE  # Its bodies are pickles, which no other release can load.
+    release: str = ""  # If its bodies name our classes, only this release can load them.
 
 
 class Continue(Struct, frozen=True, tag=True):

@@ -1,9 +1,21 @@
 """MapReduce for Python and shell code: on every core of this machine, or on a cluster."""
 
-from mapreduce.client.job import Job, get_job, mapreduce, submit
-from mapreduce.client.result import Result, Status
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from mapreduce.config import Items, Mapper, MapReduce, Reducer, Sorted
 from mapreduce.errors import JobCancelled, JobFailed
 
+if TYPE_CHECKING:
+    from mapreduce.client.job import Job, get_job, mapreduce, submit
+    from mapreduce.client.result import Result, Status
+
 __all__ = ["Items", "MapReduce", "Mapper", "Reducer", "Sorted"]  # to describe a job
 __all__ += ["Job", "JobCancelled", "JobFailed", "Result", "Status", "get_job", "mapreduce", "submit"]
+
+
+def __getattr__(name: str) -> object:
+    """The client is imported when it is first named, so that task processes start without it."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("mapreduce.client.job"), name)

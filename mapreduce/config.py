@@ -19,7 +19,6 @@ __all__ = ["Items", "MapReduce", "Mapper", "Reducer", "Sorted"]
 Pair = tuple[Any, Any]
 PathLike = str | os.PathLike[str]
 MOST_PARTITIONS = 65_536
-_SWITCHES = ("overwrite", "speculate", "cache")
 
 
 class Code:
@@ -167,40 +166,36 @@ class MapReduce(Options):
             raise ValueError(str(error)) from None
         readers = self.reader.values() if isinstance(self.reader, Mapping) else [self.reader]
         partitioner: object = self.partitioner
-        timeout = self.task_timeout
-        rules = {
-            "output_folder": (isinstance(self.output_folder, str | os.PathLike | None), "a path or URL"),
-            "files": (are_paths(self.files), "a list of paths or URLs"),
-            **{name: (getattr(self, name) in (True, False, None), "True or False") for name in _SWITCHES},
-            "partitions": (
-                self.partitions is None
-                or (_at_least(self.partitions, 1) and self.partitions <= MOST_PARTITIONS),
-                f"a whole number from 1 to {MOST_PARTITIONS:,}",
-            ),
-            "skip_bad_records": (_at_least(self.skip_bad_records, 0), "a whole number from 0"),
-            "task_timeout": (
-                timeout is None or (isinstance(timeout, int | float) and timeout > 0),
-                "seconds",
-            ),
-            "reader": (
-                all(isinstance(reader, InputFormat | None) for reader in readers),
-                "a reader, like Csv()",
-            ),
-            "writer": (isinstance(self.writer, OutputFormat | None), "a writer, like JsonLines()"),
-            "partitioner": (
-                isinstance(partitioner, Sorted | None)
-                or (callable(partitioner) and partitioner is not Sorted),
-                "a function or Sorted()",
-            ),
-            "sort_key": (self.sort_key is None or callable(self.sort_key), "a function"),
-            "sort_values": (
-                self.sort_values in (True, False) or callable(self.sort_values),
-                "True or a function",
-            ),
-        }
-        for name, (holds, wanted) in rules.items():
+        partitions, timeout = self.partitions, self.task_timeout
+
+        def require(name: str, wanted: str, holds: bool) -> None:
             if not holds:
                 raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+
+        require("output_folder", "a path or URL", isinstance(self.output_folder, str | os.PathLike | None))
+        require("files", "a list of paths or URLs", are_paths(self.files))
+        for name in ("overwrite", "speculate", "cache"):
+            require(name, "True or False", getattr(self, name) in (True, False, None))
+        in_range = partitions is None or (_at_least(partitions, 1) and partitions <= MOST_PARTITIONS)
+        require("partitions", f"a whole number from 1 to {MOST_PARTITIONS:,}", in_range)
+        require("skip_bad_records", "a whole number from 0", _at_least(self.skip_bad_records, 0))
+        require(
+            "task_timeout", "seconds", timeout is None or (isinstance(timeout, int | float) and timeout > 0)
+        )
+        require(
+            "reader", "a reader, like Csv()", all(isinstance(each, InputFormat | None) for each in readers)
+        )
+        require("writer", "a writer, like JsonLines()", isinstance(self.writer, OutputFormat | None))
+        is_function = callable(partitioner) and partitioner is not Sorted
+        require(
+            "partitioner", "a function or Sorted()", is_function or isinstance(partitioner, Sorted | None)
+        )
+        require("sort_key", "a function", self.sort_key is None or callable(self.sort_key))
+        require(
+            "sort_values",
+            "True or a function",
+            self.sort_values in (True, False) or callable(self.sort_values),
+        )
 
 
 _C = TypeVar("_C", Mapper, Reducer)

@@ -88,11 +88,8 @@ class Client:
 
     def is_refused(self) -> bool:
         """Whether every node that runs has turned this client away."""
-        return (
-            bool(self._refusals)
-            and not self.heard
-            and self._addresses.keys() <= {*self._refusals, *self._down}
-        )
+        silent = self._addresses.keys() - self._refusals.keys() - self._down
+        return bool(self._refusals) and not (self.heard or silent)
 
     def failure(self, waited_s: float) -> ClusterError:
         if self._refusals and not self.heard:

@@ -3,13 +3,13 @@
 import sys
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from framework.messages import Call, Envelope, Offer, Return
 from framework.net.caller import Caller
 from framework.net.transport import Refused
+from framework.orders import Serve
 
 OFFER_EVERY_S = 1.0
 
@@ -17,7 +17,7 @@ OFFER_EVERY_S = 1.0
 class Server:
     """Answers the calls of one job's tasks, over connections that it makes to their workers."""
 
-    def __init__(self, secret: bytes, job: str, serve: Callable[[str, bytes], bytes]) -> None:
+    def __init__(self, secret: bytes, job: str, serve: Serve) -> None:
         self._caller, self._job, self._serve = Caller(secret), job, serve
         self._offered_at: dict[str, float] = {}
         self._workers: tuple[str, ...] = ()

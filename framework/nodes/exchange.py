@@ -6,11 +6,13 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from typing import BinaryIO
+
+from msgspec.structs import replace
 
 from framework.blocks import Block, locate
 from framework.errors import BlockLost
@@ -77,27 +79,22 @@ class Exchange:
         for source in sources:
             held[source.address].append(source.attempt)
         blocks: list[Block] = []
-        with self.caller() as caller, open(into, "wb") as file:
+        try:
+            caller = self._callers.pop()
+        except IndexError:
+            caller = Caller(self._secret)
+        with ExitStack() as cleanup, open(into, "wb") as file:
+            cleanup.callback(self._callers.append, caller)
             # Each reducer starts at another holder, or all would queue at the first.
             addresses = deque(held)
             addresses.rotate(number)
             for address in addresses:
                 try:
-                    blocks += _pull_from(caller, address, job, held[address], number, file, stopped)
+                    wanted = Fetch(job, tuple(held[address]), number, 0)
+                    blocks += _pull_from(caller, address, wanted, file, stopped)
                 except Unreachable as error:
                     raise BlockLost(f"worker {address} {error}", tuple(held[address])) from None
         return blocks
-
-    @contextmanager
-    def caller(self) -> Iterator[Caller]:
-        try:
-            caller = self._callers.pop()
-        except IndexError:
-            caller = Caller(self._secret)
-        try:
-            yield caller
-        finally:
-            self._callers.append(caller)
 
     def call(self, job: str, service: str, payload: bytes, stopped: threading.Event) -> bytes:
         """Ask this worker or else the job's client, over the connection that it made to this worker."""
@@ -161,17 +158,12 @@ class _ClientRpc(Rpc[bytes]):
 
 
 def _pull_from(
-    caller: Caller,
-    address: str,
-    job: str,
-    attempts: deque[str],
-    number: int,
-    file: BinaryIO,
-    stopped: threading.Event,
+    caller: Caller, address: str, wanted: Fetch, file: BinaryIO, stopped: threading.Event
 ) -> Iterator[Block]:
-    waiting, offset = attempts.copy(), 0
+    waiting, offset = deque(wanted.attempts), 0
     while waiting:
-        reply = caller.ask(address, Fetch(job, tuple(islice(waiting, CHUNK_BLOCKS)), number, offset), stopped)
+        fetch = replace(wanted, attempts=tuple(islice(waiting, CHUNK_BLOCKS)), offset=offset)
+        reply = caller.ask(address, fetch, stopped)
         assert isinstance(reply, Fetched)
         if reply.missing:
             raise BlockLost(f"worker {address} no longer has all its blocks", reply.missing)

@@ -12,7 +12,7 @@ from framework import clock
 from framework.executor.executor import Executor
 from framework.executor.processes import Template
 from framework.limits import default_slots, usable_memory_bytes
-from framework.messages import Call, Envelope, Fetch, Offer, Peer, Return, Send
+from framework.messages import Call, Envelope, Fetch, Offer, Peer, Return, reply_to
 from framework.nodes.exchange import Exchange, read_pieces
 from framework.nodes.node import Node
 from framework.orders import Printed, Release, Report
@@ -96,9 +96,7 @@ class WorkerNode(Node):
     def _receive(self, envelope: Envelope) -> None:
         match envelope.body:
             case Fetch() as fetch:
-                pieces = read_pieces(fetch, self._executor)
-                reply = Envelope(self.role.me, envelope.epoch, pieces, number=envelope.number)
-                self.endpoint.send(Send(envelope.sender.address, reply))
+                self.endpoint.send(reply_to(envelope, self.role.me, read_pieces(fetch, self._executor)))
             case Offer(job=job) if job in self.role.jobs:
                 self._exchange.offered(job, envelope.sender.address)
             case Call() as call if call.service == SERVICE:

@@ -39,9 +39,7 @@ class MasterRole:
         self.tracker = JobsTracker(attempt_prefix, now, expected, election.witnesses, spares=True)
         self.tracker.recovery.miss([*(id_ for id_, _, _ in last_workers), *journal.words(MISSING)], now)
         awaited = [*expected, *sorted(election.witnesses)]
-        self.store = StoreService(
-            self.me, self.epoch, journal, self.replication, self.followers, awaited, now
-        )
+        self.store = StoreService(self.me, self.replication, self.followers, awaited, now)
         takeovers = [*map(float, journal.words(TAKEOVERS)), now][-KEPT_TAKEOVERS:]
         self.status = StatusService(self.me, self.epoch, self.tracker, journal, self.followers, self.store)
         self._jobs = JobService(
@@ -82,12 +80,8 @@ class MasterRole:
                 and (verdict := follower.session.admit(envelope)) != "gap"
             ):
                 return self._hear(follower, envelope.body, now) if verdict == "next" else []
-        return [
-            Send(
-                envelope.sender.address,
-                Envelope(self.me, self.epoch, messages.Rejoin(last_session), envelope.session),
-            )
-        ]
+        rejoin = Envelope(self.me, self.epoch, messages.Rejoin(last_session), envelope.session)
+        return [Send(envelope.sender.address, rejoin)]
 
     def tick(self, now: float) -> list[Effect]:
         effects: list[Effect] = []
@@ -164,10 +158,7 @@ class MasterRole:
         self.followers.remove(peer, now, left_cleanly=left_cleanly)
         what = "worker" if peer.kind == "worker" else "backup"
         return [
-            Log(
-                f"{what} {peer.id} {'left' if left_cleanly else 'was lost'}",
-                "INFO" if left_cleanly else "WARNING",
-            ),
+            Log(f"{what} {peer.id} left") if left_cleanly else Log(f"{what} {peer.id} was lost", "WARNING"),
             *self._jobs.track(events.WorkerLost(peer.id, left_cleanly), now),
             *self._publish_workers(),
             *self._publish_roster(),

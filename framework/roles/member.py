@@ -43,11 +43,9 @@ class MemberRole(NodeRole):
     def _deliver(self, envelope: Envelope, now: float) -> list[Effect]:
         if self.master:
             return self.master.receive(envelope, now)
-        return (
-            [answer(self.me, envelope, Later())]
-            if is_for_store(envelope)
-            else super()._deliver(envelope, now)
-        )
+        if is_for_store(envelope):
+            return [answer(self.me, envelope, Later())]
+        return super()._deliver(envelope, now)
 
     def _settle(self, now: float) -> list[Effect]:
         effects: list[Effect] = []

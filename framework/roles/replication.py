@@ -24,21 +24,21 @@ class Replication:
     def __init__(self, epoch: Epoch, journal: Journal, backups: dict[str, Follower]) -> None:
         self.revision = 1
         self.on_change: Callable[[list[Record]], None] = lambda records: None
-        self._epoch, self._journal, self._backups = epoch, journal, backups
+        self.epoch, self.journal, self._backups = epoch, journal, backups
         self._writes: deque[tuple[int, Then]] = deque()
         self._commits: deque[tuple[int, Then]] = deque()
 
     @property
     def needs_majority(self) -> bool:
-        return len(self._journal.members) >= QUORUM_FROM
+        return len(self.journal.members) >= QUORUM_FROM
 
     def behind(self, revision: int = 1) -> list[str]:
         """The members that are away, or have yet to store this revision."""
         having = {id_ for id_, backup in self._backups.items() if backup.revision >= revision}
-        return sorted(self._journal.members.keys() - having - {self._epoch[1]})
+        return sorted(self.journal.members.keys() - having - {self.epoch[1]})
 
     def has_majority(self, revision: int = 1) -> bool:
-        return 2 * len(self.behind(revision)) < len(self._journal.members)
+        return 2 * len(self.behind(revision)) < len(self.journal.members)
 
     def write(self, records: Iterable[Record], then: Then = list) -> list[Effect]:
         """For jobs. `then` runs once these records, and all before them, are on every live backup."""
@@ -56,7 +56,7 @@ class Replication:
         return self.acknowledge()
 
     def catch_up(self, backup: Follower) -> list[Effect]:
-        return [backup.session.send(body) for body in batches(self._journal.records.values(), self.revision)]
+        return [backup.session.send(body) for body in batches(self.journal.records.values(), self.revision)]
 
     def acknowledge(self) -> list[Effect]:
         """Called when a backup has stored more, or is gone."""
@@ -72,9 +72,9 @@ class Replication:
         return all(backup.revision >= revision for backup in self._backups.values())
 
     def _merge(self, records: Iterable[Record]) -> list[Effect]:
-        if not (changed := self._journal.merge(records)):
+        if not (changed := self.journal.merge(records)):
             return []
-        changed += self._journal.merge([Record(POSITION, (self._epoch[0], self.revision + 1), b"")])
+        changed += self.journal.merge([Record(POSITION, (self.epoch[0], self.revision + 1), b"")])
         effects = [Persist(tuple(changed)), *self._broadcast(changed)]
         self.on_change(changed)
         return effects

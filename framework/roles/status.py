@@ -1,6 +1,7 @@
 """What the master tells clients about jobs and nodes."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -17,19 +18,17 @@ WATCH_S = 0.1
 OUTPUT_LINGER_S = 5.0  # for clients to read the last of it; the journal keeps only the end
 
 
+@dataclass(eq=False)
 class StatusService:
-    def __init__(
-        self,
-        me: Peer,
-        epoch: Epoch,
-        tracker: JobsTracker,
-        journal: Journal,
-        followers: Followers,
-        store: StoreService,
-    ) -> None:
-        self.dashboard = ""
-        self._me, self._epoch, self._store = me, epoch, store
-        self._tracker, self._journal, self._followers = tracker, journal, followers
+    _me: Peer
+    _epoch: Epoch
+    _tracker: JobsTracker
+    _journal: Journal
+    _followers: Followers
+    _store: StoreService
+    dashboard: str = ""
+
+    def __post_init__(self) -> None:
         self._output: defaultdict[str, Tail] = defaultdict(Tail)
         self._output_expires: dict[str, float] = {}
         self._ending: dict[str, JobView] = {}  # ended, but not yet safe on every backup

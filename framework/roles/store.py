@@ -12,8 +12,8 @@ import msgspec
 from msgspec.structs import replace
 
 from framework import store_messages as messages
-from framework.journal import Journal, Record
-from framework.messages import Call, Envelope, Epoch, Peer, Return, Send
+from framework.journal import Record
+from framework.messages import Call, Envelope, Peer, Return, Send, reply_to
 from framework.roles.effects import Effect
 from framework.roles.followers import Followers
 from framework.roles.metadata.catalogue import STORE, Catalogue
@@ -31,22 +31,14 @@ def is_for_store(envelope: Envelope) -> bool:
 
 
 def answer(me: Peer, request: Envelope, reply: StoreReply) -> Send:
-    return Send(
-        request.sender.address, Envelope(me, request.epoch, Return(encode(reply)), number=request.number)
-    )
+    return reply_to(request, me, Return(encode(reply)))
 
 
 class StoreService:
     def __init__(
-        self,
-        me: Peer,
-        epoch: Epoch,
-        journal: Journal,
-        replication: Replication,
-        followers: Followers,
-        awaited: Iterable[str],
-        now: float,
+        self, me: Peer, replication: Replication, followers: Followers, awaited: Iterable[str], now: float
     ) -> None:
+        epoch, journal = replication.epoch, replication.journal
         # A restored disk can make an epoch occur twice, so the term's name also holds the time.
         self.catalogue = Catalogue(journal, f"{epoch[0]}.{me.id}.{int(now * 1000):x}")
         self._me, self._epoch, self._journal = me, epoch, journal
@@ -145,11 +137,8 @@ class StoreService:
         return not self._replication.needs_majority or self._replication.has_majority()
 
     def _may_delete(self) -> bool:
-        return (
-            self._serving
-            and not self.catalogue.log.marks()
-            and not self._replication.behind(self._changed_in)
-        )
+        unsettled = self.catalogue.log.marks() or self._replication.behind(self._changed_in)
+        return self._serving and not unsettled
 
     def _absorb(self, records: list[Record]) -> None:
         if ours := [record for record in records if record.key.startswith(STORE)]:

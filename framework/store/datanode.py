@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from framework import store_messages as messages
-from framework.messages import Body, Envelope, Heartbeat, Peer, Return, Send
+from framework.messages import Body, Envelope, Heartbeat, Peer, Return, reply_to
 from framework.net.caller import Caller
 from framework.net.client import Client
 from framework.net.transport import Endpoint
@@ -97,8 +97,7 @@ class DataNode:
         self._link.close()
 
     def _reply(self, request: Envelope, body: Body) -> None:
-        envelope = Envelope(self._me, request.epoch, body, number=request.number)
-        self._endpoint.send(Send(request.sender.address, envelope))
+        self._endpoint.send(reply_to(request, self._me, body))
 
     def _keep_in_touch(self) -> None:
         inventory = Inventory(self._holder)

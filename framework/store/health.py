@@ -47,14 +47,11 @@ def _check(store: Store, files: list[File]) -> Health:
         results = pool.map(lambda worker: set(_bad_copies(store, worker, held[worker])), held)
         bad = dict(zip(held, results, strict=True))
     usage = store.ask_master(GetUsage(), Usage)
-    return Health(
-        [
-            structs.replace(file, holders=tuple(w for w in file.holders if file.entry.blob not in bad[w]))
-            for file in files
-        ],
-        [(file.path, worker) for file in files for worker in file.holders if file.entry.blob in bad[worker]],
-        min(usage.settings.copies, len(writable(usage))),
-    )
+    good = [
+        structs.replace(f, holders=tuple(w for w in f.holders if f.entry.blob not in bad[w])) for f in files
+    ]
+    failed = [(f.path, worker) for f in files for worker in f.holders if f.entry.blob in bad[worker]]
+    return Health(good, failed, min(usage.settings.copies, len(writable(usage))))
 
 
 def await_repair(store: Store, patterns: Sequence[str], health: Health) -> Health:

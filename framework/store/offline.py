@@ -101,11 +101,8 @@ class OfflineMaster:
             for folder in journals:
                 with closing(JournalFile(folder)) as file:
                     # A journal that was behind must not get a record without those that it is based on.
-                    file.write(
-                        [*news, *marks]
-                        if self._in_step or len(journals) == 1
-                        else self._journal.records.values()
-                    )
+                    up_to_date = self._in_step or len(journals) == 1
+                    file.write([*news, *marks] if up_to_date else self._journal.records.values())
         except BaseException:
             self._forget()  # what is in memory and not on disk
             raise

@@ -11,17 +11,7 @@ from framework.errors import ClusterError
 from framework.messages import Body, Call, Return
 from framework.net.caller import PATIENCE_S, Caller, Unreachable
 from framework.net.client import CONNECT_S, DOUBT_S, Client, MasterRpc
-from framework.store_messages import (
-    MASTER,
-    SERVICE,
-    Absent,
-    NoService,
-    StoreError,
-    StoreReply,
-    StoreRequest,
-    decode_reply,
-    encode,
-)
+from framework.store_messages import MASTER, SERVICE, Absent, NoService, StoreError, StoreReply, StoreRequest
 
 SILENCE_S = 3.0  # before another holder is tried, or another master looked for
 TAKEOVER_S = 30.0
@@ -33,11 +23,11 @@ def call(
 ) -> StoreReply:
     patience_s = PATIENCE_S if isinstance(request, messages.Put) else SILENCE_S
     try:
-        body = caller.ask(address, Call(SERVICE, encode(request)), stopped, patience_s)
+        body = caller.ask(address, Call(SERVICE, messages.encode(request)), stopped, patience_s)
     except Unreachable as error:
         raise Absent(f"the node at {address} {error}") from None
     assert isinstance(body, Return)
-    return decode_reply(body.payload)
+    return messages.decode_reply(body.payload)
 
 
 class ClusterLink:
@@ -82,7 +72,7 @@ class _StoreRpc(MasterRpc):
     resend_s = SILENCE_S
 
     def __init__(self, client: Client, request: StoreRequest, *, patient: bool) -> None:
-        super().__init__(client, Call(SERVICE, encode(request)), TAKEOVER_S)
+        super().__init__(client, Call(SERVICE, messages.encode(request)), TAKEOVER_S)
         self.reply: StoreReply | None = None
         self._is_change, self._patient = isinstance(request, messages.Change), patient
         self._problem = "The master is not ready to serve the store. Try again."
@@ -95,7 +85,7 @@ class _StoreRpc(MasterRpc):
     def receive(self) -> Body | None:
         if not isinstance(body := super().receive(), Return):
             return None
-        self.reply = decode_reply(body.payload)
+        self.reply = messages.decode_reply(body.payload)
         if not isinstance(self.reply, messages.Later):
             return body
         self._problem, self.sent_to = self.reply.reason or self._problem, None

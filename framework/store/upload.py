@@ -147,11 +147,8 @@ def publish(store: Store, source: str, folder: str, files: Mapping[str, Path | b
     bundle = partial(Bundle, blob, source, normal(_as_text(folder)), time.time())
 
     def send(offset: int, frames: bytes, last: bool) -> None:
-        store.ask(
-            holders[0],
-            messages.Put((BlobChunk(blob, offset, frames, last),), bundle(tuple(listed))),
-            messages.Done,
-        )
+        put = messages.Put((BlobChunk(blob, offset, frames, last),), bundle(tuple(listed)))
+        store.ask(holders[0], put, messages.Done)
 
     writer = BlobWriter(blob, send)
     for name, path in kept.items():

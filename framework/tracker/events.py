@@ -101,9 +101,6 @@ class Log(Struct, frozen=True):
     level: Literal["INFO", "WARNING"] = "INFO"
 
 
-Event = (
-    (JobSubmitted | CancelRequested | Reported | Tick)
-    | (WorkerJoined | WorkerDraining | WorkerLost)
-    | (SchedulerJoined | Placed | GivenUp)
-)
+WorkerEvent = WorkerJoined | WorkerDraining | WorkerLost
+Event = JobSubmitted | CancelRequested | WorkerEvent | SchedulerJoined | Placed | GivenUp | Reported | Tick
 TrackerEffect = Tell | Checkpointed | JobEnded | Log

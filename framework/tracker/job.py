@@ -99,16 +99,12 @@ class TrackedJob:
         self.faults.forget_tasks()
 
     def running(self) -> list[Running]:
-        return [
-            each
-            for task_set in self.task_sets.values()
-            for tries in task_set.running.values()
-            for each in tries
-        ]
+        by_task = (tries for task_set in self.task_sets.values() for tries in task_set.running.values())
+        return [running for tries in by_task for running in tries]
 
     def refresh(self, workers: Collection[str]) -> None:
         """Derive the stages from the task sets. Called when a stage completes or something is lost."""
-        if self.plan.release != RELEASE:
+        if self.plan.release not in ("", RELEASE):
             raise BadPlan(f"release {self.plan.release} made it. Submit the job again")
         self._assign_versions()
         self.runnable = []

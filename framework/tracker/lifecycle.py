@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from framework.orders import Drop, Release
-from framework.plan import Continue, Finish, Metrics, Plan, TaskResult
+from framework.plan import Continue, Finish, Plan, TaskResult
 from framework.tracker import events
 from framework.tracker.events import Log, Tell, TrackerEffect
 from framework.tracker.job import BadPlan, TrackedJob
@@ -37,13 +37,7 @@ class Lifecycle:
         differs = task_set.accept(result, worker.id, worker.address)
         if isinstance(result.continuation, Finish):
             # A commit cannot be undone, so it counts even if the blocks that it read are gone.
-            self.end(
-                job,
-                "succeeded",
-                now,
-                outcome=result.continuation.outcome,
-                metrics=result.continuation.metrics,
-            )
+            self.end(job, "succeeded", now, finish=result.continuation)
             return False
         tracked = job.stages.get(attempt.stage)
         if tracked is None or tracked.task_set is not task_set:
@@ -86,24 +80,16 @@ class Lifecycle:
         self.refresh(job, now)
 
     def end(
-        self,
-        job: TrackedJob,
-        state: JobState,
-        now: float,
-        *,
-        error: str = "",
-        outcome: bytes = b"",
-        metrics: Metrics | None = None,
+        self, job: TrackedJob, state: JobState, now: float, error: str = "", finish: Finish | None = None
     ) -> None:
         self._stop_attempts(job, now)
         del self.jobs[job.plan.job]
         view = job.view(state, attempts=True)
-        view = replace(view, ended_at=now, error=error, outcome=outcome, metrics=metrics or view.metrics)
-        self.log(
-            job,
-            f"{state} after {now - view.submitted_at:.1f} s. {error}".partition("\n")[0].strip(),
-            warn=bool(error),
-        )
+        view = replace(view, ended_at=now, error=error)
+        if finish:
+            view = replace(view, outcome=finish.outcome, metrics=finish.metrics)
+        line = f"{state} after {now - view.submitted_at:.1f} s. {error}".partition("\n")[0].strip()
+        self.log(job, line, warn=bool(error))
         self._effects.append(
             events.JobEnded(view, tuple(Tell(worker, Release(view.id)) for worker in job.workers))
         )

@@ -204,7 +204,7 @@ def plot(job: JobView, now: float) -> str:
 
 
 def _colours(job: JobView) -> dict[str, int]:
-    """The widest stages get the first colours, so that jobs look alike whatever commands they begin with."""
+    """The widest stages get the first colours, so that jobs look alike whichever stages come first."""
     widest = sorted(job.stages, key=lambda stage: -stage.tasks)
     names = (*(stage.name for stage in widest), *(attempt.stage for attempt in job.attempts))
     return {kind: number % COLOURS for number, kind in enumerate(dict.fromkeys(map(_kind, names)))}

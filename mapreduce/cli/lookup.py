@@ -11,6 +11,7 @@ import click
 from framework.errors import ClusterError
 from framework.home import Home
 from framework.views import JobView, Update
+from mapreduce.client import history
 
 if TYPE_CHECKING:
     from framework.net.client import Client
@@ -32,8 +33,6 @@ def client(join: str | None) -> Client:
 
 
 def all_jobs(join: str | None) -> list[JobView]:
-    from mapreduce.client import history
-
     views = [ended.view for ended in history.recall_all()]
     if _has_cluster(join):
         from framework.net.client import CONNECT_S, NoMaster
@@ -52,7 +51,6 @@ def all_jobs(join: str | None) -> list[JobView]:
 def job(job_id: str, join: str | None) -> Update:
     """With its attempts and its output."""
     from framework.messages import Watch
-    from mapreduce.client import history
 
     if ended := history.recall(job_id):
         return Update(ended.view, ended.output)

@@ -10,7 +10,7 @@ from mapreduce.client.result import Result
 from mapreduce.engines import Engine
 from mapreduce.errors import SKIP_HINT, JobCancelled, JobFailed
 from mapreduce.planning.descriptor import JobDescriptor
-from mapreduce.storage.output import Manifest
+from mapreduce.storage.manifest import Manifest
 
 
 def finalise(

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 from framework.printed import as_text, split_records
 from framework.views import JobView, StageView, Update
+from mapreduce.client.result import Result
 from mapreduce.errors import JobCancelled, JobFailed
+from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.shipping.logs import handle
 from mapreduce.sizes import count_of, format_size
 
 if TYPE_CHECKING:
     from mapreduce.client.bars import Bars
-    from mapreduce.client.result import Result
-    from mapreduce.planning.descriptor import JobDescriptor
 
 BARS_AFTER_S = 0.3  # rich takes a tenth of a second to import, which a quick job should not pay
 LINE_EVERY_S = 5.0

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from framework.errors import ClusterError
 from framework.home import Home
+from framework.orders import Serve
 from framework.plan import Plan
 from framework.views import JobView, Update
 from mapreduce.planning.target import Target
 
-Serve = Callable[[str, bytes], bytes]  # answers a task's call to a service on the client
 Show = Callable[[Update], None]
 
 

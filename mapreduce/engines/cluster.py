@@ -13,10 +13,11 @@ from framework.limits import usable_cores
 from framework.messages import Cancel, Submit, Watch
 from framework.net.client import Client, NoMaster
 from framework.net.server import Server
+from framework.orders import Serve
 from framework.plan import MAX_PLAN_BYTES, Plan
 from framework.token import Token
 from framework.views import JobView
-from mapreduce.engines import Engine, Serve, Show
+from mapreduce.engines import Engine, Show
 from mapreduce.sizes import count_of
 
 PROBE_S = 2.0

@@ -7,10 +7,11 @@ from pathlib import Path
 from framework.executor.processes import Template
 from framework.home import Home
 from framework.limits import default_slots, usable_memory_bytes
+from framework.orders import Serve
 from framework.plan import Plan
 from framework.scratch import Scratch
 from framework.views import JobView
-from mapreduce.engines import Engine, Serve, Show
+from mapreduce.engines import Engine, Show
 from mapreduce.planning.target import PRELOAD
 from mapreduce.sizes import count_of
 
@@ -32,11 +33,8 @@ class LocalEngine(Engine):
             self._template = self._cleanup.enter_context(closing(Template(PRELOAD)))
 
     def describe(self) -> str:
-        return (
-            "inline, in this process"
-            if self.inline
-            else f"embedded (local), on {count_of(self._slots, 'core')}"
-        )
+        cores = count_of(self._slots, "core")
+        return "inline, in this process" if self.inline else f"embedded (local), on {cores}"
 
     def slots(self) -> int:
         return self._slots

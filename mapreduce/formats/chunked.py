@@ -14,11 +14,8 @@ class Chunked(Seekable):
 
     def __init__(self, chunks_from: Callable[[int], Iterator[bytes]], size_bytes: int | None = None) -> None:
         super().__init__(size_bytes or 0)
-        self._chunks_from, self._jumps, self._sized = (
-            chunks_from,
-            size_bytes is not None,
-            size_bytes is not None,
-        )
+        self._chunks_from = chunks_from
+        self._jumps = self._sized = size_bytes is not None
         self._restart(0)
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:

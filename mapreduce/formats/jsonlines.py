@@ -11,7 +11,7 @@ from mapreduce.formats.hive import HiveColumns, partition_of
 from mapreduce.formats.jsonable import NoJsonForm, to_json, to_json_lines
 from mapreduce.formats.reader import Batch, LineReader, parsed_lines
 from mapreduce.formats.source import Source
-from mapreduce.formats.table import ColumnNames, TableWriter
+from mapreduce.formats.table import Columns, TableWriter
 from mapreduce.formats.writer import PairBatch, Table, Unwritable
 
 _decode = msgspec.json.Decoder().decode
@@ -23,11 +23,7 @@ class JsonLines(LineReader, TableWriter):
     spreads = ()
 
     def __init__(
-        self,
-        *,
-        key: ColumnNames | None = "key",
-        value: ColumnNames | None = None,
-        compression: str | None = None,
+        self, *, key: Columns | None = "key", value: Columns | None = None, compression: str | None = None
     ) -> None:
         super().__init__(key, value, compression)
 

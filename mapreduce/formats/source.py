@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -48,29 +49,22 @@ def cuts_at_line_ends(encoding: str) -> bool:
     return bool(re.match(r"utf-8|ascii|iso8859|cp125|cp437|cp85|mac-|koi8", codecs.lookup(encoding).name))
 
 
+@dataclass(eq=False)
 class Source:
-    def __init__(
-        self,
-        split: Split,
-        stored: BinaryIO,
-        encoding: str,
-        errors: str,
-        advance: Callable[[int], None],
-        reject: Callable[[str, str], None],
-        *,
-        stats: Counter[str] | None = None,
-        scratch: Path | None = None,
-        integer_columns: tuple[str, ...] = (),
-    ) -> None:
-        self.split, self.path = split, split.file.name
+    split: Split
+    stored: BinaryIO  # the whole file as it is stored, seekable
+    encoding: str
+    errors: str
+    advance: Callable[[int], None]  # tells the progress display of so many more stored bytes
+    _reject: Callable[[str, str], None]
+    stats: Counter[str] = field(default_factory=Counter)
+    scratch: Path | None = None
+    integer_columns: tuple[str, ...] = ()  # among those of the input's partition folders
+
+    def __post_init__(self) -> None:
+        self.path = self.split.file.name
         self.name = self.path  # whose extension counts: for a member, its path within the archive
-        self.stored = stored  # the whole file as it is stored, seekable
-        self.encoding, self.errors = encoding, errors
-        self.advance = advance  # tells the progress display of so many more stored bytes
-        self.stats = Counter[str]() if stats is None else stats
-        self.integer_columns = integer_columns  # among those of the input's partition folders
         self.numbered = True  # False if no survey has counted the lines before the split
-        self._reject, self._scratch = reject, scratch
         self._reported = 0  # the byte up to which progress is told
 
     def elsewhere(self, start: int, end: int) -> "Source":
@@ -90,7 +84,7 @@ class Source:
         from shutil import copyfileobj
         from tempfile import SpooledTemporaryFile
 
-        folder = str(self._scratch) if self._scratch else None
+        folder = str(self.scratch) if self.scratch else None
         spool = cast(BinaryIO, SpooledTemporaryFile(SPOOL_BYTES, dir=folder))  # noqa: SIM115
         copyfileobj(content, spool)
         other = self._beside(Split(InputFile(path, path, spool.tell(), None), 0, spool.tell()), spool)
@@ -98,17 +92,7 @@ class Source:
         return other
 
     def _beside(self, split: Split, stored: BinaryIO) -> "Source":
-        return Source(
-            split,
-            stored,
-            self.encoding,
-            self.errors,
-            lambda _: None,
-            self._reject,
-            stats=self.stats,
-            scratch=self._scratch,
-            integer_columns=self.integer_columns,
-        )
+        return replace(self, split=split, stored=stored, advance=lambda _: None)
 
     @cached_property
     def head(self) -> bytes:

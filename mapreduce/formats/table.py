@@ -7,7 +7,7 @@ from typing import Any
 from mapreduce.formats.jsonable import is_model
 from mapreduce.formats.writer import PairBatch, Unwritable, Writer
 
-ColumnNames = str | Sequence[str]
+Columns = str | Sequence[str]
 Row = dict[str, Any]
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
@@ -21,7 +21,7 @@ class TableWriter(Writer):
     spreads: tuple[type, ...] = (tuple,)  # the sequences that are spread over numbered columns by default
     model_mode = "json"  # in which a pydantic model gives its fields
 
-    def __init__(self, key: ColumnNames | None, value: ColumnNames | None, compression: str | None) -> None:
+    def __init__(self, key: Columns | None, value: Columns | None, compression: str | None) -> None:
         super().__init__(compression=compression)
         self.key, self.value = key, value
         if len(set(names := self.default_columns())) < len(names):
@@ -63,7 +63,7 @@ class TableWriter(Writer):
                 )
         return row | fields
 
-    def _cells(self, names: ColumnNames, item: Any) -> Row:
+    def _cells(self, names: Columns, item: Any) -> Row:
         if not isinstance(names, str):
             if not isinstance(item, tuple | list) or len(item) != len(names):
                 raise ValueError(f"Expected a tuple for the columns {list(names)}, but got {item!r:.100}.")

@@ -62,12 +62,8 @@ class EdgeWriter:
             self._first += senders
 
     def _write(self) -> None:
-        degrees, targets, weights, append = (
-            self._degrees,
-            self._targets,
-            self._weights,
-            self._task.blocks.append,
-        )
+        degrees, targets, weights = self._degrees, self._targets, self._weights
+        append = self._task.blocks.append
         plain, run = all_plain(targets), (self._task.attempt.task, len(self._runs))
         if weights:
             weights += repeat(1, len(targets) - len(weights))

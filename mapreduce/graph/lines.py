@@ -143,7 +143,6 @@ class EdgeList(Fields):
                 )
                 raise ValueError(f"expected {wanted}, but found {len(fields)} fields")
         source, target = self.ids(source), self.ids(target)
-        ends = (
-            [(source, target)] if self.directed or source == target else [(source, target), (target, source)]
-        )
+        one_way = self.directed or source == target
+        ends = [(source, target)] if one_way else [(source, target), (target, source)]
         return [(start, None, {end: weight} if self.weight else (end,)) for start, end in ends]

@@ -62,9 +62,7 @@ class Parsing(Mapper):
                 _check_ids(vertex_id, targets, weighted=weights is not None)
             pairs.append((vertex_id, (value, targets[:RUN_EDGES], weights and weights[:RUN_EDGES])))
             if len(targets) > RUN_EDGES:
-                parts = (
-                    slice(start, start + RUN_EDGES) for start in range(RUN_EDGES, len(targets), RUN_EDGES)
-                )
+                parts = (slice(at, at + RUN_EDGES) for at in range(RUN_EDGES, len(targets), RUN_EDGES))
                 pairs += [(vertex_id, (None, targets[part], weights and weights[part])) for part in parts]
         return pairs
 

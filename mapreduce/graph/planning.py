@@ -1,7 +1,5 @@
 """On the client: a graph job's first stages, and the bodies of those that its barriers will add."""
 
-import os
-
 from framework.plan import Read, Task
 from mapreduce.config import Items
 from mapreduce.graph.checkpoints import Restore, Save
@@ -12,11 +10,11 @@ from mapreduce.graph.loading import Build, LinkEdges, Parsing
 from mapreduce.graph.loop import Barrier, Checkpoint, Position, Stages
 from mapreduce.graph.superstep import Superstep
 from mapreduce.planning.builder import PlanBuilder, StageBody
-from mapreduce.planning.inputs import divide_files, divide_items
+from mapreduce.planning.inputs import divide_files, divide_items, input_names
 from mapreduce.planning.outputs import writer_of
 from mapreduce.planning.splits import default_partitions
 from mapreduce.shuffle.frames import dumps
-from mapreduce.storage.output import Origin
+from mapreduce.storage.manifest import Origin
 from mapreduce.tasks.bodies import Hashing, MapTask
 from mapreduce.tasks.commit import CommitParts
 from mapreduce.tasks.parts import Parts
@@ -28,12 +26,8 @@ def plan_graph(job: GraphJob, builder: PlanBuilder) -> None:
     config, mapper = job.checked(), Parsing(job.program)
     writer = writer_of(config)
     (source,) = config.mappers()
-    if isinstance(source, Items):
-        divided, names = divide_items(config, source, mapper, builder), ["Items"]
-    else:
-        divided = divide_files(config, source, mapper, builder)
-        names = [os.fspath(path) for path in (source if isinstance(source, tuple) else [source])]
-    origin = Origin(", ".join(names), type(job.program).__name__)
+    divided = (divide_items if isinstance(source, Items) else divide_files)(config, source, mapper, builder)
+    origin = Origin(", ".join(input_names(source)), type(job.program).__name__)
     builder.name = f"{origin.code} on {origin.input}"[:200]
     builder.preload += ["mapreduce.graph.loop", "mapreduce.graph.finalise"]
 

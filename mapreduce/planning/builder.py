@@ -11,6 +11,7 @@ import msgspec
 from framework.errors import sendable
 from framework.executor.context import TaskContext
 from framework.plan import Continue, Finish, Plan, Read, Stage, Task
+from framework.release import RELEASE
 from mapreduce.errors import JobFailed
 from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.planning.target import PRELOAD, Target
@@ -20,7 +21,8 @@ from mapreduce.sizes import format_size, parse_size
 from mapreduce.storage import list_all, place_of
 from mapreduce.storage.client import StorageClient
 from mapreduce.storage.inputs import InputFile
-from mapreduce.storage.output import Origin, Output, OutputRequest
+from mapreduce.storage.manifest import Origin
+from mapreduce.storage.output import Output, OutputRequest
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.entry import Shipped
 
@@ -64,11 +66,8 @@ class PlanBuilder:
         for name in [os.fspath(name) for name in names]:
             found = self.list_files([name])
             self.descriptor.files -= len(found)
-            files |= (
-                {name: found[0]}
-                if len(found) == 1 and not os.path.isdir(name)
-                else {f.name: f for f in found}
-            )
+            is_one_file = len(found) == 1 and not os.path.isdir(name)
+            files |= {name: found[0]} if is_one_file else {file.name: file for file in found}
         self.descriptor.side_files |= {file.location for file in files.values()}
         return SideFiles(files)
 
@@ -101,25 +100,19 @@ class PlanBuilder:
         """Returns the stage's name, which gets a number if it is taken."""
         names = (f"{name} {number}" if number > 1 else name for number in range(1, len(self._stages) + 2))
         name = next(name for name in names if name not in self._stages)
+        tasks = (Task(),) * tasks if isinstance(tasks, int) else tuple(tasks)
+        inputs = tuple(Read(read) if isinstance(read, str) else read for read in reads)
         self._stages[name] = Stage(
-            name,
-            self.ship(body),
-            (Task(),) * tasks if isinstance(tasks, int) else tuple(tasks),
-            tuple(Read(read) if isinstance(read, str) else read for read in reads),
-            timeout_s and float(timeout_s),
-            speculate,
+            name, self.ship(body), tasks, inputs, timeout_s and float(timeout_s), speculate
         )
         return name
 
     def finish(self) -> Plan:
         engine, stages = self.engine, tuple(self._stages.values())
-        shared = pack(
-            self._bodies, self.job, also=self.classes, inline=engine.inline, local=engine.shares_python
-        )
+        shared = pack(self._bodies, self.job, self.classes, inline=engine.inline, local=engine.shares_python)
         preload = (*self.preload, *sorted(self.storage.modules))
-        plan = Plan(
-            self.job, sendable(self.name), stages, shared, preload, self.descriptor.encode(), time.time()
-        )
+        name, descriptor = sendable(self.name), self.descriptor.encode()
+        plan = Plan(self.job, name, stages, shared, preload, descriptor, time.time(), release=RELEASE)
         if (limit := engine.max_plan_bytes) and (size_bytes := len(msgspec.msgpack.encode(plan))) > limit:
             raise JobFailed(
                 f"The job's code and list of files take {format_size(size_bytes)}, and a cluster takes up to "

@@ -1,9 +1,9 @@
 """One input of a step, with its mapper, divided into tasks."""
 
+import dataclasses
 import math
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, cast
 
@@ -20,24 +20,17 @@ from mapreduce.formats.reader import Reader, has_own_read
 from mapreduce.formats.source import Split
 from mapreduce.planning import reuse
 from mapreduce.planning.builder import PlanBuilder
-from mapreduce.planning.splits import (
-    TASKS_PER_SLOT,
-    add_survey,
-    default_split_bytes,
-    divide,
-    even_out,
-    to_task,
-    weight,
-)
+from mapreduce.planning.splits import TASKS_PER_SLOT, default_split_bytes, divide, even_out, to_task, weight
 from mapreduce.shipping.generators import Repeats
 from mapreduce.shuffle.frames import Unpicklable
 from mapreduce.sizes import parse_size
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile, table_log_of
 from mapreduce.tasks.feeds import Feed, FileFeed, StepFeed
+from mapreduce.tasks.line_numbers import CountLines, NumberLines
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Divided:
     mapper: Mapper
     feed: Feed
@@ -61,11 +54,8 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
     def splittable(file: InputFile) -> bool:
         if reader.unpack and (archive := archive_of(file.name)):
             return archive == "zip"  # between its members
-        return (
-            _may_split(config, mapper)
-            and not has_own_read(reader)
-            and reader.splittable(file, config.encoding)
-        )
+        may_split = _may_split(config, mapper) and not has_own_read(reader)
+        return may_split and reader.splittable(file, config.encoding)
 
     tasks = divide(files, _split_bytes(config, input_bytes, builder), splittable)
     if config.cache:
@@ -73,7 +63,7 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
     elif config.split_size is None:
         tasks = even_out(tasks, builder.engine.slots(), splittable)
     integers = integer_columns(file.name for file in files)
-    feed = add_survey(
+    feed = _number_lines(
         FileFeed(reader, config.encoding, config.errors, integer_columns=integers), tasks, builder
     )
     reads = (Read(feed.settled),) if feed.settled else ()
@@ -110,6 +100,29 @@ def divide_step(
     return Divided(
         mapper, StepFeed(stage, ways), [Task()] * (tasks * ways), (Read(stage, aligned=True),), input_bytes
     )
+
+
+def _number_lines(feed: FileFeed, tasks: Sequence[Sequence[Split]], builder: PlanBuilder) -> FileFeed:
+    """Adds two stages if a divided file needs a survey. The map stage must then read `feed.settled`."""
+    pieces = [(index, splits[0]) for index, splits in enumerate(tasks) if feed.needs_survey(splits[0])]
+    if not pieces:
+        return feed
+    # Surveys are quick, so small ones share a task.
+    per_task = max(1, (8 << 20) * len(pieces) // sum(split.end - split.start for _, split in pieces))
+    groups = [pieces[start : start + per_task] for start in range(0, len(pieces), per_task)]
+    surveyed = builder.add(
+        "count lines", CountLines(feed), [to_task([split for _, split in g], g) for g in groups]
+    )
+    return dataclasses.replace(
+        feed, settled=builder.add("number lines", NumberLines(feed, surveyed), 1, [surveyed])
+    )
+
+
+def input_names(source: object) -> Iterator[str]:
+    if isinstance(source, Items):
+        yield "Items"
+    paths = source if isinstance(source, tuple) else [source]
+    yield from (os.fspath(path) for path in paths if isinstance(path, str | os.PathLike))
 
 
 def _refuse_logged_tables(files: list[InputFile], patterns: Sequence[Any]) -> None:

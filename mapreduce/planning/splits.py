@@ -4,7 +4,6 @@ import math
 import pickle
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 from framework.errors import sendable
@@ -12,10 +11,7 @@ from framework.plan import Task
 from mapreduce.formats.archives import archive_of
 from mapreduce.formats.compression import compression_of
 from mapreduce.formats.source import Split
-from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.inputs import InputFile
-from mapreduce.tasks.feeds import FileFeed
-from mapreduce.tasks.line_numbers import CountLines, NumberLines
 
 TASKS_PER_SLOT = 4
 MAX_SPLIT_BYTES = 64 << 20
@@ -105,17 +101,3 @@ def _holders(splits: Sequence[Split]) -> tuple[str, ...]:
         held.update(dict.fromkeys(split.file.near, split.end - split.start))
     most = max(held.values(), default=0)
     return tuple(worker for worker, size_bytes in held.items() if size_bytes == most)
-
-
-def add_survey(feed: FileFeed, tasks: Sequence[Sequence[Split]], builder: PlanBuilder) -> FileFeed:
-    """If any file is divided and its reader needs one. The map stage must read the result's `settled`."""
-    pieces = [(index, splits[0]) for index, splits in enumerate(tasks) if feed.needs_survey(splits[0])]
-    if not pieces:
-        return feed
-    # Surveys are quick, so small ones share a task.
-    per_task = max(1, (8 << 20) * len(pieces) // sum(split.end - split.start for _, split in pieces))
-    groups = [pieces[start : start + per_task] for start in range(0, len(pieces), per_task)]
-    surveyed = builder.add(
-        "count lines", CountLines(feed), [to_task([split for _, split in g], g) for g in groups]
-    )
-    return replace(feed, settled=builder.add("number lines", NumberLines(feed, surveyed), 1, [surveyed]))

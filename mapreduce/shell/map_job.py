@@ -37,11 +37,7 @@ class MapJob:
 
     def plan(self, builder: PlanBuilder) -> None:
         builder.name = f"map {self.steps[0].command} on {' '.join(self.inputs)}"[:200]
-        builder.preload = [
-            "mapreduce.shell.map_tasks",
-            "mapreduce.storage.store.derived",
-            "mapreduce.tasks.cache",
-        ]
+        builder.preload = [Command.__module__, Derived.__module__, Cached.__module__]
         files = self._list(builder)
         stages = _Stages(self, files, builder)
         last = ""

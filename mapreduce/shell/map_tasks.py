@@ -23,7 +23,7 @@ from mapreduce.sizes import count_of
 from mapreduce.storage import place_of
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.output import Output
-from mapreduce.tasks.parts import stage_part
+from mapreduce.tasks.parts import hand_in, write_staged
 
 if TYPE_CHECKING:
     from mapreduce.storage.store.derived import Derived
@@ -156,7 +156,7 @@ class Collect:
             task.stats["records_written"] = append((path for _, path in receive(self.stage, 0, task)), part)
             return task.stats["records_written"]
 
-        stage_part(self.output, 0, fill, task)
+        hand_in(write_staged(self.output, 0, fill, task), task)
 
 
 def encoded(text: str) -> str:

@@ -50,11 +50,8 @@ class Step:
         """What bash runs. It takes its files from "$@", so that their names are never part of its text."""
         text = self._with_arguments()
         last = split_at(tokens(text), CONTROLS)[-1]
-        if (
-            following
-            and following.ignores_order
-            and [token.text for token in last[:2]] == ["fm", "partition"]
-        ):
+        ends_in_partition = [token.text for token in last[:2]] == ["fm", "partition"]
+        if ends_in_partition and following and following.ignores_order:
             return f"{text[: last[1].end]} --any-order{text[last[1].end :]}"
         return text
 

@@ -12,7 +12,8 @@ from framework.scratch import Scratch
 from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.folder import open_folder
-from mapreduce.storage.output import Origin, Output, OutputRequest
+from mapreduce.storage.manifest import Origin
+from mapreduce.storage.output import Output, OutputRequest
 from mapreduce.tasks.commit import CommitParts
 
 CHUNK_BYTES = 1 << 18

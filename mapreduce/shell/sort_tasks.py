@@ -17,7 +17,7 @@ from mapreduce.shell.running import Workplace
 from mapreduce.shell.script import Script
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.output import Output
-from mapreduce.tasks.parts import stage_part
+from mapreduce.tasks.parts import hand_in, write_staged
 
 PROBES_PER_PARTITION = 8
 LINES_PER_PROBE = 8
@@ -138,7 +138,9 @@ class Sort:
             empty = False
         # As in `sort | wc -l`, the command runs once even if there is no input at all.
         if not empty or (partition == 0 and not task.earlier.stats.get("records_read")):
-            stage_part(self.output, partition, lambda part: self._fill(part, sorter, task), task)
+            hand_in(
+                write_staged(self.output, partition, lambda part: self._fill(part, sorter, task), task), task
+            )
         task.stats["spills"] += sorter.spills
 
     def _fill(self, part: BinaryIO, sorter: LineSorter, task: TaskContext) -> int:

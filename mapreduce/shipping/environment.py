@@ -67,12 +67,9 @@ def _variables(named: dict[str, str]) -> _Variables:
         if value and name.endswith("PATH") and inherited.get(name, "\0") in value and name not in withheld
     }
     apart = {*ours, *withheld, *prefixes}
-    return _Variables(
-        {name: value for name, value in changed.items() if name not in apart},
-        prefixes,
-        {name: value for name, value in named.items() if name not in apart},
-        frozenset(withheld),
-    )
+    changed = {name: value for name, value in changed.items() if name not in apart}
+    defaults = {name: value for name, value in named.items() if name not in apart}
+    return _Variables(changed, prefixes, defaults, frozenset(withheld))
 
 
 def _write_variables(variables: _Variables, os: Any) -> None:

@@ -29,16 +29,11 @@ class _Logging(NamedTuple):
 def logging_settings() -> Iterator[Setting]:
     every = [logging.root, *logging.root.manager.loggerDict.values()]
     loggers = {logger.name: _describe(logger) for logger in every if isinstance(logger, logging.Logger)}
-    state = _Logging(
-        {
-            name: logger
-            for name, logger in loggers.items()
-            if name == "root" or logger != _Logger(logging.NOTSET)
-        },
-        logging.root.manager.disable,
-        logging.getLevelNamesMapping(),
-        vars(logging)["_warnings_showwarning"] is not None,
-    )
+    changed = {
+        name: each for name, each in loggers.items() if name == "root" or each != _Logger(logging.NOTSET)
+    }
+    captures_warnings = vars(logging)["_warnings_showwarning"] is not None
+    state = _Logging(changed, logging.root.manager.disable, logging.getLevelNamesMapping(), captures_warnings)
     if state.loggers != {"root": _Logger(logging.WARNING)} or state.disabled_to or state.captures_warnings:
         yield Setting("logging", partial(_configure, state), "logging settings", shapes_result=False)
 

@@ -131,13 +131,18 @@ def imports(code: CodeType, package: str | None) -> list[str]:
     if {"import_module", "__import__"} & set(code.co_names):
         names += [text for text in code.co_consts if isinstance(text, str) and text[:1].isidentifier()]
     if _IMPORT_NAME in code.co_code[::2]:
-        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        steps = instructions(code)
         for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
             if step.opcode == _IMPORT_NAME:
                 with suppress(ImportError):
                     name = importlib.util.resolve_name("." * level.argval + step.argval, package)
                     names += [name, *(f"{name}.{member}" for member in members.argval or ())]
     return names
+
+
+@functools.lru_cache(maxsize=4096)
+def instructions(code: CodeType) -> list[dis.Instruction]:
+    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
 
 
 def _own_module(name: str) -> Module | None:
@@ -153,12 +158,8 @@ def _own_module(name: str) -> Module | None:
     if not spec.origin.endswith(".py") or _is_installed(spec.origin):
         return None
     with suppress(OSError, SyntaxError, UnicodeError), tokenize.open(spec.origin) as file:
-        return Module(
-            spec.origin,
-            file.read(),
-            spec.submodule_search_locations is not None,
-            imported=name in sys.modules,
-        )
+        is_package = spec.submodule_search_locations is not None
+        return Module(spec.origin, file.read(), is_package, imported=name in sys.modules)
     return None
 
 

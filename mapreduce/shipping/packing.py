@@ -22,14 +22,7 @@ from mapreduce.shuffle import sentinels
 _ADVICE = "Make it in setup() instead, which runs on the worker."
 
 
-def pack(
-    bodies: Sequence[object],
-    job: str,
-    *,
-    also: Collection[type] = (),
-    inline: bool = False,
-    local: bool = False,
-) -> bytes:
+def pack(bodies: Sequence[object], job: str, also: Collection[type], *, inline: bool, local: bool) -> bytes:
     """`also` are classes whose objects are in the input. `local` says that tasks use this same Python."""
     sentinels.look_again()
     pickler = Pickler(buffer := io.BytesIO(), job if inline else None)
@@ -40,18 +33,18 @@ def pack(
         return pickle.dumps(CodeBundle(buffer.getvalue(), inline=True))
     hooks: list[Hook] = []
     pickled = buffer.getvalue()
-    modules, imports = gather_state(
+    needed, imports = gather_state(
         pickler, lambda setting: hooks.append(_hook(setting, pickler)), lambda text: _holds(pickled, text)
     )
     _dump(pickler.named.copy(), pickler, "the job's code")
-    _hand_over([*pickler.singular, *modules.singular, *globals_drawn_from(modules)], also)
+    _hand_over([*pickler.singular, *needed.singular, *globals_drawn_from(needed)], also)
     bundle = CodeBundle(
         buffer.getvalue(),
-        modules=modules.modules,
+        modules=needed.modules,
         lines=_lines(pickler.codes),
         folder=(os.getcwd(), os.stat(".").st_ino),
         search_path=tuple(map(os.path.abspath, sys.path)) if local else (),
-        packages=() if local else gather(package_folders(modules.modules)),
+        packages=() if local else gather(package_folders(needed.modules)),
         hooks=tuple(hooks),
         imports=tuple(imports),
         optimize=sys.flags.optimize,

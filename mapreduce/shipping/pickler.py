@@ -45,10 +45,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if definition:
             self.modules.add(str(obj.__module__))
             # A notebook or a dataclass with slots leaves older definitions of a name, which do not count.
-            if (
-                obj.__module__ == "__main__"
-                and vars(sys.modules["__main__"]).get(name := obj.__qualname__) is obj
-            ):
+            name = obj.__qualname__ if obj.__module__ == "__main__" else ""
+            if vars(sys.modules["__main__"]).get(name) is obj:
                 self.named[name] = obj
         elif isinstance(obj, ModuleType):
             self.modules.add(obj.__name__)
@@ -101,11 +99,8 @@ def _complete_class(kind: type, reduced: tuple[Any, ...]) -> None:
         )
     arguments = reduced[1]
     # The copy would have a __dict__ instead, and the program could not read the tasks' objects.
-    if (
-        "__slots__" in vars(kind)
-        and arguments[:2] == (type(kind), kind.__name__)
-        and not issubclass(kind, tuple)
-    ):
+    is_plain = arguments[:2] == (type(kind), kind.__name__) and not issubclass(kind, tuple)
+    if is_plain and "__slots__" in vars(kind):
         arguments[3]["__slots__"] = vars(kind)["__slots__"]  # the namespace that the class is made from
     if vars(kind).get("__annotate_func__"):
         members, _ = reduced[2]

@@ -16,7 +16,16 @@ from typing import Any
 
 from mapreduce.shipping.credentials import is_secret
 from mapreduce.shipping.hooks import Setting
-from mapreduce.shipping.modules import UserModules, codes_of, compiled, imports, is_ours, is_own, nested
+from mapreduce.shipping.modules import (
+    UserModules,
+    codes_of,
+    compiled,
+    imports,
+    instructions,
+    is_ours,
+    is_own,
+    nested,
+)
 
 _SET_APART = ("sys", "logging")  # they hold this process's streams, and have settings of their own
 
@@ -92,15 +101,10 @@ def _assign(path: tuple[str, ...], value: object, module: ModuleType) -> None:
 def _has_effects(module: str) -> bool:
     """A module of constants has none, and may well hold a password."""
     return any(
-        any(step.opname.startswith(("CALL", "STORE_ATTR", "STORE_SUBSCR")) for step in _steps(top))
+        any(step.opname.startswith(("CALL", "STORE_ATTR", "STORE_SUBSCR")) for step in instructions(top))
         or any(map(is_own, imports(top, sys.modules[module].__package__)))
         for top in codes_of(module)[:1]
     )
-
-
-@functools.lru_cache(maxsize=4096)
-def _steps(code: CodeType) -> list[dis.Instruction]:
-    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
 
 
 def _operands(step: dis.Instruction) -> tuple[Any, ...]:
@@ -108,14 +112,14 @@ def _operands(step: dis.Instruction) -> tuple[Any, ...]:
 
 
 def _names_read(code: CodeType) -> Iterator[str]:
-    for step in _steps(code):
+    for step in instructions(code):
         if "LOAD" in step.opname and step.opname != "LOAD_CONST":
             yield from _operands(step)
 
 
 def _imports(code: CodeType, package: str | None) -> Iterator[tuple[str, list[str], bool]]:
     """Each module's name, the names by which code would use it, and whether it is a bare `import name`."""
-    steps = _steps(code)
+    steps = instructions(code)
     for index, step in enumerate(steps):
         if step.opname == "IMPORT_NAME":
             level, members = steps[index - 2].argval, steps[index - 1].argval
@@ -136,7 +140,7 @@ def _imports(code: CodeType, package: str | None) -> Iterator[tuple[str, list[st
 def _targets(code: CodeType) -> Iterator[list[str]]:
     """Each `a.b.c` that is assigned to, where `a` is a global."""
     chain: list[str] = []
-    for step in _steps(code):
+    for step in instructions(code):
         if step.opname == "STORE_ATTR" and chain:
             yield [*chain, step.argval]
         if step.opname in ("LOAD_NAME", "LOAD_GLOBAL"):

@@ -67,11 +67,8 @@ def _in_module(module: ModuleType, names: set[str], is_own: IsOwn) -> Iterator[_
                 yield module.__name__, f"{key}.register", (kind,)
         for path, generic in _generic_functions(key, value):
             for kind, function in generic.registry.items():
-                if (
-                    (is_own(function) or is_own(generic))
-                    and kind is not object
-                    and not _is_beside(function, generic)
-                ):
+                is_users = is_own(function) or is_own(generic)
+                if is_users and kind is not object and not _is_beside(function, generic):
                     yield module.__name__, f"{path}.register", (kind, function)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import CodeType
 from typing import Protocol
@@ -60,17 +60,11 @@ def globals_drawn_from(needed: UserModules) -> list[object]:
     ]
 
 
-def _global_generators() -> list[Setting]:
+def _global_generators() -> Iterator[Setting]:
     seed = int.from_bytes(os.urandom(16))
-    return [
-        Setting(
-            module,
-            partial(generators.adopt_global, generators.global_state(module), seed),
-            f"state of {module}",
-            shapes_result=False,
-        )
-        for module in generators.GLOBALS
-    ]
+    for module in generators.GLOBALS:
+        adopt = partial(generators.adopt_global, generators.global_state(module), seed)
+        yield Setting(module, adopt, f"state of {module}", shapes_result=False)
 
 
 def _is_own_definition(definition: object) -> bool:

@@ -174,11 +174,9 @@ class _Pickler(pickle.Pickler):
             self.modules |= pickler.modules
             self.singular += pickler.singular
             return pickle.loads, (buffer.getvalue(),)
-        if (
-            isinstance(obj, FunctionType)
-            and "<" in obj.__qualname__
-            and self._is_own(module := obj.__globals__["__name__"])
-        ):
+        if isinstance(obj, FunctionType) and "<" in obj.__qualname__:
+            if not self._is_own(module := obj.__globals__["__name__"]):
+                return NotImplemented
             cells = [cell.cell_contents for cell in obj.__closure__ or ()]
             code = marshal.dumps(obj.__code__, 2)  # later versions depend on reference counts
             return _local_function, (module, code, cells, obj.__defaults__, obj.__kwdefaults__, vars(obj))

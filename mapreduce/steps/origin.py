@@ -1,11 +1,10 @@
 """The names by which a job's output is known for its own when it is run again."""
 
-import os
-from collections.abc import Iterator
 from itertools import count
 
-from mapreduce.config import Items, MapReduce
-from mapreduce.storage.output import Origin
+from mapreduce.config import MapReduce
+from mapreduce.planning.inputs import input_names
+from mapreduce.storage.manifest import Origin
 
 MAX_REPEATS = 1000  # a step is named for each way that leads to it, and those can double with every step
 
@@ -23,20 +22,13 @@ def origin_of(job: MapReduce) -> Origin:
             if isinstance(source, MapReduce):
                 visit(source)
             else:
-                inputs.extend(_input_names(source))
+                inputs.extend(input_names(source))
             code.append(_name(vars(mapper).get("map", mapper)))
         if step.reducer is not None:
             code.append(_name(step.reducer))
 
     visit(job)
     return Origin(", ".join(inputs), ", ".join(code))
-
-
-def _input_names(source: object) -> Iterator[str]:
-    if isinstance(source, Items):
-        yield "Items"
-    paths = source if isinstance(source, tuple) else [source]
-    yield from (os.fspath(path) for path in paths if isinstance(path, str | os.PathLike))
 
 
 def _name(code: object) -> str:

@@ -72,9 +72,7 @@ class _Chain:
         # Without this cap, the estimate would double whenever two readers of one step are joined.
         input_bytes = min(self._input_bytes, sum(divided.input_bytes for divided in inputs))
         self.allowances.append(Allowance(config.skip_bad_records, len(self.allowances) + 1))
-        return _Step(
-            config, inputs, input_bytes, self.allowances[-1], builder.side_files(config.files), builder
-        )
+        return _Step(config, inputs, input_bytes, self.allowances[-1], builder)
 
     def _earlier(self, config: MapReduce) -> list[_Made]:
         if config.output_folder is not None or config.writer:
@@ -87,20 +85,18 @@ class _Chain:
         return self._made[config]
 
 
+@dataclass
 class _Step:
-    def __init__(
-        self,
-        config: MapReduce,
-        inputs: list[Divided],
-        input_bytes: int,
-        allowance: Allowance,
-        side_files: SideFiles,
-        builder: PlanBuilder,
-    ) -> None:
-        self._config, self._inputs, self._builder = config, inputs, builder
-        self._allowance, self._side_files = allowance, side_files
-        self._budget_bytes = builder.budget_bytes(config.memory)
-        self._input_bytes = input_bytes
+    _config: MapReduce
+    _inputs: list[Divided]
+    _input_bytes: int
+    _allowance: Allowance
+    _builder: PlanBuilder
+
+    def __post_init__(self) -> None:
+        config, inputs = self._config, self._inputs
+        self._side_files = self._builder.side_files(config.files)
+        self._budget_bytes = self._builder.budget_bytes(config.memory)
         default = reuse.PARTITIONS if config.cache else default_partitions(self._input_bytes)
         self._partitions = config.partitions or default
         *self._first_tasks, self._map_tasks = accumulate(
@@ -140,12 +136,10 @@ class _Step:
         if not self._config.cache:
             return self._map(sink)
         mapped = zip(self._map(lambda _: InOrder()), self._first_tasks, self._inputs, strict=True)
-        return [
-            self._add(
-                "copy", Gather((stage,), sink(first), aligned=True), len(divided.tasks), [Read(stage, True)]
-            )
-            for stage, first, divided in mapped
+        copies = [
+            (Gather((stage,), sink(first), aligned=True), stage, divided) for stage, first, divided in mapped
         ]
+        return [self._add("copy", body, len(each.tasks), [Read(stage, True)]) for body, stage, each in copies]
 
     def _cached(self, body: MapTask, divided: Divided) -> StageBody:
         if not divided.cache_keys:

@@ -38,8 +38,6 @@ def list_all(patterns: Iterable[str], client: StorageClient) -> Listing:
 
     listings = [place_of(pattern).list_files(pattern, client) for pattern in patterns]
     files = {file.location: file for listing in reversed(listings) for file in listing.files}
-    return Listing(
-        sorted(each_once(files.values()), key=lambda file: file.name),
-        roots=[root for listing in listings for root in listing.roots],
-        skipped=sum(listing.skipped for listing in listings),
-    )
+    roots = [root for listing in listings for root in listing.roots]
+    in_order = sorted(each_once(files.values()), key=lambda file: file.name)
+    return Listing(in_order, roots, sum(listing.skipped for listing in listings))

@@ -11,19 +11,8 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed
 from mapreduce.storage.bucket_commit import ABORT, COMMIT, MAX_ROUNDS, BucketFolder
-from mapreduce.storage.output import (
-    STAGING,
-    Commit,
-    Committed,
-    Intent,
-    Manifest,
-    Outcome,
-    Output,
-    OutputRequest,
-    Part,
-    check_apart,
-    check_replaceable,
-)
+from mapreduce.storage.manifest import STAGING, Manifest, Part
+from mapreduce.storage.output import Commit, Committed, Intent, Outcome, Output, OutputRequest
 from mapreduce.storage.urls import explained, reason_for
 
 
@@ -139,7 +128,7 @@ def open_bucket(request: OutputRequest) -> Bucket:
     folder = BucketFolder(request.folder)
     if glob.has_magic(folder.path) or request.folder.startswith(("http://", "https://")):
         raise ValueError("the output must be a plain folder, not a pattern or a web page")
-    check_apart(request, folder.objects.system.unstrip_protocol(folder.path).removeprefix("file://"))
+    request.check_apart(folder.objects.system.unstrip_protocol(folder.path).removeprefix("file://"))
     if (entry := folder.objects.find(folder.path)) and not entry.is_folder:
         raise ValueError("it is a file, and the output is a folder")
     for _ in range(MAX_ROUNDS):
@@ -150,9 +139,7 @@ def open_bucket(request: OutputRequest) -> Bucket:
     else:
         reason = reason_for(folder.untidy) if folder.untidy else "other jobs keep committing"
         raise OSError(f"an earlier commit cannot be cleared from {STAGING}: {reason}")
-    check_replaceable(
-        request, entries, present, lambda part: entries[part.name].size_bytes == part.size_bytes
-    )
+    request.check_replaceable(entries, present, lambda part: entries[part.name].size_bytes == part.size_bytes)
     if present and not request.overwrite:
         raise JobFailed(
             f"Cannot write to {request.folder}: it holds an earlier run's output, which cannot be swapped "

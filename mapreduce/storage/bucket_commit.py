@@ -24,8 +24,9 @@ from contextlib import contextmanager, suppress
 import msgspec
 from msgspec.structs import replace
 
+from mapreduce.storage.manifest import MANIFEST, PART, STAGING, Manifest, Part
 from mapreduce.storage.objects import Conflict, ObjectInfo, open_objects
-from mapreduce.storage.output import INTENT, MANIFEST, PART, STAGING, Intent, Manifest, Part
+from mapreduce.storage.output import INTENT, Intent
 
 CLAIM = "claim"
 VERDICT = "verdict"

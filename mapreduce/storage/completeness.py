@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from fnmatch import fnmatchcase
 
 from mapreduce.errors import JobFailed
-from mapreduce.storage.output import MANIFEST, PART, STAGING, Manifest, Part
+from mapreduce.storage.manifest import MANIFEST, PART, STAGING, Manifest, Part
 
 _USUAL_PARTS = [
     f"{PART}00000{table}{compression}"

@@ -24,22 +24,9 @@ from framework.executor.context import TaskContext
 from framework.locks import lock
 from mapreduce.errors import JobFailed
 from mapreduce.storage import served
-from mapreduce.storage.output import (
-    INTENT,
-    MANIFEST,
-    STAGING,
-    Commit,
-    Committed,
-    Intent,
-    Manifest,
-    Outcome,
-    Output,
-    OutputRequest,
-    Part,
-    check_apart,
-    check_replaceable,
-    digest_of,
-)
+from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Part, digest_of
+from mapreduce.storage.output import INTENT, Commit, Committed, Intent, Outcome, Output, OutputRequest
+from mapreduce.storage.walk import exists
 
 _GONE = ".gone"
 
@@ -147,7 +134,7 @@ class Folder(Output):
     def abandon(self, store_token: str | None = None) -> Outcome:
         fault = None
         try:
-            if _holds(self.path, STAGING):
+            if exists(self.path / STAGING):
                 with _exclusive(self.path):
                     _discard(self.staging)
         except OSError as error:
@@ -156,7 +143,7 @@ class Folder(Output):
             with suppress(OSError):
                 self.path.rmdir()
         try:
-            decided, staged = _holds(self.staging, INTENT), _holds(self.staging.parent, self.job)
+            decided, staged = exists(self.staging / INTENT), exists(self.staging)
             outcome = self.outcome(_read_manifest(self.path))
         except OSError as error:
             return self.unknown(str(error.strerror))
@@ -173,14 +160,14 @@ def open_folder(request: OutputRequest, path: Path) -> Folder:
     refusal = f"Cannot write to {request.folder or repr('')}:"
     if path == Path.cwd():
         raise JobFailed(f"{refusal} that is the working folder. Name a folder for the output alone.")
-    check_apart(request, str(path))
+    request.check_apart(str(path))
     if path.exists() and not path.is_dir():
         raise JobFailed(f"{refusal} it is a file, and the output is a folder.")
     try:
         made = [folder for folder in (path, *path.parents) if not folder.exists()]
         with _exclusive(path):
             present = _read_manifest(path)
-            check_replaceable(request, os.listdir(path), present, lambda part: _unchanged(path, part))
+            request.check_replaceable(os.listdir(path), present, lambda part: _unchanged(path, part))
             replaces = present.job if present else None
             folder = Folder(
                 request.folder, request.job, request.origin, replaces, path, request.durable, bool(made)
@@ -212,7 +199,7 @@ def _exclusive(path: Path) -> Iterator[None]:
     with held:
         try:
             for staging in [temporary / name for name in os.listdir(temporary)]:
-                if staging.suffix != _GONE and _holds(staging, INTENT):
+                if staging.suffix != _GONE and exists(staging / INTENT):
                     intent = msgspec.json.decode((staging / INTENT).read_bytes(), type=Intent)
                     _roll_forward(path, staging, intent)
             yield
@@ -225,12 +212,12 @@ def _exclusive(path: Path) -> Iterator[None]:
 def _roll_forward(path: Path, staging: Path, intent: Intent, *, durable: bool = True) -> None:
     """Every step can be repeated."""
     parts = intent.commit.manifest.parts
-    if not _holds(staging, MANIFEST):  # it is in place, and later jobs may be staging here by now
+    if not exists(staging / MANIFEST):  # it is in place, and later jobs may be staging here by now
         with suppress(OSError):
             _discard(staging)
         return
     _flush(staging, durable)
-    if _holds(path, MANIFEST):
+    if exists(path / MANIFEST):
         (path / MANIFEST).unlink()
         _flush(path, durable)
     for name in set(intent.obsolete) - {part.name for part in parts}:
@@ -259,15 +246,6 @@ def _discard(staging: Path) -> None:
 def _flush(folder: Path, wanted: bool) -> None:
     if wanted:
         flush_path(folder)
-
-
-def _holds(folder: Path, name: str) -> bool:
-    """Raises OSError if it cannot tell."""
-    try:
-        (folder / name).lstat()
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-    return True
 
 
 def _read_manifest(path: Path) -> Manifest | None:

@@ -13,7 +13,8 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.seekable import Seekable
 from mapreduce.storage.inputs import InputFile
-from mapreduce.storage.output import Commit, Committed, Manifest
+from mapreduce.storage.manifest import Manifest
+from mapreduce.storage.output import Commit, Committed
 
 SERVICE = "client"
 CHUNK_BYTES = 1 << 20

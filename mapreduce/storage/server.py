@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import msgspec
 
@@ -13,16 +14,13 @@ from mapreduce.storage.output import Commit, Committed, Output
 from mapreduce.storage.served import FileCall, FileReply, ReadFile, RemoveFile, WriteFile
 
 
+@dataclass
 class FileServer:
     """Gives out only the files that the job listed, and writes only inside its staging folder."""
 
-    def __init__(
-        self,
-        files: Mapping[str, InputFile],
-        output: Output | None,
-        services: Mapping[str, Callable[[bytes], bytes]],
-    ) -> None:
-        self._files, self._output, self._services = files, output, services
+    _files: Mapping[str, InputFile]
+    _output: Output | None
+    _services: Mapping[str, Callable[[bytes], bytes]]
 
     def __call__(self, service: str, payload: bytes) -> bytes:
         if service in self._services:

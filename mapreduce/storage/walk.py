@@ -11,7 +11,7 @@ from pathlib import Path
 from mapreduce.errors import JobFailed
 from mapreduce.storage.completeness import check_complete, selects_parts
 from mapreduce.storage.inputs import is_hidden_match
-from mapreduce.storage.output import MANIFEST, PART, Manifest, Part
+from mapreduce.storage.manifest import MANIFEST, PART, Manifest, Part
 
 
 class LocalWalk:
@@ -23,7 +23,7 @@ class LocalWalk:
         self._to_check: dict[str, list[str]] = {}  # folders, with their entries
 
     def matches(self, pattern: str) -> list[str]:
-        if _exists(pattern):  # so that a[1].txt is a name before it is a pattern
+        if exists(pattern):  # so that a[1].txt is a name before it is a pattern
             return [pattern]
         if not glob.has_magic(pattern):
             return []
@@ -31,7 +31,7 @@ class LocalWalk:
 
     def _matches(self, path: str, parts: Sequence[str], above: frozenset[str]) -> Iterator[str]:
         if not parts:
-            yield from [path] if _exists(path) else []
+            yield from [path] if exists(path) else []
         elif not glob.has_magic(parts[0]):
             if len(parts) == 1 and parts[0].startswith(PART) and _is_folder(path):
                 self._to_check[path] = os.listdir(path)
@@ -106,7 +106,8 @@ def _is_folder(path: str) -> bool:
         raise
 
 
-def _exists(path: str) -> bool:
+def exists(path: str | Path) -> bool:
+    """Raises OSError if it cannot tell."""
     try:
         os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):

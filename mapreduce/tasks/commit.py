@@ -17,7 +17,8 @@ from xxhash import xxh3_64_hexdigest
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Finish
-from mapreduce.storage.output import FORMAT_VERSION, Commit, Manifest, Output
+from mapreduce.storage.manifest import FORMAT_VERSION, Manifest
+from mapreduce.storage.output import Commit, Output
 from mapreduce.tasks.entry import finish
 from mapreduce.tasks.parts import Staged
 from mapreduce.tasks.skipping import Allowance

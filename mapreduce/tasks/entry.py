@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from framework.executor.context import TaskContext
 from framework.plan import Continue, Finish, Metrics
 from mapreduce.shipping.unpacking import unpack
-from mapreduce.storage.output import Committed, Manifest
+from mapreduce.storage.manifest import Manifest
+from mapreduce.storage.output import Committed
 from mapreduce.tasks.user_errors import user_code
 
 

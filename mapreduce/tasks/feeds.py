@@ -88,17 +88,8 @@ class FileFeed:
             place_of(split.file.location).open_file(split.file, task) as stored,
             user_code("the reader", split.__str__, task),
         ):
-            source = Source(
-                split,
-                stored,
-                self.encoding,
-                self.errors,
-                task.advance,
-                reject,
-                stats=task.stats,
-                scratch=task.scratch,
-                integer_columns=self.integer_columns,
-            )
+            reading = self.encoding, self.errors, task.advance, reject
+            source = Source(split, stored, *reading, task.stats, task.scratch, self.integer_columns)
             if not self.reader.unpack:
                 source.compression = None
             yield source

@@ -14,7 +14,8 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.formats.compression import EXTENSIONS, compressing
 from mapreduce.formats.writer import PairBatch, Table, Unwritable, Writer, write_part
-from mapreduce.storage.output import Output, Part
+from mapreduce.storage.manifest import Part
+from mapreduce.storage.output import Output
 from mapreduce.tasks.emitted import check_shapes
 from mapreduce.tasks.user_errors import USER_ERRORS, describe, user_frames
 
@@ -67,20 +68,13 @@ class Parts:
                 raise TaskError(f"Job failed: {type(self.writer).__name__} did not write every pair.")
             return task.stats["records_written"] - before
 
-        stage_part(self.output, label, fill, task, self.writer.compression, lambda: table)
+        staged = write_staged(self.output, label, fill, task, self.writer.compression)
+        hand_in(msgspec.structs.replace(staged, table=table), task)
 
 
-def stage_part(
-    output: Output,
-    label: int | str,
-    fill: Callable[[BinaryIO], int],
-    task: TaskContext,
-    compression: str | None = None,
-    table: Callable[[], Table | None] = lambda: None,
-) -> None:
-    """`fill` writes the part and returns how many records it has. The commit finds it in block 0."""
-    staged = write_staged(output, label, fill, task, compression)
-    task.blocks.append(0, msgspec.msgpack.encode(msgspec.structs.replace(staged, table=table())))
+def hand_in(staged: Staged, task: TaskContext) -> None:
+    """The commit finds a task's parts in its block 0."""
+    task.blocks.append(0, msgspec.msgpack.encode(staged))
 
 
 def write_staged(
@@ -90,6 +84,7 @@ def write_staged(
     task: TaskContext,
     compression: str | None = None,
 ) -> Staged:
+    """`fill` writes the part and returns how many records it has."""
     task.stats["parts"] += 1
     name = f"{task.attempt.id}-{task.stats['parts']}"
     with output.create(name, task) as file:

@@ -21,16 +21,7 @@ from framework.roles.metadata.copies import Copies
 from framework.roles.metadata.log import ChangeLog, Transaction, Write
 from framework.roles.metadata.names import FOLDER, Search, normal
 from framework.roles.metadata.versions import Versions
-from framework.store_messages import (
-    DAMAGED,
-    FORMAT_VERSION,
-    Entry,
-    File,
-    Settings,
-    StoreError,
-    StoreReply,
-    encode,
-)
+from framework.store_messages import DAMAGED, FORMAT_VERSION, Entry, File, Settings, StoreError, StoreReply
 
 STORE = "store/"
 TOMBSTONE = "store/removed/"  # and a blob that is not needed once it has no name
@@ -190,9 +181,11 @@ class Catalogue:
         stored = self._journal.records.get(SETTINGS)
         if change.settings or (stored and self.copies.settings.format < FORMAT_VERSION):
             settings = change.settings or replace(self.copies.settings, format=FORMAT_VERSION)
-            records.append(Record(SETTINGS, (stored.rank[0] + 1 if stored else 1, 0), encode(settings)))
+            records.append(
+                Record(SETTINGS, (stored.rank[0] + 1 if stored else 1, 0), messages.encode(settings))
+            )
         elif not stored:  # This records the format. Any settings that a user chose outrank it.
-            records.append(Record(SETTINGS, (0, 0), encode(Settings())))
+            records.append(Record(SETTINGS, (0, 0), messages.encode(Settings())))
         return messages.Done(), records
 
     def _entries_after(self, change: messages.Change, now: float) -> dict[str, Entry | None]:

@@ -1,10 +1,8 @@
 """Commands that look at the cluster and its jobs."""
 
-from __future__ import annotations
-
 import time
+from collections.abc import Iterable
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING
 
 import click
 import msgspec
@@ -13,16 +11,13 @@ from framework.errors import ClusterError
 from framework.home import Home
 from framework.printed import as_text
 from framework.token import Token
+from framework.views import JobView
 from framework.web import documents
 from mapreduce import get_job
 from mapreduce.cli import lookup
 from mapreduce.cli.tables import print_table
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from framework.views import JobView
-    from mapreduce.client.job import Job
+from mapreduce.client import history
+from mapreduce.client.job import Job
 
 STOP_WAIT_S = 15.0
 json_option = click.option("--json", "as_json", is_flag=True, help="For programs.")
@@ -40,16 +35,9 @@ def status(as_json: bool, join: str | None) -> None:
         return
     roles = ("master", [cluster.master]), ("backup", cluster.backups), ("worker", cluster.workers)
     rows = [
-        (
-            role,
-            node.id,
-            node.address,
-            node.host,
-            node.pid,
-            f"{node.running}/{node.slots}" if node.slots else "",
-        )
+        (role, n.id, n.address, n.host, n.pid, f"{n.running}/{n.slots}" if n.slots else "")
         for role, nodes in roles
-        for node in nodes
+        for n in nodes
     ]
     print_table(("ROLE", "ID", "ADDRESS", "HOST", "PID", "SLOTS IN USE"), rows)
     running = [job for job in cluster.jobs if job.state == "running"]
@@ -153,7 +141,6 @@ def stop(join: str | None) -> None:
 
 def _attach(job_id: str, join: str | None, *, foreground: bool = False) -> Job:
     """Wherever `mapreduce jobs` finds it, even if MAPREDUCE_CLUSTER sends new jobs elsewhere."""
-    from mapreduce.client import history
     from mapreduce.engines.cluster import ClusterEngine
 
     lookup.job(job_id, join)

@@ -2,44 +2,34 @@
 
 import threading
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import click
 
 import framework
 
-_Callback = Callable[..., None]
+
+def _options(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
 _dashboard_option = click.option(
     "--dashboard",
     metavar="[HOST][:PORT]",
     help="Where the dashboard listens, or `off`. Default: loopback. Also read from MAPREDUCE_DASHBOARD.",
 )
-
-
-def _network_options(command: _Callback) -> _Callback:
-    command = click.option(
-        "--join", metavar="TOKEN", help="Join this cluster. Also read from MAPREDUCE_TOKEN."
-    )(command)
-    command = click.option(
-        "--port", type=click.IntRange(0, 65535), help="Default: its last port, else a free one."
-    )(command)
-    return click.option("--bind", metavar="ADDRESS", help="Default: the interface that reaches the master.")(
-        command
-    )
-
-
-def _worker_options(command: _Callback) -> _Callback:
-    command = click.option(
-        "--grace",
-        type=click.FloatRange(0),
-        default=25,
-        metavar="SECONDS",
-        help="After SIGTERM, the longest that it takes to finish tasks and hand over its data. Default: 25.",
-    )(command)
-    command = click.option("--scratch", metavar="DIR", help="Where blocks and spills go.")(command)
-    return click.option("--slots", type=click.IntRange(1), help="Tasks at once. Default: the usable cores.")(
-        command
-    )
+_network_options = _options(
+    click.option("--bind", metavar="ADDRESS", help="Default: the interface that reaches the master."),
+    click.option("--port", type=click.IntRange(0, 65535), help="Default: its last port, else a free one."),
+    click.option("--join", metavar="TOKEN", help="Join this cluster. Also read from MAPREDUCE_TOKEN."),
+)
+_GRACE = "After SIGTERM, the longest that it takes to finish tasks and hand over its data. Default: 25."
+_worker_options = _options(
+    click.option("--slots", type=click.IntRange(1), help="Tasks at once. Default: the usable cores."),
+    click.option("--scratch", metavar="DIR", help="Where blocks and spills go."),
+    click.option("--grace", type=click.FloatRange(0), default=25, metavar="SECONDS", help=_GRACE),
+)
 
 
 @click.command()
@@ -70,22 +60,13 @@ def worker(**options: Any) -> None:
 @_network_options
 @_worker_options
 @_dashboard_option
-def node(
-    port: int | None,
-    slots: int | None,
-    scratch: str | None,
-    grace: float,
-    dashboard: str | None,
-    **options: Any,
-) -> None:
+def node(bind: str | None, port: int | None, join: str | None, dashboard: str | None, **options: Any) -> None:
     """Run a worker and a backup in one. The first one started leads.
 
     With --port N the worker listens on N + 1.
     """
-    member = framework.MasterNode(port=port, dashboard=dashboard, **options)
-    beside = framework.WorkerNode(
-        port=port and port + 1, slots=slots, scratch=scratch, grace=grace, **options
-    )
+    member = framework.MasterNode(bind=bind, port=port, join=join, dashboard=dashboard)
+    beside = framework.WorkerNode(bind=bind, port=port and port + 1, join=join, **options)
     member.beside = beside
     errors: list[BaseException] = []
 

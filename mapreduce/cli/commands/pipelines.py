@@ -7,18 +7,12 @@ import click
 from mapreduce import mapreduce
 from mapreduce.cli import lookup
 
+_INPUT_HELP = "Repeats. /x is in the store; ./x, file:// and s3:// are outside it."
+
 
 @click.command("map")
 @click.argument("pipeline", nargs=-1, required=True)
-@click.option(
-    "-i",
-    "--input",
-    "inputs",
-    metavar="PATTERN",
-    multiple=True,
-    required=True,
-    help="Repeats. /x is in the store; ./x, file:// and s3:// are outside it.",
-)
+@click.option("-i", "--input", "inputs", metavar="PATTERN", multiple=True, required=True, help=_INPUT_HELP)
 @click.option("-q", "--quiet", is_flag=True, help="Do not print the last stage's outputs.")
 @click.option("--cache", is_flag=True, help="Reuse map tasks whose input, command and scripts are unchanged.")
 @click.option("-f", "--force", is_flag=True, help="With --cache or -c: run every task, and renew the cache.")

@@ -20,7 +20,7 @@ from framework.store_messages import Change, File, GetUsage, Retire, Settings, U
 from mapreduce.cli import lookup
 from mapreduce.cli.tables import print_table, printable
 from mapreduce.sizes import count_of, format_size, parse_size
-from mapreduce.storage.output import MANIFEST
+from mapreduce.storage.manifest import MANIFEST
 
 SCHEME = "store://"
 COPY_BYTES = 1 << 17
@@ -129,16 +129,13 @@ def _report_conflicts(files: Sequence[File]) -> None:
 
 
 def _long(files: Sequence[File], names: Sequence[str]) -> list[str]:
-    rows = [
-        (
-            "-" if file.entry.is_folder else str(file.entry.size_bytes),
-            time.strftime("%Y-%m-%dT%H:%M", time.localtime(file.entry.stored_at))
-            if file.entry.stored_at
-            else "-",
-            ",".join(sorted(file.holders)) or ("-" if file.entry.is_folder else "lost"),
+    rows = []
+    for file in files:
+        entry, held_by = file.entry, ",".join(sorted(file.holders))
+        at = time.strftime("%Y-%m-%dT%H:%M", time.localtime(entry.stored_at)) if entry.stored_at else "-"
+        rows.append(
+            ("-", at, held_by or "-") if entry.is_folder else (str(entry.size_bytes), at, held_by or "lost")
         )
-        for file in files
-    ]
     sizes, times, holders = (max((len(row[column]) for row in rows), default=0) for column in range(3))
     return [
         f"{row[0]:>{sizes}}  {row[1]:{times}}  {row[2]:{holders}}  {name}"
@@ -200,19 +197,11 @@ def df(join: str | None) -> None:
     """Show how much each worker stores, and how much room it has."""
     with _open(join) as store:
         usage = store.ask_master(GetUsage(), Usage)
-    rows = [
-        (
-            space.holder.id,
-            space.holder.host,
-            space.blobs,
-            *(
-                format_size(size).replace(" ", "")
-                for size in (space.stored_bytes, space.derived_bytes, space.free_bytes)
-            ),
-            space.holder.folder,
-        )
-        for space in usage.spaces
-    ]
+    rows = []
+    for space in usage.spaces:
+        sizes = map(format_size, (space.stored_bytes, space.derived_bytes, space.free_bytes))
+        words = (size.replace(" ", "") for size in sizes)
+        rows.append((space.holder.id, space.holder.host, space.blobs, *words, space.holder.folder))
     print_table(("WORKER", "HOST", "BLOBS", "STORED", "DERIVED", "FREE", "FOLDER"), rows)
     _say(f"{count_of(usage.files, 'file')}, {format_size(usage.size_bytes)} before copies.")
 

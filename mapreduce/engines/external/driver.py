@@ -22,16 +22,12 @@ from mapreduce.engines.external.scheduler import Scheduler
 from mapreduce.engines.external.scratch import SharedScratch
 
 SCHEDULER = "scheduler"  # its name, to the tracker
+Answering = Callable[[Asked, bytes], bytes]
 
 
 class ExternalDriver(Driver):
     def __init__(
-        self,
-        plan: Plan,
-        slots: int,
-        scheduler: Scheduler,
-        shared: SharedScratch,
-        answer: Callable[[Asked, bytes], bytes],
+        self, plan: Plan, slots: int, scheduler: Scheduler, shared: SharedScratch, answer: Answering
     ) -> None:
         super().__init__(plan, slots, events.SchedulerJoined(SCHEDULER))
         self._scheduler, self._shared, self._answer = scheduler, shared, answer

@@ -9,11 +9,11 @@ import msgspec
 
 from framework.errors import ClusterError, sendable
 from framework.home import Home
-from framework.orders import Prepare
+from framework.orders import Prepare, Serve
 from framework.plan import Plan
 from framework.scratch import PREFIX, Scratch
 from framework.views import JobView
-from mapreduce.engines import Engine, Serve, Show
+from mapreduce.engines import Engine, Show
 from mapreduce.engines.external.driver import ExternalDriver
 from mapreduce.engines.external.messages import PREPARE, Asked
 from mapreduce.engines.external.scheduler import Scheduler
@@ -86,11 +86,9 @@ class ExternalEngine(Engine):
         if isinstance(call, served.ReadFile) and not call.staged:
             path = os.fsdecode(call.location)
             return None if _is_own(path) or path in self._descriptor.side_files else f"the input {path}"
-        return (
-            f"the output folder {output.path}"
-            if isinstance(output, Folder) and not _is_own(output.path)
-            else None
-        )
+        if isinstance(output, Folder) and not _is_own(output.path):
+            return f"the output folder {output.path}"
+        return None
 
 
 def _beside_output(descriptor: JobDescriptor) -> str | None:

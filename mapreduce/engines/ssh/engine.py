@@ -53,10 +53,9 @@ class SshEngine(ClusterEngine):
         first.tell(Start(secret, first.slots, scratch, interfaces, "master", None))
         master = first.expect(Leading).address
         for login in others:
+            is_second = login is others[0]
             login.tell(
-                Start(
-                    secret, login.slots, scratch, interfaces, "backup" if login is others[0] else None, master
-                )
+                Start(secret, login.slots, scratch, interfaces, "backup" if is_second else None, master)
             )
         return Token(secret, (master,))
 

@@ -11,7 +11,7 @@ from mapreduce.formats.csv.rows import read_rows
 from mapreduce.formats.csv.writing import write_rows
 from mapreduce.formats.reader import Batch, LineReader
 from mapreduce.formats.source import Source, Split
-from mapreduce.formats.table import ColumnNames, TableWriter
+from mapreduce.formats.table import Columns, TableWriter
 from mapreduce.formats.writer import PairBatch, Table
 
 
@@ -29,8 +29,8 @@ class Csv(LineReader, TableWriter):
         header: bool = True,
         columns: Sequence[str] | None = None,
         skip: int = 0,
-        key: ColumnNames | None = "key",
-        value: ColumnNames | None = None,
+        key: Columns | None = "key",
+        value: Columns | None = None,
         escape_formulas: bool = True,
         compression: str | None = None,
     ) -> None:

@@ -40,11 +40,8 @@ def write_rows(options: "Csv", batches: Iterator[list[Row]], stream: BinaryIO) -
     while rows:
         for index, row in enumerate(rows):
             if not row.keys() <= known:
-                raise Unwritable(
-                    index,
-                    f"The columns are {names}, and this row has {min(row.keys() - known)!r}. "
-                    "Give the writer all of them as columns=.",
-                )
+                problem = f"The columns are {names}, and this row has {min(row.keys() - known)!r}."
+                raise Unwritable(index, f"{problem} Give the writer all of them as columns=.")
         write([[row.get(name) for row in rows] for name in names])
         rows = next(batches, [])
     return Table(escaped_cells=cells.escaped)

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from mapreduce.formats.reader import Batch, Reader
 from mapreduce.formats.source import Source
-from mapreduce.formats.table import ColumnNames, TableWriter
+from mapreduce.formats.table import Columns, TableWriter
 from mapreduce.formats.writer import WRITING, PairBatch, Table, Writing
 from mapreduce.storage.inputs import InputFile
 
@@ -27,8 +27,8 @@ class Parquet(Reader, TableWriter):
         *,
         columns: Sequence[str] | None = None,
         types: Mapping[str, Any] | None = None,
-        key: ColumnNames | None = "key",
-        value: ColumnNames | None = None,
+        key: Columns | None = "key",
+        value: Columns | None = None,
         compression: str | None = "snappy",
     ) -> None:
         super().__init__(key, value, None)  # it compresses inside the file

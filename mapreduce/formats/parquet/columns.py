@@ -48,11 +48,8 @@ def _array(cells: list[Any], given: Any) -> Any:
     if Ticks in kinds:
         return _with_ticks(cells, given)
     families = set(filter(None, map(_family, kinds)))
-    if (
-        families
-        and families <= {"list", "dict"}
-        and (Map in kinds or (given is not None and types.is_map(given)))
-    ):
+    wants_maps = Map in kinds or (given is not None and types.is_map(given))
+    if wants_maps and families and families <= {"list", "dict"}:
         return _maps(cells, given)
     if len(families) > 1:
         raise Misfit(f"it holds both {' and '.join(sorted(families)[:2])} values")

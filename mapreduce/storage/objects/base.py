@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from fsspec.archive import AbstractArchiveFileSystem
 
-from mapreduce.storage.output import digest_of
+from mapreduce.storage.manifest import digest_of
 from mapreduce.storage.retries import retry
 
 REQUESTS_AT_ONCE = 16

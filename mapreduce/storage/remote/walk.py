@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 
 from mapreduce.storage.completeness import check_complete, selects_parts
 from mapreduce.storage.inputs import is_hidden_match
+from mapreduce.storage.manifest import MANIFEST, PART, Manifest, Part
 from mapreduce.storage.objects import ObjectInfo, Objects
-from mapreduce.storage.output import MANIFEST, PART, Manifest, Part
 
 
 class RemoteWalk:

@@ -16,7 +16,7 @@ from mapreduce.errors import NoMatch
 from mapreduce.storage.client import StorageClient
 from mapreduce.storage.completeness import check_complete, selects_parts
 from mapreduce.storage.inputs import InputFile, Listing, is_hidden_match, is_skipped, unmatched
-from mapreduce.storage.output import MANIFEST, STAGING
+from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Part
 from mapreduce.storage.store.access import in_task, on_client, path_in, service_for, url_of
 from mapreduce.storage.store.output import children, read_manifest
 
@@ -88,12 +88,10 @@ def _check_folders(store: Store, pattern: str, files: list[File], whole: list[st
 
 
 def _check(store: Store, folder: str, files: dict[str, File]) -> None:
-    check_complete(
-        url_of(folder),
-        files,
-        lambda: read_manifest(store, files[MANIFEST]),
-        lambda part, _: files[part.name].entry.xxh3 == part.xxh3,
-    )
+    def intact(part: Part, _: Manifest) -> bool:
+        return files[part.name].entry.xxh3 == part.xxh3
+
+    check_complete(url_of(folder), files, lambda: read_manifest(store, files[MANIFEST]), intact)
 
 
 @contextmanager

@@ -23,18 +23,8 @@ from framework.store.upload import Upload, new_id
 from framework.store_messages import Abandon, Change, Edit, Entry, File, StoreError, Written
 from mapreduce.errors import JobFailed
 from mapreduce.storage.client import StorageClient
-from mapreduce.storage.output import (
-    MANIFEST,
-    Commit,
-    Committed,
-    Manifest,
-    Outcome,
-    Output,
-    OutputRequest,
-    Part,
-    check_apart,
-    check_replaceable,
-)
+from mapreduce.storage.manifest import MANIFEST, Manifest, Part
+from mapreduce.storage.output import Commit, Committed, Outcome, Output, OutputRequest
 from mapreduce.storage.store.access import in_task, on_any_client, on_client, path_in, service_for, url_of
 
 MAX_MANIFEST_BYTES = 64 << 20
@@ -135,12 +125,12 @@ def open_output(request: OutputRequest, client: StorageClient) -> Output:
         path = normal(path_in(request.folder))
         if path == "/":
             raise JobFailed(f"{refusal} that is the whole store. Name a folder for the output alone.")
-        check_apart(request, url_of(path))
+        request.check_apart(url_of(path))
         for folder in map(str, (path, *PurePosixPath(path).parents)):
             if not (store.entry(folder) or FOLDER).is_folder:
                 raise JobFailed(f"{refusal} {url_of(folder)} is a file, and the output is a folder.")
         entries, present = look(store, path)
-    check_replaceable(request, entries, present, lambda part: entries[part.name].xxh3 == part.xxh3)
+    request.check_replaceable(entries, present, lambda part: entries[part.name].xxh3 == part.xxh3)
     replaces = present.job if present else None
     return StoreFolder(request.folder, request.job, request.origin, replaces, path, service_for(client))
 

@@ -8,7 +8,7 @@ import pytest
 from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.storage.bucket import Bucket
 from mapreduce.storage.folder import Folder
-from mapreduce.storage.output import Origin
+from mapreduce.storage.manifest import Origin
 from mapreduce.storage.store.output import StoreFolder
 
 NAME = os.fsdecode(b"caf\xe9")

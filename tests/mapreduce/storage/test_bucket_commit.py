@@ -18,7 +18,8 @@ from framework.errors import TaskError
 from mapreduce import JobFailed
 from mapreduce.storage import objects, remote
 from mapreduce.storage.bucket import open_bucket
-from mapreduce.storage.output import Commit, Committed, Manifest, Origin, OutputRequest, Part
+from mapreduce.storage.manifest import Manifest, Origin, Part
+from mapreduce.storage.output import Commit, Committed, OutputRequest
 
 s3fs = pytest.importorskip("s3fs", reason="needs the s3 extra")
 

@@ -13,7 +13,8 @@ from mapreduce.formats import Csv
 from mapreduce.storage import remote
 from mapreduce.storage.bucket import open_bucket
 from mapreduce.storage.inputs import InputFile
-from mapreduce.storage.output import Commit, Committed, Manifest, Origin, OutputRequest, Part
+from mapreduce.storage.manifest import Manifest, Origin, Part
+from mapreduce.storage.output import Commit, Committed, OutputRequest
 from tests.support.programs import parts, write
 from tests.support.s3 import SECRET, serving
 

@@ -16,7 +16,7 @@ from mapreduce.engines.local import LocalEngine
 from mapreduce.errors import NoMatch
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.shell.watcher import poll
-from mapreduce.storage.output import Origin
+from mapreduce.storage.manifest import Origin
 from mapreduce.storage.store.derived import Derived
 from mapreduce.tasks.commit import CommitParts
 from tests.support.programs import python, until, write
