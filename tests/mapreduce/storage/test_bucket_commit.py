@@ -8,6 +8,7 @@ import hashlib
 import itertools
 import json
 from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import fsspec
@@ -18,6 +19,7 @@ from framework.errors import TaskError
 from mapreduce import JobFailed
 from mapreduce.storage import objects, remote
 from mapreduce.storage.bucket import open_bucket
+from mapreduce.storage.client import StorageClient
 from mapreduce.storage.manifest import Manifest, Origin, Part
 from mapreduce.storage.output import Commit, Committed, OutputRequest
 
@@ -141,7 +143,7 @@ class Job:
 def read(model):
     """The parts that a next job would get, or None if it would refuse the folder."""
     try:
-        files = remote.list_files(OUT, SimpleNamespace(preload=[])).files
+        files = remote.list_files(OUT, StorageClient("reader", Path, None)).files
     except JobFailed as error:
         assert "to read what is there" in str(error)
         return None
