@@ -112,12 +112,8 @@ class TrackedJob:
     def running(self) -> list[Running]:
         if not self.slots_held:
             return []
-        return [
-            each
-            for task_set in self.task_sets.values()
-            for tries in task_set.running.values()
-            for each in tries
-        ]
+        by_task = (tries for task_set in self.task_sets.values() for tries in task_set.running.values())
+        return [running for tries in by_task for running in tries]
 
     def refresh(self, workers: Collection[str], reported: str | None = None) -> None:
         """Derive the stages from the task sets. Called when a stage completes or something is lost.
@@ -126,7 +122,7 @@ class TrackedJob:
         """
         if reported and self._advance(self.stages[reported], workers):
             return
-        if self.plan.release != RELEASE:
+        if self.plan.release not in ("", RELEASE):
             raise BadPlan(f"release {self.plan.release} made it. Submit the job again")
         self._assign_versions()
         self._forget_done()

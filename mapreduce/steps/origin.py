@@ -1,11 +1,11 @@
 """The names by which a job's output is known for its own when it is run again."""
 
-import os
 from collections.abc import Iterator
 from itertools import count
 
-from mapreduce.config import Items, MapReduce
-from mapreduce.storage.output import Origin
+from mapreduce.config import MapReduce
+from mapreduce.planning.inputs import input_names
+from mapreduce.storage.manifest import Origin
 
 MAX_REPEATS = 1000  # a step is named for each way that leads to it, and those can double with every step
 
@@ -31,16 +31,12 @@ def _parts(step: MapReduce) -> Iterator[MapReduce | tuple[list[str], str]]:
     for source, mapper in step.mappers().items():
         if isinstance(source, MapReduce):
             yield source
-        yield list(_input_names(source)), _name(vars(mapper).get("map", mapper))
+        yield (
+            [] if isinstance(source, MapReduce) else list(input_names(source)),
+            _name(vars(mapper).get("map", mapper)),
+        )
     if step.reducer is not None:
         yield [], _name(step.reducer)
-
-
-def _input_names(source: object) -> Iterator[str]:
-    if isinstance(source, Items):
-        yield "Items"
-    paths = source if isinstance(source, tuple) else [source]
-    yield from (os.fspath(path) for path in paths if isinstance(path, str | os.PathLike))
 
 
 def _name(code: object) -> str:
