@@ -25,7 +25,11 @@ cdef inline bytes bytes_of(Span span):
 
 
 cdef inline bint equal(Span one, Span other) noexcept:
-    return one.size == other.size and (one.size == 0 or memcmp(one.data, other.data, one.size) == 0)
+    if one.size != other.size or word_at(one, 0) != word_at(other, 0):
+        return False
+    if one.size <= 16:
+        return one.size <= 8 or word_at(one, one.size - 8) == word_at(other, one.size - 8)
+    return memcmp(one.data, other.data, one.size) == 0
 
 
 cdef inline int compare(Span one, Span other) noexcept:
@@ -173,7 +177,11 @@ cdef inline uint64_t word_at(Span span, size_t start) noexcept:
 
 
 cdef inline uint64_t hash_of(Span span) noexcept:
-    cdef uint64_t state = span.size
+    return hash_words(span, span.size)
+
+
+cdef inline uint64_t hash_words(Span span, uint64_t state) noexcept:
+    """Zeros that fill the last word change nothing."""
     cdef size_t start = 0
     while start < span.size:
         state = (state ^ word_at(span, start)) * 0x9E3779B97F4A7C15ULL

@@ -44,7 +44,7 @@ cdef class Groups:
         return self.take_values(most_bytes) if self.is_cut and self.stream.is_open else None
 
     cdef inline bint is_lone(self) noexcept:
-        cdef bint is_only_run = self.stream.is_new_key and (<TableStream>self.stream).next_run == NO_RUN
+        cdef bint is_only_run = (<TableStream>self.stream).is_only_run()
         return is_only_run and not self.is_cut and self.stream.record.count <= self.bypass_up_to
 
     cdef list take_values(self, size_t most_bytes):

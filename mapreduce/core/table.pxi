@@ -1,7 +1,6 @@
 # Records grouped by key in memory. The table points into the frames that it was given, and copies nothing.
 
 cdef enum:
-    NO_RUN = 0  # The first run is never another's next.
     PREFIX_BYTES = 7
     SMALL_BUCKETS = 1 << 16  # Up to here they grow fourfold, which costs little memory and saves rehashing.
     MIN_RADIX_PLACES = 48  # Fewer are sorted faster by comparing them.
@@ -11,14 +10,14 @@ cdef enum:
 cdef struct Group:
     Span form
     Span original
-    uint32_t first_run
     uint32_t last_run
+    uint32_t run_count
 
 
 cdef struct Run:
     Span value
     uint32_t count
-    uint32_t next_run
+    uint32_t group
 
 
 cdef struct Bucket:
@@ -62,13 +61,14 @@ cdef class Table:
     cdef inline size_t size(self) noexcept:
         cdef size_t place_bytes = 2 * self.groups.size() * sizeof(Place)  # Sorting takes a spare for each.
         cdef size_t group_bytes = self.groups.capacity() * sizeof(Group) + place_bytes
-        cdef size_t index_bytes = self.runs.capacity() * sizeof(Run) + self.buckets.size() * sizeof(Bucket)
-        return self.frame_bytes + group_bytes + index_bytes
+        cdef size_t run_bytes = self.runs.capacity() * sizeof(Run) + self.runs.size() * sizeof(uint32_t)
+        return self.frame_bytes + group_bytes + run_bytes + self.buckets.size() * sizeof(Bucket)
 
     def add(self, bytes frame not None, size_t start=0, size_t most_bytes=<size_t>-1):
         """Adds records from byte `start` on, until it outgrows `most_bytes`. Returns where it stopped."""
         cdef Record[LOOKAHEAD] records
         cdef uint32_t[LOOKAHEAD] digests
+        cdef Bucket bucket
         cdef Span skipped, rest = span_of(frame)
         cdef size_t index, count, added = 0
         take(&rest, start, &skipped)
@@ -81,6 +81,12 @@ cdef class Table:
                 digests[count] = <uint32_t>hash_of(records[count].form)
                 prefetch(&self.buckets[digests[count] & (self.buckets.size() - 1)])
                 count += 1
+            for index in range(count):
+                bucket = self.buckets[digests[index] & (self.buckets.size() - 1)]
+                if bucket.group and bucket.digest == digests[index]:
+                    prefetch(self.groups[bucket.group - 1].form.data)
+                    if may_repeat(&records[index]):
+                        prefetch(&self.runs[self.groups[bucket.group - 1].last_run])
             for index in range(count):
                 self.add_record(&records[index], digests[index])
             added += count
@@ -102,13 +108,13 @@ cdef class Table:
                 if is_repeat(last, record):
                     last.count += record.count
                     return 0
-                self.runs.push_back(Run(record.value, record.count, NO_RUN))
-                self.runs[group.last_run].next_run = run
+                self.runs.push_back(Run(record.value, record.count, self.buckets[place].group - 1))
                 group.last_run = run
+                group.run_count += 1
                 return 0
             place = (place + 1) & mask
-        self.runs.push_back(Run(record.value, record.count, NO_RUN))
-        self.groups.push_back(Group(record.form, record.original, run, run))
+        self.runs.push_back(Run(record.value, record.count, self.groups.size()))
+        self.groups.push_back(Group(record.form, record.original, run, 1))
         self.buckets[place] = Bucket(digest, self.groups.size())
         self.key_bytes += record.form.size + record.original.size
         return self.spread() if 2 * self.groups.size() > mask else 0
@@ -145,7 +151,10 @@ cdef class Table:
                 record.form = self.groups[place.second].form
                 record.original = self.groups[place.second].original
                 keys.append(key_of(&record, decoder))
-            for index in reorder(keys):
+            indices = list(reorder(keys))
+            if sorted(indices) != list(range(len(keys))):
+                raise ValueError("an order has each key once")
+            for index in indices:
                 ordered.push_back(stream.places.at(index))
             stream.places.swap(ordered)
         return stream.start()
@@ -173,9 +182,15 @@ cdef class Table:
         return 0
 
 
+cdef inline bint may_repeat(Record* record) noexcept:
+    """A look at the key's last value waits for memory, so it is taken only where it is likely to pay."""
+    return record.value.size <= 2 or record.count > 1
+
+
 cdef inline bint is_repeat(Run* last, Record* record) noexcept:
     return (
-        last.value.size == record.value.size <= SLOT_VALUE_BYTES
+        may_repeat(record)
+        and SLOT_VALUE_BYTES >= record.value.size == last.value.size
         and last.count <= 0xFFFFFFFFU - record.count
         and word_at(last.value, 0) == word_at(record.value, 0)
     )
@@ -227,8 +242,9 @@ cdef inline uint64_t prefix_at(Span form, size_t depth) noexcept:
 cdef class TableStream(Stream):
     cdef Table table
     cdef vector[Place] places
-    cdef size_t next_place
-    cdef uint32_t next_run
+    cdef vector[uint32_t] order  # of the runs
+    cdef size_t position
+    cdef uint32_t group
 
     def __cinit__(self, Table table not None):
         cdef size_t group
@@ -238,33 +254,54 @@ cdef class TableStream(Stream):
             self.places.push_back(Place(0, group))
 
     cdef TableStream start(self):
+        """Lists the runs group by group. Unlike a chain of links, a list can be fetched ahead."""
+        cdef vector[uint32_t] starts
+        cdef Place place
+        cdef uint32_t run, total = 0
+        self.order.resize(self.table.runs.size())
+        if self.order.size() == self.table.groups.size():  # Then each run has its group's number.
+            for run in range(self.order.size()):
+                self.order[run] = self.places.at(run).second
+        else:
+            starts.resize(self.table.groups.size())
+            for place in self.places:
+                starts[place.second] = total
+                total += self.table.groups[place.second].run_count
+            for run in range(self.order.size()):
+                self.order[starts[self.table.runs[run].group]] = run
+                starts[self.table.runs[run].group] += 1
+        self.places.clear()
+        self.places.shrink_to_fit()
         self.advance()
         return self
 
-    cdef inline Group* group_at(self, size_t place) noexcept:
-        return &self.table.groups[self.places[place].second]
+    cdef inline Run* run_at(self, size_t position) noexcept:
+        return &self.table.runs[self.order[position]]
 
     cdef int advance(self) except -1:
         cdef Group* group
-        self.is_new_key = self.next_run == NO_RUN
-        self.is_open = not self.is_new_key or self.next_place < self.places.size()
+        cdef Run* run
+        self.is_open = self.position < self.order.size()
         if not self.is_open:
             return 0
+        # GCC would drop a call to a function that does nothing but prefetch.
+        if self.position + 3 * LOOKAHEAD < self.order.size():
+            prefetch(self.run_at(self.position + 3 * LOOKAHEAD))
+            run = self.run_at(self.position + 2 * LOOKAHEAD)
+            prefetch(run.value.data)
+            prefetch(&self.table.groups[run.group].form)
+            prefetch(&self.table.groups[run.group].original.size)
+            group = &self.table.groups[self.run_at(self.position + LOOKAHEAD).group]
+            prefetch(group.form.data)
+            prefetch(group.form.data + group.form.size // 2)
+        run = self.run_at(self.position)
+        self.is_new_key = self.position == 0 or run.group != self.group
         if self.is_new_key:
-            group = self.group_at(self.next_place)
-            self.record.form, self.record.original = group.form, group.original
-            self.next_run = group.first_run
-            self.next_place += 1
-            # GCC would drop a call to a function that does nothing but prefetch.
-            if self.next_place + 2 * LOOKAHEAD < self.places.size():
-                group = self.group_at(self.next_place + 2 * LOOKAHEAD)
-                prefetch(&group.form)
-                prefetch(&group.last_run)
-                group = self.group_at(self.next_place + LOOKAHEAD)
-                prefetch(&self.table.runs[group.first_run])
-                prefetch(group.form.data)
-                prefetch(group.form.data + group.form.size // 2)
-                prefetch(group.form.data + group.form.size)
-        cdef Run* run = &self.table.runs[self.next_run]
-        self.record.value, self.record.count, self.next_run = run.value, run.count, run.next_run
+            group = &self.table.groups[run.group]
+            self.record.form, self.record.original, self.group = group.form, group.original, run.group
+        self.record.value, self.record.count = run.value, run.count
+        self.position += 1
         return 0
+
+    cdef inline bint is_only_run(self) noexcept:
+        return self.table.groups[self.group].run_count == 1

@@ -82,3 +82,15 @@ cpdef int is_json(value, int depth=0) except -1:
         if not is_json(item, depth + 1):
             return False
     return True
+
+
+def count_line_feeds(text):
+    """Of a str or bytes. Their own `count` looks at one character at a time."""
+    if type(text) is not bytes and not (type(text) is str and PyUnicode_KIND(text) == 1):
+        return text.count("\n")
+    cdef Span line, rest = span_of(text) if type(text) is bytes else ascii_span(text)
+    cdef Py_ssize_t count = 0, end = find_byte(rest, 10)
+    while end >= 0:
+        take(&rest, end + 1, &line)
+        count, end = count + 1, find_byte(rest, 10)
+    return count

@@ -7,6 +7,8 @@ cdef enum:
     SLOT_VALUE_BYTES = 8
     MAX_SLOTS = 1 << 16
     MAX_ROUTES = 1 << 14
+    QUEUE_RECORDS = 32
+    QUEUED_FORM_BYTES = 40
 
 
 cdef struct Slot:  # one line of the processor's cache
@@ -19,14 +21,27 @@ cdef struct Slot:  # one line of the processor's cache
     uint8_t key[SLOT_KEY_BYTES]  # the form, then the original
 
 
+# A small record with a plain key waits here while its slot is fetched from memory. Its form is padded with
+# zeros to whole words, since a branch on each key's length is one that the processor cannot predict.
+cdef struct Queued:
+    uint64_t digest
+    uint64_t value
+    uint8_t form[QUEUED_FORM_BYTES + 8]
+    uint8_t form_size
+    uint8_t value_size
+
+
 @cython.final
 cdef class Writer(Collector):
     """Partitions by hash, or by the sorted forms in `bounds`, or by `route(key)`, which gives a number."""
 
     cdef vector[Buffer] buffers
+    cdef void* memory
     cdef Slot* slots
     cdef size_t slot_mask
     cdef vector[uint32_t] used
+    cdef Queued[QUEUE_RECORDS] queue
+    cdef size_t queued
     cdef Buffer form, original, value
     cdef list bounds
     cdef vector[uint64_t] bound_prefixes
@@ -45,9 +60,10 @@ cdef class Writer(Collector):
         cdef size_t count = 16
         while count < MAX_SLOTS and count * sizeof(Slot) < most_bytes:
             count *= 2
-        self.slots, self.slot_mask = <Slot*>calloc(count, sizeof(Slot)), count - 1
-        if self.slots == NULL:
+        self.memory, self.slot_mask = calloc(count + 1, sizeof(Slot)), count - 1
+        if self.memory == NULL:
             raise MemoryError()
+        self.slots = <Slot*>((<size_t>self.memory | sizeof(Slot) - 1) + 1)  # so that none spans two lines
 
     def __dealloc__(self):
         cdef size_t partition
@@ -56,26 +72,62 @@ cdef class Writer(Collector):
         release(&self.form)
         release(&self.original)
         release(&self.value)
-        free(self.slots)
+        free(self.memory)
 
     cdef int add(self, key, value) except -1:
-        self.form.size = self.original.size = self.value.size = 0
+        self.form.size = self.value.size = 0
         cdef bint plain = put_checked_key(&self.form, key)
         self.encoder.put(&self.value, value)
+        cdef bint is_small = self.form.size <= QUEUED_FORM_BYTES and self.value.size <= SLOT_VALUE_BYTES
+        # An error from `route` must come while its record is the present one.
+        if plain and is_small and self.route is None:
+            return self.enqueue()
+        if self.queued:
+            self.settle()
         cdef Record record = Record(filled(&self.form), Span(NULL, 0), filled(&self.value), 1)
         cdef uint64_t digest = hash_of(record.form)
         if plain and record.value.size > SLOT_VALUE_BYTES and self.used.empty():
             return self.append(self.partition_for(&record, digest), &record)
-        cdef Slot* slot = &self.slots[digest & self.slot_mask]
-        if holds(slot, record.form):
-            return self.add_to(slot, &record)
-        if not plain:
+        if not (plain or holds(&self.slots[digest & self.slot_mask], record.form)):
+            self.original.size = 0
             self.encoder.put(&self.original, key)
             record.original = filled(&self.original)
-        return self.add_new(slot, &record, digest)
+        return self.add_hashed(&record, digest)
 
     cdef int add_record(self, Record* record) except -1:
-        cdef uint64_t digest = hash_of(record.form)
+        if self.queued:
+            self.settle()
+        return self.add_hashed(record, hash_of(record.form))
+
+    cdef inline int enqueue(self) except -1:
+        cdef Queued* last = &self.queue[self.queued]
+        memcpy(last.form, self.form.data, QUEUED_FORM_BYTES)  # No buffer has less room.
+        memset(&last.form[self.form.size], 0, 8)
+        last.form_size, last.value_size = self.form.size, self.value.size
+        last.value = word_at(filled(&self.value), 0)
+        last.digest = hash_words(padded(last.form, last.form_size), last.form_size)
+        prefetch(&self.slots[last.digest & self.slot_mask])
+        self.queued += 1
+        return self.settle() if self.queued == QUEUE_RECORDS else 0
+
+    cdef int settle(self) except -1:
+        cdef Record record
+        cdef Queued* each
+        cdef Slot* slot
+        cdef size_t index, count = self.queued
+        self.queued = 0
+        for index in range(count):
+            each = &self.queue[index]
+            slot = &self.slots[each.digest & self.slot_mask]
+            if is_one_more(slot, each):
+                slot.count += 1
+                continue
+            record.form, record.original = Span(&each.form[0], each.form_size), Span(NULL, 0)
+            record.value, record.count = Span(<const uint8_t*>&each.value, each.value_size), 1
+            self.add_hashed(&record, each.digest)
+        return 0
+
+    cdef inline int add_hashed(self, Record* record, uint64_t digest) except -1:
         cdef Slot* slot = &self.slots[digest & self.slot_mask]
         return self.add_to(slot, record) if holds(slot, record.form) else self.add_new(slot, record, digest)
 
@@ -91,6 +143,7 @@ cdef class Writer(Collector):
         else:
             self.used.push_back(digest & self.slot_mask)
         cdef Buffer key = Buffer(&slot.key[0], 0, SLOT_KEY_BYTES)
+        memset(slot.key, 0, SLOT_KEY_BYTES)
         put(&key, record.form)
         put(&key, record.original)
         slot.form_size, slot.original_size, slot.partition = record.form.size, record.original.size, partition
@@ -159,6 +212,7 @@ cdef class Writer(Collector):
     def take(self, *, bint everything=False):
         """Yields each partition's number and frame. Unless `everything` is asked for, counts go on."""
         cdef size_t index
+        self.settle()
         for index in range(self.used.size() if everything else 0):
             self.empty(&self.slots[self.used[index]])
         for index in range(self.buffers.size()):
@@ -180,7 +234,16 @@ cdef inline size_t count_below(vector[uint64_t]& ascending, uint64_t number) noe
 
 
 cdef inline bint holds(Slot* slot, Span form) noexcept:
-    if slot.form_size != form.size or not form.size:
-        return False
-    cdef Span held = Span(&slot.key[0], form.size)
-    return word_at(held, 0) == word_at(form, 0) and (form.size <= 8 or equal(held, form))
+    return form.size and equal(Span(&slot.key[0], slot.form_size), form)
+
+
+cdef inline bint is_one_more(Slot* slot, Queued* each) noexcept:
+    return (
+        slot.form_size == each.form_size and slot.value_size == each.value_size and slot.value == each.value
+        and slot.count < 0xFFFFFFFFU
+        and equal(padded(slot.key, each.form_size), padded(each.form, each.form_size))
+    )
+
+
+cdef inline Span padded(const uint8_t* data, size_t size) noexcept:
+    return Span(data, (size + 7) & ~<size_t>7)

@@ -14,6 +14,7 @@ from typing import IO, BinaryIO, NoReturn, cast
 from msgspec import Struct
 
 from framework.errors import TaskError
+from mapreduce.core.native import count_line_feeds
 from mapreduce.formats.binary import HEAD_BYTES, why_not_text
 from mapreduce.formats.chunked import Chunked
 from mapreduce.formats.compression import compression_in, compression_of, decompressed
@@ -252,7 +253,7 @@ class Source:
         """How many line ends the split has."""
         count, after_cr = 0, False
         for chunk in self.chunks():
-            count += chunk.count(b"\n") - (after_cr and chunk.startswith(b"\n"))
+            count += count_line_feeds(chunk) - (after_cr and chunk.startswith(b"\n"))
             if b"\r" in chunk:
                 count += chunk.count(b"\r") - chunk.count(b"\r\n")
             after_cr = chunk.endswith(b"\r")

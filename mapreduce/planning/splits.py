@@ -42,6 +42,11 @@ def default_partitions(input_bytes: int) -> int:
     return int(min(MAX_PARTITIONS, max(4, 2 ** math.ceil(math.log2(wanted)))))
 
 
+def combined_partitions(input_bytes: int) -> int:
+    """A combiner leaves far less to shuffle, and each part has a fixed cost."""
+    return max(min(16, default_partitions(input_bytes)), default_partitions(input_bytes // 8))
+
+
 def default_split_bytes(input_bytes: int, slots: int) -> int:
     """Several tasks for each slot however small the input, since the mapper may be slow."""
     rounds = max(TASKS_PER_SLOT, math.ceil(input_bytes / (slots * MAX_SPLIT_BYTES)))

@@ -15,7 +15,7 @@ from mapreduce.planning.builder import PlanBuilder, StageBody
 from mapreduce.planning.callables import check_callables
 from mapreduce.planning.inputs import Divided, divide_files, divide_items, divide_step
 from mapreduce.planning.outputs import writer_of
-from mapreduce.planning.splits import default_partitions
+from mapreduce.planning.splits import combined_partitions, default_partitions
 from mapreduce.steps.origin import origin_of
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks import sampling
@@ -112,7 +112,8 @@ class _Step:
         config, inputs = self._config, self._inputs
         self._side_files = self._builder.side_files(config.files)
         self._budget_bytes = self._builder.budget_bytes(config.memory)
-        default = reuse.PARTITIONS if config.cache else default_partitions(self._input_bytes)
+        by_size = combined_partitions if config.combiner else default_partitions
+        default = reuse.PARTITIONS if config.cache else by_size(self._input_bytes)
         self._partitions = config.partitions or default
         *self._first_tasks, self._map_tasks = accumulate(
             (len(divided.tasks) for divided in inputs), initial=0

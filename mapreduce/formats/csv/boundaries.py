@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from mapreduce.core.native import count_line_feeds
 from mapreduce.formats.source import MAX_LINE_CHARS, Source
 
 QUOTE_HINT = "If quotes are plain text in this file, use Csv(quote=None)."
@@ -69,7 +70,7 @@ def record_ends(text: str, dialect: Dialect, *, inside: bool = False) -> Iterato
 
 
 def count_lines(text: str) -> int:
-    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+    return count_line_feeds(text) + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
 
 
 def ended_lines(source: Source) -> Iterator[str]:
