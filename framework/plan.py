@@ -137,4 +137,5 @@ class Failure(Struct, frozen=True, tag=True):
     @property
     def cause(self) -> str:
         """In one line that does not say that the job has failed."""
-        return re.sub(r"^Job failed[^:]*: ", "", self.reason.strip().rpartition("\n")[2])[:400]
+        line = re.sub(r"^Job failed[^:]*: ", "", self.reason.strip().rpartition("\n")[2])
+        return re.sub(r"^Worker \S+( on \S+)? (?=lacks )", "it ", line)[:400]

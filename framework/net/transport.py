@@ -22,7 +22,7 @@ QUIET_S = 6.0
 QUEUE_ENVELOPES = 20_000
 REFUSALS = 3  # a dying process can break one handshake
 RECONNECT_MS = 25  # after a connection closes, the next one shows whether its process is dead
-# Descriptors that a new line must leave for files, and that a new worker must leave for backups and clients.
+# Descriptors that a line to a member must leave for files, and any other line for backups and clients too.
 SPARE_FOR_FILES, SPARE_FOR_OTHERS = 16, 48
 _ROUTE = "@"  # starts the address of a peer that can be answered but not dialled
 
@@ -104,14 +104,21 @@ class Endpoint:
             if send.address.startswith(_ROUTE):
                 if self._listener:
                     self._listener.send_multipart([bytes.fromhex(send.address[1:]), *frames], zmq.NOBLOCK)
-            elif send.address in self._lines or self._has_descriptors(SPARE_FOR_FILES):
+            elif send.address in self._lines or self._has_descriptors(self._spare):
                 line = self._lines.get(send.address) or self._dial(send.address)
                 line.socket.send_multipart(frames, zmq.NOBLOCK)
             else:
                 self._unsent.append(Refused(send.address, f"this process {self._limit()}"))
 
+    @property
+    def _spare(self) -> int:
+        return SPARE_FOR_OTHERS if self._listener else SPARE_FOR_FILES
+
     def _has_descriptors(self, spare: int) -> bool:
-        return self._descriptors >= DESCRIPTORS or open_descriptors() + spare < self._descriptors
+        if self._descriptors >= DESCRIPTORS:
+            return True
+        connecting = sum(not line.secured for line in self._lines.values())  # Each will take another.
+        return open_descriptors() + connecting + spare < self._descriptors
 
     def _limit(self) -> str:
         return (
@@ -215,9 +222,13 @@ class Endpoint:
             return msgspec.structs.replace(envelope, sender=sender)
         if envelope and (line := self._lines.get(envelope.sender.address)):
             line.heard_at = time.monotonic()
-        elif envelope and envelope.sender.kind == "worker" and not self._has_descriptors(SPARE_FOR_OTHERS):
-            self._refuse(route, f"it {self._limit()}")
-            return None
+        elif envelope and self._descriptors < DESCRIPTORS:
+            if not self._has_descriptors(
+                self._spare if envelope.sender.kind == "worker" else SPARE_FOR_FILES
+            ):
+                self._refuse(route, f"it {self._limit()}")
+                return None
+            self._dial(envelope.sender.address)  # at once, so that the next to arrive finds the room taken
         return envelope
 
     def _refuse(self, route: bytes, reason: str) -> None:

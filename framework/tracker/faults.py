@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from framework.plan import Attempt
 
 MAX_CRASHES = 4
+MAX_CRASHED_TASKS = 8  # in a row on one worker, which is then the likelier cause
 MAX_CLIENT_MISSES = 2
 # A task that takes its machine down does so every time, while machines that come and go take any task.
 MAX_LOSSES_IN_A_ROW = 6
@@ -25,6 +26,7 @@ TaskId = tuple[str, int]  # stage and number
 class _Task:
     avoid: dict[str, None] = field(default_factory=dict)  # workers on which it went wrong, the latest last
     unable: set[str] = field(default_factory=set)  # workers that could not run it
+    stranded_since: float | None = None  # when no worker was first left to run it
     crashes: int = 0
     client_misses: int = 0
     losses: set[int] = field(default_factory=set)  # the numbers of the lost workers that it ran on
@@ -45,6 +47,7 @@ class Faults:
     def __init__(self) -> None:
         self.benched: dict[str, _Bench] = {}  # until they have finished a task again
         self.causes: dict[str, str] = {}  # for each worker that has ever been benched
+        self._crashed_on: defaultdict[str, set[TaskId]] = defaultdict(set)  # since each last finished a task
         self._departures = 0
         self._tasks: defaultdict[TaskId, _Task] = defaultdict(_Task)
 
@@ -68,6 +71,9 @@ class Faults:
         others = usable()
         return all(other in avoid for other in others) and worker == next(w for w in avoid if w in others)
 
+    def untried(self, task: TaskId, workers: Collection[str]) -> list[str]:
+        return [worker for worker in workers if worker not in self._tasks[task].avoid]
+
     def avoid(self, task: TaskId, worker: str) -> None:
         self._tasks[task].avoid.pop(worker, None)
         self._tasks[task].avoid[worker] = None
@@ -76,6 +82,12 @@ class Faults:
         record = self._tasks[task]
         record.crashes += 1
         return record.crashes if record.crashes >= MAX_CRASHES else 0
+
+    def crashes_everything(self, task: TaskId, worker: str, workers: Collection[str]) -> bool:
+        """Notes the task's crash on `worker`. True if many have crashed there, and none on some other."""
+        self._crashed_on[worker].add(task)
+        is_many = len(self._crashed_on[worker]) >= MAX_CRASHED_TASKS
+        return is_many and any(other not in self._crashed_on for other in workers)
 
     def missed_client(self, task: TaskId) -> int:
         record = self._tasks[task]
@@ -121,7 +133,14 @@ class Faults:
         unable.add(worker)
         return all(other in unable or self.is_benched(other, now) for other in workers)
 
+    def stranded_s(self, task: TaskId, now: float) -> float:
+        record = self._tasks[task]
+        if record.stranded_since is None:
+            record.stranded_since = now
+        return now - record.stranded_since
+
     def finished(self, attempt: Attempt, worker: str, started_at: float) -> None:
+        self._crashed_on.pop(worker, None)
         if record := self._tasks.pop(id_of(attempt), None):
             # This task does not kill workers. If it lost one on which another task did not run, then
             # workers are dying by themselves, and that other task is not to blame either.

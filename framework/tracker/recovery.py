@@ -64,17 +64,22 @@ class Recovery:
         worker, ran_on = self.workers[running.worker], running.view.worker
         faults, task, tries = job.faults, id_of(failure.attempt), 0
         faults.avoid(task, worker.id)
-        none_can = False
+        hopeless = False
         if failure.kind == "worker" and worker.is_scheduler:  # It says "fatal" once it has no other worker.
             faults.bench(ran_on, failure.cause, now)
         elif failure.kind == "worker":
             self.bench(job, failure, worker, now)
-            none_can = faults.none_can_run(task, worker.id, self.workers, now)
-        if failure.kind == "fatal" or (none_can and not self.missing):
+            if faults.none_can_run(task, worker.id, self.workers, now):
+                # A new master may not know of every worker. Where workers come and go, one is always missing.
+                may_return = self.missing or job.takeovers
+                hopeless = faults.stranded_s(task, now) > RETURN_WAIT_S or not may_return
+        if failure.kind == "fatal" or hopeless:
             self._lifecycle.end(job, "failed", now, error=failure.reason)
             return
         if failure.kind == "crash":
             tries = faults.crashed(task)
+            if faults.crashes_everything(task, worker.id, self.workers):
+                self.bench(job, failure, worker, now)
         elif CLIENT in failure.lost:
             # The client may be serving the job beyond a split, and a failure here would end it there too.
             tries = 0 if self.maybe_split else faults.missed_client(task)
@@ -84,7 +89,6 @@ class Recovery:
         self._retry(job, failure, ran_on, tries, now)
 
     def bench(self, job: TrackedJob, failure: Failure, worker: Worker, now: float) -> None:
-        worker.fault = failure.cause
         job.faults.bench(worker.id, failure.cause, now)
         self._slots.recall_spares(job, keep=lambda holder, _: holder != worker.id)
 

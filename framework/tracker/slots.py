@@ -28,7 +28,6 @@ class Worker:
     idle_since: float = 0.0
     running: dict[str, tuple[TrackedJob, Running]] = field(default_factory=dict)
     spares: set[str] = field(default_factory=set)
-    fault: str = ""  # why it was last benched, until it is well
     draining: bool = False
     adopting: dict[str, str] = field(default_factory=dict)  # the id of each copy, and of its original
     handed_over_at: float = float("-inf")
@@ -133,7 +132,10 @@ class Slots:
         def usable() -> list[str]:
             """A suspect task gets the newest workers, which are least likely to die by themselves."""
             workers = self.usable(job, now)
-            return workers[-1 - len(workers) // 8 :] if is_suspect else workers
+            if not is_suspect:
+                return workers
+            untried = job.faults.untried((stage, task), workers)
+            return untried[-1 - len(untried) // 8 :] or workers
 
         if is_suspect := job.faults.is_suspect((stage, task)):
             # Two tasks that may be taking machines down are kept apart, or both would be given up.

@@ -104,6 +104,9 @@ class Catalogue:
         try:
             return self._handle(request, now)
         except StoreError as error:
+            if isinstance(request, messages.Change):  # A late duplicate must not succeed where this failed.
+                refused = Record(UPLOAD + request.id, (ABANDONED, 0), str(error).encode(errors="replace"))
+                return messages.Refusal(str(error)), [refused]
             return messages.Refusal(str(error)), []
 
     def upkeep(self, now: float) -> list[Record]:
@@ -165,8 +168,9 @@ class Catalogue:
         state = record.rank[0] if (record := self._journal.records.get(UPLOAD + change.id)) else OPEN
         if change.id in self._made or state == MADE_V1:
             return messages.Done(), []
-        if state == ABANDONED:
-            raise StoreError(f"The upload was given up, or was silent for {UPLOAD_HOURS} hours. Try again.")
+        if record and state == ABANDONED:
+            given_up = f"The upload was given up, or was silent for {UPLOAD_HOURS} hours. Try again."
+            return messages.Refusal(record.value.decode() or given_up), []
         entries = self._entries_after(change, now)
         for edit in change.edits:
             if edit.entry and edit.entry.blob.startswith(f"{change.id}-"):
@@ -219,4 +223,5 @@ class Catalogue:
             return True
         upload = records.get(UPLOAD + change)
         # In format 1 the record of a change that was made lists the blobs that it named.
-        return bool(upload and upload.rank[0] != OPEN and f" {blob} ".encode() not in upload.value)
+        is_named = upload and upload.rank[0] == MADE_V1 and f" {blob} ".encode() in upload.value
+        return bool(upload and upload.rank[0] != OPEN and not is_named)

@@ -52,7 +52,7 @@ class _Disk:
     sought: dict[str, None] = field(default_factory=dict)  # lost blobs, to look for on this machine
     copying: set[str] = field(default_factory=set)
     draining: bool = False
-    needed: set[str] = field(default_factory=set)  # while it drains, the blobs that others have yet to take
+    needed: dict[str, None] = field(default_factory=dict)  # while it drains, what others have yet to take
 
     def space(self) -> Space:
         return Space(self.holder, self.free_bytes, len(self.held), self.stored_bytes, self.derived_bytes)
@@ -119,13 +119,19 @@ class Copies:
 
     def _drain(self, disk: _Disk) -> None:
         if not disk.draining:
-            disk.draining, disk.needed = True, set(disk.held)
-        # Those with no name count too: an upload, a running job or another member may be about to name them.
-        held = filter(_is_whole, disk.needed & disk.held.keys())
-        disk.needed = {blob for blob in held if self._lacking(blob)}
-        self._to_review = dict.fromkeys(sorted(disk.needed)) | self._to_review
-        for blob in disk.needed:
+            # Those with no name count too: an upload, a job or another member may be about to name them.
+            disk.draining, disk.needed = True, dict.fromkeys(disk.held)
+        turn = [blob for blob in _pop(disk.needed, REVIEWS_AT_ONCE) if self._is_needed_from(disk, blob)]
+        disk.needed |= dict.fromkeys(turn)
+        for blob in turn:
+            self._to_review[blob] = None
             self._delayed.pop(blob, None)
+
+    def _is_needed_from(self, disk: _Disk, blob: str) -> bool:
+        if not (blob in disk.held and _is_whole(blob)):
+            return False
+        # After a takeover there may be no worker to take it yet, which is no reason to leave with it.
+        return all(self.disks[worker].draining for worker in self.holders[blob]) or bool(self._lacking(blob))
 
     def worker_lost(self, worker: str, now: float) -> None:
         if not (disk := self.disks.get(worker)):
@@ -245,7 +251,7 @@ class Copies:
         if name not in disk.held:
             disk.held[name] = 0
             if disk.draining:
-                disk.needed.add(name)
+                disk.needed[name] = None
             self.holders[name] = (*self.holders.get(name, ()), disk.holder.id)
             if bundle:
                 disk.derived_bytes += weight(bundle)

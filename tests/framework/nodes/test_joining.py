@@ -187,6 +187,20 @@ def test_a_master_short_of_descriptors_refuses_workers_and_names_the_limit(clust
     assert 0 < len(refusals) < 15 and "limit of 100 open files" in refusals[0].reason
 
 
+def test_a_master_short_of_descriptors_outlives_workers_that_all_arrive_at_once(cluster):
+    master = cluster.start("master", prefix=("sh", "-c", 'ulimit -n 128 && exec "$@"', "sh"))
+    master.until_logged("leading as master")
+    token = Token.parse(cluster.token)
+    with ExitStack() as stack:
+        endpoints = [stack.enter_context(closing(Endpoint(token.secret))) for _ in range(25)]
+        peers = [Peer(str(id(e)), "worker", f"127.0.0.1:{e.listen('127.0.0.1', 0)}") for e in endpoints]
+        for endpoint, me in zip(endpoints, peers, strict=True):
+            endpoint.send(Send(token.addresses[0], Envelope(me, NO_EPOCH, Ask())))
+        answers = [until(partial(endpoint.poll, 0.1))[0] for endpoint in endpoints]
+        assert {type(answer) for answer in answers} == {Envelope, Refused}
+        assert until(cluster.status).master.pid == master.pid
+
+
 def test_a_client_raises_its_soft_limit_to_reach_every_node(cluster):
     cluster.up(workers=0)
     program = """

@@ -127,7 +127,9 @@ def test_workers_with_a_full_disk_or_without_a_package_are_benched_and_named(clu
     result = mapreduce(config)
     assert dict(result) == dict.fromkeys(range(6), 1)
     for told in "\n".join(result.notes), command("status").stdout:
-        assert re.search(f"Worker {ids[bare.pid]} .* benched: .*lacks the package only_on_some_workers", told)
+        assert re.search(
+            f"Worker {ids[bare.pid]} .* benched: it lacks the package only_on_some_workers", told
+        )
         assert re.search(f"Worker {ids[full.pid]} .* benched: the scratch folder .* is full", told)
 
 

@@ -200,10 +200,10 @@ def test_a_worker_that_cannot_run_tasks_is_benched_until_it_is_well():
     for bench_s in (2, 4, 8, 16, 32):
         story.fail(next(name for name in story.running if name.endswith("a")), "worker")
         story.wait(bench_s - 0.2)
-        assert story.only() == "map 1 b" and story.tracker.workers["a"].fault == "it broke"
+        assert story.only() == "map 1 b" and story.tracker.fault_of("a") == "it broke"
         story.wait(0.4)
     story.finish(next(name for name in story.running if name.endswith("a")))
-    assert not story.tracker.workers["a"].fault
+    assert not story.tracker.fault_of("a")
     while story.running:
         story.finish(next(iter(story.running)))
     assert story.ended["job"].warnings == ("Worker a was benched: it broke",)
@@ -222,6 +222,39 @@ def test_a_job_fails_once_no_worker_can_run_it_and_none_is_about_to_return():
     story.submit(stage("map"))
     story.fail("map 0 a", "worker"), story.fail("map 0 b", "worker")
     assert story.ended["job"].error == "it broke"
+
+
+def test_a_job_that_no_worker_can_run_fails_although_workers_come_and_go():
+    story = Story(a=1)
+    story.submit(stage("map"))
+    while not story.ended and story.now < 100:
+        story.join(passing := f"w{round(story.now)}"), story.lose(passing, left_cleanly=True)
+        for name in list(story.running):
+            story.fail(name, "worker")
+        story.wait(1)
+    assert story.ended["job"].error == "it broke" and not story.tracker.fault_of("a")
+
+
+def test_a_worker_on_which_every_task_crashes_is_benched():
+    story = Story(a=1, b=1)
+    story.submit(stage("map", 1000))
+    crashes = 0
+    while name := next((name for name in story.running if name.endswith("a")), None):
+        story.fail(name)
+        crashes += 1
+    assert crashes < 10 and story.tracker.fault_of("a") == "it broke"
+
+
+def test_a_task_that_has_lost_workers_is_not_kept_on_the_newest_when_it_fails_there():
+    story = Story()
+    story.submit(stage("map"))
+    for worker in "xyz":
+        story.join(worker), story.lose(worker)
+    story.join("new"), story.join("old")
+    for _ in range(2):
+        failed_on = story.only()
+        story.fail(failed_on)
+        assert story.only() != failed_on
 
 
 def test_unreadable_input_ends_a_job_only_if_it_lasts_and_no_lost_worker_explains_it():

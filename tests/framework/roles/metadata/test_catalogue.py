@@ -289,6 +289,27 @@ def test_a_draining_worker_is_done_once_others_have_its_blobs_with_a_name_or_wit
     assert master.catalogue.copies.handed_over("a1")
 
 
+def test_a_draining_worker_keeps_an_only_copy_until_a_new_master_has_a_worker_to_take_it():
+    master = Master()
+    blob = master.stores("/f")
+    master = master.successor(2)
+    master.joins("a1", blob, draining=True)
+    assert not master.catalogue.copies.handed_over("a1")
+    master.joins("b1"), master.checks_in("a1", draining=True)
+    assert [entry.blob for entry, _ in master.checks_in("b1").copy] == [blob]
+    master.checks_in("b1", blob), master.checks_in("a1", draining=True)
+    assert master.catalogue.copies.handed_over("a1")
+
+
+def test_a_late_duplicate_of_a_refused_change_is_refused_too():
+    master = Master()
+    blob = master.stores("/f")
+    change = Change(next(ids), (Edit("/f", Entry(), expected=""),))
+    refusal = master.ask(change)
+    assert master.edits(Edit("/f", None, expected=blob)) == Done()
+    assert isinstance(refusal, Refusal) and master.ask(change) == refusal
+
+
 def test_a_missed_check_in_starts_the_inventory_again():
     master = Master()
     master.joins("a1")
