@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-DESCRIPTORS = 65_536  # a master needs about five for each worker
+DESCRIPTORS = 65_536  # a master needs about seven for each worker
 MIN_SLOT_BYTES = 256 << 20
 
 

@@ -24,6 +24,7 @@ REFUSALS = 3  # a dying process can break one handshake
 RECONNECT_MS = 25  # after a connection closes, the next one shows whether its process is dead
 # Descriptors that a line to a member must leave for files, and any other line for backups and clients too.
 SPARE_FOR_FILES, SPARE_FOR_OTHERS = 16, 48
+DESCRIPTORS_PER_PEER = 7  # four for the line, and the rest for connections that the peer makes later
 _ROUTE = "@"  # starts the address of a peer that can be answered but not dialled
 
 _encode = msgspec.msgpack.encode
@@ -117,8 +118,8 @@ class Endpoint:
     def _has_descriptors(self, spare: int) -> bool:
         if self._descriptors >= DESCRIPTORS:
             return True
-        connecting = sum(not line.secured for line in self._lines.values())  # Each will take another.
-        return open_descriptors() + connecting + spare < self._descriptors
+        promised = DESCRIPTORS_PER_PEER * len(self._lines) if self._listener else 0
+        return max(open_descriptors(), promised) + spare < self._descriptors
 
     def _limit(self) -> str:
         return (

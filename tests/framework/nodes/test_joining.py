@@ -12,6 +12,7 @@ import pytest
 import zmq
 
 from framework.messages import NO_EPOCH, VERSION, Ask, Envelope, Peer, Send, Stop
+from framework.net import transport
 from framework.net.client import Client
 from framework.net.transport import Endpoint, Refused, _encode, _keys
 from framework.release import RELEASE
@@ -187,18 +188,14 @@ def test_a_master_short_of_descriptors_refuses_workers_and_names_the_limit(clust
     assert 0 < len(refusals) < 15 and "limit of 100 open files" in refusals[0].reason
 
 
-def test_a_master_short_of_descriptors_outlives_workers_that_all_arrive_at_once(cluster):
-    master = cluster.start("master", prefix=("sh", "-c", 'ulimit -n 128 && exec "$@"', "sh"))
-    master.until_logged("leading as master")
-    token = Token.parse(cluster.token)
-    with ExitStack() as stack:
-        endpoints = [stack.enter_context(closing(Endpoint(token.secret))) for _ in range(25)]
-        peers = [Peer(str(id(e)), "worker", f"127.0.0.1:{e.listen('127.0.0.1', 0)}") for e in endpoints]
-        for endpoint, me in zip(endpoints, peers, strict=True):
-            endpoint.send(Send(token.addresses[0], Envelope(me, NO_EPOCH, Ask())))
-        answers = [until(partial(endpoint.poll, 0.1))[0] for endpoint in endpoints]
-        assert {type(answer) for answer in answers} == {Envelope, Refused}
-        assert until(cluster.status).master.pid == master.pid
+def test_a_node_short_of_descriptors_keeps_room_for_the_connections_that_its_peers_will_make(monkeypatch):
+    monkeypatch.setattr(transport, "raise_descriptor_limit", lambda: 256)
+    monkeypatch.setattr(transport, "open_descriptors", lambda: 20)  # as before any peer has answered
+    with closing(Endpoint(b"secret")) as peer, closing(Endpoint(b"secret")) as endpoint:
+        me = Peer("m", "member", f"127.0.0.1:{endpoint.listen('127.0.0.1', 0)}")
+        for _ in range(40):
+            endpoint.send(Send(f"127.0.0.1:{peer.listen('127.0.0.1', 0)}", Envelope(me, NO_EPOCH, Ask())))
+        assert sum(isinstance(arrival, Refused) for arrival in endpoint.poll(0)) == 10
 
 
 def test_a_client_raises_its_soft_limit_to_reach_every_node(cluster):
