@@ -81,7 +81,7 @@ class _Stages:
         script = prepare(
             step.command, self._job.send, builder, step.script(*self._job.steps[number + 1 : number + 2])
         )
-        reading = step.takes_arguments, step.names_on_stdin, step.reparses_names
+        reading = step.takes_arguments, step.names_on_stdin, step.content_on_stdin, step.reparses_names
         command = Command(script, *reading, self._route(number + 1), self._derived)
         if step.reduces:
             folder = builder.job if number == self._reduces[-1] else f"{builder.job}/stage-{number + 1}"

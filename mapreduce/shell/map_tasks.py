@@ -6,7 +6,9 @@ import json
 import os
 import pickle
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -32,6 +34,7 @@ STDOUT = "stdout"
 INPUT = "../input/"
 MAX_NAME_CHARS = 200
 STATUS_FORMAT = 1
+PIPE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Command:
     script: Script
     takes_arguments: bool
     names_on_stdin: bool
+    content_on_stdin: bool
     plain_names: bool  # for a command that would read a name as code
     route: Route
     derived: Derived
@@ -50,7 +54,8 @@ class Command:
         with Workplace(self.script, task) as workplace:
             arguments = self._place(files, workplace)
             names = (os.fsencode(argument) + b"\n" for argument in arguments if self.names_on_stdin)
-            ended = workplace.run(arguments if self.takes_arguments else (), names)
+            stdin = _content(workplace.folder, arguments) if self.content_on_stdin else names
+            ended = workplace.run(arguments if self.takes_arguments else (), stdin)
             outputs = sorted(workplace.written(), key=lambda output: natural(output[0]))
             if source.spool:
                 self._publish(source.spool, dict(outputs) | {STDOUT: workplace.stdout}, ended, task)
@@ -172,6 +177,13 @@ def _made(source: Piece, number: int, name: str, packed: bool) -> Piece:
     spool = source.spool and Spool(source.spool.beside, f"{source.spool.folder}/{encoded(name)}.d")
     name = name.removesuffix(".gz") if packed else name
     return Piece(name, f"{name} from {source.place}", (*source.rank, number), spool, source.group, packed)
+
+
+def _content(folder: Path, names: Sequence[str]) -> Iterator[bytes]:
+    for name in names:
+        # A command that takes its arguments may already have moved the file, as gzip does.
+        with suppress(FileNotFoundError), (folder / name).open("rb") as file:
+            yield from iter(partial(file.read, PIPE_BYTES), b"")
 
 
 def _as_listed(stored: BinaryIO, size_bytes: int) -> Iterator[bytes]:

@@ -9,7 +9,7 @@ from mapreduce.shell.syntax import COMPOUNDS, CONTROLS, ShellToken, quoting, spl
 
 PLACEHOLDER = "%(input)"
 OPERATORS = ("||", "<", ">", "<>", ">-")
-# The file is never made an argument of these, or the next command would succeed on an empty stdin.
+# The file is never made an argument of these, which would take it for a setting.
 _SETTINGS = {"set", "shopt", "export", "unset", "declare", "readonly", "trap", "ulimit", "umask", "cd"}
 _FULL_SORT = re.compile(r"sort( -[bdfghinrMV]+| -k ?[0-9][0-9.,bdfghinrMV]*)*")
 _ARGUMENTS = {'"': "${@}", "'": "'\"$@\"'", "$'": "'\"$@\"$'"}  # as written inside each kind of quotes
@@ -34,6 +34,11 @@ class Step:
         return not self.names_on_stdin or any(self._placeholders())
 
     @property
+    def content_on_stdin(self) -> bool:
+        """A command that was not told where its file goes may be a filter, which ignores its arguments."""
+        return not self.names_on_stdin and not any(self._placeholders())
+
+    @property
     def reparses_names(self) -> bool:
         """Whether a file's name may be read as code or as several words, as by `sh -c` or `xargs`."""
         alone = (PLACEHOLDER, f'"{PLACEHOLDER}"', f"'{PLACEHOLDER}'")
@@ -44,7 +49,7 @@ class Step:
     def ignores_order(self) -> bool:
         """Whether it begins with a `sort` whose output cannot depend on the order of its input."""
         first = " ".join(token.text for token in split_at(tokens(self.command), CONTROLS)[0])
-        return bool(_FULL_SORT.fullmatch(first)) and not self.names_on_stdin and not any(self._placeholders())
+        return bool(_FULL_SORT.fullmatch(first)) and self.content_on_stdin
 
     def script(self, following: "Step | None" = None) -> str:
         """What bash runs. It takes its files from "$@", so that their names are never part of its text."""

@@ -154,6 +154,14 @@ def test_commands_cannot_harm_the_input_or_the_files_sent_along(run):
     assert run("true; cp -p notes kept").out == b"mine\n" * 2
 
 
+def test_a_script_that_reads_only_stdin_gets_its_files_there(fm):
+    write("in/1", "a\n" * 100_000), write("in/2", "b\n")
+    script("upper.sh", "tr a-z A-Z")
+    script("count.sh", "uniq -c")
+    assert fm("map", "-i", "./in", "./upper.sh > ./count.sh").out.split() == [b"100000", b"A", b"1", b"B"]
+    assert fm("map", "-i", "./in/2", "cat - %(input)").out == b"b\n"
+
+
 def test_scripts_reach_a_worker_that_cannot_see_them(fm, work, monkeypatch):
     write("project/in", "x\n")
     for path in ("up.sh", "absolute.sh", "project/inner.sh"):
