@@ -60,7 +60,7 @@ def _of_scalar(key: Any) -> Parts | None:
     if is_plain(key, str):
         return Kind.SAME, str.__str__(key)
     if is_plain(key, bytes):
-        return Kind.SAME, bytes(key)
+        return Kind.SAME, bytes.__bytes__(key)
     if is_plain(key, complex):
         return (Kind.COMPLEX, (key.real, key.imag)) if key.imag else (Kind.SAME, key.real)
     if isinstance(key, Decimal):

@@ -63,14 +63,34 @@ cdef int put_unusual(Buffer* out, key, int depth) except -1:
     if kind is forms.Kind.RATIO:
         return put_ratio(out, content[0], content[1])
     if kind == KEY_SET:
-        content = sorted(content, key=encode_key)
+        return put_members(out, content, depth)
     return put_parts(out, kind, tuple(content), depth)
+
+
+cdef int put_members(Buffer* out, members, int depth) except -1:
+    """Each is encoded only once, or the time would double with each level of nesting."""
+    check_key_depth(depth)
+    put_byte(out, KEY_SET)
+    cdef size_t start = out.size
+    encoded = []
+    for member in members:
+        put_part(out, member, depth + 1)
+        encoded.append(bytes_of(Span(out.data + start, out.size - start)))
+        out.size = start
+    for form in sorted(encoded):
+        put(out, span_of(form))
+    return put_byte(out, KEY_END)
+
+
+cdef inline int check_key_depth(int depth) except -1:
+    if depth == MAX_KEY_DEPTH:
+        raise BadKey(f"a key cannot be nested more than {MAX_KEY_DEPTH} deep")
+    return 0
 
 
 cdef int put_parts(Buffer* out, int tag, tuple parts, int depth) except -1:
     cdef int plain = True
-    if depth == MAX_KEY_DEPTH:
-        raise BadKey(f"a key cannot be nested more than {MAX_KEY_DEPTH} deep")
+    check_key_depth(depth)
     put_byte(out, tag)
     for part in parts:
         plain &= put_part(out, part, depth + 1)

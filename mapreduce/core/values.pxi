@@ -16,6 +16,7 @@ cdef enum:
 @cython.final
 cdef class Encoder:
     cdef unordered_set[size_t] seen
+    cdef bint may_revisit  # A tuple that is not in `seen` may come again, and all its parts with it.
     cdef dict layouts  # by type
 
     def __cinit__(self):
@@ -23,6 +24,7 @@ cdef class Encoder:
 
     cdef inline int put(self, Buffer* out, value) except -1:
         cdef size_t start = out.size
+        self.may_revisit = False
         if not self.seen.empty():
             self.seen.clear()
         if not self.put_tagged(out, value, 0):
@@ -72,8 +74,11 @@ cdef class Encoder:
         elif depth == MAX_VALUE_DEPTH:
             return 0
         elif type(value) is tuple:
+            if depth > 2:
+                return not self.is_repeated(value, depth) and self.put_tuple(out, value, depth)
             # Near the top, writing a shared tuple twice is quicker than looking out for it.
-            return not (depth > 2 and self.is_repeated(value, depth)) and self.put_tuple(out, value, depth)
+            self.may_revisit |= depth and Py_REFCNT(value) > 2
+            return self.put_tuple(out, value, depth)
         elif self.is_repeated(value, depth):
             return 0
         elif type(value) is list:
@@ -86,7 +91,9 @@ cdef class Encoder:
 
     cdef inline int is_repeated(self, value, int depth) except -1:
         # One reference is its container's and one the caller's, so only with more can it come again.
-        return depth and Py_REFCNT(value) > 2 and not self.seen.insert(<size_t><PyObject*>value).second
+        if not depth or (Py_REFCNT(value) <= 2 and not self.may_revisit):
+            return False
+        return not self.seen.insert(<size_t><PyObject*>value).second
 
     cdef int put_tuple(self, Buffer* out, tuple items, int depth) except -1:
         put_byte(out, VALUE_TUPLE)
