@@ -28,7 +28,8 @@ def collector_at_pauses() -> Iterator[None]:
 class Garbage:
     def __init__(self, budget_bytes: int) -> None:
         self._budget_bytes = budget_bytes
-        self._looked_at = self._due_at = self._due_bytes = 0.0
+        self._due_at = self._due_bytes = 0.0
+        self._looked_at = time.monotonic()  # or each short task in a large program would collect all of it
 
     def collect(self) -> None:
         """Old cycles only past the budget, and then for a twentieth of the time unless the process grows."""
