@@ -19,7 +19,7 @@ from framework.plan import Metrics
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.sizes import parse_size
 
-FOLDER = "cache-1"  # the number changes with the layout of blocks and frames
+FOLDER = "cache-2"  # the number changes with the layout of blocks and frames
 DEFAULT_SIZE = "10GB"
 REUSED = "tasks_reused"
 

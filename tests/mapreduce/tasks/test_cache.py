@@ -1,7 +1,7 @@
 import pytest
 
 from mapreduce import Mapper, MapReduce, Sorted, mapreduce
-from tests.support.jobs import run
+from tests.support.jobs import add, run, words
 from tests.support.programs import python, rows, write
 
 PROGRAM = """
@@ -90,3 +90,14 @@ def test_a_change_behind_a_view_is_seen(work, view):
 
     write("in", "a")
     assert [dict(run("in", first_of(view({n: n})), cache=True)) for n in (1, 2)] == [{1: None}, {2: None}]
+
+
+def test_entries_of_the_earlier_encoding_are_never_read(work, home):
+    def reused():
+        return run("in", words, add, cache=True).stats["tasks_reused"]
+
+    write("in", "a b a\n")
+    assert (reused(), reused()) == (0, 1)
+    (folder,) = home.rglob("cache-*")
+    folder.rename(folder.with_name("cache-1"))  # Release 0.2.0 kept pickled frames there.
+    assert reused() == 0
