@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mapreduce import Items, Sorted
-from mapreduce.shuffle.keys import canonical
+from mapreduce.core.native import encode_key
 from tests.support.jobs import add, as_pair, collect, group, run, words
 from tests.support.programs import parts
 
@@ -66,7 +66,7 @@ def test_any_job_in_any_layout_agrees_with_the_model(files, job, layout, line_en
     expected = model(files, mapper, reducer)
     assert (dict(found), len(found)) == (expected, len(expected))
     if layout["partitioner"] or layout["partitions"] == 1:
-        assert [key for key, _ in found] == sorted(expected, key=canonical)
+        assert [key for key, _ in found] == sorted(expected, key=encode_key)
 
 
 @pytest.mark.parametrize("distinct", [3, 30_000], ids=["grouped", "ungrouped"])
@@ -77,7 +77,7 @@ def test_values_keep_their_order_through_many_spills_and_merges(distinct):
         Items(pairs),
         as_pair,
         collect,
-        memory="120kB" if distinct == 3 else "6MB",
+        memory="30kB" if distinct == 3 else "1MB",
         partitions=1,
         split_size="1GB",
     )
@@ -139,5 +139,5 @@ def test_parts_are_the_same_bytes_in_any_layout(work, engine):
 def test_values_that_travel_as_counts_keep_their_place_and_type(tasks):
     found = run(Items(tasks), lambda _, pairs: pairs, collect, split_size=1)
     assert repr(list(found)) == repr(
-        sorted(model([tasks], lambda _, pairs: pairs, collect).items(), key=lambda item: canonical(item[0]))
+        sorted(model([tasks], lambda _, pairs: pairs, collect).items(), key=lambda item: encode_key(item[0]))
     )

@@ -1,11 +1,11 @@
 import subprocess
 import sys
-import weakref
 
+import psutil
 import pytest
 
-from mapreduce.shuffle.ordering import Ordering
-from mapreduce.shuffle.sorter import Sorter
+from mapreduce.core import native
+from mapreduce.core.sorter import Sorter
 from tests.support.programs import python, write
 
 PROGRAM = """
@@ -65,17 +65,33 @@ def test_cycles_that_outlive_a_batch_are_collected(work):
     assert int((work / "out" / "part-00000").read_text().split()[-1]) < 400
 
 
-class Cyclic:
-    def __init__(self):
-        self.itself, self.text = self, "x" * 10_000
+def test_the_sorter_counts_bytes_so_it_spills_as_soon_as_records_grow(work):
+    sorter, framer = Sorter(4 << 20, work), native.Framer(1 << 20, 1, keyed=True)
+    framer.add_pairs((number, "") for number in range(1000))
+    sorter.add(framer.take())
+    spills = []
+    for _ in range(6):
+        framer.add_pairs([(0, "x" * 700_000)])
+        sorter.add(framer.take())
+        spills.append(sorter.spills)
+    assert spills == [0, 0, 0, 1, 1, 1]  # The table has half of the budget.
 
 
-def test_a_spill_frees_values_that_have_cycles(work):
-    sorter = Sorter(Ordering([]), 4 << 20, work)
-    sorter.add_pairs([(0, value := Cyclic())])
-    first = weakref.ref(value)
-    del value
-    while not sorter.spills:
-        sorter.add_pairs([(1, Cyclic())])
-    assert first() is None
-    sorter.close()
+def test_the_buffers_of_the_core_are_freed_even_if_it_is_left_halfway():
+    large = b"x" * (1 << 19)
+
+    def resident_bytes_after(rounds):
+        for _ in range(rounds):
+            pairs, framer = [((1.5, large), large)], native.Framer(1, 1, keyed=True)
+            for collector in (framer, native.Writer(1, 1 << 20), native.PairList(1, 1)):
+                collector.add_pairs(pairs)
+            next(native.Merge([[framer.take()]]).frames(1))
+            native.encode_key(large), native.encode_value(large)
+            native.VertexWriter(len, 1).add(large, large, 0)
+            codec = native.LineCodec(1, None, numeric=False, reverse=False, unique=False)
+            codec.encode(large, writer := native.Writer(1, 0))
+            next(codec.decode(native.FrameStream(frame for _, frame in writer.take()), 1))
+        return psutil.Process().memory_info().rss
+
+    before = resident_bytes_after(5)
+    assert resident_bytes_after(80) - before < 40 * len(large)

@@ -15,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mapreduce import Items
-from mapreduce.shuffle.keys import canonical, stable_hashes
-from mapreduce.shuffle.ordering import Ordering
+from mapreduce.core.native import encode_key
+from mapreduce.core.ordering import stable_sort
 from tests.support.jobs import as_pair, collect, every_layout, failure, group, run
 from tests.support.programs import python, rows, write
 
@@ -69,14 +69,13 @@ keys = st.recursive(
 
 
 @given(st.lists(keys, min_size=1, max_size=12))
-def test_keys_have_one_form_hash_and_order_exactly_when_python_calls_them_equal(some):
-    alone = [next(iter(stable_hashes([key]))) for key in some]
-    assert list(stable_hashes(some)) == alone
-    for a, hash_a in zip(some, alone, strict=True):
-        for b, hash_b in zip(some, alone, strict=True):
-            assert (canonical(a) == canonical(b)) == (b in {a})
-            assert b not in {a} or hash_a == hash_b
-    assert list(map(canonical, Ordering().sort(some))) == sorted(map(canonical, some))
+def test_keys_have_one_form_exactly_when_python_calls_them_equal(some):
+    for a in some:
+        for b in some:
+            assert (encode_key(a) == encode_key(b)) == (b in {a})
+    # `sort_key` and `sort_values` order these kinds as keys are ordered. The others have a `<` of their own.
+    usual = [key for key in some if "Path(" not in repr(key) and "IPv" not in repr(key)]
+    assert list(map(encode_key, stable_sort(usual))) == sorted(map(encode_key, usual))
 
 
 @every_layout
@@ -220,4 +219,4 @@ def test_times_at_a_change_of_clocks_are_one_key_exactly_when_python_says_so(lay
         expected.setdefault(time, []).append(index)
     found = group([(time, index) for index, time in enumerate(times)], **layout)
     assert sorted(values for _, values in found) == sorted(expected.values())
-    assert len(set(map(canonical, times))) == len(expected)
+    assert len(set(map(encode_key, times))) == len(expected)
