@@ -5,7 +5,8 @@ VENV := .venv/bin/python
 NEEDS := click cloudpickle dill flask fsspec msgspec platformdirs prometheus_client psutil rich selectolax waitress xxhash zlib_ng zmq
 READY := $(shell "$(PYTHON)" -c 'import sys, importlib.util as u; sys.exit(not all(map(u.find_spec, sys.argv[1:])))' $(NEEDS) && echo yes)
 RUN := $(if $(READY),"$(PYTHON)",$(VENV))
-INSTALLED := $(if $(READY),,.venv/has-run)
+INSTALLED := $(if $(READY),core,venv-run)
+FUZZ_SECONDS ?= 600
 
 NETWORK = $(if $(BIND),--bind $(BIND)) $(if $(PORT),--port $(PORT))
 LEADING = $(NETWORK) $(if $(DASHBOARD),--dashboard $(DASHBOARD))
@@ -14,14 +15,18 @@ ifdef JOIN
 export MAPREDUCE_TOKEN := $(JOIN)
 endif
 
-.PHONY: run build test chaos lint master worker backup node bench bench-scale clean
+.PHONY: run build core test chaos sanitize fuzz lint master worker backup node bench bench-scale clean
 
 run: $(INSTALLED)
 	$(RUN) program.py out/
 
 build:
+	@"$(PYTHON)" .ci/toolchain.py
 	@"$(PYTHON)" -m pip install --quiet --editable . && "$(PYTHON)" -m compileall -q mapreduce framework || { \
-		$(MAKE) .venv/has-run && echo "That Python takes no packages, so run: source .venv/bin/activate"; }
+		$(MAKE) venv-run && echo "That Python takes no packages, so run: source .venv/bin/activate"; }
+
+core:
+	@"$(PYTHON)" .ci/build_core.py
 
 master: $(INSTALLED)
 	@exec $(RUN) master.py $(LEADING)
@@ -35,26 +40,52 @@ worker: $(INSTALLED)
 node: $(INSTALLED)
 	@exec $(RUN) -m mapreduce node $(LEADING) $(SLOTTED)
 
-test: .venv/has-test
+test: venv-test
 	$(VENV) -m pytest -q -n 6 $(ARGS)
 
-chaos: .venv/has-test
+chaos: venv-test
 	CHAOS_SEEDS=10000 $(VENV) -m pytest -q -n auto --timeout 0 tests/framework/simulation
+
+# These two build a copy of the packages, so that the core in the clone stays the fast one.
+INSTRUMENT = $(VENV) setup.py --quiet build --build-base build/$@ --build-lib build/$@/lib
+INSTRUMENTED = PYTHONPATH="$(CURDIR)/build/$@/lib:$(CURDIR)" PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0
+
+sanitize: venv-dev
+	CC=gcc CXX=g++ MAPREDUCE_SANITIZE=address,undefined $(INSTRUMENT)
+	$(INSTRUMENTED) LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+		$(VENV) -P -m pytest -q -n 2 -o pythonpath= --capture=sys tests/mapreduce/core \
+		--ignore tests/mapreduce/core/test_bounded_memory.py $(ARGS)
+
+fuzz:
+	@command -v clang++ >/dev/null || { echo 'make fuzz needs clang: `apt install clang libclang-rt-dev`.' >&2; exit 1; }
+	@$(MAKE) --no-print-directory venv-fuzz
+	CC=clang CXX=clang++ MAPREDUCE_SANITIZE=address,undefined,fuzzer-no-link $(INSTRUMENT)
+	runtime="$$($(VENV) -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so"; \
+	for target in $(or $(TARGET),decoders csv); do \
+		$(INSTRUMENTED) LD_PRELOAD="$$runtime" $(VENV) -P -m tests.fuzz $$target build/fuzz/$$target \
+			-max_total_time=$(FUZZ_SECONDS) -timeout=30 -artifact_prefix=build/fuzz/ $(ARGS) || exit; \
+	done
 
 lint: .venv/has-dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
+	PATH="$(CURDIR)/.venv/bin:$$PATH" cython-lint mapreduce/core/*.pyx mapreduce/core/*.pxi
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-bench: .venv/has-bench
+bench: venv-bench
 	$(VENV) -m benchmarks $(ARGS)
 
-bench-scale: .venv/has-bench
+bench-scale: venv-bench
 	$(VENV) -m benchmarks.scale $(ARGS)
 
+# .venv with an extra, and a core that is up to date.
+venv-%: .venv/has-%
+	@$(VENV) .ci/build_core.py
+
+.PRECIOUS: .venv/has-%
 .venv/has-%: pyproject.toml
 	@"$(PYTHON)" .ci/make_venv.py $*
 
 clean:
-	rm -rf .venv .bench dist out
+	rm -rf .venv .bench build dist out *.egg-info mapreduce/core/*.so

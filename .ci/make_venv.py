@@ -3,8 +3,9 @@
 import fcntl
 import subprocess
 import sys
-import venv
 from pathlib import Path
+
+import toolchain
 
 extra = sys.argv[1]
 folder, project = Path(".venv"), Path("pyproject.toml")
@@ -14,11 +15,12 @@ stamp, python = folder / f"has-{extra}", folder / "bin/python"
 with project.open() as lock:
     fcntl.flock(lock, fcntl.LOCK_EX)
     if not stamp.exists() or stamp.stat().st_mtime < project.stat().st_mtime:
+        toolchain.check()
         print(f"Installing into {folder}, once", file=sys.stderr)
         if not (folder / "bin/pip").exists():
-            venv.create(folder, with_pip=True, symlinks=True)
+            toolchain.make_venv(folder)
         wanted = "." if extra == "run" else f".[{extra}]"
-        pip = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", wanted]
+        pip = [python, *toolchain.PIP_INSTALL, "--editable", wanted]
         if subprocess.call(pip) or subprocess.call(
             [python, "-m", "compileall", "-q", "mapreduce", "framework"]
         ):
