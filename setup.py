@@ -26,6 +26,7 @@ flags = ["-O2", "-g0"]
 if SANITIZERS:
     flags = ["-O1", "-g1", f"-fsanitize={SANITIZERS}", "-fno-sanitize=vptr", "-fno-sanitize-recover=all"]
     flags += ["-fno-wrapv", "-D_GLIBCXX_ASSERTIONS"]
+flags += ["-Wno-sign-compare", "-Wno-unused-function"]  # Cython's C++ has both.
 core = Extension(
     "mapreduce.core.native",
     ["mapreduce/core/native.pyx"],

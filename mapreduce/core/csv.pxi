@@ -1,4 +1,4 @@
-# Cutting CSV text into rows, if all of them are regular. Anything else is left to `csv.reader`, which explains it.
+# Cutting CSV text into rows, if all are regular. Anything else is left to `csv.reader`, which explains it.
 
 ctypedef fused Char:
     uint8_t

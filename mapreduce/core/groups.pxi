@@ -2,8 +2,8 @@
 
 @cython.final
 cdef class Groups:
-    """Yields (key, values). Values that outgrow `most_bytes` go to `overflow(first, more)`, whose result stands
-    for them; `more(most_bytes)` gives their next list, or None. With no `overflow`, such a key comes again.
+    """Yields (key, values). Values that outgrow `most_bytes` go to `overflow(first, more)`, whose result
+    stands for them; `more(most_bytes)` gives their next list, or None. With no `overflow`, the key repeats.
     """
 
     cdef Stream stream
@@ -19,7 +19,7 @@ cdef class Groups:
         self.stream, self.most_bytes, self.overflow, self.decoder = stream, most_bytes, overflow, Decoder()
 
     def pass_over(self, uint32_t count, Collector bypass not None):
-        """A key that has only one value, at most `count` times, goes straight to `bypass`. For a table's stream."""
+        """In a table's stream, a key with only one value, at most `count` times, goes to `bypass`."""
         self.stream = <TableStream?>self.stream
         self.bypass, self.bypass_up_to = bypass, count
 

@@ -7,7 +7,7 @@ cdef enum:
     KEY_END = 0x00
     KEY_NONE = 0x01
     KEY_MINUS_INFINITY = 0x16
-    KEY_ZERO = 0x20  # An integer's tag is this plus or minus its length in bytes, or 9 if it is longer than 8.
+    KEY_ZERO = 0x20  # An integer's tag is this plus or minus its length in bytes, or 9 if that is over 8.
     KEY_INFINITY = 0x2A
     KEY_NAN = 0x2B
     KEY_STR = 0x30

@@ -5,7 +5,10 @@ cdef enum:
 
 
 def text_lines(list pairs not None, to_json, explain):
-    """`key<TAB>value` for each. `to_json(cell)` takes what JSON has a type for, and `explain(index, is_key)` the rest."""
+    """`key<TAB>value` for each.
+
+    `to_json(cell)` takes what JSON has a type for, and `explain(index, is_key)` the rest.
+    """
     cdef Buffer out = Buffer(NULL, 0, 0)
     cdef Py_ssize_t index
     try:
