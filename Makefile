@@ -48,7 +48,8 @@ chaos: venv-test
 
 # These two build a copy of the packages, so that the core in the clone stays the fast one.
 INSTRUMENT = $(VENV) setup.py --quiet build --build-base build/$@ --build-lib build/$@/lib
-INSTRUMENTED = PYTHONPATH="$(CURDIR)/build/$@/lib:$(CURDIR)" PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0
+INSTRUMENTED = PYTHONPATH="$(CURDIR)/build/$@/lib:$(CURDIR)" PYTHONMALLOC=malloc \
+	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:quarantine_size_mb=16
 
 sanitize: venv-dev
 	CC=gcc CXX=g++ MAPREDUCE_SANITIZE=address,undefined $(INSTRUMENT)
