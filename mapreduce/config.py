@@ -14,7 +14,7 @@ from mapreduce.context import Context
 from mapreduce.errors import JobFailed
 from mapreduce.sizes import parse_size
 
-__all__ = ["Items", "MapReduce", "Mapper", "Reducer", "Sorted"]
+__all__ = ["Items", "MapReduce", "Mapper", "Reducer", "Sorted", "TableMapper"]
 
 Pair = tuple[Any, Any]
 PathLike = str | os.PathLike[str]
@@ -51,6 +51,17 @@ class Mapper(Code):
     def groupby(self, pairs: list[Pair]) -> Iterable[Pair] | Mapping[Any, Iterable[Any]]:
         """A batch of map output, to the pairs or the mapping of key to values that replace it."""
         return pairs
+
+
+class TableMapper(Mapper):
+    """A mapper of many rows at once, as Arrow tables. It needs pyarrow."""
+
+    columns: Sequence[str] | None = None  # the columns to read; by default, all
+    key: str | tuple[str, ...] | None = None  # the column or columns of each result that are the key
+
+    def map_table(self, table: Any) -> Any:
+        """A `pyarrow.Table`, to any table with the Arrow C stream interface, or None for no rows."""
+        return table
 
 
 class Reducer(Code):
