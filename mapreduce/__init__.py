@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from mapreduce.config import Items, Mapper, MapReduce, Reducer, Sorted, TableMapper
+from mapreduce.config import BatchMapper, Items, Mapper, MapReduce, Reducer, Sorted, TableMapper
 from mapreduce.errors import JobCancelled, JobFailed
 
 if TYPE_CHECKING:
     from mapreduce.client.job import Job, get_job, mapreduce, submit
     from mapreduce.client.result import Result, Status
 
-__all__ = ["Items", "MapReduce", "Mapper", "Reducer", "Sorted", "TableMapper"]  # to describe a job
+__all__ = ["BatchMapper", "Items", "MapReduce", "Mapper", "Reducer", "Sorted", "TableMapper"]  # to describe a job
 __all__ += ["Job", "JobCancelled", "JobFailed", "Result", "Status", "get_job", "mapreduce", "submit"]
 
 

@@ -14,7 +14,7 @@ from mapreduce.context import Context
 from mapreduce.errors import JobFailed
 from mapreduce.sizes import parse_size
 
-__all__ = ["Items", "MapReduce", "Mapper", "Reducer", "Sorted", "TableMapper"]
+__all__ = ["BatchMapper", "Items", "MapReduce", "Mapper", "Reducer", "Sorted", "TableMapper"]
 
 Pair = tuple[Any, Any]
 PathLike = str | os.PathLike[str]
@@ -27,6 +27,9 @@ class Code:
     @cached_property
     def context(self) -> Context:
         return Context()
+
+    def setup_process(self) -> None:
+        """Runs once in each task process, before its first task of this step. Load a model here."""
 
     def setup(self) -> None:
         """Runs before each split or partition. Open files and connections here."""
@@ -62,6 +65,16 @@ class TableMapper(Mapper):
     def map_table(self, table: Any) -> Any:
         """A `pyarrow.Table`, to any table with the Arrow C stream interface, or None for no rows."""
         return table
+
+
+class BatchMapper(Mapper):
+    """Maps many records in one call, as a model wants them."""
+
+    batch_size: int = 256
+
+    def map_batch(self, keys: list[Any], values: list[Any]) -> Iterable[Pair] | None:
+        """Return or yield (key, value) pairs. `context.paths` has each record's file."""
+        return zip(keys, values, strict=True)
 
 
 class Reducer(Code):
@@ -115,6 +128,8 @@ class Options:
     skip_bad_records: int = 0
     task_timeout: float | None = None
     speculate: bool = True
+    concurrency: int | None = None
+    needs: Mapping[str, int] | None = None
 
 
 @dataclass(eq=False)

@@ -19,6 +19,7 @@ class Context:
         side_file: Callable[[str], Path] = Path,
     ) -> None:
         self.path: str | None = None  # the input file, as the submitter names it
+        self.paths: list[str | None] = []  # in `map_batch`, the file of each record
         self._counts = Counter[str]() if counts is None else counts
         self.counters: Mapping[str, float] = self._counts if earlier is None else _Totals(earlier)
         self._side_file = side_file
