@@ -18,6 +18,10 @@ class BadKey(BadPair, TypeError):
         return BadKey(f"Cannot group by {short_repr(key)}: {self}")
 
 
+class BadValue(BadPair, TypeError):
+    """One that a built-in reducer cannot take."""
+
+
 class Unpicklable(BadPair):
     pass
 

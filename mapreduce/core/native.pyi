@@ -85,6 +85,51 @@ class Groups:
     def __iter__(self) -> Self: ...
     def __next__(self) -> tuple[Any, Any]: ...
 
+class Fold: ...
+
+@final
+class CountFold(Fold):
+    def __init__(self, label: str, field: str | int | None) -> None: ...
+
+@final
+class SumFold(Fold):
+    def __init__(self, label: str, field: str | int | None, is_mean: bool) -> None: ...
+
+@final
+class RankFold(Fold):
+    def __init__(
+        self,
+        label: str,
+        field: str | int | None,
+        sign: int,
+        wanted: int | None,
+        by: Callable[[Any], Any] | None,
+    ) -> None: ...
+
+@final
+class BagFold(Fold):
+    def __init__(
+        self,
+        label: str,
+        field: str | int | None,
+        fractions: tuple[float, ...] | None,
+        most_bytes: int,
+        new_sorter: Callable[[], Any] | None,
+    ) -> None: ...
+
+@final
+class Folder(Collector):
+    def __init__(self, folds: Iterable[Fold], most_bytes: int) -> None: ...
+    def drain(self, out: Writer) -> bool: ...
+
+@final
+class Results:
+    def __init__(self, stream: Stream, folds: Iterable[Fold], names: tuple[str, ...] | None) -> None: ...
+    @property
+    def keys(self) -> int: ...
+    def __iter__(self) -> Self: ...
+    def __next__(self) -> tuple[Any, Any]: ...
+
 @final
 class Loop:
     def __init__(

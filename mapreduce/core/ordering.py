@@ -59,7 +59,7 @@ def comparable(value: Any) -> Mark:
     """Sorts as keys do. Besides, lists count as tuples, and other objects order themselves."""
     if (cls := cast(Any, type(value))) in _ATOMS or cls is float:
         return _SCALAR, encode_key(value)
-    if _has_own_order(cls):
+    if has_own_order(cls):
         return _OTHER, _OwnOrder(value)
     try:
         kind, content = (Kind.TUPLE, value) if isinstance(value, list) else decompose(value, for_order=True)
@@ -88,7 +88,7 @@ def all_plain(keys: Collection[Any]) -> bool:
 
 
 @functools.lru_cache
-def _has_own_order(kind: Any) -> bool:
+def has_own_order(kind: Any) -> bool:
     """One that is written in Python, and is not the order that its form has anyway."""
     less = kind.__gt__ if kind.__lt__ is vars(object)["__lt__"] else kind.__lt__
     return (

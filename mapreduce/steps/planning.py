@@ -16,6 +16,8 @@ from mapreduce.planning.callables import check_callables
 from mapreduce.planning.inputs import Divided, divide_files, divide_items, divide_step
 from mapreduce.planning.outputs import writer_of
 from mapreduce.planning.splits import default_partitions
+from mapreduce.reducers import built_in
+from mapreduce.steps.combiners import combiner_of
 from mapreduce.steps.origin import origin_of
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks import sampling
@@ -173,11 +175,15 @@ class _Step:
     def _reduce(self, sink: Sink) -> str:
         config = self._config
         name_of = config.partitioner if callable(config.partitioner) else None
-        combiner = None if config.combiner is None else as_code(config.combiner, Reducer, "combiner")
+        combiner = combiner_of(config)
         if id(combiner) in {id(divided.mapper) for divided in self._inputs}:
             combiner = copy(combiner)  # Its setup() and context must not replace the mapper's.
         shuffle = partial(
-            Shuffle, budget_bytes=self._budget_bytes, combiner=combiner, side_files=self._side_files
+            Shuffle,
+            budget_bytes=self._budget_bytes,
+            combiner=combiner,
+            side_files=self._side_files,
+            folded=built_in(config.reducer),
         )
         if isinstance(config.partitioner, Sorted) and self._partitions > 1:
             stages = tuple(self._map_into_ranges(shuffle))

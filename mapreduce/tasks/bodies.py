@@ -13,9 +13,11 @@ from mapreduce.core.errors import short_repr
 from mapreduce.core.native import partition_of
 from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.sorter import Sorter
+from mapreduce.reducers import built_in
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.emitted import Replayed, attach_context
 from mapreduce.tasks.feeds import Feed
+from mapreduce.tasks.folding import Folded, results_of
 from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.mapping import Mapped, Regrouped
 from mapreduce.tasks.parts import Parts
@@ -92,13 +94,16 @@ class ReduceTask:
                 for frame in _frames(self.stages, task.attempt.task, task):
                     sorter.add(frame)
                     task.advance(len(frame) // 2)  # The other half of the work is still to come.
-                groups = sorter.groups()
-            self._reduce(self._sorted(groups, sorter, task) if self.sort_values else groups, name_of, task)
+                folded = built_in(self.reducer)
+                groups = results_of(sorter, folded, task, self.budget_bytes) if folded else sorter.groups()
+            sorts = self.sort_values and not folded
+            self._reduce(self._sorted(groups, sorter, task) if sorts else groups, name_of, task)
             task.stats.update(keys=groups.keys, spills=sorter.spills)
 
     def _reduce(self, groups: KeyGroups, name_of: Callable[[Any], Any] | None, task: TaskContext) -> None:
+        kind = Folded if built_in(self.reducer) else Reduced
         for name, named in groupby(groups, lambda group: name_of(group[0])) if name_of else [(None, groups)]:
-            reduced = Reduced(self.reducer, task, self.budget_bytes, "reduce", named)
+            reduced = kind(self.reducer, task, self.budget_bytes, "reduce", named)
             if name is not None and isinstance(self.sink, Parts):
                 self.sink.write(name, reduced, task)
             else:

@@ -8,9 +8,11 @@ from framework.executor.context import TaskContext
 from mapreduce.config import Reducer
 from mapreduce.core.native import Framer, Writer
 from mapreduce.core.sorter import MIN_BYTES, frame_bytes
+from mapreduce.reducers import BuiltIn
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.combining import Combining
 from mapreduce.tasks.emitted import Producer, attach_context
+from mapreduce.tasks.folding import Folding
 
 BUFFER_BYTES = 16 << 20
 BUFFER_BYTES_PER_PARTITION = 16 << 10  # Smaller frames would cost more than their records.
@@ -66,12 +68,15 @@ class Shuffle:
     budget_bytes: int
     combiner: Reducer | None = None
     side_files: SideFiles = field(default_factory=SideFiles)
+    folded: BuiltIn | None = None
 
     def consume(self, producer: Producer, task: TaskContext) -> None:
         sender = BlockSender(self.partitioner(task), self.budget_bytes, task)
         if self.combiner:
             attach_context(self.combiner, task, self.side_files)
             producer = Combining(producer, self.combiner, task, self.budget_bytes)
+        if self.folded:
+            producer = Folding(producer, self.folded, task, self.budget_bytes)
         for _ in producer.fill(sender.writer):
             sender.send_if_full()
         sender.finish()

@@ -1,0 +1,144 @@
+"""What the built-in reducers leave to Python: the rarer types of value, and the last step of a result."""
+
+import dataclasses
+import decimal
+import math
+import numbers
+import sys
+from collections.abc import Mapping
+from datetime import timedelta
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from mapreduce.core.errors import BadKey, BadValue, short_repr
+from mapreduce.core.forms import decompose
+from mapreduce.core.ordering import has_own_order
+
+_EXACT = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
+_ORDERED_AS_KEYS = ("pathlib", "ipaddress")
+
+
+def field_of(value: Any, field: str | int) -> Any:
+    try:
+        if isinstance(value, Mapping):
+            return value[field]
+        if isinstance(field, int):
+            if not isinstance(value, str | bytes):
+                return value[field]
+        elif type(value).__module__ != "builtins" and not callable(found := getattr(value, field)):
+            return found
+    except (LookupError, AttributeError, TypeError):
+        pass
+    is_lone = isinstance(value, numbers.Number | str)
+    advice = " It is a single value, so name no field." if is_lone else ""
+    raise BadValue(f"{short_repr(value)} has no field {field!r}.{advice}")
+
+
+def as_summand(value: Any) -> int | float | Decimal | Fraction | timedelta:
+    if isinstance(value, Decimal | timedelta):
+        return value
+    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.bool_ | numpy.timedelta64):
+        if isinstance(value, numpy.bool_):
+            return int(value)
+    elif isinstance(value, numbers.Integral):
+        return int(value)
+    elif isinstance(value, numbers.Rational):
+        return Fraction(value)
+    elif isinstance(value, numbers.Real):
+        return float(value)
+    raise _not_a_number(value)
+
+
+def as_float(value: Any) -> float:
+    if isinstance(number := as_summand(value), timedelta):
+        raise _not_a_number(value)
+    return float(number)
+
+
+def _not_a_number(value: Any) -> BadValue:
+    advice = ""
+    if isinstance(value, str):
+        advice = " Convert it in the mapper, or give the reader types=."
+    elif isinstance(value, Mapping | tuple) or dataclasses.is_dataclass(value):
+        advice = " Name one of its fields."
+    return BadValue(f"{short_repr(value)} is a {type(value).__name__}, not a number.{advice}")
+
+
+def add_exactly(total: Any, number: Any, count: int) -> Any:
+    try:
+        if isinstance(total, Decimal) or isinstance(number, Decimal):
+            term = number if count == 1 else _EXACT.multiply(number, count)
+            return term if total is None else _EXACT.add(total, term)
+        return number * count if total is None else total + number * count
+    except TypeError:
+        raise BadValue(f"a {type(number).__name__} cannot be added to a {type(total).__name__}.") from None
+
+
+def finish_sum(whole: int, scale: int, others: Any, infinite: float | None, count: int | None) -> Any:
+    """Of `whole / scale + others`. `infinite` sums the floats that are not finite; None if no floats."""
+    if isinstance(others, timedelta):
+        if whole or infinite is not None:
+            raise BadValue("a number cannot be added to a timedelta.")
+        return others / count if count else others
+    if infinite is None:
+        total = add_exactly(others, whole, 1)
+        if isinstance(total, Decimal) and count:
+            return decimal.Context(max(28, len(total.as_tuple().digits)), traps=[]).divide(total, count)
+        return total / count if count else total
+    if isinstance(others, Decimal) and not others.is_finite():
+        return infinite + float(others)
+    if infinite:
+        return infinite
+    if others is not None:
+        whole, scale = (Fraction(whole, scale) + Fraction(others)).as_integer_ratio()
+    try:
+        return whole / (scale * (count or 1))  # Python rounds this exactly.
+    except OverflowError:
+        return math.inf if whole > 0 else -math.inf
+
+
+def as_key(value: Any, for_order: bool) -> Any:
+    """A key that sorts as the value does, or only one that is equal where the value is."""
+    if type(value) in (str, int, float, bytes, bool, type(None)):
+        return value
+    kind: Any = type(value)
+    if for_order and has_own_order(kind) and not kind.__module__.startswith(_ORDERED_AS_KEYS):
+        raise BadValue(
+            f"a {kind.__name__} has an order of its own. Rank by a field, or by a function in Top."
+        )
+    if isinstance(value, list | tuple):
+        return tuple([as_key(part, for_order) for part in value])
+    if isinstance(value, set) and not for_order:
+        return frozenset(value)
+    if isinstance(value, Mapping) and not for_order:
+        return frozenset((name, as_key(part, False)) for name, part in value.items())
+    try:
+        decompose(value)
+    except BadKey:
+        raise BadValue(
+            f"{short_repr(value)} is a {kind.__name__}, which cannot be compared. Name one of its fields."
+        ) from None
+    return value
+
+
+def places_of(fractions: tuple[float, ...], count: int) -> list[int]:
+    """Those in the sorted values that `quantiles` needs, last first."""
+    below = [int((count - 1) * fraction) for fraction in fractions]
+    return sorted({count - 1, *below, *(min(place + 1, count - 1) for place in below)}, reverse=True)
+
+
+def quantiles(fractions: tuple[float, ...], count: int, found: dict[int, float]) -> list[float]:
+    if math.isnan(found[count - 1]):
+        return [math.nan] * len(fractions)
+    places = (divmod((count - 1) * fraction, 1) for fraction in fractions)
+    return [_between(found[int(at)], found[min(int(at) + 1, count - 1)], share) for at, share in places]
+
+
+def _between(low: float, high: float, share: float) -> float:
+    if not share or low == high:
+        return low
+    if math.isinf(gap := high - low):
+        return low * (1 - share) + high * share
+    # NumPy works from the nearer end, and the last digit depends on that.
+    return low + gap * share if share < 0.5 else high - gap * (1 - share)
