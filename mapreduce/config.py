@@ -8,10 +8,11 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from mapreduce.context import Context
 from mapreduce.errors import JobFailed
+from mapreduce.generics import Generic, Key, KeyOut, Table, TableOut, Value, ValueOut
 from mapreduce.sizes import parse_size
 
 __all__ = ["BatchMapper", "Items", "MapReduce", "Mapper", "Reducer", "Sorted", "TableMapper"]
@@ -39,46 +40,47 @@ class Code:
         return None
 
 
-class Mapper(Code):
-    def parse(self, lines: Iterator[Any]) -> Iterable[Pair]:
+class Mapper(Code, Generic[Key, Value, KeyOut, ValueOut]):
+    def parse(self, lines: Iterator[Any]) -> Iterable[tuple[Key, Value]]:
         """Lines, without their ends, to (key, value) records.
 
         A mapper that overrides this gets each file whole, unless the job gives `split_size`.
         """
-        return enumerate(lines, 1)
+        return cast(Iterable[Pair], enumerate(lines, 1))
 
-    def map(self, key: Any, value: Any) -> Iterable[Pair] | None:
+    def map(self, key: Key, value: Value) -> Iterable[tuple[KeyOut, ValueOut]] | None:
         """Return or yield (key, value) pairs. They are not copied, so do not change them afterwards."""
-        return [(key, value)]
+        pair: Pair = key, value
+        return [pair]
 
-    def groupby(self, pairs: list[Pair]) -> Iterable[Pair] | Mapping[Any, Iterable[Any]]:
+    def groupby(self, pairs: list[tuple[KeyOut, ValueOut]]) -> Iterable[Pair] | Mapping[Any, Iterable[Any]]:
         """A batch of map output, to the pairs or the mapping of key to values that replace it."""
         return pairs
 
 
-class TableMapper(Mapper):
+class TableMapper(Mapper, Generic[Table, TableOut]):
     """A mapper of many rows at once, as Arrow tables. It needs pyarrow."""
 
     columns: Sequence[str] | None = None  # the columns to read; by default, all
     key: str | tuple[str, ...] | None = None  # the column or columns of each result that are the key
 
-    def map_table(self, table: Any) -> Any:
+    def map_table(self, table: Table) -> TableOut | None:
         """A `pyarrow.Table`, to any table with the Arrow C stream interface, or None for no rows."""
-        return table
+        return cast(TableOut, table)
 
 
-class BatchMapper(Mapper):
+class BatchMapper(Mapper[Key, Value, KeyOut, ValueOut]):
     """Maps many records in one call, as a model wants them."""
 
     batch_size: int = 256
 
-    def map_batch(self, keys: list[Any], values: list[Any]) -> Iterable[Pair] | None:
+    def map_batch(self, keys: list[Key], values: list[Value]) -> Iterable[tuple[KeyOut, ValueOut]] | None:
         """Return or yield (key, value) pairs. `context.paths` has each record's file."""
-        return zip(keys, values, strict=True)
+        return cast(Iterable[Pair], zip(keys, values, strict=True))
 
 
-class Reducer(Code):
-    def reduce(self, key: Any, values: Sequence[Any]) -> Any:
+class Reducer(Code, Generic[Key, Value, ValueOut]):
+    def reduce(self, key: Key, values: Sequence[Value]) -> ValueOut | Iterator[Pair] | None:
         """Return the key's one value, or None to drop the key; or yield any number of (key, value) pairs."""
         return ((key, value) for value in values)
 
@@ -136,7 +138,13 @@ class Options:
 class MapReduce(Options):
     """A job, or a step of one. docs/api.md describes each field."""
 
-    input: Any
+    input: (
+        PathLike
+        | Iterable[PathLike]
+        | Items
+        | MapReduce
+        | Mapping[Any, Mapper | Callable[[Any, Any], Any] | None]
+    )
     mapper: Mapper | Callable[[Any, Any], Any] | None = None
     reducer: Reducer | Callable[[Any, Any], Any] | None = None
     output_folder: PathLike | None = None
@@ -153,8 +161,8 @@ class MapReduce(Options):
     def mappers(self) -> dict[Any, Mapper]:
         """Each input, with its mapper."""
         if not isinstance(self.input, Mapping):
-            single = not isinstance(self.input, list)
-            return {self.input if single else tuple(self.input): as_code(self.mapper, Mapper, "mapper")}
+            source = tuple(self.input) if isinstance(self.input, list) else self.input
+            return {source: as_code(self.mapper, Mapper, "mapper")}
         if self.mapper is not None:
             raise TypeError(
                 "with {input: mapper} as the input, leave the mapper out and give reducer= by name"

@@ -1,0 +1,28 @@
+"""The type parameters of mappers and reducers. Each defaults to Any, so a subclass may leave them out."""
+
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any
+
+__all__ = ["Generic", "Key", "KeyOut", "Table", "TableOut", "Value", "ValueOut"]
+
+if TYPE_CHECKING:
+    from typing import Generic
+
+    from typing_extensions import TypeVar  # Checkers have it built in. Python's own has defaults from 3.13.
+
+    Key = TypeVar("Key", default=Any)
+    Value = TypeVar("Value", default=Any)
+    KeyOut = TypeVar("KeyOut", default=Any)
+    ValueOut = TypeVar("ValueOut", default=Any)
+    Table = TypeVar("Table", default=Any)
+    TableOut = TypeVar("TableOut", default=Any)
+else:
+    Key = Value = KeyOut = ValueOut = Table = TableOut = Any
+
+    class Generic:
+        """Python's own wants every parameter, and would break `class Mine(typing.Generic[T], Mapper)`."""
+
+        def __class_getitem__(cls, parameters):
+            if inherited := getattr(super(), "__class_getitem__", None):  # from another base of the user's
+                return inherited(parameters)
+            return GenericAlias(cls, parameters)
