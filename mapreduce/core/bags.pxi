@@ -1,7 +1,7 @@
-# Distinct and Quantiles, which need every different value. A cell's buffer has their forms, each with a count.
+# Distinct and Quantiles need every different value. A cell's buffer has their forms, each with a count.
 #
-# A map task counts most repeats, through a table that may forget. A reduce task sorts the forms and walks them
-# once, by way of a sorter if they outgrow memory.
+# A map task counts most repeats, through a table that may forget. A reduce task sorts the forms and walks
+# them once, by way of a sorter if they outgrow memory.
 
 cdef enum:
     MAX_RECENT = 1 << 18
@@ -54,7 +54,7 @@ cdef class BagFold(Fold):
         if self.fractions is None:
             self.set_form(item, False)
         elif item.tag == VALUE_INT or item.tag == VALUE_FLOAT:
-            self.set_real(<double>item.integer if item.tag == VALUE_INT else item.real)
+            self.set_real(real_of(item))
         else:
             self.set_real(self.rare.as_float(self.object_of(item)))
         cdef Span form = filled(&self.form)
@@ -63,7 +63,8 @@ cdef class BagFold(Fold):
             self.extra_bytes -= self.recent.size() * sizeof(Recent)
             self.recent.assign(max(4 * self.recent.size(), <size_t>16), Recent(0, 0))
             self.extra_bytes += self.recent.size() * sizeof(Recent)
-        cdef Recent* recent = &self.recent[(hash_of(form) + cell.extra * 0x9E3779B1ULL) & (self.recent.size() - 1)]
+        cdef uint64_t digest = hash_of(form) + cell.extra * 0x9E3779B1ULL
+        cdef Recent* recent = &self.recent[digest & (self.recent.size() - 1)]
         if recent.extra == cell.extra:
             rest = filled(extra)
             take(&rest, recent.offset, &before)

@@ -2,7 +2,7 @@
 
 cdef enum:
     FIRST_ENTRIES = 64
-    TRIAL_KEYS = 1 << 16  # If so many have hardly repeated, a table that leaves the cache costs more than it saves.
+    TRIAL_KEYS = 1 << 16  # If so many have hardly repeated, a large table costs more than it saves.
     SMALL_TABLE_BYTES = 256 << 10
     SMALL_TABLES_BETWEEN_TRIALS = 1000
     KEY_COST_BYTES = 64  # its place, and its share of the entries
@@ -169,10 +169,12 @@ cdef class Folder(Collector):
         cdef Record record
         cdef size_t index
         cdef bint has_more
+        cdef Cell* cell
         while self.drained < self.places.size():
             self.state.size, has_more = 0, False
             for index in range(self.width):
-                has_more |= self.fold(index).put_state(&self.cells[self.drained * self.width + index], &self.state)
+                cell = &self.cells[self.drained * self.width + index]
+                has_more |= self.fold(index).put_state(cell, &self.state)
             self.name_key(self.drained, &record)
             record.value, record.count = filled(&self.state), 1
             out.append(out.partition_for(&record, self.places[self.drained].digest), &record)
@@ -197,6 +199,37 @@ cdef class Folder(Collector):
         self.cells.clear()
         self.keys.size = self.size_bytes = self.drained = self.added = 0
         return 0
+
+
+@cython.final
+cdef class Checker(Collector):
+    """Passes pairs on to `out`, once `trial` has shown that they can be folded."""
+
+    cdef Folder trial
+    cdef Collector out
+
+    def __cinit__(self, Folder trial not None, Collector out not None):
+        self.trial, self.out = trial, out
+
+    def __init__(self, Folder trial, Collector out):
+        super().__init__(out.most_bytes, out.most_pairs)
+
+    cdef int add(self, key, value) except -1:
+        self.trial.add(key, value)
+        self.out.add(key, value)
+        self.out.pairs += 1
+        return self.catch_up()
+
+    cdef int add_record(self, Record* record) except -1:
+        self.trial.add_record(record)
+        self.out.add_record(record)
+        self.out.pairs += record.count
+        return self.catch_up()
+
+    cpdef int catch_up(self) except -1:
+        """Call it when pairs have been taken from `out`."""
+        self.size_bytes = self.out.size_bytes
+        return self.trial.empty() if self.trial.size_bytes >= self.trial.most_bytes else 0
 
 
 @cython.final

@@ -1,5 +1,6 @@
-# What all built-in reducers share. A fold keeps a running state for each key, in a Cell. A map task adds values
-# to it and sends it on as bytes, and a reduce task merges those. No result depends on where states were cut.
+# What all built-in reducers share. A fold keeps a running state for each key, in a Cell. A map task adds
+# values to it and sends it on as bytes, and a reduce task merges those. No result depends on where a key's
+# values were divided among states.
 
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int16_t
@@ -65,6 +66,10 @@ cdef inline int view_item(value, Item* item) except -1:
     elif type(value) is str and PyUnicode_IS_ASCII(value):
         item.tag, item.text = VALUE_STR, ascii_span(value)
     return 0
+
+
+cdef inline double real_of(Item* item) noexcept:
+    return <double>item.integer if item.tag == VALUE_INT else item.real if item.tag == VALUE_FLOAT else NAN
 
 
 cdef inline int take_value(Span* rest, Span* taken, int depth) except -1:

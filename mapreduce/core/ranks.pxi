@@ -1,7 +1,7 @@
 # Min, Max and Top: the values that rank first. Of values that tie, the earlier comes first.
 #
-# A cell's buffer has its candidates, each a rough number, a form and the value. Once they have been cut down to
-# those that are wanted, the cell's `total` is the place of the last, which a newcomer has to beat.
+# A cell's buffer has its candidates, each a rough number, a form and the value. Once they have been cut down
+# to those that are wanted, the cell's `total` is the place of the last, which a newcomer has to beat.
 
 cdef enum:
     HAS_BAR = 1
@@ -59,7 +59,7 @@ cdef class RankFold(Fold):
                 return 0
             view_item(rank, &ranked)
             item = &ranked
-        new.rough = <double>item.integer if item.tag == VALUE_INT else item.real if item.tag == VALUE_FLOAT else NAN
+        new.rough = real_of(item)
         cdef bint has_bar = self.find_bar(cell, &bar)
         if has_bar and self.sign * new.rough < self.sign * bar.rough:
             return 0

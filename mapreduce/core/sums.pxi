@@ -1,4 +1,4 @@
-# Exact sums. A sum is a few terms, each a 128-bit integer times a power of two, and is rounded once, at the end.
+# An exact sum is a few terms, each a 128-bit integer times a power of two. It is rounded once, at the end.
 #
 # Exponents are multiples of 32, so numbers of like size share a term, and most sums need only the cell's own.
 

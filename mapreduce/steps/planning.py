@@ -196,7 +196,8 @@ class _Step:
         return self._add("reduce", body, tasks, stages)
 
     def _map_into_ranges(self, shuffle: Callable[[sampling.Ranging], Shuffle]) -> list[str]:
-        sort_key, held = self._config.sort_key, tuple(self._map(lambda _: sampling.Hold()))
+        hold = sampling.Hold(built_in(self._config.reducer))
+        sort_key, held = self._config.sort_key, tuple(self._map(lambda _: hold))
         each = list(
             zip(held, self._first_tasks, (len(divided.tasks) for divided in self._inputs), strict=True)
         )

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import cast
 
 from framework.executor.context import TaskContext
-from mapreduce.core.native import Collector, Folder, Loop, Results, Writer
+from mapreduce.core.native import Checker, Collector, Folder, Loop, Results, Writer
 from mapreduce.core.sorter import MIN_BYTES, Sorter
 from mapreduce.reducers import BuiltIn
 from mapreduce.tasks.emitted import Producer
 from mapreduce.tasks.reducing import KeyGroups, Reduced
 
 TABLE_BYTES = 64 << 20
+TRIAL_BYTES = 256 << 10
 BAG_BYTES = 4 << 20  # Beyond this the sorter is quicker, even in memory.
 
 
@@ -29,6 +30,20 @@ class Folding(Producer):
                 self._task.stats["spills"] += TABLE_BYTES > most_bytes <= folder.size_bytes
                 yield from _drain(folder, out)
         yield from _drain(folder, out)
+
+
+class Checked(Producer):
+    """For pairs that a later stage folds, when the place that a bad value came from is no longer known."""
+
+    def __init__(self, source: Producer, reducer: BuiltIn) -> None:
+        super().__init__(source.phase, source.budget_bytes)
+        self._source, self._reducer = source, reducer
+
+    def fill(self, out: Collector) -> Iterator[None]:
+        checker = Checker(Folder(self._reducer.folds(), TRIAL_BYTES), out)
+        for _ in self._source.fill(checker):
+            yield
+            checker.catch_up()
 
 
 def _drain(folder: Folder, out: Collector) -> Iterator[None]:

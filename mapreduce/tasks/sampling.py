@@ -13,7 +13,9 @@ from mapreduce.core.native import encode_key, sample_keys
 from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.core.ranges import choose_bounds, thinned
+from mapreduce.reducers import BuiltIn
 from mapreduce.tasks.emitted import Producer, Replayed
+from mapreduce.tasks.folding import Checked
 from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.sinks import Partitioner, Shuffle, keep_in_order
 from mapreduce.tasks.user_errors import user_code, user_function
@@ -24,10 +26,15 @@ MAX_SAMPLES = 100_000
 MIN_SAMPLE_BYTES = 8 << 20  # however small the budget
 
 
+@dataclass(frozen=True)
 class Hold:
     """A Sink that keeps the pairs until the bounds are known."""
 
+    folded: BuiltIn | None = None
+
     def consume(self, producer: Producer, task: TaskContext) -> None:
+        if self.folded:
+            producer = Checked(producer, self.folded)
         task.blocks.append(COUNT, dumps(keep_in_order(producer, RECORDS, task, keyed=True)))
 
 

@@ -14,6 +14,7 @@ from mapreduce import Items, JobFailed, Mapper, MapReduce, Sorted, mapreduce
 from mapreduce.cli.main import main
 from mapreduce.client import history
 from mapreduce.graph import AdjacencyList, GraphJob, VertexProgram
+from mapreduce.reducers import Aggregate, Distinct, Mean, Quantiles, Sum, Top
 from tests.support.programs import parts, rows, write
 
 WORDS = random.Random(0).choices([f"wörd{number}" for number in range(200)], k=3000)
@@ -79,6 +80,16 @@ def test_values_come_in_input_order(other):
 def test_chained_steps_and_a_total_order(other):
     same_as_inline(chained_and_sorted, other)
     assert [int(count) for _, count in rows("out")] == sorted(Counter(WORDS).values())
+
+
+def test_built_in_reducers_over_floats(other):
+    def shares(number, line):
+        return [(word[-1], (1 / number, word)) for word in line.split()]
+
+    top = Top(3, by=lambda pair: len(pair[1]))
+    every = Aggregate(sum=Sum(0), mean=Mean(0), top=top, words=Distinct(1), median=Quantiles(0.5, field=0))
+    same_as_inline(lambda output: MapReduce("in", shares, every, output, partitions=2), other)
+    assert len(rows("out")) == 10
 
 
 def test_a_graph_job_with_checkpoints(other):

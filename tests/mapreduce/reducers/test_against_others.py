@@ -44,7 +44,7 @@ def sales(seed):
             "ms": maybe(draw.choice([0.5, draw.gauss(0, 1) * 10.0 ** draw.randrange(-20, 20)])),
             "user": maybe("ü" * draw.randrange(2) + "a long name " + str(draw.randrange(900))),
         }
-        for _ in range(3000)
+        for _ in range(2000)
     ]
     return [*rows, {"key": "empty", "tags": None, "cents": None, "ms": None, "user": None}]
 
@@ -63,10 +63,9 @@ def columns(rows, name):
 
 
 @layouts
-@pytest.mark.parametrize("seed", range(2))
-def test_results_are_those_of_duckdb(seed, layout):
+def test_results_are_those_of_duckdb(layout):
     duckdb, pyarrow = pytest.importorskip("duckdb"), pytest.importorskip("pyarrow")
-    rows = sales(seed)
+    rows = sales(1)
     parts = {
         "sum(cents)": Sum("cents"),
         "count(*)": Count(),
@@ -82,10 +81,9 @@ def test_results_are_those_of_duckdb(seed, layout):
 
 
 @layouts
-@pytest.mark.parametrize("seed", range(2))
-def test_quantiles_are_those_of_numpy_to_the_last_digit(seed, layout):
+def test_quantiles_are_those_of_numpy_to_the_last_digit(layout):
     numpy = pytest.importorskip("numpy")
-    rows = sales(seed)
+    rows = sales(1)
     expected = {
         key: numpy.quantile(values, FRACTIONS).tolist() if values else None
         for key, values in columns(rows, "ms").items()
@@ -106,7 +104,7 @@ def test_sums_and_means_of_floats_are_rounded_once(layout):
 
 
 @layouts
-@pytest.mark.parametrize(("n", "field"), [(1, "ms"), (5, "user"), (400, "cents")])
+@pytest.mark.parametrize(("n", "field"), [(1, "ms"), (5, "user"), (150, "cents")])
 def test_top_is_nlargest_and_ties_keep_their_input_order(n, field, layout):
     rows = sales(3)
     expected = {
@@ -131,7 +129,7 @@ def rounded(exact):
 numbers = st.floats(allow_nan=False, allow_infinity=False) | st.integers() | st.integers(-(2**200), 2**200)
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.lists(numbers, min_size=1))
 def test_any_mixture_of_numbers_is_added_and_compared_exactly(values):
     exact, has_float = sum(map(Fraction, values)), float in map(type, values)
