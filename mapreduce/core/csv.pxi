@@ -6,7 +6,7 @@ ctypedef fused Char:
     uint32_t
 
 
-cdef struct Cell:
+cdef struct CsvCell:
     Py_ssize_t start
     Py_ssize_t stop
     bint has_doubled_quote
@@ -24,11 +24,11 @@ cdef extern from "Python.h":
     bint Py_UNICODE_ISSPACE(Py_UCS4 char)
 
 
-cdef int cut_cells(const Char* text, Py_ssize_t size, Dialect dialect, vector[Cell]& cells) except -1:
+cdef int cut_cells(const Char* text, Py_ssize_t size, Dialect dialect, vector[CsvCell]& cells) except -1:
     """Returns whether every row is whole, has something in it, and has as many cells as it should."""
     cdef Py_ssize_t at = 0, column = 0
     cdef bint is_filled = False, holds_delimiter = False, holds_line_end = False
-    cdef Cell cell
+    cdef CsvCell cell
     # The scan of a cell needs no test for the end, since the text ends in a character that stops it.
     if not size or (text[size - 1] != 10 and text[size - 1] != 13):
         return False
@@ -67,7 +67,7 @@ cdef int cut_cells(const Char* text, Py_ssize_t size, Dialect dialect, vector[Ce
     return not (dialect.doubted and holds_delimiter and holds_line_end)
 
 
-cdef inline bint is_blank(const Char* text, Cell cell) noexcept:
+cdef inline bint is_blank(const Char* text, CsvCell cell) noexcept:
     while cell.start < cell.stop and Py_UNICODE_ISSPACE(text[cell.start]):
         cell.start += 1
     return cell.start == cell.stop
@@ -81,7 +81,7 @@ cdef class CsvRows:
     cdef object key
     cdef tuple names
     cdef dict template
-    cdef vector[Cell] cells
+    cdef vector[CsvCell] cells
     cdef size_t width, next_cell
 
     def __iter__(self):
@@ -99,7 +99,7 @@ cdef class CsvRows:
             PyDict_SetItem(row, self.names[column], self.text_in(self.cells[first + column]))
         return self.key, row
 
-    cdef inline object text_in(self, Cell cell):
+    cdef inline object text_in(self, CsvCell cell):
         if PyUnicode_IS_ASCII(self.text):
             text = ascii_text(Span(ascii_span(self.text).data + cell.start, cell.stop - cell.start))
         else:
