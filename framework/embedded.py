@@ -8,10 +8,12 @@ from pathlib import Path
 from framework.blocks import Block
 from framework.driver import TICK_S, Driver
 from framework.executor.context import EMBEDDED
+from framework.executor.devices import Devices
 from framework.executor.executor import Executor
 from framework.executor.processes import Template
 from framework.orders import Drop, Order, Printed, Report, Serve
 from framework.plan import Location, Plan, TaskResult
+from framework.resources import Resources
 from framework.tracker import events
 
 QUEUED_REPORTS = 256  # a task that prints faster than the terminal shows it waits
@@ -19,13 +21,23 @@ QUEUED_REPORTS = 256  # a task that prints faster than the terminal shows it wai
 
 class EmbeddedDriver(Driver):
     def __init__(
-        self, plan: Plan, slots: int, scratch: Path, template: Template | None, serve: Serve
+        self,
+        plan: Plan,
+        slots: int,
+        scratch: Path,
+        template: Template | None,
+        serve: Serve,
+        resources: Resources,
     ) -> None:
-        super().__init__(plan, slots, events.WorkerJoined(EMBEDDED, EMBEDDED, slots))
+        super().__init__(
+            plan, slots, events.WorkerJoined(EMBEDDED, EMBEDDED, slots, resources=resources.amounts)
+        )
         self._serve, self._closed = serve, False
         self._reports: queue.SimpleQueue[Report | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(QUEUED_REPORTS)
-        self._executor = Executor(EMBEDDED, EMBEDDED, scratch, template, self, self._report)
+        self._executor = Executor(
+            EMBEDDED, EMBEDDED, scratch, template, self, self._report, Devices(lambda: resources.gpus)
+        )
         self._finished: list[str] = []
 
     def cancel(self) -> None:

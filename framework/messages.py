@@ -62,6 +62,7 @@ class Join(Struct, frozen=True, tag=True):
     finished: tuple[TaskResult, ...] = ()
     members: tuple[str, ...] = ()  # in case the master's journal is old or empty
     draining: bool = False
+    resources: dict[str, int] = {}
 
 
 class Heartbeat(Struct, frozen=True, tag=True):

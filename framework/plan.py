@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from msgspec import Struct, field
 
 MAX_PLAN_BYTES = 64 << 20
 MAX_NOTES = 1000
+CPU, GPU = "cpu", "gpu"  # as resources: slots, and devices of which each task process sees only its own
 
 
 class Task(Struct, frozen=True, array_like=True):
@@ -25,6 +26,26 @@ class Read(Struct, frozen=True):
     aligned: bool = False
 
 
+class Demand(Struct, frozen=True):
+    """What each of a stage's tasks asks for besides a slot."""
+
+    step: str  # The stages of a job that have the same share their `concurrency`.
+    concurrency: int | None = None
+    needs: dict[str, int] = {}
+    setup: str = ""  # names what a task leaves ready in its process, for the next with the same name
+
+    @property
+    def slots(self) -> int:
+        return self.needs.get(CPU, 1)
+
+    def fits(self, slots: int, resources: Mapping[str, int]) -> bool:
+        has = {**resources, CPU: slots}
+        return all(amount <= has.get(name, 0) for name, amount in self.needs.items())
+
+    def describe(self) -> str:
+        return " and ".join(f"{name}={amount}" for name, amount in self.needs.items())
+
+
 class Stage(Struct, frozen=True):
     name: str
     body: bytes  # a pickled callable that takes a TaskContext
@@ -32,6 +53,7 @@ class Stage(Struct, frozen=True):
     reads: tuple[Read, ...] = ()  # earlier stages only
     timeout_s: float | None = None
     speculate: bool = True
+    demand: Demand | None = None
 
 
 class Metrics(Struct, frozen=True, omit_defaults=True):
@@ -111,6 +133,7 @@ class Assignment(Struct, frozen=True):
     sources: dict[str, tuple[Location, ...]]  # for each stage that it reads, in task order
     earlier: Metrics  # of all the stages that this one follows from
     timeout_s: float | None = None
+    demand: Demand | None = None
 
 
 class TaskResult(Struct, frozen=True, tag=True):

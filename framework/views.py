@@ -56,6 +56,7 @@ class JobView(Struct, frozen=True):
     attempts: tuple[AttemptView, ...] = ()  # only when asked for
     takeovers: tuple[float, ...] = ()  # when a new master picked the job up
     warnings: tuple[str, ...] = ()  # about the cluster, such as a worker that could not run its tasks
+    waiting: tuple[str, ...] = ()  # for resources that no worker has
 
     @staticmethod
     def at_start(plan: Plan) -> "JobView":
@@ -83,6 +84,7 @@ class NodeView(Struct, frozen=True):
     dashboard: str = ""  # the master's, with its token
     draining: bool = False
     fault: str = ""  # why a worker is benched
+    resources: dict[str, int] = {}
 
 
 class ClusterView(Struct, frozen=True):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 import os
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
@@ -212,6 +213,11 @@ class MapReduce(Options):
             require(name, "True or False", getattr(self, name) in (True, False, None))
         in_range = partitions is None or (_at_least(partitions, 1) and partitions <= MOST_PARTITIONS)
         require("partitions", f"a whole number from 1 to {MOST_PARTITIONS:,}", in_range)
+        at_once = self.concurrency
+        require("concurrency", "a whole number from 1", at_once is None or _at_least(at_once, 1))
+        require(
+            "needs", 'names with whole numbers, like {"gpu": 1}', self.needs is None or _are_needs(self.needs)
+        )
         require("skip_bad_records", "a whole number from 0", _at_least(self.skip_bad_records, 0))
         require(
             "task_timeout", "seconds", timeout is None or (isinstance(timeout, int | float) and timeout > 0)
@@ -238,6 +244,9 @@ _C = TypeVar("_C", Mapper, Reducer)
 def as_code(given: object, kind: type[_C], name: str) -> _C:
     """The Mapper or Reducer that an argument stands for."""
     method = "map" if kind is Mapper else "reduce"
+    if isinstance(given, kind) and isinstance(given, BatchMapper):
+        _check_batch_mapper(given)
+        return given
     if isinstance(given, kind):
         own = [name for name, member in vars(type(given)).items() if callable(member) and name[0] != "_"]
         if any(hasattr(kind, name) for name in own):  # then the others may well be its helpers
@@ -254,6 +263,22 @@ def as_code(given: object, kind: type[_C], name: str) -> _C:
     if given is not None:
         setattr(code, method, given)
     return code
+
+
+def _check_batch_mapper(mapper: BatchMapper) -> None:
+    name = type(mapper).__name__
+    if getattr(mapper.map_batch, "__func__", None) is BatchMapper.map_batch:
+        raise TypeError(f"{name} is a BatchMapper, but defines no map_batch()")
+    if not _at_least(mapper.batch_size, 1):
+        raise ValueError(f"{name}.batch_size must be a whole number from 1, not {mapper.batch_size!r}")
+
+
+def _are_needs(needs: object) -> bool:
+    if not isinstance(needs, Mapping) or not all(isinstance(name, str) for name in needs):
+        return False
+    are_named = all(re.fullmatch(r"[\w.-]+", name) for name in needs)
+    are_distinct = len({name.lower() for name in needs}) == len(needs)
+    return are_named and are_distinct and all(_at_least(n, 0) and n < 1 << 62 for n in needs.values())
 
 
 def overrides(code: Mapper | Reducer, method: str) -> bool:

@@ -5,12 +5,24 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from framework.errors import sendable
 
 
+class _NoPath:
+    """It shows only while a BatchMapper's task has removed `path` from its context."""
+
+    def __get__(self, context: object, kind: object = None) -> Any:
+        if context is None:
+            return self
+        raise AttributeError("a batch may hold records of several files: use context.paths, not context.path")
+
+
 class Context:
     """With no arguments it stands alone, for unit tests: `counters` then shows what was counted."""
+
+    path: str | None = _NoPath()  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -18,7 +30,7 @@ class Context:
         earlier: Mapping[str, float] | None = None,
         side_file: Callable[[str], Path] = Path,
     ) -> None:
-        self.path: str | None = None  # the input file, as the submitter names it
+        self.path = None  # the input file, as the submitter names it
         self.paths: list[str | None] = []  # in `map_batch`, the file of each record
         self._counts = Counter[str]() if counts is None else counts
         self.counters: Mapping[str, float] = self._counts if earlier is None else _Totals(earlier)
@@ -39,6 +51,10 @@ class Context:
     def file(self, name: str) -> Path:
         """Where this task can read one of the job's `files=`."""
         return self._side_file(str(name))
+
+
+class LastingContext(Context):
+    """It is renewed in place for each task, since what `setup_process` made may hold on to it."""
 
 
 def count_into(counts: Counter[str], context: Context) -> None:

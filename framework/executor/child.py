@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from framework.blocks import Block
 from framework.executor.channel import Channel
-from framework.executor.context import Site, run_attempt
+from framework.executor.context import run_attempt
 from framework.plan import Location
 
 
@@ -77,7 +77,8 @@ def _serve_tasks(descriptor: int, output: int) -> NoReturn:
         parent, pid = Channel(socket.socket(fileno=descriptor)), os.getpid()
         # A fork by the user's code must not keep the channel open: its closing is how a crash is seen.
         os.register_at_fork(after_in_child=parent.socket.close)
-        site: Site = parent.receive()
+        site, environment = parent.receive()
+        os.environ.update(environment)
         while os.getpid() == pid:
             outcome = run_attempt(parent.receive(), site, _Parent(parent))
             for stream in (sys.stdout, sys.stderr):

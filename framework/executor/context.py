@@ -8,7 +8,7 @@ import traceback
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 from xxhash import xxh3_64_intdigest
@@ -33,6 +33,7 @@ class Site(msgspec.Struct, frozen=True):
     address: str
     folder: Path  # holds each attempt's blocks under its id, and lasts as long as the job
     shared: bytes
+    kept: dict[object, Any] = {}  # what tasks leave for later ones. Each task process has its own.
 
 
 class Host(Protocol):
@@ -51,6 +52,7 @@ class TaskContext:
         self.attempt = assignment.attempt
         self.args = assignment.args
         self.earlier = assignment.earlier
+        self.demand = assignment.demand
         self.site = site
         self.call = host.call
         self.counters: Counter[str] = Counter()

@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from framework.blocks import WHOLE_FILE, Block
 from framework.errors import BlockLost, WorkerFault
 from framework.executor.context import Site, failure_of, run_attempt, scratch_of
-from framework.executor.processes import TaskProcess, Template
+from framework.executor.devices import Devices, Lease
+from framework.executor.processes import TaskProcess, Template, environment_for
 from framework.orders import Adopt, Drop, Locate, Order, Prepare, Printed, Progress, Release, Report, Run
-from framework.plan import Assignment, Attempt, Failure, Location, TaskResult
+from framework.plan import GPU, Assignment, Attempt, Failure, Location, TaskResult
 
 ADOPTIONS_AT_ONCE = 2
 
@@ -40,6 +41,7 @@ class _Slot:
     report: Callable[[Report], None]
     stopped: threading.Event = field(default_factory=threading.Event)
     process: TaskProcess | None = None
+    lease: Lease | None = None
 
     def pull(self, sources: Sequence[Location], number: int, into: Path) -> list[Block]:
         return self.network.pull(self.attempt.job, sources, number, into, self.stopped)
@@ -83,7 +85,9 @@ class Executor:
         template: Template | None,
         network: Network,
         report: Callable[[Report], None],
+        devices: Devices,
     ) -> None:
+        self._devices = devices
         self._worker, self._address, self._scratch = worker, address, scratch
         self._template, self._network, self._report = template, network, report
         self._jobs: dict[str, _Job] = {}
@@ -149,17 +153,19 @@ class Executor:
         except (EOFError, ConnectionError):
             fault = f"Job failed in {attempt.stage}: worker {self._worker} cannot start a task process."
             outcome = failure_of(WorkerFault(fault), attempt, job.site)
-        except (BlockLost, Exception) as error:
+        except (BlockLost, WorkerFault, Exception) as error:
             outcome = failure_of(error, attempt, job.site)
         sick = isinstance(outcome, Failure) and outcome.kind == "worker"
         with self._lock:
             del job.slots[attempt.id]
             stopped = slot.stopped.is_set()
             reusable = slot.process and slot.process.alive and not (stopped or sick)
-            if slot.process and reusable:
+            if slot.process and reusable and not slot.lease:
                 job.idle.append(slot.process)
         if slot.process and not reusable:
             slot.process.close()
+        if slot.lease:
+            self._devices.release(slot.lease, slot.process if reusable else None)
         if stopped or isinstance(outcome, Failure):
             shutil.rmtree(scratch_of(job.site, attempt.id), ignore_errors=True)
             _unlink(job.site.folder / attempt.id)
@@ -173,6 +179,7 @@ class Executor:
                 stale, job.idle = job.idle, []
             for process in stale:
                 process.close()
+            self._devices.evict(job)
             self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
             job.site.folder.mkdir(exist_ok=True)
 
@@ -184,14 +191,29 @@ class Executor:
     def _attempt(self, assignment: Assignment, job: _Job, slot: _Slot) -> TaskResult | Failure:
         if self._template is None:
             return run_attempt(assignment, job.site, slot)
-        with self._lock:
-            process = job.idle.pop() if job.idle else None
-        process = process or TaskProcess(self._template, job.site, job.preload)
+        demand, gpus = assignment.demand, tuple[str, ...]()
+        if demand and GPU in demand.needs:
+            slot.lease = self._devices.acquire(job, demand.step, demand.needs[GPU], slot.stopped)
+            gpus = slot.lease.gpus
+        environment, setup = environment_for(demand, gpus), demand.setup if demand else ""
+        process = slot.lease.process if slot.lease else self._take_idle(job, environment, setup)
+        process = process or TaskProcess(self._template, job.site, job.preload, environment)
+        if setup:
+            process.setups.add(setup)
         with self._lock:
             slot.process = process
             if slot.stopped.is_set():
                 process.interrupt()
         return process.run(assignment, slot, slot.printed)
+
+    def _take_idle(self, job: _Job, environment: dict[str, str], setup: str) -> TaskProcess | None:
+        """One that is set up for the task, or else the one that is set up for the fewest others."""
+        with self._lock:
+            alike = (process for process in reversed(job.idle) if process.environment == environment)
+            process = min(alike, key=lambda each: (setup not in each.setups, len(each.setups)), default=None)
+            if process:
+                job.idle.remove(process)
+            return process
 
     def _release(self, job: _Job) -> None:
         with self._lock:
@@ -201,6 +223,7 @@ class Executor:
             thread.join()
         for process in job.idle:
             process.close()
+        self._devices.evict(job)
         shutil.rmtree(job.site.folder, ignore_errors=True)
 
 

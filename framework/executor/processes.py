@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from framework.errors import BlockLost, TaskError
 from framework.executor.channel import Channel
 from framework.executor.child import kill_group
 from framework.executor.context import Host, Site
-from framework.plan import Assignment, Failure, TaskResult
+from framework.plan import Assignment, Demand, Failure, TaskResult
 from framework.printed import SEPARATOR
 
 OUTPUT_CHUNK_BYTES = 1 << 16
@@ -33,6 +33,14 @@ if {_ROOT!r} not in sys.path:
 from framework.executor.child import serve_template
 serve_template(int(sys.argv[1]), sys.argv[2:])
 """
+
+
+def environment_for(demand: Demand | None, gpus: Sequence[str]) -> dict[str, str]:
+    """Libraries read it once, so a process serves only tasks that want the same."""
+    environment = dict.fromkeys(("CUDA_VISIBLE_DEVICES", "MAPREDUCE_GPUS"), ",".join(gpus)) if gpus else {}
+    if demand and demand.slots > 1 and "OMP_NUM_THREADS" not in os.environ:
+        environment |= {name: str(demand.slots) for name in _THREAD_LIMITS if name not in os.environ}
+    return environment
 
 
 class Template:
@@ -85,7 +93,11 @@ class Template:
 class TaskProcess:
     """Belongs to one job, and runs its attempts one at a time."""
 
-    def __init__(self, template: Template, site: Site, preload: Sequence[str]) -> None:
+    def __init__(
+        self, template: Template, site: Site, preload: Sequence[str], environment: Mapping[str, str]
+    ) -> None:
+        self.environment = environment
+        self.setups: set[str] = set()  # each `Demand.setup` that it has run
         ours, theirs = socket.socketpair()
         self._template, self._channel = template, Channel(ours)
         self._output, output = os.pipe()
@@ -96,7 +108,7 @@ class TaskProcess:
         finally:
             theirs.close()
             os.close(output)
-        self._channel.send(site)
+        self._channel.send((site, environment))
         self.alive = True
 
     def run(

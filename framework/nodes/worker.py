@@ -3,12 +3,14 @@
 import os
 import shutil
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 
 import msgspec
 import psutil
 
 from framework import clock
+from framework.executor.devices import Devices
 from framework.executor.executor import Executor
 from framework.executor.processes import Template
 from framework.limits import default_slots, usable_memory_bytes
@@ -17,6 +19,7 @@ from framework.nodes.exchange import Exchange, read_pieces
 from framework.nodes.node import Node
 from framework.orders import Printed, Release, Report
 from framework.plan import MAX_PLAN_BYTES, Failure, TaskResult
+from framework.resources import find_resources
 from framework.roles.effects import Effect, Execute
 from framework.roles.worker import WorkerRole
 from framework.scratch import Scratch
@@ -45,7 +48,9 @@ class WorkerNode(Node):
         slots: int | None = None,
         scratch: str | os.PathLike[str] | None = None,
         grace: float = GRACE_S,
+        resources: Mapping[str, int] | None = None,
     ) -> None:
+        self._resources = find_resources(resources)
         super().__init__(bind=bind, port=port, join=join)
         self._slots = slots or default_slots()
         self._scratch_root = self.home.scratch_root(scratch)
@@ -69,10 +74,13 @@ class WorkerNode(Node):
         self._exchange = Exchange(me, self.secret, self.endpoint, {SERVICE: self._data_node.relay})
         cleanup.callback(self._exchange.close)
         name = f"{me.id} on {me.host}"
-        self._executor = Executor(name, me.address, scratch.path, template, self._exchange, self._report)
+        amounts, devices = self._resources.amounts, Devices(lambda: self._resources.gpus)
+        self._executor = Executor(
+            name, me.address, scratch.path, template, self._exchange, self._report, devices
+        )
         cleanup.callback(self._executor.close)
         return WorkerRole(
-            self._election(me, addresses), time.time_ns(), self.folder.state.members, self._slots
+            self._election(me, addresses), time.time_ns(), self.folder.state.members, self._slots, amounts
         )
 
     def _report(self, report: Report) -> None:

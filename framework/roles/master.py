@@ -148,8 +148,9 @@ class MasterRole:
         effects += self._publish_roster() or [follower.session.send(self._roster)]
         if peer.kind != "worker":
             return effects
+        holdings = join.jobs, join.running, join.finished
         event = events.WorkerJoined(
-            peer.id, peer.address, join.slots, join.jobs, join.running, join.finished, join.draining
+            peer.id, peer.address, join.slots, *holdings, join.draining, join.resources
         )
         return effects + self._jobs.track(event, now)
 

@@ -94,7 +94,8 @@ class StatusService:
             if not (worker := self._tracker.workers.get(peer.id)):
                 return view
             running, fault = len(worker.running), worker.fault
-            return replace(view, slots=worker.slots, running=running, draining=worker.draining, fault=fault)
+            view = replace(view, slots=worker.slots, resources=worker.resources)
+            return replace(view, running=running, draining=worker.draining, fault=fault)
 
         views = {}
         if jobs:

@@ -19,14 +19,25 @@ class _HeldJob:
     finished: dict[str, TaskResult] = field(default_factory=dict)
     adopting: set[str] = field(default_factory=set)
     spares: dict[str, Run] = field(default_factory=dict)
+    slots: dict[str, int] = field(default_factory=dict)  # for each stage whose tasks take several
+
+    def slots_held(self) -> int:
+        return sum(self.slots.get(attempt.stage, 1) for attempt in self.running.values())
 
 
 class WorkerRole(NodeRole):
-    def __init__(self, election: Election, first_session: int, members: tuple[str, ...], slots: int) -> None:
+    def __init__(
+        self,
+        election: Election,
+        first_session: int,
+        members: tuple[str, ...],
+        slots: int,
+        resources: dict[str, int] | None = None,
+    ) -> None:
         super().__init__(election, first_session, members)
         self.draining = False
         self.jobs: dict[str, _HeldJob] = {}
-        self._slots = slots
+        self._slots, self._resources = slots, resources or {}
 
     def drain(self) -> list[Effect]:
         """The node leaves when the master says Stop, or when its time is up."""
@@ -60,7 +71,7 @@ class WorkerRole(NodeRole):
         """They keep the slots busy until there is a master again, which hears of them in the Join."""
         if self.session or self.draining:
             return []
-        free = max(0, self._slots - sum(len(held.running) for held in self.jobs.values()))
+        free = max(0, self._slots - sum(held.slots_held() for held in self.jobs.values()))
         spares = [run for held in self.jobs.values() for run in held.spares.values()][:free]
         for run in spares:
             del self.jobs[run.assignment.attempt.job].spares[run.assignment.attempt.id]
@@ -71,7 +82,8 @@ class WorkerRole(NodeRole):
             held.spares.clear()
         running = tuple(attempt for held in self.jobs.values() for attempt in held.running.values())
         finished = tuple(result for held in self.jobs.values() for result in held.finished.values())
-        return [Join(self._slots, tuple(self.jobs), running, finished, self.members, self.draining)]
+        jobs = tuple(self.jobs)
+        return [Join(self._slots, jobs, running, finished, self.members, self.draining, self._resources)]
 
     def _obey(self, body: Body) -> list[Effect]:
         match body:
@@ -80,8 +92,10 @@ class WorkerRole(NodeRole):
             case Run(assignment=Assignment(attempt=attempt), spare=True):
                 self.jobs[attempt.job].spares[attempt.id] = body
                 return []
-            case Run(assignment=Assignment(attempt=attempt)):
+            case Run(assignment=Assignment(attempt=attempt, demand=demand)):
                 self.jobs[attempt.job].running[attempt.id] = attempt
+                if demand and demand.slots > 1:
+                    self.jobs[attempt.job].slots[attempt.stage] = demand.slots
             case Adopt(result=TaskResult(attempt=attempt)):
                 self.jobs[attempt.job].adopting.add(attempt.id)
             case Drop() if held := self.jobs.get(body.job):

@@ -31,6 +31,7 @@ class WorkerJoined(Struct, frozen=True):
     running: tuple[Attempt, ...] = ()
     finished: tuple[TaskResult, ...] = ()
     draining: bool = False
+    resources: dict[str, int] = {}
 
 
 class SchedulerJoined(Struct, frozen=True):

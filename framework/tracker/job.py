@@ -1,7 +1,7 @@
 """One job inside the tracker: which stages exist, which version each is at, and which can run."""
 
 from bisect import insort
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import islice
@@ -11,7 +11,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from framework.orders import Locate
-from framework.plan import Attempt, Location, Metrics, Plan, Stage
+from framework.plan import Attempt, Demand, Location, Metrics, Plan, Stage
 from framework.release import RELEASE
 from framework.tracker.faults import Faults
 from framework.tracker.queue import TaskQueue
@@ -94,10 +94,13 @@ class TrackedJob:
         self.faults = Faults()
         self.workers_lost = 0  # without warning
         self.spares: dict[tuple[int, int], tuple[str, Attempt]] = {}  # their holders, by version and task
+        self.warm = Counter[tuple[str, str]]()  # idle task processes, by worker and `Demand.setup`
+        self.waiting: tuple[str, ...] = ()
         self.restart(plan)
 
     def restart(self, plan: Plan) -> None:
         self.plan = plan
+        self.has_needs = any(stage.demand and stage.demand.needs for stage in plan.stages)
         self.task_sets: defaultdict[int, TaskSet] = defaultdict(TaskSet)
         self.stages: dict[str, TrackedStage] = {}
         self.runnable: list[TrackedStage] = []
@@ -108,6 +111,9 @@ class TrackedJob:
     def _forget_done(self) -> None:
         self._done_views: list[StageView] = []
         self._done_metrics = self.plan.carried
+
+    def demand_of(self, stage: str) -> Demand | None:
+        return self.stages[stage].stage.demand if stage in self.stages else None
 
     def running(self) -> list[Running]:
         if not self.slots_held:
@@ -164,6 +170,7 @@ class TrackedJob:
         stages: list[tuple[Stage, list[TrackedStage]]] = [(stage, []) for stage in self.plan.stages]
         for stage, parents in stages:  # grows as completed stages add theirs
             self._check(stage)
+            self.has_needs |= bool(stage.demand and stage.demand.needs)
             tracked = known.get(stage.name)
             if tracked is None or tracked.stage is not stage:
                 digest = xxh3_64_intdigest(msgspec.msgpack.encode((self.plan.generation, stage)))
@@ -263,4 +270,5 @@ class TrackedJob:
             attempts=tuple(self.timeline) if attempts else (),
             takeovers=self.takeovers,
             warnings=self.faults.warnings(),
+            waiting=self.waiting if state == "running" else (),
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from framework.orders import Drop
 from framework.plan import Failure
 from framework.tracker import events
+from framework.tracker.admission import can_serve
 from framework.tracker.events import CLIENT, Tell, TrackerEffect
 from framework.tracker.faults import id_of
 from framework.tracker.job import TrackedJob
@@ -69,7 +70,9 @@ class Recovery:
             faults.bench(ran_on, failure.cause, now)
         elif failure.kind == "worker":
             self.bench(job, failure, worker, now)
-            none_can = faults.none_can_run(task, worker.id, self.workers, now)
+            demand = job.demand_of(failure.attempt.stage)
+            able = [other.id for other in self.workers.values() if can_serve(other, demand)]
+            none_can = faults.none_can_run(task, worker.id, able, now)
         if failure.kind == "fatal" or (none_can and not self.missing):
             self._lifecycle.end(job, "failed", now, error=failure.reason)
             return

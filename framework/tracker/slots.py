@@ -1,13 +1,15 @@
 """The workers' slots: who gets the next one, and what runs in each."""
 
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
 from msgspec.structs import replace
 
 from framework.orders import Drop, Prepare, Run
-from framework.plan import Assignment, Attempt, Location
+from framework.plan import CPU, GPU, Assignment, Attempt, Demand, Location
+from framework.tracker.admission import can_serve, is_at_limit, shortages
 from framework.tracker.events import Log, Placed, Tell, TrackerEffect
 from framework.tracker.faults import id_of
 from framework.tracker.job import TrackedJob, TrackedStage
@@ -17,6 +19,7 @@ from framework.views import AttemptState, AttemptView
 LOCALITY_WAIT_S = 1.0
 BORROW_AFTER_S = 2.0
 SMALL_JOB_SLOT_S = 10.0
+GPU_TURN_S = 30.0  # Jobs that took turns task by task would load their models for each.
 
 
 @dataclass(eq=False, slots=True)
@@ -33,6 +36,7 @@ class Worker:
     adopting: dict[str, str] = field(default_factory=dict)  # the id of each copy, and of its original
     handed_over_at: float = float("-inf")
     is_scheduler: bool = False
+    resources: dict[str, int] = field(default_factory=dict)
 
 
 class Slots:
@@ -41,6 +45,7 @@ class Slots:
         self._idle: dict[str, Worker] = {}  # those with a free slot, longest unused first
         self._attempt_prefix = attempt_prefix
         self._attempts = 0
+        self._any_needs = False  # Until a job has some, every task takes one slot and nothing else.
         self._effects = effects
 
     def add(self, worker: Worker) -> None:
@@ -60,14 +65,16 @@ class Slots:
 
     def fill(self, jobs: Collection[TrackedJob], now: float) -> None:
         """Give each free slot to the job that holds fewest, and among those to the one that has had least."""
+        self._any_needs = any(job.has_needs for job in jobs)
         while self._idle:
-            waiting = [job for job in jobs if any(tracked.queue for tracked in job.runnable)]
-            waiting.sort(key=lambda job: (job.slots_held, job.slot_seconds))
+            waiting = sorted(filter(_startable, jobs), key=_turn)
+            kept = self._kept_for(waiting, now) if self._any_needs else {}
             if not any(
                 self._start_next(job, worker, now, steal=steal)
                 for job in waiting
                 for steal in (False, True)  # Steal only if no free worker has a local task.
-                for worker in self._idle.values()
+                for worker in self._warm_first(job)
+                if kept.get(worker.id, job) is job
                 if not steal or now - worker.idle_since > LOCALITY_WAIT_S
             ):
                 break
@@ -76,7 +83,31 @@ class Slots:
                 # Tasks are never pre-empted, so a small job behind long ones borrows a slot beyond the limit.
                 full = (worker for worker in self.workers.values() if len(worker.running) == worker.slots)
                 if lender := next((worker for worker in full if _is_usable(worker, job, now)), None):
-                    self._start_next(job, lender, now, steal=True)
+                    self._start_next(job, lender, now, steal=True, borrow=True)
+
+    def _warm_first(self, job: TrackedJob) -> Iterable[Worker]:
+        if not job.warm:
+            return self._idle.values()
+        setups = {tracked.stage.demand.setup for tracked in job.runnable if tracked.stage.demand}
+        warm = {worker for worker, setup in job.warm if setup in setups}
+        return sorted(self._idle.values(), key=lambda worker: worker.id not in warm)
+
+    def _kept_for(self, waiting: list[TrackedJob], now: float) -> dict[str, TrackedJob]:
+        """A worker saves slots for a job that has none, or smaller tasks would take each in turn."""
+        kept: dict[str, TrackedJob] = {}
+        for job in (job for job in waiting if job.has_needs and not job.slots_held):
+            demand = _startable(job)[0].stage.demand
+            able = (w for w in self.workers.values() if can_serve(w, demand) and _is_usable(w, job, now))
+            short = (w for w in able if w.id not in kept and shortages(w, demand) == {CPU})
+            if demand and demand.slots > 1 and (worker := next(short, None)):
+                kept[worker.id] = job
+        return kept
+
+    def _has_room(self, worker: Worker, demand: Demand | None, *, borrow: bool = False) -> bool:
+        if not self._any_needs:
+            return True
+        lent = {CPU} if borrow and (demand is None or demand.slots == 1) else set()
+        return can_serve(worker, demand) and shortages(worker, demand) <= lent
 
     def speculate(self, jobs: Collection[TrackedJob], now: float) -> None:
         if not self._idle or len(self.workers) < 2:
@@ -84,7 +115,11 @@ class Slots:
         for job in jobs:
             for tracked in job.runnable:
                 for slow in [] if tracked.queue else tracked.task_set.stragglers(tracked.stage, now):
-                    others = (w for w in self._idle.values() if w.id != slow.worker)
+                    if is_at_limit(job, demand := tracked.stage.demand):
+                        break
+                    others = (
+                        w for w in self._idle.values() if w.id != slow.worker and self._has_room(w, demand)
+                    )
                     if other := next((w for w in others if w.id not in job.faults.benched), None):
                         task = slow.attempt.task
                         name = f"job {job.plan.job}: {tracked.stage.name} task {task}"
@@ -96,6 +131,8 @@ class Slots:
         if short := [w for w in self.workers.values() if len(w.spares) < w.slots and not w.draining]:
             for job in jobs:
                 for tracked in job.runnable:
+                    if (demand := tracked.stage.demand) and (demand.concurrency or demand.needs):
+                        continue  # Only a master can tell whether such a task may start.
                     self._deal(
                         job, tracked, [worker for worker in short if worker.id not in job.faults.benched]
                     )
@@ -119,12 +156,22 @@ class Slots:
             self.workers[worker].spares.remove(attempt.id)
             self._effects.append(Tell(worker, Drop(attempt.job, attempt.id)))
 
-    def _start_next(self, job: TrackedJob, worker: Worker, now: float, *, steal: bool) -> bool:
+    def _start_next(
+        self, job: TrackedJob, worker: Worker, now: float, *, steal: bool, borrow: bool = False
+    ) -> bool:
         if job.faults.is_benched(worker.id, now):
             return False
-        for tracked in job.runnable:
+        stages = _startable(job)
+        if job.warm:
+            stages.sort(key=lambda each: (worker.id, _setup_of(each.stage.demand)) not in job.warm)
+        for tracked in stages:
+            if not self._has_room(worker, demand := tracked.stage.demand, borrow=borrow):
+                continue
+            # A worker that holds the input may never be able to run the task, or would load its model again.
+            is_warm = (worker.id, _setup_of(demand)) in job.warm
+            steals = steal or bool(demand and (demand.needs or (demand.concurrency and is_warm)))
             suits = partial(self._suits, job, tracked.stage.name, worker, now)
-            if tracked.queue and (task := tracked.queue.take(worker.id, suits, steal=steal)) is not None:
+            if tracked.queue and (task := tracked.queue.take(worker.id, suits, steal=steals)) is not None:
                 self._start(job, tracked, task, worker, now)
                 return True
         return False
@@ -132,7 +179,9 @@ class Slots:
     def _suits(self, job: TrackedJob, stage: str, worker: Worker, now: float, task: int) -> bool:
         def usable() -> list[str]:
             """A suspect task gets the newest workers, which are least likely to die by themselves."""
-            workers = self.usable(job, now)
+            workers = [
+                id_ for id_ in self.usable(job, now) if can_serve(self.workers[id_], job.demand_of(stage))
+            ]
             return workers[-1 - len(workers) // 8 :] if is_suspect else workers
 
         if is_suspect := job.faults.is_suspect((stage, task)):
@@ -147,6 +196,8 @@ class Slots:
     ) -> Running:
         assert tracked.version is not None
         self._recall(job, (tracked.version, task))
+        if setup := _setup_of(tracked.stage.demand):
+            job.warm -= Counter([(worker.id, setup)])
         return self.occupy(job, self._order(job, tracked, task, worker), worker, now)
 
     def new_attempt_id(self) -> str:
@@ -177,7 +228,9 @@ class Slots:
                 job.workers[worker.id][read.stage] = present
                 self._effects.append(Tell(worker.id, present))
         args = stage.tasks[task].args
-        assignment = Assignment(attempt, stage.body, args, sources, job.earlier(tracked), stage.timeout_s)
+        assignment = Assignment(
+            attempt, stage.body, args, sources, job.earlier(tracked), stage.timeout_s, stage.demand
+        )
         self._effects.append(Tell(worker.id, Run(assignment, tuple(located), spare)))
         return attempt
 
@@ -210,6 +263,8 @@ class Slots:
             del tries[attempt.task]
         running.view.state, running.view.ended_at = state, now
         job.slots_held -= 1
+        if state == "finished" and (setup := _setup_of(job.demand_of(attempt.stage))):
+            job.warm[worker.id, setup] += 1
         job.slot_seconds += now - running.view.started_at
         self._offer(worker, now)
 
@@ -221,6 +276,20 @@ class Slots:
         if len(worker.running) < worker.slots and not worker.draining:
             worker.idle_since = now
             self._idle[worker.id] = worker
+
+
+def _startable(job: TrackedJob) -> list[TrackedStage]:
+    return [each for each in job.runnable if each.queue and not is_at_limit(job, each.stage.demand)]
+
+
+def _turn(job: TrackedJob) -> tuple[int, float]:
+    demands = (tracked.stage.demand for tracked in job.runnable)
+    on_gpu = job.has_needs and any(demand and GPU in demand.needs for demand in demands)
+    return job.slots_held, job.slot_seconds - (job.slot_seconds % GPU_TURN_S if on_gpu else 0)
+
+
+def _setup_of(demand: Demand | None) -> str:
+    return demand.setup if demand else ""
 
 
 def _is_usable(worker: Worker, job: TrackedJob, now: float) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from framework.orders import Drop, Progress, Release
 from framework.plan import Attempt, Failure, TaskResult
 from framework.tracker import events
+from framework.tracker.admission import unserved
 from framework.tracker.copier import BlockCopier
 from framework.tracker.events import Tell, TrackerEffect
 from framework.tracker.job import TrackedJob
@@ -98,12 +99,15 @@ class JobsTracker:
         for job in self.jobs.values():
             if self.workers and not job.slots_held:
                 job.starved_s += now - self._ticked_at
+            if job.has_needs and not self._expected:
+                job.waiting = unserved(job, self.workers.values())
         self._ticked_at = now
 
     def _worker_joined(self, event: events.WorkerJoined, now: float) -> None:
         if event.worker in self.workers:
             self.recovery.forget(self.workers[event.worker], now)
         worker = Worker(event.worker, event.address, event.slots, now, draining=event.draining)
+        worker.resources = event.resources
         self._slots.add(worker)
         self._expected.pop(worker.id, None)
         self.recovery.missing.pop(worker.id, None)

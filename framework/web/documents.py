@@ -27,7 +27,7 @@ def job_in_full(update: Update) -> Document:
     return job(view) | {
         "stats": view.metrics.stats,
         "notes": view.metrics.notes,
-        "warnings": view.warnings,
+        "warnings": view.warnings + view.waiting,
         "takeovers": view.takeovers,
         "attempts": [asdict(attempt) for attempt in view.attempts],
         "output": output(update),

@@ -53,7 +53,7 @@ class Display:
         if waiting and not self._waiting:
             self.say("Waiting for a worker. Start one with `make worker`.")
         self._waiting = waiting
-        for warning in update.job.warnings if update.job.state == "running" else ():
+        for warning in update.job.warnings + update.job.waiting if update.job.state == "running" else ():
             if warning not in self._told:
                 self._told.add(warning)
                 self.say(warning)

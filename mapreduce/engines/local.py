@@ -8,10 +8,12 @@ from framework.executor.processes import Template
 from framework.home import Home
 from framework.limits import default_slots, usable_memory_bytes
 from framework.orders import Serve
-from framework.plan import Plan
+from framework.plan import Demand, Plan
+from framework.resources import Resources, find_resources
 from framework.scratch import Scratch
 from framework.views import JobView
 from mapreduce.engines import Engine, Show
+from mapreduce.engines.needs import require
 from mapreduce.planning.target import PRELOAD
 from mapreduce.sizes import count_of
 
@@ -26,6 +28,7 @@ class LocalEngine(Engine):
         self.inline = inline
         self._slots = 1 if inline else slots or default_slots()
         self._scratch_root = Home().scratch_root(scratch)
+        self._resources = Resources({}, ())  # Looking for GPUs takes time, so only a job with needs does.
         self._cleanup = ExitStack()
         # Started now, so that it loads while the job is being planned.
         self._template = None
@@ -42,6 +45,10 @@ class LocalEngine(Engine):
     def slot_bytes(self) -> int:
         return usable_memory_bytes() // self._slots
 
+    def check_needs(self, demand: Demand) -> None:
+        self._resources = self._resources if self._resources.amounts else find_resources()
+        require(demand, {"this machine": (self._slots, self._resources.amounts)})
+
     def scratch_root(self) -> Path:
         return self._scratch_root
 
@@ -50,7 +57,7 @@ class LocalEngine(Engine):
 
         scratch = Scratch(self._scratch_root)
         self._cleanup.callback(scratch.remove)
-        self._driver = EmbeddedDriver(plan, self._slots, scratch.path, self._template, serve)
+        self._driver = EmbeddedDriver(plan, self._slots, scratch.path, self._template, serve, self._resources)
 
     def follow(self, show: Show) -> JobView:
         with closing(self._driver):

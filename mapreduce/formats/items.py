@@ -17,8 +17,10 @@ FRAME_BYTES = 1 << 18
 Reduce = Callable[[Any, int], Any]  # as `reducer_override`, with the number of the frame's first item
 
 
-def write_items(items: Iterable[Any], path: Path, classes: set[type], reduce: Reduce) -> list[int]:
-    """Returns the offset of each frame, and adds the items' classes to `classes`.
+def write_items(
+    items: Iterable[Any], path: Path, classes: set[type], reduce: Reduce
+) -> tuple[list[int], int]:
+    """Returns the offset of each frame and the number of items, and adds the items' classes to `classes`.
 
     The first frames are small, so that a few slow items still spread over the slots.
     """
@@ -29,7 +31,7 @@ def write_items(items: Iterable[Any], path: Path, classes: set[type], reduce: Re
             size_bytes = file.write(_dumps((number, chunk), classes, reduce))
             number += len(chunk)
             step = max(1, min(number // 64, len(chunk) * FRAME_BYTES // size_bytes))
-    return offsets
+    return offsets, number - 1
 
 
 def _dumps(frame: tuple[int, list[Any]], classes: set[Any], reduce: Reduce) -> bytes:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from contextvars import ContextVar
+from functools import partial
 from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
 
@@ -122,9 +123,11 @@ def lazy_batches(records: Iterable[Any], locate: Callable[[Any], object]) -> Ite
     `locate` is called just after a record was taken, and gives something whose `str` is its place.
     """
     remaining = iter(records)
-    places: list[object] = []
 
-    def some() -> Iterator[Any]:
+    def place(places: list[object], index: int) -> str:
+        return str(places[index]) if index < len(places) else ""
+
+    def some(places: list[object]) -> Iterator[Any]:
         for record in islice(remaining, LAZY_BATCH_RECORDS):
             places.append(locate(record))
             if not isinstance(record, tuple | list) or len(record) != 2:
@@ -132,8 +135,8 @@ def lazy_batches(records: Iterable[Any], locate: Callable[[Any], object]) -> Ite
             yield record
 
     while True:
-        places.clear()
-        yield Batch(some(), lambda index: str(places[index]) if index < len(places) else "")
+        places: list[object] = []  # A BatchMapper may ask for them after the next batch was read.
+        yield Batch(some(places), partial(place, places))
         if len(places) < LAZY_BATCH_RECORDS:
             return
 

@@ -12,6 +12,7 @@ from mapreduce.core.sorter import frame_bytes
 from mapreduce.graph.program import VertexProgram
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.emitted import attach_context, run_setup
+from mapreduce.tasks.process_setup import set_up
 from mapreduce.tasks.user_errors import user_code
 
 # What each superstep makes anew.
@@ -59,10 +60,15 @@ class GraphSettings:
         return VertexWriter(partial(task.blocks.append, VERTICES), frame_bytes(self.budget_bytes))
 
     def ready_program(self, task: TaskContext) -> VertexProgram:
-        attach_context(self.program, task, self.side_files)  # type: ignore[arg-type]
+        program = self.attached_program(task)
         with user_code("setup", str, task):
-            run_setup(self.program)
-        return self.program
+            run_setup(program)
+        return program
+
+    def attached_program(self, task: TaskContext) -> VertexProgram:
+        program = set_up(self.program, "program", task, self.side_files)
+        attach_context(program, task, self.side_files)  # type: ignore[arg-type]
+        return program
 
 
 def phase_of(task: TaskContext) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from framework.errors import TaskError
@@ -19,9 +19,22 @@ from mapreduce.graph.layout import RUN_EDGES, GraphSettings, Index, own_frames
 from mapreduce.graph.lines import AdjacencyList, Fields
 from mapreduce.graph.program import VertexProgram, overrides
 from mapreduce.graph.totals import Totals
+from mapreduce.tasks.bodies import MapTask
 from mapreduce.tasks.emitted import run_setup
 from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.user_errors import heading, user_code
+
+
+@dataclass(frozen=True)
+class Parse:
+    settings: GraphSettings
+    task: MapTask  # Its mapper is replaced by one for the task's own program.
+
+    def __call__(self, task: TaskContext) -> None:
+        mapper = Parsing(program := self.settings.attached_program(task))
+        # A context that outlasts the task is renewed in place, so the two must share it.
+        vars(mapper)["context"] = program.context
+        replace(self.task, mapper=mapper)(task)
 
 
 class Parsing(Mapper):

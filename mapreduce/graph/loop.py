@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from framework.executor.context import TaskContext
-from framework.plan import Continue, Read, Stage, Task
+from framework.plan import Continue, Demand, Read, Stage, Task
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.graph.checkpoints import Saved, Saving
 from mapreduce.graph.layout import TOTALS, GraphSettings
@@ -36,14 +36,21 @@ class Stages:
     partitions: int
     timeout_s: float | None
     speculate: bool
+    with_program: Demand | None
+    plain: Demand | None
     bodies: dict[str, bytes] = field(default_factory=dict)
+
+    def demand_of(self, body: str) -> Demand | None:
+        return self.with_program if body in ("parse", "superstep", "write") else self.plain
 
     def one(self, body: str, name: str, args: object, *reads: str) -> Stage:
         return Stage(name, self.bodies[body], (Task(dumps(args)),), tuple(map(Read, reads)), self.timeout_s)
 
     def each(self, body: str, name: str, args: list[object], *reads: Read) -> Stage:
         tasks = tuple(Task(dumps(each), f"partition {number}") for number, each in enumerate(args))
-        return Stage(name, self.bodies[body], tasks, reads, self.timeout_s, self.speculate)
+        return Stage(
+            name, self.bodies[body], tasks, reads, self.timeout_s, self.speculate, self.demand_of(body)
+        )
 
     def alike(self, body: str, name: str, args: object, *reads: Read) -> Stage:
         return self.each(body, name, [args] * self.partitions, *reads)

@@ -7,10 +7,11 @@ from mapreduce.graph.checkpoints import Restore, Save
 from mapreduce.graph.config import GraphJob
 from mapreduce.graph.finalise import Finalise, WriteVertices
 from mapreduce.graph.layout import GraphSettings
-from mapreduce.graph.loading import Build, LinkEdges, Parsing
+from mapreduce.graph.loading import Build, LinkEdges, Parse, Parsing
 from mapreduce.graph.loop import Barrier, Checkpoint, Position, Stages
 from mapreduce.graph.superstep import Superstep
 from mapreduce.planning.builder import PlanBuilder, StageBody
+from mapreduce.planning.demands import StepDemands
 from mapreduce.planning.inputs import divide_files, divide_items, input_names
 from mapreduce.planning.outputs import writer_of
 from mapreduce.planning.splits import default_partitions
@@ -37,7 +38,10 @@ def plan_graph(job: GraphJob, builder: PlanBuilder) -> None:
     output = builder.open_output(job.output_folder, origin, job.overwrite)
     allowance = Allowance(job.skip_bad_records, 1)
 
-    stages = Stages(partitions, job.task_timeout and float(job.task_timeout), job.speculate)
+    demands = StepDemands(config, "graph", builder.engine)
+    with_program, plain = demands.of("program", job.program), demands.of("plain")
+    timeout_s = job.task_timeout and float(job.task_timeout)
+    stages = Stages(partitions, timeout_s, job.speculate, with_program, plain)
     barrier = Barrier(settings, stages, job.max_supersteps, job.checkpoint_every)
     later: dict[str, StageBody] = {
         "barrier": barrier,
@@ -51,12 +55,15 @@ def plan_graph(job: GraphJob, builder: PlanBuilder) -> None:
     stages.bodies.update({name: builder.ship(body) for name, body in later.items()})
 
     def add(name: str, body: StageBody, tasks: list[Task], *reads: str | Read) -> str:
-        return builder.add(name, body, tasks, reads, timeout_s=job.task_timeout, speculate=job.speculate)
+        demand = stages.demand_of(name)
+        return builder.add(
+            name, body, tasks, reads, timeout_s=timeout_s, speculate=job.speculate, demand=demand
+        )
 
     shuffle = Shuffle(Hashing(partitions), budget_bytes)
     parse = MapTask(mapper, divided.feed, shuffle, budget_bytes, side_files, allowance, "parse")
     each = [Task(label=f"partition {number}") for number in range(partitions)]
-    parsed = add("parse", parse, divided.tasks, *divided.reads)
+    parsed = add("parse", Parse(settings, parse), divided.tasks, *divided.reads)
     built = add("build", Build(settings, parsed), each, parsed)
     linked = add("link", LinkEdges(settings, built), each, Read(built, aligned=True), built)
     add("barrier 0", barrier, [Task(dumps(Position(0, linked, linked)))], linked)

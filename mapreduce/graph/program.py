@@ -27,6 +27,9 @@ class VertexProgram:
     def context(self) -> Context:
         return Context()
 
+    def setup_process(self) -> None:
+        """Runs once in each task process, before it first calls the other methods. Load a model here."""
+
     def setup(self) -> None:
         """Runs before each task calls the other methods. Load side files here."""
 

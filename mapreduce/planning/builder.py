@@ -11,7 +11,7 @@ import msgspec
 
 from framework.errors import sendable
 from framework.executor.context import TaskContext
-from framework.plan import Continue, Finish, Plan, Read, Stage, Task
+from framework.plan import Continue, Demand, Finish, Plan, Read, Stage, Task
 from framework.release import RELEASE
 from mapreduce.errors import JobFailed
 from mapreduce.planning.descriptor import JobDescriptor
@@ -98,6 +98,7 @@ class PlanBuilder:
         *,
         timeout_s: float | None = None,
         speculate: bool = True,
+        demand: Demand | None = None,
     ) -> str:
         """Returns the stage's name, which gets a number if it is taken."""
         wanted = name
@@ -107,7 +108,7 @@ class PlanBuilder:
         tasks = (Task(),) * tasks if isinstance(tasks, int) else tuple(tasks)
         inputs = tuple(Read(read) if isinstance(read, str) else read for read in reads)
         self._stages[name] = Stage(
-            name, self.ship(body), tasks, inputs, timeout_s and float(timeout_s), speculate
+            name, self.ship(body), tasks, inputs, timeout_s and float(timeout_s), speculate, demand
         )
         return name
 

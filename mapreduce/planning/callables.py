@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterator
 
-from mapreduce.config import Code, MapReduce
+from mapreduce.config import BatchMapper, Code, MapReduce
 
 _METHODS = ("setup", "parse", "map", "groupby", "reduce", "teardown")
 _KEYWORDS = ("reducer", "combiner", "partitioner", "sort_key", "sort_values")
@@ -25,7 +25,8 @@ def is_async(function: object) -> bool:
 
 
 def _functions(given: object) -> Iterator[object]:
-    for code in [getattr(given, name, None) for name in _METHODS] if isinstance(given, Code) else [given]:
+    methods = (*_METHODS, "map_batch") if isinstance(given, BatchMapper) else _METHODS
+    for code in [getattr(given, name, None) for name in methods] if isinstance(given, Code) else [given]:
         yield code
         if callable(code):
             yield type(code).__call__

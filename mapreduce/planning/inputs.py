@@ -3,14 +3,14 @@
 import dataclasses
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, cast
 
 from msgspec.structs import replace
 
 from framework.plan import Read, Task
-from mapreduce.config import Items, Mapper, MapReduce, are_paths, overrides
+from mapreduce.config import BatchMapper, Items, Mapper, MapReduce, are_paths, overrides
 from mapreduce.core.errors import Unpicklable
 from mapreduce.errors import JobFailed
 from mapreduce.formats.archives import archive_of
@@ -21,6 +21,7 @@ from mapreduce.formats.reader import Reader, has_own_read
 from mapreduce.formats.source import Split
 from mapreduce.planning import reuse
 from mapreduce.planning.builder import PlanBuilder
+from mapreduce.planning.demands import tasks_at_once
 from mapreduce.planning.splits import (
     TASKS_PER_SLOT,
     default_split_bytes,
@@ -71,12 +72,18 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
         on_disk = isinstance(file.stamp, local.LocalStamp)  # Each task would download any other again.
         return on_disk and _may_split(config, mapper) and feed.can_share(file)
 
-    tasks = divide(files, _split_bytes(config, input_bytes, builder), splittable)
+    def records() -> float:
+        from mapreduce.planning.batches import estimated_records
+
+        return estimated_records(files, reader)
+
+    tasks = divide(files, _split_bytes(config, mapper, input_bytes, records, builder), splittable)
+    slots = tasks_at_once(config, builder.engine)
     if config.cache:
         tasks = [[split] for splits in tasks for split in splits]
     elif config.split_size is None:
-        tasks = even_out(tasks, builder.engine.slots(), splittable)
-        tasks = share_out(tasks, builder.engine.slots() // len(config.mappers()), shareable)
+        tasks = even_out(tasks, slots, splittable)
+        tasks = share_out(tasks, slots // len(config.mappers()), shareable)
     feed = _number_lines(feed, tasks, builder)
     reads = (Read(feed.settled),) if feed.settled else ()
     if not config.cache:
@@ -89,13 +96,15 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
 def divide_items(config: MapReduce, items: Items, mapper: Mapper, builder: PlanBuilder) -> Divided:
     path = builder.storage.scratch.path / f"items-{len(builder.files)}"
     try:
-        offsets = write_items(items.take(), path, builder.classes, (repeats := Repeats()).reduce)
+        offsets, count = write_items(items.take(), path, builder.classes, (repeats := Repeats()).reduce)
         repeats.finish()
     except Unpicklable as error:
         raise JobFailed(f"Cannot send the Items to the job's tasks: {error}.") from None
     file = replace(local.describe(str(path)), name="the items")
     builder.files[file.location] = file
-    split_bytes = _split_bytes(config, file.size_bytes, builder) if _may_split(config, mapper) else math.inf
+    split_bytes = math.inf
+    if _may_split(config, mapper):
+        split_bytes = _split_bytes(config, mapper, file.size_bytes, lambda: count, builder)
     starts = [next(run) for _, run in groupby(offsets, lambda offset: offset // split_bytes)]
     splits = [
         Split(file, start, end) for start, end in zip(starts, [*starts[1:], file.size_bytes], strict=False)
@@ -107,7 +116,7 @@ def divide_items(config: MapReduce, items: Items, mapper: Mapper, builder: PlanB
 def divide_step(
     config: MapReduce, stage: str, tasks: int, input_bytes: int, mapper: Mapper, builder: PlanBuilder
 ) -> Divided:
-    wanted = builder.engine.slots() * TASKS_PER_SLOT // 2
+    wanted = tasks_at_once(config, builder.engine) * TASKS_PER_SLOT // 2
     ways = math.ceil(wanted / tasks) if tasks and _may_split(config, mapper) else 1
     return Divided(
         mapper, StepFeed(stage, ways), [Task()] * (tasks * ways), (Read(stage, aligned=True),), input_bytes
@@ -159,7 +168,17 @@ def _may_split(config: MapReduce, mapper: Mapper) -> bool:
     return config.split_size is not None or not overrides(mapper, "parse")
 
 
-def _split_bytes(config: MapReduce, input_bytes: int, builder: PlanBuilder) -> int:
+def _split_bytes(
+    config: MapReduce, mapper: Mapper, input_bytes: int, records: Callable[[], float], builder: PlanBuilder
+) -> int:
     if config.split_size is not None:
         return parse_size(config.split_size, "split_size")
-    return reuse.SPLIT_BYTES if config.cache else default_split_bytes(input_bytes, builder.engine.slots())
+    if config.cache:
+        return reuse.SPLIT_BYTES
+    slots = tasks_at_once(config, builder.engine)
+    usual_bytes = default_split_bytes(input_bytes, slots)
+    if not isinstance(mapper, BatchMapper) or (count := records()) == math.inf:
+        return usual_bytes
+    from mapreduce.planning.batches import packed_split_bytes
+
+    return max(usual_bytes, packed_split_bytes(input_bytes, count / mapper.batch_size, slots))

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import ClassVar
 
+from framework.plan import Demand
+
 PRELOAD = (
     "mapreduce.tasks.bodies",
     "mapreduce.tasks.commit",
@@ -35,6 +37,10 @@ class Target(ABC):
     def task_memory_bytes(self, usual_bytes: int = TASK_MEMORY_BYTES) -> int:
         """What a task may hold unless the job says otherwise. Half a slot is left to the user's code."""
         return min(usual_bytes, (self.slot_bytes() or 2 * usual_bytes) // 2)
+
+    def check_needs(self, demand: Demand) -> None:
+        """Raises JobFailed if no worker can meet them, and none will join."""
+        return
 
     def hosts(self) -> dict[str, tuple[str, ...]]:
         """The ids of the workers on each machine, if tasks can be steered to them."""

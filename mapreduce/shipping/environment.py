@@ -80,6 +80,8 @@ def _write_variables(variables: _Variables, os: Any) -> None:
         os.environ[name] = os.pathsep.join([*(entry for entry in added if entry not in entries), *entries])
     for name, value in variables.defaults.items():
         os.environ.setdefault(name, value)
+    if gpus := os.environ.get("MAPREDUCE_GPUS"):  # The program's own choice is of another machine's GPUs.
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpus
     if lacking := variables.withheld - set(os.environ):
         os.environ.__class__ = type("_Environ", (_Guarded,), {"lacking": lacking})
 

@@ -7,12 +7,13 @@ from functools import partial
 from itertools import accumulate
 from typing import Any
 
-from framework.plan import Read, Task
+from framework.plan import Demand, Read, Task
 from mapreduce.config import Items, MapReduce, Reducer, Sorted, as_code
 from mapreduce.errors import JobFailed
 from mapreduce.planning import reuse
 from mapreduce.planning.builder import PlanBuilder, StageBody
 from mapreduce.planning.callables import check_callables
+from mapreduce.planning.demands import StepDemands
 from mapreduce.planning.inputs import Divided, divide_files, divide_items, divide_step
 from mapreduce.planning.outputs import writer_of
 from mapreduce.planning.splits import default_partitions
@@ -112,6 +113,7 @@ class _Step:
 
     def __post_init__(self) -> None:
         config, inputs = self._config, self._inputs
+        self._demands = StepDemands(config, f"step {self._allowance.step}", self._builder.engine)
         self._side_files = self._builder.side_files(config.files)
         self._budget_bytes = self._builder.budget_bytes(config.memory)
         default = reuse.PARTITIONS if config.cache else default_partitions(self._input_bytes)
@@ -141,11 +143,13 @@ class _Step:
         return [_Made(stage, len(divided.tasks), divided.input_bytes) for stage, divided in stages]
 
     def _map(self, sink: Callable[[int], Sink]) -> list[str]:
-        stages = []
+        stages: list[str] = []
         for divided, first in zip(self._inputs, self._first_tasks, strict=True):
             settings = self._budget_bytes, self._side_files, self._allowance
             body = MapTask(divided.mapper, divided.feed, sink(first), *settings)
-            stages.append(self._add("map", self._cached(body, divided), divided.tasks, divided.reads))
+            codes = divided.mapper, body.sink.combiner if isinstance(body.sink, Shuffle) else None
+            demand = self._demands.of(f"map {len(stages)}", *codes)
+            stages.append(self._add("map", self._cached(body, divided), divided.tasks, divided.reads, demand))
         return stages
 
     def _map_in_place(self, sink: Callable[[int], Sink]) -> list[str]:
@@ -193,7 +197,8 @@ class _Step:
         order = name_of, config.sort_key, config.sort_values
         body = ReduceTask(reducer, stages, sink, self._budget_bytes, self._side_files, *order)
         tasks = [Task(label=f"partition {number}") for number in range(self._partitions)]
-        return self._add("reduce", body, tasks, stages)
+        demand = self._demands.of("reduce", None if built_in(config.reducer) else config.reducer)
+        return self._add("reduce", body, tasks, stages, demand)
 
     def _map_into_ranges(self, shuffle: Callable[[sampling.Ranging], Shuffle]) -> list[str]:
         hold = sampling.Hold(built_in(self._config.reducer))
@@ -209,13 +214,18 @@ class _Step:
         bound = sampling.Bound(samples, self._partitions, sort_key, self._budget_bytes)
         bounded = self._add("bound", bound, 1, samples)
         sink = shuffle(sampling.Ranging(bounded, sort_key))
+        demand = self._demands.of("partition", sink.combiner)
         return [
-            self._add("partition", sampling.Partition(stage, sink), tasks, [Read(stage, True), bounded])
+            self._add(
+                "partition", sampling.Partition(stage, sink), tasks, [Read(stage, True), bounded], demand
+            )
             for stage, _, tasks in each
         ]
 
-    def _add(self, name: str, body: StageBody, tasks: list[Task] | int, reads: Any) -> str:
-        config = self._config
+    def _add(
+        self, name: str, body: StageBody, tasks: list[Task] | int, reads: Any, demand: Demand | None = None
+    ) -> str:
+        config, demand = self._config, demand or self._demands.of(name)
         return self._builder.add(
-            name, body, tasks, reads, timeout_s=config.task_timeout, speculate=config.speculate
+            name, body, tasks, reads, timeout_s=config.task_timeout, speculate=config.speculate, demand=demand
         )

@@ -3,24 +3,26 @@
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, groupby
 from typing import Any
 
 from framework.executor.context import TaskContext
-from mapreduce.config import Mapper, Reducer, overrides
+from mapreduce.config import BatchMapper, Mapper, Reducer, overrides
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import partition_of
 from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.sorter import Sorter
 from mapreduce.reducers import built_in
 from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.batches import BatchMapped
 from mapreduce.tasks.emitted import Replayed, attach_context
 from mapreduce.tasks.feeds import Feed
 from mapreduce.tasks.folding import Folded, results_of
 from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.mapping import Mapped, Regrouped
 from mapreduce.tasks.parts import Parts
+from mapreduce.tasks.process_setup import set_up
 from mapreduce.tasks.reducing import KeyGroups, Reduced
 from mapreduce.tasks.sinks import Partitioner, Sink
 from mapreduce.tasks.skipping import Allowance
@@ -38,12 +40,13 @@ class MapTask:
     phase: str = "map"  # as errors call it
 
     def __call__(self, task: TaskContext) -> None:
-        mapped = Mapped(
-            self.mapper, self.feed, task, self.budget_bytes, self.side_files, self.allowance, self.phase
+        mapper = set_up(self.mapper, task.attempt.stage, task, self.side_files)
+        mapped = (BatchMapped if isinstance(mapper, BatchMapper) else Mapped)(
+            mapper, self.feed, task, self.budget_bytes, self.side_files, self.allowance, self.phase
         )
         with collector_at_pauses():
-            regroups = overrides(self.mapper, "groupby")
-            self.sink.consume(Regrouped(mapped, self.mapper, task) if regroups else mapped, task)
+            regroups = overrides(mapper, "groupby")
+            self.sink.consume(Regrouped(mapped, mapper, task) if regroups else mapped, task)
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,10 @@ class ReduceTask:
     sort_values: bool | By = False
 
     def __call__(self, task: TaskContext) -> None:
+        reducer = set_up(self.reducer, "reducer", task, self.side_files)
+        (self if reducer is self.reducer else replace(self, reducer=reducer))._run(task)
+
+    def _run(self, task: TaskContext) -> None:
         attach_context(self.reducer, task, self.side_files)
         name_of = self.name_of and _namer(self.name_of, task)
         sort_key = self.sort_key and user_function(self.sort_key, "sort_key", task)

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from framework.executor.context import TaskContext
 from mapreduce.config import Code
-from mapreduce.context import Context
+from mapreduce.context import Context, LastingContext
 from mapreduce.core.errors import iterate_pairs, short_repr
 from mapreduce.core.native import Collector, Loop
 from mapreduce.shipping.generators import STREAMS
@@ -65,6 +65,9 @@ class Replayed(Producer):
 
 def attach_context(code: Code, task: TaskContext, side_files: SideFiles) -> Context:
     context = Context(task.counters, task.earlier.counters, lambda name: side_files.path(name, task))
+    if isinstance(lasting := vars(code).get("context"), LastingContext):
+        vars(lasting).update(vars(context))
+        return lasting
     vars(code)["context"] = context  # not setattr, which a frozen dataclass refuses
     return context
 
@@ -73,11 +76,15 @@ def run_setup(code: object, *, aside: bool = False) -> None:
     """`aside` is for code that is set up in the middle of another's work."""
     with STREAMS.get().aside() if aside else STREAMS.get().setting_up():
         returned = cast(Any, code).setup()
-    # A decorator can hide from the planner that `setup` yields or is async.
+    check_returned(returned, code, "setup")
+
+
+def check_returned(returned: object, code: object, method: str) -> None:
+    # A decorator can hide from the planner that the method yields or is async.
     if isinstance(returned, Generator | Coroutine | AsyncGenerator):
-        raise TypeError(f"{type(code).__name__}.setup() must not yield or be async, or it would never run")
+        raise TypeError(f"{type(code).__name__}.{method}() must not yield or be async, or it would never run")
     if isinstance(returned, list | tuple) and returned and all(map(_is_pair, returned)):
-        raise TypeError(f"{type(code).__name__}.setup() must not return pairs; teardown() may")
+        raise TypeError(f"{type(code).__name__}.{method}() must not return pairs; teardown() may")
 
 
 def _is_pair(pair: object) -> bool:

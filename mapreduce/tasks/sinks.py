@@ -13,6 +13,7 @@ from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.combining import Combining
 from mapreduce.tasks.emitted import Producer, attach_context
 from mapreduce.tasks.folding import Folding
+from mapreduce.tasks.process_setup import set_up
 
 BUFFER_BYTES = 16 << 20
 BUFFER_BYTES_PER_PARTITION = 16 << 10  # Smaller frames would cost more than their records.
@@ -73,8 +74,9 @@ class Shuffle:
     def consume(self, producer: Producer, task: TaskContext) -> None:
         sender = BlockSender(self.partitioner(task), self.budget_bytes, task)
         if self.combiner:
-            attach_context(self.combiner, task, self.side_files)
-            producer = Combining(producer, self.combiner, task, self.budget_bytes)
+            combiner = set_up(self.combiner, "combiner", task, self.side_files)
+            attach_context(combiner, task, self.side_files)
+            producer = Combining(producer, combiner, task, self.budget_bytes)
         if self.folded:
             producer = Folding(producer, self.folded, task, self.budget_bytes)
         for _ in producer.fill(sender.writer):

@@ -38,9 +38,10 @@ class DaskCluster:
             node.wait()
             print(f"--- {node.log_path.name}\n{node.log()[-3000:]}")  # shown if the test fails
 
-    def add_workers(self, count=1, threads=1, **options):
+    def add_workers(self, count=1, threads=1, resources=None, **options):
         """Returns once they have joined."""
         flags = "--no-nanny", "--nthreads", threads, "--memory-limit", 0, "--local-directory", self.folder
+        flags += ("--resources", resources) if resources else ()
         workers = [self._start("worker", self.address, *flags, **options) for _ in range(count)]
         return [worker.until_logged("Registered to") for worker in workers]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.programs import until, write
+from tests.support.programs import ROOT, until, write
 
 
 @dataclass
@@ -75,7 +75,9 @@ def running_sshd(folder):
     )
     write(folder / "known_hosts", f"test {(folder / 'host_key.pub').read_text()}")
     write(folder / "bare" / "mapreduce.py", "raise ModuleNotFoundError('mapreduce')")
-    aliases = "".join(f"Host {alias}\nSetEnv TEST_HOST={alias}\n" for alias in ("one", "two", "three"))
+    # The hosts run this checkout, whichever one is installed.
+    names = "one", "two", "three"
+    aliases = "".join(f"Host {name}\nSetEnv TEST_HOST={name} PYTHONPATH={ROOT}\n" for name in names)
     write(folder / "aliases", f"{aliases}Host bare\nSetEnv PYTHONPATH={folder}/bare\n")
     write(
         folder / "ssh_config",

@@ -8,10 +8,19 @@ from typing import Any
 import click
 
 import framework
+from framework.errors import ClusterError
+from framework.resources import parse_resources
 
 
 def _options(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+def _resources(_context: object, _option: object, texts: tuple[str, ...]) -> dict[str, int]:
+    try:
+        return parse_resources(texts, "it")
+    except ClusterError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 _dashboard_option = click.option(
@@ -27,6 +36,14 @@ _network_options = _options(
 _GRACE = "After SIGTERM, the longest that it takes to finish tasks and hand over its data. Default: 25."
 _worker_options = _options(
     click.option("--slots", type=click.IntRange(1), help="Tasks at once. Default: the usable cores."),
+    click.option(
+        "--resource",
+        "resources",
+        multiple=True,
+        metavar="NAME=N",
+        callback=_resources,
+        help="For jobs with needs=. It finds its GPUs by itself. Also read from MAPREDUCE_RESOURCES.",
+    ),
     click.option("--scratch", metavar="DIR", help="Where blocks and spills go."),
     click.option("--grace", type=click.FloatRange(0), default=25, metavar="SECONDS", help=_GRACE),
 )

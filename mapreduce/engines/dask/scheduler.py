@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ from distributed import Client, Future, KilledWorker
 from framework.errors import ClusterError
 from framework.messages import VERSION
 from framework.plan import Attempt
+from mapreduce.engines.dask.placement import Placement
 from mapreduce.engines.external.messages import Asked, Beat, Completed, Killed, TaskSpec, topic_of
 from mapreduce.engines.external.scheduler import Scheduler, SchedulerEvent
 
@@ -27,6 +29,7 @@ class DaskScheduler(Scheduler):
         self._arguments = job, VERSION, scratch
         self._futures: dict[str, Future] = {}
         self._benched: set[str] = set()
+        self._placement = Placement(client)
         self._in_task, self._beside_tasks = _by_value()
         client.subscribe_topic(topic_of(job), self._heard)
 
@@ -39,14 +42,17 @@ class DaskScheduler(Scheduler):
     def submit(self, specs: Sequence[TaskSpec]) -> None:
         if self._client.status != "running":
             raise ClusterError(_GONE)
+        for demand, alike in groupby(specs, lambda spec: spec.assignment.demand):
+            for some, where in self._placement.divide(list(alike), demand, self._benched):
+                self._submit(some, where)
+
+    def _submit(self, specs: Sequence[TaskSpec], where: dict[str, Any]) -> None:
         attempts = [spec.assignment.attempt for spec in specs]
-        well = self._well() if self._benched else []
         futures = self._client.map(
             partial(self._in_task, "run", *self._arguments),
             [msgspec.msgpack.encode(spec) for spec in specs],
             key=list(map(_key, attempts)),
-            workers=well or None,
-            allow_other_workers=bool(well),  # or the tasks would wait for ever if those workers left
+            **where,
         )
         for attempt, future in zip(attempts, futures, strict=True):
             self._futures[attempt.id] = future
@@ -54,13 +60,14 @@ class DaskScheduler(Scheduler):
 
     def avoid(self, worker: str) -> bool:
         self._benched.add(worker)
-        return bool(self._well())
-
-    def _well(self) -> list[str]:
-        return [worker for worker in self._client.nthreads() if worker not in self._benched]
+        return self._placement.can_do_without(self._benched)
 
     def next_event(self, timeout_s: float) -> SchedulerEvent:
-        return super().next_event(timeout_s) if self._client.status == "running" else ClusterError(_GONE)
+        if self._client.status != "running":
+            return ClusterError(_GONE)
+        if isinstance(event := super().next_event(timeout_s), Completed):
+            self._placement.completed(event)
+        return event
 
     def cancel(self, attempt: str) -> None:
         if future := self._futures.pop(attempt, None):

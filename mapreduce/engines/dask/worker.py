@@ -11,7 +11,10 @@ import msgspec
 from distributed import Reschedule
 
 from framework.errors import ClusterError
+from framework.executor.devices import Devices
 from framework.messages import VERSION
+from framework.plan import GPU
+from framework.resources import find_gpus
 from framework.scratch import named_root
 from mapreduce.engines.external.executor import RemoteExecutor
 from mapreduce.engines.external.messages import TaskSpec, topic_of
@@ -30,6 +33,7 @@ class _Lease:
 
 
 _leases: dict[tuple[str, str], _Lease] = {}  # by worker too, since several may share a process
+_devices: dict[str, Devices] = {}  # for each worker, shared by its jobs
 
 
 def check(worker: Any, job: str, version: str, scratch: str) -> bytes | str:
@@ -86,6 +90,7 @@ def _leased(worker: Any, job: str, version: str, scratch: str) -> Iterator[_Leas
                 worker.address,
                 named_root() or Path(worker.local_directory),
                 lambda event: worker.log_event(topic_of(job), msgspec.msgpack.encode(event)),
+                _devices_of(worker),
             )
         yield lease
     finally:
@@ -98,6 +103,14 @@ def _leased(worker: Any, job: str, version: str, scratch: str) -> Iterator[_Leas
                 lease.expiry.daemon = True
                 lease.expiry.start()
                 lease.changed.notify_all()
+
+
+def _devices_of(worker: Any) -> Devices:
+    if worker.address not in _devices:
+        count = sum(int(n) for name, n in worker.state.total_resources.items() if name.lower() == GPU)
+        # They are only looked for once a task needs one, so a wrong count harms no other job.
+        _devices.setdefault(worker.address, Devices(lambda: find_gpus(count)))
+    return _devices[worker.address]
 
 
 def _expire(worker: Any, job: str, lease: _Lease) -> None:

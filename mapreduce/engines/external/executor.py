@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from framework.blocks import Block
 from framework.errors import ClusterError, TaskError
+from framework.executor.devices import Devices
 from framework.executor.executor import Executor
 from framework.executor.processes import Template
 from framework.orders import Drop, Order, Prepare, Printed, Progress, Report, Run
@@ -29,7 +30,12 @@ class RemoteExecutor:
     """The worker's threads share it. It is also its executor's Network."""
 
     def __init__(
-        self, shared: SharedScratch, worker: str, scratch_root: Path, tell: Callable[[Beat | Asked], None]
+        self,
+        shared: SharedScratch,
+        worker: str,
+        scratch_root: Path,
+        tell: Callable[[Beat | Asked], None],
+        devices: Devices,
     ) -> None:
         self._shared, self._worker, self._tell = shared, worker, tell
         self._id = os.urandom(6).hex()
@@ -42,7 +48,7 @@ class RemoteExecutor:
             scratch = Scratch(scratch_root)
             cleanup.callback(scratch.remove)
             template = cleanup.enter_context(closing(Template(prepare.preload)))
-            self._executor = Executor(worker, worker, scratch.path, template, self, self._report)
+            self._executor = Executor(worker, worker, scratch.path, template, self, self._report, devices)
             cleanup.callback(self._executor.close)
             self._executor.execute(prepare)
             self._cleanup = cleanup.pop_all()

@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from framework.errors import ClusterError
 from framework.messages import VERSION, Body, Reply, Watch
 from framework.net.client import CONNECT_S, Client, NoMaster
+from framework.plan import Demand
 from framework.token import SECRET_BYTES, Token
 from framework.views import JobView
 from mapreduce.engines import Show
 from mapreduce.engines.cluster import ClusterEngine
+from mapreduce.engines.needs import require
 from mapreduce.engines.ssh.dialogue import Hello, Leading, Start
 from mapreduce.engines.ssh.logins import Login, parse_hosts
 from mapreduce.sizes import count_of
@@ -76,6 +78,9 @@ class SshEngine(ClusterEngine):
 
     def describe(self) -> str:
         return f"over ssh: {count_of(len(self._logins), 'host')}, {count_of(self.slots(), 'slot')}"
+
+    def check_needs(self, demand: Demand) -> None:
+        require(demand, {f"{w.host} ({w.id})": (w.slots, w.resources) for w in self.cluster.workers})
 
     def attach(self, job: str) -> JobView | None:
         return None

@@ -16,6 +16,7 @@ from framework.net.addresses import EVERYWHERE, LOOPBACK, interface_towards, is_
 from framework.nodes.master import BackupNode, MasterNode
 from framework.nodes.node import Node
 from framework.nodes.worker import WorkerNode
+from framework.resources import SETTING
 from framework.scratch import Scratch, named_root
 from framework.token import Token
 from mapreduce.engines.ssh.dialogue import Hello, Leading, Start, hear, say
@@ -53,7 +54,7 @@ def _ssh_interface() -> str:
 
 def _move_home(folder: Path, secret: bytes) -> None:
     """Away from this user's own home and token, which may be those of a running cluster."""
-    for name in [name for name in os.environ if name.startswith("MAPREDUCE_")]:
+    for name in [name for name in os.environ if name.startswith("MAPREDUCE_") and name != SETTING]:
         del os.environ[name]
     os.environ["MAPREDUCE_HOME"] = str(folder)
     Home().set_secret(secret)

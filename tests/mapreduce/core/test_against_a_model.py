@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mapreduce.shuffle.keys import canonical
 
 from mapreduce import Items, Sorted
-from mapreduce.shuffle.keys import canonical
 from tests.support.jobs import add, as_pair, collect, group, run, words
 from tests.support.programs import parts
 

@@ -3,9 +3,9 @@ import sys
 import weakref
 
 import pytest
-
 from mapreduce.shuffle.ordering import Ordering
 from mapreduce.shuffle.sorter import Sorter
+
 from tests.support.programs import python, write
 
 PROGRAM = """

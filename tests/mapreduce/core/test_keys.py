@@ -13,10 +13,10 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
-from mapreduce import Items
 from mapreduce.shuffle.keys import canonical, stable_hashes
 from mapreduce.shuffle.ordering import Ordering
+
+from mapreduce import Items
 from tests.support.jobs import as_pair, collect, every_layout, failure, group, run
 from tests.support.programs import python, rows, write
 

@@ -1,0 +1,65 @@
+"""Whether a task with a `Demand` may start: its step's concurrency, and the room on a worker.
+
+Nothing is counted here. All is derived from the running attempts, which a new master learns from the workers.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Protocol
+
+from framework.plan import CPU, Demand
+from framework.tracker.job import TrackedJob
+from framework.tracker.tasksets import Running
+
+
+class Capacity(Protocol):
+    """A worker, as far as it matters here."""
+
+    slots: int
+    resources: dict[str, int]
+    running: dict[str, tuple[TrackedJob, Running]]
+    is_scheduler: bool  # Then the needs are for it to meet.
+
+
+def is_at_limit(job: TrackedJob, demand: Demand | None) -> bool:
+    if demand is None or demand.concurrency is None or job.slots_held < demand.concurrency:
+        return False
+    others = (job.demand_of(running.attempt.stage) for running in job.running())
+    return sum(other is not None and other.step == demand.step for other in others) >= demand.concurrency
+
+
+def can_serve(worker: Capacity, demand: Demand | None) -> bool:
+    """Whether it could once it is idle."""
+    return demand is None or worker.is_scheduler or demand.fits(worker.slots, worker.resources)
+
+
+def shortages(worker: Capacity, demand: Demand | None) -> set[str]:
+    """The resources of which the worker has too little free at present."""
+    if worker.is_scheduler:
+        return set()
+    used = Counter[str]()
+    for job, running in worker.running.values():
+        used.update(_taken(job.demand_of(running.attempt.stage)))
+    has = worker.resources | {CPU: worker.slots}
+    return {name for name, amount in _taken(demand).items() if used[name] + amount > has.get(name, 0)}
+
+
+def unserved(job: TrackedJob, workers: Iterable[Capacity]) -> tuple[str, ...]:
+    """A line for each demand of the job's unfinished stages that no worker can meet."""
+    present = list(workers)
+    stages = (tracked for tracked in job.stages.values() if not tracked.complete)
+    demands = (demand for tracked in stages if (demand := tracked.stage.demand) and demand.needs)
+    lacking = (demand for demand in demands if not any(can_serve(worker, demand) for worker in present))
+    return tuple(dict.fromkeys(map(_waiting_for, lacking)))
+
+
+def _waiting_for(demand: Demand) -> str:
+    flags = (f"--slots {n}" if name == CPU else f"--resource {name}={n}" for name, n in demand.needs.items())
+    return (
+        f"Waiting for a worker that has {demand.describe()}. "
+        f"Start one with `mapreduce worker {' '.join(flags)}`."
+    )
+
+
+def _taken(demand: Demand | None) -> Mapping[str, int]:
+    return {CPU: 1} | (demand.needs if demand else {})

@@ -1,0 +1,77 @@
+"""Which Dask workers a task may go to: by their resources, their health, and what they have set up."""
+
+import inspect
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from distributed import Client
+
+from framework.errors import ClusterError
+from framework.plan import CPU, GPU, Demand, TaskResult
+from mapreduce.engines.external.messages import Completed, TaskSpec, attempt_of
+
+Workers = dict[str, dict[str, float]]  # the resources at each address
+
+
+class Placement:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._needs: dict[str, dict[str, int]] = {}  # of each step, as Dask's workers spell them
+        self._setups: dict[str, str] = {}  # of the attempts that are out
+        self._warm: defaultdict[str, list[str]] = defaultdict(list)  # a worker for each idle process
+
+    def divide(
+        self, specs: list[TaskSpec], demand: Demand | None, benched: Collection[str]
+    ) -> Iterator[tuple[list[TaskSpec], dict[str, Any]]]:
+        """Runs of the specs, each with its keywords for `Client.map`."""
+        needs = self._needs_of(demand) if demand and demand.needs else {}
+        where: dict[str, Any] = {"resources": needs or None}
+        if benched and (well := _able(self._workers(), needs, benched)):
+            # Tasks must not wait for ever if those leave. But Dask would then ignore `resources` too.
+            where |= {"workers": well, "allow_other_workers": not needs}
+        if demand and demand.setup and demand.concurrency and not needs:
+            # With fewer tasks than threads, Dask would take them round all its workers.
+            self._setups |= {spec.assignment.attempt.id: demand.setup for spec in specs}
+            warm = self._warm[demand.setup]
+            while specs and warm:
+                if (worker := warm.pop()) not in benched:
+                    yield [specs.pop(0)], {"workers": [worker], "allow_other_workers": True}
+        if specs:
+            yield specs, where
+
+    def completed(self, event: Completed) -> None:
+        setup = self._setups.pop(attempt_of(event.beat.run), None)
+        if setup and isinstance(event.report, TaskResult):
+            self._warm[setup].append(event.beat.worker)
+
+    def can_do_without(self, benched: Collection[str]) -> bool:
+        workers = self._workers()
+        return all(_able(workers, needs, benched) for needs in ({}, *self._needs.values()))
+
+    def _needs_of(self, demand: Demand) -> dict[str, int]:
+        if demand.step not in self._needs:
+            workers = self._workers()
+            # Dask's own manual writes these two in capitals.
+            spellings = {GPU: "GPU", CPU: "CPU"} | {n.lower(): n for has in workers.values() for n in has}
+            needs = self._needs[demand.step] = {spellings.get(n, n): k for n, k in demand.needs.items()}
+            if not _able(workers, needs, ()):
+                flag = ",".join(f"{name}={amount}" for name, amount in needs.items())
+                advice = f"Start one with `dask worker --resources {flag}`."
+                print(f"Waiting for a Dask worker that has {demand.describe()}. {advice}", file=sys.stderr)
+        return self._needs[demand.step]
+
+    def _workers(self) -> Workers:
+        ask = self._client.scheduler_info
+        # Newer releases of Dask list only five workers unless they are asked for all.
+        everyone = {"n_workers": -1} if "n_workers" in inspect.signature(ask).parameters else {}
+        try:
+            return {address: worker["resources"] for address, worker in ask(**everyone)["workers"].items()}
+        except OSError as error:
+            raise ClusterError(f"Job failed: the Dask scheduler did not answer. {error}") from None
+
+
+def _able(workers: Workers, needs: dict[str, int], benched: Collection[str]) -> list[str]:
+    well = ((address, has) for address, has in workers.items() if address not in benched)
+    return [address for address, has in well if all(has.get(name, 0) >= n for name, n in needs.items())]

@@ -1,0 +1,20 @@
+"""For engines whose workers are all there from the start, so that waiting for another would be in vain."""
+
+from collections.abc import Mapping
+
+from framework.plan import CPU, Demand
+from framework.resources import SETTING
+from mapreduce.errors import JobFailed
+
+
+def require(demand: Demand, workers: Mapping[str, tuple[int, Mapping[str, int]]]) -> None:
+    """`workers` has each one's slots and resources, by its name."""
+    if any(demand.fits(*worker) for worker in workers.values()):
+        return
+    lines = [f"No worker can serve this job, whose tasks each need {demand.describe()}:"]
+    for name, (slots, resources) in workers.items():
+        has = {**resources, CPU: slots}
+        lines.append(f"  {name} has {' and '.join(f'{each}={has.get(each, 0)}' for each in demand.needs)}")
+    if named := ",".join(f"{name}={n}" for name, n in demand.needs.items() if name != CPU):
+        lines.append(f"If a machine has more than was found, set {SETTING}={named} there.")
+    raise JobFailed("\n".join(lines))

@@ -1,0 +1,155 @@
+"""Runs a BatchMapper: fills its batches across a task's files, and narrows a failure down to its record."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple, NoReturn, cast
+
+from framework.errors import TaskError
+from mapreduce.config import BatchMapper, overrides
+from mapreduce.core.errors import BadPair, iterate_pairs
+from mapreduce.core.native import Collector, Loop
+from mapreduce.formats.reader import Batch
+from mapreduce.sizes import count_of
+from mapreduce.tasks.emitted import run_setup
+from mapreduce.tasks.feeds import StepFeed
+from mapreduce.tasks.mapping import Mapped
+from mapreduce.tasks.skipping import all_or_nothing
+from mapreduce.tasks.user_errors import describe, is_signal, user_code
+
+_NOT_THE_RECORD = (SystemExit, MemoryError, ImportError, BadPair)
+
+
+class _Record(NamedTuple):
+    key: Any
+    value: Any
+    path: str | None
+    locate: Callable[[int], str]
+    number: int  # within what the reader gave at once
+
+    def __str__(self) -> str:
+        return f"{self.path or ''} {self.locate(self.number)}".strip()
+
+
+class BatchMapped(Mapped):
+    """`setup` and `teardown` go around the task, since a batch may hold records of any of its files."""
+
+    _reading: str | None = None
+    _present: tuple[_Record, ...] | list[_Record] = ()
+
+    def fill(self, out: Collector) -> Iterator[None]:
+        mapper = cast(BatchMapper, self._mapper)
+        del self._context.path
+        with user_code("setup", str, self._task):
+            run_setup(mapper)
+            if type(size := mapper.batch_size) is not int or size < 1:
+                raise ValueError(f"batch_size must be a whole number from 1, not {size!r}")
+        records = self._records()
+        while batch := list(islice(records, size)):
+            vars(self._context).pop("path", None)
+            self._task.stats["batches"] += 1
+            yield from self._skipping(batch, out) if self._allowance.limit else self._strict(batch, out)
+            if not isinstance(self._feed, StepFeed):  # Its records are not the job's input.
+                self._task.stats["records_read"] += len(batch)
+            self._context.path = self._reading
+        vars(self._context).pop("path", None)
+        self._present, self._reading, self._context.paths = (), None, []
+        yield from self._teardown(mapper, out, str, self._task)
+        self._task.stats["pairs_mapped"] += out.pairs
+
+    def path(self) -> str:
+        return self._reading or ""
+
+    def place(self, key: Any, origin: int) -> str:
+        if len(records := self._present) < 2:
+            return str(records[0]) if records else ""
+        return f"the batch of {count_of(len(records), 'record')} that begins at {records[0]}"
+
+    def _records(self) -> Iterator[_Record]:
+        for stretch in self._feed.stretches(self._task, self._reject):
+            self._context.path = self._reading = stretch.path  # for `parse`
+            batches: Iterable[Batch] = (
+                self._parsed(stretch) if overrides(self._mapper, "parse") else stretch.batches
+            )
+            for batch in batches:
+                with user_code("the reader", self.path, self._task):
+                    for number, (key, value) in enumerate(batch.records):
+                        yield _Record(key, value, stretch.path, batch.place, number)
+
+    def _call(self, records: list[_Record], _: object = None) -> Any:
+        """With new lists, which the mapper is free to change."""
+        self._present, self._context.paths = records, [record.path for record in records]
+        keys, values = [record.key for record in records], [record.value for record in records]
+        return cast(BatchMapper, self._mapper).map_batch(keys, values)
+
+    def _emit(self, pairs: Any, out: Collector) -> Iterator[None]:
+        loop = Loop(out)
+        loop.emit(() if pairs is None else iterate_pairs(pairs))
+        is_paused = True
+        while is_paused:
+            is_paused = loop.run()
+            yield
+            self._garbage.collect()
+
+    def _strict(self, records: list[_Record], out: Collector) -> Iterator[None]:
+        """The pairs stream out, since after an error the job fails and none of them counts."""
+        try:
+            yield from self._emit(self._call(records), out)
+            return
+        except BaseException as raised:
+            error = self._of_a_record(raised)
+        whole = describe(error, self.phase, self.place(None, 0), self._task)
+        while len(records) > 1:
+            # A half may fail only for being small, so it must fail in the same way.
+            tried = ((half, self._error_of(half)) for half in _halves(records))
+            if not (found := next((each for each in tried if type(each[1]) is type(error)), None)):
+                raise TaskError(f"{whole}\n{_NO_ONE_RECORD}") from error
+            records, error = found[0], found[1] or error
+        self._failed(error, str(records[0]))
+
+    def _error_of(self, records: list[_Record]) -> BaseException | None:
+        try:
+            pairs = self._call(records)
+            for _ in () if pairs is None else iterate_pairs(pairs):
+                pass
+        except BaseException as error:
+            if is_signal(error):
+                raise
+            return error
+        return None
+
+    def _skipping(self, records: list[_Record], out: Collector) -> Iterator[None]:
+        """A call that fails leaves neither pairs nor counts, and its halves are then tried in turn."""
+        call, waiting = all_or_nothing(self._call, self._context, self._task), [records]
+        while waiting:
+            some = waiting.pop()
+            try:
+                pairs = call(some, None)
+            except BaseException as raised:
+                error = self._of_a_record(raised)
+                if len(some) > 1:
+                    waiting += reversed(_halves(some))
+                else:
+                    self._failed(error, str(some[0]))
+                continue
+            try:
+                yield from self._emit(pairs, out)
+            except (Exception, SystemExit) as error:  # Some are out already, so there is no second try.
+                self._fail(error)
+
+    def _of_a_record(self, error: BaseException) -> BaseException:
+        """Returns the error if a bad record may be its cause, and otherwise ends the task."""
+        if is_signal(error):
+            raise error
+        if isinstance(error, _NOT_THE_RECORD):
+            self._fail(error)
+        return error
+
+    def _fail(self, error: BaseException) -> NoReturn:
+        raise TaskError(describe(error, self.phase, self.place(None, 0), self._task)) from error
+
+
+_NO_ONE_RECORD = "No single record fails like this. If the batch is too large, lower batch_size."
+
+
+def _halves(records: list[_Record]) -> list[list[_Record]]:
+    return [records[: len(records) // 2], records[len(records) // 2 :]]
