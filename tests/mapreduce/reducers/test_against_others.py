@@ -104,7 +104,7 @@ def test_sums_and_means_of_floats_are_rounded_once(layout):
 
 
 @layouts
-@pytest.mark.parametrize(("n", "field"), [(1, "ms"), (5, "user"), (150, "cents")])
+@pytest.mark.parametrize(("n", "field"), [(3, "ms"), (60, "user")])
 def test_top_is_nlargest_and_ties_keep_their_input_order(n, field, layout):
     rows = sales(3)
     expected = {

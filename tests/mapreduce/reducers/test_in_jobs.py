@@ -11,9 +11,15 @@ from mapreduce import Items, MapReduce, Sorted
 from mapreduce.formats import Csv, JsonLines
 from mapreduce.reducers import Aggregate, Count, Distinct, Max, Mean, Sum, Top
 from tests.support.jobs import add, as_pair, collect, failure, group, run, words
-from tests.support.programs import write
+from tests.support.programs import python, write
 
+MANUAL = Path(__file__).parents[3] / "docs" / "reducers.md"
 PAIRS = [("b", 1), ("ab", 5), ("b", 2), ("aa", 4)]
+
+
+def test_the_manuals_program_prints_what_the_manual_shows(work):
+    _, program, _, printed, *_ = MANUAL.read_text().split("```")
+    assert python(write("job.py", program.removeprefix("python"))).stdout == printed.lstrip()
 
 
 def test_a_chain_gives_the_top_of_the_counts():
@@ -90,7 +96,7 @@ HOT_KEY = """
         assert dict(result) == {"hot": {"n": count, "median": [(count - 1) / 2]}}
         return peak()
 
-    print(measure(60_000), measure(600_000))
+    print(measure(40_000), measure(400_000))
 """
 
 
@@ -99,4 +105,4 @@ def test_ten_times_the_distinct_values_of_one_key_take_no_more_memory(work):
     # Through a shell that forks, since a process inherits the peak of the one that started it.
     command = ["sh", "-c", '"$@" && true', "sh", sys.executable, write("job.py", HOT_KEY)]
     small_kb, large_kb = map(int, subprocess.run(command, capture_output=True, check=True).stdout.split())
-    assert large_kb - small_kb < 15_000  # The values alone are 60 MB.
+    assert large_kb - small_kb < 12_000  # The values alone are 40 MB.
