@@ -93,14 +93,9 @@ class StatusService:
             view = NodeView(peer.id, peer.pid, peer.host, peer.address, gauges=gauges)
             if not (worker := self._tracker.workers.get(peer.id)):
                 return view
-<<<<<<< HEAD
-            running, fault = len(worker.running), worker.fault
+            running, fault = len(worker.running), self._tracker.fault_of(worker.id)
             view = replace(view, slots=worker.slots, resources=worker.resources)
             return replace(view, running=running, draining=worker.draining, fault=fault)
-=======
-            running, fault = len(worker.running), self._tracker.fault_of(worker.id)
-            return replace(view, slots=worker.slots, running=running, draining=worker.draining, fault=fault)
->>>>>>> core
 
         views = {}
         if jobs:

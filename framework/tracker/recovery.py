@@ -70,18 +70,13 @@ class Recovery:
             faults.bench(ran_on, failure.cause, now)
         elif failure.kind == "worker":
             self.bench(job, failure, worker, now)
-<<<<<<< HEAD
             demand = job.demand_of(failure.attempt.stage)
             able = [other.id for other in self.workers.values() if can_serve(other, demand)]
-            none_can = faults.none_can_run(task, worker.id, able, now)
-        if failure.kind == "fatal" or (none_can and not self.missing):
-=======
-            if faults.none_can_run(task, worker.id, self.workers, now):
+            if faults.none_can_run(task, worker.id, able, now):
                 # A new master may not know of every worker. Where workers come and go, one is always missing.
                 may_return = self.missing or job.takeovers
                 hopeless = faults.stranded_s(task, now) > RETURN_WAIT_S or not may_return
         if failure.kind == "fatal" or hopeless:
->>>>>>> core
             self._lifecycle.end(job, "failed", now, error=failure.reason)
             return
         if failure.kind == "crash":

@@ -178,18 +178,13 @@ class Slots:
     def _suits(self, job: TrackedJob, stage: str, worker: Worker, now: float, task: int) -> bool:
         def usable() -> list[str]:
             """A suspect task gets the newest workers, which are least likely to die by themselves."""
-<<<<<<< HEAD
             workers = [
                 id_ for id_ in self.usable(job, now) if can_serve(self.workers[id_], job.demand_of(stage))
             ]
-            return workers[-1 - len(workers) // 8 :] if is_suspect else workers
-=======
-            workers = self.usable(job, now)
             if not is_suspect:
                 return workers
             untried = job.faults.untried((stage, task), workers)
             return untried[-1 - len(untried) // 8 :] or workers
->>>>>>> core
 
         if is_suspect := job.faults.is_suspect((stage, task)):
             # Two tasks that may be taking machines down are kept apart, or both would be given up.

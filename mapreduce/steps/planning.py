@@ -16,13 +16,9 @@ from mapreduce.planning.callables import check_callables
 from mapreduce.planning.demands import StepDemands
 from mapreduce.planning.inputs import Divided, divide_files, divide_items, divide_step
 from mapreduce.planning.outputs import writer_of
-<<<<<<< HEAD
-from mapreduce.planning.splits import default_partitions
+from mapreduce.planning.splits import combined_partitions, default_partitions
 from mapreduce.reducers import built_in
 from mapreduce.steps.combiners import combiner_of
-=======
-from mapreduce.planning.splits import combined_partitions, default_partitions
->>>>>>> core
 from mapreduce.steps.origin import origin_of
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks import sampling
@@ -120,7 +116,7 @@ class _Step:
         self._demands = StepDemands(config, f"step {self._allowance.step}", self._builder.engine)
         self._side_files = self._builder.side_files(config.files)
         self._budget_bytes = self._builder.budget_bytes(config.memory)
-        by_size = combined_partitions if config.combiner else default_partitions
+        by_size = combined_partitions if config.combiner or built_in(config.reducer) else default_partitions
         default = reuse.PARTITIONS if config.cache else by_size(self._input_bytes)
         self._partitions = config.partitions or default
         *self._first_tasks, self._map_tasks = accumulate(
