@@ -247,6 +247,8 @@ def as_code(given: object, kind: type[_C], name: str) -> _C:
     if isinstance(given, kind) and isinstance(given, BatchMapper):
         _check_batch_mapper(given)
         return given
+    if isinstance(given, kind) and isinstance(given, TableMapper):
+        return given  # The planner checks it, together with its reader.
     if isinstance(given, kind):
         own = [name for name, member in vars(type(given)).items() if callable(member) and name[0] != "_"]
         if any(hasattr(kind, name) for name in own):  # then the others may well be its helpers

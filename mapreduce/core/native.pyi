@@ -273,3 +273,40 @@ class Sweep:
     def run(self, broadcasts: Broadcasts, until: int = ...) -> bool: ...
 
 def count_line_feeds(text: str | bytes) -> int: ...
+
+@final
+class CsvRows(Iterator[tuple[Any, Any]]):
+    def __next__(self) -> tuple[Any, Any]: ...
+
+@final
+class ColumnBuilder:
+    rows: int
+    size_bytes: int
+    def __init__(self, columns: Iterable[tuple[bytes, type, int, bytes]]) -> None: ...
+    def add_csv(self, rows: CsvRows) -> int: ...
+    def add_lines(self, text: str) -> int: ...
+    def add_json(self, text: str, *, exhaustive: bool) -> int: ...
+    def take(self) -> list[tuple[int, list[bytes | None]]]: ...
+
+@final
+class ArrowColumn:
+    def __init__(
+        self, kind: type, start: int, valid: Any, offsets: Any, data: Any, objects: list[Any] | None = None
+    ) -> None: ...
+
+@final
+class ArrowPairs:
+    def __init__(
+        self,
+        out: Collector,
+        rows: int,
+        keys: list[ArrowColumn],
+        values: dict[str, ArrowColumn],
+        *,
+        is_tuple: bool,
+    ) -> None: ...
+    def run(self) -> bool: ...
+
+def arrow_lines(
+    rows: int, columns: list[ArrowColumn], gaps: list[bytes], treatments: bytes, spell: Callable[[Any], bytes]
+) -> bytes: ...

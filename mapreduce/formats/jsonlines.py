@@ -1,53 +1,78 @@
 """One JSON value on each line."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from itertools import repeat, starmap
 from typing import Any, BinaryIO
 
 import msgspec
 
-from mapreduce.formats.hive import HiveColumns, partition_of
+from mapreduce.formats.hive import HiveColumns
 from mapreduce.formats.jsonable import NoJsonForm, to_json, to_json_lines
 from mapreduce.formats.reader import Batch, LineReader, parsed_lines
 from mapreduce.formats.source import Source
-from mapreduce.formats.table import Columns, TableWriter
+from mapreduce.formats.table import ArrowRows, Columns, TableWriter
+from mapreduce.formats.typed import Types, checked_types, converted, from_json, typed_partition, typed_row
 from mapreduce.formats.writer import PairBatch, Table, Unwritable
 
 _decode = msgspec.json.Decoder().decode
+_TREATMENTS = (
+    bytes(2 if byte < 32 or byte in b'"\\' else 1 for byte in range(256)) * 2
+)  # for `ArrowRows.lines`
 
 
 class JsonLines(LineReader, TableWriter):
     """Reads (the file's path, the line's value), passing over blank lines. Writes an object for each pair."""
 
     spreads = ()
+    column_types: Types = {}  # noqa: RUF012
 
     def __init__(
-        self, *, key: Columns | None = "key", value: Columns | None = None, compression: str | None = None
+        self,
+        *,
+        types: Mapping[str, Any] | None = None,
+        key: Columns | None = "key",
+        value: Columns | None = None,
+        compression: str | None = None,
     ) -> None:
         super().__init__(key, value, compression)
+        self.column_types = checked_types(types, nested=True)
 
     def batches(self, source: Source) -> Iterator[Batch]:
-        partition = partition_of(source.path, source.integer_columns)
-        for batch in self._values(source):
-            yield batch._replace(records=_with(partition, batch.records)) if partition else batch
-
-    def _values(self, source: Source) -> Iterator[Batch]:
+        partition = typed_partition(source, self.column_types)
+        convert = partial(typed_row, self.column_types, from_json)
         for first, lines in source.lines():
-            try:
-                batch = _all_good(source, first, lines)
-            except (ValueError, RecursionError):
-                unmarked = (line.removeprefix("\ufeff") for line in lines)  # as joined files have them
-                filled = [(number, line) for number, line in enumerate(unmarked, first) if line.strip()]
-                yield from parsed_lines(source, filled, lambda line: (source.path, _parse(line)))
-            else:
-                yield batch
+            for batch in parsed(source, first, lines, partition):
+                yield from converted(source, batch, convert) if self.column_types else [batch]
 
-    def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> Table:
-        for pairs in batches:
-            rows = self.rows(pairs)
-            stream.write(to_json_lines(rows) or b"".join(starmap(_line, enumerate(rows))))
+    def write_batches(self, batches: Iterator[PairBatch | ArrowRows], stream: BinaryIO) -> Table:
+        for batch in batches:
+            if isinstance(batch, list) or not (text := _lines_of(batch)):
+                rows = self.rows(batch) if isinstance(batch, list) else batch.dicts()
+                text = to_json_lines(rows) or b"".join(starmap(_line, enumerate(rows)))
+            stream.write(text)
         return Table()
+
+
+def parsed(source: Source, first: int, lines: list[str], partition: HiveColumns) -> Iterator[Batch]:
+    batches: Iterable[Batch]
+    try:
+        batches = [_all_good(source, first, lines)]
+    except (ValueError, RecursionError):
+        unmarked = (line.removeprefix("\ufeff") for line in lines)  # as joined files have them
+        filled = [(number, line) for number, line in enumerate(unmarked, first) if line.strip()]
+        batches = parsed_lines(source, filled, lambda line: (source.path, _parse(line)))
+    for batch in batches:
+        yield batch._replace(records=_with(partition, batch.records)) if partition else batch
+
+
+def _lines_of(rows: ArrowRows) -> bytes | None:
+    gaps = [b"%b%b:" % (b"," if index else b"{", to_json(name)) for index, name in enumerate(rows.names)]
+    try:
+        return rows.lines(rows.names, [*gaps, b"}\n"], _TREATMENTS, to_json)
+    except NoJsonForm:
+        return None
 
 
 def _with(partition: HiveColumns, records: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:

@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -227,18 +227,23 @@ class Source:
 
     def lines(self, *, checked: bool = True) -> Iterator[tuple[int, list[str]]]:
         """Runs of lines without their ends, each with the number of its first. LF, CRLF and CR end a line."""
+        for number, text in self.numbered_runs():
+            yield from self.lines_of(number, text, checked=checked)
+
+    def numbered_runs(self) -> Iterator[tuple[int, str]]:
         number = self.split.first_line
 
         def which() -> str:
             return f"line {number}" if self.split.start == 0 or self.split.first_line > 1 else "a line"
 
         for text in self.runs(which=which):
-            lines = text.split("\n")
-            lines.pop()
-            yield from (
-                self._decodable(number, lines) if checked and self.undecodable(text) else [(number, lines)]
-            )
-            number += len(lines)
+            yield number, text
+            number += count_line_feeds(text)
+
+    def lines_of(self, first: int, text: str, *, checked: bool = True) -> Iterable[tuple[int, list[str]]]:
+        lines = text.split("\n")
+        lines.pop()
+        return self._decodable(first, lines) if checked and self.undecodable(text) else [(first, lines)]
 
     def _decodable(self, first: int, lines: list[str]) -> Iterator[tuple[int, list[str]]]:
         start = 0

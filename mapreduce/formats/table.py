@@ -1,8 +1,8 @@
 """How a (key, value) pair becomes a row with named columns."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
 
 from mapreduce.formats.jsonable import is_model
 from mapreduce.formats.writer import PairBatch, Unwritable, Writer
@@ -10,6 +10,24 @@ from mapreduce.formats.writer import PairBatch, Unwritable, Writer
 Columns = str | Sequence[str]
 Row = dict[str, Any]
 _SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+class ArrowRows(Protocol):
+    """What our own table writers get from a TableMapper in place of pairs. It is never empty."""
+
+    names: list[str]
+
+    def __len__(self) -> int: ...
+
+    def dicts(self) -> list[Row]: ...
+
+    def column(self, name: str) -> Any:
+        """As pyarrow's array. One that it lacks is all null."""
+
+    def lines(
+        self, names: list[str], gaps: list[bytes], treatments: bytes, spell: Callable[[Any], bytes]
+    ) -> bytes:
+        """As `native.arrow_lines` has them."""
 
 
 class TableWriter(Writer):

@@ -10,7 +10,7 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from framework.plan import Read, Task
-from mapreduce.config import BatchMapper, Items, Mapper, MapReduce, are_paths, overrides
+from mapreduce.config import BatchMapper, Items, Mapper, MapReduce, TableMapper, are_paths, overrides
 from mapreduce.core.errors import Unpicklable
 from mapreduce.errors import JobFailed
 from mapreduce.formats.archives import archive_of
@@ -58,6 +58,10 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
     files = builder.list_files(patterns)
     _refuse_logged_tables(files, patterns)
     reader = _reader(config, source)
+    if isinstance(mapper, TableMapper):
+        from mapreduce.planning.tables import table_reader
+
+        reader = table_reader(mapper, reader, builder.budget_bytes(config.memory))
     input_bytes = weight(files)
     integers = integer_columns(file.name for file in files)
     feed = FileFeed(reader, config.encoding, config.errors, integer_columns=integers)

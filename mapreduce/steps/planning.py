@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any
 
 from framework.plan import Demand, Read, Task
-from mapreduce.config import Items, MapReduce, Reducer, Sorted, as_code
+from mapreduce.config import Items, MapReduce, Reducer, Sorted, TableMapper, as_code
 from mapreduce.errors import JobFailed
 from mapreduce.planning import reuse
 from mapreduce.planning.builder import PlanBuilder, StageBody
@@ -79,6 +79,11 @@ class _Chain:
         check_callables(config)
         builder, inputs = self._builder, []
         for source, mapper in config.mappers().items():
+            if isinstance(mapper, TableMapper) and isinstance(source, MapReduce | Items):
+                raise JobFailed(
+                    f"{type(mapper).__name__} is a TableMapper, which reads files. For Items or an earlier "
+                    "step, use a BatchMapper, or write that step's output with Parquet() and read its folder."
+                )
             if isinstance(source, MapReduce):
                 made = self._made[source]
                 inputs += [

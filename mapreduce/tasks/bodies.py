@@ -8,7 +8,7 @@ from itertools import chain, groupby
 from typing import Any
 
 from framework.executor.context import TaskContext
-from mapreduce.config import BatchMapper, Mapper, Reducer, overrides
+from mapreduce.config import BatchMapper, Mapper, Reducer, TableMapper, overrides
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import partition_of
 from mapreduce.core.ordering import By, Ordering
@@ -41,12 +41,20 @@ class MapTask:
 
     def __call__(self, task: TaskContext) -> None:
         mapper = set_up(self.mapper, task.attempt.stage, task, self.side_files)
-        mapped = (BatchMapped if isinstance(mapper, BatchMapper) else Mapped)(
+        mapped = _producer_of(mapper)(
             mapper, self.feed, task, self.budget_bytes, self.side_files, self.allowance, self.phase
         )
         with collector_at_pauses():
             regroups = overrides(mapper, "groupby")
             self.sink.consume(Regrouped(mapped, mapper, task) if regroups else mapped, task)
+
+
+def _producer_of(mapper: Mapper) -> type[Mapped]:
+    if isinstance(mapper, TableMapper):
+        from mapreduce.tasks.table_mapping import TableMapped
+
+        return TableMapped
+    return BatchMapped if isinstance(mapper, BatchMapper) else Mapped
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ _NOTES = {
     "escaped_cells": "Cells written with a ' in front, so that no spreadsheet runs them: {:,}",
     "repeated_headers": "Rows passed over because they repeat their file's header: {:,}",
     "skipped_members": "Hidden and marker files passed over in archives: {:,}",
+    "int96_cut": "INT96 timestamps that were cut to microseconds for a TableMapper: {:,}",
     "timestamps_cut": "Timestamps outside the years 1677 to 2262 that were cut to microseconds: {:,}",
 }
 

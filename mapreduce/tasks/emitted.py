@@ -24,6 +24,10 @@ class Producer(ABC):
     def fill(self, out: Collector) -> Iterator[None]:
         """Adds its pairs, and pauses for them to be taken: whenever `out` may be full, and after the last."""
 
+    def fill_or_pass(self, out: Collector, writer: Any) -> Iterator[Any]:
+        """As `fill`, but at a pause it may yield `ArrowRows` for this writer, in place of their pairs."""
+        return self.fill(out)
+
     def place(self, key: Any, origin: int) -> str:
         """Of a pair from before the present pause, given the number of the record that it was made from."""
         return f"key {short_repr(key)}"

@@ -50,11 +50,17 @@ class Parts:
     def write(self, label: int | str, producer: Producer, task: TaskContext) -> None:
         held, pairs = PairList(max(producer.budget_bytes // 32, 1 << 16), BATCH_PAIRS), PairBatch()
 
+        passed = 0
+
         def batches() -> Iterator[PairBatch]:
-            nonlocal pairs
-            for _ in producer.fill(held):
+            nonlocal pairs, passed
+            for rows in producer.fill_or_pass(held, self.writer):
                 if pairs := held.take():
                     yield pairs
+                if rows:
+                    passed += len(rows)
+                    pairs = []
+                    yield rows
 
         table = None
 
@@ -72,8 +78,8 @@ class Parts:
                 raise TaskError(describe(error, "the writer", "", task)) from error
             for _ in chain.from_iterable(remaining):
                 raise TaskError(f"Job failed: {type(self.writer).__name__} did not write every pair.")
-            task.stats["records_written"] += held.pairs
-            return held.pairs
+            task.stats["records_written"] += held.pairs + passed
+            return held.pairs + passed
 
         staged = write_staged(self.output, label, fill, task, self.writer.compression)
         hand_in(msgspec.structs.replace(staged, table=table), task)

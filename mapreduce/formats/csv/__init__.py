@@ -1,25 +1,30 @@
 """Comma-separated values, and their kin with other delimiters."""
 
-from collections.abc import Iterator, Sequence
-from typing import BinaryIO
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, BinaryIO
 
 from msgspec.structs import replace
 
 from mapreduce.formats.csv import boundaries
-from mapreduce.formats.csv.head import Head, read_head
+from mapreduce.formats.csv.head import Head, read_head, require_columns
 from mapreduce.formats.csv.rows import read_rows
 from mapreduce.formats.csv.writing import write_rows
 from mapreduce.formats.reader import Batch, LineReader
 from mapreduce.formats.source import Source, Split
-from mapreduce.formats.table import Columns, TableWriter
+from mapreduce.formats.table import ArrowRows, Columns, TableWriter
+from mapreduce.formats.typed import Types, checked_types, converted, from_text, typed_row
 from mapreduce.formats.writer import PairBatch, Table
 
 
 class Csv(LineReader, TableWriter):
-    """Reads (the file's path, the row): a dict by the header, or a list without one. Cells are strings.
+    """Reads (the file's path, the row): a dict by the header, or a list without one.
 
+    Cells are strings, unless `types` says otherwise.
     `columns` names the columns of a file with no header, or fixes those that are written.
     """
+
+    column_types: Types = {}  # noqa: RUF012
 
     def __init__(
         self,
@@ -28,6 +33,7 @@ class Csv(LineReader, TableWriter):
         quote: str | None = "auto",
         header: bool = True,
         columns: Sequence[str] | None = None,
+        types: Mapping[str, Any] | None = None,
         skip: int = 0,
         key: Columns | None = "key",
         value: Columns | None = None,
@@ -45,6 +51,9 @@ class Csv(LineReader, TableWriter):
             raise ValueError(f"header must be True or False, not {header!r}. To pass over lines, use skip=")
         if type(skip) is not int or skip < 0:
             raise ValueError(f"skip must be a number of lines, not {skip!r}")
+        if types and not (header or columns):
+            raise ValueError("types= needs the columns' names. With header=False, give them as columns=")
+        self.column_types = checked_types(types, nested=False)
         self.delimiter, self.quote, self.header, self.skip = delimiter, quote, header, skip
         self.columns = None if columns is None else list(columns)
         self.escape_formulas = escape_formulas
@@ -55,7 +64,12 @@ class Csv(LineReader, TableWriter):
         return read_head(whole, self)
 
     def batches(self, source: Source) -> Iterator[Batch]:
-        return read_rows(source, self._head(source), unescape=self.escape_formulas)
+        batches = read_rows(source, head := self._head(source), unescape=self.escape_formulas)
+        if not self.column_types:
+            return batches
+        require_columns(source, head, self.column_types)
+        convert = partial(typed_row, self.column_types, from_text)
+        return (good for batch in batches for good in converted(source, batch, convert))
 
     def survey(self, source: Source) -> boundaries.Survey:
         head = self._head(source)
@@ -69,5 +83,5 @@ class Csv(LineReader, TableWriter):
             for split, (start, line), end in zip(splits, starts, ends, strict=True)
         ]
 
-    def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> Table:
-        return write_rows(self, map(self.rows, batches), stream)
+    def write_batches(self, batches: Iterator[PairBatch | ArrowRows], stream: BinaryIO) -> Table:
+        return write_rows(self, (self.rows(b) if isinstance(b, list) else b for b in batches), stream)

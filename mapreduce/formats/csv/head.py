@@ -4,13 +4,14 @@ import csv
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import dropwhile, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from mapreduce.formats.csv.boundaries import Dialect, count_lines, ended_lines, whole_records
 from mapreduce.formats.csv.formulas import unescaped
 from mapreduce.formats.csv.records import CsvRecord, filled_records
+from mapreduce.formats.hive import partition_of
 from mapreduce.formats.source import MAX_LINE_CHARS, Source
 
 if TYPE_CHECKING:
@@ -71,6 +72,12 @@ def read_head(source: Source, options: "Csv") -> Head:
     if not header:
         return head
     return head._replace(first_line=top.line + count_lines(top.text) + 1, text=top.text * (width > 1))
+
+
+def require_columns(source: Source, head: Head, wanted: Iterable[str]) -> None:
+    names = list(dict.fromkeys([*(head.names or ()), *partition_of(source.path)]))
+    if head.width and (unknown := [name for name in wanted if name not in names]):
+        source.fail(f"it has no column {unknown[0]!r}, only {names}.")
 
 
 def _needless_quotes(delimiter: str) -> re.Pattern[str]:

@@ -2,20 +2,25 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import msgspec
 
 from mapreduce.formats.csv.formulas import is_formula
 from mapreduce.formats.jsonable import NoJsonForm, to_json
-from mapreduce.formats.table import Row
+from mapreduce.formats.table import ArrowRows, Row
 from mapreduce.formats.writer import Table, Unwritable
 
 if TYPE_CHECKING:
     from mapreduce.formats.csv import Csv
 
+# For `ArrowRows.lines`. A formula, or a space of any kind, can begin only with one of the last bytes.
+_TREATMENTS = bytes(2 if byte in b'"' else byte in b",;\t|\r\n" for byte in range(256))
+_TREATMENTS += bytes(2 * (byte <= 32 or byte in b"'=+-@\xc2\xe1\xe2\xe3\xef") for byte in range(256))
 
-def write_rows(options: "Csv", batches: Iterator[list[Row]], stream: BinaryIO) -> Table:
+
+def write_rows(options: "Csv", batches: Iterator[list[Row] | ArrowRows], stream: BinaryIO) -> Table:
     delimiter = options.delimiter or ","
     cells, header = _Cells(delimiter, options), None
 
@@ -31,13 +36,20 @@ def write_rows(options: "Csv", batches: Iterator[list[Row]], stream: BinaryIO) -
         return lines
 
     rows = next(batches, [])
-    names = options.columns or (list(rows[0]) if rows else options.default_columns())
+    first = rows.names if not isinstance(rows, list) else list(rows[0]) if rows else options.default_columns()
+    names = options.columns or first
     if not names:
         raise Unwritable(0, "The first row has no column. Give the writer its columns=.")
     if options.header:
         (header,) = write([[name] for name in names])
     known = set(names)
     while rows:
+        if not isinstance(rows, list):
+            if known.issuperset(rows.names) and (text := cells.lines(rows, names, header)):
+                stream.write(text)
+                rows = next(batches, [])
+                continue
+            rows = rows.dicts()
         for index, row in enumerate(rows):
             if not row.keys() <= known:
                 problem = f"The columns are {names}, and this row has {min(row.keys() - known)!r}."
@@ -66,6 +78,20 @@ class _Cells:
                 index, "This row would be read as empty, or as the header. Use writer=JsonLines()."
             )
         return apart
+
+    def lines(self, rows: ArrowRows, names: list[str], header: str | None) -> bytes | None:
+        """None if some row needs the care that `write_rows` takes."""
+        if not self._quotes or self._delimiter not in ",;\t|":
+            return None
+        escaped, delimiter = self.escaped, self._delimiter.encode()
+        gaps = [b"", *[delimiter] * (len(names) - 1), b"\n"]
+        with suppress(NoJsonForm, ValueError):
+            text = rows.lines(names, gaps, _TREATMENTS, lambda cell: self._cell(cell).encode())
+            mistakable = [delimiter * (len(names) - 1), *([header.encode()] if header else [])]
+            if not any(text.startswith(line + b"\n") or b"\n%b\n" % line in text for line in mistakable):
+                return text
+        self.escaped = escaped
+        return None
 
     def column(self, values: Sequence[Any]) -> list[str]:
         if set(map(type, values)) == {int} and self._bare_numbers:

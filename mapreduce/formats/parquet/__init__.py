@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from mapreduce.formats.reader import Batch, Reader
 from mapreduce.formats.source import Source
-from mapreduce.formats.table import Columns, TableWriter
+from mapreduce.formats.table import ArrowRows, Columns, Row, TableWriter
 from mapreduce.formats.writer import WRITING, PairBatch, Table, Writing
 from mapreduce.storage.inputs import InputFile
 
@@ -49,11 +49,15 @@ class Parquet(Reader, TableWriter):
 
         return read_rows(source, self.columns)
 
-    def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> Table:
+    def write_batches(self, batches: Iterator[PairBatch | ArrowRows], stream: BinaryIO) -> Table:
         from mapreduce.formats.parquet.writing import write_rows
 
-        rows = chain.from_iterable(map(self.rows, batches))
-        return write_rows(self, rows, stream, (WRITING.get() or Writing()).scratch)
+        def rows(batch: PairBatch | ArrowRows) -> Sequence[Row | ArrowRows]:
+            return self.rows(batch) if isinstance(batch, list) else [batch]
+
+        return write_rows(
+            self, chain.from_iterable(map(rows, batches)), stream, (WRITING.get() or Writing()).scratch
+        )
 
 
 def _type(kind: Any) -> Any:

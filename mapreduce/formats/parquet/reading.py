@@ -1,16 +1,17 @@
 """The rows of the row groups that fall to a split."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import repeat
 from typing import Any
 
 import pyarrow
-from pyarrow import parquet
+from pyarrow import compute, parquet
 
 from mapreduce.formats.compression import compression_in
 from mapreduce.formats.dicts import dict_maker
 from mapreduce.formats.hive import partition_of
+from mapreduce.formats.parquet.columns import column
 from mapreduce.formats.parquet.int96 import timestamps
 from mapreduce.formats.parquet.schemas import Misfit, in_column
 from mapreduce.formats.parquet.values import to_values
@@ -19,18 +20,28 @@ from mapreduce.formats.source import Source
 
 BATCH_ROWS = 4096
 BATCH_BYTES = 1 << 20
+TABLE_ROWS = 1 << 18
+SAMPLE_ROWS = 64
 
 Records = Iterable[tuple[str, Any]]
 
 
 def read_rows(source: Source, columns: list[str] | None) -> Iterator[Batch]:
+    return _read(source, partial(_File, columns=columns))
+
+
+def read_tables(source: Source, columns: list[str] | None, most_bytes: int) -> Iterator[Batch]:
+    return _read(source, partial(_Tables, columns=columns, most_bytes=most_bytes))
+
+
+def _read(source: Source, open_file: "Callable[[Source], _File]") -> Iterator[Batch]:
     try:
         if compression_in(source.head):  # A name like x.gz.parquet means the codec inside.
             plain = source.spooled(source.stream(), source.path)
             with plain.stored:
-                yield from _File(plain, columns).batches()
+                yield from open_file(plain).batches()
         else:
-            yield from _File(source, columns).batches()
+            yield from open_file(source).batches()
     except Misfit as error:
         source.fail(f"{error}. Choose the other columns with columns=.")
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
@@ -50,10 +61,10 @@ class _File:
         if twice := [name for name in self._names if names.count(name) > 1]:
             source.fail(f"it has two columns called {twice[0]!r}. Choose the others with columns=.")
         self._stored = [name for name in self._names if name in names]
-        by_arrow = (self._file.metadata.created_by or "").startswith("parquet-cpp")
+        self._by_arrow = by_arrow = (self._file.metadata.created_by or "").startswith("parquet-cpp")
         self._timestamps = partial(timestamps, by_arrow=by_arrow, stats=source.stats)
         self._int96: list[str] = []
-        if any(column.physical_type == "INT96" for column in self._file.schema):
+        if any(each.physical_type == "INT96" for each in self._file.schema):
             self._wrapped = _open(source, "ns")
             fields = zip(self._file.schema_arrow, self._wrapped.schema_arrow, strict=True)
             self._int96 = [us.name for us, ns in fields if us.type != ns.type and us.name in self._stored]
@@ -65,9 +76,8 @@ class _File:
             group = self._file.metadata.row_group(index)
             # Row groups are dealt out as if they were of one size.
             if group.num_rows and split.start <= size_bytes * index // groups < split.end:
-                step = min(BATCH_ROWS, BATCH_BYTES * group.num_rows // (group.total_byte_size + 1) + 1)
                 first = number
-                for count, records in self._records(index, step):
+                for count, records in self._records(index, self._step(index, group)):
                     yield _numbered(first, records)
                     first += count
                 if first - number != group.num_rows:  # pyarrow stops quietly where the pages do
@@ -81,20 +91,67 @@ class _File:
                 f"it is damaged: its row groups have {number - 1} rows of {self._file.metadata.num_rows}."
             )
 
+    def _step(self, index: int, group: Any) -> int:
+        return int(min(BATCH_ROWS, BATCH_BYTES * group.num_rows // (group.total_byte_size + 1) + 1))
+
     def _records(self, group: int, step: int) -> Iterator[tuple[int, Records]]:
-        names = self._names
         twins = self._int96 and self._wrapped.iter_batches(step, [group], self._int96, use_threads=False)
         for batch in self._file.iter_batches(step, [group], self._stored, use_threads=False):
-            twin = next(twins) if twins else None
-            columns = [self._column(name, batch, twin if name in self._int96 else batch) for name in names]
-            rows = zip(*columns, strict=True) if names else repeat((), batch.num_rows)
-            yield batch.num_rows, dict_maker(len(names))(self._source.path, rows, *names)
+            yield batch.num_rows, self._made_of(batch, next(twins) if twins else None)
+
+    def _made_of(self, batch: Any, twin: Any) -> Records:
+        names = self._names
+        columns = [self._column(name, batch, twin if name in self._int96 else batch) for name in names]
+        rows = zip(*columns, strict=True) if names else repeat((), batch.num_rows)
+        return dict_maker(len(names))(self._source.path, rows, *names)
 
     def _column(self, name: str, batch: Any, twin: Any) -> list[Any]:
         if name not in self._stored:
             return [self._partition[name]] * int(batch.num_rows)
         with in_column(name):
             return to_values(batch[name], twin[name], self._timestamps)
+
+
+class _Tables(_File):
+    """Each batch is one record, whose value is a table."""
+
+    def __init__(self, source: Source, columns: list[str] | None, most_bytes: int) -> None:
+        super().__init__(source, columns)
+        self._most_bytes, self._row_bytes = most_bytes, 0
+
+    def _step(self, index: int, group: Any) -> int:
+        if not self._row_bytes:  # The stored size says little, since a repeated value is stored once.
+            sample = next(
+                self._file.iter_batches(SAMPLE_ROWS, [index], self._stored, use_threads=False), None
+            )
+            self._row_bytes = sample.nbytes // sample.num_rows + 1 if sample else 1
+        chunks = map(group.column, range(group.num_columns))
+        stored_bytes = sum(
+            c.total_uncompressed_size for c in chunks if c.path_in_schema.startswith(tuple(self._stored))
+        )
+        row_bytes = max(self._row_bytes, stored_bytes // group.num_rows)
+        return int(min(TABLE_ROWS, self._most_bytes // row_bytes + 1))
+
+    def _made_of(self, batch: Any, twin: Any) -> Records:
+        batch.validate(full=True)  # Nothing else finds a string that is not UTF-8.
+        self._row_bytes = max(self._row_bytes // 2, batch.nbytes // max(1, batch.num_rows) + 1)
+        arrays = [self._array(name, batch, twin) for name in self._names]
+        return [(self._source.path, pyarrow.Table.from_arrays(arrays, self._names))]
+
+    def _array(self, name: str, batch: Any, twin: Any) -> Any:
+        if name not in self._stored:
+            kind = pyarrow.int64() if name in self._source.integer_columns else pyarrow.string()
+            return pyarrow.repeat(pyarrow.scalar(self._partition[name], kind), batch.num_rows)
+        array = batch[name]
+        if name not in self._int96:
+            return array
+        if self._by_arrow or array.type.num_fields:  # Only the way of the rows reads these right.
+            with in_column(name):
+                return column(to_values(array, twin[name], self._timestamps), array.type)
+        nanos = compute.multiply(array.view(pyarrow.int64()), 1000)  # which wraps around as the twin does
+        if cut := compute.not_equal(nanos, twin[name].view(pyarrow.int64())).true_count:
+            self._source.stats["int96_cut"] += cut
+        return array
 
 
 def _open(source: Source, int96_unit: str) -> Any:

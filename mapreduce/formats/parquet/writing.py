@@ -12,10 +12,10 @@ import pyarrow
 from pyarrow import parquet
 
 from framework.errors import TaskError
-from mapreduce.formats.parquet.casts import cast_table
+from mapreduce.formats.parquet.casts import cast, cast_table
 from mapreduce.formats.parquet.columns import column
 from mapreduce.formats.parquet.schemas import GIVEN, Misfit, common_schema, in_column, stored_schema
-from mapreduce.formats.table import Row
+from mapreduce.formats.table import ArrowRows, Row
 from mapreduce.formats.writer import Table
 
 if TYPE_CHECKING:
@@ -27,7 +27,9 @@ GROUP_ROWS = 1 << 17
 GROUP_BYTES = 32 << 20
 
 
-def write_rows(options: "Parquet", rows: Iterator[Row], stream: IO[bytes], scratch: Path | None) -> Table:
+def write_rows(
+    options: "Parquet", rows: Iterator[Row | ArrowRows], stream: IO[bytes], scratch: Path | None
+) -> Table:
     """Row groups go to a scratch file, and to a new one whenever they need other types."""
     schema, codec = pyarrow.schema([]), options.codec or "none"
 
@@ -71,16 +73,12 @@ def _schema_of(table: Table) -> Any:
     return pyarrow.ipc.read_schema(pyarrow.py_buffer(table.schema))
 
 
-def _batches_by_group(options: "Parquet", rows: Iterator[Row]) -> Iterator[list[Any]]:
+def _batches_by_group(options: "Parquet", rows: Iterator[Row | ArrowRows]) -> Iterator[list[Any]]:
     """Cut by the rows alone, so that the bytes are the same however they arrive. There is at least one."""
-    tables, step, held_rows, held_bytes, any_group = [], 1, 0, 0, False
-    while chunk := list(islice(rows, step)):
-        names = list(dict.fromkeys(chain.from_iterable(chunk)))
-        if options.columns and (unknown := [name for name in names if name not in options.columns]):
-            raise Misfit(f"a row has {unknown[0]!r}, which is not among columns={options.columns}")
-        tables.append(table := _table(chunk, options.columns or [*names, *options.types], options.types))
-        held_rows, held_bytes = held_rows + len(chunk), held_bytes + table.nbytes
-        step = min(BATCH_ROWS, step * 4, BATCH_BYTES * len(chunk) // (table.nbytes + 1) + 1)
+    tables, held_rows, held_bytes, any_group = [], 0, 0, False
+    for table in _batches(options, rows):
+        tables.append(table)
+        held_rows, held_bytes = held_rows + len(table), held_bytes + table.nbytes
         if held_rows >= GROUP_ROWS or held_bytes >= GROUP_BYTES:
             yield tables
             tables, held_rows, held_bytes = [], 0, 0
@@ -91,13 +89,31 @@ def _batches_by_group(options: "Parquet", rows: Iterator[Row]) -> Iterator[list[
         yield [_table([], options.columns or list(options.types) or options.default_columns(), options.types)]
 
 
-def _table(rows: list[Row], names: list[str], given: dict[str, Any]) -> Any:
+def _batches(options: "Parquet", rows: Iterator[Any]) -> Iterator[Any]:
+    def table_of(chunk: list[Row] | ArrowRows, names: list[str]) -> Any:
+        if options.columns and (unknown := [name for name in names if name not in options.columns]):
+            raise Misfit(f"a row has {unknown[0]!r}, which is not among columns={options.columns}")
+        return _table(chunk, options.columns or [*names, *options.types], options.types)
+
+    step = 1
+    for kind, alike in groupby(rows, type):
+        if not issubclass(kind, dict):
+            yield from (table_of(whole, whole.names) for whole in alike)
+        while chunk := list(islice(alike, step)):
+            yield (table := table_of(chunk, list(dict.fromkeys(chain.from_iterable(chunk)))))
+            step = min(BATCH_ROWS, step * 4, BATCH_BYTES * len(chunk) // (table.nbytes + 1) + 1)
+
+
+def _table(rows: list[Row] | ArrowRows, names: list[str], given: dict[str, Any]) -> Any:
     if not names:
         raise Misfit("a row has no column")
     fields, arrays = [], []
     for name in dict.fromkeys(names):
         with in_column(name):
-            arrays.append(column([row.get(name) for row in rows], given.get(name)))
+            if isinstance(rows, list):
+                arrays.append(column([row.get(name) for row in rows], given.get(name)))
+            else:
+                arrays.append(cast(rows.column(name), given[name]) if name in given else rows.column(name))
         fields.append(pyarrow.field(name, arrays[-1].type, metadata=GIVEN if name in given else None))
     return pyarrow.table(arrays, schema=pyarrow.schema(fields))
 

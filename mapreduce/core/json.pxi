@@ -1,0 +1,211 @@
+# A line of JSON to a row of columns. Each function returns 0 for anything that is not plainly right.
+
+cdef enum:
+    MAX_SKIPPED_DEPTH = 64
+    MAX_NUMBER_CHARS = 100
+
+
+cdef int take_json_row(
+    Span* rest, vector[Column]& columns, size_t row, bint exhaustive, Buffer* scratch
+) except -1:
+    cdef Span name, absent
+    cdef size_t index
+    cdef Column* column
+    cdef bint has_escape = False
+    if not take_mark(rest, c"{"):
+        return 0
+    cdef bint goes_on = not take_mark(rest, c"}")
+    while goes_on:
+        if not (take_mark(rest, c'"') and take_json_text(rest, &name, &has_escape) and take_mark(rest, c":")):
+            return 0
+        if has_escape:
+            if not unescape(name, scratch):
+                return 0
+            name = filled(scratch)
+        column = column_named(columns, name)
+        if column == NULL:
+            if exhaustive or not skip_json(rest, 0):
+                return 0
+        elif column.rows != row or not take_json_cell(rest, column, scratch):
+            return 0
+        goes_on = take_mark(rest, c",")
+        if not (goes_on or take_mark(rest, c"}")):
+            return 0
+    for index in range(columns.size()):
+        absent = columns[index].absent
+        if columns[index].rows == row and not take_json_cell(&absent, &columns[index], scratch):
+            return 0
+    return take_mark(rest, 10)
+
+
+cdef inline Column* column_named(vector[Column]& columns, Span name) noexcept:
+    cdef size_t index
+    cdef Span other
+    for index in range(columns.size()):
+        other = columns[index].name
+        if other.size == name.size and word_at(other, 0) == word_at(name, 0):
+            if name.size <= 8 or equal(other, name):
+                return &columns[index]
+    return NULL
+
+
+cdef inline void skip_spaces(Span* rest) noexcept:
+    while take_if(rest, 32) or take_if(rest, 9):
+        pass
+
+
+cdef inline bint take_mark(Span* rest, uint8_t mark) noexcept:
+    if take_if(rest, mark):
+        return True
+    skip_spaces(rest)
+    return take_if(rest, mark)
+
+
+cdef inline bint take_word(Span* rest, bytes word) noexcept:
+    cdef Span wanted = span_of(word)
+    if rest.size < wanted.size or not equal(Span(rest.data, wanted.size), wanted):
+        return False
+    rest[0] = Span(rest.data + wanted.size, rest.size - wanted.size)
+    return True
+
+
+cdef extern from *:
+    int lowest_bit "__builtin_ctzll"(uint64_t word)
+
+
+cdef inline uint64_t bytes_below(uint64_t word, uint64_t limit) noexcept:
+    """The lowest bit that is set lies in the first byte that is less than the limit."""
+    return (word - 0x0101010101010101ULL * limit) & ~word & 0x8080808080808080ULL
+
+
+cdef inline int take_json_text(Span* rest, Span* text, bint* has_escape) except -1:
+    """After the opening quote. Past the end, `word_at` gives zeros, which no string may hold."""
+    cdef size_t at = 0
+    cdef uint64_t word, stops
+    cdef uint8_t byte
+    has_escape[0] = False
+    while True:
+        word = word_at(rest[0], at)
+        stops = bytes_below(word ^ 0x0202020202020202ULL, 0x21)  # a quote or a control character
+        stops |= bytes_below(word ^ 0x5C5C5C5C5C5C5C5CULL, 1)
+        if not stops:
+            at += 8
+            continue
+        at += lowest_bit(stops) >> 3
+        byte = word >> (lowest_bit(stops) & 56)
+        if byte == c'"':
+            take(rest, at, text)
+            return take_if(rest, c'"')
+        if byte != 92:
+            return 0
+        has_escape[0], byte = True, word_at(rest[0], at + 1)
+        if not (code_at(rest[0], at + 2) >= 0 if byte == c"u" else find_byte(span_of(ESCAPES), byte) >= 0):
+            return 0
+        at += 2
+
+
+cdef bytes ESCAPES = b'"\\/bfnrt', ESCAPED = b'"\\/\b\f\n\r\t'
+
+
+cdef int code_at(Span text, size_t at) noexcept:
+    """The value of four hexadecimal digits, or -1."""
+    cdef int code = 0, digit, place
+    for place in range(4):
+        digit = <uint8_t>word_at(text, at + place)
+        if not (48 <= digit <= 57 or 97 <= (digit | 32) <= 102):
+            return -1
+        code = code << 4 | (digit - 48 if digit <= 57 else (digit | 32) - 87)
+    return code
+
+
+cdef int unescape(Span rest, Buffer* out) except -1:
+    """Of a text that `take_json_text` has checked."""
+    cdef Span digits
+    cdef int byte, code, low
+    out.size = 0
+    while rest.size:
+        byte = take_byte(&rest)
+        if byte != 92:
+            put_byte(out, byte)
+        elif not take_if(&rest, c"u"):
+            put_byte(out, ESCAPED[find_byte(span_of(ESCAPES), take_byte(&rest))])
+        else:
+            take(&rest, 4, &digits)
+            code = code_at(digits, 0)
+            if 0xD800 <= code < 0xDC00 and take_word(&rest, b"\\u"):
+                take(&rest, 4, &digits)
+                low = code_at(digits, 0)
+                if not 0xDC00 <= low < 0xE000:
+                    return 0
+                code = 0x10000 + ((code & 0x3FF) << 10 | low & 0x3FF)
+            if not put_utf8(out, code):
+                return 0
+    return 1
+
+
+cdef inline bint take_json_number(Span* rest, Span* text) noexcept:
+    cdef uint64_t ignored = 0
+    text[0] = rest[0]
+    take_if(rest, c"-")
+    if not (take_if(rest, c"0") or take_digits(rest, &ignored)):
+        return False
+    if take_if(rest, c".") and not take_digits(rest, &ignored):
+        return False
+    if take_if(rest, c"e") or take_if(rest, c"E"):
+        if not take_if(rest, c"-"):
+            take_if(rest, c"+")
+        if not take_digits(rest, &ignored):
+            return False
+    text.size -= rest.size
+    return text.size <= MAX_NUMBER_CHARS
+
+
+cdef inline int take_json_cell(Span* rest, Column* column, Buffer* scratch) except -1:
+    cdef Span text
+    cdef bint has_escape = False
+    if take_mark(rest, c'"'):
+        if not (column.kind == TEXT or column.kind == DATE) or not take_json_text(rest, &text, &has_escape):
+            return 0
+        if has_escape:
+            return unescape(text, scratch) and put_parsed(column, filled(scratch))
+        return (text.size > 0 or column.kind == TEXT) and put_parsed(column, text)
+    if take_if(rest, c"n"):
+        return take_word(rest, b"ull") and put_null(column)
+    if column.kind == BOOLEAN:
+        if take_word(rest, b"true"):
+            return put_parsed(column, span_of(b"1"))
+        return take_word(rest, b"false") and put_parsed(column, span_of(b"0"))
+    if column.kind == TEXT or column.kind == DATE or not take_json_number(rest, &text):
+        return 0
+    return not is_word(text, b"-0") and put_parsed(column, text)  # which is the integer 0, and has no sign
+
+
+cdef inline int skip_json(Span* rest, int depth) except -1:
+    cdef Span text
+    cdef bint has_escape
+    if take_mark(rest, c'"'):
+        return take_json_text(rest, &text, &has_escape)
+    if take_if(rest, c"{"):
+        return skip_items(rest, c"}", depth + 1)
+    if take_if(rest, c"["):
+        return skip_items(rest, c"]", depth + 1)
+    if <uint8_t>word_at(rest[0], 0) <= 57:
+        return take_json_number(rest, &text)
+    return take_word(rest, b"null") or take_word(rest, b"true") or take_word(rest, b"false")
+
+
+cdef int skip_items(Span* rest, uint8_t close, int depth) except -1:
+    cdef Span name
+    cdef bint has_escape
+    if take_mark(rest, close):
+        return 1
+    while depth < MAX_SKIPPED_DEPTH:
+        if close == c"}" and not (
+            take_mark(rest, c'"') and take_json_text(rest, &name, &has_escape) and take_mark(rest, c":")
+        ):
+            return 0
+        if not skip_json(rest, depth):
+            return 0
+        if not take_mark(rest, c","):
+            return take_mark(rest, close)
+    return 0

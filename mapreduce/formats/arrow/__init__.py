@@ -1,0 +1,45 @@
+"""Readers for a TableMapper. They leave pyarrow to be imported by the tasks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from mapreduce.formats.reader import Batch, LineReader, Reader
+from mapreduce.formats.source import Source, Split
+from mapreduce.storage.inputs import InputFile
+
+
+@dataclass
+class Tables(Reader):
+    """Each batch is one record, whose value is a table. Its `place` is that of a row in the table."""
+
+    rows: Any  # the reader that the user gave, which divides the files
+    columns: list[str] | None
+    most_bytes: int
+
+    def batches(self, source: Source) -> Iterator[Batch]:
+        from mapreduce.formats.parquet.reading import read_tables
+
+        return read_tables(
+            source, self.rows.columns if self.columns is None else self.columns, self.most_bytes
+        )
+
+    def splittable(self, file: InputFile, encoding: str) -> bool:
+        return bool(self.rows.splittable(file, encoding))
+
+
+class TextTables(Tables, LineReader):
+    def batches(self, source: Source) -> Iterator[Batch]:
+        from mapreduce.formats.arrow.reading import read_tables
+
+        return read_tables(self.rows, source, self.columns, self.most_bytes)
+
+    @property
+    def surveys(self) -> bool:
+        return bool(self.rows.surveys)
+
+    def survey(self, source: Source) -> Any:
+        return self.rows.survey(source)
+
+    def settle(self, splits: list[Split], surveys: list[Any]) -> list[Split]:
+        return list(self.rows.settle(splits, surveys))

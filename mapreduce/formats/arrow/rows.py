@@ -1,0 +1,151 @@
+"""A table that a mapper has made, as pairs for the shuffle or as rows for a writer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow
+from pyarrow import compute, types
+
+from mapreduce.core.native import ArrowColumn, ArrowPairs, Collector, arrow_lines
+from mapreduce.formats.csv import Csv
+from mapreduce.formats.jsonlines import JsonLines
+from mapreduce.formats.parquet import Parquet
+from mapreduce.formats.parquet.values import times, to_values
+from mapreduce.formats.table import ArrowRows, Row
+from mapreduce.formats.writer import Unwritable, Writer
+
+Key = str | tuple[str, ...] | None
+
+_WRITERS = (Csv, JsonLines, Parquet)
+_KINDS = {"bool": bool, "int64": int, "double": float, "string": str, "binary": bytes}
+
+
+def read_all(result: Any) -> Any:
+    """Any library's table as pyarrow's. A query may run only now."""
+    if isinstance(result, pyarrow.Table) or not hasattr(result, "__arrow_c_stream__"):
+        return result
+    return pyarrow.RecordBatchReader.from_stream(result).read_all()
+
+
+def checked_table(result: Any, key: Key) -> Any:
+    """Raises TypeError unless it is a table that has the key."""
+    if not isinstance(result, pyarrow.Table):
+        hint = " Call collect() on it." if hasattr(result, "collect") else ""
+        raise TypeError(f"map_table() must return a table or None, not a {type(result).__name__}.{hint}")
+    # pandas exports an index that has no name, such as the row numbers that a filter leaves.
+    table = result.drop_columns([name for name in result.column_names if name.startswith("__index_level_")])
+    names = table.column_names
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise TypeError(f"map_table() returned two columns called {twice[0]!r}")
+    if missing := [name for name in _key_names(key) if name not in names]:
+        raise TypeError(
+            f"the key is {key!r}, but map_table() returned no column {missing[0]!r}, only {names}"
+        )
+    return table
+
+
+def _key_names(key: Key) -> tuple[str, ...]:
+    return (key,) if isinstance(key, str) else key or ()
+
+
+def pairs_of(batch: Any, key: Key, out: Collector) -> ArrowPairs:
+    columns = {name: _native(batch[name]) for name in batch.column_names}
+    keys = [columns.pop(name) for name in _key_names(key)]
+    return ArrowPairs(out, batch.num_rows, keys, columns, is_tuple=isinstance(key, tuple))
+
+
+class _Rows:
+    """Flat columns under the names that a table writer gives them."""
+
+    def __init__(self, arrays: dict[str, Any]) -> None:
+        self.arrays, self.names = arrays, list(arrays)
+
+    def __len__(self) -> int:
+        return len(self.arrays[self.names[0]])
+
+    def dicts(self) -> list[Row]:
+        rows = zip(*map(_objects, self.arrays.values()), strict=True)
+        return [dict(zip(self.names, row, strict=True)) for row in rows]
+
+    def column(self, name: str) -> Any:
+        return self.arrays[name] if name in self.arrays else pyarrow.nulls(len(self))
+
+    def lines(
+        self, names: list[str], gaps: list[bytes], treatments: bytes, spell: Callable[[Any], bytes]
+    ) -> bytes:
+        return arrow_lines(len(self), [_native(self.column(name)) for name in names], gaps, treatments, spell)
+
+
+def rows_of(batch: Any, key: Key, writer: Writer | None) -> ArrowRows | None:
+    """None if the rows would depend on their cells, as where a struct is spread over columns."""
+    # A subclass of one of these may count on pairs.
+    if type(writer) not in _WRITERS or not isinstance(writer, _WRITERS):
+        return None
+    arrays = [_usual(array) for array in batch.columns]
+    if not all(_is_flat(array.type) for array in arrays):
+        return None
+    # The writer lays out one pair whose cells are the numbers of their columns.
+    numbers = {name: number for number, name in enumerate(batch.column_names)}
+    keys = tuple(numbers.pop(name) for name in _key_names(key))
+    value = numbers if len(numbers) > 1 else next(iter(numbers.values()), None)
+    try:
+        (row,) = writer.rows([(keys[0] if isinstance(key, str) else keys or None, value)])
+    except Unwritable:
+        return None
+    if not row or not all(isinstance(number, int | None) for number in row.values()):
+        return None
+    nulls = pyarrow.nulls(batch.num_rows)
+    return _Rows({name: nulls if number is None else arrays[number] for name, number in row.items()})
+
+
+def _is_flat(kind: Any) -> bool:
+    return bool(str(kind) in _KINDS or types.is_null(kind) or types.is_decimal(kind) or _is_usual_time(kind))
+
+
+def _is_usual_time(kind: Any) -> bool:
+    """Other units would be written otherwise by way of objects."""
+    return bool(types.is_date32(kind) or getattr(kind, "unit", None) == "us")
+
+
+def _usual(array: Any) -> Any:
+    """In the type that its values would get, if they were objects."""
+    kind = array.type
+    if types.is_dictionary(kind):
+        return _usual(array.dictionary).take(array.indices)
+    if types.is_integer(kind):
+        if kind == pyarrow.uint64() and (compute.max(array).as_py() or 0) >> 63:
+            return array
+        usual = pyarrow.int64()
+    elif types.is_floating(kind):
+        usual = pyarrow.float64()
+    elif types.is_large_string(kind) or types.is_string_view(kind):
+        usual = pyarrow.string()
+    elif types.is_large_binary(kind) or types.is_binary_view(kind) or types.is_fixed_size_binary(kind):
+        usual = pyarrow.binary()
+    elif types.is_date64(kind):
+        usual = pyarrow.date32()
+    elif types.is_decimal(kind) and kind.bit_width < 128:
+        usual = pyarrow.decimal128(kind.precision, kind.scale)
+    else:
+        return array
+    return array if kind == usual else array.cast(usual)
+
+
+def _native(array: Any) -> ArrowColumn:
+    array = _usual(array)
+    if kind := _KINDS.get(str(array.type)):
+        valid, *offsets, data = array.buffers()
+        return ArrowColumn(kind, array.offset, valid, offsets[0] if offsets else None, data)
+    if types.is_null(array.type):
+        return ArrowColumn(int, 0, bytes(len(array) // 8 + 1), None, None)
+    if types.is_temporal(array.type) or types.is_decimal(array.type):  # an object for each distinct value
+        encoded = array.dictionary_encode()
+        objects, indices = _objects(encoded.dictionary), encoded.indices.cast(pyarrow.int64())
+    else:
+        objects, indices = _objects(array), pyarrow.array(range(len(array)), pyarrow.int64())
+    valid, data = indices.buffers()
+    return ArrowColumn(object, indices.offset, valid, None, data, objects)
+
+
+def _objects(array: Any) -> list[Any]:
+    return to_values(array, array, lambda same, _: times(same))
