@@ -27,6 +27,16 @@ def escaped_pairs(output: Path) -> Digest:
     return _in_any_order(_pair(line.replace(b"\\\\", b"\\")) for line in lines(output))
 
 
+def many_pairs(output: Path) -> Digest:
+    """As `pairs` of a string and an integer, for more of them than Python reads in a second."""
+    import duckdb
+
+    layout = "delim='\t', header=false, columns={k: VARCHAR, v: BIGINT}, auto_detect=false"
+    table = f"read_csv('{output}/part-*', {layout})"
+    with duckdb.connect() as connection:
+        return Digest(*connection.sql(f"SELECT count(*), sum(hash(k || ' ' || v)) FROM {table}").fetchone())
+
+
 def fields(output: Path) -> Digest:
     """Lines in any order and with any padding, as from `uniq -c`."""
     return _in_any_order(tuple(line.split()) for line in lines(output))

@@ -5,6 +5,7 @@ import shutil
 import string
 import tempfile
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -112,6 +113,55 @@ def sales(bench: Bench, size_bytes: int, suffix: str) -> Path:
         _write(folder, suffix, rng, rows, count, header=header)
 
     return cached(bench, f"sales-{suffix[1:]}-{size_bytes}", fill)
+
+
+def large_sales(bench: Bench, size_bytes: int, suffix: str) -> Path:
+    """As `sales`, but made by DuckDB, which is quick. A ".parquet" has the rows of so large a ".csv"."""
+    words = f"(SELECT {[word.decode() for word in _vocabulary(bench.seed)[-5000:]]} AS words)"
+    word = [f"words[1 + {_drawn(bench, f'word{number}', 5000)}]" for number in range(3)]
+    columns = f"""
+        100000000 + {_drawn(bench, "order", 900_000_000)} AS "order",
+        '2024-03-' || 10 + {_drawn(bench, "day", 22)} AS day,
+        'c' || {_drawn(bench, "customer", 200_000)} AS customer,
+        'p' || {_drawn(bench, "product", 5000)} AS product,
+        1 + {_drawn(bench, "quantity", 9)} AS quantity,
+        100 + {_drawn(bench, "cents", 49_900)} AS cents,
+        {word[0]} || ' ' || {word[1]} || ', ' || {word[2]} AS note
+    """
+    rows = size_bytes // (137 if suffix == ".jsonl" else 68)
+    return _by_duckdb(bench, f"large-sales-{suffix[1:]}-{size_bytes}", columns, words, rows, suffix)
+
+
+def many_products(bench: Bench, products: int) -> Path:
+    """A CSV table in which each product is sold twice, far apart and in no order."""
+    columns = f"""
+        'p' || hash(range % {products}) % 1000 || '-' || range % {products} AS product,
+        1 + {_drawn(bench, "quantity", 9)} AS quantity,
+        100 + {_drawn(bench, "cents", 49_900)} AS cents
+    """
+    return _by_duckdb(bench, f"products-{products}", columns, "(SELECT 1)", 2 * products, ".csv")
+
+
+def _drawn(bench: Bench, name: str, limit: int) -> str:
+    salt = int.from_bytes(hashlib.sha1(f"{name}{bench.seed}".encode()).digest()[:7])
+    return f"(hash(range + {salt}) % {limit})::BIGINT"
+
+
+def _by_duckdb(bench: Bench, name: str, columns: str, beside: str, rows: int, suffix: str) -> Path:
+    def fill(folder: Path, _: Generator) -> None:
+        import duckdb
+
+        def write(number: int) -> None:
+            query = f"SELECT {columns} FROM range({number * each}, {(number + 1) * each}), {beside}"
+            with duckdb.connect(config={"threads": 1}) as connection:
+                connection.execute("SET enable_progress_bar = false")
+                connection.execute(f"COPY ({query}) TO '{folder}/{number:05}{suffix}' (FORMAT {form})")
+
+        each, form = max(1, rows // FILES), "json" if suffix == ".jsonl" else suffix[1:]
+        with ThreadPoolExecutor(FILES) as pool:
+            list(pool.map(write, range(FILES)))
+
+    return cached(bench, name, fill)
 
 
 def shop(bench: Bench, orders: int, customers: int) -> Path:

@@ -31,6 +31,27 @@ def spark(bench: Bench, job: str, source: Path) -> Contender:
     return Contender("spark", run, peer=True)
 
 
+def spark_frames(bench: Bench, source: Path) -> Contender:
+    """The revenue query on a session that has run it on the first file."""
+
+    def run(output: Path) -> Figures:
+        environment = bench.environment() | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+        with _start("run_spark_frames", environment, source, str(CORES)) as driver:
+            driver.ask()
+            return _job(driver, output)
+
+    return Contender("spark-frames", run, peer=True, once=True)
+
+
+def query_engine(bench: Bench, name: str, source: Path) -> Contender:
+    """The revenue query on DuckDB or Polars, timed as a whole process."""
+
+    def run(output: Path) -> Figures:
+        return timed(_command(f"run_{name}", source, output, str(CORES)), bench.environment())
+
+    return Contender(name, run, peer=True)
+
+
 def dask_cluster(bench: Bench, job: str, source: Path) -> Child:
     """Prints its scheduler's address once it is up, then runs the job for each output that it is sent."""
     return _start("run_dask", bench.environment(), job, source, str(CORES))

@@ -5,8 +5,8 @@ from pyspark import SparkConf, SparkContext
 
 from benchmarks.peers import as_line, load, serve
 
-if __name__ == "__main__":
-    job, source, cores = sys.argv[1:]
+
+def configuration() -> SparkConf:
     settings = [
         ("spark.ui.enabled", "false"),
         ("spark.ui.showConsoleProgress", "false"),
@@ -16,5 +16,10 @@ if __name__ == "__main__":
         ("spark.local.dir", os.environ["TMPDIR"]),
         ("spark.driver.extraJavaOptions", f"-Djava.io.tmpdir={os.environ['TMPDIR']}"),
     ]
-    with SparkContext(f"local[{cores}]", job, conf=SparkConf().setAll(settings)) as context:
+    return SparkConf().setAll(settings)
+
+
+if __name__ == "__main__":
+    job, source, cores = sys.argv[1:]
+    with SparkContext(f"local[{cores}]", job, conf=configuration()) as context:
         serve(lambda output: load(job).spark(context, source).map(as_line).saveAsTextFile(output))
