@@ -1,60 +1,82 @@
-# Built-in reducers at both ends of the shuffle: pairs into states for each key, and states into results.
+# Built-in reducers in a map task: pairs into a state for each key.
 
 cdef enum:
     FIRST_ENTRIES = 64
     TRIAL_KEYS = 1 << 16  # If so many have hardly repeated, a large table costs more than it saves.
     SMALL_TABLE_BYTES = 256 << 10
     SMALL_TABLES_BETWEEN_TRIALS = 1000
-    KEY_COST_BYTES = 64  # its place, and its share of the entries
+    KEY_COST_BYTES = 112  # its place, and its share of the entries
+    SHORT_FORM_BYTES = 16
+    WAITING_ITEMS = 32
 
 
-cdef struct Entry:
-    uint64_t word  # the start of the form, which is all of most
+cdef struct Entry:  # half a line of the processor's cache
+    uint64_t words[2]  # the start of the form, which is all of most
     uint32_t form_size
     uint32_t key  # from 1, and 0 while it is free
+    int64_t tally  # twice a sum that its cell has yet to get, plus 1; or 0
+
+
+cdef struct Probe:  # what finds a key's entry
+    uint64_t words[2]
+    uint64_t digest
+    size_t form_size
+    int64_t number  # for its tally, while it waits
 
 
 cdef struct KeyPlace:
-    uint64_t digest
     size_t start
     uint32_t form_size
     uint32_t original_size
 
 
-cdef list checked_folds(folds):
-    checked = [<Fold?>fold for fold in folds]
-    if not checked or None in checked:
-        raise ValueError("expected some folds")
-    return checked
+cdef inline void set_probe(Probe* probe, Span form) noexcept:
+    probe.words[0], probe.words[1], probe.form_size = word_at(form, 0), word_at(form, 8), form.size
+    probe.digest = short_digest(probe) if form.size <= SHORT_FORM_BYTES else hash_of(form)
 
 
-cdef object refusal(Fold fold, key, error):
-    if isinstance(error, (MemoryError, DamagedFrame, OSError)):
-        return error
-    reason = error if isinstance(error, BadPair) else f"{type(error).__name__}: {error}"
-    return BadValue(f"{fold.label} cannot take a value of key {short_repr(key)}: {reason}")
+cdef inline uint64_t short_digest(Probe* probe) noexcept:
+    """Unlike `hash_of`, it has no branch on the length, which the processor could not predict."""
+    cdef uint64_t state = (probe.words[0] + probe.form_size) * 0x9E3779B97F4A7C15ULL
+    state = (state ^ state >> 32 ^ probe.words[1]) * 0xD6E8FEB86659FD93ULL
+    state = (state ^ state >> 32) * 0x9E3779B97F4A7C15ULL
+    return state >> 32
+
+
+cdef inline void fill_entry(Entry* entry, Probe* probe, uint32_t key) noexcept:
+    entry.words[0], entry.words[1] = probe.words[0], probe.words[1]
+    entry.form_size, entry.key = probe.form_size, key
 
 
 @cython.final
 cdef class Folder(Collector):
-    """Once it is `over_budget`, and at the end, its owner calls `drain` until that returns False."""
+    """Once it is `over_budget`, and at the end, its owner calls `drain` until that returns False.
+
+    A plain Sum of small integers, or a Count, cannot fail. So with a short key its number waits in a queue
+    while the entry is fetched from memory, and then goes to the entry's tally without touching the cell.
+    """
 
     cdef list folds
     cdef size_t width
-    cdef bint is_plain_sum  # Word counts are common enough to have a path of their own.
-    cdef vector[Entry] entries
+    cdef bint is_plain_sum, is_plain_count
+    cdef vector[Entry] memory
+    cdef Entry* entries
     cdef vector[KeyPlace] places
     cdef vector[Cell] cells
+    cdef Probe[WAITING_ITEMS] queue
     cdef Buffer keys, form, state
-    cdef size_t mask, drained, budget_bytes, small_tables_left
+    cdef size_t mask, waiting, drained, budget_bytes, small_tables_left
     cdef uint64_t added  # since it was last empty
+    cdef bint has_tallies
 
     def __cinit__(self, folds, size_t most_bytes):
         self.folds = checked_folds(folds)
         self.width, self.budget_bytes = len(self.folds), most_bytes
-        self.is_plain_sum = self.width == 1 and type(self.folds[0]) is SumFold and self.fold(0).field is None
-        self.entries.resize(FIRST_ENTRIES)
-        self.mask = FIRST_ENTRIES - 1
+        cdef Fold first = self.fold(0)
+        if self.width == 1 and first.field is None:
+            self.is_plain_sum = type(first) is SumFold and not (<SumFold>first).is_mean
+            self.is_plain_count = type(first) is CountFold
+        self.new_entries(FIRST_ENTRIES)
 
     def __init__(self, folds, size_t most_bytes):
         super().__init__(most_bytes, 4096)
@@ -69,41 +91,89 @@ cdef class Folder(Collector):
 
     cdef int add(self, key, value) except -1:
         cdef Item item
+        cdef Probe probe
         self.form.size = self.state.size = 0
         cdef bint plain = put_checked_key(&self.form, key)
         cdef Span form = filled(&self.form)
-        cdef uint64_t digest = hash_of(form)
-        cdef Entry* entry = self.find(form, digest)
+        view_item(value, &item)
+        if plain and self.can_wait(form, &item):
+            return self.enqueue(form, &item, 1)
+        cdef Entry* entry = self.find_now(&probe, form)
         cdef uint32_t number = entry.key
         if not number:
             if not plain:
                 self.encoder.put(&self.state, key)
-            number = self.insert(entry, form, filled(&self.state), digest)
-        view_item(value, &item)
-        return self.add_item(number - 1, &item, 1)
+            number = self.insert(entry, &probe, form, filled(&self.state))
+        return self.add_to_each(number - 1, &item, 1)
 
     cdef int add_record(self, Record* record) except -1:
         cdef Item item
-        cdef uint64_t digest = hash_of(record.form)
-        cdef Entry* entry = self.find(record.form, digest)
-        cdef uint32_t number = entry.key or self.insert(entry, record.form, record.original, digest)
+        cdef Probe probe
         read_item(record.value, &item)
-        return self.add_item(number - 1, &item, record.count)
+        if not record.original.size and self.can_wait(record.form, &item):
+            return self.enqueue(record.form, &item, record.count)
+        cdef Entry* entry = self.find_now(&probe, record.form)
+        cdef uint32_t number = entry.key or self.insert(entry, &probe, record.form, record.original)
+        return self.add_to_each(number - 1, &item, record.count)
 
-    cdef inline int add_item(self, size_t key, Item* item, uint32_t count) except -1:
-        cdef Cell* cell = &self.cells[key * self.width]
-        cdef Wide total = 0
+    cdef inline bint can_wait(self, Span form, Item* item) noexcept:
+        if form.size > SHORT_FORM_BYTES:
+            return False
+        if self.is_plain_sum:  # Times any count, and doubled, it must fit in a tally.
+            return item.tag == VALUE_INT and -(1 << 29) < item.integer < 1 << 29
+        return self.is_plain_count and item.tag != VALUE_NONE
+
+    cdef inline int enqueue(self, Span form, Item* item, uint32_t count) except -1:
+        cdef Probe* probe = &self.queue[self.waiting]
+        set_probe(probe, form)
+        prefetch(&self.entries[probe.digest & self.mask])
+        probe.number = (item.integer if self.is_plain_sum else 1) * <int64_t>count
         self.added += count
-        if self.is_plain_sum and item.tag == VALUE_INT and not cell.exponent:
-            if not add_overflows(cell.total, <Wide>item.integer * count, &total):
-                cell.total, cell.count, cell.flags = total, cell.count + count, cell.flags | HAS_VALUE
-                return 0
-        return self.add_to_each(key, item, count)
+        self.waiting += 1
+        return self.settle() if self.waiting == WAITING_ITEMS else 0
+
+    cdef int settle(self) except -1:
+        cdef Probe* probe
+        cdef Entry* entry
+        cdef Span form
+        cdef size_t index, count = self.waiting
+        self.waiting = 0
+        for index in range(count):
+            probe = &self.queue[index]
+            form = Span(<const uint8_t*>probe.words, probe.form_size)
+            entry = self.find(probe, form)
+            if not entry.key:
+                self.insert(entry, probe, form, Span(NULL, 0))
+                entry = self.find(probe, form)  # The entries may have moved.
+            elif not -(1LL << 62) < entry.tally < 1LL << 62:
+                self.pay(entry)
+            entry.tally = entry.tally + 2 * probe.number | 1
+            self.has_tallies = True
+        return 0
+
+    cdef inline int pay(self, Entry* entry) except -1:
+        cdef Cell* cell = &self.cells[entry.key - 1]
+        if self.is_plain_count:
+            cell.count += entry.tally >> 1
+        else:
+            cell.flags |= HAS_VALUE
+            (<SumFold>self.fold(0)).add_term(cell, entry.tally >> 1, 0)
+        entry.tally = 0
+        return 0
+
+    cdef int pay_all(self) except -1:
+        cdef size_t place
+        for place in range(self.mask + 1 if self.has_tallies else 0):
+            if self.entries[place].tally:
+                self.pay(&self.entries[place])
+        self.has_tallies = False
+        return 0
 
     cdef int add_to_each(self, size_t key, Item* item, uint32_t count) except -1:
         cdef Record record
         cdef Fold fold = None
         cdef size_t index, before
+        self.added += count
         try:
             for index in range(self.width):
                 fold = self.fold(index)
@@ -115,14 +185,21 @@ cdef class Folder(Collector):
             raise refusal(fold, key_of(&record, self.decoder), error)
         return 0
 
-    cdef inline Entry* find(self, Span form, uint64_t digest) noexcept:
+    cdef inline Entry* find_now(self, Probe* probe, Span form) except NULL:
+        if self.waiting:  # Of equal keys, such as 1 and 1.0, the first must stand for all.
+            self.settle()
+        set_probe(probe, form)
+        return self.find(probe, form)
+
+    cdef inline Entry* find(self, Probe* probe, Span form) noexcept:
         """The key's entry, or the free one where it belongs."""
-        cdef uint64_t word = word_at(form, 0)
-        cdef size_t place = digest & self.mask
+        cdef size_t place = probe.digest & self.mask
         cdef Entry* entry = &self.entries[place]
+        cdef uint64_t differing
         while entry.key:
-            if entry.word == word and entry.form_size == form.size:
-                if form.size <= 8 or equal(self.form_of(entry.key - 1), form):
+            differing = entry.words[0] ^ probe.words[0] | entry.words[1] ^ probe.words[1]
+            if not differing | entry.form_size ^ form.size:
+                if form.size <= SHORT_FORM_BYTES or equal(self.form_of(entry.key - 1), form):
                     break
             place = (place + 1) & self.mask
             entry = &self.entries[place]
@@ -135,16 +212,16 @@ cdef class Folder(Collector):
         record.form = self.form_of(key)
         record.original = Span(record.form.data + record.form.size, self.places[key].original_size)
 
-    cdef uint32_t insert(self, Entry* entry, Span form, Span original, uint64_t digest) except 0:
+    cdef uint32_t insert(self, Entry* entry, Probe* probe, Span form, Span original) except 0:
         if (form.size | original.size | self.places.size() + 1) >> 32:
             raise MemoryError()
-        self.places.push_back(KeyPlace(digest, self.keys.size, form.size, original.size))
+        self.places.push_back(KeyPlace(self.keys.size, form.size, original.size))
         put(&self.keys, form)
         put(&self.keys, original)
         for _ in range(self.width):
             self.cells.push_back(Cell(0, 0, 0, 0, 0))
         cdef uint32_t number = self.places.size()
-        entry[0] = Entry(word_at(form, 0), form.size, number)
+        fill_entry(entry, probe, number)
         self.size_bytes += KEY_COST_BYTES + form.size + original.size + self.width * sizeof(Cell)
         if number == TRIAL_KEYS and self.added < TRIAL_KEYS + TRIAL_KEYS // 16:
             self.most_bytes = min(self.budget_bytes, <size_t>SMALL_TABLE_BYTES)
@@ -154,14 +231,21 @@ cdef class Folder(Collector):
         return number
 
     cdef int spread(self) except -1:
-        cdef size_t key, place
-        self.entries.assign(2 * (self.mask + 1), Entry(0, 0, 0))
-        self.mask = self.entries.size() - 1
+        """In the order of their coming, so that the commonest keys are found at the first try."""
+        cdef Probe probe
+        cdef size_t key
+        self.pay_all()
+        self.new_entries(2 * (self.mask + 1))
         for key in range(self.places.size()):
-            place = self.places[key].digest & self.mask
-            while self.entries[place].key:
-                place = (place + 1) & self.mask
-            self.entries[place] = Entry(word_at(self.form_of(key), 0), self.places[key].form_size, key + 1)
+            set_probe(&probe, self.form_of(key))
+            fill_entry(self.find(&probe, self.form_of(key)), &probe, key + 1)
+        return 0
+
+    cdef int new_entries(self, size_t count) except -1:
+        self.memory.clear()
+        self.memory.resize(count + 1)
+        self.entries = <Entry*>((<size_t>self.memory.data() | sizeof(Entry) - 1) + 1)  # None spans two lines.
+        self.mask, self.has_tallies = count - 1, False
         return 0
 
     def drain(self, Writer out not None):
@@ -170,6 +254,8 @@ cdef class Folder(Collector):
         cdef size_t index
         cdef bint has_more
         cdef Cell* cell
+        self.settle()
+        self.pay_all()
         while self.drained < self.places.size():
             self.state.size, has_more = 0, False
             for index in range(self.width):
@@ -177,7 +263,7 @@ cdef class Folder(Collector):
                 has_more |= self.fold(index).put_state(cell, &self.state)
             self.name_key(self.drained, &record)
             record.value, record.count = filled(&self.state), 1
-            out.append(out.partition_for(&record, self.places[self.drained].digest), &record)
+            out.append(out.partition_for(&record, hash_of(record.form)), &record)
             out.pairs += 1
             self.drained += not has_more
             if out.size_bytes >= out.most_bytes:
@@ -191,13 +277,13 @@ cdef class Folder(Collector):
             self.fold(index).clear()
         if self.small_tables_left:
             self.small_tables_left -= 1
-            self.mask = min(self.mask, <size_t>SMALL_TABLE_BYTES // 32 - 1)
+            self.mask = min(self.mask, <size_t>SMALL_TABLE_BYTES // 64 - 1)
         else:
             self.most_bytes = self.budget_bytes
-        self.entries.assign(self.mask + 1, Entry(0, 0, 0))
+        self.new_entries(self.mask + 1)
         self.places.clear()
         self.cells.clear()
-        self.keys.size = self.size_bytes = self.drained = self.added = 0
+        self.keys.size = self.size_bytes = self.waiting = self.drained = self.added = 0
         return 0
 
 
@@ -230,57 +316,3 @@ cdef class Checker(Collector):
         """Call it when pairs have been taken from `out`."""
         self.size_bytes = self.out.size_bytes
         return self.trial.empty() if self.trial.size_bytes >= self.trial.most_bytes else 0
-
-
-@cython.final
-cdef class Results:
-    """Yields each key of a stream of states, with its result: a dict if the folds have `names`."""
-
-    cdef Stream stream
-    cdef list folds
-    cdef tuple names
-    cdef vector[Cell] cells
-    cdef Decoder decoder
-    cdef readonly uint64_t keys
-
-    def __cinit__(self, Stream stream not None, folds, tuple names):
-        self.stream, self.folds, self.names, self.decoder = stream, checked_folds(folds), names, Decoder()
-        self.cells.resize(len(self.folds))
-
-    def __iter__(self):
-        return self
-
-    def __next__(self):
-        cdef Stream stream = self.stream
-        cdef Fold fold = None
-        cdef Span rest
-        cdef size_t index
-        if not stream.is_open:
-            raise StopIteration
-        key = key_of(&stream.record, self.decoder)
-        self.keys += 1
-        result = None if self.names is None else {}
-        try:
-            while True:
-                for _ in range(stream.record.count):
-                    rest = stream.record.value
-                    for index in range(self.cells.size()):
-                        fold = <Fold>PyList_GET_ITEM(self.folds, index)
-                        fold.merge(&self.cells[index], &rest)
-                    if rest.size:
-                        raise DamagedFrame()
-                stream.advance()
-                if not stream.is_open or stream.is_new_key:
-                    break
-            for index in range(self.cells.size()):
-                fold = <Fold>PyList_GET_ITEM(self.folds, index)
-                if self.names is None:
-                    result = fold.result(&self.cells[index])
-                else:
-                    result[self.names[index]] = fold.result(&self.cells[index])
-                if self.cells[index].extra:
-                    fold.clear()
-                self.cells[index] = Cell(0, 0, 0, 0, 0)
-        except (BadValue, OverflowError) as error:
-            raise refusal(fold, key, error)
-        return key, result

@@ -207,6 +207,20 @@ cdef class Fold:
         return filled(&self.extras[cell.extra - 1]) if cell.extra else Span(NULL, 0)
 
 
+cdef list checked_folds(folds):
+    checked = [<Fold?>fold for fold in folds]
+    if not checked or None in checked:
+        raise ValueError("expected some folds")
+    return checked
+
+
+cdef object refusal(Fold fold, key, error):
+    if isinstance(error, (MemoryError, DamagedFrame, OSError)):
+        return error
+    reason = error if isinstance(error, BadPair) else f"{type(error).__name__}: {error}"
+    return BadValue(f"{fold.label} cannot take a value of key {short_repr(key)}: {reason}")
+
+
 cdef bint is_simple(value) noexcept:
     if type(value) is not tuple:
         return is_atom(value) or type(value) is date

@@ -139,6 +139,25 @@ def test_any_mixture_of_numbers_is_added_and_compared_exactly(values):
     assert repr(list(found.values())) == repr(expected)
 
 
+@layouts
+def test_plain_sums_and_counts_of_keys_of_every_length(layout):
+    draw = random.Random(4)
+    values = [None, 0, 1, -7, 2**29 - 1, -(2**29), 2**62, 0.5]
+    pairs = [("\0" * draw.randrange(20) + draw.choice("ab\0"), draw.choice(values)) for _ in range(1500)]
+    rows = [{"key": key, "n": value} for key, value in [*pairs, ("zero", None), ("zero", 0), ("none", None)]]
+    found = columns(rows, "n")
+    exact = {key: sum(map(Fraction, some)) for key, some in found.items()}
+    sums = {key: float(total) if 0.5 in found[key] else total for key, total in exact.items()}
+
+    def result(reducer):
+        return dict(
+            run(Items([rows]), lambda _, rows: [tuple(row.values()) for row in rows], reducer, **layout)
+        )
+
+    assert result(Sum()) == sums | {"none": None}
+    assert result(Count()) == {key: len(some) for key, some in found.items()}
+
+
 def test_keys_that_hardly_repeat_are_still_added_up():
     """So many make the map side change to a small table."""
     pairs = [(number % 70_000, number) for number in range(140_000)]

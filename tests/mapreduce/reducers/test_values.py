@@ -11,7 +11,7 @@ import pytest
 
 from mapreduce import Items, Sorted
 from mapreduce.core.errors import DamagedFrame
-from mapreduce.core.native import Folder, FrameStream, Results, Writer
+from mapreduce.core.native import Folder, FrameStream, Results, Writer, encode_key, encode_value
 from mapreduce.reducers import Aggregate, Count, Distinct, Max, Mean, Min, Quantiles, Sum, Top
 from tests.support.jobs import failure, run
 from tests.support.programs import write
@@ -90,6 +90,17 @@ def states(reducer, values):
 def test_numpy_scalars_count_as_numbers_and_do_not_overflow():
     numpy = pytest.importorskip("numpy")
     assert Sum().reduce("k", [numpy.uint8(200), numpy.uint8(200), numpy.True_, numpy.float32(0.5)]) == 401.5
+
+
+@pytest.mark.parametrize("number", [2**29 - 1, 1 - 2**29])
+def test_a_sum_of_small_integers_goes_past_64_bits(number):
+    value, most = encode_value(number), 2**32 - 1
+    record = b"\x04" + encode_key("k") + b"\xff\xff\xff\xff\x0f" + bytes([len(value)]) + value  # `most` times
+    folder, writer = Folder(Sum().folds(), 1 << 20), Writer(1, 1 << 20)
+    folder.add_frame(record * 100)
+    folder.drain(writer)
+    merged = Results(FrameStream(frame for _, frame in writer.take()), Sum().folds(), None)
+    assert list(merged) == [("k", 100 * most * number)]
 
 
 def test_a_state_that_is_cut_short_is_noticed():
