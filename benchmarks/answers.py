@@ -34,7 +34,9 @@ def many_pairs(output: Path) -> Digest:
     layout = "delim='\t', header=false, columns={k: VARCHAR, v: BIGINT}, auto_detect=false"
     table = f"read_csv('{output}/part-*', {layout})"
     with duckdb.connect() as connection:
-        return Digest(*connection.sql(f"SELECT count(*), sum(hash(k || ' ' || v)) FROM {table}").fetchall()[0])
+        return Digest(
+            *connection.sql(f"SELECT count(*), sum(hash(k || ' ' || v)) FROM {table}").fetchall()[0]
+        )
 
 
 def fields(output: Path) -> Digest:

@@ -187,7 +187,8 @@ cdef class ArrowPairs:
         cdef Py_ssize_t index, count = PyList_GET_SIZE(self.values)
         if count == 1:
             return (<ArrowColumn>PyList_GET_ITEM(self.values, 0)).put_value(&self.value, row)
-        if not count:
+        # Count() would pass over None, so a built-in reducer gets an empty dict.
+        if not count and type(self.out) is not Folder and type(self.out) is not Checker:
             return put_byte(&self.value, VALUE_NONE)
         put_byte(&self.value, VALUE_DICT)
         put_varint(&self.value, count)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mapreduce import Items, MapReduce, Sorted
+from mapreduce import BatchMapper, Items, MapReduce, Sorted, TableMapper
 from mapreduce.formats import Csv, JsonLines
 from mapreduce.reducers import Aggregate, Count, Distinct, Max, Mean, Sum, Top
 from tests.support.jobs import add, as_pair, collect, failure, group, run, words
@@ -45,6 +45,30 @@ def test_named_partitions_and_table_writers_get_the_results(work):
     assert means == [[4, 5], [1.5]]
     (part,) = run(Items(PAIRS), as_pair, both, "csv", writer=Csv()).files
     assert Path(part).read_text().splitlines()[-1].endswith("2,1.5")
+
+
+def test_batch_mappers_are_folded_too():
+    class Lengths(BatchMapper):
+        def map_batch(self, keys, values):
+            return zip(map(len, values), keys, strict=True)
+
+    assert dict(run(Items(["a", "bb", "c"]), Lengths(), Sum())) == {1: 4, 2: 2}
+
+
+@pytest.mark.parametrize("partitioner", [None, Sorted()], ids=["hashed", "sorted"])
+def test_table_mappers_are_folded_and_a_table_of_only_keys_is_counted(work, partitioner):
+    pytest.importorskip("pyarrow")
+    write("in.csv", "product,n,price\ntea,1,0.5\njam,,2\ntea,3,0.25\n")
+
+    def folded(reducer, *columns):
+        mapper, reader = TableMapper(), Csv(types={"n": int, "price": float})
+        mapper.key, mapper.columns = "product", ("product", *columns)
+        return dict(run("in.csv", mapper, reducer, reader=reader, partitions=2, partitioner=partitioner))
+
+    assert folded(Count()) == {"jam": 1, "tea": 2}
+    assert folded(Sum(), "n") == {"jam": None, "tea": 4}
+    both = Aggregate(n=Count("n"), price=Mean("price"))
+    assert folded(both, "n", "price") == {"jam": {"n": 0, "price": 2}, "tea": {"n": 2, "price": 0.375}}
 
 
 def test_cached_states_are_reused_only_by_the_same_reducer(work):
