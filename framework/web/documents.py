@@ -39,7 +39,8 @@ def output(update: Update) -> str:
 
 
 def _node(view: NodeView) -> Document:
-    return _pick(view, "id", "pid", "host", "address", "slots", "running", "gauges", "draining", "fault")
+    state = "running", "gauges", "draining", "fault"
+    return _pick(view, "id", "pid", "host", "address", "slots", "resources", *state)
 
 
 def _pick(view: object, *fields: str) -> Document:

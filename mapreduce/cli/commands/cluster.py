@@ -42,7 +42,13 @@ def status(as_json: bool, join: str | None) -> None:
     print_table(("ROLE", "ID", "ADDRESS", "HOST", "PID", "SLOTS IN USE"), rows)
     running = [job for job in cluster.jobs if job.state == "running"]
     click.echo()
+    for job in running:
+        for line in job.waiting:
+            click.echo(f"Job {job.id}: {line}")
     for worker in cluster.workers:
+        if worker.resources:
+            has = ", ".join(f"{name}={amount}" for name, amount in worker.resources.items())
+            click.echo(f"Worker {worker.id} has {has}")
         if worker.draining or worker.fault:
             click.echo(
                 f"Worker {worker.id} is {'draining' if worker.draining else f'benched: {worker.fault}'}"
