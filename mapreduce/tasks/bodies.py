@@ -15,7 +15,6 @@ from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.sorter import Sorter
 from mapreduce.reducers import built_in
 from mapreduce.storage.side import SideFiles
-from mapreduce.tasks.batches import BatchMapped
 from mapreduce.tasks.emitted import Replayed, attach_context
 from mapreduce.tasks.feeds import Feed
 from mapreduce.tasks.folding import Folded, results_of
@@ -54,7 +53,11 @@ def _producer_of(mapper: Mapper) -> type[Mapped]:
         from mapreduce.tasks.table_mapping import TableMapped
 
         return TableMapped
-    return BatchMapped if isinstance(mapper, BatchMapper) else Mapped
+    if isinstance(mapper, BatchMapper):
+        from mapreduce.tasks.batches import BatchMapped
+
+        return BatchMapped
+    return Mapped
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,12 @@ def test_a_cluster_waits_for_a_worker_and_keeps_the_limits_through_a_takeover(cl
 
 
 def test_over_ssh(sshd):
-    assert gpus_of(mapreduce(model(concurrency=1), cluster="ssh://one,two")) == [None]
+    def threads(*_):
+        return [(os.environ["TEST_HOST"], os.environ["OMP_NUM_THREADS"])]
+
+    job = MapReduce(model(concurrency=1), threads, needs={"cpu": 2})
+    result = mapreduce(job, cluster="ssh://one,two,two")
+    assert (set(result), result.counters) == ({("two", "2")}, {"loads": 1})
     with pytest.raises(JobFailed, match="has licence=0"):
         mapreduce(model(needs={"licence": 1}), cluster="ssh://one")
 
