@@ -11,7 +11,7 @@ import pytest
 from mapreduce import Items, JobCancelled, JobFailed, Mapper, MapReduce, mapreduce, submit
 from mapreduce.client import history
 from tests.support.cluster import ended
-from tests.support.programs import command, parts, python, rows, until, write
+from tests.support.programs import ROOT, command, parts, python, rows, until, write
 from tests.support.s3 import serving
 
 COUNTS = sorted((f"w{number}", "20") for number in range(10))
@@ -85,7 +85,8 @@ def test_a_worker_that_lacks_a_package_leaves_the_job_to_the_others(dask, work):
         import only_on_one_worker  # noqa: F401
 
     dask.add_workers()
-    dask.add_workers(env={"PYTHONPATH": str(write(work / "site/only_on_one_worker.py", "").parent)})
+    site = write(work / "site/only_on_one_worker.py", "").parent
+    dask.add_workers(env={"PYTHONPATH": f"{site}{os.pathsep}{ROOT}"})
     result = mapreduce(word_count(needs_it, partitions=6), dask.client)
     assert sorted(rows("out")) == COUNTS
     assert "lacks the package only_on_one_worker" in result.notes[0]
