@@ -67,6 +67,7 @@ class Source:
         self.path = self.split.file.name
         self.name = self.path  # whose extension counts: for a member, its path within the archive
         self.numbered = True  # False if no survey has counted the lines before the split
+        self.chunk_bytes = CHUNK_BYTES
         self._reported = 0  # the byte up to which progress is told
 
     def elsewhere(self, start: int, end: int) -> "Source":
@@ -145,7 +146,7 @@ class Source:
     def stored_chunks(self, start: int, end: int) -> Iterator[bytes]:
         while start < end:
             self.stored.seek(start)
-            if not (chunk := self.stored.read(min(CHUNK_BYTES, end - start))):
+            if not (chunk := self.stored.read(min(self.chunk_bytes, end - start))):
                 self.fail("it has become shorter while the job ran.")
             start += len(chunk)
             yield chunk

@@ -8,6 +8,8 @@ from mapreduce.formats.reader import Batch, LineReader, Reader
 from mapreduce.formats.source import Source, Split
 from mapreduce.storage.inputs import InputFile
 
+CHUNK_BYTES = 120 << 10  # more than for rows, since no object is made of a cell
+
 
 @dataclass
 class Tables(Reader):
@@ -32,6 +34,7 @@ class TextTables(Tables, LineReader):
     def batches(self, source: Source) -> Iterator[Batch]:
         from mapreduce.formats.arrow.reading import read_tables
 
+        source.chunk_bytes = min(CHUNK_BYTES, self.most_bytes // 4)
         return read_tables(self.rows, source, self.columns, self.most_bytes)
 
     @property
@@ -39,6 +42,7 @@ class TextTables(Tables, LineReader):
         return bool(self.rows.surveys)
 
     def survey(self, source: Source) -> Any:
+        source.chunk_bytes = CHUNK_BYTES
         return self.rows.survey(source)
 
     def settle(self, splits: list[Split], surveys: list[Any]) -> list[Split]:
