@@ -72,6 +72,29 @@ cdef class ArrowColumn:
             release(&out)
         return 0
 
+    cdef inline int short_form(self, size_t row, uint64_t* word, Span* form) except -1:
+        """Of a string that is the whole key, if it fits in a word. No branch depends on its length."""
+        cdef uint64_t ends = word_at(part_of(self.offsets, 4 * (self.start + row), 8), 0)
+        cdef uint64_t size = (ends >> 32) - <uint32_t>ends
+        if size > 7 or ends >> 32 > self.data.size or self.is_null(row):
+            return 0
+        word[0] = KEY_STR | (word_at(self.data, <uint32_t>ends) & ((1ULL << 8 * size) - 1)) << 8
+        form[0] = Span(<const uint8_t*>word, size + 1)
+        return 1
+
+    cdef inline int short_value(self, size_t row, uint64_t* word, Span* value) except -1:
+        """Of an integer, in the same way."""
+        cdef int64_t number = self.number(row)
+        cdef uint64_t bits = (<uint64_t>number << 1) ^ <uint64_t>(number >> 63)
+        if bits >> 28 or self.is_null(row):
+            return 0
+        cdef uint64_t more = (bits >= 1 << 7) + (bits >= 1 << 14) + (bits >= 1 << 21)
+        bits = bits & 0x7F | bits << 1 & 0x7F00 | bits << 2 & 0x7F0000 | bits << 3 & 0x7F000000
+        bits |= 0x808080 >> 8 * (3 - more)
+        word[0] = VALUE_SMALL_INT | number if <uint64_t>number < 0x80 else VALUE_INT | bits << 8
+        value[0] = Span(<const uint8_t*>word, 1 if <uint64_t>number < 0x80 else more + 2)
+        return 1
+
     cdef inline int put_form(self, Buffer* out, size_t row, int depth) except -1:
         if self.is_null(row):
             return put_byte(out, KEY_NONE)
@@ -102,6 +125,10 @@ cdef class ArrowColumn:
         if self.layout == BITS:
             return put_byte(out, VALUE_TRUE if number else VALUE_FALSE)
         return put(out, span_of(self.values[number]))
+
+
+cdef ArrowColumn only_column(list columns, Layout layout):
+    return columns[0] if len(columns) == 1 and (<ArrowColumn>columns[0]).layout == layout else None
 
 
 cdef inline Span part_of(Span whole, uint64_t start, uint64_t size) except *:
@@ -150,13 +177,21 @@ cdef class ArrowPairs:
         """As `Loop.run`: True at a pause, and False at the end."""
         cdef Collector out = self.out
         cdef Record record
+        cdef uint64_t form = 0, value = 0
+        cdef ArrowColumn word = None if self.is_tuple else only_column(self.keys, STRING)
+        cdef ArrowColumn number = only_column(self.values, INT64)
         out.resume()
         PyErr_CheckSignals()
         while self.row < self.rows:
-            self.form.size = self.original.size = self.value.size = 0
-            self.put_key(self.row)
-            self.put_value(self.row)
-            record = Record(filled(&self.form), filled(&self.original), filled(&self.value), 1)
+            record = Record(Span(NULL, 0), Span(NULL, 0), Span(NULL, 0), 1)
+            if not (word is not None and word.short_form(self.row, &form, &record.form)):
+                self.form.size = self.original.size = 0
+                self.put_key(self.row)
+                record.form, record.original = filled(&self.form), filled(&self.original)
+            if not (number is not None and number.short_value(self.row, &value, &record.value)):
+                self.value.size = 0
+                self.put_value(self.row)
+                record.value = filled(&self.value)
             out.origin = self.row
             out.add_record(&record)
             self.row += 1

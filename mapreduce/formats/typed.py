@@ -30,9 +30,9 @@ _WANTED = {
 class Unfit(ValueError):
     """A value that its column's type cannot hold."""
 
-    def __init__(self, value: object, kind: Any) -> None:
+    def __init__(self, value: object, kind: Any, what: str = "") -> None:
         wanted = _WANTED[kind] if kind in SCALARS else "a list" if get_origin(kind) else "an object"
-        super().__init__(f"{value!r:.100} is not {wanted}")
+        super().__init__(f"{what}{value!r:.100} is not {wanted}")
 
 
 def checked_types(types: Mapping[str, Any] | None, *, nested: bool) -> Types:
@@ -91,7 +91,7 @@ def from_json(value: Any, kind: Any) -> Any:
         return [from_json(item, get_args(kind)[0]) for item in value]
     if given is dict and isinstance(kind, dict):
         return value | {name: from_json(value.get(name), each) for name, each in kind.items()}
-    raise Unfit(value, kind)
+    raise Unfit(value, kind, "the string " if given is str else "")
 
 
 def _has_64_bits(number: int) -> bool:

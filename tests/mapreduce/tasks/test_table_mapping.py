@@ -102,6 +102,13 @@ def test_keys_group_exactly_as_they_do_from_map(key):
     assert groups(Tables(key=key), Rows(key)) == groups(Rows(key), Rows(key))
 
 
+def test_keys_and_values_of_every_length_arrive_unchanged():
+    numbers = [sign * (2**bits + step) for bits in range(63) for step in (-1, 0) for sign in (1, -1)]
+    pairs = [("abcdefghi"[: index % 10], number) for index, number in enumerate(numbers)] + [(None, None)]
+    pq.write_table(pa.table(list(zip(*pairs, strict=True)), ["k", "v"]), "in.parquet")
+    assert list(run("in.parquet", Tables(key="k"), reader=Parquet())) == pairs
+
+
 def test_a_slice_of_a_table_gives_its_own_rows():
     pq.write_table(pa.table(COLUMNS), "in.parquet")
     sliced = run("in.parquet", Tables(lambda table: table.slice(1), "bool"), reader=Parquet())
