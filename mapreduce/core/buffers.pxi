@@ -176,6 +176,15 @@ cdef inline uint64_t word_at(Span span, size_t start) noexcept:
     return word
 
 
+cdef extern from *:
+    int lowest_bit "__builtin_ctzll"(uint64_t word)
+
+
+cdef inline uint64_t bytes_below(uint64_t word, uint64_t limit) noexcept:
+    """The lowest bit that is set lies in the first byte that is less than the limit."""
+    return (word - 0x0101010101010101ULL * limit) & ~word & 0x8080808080808080ULL
+
+
 cdef inline uint64_t hash_of(Span span) noexcept:
     return hash_words(span, span.size)
 

@@ -40,15 +40,16 @@ cdef int cut_cells(const Char* text, Py_ssize_t size, Dialect dialect, vector[Cs
                 holds_delimiter |= text[at] == dialect.delimiter
                 holds_line_end |= text[at] == 10 or text[at] == 13
                 cell.has_doubled_quote |= text[at] == 34
-                at += 1 + (text[at] == 34)
+                at = next_mark(text, size, at + 1 + (text[at] == 34), dialect.delimiter)
             if at >= size - 1:
                 return False
             cell.stop = at
             at += 1
         else:
             cell.start = at
-            while text[at] != dialect.delimiter and (text[at] > 13 or (text[at] != 10 and text[at] != 13)):
-                at += 1
+            at = next_mark(text, size, at, dialect.delimiter)
+            while text[at] != dialect.delimiter and text[at] != 10 and text[at] != 13:
+                at = next_mark(text, size, at + 1, dialect.delimiter)
             cell.stop = at
         if column < dialect.width:
             cells.push_back(cell)
@@ -65,6 +66,21 @@ cdef int cut_cells(const Char* text, Py_ssize_t size, Dialect dialect, vector[Cs
             return False
         at += 1
     return not (dialect.doubted and holds_delimiter and holds_line_end)
+
+
+cdef inline Py_ssize_t next_mark(
+    const Char* text, Py_ssize_t size, Py_ssize_t at, uint8_t delimiter
+) noexcept:
+    """Passes over some characters that are no delimiter, quote or line end, eight at a time."""
+    cdef uint64_t word = 0, marks
+    while sizeof(Char) == 1 and at + 8 < size:
+        memcpy(&word, text + at, 8)
+        marks = bytes_below(word, 14) | bytes_below(word ^ 0x2222222222222222ULL, 1)
+        marks |= bytes_below(word ^ 0x0101010101010101ULL * delimiter, 1)
+        if marks:
+            return at + (lowest_bit(marks) >> 3)
+        at += 8
+    return at
 
 
 cdef inline bint is_blank(const Char* text, CsvCell cell) noexcept:

@@ -69,15 +69,6 @@ cdef inline bint take_word(Span* rest, bytes word) noexcept:
     return True
 
 
-cdef extern from *:
-    int lowest_bit "__builtin_ctzll"(uint64_t word)
-
-
-cdef inline uint64_t bytes_below(uint64_t word, uint64_t limit) noexcept:
-    """The lowest bit that is set lies in the first byte that is less than the limit."""
-    return (word - 0x0101010101010101ULL * limit) & ~word & 0x8080808080808080ULL
-
-
 cdef inline int take_json_text(Span* rest, Span* text, bint* has_escape) except -1:
     """After the opening quote. Past the end, `word_at` gives zeros, which no string may hold."""
     cdef size_t at = 0
