@@ -5,16 +5,18 @@ from __future__ import annotations
 import codecs
 import io
 import os
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from mapreduce.context import Context
 from mapreduce.errors import JobFailed
+from mapreduce.generics import Generic, Key, KeyOut, Table, TableOut, Value, ValueOut
 from mapreduce.sizes import parse_size
 
-__all__ = ["Items", "MapReduce", "Mapper", "Reducer", "Sorted"]
+__all__ = ["BatchMapper", "Items", "MapReduce", "Mapper", "Reducer", "Sorted", "TableMapper"]
 
 Pair = tuple[Any, Any]
 PathLike = str | os.PathLike[str]
@@ -28,6 +30,9 @@ class Code:
     def context(self) -> Context:
         return Context()
 
+    def setup_process(self) -> None:
+        """Runs once in each task process, before its first task of this step. Load a model here."""
+
     def setup(self) -> None:
         """Runs before each split or partition. Open files and connections here."""
 
@@ -36,25 +41,47 @@ class Code:
         return None
 
 
-class Mapper(Code):
-    def parse(self, lines: Iterator[Any]) -> Iterable[Pair]:
+class Mapper(Code, Generic[Key, Value, KeyOut, ValueOut]):
+    def parse(self, lines: Iterator[Any]) -> Iterable[tuple[Key, Value]]:
         """Lines, without their ends, to (key, value) records.
 
         A mapper that overrides this gets each file whole, unless the job gives `split_size`.
         """
-        return enumerate(lines, 1)
+        return cast(Iterable[Pair], enumerate(lines, 1))
 
-    def map(self, key: Any, value: Any) -> Iterable[Pair] | None:
+    def map(self, key: Key, value: Value) -> Iterable[tuple[KeyOut, ValueOut]] | None:
         """Return or yield (key, value) pairs. They are not copied, so do not change them afterwards."""
-        return [(key, value)]
+        pair: Pair = key, value
+        return [pair]
 
-    def groupby(self, pairs: list[Pair]) -> Iterable[Pair] | Mapping[Any, Iterable[Any]]:
+    def groupby(self, pairs: list[tuple[KeyOut, ValueOut]]) -> Iterable[Pair] | Mapping[Any, Iterable[Any]]:
         """A batch of map output, to the pairs or the mapping of key to values that replace it."""
         return pairs
 
 
-class Reducer(Code):
-    def reduce(self, key: Any, values: Sequence[Any]) -> Any:
+class TableMapper(Mapper, Generic[Table, TableOut]):
+    """A mapper of many rows at once, as Arrow tables. It needs pyarrow."""
+
+    columns: Sequence[str] | None = None  # the columns to read; by default, all
+    key: str | tuple[str, ...] | None = None  # the column or columns of each result that are the key
+
+    def map_table(self, table: Table) -> TableOut | None:
+        """A `pyarrow.Table`, to any table with the Arrow C stream interface, or None for no rows."""
+        return cast(TableOut, table)
+
+
+class BatchMapper(Mapper[Key, Value, KeyOut, ValueOut]):
+    """Maps many records in one call, as a model wants them."""
+
+    batch_size: int = 256
+
+    def map_batch(self, keys: list[Key], values: list[Value]) -> Iterable[tuple[KeyOut, ValueOut]] | None:
+        """Return or yield (key, value) pairs. `context.paths` has each record's file."""
+        return cast(Iterable[Pair], zip(keys, values, strict=True))
+
+
+class Reducer(Code, Generic[Key, Value, ValueOut]):
+    def reduce(self, key: Key, values: Sequence[Value]) -> ValueOut | Iterator[Pair] | None:
         """Return the key's one value, or None to drop the key; or yield any number of (key, value) pairs."""
         return ((key, value) for value in values)
 
@@ -104,13 +131,21 @@ class Options:
     skip_bad_records: int = 0
     task_timeout: float | None = None
     speculate: bool = True
+    concurrency: int | None = None
+    needs: Mapping[str, int] | None = None
 
 
 @dataclass(eq=False)
 class MapReduce(Options):
     """A job, or a step of one. docs/api.md describes each field."""
 
-    input: Any
+    input: (
+        PathLike
+        | Iterable[PathLike]
+        | Items
+        | MapReduce
+        | Mapping[Any, Mapper | Callable[[Any, Any], Any] | None]
+    )
     mapper: Mapper | Callable[[Any, Any], Any] | None = None
     reducer: Reducer | Callable[[Any, Any], Any] | None = None
     output_folder: PathLike | None = None
@@ -127,8 +162,8 @@ class MapReduce(Options):
     def mappers(self) -> dict[Any, Mapper]:
         """Each input, with its mapper."""
         if not isinstance(self.input, Mapping):
-            single = not isinstance(self.input, list)
-            return {self.input if single else tuple(self.input): as_code(self.mapper, Mapper, "mapper")}
+            source = tuple(self.input) if isinstance(self.input, list) else self.input
+            return {source: as_code(self.mapper, Mapper, "mapper")}
         if self.mapper is not None:
             raise TypeError(
                 "with {input: mapper} as the input, leave the mapper out and give reducer= by name"
@@ -178,6 +213,11 @@ class MapReduce(Options):
             require(name, "True or False", getattr(self, name) in (True, False, None))
         in_range = partitions is None or (_at_least(partitions, 1) and partitions <= MOST_PARTITIONS)
         require("partitions", f"a whole number from 1 to {MOST_PARTITIONS:,}", in_range)
+        at_once = self.concurrency
+        require("concurrency", "a whole number from 1", at_once is None or _at_least(at_once, 1))
+        require(
+            "needs", 'names with whole numbers, like {"gpu": 1}', self.needs is None or _are_needs(self.needs)
+        )
         require("skip_bad_records", "a whole number from 0", _at_least(self.skip_bad_records, 0))
         require(
             "task_timeout", "seconds", timeout is None or (isinstance(timeout, int | float) and timeout > 0)
@@ -204,6 +244,11 @@ _C = TypeVar("_C", Mapper, Reducer)
 def as_code(given: object, kind: type[_C], name: str) -> _C:
     """The Mapper or Reducer that an argument stands for."""
     method = "map" if kind is Mapper else "reduce"
+    if isinstance(given, kind) and isinstance(given, BatchMapper):
+        _check_batch_mapper(given)
+        return given
+    if isinstance(given, kind) and isinstance(given, TableMapper):
+        return given  # The planner checks it, together with its reader.
     if isinstance(given, kind):
         own = [name for name, member in vars(type(given)).items() if callable(member) and name[0] != "_"]
         if any(hasattr(kind, name) for name in own):  # then the others may well be its helpers
@@ -220,6 +265,22 @@ def as_code(given: object, kind: type[_C], name: str) -> _C:
     if given is not None:
         setattr(code, method, given)
     return code
+
+
+def _check_batch_mapper(mapper: BatchMapper) -> None:
+    name = type(mapper).__name__
+    if getattr(mapper.map_batch, "__func__", None) is BatchMapper.map_batch:
+        raise TypeError(f"{name} is a BatchMapper, but defines no map_batch()")
+    if not _at_least(mapper.batch_size, 1):
+        raise ValueError(f"{name}.batch_size must be a whole number from 1, not {mapper.batch_size!r}")
+
+
+def _are_needs(needs: object) -> bool:
+    if not isinstance(needs, Mapping) or not all(isinstance(name, str) for name in needs):
+        return False
+    are_named = all(re.fullmatch(r"[\w.-]+", name) for name in needs)
+    are_distinct = len({name.lower() for name in needs}) == len(needs)
+    return are_named and are_distinct and all(_at_least(n, 0) and n < 1 << 62 for n in needs.values())
 
 
 def overrides(code: Mapper | Reducer, method: str) -> bool:

@@ -27,7 +27,7 @@ def job_in_full(update: Update) -> Document:
     return job(view) | {
         "stats": view.metrics.stats,
         "notes": view.metrics.notes,
-        "warnings": view.warnings,
+        "warnings": view.warnings + view.waiting,
         "takeovers": view.takeovers,
         "attempts": [asdict(attempt) for attempt in view.attempts],
         "output": output(update),
@@ -39,7 +39,8 @@ def output(update: Update) -> str:
 
 
 def _node(view: NodeView) -> Document:
-    return _pick(view, "id", "pid", "host", "address", "slots", "running", "gauges", "draining", "fault")
+    state = "running", "gauges", "draining", "fault"
+    return _pick(view, "id", "pid", "host", "address", "slots", "resources", *state)
 
 
 def _pick(view: object, *fields: str) -> Document:

@@ -6,7 +6,7 @@ ctypedef fused Char:
     uint32_t
 
 
-cdef struct Cell:
+cdef struct CsvCell:
     Py_ssize_t start
     Py_ssize_t stop
     bint has_doubled_quote
@@ -24,11 +24,11 @@ cdef extern from "Python.h":
     bint Py_UNICODE_ISSPACE(Py_UCS4 char)
 
 
-cdef int cut_cells(const Char* text, Py_ssize_t size, Dialect dialect, vector[Cell]& cells) except -1:
+cdef int cut_cells(const Char* text, Py_ssize_t size, Dialect dialect, vector[CsvCell]& cells) except -1:
     """Returns whether every row is whole, has something in it, and has as many cells as it should."""
     cdef Py_ssize_t at = 0, column = 0
     cdef bint is_filled = False, holds_delimiter = False, holds_line_end = False
-    cdef Cell cell
+    cdef CsvCell cell
     # The scan of a cell needs no test for the end, since the text ends in a character that stops it.
     if not size or (text[size - 1] != 10 and text[size - 1] != 13):
         return False
@@ -40,15 +40,16 @@ cdef int cut_cells(const Char* text, Py_ssize_t size, Dialect dialect, vector[Ce
                 holds_delimiter |= text[at] == dialect.delimiter
                 holds_line_end |= text[at] == 10 or text[at] == 13
                 cell.has_doubled_quote |= text[at] == 34
-                at += 1 + (text[at] == 34)
+                at = next_mark(text, size, at + 1 + (text[at] == 34), dialect.delimiter)
             if at >= size - 1:
                 return False
             cell.stop = at
             at += 1
         else:
             cell.start = at
-            while text[at] != dialect.delimiter and (text[at] > 13 or (text[at] != 10 and text[at] != 13)):
-                at += 1
+            at = next_mark(text, size, at, dialect.delimiter)
+            while text[at] != dialect.delimiter and text[at] != 10 and text[at] != 13:
+                at = next_mark(text, size, at + 1, dialect.delimiter)
             cell.stop = at
         if column < dialect.width:
             cells.push_back(cell)
@@ -67,7 +68,22 @@ cdef int cut_cells(const Char* text, Py_ssize_t size, Dialect dialect, vector[Ce
     return not (dialect.doubted and holds_delimiter and holds_line_end)
 
 
-cdef inline bint is_blank(const Char* text, Cell cell) noexcept:
+cdef inline Py_ssize_t next_mark(
+    const Char* text, Py_ssize_t size, Py_ssize_t at, uint8_t delimiter
+) noexcept:
+    """Passes over some characters that are no delimiter, quote or line end, eight at a time."""
+    cdef uint64_t word = 0, marks
+    while sizeof(Char) == 1 and at + 8 < size:
+        memcpy(&word, text + at, 8)
+        marks = bytes_below(word, 14) | bytes_below(word ^ 0x2222222222222222ULL, 1)
+        marks |= bytes_below(word ^ 0x0101010101010101ULL * delimiter, 1)
+        if marks:
+            return at + (lowest_bit(marks) >> 3)
+        at += 8
+    return at
+
+
+cdef inline bint is_blank(const Char* text, CsvCell cell) noexcept:
     while cell.start < cell.stop and Py_UNICODE_ISSPACE(text[cell.start]):
         cell.start += 1
     return cell.start == cell.stop
@@ -81,7 +97,7 @@ cdef class CsvRows:
     cdef object key
     cdef tuple names
     cdef dict template
-    cdef vector[Cell] cells
+    cdef vector[CsvCell] cells
     cdef size_t width, next_cell
 
     def __iter__(self):
@@ -99,7 +115,7 @@ cdef class CsvRows:
             PyDict_SetItem(row, self.names[column], self.text_in(self.cells[first + column]))
         return self.key, row
 
-    cdef inline object text_in(self, Cell cell):
+    cdef inline object text_in(self, CsvCell cell):
         if PyUnicode_IS_ASCII(self.text):
             text = ascii_text(Span(ascii_span(self.text).data + cell.start, cell.stop - cell.start))
         else:

@@ -7,15 +7,18 @@ from functools import partial
 from itertools import accumulate
 from typing import Any
 
-from framework.plan import Read, Task
-from mapreduce.config import Items, MapReduce, Reducer, Sorted, as_code
+from framework.plan import Demand, Read, Task
+from mapreduce.config import Items, MapReduce, Reducer, Sorted, TableMapper, as_code
 from mapreduce.errors import JobFailed
 from mapreduce.planning import reuse
 from mapreduce.planning.builder import PlanBuilder, StageBody
 from mapreduce.planning.callables import check_callables
+from mapreduce.planning.demands import StepDemands
 from mapreduce.planning.inputs import Divided, divide_files, divide_items, divide_step
 from mapreduce.planning.outputs import writer_of
 from mapreduce.planning.splits import combined_partitions, default_partitions
+from mapreduce.reducers import built_in
+from mapreduce.steps.combiners import combiner_of
 from mapreduce.steps.origin import origin_of
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks import sampling
@@ -76,6 +79,11 @@ class _Chain:
         check_callables(config)
         builder, inputs = self._builder, []
         for source, mapper in config.mappers().items():
+            if isinstance(mapper, TableMapper) and isinstance(source, MapReduce | Items):
+                raise JobFailed(
+                    f"{type(mapper).__name__} is a TableMapper, which reads files. For Items or an earlier "
+                    "step, use a BatchMapper, or write that step's output with Parquet() and read its folder."
+                )
             if isinstance(source, MapReduce):
                 made = self._made[source]
                 inputs += [
@@ -110,9 +118,10 @@ class _Step:
 
     def __post_init__(self) -> None:
         config, inputs = self._config, self._inputs
+        self._demands = StepDemands(config, f"step {self._allowance.step}", self._builder.engine)
         self._side_files = self._builder.side_files(config.files)
         self._budget_bytes = self._builder.budget_bytes(config.memory)
-        by_size = combined_partitions if config.combiner else default_partitions
+        by_size = combined_partitions if config.combiner or built_in(config.reducer) else default_partitions
         default = reuse.PARTITIONS if config.cache else by_size(self._input_bytes)
         self._partitions = config.partitions or default
         *self._first_tasks, self._map_tasks = accumulate(
@@ -140,11 +149,13 @@ class _Step:
         return [_Made(stage, len(divided.tasks), divided.input_bytes) for stage, divided in stages]
 
     def _map(self, sink: Callable[[int], Sink]) -> list[str]:
-        stages = []
+        stages: list[str] = []
         for divided, first in zip(self._inputs, self._first_tasks, strict=True):
             settings = self._budget_bytes, self._side_files, self._allowance
             body = MapTask(divided.mapper, divided.feed, sink(first), *settings)
-            stages.append(self._add("map", self._cached(body, divided), divided.tasks, divided.reads))
+            codes = divided.mapper, body.sink.combiner if isinstance(body.sink, Shuffle) else None
+            demand = self._demands.of(f"map {len(stages)}", *codes)
+            stages.append(self._add("map", self._cached(body, divided), divided.tasks, divided.reads, demand))
         return stages
 
     def _map_in_place(self, sink: Callable[[int], Sink]) -> list[str]:
@@ -174,11 +185,15 @@ class _Step:
     def _reduce(self, sink: Sink) -> str:
         config = self._config
         name_of = config.partitioner if callable(config.partitioner) else None
-        combiner = None if config.combiner is None else as_code(config.combiner, Reducer, "combiner")
+        combiner = combiner_of(config)
         if id(combiner) in {id(divided.mapper) for divided in self._inputs}:
             combiner = copy(combiner)  # Its setup() and context must not replace the mapper's.
         shuffle = partial(
-            Shuffle, budget_bytes=self._budget_bytes, combiner=combiner, side_files=self._side_files
+            Shuffle,
+            budget_bytes=self._budget_bytes,
+            combiner=combiner,
+            side_files=self._side_files,
+            folded=built_in(config.reducer),
         )
         if isinstance(config.partitioner, Sorted) and self._partitions > 1:
             stages = tuple(self._map_into_ranges(shuffle))
@@ -188,10 +203,12 @@ class _Step:
         order = name_of, config.sort_key, config.sort_values
         body = ReduceTask(reducer, stages, sink, self._budget_bytes, self._side_files, *order)
         tasks = [Task(label=f"partition {number}") for number in range(self._partitions)]
-        return self._add("reduce", body, tasks, stages)
+        demand = self._demands.of("reduce", None if built_in(config.reducer) else config.reducer)
+        return self._add("reduce", body, tasks, stages, demand)
 
     def _map_into_ranges(self, shuffle: Callable[[sampling.Ranging], Shuffle]) -> list[str]:
-        sort_key, held = self._config.sort_key, tuple(self._map(lambda _: sampling.Hold()))
+        hold = sampling.Hold(built_in(self._config.reducer))
+        sort_key, held = self._config.sort_key, tuple(self._map(lambda _: hold))
         each = list(
             zip(held, self._first_tasks, (len(divided.tasks) for divided in self._inputs), strict=True)
         )
@@ -203,13 +220,18 @@ class _Step:
         bound = sampling.Bound(samples, self._partitions, sort_key, self._budget_bytes)
         bounded = self._add("bound", bound, 1, samples)
         sink = shuffle(sampling.Ranging(bounded, sort_key))
+        demand = self._demands.of("partition", sink.combiner)
         return [
-            self._add("partition", sampling.Partition(stage, sink), tasks, [Read(stage, True), bounded])
+            self._add(
+                "partition", sampling.Partition(stage, sink), tasks, [Read(stage, True), bounded], demand
+            )
             for stage, _, tasks in each
         ]
 
-    def _add(self, name: str, body: StageBody, tasks: list[Task] | int, reads: Any) -> str:
-        config = self._config
+    def _add(
+        self, name: str, body: StageBody, tasks: list[Task] | int, reads: Any, demand: Demand | None = None
+    ) -> str:
+        config, demand = self._config, demand or self._demands.of(name)
         return self._builder.add(
-            name, body, tasks, reads, timeout_s=config.task_timeout, speculate=config.speculate
+            name, body, tasks, reads, timeout_s=config.task_timeout, speculate=config.speculate, demand=demand
         )

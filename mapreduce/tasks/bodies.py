@@ -3,22 +3,25 @@
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, groupby
 from typing import Any
 
 from framework.executor.context import TaskContext
-from mapreduce.config import Mapper, Reducer, overrides
+from mapreduce.config import BatchMapper, Mapper, Reducer, TableMapper, overrides
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import partition_of
 from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.sorter import Sorter
+from mapreduce.reducers import built_in
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.emitted import Replayed, attach_context
 from mapreduce.tasks.feeds import Feed
+from mapreduce.tasks.folding import Folded, results_of
 from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.mapping import Mapped, Regrouped
 from mapreduce.tasks.parts import Parts
+from mapreduce.tasks.process_setup import set_up
 from mapreduce.tasks.reducing import KeyGroups, Reduced
 from mapreduce.tasks.sinks import Partitioner, Sink
 from mapreduce.tasks.skipping import Allowance
@@ -36,12 +39,25 @@ class MapTask:
     phase: str = "map"  # as errors call it
 
     def __call__(self, task: TaskContext) -> None:
-        mapped = Mapped(
-            self.mapper, self.feed, task, self.budget_bytes, self.side_files, self.allowance, self.phase
+        mapper = set_up(self.mapper, task.attempt.stage, task, self.side_files)
+        mapped = _producer_of(mapper)(
+            mapper, self.feed, task, self.budget_bytes, self.side_files, self.allowance, self.phase
         )
         with collector_at_pauses():
-            regroups = overrides(self.mapper, "groupby")
-            self.sink.consume(Regrouped(mapped, self.mapper, task) if regroups else mapped, task)
+            regroups = overrides(mapper, "groupby")
+            self.sink.consume(Regrouped(mapped, mapper, task) if regroups else mapped, task)
+
+
+def _producer_of(mapper: Mapper) -> type[Mapped]:
+    if isinstance(mapper, TableMapper):
+        from mapreduce.tasks.table_mapping import TableMapped
+
+        return TableMapped
+    if isinstance(mapper, BatchMapper):
+        from mapreduce.tasks.batches import BatchMapped
+
+        return BatchMapped
+    return Mapped
 
 
 @dataclass(frozen=True)
@@ -83,6 +99,10 @@ class ReduceTask:
     sort_values: bool | By = False
 
     def __call__(self, task: TaskContext) -> None:
+        reducer = set_up(self.reducer, "reducer", task, self.side_files)
+        (self if reducer is self.reducer else replace(self, reducer=reducer))._run(task)
+
+    def _run(self, task: TaskContext) -> None:
         attach_context(self.reducer, task, self.side_files)
         name_of = self.name_of and _namer(self.name_of, task)
         sort_key = self.sort_key and user_function(self.sort_key, "sort_key", task)
@@ -92,13 +112,16 @@ class ReduceTask:
                 for frame in _frames(self.stages, task.attempt.task, task):
                     sorter.add(frame)
                     task.advance(len(frame) // 2)  # The other half of the work is still to come.
-                groups = sorter.groups()
-            self._reduce(self._sorted(groups, sorter, task) if self.sort_values else groups, name_of, task)
+                folded = built_in(self.reducer)
+                groups = results_of(sorter, folded, task, self.budget_bytes) if folded else sorter.groups()
+            sorts = self.sort_values and not folded
+            self._reduce(self._sorted(groups, sorter, task) if sorts else groups, name_of, task)
             task.stats.update(keys=groups.keys, spills=sorter.spills)
 
     def _reduce(self, groups: KeyGroups, name_of: Callable[[Any], Any] | None, task: TaskContext) -> None:
+        kind = Folded if built_in(self.reducer) else Reduced
         for name, named in groupby(groups, lambda group: name_of(group[0])) if name_of else [(None, groups)]:
-            reduced = Reduced(self.reducer, task, self.budget_bytes, "reduce", named)
+            reduced = kind(self.reducer, task, self.budget_bytes, "reduce", named)
             if name is not None and isinstance(self.sink, Parts):
                 self.sink.write(name, reduced, task)
             else:
