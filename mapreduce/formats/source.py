@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -95,7 +95,8 @@ class Source:
         return other
 
     def _beside(self, split: Split, stored: BinaryIO) -> "Source":
-        return replace(self, split=split, stored=stored, advance=lambda _: None)
+        reading = self.encoding, self.errors, lambda _: None, self._reject
+        return Source(split, stored, *reading, self.stats, self.scratch, self.integer_columns)
 
     @cached_property
     def head(self) -> bytes:
