@@ -11,7 +11,6 @@ SERIES = {
     "embedded": ("mapreduce", "#2f6fde"),
     "spark": ("PySpark RDDs, warm", "#e08a1e"),
     "pool": ("multiprocessing.Pool", "#3a9d6e"),
-    "loop": ("one-process loop", "#9aa3b2"),
 }
 WIDTH, LEFT, BAR, GAP = 720, 150, 15, 14
 
