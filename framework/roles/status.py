@@ -93,7 +93,7 @@ class StatusService:
             view = NodeView(peer.id, peer.pid, peer.host, peer.address, gauges=gauges)
             if not (worker := self._tracker.workers.get(peer.id)):
                 return view
-            running, fault = len(worker.running), self._tracker.fault_of(worker.id)
+            running, fault = len(worker.running), worker.fault
             view = replace(view, slots=worker.slots, resources=worker.resources)
             return replace(view, running=running, draining=worker.draining, fault=fault)
 

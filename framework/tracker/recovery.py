@@ -92,6 +92,7 @@ class Recovery:
         self._retry(job, failure, ran_on, tries, now)
 
     def bench(self, job: TrackedJob, failure: Failure, worker: Worker, now: float) -> None:
+        worker.fault = failure.cause
         job.faults.bench(worker.id, failure.cause, now)
         self._slots.recall_spares(job, keep=lambda holder, _: holder != worker.id)
 

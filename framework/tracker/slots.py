@@ -31,6 +31,7 @@ class Worker:
     idle_since: float = 0.0
     running: dict[str, tuple[TrackedJob, Running]] = field(default_factory=dict)
     spares: set[str] = field(default_factory=set)
+    fault: str = ""  # why it was last benched, until it is well
     draining: bool = False
     adopting: dict[str, str] = field(default_factory=dict)  # the id of each copy, and of its original
     handed_over_at: float = float("-inf")

@@ -90,11 +90,6 @@ class JobsTracker:
         self._effects.clear()
         return effects
 
-    def fault_of(self, worker: str) -> str:
-        """Why a running job has benched it."""
-        faults = (job.faults for job in self.jobs.values())
-        return next((each.causes[worker] for each in faults if worker in each.benched), "")
-
     def _tick(self, event: events.Tick, now: float) -> None:
         self.recovery.maybe_split = event.maybe_split
         self._expected = {id_: deadline for id_, deadline in self._expected.items() if now < deadline}
@@ -150,6 +145,8 @@ class JobsTracker:
             case TaskResult():
                 running.view.input_bytes = report.input_bytes
                 job.faults.finished(report.attempt, worker.id, running.view.started_at)
+                if worker.fault and not any(worker.id in each.faults.benched for each in self.jobs.values()):
+                    worker.fault = ""
                 # The attempt may have begun under an earlier master, before this one heard of it.
                 running.view.started_at = min(running.view.started_at, now - report.seconds)
                 self._slots.vacate(running, "finished", now)

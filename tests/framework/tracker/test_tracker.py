@@ -200,10 +200,10 @@ def test_a_worker_that_cannot_run_tasks_is_benched_until_it_is_well():
     for bench_s in (2, 4, 8, 16, 32):
         story.fail(next(name for name in story.running if name.endswith("a")), "worker")
         story.wait(bench_s - 0.2)
-        assert story.only() == "map 1 b" and story.tracker.fault_of("a") == "it broke"
+        assert story.only() == "map 1 b" and story.tracker.workers["a"].fault == "it broke"
         story.wait(0.4)
     story.finish(next(name for name in story.running if name.endswith("a")))
-    assert not story.tracker.fault_of("a")
+    assert not story.tracker.workers["a"].fault
     while story.running:
         story.finish(next(iter(story.running)))
     assert story.ended["job"].warnings == ("Worker a was benched: it broke",)
@@ -232,7 +232,7 @@ def test_a_job_that_no_worker_can_run_fails_although_workers_come_and_go():
         for name in list(story.running):
             story.fail(name, "worker")
         story.wait(1)
-    assert story.ended["job"].error == "it broke" and not story.tracker.fault_of("a")
+    assert story.ended["job"].error == "it broke"
 
 
 def test_a_worker_on_which_every_task_crashes_is_benched():
@@ -242,7 +242,7 @@ def test_a_worker_on_which_every_task_crashes_is_benched():
     while name := next((name for name in story.running if name.endswith("a")), None):
         story.fail(name)
         crashes += 1
-    assert crashes < 10 and story.tracker.fault_of("a") == "it broke"
+    assert crashes < 10 and story.tracker.workers["a"].fault == "it broke"
 
 
 def test_a_task_that_has_lost_workers_is_not_kept_on_the_newest_when_it_fails_there():

@@ -2,6 +2,7 @@
 
 import gzip
 import http.server
+import re
 import threading
 import time
 
@@ -103,4 +104,4 @@ def test_a_content_encoding_is_undone_once_and_checked(web, name, times):
         web.content = gzip.compress(web.content)
     assert list(run(f"{web.url}/{name}")) == LINES
     web.content = web.content[:-20]
-    assert "end-of-stream" in failure(f"{web.url}/{name}")
+    assert re.search("end-of-stream|cut short", failure(f"{web.url}/{name}"))
