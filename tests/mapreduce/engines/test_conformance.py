@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from mapreduce import Items, JobFailed, Mapper, MapReduce, Sorted, mapreduce
+from mapreduce import Items, JobFailed, Mapper, MapReduce, Sorted, TableMapper, mapreduce
 from mapreduce.cli.main import main
 from mapreduce.client import history
 from mapreduce.graph import AdjacencyList, GraphJob, VertexProgram
@@ -90,6 +90,22 @@ def test_built_in_reducers_over_floats(other):
     every = Aggregate(sum=Sum(0), mean=Mean(0), top=top, words=Distinct(1), median=Quantiles(0.5, field=0))
     same_as_inline(lambda output: MapReduce("in", shares, every, output, partitions=2), other)
     assert len(rows("out")) == 10
+
+
+def test_a_table_mapper_with_a_built_in_reducer(other):
+    pyarrow = pytest.importorskip("pyarrow", reason="needs the parquet extra")
+    from pyarrow import compute
+
+    class Words(TableMapper):
+        key = "word"
+
+        def map_table(self, table):
+            words = compute.list_flatten(compute.split_pattern(table["line"], " "))
+            return pyarrow.table({"word": words, "letters": compute.utf8_length(words)})
+
+    same_as_inline(lambda output: MapReduce("in", Words(), Sum(), output, partitions=2), other)
+    letters = {word: str(len(word) * count) for word, count in Counter(WORDS).items()}
+    assert dict(rows("out")) == letters
 
 
 def test_a_graph_job_with_checkpoints(other):
