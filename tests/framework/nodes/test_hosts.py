@@ -77,14 +77,15 @@ def test_a_job_survives_a_split_between_master_and_backup_and_its_healing(site, 
     until(lambda: backup.log().count("the client that served them") >= 3)
     assert "stepping down" not in site.master.log()
     site.two.heal()
-    site.master.until_logged("joined as a backup")
+    # The old master steps down, but may win the election that follows.
+    until(lambda: (site.master.log() + backup.log()).count("joined as a backup") >= 2)
     gate.open()
     assert client.wait(120) == 0
     assert parts(site.status.disk / "out") == undisturbed[0]
     assert sorted(os.listdir(site.status.disk / "out")) == ["_SUCCESS", *undisturbed[0]]
     assert not (site.one.disk / "out").exists() and not (site.two.disk / "out").exists()
     status = json.loads(site.command("status", "--json").stdout)
-    assert (status["master"]["pid"], status["backups"][0]["pid"]) == (backup.pid, site.master.pid)
+    assert {status["master"]["pid"], status["backups"][0]["pid"]} == {backup.pid, site.master.pid}
     assert [job["state"] for job in status["jobs"]] == ["succeeded"] * 2
 
 
