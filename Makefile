@@ -15,7 +15,7 @@ ifdef JOIN
 export MAPREDUCE_TOKEN := $(JOIN)
 endif
 
-.PHONY: run build core test chaos sanitize fuzz lint master worker backup node bench bench-scale clean
+.PHONY: run build core test test-peers chaos sanitize fuzz lint master worker backup node bench bench-scale clean
 
 run: $(INSTALLED)
 	$(RUN) program.py out/
@@ -41,7 +41,10 @@ node: $(INSTALLED)
 	@exec $(RUN) -m mapreduce node $(LEADING) $(SLOTTED)
 
 test: venv-test
-	$(VENV) -m pytest -q -n 6 $(ARGS)
+	$(VENV) -m pytest -q -n 6 -m "not peers" $(ARGS)
+
+test-peers: venv-dev
+	$(VENV) -m pytest -q -n 3 -m peers $(ARGS)
 
 chaos: venv-test
 	CHAOS_SEEDS=10000 $(VENV) -m pytest -q -n auto --timeout 0 tests/framework/simulation

@@ -54,6 +54,7 @@ class Stage(Struct, frozen=True):
     timeout_s: float | None = None
     speculate: bool = True
     demand: Demand | None = None
+    step: str = ""  # the name of the part of the job that it belongs to, for people
 
 
 class Metrics(Struct, frozen=True, omit_defaults=True):
@@ -62,6 +63,7 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
     counters: dict[str, int | float] = {}  # the user's: part of the result
     stats: dict[str, int | float] = {}  # ours: how the work went
     notes: tuple[str, ...] = ()  # what the user must be told at the end
+    profile: dict[str, float] = {}  # if asked for: the seconds spent in each of the user's functions
 
     @staticmethod
     def sum(each_metrics: Iterable["Metrics"]) -> "Metrics":

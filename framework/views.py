@@ -32,6 +32,7 @@ class StageView(Struct, frozen=True):
     running: int
     total_bytes: int
     done_bytes: int
+    step: str = ""
 
     @property
     def fraction_done(self) -> float:

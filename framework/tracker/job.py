@@ -73,7 +73,9 @@ class TrackedStage:
             done_bytes = self._finished_bytes() + begun
         done_bytes = min(done_bytes, total_bytes)
         placed = sum(1 for tries in running.values() if tries[0].view.worker)
-        return StageView(self.stage.name, len(tasks), len(results), placed, total_bytes, done_bytes)
+        return StageView(
+            self.stage.name, len(tasks), len(results), placed, total_bytes, done_bytes, self.stage.step
+        )
 
     def _finished_bytes(self) -> int:
         results, (count, size_bytes) = self.task_set.results, self.counted
