@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from framework.plan import Read, Task
+from mapreduce.commands.dependencies import prepare
 from mapreduce.errors import JobFailed
 from mapreduce.formats.source import Split
 from mapreduce.planning import reuse
 from mapreduce.planning.builder import PlanBuilder, StageBody
 from mapreduce.planning.splits import TASKS_PER_SLOT, default_split_bytes, divide, to_task, weight
-from mapreduce.shell.dependencies import prepare
 from mapreduce.shell.map_tasks import Collect, Command, MapInputs, MapOutputs, ReduceGroups
 from mapreduce.shell.pieces import Route
 from mapreduce.shell.pipeline import Step

@@ -17,10 +17,10 @@ from urllib.parse import quote
 from xxhash import xxh3_64_hexdigest
 
 from framework.executor.context import TaskContext
+from mapreduce.commands.script import Script
 from mapreduce.shell.pieces import FRAME_BYTES, Piece, Route, Spool, is_packed, natural, receive
 from mapreduce.shell.printout import append
 from mapreduce.shell.running import Exited, Workplace, fit_one_command
-from mapreduce.shell.script import Script
 from mapreduce.sizes import count_of
 from mapreduce.storage import place_of
 from mapreduce.storage.inputs import InputFile

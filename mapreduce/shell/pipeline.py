@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from mapreduce.commands.syntax import COMPOUNDS, CONTROLS, ShellToken, quoting, split_at, tokens
 from mapreduce.errors import JobFailed
-from mapreduce.shell.syntax import COMPOUNDS, CONTROLS, ShellToken, quoting, split_at, tokens
 
 PLACEHOLDER = "%(input)"
 OPERATORS = ("||", "<", ">", "<>", ">-")

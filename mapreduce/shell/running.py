@@ -4,7 +4,6 @@ import errno
 import os
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -17,16 +16,14 @@ from typing import Self
 
 from xxhash import xxh3_64_hexdigest
 
-from framework.errors import TaskError, TaskKilled, WorkerFault
+from framework.errors import TaskError, WorkerFault
 from framework.executor.context import TaskContext
-from mapreduce.shell.script import Script
+from mapreduce.commands.exits import STDERR_TAIL_BYTES, failure, recorded_statuses, recording_statuses
+from mapreduce.commands.script import Script
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.side import fetch
 
-STDERR_TAIL_BYTES = 4000
-_KILLED, _NOT_FOUND = 128 + signal.SIGKILL, 127
-_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _POINTER_AND_END = 10  # what each argument takes besides its text
 _ELSEWHERE = "../files/"  # put before an absolute path that leads to another file on this machine
 _UNWRITTEN_NS = 10**18  # the time given to a file that came with the command
@@ -51,13 +48,8 @@ class Exited:
                 return
             stderr.seek(max(0, self.stderr.stat().st_size - STDERR_TAIL_BYTES))
             said = stderr.read().decode(errors="replace").rstrip()
-        if _KILLED in self.statuses:
-            raise TaskKilled(f"`{self.command}` was killed by SIGKILL, as happens when memory runs out")
-        theirs = self.status == _NOT_FOUND or any(os.strerror(number) in said for number in _DISK_FULL)
-        raise (WorkerFault if theirs else TaskError)(
-            f"Job failed in {self.task.attempt.stage}, at {place}: `{self.command}` ended with status "
-            f"{self.status} (worker {self.task.site.worker}).\n{said}"
-        )
+        where = f"{self.task.attempt.stage}, at {place}"
+        raise failure(self.command, self.status, self.statuses, said, where, self.task.site.worker)
 
 
 class Workplace:
@@ -85,8 +77,7 @@ class Workplace:
     def run(
         self, arguments: Sequence[str], stdin: Iterable[bytes], variables: Mapping[str, str] | None = None
     ) -> Exited:
-        # Not pipefail, which would change what the user's own `if a | b` means.
-        text = f'{self._install()}\n\necho "$? ${{PIPESTATUS[*]}}" >{shlex.quote(str(self._statuses))}; wait'
+        text = recording_statuses(self._install(), self._statuses)
         started_at = time.time()
         with self._start(text, arguments, variables or {}) as process:
             assert process.stdin
@@ -96,13 +87,10 @@ class Workplace:
             except BaseException:
                 process.kill()
                 raise
-        statuses = [process.returncode if process.returncode >= 0 else 128 - process.returncode]
-        with suppress(FileNotFoundError, ValueError):  # it left by `exit`, or by a signal
-            last, *each = map(int, self._statuses.read_text().split())
-            statuses = [*each[:-1], last]
+        statuses = recorded_statuses(self._statuses, process.returncode)
         status = self._script.failure(statuses, silent=not self._stderr.stat().st_size)
         times = started_at, time.time()
-        return Exited(self._script.command, status, tuple(statuses), *times, self._stderr, self._task)
+        return Exited(self._script.command, status, statuses, *times, self._stderr, self._task)
 
     def written(self) -> Iterator[tuple[str, Path]]:
         """The files that the command wrote, with their names, in no order."""

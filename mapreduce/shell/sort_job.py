@@ -13,12 +13,12 @@ from typing import BinaryIO
 from msgspec.structs import replace
 
 from framework.plan import Task
+from mapreduce.commands.dependencies import prepare
 from mapreduce.errors import JobFailed
 from mapreduce.formats.compression import compression_of
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.splits import default_partitions, default_split_bytes, divide, to_task, weight
 from mapreduce.planning.target import Target
-from mapreduce.shell.dependencies import prepare
 from mapreduce.shell.order import SortOrder
 from mapreduce.shell.printout import Printout
 from mapreduce.shell.sort_tasks import Divide, SampleLines, Sort

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from framework.executor.context import TaskContext
+from mapreduce.commands.heap import keep_freed_memory
+from mapreduce.commands.lines import probe_lines, read_lines
+from mapreduce.commands.script import Script
 from mapreduce.core.native import Writer
 from mapreduce.core.ordering import Ordering
 from mapreduce.core.ranges import choose_bounds
 from mapreduce.core.sorter import Sorter, frame_bytes
 from mapreduce.formats.source import Split
-from mapreduce.shell.heap import keep_freed_memory
-from mapreduce.shell.lines import probe_lines, read_lines
 from mapreduce.shell.order import SortOrder
 from mapreduce.shell.printout import append
 from mapreduce.shell.running import Workplace
-from mapreduce.shell.script import Script
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.output import Output
 from mapreduce.tasks.parts import hand_in, write_staged

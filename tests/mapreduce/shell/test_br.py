@@ -230,7 +230,7 @@ def test_bad_arguments_are_explained(fm, arguments, message):
 
 
 def test_a_line_past_the_limit_is_refused(fm, monkeypatch):
-    monkeypatch.setattr("mapreduce.shell.lines.MAX_LINE_CHARS", 1 << 20)
+    monkeypatch.setattr("mapreduce.commands.lines.MAX_LINE_CHARS", 1 << 20)
     write("wide", b"x" * (3 << 20))
     assert "wide: a line is longer than" in fm("sort", "-i", "wide", check=False).err
 

@@ -5,10 +5,10 @@ import re
 import subprocess
 from collections.abc import Iterator, Sequence
 
+from mapreduce.commands.script import Script
+from mapreduce.commands.syntax import CONTROLS, split_at, tokens
 from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
-from mapreduce.shell.script import Script
-from mapreduce.shell.syntax import CONTROLS, split_at, tokens
 
 # Each machine has its own.
 _SYSTEM = ("/bin/", "/sbin/", "/usr/", "/lib/", "/etc/", "/dev/", "/proc/", "/sys/", "/nix/", "/System/")

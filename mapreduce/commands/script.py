@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from mapreduce.shell.syntax import CONDITIONS, PIPES, SEQUENCES, ShellToken, split_at, tokens
+from mapreduce.commands.syntax import CONDITIONS, PIPES, SEQUENCES, ShellToken, split_at, tokens
 from mapreduce.storage.side import SideFiles
 
 GREPS = {"grep", "egrep", "fgrep", "zgrep", "zegrep", "zfgrep", "bzgrep", "xzgrep", "zstdgrep", "rg"}
