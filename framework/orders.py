@@ -58,6 +58,7 @@ class Release(Struct, frozen=True, tag=True):
 
     job: str
     before_generation: int | None = None
+    succeeded: bool = False  # If not, its finished tasks are kept for another run.
 
 
 class Progress(Struct, frozen=True, tag=True):

@@ -17,6 +17,7 @@ class Task(Struct, frozen=True, array_like=True):
     label: str = ""  # names its input in errors
     size_bytes: int = 0  # its weight, for progress and for spotting stragglers
     near: tuple[str, ...] = ()  # workers that hold its input
+    key: bytes = b""  # If given, it stands for its arguments and its number when results are reused.
 
 
 class Read(Struct, frozen=True):
@@ -126,6 +127,7 @@ class Location(Struct, frozen=True, array_like=True):
 
     attempt: str
     address: str
+    content: int = 0  # a digest of them, which is the same in any job
 
 
 class Assignment(Struct, frozen=True):
@@ -136,6 +138,7 @@ class Assignment(Struct, frozen=True):
     earlier: Metrics  # of all the stages that this one follows from
     timeout_s: float | None = None
     demand: Demand | None = None
+    key: bytes = b""  # the task's
 
 
 class TaskResult(Struct, frozen=True, tag=True):
@@ -145,6 +148,7 @@ class TaskResult(Struct, frozen=True, tag=True):
     continuation: Continue | Finish | None = None
     started_at: float = 0.0
     seconds: float = 0.0
+    content: int = 0  # a digest of its blocks alone
 
     @property
     def input_bytes(self) -> int:

@@ -6,7 +6,7 @@ import shutil
 import time
 import traceback
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -50,7 +50,7 @@ class Host(Protocol):
 class TaskContext:
     def __init__(self, assignment: Assignment, site: Site, host: Host) -> None:
         self.attempt = assignment.attempt
-        self.args = assignment.args
+        self.args, self.key = assignment.args, assignment.key
         self.earlier = assignment.earlier
         self.demand = assignment.demand
         self.site = site
@@ -61,7 +61,8 @@ class TaskContext:
         self.scratch = scratch_of(site, self.attempt.id)
         self.scratch.mkdir()
         self.blocks = BlockWriter(self.scratch)
-        self._sources = assignment.sources
+        self.sources = assignment.sources
+        self.when_published: Callable[[Path], None] | None = None  # is given the file of its blocks
         self._host = host
         self._pulls = 0
         self._done_bytes = 0
@@ -72,7 +73,7 @@ class TaskContext:
 
         With `own`, only from the task that has the same number as this one.
         """
-        sources, pulled = self._sources[stage], {}
+        sources, pulled = self.sources[stage], {}
         if own and len(sources) > 1:
             sources = (sources[self.attempt.task],)
         if remote := [source for source in sources if source.address != self.site.address]:
@@ -125,10 +126,13 @@ def run_attempt(assignment: Assignment, site: Site, host: Host) -> TaskResult | 
         if context.blocks.size_bytes:
             context.stats["block_bytes"] += context.blocks.size_bytes
         blocks = context.blocks.publish(site.folder / attempt.id)
+        if context.when_published:
+            context.when_published(site.folder / attempt.id)
         metrics = context.metrics()
         identity = (attempt.version, attempt.task, blocks, metrics.counters, continuation)
         digest = xxh3_64_intdigest(msgspec.msgpack.encode(identity))
-        return TaskResult(attempt, digest, metrics, continuation, started_at, time.time() - started_at)
+        seconds = time.time() - started_at
+        return TaskResult(attempt, digest, metrics, continuation, started_at, seconds, blocks)
     except (BlockLost, TaskError, TaskKilled, WorkerFault, Exception) as error:
         return failure_of(error, attempt, site)
     finally:

@@ -31,6 +31,7 @@ class LocalStamp(NamedTuple):
     inode: int
     mtime_ns: int
     edges: int  # a digest of its first and last bytes, which tells a file that grew from one rewritten
+    ctime_ns: int = 0  # A rewrite can put the other time back, and work on it must not be reused.
 
 
 def list_files(pattern: str, client: StorageClient) -> Listing:
@@ -83,7 +84,8 @@ def describe(path: str) -> InputFile:
         status = os.fstat(descriptor)
         if not status.st_size and os.read(descriptor, 1) and not os.fstat(descriptor).st_size:  # as in /proc
             raise JobFailed(f"Cannot read the input {path}: it does not tell its size. Copy it first.")
-        stamp = LocalStamp(_HOST, status.st_ino, status.st_mtime_ns, _edges(descriptor, status.st_size))
+        edges = _edges(descriptor, status.st_size)
+        stamp = LocalStamp(_HOST, status.st_ino, status.st_mtime_ns, edges, status.st_ctime_ns)
     finally:
         os.close(descriptor)
     # Not abspath, which would take a wrong turn at a `..` that follows a link.

@@ -112,7 +112,7 @@ class ExternalDriver(Driver):
         self._runs.clear()
 
     def _as_run(self, sources: Iterable[Location]) -> tuple[Location, ...]:
-        return tuple(Location(self._runs[source.attempt], source.address) for source in sources)
+        return tuple(replace(source, attempt=self._runs[source.attempt]) for source in sources)
 
     def _discard(self, names: list[str]) -> None:
         self._in_thread(lambda: self._shared.remove(*names))
