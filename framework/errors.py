@@ -32,3 +32,8 @@ class BlockLost(BaseException):
 def sendable(text: str) -> str:
     """File names need not be Unicode, and messages must be."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def printable(text: str) -> str:
+    """With escapes for all that could act on a terminal, or would not show."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from framework.journal import Record
-from framework.orders import Order, Report
-from framework.plan import MAX_PLAN_BYTES, Attempt, Plan, TaskResult
+from framework.orders import Order, Progress, Report
+from framework.plan import MAX_PLAN_BYTES, Plan, TaskResult
 from framework.release import RELEASE
 from framework.views import ClusterView, Update
 
@@ -58,7 +58,7 @@ class Join(Struct, frozen=True, tag=True):
 
     slots: int = 0
     jobs: tuple[str, ...] = ()
-    running: tuple[Attempt, ...] = ()
+    running: tuple[Progress, ...] = ()
     finished: tuple[TaskResult, ...] = ()
     members: tuple[str, ...] = ()  # in case the master's journal is old or empty
     draining: bool = False

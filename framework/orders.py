@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec import Struct, msgpack
 
-from framework.plan import Assignment, Attempt, Failure, Location, TaskResult
+from framework.plan import Assignment, Attempt, Failure, Load, Location, TaskResult
 
 
 class Prepare(Struct, frozen=True, tag=True):
@@ -63,7 +63,9 @@ class Release(Struct, frozen=True, tag=True):
 
 class Progress(Struct, frozen=True, tag=True):
     attempt: Attempt
-    done_bytes: int
+    done_bytes: int = 0
+    load: Load = Load()
+    seconds: float = 0.0  # since it began. Only a master that did not see that is told.
 
 
 class Printed(Struct, frozen=True, tag=True):

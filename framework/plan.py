@@ -141,6 +141,19 @@ class Assignment(Struct, frozen=True):
     key: bytes = b""  # the task's
 
 
+class HotKey(Struct, frozen=True, array_like=True):
+    key: str  # short and printable
+    pairs: int
+
+
+class Load(Struct, frozen=True, array_like=True):
+    """What an attempt has been given to do, as far as it knows yet."""
+
+    input_bytes: int = 0  # from files, or else from blocks
+    pairs: int = 0  # that it groups by key
+    hot_keys: tuple[HotKey, ...] = ()  # the hottest first
+
+
 class TaskResult(Struct, frozen=True, tag=True):
     attempt: Attempt
     digest: int  # of its version, blocks, counters and continuation
@@ -149,11 +162,7 @@ class TaskResult(Struct, frozen=True, tag=True):
     started_at: float = 0.0
     seconds: float = 0.0
     content: int = 0  # a digest of its blocks alone
-
-    @property
-    def input_bytes(self) -> int:
-        """From files, or else from blocks."""
-        return int(self.metrics.stats.get("input_bytes") or self.metrics.stats.get("fetched_bytes", 0))
+    load: Load = Load()
 
 
 class Failure(Struct, frozen=True, tag=True):

@@ -4,11 +4,13 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from framework.plan import Metrics, Plan
+from framework.plan import HotKey, Load, Metrics, Plan
 
 JobState = Literal["running", "failed", "cancelled", "succeeded"]
 AttemptState = Literal["running", "finished", "failed", "lost", "dropped"]
 LAST_OUTPUT = -1  # as a cursor: only as much of the end as the history keeps
+OUTLIER_FACTOR = 3  # A task stands out with so many times its stage's median, in time or input.
+_MINOR_STAGES = ("count", "number", "sample", "bound", "barrier", "checkpoint", "save", "restore", "commit")
 
 
 class AttemptView(Struct, array_like=True):
@@ -20,9 +22,18 @@ class AttemptView(Struct, array_like=True):
     ended_at: float | None = None
     state: AttemptState = "running"
     speculative: bool = False
-    input_bytes: int = 0  # so far, while it runs
+    input_bytes: int = 0  # as far as is known, while it runs
     reason: str = ""  # why it failed, in a line
     generation: int = 0  # after a checkpoint, a stage may have the name of an earlier one
+    pairs: int = 0  # that it groups by key
+    hot_keys: tuple[HotKey, ...] = ()
+
+    def seconds(self, now: float) -> float:
+        return max(0, (self.ended_at or now) - self.started_at)
+
+    def note(self, load: Load) -> None:
+        self.input_bytes = max(self.input_bytes, load.input_bytes)
+        self.pairs, self.hot_keys = load.pairs, load.hot_keys
 
 
 class StageView(Struct, frozen=True):
@@ -33,12 +44,29 @@ class StageView(Struct, frozen=True):
     total_bytes: int
     done_bytes: int
     step: str = ""
+    pairs: int = 0  # that were shuffled to it
+
+    @property
+    def is_minor(self) -> bool:
+        """Whether it only prepares or concludes the work of other stages."""
+        return self.name.partition(" ")[0] in _MINOR_STAGES
 
     @property
     def fraction_done(self) -> float:
         if self.total_bytes and self.finished < self.tasks:
             return self.done_bytes / self.total_bytes
         return self.finished / self.tasks if self.tasks else 1.0
+
+
+class Holdup(Struct, frozen=True):
+    """One task that a job has had to wait for."""
+
+    seconds: float  # since the other tasks of its stage finished
+    cause: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"Held up for {self.seconds:,.0f} s by {self.cause}."
 
 
 class JobView(Struct, frozen=True):
@@ -58,6 +86,8 @@ class JobView(Struct, frozen=True):
     takeovers: tuple[float, ...] = ()  # when a new master picked the job up
     warnings: tuple[str, ...] = ()  # about the cluster, such as a worker that could not run its tasks
     waiting: tuple[str, ...] = ()  # for resources that no worker has
+    holdup: Holdup | None = None
+    expired: bool = False  # It has left the history, and only its id and state are known.
 
     @staticmethod
     def at_start(plan: Plan) -> "JobView":
@@ -69,9 +99,9 @@ class JobView(Struct, frozen=True):
 
     @property
     def fraction_done(self) -> float:
-        """Each stage weighs as much as it has tasks."""
-        done = sum(stage.fraction_done * stage.tasks for stage in self.stages)
-        return 1.0 if self.state == "succeeded" else done / (sum(stage.tasks for stage in self.stages) or 1)
+        """The major stages weigh the same, since neither tasks nor bytes foretell their time."""
+        major = [stage.fraction_done for stage in self.stages if not stage.is_minor]
+        return 1.0 if self.state == "succeeded" else sum(major) / (len(major) or 1)
 
 
 class NodeView(Struct, frozen=True):
@@ -96,6 +126,7 @@ class ClusterView(Struct, frozen=True):
     jobs: tuple[JobView, ...]
     members_away: tuple[str, ...] = ()
     store_warning: str = ""  # what that means for the store
+    store_usable: bool = True  # False while it lacks the majority that it needs
 
 
 class Update(Struct, frozen=True):

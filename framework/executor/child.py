@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 from framework.blocks import Block
 from framework.executor.channel import Channel
 from framework.executor.context import run_attempt
-from framework.plan import Location
+from framework.plan import Load, Location
 
 
 def serve_template(descriptor: int, preload: Sequence[str]) -> NoReturn:
@@ -107,8 +107,8 @@ class _Parent:
         reply: bytes = self._ask("call", service, payload)
         return reply
 
-    def progress(self, done_bytes: int) -> None:
-        self._channel.send(("progress", done_bytes))
+    def progress(self, done_bytes: int, load: Load) -> None:
+        self._channel.send(("progress", done_bytes, load))
 
     def _ask(self, *request: object) -> Any:
         self._channel.send(request)

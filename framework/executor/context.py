@@ -15,7 +15,17 @@ from xxhash import xxh3_64_intdigest
 
 from framework.blocks import Block, BlockWriter, locate
 from framework.errors import BlockLost, TaskError, TaskKilled, WorkerFault, sendable
-from framework.plan import MAX_NOTES, Assignment, Attempt, Failure, Location, Metrics, TaskResult
+from framework.plan import (
+    MAX_NOTES,
+    Assignment,
+    Attempt,
+    Failure,
+    HotKey,
+    Load,
+    Location,
+    Metrics,
+    TaskResult,
+)
 from framework.scratch import SETTING
 
 EMBEDDED = "local"  # the name and address of the embedded engine's one worker
@@ -44,7 +54,7 @@ class Host(Protocol):
 
     def call(self, service: str, payload: bytes) -> bytes: ...
 
-    def progress(self, done_bytes: int) -> None: ...
+    def progress(self, done_bytes: int, load: Load) -> None: ...
 
 
 class TaskContext:
@@ -66,6 +76,8 @@ class TaskContext:
         self._host = host
         self._pulls = 0
         self._done_bytes = 0
+        self._piece_bytes = self._piece_done_bytes = 0  # of the piece of input that it is working through
+        self._grouped: tuple[int, tuple[HotKey, ...]] = 0, ()
         self._progress_at = time.monotonic()
 
     def fetch(self, stage: str, number: int = 0, *, own: bool = False) -> list[Block]:
@@ -100,8 +112,31 @@ class TaskContext:
         """Say that this much more of the task's input is done."""
         self._done_bytes += size_bytes
         if time.monotonic() - self._progress_at > PROGRESS_EVERY_S:
-            self._progress_at = time.monotonic()
-            self._host.progress(self._done_bytes)
+            self._report()
+
+    def begin(self, size_bytes: int) -> None:
+        """Say that the last piece of input is done, and that the next is this large."""
+        rest_bytes = self._piece_bytes - self._piece_done_bytes
+        self._piece_bytes, self._piece_done_bytes = size_bytes, 0
+        self.advance(rest_bytes)
+
+    def reach(self, fraction: float) -> None:
+        """Say how much of that piece is done."""
+        more_bytes = max(0, int(min(fraction, 1) * self._piece_bytes) - self._piece_done_bytes)
+        self._piece_done_bytes += more_bytes
+        self.advance(more_bytes)
+
+    def grouped(self, pairs: int, hot_keys: tuple[HotKey, ...]) -> None:
+        """Reported at once, since the task may next spend all its time on one key."""
+        self._grouped = pairs, hot_keys
+        self._report()
+
+    def load(self) -> Load:
+        return Load(self.stats["input_bytes"] or self.stats["fetched_bytes"], *self._grouped)
+
+    def _report(self) -> None:
+        self._progress_at = time.monotonic()
+        self._host.progress(self._done_bytes, self.load())
 
     def metrics(self) -> Metrics:
         counters: Counter[str] = Counter()
@@ -132,7 +167,7 @@ def run_attempt(assignment: Assignment, site: Site, host: Host) -> TaskResult | 
         identity = (attempt.version, attempt.task, blocks, metrics.counters, continuation)
         digest = xxh3_64_intdigest(msgspec.msgpack.encode(identity))
         seconds = time.time() - started_at
-        return TaskResult(attempt, digest, metrics, continuation, started_at, seconds, blocks)
+        return TaskResult(attempt, digest, metrics, continuation, started_at, seconds, blocks, context.load())
     except (BlockLost, TaskError, TaskKilled, WorkerFault, Exception) as error:
         return failure_of(error, attempt, site)
     finally:

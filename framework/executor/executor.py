@@ -17,7 +17,7 @@ from framework.executor.context import Site, failure_of, run_attempt, scratch_of
 from framework.executor.devices import Devices, Lease
 from framework.executor.processes import TaskProcess, Template, environment_for
 from framework.orders import Adopt, Drop, Locate, Order, Prepare, Printed, Progress, Release, Report, Run
-from framework.plan import GPU, Assignment, Attempt, Failure, Location, TaskResult
+from framework.plan import GPU, Assignment, Attempt, Failure, Load, Location, TaskResult
 
 ADOPTIONS_AT_ONCE = 2
 
@@ -49,8 +49,8 @@ class _Slot:
     def call(self, service: str, payload: bytes) -> bytes:
         return self.network.call(self.attempt.job, service, payload, self.stopped)
 
-    def progress(self, done_bytes: int) -> None:
-        self.report(Progress(self.attempt, done_bytes))
+    def progress(self, done_bytes: int, load: Load) -> None:
+        self.report(Progress(self.attempt, done_bytes, load))
 
     def printed(self, output: bytes) -> None:
         self.report(Printed(self.attempt.job, output))

@@ -81,7 +81,8 @@ class StatusService:
             if not tail.cursor:
                 tail.add(b"" if watch.cursor > 0 else ended.output)
         elif state := self._journal.state(watch.job):
-            view = JobView(watch.job, "", state, 0, error="Its details have left the history.")
+            error = "Its details have left the history." if state == "failed" else ""
+            view = JobView(watch.job, "", state, 0, error=error, expired=True)
         else:
             return None
         slots = sum(worker.slots for worker in workers.values())
@@ -111,4 +112,5 @@ class StatusService:
             jobs=tuple(sorted(listed, key=lambda view: view.submitted_at)),
             members_away=tuple(self._store.away()),
             store_warning=self._store.warning(),
+            store_usable=self._store.has_quorum(),
         )

@@ -96,7 +96,7 @@ class StoreService:
                 messages.LocateBlob() | messages.Written() | messages.GetUsage(upload="")
             ):  # These are about disks, not names.
                 return send(self.catalogue.handle(request, now)[0])
-            case _ if not (self._serving and self._has_quorum()):
+            case _ if not (self._serving and self.has_quorum()):
                 return send(messages.Later(self.warning()))
         reply, records = self.catalogue.handle(request, now)
         return self._commit(records, lambda: send(reply))
@@ -111,7 +111,7 @@ class StoreService:
     def advance(self, now: float) -> list[Effect]:
         """Called after anything has happened."""
         self._follow_nodes(now)
-        if not (self._gathered and self._has_quorum()):
+        if not (self._gathered and self.has_quorum()):
             return []
         records = []
         if not self._serving:
@@ -133,7 +133,7 @@ class StoreService:
         marks = self.catalogue.log.marks()  # Taken now, as later transactions may not be safe in time.
         return effects + replication.when_committed(mark)
 
-    def _has_quorum(self) -> bool:
+    def has_quorum(self) -> bool:
         return not self._replication.needs_majority or self._replication.has_majority()
 
     def _may_delete(self) -> bool:

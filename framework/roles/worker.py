@@ -14,15 +14,21 @@ from framework.tracker.events import Log
 
 
 @dataclass(slots=True)
+class _Running:
+    started_at: float
+    progress: Progress
+
+
+@dataclass(slots=True)
 class _HeldJob:
-    running: dict[str, Attempt] = field(default_factory=dict)
+    running: dict[str, _Running] = field(default_factory=dict)
     finished: dict[str, TaskResult] = field(default_factory=dict)
     adopting: set[str] = field(default_factory=set)
     spares: dict[str, Run] = field(default_factory=dict)
     slots: dict[str, int] = field(default_factory=dict)  # for each stage whose tasks take several
 
     def slots_held(self) -> int:
-        return sum(self.slots.get(attempt.stage, 1) for attempt in self.running.values())
+        return sum(self.slots.get(each.progress.attempt.stage, 1) for each in self.running.values())
 
 
 class WorkerRole(NodeRole):
@@ -38,6 +44,7 @@ class WorkerRole(NodeRole):
         self.draining = False
         self.jobs: dict[str, _HeldJob] = {}
         self._slots, self._resources = slots, resources or {}
+        self._now = 0.0  # of the last message or tick
 
     def drain(self) -> list[Effect]:
         """The node leaves when the master says Stop, or when its time is up."""
@@ -54,6 +61,8 @@ class WorkerRole(NodeRole):
             return []
         effects = self._tell_master(report)
         if isinstance(report, Progress):
+            if running := held.running.get(attempt.id):
+                running.progress = report
             return effects
         held.adopting.discard(attempt.id)
         ran = held.running.pop(attempt.id, None)
@@ -65,6 +74,7 @@ class WorkerRole(NodeRole):
         return effects + self._start_spares()
 
     def _settle(self, now: float) -> list[Effect]:
+        self._now = now
         return super()._settle(now) + self._start_spares()
 
     def _start_spares(self) -> list[Effect]:
@@ -80,7 +90,11 @@ class WorkerRole(NodeRole):
     def _opening(self) -> list[Body]:
         for held in self.jobs.values():
             held.spares.clear()
-        running = tuple(attempt for held in self.jobs.values() for attempt in held.running.values())
+        running = tuple(
+            replace(each.progress, seconds=self._now - each.started_at)
+            for held in self.jobs.values()
+            for each in held.running.values()
+        )
         finished = tuple(result for held in self.jobs.values() for result in held.finished.values())
         jobs = tuple(self.jobs)
         return [Join(self._slots, jobs, running, finished, self.members, self.draining, self._resources)]
@@ -93,7 +107,7 @@ class WorkerRole(NodeRole):
                 self.jobs[attempt.job].spares[attempt.id] = body
                 return []
             case Run(assignment=Assignment(attempt=attempt, demand=demand)):
-                self.jobs[attempt.job].running[attempt.id] = attempt
+                self.jobs[attempt.job].running[attempt.id] = _Running(self._now, Progress(attempt))
                 if demand and demand.slots > 1:
                     self.jobs[attempt.job].slots[attempt.stage] = demand.slots
             case Adopt(result=TaskResult(attempt=attempt)):

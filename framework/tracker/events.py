@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from framework.orders import Order, Progress
-from framework.plan import Attempt, Failure, Plan, TaskResult
+from framework.plan import Failure, Plan, TaskResult
 from framework.views import JobView
 
 CLIENT = "client"  # in `Failure.lost`: what the task could not reach is the client that serves its files
@@ -28,7 +28,7 @@ class WorkerJoined(Struct, frozen=True):
     address: str
     slots: int
     jobs: tuple[str, ...] = ()
-    running: tuple[Attempt, ...] = ()
+    running: tuple[Progress, ...] = ()
     finished: tuple[TaskResult, ...] = ()
     draining: bool = False
     resources: dict[str, int] = {}

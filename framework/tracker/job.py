@@ -14,9 +14,10 @@ from framework.orders import Locate
 from framework.plan import Attempt, Demand, Location, Metrics, Plan, Stage
 from framework.release import RELEASE
 from framework.tracker.faults import Faults
+from framework.tracker.holdups import find_holdup
 from framework.tracker.queue import TaskQueue
 from framework.tracker.tasksets import Running, TaskSet
-from framework.views import AttemptView, JobState, JobView, StageView
+from framework.views import AttemptView, Holdup, JobState, JobView, StageView
 
 TIMELINE_ATTEMPTS = 10_000
 
@@ -62,20 +63,31 @@ class TrackedStage:
     def view(self) -> StageView:
         tasks, results, running = self.stage.tasks, self.task_set.results, self.task_set.running
         total_bytes = done_bytes = self.total_bytes
-        begun = sum(tries[0].done_bytes for task, tries in running.items() if task not in results)
+        begun = [tries[0] for task, tries in running.items() if task not in results]
+        pairs = 0
         if not total_bytes and self.version is not None:
             # Its input is blocks, whose size was not known when it was planned.
-            total_bytes = sum(
-                int(other.task_set.metrics().stats.get("block_bytes", 0)) for other in self.after
-            )
-            done_bytes = total_bytes * len(results) // max(1, len(tasks)) + begun
+            total_bytes, pairs = self._sent("block_bytes"), self._sent("pairs_shuffled")
+            done_bytes = int(total_bytes * self._fraction_of_blocks(begun))
         elif not self.complete:
-            done_bytes = self._finished_bytes() + begun
+            done_bytes = self._finished_bytes() + sum(each.done_bytes for each in begun)
         done_bytes = min(done_bytes, total_bytes)
         placed = sum(1 for tries in running.values() if tries[0].view.worker)
-        return StageView(
-            self.stage.name, len(tasks), len(results), placed, total_bytes, done_bytes, self.stage.step
-        )
+        counts = len(tasks), len(results), placed
+        return StageView(self.stage.name, *counts, total_bytes, done_bytes, self.stage.step, pairs)
+
+    def _sent(self, stat: str) -> int:
+        return sum(int(other.task_set.metrics().stats.get(stat, 0)) for other in self.after)
+
+    def _fraction_of_blocks(self, begun: list[Running]) -> float:
+        """Tasks weigh what they have fetched, and those that have yet to fetch, the mean of that."""
+        finished, tasks = len(self.task_set.results), len(self.stage.tasks)
+        finished_bytes = self.metrics().stats.get("fetched_bytes", 0)
+        sizes = [each.view.input_bytes for each in begun if each.view.input_bytes]
+        if not (known_bytes := finished_bytes + sum(sizes)):
+            return finished / max(1, tasks)
+        done_bytes = finished_bytes + sum(each.done_bytes for each in begun)
+        return done_bytes / known_bytes * (finished + len(sizes)) / tasks
 
     def _finished_bytes(self) -> int:
         results, (count, size_bytes) = self.task_set.results, self.counted
@@ -98,6 +110,7 @@ class TrackedJob:
         self.spares: dict[tuple[int, int], tuple[str, Attempt]] = {}  # their holders, by version and task
         self.warm = Counter[tuple[str, str]]()  # idle task processes, by worker and `Demand.setup`
         self.waiting: tuple[str, ...] = ()
+        self.holdup: Holdup | None = None
         self.restart(plan)
 
     def restart(self, plan: Plan) -> None:
@@ -260,6 +273,12 @@ class TrackedJob:
             self._done_metrics = Metrics.sum([self._done_metrics, tracked.metrics()])
         return self._ordered[len(self._done_views) :]
 
+    def review(self, slots: int, now: float) -> None:
+        """Look for a task that holds the job up. None does in a stage that has others yet to start."""
+        stages = {name: tracked.stage for name, tracked in self.stages.items() if not tracked.queue}
+        present = (a for a in self.timeline if a.generation == self.plan.generation and a.stage in stages)
+        self.holdup = find_holdup(present, stages, slots, now - self.plan.submitted_at, now)
+
     def view(self, state: JobState = "running", *, attempts: bool = False) -> JobView:
         return JobView(
             id=self.plan.job,
@@ -273,4 +292,5 @@ class TrackedJob:
             takeovers=self.takeovers,
             warnings=self.faults.warnings(),
             waiting=self.waiting if state == "running" else (),
+            holdup=self.holdup,
         )

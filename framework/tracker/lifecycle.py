@@ -84,6 +84,7 @@ class Lifecycle:
     ) -> None:
         self._stop_attempts(job, now)
         del self.jobs[job.plan.job]
+        job.review(self._slots.total, now)
         view = job.view(state, attempts=True)
         view = replace(view, ended_at=now, error=error)
         if finish:

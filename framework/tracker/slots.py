@@ -48,6 +48,10 @@ class Slots:
         self._any_needs = False  # Until a job has some, every task takes one slot and nothing else.
         self._effects = effects
 
+    @property
+    def total(self) -> int:
+        return sum(worker.slots for worker in self.workers.values())
+
     def add(self, worker: Worker) -> None:
         self.workers[worker.id] = worker
         self._offer(worker, worker.joined_at)
@@ -201,11 +205,16 @@ class Slots:
         self._recall(job, (tracked.version, task))
         if setup := _setup_of(tracked.stage.demand):
             job.warm -= Counter([(worker.id, setup)])
-        return self.occupy(job, self._order(job, tracked, task, worker), worker, now)
+        running = self.occupy(job, self._order(job, tracked, task, worker), worker, now)
+        running.view.input_bytes = tracked.stage.tasks[task].size_bytes
+        return running
 
     def new_attempt_id(self) -> str:
         self._attempts += 1
         return f"{self._attempt_prefix}-{self._attempts}"
+
+    def has_issued(self, attempt: Attempt) -> bool:
+        return attempt.id.startswith(f"{self._attempt_prefix}-")
 
     def prepare(self, job: TrackedJob, worker: Worker) -> None:
         if worker.id not in job.workers:

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from statistics import median
 
-from framework.orders import Locate
+from framework.orders import Locate, Progress
 from framework.plan import Attempt, Continue, Location, Metrics, Stage, TaskResult
 from framework.views import AttemptView
 
@@ -19,6 +19,10 @@ class Running:
     worker: str  # whose slot it holds, which may be an outside scheduler
     view: AttemptView  # Its worker is empty until an outside scheduler has placed it.
     done_bytes: int = 0
+
+    def note(self, progress: Progress) -> None:
+        self.done_bytes = progress.done_bytes
+        self.view.note(progress.load)
 
 
 @dataclass(eq=False, slots=True)

@@ -1,7 +1,7 @@
 """The JobsTracker: the one entrance through which events reach jobs and slots."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from framework.orders import Drop, Progress, Release
 from framework.plan import Attempt, Failure, TaskResult
@@ -101,6 +101,8 @@ class JobsTracker:
                 job.starved_s += now - self._ticked_at
             if job.has_needs and not self._expected:
                 job.waiting = unserved(job, self.workers.values())
+            if int(now) > int(self._ticked_at):  # It reads the whole timeline, so only once a second.
+                job.review(self._slots.total, now)
         self._ticked_at = now
 
     def _worker_joined(self, event: events.WorkerJoined, now: float) -> None:
@@ -116,13 +118,25 @@ class JobsTracker:
                 job.workers[worker.id], self.recovery.changed[job] = {}, None
             else:
                 self._effects.append(Tell(worker.id, Release(job_id)))
-        for attempt in event.running:
-            if job := self._job_of(attempt, worker):
-                self._slots.occupy(job, attempt, worker, now)
+        self._revoke_losses(report.attempt for report in event.running + event.finished)
+        for progress in event.running:
+            if job := self._job_of(progress.attempt, worker):
+                running = self._slots.occupy(job, progress.attempt, worker, now)
+                running.view.started_at -= progress.seconds
+                running.note(progress)
         for result in event.finished:
             if job := self._job_of(result.attempt, worker):
                 _remember(job, result, worker)
                 self._lifecycle.accept(job, result, worker, now)
+
+    def _revoke_losses(self, attempts: Iterable[Attempt]) -> None:
+        """A worker that was taken for lost is back with these, and each must have one bar on the timeline."""
+        ours = [attempt for attempt in attempts if self._slots.has_issued(attempt)]
+        ids = {attempt.id for attempt in ours}
+        for job in (self.jobs[id_] for id_ in {attempt.job for attempt in ours} if id_ in self.jobs):
+            kept = [view for view in job.timeline if view.state != "lost" or view.id not in ids]
+            job.timeline.clear()
+            job.timeline.extend(kept)
 
     def _job_of(self, attempt: Attempt, worker: Worker) -> TrackedJob | None:
         """The job of an attempt that another master handed out, if it is still of use."""
@@ -141,14 +155,12 @@ class JobsTracker:
         job, running = worker.running[report.attempt.id]
         match report:
             case Progress():
-                running.done_bytes = running.view.input_bytes = report.done_bytes
+                running.note(report)
             case TaskResult():
-                running.view.input_bytes = report.input_bytes
+                running.view.note(report.load)
                 job.faults.finished(report.attempt, worker.id, running.view.started_at)
                 if worker.fault and not any(worker.id in each.faults.benched for each in self.jobs.values()):
                     worker.fault = ""
-                # The attempt may have begun under an earlier master, before this one heard of it.
-                running.view.started_at = min(running.view.started_at, now - report.seconds)
                 self._slots.vacate(running, "finished", now)
                 if self._lifecycle.accept(job, report, worker, now):
                     alone = job not in self.recovery.changed
@@ -176,5 +188,6 @@ def _remember(job: TrackedJob, result: TaskResult, worker: Worker) -> None:
     attempt, ended_at = result.attempt, result.started_at + result.seconds
     if attempt.task not in job.task_sets[attempt.version].results:
         view = AttemptView(attempt.id, attempt.stage, attempt.task, worker.id, result.started_at, ended_at)
-        view.state, view.generation, view.input_bytes = "finished", attempt.generation, result.input_bytes
+        view.state, view.generation = "finished", attempt.generation
+        view.note(result.load)
         job.timeline.append(view)

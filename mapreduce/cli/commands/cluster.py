@@ -84,7 +84,8 @@ def logs(job_id: str, join: str | None) -> None:
         click.echo(as_text(update.output).removesuffix(b"\n"))
     if update.job.error:
         click.echo(update.job.error)
-    click.echo(f"Job {job_id}: {update.job.state}", err=True)
+    expired = ", and its output has left the history" if update.job.expired else ""
+    click.echo(f"Job {job_id}: {update.job.state}{expired}", err=True)
 
 
 @click.command()

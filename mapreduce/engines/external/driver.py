@@ -56,7 +56,7 @@ class ExternalDriver(Driver):
     def poll(self, timeout_s: float) -> None:
         match event := self._scheduler.next_event(timeout_s):
             case Beat() if attempt := self._heard(event):
-                self.handle(events.Reported(SCHEDULER, Progress(attempt, event.done_bytes)))
+                self.handle(events.Reported(SCHEDULER, Progress(attempt, event.done_bytes, event.load)))
             case Completed() if attempt := self._heard(event.beat):
                 self._completed(attempt, event.beat, event.report)
             case Asked():

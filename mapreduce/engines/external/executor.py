@@ -56,23 +56,23 @@ class RemoteExecutor:
     def run(self, spec: TaskSpec, unwanted: Callable[[], bool]) -> Completed | None:
         """None if it was stopped because it is no longer wanted."""
         assignment, started_at = self._assignment(spec), time.monotonic()
-        attempt, done_bytes, told = assignment.attempt, 0, None
+        attempt, progress, told = assignment.attempt, Progress(assignment.attempt), None
         reports = self._reports[attempt.id] = queue.SimpleQueue()
 
         def beat() -> Beat:
-            seconds = time.monotonic() - started_at
-            return Beat(attempt.id, self._worker, seconds, done_bytes, self._id, self._flush())
+            state = time.monotonic() - started_at, progress.done_bytes, progress.load
+            return Beat(attempt.id, self._worker, *state, self._id, self._flush())
 
         try:
             self._execute(Run(assignment))
             while not unwanted():
-                if told != (news := (done_bytes, self._flush())):
+                if told != (news := (progress, self._flush())):
                     told = news
                     self._tell(beat())
                 with suppress(queue.Empty):
                     report = reports.get(timeout=BEAT_S)
                     if isinstance(report, Progress):
-                        done_bytes = report.done_bytes
+                        progress = report
                         continue
                     if isinstance(report, TaskResult) and (
                         path := self._executor.blocks_of(attempt.job, attempt.id)

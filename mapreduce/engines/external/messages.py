@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from framework.plan import Assignment, Failure, TaskResult
+from framework.plan import Assignment, Failure, Load, TaskResult
 
 PREPARE = "prepare"  # the scratch file with the plan's shared part
 
@@ -21,6 +21,7 @@ class Beat(Struct, frozen=True, tag=True):
     worker: str
     seconds: float
     done_bytes: int
+    load: Load
     executor: str
     printed: int  # how many chunks of output that executor has put in the scratch
 

@@ -1,4 +1,4 @@
-from framework.orders import Run
+from framework.orders import Progress, Run
 from framework.plan import Demand, Plan
 from framework.tracker.events import JobSubmitted, Tell, Tick, WorkerJoined
 from framework.tracker.tracker import JobsTracker
@@ -81,7 +81,7 @@ def test_a_new_master_counts_what_already_runs():
     new = Story(expected=["a"])
     new.submit(*stages)
     new.running = dict(old.running)
-    new.join("a", 4, resources={"gpu": 1}, jobs=("job",), running=tuple(old.running.values()))
+    new.join("a", 4, resources={"gpu": 1}, jobs=("job",), running=tuple(map(Progress, old.running.values())))
     new.wait(3)
     assert set(new.running) == {"gpu 0 a", "few 0 a"}
     new.finish("gpu 0 a")

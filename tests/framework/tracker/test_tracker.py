@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 from msgspec import msgpack
 
-from framework.orders import Adopt, Drop, Locate, Run
+from framework.orders import Adopt, Drop, Locate, Progress, Run
 from framework.plan import Continue, Failure, Finish, Location, Metrics, Plan, Read, Stage, Task, TaskResult
 from framework.tracker.events import (
     CLIENT,
@@ -405,7 +405,7 @@ def test_a_new_tracker_goes_on_from_what_the_workers_hold():
     finished = old.finish("map 0 a")
     new = Story(expected=["a", "b"])
     new.submit(*stages)
-    new.join("b", 2, jobs=("job",), running=(old.running["map 1 b"],))
+    new.join("b", 2, jobs=("job",), running=(Progress(old.running["map 1 b"]),))
     assert not new.running
     new.join("a", jobs=("job",), finished=(finished,))
     assert new.only().startswith("map 2")

@@ -1,0 +1,74 @@
+"""Finds the one task, if any, that a job waits for long after its like have finished, and says why."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from statistics import median_low
+
+from framework.errors import printable
+from framework.plan import Stage, Task
+from framework.views import OUTLIER_FACTOR, AttemptView, Holdup
+
+MIN_S = 2.0
+MIN_SHARE = 0.2  # of the job's time
+MIN_LONE_BYTES = 1 << 20  # A stage's only task is not worth dividing if it has less.
+
+_HOT_KEY = "Add a combiner, use a built-in reducer such as Sum(), or salt the key to spread it over tasks."
+_LARGE_FILE = "One task reads all of a file that cannot be split. Divide it into several files."
+_LARGE_PARTITION = "Set more partitions, or if a few keys have large values, salt those keys."
+_SLOW = "Its input is no larger than usual, so its records or its machine are slow. Try profile=True."
+
+
+def find_holdup(
+    attempts: Iterable[AttemptView], stages: Mapping[str, Stage], slots: int, elapsed_s: float, now: float
+) -> Holdup | None:
+    """`attempts` are those of `stages`, oldest first."""
+    if slots < 2 or elapsed_s < MIN_S:  # With one slot, no other waits.
+        return None
+    by_stage: defaultdict[str, dict[int, AttemptView]] = defaultdict(dict)
+    for attempt in attempts:
+        tasks = by_stage[attempt.stage]
+        is_first = attempt.task not in tasks or tasks[attempt.task].state in ("failed", "lost")
+        if is_first or attempt.state == "finished":
+            tasks[attempt.task] = attempt
+    found = (_in_stage(stages[name], list(tasks.values()), now) for name, tasks in by_stage.items())
+    worst = max(filter(None, found), key=lambda holdup: holdup.seconds, default=None)
+    return worst if worst and worst.seconds >= max(MIN_S, MIN_SHARE * elapsed_s) else None
+
+
+def _in_stage(stage: Stage, attempts: list[AttemptView], now: float) -> Holdup | None:
+    slowest = max(attempts, key=lambda attempt: attempt.seconds(now))
+    others = [attempt for attempt in attempts if attempt is not slowest]
+    finished = [attempt for attempt in others if attempt.state == "finished"]
+    if slowest.task >= len(stage.tasks) or (len(stage.tasks) > 1 and not finished):
+        return None
+    limit_s = OUTLIER_FACTOR * median_low([attempt.seconds(now) for attempt in finished] or [0])
+    # A task that is about as slow shares the blame, and must not hide it.
+    ordinary = (attempt for attempt in others if attempt.seconds(now) <= limit_s)
+    alone_from = max([slowest.started_at, *(attempt.ended_at or now for attempt in ordinary)])
+    seconds = (slowest.ended_at or now) - alone_from
+    task = stage.tasks[slowest.task]
+    if slowest.seconds(now) <= limit_s or not (diagnosis := _diagnose(slowest, task, attempts, finished)):
+        return None
+    where = f"{stage.name} task {slowest.task}" + (f" of {stage.step}" if stage.step else "")
+    return Holdup(seconds, f"{where}, {diagnosis[0]}", diagnosis[1])
+
+
+def _diagnose(
+    slowest: AttemptView, task: Task, attempts: list[AttemptView], finished: list[AttemptView]
+) -> tuple[str, str] | None:
+    """The cause and its remedy."""
+    usual_pairs = median_low([attempt.pairs for attempt in finished] or [0])
+    usual_bytes = median_low([attempt.input_bytes for attempt in finished] or [0])
+    hot = next(iter(slowest.hot_keys), None)
+    if hot and hot.pairs > max(usual_pairs, slowest.pairs / 2):
+        share = hot.pairs / sum(attempt.pairs for attempt in attempts)
+        return f"where the key {hot.key} has {100 * share:.3g} % of the stage's pairs", _HOT_KEY
+    has_much = slowest.pairs > 2 * usual_pairs or slowest.input_bytes > 2 * usual_bytes
+    if not finished and slowest.input_bytes < MIN_LONE_BYTES:
+        return None
+    reads = f"which reads {printable(task.label)}" if task.size_bytes else ""
+    if not has_much:
+        return reads or f"on worker {slowest.worker}", _SLOW
+    if reads:
+        return reads, _LARGE_FILE
+    return "which has far more input than the others" if finished else "its only one", _LARGE_PARTITION
