@@ -1,0 +1,223 @@
+# Hadoop Streaming's lines as records, and those records as lines again.
+#
+#   form    each field that the keys are sorted by, then the key and LF
+#   value   where the key begins in the form, then the rest of the line with the separator that a reducer sees
+#
+# Text is collated and numbers are written as in lines.pxi.
+
+cdef struct KeyPart:  # as `sort -k` names it: fields and characters count from 1, and a last of 0 is the end
+    size_t first_field
+    size_t first_char
+    size_t last_field
+    size_t last_char
+    bint numeric
+    bint reverse
+
+
+cdef inline bint take_field(Span* rest, Span separator, Span* field) noexcept:
+    """Takes the field and its separator. False if there is none: the field is then all that was left."""
+    cdef Span after = rest[0]
+    while True:
+        take_until(&after, separator.data[0])
+        if after.size < separator.size:
+            field[0] = take_most(rest, rest.size)
+            return False
+        if separator.size == 1 or equal(Span(after.data, separator.size), separator):
+            field[0] = take_most(rest, rest.size - after.size)
+            take_most(rest, separator.size)
+            return True
+        take_most(&after, 1)
+
+
+cdef inline bint skip_fields(Span* rest, Span separator, size_t fields) noexcept:
+    cdef Span field
+    while fields and take_field(rest, separator, &field):
+        fields -= 1
+    return not fields
+
+
+cdef inline bint find_part(Span key, Span separator, KeyPart* part, Span* found) noexcept:
+    """False if the key ends before the part begins."""
+    cdef Span field, rest = key
+    if not skip_fields(&rest, separator, part.first_field - 1) or rest.size < part.first_char:
+        return False
+    cdef size_t end = key.size, start = key.size - rest.size + part.first_char - 1
+    rest = key
+    if part.last_field and skip_fields(&rest, separator, part.last_field - 1):
+        end = key.size - rest.size
+        take_field(&rest, separator, &field)
+        end = min(key.size, end + (part.last_char or field.size))
+    found[0] = Span(key.data + start, max(start, end) - start)
+    return True
+
+
+cdef inline uint32_t java_hash(uint32_t state, Span text) noexcept:
+    cdef size_t index
+    for index in range(text.size):
+        state = 31 * state + <signed char>text.data[index]
+    return state
+
+
+cdef vector[KeyPart] key_parts(given) except *:
+    cdef vector[KeyPart] parts
+    for first_field, first_char, last_field, last_char, numeric, reverse in given:
+        if min(first_field, first_char) < 1:
+            raise ValueError("fields and characters count from 1")
+        parts.push_back(KeyPart(first_field, first_char, last_field, last_char, numeric, reverse))
+    return parts
+
+
+@cython.final
+cdef class KeyCutter:
+    """A line's key is its first so many fields. `joiner` takes the place of the separator after them."""
+
+    cdef bytes separator, joiner
+    cdef size_t fields
+
+    def __cinit__(self, bytes separator not None, size_t fields, bytes joiner not None):
+        if not separator or not fields:
+            raise ValueError("a key has a separator and at least one field")
+        self.separator, self.fields, self.joiner = separator, fields, joiner
+
+    def rejoin(self, bytes text not None):
+        if self.separator == self.joiner:
+            return text
+        cdef Buffer out = Buffer(NULL, 0, 0)
+        cdef Span line, rest = span_of(text)
+        try:
+            while rest.size:
+                line = take_line(&rest)
+                put(&out, self.key_in(line))
+                self.put_value(&out, line, self.key_in(line))
+                put_byte(&out, LF)
+            return bytes_of(filled(&out))
+        finally:
+            release(&out)
+
+    cdef inline Span key_in(self, Span line) noexcept:
+        """All of a line that has too few separators."""
+        cdef Span rest = line, separator = span_of(self.separator)
+        if skip_fields(&rest, separator, self.fields):
+            line.size -= separator.size + rest.size
+        return line
+
+    cdef inline int put_value(self, Buffer* out, Span line, Span key) except -1:
+        if key.size < line.size:
+            take_most(&line, key.size + len(self.separator))
+            put(out, span_of(self.joiner))
+            put(out, line)
+        return 0
+
+
+@cython.final
+cdef class StreamingCodec:
+    """Sorts and partitions by parts of the key, between which `separator` stands, or else by all of it."""
+
+    cdef KeyCutter cutter
+    cdef bytes separator
+    cdef vector[KeyPart] sorted_by, partitioned_by
+    cdef Buffer form, value
+
+    def __cinit__(self, KeyCutter cutter not None, bytes separator not None, sorted_by, partitioned_by):
+        if not separator:
+            raise ValueError("the separator is empty")
+        self.cutter, self.separator = cutter, separator
+        self.sorted_by, self.partitioned_by = key_parts(sorted_by), key_parts(partitioned_by)
+
+    def __dealloc__(self):
+        release(&self.form)
+        release(&self.value)
+
+    def encode(self, bytes text not None, Writer writer not None):
+        """Adds a record for each line."""
+        cdef Record record = Record(Span(NULL, 0), Span(NULL, 0), Span(NULL, 0), 1)
+        cdef Span line, key, rest = span_of(text)
+        cdef uint64_t digest
+        cdef Slot* slot
+        while rest.size:
+            line = take_line(&rest)
+            key = self.cutter.key_in(line)
+            self.fill(&record, line, key)
+            digest = <uint32_t>hash_of(record.form)
+            slot = &writer.slots[digest & writer.slot_mask]
+            if holds(slot, record.form):
+                writer.add_to(slot, &record)
+            else:
+                writer.add_new(slot, &record, digest | self.leading_to_partition(key, writer.buffers.size()))
+            writer.pairs += 1
+
+    def decode(self, Stream stream not None, size_t chunk_bytes):
+        """Yields the stream's lines, about so many bytes at a time."""
+        cdef Buffer out = Buffer(NULL, 0, 0), line = Buffer(NULL, 0, 0)
+        cdef size_t _copy
+        try:
+            while stream.is_open:
+                restore_line(&line, &stream.record)
+                for _copy in range(stream.record.count):
+                    put(&out, filled(&line))
+                    if out.size >= chunk_bytes:
+                        yield bytes_of(filled(&out))
+                        out.size = 0
+                        if not stream.is_open:  # Someone else has read it meanwhile.
+                            return
+                stream.advance()
+            if out.size:
+                yield bytes_of(filled(&out))
+        finally:
+            release(&out)
+            release(&line)
+
+    cdef inline int fill(self, Record* record, Span line, Span key) except -1:
+        cdef size_t index
+        self.form.size = self.value.size = 0
+        for index in range(self.sorted_by.size()):
+            self.put_part(key, &self.sorted_by[index])
+        put_varint(&self.value, self.form.size)
+        put_collated(&self.form, key)
+        self.cutter.put_value(&self.value, line, key)
+        record.form, record.value = filled(&self.form), filled(&self.value)
+        return 0
+
+    cdef int put_part(self, Span key, KeyPart* part) except -1:
+        """A key that lacks the part comes first."""
+        cdef Span found
+        cdef size_t start = self.form.size
+        if not find_part(key, span_of(self.separator), part, &found):
+            put_byte(&self.form, 0)
+        elif part.numeric:
+            put_byte(&self.form, 1)
+            put_number(&self.form, found)
+        else:
+            put_byte(&self.form, 1)
+            put_collated(&self.form, found)
+        if part.reverse:
+            invert_from(&self.form, start)
+        return 0
+
+    cdef inline uint64_t leading_to_partition(self, Span key, uint64_t partitions) noexcept:
+        """The upper half of a digest by which the writer puts the key in the partition that Hadoop would."""
+        cdef Span found
+        cdef size_t index
+        cdef uint32_t state = java_hash(1, key) if self.partitioned_by.empty() else 0
+        for index in range(self.partitioned_by.size()):
+            if find_part(key, span_of(self.separator), &self.partitioned_by[index], &found):
+                state = java_hash(state, found)
+        cdef uint64_t partition = (state & 0x7FFFFFFF) % partitions
+        return ((partition << 32) + partitions - 1) // partitions << 32
+
+
+cdef inline int put_collated(Buffer* out, Span text) except -1:
+    cdef size_t start = out.size
+    put(out, text)
+    put_byte(out, LF)
+    return rotate_from(out, start, LF, 0)
+
+
+cdef inline int restore_line(Buffer* line, Record* record) except -1:
+    cdef Span skipped, key = record.form, value = record.value
+    take(&key, take_varint(&value), &skipped)
+    line.size = 0
+    put(line, take_until(&key, 0))
+    rotate_from(line, 0, 0, LF)
+    put(line, value)
+    return put_byte(line, LF)
