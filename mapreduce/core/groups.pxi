@@ -13,7 +13,7 @@ cdef class Groups:
     cdef bint is_cut  # The present key has more values than have been given out.
     cdef Collector bypass
     cdef uint32_t bypass_up_to
-    cdef readonly uint64_t keys
+    cdef readonly uint64_t keys, pairs  # given out so far
 
     def __cinit__(self, Stream stream not None, size_t most_bytes, overflow=None):
         self.stream, self.most_bytes, self.overflow, self.decoder = stream, most_bytes, overflow, Decoder()
@@ -71,7 +71,9 @@ cdef class Groups:
                 stream.advance()
                 if not stream.is_open or stream.is_new_key:
                     self.is_cut = False
-                    return values
+                    break
             if decoder.weight > most_bytes:
                 self.is_cut = True
-                return values
+                break
+        self.pairs += len(values)
+        return values

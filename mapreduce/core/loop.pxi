@@ -6,17 +6,23 @@ cdef enum:
 
 @cython.final
 cdef class Loop:
-    """An error comes out of `run`. The record that caused it is then over, and the loop can be run again."""
+    """An error comes out of `run`. The record that caused it is then over, and the loop can be run again.
+
+    `watch` is told how many records are done, and answers after how many more it wants to hear again.
+    Unlike a pause, that has no bearing on the output, so it may depend on the time.
+    """
 
     cdef readonly Collector out
     cdef readonly Py_ssize_t index  # of the present record, from 0
     cdef readonly object key  # of the present record
     cdef readonly bint is_reading  # An error now is the reader's, not the function's.
-    cdef object function, records, pending
+    cdef object function, records, pending, watch
+    cdef Py_ssize_t unwatched
     cdef bint is_reducer
 
-    def __cinit__(self, Collector out not None, function=None, *, bint is_reducer=False):
-        self.out, self.function, self.is_reducer = out, function, is_reducer
+    def __cinit__(self, Collector out not None, function=None, *, bint is_reducer=False, watch=None):
+        self.out, self.function, self.is_reducer, self.watch = out, function, is_reducer, watch
+        self.unwatched = -1 if watch is None else 0
 
     def call_on(self, records):
         self.records, self.index = iter(records), -1
@@ -35,6 +41,9 @@ cdef class Loop:
             return True
         for calls in range(RECORDS_AT_ONCE if self.records is not None else 0):
             self.is_reading = True
+            if self.unwatched == 0:
+                self.unwatched = self.watch(self.index + 1)
+            self.unwatched -= 1
             record = next(self.records, None)
             if record is None:
                 self.records = None

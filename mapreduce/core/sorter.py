@@ -30,8 +30,16 @@ def frame_bytes(budget_bytes: int) -> int:
 class Sorter:
     """Half of the budget is for the table, and half for the values of one key as objects."""
 
-    def __init__(self, budget_bytes: int, scratch: Path, ordering: Ordering | None = None) -> None:
+    def __init__(
+        self,
+        budget_bytes: int,
+        scratch: Path,
+        ordering: Ordering | None = None,
+        on_table: Callable[[Table], None] | None = None,
+    ) -> None:
+        """`on_table` sees each table once it is complete."""
         self.spills = 0
+        self._on_table = on_table
         self._budget_bytes, self._scratch = budget_bytes, scratch
         self._ordering = ordering if ordering and ordering.functions else None
         self._table = Table()
@@ -90,6 +98,8 @@ class Sorter:
 
     def _sorted_table(self) -> Stream:
         table, self._table = self._table, Table()
+        if self._on_table:
+            self._on_table(table)
         return table.in_order(self._ordering.reorder if self._ordering else None)
 
     def _spill(self) -> None:

@@ -133,6 +133,26 @@ cdef class Table:
         self.buckets.swap(wider)
         return 0
 
+    def census(self, uint64_t least, uint64_t one_in):
+        """Returns the number of pairs, and (hash, key, pairs) for each key with `least` and its share."""
+        cdef vector[uint64_t] repeats
+        cdef uint64_t pairs, total = self.runs.size()
+        cdef size_t index
+        cdef Record record
+        repeats.resize(self.groups.size())
+        for index in range(self.runs.size()):
+            if self.runs[index].count > 1:  # Other runs are counted already, which saves a scattered write.
+                repeats[self.runs[index].group] += self.runs[index].count - 1
+                total += self.runs[index].count - 1
+        least = max(least, total // max(one_in, <uint64_t>1))
+        common = []
+        for index in range(self.groups.size()):
+            pairs = self.groups[index].run_count + repeats[index]
+            if pairs >= least:
+                record.form, record.original = self.groups[index].form, self.groups[index].original
+                common.append((hash_of(record.form), key_of(&record, Decoder()), pairs))
+        return total, common
+
     def as_added(self):
         cdef TableStream stream = TableStream(self)
         return stream.start()

@@ -55,10 +55,13 @@ class ItemReader(Reader):
     def batches(self, source: Source) -> Iterator[Batch]:
         source.stored.seek(position := source.split.start)
         while position < source.split.end:
-            yield _numbered(*pickle.load(source.stored))
+            batch = _numbered(*pickle.load(source.stored))
             source.advance(source.stored.tell() - position)
             position = source.stored.tell()
+            yield batch
 
 
 def _numbered(first: int, items: list[Any]) -> Batch:
-    return Batch(enumerate(items, first), lambda index: f"item {first + index}: {items[index]!r:.200}")
+    return Batch(
+        enumerate(items, first), lambda index: f"item {first + index}: {items[index]!r:.200}", len(items)
+    )

@@ -37,7 +37,7 @@ class Lines(LineReader):
 
     def _single(self, source: Source, first: int, lines: list[str]) -> Batch:
         records: Any = enumerate(lines, first) if self.numbers else zip(repeat(None), lines)
-        return Batch(records, lambda index: source.quote(first + index, lines[index]))
+        return Batch(records, lambda index: source.quote(first + index, lines[index]), len(lines))
 
     def _joined(self, source: Source, records: _Records) -> Batch:
         good = []

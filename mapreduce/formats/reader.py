@@ -23,6 +23,7 @@ _READING = ContextVar[tuple[Source, BinaryIO] | None]("reading", default=None)
 class Batch(NamedTuple):
     records: Iterable[tuple[Any, Any]]
     place: Callable[[int], str]  # of the record with this index, such as `line 3: "text"`; for errors only
+    length: int = 0  # for progress, if `records` is an iterator whose length is known
 
 
 class Reader(InputFormat):
@@ -160,4 +161,4 @@ def parsed_lines(
 
 def placed(source: Source, records: Iterable[tuple[Any, Any]], texts: list[tuple[int, str]]) -> Batch:
     """Records, with the line number and the text that each came from."""
-    return Batch(records, lambda index: source.quote(*texts[index]))
+    return Batch(records, lambda index: source.quote(*texts[index]), len(texts))

@@ -57,7 +57,7 @@ class Source:
     stored: BinaryIO  # the whole file as it is stored, seekable
     encoding: str
     errors: str
-    advance: Callable[[int], None]  # tells the progress display of so many more stored bytes
+    advance: Callable[[int], None]  # tells the progress display how many stored bytes are taken up next
     _reject: Callable[[str, str], None]
     stats: Counter[str] = field(default_factory=Counter)
     scratch: Path | None = None
@@ -150,10 +150,10 @@ class Source:
             if not (chunk := self.stored.read(min(self.chunk_bytes, end - start))):
                 self.fail("it has become shorter while the job ran.")
             start += len(chunk)
-            yield chunk
             if start > self._reported:  # else a reader has gone back
                 self._reported = start
                 self.advance(len(chunk))
+            yield chunk
 
     def line_start(self, position: int) -> int:
         """Where the first line that begins at or after this byte begins."""

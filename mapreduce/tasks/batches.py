@@ -50,6 +50,7 @@ class BatchMapped(Mapped):
             yield from self._skipping(batch, out) if self._allowance.limit else self._strict(batch, out)
             if not isinstance(self._feed, StepFeed):  # Its records are not the job's input.
                 self._task.stats["records_read"] += len(batch)
+            self._task.reach(self._fraction_of(batch[-1].number + 1))
             self._context.path = self._reading
         vars(self._context).pop("path", None)
         self._present, self._reading, self._context.paths = (), None, []
@@ -71,6 +72,7 @@ class BatchMapped(Mapped):
                 self._parsed(stretch) if overrides(self._mapper, "parse") else stretch.batches
             )
             for batch in batches:
+                self._batch = batch
                 with user_code("the reader", self.path, self._task):
                     for number, (key, value) in enumerate(batch.records):
                         yield _Record(key, value, stretch.path, batch.place, number)

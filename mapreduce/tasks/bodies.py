@@ -10,7 +10,7 @@ from typing import Any
 from framework.executor.context import TaskContext
 from mapreduce.config import BatchMapper, Mapper, Reducer, TableMapper, overrides
 from mapreduce.core.errors import short_repr
-from mapreduce.core.native import partition_of
+from mapreduce.core.native import Groups, partition_of
 from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.sorter import Sorter
 from mapreduce.reducers import built_in
@@ -19,6 +19,7 @@ from mapreduce.tasks.emitted import Replayed, attach_context
 from mapreduce.tasks.feeds import Feed
 from mapreduce.tasks.folding import Folded, results_of
 from mapreduce.tasks.garbage import collector_at_pauses
+from mapreduce.tasks.load import KeyCensus, Pace
 from mapreduce.tasks.mapping import Mapped, Regrouped
 from mapreduce.tasks.parts import Parts
 from mapreduce.tasks.process_setup import set_up
@@ -107,21 +108,31 @@ class ReduceTask:
         name_of = self.name_of and _namer(self.name_of, task)
         sort_key = self.sort_key and user_function(self.sort_key, "sort_key", task)
         ordering = Ordering([function for function in (name_of, sort_key) if function])
-        with collector_at_pauses(), closing(Sorter(self.budget_bytes, task.scratch, ordering)) as sorter:
+        census = KeyCensus(task)
+        sorter = Sorter(self.budget_bytes, task.scratch, ordering, census.add)
+        with collector_at_pauses(), closing(sorter):
             with user_code("reduce", lambda: "grouping and sorting the keys", task):
                 for frame in _frames(self.stages, task.attempt.task, task):
                     sorter.add(frame)
                     task.advance(len(frame) // 2)  # The other half of the work is still to come.
+                task.begin(task.stats["fetched_bytes"] // 2)
                 folded = built_in(self.reducer)
                 groups = results_of(sorter, folded, task, self.budget_bytes) if folded else sorter.groups()
             sorts = self.sort_values and not folded
-            self._reduce(self._sorted(groups, sorter, task) if sorts else groups, name_of, task)
+            pace = (
+                Pace(task, lambda _: groups.pairs / (census.pairs or 1))
+                if isinstance(groups, Groups)
+                else None
+            )
+            self._reduce(self._sorted(groups, sorter, task) if sorts else groups, name_of, pace, task)
             task.stats.update(keys=groups.keys, spills=sorter.spills)
 
-    def _reduce(self, groups: KeyGroups, name_of: Callable[[Any], Any] | None, task: TaskContext) -> None:
+    def _reduce(
+        self, groups: KeyGroups, name_of: Callable[[Any], Any] | None, pace: Pace | None, task: TaskContext
+    ) -> None:
         kind = Folded if built_in(self.reducer) else Reduced
         for name, named in groupby(groups, lambda group: name_of(group[0])) if name_of else [(None, groups)]:
-            reduced = kind(self.reducer, task, self.budget_bytes, "reduce", named)
+            reduced = kind(self.reducer, task, self.budget_bytes, "reduce", named, pace)
             if name is not None and isinstance(self.sink, Parts):
                 self.sink.write(name, reduced, task)
             else:

@@ -102,7 +102,7 @@ class FileFeed:
             place_of(split.file.location).open_file(split.file, task) as stored,
             user_code("the reader", split.__str__, task),
         ):
-            reading = self.encoding, self.errors, task.advance, reject
+            reading = self.encoding, self.errors, task.begin, reject
             source = Source(split, stored, *reading, task.stats, task.scratch, self.integer_columns)
             if not self.reader.unpack:
                 source.compression = None
@@ -126,8 +126,8 @@ class StepFeed:
             if position * self.ways // block.size_bytes == task.attempt.task % self.ways:
                 with user_code("map", lambda: "unpickling the previous step's output", task):
                     pairs = read_pairs(frame)
+                task.begin(len(frame))
                 yield _by_key(pairs)
-                task.advance(len(frame))
             position += len(frame)
 
 

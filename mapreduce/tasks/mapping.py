@@ -1,6 +1,7 @@
 """Runs a Mapper over a task's records."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from operator import length_hint
 from typing import Any
 
 from framework.errors import TaskError
@@ -12,6 +13,7 @@ from mapreduce.formats.reader import Batch, lazy_batches
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.emitted import Producer, attach_context, run_setup
 from mapreduce.tasks.feeds import Feed, StepFeed, Stretch
+from mapreduce.tasks.load import Pace
 from mapreduce.tasks.skipping import Allowance, all_or_nothing, doubt
 from mapreduce.tasks.user_errors import cause, describe, is_signal, user_code
 
@@ -36,7 +38,7 @@ class Mapped(Producer):
         self._batch: Batch | None = None
 
     def fill(self, out: Collector) -> Iterator[None]:
-        loop = Loop(out, self._map)
+        loop = Loop(out, self._map, watch=Pace(self._task, self._fraction_of))
         for stretch in self._feed.stretches(self._task, self._reject):
             self._context.path, self._batch = stretch.path, None
             with user_code("setup", self.path, self._task):
@@ -54,6 +56,11 @@ class Mapped(Producer):
             self._batch = None
             yield from self._teardown(self._mapper, out, self.path, self._task)
         self._task.stats["pairs_mapped"] += out.pairs
+
+    def _fraction_of(self, records: int) -> float:
+        """Of the present batch, and 0 if its length is unknown."""
+        length = self._batch and (self._batch.length or length_hint(self._batch.records))
+        return records / length if length else 0
 
     def _run(self, loop: Loop) -> bool:
         try:

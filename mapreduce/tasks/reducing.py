@@ -9,6 +9,7 @@ from mapreduce.config import Reducer, overrides
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Collector, Loop
 from mapreduce.tasks.emitted import Producer, run_setup
+from mapreduce.tasks.load import Pace
 from mapreduce.tasks.user_errors import user_code
 
 KeyGroups = Iterable[tuple[Any, Any]]  # each key, and its values
@@ -16,10 +17,16 @@ KeyGroups = Iterable[tuple[Any, Any]]  # each key, and its values
 
 class Reduced(Producer):
     def __init__(
-        self, reducer: Reducer, task: TaskContext, budget_bytes: int, phase: str, groups: KeyGroups = ()
+        self,
+        reducer: Reducer,
+        task: TaskContext,
+        budget_bytes: int,
+        phase: str,
+        groups: KeyGroups = (),
+        pace: Pace | None = None,
     ) -> None:
         super().__init__(phase, budget_bytes)
-        self._reducer, self._task, self._groups = reducer, task, groups
+        self._reducer, self._task, self._groups, self._pace = reducer, task, groups, pace
         self._partition = f"partition {task.attempt.task}".__str__ if phase == "reduce" else str
 
     def fill(self, out: Collector) -> Iterator[None]:
@@ -36,7 +43,7 @@ class Reduced(Producer):
             return "grouping and sorting the keys" if loop.is_reading else f"key {short_repr(loop.key)}"
 
         reduce = self._reducer.reduce if overrides(self._reducer, "reduce") else _each_pair
-        loop = Loop(out, reduce, is_reducer=True)
+        loop = Loop(out, reduce, is_reducer=True, watch=self._pace)
         loop.call_on(groups)
         return self._pauses(loop, self.phase, place, self._task)
 

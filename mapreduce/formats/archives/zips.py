@@ -31,6 +31,6 @@ def members(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
             if not 0 <= entry.header_offset < source.split.file.size_bytes:
                 raise zipfile.BadZipFile(f"{entry.filename} lies outside it")
             if path and source.split.start <= entry.header_offset < source.split.end:
-                yield path, archive.open(entry)
                 source.advance(entry.compress_size)
+                yield path, archive.open(entry)
     contents.finish()

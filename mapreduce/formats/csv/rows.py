@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
-from mapreduce.core.native import csv_rows
+from mapreduce.core.native import count_line_feeds, csv_rows
 from mapreduce.formats.csv.boundaries import QUOTE_HINT, count_lines, whole_records
 from mapreduce.formats.csv.formulas import may_have_escapes, unescaped
 from mapreduce.formats.csv.head import DELIMITERS, TITLE_HINT, TITLE_LINES, Head
@@ -37,9 +37,8 @@ def read_rows(source: Source, head: Head, *, unescape: bool) -> Iterator[Batch]:
                 text, path, () if escaped else names, partition, width=head.width, padding=head.padding
             )
         ):
-            yield Batch(
-                make(row for _, row in records) if escaped else records, _locator(source, number, text, head)
-            )
+            rows = make(row for _, row in records) if escaped else records
+            yield Batch(rows, _locator(source, number, text, head), count_line_feeds(text))
         else:
             yield from _one_by_one(source, filled_records(number, text, dialect), head, make)
 

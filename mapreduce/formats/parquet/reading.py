@@ -78,13 +78,13 @@ class _File:
             if group.num_rows and split.start <= size_bytes * index // groups < split.end:
                 first = number
                 for count, records in self._records(index, self._step(index, group)):
-                    yield _numbered(first, records)
+                    source.advance(size_bytes * count // groups // group.num_rows)
+                    yield _numbered(first, count, records)
                     first += count
                 if first - number != group.num_rows:  # pyarrow stops quietly where the pages do
                     source.fail(
                         f"it is damaged: row group {index + 1} has {first - number} rows of {group.num_rows}."
                     )
-                source.advance(size_bytes // groups)
             number += group.num_rows
         if number <= self._file.metadata.num_rows:
             source.fail(
@@ -164,5 +164,5 @@ def _open(source: Source, int96_unit: str) -> Any:
     )
 
 
-def _numbered(first: int, records: Records) -> Batch:
-    return Batch(records, lambda index: f"row {first + index}")
+def _numbered(first: int, count: int, records: Records) -> Batch:
+    return Batch(records, lambda index: f"row {first + index}", count)

@@ -1,0 +1,54 @@
+"""What a task tells those who wait for it: how far it has come, and which keys weigh on it."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from framework.errors import printable
+from framework.executor.context import PROGRESS_EVERY_S, TaskContext
+from framework.plan import HotKey
+from mapreduce.core.errors import short_repr
+from mapreduce.core.native import Table
+
+LONGEST_STRIDE = 1024
+HOT_KEYS = 3  # of one task
+HOT_MIN_PAIRS = 100
+HOT_ONE_IN = 20  # of a table's pairs
+KEY_CHARS = 60
+
+
+class Pace:
+    """A Loop's `watch`. It is called for each record while they are slow, and seldom while they are fast."""
+
+    def __init__(self, task: TaskContext, fraction_of: Callable[[int], float]) -> None:
+        self._task, self._fraction_of = task, fraction_of
+        self._stride, self._called_at = 1, 0.0
+
+    def __call__(self, records_done: int) -> int:
+        now = time.monotonic()
+        is_fast = now - self._called_at < PROGRESS_EVERY_S / 2
+        self._stride, self._called_at = min(2 * self._stride, LONGEST_STRIDE) if is_fast else 1, now
+        self._task.reach(self._fraction_of(records_done))
+        return self._stride
+
+
+class KeyCensus:
+    """Counts the pairs of a sorter's tables. A key's count lacks those of any table in which it was rare."""
+
+    def __init__(self, task: TaskContext) -> None:
+        self.pairs = 0
+        self._task = task
+        self._counts: Counter[tuple[int, str]] = Counter()  # by hash too, as long keys may begin alike
+
+    def add(self, table: Table) -> None:
+        pairs, common = table.census(HOT_MIN_PAIRS, HOT_ONE_IN)
+        self.pairs += pairs
+        for digest, key, count in common:
+            self._counts[digest, _shown(key)] += count
+        hottest = self._counts.most_common(HOT_KEYS)
+        self._task.grouped(self.pairs, tuple(HotKey(text, count) for (_, text), count in hottest))
+
+
+def _shown(key: object) -> str:
+    text = printable(short_repr(key))
+    return text if len(text) <= KEY_CHARS else f"{text[:KEY_CHARS]}..."
