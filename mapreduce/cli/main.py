@@ -17,7 +17,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     group = click.Group(help="MapReduce on every core, or on a cluster.")
     click.version_option(RELEASE)(group)
     wanted = (sys.argv[1:] if arguments is None else arguments)[:1]
-    for module in ("nodes", "cluster", "pipelines", "sort", "plot", "store"):  # The last is slow to import.
+    for module in (
+        "nodes",
+        "cluster",
+        "pipelines",
+        "sort",
+        "mrjob",
+        "plot",
+        "store",
+    ):  # The last is slow to import.
         for value in vars(import_module(f"mapreduce.cli.commands.{module}")).values():
             if isinstance(value, click.Command):
                 group.add_command(value)

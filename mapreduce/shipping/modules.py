@@ -15,7 +15,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import CodeType
 
-from mapreduce.shipping.importer import Module
+from mapreduce.shipping.importer import STAND_INS, Module
 from mapreduce.shipping.variables import Variables
 
 _IMPORT_NAME = dis.opmap["IMPORT_NAME"]
@@ -78,7 +78,7 @@ def _is_read_by_computed_name(name: str, module: Module, codes: list[CodeType]) 
 
 
 def is_ours(module: str) -> bool:
-    return module.partition(".")[0] in ("mapreduce", "framework")
+    return module.partition(".")[0] in ("mapreduce", "framework", *STAND_INS)
 
 
 def is_own(module: str) -> bool:

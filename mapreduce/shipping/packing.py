@@ -13,6 +13,7 @@ from mapreduce.core import sentinels
 from mapreduce.errors import JobFailed
 from mapreduce.shipping.generators import advance
 from mapreduce.shipping.hooks import Hook, Setting
+from mapreduce.shipping.importer import STAND_INS
 from mapreduce.shipping.modules import nested, package_folders
 from mapreduce.shipping.package_data import gather
 from mapreduce.shipping.pickler import Pickler
@@ -42,7 +43,7 @@ def pack(bodies: Sequence[object], job: str, also: Collection[type], *, inline: 
     _hand_over([*pickler.singular, *needed.singular, *globals_drawn_from(needed)], also)
     bundle = CodeBundle(
         *_pages(buffer.getvalue(), bodies, also, pickler.named),
-        modules=needed.modules,
+        modules=needed.modules | STAND_INS,
         lines=_lines(pickler.codes),
         folder=(os.getcwd(), os.stat(".").st_ino),
         search_path=tuple(map(os.path.abspath, sys.path)) if local else (),

@@ -17,6 +17,10 @@ MANY_KEYS = 10_000
 RARE_COUNT = 500
 
 
+class CombinesOnce(Reducer):
+    """A combiner that gets each pair exactly once, with keys in order, and never its own results."""
+
+
 class Combining(Producer):
     """Long groups are combined early, so that memory follows the keys and not the input.
 
@@ -28,6 +32,7 @@ class Combining(Producer):
         super().__init__("combine", budget_bytes)
         self._source, self._task = source, task
         self._reduced = Reduced(combiner, task, budget_bytes, "combine")
+        self._is_once = isinstance(combiner, CombinesOnce)
         self._fresh = _Grouper(budget_bytes)
         self._early: _Grouper | None = None
 
@@ -41,9 +46,7 @@ class Combining(Producer):
             ):
                 self._task.stats["spills"] += 1
                 yield from self._finish(out)
-            elif table.size_bytes > EARLY_FROM_BYTES and table.run_count > EARLY_FROM_RUNS_PER_KEY * len(
-                table
-            ):
+            elif not self._is_once and _has_long_groups(table):
                 self._combine_early()
         yield from self._finish(out)
 
@@ -68,10 +71,16 @@ class Combining(Producer):
         yield from self._reduced.teardown(out)
 
     def _combine(self, table: Table, out: Collector, piece_bytes: int) -> Iterator[None]:
+        if self._is_once:
+            return self._reduced.reduce(Groups(table.in_order(), self.budget_bytes // 4), out)
         groups = Groups(table.as_added(), piece_bytes)
         # Among many keys, a low count is as cheap to send as to combine.
         groups.pass_over(1 if len(table) < MANY_KEYS else RARE_COUNT, out)
         return self._reduced.reduce(groups, out)
+
+
+def _has_long_groups(table: Table) -> bool:
+    return table.size_bytes > EARLY_FROM_BYTES and table.run_count > EARLY_FROM_RUNS_PER_KEY * len(table)
 
 
 class _Grouper:

@@ -69,11 +69,17 @@ class Replayed(Producer):
 
 def attach_context(code: Code, task: TaskContext, side_files: SideFiles) -> Context:
     context = Context(task.counters, task.earlier.counters, lambda name: side_files.path(name, task))
+    vars(context)["_task"] = task
     if isinstance(lasting := vars(code).get("context"), LastingContext):
         vars(lasting).update(vars(context))
         return lasting
     vars(code)["context"] = context  # not setattr, which a frozen dataclass refuses
     return context
+
+
+def task_of(context: Context) -> TaskContext:
+    """For mappers and reducers of our own, which need more than a user's may have."""
+    return cast(TaskContext, vars(context)["_task"])
 
 
 def run_setup(code: object, *, aside: bool = False) -> None:

@@ -1,0 +1,35 @@
+"""`mapreduce mrjob`."""
+
+import traceback
+
+import click
+
+from mapreduce import mapreduce
+from mapreduce.errors import JobFailed
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("script", type=click.Path(exists=True, dir_okay=False))
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def mrjob(script: str, arguments: tuple[str, ...]) -> None:
+    """Run an mrjob script as it is. For its options, put --help after the script."""
+    from mapreduce.compat.mrjob.runner import run_script
+
+    try:
+        run_script(script, arguments, mapreduce)
+    except (JobFailed, BrokenPipeError):
+        raise
+    except Exception as error:
+        raise JobFailed(_explain(error)) from None
+
+
+def _explain(error: Exception) -> str:
+    """An error of the script's outside its tasks, with its frames alone."""
+    from mapreduce.compat.mrjob.imports import MODULES
+    from mapreduce.tasks.user_errors import user_frames
+
+    frames = [frame for frame in user_frames(error) if "runpy" not in frame.filename]
+    lines = [*traceback.StackSummary.from_list(frames).format(), *traceback.format_exception_only(error)]
+    if isinstance(error, ImportError) and "mrjob" in (error.name or ""):
+        lines.append(f"Of mrjob, there are only these modules here: {', '.join(MODULES)}.")
+    return "".join(["The script failed\n", *lines]).rstrip()

@@ -1,0 +1,120 @@
+"""Our mappers and reducers that run a script's.
+
+A direct one calls the script for each record or key. A spooled one gathers its lines in a file first, for a
+command, a filter, or a protocol whose keys only reading can tell.
+"""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, groupby
+from operator import itemgetter
+from typing import Any
+
+from mapreduce.compat.mrjob.tasks import Recipe, Task
+from mapreduce.compat.mrjob.wires import keyed
+from mapreduce.config import Code, Mapper, Pair, Reducer
+from mapreduce.core.errors import short_repr
+from mapreduce.tasks.combining import CombinesOnce
+
+CHUNK_BYTES = 1 << 16
+
+
+class _Adapter(Code):
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self.__name__ = recipe.job_class.__name__  # A job replaces an output only if it has the same name.
+
+
+class _Direct(_Adapter):
+    def setup(self) -> None:
+        self._task = task = Task(self._recipe, self.context)
+        self._function, self._read, self._write = task.function, task.read, task.write
+        self._incoming, self._send = self._recipe.incoming, self._recipe.outgoing.send
+        # The pairs of `_init` go out with the first record's, and then this is None.
+        self._early: Iterator[Pair] | None = task.start()
+
+    def _after_early(self, key: Any, value: Any) -> Iterator[Pair]:
+        early, self._early = self._early, None
+        yield from early or ()
+        yield from self._send(self._function(key, value) or (), self._write)
+
+    def teardown(self) -> Iterator[Pair]:
+        with self._task:
+            if not (self._early and self._task.is_spare()):
+                yield from chain(self._early or (), self._task.pairs_of("_final"))
+
+
+class DirectMapper(_Direct, Mapper):
+    def map(self, key: Any, value: Any) -> Iterator[Pair] | None:
+        if self._incoming:
+            key, value = self._incoming.receive(key, value, self._read)
+        if self._early:
+            return self._after_early(key, value)
+        pairs = self._function(key, value)
+        return self._send(pairs, self._write) if pairs else None
+
+
+class DirectReducer(_Direct, Reducer):
+    def reduce(self, key: Any, values: Sequence[Any]) -> Iterator[Pair] | None:
+        assert self._incoming
+        key, own_values = self._incoming.receive_group(key, values, self._read)
+        if self._early:
+            return self._after_early(key, own_values)
+        pairs = self._function(key, own_values)
+        return self._send(pairs, self._write) if pairs else None
+
+
+class DirectCombiner(DirectReducer, CombinesOnce):
+    def reduce(self, key: Any, values: Sequence[Any]) -> Iterator[Pair] | None:
+        return DirectReducer.reduce(self, key, sorted(values) if self._recipe.sorts_values else values)
+
+
+class _Spooled(_Adapter):
+    def setup(self) -> None:
+        self._task = Task(self._recipe, self.context)
+        self._spool = self._task.enter_context(tempfile.TemporaryFile(dir=self._task.scratch))  # noqa: SIM115
+
+    def teardown(self) -> Iterator[Pair]:
+        phase = self._recipe.phase
+        with self._task as task:
+            if not self._spool.tell() and task.is_spare():
+                return
+            self._spool.seek(0)
+            lines: Iterable[bytes] = self._spool
+            if phase.command or phase.pre_filter:
+                lines = task.piped(iter(partial(self._spool.read, CHUNK_BYTES), b""))
+            if phase.command:
+                yield from keyed(lines)
+            else:
+                yield from chain(task.pairs_of("_init"), self._through_script(lines), task.pairs_of("_final"))
+
+    def _through_script(self, lines: Iterable[bytes]) -> Iterator[Pair]:
+        task, role, line = self._task, self._recipe.phase.role, b""
+
+        def pairs() -> Iterator[Pair]:
+            nonlocal line
+            for line in lines:
+                yield task.read(line.rstrip(b"\r\n"))
+
+        def groups() -> Iterator[Pair]:
+            return ((key, map(itemgetter(1), group)) for key, group in groupby(pairs(), itemgetter(0)))
+
+        with task.blamed(role, lambda: f"the line {short_repr(line.rstrip().decode(errors='replace'))}"):
+            for key, value in pairs() if role == "mapper" else groups():
+                yield from self._recipe.outgoing.send(task.function(key, value) or (), task.write)
+
+
+class SpooledMapper(_Spooled, Mapper):
+    def map(self, key: Any, value: bytes) -> None:
+        self._spool.write(value + b"\n")
+
+
+class SpooledReducer(_Spooled, Reducer):
+    def reduce(self, key: bytes, values: Sequence[bytes]) -> None:
+        self._spool.writelines(line + b"\n" for line in values)
+
+
+class SpooledCombiner(SpooledReducer, CombinesOnce):
+    def reduce(self, key: bytes, values: Sequence[bytes]) -> None:
+        super().reduce(key, sorted(values) if self._recipe.sorts_values else values)

@@ -1,0 +1,122 @@
+"""`mrjob.protocol`: a pair to a line of bytes without its end, and back."""
+
+import json
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+from mapreduce.compat.mrjob import jsontext
+from mapreduce.compat.mrjob.api.py2 import to_unicode
+from mapreduce.compat.mrjob.api.util import safeeval
+
+
+class _Cells:
+    """How a key or a value becomes bytes that have no tab or line end."""
+
+    _dumps: Callable[[Any], bytes]
+    _loads: Callable[[bytes], Any]
+
+
+class _Json(_Cells):
+    def _dumps(self, value: Any) -> bytes:
+        return jsontext.dumps(value).encode()
+
+    def _loads(self, cell: bytes) -> Any:
+        return json.loads(cell.decode())
+
+
+class _Pickle(_Cells):
+    def _dumps(self, value: Any) -> bytes:
+        return pickle.dumps(value).decode("latin-1").encode("unicode_escape")
+
+    def _loads(self, cell: bytes) -> Any:
+        return pickle.loads(cell.decode("unicode_escape").encode("latin-1"))
+
+
+class _Repr(_Cells):
+    def _dumps(self, value: Any) -> bytes:
+        return repr(value).encode()
+
+    def _loads(self, cell: bytes) -> Any:
+        return safeeval(cell)
+
+
+class _KeyAndValue(_Cells):
+    def read(self, line: bytes) -> tuple[Any, Any]:
+        key, tab, value = line.partition(b"\t")
+        if not tab:
+            raise ValueError(f"{type(self).__name__} needs a tab between the key and the value")
+        return self._loads(key), self._loads(value)
+
+    def write(self, key: Any, value: Any) -> bytes:
+        return self._dumps(key) + b"\t" + self._dumps(value)
+
+
+class _ValueOnly(_Cells):
+    def read(self, line: bytes) -> tuple[None, Any]:
+        return None, self._loads(line)
+
+    def write(self, key: Any, value: Any) -> bytes:
+        return self._dumps(value)
+
+
+class JSONProtocol(_Json, _KeyAndValue):
+    pass
+
+
+class JSONValueProtocol(_Json, _ValueOnly):
+    pass
+
+
+class PickleProtocol(_Pickle, _KeyAndValue):
+    pass
+
+
+class PickleValueProtocol(_Pickle, _ValueOnly):
+    pass
+
+
+class ReprProtocol(_Repr, _KeyAndValue):
+    pass
+
+
+class ReprValueProtocol(_Repr, _ValueOnly):
+    pass
+
+
+class BytesProtocol:
+    def read(self, line: bytes) -> tuple[bytes, bytes | None]:
+        key, tab, value = line.partition(b"\t")
+        return key, value if tab else None
+
+    def write(self, key: bytes | None, value: bytes | None) -> bytes:
+        return b"\t".join([cell for cell in (key, value) if cell is not None])
+
+
+class BytesValueProtocol:
+    def read(self, line: bytes) -> tuple[None, bytes]:
+        return None, line
+
+    def write(self, key: Any, value: bytes) -> bytes:
+        return value
+
+
+class TextProtocol:
+    def read(self, line: bytes) -> tuple[str, str | None]:
+        key, tab, value = to_unicode(line).partition("\t")
+        return key, value if tab else None
+
+    def write(self, key: str | None, value: str | None) -> bytes:
+        return "\t".join([cell for cell in (key, value) if cell is not None]).encode()
+
+
+class TextValueProtocol:
+    def read(self, line: bytes) -> tuple[None, str]:
+        return None, to_unicode(line)
+
+    def write(self, key: Any, value: str) -> bytes:
+        return value.encode()
+
+
+RawProtocol, RawValueProtocol = TextProtocol, TextValueProtocol
+StandardJSONProtocol, StandardJSONValueProtocol = JSONProtocol, JSONValueProtocol

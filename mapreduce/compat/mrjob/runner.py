@@ -1,0 +1,99 @@
+"""Runs a script as the main program, and the jobs that it starts."""
+
+from __future__ import annotations
+
+import os
+import runpy
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, chdir
+from itertools import islice
+from typing import Any, BinaryIO, cast
+
+from mapreduce.compat.mrjob import imports
+from mapreduce.compat.mrjob.api.job import MRJob, UsageError
+from mapreduce.compat.mrjob.formats import as_lines
+from mapreduce.compat.mrjob.translation import Translation
+from mapreduce.errors import JobFailed
+
+CHUNK_PAIRS = 1024
+CHUNK_BYTES = 1 << 16
+_LAUNCH: list[Callable[..., Any]] = []  # `mapreduce`, which is in a layer above this one
+
+
+def run_script(path: str, args: Sequence[str], launch: Callable[..., Any]) -> None:
+    """As `python path args` would. It changes this process for good."""
+    imports.install()
+    _LAUNCH[:] = [launch]
+    sys.argv = [path, *args]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    runpy.run_path(os.path.abspath(path), run_name="__main__")
+
+
+class Runner(ExitStack):
+    """What `MRJob.make_runner` gives."""
+
+    def __init__(self, job: MRJob) -> None:
+        super().__init__()
+        self._job, self._translation = job, Translation(job)
+        self._result: Any = None
+
+    def run(self) -> None:
+        options = self._job.options
+        names = options.args or ["-"]
+        stdin = self._spool_stdin() if "-" in names else ""
+        inputs = [stdin if name == "-" else name for name in names]
+        chain = self._translation.chain(inputs, options.output_dir)
+        with chdir(os.getcwd()):  # An inline task that fails is still in its working folder.
+            self._result = _LAUNCH[0](chain)
+
+    def cat_output(self) -> Iterator[bytes]:
+        result = self._finished()
+        if self._job.options.output_dir is None:
+            pairs = iter(result)
+            yield from iter(lambda: as_lines(list(islice(pairs, CHUNK_PAIRS))), b"")
+            return
+        for name in result.files:
+            with _open(name) as part:
+                while chunk := part.read(CHUNK_BYTES):
+                    yield chunk
+
+    def counters(self) -> list[dict[str, dict[str, int]]]:
+        """For each step, by group and name."""
+        steps: list[dict[str, dict[str, int]]] = [{} for _ in self._translation.steps]
+        for label, amount in self._finished().counters.items():
+            step, group, name = label.split(", ")
+            steps[int(step.removeprefix("step ")) - 1].setdefault(group, {})[name] = amount
+        return steps
+
+    def get_output_dir(self) -> str | None:
+        return cast(str | None, self._job.options.output_dir)
+
+    def cleanup(self) -> None:
+        self.close()
+
+    def _finished(self) -> Any:
+        if self._result is None:
+            raise UsageError("Call the runner's run() first.")
+        return self._result
+
+    def _spool_stdin(self) -> str:
+        if self._job.stdin.isatty():
+            print("Reading the input from stdin.", file=sys.stderr)
+        path = os.path.join(self.enter_context(tempfile.TemporaryDirectory(prefix="mapreduce-")), "stdin")
+        try:
+            with open(path, "wb") as file:
+                shutil.copyfileobj(self._job.stdin, file)
+        except OSError as error:
+            raise JobFailed(f"Cannot keep stdin in {path}: {error.strerror}.") from None
+        return path
+
+
+def _open(name: str) -> BinaryIO:
+    if "://" not in name:
+        return open(name, "rb")
+    import fsspec
+
+    return cast(BinaryIO, fsspec.open(name, "rb").open())

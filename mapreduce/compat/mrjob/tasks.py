@@ -1,0 +1,161 @@
+"""One phase of a script, running in a task: its own job object, settings and working folder."""
+
+import shlex
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, chdir
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from mapreduce.compat.mrjob import isolation
+from mapreduce.compat.mrjob.api.compat import translate_jobconf_for_all_versions
+from mapreduce.compat.mrjob.api.job import MRJob
+from mapreduce.compat.mrjob.api.parse import is_uri
+from mapreduce.compat.mrjob.formats import EMPTY_SPLITS
+from mapreduce.compat.mrjob.phases import Phase
+from mapreduce.compat.mrjob.uploads import Uploads
+from mapreduce.compat.mrjob.wires import Wire
+from mapreduce.config import Pair
+from mapreduce.context import Context
+from mapreduce.tasks.emitted import task_of
+from mapreduce.tasks.user_errors import user_code
+
+EARLY_PAIRS = 1024
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a task needs in order to run a phase."""
+
+    job_class: type[MRJob]
+    args: list[str]
+    phase: Phase
+    incoming: Wire | None  # None if the reader gives what the script's function takes
+    outgoing: Wire
+    jobconf: dict[str, str]
+    variables: dict[str, str]
+    uploads: Uploads
+    sorts_values: bool
+
+
+class Task(ExitStack):
+    """Lasts from `_init` to `_final`."""
+
+    def __init__(self, recipe: Recipe, context: Context) -> None:
+        super().__init__()
+        self._recipe, self._context, self._phase = recipe, context, recipe.phase
+        self._attempt = task_of(context)
+        self.args, self.scratch = recipe.args, self._attempt.scratch
+        self._enter_folder()
+        self.enter_context(isolation.environment(self._variables()))
+        if not self._phase.command:
+            with self.blamed("__init__"):
+                self._make_job()
+
+    def _make_job(self) -> None:
+        job, (number, role, *_) = object.__new__(self._recipe.job_class), self._phase
+        job._mr_task = self
+        type(job).__init__(job)  # with no arguments, as mrjob's tasks do
+        self._step = job.steps()[number]
+        self.read, self.write = job.pick_protocols(number, role)
+        self.function: Callable[[Any, Any], Iterable[Pair] | None] = (
+            self._step[role] or self._step[f"{role}_raw"] or (_same_pair if role == "mapper" else _each_pair)
+        )
+        if final := self._step[f"{role}_final"]:
+            self.enter_context(isolation.shared_state(job, final))
+
+    def _enter_folder(self) -> None:
+        """A job with no files stays in the folder that it was started from, if this machine has it."""
+        uploads, folder = self._recipe.uploads, self.scratch / "working"
+        if uploads.sources() or uploads.folders:
+            if not folder.exists():
+                uploads.lay_out(folder, self._context.file)
+            self.enter_context(chdir(folder))
+            self.enter_context(isolation.import_path([str(folder / n) for n in ("", *uploads.importable)]))
+
+    def _variables(self) -> dict[str, str]:
+        attempt, path = self._attempt.attempt, self._context.path
+        settings = self._recipe.jobconf | {
+            "mapreduce.job.id": attempt.job,
+            "mapreduce.job.local.dir": str(Path.cwd()),
+            "mapreduce.task.attempt.id": attempt.id,
+            "mapreduce.task.id": f"{attempt.job}_{self._phase.step}_{self._phase.role}_{attempt.task:05}",
+            "mapreduce.task.ismap": "false" if self._phase.role == "reducer" else "true",
+            "mapreduce.task.partition": str(attempt.task),
+        }
+        if path:
+            settings["mapreduce.map.input.file"] = path if is_uri(path) else f"file://{path}"
+        return self._recipe.variables | {
+            spelling.replace(".", "_"): value
+            for name, value in settings.items()
+            for spelling in translate_jobconf_for_all_versions(name)
+        }
+
+    def adjust(self, options: Namespace, file_options: list[str]) -> None:
+        """The script's options, to what they are in a task."""
+        vars(options).update({"step_num": self._phase.step, f"run_{self._phase.role}": True})
+        names = self._recipe.uploads.arguments
+        for dest in file_options:
+            given = getattr(options, dest)
+            own = (
+                [names.get(path, path) for path in given]
+                if isinstance(given, list)
+                else names.get(given, given)
+            )
+            setattr(options, dest, own)
+
+    def count(self, group: object, name: object, amount: int) -> None:
+        """Neither keeps a comma, as in mrjob, so that `Runner.counters` can tell them apart."""
+        group, name = str(group).replace(",", ";"), str(name).replace(",", ";")
+        self._context.count(f"step {self._phase.step + 1}, {group}, {name}", amount)
+
+    def blamed(self, name: str, place: Callable[[], str] = str) -> Any:
+        """An error within is reported as that of the script's function of this name."""
+        return user_code(name, lambda: f"{self._context.path or ''} {place()}".strip(), self._attempt)
+
+    def pairs_of(self, form: str) -> Iterator[Pair]:
+        """Those of `_init` or `_final`, ready to be sent."""
+        if function := self._step[name := self._phase.role + form]:
+            with self.blamed(name):
+                yield from self._recipe.outgoing.send(function() or (), self.write)
+
+    def start(self) -> Iterator[Pair]:
+        """Runs `_init`. If it yields very much, the rest of it runs as its pairs are taken."""
+        pairs = self.pairs_of("_init")
+        return chain(list(islice(pairs, EARLY_PAIRS)), pairs)
+
+    def is_spare(self) -> bool:
+        """Asked of one that got no records: whether that is only because of how we divided the input.
+
+        mrjob has no such mappers, so a script's `_final` may count on having seen a record.
+        """
+        if self._phase.step:
+            return self._phase.role == "mapper" and self._attempt.attempt.task > 0
+        return bool(self._attempt.stats[EMPTY_SPLITS])
+
+    def piped(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """The lines that the phase's command or filter makes of these bytes, without their ends."""
+        from mapreduce.compat.piping import Pipe
+
+        phase, path = self._phase, self._context.path
+        # Hadoop runs a command with no shell, so `|` and `$` in it are plain text. A filter has a shell.
+        command = shlex.join(shlex.split(phase.command)) if phase.command else phase.pre_filter or ""
+        place = f"{phase.role}_{'cmd' if phase.command else 'pre_filter'}" + (f", at {path}" if path else "")
+
+        def count(name: str, amount: int) -> None:
+            group, _, counter = name.partition(".")
+            self.count(group, counter, amount)
+
+        with Pipe(command, place, count, scratch=self.scratch) as pipe:
+            for lines in pipe.run(chunks):
+                yield from lines.split(b"\n")[:-1]
+
+
+def _same_pair(key: Any, value: Any) -> list[Pair]:
+    return [(key, value)]
+
+
+def _each_pair(key: Any, values: Iterator[Any]) -> Iterator[Pair]:
+    return ((key, value) for value in values)

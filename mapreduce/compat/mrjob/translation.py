@@ -1,0 +1,163 @@
+"""An MRJob, as a chain of our steps."""
+
+import inspect
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from mapreduce.compat.mrjob import adapters
+from mapreduce.compat.mrjob.api import protocol
+from mapreduce.compat.mrjob.api.compat import jobconf_from_dict
+from mapreduce.compat.mrjob.api.job import MRJob
+from mapreduce.compat.mrjob.formats import InputCopies, InputLines, OutputLines
+from mapreduce.compat.mrjob.phases import Phase, phases_of
+from mapreduce.compat.mrjob.tasks import Recipe
+from mapreduce.compat.mrjob.uploads import Uploads
+from mapreduce.compat.mrjob.wires import JsonWire, LineWire, SortedJsonWire, Wire
+from mapreduce.config import MOST_PARTITIONS, MapReduce, Reducer
+from mapreduce.errors import JobFailed
+from mapreduce.formats.reader import Reader
+
+# Their keys are the bytes before the first tab, so lines that are grouped by those have one key.
+_KEYED = (
+    protocol.JSONProtocol,
+    protocol.PickleProtocol,
+    protocol.ReprProtocol,
+    protocol.TextProtocol,
+    protocol.BytesProtocol,
+)
+# With these, Hadoop would cut, group or sort the lines in another way.
+_RESHAPING = re.compile(r"key\.fields|comparator|partitioner|\.separator|record\.delimiter", re.IGNORECASE)
+_DIRECT = {
+    "mapper": adapters.DirectMapper,
+    "combiner": adapters.DirectCombiner,
+    "reducer": adapters.DirectReducer,
+}
+_SPOOLED = {
+    "mapper": adapters.SpooledMapper,
+    "combiner": adapters.SpooledCombiner,
+    "reducer": adapters.SpooledReducer,
+}
+
+
+class Translation:
+    """Refuses what cannot be run, before any input is read."""
+
+    def __init__(self, job: MRJob) -> None:
+        self._job, self._name = job, type(job).__name__
+        self.steps = list(job.steps())
+        self._phases = phases_of(self.steps)
+        if not self._phases:
+            raise JobFailed(f"Cannot run {self._name}: it defines no mapper, reducer or steps().")
+        for method in ("hadoop_input_format", "hadoop_output_format", "partitioner"):
+            if java_class := getattr(job, method)():
+                raise JobFailed(f"Cannot run {self._name}: its {method.upper()}, {java_class}, needs Hadoop.")
+        self._jobconfs = [self._jobconf(step["jobconf"]) for step in self.steps]
+        self._uploads, self._sorts_values = Uploads.of(job), bool(job.sort_values())
+        # The classes that each phase of Python code reads and writes with.
+        self._protocols = {
+            phase: tuple(map(_protocol_of, job.pick_protocols(phase.step, phase.role), ("read", "write")))
+            for phase in self._phases
+            if not phase.command
+        }
+
+    def chain(self, inputs: list[str], output_folder: str | None) -> MapReduce:
+        source: Any = inputs
+        for number in range(len(self.steps)):
+            phases = {phase.role: phase for phase in self._phases if phase.step == number}
+            code: dict[str, Any] = {role: self._adapter(phase) for role, phase in phases.items()}
+            if "combiner" in code:
+                code.setdefault("reducer", Reducer())
+            source = MapReduce(
+                source,
+                **code,
+                reader=None if number else self._reader(),
+                partitions=self._partitions(phases.get("reducer")),
+                sort_values=self._sorts_values and "reducer" in phases,
+                files=self._uploads.sources(),
+                concurrency=self._job.options.num_cores,
+            )
+        if output_folder is not None:
+            source.output_folder, source.writer = output_folder, OutputLines()
+        return source  # type: ignore[no-any-return]
+
+    def _adapter(self, phase: Phase) -> object:
+        index = self._phases.index(phase)
+        incoming = self._wire_after(index - 1) if index else None if self._reader_decodes() else LineWire()
+        recipe = Recipe(
+            type(self._job),
+            self._job._mr_args,
+            phase,
+            incoming,
+            self._wire_after(index),
+            self._jobconfs[phase.step],
+            dict(self._job.options.cmdenv),
+            self._uploads,
+            self._sorts_values,
+        )
+        return (_SPOOLED if self._is_spooled(phase) else _DIRECT)[phase.role](recipe)
+
+    def _is_spooled(self, phase: Phase) -> bool:
+        if phase.command or phase.pre_filter:
+            return True
+        return phase.role != "mapper" and self._protocols[phase][0] not in _KEYED
+
+    def _wire_after(self, index: int) -> Wire:
+        """A combiner sends on the wire that it receives from, so it and its neighbours must agree."""
+        phases = self._phases
+        first = index - (phases[index].role == "combiner")
+        last = next((at for at in range(index + 1, len(phases)) if phases[at].role != "combiner"), None)
+        if last is None or phases[first].command or any(map(self._is_spooled, phases[first + 1 : last + 1])):
+            return LineWire()
+        writes = [self._protocols[phase][1] for phase in phases[first:last]]
+        reads = [self._protocols[phase][0] for phase in phases[first + 1 : last + 1]]
+        if {*writes, *reads} != {protocol.JSONProtocol}:
+            return LineWire()
+        return SortedJsonWire() if self._sorts_values else JsonWire()
+
+    def _reader(self) -> Reader:
+        if self.steps[0]["mapper_raw"]:
+            return InputCopies()
+        return InputLines(as_text=self._reader_decodes(), as_stored=self._is_spooled(self._phases[0]))
+
+    def _reader_decodes(self) -> bool:
+        if self._is_spooled(first := self._phases[0]):
+            return False
+        return bool(self.steps[0]["mapper_raw"]) or self._protocols[first][0] is protocol.RawValueProtocol
+
+    def _partitions(self, reducer: Phase | None) -> int | None:
+        """One, as Hadoop has by default, wherever the number of reduce tasks could show in the result."""
+        if not reducer:
+            return None
+        if (wanted := jobconf_from_dict(self._jobconfs[reducer.step], "mapreduce.job.reduces")) is not None:
+            if not (wanted.isdecimal() and 1 <= int(wanted) <= MOST_PARTITIONS):
+                raise JobFailed(
+                    f"Cannot run step {reducer.step + 1}: it has a reducer, so mapreduce.job.reduces "
+                    f"must be from 1 to {MOST_PARTITIONS:,}, not {wanted}."
+                )
+            return int(wanted)
+        step = self.steps[reducer.step]
+        yields_apart = step["reducer_final"] or inspect.isgeneratorfunction(step["reducer_init"])
+        return 1 if yields_apart or self._is_spooled(reducer) else None
+
+    def _jobconf(self, of_step: Mapping[str, Any]) -> dict[str, str]:
+        given = {**self._job.jobconf(), **dict(self._job.options.jobconf), **of_step}
+        jobconf = {
+            name: value if isinstance(value, str) else json.dumps(value)
+            for name, value in given.items()
+            if value is not None
+        }
+        for name in jobconf:
+            if name.startswith(("map", "stream.", "num.key", "textinputformat.")) and _RESHAPING.search(name):
+                raise JobFailed(
+                    f"Cannot run {self._name}: the setting {name} needs Hadoop. Remove it to get what "
+                    "mrjob's local runners give, which pass over it."
+                )
+        return jobconf
+
+
+def _protocol_of(function: object, method: str) -> type | None:
+    owner = getattr(function, "__self__", None)
+    is_usual = getattr(function, "__func__", function) is getattr(type(owner), method, None)
+    return type(owner) if is_usual else None

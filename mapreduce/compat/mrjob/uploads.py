@@ -1,0 +1,92 @@
+"""The files that a script finds in its working folder."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mapreduce.compat.mrjob.api.util import expand_path
+from mapreduce.errors import JobFailed
+
+if TYPE_CHECKING:
+    from mapreduce.compat.mrjob.api.job import MRJob
+
+
+@dataclass
+class Uploads:
+    files: dict[str, str] = field(default_factory=dict)  # each name in the folder, and the submitter's file
+    archives: dict[str, str] = field(default_factory=dict)
+    folders: list[str] = field(default_factory=list)
+    importable: list[str] = field(default_factory=list)  # among the files
+    arguments: dict[str, str] = field(default_factory=dict)  # each file argument as given, and its name
+
+    @classmethod
+    def of(cls, job: MRJob) -> Uploads:
+        uploads, options = cls(), job.options
+        for given in (*job.files(), *options.upload_files):
+            uploads._add(given, uploads.files)
+        for given in (*job.archives(), *options.upload_archives):
+            uploads._add(given, uploads.archives)
+        for given in (*job.dirs(), *options.upload_dirs):
+            uploads._add_folder(given)
+        uploads.importable = [uploads._add(given, uploads.files) for given in options.py_files]
+        for given in _flattened(getattr(options, dest) for dest in job._mr_file_options):
+            uploads.arguments[given] = uploads._add(given, uploads.files, may_rename=True)
+        return uploads
+
+    def sources(self) -> list[str]:
+        return list(dict.fromkeys([*self.files.values(), *self.archives.values()]))
+
+    def lay_out(self, folder: Path, side_file: Callable[[str], Path]) -> None:
+        """In a task."""
+        for name in ("", *self.folders):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        for name, source in self.files.items():
+            (folder / name).symlink_to(side_file(source))
+        for name, source in self.archives.items():
+            if source.endswith((".zip", ".jar", ".egg")):
+                shutil.unpack_archive(side_file(source), folder / name, "zip")
+            else:
+                shutil.unpack_archive(side_file(source), folder / name, "tar", filter="data")
+
+    def _add(self, given: str, kind: dict[str, str], *, may_rename: bool = False) -> str:
+        path, name = _path_and_name(given)
+        if os.path.isdir(path):
+            raise JobFailed(f"Cannot send {path} as a file: it is a folder. Give it in DIRS or --dirs.")
+        while self._is_taken(name) and kind.get(name) != path:
+            if not may_rename:
+                raise JobFailed(f"Two of the job's files are called {name}. Rename one, as in {path}#other.")
+            name = f"other-{name}"
+        kind[name] = path
+        return name
+
+    def _add_folder(self, given: str) -> None:
+        path, name = _path_and_name(given)
+        if not os.path.isdir(path):
+            raise JobFailed(f"Cannot send {path} as a folder: there is no such folder on this machine.")
+        if name in self.files or name in self.archives:
+            raise JobFailed(f"Two of the job's files are called {name}. Rename one, as in {path}#other.")
+        for folder, _, names in os.walk(path, followlinks=True):
+            self.folders.append(inner := os.path.normpath(os.path.join(name, os.path.relpath(folder, path))))
+            self.files |= {os.path.join(inner, each): os.path.join(folder, each) for each in names}
+
+    def _is_taken(self, name: str) -> bool:
+        return name in self.files or name in self.archives or name in self.folders
+
+
+def _path_and_name(given: str) -> tuple[str, str]:
+    """`path#name` gives it another name."""
+    path, _, name = given.rpartition("#") if "#" in os.path.basename(given) else (given, "", "")
+    path = expand_path(path) or ""
+    path = path if "://" in path else os.path.abspath(path)
+    if name in (".", ".."):
+        raise JobFailed(f"Cannot send {path} under the name {name!r}.")
+    return path, name or os.path.basename(path)
+
+
+def _flattened(values: Iterable[str | list[str] | None]) -> list[str]:
+    return [each for value in values if value for each in ([value] if isinstance(value, str) else value)]
