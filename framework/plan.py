@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 MAX_PLAN_BYTES = 64 << 20
 MAX_NOTES = 1000
+WARNING = "WARNING: "  # Notes that begin so come first, since only the first few are kept and shown.
 CPU, GPU = "cpu", "gpu"  # as resources: slots, and devices of which each task process sees only its own
 
 
@@ -74,7 +75,10 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
         for metrics in each_metrics:
             counters.update(metrics.counters)
             stats.update(metrics.stats)
-            notes += metrics.notes[: MAX_NOTES - len(notes)]
+            if metrics.notes:
+                notes = sorted([*notes, *metrics.notes], key=lambda note: not note.startswith(WARNING))[
+                    :MAX_NOTES
+                ]
         # A message cannot carry a larger integer.
         totals = {name: n if abs(n) < 1 << 63 else float(n) for name, n in counters.items()}
         return Metrics(totals, dict(stats), tuple(notes))

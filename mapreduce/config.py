@@ -116,9 +116,11 @@ class OutputFormat:
 
 
 @dataclass(eq=False, kw_only=True)
-class Options:
-    """The keywords that MapReduce and GraphJob both take."""
+class Step:
+    """A MapReduce or a GraphJob, with the keywords that both take."""
 
+    name: str | None = None
+    side: Mapping[str, Step] | None = None
     partitions: int | None = None
     split_size: int | str | None = None
     memory: int | str | None = None
@@ -134,17 +136,25 @@ class Options:
     concurrency: int | None = None
     needs: Mapping[str, int] | None = None
 
+    def checked(self) -> MapReduce:
+        """Its settings, as those of a MapReduce. They may have been changed since it was made."""
+        raise NotImplementedError
+
+    def sources(self) -> Mapping[Any, object]:
+        """Each input, with the user's code that reads it."""
+        raise NotImplementedError
+
+    def earlier(self) -> list[Step]:
+        """The steps that it reads."""
+        return [step for step in (*self.sources(), *(self.side or {}).values()) if isinstance(step, Step)]
+
 
 @dataclass(eq=False)
-class MapReduce(Options):
+class MapReduce(Step):
     """A job, or a step of one. docs/api.md describes each field."""
 
     input: (
-        PathLike
-        | Iterable[PathLike]
-        | Items
-        | MapReduce
-        | Mapping[Any, Mapper | Callable[[Any, Any], Any] | None]
+        PathLike | Iterable[PathLike] | Items | Step | Mapping[Any, Mapper | Callable[[Any, Any], Any] | None]
     )
     mapper: Mapper | Callable[[Any, Any], Any] | None = None
     reducer: Reducer | Callable[[Any, Any], Any] | None = None
@@ -157,7 +167,7 @@ class MapReduce(Options):
     cache: bool = False
 
     def __post_init__(self) -> None:
-        self.check()
+        self.checked()
 
     def mappers(self) -> dict[Any, Mapper]:
         """Each input, with its mapper."""
@@ -170,11 +180,16 @@ class MapReduce(Options):
             )
         return {source: as_code(mapper, Mapper, "mapper") for source, mapper in self.input.items()}
 
-    def check(self) -> None:
+    def sources(self) -> Mapping[Any, object]:
+        return self.mappers()
+
+    def checked(self) -> MapReduce:
         if isinstance(self.input, io.IOBase):
             raise TypeError("an open file is no input: give its path, or Items(file) for its lines")
         if isinstance(self.input, Iterator):
             self.input = list(self.input)  # such as Path.glob(), which can be read only once
+        if isinstance(self.input, list | tuple) and any(isinstance(each, Step) for each in self.input):
+            raise TypeError("to read several steps, give {step: mapper, ...} as the input")
         if isinstance(self.input, list) and not are_paths(self.input):
             raise TypeError("a list as input must hold paths or URLs; for data in memory, use Items(...)")
         if isinstance(self.input, set | frozenset):
@@ -208,6 +223,10 @@ class MapReduce(Options):
                 raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
 
         require("output_folder", "a path or URL", isinstance(self.output_folder, str | os.PathLike | None))
+        require(
+            "name", "a line of text", self.name is None or (type(self.name) is str and _is_name(self.name))
+        )
+        require("side", 'names with steps, like {"totals": step}', self.side is None or _are_steps(self.side))
         require("files", "a list of paths or URLs", are_paths(self.files))
         for name in ("overwrite", "speculate", "cache"):
             require(name, "True or False", getattr(self, name) in (True, False, None))
@@ -236,6 +255,7 @@ class MapReduce(Options):
             "True or a function",
             self.sort_values in (True, False) or callable(self.sort_values),
         )
+        return self
 
 
 _C = TypeVar("_C", Mapper, Reducer)
@@ -273,6 +293,14 @@ def _check_batch_mapper(mapper: BatchMapper) -> None:
         raise TypeError(f"{name} is a BatchMapper, but defines no map_batch()")
     if not _at_least(mapper.batch_size, 1):
         raise ValueError(f"{name}.batch_size must be a whole number from 1, not {mapper.batch_size!r}")
+
+
+def _is_name(name: str) -> bool:
+    return 0 < len(name) <= 200 and name.isprintable()
+
+
+def _are_steps(side: object) -> bool:
+    return isinstance(side, Mapping) and all(type(k) is str and isinstance(v, Step) for k, v in side.items())
 
 
 def _are_needs(needs: object) -> bool:

@@ -29,12 +29,13 @@ class Context:
         counts: Counter[str] | None = None,
         earlier: Mapping[str, float] | None = None,
         side_file: Callable[[str], Path] = Path,
+        side: Mapping[str, dict[Any, Any]] | None = None,
     ) -> None:
         self.path = None  # the input file, as the submitter names it
         self.paths: list[str | None] = []  # in `map_batch`, the file of each record
         self._counts = Counter[str]() if counts is None else counts
         self.counters: Mapping[str, float] = self._counts if earlier is None else _Totals(earlier)
-        self._side_file = side_file
+        self._side_file, self._side = side_file, {} if side is None else side
 
     def count(self, name: str, n: float = 1) -> None:
         """Add to a counter. Each record counts once, however often its task is run."""
@@ -51,6 +52,10 @@ class Context:
     def file(self, name: str) -> Path:
         """Where this task can read one of the job's `files=`."""
         return self._side_file(str(name))
+
+    def side(self, name: str) -> dict[Any, Any]:
+        """The pairs of one of the steps in `side=`."""
+        return self._side[name]
 
 
 class LastingContext(Context):

@@ -1,9 +1,9 @@
-"""The type parameters of mappers and reducers. Each defaults to Any, so a subclass may leave them out."""
+"""The type parameters of mappers, reducers and jobs. Each defaults to Any, so it may be left out."""
 
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["Generic", "Key", "KeyOut", "Table", "TableOut", "Value", "ValueOut"]
+__all__ = ["Generic", "Key", "KeyOut", "Outcome", "Table", "TableOut", "Value", "ValueOut"]
 
 if TYPE_CHECKING:
     from typing import Generic
@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     ValueOut = TypeVar("ValueOut", default=Any)
     Table = TypeVar("Table", default=Any)
     TableOut = TypeVar("TableOut", default=Any)
+    Outcome = TypeVar("Outcome", default=Any)
 else:
-    Key = Value = KeyOut = ValueOut = Table = TableOut = Any
+    Outcome = Key = Value = KeyOut = ValueOut = Table = TableOut = Any
 
     class Generic:
         """Python's own wants every parameter, and would break `class Mine(typing.Generic[T], Mapper)`."""

@@ -16,19 +16,34 @@ from mapreduce.storage.manifest import Manifest
 
 def finalise(
     view: JobView, descriptor: JobDescriptor, engine: Engine | None, storage: StorageClient | None
-) -> Result | JobFailed:
-    """Also clears what a job that did not succeed has staged. Only its submitter has its `storage`."""
-    manifest, aftermath = Manifest.decode(view.outcome), ""
-    forgotten = not view.descriptor  # it has left the history, and only its folder can say what it wrote
-    if (view.state != "succeeded" or forgotten) and descriptor.output:
+) -> list[Result] | JobFailed:
+    """A result for each output. It also clears what a job that did not succeed has staged.
+
+    Only the job's submitter has its `storage`.
+    """
+    outputs, accounts = descriptor.outputs, []
+    manifests = [Manifest.decode(content) for content in view.outcome.split(b"\0")]
+    forgotten = not view.descriptor  # it has left the history, and only its folders can say what it wrote
+    if outputs and (view.state != "succeeded" or forgotten or len(manifests) < len(outputs)):
         # The commit may have been quicker than the cancel.
-        manifest, account = descriptor.output.abandon(engine.store_token() if engine else None)
-        aftermath = "" if descriptor.in_memory else account
-    if manifest or view.state == "succeeded":
-        if forgotten and not (manifest or storage):
+        outcomes = [output.abandon(engine.store_token() if engine else None) for output in outputs]
+        manifests = [outcome.manifest for outcome in outcomes]
+        accounts = [
+            outcome.account or f"{output.name} holds this job's output, and is complete."
+            for number, (output, outcome) in enumerate(zip(outputs, outcomes, strict=True))
+            if number not in descriptor.in_memory
+        ]
+    if all(manifests) or view.state == "succeeded":
+        if forgotten and not (all(manifests) or storage):
             return JobFailed(f"Job {view.id} succeeded, but has left the history, and its result with it.")
         name = engine.name if engine else descriptor.engine
-        return _result(view, manifest, descriptor, name, storage)
+        try:
+            return [
+                _result(view, manifest, n, descriptor, name, storage) for n, manifest in enumerate(manifests)
+            ]
+        except JobFailed as error:
+            return error
+    aftermath = " ".join(accounts)
     if view.state == "cancelled":
         return JobCancelled(f"Job {view.id} was cancelled. {aftermath}".strip())
     cause = view.error.removesuffix(SKIP_HINT)
@@ -39,13 +54,12 @@ def finalise(
 def _result(
     view: JobView,
     manifest: Manifest | None,
+    number: int,
     descriptor: JobDescriptor,
     engine: str,
     storage: StorageClient | None,
-) -> Result | JobFailed:
-    files = (
-        [descriptor.output.path_of(part) for part in manifest.parts] if manifest and descriptor.output else []
-    )
+) -> Result:
+    files = [descriptor.outputs[number].path_of(part) for part in manifest.parts] if manifest else []
     metrics = manifest or view.metrics
     stats: dict[str, Any] = Counter(metrics.stats)
     stats["input_files"], stats["skipped_files"] = descriptor.files, descriptor.skipped_files
@@ -53,12 +67,9 @@ def _result(
     stats["map_tasks"] = sum(stage.tasks for stage in view.stages if stage.name.split()[0] == "map")
     stats["seconds"] = max(0, (view.ended_at or 0) - view.submitted_at)
     pairs = None
-    if descriptor.in_memory and storage:
-        try:
-            pairs = StoredPairs([Path(file) for file in files], storage.scratch.path.parent)
-            next(iter(pairs), None)  # A result that cannot be loaded at all fails now, and not at its use.
-        except JobFailed as error:
-            return error
+    if number in descriptor.in_memory and storage:
+        pairs = StoredPairs([Path(file) for file in files], storage.scratch.path.parent)
+        next(iter(pairs), None)  # A result that cannot be loaded at all fails now, and not at its use.
     warnings = view.warnings if view.state == "succeeded" else ()
-    kept = [] if descriptor.in_memory else files
+    kept = [] if number in descriptor.in_memory else files
     return Result(view.id, engine, kept, Counter(metrics.counters), stats, warnings + metrics.notes, pairs)

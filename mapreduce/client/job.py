@@ -6,33 +6,45 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 
 from msgspec.structs import replace
 
 from framework.errors import ClusterError
 from framework.views import JobView, Update
 from mapreduce.client.result import Result, Status
-from mapreduce.config import MapReduce
+from mapreduce.config import MapReduce, Step
 from mapreduce.errors import Interrupted, JobFailed, show_without_traceback
+from mapreduce.generics import Generic, Outcome
+from mapreduce.options import RunKeywords, RunOptions
 
 if TYPE_CHECKING:
     from mapreduce.client.progress import Display
     from mapreduce.engines import Engine
     from mapreduce.planning.builder import PlanBuilder, Plannable
+    from mapreduce.planning.pipeline import Pipeline, PlannedStep
 
 CANCEL_WAIT_S = 5.0
 _jobs: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
 
 
+@overload
 def mapreduce(
-    config: MapReduce | Plannable, cluster: object = None, *, scratch: str | os.PathLike[str] | None = None
-) -> Result:
-    """Run a job and wait for it. Raises JobFailed. Ctrl-C cancels it."""
+    config: Step | Plannable, cluster: object = None, **keywords: Unpack[RunKeywords]
+) -> Result: ...
+@overload
+def mapreduce(
+    config: Sequence[Step], cluster: object = None, **keywords: Unpack[RunKeywords]
+) -> list[Result]: ...
+def mapreduce(config: Any, cluster: object = None, **keywords: Any) -> Any:
+    """Run a job and wait for it. Raises JobFailed. Ctrl-C cancels it.
+
+    A list of steps is one job with several ends, and gives a list of results.
+    """
     try:
-        job = _submit(config, cluster, scratch, foreground=True)
+        job = _submit(config, cluster, **keywords, foreground=True)
         try:
             return job.wait()
         except KeyboardInterrupt:
@@ -42,11 +54,17 @@ def mapreduce(
         raise Interrupted from None
 
 
+@overload
 def submit(
-    config: MapReduce | Plannable, cluster: object = None, *, scratch: str | os.PathLike[str] | None = None
-) -> Job:
+    config: Step | Plannable, cluster: object = None, **keywords: Unpack[RunKeywords]
+) -> Job[Result]: ...
+@overload
+def submit(
+    config: Sequence[Step], cluster: object = None, **keywords: Unpack[RunKeywords]
+) -> Job[list[Result]]: ...
+def submit(config: Any, cluster: object = None, **keywords: Any) -> Job:
     """Start a job and return at once."""
-    return _submit(config, cluster, scratch, foreground=False)
+    return _submit(config, cluster, **keywords, foreground=False)
 
 
 def get_job(job_id: str, cluster: object = None, *, foreground: bool = False) -> Job:
@@ -59,7 +77,7 @@ def get_job(job_id: str, cluster: object = None, *, foreground: bool = False) ->
         return job
     with _as_job_failed():
         if ended := history.recall(job_id):
-            job = Job(ended.view, None, Display(quiet=not foreground))
+            job = Job[Any](ended.view, None, Display(quiet=not foreground))
             job._finalise(ended.view)
             job._ended.set()
             return job
@@ -74,17 +92,20 @@ def get_job(job_id: str, cluster: object = None, *, foreground: bool = False) ->
     return job
 
 
-def _submit(config: MapReduce | Plannable, cluster: object, scratch: Any, *, foreground: bool) -> Job:
+def _submit(config: Any, cluster: object, *, foreground: bool, scratch: Any = None, **keywords: Any) -> Job:
     from mapreduce.engines import choose_engine
 
-    if not (isinstance(config, MapReduce) or hasattr(config, "plan")):
-        raise TypeError(f"expected a job, such as MapReduce(input, mapper, reducer), not {config!r:.100}")
+    ends = list(config) if isinstance(config, list | tuple) else [config]
+    if not (hasattr(config, "plan") or (ends and all(isinstance(end, Step) for end in ends))):
+        wanted = "a job, such as MapReduce(input, mapper, reducer), or a list of them"
+        raise TypeError(f"expected {wanted}, not {config!r:.100}")
     if importing := getattr(sys.modules.get("mapreduce.shipping.importer"), "IMPORTING", None):
         raise JobFailed(  # or each job's tasks would start another, without end
             f"The module {importing[-1]} starts a job when it is imported, and tasks import it for its code. "
             'Move that call into a function, or under `if __name__ == "__main__":`.'
         )
     with _as_job_failed(), ExitStack() as undo:
+        options = RunOptions.of(**keywords)
         engine = choose_engine(cluster, scratch)
         undo.callback(engine.close)
         # Imported only now, so that the engine's own processes start meanwhile.
@@ -92,30 +113,46 @@ def _submit(config: MapReduce | Plannable, cluster: object, scratch: Any, *, for
         from mapreduce.planning.builder import PlanBuilder
         from mapreduce.storage.server import FileServer
 
-        builder = PlanBuilder(os.urandom(6).hex(), engine)
+        builder = PlanBuilder(os.urandom(6).hex(), engine, options)
         undo.callback(builder.discard)
-        undo.callback(lambda: builder.descriptor.output and builder.descriptor.output.abandon())
+        undo.callback(lambda: [output.abandon() for output in builder.descriptor.outputs])
         display = Display(live=foreground, errors=not foreground, logs=True)
         display.say(f"Job {builder.job} runs {engine.describe()}")
-        if isinstance(config, MapReduce):
-            from mapreduce.steps.planning import plan_job
-
-            plan_job(config, builder)
-        else:
+        if hasattr(config, "plan"):
             config.plan(builder)
+        else:
+            from mapreduce.planning.pipeline import Pipeline
+
+            builder.descriptor.is_list = not isinstance(config, Step)
+            Pipeline(builder).plan(ends, _plan_step)
         plan = builder.finish()
         for warning in builder.storage.warnings:
             display.say(warning)
         if engine.outlives_client and not builder.descriptor.in_memory:
             builder.storage.keep_scratch()
-        engine.start(plan, FileServer(builder.files, builder.descriptor.output, builder.storage.services))
+        engine.start(
+            plan,
+            FileServer(
+                builder.files, next(reversed(builder.descriptor.outputs), None), builder.storage.services
+            ),
+        )
         undo.pop_all()
-    job = Job(JobView.at_start(plan), engine, display, builder)
+    job = Job[Any](JobView.at_start(plan), engine, display, builder)
     if foreground and engine.inline:
         job._follow()  # in this thread, where the debugger is
     else:
         job._follow_in_thread()
     return job
+
+
+def _plan_step(step: Any, pipeline: Pipeline) -> PlannedStep:
+    if isinstance(step, MapReduce):
+        from mapreduce.steps.planning import PlannedMapReduce
+
+        return PlannedMapReduce(step, pipeline)
+    from mapreduce.graph.planning import PlannedGraph
+
+    return PlannedGraph(step, pipeline)
 
 
 @contextmanager
@@ -127,14 +164,14 @@ def _as_job_failed() -> Iterator[None]:
         raise JobFailed(str(error)) from None
 
 
-class Job:
+class Job(Generic[Outcome]):
     def __init__(
         self, view: JobView, engine: Engine | None, display: Display, builder: PlanBuilder | None = None
     ) -> None:
         self.id = view.id
         self._view, self._engine, self._display, self._builder = view, engine, display, builder
         self._ended = threading.Event()
-        self._outcome: Result | Exception = JobFailed(f"Job {self.id} has not ended.")
+        self._outcome: Any = JobFailed(f"Job {self.id} has not ended.")
         _jobs[self.id] = self
 
     def __repr__(self) -> str:
@@ -143,13 +180,13 @@ class Job:
     def status(self) -> Status:
         return Status.of(self._view)
 
-    def wait(self, timeout: float | None = None) -> Result:
+    def wait(self, timeout: float | None = None) -> Outcome:
         """Raises JobFailed, or TimeoutError if the job is still running after so many seconds."""
         if not self._ended.wait(timeout):
             raise TimeoutError(f"Job {self.id} is still running after {timeout:g} s.")
         if isinstance(self._outcome, Exception):
             raise self._outcome
-        return self._outcome
+        return cast(Outcome, self._outcome)
 
     def cancel(self) -> None:
         """Stop the job, and leave its output folder as it was. A job that has committed stays succeeded."""
@@ -210,14 +247,17 @@ class Job:
             descriptor = JobDescriptor.decode(
                 view.descriptor or self._view.descriptor
             )  # the job may have left the history since
-            self._outcome = finalise(view, descriptor, self._engine, builder.storage if builder else None)
+            outcome = finalise(view, descriptor, self._engine, builder.storage if builder else None)
         finally:
             if builder:
                 builder.discard()
-        if isinstance(self._outcome, Result):
-            self._display.summary(self._outcome, descriptor)
+        if isinstance(outcome, list):
+            ends = [outcome[end] for end in descriptor.ends]
+            self._outcome = ends if descriptor.is_list else ends[0]
+            self._display.summary(outcome, descriptor)
             self._view = replace(view, state="succeeded", error="")
         else:
-            self._display.failure(self._outcome)
+            self._outcome = outcome
+            self._display.failure(outcome)
             unreadable = view.state == "succeeded" and builder is not None
             self._view = replace(view, state="failed", error=str(self._outcome)) if unreadable else view

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from framework.printed import as_text, split_records
 from framework.views import JobView, StageView, Update
-from mapreduce.client.result import Result
+from mapreduce.client.result import Result, title_of
 from mapreduce.errors import JobCancelled, JobFailed
 from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.shipping.logs import handle
@@ -94,8 +94,9 @@ class Display:
             elif due and stage.finished < stage.tasks:
                 self.say(_line(stage, now - begun_at))
 
-    def summary(self, result: Result, descriptor: JobDescriptor) -> None:
-        stats = result.stats
+    def summary(self, results: list[Result], descriptor: JobDescriptor) -> None:
+        """There is a result for each output. They differ only in what they say of it."""
+        result, stats = results[0], results[0].stats
         lines = [f"Job {result.id} succeeded in {stats['seconds']:.2f} s"]
         read = [count_of(stats["records_read"], "record")] if "records_read" in stats else []
         if descriptor.files:
@@ -110,15 +111,17 @@ class Display:
             read.append(f"{count_of(stats['tasks_reused'], 'task')} reused from the cache")
         rows = [("input", ", ".join(read))] if read else []
         rows += [(name, f"{value:,}") for name, value in sorted(result.counters.items())]
-        if descriptor.output:
-            parts = f"{count_of(len(result.files), 'part')}, {format_size(stats['output_bytes'])}"
-            where = "in the result" if descriptor.in_memory else f"in {descriptor.output.name} ({parts})"
-            rows.append(("output", f"{count_of(stats['records_written'], 'record')} {where}"))
+        for number, (output, its) in enumerate(zip(descriptor.outputs, results, strict=False)):
+            parts = f"{count_of(len(its.files), 'part')}, {format_size(its.stats['output_bytes'])}"
+            where = "in the result" if number in descriptor.in_memory else f"in {output.name} ({parts})"
+            rows.append(("output", f"{count_of(its.stats['records_written'], 'record')} {where}"))
         width = max((len(name) for name, _ in rows), default=0)
         lines += [f"  {name:{width}}  {value}" for name, value in rows]
-        lines += result.notes[:SHOWN_NOTES]
-        if len(result.notes) > SHOWN_NOTES:
-            lines.append(f"... and {len(result.notes) - SHOWN_NOTES:,} more, in result.notes")
+        others = (note for other in results[1:] for note in other.notes if note not in result.notes)
+        notes = [*others, *result.notes]
+        lines += notes[:SHOWN_NOTES]
+        if len(notes) > SHOWN_NOTES:
+            lines.append(f"... and {len(notes) - SHOWN_NOTES:,} more, in result.notes")
         self.say("\n".join(lines))
 
     def failure(self, error: JobFailed) -> None:
@@ -136,7 +139,7 @@ class Display:
 
 
 def _line(stage: StageView, seconds: float) -> str:
-    line = f"{stage.name}: {stage.finished}/{stage.tasks} tasks, {format_size(stage.done_bytes)}"
+    line = f"{title_of(stage)}: {stage.finished}/{stage.tasks} tasks, {format_size(stage.done_bytes)}"
     if seconds and stage.done_bytes:
         rate = stage.done_bytes / seconds
         left_s = (stage.total_bytes - stage.done_bytes) / rate

@@ -41,3 +41,7 @@ class Status(str):
         status.state, status.stages, status.error = view.state, view.stages, view.error
         status.counters = Counter(view.metrics.counters)
         return status
+
+
+def title_of(stage: StageView) -> str:
+    return f"{stage.step}: {stage.name}" if stage.step else stage.name

@@ -28,19 +28,19 @@ class Saving(NamedTuple):
 
 @dataclass(frozen=True)
 class Save:
-    output: Output
+    outputs: list[Output]  # The last is used, since it is the last to be committed.
     partitions: int
 
     def __call__(self, task: TaskContext) -> None:
         stages, obsolete = loads(task.args)
         if obsolete:
-            self.output.remove(obsolete.file, task)
+            self.outputs[-1].remove(obsolete.file, task)
         files = [self._save(stage, f"{task.attempt.id}-{n}", task) for n, stage in enumerate(stages)]
         task.blocks.append(0, dumps(files))
 
     def _save(self, stage: str, name: str, task: TaskContext) -> Saved:
         digest, size_bytes = xxh3_64(), 0
-        with self.output.create(name, task) as file:
+        with self.outputs[-1].create(name, task) as file:
             for block in range(broadcast_to(self.partitions)):
                 for frame in task.frames(stage, block):
                     for part in (_HEAD.pack(block, len(frame)), frame):
@@ -52,12 +52,12 @@ class Save:
 
 @dataclass(frozen=True)
 class Restore:
-    output: Output
+    outputs: list[Output]
 
     def __call__(self, task: TaskContext) -> None:
         saved: Saved = loads(task.args)
         digest, left_bytes = xxh3_64(), saved.size_bytes
-        with self.output.open(saved.file, task) as file:
+        with self.outputs[-1].open(saved.file, task) as file:
             while left_bytes > 0 and len(head := file.read(_HEAD.size)) == _HEAD.size:
                 block, length = _HEAD.unpack(head)
                 frame = file.read(min(length, left_bytes))
@@ -66,4 +66,6 @@ class Restore:
                 task.blocks.append(block, frame)
                 left_bytes -= len(head) + length
         if digest.intdigest() != saved.checksum:
-            raise TaskError(f"Job failed: its checkpoint in {self.output.name} has been changed or damaged.")
+            raise TaskError(
+                f"Job failed: its checkpoint in {self.outputs[-1].name} has been changed or damaged."
+            )

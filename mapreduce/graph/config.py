@@ -5,18 +5,15 @@ from __future__ import annotations
 import inspect
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from mapreduce.config import MapReduce, Options, PathLike
+from mapreduce.config import MapReduce, PathLike, Step
 from mapreduce.graph.program import VertexProgram, overrides
 from mapreduce.planning.callables import is_async
 
-if TYPE_CHECKING:
-    from mapreduce.planning.builder import PlanBuilder
-
 
 @dataclass(eq=False)
-class GraphJob(Options):
+class GraphJob(Step):
     """docs/graph.md describes each field."""
 
     input: Any
@@ -27,18 +24,16 @@ class GraphJob(Options):
     checkpoint_every: int = 20
 
     def __post_init__(self) -> None:
-        self.input = self.checked().input
+        config = self.checked()  # It makes lists of iterators, which could be read only once.
+        self.input, self.files = config.input, config.files
 
-    def plan(self, builder: PlanBuilder) -> None:
-        from mapreduce.graph.planning import plan_graph
-
-        plan_graph(self, builder)
+    def sources(self) -> Mapping[Any, object]:
+        return dict.fromkeys(self.checked().mappers(), self.program)
 
     def checked(self) -> MapReduce:
-        """Returns the settings that any job has."""
         _check_program(self.program)
-        if isinstance(self.input, Mapping | MapReduce | GraphJob):
-            raise TypeError("the input of a graph job must be paths, URLs or Items(...)")
+        if isinstance(self.input, Mapping):
+            raise TypeError("the input of a graph job must be paths, URLs, Items(...) or one step")
         for name in ("checkpoint_every", *(() if self.max_supersteps is None else ["max_supersteps"])):
             if type(number := getattr(self, name)) is not int or number < 1:
                 raise ValueError(f"{name} must be a whole number from 1, not {number!r}")

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from mapreduce.core.native import encode_key
+
 Parsed = tuple[Any, Any, Any]  # id, value, edges
 _HEADERS = {"source": "target", "Source": "Target", "src": "dst", "FromNodeId": "ToNodeId"}
 # What the columns of a graph's file are called. An id may be one of these, but hardly a first line's two.
@@ -35,6 +37,28 @@ class Fields:
             raise ValueError(
                 "this reads as a header; put a # before it, or if it is data, an empty line above it"
             )
+
+    def of_pair(self, source: Any, targets: Any) -> list[Parsed]:
+        """An earlier step's pair: an id with another, a list or set of them, a dict with weights, or None."""
+        if getattr(self, "value", None):
+            raise TypeError(
+                "a step's pair has no place for a vertex's value: write a parse() that takes the pair"
+            )
+        if isinstance(targets, set | frozenset):
+            targets = sorted(targets, key=encode_key)  # or the order of messages would vary
+        elif not isinstance(targets, list | dict):
+            targets = [] if targets is None else [targets]
+        ids = (lambda each: each) if self.ids is str else self.ids
+        source = ids(source)
+        edges: Any = (
+            {ids(t): w for t, w in targets.items()} if isinstance(targets, dict) else list(map(ids, targets))
+        )
+        back = [] if self.directed else [target for target in edges if target != source]
+        weighted = isinstance(edges, dict)
+        return [
+            (source, None, edges),
+            *((t, None, {source: edges[t]} if weighted else [source]) for t in back),
+        ]
 
     def _split(self, line: str) -> list[str]:
         """Gives nothing for a comment or an empty line."""

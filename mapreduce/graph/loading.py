@@ -13,6 +13,7 @@ from mapreduce.core.native import link_vertices, renumber_edges
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.core.sorter import Sorter
 from mapreduce.graph import layout
+from mapreduce.graph.algorithms import Components
 from mapreduce.graph.edges import EdgeWriter
 from mapreduce.graph.ids import USUAL_IDS, check_id
 from mapreduce.graph.layout import RUN_EDGES, GraphSettings, Index, own_frames
@@ -21,8 +22,11 @@ from mapreduce.graph.program import VertexProgram, overrides
 from mapreduce.graph.totals import Totals
 from mapreduce.tasks.bodies import MapTask
 from mapreduce.tasks.emitted import run_setup
+from mapreduce.tasks.feeds import StepFeed
 from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.user_errors import heading, user_code
+
+_ADJACENCY = AdjacencyList()
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,8 @@ class Parse:
     task: MapTask  # Its mapper is replaced by one for the task's own program.
 
     def __call__(self, task: TaskContext) -> None:
-        mapper = Parsing(program := self.settings.attached_program(task))
+        program = self.settings.attached_program(task)
+        mapper = Parsing(program, of_pairs=isinstance(self.task.feed, StepFeed))
         # A context that outlasts the task is renewed in place, so the two must share it.
         vars(mapper)["context"] = program.context
         replace(self.task, mapper=mapper)(task)
@@ -40,21 +45,29 @@ class Parse:
 class Parsing(Mapper):
     """Gives pairs of an id and (value, targets, weights or None)."""
 
-    def __init__(self, program: VertexProgram) -> None:
-        self._program = program
+    def __init__(self, program: VertexProgram, *, of_pairs: bool) -> None:
+        """With `of_pairs` the input is a step, and `parse` gets each key too."""
+        self._program, self._of_pairs = program, of_pairs
 
     def setup(self) -> None:
         vars(self._program)["context"] = self.context
         run_setup(self._program)
 
     def _fields(self) -> Fields | None:
-        parse: object = self._program.parse if overrides(self._program, "parse") else AdjacencyList()
-        return parse if isinstance(parse, Fields) and self.context.path else None
+        parse: object = self._program.parse if overrides(self._program, "parse") else _ADJACENCY
+        return parse if isinstance(parse, Fields) else None
 
     def map(self, key: Any, value: Any) -> list[Pair]:
-        if key == 1 and isinstance(value, str) and (fields := self._fields()):
+        if key == 1 and isinstance(value, str) and self.context.path and (fields := self._fields()):
             fields.refuse_header(value)
-        parsed = self._program.parse(value)
+        if not self._of_pairs:
+            parsed = self._program.parse(value)
+        else:
+            parsed = (
+                fields.of_pair(key, value)
+                if (fields := self._fields())
+                else self._program.parse((key, value))
+            )
         if parsed is None:
             return []
         if type(parsed) is not list and (
@@ -62,6 +75,7 @@ class Parsing(Mapper):
         ):
             parsed = [parsed]
         pairs: list[Pair] = []
+        both_ways = isinstance(self._program, Components)  # whatever its `parse` is
         for vertex in parsed:
             if not isinstance(vertex, tuple) or len(vertex) != 3:
                 raise TypeError(f"expected (id, value, edges) from parse(), but got {short_repr(vertex)}")
@@ -73,6 +87,8 @@ class Parsing(Mapper):
             if len(targets) > RUN_EDGES:
                 parts = (slice(at, at + RUN_EDGES) for at in range(RUN_EDGES, len(targets), RUN_EDGES))
                 pairs += [(vertex_id, (None, targets[part], weights and weights[part])) for part in parts]
+            if both_ways:
+                pairs += [(target, (None, (vertex_id,), None)) for target in targets]
         return pairs
 
 
@@ -104,12 +120,12 @@ class Build:
     """Makes one vertex of all the lines with one id."""
 
     settings: GraphSettings
-    parsed: str
+    parsed: tuple[str, ...]
 
     def __call__(self, task: TaskContext) -> None:
         vertices, edges = self.settings.vertex_writer(task), EdgeWriter(task, self.settings)
         with collector_at_pauses(), closing(Sorter(self.settings.budget_bytes, task.scratch)) as sorter:
-            for frame in task.frames(self.parsed, task.attempt.task):
+            for frame in (f for stage in self.parsed for f in task.frames(stage, task.attempt.task)):
                 sorter.add(frame)
                 task.advance(len(frame) // 2)
             for vertex_id, lines in sorter.groups():

@@ -1,19 +1,22 @@
 """Between supersteps: one task adds up the last, and adds the stages that come next. No client takes part."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from framework.executor.context import TaskContext
-from framework.plan import Continue, Demand, Read, Stage, Task
+from framework.plan import WARNING, Continue, Demand, Read, Stage, Task
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.graph.checkpoints import Saved, Saving
 from mapreduce.graph.layout import TOTALS, GraphSettings
 from mapreduce.graph.superstep import Inputs
 from mapreduce.graph.totals import Totals
+from mapreduce.planning.segments import Segment
 from mapreduce.sizes import count_of
 
 # Only a checkpoint frees blocks, so one comes early when they pass both of these.
 HELD_BYTES = 1 << 30
 HELD_SUPERSTEPS = 4
+_WITH_PROGRAM = ("parse", "superstep", "write")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Position:
     freed_bytes: int = 0
     graph_files: tuple[Saved, ...] = ()  # written with the first checkpoint only
     checkpoints: tuple[tuple[Saved, ...], ...] = ()  # the last two
+    carried_files: dict[str, tuple[Saved, ...]] = field(default_factory=dict)  # with the first, by stage
 
 
 @dataclass(frozen=True)
@@ -38,33 +42,51 @@ class Stages:
     speculate: bool
     with_program: Demand | None
     plain: Demand | None
+    step: str
+    suffix: str  # It keeps these stages' names apart from those of the job's earlier graphs.
+    sides: tuple[str, ...]  # the stages that hold the side inputs
     bodies: dict[str, bytes] = field(default_factory=dict)
 
     def demand_of(self, body: str) -> Demand | None:
-        return self.with_program if body in ("parse", "superstep", "write") else self.plain
+        return self.with_program if body in _WITH_PROGRAM else self.plain
 
     def one(self, body: str, name: str, args: object, *reads: str) -> Stage:
-        return Stage(name, self.bodies[body], (Task(dumps(args)),), tuple(map(Read, reads)), self.timeout_s)
+        tasks = (Task(dumps(args)),)
+        return Stage(name, self.bodies[body], tasks, tuple(map(Read, reads)), self.timeout_s, step=self.step)
 
-    def each(self, body: str, name: str, args: list[object], *reads: Read) -> Stage:
+    def each(self, body: str, name: str, args: Iterable[object], *reads: Read) -> Stage:
         tasks = tuple(Task(dumps(each), f"partition {number}") for number, each in enumerate(args))
+        if body in _WITH_PROGRAM:
+            reads += tuple(map(Read, self.sides))
         return Stage(
-            name, self.bodies[body], tasks, reads, self.timeout_s, self.speculate, self.demand_of(body)
+            name,
+            self.bodies[body],
+            tasks,
+            reads,
+            self.timeout_s,
+            self.speculate,
+            self.demand_of(body),
+            self.step,
         )
+
+    def name(self, kind: str, at: Position) -> str:
+        return f"{kind} {at.done}{self.suffix}"
 
     def alike(self, body: str, name: str, args: object, *reads: Read) -> Stage:
         return self.each(body, name, [args] * self.partitions, *reads)
 
     def barrier(self, at: Position) -> Stage:
-        return self.one("barrier", f"barrier {at.done}", at, at.previous)
+        return self.one("barrier", self.name("barrier", at), at, at.previous)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Barrier:
     settings: GraphSettings
     stages: Stages
     max_supersteps: int | None
     checkpoint_every: int
+    last: str  # the name of the stage that gives out the vertices
+    rest: Segment = field(default_factory=Segment)
 
     def __call__(self, task: TaskContext) -> Continue:
         at: Position = loads(task.args)
@@ -74,7 +96,7 @@ class Barrier:
         task.blocks.append(TOTALS, dumps(totals))
         if not (totals.awake or totals.messages) or at.done == self.max_supersteps:
             task.stats["messages"] += totals.messages
-            return self._end(at, totals)
+            return self._end(at, totals, task)
         since = at.done - at.checkpoint_at
         held_bytes = task.earlier.stats.get("block_bytes", 0) - at.freed_bytes
         if since >= self.checkpoint_every or (since >= HELD_SUPERSTEPS and held_bytes > HELD_BYTES):
@@ -83,7 +105,7 @@ class Barrier:
         return self._go_on(at, totals, task.attempt.stage)
 
     def _go_on(self, at: Position, last: Totals, barrier: str) -> Continue:
-        name = f"superstep {at.done}"
+        name = self.stages.name("superstep", at)
         if at.done:
             name += f" (last: {last.active:,} active, {count_of(last.messages, 'message')})"
         reads = Read(at.graph, aligned=True), Read(at.previous), Read(barrier)
@@ -96,14 +118,37 @@ class Barrier:
         stages = (at.previous,) if at.graph_files else (at.previous, at.graph)
         # The last checkpoint stays, for a master that takes over before it has heard of this one.
         obsolete = at.checkpoints[0] if len(at.checkpoints) > 1 else [None] * self.stages.partitions
-        args: list[object] = [Saving(stages, file) for file in obsolete]
-        save = self.stages.each("save", f"save {at.done}", args, *(Read(stage, True) for stage in stages))
-        return Continue((save, self.stages.one("checkpoint", f"checkpoint {at.done}", at, save.name)))
+        args = [Saving(stages, file) for file in obsolete]
+        saves = [
+            self.stages.each("save", self.stages.name("save", at), args, *(Read(s, True) for s in stages))
+        ]
+        carried = {} if at.graph_files else self.rest.carried
+        saves += [
+            self.stages.each(
+                "save", f"save {stage} for {self.last}", [Saving((stage,), None)] * tasks, Read(stage, True)
+            )
+            for stage, tasks in carried.items()
+        ]
+        names = [save.name for save in saves]
+        saved = at, names[0], dict(zip(carried, names[1:], strict=True))
+        return Continue(
+            (*saves, self.stages.one("checkpoint", self.stages.name("checkpoint", at), saved, *names))
+        )
 
-    def _end(self, at: Position, totals: Totals) -> Continue:
-        write = self.stages.alike("write", "write", at.previous, Read(at.previous, aligned=True))
-        commit = self.stages.one("commit", "commit", (at.done, replace(totals, aggregates={})), write.name)
-        return Continue((write, commit))
+    def _end(self, at: Position, last: Totals, task: TaskContext) -> Continue:
+        task.stats.update(supersteps=at.done, vertices=last.vertices, edges=last.edges)
+        # Stats add up, and this one must end as 1 only if all of the job's graphs have converged.
+        before, converged = task.earlier.stats.get("converged"), not (last.awake or last.messages)
+        task.stats["converged"] = int(converged and before != 0) - int(before or 0)
+        if not converged:
+            which = f'step "{self.stages.step}"' if self.stages.step else "the job"
+            task.notes.append(
+                f"{WARNING}{which} did not converge. It was stopped by max_supersteps={at.done}, with "
+                f"{last.awake:,} of {last.vertices:,} vertices not halted and "
+                f"{count_of(last.messages, 'message')} undelivered. The output has the values of that moment."
+            )
+        write = self.stages.alike("write", self.last, at.previous, Read(at.previous, aligned=True))
+        return Continue((write, *self.rest.stages))
 
 
 @dataclass(frozen=True)
@@ -113,13 +158,21 @@ class Checkpoint:
     stages: Stages
 
     def __call__(self, task: TaskContext) -> Continue:
-        at: Position = loads(task.args)
-        state_files, *rest = zip(*map(loads, task.frames(f"save {at.done}")), strict=True)
+        (at, save, saves_of_carried), stages = loads(task.args), self.stages
+        state_files, *rest = zip(*map(loads, task.frames(save)), strict=True)
         graph_files = at.graph_files or rest[0]
-        graph = self.stages.each("restore", f"restore edges {at.done}", list(graph_files))
-        state = self.stages.each("restore", f"restore {at.done}", list(state_files), Read(graph.name, True))
+        carried_files = at.carried_files | {
+            stage: tuple(file for (file,) in map(loads, task.frames(its_save)))
+            for stage, its_save in saves_of_carried.items()
+        }
+        # They get their old names, by which later stages read them.
+        carried = [stages.each("restore", stage, files) for stage, files in carried_files.items()]
+        graph = stages.each("restore", stages.name("restore edges", at), graph_files)
+        state = stages.each("restore", stages.name("restore", at), state_files, Read(graph.name, True))
         freed_bytes = int(task.earlier.stats.get("block_bytes", 0))
         checkpoints = (*at.checkpoints[-1:], state_files)
-        at = Position(at.done, graph.name, state.name, at.done, freed_bytes, graph_files, checkpoints)
+        at = Position(
+            at.done, graph.name, state.name, at.done, freed_bytes, graph_files, checkpoints, carried_files
+        )
         task.stats["checkpoints"] += 1
-        return Continue((graph, state, self.stages.barrier(at)), checkpoint=True)
+        return Continue((*carried, graph, state, stages.barrier(at)), checkpoint=True)

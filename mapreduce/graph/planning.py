@@ -1,69 +1,93 @@
 """On the client: a graph job's first stages, and the bodies of those that its barriers will add."""
 
+from collections.abc import Callable
+
 from framework.plan import Read, Task
-from mapreduce.config import Items
+from mapreduce.config import Step
 from mapreduce.core.pickling import dumps
 from mapreduce.graph.checkpoints import Restore, Save
 from mapreduce.graph.config import GraphJob
-from mapreduce.graph.finalise import Finalise, WriteVertices
 from mapreduce.graph.layout import GraphSettings
 from mapreduce.graph.loading import Build, LinkEdges, Parse, Parsing
 from mapreduce.graph.loop import Barrier, Checkpoint, Position, Stages
+from mapreduce.graph.output import WriteVertices
 from mapreduce.graph.superstep import Superstep
-from mapreduce.planning.builder import PlanBuilder, StageBody
+from mapreduce.planning.builder import StageBody
 from mapreduce.planning.demands import StepDemands
-from mapreduce.planning.inputs import divide_files, divide_items, input_names
-from mapreduce.planning.outputs import writer_of
-from mapreduce.planning.splits import default_partitions
-from mapreduce.storage.manifest import Origin
-from mapreduce.tasks.bodies import Hashing, MapTask
-from mapreduce.tasks.commit import CommitParts
+from mapreduce.planning.pipeline import Kept, Pipeline
+from mapreduce.planning.splits import combined_partitions, default_partitions
+from mapreduce.tasks.bodies import Gather, Hashing, MapTask
 from mapreduce.tasks.parts import Parts
-from mapreduce.tasks.sinks import Shuffle
-from mapreduce.tasks.skipping import Allowance
+from mapreduce.tasks.sinks import InOrder, Shuffle, Sink
 
 
-def plan_graph(job: GraphJob, builder: PlanBuilder) -> None:
-    config, mapper = job.checked(), Parsing(job.program)
-    writer = writer_of(config)
-    (source,) = config.mappers()
-    divided = (divide_items if isinstance(source, Items) else divide_files)(config, source, mapper, builder)
-    origin = Origin(", ".join(input_names(source)), type(job.program).__name__)
-    builder.name = f"{origin.code} on {origin.input}"[:200]
-    builder.preload += ["mapreduce.graph.loop", "mapreduce.graph.finalise"]
+class PlannedGraph:
+    """The loop's length is not known, so its last barrier adds all the stages that are planned after it."""
 
-    partitions = job.partitions or default_partitions(divided.input_bytes)
-    budget_bytes, side_files = builder.budget_bytes(job.memory), builder.side_files(config.files)
-    settings = GraphSettings(job.program, partitions, budget_bytes, side_files)
-    output = builder.open_output(job.output_folder, origin, job.overwrite)
-    allowance = Allowance(job.skip_bad_records, 1)
+    def __init__(self, job: GraphJob, pipeline: Pipeline) -> None:
+        self._job, self._pipeline, self._builder = job, pipeline, pipeline.builder
+        config, builder = job.checked(), pipeline.builder
+        builder.preload += ["mapreduce.graph.loop", "mapreduce.graph.output"]
+        (source,) = config.mappers()
+        self._mapper = Parsing(job.program, of_pairs=isinstance(source, Step))
+        self._inputs = pipeline.divide(config, source, self._mapper)
+        self._input_bytes, self._allowance = pipeline.input_bytes(self._inputs), pipeline.allowance(config)
+        # A step's edges are seldom as large as the files that they were found in.
+        by_size = combined_partitions if isinstance(source, Step) else default_partitions
+        partitions, side_files = job.partitions or by_size(self._input_bytes), pipeline.side_files(config)
+        self._settings = GraphSettings(job.program, partitions, builder.budget_bytes(job.memory), side_files)
+        demands = StepDemands(config, f"step {self._allowance.step}", builder.engine)
+        self._demands = demands.of("program", job.program), demands.of("plain")
+        self._kept: str | None = None
 
-    demands = StepDemands(config, "graph", builder.engine)
-    with_program, plain = demands.of("program", job.program), demands.of("plain")
-    timeout_s = job.task_timeout and float(job.task_timeout)
-    stages = Stages(partitions, timeout_s, job.speculate, with_program, plain)
-    barrier = Barrier(settings, stages, job.max_supersteps, job.checkpoint_every)
-    later: dict[str, StageBody] = {
-        "barrier": barrier,
-        "superstep": Superstep(settings),
-        "save": Save(output, partitions),
-        "checkpoint": Checkpoint(stages),
-        "restore": Restore(output),
-        "write": WriteVertices(settings, Parts(output, writer)),
-        "commit": Finalise(CommitParts(output, ("write",), (allowance,))),
-    }
-    stages.bodies.update({name: builder.ship(body) for name, body in later.items()})
+    def keep(self) -> list[Kept]:
+        self._kept = self._loop("output", InOrder())
+        return [Kept(self._kept, self._settings.partitions, self._input_bytes)]
 
-    def add(name: str, body: StageBody, tasks: list[Task], *reads: str | Read) -> str:
-        demand = stages.demand_of(name)
-        return builder.add(
-            name, body, tasks, reads, timeout_s=timeout_s, speculate=job.speculate, demand=demand
+    def write(self, parts: Callable[[int], Parts]) -> list[str]:
+        if not self._kept:
+            return [self._loop("write", parts(0))]
+        body = Gather((self._kept,), parts(0), self._settings.budget_bytes, aligned=True)
+        return [self._builder.add("write", body, self._settings.partitions, [Read(self._kept, aligned=True)])]
+
+    def _loop(self, last: str, sink: Sink) -> str:
+        """Returns the name of the stage that gives the vertices to the sink."""
+        job, builder, settings = self._job, self._builder, self._settings
+        timeout_s, sides = job.task_timeout and float(job.task_timeout), settings.side_files.stages()
+        suffix = f" of step {self._allowance.step}" if builder.segments else ""
+        stages = Stages(
+            settings.partitions, timeout_s, job.speculate, *self._demands, builder.step, suffix, sides
         )
+        linked = self._load(stages)
+        barrier = Barrier(settings, stages, job.max_supersteps, job.checkpoint_every, builder.reserve(last))
+        first = builder.add(
+            f"barrier 0{suffix}", barrier, [Task(dumps(Position(0, linked, linked)))], [linked, *sides]
+        )
+        barrier.rest = builder.defer(first, barrier.last, settings.partitions, sides)
+        later: dict[str, StageBody] = {
+            "barrier": barrier,
+            "superstep": Superstep(settings),
+            "save": Save(self._pipeline.outputs, settings.partitions),
+            "checkpoint": Checkpoint(stages),
+            "restore": Restore(self._pipeline.outputs),
+            "write": WriteVertices(settings, sink),
+        }
+        stages.bodies.update({name: builder.ship(body) for name, body in later.items()})
+        return barrier.last
 
-    shuffle = Shuffle(Hashing(partitions), budget_bytes)
-    parse = MapTask(mapper, divided.feed, shuffle, budget_bytes, side_files, allowance, "parse")
-    each = [Task(label=f"partition {number}") for number in range(partitions)]
-    parsed = add("parse", Parse(settings, parse), divided.tasks, *divided.reads)
-    built = add("build", Build(settings, parsed), each, parsed)
-    linked = add("link", LinkEdges(settings, built), each, Read(built, aligned=True), built)
-    add("barrier 0", barrier, [Task(dumps(Position(0, linked, linked)))], linked)
+    def _load(self, stages: Stages) -> str:
+        def add(name: str, body: StageBody, tasks: list[Task], *reads: str | Read) -> str:
+            job, demand = self._job, stages.demand_of(name)
+            return self._builder.add(
+                name, body, tasks, reads, timeout_s=job.task_timeout, speculate=job.speculate, demand=demand
+            )
+
+        settings, parsed = self._settings, []
+        shuffle = Shuffle(Hashing(settings.partitions), settings.budget_bytes)
+        for divided in self._inputs:
+            shared = settings.budget_bytes, settings.side_files, self._allowance
+            body = Parse(settings, MapTask(self._mapper, divided.feed, shuffle, *shared, "parse"))
+            parsed.append(add("parse", body, divided.tasks, *divided.reads, *stages.sides))
+        each = [Task(label=f"partition {number}") for number in range(settings.partitions)]
+        built = add("build", Build(settings, tuple(parsed)), each, *parsed)
+        return add("link", LinkEdges(settings, built), each, Read(built, aligned=True), built)

@@ -14,14 +14,16 @@ from framework.executor.context import TaskContext
 from framework.plan import Continue, Demand, Finish, Plan, Read, Stage, Task
 from framework.release import RELEASE
 from mapreduce.errors import JobFailed
+from mapreduce.options import RunOptions
 from mapreduce.planning.descriptor import JobDescriptor
+from mapreduce.planning.segments import Segment, find_carried, put_off
 from mapreduce.planning.target import PRELOAD, Target
 from mapreduce.shipping.packing import pack
 from mapreduce.shipping.unpacking import IN_PROCESS
 from mapreduce.sizes import format_size, parse_size
 from mapreduce.storage import list_all, place_of
 from mapreduce.storage.client import StorageClient
-from mapreduce.storage.inputs import InputFile
+from mapreduce.storage.inputs import InputFile, is_within
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output, OutputRequest
 from mapreduce.storage.side import SideFiles
@@ -31,15 +33,16 @@ StageBody = Callable[[TaskContext], Continue | Finish | None]
 
 
 class Plannable(Protocol):
-    """What `mapreduce()` and `submit()` take, besides a MapReduce."""
+    """What `mapreduce()` and `submit()` take, besides steps."""
 
     def plan(self, builder: "PlanBuilder") -> None: ...
 
 
 class PlanBuilder:
-    def __init__(self, job: str, engine: Target) -> None:
-        self.job, self.engine = job, engine
+    def __init__(self, job: str, engine: Target, options: RunOptions) -> None:
+        self.job, self.engine, self.options = job, engine, options
         self.name = ""
+        self.step = ""  # of the stages that are being added
         self.descriptor = JobDescriptor(engine=engine.name)
         self.files: dict[str, InputFile] = {}  # all that the client may be asked for, by location
         self.classes: set[type] = set()  # of objects in the input, whose definitions must travel too
@@ -49,7 +52,9 @@ class PlanBuilder:
         )
         self._roots: list[str] = []
         self._bodies: list[StageBody] = []
-        self._stages: dict[str, Stage] = {}
+        self._stages: list[Stage] = []
+        self.segments: list[Segment] = []
+        self._names: set[str] = set()
         self._uses = Counter[str]()  # of each name
 
     def budget_bytes(self, memory: int | str | None) -> int:
@@ -75,14 +80,23 @@ class PlanBuilder:
 
     def open_output(self, folder: str | os.PathLike[str] | None, origin: Origin, overwrite: bool) -> Output:
         """Call once all input is listed. With no folder, the parts must be `Frames`."""
-        self.descriptor.in_memory = folder is None
-        name = os.fspath(self.storage.scratch.path / "result" if folder is None else folder)
+        outputs = self.descriptor.outputs
+        name = os.fspath(self.storage.scratch.path / f"result-{len(outputs)}" if folder is None else folder)
+        for other in outputs:
+            if is_within(_resolved(name), _resolved(other.name)) or is_within(
+                _resolved(other.name), _resolved(name)
+            ):
+                raise JobFailed(
+                    f"Cannot write to {name}: it overlaps {other.name}, which the job also writes."
+                )
+        if folder is None:
+            self.descriptor.in_memory.add(len(outputs))
         origin = Origin(*(sendable(text) for text in (origin.input, origin.code)))
         request = OutputRequest(
             name, self.job, origin, overwrite, self._roots if folder is not None else (), folder is not None
         )
-        self.descriptor.output = place_of(name).open_output(request, self.storage)
-        return self.descriptor.output
+        outputs.append(place_of(name).open_output(request, self.storage))
+        return outputs[-1]
 
     def ship(self, body: StageBody) -> bytes:
         """A stage's body, for a task that adds stages. It is pickled last, so it may still be changed."""
@@ -101,19 +115,43 @@ class PlanBuilder:
         demand: Demand | None = None,
     ) -> str:
         """Returns the stage's name, which gets a number if it is taken."""
-        wanted = name
-        while name in self._stages:
-            self._uses[wanted] += 1
-            name = f"{wanted} {self._uses[wanted] + 1}"
+        name = self.reserve(name)
         tasks = (Task(),) * tasks if isinstance(tasks, int) else tuple(tasks)
         inputs = tuple(Read(read) if isinstance(read, str) else read for read in reads)
-        self._stages[name] = Stage(
-            name, self.ship(body), tasks, inputs, timeout_s and float(timeout_s), speculate, demand
+        self._current().append(
+            Stage(
+                name,
+                self.ship(body),
+                tasks,
+                inputs,
+                timeout_s and float(timeout_s),
+                speculate,
+                demand,
+                self.step,
+            )
         )
         return name
 
+    def reserve(self, wanted: str) -> str:
+        """A name for a stage that no other will get."""
+        name = wanted
+        while name in self._names:
+            self._uses[wanted] += 1
+            name = f"{wanted} {self._uses[wanted] + 1}"
+        self._names.add(name)
+        return name
+
+    def defer(self, start: str, last: str, tasks: int, reads: tuple[str, ...]) -> Segment:
+        """`start` begins a loop that ends in the stage `last`. The loop adds all later stages."""
+        self.segments.append(Segment(reads, (last, tasks), put_off(self._current(), start)))
+        return self.segments[-1]
+
+    def _current(self) -> list[Stage]:
+        return self.segments[-1].stages if self.segments else self._stages
+
     def finish(self) -> Plan:
-        engine, stages = self.engine, tuple(self._stages.values())
+        engine, stages = self.engine, tuple(self._stages)
+        find_carried(stages, self.segments)
         shared = pack(self._bodies, self.job, self.classes, inline=engine.inline, local=engine.shares_python)
         preload = (*self.preload, *sorted(self.storage.modules))
         name, descriptor = sendable(self.name), self.descriptor.encode()
@@ -128,3 +166,8 @@ class PlanBuilder:
     def discard(self) -> None:
         IN_PROCESS.pop(self.job, None)
         self.storage.close()
+
+
+def _resolved(folder: str) -> str:
+    scheme, _, path = folder.removeprefix("file://").rpartition("://")
+    return f"{scheme}://{os.path.normpath(path).strip('/')}" if scheme else os.path.realpath(path)

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from framework.plan import CPU, Demand
-from mapreduce.config import Options
+from mapreduce.config import Step
 from mapreduce.planning.target import Target
 from mapreduce.tasks.process_setup import has_process_setup
 
@@ -11,7 +11,7 @@ from mapreduce.tasks.process_setup import has_process_setup
 class StepDemands:
     """For the stages of one step. `step` is unique within the job."""
 
-    def __init__(self, options: Options, step: str, engine: Target) -> None:
+    def __init__(self, options: Step, step: str, engine: Target) -> None:
         # The inline engine has one thread and no worker, and is for debugging a job as it is written.
         self._demand = Demand(step, options.concurrency, {} if engine.inline else _needs(options))
         if self._demand.needs:
@@ -27,12 +27,12 @@ class StepDemands:
         return demand if demand.concurrency or demand.needs or demand.setup else None
 
 
-def tasks_at_once(options: Options, engine: Target) -> int:
+def tasks_at_once(options: Step, engine: Target) -> int:
     """As far as it can be known when the step is planned."""
     slots = max(1, engine.slots() // _needs(options).get(CPU, 1))
     return min(slots, options.concurrency or slots)
 
 
-def _needs(options: Options) -> dict[str, int]:
+def _needs(options: Step) -> dict[str, int]:
     needs = {name.lower(): amount for name, amount in (options.needs or {}).items()}
     return {name: amount for name, amount in needs.items() if amount > (name == CPU)}

@@ -25,8 +25,10 @@ _FORMAT_1_TAGS = {
 class JobDescriptor(msgspec.Struct, tag="job"):
     """What a client needs in order to finalise a job, even if another submitted it."""
 
-    output: Output | None = None
-    in_memory: bool = False
+    outputs: list[Output] = []  # in the order of their commits
+    in_memory: set[int] = set()  # those of them that are results with no folder
+    ends: tuple[int, ...] = (0,)  # the output of each step that was submitted
+    is_list: bool = False  # whether those were given as a list, as their results then are
     files: int = 0
     skipped_files: int = 0
     side_files: set[str] = set()  # their locations
@@ -34,28 +36,31 @@ class JobDescriptor(msgspec.Struct, tag="job"):
 
     def encode(self) -> bytes:
         record = msgspec.to_builtins(self, enc_hook=os.fspath)
-        if self.output:
-            record["output"]["type"] = self.output.tag
+        for stored, output in zip(record["outputs"], self.outputs, strict=True):
+            stored["type"] = output.tag
         return json.dumps(record).encode()  # msgspec's own encoders refuse a path that is not Unicode.
 
     @staticmethod
     def decode(stored: bytes) -> "JobDescriptor":
         """Of any format: a master passes on what an old journal holds, without looking inside."""
         record: dict[str, Any] = json.loads(upgrade(stored) or "{}")
-        output = record.pop("output", None)
+        outputs = record.pop("outputs", ())
         descriptor = msgspec.convert(record, JobDescriptor)
-        if output:
+        for output in outputs:
             module, name = _OUTPUTS[output.pop("type")].split(":")
             kind = getattr(import_module(f"mapreduce.storage.{module}"), name)
-            descriptor.output = msgspec.convert(output, kind, dec_hook=lambda _, path: Path(path))
+            descriptor.outputs.append(msgspec.convert(output, kind, dec_hook=lambda _, path: Path(path)))
         return descriptor
 
 
 def upgrade(stored: bytes) -> bytes:
-    """Format 1 was a pickle."""
+    """Format 1 was a pickle, with at most one output."""
     if not stored.startswith(pickle.PROTO):
         return stored
-    return json.dumps(_Format1(io.BytesIO(stored)).load(), default=_as_json).encode()
+    job = _Format1(io.BytesIO(stored)).load()
+    output, in_memory = vars(job).pop("output", None), getattr(job, "in_memory", False)
+    job.outputs, job.in_memory = [output] if output else [], [0] if in_memory else []
+    return json.dumps(job, default=_as_json).encode()
 
 
 class _Format1(pickle.Unpickler):

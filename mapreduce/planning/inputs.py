@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from typing import Any, cast
 
@@ -141,13 +141,6 @@ def _number_lines(feed: FileFeed, tasks: Sequence[Sequence[Split]], builder: Pla
     return dataclasses.replace(
         feed, settled=builder.add("number lines", NumberLines(feed, surveyed), 1, [surveyed])
     )
-
-
-def input_names(source: object) -> Iterator[str]:
-    if isinstance(source, Items):
-        yield "Items"
-    paths = source if isinstance(source, tuple) else [source]
-    yield from (os.fspath(path) for path in paths if isinstance(path, str | os.PathLike))
 
 
 def _refuse_logged_tables(files: list[InputFile], patterns: Sequence[Any]) -> None:

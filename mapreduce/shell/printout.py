@@ -15,7 +15,7 @@ from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.folder import open_folder
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output, OutputRequest
-from mapreduce.tasks.commit import CommitParts
+from mapreduce.tasks.commit import CommitParts, Destination
 
 CHUNK_BYTES = 1 << 18
 _SENT_BYTES = 1 << 26
@@ -37,12 +37,12 @@ class Printout(ExitStack):
         scratch = Scratch(builder.engine.scratch_root())
         self.callback(scratch.remove)
         request = OutputRequest(self._name, builder.job, Origin("", "shell"), durable=False)
-        builder.descriptor.output = open_folder(request, scratch.path / "printout")
-        return builder.descriptor.output
+        builder.descriptor.outputs = [open_folder(request, scratch.path / "printout")]
+        return builder.descriptor.outputs[0]
 
     def commit(self, stage: str, builder: PlanBuilder) -> None:
-        assert builder.descriptor.output
-        builder.add("commit", CommitParts(builder.descriptor.output, (stage,)), 1, [stage])
+        (output,) = builder.descriptor.outputs
+        builder.add("commit", CommitParts((Destination(output, (stage,)),)), 1, [stage])
 
     def deliver(self, parts: Iterable[str], *, end_line: bool = False) -> None:
         try:

@@ -19,6 +19,9 @@ _COPYING = threading.Lock()  # the user's threads share one scratch file, and on
 @dataclass(frozen=True)
 class SideFiles:
     files: dict[str, InputFile] = field(default_factory=dict)  # by the name that the submitter gave
+    steps: dict[str, tuple[str, ...]] = field(
+        default_factory=dict
+    )  # for each of `side=`, where its pairs are
 
     def __post_init__(self) -> None:
         """A file also goes by the names of links to it, and by its own if it was given as a pattern."""
@@ -26,6 +29,9 @@ class SideFiles:
             own = [file.name] if os.path.basename(given) != os.path.basename(file.name) else []
             for name in (*own, *file.aliases):
                 self.files.setdefault(name, file)
+
+    def stages(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(stage for stages in self.steps.values() for stage in stages))
 
     def path(self, name: str, task: TaskContext) -> Path:
         """`name` is as it was given, or its last part if no other file has the same."""

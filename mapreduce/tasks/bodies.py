@@ -21,6 +21,7 @@ from mapreduce.tasks.folding import Folded, results_of
 from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.load import KeyCensus, Pace
 from mapreduce.tasks.mapping import Mapped, Regrouped
+from mapreduce.tasks.named import KeepNamed
 from mapreduce.tasks.parts import Parts
 from mapreduce.tasks.process_setup import set_up
 from mapreduce.tasks.reducing import KeyGroups, Reduced
@@ -133,7 +134,7 @@ class ReduceTask:
         kind = Folded if built_in(self.reducer) else Reduced
         for name, named in groupby(groups, lambda group: name_of(group[0])) if name_of else [(None, groups)]:
             reduced = kind(self.reducer, task, self.budget_bytes, "reduce", named, pace)
-            if name is not None and isinstance(self.sink, Parts):
+            if name is not None and isinstance(self.sink, Parts | KeepNamed):
                 self.sink.write(name, reduced, task)
             else:
                 self.sink.consume(reduced, task)

@@ -3,28 +3,32 @@
 - Only the parts of attempts that the tracker counted are committed. Other attempts' stay staged, and vanish.
 - The commit may run more than once, even under two masters. The first to reach the destination stands, and
   the others return its manifest. Each kind of `Output` says how it ensures that.
-- A job has succeeded exactly when its manifest has been in place.
+- A job has succeeded exactly when its manifests have been in place. With several outputs, the first commit
+  begins only when all are ready, and they go in order.
 """
 
 import math
 import unicodedata
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
-from framework.plan import Finish
+from framework.plan import Finish, Metrics
 from mapreduce.storage.manifest import FORMAT_VERSION, Manifest
-from mapreduce.storage.output import Commit, Output
-from mapreduce.tasks.entry import finish
+from mapreduce.storage.output import Commit, Committed, Output
 from mapreduce.tasks.parts import Staged
 from mapreduce.tasks.skipping import Allowance
 from mapreduce.tasks.tables import as_one_table
 
 MAX_NAME_BYTES = 180
+_OF_ONE_OUTPUT = ("records_written", "output_bytes", "escaped_cells")
+_T = TypeVar("_T")
 _NOTES = {
     "escaped_cells": "Cells written with a ' in front, so that no spreadsheet runs them: {:,}",
     "repeated_headers": "Rows passed over because they repeat their file's header: {:,}",
@@ -34,10 +38,14 @@ _NOTES = {
 }
 
 
+class Destination(NamedTuple):
+    output: Output
+    stages: tuple[str, ...]  # that wrote its parts
+
+
 @dataclass(frozen=True)
 class CommitParts:
-    output: Output
-    stages: tuple[str, ...]
+    destinations: tuple[Destination, ...]
     allowances: tuple[Allowance, ...] = ()
 
     def __call__(self, task: TaskContext) -> Finish:
@@ -47,26 +55,46 @@ class CommitParts:
         for name, total in metrics.counters.items():
             if not math.isfinite(total):  # JSON cannot hold it, so the manifest could not be read back
                 raise TaskError(f"Job failed: the counter {name!r} has passed the largest float.")
-        frames = (frame for stage in self.stages for frame in task.frames(stage))
-        staged = [msgspec.msgpack.decode(frame, type=Staged) for frame in frames]
-        staged.sort(key=lambda part: (isinstance(part.label, bytes), part.label))
-        stats = dict(metrics.stats)
-        if escaped_cells := sum(part.table.escaped_cells for part in staged if part.table):
-            stats["escaped_cells"] = escaped_cells
-        if any(part.table is not None for part in staged):
-            staged = as_one_table(staged, self.output, task)
-            stats["output_bytes"] = sum(part.size_bytes for part in staged)
-        # These come first, since only the first few are shown.
-        notes = (
-            *(note.format(stats[name]) for name, note in _NOTES.items() if name in stats),
-            *metrics.notes,
+        commits = [_unless_committed(_prepare, *destination, task) for destination in self.destinations]
+        manifests = [
+            _unless_committed(output.commit, commit, task) if isinstance(commit, Commit) else commit
+            for (output, _), commit in zip(self.destinations, commits, strict=True)
+        ]
+        notes = dict.fromkeys(note for manifest in manifests for note in manifest.notes)
+        totals = {name: sum(m.stats.get(name, 0) for m in manifests) for name in _OF_ONE_OUTPUT}
+        stats = manifests[0].stats | {name: total for name, total in totals.items() if total}
+        return Finish(
+            b"\0".join(map(Manifest.encode, manifests)),
+            Metrics(manifests[0].counters, stats, tuple(notes) if manifests[1:] else manifests[0].notes),
         )
-        names = part_names([part.label for part in staged])
-        parts = tuple(part.part(name + part.extension) for part, name in zip(staged, names, strict=True))
-        counters, stats = dict(sorted(metrics.counters.items())), dict(sorted(stats.items()))
-        output = self.output
-        manifest = Manifest(FORMAT_VERSION, output.job, output.origin, parts, counters, stats, notes)
-        return finish(output.commit(Commit(manifest, tuple(part.file for part in staged)), task))
+
+
+def _unless_committed(step: Callable[..., _T], *arguments: object) -> _T | Manifest:
+    try:
+        return step(*arguments)
+    except Committed as committed:
+        return committed.manifest
+
+
+def _prepare(output: Output, stages: tuple[str, ...], task: TaskContext) -> Commit:
+    metrics = task.earlier
+    frames = (frame for stage in stages for frame in task.frames(stage))
+    staged = [msgspec.msgpack.decode(frame, type=Staged) for frame in frames]
+    staged.sort(key=lambda part: (isinstance(part.label, bytes), part.label))
+    stats = dict(metrics.stats)
+    if escaped_cells := sum(part.table.escaped_cells for part in staged if part.table):
+        stats["escaped_cells"] = escaped_cells
+    if any(part.table is not None for part in staged):
+        staged = as_one_table(staged, output, task)
+    stats["output_bytes"] = sum(part.size_bytes for part in staged)
+    stats["records_written"] = sum(part.records for part in staged)
+    # These come first, since only the first few are shown.
+    notes = (*(note.format(stats[name]) for name, note in _NOTES.items() if name in stats), *metrics.notes)
+    names = part_names([part.label for part in staged])
+    parts = tuple(part.part(name + part.extension) for part, name in zip(staged, names, strict=True))
+    counters, stats = dict(sorted(metrics.counters.items())), dict(sorted(stats.items()))
+    manifest = Manifest(FORMAT_VERSION, output.job, output.origin, parts, counters, stats, notes)
+    return Commit(manifest, tuple(part.file for part in staged))
 
 
 def part_names(labels: list[int | bytes]) -> list[str]:

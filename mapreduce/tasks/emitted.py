@@ -12,6 +12,7 @@ from mapreduce.core.native import Collector, Loop
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.garbage import Garbage
+from mapreduce.tasks.side_inputs import SideInputs
 from mapreduce.tasks.user_errors import user_code
 
 
@@ -68,7 +69,8 @@ class Replayed(Producer):
 
 
 def attach_context(code: Code, task: TaskContext, side_files: SideFiles) -> Context:
-    context = Context(task.counters, task.earlier.counters, lambda name: side_files.path(name, task))
+    side = SideInputs(side_files.steps, task)
+    context = Context(task.counters, task.earlier.counters, lambda name: side_files.path(name, task), side)
     vars(context)["_task"] = task
     if isinstance(lasting := vars(code).get("context"), LastingContext):
         vars(lasting).update(vars(context))

@@ -35,7 +35,7 @@ class Hold:
     def consume(self, producer: Producer, task: TaskContext) -> None:
         if self.folded:
             producer = Checked(producer, self.folded)
-        task.blocks.append(COUNT, dumps(keep_in_order(producer, RECORDS, task, keyed=True)))
+        task.blocks.append(COUNT, dumps(keep_in_order(producer, RECORDS, task, keyed=True).pairs))
 
 
 @dataclass(frozen=True)

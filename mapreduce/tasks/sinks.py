@@ -97,10 +97,15 @@ class InOrder:
         keep_in_order(producer, block, task)
 
 
-def keep_in_order(producer: Producer, block: int, task: TaskContext, *, keyed: bool = False) -> int:
-    """Returns the number of pairs."""
-    framer = Framer(frame_bytes(producer.budget_bytes), FRAME_PAIRS, keyed=keyed)
+class Framed(NamedTuple):
+    pairs: int
+    frames: int
+
+
+def keep_in_order(producer: Producer, block: int, task: TaskContext, *, keyed: bool = False) -> Framed:
+    framer, frames = Framer(frame_bytes(producer.budget_bytes), FRAME_PAIRS, keyed=keyed), 0
     for _ in producer.fill(framer):
         if frame := framer.take():
             task.blocks.append(block, frame)
-    return framer.pairs
+            frames += 1
+    return Framed(framer.pairs, frames)

@@ -82,18 +82,20 @@ class ExternalEngine(Engine):
         return self._serve(asked.service, payload)
 
     def _unseen(self, payload: bytes) -> str | None:
-        call, output = msgspec.msgpack.decode(payload, type=served.FileCall), self._descriptor.output
+        call = msgspec.msgpack.decode(payload, type=served.FileCall)
         if isinstance(call, served.ReadFile) and not call.staged:
             path = os.fsdecode(call.location)
             return None if _is_own(path) or path in self._descriptor.side_files else f"the input {path}"
-        if isinstance(output, Folder) and not _is_own(output.path):
-            return f"the output folder {output.path}"
+        for output in self._descriptor.outputs:
+            if isinstance(output, Folder) and not _is_own(output.path):
+                return f"the output folder {output.path}"
         return None
 
 
 def _beside_output(descriptor: JobDescriptor) -> str | None:
     """Hidden, so that a job which reads the folder around it passes over it."""
-    output = descriptor.output
+    folders = (output for n, output in enumerate(descriptor.outputs) if n not in descriptor.in_memory)
+    output = next(folders, None)
     if isinstance(output, Folder):
         return None if _is_own(output.path) else str(output.path.with_name(f".{output.path.name}.scratch"))
     if output is None or output.name.startswith("store://"):

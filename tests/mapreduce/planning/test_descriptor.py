@@ -24,10 +24,10 @@ CLAIM = NAME, "job", Origin("in", "code"), None
     ],
 )
 def test_a_descriptor_is_tagged_json_that_names_no_class_and_keeps_any_path(tag, output):
-    descriptor = JobDescriptor(output, files=3, side_files={NAME})
+    descriptor = JobDescriptor([output], files=3, side_files={NAME})
     stored = descriptor.encode()
     assert JobDescriptor.decode(stored) == descriptor
-    assert (json.loads(stored)["type"], json.loads(stored)["output"]["type"]) == ("job", tag)
+    assert (json.loads(stored)["type"], json.loads(stored)["outputs"][0]["type"]) == ("job", tag)
     assert b"mapreduce" not in stored
 
 

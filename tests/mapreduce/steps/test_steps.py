@@ -54,10 +54,6 @@ def test_a_later_step_spreads_a_small_input_over_tasks_in_order():
     assert result.stats["map_tasks"] > run(Items(range(500))).stats["map_tasks"] + 1
 
 
-def test_an_earlier_steps_output_folder_is_refused_rather_than_ignored(work):
-    assert "writes no output" in failure(MapReduce(write("in", "a"), words, add, "middle"), Mapper())
-
-
 def test_a_side_file_is_found_by_its_name_or_last_part(work, engine):
     class Looking(Mapper):
         def map(self, key, value):

@@ -8,6 +8,7 @@ import pytest
 
 from mapreduce import Items, JobFailed
 from mapreduce.engines.local import LocalEngine
+from mapreduce.options import RunOptions
 from mapreduce.planning.builder import PlanBuilder
 from tests.support.jobs import run
 from tests.support.programs import write
@@ -41,7 +42,7 @@ def test_one_rule_says_whether_a_folder_is_complete(work, monkeypatch, place):
     if place == "store":
         fm("store", "in", "/")
     root = {"disk": "in", "url": f"local://{work}/in", "store": "store://in"}[place]
-    builder = PlanBuilder("job", LocalEngine(inline=True))
+    builder = PlanBuilder("job", LocalEngine(inline=True), RunOptions())
     for name, (_, problem) in DAMAGE.items():
         for pattern in ("", "/day", "/*", "/day/part-*", "/*/part-00000", "/**/*0"):
             source = f"{root}/{name}{pattern}"

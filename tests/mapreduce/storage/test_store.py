@@ -14,11 +14,12 @@ from mapreduce import JobFailed, get_job, mapreduce, submit
 from mapreduce.config import Mapper, MapReduce
 from mapreduce.engines.local import LocalEngine
 from mapreduce.errors import NoMatch
+from mapreduce.options import RunOptions
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.shell.watcher import poll
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.store.derived import Derived
-from mapreduce.tasks.commit import CommitParts
+from mapreduce.tasks.commit import CommitParts, Destination
 from tests.support.programs import python, until, write
 from tests.support.store import copies, flip_a_byte, fm, ls, on_disk, put
 
@@ -57,7 +58,7 @@ def test_a_job_reads_and_writes_the_store(engine, root):
 
 def test_a_pattern_means_what_it_does_on_disk():
     def listed(pattern):
-        builder = PlanBuilder("listing", LocalEngine(inline=True))
+        builder = PlanBuilder("listing", LocalEngine(inline=True), RunOptions())
         try:
             return [os.path.normpath(f.name.removeprefix("store://")) for f in builder.list_files([pattern])]
         except NoMatch:
@@ -210,7 +211,7 @@ class Publishing:
                 task.counters["left out"] += len(derived.publish(task, file, "wc", members))
             derived.publish(task, None, output.job, {"stdout": b"reduced"})
 
-        builder.add("commit", CommitParts(output, ()), 1, [builder.add("publish", publish)])
+        builder.add("commit", CommitParts((Destination(output, ()),)), 1, [builder.add("publish", publish)])
 
 
 def test_derived_files_can_be_browsed_but_are_no_input(engine, root):
@@ -257,7 +258,7 @@ class Checkpointing:
 
         builder.add(
             "commit",
-            CommitParts(output, ()),
+            CommitParts((Destination(output, ()),)),
             1,
             [builder.add("restore", restore, 1, [builder.add("save", save)])],
         )

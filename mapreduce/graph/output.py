@@ -1,34 +1,29 @@
-"""After the last superstep: write the vertices, and commit."""
+"""After the last superstep: the vertices as pairs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from msgspec.structs import replace
-
 from framework.executor.context import TaskContext
-from framework.plan import Finish
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Collector, Loop, read_vertices
 from mapreduce.core.pickling import loads
 from mapreduce.graph.layout import VERTICES, GraphSettings, own_frames
 from mapreduce.graph.program import overrides
-from mapreduce.sizes import count_of
-from mapreduce.tasks.commit import CommitParts
 from mapreduce.tasks.emitted import Producer
 from mapreduce.tasks.garbage import collector_at_pauses
-from mapreduce.tasks.parts import Parts
+from mapreduce.tasks.sinks import Sink
 
 
 @dataclass(frozen=True)
 class WriteVertices:
     settings: GraphSettings
-    parts: Parts
+    sink: Sink
 
     def __call__(self, task: TaskContext) -> None:
         with collector_at_pauses():
-            self.parts.consume(_Outputs(self.settings, task), task)
+            self.sink.consume(_Outputs(self.settings, task), task)
 
 
 class _Outputs(Producer):
@@ -50,25 +45,3 @@ class _Outputs(Producer):
 
     def place(self, key: Any, origin: int) -> str:
         return f"vertex {short_repr(key)}"
-
-
-@dataclass(frozen=True)
-class Finalise:
-    """Says how the loop ended, in the result and in the manifest."""
-
-    commit: CommitParts
-
-    def __call__(self, task: TaskContext) -> Finish:
-        supersteps, last = loads(task.args)
-        converged, notes = not (last.awake or last.messages), task.earlier.notes
-        if not converged:
-            warning = (
-                f"WARNING: the job did not converge. It was stopped by max_supersteps={supersteps}, with "
-                f"{last.awake:,} of {last.vertices:,} vertices not halted and "
-                f"{count_of(last.messages, 'message')} undelivered. The output has the values of that moment."
-            )
-            notes = (warning, *notes)  # first, since only the first few are shown
-        ours = {"supersteps": supersteps, "vertices": last.vertices, "edges": last.edges}
-        stats = task.earlier.stats | ours | {"converged": int(converged)}
-        task.earlier = replace(task.earlier, stats=stats, notes=notes)
-        return self.commit(task)

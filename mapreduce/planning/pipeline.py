@@ -1,0 +1,118 @@
+"""A job's steps as stages: each step once, after those that it reads, and then one commit for all."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol
+
+from mapreduce.config import Items, Mapper, MapReduce, Step, TableMapper
+from mapreduce.errors import JobFailed
+from mapreduce.planning.builder import PlanBuilder
+from mapreduce.planning.inputs import Divided, divide_files, divide_items, divide_step
+from mapreduce.planning.origin import name_of, origin_of
+from mapreduce.planning.outputs import writer_of
+from mapreduce.storage.output import Output
+from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.commit import CommitParts, Destination
+from mapreduce.tasks.parts import Parts
+from mapreduce.tasks.skipping import Allowance
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A stage whose tasks each keep their pairs in block 0."""
+
+    stage: str
+    tasks: int
+    input_bytes: int
+
+
+class PlannedStep(Protocol):
+    """A step whose input is listed. Each method is called at most once, and `keep` first."""
+
+    def keep(self) -> list[Kept]:
+        """Add the stages that make its pairs for later steps."""
+
+    def write(self, parts: Callable[[int], Parts]) -> list[str]:
+        """Add the stages that write them. `parts` makes a sink, given the number of its first part."""
+
+
+class Pipeline:
+    def __init__(self, builder: PlanBuilder) -> None:
+        self.builder = builder
+        self.outputs: list[Output] = []  # opened last, when all the input that they must not touch is listed
+        self._allowances: list[Allowance] = []
+        self._input_bytes = 0  # of all the files and items so far
+        self._kept: dict[Step, list[Kept]] = {}
+
+    def plan(self, ends: Sequence[Step], plan_step: Callable[[Any, "Pipeline"], PlannedStep]) -> None:
+        builder, steps = self.builder, list(_in_order(ends))
+        read = {earlier for step in steps for earlier in step.earlier()}
+        names = {step: name_of(step) if len(steps) > 1 or step.name else "" for step in steps}
+        builder.name = "; ".join(map(_title, dict.fromkeys(ends)))[:200]
+        written = {}
+        for step in steps:
+            builder.step = names[step]
+            config, planned = step.checked(), plan_step(step, self)
+            if step in read:
+                self._kept[step] = planned.keep()
+            if step in ends or config.output_folder is not None or config.writer:
+                written[step] = config, planned, writer_of(config)
+        destinations = []
+        for step, (config, planned, writer) in written.items():
+            builder.step = names[step]
+            self.outputs.append(
+                output := builder.open_output(config.output_folder, origin_of(step), config.overwrite)
+            )
+            destinations.append(Destination(output, tuple(planned.write(partial(Parts, output, writer)))))
+        builder.step, builder.descriptor.ends = "", tuple(map(list(written).index, ends))
+        stages = [stage for destination in destinations for stage in destination.stages]
+        builder.add("commit", CommitParts(tuple(destinations), tuple(self._allowances)), 1, stages)
+
+    def divide(self, config: MapReduce, source: Any, mapper: Mapper) -> list[Divided]:
+        """One of a step's inputs, as tasks."""
+        if isinstance(mapper, TableMapper) and isinstance(source, Step | Items):
+            raise JobFailed(
+                f"{type(mapper).__name__} is a TableMapper, which reads files. For Items or an earlier "
+                "step, use a BatchMapper, or write that step's output with Parquet() and read its folder."
+            )
+        if isinstance(source, Step):
+            return [
+                divide_step(config, kept.stage, kept.tasks, kept.input_bytes, mapper, self.builder)
+                for kept in self._kept[source]
+            ]
+        divided = (divide_items if isinstance(source, Items) else divide_files)(
+            config, source, mapper, self.builder
+        )
+        self._input_bytes += divided.input_bytes
+        return [divided]
+
+    def input_bytes(self, inputs: Sequence[Divided]) -> int:
+        # Without this cap, the estimate would double whenever two readers of one step are joined.
+        return min(self._input_bytes, sum(divided.input_bytes for divided in inputs))
+
+    def side_files(self, config: MapReduce) -> SideFiles:
+        steps = {name: tuple(k.stage for k in self._kept[step]) for name, step in (config.side or {}).items()}
+        return replace(self.builder.side_files(config.files), steps=steps)
+
+    def allowance(self, config: MapReduce) -> Allowance:
+        """Call once for each step. It has the step's number."""
+        self._allowances.append(Allowance(config.skip_bad_records, len(self._allowances) + 1))
+        return self._allowances[-1]
+
+
+def _in_order(ends: Sequence[Step]) -> Iterator[Step]:
+    """Each once, after those that it reads. A chain may be too long for recursion."""
+    seen: set[Step] = set()
+    path: list[tuple[Step | None, Iterator[Step]]] = [(None, iter(ends))]
+    while path:
+        if unseen := next((step for step in path[-1][1] if step not in seen), None):
+            seen.add(unseen)
+            path.append((unseen, iter(unseen.earlier())))
+        elif step := path.pop()[0]:
+            yield step
+
+
+def _title(end: Step) -> str:
+    origin = origin_of(end)
+    return end.name or f"{origin.code} on {origin.input}"

@@ -1,0 +1,32 @@
+"""Named partitions of a step that later steps read too: its pairs are kept first, and written afterwards."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+from framework.executor.context import TaskContext
+from mapreduce.core.pickling import dumps, loads
+from mapreduce.tasks.emitted import Producer, Replayed
+from mapreduce.tasks.garbage import collector_at_pauses
+from mapreduce.tasks.parts import Parts
+from mapreduce.tasks.sinks import InOrder, keep_in_order
+
+NAMES = 1  # the block that has each name, and how many frames of block 0 are its own
+
+
+@dataclass(frozen=True)
+class KeepNamed(InOrder):
+    def write(self, name: str | int, producer: Producer, task: TaskContext) -> None:
+        task.blocks.append(NAMES, dumps((name, keep_in_order(producer, 0, task).frames)))
+
+
+@dataclass(frozen=True)
+class WriteNamed:
+    stage: str
+    parts: Parts
+    budget_bytes: int
+
+    def __call__(self, task: TaskContext) -> None:
+        frames = task.frames(self.stage)
+        with collector_at_pauses():
+            for name, count in map(loads, task.frames(self.stage, NAMES)):
+                self.parts.write(name, Replayed(islice(frames, count), self.budget_bytes, task), task)

@@ -1,0 +1,73 @@
+"""`side=`: the pairs of an earlier step, as a dict in every task."""
+
+import threading
+from collections.abc import Collection, Sequence
+from itertools import chain
+from typing import Any
+
+from framework.blocks import Block
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from mapreduce.core.errors import short_repr
+from mapreduce.core.native import read_pairs
+
+# By name, so that no task imports their modules only for this.
+_IMMUTABLE = {f"builtins.{name}" for name in ("NoneType", "bool", "int", "float", "str", "bytes")} | {
+    "datetime.date",
+    "datetime.datetime",
+    "datetime.timedelta",
+    "decimal.Decimal",
+}
+
+
+class SideInputs(dict[str, dict[Any, Any]]):
+    """Each is loaded when it is first asked for, and is this task's own to change."""
+
+    def __init__(self, stages: dict[str, tuple[str, ...]], task: TaskContext) -> None:
+        self._stages, self._task = stages, task
+        self._loading = threading.Lock()  # The user's threads share one channel to the worker.
+
+    def __missing__(self, name: str) -> dict[Any, Any]:
+        if name not in self._stages:
+            # Not a KeyError, which `skip_bad_records` or the user's own lookup might pass over.
+            raise TaskError(
+                f"Job failed: no side input is called {name!r}. The step has {list(self._stages)}."
+            )
+        with self._loading:
+            return self[name] if name in self else self.setdefault(name, self._load(name))
+
+    def _load(self, name: str) -> dict[Any, Any]:
+        """A task process decodes the pairs only once, if no task could change them for the next."""
+        blocks = [block for stage in self._stages[name] for block in self._task.fetch(stage)]
+        kept, content = self._task.site.kept, (SideInputs, *(block.checksum for block in blocks))
+        if content not in kept:
+            pairs = _as_dict(blocks, name)
+            if not _are_immutable(pairs.values()):
+                return pairs
+            kept[content] = pairs
+        return dict(kept[content])
+
+
+def _as_dict(blocks: Sequence[Block], name: str) -> dict[Any, Any]:
+    pairs: dict[Any, Any] = {}
+    for key, value in chain.from_iterable(read_pairs(frame) for block in blocks for frame in block.frames()):
+        try:
+            is_repeated = key in pairs
+        except TypeError:
+            raise _unusable(name, key, "which a dict cannot hold") from None
+        if is_repeated:
+            raise _unusable(name, key, "more than once. Give its step a reducer that returns one value")
+        pairs[key] = value
+    return pairs
+
+
+def _unusable(name: str, key: Any, problem: str) -> TaskError:
+    return TaskError(f"Job failed: the side input {name!r} has the key {short_repr(key)}, {problem}.")
+
+
+def _are_immutable(values: Collection[Any]) -> bool:
+    while True:
+        others = {k for k in set(map(type, values)) if f"{k.__module__}.{k.__name__}" not in _IMMUTABLE}
+        if not others or not others <= {tuple, frozenset}:
+            return not others
+        values = [item for value in values if type(value) in others for item in value]
