@@ -49,7 +49,9 @@ def _in_stage(stage: Stage, attempts: list[AttemptView], now: float) -> Holdup |
     task = stage.tasks[slowest.task]
     if slowest.seconds(now) <= limit_s or not (diagnosis := _diagnose(slowest, task, attempts, finished)):
         return None
-    where = f"{stage.name} task {slowest.task}" + (f" of {stage.step}" if stage.step else "")
+    where = f"{stage.name} task {slowest.task}" + (
+        f' of step "{printable(stage.step)}"' if stage.step else ""
+    )
     return Holdup(seconds, f"{where}, {diagnosis[0]}", diagnosis[1])
 
 

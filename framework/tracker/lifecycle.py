@@ -91,9 +91,8 @@ class Lifecycle:
             view = replace(view, outcome=finish.outcome, metrics=finish.metrics)
         line = f"{state} after {now - view.submitted_at:.1f} s. {error}".partition("\n")[0].strip()
         self.log(job, line, warn=bool(error))
-        self._effects.append(
-            events.JobEnded(view, tuple(Tell(worker, Release(view.id)) for worker in job.workers))
-        )
+        release = Release(view.id, succeeded=state == "succeeded")
+        self._effects.append(events.JobEnded(view, tuple(Tell(worker, release) for worker in job.workers)))
 
     def _stop_attempts(self, job: TrackedJob, now: float) -> None:
         self._slots.recall_spares(job)

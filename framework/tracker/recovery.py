@@ -1,5 +1,6 @@
 """The remedy for each kind of failure: try again, make blocks again, bench a worker, or fail the job."""
 
+import re
 from collections.abc import Iterable
 
 from framework.orders import Drop
@@ -77,7 +78,7 @@ class Recovery:
                 may_return = self.missing or job.takeovers
                 hopeless = faults.stranded_s(task, now) > RETURN_WAIT_S or not may_return
         if failure.kind == "fatal" or hopeless:
-            self._lifecycle.end(job, "failed", now, error=failure.reason)
+            self._fail(job, failure.attempt.stage, failure.reason, now)
             return
         if failure.kind == "crash":
             tries = faults.crashed(task)
@@ -103,9 +104,17 @@ class Recovery:
             tasks = tracked.stage.tasks if tracked else ()
             place = f"at {tasks[task].label}" if task < len(tasks) and tasks[task].label else f"task {task}"
             error = f"after {given_up_after} tries: {failure.reason} (worker {worker})"
-            self._lifecycle.end(job, "failed", now, error=f"Job failed in {stage}, {place}, {error}.")
+            self._fail(job, stage, f"Job failed in {stage}, {place}, {error}.", now)
         elif tracked and tracked.version == failure.attempt.version and job not in self.changed:
             job.enqueue(tracked, task, self.workers)
+
+    def _fail(self, job: TrackedJob, stage: str, error: str, now: float) -> None:
+        """The heading gets the name of the stage's step, which tasks do not know."""
+        if step := stage in job.stages and job.stages[stage].stage.step:
+            error = re.sub(
+                r"^Job failed( ?)", lambda old: f'Job failed in step "{step}"{old[1] and ", "}', error
+            )
+        self._lifecycle.end(job, "failed", now, error=error)
 
     def lose_blocks(self, job: TrackedJob, failure: Failure) -> None:
         for task_set in job.task_sets.values():

@@ -239,9 +239,9 @@ class Slots:
             if job.workers[worker.id].get(read.stage) is not present:
                 job.workers[worker.id][read.stage] = present
                 self._effects.append(Tell(worker.id, present))
-        args = stage.tasks[task].args
+        args, key = stage.tasks[task].args, stage.tasks[task].key
         assignment = Assignment(
-            attempt, stage.body, args, sources, job.earlier(tracked), stage.timeout_s, stage.demand
+            attempt, stage.body, args, sources, job.earlier(tracked), stage.timeout_s, stage.demand, key
         )
         self._effects.append(Tell(worker.id, Run(assignment, tuple(located), spare)))
         return attempt

@@ -47,7 +47,7 @@ class TaskSet:
     def accept(self, result: TaskResult, worker: str, address: str) -> bool:
         """Count this result for its task. True if it replaces one that differs."""
         task = result.attempt.task
-        self.holders[task] = worker, Location(result.attempt.id, address)
+        self.holders[task] = worker, Location(result.attempt.id, address, result.content)
         self._task_of[result.attempt.id] = task
         self._recent.append(result)
         self._locate = None

@@ -451,3 +451,17 @@ def test_the_work_of_tracking_a_chain_is_linear_in_its_stages():
         return sum(entry.callcount for entry in profile.getstats())
 
     assert calls(200) < 4.5 * calls(50)
+
+
+@pytest.mark.parametrize(
+    ("reason", "error"),
+    [
+        ("Job failed in map, at a.txt", r'Job failed in step "de\1dupe", in map, at a.txt'),
+        ("Job failed: no room", r'Job failed in step "de\1dupe": no room'),
+    ],
+)
+def test_an_error_names_the_step(reason, error):
+    story = Story(a=1)
+    story.submit(stage("map", step=r"de\1dupe"))
+    story.handle(Reported("a", Failure(story.running["map 0 a"], "fatal", reason)))
+    assert story.ended["job"].error == error
