@@ -22,4 +22,7 @@ def configuration() -> SparkConf:
 if __name__ == "__main__":
     job, source, cores = sys.argv[1:]
     with SparkContext(f"local[{cores}]", job, conf=configuration()) as context:
-        serve(lambda output: load(job).spark(context, source).map(as_line).saveAsTextFile(output))
+        if writes_itself := getattr(load(job), "spark_into", None):
+            serve(lambda output: writes_itself(context, source, output))
+        else:
+            serve(lambda output: load(job).spark(context, source).map(as_line).saveAsTextFile(output))
