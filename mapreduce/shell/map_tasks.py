@@ -18,9 +18,10 @@ from xxhash import xxh3_64_hexdigest
 
 from framework.executor.context import TaskContext
 from mapreduce.commands.script import Script
+from mapreduce.commands.workplace import Workplace
 from mapreduce.shell.pieces import FRAME_BYTES, Piece, Route, Spool, is_packed, natural, receive
 from mapreduce.shell.printout import append
-from mapreduce.shell.running import Exited, Workplace, fit_one_command
+from mapreduce.shell.running import Exited, fit_one_command, run
 from mapreduce.sizes import count_of
 from mapreduce.storage import place_of
 from mapreduce.storage.inputs import InputFile
@@ -55,14 +56,14 @@ class Command:
             arguments = self._place(files, workplace)
             names = (os.fsencode(argument) + b"\n" for argument in arguments if self.names_on_stdin)
             stdin = _content(workplace.folder, arguments) if self.content_on_stdin else names
-            ended = workplace.run(arguments if self.takes_arguments else (), stdin)
+            ended = run(workplace, arguments if self.takes_arguments else (), stdin)
             outputs = sorted(workplace.written(), key=lambda output: natural(output[0]))
             if source.spool:
-                self._publish(source.spool, dict(outputs) | {STDOUT: workplace.stdout}, ended, task)
+                self._publish(source.spool, dict(outputs) | {STDOUT: ended.stdout}, ended, task)
             ended.check(source.place)
             # A command that only writes files must not also start a group of empty ones.
-            if not outputs or workplace.stdout.stat().st_size:
-                outputs.insert(0, (STDOUT, workplace.stdout))
+            if not outputs or ended.stdout.stat().st_size:
+                outputs.insert(0, (STDOUT, ended.stdout))
             for number, (name, path) in enumerate(outputs):
                 self.route.send(_made(source, number, name, is_packed(path)), path, task)
 

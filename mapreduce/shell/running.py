@@ -1,32 +1,22 @@
-"""In a task: one run of a command, in a folder of its own."""
+"""In a task: one run of a command, whose output goes to files."""
 
 import errno
 import os
 import shlex
-import shutil
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
-
-from xxhash import xxh3_64_hexdigest
 
 from framework.errors import TaskError, WorkerFault
 from framework.executor.context import TaskContext
 from mapreduce.commands.exits import STDERR_TAIL_BYTES, failure, recorded_statuses, recording_statuses
-from mapreduce.commands.script import Script
-from mapreduce.storage import local
-from mapreduce.storage.inputs import InputFile
-from mapreduce.storage.side import fetch
+from mapreduce.commands.workplace import Workplace
 
 _POINTER_AND_END = 10  # what each argument takes besides its text
-_ELSEWHERE = "../files/"  # put before an absolute path that leads to another file on this machine
-_UNWRITTEN_NS = 10**18  # the time given to a file that came with the command
 
 
 @dataclass(frozen=True)
@@ -36,6 +26,7 @@ class Exited:
     statuses: tuple[int, ...]  # of each command in its last pipeline
     started_at: float
     ended_at: float
+    stdout: Path
     stderr: Path
     task: TaskContext
 
@@ -52,113 +43,47 @@ class Exited:
         raise failure(self.command, self.status, self.statuses, said, where, self.task.site.worker)
 
 
-class Workplace:
-    """`folder` holds nothing but copies of the files that the command names."""
-
-    def __init__(self, script: Script, task: TaskContext) -> None:
-        self._script, self._task = script, task
-        self._root = Path(tempfile.mkdtemp(dir=task.scratch))
-        # So deep that a file called `../../x` is still inside, and clear of the files at the top.
-        depth = max((Path(name).parts.count("..") for name in script.files.files), default=0)
-        self.folder = self._root.joinpath(*["_"] * depth, "work")
-        self.stdout, self._stderr, self._statuses = (self._root / n for n in ("stdout", "stderr", "statuses"))
-        self.folder.mkdir(parents=True)
-        self._lent: dict[Path, Path] = {}  # each copy, and where it waits between this process's runs
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for path, spare in self._lent.items():
-            if self._is_untouched(path):
-                path.rename(spare)
-        shutil.rmtree(self._root, ignore_errors=True)
-
-    def run(
-        self, arguments: Sequence[str], stdin: Iterable[bytes], variables: Mapping[str, str] | None = None
-    ) -> Exited:
-        text = recording_statuses(self._install(), self._statuses)
-        started_at = time.time()
-        with self._start(text, arguments, variables or {}) as process:
-            assert process.stdin
-            try:
-                with suppress(BrokenPipeError), process.stdin:  # it need not read it all
-                    process.stdin.writelines(stdin)
-            except BaseException:
-                process.kill()
-                raise
-        statuses = recorded_statuses(self._statuses, process.returncode)
-        status = self._script.failure(statuses, silent=not self._stderr.stat().st_size)
-        times = started_at, time.time()
-        return Exited(self._script.command, status, statuses, *times, self._stderr, self._task)
-
-    def written(self) -> Iterator[tuple[str, Path]]:
-        """The files that the command wrote, with their names, in no order."""
-        for folder, _, names in os.walk(self.folder):
-            parent, within = Path(folder), f"{folder}/".removeprefix(f"{self.folder}/")
-            for name in names:
-                if (path := parent / name).is_file() and not self._is_untouched(path):
-                    yield within + name, path
-
-    def _is_untouched(self, path: Path) -> bool:
-        return path in self._lent and path.is_file() and path.stat().st_mtime_ns == _UNWRITTEN_NS
-
-    def _install(self) -> str:
-        """Put the command's files where it looks for them. Returns its text for this machine."""
-        script, moved = self._script, set()
-        for name, file in script.files.files.items():
-            path = self.folder / name
-            if name.startswith(("/", "~/")):
-                if isinstance(file.stamp, local.LocalStamp) and local.is_here(file):
-                    continue
-                moved.add(name)
-                path = self.folder / (_ELSEWHERE + name)
-            self._lend(file, path)
-        text = script.text
-        for position, name in reversed(script.absolute):
-            if name in moved:
-                text = text[:position] + _ELSEWHERE + text[position:]
-        return text
-
-    def _lend(self, file: InputFile, path: Path) -> None:
-        """A copy, since the command may write to it. If it does not, the next run gets the same one."""
-        spare = self._task.site.folder / f"sent-{os.getpid()}-{xxh3_64_hexdigest(os.fsencode(file.location))}"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if spare.exists():
-            spare.rename(path)
+def run(
+    workplace: Workplace,
+    arguments: Sequence[str],
+    stdin: Iterable[bytes],
+    variables: Mapping[str, str] | None = None,
+) -> Exited:
+    script, task = workplace.script, workplace.task
+    stdout, stderr, recorded = (workplace.root / name for name in ("stdout", "stderr", "statuses"))
+    path = os.pathsep.join([str(_tools(task)), *os.get_exec_path()])
+    command = ["bash", "-c", recording_statuses(workplace.install(), recorded), "bash", *arguments]
+    started_at = time.time()
+    try:
+        with stdout.open("wb") as out, stderr.open("wb") as err:
+            environment = {**workplace.environment(), "PATH": path, **(variables or {})}
+            process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=out, stderr=err, cwd=workplace.folder, env=environment
+            )
+    except OSError as error:
+        if error.errno == errno.E2BIG:
+            reason = f"{len(arguments):,} file names are too many for one command. Use `>-` for `>`"
+        elif error.filename == "bash":
+            reason = f"worker {task.site.worker} cannot run bash ({error.strerror})"
         else:
-            shutil.copyfile(fetch(file, self._task), path)
-        path.chmod(0o700)
-        os.utime(path, ns=(_UNWRITTEN_NS, _UNWRITTEN_NS))
-        self._lent[path] = spare
+            raise
+        kind = WorkerFault if error.filename == "bash" else TaskError
+        raise kind(f"Job failed at `{script.command}`: {reason}.") from None
+    statuses = recorded_statuses(recorded, _feed(process, stdin))
+    status = script.failure(statuses, silent=not stderr.stat().st_size)
+    return Exited(script.command, status, statuses, started_at, time.time(), stdout, stderr, task)
 
-    def _start(
-        self, text: str, arguments: Sequence[str], variables: Mapping[str, str]
-    ) -> subprocess.Popen[bytes]:
-        (temporary := self._root / "tmp").mkdir()
-        path = os.pathsep.join([str(_tools(self._task)), *os.get_exec_path()])
-        # A task has one slot, and GNU sort would otherwise start a thread for every core.
-        environment = {"OMP_NUM_THREADS": "1", **os.environ, **variables}
-        environment |= {"LC_ALL": "C", "PATH": path, "TMPDIR": str(temporary)}
+
+def _feed(process: subprocess.Popen[bytes], stdin: Iterable[bytes]) -> int:
+    with process:
+        assert process.stdin
         try:
-            with self.stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
-                return subprocess.Popen(
-                    ["bash", "-c", text, "bash", *arguments],
-                    stdin=subprocess.PIPE,
-                    stdout=stdout,
-                    stderr=stderr,
-                    cwd=self.folder,
-                    env=environment,
-                )
-        except OSError as error:
-            if error.errno == errno.E2BIG:
-                reason = f"{len(arguments):,} file names are too many for one command. Use `>-` for `>`"
-            elif error.filename == "bash":
-                reason = f"worker {self._task.site.worker} cannot run bash ({error.strerror})"
-            else:
-                raise
-            kind = WorkerFault if error.filename == "bash" else TaskError
-            raise kind(f"Job failed at `{self._script.command}`: {reason}.") from None
+            with suppress(BrokenPipeError), process.stdin:  # It need not read it all.
+                process.stdin.writelines(stdin)
+        except BaseException:
+            process.kill()
+            raise
+    return process.returncode
 
 
 def fit_one_command(arguments: Sequence[str]) -> bool:

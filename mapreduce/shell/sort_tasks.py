@@ -9,6 +9,7 @@ from framework.executor.context import TaskContext
 from mapreduce.commands.heap import keep_freed_memory
 from mapreduce.commands.lines import probe_lines, read_lines
 from mapreduce.commands.script import Script
+from mapreduce.commands.workplace import Workplace
 from mapreduce.core.native import Writer
 from mapreduce.core.ordering import Ordering
 from mapreduce.core.ranges import choose_bounds
@@ -16,7 +17,7 @@ from mapreduce.core.sorter import Sorter, frame_bytes
 from mapreduce.formats.source import Split
 from mapreduce.shell.order import SortOrder
 from mapreduce.shell.printout import append
-from mapreduce.shell.running import Workplace
+from mapreduce.shell.running import run
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.output import Output
 from mapreduce.tasks.parts import hand_in, write_staged
@@ -111,7 +112,7 @@ class Sort:
             partition = task.attempt.task
             with Workplace(self.reducer, task) as workplace:
                 variables = {"BR_PARTITION": str(partition)}
-                ended = workplace.run((), (text for text, _ in chunks), variables)
+                ended = run(workplace, (), (text for text, _ in chunks), variables)
                 ended.check(f"partition {partition}")
-                task.stats["records_written"] += append([workplace.stdout], part)
+                task.stats["records_written"] += append([ended.stdout], part)
         return task.stats["records_written"]

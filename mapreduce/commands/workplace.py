@@ -1,0 +1,86 @@
+"""In a task: the folder that a command runs in."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from xxhash import xxh3_64_hexdigest
+
+from framework.executor.context import TaskContext
+from mapreduce.commands.script import Script
+from mapreduce.storage import local
+from mapreduce.storage.inputs import InputFile
+from mapreduce.storage.side import fetch
+
+_ELSEWHERE = "../files/"  # put before an absolute path that leads to another file on this machine
+_UNWRITTEN_NS = 10**18  # the time given to a file that came with the command
+
+
+class Workplace:
+    """`folder` holds nothing but copies of the files that the command names. It lies below `root`."""
+
+    def __init__(self, script: Script, task: TaskContext) -> None:
+        self.script, self.task = script, task
+        self.root = Path(tempfile.mkdtemp(dir=task.scratch))
+        # So deep that a file called `../../x` is still inside, and clear of the files at the top.
+        depth = max((Path(name).parts.count("..") for name in script.files.files), default=0)
+        self.folder = self.root.joinpath(*["_"] * depth, "work")
+        self.folder.mkdir(parents=True)
+        (self.root / "tmp").mkdir()
+        self._lent: dict[Path, Path] = {}  # each copy, and where it waits between this process's runs
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for path, spare in self._lent.items():
+            if self._is_untouched(path):
+                path.rename(spare)
+        shutil.rmtree(self.root, ignore_errors=True)
+
+    def environment(self) -> dict[str, str]:
+        # A task has one slot, and GNU sort would otherwise start a thread for every core.
+        return {"OMP_NUM_THREADS": "1", **os.environ, "LC_ALL": "C", "TMPDIR": str(self.root / "tmp")}
+
+    def written(self) -> Iterator[tuple[str, Path]]:
+        """The files that the command wrote, with their names, in no order."""
+        for folder, _, names in os.walk(self.folder):
+            parent, within = Path(folder), f"{folder}/".removeprefix(f"{self.folder}/")
+            for name in names:
+                if (path := parent / name).is_file() and not self._is_untouched(path):
+                    yield within + name, path
+
+    def _is_untouched(self, path: Path) -> bool:
+        return path in self._lent and path.is_file() and path.stat().st_mtime_ns == _UNWRITTEN_NS
+
+    def install(self) -> str:
+        """Put the command's files where it looks for them. Returns its text for this machine."""
+        script, moved = self.script, set()
+        for name, file in script.files.files.items():
+            path = self.folder / name
+            if name.startswith(("/", "~/")):
+                if isinstance(file.stamp, local.LocalStamp) and local.is_here(file):
+                    continue
+                moved.add(name)
+                path = self.folder / (_ELSEWHERE + name)
+            self._lend(file, path)
+        text = script.text
+        for position, name in reversed(script.absolute):
+            if name in moved:
+                text = text[:position] + _ELSEWHERE + text[position:]
+        return text
+
+    def _lend(self, file: InputFile, path: Path) -> None:
+        """A copy, since the command may write to it. If it does not, the next run gets the same one."""
+        spare = self.task.site.folder / f"sent-{os.getpid()}-{xxh3_64_hexdigest(os.fsencode(file.location))}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if spare.exists():
+            spare.rename(path)
+        else:
+            shutil.copyfile(fetch(file, self.task), path)
+        path.chmod(0o700)
+        os.utime(path, ns=(_UNWRITTEN_NS, _UNWRITTEN_NS))
+        self._lent[path] = spare

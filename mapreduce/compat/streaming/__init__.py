@@ -1,0 +1,1 @@
+"""`mapreduce streaming`: a Hadoop Streaming command line, as a plan."""

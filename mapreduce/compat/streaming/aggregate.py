@@ -1,0 +1,57 @@
+"""`-reducer aggregate`: each line is `FUNCTION:key`, a tab and a value."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, groupby, islice, repeat
+
+from framework.errors import TaskError
+from mapreduce.core.errors import short_repr
+
+Values = Iterable[tuple[bytes, int]]  # each with how often it occurs
+BATCH_LINES = 1024
+
+
+def _double_sum(values: Values) -> bytes:
+    """Written as Java writes a double."""
+    total = math.fsum(chain.from_iterable(repeat(float(value), times) for value, times in values))
+    if not math.isfinite(total):
+        return repr(total).replace("inf", "Infinity").replace("nan", "NaN").encode()
+    if not total or 1e-3 <= abs(total) < 1e7:
+        return repr(total).encode()
+    from decimal import Decimal
+
+    digits, _, exponent = f"{Decimal(repr(total)).normalize():E}".partition("E")
+    return f"{digits if '.' in digits else f'{digits}.0'}E{int(exponent)}".encode()
+
+
+_FUNCTIONS: dict[bytes, Callable[[Values], bytes]] = {
+    b"LongValueSum": lambda values: b"%d" % sum(int(value) * times for value, times in values),
+    b"LongValueMax": lambda values: b"%d" % max(int(value) for value, _ in values),
+    b"LongValueMin": lambda values: b"%d" % min(int(value) for value, _ in values),
+    b"DoubleValueSum": _double_sum,
+    b"StringValueMax": lambda values: max(value for value, _ in values),
+    b"StringValueMin": lambda values: min(value for value, _ in values),
+    b"UniqValueCount": lambda values: b"%d" % len({value for value, _ in values}),
+}
+
+
+def aggregate(chunks: Iterable[bytes], joiner: bytes) -> Iterator[bytes]:
+    """The lines are sorted by key."""
+    results = _results(chunks, joiner)
+    return iter(lambda: b"".join(islice(results, BATCH_LINES)), b"")
+
+
+def _results(chunks: Iterable[bytes], joiner: bytes) -> Iterator[bytes]:
+    # Most lines repeat, and Counter takes those without a step of Python for each.
+    counted = chain.from_iterable(Counter(chunk[:-1].split(b"\n")).items() for chunk in chunks)
+    records = ((*line.partition(b"\t"), times) for line, times in counted)
+    for key, group in groupby(records, lambda record: record[0]):
+        name, colon, rest = key.partition(b":")
+        try:
+            if not colon or name not in _FUNCTIONS:
+                raise ValueError(f"a key must begin with one of {b':, '.join(_FUNCTIONS).decode()}:")
+            yield rest + joiner + _FUNCTIONS[name]((value, times) for _, _, value, times in group) + b"\n"
+        except (ValueError, OverflowError) as error:
+            shown = short_repr(key.decode(errors="replace"))
+            raise TaskError(f"Job failed in reduce, at key {shown}, in `aggregate`: {error}") from None

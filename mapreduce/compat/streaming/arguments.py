@@ -1,0 +1,101 @@
+"""Hadoop Streaming's command line. Generic options may stand anywhere in it."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from xml.etree import ElementTree
+
+from mapreduce.errors import JobFailed
+
+_FLAGS = ("lazyOutput", "verbose")
+_SINGLE = ("output", "mapper", "combiner", "reducer", "numReduceTasks", "partitioner", "inputformat")
+_SINGLE += ("outputformat", "inputreader", "io", "fs", "dfs", "jt", "mapdebug", "reducedebug")
+_REPEATED = ("input", "file", "files", "cacheFile", "archives", "cacheArchive", "cmdenv", "D", "jobconf")
+_REPEATED += ("conf", "libjars")
+_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
+_QUOTED = re.compile(r"""(['"])(.*?)\1""", re.DOTALL)
+
+
+class Arguments:
+    def __init__(self, words: Sequence[str]) -> None:
+        self._values: dict[str, list[str]] = defaultdict(list)
+        for name, value in _options(words):
+            if name in _SINGLE and name in self._values:
+                raise JobFailed(f"-{name} is given twice.")
+            self._values["D" if name == "jobconf" else name].append(value)
+
+    def all(self, *names: str) -> list[str]:
+        return [value for name in names for value in self._values.get(name, ())]
+
+    def one(self, name: str, default: str = "") -> str:
+        return next(iter(self.all(name)), default)
+
+    def pairs(self, name: str) -> list[tuple[str, str]]:
+        return [assignment(text, f"-{name}") for text in self.all(name)]
+
+    def properties(self) -> list[tuple[str, str]]:
+        """Later ones prevail."""
+        return [*(pair for path in self.all("conf") for pair in _configuration(path)), *self.pairs("D")]
+
+
+def _options(words: Sequence[str]) -> Iterator[tuple[str, str]]:
+    known, remaining, name = (*_FLAGS, *_SINGLE, *_REPEATED), iter(words), ""
+    for word in remaining:
+        if not word.startswith("-"):
+            if name not in _REPEATED:
+                raise JobFailed(f"Unexpected argument {word!r}. Put a command that has arguments in quotes.")
+            yield name, word  # as when the shell has expanded a pattern
+            continue
+        name, has_value, value = re.sub("^-D(?=.)", "-D=", word).lstrip("-").partition("=")
+        if name not in known:
+            hints = "".join(f" Did you mean -{close}?" for close in get_close_matches(name, known, 1))
+            raise JobFailed(f"There is no option -{name}.{hints}")
+        if not has_value and not (value := "true" if name in _FLAGS else next(remaining, "")):
+            raise JobFailed(f"-{name} needs a value.")
+        yield name, value
+
+
+def assignment(text: str, option: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise JobFailed(f"{option} takes NAME=VALUE, not {text!r}.")
+    return name, value
+
+
+def _configuration(path: str) -> list[tuple[str, str]]:
+    try:
+        found = ElementTree.parse(path).iter("property")
+    except (OSError, ElementTree.ParseError) as error:
+        raise JobFailed(f"Cannot read -conf {path}: {error}.") from None
+    return [(each.findtext("name", "").strip(), each.findtext("value", "")) for each in found]
+
+
+def path_in(text: str) -> str:
+    """Hadoop writes a local file's URL with one slash."""
+    return re.sub("^file:(?=/[^/])", "", text)
+
+
+def paths_in(text: str) -> list[list[str]]:
+    """Commas part the paths. Each comes as the alternatives that its `{a,b}` stand for."""
+    paths = re.findall(r"(?:\{[^{}]*\}|[^,])+", text)
+    return [_alternatives(path_in(path)) for path in paths]
+
+
+def _alternatives(pattern: str) -> list[str]:
+    if not (braces := re.search(r"\{([^{}]*,[^{}]*)\}", pattern)):
+        return [pattern]
+    before, after = pattern[: braces.start()], pattern[braces.end() :]
+    return [each for choice in braces[1].split(",") for each in _alternatives(before + choice + after)]
+
+
+def for_bash(command: str) -> str:
+    """Hadoop uses no shell: quotes hold a word together, and `$`, `*`, `;` and `\\` are plain text.
+
+    A pipeline does not work there, so one that is plainly meant is left to bash.
+    """
+    words = _WORD.findall(command)
+    if "|" in words or "&&" in words:
+        return command
+    return shlex.join(_QUOTED.sub(r"\2", word) for word in words)

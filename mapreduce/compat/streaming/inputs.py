@@ -1,0 +1,68 @@
+"""A Streaming job's input: a split for each run of the mapper, and some splits for each task."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate, chain
+
+from framework.plan import Task
+from mapreduce.compat.streaming.arguments import paths_in
+from mapreduce.compat.streaming.jobconf import JobConf
+from mapreduce.errors import NoMatch
+from mapreduce.formats.compression import compression_of
+from mapreduce.formats.source import Split
+from mapreduce.planning.builder import PlanBuilder
+from mapreduce.planning.splits import default_split_bytes, divide, to_task
+from mapreduce.storage.inputs import InputFile
+
+WHOLE_FILE_BYTES = 16 << 20  # Up to this size, a file has one mapper.
+BLOCK_BYTES = 128 << 20  # HDFS's, and so Hadoop's largest split
+MOST_SMALL_SPLITS = 256
+START_BYTES = 1 << 18  # Starting a mapper takes about as long as mapping this much.
+
+
+def list_inputs(inputs: Sequence[str], builder: PlanBuilder) -> list[InputFile]:
+    """As in Hadoop, a file that two paths lead to is read twice."""
+    return [file for text in inputs for path in paths_in(text) for file in _list_any(path, builder)]
+
+
+def _list_any(alternatives: list[str], builder: PlanBuilder) -> list[InputFile]:
+    files, misses = [], []
+    for pattern in alternatives:
+        try:
+            files += builder.list_files([pattern])
+        except NoMatch as miss:
+            misses.append(miss)
+    if len(misses) == len(alternatives):
+        raise misses[0]
+    return files
+
+
+def splits_of(files: list[InputFile], conf: JobConf) -> list[Split]:
+    """From the input alone, since a mapper such as `wc` shows where they fall."""
+    input_bytes = max(1, sum(file.size_bytes for file in files))
+    least = conf.number("mapreduce.input.fileinputformat.split.minsize", 1)
+    most = conf.number("mapreduce.input.fileinputformat.split.maxsize", BLOCK_BYTES, least=1)
+    maps = conf.number("mapreduce.job.maps", 0)
+    whole_bytes = 0 if maps else min(most, WHOLE_FILE_BYTES)
+    # A power of two of them leaves no slot idle in the last round, on most machines.
+    maps = maps or min(MOST_SMALL_SPLITS, 1 << (math.ceil(input_bytes / WHOLE_FILE_BYTES) - 1).bit_length())
+    split_bytes = max(least, min(most, math.ceil(input_bytes / maps)))
+    divided = divide(
+        files, split_bytes, lambda file: file.size_bytes > whole_bytes and not compression_of(file.name)
+    )
+    return list(chain.from_iterable(divided))
+
+
+def share_among_tasks(splits: list[Split], slots: int) -> list[Task]:
+    """Small splits share a task, where each still has a process of its own."""
+    task_bytes = default_split_bytes(sum(split.end - split.start + START_BYTES for split in splits), slots)
+    shares: list[list[Split]] = []
+    room_bytes = 0
+    for split in splits:
+        if room_bytes < (size_bytes := split.end - split.start + START_BYTES) / 2:
+            shares.append([])
+            room_bytes = task_bytes
+        shares[-1].append(split)
+        room_bytes -= size_bytes
+    firsts = accumulate(map(len, shares), initial=0)
+    return [to_task(share, (first, share)) for first, share in zip(firsts, shares, strict=False)]

@@ -1,0 +1,199 @@
+"""The stages of a Streaming job. Lines pass between the pipes and the core many at a time."""
+
+import os
+import pickle
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import BinaryIO
+
+from framework.executor.context import TaskContext
+from mapreduce.commands.lines import read_lines
+from mapreduce.commands.script import Script
+from mapreduce.commands.workplace import Workplace
+from mapreduce.compat.piping import CHUNK_BYTES, Pipe
+from mapreduce.compat.streaming.aggregate import aggregate
+from mapreduce.compat.streaming.files import unpacked
+from mapreduce.compat.streaming.jobconf import as_variables
+from mapreduce.compat.streaming.keys import Cut, KeyOrder
+from mapreduce.core.native import Writer, count_line_feeds
+from mapreduce.core.sorter import Sorter
+from mapreduce.formats.source import Split
+from mapreduce.storage.inputs import InputFile
+from mapreduce.storage.output import Output
+from mapreduce.tasks.parts import hand_in, write_staged
+from mapreduce.tasks.sinks import BUFFER_BYTES, BlockSender, Partitioner
+
+Chunks = Iterator[bytes]  # of whole lines
+Properties = Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Command:
+    script: Script
+    variables: Mapping[str, str]
+    archives: Mapping[str, InputFile]
+    may_fail: bool
+
+    def run(self, chunks: Chunks, place: str, properties: Properties, task: TaskContext) -> Chunks:
+        with Workplace(self.script, task) as workplace:
+            script, folder = replace(self.script, text=workplace.install()), workplace.folder
+            for name, archive in self.archives.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).symlink_to(unpacked(archive, task))
+            environment = workplace.environment()
+            if any(name == "LANG" or name.startswith("LC_") for name in self.variables):
+                del environment["LC_ALL"]  # It would override the locale that the job asks for.
+            environment |= {**self.variables, **as_variables(properties)}
+            environment["PATH"] = os.pathsep.join([*os.get_exec_path(environment), str(folder)])
+            with Pipe(
+                script,
+                place,
+                lambda name, amount: task.counters.update({name: amount}),
+                folder=folder,
+                environment=environment,
+                scratch=workplace.root,
+                may_fail=self.may_fail,
+            ) as pipe:
+                yield from pipe.run(chunks)
+
+
+def _of_task(kind: str, number: int, task: TaskContext) -> Properties:
+    name = f"local_{task.attempt.job}_{kind}_{number:06}"
+    return {
+        "mapreduce.task.ismap": str(kind == "m").lower(),
+        "mapreduce.task.partition": number,
+        "mapreduce.task.id": f"task_{name}",
+        "mapreduce.task.attempt.id": f"attempt_{name}_{task.attempt.id}",
+    }
+
+
+@dataclass(frozen=True)
+class Mapper:
+    """Runs the command once for each of a task's splits. The arguments are the first's number, and all."""
+
+    command: Command | None
+    input_cut: Cut
+
+    def outputs(self, task: TaskContext) -> Iterator[tuple[int, Chunks]]:
+        first, splits = pickle.loads(task.args)
+        for number, split in enumerate(splits, first):
+            chunks = self._read(split, task)
+            if self.command:
+                properties = {
+                    **_of_task("m", number, task),
+                    "mapreduce.map.input.file": split.file.location,
+                    "mapreduce.map.input.start": split.start,
+                    "mapreduce.map.input.length": split.end - split.start,
+                }
+                chunks = self.command.run(chunks, f"map, at {split}", properties, task)
+            yield number, chunks
+
+    def _read(self, split: Split, task: TaskContext) -> Chunks:
+        task.stats["input_bytes"] += split.end - split.start
+        for text in map(self.input_cut.cutter().rejoin, read_lines(split, CHUNK_BYTES, task)):
+            task.stats["records_read"] += count_line_feeds(text)
+            yield text
+
+
+@dataclass(frozen=True)
+class PartWriter:
+    output: Output
+    compression: str | None
+    lazy: bool  # no file for no lines
+
+    def write(self, number: int, chunks: Chunks, task: TaskContext) -> None:
+        def fill(part: BinaryIO) -> int:
+            lines = 0
+            for text in chain([first], chunks):
+                part.write(text)
+                lines += count_line_feeds(text)
+            task.stats["records_written"] += lines
+            return lines
+
+        if (first := next(chunks, b"")) or not self.lazy:
+            hand_in(write_staged(self.output, number, fill, task, self.compression), task)
+
+
+@dataclass(frozen=True)
+class MapOnly:
+    mapper: Mapper
+    cut: Cut
+    parts: PartWriter
+
+    def __call__(self, task: TaskContext) -> None:
+        for number, chunks in self.mapper.outputs(task):
+            self.parts.write(number, map(self.cut.cutter().rejoin, chunks), task)
+
+
+@dataclass(frozen=True)
+class Combiner:
+    """Runs once, on all that a task has mapped."""
+
+    command: Command
+    input_cut: Cut  # of the mapper's lines
+
+    def run(self, chunks: Iterable[bytes], order: KeyOrder, budget_bytes: int, task: TaskContext) -> Chunks:
+        codec, sorter = order.codec(self.input_cut), Sorter(budget_bytes, task.scratch)
+        writer = Writer(1, min(BUFFER_BYTES, budget_bytes // 8))
+        for text in chain(chunks, [b""]):
+            codec.encode(text, writer)
+            if writer.over_budget or not text:
+                for _, frame in writer.take(everything=not text):
+                    sorter.add(frame)
+        task.stats["pairs_mapped"] += writer.pairs
+        if writer.pairs:
+            number, splits = pickle.loads(task.args)
+            place = f"combine, at {splits[0]}" + f" and {len(splits) - 1} more" * (len(splits) > 1)
+            lines = codec.decode(sorter.stream(), CHUNK_BYTES)
+            yield from self.command.run(lines, place, _of_task("m", number, task), task)
+        task.stats["spills"] += sorter.spills
+
+
+@dataclass(frozen=True)
+class Map:
+    mapper: Mapper
+    combiner: Combiner | None
+    cut: Cut  # of the combiner's lines, or else the mapper's
+    order: KeyOrder
+    partitions: int
+    budget_bytes: int
+
+    def __call__(self, task: TaskContext) -> None:
+        chunks: Chunks = chain.from_iterable(chunks for _, chunks in self.mapper.outputs(task))
+        if self.combiner:
+            chunks = self.combiner.run(chunks, self.order, self.budget_bytes, task)
+        codec = self.order.codec(self.cut)
+        sender = BlockSender(Partitioner(self.partitions), self.budget_bytes, task)
+        for text in chunks:
+            codec.encode(text, sender.writer)
+            sender.send_if_full()
+        sender.finish()
+        if not self.combiner:
+            task.stats["pairs_mapped"] += sender.writer.pairs
+
+
+@dataclass(frozen=True)
+class Reduce:
+    mapped: str
+    order: KeyOrder
+    command: Command | None
+    aggregates: bool
+    cut: Cut  # of the command's lines
+    parts: PartWriter
+    budget_bytes: int
+
+    def __call__(self, task: TaskContext) -> None:
+        number, sorter, is_empty = task.attempt.task, Sorter(self.budget_bytes, task.scratch), True
+        for frame in task.frames(self.mapped, number):
+            sorter.add(frame)
+            task.advance(len(frame) // 2)
+            is_empty = False
+        chunks = self.order.codec(self.cut).decode(sorter.stream(), CHUNK_BYTES)
+        if self.aggregates:
+            chunks = aggregate(chunks, self.cut.joiner)
+        elif self.command and not is_empty:  # Hadoop keeps nothing from a reducer that had no input.
+            reduced = self.command.run(chunks, f"reduce, at partition {number}", _of_task("r", number, task), task)
+            chunks = map(self.cut.cutter().rejoin, reduced)
+        self.parts.write(number, chunks, task)
+        task.stats["spills"] += sorter.spills
