@@ -1,0 +1,257 @@
+import gzip
+import io
+import os
+import random
+import tarfile
+import zipfile
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from mapreduce import mapreduce
+from mapreduce.compat.streaming.job import StreamingJob
+from tests.support.programs import write
+
+LIB = "org.apache.hadoop.mapred.lib"
+WORDS = """awk '{ for (i = 1; i <= NF; i++) print $i "\\t1" }'"""
+SUM = """#!/bin/sh
+exec awk -F'\t' '$1 != key { if (NR > 1) print key "\t" n; key = $1; n = 0 } { n += $2 } END { print key "\t" n }'
+"""
+ADDRESSES = "11.12.1.2\n11.14.2.3\n11.11.4.1\n11.12.1.1\n11.14.2.2\n"
+DOTTED = ("-D", "stream.map.output.field.separator=.", "-D", "map.output.key.field.separator=.")
+
+
+@pytest.fixture
+def streaming(fm):
+    """Returns the parts."""
+
+    def run(*options, text=None, **settings):
+        if text is not None:
+            write("in/a", text)
+        fm("streaming", "-input", "in", "-output", "out", *options, **settings)
+        return [path.read_bytes() for path in sorted(Path("out").glob("part-*"))]
+
+    return run
+
+
+@pytest.fixture
+def refusal(fm):
+    def run(*options):
+        ran = fm("streaming", "-input", "in", "-output", "out", *options, check=False)
+        assert ran.status
+        assert not list(Path().glob("out/*"))
+        return ran.err
+
+    write("in/a", "a\n")
+    return run
+
+
+@pytest.mark.parametrize("combiner", [(), ("-combiner", "sum.sh")])
+def test_a_word_count_is_sorted_within_each_part(streaming, combiner):
+    words = random.Random(0).choices([f"wörd{number}" for number in range(300)], k=5000)
+    write("scripts/sum.sh", SUM)  # It is not executable here.
+    options = ("-mapper", WORDS, *combiner, "-reducer", "sum.sh", "-file", "scripts/sum.sh")
+    parts = streaming("-Dmapred.map.tasks=3", *options, "-numReduceTasks", 3, text="\n".join(words))
+    lines = [part.decode().splitlines() for part in parts]
+    assert [bool(each) and each == sorted(each) for each in lines] == [True] * 3
+    assert sorted(line for each in lines for line in each) == sorted(f"{w}\t{n}" for w, n in Counter(words).items())
+
+
+def test_there_is_one_reducer_unless_more_are_asked_for_and_an_idle_one_writes_nothing(streaming):
+    write("in/b", "c\n")
+    assert streaming("-reducer", "wc -l", text="a\nb\n") == [b"3\n"]
+    assert sorted(streaming("-reducer", "wc -l", "-jobconf", "mapred.reduce.tasks=4")) == [b""] + [b"1\n"] * 3
+    assert streaming("-reducer", "wc -l", "-numReduceTasks", 4, "-lazyOutput") == [b"1\n"] * 3
+
+
+@pytest.mark.parametrize("options", [("-reducer", "NONE"), ("-reducer", "cat"), ("-combiner", "cat")])
+def test_bytes_pass_unchanged_and_values_keep_their_order(streaming, options):
+    lines = [b"", b"\0\t2", b"\0\t1", b"\1", b"a", b"a\t", b"a\t\xff\t\r", b"a\0", b"a b"]
+    lines += [b"k\t%d" % number for number in range(100_000)]
+    write("in/$(x) b'c", b"\n".join([*lines, b"\xff"]))
+    assert streaming("-mapper", "cat", *options) == [b"\n".join([*lines, b"\xff\n"])]
+
+
+def test_with_no_reducers_each_split_has_a_part_and_knows_its_place(streaming):
+    write("in/a", "1\n2\n3\n4\n")
+    write("in/b.gz", gzip.compress(b"5\n6\n"))
+    write("in/c", "")
+    write("in/_SUCCESS", "")
+    show = "sh -c 'echo ${map_input_file##*/} $mapreduce_map_input_start $mapreduce_task_partition $(cat)'"
+    options = ("-mapper", show, "-numReduceTasks", 0)
+    assert streaming(*options) == [b"a 0 0 1 2 3 4\n", b"b.gz 0 1 5 6\n", b"c 0 2\n"]
+    small = (*options, "-D", "mapreduce.input.fileinputformat.split.maxsize=4")
+    assert streaming(*small)[:3] == [b"a 0 0 1 2\n", b"a 4 1 3 4\n", b"b.gz 0 2 5 6\n"]
+    assert len(streaming(*small, "-D", "mapred.min.split.size=9223372036854775807")) == 3
+
+
+def test_a_large_file_is_split_with_no_option(streaming, monkeypatch):
+    monkeypatch.setattr("mapreduce.compat.streaming.inputs.WHOLE_FILE_BYTES", 60)
+    assert streaming("-mapper", "wc -l", "-reducer", "NONE", text="a\n" * 100) == [b"25\n"] * 4
+
+
+def test_inputs_may_be_repeated_listed_and_in_braces(streaming):
+    for name in ("b", "c", "d1", "d2", "e"):
+        write(name, f"{name}\n")
+    parts = streaming("-input", "b,d{1,2,3}", "c", "-input", f"file:{os.getcwd()}/b", text="a\n")
+    assert parts == [b"a\nb\nb\nc\nd1\nd2\n"]
+
+
+def test_separators_are_replaced_after_the_key(streaming):
+    text = "b::1::x::y\na::2::z\nc\n"
+    cut = ("-D", "stream.map.output.field.separator=::", "-D", "stream.num.map.output.key.fields=2")
+    assert streaming(*cut, text=text) == [b"a::2\tz\nb::1\tx::y\nc\n"]
+    assert streaming(*cut, "-combiner", "cat") == [b"a::2\tz\nb::1\tx::y\nc\n"]
+    comma = ("-D", "mapred.textoutputformat.separator=,")
+    assert streaming(*cut, *comma, "-numReduceTasks", 0) == [b"b::1,x::y\na::2,z\nc\n"]
+    assert streaming(*cut, *comma) == [b"a::2,z\nb::1,x::y\nc\n"]
+    os.rename("out", "earlier")
+    reduce = ("-D", "stream.reduce.input.field.separator==", "-D", "stream.reduce.output.field.separator=:")
+    assert streaming(*cut, *comma, *reduce, "-reducer", "cat") == [b"a,:2=z\nb,:1=x::y\nc\n"]
+
+
+def test_a_key_value_input_gets_a_tab(streaming):
+    options = ("-inputformat", "org.apache.hadoop.mapred.KeyValueTextInputFormat")
+    options += ("-mapper", f"{LIB}.IdentityMapper", "-reducer", f"{LIB}.IdentityReducer")
+    assert streaming("-Dkey.value.separator.in.input.line=,", *options, text="b,1,2\na,3") == [b"a\t3\nb\t1,2\n"]
+
+
+@pytest.mark.parametrize("option", ["mapred.text.key.partitioner.options=-k1,2", "num.key.fields.for.partition=2"])
+def test_key_fields_choose_the_part(streaming, option):
+    options = (*DOTTED, "-D", "stream.num.map.output.key.fields=4", "-D", option, "-numReduceTasks", 12)
+    parts = streaming(*options, "-partitioner", f"{LIB}.KeyFieldBasedPartitioner", text=ADDRESSES)
+    assert [part for part in parts if part] == [
+        b"11.11.4.1\n",
+        b"11.12.1.1\n11.12.1.2\n",
+        b"11.14.2.2\n11.14.2.3\n",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "ordered"),
+    [
+        ("-k2,2nr", "b.10 a.9 b.9 ab.-1 c"),
+        ("-k1,1r -k 2n", "c b.9 b.10 ab.-1 a.9"),
+        ("-k2", "c ab.-1 b.10 a.9 b.9"),
+        ("-n -k2,2 -k1.1,1.1r", "c ab.-1 b.9 a.9 b.10"),
+        ("-r", "c b.9 b.10 ab.-1 a.9"),
+    ],
+)
+def test_key_fields_choose_the_order(streaming, options, ordered):
+    comparator = f"mapred.output.key.comparator.class={LIB}.KeyFieldBasedComparator"
+    properties = (comparator, "map.output.key.field.separator=.", f"mapred.text.key.comparator.options={options}")
+    assert streaming("-jobconf", *properties, text="b.9\nab.-1\nc\nb.10\na.9\n")[0].decode().split() == ordered.split()
+
+
+def test_aggregate(streaming):
+    lines = ["LongValueSum:a:b\t2"] * 30_000 + ["LongValueMax:m\t9", "LongValueMax:m\t10", "UniqValueCount:u\tx"] * 2
+    lines += ["DoubleValueSum:d\t0.5", "DoubleValueSum:d\t1", "DoubleValueSum:e\t2e7", "StringValueMin:s\tz"]
+    expected = b"d\t1.5\ne\t2.0E7\nm\t10\na:b\t60000\ns\tz\nu\t1\n"
+    assert streaming("-reducer", "aggregate", text="\n".join(lines)) == [expected]
+
+
+def test_properties_and_variables_are_in_the_environment(streaming):
+    write("job.xml", "<configuration><property><name>my.a</name><value>1</value></property></configuration>")
+    show = "printenv my_a my_b_c X LC_ALL mapreduce_job_name mapred_reduce_tasks mapreduce_task_ismap"
+    options = ("-conf", "job.xml", "-D", "my.b-c=$(x) y=z", "-cmdenv", "X=a b", "-D", "mapred.job.name=N")
+    assert streaming(*options, "-reducer", show, text="a") == [b"1\n$(x) y=z\na b\nC\nN\n1\nfalse\n"]
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("cut -d; -f2", b"b c\n"),
+        ('awk "{ print $2 }"', b"c\n"),
+        (r"grep -oE ^a|\sc*", b"a\n c\n"),
+        ("tr ' ' '|' | cut -c3-", b"b|c\n"),
+        ("grep zzz", b""),
+    ],
+)
+def test_a_command_is_words_as_in_hadoop_unless_it_is_a_pipeline(streaming, command, output):
+    assert streaming("-mapper", command, "-reducer", "NONE", text="a;b c\n") == [output]
+
+
+def test_files_folders_and_archives_are_in_the_working_folder(streaming):
+    for name in ("data/one", "data/two", "lib/deep/three", "link"):
+        write(name, f"{name}\n")
+    with zipfile.ZipFile("a.jar", "w") as jar:
+        jar.writestr("x/four", "four\n")
+    with tarfile.open("b.tgz", "w:gz") as tar:
+        (member := tarfile.TarInfo("five")).size = 5
+        tar.addfile(member, io.BytesIO(b"five\n"))
+    options = ("-files", "data/one,data/two#link,lib#l", "-archives", "a.jar,b.tgz#b", "-reducer", "NONE")
+    parts = streaming(*options, "-mapper", "cat one link l/deep/three a.jar/x/four b/five", text="")
+    assert parts == [b"data/one\ndata/two\nlib/deep/three\nfour\nfive\n"]
+
+
+def test_output_is_compressed_on_request(streaming):
+    codec = "mapred.output.compression.codec=org.apache.hadoop.io.compress.GzipCodec"
+    streaming("-D", "mapred.output.compress=true", "-D", codec, text="b\na\n")
+    assert gzip.decompress(Path("out/part-00000.gz").read_bytes()) == b"a\nb\n"
+
+
+def test_reported_counters_are_the_jobs(work):
+    write("in", "reporter:counter:Lines,bad,2\n" * 3)
+    result = mapreduce(StreamingJob(["-input", "in", "-output", "out", "-mapper", "sh -c 'cat >&2'"]), "inline")
+    assert result.counters == {"Lines.bad": 6}
+
+
+def test_a_status_may_be_forgiven(streaming):
+    options = ("-D", "stream.non.zero.exit.is.failure=false", "-mapper", "sh -c 'cat; exit 3'")
+    assert streaming(*options, text="a\n") == [b"a\n"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (("-mapper", "sh -c 'echo oops >&2; exit 3'"), ("map, at in/a", "status 3", "oops")),
+        (("-combiner", "no_such_command"), ("combine, at in/a", "not found")),
+        (("-reducer", "false | cat"), ("reduce, at partition 0", "`false | cat`")),
+        (("-mapper", "sh -c 'echo oops >&2; kill -9 $$'"), ("map, at in/a", "4 tries", "SIGKILL", "oops")),
+        (("-reducer", "aggregate"), ("at key 'a'", "LongValueSum:")),
+        (("-archives", "in/a", "-mapper", "cat"), ("cannot unpack", "in/a")),
+    ],
+)
+def test_a_failure_names_its_place_and_cause(refusal, options, words):
+    said = refusal(*options)
+    assert [word for word in words if word not in said] == []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("-inputformat", f"{LIB}.NLineInputFormat"),
+        ("-outputformat", "com.example.TextOutputFormat"),
+        ("-inputreader", "StreamXmlRecord,begin=a,end=b"),
+        ("-io", "typedbytes"),
+        ("-fs", "hdfs://localhost:9000"),
+        ("-partitioner", f"{LIB}.TotalOrderPartitioner"),
+        ("-mapper", f"{LIB}.FieldSelectionMapReduce"),
+        ("-D", "textinputformat.record.delimiter=;"),
+        ("-D", "stream.map.input.ignoreKey=false"),
+        ("-D", "mapred.output.value.groupfn.class=com.example.Groups"),
+    ],
+)
+def test_what_would_change_the_result_is_refused_by_name(refusal, options):
+    assert f"{' '.join(options)} is not supported" in refusal(*options)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (("-maper", "cat"), "Did you mean -mapper?"),
+        (("-mapper", "wc", "words"), "'words'. Put a command that has arguments in quotes"),
+        (("-reducer",), "-reducer needs a value"),
+        (("-output", "other"), "-output is given twice"),
+        (("-numReduceTasks", "-1"), "from 0 to 65,536, not '-1'"),
+        (("-D", "x"), "NAME=VALUE"),
+        (("-D", "mapred.output.compress=true"), "DefaultCodec is not supported"),
+        (("-partitioner", "KeyFieldBasedPartitioner", "-Dmapred.text.key.partitioner.options=-k0"), "'-k0'"),
+        (("-partitioner", "KeyFieldBasedPartitioner", "-Dmapred.text.key.partitioner.options=-k1g"), "'-k1g'"),
+        (("-files", "in/a#../x"), "inside the working folder"),
+        (("-input", "x{1,2}"), "Cannot read the input x1"),
+    ],
+)
+def test_a_mistake_is_named(refusal, options, words):
+    assert words in refusal(*options)
