@@ -12,20 +12,17 @@ from framework.errors import ClusterError
 from framework.release import RELEASE
 from mapreduce.errors import JobCancelled, JobFailed
 
+# The last is slow to import.
+_MODULES = ("nodes", "cluster", "pipelines", "sort", "streaming", "mrjob", "plot", "store")
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
     group = click.Group(help="MapReduce on every core, or on a cluster.")
     click.version_option(RELEASE)(group)
-    wanted = (sys.argv[1:] if arguments is None else arguments)[:1]
-    for module in (
-        "nodes",
-        "cluster",
-        "pipelines",
-        "sort",
-        "mrjob",
-        "plot",
-        "store",
-    ):  # The last is slow to import.
+    click.option("-v", "--verbose", count=True, hidden=True, expose_value=False)(group)  # FileMap's
+    words = sys.argv[1:] if arguments is None else arguments
+    wanted = [word for word in words if not word.startswith(("-v", "--verbose"))][:1]
+    for module in _MODULES:
         for value in vars(import_module(f"mapreduce.cli.commands.{module}")).values():
             if isinstance(value, click.Command):
                 group.add_command(value)

@@ -95,7 +95,8 @@ def parse(pipeline: str) -> list[Step]:
             _check_no_redirection(operator, command)
             steps.append(Step(command, regroups, ">" in operator, operator == ">-"))
             regroups = False
-        elif not (operator == "<" and token and token.text in (">", ">-")):  # `< >-` is one step
+        # `< >-` is one step. A last `<` is FileMap's way to move the outputs, which need no moving here.
+        elif not (operator == "<" and (token is None or token.text in (">", ">-"))):
             place = f" after `{operator}`" if operator else f" before `{token.text}`" if token else ""
             raise JobFailed(f"Cannot run `{pipeline}`: there is no command{place}.")
         words, operator = [], token.text if token else ""

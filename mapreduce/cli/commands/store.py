@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 import click
 
 from framework.errors import ClusterError
+from framework.roles.metadata.names import DERIVED
 from framework.roles.metadata.versions import CONFLICT, is_conflict
 from framework.store.client import Store
 from framework.store.connect import open_store
@@ -44,6 +45,17 @@ def _open(join: str | None) -> Iterator[Store]:
         finally:
             if store.warning:
                 _say(store.warning)
+
+
+def _to_read(store: Store, patterns: Sequence[str]) -> Iterator[str]:
+    """A pattern that matches nothing may reach below a stored file, to what `fm map` derived from it."""
+    for pattern in patterns:
+        parts = pattern.split("/")
+        below = (
+            "/".join([*parts[:index], parts[index] + DERIVED, *parts[index + 1 :]])
+            for index in range(1, len(pattern.rstrip("/").split("/")) - 1)
+        )
+        yield from [pattern] if store.find(pattern) else [*filter(store.find, below)] or [pattern]
 
 
 def _say(line: str) -> None:
@@ -100,16 +112,16 @@ def store_command(files: tuple[str, ...], destination: str, join: str | None) ->
 
 @click.command()
 @click.argument("patterns", nargs=-1, callback=_paths)
-@click.option("-l", "long", is_flag=True, help="Size in bytes, time, the workers that hold it, and path.")
+@click.option("-l", "--long", is_flag=True, help="Size in bytes, time, the workers that hold it, and path.")
 @click.option("-R", "recursive", is_flag=True, help="All that the folders hold.")
 @click.option("-d", "itself", is_flag=True, help="The folders themselves.")
-@click.option("-a", is_flag=True, hidden=True, expose_value=False)
+@click.option("-a", "-1", "-n", "as_it_is", is_flag=True, hidden=True, expose_value=False)
 @lookup.join_option
 def ls(patterns: list[str], long: bool, recursive: bool, itself: bool, join: str | None) -> None:
     """List stored files. Quote a pattern, or the shell will look for it on the local disk."""
     files: list[File] = []
     with _open(join) as store:
-        for pattern in patterns or ["/"]:
+        for pattern in _to_read(store, patterns or ["/"]):
             found = store.require(pattern, "match" if itself else "deep" if recursive else "children")
             # A folder that was named stands for what it holds.
             named = found[0].entry.is_folder and found[0].path.rstrip("/") == pattern.rstrip("/")
@@ -149,7 +161,7 @@ def _long(files: Sequence[File], names: Sequence[str]) -> list[str]:
 def cat(patterns: list[str], join: str | None) -> None:
     """Write stored files to stdout."""
     with _open(join) as store:
-        files = [file for pattern in patterns for file in store.require(pattern)]
+        files = [file for pattern in _to_read(store, patterns) for file in store.require(pattern)]
         if folder := next((file.path for file in files if file.entry.is_folder), None):
             raise ClusterError(f"{folder} is a folder. Name its files, as in '{folder.rstrip('/')}/*'.")
         for file in files:
@@ -167,7 +179,7 @@ def get(paths: tuple[str, ...], join: str | None) -> None:
     if destination.startswith(SCHEME):
         raise click.UsageError(f"The last argument is a path on the local disk, not {destination}.")
     with _open(join) as store:
-        get_files(store, map(_in_store, patterns), destination, MANIFEST)
+        get_files(store, _to_read(store, [*map(_in_store, patterns)]), destination, MANIFEST)
 
 
 @click.command()

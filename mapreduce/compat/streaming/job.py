@@ -19,7 +19,7 @@ from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.side import SideFiles
-from mapreduce.tasks.commit import CommitParts
+from mapreduce.tasks.commit import CommitParts, Destination
 
 _CODECS = {"GzipCodec": "gzip", "BZip2Codec": "bz2", "ZStandardCodec": "zstd"}
 _JAVA_CLASS = re.compile(r"([a-z]\w*\.){2,}[A-Z][\w$]+")
@@ -83,7 +83,7 @@ class StreamingJob:
             labelled = [Task(label=f"partition {number}") for number in range(self._reducers)]
             speculate = conf.flag("mapreduce.reduce.speculative", default=True)
             last = builder.add("reduce", reduce, labelled, [last], speculate=speculate)
-        builder.add("commit", CommitParts(output, (last,)), 1, [last])
+        builder.add("commit", CommitParts((Destination(output, (last,)),)), 1, [last])
 
     def _command_for(self, role: str) -> str | None:
         command = self._arguments.one(role).strip()

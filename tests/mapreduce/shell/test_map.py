@@ -278,3 +278,19 @@ def test_continuous_tries_again_only_if_the_input_changed():
     with pytest.raises(JobFailed):
         follow(iter({"*": {"a": stamp}} for stamp in (1, 1, 2, 2, 2)), fail, all_each_time=False)
     assert tried == [{"a": 1}, {"a": 2}]
+
+
+def test_filemaps_forms_of_command(run, fm, work):
+    fm("-v", "store", "in/a", "in/b", "/etext/")
+    fm("-vvv", "map", "-qi", "/etext/*", "cat <")
+    listed = [f"/etext/{name}.d/cat/{file}" for name in "ab" for file in ("", ".status", ".stderr", "stdout")]
+    assert fm("-v", "--verbose", "ls", "-1", "/etext/*/*").out.decode().split() == listed
+    assert [line.split()[-1] for line in fm("ls", "-l", "/*/a/*").out.decode().splitlines()] == listed[:4]
+    assert fm("cat", "/etext/*/*/*").out == b"b a\nc a\nB a\n"
+    fm("get", "/etext/b/cat/stdout", "got")
+    assert (work / "got").read_bytes() == b"B a\n"
+    # Only those three commands reach below a file, and only if nothing stored matches.
+    assert fm("rm", "-R", "/etext/*/*", check=False).status
+    assert fm("map", "-i", "/etext/*/*", "cat", check=False).status
+    fm("store", "in/a", "/etext/more/")
+    assert fm("ls", "/etext/*/*").out == b"/etext/more/a\n"

@@ -55,7 +55,9 @@ def test_a_word_count_is_sorted_within_each_part(streaming, combiner):
     parts = streaming("-Dmapred.map.tasks=3", *options, "-numReduceTasks", 3, text="\n".join(words))
     lines = [part.decode().splitlines() for part in parts]
     assert [bool(each) and each == sorted(each) for each in lines] == [True] * 3
-    assert sorted(line for each in lines for line in each) == sorted(f"{w}\t{n}" for w, n in Counter(words).items())
+    assert sorted(line for each in lines for line in each) == sorted(
+        f"{w}\t{n}" for w, n in Counter(words).items()
+    )
 
 
 def test_there_is_one_reducer_unless_more_are_asked_for_and_an_idle_one_writes_nothing(streaming):
@@ -114,10 +116,14 @@ def test_separators_are_replaced_after_the_key(streaming):
 def test_a_key_value_input_gets_a_tab(streaming):
     options = ("-inputformat", "org.apache.hadoop.mapred.KeyValueTextInputFormat")
     options += ("-mapper", f"{LIB}.IdentityMapper", "-reducer", f"{LIB}.IdentityReducer")
-    assert streaming("-Dkey.value.separator.in.input.line=,", *options, text="b,1,2\na,3") == [b"a\t3\nb\t1,2\n"]
+    assert streaming("-Dkey.value.separator.in.input.line=,", *options, text="b,1,2\na,3") == [
+        b"a\t3\nb\t1,2\n"
+    ]
 
 
-@pytest.mark.parametrize("option", ["mapred.text.key.partitioner.options=-k1,2", "num.key.fields.for.partition=2"])
+@pytest.mark.parametrize(
+    "option", ["mapred.text.key.partitioner.options=-k1,2", "num.key.fields.for.partition=2"]
+)
 def test_key_fields_choose_the_part(streaming, option):
     options = (*DOTTED, "-D", "stream.num.map.output.key.fields=4", "-D", option, "-numReduceTasks", 12)
     parts = streaming(*options, "-partitioner", f"{LIB}.KeyFieldBasedPartitioner", text=ADDRESSES)
@@ -140,12 +146,23 @@ def test_key_fields_choose_the_part(streaming, option):
 )
 def test_key_fields_choose_the_order(streaming, options, ordered):
     comparator = f"mapred.output.key.comparator.class={LIB}.KeyFieldBasedComparator"
-    properties = (comparator, "map.output.key.field.separator=.", f"mapred.text.key.comparator.options={options}")
-    assert streaming("-jobconf", *properties, text="b.9\nab.-1\nc\nb.10\na.9\n")[0].decode().split() == ordered.split()
+    properties = (
+        comparator,
+        "map.output.key.field.separator=.",
+        f"mapred.text.key.comparator.options={options}",
+    )
+    assert (
+        streaming("-jobconf", *properties, text="b.9\nab.-1\nc\nb.10\na.9\n")[0].decode().split()
+        == ordered.split()
+    )
 
 
 def test_aggregate(streaming):
-    lines = ["LongValueSum:a:b\t2"] * 30_000 + ["LongValueMax:m\t9", "LongValueMax:m\t10", "UniqValueCount:u\tx"] * 2
+    lines = ["LongValueSum:a:b\t2"] * 30_000 + [
+        "LongValueMax:m\t9",
+        "LongValueMax:m\t10",
+        "UniqValueCount:u\tx",
+    ] * 2
     lines += ["DoubleValueSum:d\t0.5", "DoubleValueSum:d\t1", "DoubleValueSum:e\t2e7", "StringValueMin:s\tz"]
     expected = b"d\t1.5\ne\t2.0E7\nm\t10\na:b\t60000\ns\tz\nu\t1\n"
     assert streaming("-reducer", "aggregate", text="\n".join(lines)) == [expected]
@@ -193,7 +210,9 @@ def test_output_is_compressed_on_request(streaming):
 
 def test_reported_counters_are_the_jobs(work):
     write("in", "reporter:counter:Lines,bad,2\n" * 3)
-    result = mapreduce(StreamingJob(["-input", "in", "-output", "out", "-mapper", "sh -c 'cat >&2'"]), "inline")
+    result = mapreduce(
+        StreamingJob(["-input", "in", "-output", "out", "-mapper", "sh -c 'cat >&2'"]), "inline"
+    )
     assert result.counters == {"Lines.bad": 6}
 
 
@@ -248,7 +267,10 @@ def test_what_would_change_the_result_is_refused_by_name(refusal, options):
         (("-D", "x"), "NAME=VALUE"),
         (("-D", "mapred.output.compress=true"), "DefaultCodec is not supported"),
         (("-partitioner", "KeyFieldBasedPartitioner", "-Dmapred.text.key.partitioner.options=-k0"), "'-k0'"),
-        (("-partitioner", "KeyFieldBasedPartitioner", "-Dmapred.text.key.partitioner.options=-k1g"), "'-k1g'"),
+        (
+            ("-partitioner", "KeyFieldBasedPartitioner", "-Dmapred.text.key.partitioner.options=-k1g"),
+            "'-k1g'",
+        ),
         (("-files", "in/a#../x"), "inside the working folder"),
         (("-input", "x{1,2}"), "Cannot read the input x1"),
     ],
