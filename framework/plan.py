@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 MAX_PLAN_BYTES = 64 << 20
 MAX_NOTES = 1000
+MAX_PROFILED = 100  # functions
 WARNING = "WARNING: "  # Notes that begin so come first, since only the first few are kept and shown.
 CPU, GPU = "cpu", "gpu"  # as resources: slots, and devices of which each task process sees only its own
 
@@ -72,16 +73,19 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
         counters: Counter[str] = Counter()
         stats: Counter[str] = Counter()
         notes: list[str] = []
+        profile: Counter[str] = Counter()
         for metrics in each_metrics:
             counters.update(metrics.counters)
             stats.update(metrics.stats)
+            if metrics.profile:
+                profile.update(metrics.profile)
             if metrics.notes:
                 notes = sorted([*notes, *metrics.notes], key=lambda note: not note.startswith(WARNING))[
                     :MAX_NOTES
                 ]
         # A message cannot carry a larger integer.
         totals = {name: n if abs(n) < 1 << 63 else float(n) for name, n in counters.items()}
-        return Metrics(totals, dict(stats), tuple(notes))
+        return Metrics(totals, dict(stats), tuple(notes), dict(profile.most_common(MAX_PROFILED)))
 
 
 class Plan(Struct, frozen=True):
@@ -169,12 +173,22 @@ class TaskResult(Struct, frozen=True, tag=True):
     load: Load = Load()
 
 
+class Evidence(Struct, frozen=True, omit_defaults=True):
+    """What a task knows of its error besides the message."""
+
+    attempt: str = ""
+    path: bytes | None = None  # of the input file
+    line: int | None = None
+    objects: bytes = b""  # for the submitter alone to load, and never stored
+
+
 class Failure(Struct, frozen=True, tag=True):
     attempt: Attempt
     # The kind picks the remedy: fail the job, try again, make the input again, or bench the worker.
     kind: Literal["fatal", "crash", "input", "worker"]
     reason: str
     lost: tuple[str, ...] = ()  # attempts whose blocks could not be read
+    evidence: Evidence | None = None
 
     @property
     def cause(self) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import msgspec
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from framework.blocks import Block, BlockWriter, locate
@@ -19,6 +20,7 @@ from framework.plan import (
     MAX_NOTES,
     Assignment,
     Attempt,
+    Evidence,
     Failure,
     HotKey,
     Load,
@@ -59,7 +61,7 @@ class Host(Protocol):
 
 class TaskContext:
     def __init__(self, assignment: Assignment, site: Site, host: Host) -> None:
-        self.attempt = assignment.attempt
+        self.assignment, self.attempt = assignment, assignment.attempt
         self.args, self.key = assignment.args, assignment.key
         self.earlier = assignment.earlier
         self.demand = assignment.demand
@@ -68,6 +70,9 @@ class TaskContext:
         self.counters: Counter[str] = Counter()
         self.stats: Counter[str] = Counter()
         self.notes: list[str] = []
+        self.profile: dict[str, float] = {}
+        self.evidence: Evidence | None = None  # goes with its failure
+        self.fetched: dict[tuple[str, int], list[Block]] = {}  # by stage and number
         self.scratch = scratch_of(site, self.attempt.id)
         self.scratch.mkdir()
         self.blocks = BlockWriter(self.scratch)
@@ -101,6 +106,7 @@ class TaskContext:
                 losses.append(lost)
         if losses:
             raise BlockLost(losses[0].reason, tuple(name for lost in losses for name in lost.attempts))
+        self.fetched.setdefault((stage, number), []).extend(blocks)
         self.stats["fetched_bytes"] += sum(block.size_bytes for block in blocks)
         return blocks
 
@@ -145,7 +151,7 @@ class TaskContext:
         for name, count in counters.items():
             if type(count) is int and abs(count) >= MAX_COUNT:
                 raise TaskError(f"Job failed in {self.attempt.stage}: the counter {name!r} has passed 2**63.")
-        return Metrics(dict(counters), dict(self.stats), tuple(self.notes[:MAX_NOTES]))
+        return Metrics(dict(counters), dict(self.stats), tuple(self.notes[:MAX_NOTES]), self.profile)
 
 
 def scratch_of(site: Site, attempt: str) -> Path:
@@ -169,7 +175,7 @@ def run_attempt(assignment: Assignment, site: Site, host: Host) -> TaskResult | 
         seconds = time.time() - started_at
         return TaskResult(attempt, digest, metrics, continuation, started_at, seconds, blocks, context.load())
     except (BlockLost, TaskError, TaskKilled, WorkerFault, Exception) as error:
-        return failure_of(error, attempt, site)
+        return replace(failure_of(error, attempt, site), evidence=context.evidence if context else None)
     finally:
         if context:
             context.blocks.close()
