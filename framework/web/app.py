@@ -12,8 +12,8 @@ from framework.views import Update
 from framework.web import documents, metrics
 from framework.web.master_client import MasterClient
 from framework.web.rendering import render
-from framework.web.skew import input_sizes
-from framework.web.timeline import Timeline
+from framework.web.skew import hot_keys, input_sizes
+from framework.web.timeline import MAX_WIDTH, Timeline
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -65,9 +65,11 @@ def _add_pages(app: Flask, source: MasterClient) -> None:
     @app.get("/jobs/<job_id>")
     def job_page(job_id: str) -> str:
         update, now = _find(source, job_id), clock.now()
-        job, output = update.job, documents.output(update)
-        charts = {"timeline": Timeline(job, now), "sizes": input_sizes(job)}
-        return render("job.html", job=job, output=output, now=now, **charts)
+        job, width = update.job, request.args.get("width", MAX_WIDTH, type=int)
+        charts = {"timeline": Timeline(job, now, width), "sizes": input_sizes(job), "hot_keys": hot_keys(job)}
+        return render(
+            "job.html", job=job, slots=update.slots, output=documents.output(update), now=now, **charts
+        )
 
 
 def _add_api(app: Flask, source: MasterClient) -> None:
@@ -108,7 +110,9 @@ def _explain(error: HTTPException) -> Response:
     if request.path.startswith(("/api/", "/metrics")):
         response = _json({"error": error.description})
     else:
-        response = Response(render("error.html", error=error))
+        # A browser's own request is never signed. The page's script may yet get in with a stored token.
+        provisional = error.code == 401 and "Authorization" not in request.headers
+        response = Response(render("error.html", error=error, provisional=provisional))
     response.status_code = error.code or 500
     response.headers.extend(header for header in error.get_headers() if header[0] != "Content-Type")
     return response

@@ -3,6 +3,7 @@
 from msgspec.structs import asdict
 
 from framework.views import ClusterView, JobView, NodeView, Update
+from framework.web.skew import hot_keys
 
 Document = dict[str, object]
 
@@ -14,6 +15,7 @@ def nodes(cluster: ClusterView) -> Document:
         "backups": [_node(backup) for backup in cluster.backups],
         "workers": [_node(worker) for worker in cluster.workers],
         "members_away": cluster.members_away,
+        "store_usable": cluster.store_usable,
     }
 
 
@@ -28,8 +30,16 @@ def job_in_full(update: Update) -> Document:
         "stats": view.metrics.stats,
         "notes": view.metrics.notes,
         "warnings": view.warnings + view.waiting,
+        "expired": view.expired,
+        "holdup": view.holdup,
+        "hot_keys": [
+            _pick(hot, "key", "pairs", "share", "task") | {"stage": hot.stage.name} for hot in hot_keys(view)
+        ],
+        "profile": view.metrics.profile,
         "takeovers": view.takeovers,
-        "attempts": [asdict(attempt) for attempt in view.attempts],
+        "attempts": [
+            asdict(attempt) | {"hot_keys": [*map(asdict, attempt.hot_keys)]} for attempt in view.attempts
+        ],
         "output": output(update),
     }
 

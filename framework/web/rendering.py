@@ -1,14 +1,17 @@
 """Templates, in which every value is text unless a template made it."""
 
+import re
 import time
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from jinja2.filters import do_filesizeformat
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 # XML cannot hold these and HTML hides them, so they are shown as their pictures.
 _VISIBLE = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n\r"}
 _VISIBLE |= {0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD}
+# A terminal's colours and cursor moves, its titles and links, and its choice of character set.
+_TERMINAL_CODE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\)|\([0B])")
 
 
 def render(template: str, **values: object) -> str:
@@ -39,7 +42,16 @@ def _moment(at: float) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else f"{value:,.12g}"
+    return f"{value:,}"
+
+
+def _percent(fraction: float) -> str:
+    return f"{100 * fraction:.{1 if fraction >= 0.001 else 2}f} %"
+
+
+def _with_code(message: str) -> Markup:
+    """Our messages put commands in backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(_finalize(message)))))
 
 
 def _size(size_bytes: float) -> str:
@@ -48,7 +60,7 @@ def _size(size_bytes: float) -> str:
 
 def _finalize(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
-        return value.translate(_VISIBLE)
+        return _TERMINAL_CODE.sub("", value).translate(_VISIBLE)
     return round(value, 2) if isinstance(value, float) else value
 
 
@@ -61,4 +73,5 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters |= {"duration": duration, "ago": _ago, "moment": _moment, "number": _number, "size": _size}
+_templates.filters |= {"duration": duration, "ago": _ago, "moment": _moment, "with_code": _with_code}
+_templates.filters |= {"number": _number, "percent": _percent, "size": _size}

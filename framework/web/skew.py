@@ -1,61 +1,100 @@
-"""How evenly each stage's input is divided among its tasks."""
+"""How evenly each stage's input is divided among its tasks, and which keys are to blame."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from heapq import nlargest
 from itertools import islice
+from operator import attrgetter
 from statistics import median_low
 
-from framework.views import AttemptView, JobView, StageView
+from framework.views import OUTLIER_FACTOR, AttemptView, JobView, StageView
 
 MAX_COLUMNS = 120
 MAX_CHARTS = 6
-SKEWED_FACTOR = 3
-SKEWED_MIN_BYTES = 64 << 10  # below this no task takes long enough for it to matter
+MAX_HOT_KEYS = 10
+HOT_SHARE = 0.1  # of a stage's pairs. With many tasks, a key that would fill one is hot too.
+# What a task's input is measured by, and how much of it is too little to matter.
+_SKEWED_FROM = {"pairs": 100, "input_bytes": 64 << 10}
 
 
 @dataclass(frozen=True)
 class SizeBar:
     tasks: range
-    size_bytes: int  # of the largest of them, so that one hot partition among thousands still stands out
+    size: int  # of the largest of them, so that one hot partition among thousands still stands out
     outsized: bool
 
 
 @dataclass(frozen=True)
 class Sizes:
-    stage: str
+    stage: StageView
+    measure: str
     columns: list[SizeBar]
-    median_bytes: int
+    median: int
     largest_task: int
-    largest_bytes: int
+    largest: int
 
     @property
     def skewed(self) -> bool:
         return any(column.outsized for column in self.columns)
 
 
+@dataclass(frozen=True)
+class KeyShare:
+    key: str
+    pairs: int
+    share: float
+    stage: StageView
+    task: int
+
+
 def input_sizes(job: JobView) -> list[Sizes]:
     """For the last stages that have several tasks."""
-    by_stage = defaultdict(list)
-    for attempt in job.attempts:
-        by_stage[attempt.stage].append(attempt)
-    charts = (_chart(stage, by_stage[stage.name]) for stage in reversed(job.stages) if stage.tasks > 1)
+    charts = (_chart(*each) for each in _by_stage(job) if each[0].tasks > 1 and not each[0].is_minor)
     return list(islice(filter(None, charts), MAX_CHARTS))[::-1]
 
 
+def hot_keys(job: JobView) -> list[KeyShare]:
+    found: list[KeyShare] = []
+    for stage, attempts in _by_stage(job):
+        pairs = max(stage.pairs, sum(attempt.pairs for attempt in attempts))
+        found += (
+            KeyShare(hot.key, hot.pairs, hot.pairs / pairs, stage, attempt.task)
+            for attempt in attempts
+            for hot in attempt.hot_keys
+            if hot.pairs / pairs >= min(HOT_SHARE, 1 / stage.tasks)
+        )
+    return nlargest(MAX_HOT_KEYS, found, key=attrgetter("share"))
+
+
+def _by_stage(job: JobView) -> Iterator[tuple[StageView, list[AttemptView]]]:
+    """From the last stage on, with the attempt that knows most of each task."""
+    best: defaultdict[str, dict[int, AttemptView]] = defaultdict(dict)
+    for attempt in sorted(job.attempts, key=lambda a: (a.state == "finished", a.pairs, a.input_bytes)):
+        best[attempt.stage][attempt.task] = attempt
+    for stage in reversed(job.stages):
+        yield stage, [attempt for task, attempt in best[stage.name].items() if task < stage.tasks]
+
+
 def _chart(stage: StageView, attempts: list[AttemptView]) -> Sizes | None:
-    tasks, attempts = stage.tasks, [attempt for attempt in attempts if attempt.task < stage.tasks]
-    whole = {attempt.task: attempt.input_bytes for attempt in attempts if attempt.state == "finished"}
-    # A hot partition is the last to finish, or never does, so what it has read so far is drawn too.
-    sizes = {attempt.task: attempt.input_bytes for attempt in attempts} | whole
-    if not any(whole.values()):
+    """In pairs, since repeats of one take few bytes. In bytes if there are none, or only bytes are skewed."""
+    charts = (_measured(stage, attempts, measure) for measure in _SKEWED_FROM)
+    return max(filter(None, charts), key=attrgetter("skewed"), default=None)
+
+
+def _measured(stage: StageView, attempts: list[AttemptView], measure: str) -> Sizes | None:
+    # A hot partition is the last to finish, or never does, so unfinished tasks are drawn too.
+    sizes: dict[int, int] = {attempt.task: getattr(attempt, measure) for attempt in attempts}
+    if not any(sizes.values()):
         return None
+    finished = [sizes[attempt.task] for attempt in attempts if attempt.state == "finished"]
     # The lower median, or of two tasks neither could ever be far above it.
-    median_bytes, largest = median_low(whole.values()), max(sizes, key=sizes.__getitem__)
-    limit_bytes = max(SKEWED_MIN_BYTES, SKEWED_FACTOR * median_bytes)
-    each = -(-tasks // MAX_COLUMNS)
+    median = median_low(finished or filter(None, sizes.values()))
+    limit, largest = max(_SKEWED_FROM[measure], OUTLIER_FACTOR * median), max(sizes, key=sizes.__getitem__)
+    each = -(-stage.tasks // MAX_COLUMNS)
     columns = []
-    for first in range(0, tasks, each):
-        group = range(first, min(tasks, first + each))
-        size_bytes = max(sizes.get(task, 0) for task in group)
-        columns.append(SizeBar(group, size_bytes, size_bytes > limit_bytes))
-    return Sizes(stage.name, columns, median_bytes, largest, sizes[largest])
+    for first in range(0, stage.tasks, each):
+        group = range(first, min(stage.tasks, first + each))
+        size = max(sizes.get(task, 0) for task in group)
+        columns.append(SizeBar(group, size, size > limit))
+    return Sizes(stage, measure, columns, median, largest, sizes[largest])

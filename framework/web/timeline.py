@@ -1,6 +1,5 @@
 """A job's attempts, laid out by worker and time. The dashboard and `mapreduce plot` draw the same one."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -8,18 +7,18 @@ from importlib.resources import files
 from itertools import count
 from statistics import median
 
-from framework.tracker.tasksets import STRAGGLER_FACTOR, STRAGGLER_MIN_S
-from framework.views import AttemptView, JobView
+from framework.tracker.tasksets import STRAGGLER_MIN_S
+from framework.views import OUTLIER_FACTOR, AttemptView, JobView
+from framework.web.palette import Palette
 from framework.web.rendering import duration, render
 
-WIDTH, RIGHT = 1120, 1104
+MIN_WIDTH, MAX_WIDTH, MARGIN = 280, 1120, 16
 TOP, AXIS_HEIGHT, WORKER_GAP = 22, 28, 10
 LANES_HEIGHT, MIN_LANE, MAX_LANE = 420, 4, 26
 MIN_BAR = 5  # narrower attempts share a bar, which bounds the picture however many tasks there are
 CHAR_WIDTH, NAME_CHAR_WIDTH, NAME_CHARS = 6.6, 7.3, 28
 LEGEND_ROW = 20
-COLOURS = 6
-MAX_TICKS = 10
+MIN_TICKS, TICK_WIDTH = 5, 110
 _STEPS_S = (
     *(step * scale for scale in (0.001, 0.01, 0.1) for step in (1, 2, 5)),
     *(step * scale for scale in (1, 60) for step in (1, 2, 5, 10, 20, 30)),
@@ -64,7 +63,8 @@ class Bar:
             return f"{first.stage}: {len(self.attempts):,} tasks in {took}"
         states = [_MARKS[mark] for mark in self.marks]
         states += [first.state] if first.state not in _MARKS else []
-        return f"{first.stage} task {first.task}: {', '.join(states)}, {took}\n{first.reason}".strip()
+        name = f"{first.stage} task {first.task} on {first.worker}"
+        return f"{name}: {', '.join(states)}, {took}\n{first.reason}".strip()
 
 
 @dataclass(frozen=True)
@@ -85,25 +85,28 @@ class Key:
 
 
 class Timeline:
-    width, right, top = WIDTH, RIGHT, TOP
+    top = TOP
 
-    def __init__(self, job: JobView, now: float) -> None:
+    def __init__(self, job: JobView, now: float, width: int = MAX_WIDTH) -> None:
+        self.width = min(MAX_WIDTH, max(MIN_WIDTH, width))
+        self.right = self.width - MARGIN
         self._now = job.ended_at or now
         attempts = sorted(job.attempts, key=lambda attempt: attempt.started_at)
         self._origin = job.submitted_at
         self._start = attempts[0].started_at if attempts else self._now
         self._span_s = max(0.001, max([self._now, *map(self._end, attempts)]) - self._start)
-        self._colours = _colours(job)
+        self.palette = Palette(job)
         self._marks = self._find_marks(attempts)
 
         lanes = self._lanes(attempts)
-        self.left = 26 + NAME_CHAR_WIDTH * min(NAME_CHARS, max(map(len, lanes), default=0))
+        name_chars = min(NAME_CHARS * self.width // MAX_WIDTH, max(map(len, lanes), default=0))
+        self.left = MARGIN + NAME_CHAR_WIDTH * name_chars
         self.lane_height = min(MAX_LANE, max(MIN_LANE, LANES_HEIGHT // (sum(map(len, lanes.values())) or 1)))
         self.bands: list[Band] = []
         self.bars: list[Bar] = []
         y = TOP
         for worker, own in sorted(lanes.items()):
-            self.bands.append(Band(worker[-NAME_CHARS:], y, len(own) * self.lane_height))
+            self.bands.append(Band(worker[-name_chars:], y, len(own) * self.lane_height))
             for lane in own:
                 self.bars += self._bars(lane, y)
                 y += self.lane_height
@@ -115,20 +118,17 @@ class Timeline:
         self.legend = list(self._legend(y + AXIS_HEIGHT))
         self.height = max((key.y for key in self.legend), default=y) + LEGEND_ROW
 
-    def colour(self, stage: str) -> int:
-        return self._colours[_kind(stage)]
-
     def _end(self, attempt: AttemptView) -> float:
         return max(attempt.started_at, attempt.ended_at or self._now)
 
     def _x(self, at: float) -> float:
-        return self.left + (RIGHT - self.left) * (at - self._start) / self._span_s
+        return self.left + (self.right - self.left) * (at - self._start) / self._span_s
 
     def _find_marks(self, attempts: list[AttemptView]) -> dict[str, tuple[str, ...]]:
         finished = defaultdict(list)
         for attempt in attempts:
             if attempt.state == "finished":
-                finished[attempt.stage].append(self._end(attempt) - attempt.started_at)
+                finished[attempt.stage].append(attempt.seconds(self._now))
         usual_s = {stage: median(seconds) for stage, seconds in finished.items()}
         marks: dict[str, list[str]] = {}
         earlier: dict[tuple[int, str, int], AttemptView] = {}
@@ -142,9 +142,8 @@ class Timeline:
             elif before:
                 own.append("retry")
             if attempt.stage in usual_s:
-                # Twice what starts a race, so that ordinary spread is not marked.
-                limit_s = max(STRAGGLER_MIN_S, 2 * STRAGGLER_FACTOR * usual_s[attempt.stage])
-                own += ["straggler"] if self._end(attempt) - attempt.started_at > limit_s else []
+                limit_s = max(STRAGGLER_MIN_S, OUTLIER_FACTOR * usual_s[attempt.stage])
+                own += ["straggler"] if attempt.seconds(self._now) > limit_s else []
             earlier[task] = attempt
         return {id_: tuple(dict.fromkeys(own)) for id_, own in marks.items()}
 
@@ -162,7 +161,7 @@ class Timeline:
     def _bars(self, lane: Iterable[AttemptView], y: float) -> list[Bar]:
         bars: list[Bar] = []
         for attempt in lane:
-            marks, seconds = self._marks[attempt.id], self._end(attempt) - attempt.started_at
+            marks, seconds = self._marks[attempt.id], attempt.seconds(self._now)
             x, end_x = self._x(attempt.started_at), self._x(self._end(attempt))
             last = bars[-1] if bars else None
             alike = last and not (marks or last.marks) and last.attempts[0].stage == attempt.stage
@@ -170,28 +169,29 @@ class Timeline:
                 last.attempts.append(attempt)
                 last.end_x, last.seconds = end_x, last.seconds + seconds
             else:
-                bars.append(Bar([attempt], self.colour(attempt.stage), marks, x, end_x, y, seconds))
+                bars.append(Bar([attempt], self.palette.colour(attempt.stage), marks, x, end_x, y, seconds))
         return bars
 
     def _ticks(self) -> Iterator[tuple[float, str]]:
         """At round times since the job was submitted."""
-        least_s = self._span_s / MAX_TICKS
+        least_s = self._span_s / max(MIN_TICKS, self.width // TICK_WIDTH)
         step_s = next((step for step in _STEPS_S if step >= least_s), -(-least_s // 86400) * 86400)
         unit_s, unit = (3600, "h") if step_s >= 3600 else (60, "min") if step_s >= 60 else (1, "s")
         for number in count(-int((self._origin - self._start) // step_s)):
-            if (x := self._x(self._origin + number * step_s)) > RIGHT:
+            if (x := self._x(self._origin + number * step_s)) > self.right:
                 return
             yield x, f"{number * step_s / unit_s:,.10g} {unit}"
 
     def _legend(self, y: float) -> Iterator[Key]:
-        kinds = dict.fromkeys(_kind(bar.attempts[0].stage) for bar in sorted(self.bars, key=lambda b: b.x))
+        in_order = sorted(self.bars, key=lambda bar: bar.x)
+        colours = {self.palette.label(bar.attempts[0].stage): bar.colour for bar in in_order}
         marks = {mark for bar in self.bars for mark in bar.marks}
-        entries = [(f"c{self._colours[kind]}", kind) for kind in kinds]
+        entries = [(f"c{colour}", label) for label, colour in colours.items()]
         entries += [(mark, text) for mark, text in _MARKS.items() if mark in marks]
         x = self.left
         for style, text in entries:
-            width = 48 + len(text) * CHAR_WIDTH
-            if x + width > RIGHT:
+            width = 40 + len(text) * CHAR_WIDTH
+            if x > self.left and x + width > self.width:
                 x, y = self.left, y + LEGEND_ROW
             yield Key(style, text, x, y)
             x += width
@@ -201,15 +201,3 @@ def plot(job: JobView, now: float) -> str:
     """An SVG file that needs no other."""
     style = (files("framework.web") / "static" / "charts.css").read_text()
     return render("plot.svg", job=job, now=now, timeline=Timeline(job, now), style=style)
-
-
-def _colours(job: JobView) -> dict[str, int]:
-    """The widest stages get the first colours, so that jobs look alike whichever stages come first."""
-    widest = sorted(job.stages, key=lambda stage: -stage.tasks)
-    names = (*(stage.name for stage in widest), *(attempt.stage for attempt in job.attempts))
-    return {kind: number % COLOURS for number, kind in enumerate(dict.fromkeys(map(_kind, names)))}
-
-
-def _kind(stage: str) -> str:
-    """Numbered stages, such as supersteps, share a colour."""
-    return re.sub(r" \d.*", "", stage)

@@ -1,10 +1,16 @@
 // Keeps the page fresh, and signs its requests. The server renders everything; this only patches it in.
 
+import { describeFocus } from "./charts.js";
+import { patch } from "./patch.js";
+
 const REFRESH_MS = 1000;
 const PATIENCE_MS = 10000;
-const notice = document.getElementById("notice");
+const CHART_MARGIN = 46;
+const NO_MASTER = "No master answers here. Still trying. If one on another host has taken over, mapreduce status gives its address.";
+const [nav, main, notice] = ["nav", "main", "#notice"].map((selector) => document.querySelector(selector));
 let timer;
 let latest = 0;
+let shownPath; // undefined while `main` holds no page that the script has fetched
 
 // Out of the address bar, and so of bookmarks and screenshots. Unlike a cookie, storage is for this port only.
 const given = new URLSearchParams(location.search).get("token");
@@ -16,34 +22,55 @@ function ask(path, method = "GET") {
   return fetch(path, { method, headers, signal: AbortSignal.timeout(PATIENCE_MS) });
 }
 
-// Changes only what differs, so that selections, tooltips and scroll positions survive.
-function patch(shown, fresh) {
-  if (shown.isEqualNode(fresh)) return;
-  if (shown.nodeName !== fresh.nodeName || shown.id !== fresh.id) return shown.replaceWith(fresh);
-  if (shown.nodeType !== Node.ELEMENT_NODE) return void (shown.nodeValue = fresh.nodeValue);
-  for (const name of shown.getAttributeNames()) if (!fresh.hasAttribute(name)) shown.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
-  const [old, next] = [[...shown.childNodes], [...fresh.childNodes]];
-  next.forEach((node, index) => (old[index] ? patch(old[index], node) : shown.append(node)));
-  old.slice(next.length).forEach((node) => node.remove());
-}
-
 async function refresh() {
   clearTimeout(timer);
   const turn = ++latest;
-  const page = await ask(location.pathname)
+  if (shownPath && shownPath !== location.pathname) main.setAttribute("aria-busy", "true");
+  const page = await ask(`${location.pathname}?width=${main.clientWidth - CHART_MARGIN}`)
     .then((response) => (response.status < 500 ? response.text() : null))
     .catch(() => null);
   if (turn !== latest) return;
-  notice.textContent = page ? "" : "No master answers here. Still trying; mapreduce status gives the present address.";
-  if (page) {
-    const fresh = new DOMParser().parseFromString(page, "text/html");
-    document.title = fresh.title;
-    for (const part of ["nav", "main"]) patch(document.querySelector(part), fresh.querySelector(part));
-  }
-  if (!page || !document.querySelector("[data-settled]")) {
+  notice.textContent = page ? "" : NO_MASTER;
+  if (page) show(new DOMParser().parseFromString(page, "text/html"));
+  else if (shownPath !== location.pathname) showNothing();
+  if (!page || !main.hasAttribute("data-settled") || main.querySelector("[data-behind]")) {
     timer = setTimeout(refresh, document.hidden ? 10 * REFRESH_MS : REFRESH_MS);
   }
+}
+
+function show(fresh) {
+  const isNew = shownPath !== location.pathname;
+  const [focused, output] = [document.activeElement, !isNew && main.querySelector(".tail")];
+  if (isNew && shownPath) main.replaceChildren();
+  shownPath = location.pathname;
+  document.title = fresh.title;
+  patch(nav, fresh.querySelector("nav"));
+  patch(main, fresh.querySelector("main"));
+  if (!output) main.querySelector(".tail")?.scrollTo(0, 1e9);
+  if (isNew) returnToPlace();
+  else if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // It was moved.
+  describeFocus();
+}
+
+// One page must never stand under another's address.
+function showNothing() {
+  shownPath = undefined;
+  document.title = "mapreduce";
+  nav.querySelector("[aria-current]")?.removeAttribute("aria-current");
+  main.replaceChildren(Object.assign(document.createElement("p"), { className: "empty", textContent: "This page opens once a master answers." }));
+  for (const name of main.getAttributeNames()) main.removeAttribute(name);
+}
+
+// The browser would restore the place before the page has been fetched.
+history.scrollRestoration = "manual";
+
+function rememberPlace() {
+  if (shownPath === location.pathname) history.replaceState({ y: scrollY, row: document.activeElement.closest("tr")?.id }, "");
+}
+
+function returnToPlace() {
+  scrollTo(0, history.state?.y ?? 0);
+  document.getElementById(history.state?.row)?.querySelector("a")?.focus({ preventScroll: true });
 }
 
 async function cancel(job) {
@@ -59,10 +86,16 @@ document.addEventListener("click", (event) => {
     cancel(event.target.dataset.cancel);
   } else if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();
-    history.pushState(null, "", link.href);
-    refresh().then(() => scrollTo(0, 0));
+    rememberPlace();
+    if (link.pathname !== location.pathname) history.pushState(null, "", link.href);
+    refresh();
   }
 });
+addEventListener("scrollend", rememberPlace);
 addEventListener("popstate", refresh);
+addEventListener("resize", () => {
+  clearTimeout(timer);
+  timer = setTimeout(refresh, REFRESH_MS / 5);
+});
 document.addEventListener("visibilitychange", refresh);
 refresh();

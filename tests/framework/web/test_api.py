@@ -85,6 +85,7 @@ def test_a_job_is_told_with_stats_output_and_each_partitions_size(api, shared_cl
     }
     *cold, hot = sorted(sizes.values())
     assert len(cold) == 3 and 0 < 10 * max(cold) < hot
+    assert [(hot["key"], hot["pairs"], hot["share"]) for hot in job["hot_keys"]] == [("'hot'", 4500, 0.9)]
     assert ">skewed<" in api.request(f"/jobs/{result.id}").text
     assert result.id in [listed["id"] for listed in api.json("/api/jobs")]
     assert api.request(f"/api/jobs/{result.id}", "DELETE").status == 409

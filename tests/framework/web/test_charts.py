@@ -3,9 +3,11 @@ from xml.etree import ElementTree
 
 import pytest
 
+from framework.plan import HotKey
 from framework.views import AttemptView, ClusterView, JobView, NodeView, StageView
+from framework.web.palette import Palette
 from framework.web.rendering import render
-from framework.web.skew import input_sizes
+from framework.web.skew import hot_keys, input_sizes
 from framework.web.timeline import Timeline, plot
 
 _ids = count()
@@ -93,7 +95,7 @@ def test_users_text_in_a_plot_stays_text():
 def test_one_hot_partition_stands_out(tasks):
     sizes = [9_000_000 if task == 1 else 100_000 for task in range(tasks)]
     (chart,) = input_sizes(job(*(attempt(n, "a", 0, 1, input_bytes=size) for n, size in enumerate(sizes))))
-    assert (chart.largest_task, chart.largest_bytes, chart.median_bytes) == (1, 9_000_000, 100_000)
+    assert (chart.largest_task, chart.largest, chart.median) == (1, 9_000_000, 100_000)
     assert [1 in column.tasks for column in chart.columns if column.outsized] == [True]
 
 
@@ -101,6 +103,44 @@ def test_even_partitions_are_not_called_skewed_while_some_still_run():
     running = [attempt(n, "a", 0, None, "running", input_bytes=1000) for n in (1, 2, 3)]
     (chart,) = input_sizes(job(attempt(0, "a", 0, 1, input_bytes=9_000_000), *running))
     assert not chart.skewed
+
+
+@pytest.mark.parametrize("state", ["running", "dropped", "finished"])
+@pytest.mark.parametrize("load", [{"pairs": 9000, "input_bytes": 900}, {"input_bytes": 2_500_000}])
+def test_a_task_with_many_pairs_or_bytes_is_marked_whether_or_not_it_finishes(state, load):
+    usual = [attempt(n, "a", 0, 1, pairs=300, input_bytes=100_000 + n) for n in range(3)]
+    (chart,) = input_sizes(job(*usual, attempt(3, "a", 0, None, state, **load)))
+    assert chart.largest_task == 3
+    assert [column.outsized for column in chart.columns] == [False, False, False, True]
+
+
+def test_a_hot_keys_share_is_of_all_that_was_shuffled_and_a_second_attempt_does_not_double_it():
+    keys = HotKey("'the'", 900), HotKey("'of'", 50)
+    attempts = tuple(attempt(1, worker, 0, None, "running", pairs=960, hot_keys=keys) for worker in "ab")
+    view = JobView(
+        "j", "", "running", 0, stages=(StageView("map", 4, 0, 1, 0, 0, pairs=1000),), attempts=attempts
+    )
+    assert [(hot.key, hot.share, hot.task) for hot in hot_keys(view)] == [("'the'", 0.9, 1)]
+
+
+def test_each_kind_of_stage_in_each_step_has_its_own_colour():
+    graph = (
+        "count lines",
+        "number lines",
+        "parse",
+        "build",
+        "superstep 9",
+        "barrier 9",
+        "save 9",
+        "checkpoint 9",
+    )
+    steps = dict.fromkeys([*graph, "restore edges 9", "restore 9", "write", "commit"], "rank")
+    steps |= {"map": "links", "reduce": "links", "map 2": "top", "reduce 2": "top"}
+    stages = tuple(StageView(name, 2, 0, 0, 0, 0, step) for name, step in steps.items())
+    earlier = attempt(0, "a", 0, 1, stage="superstep 0")
+    palette = Palette(JobView("j", "", "running", 0, stages=stages, attempts=(earlier,)))
+    assert len(set(map(palette.colour, steps))) == len(steps)
+    assert palette.label("superstep 0") == palette.label("superstep 9") == "rank: superstep"
 
 
 @pytest.mark.parametrize(
