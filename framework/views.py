@@ -3,8 +3,9 @@
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from framework.plan import HotKey, Load, Metrics, Plan
+from framework.plan import Evidence, HotKey, Load, Metrics, Plan
 
 JobState = Literal["running", "failed", "cancelled", "succeeded"]
 AttemptState = Literal["running", "finished", "failed", "lost", "dropped"]
@@ -88,10 +89,15 @@ class JobView(Struct, frozen=True):
     waiting: tuple[str, ...] = ()  # for resources that no worker has
     holdup: Holdup | None = None
     expired: bool = False  # It has left the history, and only its id and state are known.
+    evidence: Evidence | None = None  # from the task that failed it
 
     @staticmethod
     def at_start(plan: Plan) -> "JobView":
         return JobView(plan.job, plan.name, "running", plan.submitted_at, descriptor=plan.descriptor)
+
+    def as_stored(self) -> "JobView":
+        """Without the user's objects, which no later program could be sure to load."""
+        return replace(self, evidence=self.evidence and replace(self.evidence, objects=b""))
 
     @property
     def has_ended(self) -> bool:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from framework.journal import Journal
 from framework.messages import Envelope, Epoch, Peer, Reply, Send, Watch
 from framework.orders import Printed
+from framework.plan import Evidence
 from framework.printed import Tail
 from framework.roles.followers import Followers
 from framework.roles.store import StoreService
@@ -16,6 +17,7 @@ from framework.views import LAST_OUTPUT, ClusterView, JobView, NodeView, Update
 
 WATCH_S = 0.1
 OUTPUT_LINGER_S = 5.0  # for clients to read the last of it; the journal keeps only the end
+EVIDENCE_JOBS = 16
 
 
 @dataclass(eq=False)
@@ -32,6 +34,7 @@ class StatusService:
         self._output: defaultdict[str, Tail] = defaultdict(Tail)
         self._output_expires: dict[str, float] = {}
         self._ending: dict[str, JobView] = {}  # ended, but not yet safe on every backup
+        self._evidence: dict[str, Evidence] = {}  # of the last jobs to fail, with what the journal leaves out
         self._watchers: list[tuple[float, Envelope, Watch]] = []
 
     def reply(self, request: Envelope, reply: Reply) -> Send:
@@ -43,7 +46,9 @@ class StatusService:
 
     def job_ending(self, view: JobView, now: float) -> bytes:
         """Returns the output to keep with it."""
-        self._ending[view.id] = replace(view, state="running", attempts=())
+        self._ending[view.id] = replace(view, state="running", attempts=(), evidence=None)
+        if view.evidence:
+            self._evidence = dict([*self._evidence.items(), (view.id, view.evidence)][-EVIDENCE_JOBS:])
         self._output_expires[view.id] = now + OUTPUT_LINGER_S
         return self._output[view.id].kept()
 
@@ -78,6 +83,8 @@ class StatusService:
             view = self._ending[watch.job]
         elif ended := self._journal.ended(watch.job):
             view = ended.view if watch.attempts else replace(ended.view, attempts=())
+            if view.evidence and watch.job in self._evidence:
+                view = replace(view, evidence=self._evidence[watch.job])
             if not tail.cursor:
                 tail.add(b"" if watch.cursor > 0 else ended.output)
         elif state := self._journal.state(watch.job):

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from framework.orders import Drop, Release
-from framework.plan import Continue, Finish, Plan, TaskResult
+from framework.plan import Continue, Evidence, Finish, Plan, TaskResult
 from framework.tracker import events
 from framework.tracker.events import Log, Tell, TrackerEffect
 from framework.tracker.job import BadPlan, TrackedJob
@@ -80,13 +80,19 @@ class Lifecycle:
         self.refresh(job, now)
 
     def end(
-        self, job: TrackedJob, state: JobState, now: float, error: str = "", finish: Finish | None = None
+        self,
+        job: TrackedJob,
+        state: JobState,
+        now: float,
+        error: str = "",
+        finish: Finish | None = None,
+        evidence: Evidence | None = None,
     ) -> None:
         self._stop_attempts(job, now)
         del self.jobs[job.plan.job]
         job.review(self._slots.total, now)
         view = job.view(state, attempts=True)
-        view = replace(view, ended_at=now, error=error)
+        view = replace(view, ended_at=now, error=error, evidence=evidence)
         if finish:
             view = replace(view, outcome=finish.outcome, metrics=finish.metrics)
         line = f"{state} after {now - view.submitted_at:.1f} s. {error}".partition("\n")[0].strip()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from framework.orders import Drop
-from framework.plan import Failure
+from framework.plan import Evidence, Failure
 from framework.tracker import events
 from framework.tracker.admission import can_serve
 from framework.tracker.events import CLIENT, Tell, TrackerEffect
@@ -78,7 +78,7 @@ class Recovery:
                 may_return = self.missing or job.takeovers
                 hopeless = faults.stranded_s(task, now) > RETURN_WAIT_S or not may_return
         if failure.kind == "fatal" or hopeless:
-            self._fail(job, failure.attempt.stage, failure.reason, now)
+            self._fail(job, failure.attempt.stage, failure.reason, now, failure.evidence)
             return
         if failure.kind == "crash":
             tries = faults.crashed(task)
@@ -108,13 +108,15 @@ class Recovery:
         elif tracked and tracked.version == failure.attempt.version and job not in self.changed:
             job.enqueue(tracked, task, self.workers)
 
-    def _fail(self, job: TrackedJob, stage: str, error: str, now: float) -> None:
+    def _fail(
+        self, job: TrackedJob, stage: str, error: str, now: float, evidence: Evidence | None = None
+    ) -> None:
         """The heading gets the name of the stage's step, which tasks do not know."""
         if step := stage in job.stages and job.stages[stage].stage.step:
             error = re.sub(
                 r"^Job failed( ?)", lambda old: f'Job failed in step "{step}"{old[1] and ", "}', error
             )
-        self._lifecycle.end(job, "failed", now, error=error)
+        self._lifecycle.end(job, "failed", now, error=error, evidence=evidence)
 
     def lose_blocks(self, job: TrackedJob, failure: Failure) -> None:
         for task_set in job.task_sets.values():
