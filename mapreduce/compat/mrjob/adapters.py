@@ -66,8 +66,7 @@ class DirectReducer(_Direct, Reducer):
 
 
 class DirectCombiner(DirectReducer, CombinesOnce):
-    def reduce(self, key: Any, values: Sequence[Any]) -> Iterator[Pair] | None:
-        return DirectReducer.reduce(self, key, sorted(values) if self._recipe.sorts_values else values)
+    pass
 
 
 class _Spooled(_Adapter):
@@ -116,5 +115,21 @@ class SpooledReducer(_Spooled, Reducer):
 
 
 class SpooledCombiner(SpooledReducer, CombinesOnce):
-    def reduce(self, key: bytes, values: Sequence[bytes]) -> None:
-        super().reduce(key, sorted(values) if self._recipe.sorts_values else values)
+    pass
+
+
+class Sorting(CombinesOnce):
+    """Around a combiner, whose values SORT_VALUES sorts too."""
+
+    def __init__(self, combiner: Reducer) -> None:
+        self._combiner = combiner
+
+    def setup(self) -> None:
+        self._combiner.context = self.context
+        self._combiner.setup()
+
+    def reduce(self, key: Any, values: Sequence[Any]) -> Any:
+        return self._combiner.reduce(key, sorted(values))
+
+    def teardown(self) -> Iterable[Pair] | None:
+        return self._combiner.teardown()

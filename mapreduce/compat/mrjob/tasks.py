@@ -37,7 +37,6 @@ class Recipe:
     jobconf: dict[str, str]
     variables: dict[str, str]
     uploads: Uploads
-    sorts_values: bool
 
 
 class Task(ExitStack):

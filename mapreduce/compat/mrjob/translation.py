@@ -69,6 +69,8 @@ class Translation:
             code: dict[str, Any] = {role: self._adapter(phase) for role, phase in phases.items()}
             if "combiner" in code:
                 code.setdefault("reducer", Reducer())
+                if self._sorts_values:
+                    code["combiner"] = adapters.Sorting(code["combiner"])
             source = MapReduce(
                 source,
                 **code,
@@ -94,7 +96,6 @@ class Translation:
             self._jobconfs[phase.step],
             dict(self._job.options.cmdenv),
             self._uploads,
-            self._sorts_values,
         )
         return (_SPOOLED if self._is_spooled(phase) else _DIRECT)[phase.role](recipe)
 
