@@ -64,7 +64,7 @@ cdef class Loop:
         cdef Py_ssize_t index = 0
         if emitted is None:
             return 0
-        if type(emitted) is GeneratorType:
+        if type(emitted) is GeneratorType or type(emitted) is JsonPairs:
             self.pending = emitted
         elif self.is_reducer:
             self.out.add_pair((key, emitted))

@@ -335,3 +335,19 @@ class ArrowPairs:
 def arrow_lines(
     rows: int, columns: list[ArrowColumn], gaps: list[bytes], treatments: bytes, spell: Callable[[Any], bytes]
 ) -> bytes: ...
+
+@final
+class JsonTrip:
+    def __init__(
+        self,
+        dumps: Callable[[Any], str],
+        loads: Callable[[str], Any],
+        quick_loads: Callable[[str], Any],
+        refused: Callable[[Exception, object], None],
+        *,
+        as_text: bool,
+    ) -> None: ...
+    def send(self, pairs: Iterable[tuple[Any, Any]]) -> Iterator[tuple[str, Any]]: ...
+    def receive(self, key: str, value: Any) -> tuple[Any, Any]: ...
+    def receive_group(self, key: str, values: Iterable[Any]) -> tuple[Any, Iterator[Any]]: ...
+    def value_of(self, text: str) -> Any: ...

@@ -29,15 +29,14 @@ class _Adapter(Code):
 class _Direct(_Adapter):
     def setup(self) -> None:
         self._task = task = Task(self._recipe, self.context)
-        self._function, self._read, self._write = task.function, task.read, task.write
-        self._incoming, self._send = self._recipe.incoming, self._recipe.outgoing.send
+        self._function, self._incoming, self._send = task.function, task.incoming, task.send
         # The pairs of `_init` go out with the first record's, and then this is None.
         self._early: Iterator[Pair] | None = task.start()
 
     def _after_early(self, key: Any, value: Any) -> Iterator[Pair]:
         early, self._early = self._early, None
         yield from early or ()
-        yield from self._send(self._function(key, value) or (), self._write)
+        yield from self._send(self._function(key, value) or ())
 
     def teardown(self) -> Iterator[Pair]:
         with self._task:
@@ -48,21 +47,21 @@ class _Direct(_Adapter):
 class DirectMapper(_Direct, Mapper):
     def map(self, key: Any, value: Any) -> Iterator[Pair] | None:
         if self._incoming:
-            key, value = self._incoming.receive(key, value, self._read)
+            key, value = self._incoming.receive(key, value)
         if self._early:
             return self._after_early(key, value)
         pairs = self._function(key, value)
-        return self._send(pairs, self._write) if pairs else None
+        return self._send(pairs) if pairs else None
 
 
 class DirectReducer(_Direct, Reducer):
     def reduce(self, key: Any, values: Sequence[Any]) -> Iterator[Pair] | None:
         assert self._incoming
-        key, own_values = self._incoming.receive_group(key, values, self._read)
+        key, own_values = self._incoming.receive_group(key, values)
         if self._early:
             return self._after_early(key, own_values)
         pairs = self._function(key, own_values)
-        return self._send(pairs, self._write) if pairs else None
+        return self._send(pairs) if pairs else None
 
 
 class DirectCombiner(DirectReducer, CombinesOnce):
@@ -101,7 +100,7 @@ class _Spooled(_Adapter):
 
         with task.blamed(role, lambda: f"the line {short_repr(line.rstrip().decode(errors='replace'))}"):
             for key, value in pairs() if role == "mapper" else groups():
-                yield from self._recipe.outgoing.send(task.function(key, value) or (), task.write)
+                yield from task.send(task.function(key, value) or ())
 
 
 class SpooledMapper(_Spooled, Mapper):

@@ -112,7 +112,7 @@ class InputCopies(Reader):
 
 
 class OutputLines(Writer):
-    """Takes the pairs of a LineWire."""
+    """Takes pairs as `Wire.LINES` has them."""
 
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         stream.writelines(map(as_lines, batches))

@@ -58,7 +58,9 @@ class Task(ExitStack):
         job._mr_task = self
         type(job).__init__(job)  # with no arguments, as mrjob's tasks do
         self._step = job.steps()[number]
-        self.read, self.write = job.pick_protocols(number, role)
+        self.read, write = job.pick_protocols(number, role)
+        self.send = self._recipe.outgoing.open(self.read, write).send
+        self.incoming = self._recipe.incoming and self._recipe.incoming.open(self.read, write)
         self.function: Callable[[Any, Any], Iterable[Pair] | None] = (
             self._step[role] or self._step[f"{role}_raw"] or (_same_pair if role == "mapper" else _each_pair)
         )
@@ -118,7 +120,7 @@ class Task(ExitStack):
         """Those of `_init` or `_final`, ready to be sent."""
         if function := self._step[name := self._phase.role + form]:
             with self.blamed(name):
-                yield from self._recipe.outgoing.send(function() or (), self.write)
+                yield from self.send(function() or ())
 
     def start(self) -> Iterator[Pair]:
         """Runs `_init`. If it yields very much, the rest of it runs as its pairs are taken."""

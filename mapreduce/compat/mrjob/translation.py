@@ -14,7 +14,7 @@ from mapreduce.compat.mrjob.formats import InputCopies, InputLines, OutputLines
 from mapreduce.compat.mrjob.phases import Phase, phases_of
 from mapreduce.compat.mrjob.tasks import Recipe
 from mapreduce.compat.mrjob.uploads import Uploads
-from mapreduce.compat.mrjob.wires import JsonWire, LineWire, SortedJsonWire, Wire
+from mapreduce.compat.mrjob.wires import Wire
 from mapreduce.config import MOST_PARTITIONS, MapReduce, Reducer
 from mapreduce.errors import JobFailed
 from mapreduce.formats.reader import Reader
@@ -74,6 +74,7 @@ class Translation:
             source = MapReduce(
                 source,
                 **code,
+                name=f"step {number + 1}" if self.steps[1:] else None,
                 reader=None if number else self._reader(),
                 partitions=self._partitions(phases.get("reducer")),
                 sort_values=self._sorts_values and "reducer" in phases,
@@ -86,7 +87,7 @@ class Translation:
 
     def _adapter(self, phase: Phase) -> object:
         index = self._phases.index(phase)
-        incoming = self._wire_after(index - 1) if index else None if self._reader_decodes() else LineWire()
+        incoming = self._wire_after(index - 1) if index else None if self._reader_decodes() else Wire.LINES
         recipe = Recipe(
             type(self._job),
             self._job._mr_args,
@@ -110,12 +111,12 @@ class Translation:
         first = index - (phases[index].role == "combiner")
         last = next((at for at in range(index + 1, len(phases)) if phases[at].role != "combiner"), None)
         if last is None or phases[first].command or any(map(self._is_spooled, phases[first + 1 : last + 1])):
-            return LineWire()
+            return Wire.LINES
         writes = [self._protocols[phase][1] for phase in phases[first:last]]
         reads = [self._protocols[phase][0] for phase in phases[first + 1 : last + 1]]
         if {*writes, *reads} != {protocol.JSONProtocol}:
-            return LineWire()
-        return SortedJsonWire() if self._sorts_values else JsonWire()
+            return Wire.LINES
+        return Wire.JSON_TEXT if self._sorts_values else Wire.JSON
 
     def _reader(self) -> Reader:
         if self.steps[0]["mapper_raw"]:

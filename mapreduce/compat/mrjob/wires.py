@@ -4,31 +4,45 @@ In mrjob they travel as lines, which are grouped and sorted by their bytes up to
 our steps pairs that group, sort and read back as those lines would.
 """
 
+import json
 from collections.abc import Callable, Iterable, Iterator
-from json.encoder import encode_basestring_ascii
-from typing import Any, Protocol
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import chain
+from typing import Any
 
-from mapreduce.compat.mrjob.jsontext import UNCHANGED, dumps, loads, read_back
+import msgspec
+
+from mapreduce.compat.mrjob.api.protocol import json_text
 from mapreduce.config import Pair
+from mapreduce.core.native import JsonTrip
 
 Read = Callable[[bytes], Pair]
 Write = Callable[[Any, Any], bytes]
 
 
-class Wire(Protocol):
-    """`read` and `write` are those of the script's protocols."""
+class Wire(Enum):
+    LINES = auto()  # for any protocol or command
+    JSON = auto()  # for JSONProtocol at both ends, with no line in between
+    JSON_TEXT = auto()  # the same with values as their JSON, which is what SORT_VALUES compares
 
-    def send(self, pairs: Iterable[Pair], write: Write) -> Iterator[Pair]: ...
+    def open(self, read: Read, write: Write) -> "LineTrip | JsonTrip":
+        """`read` and `write` are those of the script's protocols."""
+        if self is Wire.LINES:
+            return LineTrip(read, write)
+        quick_loads = msgspec.json.Decoder().decode  # It refuses NaN, infinity and lone surrogates.
+        return JsonTrip(json_text, json.loads, quick_loads, _note_yield, as_text=self is Wire.JSON_TEXT)
 
-    def receive(self, key: Any, value: Any, read: Read) -> Pair: ...
 
-    def receive_group(self, key: Any, values: Iterable[Any], read: Read) -> tuple[Any, Iterator[Any]]: ...
+@dataclass
+class LineTrip:
+    """A pair travels as its line, under the bytes before that line's first tab."""
 
+    read: Read
+    write: Write
 
-class LineWire:
-    """For any protocol or command. The value is the whole line."""
-
-    def send(self, pairs: Iterable[Pair], write: Write) -> Iterator[Pair]:
+    def send(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
+        write = self.write
         try:
             for key, value in pairs:
                 line = write(key, value)
@@ -42,62 +56,18 @@ class LineWire:
             _note_yield(error, pairs)
             raise
 
-    def receive(self, key: bytes, value: bytes, read: Read) -> Pair:
-        return read(value.rstrip(b"\r"))
+    def receive(self, key: bytes, line: bytes) -> Pair:
+        return self.read(line.rstrip(b"\r"))
 
-    def receive_group(self, key: bytes, values: Iterable[bytes], read: Read) -> tuple[Any, Iterator[Any]]:
-        pairs = (read(line.rstrip(b"\r")) for line in values)
+    def receive_group(self, key: bytes, lines: Iterable[bytes]) -> tuple[Any, Iterator[Any]]:
+        pairs = (self.read(line.rstrip(b"\r")) for line in lines)
         own_key, first = next(pairs)
-
-        def own_values() -> Iterator[Any]:
-            yield first
-            yield from (value for _, value in pairs)
-
-        return own_key, own_values()
+        return own_key, chain([first], (value for _, value in pairs))
 
 
 def keyed(lines: Iterable[bytes]) -> Iterator[Pair]:
-    """Lines without their ends, as pairs of a LineWire."""
+    """Lines without their ends, as they travel."""
     return ((line.partition(b"\t")[0], line) for line in lines)
-
-
-class JsonWire:
-    """For JSONProtocol at both ends. The key is its JSON, and the value is as the reader would find it."""
-
-    def send(self, pairs: Iterable[Pair], write: Write) -> Iterator[Pair]:
-        try:
-            for key, value in pairs:
-                yield (
-                    encode_basestring_ascii(key) if type(key) is str else dumps(key),
-                    value if type(value) in UNCHANGED else read_back(value),
-                )
-        except Exception as error:
-            _note_yield(error, pairs)
-            raise
-
-    def receive(self, key: str, value: Any, read: Read) -> Pair:
-        return loads(key), value
-
-    def receive_group(self, key: str, values: Iterable[Any], read: Read) -> tuple[Any, Iterator[Any]]:
-        return loads(key), iter(values)
-
-
-class SortedJsonWire:
-    """The value is its JSON too, since that is what SORT_VALUES compares."""
-
-    def send(self, pairs: Iterable[Pair], write: Write) -> Iterator[Pair]:
-        try:
-            for key, value in pairs:
-                yield dumps(key), dumps(value)
-        except Exception as error:
-            _note_yield(error, pairs)
-            raise
-
-    def receive(self, key: str, value: str, read: Read) -> Pair:
-        return loads(key), loads(value)
-
-    def receive_group(self, key: str, values: Iterable[str], read: Read) -> tuple[Any, Iterator[Any]]:
-        return loads(key), map(loads, values)
 
 
 def _note_yield(error: Exception, pairs: object) -> None:

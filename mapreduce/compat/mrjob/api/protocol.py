@@ -3,11 +3,26 @@
 import json
 import pickle
 from collections.abc import Callable
-from typing import Any
+from json.encoder import c_make_encoder, encode_basestring_ascii  # type: ignore[attr-defined]
+from typing import Any, NoReturn
 
-from mapreduce.compat.mrjob import jsontext
 from mapreduce.compat.mrjob.api.py2 import to_unicode
 from mapreduce.compat.mrjob.api.util import safeeval
+
+
+def _refuse(value: object) -> NoReturn:
+    raise TypeError(
+        f"Object of type {type(value).__name__} is not JSON serializable. "
+        "Convert it, or choose another protocol, such as PickleProtocol."
+    )
+
+
+_json_pieces = c_make_encoder(None, _refuse, encode_basestring_ascii, None, ": ", ", ", False, False, True)
+
+
+def json_text(value: Any) -> str:
+    """As `json.dumps`, which spends most of its time on making an encoder for each call."""
+    return encode_basestring_ascii(value) if type(value) is str else "".join(_json_pieces(value, 0))
 
 
 class _Cells:
@@ -19,7 +34,7 @@ class _Cells:
 
 class _Json(_Cells):
     def _dumps(self, value: Any) -> bytes:
-        return jsontext.dumps(value).encode()
+        return json_text(value).encode()
 
     def _loads(self, cell: bytes) -> Any:
         return json.loads(cell.decode())
