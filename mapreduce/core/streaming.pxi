@@ -14,6 +14,12 @@ cdef struct KeyPart:  # as `sort -k` names it: fields and characters count from 
     bint reverse
 
 
+cdef struct CutLine:  # It waits while its slot in the writer's table is fetched from memory.
+    Span line
+    Span key
+    uint32_t digest
+
+
 cdef inline bint take_field(Span* rest, Span separator, Span* field) noexcept:
     """Takes the field and its separator. False if there is none: the field is then all that was left."""
     cdef Span after = rest[0]
@@ -130,21 +136,22 @@ cdef class StreamingCodec:
 
     def encode(self, bytes text not None, Writer writer not None):
         """Adds a record for each line."""
-        cdef Record record = Record(Span(NULL, 0), Span(NULL, 0), Span(NULL, 0), 1)
-        cdef Span line, key, rest = span_of(text)
-        cdef uint64_t digest
-        cdef Slot* slot
+        cdef Span rest = span_of(text)
+        cdef CutLine[QUEUE_RECORDS] queue
+        cdef CutLine* last
+        cdef size_t index, queued
         while rest.size:
-            line = take_line(&rest)
-            key = self.cutter.key_in(line)
-            self.fill(&record, line, key)
-            digest = <uint32_t>hash_of(record.form)
-            slot = &writer.slots[digest & writer.slot_mask]
-            if holds(slot, record.form):
-                writer.add_to(slot, &record)
-            else:
-                writer.add_new(slot, &record, digest | self.leading_to_partition(key, writer.buffers.size()))
-            writer.pairs += 1
+            queued = 0
+            while rest.size and queued < QUEUE_RECORDS:
+                last = &queue[queued]
+                last.line = take_line(&rest)
+                last.key = self.cutter.key_in(last.line)
+                last.digest = <uint32_t>hash_of(last.key)
+                prefetch(&writer.slots[last.digest & writer.slot_mask])
+                queued += 1
+            for index in range(queued):
+                self.add(&queue[index], writer)
+            writer.pairs += queued
 
     def decode(self, Stream stream not None, size_t chunk_bytes):
         """Yields the stream's lines, about so many bytes at a time."""
@@ -167,16 +174,23 @@ cdef class StreamingCodec:
             release(&out)
             release(&line)
 
-    cdef inline int fill(self, Record* record, Span line, Span key) except -1:
+    cdef inline int add(self, CutLine* cut, Writer writer) except -1:
+        self.fill(cut.line, cut.key)
+        cdef Record record = Record(filled(&self.form), Span(NULL, 0), filled(&self.value), 1)
+        cdef Slot* slot = &writer.slots[cut.digest & writer.slot_mask]
+        if holds(slot, record.form):
+            return writer.add_to(slot, &record)
+        cdef uint64_t upper_half = self.leading_to_partition(cut.key, writer.buffers.size())
+        return writer.add_new(slot, &record, upper_half | cut.digest)
+
+    cdef inline int fill(self, Span line, Span key) except -1:
         cdef size_t index
         self.form.size = self.value.size = 0
         for index in range(self.sorted_by.size()):
             self.put_part(key, &self.sorted_by[index])
         put_varint(&self.value, self.form.size)
         put_collated(&self.form, key)
-        self.cutter.put_value(&self.value, line, key)
-        record.form, record.value = filled(&self.form), filled(&self.value)
-        return 0
+        return self.cutter.put_value(&self.value, line, key)
 
     cdef int put_part(self, Span key, KeyPart* part) except -1:
         """A key that lacks the part comes first."""

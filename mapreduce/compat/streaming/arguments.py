@@ -4,16 +4,14 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
-from xml.etree import ElementTree
 
 from mapreduce.errors import JobFailed
 
-_FLAGS = ("lazyOutput", "verbose")
-_SINGLE = ("output", "mapper", "combiner", "reducer", "numReduceTasks", "partitioner", "inputformat")
-_SINGLE += ("outputformat", "inputreader", "io", "fs", "dfs", "jt", "mapdebug", "reducedebug")
-_REPEATED = ("input", "file", "files", "cacheFile", "archives", "cacheArchive", "cmdenv", "D", "jobconf")
-_REPEATED += ("conf", "libjars")
+_FLAGS = {"lazyOutput", "verbose"}
+_SINGLE = {"output", "mapper", "combiner", "reducer", "numReduceTasks", "partitioner", "inputformat"}
+_SINGLE |= {"outputformat", "inputreader", "io", "fs", "dfs", "jt", "mapdebug", "reducedebug"}
+_REPEATED = {"input", "file", "files", "cacheFile", "archives", "cacheArchive", "cmdenv", "D", "jobconf"}
+_REPEATED |= {"conf", "libjars"}
 _WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 _QUOTED = re.compile(r"""(['"])(.*?)\1""", re.DOTALL)
 
@@ -41,7 +39,7 @@ class Arguments:
 
 
 def _options(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    known, remaining, name = (*_FLAGS, *_SINGLE, *_REPEATED), iter(words), ""
+    known, remaining, name = _FLAGS | _SINGLE | _REPEATED, iter(words), ""
     for word in remaining:
         if not word.startswith("-"):
             if name not in _REPEATED:
@@ -50,6 +48,8 @@ def _options(words: Sequence[str]) -> Iterator[tuple[str, str]]:
             continue
         name, has_value, value = re.sub("^-D(?=.)", "-D=", word).lstrip("-").partition("=")
         if name not in known:
+            from difflib import get_close_matches
+
             hints = "".join(f" Did you mean -{close}?" for close in get_close_matches(name, known, 1))
             raise JobFailed(f"There is no option -{name}.{hints}")
         if not has_value and not (value := "true" if name in _FLAGS else next(remaining, "")):
@@ -65,6 +65,8 @@ def assignment(text: str, option: str) -> tuple[str, str]:
 
 
 def _configuration(path: str) -> list[tuple[str, str]]:
+    from xml.etree import ElementTree
+
     try:
         found = ElementTree.parse(path).iter("property")
     except (OSError, ElementTree.ParseError) as error:

@@ -1,8 +1,6 @@
 """The files and archives that a job's commands find in their working folder."""
 
 import os
-import tarfile
-import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -48,22 +46,25 @@ def unpacked(archive: InputFile, task: TaskContext) -> Path:
     with lock(folder.with_suffix(".lock")):
         if not folder.exists():
             (new := task.scratch / "unpacked").mkdir()
-            try:
-                _unpack(fetch(archive, task), new)
-            except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
-                reason = str(error).partition("\n")[0].rstrip(":")
-                raise TaskError(f"Job failed: cannot unpack {archive.location}: {reason}.") from None
+            _unpack(fetch(archive, task), new, archive.location)
             new.rename(folder)
     return folder
 
 
-def _unpack(path: Path, folder: Path) -> None:
-    if tarfile.is_tarfile(path):
-        # A packed environment links to its Python by an absolute path, which the "data" filter refuses.
-        with tarfile.open(path) as tar:
-            tar.extraction_filter = getattr(tarfile, "tar_filter", None)  # new in Python 3.11.4
-            tar.extractall(folder)
-        return
-    with zipfile.ZipFile(path) as archive:
-        for member in archive.infolist():
-            os.chmod(archive.extract(member, folder), 0o700)  # zipfile drops the mode of a program.
+def _unpack(path: Path, folder: Path, name: str) -> None:
+    import tarfile
+    import zipfile
+    import zlib
+
+    try:
+        if tarfile.is_tarfile(path):
+            with tarfile.open(path) as tar:
+                # A packed environment links to its Python by an absolute path, which "data" would refuse.
+                tar.extraction_filter = getattr(tarfile, "tar_filter", None)  # new in Python 3.11.4
+                tar.extractall(folder)
+            return
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                os.chmod(archive.extract(member, folder), 0o700)  # zipfile drops the mode of a program.
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise TaskError(f"Job failed: cannot unpack {name} as a tar or zip file: {error}.") from None

@@ -112,7 +112,6 @@ class StreamingJob:
         listed = [*arguments.all("archives", "cacheArchive"), conf.text("mapreduce.job.cache.archives")]
         archives = linked(_paths(listed), builder)
         of_job = {
-            "mapreduce.job.id": f"job_local_{builder.job}",
             "mapreduce.job.name": builder.name,
             "mapreduce.job.maps": splits,
             "mapreduce.job.reduces": self._reducers,

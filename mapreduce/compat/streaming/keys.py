@@ -54,7 +54,8 @@ def output_cut(conf: JobConf, phase: str, joiner: bytes) -> Cut:
 
 def key_order(conf: JobConf) -> KeyOrder:
     """As in Hadoop, the options of a class count only if the job uses that class."""
-    sorted_by = partitioned_by = ()
+    sorted_by: tuple[KeyPart, ...] = ()
+    partitioned_by: tuple[KeyPart, ...] = ()
     if comparator := conf.text("mapreduce.job.output.key.comparator.class"):
         if hadoop_class(comparator) != "KeyFieldBasedComparator":
             refuse(f"The comparator {comparator}", "KeyFieldBasedComparator is.")

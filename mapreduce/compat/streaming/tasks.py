@@ -61,6 +61,7 @@ class Command:
 def _of_task(kind: str, number: int, task: TaskContext) -> Properties:
     name = f"local_{task.attempt.job}_{kind}_{number:06}"
     return {
+        "mapreduce.job.id": f"job_local_{task.attempt.job}",
         "mapreduce.task.ismap": str(kind == "m").lower(),
         "mapreduce.task.partition": number,
         "mapreduce.task.id": f"task_{name}",

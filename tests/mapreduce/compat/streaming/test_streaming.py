@@ -16,7 +16,8 @@ from tests.support.programs import write
 LIB = "org.apache.hadoop.mapred.lib"
 WORDS = """awk '{ for (i = 1; i <= NF; i++) print $i "\\t1" }'"""
 SUM = """#!/bin/sh
-exec awk -F'\t' '$1 != key { if (NR > 1) print key "\t" n; key = $1; n = 0 } { n += $2 } END { print key "\t" n }'
+exec awk -F'\t' '$1 != key { if (NR > 1) print key "\t" n; key = $1; n = 0 }
+{ n += $2 } END { print key "\t" n }'
 """
 ADDRESSES = "11.12.1.2\n11.14.2.3\n11.11.4.1\n11.12.1.1\n11.14.2.2\n"
 DOTTED = ("-D", "stream.map.output.field.separator=.", "-D", "map.output.key.field.separator=.")
