@@ -24,6 +24,7 @@ from mapreduce.storage.side import SideFiles
 CHUNK_BYTES = 1 << 16
 PIPE_BYTES = 1 << 18  # A larger pipe saves switches between the two processes.
 _COUNTER = re.compile(r"reporter:counter:([^,]*),([^,]*),\s*([-+]?[0-9]{1,19})\s*")
+_NEVER_FORGIVEN = 126  # From this status on, a command could not be started or was killed.
 _STATUS = "reporter:status:"
 
 
@@ -140,8 +141,7 @@ class Pipe(ExitStack):
 
     def _check(self, statuses: tuple[int, ...]) -> None:
         status = self._script.failure(statuses, silent=not self._stderr.stat().st_size)
-        # A command that the system killed is tried again, whatever else is forgiven.
-        if not status or (self._may_fail and status < 128):
+        if not status or (self._may_fail and max(statuses) < _NEVER_FORGIVEN):
             sys.stderr.writelines(self._read_stderr())
             return
         said = ""

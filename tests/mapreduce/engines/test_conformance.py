@@ -13,6 +13,7 @@ import pytest
 from mapreduce import Items, JobFailed, Mapper, MapReduce, Sorted, TableMapper, mapreduce
 from mapreduce.cli.main import main
 from mapreduce.client import history
+from mapreduce.compat.streaming.job import StreamingJob
 from mapreduce.graph import AdjacencyList, GraphJob, VertexProgram
 from mapreduce.reducers import Aggregate, Distinct, Mean, Quantiles, Sum, Top
 from tests.support.programs import parts, rows, write
@@ -151,6 +152,17 @@ def test_a_shell_job_with_a_script(arguments, other, monkeypatch, capfdbinary):
     assert {word: int(count) for count, word in map(str.split, printed[1].decode().splitlines())} == Counter(
         WORDS
     )
+
+
+def test_a_streaming_job_with_a_script(other):
+    write("scripts/words.sh", "echo reporter:counter:Runs,$NAME,1 >&2\ntr ' ' '\\n'\n")
+    job = ["-input", "in", "-files", "scripts/words.sh#w", "-cmdenv", "NAME=map", "-numReduceTasks", "3"]
+    job += ["-mapper", "sh w", "-reducer", "uniq -c"]
+    for output, cluster in (("expected", "inline"), ("out", other)):
+        assert mapreduce(StreamingJob([*job, "-output", output]), cluster).counters == {"Runs.map": 2}
+    assert parts("out") == parts("expected")
+    lines = [line.split() for path in Path("out").glob("part-*") for line in path.read_text().splitlines()]
+    assert sorted((word, int(count)) for count, word in lines) == sorted(Counter(WORDS).items())
 
 
 def test_items_side_files_printing_and_a_result_with_no_folder(other, capsys):

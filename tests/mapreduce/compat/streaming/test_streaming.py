@@ -227,6 +227,7 @@ def test_a_status_may_be_forgiven(streaming):
     [
         (("-mapper", "sh -c 'echo oops >&2; exit 3'"), ("map, at in/a", "status 3", "oops")),
         (("-combiner", "no_such_command"), ("combine, at in/a", "not found")),
+        (("-Dstream.non.zero.exit.is.failure=false", "-mapper", "no_such_command"), ("not found",)),
         (("-reducer", "false | cat"), ("reduce, at partition 0", "`false | cat`")),
         (("-mapper", "sh -c 'echo oops >&2; kill -9 $$'"), ("map, at in/a", "4 tries", "SIGKILL", "oops")),
         (("-reducer", "aggregate"), ("at key 'a'", "LongValueSum:")),

@@ -1,0 +1,69 @@
+"""On the client: a job's mapper, combiner and reducer, with the files and variables that they get."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import PurePosixPath
+
+from mapreduce.commands.dependencies import prepare
+from mapreduce.compat.streaming.arguments import Arguments, assignment, for_bash, paths_in
+from mapreduce.compat.streaming.files import linked
+from mapreduce.compat.streaming.jobconf import JobConf, as_variables, hadoop_class, refuse
+from mapreduce.compat.streaming.tasks import Command
+from mapreduce.errors import JobFailed
+from mapreduce.planning.builder import PlanBuilder
+from mapreduce.storage.side import SideFiles
+
+_JAVA_CLASS = re.compile(r"([a-z]\w*\.){2,}[A-Z][\w$]+")
+_IDENTITIES = ("IdentityMapper", "IdentityReducer")
+
+
+class Commands:
+    def __init__(self, arguments: Arguments, conf: JobConf, *, reduces: bool) -> None:
+        self._arguments, self._conf = arguments, conf
+        self._may_fail = not conf.flag("stream.non.zero.exit.is.failure", default=True)
+        self.aggregates = arguments.one("reducer") == "aggregate"
+        self._texts: dict[str, str] = {}  # by role, for those that need a process
+        for role in ("mapper", "combiner", "reducer") if reduces else ("mapper",):
+            text = arguments.one(role, _IDENTITIES[0]).strip()
+            if hadoop_class(text) in _IDENTITIES or (
+                self.aggregates and role != "mapper" and text == "aggregate"
+            ):
+                continue
+            if _JAVA_CLASS.fullmatch(text) or text == "aggregate":
+                refuse(f"-{role} {text}", "Give a command in place of a Java class.")
+            if not text:
+                raise JobFailed(f"-{role} needs a command.")
+            self._texts[role] = text
+
+    def prepare(self, builder: PlanBuilder, of_job: Mapping[str, object]) -> dict[str, Command]:
+        """By role. `of_job` has the properties that are only known by now."""
+        arguments, conf = self._arguments, self._conf
+        listed = [*arguments.all("files", "cacheFile"), conf.text("mapreduce.job.cache.files")]
+        files = linked([*arguments.all("file"), *_paths(listed)], builder)
+        listed = [*arguments.all("archives", "cacheArchive"), conf.text("mapreduce.job.cache.archives")]
+        archives = linked(_paths(listed), builder)
+        links, commands = files.keys() | archives, {}
+        for role, text in self._texts.items():
+            # A file that is sent along goes before a program, or a local file, of the same name.
+            script = prepare("./" * (text.split()[0] in files) + for_bash(text), (), builder)
+            named = {name: file for name, file in script.files.files.items() if not _is_among(name, links)}
+            script = replace(script, command=text, files=SideFiles(named | files))
+            variables = as_variables({**conf.properties, **of_job}) | self._variables(role)
+            commands[role] = Command(script, variables, archives, self._may_fail)
+        return commands
+
+    def _variables(self, role: str) -> dict[str, str]:
+        name = "mapreduce.reduce.env" if role == "reducer" else "mapreduce.map.env"
+        listed = self._conf.text(name, self._conf.text("mapred.child.env")).split(",")
+        return dict([*(assignment(text, name) for text in listed if text), *self._arguments.pairs("cmdenv")])
+
+
+def _paths(texts: Sequence[str]) -> list[str]:
+    return [path for text in texts for path in chain.from_iterable(paths_in(text))]
+
+
+def _is_among(name: str, links: Collection[str]) -> bool:
+    path = PurePosixPath(name)
+    return any(str(each) in links for each in (path, *path.parents))
