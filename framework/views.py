@@ -14,6 +14,11 @@ OUTLIER_FACTOR = 3  # A task stands out with so many times its stage's median, i
 _MINOR_STAGES = ("count", "number", "sample", "bound", "barrier", "checkpoint", "save", "restore", "commit")
 
 
+def is_minor(stage: str) -> bool:
+    """Whether it only prepares or concludes the work of other stages."""
+    return stage.partition(" ")[0] in _MINOR_STAGES
+
+
 class AttemptView(Struct, array_like=True):
     id: str
     stage: str
@@ -49,8 +54,7 @@ class StageView(Struct, frozen=True):
 
     @property
     def is_minor(self) -> bool:
-        """Whether it only prepares or concludes the work of other stages."""
-        return self.name.partition(" ")[0] in _MINOR_STAGES
+        return is_minor(self.name)
 
     @property
     def fraction_done(self) -> float:

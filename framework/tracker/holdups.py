@@ -6,7 +6,7 @@ from statistics import median_low
 
 from framework.errors import printable
 from framework.plan import Stage, Task
-from framework.views import OUTLIER_FACTOR, AttemptView, Holdup
+from framework.views import OUTLIER_FACTOR, AttemptView, Holdup, is_minor
 
 MIN_S = 2.0
 MIN_SHARE = 0.2  # of the job's time
@@ -25,7 +25,7 @@ def find_holdup(
     if slots < 2 or elapsed_s < MIN_S:  # With one slot, no other waits.
         return None
     by_stage: defaultdict[str, dict[int, AttemptView]] = defaultdict(dict)
-    for attempt in attempts:
+    for attempt in (attempt for attempt in attempts if not is_minor(attempt.stage)):
         tasks = by_stage[attempt.stage]
         is_first = attempt.task not in tasks or tasks[attempt.task].state in ("failed", "lost")
         if is_first or attempt.state == "finished":

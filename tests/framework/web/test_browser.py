@@ -157,9 +157,8 @@ def test_output_follows_its_end_but_stays_put_while_it_is_read(page, master):
     expect(output).to_contain_text("line 199\nline 200")
     assert output.evaluate("box => box.scrollHeight - box.scrollTop - box.clientHeight") < 2
 
-    output.evaluate(
-        "box => { box.scrollTop = 50; getSelection().setBaseAndExtent(box.firstChild, 7, box.firstChild, 13) }"
-    )
+    output.evaluate("box => box.scrollTo(0, 50)")
+    output.evaluate("box => getSelection().setBaseAndExtent(box.firstChild, 7, box.firstChild, 13)")
     master.jobs = [made_up_job(metrics=Metrics({"a section above it": 1}))]
     show(0, 300)
     expect(output).to_contain_text("line 300")
