@@ -33,7 +33,8 @@ def failure(
     """`said` is the end of its stderr, and `place` is like "map, at logs/march.txt"."""
     said = f"\n{said}".rstrip()
     if _KILLED in statuses:
-        return TaskKilled(f"`{command}` was killed by SIGKILL, as happens when memory runs out{said}")
+        cause = f"`{command}` was killed by SIGKILL in {place}, as happens when memory runs out"
+        return TaskKilled(cause + said)
     theirs = status == _NOT_FOUND or any(os.strerror(number) in said for number in _DISK_FULL)
     on_worker = f" (worker {worker})" if worker else ""
     kind = WorkerFault if theirs else TaskError
