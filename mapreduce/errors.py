@@ -2,12 +2,25 @@
 
 import sys
 from types import TracebackType
+from typing import Any
 
 SKIP_HINT = "To pass over such lines, set skip_bad_records."
 
 
 class JobFailed(Exception):
     """The job could not start or did not succeed. The message says what failed, where, and what to do."""
+
+    # Each is None where the failure has no such thing.
+    path: str | None = None  # of the input file
+    line: int | None = None  # or the number of the row or item, from 1
+    key: Any = None
+    record: Any = None  # its text in the file, or else the value that the mapper got
+    original: BaseException | None = None  # a copy of what the user's code raised
+    shown = False  # It is on stderr already.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without `original`, so that it can always pass from one process to another."""
+        return type(self), self.args, vars(self) | {"original": None}
 
     def _render_traceback_(self) -> list[str]:
         # IPython shows this in place of a traceback.
@@ -25,6 +38,33 @@ class NoMatch(JobFailed):
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C, after the job has been cancelled."""
 
+    def _render_traceback_(self) -> list[str]:
+        return ["Interrupted."]
+
+
+class Located(str):
+    """Text about a place in the input, such as an error's message, with the facts that JobFailed gives.
+
+    Those are `path`, `line`, `key`, and `record` or, if that is costly, a function `read_record`.
+    """
+
+    facts: dict[str, Any]
+
+
+def located(text: str, about: str = "", **facts: Any) -> Located:
+    """The facts of `about`, a place that the text mentions, come before those that are given."""
+    result = Located(text)
+    result.facts = facts | facts_of(about)
+    return result
+
+
+def in_file(path: str | None, place: str, **facts: Any) -> Located:
+    return located(f"{path or ''} {place}".strip(), place, path=path, **facts)
+
+
+def facts_of(text: object) -> dict[str, Any]:
+    return text.facts if isinstance(text, Located) else {}
+
 
 _previous_hook = None
 
@@ -38,7 +78,8 @@ def show_without_traceback() -> None:
 
 def _hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
     if isinstance(error, JobFailed):
-        print(error, file=sys.stderr)
+        if not error.shown:
+            print(error, file=sys.stderr)
     elif isinstance(error, Interrupted):
         if not (hasattr(sys, "ps1") or sys.flags.inspect):
             sys.exit(130)
