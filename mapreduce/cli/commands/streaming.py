@@ -6,7 +6,7 @@ from mapreduce import mapreduce
 
 
 @click.command(add_help_option=False, context_settings={"ignore_unknown_options": True})
-@click.argument("options", nargs=-1, type=click.UNPROCESSED)
+@click.argument("options", nargs=-1, type=click.UNPROCESSED, metavar="")
 @click.pass_context
 def streaming(context: click.Context, options: tuple[str, ...]) -> None:
     """Run a Hadoop Streaming job, with Hadoop's own options.

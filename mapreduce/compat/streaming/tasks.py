@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -92,7 +93,13 @@ class Mapper:
 
     def _read(self, split: Split, task: TaskContext) -> Chunks:
         task.stats["input_bytes"] += split.end - split.start
-        for text in map(self.input_cut.cutter().rejoin, read_lines(split, CHUNK_BYTES, task)):
+        chunks = map(self.input_cut.cutter().rejoin, read_lines(split, CHUNK_BYTES, task))
+        for number, text in enumerate(chunks):
+            if not (number or split.start) and (b"\r" in text or text.startswith(BOM_UTF8)):
+                task.notes.append(
+                    f"{split.file.name} has carriage returns or a byte order mark. "
+                    "The mapper gets them, where Hadoop would take them out."
+                )
             task.stats["records_read"] += count_line_feeds(text)
             yield text
 

@@ -76,6 +76,13 @@ def test_bytes_pass_unchanged_and_values_keep_their_order(streaming, options):
     assert streaming("-mapper", "cat", *options) == [b"\n".join([*lines, b"\xff\n"])]
 
 
+@pytest.mark.parametrize(("text", "noted"), [(b"a\r\n", True), (b"\xef\xbb\xbfa\n", True), (b"a\n", False)])
+def test_input_that_hadoop_would_change_is_pointed_out(fm, text, noted):
+    write("a.txt", text)
+    assert ("a.txt has carriage returns" in fm("streaming", "-input", "a.txt", "-output", "out").err) == noted
+    assert Path("out/part-00000").read_bytes() == text
+
+
 def test_with_no_reducers_each_split_has_a_part_and_knows_its_place(streaming):
     write("in/a", "1\n2\n3\n4\n")
     write("in/b.gz", gzip.compress(b"5\n6\n"))
