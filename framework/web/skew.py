@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from heapq import nlargest
-from itertools import islice
 from operator import attrgetter
 from statistics import median_low
 
@@ -49,9 +48,10 @@ class KeyShare:
 
 
 def input_sizes(job: JobView) -> list[Sizes]:
-    """For the last stages that have several tasks."""
+    """Of the stages that have several tasks: the skewed ones first, and otherwise the last."""
     charts = (_chart(*each) for each in _by_stage(job) if each[0].tasks > 1 and not each[0].is_minor)
-    return list(islice(filter(None, charts), MAX_CHARTS))[::-1]
+    chosen = nlargest(MAX_CHARTS, filter(None, charts), key=attrgetter("skewed"))
+    return sorted(chosen, key=lambda chart: job.stages.index(chart.stage))
 
 
 def hot_keys(job: JobView) -> list[KeyShare]:

@@ -1,9 +1,10 @@
 import json
+import time
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from mapreduce import JobFailed, mapreduce
+from mapreduce import JobFailed, mapreduce, submit
 from mapreduce.config import Items, MapReduce
 from tests.support.dashboard import Api, gated_job
 from tests.support.programs import command, until
@@ -89,6 +90,25 @@ def test_a_job_is_told_with_stats_output_and_each_partitions_size(api, shared_cl
     assert ">skewed<" in api.request(f"/jobs/{result.id}").text
     assert result.id in [listed["id"] for listed in api.json("/api/jobs")]
     assert api.request(f"/api/jobs/{result.id}", "DELETE").status == 409
+
+
+def test_a_hot_key_is_named_while_its_reducer_runs_and_after_a_cancel(api, shared_cluster):
+    def words(key, number):
+        return [("the", 1)] * 9 + [(number, 1)]
+
+    def stall(word, counts):
+        time.sleep(600 if word == "the" else 0)
+
+    job = submit(
+        MapReduce(Items(range(1000)), words, stall, partitions=4, speculate=False), shared_cluster.token
+    )
+    try:
+        until(lambda: ">skewed<" in api.request(f"/jobs/{job.id}").text)
+    finally:
+        job.cancel()
+    assert ">skewed<" in api.request(f"/jobs/{job.id}").text
+    (hot,) = api.json(f"/api/jobs/{job.id}")["hot_keys"]
+    assert (hot["key"], hot["share"]) == ("'the'", 0.9)
 
 
 def test_only_the_end_of_long_output_is_sent(api, shared_cluster):

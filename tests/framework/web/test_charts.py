@@ -114,6 +114,14 @@ def test_a_task_with_many_pairs_or_bytes_is_marked_whether_or_not_it_finishes(st
     assert [column.outsized for column in chart.columns] == [False, False, False, True]
 
 
+def test_later_stages_do_not_push_a_skewed_one_off_the_page():
+    stages = tuple(StageView(f"reduce {n}", 2, 2, 0, 0, 0) for n in range(9))
+    attempts = [attempt(task, "a", 0, 1, stage=each.name, pairs=100) for each in stages for task in (0, 1)]
+    attempts[0].pairs = 9000
+    charts = input_sizes(JobView("j", "", "running", 0, stages=stages, attempts=tuple(attempts)))
+    assert [chart.stage.name[-1] for chart in charts] == [*"045678"]
+
+
 def test_a_hot_keys_share_is_of_all_that_was_shuffled_and_a_second_attempt_does_not_double_it():
     keys = HotKey("'the'", 900), HotKey("'of'", 50)
     attempts = tuple(attempt(1, worker, 0, None, "running", pairs=960, hot_keys=keys) for worker in "ab")

@@ -35,7 +35,7 @@ def test_a_job_shows_its_steps_its_profile_and_every_digit_of_a_counter(master):
     metrics = Metrics({"cents": 12345678901234.25}, profile={"f (a.py:1)": 2.0, "g (a.py:5)": 9.0})
     master.jobs = [made_up_job(metrics=metrics)]
     text = text_of(master, "/jobs/j")
-    assert "map clean" in text and "12,345,678,901,234.25" in text
+    assert "clean: map" in text and "12,345,678,901,234.25" in text
     assert "g (a.py:5) 9.0 s f (a.py:1) 2.0 s" in text
 
 
