@@ -113,6 +113,7 @@ class Display:
         rows += [(name, f"{value:,}") for name, value in sorted(result.counters.items())]
         for number, (output, its) in enumerate(zip(descriptor.outputs, results, strict=False)):
             parts = f"{count_of(len(its.files), 'part')}, {format_size(its.stats['output_bytes'])}"
+            parts += ", replacing an earlier output" if output.replaces else ""
             where = "in the result" if number in descriptor.in_memory else f"in {output.name} ({parts})"
             rows.append(("output", f"{count_of(its.stats['records_written'], 'record')} {where}"))
         width = max((len(name) for name, _ in rows), default=0)

@@ -1,34 +1,96 @@
 """Hive's partition folders, such as `region=north/`, which hold a column that the files in them lack."""
 
+import enum
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime
+from typing import Any
 
-HiveColumns = dict[str, str | int | None]
+from mapreduce.formats.jsonable import MISSING_TYPES
+
+HiveColumns = dict[str, Any]
+Cell = tuple[str, str, str | None]  # a column's name, the name of its value's type, and that value as text
+KINDS = {kind.__name__: kind for kind in (str, int, float, bool, date)}
+MAX_COLUMN_BYTES = 100
 
 _FOLDER = re.compile(r"(?<![^/])([\w%][\w %.-]*)=([^/]*)(?=/)")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # not 007, whose zeros would be lost
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+# Other characters than ASCII stay as they are, since Spark would decode their escapes as Latin-1.
+_UNSAFE_IN_VALUE = re.compile(rf"[^\w.\-\x80-\U0010ffff]|\.\Z|\A_(?=(?i:{_NULL[1:]})\Z)")
+_UNSAFE_IN_COLUMN = re.compile(r"[^\w.-]|\A[_.-]")  # pyarrow passes over a folder that begins with _
 
 
-def partition_of(path: str, integers: Collection[str] = ()) -> HiveColumns:
-    return {
-        name: int(text) if text and name in integers and _INTEGER.fullmatch(text) else text
-        for name, text in _folders(path)
-    }
-
-
-def integer_columns(paths: Iterable[str]) -> tuple[str, ...]:
-    """Judged over the whole input, so that a column has one type."""
-    values = {folder for path in paths for folder in _folders(path)}
-    texts = {name for name, text in values if text is not None and not _INTEGER.fullmatch(text)}
-    return tuple(sorted({name for name, _ in values} - texts))
-
-
-def _folders(path: str) -> list[tuple[str, str | None]]:
+def partition_of(path: str) -> dict[str, str | None]:
     if "=" not in path:
-        return []
+        return {}
     from urllib.parse import unquote
 
     if path.startswith(("http://", "https://")):
         path = unquote(path.partition("?")[0])
-    return [(unquote(name), None if text == _NULL else unquote(text)) for name, text in _FOLDER.findall(path)]
+    return {unquote(name): None if text == _NULL else unquote(text) for name, text in _FOLDER.findall(path)}
+
+
+def is_integer(text: str | None) -> bool:
+    return text is None or bool(_INTEGER.fullmatch(text))
+
+
+def integer_columns(paths: Iterable[str]) -> tuple[str, ...]:
+    """Judged over the whole input, so that a column has one type."""
+    values = {folder for path in paths for folder in partition_of(path).items()}
+    texts = {name for name, text in values if not is_integer(text)}
+    return tuple(sorted({name for name, _ in values} - texts))
+
+
+def checked_columns(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    """Of `partition_by=`."""
+    given = [names] if isinstance(names, str) else () if names is None else names
+    are_names = isinstance(given, Sequence) and all(isinstance(name, str) and name for name in given)
+    if not are_names or len(set(given)) < len(given):
+        raise ValueError(f"partition_by must be a list of different column names, not {names!r}")
+    for name in given:
+        if not name.isprintable() or len(_escape(_UNSAFE_IN_COLUMN, name).encode()) > MAX_COLUMN_BYTES:
+            raise ValueError(f"partition_by has {name!r:.120}, which is too long or odd for a folder's name")
+    return tuple(given)
+
+
+def cell_of(name: str, value: Any) -> Cell:
+    """Raises ValueError if no folder's name can give the value back."""
+    if isinstance(value, enum.Enum):
+        value = value.value
+    if type(value).__module__ == "numpy" and getattr(value, "ndim", 1) == 0 and value.dtype.kind in "biuf":
+        value = value.item()
+    if value is None or type(value).__name__ in MISSING_TYPES:
+        return name, "", None
+    if isinstance(value, str) and not re.search("[\ud800-\udfff]", value):
+        return name, "str", str.__str__(value)
+    if isinstance(value, bool):
+        return name, "bool", str(value).lower()
+    if type(value) in (float, date) or (type(value) is int and -(1 << 63) <= value < 1 << 63):
+        return name, type(value).__name__, str(value)
+    hint = " Use its date(), or format it." if isinstance(value, datetime) else ""
+    raise ValueError(
+        f"The column {name!r} of partition_by has {value!r:.100}, but a folder's name holds only Unicode "
+        f"text, an int of 64 bits, a float, a bool, a date or None.{hint}"
+    )
+
+
+def folder_name(column: str, text: str | None, *, caseless: bool = False) -> str:
+    """`caseless` keeps it distinct on a disk that ignores case, or how an accent is encoded."""
+
+    def escaped(char: str) -> str:
+        plain = char.isprintable() and not (caseless and (char.isupper() or not char.isascii()))
+        return char if plain else percent_encoded(char)
+
+    # Every second piece is an escape already.
+    pieces = re.split("(%..)", _escape(_UNSAFE_IN_VALUE, text or ""))
+    pieces[::2] = ("".join(map(escaped, piece)) for piece in pieces[::2])
+    return f"{_escape(_UNSAFE_IN_COLUMN, column)}={_NULL if text is None else ''.join(pieces)}"
+
+
+def percent_encoded(text: str, errors: str = "surrogatepass") -> str:
+    return "".join(f"%{byte:02X}" for byte in text.encode(errors=errors))
+
+
+def _escape(unsafe: re.Pattern[str], text: str) -> str:
+    return unsafe.sub(lambda match: percent_encoded(match[0]), text)

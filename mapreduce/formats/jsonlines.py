@@ -14,7 +14,7 @@ from mapreduce.formats.reader import Batch, LineReader, parsed_lines
 from mapreduce.formats.source import Source
 from mapreduce.formats.table import ArrowRows, Columns, TableWriter
 from mapreduce.formats.typed import Types, checked_types, converted, from_json, typed_partition, typed_row
-from mapreduce.formats.writer import PairBatch, Table, Unwritable
+from mapreduce.formats.writer import AUTO, PairBatch, Table, Unwritable
 
 _decode = msgspec.json.Decoder().decode
 _TREATMENTS = (
@@ -26,6 +26,7 @@ class JsonLines(LineReader, TableWriter):
     """Reads (the file's path, the line's value), passing over blank lines. Writes an object for each pair."""
 
     spreads = ()
+    part_extension = ".jsonl"
     column_types: Types = {}  # noqa: RUF012
 
     def __init__(
@@ -34,9 +35,11 @@ class JsonLines(LineReader, TableWriter):
         types: Mapping[str, Any] | None = None,
         key: Columns | None = "key",
         value: Columns | None = None,
-        compression: str | None = None,
+        compression: str | None = AUTO,
+        partition_by: Columns | None = None,
+        like_input: bool = False,
     ) -> None:
-        super().__init__(key, value, compression)
+        super().__init__(key, value, compression, partition_by, like_input)
         self.column_types = checked_types(types, nested=True)
 
     def batches(self, source: Source) -> Iterator[Batch]:
@@ -49,7 +52,7 @@ class JsonLines(LineReader, TableWriter):
     def write_batches(self, batches: Iterator[PairBatch | ArrowRows], stream: BinaryIO) -> Table:
         for batch in batches:
             if isinstance(batch, list) or not (text := _lines_of(batch)):
-                rows = self.rows(batch) if isinstance(batch, list) else batch.dicts()
+                rows = self.stored_rows(batch) if isinstance(batch, list) else batch.dicts()
                 text = to_json_lines(rows) or b"".join(starmap(_line, enumerate(rows)))
             stream.write(text)
         return Table()
@@ -85,7 +88,8 @@ def _with(partition: HiveColumns, records: Iterable[tuple[str, Any]]) -> Iterato
 
 def _all_good(source: Source, first: int, lines: list[str]) -> Batch:
     values = list(map(_decode, lines))
-    return Batch(zip(repeat(source.path), values), lambda index: source.quote(first + index, lines[index]))
+    records = zip(repeat(source.path), values)
+    return Batch(records, lambda index: source.quote(first + index, lines[index]), len(lines))
 
 
 def _parse(line: str) -> Any:

@@ -32,6 +32,9 @@ class Pickle(Reader, Writer):
                 )
             yield from pairs
 
+    def extension_like(self, *, of_lines: bool) -> str:
+        return self.part_extension or ".pickle"
+
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         # Each pair is a pickle of its own, since what pairs share depends on how they were shuffled.
         plain = pickle.Pickler(stream, PROTOCOL)

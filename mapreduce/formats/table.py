@@ -1,9 +1,10 @@
 """How a (key, value) pair becomes a row with named columns."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
+from mapreduce.formats.hive import checked_columns
 from mapreduce.formats.jsonable import is_model
 from mapreduce.formats.writer import PairBatch, Unwritable, Writer
 
@@ -24,6 +25,9 @@ class ArrowRows(Protocol):
     def column(self, name: str) -> Any:
         """As pyarrow's array. One that it lacks is all null."""
 
+    def split(self, names: Sequence[str]) -> "Iterator[tuple[tuple[Any, ...], ArrowRows]]":
+        """Each combination of values in these columns, with the other columns of the rows that have it."""
+
     def lines(
         self, names: list[str], gaps: list[bytes], treatments: bytes, spell: Callable[[Any], bytes]
     ) -> bytes:
@@ -38,10 +42,20 @@ class TableWriter(Writer):
 
     spreads: tuple[type, ...] = (tuple,)  # the sequences that are spread over numbered columns by default
     model_mode = "json"  # in which a pydantic model gives its fields
+    folder_columns: tuple[str, ...] = ()  # from `partition_by`
 
-    def __init__(self, key: Columns | None, value: Columns | None, compression: str | None) -> None:
-        super().__init__(compression=compression)
-        self.key, self.value = key, value
+    def __init__(
+        self,
+        key: Columns | None,
+        value: Columns | None,
+        compression: str | None,
+        partition_by: Columns | None,
+        like_input: bool,
+    ) -> None:
+        super().__init__(compression=compression, like_input=like_input)
+        self.key, self.value, self.folder_columns = key, value, checked_columns(partition_by)
+        if like_input and self.folder_columns:
+            raise ValueError("like_input and partition_by each say where a row goes. Choose one.")
         if len(set(names := self.default_columns())) < len(names):
             raise ValueError(f"key= and value= must name different columns, not {names}")
 
@@ -49,6 +63,17 @@ class TableWriter(Writer):
         """For a part with no pair to show what they are."""
         sides = [() if self.key is None else self.key, self.value or "value"]
         return [name for side in sides for name in ([side] if isinstance(side, str) else side)]
+
+    def stored(self, names: Iterable[str]) -> list[str]:
+        """Those that are not left to the folders' names."""
+        return [name for name in names if name not in self.folder_columns]
+
+    def stored_rows(self, pairs: PairBatch) -> list[Row]:
+        rows = self.rows(pairs)
+        for name in self.folder_columns:
+            for row in rows:
+                row.pop(name, None)
+        return rows
 
     def rows(self, pairs: PairBatch) -> list[Row]:
         key_name, value_name = self.key, self.value or "value"

@@ -16,6 +16,9 @@ _SPECIAL = re.compile(r"[\\\t\r\n]")
 class Text(Writer):
     """Lines of `key<TAB>value` in UTF-8: a string as it is but for escapes, and anything else as JSON."""
 
+    def extension_like(self, *, of_lines: bool) -> str:
+        return self.part_extension or ("" if of_lines else ".txt")
+
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         for pairs in batches:
             stream.write(text_lines(pairs, native_to_json, partial(_unusual_cell, pairs)))

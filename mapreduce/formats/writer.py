@@ -14,6 +14,7 @@ from mapreduce.formats.overriding import comes_first
 
 PairBatch = list[tuple[Any, Any]]
 BATCH_PAIRS = 512
+AUTO = "auto"  # as `compression`: each input file's with `like_input`, and otherwise none
 
 
 class Table(NamedTuple):
@@ -22,6 +23,7 @@ class Table(NamedTuple):
     schema: bytes = b""  # Arrow's, if the columns have types
     codec: str = ""
     escaped_cells: int = 0
+    header: bytes = b""  # a CSV file's first line
 
 
 @dataclass
@@ -47,11 +49,22 @@ class Writer(OutputFormat):
     """Turns the pairs of one part into bytes. Override `write`."""
 
     compression: str | None = None
+    part_extension = ""
+    # These have other names than their options, which a subclass may already use for something else.
+    mirrors_input = False
+    keeps_compression = False
 
-    def __init__(self, *, compression: str | None = None) -> None:
-        if compression is not None and compression not in EXTENSIONS:
+    def __init__(self, *, compression: str | None = AUTO, like_input: bool = False) -> None:
+        if compression not in (AUTO, None, *EXTENSIONS):
             raise ValueError(f"compression must be one of {', '.join(EXTENSIONS)}, not {compression!r}")
-        self.compression = compression
+        if type(like_input) is not bool:
+            raise ValueError(f"like_input must be True or False, not {like_input!r}")
+        self.compression = None if compression == AUTO else compression
+        self.mirrors_input, self.keeps_compression = like_input, compression == AUTO
+
+    def extension_like(self, *, of_lines: bool) -> str:
+        """With `like_input`, for a file that was or was not read as lines. If empty, it keeps its own."""
+        return self.part_extension
 
     def write(self, pairs: Iterator[tuple[Any, Any]], stream: BinaryIO) -> None:
         if type(self).write_batches is Writer.write_batches:

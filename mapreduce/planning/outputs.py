@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from mapreduce.config import MapReduce
+from mapreduce.config import Items, MapReduce, Step
 from mapreduce.errors import JobFailed
 from mapreduce.formats.pickles import Frames
 from mapreduce.formats.text import Text
@@ -13,3 +13,16 @@ def writer_of(config: MapReduce) -> Writer:
     if config.output_folder is None and config.writer:
         raise JobFailed("writer= needs an output folder. Without one, iterate over the result for the pairs.")
     return Frames() if config.output_folder is None else cast(Writer, config.writer or Text())
+
+
+def is_like_input(config: MapReduce) -> bool:
+    """Raises JobFailed if the writer asks for that, and the step's pairs do not each come from one file."""
+    if not (isinstance(config.writer, Writer) and config.writer.mirrors_input):
+        return False
+    refusal = "like_input=True writes one output for each input file, so"
+    for option in ("reducer", "partitioner", "partitions", "sort_key", "sort_values"):
+        if getattr(config, option) not in (None, False):
+            raise JobFailed(f"{refusal} its step can have no {option}.")
+    if any(isinstance(source, Step | Items) for source in config.mappers()):
+        raise JobFailed(f"{refusal} its step must read files. Take an earlier step's pairs with side=.")
+    return True

@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, cast
 
 from framework.plan import Demand, Read, Task
 from mapreduce.config import MapReduce, Reducer, Sorted, as_code
@@ -14,6 +14,7 @@ from mapreduce.planning.builder import StageBody
 from mapreduce.planning.callables import check_callables
 from mapreduce.planning.demands import StepDemands
 from mapreduce.planning.inputs import Divided
+from mapreduce.planning.outputs import is_like_input
 from mapreduce.planning.pipeline import Kept, Pipeline
 from mapreduce.planning.splits import combined_partitions, default_partitions
 from mapreduce.reducers import built_in
@@ -38,6 +39,7 @@ class PlannedMapReduce:
         self._side_files = pipeline.side_files(config)
         self._budget_bytes = self._builder.budget_bytes(config.memory)
         self._kept: list[str] = []
+        self._like_input = is_like_input(config)
         by_size = combined_partitions if config.combiner or built_in(config.reducer) else default_partitions
         default = reuse.PARTITIONS if config.cache else by_size(self._input_bytes)
         self._partitions = config.partitions or default
@@ -52,11 +54,13 @@ class PlannedMapReduce:
         if self._shuffles:
             self._kept = [self._reduce(KeepNamed() if callable(self._config.partitioner) else InOrder())]
             return [Kept(self._kept[0], self._partitions, self._input_bytes)]
-        self._kept = self._map(lambda _: InOrder())
+        self._kept = self._map(lambda _: KeepNamed() if self._like_input else InOrder())
         stages = zip(self._kept, self._inputs, strict=True)
         return [Kept(stage, len(divided.tasks), divided.input_bytes) for stage, divided in stages]
 
     def write(self, parts: Callable[[int], Parts]) -> list[str]:
+        if self._like_input:
+            return self._write_like_input(parts(0))
         if self._shuffles:
             return [self._write_kept(parts(0)) if self._kept else self._reduce(parts(0))]
         if self._config.partitions is None and self._partitions > 1:
@@ -64,6 +68,21 @@ class PlannedMapReduce:
         # The number of parts is fixed, and that of map tasks follows the slots.
         stages = tuple(self._map_in_place(partial(InOrder, self._partitions, self._map_tasks)))
         return [self._add("write", Gather(stages, parts(0), self._budget_bytes), self._partitions, stages)]
+
+    def _write_like_input(self, parts: Parts) -> list[str]:
+        from mapreduce.planning.like_input import joins, sinks_like_input
+
+        sinks, budget_bytes = sinks_like_input(self._config, self._inputs, parts), self._budget_bytes
+        if self._kept or self._config.cache:
+            kept = zip(self._kept or self._map(lambda _: KeepNamed()), sinks, self._inputs, strict=True)
+            stages = [
+                self._add("copy", WriteNamed(stage, sink, budget_bytes), len(each.tasks), [Read(stage, True)])
+                for stage, sink, each in kept
+            ]
+        else:
+            remaining = iter(sinks)
+            stages = self._map(lambda _: cast(Sink, next(remaining)))
+        return [*stages, *(self._add("write", *join) for join in joins(stages, sinks, budget_bytes))]
 
     def _write_kept(self, parts: Parts) -> str:
         (stage,), body = self._kept, Gather(tuple(self._kept), parts, self._budget_bytes, aligned=True)
@@ -74,7 +93,7 @@ class PlannedMapReduce:
         stages: list[str] = []
         for divided, first in zip(self._inputs, self._first_tasks, strict=True):
             settings = self._budget_bytes, self._side_files, self._allowance
-            body = MapTask(divided.mapper, divided.feed, sink(first), *settings)
+            body = MapTask(divided.mapper, divided.feed, sink(first), *settings, by_file=self._like_input)
             codes = divided.mapper, body.sink.combiner if isinstance(body.sink, Shuffle) else None
             demand = self._demands.of(f"map {len(stages)}", *codes)
             reads = *divided.reads, *self._side_files.stages()

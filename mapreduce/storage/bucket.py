@@ -65,19 +65,16 @@ class Bucket(Output):
 
     def _intent(self, commit: Commit, folder: BucketFolder) -> Intent | None:
         """None if a commit has begun meanwhile, so that what was seen says nothing."""
-        entries, staged = folder.entries(), folder.entries(folder.staged(self.job))
+        entries, staged = folder.leaves(folder.entries()), folder.entries(folder.staged(self.job))
         present = folder.manifest()
         if folder.pending():
             return None
         self._check_claim(folder)
         self.check_turn(present)
-        obsolete = tuple(part.name for part in present.parts) if present else ()
         for part, name in zip(commit.manifest.parts, commit.staged, strict=True):
             if name not in staged or staged[name].size_bytes != part.size_bytes:
                 raise TaskError(f"Job failed: {part.name} was changed in {self.name} before the commit.")
-        for name in entries.keys() & {part.name for part in commit.manifest.parts} - {*obsolete}:
-            raise TaskError(f"Job failed: {name} has appeared in {self.name}, and no job wrote it.")
-        return Intent(commit, obsolete)
+        return self.intent(commit, present, entries)
 
     def _check_claim(self, folder: BucketFolder) -> None:
         if folder.claimed(self.job):
@@ -133,13 +130,16 @@ def open_bucket(request: OutputRequest) -> Bucket:
         raise ValueError("it is a file, and the output is a folder")
     for _ in range(MAX_ROUNDS):
         entries, present = folder.entries(), folder.manifest()
+        entries = folder.leaves(entries) if present else entries
         # If no commit is pending now, the one that wrote this manifest is over and cannot revoke our claim.
         if not folder.recover():
             break
     else:
         reason = reason_for(folder.untidy) if folder.untidy else "other jobs keep committing"
         raise OSError(f"an earlier commit cannot be cleared from {STAGING}: {reason}")
-    request.check_replaceable(entries, present, lambda part: entries[part.name].size_bytes == part.size_bytes)
+    request.check_replaceable(
+        sorted(entries), present, lambda part: entries[part.name].size_bytes == part.size_bytes
+    )
     if present and not request.overwrite:
         raise JobFailed(
             f"Cannot write to {request.folder}: it holds an earlier run's output, which cannot be swapped "

@@ -16,15 +16,21 @@ Whoever finds an intent rolls it forward. Several may do so at once, and each ma
    seen. By 4, a request that arrives after a later commit finds its condition false or its source gone.
 6. A request can still land late: a copy that had read its source, or any on a server with no conditions.
    The manifest records the version of each part as it was placed, so readers notice.
+7. Among Parquet files `_SUCCESS` is empty, so no condition tells one job's from another's. A late delete
+   may take a later job's away. Its parts stay whole, and are then read as a plain folder.
 """
 
+import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 
 import msgspec
 from msgspec.structs import replace
 
-from mapreduce.storage.manifest import MANIFEST, PART, STAGING, Manifest, Part
+from mapreduce.storage.inputs import is_skipped
+from mapreduce.storage.layout import folders_of, leaves, stale_folders
+from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Part, carried_by, find_manifest
 from mapreduce.storage.objects import Conflict, ObjectInfo, open_objects
 from mapreduce.storage.output import INTENT, Intent
 
@@ -49,9 +55,30 @@ class BucketFolder:
     def entries(self, folder: str | None = None) -> dict[str, ObjectInfo]:
         return {entry.name: entry for entry in self.objects.children(folder or self.path)}
 
+    def leaves(self, entries: dict[str, ObjectInfo]) -> dict[str, ObjectInfo]:
+        """As `layout.leaves` names them, given the folder's own entries."""
+        if not any(entry.is_folder and not is_skipped(name) for name, entry in entries.items()):
+            return entries
+        start = len(self.path) + 1
+        if (below := self.objects.descendants(self.path)) is not None:
+            found = {entry.path[start:]: entry for entry in below}
+            return {
+                path: entry for path, entry in found.items() if not any(map(is_skipped, path.split("/")[:-1]))
+            }
+        found = {}
+
+        def listed(folder: str) -> dict[str, bool]:
+            own = self.entries(f"{self.path}/{folder}") if folder else entries
+            found.update({posixpath.join(folder, name): entry for name, entry in own.items()})
+            return {name: entry.is_folder for name, entry in own.items() if name}
+
+        return {path: found[path.rstrip("/")] for path in leaves(listed)}
+
     def manifest(self, of_job: str | None = None) -> Manifest | None:
-        found = self.objects.get(f"{self.path}/{MANIFEST}")
-        manifest = Manifest.decode(found[0]) if found else None
+        def read(path: str) -> bytes | None:
+            return found[0] if (found := self.objects.get(path)) else None
+
+        manifest = Manifest.decode(find_manifest(self.path, read, cache(self.entries)) or b"")
         return manifest if manifest and of_job in (None, manifest.job) else None
 
     def claim(self, job: str) -> None:
@@ -93,7 +120,7 @@ class BucketFolder:
                     self.finished[job] = self._roll_forward(intent)
                 with self.tidying():
                     if committed:
-                        self._discard_rivals(job)
+                        self._discard_rivals(intent)
                     self.discard(job)
                     with suppress(Conflict):  # the intent is a later job's by now
                         self.objects.delete(entry)
@@ -103,7 +130,7 @@ class BucketFolder:
 
     def _roll_forward(self, intent: Intent) -> Manifest:
         manifest, objects = intent.commit.manifest, self.objects
-        entries, staged = self.entries(), self.entries(self.staged(manifest.job))
+        entries, staged = self.leaves(self.entries()), self.entries(self.staged(manifest.job))
         if present := self.manifest(manifest.job):
             return present
         if CLAIM not in staged:
@@ -120,19 +147,34 @@ class BucketFolder:
 
         if MANIFEST in entries:
             objects.delete(entries[MANIFEST])
-        obsolete = (entries.keys() & intent.obsolete) - {part.name for part in manifest.parts}
+        kept = {part.name for part in manifest.parts}
+        if (carrier := manifest.carrier()) in entries and self._carries(carrier, manifest.job):
+            kept.add(carrier)
+        obsolete = (entries.keys() & {*intent.obsolete, carrier}) - kept
         objects.each(lambda name: objects.delete_part(entries[name], staged[CLAIM]), sorted(obsolete))
+        paths = intent.commit.paths()
+        for folder in stale_folders(intent.obsolete, paths):
+            objects.remove_folder(f"{self.path}/{folder}")
+        for folder in sorted(folders_of(paths)):
+            objects.make_folder(f"{self.path}/{folder}")
         placed = objects.each(place, zip(manifest.parts, intent.commit.staged, strict=True))
         versions = {entry.path: entry.version for entry in placed}
-        objects.create(f"{self.path}/{MANIFEST}", replace(manifest, versions=versions).encode())
+        for name, content in replace(manifest, versions=versions).files(intent.commit.empty_table).items():
+            objects.create(f"{self.path}/{name}", content)
         if not (present := self.manifest(manifest.job)):
             raise Conflict("another manifest has landed")
         return present
 
-    def _discard_rivals(self, job: str) -> None:
+    def _carries(self, carrier: str, job: str) -> bool:
+        found = self.objects.get(f"{self.path}/{carrier}")
+        return bool(found and (manifest := Manifest.decode(carried_by(found[0]))) and manifest.job == job)
+
+    def _discard_rivals(self, intent: Intent) -> None:
         """They saw the output that this job has replaced, so they can no longer commit."""
         rivals = [name for name, entry in self.entries(self._staging).items() if entry.is_folder]
-        copies = self._uploads(f"{self.path}/{PART}")
+        manifest = intent.commit.manifest
+        job, prefix = manifest.job, posixpath.commonprefix([part.name for part in manifest.parts])
+        copies = self._uploads(f"{self.path}/{prefix}")
         if self.claimed(job):  # Once our claim is gone, these may belong to later jobs.
             for rival in {*rivals} - {job}:
                 self.discard(rival)

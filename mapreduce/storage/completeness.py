@@ -4,17 +4,33 @@
 - With another program's `_SUCCESS`, it is taken at that program's word.
 - With `_temporary` and no `_SUCCESS`, a job has begun to write it and has not finished.
 - With neither, it is a plain folder.
+
+A partition folder that is read by itself is judged by the manifest above it, for its own parts only.
 """
 
-from collections.abc import Callable, Collection
+import posixpath
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from mapreduce.errors import JobFailed
-from mapreduce.storage.manifest import MANIFEST, PART, STAGING, Manifest, Part
+from mapreduce.storage.inputs import FolderColumn
+from mapreduce.storage.layout import folders_above, folders_of
+from mapreduce.storage.manifest import (
+    MANIFEST,
+    PART,
+    STAGING,
+    Manifest,
+    Part,
+    find_manifest,
+    is_partition_folder,
+)
 
 _USUAL_PARTS = [
     f"{PART}00000{table}{compression}"
-    for table in ("", ".csv", ".jsonl", ".parquet")
+    for table in ("", ".csv", ".tsv", ".jsonl", ".parquet")
     for compression in ("", ".gz", ".bz2", ".xz", ".zst")
 ]
 
@@ -25,43 +41,99 @@ def selects_parts(pattern: str, names: Collection[str]) -> bool:
     return pattern.startswith(PART) or any(fnmatchcase(name, pattern) for name in parts)
 
 
-def check_complete(
-    folder: str,
-    names: Collection[str],
-    read_manifest: Callable[[], bytes | None],
-    intact: Callable[[Part, Manifest], bool],
-) -> None:
-    """Raises JobFailed. Call it once the files are listed, so that a commit since then is noticed."""
-    refusal = f"Cannot read the input {folder}:"
-    if MANIFEST not in names and STAGING not in names:
-        return
-    if MANIFEST not in names or (content := read_manifest()) is None:
-        raise JobFailed(
-            f"{refusal} a job is writing or replacing its parts, or was stopped while it did. Wait for that "
-            f"job or run it again, or remove {STAGING} from the folder to read what is there."
-        )
-    if manifest := Manifest.decode(content):
-        problem = _difference(names, manifest, intact)
-    elif Manifest.resembles(content):
-        problem = f"its {MANIFEST} is damaged, or is from a later release"
-    else:
-        return
-    if problem:
-        raise JobFailed(
-            f"{refusal} {problem}. Empty the folder and run its job again, "
-            f"or remove {MANIFEST} to read what is there."
-        )
+class Tree(ABC):
+    """A place as one listing has seen it. Use it once the files are listed, so that a commit is noticed."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, _Found] = {}
+
+    @abstractmethod
+    def names(self, folder: str) -> Collection[str]:
+        """Empty if there is no such folder."""
+
+    @abstractmethod
+    def read(self, path: str) -> bytes | None: ...
+
+    @abstractmethod
+    def intact(self, path: str, part: Part, manifest: Manifest) -> bool: ...
+
+    def check(self, folder: str, listed: Collection[str], shown: Callable[[str], str] = str) -> None:
+        """Raises JobFailed unless it is complete. `listed` are all the folders that get this check."""
+        self._check(folder, "", shown)
+        for above, within in _tables_above(folder):
+            if above in listed:
+                return
+            with suppress(PermissionError):  # One may be allowed to read a single partition.
+                self._check(above, within, shown)
+
+    def columns(self, path: str) -> tuple[FolderColumn, ...]:
+        """What the job that wrote a file has recorded of its partition folders."""
+        folder, name = posixpath.split(path)
+        for above, within in _tables_above(folder) if name.startswith(PART) else ():
+            with suppress(PermissionError):
+                if (manifest := self._find(above).manifest) and manifest.partition_by:
+                    pairs = zip(manifest.partition_by.items(), within.split("/"), strict=False)
+                    return tuple(FolderColumn(*each, manifest.long_values.get(own)) for each, own in pairs)
+        return ()
+
+    def _find(self, folder: str) -> "_Found":
+        if folder not in self._found:
+            self._found[folder] = _Found(find_manifest(folder, self.read, self.names))
+        return self._found[folder]
+
+    def _check(self, folder: str, within: str, shown: Callable[[str], str]) -> None:
+        refusal, names = f"Cannot read the input {shown(folder)}:", self.names(folder)
+        if MANIFEST not in names and STAGING not in names:
+            return
+        if MANIFEST not in names or (found := self._find(folder)).content is None:
+            raise JobFailed(
+                f"{refusal} a job is writing or replacing its parts, or was stopped while it did. Wait for "
+                f"that job or run it again, or remove {STAGING} from the folder to read what is there."
+            )
+        if found.manifest:
+            problem = self._difference(folder, within, found.below[within], found.manifest)
+        elif Manifest.resembles(found.content):
+            problem = f"its {MANIFEST} is damaged, or is from a later release"
+        else:
+            return
+        if problem:
+            raise JobFailed(
+                f"{refusal} {problem}. Empty the folder and run its job again, "
+                f"or remove {MANIFEST} to read what is there."
+            )
+
+    def _difference(self, folder: str, within: str, parts: list[Part], manifest: Manifest) -> str | None:
+        listed = {part.name for part in parts}
+        present = {
+            posixpath.join(inner, name)
+            for inner in {within, *map(posixpath.dirname, listed)}
+            for name in self.names(posixpath.join(folder, inner) if inner else folder)
+        }
+        if missing := listed - present:
+            return f"it lacks {len(missing):,} of the parts that its {MANIFEST} lists, such as {min(missing)}"
+        for path in sorted(present - listed - folders_of(listed)):
+            # The store keeps the loser of two conflicting writes beside the winner.
+            winner = path.partition(".conflict-")[0]
+            if posixpath.basename(path).startswith(PART) or winner in listed or path != winner == MANIFEST:
+                return f"{path} is not part of the output that its {MANIFEST} lists"
+        for part in parts:
+            if not self.intact(posixpath.join(folder, part.name), part, manifest):
+                return f"{part.name} has been changed since job {manifest.job} wrote it"
+        return None
 
 
-def _difference(
-    names: Collection[str], manifest: Manifest, intact: Callable[[Part, Manifest], bool]
-) -> str | None:
-    listed = {part.name for part in manifest.parts}
-    # The store keeps the loser of two conflicting writes beside the winner.
-    present = {name for name in names if name.startswith((PART, f"{MANIFEST}.conflict-"))}
-    if missing := listed - present:
-        return f"it lacks {len(missing):,} of the parts that its {MANIFEST} lists, such as {min(missing)}"
-    if stray := present - listed:
-        return f"{min(stray)} is not part of the output that its {MANIFEST} lists"
-    changed = (part.name for part in manifest.parts if not intact(part, manifest))
-    return next((f"{name} has been changed since job {manifest.job} wrote it" for name in changed), None)
+class _Found:
+    def __init__(self, content: bytes | None) -> None:
+        self.content, self.manifest = content, Manifest.decode(content or b"")
+        self.below = defaultdict[str, list[Part]](list)  # the parts in each folder, at any depth
+        for part in self.manifest.parts if self.manifest else ():
+            for folder in ("", *folders_above(part.name)):
+                self.below[folder].append(part)
+
+
+def _tables_above(folder: str) -> Iterator[tuple[str, str]]:
+    """The folders that a partition folder may be part of, from the nearest, each with its path in them."""
+    within: list[str] = []
+    while is_partition_folder(name := posixpath.basename(folder := folder.rstrip("/"))):
+        folder, within = posixpath.dirname(folder), [name, *within]
+        yield folder, "/".join(within)

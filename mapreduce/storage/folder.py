@@ -24,11 +24,13 @@ from framework.executor.context import TaskContext
 from framework.locks import lock
 from mapreduce.errors import JobFailed
 from mapreduce.storage import served
-from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Part, digest_of
+from mapreduce.storage.layout import folded, folders_of, leaves, stale_folders
+from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Part, digest_of, find_manifest
 from mapreduce.storage.output import INTENT, Commit, Committed, Intent, Outcome, Output, OutputRequest
-from mapreduce.storage.walk import exists
+from mapreduce.storage.walk import exists, names_in, read_file
 
 _GONE = ".gone"
+_CARRIER = "carrier"  # DuckDB would read a staged file whose name ended in .parquet
 
 
 @dataclass(frozen=True)
@@ -109,27 +111,30 @@ class Folder(Output):
             if present and present.job == self.job:
                 return present
             self.check_turn(present)
-            obsolete = tuple(part.name for part in present.parts) if present else ()
             for part, staged in zip(commit.manifest.parts, commit.staged, strict=True):
                 if (self.staging / staged).stat().st_size != part.size_bytes:
                     raise TaskError(
                         f"Job failed: {part.name} was changed in {self.staging} before the commit."
                     )
-                if part.name not in obsolete and os.path.lexists(self.path / part.name):
-                    raise TaskError(
-                        f"Job failed: {part.name} has appeared in {self.name}, and no job wrote it."
-                    )
-            intent = Intent(commit, obsolete)
-            for name, content in (
-                (MANIFEST, commit.manifest.encode()),
-                ("intent", msgspec.json.encode(intent)),
-            ):
+            intent = self.intent(commit, present, list(_leaves(self.path)))
+            self._check_case(commit)
+            *carried, marker = commit.manifest.files(commit.empty_table).values()
+            files = {_CARRIER: carried[0]} if carried else {}
+            for name, content in (files | {MANIFEST: marker, "intent": msgspec.json.encode(intent)}).items():
                 with (self.staging / name).open("wb") as file:
                     file.write(content)
                     self.seal(file)
             (self.staging / "intent").rename(self.staging / INTENT)
             _roll_forward(self.path, self.staging, intent, durable=self.durable)
             return commit.manifest
+
+    def _check_case(self, commit: Commit) -> None:
+        if not exists(self.path / STAGING.upper()):
+            return
+        seen: dict[str, str] = {}
+        for name in commit.paths():
+            if (other := seen.setdefault(folded(name), name)) != name:
+                raise TaskError(f"Job failed: the disk of {self.name} cannot tell {other} from {name}.")
 
     def abandon(self, store_token: str | None = None) -> Outcome:
         fault = None
@@ -167,7 +172,7 @@ def open_folder(request: OutputRequest, path: Path) -> Folder:
         made = [folder for folder in (path, *path.parents) if not folder.exists()]
         with _exclusive(path):
             present = _read_manifest(path)
-            request.check_replaceable(os.listdir(path), present, lambda part: _unchanged(path, part))
+            request.check_replaceable(_leaves(path), present, lambda part: _unchanged(path, part))
             replaces = present.job if present else None
             folder = Folder(
                 request.folder, request.job, request.origin, replaces, path, request.durable, bool(made)
@@ -211,7 +216,7 @@ def _exclusive(path: Path) -> Iterator[None]:
 
 def _roll_forward(path: Path, staging: Path, intent: Intent, *, durable: bool = True) -> None:
     """Every step can be repeated."""
-    parts = intent.commit.manifest.parts
+    commit, paths = intent.commit, intent.commit.paths()
     if not exists(staging / MANIFEST):  # it is in place, and later jobs may be staging here by now
         with suppress(OSError):
             _discard(staging)
@@ -220,16 +225,27 @@ def _roll_forward(path: Path, staging: Path, intent: Intent, *, durable: bool = 
     if exists(path / MANIFEST):
         (path / MANIFEST).unlink()
         _flush(path, durable)
-    for name in set(intent.obsolete) - {part.name for part in parts}:
-        (path / name).unlink(missing_ok=True)
-    for part, staged in zip(parts, intent.commit.staged, strict=True):
+    for name in set(intent.obsolete) - set(paths):
+        if not (path / name).is_dir():  # If it is one, an earlier try has made it for the new parts.
+            with suppress(FileNotFoundError, NotADirectoryError):
+                (path / name).unlink()
+    for folder in stale_folders(intent.obsolete, paths):
+        with suppress(OSError):  # It holds something of the user's.
+            (path / folder).rmdir()
+    for folder in sorted(folders_of(paths)):
+        (path / folder).mkdir(exist_ok=True)
+    for part, staged in zip(commit.manifest.parts, commit.staged, strict=True):
         try:
             (staging / staged).replace(path / part.name)
         except FileNotFoundError:
             if not _unchanged(path, part):  # If it is in place, an earlier try has moved it.
                 lost = f"the staged {part.name} of job {staging.name} is lost. Empty the folder"
                 raise OSError(errno.ENOENT, lost) from None
-    _flush(path, durable)
+    if exists(staging / _CARRIER):
+        (staging / _CARRIER).replace(path / commit.manifest.carrier())
+    for folder in {"", *folders_of([*paths, *intent.obsolete])}:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            _flush(path / folder, durable)
     (staging / MANIFEST).replace(path / MANIFEST)
     _flush(path, durable)
     # Any other job that is staging here saw an earlier run, so it can no longer commit.
@@ -249,10 +265,16 @@ def _flush(folder: Path, wanted: bool) -> None:
 
 
 def _read_manifest(path: Path) -> Manifest | None:
-    try:
-        return Manifest.decode((path / MANIFEST).read_bytes())
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-        return None
+    return Manifest.decode(find_manifest(str(path), read_file, names_in) or b"")
+
+
+def _leaves(path: Path) -> Iterator[str]:
+    """A link counts as a file, so that a commit never follows one out of the folder."""
+
+    def entries(folder: str) -> dict[str, bool]:
+        return {entry.name: entry.is_dir(follow_symlinks=False) for entry in os.scandir(path / folder)}
+
+    return leaves(entries)
 
 
 def _unchanged(folder: Path, part: Part) -> bool:

@@ -4,17 +4,23 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 # Ours, and those that Hadoop, Spark, Dask, Databricks, Impala, EMR and the macOS Finder leave beside data.
 _MARKER = re.compile(
-    r"_SUCCESS|_temporary|_(?:common_)?metadata|_(?:started|committed)_(?:vacuum)?\d+"
+    r"_SUCCESS(?:\.parquet)?|_temporary|_(?:common_)?metadata|_(?:started|committed)_(?:vacuum)?\d+"
     r"|_impala_insert_staging|.*_\$folder\$|__MACOSX"
 )
 # These are no markers: passing over one would bring back the rows that its table has deleted.
 _TABLE_LOG = re.compile(r"/(_delta_log|_spark_metadata)/")
+
+
+class FolderColumn(NamedTuple):
+    name: str
+    kind: str  # the name of its type
+    text: str | None = None  # of a value that was too long for its folder's name
 
 
 class InputFile(Struct, frozen=True):
@@ -24,6 +30,7 @@ class InputFile(Struct, frozen=True):
     stamp: Any  # whatever its place needs in order to know it again
     near: tuple[str, ...] = ()  # workers that hold it
     aliases: tuple[str, ...] = ()  # its other names in the same input, by way of links
+    columns: tuple[FolderColumn, ...] = ()  # of its partition folders, if a manifest tells of them
 
 
 @dataclass

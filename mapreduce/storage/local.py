@@ -40,6 +40,9 @@ def list_files(pattern: str, client: StorageClient) -> Listing:
         matches = walk.matches(path)
         files = [describe(file) for match in matches for file in walk.files(match)]
         walk.check_folders()
+        files = [
+            replace(file, columns=walk.columns(file.name)) if "=" in file.name else file for file in files
+        ]
     except OSError as error:
         raise JobFailed(f"Cannot read the input {error.filename}: {error.strerror}.") from None
     if not matches:

@@ -1,7 +1,8 @@
 """What every kind of output folder has in common: its commit, and the rules for replacing it."""
 
+import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import BinaryIO, ClassVar, NamedTuple
@@ -13,7 +14,8 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed
 from mapreduce.storage.inputs import is_skipped, is_within
-from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Origin, Part
+from mapreduce.storage.layout import folders_of, in_the_way
+from mapreduce.storage.manifest import CARRIER, MANIFEST, STAGING, Manifest, Origin, Part
 
 INTENT = "commit.json"
 
@@ -21,13 +23,19 @@ INTENT = "commit.json"
 class Commit(Struct, frozen=True, tag=True):
     manifest: Manifest
     staged: tuple[str, ...]  # the file that holds each part
+    empty_table: bytes = b""  # if the parts are Parquet, a file with their columns and no rows
+
+    def paths(self) -> list[str]:
+        """All that it places before `_SUCCESS`."""
+        carrier = [self.manifest.carrier()] if self.empty_table else []
+        return [*(part.name for part in self.manifest.parts), *carrier]
 
 
 class Intent(Struct):
     """A commit that has been decided, written down so that anyone can roll it forward."""
 
     commit: Commit
-    obsolete: tuple[str, ...]  # the parts of the output that it replaces
+    obsolete: tuple[str, ...]  # the files of the output that it replaces
 
 
 class Committed(BaseException):
@@ -61,26 +69,28 @@ class OutputRequest:
                 raise JobFailed(f"Cannot write to {self.folder}: {problem}")
 
     def check_replaceable(
-        self, names: Collection[str], present: Manifest | None, unchanged: Callable[[Part], bool]
+        self, leaves: Iterable[str], present: Manifest | None, unchanged: Callable[[Part], bool]
     ) -> None:
-        """Raises JobFailed unless a folder with these entries and this manifest may be used."""
-        parts = present.parts if present else ()
-        ours = {STAGING, *([MANIFEST] if present else []), *(part.name for part in parts)}
-        foreign = sorted(
-            name for name in names if name not in ours and (name == MANIFEST or not is_skipped(name))
-        )
-        refusal = f"Cannot write to {self.folder}:"
-        if foreign:
-            raise JobFailed(
-                f"{refusal} it holds {foreign[0]}, which no job wrote. Choose another folder or empty it."
-            )
+        """Raises JobFailed unless a folder with these leaves and this manifest may be used."""
+        parts = {part.name: part for part in present.parts} if present else {}
+        ours = {STAGING, *([MANIFEST] if present else []), *(f"{folder}/" for folder in folders_of(parts))}
+        refusal, found = f"Cannot write to {self.folder}:", []
+        for path in leaves:
+            name = posixpath.basename(path)
+            if path in parts:
+                found.append(parts[path])
+            elif path not in ours and (name in (MANIFEST, STAGING) or not is_skipped(name)):
+                raise JobFailed(
+                    f"{refusal} it holds {path.rstrip('/')}, which no job wrote. "
+                    "Choose another folder or empty it."
+                )
         if present and not self.overwrite and present.origin != self.origin:
             raise JobFailed(
                 f"{refusal} it holds the output of another job ({present.origin.code} on "
                 f"{present.origin.input}). Choose another folder, or set overwrite=True."
             )
-        for part in parts:
-            if part.name in names and not unchanged(part):
+        for part in found:
+            if not unchanged(part):
                 raise JobFailed(
                     f"{refusal} {part.name} has been changed since a job wrote it. "
                     "Choose another folder or empty it."
@@ -125,6 +135,14 @@ class Output(ABC):
         """A commit replaces only the run that it saw at submission."""
         if present and present.job != self.replaces:
             raise TaskError(f"Job failed: job {present.job} has written {self.name} since this one began.")
+
+    def intent(self, commit: Commit, present: Manifest | None, leaves: Collection[str]) -> Intent:
+        """Given what the folder holds. Raises TaskError if a file that no job wrote is in the way."""
+        obsolete = {part.name for part in present.parts} if present else set()
+        obsolete |= {path for path in leaves if posixpath.basename(path) == CARRIER}
+        if other := in_the_way(commit.paths(), (path for path in leaves if path not in obsolete)):
+            raise TaskError(f"Job failed: {other} has appeared in {self.name}, and no job wrote it.")
+        return Intent(commit, tuple(sorted(obsolete)))
 
     def outcome(self, present: Manifest | None) -> Outcome:
         """Once the job can no longer commit."""

@@ -9,18 +9,20 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from mapreduce.errors import JobFailed
-from mapreduce.storage.completeness import check_complete, selects_parts
+from mapreduce.storage.completeness import Tree, selects_parts
 from mapreduce.storage.inputs import is_hidden_match
-from mapreduce.storage.manifest import MANIFEST, PART, Manifest, Part
+from mapreduce.storage.manifest import PART, Manifest, Part
 
 
-class LocalWalk:
+class LocalWalk(Tree):
     """Unlike `glob`, it tells what it passes over, and raises OSError for a folder that it cannot read."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.roots: list[str] = []  # where it began and where links led it, resolved
         self.skipped: set[str] = set()
         self._to_check: dict[str, list[str]] = {}  # folders, with their entries
+        self._others: dict[str, list[str]] = {}
 
     def matches(self, pattern: str) -> list[str]:
         if exists(pattern):  # so that a[1].txt is a name before it is a pattern
@@ -78,22 +80,34 @@ class LocalWalk:
 
     def check_folders(self) -> None:
         """Raises JobFailed if a folder that the files were taken from is incomplete."""
-        for folder, names in self._to_check.items():
-            _check(folder, names)
+        for folder in self._to_check:
+            self.check(folder, self._to_check, lambda name: name or ".")
+
+    def names(self, folder: str) -> list[str]:
+        if folder not in self._to_check and folder not in self._others:
+            self._others[folder] = names_in(folder)
+        return self._to_check[folder] if folder in self._to_check else self._others[folder]
+
+    def read(self, path: str) -> bytes | None:
+        return read_file(path)
+
+    def intact(self, path: str, part: Part, manifest: Manifest) -> bool:
+        return os.path.getsize(path) == part.size_bytes
 
 
-def _check(folder: str, names: list[str]) -> None:
-    def read_manifest() -> bytes | None:
-        path = Path(folder, MANIFEST)
-        try:
-            return path.read_bytes() if stat.S_ISREG(path.stat().st_mode) else b""
-        except FileNotFoundError:
-            return None
+def names_in(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder or ".")
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
-    def intact(part: Part, manifest: Manifest) -> bool:
-        return os.path.getsize(os.path.join(folder, part.name)) == part.size_bytes
 
-    check_complete(folder, names, read_manifest, intact)
+def read_file(path: str) -> bytes | None:
+    """Empty if it is no regular file."""
+    try:
+        return Path(path).read_bytes() if stat.S_ISREG(os.stat(path).st_mode) else b""
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 def _is_folder(path: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
-from typing import Any
+from typing import Any, cast
 
 from framework.executor.context import TaskContext
 from mapreduce.config import BatchMapper, Mapper, Reducer, TableMapper, overrides
@@ -15,13 +15,13 @@ from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.sorter import Sorter
 from mapreduce.reducers import built_in
 from mapreduce.storage.side import SideFiles
-from mapreduce.tasks.emitted import Replayed, attach_context
-from mapreduce.tasks.feeds import Feed
+from mapreduce.tasks.emitted import Producer, Replayed, attach_context
+from mapreduce.tasks.feeds import Feed, FileFeed
 from mapreduce.tasks.folding import Folded, results_of
 from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.load import KeyCensus, Pace
 from mapreduce.tasks.mapping import Mapped, Regrouped
-from mapreduce.tasks.named import KeepNamed
+from mapreduce.tasks.named import KeepNamed, NamedSink
 from mapreduce.tasks.parts import Parts
 from mapreduce.tasks.process_setup import set_up
 from mapreduce.tasks.reducing import KeyGroups, Reduced
@@ -39,15 +39,23 @@ class MapTask:
     side_files: SideFiles
     allowance: Allowance
     phase: str = "map"  # as errors call it
+    by_file: bool = False  # The sink takes each split's pairs apart, under the name of its file.
 
     def __call__(self, task: TaskContext) -> None:
         mapper = set_up(self.mapper, task.attempt.stage, task, self.side_files)
-        mapped = _producer_of(mapper)(
-            mapper, self.feed, task, self.budget_bytes, self.side_files, self.allowance, self.phase
-        )
         with collector_at_pauses():
-            regroups = overrides(mapper, "groupby")
-            self.sink.consume(Regrouped(mapped, mapper, task) if regroups else mapped, task)
+            if not (self.by_file and isinstance(self.feed, FileFeed)):
+                self.sink.consume(self._producer(mapper, self.feed, task), task)
+                return
+            for split in self.feed.splits(task):
+                producer = self._producer(mapper, replace(self.feed, only=split), task)
+                cast(NamedSink, self.sink).write(split.file.name, producer, task)
+
+    def _producer(self, mapper: Mapper, feed: Feed, task: TaskContext) -> Producer:
+        mapped = _producer_of(mapper)(
+            mapper, feed, task, self.budget_bytes, self.side_files, self.allowance, self.phase
+        )
+        return Regrouped(mapped, mapper, task) if overrides(mapper, "groupby") else mapped
 
 
 def _producer_of(mapper: Mapper) -> type[Mapped]:

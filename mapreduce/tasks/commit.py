@@ -8,29 +8,27 @@
 """
 
 import math
-import unicodedata
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import msgspec
-from xxhash import xxh3_64_hexdigest
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Finish, Metrics
 from mapreduce.storage.manifest import FORMAT_VERSION, Manifest
 from mapreduce.storage.output import Commit, Committed, Output
+from mapreduce.tasks.naming import in_order, names_of
 from mapreduce.tasks.parts import Staged
 from mapreduce.tasks.skipping import Allowance
 from mapreduce.tasks.tables import as_one_table
 
-MAX_NAME_BYTES = 180
 _OF_ONE_OUTPUT = ("records_written", "output_bytes", "escaped_cells")
 _T = TypeVar("_T")
 _NOTES = {
     "escaped_cells": "Cells written with a ' in front, so that no spreadsheet runs them: {:,}",
+    "long_values": "Values too long for a folder's name, which other programs will read cut short: {:,}",
     "repeated_headers": "Rows passed over because they repeat their file's header: {:,}",
     "skipped_members": "Hidden and marker files passed over in archives: {:,}",
     "int96_cut": "INT96 timestamps that were cut to microseconds for a TableMapper: {:,}",
@@ -79,42 +77,21 @@ def _unless_committed(step: Callable[..., _T], *arguments: object) -> _T | Manif
 def _prepare(output: Output, stages: tuple[str, ...], task: TaskContext) -> Commit:
     metrics = task.earlier
     frames = (frame for stage in stages for frame in task.frames(stage))
-    staged = [msgspec.msgpack.decode(frame, type=Staged) for frame in frames]
-    staged.sort(key=lambda part: (isinstance(part.label, bytes), part.label))
+    staged, empty_table = in_order([msgspec.msgpack.decode(frame, type=Staged) for frame in frames]), b""
     stats = dict(metrics.stats)
     if escaped_cells := sum(part.table.escaped_cells for part in staged if part.table):
         stats["escaped_cells"] = escaped_cells
     if any(part.table is not None for part in staged):
-        staged = as_one_table(staged, output, task)
+        staged, empty_table = as_one_table(staged, output, task)
+    paths, partition_by, long_values = names_of(staged)
+    if long_values:
+        stats["long_values"] = len(long_values)
     stats["output_bytes"] = sum(part.size_bytes for part in staged)
     stats["records_written"] = sum(part.records for part in staged)
     # These come first, since only the first few are shown.
     notes = (*(note.format(stats[name]) for name, note in _NOTES.items() if name in stats), *metrics.notes)
-    names = part_names([part.label for part in staged])
-    parts = tuple(part.part(name + part.extension) for part, name in zip(staged, names, strict=True))
+    parts = tuple(part.part(path) for part, path in zip(staged, paths, strict=True))
     counters, stats = dict(sorted(metrics.counters.items())), dict(sorted(stats.items()))
     manifest = Manifest(FORMAT_VERSION, output.job, output.origin, parts, counters, stats, notes)
-    return Commit(manifest, tuple(part.file for part in staged))
-
-
-def part_names(labels: list[int | bytes]) -> list[str]:
-    """Names that stay inside the folder, and stay distinct on file systems that ignore case."""
-    width = max([5, *(len(str(label)) for label in labels if isinstance(label, int))])  # so that they sort
-    names = [f"{label:0{width}}" if isinstance(label, int) else _escaped(label) for label in labels]
-    folded = [unicodedata.normalize("NFC", name).casefold() for name in names]
-    alike = Counter(folded)
-    for index, label in enumerate(labels):
-        encoded = names[index].encode()
-        if isinstance(label, bytes) and (alike[folded[index]] > 1 or len(encoded) > MAX_NAME_BYTES):
-            names[index] = f"{encoded[:MAX_NAME_BYTES].decode(errors='ignore')}~{xxh3_64_hexdigest(label)}"
-    return [f"part-{name}" for name in names]
-
-
-def _escaped(label: bytes) -> str:
-    # Dots too: a name that ended in .gz would be read back as gzip.
-    return "".join(
-        char
-        if char.isalnum() or char in " _-"
-        else "".join(f"%{b:02X}" for b in char.encode(errors="surrogatepass"))
-        for char in label.decode(errors="surrogatepass")
-    )
+    manifest = msgspec.structs.replace(manifest, partition_by=partition_by, long_values=long_values)
+    return Commit(manifest, tuple(part.file for part in staged), empty_table)

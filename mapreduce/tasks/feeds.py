@@ -44,6 +44,7 @@ class FileFeed:
     settled: str | None = None  # the stage that has the last word on the splits of divided files
     named: bool = True
     integer_columns: tuple[str, ...] = ()  # among those of the input's partition folders
+    only: Split | None = None  # the one to read now, if the task takes them one at a time
 
     def needs_survey(self, split: Split) -> bool:
         surveys = self.reader.surveys or self.can_share(split.file)
@@ -65,7 +66,7 @@ class FileFeed:
         return splits
 
     def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
-        for split in self.splits(task):
+        for split in [self.only] if self.only else self.splits(task):
             task.stats["input_bytes"] += split.end - split.start
             if self._is_archive(split):
                 yield from self._members(split, task, reject)

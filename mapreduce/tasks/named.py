@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from itertools import islice
+from typing import Protocol
 
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.tasks.emitted import Producer, Replayed
 from mapreduce.tasks.garbage import collector_at_pauses
-from mapreduce.tasks.parts import Parts
 from mapreduce.tasks.sinks import InOrder, keep_in_order
 
 NAMES = 1  # the block that has each name, and how many frames of block 0 are its own
+
+
+class NamedSink(Protocol):
+    def write(self, name: str | int, producer: Producer, task: TaskContext) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -22,11 +26,11 @@ class KeepNamed(InOrder):
 @dataclass(frozen=True)
 class WriteNamed:
     stage: str
-    parts: Parts
+    sink: NamedSink
     budget_bytes: int
 
     def __call__(self, task: TaskContext) -> None:
         frames = task.frames(self.stage)
         with collector_at_pauses():
             for name, count in map(loads, task.frames(self.stage, NAMES)):
-                self.parts.write(name, Replayed(islice(frames, count), self.budget_bytes, task), task)
+                self.sink.write(name, Replayed(islice(frames, count), self.budget_bytes, task), task)

@@ -2,18 +2,21 @@
 
 import io
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, BinaryIO
 
 import msgspec
+from msgspec.structs import replace
 from xxhash import xxh3_64
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
+from mapreduce.core.errors import short_repr
 from mapreduce.core.native import PairList
 from mapreduce.formats.compression import EXTENSIONS, compressing
+from mapreduce.formats.hive import Cell
+from mapreduce.formats.table import TableWriter
 from mapreduce.formats.writer import PairBatch, Table, Unwritable, Writer, write_part
 from mapreduce.storage.manifest import Part
 from mapreduce.storage.output import Output
@@ -31,6 +34,9 @@ class Staged(msgspec.Struct, frozen=True):
     records: int
     xxh3: str
     table: Table | None
+    compression: str | None = None
+    folder: tuple[Cell, ...] = ()  # with `partition_by`
+    path: str = ""  # with `like_input`, in place of all else that makes its name
 
     def part(self, name: str) -> Part:
         return Part(name, self.size_bytes, self.records, self.xxh3)
@@ -48,41 +54,92 @@ class Parts:
         self.write(self.first_part + task.attempt.task, producer, task)
 
     def write(self, label: int | str, producer: Producer, task: TaskContext) -> None:
-        held, pairs = PairList(max(producer.budget_bytes // 32, 1 << 16), BATCH_PAIRS), PairBatch()
+        emitted, writer = _Emitted(producer, self.writer), self.writer
+        if not (isinstance(writer, TableWriter) and writer.folder_columns):
+            with emitted.blame():
+                hand_in(self._stage(label, emitted.batches(), writer.compression, task), task)
+            return
+        from mapreduce.tasks.folders import by_folder
 
-        passed = 0
+        is_empty, budget_bytes = True, producer.budget_bytes // 2
+        with emitted.blame():
+            for folder, batches in by_folder(emitted.batches(), writer, budget_bytes, task.scratch):
+                is_empty = False
+                staged = self._stage(label, emitted.follow(batches), writer.compression, task)
+                hand_in(replace(staged, folder=folder), task)
+            if is_empty:  # in case all tasks are, since a table needs a part
+                hand_in(self._stage(label, iter(()), writer.compression, task), task)
 
-        def batches() -> Iterator[PairBatch]:
-            nonlocal pairs, passed
-            for rows in producer.fill_or_pass(held, self.writer):
-                if pairs := held.take():
-                    yield pairs
-                if rows:
-                    passed += len(rows)
-                    pairs = []
-                    yield rows
+    def write_as(self, path: str, compression: str | None, producer: Producer, task: TaskContext) -> None:
+        with (emitted := _Emitted(producer, self.writer)).blame():
+            hand_in(replace(self._stage(0, emitted.batches(), compression, task), path=path), task)
 
-        table = None
+    def _stage(
+        self, label: int | str, batches: Iterator[Any], compression: str | None, task: TaskContext
+    ) -> Staged:
+        table, records = None, 0
+
+        def counted() -> Iterator[Any]:
+            nonlocal records
+            for batch in batches:
+                records += len(batch)
+                yield batch
 
         def fill(stream: BinaryIO) -> int:
             nonlocal table
-            remaining = batches()
+            remaining = counted()
             try:
                 table = write_part(self.writer, remaining, stream, task.scratch)
-            except Unwritable as error:
-                place = producer.place(pairs[error.index][0], held.origin_of(error.index)) if pairs else ""
-                raise TaskError(f"{heading(producer.phase, place)}\n{error}") from None
+            except Unwritable:
+                raise
             except USER_ERRORS as error:
                 if not user_frames(error):
                     raise
                 raise TaskError(describe(error, "the writer", "", task)) from error
-            for _ in chain.from_iterable(remaining):
+            for _ in remaining:
                 raise TaskError(f"Job failed: {type(self.writer).__name__} did not write every pair.")
-            task.stats["records_written"] += held.pairs + passed
-            return held.pairs + passed
+            task.stats["records_written"] += records
+            return records
 
-        staged = write_staged(self.output, label, fill, task, self.writer.compression)
-        hand_in(msgspec.structs.replace(staged, table=table), task)
+        staged = write_staged(self.output, label, fill, task, compression)
+        return replace(staged, table=table, extension=self.writer.part_extension + staged.extension)
+
+
+class _Emitted:
+    """A producer's pairs in batches. It knows the present one, so that an error can name its record."""
+
+    def __init__(self, producer: Producer, writer: Writer) -> None:
+        self._producer, self._writer = producer, writer
+        self._held = PairList(max(producer.budget_bytes // 32, 1 << 16), BATCH_PAIRS)
+        self._pairs, self._is_sorted = PairBatch(), False
+
+    def batches(self) -> Iterator[Any]:
+        for rows in self._producer.fill_or_pass(self._held, self._writer):
+            if pairs := self._held.take():
+                self._pairs = pairs
+                yield pairs
+            if rows:
+                self._pairs = []
+                yield rows
+
+    def follow(self, batches: Iterator[Any]) -> Iterator[Any]:
+        """The same pairs in another order, so that only their keys are known."""
+        self._is_sorted = True
+        for batch in batches:
+            self._pairs = batch if isinstance(batch, list) else []
+            yield batch
+
+    @contextmanager
+    def blame(self) -> Iterator[None]:
+        try:
+            yield
+        except Unwritable as error:
+            place = ""
+            if self._pairs and self._is_sorted:
+                place = f"the pair with the key {short_repr(self._pairs[error.index][0])}"
+            elif self._pairs:
+                place = self._producer.place(self._pairs[error.index][0], self._held.origin_of(error.index))
+            raise TaskError(f"{heading(self._producer.phase, place)}\n{error}") from None
 
 
 def hand_in(staged: Staged, task: TaskContext) -> None:
@@ -110,7 +167,8 @@ def write_staged(
     task.stats["output_bytes"] += measured.size_bytes
     tag = label.encode(errors="surrogatepass") if isinstance(label, str) else label
     extension = EXTENSIONS[compression] if compression else ""
-    return Staged(name, tag, extension, measured.size_bytes, records, measured.digest.hexdigest(), None)
+    digest = measured.digest.hexdigest()
+    return Staged(name, tag, extension, measured.size_bytes, records, digest, None, compression)
 
 
 class _Measured(io.RawIOBase):

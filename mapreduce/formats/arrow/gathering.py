@@ -84,6 +84,10 @@ class Gatherer:
             yield Batch([(self._source.path, pyarrow.Table.from_batches(parts).combine_chunks())], place)
 
 
+def repeated(value: Any, kind: type, rows: int) -> Any:
+    return pyarrow.repeat(pyarrow.scalar(value, _arrow_type(kind)), rows)
+
+
 def _arrow_type(kind: Any) -> Any:
     if isinstance(kind, dict):
         return pyarrow.struct({name: _arrow_type(each) for name, each in kind.items()})

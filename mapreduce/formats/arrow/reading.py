@@ -5,17 +5,24 @@ from functools import partial
 from typing import Any
 
 from mapreduce.core.native import CsvRows
-from mapreduce.formats.arrow.gathering import Column, Gatherer
+from mapreduce.formats.arrow.gathering import Column, Gatherer, repeated
 from mapreduce.formats.csv import Csv
 from mapreduce.formats.csv.head import read_head, require_columns
 from mapreduce.formats.csv.rows import read_rows
-from mapreduce.formats.hive import partition_of
 from mapreduce.formats.jsonable import to_json
 from mapreduce.formats.jsonlines import JsonLines, parsed
 from mapreduce.formats.lines import Lines
 from mapreduce.formats.reader import Batch
 from mapreduce.formats.source import Source
-from mapreduce.formats.typed import Types, from_json, from_text, typed_partition, typed_row
+from mapreduce.formats.typed import (
+    from_json,
+    from_text,
+    partition_cells,
+    partition_types,
+    recorded_partition,
+    typed_partition,
+    typed_row,
+)
 
 
 def read_tables(
@@ -32,19 +39,19 @@ def _csv(reader: Csv, source: Source, chosen: list[str] | None, most_bytes: int)
     head = read_head(source.elsewhere(0, source.split.file.size_bytes), reader)
     if not head.width:  # The file has no row.
         return
-    own, partition = head.names or [], partition_of(source.path)
+    own, partition = head.names or [], partition_cells(source)
     require_columns(source, head, [*(chosen or ()), *reader.column_types])
     columns = {
         name: Column(name, reader.column_types.get(name, str), own.index(name))
         if name in own
-        else Column(name, reader.column_types.get(name, str), absent=str(partition[name] or "").encode())
+        else Column(name, reader.column_types.get(name, str), absent=partition[name].encode())
         for name in [*(chosen or [*own, *partition]), *reader.column_types]
     }
     # A typed column that is not chosen is checked all the same, as it is for rows.
     gatherer = Gatherer(source, list(columns.values()), most_bytes)
 
     def tables() -> Iterator[Batch]:
-        for batch in read_rows(source, head, unescape=reader.escape_formulas):
+        for batch in read_rows(source, head, partition, unescape=reader.escape_formulas):
             if isinstance(batch.records, CsvRows) and (rows := gatherer.builder.add_csv(batch.records)):
                 gatherer.note(rows, batch.place)
             else:
@@ -54,12 +61,18 @@ def _csv(reader: Csv, source: Source, chosen: list[str] | None, most_bytes: int)
             yield from gatherer.take_if_full()
         yield from gatherer.take()
 
-    yield from _only(chosen, tables())
+    recorded, types = recorded_partition(source, reader.column_types), partition_types(source)
+    for batch in _only(chosen, tables()):
+        ((path, table),) = batch.records
+        for at, name in enumerate(table.column_names):
+            if name in recorded and name not in own:
+                table = table.set_column(at, name, repeated(recorded[name], types[name], table.num_rows))
+        yield batch._replace(records=[(path, table)])
 
 
 def _json(reader: JsonLines, source: Source, chosen: list[str] | None, most_bytes: int) -> Iterator[Batch]:
     partition = typed_partition(source, reader.column_types)
-    found: Types = {name: int if name in source.integer_columns else str for name in partition}
+    found = partition_types(source)
     types = {name: found.get(name, str) for name in chosen or ()} | reader.column_types
     types |= {name: kind for name, kind in found.items() if not chosen and name not in types}
     columns = [Column(name, kind, absent=to_json(partition.get(name))) for name, kind in types.items()]

@@ -1,6 +1,6 @@
 """A table that a mapper has made, as pairs for the shuffle or as rows for a writer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow
@@ -69,6 +69,15 @@ class _Rows:
 
     def column(self, name: str) -> Any:
         return self.arrays[name] if name in self.arrays else pyarrow.nulls(len(self))
+
+    def split(self, names: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], "_Rows"]]:
+        keys = {f"key {at}": self.arrays[name] for at, name in enumerate(names)}
+        numbered = pyarrow.table(keys | {"row": compute.indices_nonzero(pyarrow.repeat(True, len(self)))})
+        groups = numbered.group_by(list(keys), use_threads=False).aggregate([("row", "list")])
+        values = zip(*(_objects(groups[key].combine_chunks()) for key in keys), strict=True)
+        others = {name: array for name, array in self.arrays.items() if name not in names}
+        for each, rows in zip(values, groups["row_list"], strict=True):
+            yield each, _Rows({name: array.take(rows.values) for name, array in others.items()})
 
     def lines(
         self, names: list[str], gaps: list[bytes], treatments: bytes, spell: Callable[[Any], bytes]

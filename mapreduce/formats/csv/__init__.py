@@ -13,8 +13,16 @@ from mapreduce.formats.csv.writing import write_rows
 from mapreduce.formats.reader import Batch, LineReader
 from mapreduce.formats.source import Source, Split
 from mapreduce.formats.table import ArrowRows, Columns, TableWriter
-from mapreduce.formats.typed import Types, checked_types, converted, from_text, typed_row
-from mapreduce.formats.writer import PairBatch, Table
+from mapreduce.formats.typed import (
+    Types,
+    checked_types,
+    converted,
+    from_text,
+    partition_cells,
+    recorded_partition,
+    typed_row,
+)
+from mapreduce.formats.writer import AUTO, PairBatch, Table
 
 
 class Csv(LineReader, TableWriter):
@@ -25,6 +33,7 @@ class Csv(LineReader, TableWriter):
     """
 
     column_types: Types = {}  # noqa: RUF012
+    part_extension = ".csv"
 
     def __init__(
         self,
@@ -38,9 +47,11 @@ class Csv(LineReader, TableWriter):
         key: Columns | None = "key",
         value: Columns | None = None,
         escape_formulas: bool = True,
-        compression: str | None = None,
+        compression: str | None = AUTO,
+        partition_by: Columns | None = None,
+        like_input: bool = False,
     ) -> None:
-        super().__init__(key, value, compression)
+        super().__init__(key, value, compression, partition_by, like_input)
         if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n'):
             raise ValueError(f"delimiter must be one ASCII character, such as ';', not {delimiter!r}")
         if quote not in ("auto", '"', None):
@@ -58,13 +69,16 @@ class Csv(LineReader, TableWriter):
         self.columns = None if columns is None else list(columns)
         self.escape_formulas = escape_formulas
         self.spreads = (tuple,) if header else (tuple, list)
+        if delimiter == "\t" and self.part_extension == ".csv":
+            self.part_extension = ".tsv"
 
     def _head(self, source: Source) -> Head:
         whole = source.elsewhere(0, source.split.file.size_bytes)
         return read_head(whole, self)
 
     def batches(self, source: Source) -> Iterator[Batch]:
-        batches = read_rows(source, head := self._head(source), unescape=self.escape_formulas)
+        folders = partition_cells(source) | recorded_partition(source, self.column_types)
+        batches = read_rows(source, head := self._head(source), folders, unescape=self.escape_formulas)
         if not self.column_types:
             return batches
         require_columns(source, head, self.column_types)
@@ -84,4 +98,4 @@ class Csv(LineReader, TableWriter):
         ]
 
     def write_batches(self, batches: Iterator[PairBatch | ArrowRows], stream: BinaryIO) -> Table:
-        return write_rows(self, (self.rows(b) if isinstance(b, list) else b for b in batches), stream)
+        return write_rows(self, (self.stored_rows(b) if isinstance(b, list) else b for b in batches), stream)

@@ -11,7 +11,7 @@ from mapreduce.formats.csv.boundaries import QUOTE_HINT, count_lines, whole_reco
 from mapreduce.formats.csv.formulas import may_have_escapes, unescaped
 from mapreduce.formats.csv.head import DELIMITERS, TITLE_HINT, TITLE_LINES, Head
 from mapreduce.formats.csv.records import CsvRecord, filled_records
-from mapreduce.formats.hive import partition_of
+from mapreduce.formats.hive import HiveColumns
 from mapreduce.formats.reader import Batch, placed
 from mapreduce.formats.source import Source
 
@@ -19,9 +19,9 @@ Rows = Iterable[Sequence[str]]
 Maker = Callable[[Rows], Iterable[tuple[str, Any]]]
 
 
-def read_rows(source: Source, head: Head, *, unescape: bool) -> Iterator[Batch]:
+def read_rows(source: Source, head: Head, folders: HiveColumns, *, unescape: bool) -> Iterator[Batch]:
     path, own = source.path, head.names or []
-    partition = {name: text or "" for name, text in partition_of(path).items() if own and name not in own}
+    partition = {name: cell for name, cell in folders.items() if own and name not in own}
     # Interned, so that a lookup by a literal finds its name without comparing the characters.
     names, dialect = tuple(map(sys.intern, own)), head.dialect
     cut = partial(csv_rows, delimiter=dialect.delimiter, quoted=dialect.quoted, doubted=dialect.doubted)

@@ -37,7 +37,7 @@ def write_rows(options: "Csv", batches: Iterator[list[Row] | ArrowRows], stream:
 
     rows = next(batches, [])
     first = rows.names if not isinstance(rows, list) else list(rows[0]) if rows else options.default_columns()
-    names = options.columns or first
+    names = options.stored(options.columns or ()) or first
     if not names:
         raise Unwritable(0, "The first row has no column. Give the writer its columns=.")
     if options.header:
@@ -56,7 +56,7 @@ def write_rows(options: "Csv", batches: Iterator[list[Row] | ArrowRows], stream:
                 raise Unwritable(index, f"{problem} Give the writer all of them as columns=.")
         write([[row.get(name) for row in rows] for name in names])
         rows = next(batches, [])
-    return Table(escaped_cells=cells.escaped)
+    return Table(escaped_cells=cells.escaped, header=b"" if header is None else f"{header}\n".encode())
 
 
 class _Cells:

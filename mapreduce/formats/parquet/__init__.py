@@ -21,6 +21,7 @@ class Parquet(Reader, TableWriter):
     """
 
     model_mode = "python"
+    part_extension = ".parquet"
 
     def __init__(
         self,
@@ -30,8 +31,10 @@ class Parquet(Reader, TableWriter):
         key: Columns | None = "key",
         value: Columns | None = None,
         compression: str | None = "snappy",
+        partition_by: Columns | None = None,
+        like_input: bool = False,
     ) -> None:
-        super().__init__(key, value, None)  # it compresses inside the file
+        super().__init__(key, value, None, partition_by, like_input)  # it compresses inside the file
         if not find_spec("pyarrow"):
             raise ImportError("Parquet needs pyarrow. Install mapreduce with its `parquet` extra.")
         if compression not in CODECS:
@@ -53,7 +56,7 @@ class Parquet(Reader, TableWriter):
         from mapreduce.formats.parquet.writing import write_rows
 
         def rows(batch: PairBatch | ArrowRows) -> Sequence[Row | ArrowRows]:
-            return self.rows(batch) if isinstance(batch, list) else [batch]
+            return self.stored_rows(batch) if isinstance(batch, list) else [batch]
 
         return write_rows(
             self, chain.from_iterable(map(rows, batches)), stream, (WRITING.get() or Writing()).scratch

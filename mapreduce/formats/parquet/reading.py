@@ -8,15 +8,16 @@ from typing import Any
 import pyarrow
 from pyarrow import compute, parquet
 
+from mapreduce.formats.arrow.gathering import repeated
 from mapreduce.formats.compression import compression_in
 from mapreduce.formats.dicts import dict_maker
-from mapreduce.formats.hive import partition_of
 from mapreduce.formats.parquet.columns import column
 from mapreduce.formats.parquet.int96 import timestamps
 from mapreduce.formats.parquet.schemas import Misfit, in_column
 from mapreduce.formats.parquet.values import to_values
 from mapreduce.formats.reader import Batch
 from mapreduce.formats.source import Source
+from mapreduce.formats.typed import partition_types, typed_partition
 
 BATCH_ROWS = 4096
 BATCH_BYTES = 1 << 20
@@ -52,7 +53,7 @@ class _File:
     def __init__(self, source: Source, columns: list[str] | None) -> None:
         self._source, self._file = source, _open(source, "us")
         names = self._file.schema_arrow.names
-        self._partition = partition_of(source.path, source.integer_columns)
+        self._partition = typed_partition(source, {})
         self._names = [*names, *(name for name in self._partition if name not in names)]
         unknown = [name for name in columns or () if name not in self._names]
         if unknown and self._file.metadata.num_rows:
@@ -140,8 +141,7 @@ class _Tables(_File):
 
     def _array(self, name: str, batch: Any, twin: Any) -> Any:
         if name not in self._stored:
-            kind = pyarrow.int64() if name in self._source.integer_columns else pyarrow.string()
-            return pyarrow.repeat(pyarrow.scalar(self._partition[name], kind), batch.num_rows)
+            return repeated(self._partition[name], partition_types(self._source)[name], batch.num_rows)
         array = batch[name]
         if name not in self._int96:
             return array

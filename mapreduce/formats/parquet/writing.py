@@ -1,5 +1,6 @@
 """Rows to a Parquet file, whose columns are known for sure only after its last row."""
 
+import io
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -61,6 +62,10 @@ class Agreement:
         with _refusing():
             self._schema = stored_schema(common_schema(map(_schema_of, dict.fromkeys(tables))))
 
+    def empty_file(self) -> bytes:
+        _write([], self._schema, "none", stream := io.BytesIO())
+        return stream.getvalue()
+
     def holds_for(self, table: Table) -> bool:
         return bool(stored_schema(_schema_of(table)) == self._schema)
 
@@ -93,7 +98,7 @@ def _batches(options: "Parquet", rows: Iterator[Any]) -> Iterator[Any]:
     def table_of(chunk: list[Row] | ArrowRows, names: list[str]) -> Any:
         if options.columns and (unknown := [name for name in names if name not in options.columns]):
             raise Misfit(f"a row has {unknown[0]!r}, which is not among columns={options.columns}")
-        return _table(chunk, options.columns or [*names, *options.types], options.types)
+        return _table(chunk, options.stored(options.columns or [*names, *options.types]), options.types)
 
     step = 1
     for kind, alike in groupby(rows, type):

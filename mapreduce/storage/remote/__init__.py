@@ -1,5 +1,7 @@
 """Any fsspec URL. A job stores only the URL: each machine finds its own credentials."""
 
+from msgspec.structs import replace
+
 from mapreduce.errors import JobFailed, NoMatch
 from mapreduce.storage.bucket import open_bucket
 from mapreduce.storage.client import StorageClient
@@ -36,7 +38,8 @@ def list_files(pattern: str, client: StorageClient) -> Listing:
         if not matches:
             raise NoMatch(unmatched(len(walk.skipped)))
         roots = [objects.system.unstrip_protocol(match.path).removeprefix("file://") for match in matches]
-        return Listing([describe(entry, url(entry.path)) for entry in entries], roots, len(walk.skipped))
+        files = [replace(describe(each, url(each.path)), columns=walk.columns(each.path)) for each in entries]
+        return Listing(files, roots, len(walk.skipped))
 
 
 def open_output(request: OutputRequest, client: StorageClient) -> Output:

@@ -1,24 +1,27 @@
 """Finding the files that a name or pattern stands for, behind a URL."""
 
 import glob
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from mapreduce.storage.completeness import check_complete, selects_parts
+from mapreduce.storage.completeness import Tree, selects_parts
 from mapreduce.storage.inputs import is_hidden_match
-from mapreduce.storage.manifest import MANIFEST, PART, Manifest, Part
+from mapreduce.storage.manifest import PART, Manifest, Part
 from mapreduce.storage.objects import ObjectInfo, Objects
 
 
-class RemoteWalk:
+class RemoteWalk(Tree):
     """Unlike fsspec's `glob`, it tells what it passes over, and raises if it cannot list a folder."""
 
     def __init__(self, objects: Objects) -> None:
+        super().__init__()
         self.skipped: set[str] = set()
         self._objects = objects
         self._listed: dict[str, list[ObjectInfo]] = {}
+        self._by_name: dict[str, dict[str, ObjectInfo]] = {}
         self._to_check: set[str] = set()
 
     def matches(self, pattern: str, *, only_folders: bool) -> list[ObjectInfo]:
@@ -106,24 +109,28 @@ class RemoteWalk:
 
     def check_folders(self, url_of: Callable[[str], str]) -> None:
         """Raises JobFailed if a folder that the files were taken from is incomplete."""
-        self._objects.each(lambda folder: self._check(folder, url_of(folder)), sorted(self._to_check))
+        self._objects.each(lambda folder: self.check(folder, self._to_check, url_of), sorted(self._to_check))
 
-    def _check(self, folder: str, url: str) -> None:
-        entries = {entry.name: entry for entry in self._listed[folder]}
+    def names(self, folder: str) -> dict[str, ObjectInfo]:
+        if folder not in self._by_name:
+            self._by_name[folder] = {entry.name: entry for entry in self._entries(folder)}
+        return self._by_name[folder]
 
-        def read_manifest() -> bytes | None:
-            if entries[MANIFEST].size_bytes == 0:  # as Hadoop's and Spark's are
-                return b""
-            return found[0] if (found := self._objects.get(entries[MANIFEST].path)) else None
+    def read(self, path: str) -> bytes | None:
+        folder, name = posixpath.split(path)
+        if not (entry := self.names(folder).get(name)):
+            return None
+        if entry.size_bytes == 0:  # as Hadoop's and Spark's `_SUCCESS` is
+            return b""
+        return found[0] if (found := self._objects.get(entry.path)) else None
 
-        def intact(part: Part, manifest: Manifest) -> bool:
-            entry = entries[part.name]
-            as_placed = manifest.versions.get(entry.path, entry.version) == entry.version
-            return entry.size_bytes in (part.size_bytes, None) and (
-                as_placed or self._objects.xxh3(entry.path) == part.xxh3
-            )
-
-        check_complete(url, entries, read_manifest, intact)
+    def intact(self, path: str, part: Part, manifest: Manifest) -> bool:
+        folder, name = posixpath.split(path)
+        entry = self.names(folder)[name]
+        as_placed = manifest.versions.get(entry.path, entry.version) == entry.version
+        return entry.size_bytes in (part.size_bytes, None) and (
+            as_placed or self._objects.xxh3(entry.path) == part.xxh3
+        )
 
 
 def _folder(path: str) -> ObjectInfo:

@@ -8,17 +8,19 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import BinaryIO, ClassVar
 
+from msgspec.structs import replace
+
 from framework.executor.context import TaskContext
 from framework.roles.metadata.names import has_wildcard, parts_of
 from framework.store.client import Store
 from framework.store_messages import SERVICE, Entry, File, Holder
 from mapreduce.errors import NoMatch
 from mapreduce.storage.client import StorageClient
-from mapreduce.storage.completeness import check_complete, selects_parts
+from mapreduce.storage.completeness import Tree, selects_parts
 from mapreduce.storage.inputs import InputFile, Listing, is_hidden_match, is_skipped, unmatched
 from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Part
 from mapreduce.storage.store.access import in_task, on_client, path_in, service_for, url_of
-from mapreduce.storage.store.output import children, read_manifest
+from mapreduce.storage.store.output import children, read_file
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,7 @@ def list_in(store: Store, pattern: str, service: str = SERVICE) -> Listing:
     path, listing = path_in(pattern), Listing()
     files = store.find(path, "deep")
     whole: list[str] = []  # the folders that are read with all that they hold
-    named = parts_of(path)
+    named, tree = parts_of(path), _StoreTree(store)
     for file in files:
         parts, matched = parts_of(file.path), file.path[: file.top].count("/")
         hidden = [is_hidden_match([part], named) for part in parts[:matched]]
@@ -60,14 +62,39 @@ def list_in(store: Store, pattern: str, service: str = SERVICE) -> Listing:
             listing.files.append(
                 InputFile(url_of(file.path), url_of(file.path), file.entry.size_bytes, stamp, file.holders)
             )
-    _check_folders(store, path, files, whole)
+    _check_folders(tree, path, files, whole)
+    listing.files = [replace(file, columns=tree.columns(path_in(file.name))) for file in listing.files]
     if not files or (has_wildcard(path) and not (listing.roots or listing.files)):
         problem = unmatched(len(files)) if has_wildcard(path) else "there is no such file or folder"
         raise NoMatch(f"Cannot read the input {pattern}: {problem} in the store.")
     return listing
 
 
-def _check_folders(store: Store, pattern: str, files: list[File], whole: list[str]) -> None:
+class _StoreTree(Tree):
+    def __init__(self, store: Store) -> None:
+        super().__init__()
+        self.store = store
+        self.folders: dict[str, dict[str, File]] = {}
+
+    def names(self, folder: str) -> dict[str, File]:
+        if folder not in self.folders:
+            self.folders[folder] = children(self.store, folder)
+        return self.folders[folder]
+
+    def read(self, path: str) -> bytes | None:
+        file = self._file(path)
+        return read_file(self.store, file) if file else None
+
+    def intact(self, path: str, part: Part, manifest: Manifest) -> bool:
+        return bool((file := self._file(path)) and file.entry.xxh3 == part.xxh3)
+
+    def _file(self, path: str) -> File | None:
+        folder, name = posixpath.split(path)
+        return self.names(folder).get(name)
+
+
+def _check_folders(tree: _StoreTree, pattern: str, files: list[File], whole: list[str]) -> None:
+    store = tree.store
     found: dict[str, dict[str, File]] = defaultdict(dict)
     for file in files:
         if not file.derived:
@@ -83,15 +110,9 @@ def _check_folders(store: Store, pattern: str, files: list[File], whole: list[st
                 # What matches is judged as the job will read it, though the folder may have changed since.
                 others = {name: file for name, file in entries.items() if not fnmatchcase(name, last)}
                 folders[folder] = others | found[folder]
-    for folder, entries in folders.items():
-        _check(store, folder, entries)
-
-
-def _check(store: Store, folder: str, files: dict[str, File]) -> None:
-    def intact(part: Part, _: Manifest) -> bool:
-        return files[part.name].entry.xxh3 == part.xxh3
-
-    check_complete(url_of(folder), files, lambda: read_manifest(store, files[MANIFEST]), intact)
+    tree.folders |= folders
+    for folder in folders:
+        tree.check(folder, folders, url_of)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ expects to replace, so one that arrives after a later job's is refused.
 
 import posixpath
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,11 +24,12 @@ from framework.store.upload import Upload, new_id
 from framework.store_messages import Abandon, Change, Edit, Entry, File, StoreError, Written
 from mapreduce.errors import JobFailed
 from mapreduce.storage.client import StorageClient
-from mapreduce.storage.manifest import MANIFEST, Manifest, Part
+from mapreduce.storage.layout import leaves
+from mapreduce.storage.manifest import MANIFEST, Manifest, Part, find_manifest
 from mapreduce.storage.output import Commit, Committed, Outcome, Output, OutputRequest
 from mapreduce.storage.store.access import in_task, on_any_client, on_client, path_in, service_for, url_of
 
-MAX_MANIFEST_BYTES = 64 << 20
+MAX_MANIFEST_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -80,18 +82,19 @@ class StoreFolder(Output):
         if present and present.job == self.job:
             return
         self.check_turn(present)
-        obsolete = [MANIFEST, *(part.name for part in present.parts)] if present else []
+        obsolete = self.intent(commit, present, entries).obsolete
+        if MANIFEST in entries and not present:
+            raise TaskError(f"Job failed: {MANIFEST} has appeared in {self.name}, and no job wrote it.")
         new = {
             part.name: Entry(self._blob(staged), part.size_bytes, part.xxh3, time.time())
             for part, staged in zip(commit.manifest.parts, commit.staged, strict=True)
         }
         upload = Upload(store, self.job)
-        writer = upload.create(new_id())
-        writer.write(commit.manifest.encode())
-        new[MANIFEST] = writer.finish()
+        for name, content in commit.manifest.files(commit.empty_table).items():
+            writer = upload.create(new_id())
+            writer.write(content)
+            new[name] = writer.finish()
         holders = upload.settle()
-        if foreign := (new.keys() & entries.keys()) - set(obsolete):
-            raise TaskError(f"Job failed: {min(foreign)} has appeared in {self.name}, and no job wrote it.")
         edits = []
         for name in sorted({*obsolete, *new}):
             expected, entry = entries.get(name, FOLDER).blob, new.get(name)
@@ -136,10 +139,20 @@ def open_output(request: OutputRequest, client: StorageClient) -> Output:
 
 
 def look(store: Store, folder: str) -> tuple[dict[str, Entry], Manifest | None]:
-    """What an output folder holds."""
-    files = children(store, folder)
-    manifest = Manifest.decode(read_manifest(store, files[MANIFEST])) if MANIFEST in files else None
-    return {name: file.entry for name, file in files.items()}, manifest
+    """An output folder's leaves, as `layout.leaves` names them, and its manifest."""
+    found = children(store, folder)
+    if MANIFEST in found and any(file.entry.is_folder for file in found.values()):
+        below = store.find(folder, "deep", literal=True)
+        found = {file.path[len(folder) + 1 :]: file for file in below if file.path != folder}
+    folders = defaultdict[str, dict[str, bool]](dict)
+    for path, file in found.items():
+        folders[posixpath.dirname(path)][posixpath.basename(path)] = file.entry.is_folder
+
+    def read(path: str) -> bytes | None:
+        return read_file(store, found[path]) if path in found else None
+
+    manifest = Manifest.decode(find_manifest("", read, folders.__getitem__) or b"")
+    return {path: found[path.rstrip("/")].entry for path in leaves(folders.__getitem__)}, manifest
 
 
 def children(store: Store, folder: str) -> dict[str, File]:
@@ -147,7 +160,7 @@ def children(store: Store, folder: str) -> dict[str, File]:
     return {posixpath.basename(file.path): file for file in found if file.path != folder and not file.derived}
 
 
-def read_manifest(store: Store, file: File) -> bytes:
+def read_file(store: Store, file: File) -> bytes:
     if file.entry.is_folder or not file.entry.size_bytes:
         return b""
     with store.open_file(file) as content:

@@ -166,6 +166,6 @@ class Shouting(Csv):
 
 def test_a_subclass_of_a_writer_may_override_write(work):
     assert run([("a", "=1")], Shouting()).stats["escaped_cells"] == 1
-    assert parts("out") == {"part-00000": b"key,value\nA,'=1\n"}
+    assert parts("out") == {"part-00000.csv": b"key,value\nA,'=1\n"}
     with pytest.raises(JobFailed, match=r"(?s)key 'B'.*Pickle"):
         run([("a", 1), ("b", object())], Shouting())

@@ -42,7 +42,7 @@ def test_values_have_one_text_form(work):
 def test_the_manifest_lists_the_parts(work):
     result = count(partitions=2)
     manifest = json.loads((work / "out/_SUCCESS").read_text())
-    assert (manifest["format"], manifest["job"]) == (1, result.id)
+    assert (manifest["format"], manifest["job"]) == (2, result.id)
     assert {part["name"]: part["size_bytes"] for part in manifest["parts"]} == {
         n: len(b) for n, b in parts("out").items()
     }

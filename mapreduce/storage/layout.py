@@ -1,0 +1,51 @@
+"""Paths within an output folder. They are relative, with `/` between their parts."""
+
+import posixpath
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+
+from mapreduce.storage.inputs import is_skipped
+
+
+def is_safe(path: str) -> bool:
+    """Whether it stays inside the folder, and readers would not pass over it."""
+    return all(name and "\0" not in name and not is_skipped(name) for name in path.split("/"))
+
+
+def folded(name: str) -> str:
+    """Names that are equal in this form are one file on some disks, such as a Mac's."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """From the innermost outwards, without the output folder itself."""
+    while path := posixpath.dirname(path):
+        yield path
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    return {folder for path in paths for folder in folders_above(path)}
+
+
+def stale_folders(obsolete: Iterable[str], new: Iterable[str]) -> list[str]:
+    """Each before the one that holds it."""
+    return sorted(folders_of(obsolete) - folders_of(new), reverse=True)
+
+
+def leaves(entries: Callable[[str], Mapping[str, bool]], folder: str = "") -> Iterator[str]:
+    """The files and hidden folders at any depth, and each empty folder with a `/` at its end.
+
+    `entries` gives a folder's names, and whether each is a folder.
+    """
+    found = entries(folder)
+    if folder and not found:
+        yield f"{folder}/"
+    for name in sorted(found):
+        path = posixpath.join(folder, name)
+        yield from leaves(entries, path) if found[name] and not is_skipped(name) else [path]
+
+
+def in_the_way(paths: Collection[str], others: Iterable[str]) -> str | None:
+    """One of these leaves that has the name of a file or folder among `paths`, or lies below such a file."""
+    files, folders = set(paths), folders_of(paths)
+    return next((o for o in others if o in folders or not files.isdisjoint([o, *folders_above(o)])), None)

@@ -1,0 +1,94 @@
+"""A task's rows by partition folder. They are sorted first, so that only one file is open at a time."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any
+
+from mapreduce.core.errors import Unpicklable
+from mapreduce.core.native import Loop, Writer
+from mapreduce.core.sorter import MIN_BYTES, Sorter
+from mapreduce.formats.hive import Cell, cell_of
+from mapreduce.formats.table import ArrowRows, TableWriter
+from mapreduce.formats.writer import PairBatch, Unwritable
+
+BATCH_PAIRS = 512
+_EXACT = frozenset({str, int, type(None)})  # Values of other types may be equal, and be spelled differently.
+Folder = tuple[Cell, ...]
+Batches = Iterator[PairBatch | ArrowRows]
+
+
+def by_folder(
+    batches: Batches, writer: TableWriter, budget_bytes: int, scratch: Path
+) -> Iterator[tuple[Folder, Batches]]:
+    """Within a folder the rows keep their order. Raises Unwritable before it yields anything."""
+    folders, records = _Folders(writer), Writer(1, max(MIN_BYTES, min(budget_bytes // 8, 1 << 20)))
+    loop = Loop(records)
+
+    with closing(Sorter(budget_bytes, scratch)) as sorter:
+
+        def sort() -> None:
+            for _, frame in records.take(everything=True):
+                sorter.add(frame)
+
+        for batch in batches:
+            loop.emit(folders.numbered(batch))
+            try:
+                while loop.run():
+                    sort()
+            except Unpicklable as error:
+                raise Unwritable(0, f"With partition_by, rows must pickle: {error}") from None
+        sort()
+        in_order = list(folders.numbers)
+        for number, items in sorter.groups():
+            yield in_order[number], _batched(items)
+
+
+class _Folders:
+    def __init__(self, writer: TableWriter) -> None:
+        self.numbers: dict[Folder, int] = {}
+        self._writer, self._columns = writer, writer.folder_columns
+        self._by_values: dict[tuple[Any, ...], int] = {}
+
+    def numbered(self, batch: PairBatch | ArrowRows) -> list[tuple[int, Any]]:
+        """Each pair, or each folder's share of a table, behind the number of its folder."""
+        if not isinstance(batch, list):
+            self._check(0, batch.names)
+            return [(self._number(0, values), rows) for values, rows in batch.split(self._columns)]
+        numbers, columns, known = [], self._columns, self._by_values
+        for index, row in enumerate(self._writer.rows(batch)):
+            try:
+                values = tuple(map(row.__getitem__, columns))
+            except KeyError:
+                self._check(index, list(row))
+            if len(row) == len(columns):
+                self._check(index, list(row))
+            if not _EXACT.issuperset(map(type, values)):
+                numbers.append(self._number(index, values))
+            elif values in known:
+                numbers.append(known[values])
+            else:
+                numbers.append(known.setdefault(values, self._number(index, values)))
+        return list(zip(numbers, batch, strict=True))
+
+    def _number(self, index: int, values: tuple[Any, ...]) -> int:
+        try:
+            return self.numbers.setdefault(tuple(map(cell_of, self._columns, values)), len(self.numbers))
+        except ValueError as error:
+            raise Unwritable(index, str(error)) from None
+
+    def _check(self, index: int, names: list[str]) -> None:
+        if missing := [name for name in self._columns if name not in names]:
+            problem = f"partition_by has {missing[0]!r}, but this row has only the columns {names}."
+            raise Unwritable(index, f"{problem} A row that has no value for it needs None there.")
+        if len(names) == len(self._columns):
+            raise Unwritable(index, "partition_by has all of this row's columns, and leaves none for a file.")
+
+
+def _batched(items: Iterable[Any]) -> Batches:
+    for are_pairs, alike in groupby(items, lambda item: type(item) is tuple):
+        if are_pairs:
+            yield from iter(lambda: list(islice(alike, BATCH_PAIRS)), [])  # noqa: B023
+        else:
+            yield from alike

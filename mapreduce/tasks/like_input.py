@@ -1,0 +1,97 @@
+"""One output for each input file. The pieces of a divided file wait in blocks for a task that joins them."""
+
+import os
+import pickle
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from framework.executor.context import TaskContext
+from mapreduce.formats.compression import EXTENSIONS, compression_of
+from mapreduce.formats.hive import percent_encoded
+from mapreduce.storage.inputs import is_skipped
+from mapreduce.tasks.emitted import Producer, Replayed
+from mapreduce.tasks.garbage import collector_at_pauses
+from mapreduce.tasks.parts import Parts
+from mapreduce.tasks.sinks import keep_in_order
+
+_PACKING = re.compile(r"(?<=.)(?:\.tar)?\.(?:tar|zip|[bt]?gz|t?bz2|t?xz|t?zst)\Z", re.IGNORECASE)
+_FORMAT = re.compile(r"(?<=.)\.(?:txt|log|[ct]sv|(?:nd)?json|jsonl|parquet|pq|xml|html?|pickle|pkl)\Z", re.I)
+_SYNONYMS = {".json": ".jsonl", ".ndjson": ".jsonl", ".pq": ".parquet", ".pkl": ".pickle"}
+
+
+def segments(path: str) -> list[str]:
+    """The names along a path or URL, however it is spelled."""
+    scheme, found, rest = path.removeprefix("file://").partition("://")
+    if not found:
+        rest = os.path.abspath(os.path.expanduser(scheme))
+    rest = re.split("[?#]", rest)[0] if scheme in ("http", "https") else rest
+    rest = rest.partition("::")[0] if scheme in ("zip", "tar", "libarchive") else rest
+    return [name for name in rest.split("/") if name not in ("", ".")]
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """From the name of an input file to the path of its output. It holds no list of the files."""
+
+    base: tuple[str, ...]  # the segments that all inputs begin with
+    start: str  # the submitter's working folder
+    extension: str  # or none, to keep the input's
+    compression: str | None
+    keeps_compression: bool
+    unabridged: frozenset[str] = frozenset()  # inputs that keep their extensions, or two would have one path
+
+    def compression_for(self, name: str) -> str | None:
+        return compression_of(name) if self.keeps_compression else self.compression
+
+    def path_for(self, name: str) -> str:
+        whole = name if "://" in name else os.path.join(self.start, name)
+        *folders, file = map(_visible, segments(whole)[len(self.base) :])
+        if name in self.unabridged:
+            file += self.extension
+        elif self.extension:
+            own = match[0].lower() if (match := _FORMAT.search(file := _PACKING.sub("", file))) else ""
+            if _SYNONYMS.get(own, own) != self.extension:
+                file = _FORMAT.sub("", file) + self.extension
+        else:
+            file = _PACKING.sub("", file)
+        return posixpath.join(*folders, file + EXTENSIONS.get(self.compression_for(name) or "", ""))
+
+
+def _visible(name: str) -> str:
+    """No reader passes over it, and a manifest can hold it."""
+    name = re.sub("[\0\udc80-\udcff]", lambda match: percent_encoded(match[0], "surrogateescape"), name)
+    return percent_encoded(name[0]) + name[1:].replace("$", "%24") if is_skipped(name) else name
+
+
+@dataclass(frozen=True)
+class LikeInput:
+    """Takes the pairs of each split, under the name of its file."""
+
+    parts: Parts
+    mirror: Mirror
+    blocks: Mapping[str, int]  # for each divided file. Block 0 is for the commit.
+
+    def write(self, name: str | int, producer: Producer, task: TaskContext) -> None:
+        if name in self.blocks:
+            keep_in_order(producer, self.blocks[str(name)], task)
+        else:
+            self.write_whole(str(name), producer, task)
+
+    def write_whole(self, name: str, producer: Producer, task: TaskContext) -> None:
+        self.parts.write_as(self.mirror.path_for(name), self.mirror.compression_for(name), producer, task)
+
+
+@dataclass(frozen=True)
+class JoinPieces:
+    """The task's argument is the name of a divided file."""
+
+    stage: str
+    sink: LikeInput
+    budget_bytes: int
+
+    def __call__(self, task: TaskContext) -> None:
+        frames = task.frames(self.stage, self.sink.blocks[name := pickle.loads(task.args)])
+        with collector_at_pauses():
+            self.sink.write_whole(name, Replayed(frames, self.budget_bytes, task), task)

@@ -1,0 +1,98 @@
+"""The paths of an output's parts. They are chosen at the commit, since each must differ from the others."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xxhash import xxh3_64_hexdigest
+
+from framework.errors import TaskError
+from mapreduce.formats.hive import Cell, folder_name, percent_encoded
+from mapreduce.storage.layout import folded
+from mapreduce.storage.manifest import PART
+from mapreduce.tasks.parts import Staged
+
+MAX_LABEL_BYTES = 180
+MAX_NAME_BYTES = 255
+
+
+class Names(NamedTuple):
+    paths: list[str]
+    partition_by: dict[str, str]  # as the manifest has these two
+    long_values: dict[str, str]
+
+
+def in_order(staged: Sequence[Staged]) -> list[Staged]:
+    def rank(part: Staged) -> tuple[object, ...]:
+        folder = [(text is None, text) for _, _, text in part.folder]
+        return part.path, folder, isinstance(part.label, bytes), part.label
+
+    return sorted(staged, key=rank)
+
+
+def names_of(staged: Sequence[Staged]) -> Names:
+    labels = list(dict.fromkeys(part.label for part in staged))
+    files = dict(zip(labels, part_names(labels), strict=True))
+    cells = list(dict.fromkeys(cell for part in staged for cell in part.folder))
+    whole = dict(zip(cells, _folder_names(cells), strict=True))
+    folders = {cell: _shortened(name) for cell, name in whole.items()}
+    paths = [
+        part.path or "/".join([*(folders[cell] for cell in part.folder), files[part.label] + part.extension])
+        for part in staged
+    ]
+    long_values = {folders[cell]: cell[2] or "" for cell in cells if folders[cell] != whole[cell]}
+    return Names(paths, _kinds(cells), long_values)
+
+
+def part_names(labels: list[int | bytes]) -> list[str]:
+    """Names that stay inside the folder, and stay distinct on file systems that ignore case."""
+    width = max([5, *(len(str(label)) for label in labels if isinstance(label, int))])  # so that they sort
+    names = [f"{label:0{width}}" if isinstance(label, int) else _escaped(label) for label in labels]
+    alike = Counter(map(folded, names))
+    for index, (label, name) in enumerate(zip(labels, names, strict=True)):
+        if isinstance(label, bytes) and (alike[folded(name)] > 1 or len(name.encode()) > MAX_LABEL_BYTES):
+            names[index] = f"{_cut(name, MAX_LABEL_BYTES)}~{xxh3_64_hexdigest(label)}"
+    return [PART + name for name in names]
+
+
+def _escaped(label: bytes) -> str:
+    # Dots too: a name that ended in .gz would be read back as gzip.
+    text = label.decode(errors="surrogatepass")
+    return "".join(char if char.isalnum() or char in " _-" else percent_encoded(char) for char in text)
+
+
+def _folder_names(cells: list[Cell]) -> list[str]:
+    alike = Counter((column, folded(text)) for column, _, text in cells if text)
+
+    def is_mistakable(column: str, text: str | None) -> bool:
+        return bool(text and alike[column, folded(text)] > 1 and folded(text) != text)
+
+    return [folder_name(column, text, caseless=is_mistakable(column, text)) for column, _, text in cells]
+
+
+def _shortened(name: str) -> str:
+    if len(name.encode()) <= MAX_NAME_BYTES:
+        return name
+    # Not within a character's escapes, which other programs could then not decode.
+    start = re.sub(r"(?:%[89A-F].)*(?:%.?)?\Z", "", _cut(name, MAX_NAME_BYTES - 17))
+    return f"{start}~{xxh3_64_hexdigest(name.encode())}"
+
+
+def _cut(name: str, size_bytes: int) -> str:
+    return name.encode()[:size_bytes].decode(errors="ignore")
+
+
+def _kinds(cells: list[Cell]) -> dict[str, str]:
+    examples: dict[str, dict[str, str | None]] = {column: {} for column, _, _ in cells}
+    for column, kind, text in cells:
+        if kind:
+            examples[column].setdefault(kind, text)
+    for column, kinds in examples.items():
+        if len(kinds) > 1:
+            both = " and ".join(f"the {kind} {text!r:.50}" for kind, text in sorted(kinds.items())[:2])
+            raise TaskError(
+                f"Job failed: the column {column!r} of partition_by holds both {both}. "
+                "Convert its values to one type."
+            )
+    return {column: next(iter(kinds), "str") for column, kinds in examples.items()}
