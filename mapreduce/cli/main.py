@@ -10,7 +10,7 @@ import click
 
 from framework.errors import ClusterError
 from framework.release import RELEASE
-from mapreduce.errors import JobCancelled, JobFailed
+from mapreduce.errors import JobFailed
 
 # The last is slow to import.
 _MODULES = ("nodes", "cluster", "pipelines", "sort", "streaming", "mrjob", "plot", "store")
@@ -46,7 +46,6 @@ def _run(command: click.Command, arguments: Sequence[str] | None) -> None:
     except click.Abort:
         sys.exit(128 + signal.SIGINT)
     except (ClusterError, JobFailed) as error:
-        # The display has already said that a job was cancelled.
-        sys.exit(1 if isinstance(error, JobCancelled) else str(error))
+        sys.exit(1 if isinstance(error, JobFailed) and error.shown else str(error))
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)

@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from framework.printed import as_text, split_records
-from framework.views import JobView, StageView, Update
+from framework.views import Holdup, JobView, StageView, Update
 from mapreduce.client.result import Result, title_of
 from mapreduce.errors import JobCancelled, JobFailed
 from mapreduce.planning.descriptor import JobDescriptor
@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 BARS_AFTER_S = 0.3  # rich takes a tenth of a second to import, which a quick job should not pay
 LINE_EVERY_S = 5.0
 SHOWN_NOTES = 20
-# Stages that are shown only while they hold things up.
-_MINOR_STAGES = ("count", "number", "sample", "bound", "barrier", "checkpoint", "save", "restore", "commit")
+HOLDUP_AFTER_S = 10.0  # A shorter one can wait for the summary.
 
 
 class Display:
@@ -40,6 +39,7 @@ class Display:
         self._begun: dict[str, float] = {}
         self._told: set[str] = set()
         self._waiting = False
+        self._holdup: Holdup | None = None
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
 
     def say(self, line: str) -> None:
@@ -57,6 +57,10 @@ class Display:
             if warning not in self._told:
                 self._told.add(warning)
                 self.say(warning)
+        holdup = update.job.holdup
+        if holdup and holdup.seconds > HOLDUP_AFTER_S and not (self._holdup or update.job.has_ended):
+            self._holdup = holdup
+            self.say(f"{holdup}\n{holdup.remedy}")
         if self._live and not self._bars and time.monotonic() - self._started_at > BARS_AFTER_S:
             from mapreduce.client.bars import Bars
 
@@ -71,15 +75,14 @@ class Display:
                 self._write(self._decode(piece)) if isinstance(piece, bytes) else handle(piece)
 
     def close(self, view: JobView) -> None:
+        self._holdup = view.holdup
         self._progress(view)
         if self._bars:
             self._bars.close()
             self._bars = None
 
     def _progress(self, view: JobView) -> None:
-        stages = [
-            s for s in view.stages if s.running or (s.finished and s.name.split()[0] not in _MINOR_STAGES)
-        ]
+        stages = [stage for stage in view.stages if stage.running or (stage.finished and not stage.is_minor)]
         if self._bars:
             self._bars.update(stages)
         if self._live:
@@ -118,6 +121,7 @@ class Display:
             rows.append(("output", f"{count_of(its.stats['records_written'], 'record')} {where}"))
         width = max((len(name) for name, _ in rows), default=0)
         lines += [f"  {name:{width}}  {value}" for name, value in rows]
+        lines += [str(self._holdup), self._holdup.remedy] if self._holdup else []
         others = (note for other in results[1:] for note in other.notes if note not in result.notes)
         notes = [*others, *result.notes]
         lines += notes[:SHOWN_NOTES]
@@ -129,6 +133,7 @@ class Display:
         """A caller that is waiting gets the exception instead, unless it was Ctrl-C that cancelled."""
         if self._errors or isinstance(error, JobCancelled):
             self.say(str(error))
+            error.shown = not self._quiet
 
     def _write(self, text: str) -> None:
         if self._bars and text:

@@ -6,7 +6,7 @@ from itertools import cycle, permutations
 import pytest
 
 from framework.journal import JOB, Journal
-from framework.messages import Cancel, Submit
+from framework.messages import Cancel, Submit, Watch
 from tests.framework.simulation.tasks import plain_plan
 from tests.framework.simulation.world import World
 
@@ -124,6 +124,16 @@ def test_a_split_has_two_masters_and_the_lower_hands_over_its_jobs_when_it_heals
     world.cuts.clear()
     assert world.run(30, lambda: all(state(member) == "succeeded" for member in world.members))
     assert leader(world).name == "k1"
+
+
+def test_a_job_that_succeeded_and_left_the_history_has_no_error(monkeypatch):
+    monkeypatch.setattr("framework.journal.HISTORY_JOBS", 2)
+    world = formed()
+    for job in "abc":
+        world.client.request(Submit(plain_plan(job)))
+        assert world.run(30, lambda job=job: state(leader(world), job) == "succeeded")
+    view = leader(world).role.master.status.update(Watch("a")).job
+    assert (view.state, view.expired, view.error) == ("succeeded", True, "")
 
 
 def test_a_cancel_on_one_side_of_a_split_comes_too_late_for_a_job_that_the_other_finished():
