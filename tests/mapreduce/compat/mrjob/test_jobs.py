@@ -1,0 +1,171 @@
+"""Jobs with known answers, run in this process."""
+
+import gzip
+import io
+import os
+from collections import Counter
+from functools import partial
+
+import pytest
+
+from mapreduce import JobFailed, mapreduce
+from mapreduce.compat.mrjob import runner
+from mapreduce.compat.mrjob.api import protocol
+from mapreduce.compat.mrjob.api.compat import jobconf_from_env
+from mapreduce.compat.mrjob.api.job import MRJob
+from mapreduce.compat.mrjob.api.step import JarStep, MRStep
+from tests.support.programs import parts, write
+
+
+@pytest.fixture(autouse=True)
+def inline(work, monkeypatch):
+    monkeypatch.setattr(runner, "_LAUNCH", [partial(mapreduce, cluster="inline")])
+
+
+def job_of(*steps, **settings):
+    return type("Job", (MRJob,), {"steps": lambda self: steps, **settings})
+
+
+def run(job_class, *args, stdin=b""):
+    job = job_class(list(map(str, args))).sandbox(stdin=io.BytesIO(stdin))
+    job.run_job()
+    return job.stdout.getvalue().decode().split("\n")[:-1]
+
+
+def listed(key, values):
+    yield key, list(values)
+
+
+def numbers(_, line):
+    return [("n", int(word)) for word in line.split()]
+
+
+def test_only_a_line_feed_ends_a_line_and_other_bytes_are_latin_1(monkeypatch):
+    content = b"\xef\xbb\xbfa\r\nb\rc\n\xe9\r\r\n\n\xc3\xa9\r"
+    expected = [r'"\ufeffa"', r'"b\rc"', r'"\u00e9"', '""', r'"\u00e9"']
+    job = job_of(MRStep(mapper=lambda *pair: [pair]), OUTPUT_PROTOCOL=protocol.JSONValueProtocol)
+    assert run(job, write("in.gz", gzip.compress(content))) == expected
+    monkeypatch.setattr("mapreduce.planning.inputs.default_split_bytes", lambda *_: 1)
+    assert run(job, stdin=content) == expected
+
+
+def test_keys_are_grouped_and_ordered_by_their_json():
+    keys = [1, 1.0, True, 10, 2, (1, 2), [1, 2], {"a": 1, "b": 2}, {"b": 2, "a": 1}, "a", "a b"]
+
+    def reducer(key, values):
+        assert iter(values) is values
+        yield key, repr(list(values))
+
+    job = job_of(MRStep(mapper=lambda *_: [(key, (0,)) for key in keys], reducer=reducer))
+    once = '"a b"', '"a"', "1", "1.0", "10", "2", "true", '{"a": 1, "b": 2}', '{"b": 2, "a": 1}'
+    expected = [f'{key}\t"[[0]]"' for key in once]
+    assert run(job, stdin=b"x") == [*expected[:6], '[1, 2]\t"[[0], [0]]"', *expected[6:]]
+
+
+@pytest.mark.parametrize("internal", [protocol.JSONProtocol, protocol.ReprProtocol])
+def test_sort_values_compares_text_for_combiners_too(internal):
+    step = MRStep(mapper=numbers, combiner=listed, reducer=listed)
+    job = job_of(step, SORT_VALUES=True, INTERNAL_PROTOCOL=internal)
+    assert run(job, stdin=b"9 10 1 100") == ['"n"\t[[1, 10, 100, 9]]']
+
+
+def test_a_combiner_sees_each_pair_exactly_once():
+    def mapper(_, line):
+        yield "rare", 0
+        yield from (("common", n) for n in range(300_000))
+
+    def combiner(key, values):
+        yield key, [len(list(values))]
+
+    job = job_of(MRStep(mapper=mapper, combiner=combiner, reducer=listed))
+    assert run(job, stdin=b"x") == ['"common"\t[[300000]]', '"rare"\t[[1]]']
+
+
+def test_init_and_final_yield_even_with_no_input():
+    def says(word):
+        return lambda: [(word, 1)]
+
+    hooks = {name: says(name) for name in ("mapper_init", "mapper_final", "reducer_init", "reducer_final")}
+    order = "reducer_init", "mapper_final", "mapper_init", "reducer_final"
+    assert run(job_of(MRStep(**hooks))) == [f'"{name}"\t1' for name in order]
+
+
+def test_a_mapper_s_final_follows_records_and_shared_totals_start_afresh():
+    class Longest(MRJob):
+        seen = []
+
+        def mapper(self, _, line):
+            self.seen.append(line)
+
+        def mapper_final(self):
+            yield jobconf_from_env("map.input.file"), [len(self.seen), len(max(self.seen))]
+
+    files = write("a", "x\n"), write("b", "y\n"), write("c", "z" * 100)
+    assert run(Longest, *files) == ['"file://a"\t[1, 1]', '"file://b"\t[1, 1]', '"file://c"\t[1, 100]']
+    assert "map_input_file" not in os.environ
+
+
+def test_commands_and_filters_pass_lines():
+    def words(_, line):
+        return Counter(line.split()).items()
+
+    job = job_of(
+        MRStep(mapper_pre_filter="grep -v skip", mapper=words, reducer_cmd="sed 's/a/$a|/'"),
+        MRStep(reducer=lambda word, counts: [(word, sum(counts))]),
+    )
+    assert run(job, stdin=b"a b a\nskip a\nb\n") == ['"$a|"\t2', '"b"\t2']
+    with pytest.raises(JobFailed, match="no_such_command"):
+        run(job_of(MRStep(mapper_cmd="no_such_command")), stdin=b"a\n")
+
+
+def test_mapper_raw_gets_a_decompressed_copy(work):
+    def raw(path, uri):
+        with open(path) as file:
+            yield uri, file.read()
+        os.remove(path)
+
+    files = write("a.txt.gz", gzip.compress(b"a\n")), write("b.txt", "b")
+    assert run(job_of(MRStep(mapper_raw=raw)), *files) == [f'"{work}/a.txt.gz"\t"a\\n"', f'"{work}/b.txt"\t"b"']
+    assert files[1].exists()
+
+
+def test_a_runner_gives_parts_pairs_and_counters():
+    class Sum(MRJob):
+        def mapper(self, _, line):
+            self.increment_counter("in.put, all", "lines")
+            return numbers(_, line)
+
+        def reducer(self, key, values):
+            yield key, sum(values)
+
+    job = Sum([str(write("in.txt", "1 2\n3\n")), "-o", "out"])
+    with job.make_runner() as own:
+        own.run()
+        assert list(job.parse_output(own.cat_output())) == [("n", 6)]
+        assert own.counters() == [{"in.put; all": {"lines": 2}}]
+    assert parts("out") == {"part-00000": b'"n"\t6\n'}
+    with pytest.raises(JobFailed, match="out"):
+        run(job_of(MRStep(mapper=numbers, reducer=listed)), "in.txt", "-o", "out")
+
+
+def test_a_pair_that_cannot_be_written_names_its_yield_and_its_line():
+    def mapper(_, line):
+        yield 1, {line} if line == "bad" else line
+
+    with pytest.raises(JobFailed, match=r'(?s)in.txt line 41: "bad".*type set.*yielded in mapper'):
+        run(job_of(MRStep(mapper=mapper, reducer=listed)), write("in.txt", "good\n" * 40 + "bad\n"))
+
+
+@pytest.mark.parametrize(
+    ("job", "name"),
+    [
+        (job_of(MRStep(mapper=numbers), JarStep("a.jar")), "step 2: it is a JarStep"),
+        (job_of(MRStep(mapper=numbers), HADOOP_INPUT_FORMAT="a.B"), "HADOOP_INPUT_FORMAT"),
+        (job_of(MRStep(reducer=listed, jobconf={"stream.num.map.output.key.fields": 2})), "key.fields"),
+        (job_of(MRStep(reducer=listed, jobconf={"mapred.reduce.tasks": 0})), "mapreduce.job.reduces"),
+        (job_of(MRStep(mapper=numbers), FILES=["missing.txt"]), "missing.txt"),
+    ],
+)
+def test_what_cannot_apply_is_refused_by_name(job, name):
+    with pytest.raises(JobFailed, match=name):
+        run(job)
