@@ -5,7 +5,7 @@ import traceback
 import click
 
 from mapreduce import mapreduce
-from mapreduce.errors import JobFailed
+from mapreduce.errors import SKIP_HINT, JobCancelled, JobFailed
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -17,8 +17,13 @@ def mrjob(script: str, arguments: tuple[str, ...]) -> None:
 
     try:
         run_script(script, arguments, mapreduce)
-    except (JobFailed, BrokenPipeError):
+    except (JobCancelled, BrokenPipeError):
         raise
+    except JobFailed as error:  # Its advice is for our own API.
+        message = (
+            str(error).replace(SKIP_HINT, "").replace("in setup()", "in mapper_init() or reducer_init()")
+        )
+        raise JobFailed(message.rstrip()) from None
     except Exception as error:
         raise JobFailed(_explain(error)) from None
 

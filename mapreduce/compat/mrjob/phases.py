@@ -1,5 +1,6 @@
 """A job's steps, as the mappers, combiners and reducers that its lines pass through."""
 
+import shlex
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -25,11 +26,19 @@ def phases_of(steps: Sequence[Any]) -> list[Phase]:
         # A mapper that passes pairs on is implied where the input is read, and before a combiner.
         implied = not number or step.has("combiner")
         phases += [
-            Phase(number, role, _as_text(step[f"{role}_cmd"]), _as_text(step[f"{role}_pre_filter"]))
+            Phase(number, role, _without_shell(step[f"{role}_cmd"]), _as_text(step[f"{role}_pre_filter"]))
             for role in ROLES
             if step.has(role) or (role == "mapper" and implied)
         ]
     return phases
+
+
+def _without_shell(command: str | Sequence[str] | None) -> str | None:
+    """Hadoop gives a command no shell, so `|` and `$` in it are plain text. A filter has one."""
+    try:
+        return _as_text(shlex.split(command) if isinstance(command, str) else command)
+    except ValueError as error:
+        raise JobFailed(f"Cannot run the command `{command}`: {error}.") from None
 
 
 def _as_text(command: str | Sequence[str] | None) -> str | None:

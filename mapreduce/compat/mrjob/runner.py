@@ -47,7 +47,7 @@ class Runner(ExitStack):
         inputs = [stdin if name == "-" else name for name in names]
         chain = self._translation.chain(inputs, options.output_dir)
         with chdir(os.getcwd()):  # An inline task that fails is still in its working folder.
-            self._result = _LAUNCH[0](chain)
+            self._result = _LAUNCH[0](chain, quiet=options.quiet or None)
 
     def cat_output(self) -> Iterator[bytes]:
         result = self._finished()

@@ -1,6 +1,5 @@
 """One phase of a script, running in a task: its own job object, settings and working folder."""
 
-import shlex
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, chdir
@@ -141,8 +140,7 @@ class Task(ExitStack):
         from mapreduce.compat.piping import Pipe
 
         phase, path = self._phase, self._context.path
-        # Hadoop runs a command with no shell, so `|` and `$` in it are plain text. A filter has a shell.
-        command = shlex.join(shlex.split(phase.command)) if phase.command else phase.pre_filter or ""
+        command = phase.command or phase.pre_filter or ""
         place = f"{phase.role}_{'cmd' if phase.command else 'pre_filter'}" + (f", at {path}" if path else "")
 
         def count(name: str, amount: int) -> None:

@@ -12,6 +12,7 @@ from mapreduce.compat.mrjob.api.compat import jobconf_from_dict
 from mapreduce.compat.mrjob.api.job import MRJob
 from mapreduce.compat.mrjob.formats import InputCopies, InputLines, OutputLines
 from mapreduce.compat.mrjob.phases import Phase, phases_of
+from mapreduce.compat.mrjob.sending import sendable
 from mapreduce.compat.mrjob.tasks import Recipe
 from mapreduce.compat.mrjob.uploads import Uploads
 from mapreduce.compat.mrjob.wires import Wire
@@ -53,6 +54,7 @@ class Translation:
         for method in ("hadoop_input_format", "hadoop_output_format", "partitioner"):
             if java_class := getattr(job, method)():
                 raise JobFailed(f"Cannot run {self._name}: its {method.upper()}, {java_class}, needs Hadoop.")
+        self._job_class = sendable(type(job))
         self._jobconfs = [self._jobconf(step["jobconf"]) for step in self.steps]
         self._uploads, self._sorts_values = Uploads.of(job), bool(job.sort_values())
         # The classes that each phase of Python code reads and writes with.
@@ -89,7 +91,7 @@ class Translation:
         index = self._phases.index(phase)
         incoming = self._wire_after(index - 1) if index else None if self._reader_decodes() else Wire.LINES
         recipe = Recipe(
-            type(self._job),
+            self._job_class,
             self._job._mr_args,
             phase,
             incoming,

@@ -78,7 +78,7 @@ class MRJob:
     # What the job is
 
     def steps(self) -> Sequence[Any]:
-        if hasattr(self, "spark"):
+        if callable(getattr(type(self), "spark", None)):
             return [SparkStep()]
         parts = {name: getattr(self, name) for name in PARTS if callable(getattr(self, name, None))}
         commands = {name: part() for name, part in parts.items() if name.endswith(("_cmd", "_pre_filter"))}

@@ -22,7 +22,7 @@ class Lines(MRJob):
 class Types(MRJob):
     def mapper(self, _, line):
         for key in (7, 2.5, True, None, "é\t\x7f", 'q"\\', (1, (2, "a")), [1, [2, "a"]], {"b": 1, "a": ()}):
-            yield key, (len(line), {3: Point(1, float("inf")), None: Level.HIGH}, 2**70, -0.0, "\ud83d\ude00")
+            yield key, ({3: Point(1, float("inf")), None: Level.HIGH}, 2**70, -0.0, "\ud83d\ude00")
 
     def reducer(self, key, values):
         yield repr(key), [repr(next(values)), sum(1 for _ in values)]

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.peers
 
 JOBS = Path(__file__).with_name("jobs.py")
 INPUTS = {
-    "odd.txt": b"\xef\xbb\xbfa mark\r\nbare\rreturn\ncaf\xe9 \xc3\xa9\ncaf\xc3\xa9\r\r\n\n\0a\tb\tc\nno end\r",
+    "odd.txt": b"\xef\xbb\xbfa bom\r\nbare\rreturn\ncaf\xe9 \xc3\xa9\ncaf\xc3\xa9\r\r\n\n\0a\tb\tc\nno end\r",
     "words.txt.gz": gzip.compress(b"the cat and the hat\nand a bat\n" * 6),
     "more.txt.bz2": bz2.compress(b"a rat\n"),
     "empty.txt": b"",
@@ -78,7 +78,8 @@ def test_its_examples(examples, work, example):
     documents = examples / "docs-to-classify"
     inputs = sorted(documents.iterdir())[:: 1 if "classifier" in name else 4]
     runner = "local" if name in ("mr_grep", "mr_words_containing_u_freq_count") else "inline"
-    agree(examples / f"{name}.py", *options, *inputs, runner=runner)
+    seeded = {"PYTHONHASHSEED": "0"}  # The classifier writes sets out in their own order.
+    agree(examples / f"{name}.py", *options, *inputs, runner=runner, env=seeded)
 
 
 @pytest.mark.parametrize(

@@ -69,8 +69,29 @@ def test_a_script_runs_with_its_modules_and_files(count, where, request, tmp_pat
 def test_a_failure_names_the_line_and_the_script_s_frames_and_prints_no_output(count):
     done = count(write("in.txt", "a\n" * 50 + "!\n"), check=False)
     assert (done.returncode, done.stdout) == (1, "")
-    assert 'at in.txt line 51: "!"\n  File "job/count.py", line 23, in mapper' in done.stderr
+    assert 'at in.txt line 51: "!"' in done.stderr
+    assert 'job/count.py", line 23, in mapper' in done.stderr
+    assert done.stderr.endswith("by zero\n")
     assert done.stderr.count("File") == 1
+
+
+def test_a_global_that_cannot_travel_is_made_again_in_tasks(work):
+    script = """
+        import sqlite3
+        from mrjob.job import MRJob
+
+        DATABASE, TIMES = sqlite3.connect(":memory:"), 1
+
+        class Query(MRJob):
+            def mapper(self, _, line):
+                yield DATABASE.execute("select upper(?), ?", [line, TIMES]).fetchone()
+
+        if __name__ == "__main__":
+            TIMES = 2
+            Query.run()
+    """
+    done = command("mrjob", write("a-query.py", script), "-q", input="a\n")
+    assert done.stdout == '"A"\t2\n'
 
 
 def test_another_runner_is_refused_by_name(count):

@@ -125,7 +125,10 @@ def test_mapper_raw_gets_a_decompressed_copy(work):
         os.remove(path)
 
     files = write("a.txt.gz", gzip.compress(b"a\n")), write("b.txt", "b")
-    assert run(job_of(MRStep(mapper_raw=raw)), *files) == [f'"{work}/a.txt.gz"\t"a\\n"', f'"{work}/b.txt"\t"b"']
+    assert run(job_of(MRStep(mapper_raw=raw)), *files) == [
+        f'"{work}/a.txt.gz"\t"a\\n"',
+        f'"{work}/b.txt"\t"b"',
+    ]
     assert files[1].exists()
 
 
@@ -163,6 +166,7 @@ def test_a_pair_that_cannot_be_written_names_its_yield_and_its_line():
         (job_of(MRStep(mapper=numbers), HADOOP_INPUT_FORMAT="a.B"), "HADOOP_INPUT_FORMAT"),
         (job_of(MRStep(reducer=listed, jobconf={"stream.num.map.output.key.fields": 2})), "key.fields"),
         (job_of(MRStep(reducer=listed, jobconf={"mapred.reduce.tasks": 0})), "mapreduce.job.reduces"),
+        (job_of(MRStep(mapper_cmd='grep "a')), "No closing quotation"),
         (job_of(MRStep(mapper=numbers), FILES=["missing.txt"]), "missing.txt"),
     ],
 )

@@ -13,7 +13,9 @@ texts = st.text(st.sampled_from('a ~"\\/\x1f\x7fé\ud83d\ude00😀'), max_size=4
 atoms = st.none() | st.booleans() | st.integers() | st.floats() | texts
 values = st.recursive(
     atoms,
-    lambda inner: st.lists(inner, max_size=3) | st.tuples(inner, inner) | st.dictionaries(atoms, inner, max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.tuples(inner, inner) | st.dictionaries(atoms, inner, max_size=3)
+    ),
     max_leaves=6,
 )
 
