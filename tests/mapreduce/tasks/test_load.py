@@ -6,7 +6,7 @@ import pytest
 from framework.plan import HotKey
 from mapreduce import BatchMapper, Items
 from mapreduce.client import history
-from mapreduce.formats import Csv
+from mapreduce.formats import Csv, JsonLines
 from mapreduce.reducers import Sum
 from tests.support.jobs import add, as_pair, run, words
 from tests.support.programs import write
@@ -59,7 +59,9 @@ def each(_, value):
     return [(str(value), 1)]
 
 
-@pytest.mark.parametrize(("reader", "mapper"), [(None, each), (None, Batched()), (Csv(), each)])
+@pytest.mark.parametrize(
+    ("reader", "mapper"), [(None, each), (None, Batched()), (Csv(), each), (JsonLines(), each)]
+)
 def test_progress_follows_slow_records_even_within_one_read(work, monkeypatch, reader, mapper):
     told = defaultdict(list)
 
