@@ -45,6 +45,7 @@ class RunOptions:
             chosen[field.name] = field.default if given is None else given
         if keywords:
             raise TypeError(f"{min(keywords)}= is no keyword of mapreduce() or submit()")
+        chosen["resume"] &= not chosen["limit"]  # A trial shares no work with any other run.
         return RunOptions(**chosen)
 
 

@@ -52,7 +52,7 @@ class JobService:
 
     def _job_ended(self, effect: events.JobEnded, now: float) -> list[Effect]:
         view = effect.view
-        ended = Ended(view, self.status.job_ending(view, now))
+        ended = Ended(view.as_stored(), self.status.job_ending(view, now))
         # If another master's journal has ended the job already, that outcome is kept.
         records = self.journal.ending(ended) if self.journal.state(view.id) == "running" else []
         return self.replication.write(

@@ -1,11 +1,13 @@
 """From the last view of a job to what its program gets: a Result, or a JobFailed."""
 
+import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from framework.plan import Evidence
 from framework.views import JobView
-from mapreduce.client.pairs import StoredPairs
+from mapreduce.client.pairs import StoredPairs, load_object
 from mapreduce.client.result import Result
 from mapreduce.engines import Engine
 from mapreduce.errors import SKIP_HINT, JobCancelled, JobFailed
@@ -48,7 +50,20 @@ def finalise(
         return JobCancelled(f"Job {view.id} was cancelled. {aftermath}".strip())
     cause = view.error.removesuffix(SKIP_HINT)
     last = f"{aftermath} {view.error[len(cause) :]}".strip()
-    return JobFailed(f"{cause.rstrip()}\n{last}".rstrip())
+    failed = JobFailed(f"{cause.rstrip()}\n{last}".rstrip())
+    if view.evidence:
+        _add_evidence(failed, view.evidence, is_submitter=storage is not None)
+    return failed
+
+
+def _add_evidence(failed: JobFailed, evidence: Evidence, *, is_submitter: bool) -> None:
+    """Any other program would import the job's modules by loading its objects."""
+    from mapreduce.tasks.evidence import objects_in
+
+    failed.path, failed.line = os.fsdecode(evidence.path or "") or None, evidence.line
+    if is_submitter and evidence.objects:
+        vars(failed).update(objects_in(evidence, load_object))
+        failed.__cause__ = failed.original
 
 
 def _result(
@@ -72,4 +87,5 @@ def _result(
         next(iter(pairs), None)  # A result that cannot be loaded at all fails now, and not at its use.
     warnings = view.warnings if view.state == "succeeded" else ()
     kept = [] if number in descriptor.in_memory else files
-    return Result(view.id, engine, kept, Counter(metrics.counters), stats, warnings + metrics.notes, pairs)
+    notes = (*([str(descriptor.trial)] if descriptor.trial else []), *warnings, *metrics.notes)
+    return Result(view.id, engine, kept, Counter(metrics.counters), stats, notes, pairs, view.metrics.profile)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import sys
+import atexit
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
@@ -15,16 +14,16 @@ from msgspec.structs import replace
 from framework.errors import ClusterError
 from framework.views import JobView, Update
 from mapreduce.client.result import Result, Status
-from mapreduce.config import MapReduce, Step
+from mapreduce.config import Step
 from mapreduce.errors import Interrupted, JobFailed, show_without_traceback
 from mapreduce.generics import Generic, Outcome
-from mapreduce.options import RunKeywords, RunOptions
+from mapreduce.options import RunKeywords
 
 if TYPE_CHECKING:
+    from mapreduce.client.debugger import Debugger
     from mapreduce.client.progress import Display
     from mapreduce.engines import Engine
     from mapreduce.planning.builder import PlanBuilder, Plannable
-    from mapreduce.planning.pipeline import Pipeline, PlannedStep
 
 CANCEL_WAIT_S = 5.0
 _jobs: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
@@ -70,14 +69,14 @@ def submit(config: Any, cluster: object = None, **keywords: Any) -> Job:
 def get_job(job_id: str, cluster: object = None, *, foreground: bool = False) -> Job:
     """A job of this program, of the cluster, or from this home's history. Raises JobFailed if unknown."""
     from mapreduce.client import history
-    from mapreduce.client.progress import Display
+    from mapreduce.client.notebook import choose_display
     from mapreduce.engines import choose_engine
 
     if job := _jobs.get(job_id):
         return job
     with _as_job_failed():
         if ended := history.recall(job_id):
-            job = Job[Any](ended.view, None, Display(quiet=not foreground))
+            job = Job[Any](ended.view, None, choose_display(quiet=not foreground))
             job._finalise(ended.view)
             job._ended.set()
             return job
@@ -87,72 +86,22 @@ def get_job(job_id: str, cluster: object = None, *, foreground: bool = False) ->
             if not (view := engine.attach(job_id)):
                 raise JobFailed(f"There is no job {job_id}. `mapreduce jobs` lists those that are known.")
             cleanup.pop_all()
-    job = Job(view, engine, Display(live=foreground, quiet=not foreground))
+    job = Job(view, engine, choose_display(live=foreground, quiet=not foreground))
     job._follow_in_thread()
     return job
 
 
-def _submit(config: Any, cluster: object, *, foreground: bool, scratch: Any = None, **keywords: Any) -> Job:
-    from mapreduce.engines import choose_engine
+def _submit(config: Any, cluster: object, *, foreground: bool, **keywords: Any) -> Job:
+    from mapreduce.client.submission import start
 
-    ends = list(config) if isinstance(config, list | tuple) else [config]
-    if not (hasattr(config, "plan") or (ends and all(isinstance(end, Step) for end in ends))):
-        wanted = "a job, such as MapReduce(input, mapper, reducer), or a list of them"
-        raise TypeError(f"expected {wanted}, not {config!r:.100}")
-    if importing := getattr(sys.modules.get("mapreduce.shipping.importer"), "IMPORTING", None):
-        raise JobFailed(  # or each job's tasks would start another, without end
-            f"The module {importing[-1]} starts a job when it is imported, and tasks import it for its code. "
-            'Move that call into a function, or under `if __name__ == "__main__":`.'
-        )
-    with _as_job_failed(), ExitStack() as undo:
-        options = RunOptions.of(**keywords)
-        engine = choose_engine(cluster, scratch)
-        undo.callback(engine.close)
-        # Imported only now, so that the engine's own processes start meanwhile.
-        from mapreduce.client.progress import Display
-        from mapreduce.planning.builder import PlanBuilder
-        from mapreduce.storage.server import FileServer
-
-        builder = PlanBuilder(os.urandom(6).hex(), engine, options)
-        undo.callback(builder.discard)
-        undo.callback(lambda: [output.abandon() for output in builder.descriptor.outputs])
-        display = Display(live=foreground, errors=not foreground, logs=True)
-        display.say(f"Job {builder.job} runs {engine.describe()}")
-        if hasattr(config, "plan"):
-            config.plan(builder)
-        else:
-            from mapreduce.planning.pipeline import Pipeline
-
-            builder.descriptor.is_list = not isinstance(config, Step)
-            Pipeline(builder).plan(ends, _plan_step)
-        plan = builder.finish()
-        for warning in builder.storage.warnings:
-            display.say(warning)
-        if engine.outlives_client and not builder.descriptor.in_memory:
-            builder.storage.keep_scratch()
-        engine.start(
-            plan,
-            FileServer(
-                builder.files, next(reversed(builder.descriptor.outputs), None), builder.storage.services
-            ),
-        )
-        undo.pop_all()
-    job = Job[Any](JobView.at_start(plan), engine, display, builder)
-    if foreground and engine.inline:
-        job._follow()  # in this thread, where the debugger is
+    with _as_job_failed():
+        submission = start(config, cluster, foreground=foreground, **keywords)
+    job = Job[Any](*submission)
+    if foreground and submission.engine.inline:
+        job._follow()  # in this thread, where a breakpoint can stop it
     else:
         job._follow_in_thread()
     return job
-
-
-def _plan_step(step: Any, pipeline: Pipeline) -> PlannedStep:
-    if isinstance(step, MapReduce):
-        from mapreduce.steps.planning import PlannedMapReduce
-
-        return PlannedMapReduce(step, pipeline)
-    from mapreduce.graph.planning import PlannedGraph
-
-    return PlannedGraph(step, pipeline)
 
 
 @contextmanager
@@ -166,10 +115,17 @@ def _as_job_failed() -> Iterator[None]:
 
 class Job(Generic[Outcome]):
     def __init__(
-        self, view: JobView, engine: Engine | None, display: Display, builder: PlanBuilder | None = None
+        self,
+        view: JobView,
+        engine: Engine | None,
+        display: Display,
+        builder: PlanBuilder | None = None,
+        debugger: Debugger | None = None,
     ) -> None:
+        """Only the program that submitted the job has its `builder`."""
         self.id = view.id
         self._view, self._engine, self._display, self._builder = view, engine, display, builder
+        self._debugger, self._debugging = debugger, threading.Lock()
         self._ended = threading.Event()
         self._outcome: Any = JobFailed(f"Job {self.id} has not ended.")
         _jobs[self.id] = self
@@ -184,6 +140,7 @@ class Job(Generic[Outcome]):
         """Raises JobFailed, or TimeoutError if the job is still running after so many seconds."""
         if not self._ended.wait(timeout):
             raise TimeoutError(f"Job {self.id} is still running after {timeout:g} s.")
+        self._run_debugger()
         if isinstance(self._outcome, Exception):
             raise self._outcome
         return cast(Outcome, self._outcome)
@@ -193,7 +150,7 @@ class Job(Generic[Outcome]):
         if self._engine and not self._ended.is_set():
             self._engine.cancel()
             if not self._ended.wait(CANCEL_WAIT_S) and self._engine.outlives_client:
-                self._display.say(
+                self._display.tell(
                     "No master has confirmed the cancel. If this program ends before one does, "
                     f"the job goes on: stop it with `mapreduce kill {self.id}`."
                 )
@@ -220,7 +177,10 @@ class Job(Generic[Outcome]):
                 raise
             finally:
                 self._engine.close()
-            self._finalise(view)
+            if self._debugger and self._debugger.can_open(view):
+                self._await_debugger(view)
+            else:
+                self._finalise(view)
         except Exception as error:
             if self._engine.outlives_client:
                 self._display.close(self._view)
@@ -237,16 +197,31 @@ class Job(Generic[Outcome]):
             self._view = update.job
         self._display.show(update)
 
+    def _await_debugger(self, view: JobView) -> None:
+        """It must open in the thread that waits for the job, and before the job's files are cleared."""
+        self._view = view
+        self._display.close(view)
+        self._display.awaiting_debugger(view)
+        atexit.register(self._finalise, view)
+
+    def _run_debugger(self) -> None:
+        with self._debugging:
+            if self._debugger and self._debugger.can_open(self._view):
+                try:
+                    self._debugger.open(self._view, self._display.tell)
+                finally:
+                    atexit.unregister(self._finalise)
+                    self._finalise(self._view)
+
     def _finalise(self, view: JobView) -> None:
         from mapreduce.client.finalise import finalise
         from mapreduce.planning.descriptor import JobDescriptor
 
-        builder, self._builder = self._builder, None
+        builder, self._builder, self._debugger = self._builder, None, None
         try:
             self._display.close(view)
-            descriptor = JobDescriptor.decode(
-                view.descriptor or self._view.descriptor
-            )  # the job may have left the history since
+            stored = view.descriptor or self._view.descriptor  # The job may have left the history since.
+            descriptor = JobDescriptor.decode(stored)
             outcome = finalise(view, descriptor, self._engine, builder.storage if builder else None)
         finally:
             if builder:

@@ -44,6 +44,10 @@ def _remove(scratch: Scratch, owner: int) -> None:
         scratch.remove()
 
 
+def load_object(pickled: bytes) -> Any:
+    return _ResultUnpickler(io.BytesIO(pickled)).load()
+
+
 def _load(file: BinaryIO) -> list[tuple[Any, Any]]:
     try:
         pairs: list[tuple[Any, Any]] = _ResultUnpickler(file).load()

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING
 from framework.printed import as_text, split_records
 from framework.views import Holdup, JobView, StageView, Update
 from mapreduce.client.result import Result, title_of
+from mapreduce.client.summary import summarise
 from mapreduce.errors import JobCancelled, JobFailed
 from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.shipping.logs import handle
-from mapreduce.sizes import count_of, format_size
+from mapreduce.sizes import format_size
 
 if TYPE_CHECKING:
     from mapreduce.client.bars import Bars
 
 BARS_AFTER_S = 0.3  # rich takes a tenth of a second to import, which a quick job should not pay
 LINE_EVERY_S = 5.0
-SHOWN_NOTES = 20
 HOLDUP_AFTER_S = 10.0  # A shorter one can wait for the summary.
 
 
@@ -31,8 +31,10 @@ class Display:
     def __init__(
         self, *, live: bool = False, quiet: bool = False, errors: bool = False, logs: bool = False
     ) -> None:
-        """`logs` says that this program submitted the job, so that its handlers want the tasks' records."""
-        self._live = live and sys.stderr is not None and sys.stderr.isatty()
+        """`logs` says that this program submitted the job. It then gets what its tasks print and log, and
+        hears why they cannot start, even if it is `quiet`.
+        """
+        self._live = live and not quiet and sys.stderr is not None and sys.stderr.isatty()
         self._quiet, self._errors, self._logs = quiet, errors, logs
         self._bars: Bars | None = None
         self._started_at = self._line_at = time.monotonic()
@@ -43,20 +45,25 @@ class Display:
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
 
     def say(self, line: str) -> None:
+        if not self._quiet:
+            self.tell(line)
+
+    def tell(self, line: str) -> None:
+        """Even if it is to be quiet."""
         self._write(f"{line}\n")
 
     def show(self, update: Update) -> None:
-        if self._quiet:
+        if self._quiet and not self._logs:
             return
         self._pass_on(update.output if self._logs else as_text(update.output))
         waiting = update.job.state == "running" and not update.slots
         if waiting and not self._waiting:
-            self.say("Waiting for a worker. Start one with `make worker`.")
+            self.tell("Waiting for a worker. Start one with `make worker`.")
         self._waiting = waiting
         for warning in update.job.warnings + update.job.waiting if update.job.state == "running" else ():
             if warning not in self._told:
                 self._told.add(warning)
-                self.say(warning)
+                (self.tell if warning in update.job.waiting else self.say)(warning)
         holdup = update.job.holdup
         if holdup and holdup.seconds > HOLDUP_AFTER_S and not (self._holdup or update.job.has_ended):
             self._holdup = holdup
@@ -82,7 +89,7 @@ class Display:
             self._bars = None
 
     def _progress(self, view: JobView) -> None:
-        stages = [stage for stage in view.stages if stage.running or (stage.finished and not stage.is_minor)]
+        stages = shown_stages(view)
         if self._bars:
             self._bars.update(stages)
         if self._live:
@@ -98,50 +105,33 @@ class Display:
                 self.say(_line(stage, now - begun_at))
 
     def summary(self, results: list[Result], descriptor: JobDescriptor) -> None:
-        """There is a result for each output. They differ only in what they say of it."""
-        result, stats = results[0], results[0].stats
-        lines = [f"Job {result.id} succeeded in {stats['seconds']:.2f} s"]
-        read = [count_of(stats["records_read"], "record")] if "records_read" in stats else []
-        if descriptor.files:
-            read.append(f"{format_size(stats['input_bytes'])} in {count_of(descriptor.files, 'file')}")
-        if descriptor.skipped_files:
-            read.append(f"skipped {count_of(descriptor.skipped_files, 'hidden or marker file')}")
-        if stats["skipped_records"]:
-            bad = count_of(stats["skipped_records"], "bad record")
-            doubt = " and perhaps others that the mapper held" if stats["skips_in_doubt"] else ""
-            read.append(f"skipped {bad}{doubt}")
-        if "tasks_reused" in stats:
-            read.append(f"{count_of(stats['tasks_reused'], 'task')} reused from the cache")
-        rows = [("input", ", ".join(read))] if read else []
-        rows += [(name, f"{value:,}") for name, value in sorted(result.counters.items())]
-        for number, (output, its) in enumerate(zip(descriptor.outputs, results, strict=False)):
-            parts = f"{count_of(len(its.files), 'part')}, {format_size(its.stats['output_bytes'])}"
-            parts += ", replacing an earlier output" if output.replaces else ""
-            where = "in the result" if number in descriptor.in_memory else f"in {output.name} ({parts})"
-            rows.append(("output", f"{count_of(its.stats['records_written'], 'record')} {where}"))
-        width = max((len(name) for name, _ in rows), default=0)
-        lines += [f"  {name:{width}}  {value}" for name, value in rows]
-        lines += [str(self._holdup), self._holdup.remedy] if self._holdup else []
-        others = (note for other in results[1:] for note in other.notes if note not in result.notes)
-        notes = [*others, *result.notes]
-        lines += notes[:SHOWN_NOTES]
-        if len(notes) > SHOWN_NOTES:
-            lines.append(f"... and {len(notes) - SHOWN_NOTES:,} more, in result.notes")
-        self.say("\n".join(lines))
+        if not self._quiet:
+            self.say(summarise(results, descriptor, self._holdup))
+        elif descriptor.trial and self._logs:  # A forgotten variable must not pass for a full run.
+            self.tell(str(descriptor.trial))
 
     def failure(self, error: JobFailed) -> None:
         """A caller that is waiting gets the exception instead, unless it was Ctrl-C that cancelled."""
-        if self._errors or isinstance(error, JobCancelled):
-            self.say(str(error))
-            error.shown = not self._quiet
+        if self._errors or (isinstance(error, JobCancelled) and not self._quiet):
+            self.tell(str(error))
+            error.shown = True
+
+    def awaiting_debugger(self, view: JobView) -> None:
+        if self._errors:
+            self.tell(f"Job {view.id} has failed. Its wait() opens the debugger.")
 
     def _write(self, text: str) -> None:
         if self._bars and text:
             self._bars.write(text)
-        elif text and not self._quiet and sys.stderr is not None:
+        elif text and sys.stderr is not None:
             with suppress(OSError, ValueError):  # a closed pipe is no reason to lose the job
                 sys.stderr.write(text)
                 sys.stderr.flush()
+
+
+def shown_stages(view: JobView) -> list[StageView]:
+    """Minor ones only while they hold things up."""
+    return [stage for stage in view.stages if stage.running or (stage.finished and not stage.is_minor)]
 
 
 def _line(stage: StageView, seconds: float) -> str:

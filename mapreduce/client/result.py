@@ -1,11 +1,16 @@
 """What a program gets back from a job."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
+from framework.errors import printable, sendable
 from framework.views import JobView, StageView
+from mapreduce.sizes import count_of
+
+SHOWN_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,7 @@ class Result:
     stats: dict[str, Any]
     notes: tuple[str, ...] = ()  # such as the records that were skipped
     _pairs: Iterable[tuple[Any, Any]] | None = field(default=None, repr=False)
+    profile: dict[str, float] = field(default_factory=dict, repr=False)  # seconds by function, if asked for
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
         if self._pairs is None:
@@ -25,6 +31,20 @@ class Result:
                 "this job's pairs are in result.files"
             )
         return iter(self._pairs)
+
+    def _repr_html_(self) -> str:
+        """Jupyter shows this."""
+        records = self.stats.get("records_written", 0)
+        title = f"Result of job {self.id}: {count_of(records, 'record')}"
+        if self._pairs is None:
+            head, total = ["file"], len(self.files)
+            rows: Sequence[Sequence[str]] = [[printable(file)] for file in self.files[:SHOWN_ROWS]]
+        else:
+            head, total, rows = ["key", "value"], records, first_pairs(self)
+        cells = [[html_text(cell) for cell in row] for row in rows]
+        if total > len(rows):
+            cells.append([f"and {total - len(rows):,} more"])
+        return f"<p>{html_text(title, 'b')}</p>{html_table(cells, head)}"
 
 
 class Status(str):
@@ -45,3 +65,28 @@ class Status(str):
 
 def title_of(stage: StageView) -> str:
     return f"{stage.step}: {stage.name}" if stage.step else stage.name
+
+
+def first_pairs(result: Result) -> list[tuple[str, str]]:
+    """As short text. There are none if they are in files, or belong to another program."""
+    from mapreduce.core.errors import short_repr
+
+    pairs = islice(result._pairs or (), SHOWN_ROWS)
+    return [(printable(short_repr(key)), printable(short_repr(value))) for key, value in pairs]
+
+
+def html_text(text: str, tag: str = "code") -> str:
+    """Jupyter takes text between two dollar signs for a formula, except in `code` and `pre`."""
+    from html import escape
+
+    return f"<{tag}>{escape(sendable(text))}</{tag}>"
+
+
+def html_table(rows: Sequence[Sequence[str]], head: Sequence[str] = ()) -> str:
+    """The cells are HTML."""
+
+    def row(cells: Sequence[str], tag: str) -> str:
+        return "<tr>" + "".join(f'<{tag} style="text-align: left">{cell}</{tag}>' for cell in cells) + "</tr>"
+
+    top = f"<thead>{row(head, 'th')}</thead>" if head else ""
+    return f"<table>{top}<tbody>{''.join(row(cells, 'td') for cells in rows)}</tbody></table>" if rows else ""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from framework.errors import ClusterError
 from framework.home import Home
+from framework.limits import default_slots
 from framework.orders import Serve
 from framework.plan import Plan
 from framework.views import JobView, Update
@@ -41,8 +42,13 @@ class Engine(Target):
     def close(self) -> None: ...
 
 
-def choose_engine(cluster: object = None, scratch: str | os.PathLike[str] | None = None) -> Engine:
-    """A cluster that is named and cannot be reached is an error, never a reason to run here."""
+def choose_engine(
+    cluster: object = None, scratch: str | os.PathLike[str] | None = None, slots: int | None = None
+) -> Engine:
+    """A cluster that is named and cannot be reached is an error, never a reason to run here.
+
+    `slots` is the most that the embedded engine may use.
+    """
     if cluster is None:
         cluster = os.environ.get("MAPREDUCE_CLUSTER") or os.environ.get("MAPREDUCE_TOKEN") or None
     if isinstance(cluster, Engine):
@@ -55,7 +61,9 @@ def choose_engine(cluster: object = None, scratch: str | os.PathLike[str] | None
     if cluster is None or cluster in ("local", "inline"):
         from mapreduce.engines.local import LocalEngine
 
-        return LocalEngine(inline=cluster == "inline", scratch=scratch)
+        return LocalEngine(
+            inline=cluster == "inline", scratch=scratch, slots=slots and min(slots, default_slots())
+        )
     if isinstance(cluster, str) and cluster.strip().startswith("mr1-"):
         from mapreduce.engines.cluster import ClusterEngine, connect
 

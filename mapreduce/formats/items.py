@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from mapreduce.core.pickling import dumps
+from mapreduce.errors import located
 from mapreduce.formats.reader import Batch, Reader
 from mapreduce.formats.source import Source
 
@@ -62,6 +63,9 @@ class ItemReader(Reader):
 
 
 def _numbered(first: int, items: list[Any]) -> Batch:
-    return Batch(
-        enumerate(items, first), lambda index: f"item {first + index}: {items[index]!r:.200}", len(items)
-    )
+    def place(index: int) -> str:
+        return located(
+            f"item {first + index}: {items[index]!r:.200}", line=first + index, record=items[index]
+        )
+
+    return Batch(enumerate(items, first), place, len(items))

@@ -5,11 +5,12 @@ from contextlib import ExitStack
 from contextvars import ContextVar
 from functools import partial
 from itertools import islice
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from msgspec.structs import replace
 
 from mapreduce.config import InputFormat
+from mapreduce.errors import facts_of, located
 from mapreduce.formats.compression import compression_of
 from mapreduce.formats.overriding import comes_first
 from mapreduce.formats.source import Source, Split, cuts_at_line_ends
@@ -123,12 +124,18 @@ def lazy_batches(records: Iterable[Any], locate: Callable[[Any], object]) -> Ite
 
     `locate` is called just after a record was taken, and gives something whose `str` is its place.
     """
-    remaining = iter(records)
+    remaining, record = iter(records), cast(Any, None)
 
     def place(places: list[object], index: int) -> str:
-        return str(places[index]) if index < len(places) else ""
+        if index >= len(places):
+            return ""
+        found = located(text := str(places[index]), line=facts_of(text).get("line"))
+        if places is latest and index == len(places) - 1:  # Only this one is at hand, and a Mapper is at it.
+            found.facts["record"] = record[1]
+        return found
 
     def some(places: list[object]) -> Iterator[Any]:
+        nonlocal record
         for record in islice(remaining, LAZY_BATCH_RECORDS):
             places.append(locate(record))
             if not isinstance(record, tuple | list) or len(record) != 2:
@@ -136,9 +143,9 @@ def lazy_batches(records: Iterable[Any], locate: Callable[[Any], object]) -> Ite
             yield record
 
     while True:
-        places: list[object] = []  # A BatchMapper may ask for them after the next batch was read.
-        yield Batch(some(places), partial(place, places))
-        if len(places) < LAZY_BATCH_RECORDS:
+        latest: list[object] = []  # A BatchMapper may ask for them after the next batch was read.
+        yield Batch(some(latest), partial(place, latest))
+        if len(latest) < LAZY_BATCH_RECORDS:
             return
 
 

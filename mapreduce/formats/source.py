@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from framework.errors import TaskError
 from mapreduce.core.native import count_line_feeds
+from mapreduce.errors import in_file, located
 from mapreduce.formats.binary import HEAD_BYTES, why_not_text
 from mapreduce.formats.chunked import Chunked
 from mapreduce.formats.compression import compression_in, compression_of, decompressed
@@ -114,15 +115,16 @@ class Source:
         origin = "" if self.numbered or not self.split.start else f" from byte {self.line_range[0]}"
         shown = text[:200].replace(_UNDECODABLE, "\ufffd")
         shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in shown)
-        return f'line {number}{origin}: "{shown}{"..." if len(text) > 200 else ""}"'
+        place = f'line {number}{origin}: "{shown}{"..." if len(text) > 200 else ""}"'
+        return located(place, line=None if origin else number, record=text.replace(_UNDECODABLE, "\ufffd"))
 
     def reject(self, place: str, reason: str) -> None:
         """A bad record, at a place such as `line 3`. Returns only if the job may skip it."""
-        self._reject(f"{self.path} {place}", reason)
+        self._reject(in_file(self.path, place), reason)
 
     def fail(self, reason: str) -> NoReturn:
         """A fault of the whole file, which cannot be skipped."""
-        raise TaskError(f"Job failed reading {self.path}: {reason}")
+        raise TaskError(located(f"Job failed reading {self.path}: {reason}", path=self.path))
 
     def require_text(self, head: bytes) -> None:
         if reason := why_not_text(head, self.encoding):

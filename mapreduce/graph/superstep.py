@@ -10,6 +10,7 @@ from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Broadcasts, Sweep, Vertex
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.core.sorter import Sorter
+from mapreduce.errors import located
 from mapreduce.graph.edges import EdgeReader
 from mapreduce.graph.inbox import receive
 from mapreduce.graph.layout import RUNS, TOTALS, VERTICES, GraphSettings, own, own_frames, phase_of
@@ -62,9 +63,12 @@ class Superstep:
     ) -> None:
         garbage = Garbage(self.settings.budget_bytes)
 
+        def place() -> str:
+            return located(f"vertex {short_repr(vertex.id)}", key=vertex.id)
+
         def sweep_until(senders: int) -> Broadcasts:
             broadcasts = Broadcasts()
-            with user_code(phase_of(task), lambda: f"vertex {short_repr(vertex.id)}", task):
+            with user_code(phase_of(task), place, task):
                 while sweep.run(broadcasts, senders):
                     garbage.collect()
             garbage.collect()

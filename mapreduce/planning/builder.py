@@ -15,7 +15,7 @@ from framework.plan import Continue, Demand, Finish, Plan, Read, Stage, Task
 from framework.release import RELEASE
 from mapreduce.errors import JobFailed
 from mapreduce.options import RunOptions
-from mapreduce.planning.descriptor import JobDescriptor
+from mapreduce.planning.descriptor import JobDescriptor, Trial
 from mapreduce.planning.segments import Segment, find_carried, put_off
 from mapreduce.planning.target import PRELOAD, Target
 from mapreduce.shipping.packing import pack
@@ -28,6 +28,7 @@ from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output, OutputRequest
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.entry import Shipped
+from mapreduce.tasks.observed import Observed
 
 StageBody = Callable[[TaskContext], Continue | Finish | None]
 
@@ -43,7 +44,9 @@ class PlanBuilder:
         self.job, self.engine, self.options = job, engine, options
         self.name = ""
         self.step = ""  # of the stages that are being added
-        self.descriptor = JobDescriptor(engine=engine.name)
+        self.descriptor = JobDescriptor(
+            engine=engine.name, trial=Trial(options.limit) if options.limit else None
+        )
         self.files: dict[str, InputFile] = {}  # all that the client may be asked for, by location
         self.classes: set[type] = set()  # of objects in the input, whose definitions must travel too
         self.preload = list(PRELOAD)
@@ -101,7 +104,7 @@ class PlanBuilder:
     def ship(self, body: StageBody) -> bytes:
         """A stage's body, for a task that adds stages. It is pickled last, so it may still be changed."""
         self._bodies.append(body)
-        return pickle.dumps(Shipped(len(self._bodies) - 1))
+        return pickle.dumps(Observed(Shipped(len(self._bodies) - 1), self.options.profile, self.options.pdb))
 
     def add(
         self,
@@ -162,6 +165,10 @@ class PlanBuilder:
                 f"{limit >> 20} MB. Send large data with files= and load it in setup()."
             )
         return plan
+
+    def pack_inline(self) -> bytes:
+        """The job's code for a task that runs in this process, whatever the engine."""
+        return pack(self._bodies, self.job, self.classes, inline=True, local=True)
 
     def discard(self) -> None:
         IN_PROCESS.pop(self.job, None)

@@ -22,6 +22,17 @@ _FORMAT_1_TAGS = {
 }
 
 
+class Trial(msgspec.Struct):
+    """A run with `limit=`."""
+
+    limit: int
+    folders: list[str] = []  # that each output would have gone to, or ""
+
+    def __str__(self) -> str:
+        records = "record" if self.limit == 1 else f"{self.limit:,} records"
+        return f"This was a trial on the first {records} of each input. No folder was written."
+
+
 class JobDescriptor(msgspec.Struct, tag="job"):
     """What a client needs in order to finalise a job, even if another submitted it."""
 
@@ -33,6 +44,7 @@ class JobDescriptor(msgspec.Struct, tag="job"):
     skipped_files: int = 0
     side_files: set[str] = set()  # their locations
     engine: str = "local"
+    trial: Trial | None = None
 
     def encode(self) -> bytes:
         record = msgspec.to_builtins(self, enc_hook=os.fspath)

@@ -3,8 +3,9 @@
 import dataclasses
 import math
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -38,6 +39,8 @@ from mapreduce.storage.inputs import InputFile, table_log_of
 from mapreduce.tasks.feeds import Feed, FileFeed, StepFeed
 from mapreduce.tasks.line_numbers import CountLines, NumberLines
 
+TRIAL_RECORD_BYTES = 1 << 10  # a guess, which sizes only the tables and partitions of a trial
+
 
 @dataclasses.dataclass(frozen=True)
 class Divided:
@@ -57,14 +60,18 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
         )
     files = builder.list_files(patterns)
     _refuse_logged_tables(files, patterns)
-    reader = _reader(config, source)
+    reader, limit = _reader(config, source), builder.options.limit
+    most_bytes = limit * TRIAL_RECORD_BYTES if limit else sys.maxsize
     if isinstance(mapper, TableMapper):
         from mapreduce.planning.tables import table_reader
 
-        reader = table_reader(mapper, reader, builder.budget_bytes(config.memory))
-    input_bytes = weight(files)
+        reader = table_reader(mapper, reader, min(builder.budget_bytes(config.memory), 16 * most_bytes))
+    input_bytes = min(weight(files), most_bytes)
     integers = integer_columns(file.name for file in files)
-    feed = FileFeed(reader, config.encoding, config.errors, integer_columns=integers)
+    feed = FileFeed(reader, config.encoding, config.errors, integer_columns=integers, limit=limit)
+    if limit:  # One task reads from the start, so it needs no count of lines to know its keys.
+        whole = [Split(file, 0, file.size_bytes) for file in files]
+        return Divided(mapper, feed, [to_task(whole)] if whole else [], (), input_bytes)
 
     def splittable(file: InputFile) -> bool:
         if reader.unpack and (archive := archive_of(file.name)):
@@ -100,7 +107,8 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
 def divide_items(config: MapReduce, items: Items, mapper: Mapper, builder: PlanBuilder) -> Divided:
     path = builder.storage.scratch.path / f"items-{len(builder.files)}"
     try:
-        offsets, count = write_items(items.take(), path, builder.classes, (repeats := Repeats()).reduce)
+        taken = islice(items.take(), builder.options.limit)
+        offsets, count = write_items(taken, path, builder.classes, (repeats := Repeats()).reduce)
         repeats.finish()
     except Unpicklable as error:
         raise JobFailed(f"Cannot send the Items to the job's tasks: {error}.") from None

@@ -1,10 +1,13 @@
 """A job's steps as stages: each step once, after those that it reads, and then one commit for all."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
+from framework.errors import sendable
 from mapreduce.config import Items, Mapper, MapReduce, Step, TableMapper
 from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
@@ -53,10 +56,15 @@ class Pipeline:
         written = {}
         for step in steps:
             builder.step = names[step]
-            config, planned = step.checked(), plan_step(step, self)
+            writer_of(config := step.checked())  # A trial refuses a misplaced writer too.
+            is_written = step in ends or config.output_folder is not None
+            if trial := builder.descriptor.trial:
+                trial.folders += [sendable(os.fspath(config.output_folder or ""))] * is_written
+            to_run = _for_a_trial(step) if trial else step
+            config, planned = to_run.checked(), plan_step(to_run, self)
             if step in read:
                 self._kept[step] = planned.keep()
-            if step in ends or config.output_folder is not None or config.writer:
+            if is_written:
                 written[step] = config, planned, writer_of(config)
         destinations = []
         for step, (config, planned, writer) in written.items():
@@ -111,6 +119,13 @@ def _in_order(ends: Sequence[Step]) -> Iterator[Step]:
             path.append((unseen, iter(unseen.earlier())))
         elif step := path.pop()[0]:
             yield step
+
+
+def _for_a_trial(step: Step) -> Step:
+    """Its pairs go to the result, and not to a folder or the cache."""
+    trial = copy(step)
+    vars(trial).update(output_folder=None, writer=None, cache=False)
+    return trial
 
 
 def _title(end: Step) -> str:

@@ -10,6 +10,7 @@ PRELOAD = (
     "mapreduce.tasks.bodies",
     "mapreduce.tasks.commit",
     "mapreduce.tasks.line_numbers",
+    "mapreduce.tasks.observed",
     "mapreduce.storage.local",
     "mapreduce.shipping.environment",
     "mapreduce.shipping.settings",

@@ -1,14 +1,14 @@
 """Runs a BatchMapper: fills its batches across a task's files, and narrows a failure down to its record."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple, NoReturn, cast
 
 from framework.errors import TaskError
-from mapreduce.config import BatchMapper, overrides
+from mapreduce.config import BatchMapper
 from mapreduce.core.errors import BadPair, iterate_pairs
 from mapreduce.core.native import Collector, Loop
-from mapreduce.formats.reader import Batch
+from mapreduce.errors import in_file
 from mapreduce.sizes import count_of
 from mapreduce.tasks.emitted import run_setup
 from mapreduce.tasks.feeds import StepFeed
@@ -27,7 +27,7 @@ class _Record(NamedTuple):
     number: int  # within what the reader gave at once
 
     def __str__(self) -> str:
-        return f"{self.path or ''} {self.locate(self.number)}".strip()
+        return in_file(self.path, self.locate(self.number), key=self.key, record=self.value)
 
 
 class BatchMapped(Mapped):
@@ -58,7 +58,7 @@ class BatchMapped(Mapped):
         self._task.stats["pairs_mapped"] += out.pairs
 
     def path(self) -> str:
-        return self._reading or ""
+        return in_file(self._reading, "")
 
     def place(self, key: Any, origin: int) -> str:
         if len(records := self._present) < 2:
@@ -66,12 +66,9 @@ class BatchMapped(Mapped):
         return f"the batch of {count_of(len(records), 'record')} that begins at {records[0]}"
 
     def _records(self) -> Iterator[_Record]:
-        for stretch in self._feed.stretches(self._task, self._reject):
+        for stretch in self._stretches():
             self._context.path = self._reading = stretch.path  # for `parse`
-            batches: Iterable[Batch] = (
-                self._parsed(stretch) if overrides(self._mapper, "parse") else stretch.batches
-            )
-            for batch in batches:
+            for batch in stretch.batches:
                 self._batch = batch
                 with user_code("the reader", self.path, self._task):
                     for number, (key, value) in enumerate(batch.records):

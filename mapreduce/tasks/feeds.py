@@ -44,6 +44,7 @@ class FileFeed:
     settled: str | None = None  # the stage that has the last word on the splits of divided files
     named: bool = True
     integer_columns: tuple[str, ...] = ()  # among those of the input's partition folders
+    limit: int | None = None  # of a trial: the most records that the mapper is to get
     only: Split | None = None  # the one to read now, if the task takes them one at a time
 
     def needs_survey(self, split: Split) -> bool:

@@ -9,18 +9,22 @@ from framework.executor.context import TaskContext
 from mapreduce.config import Mapper, overrides
 from mapreduce.core.errors import BadPair, iterate_pairs, short_repr
 from mapreduce.core.native import Collector, Loop, PairList
+from mapreduce.errors import in_file, located
 from mapreduce.formats.reader import Batch, lazy_batches
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.emitted import Producer, attach_context, run_setup
-from mapreduce.tasks.feeds import Feed, StepFeed, Stretch
+from mapreduce.tasks.feeds import Feed, FileFeed, Reject, StepFeed, Stretch
 from mapreduce.tasks.load import Pace
 from mapreduce.tasks.skipping import Allowance, all_or_nothing, doubt
+from mapreduce.tasks.trial import FirstRecords
 from mapreduce.tasks.user_errors import cause, describe, is_signal, user_code
 
 GROUPBY_BATCH_PAIRS = 1 << 16
 
 
 class Mapped(Producer):
+    _first = FirstRecords
+
     def __init__(
         self,
         mapper: Mapper,
@@ -39,11 +43,11 @@ class Mapped(Producer):
 
     def fill(self, out: Collector) -> Iterator[None]:
         loop = Loop(out, self._map, watch=Pace(self._task, self._fraction_of))
-        for stretch in self._feed.stretches(self._task, self._reject):
+        for stretch in self._stretches():
             self._context.path, self._batch = stretch.path, None
             with user_code("setup", self.path, self._task):
                 run_setup(self._mapper)
-            for batch in self._parsed(stretch) if overrides(self._mapper, "parse") else stretch.batches:
+            for batch in stretch.batches:
                 self._batch = batch
                 loop.call_on(batch.records)
                 while self._run(loop):
@@ -56,6 +60,18 @@ class Mapped(Producer):
             self._batch = None
             yield from self._teardown(self._mapper, out, self.path, self._task)
         self._task.stats["pairs_mapped"] += out.pairs
+
+    def _stretches(self) -> Iterator[Stretch]:
+        """Their records are those that the mapper gets."""
+
+        def read(reject: Reject) -> Iterator[Stretch]:
+            parses = overrides(self._mapper, "parse")
+            for stretch in self._feed.stretches(self._task, reject):
+                yield stretch._replace(batches=self._parsed(stretch)) if parses else stretch
+
+        if isinstance(self._feed, FileFeed) and self._feed.limit:
+            return self._first(self._feed.limit, self._reject).of(read)
+        return read(self._reject)
 
     def _fraction_of(self, records: int) -> float:
         """Of the present batch, and 0 if its length is unknown."""
@@ -71,7 +87,7 @@ class Mapped(Producer):
             if loop.is_reading:
                 with user_code("the reader", self.path, self._task):
                     raise
-            self._failed(error, self.place(None, loop.index))
+            self._failed(error, self._place_of(loop.index, key=loop.key))
             return True
 
     def _parsed(self, stretch: Stretch) -> Iterator[Batch]:
@@ -84,27 +100,35 @@ class Mapped(Producer):
                     yield line
 
         def records() -> Iterator[Any]:
-            with user_code("parse", lambda: f"{stretch.path or ''} {at}".strip(), self._task):
+            with user_code("parse", lambda: in_file(stretch.path, str(at)), self._task):
                 yield from self._mapper.parse(lines())
 
         yield from lazy_batches(records(), lambda _: _Place(at.batch, at.index))
 
     def path(self) -> str:
-        return self._context.path or ""
+        return in_file(self._context.path, "")
 
     def place(self, key: Any, origin: int) -> str:
-        return f"{self.path()} {self._batch.place(origin) if self._batch else ''}".strip()
+        return self._place_of(origin)
+
+    def _place_of(self, index: int, **facts: Any) -> str:
+        if not self._batch:
+            return self.path()
+        if isinstance(records := self._batch.records, list) and index < len(records):
+            facts["record"] = records[index][1]
+        return in_file(self._context.path, self._batch.place(index), **facts)
 
     def _failed(self, error: BaseException, place: str) -> None:
         message = describe(error, self.phase, place, self._task)
         if isinstance(error, SystemExit | MemoryError | ImportError | BadPair):  # not the record's fault
             raise TaskError(message) from error
-        self._allowance.spend(self._task, place, cause(error), message)
+        self._allowance.spend(self._task, place, cause(error), message, error)
         if overrides(self._mapper, "teardown"):  # where a mapper that buffers records emits the last of them
             doubt(self._task, type(self._mapper).__name__)
 
     def _reject(self, place: str, reason: str) -> None:
-        self._allowance.spend(self._task, place, reason, f"Job failed reading {place}\n{reason}")
+        message = located(f"Job failed reading {place}\n{reason}", place)
+        self._allowance.spend(self._task, place, reason, message)
 
 
 class _Place:

@@ -8,6 +8,7 @@ from framework.executor.context import TaskContext
 from mapreduce.config import Reducer, overrides
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Collector, Loop
+from mapreduce.errors import located
 from mapreduce.tasks.emitted import Producer, run_setup
 from mapreduce.tasks.load import Pace
 from mapreduce.tasks.user_errors import user_code
@@ -40,7 +41,9 @@ class Reduced(Producer):
 
     def reduce(self, groups: KeyGroups, out: Collector) -> Iterator[None]:
         def place() -> str:
-            return "grouping and sorting the keys" if loop.is_reading else f"key {short_repr(loop.key)}"
+            if loop.is_reading:
+                return "grouping and sorting the keys"
+            return located(f"key {short_repr(loop.key)}", key=loop.key)
 
         reduce = self._reducer.reduce if overrides(self._reducer, "reduce") else _each_pair
         loop = Loop(out, reduce, is_reducer=True, watch=self._pace)

@@ -11,7 +11,7 @@ from framework.plan import Metrics
 from mapreduce.context import Context, count_into
 from mapreduce.core.errors import iterate_pairs
 from mapreduce.core.native import PairList
-from mapreduce.errors import SKIP_HINT
+from mapreduce.errors import SKIP_HINT, located
 
 SKIPPED = "skipped_records"
 IN_DOUBT = "skips_in_doubt"
@@ -28,11 +28,13 @@ class Allowance:
     def stat(self) -> str:
         return f"{SKIPPED}_in_step_{self.step}"
 
-    def spend(self, task: TaskContext, place: str, cause: str, message: str) -> None:
+    def spend(
+        self, task: TaskContext, place: str, cause: str, message: str, error: BaseException | None = None
+    ) -> None:
         """Skip a record, or fail the job with the message."""
         if task.stats[self.stat] >= self.limit:
             last = f"That is one more than skip_bad_records={self.limit} allows." if self.limit else SKIP_HINT
-            raise TaskError(f"{message}\n{last}")
+            raise TaskError(located(f"{message}\n{last}", message)) from error
         task.stats.update([self.stat, SKIPPED])
         task.notes.append(sendable(f"Skipped {place}: {cause}"))
 

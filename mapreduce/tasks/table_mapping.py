@@ -9,17 +9,20 @@ from framework.errors import TaskError
 from mapreduce.config import TableMapper
 from mapreduce.context import count_into
 from mapreduce.core.native import Collector
+from mapreduce.errors import in_file, located
 from mapreduce.formats.arrow.rows import checked_table, pairs_of, read_all, rows_of
 from mapreduce.formats.table import ArrowRows
 from mapreduce.formats.writer import Writer
 from mapreduce.tasks.emitted import run_setup
 from mapreduce.tasks.mapping import Mapped
+from mapreduce.tasks.trial import FirstRows
 from mapreduce.tasks.user_errors import describe, is_signal, user_code
 
 SLICE_ROWS = 1 << 14  # of a result, since nested columns and some writers make objects of a whole slice
 
 
 class TableMapped(Mapped):
+    _first = FirstRows
     _span: Callable[[], str] = str  # the rows of the present table
 
     def fill(self, out: Collector) -> Iterator[None]:
@@ -47,7 +50,7 @@ class TableMapped(Mapped):
 
     def _results(self, mapper: TableMapper, out: Collector) -> Iterator[Any]:
         """Tables, and None at a pause in `teardown`."""
-        for stretch in self._feed.stretches(self._task, self._reject):
+        for stretch in self._stretches():
             self._context.path = stretch.path
             with user_code("setup", self.path, self._task):
                 run_setup(mapper)
@@ -104,8 +107,8 @@ class TableMapped(Mapped):
             return checked_table(result, cast(TableMapper, self._mapper).key)
 
     def _rows(self, first: int, count: int) -> str:
-        place = f"{self.path()} {self._batch.place(first) if self._batch else ''}"
-        return place if count == 1 else f"the {count:,} rows from {place}"
+        place = in_file(self._context.path, self._batch.place(first) if self._batch else "")
+        return place if count == 1 else located(f"the {count:,} rows from {place}", self.path())
 
     def place(self, key: Any, origin: int) -> str:
         return self._span()

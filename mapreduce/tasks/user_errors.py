@@ -10,9 +10,11 @@ from typing import Any
 from framework.errors import TaskError
 from framework.executor.context import EMBEDDED, TaskContext
 from mapreduce.core.errors import BadPair, short_repr
+from mapreduce.errors import located
 
 _ROOT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _OURS = (os.path.join(_ROOT, "mapreduce", ""), os.path.join(_ROOT, "framework", ""), "<frozen importlib")
+_PYTHONS = (os.path.join(os.path.dirname(os.__file__), ""), "<frozen", "<string>")
 
 USER_ERRORS = (Exception, SystemExit)  # the usual ones; `is_signal` knows them all
 
@@ -23,13 +25,22 @@ def is_signal(error: BaseException) -> bool:
     return not isinstance(error, Exception) if ours else isinstance(error, GeneratorExit | KeyboardInterrupt)
 
 
+def is_ours(path: str) -> bool:
+    return path.startswith(_OURS) or path.endswith(("/contextlib.py", ".pxi"))
+
+
+def is_library(path: str) -> bool:
+    """A compiled library's frames name source files that were never installed."""
+    return path.startswith(_PYTHONS) or "-packages/" in path or path.endswith((".pyx", ".pxd", ".c", ".cpp"))
+
+
 def heading(phase: str, place: str) -> str:
     return f"Job failed in {phase}, at {place}" if place else f"Job failed in {phase}"
 
 
 def describe(error: BaseException, phase: str, place: str, task: TaskContext) -> str:
     if isinstance(error, BadPair):
-        return f"{heading(phase, place)}\n{error}"
+        return located(f"{heading(phase, place)}\n{error}", place)
     lines = [heading(phase, place), *_explain(error, set())]
     if isinstance(error, ModuleNotFoundError):
         lines.append(
@@ -37,7 +48,7 @@ def describe(error: BaseException, phase: str, place: str, task: TaskContext) ->
         )
     if isinstance(error, FileNotFoundError) and task.site.address != EMBEDDED:
         lines.append(f"If worker {task.site.worker} lacks a file that the submitter has, give it in files=.")
-    return "\n".join(lines)
+    return located("\n".join(lines), place)
 
 
 @contextmanager
@@ -59,7 +70,7 @@ def user_function(function: Callable[[Any], Any], phase: str, task: TaskContext)
         except BaseException as error:
             if is_signal(error):
                 raise
-            raise TaskError(describe(error, phase, short_repr(item), task)) from error
+            raise TaskError(describe(error, phase, located(short_repr(item), key=item), task)) from error
 
     return call
 
@@ -71,9 +82,9 @@ def cause(error: BaseException) -> str:
 
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
     return [
-        traceback.FrameSummary(_shortened(frame.filename), frame.lineno, frame.name, line=frame.line)
+        traceback.FrameSummary(shortened(frame.filename), frame.lineno, frame.name, line=frame.line)
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(_OURS) and not frame.filename.endswith(("/contextlib.py", ".pxi"))
+        if not is_ours(frame.filename)
     ]
 
 
@@ -87,5 +98,5 @@ def _explain(error: BaseException, seen: set[int]) -> list[str]:
     return lines + [text.rstrip("\n") for text in (*frames, *traceback.format_exception_only(error))]
 
 
-def _shortened(path: str) -> str:
+def shortened(path: str) -> str:
     return path.removeprefix(os.path.join(os.getcwd(), ""))

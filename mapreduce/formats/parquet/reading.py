@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow
 from pyarrow import compute, parquet
 
+from mapreduce.errors import located
 from mapreduce.formats.arrow.gathering import repeated
 from mapreduce.formats.compression import compression_in
 from mapreduce.formats.dicts import dict_maker
@@ -78,9 +79,10 @@ class _File:
             # Row groups are dealt out as if they were of one size.
             if group.num_rows and split.start <= size_bytes * index // groups < split.end:
                 first = number
-                for count, records in self._records(index, self._step(index, group)):
+                for batch, twin in self._stored_batches(index, self._step(index, group)):
+                    count, place = batch.num_rows, partial(self._place, first, batch, twin)
                     source.advance(size_bytes * count // groups // group.num_rows)
-                    yield _numbered(first, count, records)
+                    yield Batch(self._made_of(batch, twin), place, count)
                     first += count
                 if first - number != group.num_rows:  # pyarrow stops quietly where the pages do
                     source.fail(
@@ -95,10 +97,17 @@ class _File:
     def _step(self, index: int, group: Any) -> int:
         return int(min(BATCH_ROWS, BATCH_BYTES * group.num_rows // (group.total_byte_size + 1) + 1))
 
-    def _records(self, group: int, step: int) -> Iterator[tuple[int, Records]]:
+    def _stored_batches(self, group: int, step: int) -> Iterator[tuple[Any, Any]]:
         twins = self._int96 and self._wrapped.iter_batches(step, [group], self._int96, use_threads=False)
         for batch in self._file.iter_batches(step, [group], self._stored, use_threads=False):
-            yield batch.num_rows, self._made_of(batch, next(twins) if twins else None)
+            yield batch, next(twins) if twins else None
+
+    def _place(self, first: int, batch: Any, twin: Any, index: int) -> str:
+        def read_record() -> Any:
+            ((_, row),) = _File._made_of(self, batch.slice(index, 1), twin and twin.slice(index, 1))
+            return row
+
+        return located(f"row {first + index}", line=first + index, read_record=read_record)
 
     def _made_of(self, batch: Any, twin: Any) -> Records:
         names = self._names
@@ -162,7 +171,3 @@ def _open(source: Source, int96_unit: str) -> Any:
         page_checksum_verification=True,
         coerce_int96_timestamp_unit=int96_unit,
     )
-
-
-def _numbered(first: int, count: int, records: Records) -> Batch:
-    return Batch(records, lambda index: f"row {first + index}", count)

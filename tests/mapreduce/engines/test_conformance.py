@@ -188,6 +188,26 @@ def test_an_error_in_user_code_reads_the_same(other):
         messages.append(str(caught.value))
     assert messages[0] == messages[1]
     assert os.listdir() == ["in"]
+    error = caught.value
+    assert (error.path, error.line, error.record) == ("in/a.txt", 200, " ".join(WORDS[1990:2000]))
+    assert repr(error.original) == "ValueError('no good')"
+
+
+def test_a_trial_is_profiled_and_a_reducer_is_debugged_with_its_blocks(other, capsys):
+    def lengths(_, line):
+        return [(None, len(line))]
+
+    def fail(_, values):
+        total = sum(values)
+        raise ValueError(total)
+
+    result = mapreduce(MapReduce("in", lengths, Sum(), "out"), other, limit=2, profile=True)
+    assert list(result) == [(None, len(" ".join(WORDS[:20])) - 1)]
+    assert any(".lengths (" in name for name in result.profile)
+    with pytest.raises(JobFailed):
+        mapreduce(MapReduce("in", lengths, fail, "out"), other, pdb=True)
+    assert f"  total = {len(' '.join(WORDS)) - 299}\n" in capsys.readouterr().err
+    assert os.listdir() == ["in"]
 
 
 def test_a_task_that_crashes_or_hangs_gets_four_tries(other, work):

@@ -1,0 +1,146 @@
+"""`pdb=True`: runs the task that failed a job in this process, and opens the debugger where it fails."""
+
+import os
+import pickle
+import select
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import chdir, closing, suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
+
+from framework import store_messages
+from framework.blocks import Block
+from framework.errors import BlockLost, TaskError, WorkerFault, printable
+from framework.executor.context import Site, TaskContext
+from framework.orders import Serve
+from framework.plan import Load, Location
+from framework.views import JobView
+from mapreduce.client.notebook import in_notebook
+from mapreduce.core.errors import short_repr
+from mapreduce.planning.builder import PlanBuilder
+from mapreduce.storage.store.access import CLIENT_SERVICE
+from mapreduce.tasks.handover import SERVICE, Chunk, Inputs, has_frames_to_debug
+from mapreduce.tasks.user_errors import is_library, is_ours
+
+HERE = "debugger"  # No worker has this address, so the task asks for all of its blocks.
+MOST_VARIABLES = 40
+
+
+class Debugger:
+    def __init__(self, builder: PlanBuilder, serve: Serve) -> None:
+        self._builder, self._serve = builder, serve
+        self._folder = builder.storage.scratch.path
+        self._inputs: dict[str, Inputs] = {}  # by attempt, since several may fail at once
+        builder.storage.services[SERVICE] = self._receive
+
+    def can_open(self, view: JobView) -> bool:
+        return view.evidence is not None and view.evidence.attempt in self._inputs
+
+    def open(self, view: JobView, say: Callable[[str], None]) -> None:
+        """Call before the job is finalised, while the task can still read its Items and stage its parts."""
+        assert view.evidence
+        heading = view.error.partition("\n")[0]
+        say(f"{heading}\nRunning that task again in this process, for the debugger.")
+        inputs = self._inputs[view.evidence.attempt]
+        assignment = replace(inputs.assignment, attempt=replace(inputs.assignment.attempt, id=HERE))
+        host = _Host(inputs, self._file_of(view.evidence.attempt), self._serve)
+        task = TaskContext(assignment, Site(HERE, HERE, self._folder, self._builder.pack_inline()), host)
+        with chdir(os.getcwd()), closing(task.blocks):
+            try:
+                pickle.loads(assignment.body).body(task)
+            except (TaskError, BlockLost, WorkerFault, OSError) as error:
+                if not (isinstance(error, TaskError) and has_frames_to_debug(error)):
+                    say(f"It cannot run here: {error}")
+                    return
+                failure = error.__cause__
+            else:
+                say("It did not fail here. It may depend on its machine, on earlier tasks, or on chance.")
+                return
+            assert failure
+            _post_mortem(failure, say)
+
+    def _receive(self, payload: bytes) -> bytes:
+        match msgspec.msgpack.decode(payload, type=Chunk | Inputs):
+            case Chunk(attempt, offset, data):
+                (path := self._file_of(attempt)).touch()
+                with suppress(OSError), path.open("r+b") as file:  # The blocks' checksums will tell.
+                    file.seek(offset)
+                    file.write(data)
+            case Inputs() as inputs:
+                self._inputs[inputs.assignment.attempt.id] = inputs
+        return b""
+
+    def _file_of(self, attempt: str) -> Path:
+        return self._folder / f"blocks-{xxh3_64_hexdigest(attempt.encode())}"
+
+
+class _Host:
+    def __init__(self, inputs: Inputs, path: Path, serve: Serve) -> None:
+        self._blocks = {(b.attempt, number): replace(b, path=str(path)) for number, b in inputs.blocks}
+        self._serve = serve
+
+    def pull(self, sources: Sequence[Location], number: int, into: Path) -> list[Block]:
+        if any((source.attempt, number) not in self._blocks for source in sources):
+            raise TaskError("it has come further than it did on its worker, and lacks the input for that.")
+        return [self._blocks[source.attempt, number] for source in sources]
+
+    def call(self, service: str, payload: bytes) -> bytes:
+        return self._serve(CLIENT_SERVICE if service == store_messages.SERVICE else service, payload)
+
+    def progress(self, done_bytes: int, load: Load) -> None:
+        pass
+
+
+def _post_mortem(error: BaseException, say: Callable[[str], None]) -> None:
+    from traceback import format_exception_only
+
+    say("".join(format_exception_only(error)).rstrip())
+    stack = _users_stack(error)
+    with suppress(NotImplementedError):  # from a kernel that nobody can type into
+        if debugger := _choose_debugger():
+            debugger.reset()
+            debugger.interaction(None, stack)
+            return
+    while stack.tb_next:
+        stack = stack.tb_next
+    frame = stack.tb_frame
+    say(f"There is no terminal for the debugger. The variables of {frame.f_code.co_name}() were:")
+    for name, value in list(frame.f_locals.items())[:MOST_VARIABLES]:
+        say(f"  {name} = {printable(short_repr(value))}")
+
+
+def _users_stack(error: BaseException) -> TracebackType:
+    """Without our frames, and ending in the user's last one, where a library may have raised the error."""
+    entries, entry = [], error.__traceback__
+    while entry:
+        if not is_ours(entry.tb_frame.f_code.co_filename):
+            entries.append(entry)
+        entry = entry.tb_next
+    own = [at for at, entry in enumerate(entries) if not is_library(entry.tb_frame.f_code.co_filename)]
+    stack = None
+    for entry in reversed(entries[: own[-1] + 1] if own else entries):
+        stack = TracebackType(stack, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    assert stack
+    return stack
+
+
+def _choose_debugger() -> Any:
+    if in_notebook():
+        from IPython.core.debugger import Pdb as NotebookPdb
+
+        return NotebookPdb()
+    from pdb import Pdb
+
+    with suppress(AttributeError, OSError, ValueError):  # The program has closed or replaced a stream.
+        if sys.stdin.isatty():
+            return Pdb(stdout=None if sys.stdout.isatty() else sys.stderr, nosigint=True)
+        # Commands may be piped in, but a pipe that stays silent must not hold the program up for ever.
+        if select.select([sys.stdin], [], [], 0)[0] and sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+            return Pdb(nosigint=True)
+    return None

@@ -1,0 +1,73 @@
+"""In Jupyter, a job is one output that is updated in place. There, all that goes to stderr is red."""
+
+import sys
+import time
+from collections import deque
+from collections.abc import Sequence
+
+from framework.views import JobView, StageView
+from mapreduce.client.progress import Display, shown_stages
+from mapreduce.client.result import html_table, html_text, title_of
+from mapreduce.sizes import format_size
+
+REFRESH_S = 0.25
+MOST_BARS = 12
+MOST_MESSAGES = 50
+
+
+def in_notebook() -> bool:
+    get_shell = getattr(sys.modules.get("IPython"), "get_ipython", None)
+    return get_shell is not None and hasattr(get_shell(), "kernel")
+
+
+def choose_display(**kind: bool) -> Display:
+    return NotebookDisplay(**kind) if in_notebook() else Display(**kind)
+
+
+class NotebookDisplay(Display):
+    def __init__(self, **kind: bool) -> None:
+        from IPython.display import DisplayHandle
+
+        super().__init__(**kind | {"live": False})
+        self._handle, self._is_displayed = DisplayHandle(), False
+        self._messages: deque[str] = deque(maxlen=MOST_MESSAGES)
+        self._heading = ""
+        self._stages: Sequence[StageView] = ()
+        self._refreshed_at = 0.0
+
+    def tell(self, line: str) -> None:
+        if self._heading:
+            self._messages.append(line)
+        else:
+            self._heading = line
+        self._refresh()
+
+    def close(self, view: JobView) -> None:
+        self._refreshed_at = 0.0
+        super().close(view)
+
+    def _progress(self, view: JobView) -> None:
+        stages = shown_stages(view)[-MOST_BARS:]
+        if not self._quiet and stages != self._stages and time.monotonic() - self._refreshed_at > REFRESH_S:
+            self._stages = stages
+            self._refresh()
+
+    def _write(self, text: str) -> None:
+        """What tasks print."""
+        print(text, end="")
+
+    def _refresh(self) -> None:
+        bars = html_table([_bar(stage) for stage in self._stages])
+        after = "\n".join(self._messages)
+        shown = {
+            "text/html": f"{html_text(self._heading, 'pre')}{bars}{after and html_text(after, 'pre')}",
+            "text/plain": f"{self._heading}\n{after}".rstrip(),
+        }
+        (self._handle.update if self._is_displayed else self._handle.display)(shown, raw=True)
+        self._is_displayed, self._refreshed_at = True, time.monotonic()
+
+
+def _bar(stage: StageView) -> list[str]:
+    size = f"{format_size(stage.done_bytes)} of {format_size(stage.total_bytes)}" if stage.total_bytes else ""
+    bar = f'<progress value="{stage.fraction_done:.3f}"></progress>'
+    return [html_text(title_of(stage)), bar, f"{stage.finished}/{stage.tasks} tasks", size]

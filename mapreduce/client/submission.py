@@ -1,0 +1,108 @@
+"""From what a program passes to `mapreduce` or `submit`, to a job that an engine has accepted."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from framework.views import JobView
+from mapreduce.config import MapReduce, Step
+from mapreduce.engines import Engine, choose_engine
+from mapreduce.errors import JobFailed
+from mapreduce.options import RunOptions
+
+if TYPE_CHECKING:
+    from mapreduce.client.debugger import Debugger
+    from mapreduce.client.progress import Display
+    from mapreduce.planning.builder import PlanBuilder
+    from mapreduce.planning.pipeline import Pipeline, PlannedStep
+
+
+class Submission(NamedTuple):
+    view: JobView
+    engine: Engine
+    display: Display
+    builder: PlanBuilder
+    debugger: Debugger | None
+
+
+def start(
+    config: Any, cluster: object, *, foreground: bool, scratch: Any = None, **keywords: Any
+) -> Submission:
+    options = RunOptions.of(**keywords)
+    _check(config, options)
+    with ExitStack() as undo:
+        engine = choose_engine(cluster, scratch, options.slots)
+        undo.callback(engine.close)
+        # Imported only now, so that the engine's own processes start meanwhile.
+        from mapreduce.client.notebook import choose_display
+        from mapreduce.planning.builder import PlanBuilder
+        from mapreduce.storage.server import FileServer
+
+        builder = PlanBuilder(os.urandom(6).hex(), engine, options)
+        undo.callback(builder.discard)
+        undo.callback(lambda: [output.abandon() for output in builder.descriptor.outputs])
+        display = choose_display(live=foreground, quiet=options.quiet, errors=not foreground, logs=True)
+        display.say(f"Job {builder.job} runs {engine.describe()}")
+        if options.slots and engine.name != "local":
+            display.say("slots= limits only the embedded engine. To limit a step here, give it concurrency=.")
+        _plan(config, builder)
+        plan = builder.finish()
+        for warning in builder.storage.warnings:
+            display.say(warning)
+        if engine.outlives_client and not builder.descriptor.in_memory:
+            builder.storage.keep_scratch()
+        serve = FileServer(
+            builder.files, next(reversed(builder.descriptor.outputs), None), builder.storage.services
+        )
+        debugger = None
+        if options.pdb:
+            from mapreduce.client.debugger import Debugger
+
+            debugger = Debugger(builder, serve)
+        engine.start(plan, serve)
+        undo.pop_all()
+    return Submission(JobView.at_start(plan), engine, display, builder, debugger)
+
+
+def _ends_of(config: Any) -> list[Any]:
+    return list(config) if isinstance(config, list | tuple) else [config]
+
+
+def _check(config: Any, options: RunOptions) -> None:
+    if hasattr(config, "plan"):
+        if options.limit:
+            raise JobFailed(
+                "limit= and MAPREDUCE_LIMIT are for Python steps, and this job runs commands. "
+                "Unset it, and try the job on a smaller input, such as one that `head` has made."
+            )
+    elif not (ends := _ends_of(config)) or not all(isinstance(end, Step) for end in ends):
+        wanted = "a job, such as MapReduce(input, mapper, reducer), or a list of them"
+        raise TypeError(f"expected {wanted}, not {config!r:.100}")
+    if importing := getattr(sys.modules.get("mapreduce.shipping.importer"), "IMPORTING", None):
+        raise JobFailed(  # or each job's tasks would start another, without end
+            f"The module {importing[-1]} starts a job when it is imported, and tasks import it for its code. "
+            'Move that call into a function, or under `if __name__ == "__main__":`.'
+        )
+
+
+def _plan(config: Any, builder: PlanBuilder) -> None:
+    if hasattr(config, "plan"):
+        config.plan(builder)
+        return
+    from mapreduce.planning.pipeline import Pipeline
+
+    builder.descriptor.is_list = not isinstance(config, Step)
+    Pipeline(builder).plan(_ends_of(config), _plan_step)
+
+
+def _plan_step(step: Any, pipeline: Pipeline) -> PlannedStep:
+    if isinstance(step, MapReduce):
+        from mapreduce.steps.planning import PlannedMapReduce
+
+        return PlannedMapReduce(step, pipeline)
+    from mapreduce.graph.planning import PlannedGraph
+
+    return PlannedGraph(step, pipeline)

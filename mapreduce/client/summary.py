@@ -1,0 +1,78 @@
+"""What is said of a job that has succeeded."""
+
+from collections import Counter
+
+from framework.views import Holdup
+from mapreduce.client.result import Result, first_pairs
+from mapreduce.planning.descriptor import JobDescriptor
+from mapreduce.sizes import count_of, format_size
+
+SHOWN_NOTES = 20
+SHOWN_FUNCTIONS = 8
+
+Row = tuple[str, str]
+
+
+def summarise(results: list[Result], descriptor: JobDescriptor, holdup: Holdup | None) -> str:
+    """There is a result for each output. They differ only in what they say of it."""
+    result = results[0]
+    rows = _input(result, descriptor)
+    rows += [(name, f"{value:,}") for name, value in sorted(result.counters.items())]
+    for number, each in enumerate(results[: len(descriptor.outputs)]):
+        rows += _output(each, number, descriptor)
+    rows += _profile(result.profile)
+    width = max((len(name) for name, _ in rows), default=0)
+    lines = [f"Job {result.id} succeeded in {result.stats['seconds']:.2f} s"]
+    lines += [f"  {name:{width}}  {value}" for name, value in rows]
+    lines += [str(holdup), holdup.remedy] if holdup else []
+    others = (note for other in results[1:] for note in other.notes if note not in result.notes)
+    notes = [*others, *result.notes]
+    lines += notes[:SHOWN_NOTES]
+    if len(notes) > SHOWN_NOTES:
+        lines.append(f"... and {len(notes) - SHOWN_NOTES:,} more, in result.notes")
+    return "\n".join(lines)
+
+
+def _input(result: Result, descriptor: JobDescriptor) -> list[Row]:
+    stats = result.stats
+    read = [count_of(stats["records_read"], "record")] if "records_read" in stats else []
+    if descriptor.files and not descriptor.trial:
+        read.append(f"{format_size(stats['input_bytes'])} in {count_of(descriptor.files, 'file')}")
+    if descriptor.skipped_files:
+        read.append(f"skipped {count_of(descriptor.skipped_files, 'hidden or marker file')}")
+    if stats["skipped_records"]:
+        bad = count_of(stats["skipped_records"], "bad record")
+        doubt = " and perhaps others that the mapper held" if stats["skips_in_doubt"] else ""
+        read.append(f"skipped {bad}{doubt}")
+    if "tasks_reused" in stats:
+        read.append(f"{count_of(stats['tasks_reused'], 'task')} reused from the cache")
+    return [("input", ", ".join(read))] if read else []
+
+
+def _output(result: Result, number: int, descriptor: JobDescriptor) -> list[Row]:
+    output, records = descriptor.outputs[number], count_of(result.stats["records_written"], "record")
+    if descriptor.trial:
+        where = f"for {folder}" if (folder := descriptor.trial.folders[number]) else "in the result"
+        pairs = first_pairs(result)
+        width = min(30, max((len(key) for key, _ in pairs), default=0))
+        rows = [("", f"{key:{width}}  {value}") for key, value in pairs]
+        return [
+            ("output", f"{records} {where}"),
+            *rows,
+            *[("", "...")] * (len(rows) < result.stats["records_written"]),
+        ]
+    if number in descriptor.in_memory:
+        return [("output", f"{records} in the result")]
+    parts = f"{count_of(len(result.files), 'part')}, {format_size(result.stats['output_bytes'])}"
+    parts += ", replacing an earlier output" if output.replaces else ""
+    return [("output", f"{records} in {output.name} ({parts})")]
+
+
+def _profile(profile: dict[str, float]) -> list[Row]:
+    total_s = sum(profile.values())
+    rows = [
+        ("", f"{seconds:7.2f} s {seconds / total_s:4.0%}  {function}")
+        for function, seconds in Counter(profile).most_common(SHOWN_FUNCTIONS)
+        if seconds > total_s / 200
+    ]
+    return [("profile", f"{total_s:.2f} s in your code, over all tasks"), *rows] if profile else []

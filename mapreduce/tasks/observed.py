@@ -1,0 +1,40 @@
+"""What goes around every task's body, so that its author can find out why it fails or is slow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from framework.plan import Continue, Finish
+
+StageBody = Callable[[TaskContext], Continue | Finish | None]
+
+
+@dataclass(frozen=True)
+class Observed:
+    body: StageBody
+    profile: bool
+    pdb: bool
+
+    def __call__(self, task: TaskContext) -> Continue | Finish | None:
+        try:
+            return self._profiled(task) if self.profile else self.body(task)
+        except TaskError as error:
+            from mapreduce.tasks import evidence, handover
+
+            task.evidence = evidence.gather(error, task)
+            if self.pdb and handover.has_frames_to_debug(error):
+                handover.send_inputs(task)
+            raise
+
+    def _profiled(self, task: TaskContext) -> Continue | Finish | None:
+        from mapreduce.tasks.profiling import profiling
+
+        with profiling(task):
+            continuation = self.body(task)
+        if not isinstance(continuation, Finish):
+            return continuation
+        # Its metrics become the job's, and are those of the manifest, which holds no profile.
+        return replace(continuation, metrics=replace(continuation.metrics, profile=task.earlier.profile))

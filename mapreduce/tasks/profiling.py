@@ -1,0 +1,59 @@
+"""`profile=True`: the seconds that a task spends in each of the user's functions.
+
+A function's time includes the libraries that it calls, and leaves out the user's other functions. So the
+times add up to that of the user's code, and each points to lines that the user can change.
+"""
+
+import cProfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import CodeType
+from typing import Any
+
+from framework.errors import printable
+from framework.executor.context import TaskContext
+from framework.plan import MAX_PROFILED, WARNING
+from mapreduce.tasks.user_errors import is_library, is_ours, shortened
+
+_METHODS = {"map", "map_batch", "map_table", "reduce", "compute"}
+
+
+@contextmanager
+def profiling(task: TaskContext) -> Iterator[None]:
+    profiler = cProfile.Profile(builtins=False)  # A built-in function's time then counts as its caller's.
+    try:
+        profiler.enable()
+    except ValueError:  # From Python 3.12 a process has only one, and an inline task shares the program's.
+        task.notes.append(f"{WARNING}A task is missing from the profile, since another profiler was running.")
+    try:
+        yield
+    finally:
+        profiler.disable()
+    task.profile = _seconds_by_function([e for e in profiler.getstats() if isinstance(e.code, CodeType)])
+
+
+def _seconds_by_function(entries: Sequence[Any]) -> dict[str, float]:
+    # A file that the job's methods are in is the user's, even if it is installed like a library.
+    installed = {
+        call.code.co_filename
+        for entry in entries
+        if is_ours(entry.code.co_filename)
+        for call in entry.calls or ()
+        if getattr(call.code, "co_name", "") in _METHODS and not is_ours(call.code.co_filename)
+    }
+
+    def is_users(code: CodeType) -> bool:
+        path = getattr(code, "co_filename", None)
+        return path is not None and (path in installed or not (is_ours(path) or is_library(path)))
+
+    seconds: Counter[str] = Counter()
+    for entry in (entry for entry in entries if is_users(entry.code)):
+        in_libraries_s = sum(call.totaltime for call in entry.calls or () if not is_users(call.code))
+        seconds[_name(entry.code)] += entry.inlinetime + in_libraries_s
+    return dict(seconds.most_common(MAX_PROFILED))
+
+
+def _name(code: CodeType) -> str:
+    function = code.co_qualname.replace(".<locals>", "")
+    return printable(f"{function[-80:]} ({shortened(code.co_filename)[-120:]}:{code.co_firstlineno})")

@@ -1,0 +1,78 @@
+"""`limit=`: a map task that stops after the first records of its input, and opens no more of it."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from mapreduce.errors import facts_of
+from mapreduce.formats.reader import Batch
+from mapreduce.tasks.feeds import Reject, Stretch
+
+MOST_HELD_REJECTS = 100_000
+
+
+class FirstRecords:
+    def __init__(self, limit: int, reject: Reject) -> None:
+        self._left, self._reject = limit, reject
+
+    def of(self, read: Callable[[Reject], Iterable[Stretch]]) -> Iterator[Stretch]:
+        for stretch in read(self._rejected):
+            yield stretch._replace(batches=self._batches(stretch.batches))
+            if not self._left:
+                return
+
+    def _rejected(self, place: str, reason: str) -> None:
+        self._reject(place, reason)
+
+    def _batches(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            yield self._cut(batch)
+            if not self._left:
+                return
+
+    def _cut(self, batch: Batch) -> Batch:
+        if isinstance(batch.records, list):
+            self._left -= len(records := batch.records[: self._left])
+            return batch._replace(records=records)
+        return batch._replace(records=self._counted(batch.records))
+
+    def _counted(self, records: Iterable[Any]) -> Iterator[Any]:
+        for record in records:
+            self._left -= 1
+            yield record
+            if not self._left:
+                return
+
+
+class FirstRows(FirstRecords):
+    """Of tables. Their readers meet bad rows ahead of what they hand over, and perhaps past the limit."""
+
+    def __init__(self, limit: int, reject: Reject) -> None:
+        super().__init__(limit, reject)
+        self._held: list[tuple[str, str]] = []
+
+    def _rejected(self, place: str, reason: str) -> None:
+        self._held.append((place, reason))
+        if len(self._held) > MOST_HELD_REJECTS:
+            self._reject_before(math.inf)
+
+    def _batches(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        yield from super()._batches(batches)
+        self._reject_before(math.inf)
+
+    def _cut(self, batch: Batch) -> Batch:
+        ((path, table),) = batch.records
+        table = table.slice(0, self._left)
+        self._left -= table.num_rows
+        self._reject_before(math.inf if self._left else _line_of(batch.place(table.num_rows - 1)))
+        return batch._replace(records=[(path, table)])
+
+    def _reject_before(self, line: float) -> None:
+        held, self._held = self._held, []
+        for place, reason in held:
+            if _line_of(place) <= line:
+                self._reject(place, reason)
+
+
+def _line_of(place: str) -> int:
+    return facts_of(place).get("line") or 0
