@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,10 +49,7 @@ class Uploads:
         for name, source in self.files.items():
             (folder / name).symlink_to(side_file(source))
         for name, source in self.archives.items():
-            if source.endswith((".zip", ".jar", ".egg")):
-                shutil.unpack_archive(side_file(source), folder / name, "zip")
-            else:
-                shutil.unpack_archive(side_file(source), folder / name, "tar", filter="data")
+            _unpack(side_file(source), folder / name)
 
     def _add(self, given: str, kind: dict[str, str], *, may_rename: bool = False) -> str:
         path, name = _path_and_name(given)
@@ -76,6 +74,15 @@ class Uploads:
 
     def _is_taken(self, name: str) -> bool:
         return name in self.files or name in self.archives or name in self.folders
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    if archive.suffix in (".zip", ".jar", ".egg"):
+        shutil.unpack_archive(archive, folder, "zip")
+    elif sys.version_info >= (3, 11, 4):
+        shutil.unpack_archive(archive, folder, "tar", filter="data")
+    else:
+        shutil.unpack_archive(archive, folder, "tar")
 
 
 def _path_and_name(given: str) -> tuple[str, str]:

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.dask import DaskCluster
 from tests.support.programs import command, write
+from tests.support.sshd import running_sshd
 
 SCRIPT = """
     from mrjob.job import MRJob
@@ -53,16 +54,23 @@ def count(work):
     return lambda *more, **options: command("mrjob", *arguments, *more, **options)
 
 
-@pytest.mark.parametrize("where", ["local", "cluster", pytest.param("dask", marks=pytest.mark.peers)])
-def test_a_script_runs_with_its_modules_and_files(count, where, request, tmp_path_factory):
-    if where == "cluster":
-        where = request.getfixturevalue("shared_cluster").token
-    elif where == "dask":
-        dask = DaskCluster(tmp_path_factory.mktemp("dask")).__enter__()
-        request.addfinalizer(dask.__exit__)
-        dask.add_workers()
-        where = dask.url
-    done = count(input="a the b\na\n", env={"MAPREDUCE_CLUSTER": where})
+@pytest.fixture(params=["local", "cluster", *(pytest.param(n, marks=pytest.mark.peers) for n in ("ssh", "dask"))])
+def environment(request, tmp_path_factory):
+    """That of a command which is to run on each engine."""
+    if request.param == "ssh":
+        with running_sshd(tmp_path_factory.mktemp("sshd")) as sshd:
+            yield {"MAPREDUCE_CLUSTER": "ssh://one", "PATH": sshd.path}
+    elif request.param == "dask":
+        with DaskCluster(tmp_path_factory.mktemp("dask")) as dask:
+            dask.add_workers()
+            yield {"MAPREDUCE_CLUSTER": dask.url}
+    else:
+        on_cluster = request.param == "cluster"
+        yield {"MAPREDUCE_CLUSTER": request.getfixturevalue("shared_cluster").token if on_cluster else "local"}
+
+
+def test_a_script_runs_with_its_modules_and_files(count, environment):
+    done = count(input="a the b\na\n", env=environment)
     assert done.stdout == '"_a"\t4\n"_b"\t2\n'
 
 
