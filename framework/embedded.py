@@ -11,7 +11,7 @@ from framework.executor.context import EMBEDDED
 from framework.executor.devices import Devices
 from framework.executor.executor import Executor
 from framework.executor.processes import Template
-from framework.orders import Drop, Order, Printed, Report, Serve
+from framework.orders import Drop, Order, Printed, Release, Report, Serve
 from framework.plan import Location, Plan, TaskResult
 from framework.resources import Resources
 from framework.tracker import events
@@ -47,6 +47,8 @@ class EmbeddedDriver(Driver):
 
     def close(self) -> None:
         self._closed = True
+        succeeded = self.ended is not None and self.ended.state == "succeeded"
+        self._executor.execute(Release(self.plan.job, succeeded=succeeded))
         self._executor.close()
 
     def poll(self, timeout_s: float) -> None:

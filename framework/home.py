@@ -17,6 +17,8 @@ from framework.machine import machine_id
 from framework.scratch import named_root
 from framework.token import SECRET_BYTES
 
+CACHE_SETTING = "MAPREDUCE_CACHE_DIR"
+_CACHE = "cache-3"  # The number changes with the layout of blocks, frames and kept runs.
 _FOLDER_NAMES = {"member": "keeper"}  # Existing homes have their journals under this name.
 
 
@@ -61,6 +63,16 @@ class Home:
 
     def scratch_root(self, named: str | os.PathLike[str] | None = None) -> Path:
         return named_root(named) or self.folder("scratch")  # not /tmp, which is often held in memory
+
+    def cache(self, scratch_root: Path) -> Path:
+        """Where work is kept. It gets there by a rename, so it stays on the file system of its scratch."""
+        if named := os.environ.get(CACHE_SETTING):
+            return Path(named).expanduser().absolute()
+        with suppress(OSError):
+            nearest = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
+            if scratch_root.stat().st_dev != nearest.stat().st_dev:
+                return scratch_root.absolute() / f"mapreduce-{_CACHE}-{os.getuid()}"
+        return self.path / _CACHE
 
     def secret(self) -> bytes | None:
         path = self.path / "secret"

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from framework import kept
 from framework.errors import ClusterError
 from framework.locks import lock, try_lock
 from framework.machine import kernel_ids
@@ -13,6 +14,7 @@ from framework.machine import kernel_ids
 PREFIX = "mapreduce-scratch-"
 KEEP_S = 7 * 24 * 3600
 SETTING = "MAPREDUCE_SCRATCH, or --scratch for a worker"
+_KEPT = f"job-*/{kept.FOLDER}", f"scratch/{PREFIX}*/job-*/{kept.FOLDER}"  # The second is an ssh host's.
 
 
 def named_root(named: str | os.PathLike[str] | None = None) -> Path | None:
@@ -30,7 +32,7 @@ class Scratch:
         self.path = root.absolute() / f"{PREFIX}{os.urandom(6).hex()}"
         try:
             root.mkdir(parents=True, exist_ok=True)
-            _sweep(root, ours := kernel_ids())
+            sweep(root, ours := kernel_ids())
             self.path.mkdir(mode=0o700)
             # Locked before it has the name that a sweep looks for.
             self._lock = lock(self.path / "lock.new")
@@ -48,7 +50,9 @@ class Scratch:
         self._lock.close()
 
 
-def _sweep(root: Path, ours: set[str]) -> None:
+def sweep(root: Path, ours: set[str] | None = None) -> None:
+    """Clear the folders whose owners have died, but keep the tasks that they had finished."""
+    ours = ours or kernel_ids()
     for path in root.glob(f"{PREFIX}*/lock"):
         with suppress(OSError):  # another user's, or another sweep was faster
             keep, owner = path.with_name("keep"), path.with_name("owner")
@@ -59,4 +63,7 @@ def _sweep(root: Path, ours: set[str]) -> None:
                 continue
             if held := try_lock(path):
                 with held:
+                    for pattern in _KEPT:
+                        for folder in list(path.parent.glob(pattern)):
+                            kept.settle(folder, succeeded=False)
                     shutil.rmtree(path.parent)

@@ -45,6 +45,7 @@ class Site(msgspec.Struct, frozen=True):
     address: str
     folder: Path  # holds each attempt's blocks under its id, and lasts as long as the job
     shared: bytes
+    cache: Path | None = None  # where this machine keeps the work of earlier jobs
     kept: dict[object, Any] = {}  # what tasks leave for later ones. Each task process has its own.
 
 

@@ -11,11 +11,13 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from framework import kept
 from framework.blocks import WHOLE_FILE, Block
 from framework.errors import BlockLost, WorkerFault
 from framework.executor.context import Site, failure_of, run_attempt, scratch_of
 from framework.executor.devices import Devices, Lease
 from framework.executor.processes import TaskProcess, Template, environment_for
+from framework.home import Home
 from framework.orders import Adopt, Drop, Locate, Order, Prepare, Printed, Progress, Release, Report, Run
 from framework.plan import GPU, Assignment, Attempt, Failure, Load, Location, TaskResult
 
@@ -90,6 +92,7 @@ class Executor:
         self._devices = devices
         self._worker, self._address, self._scratch = worker, address, scratch
         self._template, self._network, self._report = template, network, report
+        self._cache = Home().cache(scratch.parent)
         self._jobs: dict[str, _Job] = {}
         self._prepared = 0
         self._cleaners: list[threading.Thread] = []
@@ -101,9 +104,8 @@ class Executor:
             case Prepare() if order.job not in self._jobs:
                 # Numbered, since a job can come back while its old folder is being removed.
                 self._prepared += 1
-                site = Site(
-                    self._worker, self._address, self._scratch / f"job-{self._prepared}", order.shared
-                )
+                folder = self._scratch / f"job-{self._prepared}"
+                site = Site(self._worker, self._address, folder, order.shared, self._cache)
                 self._jobs[order.job] = _Job(site, order.preload)
             case Locate():
                 self._jobs[order.job].located[order.stage] = order.sources
@@ -117,7 +119,7 @@ class Executor:
                         slot.stop()
                 _unlink(job.site.folder / order.attempt)
             case Release(before_generation=None) if job := self._jobs.pop(order.job, None):
-                _spawn(self._cleaners, lambda: self._release(job))
+                _spawn(self._cleaners, lambda: self._release(job, succeeded=order.succeeded))
 
     def blocks_of(self, job: str, attempt: str) -> Path | None:
         held = self._jobs.get(job)
@@ -215,10 +217,12 @@ class Executor:
                 job.idle.remove(process)
             return process
 
-    def _release(self, job: _Job) -> None:
+    def _release(self, job: _Job, *, succeeded: bool) -> None:
         with self._lock:
             for slot in job.slots.values():
                 slot.stop()
+        # This comes first, since a client that has heard of a failure may resume at once.
+        kept.settle(job.site.folder / kept.FOLDER, succeeded=succeeded)
         for thread in job.threads:
             thread.join()
         for process in job.idle:

@@ -13,7 +13,7 @@ from framework.release import RELEASE
 from mapreduce.errors import JobFailed
 
 # The last is slow to import.
-_MODULES = ("nodes", "cluster", "pipelines", "sort", "streaming", "mrjob", "plot", "store")
+_MODULES = ("nodes", "cluster", "pipelines", "sort", "streaming", "mrjob", "plot", "clean", "store")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

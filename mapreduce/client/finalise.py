@@ -9,6 +9,7 @@ from framework.plan import Evidence
 from framework.views import JobView
 from mapreduce.client.pairs import StoredPairs, load_object
 from mapreduce.client.result import Result
+from mapreduce.client.resuming import how_to_resume
 from mapreduce.engines import Engine
 from mapreduce.errors import SKIP_HINT, JobCancelled, JobFailed
 from mapreduce.planning.descriptor import JobDescriptor
@@ -47,10 +48,10 @@ def finalise(
             return error
     aftermath = " ".join(accounts)
     if view.state == "cancelled":
-        return JobCancelled(f"Job {view.id} was cancelled. {aftermath}".strip())
+        return JobCancelled(f"Job {view.id} was cancelled. {aftermath}".strip() + how_to_resume(view))
     cause = view.error.removesuffix(SKIP_HINT)
     last = f"{aftermath} {view.error[len(cause) :]}".strip()
-    failed = JobFailed(f"{cause.rstrip()}\n{last}".rstrip())
+    failed = JobFailed(f"{cause.rstrip()}\n{last}".rstrip() + how_to_resume(view))
     if view.evidence:
         _add_evidence(failed, view.evidence, is_submitter=storage is not None)
     return failed

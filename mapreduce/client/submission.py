@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from framework.views import JobView
@@ -38,10 +39,12 @@ def start(
         undo.callback(engine.close)
         # Imported only now, so that the engine's own processes start meanwhile.
         from mapreduce.client.notebook import choose_display
+        from mapreduce.client.resuming import find_earlier
         from mapreduce.planning.builder import PlanBuilder
         from mapreduce.storage.server import FileServer
 
         builder = PlanBuilder(os.urandom(6).hex(), engine, options)
+        builder.reuse.find_earlier = partial(find_earlier, engine)
         undo.callback(builder.discard)
         undo.callback(lambda: [output.abandon() for output in builder.descriptor.outputs])
         display = choose_display(live=foreground, quiet=options.quiet, errors=not foreground, logs=True)

@@ -4,6 +4,7 @@ from collections import Counter
 
 from framework.views import Holdup
 from mapreduce.client.result import Result, first_pairs
+from mapreduce.client.resuming import why_not_reused
 from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.sizes import count_of, format_size
 
@@ -16,7 +17,7 @@ Row = tuple[str, str]
 def summarise(results: list[Result], descriptor: JobDescriptor, holdup: Holdup | None) -> str:
     """There is a result for each output. They differ only in what they say of it."""
     result = results[0]
-    rows = _input(result, descriptor)
+    rows = _input(result, descriptor) + why_not_reused(result.stats)
     rows += [(name, f"{value:,}") for name, value in sorted(result.counters.items())]
     for number, each in enumerate(results[: len(descriptor.outputs)]):
         rows += _output(each, number, descriptor)

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from mapreduce.engines import Engine, Show
 from mapreduce.sizes import count_of
 
 PROBE_S = 2.0
+RECENT_JOBS = 20
 SUBMIT_S = 60.0
 MASTERLESS_S = 600.0  # time for someone to restart the master
 _SLICE_S = 3.0  # long enough for the client to doubt a silent master and find the next
@@ -101,6 +103,12 @@ class ClusterEngine(Engine):
         self._job = job
         update = self.client.request(Watch(job, cursor=1 << 62)).update
         return update.job if update else None
+
+    def unfinished_jobs(self) -> Iterator[JobView]:
+        jobs = [job for job in self.client.status().jobs if job.state in ("failed", "cancelled")]
+        for job in reversed(jobs[-RECENT_JOBS:]):
+            if update := self.client.request(Watch(job.id, cursor=1 << 62, attempts=True)).update:
+                yield update.job
 
     def follow(self, show: Show) -> JobView:
         cursor, heard_at, warned, cancel_sent = 0, time.monotonic(), False, False

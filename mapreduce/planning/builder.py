@@ -16,6 +16,7 @@ from framework.release import RELEASE
 from mapreduce.errors import JobFailed
 from mapreduce.options import RunOptions
 from mapreduce.planning.descriptor import JobDescriptor, Trial
+from mapreduce.planning.reuse import Reuse
 from mapreduce.planning.segments import Segment, find_carried, put_off
 from mapreduce.planning.target import PRELOAD, Target
 from mapreduce.shipping.packing import pack
@@ -50,6 +51,7 @@ class PlanBuilder:
         self.files: dict[str, InputFile] = {}  # all that the client may be asked for, by location
         self.classes: set[type] = set()  # of objects in the input, whose definitions must travel too
         self.preload = list(PRELOAD)
+        self.reuse = Reuse(engine, options)
         self.storage = StorageClient(
             job, engine.scratch_root, engine.store_token(), on_cluster=engine.outlives_client
         )
@@ -103,7 +105,11 @@ class PlanBuilder:
 
     def ship(self, body: StageBody) -> bytes:
         """A stage's body, for a task that adds stages. It is pickled last, so it may still be changed."""
+        return self._ship(body, None)
+
+    def _ship(self, body: StageBody, stage: str | None, reads: Iterable[Read] = ()) -> bytes:
         self._bodies.append(body)
+        self.reuse.add_body(self.step, stage, reads)
         return pickle.dumps(Observed(Shipped(len(self._bodies) - 1), self.options.profile, self.options.pdb))
 
     def add(
@@ -124,8 +130,8 @@ class PlanBuilder:
         self._current().append(
             Stage(
                 name,
-                self.ship(body),
-                tasks,
+                self._ship(body, name, inputs),
+                self.reuse.placed(name, tasks),
                 inputs,
                 timeout_s and float(timeout_s),
                 speculate,
@@ -155,7 +161,10 @@ class PlanBuilder:
     def finish(self) -> Plan:
         engine, stages = self.engine, tuple(self._stages)
         find_carried(stages, self.segments)
-        shared = pack(self._bodies, self.job, self.classes, inline=engine.inline, local=engine.shares_python)
+        if not self.reuse.keeping.identity:
+            self.reuse.identify(self.name)
+        code = self._bodies, self.job, self.classes, self.reuse.finish(self.descriptor, self.files)
+        shared = pack(*code, inline=engine.inline, local=engine.shares_python)
         preload = (*self.preload, *sorted(self.storage.modules))
         name, descriptor = sendable(self.name), self.descriptor.encode()
         plan = Plan(self.job, name, stages, shared, preload, descriptor, time.time(), release=RELEASE)

@@ -27,9 +27,9 @@ class StepDemands:
         return demand if demand.concurrency or demand.needs or demand.setup else None
 
 
-def tasks_at_once(options: Step, engine: Target) -> int:
+def tasks_at_once(options: Step, slots: int) -> int:
     """As far as it can be known when the step is planned."""
-    slots = max(1, engine.slots() // _needs(options).get(CPU, 1))
+    slots = max(1, slots // _needs(options).get(CPU, 1))
     return min(slots, options.concurrency or slots)
 
 

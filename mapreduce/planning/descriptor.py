@@ -45,6 +45,10 @@ class JobDescriptor(msgspec.Struct, tag="job"):
     side_files: set[str] = set()  # their locations
     engine: str = "local"
     trial: Trial | None = None
+    # For a run that resumes it.
+    identity: str = ""
+    slots: int = 0  # that its input was divided for
+    hosts: dict[str, str] = {}  # of its workers, by their ids, if there are several
 
     def encode(self) -> bytes:
         record = msgspec.to_builtins(self, enc_hook=os.fspath)

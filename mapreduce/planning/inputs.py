@@ -49,7 +49,6 @@ class Divided:
     tasks: list[Task]
     reads: tuple[Read, ...]
     input_bytes: int
-    cache_keys: tuple[bytes, ...] = ()  # of each task's input, for a job with cache=True
 
 
 def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBuilder) -> Divided:
@@ -88,20 +87,22 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
 
         return estimated_records(files, reader)
 
-    tasks = divide(files, _split_bytes(config, mapper, input_bytes, records, builder), splittable)
-    slots = tasks_at_once(config, builder.engine)
-    if config.cache:
+    is_fixed = builder.reuse.is_caching and config.split_size is None
+    split_bytes = (
+        reuse.SPLIT_BYTES if is_fixed else _split_bytes(config, mapper, input_bytes, records, builder)
+    )
+    tasks = divide(files, split_bytes, splittable)
+    slots = tasks_at_once(config, builder.reuse.slots)
+    if builder.reuse.is_caching:
         tasks = [[split] for splits in tasks for split in splits]
     elif config.split_size is None:
         tasks = even_out(tasks, slots, splittable)
         tasks = share_out(tasks, slots // len(config.mappers()), shareable)
     feed = _number_lines(feed, tasks, builder)
     reads = (Read(feed.settled),) if feed.settled else ()
-    if not config.cache:
-        return Divided(mapper, feed, [to_task(splits) for splits in tasks], reads, input_bytes)
-    keys = reuse.split_keys([split for (split,) in tasks])
-    pinned = [reuse.pinned(to_task(splits), key, builder) for splits, key in zip(tasks, keys, strict=True)]
-    return Divided(mapper, feed, pinned, reads, input_bytes, tuple(keys))
+    if builder.reuse.is_caching:
+        return Divided(mapper, feed, reuse.by_content([split for (split,) in tasks]), reads, input_bytes)
+    return Divided(mapper, feed, list(map(to_task, tasks)), reads, input_bytes)
 
 
 def divide_items(config: MapReduce, items: Items, mapper: Mapper, builder: PlanBuilder) -> Divided:
@@ -122,13 +123,13 @@ def divide_items(config: MapReduce, items: Items, mapper: Mapper, builder: PlanB
         Split(file, start, end) for start, end in zip(starts, [*starts[1:], file.size_bytes], strict=False)
     ]
     feed = FileFeed(ItemReader(), config.encoding, config.errors, named=False)
-    return Divided(mapper, feed, [to_task([split]) for split in splits], (), file.size_bytes)
+    return Divided(mapper, feed, reuse.by_content(splits, numbered=True), (), file.size_bytes)
 
 
 def divide_step(
     config: MapReduce, stage: str, tasks: int, input_bytes: int, mapper: Mapper, builder: PlanBuilder
 ) -> Divided:
-    wanted = tasks_at_once(config, builder.engine) * TASKS_PER_SLOT // 2
+    wanted = tasks_at_once(config, builder.reuse.slots) * TASKS_PER_SLOT // 2
     ways = math.ceil(wanted / tasks) if tasks and _may_split(config, mapper) else 1
     return Divided(
         mapper, StepFeed(stage, ways), [Task()] * (tasks * ways), (Read(stage, aligned=True),), input_bytes
@@ -143,12 +144,11 @@ def _number_lines(feed: FileFeed, tasks: Sequence[Sequence[Split]], builder: Pla
     # Surveys are quick, so small ones share a task.
     per_task = max(1, (8 << 20) * len(pieces) // sum(split.end - split.start for _, split in pieces))
     groups = [pieces[start : start + per_task] for start in range(0, len(pieces), per_task)]
-    surveyed = builder.add(
-        "count lines", CountLines(feed), [to_task([split for _, split in g], g) for g in groups]
-    )
-    return dataclasses.replace(
-        feed, settled=builder.add("number lines", NumberLines(feed, surveyed), 1, [surveyed])
-    )
+    surveys = [to_task([split for _, split in group], group) for group in groups]
+    surveyed = builder.add("count lines", CountLines(feed), surveys)
+    settled = builder.add("number lines", NumberLines(feed, surveyed), 1, [surveyed])
+    builder.reuse.keeping.surveys.add(settled)
+    return dataclasses.replace(feed, settled=settled)
 
 
 def _refuse_logged_tables(files: list[InputFile], patterns: Sequence[Any]) -> None:
@@ -178,9 +178,7 @@ def _split_bytes(
 ) -> int:
     if config.split_size is not None:
         return parse_size(config.split_size, "split_size")
-    if config.cache:
-        return reuse.SPLIT_BYTES
-    slots = tasks_at_once(config, builder.engine)
+    slots = tasks_at_once(config, builder.reuse.slots)
     usual_bytes = default_split_bytes(input_bytes, slots)
     if not isinstance(mapper, BatchMapper) or (count := records()) == math.inf:
         return usual_bytes

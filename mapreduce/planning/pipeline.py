@@ -53,9 +53,13 @@ class Pipeline:
         read = {earlier for step in steps for earlier in step.earlier()}
         names = {step: name_of(step) if len(steps) > 1 or step.name else "" for step in steps}
         builder.name = "; ".join(map(_title, dict.fromkeys(ends)))[:200]
+        folders = [getattr(step, "output_folder", None) for step in steps]
+        builder.reuse.identify(builder.name, [str(folder) for folder in folders if folder is not None])
+        caching = [step for step in steps if getattr(step, "cache", False)]
+        cached = set() if builder.options.limit else set(_in_order(caching))
         written = {}
         for step in steps:
-            builder.step = names[step]
+            builder.step, builder.reuse.is_caching = names[step], step in cached
             writer_of(config := step.checked())  # A trial refuses a misplaced writer too.
             is_written = step in ends or config.output_folder is not None
             if trial := builder.descriptor.trial:
@@ -68,7 +72,7 @@ class Pipeline:
                 written[step] = config, planned, writer_of(config)
         destinations = []
         for step, (config, planned, writer) in written.items():
-            builder.step = names[step]
+            builder.step, builder.reuse.is_caching = names[step], step in cached
             self.outputs.append(
                 output := builder.open_output(config.output_folder, origin_of(step), config.overwrite)
             )

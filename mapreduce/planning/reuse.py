@@ -1,26 +1,130 @@
-"""What a job needs in order to find its earlier tasks in the cache."""
+"""On the client: what a job's tasks need in order to be kept, and to find those of earlier runs."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 
+from msgspec import Struct
 from msgspec.structs import replace
-from xxhash import xxh3_64_intdigest, xxh3_128
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128, xxh3_128_digest
 
-from framework.errors import TaskError
-from framework.plan import Task
+from framework.errors import TaskError, sendable
+from framework.plan import Read, Task
 from mapreduce.errors import JobFailed
 from mapreduce.formats.source import Split
-from mapreduce.planning.builder import PlanBuilder
+from mapreduce.options import RunOptions
+from mapreduce.planning.descriptor import JobDescriptor
+from mapreduce.planning.splits import to_task
+from mapreduce.planning.target import Target
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile
+from mapreduce.tasks.cache import Keeping, Lineage, cache_size_bytes
 
-# These do not depend on the input's size, or adding a file would change every task's cache key.
+# With cache=True. They do not depend on the input's size, or adding a file would change every task.
 SPLIT_BYTES = 32 << 20
 PARTITIONS = 16
 
 
+class EarlierRun(Struct, frozen=True):
+    """The run of a job that is being resumed."""
+
+    slots: int = 0  # that its input was divided for
+    hosts: Mapping[tuple[str, int], str] = {}  # where each stage's tasks finished
+
+
+class Reuse:
+    def __init__(self, engine: Target, options: RunOptions) -> None:
+        self.keeping = Keeping(resumes=options.resume)
+        self._is_trial = options.limit is not None
+        self.is_caching = False  # the stages that are being added
+        self.find_earlier: Callable[[str], EarlierRun] = lambda identity: EarlierRun()
+        self._engine = engine
+        self._body_of: dict[str, int] = {}  # for each stage
+        self._of_later_stages: list[int] = []  # the bodies of those that tasks will add
+
+    def identify(self, name: str, folders: Sequence[str] = ()) -> None:
+        """A job is the same as an earlier one if it writes the same folders, whatever has been mended."""
+        self.keeping.name = sendable(name)
+        self.keeping.identity = xxh3_64_hexdigest(ascii((os.getcwd(), sorted(folders) or name)).encode())
+
+    @cached_property
+    def _earlier(self) -> EarlierRun:
+        return self.find_earlier(self.keeping.identity) if self.keeping.resumes else EarlierRun()
+
+    @property
+    def slots(self) -> int:
+        """To divide the input for. A task is only reused if it has the same share of it as before."""
+        return self._earlier.slots or self._engine.slots()
+
+    def add_body(self, step: str, stage: str | None, reads: Iterable[Read] = ()) -> None:
+        """With no `stage`, tasks will add its stages, which follow from the body before it."""
+        bodies, index = self.keeping.bodies, len(self.keeping.bodies)
+        if stage is None:
+            earlier = [index - 1] if index else []
+            self._of_later_stages.append(index)
+        else:
+            self._body_of[stage] = index
+            stages = [read.stage for read in reads if read.stage not in self.keeping.surveys]
+            earlier = [self._body_of[name] for name in stages if name in self._body_of]
+            earlier += self._of_later_stages if len(earlier) < len(stages) else []
+        bodies.append(Lineage(step, tuple(earlier), self.is_caching))
+
+    def placed(self, stage: str, tasks: Sequence[Task]) -> tuple[Task, ...]:
+        """Each machine has its own cache, so a task prefers the one that ran it before."""
+        if not (self.is_caching or self._earlier.hosts) or len(workers := self._engine.hosts()) < 2:
+            return tuple(tasks)
+
+        def place(number: int, task: Task) -> Task:
+            host = self._earlier.hosts.get((stage, number))
+            if self.is_caching and not task.near:  # the same every time, whoever else has joined
+                name = task.key or b"%d" % number
+                host = max(workers, key=lambda host: xxh3_64_intdigest(name + host.encode()))
+            return replace(task, near=workers[host]) if host in workers else task
+
+        return tuple(place(number, task) for number, task in enumerate(tasks))
+
+    def finish(self, descriptor: JobDescriptor, inputs: Mapping[str, InputFile]) -> Keeping | None:
+        """None if the job is to keep nothing."""
+        keeping = self.keeping
+        try:
+            is_off = not cache_size_bytes() and self._engine.shares_python
+        except ValueError as error:
+            raise JobFailed(f"{error}.") from None
+        caches = any(body.is_cached for body in keeping.bodies)
+        # The inline engine would have to pack the code only for this.
+        if self._is_trial or ((is_off or self._engine.inline) and not (caches or keeping.resumes)):
+            return None
+        side_files = (inputs[location] for location in descriptor.side_files)
+        files = [file for file in side_files if caches or not file.stamp.is_exact]
+        keeping.contents = dict(zip((file.location for file in files), content_digests(files), strict=True))
+        keeping.last_output = descriptor.outputs[-1].name if descriptor.outputs else ""
+        descriptor.identity = keeping.identity
+        descriptor.slots = keeping.slots = self.slots
+        if len(workers := self._engine.hosts()) > 1:
+            descriptor.hosts = {worker: host for host, ids in workers.items() for worker in ids}
+        return keeping
+
+
+def by_content(splits: Sequence[Split], *, numbered: bool = False) -> list[Task]:
+    """A task for each, which is the same as an earlier one if its file has the same name and content.
+
+    Unless they are `numbered`, their results must not depend on their places in the stage.
+    """
+    files = list({split.file.location: split.file for split in splits}.values())
+    digests = dict(zip((file.location for file in files), content_digests(files), strict=True))
+
+    def key(number: int, split: Split) -> bytes:
+        file = replace(split.file, location="", stamp=None, near=())
+        place = file, split.start, split.end, numbered and number
+        return xxh3_128_digest(digests[split.file.location] + ascii(place).encode())
+
+    return [replace(to_task([split]), key=key(number, split)) for number, split in enumerate(splits)]
+
+
 def content_digests(files: Sequence[InputFile]) -> list[bytes]:
     """A local file is read. Elsewhere its stamp stands for its content, or else it never matches."""
+    if len(files) < 2:
+        return list(map(_content_digest, files))
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(4) as threads:
@@ -41,18 +145,3 @@ def _content_digest(file: InputFile) -> bytes:
     except TaskError as error:
         raise JobFailed(str(error)) from None
     return digest.digest()
-
-
-def split_keys(splits: Sequence[Split]) -> list[bytes]:
-    """With the file's name, which the user's code can see."""
-    files = list({split.file.location: split.file for split in splits}.values())
-    digests = dict(zip((file.location for file in files), content_digests(files), strict=True))
-    return [digests[s.file.location] + repr((s.file.name, s.start, s.end)).encode() for s in splits]
-
-
-def pinned(task: Task, key: bytes, builder: PlanBuilder) -> Task:
-    """Each machine has its own cache, so a task prefers the same one every time, whoever else has joined."""
-    hosts = builder.engine.hosts()
-    if task.near or len(hosts) < 2:
-        return task
-    return replace(task, near=hosts[max(hosts, key=lambda host: xxh3_64_intdigest(key + host.encode()))])

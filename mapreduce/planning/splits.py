@@ -1,6 +1,7 @@
 """How input is divided among tasks, and output among partitions."""
 
 import math
+import os
 import pickle
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -110,7 +111,9 @@ def _cut(split: Split, pieces: int) -> list[list[Split]]:
 def to_task(splits: Sequence[Split], args: object = None) -> Task:
     label = f"{splits[0]} and {len(splits) - 1} more files" if len(splits) > 1 else str(splits[0])
     size_bytes = sum(split.end - split.start for split in splits)
-    return Task(pickle.dumps(args or splits), sendable(label), size_bytes, _holders(splits))
+    # With a key that no other task has, it is never taken for one of an earlier run.
+    key = b"" if all(split.file.stamp.is_exact for split in splits) else os.urandom(16)
+    return Task(pickle.dumps(args or splits), sendable(label), size_bytes, _holders(splits), key)
 
 
 def _holders(splits: Sequence[Split]) -> tuple[str, ...]:

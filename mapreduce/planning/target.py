@@ -1,10 +1,12 @@
 """What a plan is made for."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from pathlib import Path
 from typing import ClassVar
 
 from framework.plan import Demand
+from framework.views import JobView
 
 PRELOAD = (
     "mapreduce.tasks.bodies",
@@ -46,6 +48,10 @@ class Target(ABC):
     def hosts(self) -> dict[str, tuple[str, ...]]:
         """The ids of the workers on each machine, if tasks can be steered to them."""
         return {}
+
+    def unfinished_jobs(self) -> Iterable[JobView]:
+        """The last few that a master has seen fail or be cancelled, with their attempts, the latest first."""
+        return ()
 
     def store_token(self) -> str | None:
         """The way to the store that the job uses. None for this home's."""

@@ -10,7 +10,7 @@ from mapreduce.commands.dependencies import prepare
 from mapreduce.errors import JobFailed
 from mapreduce.formats.source import Split
 from mapreduce.planning import reuse
-from mapreduce.planning.builder import PlanBuilder, StageBody
+from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.splits import TASKS_PER_SLOT, default_split_bytes, divide, to_task, weight
 from mapreduce.shell.map_tasks import Collect, Command, MapInputs, MapOutputs, ReduceGroups
 from mapreduce.shell.pieces import Route
@@ -18,9 +18,8 @@ from mapreduce.shell.pipeline import Step
 from mapreduce.shell.printout import Printout
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.store.derived import Derived
-from mapreduce.tasks.cache import ByTask, Cached
+from mapreduce.tasks.entry import Shipped
 
-RECIPE = b"fm map 2"  # the number changes with the layout of pieces, or the way keys are hashed
 WAYS = 16  # tasks in a stage whose files are not known in advance
 CACHED_WAYS = 32  # cached blocks are already divided, so this may not follow the slots
 
@@ -37,12 +36,15 @@ class MapJob:
 
     def plan(self, builder: PlanBuilder) -> None:
         builder.name = f"map {self.steps[0].command} on {' '.join(self.inputs)}"[:200]
-        builder.preload = [Command.__module__, Derived.__module__, Cached.__module__]
+        builder.preload = [Command.__module__, Derived.__module__, Shipped.__module__]
+        builder.reuse.identify(builder.name)
+        builder.reuse.keeping.recomputes = self.recompute
         files = self._list(builder)
         stages = _Stages(self, files, builder)
         last = ""
         for number in range(len(self.steps)):
             last = stages.add(number, last)
+        builder.reuse.is_caching = False
         if self.printout:
             collect = Collect(last, self.printout.open(builder))
             self.printout.commit(builder.add("write", collect, 1, [last]), builder)
@@ -60,15 +62,10 @@ class MapJob:
 class _Stages:
     def __init__(self, job: MapJob, files: list[InputFile], builder: PlanBuilder) -> None:
         self._job, self._builder, self._derived = job, builder, Derived.of(builder.storage)
-        slots = builder.engine.slots()
+        slots = builder.reuse.slots
         self._ways = CACHED_WAYS if job.cache else max(WAYS, slots * TASKS_PER_SLOT)
-        self._recipe = RECIPE
-        self._keys: tuple[bytes, ...] = ()
         if job.cache:
-            splits = [Split(file, 0, file.size_bytes) for file in files]
-            self._keys = tuple(reuse.split_keys(splits))
-            pairs = zip(splits, self._keys, strict=True)
-            self._tasks = [reuse.pinned(to_task([split]), key, builder) for split, key in pairs]
+            self._tasks = reuse.by_content([Split(file, 0, file.size_bytes) for file in files])
         else:
             shares = divide(files, default_split_bytes(weight(files), slots), lambda _: False)
             self._tasks = list(map(to_task, shares))
@@ -83,16 +80,18 @@ class _Stages:
         )
         reading = step.takes_arguments, step.names_on_stdin, step.content_on_stdin, step.reparses_names
         command = Command(script, *reading, self._route(number + 1), self._derived)
+        builder.reuse.is_caching = (
+            self._job.cache and not step.reduces and (not number or self._aligned(number))
+        )
         if step.reduces:
             folder = builder.job if number == self._reduces[-1] else f"{builder.job}/stage-{number + 1}"
             return builder.add("reduce", ReduceGroups(command, before, folder), self._ways, [before])
         if number == 0:
-            return builder.add("map", self._cached(MapInputs(command), command), self._tasks)
+            return builder.add("map", MapInputs(command), self._tasks)
         if not self._aligned(number):
             return builder.add("map", MapOutputs(command, before, False), self._ways, [before])
-        body = self._cached(MapOutputs(command, before, True), command)
-        tasks = [Task(label=task.label) for task in self._tasks]
-        return builder.add("map", body, tasks, [Read(before, aligned=True)])
+        tasks = [Task(label=task.label, key=task.key) for task in self._tasks]
+        return builder.add("map", MapOutputs(command, before, True), tasks, [Read(before, aligned=True)])
 
     def _aligned(self, number: int) -> bool:
         return self._stay and all(number < reduce for reduce in self._reduces)
@@ -102,15 +101,6 @@ class _Stages:
             return Route()
         step = self._job.steps[to]
         return Route(1 if self._aligned(to) else self._ways, step.regroups, step.reduces)
-
-    def _cached(self, body: MapInputs | MapOutputs, command: Command) -> StageBody:
-        """A stage's recipe includes those of the stages before it."""
-        if not self._job.cache:
-            return body
-        files = command.script.files.files
-        sent = dict(zip(files, reuse.content_digests(list(files.values())), strict=True))
-        self._recipe += repr((command.script.text, command.plain_names, sent, command.route)).encode()
-        return Cached(body, ByTask(self._recipe, self._keys), self._job.recompute)
 
 
 def located(name: str) -> str:

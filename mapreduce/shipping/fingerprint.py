@@ -1,141 +1,220 @@
-"""A digest of code and data that is the same in every run of a program, as its pickle is not."""
+"""All that a stage's result depends on in a code bundle, as digests that are the same in every run.
 
-import io
-import os
-import struct
-import sys
-import weakref
-from collections.abc import Iterator
-from contextlib import suppress
-from types import CodeType, FunctionType, MappingProxyType, ModuleType
-from typing import Any, ForwardRef
+The bundle's own bytes will not do: they hold other stages, line numbers, ids, and sets in any order. It is
+read here without being run, so the bundle of an earlier job can be compared with this one's.
+"""
 
-import cloudpickle
-from xxhash import xxh3_128
+import marshal
+import re
+from collections.abc import Iterable, Mapping
+from types import CodeType
+from typing import Any, NamedTuple
 
-from mapreduce.core import sentinels
-from mapreduce.shipping import hints
-from mapreduce.shipping.hooks import Setting
-from mapreduce.shipping.importer import Module
-from mapreduce.shipping.modules import nested
-from mapreduce.shipping.state import gather_state
-from mapreduce.shipping.variables import variables
+from xxhash import xxh3_128, xxh3_128_digest
 
-_ATOMS = (str, int, float, complex, bool, type(None), type(...))
-_INCIDENTAL = frozenset(
-    {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl", "context"}
-    | {"__annotations__", "__annotations_cache__", "__annotate_func__"}  # which of these a class has varies
-)
+from mapreduce.shipping.generators import GLOBALS
+from mapreduce.shipping.reach import Names, names_in, statements
+from mapreduce.shipping.symbolic import Global, Made, Reader
+from mapreduce.shipping.unpacking import CodeBundle
+from mapreduce.shipping.variables import ImportOnly
 
-
-def fingerprint(*objects: object) -> bytes:
-    """Covers the code and settings that would be shipped with them, and not what installed packages do."""
-    sentinels.look_again()
-    walk = _Walk()
-    digests = [walk.digest(objects)]
-
-    def visit(setting: Setting) -> None:
-        if setting.shapes_result:
-            digests.append(walk.digest((setting.module, setting.apply)))
-
-    needed, imports = gather_state(walk, visit, walk.strings.__contains__)
-    sources = [(name, module.source, _values(name, module)) for name, module in needed.modules.items()]
-    # The environment differs in most runs, so only the variables that the code names count.
-    named = {name: os.environ[name] for name in sorted((needed.names | walk.strings) & os.environ.keys())}
-    return walk.digest((digests, sources, imports, named, tuple(sys.version_info[:2]), sys.flags.optimize))
+_ATOMS = (int, float, complex, bool, type(None), type(...))
+# Fields of our own classes that say where a task writes or how much it may use, and not what it gives.
+_INCIDENTAL_FIELDS = {"budget_bytes", "most_bytes", "output", "outputs", "settled", "derived"}
+_INCIDENTAL_OF = {"Allowance": {"limit"}, "Barrier": {"stages", "rest"}, "Checkpoint": {"stages"}}
+_INCIDENTAL_MEMBERS = {"__firstlineno__", "__slotnames__", "_cloudpickle_submodules"}
+_OURS = ("mapreduce", "framework", "cloudpickle", "dill")
+_SHELL_VARIABLE = re.compile(r"\$\{?(\w+)")
 
 
-def _values(name: str, module: Module) -> dict[Any, Any]:
-    present = variables(sys.modules[name]) if module.variables else ()
-    sent = ((key, value, module.variables[key]) for key, value in present if key in module.variables)
-    return {key: value if isinstance(captured, bytes) else captured for key, value, captured in sent}
+class Facet(NamedTuple):
+    """One thing that can change."""
+
+    what: str  # as the summary calls it
+    module: str = ""  # It is a setting, which matters only to a task that has imported this.
+
+
+class Fingerprint(NamedTuple):
+    digests: dict[Facet, bytes]
+    strings: set[str]  # Any may name an environment variable.
+
+
+class Fingerprinter:
+    def __init__(self, bundle: CodeBundle, contents: Mapping[str, bytes]) -> None:
+        """`contents` has what stands for some side files, by location. The others go by their stamps."""
+        self._bundle, self._contents = bundle, contents
+        self._pages: dict[int, tuple[list[Any], dict[str, Any]]] = {}
+
+    def of(self, body: int, earlier: Iterable[int], bodies: int) -> Fingerprint:
+        """`earlier` are the bodies that made its input, whose objects bring the code of their classes."""
+        walk, digests = _Walk(self._contents), {}
+        page, place = divmod(body, self._bundle.bodies_a_page)
+        objects, named = self._page(page)
+        item_classes = objects[min(self._bundle.bodies_a_page, bodies - body + place) :]
+        digests[Facet("its code or options")] = walk.digest((objects[place], item_classes))
+        digests[Facet("an earlier step")] = walk.digest([self._body(index) for index in earlier])
+        digests[Facet("Python's -O")] = walk.digest(self._bundle.optimize)
+        digests[Facet("the program's imports")] = walk.digest(self._bundle.imports)
+        settings: dict[Facet, bytes] = {}
+        for hook in self._bundle.hooks:
+            if hook.shapes_result:
+                facet = Facet(f"the program's {hook.what}", hook.module)
+                settings[facet] = settings.get(facet, b"") + walk.digest(Reader(hook.pickled).load())
+        digests |= self._modules(walk, named) | settings
+        if not walk.names.words & {"argv", "parse_args", "parse_known_args"}:
+            digests.pop(Facet("the program's arguments", "sys"), None)
+        strings = walk.names.strings
+        in_commands = {name for text in strings if "$" in text for name in _SHELL_VARIABLE.findall(text)}
+        return Fingerprint(walk.side_files | digests, strings | in_commands)
+
+    def _page(self, page: int) -> tuple[list[Any], dict[str, Any]]:
+        if page not in self._pages:
+            reader = Reader(self._bundle.pages[page])
+            self._pages[page] = reader.load(), reader.load()
+        return self._pages[page]
+
+    def _body(self, index: int) -> Any:
+        page, place = divmod(index, self._bundle.bodies_a_page)
+        return self._page(page)[0][place]
+
+    def _modules(self, walk: "_Walk", named: dict[str, Any]) -> dict[Facet, bytes]:
+        """What counts names more, until nothing is added."""
+        names, modules = walk.names, self._bundle.modules
+        found: dict[str, dict[tuple[int, Any], bytes]] = {name: {} for name in (*modules, "__main__")}
+        while True:
+            before = sum(map(len, found.values()))
+            for name, module in modules.items():
+                for number, statement in enumerate(statements(module.source)):
+                    if (0, number) not in found[name] and statement.counts(name, names):
+                        found[name][0, number] = statement.text.encode(errors="backslashreplace")
+                        names.add(statement.names)
+                for (kind, key), value in module.variables.items():
+                    if (1, (kind, key)) not in found[name] and names.reaches(name, kind or key):
+                        found[name][1, (kind, key)] = walk.digest((kind, key, _opened(value)))
+            for name, definition in named.items():
+                if names.finds_any or (names.unpickles and _may_be_data(definition)):
+                    found["__main__"][1, name] = walk.digest(definition)
+            if sum(map(len, found.values())) == before:
+                return {
+                    Facet(f"the module {name}"): xxh3_128_digest(
+                        b"".join(map(parts.__getitem__, sorted(parts)))
+                    )
+                    for name, parts in found.items()
+                    if parts
+                }
+
+
+def is_generator_state(facet: Facet) -> bool:
+    return facet.module in GLOBALS and facet.what.endswith(f"state of {facet.module}")
+
+
+def _opened(value: bytes | ImportOnly) -> Any:
+    if isinstance(value, bytes):
+        return Reader(value).load()
+    return value.kind, [(_opened(key), _opened(member)) for key, member in value.members.items()]
+
+
+def _may_be_data(definition: Any) -> bool:
+    match definition:
+        case Made(maker=Global(name="_make_skeleton_class"), arguments=(_, _, bases, *_)):
+            return Global("mapreduce.config", "Reducer") not in bases
+        case Made(maker=Global(name="_make_skeleton_enum")):
+            return True
+    return False
 
 
 class _Walk:
-    def __init__(self) -> None:
-        self.modules: set[str] = set()
-        self.codes: list[CodeType] = []
-        self.strings: set[str] = set()
-        self._open: list[int] = []  # what is being walked, to notice cycles
+    def __init__(self, contents: Mapping[str, bytes]) -> None:
+        self.names = Names()
+        self.side_files: dict[Facet, bytes] = {}
+        self._contents = contents
+        self._open: dict[int, int] = {}  # what is being walked and how deep it lies, to notice cycles
         self._known: dict[int, tuple[object, bytes]] = {}
 
     def digest(self, obj: Any) -> bytes:
-        if type(obj) is str and obj.isupper():  # it may name an environment variable
-            self.strings.add(obj)
-        if type(obj) in _ATOMS:
-            return f"{obj!r};".encode(errors="backslashreplace") if type(obj) is not int else b"%x;" % obj
+        kind = type(obj)
+        if kind is str:
+            self.names.strings.add(obj)
+            return ascii(obj).encode()
+        if kind in _ATOMS:
+            return b"%x;" % obj if kind is int else f"{obj!r};".encode()
         if id(obj) in self._known:
             return self._known[id(obj)][1]
         if id(obj) in self._open:
-            return b"cycle %d" % (len(self._open) - self._open.index(id(obj)))
-        self._open.append(id(obj))
-        digest = xxh3_128(type(obj).__name__.encode())
-        if type(obj) in (bytes, bytearray):
+            return b"cycle %d;" % (len(self._open) - self._open[id(obj)])
+        self._open[id(obj)] = len(self._open)
+        digest = xxh3_128(kind.__name__.encode())
+        if kind in (bytes, bytearray):
             digest.update(obj)
-        elif type(obj) in (set, frozenset):  # their order follows the hash seed
+        elif kind in (set, frozenset):  # Their order follows the hash seed.
             digest.update(b"".join(sorted(map(self.digest, obj))))
         else:
             for part in self._parts(obj):
                 digest.update(self.digest(part))
-        self._open.pop()
+        del self._open[id(obj)]
         self._known[id(obj)] = obj, digest.digest()
         return digest.digest()
 
-    def _parts(self, obj: Any) -> Any:
-        if type(obj) in (list, tuple):
-            return obj
-        if type(obj) in (dict, MappingProxyType):
-            return (part for item in obj.items() for part in item)
-        if isinstance(obj, ModuleType):
-            self.modules.add(obj.__name__)
-            return [obj.__name__]
-        if isinstance(obj, CodeType):
-            self.codes.append(obj)
-            shape = obj.co_argcount, obj.co_kwonlyargcount, obj.co_flags, obj.co_exceptiontable
-            return obj.co_code, obj.co_consts, obj.co_names, obj.co_varnames, obj.co_freevars, shape
-        if isinstance(obj, type | FunctionType) or hasattr(type(obj), "cache_info"):
-            return self._definition(obj)
-        if type(obj) in hints.NAMED and (made := hints.by_value(obj)) is not NotImplemented:
-            return made
-        if type(obj) is ForwardRef:
-            return [obj.__forward_arg__]
-        if name := sentinels.name_of(obj):
-            return name
-        if isinstance(obj, property):
-            return obj.fget, obj.fset
-        if isinstance(obj, staticmethod | classmethod):
-            return [obj.__func__]
-        if type(obj) is struct.Struct:
-            return [obj.format]
-        if type(obj) is weakref.ref:
-            return [obj()]
-        if type(obj) is io.TextIOWrapper:  # a standard stream, since any other is refused
-            return ()
-        with suppress(TypeError):  # a lock, say, which has no state that a task would get
-            reduce = cloudpickle.Pickler.dispatch_table.get(type(obj))
-            reduced: Any = reduce(obj) if reduce else obj.__reduce_ex__(4)
-            if isinstance(reduced, str):  # a compiled function, which goes by its name
-                return getattr(obj, "__module__", None), reduced
-            return [list(part) if isinstance(part, Iterator) else part for part in reduced]
-        return [type(obj), getattr(obj, "__dict__", None)]
+    def _parts(self, obj: Any) -> Iterable[Any]:
+        match obj:
+            case Made():
+                return self._made(obj)
+            case Global(module, name):
+                self.names.words.add(name)
+                if (package := module.partition(".")[0]) not in _OURS:
+                    self.names.words.add(package)
+                    self.names.variables.add(name.partition(".")[0])
+                return [f"{module}:{name}"]
+            case dict():
+                return (part for item in obj.items() for part in item)
+            case CodeType():
+                self.names.add(names_in(obj))
+                shape = obj.co_argcount, obj.co_posonlyargcount, obj.co_kwonlyargcount, obj.co_flags
+                variables = obj.co_names, obj.co_varnames, obj.co_freevars, obj.co_cellvars
+                return obj.co_code, obj.co_consts, obj.co_exceptiontable, variables, shape
+            case slice():
+                return obj.start, obj.stop, obj.step
+        return list(obj)
 
-    def _definition(self, obj: Any) -> Any:
-        name = obj.__module__, obj.__qualname__
-        found = sys.modules.get(obj.__module__) if obj.__module__ != "__main__" else None
-        for attribute in obj.__qualname__.split("."):
-            found = getattr(found, attribute, None)
-        if found is obj or obj.__module__ == "builtins":
-            self.modules.add(obj.__module__)
-            return name
-        if isinstance(obj, type):
-            members = {key: member for key, member in vars(obj).items() if key not in _INCIDENTAL}
-            return name, obj.__bases__, members, hints.annotations(obj)
-        if not isinstance(obj, FunctionType):
-            return [obj.__wrapped__]
-        names = sorted({name for code in nested(obj.__code__) for name in code.co_names})
-        cells = []
-        for cell in obj.__closure__ or ():
-            with suppress(ValueError):  # not yet filled
-                cells.append(cell.cell_contents)
-        used = {name: obj.__globals__[name] for name in names if name in obj.__globals__}
-        return obj.__code__, obj.__defaults__, obj.__kwdefaults__, cells, used, vars(obj)
+    def _made(self, made: Made) -> Iterable[Any]:
+        maker, arguments, states = made.maker, made.arguments, made.states
+        package, name = (
+            (maker.module.partition(".")[0], maker.name) if isinstance(maker, Global) else ("", "")
+        )
+        match package, name, arguments:
+            case "marshal", "loads", (code,):
+                return [marshal.loads(code)]
+            case "_pickle", "loads", (bytes() as pickled,):
+                return [Reader(pickled).load()]
+            case "builtins", "getattr", (owner, str() as attribute):  # a method, which it has named
+                self.names.words.add(attribute)
+                return owner, attribute
+            case "cloudpickle", "subimport", (module,):
+                self.names.add_module(module)
+            case "cloudpickle", "_make_function", (code, module_globals, *rest):
+                arguments = code, module_globals.get("__package__"), rest
+                states = [tuple(map(_without_incidental, state)) for _, state in states]
+            case "cloudpickle", "_make_skeleton_class" | "_make_skeleton_enum", (*rest, _random_id, _):
+                arguments = tuple(rest)
+                states = [tuple(map(_without_incidental, state)) for _, state in states]
+            case "mapreduce", "_local_function", (module, code, *rest):
+                arguments = module, marshal.loads(code), rest
+            case "mapreduce", "_arrive", (_address, *rest):
+                arguments = tuple(rest)
+            case "mapreduce", "InputFile", (file, location, size_bytes, stamp, *_):
+                identity = self._contents.get(location) or (location, size_bytes, stamp)
+                facet = Facet(f"the side file {file}")
+                self.side_files[facet] = self.side_files.get(facet, b"") + self.digest(identity)
+                return [file]
+            case "mapreduce", _, _:
+                incidental = _INCIDENTAL_FIELDS | _INCIDENTAL_OF.get(name, set())
+                states = [_without(state, incidental) for state in states]
+        return maker, arguments, states, made.items
+
+
+def _without_incidental(members: Any) -> Any:
+    return _without(members, _INCIDENTAL_MEMBERS)
+
+
+def _without(state: Any, keys: set[str]) -> Any:
+    return {key: value for key, value in state.items() if key not in keys} if type(state) is dict else state

@@ -21,7 +21,7 @@ class Setting(NamedTuple):
     apply: Callable[[Any], object]  # to that module, in a task process, any number of times
     what: str  # as an error calls it
     holds_code: bool = False  # of the user's, which cannot be loaded while its module is half imported
-    shapes_result: bool = True  # so a cached task depends on it
+    shapes_result: bool = True  # so a task is only reused if it is the same
 
 
 @dataclass
@@ -29,6 +29,8 @@ class Hook:
     module: str
     pickled: bytes
     holds_code: bool
+    what: str
+    shapes_result: bool
 
     @cached_property
     def apply(self) -> Callable[[ModuleType], object]:

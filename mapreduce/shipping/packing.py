@@ -8,6 +8,7 @@ import sys
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from types import CodeType
+from typing import Any
 
 from mapreduce.core import sentinels
 from mapreduce.errors import JobFailed
@@ -25,22 +26,41 @@ PAGES_BYTES = 4 << 20
 _ADVICE = "Make it in setup() instead, which runs on the worker."
 
 
-def pack(bodies: Sequence[object], job: str, also: Collection[type], *, inline: bool, local: bool) -> bytes:
+def pack(
+    bodies: Sequence[object], job: str, also: Collection[type], keeping: Any, *, inline: bool, local: bool
+) -> bytes:
     """`also` are classes whose objects are in the input. `local` says that tasks use this same Python."""
     sentinels.look_again()
-    pickler = Pickler(buffer := io.BytesIO(), job if inline else None)
+    if not inline:
+        bundle, singular = _for_processes(bodies, also, keeping, local=local)
+        _hand_over(singular, also)
+        return pickle.dumps(bundle)
+    if keeping:  # Tasks are reused by comparing the code that would have been sent.
+        try:
+            keeping.snapshot = pickle.dumps(_for_processes(bodies, also, keeping, local=True)[0])
+        except JobFailed:
+            keeping = None
+    pickler = Pickler(buffer := io.BytesIO(), job)
     _dump([*bodies, *also], pickler, "the job's code")
-    if inline:
-        pickler.dump({})
-        _hand_over([*pickler.singular, *(_sentinels_in(bodies) if object in also else ())], also)
-        return pickle.dumps(CodeBundle(*_pages(buffer.getvalue(), bodies, also, {}, job), inline=True))
+    pickler.dump({})
+    _hand_over([*pickler.singular, *(_sentinels_in(bodies) if object in also else ())], also)
+    pages = _pages(buffer.getvalue(), bodies, also, {}, job)
+    return pickle.dumps(CodeBundle(*pages, inline=True, keeping=keeping))
+
+
+def _for_processes(
+    bodies: Sequence[object], also: Collection[type], keeping: object, *, local: bool
+) -> tuple[CodeBundle, list[object]]:
+    """Also returns the generators and sentinels that it holds."""
+    pickler = Pickler(buffer := io.BytesIO())
+    _dump([*bodies, *also], pickler, "the job's code")
     hooks: list[Hook] = []
     pickled = buffer.getvalue()
     needed, imports = gather_state(
         pickler, lambda setting: hooks.append(_hook(setting, pickler)), lambda text: _holds(pickled, text)
     )
     _dump(pickler.named.copy(), pickler, "the job's code")
-    _hand_over([*pickler.singular, *needed.singular, *globals_drawn_from(needed)], also)
+    singular = [*pickler.singular, *needed.singular, *globals_drawn_from(needed)]
     bundle = CodeBundle(
         *_pages(buffer.getvalue(), bodies, also, pickler.named),
         modules=needed.modules | STAND_INS,
@@ -51,8 +71,9 @@ def pack(bodies: Sequence[object], job: str, also: Collection[type], *, inline: 
         hooks=tuple(hooks),
         imports=tuple(imports),
         optimize=sys.flags.optimize,
+        keeping=keeping,
     )
-    return pickle.dumps(bundle)
+    return bundle, singular
 
 
 def _pages(
@@ -92,7 +113,7 @@ def _hook(setting: Setting, job: Pickler) -> Hook:
     job.modules |= pickler.modules
     job.codes += pickler.codes
     job.singular += pickler.singular
-    return Hook(setting.module, buffer.getvalue(), setting.holds_code)
+    return Hook(setting.module, buffer.getvalue(), setting.holds_code, setting.what, setting.shapes_result)
 
 
 def _holds(pickled: bytes, text: str) -> bool:

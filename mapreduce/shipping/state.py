@@ -1,6 +1,7 @@
 """On the client: all that a job needs of the program besides its own objects."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,6 +17,7 @@ from mapreduce.shipping.program import Program
 from mapreduce.shipping.registrations import registrations
 from mapreduce.shipping.settings import settings
 
+_SEEDS = re.compile("seed|set_?(rng_)?state")
 _PICKLERS = ("cloudpickle", "dill", "msgspec")  # which our own objects refer to
 
 
@@ -41,7 +43,7 @@ def gather_state(
         *environment(lambda name: name in needed.names or holds(name)),
         *settings(),
         *logging_settings(),
-        *_global_generators(),
+        *_global_generators(is_seeded=any(map(_SEEDS.search, program.names))),
         *registrations(needed.imports, needed.names | program.names, _is_own_definition),
         *program.assignments(needed),
     ):
@@ -60,11 +62,13 @@ def globals_drawn_from(needed: UserModules) -> list[object]:
     ]
 
 
-def _global_generators() -> Iterator[Setting]:
+def _global_generators(*, is_seeded: bool) -> Iterator[Setting]:
+    """Unless the program has seeded one, its numbers in an earlier run are as good as those in this."""
     seed = int.from_bytes(os.urandom(16))
     for module in generators.GLOBALS:
-        adopt = partial(generators.adopt_global, generators.global_state(module), seed)
-        yield Setting(module, adopt, f"state of {module}", shapes_result=False)
+        state = generators.global_state(module)
+        adopt = partial(generators.adopt_global, state, seed if state is None else 0)
+        yield Setting(module, adopt, f"state of {module}", shapes_result=is_seeded and state is not None)
 
 
 def _is_own_definition(definition: object) -> bool:

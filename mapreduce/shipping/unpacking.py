@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from framework.executor.context import TaskContext
-from mapreduce.shipping.generators import STREAMS, Streams
+from mapreduce.shipping.generators import GLOBALS, STREAMS, Streams
 from mapreduce.shipping.hooks import Hook
 from mapreduce.shipping.importer import Importer, Module, remember_source
 from mapreduce.shipping.package_data import PackageData
@@ -38,11 +38,17 @@ class CodeBundle:
     hooks: tuple[Hook, ...] = ()  # the program's settings
     imports: tuple[str, ...] = ()  # that the program made only for their effects
     optimize: int = 0  # its -O
+    keeping: Any = None  # how the job's tasks are kept for other runs
+
+    @property
+    def is_seeded(self) -> bool:
+        """Whether the program has set the state of a library's global generator."""
+        return any(hook.shapes_result and hook.module in GLOBALS for hook in self.hooks)
 
 
 def unpack(task: TaskContext, index: int) -> Any:
     """A fresh copy of the body of one of the job's stages."""
-    bundle = _bundle(task.site.shared)
+    bundle = bundle_of(task.site.shared)
     page, place = divmod(index, bundle.bodies_a_page)
     if bundle.inline:
         STREAMS.set(Streams())
@@ -60,14 +66,14 @@ def unpack(task: TaskContext, index: int) -> Any:
 
 
 @functools.lru_cache(maxsize=1)  # a task process belongs to one job
-def _bundle(shared: bytes) -> CodeBundle:
+def bundle_of(shared: bytes) -> CodeBundle:
     bundle: CodeBundle = pickle.loads(shared)
     return bundle
 
 
 @functools.lru_cache(maxsize=1)
 def _install(shared: bytes, job_folder: Path) -> Importer:
-    bundle = _bundle(shared)
+    bundle = bundle_of(shared)
     folder, inode = bundle.folder
     os.chdir(folder if os.access(folder, os.X_OK) and os.stat(folder).st_ino == inode else job_folder)
     sys.path += [entry for entry in bundle.search_path if entry not in sys.path]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import Any, cast
@@ -13,17 +12,13 @@ from mapreduce.planning import reuse
 from mapreduce.planning.builder import StageBody
 from mapreduce.planning.callables import check_callables
 from mapreduce.planning.demands import StepDemands
-from mapreduce.planning.inputs import Divided
 from mapreduce.planning.outputs import is_like_input
 from mapreduce.planning.pipeline import Kept, Pipeline
 from mapreduce.planning.splits import combined_partitions, default_partitions
 from mapreduce.reducers import built_in
 from mapreduce.steps.combiners import combiner_of
-from mapreduce.storage.side import SideFiles
 from mapreduce.tasks import sampling
 from mapreduce.tasks.bodies import Gather, Hashing, MapTask, ReduceTask
-from mapreduce.tasks.cache import ByTask, Cached
-from mapreduce.tasks.feeds import FileFeed
 from mapreduce.tasks.named import KeepNamed, WriteNamed
 from mapreduce.tasks.parts import Parts
 from mapreduce.tasks.sinks import InOrder, Shuffle, Sink
@@ -41,7 +36,7 @@ class PlannedMapReduce:
         self._kept: list[str] = []
         self._like_input = is_like_input(config)
         by_size = combined_partitions if config.combiner or built_in(config.reducer) else default_partitions
-        default = reuse.PARTITIONS if config.cache else by_size(self._input_bytes)
+        default = reuse.PARTITIONS if self._builder.reuse.is_caching else by_size(self._input_bytes)
         self._partitions = config.partitions or default
         *self._first_tasks, self._map_tasks = accumulate(
             (len(divided.tasks) for divided in inputs), initial=0
@@ -73,7 +68,7 @@ class PlannedMapReduce:
         from mapreduce.planning.like_input import joins, sinks_like_input
 
         sinks, budget_bytes = sinks_like_input(self._config, self._inputs, parts), self._budget_bytes
-        if self._kept or self._config.cache:
+        if self._kept or self._builder.reuse.is_caching:
             kept = zip(self._kept or self._map(lambda _: KeepNamed()), sinks, self._inputs, strict=True)
             stages = [
                 self._add("copy", WriteNamed(stage, sink, budget_bytes), len(each.tasks), [Read(stage, True)])
@@ -97,12 +92,12 @@ class PlannedMapReduce:
             codes = divided.mapper, body.sink.combiner if isinstance(body.sink, Shuffle) else None
             demand = self._demands.of(f"map {len(stages)}", *codes)
             reads = *divided.reads, *self._side_files.stages()
-            stages.append(self._add("map", self._cached(body, divided), divided.tasks, reads, demand))
+            stages.append(self._add("map", body, divided.tasks, reads, demand))
         return stages
 
     def _map_in_place(self, sink: Callable[[int], Sink]) -> list[str]:
         """Into a sink that depends on a task's place in the job, which a cached task must not."""
-        if not (self._kept or self._config.cache):
+        if not (self._kept or self._builder.reuse.is_caching):
             return self._map(sink)
         mapped = zip(
             self._kept or self._map(lambda _: InOrder()), self._first_tasks, self._inputs, strict=True
@@ -112,19 +107,6 @@ class PlannedMapReduce:
             for stage, first, divided in mapped
         ]
         return [self._add("copy", body, len(each.tasks), [Read(stage, True)]) for body, stage, each in copies]
-
-    def _cached(self, body: MapTask, divided: Divided) -> StageBody:
-        if not divided.cache_keys or self._config.side:
-            return body
-        from mapreduce.shipping.fingerprint import fingerprint
-
-        files = self._side_files.files
-        side_files = dict(zip(files, reuse.content_digests(list(files.values())), strict=True))
-        # The fingerprint leaves out whatever names this run's own stages and files.
-        sink = replace(body.sink, side_files=SideFiles()) if isinstance(body.sink, Shuffle) else body.sink
-        feed = replace(body.feed, settled=None) if isinstance(body.feed, FileFeed) else body.feed
-        recipe = fingerprint(replace(body, feed=feed, sink=sink, side_files=SideFiles()), side_files)
-        return Cached(body, ByTask(recipe, divided.cache_keys))
 
     def _reduce(self, sink: Sink) -> str:
         config = self._config

@@ -33,6 +33,10 @@ class LocalStamp(NamedTuple):
     edges: int  # a digest of its first and last bytes, which tells a file that grew from one rewritten
     ctime_ns: int = 0  # A rewrite can put the other time back, and work on it must not be reused.
 
+    @property
+    def is_exact(self) -> bool:
+        return True
+
 
 def list_files(pattern: str, client: StorageClient) -> Listing:
     path, walk = _path(pattern), LocalWalk()

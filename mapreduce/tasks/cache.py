@@ -1,107 +1,237 @@
-"""Incremental reruns: a task's blocks and counters, kept in the home of the worker that made them."""
+"""Keeps each finished task, so that `resume=True` or `cache=True` can reuse it. `recall` does that.
 
-import functools
+A task is found again by a digest of what it reads. The job's code is kept as it was shipped, and is only
+compared when a later run asks, so a job that succeeds pays for little more than a link for each task.
+"""
+
 import os
 import shutil
-from collections.abc import Callable
+import sys
+import time
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_64_digest, xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128_hexdigest
 
-from framework.blocks import BlockWriter, read_index
-from framework.errors import BlockLost, ClusterError
+from framework import kept
+from framework.blocks import read_index
+from framework.errors import BlockLost, TaskError
 from framework.executor.context import TaskContext
-from framework.home import Home
-from framework.plan import Metrics
+from framework.plan import Continue, Finish, Metrics
+from framework.release import RELEASE
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.sizes import parse_size
+from mapreduce.storage.folder import Folder
+from mapreduce.storage.output import Committed, Output
+from mapreduce.tasks.parts import Staged
 
-FOLDER = "cache-2"  # the number changes with the layout of blocks and frames
-DEFAULT_SIZE = "10GB"
-REUSED = "tasks_reused"
-
-
-@dataclass(frozen=True)
-class Cached:
-    """Wraps a body whose only effects are its blocks, counters, stats and notes."""
-
-    body: Callable[[TaskContext], None]
-    key: Callable[[TaskContext], bytes]  # of all that the body's result depends on
-    recompute: bool = False
-
-    def __call__(self, task: TaskContext) -> None:
-        entry = Home().path / FOLDER / xxh3_128_hexdigest(self.key(task))
-        if not self.recompute and _replay(entry, task):
-            task.stats[REUSED] = 1
-            return
-        task.stats[REUSED] = 0
-        # Random streams are seeded by the cache key, since a reused task may have had this task's number.
-        STREAMS.get().begin(entry.name, watching=True)
-        self.body(task)
-        if STREAMS.get().drew_from_a_global():  # Its state is not in the key, so keep nothing.
-            return
-        with suppress(OSError, ClusterError):  # a full cache disk costs time, not the job
-            _keep(entry, task)
+CODE, MACHINE = "code", "machine"  # files of a kept run
+SIZE_SETTING, DEFAULT_SIZE = "MAPREDUCE_CACHE_SIZE", "10GB"
+KEPT, REUSED, MAPS_REUSED = "tasks_kept", "tasks_reused", "map_tasks_reused"
+RERUN = "rerun\t"  # begins the name of a stat, which goes on with a stage, a tab and a reason
+COPY_SHARE = 0.02  # of a task's time, for copying parts that cannot be linked
+AMPLE_BYTES = 64 << 20  # so little that the disk is not asked whether it has room
 
 
-@dataclass(frozen=True)
-class ByTask:
-    """A key for `Cached` when each task's input is known at submission."""
+class Lineage(msgspec.Struct, frozen=True):
+    """Of one of the job's bodies."""
 
-    recipe: bytes
-    inputs: tuple[bytes, ...]
-
-    def __call__(self, task: TaskContext) -> bytes:
-        return self.recipe + self.inputs[task.attempt.task]
+    step: str
+    reads: tuple[int, ...]  # the bodies that make its input
+    is_cached: bool
 
 
-def _replay(entry: Path, task: TaskContext) -> bool:
-    """An entry is a block file with the metrics as one more block."""
+class Keeping(msgspec.Struct):
+    """What a job's tasks know of how they are kept and reused. It travels in the code bundle."""
+
+    identity: str = ""
+    name: str = ""
+    slots: int = 0  # that the input was divided for
+    last_output: str = ""  # Its commit is the job's.
+    resumes: bool = False
+    recomputes: bool = False  # The cache is renewed, and not read.
+    bodies: list[Lineage] = []
+    surveys: set[str] = set()  # stages that only tell a task more of its own file
+    contents: dict[str, bytes] = {}  # of side files that do not go by their stamps
+    snapshot: bytes = b""  # for the inline engine, the bundle that another would have got
+
+
+class Machine(msgspec.Struct, frozen=True):
+    """What tasks had from their worker."""
+
+    release: str
+    packages: list[str]  # names and versions
+    environment: dict[bytes, int]  # digests of the values
+
+    @staticmethod
+    def here() -> "Machine":
+        packages = []
+        for folder in sys.path:
+            with suppress(OSError):
+                names = os.listdir(folder) if folder.endswith("-packages") else ()
+                packages += [os.fsencode(name).decode("ascii", "ignore") for name in names if "-info" in name]
+        environment = {name: xxh3_64_intdigest(value) for name, value in os.environb.items()}
+        return Machine(f"{RELEASE} on Python {sys.version.split()[0]}", packages, environment)
+
+
+class Record(msgspec.Struct, frozen=True):
+    """Lies beside a kept task's blocks and parts."""
+
+    body: int
+    metrics: Metrics
+    imported: list[str]  # the packages that its process had loaded
+    may_have_drawn: bool  # from a library's global random generator
+    has_parts: bool
+
+    def encode(self) -> bytes:
+        content = msgspec.msgpack.encode(self)
+        return xxh3_64_digest(content) + content
+
+    @staticmethod
+    def decode(stored: bytes) -> "Record":
+        if stored[:8] != xxh3_64_digest(stored[8:]):
+            raise ValueError("damaged")
+        return msgspec.msgpack.decode(stored[8:], type=Record)
+
+
+def cache_size_bytes() -> int:
+    size = os.environ.get(SIZE_SETTING, "").strip() or DEFAULT_SIZE
+    return 0 if size == "0" else parse_size(size, SIZE_SETTING)
+
+
+class KeptTask:
+    """One attempt's dealings with the cache."""
+
+    def __init__(self, task: TaskContext, index: int, body: Any, keeping: Keeping) -> None:
+        self.task, self.index, self.body, self.keeping = task, index, body, keeping
+        self.is_cached = keeping.bodies[index].is_cached
+        self.is_asked_for = self.is_cached or keeping.resumes
+        attempt = task.attempt
+        sources = [
+            (stage, [source.content for source in sources])
+            for stage, sources in task.sources.items()
+            if stage not in keeping.surveys
+        ]
+        own = task.key or (attempt.stage, attempt.task, task.args)
+        counters = sorted(task.earlier.counters.items())
+        self.inputs = xxh3_128_hexdigest(msgspec.msgpack.encode((own, sorted(sources), counters)))
+        self.place = xxh3_64_hexdigest(f"{keeping.identity} {attempt.stage} {attempt.task}".encode())
+        self.outputs = outputs_in(body)
+        if Machine not in task.site.kept:  # before any of the user's code can change the environment
+            task.site.kept[Machine] = Machine.here()
+
+    def run(self, *, seeded: bool) -> Continue | Finish | None:
+        """`seeded` says that the program has set the state of a library's global generator."""
+        task, reason = self.task, ""
+        if self.is_asked_for and not self.keeping.recomputes:
+            from mapreduce.tasks.recall import recall
+
+            if not (reason := recall(self)):
+                with suppress(OSError, ValueError):
+                    self._folder()  # by which the job's success will free the runs that it has resumed
+                return None
+        if is_watched := seeded or self.is_cached:
+            # A task with a key may have another number in the next run, and so its streams follow the key.
+            follows_key = self.is_cached and task.key
+            STREAMS.get().begin(follows_key or (task.attempt.stage, task.attempt.task), watching=True)
+        started_at = time.monotonic()
+        continuation: Continue | Finish | None = self.body(task)
+        # A task that has an output and has written no part there has done something else to it.
+        if continuation is None and len(self.outputs) == bool(task.stats.get("parts")):
+            imported = [name for name in sys.modules.copy() if "." not in name and name.isascii()]
+            may_have_drawn = not is_watched or STREAMS.get().drew_from_a_global()
+            record = Record(self.index, task.metrics(), imported, may_have_drawn, bool(self.outputs))
+            task.when_published = partial(self._keep, record, time.monotonic() - started_at)
+            if reason:
+                step, kind = self.keeping.bodies[self.index].step, task.attempt.stage.split()[0]
+                task.stats[f"{RERUN}{step}{step and ': '}{kind}\t{reason}"] += 1
+        if self.is_asked_for:
+            task.stats.update({REUSED: 0, MAPS_REUSED: 0})
+        return continuation
+
+    def _keep(self, record: Record, seconds: float, blocks: Path) -> None:
+        task = self.task
+        stem = f"{self.inputs}-{self.place}-{os.urandom(4).hex()}"
+        # Not keeping a task costs the next run time, and must never cost this one its result.
+        with suppress(OSError, ValueError, TaskError, BlockLost, Committed):
+            if not self._has_room(task.blocks.size_bytes, task.stats.get("output_bytes", 0)):
+                return
+            folder = self._folder()
+            for number, staged in enumerate(parts_in(blocks) if record.has_parts else ()):
+                seconds -= self._keep_part(staged, folder / f"{stem}.{number}", seconds)
+            link_or_copy(blocks, folder / f"{stem}.blocks")
+            with open(
+                folder / f"{stem}{kept.CACHED if self.is_cached else kept.UNFINISHED}", "wb", 0
+            ) as file:
+                file.write(record.encode())
+            task.stats[KEPT] += 1
+
+    def _has_room(self, block_bytes: int, part_bytes: int) -> bool:
+        """The links hold on to blocks that the job would have freed, as it does at a checkpoint."""
+        task, site = self.task, self.task.site
+        site.kept[KEPT] = held_bytes = site.kept.get(KEPT, 0) + block_bytes + part_bytes
+        if task.attempt.generation:
+            held_bytes += task.earlier.stats.get("block_bytes", 0)
+        limit_bytes = cache_size_bytes()
+        if not self.is_cached and held_bytes > limit_bytes:
+            return False
+        is_ample = held_bytes < AMPLE_BYTES or shutil.disk_usage(site.folder).free > 2 * held_bytes
+        return is_ample and len(site.shared) + block_bytes + part_bytes < limit_bytes
+
+    def _folder(self) -> Path:
+        site, keeping = self.task.site, self.keeping
+        folder = site.folder / kept.FOLDER
+        with suppress(FileExistsError):  # Another task was first.
+            folder.mkdir(mode=0o700)
+            (folder / CODE).write_bytes(keeping.snapshot or site.shared)
+            (folder / MACHINE).write_bytes(msgspec.msgpack.encode(site.kept[Machine]))
+            caches = any(body.is_cached for body in keeping.bodies)
+            job = keeping.identity, self.task.attempt.job, keeping.name, keeping.slots
+            about = kept.About(*job, os.fsencode(site.cache or ""), cache_size_bytes(), caches)
+            (folder / kept.ABOUT).write_bytes(msgspec.msgpack.encode(about))
+        return folder
+
+    def _keep_part(self, staged: Staged, path: Path, seconds: float) -> float:
+        """Returns how many of the task's `seconds` it has used up the allowance of."""
+        (output,), is_near = self.outputs, False
+        if isinstance(output, Folder):
+            with suppress(OSError):
+                os.link(output.staging / staged.file, path)
+                return 0
+            is_near = output.staging.exists()
+        copy_s = 0.0002 + staged.size_bytes / 500e6 if is_near else 0.01 + staged.size_bytes / 50e6
+        if not self.is_asked_for and copy_s > COPY_SHARE * seconds:
+            raise OSError("the task is quick to run again")
+        with output.open(staged.file, self.task) as part, path.open("wb") as copy:
+            shutil.copyfileobj(part, copy, 1 << 20)
+        return copy_s / COPY_SHARE
+
+
+def parts_in(blocks: Path) -> list[Staged]:
+    """Of a task that wrote parts. Raises ValueError if its blocks hold anything else."""
+    (block,) = read_index(blocks, "")
+    return [msgspec.msgpack.decode(frame, type=Staged) for frame in block.frames()]
+
+
+def link_or_copy(source: Path, target: Path) -> None:
     try:
-        held = shutil.copyfile(entry, task.scratch / "cached")  # so that it cannot be evicted halfway
-        *blocks, last = read_index(held, task.attempt.id)
-        for block in (*blocks, last):
-            block.verify()
-        metrics = msgspec.msgpack.decode(next(last.frames()), type=Metrics)
-    except (OSError, BlockLost, msgspec.DecodeError):
-        return False
-    for number, block in enumerate(blocks):
-        for frame in block.frames():
-            task.blocks.append(number, frame)
-    task.counters.update(metrics.counters)
-    task.stats.update(metrics.stats)
-    task.notes += metrics.notes
-    with suppress(OSError):
-        os.utime(entry)
-    return True
+        os.link(source, target)
+    except OSError:  # across file systems, or on one that has no links
+        shutil.copyfile(source, target)
 
 
-def _keep(entry: Path, task: TaskContext) -> None:
-    _make_room(Home().folder(FOLDER), task.attempt.job)
-    folder = entry.with_name(f"{entry.name}.{os.urandom(4).hex()}")
-    folder.mkdir()
-    writer = BlockWriter(folder)
-    try:
-        last = task.blocks.copy_to(writer)
-        writer.append(last, msgspec.msgpack.encode(task.metrics()))
-        writer.publish(entry)
-    finally:
-        writer.close()
-        shutil.rmtree(folder)
-
-
-@functools.lru_cache(maxsize=1)  # once for each job in each process
-def _make_room(folder: Path, job: str) -> None:
-    """Evict the entries that were used longest ago."""
-    room = parse_size(os.environ.get("MAPREDUCE_CACHE_SIZE", DEFAULT_SIZE), "MAPREDUCE_CACHE_SIZE")
-    entries = []
-    for path in folder.iterdir():
-        with suppress(FileNotFoundError):
-            status = (path / "blocks" if path.suffix else path).stat()
-            entries.append((status.st_mtime_ns, status.st_size, path))
-    for _, size_bytes, path in sorted(entries, reverse=True):
-        if (room := room - size_bytes) < 0:
-            shutil.rmtree(path, ignore_errors=True) if path.suffix else path.unlink(missing_ok=True)
+def outputs_in(body: object) -> list[Output]:
+    """Those that it holds, by way of our own classes."""
+    if isinstance(body, list | tuple):
+        return [item for item in body if isinstance(item, Output)]
+    if not type(body).__module__.startswith("mapreduce."):
+        return []
+    if isinstance(body, Output):
+        return [body]
+    is_a_body = hasattr(body, "__dataclass_fields__")
+    return [
+        output for part in getattr(body, "__dict__", {}).values() if is_a_body for output in outputs_in(part)
+    ]

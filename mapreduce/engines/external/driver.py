@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from itertools import count
 
@@ -17,7 +18,15 @@ from framework.plan import Attempt, Failure, Location, Plan, TaskResult
 from framework.tracker import events
 from framework.views import JobView
 from mapreduce.engines import Show
-from mapreduce.engines.external.messages import Asked, Beat, Completed, Killed, TaskSpec, attempt_of
+from mapreduce.engines.external.messages import (
+    SUCCEEDED,
+    Asked,
+    Beat,
+    Completed,
+    Killed,
+    TaskSpec,
+    attempt_of,
+)
 from mapreduce.engines.external.scheduler import Scheduler
 from mapreduce.engines.external.scratch import SharedScratch
 
@@ -51,6 +60,9 @@ class ExternalDriver(Driver):
         for thread in self._threads:
             thread.join()
         assert self.ended
+        if self.ended.state == "succeeded":
+            with suppress(ClusterError):
+                self._shared.write(SUCCEEDED, b"")
         return self.ended
 
     def poll(self, timeout_s: float) -> None:

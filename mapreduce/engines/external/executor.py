@@ -16,10 +16,10 @@ from framework.errors import ClusterError, TaskError
 from framework.executor.devices import Devices
 from framework.executor.executor import Executor
 from framework.executor.processes import Template
-from framework.orders import Drop, Order, Prepare, Printed, Progress, Report, Run
+from framework.orders import Drop, Order, Prepare, Printed, Progress, Release, Report, Run
 from framework.plan import Assignment, Failure, Location, TaskResult
 from framework.scratch import Scratch
-from mapreduce.engines.external.messages import PREPARE, Asked, Beat, Completed, TaskSpec
+from mapreduce.engines.external.messages import PREPARE, SUCCEEDED, Asked, Beat, Completed, TaskSpec
 from mapreduce.engines.external.scratch import SharedScratch
 
 BEAT_S = 0.2
@@ -43,6 +43,7 @@ class RemoteExecutor:
         self._output, self._printed = bytearray(), 0
         self._order_lock, self._output_lock = threading.Lock(), threading.Lock()
         prepare = msgspec.msgpack.decode(shared.read(PREPARE), type=Prepare)
+        self._job = prepare.job
         shared.write(f"writable-{self._id}", b"")
         with ExitStack() as cleanup:
             scratch = Scratch(scratch_root)
@@ -85,6 +86,8 @@ class RemoteExecutor:
             del self._reports[attempt.id]
 
     def close(self) -> None:
+        with suppress(ClusterError):  # Otherwise the job's finished tasks are kept.
+            self._execute(Release(self._job, succeeded=self._shared.peek(SUCCEEDED) is not None))
         self._cleanup.close()
 
     def _assignment(self, spec: TaskSpec) -> Assignment:

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from framework.plan import Assignment, Failure, Load, TaskResult
 
+SUCCEEDED = "succeeded"  # a file in the scratch, which tells workers to keep nothing for a resume
 PREPARE = "prepare"  # the scratch file with the plan's shared part
 
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from framework.errors import ClusterError
-from framework.home import Home
+from framework.home import CACHE_SETTING, Home
 from framework.messages import VERSION
 from framework.net.addresses import EVERYWHERE, LOOPBACK, interface_towards, is_loopback, reachable_as
 from framework.nodes.master import BackupNode, MasterNode
@@ -54,9 +54,10 @@ def _ssh_interface() -> str:
 
 def _move_home(folder: Path, secret: bytes) -> None:
     """Away from this user's own home and token, which may be those of a running cluster."""
-    for name in [name for name in os.environ if name.startswith("MAPREDUCE_") and name != SETTING]:
+    cache, staying = Home().cache(folder.parent), (SETTING, "MAPREDUCE_CACHE_SIZE")
+    for name in [name for name in os.environ if name.startswith("MAPREDUCE_") and name not in staying]:
         del os.environ[name]
-    os.environ["MAPREDUCE_HOME"] = str(folder)
+    os.environ["MAPREDUCE_HOME"], os.environ[CACHE_SETTING] = str(folder), str(cache)
     Home().set_secret(secret)
 
 

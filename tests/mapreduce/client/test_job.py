@@ -197,7 +197,7 @@ def test_an_uncaught_failure_shows_the_cause_and_none_of_our_frames(work, engine
     write("logs/march.txt", "a b c\n" * 4811 + "2026-03-04 GET\n")
     done = python(write("program.py", program), check=False, env={"MAPREDUCE_CLUSTER": engine})
     assert done.returncode == 1 and done.stdout == ""
-    assert done.stderr.endswith(
+    assert re.sub(r".* kept. To reuse .*\n", "", done.stderr).endswith(
         'Job failed in map, at logs/march.txt line 4812: "2026-03-04 GET"\n'
         '  File "program.py", line 4, in split\n'
         "    day, verb, path = line.split()\n"

@@ -74,7 +74,7 @@ def test_table_mappers_are_folded_and_a_table_of_only_keys_is_counted(work, part
 def test_cached_states_are_reused_only_by_the_same_reducer(work):
     def cached(reducer):
         result = run("in", lambda _, line: [("k", (int(line), 1))], reducer, cache=True)
-        return result.stats.get("tasks_reused", 0), dict(result)["k"]
+        return result.stats.get("map_tasks_reused", 0), dict(result)["k"]
 
     write("in/a", "1\n2\n")
     assert cached(Sum(0)) == (0, 3)

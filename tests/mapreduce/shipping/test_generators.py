@@ -142,4 +142,4 @@ def test_only_a_task_that_drew_from_the_global_generator_is_kept_from_the_cache(
 
     write("in/a", "draw"), write("in/b", "plain")
     first, second = (run("in", sometimes, cache=True, cluster=engine) for _ in range(2))
-    assert second.stats["tasks_reused"] == 1 and dict(first)["draw"] != dict(second)["draw"]
+    assert second.stats["map_tasks_reused"] == 1 and dict(first)["draw"] != dict(second)["draw"]

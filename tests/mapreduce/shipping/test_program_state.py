@@ -231,7 +231,7 @@ def test_a_cached_task_is_run_again_when_a_setting_that_it_depends_on_changes(wo
             return [(str(round(decimal.Decimal(text), 2)), os.environ.get("UNIT"))]
         def run():
             result = mapreduce(MapReduce("in", mapper, cache=True))
-            print(*result, result.stats["tasks_reused"])
+            print(*result, result.stats["map_tasks_reused"])
         run(), run()
         decimal.getcontext().rounding = decimal.ROUND_HALF_UP
         run()

@@ -406,7 +406,7 @@ def test_the_cache_notices_a_member_that_changes_at_the_same_size(work):
             archive.add(path, "a.txt")
         sources = [f"{kind}://a.txt::{work}/in.{kind}" for kind in ("tar", "zip")]
         result = mapreduce(MapReduce(sources, lambda _, line: [(line, 1)], cache=True), cluster="local")
-        return [line for line, _ in result], result.stats.get("tasks_reused", 0)
+        return [line for line, _ in result], result.stats.get("map_tasks_reused", 0)
 
     assert [run("old"), run("new"), run("new")] == [(["old"] * 2, 0), (["new"] * 2, 0), (["new"] * 2, 1)]
 

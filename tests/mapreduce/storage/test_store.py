@@ -296,7 +296,7 @@ def test_cached_results_are_found_again_by_content():
 
     put("/in", "a\n"), run()
     put("/in", "a\n")
-    assert run().stats["tasks_reused"] == 1
+    assert run().stats["map_tasks_reused"] == 1
     put("/in", "b\n")
     assert dict(run()) == {"b": 1}
 

@@ -25,7 +25,7 @@ PROGRAM = """
     add = lambda _, values: sum(values)
     job = MapReduce("in", Words(re.compile("[a-z]+")), add, "out", combiner=add, files=["factor"], cache=True)
     result = mapreduce(job)
-    print(result.stats["tasks_reused"], result.counters["lines"])
+    print(result.stats["map_tasks_reused"], result.counters["lines"])
 """
 
 
@@ -42,7 +42,7 @@ def test_a_rerun_reuses_exactly_the_tasks_whose_input_code_and_files_are_unchang
     write("in/a", "y z\n"), write("in/b", "the x y\n"), write("in/c", "z\n")
     stats, counts, summary = run()
     assert (stats, counts) == (["1", "3"], {"x": "1", "y": "2", "z": "2"})
-    assert "1 task reused" in summary
+    assert "reused from the cache" in summary
 
     write("helper.py", "WEIGHT = 10")
     assert run()[:2] == (["0", "3"], {"x": "10", "y": "20", "z": "20"})
@@ -57,7 +57,7 @@ def test_a_file_that_sorts_first_shifts_no_cached_task(work, options):
     def run():
         job = MapReduce("in", lambda number, line: [(line, number)], cache=True, **options)
         result = mapreduce(job, cluster="inline")
-        return list(result), result.stats["tasks_reused"]
+        return list(result), result.stats["map_tasks_reused"]
 
     write("in/2", "b\nc\n"), write("in/3", "d\n")
     assert run() == ([("b", 1), ("c", 2), ("d", 1)], 0)
@@ -68,19 +68,23 @@ def test_a_file_that_sorts_first_shifts_no_cached_task(work, options):
 def test_a_damaged_entry_is_made_again(work, home):
     job = MapReduce(write("in", "some text\n"), Mapper(), cache=True)
     mapreduce(job, cluster="inline")
-    (entry,) = home.glob("cache-*/*")
-    entry.write_bytes(entry.read_bytes().replace(b"some", b"same"))
+    for entry in home.glob("cache-*/*/*.*"):
+        entry.write_bytes(entry.read_bytes().replace(b"some", b"same"))
 
     result = mapreduce(job, cluster="inline")
 
-    assert (list(result), result.stats["tasks_reused"]) == ([(1, "some text")], 0)
+    assert (list(result), result.stats["map_tasks_reused"]) == ([(1, "some text")], 0)
 
 
 def test_the_cache_is_bounded(work, home, monkeypatch):
-    monkeypatch.setenv("MAPREDUCE_CACHE_SIZE", "25kB")
-    for letter in "abcdef":
-        mapreduce(MapReduce(write("in", letter * 10_000), cache=True), cluster="inline")
-    assert len(list(home.glob("cache-*/*"))) == 3
+    monkeypatch.setenv("MAPREDUCE_CACHE_SIZE", "1MB")
+
+    def reused(letter):
+        return run(write("in", letter * 100_000), cache=True).stats["map_tasks_reused"]
+
+    assert list(map(reused, "abcdef")) == [0] * 6
+    assert 1 << 19 < sum(path.stat().st_size for path in home.glob("cache-*/*/*")) <= 1 << 20
+    assert list(map(reused, "fa")) == [1, 0]
 
 
 @pytest.mark.parametrize("view", [dict.keys, dict.values, lambda table: memoryview(bytes(table))])
@@ -94,10 +98,10 @@ def test_a_change_behind_a_view_is_seen(work, view):
 
 def test_entries_of_the_earlier_encoding_are_never_read(work, home):
     def reused():
-        return run("in", words, add, cache=True).stats["tasks_reused"]
+        return run("in", words, add, cache=True).stats["map_tasks_reused"]
 
     write("in", "a b a\n")
     assert (reused(), reused()) == (0, 1)
     (folder,) = home.rglob("cache-*")
-    folder.rename(folder.with_name("cache-1"))  # Release 0.2.0 kept pickled frames there.
+    folder.rename(folder.with_name("cache-2"))
     assert reused() == 0
