@@ -10,16 +10,16 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, chdir
 from itertools import islice
-from typing import Any, BinaryIO, cast
+from typing import Any, cast
 
 from mapreduce.compat.mrjob import imports
 from mapreduce.compat.mrjob.api.job import MRJob, UsageError
-from mapreduce.compat.mrjob.formats import as_lines
+from mapreduce.compat.mrjob.formats import InputLines, as_lines
 from mapreduce.compat.mrjob.translation import Translation
+from mapreduce.config import MapReduce
 from mapreduce.errors import JobFailed
 
 CHUNK_PAIRS = 1024
-CHUNK_BYTES = 1 << 16
 _LAUNCH: list[Callable[..., Any]] = []  # `mapreduce`, which is in a layer above this one
 
 
@@ -51,14 +51,11 @@ class Runner(ExitStack):
 
     def cat_output(self) -> Iterator[bytes]:
         result = self._finished()
-        if self._job.options.output_dir is None:
-            pairs = iter(result)
-            yield from iter(lambda: as_lines(list(islice(pairs, CHUNK_PAIRS))), b"")
-            return
-        for name in result.files:
-            with _open(name) as part:
-                while chunk := part.read(CHUNK_BYTES):
-                    yield chunk
+        if self._job.options.output_dir is not None:  # A job can read the parts wherever they are.
+            parts = MapReduce(result.files, reader=InputLines(as_text=False, as_stored=True))
+            result = _LAUNCH[0](parts, quiet=True) if result.files else ()
+        pairs = iter(result)
+        return iter(lambda: as_lines(list(islice(pairs, CHUNK_PAIRS))), b"")
 
     def counters(self) -> list[dict[str, dict[str, int]]]:
         """For each step, by group and name."""
@@ -89,11 +86,3 @@ class Runner(ExitStack):
         except OSError as error:
             raise JobFailed(f"Cannot keep stdin in {path}: {error.strerror}.") from None
         return path
-
-
-def _open(name: str) -> BinaryIO:
-    if "://" not in name:
-        return open(name, "rb")
-    import fsspec
-
-    return cast(BinaryIO, fsspec.open(name, "rb").open())

@@ -76,7 +76,7 @@ class Translation:
             source = MapReduce(
                 source,
                 **code,
-                name=f"step {number + 1}" if self.steps[1:] else None,
+                name=f"{self._name} step {number + 1}" if self.steps[1:] else None,
                 reader=None if number else self._reader(),
                 partitions=self._partitions(phases.get("reducer")),
                 sort_values=self._sorts_values and "reducer" in phases,
