@@ -17,9 +17,7 @@ _T = TypeVar("_T", bound=type)
 def sendable(job_class: _T) -> _T:
     """The class, or its twin in the script imported as a module, whose top level tasks run for themselves."""
     if job_class.__module__ == MODULE:
-        raise JobFailed(
-            'Tasks import this script, so put its run() under `if __name__ == "__main__":`.'
-        )
+        raise JobFailed('Tasks import this script, so put its run() under `if __name__ == "__main__":`.')
     if job_class.__module__ != "__main__" or _can_be_pickled(job_class):
         return job_class
     main = vars(sys.modules["__main__"])

@@ -54,7 +54,9 @@ def count(work):
     return lambda *more, **options: command("mrjob", *arguments, *more, **options)
 
 
-@pytest.fixture(params=["local", "cluster", *(pytest.param(n, marks=pytest.mark.peers) for n in ("ssh", "dask"))])
+@pytest.fixture(
+    params=["local", "cluster", *(pytest.param(n, marks=pytest.mark.peers) for n in ("ssh", "dask"))]
+)
 def environment(request, tmp_path_factory):
     """That of a command which is to run on each engine."""
     if request.param == "ssh":
@@ -66,7 +68,9 @@ def environment(request, tmp_path_factory):
             yield {"MAPREDUCE_CLUSTER": dask.url}
     else:
         on_cluster = request.param == "cluster"
-        yield {"MAPREDUCE_CLUSTER": request.getfixturevalue("shared_cluster").token if on_cluster else "local"}
+        yield {
+            "MAPREDUCE_CLUSTER": request.getfixturevalue("shared_cluster").token if on_cluster else "local"
+        }
 
 
 def test_a_script_runs_with_its_modules_and_files(count, environment):
@@ -99,7 +103,7 @@ def test_a_global_that_cannot_travel_is_made_again_in_tasks(work):
             Query.run()
     """
     done = command("mrjob", write("a-query.py", script), "-q", input="a\n")
-    assert done.stdout == '"A"\t2\n'
+    assert (done.stdout, done.stderr) == ('"A"\t2\n', "")
 
 
 def test_another_runner_is_refused_by_name(count):
