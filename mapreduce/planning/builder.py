@@ -51,7 +51,7 @@ class PlanBuilder:
         self.files: dict[str, InputFile] = {}  # all that the client may be asked for, by location
         self.classes: set[type] = set()  # of objects in the input, whose definitions must travel too
         self.preload = list(PRELOAD)
-        self.reuse = Reuse(engine, options)
+        self.reuse = Reuse(engine, options, lambda: self.name)
         self.storage = StorageClient(
             job, engine.scratch_root, engine.store_token(), on_cluster=engine.outlives_client
         )
@@ -161,8 +161,6 @@ class PlanBuilder:
     def finish(self) -> Plan:
         engine, stages = self.engine, tuple(self._stages)
         find_carried(stages, self.segments)
-        if not self.reuse.keeping.identity:
-            self.reuse.identify(self.name)
         code = self._bodies, self.job, self.classes, self.reuse.finish(self.descriptor, self.files)
         shared = pack(*code, inline=engine.inline, local=engine.shares_python)
         preload = (*self.preload, *sorted(self.storage.modules))
@@ -177,7 +175,7 @@ class PlanBuilder:
 
     def pack_inline(self) -> bytes:
         """The job's code for a task that runs in this process, whatever the engine."""
-        return pack(self._bodies, self.job, self.classes, inline=True, local=True)
+        return pack(self._bodies, self.job, self.classes, None, inline=True, local=True)
 
     def discard(self) -> None:
         IN_PROCESS.pop(self.job, None)

@@ -54,7 +54,7 @@ class Pipeline:
         names = {step: name_of(step) if len(steps) > 1 or step.name else "" for step in steps}
         builder.name = "; ".join(map(_title, dict.fromkeys(ends)))[:200]
         folders = [getattr(step, "output_folder", None) for step in steps]
-        builder.reuse.identify(builder.name, [str(folder) for folder in folders if folder is not None])
+        builder.reuse.folders = [str(folder) for folder in folders if folder is not None]
         caching = [step for step in steps if getattr(step, "cache", False)]
         cached = set() if builder.options.limit else set(_in_order(caching))
         written = {}

@@ -33,23 +33,24 @@ class EarlierRun(Struct, frozen=True):
 
 
 class Reuse:
-    def __init__(self, engine: Target, options: RunOptions) -> None:
+    def __init__(self, engine: Target, options: RunOptions, name: Callable[[], str]) -> None:
         self.keeping = Keeping(resumes=options.resume)
         self._is_trial = options.limit is not None
+        self.folders: list[str] = []  # that the job writes. Give them, or its name, before any stage.
         self.is_caching = False  # the stages that are being added
         self.find_earlier: Callable[[str], EarlierRun] = lambda identity: EarlierRun()
-        self._engine = engine
+        self._engine, self._name = engine, name
         self._body_of: dict[str, int] = {}  # for each stage
         self._of_later_stages: list[int] = []  # the bodies of those that tasks will add
 
-    def identify(self, name: str, folders: Sequence[str] = ()) -> None:
+    @cached_property
+    def _identity(self) -> str:
         """A job is the same as an earlier one if it writes the same folders, whatever has been mended."""
-        self.keeping.name = sendable(name)
-        self.keeping.identity = xxh3_64_hexdigest(ascii((os.getcwd(), sorted(folders) or name)).encode())
+        return xxh3_64_hexdigest(ascii((os.getcwd(), sorted(self.folders) or self._name())).encode())
 
     @cached_property
     def _earlier(self) -> EarlierRun:
-        return self.find_earlier(self.keeping.identity) if self.keeping.resumes else EarlierRun()
+        return self.find_earlier(self._identity) if self.keeping.resumes else EarlierRun()
 
     @property
     def slots(self) -> int:
@@ -98,7 +99,8 @@ class Reuse:
         files = [file for file in side_files if caches or not file.stamp.is_exact]
         keeping.contents = dict(zip((file.location for file in files), content_digests(files), strict=True))
         keeping.last_output = descriptor.outputs[-1].name if descriptor.outputs else ""
-        descriptor.identity = keeping.identity
+        keeping.name = sendable(self._name())
+        descriptor.identity = keeping.identity = self._identity
         descriptor.slots = keeping.slots = self.slots
         if len(workers := self._engine.hosts()) > 1:
             descriptor.hosts = {worker: host for host, ids in workers.items() for worker in ids}

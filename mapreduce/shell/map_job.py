@@ -37,7 +37,6 @@ class MapJob:
     def plan(self, builder: PlanBuilder) -> None:
         builder.name = f"map {self.steps[0].command} on {' '.join(self.inputs)}"[:200]
         builder.preload = [Command.__module__, Derived.__module__, Shipped.__module__]
-        builder.reuse.identify(builder.name)
         builder.reuse.keeping.recomputes = self.recompute
         files = self._list(builder)
         stages = _Stages(self, files, builder)

@@ -19,9 +19,21 @@ from mapreduce.shipping.unpacking import CodeBundle
 from mapreduce.shipping.variables import ImportOnly
 
 _ATOMS = (int, float, complex, bool, type(None), type(...))
-# Fields of our own classes that say where a task writes or how much it may use, and not what it gives.
-_INCIDENTAL_FIELDS = {"budget_bytes", "most_bytes", "output", "outputs", "settled", "derived"}
-_INCIDENTAL_OF = {"Allowance": {"limit"}, "Barrier": {"stages", "rest"}, "Checkpoint": {"stages"}}
+# What says where a task writes or how much it may use, and not what it gives: classes and fields of ours.
+_INCIDENTAL_CLASSES = {
+    Global("mapreduce.storage.folder", "Folder"),
+    Global("mapreduce.storage.bucket", "Bucket"),
+    Global("mapreduce.storage.store.output", "StoreFolder"),
+    Global("mapreduce.storage.store.derived", "Derived"),
+}
+_INCIDENTAL_FIELDS = {
+    "Allowance": {"limit"},
+    "FileFeed": {"settled"},
+    "Tables": {"most_bytes"},
+    "TextTables": {"most_bytes"},
+    "Barrier": {"stages", "rest"},
+    "Checkpoint": {"stages"},
+}
 _INCIDENTAL_MEMBERS = {"__firstlineno__", "__slotnames__", "_cloudpickle_submodules"}
 _OURS = ("mapreduce", "framework", "cloudpickle", "dill")
 _SHELL_VARIABLE = re.compile(r"\$\{?(\w+)")
@@ -206,8 +218,10 @@ class _Walk:
                 facet = Facet(f"the side file {file}")
                 self.side_files[facet] = self.side_files.get(facet, b"") + self.digest(identity)
                 return [file]
+            case "mapreduce", _, _ if maker in _INCIDENTAL_CLASSES:
+                return ()
             case "mapreduce", _, _:
-                incidental = _INCIDENTAL_FIELDS | _INCIDENTAL_OF.get(name, set())
+                incidental = {"budget_bytes", *_INCIDENTAL_FIELDS.get(name, ())}
                 states = [_without(state, incidental) for state in states]
         return maker, arguments, states, made.items
 

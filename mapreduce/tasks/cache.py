@@ -17,7 +17,7 @@ import msgspec
 from xxhash import xxh3_64_digest, xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128_hexdigest
 
 from framework import kept
-from framework.blocks import read_index
+from framework.blocks import locate
 from framework.errors import BlockLost, TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Continue, Finish, Metrics
@@ -119,7 +119,6 @@ class KeptTask:
         counters = sorted(task.earlier.counters.items())
         self.inputs = xxh3_128_hexdigest(msgspec.msgpack.encode((own, sorted(sources), counters)))
         self.place = xxh3_64_hexdigest(f"{keeping.identity} {attempt.stage} {attempt.task}".encode())
-        self.outputs = outputs_in(body)
         if Machine not in task.site.kept:  # before any of the user's code can change the environment
             task.site.kept[Machine] = Machine.here()
 
@@ -139,11 +138,11 @@ class KeptTask:
             STREAMS.get().begin(follows_key or (task.attempt.stage, task.attempt.task), watching=True)
         started_at = time.monotonic()
         continuation: Continue | Finish | None = self.body(task)
-        # A task that has an output and has written no part there has done something else to it.
-        if continuation is None and len(self.outputs) == bool(task.stats.get("parts")):
+        # A body with all the job's outputs is a checkpoint's, whose files only this run can find.
+        if continuation is None and not hasattr(self.body, "outputs"):
             imported = [name for name in sys.modules.copy() if "." not in name and name.isascii()]
             may_have_drawn = not is_watched or STREAMS.get().drew_from_a_global()
-            record = Record(self.index, task.metrics(), imported, may_have_drawn, bool(self.outputs))
+            record = Record(self.index, task.metrics(), imported, may_have_drawn, "parts" in task.stats)
             task.when_published = partial(self._keep, record, time.monotonic() - started_at)
             if reason:
                 step, kind = self.keeping.bodies[self.index].step, task.attempt.stage.split()[0]
@@ -196,7 +195,7 @@ class KeptTask:
 
     def _keep_part(self, staged: Staged, path: Path, seconds: float) -> float:
         """Returns how many of the task's `seconds` it has used up the allowance of."""
-        (output,), is_near = self.outputs, False
+        (output,), is_near = outputs_in(self.body), False
         if isinstance(output, Folder):
             with suppress(OSError):
                 os.link(output.staging / staged.file, path)
@@ -211,9 +210,8 @@ class KeptTask:
 
 
 def parts_in(blocks: Path) -> list[Staged]:
-    """Of a task that wrote parts. Raises ValueError if its blocks hold anything else."""
-    (block,) = read_index(blocks, "")
-    return [msgspec.msgpack.decode(frame, type=Staged) for frame in block.frames()]
+    """Of a task that wrote parts."""
+    return [msgspec.msgpack.decode(frame, type=Staged) for frame in locate(blocks, "", 0).frames()]
 
 
 def link_or_copy(source: Path, target: Path) -> None:

@@ -29,6 +29,7 @@ from mapreduce.tasks.cache import (
     Machine,
     Record,
     link_or_copy,
+    outputs_in,
     parts_in,
 )
 from mapreduce.tasks.parts import hand_in
@@ -166,16 +167,14 @@ def _hold(path: Path, record: Record, folder: Path) -> tuple[Path, list[Path]]:
 
 def _replay(blocks: Path, parts: list[Path], record: Record, wanted: KeptTask) -> None:
     task = wanted.task
-    if record.has_parts:
-        for number, (staged, path) in enumerate(zip(parts_in(blocks), parts, strict=True), 1):
-            name = f"{task.attempt.id}-{number}"
-            with path.open("rb") as part, wanted.outputs[0].create(name, task) as file:
-                shutil.copyfileobj(part, file, 1 << 20)
-            hand_in(replace(staged, file=name), task)
-    else:
-        for number, block in enumerate(read_index(blocks, "")):
-            for frame in block.frames():
-                task.blocks.append(number, frame)
+    for number, (staged, path) in enumerate(zip(parts_in(blocks) if parts else (), parts, strict=True), 1):
+        name, (output,) = f"{task.attempt.id}-{number}", outputs_in(wanted.body)
+        with path.open("rb") as part, output.create(name, task) as file:
+            shutil.copyfileobj(part, file, 1 << 20)
+        hand_in(replace(staged, file=name), task)
+    for number, block in enumerate(read_index(blocks, "")):
+        for frame in block.frames() if number or not parts else ():
+            task.blocks.append(number, frame)
     task.counters.update(record.metrics.counters)
     task.stats.update(record.metrics.stats)
     task.stats.update({REUSED: 1, MAPS_REUSED: int(task.attempt.stage.split()[0] == "map")})

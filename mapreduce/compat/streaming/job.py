@@ -40,6 +40,7 @@ class StreamingJob:
         code = ", ".join(filter(None, (arguments.one("mapper"), arguments.one("reducer")))) or "identity"
         origin = Origin(", ".join(arguments.all("input")), code)
         builder.name = conf.text("mapreduce.job.name", f"{origin.code} on {origin.input}")[:200]
+        builder.reuse.folders = [arguments.one("output")]
         builder.preload = ["mapreduce.compat.streaming.tasks", "mapreduce.tasks.commit"]
         splits = splits_of(list_inputs(arguments.all("input"), builder), conf)
         of_job = {
@@ -61,7 +62,7 @@ class StreamingJob:
             return builder.add(phase, body, each, reads, speculate=speculate)
 
         body = self._map_body(commands, parts, budget_bytes)
-        last = add("map", body, share_among_tasks(splits, builder.engine.slots()))
+        last = add("map", body, share_among_tasks(splits, builder.reuse.slots))
         if self._reducers:
             reducer = commands.get("reducer"), self._commands.aggregates
             body = tasks.Reduce(last, self._order, *reducer, self._reduce_cut, parts, budget_bytes)
