@@ -7,8 +7,9 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import chdir, closing, suppress
 from pathlib import Path
+from traceback import format_exception_only
 from types import TracebackType
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -98,8 +99,6 @@ class _Host:
 
 
 def _post_mortem(error: BaseException, say: Callable[[str], None]) -> None:
-    from traceback import format_exception_only
-
     say("".join(format_exception_only(error)).rstrip())
     stack = _users_stack(error)
     with suppress(NotImplementedError):  # from a kernel that nobody can type into
@@ -141,6 +140,6 @@ def _choose_debugger() -> Any:
         if sys.stdin.isatty():
             return Pdb(stdout=None if sys.stdout.isatty() else sys.stderr, nosigint=True)
         # Commands may be piped in, but a pipe that stays silent must not hold the program up for ever.
-        if select.select([sys.stdin], [], [], 0)[0] and sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+        if select.select([sys.stdin], [], [], 0)[0] and cast(Any, sys.stdin.buffer).peek(1):
             return Pdb(nosigint=True)
     return None
