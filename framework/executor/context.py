@@ -7,6 +7,7 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -79,6 +80,7 @@ class TaskContext:
         self.blocks = BlockWriter(self.scratch)
         self.sources = assignment.sources
         self.when_published: Callable[[Path], None] | None = None  # is given the file of its blocks
+        self.cleanup = ExitStack()  # of files that the user's variables refer to, which a debugger may read
         self._host = host
         self._pulls = 0
         self._done_bytes = 0
@@ -164,7 +166,8 @@ def run_attempt(assignment: Assignment, site: Site, host: Host) -> TaskResult | 
     context = None
     try:
         context = TaskContext(assignment, site, host)
-        continuation = pickle.loads(assignment.body)(context)
+        with context.cleanup:
+            continuation = pickle.loads(assignment.body)(context)
         if context.blocks.size_bytes:
             context.stats["block_bytes"] += context.blocks.size_bytes
         blocks = context.blocks.publish(site.folder / attempt.id)

@@ -40,19 +40,18 @@ class Debugger:
         self._inputs: dict[str, Inputs] = {}  # by attempt, since several may fail at once
         builder.storage.services[SERVICE] = self._receive
 
-    def can_open(self, view: JobView) -> bool:
-        return view.evidence is not None and view.evidence.attempt in self._inputs
-
     def open(self, view: JobView, say: Callable[[str], None]) -> None:
         """Call before the job is finalised, while the task can still read its Items and stage its parts."""
-        assert view.evidence
+        if not (view.evidence and view.evidence.attempt in self._inputs):
+            say("There is nothing to debug: no task has handed over an exception from your code.")
+            return
         heading = view.error.partition("\n")[0]
         say(f"{heading}\nRunning that task again in this process, for the debugger.")
         inputs = self._inputs[view.evidence.attempt]
         assignment = replace(inputs.assignment, attempt=replace(inputs.assignment.attempt, id=HERE))
         host = _Host(inputs, self._file_of(view.evidence.attempt), self._serve)
         task = TaskContext(assignment, Site(HERE, HERE, self._folder, self._builder.pack_inline()), host)
-        with chdir(os.getcwd()), closing(task.blocks):
+        with chdir(os.getcwd()), closing(task.blocks), task.cleanup:
             try:
                 pickle.loads(assignment.body).body(task)
             except (TaskError, BlockLost, WorkerFault, OSError) as error:

@@ -177,7 +177,7 @@ class Job(Generic[Outcome]):
                 raise
             finally:
                 self._engine.close()
-            if self._debugger and self._debugger.can_open(view):
+            if self._debugger and view.state == "failed":
                 self._await_debugger(view)
             else:
                 self._finalise(view)
@@ -206,7 +206,7 @@ class Job(Generic[Outcome]):
 
     def _run_debugger(self) -> None:
         with self._debugging:
-            if self._debugger and self._debugger.can_open(self._view):
+            if self._debugger and self._view.state == "failed":
                 try:
                     self._debugger.open(self._view, self._display.tell)
                 finally:

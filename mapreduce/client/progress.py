@@ -135,7 +135,9 @@ def shown_stages(view: JobView) -> list[StageView]:
 
 
 def _line(stage: StageView, seconds: float) -> str:
-    line = f"{title_of(stage)}: {stage.finished}/{stage.tasks} tasks, {format_size(stage.done_bytes)}"
+    line = f"{title_of(stage)}: {stage.finished}/{stage.tasks} tasks"
+    if stage.total_bytes:
+        line += f", {format_size(stage.done_bytes)}"
     if seconds and stage.done_bytes:
         rate = stage.done_bytes / seconds
         left_s = (stage.total_bytes - stage.done_bytes) / rate

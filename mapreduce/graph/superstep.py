@@ -41,11 +41,9 @@ class Superstep:
         (last,), (runs,) = map(loads, task.frames(barrier, TOTALS)), own(task, graph, RUNS)
         outbox, out = Outbox(task, self.settings, combine), self.settings.vertex_writer(task)
         aggregates = Aggregates(program.aggregates, last.aggregates)
-        with (
-            collector_at_pauses(),
-            closing(Sorter(budget_bytes, task.scratch)) as sorter,
-            closing(EdgeReader(task, graph, runs)) as edges,
-        ):
+        sorter = task.cleanup.enter_context(closing(Sorter(budget_bytes, task.scratch)))
+        edges = task.cleanup.enter_context(closing(EdgeReader(task, graph, runs)))
+        with collector_at_pauses():
             inbox = receive(task, graph, previous, last, sorter, budget_bytes)
             vertex = Vertex(number, last.vertices, edges, outbox, aggregates)
             sweep = Sweep(own_frames(task, previous, VERTICES), inbox, out, vertex, program.compute, combine)

@@ -70,7 +70,8 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
     feed = FileFeed(reader, config.encoding, config.errors, integer_columns=integers, limit=limit)
     if limit:  # One task reads from the start, so it needs no count of lines to know its keys.
         whole = [Split(file, 0, file.size_bytes) for file in files]
-        return Divided(mapper, feed, [to_task(whole)] if whole else [], (), input_bytes)
+        only = [replace(to_task(whole), size_bytes=0)] if whole else []  # How much it will read is unknown.
+        return Divided(mapper, feed, only, (), input_bytes)
 
     def splittable(file: InputFile) -> bool:
         if reader.unpack and (archive := archive_of(file.name)):

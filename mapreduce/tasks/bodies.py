@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
 from typing import Any, cast
@@ -119,7 +118,8 @@ class ReduceTask:
         ordering = Ordering([function for function in (name_of, sort_key) if function])
         census = KeyCensus(task)
         sorter = Sorter(self.budget_bytes, task.scratch, ordering, census.add)
-        with collector_at_pauses(), closing(sorter):
+        task.cleanup.callback(sorter.close)
+        with collector_at_pauses():
             with user_code("reduce", lambda: "grouping and sorting the keys", task):
                 for frame in _frames(self.stages, task.attempt.task, task):
                     sorter.add(frame)

@@ -30,7 +30,9 @@ def gather(error: TaskError, task: TaskContext) -> Evidence:
     if read_record := facts.get("read_record"):
         with suppress(Exception):
             facts["record"] = read_record()
-    objects: Objects = {name: _pickles(facts[name], _cut(facts[name])) for name in ("key", "record") if name in facts}
+    objects: Objects = {
+        name: _pickles(facts[name], _cut(facts[name])) for name in ("key", "record") if name in facts
+    }
     if (original := error.__cause__) and not is_signal(original):
         objects["original"] = _pickles(*_faithful_copies(original), _stand_in(original))
     path = os.fsencode(facts["path"]) if facts.get("path") else None

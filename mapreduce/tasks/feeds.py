@@ -68,7 +68,7 @@ class FileFeed:
 
     def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
         for split in [self.only] if self.only else self.splits(task):
-            task.stats["input_bytes"] += split.end - split.start
+            task.stats["input_bytes"] += 0 if self.limit else split.end - split.start
             if self._is_archive(split):
                 yield from self._members(split, task, reject)
             else:

@@ -18,6 +18,7 @@ from mapreduce.compat.mrjob.formats import InputLines, as_lines
 from mapreduce.compat.mrjob.translation import Translation
 from mapreduce.config import MapReduce
 from mapreduce.errors import JobFailed
+from mapreduce.options import RunOptions
 
 CHUNK_PAIRS = 1024
 _LAUNCH: list[Callable[..., Any]] = []  # `mapreduce`, which is in a layer above this one
@@ -51,7 +52,8 @@ class Runner(ExitStack):
 
     def cat_output(self) -> Iterator[bytes]:
         result = self._finished()
-        if self._job.options.output_dir is not None:  # A job can read the parts wherever they are.
+        if self._job.options.output_dir is not None and not RunOptions.of().limit:  # A trial has no parts.
+            # A job can read the parts wherever they are.
             parts = MapReduce(result.files, reader=InputLines(as_text=False, as_stored=True))
             result = _LAUNCH[0](parts, quiet=True) if result.files else ()
         pairs = iter(result)

@@ -74,6 +74,27 @@ def test_a_superstep_after_a_checkpoint_can_be_debugged(capsys):
     assert "  left = 0\n" in debugged(GraphJob(Items(["a b"]), Countdown(), checkpoint_every=2), capsys)
 
 
+def test_values_on_disk_can_still_be_read(capsys):
+    class Summed:
+        def __init__(self, values):
+            self.values = values
+
+        def __repr__(self):
+            return f"{type(self.values).__name__} of {sum(self.values)}"
+
+    def fail(_, values):
+        summed = Summed(values)
+        raise ValueError(type(summed))
+
+    job = MapReduce(Items(range(30_000)), lambda _, number: [(None, number)], fail, memory=1)
+    assert f"summed = PagedValues of {sum(range(30_000))}\n" in debugged(job, capsys)
+
+
+def test_a_failure_outside_the_users_code_has_nothing_to_debug(capsys):
+    write("in.txt", b"caf\xe9\n")
+    assert "There is nothing to debug" in debugged(MapReduce("in.txt", words), capsys)
+
+
 def test_a_task_that_does_not_fail_again_says_so_and_writes_nothing(capsys):
     def once(key, value):
         if not os.path.exists("seen"):
