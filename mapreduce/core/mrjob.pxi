@@ -23,7 +23,7 @@ cdef class JsonTrip:
     def __dealloc__(self):
         release(&self.out)
 
-    def send(self, pairs):
+    cpdef object send(self, pairs):
         cdef JsonPairs sent = JsonPairs.__new__(JsonPairs)
         sent.trip, sent.pairs = self, iter(pairs)
         return sent
@@ -98,6 +98,22 @@ cdef class JsonPairs:
         except Exception as error:
             trip.refused(error, self.pairs)
             raise
+
+
+@cython.final
+cdef class JsonReducer:
+    """A script's reducer between two trips. With many small groups, a call in Python would cost as much."""
+
+    cdef JsonTrip incoming, outgoing
+    cdef object function
+
+    def __cinit__(self, JsonTrip incoming not None, function, JsonTrip outgoing not None):
+        self.incoming, self.function, self.outgoing = incoming, function, outgoing
+
+    def reduce(self, key, values):
+        values = map(self.incoming.value_of, values) if self.incoming.as_text else iter(values)
+        pairs = self.function(self.incoming.value_of(key), values)
+        return self.outgoing.send(pairs) if pairs else None
 
 
 cdef inline bint is_plain_json(text) noexcept:

@@ -15,6 +15,7 @@ from mapreduce.compat.mrjob.tasks import Recipe, Task
 from mapreduce.compat.mrjob.wires import keyed
 from mapreduce.config import Code, Mapper, Pair, Reducer
 from mapreduce.core.errors import short_repr
+from mapreduce.core.native import JsonReducer, JsonTrip
 from mapreduce.tasks.combining import CombinesOnce
 
 CHUNK_BYTES = 1 << 16
@@ -29,7 +30,7 @@ class _Adapter(Code):
 class _Direct(_Adapter):
     def setup(self) -> None:
         self._task = task = Task(self._recipe, self.context)
-        self._function, self._incoming, self._send = task.function, task.incoming, task.send
+        self._function, self._incoming, self._send = task.function, task.incoming, task.outgoing.send
         # The pairs of `_init` go out with the first record's, and then this is None.
         self._early: Iterator[Pair] | None = task.start()
 
@@ -55,6 +56,12 @@ class DirectMapper(_Direct, Mapper):
 
 
 class DirectReducer(_Direct, Reducer):
+    def setup(self) -> None:
+        super().setup()
+        incoming, outgoing = self._incoming, self._task.outgoing
+        if isinstance(incoming, JsonTrip) and isinstance(outgoing, JsonTrip) and not self._task.has_init():
+            self._early, vars(self)["reduce"] = None, JsonReducer(incoming, self._function, outgoing).reduce
+
     def reduce(self, key: Any, values: Sequence[Any]) -> Iterator[Pair] | None:
         assert self._incoming
         key, own_values = self._incoming.receive_group(key, values)
@@ -100,7 +107,7 @@ class _Spooled(_Adapter):
 
         with task.blamed(role, lambda: f"the line {short_repr(line.rstrip().decode(errors='replace'))}"):
             for key, value in pairs() if role == "mapper" else groups():
-                yield from task.send(task.function(key, value) or ())
+                yield from task.outgoing.send(task.function(key, value) or ())
 
 
 class SpooledMapper(_Spooled, Mapper):

@@ -58,7 +58,7 @@ class Task(ExitStack):
         type(job).__init__(job)  # with no arguments, as mrjob's tasks do
         self._step = job.steps()[number]
         self.read, write = job.pick_protocols(number, role)
-        self.send = self._recipe.outgoing.open(self.read, write).send
+        self.outgoing = self._recipe.outgoing.open(self.read, write)
         self.incoming = self._recipe.incoming and self._recipe.incoming.open(self.read, write)
         self.function: Callable[[Any, Any], Iterable[Pair] | None] = (
             self._step[role] or self._step[f"{role}_raw"] or (_same_pair if role == "mapper" else _each_pair)
@@ -115,11 +115,14 @@ class Task(ExitStack):
         """An error within is reported as that of the script's function of this name."""
         return user_code(name, lambda: f"{self._context.path or ''} {place()}".strip(), self._attempt)
 
+    def has_init(self) -> bool:
+        return bool(self._step[f"{self._phase.role}_init"])
+
     def pairs_of(self, form: str) -> Iterator[Pair]:
         """Those of `_init` or `_final`, ready to be sent."""
         if function := self._step[name := self._phase.role + form]:
             with self.blamed(name):
-                yield from self.send(function() or ())
+                yield from self.outgoing.send(function() or ())
 
     def start(self) -> Iterator[Pair]:
         """Runs `_init`. If it yields very much, the rest of it runs as its pairs are taken."""

@@ -83,7 +83,8 @@ def test_a_failure_names_the_line_and_the_script_s_frames_and_prints_no_output(c
     assert (done.returncode, done.stdout) == (1, "")
     assert 'at in.txt line 51: "!"' in done.stderr
     assert 'job/count.py", line 23, in mapper' in done.stderr
-    assert done.stderr.endswith("by zero\n")
+    assert "ZeroDivisionError" in done.stderr
+    assert "skip_bad_records" not in done.stderr
     assert done.stderr.count("File") == 1
 
 
