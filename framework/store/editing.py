@@ -4,6 +4,7 @@ import posixpath
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import PurePosixPath
 
 from framework.roles.metadata.names import normal
 from framework.store.client import Store
@@ -79,11 +80,12 @@ def is_folder_destination(store: Store, destination: str, *, several: bool) -> b
 
 
 def _by_output(edits: dict[str, list[Edit]], marker: str) -> Iterable[list[Edit]]:
-    """The edits of each path, and of all beside a `marker` together, so that no output is left in part."""
+    """The edits of each path, and of all beside or below a `marker` together, so that outputs stay whole."""
     outputs = {folder for folder, name in map(posixpath.split, edits) if name == marker}
     groups: defaultdict[str, list[Edit]] = defaultdict(list)
     for path, its_edits in edits.items():
-        groups[folder if (folder := posixpath.dirname(path)) in outputs else path] += its_edits
+        above = map(str, reversed(PurePosixPath(path).parents))
+        groups[next((folder for folder in above if folder in outputs), path)] += its_edits
     return groups.values()
 
 

@@ -49,7 +49,7 @@ class Folder(Output):
     @contextmanager
     def create(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
         if not self._shared():
-            with served.create(staged, task) as file:
+            with served.create(self.path, staged, task) as file:
                 yield file
             return
         with self.errors(), (self.staging / staged).open("wb") as file:
@@ -59,7 +59,7 @@ class Folder(Output):
     @contextmanager
     def open(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
         if not self._shared():
-            yield served.open_staged(staged, task)
+            yield served.open_staged(self.path, staged, task)
             return
         with self.errors():
             file = (self.staging / staged).open("rb")
@@ -70,10 +70,10 @@ class Folder(Output):
         if self._shared():
             (self.staging / staged).unlink(missing_ok=True)
         else:
-            served.remove(staged, task)
+            served.remove(self.path, staged, task)
 
     def commit(self, commit: Commit, task: TaskContext) -> Manifest:
-        return self.swap(commit) if self._shared() else served.commit(commit, task)
+        return self.swap(commit) if self._shared() else served.commit(self.path, commit, task)
 
     def _shared(self) -> bool:
         if os.access(self.staging, os.W_OK):

@@ -4,7 +4,8 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import Any, BinaryIO, cast
 
 import msgspec
 from msgspec import Struct
@@ -24,7 +25,6 @@ class ReadFile(Struct, frozen=True, tag=True):
     location: bytes
     offset: int
     size_bytes: int
-    staged: bool = False  # then `location` is a name in the job's staging folder
 
 
 class RemoveFile(Struct, frozen=True, tag=True):
@@ -44,11 +44,19 @@ class FileReply(Struct, frozen=True):
     committed: Manifest | None = None
 
 
-FileCall = ReadFile | WriteFile | RemoveFile | Commit
+class AtFolder(Struct, frozen=True, tag=True):
+    """A call on one of the job's output folders, whose files are named as in its staging folder."""
+
+    path: bytes
+    call: ReadFile | WriteFile | RemoveFile | Commit
 
 
-def _ask(call: FileCall, task: TaskContext) -> bytes:
-    reply = msgspec.msgpack.decode(task.call(SERVICE, msgspec.msgpack.encode(call)), type=FileReply)
+FileCall = ReadFile | AtFolder
+
+
+def _ask(call: Struct, folder: Path | None, task: TaskContext) -> bytes:
+    payload = msgspec.msgpack.encode(AtFolder(os.fsencode(folder), cast(Any, call)) if folder else call)
+    reply = msgspec.msgpack.decode(task.call(SERVICE, payload), type=FileReply)
     if reply.committed:
         raise Committed(reply.committed)
     if reply.error:
@@ -57,51 +65,51 @@ def _ask(call: FileCall, task: TaskContext) -> bytes:
 
 
 class _Reading(Seekable):
-    def __init__(self, location: str, size_bytes: int, task: TaskContext, *, staged: bool = False) -> None:
+    def __init__(self, location: str, size_bytes: int, folder: Path | None, task: TaskContext) -> None:
         super().__init__(size_bytes)
-        self._location, self._task, self._staged = os.fsencode(location), task, staged
+        self._location, self._folder, self._task = os.fsencode(location), folder, task
 
     def read_some(self, most_bytes: int) -> bytes | memoryview:
-        read = ReadFile(self._location, self._position, min(most_bytes, CHUNK_BYTES), self._staged)
-        data = _ask(read, self._task)
+        read = ReadFile(self._location, self._position, min(most_bytes, CHUNK_BYTES))
+        data = _ask(read, self._folder, self._task)
         self._task.stats["bytes_from_client"] += len(data)
         return data
 
 
 class _Writing(io.RawIOBase):
-    def __init__(self, staged: str, task: TaskContext) -> None:
-        self._staged, self._task, self._position = staged, task, 0
+    def __init__(self, folder: Path, staged: str, task: TaskContext) -> None:
+        self._folder, self._staged, self._task, self._position = folder, staged, task, 0
 
     def writable(self) -> bool:
         return True
 
     def write(self, buffer: Any, *, last: bool = False) -> int:
         data = bytes(buffer[:CHUNK_BYTES])
-        _ask(WriteFile(self._staged, self._position, data, last), self._task)
+        _ask(WriteFile(self._staged, self._position, data, last), self._folder, self._task)
         self._position += len(data)
         return len(data)
 
 
 def open_file(file: InputFile, task: TaskContext) -> BinaryIO:
-    return io.BufferedReader(_Reading(file.location, file.size_bytes, task), CHUNK_BYTES // 4)
+    return io.BufferedReader(_Reading(file.location, file.size_bytes, None, task), CHUNK_BYTES // 4)
 
 
-def open_staged(staged: str, task: TaskContext) -> BinaryIO:
-    return io.BufferedReader(_Reading(staged, 0, task, staged=True), CHUNK_BYTES)
+def open_staged(folder: Path, staged: str, task: TaskContext) -> BinaryIO:
+    return io.BufferedReader(_Reading(staged, 0, folder, task), CHUNK_BYTES)
 
 
-def remove(staged: str, task: TaskContext) -> None:
-    _ask(RemoveFile(staged), task)
+def remove(folder: Path, staged: str, task: TaskContext) -> None:
+    _ask(RemoveFile(staged), folder, task)
 
 
 @contextmanager
-def create(staged: str, task: TaskContext) -> Iterator[BinaryIO]:
-    with _Writing(staged, task) as raw:  # closed first, so that a failed task sends nothing more
+def create(folder: Path, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
+    with _Writing(folder, staged, task) as raw:  # closed first, so that a failed task sends nothing more
         file = io.BufferedWriter(raw, CHUNK_BYTES)
         yield file
         file.flush()
         raw.write(b"", last=True)
 
 
-def commit(request: Commit, task: TaskContext) -> Manifest:
-    return msgspec.json.decode(_ask(request, task), type=Manifest)
+def commit(folder: Path, request: Commit, task: TaskContext) -> Manifest:
+    return msgspec.json.decode(_ask(request, folder, task), type=Manifest)

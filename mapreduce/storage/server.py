@@ -1,7 +1,7 @@
 """On the client: serves one job's input to workers that cannot see it, and receives its output."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -9,17 +9,20 @@ import msgspec
 from framework.errors import TaskError, sendable
 from mapreduce.storage.folder import Folder
 from mapreduce.storage.inputs import InputFile
+from mapreduce.storage.layout import is_safe
 from mapreduce.storage.local import open_unchanged
 from mapreduce.storage.output import Commit, Committed, Output
-from mapreduce.storage.served import FileCall, FileReply, ReadFile, RemoveFile, WriteFile
+from mapreduce.storage.served import AtFolder, FileCall, FileReply, ReadFile, RemoveFile, WriteFile
+
+_REFUSAL = "Job failed: a task asked the client for a file that is not part of the job."
 
 
 @dataclass
 class FileServer:
-    """Gives out only the files that the job listed, and writes only inside its staging folder."""
+    """Gives out only the files that the job listed, and writes only inside its staging folders."""
 
     _files: Mapping[str, InputFile]
-    _output: Output | None
+    _outputs: Sequence[Output]
     _services: Mapping[str, Callable[[bytes], bytes]]
 
     def __call__(self, service: str, payload: bytes) -> bytes:
@@ -34,25 +37,32 @@ class FileServer:
         return msgspec.msgpack.encode(reply)
 
     def _answer(self, call: FileCall) -> bytes:
-        output = self._output
-        match call:
-            case ReadFile(staged=True) if isinstance(output, Folder) and b"/" not in call.location:
-                with output.errors(), (output.staging / os.fsdecode(call.location)).open("rb") as staged:
-                    return os.pread(staged.fileno(), call.size_bytes, call.offset)
-            case RemoveFile() if isinstance(output, Folder) and "/" not in call.staged:
-                (output.staging / call.staged).unlink(missing_ok=True)
-                return b""
-            case ReadFile() if file := self._files.get(os.fsdecode(call.location)):
-                with open_unchanged(file) as stream:
-                    return os.pread(stream.fileno(), call.size_bytes, call.offset)
-            case WriteFile() if isinstance(output, Folder) and "/" not in call.staged:
-                path = output.staging / call.staged
-                with output.errors(), open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as stream:
-                    stream.seek(call.offset)
-                    stream.write(call.data)
-                    if call.last:
-                        output.seal(stream)
-                return b""
-            case Commit() if isinstance(output, Folder):
-                return output.swap(call).encode()
-        raise TaskError("Job failed: a task asked the client for a file that is not part of the job.")
+        if isinstance(call, AtFolder):
+            for output in self._outputs:
+                if isinstance(output, Folder) and os.fsencode(output.path) == call.path:
+                    return _answer_at(output, call)
+        elif file := self._files.get(os.fsdecode(call.location)):
+            with open_unchanged(file) as stream:
+                return os.pread(stream.fileno(), call.size_bytes, call.offset)
+        raise TaskError(_REFUSAL)
+
+
+def _answer_at(output: Folder, at: AtFolder) -> bytes:
+    match call := at.call:
+        case ReadFile() if b"/" not in call.location:
+            with output.errors(), (output.staging / os.fsdecode(call.location)).open("rb") as staged:
+                return os.pread(staged.fileno(), call.size_bytes, call.offset)
+        case RemoveFile() if "/" not in call.staged:
+            (output.staging / call.staged).unlink(missing_ok=True)
+            return b""
+        case WriteFile() if "/" not in call.staged:
+            path = output.staging / call.staged
+            with output.errors(), open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as stream:
+                stream.seek(call.offset)
+                stream.write(call.data)
+                if call.last:
+                    output.seal(stream)
+            return b""
+        case Commit() if all(map(is_safe, (part.name for part in call.manifest.parts))):
+            return output.swap(call).encode()
+    raise TaskError(_REFUSAL)

@@ -60,8 +60,8 @@ def test_each_county_has_a_file_in_numeric_order():
     write("in.csv", "id,county,eq_site_limit\n1,A,100\n2,B,5\n3,A,9.5\n4,A,-1\n")
     run("secondary_sort", "in.csv")
     assert parts("out") == {
-        "part-A": b"id,county,eq_site_limit\n4,A,-1\n3,A,9.5\n1,A,100\n",
-        "part-B": b"id,county,eq_site_limit\n2,B,5\n",
+        "part-A.csv": b"id,county,eq_site_limit\n4,A,-1\n3,A,9.5\n1,A,100\n",
+        "part-B.csv": b"id,county,eq_site_limit\n2,B,5\n",
     }
 
 
@@ -73,7 +73,7 @@ def test_the_insurance_sample_is_sorted_with_every_cell_unchanged():
         for row in sorted(csv.DictReader(file), key=lambda row: float(row["eq_site_limit"])):
             expected.setdefault(row["county"], []).append(row)
     found = tables()
-    assert (len(found), len(found["part-CLAY COUNTY"])) == (67, 363)
+    assert (len(found), len(found["part-CLAY COUNTY.csv"])) == (67, 363)
     assert {table[0]["county"]: table for table in found.values()} == expected
 
 
@@ -82,7 +82,7 @@ def test_the_join_keeps_an_order_whose_customer_is_unknown():
     write("shop/customers.csv", 'customer,name\nc1,"Ash, Ltd"\nc2,Birch\nc3,Cedar\n')
     run("join", "shop")
     assert parts("out") == {
-        "part-00000": b'customer,name,order,amount\nc1,"Ash, Ltd",2,7\nc2,Birch,1,5\nc2,Birch,4,2\nc9,,3,1\n'
+        "part-00000.csv": b'customer,name,order,amount\nc1,"Ash, Ltd",2,7\nc2,Birch,1,5\nc2,Birch,4,2\nc9,,3,1\n'
     }
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from mapreduce import JobFailed, get_job
+from mapreduce.formats import Pairs
+from tests.support.jobs import run
 from tests.support.programs import command, python, rows, until
 
 
@@ -36,6 +38,8 @@ def test_what_a_release_stored_opens_whole(work, home, cluster):
     jobs = json.loads(command("jobs", "--json").stdout)
     assert [get_job(job["id"]).wait().stats["records_written"] for job in jobs] == [2, 2]
     assert json.loads((work / "out/_SUCCESS").read_text())["job"] == jobs[1]["id"]
+    assert json.loads((work / "out/_SUCCESS").read_text())["format"] == 1
+    assert list(run("out", reader=Pairs())) == [("a", 1), ("b", 2)]
     python("job.py", "out")  # which replaces only output that it knows for its own
     assert rows("out") == [("a", "1"), ("b", "2")]
 

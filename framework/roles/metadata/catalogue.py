@@ -114,7 +114,9 @@ class Catalogue:
         expired = [
             Record(UPLOAD + upload, (ABANDONED, 0), b"")
             for upload, hour in self._uploads.items()
-            if now / 3600 - hour > UPLOAD_HOURS + 1 and self._journal.state(upload) != "running"
+            if now / 3600 - hour > UPLOAD_HOURS + 1
+            and self._journal.state(upload.partition("_")[0])
+            != "running"  # A job's upload begins with its id.
         ]
         return [*map(self.log.append, self.versions.resolutions(now)), *expired]
 

@@ -83,13 +83,10 @@ class ExternalEngine(Engine):
 
     def _unseen(self, payload: bytes) -> str | None:
         call = msgspec.msgpack.decode(payload, type=served.FileCall)
-        if isinstance(call, served.ReadFile) and not call.staged:
-            path = os.fsdecode(call.location)
-            return None if _is_own(path) or path in self._descriptor.side_files else f"the input {path}"
-        for output in self._descriptor.outputs:
-            if isinstance(output, Folder) and not _is_own(output.path):
-                return f"the output folder {output.path}"
-        return None
+        if isinstance(call, served.AtFolder):
+            return None if _is_own(path := os.fsdecode(call.path)) else f"the output folder {path}"
+        path = os.fsdecode(call.location)
+        return None if _is_own(path) or path in self._descriptor.side_files else f"the input {path}"
 
 
 def _beside_output(descriptor: JobDescriptor) -> str | None:

@@ -1,6 +1,6 @@
 """An output folder in the store.
 
-The commit is one change in the journal, so no reader sees half of it. The change carries the job's id, so
+The commit is one change in the journal, so no reader sees half of it. The change has an id of its own, so
 it is made at most once and never after the job is abandoned. Each of its edits names the blob that it
 expects to replace, so one that arrives after a later job's is refused.
 """
@@ -24,7 +24,7 @@ from framework.store.upload import Upload, new_id
 from framework.store_messages import Abandon, Change, Edit, Entry, File, StoreError, Written
 from mapreduce.errors import JobFailed
 from mapreduce.storage.client import StorageClient
-from mapreduce.storage.layout import leaves
+from mapreduce.storage.layout import leaves, stale_folders
 from mapreduce.storage.manifest import MANIFEST, Manifest, Part, find_manifest
 from mapreduce.storage.output import Commit, Committed, Outcome, Output, OutputRequest
 from mapreduce.storage.store.access import in_task, on_any_client, on_client, path_in, service_for, url_of
@@ -40,11 +40,16 @@ class StoreFolder(Output):
 
     path: str
     service: str
+    suffix: str = ""  # tells its change from those of the job's other folders. Release 0.1.0 had none.
+
+    @property
+    def change(self) -> str:
+        return self.job + self.suffix
 
     @contextmanager
     def create(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
         with in_task(self.service, task) as store:
-            upload = Upload(store, self.job)
+            upload = Upload(store, self.change)
             writer = upload.create(_suffix(staged))
             yield cast(BinaryIO, writer)
             writer.finish()
@@ -89,24 +94,26 @@ class StoreFolder(Output):
             part.name: Entry(self._blob(staged), part.size_bytes, part.xxh3, time.time())
             for part, staged in zip(commit.manifest.parts, commit.staged, strict=True)
         }
-        upload = Upload(store, self.job)
+        upload = Upload(store, self.change)
         for name, content in commit.manifest.files(commit.empty_table).items():
             writer = upload.create(new_id())
             writer.write(content)
             new[name] = writer.finish()
         holders = upload.settle()
-        edits = []
-        for name in sorted({*obsolete, *new}):
-            expected, entry = entries.get(name, FOLDER).blob, new.get(name)
-            edits.append(
-                Edit(f"{self.path}/{name}", entry, expected, holders.get((entry or FOLDER).blob, ()))
-            )
-        store.tell_master(Change(self.job, tuple(edits)))
+        blobs = {name: entry.blob for name, entry in entries.items()}
+        # Removals come first, since a name may change from a file's to a folder's, or back.
+        edits = [
+            Edit(f"{self.path}/{name}", None, blobs.get(name, "")) for name in obsolete if name not in new
+        ]
+        edits += (Edit(f"{self.path}/{folder}", None, "") for folder in stale_folders(obsolete, new))
+        for name, entry in sorted(new.items()):
+            edits.append(Edit(f"{self.path}/{name}", entry, blobs.get(name, ""), holders.get(entry.blob, ())))
+        store.tell_master(Change(self.change, tuple(edits)))
 
     def abandon(self, store_token: str | None = None) -> Outcome:
         try:
             with on_any_client(self.job, store_token) as store:
-                store.tell_master(Abandon(self.job))
+                store.tell_master(Abandon(self.change))
                 return self.outcome(look(store, self.path)[1])
         except ClusterError as error:
             return self.unknown(str(error))
@@ -115,7 +122,7 @@ class StoreFolder(Output):
         return url_of(f"{self.path}/{part.name}")
 
     def _blob(self, staged: str) -> str:
-        return f"{self.job}-{_suffix(staged)}"
+        return f"{self.change}-{_suffix(staged)}"
 
     def _committed(self, store: Store) -> Manifest | None:
         present = look(store, self.path)[1]
@@ -135,7 +142,8 @@ def open_output(request: OutputRequest, client: StorageClient) -> Output:
         entries, present = look(store, path)
     request.check_replaceable(entries, present, lambda part: entries[part.name].xxh3 == part.xxh3)
     replaces = present.job if present else None
-    return StoreFolder(request.folder, request.job, request.origin, replaces, path, service_for(client))
+    where = path, service_for(client), f"_{_suffix(path)}"
+    return StoreFolder(request.folder, request.job, request.origin, replaces, *where)
 
 
 def look(store: Store, folder: str) -> tuple[dict[str, Entry], Manifest | None]:

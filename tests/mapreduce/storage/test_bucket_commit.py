@@ -42,6 +42,7 @@ class Model:
         self.keys, self.writes = {}, itertools.count()
         self.generations = False  # or else an ETag follows the content
         self.intercept = None
+        self.folder, self.empty_table = "", b""
 
     def serve(self, operation, request):
         def carry_out():
@@ -128,10 +129,15 @@ class Job:
 
     def __init__(self, model, name, contents):
         self.bucket = open_bucket(OutputRequest(OUT, name, Origin("", ""), overwrite=True))
-        parts = [Part(f"part-{n}", len(each), 1, xxh3_64_hexdigest(each)) for n, each in enumerate(contents)]
-        for part, content in zip(parts, contents, strict=True):
-            model.put_object(SimpleNamespace(Key=f"out/_temporary/{name}/{part.name}", Body=content))
-        self.request = Commit(Manifest(1, name, Origin("", ""), tuple(parts)), tuple(p.name for p in parts))
+        names = [model.folder.format(each.decode()) + f"part-{n}" for n, each in enumerate(contents)]
+        staged = tuple(f"part-{n}" for n in range(len(contents)))
+        parts = [
+            Part(name, len(each), 1, xxh3_64_hexdigest(each))
+            for name, each in zip(names, contents, strict=True)
+        ]
+        for file, content in zip(staged, contents, strict=True):
+            model.put_object(SimpleNamespace(Key=f"out/_temporary/{name}/{file}", Body=content))
+        self.request = Commit(Manifest(1, name, Origin("", ""), tuple(parts)), staged, model.empty_table)
 
     def commit(self):
         try:
@@ -222,6 +228,26 @@ def test_a_passing_fault_at_any_request_goes_unnoticed(model):
 
     for _, manifest in at_each_request(model, lose_the_answer):
         assert (manifest.notes, read(model), len(model.keys)) == ((), NEW, 3)
+
+
+@pytest.mark.parametrize("generations", [False, True])
+def test_partitioned_parquet_survives_a_retry_or_a_fault_at_any_request(model, generations):
+    model.folder, model.empty_table, model.generations = "k={}/", b"PAR1x\1\0\0\0PAR1", generations
+
+    def retry(job, operation, request, carry_out):
+        job.commit()
+        return carry_out()
+
+    def fail(job, operation, request, carry_out):
+        with suppress(OSError):
+            carry_out()
+        outage()
+
+    for job, _ in at_each_request(model, retry if generations else fail):
+        assert read(model) in (OLD, None, NEW)
+        assert (job.commit().job, read(model)) == ("new", NEW)
+        others = ["out/_SUCCESS", "out/k=new0/_SUCCESS.parquet"]
+        assert sorted(model.published()) == [*others, "out/k=new0/part-0", "out/k=new1/part-1"]
 
 
 def overtaking(model, contents, published, *, mid_copy=False):

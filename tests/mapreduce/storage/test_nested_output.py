@@ -1,0 +1,175 @@
+"""Outputs with folders in them, and Parquet's manifest, in each kind of place."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from mapreduce import Items, JobFailed, MapReduce, formats, mapreduce
+from mapreduce.formats import JsonLines, Text
+from mapreduce.storage import folder
+from tests.support.jobs import as_pair, failure, run
+from tests.support.programs import write
+from tests.support.s3 import serving
+from tests.support.store import fm, ls, put
+
+pytestmark = pytest.mark.usefixtures("work")
+
+
+class Disk:
+    url, put = "out", staticmethod(lambda name, text: write(f"out/{name}", text))
+
+    def names(self):
+        return {str(path.relative_to("out")) for path in Path("out").rglob("*")}
+
+
+class Mounted(Disk):
+    """A file system behind a URL that has real folders, as SFTP and HDFS do."""
+
+    @property
+    def url(self):
+        return f"local://{Path('out').absolute()}"
+
+
+class Store:
+    url, put = "store://out", staticmethod(lambda name, text: put(f"/out/{name}", text))
+
+    def names(self):
+        return {path.removeprefix("/out/").rstrip("/") for path in ls("-R", "/out")} - {"/out", ""}
+
+
+class Bucket:
+    url = "s3://bucket/out"
+
+    def __init__(self, s3):
+        self.s3 = s3
+
+    def put(self, name, text):
+        self.s3.put(f"out/{name}", text)
+
+    def names(self):
+        return {str(path) for key in self.s3.objects("out/") for path in (Path(key), *Path(key).parents[:-1])}
+
+
+@pytest.fixture(params=[Disk, Mounted, Store, Bucket])
+def place(request):
+    if request.param is Mounted:
+        pytest.importorskip("fsspec", reason="needs the s3 extra")
+    if request.param is not Bucket:
+        yield request.param()
+        return
+    with serving() as s3:
+        s3.backend.create_bucket("bucket", "us-east-1")
+        yield Bucket(s3)
+
+
+def job(days, out="out", kind=JsonLines, by="day"):
+    rows = Items([(None, {"day": day, "n": 1}) for day in days])
+    return MapReduce(rows, as_pair, None, out, writer=kind(key=None, partition_by=by), overwrite=True)
+
+
+def store(*arguments, **options):
+    return mapreduce(job(*arguments, **options), cluster="inline")
+
+
+def days(source, kind=JsonLines):
+    return [row["day"] for _, row in run(source, reader=kind())]
+
+
+def test_replacing_leaves_no_stale_folder_and_touches_no_file_of_the_users(place, capfd):
+    pytest.importorskip("pyarrow", reason="needs the parquet extra")
+    parquet = formats.Parquet
+    store(["1", "2", "3"], place.url, parquet)
+    assert "replacing an earlier" not in capfd.readouterr().err
+    place.put("day=1/.DS_Store", "the user's")
+    store(["3", "4"], place.url, parquet)
+    assert "replacing an earlier output" in capfd.readouterr().err
+    kept = {"_SUCCESS", "day=1", "day=1/.DS_Store"}
+    parts = {f"day={day}{name}" for day in "34" for name in ("", "/part-00000.parquet")}
+    assert place.names() == kept | parts | {"day=3/_SUCCESS.parquet"}
+    assert (days(place.url, parquet), days(f"{place.url}/day=4", parquet)) == (["3", "4"], ["4"])
+    store(["5"], place.url, by=None)
+    assert place.names() == kept | {"part-00000.jsonl"}
+    store(["6"], place.url)
+    place.put("day=6/notes.txt", "the user's")
+    with pytest.raises(JobFailed, match=r"it holds day=6/notes\.txt, which no job wrote"):
+        store(["7"], place.url)
+    place.put("day=6/part-00001.jsonl", "{}")
+    for source in (place.url, f"{place.url}/day=6"):
+        assert "day=6/part-00001.jsonl is not part of the output" in failure(source)
+
+
+def test_a_name_may_change_from_a_files_to_a_folders_and_back(place):
+    for name in ("a", "a/b", "a"):
+        shutil.rmtree("in", ignore_errors=True)
+        write(f"in/{name}", "x\n")
+        run("in", None, None, place.url, writer=Text(like_input=True), overwrite=True)
+        assert place.names() == {"_SUCCESS", "a", name}
+
+
+def test_one_job_writes_two_folders_in_the_store():
+    mapreduce([job([1], "store://a"), job([2], "store://b")], cluster="inline")
+    assert (days("store://a"), days("store://b")) == ([1], [2])
+    fm("mv", "/a", "/c")
+    assert days("store://c") == [1]
+
+
+def test_a_worker_that_sees_neither_of_two_folders_has_each_served(monkeypatch):
+    monkeypatch.setattr(folder.Folder, "_shared", lambda _: False)
+    mapreduce([job([1], "a"), job([2], "b")], cluster="inline")
+    assert (days("a"), days("b")) == ([1], [2])
+
+
+def test_partition_folders_are_written_on_every_engine(engine):
+    mapreduce(job(["007", None, "12"]), cluster=engine)
+    assert days("out") == ["007", "12", None]
+
+
+def test_a_missing_or_changed_part_is_noticed_at_any_depth():
+    store([1, 2])
+    shutil.rmtree("out/day=2")
+    assert "such as day=2/part-00000.jsonl" in failure("out")
+    assert days("out/day=1") == [1]
+    write("out/day=1/part-00000.jsonl", "{}\n")
+    assert "day=1/part-00000.jsonl has been changed" in failure("out/day=1")
+    with pytest.raises(JobFailed, match="has been changed since a job wrote it"):
+        store([3])
+
+
+def test_a_link_in_place_of_a_folder_is_not_followed():
+    store([1])
+    os.rename("out/day=1", "elsewhere")
+    os.symlink("../elsewhere", "out/day=1")
+    with pytest.raises(JobFailed, match="it holds day=1, which no job wrote"):
+        store([2])
+    assert os.listdir("elsewhere") == ["part-00000.jsonl"]
+
+
+@pytest.mark.parametrize("name", ["day=1", "day=1/part-00000.jsonl", "day=1/part-00000.jsonl/x"])
+def test_a_file_that_appears_in_the_way_of_a_part_is_kept(name):
+    def intrude(_, day):
+        write(f"out/{name}", "the user's")
+        return [(day, 0)]
+
+    writer = JsonLines(key="day", partition_by="day")
+    assert f"{name} has appeared" in failure(Items([1]), intrude, None, "out", writer=writer)
+    assert Path("out", name).read_text() == "the user's"
+
+
+def test_a_swap_that_fails_at_any_flush_is_finished_by_the_next_run(monkeypatch):
+    pytest.importorskip("pyarrow", reason="needs the parquet extra")
+    for flushes in range(6):
+        store([1, 2], kind=formats.Parquet)
+        left = iter(range(flushes))
+
+        def flush(path, left=left):
+            if next(left, None) is None:
+                raise OSError(5, "Input/output error")
+
+        with monkeypatch.context() as patch, pytest.raises(JobFailed, match="is incomplete"):
+            patch.setattr(folder, "flush_path", flush)
+            store([2, 3], kind=formats.Parquet)
+        assert "ZeroDivisionError" in failure(Items([1]), lambda *_: 1 / 0, None, "out", overwrite=True)
+        assert days("out", formats.Parquet) == [2, 3]
+        assert sorted(os.listdir("out")) == ["_SUCCESS", "day=2", "day=3"]
