@@ -17,8 +17,8 @@ _FOLDER = re.compile(r"(?<![^/])([\w%][\w %.-]*)=([^/]*)(?=/)")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # not 007, whose zeros would be lost
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 # Other characters than ASCII stay as they are, since Spark would decode their escapes as Latin-1.
-_UNSAFE_IN_VALUE = re.compile(rf"[^\w.\-\x80-\U0010ffff]|\.\Z|\A_(?=(?i:{_NULL[1:]})\Z)")
-_UNSAFE_IN_COLUMN = re.compile(r"[^\w.-]|\A[_.-]")  # pyarrow passes over a folder that begins with _
+_UNSAFE_IN_VALUE = rf"(?=[\0-\x7f])[^\w.-]|\.\Z|\A_(?=(?i:{_NULL[1:]})\Z)"
+_UNSAFE_IN_COLUMN = r"[^\w.-]|\A[_.-]"  # pyarrow passes over a folder that begins with _
 
 
 def partition_of(path: str) -> dict[str, str | None]:
@@ -92,5 +92,5 @@ def percent_encoded(text: str, errors: str = "surrogatepass") -> str:
     return "".join(f"%{byte:02X}" for byte in text.encode(errors=errors))
 
 
-def _escape(unsafe: re.Pattern[str], text: str) -> str:
-    return unsafe.sub(lambda match: percent_encoded(match[0]), text)
+def _escape(unsafe: str, text: str) -> str:
+    return re.sub(unsafe, lambda match: percent_encoded(match[0]), text)

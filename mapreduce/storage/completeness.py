@@ -5,7 +5,7 @@
 - With `_temporary` and no `_SUCCESS`, a job has begun to write it and has not finished.
 - With neither, it is a plain folder.
 
-A partition folder that is read by itself is judged by the manifest above it, for its own parts only.
+A partition folder is also judged by the manifest above it, even if it is read by itself.
 """
 
 import posixpath
@@ -57,14 +57,14 @@ class Tree(ABC):
     @abstractmethod
     def intact(self, path: str, part: Part, manifest: Manifest) -> bool: ...
 
-    def check(self, folder: str, listed: Collection[str], shown: Callable[[str], str] = str) -> None:
-        """Raises JobFailed unless it is complete. `listed` are all the folders that get this check."""
+    def check(self, folder: str, shown: Callable[[str], str]) -> None:
+        """Raises JobFailed unless it is complete."""
         self._check(folder, "", shown)
-        for above, within in _tables_above(folder):
-            if above in listed:
-                return
-            with suppress(PermissionError):  # One may be allowed to read a single partition.
-                self._check(above, within, shown)
+        with suppress(PermissionError):  # One may be allowed to read a single partition.
+            for above, within in _tables_above(folder):
+                if MANIFEST in self.names(folder):  # The nearest one speaks for it.
+                    return
+                self._check(folder := above, within, shown)
 
     def columns(self, path: str) -> tuple[FolderColumn, ...]:
         """What the job that wrote a file has recorded of its partition folders."""

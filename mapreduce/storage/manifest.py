@@ -97,7 +97,7 @@ def find_manifest(
     if (content := read(marker)) != b"":
         return content
     first = next(_filled_folders(folder, names), None)
-    if first is None or CARRIER not in names(first) or (first != folder and MANIFEST in names(first)):
+    if first is None or CARRIER not in names(first):
         return b""
     table = read(posixpath.join(first, CARRIER)) or b""
     if (content := read(marker)) != b"":  # A commit has begun meanwhile, and has not ended.
@@ -114,7 +114,9 @@ def _filled_folders(folder: str, names: Callable[[str], Collection[str]]) -> Ite
     entries = names(folder)
     if CARRIER not in entries:
         for name in sorted(filter(is_partition_folder, entries)):
-            yield from _filled_folders(posixpath.join(folder, name), names)
+            if MANIFEST in names(inner := posixpath.join(folder, name)):  # It is an output by itself.
+                continue
+            yield from _filled_folders(inner, names)
     if CARRIER in entries or any(not name.startswith(".") and "=" not in name for name in entries):
         yield folder
 

@@ -81,7 +81,7 @@ class LocalWalk(Tree):
     def check_folders(self) -> None:
         """Raises JobFailed if a folder that the files were taken from is incomplete."""
         for folder in self._to_check:
-            self.check(folder, self._to_check, lambda name: name or ".")
+            self.check(folder, lambda name: name or ".")
 
     def names(self, folder: str) -> list[str]:
         if folder not in self._to_check and folder not in self._others:

@@ -109,7 +109,7 @@ class RemoteWalk(Tree):
 
     def check_folders(self, url_of: Callable[[str], str]) -> None:
         """Raises JobFailed if a folder that the files were taken from is incomplete."""
-        self._objects.each(lambda folder: self.check(folder, self._to_check, url_of), sorted(self._to_check))
+        self._objects.each(lambda folder: self.check(folder, url_of), sorted(self._to_check))
 
     def names(self, folder: str) -> dict[str, ObjectInfo]:
         if folder not in self._by_name:

@@ -112,7 +112,7 @@ def _check_folders(tree: _StoreTree, pattern: str, files: list[File], whole: lis
                 folders[folder] = others | found[folder]
     tree.folders |= folders
     for folder in folders:
-        tree.check(folder, folders, url_of)
+        tree.check(folder, url_of)
 
 
 @contextmanager

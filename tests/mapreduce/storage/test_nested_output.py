@@ -137,6 +137,32 @@ def test_a_missing_or_changed_part_is_noticed_at_any_depth():
         store([3])
 
 
+def test_a_folder_that_is_added_counts_only_as_an_output_of_its_own():
+    store([1])
+    run(Items([(0, 0)]), as_pair, None, "out/day=2", writer=JsonLines())
+    assert days("out") == days("out/") == [1, 2]
+    os.remove("out/day=2/_SUCCESS")
+    assert "day=2/part-00000.jsonl is not part of the output" in failure("out")
+
+
+def test_another_programs_marker_does_not_take_the_manifest_of_an_output_below_it():
+    pytest.importorskip("pyarrow", reason="needs the parquet extra")
+    store(["1"], "out/run=1", formats.Parquet)
+    write("out/_SUCCESS", "")
+    assert days("out", formats.Parquet) == ["1"]
+
+
+def test_a_disk_that_ignores_case_gets_no_two_files_under_one_name():
+    def line(_, text):
+        os.makedirs("out/_TEMPORARY", exist_ok=True)  # which such a disk finds without being made
+        return [(text, None)]
+
+    write("in/a", "1\n"), write("in/A", "2\n")
+    if len(os.listdir("in")) < 2:
+        pytest.skip("needs a disk that can hold the input")
+    assert "cannot tell A from a" in failure("in", line, None, "out", writer=Text(like_input=True))
+
+
 def test_a_link_in_place_of_a_folder_is_not_followed():
     store([1])
     os.rename("out/day=1", "elsewhere")
