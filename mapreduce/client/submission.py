@@ -57,9 +57,7 @@ def start(
             display.say(warning)
         if engine.outlives_client and not builder.descriptor.in_memory:
             builder.storage.keep_scratch()
-        serve = FileServer(
-            builder.files, next(reversed(builder.descriptor.outputs), None), builder.storage.services
-        )
+        serve = FileServer(builder.files, builder.descriptor.outputs, builder.storage.services)
         debugger = None
         if options.pdb:
             from mapreduce.client.debugger import Debugger
