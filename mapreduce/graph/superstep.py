@@ -1,10 +1,11 @@
 """One superstep on one partition: its vertices stream past their messages."""
 
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from framework.errors import BlockLost, TaskError
 from framework.executor.context import TaskContext
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Broadcasts, Sweep, Vertex
@@ -13,7 +14,7 @@ from mapreduce.core.sorter import Sorter
 from mapreduce.errors import located
 from mapreduce.graph.edges import EdgeReader
 from mapreduce.graph.inbox import receive
-from mapreduce.graph.layout import RUNS, TOTALS, VERTICES, GraphSettings, own, own_frames, phase_of
+from mapreduce.graph.layout import EDGES, RUNS, TOTALS, VERTICES, GraphSettings, own, own_frames, phase_of
 from mapreduce.graph.outbox import Broadcaster, Outbox
 from mapreduce.graph.program import overrides
 from mapreduce.graph.totals import Aggregates, Totals
@@ -47,7 +48,12 @@ class Superstep:
             inbox = receive(task, graph, previous, last, sorter, budget_bytes)
             vertex = Vertex(number, last.vertices, edges, outbox, aggregates)
             sweep = Sweep(own_frames(task, previous, VERTICES), inbox, out, vertex, program.compute, combine)
-            self._run(sweep, vertex, list(map(sum, runs)), Broadcaster(task, graph), task)
+            try:
+                self._run(sweep, vertex, list(map(sum, runs)), Broadcaster(task, graph), task)
+            except TaskError:
+                with suppress(BlockLost):  # A debugger gets only the blocks that the task has fetched.
+                    task.fetch(graph, EDGES, own=True)
+                raise
         out.flush()
         outbox.finish()
         task.stats["spills"] += sorter.spills

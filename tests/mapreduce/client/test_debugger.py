@@ -65,13 +65,22 @@ def test_with_no_terminal_the_variables_are_shown_of_a_step_with_a_side_input(ca
 
 
 def test_a_superstep_after_a_checkpoint_can_be_debugged(capsys):
+    class Edges:
+        def __init__(self, vertex):
+            self.vertex = vertex
+
+        def __repr__(self):  # so that the debugger is the first to read them
+            return repr(list(self.vertex.edges))
+
     class Countdown(VertexProgram):
         def compute(self, vertex, messages):
+            edges = Edges(vertex)  # noqa: F841
             left = min(messages, default=4)
             vertex.send(vertex.id, left - 1)
             vertex.value = 1 / left
 
-    assert "  left = 0\n" in debugged(GraphJob(Items(["a b"]), Countdown(), checkpoint_every=2), capsys)
+    said = debugged(GraphJob(Items(["a b"]), Countdown(), checkpoint_every=2), capsys)
+    assert "  edges = ['b']\n  left = 0\n" in said
 
 
 def test_values_on_disk_can_still_be_read(capsys):
