@@ -41,11 +41,15 @@ class KeptTask(msgspec.Struct, frozen=True, order=True):
 
     @property
     def has_expired(self) -> bool:
-        return self.record.suffix == UNFINISHED and time.time() - self.used_at > KEEP_S
+        return has_expired(self.record, self.used_at)
 
     def remove(self) -> None:
         for path in (self.record, *self.files):
             path.unlink(missing_ok=True)
+
+
+def has_expired(record: Path, used_at: float) -> bool:
+    return record.suffix == UNFINISHED and time.time() - used_at > KEEP_S
 
 
 def settle(folder: Path, *, succeeded: bool) -> None:
@@ -118,7 +122,11 @@ def shared_bytes(run: Path) -> int:
 def trim(cache: Path, limit_bytes: int) -> None:
     """Evict what has expired, and then the tasks that were used longest ago."""
     runs, staying = runs_in(cache), set[Path]()
-    for task in sorted((task for run in runs for task in tasks_in(run)), reverse=True):
+    tasks = sorted((task for run in runs for task in tasks_in(run)), reverse=True)
+    # The job may have failed for want of room, and the next will need as much.
+    room_bytes = shutil.disk_usage(cache).free + sum(task.size_bytes for task in tasks)
+    limit_bytes = min(limit_bytes, room_bytes // 2)
+    for task in tasks:
         run = task.record.parent
         size_bytes = task.size_bytes + (0 if run in staying else shared_bytes(run))
         if task.has_expired or size_bytes > limit_bytes:

@@ -7,6 +7,7 @@ read here without being run, so the bundle of an earlier job can be compared wit
 import marshal
 import re
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -35,6 +36,7 @@ _INCIDENTAL_FIELDS = {
     "Checkpoint": {"stages"},
 }
 _INCIDENTAL_MEMBERS = {"__firstlineno__", "__slotnames__", "_cloudpickle_submodules"}
+_MANY = 16  # plain values, which are digested in one call
 _OURS = ("mapreduce", "framework", "cloudpickle", "dill")
 _SHELL_VARIABLE = re.compile(r"\$\{?(\w+)")
 
@@ -160,8 +162,11 @@ class _Walk:
             digest.update(obj)
         elif kind in (set, frozenset):  # Their order follows the hash seed.
             digest.update(b"".join(sorted(map(self.digest, obj))))
+        elif len(parts := list(self._parts(obj))) > _MANY and set(map(type, parts)) <= {str, *_ATOMS}:
+            self.names.strings.update(part for part in parts if type(part) is str)
+            digest.update(marshal.dumps(parts, 2))  # Later versions depend on reference counts.
         else:
-            for part in self._parts(obj):
+            for part in parts:
                 digest.update(self.digest(part))
         del self._open[id(obj)]
         self._known[id(obj)] = obj, digest.digest()
@@ -178,7 +183,7 @@ class _Walk:
                     self.names.variables.add(name.partition(".")[0])
                 return [f"{module}:{name}"]
             case dict():
-                return (part for item in obj.items() for part in item)
+                return chain.from_iterable(obj.items())
             case CodeType():
                 self.names.add(names_in(obj))
                 shape = obj.co_argcount, obj.co_posonlyargcount, obj.co_kwonlyargcount, obj.co_flags

@@ -7,7 +7,7 @@ import shutil
 from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
-from importlib import metadata
+from itertools import starmap
 from pathlib import Path
 
 import msgspec
@@ -42,8 +42,11 @@ def recall(wanted: KeptTask) -> str:
     """Returns nothing if the task now has the result that it would have made."""
     site, reasons = wanted.task.site, []
     index: _Index = site.kept.get(_Index) or site.kept.setdefault(_Index, _Index(site, wanted.keeping))
-    for path in index.by_inputs.get(wanted.inputs, ()):
+    for path in starmap(Path, index.by_inputs.get(wanted.inputs, ())):
         try:
+            if kept.has_expired(path, path.stat().st_mtime):
+                reasons.append("what was kept of it is over a week old")
+                continue
             record = Record.decode(path.read_bytes())
             if reason := index.run_of(path).objection(record, index.present, wanted):
                 reasons.append(sendable(reason))
@@ -110,6 +113,8 @@ class _Run:
 
     @cached_property
     def _modules_by_package(self) -> dict[str, set[str]]:
+        from importlib import metadata
+
         modules = defaultdict(set)
         for module, packages in metadata.packages_distributions().items():
             for package in packages:
@@ -131,16 +136,18 @@ class _Index:
 
     def __init__(self, site: Site, keeping: Keeping) -> None:
         self.present = _Run(keeping.snapshot or site.shared, site.kept[Machine])
-        self.by_inputs: defaultdict[str, list[Path]] = defaultdict(list)  # their records, the latest first
+        self.by_inputs: defaultdict[str, list[tuple[Path, str]]] = defaultdict(
+            list
+        )  # runs, and records there
         self.places: set[str] = set()
         self._runs: dict[Path, _Run] = {}
         with suppress(OSError):
-            records = [task for run in kept.runs_in(site.cache or Path()) for task in kept.tasks_in(run)]
-            for task in sorted(records, reverse=True):
-                if not task.has_expired:
-                    inputs, place, _ = task.record.stem.split("-")
-                    self.by_inputs[inputs].append(task.record)
-                    self.places.add(place)
+            for run in sorted(kept.runs_in(site.cache or Path()), key=os.path.getmtime, reverse=True):
+                for name in os.listdir(run):
+                    if name.endswith((kept.UNFINISHED, kept.CACHED)):
+                        inputs, place, _ = name.split("-")
+                        self.by_inputs[inputs].append((run, name))
+                        self.places.add(place)
 
     def run_of(self, record: Path) -> _Run:
         if (folder := record.parent) not in self._runs:

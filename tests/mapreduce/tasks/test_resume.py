@@ -12,6 +12,7 @@ import pytest
 
 from framework import kept
 from mapreduce import Items, JobFailed, Mapper, MapReduce, Reducer, Sorted, mapreduce
+from mapreduce.formats import Text
 from mapreduce.graph import Components, GraphJob
 from tests.support.jobs import add, words
 from tests.support.programs import command, python, rows, until, write
@@ -321,3 +322,20 @@ def test_clean_shows_and_frees_what_is_kept(home):
     assert "Nothing is kept here of job 12" in str(CliRunner().invoke(clean, ["12"]).exception)
     assert "of 1 run" in CliRunner().invoke(clean, [cached.id]).output and len(runs(home)) == 1
     assert "unfinished" in command("clean").stdout and runs(home) == []
+
+
+def test_a_task_that_wrote_both_parts_and_pieces_of_a_divided_file_is_reused():
+    def shout(_, line):
+        yield line.upper() if line != "last" else broken(), None
+
+    def job(**options):
+        return MapReduce("in", shout, None, "out", writer=Text(like_input=True), split_size=9, **options)
+
+    write("in/4", "piece one\npiece two\nlast\n")
+    fail(job())
+    result = resume(job(skip_bad_records=1))
+    assert result.stats["map_tasks_reused"] == result.stats["map_tasks"] - 1
+    assert [Path(f"out/{n}").read_text().split() for n in (1, 4)] == [
+        ["A", "B"],
+        ["PIECE", "ONE", "PIECE", "TWO"],
+    ]
