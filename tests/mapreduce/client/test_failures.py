@@ -166,3 +166,15 @@ def test_the_history_keeps_the_place_and_no_object():
     with pytest.raises(JobFailed) as caught:
         get_job(ended.view.id).wait()
     assert (*place_of(caught.value), caught.value.original) == ("in.txt", 2, None, None)
+
+
+def test_a_cluster_passes_the_exception_on_and_does_not_store_it(shared_cluster):
+    def tagged():
+        error = ValueError("plain")
+        error.tag = "tag" * 9
+        return error
+
+    assert failed(raising(tagged), shared_cluster.token).original.tag == "tag" * 9
+    stored = b"".join(path.read_bytes() for path in shared_cluster.home.rglob("journal*") if path.is_file())
+    assert b"ValueError: plain" in stored
+    assert b"ValueError\x94" not in stored  # as a pickle would name it

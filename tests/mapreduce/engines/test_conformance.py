@@ -185,7 +185,9 @@ def test_an_error_in_user_code_reads_the_same(other):
     for cluster in ("inline", other):
         with pytest.raises(JobFailed, match=r"(?s)in/a\.txt line 200.*ValueError: no good") as caught:
             mapreduce(MapReduce("in", fail, output_folder="out"), cluster)
-        messages.append(str(caught.value))
+        messages.append(
+            re.sub(r"\n\d+ finished tasks? .* kept.*", "", str(caught.value))
+        )  # Inline keeps none.
     assert messages[0] == messages[1]
     assert os.listdir() == ["in"]
     error = caught.value
