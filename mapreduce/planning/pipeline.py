@@ -13,7 +13,7 @@ from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.inputs import Divided, divide_files, divide_items, divide_step
 from mapreduce.planning.origin import name_of, origin_of
-from mapreduce.planning.outputs import writer_of
+from mapreduce.planning.outputs import is_like_input, writer_of
 from mapreduce.storage.output import Output
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.commit import CommitParts, Destination
@@ -61,6 +61,8 @@ class Pipeline:
         for step in steps:
             builder.step, builder.reuse.is_caching = names[step], step in cached
             writer_of(config := step.checked())  # A trial refuses a misplaced writer too.
+            if is_like_input(config) and not isinstance(step, MapReduce):
+                raise JobFailed("like_input=True is for a MapReduce with no reducer, not for a graph job.")
             is_written = step in ends or config.output_folder is not None
             if trial := builder.descriptor.trial:
                 trial.folders += [sendable(os.fspath(config.output_folder or ""))] * is_written

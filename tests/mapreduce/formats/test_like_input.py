@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from mapreduce import BatchMapper, Items, Mapper, MapReduce, TableMapper, formats, mapreduce
+from mapreduce import BatchMapper, Items, JobFailed, Mapper, MapReduce, TableMapper, formats, mapreduce
 from mapreduce.formats import Csv, JsonLines, Pickle, Text, WholeFile
+from mapreduce.graph import Components, GraphJob
 from tests.support.jobs import add, failure, run
 from tests.support.programs import write
 
@@ -71,6 +72,20 @@ def test_it_works_with_the_cache_and_when_a_later_step_reads_the_pairs():
     step = MapReduce("in", line, None, "kept", **options)
     kept, later = mapreduce([step, MapReduce(step, lambda *_: [(0, 1)], add)], cluster="inline")
     assert (outputs(kept, "kept"), list(later)) == (expected, [(0, 306)])
+
+
+def test_a_resumed_job_reuses_the_files_that_were_written():
+    expected = uneven_files()
+
+    def job(reducer):
+        step = MapReduce("in", line, None, "out", writer=Text(like_input=True), split_size=300)
+        return [step, MapReduce(step, None, reducer)]
+
+    with pytest.raises(JobFailed):
+        mapreduce(job(lambda *_: 1 / 0), cluster="local", slots=1)
+    result, _ = mapreduce(job(lambda *_: 1), cluster="local", slots=1, resume=True)
+    assert outputs(result) == expected
+    assert result.stats["tasks_reused"] >= 5
 
 
 def test_compressed_shards_stay_so_and_one_with_nothing_left_is_empty(engine):
@@ -149,6 +164,8 @@ def test_what_cannot_follow_its_input_is_refused_before_any_work():
     assert "must read files" in failure(Items([1]), line, None, "out", writer=writer)
     assert "must read files" in failure(MapReduce("in"), line, None, "out", writer=writer)
     assert "another input needs too" in failure({"in": line, "in/a": line}, None, None, "out", writer=writer)
+    with pytest.raises(JobFailed, match="not for a graph job"):
+        mapreduce(GraphJob("in", Components(), "out", writer=writer), cluster="inline")
     assert not os.path.exists("out")
     with pytest.raises(ValueError, match="Choose one"):
         Csv(like_input=True, partition_by="a")

@@ -199,3 +199,12 @@ def test_a_swap_that_fails_at_any_flush_is_finished_by_the_next_run(monkeypatch)
         assert "ZeroDivisionError" in failure(Items([1]), lambda *_: 1 / 0, None, "out", overwrite=True)
         assert days("out", formats.Parquet) == [2, 3]
         assert sorted(os.listdir("out")) == ["_SUCCESS", "day=2", "day=3"]
+
+
+def test_parts_with_no_extension_are_read_and_replaced():
+    writer = JsonLines(key="day")
+    writer.part_extension = ""
+    run(Items([(1, 0)]), as_pair, None, "out", writer=writer)
+    assert (Disk().names(), days("out")) == ({"_SUCCESS", "part-00000"}, [1])
+    run(Items([(2, 0)]), as_pair, None, "out", writer=JsonLines(key="day"))
+    assert Disk().names() == {"_SUCCESS", "part-00000.jsonl"}
