@@ -2,7 +2,7 @@
 
 import enum
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime
 from typing import Any
 
@@ -75,12 +75,11 @@ def cell_of(name: str, value: Any) -> Cell:
     )
 
 
-def folder_name(column: str, text: str | None, *, caseless: bool = False) -> str:
-    """`caseless` keeps it distinct on a disk that ignores case, or how an accent is encoded."""
+def folder_name(column: str, text: str | None, is_unclear: Callable[[str], bool]) -> str:
+    """`is_unclear` chooses more characters to escape."""
 
     def escaped(char: str) -> str:
-        plain = char.isprintable() and not (caseless and (char.isupper() or not char.isascii()))
-        return char if plain else percent_encoded(char)
+        return char if char.isprintable() and not is_unclear(char) else percent_encoded(char)
 
     # Every second piece is an escape already.
     pieces = re.split("(%..)", _escape(_UNSAFE_IN_VALUE, text or ""))

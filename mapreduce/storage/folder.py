@@ -40,6 +40,7 @@ class Folder(Output):
     path: Path
     durable: bool
     made: bool  # by this job, which then removes it if it fails
+    caseless: bool = False
 
     @property
     def staging(self) -> Path:
@@ -117,7 +118,8 @@ class Folder(Output):
                         f"Job failed: {part.name} was changed in {self.staging} before the commit."
                     )
             intent = self.intent(commit, present, list(_leaves(self.path)))
-            self._check_case(commit)
+            if self.caseless:
+                self._check_case(commit)
             *carried, marker = commit.manifest.files(commit.empty_table).values()
             files = {_CARRIER: carried[0]} if carried else {}
             for name, content in (files | {MANIFEST: marker, "intent": msgspec.json.encode(intent)}).items():
@@ -128,9 +130,10 @@ class Folder(Output):
             _roll_forward(self.path, self.staging, intent, durable=self.durable)
             return commit.manifest
 
+    def ignores_case(self) -> bool:
+        return self.caseless
+
     def _check_case(self, commit: Commit) -> None:
-        if not exists(self.path / STAGING.upper()):
-            return
         seen: dict[str, str] = {}
         for name in commit.paths():
             if (other := seen.setdefault(folded(name), name)) != name:
@@ -174,9 +177,8 @@ def open_folder(request: OutputRequest, path: Path) -> Folder:
             present = _read_manifest(path)
             request.check_replaceable(_leaves(path), present, lambda part: _unchanged(path, part))
             replaces = present.job if present else None
-            folder = Folder(
-                request.folder, request.job, request.origin, replaces, path, request.durable, bool(made)
-            )
+            settings = request.durable, bool(made), _ignores_case(path)
+            folder = Folder(request.folder, request.job, request.origin, replaces, path, *settings)
             folder.staging.mkdir()
         for new in made:
             with suppress(PermissionError):  # a folder may be writable and not readable
@@ -184,6 +186,10 @@ def open_folder(request: OutputRequest, path: Path) -> Folder:
     except OSError as error:
         raise JobFailed(f"{refusal} {error.strerror}.") from None
     return folder
+
+
+def _ignores_case(path: Path) -> bool:
+    return exists(path / STAGING.upper())
 
 
 @contextmanager

@@ -131,6 +131,10 @@ class Output(ABC):
     @abstractmethod
     def path_of(self, part: Part) -> str: ...
 
+    def ignores_case(self) -> bool:
+        """Whether names that are equal once `folded` would be one file there."""
+        return False
+
     def check_turn(self, present: Manifest | None) -> None:
         """A commit replaces only the run that it saw at submission."""
         if present and present.job != self.replaces:

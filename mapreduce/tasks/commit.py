@@ -83,7 +83,7 @@ def _prepare(output: Output, stages: tuple[str, ...], task: TaskContext) -> Comm
         stats["escaped_cells"] = escaped_cells
     if any(part.table is not None for part in staged):
         staged, empty_table = as_one_table(staged, output, task)
-    paths, partition_by, long_values = names_of(staged)
+    paths, partition_by, long_values = names_of(staged, ignores_case=output.ignores_case())
     if long_values:
         stats["long_values"] = len(long_values)
     stats["output_bytes"] = sum(part.size_bytes for part in staged)

@@ -31,11 +31,11 @@ def in_order(staged: Sequence[Staged]) -> list[Staged]:
     return sorted(staged, key=rank)
 
 
-def names_of(staged: Sequence[Staged]) -> Names:
+def names_of(staged: Sequence[Staged], *, ignores_case: bool) -> Names:
     labels = list(dict.fromkeys(part.label for part in staged))
     files = dict(zip(labels, part_names(labels), strict=True))
     cells = list(dict.fromkeys(cell for part in staged for cell in part.folder))
-    whole = dict(zip(cells, _folder_names(cells), strict=True))
+    whole = dict(zip(cells, _folder_names(cells, ignores_case), strict=True))
     folders = {cell: _shortened(name) for cell, name in whole.items()}
     paths = [
         part.path or "/".join([*(folders[cell] for cell in part.folder), files[part.label] + part.extension])
@@ -62,13 +62,19 @@ def _escaped(label: bytes) -> str:
     return "".join(char if char.isalnum() or char in " _-" else percent_encoded(char) for char in text)
 
 
-def _folder_names(cells: list[Cell]) -> list[str]:
+def _folder_names(cells: list[Cell], ignores_case: bool) -> list[str]:
+    """Values that differ only in case or in how an accent is encoded get escapes, which keep them apart."""
     alike = Counter((column, folded(text)) for column, _, text in cells if text)
 
-    def is_mistakable(column: str, text: str | None) -> bool:
-        return bool(text and alike[column, folded(text)] > 1 and folded(text) != text)
+    def is_unclear(char: str) -> bool:
+        # Spark misreads an escape of any other character than ASCII, so only a disk that needs it gets one.
+        return char.isupper() if char.isascii() else ignores_case
 
-    return [folder_name(column, text, caseless=is_mistakable(column, text)) for column, _, text in cells]
+    def name(column: str, text: str | None) -> str:
+        is_mistakable = text and alike[column, folded(text)] > 1 and folded(text) != text
+        return folder_name(column, text, is_unclear if is_mistakable else lambda _: False)
+
+    return [name(column, text) for column, _, text in cells]
 
 
 def _shortened(name: str) -> str:

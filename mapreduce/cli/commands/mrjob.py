@@ -21,7 +21,9 @@ def mrjob(script: str, arguments: tuple[str, ...]) -> None:
         raise
     except JobFailed as error:  # Its advice is for our own API.
         message = (
-            str(error).replace(f"\n{SKIP_HINT}", "").replace("in setup()", "in mapper_init() or reducer_init()")
+            str(error)
+            .replace(f"\n{SKIP_HINT}", "")
+            .replace("in setup()", "in mapper_init() or reducer_init()")
         )
         raise JobFailed(message.rstrip()) from None
     except Exception as error:

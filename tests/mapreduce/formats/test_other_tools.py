@@ -10,7 +10,7 @@ from tests.support.programs import write
 
 pytestmark = pytest.mark.usefixtures("work")
 
-CITIES = ["a/b", "..", "=", "%41", "New York", "Orlando", "ORLANDO", "Zürich", "東京"]
+CITIES = ["a/b", "..", "=", "%41", "New York", "Orlando", "ORLANDO", "Zürich", "ZÜRICH", "東京"]
 ROWS = [{"n": n, "note": n or None, "year": 2025 + n % 2, "city": city} for n, city in enumerate(CITIES)]
 
 

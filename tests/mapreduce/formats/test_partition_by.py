@@ -74,7 +74,8 @@ def test_rows_go_to_hive_folders_in_their_order_without_those_columns():
     assert json.loads(Path("out/_SUCCESS").read_text())["partition_by"] == {"day": "str", "hour": "int"}
 
 
-def test_any_text_is_a_safe_name_and_comes_back(kind):
+def test_any_text_is_a_safe_name_and_comes_back(kind, monkeypatch):
+    monkeypatch.setattr("mapreduce.storage.folder._ignores_case", lambda _: True)
     rows = [{"n": str(n), "_a/b": text} for n, text in enumerate(TEXTS)]
     result = store(rows, kind(key=None, partition_by="_a/b"))
     assert sorted(read("out", kind()), key=lambda row: int(row["n"])) == rows

@@ -152,15 +152,12 @@ def test_another_programs_marker_does_not_take_the_manifest_of_an_output_below_i
     assert days("out", formats.Parquet) == ["1"]
 
 
-def test_a_disk_that_ignores_case_gets_no_two_files_under_one_name():
-    def line(_, text):
-        os.makedirs("out/_TEMPORARY", exist_ok=True)  # which such a disk finds without being made
-        return [(text, None)]
-
+def test_a_disk_that_ignores_case_gets_no_two_files_under_one_name(monkeypatch):
+    monkeypatch.setattr(folder, "_ignores_case", lambda _: True)
     write("in/a", "1\n"), write("in/A", "2\n")
     if len(os.listdir("in")) < 2:
         pytest.skip("needs a disk that can hold the input")
-    assert "cannot tell A from a" in failure("in", line, None, "out", writer=Text(like_input=True))
+    assert "cannot tell A from a" in failure("in", None, None, "out", writer=Text(like_input=True))
 
 
 def test_a_link_in_place_of_a_folder_is_not_followed():
