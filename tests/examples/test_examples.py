@@ -82,7 +82,8 @@ def test_the_join_keeps_an_order_whose_customer_is_unknown():
     write("shop/customers.csv", 'customer,name\nc1,"Ash, Ltd"\nc2,Birch\nc3,Cedar\n')
     run("join", "shop")
     assert parts("out") == {
-        "part-00000.csv": b'customer,name,order,amount\nc1,"Ash, Ltd",2,7\nc2,Birch,1,5\nc2,Birch,4,2\nc9,,3,1\n'
+        "part-00000.csv": b"customer,name,order,amount\n"
+        b'c1,"Ash, Ltd",2,7\nc2,Birch,1,5\nc2,Birch,4,2\nc9,,3,1\n'
     }
 
 
