@@ -84,7 +84,8 @@ def is_private(cache: Path) -> bool:
 
 
 def runs_in(cache: Path) -> list[Path]:
-    return [path for path in cache.iterdir() if _is_run(path.name)] if is_private(cache) else []
+    names = os.listdir(cache) if is_private(cache) else []
+    return [cache / name for name in names if _is_run(name) and is_private(cache / name)]
 
 
 def _is_run(name: str) -> bool:

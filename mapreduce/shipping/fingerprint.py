@@ -65,7 +65,7 @@ class Fingerprinter:
         page, place = divmod(body, self._bundle.bodies_a_page)
         objects, named = self._page(page)
         item_classes = objects[min(self._bundle.bodies_a_page, bodies - body + place) :]
-        digests[Facet("its code or options")] = walk.digest((objects[place], item_classes))
+        digests[Facet("its code or options")] = walk.digest((objects[place], frozenset(item_classes)))
         digests[Facet("an earlier step")] = walk.digest([self._body(index) for index in earlier])
         digests[Facet("Python's -O")] = walk.digest(self._bundle.optimize)
         digests[Facet("the program's imports")] = walk.digest(self._bundle.imports)

@@ -19,7 +19,7 @@ from xxhash import xxh3_64_digest, xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_12
 from framework import kept
 from framework.blocks import locate
 from framework.errors import BlockLost, TaskError
-from framework.executor.context import TaskContext
+from framework.executor.context import Site, TaskContext
 from framework.plan import Continue, Finish, Metrics
 from framework.release import RELEASE
 from mapreduce.shipping.generators import STREAMS
@@ -63,17 +63,16 @@ class Machine(msgspec.Struct, frozen=True):
     """What tasks had from their worker."""
 
     release: str
-    packages: list[str]  # names and versions
+    packages: dict[bytes, int]  # when each was installed, by its name and version
     environment: dict[bytes, int]  # digests of the values
 
     @staticmethod
-    def here() -> "Machine":
-        packages = []
-        for folder in sys.path:
-            with suppress(OSError):
-                names = os.listdir(folder) if folder.endswith("-packages") else ()
-                packages += [os.fsencode(name).decode("ascii", "ignore") for name in names if "-info" in name]
-        environment = {name: xxh3_64_intdigest(value) for name, value in os.environb.items()}
+    def of(site: Site) -> "Machine":
+        packages = {}
+        for folder in (os.fsencode(entry) for entry in sys.path if entry.endswith("-packages")):
+            with suppress(OSError), os.scandir(folder) as entries:
+                packages |= {e.name: e.stat().st_mtime_ns for e in entries if e.name.endswith(b"-info")}
+        environment = {name: xxh3_64_intdigest(value) for name, value in site.kept[Machine].items()}
         return Machine(f"{RELEASE} on Python {sys.version.split()[0]}", packages, environment)
 
 
@@ -120,7 +119,7 @@ class KeptTask:
         self.inputs = xxh3_128_hexdigest(msgspec.msgpack.encode((own, sorted(sources), counters)))
         self.place = xxh3_64_hexdigest(f"{keeping.identity} {attempt.stage} {attempt.task}".encode())
         if Machine not in task.site.kept:  # before any of the user's code can change the environment
-            task.site.kept[Machine] = Machine.here()
+            task.site.kept[Machine] = dict(os.environb)
 
     def run(self, *, seeded: bool) -> Continue | Finish | None:
         """`seeded` says that the program has set the state of a library's global generator."""
@@ -186,7 +185,7 @@ class KeptTask:
         with suppress(FileExistsError):  # Another task was first.
             folder.mkdir(mode=0o700)
             (folder / CODE).write_bytes(keeping.snapshot or site.shared)
-            (folder / MACHINE).write_bytes(msgspec.msgpack.encode(site.kept[Machine]))
+            (folder / MACHINE).write_bytes(msgspec.msgpack.encode(Machine.of(site)))
             caches = any(body.is_cached for body in keeping.bodies)
             job = keeping.identity, self.task.attempt.job, keeping.name, keeping.slots
             about = kept.About(*job, os.fsencode(site.cache or ""), cache_size_bytes(), caches)

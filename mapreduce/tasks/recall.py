@@ -104,9 +104,9 @@ class _Run:
         for name in sorted({name for name, _ in then.environment.items() ^ now.environment.items()}):
             if (text := os.fsdecode(name)) in new.strings and not text.startswith(("_", "MAPREDUCE_")):
                 return f"the variable {text} changed"
-        for package in sorted(set(then.packages) - set(now.packages)):
+        for package in sorted(os.fsdecode(name) for name, _ in then.packages.items() - now.packages.items()):
             if present.may_provide(package, record.imported):
-                return f"the package {package.rpartition('.')[0]} is no longer installed"
+                return f"the package {package.rpartition('.')[0]} was removed or installed anew"
         if wanted.is_cached and record.may_have_drawn:
             return "it draws from a global random generator"
         return ""
@@ -135,7 +135,7 @@ class _Index:
     """The tasks that this machine has kept. A task process makes it once."""
 
     def __init__(self, site: Site, keeping: Keeping) -> None:
-        self.present = _Run(keeping.snapshot or site.shared, site.kept[Machine])
+        self.present = _Run(keeping.snapshot or site.shared, Machine.of(site))
         self.by_inputs: defaultdict[str, list[tuple[Path, str]]] = defaultdict(
             list
         )  # runs, and records there

@@ -167,7 +167,7 @@ def rewrite_in_disguise(path):
         (lambda _: rewrite_in_disguise("in/1"), "its input has changed", ("e", 1)),
         (lambda _: write("factor", "2"), "the side file factor changed", ("d", 2)),
         (lambda patch: patch.setenv("TEST_FACTOR", "3"), "the variable TEST_FACTOR changed", ("d", 3)),
-        (lambda _: os.rename("site-packages/m-1.dist-info", "m"), "the package m-1 is no longer", ("d", 1)),
+        (lambda _: os.utime("site-packages/m-1.dist-info", (1, 1)), "the package m-1 was removed", ("d", 1)),
     ],
     ids=["input", "side file", "variable", "package"],
 )
