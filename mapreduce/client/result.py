@@ -11,6 +11,7 @@ from framework.views import JobView, StageView
 from mapreduce.sizes import count_of
 
 SHOWN_ROWS = 10
+_IN_ANY_STEP = ("map", "partition", "reduce", "copy", "write")
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,10 @@ class Status(str):
 
 
 def title_of(stage: StageView) -> str:
-    return f"{stage.step}: {stage.name}" if stage.step else stage.name
+    """The step's name says more than the number that keeps two steps' stages apart."""
+    kind, _, number = stage.name.rpartition(" ")
+    name = kind if number.isdigit() and kind in _IN_ANY_STEP else stage.name
+    return f"{stage.step}: {name}" if stage.step else stage.name
 
 
 def first_pairs(result: Result) -> list[tuple[str, str]]:
