@@ -68,7 +68,7 @@ class Machine(msgspec.Struct, frozen=True):
 
     @staticmethod
     def of(site: Site) -> "Machine":
-        packages = {}
+        packages: dict[bytes, int] = {}
         for folder in (os.fsencode(entry) for entry in sys.path if entry.endswith("-packages")):
             with suppress(OSError), os.scandir(folder) as entries:
                 packages |= {e.name: e.stat().st_mtime_ns for e in entries if e.name.endswith(b"-info")}
