@@ -47,7 +47,7 @@ class SortJob:
         builder.preload = ["mapreduce.shell.sort_tasks", "mapreduce.tasks.commit"]
         reducer = None if self.reducer is None else prepare(self.reducer, self.send, builder)
         files = [file for name in self.inputs for file in _list(name, builder)]
-        input_bytes, slots = weight(files), builder.engine.slots()
+        input_bytes, slots = weight(files), builder.reuse.slots
         partitions = self.partitions or self._default_partitions(input_bytes)
         budget_bytes = self._budget_bytes(builder.engine)
         held_bytes = budget_bytes // 3  # As records, so much text still fits in a map task's writer.

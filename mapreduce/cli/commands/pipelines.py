@@ -6,8 +6,14 @@ import click
 
 from mapreduce import mapreduce
 from mapreduce.cli import lookup
+from mapreduce.options import RunOptions
 
 _INPUT_HELP = "Repeats. /x is in the store; ./x, file:// and s3:// are outside it."
+
+
+def _say(line: str) -> None:
+    if not RunOptions.of().quiet:
+        click.echo(line, err=True)
 
 
 @click.command("map")
@@ -44,7 +50,7 @@ def map_files(
         raise click.UsageError("Put the pipeline in quotes, and each pattern after -i too.")
     steps = parse(pipeline[0])
     for number, step in enumerate(steps, 1):
-        click.echo(f"Stage {number}, {step}", err=True)
+        _say(f"Stage {number}, {step}")
 
     def run(patterns: Sequence[str], only: Collection[str] | None = None) -> None:
         nonlocal force
@@ -58,7 +64,7 @@ def map_files(
         return
     from mapreduce.shell.watcher import follow, poll
 
-    click.echo(f"Watching {' '.join(inputs)}. Ctrl-C stops.", err=True)
+    _say(f"Watching {' '.join(inputs)}. Ctrl-C stops.")
     follow(poll(inputs, lookup.named_token(None)), run, all_each_time=any(step.reduces for step in steps))
 
 

@@ -294,3 +294,9 @@ def test_filemaps_forms_of_command(run, fm, work):
     assert fm("map", "-i", "/etext/*/*", "cat", check=False).status
     fm("store", "in/a", "/etext/more/")
     assert fm("ls", "/etext/*/*").out == b"/etext/more/a\n"
+
+
+def test_a_quiet_job_does_not_show_its_stages(run, monkeypatch):
+    assert "Stage 1" in run("cat").err
+    monkeypatch.setenv("MAPREDUCE_QUIET", "1")
+    assert run("cat").err == ""
