@@ -56,7 +56,12 @@ class Command:
                 scratch=workplace.root,
                 may_fail=self.may_fail,
             ) as pipe:
-                yield from pipe.run(chunks)
+                yield from map(_with_line_feeds, pipe.run(chunks))
+
+
+def _with_line_feeds(text: bytes) -> bytes:
+    """For Hadoop, CRLF and a lone CR end a line too."""
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
 def _of_task(kind: str, number: int, task: TaskContext) -> Properties:
@@ -93,13 +98,9 @@ class Mapper:
 
     def _read(self, split: Split, task: TaskContext) -> Chunks:
         task.stats["input_bytes"] += split.end - split.start
-        chunks = map(self.input_cut.cutter().rejoin, read_lines(split, CHUNK_BYTES, task))
-        for number, text in enumerate(chunks):
-            if not (number or split.start) and (b"\r" in text or text.startswith(BOM_UTF8)):
-                task.notes.append(
-                    f"{split.file.name} has carriage returns or a byte order mark. "
-                    "The mapper gets them, where Hadoop would take them out."
-                )
+        rejoin = self.input_cut.cutter().rejoin
+        for number, read in enumerate(read_lines(split, CHUNK_BYTES, task)):
+            text = rejoin(_with_line_feeds(read if number or split.start else read.removeprefix(BOM_UTF8)))
             task.stats["records_read"] += count_line_feeds(text)
             yield text
 

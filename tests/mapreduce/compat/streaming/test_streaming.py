@@ -70,17 +70,16 @@ def test_there_is_one_reducer_unless_more_are_asked_for_and_an_idle_one_writes_n
 
 @pytest.mark.parametrize("options", [("-reducer", "NONE"), ("-reducer", "cat"), ("-combiner", "cat")])
 def test_bytes_pass_unchanged_and_values_keep_their_order(streaming, options):
-    lines = [b"", b"\0\t2", b"\0\t1", b"\1", b"a", b"a\t", b"a\t\xff\t\r", b"a\0", b"a b"]
+    lines = [b"", b"\0\t2", b"\0\t1", b"\1", b"a", b"a\t", b"a\t\xff\t", b"a\0", b"a b"]
     lines += [b"k\t%d" % number for number in range(100_000)]
     write("in/$(x) b'c", b"\n".join([*lines, b"\xff"]))
     assert streaming("-mapper", "cat", *options) == [b"\n".join([*lines, b"\xff\n"])]
 
 
-@pytest.mark.parametrize(("text", "noted"), [(b"a\r\n", True), (b"\xef\xbb\xbfa\n", True), (b"a\n", False)])
-def test_input_that_hadoop_would_change_is_pointed_out(fm, text, noted):
-    write("a.txt", text)
-    assert ("a.txt has carriage returns" in fm("streaming", "-input", "a.txt", "-output", "out").err) == noted
-    assert Path("out/part-00000").read_bytes() == text
+@pytest.mark.parametrize("text", [b"a\r\nb\r\n", b"\xef\xbb\xbfa\nb", b"a\rb\r"])
+def test_line_ends_and_a_byte_order_mark_are_taken_out_as_by_hadoop(streaming, text):
+    write("in/a.txt", text)
+    assert streaming("-mapper", r"sed 's/$/!\r/'", "-reducer", "sed s/$/?/") == [b"a!?\nb!?\n"]
 
 
 def test_with_no_reducers_each_split_has_a_part_and_knows_its_place(streaming):
