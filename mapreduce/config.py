@@ -151,7 +151,7 @@ class Step:
 
 @dataclass(eq=False)
 class MapReduce(Step):
-    """A job, or a step of one. docs/api.md describes each field."""
+    """A job, or a step of one. docs/reference/api.md describes each field."""
 
     input: (
         PathLike | Iterable[PathLike] | Items | Step | Mapping[Any, Mapper | Callable[[Any, Any], Any] | None]

@@ -1,6 +1,6 @@
 """Reducers that run in the compiled core, and fold a key's values as the mapper emits them.
 
-docs/reducers.md describes them.
+docs/reference/reducers.md describes them.
 """
 
 from __future__ import annotations

@@ -1,4 +1,5 @@
-# Keys as bytes. Equal keys have one form, and forms compare in key order. docs/encoding.md has the format.
+# Keys as bytes. Equal keys have one form, and forms compare in key order.
+# docs/reference/encoding.md has the format.
 #
 # A key is plain if its form gives it back: None, an int, a str, bytes, or a tuple of those. Any other key
 # travels beside its form, as a value.

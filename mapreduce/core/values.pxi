@@ -1,5 +1,5 @@
 # Values as bytes: a tag for each built-in type, a layout for simple objects, and pickle for all the rest.
-# docs/encoding.md has the format.
+# docs/reference/encoding.md has the format.
 
 cdef enum:
     VALUE_NONE, VALUE_FALSE, VALUE_TRUE, VALUE_INT, VALUE_FLOAT, VALUE_STR, VALUE_BYTES

@@ -1,4 +1,4 @@
-"""Graph jobs: a vertex program, run in supersteps as in Pregel. docs/graph.md is the manual."""
+"""Graph jobs: a vertex program, run in supersteps as in Pregel. docs/reference/graph.md is the manual."""
 
 from mapreduce.core.native import Vertex
 from mapreduce.graph.algorithms import Components, PageRank, ShortestPaths

@@ -14,7 +14,7 @@ from mapreduce.planning.callables import is_async
 
 @dataclass(eq=False)
 class GraphJob(Step):
-    """docs/graph.md describes each field."""
+    """docs/reference/graph.md describes each field."""
 
     input: Any
     program: VertexProgram

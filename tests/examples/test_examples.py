@@ -135,7 +135,7 @@ def test_a_session_ends_after_thirty_idle_minutes():
 def test_sales_statistics_are_those_that_the_manual_shows():
     pytest.importorskip("polars")
     pytest.importorskip("pyarrow")
-    manual = (ROOT / "docs" / "tables.md").read_text()
+    manual = (ROOT / "docs/reference/tables.md").read_text()
     sales, printed = (manual.partition(f"```{kind}\n")[2].partition("```")[0] for kind in ("csv", "json"))
     write("sales.csv", sales)
     run("sales_statistics", "sales.csv")

@@ -120,6 +120,23 @@ def _lines(text: bytes, options: int) -> None:
     assert set(found) <= set(lines) if options & 4 else sorted(found) == sorted(lines)
 
 
+def _streaming(text: bytes, options: int) -> None:
+    separator = [b"\t", b",", b"::"][options % 3]
+    part = 1 + (options >> 2 & 1), 1 + (options >> 3 & 1), options >> 4 & 3, options & 3
+    parts = [(*part, bool(options & 64), bool(options & 128))]
+    cutter = native.KeyCutter(separator, 1 + (options >> 1 & 1), separator)
+    codec, writer, table = (
+        native.StreamingCodec(cutter, separator, parts, parts),
+        native.Writer(3, 0),
+        native.Table(),
+    )
+    codec.encode(text, writer)
+    for _, frame in writer.take(everything=True):
+        table.add(frame)
+    found = b"".join(codec.decode(table.in_order(), 64)).split(b"\n")[:-1]
+    assert sorted(found) == sorted(text.removesuffix(b"\n").split(b"\n") if text else [])
+
+
 def _fields(text: bytes, options: int) -> None:
     fields = native.Fields(1 + options % 3, options >> 2 & 3 or None, [None, b",", b"::"][(options >> 4) % 3])
     writer = native.Writer(2, 0)
@@ -192,6 +209,7 @@ DECODERS = [
     _merge,
     _line_records,
     _lines,
+    _streaming,
     _fields,
     _broadcasts,
     _vertices,

@@ -1,4 +1,4 @@
-"""The core writes and reads the bytes that docs/encoding.md shows. The vectors are taken from that page."""
+"""The core writes and reads the bytes that docs/reference/encoding.md shows, which are read from it."""
 
 import random
 import re
@@ -17,7 +17,7 @@ from mapreduce.core import native
 from mapreduce.core.forms import Kind
 from tests.support.programs import ROOT
 
-PAGE = (ROOT / "docs/encoding.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/reference/encoding.md").read_text(encoding="utf-8")
 
 
 @dataclass(frozen=True)

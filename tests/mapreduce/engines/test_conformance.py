@@ -21,7 +21,7 @@ from tests.support.programs import parts, rows, write
 WORDS = random.Random(0).choices([f"wörd{number}" for number in range(200)], k=3000)
 
 
-@pytest.fixture(params=["local", "cluster", "ssh", "dask"])
+@pytest.fixture(params=["local", "cluster", "ssh", pytest.param("dask", marks=pytest.mark.peers)])
 def other(request):
     """A value for `cluster=`."""
     match request.param:

@@ -14,6 +14,7 @@ from tests.support.cluster import ended
 from tests.support.programs import ROOT, command, parts, python, rows, until, write
 from tests.support.s3 import serving
 
+pytestmark = pytest.mark.peers
 COUNTS = sorted((f"w{number}", "20") for number in range(10))
 
 

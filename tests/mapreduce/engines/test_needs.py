@@ -122,6 +122,7 @@ def test_over_ssh(sshd):
         mapreduce(model(needs={"licence": 1}), cluster="ssh://one")
 
 
+@pytest.mark.peers
 def test_on_dask_needs_are_its_resources(dask, capfd):
     dask.add_workers(threads=2)
     job = submit(model(needs={"gpu": 1}), cluster=dask.url)

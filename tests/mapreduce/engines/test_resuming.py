@@ -6,7 +6,7 @@ from mapreduce import JobFailed, MapReduce, mapreduce
 from tests.support.programs import rows, until, write
 
 
-@pytest.fixture(params=["ssh", "dask"])
+@pytest.fixture(params=["ssh", pytest.param("dask", marks=pytest.mark.peers)])
 def remote(request):
     """A value for `cluster=`, and the folder that holds its workers' home."""
     if request.param == "ssh":

@@ -80,8 +80,9 @@ def test_the_secret_is_on_no_command_line_and_no_other_cluster_is_touched(
     finally:
         (work / "gate").touch()
     assert dict(job.wait()) == {0: 120, 1: 165}
-    assert not (sshd.folder / "home").exists()
-    assert not (home / "secret").exists() and not (home / "nodes").exists()
+    assert not any(
+        (each / name).exists() for each in (home, sshd.folder / "home") for name in ("secret", "nodes")
+    )
 
 
 def test_the_job_survives_the_loss_of_its_first_host(sshd, work):

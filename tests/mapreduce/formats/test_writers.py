@@ -124,7 +124,7 @@ def test_a_writer_of_one_s_own_is_a_small_subclass(work):
 
 
 def test_the_manual_s_own_format_works_and_the_cache_sees_its_layout(work):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/formats.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/formats.md").read_text(), re.DOTALL)
     program = """
         from mapreduce import Items, MapReduce, mapreduce
         mapreduce(MapReduce(Items([0.5]), output_folder="out", writer=Readings(compression="gzip")))

@@ -13,7 +13,7 @@ from mapreduce.reducers import Aggregate, Count, Distinct, Max, Mean, Sum, Top
 from tests.support.jobs import add, as_pair, collect, failure, group, run, words
 from tests.support.programs import python, write
 
-MANUAL = Path(__file__).parents[3] / "docs" / "reducers.md"
+MANUAL = Path(__file__).parents[3] / "docs/reference/reducers.md"
 PAIRS = [("b", 1), ("ab", 5), ("b", 2), ("aa", 4)]
 
 

@@ -1,4 +1,4 @@
-"""What docs/reducers.md says of each type of value, and of those that are refused."""
+"""What docs/reference/reducers.md says of each type of value, and of those that are refused."""
 
 import math
 from collections import namedtuple
