@@ -29,7 +29,8 @@ def buckets(text, ids):
     """Exact copies have a bucket of their own, so only the first needs its MinHash."""
     words = np.fromiter(map(crc32, text.encode().split(b" ")), np.uint32)
     bands = (FACTORS * (words[:-2] * 961 + words[1:-1] * 31 + words[2:])).min(axis=2)
-    return [(band.tobytes(), ids[0]) for band in bands] + [(ids[0], each) for each in ids]
+    own = [(ids[0], each) for each in ids] if len(ids) > 1 else []
+    return own + [(band.tobytes(), ids[0]) for band in bands]
 
 
 def edges(_, ids):

@@ -15,7 +15,7 @@ from mapreduce.graph.superstep import Superstep
 from mapreduce.planning.builder import StageBody
 from mapreduce.planning.demands import StepDemands
 from mapreduce.planning.pipeline import Kept, Pipeline
-from mapreduce.planning.splits import combined_partitions, default_partitions
+from mapreduce.planning.splits import default_partitions, found_partitions
 from mapreduce.tasks.bodies import Gather, Hashing, MapTask
 from mapreduce.tasks.parts import Parts
 from mapreduce.tasks.sinks import InOrder, Shuffle, Sink
@@ -32,8 +32,7 @@ class PlannedGraph:
         self._mapper = Parsing(job.program, of_pairs=isinstance(source, Step))
         self._inputs = pipeline.divide(config, source, self._mapper)
         self._input_bytes, self._allowance = pipeline.input_bytes(self._inputs), pipeline.allowance(config)
-        # A step's edges are seldom as large as the files that they were found in.
-        by_size = combined_partitions if isinstance(source, Step) else default_partitions
+        by_size = found_partitions if isinstance(source, Step) else default_partitions
         partitions, side_files = job.partitions or by_size(self._input_bytes), pipeline.side_files(config)
         self._settings = GraphSettings(job.program, partitions, builder.budget_bytes(job.memory), side_files)
         demands = StepDemands(config, f"step {self._allowance.step}", builder.engine)

@@ -48,6 +48,11 @@ def combined_partitions(input_bytes: int) -> int:
     return max(min(16, default_partitions(input_bytes)), default_partitions(input_bytes // 8))
 
 
+def found_partitions(input_bytes: int) -> int:
+    """A graph that a step finds is seldom as large as the files, and each superstep pays for each part."""
+    return max(min(8, default_partitions(input_bytes)), default_partitions(input_bytes // 32))
+
+
 def default_split_bytes(input_bytes: int, slots: int) -> int:
     """Several tasks for each slot however small the input, since the mapper may be slow."""
     rounds = max(TASKS_PER_SLOT, math.ceil(input_bytes / (slots * MAX_SPLIT_BYTES)))
