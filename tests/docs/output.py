@@ -1,0 +1,40 @@
+"""Compares the output that a page shows with what a command printed."""
+
+import re
+
+PROGRESS = re.compile(r"^\S.*: [\d,]+/[\d,]+ tasks.*\n", re.MULTILINE)
+# These differ in each run, and a later command may name one.
+NAMES = (
+    r"\b(?=\d*[a-f])[0-9a-f]{12}\b",  # a job
+    r"\b(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{6}\b",  # a node
+    r"(?<=pid )\d+",
+)
+MEASURES = (
+    r" *\b\d+(?:\.\d+)? s\b(?: +\d+%)?",
+    r"\b\d+ cores?\b",
+    r"\b20\d\d-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d)?|\b\d\d:\d\d:\d\d(?:\.\d+)?",
+    r"127\.0\.0\.1:\d+",
+)
+VARYING = re.compile(rf"(?P<gap>^\.\.\.$\n?|\.\.\.)|(?P<name>{'|'.join(NAMES)})|{'|'.join(MEASURES)}", re.M)
+
+
+def tidy(text):
+    """Progress is left out, since a terminal shows it as bars that go away."""
+    return PROGRESS.sub("", "".join(line.rstrip() + "\n" for line in text.splitlines()))
+
+
+def match(shown, printed):
+    """Each id on the page with the one that was printed in its place, or None if the texts differ."""
+    shown, pattern, names, position = tidy(shown), "", [], 0
+    for found in VARYING.finditer(shown):
+        pattern += re.escape(shown[position : found.start()])
+        position = found.end()
+        if found["gap"]:
+            pattern += r"(?:.*\n)*?" if found["gap"].endswith("\n") else ".*?"
+        elif found["name"]:
+            names.append(found["name"])
+            pattern += "([0-9a-f]+)"
+        else:
+            pattern += f"(?:{next(measure for measure in MEASURES if re.fullmatch(measure, found[0]))})"
+    whole = re.fullmatch(pattern + re.escape(shown[position:]), tidy(printed))
+    return whole and dict(zip(names, whole.groups(), strict=True))
