@@ -12,6 +12,11 @@ MAX_NOTES = 1000
 MAX_PROFILED = 100  # functions
 WARNING = "WARNING: "  # Notes that begin so come first, since only the first few are kept and shown.
 CPU, GPU = "cpu", "gpu"  # as resources: slots, and devices of which each task process sees only its own
+PAIR_BYTES = 4  # what a pair weighs besides its bytes, since repeats are packed into almost none
+
+# A minor stage only prepares or concludes the work of others. A loop's is minor too, and adds more stages.
+Role = Literal["major", "minor", "loop"]
+Cause = Literal["hot key", "large file", "large partition", "slow"]  # of a task's holding its job up
 
 
 class Task(Struct, frozen=True, array_like=True):
@@ -58,6 +63,8 @@ class Stage(Struct, frozen=True):
     speculate: bool = True
     demand: Demand | None = None
     step: str = ""  # the name of the part of the job that it belongs to, for people
+    label: str = ""  # If given, people see it after the step, in place of a name that had to be unique.
+    role: Role = "major"
 
 
 class Metrics(Struct, frozen=True, omit_defaults=True):
@@ -80,9 +87,9 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
             if metrics.profile:
                 profile.update(metrics.profile)
             if metrics.notes:
-                notes = sorted([*notes, *metrics.notes], key=lambda note: not note.startswith(WARNING))[
-                    :MAX_NOTES
-                ]
+                notes += metrics.notes
+                notes.sort(key=lambda note: not note.startswith(WARNING))
+                del notes[MAX_NOTES:]
         # A message cannot carry a larger integer.
         totals = {name: n if abs(n) < 1 << 63 else float(n) for name, n in counters.items()}
         return Metrics(totals, dict(stats), tuple(notes), dict(profile.most_common(MAX_PROFILED)))
@@ -99,6 +106,7 @@ class Plan(Struct, frozen=True):
     generation: int = 0  # how many checkpoints lie behind these stages
     carried: Metrics = Metrics()  # from the stages before the checkpoint
     release: str = ""  # If its bodies name our classes, only this release can load them.
+    remedies: dict[Cause, str] = {}  # in the words of whoever made the plan
 
 
 class Continue(Struct, frozen=True, tag=True):
@@ -160,6 +168,10 @@ class Load(Struct, frozen=True, array_like=True):
     input_bytes: int = 0  # from files, or else from blocks
     pairs: int = 0  # that it groups by key
     hot_keys: tuple[HotKey, ...] = ()  # the hottest first
+
+    @property
+    def weight(self) -> int:
+        return self.input_bytes + PAIR_BYTES * self.pairs
 
 
 class TaskResult(Struct, frozen=True, tag=True):

@@ -11,12 +11,6 @@ JobState = Literal["running", "failed", "cancelled", "succeeded"]
 AttemptState = Literal["running", "finished", "failed", "lost", "dropped"]
 LAST_OUTPUT = -1  # as a cursor: only as much of the end as the history keeps
 OUTLIER_FACTOR = 3  # A task stands out with so many times its stage's median, in time or input.
-_MINOR_STAGES = ("count", "number", "sample", "bound", "barrier", "checkpoint", "save", "restore", "commit")
-
-
-def is_minor(stage: str) -> bool:
-    """Whether it only prepares or concludes the work of other stages."""
-    return stage.partition(" ")[0] in _MINOR_STAGES
 
 
 class AttemptView(Struct, array_like=True):
@@ -51,10 +45,12 @@ class StageView(Struct, frozen=True):
     done_bytes: int
     step: str = ""
     pairs: int = 0  # that were shuffled to it
+    is_minor: bool = False
+    label: str = ""
 
     @property
-    def is_minor(self) -> bool:
-        return is_minor(self.name)
+    def title(self) -> str:
+        return f"{self.step}: {self.label or self.name}" if self.step else self.name
 
     @property
     def fraction_done(self) -> float:
@@ -94,6 +90,7 @@ class JobView(Struct, frozen=True):
     holdup: Holdup | None = None
     expired: bool = False  # It has left the history, and only its id and state are known.
     evidence: Evidence | None = None  # from the task that failed it
+    progress: float = 0.0
 
     @staticmethod
     def at_start(plan: Plan) -> "JobView":
@@ -109,9 +106,7 @@ class JobView(Struct, frozen=True):
 
     @property
     def fraction_done(self) -> float:
-        """The major stages weigh the same, since neither tasks nor bytes foretell their time."""
-        major = [stage.fraction_done for stage in self.stages if not stage.is_minor]
-        return 1.0 if self.state == "succeeded" else sum(major) / (len(major) or 1)
+        return 1.0 if self.state == "succeeded" else self.progress
 
 
 class NodeView(Struct, frozen=True):

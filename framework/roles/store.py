@@ -64,10 +64,11 @@ class StoreService:
             effect = "Removed files keep their space"
         else:
             effect = f"The store needs {members // 2 + 1} of its {members} members, and cannot be used"
-        who = f"member {self._journal.describe(away)} is" if len(away) == 1 else ""
+        names = self._journal.describe(away)
+        who, which = (f"member {names} is", "it") if len(away) == 1 else (f"members {names} are", "one")
         return (
-            f"{effect} while {who or f'members {self._journal.describe(away)} are'} away. Start it with "
-            f"`make backup`, or if it is gone for good, run `mapreduce retire {away[0]}`."
+            f"{effect} while {who} away. Start {which} with `make backup`, or if it is gone for good, "
+            f"run `mapreduce retire {away[0]}`."
         )
 
     def receive(self, envelope: Envelope, now: float) -> list[Effect]:

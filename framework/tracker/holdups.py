@@ -5,37 +5,33 @@ from collections.abc import Iterable, Mapping
 from statistics import median_low
 
 from framework.errors import printable
-from framework.plan import Stage, Task
-from framework.views import OUTLIER_FACTOR, AttemptView, Holdup, is_minor
+from framework.plan import Cause, Plan, Stage, Task
+from framework.views import OUTLIER_FACTOR, AttemptView, Holdup
 
 MIN_S = 2.0
 MIN_SHARE = 0.2  # of the job's time
 MIN_LONE_BYTES = 1 << 20  # A stage's only task is not worth dividing if it has less.
 
-_HOT_KEY = "Add a combiner, use a built-in reducer such as Sum(), or salt the key to spread it over tasks."
-_LARGE_FILE = "One task reads all of a file that cannot be split. Divide it into several files."
-_LARGE_PARTITION = "Set more partitions, or if a few keys have large values, salt those keys."
-_SLOW = "Its input is no larger than usual, so its records or its machine are slow. Try profile=True."
-
 
 def find_holdup(
-    attempts: Iterable[AttemptView], stages: Mapping[str, Stage], slots: int, elapsed_s: float, now: float
+    plan: Plan, attempts: Iterable[AttemptView], stages: Mapping[str, Stage], slots: int, now: float
 ) -> Holdup | None:
     """`attempts` are those of `stages`, oldest first."""
+    elapsed_s = now - plan.submitted_at
     if slots < 2 or elapsed_s < MIN_S:  # With one slot, no other waits.
         return None
     by_stage: defaultdict[str, dict[int, AttemptView]] = defaultdict(dict)
-    for attempt in (attempt for attempt in attempts if not is_minor(attempt.stage)):
+    for attempt in (attempt for attempt in attempts if stages[attempt.stage].role == "major"):
         tasks = by_stage[attempt.stage]
         is_first = attempt.task not in tasks or tasks[attempt.task].state in ("failed", "lost")
         if is_first or attempt.state == "finished":
             tasks[attempt.task] = attempt
-    found = (_in_stage(stages[name], list(tasks.values()), now) for name, tasks in by_stage.items())
+    found = (_in_stage(plan, stages[name], list(tasks.values()), now) for name, tasks in by_stage.items())
     worst = max(filter(None, found), key=lambda holdup: holdup.seconds, default=None)
     return worst if worst and worst.seconds >= max(MIN_S, MIN_SHARE * elapsed_s) else None
 
 
-def _in_stage(stage: Stage, attempts: list[AttemptView], now: float) -> Holdup | None:
+def _in_stage(plan: Plan, stage: Stage, attempts: list[AttemptView], now: float) -> Holdup | None:
     slowest = max(attempts, key=lambda attempt: attempt.seconds(now))
     others = [attempt for attempt in attempts if attempt is not slowest]
     finished = [attempt for attempt in others if attempt.state == "finished"]
@@ -49,28 +45,28 @@ def _in_stage(stage: Stage, attempts: list[AttemptView], now: float) -> Holdup |
     task = stage.tasks[slowest.task]
     if slowest.seconds(now) <= limit_s or not (diagnosis := _diagnose(slowest, task, attempts, finished)):
         return None
-    where = f"{stage.name} task {slowest.task}" + (
-        f' of step "{printable(stage.step)}"' if stage.step else ""
-    )
-    return Holdup(seconds, f"{where}, {diagnosis[0]}", diagnosis[1])
+    (details, cause), where = diagnosis, f"{stage.label or stage.name} task {slowest.task}"
+    if stage.step:
+        where += f' of step "{printable(stage.step)}"'
+    return Holdup(seconds, f"{where}, {details}", plan.remedies.get(cause, ""))
 
 
 def _diagnose(
     slowest: AttemptView, task: Task, attempts: list[AttemptView], finished: list[AttemptView]
-) -> tuple[str, str] | None:
-    """The cause and its remedy."""
+) -> tuple[str, Cause] | None:
+    """What is wrong with the task, in words and as a kind."""
     usual_pairs = median_low([attempt.pairs for attempt in finished] or [0])
     usual_bytes = median_low([attempt.input_bytes for attempt in finished] or [0])
     hot = next(iter(slowest.hot_keys), None)
     if hot and hot.pairs > max(usual_pairs, slowest.pairs / 2):
         share = hot.pairs / sum(attempt.pairs for attempt in attempts)
-        return f"where the key {hot.key} has {100 * share:.3g} % of the stage's pairs", _HOT_KEY
+        return f"where the key {hot.key} has {100 * share:.3g} % of the stage's pairs", "hot key"
     has_much = slowest.pairs > 2 * usual_pairs or slowest.input_bytes > 2 * usual_bytes
     if not finished and slowest.input_bytes < MIN_LONE_BYTES:
         return None
     reads = f"which reads {printable(task.label)}" if task.size_bytes else ""
     if not has_much:
-        return reads or f"on worker {slowest.worker}", _SLOW
+        return reads or f"on worker {slowest.worker}", "slow"
     if reads:
-        return reads, _LARGE_FILE
-    return "which has far more input than the others" if finished else "its only one", _LARGE_PARTITION
+        return reads, "large file"
+    return "which has far more input than the others" if finished else "its only one", "large partition"

@@ -3,19 +3,19 @@
 from bisect import insort
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection
-from dataclasses import dataclass, field
-from itertools import islice
 from operator import attrgetter
 
 import msgspec
 from xxhash import xxh3_64_intdigest
 
 from framework.orders import Locate
-from framework.plan import Attempt, Demand, Location, Metrics, Plan, Stage
+from framework.plan import Attempt, Demand, Metrics, Plan, Stage
 from framework.release import RELEASE
 from framework.tracker.faults import Faults
 from framework.tracker.holdups import find_holdup
+from framework.tracker.progress import ProgressMeter
 from framework.tracker.queue import TaskQueue
+from framework.tracker.stage import TrackedStage
 from framework.tracker.tasksets import Running, TaskSet
 from framework.views import AttemptView, Holdup, JobState, JobView, StageView
 
@@ -24,76 +24,6 @@ TIMELINE_ATTEMPTS = 10_000
 
 class BadPlan(Exception):
     """It fails its job alone: a plan that raised any other error would end each master that resumed it."""
-
-
-@dataclass(eq=False, slots=True)
-class TrackedStage:
-    """A stage, and where it stands."""
-
-    stage: Stage
-    digest: int
-    total_bytes: int
-    after: list["TrackedStage"] = field(
-        default_factory=list
-    )  # the stages it reads, and the one that added it
-    followers: list["TrackedStage"] = field(default_factory=list)  # Each has this one in its `after`.
-    index: int = 0  # among the job's stages
-    ancestors: int = 0  # It has a bit for the index of each stage that this one follows from.
-    version: int | None = None  # known once all of those are complete
-    task_set: TaskSet = field(default_factory=TaskSet)
-    queue: TaskQueue | None = None  # there while it can run
-    earlier: Metrics | None = None
-    counted: tuple[int, int] = (0, 0)  # how many of the results have been weighed, and their bytes
-
-    @property
-    def complete(self) -> bool:
-        return self.version is not None and len(self.task_set.results) == len(self.stage.tasks)
-
-    @property
-    def readable(self) -> bool:
-        return self.version is not None and len(self.task_set.holders) == len(self.stage.tasks)
-
-    def holder_for(self, task: int, reader: "TrackedStage") -> tuple[str, Location]:
-        """Where the blocks are that a task of an aligned stage reads."""
-        return self.task_set.holders[task * len(self.stage.tasks) // len(reader.stage.tasks)]
-
-    def metrics(self) -> Metrics:
-        return self.task_set.metrics() if self.complete else self.task_set.metrics_so_far()
-
-    def view(self) -> StageView:
-        tasks, results, running = self.stage.tasks, self.task_set.results, self.task_set.running
-        total_bytes = done_bytes = self.total_bytes
-        begun = [tries[0] for task, tries in running.items() if task not in results]
-        pairs = 0
-        if not total_bytes and self.version is not None:
-            # Its input is blocks, whose size was not known when it was planned.
-            total_bytes, pairs = self._sent("block_bytes"), self._sent("pairs_shuffled")
-            done_bytes = int(total_bytes * self._fraction_of_blocks(begun))
-        elif not self.complete:
-            done_bytes = self._finished_bytes() + sum(each.done_bytes for each in begun)
-        done_bytes = min(done_bytes, total_bytes)
-        placed = sum(1 for tries in running.values() if tries[0].view.worker)
-        counts = len(tasks), len(results), placed
-        return StageView(self.stage.name, *counts, total_bytes, done_bytes, self.stage.step, pairs)
-
-    def _sent(self, stat: str) -> int:
-        return sum(int(other.task_set.metrics().stats.get(stat, 0)) for other in self.after)
-
-    def _fraction_of_blocks(self, begun: list[Running]) -> float:
-        """Tasks weigh what they have fetched, and those that have yet to fetch, the mean of that."""
-        finished, tasks = len(self.task_set.results), len(self.stage.tasks)
-        finished_bytes = self.metrics().stats.get("fetched_bytes", 0)
-        sizes = [each.view.input_bytes for each in begun if each.view.input_bytes]
-        if not (known_bytes := finished_bytes + sum(sizes)):
-            return finished / max(1, tasks)
-        done_bytes = finished_bytes + sum(each.done_bytes for each in begun)
-        return done_bytes / known_bytes * (finished + len(sizes)) / tasks
-
-    def _finished_bytes(self) -> int:
-        results, (count, size_bytes) = self.task_set.results, self.counted
-        newest = islice(reversed(results), len(results) - count)
-        self.counted = len(results), size_bytes + sum(self.stage.tasks[task].size_bytes for task in newest)
-        return self.counted[1]
 
 
 class TrackedJob:
@@ -111,6 +41,7 @@ class TrackedJob:
         self.warm = Counter[tuple[str, str]]()  # idle task processes, by worker and `Demand.setup`
         self.waiting: tuple[str, ...] = ()
         self.holdup: Holdup | None = None
+        self._progress = ProgressMeter()
         self.restart(plan)
 
     def restart(self, plan: Plan) -> None:
@@ -207,14 +138,11 @@ class TrackedJob:
     def _assign_version(self, tracked: TrackedStage) -> None:
         version = None
         if all(other.complete for other in tracked.after):
-            digests = [tracked.digest, *map(self._results_digest, tracked.after)]
+            digests = [tracked.digest, *(other.task_set.digest for other in tracked.after)]
             version = xxh3_64_intdigest(msgspec.msgpack.encode(digests))
         if version != tracked.version:
             tracked.version, tracked.earlier, tracked.counted = version, None, (0, 0)
             tracked.task_set = TaskSet() if version is None else self.task_sets[version]
-
-    def _results_digest(self, tracked: TrackedStage) -> int:
-        return tracked.task_set.digest
 
     def _check(self, stage: Stage) -> None:
         if stage.name in self.stages:
@@ -274,10 +202,12 @@ class TrackedJob:
         return self._ordered[len(self._done_views) :]
 
     def review(self, slots: int, now: float) -> None:
-        """Look for a task that holds the job up. None does in a stage that has others yet to start."""
+        """Measure the progress, and look for a task that holds the job up."""
+        self._progress.update(self._ordered)
+        # None does in a stage that has others yet to start.
         stages = {name: tracked.stage for name, tracked in self.stages.items() if not tracked.queue}
         present = (a for a in self.timeline if a.generation == self.plan.generation and a.stage in stages)
-        self.holdup = find_holdup(present, stages, slots, now - self.plan.submitted_at, now)
+        self.holdup = find_holdup(self.plan, present, stages, slots, now)
 
     def view(self, state: JobState = "running", *, attempts: bool = False) -> JobView:
         return JobView(
@@ -293,4 +223,5 @@ class TrackedJob:
             warnings=self.faults.warnings(),
             waiting=self.waiting if state == "running" else (),
             holdup=self.holdup,
+            progress=self._progress.fraction,
         )

@@ -12,7 +12,8 @@ from framework.plan import CPU, GPU, Assignment, Attempt, Demand, Location
 from framework.tracker.admission import can_serve, is_at_limit, shortages
 from framework.tracker.events import Log, Placed, Tell, TrackerEffect
 from framework.tracker.faults import id_of
-from framework.tracker.job import TrackedJob, TrackedStage
+from framework.tracker.job import TrackedJob
+from framework.tracker.stage import TrackedStage
 from framework.tracker.tasksets import Running
 from framework.views import AttemptState, AttemptView
 

@@ -38,6 +38,7 @@ class TaskSet:
     running: dict[int, list[Running]] = field(default_factory=dict)
     added: dict[int, tuple[Stage, ...]] = field(default_factory=dict)  # by the tasks that add stages
     digest: int = 0
+    finished_weight: int = 0  # of the results' loads
     _task_of: dict[str, int] = field(default_factory=dict)  # for each attempt that has held blocks
     _recent: deque[TaskResult] = field(default_factory=lambda: deque(maxlen=STRAGGLER_SAMPLE))
     _summands: list[Metrics] = field(default_factory=list)
@@ -56,6 +57,7 @@ class TaskSet:
             return False
         self.results[task] = result
         self.digest ^= result.digest ^ (old.digest if old else 0)
+        self.finished_weight += result.load.weight - (old.load.weight if old else 0)
         self._metrics = None
         if old:
             self.added.pop(task, None)

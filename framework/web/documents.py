@@ -21,7 +21,7 @@ def nodes(cluster: ClusterView) -> Document:
 
 def job(view: JobView) -> Document:
     fields = _pick(view, "id", "name", "state", "submitted_at", "ended_at", "stages", "error")
-    return fields | {"counters": view.metrics.counters}
+    return fields | {"progress": view.fraction_done, "counters": view.metrics.counters}
 
 
 def job_in_full(update: Update) -> Document:

@@ -37,6 +37,7 @@ _MARKS = {
 @dataclass
 class Bar:
     attempts: list[AttemptView]
+    stage: str  # its title
     colour: int
     marks: tuple[str, ...]
     x: float
@@ -52,7 +53,7 @@ class Bar:
     @property
     def label(self) -> str:
         first = self.attempts[0]
-        texts = (f"{first.stage} #{first.task}", str(first.task)) if len(self.attempts) == 1 else ()
+        texts = (f"{self.stage} #{first.task}", str(first.task)) if len(self.attempts) == 1 else ()
         margin = 36 if self.marks else 12  # for a badge
         return next((text for text in texts if len(text) * CHAR_WIDTH + margin < self.width), "")
 
@@ -60,10 +61,10 @@ class Bar:
     def tooltip(self) -> str:
         first, took = self.attempts[0], duration(self.seconds)
         if len(self.attempts) > 1:
-            return f"{first.stage}: {len(self.attempts):,} tasks in {took}"
+            return f"{self.stage}: {len(self.attempts):,} tasks in {took}"
         states = [_MARKS[mark] for mark in self.marks]
         states += [first.state] if first.state not in _MARKS else []
-        name = f"{first.stage} task {first.task} on {first.worker}"
+        name = f"{self.stage} task {first.task} on {first.worker}"
         return f"{name}: {', '.join(states)}, {took}\n{first.reason}".strip()
 
 
@@ -96,6 +97,7 @@ class Timeline:
         self._start = attempts[0].started_at if attempts else self._now
         self._span_s = max(0.001, max([self._now, *map(self._end, attempts)]) - self._start)
         self.palette = Palette(job)
+        self._titles = {stage.name: stage.title for stage in job.stages}
         self._marks = self._find_marks(attempts)
 
         lanes = self._lanes(attempts)
@@ -169,7 +171,9 @@ class Timeline:
                 last.attempts.append(attempt)
                 last.end_x, last.seconds = end_x, last.seconds + seconds
             else:
-                bars.append(Bar([attempt], self.palette.colour(attempt.stage), marks, x, end_x, y, seconds))
+                title = self._titles.get(attempt.stage, attempt.stage)
+                colour = self.palette.colour(attempt.stage)
+                bars.append(Bar([attempt], title, colour, marks, x, end_x, y, seconds))
         return bars
 
     def _ticks(self) -> Iterator[tuple[float, str]]:

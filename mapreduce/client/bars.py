@@ -7,7 +7,6 @@ from rich import progress
 from rich.console import Console
 
 from framework.views import StageView
-from mapreduce.client.result import title_of
 
 MOST_BARS = 8
 
@@ -42,7 +41,7 @@ class Bars:
             if name in self._gone and not stage.running:
                 continue  # it would come back at the bottom, out of order
             if name not in self._bars:
-                self._bars[name] = self._progress.add_task(title_of(stage), tasks=tasks)
+                self._bars[name] = self._progress.add_task(stage.title, tasks=tasks)
             self._progress.update(
                 self._bars[name], completed=stage.done_bytes, total=stage.total_bytes, tasks=tasks
             )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from framework.views import JobView, StageView
 from mapreduce.client.progress import Display, shown_stages
-from mapreduce.client.result import html_table, html_text, title_of
+from mapreduce.client.result import html_table, html_text
 from mapreduce.sizes import format_size
 
 REFRESH_S = 0.25
@@ -70,4 +70,4 @@ class NotebookDisplay(Display):
 def _bar(stage: StageView) -> list[str]:
     size = f"{format_size(stage.done_bytes)} of {format_size(stage.total_bytes)}" if stage.total_bytes else ""
     bar = f'<progress value="{stage.fraction_done:.3f}"></progress>'
-    return [html_text(title_of(stage)), bar, f"{stage.finished}/{stage.tasks} tasks", size]
+    return [html_text(stage.title), bar, f"{stage.finished}/{stage.tasks} tasks", size]

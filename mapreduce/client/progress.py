@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from framework.printed import as_text, split_records
 from framework.views import Holdup, JobView, StageView, Update
-from mapreduce.client.result import Result, title_of
+from mapreduce.client.result import Result
 from mapreduce.client.summary import summarise
 from mapreduce.errors import JobCancelled, JobFailed
 from mapreduce.planning.descriptor import JobDescriptor
@@ -39,6 +39,7 @@ class Display:
         self._bars: Bars | None = None
         self._started_at = self._line_at = time.monotonic()
         self._begun: dict[str, float] = {}
+        self._done_bytes: dict[str, int] = {}  # at each stage's last line
         self._told: set[str] = set()
         self._waiting = False
         self._holdup: Holdup | None = None
@@ -102,7 +103,10 @@ class Display:
                 self._told.add(stage.name)
                 self.say(_line(stage, 0))
             elif due and stage.finished < stage.tasks:
-                self.say(_line(stage, now - begun_at))
+                # The pace so far says nothing of a stage that stands still.
+                moves = stage.done_bytes > self._done_bytes.get(stage.name, 0)
+                self._done_bytes[stage.name] = stage.done_bytes
+                self.say(_line(stage, now - begun_at if moves else 0))
 
     def summary(self, results: list[Result], descriptor: JobDescriptor) -> None:
         if not self._quiet:
@@ -135,11 +139,13 @@ def shown_stages(view: JobView) -> list[StageView]:
 
 
 def _line(stage: StageView, seconds: float) -> str:
-    line = f"{title_of(stage)}: {stage.finished}/{stage.tasks} tasks"
+    line = f"{stage.title}: {stage.finished}/{stage.tasks} tasks"
     if stage.total_bytes:
         line += f", {format_size(stage.done_bytes)}"
-    if seconds and stage.done_bytes:
+    if stage.total_bytes and stage.finished < stage.tasks:
+        line += f" of {format_size(stage.total_bytes)}"
+    if seconds:
         rate = stage.done_bytes / seconds
         left_s = (stage.total_bytes - stage.done_bytes) / rate
-        line += f" of {format_size(stage.total_bytes)}, {format_size(rate)}/s, {left_s:.0f} s left"
+        line += f", {format_size(rate)}/s, {max(1, left_s):.0f} s left"
     return line

@@ -11,7 +11,6 @@ from framework.views import JobView, StageView
 from mapreduce.sizes import count_of
 
 SHOWN_ROWS = 10
-_IN_ANY_STEP = ("map", "partition", "reduce", "copy", "write")
 
 
 @dataclass(frozen=True)
@@ -62,13 +61,6 @@ class Status(str):
         status.state, status.stages, status.error = view.state, view.stages, view.error
         status.counters = Counter(view.metrics.counters)
         return status
-
-
-def title_of(stage: StageView) -> str:
-    """The step's name says more than the number that keeps two steps' stages apart."""
-    kind, _, number = stage.name.rpartition(" ")
-    name = kind if number.isdigit() and kind in _IN_ANY_STEP else stage.name
-    return f"{stage.step}: {name}" if stage.step else stage.name
 
 
 def first_pairs(result: Result) -> list[tuple[str, str]]:

@@ -51,8 +51,8 @@ class Stages:
         return self.with_program if body in _WITH_PROGRAM else self.plain
 
     def one(self, body: str, name: str, args: object, *reads: str) -> Stage:
-        tasks = (Task(dumps(args)),)
-        return Stage(name, self.bodies[body], tasks, tuple(map(Read, reads)), self.timeout_s, step=self.step)
+        tasks, inputs = (Task(dumps(args)),), tuple(map(Read, reads))
+        return Stage(name, self.bodies[body], tasks, inputs, self.timeout_s, step=self.step, role="loop")
 
     def each(self, body: str, name: str, args: Iterable[object], *reads: Read) -> Stage:
         tasks = tuple(Task(dumps(each), f"partition {number}") for number, each in enumerate(args))
@@ -67,6 +67,7 @@ class Stages:
             self.speculate,
             self.demand_of(body),
             self.step,
+            role="minor" if body in ("save", "restore") else "major",
         )
 
     def name(self, kind: str, at: Position) -> str:

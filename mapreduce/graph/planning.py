@@ -59,9 +59,8 @@ class PlannedGraph:
         )
         linked = self._load(stages)
         barrier = Barrier(settings, stages, job.max_supersteps, job.checkpoint_every, builder.reserve(last))
-        first = builder.add(
-            f"barrier 0{suffix}", barrier, [Task(dumps(Position(0, linked, linked)))], [linked, *sides]
-        )
+        start = Task(dumps(Position(0, linked, linked)))
+        first = builder.add(f"barrier 0{suffix}", barrier, [start], [linked, *sides], role="loop")
         barrier.rest = builder.defer(first, barrier.last, settings.partitions, sides)
         later: dict[str, StageBody] = {
             "barrier": barrier,

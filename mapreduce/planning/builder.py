@@ -11,11 +11,12 @@ import msgspec
 
 from framework.errors import sendable
 from framework.executor.context import TaskContext
-from framework.plan import Continue, Demand, Finish, Plan, Read, Stage, Task
+from framework.plan import Continue, Demand, Finish, Plan, Read, Role, Stage, Task
 from framework.release import RELEASE
 from mapreduce.errors import JobFailed
 from mapreduce.options import RunOptions
 from mapreduce.planning.descriptor import JobDescriptor, Trial
+from mapreduce.planning.remedies import REMEDIES
 from mapreduce.planning.reuse import Reuse
 from mapreduce.planning.segments import Segment, find_carried, put_off
 from mapreduce.planning.target import PRELOAD, Target
@@ -122,9 +123,10 @@ class PlanBuilder:
         timeout_s: float | None = None,
         speculate: bool = True,
         demand: Demand | None = None,
+        role: Role = "major",
     ) -> str:
         """Returns the stage's name, which gets a number if it is taken."""
-        name = self.reserve(name)
+        label, name = name if self.step else "", self.reserve(name)
         tasks = (Task(),) * tasks if isinstance(tasks, int) else tuple(tasks)
         inputs = tuple(Read(read) if isinstance(read, str) else read for read in reads)
         self._current().append(
@@ -137,6 +139,8 @@ class PlanBuilder:
                 speculate,
                 demand,
                 self.step,
+                label,
+                role,
             )
         )
         return name
@@ -165,7 +169,17 @@ class PlanBuilder:
         shared = pack(*code, inline=engine.inline, local=engine.shares_python)
         preload = (*self.preload, *sorted(self.storage.modules))
         name, descriptor = sendable(self.name), self.descriptor.encode()
-        plan = Plan(self.job, name, stages, shared, preload, descriptor, time.time(), release=RELEASE)
+        plan = Plan(
+            self.job,
+            name,
+            stages,
+            shared,
+            preload,
+            descriptor,
+            time.time(),
+            release=RELEASE,
+            remedies=REMEDIES,
+        )
         if (limit := engine.max_plan_bytes) and (size_bytes := len(msgspec.msgpack.encode(plan))) > limit:
             raise JobFailed(
                 f"The job's code and list of files take {format_size(size_bytes)}, and a cluster takes up to "

@@ -146,8 +146,8 @@ def _number_lines(feed: FileFeed, tasks: Sequence[Sequence[Split]], builder: Pla
     per_task = max(1, (8 << 20) * len(pieces) // sum(split.end - split.start for _, split in pieces))
     groups = [pieces[start : start + per_task] for start in range(0, len(pieces), per_task)]
     surveys = [to_task([split for _, split in group], group) for group in groups]
-    surveyed = builder.add("count lines", CountLines(feed), surveys)
-    settled = builder.add("number lines", NumberLines(feed, surveyed), 1, [surveyed])
+    surveyed = builder.add("count lines", CountLines(feed), surveys, role="minor")
+    settled = builder.add("number lines", NumberLines(feed, surveyed), 1, [surveyed], role="minor")
     builder.reuse.keeping.surveys.add(settled)
     return dataclasses.replace(feed, settled=settled)
 

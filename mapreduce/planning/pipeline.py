@@ -81,7 +81,8 @@ class Pipeline:
             destinations.append(Destination(output, tuple(planned.write(partial(Parts, output, writer)))))
         builder.step, builder.descriptor.ends = "", tuple(map(list(written).index, ends))
         stages = [stage for destination in destinations for stage in destination.stages]
-        builder.add("commit", CommitParts(tuple(destinations), tuple(self._allowances)), 1, stages)
+        commit = CommitParts(tuple(destinations), tuple(self._allowances))
+        builder.add("commit", commit, 1, stages, role="minor")
 
     def divide(self, config: MapReduce, source: Any, mapper: Mapper) -> list[Divided]:
         """One of a step's inputs, as tasks."""

@@ -42,7 +42,7 @@ class Printout(ExitStack):
 
     def commit(self, stage: str, builder: PlanBuilder) -> None:
         (output,) = builder.descriptor.outputs
-        builder.add("commit", CommitParts((Destination(output, (stage,)),)), 1, [stage])
+        builder.add("commit", CommitParts((Destination(output, (stage,)),)), 1, [stage], role="minor")
 
     def deliver(self, parts: Iterable[str], *, end_line: bool = False) -> None:
         try:

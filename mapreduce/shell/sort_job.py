@@ -56,7 +56,8 @@ class SortJob:
 
         sampled = None
         if partitions > 1:
-            sampled = builder.add("sample", SampleLines(self.order, partitions), [Task(pickle.dumps(files))])
+            sample = SampleLines(self.order, partitions)
+            sampled = builder.add("sample", sample, [Task(pickle.dumps(files))], role="minor")
         body = Divide(self.order, sampled, budget_bytes)
         divided = builder.add("map", body, list(map(to_task, tasks)), [sampled] if sampled else [])
         sort = Sort(self.order, divided, budget_bytes, self.printout.open(builder), reducer)

@@ -160,5 +160,12 @@ class PlannedMapReduce:
     ) -> str:
         config, demand = self._config, demand or self._demands.of(name)
         return self._builder.add(
-            name, body, tasks, reads, timeout_s=config.task_timeout, speculate=config.speculate, demand=demand
+            name,
+            body,
+            tasks,
+            reads,
+            timeout_s=config.task_timeout,
+            speculate=config.speculate,
+            demand=demand,
+            role="minor" if name in ("number", "sample", "bound") else "major",
         )

@@ -67,7 +67,7 @@ class StreamingJob:
             reducer = commands.get("reducer"), self._commands.aggregates
             body = tasks.Reduce(last, self._order, *reducer, self._reduce_cut, parts, budget_bytes)
             last = add("reduce", body, [Task(label=f"partition {n}") for n in range(self._reducers)], last)
-        builder.add("commit", CommitParts((Destination(output, (last,)),)), 1, [last])
+        builder.add("commit", CommitParts((Destination(output, (last,)),)), 1, [last], role="minor")
 
     def _map_body(
         self, commands: dict[str, tasks.Command], parts: tasks.PartWriter, budget_bytes: int

@@ -40,8 +40,8 @@ class Story:
     def join(self, worker, slots=1, **holdings):
         self.handle(WorkerJoined(worker, worker, slots, **holdings))
 
-    def submit(self, *stages, job="job"):
-        self.handle(JobSubmitted(Plan(job, job, stages)))
+    def submit(self, *stages, job="job", **more):
+        self.handle(JobSubmitted(Plan(job, job, stages, **more)))
 
     def wait(self, seconds, **tick):
         for _ in range(round(seconds * 10)):
