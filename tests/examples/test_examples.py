@@ -135,8 +135,9 @@ def test_a_session_ends_after_thirty_idle_minutes():
 def test_sales_statistics_are_those_that_the_manual_shows():
     pytest.importorskip("polars")
     pytest.importorskip("pyarrow")
-    manual = (ROOT / "docs/reference/tables.md").read_text()
-    sales, printed = (manual.partition(f"```{kind}\n")[2].partition("```")[0] for kind in ("csv", "json"))
+    manual = (ROOT / "docs/tables.md").read_text()
+    starts = "```csv\n", "$ cat statistics/*.jsonl\n"
+    sales, printed = (manual.partition(start)[2].partition("```")[0] for start in starts)
     write("sales.csv", sales)
     run("sales_statistics", "sales.csv")
     assert b"".join(parts("out").values()).decode() == printed

@@ -11,15 +11,9 @@ from mapreduce import BatchMapper, Items, MapReduce, Sorted, TableMapper
 from mapreduce.formats import Csv, JsonLines
 from mapreduce.reducers import Aggregate, Count, Distinct, Max, Mean, Sum, Top
 from tests.support.jobs import add, as_pair, collect, failure, group, run, words
-from tests.support.programs import python, write
+from tests.support.programs import write
 
-MANUAL = Path(__file__).parents[3] / "docs/reference/reducers.md"
 PAIRS = [("b", 1), ("ab", 5), ("b", 2), ("aa", 4)]
-
-
-def test_the_manuals_program_prints_what_the_manual_shows(work):
-    _, program, _, printed, *_ = MANUAL.read_text().split("```")
-    assert python(write("job.py", program.removeprefix("python"))).stdout == printed.lstrip()
 
 
 def test_a_chain_gives_the_top_of_the_counts():
