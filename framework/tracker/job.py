@@ -138,11 +138,14 @@ class TrackedJob:
     def _assign_version(self, tracked: TrackedStage) -> None:
         version = None
         if all(other.complete for other in tracked.after):
-            digests = [tracked.digest, *(other.task_set.digest for other in tracked.after)]
+            digests = [tracked.digest, *map(self._results_digest, tracked.after)]
             version = xxh3_64_intdigest(msgspec.msgpack.encode(digests))
         if version != tracked.version:
             tracked.version, tracked.earlier, tracked.counted = version, None, (0, 0)
             tracked.task_set = TaskSet() if version is None else self.task_sets[version]
+
+    def _results_digest(self, tracked: TrackedStage) -> int:
+        return tracked.task_set.digest
 
     def _check(self, stage: Stage) -> None:
         if stage.name in self.stages:
