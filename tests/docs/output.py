@@ -5,22 +5,23 @@ import re
 PROGRESS = re.compile(r"^\S.*: [\d,]+/[\d,]+ tasks.*\n", re.MULTILINE)
 # These differ in each run, and a later command may name one.
 NAMES = (
-    r"\b(?=\d*[a-f])[0-9a-f]{12}\b",  # a job
-    r"\b(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{6}\b",  # a node
-    r"(?<=pid )\d+",
+    r"\b(?=\d*[a-f])(?=[a-f]*\d)(?:[0-9a-f]{6}|[0-9a-f]{12}|[0-9a-f]{32})\b",  # a node, a job or a token
+    r"(?<=laptop )\d+|(?<=host\d )\d+",  # a process, in `mapreduce status`
 )
-MEASURES = (
-    r" *\b\d+(?:\.\d+)? s\b(?: +\d+%)?",
-    r"\b\d+ cores?\b",
-    r"\b20\d\d-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d)?|\b\d\d:\d\d:\d\d(?:\.\d+)?",
-    r"127\.0\.0\.1:\d+",
-)
+# What a page shows, and what may be printed in its place if that is more than the same pattern.
+MEASURES = {
+    r"\b\d+(?:\.\d+)? s\b(?: \d+%)?": None,
+    r"\b\d+ cores?\b": None,
+    r"\b20\d\d-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d)?": None,
+    r"(?:127|10)\.0\.0\.\d:\d+": None,
+    r"\b(?:laptop|host\d)\b": r"\S+",
+}
 VARYING = re.compile(rf"(?P<gap>^\.\.\.$\n?|\.\.\.)|(?P<name>{'|'.join(NAMES)})|{'|'.join(MEASURES)}", re.M)
 
 
 def tidy(text):
-    """Progress is left out, since a terminal shows it as bars that go away."""
-    return PROGRESS.sub("", "".join(line.rstrip() + "\n" for line in text.splitlines()))
+    """Columns may have any width. Progress is left out, since a terminal shows it as bars."""
+    return PROGRESS.sub("", "".join(re.sub(" +", " ", line.rstrip()) + "\n" for line in text.splitlines()))
 
 
 def match(shown, printed):
@@ -35,6 +36,7 @@ def match(shown, printed):
             names.append(found["name"])
             pattern += "([0-9a-f]+)"
         else:
-            pattern += f"(?:{next(measure for measure in MEASURES if re.fullmatch(measure, found[0]))})"
+            measure = next(measure for measure in MEASURES if re.fullmatch(measure, found[0]))
+            pattern += MEASURES[measure] or measure
     whole = re.fullmatch(pattern + re.escape(shown[position:]), tidy(printed))
     return whole and dict(zip(names, whole.groups(), strict=True))

@@ -10,9 +10,9 @@ A page's blocks are followed in order, in one empty folder, with a home of their
                                        print what is shown. What follows `(Pdb) ` is typed in.
     sh                                 is only parsed: it is for what installs, or needs other machines
 
-In output, a line of `...` stands for any lines, and `...` in a line for any text. Ids, times, ports and the
-number of cores may differ, and progress is passed over. An id in a command stands for the one that was
-printed in its place.
+In output, a line of `...` stands for any lines, and `...` in a line for any text. Ids, times, addresses,
+the hosts `laptop` and `hostN`, and the number of cores may differ, and progress is passed over. An id in a
+command stands for the one that was printed in its place.
 
 A comment on the line before a block changes what is done:
 
