@@ -7,7 +7,8 @@ from tests.support.programs import ROOT
 
 PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(
-    r"^(?:<!-- (?P<mark>[^\n]*(?= -->)|terminal: \w+)(?: -->)?\n)?```(?P<language>\w*)\n(?P<text>.*?)^```$", re.MULTILINE | re.DOTALL
+    r"^(?:<!-- (?P<mark>[^\n]*(?= -->)|terminal: \w+)(?: -->)?\n)?```(?P<language>\w*)\n(?P<text>.*?)^```$",
+    re.MULTILINE | re.DOTALL,
 )
 MARKS = {"", "file", "run", "not run", "fails", "eventually", "terminal"}
 
