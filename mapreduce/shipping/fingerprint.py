@@ -50,7 +50,13 @@ class Facet(NamedTuple):
 
 class Fingerprint(NamedTuple):
     digests: dict[Facet, bytes]
-    strings: set[str]  # Any may name an environment variable.
+    strings: set[str]
+
+    def may_name(self, variable: str) -> bool:
+        """One of the environment's, whole or by an end, as f"APP_{key}" and f"{prefix}_HOST" do."""
+        cuts = [place for place, character in enumerate(variable) if character == "_"]
+        ends = (end for cut in cuts for end in (variable[: cut + 1], variable[cut:]) if end != "_")
+        return not self.strings.isdisjoint((variable, *ends))
 
 
 class Fingerprinter:

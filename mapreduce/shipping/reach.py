@@ -7,6 +7,7 @@ whatever a definition calls while its module is imported.
 import ast
 import dis
 import functools
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ _FINDS_ANY = {"globals", "eval", "exec", "__import__"}
 _FINDS_ANY_BY_ATTRIBUTE = {"modules", "import_module", "__globals__", "f_globals", "getmodule"}
 _FINDS_ATTRIBUTES = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "getmembers"}
 _FINDS_SUBCLASSES = {"__subclasses__", "__init_subclass__", "metaclass"}
+_FIELD_ATTRIBUTE = re.compile(r"\.(\w+)")  # as in "{settings.LIMIT}".format(...)
 _UNPICKLES = {"pickle", "_pickle", "cloudpickle", "dill", "joblib", "torch", "read_pickle", "Pickle"}
 _INERT_DECORATORS = {
     *("dataclass", "total_ordering", "cache", "lru_cache", "cached_property", "contextmanager"),
@@ -53,9 +55,13 @@ class Names:
         return bool(self.words & _UNPICKLES)
 
     def reaches(self, module: str, name: str) -> bool:
-        if name in self.variables or name.startswith("__") or self.finds_any:
-            return True
-        is_held = module.rpartition(".")[2] in self.modules
+        is_special = name.startswith("__") and name != "__doc__"
+        return name in self.variables or is_special or self.finds_any or self._has_attribute(module, name)
+
+    def _has_attribute(self, module: str, name: str) -> bool:
+        """Whether it may hold the module, by itself or as in `package.module`, and ask it for that."""
+        package, _, last = module.rpartition(".")
+        is_held = last in self.modules or (bool(package) and self._has_attribute(package, last))
         return is_held and (name in self.words or bool(self.words & _FINDS_ATTRIBUTES))
 
 
@@ -74,6 +80,8 @@ def names_in(top: CodeType) -> Names:
                 members = step.argval
             elif step.opname == "IMPORT_NAME":
                 names.modules.update(members or step.argval.split("."))
+    for template in (text for text in names.strings if "{" in text):
+        names.words.update(_FIELD_ATTRIBUTE.findall(template))
     return names
 
 
@@ -113,8 +121,10 @@ def statements(source: str) -> list[Statement]:
 def _statements(nodes: Iterable[ast.stmt]) -> Iterator[Statement]:
     for node in nodes:
         match node:
-            case ast.Pass() | ast.Expr(value=ast.Constant()):
+            case ast.Pass():
                 pass
+            case ast.Expr(value=ast.Constant()):
+                yield Statement(node, ("__doc__",))
             case ast.If() if ast.unparse(node.test) == "__name__ == '__main__'":
                 yield from _statements(node.orelse)
             case ast.Import():

@@ -107,9 +107,24 @@ def test_only_an_edit_that_a_task_can_reach_changes_its_fingerprint(digests_of, 
         "class A: pass\nclass B(A):\n  def f(): return 1\ndef mapper(*_): return A.__subclasses__()[0].f()",
         "import pickle\nclass Model:\n  def f(): return 1\ndef mapper(_, file): return pickle.load(file).f()",
         "import re\ndef patch(): re.X2 = lambda: 0; return 1\nx = patch()\ndef mapper(*_): return re.X2()",
+        "'return 1'\ndef mapper(*_): return __doc__",
+        "import edited\nN = 'return 1'\ndef mapper(*_): return '{0.N}'.format(edited)",
     ],
-    ids=["globals", "getattr", "decorator", "subclass", "unpickled", "call at import"],
+    ids=["globals", "getattr", "decorator", "subclass", "unpickled", "call at import", "doc", "format"],
 )
 def test_code_that_is_reached_without_its_name_counts(digests_of, program, monkeypatch):
     monkeypatch.setattr("re.X2", None, raising=False)
     assert digests_of(program) != digests_of(program.replace("return 1", "return 2"))
+
+
+@pytest.mark.parametrize("in_module", [True, False], ids=["module", "main"])
+def test_a_module_that_is_reached_through_its_package_counts(digests_of, in_module):
+    def digests(source):
+        write("kit/__init__.py", "from .text import other"), write("kit/text.py", f"other = 0\n{source}")
+        try:
+            return digests_of("import kit\ndef mapper(*_): return kit.text.clean()", in_module=in_module)
+        finally:
+            del sys.modules["kit"], sys.modules["kit.text"]
+
+    before = digests("def clean(): return 1")
+    assert before == digests("def clean(): return 1\ndef unused(): pass") != digests("def clean(): return 2")
