@@ -96,7 +96,7 @@ def _plan(config: Any, builder: PlanBuilder) -> None:
     from mapreduce.planning.pipeline import Pipeline
 
     builder.descriptor.is_list = not isinstance(config, Step)
-    Pipeline(builder).plan(_ends_of(config), _plan_step)
+    Pipeline(_ends_of(config), builder).plan(_plan_step)
 
 
 def _plan_step(step: Any, pipeline: Pipeline) -> PlannedStep:

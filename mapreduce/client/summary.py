@@ -38,7 +38,8 @@ def _input(result: Result, descriptor: JobDescriptor) -> list[Row]:
     stats = result.stats
     read = [count_of(stats["records_read"], "record")] if "records_read" in stats else []
     if descriptor.files and not descriptor.trial:
-        read.append(f"{format_size(stats['input_bytes'])} in {count_of(descriptor.files, 'file')}")
+        reads = f"{descriptor.file_reads:,} reads of " if descriptor.file_reads > descriptor.files else ""
+        read.append(f"{format_size(stats['input_bytes'])} in {reads}{count_of(descriptor.files, 'file')}")
     if descriptor.skipped_files:
         read.append(f"skipped {count_of(descriptor.skipped_files, 'hidden or marker file')}")
     if stats["skipped_records"]:

@@ -23,7 +23,6 @@ from mapreduce.graph.totals import Totals
 from mapreduce.tasks.bodies import MapTask
 from mapreduce.tasks.emitted import run_setup
 from mapreduce.tasks.feeds import StepFeed
-from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.user_errors import heading, user_code
 
 _ADJACENCY = AdjacencyList()
@@ -124,7 +123,7 @@ class Build:
 
     def __call__(self, task: TaskContext) -> None:
         vertices, edges = self.settings.vertex_writer(task), EdgeWriter(task, self.settings)
-        with collector_at_pauses(), closing(Sorter(self.settings.budget_bytes, task.scratch)) as sorter:
+        with closing(Sorter(self.settings.budget_bytes, task.scratch)) as sorter:
             for frame in (f for stage in self.parsed for f in task.frames(stage, task.attempt.task)):
                 sorter.add(frame)
                 task.advance(len(frame) // 2)

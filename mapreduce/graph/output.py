@@ -12,7 +12,6 @@ from mapreduce.core.pickling import loads
 from mapreduce.graph.layout import VERTICES, GraphSettings, own_frames
 from mapreduce.graph.program import overrides
 from mapreduce.tasks.emitted import Producer
-from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.sinks import Sink
 
 
@@ -22,8 +21,7 @@ class WriteVertices:
     sink: Sink
 
     def __call__(self, task: TaskContext) -> None:
-        with collector_at_pauses():
-            self.sink.consume(_Outputs(self.settings, task), task)
+        self.sink.consume(_Outputs(self.settings, task), task)
 
 
 class _Outputs(Producer):

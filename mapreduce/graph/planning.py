@@ -12,11 +12,11 @@ from mapreduce.graph.loading import Build, LinkEdges, Parse, Parsing
 from mapreduce.graph.loop import Barrier, Checkpoint, Position, Stages
 from mapreduce.graph.output import WriteVertices
 from mapreduce.graph.superstep import Superstep
-from mapreduce.planning.builder import StageBody
 from mapreduce.planning.demands import StepDemands
 from mapreduce.planning.pipeline import Kept, Pipeline
 from mapreduce.planning.splits import default_partitions, found_partitions
 from mapreduce.tasks.bodies import Gather, Hashing, MapTask
+from mapreduce.tasks.entry import StageBody
 from mapreduce.tasks.parts import Parts
 from mapreduce.tasks.sinks import InOrder, Shuffle, Sink
 
@@ -25,7 +25,7 @@ class PlannedGraph:
     """The loop's length is not known, so its last barrier adds all the stages that are planned after it."""
 
     def __init__(self, job: GraphJob, pipeline: Pipeline) -> None:
-        self._job, self._pipeline, self._builder = job, pipeline, pipeline.builder
+        self._job, self._builder = job, pipeline.builder
         config, builder = job.checked(), pipeline.builder
         builder.preload += ["mapreduce.graph.loop", "mapreduce.graph.output"]
         (source,) = config.mappers()
@@ -62,15 +62,15 @@ class PlannedGraph:
         start = Task(dumps(Position(0, linked, linked)))
         first = builder.add(f"barrier 0{suffix}", barrier, [start], [linked, *sides], role="loop")
         barrier.rest = builder.defer(first, barrier.last, settings.partitions, sides)
-        later: dict[str, StageBody] = {
-            "barrier": barrier,
-            "superstep": Superstep(settings),
-            "save": Save(self._pipeline.outputs, settings.partitions),
-            "checkpoint": Checkpoint(stages),
-            "restore": Restore(self._pipeline.outputs),
-            "write": WriteVertices(settings, sink),
-        }
-        stages.bodies.update({name: builder.ship(body) for name, body in later.items()})
+        outputs = builder.descriptor.outputs  # It may be filled only later.
+        stages.bodies.update(
+            barrier=builder.ship(barrier),
+            superstep=builder.ship(Superstep(settings)),
+            save=builder.ship(Save(outputs, settings.partitions), is_checkpoint=True),
+            checkpoint=builder.ship(Checkpoint(stages)),
+            restore=builder.ship(Restore(outputs), is_checkpoint=True),
+            write=builder.ship(WriteVertices(settings, sink)),
+        )
         return barrier.last
 
     def _load(self, stages: Stages) -> str:

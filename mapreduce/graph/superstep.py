@@ -18,7 +18,7 @@ from mapreduce.graph.layout import EDGES, RUNS, TOTALS, VERTICES, GraphSettings,
 from mapreduce.graph.outbox import Broadcaster, Outbox
 from mapreduce.graph.program import overrides
 from mapreduce.graph.totals import Aggregates, Totals
-from mapreduce.tasks.garbage import Garbage, collector_at_pauses
+from mapreduce.tasks.garbage import Garbage
 from mapreduce.tasks.user_errors import user_code
 
 
@@ -44,16 +44,15 @@ class Superstep:
         aggregates = Aggregates(program.aggregates, last.aggregates)
         sorter = task.cleanup.enter_context(closing(Sorter(budget_bytes, task.scratch)))
         edges = task.cleanup.enter_context(closing(EdgeReader(task, graph, runs)))
-        with collector_at_pauses():
-            inbox = receive(task, graph, previous, last, sorter, budget_bytes)
-            vertex = Vertex(number, last.vertices, edges, outbox, aggregates)
-            sweep = Sweep(own_frames(task, previous, VERTICES), inbox, out, vertex, program.compute, combine)
-            try:
-                self._run(sweep, vertex, list(map(sum, runs)), Broadcaster(task, graph), task)
-            except TaskError:
-                with suppress(BlockLost):  # A debugger gets only the blocks that the task has fetched.
-                    task.fetch(graph, EDGES, own=True)
-                raise
+        inbox = receive(task, graph, previous, last, sorter, budget_bytes)
+        vertex = Vertex(number, last.vertices, edges, outbox, aggregates)
+        sweep = Sweep(own_frames(task, previous, VERTICES), inbox, out, vertex, program.compute, combine)
+        try:
+            self._run(sweep, vertex, list(map(sum, runs)), Broadcaster(task, graph), task)
+        except TaskError:
+            with suppress(BlockLost):  # A debugger gets only the blocks that the task has fetched.
+                task.fetch(graph, EDGES, own=True)
+            raise
         out.flush()
         outbox.finish()
         task.stats["spills"] += sorter.spills

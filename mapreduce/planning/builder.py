@@ -4,14 +4,13 @@ import os
 import pickle
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 import msgspec
 
 from framework.errors import sendable
-from framework.executor.context import TaskContext
-from framework.plan import Continue, Demand, Finish, Plan, Read, Role, Stage, Task
+from framework.plan import Demand, Plan, Read, Role, Stage, Task
 from framework.release import RELEASE
 from mapreduce.errors import JobFailed
 from mapreduce.options import RunOptions
@@ -25,14 +24,12 @@ from mapreduce.shipping.unpacking import IN_PROCESS
 from mapreduce.sizes import format_size, parse_size
 from mapreduce.storage import list_all, place_of
 from mapreduce.storage.client import StorageClient
-from mapreduce.storage.inputs import InputFile, is_within
+from mapreduce.storage.inputs import InputFile, Listing, is_within
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output, OutputRequest
 from mapreduce.storage.side import SideFiles
-from mapreduce.tasks.entry import Shipped
+from mapreduce.tasks.entry import Shipped, StageBody
 from mapreduce.tasks.observed import Observed
-
-StageBody = Callable[[TaskContext], Continue | Finish | None]
 
 
 class Plannable(Protocol):
@@ -46,6 +43,7 @@ class PlanBuilder:
         self.job, self.engine, self.options = job, engine, options
         self.name = ""
         self.step = ""  # of the stages that are being added
+        self.output: Output | None = None  # where those write their parts
         self.descriptor = JobDescriptor(
             engine=engine.name, trial=Trial(options.limit) if options.limit else None
         )
@@ -56,7 +54,8 @@ class PlanBuilder:
         self.storage = StorageClient(
             job, engine.scratch_root, engine.store_token(), on_cluster=engine.outlives_client
         )
-        self._roots: list[str] = []
+        self._listings: dict[tuple[str, ...], Listing] = {}
+        self._inputs: set[str] = set()  # the locations of those files that are not only side files
         self._bodies: list[StageBody] = []
         self._stages: list[Stage] = []
         self.segments: list[Segment] = []
@@ -67,18 +66,24 @@ class PlanBuilder:
         return self.engine.task_memory_bytes() if memory is None else parse_size(memory, "memory")
 
     def list_files(self, patterns: Iterable[str | os.PathLike[str]]) -> list[InputFile]:
-        listing = list_all([os.fspath(pattern) for pattern in patterns], self.storage)
-        self.files |= {file.location: file for file in listing.files}
-        self._roots += listing.roots
-        self.descriptor.files += len(listing.files)
-        self.descriptor.skipped_files += listing.skipped
-        return listing.files
+        files = self._list(tuple(os.fspath(pattern) for pattern in patterns))
+        self._inputs.update(file.location for file in files)
+        self.descriptor.files = len(self._inputs)
+        self.descriptor.file_reads += len(files)
+        return files
+
+    def _list(self, patterns: tuple[str, ...]) -> list[InputFile]:
+        """Steps that name the same input get the same files, even if it is changing."""
+        if patterns not in self._listings:
+            self._listings[patterns] = listing = list_all(list(patterns), self.storage)
+            self.files |= {file.location: file for file in listing.files}
+            self.descriptor.skipped_files += listing.skipped
+        return list(self._listings[patterns].files)
 
     def side_files(self, names: Iterable[str | os.PathLike[str]]) -> SideFiles:
         files: dict[str, InputFile] = {}
         for name in [os.fspath(name) for name in names]:
-            found = self.list_files([name])
-            self.descriptor.files -= len(found)
+            found = self._list((name,))
             is_one_file = len(found) == 1 and not os.path.isdir(name)
             files |= {name: found[0]} if is_one_file else {file.name: file for file in found}
         self.descriptor.side_files |= {file.location for file in files.values()}
@@ -89,29 +94,32 @@ class PlanBuilder:
         outputs = self.descriptor.outputs
         name = os.fspath(self.storage.scratch.path / f"result-{len(outputs)}" if folder is None else folder)
         for other in outputs:
-            if is_within(_resolved(name), _resolved(other.name)) or is_within(
-                _resolved(other.name), _resolved(name)
-            ):
+            if _overlap(name, other.name):
                 raise JobFailed(
                     f"Cannot write to {name}: it overlaps {other.name}, which the job also writes."
                 )
         if folder is None:
             self.descriptor.in_memory.add(len(outputs))
         origin = Origin(*(sendable(text) for text in (origin.input, origin.code)))
-        request = OutputRequest(
-            name, self.job, origin, overwrite, self._roots if folder is not None else (), folder is not None
-        )
-        outputs.append(place_of(name).open_output(request, self.storage))
-        return outputs[-1]
+        roots = [root for listing in self._listings.values() for root in listing.roots if folder is not None]
+        request = OutputRequest(name, self.job, origin, overwrite, roots, folder is not None)
+        self.output = place_of(name).open_output(request, self.storage)
+        outputs.append(self.output)
+        return self.output
 
-    def ship(self, body: StageBody) -> bytes:
-        """A stage's body, for a task that adds stages. It is pickled last, so it may still be changed."""
-        return self._ship(body, None)
+    def ship(self, body: StageBody, *, is_checkpoint: bool = False) -> bytes:
+        """A stage's body, for a task that adds stages. It is pickled last, so it may still be changed.
 
-    def _ship(self, body: StageBody, stage: str | None, reads: Iterable[Read] = ()) -> bytes:
+        A checkpoint's files lie in the job's last output, where no other run can find them.
+        """
+        self.reuse.add_body(self.step, None)
+        return self._ship(body, None if is_checkpoint else self.output, is_reusable=not is_checkpoint)
+
+    def _ship(self, body: StageBody, output: Output | None, *, is_reusable: bool = True) -> bytes:
+        others_follow = output is not None and output is not self.descriptor.outputs[-1]
+        shipped = Shipped(len(self._bodies), output, others_follow, is_reusable)
         self._bodies.append(body)
-        self.reuse.add_body(self.step, stage, reads)
-        return pickle.dumps(Observed(Shipped(len(self._bodies) - 1), self.options.profile, self.options.pdb))
+        return pickle.dumps(Observed(shipped, self.options.profile, self.options.pdb))
 
     def add(
         self,
@@ -129,20 +137,10 @@ class PlanBuilder:
         label, name = name if self.step else "", self.reserve(name)
         tasks = (Task(),) * tasks if isinstance(tasks, int) else tuple(tasks)
         inputs = tuple(Read(read) if isinstance(read, str) else read for read in reads)
-        self._current().append(
-            Stage(
-                name,
-                self._ship(body, name, inputs),
-                self.reuse.placed(name, tasks),
-                inputs,
-                timeout_s and float(timeout_s),
-                speculate,
-                demand,
-                self.step,
-                label,
-                role,
-            )
-        )
+        self.reuse.add_body(self.step, name, inputs)
+        shipped, tasks = self._ship(body, self.output), self.reuse.placed(name, tasks)
+        limits = timeout_s and float(timeout_s), speculate, demand
+        self._current().append(Stage(name, shipped, tasks, inputs, *limits, self.step, label, role))
         return name
 
     def reserve(self, wanted: str) -> str:
@@ -194,6 +192,11 @@ class PlanBuilder:
     def discard(self) -> None:
         IN_PROCESS.pop(self.job, None)
         self.storage.close()
+
+
+def _overlap(one: str, other: str) -> bool:
+    one, other = _resolved(one), _resolved(other)
+    return is_within(one, other) or is_within(other, one)
 
 
 def _resolved(folder: str) -> str:

@@ -41,6 +41,7 @@ class JobDescriptor(msgspec.Struct, tag="job"):
     ends: tuple[int, ...] = (0,)  # the output of each step that was submitted
     is_list: bool = False  # whether those were given as a list, as their results then are
     files: int = 0
+    file_reads: int = 0  # A file counts for each input that has it.
     skipped_files: int = 0
     side_files: set[str] = set()  # their locations
     engine: str = "local"

@@ -10,19 +10,24 @@ from mapreduce.formats.writer import Writer
 
 
 def writer_of(config: MapReduce) -> Writer:
-    if config.output_folder is None and config.writer:
-        raise JobFailed("writer= needs an output folder. Without one, iterate over the result for the pairs.")
     return Frames() if config.output_folder is None else cast(Writer, config.writer or Text())
 
 
 def is_like_input(config: MapReduce) -> bool:
-    """Raises JobFailed if the writer asks for that, and the step's pairs do not each come from one file."""
-    if not (isinstance(config.writer, Writer) and config.writer.mirrors_input):
-        return False
+    return isinstance(config.writer, Writer) and config.writer.mirrors_input
+
+
+def check_writer(step: Step) -> None:
+    config = step.checked()
+    if config.output_folder is None and config.writer:
+        raise JobFailed("writer= needs an output folder. Without one, iterate over the result for the pairs.")
+    if not is_like_input(config):
+        return
+    if not isinstance(step, MapReduce):
+        raise JobFailed("like_input=True is for a MapReduce with no reducer, not for a graph job.")
     refusal = "like_input=True writes one output for each input file, so"
     for option in ("reducer", "partitioner", "partitions", "sort_key", "sort_values"):
         if getattr(config, option) not in (None, False):
             raise JobFailed(f"{refusal} its step can have no {option}.")
     if any(isinstance(source, Step | Items) for source in config.mappers()):
         raise JobFailed(f"{refusal} its step must read files. Take an earlier step's pairs with side=.")
-    return True

@@ -13,7 +13,7 @@ from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.inputs import Divided, divide_files, divide_items, divide_step
 from mapreduce.planning.origin import name_of, origin_of
-from mapreduce.planning.outputs import is_like_input, writer_of
+from mapreduce.planning.outputs import check_writer, writer_of
 from mapreduce.storage.output import Output
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.commit import CommitParts, Destination
@@ -41,48 +41,58 @@ class PlannedStep(Protocol):
 
 
 class Pipeline:
-    def __init__(self, builder: PlanBuilder) -> None:
+    def __init__(self, ends: Sequence[Step], builder: PlanBuilder) -> None:
         self.builder = builder
-        self.outputs: list[Output] = []  # opened last, when all the input that they must not touch is listed
+        self._ends, self._steps = ends, list(_in_order(ends))
+        caching = [step for step in self._steps if getattr(step, "cache", False)]
+        self._cached = set() if builder.options.limit else set(_in_order(caching))
         self._allowances: list[Allowance] = []
         self._input_bytes = 0  # of all the files and items so far
         self._kept: dict[Step, list[Kept]] = {}
-
-    def plan(self, ends: Sequence[Step], plan_step: Callable[[Any, "Pipeline"], PlannedStep]) -> None:
-        builder, steps = self.builder, list(_in_order(ends))
-        read = {earlier for step in steps for earlier in step.earlier()}
-        names = {step: name_of(step) if len(steps) > 1 or step.name else "" for step in steps}
         builder.name = "; ".join(map(_title, dict.fromkeys(ends)))[:200]
-        folders = [getattr(step, "output_folder", None) for step in steps]
-        builder.reuse.folders = [str(folder) for folder in folders if folder is not None]
-        caching = [step for step in steps if getattr(step, "cache", False)]
-        cached = set() if builder.options.limit else set(_in_order(caching))
-        written = {}
-        for step in steps:
-            builder.step, builder.reuse.is_caching = names[step], step in cached
-            writer_of(config := step.checked())  # A trial refuses a misplaced writer too.
-            if is_like_input(config) and not isinstance(step, MapReduce):
-                raise JobFailed("like_input=True is for a MapReduce with no reducer, not for a graph job.")
-            is_written = step in ends or config.output_folder is not None
-            if trial := builder.descriptor.trial:
-                trial.folders += [sendable(os.fspath(config.output_folder or ""))] * is_written
-            to_run = _for_a_trial(step) if trial else step
-            config, planned = to_run.checked(), plan_step(to_run, self)
+        builder.reuse.folders = [str(folder) for folder in map(_folder_of, self._steps) if folder is not None]
+
+    def plan(self, plan_step: Callable[[Any, "Pipeline"], PlannedStep]) -> None:
+        builder, planned = self.builder, {}
+        read = {earlier for step in self._steps for earlier in step.earlier()}
+        for step in self._steps:
+            check_writer(step)  # A trial refuses a misplaced writer too.
+            self._turn_to(step)
+            planned[step] = plan_step(self._as_run(step), self)
             if step in read:
-                self._kept[step] = planned.keep()
-            if is_written:
-                written[step] = config, planned, writer_of(config)
-        destinations = []
-        for step, (config, planned, writer) in written.items():
-            builder.step, builder.reuse.is_caching = names[step], step in cached
-            self.outputs.append(
-                output := builder.open_output(config.output_folder, origin_of(step), config.overwrite)
-            )
-            destinations.append(Destination(output, tuple(planned.write(partial(Parts, output, writer)))))
-        builder.step, builder.descriptor.ends = "", tuple(map(list(written).index, ends))
+                self._kept[step] = planned[step].keep()
+        written = [step for step in self._steps if step in self._ends or _folder_of(step) is not None]
+        # Only now is all the input listed that they must not touch.
+        outputs = [self._open_output(step) for step in written]
+        destinations = [
+            self._write(step, planned[step], output) for step, output in zip(written, outputs, strict=True)
+        ]
+        builder.step, builder.descriptor.ends = "", tuple(map(written.index, self._ends))
         stages = [stage for destination in destinations for stage in destination.stages]
-        commit = CommitParts(tuple(destinations), tuple(self._allowances))
-        builder.add("commit", commit, 1, stages, role="minor")
+        builder.add("commit", CommitParts(tuple(destinations), tuple(self._allowances)), 1, stages)
+
+    def _turn_to(self, step: Step) -> None:
+        """The stages that are added next are this step's."""
+        self.builder.step = name_of(step) if len(self._steps) > 1 or step.name else ""
+        self.builder.reuse.is_caching = step in self._cached
+
+    def _as_run(self, step: Step) -> Step:
+        """In a trial its pairs go to the result, and not to a folder or the cache."""
+        if self.builder.descriptor.trial:
+            step = copy(step)
+            vars(step).update(output_folder=None, writer=None, cache=False)
+        return step
+
+    def _open_output(self, step: Step) -> Output:
+        if trial := self.builder.descriptor.trial:
+            trial.folders.append(sendable(os.fspath(_folder_of(step) or "")))
+        config = self._as_run(step).checked()
+        return self.builder.open_output(config.output_folder, origin_of(step), config.overwrite)
+
+    def _write(self, step: Step, planned: PlannedStep, output: Output) -> Destination:
+        self._turn_to(step)
+        self.builder.output, writer = output, writer_of(self._as_run(step).checked())
+        return Destination(output, tuple(planned.write(partial(Parts, output, writer))))
 
     def divide(self, config: MapReduce, source: Any, mapper: Mapper) -> list[Divided]:
         """One of a step's inputs, as tasks."""
@@ -128,11 +138,8 @@ def _in_order(ends: Sequence[Step]) -> Iterator[Step]:
             yield step
 
 
-def _for_a_trial(step: Step) -> Step:
-    """Its pairs go to the result, and not to a folder or the cache."""
-    trial = copy(step)
-    vars(trial).update(output_folder=None, writer=None, cache=False)
-    return trial
+def _folder_of(step: Step) -> str | os.PathLike[str] | None:
+    return getattr(step, "output_folder", None)
 
 
 def _title(end: Step) -> str:

@@ -98,7 +98,6 @@ class Reuse:
         side_files = (inputs[location] for location in descriptor.side_files)
         files = [file for file in side_files if caches or not file.stamp.is_exact]
         keeping.contents = dict(zip((file.location for file in files), content_digests(files), strict=True))
-        keeping.last_output = descriptor.outputs[-1].name if descriptor.outputs else ""
         keeping.name = sendable(self._name())
         descriptor.identity = keeping.identity = self._identity
         descriptor.slots = keeping.slots = self.slots

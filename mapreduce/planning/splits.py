@@ -86,12 +86,9 @@ def even_out(
     """Cut the tasks of an incomplete last round smaller, so that no slot idles while they run."""
     if not (last := len(tasks) % slots):
         return tasks
-    evened = tasks[:-last]
-    for splits in tasks[-last:]:
-        pieces = min(slots // last, (splits[0].end - splits[0].start) // MIN_EVENED_BYTES)
-        divisible = len(splits) == 1 and pieces > 1 and splittable(splits[0].file)
-        evened += _cut(splits[0], pieces) if divisible else [splits]
-    return evened
+    return tasks[:-last] + [
+        task for splits in tasks[-last:] for task in _spread(splits, slots // last, splittable)
+    ]
 
 
 def share_out(
@@ -101,11 +98,16 @@ def share_out(
     input_bytes = weight({split.file.location: split.file for splits in tasks for split in splits}.values())
     shared = []
     for splits in tasks:
-        file = splits[0].file
-        its_slots = int(slots * weight([file]) / max(1, input_bytes) + SLACK)
-        pieces = min(its_slots, file.size_bytes // MIN_EVENED_BYTES)
-        shared += _cut(splits[0], pieces) if len(splits) == 1 and pieces > 1 and shareable(file) else [splits]
+        its_slots = int(slots * weight([splits[0].file]) / max(1, input_bytes) + SLACK)
+        shared += _spread(splits, its_slots, shareable)
     return shared
+
+
+def _spread(splits: list[Split], slots: int, divisible: Callable[[InputFile], bool]) -> list[list[Split]]:
+    """One task as several, for up to so many slots, if it can be cut and is large enough."""
+    first = splits[0]
+    pieces = min(slots, (first.end - first.start) // MIN_EVENED_BYTES)
+    return _cut(first, pieces) if len(splits) == 1 and pieces > 1 and divisible(first.file) else [splits]
 
 
 def _cut(split: Split, pieces: int) -> list[list[Split]]:

@@ -1,6 +1,6 @@
 """One MapReduce as stages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
 from itertools import accumulate
@@ -9,7 +9,6 @@ from typing import Any, cast
 from framework.plan import Demand, Read, Task
 from mapreduce.config import MapReduce, Reducer, Sorted, as_code
 from mapreduce.planning import reuse
-from mapreduce.planning.builder import StageBody
 from mapreduce.planning.callables import check_callables
 from mapreduce.planning.demands import StepDemands
 from mapreduce.planning.outputs import is_like_input
@@ -19,7 +18,8 @@ from mapreduce.reducers import built_in
 from mapreduce.steps.combiners import combiner_of
 from mapreduce.tasks import sampling
 from mapreduce.tasks.bodies import Gather, Hashing, MapTask, ReduceTask
-from mapreduce.tasks.named import KeepNamed, WriteNamed
+from mapreduce.tasks.entry import StageBody
+from mapreduce.tasks.named import KeepNamed, NamedSink, WriteNamed
 from mapreduce.tasks.parts import Parts
 from mapreduce.tasks.sinks import InOrder, Shuffle, Sink
 
@@ -33,8 +33,9 @@ class PlannedMapReduce:
         self._demands = StepDemands(config, f"step {self._allowance.step}", self._builder.engine)
         self._side_files = pipeline.side_files(config)
         self._budget_bytes = self._builder.budget_bytes(config.memory)
-        self._kept: list[str] = []
+        self._kept: list[Kept] = []
         self._like_input = is_like_input(config)
+        self._is_named = self._like_input or callable(config.partitioner)  # Its pairs go to parts by name.
         by_size = combined_partitions if config.combiner or built_in(config.reducer) else default_partitions
         default = reuse.PARTITIONS if self._builder.reuse.is_caching else by_size(self._input_bytes)
         self._partitions = config.partitions or default
@@ -46,67 +47,61 @@ class PlannedMapReduce:
         )
 
     def keep(self) -> list[Kept]:
+        sink = KeepNamed() if self._is_named else InOrder()
         if self._shuffles:
-            self._kept = [self._reduce(KeepNamed() if callable(self._config.partitioner) else InOrder())]
-            return [Kept(self._kept[0], self._partitions, self._input_bytes)]
-        self._kept = self._map(lambda _: KeepNamed() if self._like_input else InOrder())
-        stages = zip(self._kept, self._inputs, strict=True)
-        return [Kept(stage, len(divided.tasks), divided.input_bytes) for stage, divided in stages]
+            self._kept = [Kept(self._reduce(sink), self._partitions, self._input_bytes)]
+        else:
+            stages = zip(self._map([sink] * len(self._inputs)), self._inputs, strict=True)
+            self._kept = [Kept(stage, len(divided.tasks), divided.input_bytes) for stage, divided in stages]
+        return self._kept
 
     def write(self, parts: Callable[[int], Parts]) -> list[str]:
         if self._like_input:
             return self._write_like_input(parts(0))
         if self._shuffles:
-            return [self._write_kept(parts(0)) if self._kept else self._reduce(parts(0))]
+            return self._copy_kept("write", [parts(0)]) if self._kept else [self._reduce(parts(0))]
         if self._config.partitions is None and self._partitions > 1:
-            return self._map_in_place(parts)
+            return self._map_or_copy([parts(first) for first in self._first_tasks])
         # The number of parts is fixed, and that of map tasks follows the slots.
-        stages = tuple(self._map_in_place(partial(InOrder, self._partitions, self._map_tasks)))
+        sinks = [InOrder(self._partitions, self._map_tasks, first) for first in self._first_tasks]
+        stages = tuple(self._map_or_copy(sinks))
         return [self._add("write", Gather(stages, parts(0), self._budget_bytes), self._partitions, stages)]
 
     def _write_like_input(self, parts: Parts) -> list[str]:
         from mapreduce.planning.like_input import joins, sinks_like_input
 
-        sinks, budget_bytes = sinks_like_input(self._config, self._inputs, parts), self._budget_bytes
-        if self._kept or self._builder.reuse.is_caching:
-            kept = zip(self._kept or self._map(lambda _: KeepNamed()), sinks, self._inputs, strict=True)
-            stages = [
-                self._add("copy", WriteNamed(stage, sink, budget_bytes), len(each.tasks), [Read(stage, True)])
-                for stage, sink, each in kept
-            ]
-        else:
-            remaining = iter(sinks)
-            stages = self._map(lambda _: cast(Sink, next(remaining)))
-        return [*stages, *(self._add("write", *join) for join in joins(stages, sinks, budget_bytes))]
+        sinks = sinks_like_input(self._config, self._inputs, parts)
+        stages = self._map_or_copy(cast(list[Sink], sinks))
+        return [*stages, *(self._add("write", *join) for join in joins(stages, sinks, self._budget_bytes))]
 
-    def _write_kept(self, parts: Parts) -> str:
-        (stage,), body = self._kept, Gather(tuple(self._kept), parts, self._budget_bytes, aligned=True)
-        named = WriteNamed(stage, parts, self._budget_bytes) if callable(self._config.partitioner) else None
-        return self._add("write", named or body, self._partitions, [Read(stage, aligned=True)])
+    def _map_or_copy(self, sinks: Sequence[Sink]) -> list[str]:
+        """Into sinks that depend on a task's place in the job, which a cached task must not."""
+        if self._builder.reuse.is_caching and not self._kept:
+            self.keep()
+        return self._copy_kept("copy", sinks) if self._kept else self._map(sinks)
 
-    def _map(self, sink: Callable[[int], Sink]) -> list[str]:
+    def _copy_kept(self, name: str, sinks: Sequence[Sink]) -> list[str]:
+        def body(stage: str, sink: Sink) -> StageBody:
+            if self._is_named:
+                return WriteNamed(stage, cast(NamedSink, sink), self._budget_bytes)
+            return Gather((stage,), sink, self._budget_bytes, aligned=True)
+
+        return [
+            self._add(name, body(kept.stage, sink), kept.tasks, [Read(kept.stage, aligned=True)])
+            for kept, sink in zip(self._kept, sinks, strict=True)
+        ]
+
+    def _map(self, sinks: Sequence[Sink]) -> list[str]:
+        """There is a sink for each input."""
         stages: list[str] = []
-        for divided, first in zip(self._inputs, self._first_tasks, strict=True):
+        for divided, sink in zip(self._inputs, sinks, strict=True):
             settings = self._budget_bytes, self._side_files, self._allowance
-            body = MapTask(divided.mapper, divided.feed, sink(first), *settings, by_file=self._like_input)
-            codes = divided.mapper, body.sink.combiner if isinstance(body.sink, Shuffle) else None
-            demand = self._demands.of(f"map {len(stages)}", *codes)
+            body = MapTask(divided.mapper, divided.feed, sink, *settings, by_file=self._like_input)
+            combiner = sink.combiner if isinstance(sink, Shuffle) else None
+            demand = self._demands.of(f"map {len(stages)}", divided.mapper, combiner)
             reads = *divided.reads, *self._side_files.stages()
             stages.append(self._add("map", body, divided.tasks, reads, demand))
         return stages
-
-    def _map_in_place(self, sink: Callable[[int], Sink]) -> list[str]:
-        """Into a sink that depends on a task's place in the job, which a cached task must not."""
-        if not (self._kept or self._builder.reuse.is_caching):
-            return self._map(sink)
-        mapped = zip(
-            self._kept or self._map(lambda _: InOrder()), self._first_tasks, self._inputs, strict=True
-        )
-        copies = [
-            (Gather((stage,), sink(first), self._budget_bytes, aligned=True), stage, divided)
-            for stage, first, divided in mapped
-        ]
-        return [self._add("copy", body, len(each.tasks), [Read(stage, True)]) for body, stage, each in copies]
 
     def _reduce(self, sink: Sink) -> str:
         config = self._config
@@ -124,7 +119,7 @@ class PlannedMapReduce:
         if isinstance(config.partitioner, Sorted) and self._partitions > 1:
             stages = tuple(self._map_into_ranges(shuffle))
         else:
-            stages = tuple(self._map(lambda _: shuffle(Hashing(self._partitions, name_of))))
+            stages = tuple(self._map([shuffle(Hashing(self._partitions, name_of)) for _ in self._inputs]))
         reducer = as_code(config.reducer, Reducer, "reducer")
         order = name_of, config.sort_key, config.sort_values
         body = ReduceTask(reducer, stages, sink, self._budget_bytes, self._side_files, *order)
@@ -134,7 +129,7 @@ class PlannedMapReduce:
 
     def _map_into_ranges(self, shuffle: Callable[[sampling.Ranging], Shuffle]) -> list[str]:
         hold = sampling.Hold(built_in(self._config.reducer))
-        sort_key, held = self._config.sort_key, tuple(self._map(lambda _: hold))
+        sort_key, held = self._config.sort_key, tuple(self._map([hold] * len(self._inputs)))
         each = list(
             zip(held, self._first_tasks, (len(divided.tasks) for divided in self._inputs), strict=True)
         )

@@ -17,7 +17,6 @@ from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.emitted import Producer, Replayed, attach_context
 from mapreduce.tasks.feeds import Feed, FileFeed
 from mapreduce.tasks.folding import Folded, results_of
-from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.load import KeyCensus, Pace
 from mapreduce.tasks.mapping import Mapped, Regrouped
 from mapreduce.tasks.named import KeepNamed, NamedSink
@@ -42,13 +41,12 @@ class MapTask:
 
     def __call__(self, task: TaskContext) -> None:
         mapper = set_up(self.mapper, task.attempt.stage, task, self.side_files)
-        with collector_at_pauses():
-            if not (self.by_file and isinstance(self.feed, FileFeed)):
-                self.sink.consume(self._producer(mapper, self.feed, task), task)
-                return
-            for split in self.feed.splits(task):
-                producer = self._producer(mapper, replace(self.feed, only=split), task)
-                cast(NamedSink, self.sink).write(split.file.name, producer, task)
+        if not (self.by_file and isinstance(self.feed, FileFeed)):
+            self.sink.consume(self._producer(mapper, self.feed, task), task)
+            return
+        for split in self.feed.splits(task):
+            producer = self._producer(mapper, replace(self.feed, only=split), task)
+            cast(NamedSink, self.sink).write(split.file.name, producer, task)
 
     def _producer(self, mapper: Mapper, feed: Feed, task: TaskContext) -> Producer:
         mapped = _producer_of(mapper)(
@@ -119,22 +117,19 @@ class ReduceTask:
         census = KeyCensus(task)
         sorter = Sorter(self.budget_bytes, task.scratch, ordering, census.add)
         task.cleanup.callback(sorter.close)
-        with collector_at_pauses():
-            with user_code("reduce", lambda: "grouping and sorting the keys", task):
-                for frame in _frames(self.stages, task.attempt.task, task):
-                    sorter.add(frame)
-                    task.advance(len(frame) // 2)  # The other half of the work is still to come.
-                task.begin(task.stats["fetched_bytes"] // 2)
-                folded = built_in(self.reducer)
-                groups = results_of(sorter, folded, task, self.budget_bytes) if folded else sorter.groups()
-            sorts = self.sort_values and not folded
-            pace = (
-                Pace(task, lambda _: groups.pairs / (census.pairs or 1))
-                if isinstance(groups, Groups)
-                else None
-            )
-            self._reduce(self._sorted(groups, sorter, task) if sorts else groups, name_of, pace, task)
-            task.stats.update(keys=groups.keys, spills=sorter.spills)
+        with user_code("reduce", lambda: "grouping and sorting the keys", task):
+            for frame in _frames(self.stages, task.attempt.task, task):
+                sorter.add(frame)
+                task.advance(len(frame) // 2)  # The other half of the work is still to come.
+            task.begin(task.stats["fetched_bytes"] // 2)
+            folded = built_in(self.reducer)
+            groups = results_of(sorter, folded, task, self.budget_bytes) if folded else sorter.groups()
+        sorts = self.sort_values and not folded
+        pace = (
+            Pace(task, lambda _: groups.pairs / (census.pairs or 1)) if isinstance(groups, Groups) else None
+        )
+        self._reduce(self._sorted(groups, sorter, task) if sorts else groups, name_of, pace, task)
+        task.stats.update(keys=groups.keys, spills=sorter.spills)
 
     def _reduce(
         self, groups: KeyGroups, name_of: Callable[[Any], Any] | None, pace: Pace | None, task: TaskContext
@@ -169,5 +164,4 @@ class Gather:
 
     def __call__(self, task: TaskContext) -> None:
         frames = _frames(self.stages, 0 if self.aligned else task.attempt.task, task)
-        with collector_at_pauses():
-            self.sink.consume(Replayed(frames, self.budget_bytes, task), task)
+        self.sink.consume(Replayed(frames, self.budget_bytes, task), task)

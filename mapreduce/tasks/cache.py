@@ -8,10 +8,11 @@ import os
 import shutil
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import msgspec
 from xxhash import xxh3_64_digest, xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128_hexdigest
@@ -20,12 +21,13 @@ from framework import kept
 from framework.blocks import locate
 from framework.errors import BlockLost, TaskError
 from framework.executor.context import Site, TaskContext
-from framework.plan import Continue, Finish, Metrics
+from framework.plan import Metrics
 from framework.release import RELEASE
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.sizes import parse_size
 from mapreduce.storage.folder import Folder
 from mapreduce.storage.output import Committed, Output
+from mapreduce.tasks.opened import Stamps, stamp_of
 from mapreduce.tasks.parts import Staged
 
 CODE, MACHINE = "code", "machine"  # files of a kept run
@@ -34,6 +36,7 @@ KEPT, REUSED, MAPS_REUSED = "tasks_kept", "tasks_reused", "map_tasks_reused"
 RERUN = "rerun\t"  # begins the name of a stat, which goes on with a stage, a tab and a reason
 COPY_SHARE = 0.02  # of a task's time, for copying parts that cannot be linked
 AMPLE_BYTES = 64 << 20  # so little that the disk is not asked whether it has room
+_Outcome = TypeVar("_Outcome")
 
 
 class Lineage(msgspec.Struct, frozen=True):
@@ -50,7 +53,6 @@ class Keeping(msgspec.Struct):
     identity: str = ""
     name: str = ""
     slots: int = 0  # that the input was divided for
-    last_output: str = ""  # Its commit is the job's.
     resumes: bool = False
     recomputes: bool = False  # The cache is renewed, and not read.
     bodies: list[Lineage] = []
@@ -84,6 +86,7 @@ class Record(msgspec.Struct, frozen=True):
     imported: list[str]  # the packages that its process had loaded
     may_have_drawn: bool  # from a library's global random generator
     has_parts: bool
+    opened: Stamps  # by the user's code
 
     def encode(self) -> bytes:
         content = msgspec.msgpack.encode(self)
@@ -104,8 +107,8 @@ def cache_size_bytes() -> int:
 class KeptTask:
     """One attempt's dealings with the cache."""
 
-    def __init__(self, task: TaskContext, index: int, body: Any, keeping: Keeping) -> None:
-        self.task, self.index, self.body, self.keeping = task, index, body, keeping
+    def __init__(self, task: TaskContext, index: int, output: Output | None, keeping: Keeping) -> None:
+        self.task, self.index, self.output, self.keeping = task, index, output, keeping
         self.is_cached = keeping.bodies[index].is_cached
         self.is_asked_for = self.is_cached or keeping.resumes
         attempt = task.attempt
@@ -121,7 +124,9 @@ class KeptTask:
         if Machine not in task.site.kept:  # before any of the user's code can change the environment
             task.site.kept[Machine] = dict(os.environb)
 
-    def run(self, *, seeded: bool) -> Continue | Finish | None:
+    def run(
+        self, body: Callable[[TaskContext], _Outcome], opened: Stamps, *, seeded: bool
+    ) -> _Outcome | None:
         """`seeded` says that the program has set the state of a library's global generator."""
         task, reason = self.task, ""
         if self.is_asked_for and not self.keeping.recomputes:
@@ -136,12 +141,9 @@ class KeptTask:
             follows_key = self.is_cached and task.key
             STREAMS.get().begin(follows_key or (task.attempt.stage, task.attempt.task), watching=True)
         started_at = time.monotonic()
-        continuation: Continue | Finish | None = self.body(task)
-        # A body with all the job's outputs is a checkpoint's, whose files only this run can find.
-        if continuation is None and not hasattr(self.body, "outputs"):
-            imported = [name for name in sys.modules.copy() if "." not in name and name.isascii()]
+        if (continuation := body(task)) is None:
             may_have_drawn = not is_watched or STREAMS.get().drew_from_a_global()
-            record = Record(self.index, task.metrics(), imported, may_have_drawn, "parts" in task.stats)
+            record = self._record(opened, may_have_drawn=may_have_drawn)
             task.when_published = partial(self._keep, record, time.monotonic() - started_at)
             if reason:
                 step, kind = self.keeping.bodies[self.index].step, task.attempt.stage.split()[0]
@@ -149,6 +151,17 @@ class KeptTask:
         if self.is_asked_for:
             task.stats.update({REUSED: 0, MAPS_REUSED: 0})
         return continuation
+
+    def _record(self, opened: Stamps, *, may_have_drawn: bool) -> Record:
+        task, by_content = self.task, set(map(os.fsencode, self.keeping.contents))
+        imported = [name for name in sys.modules.copy() if "." not in name and name.isascii()]
+        # A file that has gone already was the task's own temporary one.
+        lasting = {
+            path: stamp
+            for path, stamp in opened.copy().items()
+            if path not in by_content and (not stamp or stamp_of(path))
+        }
+        return Record(self.index, task.metrics(), imported, may_have_drawn, "parts" in task.stats, lasting)
 
     def _keep(self, record: Record, seconds: float, blocks: Path) -> None:
         task = self.task
@@ -194,7 +207,8 @@ class KeptTask:
 
     def _keep_part(self, staged: Staged, path: Path, seconds: float) -> float:
         """Returns how many of the task's `seconds` it has used up the allowance of."""
-        (output,), is_near = outputs_in(self.body), False
+        output, is_near = self.output, False
+        assert output
         if isinstance(output, Folder):
             with suppress(OSError):
                 os.link(output.staging / staged.file, path)
@@ -218,17 +232,3 @@ def link_or_copy(source: Path, target: Path) -> None:
         os.link(source, target)
     except OSError:  # across file systems, or on one that has no links
         shutil.copyfile(source, target)
-
-
-def outputs_in(body: object) -> list[Output]:
-    """Those that it holds, by way of our own classes."""
-    if isinstance(body, list | tuple):
-        return [item for item in body if isinstance(item, Output)]
-    if not type(body).__module__.startswith("mapreduce."):
-        return []
-    if isinstance(body, Output):
-        return [body]
-    is_a_body = hasattr(body, "__dataclass_fields__")
-    return [
-        output for part in getattr(body, "__dict__", {}).values() if is_a_body for output in outputs_in(part)
-    ]

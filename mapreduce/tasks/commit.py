@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
@@ -54,10 +55,12 @@ class CommitParts:
             if not math.isfinite(total):  # JSON cannot hold it, so the manifest could not be read back
                 raise TaskError(f"Job failed: the counter {name!r} has passed the largest float.")
         commits = [_unless_committed(_prepare, *destination, task) for destination in self.destinations]
-        manifests = [
-            _unless_committed(output.commit, commit, task) if isinstance(commit, Commit) else commit
-            for (output, _), commit in zip(self.destinations, commits, strict=True)
-        ]
+        manifests: list[Manifest] = []
+        for (output, _), commit in zip(self.destinations, commits, strict=True):
+            if isinstance(commit, Commit):
+                agreeing = _with_totals_of(manifests[0], commit) if manifests else commit
+                commit = _unless_committed(output.commit, agreeing, task)
+            manifests.append(commit)
         notes = dict.fromkeys(note for manifest in manifests for note in manifest.notes)
         totals = {name: sum(m.stats.get(name, 0) for m in manifests) for name in _OF_ONE_OUTPUT}
         stats = manifests[0].stats | {name: total for name, total in totals.items() if total}
@@ -72,6 +75,13 @@ def _unless_committed(step: Callable[..., _T], *arguments: object) -> _T | Manif
         return step(*arguments)
     except Committed as committed:
         return committed.manifest
+
+
+def _with_totals_of(first: Manifest, commit: Commit) -> Commit:
+    """A task that was run again after the first commit has stopped early, and so has counted too little."""
+    own = commit.manifest.stats
+    stats = own | {name: n for name, n in first.stats.items() if name not in (*_OF_ONE_OUTPUT, "long_values")}
+    return replace(commit, manifest=replace(commit.manifest, counters=first.counters, stats=stats))
 
 
 def _prepare(output: Output, stages: tuple[str, ...], task: TaskContext) -> Commit:
@@ -93,5 +103,5 @@ def _prepare(output: Output, stages: tuple[str, ...], task: TaskContext) -> Comm
     parts = tuple(part.part(path) for part, path in zip(staged, paths, strict=True))
     counters, stats = dict(sorted(metrics.counters.items())), dict(sorted(stats.items()))
     manifest = Manifest(FORMAT_VERSION, output.job, output.origin, parts, counters, stats, notes)
-    manifest = msgspec.structs.replace(manifest, partition_by=partition_by, long_values=long_values)
+    manifest = replace(manifest, partition_by=partition_by, long_values=long_values)
     return Commit(manifest, tuple(part.file for part in staged), empty_table)

@@ -12,7 +12,6 @@ from mapreduce.formats.compression import EXTENSIONS, compression_of
 from mapreduce.formats.hive import percent_encoded
 from mapreduce.storage.inputs import is_skipped
 from mapreduce.tasks.emitted import Producer, Replayed
-from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.parts import Parts
 from mapreduce.tasks.sinks import keep_in_order
 
@@ -93,5 +92,4 @@ class JoinPieces:
 
     def __call__(self, task: TaskContext) -> None:
         frames = task.frames(self.stage, self.sink.blocks[name := pickle.loads(task.args)])
-        with collector_at_pauses():
-            self.sink.write_whole(name, Replayed(frames, self.budget_bytes, task), task)
+        self.sink.write_whole(name, Replayed(frames, self.budget_bytes, task), task)

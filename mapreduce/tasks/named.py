@@ -7,7 +7,6 @@ from typing import Protocol
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.tasks.emitted import Producer, Replayed
-from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.sinks import InOrder, keep_in_order
 
 NAMES = 1  # the block that has each name, and how many frames of block 0 are its own
@@ -31,6 +30,5 @@ class WriteNamed:
 
     def __call__(self, task: TaskContext) -> None:
         frames = task.frames(self.stage)
-        with collector_at_pauses():
-            for name, count in map(loads, task.frames(self.stage, NAMES)):
-                self.sink.write(name, Replayed(islice(frames, count), self.budget_bytes, task), task)
+        for name, count in map(loads, task.frames(self.stage, NAMES)):
+            self.sink.write(name, Replayed(islice(frames, count), self.budget_bytes, task), task)

@@ -1,6 +1,5 @@
 """What goes around every task's body, so that its author can find out why it fails or is slow."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -8,8 +7,7 @@ from msgspec.structs import replace
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Continue, Finish
-
-StageBody = Callable[[TaskContext], Continue | Finish | None]
+from mapreduce.tasks.entry import StageBody
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,10 @@ def set_up(code: _T, role: str, task: TaskContext, side_files: SideFiles) -> _T:
     if not (task.demand and has_process_setup(code)):
         return code
     key = task.demand.step, role
-    if key in task.site.kept:
-        return task.site.kept[key].renew(code)  # type: ignore[no-any-return]
+    # A step that is run again after a loss may give another result, which must replace what was loaded.
+    sides = [source.content for stage in side_files.stages() for source in task.sources.get(stage, ())]
+    if (earlier := task.site.kept.get(key)) and earlier.sides == sides:
+        return earlier.renew(code)  # type: ignore[no-any-return]
     context = LastingContext()
     vars(code)["context"] = context
     attach_context(code, task, side_files)  # type: ignore[arg-type]
@@ -40,7 +42,7 @@ def set_up(code: _T, role: str, task: TaskContext, side_files: SideFiles) -> _T:
         check_returned(code.setup_process(), code, "setup_process")  # type: ignore[attr-defined]
     changes = [_changes(old, new) for old, new in zip(before, _state(code), strict=True)]
     changes[0]["context"] = context
-    task.site.kept[key] = _SetUp(code, changes)
+    task.site.kept[key] = _SetUp(code, changes, sides)
     return code
 
 
@@ -64,8 +66,8 @@ def has_process_setup(code: object) -> bool:
 
 
 class _SetUp:
-    def __init__(self, code: Any, changes: list[Names]) -> None:
-        self._code, self._changes = code, changes
+    def __init__(self, code: Any, changes: list[Names], sides: list[int]) -> None:
+        self._code, self._changes, self.sides = code, changes, sides
 
     def renew(self, fresh: object) -> Any:
         code, (own, module, *classes) = self._code, self._changes

@@ -29,10 +29,11 @@ from mapreduce.tasks.cache import (
     Machine,
     Record,
     link_or_copy,
-    outputs_in,
     parts_in,
 )
+from mapreduce.tasks.opened import stamp_of
 from mapreduce.tasks.parts import hand_in
+from mapreduce.tasks.user_errors import shortened
 
 NOT_KEPT = "no earlier run had finished it"
 _DAMAGED = "what was kept of it is damaged"
@@ -102,8 +103,11 @@ class _Run:
             if applies and old.digests.get(facet) != new.digests.get(facet):
                 return f"{facet.what} changed"
         for name in sorted({name for name, _ in then.environment.items() ^ now.environment.items()}):
-            if (text := os.fsdecode(name)) in new.strings and not text.startswith(("_", "MAPREDUCE_")):
+            if new.may_name(text := os.fsdecode(name)) and not text.startswith(("_", "MAPREDUCE_")):
                 return f"the variable {text} changed"
+        for path, stamp in record.opened.items():
+            if stamp_of(path) != stamp:
+                return f"the file {shortened(os.fsdecode(path))} changed"
         for package in sorted(os.fsdecode(name) for name, _ in then.packages.items() - now.packages.items()):
             if present.may_provide(package, record.imported):
                 return f"the package {package.rpartition('.')[0]} was removed or installed anew"
@@ -136,9 +140,7 @@ class _Index:
 
     def __init__(self, site: Site, keeping: Keeping) -> None:
         self.present = _Run(keeping.snapshot or site.shared, Machine.of(site))
-        self.by_inputs: defaultdict[str, list[tuple[Path, str]]] = defaultdict(
-            list
-        )  # runs, and records there
+        self.by_inputs = defaultdict[str, list[tuple[Path, str]]](list)  # runs, and records there
         self.places: set[str] = set()
         self._runs: dict[Path, _Run] = {}
         with suppress(OSError):
@@ -175,8 +177,9 @@ def _hold(path: Path, record: Record, folder: Path) -> tuple[Path, list[Path]]:
 def _replay(blocks: Path, parts: list[Path], record: Record, wanted: KeptTask) -> None:
     task = wanted.task
     for number, (staged, path) in enumerate(zip(parts_in(blocks) if parts else (), parts, strict=True), 1):
-        name, (output,) = f"{task.attempt.id}-{number}", outputs_in(wanted.body)
-        with path.open("rb") as part, output.create(name, task) as file:
+        assert wanted.output
+        name = f"{task.attempt.id}-{number}"
+        with path.open("rb") as part, wanted.output.create(name, task) as file:
             shutil.copyfileobj(part, file, 1 << 20)
         hand_in(replace(staged, file=name), task)
     for number, block in enumerate(read_index(blocks, "")):

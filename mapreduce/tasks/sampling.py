@@ -16,7 +16,6 @@ from mapreduce.core.ranges import choose_bounds, thinned
 from mapreduce.reducers import BuiltIn
 from mapreduce.tasks.emitted import Producer, Replayed
 from mapreduce.tasks.folding import Checked
-from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.sinks import Partitioner, Shuffle, keep_in_order
 from mapreduce.tasks.user_errors import user_code, user_function
 
@@ -103,6 +102,5 @@ class Partition:
     shuffle: Shuffle
 
     def __call__(self, task: TaskContext) -> None:
-        with collector_at_pauses():
-            held = Replayed(task.frames(self.held, RECORDS), self.shuffle.budget_bytes, task)
-            self.shuffle.consume(held, task)
+        held = Replayed(task.frames(self.held, RECORDS), self.shuffle.budget_bytes, task)
+        self.shuffle.consume(held, task)

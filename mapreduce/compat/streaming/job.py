@@ -11,9 +11,10 @@ from mapreduce.compat.streaming.jobconf import JobConf, hadoop_class, refuse
 from mapreduce.compat.streaming.keys import Cut, key_order, output_cut
 from mapreduce.config import MOST_PARTITIONS
 from mapreduce.errors import JobFailed
-from mapreduce.planning.builder import PlanBuilder, StageBody
+from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.manifest import Origin
 from mapreduce.tasks.commit import CommitParts, Destination
+from mapreduce.tasks.entry import StageBody
 
 _CODECS = {"GzipCodec": "gzip", "BZip2Codec": "bz2", "ZStandardCodec": "zstd"}
 

@@ -1,13 +1,16 @@
 """Several ends, output from any step, side inputs and names."""
 
+from itertools import count
 from pathlib import Path
 
 import pytest
 
+from framework.errors import BlockLost
 from mapreduce import Items, JobFailed, Mapper, MapReduce, Reducer, Sorted, get_job, mapreduce, submit
-from mapreduce.formats import JsonLines
+from mapreduce.formats import JsonLines, Parquet
 from mapreduce.reducers import Sum
 from mapreduce.storage.folder import Folder
+from mapreduce.tasks.emitted import task_of
 from tests.support.jobs import add, as_pair, failure, run, words
 from tests.support.programs import rows, write
 
@@ -71,6 +74,35 @@ def test_a_fault_between_two_commits_says_which_folder_is_complete(work, monkeyp
         mapreduce(two_ends(), cluster="inline")
 
 
+@pytest.mark.parametrize("writer", [None, Parquet()], ids=["text", "table"])
+def test_a_task_that_is_run_again_between_two_commits_spoils_neither_output(work, monkeypatch, writer):
+    class Counting(Reducer):
+        def reduce(self, word, ones):
+            self.context.count("words")
+            return sum(ones)
+
+    def commit(self, commit, task, real=Folder.commit):
+        if self.name == "second" and not lost:
+            lost.extend(source.attempt for source in task.sources["reduce"])
+            raise BlockLost("its worker died", tuple(lost))
+        return real(self, commit, task)
+
+    lost = []
+    monkeypatch.setenv("MAPREDUCE_CACHE_SIZE", "0")
+    monkeypatch.setattr(Folder, "commit", commit)
+    first = MapReduce(write("in", TEXT), words, Counting(), "first", writer=writer)
+    results = mapreduce([first, MapReduce("in", words, add, "second")], cluster="inline")
+    assert lost and rows("second") == [("a", "3"), ("b", "2"), ("c", "1")]
+    assert [(each.counters, each.stats["records_written"]) for each in results] == [({"words": 3}, 3)] * 2
+
+
+def test_a_file_that_several_steps_read_is_one_file(work, capfd):
+    write("in/a", TEXT), write("in/b", TEXT), write("in/.hidden", "")
+    result, *_ = mapreduce([MapReduce("in"), MapReduce("in"), MapReduce("in/a")], cluster="inline")
+    assert (result.stats["input_files"], result.stats["skipped_files"]) == (2, 1)
+    assert "60 B in 5 reads of 2 files" in capfd.readouterr().err
+
+
 @pytest.mark.parametrize("second", ["out", "./out/", "out/inner", "link"])
 def test_two_outputs_may_not_overlap(work, second):
     (work / "link").symlink_to("out")
@@ -123,6 +155,22 @@ def test_a_side_input_is_a_dict_in_mappers_and_reducers(work, engine):
     side = {"totals": MapReduce(write("in", TEXT), words, add, partitions=2)}
     result = run("in", Shares(), Check(), side=side, cluster=engine)
     assert dict(result) == {"a": "1.0 of 3", "b": "1.0 of 2", "c": "1.0 of 1"}
+
+
+def test_a_side_input_that_setup_process_has_loaded_follows_a_step_that_is_run_again():
+    class Early(Mapper):
+        def setup_process(self):
+            self.token = self.context.side("drawn")["token"]
+
+        def map(self, key, _):
+            if not lost:
+                lost.extend(source.attempt for source in task_of(self.context).sources["map"])
+                raise BlockLost("its worker died", tuple(lost))
+            yield key, self.token
+
+    lost, tokens = [], count()
+    drawn = MapReduce(Items([0]), lambda *_: [("token", next(tokens))])
+    assert list(run(Items([0]), Early(), side={"drawn": drawn}, cluster="inline")) == [(1, 1)]
 
 
 @pytest.mark.parametrize("value", [1, ("a", (2,)), [1], ("a", [2])])

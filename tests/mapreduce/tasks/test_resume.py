@@ -1,9 +1,11 @@
 import os
 import random
+import runpy
 import signal
 import stat
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
 from pathlib import Path
@@ -186,6 +188,37 @@ def test_what_has_changed_is_run_again_and_the_summary_says_why(change, reason, 
     resume(job(add))
     assert tuple(map(str, pair)) in rows("out")
     assert f"map (1 task): {reason}" in capsys.readouterr().err
+
+
+class Loading(Mapper):
+    """It names neither its word list, its module nor its variable in a way that planning could follow."""
+
+    def setup_process(self):
+        self.stop = Path("lists", "stop").read_text().split()
+
+    def map(self, _, line):
+        with open("calls", "a") as calls, tempfile.NamedTemporaryFile() as passing:
+            calls.write(Path(passing.name).read_text() + ".")
+        weight = runpy.run_path("plugin.py")["WEIGHT"] * int(os.environ[f"{__name__[:4].upper()}_WEIGHT"])
+        return [(word, weight) for word in line.split() if word not in self.stop]
+
+
+@pytest.mark.parametrize(
+    ("change", "reason", "total"),
+    [
+        (lambda _: write("calls", ""), None, 5),
+        (lambda _: write("lists/stop", "a b"), "the file lists/stop changed", 3),
+        (lambda _: write("plugin.py", "WEIGHT = 10"), "the file plugin.py changed", 50),
+        (lambda patch: patch.setenv("TEST_WEIGHT", "2"), "the variable TEST_WEIGHT changed", 10),
+    ],
+    ids=["nothing that it read", "data", "code", "variable"],
+)
+def test_what_the_code_finds_by_itself_counts(change, reason, total, monkeypatch):
+    write("lists/stop", "a"), write("plugin.py", "WEIGHT = 1"), monkeypatch.setenv("TEST_WEIGHT", "1")
+    fail(MapReduce("in", Loading(), broken))
+    change(monkeypatch)
+    result = resume(MapReduce("in", Loading(), add))
+    assert (reasons(result).get("map"), sum(dict(result).values())) == (reason, total)
 
 
 def test_changed_items_are_run_again():
