@@ -11,8 +11,10 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from io import BufferedIOBase
 from itertools import groupby
 from operator import itemgetter
+from typing import BinaryIO
 
 from mapreduce.core.native import Dealer, Fields, FrameStream, LineStream, Stream, Table, Writer, dealt_lines
 
@@ -132,11 +134,28 @@ def _counted(batches: Iterator[bytes]) -> Iterator[Stream]:
 
 def _batches(inputs: Sequence[str]) -> Iterator[bytes]:
     for name in inputs:
+        if name.endswith(".gz"):
+            yield from _decompressed(name)
+            continue
         with open(0 if name == "-" else name, "rb", PIPE_BYTES, closefd=name != "-") as file:
             with suppress(AttributeError, OSError):  # only Linux can, and only for a pipe
                 fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
-            while data := file.read(BATCH_BYTES):
-                yield data if data.endswith(b"\n") else data + file.readline()
+            yield from _whole_lines(file)
+
+
+def _decompressed(name: str) -> Iterator[bytes]:
+    import gzip
+
+    try:
+        with gzip.open(name) as file:
+            yield from _whole_lines(file)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        sys.exit(f"fm partition: {name} is cut short, damaged or not gzip ({error}).")
+
+
+def _whole_lines(file: BinaryIO | BufferedIOBase) -> Iterator[bytes]:
+    while data := file.read(BATCH_BYTES):
+        yield data if data.endswith(b"\n") else data + file.readline()
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -12,6 +12,7 @@ OPERATORS = ("||", "<", ">", "<>", ">-")
 # The file is never made an argument of these, which would take it for a setting.
 _SETTINGS = {"set", "shopt", "export", "unset", "declare", "readonly", "trap", "ulimit", "umask", "cd"}
 _FULL_SORT = re.compile(r"sort( -[bdfghinrMV]+| -k ?[0-9][0-9.,bdfghinrMV]*)*")
+_KEYLESS = re.compile(r'-Z|-Z?n[0-9]*|[0-9]+|"\$@"')  # words of `fm partition` that give it no key
 _ARGUMENTS = {'"': "${@}", "'": "'\"$@\"'", "$'": "'\"$@\"$'"}  # as written inside each kind of quotes
 
 
@@ -51,14 +52,22 @@ class Step:
         first = " ".join(token.text for token in split_at(tokens(self.command), CONTROLS)[0])
         return bool(_FULL_SORT.fullmatch(first)) and self.content_on_stdin
 
+    @property
+    def joins_equal_lines(self) -> bool:
+        """Whether its second command is a `uniq`."""
+        commands = split_at(tokens(self.command), CONTROLS)
+        return self.reduces and [words[0].text for words in commands[1:2]] == ["uniq"]
+
     def script(self, following: "Step | None" = None) -> str:
         """What bash runs. It takes its files from "$@", so that their names are never part of its text."""
         text = self._with_arguments()
         last = split_at(tokens(text), CONTROLS)[-1]
-        ends_in_partition = [token.text for token in last[:2]] == ["fm", "partition"]
-        if ends_in_partition and following and following.ignores_order:
-            return f"{text[: last[1].end]} --any-order{text[last[1].end :]}"
-        return text
+        words = [token.text for token in last]
+        if words[:2] != ["fm", "partition"] or not (following and following.ignores_order):
+            return text
+        # Dealt in turn, equal lines would be counted apart.
+        lacks_key = following.joins_equal_lines and all(map(_KEYLESS.fullmatch, words[2:]))
+        return f"{text[: last[1].end]} --any-order{' -f 1-' * lacks_key}{text[last[1].end :]}"
 
     def _with_arguments(self) -> str:
         text = self.command

@@ -69,6 +69,7 @@ def test_a_script_splits_and_each_group_is_sorted_and_merged(fm, engine):
         ("split -l 1 < cut -c1 > cat | paste -sd+ -", "b+B\nc\n"),
         ("split -l 1 <> cat | head -1 > cat | paste -sd+ -", "b a+c a\n"),
         ("fm partition -n 0 -f 2 <> cat", "b a\nc a\nB a\n"),
+        ("tr -cs a '\\n' <%(input) | grep a | fm partition -n 9 <> sort | uniq -c", "      3 a\n"),
         ("fm partition -n 2", "b a\nc a\nB a\n"),
         ("gzip -c >own.gz || gzip -dc", "b a\nc a\nB a\n"),
         ("cat >- xargs cat", "b a\nc a\nB a\n"),

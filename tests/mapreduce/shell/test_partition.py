@@ -110,3 +110,12 @@ def test_any_order_changes_nothing_but_the_order(divide, ways):
     assert {n: sorted(d.split(b"\n")) for n, d in changed.items()} == {
         n: sorted(d.split(b"\n")) for n, d in kept.items()
     }
+
+
+def test_a_gzip_file_is_divided_by_its_lines(work):
+    write("in.gz", whole := gzip.compress(b"a\nb\nc"))
+    partition.main(["-Z", "-n", "2", "in.gz"])
+    assert (Path("1").read_bytes(), Path("2").read_bytes()) == (b"a\nc\n", b"b\n")
+    write("in.gz", whole[:-9])
+    with pytest.raises(SystemExit, match=r"in\.gz is cut short"):
+        partition.main(["in.gz"])
