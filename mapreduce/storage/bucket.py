@@ -66,7 +66,7 @@ class Bucket(Output):
     def _intent(self, commit: Commit, folder: BucketFolder) -> Intent | None:
         """None if a commit has begun meanwhile, so that what was seen says nothing."""
         entries, staged = folder.leaves(folder.entries()), folder.entries(folder.staged(self.job))
-        present = folder.manifest()
+        present = folder.replaceable()
         if folder.pending():
             return None
         self._check_claim(folder)
@@ -129,7 +129,7 @@ def open_bucket(request: OutputRequest) -> Bucket:
     if (entry := folder.objects.find(folder.path)) and not entry.is_folder:
         raise ValueError("it is a file, and the output is a folder")
     for _ in range(MAX_ROUNDS):
-        entries, present = folder.entries(), folder.manifest()
+        entries, present = folder.entries(), folder.replaceable()
         entries = folder.leaves(entries) if present else entries
         # If no commit is pending now, the one that wrote this manifest is over and cannot revoke our claim.
         if not folder.recover():

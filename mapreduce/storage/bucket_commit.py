@@ -17,7 +17,8 @@ Whoever finds an intent rolls it forward. Several may do so at once, and each ma
 6. A request can still land late: a copy that had read its source, or any on a server with no conditions.
    The manifest records the version of each part as it was placed, so readers notice.
 7. Among Parquet files `_SUCCESS` is empty, so no condition tells one job's from another's. A late delete
-   may take a later job's away. Its parts stay whole, and are then read as a plain folder.
+   may take a later job's away. Its parts stay whole. They are then read as a plain folder, and
+   replaced as `_SUCCESS.parquet` lists them.
 """
 
 import posixpath
@@ -75,11 +76,18 @@ class BucketFolder:
         return {path: found[path.rstrip("/")] for path in leaves(listed)}
 
     def manifest(self, of_job: str | None = None) -> Manifest | None:
-        def read(path: str) -> bytes | None:
-            return found[0] if (found := self.objects.get(path)) else None
-
-        manifest = Manifest.decode(find_manifest(self.path, read, cache(self.entries)) or b"")
+        manifest = self._find_manifest(missing=None)
         return manifest if manifest and of_job in (None, manifest.job) else None
+
+    def replaceable(self) -> Manifest | None:
+        """The manifest, even if its empty `_SUCCESS` is lost. It counts only while no commit is pending."""
+        return self._find_manifest(missing=b"")
+
+    def _find_manifest(self, missing: bytes | None) -> Manifest | None:
+        def read(path: str) -> bytes | None:
+            return found[0] if (found := self.objects.get(path)) else missing
+
+        return Manifest.decode(find_manifest(self.path, read, cache(self.entries)) or b"")
 
     def claim(self, job: str) -> None:
         self.objects.make_folder(self.staged(job))

@@ -15,7 +15,7 @@ from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed
 from mapreduce.storage.inputs import is_skipped, is_within
 from mapreduce.storage.layout import folders_of, in_the_way
-from mapreduce.storage.manifest import CARRIER, MANIFEST, STAGING, Manifest, Origin, Part
+from mapreduce.storage.manifest import CARRIER, MANIFEST, PART, STAGING, Manifest, Origin, Part
 
 INTENT = "commit.json"
 
@@ -80,10 +80,7 @@ class OutputRequest:
             if path in parts:
                 found.append(parts[path])
             elif path not in ours and (name in (MANIFEST, STAGING) or not is_skipped(name)):
-                raise JobFailed(
-                    f"{refusal} it holds {path.rstrip('/')}, which no job wrote. "
-                    "Choose another folder or empty it."
-                )
+                raise JobFailed(f"{refusal} it holds {_stranger(path)}. Choose another folder or empty it.")
         if present and not self.overwrite and present.origin != self.origin:
             raise JobFailed(
                 f"{refusal} it holds the output of another job ({present.origin.code} on "
@@ -167,3 +164,13 @@ class Output(ABC):
     def untidy(self, manifest: Manifest, reason: str) -> Manifest:
         note = f"The output is complete, but {STAGING} in {self.name} could not be cleaned up: {reason}."
         return replace(manifest, notes=(note, *manifest.notes))
+
+
+def _stranger(path: str) -> str:
+    """What to call a leaf that the folder's manifest does not account for."""
+    folder, name = posixpath.split(path)
+    if folder and name in (MANIFEST, STAGING):
+        return f"another job's output in {folder}/"
+    if name.startswith(PART):
+        return f"{path}, which no {MANIFEST} of ours in that folder lists"
+    return f"{path.rstrip('/')}, which no job wrote"

@@ -338,3 +338,12 @@ def test_a_commit_that_release_0_1_0_cut_short_is_finished(model, finish):
     assert read(model) is None
     finish(model, job)
     assert read(model) == NEW
+
+
+@pytest.mark.parametrize("folder", ["", "k={}/"])
+def test_parquet_whose_empty_marker_a_late_delete_took_is_still_replaced(model, folder):
+    model.folder, model.empty_table = folder, b"PAR1x\1\0\0\0PAR1"
+    Job(model, "old", OLD).commit()
+    del model.keys["out/_SUCCESS"]
+    assert read(model) == OLD
+    assert (Job(model, "new", NEW).commit().job, read(model), len(model.keys)) == ("new", NEW, 4)
