@@ -3,10 +3,10 @@
 import io
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import chain, groupby, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import SpooledTemporaryFile
 from typing import IO, TYPE_CHECKING, Any
 
 import pyarrow
@@ -41,17 +41,18 @@ def write_rows(
             stored = stored_schema(schema)
             yield pyarrow.concat_tables([cast_table(table, stored) for table in tables]).combine_chunks()
 
-    with _refusing(), TemporaryDirectory(dir=scratch) as folder:
-        paths: list[Path] = []
+    with _refusing(), ExitStack() as stack:
+        drafts: list[IO[bytes]] = []
         for stored, alike in groupby(groups(), lambda group: group.schema):
-            paths.append(Path(folder, str(len(paths))))
-            with paths[-1].open("wb") as file:
-                _write(alike, stored, codec, file)
-        if len(paths) == 1:
-            with paths[0].open("rb") as only:
-                shutil.copyfileobj(only, stream)
+            # A partitioned output may have thousands of small parts, which then need no second file.
+            spool = SpooledTemporaryFile(BATCH_BYTES, dir=str(scratch) if scratch else None)  # noqa: SIM115
+            drafts.append(stack.enter_context(spool))
+            _write(alike, stored, codec, spool)
+        if len(drafts) == 1:
+            drafts[0].seek(0)
+            shutil.copyfileobj(drafts[0], stream)
         else:
-            _write(chain.from_iterable(map(_row_groups, paths)), stored_schema(schema), codec, stream)
+            _write(chain.from_iterable(map(_row_groups, drafts)), stored_schema(schema), codec, stream)
     return Table(schema.serialize().to_pybytes(), codec)
 
 
@@ -129,8 +130,8 @@ def _write(groups: Iterable[Any], schema: Any, codec: str, stream: IO[bytes]) ->
             file.write_table(cast_table(group, schema))
 
 
-def _row_groups(path: Path) -> Iterator[Any]:
-    with parquet.ParquetFile(path, page_checksum_verification=True) as file:
+def _row_groups(source: Path | IO[bytes]) -> Iterator[Any]:
+    with parquet.ParquetFile(source, page_checksum_verification=True) as file:
         for index in range(file.num_row_groups):
             yield file.read_row_group(index, use_threads=False)
 
