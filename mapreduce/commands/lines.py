@@ -13,18 +13,21 @@ PROBE_BYTES = 1 << 10
 
 
 def read_lines(split: Split, size_bytes: int, task: TaskContext) -> Iterator[bytes]:
-    """The lines that begin in the split, about so many bytes at a time, each with its end."""
     with _opened(split, task) as source:
-        compressed = compression_of(split.file.name)
-        stream = source.stream() if compressed else source.stored
-        if split.start:
-            stream.seek(split.start - 1)
-            _rest_of_line(stream, source)
-        while data := stream.read(size_bytes if compressed else _within(split, stream, size_bytes)):
-            if not data.endswith(b"\n"):
-                data += _rest_of_line(stream, source)
-            task.advance(0 if compressed else len(data))
-            yield data if data.endswith(b"\n") else data + b"\n"
+        yield from lines_in(source, size_bytes, compressed=bool(compression_of(split.file.name)))
+
+
+def lines_in(source: Source, size_bytes: int, *, compressed: bool) -> Iterator[bytes]:
+    """The lines that begin in its split, about so many bytes at a time, each with its end."""
+    split, stream = source.split, source.stream() if compressed else source.stored
+    stream.seek(max(0, split.start - 1))
+    if split.start:
+        _rest_of_line(stream, source)
+    while data := stream.read(size_bytes if compressed else _within(split, stream, size_bytes)):
+        if not data.endswith(b"\n"):
+            data += _rest_of_line(stream, source)
+        source.advance(0 if compressed else len(data))
+        yield data if data.endswith(b"\n") else data + b"\n"
 
 
 def probe_lines(split: Split, offsets: range, task: TaskContext) -> Iterator[bytes]:

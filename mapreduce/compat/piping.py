@@ -28,21 +28,17 @@ _NEVER_FORGIVEN = 126  # From this status on, a command could not be started or 
 _STATUS = "reporter:status:"
 
 
-def counter_name(group: str, name: str) -> str:
-    return f"{group}.{name}"
-
-
 class Pipe(ExitStack):
     """A running command. Use it in `with`, or close it. Its output comes as whole lines, many at a time.
 
-    `place` is for errors, like "map, at logs/march.txt". `count(name, amount)` gets its counters.
+    `place` is for errors, like "map, at logs/march.txt". `count(group, name, amount)` gets its counters.
     """
 
     def __init__(
         self,
         command: str | Script,
         place: str,
-        count: Callable[[str, int], None],
+        count: Callable[[str, str, int], None],
         *,
         folder: Path | None = None,
         environment: Mapping[str, str] | None = None,
@@ -52,7 +48,7 @@ class Pipe(ExitStack):
         super().__init__()
         self._script = Script(command, command, SideFiles()) if isinstance(command, str) else command
         self._place, self._count, self._may_fail = place, count, may_fail
-        self.status = ""  # the last that it reported, once it has ended
+        self._status = ""  # the last that it reported, once it has ended
         self._unsent, self._received = memoryview(b""), bytearray()
         root = Path(self.enter_context(tempfile.TemporaryDirectory(dir=scratch)))
         self._stderr, self._statuses = root / "stderr", root / "statuses"
@@ -68,21 +64,13 @@ class Pipe(ExitStack):
                     fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
 
     def run(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        """Sends all the input, or as much as the command wants, and finishes."""
+        """Sends as much of the input as the command wants. Fails the task if the command fails."""
         for chunk in chunks:
-            yield from self.send(chunk)
+            self._unsent = memoryview(chunk)
+            while self._unsent and not self._stdin.closed:
+                yield from self._exchange()
             if self._stdin.closed:
                 break
-        yield from self.finish()
-
-    def send(self, chunk: bytes) -> Iterator[bytes]:
-        """Yields what comes out meanwhile. The chunk has been sent once this is exhausted."""
-        self._unsent = memoryview(chunk)
-        while self._unsent and not self._stdin.closed:
-            yield from self._exchange()
-
-    def finish(self) -> Iterator[bytes]:
-        """Ends the input, yields the rest of the output, and fails the task if the command failed."""
         self._stdin.close()
         while not self._stdout.closed:
             yield from self._exchange()
@@ -147,8 +135,8 @@ class Pipe(ExitStack):
         said = ""
         for text in self._read_stderr():
             said = (said + text)[-STDERR_TAIL_BYTES:]
-        if self.status:
-            said += f"Its last status was: {self.status}"
+        if self._status:
+            said += f"Its last status was: {self._status}"
         raise failure(self._script.command, status, statuses, said, self._place)
 
     def _read_stderr(self) -> Iterator[str]:
@@ -158,9 +146,9 @@ class Pipe(ExitStack):
                 lines, counted = data.decode(errors="replace").removesuffix("\n").split("\n"), set()
                 for line, times in Counter(lines).items():  # A command may count each record.
                     if counter := _COUNTER.fullmatch(line):
-                        self._count(counter_name(counter[1], counter[2]), int(counter[3]) * times)
+                        self._count(counter[1], counter[2], int(counter[3]) * times)
                         counted.add(line)
                 if statuses := [line for line in lines if line.startswith(_STATUS)]:
-                    self.status = statuses[-1].removeprefix(_STATUS).strip()
+                    self._status = statuses[-1].removeprefix(_STATUS).strip()
                 counted.update(statuses)
                 yield "".join(f"{line}\n" for line in lines if line not in counted)

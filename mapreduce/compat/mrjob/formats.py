@@ -10,11 +10,13 @@ from itertools import repeat
 from operator import itemgetter
 from typing import BinaryIO
 
+from mapreduce.commands.lines import lines_in
 from mapreduce.compat.mrjob.api.parse import is_uri
 from mapreduce.compat.mrjob.api.py2 import to_unicode
+from mapreduce.config import Pair
 from mapreduce.formats.compression import compression_of
 from mapreduce.formats.reader import Batch, Reader
-from mapreduce.formats.source import CHUNK_BYTES, MAX_LINE_CHARS, Source
+from mapreduce.formats.source import Source
 from mapreduce.formats.writer import PairBatch, Writer
 from mapreduce.storage.inputs import InputFile
 
@@ -27,14 +29,15 @@ class InputLines(Reader):
 
     as_text: bool  # as RawValueProtocol reads it, which is quicker for many lines at once
     as_stored: bool  # with its CRs, as a command gets it
+    whole_files: bool = False
 
     def splittable(self, file: InputFile, encoding: str) -> bool:
-        return not compression_of(file.name)
+        return not (self.whole_files or compression_of(file.name))
 
     def batches(self, source: Source) -> Iterator[Batch]:
         before = 0
-        for run in _runs(source):
-            lines = self._lines(run)
+        for run in lines_in(source, source.chunk_bytes, compressed=bool(source.compression)):
+            lines = self._lines(run[:-1])
             yield Batch(zip(repeat(None), lines), partial(_place, source, before, lines))
             before += len(lines)
         if not before and not source.split.whole:
@@ -51,48 +54,12 @@ class InputLines(Reader):
             return [to_unicode(line) for line in run.split(b"\n")]
 
 
-def _runs(source: Source) -> Iterator[bytes]:
-    """The lines that begin in the split, many at a time, without the end of the last."""
-    if source.compression:
-        chunks: Iterator[bytes] = iter(partial(source.stream().read, CHUNK_BYTES), b"")
-    else:
-        chunks = source.stored_chunks(
-            *(_line_start(source, at) for at in (source.split.start, source.split.end))
-        )
-    unfinished = bytearray()
-    for chunk in chunks:
-        ended, line_feed, rest = chunk.rpartition(b"\n")
-        if line_feed:
-            yield bytes(unfinished) + ended
-            unfinished.clear()
-        unfinished += rest
-        _check_length(source, len(unfinished))
-    if unfinished:
-        yield bytes(unfinished)
-
-
-def _line_start(source: Source, position: int) -> int:
-    """Of the first line that begins at or after this byte."""
-    if not position:
-        return 0
-    source.stored.seek(end := position - 1)
-    while chunk := source.stored.read(1 << 12):
-        if b"\n" in chunk:
-            return end + chunk.index(b"\n") + 1
-        end += len(chunk)
-        _check_length(source, end - position)
-    return end
-
-
-def _check_length(source: Source, line_bytes: int) -> None:
-    if line_bytes > MAX_LINE_CHARS:
-        source.fail(f"a line is longer than the limit of {MAX_LINE_CHARS >> 20} MB. Use mapper_raw for it.")
-
-
 def _place(source: Source, before: int, lines: list[bytes] | list[str], index: int) -> str:
     """The lines of earlier splits are counted only now, so that a job with no error never pays for it."""
-    earlier = source.elsewhere(0, start := _line_start(source, source.split.start))
-    before += sum(chunk.count(b"\n") for chunk in earlier.stored_chunks(0, start))
+    if start := source.split.start:
+        before += 1 + sum(
+            each.count(b"\n") for each in source.elsewhere(0, start).stored_chunks(0, start - 1)
+        )
     return source.quote(before + index + 1, to_unicode(lines[index]))
 
 
@@ -120,3 +87,18 @@ class OutputLines(Writer):
 
 def as_lines(pairs: PairBatch) -> bytes:
     return b"\n".join([*map(itemgetter(1), pairs), b""])
+
+
+class _Key(bytes):
+    def __repr__(self) -> str:
+        return to_unicode(self)
+
+
+class _Line(bytes):
+    def __repr__(self) -> str:
+        return to_unicode(self.partition(b"\t")[2])
+
+
+def legible(key: bytes, line: bytes) -> list[Pair]:
+    """The same pair, in types that a trial's summary shows as the line itself."""
+    return [(_Key(key), _Line(line))]

@@ -2,11 +2,20 @@
 
 import argparse
 import os
+import re
 import sys
+from pathlib import Path
+
+from mapreduce.compat.mrjob.api.util import expand_path
+from mapreduce.errors import JobFailed
 
 _OURS = ("inline", "local")
-_IGNORED_VALUES = ("--cleanup", "--cleanup-on-failure", "--label", "--local-tmp-dir", "--owner")
-_IGNORED_FLAGS = ("--no-conf", "--no-bootstrap-mrjob", "--bootstrap-mrjob")
+_IGNORED_VALUES = "--cleanup --cleanup-on-failure --hadoop-version --label --local-tmp-dir --owner"
+_IGNORED_FLAGS = "--bootstrap-mrjob --check-input-paths --read-logs"
+# In YAML or JSON, outside comments. Its other settings say where and how fast a job runs.
+_SHAPES_THE_RESULT = re.compile(
+    r"""^[^#\n]*?\b(cmdenv|jobconf|setup|py_files|upload_\w+|include)["']?\s*:""", re.MULTILINE
+)
 
 
 def new_parser() -> argparse.ArgumentParser:
@@ -33,12 +42,31 @@ def add_standard_options(parser: argparse.ArgumentParser) -> None:
         ("--py-files", "py_files", "zip files that tasks import from"),
     ):
         add(name, dest=dest, type=_commas, action="extend", default=[], metavar="PATH[#NAME],...", help=what)
-    add("-c", "--conf-path", type=_configuration, help=argparse.SUPPRESS)
-    for name in _IGNORED_VALUES:
+    add("-c", "--conf-path", dest="conf_paths", action="append", help=argparse.SUPPRESS)
+    add("--no-conf", dest="conf_paths", action="store_const", const=[], help="pass over mrjob.conf")
+    add("--setup", type=_setup, help=argparse.SUPPRESS)
+    for name in _IGNORED_VALUES.split():
         add(name, help=argparse.SUPPRESS)
-    for name in _IGNORED_FLAGS:
-        add(name, action="store_true", help=argparse.SUPPRESS)
+    for name in _IGNORED_FLAGS.split():
+        add(name, f"--no{name[1:]}", action="store_true", help=argparse.SUPPRESS)
     parser.set_defaults(step_num=0, run_mapper=False, run_combiner=False, run_reducer=False)
+
+
+def check_configuration(paths: list[str] | None) -> None:
+    """No mrjob.conf is applied, so one that could change the result is refused."""
+    if paths is None:
+        usual = os.environ.get("MRJOB_CONF", ""), "~/.mrjob.conf", "/etc/mrjob.conf"
+        paths = [path for path in usual if os.path.isfile(expand_path(path) or "")][:1]
+    for path in paths:
+        try:
+            text = Path(expand_path(path) or "").read_text(errors="replace")
+        except OSError as error:
+            raise JobFailed(f"Cannot read {path}: {error.strerror}.") from None
+        if names := sorted(set(_SHAPES_THE_RESULT.findall(text))):
+            raise JobFailed(
+                f"{path} sets {' and '.join(names)}, and no mrjob.conf is applied here. Run with --no-conf, "
+                "and give what the job needs as -D, --cmdenv, --files or --py-files."
+            )
 
 
 def _runner(name: str) -> str:
@@ -49,9 +77,9 @@ def _runner(name: str) -> str:
     return name
 
 
-def _configuration(path: str) -> str:
+def _setup(command: str) -> str:
     raise argparse.ArgumentTypeError(
-        f"{path} cannot be used, since no mrjob.conf is read. Give its settings as -D, --cmdenv and --files."
+        "no setup command is run here. Give variables as --cmdenv, and files as --files or --py-files."
     )
 
 

@@ -15,6 +15,7 @@ from typing import Any, cast
 from mapreduce.compat.mrjob import imports
 from mapreduce.compat.mrjob.api.job import MRJob, UsageError
 from mapreduce.compat.mrjob.formats import InputLines, as_lines
+from mapreduce.compat.mrjob.options import check_configuration
 from mapreduce.compat.mrjob.translation import Translation
 from mapreduce.config import MapReduce
 from mapreduce.errors import JobFailed
@@ -38,6 +39,7 @@ class Runner(ExitStack):
 
     def __init__(self, job: MRJob) -> None:
         super().__init__()
+        check_configuration(job.options.conf_paths)
         self._job, self._translation = job, Translation(job)
         self._result: Any = None
 

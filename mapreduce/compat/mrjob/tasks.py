@@ -13,7 +13,7 @@ from mapreduce.compat.mrjob.api.compat import translate_jobconf_for_all_versions
 from mapreduce.compat.mrjob.api.job import MRJob
 from mapreduce.compat.mrjob.api.parse import is_uri
 from mapreduce.compat.mrjob.formats import EMPTY_SPLITS
-from mapreduce.compat.mrjob.phases import Phase
+from mapreduce.compat.mrjob.phases import Phase, remembers
 from mapreduce.compat.mrjob.uploads import Uploads
 from mapreduce.compat.mrjob.wires import Wire
 from mapreduce.config import Pair
@@ -63,15 +63,15 @@ class Task(ExitStack):
         self.function: Callable[[Any, Any], Iterable[Pair] | None] = (
             self._step[role] or self._step[f"{role}_raw"] or (_same_pair if role == "mapper" else _each_pair)
         )
-        if final := self._step[f"{role}_final"]:
-            self.enter_context(isolation.shared_state(job, final))
+        if remembering := self._step[f"{role}_final"] or (remembers(self.function) and self.function):
+            self.enter_context(isolation.shared_state(job, remembering))
 
     def _enter_folder(self) -> None:
         """A job with no files stays in the folder that it was started from, if this machine has it."""
         uploads, folder = self._recipe.uploads, self.scratch / "working"
         if uploads.sources() or uploads.folders:
             if not folder.exists():
-                uploads.lay_out(folder, self._context.file)
+                uploads.lay_out(folder, self._context.file, self._attempt)
             self.enter_context(chdir(folder))
             self.enter_context(isolation.import_path([str(folder / n) for n in ("", *uploads.importable)]))
 
@@ -146,11 +146,7 @@ class Task(ExitStack):
         command = phase.command or phase.pre_filter or ""
         place = f"{phase.role}_{'cmd' if phase.command else 'pre_filter'}" + (f", at {path}" if path else "")
 
-        def count(name: str, amount: int) -> None:
-            group, _, counter = name.partition(".")
-            self.count(group, counter, amount)
-
-        with Pipe(command, place, count, scratch=self.scratch) as pipe:
+        with Pipe(command, place, self.count, scratch=self.scratch) as pipe:
             for lines in pipe.run(chunks):
                 yield from lines.split(b"\n")[:-1]
 

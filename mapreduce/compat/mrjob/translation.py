@@ -10,19 +10,23 @@ from mapreduce.compat.mrjob import adapters
 from mapreduce.compat.mrjob.api import protocol
 from mapreduce.compat.mrjob.api.compat import jobconf_from_dict
 from mapreduce.compat.mrjob.api.job import MRJob
-from mapreduce.compat.mrjob.formats import InputCopies, InputLines, OutputLines
-from mapreduce.compat.mrjob.phases import Phase, phases_of
+from mapreduce.compat.mrjob.formats import InputCopies, InputLines, OutputLines, legible
+from mapreduce.compat.mrjob.phases import Phase, phases_of, remembers
 from mapreduce.compat.mrjob.sending import sendable
 from mapreduce.compat.mrjob.tasks import Recipe
 from mapreduce.compat.mrjob.uploads import Uploads
 from mapreduce.compat.mrjob.wires import Wire
-from mapreduce.config import MOST_PARTITIONS, MapReduce, Reducer
+from mapreduce.config import MOST_PARTITIONS, MapReduce, Reducer, Sorted
 from mapreduce.errors import JobFailed
 from mapreduce.formats.reader import Reader
+from mapreduce.options import RunOptions
 
 # Their keys are the bytes before the first tab, so lines that are grouped by those have one key.
 _KEYED = (
     protocol.JSONProtocol,
+    protocol.RapidJSONProtocol,
+    protocol.SimpleJSONProtocol,
+    protocol.UltraJSONProtocol,
     protocol.PickleProtocol,
     protocol.ReprProtocol,
     protocol.TextProtocol,
@@ -78,11 +82,14 @@ class Translation:
                 **code,
                 name=f"{self._name} step {number + 1}" if self.steps[1:] else None,
                 reader=None if number else self._reader(),
+                partitioner=Sorted() if self._may_be_a_sort(phases) else None,
                 partitions=self._partitions(phases.get("reducer")),
                 sort_values=self._sorts_values and "reducer" in phases,
                 files=self._uploads.sources(),
                 concurrency=self._job.options.num_cores,
             )
+        if RunOptions.of().limit:
+            source = MapReduce(source, legible)
         if output_folder is not None:
             source.output_folder, source.writer = output_folder, OutputLines()
         return source  # type: ignore[no-any-return]
@@ -123,12 +130,25 @@ class Translation:
     def _reader(self) -> Reader:
         if self.steps[0]["mapper_raw"]:
             return InputCopies()
-        return InputLines(as_text=self._reader_decodes(), as_stored=self._is_spooled(self._phases[0]))
+        return InputLines(
+            self._reader_decodes(), self._is_spooled(self._phases[0]), self._needs_whole_files()
+        )
+
+    def _needs_whole_files(self) -> bool:
+        if maps := jobconf_from_dict(self._jobconfs[0], "mapreduce.job.maps"):
+            return bool(maps == "1")
+        # With a `_final`, what it remembers is a total, which any share of the lines can have.
+        return remembers(self.steps[0]["mapper"]) and not self.steps[0]["mapper_final"]
 
     def _reader_decodes(self) -> bool:
         if self._is_spooled(first := self._phases[0]):
             return False
         return bool(self.steps[0]["mapper_raw"]) or self._protocols[first][0] is protocol.RawValueProtocol
+
+    def _may_be_a_sort(self, phases: Mapping[str, Phase]) -> bool:
+        """Scripts sort their output with one more step, since mrjob gives each reducer a range of keys."""
+        last = next((phase for phase in reversed(self._phases) if phase.role == "reducer"), None)
+        return bool(last and last.step and last in phases.values() and "combiner" not in phases)
 
     def _partitions(self, reducer: Phase | None) -> int | None:
         """One, as Hadoop has by default, wherever the number of reduce tasks could show in the result."""
@@ -143,7 +163,7 @@ class Translation:
             return int(wanted)
         step = self.steps[reducer.step]
         yields_apart = step["reducer_final"] or inspect.isgeneratorfunction(step["reducer_init"])
-        return 1 if yields_apart or self._is_spooled(reducer) else None
+        return 1 if yields_apart or remembers(step["reducer"]) or self._is_spooled(reducer) else None
 
     def _jobconf(self, of_step: Mapping[str, Any]) -> dict[str, str]:
         given = {**self._job.jobconf(), **dict(self._job.options.jobconf), **of_step}

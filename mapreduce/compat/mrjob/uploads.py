@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import shutil
-import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from framework.executor.context import TaskContext
+from mapreduce.compat.archives import unpacked
 from mapreduce.compat.mrjob.api.util import expand_path
 from mapreduce.errors import JobFailed
 
@@ -42,14 +42,13 @@ class Uploads:
     def sources(self) -> list[str]:
         return list(dict.fromkeys([*self.files.values(), *self.archives.values()]))
 
-    def lay_out(self, folder: Path, side_file: Callable[[str], Path]) -> None:
-        """In a task."""
+    def lay_out(self, folder: Path, side_file: Callable[[str], Path], task: TaskContext) -> None:
         for name in ("", *self.folders):
             (folder / name).mkdir(parents=True, exist_ok=True)
         for name, source in self.files.items():
             (folder / name).symlink_to(side_file(source))
         for name, source in self.archives.items():
-            _unpack(side_file(source), folder / name)
+            (folder / name).symlink_to(unpacked(side_file(source), task))
 
     def _add(self, given: str, kind: dict[str, str], *, may_rename: bool = False) -> str:
         path, name = _path_and_name(given)
@@ -74,15 +73,6 @@ class Uploads:
 
     def _is_taken(self, name: str) -> bool:
         return name in self.files or name in self.archives or name in self.folders
-
-
-def _unpack(archive: Path, folder: Path) -> None:
-    if archive.suffix in (".zip", ".jar", ".egg"):
-        shutil.unpack_archive(archive, folder, "zip")
-    elif sys.version_info >= (3, 11, 4):
-        shutil.unpack_archive(archive, folder, "tar", filter="data")
-    else:
-        shutil.unpack_archive(archive, folder, "tar")
 
 
 def _path_and_name(given: str) -> tuple[str, str]:

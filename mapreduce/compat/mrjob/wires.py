@@ -75,3 +75,7 @@ def _note_yield(error: Exception, pairs: object) -> None:
     if frame := getattr(pairs, "gi_frame", None):
         code = frame.f_code
         error.add_note(f'It was yielded in {code.co_name}, at "{code.co_filename}", line {frame.f_lineno}.')
+    elif not hasattr(pairs, "gi_frame"):
+        error.add_note(
+            "The function returned a value, which is taken for a list of pairs. Did you mean yield?"
+        )

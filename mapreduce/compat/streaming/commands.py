@@ -1,5 +1,6 @@
 """On the client: a job's mapper, combiner and reducer, with the files and variables that they get."""
 
+import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -8,11 +9,12 @@ from pathlib import PurePosixPath
 
 from mapreduce.commands.dependencies import prepare
 from mapreduce.compat.streaming.arguments import Arguments, assignment, for_bash, paths_in
-from mapreduce.compat.streaming.files import linked
+from mapreduce.compat.streaming.files import linked, without_scripts_of
 from mapreduce.compat.streaming.jobconf import JobConf, as_variables, hadoop_class, refuse
 from mapreduce.compat.streaming.tasks import Command
 from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
+from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.side import SideFiles
 
 _JAVA_CLASS = re.compile(r"([a-z]\w*\.){2,}[A-Z][\w$]+")
@@ -46,10 +48,12 @@ class Commands:
         archives = linked(_paths(listed), builder)
         links, commands = files.keys() | archives, {}
         for role, text in self._texts.items():
-            # A file that is sent along goes before a program, or a local file, of the same name.
-            script = prepare("./" * (text.split()[0] in files) + for_bash(text), (), builder)
+            script = prepare(_among(files, for_bash(text)), (), builder)
             named = {name: file for name, file in script.files.files.items() if not _is_among(name, links)}
-            script = replace(script, command=text, files=SideFiles(named | files))
+            sent = named | files
+            if role != "reducer" and not archives:  # so that maps are reused once the reducer is mended
+                sent = without_scripts_of(self._texts.get("reducer", ""), sent, text)
+            script = replace(script, command=text, files=SideFiles(sent))
             variables = as_variables({**conf.properties, **of_job}) | self._variables(role)
             commands[role] = Command(script, variables, archives, self._may_fail)
         return commands
@@ -58,6 +62,14 @@ class Commands:
         name = "mapreduce.reduce.env" if role == "reducer" else "mapreduce.map.env"
         listed = self._conf.text(name, self._conf.text("mapred.child.env")).split(",")
         return dict([*(assignment(text, name) for text in listed if text), *self._arguments.pairs("cmdenv")])
+
+
+def _among(files: Mapping[str, InputFile], command: str) -> str:
+    """A program that is sent along goes before another of its name, and before its own original."""
+    program, space, rest = command.partition(" ")
+    name = os.path.basename(program)
+    is_sent = name in files and (program == name or os.path.realpath(program) == files[name].location)
+    return f"./{name}{space}{rest}" if is_sent else command
 
 
 def _paths(texts: Sequence[str]) -> list[str]:

@@ -1,19 +1,18 @@
-"""The files and archives that a job's commands find in their working folder."""
+"""The files that a job's commands find in their working folder."""
 
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
-from xxhash import xxh3_64_hexdigest
 
-from framework.errors import TaskError
-from framework.executor.context import TaskContext
-from framework.locks import lock
 from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.inputs import InputFile
-from mapreduce.storage.side import fetch
+
+MOST_SEARCHED_BYTES = 16 << 20
+_SCRIPT = re.compile(r"([^\s/]+)(\.(?:py|sh|pl|rb|awk|js|php|R))(?!\S)")
 
 
 def linked(entries: Iterable[str], builder: PlanBuilder) -> dict[str, InputFile]:
@@ -40,31 +39,18 @@ def _named(entry: str, builder: PlanBuilder) -> Iterator[tuple[str, InputFile]]:
                 yield link or os.path.basename(name), file
 
 
-def unpacked(archive: InputFile, task: TaskContext) -> Path:
-    """A folder that lasts as long as the job. Each worker fills it once."""
-    folder = task.site.folder / f"archive-{xxh3_64_hexdigest(os.fsencode(archive.location))}"
-    with lock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            (new := task.scratch / "unpacked").mkdir()
-            _unpack(fetch(archive, task), new, archive.location)
-            new.rename(folder)
-    return folder
+def without_scripts_of(other: str, files: Mapping[str, InputFile], command: str) -> dict[str, InputFile]:
+    """Another command's script stays only if this command, or one of the other files, may mention it."""
+    kept = dict(files)
+    for stem, extension in _SCRIPT.findall(other):
+        rest = {name: file for name, file in kept.items() if name != stem + extension}
+        if rest != kept and stem not in command and not any(_may_mention(f, stem) for f in rest.values()):
+            kept = rest
+    return kept
 
 
-def _unpack(path: Path, folder: Path, name: str) -> None:
-    import tarfile
-    import zipfile
-    import zlib
-
-    try:
-        if tarfile.is_tarfile(path):
-            with tarfile.open(path) as tar:
-                # A packed environment links to its Python by an absolute path, which "data" would refuse.
-                tar.extraction_filter = getattr(tarfile, "tar_filter", None)  # new in Python 3.11.4
-                tar.extractall(folder)
-            return
-        with zipfile.ZipFile(path) as archive:
-            for member in archive.infolist():
-                os.chmod(archive.extract(member, folder), 0o700)  # zipfile drops the mode of a program.
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise TaskError(f"Job failed: cannot unpack {name} as a tar or zip file: {error}.") from None
+def _may_mention(file: InputFile, word: str) -> bool:
+    if file.size_bytes > MOST_SEARCHED_BYTES or not os.access(file.location, os.R_OK):
+        return True
+    content = Path(file.location).read_bytes()
+    return b"\0" in content or os.fsencode(word) in content  # A binary file may be packed code.

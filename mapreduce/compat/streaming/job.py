@@ -45,7 +45,8 @@ class StreamingJob:
         builder.preload = ["mapreduce.compat.streaming.tasks", "mapreduce.tasks.commit"]
         splits = splits_of(list_inputs(arguments.all("input"), builder), conf)
         of_job = {
-            "mapreduce.job.name": builder.name,
+            # Not our own name for it, which has the reducer in it and would keep maps from being reused.
+            "mapreduce.job.name": conf.text("mapreduce.job.name", "streamjob"),
             "mapreduce.job.maps": len(splits),
             "mapreduce.job.reduces": self._reducers,
             "mapreduce.output.fileoutputformat.outputdir": arguments.one("output"),

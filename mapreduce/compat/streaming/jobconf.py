@@ -1,46 +1,12 @@
-"""Hadoop's job properties: their old and new names, their types, and those that cannot be honoured."""
+"""Hadoop's job properties: their types, and those that cannot be honoured."""
 
 import os
 import re
 from collections.abc import Iterable, Mapping
 from typing import NoReturn
 
+from mapreduce.compat.properties import NEW_NAMES, OLD_NAMES
 from mapreduce.errors import JobFailed
-
-_OLD_NAMES = {
-    "mapreduce.input.fileinputformat.inputdir": "mapred.input.dir",
-    "mapreduce.input.fileinputformat.split.maxsize": "mapred.max.split.size",
-    "mapreduce.input.fileinputformat.split.minsize": "mapred.min.split.size",
-    "mapreduce.input.keyvaluelinerecordreader.key.value.separator": "key.value.separator.in.input.line",
-    "mapreduce.job.cache.archives": "mapred.cache.archives",
-    "mapreduce.job.cache.files": "mapred.cache.files",
-    "mapreduce.job.id": "mapred.job.id",
-    "mapreduce.job.maps": "mapred.map.tasks",
-    "mapreduce.job.name": "mapred.job.name",
-    "mapreduce.job.output.key.comparator.class": "mapred.output.key.comparator.class",
-    "mapreduce.job.partitioner.class": "mapred.partitioner.class",
-    "mapreduce.job.reduces": "mapred.reduce.tasks",
-    "mapreduce.map.env": "mapred.map.child.env",
-    "mapreduce.map.input.file": "map.input.file",
-    "mapreduce.map.input.length": "map.input.length",
-    "mapreduce.map.input.start": "map.input.start",
-    "mapreduce.map.output.key.field.separator": "map.output.key.field.separator",
-    "mapreduce.map.speculative": "mapred.map.tasks.speculative.execution",
-    "mapreduce.output.fileoutputformat.compress": "mapred.output.compress",
-    "mapreduce.output.fileoutputformat.compress.codec": "mapred.output.compression.codec",
-    "mapreduce.output.fileoutputformat.outputdir": "mapred.output.dir",
-    "mapreduce.output.textoutputformat.separator": "mapred.textoutputformat.separator",
-    "mapreduce.partition.keycomparator.options": "mapred.text.key.comparator.options",
-    "mapreduce.partition.keypartitioner.options": "mapred.text.key.partitioner.options",
-    "mapreduce.reduce.env": "mapred.reduce.child.env",
-    "mapreduce.reduce.speculative": "mapred.reduce.tasks.speculative.execution",
-    "mapreduce.task.attempt.id": "mapred.task.id",
-    "mapreduce.task.id": "mapred.tip.id",
-    "mapreduce.task.ismap": "mapred.task.is.map",
-    "mapreduce.task.partition": "mapred.task.partition",
-    "stream.num.reduce.output.key.fields": "stream.num.reduce.output.fields",
-}
-_NEW_NAMES = {old: new for new, old in _OLD_NAMES.items()}
 
 # Any other property tunes Hadoop itself, or is the user's own.
 _CHANGES_THE_RESULT = re.compile(
@@ -70,7 +36,7 @@ def as_variables(properties: Mapping[str, object]) -> dict[str, str]:
     return {
         re.sub(r"[^A-Za-z0-9]", "_", name): str(value)
         for new, value in properties.items()
-        for name in (new, _OLD_NAMES.get(new, new))
+        for name in (new, OLD_NAMES.get(new, new))
     }
 
 
@@ -78,7 +44,7 @@ class JobConf:
     """It notes which properties are asked for, so that none that matters is passed over in silence."""
 
     def __init__(self, given: Iterable[tuple[str, str]]) -> None:
-        self.properties = {_NEW_NAMES.get(name, name): value for name, value in given}
+        self.properties = {NEW_NAMES.get(name, name): value for name, value in given}
         self._asked: set[str] = set()
 
     def text(self, name: str, default: str = "") -> str:

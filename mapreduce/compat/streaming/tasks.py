@@ -12,9 +12,9 @@ from framework.executor.context import TaskContext
 from mapreduce.commands.lines import read_lines
 from mapreduce.commands.script import Script
 from mapreduce.commands.workplace import Workplace
+from mapreduce.compat.archives import unpacked
 from mapreduce.compat.piping import CHUNK_BYTES, Pipe
 from mapreduce.compat.streaming.aggregate import aggregate
-from mapreduce.compat.streaming.files import unpacked
 from mapreduce.compat.streaming.jobconf import as_variables
 from mapreduce.compat.streaming.keys import Cut, KeyOrder
 from mapreduce.core.native import Writer, count_line_feeds
@@ -22,6 +22,7 @@ from mapreduce.core.sorter import Sorter
 from mapreduce.formats.source import Split
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.output import Output
+from mapreduce.storage.side import fetch
 from mapreduce.tasks.parts import hand_in, write_staged
 from mapreduce.tasks.sinks import BUFFER_BYTES, BlockSender, Partitioner
 
@@ -41,7 +42,7 @@ class Command:
             script, folder = replace(self.script, text=workplace.install()), workplace.folder
             for name, archive in self.archives.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).symlink_to(unpacked(archive, task))
+                (folder / name).symlink_to(unpacked(fetch(archive, task), task))
             environment = workplace.environment()
             if any(name == "LANG" or name.startswith("LC_") for name in self.variables):
                 del environment["LC_ALL"]  # It would override the locale that the job asks for.
@@ -50,7 +51,7 @@ class Command:
             with Pipe(
                 script,
                 place,
-                lambda name, amount: task.counters.update({name: amount}),
+                lambda group, name, amount: task.counters.update({f"{group}.{name}": amount}),
                 folder=folder,
                 environment=environment,
                 scratch=workplace.root,

@@ -8,7 +8,7 @@ from mapreduce.compat.piping import Pipe
 
 def through(command, *chunks, counters=None):
     counters = Counter() if counters is None else counters
-    with Pipe(command, "map, at a.txt", lambda name, n: counters.update({name: n})) as pipe:
+    with Pipe(command, "map, at a.txt", lambda group, name, n: counters.update({(group, name): n})) as pipe:
         return list(pipe.run(chunks))
 
 
@@ -32,7 +32,7 @@ def test_reports_are_counted_and_the_rest_of_stderr_is_passed_on(capsys):
     counters = Counter()
     reports = b"reporter:counter:g,n,2\n" * 50_000 + b"reporter:status:busy\nhello\nreporter:counter:g,n,x\n"
     assert through("cat >&2", reports, counters=counters) == []
-    assert counters == {"g.n": 100_000}
+    assert counters == {("g", "n"): 100_000}
     assert capsys.readouterr().err == "hello\nreporter:counter:g,n,x\n"
 
 

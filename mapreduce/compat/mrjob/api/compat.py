@@ -4,20 +4,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-_NEW_NAMES = {
-    "job.local.dir": "mapreduce.job.local.dir",
-    "map.input.file": "mapreduce.map.input.file",
-    "mapred.job.id": "mapreduce.job.id",
-    "mapred.job.name": "mapreduce.job.name",
-    "mapred.map.tasks": "mapreduce.job.maps",
-    "mapred.reduce.tasks": "mapreduce.job.reduces",
-    "mapred.task.id": "mapreduce.task.attempt.id",
-    "mapred.task.is.map": "mapreduce.task.ismap",
-    "mapred.task.partition": "mapreduce.task.partition",
-    "mapred.task.timeout": "mapreduce.task.timeout",
-    "mapred.tip.id": "mapreduce.task.id",
-}
-_OTHER_NAME = _NEW_NAMES | {new: old for old, new in _NEW_NAMES.items()}
+from mapreduce.compat.properties import NEW_NAMES, OLD_NAMES
+
+_OTHER_NAME = NEW_NAMES | OLD_NAMES
 
 
 def translate_jobconf_for_all_versions(variable: str) -> list[str]:

@@ -38,9 +38,8 @@ class MRJob:
     HADOOP_OUTPUT_FORMAT: str | None = None
     PARTITIONER: str | None = None
 
-    _mr_task: Task | None = (
-        None  # A task sets it before `__init__`. The prefix keeps clear of scripts' names.
-    )
+    # A task sets it before `__init__`. The prefix keeps clear of scripts' names.
+    _mr_task: Task | None = None
 
     def __init__(self, args: Sequence[str] | None = None) -> None:
         if args is None:

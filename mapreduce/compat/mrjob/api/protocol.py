@@ -3,6 +3,7 @@
 import json
 import pickle
 from collections.abc import Callable
+from importlib import import_module
 from json.encoder import c_make_encoder, encode_basestring_ascii  # type: ignore[attr-defined]
 from typing import Any, NoReturn
 
@@ -38,6 +39,21 @@ class _Json(_Cells):
 
     def _loads(self, cell: bytes) -> Any:
         return json.loads(cell.decode())
+
+
+class _OtherJson(_Cells):
+    """Each package spaces and escapes its JSON in its own way."""
+
+    _package: str
+
+    def __init__(self) -> None:
+        self._json = import_module(self._package)
+
+    def _dumps(self, value: Any) -> bytes:
+        return str.encode(self._json.dumps(value))
+
+    def _loads(self, cell: bytes) -> Any:
+        return self._json.loads(cell.decode())
 
 
 class _Pickle(_Cells):
@@ -81,6 +97,30 @@ class JSONProtocol(_Json, _KeyAndValue):
 
 class JSONValueProtocol(_Json, _ValueOnly):
     pass
+
+
+class RapidJSONProtocol(_OtherJson, _KeyAndValue):
+    _package = "rapidjson"
+
+
+class RapidJSONValueProtocol(_OtherJson, _ValueOnly):
+    _package = "rapidjson"
+
+
+class SimpleJSONProtocol(_OtherJson, _KeyAndValue):
+    _package = "simplejson"
+
+
+class SimpleJSONValueProtocol(_OtherJson, _ValueOnly):
+    _package = "simplejson"
+
+
+class UltraJSONProtocol(_OtherJson, _KeyAndValue):
+    _package = "ujson"
+
+
+class UltraJSONValueProtocol(_OtherJson, _ValueOnly):
+    _package = "ujson"
 
 
 class PickleProtocol(_Pickle, _KeyAndValue):

@@ -2,9 +2,12 @@
 
 import gzip
 import io
+import json
 import os
+import sys
 from collections import Counter
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -173,3 +176,61 @@ def test_a_pair_that_cannot_be_written_names_its_yield_and_its_line():
 def test_what_cannot_apply_is_refused_by_name(job, name):
     with pytest.raises(JobFailed, match=name):
         run(job)
+
+
+def test_a_mapper_that_remembers_gets_whole_files_and_such_a_reducer_every_key(monkeypatch):
+    class Ranks(MRJob):
+        in_header, rank = True, 0
+
+        def mapper(self, _, line):
+            if not self.in_header:
+                yield line, None
+            self.in_header = False
+
+        def reducer(self, key, _):
+            self.rank += 1
+            yield self.rank, key
+
+    monkeypatch.setattr("mapreduce.planning.inputs.default_split_bytes", lambda *_: 1)
+    monkeypatch.setattr("mapreduce.steps.planning.default_partitions", lambda _: 3)
+    files = write("a", "name\nc\na\n"), write("b", "name\nd\nb\n")
+    assert run(Ranks, *files) == ['1\t"a"', '2\t"b"', '3\t"c"', '4\t"d"']
+    starts = job_of(MRStep(mapper_init=lambda: [("start", 1)], mapper=lambda *_: ()))
+    assert len(run(starts, *files, "-D", "mapred.map.tasks=1")) == 2
+
+
+def test_a_last_step_sorts_the_whole_output(monkeypatch):
+    monkeypatch.setattr("mapreduce.steps.planning.default_partitions", lambda _: 3)
+    job = job_of(
+        MRStep(mapper=lambda *_: [(f"{n * 7 % 50:02}", 0) for n in range(50)]), MRStep(reducer=listed)
+    )
+    assert run(job, stdin=b"x") == [f'"{n:02}"\t[0]' for n in range(50)]
+
+
+def test_a_trial_shows_lines_as_text(monkeypatch, capsys):
+    monkeypatch.setenv("MAPREDUCE_LIMIT", "2")
+    monkeypatch.delenv("MAPREDUCE_QUIET", raising=False)
+    assert run(job_of(MRStep(mapper=numbers, reducer=listed)), stdin=b"1\n2\n3\n") == ['"n"\t[1, 2]']
+    assert ' "n"  [1, 2]\n' in capsys.readouterr().err
+
+
+def test_a_configuration_is_refused_if_it_could_change_the_result(monkeypatch):
+    job, harmless = job_of(MRStep(mapper=numbers)), "runners:\n  emr:\n    region: x\n    # setup: y\n"
+    monkeypatch.setenv("MRJOB_CONF", str(write("zone.conf", f"{harmless}    cmdenv:\n      TZ: UTC\n")))
+    with pytest.raises(JobFailed, match=r"zone\.conf sets cmdenv, and"):
+        run(job)
+    for options in (["--no-conf"], ["-c", write("plain.conf", harmless)]):
+        assert run(job, *options, stdin=b"1") == ['"n"\t1']
+
+
+def test_a_protocol_that_names_a_json_package_uses_it(monkeypatch):
+    compact = SimpleNamespace(dumps=partial(json.dumps, separators=(",", ":")), loads=json.loads)
+    monkeypatch.setitem(sys.modules, "ujson", compact)
+    ultra = protocol.UltraJSONProtocol
+    job = job_of(MRStep(mapper=numbers, reducer=listed), INTERNAL_PROTOCOL=ultra, OUTPUT_PROTOCOL=ultra)
+    assert run(job, stdin=b"1 2") == ['"n"\t[1,2]']
+
+
+def test_gzip_under_another_name_is_read_once():
+    content = gzip.compress(b"".join(b"%d\n" % n for n in range(100)))
+    assert run(job_of(MRStep(mapper=numbers)), stdin=content) == [f'"n"\t{n}' for n in range(100)]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from mapreduce import mapreduce
+from mapreduce import JobFailed, mapreduce
 from mapreduce.compat.streaming.job import StreamingJob
 from tests.support.programs import write
 
@@ -285,3 +285,20 @@ def test_what_would_change_the_result_is_refused_by_name(refusal, options):
 )
 def test_a_mistake_is_named(refusal, options, words):
     assert words in refusal(*options)
+
+
+def test_a_sent_program_may_be_named_by_its_own_path(streaming, work):
+    path = write(work / "code/upper", "#!/bin/sh\ntr a A\n")  # It is not executable here.
+    assert streaming("-file", path, "-mapper", path, text="a\n") == [b"A\n"]
+
+
+@pytest.mark.parametrize(("mapper", "reused"), [("cat", 1), ("cat; test -e reduce.sh", 0)])
+def test_a_mended_reducer_keeps_the_maps_unless_they_mention_it(work, mapper, reused):
+    words = ["-input", "in", "-output", "out", "-files", "map.sh,reduce.sh", "-mapper", "map.sh", "-reducer"]
+    for name, content in {"in": "a\n", "map.sh": mapper, "reduce.sh": "exit 3"}.items():
+        write(name, content)
+    with pytest.raises(JobFailed, match="status 3"):
+        mapreduce(StreamingJob([*words, "reduce.sh"]), cluster="local")
+    write("reduce.sh", "tr a A")
+    result = mapreduce(StreamingJob([*words, "sh reduce.sh"]), cluster="local", resume=True)
+    assert (result.stats["map_tasks_reused"], Path("out/part-00000").read_text()) == (reused, "A\n")
