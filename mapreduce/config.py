@@ -34,7 +34,7 @@ class Code:
         """Runs once in each task process, before its first task of this step. Load a model here."""
 
     def setup(self) -> None:
-        """Runs before each split or partition. Open files and connections here."""
+        """Runs at least once for each input file, and for each partition. Open connections here."""
 
     def teardown(self) -> Iterable[Pair] | None:
         """Runs after each split or partition. It may return or yield last pairs."""
@@ -50,7 +50,7 @@ class Mapper(Code, Generic[Key, Value, KeyOut, ValueOut]):
         return cast(Iterable[Pair], enumerate(lines, 1))
 
     def map(self, key: Key, value: Value) -> Iterable[tuple[KeyOut, ValueOut]] | None:
-        """Return or yield (key, value) pairs. They are not copied, so do not change them afterwards."""
+        """Return or yield (key, value) pairs. Each is copied as it is emitted."""
         pair: Pair = key, value
         return [pair]
 

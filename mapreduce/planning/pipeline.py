@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from typing import Any, Protocol
 
 from framework.errors import sendable
@@ -16,8 +17,10 @@ from mapreduce.planning.origin import name_of, origin_of
 from mapreduce.planning.outputs import check_writer, writer_of
 from mapreduce.storage.output import Output
 from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.bodies import Gather
 from mapreduce.tasks.commit import CommitParts, Destination
 from mapreduce.tasks.parts import Parts
+from mapreduce.tasks.sinks import InOrder
 from mapreduce.tasks.skipping import Allowance
 
 
@@ -117,8 +120,16 @@ class Pipeline:
         return min(self._input_bytes, sum(divided.input_bytes for divided in inputs))
 
     def side_files(self, config: MapReduce) -> SideFiles:
-        steps = {name: tuple(k.stage for k in self._kept[step]) for name, step in (config.side or {}).items()}
+        steps = {name: self._side_stages(step, config) for name, step in (config.side or {}).items()}
         return replace(self.builder.side_files(config.files), steps=steps)
+
+    def _side_stages(self, side: Step, config: MapReduce) -> tuple[str, ...]:
+        stages = tuple(kept.stage for kept in self._kept[side])
+        if side not in config.sources():
+            return stages
+        # A task reads a stage in one way only, and here it needs both its own share and the whole.
+        whole = Gather(stages, InOrder(), self.builder.budget_bytes(config.memory))
+        return (self.builder.add("copy", whole, 1, stages, role="minor"),)
 
     def allowance(self, config: MapReduce) -> Allowance:
         """Call once for each step. It has the step's number."""
@@ -144,4 +155,5 @@ def _folder_of(step: Step) -> str | os.PathLike[str] | None:
 
 def _title(end: Step) -> str:
     origin = origin_of(end)
-    return end.name or f"{origin.code} on {origin.input}"
+    code = ", ".join(name for name, _ in groupby(origin.code.split(", ")))
+    return end.name or f"{code} on {origin.input}"

@@ -78,8 +78,8 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _is_for_the_user(frame: FrameType | None) -> bool:
     """Rather than for our own readers. Libraries work for whoever has called them."""
-    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_USERS:
-        if not is_library(frame.f_code.co_filename):
+    while frame and (module := str(frame.f_globals.get("__name__"))).partition(".")[0] not in _NOT_THE_USERS:
+        if module == "__main__" or not is_library(frame.f_code.co_filename):
             return True
         frame = frame.f_back
     return False

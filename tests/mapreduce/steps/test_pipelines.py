@@ -157,6 +157,16 @@ def test_a_side_input_is_a_dict_in_mappers_and_reducers(work, engine):
     assert dict(result) == {"a": "1.0 of 3", "b": "1.0 of 2", "c": "1.0 of 1"}
 
 
+def test_a_step_may_be_both_the_input_and_a_side_input_of_another(work):
+    class Share(Mapper):
+        def map(self, word, n):
+            yield word, f"{n} of {sum(self.context.side('all').values())}"
+
+    counts = MapReduce(write("in", TEXT), Counted(), add, partitions=4)
+    result = run(counts, Share(), side={"all": counts, "again": counts})
+    assert (dict(result), result.counters) == ({"a": "3 of 6", "b": "2 of 6", "c": "1 of 6"}, {"lines": 2})
+
+
 def test_a_side_input_that_setup_process_has_loaded_follows_a_step_that_is_run_again():
     class Early(Mapper):
         def setup_process(self):
