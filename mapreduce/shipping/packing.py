@@ -4,6 +4,7 @@ import io
 import linecache
 import os
 import pickle
+import re
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -23,6 +24,8 @@ from mapreduce.shipping.unpacking import CodeBundle
 
 BODIES_A_PAGE = 16
 PAGES_BYTES = 4 << 20
+# Names and strings that suggest a file, such as `read_csv`, `from_pretrained` and "stop.txt".
+_OF_FILES = r"open|read|load(?!s$)|file|path|import|parse|from_|\w[./]\w"
 _ADVICE = "Make it in setup() instead, which runs on the worker."
 
 
@@ -71,6 +74,7 @@ def _for_processes(
         hooks=tuple(hooks),
         imports=tuple(imports),
         optimize=sys.flags.optimize,
+        may_open_files=any(re.search(_OF_FILES, name.lower()) for name in needed.names),
         keeping=keeping,
     )
     return bundle, singular

@@ -25,9 +25,8 @@ IN_PROCESS: dict[str, list[Any]] = {}
 class CodeBundle:
     """A plan's shared part."""
 
-    pages: tuple[
-        bytes, ...
-    ]  # Each is a pickle of some stages' bodies, so that a task need not load them all.
+    # Each is a pickle of some stages' bodies, so that a task need not load them all.
+    pages: tuple[bytes, ...]
     bodies_a_page: int
     inline: bool = False
     modules: dict[str, Module] = field(default_factory=dict)
@@ -38,6 +37,7 @@ class CodeBundle:
     hooks: tuple[Hook, ...] = ()  # the program's settings
     imports: tuple[str, ...] = ()  # that the program made only for their effects
     optimize: int = 0  # its -O
+    may_open_files: bool = True  # as far as the names in its code show
     keeping: Any = None  # how the job's tasks are kept for other runs
 
     @property

@@ -1,6 +1,7 @@
 """Where every task begins: it loads its stage's body from the job's code bundle, and runs or reuses it."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import cast
 
@@ -12,7 +13,7 @@ from mapreduce.shipping.unpacking import bundle_of, unpack
 from mapreduce.storage.output import Committed, Output
 from mapreduce.tasks.cache import KEPT, KeptTask
 from mapreduce.tasks.garbage import collector_at_pauses
-from mapreduce.tasks.opened import watching
+from mapreduce.tasks.opened import Stamps, watching
 from mapreduce.tasks.user_errors import user_code
 
 StageBody = Callable[[TaskContext], Continue | Finish | None]
@@ -42,7 +43,8 @@ class Shipped:
         bundle = bundle_of(task.site.shared)
         if not (self.is_reusable and bundle.keeping and task.site.cache):
             return self._load(task)(task)
-        with watching(task.site) as opened:
+        # Watching slows some calls that have nothing to do with files, such as id().
+        with watching(task.site) if bundle.may_open_files else nullcontext(Stamps()) as opened:
             body = self._load(task)
             return KeptTask(task, self.index, self.output, bundle.keeping).run(
                 body, opened, seeded=bundle.is_seeded

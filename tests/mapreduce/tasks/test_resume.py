@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -219,6 +220,17 @@ def test_what_the_code_finds_by_itself_counts(change, reason, total, monkeypatch
     change(monkeypatch)
     result = resume(MapReduce("in", Loading(), add))
     assert (reasons(result).get("map"), sum(dict(result).values())) == (reason, total)
+
+
+def test_a_task_process_sees_a_module_that_is_imported_by_a_computed_name(monkeypatch):
+    def job(reducer, name="computed"):
+        return MapReduce("in/1", lambda *_: [(1, import_module(name).N)], reducer)
+
+    write("computed.py", "N = 1"), monkeypatch.syspath_prepend(".")
+    with pytest.raises(JobFailed, match=HINT):
+        mapreduce(job(broken), "local")
+    write("computed.py", "N = 22")
+    assert dict(resume(job(add), "local")) == {1: 22}
 
 
 def test_changed_items_are_run_again():
