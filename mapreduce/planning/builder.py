@@ -43,7 +43,7 @@ class PlanBuilder:
         self.job, self.engine, self.options = job, engine, options
         self.name = ""
         self.step = ""  # of the stages that are being added
-        self.output: Output | None = None  # where those write their parts
+        self.output: Output | None = None  # where those write their parts, if not in the last that was opened
         self.descriptor = JobDescriptor(
             engine=engine.name, trial=Trial(options.limit) if options.limit else None
         )
@@ -103,9 +103,8 @@ class PlanBuilder:
         origin = Origin(*(sendable(text) for text in (origin.input, origin.code)))
         roots = [root for listing in self._listings.values() for root in listing.roots if folder is not None]
         request = OutputRequest(name, self.job, origin, overwrite, roots, folder is not None)
-        self.output = place_of(name).open_output(request, self.storage)
-        outputs.append(self.output)
-        return self.output
+        outputs.append(place_of(name).open_output(request, self.storage))
+        return outputs[-1]
 
     def ship(self, body: StageBody, *, is_checkpoint: bool = False) -> bytes:
         """A stage's body, for a task that adds stages. It is pickled last, so it may still be changed.
@@ -113,11 +112,12 @@ class PlanBuilder:
         A checkpoint's files lie in the job's last output, where no other run can find them.
         """
         self.reuse.add_body(self.step, None)
-        return self._ship(body, None if is_checkpoint else self.output, is_reusable=not is_checkpoint)
+        return self._ship(body, is_checkpoint=is_checkpoint)
 
-    def _ship(self, body: StageBody, output: Output | None, *, is_reusable: bool = True) -> bytes:
-        others_follow = output is not None and output is not self.descriptor.outputs[-1]
-        shipped = Shipped(len(self._bodies), output, others_follow, is_reusable)
+    def _ship(self, body: StageBody, *, is_checkpoint: bool = False) -> bytes:
+        last = self.descriptor.outputs[-1] if self.descriptor.outputs else None
+        output = last if is_checkpoint else self.output or last
+        shipped = Shipped(len(self._bodies), output, output is not last, is_reusable=not is_checkpoint)
         self._bodies.append(body)
         return pickle.dumps(Observed(shipped, self.options.profile, self.options.pdb))
 
@@ -138,7 +138,7 @@ class PlanBuilder:
         tasks = (Task(),) * tasks if isinstance(tasks, int) else tuple(tasks)
         inputs = tuple(Read(read) if isinstance(read, str) else read for read in reads)
         self.reuse.add_body(self.step, name, inputs)
-        shipped, tasks = self._ship(body, self.output), self.reuse.placed(name, tasks)
+        shipped, tasks = self._ship(body), self.reuse.placed(name, tasks)
         limits = timeout_s and float(timeout_s), speculate, demand
         self._current().append(Stage(name, shipped, tasks, inputs, *limits, self.step, label, role))
         return name
