@@ -101,9 +101,8 @@ class Reader(ExitStack):
             with log.open("w") as stream:
                 self.shell(command[1], stdin=subprocess.DEVNULL, stdout=stream)
             shown = shown[command.end() :]
-        else:
-            shown = "...\n" + shown
-        self.expect(block, shown + "...\n", log.read_text, patient=True)
+        # A node logs whatever else happens meanwhile.
+        self.expect(block, "...\n" + shown.replace("\n", "\n...\n"), log.read_text, patient=True)
 
     def expect(self, block, shown, output, patient=False):
         printed = ids = None

@@ -21,11 +21,12 @@ A comment on the line before a block changes what is done:
     <!-- not run: REASON -->  only compile it
     <!-- fails -->            one of its commands must fail
     <!-- eventually -->       repeat each command until it prints what is shown
-    <!-- terminal: NAME -->   leave the command running, and wait for what is shown. With no command, wait
-                              for more from that terminal.
+    <!-- terminal: NAME -->   leave the command running, and wait until its output has the lines shown. With
+                              no command, wait for more from that terminal.
 
 A block between lines of `<!--` and `-->` is followed too, so a page can make its input out of sight. `$CLONE`
-is the repository. Two comments, each with an empty line after it, speak of the whole page:
+is the repository, and `<!-- terminal: NAME` hides a terminal. Two comments, each with an empty line after
+it, speak of the whole page:
 
     <!-- needs: MODULE ... -->  skip the page unless these are installed
     <!-- peers: REASON -->      leave it to `make test-peers`
