@@ -98,7 +98,9 @@ class Items:
     def take(self) -> Iterable[Any]:
         if self._taken and isinstance(self._iterable, Iterator):
             # A second job would silently get no input.
-            raise JobFailed("These Items are an iterator that another job has used up. Give them as a list.")
+            raise JobFailed(
+                "These Items are an iterator that another step or job has used up. Give them as a list."
+            )
         self._taken = True
         return self._iterable
 

@@ -59,6 +59,10 @@ class Pipeline:
         builder, planned = self.builder, {}
         read = {earlier for step in self._steps for earlier in step.earlier()}
         for step in self._steps:
+            if any(earlier not in planned for earlier in step.earlier()):
+                raise JobFailed(
+                    f'The step "{name_of(step)}" reads its own result, by way of its input or side=.'
+                )
             check_writer(step)  # A trial refuses a misplaced writer too.
             self._turn_to(step)
             planned[step] = plan_step(self._as_run(step), self)

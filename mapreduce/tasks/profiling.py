@@ -45,8 +45,8 @@ def _seconds_by_function(entries: Sequence[Any]) -> dict[str, float]:
 
     def is_users(code: CodeType) -> bool:
         path = getattr(code, "co_filename", None)
-        if path == "<string>":  # a program given with -c, or a method that a dataclass has made
-            return not code.co_name.startswith("__")
+        if path == "<string>":  # a program given with -c, unless a dataclass or a named tuple has made it
+            return not (code.co_name.startswith(("__", "<module>")) or "_cls" in code.co_varnames)
         return path is not None and (path in installed or not (is_ours(path) or is_library(path)))
 
     seconds: Counter[str] = Counter()

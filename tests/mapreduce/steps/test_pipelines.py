@@ -229,3 +229,10 @@ def test_a_bad_name_or_side_is_refused(options):
 def test_a_list_must_hold_steps(job):
     with pytest.raises(TypeError, match="or a list of them"):
         mapreduce(job)
+
+
+def test_steps_that_read_one_another_are_refused():
+    first = MapReduce(Items([1]), name="first")
+    first.side = {"later": (later := MapReduce(first))}
+    with pytest.raises(JobFailed, match='"first" reads its own result'):
+        mapreduce(later, cluster="inline")
