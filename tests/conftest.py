@@ -1,4 +1,5 @@
 import os
+import threading
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -29,10 +30,16 @@ def work(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cluster(home, tmp_path_factory):
+def cluster(home, tmp_path_factory, monkeypatch):
     """No node runs until the test starts one. They share the test's home, so jobs find them by themselves."""
+    before = set(threading.enumerate())
     with Cluster(home, tmp_path_factory.mktemp("nodes")) as cluster:
         yield cluster
+    # A job that the test left running would dial its dead cluster for minutes, at every later test's cost.
+    for thread in set(threading.enumerate()) - before:
+        if thread.name.startswith("job-"):
+            monkeypatch.setattr("mapreduce.engines.cluster.MASTERLESS_S", 0)
+            thread.join(60)
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import closing
 from functools import cached_property
 
 import psutil
@@ -48,11 +47,13 @@ class Cluster:
         self.home, self.folder = home, folder
         self.env = {"MAPREDUCE_HOME": str(home)}
         self.nodes = []
+        self._client = None
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
+        self._hang_up()
         for node in self.nodes:
             node.kill()
             node.wait()
@@ -93,14 +94,25 @@ class Cluster:
         return next(node for node in self.nodes if node.pid == pid)
 
     def _ask(self, request):
-        addresses = [json.loads(path.read_text())["address"] for path in self.home.glob("nodes/*/node.json")]
-        with closing(
-            Client(Token(bytes.fromhex((self.home / "secret").read_text()), tuple(addresses)))
-        ) as client:
-            try:
-                return client.request(request, patience_s=2)
-            except NoMaster:
-                return None
+        """The client is kept, since a new one costs a handshake with every node."""
+        secret = bytes.fromhex((self.home / "secret").read_text())
+        if not (self._client and self._client.token.secret == secret):
+            self._hang_up()
+            self._client = Client(Token(secret, ()), self._addresses)
+        try:
+            return self._client.request(request, patience_s=2)
+        except NoMaster:
+            self._hang_up()
+            return None
+
+    def _addresses(self):
+        states = (json.loads(path.read_text()) for path in self.home.glob("nodes/*/node.json"))
+        return [state["address"] for state in states if state["address"]]
+
+    def _hang_up(self):
+        if self._client:
+            self._client.close()
+            self._client = None
 
     def until_status(self, condition):
         return until(lambda: (status := self.status()) and condition(status) and status)

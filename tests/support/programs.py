@@ -19,14 +19,15 @@ needs_real_data = pytest.mark.skipif(
 
 
 def until(condition, timeout_s=60):
-    """The first true value of `condition()`."""
-    deadline = time.monotonic() + timeout_s
+    """The first true value of `condition()`. The longer it takes, the less often it is tried."""
+    started_at = time.monotonic()
     while True:
         with suppress(psutil.NoSuchProcess):  # one ended while it was being looked at, so look again
             if value := condition():
                 return value
-        assert time.monotonic() < deadline, f"still false after {timeout_s} s"
-        time.sleep(0.02)
+        waited_s = time.monotonic() - started_at
+        assert waited_s < timeout_s, f"still false after {timeout_s} s"
+        time.sleep(min(0.2, max(0.02, waited_s / 10)))
 
 
 def write(path, content):

@@ -10,7 +10,7 @@ from mapreduce import mapreduce, submit
 from mapreduce.config import Items, Mapper, MapReduce
 from mapreduce.errors import JobFailed
 from tests.support.gates import FILES, Gate, word_count
-from tests.support.programs import command, parts, until, write
+from tests.support.programs import ROOT, command, parts, until, write
 
 
 @pytest.mark.parametrize("master_too", [False, True])
@@ -109,7 +109,7 @@ def test_workers_with_a_full_disk_or_without_a_package_are_benched_and_named(clu
 
         yield record, os.urandom(300_000).hex()
 
-    equipped = {"PYTHONPATH": str(write(work / "site/only_on_some_workers.py", "").parent)}
+    equipped = {"PYTHONPATH": f"{write(work / 'site/only_on_some_workers.py', '').parent}:{ROOT}"}
     cluster.up(workers=0)
     bare = cluster.start("worker", "--slots", 1)
     full = cluster.start(
