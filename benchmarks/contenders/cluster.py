@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -28,10 +28,29 @@ class Cluster:
 
     def status(self) -> dict[str, Any]:
         """Empty while no master answers."""
-        reply = self.command("status", "--json", limit_s=START_LIMIT_S)
+        reply = self.command("status", "--json")
         return {} if reply.returncode else json.loads(reply.stdout)
 
-    def command(self, *arguments: str, limit_s: float) -> subprocess.CompletedProcess[bytes]:
+    def count(self, nodes: str) -> int:
+        return len(self.status().get(nodes, ()))
+
+    def token(self) -> str:
+        return self.command("token").stdout.decode().strip()
+
+    def check_alive(self) -> None:
+        for daemon in self.daemons:
+            if daemon.process.poll() is not None:
+                raise daemon.failure()
+
+    def until(self, condition: Callable[[], bool], awaited: str) -> None:
+        deadline = time.monotonic() + START_LIMIT_S
+        while not condition():
+            self.check_alive()
+            if time.monotonic() > deadline:
+                raise Failed(f"waited {START_LIMIT_S} s for {awaited}")
+            time.sleep(0.02)
+
+    def command(self, *arguments: str, limit_s: float = START_LIMIT_S) -> subprocess.CompletedProcess[bytes]:
         command = [*MAPREDUCE, *arguments]
         return subprocess.run(command, env=self.environment, capture_output=True, timeout=limit_s)
 
@@ -42,20 +61,9 @@ def running_cluster(environment: dict[str, str], workers: int = CORES) -> Iterat
     with ExitStack() as stack:
         for arguments in [("master", "--port", "0"), *[("worker", "--slots", "1")] * workers]:
             cluster.daemons.append(stack.enter_context(Child([*MAPREDUCE, *arguments], environment)))
-        _await_workers(cluster, workers)
+        cluster.until(lambda: cluster.count("workers") >= workers, f"{workers} workers to join")
         yield cluster
         with suppress(subprocess.TimeoutExpired):
             cluster.command("stop", limit_s=STOP_LIMIT_S)
             for daemon in cluster.daemons:
                 daemon.process.wait(STOP_LIMIT_S)
-
-
-def _await_workers(cluster: Cluster, workers: int) -> None:
-    deadline = time.monotonic() + START_LIMIT_S
-    while len(cluster.status().get("workers", ())) < workers:
-        for daemon in cluster.daemons:
-            if daemon.process.poll() is not None:
-                raise daemon.failure()
-        if time.monotonic() > deadline:
-            raise Failed(f"{workers} workers did not join within {START_LIMIT_S} s")
-        time.sleep(0.2)

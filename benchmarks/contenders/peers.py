@@ -12,13 +12,15 @@ from benchmarks.memory import MemoryWatch
 from benchmarks.processes import HUNG_AFTER_S, Child, timed
 from benchmarks.workload import CORES, Bench, Contender, Figures
 
+_SPARK = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+
 
 def spark(bench: Bench, job: str, source: Path) -> Contender:
     """The job's time on a context that has run it before. The cold time includes starting that context."""
 
     @cache
     def warmed() -> tuple[Child, float]:
-        environment = bench.environment() | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+        environment = bench.environment() | _SPARK
         started = time.perf_counter()
         driver = bench.stack.enter_context(_start("run_spark", environment, job, source, str(CORES)))
         driver.ask(str(bench.folder() / "output"))
@@ -35,7 +37,7 @@ def spark_frames(bench: Bench, source: Path) -> Contender:
     """The revenue query on a session that has run it on the first file."""
 
     def run(output: Path) -> Figures:
-        environment = bench.environment() | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+        environment = bench.environment() | _SPARK
         with _start("run_spark_frames", environment, source, str(CORES)) as driver:
             driver.ask()
             return _job(driver, output)

@@ -61,9 +61,7 @@ def idle(bench: Bench) -> list[Contender]:
             time.sleep(SETTLE_S)
             before = {pid: _cpu_seconds(pid) for pid in cluster.pids}
             time.sleep(IDLE_S)
-            for daemon in cluster.daemons:
-                if daemon.process.poll() is not None:
-                    raise daemon.failure()
+            cluster.check_alive()
             return {
                 "cpu_percent": 100 * max(_cpu_seconds(pid) - then for pid, then in before.items()) / IDLE_S
             }

@@ -4,13 +4,13 @@ import signal
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 from subprocess import TimeoutExpired
 
-from benchmarks.contenders.cluster import MAPREDUCE, START_LIMIT_S, Cluster, running_cluster
+from benchmarks.contenders.cluster import MAPREDUCE, Cluster, running_cluster
 from benchmarks.contenders.ours import PROGRAMS
 from benchmarks.processes import HUNG_AFTER_S, Child, timed
 from benchmarks.workload import CORES, Bench, Contender, Failed, Figures, Target, Workload
@@ -34,7 +34,7 @@ def takeover(bench: Bench) -> list[Contender]:
                 command = _sleepers(source, output, TAKEOVER_TASK_S, "asleep", LINE_BYTES)
                 started_at = time.time()
                 with Child(command, cluster.environment) as job:
-                    _until(lambda: len(_task_starts(output)) >= TAKEOVER_TASKS // 4)
+                    cluster.until(lambda: len(_task_starts(output)) >= TAKEOVER_TASKS // 4, "tasks to start")
                     if fault:
                         cluster.daemons[0].process.send_signal(fault)
                     if job.process.wait(HUNG_AFTER_S):
@@ -67,7 +67,7 @@ def spot(bench: Bench) -> list[Contender]:
     def replacing(name: str, every_s: float) -> Contender:
         def run(output: Path) -> Figures:
             with ExitStack() as stack, _cluster(bench, workers=0, more=[]) as cluster:
-                token = cluster.command("token", limit_s=START_LIMIT_S).stdout.decode().strip()
+                token = cluster.token()
 
                 def machine() -> Child:
                     """It has a home of its own, so what it does not hand over is gone."""
@@ -75,8 +75,8 @@ def spot(bench: Bench) -> list[Contender]:
                     return stack.enter_context(Child(arguments, bench.environment()))
 
                 workers = deque(machine() for _ in range(SPOT_WORKERS))
-                _until(lambda: len(cluster.status().get("workers", ())) == SPOT_WORKERS)
-                cluster.command("store", str(files), "/files", limit_s=START_LIMIT_S).check_returncode()
+                cluster.until(lambda: cluster.count("workers") == SPOT_WORKERS, "the workers to join")
+                cluster.command("store", str(files), "/files").check_returncode()
                 started_at, replaced = time.monotonic(), 0
                 with Child(_sleepers(source, output, 1, "asleep", LINE_BYTES), cluster.environment) as job:
                     while job.process.poll() is None and time.monotonic() - started_at < HUNG_AFTER_S:
@@ -90,8 +90,7 @@ def spot(bench: Bench) -> list[Contender]:
                         raise job.failure()
                 seconds = time.monotonic() - started_at
                 lost = sum(
-                    cluster.command("cat", f"/files/{path.name}", limit_s=START_LIMIT_S).stdout
-                    != path.read_bytes()
+                    cluster.command("cat", f"/files/{path.name}").stdout != path.read_bytes()
                     for path in files.iterdir()
                 )
             again = len(_task_starts(output)) - bench.scaled(SPOT_TASKS)
@@ -127,8 +126,7 @@ def soak(bench: Bench) -> list[Contender]:
         # Twice as many busy tasks as cores, so that the daemons must compete for their turns.
         with _cluster(bench, workers=CORES * 2, more=["backup"]) as cluster:
             figures = timed(_sleepers(source, output, 1, "busy"), cluster.environment)
-            token = cluster.command("token", limit_s=START_LIMIT_S).stdout.decode()
-            with closing(Client(Token.parse(token))) as client:
+            with closing(Client(Token.parse(cluster.token()))) as client:
                 status = client.status()
                 update = client.request(Watch(status.jobs[0].id, attempts=True)).update
         assert update
@@ -140,15 +138,12 @@ def soak(bench: Bench) -> list[Contender]:
 
 @contextmanager
 def _cluster(bench: Bench, workers: int, more: Sequence[str], **their_environment: str) -> Iterator[Cluster]:
-    def nodes() -> int:
-        status = cluster.status()
-        return len(status.get("workers", ())) + len(status.get("backups", ()))
-
     with ExitStack() as stack, running_cluster(bench.environment(), workers) as cluster:
         for arguments in more:
             child = Child([*MAPREDUCE, *arguments.split()], cluster.environment | their_environment)
             cluster.daemons.append(stack.enter_context(child))
-        _until(lambda: nodes() == workers + len(more))
+        nodes = workers + len(more)
+        cluster.until(lambda: cluster.count("workers") + cluster.count("backups") == nodes, "nodes to join")
         yield cluster
 
 
@@ -168,14 +163,6 @@ def _task_starts(output: Path) -> list[tuple[float, str]]:
     """When each task began, and on which worker."""
     lines = output.with_name("starts").read_text().splitlines()
     return [(float(at), worker) for at, worker in map(str.split, lines)]
-
-
-def _until(condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + START_LIMIT_S
-    while not condition():
-        if time.monotonic() > deadline:
-            raise Failed(f"the cluster or its job did not start within {START_LIMIT_S} s")
-        time.sleep(0.02)
 
 
 WORKLOADS = [

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from benchmarks import datasets
 from benchmarks.contenders.cluster import MAPREDUCE
+from benchmarks.contenders.ours import PROGRAMS
 from benchmarks.processes import timed
-from benchmarks.workload import CHECKOUT, CORES, MB, Bench, Contender, Figures, Workload, faster_than
+from benchmarks.workload import CORES, MB, Bench, Contender, Figures, Workload, faster_than
 
 MAPPER, REDUCER = (
-    shlex.join([sys.executable, str(CHECKOUT / "benchmarks" / "programs" / f"streaming_{role}.py")])
-    for role in ("mapper", "reducer")
+    shlex.join([sys.executable, str(PROGRAMS / f"streaming_{role}.py")]) for role in ("mapper", "reducer")
 )
 
 

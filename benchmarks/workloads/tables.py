@@ -1,6 +1,7 @@
 """Group-bys and a join over CSV and JSON Lines."""
 
 from functools import partial
+from pathlib import Path
 
 from benchmarks import datasets
 from benchmarks.contenders.growth import FLAT_MEMORY, tenfold
@@ -9,18 +10,18 @@ from benchmarks.contenders.peers import all_peers, loop
 from benchmarks.workload import MB, Bench, Contender, Target, Workload, aim, faster_than
 
 
+def everyone(bench: Bench, job: str, source: Path) -> list[Contender]:
+    return [embedded(bench, job, source), *baseline(bench, job, source), *all_peers(bench, job, source)]
+
+
 def group_by(job: str, suffix: str, bench: Bench) -> list[Contender]:
     source = datasets.sales(bench, bench.scaled(200 * MB), suffix)
-    return [embedded(bench, job, source), *baseline(bench, job, source), *all_peers(bench, job, source)]
+    return everyone(bench, job, source)
 
 
 def join(bench: Bench) -> list[Contender]:
     source = datasets.shop(bench, bench.scaled(2_000_000), bench.scaled(200_000))
-    return [
-        embedded(bench, "join", source),
-        *baseline(bench, "join", source),
-        *all_peers(bench, "join", source),
-    ]
+    return everyone(bench, "join", source)
 
 
 def reader_memory(job: str, suffix: str, bench: Bench) -> list[Contender]:
