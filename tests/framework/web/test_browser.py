@@ -188,7 +188,9 @@ def test_on_a_phone_all_is_in_view_and_a_bar_answers_to_touch_and_keys(page, mas
     page.wait_for_function("() => document.querySelector('.timeline').getScreenCTM().a > 0.95")  # not shrunk
 
     page.locator(".bar.failed").tap()
-    expect(page.locator("#readout")).to_have_text("map task 1 on w1: failed, 10.0 s\nit ran out of memory")
+    expect(page.locator("#readout")).to_have_text(
+        "clean: map task 1 on w1: failed, 10.0 s\nit ran out of memory"
+    )
     page.keyboard.press("ArrowRight")
     expect(page.locator("#readout")).to_contain_text("map task 2")
     page.get_by_role("button").focus()

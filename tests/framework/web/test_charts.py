@@ -2,6 +2,7 @@ from itertools import count
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 
 from framework.plan import HotKey
 from framework.views import AttemptView, ClusterView, JobView, NodeView, StageView
@@ -158,4 +159,6 @@ def test_each_kind_of_stage_in_each_step_has_its_own_colour():
 def test_the_cluster_page_tells_the_worst_of_the_stores_health(short, lost, health):
     gauges = {"store_files": 3, "store_bytes": 9, "store_files_short": short, "store_files_lost": lost}
     cluster = ClusterView(NodeView("m", 1, "host", "127.0.0.1:1", gauges=gauges), 1, (), (), ())
-    assert f"3 files, {health}" in render("cluster.html", cluster=cluster, now=0)
+    assert f"3 files, {health}<" in render("cluster.html", cluster=cluster, now=0)
+    of_three = replace(cluster, backups=(cluster.master,), members_away=("b",))
+    assert f"{health}, has its majority" in render("cluster.html", cluster=of_three, now=0)
