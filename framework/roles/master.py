@@ -54,9 +54,8 @@ class MasterRole:
         record = Record(TAKEOVERS, (self.epoch[0], 0), " ".join(map(str, self._jobs.takeovers)).encode())
         known = hearsay([*members, self._election.predecessor])
         effects = self.replication.write([record, *known, *self._admissions()])
-        return (
-            effects + self._jobs.track_journal(list(self.journal.under(JOB)), now) + self.store.advance(now)
-        )
+        effects += self._jobs.track_journal(list(self.journal.under(JOB)), now)
+        return effects + self.store.advance(now)
 
     def receive(self, envelope: Envelope, now: float) -> list[Effect]:
         if is_for_store(envelope):
@@ -75,10 +74,8 @@ class MasterRole:
         follower = self.followers.like(envelope.sender).get(envelope.sender.id)
         if follower and envelope.session >= follower.session.id:
             follower.deadline = now + SILENCE_S
-            if (
-                envelope.session == follower.session.id
-                and (verdict := follower.session.admit(envelope)) != "gap"
-            ):
+            verdict = follower.session.admit(envelope) if envelope.session == follower.session.id else "gap"
+            if verdict != "gap":
                 return self._hear(follower, envelope.body, now) if verdict == "next" else []
         rejoin = Envelope(self.me, self.epoch, messages.Rejoin(last_session), envelope.session)
         return [Send(envelope.sender.address, rejoin)]
@@ -89,9 +86,8 @@ class MasterRole:
             effects += self._dismiss(follower, now, left_cleanly=False)
         if now - self._beat_at >= HEARTBEAT_S:
             self._beat_at = now
-            effects += (
-                self._publish_workers() + self._publish_roster() + self._broadcast(messages.Heartbeat())
-            )
+            effects += self._publish_workers() + self._publish_roster()
+            effects += self._broadcast(messages.Heartbeat())
         effects += self._jobs.track(events.Tick(self.followers.maybe_split(now)), now)
         return [*effects, *self.store.tick(now), *self._release_drained(), *self.status.tick(now)]
 
@@ -119,9 +115,8 @@ class MasterRole:
                     effects += self._jobs.track(events.JobSubmitted(plan), now)
                 return effects
             case messages.Cancel(job=job):
-                return self._jobs.track(events.CancelRequested(job), now) + self.replication.write(
-                    [], acknowledge
-                )
+                effects = self._jobs.track(events.CancelRequested(job), now)
+                return effects + self.replication.write([], acknowledge)
             case messages.Watch() as watch:
                 return [*self.status.watch(envelope, watch, now)]
             case messages.GetStatus(jobs=jobs):

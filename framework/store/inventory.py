@@ -88,9 +88,8 @@ class Inventory:
 
     def _sweep(self, name: str) -> None:
         """Delete it if its writer has died."""
+        if not name.endswith(PARTIAL):
+            return
         with suppress(FileNotFoundError):
-            if (
-                name.endswith(PARTIAL)
-                and time.time() - os.stat(self.directory.path(name)).st_mtime > PARTIAL_S
-            ):
+            if time.time() - os.stat(self.directory.path(name)).st_mtime > PARTIAL_S:
                 self.directory.delete(name)

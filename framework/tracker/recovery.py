@@ -15,13 +15,14 @@ from framework.tracker.slots import Slots, Worker
 from framework.tracker.tasksets import Running
 
 RETURN_WAIT_S = 30.0  # for a lost worker, before a job is failed because the others cannot run it
+CLIENT_RETURN_S = 2.0  # for a client to reach the workers again, once a split has healed
 
 
 class Recovery:
     def __init__(self, lifecycle: Lifecycle, slots: Slots, effects: list[TrackerEffect]) -> None:
         self.missing: dict[str, float] = {}  # workers that may be back, and by when
         self.changed: dict[TrackedJob, None] = {}  # jobs that must be refreshed, as blocks came or went
-        self.maybe_split = False
+        self.split_at = float("-inf")  # when the network last may have been split
         self._lifecycle, self._slots, self._effects = lifecycle, slots, effects
         self.jobs, self.workers = lifecycle.jobs, slots.workers
 
@@ -86,7 +87,8 @@ class Recovery:
                 self.bench(job, failure, worker, now)
         elif CLIENT in failure.lost:
             # The client may be serving the job beyond a split, and a failure here would end it there too.
-            tries = 0 if self.maybe_split else faults.missed_client(task)
+            is_excused = running.view.started_at <= self.split_at + CLIENT_RETURN_S
+            tries = 0 if is_excused else faults.missed_client(task)
         elif failure.kind == "input":
             tries = faults.unreadable(task, now)
         self.lose_blocks(job, failure)

@@ -11,6 +11,7 @@ from framework.tracker.copier import BlockCopier
 from framework.tracker.events import Tell, TrackerEffect
 from framework.tracker.job import TrackedJob
 from framework.tracker.lifecycle import Lifecycle
+from framework.tracker.placement import Placement
 from framework.tracker.recovery import Recovery
 from framework.tracker.slots import Slots, Worker
 from framework.views import AttemptView
@@ -38,6 +39,7 @@ class JobsTracker:
     ) -> None:
         self._effects: list[TrackerEffect] = []
         self._slots = Slots(attempt_prefix, self._effects)
+        self._placement = Placement(self._slots, self._effects)
         self._copier = BlockCopier(self._slots, self._effects)
         self._lifecycle = Lifecycle(self._slots, self._effects)
         self.recovery = Recovery(self._lifecycle, self._slots, self._effects)
@@ -80,18 +82,19 @@ class JobsTracker:
         if not self._expected:
             while self.recovery.changed:  # Only now, so that a takeover refreshes each job once.
                 self._lifecycle.refresh(self.recovery.changed.popitem()[0], now)
-            self._slots.fill(self.jobs.values(), now)
+            self._placement.fill(self.jobs.values(), now)
             if isinstance(event, events.Tick):
-                self._slots.speculate(self.jobs.values(), now)
+                self._placement.speculate(self.jobs.values(), now)
                 self._copier.order_copies(self.jobs.values(), now)
                 if self._spares:
-                    self._slots.deal_spares(self.jobs.values())
+                    self._placement.deal_spares(self.jobs.values())
         effects = self._effects.copy()
         self._effects.clear()
         return effects
 
     def _tick(self, event: events.Tick, now: float) -> None:
-        self.recovery.maybe_split = event.maybe_split
+        if event.maybe_split:
+            self.recovery.split_at = now
         self._expected = {id_: deadline for id_, deadline in self._expected.items() if now < deadline}
         self.recovery.missing = {
             id_: deadline for id_, deadline in self.recovery.missing.items() if now < deadline

@@ -53,6 +53,9 @@ class Site:
         arguments = [*self.status.prefix, sys.executable, "-m", "mapreduce", *arguments, "--join", self.token]
         return subprocess.run(arguments, capture_output=True, text=True)
 
+    def cluster_status(self):
+        return json.loads(self.command("status", "--json").stdout or "null")
+
 
 @pytest.fixture
 def site(cluster, work):
@@ -84,7 +87,8 @@ def test_a_job_survives_a_split_between_master_and_backup_and_its_healing(site, 
     assert parts(site.status.disk / "out") == undisturbed[0]
     assert sorted(os.listdir(site.status.disk / "out")) == ["_SUCCESS", *undisturbed[0]]
     assert not (site.one.disk / "out").exists() and not (site.two.disk / "out").exists()
-    status = json.loads(site.command("status", "--json").stdout)
+    # A backup logs that it has joined before the master has heard so.
+    status = until(lambda: (status := site.cluster_status()) and status["backups"] and status)
     assert {status["master"]["pid"], status["backups"][0]["pid"]} == {backup.pid, site.master.pid}
     assert [job["state"] for job in status["jobs"]] == ["succeeded"] * 2
 

@@ -392,8 +392,9 @@ def test_a_job_without_its_client_fails_but_not_while_the_client_may_be_beyond_a
     story.wait(0.1, maybe_split=True)
     for _ in range(20):
         story.fail("map 0 a", "input", CLIENT)
-    story.wait(0.1)
-    for _ in range(2):
+    story.wait(6)
+    for _ in range(3):  # The first of these began during the split.
+        assert not story.ended
         story.fail("map 0 a", "input", CLIENT)
     assert story.ended["job"].state == "failed"
 
