@@ -26,7 +26,7 @@ from mapreduce.client.notebook import in_notebook
 from mapreduce.core.errors import short_repr
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.store.access import CLIENT_SERVICE
-from mapreduce.tasks.handover import SERVICE, Chunk, Inputs, has_frames_to_debug
+from mapreduce.tasks.debugging.handover import SERVICE, Chunk, Inputs, has_frames_to_debug
 from mapreduce.tasks.user_errors import is_library, is_ours
 
 HERE = "debugger"  # No worker has this address, so the task asks for all of its blocks.

@@ -59,7 +59,7 @@ def finalise(
 
 def _add_evidence(failed: JobFailed, evidence: Evidence, *, is_submitter: bool) -> None:
     """Any other program would import the job's modules by loading its objects."""
-    from mapreduce.tasks.evidence import objects_in
+    from mapreduce.tasks.debugging.evidence import objects_in
 
     failed.path, failed.line = os.fsdecode(evidence.path or "") or None, evidence.line
     if is_submitter and evidence.objects:

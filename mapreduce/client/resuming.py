@@ -14,7 +14,7 @@ from mapreduce.engines import Engine
 from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.planning.reuse import EarlierRun
 from mapreduce.sizes import count_of
-from mapreduce.tasks.cache import KEPT, RERUN, REUSED
+from mapreduce.tasks.reuse.cache import KEPT, RERUN, REUSED
 
 MOST_REASONS = 8
 

@@ -17,7 +17,7 @@ from mapreduce.planning.pipeline import Kept, Pipeline
 from mapreduce.planning.splits import default_partitions, found_partitions
 from mapreduce.tasks.bodies import Gather, Hashing, MapTask
 from mapreduce.tasks.entry import StageBody
-from mapreduce.tasks.parts import Parts
+from mapreduce.tasks.output.parts import Parts
 from mapreduce.tasks.sinks import InOrder, Shuffle, Sink
 
 

@@ -28,8 +28,8 @@ from mapreduce.storage.inputs import InputFile, Listing, is_within
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output, OutputRequest
 from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.debugging.observed import Observed
 from mapreduce.tasks.entry import Shipped, StageBody
-from mapreduce.tasks.observed import Observed
 
 
 class Plannable(Protocol):

@@ -19,9 +19,9 @@ from mapreduce.formats.writer import Writer
 from mapreduce.planning.inputs import Divided
 from mapreduce.storage.layout import folders_of
 from mapreduce.tasks.feeds import FileFeed
-from mapreduce.tasks.like_input import JoinPieces, LikeInput, Mirror, segments
-from mapreduce.tasks.naming import MAX_NAME_BYTES
-from mapreduce.tasks.parts import Parts
+from mapreduce.tasks.output.like_input import JoinPieces, LikeInput, Mirror, segments
+from mapreduce.tasks.output.naming import MAX_NAME_BYTES
+from mapreduce.tasks.output.parts import Parts
 
 
 def sinks_like_input(config: MapReduce, inputs: Sequence[Divided], parts: Parts) -> list[LikeInput]:

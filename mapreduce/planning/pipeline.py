@@ -18,8 +18,8 @@ from mapreduce.planning.outputs import check_writer, writer_of
 from mapreduce.storage.output import Output
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.bodies import Gather
-from mapreduce.tasks.commit import CommitParts, Destination
-from mapreduce.tasks.parts import Parts
+from mapreduce.tasks.output.commit import CommitParts, Destination
+from mapreduce.tasks.output.parts import Parts
 from mapreduce.tasks.sinks import InOrder
 from mapreduce.tasks.skipping import Allowance
 

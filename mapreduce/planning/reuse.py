@@ -18,7 +18,7 @@ from mapreduce.planning.splits import to_task
 from mapreduce.planning.target import Target
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile
-from mapreduce.tasks.cache import Keeping, Lineage, cache_size_bytes
+from mapreduce.tasks.reuse.cache import Keeping, Lineage, cache_size_bytes
 
 # With cache=True. They do not depend on the input's size, or adding a file would change every task.
 SPLIT_BYTES = 32 << 20

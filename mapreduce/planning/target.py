@@ -10,9 +10,9 @@ from framework.views import JobView
 
 PRELOAD = (
     "mapreduce.tasks.bodies",
-    "mapreduce.tasks.commit",
+    "mapreduce.tasks.output.commit",
     "mapreduce.tasks.line_numbers",
-    "mapreduce.tasks.observed",
+    "mapreduce.tasks.debugging.observed",
     "mapreduce.storage.local",
     "mapreduce.shipping.environment",
     "mapreduce.shipping.settings",

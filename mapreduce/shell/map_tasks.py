@@ -26,7 +26,7 @@ from mapreduce.sizes import count_of
 from mapreduce.storage import place_of
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.output import Output
-from mapreduce.tasks.parts import hand_in, write_staged
+from mapreduce.tasks.output.parts import hand_in, write_staged
 
 if TYPE_CHECKING:
     from mapreduce.storage.store.derived import Derived

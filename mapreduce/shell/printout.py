@@ -15,7 +15,7 @@ from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.folder import open_folder
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output, OutputRequest
-from mapreduce.tasks.commit import CommitParts, Destination
+from mapreduce.tasks.output.commit import CommitParts, Destination
 
 CHUNK_BYTES = 1 << 18
 _SENT_BYTES = 1 << 26

@@ -44,7 +44,7 @@ class SortJob:
 
     def plan(self, builder: PlanBuilder) -> None:
         builder.name = f"sort {' '.join(self.inputs)}"[:200]
-        builder.preload = ["mapreduce.shell.sort_tasks", "mapreduce.tasks.commit"]
+        builder.preload = ["mapreduce.shell.sort_tasks", "mapreduce.tasks.output.commit"]
         reducer = None if self.reducer is None else prepare(self.reducer, self.send, builder)
         files = [file for name in self.inputs for file in _list(name, builder)]
         input_bytes, slots = weight(files), builder.reuse.slots

@@ -20,7 +20,7 @@ from mapreduce.shell.printout import append
 from mapreduce.shell.running import run
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.output import Output
-from mapreduce.tasks.parts import hand_in, write_staged
+from mapreduce.tasks.output.parts import hand_in, write_staged
 
 PROBES_PER_PARTITION = 8
 LINES_PER_PROBE = 8

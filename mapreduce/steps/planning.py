@@ -19,8 +19,8 @@ from mapreduce.steps.combiners import combiner_of
 from mapreduce.tasks import sampling
 from mapreduce.tasks.bodies import Gather, Hashing, MapTask, ReduceTask
 from mapreduce.tasks.entry import StageBody
-from mapreduce.tasks.named import KeepNamed, NamedSink, WriteNamed
-from mapreduce.tasks.parts import Parts
+from mapreduce.tasks.output.named import KeepNamed, NamedSink, WriteNamed
+from mapreduce.tasks.output.parts import Parts
 from mapreduce.tasks.sinks import InOrder, Shuffle, Sink
 
 

@@ -19,8 +19,8 @@ from mapreduce.tasks.feeds import Feed, FileFeed
 from mapreduce.tasks.folding import Folded, results_of
 from mapreduce.tasks.load import KeyCensus, Pace
 from mapreduce.tasks.mapping import Mapped, Regrouped
-from mapreduce.tasks.named import KeepNamed, NamedSink
-from mapreduce.tasks.parts import Parts
+from mapreduce.tasks.output.named import KeepNamed, NamedSink
+from mapreduce.tasks.output.parts import Parts
 from mapreduce.tasks.process_setup import set_up
 from mapreduce.tasks.reducing import KeyGroups, Reduced
 from mapreduce.tasks.sinks import Partitioner, Sink

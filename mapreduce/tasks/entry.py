@@ -11,9 +11,9 @@ from framework.executor.context import TaskContext
 from framework.plan import Continue, Finish, Metrics
 from mapreduce.shipping.unpacking import bundle_of, unpack
 from mapreduce.storage.output import Committed, Output
-from mapreduce.tasks.cache import KEPT, KeptTask
 from mapreduce.tasks.garbage import collector_at_pauses
-from mapreduce.tasks.opened import Stamps, watching
+from mapreduce.tasks.reuse.cache import KEPT, KeptTask
+from mapreduce.tasks.reuse.opened import Stamps, watching
 from mapreduce.tasks.user_errors import user_code
 
 StageBody = Callable[[TaskContext], Continue | Finish | None]

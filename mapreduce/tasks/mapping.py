@@ -12,11 +12,11 @@ from mapreduce.core.native import Collector, Loop, PairList
 from mapreduce.errors import in_file, located
 from mapreduce.formats.reader import Batch, lazy_batches
 from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.debugging.trial import FirstRecords
 from mapreduce.tasks.emitted import Producer, attach_context, run_setup
 from mapreduce.tasks.feeds import Feed, FileFeed, Reject, StepFeed, Stretch
 from mapreduce.tasks.load import Pace
 from mapreduce.tasks.skipping import Allowance, all_or_nothing, doubt
-from mapreduce.tasks.trial import FirstRecords
 from mapreduce.tasks.user_errors import cause, describe, is_signal, user_code
 
 GROUPBY_BATCH_PAIRS = 1 << 16

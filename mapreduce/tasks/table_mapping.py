@@ -13,9 +13,9 @@ from mapreduce.errors import in_file, located
 from mapreduce.formats.arrow.rows import checked_table, pairs_of, read_all, rows_of
 from mapreduce.formats.table import ArrowRows
 from mapreduce.formats.writer import Writer
+from mapreduce.tasks.debugging.trial import FirstRows
 from mapreduce.tasks.emitted import run_setup
 from mapreduce.tasks.mapping import Mapped
-from mapreduce.tasks.trial import FirstRows
 from mapreduce.tasks.user_errors import describe, is_signal, user_code
 
 SLICE_ROWS = 1 << 14  # of a result, since nested columns and some writers make objects of a whole slice

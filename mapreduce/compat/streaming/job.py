@@ -13,8 +13,8 @@ from mapreduce.config import MOST_PARTITIONS
 from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.manifest import Origin
-from mapreduce.tasks.commit import CommitParts, Destination
 from mapreduce.tasks.entry import StageBody
+from mapreduce.tasks.output.commit import CommitParts, Destination
 
 _CODECS = {"GzipCodec": "gzip", "BZip2Codec": "bz2", "ZStandardCodec": "zstd"}
 
@@ -42,7 +42,7 @@ class StreamingJob:
         origin = Origin(", ".join(arguments.all("input")), code)
         builder.name = conf.text("mapreduce.job.name", f"{origin.code} on {origin.input}")[:200]
         builder.reuse.folders = [arguments.one("output")]
-        builder.preload = ["mapreduce.compat.streaming.tasks", "mapreduce.tasks.commit"]
+        builder.preload = ["mapreduce.compat.streaming.tasks", "mapreduce.tasks.output.commit"]
         splits = splits_of(list_inputs(arguments.all("input"), builder), conf)
         of_job = {
             # Not our own name for it, which has the reducer in it and would keep maps from being reused.

@@ -23,7 +23,7 @@ from mapreduce.formats.source import Split
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.output import Output
 from mapreduce.storage.side import fetch
-from mapreduce.tasks.parts import hand_in, write_staged
+from mapreduce.tasks.output.parts import hand_in, write_staged
 from mapreduce.tasks.sinks import BUFFER_BYTES, BlockSender, Partitioner
 
 Chunks = Iterator[bytes]  # of whole lines

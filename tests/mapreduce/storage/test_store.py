@@ -19,7 +19,7 @@ from mapreduce.planning.builder import PlanBuilder
 from mapreduce.shell.watcher import poll
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.store.derived import Derived
-from mapreduce.tasks.commit import CommitParts, Destination
+from mapreduce.tasks.output.commit import CommitParts, Destination
 from tests.support.programs import python, until, write
 from tests.support.store import copies, flip_a_byte, fm, ls, on_disk, put
 

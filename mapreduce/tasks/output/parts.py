@@ -59,7 +59,7 @@ class Parts:
             with emitted.blame():
                 hand_in(self._stage(label, emitted.batches(), writer.compression, task), task)
             return
-        from mapreduce.tasks.folders import by_folder
+        from mapreduce.tasks.output.folders import by_folder
 
         is_empty, budget_bytes = True, producer.budget_bytes // 2
         with emitted.blame():

@@ -20,10 +20,10 @@ from framework.executor.context import TaskContext
 from framework.plan import Finish, Metrics
 from mapreduce.storage.manifest import FORMAT_VERSION, Manifest
 from mapreduce.storage.output import Commit, Committed, Output
-from mapreduce.tasks.naming import in_order, names_of
-from mapreduce.tasks.parts import Staged
+from mapreduce.tasks.output.naming import in_order, names_of
+from mapreduce.tasks.output.parts import Staged
+from mapreduce.tasks.output.tables import as_one_table
 from mapreduce.tasks.skipping import Allowance
-from mapreduce.tasks.tables import as_one_table
 
 _OF_ONE_OUTPUT = ("records_written", "output_bytes", "escaped_cells")
 _T = TypeVar("_T")

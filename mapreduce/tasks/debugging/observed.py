@@ -20,7 +20,7 @@ class Observed:
         try:
             return self._profiled(task) if self.profile else self.body(task)
         except TaskError as error:
-            from mapreduce.tasks import evidence, handover
+            from mapreduce.tasks.debugging import evidence, handover
 
             task.evidence = evidence.gather(error, task)
             if self.pdb and handover.has_frames_to_debug(error):
@@ -28,7 +28,7 @@ class Observed:
             raise
 
     def _profiled(self, task: TaskContext) -> Continue | Finish | None:
-        from mapreduce.tasks.profiling import profiling
+        from mapreduce.tasks.debugging.profiling import profiling
 
         with profiling(task):
             continuation = self.body(task)

@@ -12,7 +12,7 @@ from mapreduce.formats.compression import EXTENSIONS, compression_of
 from mapreduce.formats.hive import percent_encoded
 from mapreduce.storage.inputs import is_skipped
 from mapreduce.tasks.emitted import Producer, Replayed
-from mapreduce.tasks.parts import Parts
+from mapreduce.tasks.output.parts import Parts
 from mapreduce.tasks.sinks import keep_in_order
 
 _PACKING = re.compile(r"(?<=.)(?:\.tar)?\.(?:tar|zip|[bt]?gz|t?bz2|t?xz|t?zst)\Z", re.IGNORECASE)

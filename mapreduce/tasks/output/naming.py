@@ -11,7 +11,7 @@ from framework.errors import TaskError
 from mapreduce.formats.hive import Cell, folder_name, percent_encoded
 from mapreduce.storage.layout import folded
 from mapreduce.storage.manifest import PART
-from mapreduce.tasks.parts import Staged
+from mapreduce.tasks.output.parts import Staged
 
 MAX_LABEL_BYTES = 180
 MAX_NAME_BYTES = 255

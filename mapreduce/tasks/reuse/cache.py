@@ -27,8 +27,8 @@ from mapreduce.shipping.generators import STREAMS
 from mapreduce.sizes import parse_size
 from mapreduce.storage.folder import Folder
 from mapreduce.storage.output import Committed, Output
-from mapreduce.tasks.opened import Stamps, stamp_of
-from mapreduce.tasks.parts import Staged
+from mapreduce.tasks.output.parts import Staged
+from mapreduce.tasks.reuse.opened import Stamps, stamp_of
 
 CODE, MACHINE = "code", "machine"  # files of a kept run
 SIZE_SETTING, DEFAULT_SIZE = "MAPREDUCE_CACHE_SIZE", "10GB"
@@ -130,7 +130,7 @@ class KeptTask:
         """`seeded` says that the program has set the state of a library's global generator."""
         task, reason = self.task, ""
         if self.is_asked_for and not self.keeping.recomputes:
-            from mapreduce.tasks.recall import recall
+            from mapreduce.tasks.reuse.recall import recall
 
             if not (reason := recall(self)):
                 with suppress(OSError, ValueError):

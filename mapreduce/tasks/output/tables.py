@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from framework.executor.context import TaskContext
 from mapreduce.formats.writer import Table
 from mapreduce.storage.output import Output
-from mapreduce.tasks.parts import Staged, write_staged
+from mapreduce.tasks.output.parts import Staged, write_staged
 
 
 def as_one_table(staged: list[Staged], output: Output, task: TaskContext) -> tuple[list[Staged], bytes]:

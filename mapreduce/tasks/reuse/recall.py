@@ -19,7 +19,8 @@ from framework.errors import BlockLost, sendable
 from framework.executor.context import Site
 from mapreduce.shipping.fingerprint import Fingerprint, Fingerprinter, is_generator_state
 from mapreduce.storage.manifest import digest_of
-from mapreduce.tasks.cache import (
+from mapreduce.tasks.output.parts import hand_in
+from mapreduce.tasks.reuse.cache import (
     CODE,
     MACHINE,
     MAPS_REUSED,
@@ -31,8 +32,7 @@ from mapreduce.tasks.cache import (
     link_or_copy,
     parts_in,
 )
-from mapreduce.tasks.opened import stamp_of
-from mapreduce.tasks.parts import hand_in
+from mapreduce.tasks.reuse.opened import stamp_of
 from mapreduce.tasks.user_errors import shortened
 
 NOT_KEPT = "no earlier run had finished it"

@@ -1,0 +1,1 @@
+"""What a task does for `JobFailed`, `pdb=`, `profile=` and `limit=`."""

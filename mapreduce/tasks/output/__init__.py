@@ -1,0 +1,1 @@
+"""From a task's pairs to staged parts, and from those to a committed folder."""

@@ -1,0 +1,1 @@
+"""Keeping finished tasks, and reusing them with `resume=True` or `cache=True`."""
