@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from mapreduce.core import layouts, native, pickling
-from mapreduce.core.errors import DamagedFrame
+from mapreduce.core.errors import DamagedFrame, short_repr
 
 MAX_PAIRS = 300  # A sound record of ten bytes may stand for four billion pairs.
 DELIMITERS = ",;\t| \0é€😀"
@@ -18,7 +18,7 @@ DELIMITERS = ",;\t| \0é€😀"
 @contextmanager
 def without_pickle() -> Iterator[None]:
     """A pickle may run any code, so only its framing is the core's to check."""
-    with patch.object(pickling, "loads", bytes), patch.object(layouts, "builder_of", lambda _: repr):
+    with patch.object(pickling, "loads", bytes), patch.object(layouts, "builder_of", lambda _: short_repr):
         yield
 
 
@@ -105,7 +105,10 @@ def _merge(data: bytes, options: int) -> None:
 
 
 def _line_records(frame: bytes, options: int) -> None:
-    list(islice(_codec(options).decode(native.FrameStream([frame]), 64), 50))
+    if _is_small(frame):  # Copies of a damaged line that has no bytes would never fill a chunk.
+        list(islice(_codec(options).decode(native.FrameStream([frame]), 64), 50))
+    streaming = native.StreamingCodec(native.KeyCutter(b"\t", 1, b"\t"), b"\t", (), ())
+    list(islice(streaming.decode(native.FrameStream([frame]), 64), 50))
     list(islice(native.dealt_lines(native.FrameStream([frame]), 64), 50))
 
 
