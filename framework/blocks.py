@@ -130,15 +130,6 @@ class BlockWriter:
         self._path.rename(path)
         return digest.intdigest()
 
-    def copy_to(self, other: "BlockWriter") -> int:
-        """Returns the number after that of the last block."""
-        self._file.flush()
-        for number, extents in self._extents.items():
-            for start, end in extents:
-                for frame in Block("", str(self._path), start, end - start, 0).frames():
-                    other.append(number, frame)
-        return max(self._extents, default=-1) + 1
-
     def close(self) -> None:
         self._file.raw.close()  # without a flush, which may be what failed
 

@@ -73,10 +73,8 @@ class StoreService:
 
     def receive(self, envelope: Envelope, now: float) -> list[Effect]:
         def send(reply: StoreReply) -> list[Effect]:
-            if (
-                isinstance(reply, messages.Found | messages.Done | messages.Usage)
-                and not self._replication.needs_majority
-            ):
+            may_be_stale = not self._replication.needs_majority
+            if may_be_stale and isinstance(reply, messages.Found | messages.Done | messages.Usage):
                 reply = replace(reply, warning=self.warning())
             return [answer(self._me, envelope, reply)]
 
@@ -93,9 +91,8 @@ class StoreService:
                 return self._replication.write(records, lambda: send(reply))
             case _ if self._awaited:
                 return send(messages.Later())
-            case (
-                messages.LocateBlob() | messages.Written() | messages.GetUsage(upload="")
-            ):  # These are about disks, not names.
+            case messages.LocateBlob() | messages.Written() | messages.GetUsage(upload=""):
+                # These are about disks, not names.
                 return send(self.catalogue.handle(request, now)[0])
             case _ if not (self._serving and self.has_quorum()):
                 return send(messages.Later(self.warning()))

@@ -76,7 +76,8 @@ class Pipeline:
         ]
         builder.step, builder.descriptor.ends = "", tuple(map(written.index, self._ends))
         stages = [stage for destination in destinations for stage in destination.stages]
-        builder.add("commit", CommitParts(tuple(destinations), tuple(self._allowances)), 1, stages)
+        commit = CommitParts(tuple(destinations), tuple(self._allowances))
+        builder.add("commit", commit, 1, stages, role="minor")
 
     def _turn_to(self, step: Step) -> None:
         """The stages that are added next are this step's."""

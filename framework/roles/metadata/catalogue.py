@@ -111,13 +111,10 @@ class Catalogue:
 
     def upkeep(self, now: float) -> list[Record]:
         """Records that name both sides of each conflict, and abandon the uploads of killed clients."""
-        expired = [
-            Record(UPLOAD + upload, (ABANDONED, 0), b"")
-            for upload, hour in self._uploads.items()
-            if now / 3600 - hour > UPLOAD_HOURS + 1
-            and self._journal.state(upload.partition("_")[0])
-            != "running"  # A job's upload begins with its id.
-        ]
+        silent = (upload for upload, hour in self._uploads.items() if now / 3600 - hour > UPLOAD_HOURS + 1)
+        # A job's upload begins with its id.
+        dead = (upload for upload in silent if self._journal.state(upload.partition("_")[0]) != "running")
+        expired = [Record(UPLOAD + upload, (ABANDONED, 0), b"") for upload in dead]
         return [*map(self.log.append, self.versions.resolutions(now)), *expired]
 
     def gauges(self) -> dict[str, int]:

@@ -2,8 +2,19 @@ import subprocess
 import sys
 import time
 
-from mapreduce import Items
+from framework.views import JobView, StageView, Update
+from mapreduce import Items, MapReduce, Sorted, submit
+from mapreduce.client.progress import Display
 from tests.support.jobs import add, as_pair, run
+from tests.support.programs import write
+
+
+def test_only_the_stages_that_do_the_work_are_major_and_each_has_its_steps_name(work):
+    first = MapReduce(write("in", "a\nb\n" * 9), lambda n, line: [(line, n)], add, split_size=20, name="one")
+    job = submit(MapReduce(first, None, add, partitions=2, partitioner=Sorted(), name="two"), "inline")
+    job.wait()
+    major = [stage.title for stage in job.status().stages if not stage.is_minor]
+    assert major == ["one: map", "one: reduce", "two: map", "two: partition", "two: reduce"]
 
 
 def test_the_summary_names_a_key_that_held_the_job_up_and_otherwise_nothing(capsys, monkeypatch):
@@ -25,10 +36,22 @@ def test_the_summary_names_a_key_that_held_the_job_up_and_otherwise_nothing(caps
 def test_a_cancelled_program_says_so_once(work):
     program = """
 import time
-from mapreduce import Items, MapReduce, submit
+from framework.views import JobView, StageView, Update
+from mapreduce import Items, MapReduce, Sorted, submit, MapReduce, submit
+from mapreduce.client.progress import Display
 job = submit(MapReduce(Items([1]), lambda key, value: time.sleep(600)), "local")
 job.cancel()
 job.wait()
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("was cancelled")) == (1, 1)
+
+
+def test_a_stage_that_stands_still_is_given_no_time_left(capsys, monkeypatch):
+    monkeypatch.setattr("mapreduce.client.progress.LINE_EVERY_S", -1)
+    display = Display()
+    for done_bytes in 100, 500, 500:
+        stage = StageView("reduce", 2, 1, 1, 1000, done_bytes)
+        display.show(Update(JobView("j", "", "running", 0, stages=(stage,)), slots=1))
+    *_, moving, still = capsys.readouterr().err.splitlines()
+    assert moving.endswith(" s left") and still == "reduce: 1/2 tasks, 500 B of 1.0 kB"
