@@ -19,9 +19,7 @@ _COPYING = threading.Lock()  # the user's threads share one scratch file, and on
 @dataclass(frozen=True)
 class SideFiles:
     files: dict[str, InputFile] = field(default_factory=dict)  # by the name that the submitter gave
-    steps: dict[str, tuple[str, ...]] = field(
-        default_factory=dict
-    )  # for each of `side=`, where its pairs are
+    steps: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the stages that have each of `side=`
 
     def __post_init__(self) -> None:
         """A file also goes by the names of links to it, and by its own if it was given as a pattern."""

@@ -205,3 +205,14 @@ def test_parts_with_no_extension_are_read_and_replaced():
     assert (Disk().names(), days("out")) == ({"_SUCCESS", "part-00000"}, [1])
     run(Items([(2, 0)]), as_pair, None, "out", writer=JsonLines(key="day"))
     assert Disk().names() == {"_SUCCESS", "part-00000.jsonl"}
+
+
+def test_a_table_with_an_added_day_is_refused_by_that_day(work):
+    def write_to(folder, row, **options):
+        job = MapReduce(Items([row]), None, None, folder, writer=JsonLines(key=None, **options))
+        mapreduce(job, cluster="inline")
+
+    write_to("lake", {"day": 1, "n": 1}, partition_by="day")
+    write_to("lake/day=2", {"n": 2})
+    with pytest.raises(JobFailed, match="it holds another job's output in day=2/"):
+        write_to("lake", {"day": 1, "n": 1}, partition_by="day")
