@@ -30,7 +30,7 @@ def test_a_jobs_page_works_in_firefox(tmp_path):
         page.command("Navigate", url=master.url("/jobs/j"))
         page.evaluate("document.querySelector('.bar').focus()")
         page.press(RIGHT_ARROW)
-        assert page.text("#readout") == "map task 1 on w1: finished, 10.0 s"
+        assert page.text("#readout") == "clean: map task 1 on w1: finished, 10.0 s"
 
         page.evaluate("getSelection().selectAllChildren(document.querySelector('.tail'))")
         master.jobs, master.output = [made_up_job(state="succeeded")], "first\nsecond\n"
