@@ -1,5 +1,6 @@
 """`mapreduce mrjob`."""
 
+import re
 import traceback
 
 import click
@@ -20,12 +21,8 @@ def mrjob(script: str, arguments: tuple[str, ...]) -> None:
     except (JobCancelled, BrokenPipeError):
         raise
     except JobFailed as error:  # Its advice is for our own API.
-        message = (
-            str(error)
-            .replace(f"\n{SKIP_HINT}", "")
-            .replace("in setup()", "in mapper_init() or reducer_init()")
-        )
-        raise JobFailed(message.rstrip()) from None
+        message = re.sub(rf"\s{re.escape(SKIP_HINT)}", "", str(error))
+        raise JobFailed(message.replace("in setup()", "in mapper_init() or reducer_init()")) from None
     except Exception as error:
         raise JobFailed(_explain(error)) from None
 

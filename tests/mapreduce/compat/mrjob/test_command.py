@@ -78,8 +78,9 @@ def test_a_script_runs_with_its_modules_and_files(count, environment):
     assert done.stdout == '"_a"\t4\n"_b"\t2\n'
 
 
-def test_a_failure_names_the_line_and_the_script_s_frames_and_prints_no_output(count):
-    done = count(write("in.txt", "a\n" * 50 + "!\n"), check=False)
+@pytest.mark.parametrize("options", [(), ("-o", "out")])
+def test_a_failure_names_the_line_and_the_script_s_frames_and_prints_no_output(count, options):
+    done = count(write("in.txt", "a\n" * 50 + "!\n"), *options, check=False)
     assert (done.returncode, done.stdout) == (1, "")
     assert 'at in.txt line 51: "!"' in done.stderr
     assert 'job/count.py", line 23, in mapper' in done.stderr
