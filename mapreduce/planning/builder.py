@@ -61,6 +61,7 @@ class PlanBuilder:
         self.segments: list[Segment] = []
         self._names: set[str] = set()
         self._uses = Counter[str]()  # of each name
+        self._uses_in_step = Counter[tuple[str, str]]()
 
     def budget_bytes(self, memory: int | str | None) -> int:
         return self.engine.task_memory_bytes() if memory is None else parse_size(memory, "memory")
@@ -134,7 +135,7 @@ class PlanBuilder:
         role: Role = "major",
     ) -> str:
         """Returns the stage's name, which gets a number if it is taken."""
-        label, name = name if self.step else "", self.reserve(name)
+        label, name = self._label(name), self.reserve(name)
         tasks = (Task(),) * tasks if isinstance(tasks, int) else tuple(tasks)
         inputs = tuple(Read(read) if isinstance(read, str) else read for read in reads)
         self.reuse.add_body(self.step, name, inputs)
@@ -142,6 +143,13 @@ class PlanBuilder:
         limits = timeout_s and float(timeout_s), speculate, demand
         self._current().append(Stage(name, shipped, tasks, inputs, *limits, self.step, label, role))
         return name
+
+    def _label(self, name: str) -> str:
+        """People see it after the step's name, so it is numbered within the step."""
+        if not self.step:
+            return ""
+        self._uses_in_step[self.step, name] += 1
+        return name if (uses := self._uses_in_step[self.step, name]) == 1 else f"{name} {uses}"
 
     def reserve(self, wanted: str) -> str:
         """A name for a stage that no other will get."""
