@@ -25,10 +25,10 @@ def named_token(join: str | None) -> str | None:
 
 
 def client(join: str | None) -> Client:
-    from mapreduce.engines.cluster import connect
+    from mapreduce.engines.cluster import START_MASTER, connect
 
     if not _has_cluster(join):
-        raise ClusterError(f"No node is running in {Home().path}. Start a master with `make master`.")
+        raise ClusterError(f"No node is running in {Home().path}. To start a master, {START_MASTER}.")
     return connect(named_token(join))
 
 

@@ -59,7 +59,7 @@ class Display:
         self._pass_on(update.output if self._logs else as_text(update.output))
         waiting = update.job.state == "running" and not update.slots
         if waiting and not self._waiting:
-            self.tell("Waiting for a worker. Start one with `make worker`.")
+            self.tell("Waiting for a worker. Start one with `make worker` or `mapreduce worker`.")
         self._waiting = waiting
         for warning in update.job.warnings + update.job.waiting if update.job.state == "running" else ():
             if warning not in self._told:

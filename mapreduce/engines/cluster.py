@@ -21,6 +21,7 @@ from framework.views import JobView
 from mapreduce.engines import Engine, Show
 from mapreduce.sizes import count_of
 
+START_MASTER = "run `make master` or `mapreduce master`"
 PROBE_S = 2.0
 RECENT_JOBS = 20
 SUBMIT_S = 60.0
@@ -34,7 +35,7 @@ def connect(token: str | None = None) -> Client:
         return Client(Token.parse(token))
     home = Home()
     if not (secret := home.secret()):
-        raise NoMaster(f"No cluster has run in {home.path}. Start one with `make master`.")
+        raise NoMaster(f"No cluster has run in {home.path}. To start one, {START_MASTER}.")
     return Client(Token(secret, ()), home.addresses)
 
 
@@ -130,7 +131,7 @@ class ClusterEngine(Engine):
                     ) from None
                 if not warned:
                     warned = True
-                    print("Waiting for a master. If there is no backup, run `make master`.", file=sys.stderr)
+                    print(f"Waiting for a master. If there is no backup, {START_MASTER}.", file=sys.stderr)
                 continue
             if update is None:
                 raise ClusterError(f"The master no longer knows job {self._job}.")
