@@ -10,15 +10,7 @@ if TYPE_CHECKING:
     from mapreduce.client.job import Job, get_job, mapreduce, submit
     from mapreduce.client.result import Result, Status
 
-__all__ = [
-    "BatchMapper",
-    "Items",
-    "MapReduce",
-    "Mapper",
-    "Reducer",
-    "Sorted",
-    "TableMapper",
-]  # to describe a job
+__all__ = ["BatchMapper", "Items", "MapReduce", "Mapper", "Reducer", "Sorted", "TableMapper"]
 __all__ += ["Job", "JobCancelled", "JobFailed", "Result", "Status", "get_job", "mapreduce", "submit"]
 
 

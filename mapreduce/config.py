@@ -50,7 +50,7 @@ class Mapper(Code, Generic[Key, Value, KeyOut, ValueOut]):
         return cast(Iterable[Pair], enumerate(lines, 1))
 
     def map(self, key: Key, value: Value) -> Iterable[tuple[KeyOut, ValueOut]] | None:
-        """Return or yield (key, value) pairs. Each is copied as it is emitted."""
+        """Return or yield (key, value) pairs. Each is copied as it is yielded or returned."""
         pair: Pair = key, value
         return [pair]
 
@@ -216,47 +216,9 @@ class MapReduce(Step):
             codecs.lookup_error(self.errors)
         except LookupError as error:
             raise ValueError(str(error)) from None
-        readers = self.reader.values() if isinstance(self.reader, Mapping) else [self.reader]
-        partitioner: object = self.partitioner
-        partitions, timeout = self.partitions, self.task_timeout
-
-        def require(name: str, wanted: str, holds: bool) -> None:
-            if not holds:
-                raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
-
-        require("output_folder", "a path or URL", isinstance(self.output_folder, str | os.PathLike | None))
-        require(
-            "name", "a line of text", self.name is None or (type(self.name) is str and _is_name(self.name))
-        )
-        require("side", 'names with steps, like {"totals": step}', self.side is None or _are_steps(self.side))
-        require("files", "a list of paths or URLs", are_paths(self.files))
-        for name in ("overwrite", "speculate", "cache"):
-            require(name, "True or False", getattr(self, name) in (True, False, None))
-        in_range = partitions is None or (_at_least(partitions, 1) and partitions <= MOST_PARTITIONS)
-        require("partitions", f"a whole number from 1 to {MOST_PARTITIONS:,}", in_range)
-        at_once = self.concurrency
-        require("concurrency", "a whole number from 1", at_once is None or _at_least(at_once, 1))
-        require(
-            "needs", 'names with whole numbers, like {"gpu": 1}', self.needs is None or _are_needs(self.needs)
-        )
-        require("skip_bad_records", "a whole number from 0", _at_least(self.skip_bad_records, 0))
-        require(
-            "task_timeout", "seconds", timeout is None or (isinstance(timeout, int | float) and timeout > 0)
-        )
-        require(
-            "reader", "a reader, like Csv()", all(isinstance(each, InputFormat | None) for each in readers)
-        )
-        require("writer", "a writer, like JsonLines()", isinstance(self.writer, OutputFormat | None))
-        is_function = callable(partitioner) and partitioner is not Sorted
-        require(
-            "partitioner", "a function or Sorted()", is_function or isinstance(partitioner, Sorted | None)
-        )
-        require("sort_key", "a function", self.sort_key is None or callable(self.sort_key))
-        require(
-            "sort_values",
-            "True or a function",
-            self.sort_values in (True, False) or callable(self.sort_values),
-        )
+        for name, (wanted, holds) in _RULES.items():
+            if (value := getattr(self, name)) is not getattr(MapReduce, name) and not holds(value):
+                raise ValueError(f"{name} must be {wanted}, not {value!r}")
         return self
 
 
@@ -291,14 +253,23 @@ def as_code(given: object, kind: type[_C], name: str) -> _C:
 
 def _check_batch_mapper(mapper: BatchMapper) -> None:
     name = type(mapper).__name__
-    if getattr(mapper.map_batch, "__func__", None) is BatchMapper.map_batch:
+    if not overrides(mapper, "map_batch", BatchMapper):
         raise TypeError(f"{name} is a BatchMapper, but defines no map_batch()")
-    if not _at_least(mapper.batch_size, 1):
+    if not _is_whole(mapper.batch_size, 1):
         raise ValueError(f"{name}.batch_size must be a whole number from 1, not {mapper.batch_size!r}")
 
 
-def _is_name(name: str) -> bool:
-    return 0 < len(name) <= 200 and name.isprintable()
+def _is_name(name: object) -> bool:
+    return type(name) is str and 0 < len(name) <= 200 and name.isprintable()
+
+
+def _are_readers(reader: object) -> bool:
+    readers = reader.values() if isinstance(reader, Mapping) else [reader]
+    return all(isinstance(each, InputFormat | None) for each in readers)
+
+
+def _is_partitioner(given: object) -> bool:
+    return isinstance(given, Sorted) or (callable(given) and given is not Sorted)
 
 
 def _are_steps(side: object) -> bool:
@@ -310,11 +281,12 @@ def _are_needs(needs: object) -> bool:
         return False
     are_named = all(re.fullmatch(r"[\w.-]+", name) for name in needs)
     are_distinct = len({name.lower() for name in needs}) == len(needs)
-    return are_named and are_distinct and all(_at_least(n, 0) and n < 1 << 62 for n in needs.values())
+    return are_named and are_distinct and all(_is_whole(n, 0, (1 << 62) - 1) for n in needs.values())
 
 
-def overrides(code: Mapper | Reducer, method: str) -> bool:
-    base = Reducer if method == "reduce" else Mapper
+def overrides(code: object, method: str, base: type | None = None) -> bool:
+    """Whether it has another method than that of `base`, which by default is Mapper or Reducer."""
+    base = base or (Reducer if method == "reduce" else Mapper)
     return getattr(getattr(code, method), "__func__", None) is not getattr(base, method)
 
 
@@ -322,5 +294,31 @@ def are_paths(paths: object) -> bool:
     return isinstance(paths, Iterable) and all(isinstance(path, str | os.PathLike) for path in paths)
 
 
-def _at_least(number: object, least: int) -> bool:
-    return type(number) is int and number >= least
+def _is_whole(number: object, least: int, most: int | None = None) -> bool:
+    return type(number) is int and number >= least and (most is None or number <= most)
+
+
+_SWITCH = "True or False", lambda switch: switch in (True, False, None)
+# What each field must be, unless it is left at its default.
+_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "output_folder": ("a path or URL", lambda folder: are_paths([folder])),
+    "name": ("a line of text", _is_name),
+    "side": ('names with steps, like {"totals": step}', _are_steps),
+    "files": ("a list of paths or URLs", are_paths),
+    "overwrite": _SWITCH,
+    "speculate": _SWITCH,
+    "cache": _SWITCH,
+    "partitions": (
+        f"a whole number from 1 to {MOST_PARTITIONS:,}",
+        lambda n: _is_whole(n, 1, MOST_PARTITIONS),
+    ),
+    "concurrency": ("a whole number from 1", lambda n: _is_whole(n, 1)),
+    "needs": ('names with whole numbers, like {"gpu": 1}', _are_needs),
+    "skip_bad_records": ("a whole number from 0", lambda n: _is_whole(n, 0)),
+    "task_timeout": ("seconds", lambda seconds: isinstance(seconds, int | float) and seconds > 0),
+    "reader": ("a reader, like Csv()", _are_readers),
+    "writer": ("a writer, like JsonLines()", lambda writer: isinstance(writer, OutputFormat)),
+    "partitioner": ("a function or Sorted()", _is_partitioner),
+    "sort_key": ("a function", callable),
+    "sort_values": ("True or a function", lambda by: by in (True, False) or callable(by)),
+}

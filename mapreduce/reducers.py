@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from mapreduce.config import Reducer
+from mapreduce.config import Reducer, overrides
 
 if TYPE_CHECKING:
     from mapreduce.core.native import Fold
@@ -154,6 +154,4 @@ class Aggregate(BuiltIn):
 
 def built_in(reducer: object) -> BuiltIn | None:
     """The reducer, if the core can run it."""
-    if isinstance(reducer, BuiltIn) and getattr(reducer.reduce, "__func__", None) is BuiltIn.reduce:
-        return reducer
-    return None
+    return reducer if isinstance(reducer, BuiltIn) and not overrides(reducer, "reduce", BuiltIn) else None

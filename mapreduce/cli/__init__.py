@@ -1,1 +1,1 @@
-"""Commands and terminal display."""
+"""The commands `mapreduce`, `fm` and `br`."""

@@ -158,9 +158,8 @@ class Job(Generic[Outcome]):
     def _follow_in_thread(self) -> None:
         assert self._engine
         # Python waits at exit for a thread that is no daemon, and so for a job that would die with it.
-        threading.Thread(
-            target=self._follow, name=f"job-{self.id}", daemon=self._engine.outlives_client
-        ).start()
+        daemon = self._engine.outlives_client
+        threading.Thread(target=self._follow, name=f"job-{self.id}", daemon=daemon).start()
 
     def _follow(self) -> None:
         from mapreduce.client import history

@@ -57,23 +57,26 @@ class Display:
         if self._quiet and not self._logs:
             return
         self._pass_on(update.output if self._logs else as_text(update.output))
-        waiting = update.job.state == "running" and not update.slots
-        if waiting and not self._waiting:
-            self.tell("Waiting for a worker. Start one with `make worker` or `mapreduce worker`.")
-        self._waiting = waiting
-        for warning in update.job.warnings + update.job.waiting if update.job.state == "running" else ():
-            if warning not in self._told:
-                self._told.add(warning)
-                (self.tell if warning in update.job.waiting else self.say)(warning)
-        holdup = update.job.holdup
-        if holdup and holdup.seconds > HOLDUP_AFTER_S and not (self._holdup or update.job.has_ended):
-            self._holdup = holdup
-            self.say(f"{holdup}\n{holdup.remedy}")
+        if update.job.state == "running":
+            self._warn(update.job, has_workers=bool(update.slots))
         if self._live and not self._bars and time.monotonic() - self._started_at > BARS_AFTER_S:
             from mapreduce.client.bars import Bars
 
             self._bars = Bars()
         self._progress(update.job)
+
+    def _warn(self, view: JobView, *, has_workers: bool) -> None:
+        """Of each thing once."""
+        if not (has_workers or self._waiting):
+            self.tell("Waiting for a worker. Start one with `make worker` or `mapreduce worker`.")
+        self._waiting = not has_workers
+        for warning in view.warnings + view.waiting:
+            if warning not in self._told:
+                self._told.add(warning)
+                (self.tell if warning in view.waiting else self.say)(warning)
+        if (holdup := view.holdup) and holdup.seconds > HOLDUP_AFTER_S and not self._holdup:
+            self._holdup = holdup
+            self.say(f"{holdup}\n{holdup.remedy}")
 
     def _pass_on(self, output: bytes) -> None:
         pieces = list(split_records(output))
@@ -96,7 +99,8 @@ class Display:
         if self._live:
             return
         now = time.monotonic()
-        due, self._line_at = (True, now) if now - self._line_at > LINE_EVERY_S else (False, self._line_at)
+        if due := now - self._line_at > LINE_EVERY_S:
+            self._line_at = now
         for stage in stages:
             begun_at = self._begun.setdefault(stage.name, now)
             if stage.finished == stage.tasks and stage.name not in self._told:

@@ -48,7 +48,7 @@ class Result:
 
 
 class Status(str):
-    """ "running", "succeeded", "failed" or "cancelled", with the job's progress as attributes."""
+    """One of "running", "succeeded", "failed" and "cancelled", with the job's progress as attributes."""
 
     state: str
     stages: tuple[StageView, ...]

@@ -21,10 +21,7 @@ MOST_REASONS = 8
 
 def find_earlier(engine: Engine, identity: str) -> EarlierRun:
     """From the job's last run in a history, or else from what a run that was killed has left here."""
-    here = sorted(
-        (ended.view for ended in history.recall_all()), key=attrgetter("submitted_at"), reverse=True
-    )
-    views = engine.unfinished_jobs() if engine.outlives_client else here
+    views = engine.unfinished_jobs() if engine.outlives_client else _latest_first()
     earlier, ended_at = EarlierRun(), 0.0
     if last := next((view for view in views if identity.encode() in view.descriptor), None):
         descriptor, ended_at = JobDescriptor.decode(last.descriptor), last.ended_at or 0.0
@@ -39,6 +36,11 @@ def find_earlier(engine: Engine, identity: str) -> EarlierRun:
             if about and not about.caches and (begun_at := (run / kept.ABOUT).stat().st_mtime) > ended_at:
                 earlier, ended_at = EarlierRun(about.slots, earlier.hosts), begun_at
     return earlier
+
+
+def _latest_first() -> list[JobView]:
+    views = (ended.view for ended in history.recall_all())
+    return sorted(views, key=attrgetter("submitted_at"), reverse=True)
 
 
 def how_to_resume(view: JobView) -> str:
@@ -60,6 +62,6 @@ def why_not_reused(stats: Mapping[str, float]) -> list[tuple[str, str]]:
 
 
 def _listed(stages: list[str]) -> str:
-    return (
-        ", ".join(stages) if len(stages) < 6 else f"{', '.join(stages[:4])} and {len(stages) - 4} more stages"
-    )
+    if len(stages) < 6:
+        return ", ".join(stages)
+    return f"{', '.join(stages[:4])} and {len(stages) - 4} more stages"

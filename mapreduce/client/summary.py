@@ -58,11 +58,8 @@ def _output(result: Result, number: int, descriptor: JobDescriptor) -> list[Row]
         pairs = first_pairs(result)
         width = min(30, max((len(key) for key, _ in pairs), default=0))
         rows = [("", f"{key:{width}}  {value}") for key, value in pairs]
-        return [
-            ("output", f"{records} {where}"),
-            *rows,
-            *[("", "...")] * (len(rows) < result.stats["records_written"]),
-        ]
+        more = [("", "...")] if len(rows) < result.stats["records_written"] else []
+        return [("output", f"{records} {where}"), *rows, *more]
     if number in descriptor.in_memory:
         return [("output", f"{records} in the result")]
     parts = f"{count_of(len(result.files), 'part')}, {format_size(result.stats['output_bytes'])}"

@@ -42,6 +42,10 @@ class Engine(Target):
     def close(self) -> None: ...
 
 
+def named_cluster() -> str | None:
+    return os.environ.get("MAPREDUCE_CLUSTER") or os.environ.get("MAPREDUCE_TOKEN") or None
+
+
 def choose_engine(
     cluster: object = None, scratch: str | os.PathLike[str] | None = None, slots: int | None = None
 ) -> Engine:
@@ -50,7 +54,7 @@ def choose_engine(
     `slots` is the most that the embedded engine may use.
     """
     if cluster is None:
-        cluster = os.environ.get("MAPREDUCE_CLUSTER") or os.environ.get("MAPREDUCE_TOKEN") or None
+        cluster = named_cluster()
     if isinstance(cluster, Engine):
         return cluster
     if cluster is None and Home().alive():
@@ -61,9 +65,8 @@ def choose_engine(
     if cluster is None or cluster in ("local", "inline"):
         from mapreduce.engines.local import LocalEngine
 
-        return LocalEngine(
-            inline=cluster == "inline", scratch=scratch, slots=slots and min(slots, default_slots())
-        )
+        slots = slots and min(slots, default_slots())
+        return LocalEngine(inline=cluster == "inline", scratch=scratch, slots=slots)
     if isinstance(cluster, str) and cluster.strip().startswith("mr1-"):
         from mapreduce.engines.cluster import ClusterEngine, connect
 

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
 
 from mapreduce.config import MapReduce, PathLike, Step
-from mapreduce.graph.program import VertexProgram, overrides
+from mapreduce.graph.program import VertexProgram, defines
 from mapreduce.planning.callables import is_async
 
 
@@ -47,7 +47,7 @@ def _check_program(program: object) -> None:
     if not isinstance(program, VertexProgram):
         raise TypeError(f"program must be a VertexProgram, not {program!r}")
     name = type(program).__name__
-    if not overrides(program, "compute"):
+    if not defines(program, "compute"):
         raise TypeError(f"{name} defines no compute()")
     if inspect.isgeneratorfunction(program.compute):
         raise TypeError(f"{name}.compute() must not yield: call vertex.send() and set vertex.value")

@@ -9,6 +9,7 @@ from typing import Any
 from mapreduce.core.native import encode_key
 
 Parsed = tuple[Any, Any, Any]  # id, value, edges
+_IS_HEADER = "this reads as a header; put a # before it"
 _HEADERS = {"source": "target", "Source": "Target", "src": "dst", "FromNodeId": "ToNodeId"}
 # What the columns of a graph's file are called. An id may be one of these, but hardly a first line's two.
 _COLUMN = re.compile(
@@ -34,9 +35,7 @@ class Fields:
     def refuse_header(self, line: str) -> None:
         """For a file's first line."""
         if len(names := self._split(line)[:2]) == 2 and all(map(_COLUMN.fullmatch, names)):
-            raise ValueError(
-                "this reads as a header; put a # before it, or if it is data, an empty line above it"
-            )
+            raise ValueError(f"{_IS_HEADER}, or if it is data, an empty line above it")
 
     def of_pair(self, source: Any, targets: Any) -> list[Parsed]:
         """An earlier step's pair: an id with another, a list or set of them, a dict with weights, or None."""
@@ -50,15 +49,12 @@ class Fields:
             targets = [] if targets is None else [targets]
         ids = (lambda each: each) if self.ids is str else self.ids
         source = ids(source)
-        edges: Any = (
-            {ids(t): w for t, w in targets.items()} if isinstance(targets, dict) else list(map(ids, targets))
-        )
-        back = [] if self.directed else [target for target in edges if target != source]
-        weighted = isinstance(edges, dict)
-        return [
-            (source, None, edges),
-            *((t, None, {source: edges[t]} if weighted else [source]) for t in back),
-        ]
+        edges: Any = list(map(ids, targets))
+        if weighted := isinstance(targets, dict):
+            edges = dict(zip(edges, targets.values(), strict=True))
+        others = [] if self.directed else [target for target in edges if target != source]
+        back = [(other, None, {source: edges[other]} if weighted else [source]) for other in others]
+        return [(source, None, edges), *back]
 
     def _split(self, line: str) -> list[str]:
         """Gives nothing for a comment or an empty line."""
@@ -76,7 +72,7 @@ class Fields:
                 f'If that is meant, use {type(self).__name__}(separator=" "); if not, give the real separator'
             )
         if fields[0] in _HEADERS and fields[1:2] == [_HEADERS[fields[0]]]:
-            raise ValueError("this reads as a header; put a # before it")
+            raise ValueError(_IS_HEADER)
         return fields
 
 
@@ -106,7 +102,7 @@ def _cells(line: str, separator: str) -> list[str]:
     cells = _without_padding([cell.strip() for cell in row])
     if len(cells) == 1 and line.lstrip()[0] != '"':
         if cells[0].startswith("sep="):
-            raise ValueError("this reads as a header; put a # before it")
+            raise ValueError(_IS_HEADER)
         if other := _OTHER_SEPARATOR.search(cells[0]):
             raise ValueError(
                 f"this line seems to be divided by {other[0][0]!r}, but the separator is {separator!r}. "

@@ -17,15 +17,13 @@ from mapreduce.graph.algorithms import Components
 from mapreduce.graph.edges import EdgeWriter
 from mapreduce.graph.ids import USUAL_IDS, check_id
 from mapreduce.graph.layout import RUN_EDGES, GraphSettings, Index, own_frames
-from mapreduce.graph.lines import AdjacencyList, Fields
-from mapreduce.graph.program import VertexProgram, overrides
+from mapreduce.graph.lines import Fields
+from mapreduce.graph.program import DEFAULT_PARSE, VertexProgram, defines
 from mapreduce.graph.totals import Totals
 from mapreduce.tasks.bodies import MapTask
 from mapreduce.tasks.emitted import run_setup
 from mapreduce.tasks.feeds import StepFeed
 from mapreduce.tasks.user_errors import heading, user_code
-
-_ADJACENCY = AdjacencyList()
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Parsing(Mapper):
         run_setup(self._program)
 
     def _fields(self) -> Fields | None:
-        parse: object = self._program.parse if overrides(self._program, "parse") else _ADJACENCY
+        parse: object = self._program.parse if defines(self._program, "parse") else DEFAULT_PARSE
         return parse if isinstance(parse, Fields) else None
 
     def map(self, key: Any, value: Any) -> list[Pair]:
@@ -61,12 +59,10 @@ class Parsing(Mapper):
             fields.refuse_header(value)
         if not self._of_pairs:
             parsed = self._program.parse(value)
+        elif fields := self._fields():
+            parsed = fields.of_pair(key, value)
         else:
-            parsed = (
-                fields.of_pair(key, value)
-                if (fields := self._fields())
-                else self._program.parse((key, value))
-            )
+            parsed = self._program.parse((key, value))
         if parsed is None:
             return []
         if type(parsed) is not list and (
@@ -165,17 +161,15 @@ class LinkEdges:
                 task.blocks.append(block, frame)
         index, vertices = Index({}), self.settings.vertex_writer(task)
         with closing(Sorter(self.settings.budget_bytes, task.scratch)) as sorter:
-            for run, senders, edges in map(
-                loads, task.frames(self.built, layout.broadcast_to(task.attempt.task))
-            ):
+            incoming = task.frames(self.built, layout.broadcast_to(task.attempt.task))
+            for run, senders, edges in map(loads, incoming):
                 task.blocks.append(layout.OUT_EDGES, edges)
                 sorter.add(renumber_edges(edges, index.senders))
                 index.first_senders[run] = index.senders
                 index.senders += senders
                 task.advance(len(edges))
-            for frame in link_vertices(
-                own_frames(task, self.built, layout.VERTICES), sorter.stream(), vertices
-            ):
+            built = own_frames(task, self.built, layout.VERTICES)
+            for frame in link_vertices(built, sorter.stream(), vertices):
                 task.blocks.append(layout.SENDER_INDEX, frame)
             task.stats["spills"] += sorter.spills
         vertices.flush()

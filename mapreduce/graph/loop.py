@@ -110,31 +110,26 @@ class Barrier:
         if at.done:
             name += f" (last: {last.active:,} active, {count_of(last.messages, 'message')})"
         reads = Read(at.graph, aligned=True), Read(at.previous), Read(barrier)
-        superstep = self.stages.alike(
-            "superstep", name, Inputs(at.done, at.graph, at.previous, barrier), *reads
-        )
+        inputs = Inputs(at.done, at.graph, at.previous, barrier)
+        superstep = self.stages.alike("superstep", name, inputs, *reads)
         return Continue((superstep, self.stages.barrier(replace(at, done=at.done + 1, previous=name))))
 
     def _save(self, at: Position) -> Continue:
-        stages = (at.previous,) if at.graph_files else (at.previous, at.graph)
+        stages = self.stages
+
+        def save(name: str, sources: tuple[str, ...], obsolete: Iterable[Saved | None]) -> Stage:
+            reads = (Read(source, aligned=True) for source in sources)
+            return stages.each("save", name, [Saving(sources, file) for file in obsolete], *reads)
+
+        sources = (at.previous,) if at.graph_files else (at.previous, at.graph)
         # The last checkpoint stays, for a master that takes over before it has heard of this one.
-        obsolete = at.checkpoints[0] if len(at.checkpoints) > 1 else [None] * self.stages.partitions
-        args = [Saving(stages, file) for file in obsolete]
-        saves = [
-            self.stages.each("save", self.stages.name("save", at), args, *(Read(s, True) for s in stages))
-        ]
+        obsolete = at.checkpoints[0] if len(at.checkpoints) > 1 else [None] * stages.partitions
+        saves = [save(stages.name("save", at), sources, obsolete)]
         carried = {} if at.graph_files else self.rest.carried
-        saves += [
-            self.stages.each(
-                "save", f"save {stage} for {self.last}", [Saving((stage,), None)] * tasks, Read(stage, True)
-            )
-            for stage, tasks in carried.items()
-        ]
-        names = [save.name for save in saves]
+        saves += [save(f"save {stage} for {self.last}", (stage,), [None] * n) for stage, n in carried.items()]
+        names = [stage.name for stage in saves]
         saved = at, names[0], dict(zip(carried, names[1:], strict=True))
-        return Continue(
-            (*saves, self.stages.one("checkpoint", self.stages.name("checkpoint", at), saved, *names))
-        )
+        return Continue((*saves, stages.one("checkpoint", stages.name("checkpoint", at), saved, *names)))
 
     def _end(self, at: Position, last: Totals, task: TaskContext) -> Continue:
         task.stats.update(supersteps=at.done, vertices=last.vertices, edges=last.edges)

@@ -62,7 +62,6 @@ class Broadcaster:
         task, routes = self._task, loads(next(islice(self._routes, run - self._next_run, None)))
         self._next_run = run + 1
         for partition, senders, route in routes:
-            task.blocks.append(
-                broadcast_to(partition), dumps(((task.attempt.task, run), broadcasts.along(route)))
-            )
+            frame = dumps(((task.attempt.task, run), broadcasts.along(route)))
+            task.blocks.append(broadcast_to(partition), frame)
             task.stats["messages_shuffled"] += senders

@@ -10,7 +10,7 @@ from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Collector, Loop, read_vertices
 from mapreduce.core.pickling import loads
 from mapreduce.graph.layout import VERTICES, GraphSettings, own_frames
-from mapreduce.graph.program import overrides
+from mapreduce.graph.program import defines
 from mapreduce.tasks.emitted import Producer
 from mapreduce.tasks.sinks import Sink
 
@@ -32,7 +32,7 @@ class _Outputs(Producer):
     def fill(self, out: Collector) -> Iterator[None]:
         task = self._task
         vertices = chain.from_iterable(map(read_vertices, own_frames(task, loads(task.args), VERTICES)))
-        if not overrides(self._settings.program, "output"):
+        if not defines(self._settings.program, "output"):
             loop = Loop(out)
             loop.emit(vertices)
             return self._pauses(loop, self.phase, str, task)

@@ -7,6 +7,7 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+from mapreduce.config import overrides
 from mapreduce.context import Context
 from mapreduce.graph.lines import AdjacencyList
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from mapreduce.core.native import Vertex
 
 Fold = Callable[[Any, Any], Any]
-_ADJACENCY = AdjacencyList()
+DEFAULT_PARSE = AdjacencyList()
 
 
 class VertexProgram:
@@ -38,7 +39,7 @@ class VertexProgram:
 
         `edges` holds ids, or maps ids to weights. Lines with one id add up to one vertex.
         """
-        return _ADJACENCY(line)
+        return DEFAULT_PARSE(line)
 
     def compute(self, vertex: Vertex, messages: Sequence[Any]) -> None:
         """Runs in each superstep, for each vertex that has messages or has not voted to halt."""
@@ -53,5 +54,5 @@ class VertexProgram:
         return value
 
 
-def overrides(program: VertexProgram, method: str) -> bool:
-    return getattr(getattr(program, method), "__func__", None) is not getattr(VertexProgram, method)
+def defines(program: VertexProgram, method: str) -> bool:
+    return overrides(program, method, VertexProgram)

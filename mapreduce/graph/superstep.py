@@ -16,7 +16,7 @@ from mapreduce.graph.edges import EdgeReader
 from mapreduce.graph.inbox import receive
 from mapreduce.graph.layout import EDGES, RUNS, TOTALS, VERTICES, GraphSettings, own, own_frames, phase_of
 from mapreduce.graph.outbox import Broadcaster, Outbox
-from mapreduce.graph.program import overrides
+from mapreduce.graph.program import defines
 from mapreduce.graph.totals import Aggregates, Totals
 from mapreduce.tasks.garbage import Garbage
 from mapreduce.tasks.user_errors import user_code
@@ -38,7 +38,7 @@ class Superstep:
     def __call__(self, task: TaskContext) -> None:
         number, graph, previous, barrier = loads(task.args)
         program, budget_bytes = self.settings.ready_program(task), self.settings.budget_bytes
-        combine = program.combine if overrides(program, "combine") else None
+        combine = program.combine if defines(program, "combine") else None
         (last,), (runs,) = map(loads, task.frames(barrier, TOTALS)), own(task, graph, RUNS)
         outbox, out = Outbox(task, self.settings, combine), self.settings.vertex_writer(task)
         aggregates = Aggregates(program.aggregates, last.aggregates)

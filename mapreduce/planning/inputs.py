@@ -5,7 +5,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -88,10 +88,10 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
 
         return estimated_records(files, reader)
 
-    is_fixed = builder.reuse.is_caching and config.split_size is None
-    split_bytes = (
-        reuse.SPLIT_BYTES if is_fixed else _split_bytes(config, mapper, input_bytes, records, builder)
-    )
+    if builder.reuse.is_caching and config.split_size is None:
+        split_bytes = reuse.SPLIT_BYTES
+    else:
+        split_bytes = _split_bytes(config, mapper, input_bytes, records, builder)
     tasks = divide(files, split_bytes, splittable)
     slots = tasks_at_once(config, builder.reuse.slots)
     if builder.reuse.is_caching:
@@ -120,9 +120,7 @@ def divide_items(config: MapReduce, items: Items, mapper: Mapper, builder: PlanB
     if _may_split(config, mapper):
         split_bytes = _split_bytes(config, mapper, file.size_bytes, lambda: count, builder)
     starts = [next(run) for _, run in groupby(offsets, lambda offset: offset // split_bytes)]
-    splits = [
-        Split(file, start, end) for start, end in zip(starts, [*starts[1:], file.size_bytes], strict=False)
-    ]
+    splits = [Split(file, start, end) for start, end in pairwise([*starts, file.size_bytes])]
     feed = FileFeed(ItemReader(), config.encoding, config.errors, named=False)
     return Divided(mapper, feed, reuse.by_content(splits, numbered=True), (), file.size_bytes)
 
@@ -132,9 +130,8 @@ def divide_step(
 ) -> Divided:
     wanted = tasks_at_once(config, builder.reuse.slots) * TASKS_PER_SLOT // 2
     ways = math.ceil(wanted / tasks) if tasks and _may_split(config, mapper) else 1
-    return Divided(
-        mapper, StepFeed(stage, ways), [Task()] * (tasks * ways), (Read(stage, aligned=True),), input_bytes
-    )
+    reads = (Read(stage, aligned=True),)
+    return Divided(mapper, StepFeed(stage, ways), [Task()] * (tasks * ways), reads, input_bytes)
 
 
 def _number_lines(feed: FileFeed, tasks: Sequence[Sequence[Split]], builder: PlanBuilder) -> FileFeed:

@@ -114,9 +114,8 @@ class Pipeline:
                 divide_step(config, kept.stage, kept.tasks, kept.input_bytes, mapper, self.builder)
                 for kept in self._kept[source]
             ]
-        divided = (divide_items if isinstance(source, Items) else divide_files)(
-            config, source, mapper, self.builder
-        )
+        divide = divide_items if isinstance(source, Items) else divide_files
+        divided = divide(config, source, mapper, self.builder)
         self._input_bytes += divided.input_bytes
         return [divided]
 

@@ -86,9 +86,8 @@ def even_out(
     """Cut the tasks of an incomplete last round smaller, so that no slot idles while they run."""
     if not (last := len(tasks) % slots):
         return tasks
-    return tasks[:-last] + [
-        task for splits in tasks[-last:] for task in _spread(splits, slots // last, splittable)
-    ]
+    smaller = [task for splits in tasks[-last:] for task in _spread(splits, slots // last, splittable)]
+    return tasks[:-last] + smaller
 
 
 def share_out(

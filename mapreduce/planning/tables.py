@@ -42,9 +42,8 @@ def _check(mapper: TableMapper, name: str) -> None:
     if unused := [method for method in ("map", "parse") if overrides(mapper, method)]:
         raise TypeError(f"{name} is a TableMapper, so its {unused[0]}() would never run")
     own = [method for method, member in vars(type(mapper)).items() if callable(member) and method[0] != "_"]
-    if type(mapper).map_table is TableMapper.map_table and (
-        odd := [m for m in own if not hasattr(TableMapper, m)]
-    ):
+    odd = [method for method in own if not hasattr(TableMapper, method)]
+    if odd and type(mapper).map_table is TableMapper.map_table:
         # Most likely a misspelling, which would otherwise pass every table through unchanged.
         raise TypeError(f"{name} defines {odd[0]}() but no map_table()")
     if mapper.columns is not None and not _are_names(mapper.columns):

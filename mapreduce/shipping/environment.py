@@ -21,6 +21,7 @@ from mapreduce.shipping.credentials import is_secret
 from mapreduce.shipping.hooks import Setting
 from mapreduce.shipping.importer import IMPORTING
 
+READS_ARGUMENTS = ("argv", "parse_args", "parse_known_args")
 _ZONE_FILE = Path("/etc/localtime")
 
 
@@ -30,7 +31,7 @@ def environment(mentions: Callable[[str], bool]) -> Iterator[Setting]:
     named = {name: value for name, value in os.environ.items() if reads and mentions(name)}
     if any(variables := _variables(named)):
         yield Setting("os", partial(_write_variables, variables), "environment", shapes_result=False)
-    if any(map(mentions, ("argv", "parse_args", "parse_known_args"))):
+    if any(map(mentions, READS_ARGUMENTS)):
         yield Setting("sys", partial(_write_arguments, _arguments()), "arguments")
     yield Setting("time", partial(_write_zone, _zone_names(), _offsets()), "time zone")
     encoding = locale.getpreferredencoding(False), locale.setlocale(locale.LC_CTYPE)
@@ -74,7 +75,10 @@ def _variables(named: dict[str, str]) -> _Variables:
 
 def _write_variables(variables: _Variables, os: Any) -> None:
     for name, value in variables.changed.items():
-        os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
     for name, added in variables.prefixes.items():
         entries = os.environ[name].split(os.pathsep) if name in os.environ else []
         os.environ[name] = os.pathsep.join([*(entry for entry in added if entry not in entries), *entries])

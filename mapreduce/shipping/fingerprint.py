@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_128, xxh3_128_digest
 
+from mapreduce.shipping.environment import READS_ARGUMENTS
 from mapreduce.shipping.generators import GLOBALS
 from mapreduce.shipping.reach import Names, names_in, statements
 from mapreduce.shipping.symbolic import Global, Made, Reader
@@ -81,7 +82,7 @@ class Fingerprinter:
                 facet = Facet(f"the program's {hook.what}", hook.module)
                 settings[facet] = settings.get(facet, b"") + walk.digest(Reader(hook.pickled).load())
         digests |= self._modules(walk, named) | settings
-        if not walk.names.words & {"argv", "parse_args", "parse_known_args"}:
+        if walk.names.words.isdisjoint(READS_ARGUMENTS):
             digests.pop(Facet("the program's arguments", "sys"), None)
         strings = walk.names.strings
         in_commands = {name for text in strings if "$" in text for name in _SHELL_VARIABLE.findall(text)}
@@ -115,13 +116,9 @@ class Fingerprinter:
                 if names.finds_any or (names.unpickles and _may_be_data(definition)):
                     found["__main__"][1, name] = walk.digest(definition)
             if sum(map(len, found.values())) == before:
-                return {
-                    Facet(f"the module {name}"): xxh3_128_digest(
-                        b"".join(map(parts.__getitem__, sorted(parts)))
-                    )
-                    for name, parts in found.items()
-                    if parts
-                }
+                break
+        joined = {name: b"".join(own[key] for key in sorted(own)) for name, own in found.items() if own}
+        return {Facet(f"the module {name}"): xxh3_128_digest(parts) for name, parts in joined.items()}
 
 
 def is_generator_state(facet: Facet) -> bool:
@@ -201,10 +198,8 @@ class _Walk:
 
     def _made(self, made: Made) -> Iterable[Any]:
         maker, arguments, states = made.maker, made.arguments, made.states
-        package, name = (
-            (maker.module.partition(".")[0], maker.name) if isinstance(maker, Global) else ("", "")
-        )
-        match package, name, arguments:
+        module, name = maker if isinstance(maker, Global) else ("", "")
+        match module.partition(".")[0], name, arguments:
             case "marshal", "loads", (code,):
                 return [marshal.loads(code)]
             case "_pickle", "loads", (bytes() as pickled,):
@@ -212,16 +207,16 @@ class _Walk:
             case "builtins", "getattr", (owner, str() as attribute):  # a method, which it has named
                 self.names.words.add(attribute)
                 return owner, attribute
-            case "cloudpickle", "subimport", (module,):
-                self.names.add_module(module)
+            case "cloudpickle", "subimport", (imported,):
+                self.names.add_module(imported)
             case "cloudpickle", "_make_function", (code, module_globals, *rest):
                 arguments = code, module_globals.get("__package__"), rest
                 states = [tuple(map(_without_incidental, state)) for _, state in states]
             case "cloudpickle", "_make_skeleton_class" | "_make_skeleton_enum", (*rest, _random_id, _):
                 arguments = tuple(rest)
                 states = [tuple(map(_without_incidental, state)) for _, state in states]
-            case "mapreduce", "_local_function", (module, code, *rest):
-                arguments = module, marshal.loads(code), rest
+            case "mapreduce", "_local_function", (home, code, *rest):
+                arguments = home, marshal.loads(code), rest
             case "mapreduce", "_arrive", (_address, *rest):
                 arguments = tuple(rest)
             case "mapreduce", "InputFile", (file, location, size_bytes, stamp, *_):

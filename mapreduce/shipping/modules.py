@@ -57,9 +57,8 @@ def modules_for(names: Iterable[str], codes: Iterable[CodeType]) -> UserModules:
     variables, modules = Variables(is_own), {}
     for name, module in sorted(found.items()):
         computed = _is_read_by_computed_name(name, module, running)
-        modules[name] = replace(
-            module, variables=variables.capture(name, module.source, used, every=computed)
-        )
+        captured = variables.capture(name, module.source, used, every=computed)
+        modules[name] = replace(module, variables=captured)
     if any(map(_own_module, variables.needed - {*found})):
         return modules_for([*wanted, *variables.needed], codes)
     every = used.union(*map(_names, replayed))
@@ -108,12 +107,15 @@ def nested(code: CodeType) -> Iterator[CodeType]:
             yield from nested(constant)
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    """Those of the variables that it may use. A string may be for `getattr`."""
-    yield from code.co_names
+def strings_in(code: CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         texts = constant if isinstance(constant, tuple | frozenset) else [constant]
         yield from (text for text in texts if isinstance(text, str))
+
+
+def _names(code: CodeType) -> tuple[str, ...]:
+    """Those of the variables that it may use. A string may be for `getattr`."""
+    return *code.co_names, *strings_in(code)
 
 
 @functools.lru_cache(maxsize=256)
@@ -185,6 +187,5 @@ def _library_folders() -> tuple[str, ...]:
 def _is_installed(path: str) -> bool:
     """Installed packages may have compiled parts, and are each worker's to provide."""
     path = os.path.realpath(path)
-    return path.startswith(_library_folders()) or bool(
-        {"site-packages", "dist-packages"} & set(Path(path).parts)
-    )
+    in_a_site = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+    return path.startswith(_library_folders()) or in_a_site

@@ -67,10 +67,10 @@ class PackageData:
                 return
             path = os.path.abspath(os.fsdecode(arguments[0]))
             if any(is_within(path, folder) and not _is_exempt(path, folder) for folder in self.spellings):
-                problem = (
-                    "this worker does not have the submitter's folder. Find it from the package's __file__"
+                raise TaskError(
+                    f"Job failed: cannot read {path}: this worker does not have the submitter's folder. "
+                    f"Find it from the package's __file__ in the task, or {_REMEDY}"
                 )
-                raise TaskError(f"Job failed: cannot read {path}: {problem} in the task, or {_REMEDY}")
             if is_within(path, copy):
                 name = Path(path).relative_to(copy)
                 if any(str(part) in self.content.left_out for part in (name, *name.parents)):

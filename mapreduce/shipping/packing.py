@@ -26,6 +26,7 @@ BODIES_A_PAGE = 16
 PAGES_BYTES = 4 << 20
 # Names and strings that suggest a file, such as `read_csv`, `from_pretrained` and "stop.txt".
 _OF_FILES = r"open|read|load(?!s$)|file|path|import|parse|from_|\w[./]\w"
+_CODE = "the job's code"
 _ADVICE = "Make it in setup() instead, which runs on the worker."
 
 
@@ -44,7 +45,7 @@ def pack(
         except JobFailed:
             keeping = None
     pickler = Pickler(buffer := io.BytesIO(), job)
-    _dump([*bodies, *also], pickler, "the job's code")
+    _dump([*bodies, *also], pickler)
     pickler.dump({})
     _hand_over([*pickler.singular, *(_sentinels_in(bodies) if object in also else ())], also)
     pages = _pages(buffer.getvalue(), bodies, also, {}, job)
@@ -56,13 +57,13 @@ def _for_processes(
 ) -> tuple[CodeBundle, list[object]]:
     """Also returns the generators and sentinels that it holds."""
     pickler = Pickler(buffer := io.BytesIO())
-    _dump([*bodies, *also], pickler, "the job's code")
+    _dump([*bodies, *also], pickler)
     hooks: list[Hook] = []
     pickled = buffer.getvalue()
     needed, imports = gather_state(
         pickler, lambda setting: hooks.append(_hook(setting, pickler)), lambda text: _holds(pickled, text)
     )
-    _dump(pickler.named.copy(), pickler, "the job's code")
+    _dump(pickler.named.copy(), pickler)
     singular = [*pickler.singular, *needed.singular, *globals_drawn_from(needed)]
     bundle = CodeBundle(
         *_pages(buffer.getvalue(), bodies, also, pickler.named),
@@ -93,19 +94,19 @@ def _pages(
     pages, room_bytes = [], max(PAGES_BYTES, 2 * len(whole))
     for start in range(0, len(bodies), BODIES_A_PAGE):
         pickler = Pickler(buffer := io.BytesIO(), inline_job)
-        _dump([*bodies[start : start + BODIES_A_PAGE], *also], pickler, "the job's code")
-        _dump(named, pickler, "the job's code")
+        _dump([*bodies[start : start + BODIES_A_PAGE], *also], pickler)
+        _dump(named, pickler)
         pages.append(buffer.getvalue())
         if (room_bytes := room_bytes - len(pages[-1])) < 0:
             return (whole,), len(bodies)  # The steps share large data, which each page would repeat.
     return tuple(pages), BODIES_A_PAGE
 
 
-def _dump(obj: object, pickler: Pickler, what: str) -> None:
+def _dump(obj: object, pickler: Pickler, what: str = _CODE) -> None:
     try:
         pickler.dump(obj)
     except JobFailed as error:
-        raise JobFailed(str(error).replace("the job's code", what, 1)) from None
+        raise JobFailed(str(error).replace(_CODE, what, 1)) from None
     except Exception as error:
         raise JobFailed(f"Cannot send {what} to its tasks: {error}. {_ADVICE}") from None
 

@@ -27,6 +27,7 @@ from mapreduce.shipping.modules import (
     nested,
 )
 
+_BINDING = ("IMPORT_FROM", "STORE", "SWAP", "POP_TOP")  # the instructions that finish an import statement
 _SET_APART = ("sys", "logging")  # they hold this process's streams, and have settings of their own
 
 
@@ -123,9 +124,7 @@ def _imports(code: CodeType, package: str | None) -> Iterator[tuple[str, list[st
     for index, step in enumerate(steps):
         if step.opname == "IMPORT_NAME":
             level, members = steps[index - 2].argval, steps[index - 1].argval
-            rest = takewhile(
-                lambda s: s.opname.startswith(("IMPORT_FROM", "STORE", "SWAP", "POP_TOP")), steps[index + 1 :]
-            )
+            rest = takewhile(lambda later: later.opname.startswith(_BINDING), steps[index + 1 :])
             bound = [_operands(store)[0] for store in rest if store.opname.startswith("STORE")]
             with suppress(ImportError):
                 name = importlib.util.resolve_name("." * level + step.argval, package)

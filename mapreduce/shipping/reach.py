@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 
-from mapreduce.shipping.modules import nested
+from mapreduce.shipping.modules import nested, strings_in
 
 # Code with one of these may come by any definition without naming it.
 _FINDS_ANY = {"globals", "eval", "exec", "__import__"}
@@ -69,9 +69,7 @@ def names_in(top: CodeType) -> Names:
     names = Names()
     for code in nested(top):
         names.words.update(word for name in code.co_names for word in name.split("."))
-        for constant in code.co_consts:
-            texts = constant if isinstance(constant, tuple | frozenset) else [constant]
-            names.strings.update(text for text in texts if isinstance(text, str))
+        names.strings.update(strings_in(code))
         members = None
         for step in dis.get_instructions(code):
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "IMPORT_FROM"):

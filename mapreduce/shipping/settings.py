@@ -82,9 +82,8 @@ def _write_dialects(dialects: Any, csv: Any) -> None:
 
 def _write_field_limit(limit: int, csv: Any) -> None:
     # Our own reader raises the limit, and may be in the middle of a file.
-    csv.field_size_limit(
-        limit if csv.field_size_limit() == _CSV_FIELD_LIMIT else max(limit, csv.field_size_limit())
-    )
+    present = csv.field_size_limit()
+    csv.field_size_limit(limit if present == _CSV_FIELD_LIMIT else max(limit, present))
 
 
 def _read_types(mimetypes: Any) -> Any:

@@ -5,14 +5,13 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from types import CodeType
-from typing import Protocol
 
 from mapreduce.shipping import generators
 from mapreduce.shipping.environment import environment
 from mapreduce.shipping.hooks import Setting
 from mapreduce.shipping.logs import logging_settings
 from mapreduce.shipping.modules import UserModules, is_ours, is_own, modules_for
+from mapreduce.shipping.pickler import Pickler
 from mapreduce.shipping.program import Program
 from mapreduce.shipping.registrations import registrations
 from mapreduce.shipping.settings import settings
@@ -21,24 +20,18 @@ _SEEDS = re.compile("seed|set_?(rng_)?state")
 _PICKLERS = ("cloudpickle", "dill", "msgspec")  # which our own objects refer to
 
 
-class Walk(Protocol):
-    """What the objects that have been walked so far refer to."""
-
-    modules: set[str]
-    codes: list[CodeType]
-
-
 def gather_state(
-    walk: Walk, visit: Callable[[Setting], None], holds: Callable[[str], bool]
+    pickler: Pickler, visit: Callable[[Setting], None], holds: Callable[[str], bool]
 ) -> tuple[UserModules, list[str]]:
-    """`visit` walks a setting, which may bring more code. `holds` looks for a string in the job's data.
+    """`visit` pickles a setting, which may bring `pickler` more code.
 
+    `holds` looks for a string in the job's data.
     Returns the user's modules, and the imports that a task must make for their effects alone.
     """
     program = Program()
     imports = program.imports_for_effect()
-    walk.modules.update(imports)
-    needed, codes = modules_for(walk.modules, walk.codes), len(walk.codes)
+    pickler.modules.update(imports)
+    needed, codes = modules_for(pickler.modules, pickler.codes), len(pickler.codes)
     for setting in (
         *environment(lambda name: name in needed.names or holds(name)),
         *settings(),
@@ -48,8 +41,8 @@ def gather_state(
         *program.assignments(needed),
     ):
         visit(setting)
-    if len(walk.codes) > codes or any(map(is_own, walk.modules - {"__main__", *needed.modules})):
-        needed = modules_for(walk.modules, walk.codes)
+    if len(pickler.codes) > codes or any(map(is_own, pickler.modules - {"__main__", *needed.modules})):
+        needed = modules_for(pickler.modules, pickler.codes)
     return needed, imports
 
 

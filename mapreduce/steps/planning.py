@@ -39,12 +39,10 @@ class PlannedMapReduce:
         by_size = combined_partitions if config.combiner or built_in(config.reducer) else default_partitions
         default = reuse.PARTITIONS if self._builder.reuse.is_caching else by_size(self._input_bytes)
         self._partitions = config.partitions or default
-        *self._first_tasks, self._map_tasks = accumulate(
-            (len(divided.tasks) for divided in inputs), initial=0
-        )
-        self._shuffles = any(
-            (config.reducer is not None, config.partitioner, config.sort_key, config.sort_values)
-        )
+        self._task_counts = [len(divided.tasks) for divided in inputs]
+        *self._first_tasks, self._map_tasks = accumulate(self._task_counts, initial=0)
+        orders = config.partitioner or config.sort_key or config.sort_values
+        self._shuffles = config.reducer is not None or bool(orders)
 
     def keep(self) -> list[Kept]:
         sink = KeepNamed() if self._is_named else InOrder()
@@ -130,9 +128,7 @@ class PlannedMapReduce:
     def _map_into_ranges(self, shuffle: Callable[[sampling.Ranging], Shuffle]) -> list[str]:
         hold = sampling.Hold(built_in(self._config.reducer))
         sort_key, held = self._config.sort_key, tuple(self._map([hold] * len(self._inputs)))
-        each = list(
-            zip(held, self._first_tasks, (len(divided.tasks) for divided in self._inputs), strict=True)
-        )
+        each = list(zip(held, self._first_tasks, self._task_counts, strict=True))
         numbered = self._add("number", sampling.Number(held, self._partitions), 1, held)
         samples = tuple(
             self._add("sample", sampling.Sample(stage, numbered, first), tasks, [Read(stage, True), numbered])
@@ -144,10 +140,8 @@ class PlannedMapReduce:
         demand = self._demands.of("partition", sink.combiner)
         reads = bounded, *self._side_files.stages()
         return [
-            self._add(
-                "partition", sampling.Partition(stage, sink), tasks, [Read(stage, True), *reads], demand
-            )
-            for stage, _, tasks in each
+            self._add("partition", sampling.Partition(stage, sink), n, [Read(stage, True), *reads], demand)
+            for stage, _, n in each
         ]
 
     def _add(

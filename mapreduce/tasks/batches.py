@@ -1,12 +1,12 @@
 """Runs a BatchMapper: fills its batches across a task's files, and narrows a failure down to its record."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, NoReturn, cast
 
 from framework.errors import TaskError
 from mapreduce.config import BatchMapper
-from mapreduce.core.errors import BadPair, iterate_pairs
+from mapreduce.core.errors import iterate_pairs
 from mapreduce.core.native import Collector, Loop
 from mapreduce.errors import in_file
 from mapreduce.sizes import count_of
@@ -14,9 +14,9 @@ from mapreduce.tasks.emitted import run_setup
 from mapreduce.tasks.feeds import StepFeed
 from mapreduce.tasks.mapping import Mapped
 from mapreduce.tasks.skipping import all_or_nothing
-from mapreduce.tasks.user_errors import describe, is_signal, user_code
+from mapreduce.tasks.user_errors import NOT_A_RECORDS_FAULT, USER_ERRORS, describe, is_signal, user_code
 
-_NOT_THE_RECORD = (SystemExit, MemoryError, ImportError, BadPair)
+_NO_ONE_RECORD = "No single record fails like this. If the batch is too large, lower batch_size."
 
 
 class _Record(NamedTuple):
@@ -34,7 +34,7 @@ class BatchMapped(Mapped):
     """`setup` and `teardown` go around the task, since a batch may hold records of any of its files."""
 
     _reading: str | None = None
-    _present: tuple[_Record, ...] | list[_Record] = ()
+    _present: Sequence[_Record] = ()
 
     def fill(self, out: Collector) -> Iterator[None]:
         mapper = cast(BatchMapper, self._mapper)
@@ -132,22 +132,19 @@ class BatchMapped(Mapped):
                 continue
             try:
                 yield from self._emit(pairs, out)
-            except (Exception, SystemExit) as error:  # Some are out already, so there is no second try.
+            except USER_ERRORS as error:  # Some are out already, so there is no second try.
                 self._fail(error)
 
     def _of_a_record(self, error: BaseException) -> BaseException:
         """Returns the error if a bad record may be its cause, and otherwise ends the task."""
         if is_signal(error):
             raise error
-        if isinstance(error, _NOT_THE_RECORD):
+        if isinstance(error, NOT_A_RECORDS_FAULT):
             self._fail(error)
         return error
 
     def _fail(self, error: BaseException) -> NoReturn:
         raise TaskError(describe(error, self.phase, self.place(None, 0), self._task)) from error
-
-
-_NO_ONE_RECORD = "No single record fails like this. If the batch is too large, lower batch_size."
 
 
 def _halves(records: list[_Record]) -> list[list[_Record]]:

@@ -49,9 +49,8 @@ class MapTask:
             cast(NamedSink, self.sink).write(split.file.name, producer, task)
 
     def _producer(self, mapper: Mapper, feed: Feed, task: TaskContext) -> Producer:
-        mapped = _producer_of(mapper)(
-            mapper, feed, task, self.budget_bytes, self.side_files, self.allowance, self.phase
-        )
+        kind = _producer_of(mapper)
+        mapped = kind(mapper, feed, task, self.budget_bytes, self.side_files, self.allowance, self.phase)
         return Regrouped(mapped, mapper, task) if overrides(mapper, "groupby") else mapped
 
 
@@ -125,9 +124,9 @@ class ReduceTask:
             folded = built_in(self.reducer)
             groups = results_of(sorter, folded, task, self.budget_bytes) if folded else sorter.groups()
         sorts = self.sort_values and not folded
-        pace = (
-            Pace(task, lambda _: groups.pairs / (census.pairs or 1)) if isinstance(groups, Groups) else None
-        )
+        pace = None
+        if isinstance(groups, Groups):
+            pace = Pace(task, lambda _: groups.pairs / (census.pairs or 1))
         self._reduce(self._sorted(groups, sorter, task) if sorts else groups, name_of, pace, task)
         task.stats.update(keys=groups.keys, spills=sorter.spills)
 

@@ -40,10 +40,8 @@ class Combining(Producer):
         fresh = self._fresh
         for _ in self._source.fill(fresh.writer):
             table = fresh.group()
-            if (
-                table.size_bytes + (self._early.table.size_bytes if self._early else 0)
-                > self.budget_bytes // 2
-            ):
+            early_bytes = self._early.table.size_bytes if self._early else 0
+            if table.size_bytes + early_bytes > self.budget_bytes // 2:
                 self._task.stats["spills"] += 1
                 yield from self._finish(out)
             elif not self._is_once and _has_long_groups(table):

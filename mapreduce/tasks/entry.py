@@ -27,7 +27,7 @@ class Shipped:
     is_reusable: bool = True
 
     def __call__(self, task: TaskContext) -> Continue | Finish | None:
-        # That one is only news if the job fails, so the commit must not record it.
+        # The count of kept tasks is only news if the job fails, so the commit must not record it.
         stats = {name: n for name, n in task.earlier.stats.items() if name != KEPT}
         task.earlier = replace(task.earlier, stats=stats)
         try:
@@ -46,9 +46,8 @@ class Shipped:
         # Watching slows some calls that have nothing to do with files, such as id().
         with watching(task.site) if bundle.may_open_files else nullcontext(Stamps()) as opened:
             body = self._load(task)
-            return KeptTask(task, self.index, self.output, bundle.keeping).run(
-                body, opened, seeded=bundle.is_seeded
-            )
+            kept = KeptTask(task, self.index, self.output, bundle.keeping)
+            return kept.run(body, opened, seeded=bundle.is_seeded)
 
     def _load(self, task: TaskContext) -> StageBody:
         with user_code("loading the job's code", str, task):

@@ -27,7 +27,8 @@ class Folding(Producer):
         folder = Folder(self._reducer.folds(_bag_bytes(self._reducer, self.budget_bytes)), most_bytes)
         for _ in self._source.fill(folder):
             if folder.over_budget:
-                self._task.stats["spills"] += TABLE_BYTES > most_bytes <= folder.size_bytes
+                is_short_of_memory = most_bytes < TABLE_BYTES and folder.size_bytes >= most_bytes
+                self._task.stats["spills"] += is_short_of_memory
                 yield from _drain(folder, out)
         yield from _drain(folder, out)
 

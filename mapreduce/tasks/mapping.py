@@ -7,7 +7,7 @@ from typing import Any
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Mapper, overrides
-from mapreduce.core.errors import BadPair, iterate_pairs, short_repr
+from mapreduce.core.errors import iterate_pairs, short_repr
 from mapreduce.core.native import Collector, Loop, PairList
 from mapreduce.errors import in_file, located
 from mapreduce.formats.reader import Batch, lazy_batches
@@ -17,7 +17,7 @@ from mapreduce.tasks.emitted import Producer, attach_context, run_setup
 from mapreduce.tasks.feeds import Feed, FileFeed, Reject, StepFeed, Stretch
 from mapreduce.tasks.load import Pace
 from mapreduce.tasks.skipping import Allowance, all_or_nothing, doubt
-from mapreduce.tasks.user_errors import cause, describe, is_signal, user_code
+from mapreduce.tasks.user_errors import NOT_A_RECORDS_FAULT, cause, describe, is_signal, user_code
 
 GROUPBY_BATCH_PAIRS = 1 << 16
 
@@ -120,7 +120,7 @@ class Mapped(Producer):
 
     def _failed(self, error: BaseException, place: str) -> None:
         message = describe(error, self.phase, place, self._task)
-        if isinstance(error, SystemExit | MemoryError | ImportError | BadPair):  # not the record's fault
+        if isinstance(error, NOT_A_RECORDS_FAULT):
             raise TaskError(message) from error
         self._allowance.spend(self._task, place, cause(error), message, error)
         if overrides(self._mapper, "teardown"):  # where a mapper that buffers records emits the last of them

@@ -22,6 +22,7 @@ from mapreduce.tasks.user_errors import user_code
 
 _T = TypeVar("_T")
 _GONE = object()
+_BASE_MODULES = ("mapreduce.config", "mapreduce.graph.program")  # Their setup_process does nothing.
 Names = dict[str, Any]
 
 
@@ -49,10 +50,7 @@ def set_up(code: _T, role: str, task: TaskContext, side_files: SideFiles) -> _T:
 def has_process_setup(code: object) -> bool:
     """A method of that name which takes arguments, or which the class calls itself, is the class's helper."""
     method = getattr(code, "setup_process", None)
-    if not callable(method) or getattr(method, "__module__", None) in (
-        "mapreduce.config",
-        "mapreduce.graph.program",
-    ):
+    if not callable(method) or getattr(method, "__module__", None) in _BASE_MODULES:
         return False
     for name in ("__init__", "setup", "parse", "map", "reduce", "compute"):
         function = inspect.unwrap(getattr(type(code), name, len))

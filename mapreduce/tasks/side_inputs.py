@@ -12,12 +12,8 @@ from mapreduce.core.errors import short_repr
 from mapreduce.core.native import read_pairs
 
 # By name, so that no task imports their modules only for this.
-_IMMUTABLE = {f"builtins.{name}" for name in ("NoneType", "bool", "int", "float", "str", "bytes")} | {
-    "datetime.date",
-    "datetime.datetime",
-    "datetime.timedelta",
-    "decimal.Decimal",
-}
+_IMMUTABLE = {f"builtins.{name}" for name in ("NoneType", "bool", "int", "float", "str", "bytes")}
+_IMMUTABLE |= {"datetime.date", "datetime.datetime", "datetime.timedelta", "decimal.Decimal"}
 
 
 class SideInputs(dict[str, dict[Any, Any]]):

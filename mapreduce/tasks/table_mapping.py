@@ -16,7 +16,7 @@ from mapreduce.formats.writer import Writer
 from mapreduce.tasks.debugging.trial import FirstRows
 from mapreduce.tasks.emitted import run_setup
 from mapreduce.tasks.mapping import Mapped
-from mapreduce.tasks.user_errors import describe, is_signal, user_code
+from mapreduce.tasks.user_errors import NOT_A_RECORDS_FAULT, describe, is_signal, user_code
 
 SLICE_ROWS = 1 << 14  # of a result, since nested columns and some writers make objects of a whole slice
 
@@ -71,7 +71,7 @@ class TableMapped(Mapped):
                 yield self._checked(result)
             return
         message = describe(error, "map_table", span(), self._task)
-        if isinstance(error, SystemExit | MemoryError | ImportError) or self._needs_no_row(table, error):
+        if isinstance(error, NOT_A_RECORDS_FAULT) or self._needs_no_row(table, error):
             raise TaskError(message) from error
         if table.num_rows == 1:
             self._failed(error, span())

@@ -17,6 +17,7 @@ _OURS = (os.path.join(_ROOT, "mapreduce", ""), os.path.join(_ROOT, "framework", 
 _PYTHONS = (os.path.join(os.path.dirname(os.__file__), ""), "<frozen", "<string>")
 
 USER_ERRORS = (Exception, SystemExit)  # the usual ones; `is_signal` knows them all
+NOT_A_RECORDS_FAULT = (SystemExit, MemoryError, ImportError, BadPair)  # No record is skipped for these.
 
 
 def is_signal(error: BaseException) -> bool:

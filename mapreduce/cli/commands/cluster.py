@@ -49,10 +49,10 @@ def status(as_json: bool, join: str | None) -> None:
         if worker.resources:
             has = ", ".join(f"{name}={amount}" for name, amount in worker.resources.items())
             click.echo(f"Worker {worker.id} has {has}")
-        if worker.draining or worker.fault:
-            click.echo(
-                f"Worker {worker.id} is {'draining' if worker.draining else f'benched: {worker.fault}'}"
-            )
+        if worker.draining:
+            click.echo(f"Worker {worker.id} is draining")
+        elif worker.fault:
+            click.echo(f"Worker {worker.id} is benched: {worker.fault}")
     if cluster.store_warning:
         click.echo(cluster.store_warning)
     if cluster.master.dashboard:

@@ -73,16 +73,15 @@ def sort(
     if not inputs and not files and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("There is no input. Give it on stdin, or with -i.")
     with Printout(output) as printout:
-        job = SortJob(
-            [*inputs, *files] or ["-"], printout, SortOrder(**order), reducer, send, memory, partitions
-        )
+        sources = [*inputs, *files] or ["-"]
+        job = SortJob(sources, printout, SortOrder(**order), reducer, send, memory, partitions)
         printout.deliver(mapreduce(job, _cluster(hosts), scratch=scratch).files)
 
 
 def _cluster(hosts: str | None) -> str | None:
-    named = os.environ.get("MAPREDUCE_CLUSTER") or os.environ.get("MAPREDUCE_TOKEN")
-    if hosts is None and not named and HOSTS_FILE.exists():
-        hosts = (
-            " ".join(line.partition("#")[0] for line in HOSTS_FILE.read_text().splitlines()).strip() or None
-        )
+    from mapreduce.engines import named_cluster
+
+    if hosts is None and not named_cluster() and HOSTS_FILE.exists():
+        lines = HOSTS_FILE.read_text().splitlines()
+        hosts = " ".join(line.partition("#")[0] for line in lines).strip() or None
     return None if hosts is None else f"ssh://{','.join(hosts.replace(',', ' ').split())}"

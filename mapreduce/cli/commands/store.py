@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 import click
 
-from framework.errors import ClusterError
+from framework.errors import ClusterError, printable
 from framework.roles.metadata.names import DERIVED
 from framework.roles.metadata.versions import CONFLICT, is_conflict
 from framework.store.client import Store
@@ -19,7 +19,7 @@ from framework.store.transfer import get_files, store_files
 from framework.store.upload import new_id
 from framework.store_messages import Change, File, GetUsage, Retire, Settings, Usage
 from mapreduce.cli import lookup
-from mapreduce.cli.tables import print_table, printable
+from mapreduce.cli.tables import print_table
 from mapreduce.sizes import count_of, format_size, parse_size
 from mapreduce.storage.manifest import MANIFEST
 
@@ -145,9 +145,8 @@ def _long(files: Sequence[File], names: Sequence[str]) -> list[str]:
     for file in files:
         entry, held_by = file.entry, ",".join(sorted(file.holders))
         at = time.strftime("%Y-%m-%dT%H:%M", time.localtime(entry.stored_at)) if entry.stored_at else "-"
-        rows.append(
-            ("-", at, held_by or "-") if entry.is_folder else (str(entry.size_bytes), at, held_by or "lost")
-        )
+        size, nobody = ("-", "-") if entry.is_folder else (str(entry.size_bytes), "lost")
+        rows.append((size, at, held_by or nobody))
     sizes, times, holders = (max((len(row[column]) for row in rows), default=0) for column in range(3))
     return [
         f"{row[0]:>{sizes}}  {row[1]:{times}}  {row[2]:{holders}}  {name}"

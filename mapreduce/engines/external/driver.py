@@ -82,9 +82,8 @@ class ExternalDriver(Driver):
         """Returns its attempt, if that is still wanted."""
         self._show_printed(beat)
         if attempt := self._waiting.get(attempt_of(beat.run)):
-            self.handle(
-                events.Placed(SCHEDULER, attempt.id, beat.run, beat.worker, clock.now() - beat.seconds)
-            )
+            started_at = clock.now() - beat.seconds
+            self.handle(events.Placed(SCHEDULER, attempt.id, beat.run, beat.worker, started_at))
         return attempt
 
     def _completed(self, attempt: Attempt, beat: Beat, report: TaskResult | Failure) -> None:
@@ -139,9 +138,8 @@ class ExternalDriver(Driver):
             if (payload := self._shared.peek(asked.name)) is not None:
                 self._shared.write(f"{asked.name}.reply", self._answer(asked, payload))
         except Exception as error:  # or the task would wait for ever
-            self._scheduler.events.put(
-                ClusterError(f"Job failed: the client could not answer a task. {error}")
-            )
+            failure = ClusterError(f"Job failed: the client could not answer a task. {error}")
+            self._scheduler.events.put(failure)
 
     def _show_printed(self, beat: Beat) -> None:
         while self._printed[beat.executor] < beat.printed and not self.cancelled:

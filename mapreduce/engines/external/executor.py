@@ -75,9 +75,8 @@ class RemoteExecutor:
                     if isinstance(report, Progress):
                         progress = report
                         continue
-                    if isinstance(report, TaskResult) and (
-                        path := self._executor.blocks_of(attempt.job, attempt.id)
-                    ):
+                    succeeded = isinstance(report, TaskResult)
+                    if succeeded and (path := self._executor.blocks_of(attempt.job, attempt.id)):
                         self._shared.keep_blocks(path, attempt.id)
                     return Completed(beat(), report)
             return None

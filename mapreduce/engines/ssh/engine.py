@@ -55,10 +55,8 @@ class SshEngine(ClusterEngine):
         first.tell(Start(secret, first.slots, scratch, interfaces, "master", None))
         master = first.expect(Leading).address
         for login in others:
-            is_second = login is others[0]
-            login.tell(
-                Start(secret, login.slots, scratch, interfaces, "backup" if is_second else None, master)
-            )
+            start = Start(secret, login.slots, scratch, interfaces, None, master)
+            login.tell(replace(start, member="backup") if login is others[0] else start)
         return Token(secret, (master,))
 
     def _await_nodes(self) -> None:

@@ -56,13 +56,13 @@ class Parts:
     def write(self, label: int | str, producer: Producer, task: TaskContext) -> None:
         emitted, writer = _Emitted(producer, self.writer), self.writer
         if not (isinstance(writer, TableWriter) and writer.folder_columns):
-            with emitted.blame():
+            with emitted.naming_the_record():
                 hand_in(self._stage(label, emitted.batches(), writer.compression, task), task)
             return
         from mapreduce.tasks.output.folders import by_folder
 
         is_empty, budget_bytes = True, producer.budget_bytes // 2
-        with emitted.blame():
+        with emitted.naming_the_record():
             for folder, batches in by_folder(emitted.batches(), writer, budget_bytes, task.scratch):
                 is_empty = False
                 staged = self._stage(label, emitted.follow(batches), writer.compression, task)
@@ -71,7 +71,7 @@ class Parts:
                 hand_in(self._stage(label, iter(()), writer.compression, task), task)
 
     def write_as(self, path: str, compression: str | None, producer: Producer, task: TaskContext) -> None:
-        with (emitted := _Emitted(producer, self.writer)).blame():
+        with (emitted := _Emitted(producer, self.writer)).naming_the_record():
             hand_in(replace(self._stage(0, emitted.batches(), compression, task), path=path), task)
 
     def _stage(
@@ -130,7 +130,7 @@ class _Emitted:
             yield batch
 
     @contextmanager
-    def blame(self) -> Iterator[None]:
+    def naming_the_record(self) -> Iterator[None]:
         try:
             yield
         except Unwritable as error:

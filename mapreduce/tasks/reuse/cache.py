@@ -174,9 +174,8 @@ class KeptTask:
             for number, staged in enumerate(parts_in(blocks) if record.has_parts else ()):
                 seconds -= self._keep_part(staged, folder / f"{stem}.{number}", seconds)
             link_or_copy(blocks, folder / f"{stem}.blocks")
-            with open(
-                folder / f"{stem}{kept.CACHED if self.is_cached else kept.UNFINISHED}", "wb", 0
-            ) as file:
+            suffix = kept.CACHED if self.is_cached else kept.UNFINISHED
+            with open(folder / f"{stem}{suffix}", "wb", buffering=0) as file:
                 file.write(record.encode())
             task.stats[KEPT] += 1
 
@@ -206,7 +205,7 @@ class KeptTask:
         return folder
 
     def _keep_part(self, staged: Staged, path: Path, seconds: float) -> float:
-        """Returns how many of the task's `seconds` it has used up the allowance of."""
+        """A copy must be paid for with some of the task's `seconds`. Returns how many it took."""
         output, is_near = self.output, False
         assert output
         if isinstance(output, Folder):

@@ -64,10 +64,9 @@ def recall(wanted: KeptTask) -> str:
             return ""
     if reasons or wanted.place not in index.places:
         return (*reasons, NOT_KEPT)[0]
-    reads_stages = wanted.task.sources.keys() - wanted.keeping.surveys
-    return (
-        "its input, or a result of an earlier stage, has changed" if reads_stages else "its input has changed"
-    )
+    if wanted.task.sources.keys() - wanted.keeping.surveys:
+        return "its input, or a result of an earlier stage, has changed"
+    return "its input has changed"
 
 
 class _Run:
