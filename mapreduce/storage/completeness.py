@@ -20,6 +20,7 @@ from mapreduce.storage.inputs import FolderColumn
 from mapreduce.storage.layout import folders_above, folders_of
 from mapreduce.storage.manifest import (
     MANIFEST,
+    OUTPUT_MARKERS,
     PART,
     STAGING,
     Manifest,
@@ -67,14 +68,15 @@ class Tree(ABC):
                 self._check(folder := above, within, shown)
 
     def columns(self, path: str) -> tuple[FolderColumn, ...]:
-        """What the job that wrote a file has recorded of its partition folders."""
-        folder, name = posixpath.split(path)
-        for above, within in _tables_above(folder) if name.startswith(PART) else ():
+        """What the manifests above a file say of its partition folders. The nearest to name one counts."""
+        columns: dict[str, FolderColumn] = {}
+        for above, within in _tables_above(posixpath.dirname(path)):
             with suppress(PermissionError):
-                if (manifest := self._find(above).manifest) and manifest.partition_by:
-                    pairs = zip(manifest.partition_by.items(), within.split("/"), strict=False)
-                    return tuple(FolderColumn(*each, manifest.long_values.get(own)) for each, own in pairs)
-        return ()
+                if not (manifest := self._find(above).manifest):
+                    continue
+                for (name, kind), own in zip(manifest.partition_by.items(), within.split("/"), strict=False):
+                    columns.setdefault(name, FolderColumn(name, kind, manifest.long_values.get(own)))
+        return tuple(columns.values())
 
     def _find(self, folder: str) -> "_Found":
         if folder not in self._found:
@@ -83,7 +85,7 @@ class Tree(ABC):
 
     def _check(self, folder: str, within: str, shown: Callable[[str], str]) -> None:
         refusal, names = f"Cannot read the input {shown(folder)}:", self.names(folder)
-        if MANIFEST not in names and STAGING not in names:
+        if OUTPUT_MARKERS.isdisjoint(names):
             return
         if MANIFEST not in names or (found := self._find(folder)).content is None:
             raise JobFailed(

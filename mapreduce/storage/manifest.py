@@ -22,6 +22,7 @@ from mapreduce.storage.layout import is_safe
 MANIFEST = "_SUCCESS"
 CARRIER = "_SUCCESS.parquet"
 STAGING = "_temporary"
+OUTPUT_MARKERS = frozenset({MANIFEST, STAGING})  # A folder with either is, or is becoming, a job's output.
 PART = "part-"
 FORMAT_VERSION = 2  # In version 1, every part was a `part-*` in the folder itself.
 _MAGIC = b"PAR1"
@@ -110,13 +111,15 @@ def carried_by(table: bytes) -> bytes:
 
 
 def _filled_folders(folder: str, names: Callable[[str], Collection[str]]) -> Iterator[str]:
-    """This folder and its partition folders in order, without those that hold only others, or dotfiles."""
+    """This folder and its partition folders, in order.
+
+    Those are left out that hold only other partition folders or dotfiles, or are outputs by themselves.
+    """
     entries = names(folder)
     if CARRIER not in entries:
         for name in sorted(filter(is_partition_folder, entries)):
-            if MANIFEST in names(inner := posixpath.join(folder, name)):  # It is an output by itself.
-                continue
-            yield from _filled_folders(inner, names)
+            if OUTPUT_MARKERS.isdisjoint(names(inner := posixpath.join(folder, name))):
+                yield from _filled_folders(inner, names)
     if CARRIER in entries or any(not name.startswith(".") and "=" not in name for name in entries):
         yield folder
 

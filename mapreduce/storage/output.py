@@ -14,8 +14,8 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed
 from mapreduce.storage.inputs import is_skipped, is_within
-from mapreduce.storage.layout import folders_of, in_the_way
-from mapreduce.storage.manifest import CARRIER, MANIFEST, PART, STAGING, Manifest, Origin, Part
+from mapreduce.storage.layout import folders_above, folders_of, in_the_way
+from mapreduce.storage.manifest import CARRIER, MANIFEST, OUTPUT_MARKERS, PART, STAGING, Manifest, Origin, Part
 
 INTENT = "commit.json"
 
@@ -75,11 +75,12 @@ class OutputRequest:
         parts = {part.name: part for part in present.parts} if present else {}
         ours = {STAGING, *([MANIFEST] if present else []), *(f"{folder}/" for folder in folders_of(parts))}
         refusal, found = f"Cannot write to {self.folder}:", []
-        for path in leaves:
+        # An output that was added to a table is named as that, and not by one of its files.
+        for path in sorted(leaves, key=lambda path: not _output_marked_by(path)) if present else leaves:
             name = posixpath.basename(path)
             if path in parts:
                 found.append(parts[path])
-            elif path not in ours and (name in (MANIFEST, STAGING) or not is_skipped(name)):
+            elif path not in ours and (name in OUTPUT_MARKERS or not is_skipped(name)):
                 raise JobFailed(f"{refusal} it holds {_stranger(path)}. Choose another folder or empty it.")
         if present and not self.overwrite and present.origin != self.origin:
             raise JobFailed(
@@ -138,9 +139,13 @@ class Output(ABC):
             raise TaskError(f"Job failed: job {present.job} has written {self.name} since this one began.")
 
     def intent(self, commit: Commit, present: Manifest | None, leaves: Collection[str]) -> Intent:
-        """Given what the folder holds. Raises TaskError if a file that no job wrote is in the way."""
+        """Given what the folder holds. Raises TaskError if anything that has appeared is in the way."""
         obsolete = {part.name for part in present.parts} if present else set()
-        obsolete |= {path for path in leaves if posixpath.basename(path) == CARRIER}
+        added = set(filter(None, map(_output_marked_by, leaves)))
+        if shared := added & folders_of([*obsolete, *commit.paths()]):
+            raise TaskError(f"Job failed: another job has begun to write {min(shared)}/ in {self.name}.")
+        carriers = (path for path in leaves if posixpath.basename(path) == CARRIER)
+        obsolete |= {path for path in carriers if added.isdisjoint(folders_above(path))}
         if other := in_the_way(commit.paths(), (path for path in leaves if path not in obsolete)):
             raise TaskError(f"Job failed: {other} has appeared in {self.name}, and no job wrote it.")
         return Intent(commit, tuple(sorted(obsolete)))
@@ -166,11 +171,18 @@ class Output(ABC):
         return replace(manifest, notes=(note, *manifest.notes))
 
 
+def _output_marked_by(path: str) -> str:
+    """The subfolder that this leaf shows to be another job's output, if it does."""
+    folder, name = posixpath.split(path)
+    return folder if name in OUTPUT_MARKERS else ""
+
+
 def _stranger(path: str) -> str:
     """What to call a leaf that the folder's manifest does not account for."""
-    folder, name = posixpath.split(path)
-    if folder and name in (MANIFEST, STAGING):
+    if folder := _output_marked_by(path):
         return f"another job's output in {folder}/"
-    if name.startswith(PART):
+    if path == MANIFEST:
+        return f"a {MANIFEST} with no manifest of ours"
+    if posixpath.basename(path).startswith(PART):
         return f"{path}, which no {MANIFEST} of ours in that folder lists"
     return f"{path.rstrip('/')}, which no job wrote"

@@ -45,6 +45,12 @@ def connect(url: str) -> tuple[Any, str]:
     except ImportError as error:
         hint = "install mapreduce with its `s3` extra" if re.match("s3a?:", url) else error
         raise MissingPackage(f"a package for this kind of URL is missing: {hint}") from None
+    except OSError as error:
+        # pyarrow goes on to list every path that it has tried.
+        if not (missing := re.match(r"Unable to load (libjvm|libhdfs)", str(error))):
+            raise
+        hint = "Install Java and Hadoop and set JAVA_HOME and HADOOP_HOME, or use a webhdfs:// URL"
+        raise MissingPackage(f"HDFS needs {missing[1]}, which was not found. {hint}") from None
     system.invalidate_cache()
     return system, path
 

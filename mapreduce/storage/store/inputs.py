@@ -18,7 +18,7 @@ from mapreduce.errors import NoMatch
 from mapreduce.storage.client import StorageClient
 from mapreduce.storage.completeness import Tree, selects_parts
 from mapreduce.storage.inputs import InputFile, Listing, is_hidden_match, is_skipped, unmatched
-from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Part
+from mapreduce.storage.manifest import OUTPUT_MARKERS, Manifest, Part
 from mapreduce.storage.store.access import in_task, on_client, path_in, service_for, url_of
 from mapreduce.storage.store.output import children, read_file
 
@@ -105,7 +105,7 @@ def _check_folders(tree: _StoreTree, pattern: str, files: list[File], whole: lis
     if has_wildcard(pattern) and last and not any(file.path == pattern for file in files):
         markers = store.find(posixpath.join(above, "_*"))
         marked = (posixpath.split(marker.path) for marker in markers)
-        for folder in {folder for folder, name in marked if name in (MANIFEST, STAGING)} - folders.keys():
+        for folder in {folder for folder, name in marked if name in OUTPUT_MARKERS} - folders.keys():
             if selects_parts(last, entries := children(store, folder)):
                 # What matches is judged as the job will read it, though the folder may have changed since.
                 others = {name: file for name, file in entries.items() if not fnmatchcase(name, last)}

@@ -149,7 +149,7 @@ def open_output(request: OutputRequest, client: StorageClient) -> Output:
 def look(store: Store, folder: str) -> tuple[dict[str, Entry], Manifest | None]:
     """An output folder's leaves, as `layout.leaves` names them, and its manifest."""
     found = children(store, folder)
-    if MANIFEST in found and any(file.entry.is_folder for file in found.values()):
+    if any(file.entry.is_folder for file in found.values()):
         below = store.find(folder, "deep", literal=True)
         found = {file.path[len(folder) + 1 :]: file for file in below if file.path != folder}
     folders = defaultdict[str, dict[str, bool]](dict)

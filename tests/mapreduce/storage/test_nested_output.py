@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from mapreduce import Items, JobFailed, MapReduce, formats, mapreduce
 from mapreduce.formats import JsonLines, Text
 from mapreduce.storage import folder
+from mapreduce.tasks.output import commit
 from tests.support.jobs import as_pair, failure, run
 from tests.support.programs import write
 from tests.support.s3 import serving
@@ -216,3 +218,46 @@ def test_a_table_with_an_added_day_is_refused_by_that_day(work):
     write_to("lake/day=2", {"n": 2})
     with pytest.raises(JobFailed, match="it holds another job's output in day=2/"):
         write_to("lake", {"day": 1, "n": 1}, partition_by="day")
+
+
+def test_an_added_day_is_named_whatever_its_files_are_called():
+    store([1])
+    write("in/2026.txt", "x\n")
+    run("in", None, None, "out/day=2", writer=Text(like_input=True))
+    with pytest.raises(JobFailed, match="it holds another job's output in day=2/"):
+        store([1])
+
+
+@pytest.mark.parametrize("day", [2, 3])
+def test_a_day_that_is_added_while_the_table_is_written_stays_whole(place, monkeypatch, day):
+    pytest.importorskip("pyarrow", reason="needs the parquet extra")
+    added = {f"day={day}/{name}" for name in ("_SUCCESS", "_SUCCESS.parquet", "part-00007.parquet")}
+
+    def prepare(*arguments, original=commit._prepare):
+        for name in added:
+            place.put(name, "the other job's")
+        return original(*arguments)
+
+    store([1], place.url, formats.Parquet)
+    monkeypatch.setattr(commit, "_prepare", prepare)
+    with pytest.raises(JobFailed, match="another job has begun to write") if day == 2 else nullcontext():
+        store([1, 2], place.url, formats.Parquet)
+    assert {name for name in place.names() if name.startswith(f"day={day}/")} == added
+
+
+def test_added_days_have_the_types_of_the_table():
+    def add(folder, **options):
+        run(Items([{"n": 1, "x": 0}]), None, None, folder, writer=JsonLines(key=None, **options))
+
+    store(["1"])
+    add("out/day=2")
+    add("out/day=3", partition_by="n")
+    write("out/day=4/data.jsonl", "{}\n")
+    assert days("out") == ["1", "2", "3", "4"]
+
+
+def test_an_earlier_day_that_is_being_added_does_not_hide_the_manifest():
+    pytest.importorskip("pyarrow", reason="needs the parquet extra")
+    store(["1", "2"], kind=formats.Parquet)
+    write("out/day=0/_temporary/job/staged", "x")
+    assert days("out/day=2", formats.Parquet) == ["2"]

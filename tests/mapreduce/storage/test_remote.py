@@ -15,6 +15,7 @@ from mapreduce.storage.bucket import open_bucket
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.manifest import Manifest, Origin, Part
 from mapreduce.storage.output import Commit, Committed, OutputRequest
+from tests.support.jobs import failure
 from tests.support.programs import parts, write
 from tests.support.s3 import SECRET, serving
 
@@ -165,6 +166,16 @@ def test_a_worker_that_lacks_the_package_or_credentials_is_at_fault_itself(s3, m
     monkeypatch.delitem(sys.modules["fsspec.registry"]._registry, "s3")
     monkeypatch.setitem(sys.modules, "s3fs", None)
     check(WorkerFault, "install mapreduce with its `s3` extra")
+
+
+def test_hdfs_with_no_jvm_is_one_clear_error(monkeypatch):
+    def load(url):
+        raise OSError("Unable to load libjvm\ndlopen(/usr/java/latest/libjvm.so) failed: no such file")
+
+    monkeypatch.setattr("mapreduce.storage.urls._file_system", load)
+    error = failure("hdfs://localhost/logs")
+    assert "HDFS needs libjvm, which was not found" in error
+    assert "dlopen" not in error
 
 
 def test_the_shared_scratch_of_dask_is_tried_again_too(s3, monkeypatch, tmp_path):
