@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from framework.errors import printable
 from framework.views import Holdup
 from mapreduce.client.result import Result, first_pairs
 from mapreduce.client.resuming import why_not_reused
@@ -18,7 +19,7 @@ def summarise(results: list[Result], descriptor: JobDescriptor, holdup: Holdup |
     """There is a result for each output. They differ only in what they say of it."""
     result = results[0]
     rows = _input(result, descriptor) + why_not_reused(result.stats)
-    rows += [(name, f"{value:,}") for name, value in sorted(result.counters.items())]
+    rows += [(printable(name), f"{value:,}") for name, value in sorted(result.counters.items())]
     for number, each in enumerate(results[: len(descriptor.outputs)]):
         rows += _output(each, number, descriptor)
     rows += _profile(result.profile)
@@ -28,7 +29,7 @@ def summarise(results: list[Result], descriptor: JobDescriptor, holdup: Holdup |
     lines += [str(holdup), holdup.remedy] if holdup else []
     others = (note for other in results[1:] for note in other.notes if note not in result.notes)
     notes = [*others, *result.notes]
-    lines += notes[:SHOWN_NOTES]
+    lines += map(printable, notes[:SHOWN_NOTES])
     if len(notes) > SHOWN_NOTES:
         lines.append(f"... and {len(notes) - SHOWN_NOTES:,} more, in result.notes")
     return "\n".join(lines)

@@ -53,7 +53,9 @@ class Divided:
 
 def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBuilder) -> Divided:
     patterns = source if isinstance(source, tuple) else [source]
-    if not patterns or not are_paths(patterns):
+    if not patterns:
+        raise JobFailed("The input is an empty list. If a glob made it, check the pattern and the folder.")
+    if not are_paths(patterns):
         raise JobFailed(
             f"The input must be paths, URLs, Items(...) or another MapReduce, not {source!r:.100}."
         )

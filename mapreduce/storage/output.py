@@ -15,7 +15,16 @@ from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed
 from mapreduce.storage.inputs import is_skipped, is_within
 from mapreduce.storage.layout import folders_above, folders_of, in_the_way
-from mapreduce.storage.manifest import CARRIER, MANIFEST, OUTPUT_MARKERS, PART, STAGING, Manifest, Origin, Part
+from mapreduce.storage.manifest import (
+    CARRIER,
+    MANIFEST,
+    OUTPUT_MARKERS,
+    PART,
+    STAGING,
+    Manifest,
+    Origin,
+    Part,
+)
 
 INTENT = "commit.json"
 

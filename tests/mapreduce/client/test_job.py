@@ -255,6 +255,11 @@ def test_task_processes_have_a_fixed_hash_seed_and_load_neither_zmq_nor_rich(wor
     assert first == second and ", [])]" in first
 
 
+def test_a_glob_that_found_nothing_is_called_an_empty_list(work):
+    with pytest.raises(JobFailed, match="The input is an empty list"):
+        mapreduce(MapReduce(work.glob("*.txt"), words, add), "inline")
+
+
 def test_an_unknown_engine_is_an_error_and_not_a_fallback(work):
     with pytest.raises(JobFailed, match="must be local"):
         mapreduce(MapReduce(write("in", "a"), words, add), cluster="spark://host")

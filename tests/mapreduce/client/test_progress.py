@@ -3,7 +3,7 @@ import sys
 import time
 
 from framework.views import JobView, StageView, Update
-from mapreduce import Items, MapReduce, Sorted, submit
+from mapreduce import Items, Mapper, MapReduce, Sorted, submit
 from mapreduce.client.progress import Display
 from tests.support.jobs import add, as_pair, run
 from tests.support.programs import write
@@ -23,6 +23,18 @@ def test_each_input_of_a_join_has_a_title_of_its_own(work):
     job.wait()
     major = [stage.title for stage in job.status().stages if not stage.is_minor]
     assert major == ["one: map", "join: map", "join: map 2", "join: reduce"]
+
+
+def test_the_summary_shows_control_characters_from_the_data_as_escapes(work, capsys):
+    class Counting(Mapper):
+        def map(self, number, text):
+            if number == 2:
+                raise ValueError(text)
+            self.context.count(text)
+
+    run(Items(["a\nb", "\x1b[2J"]), Counting(), skip_bad_records=1)
+    summary = capsys.readouterr().err
+    assert "  a\\nb " in summary and "ValueError: \\x1b[2J" in summary and "\x1b" not in summary
 
 
 def test_the_summary_names_a_key_that_held_the_job_up_and_otherwise_nothing(capsys, monkeypatch):
@@ -45,7 +57,7 @@ def test_a_cancelled_program_says_so_once(work):
     program = """
 import time
 from framework.views import JobView, StageView, Update
-from mapreduce import Items, MapReduce, Sorted, submit, MapReduce, submit
+from mapreduce import Items, Mapper, MapReduce, Sorted, submit, MapReduce, submit
 from mapreduce.client.progress import Display
 job = submit(MapReduce(Items([1]), lambda key, value: time.sleep(600)), "local")
 job.cancel()
