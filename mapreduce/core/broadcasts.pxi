@@ -7,10 +7,6 @@ cdef enum:
     PULLED_AT_ONCE = 64
 
 
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void* address)
-
-
 cdef inline int put_sender(Buffer* out, uint32_t sender) except -1:
     return put(out, Span(<const uint8_t*>&sender, 4))
 

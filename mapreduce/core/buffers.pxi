@@ -125,6 +125,19 @@ cdef inline int take_byte(Span* rest) except -1:
     return one.data[0]
 
 
+cdef inline bint take_if(Span* rest, uint8_t byte) noexcept:
+    if not rest.size or rest.data[0] != byte:
+        return False
+    rest.data += 1
+    rest.size -= 1
+    return True
+
+
+cdef inline void skip_blanks(Span* rest) noexcept:
+    while take_if(rest, c" ") or take_if(rest, c"\t"):
+        pass
+
+
 cdef inline uint64_t take_varint(Span* rest) except? 0xDEAD:
     """Most have one or two bytes, and this much is small enough for the compiler to inline."""
     cdef uint64_t low, size

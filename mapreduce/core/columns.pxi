@@ -62,14 +62,6 @@ cdef inline size_t take_digits(Span* rest, uint64_t* number) noexcept:
     return count
 
 
-cdef inline bint take_if(Span* rest, uint8_t byte) noexcept:
-    if not rest.size or rest.data[0] != byte:
-        return False
-    rest.data += 1
-    rest.size -= 1
-    return True
-
-
 cdef inline int put_parsed(Column* column, Span text) except -1:
     """Returns whether the text has a usual form for the column's kind."""
     if column.kind == TEXT:

@@ -49,15 +49,10 @@ cdef inline Column* column_named(vector[Column]& columns, Span name) noexcept:
     return NULL
 
 
-cdef inline void skip_spaces(Span* rest) noexcept:
-    while take_if(rest, 32) or take_if(rest, 9):
-        pass
-
-
 cdef inline bint take_mark(Span* rest, uint8_t mark) noexcept:
     if take_if(rest, mark):
         return True
-    skip_spaces(rest)
+    skip_blanks(rest)
     return take_if(rest, mark)
 
 

@@ -43,18 +43,6 @@ cdef inline Span take_among(Span* rest, uint8_t least, uint8_t most) noexcept:
     return take_most(rest, size)
 
 
-cdef inline bint skip_byte(Span* rest, uint8_t byte) noexcept:
-    if not rest.size or rest.data[0] != byte:
-        return False
-    take_most(rest, 1)
-    return True
-
-
-cdef inline void skip_blanks(Span* rest) noexcept:
-    while skip_byte(rest, SPACE) or skip_byte(rest, TAB):
-        pass
-
-
 cdef inline Span take_column(Span* rest) noexcept:
     """Blanks, and then all up to the next blank."""
     cdef Span after = rest[0]
@@ -85,10 +73,10 @@ cdef int put_number(Buffer* out, Span rest) except -1:
     cdef Span fraction = Span(NULL, 0)
     cdef size_t index, start = out.size
     skip_blanks(&rest)
-    cdef bint negative = skip_byte(&rest, c"-")
+    cdef bint negative = take_if(&rest, c"-")
     take_among(&rest, c"0", c"0")
     cdef Span whole = take_among(&rest, c"0", c"9")
-    if skip_byte(&rest, c"."):
+    if take_if(&rest, c"."):
         fraction = take_among(&rest, c"0", c"9")
     while fraction.size and fraction.data[fraction.size - 1] == c"0":
         fraction.size -= 1
