@@ -31,9 +31,8 @@ class Kind(enum.IntEnum):
     SAME = 0  # The key has the form of this other one.
     RATIO = 1  # The key is this numerator over this denominator.
     TUPLE = 0x40
-    COMPLEX, DATE, DATETIME, TIME, DURATION, UUID, ENUM, SET, DATACLASS, PATH, ADDRESS, PERIOD = range(
-        0x41, 0x4D
-    )
+    COMPLEX, DATE, DATETIME, TIME, DURATION, UUID = range(0x41, 0x47)
+    ENUM, SET, DATACLASS, PATH, ADDRESS, PERIOD = range(0x47, 0x4D)
 
 
 Parts = tuple[Kind, Any]

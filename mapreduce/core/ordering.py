@@ -91,9 +91,8 @@ def all_plain(keys: Collection[Any]) -> bool:
 def has_own_order(kind: Any) -> bool:
     """One that is written in Python, and is not the order that its form has anyway."""
     less = kind.__gt__ if kind.__lt__ is vars(object)["__lt__"] else kind.__lt__
-    return (
-        type(less) is FunctionType and less.__module__ not in ("fractions", "uuid") and not is_generated(less)
-    )
+    is_written = type(less) is FunctionType and not is_generated(less)
+    return is_written and less.__module__ not in ("fractions", "uuid")
 
 
 @dataclasses.dataclass(eq=False, slots=True)

@@ -101,6 +101,5 @@ def _variables(name: str, only: type | None = None) -> Iterator[tuple[Name, obje
 
 
 def _is_inert(obj: object) -> bool:
-    return all(vars(kind).keys() <= _INERT for kind in type(obj).__mro__[:-1]) and not getattr(
-        obj, "__dict__", None
-    )
+    has_no_methods = all(vars(kind).keys() <= _INERT for kind in type(obj).__mro__[:-1])
+    return has_no_methods and not getattr(obj, "__dict__", None)

@@ -6,13 +6,10 @@ from typing import Any
 
 
 @lru_cache(maxsize=64)
-def dict_maker(width: int, constants: int = 0) -> Callable[..., Iterable[tuple[str, Any]]]:
-    """A function of the path, the rows, all the names, and the cells that every row has at its end.
-
-    It is a dict display, into whose code only these two numbers enter.
-    """
-    names, cells = ([f"{letter}{column}" for column in range(width + constants)] for letter in "nc")
+def dict_maker(width: int) -> Callable[..., Iterable[tuple[str, Any]]]:
+    """A function of the path, the rows and the names. Only the width enters into its code."""
+    names, cells = ([f"{letter}{column}" for column in range(width)] for letter in "nc")
     display = ", ".join(map(": ".join, zip(names, cells, strict=True)))
-    arguments, row = ", ".join(names + cells[width:]), ", ".join(cells[:width])
+    arguments, row = ", ".join(names), ", ".join(cells)
     code = f"lambda path, rows, {arguments}: ((path, {{{display}}}) for [{row}] in rows)"
     return eval(code)  # type: ignore[no-any-return]

@@ -64,8 +64,7 @@ class ItemReader(Reader):
 
 def _numbered(first: int, items: list[Any]) -> Batch:
     def place(index: int) -> str:
-        return located(
-            f"item {first + index}: {items[index]!r:.200}", line=first + index, record=items[index]
-        )
+        number, item = first + index, items[index]
+        return located(f"item {number}: {item!r:.200}", line=number, record=item)
 
     return Batch(enumerate(items, first), place, len(items))

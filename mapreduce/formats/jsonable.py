@@ -19,7 +19,7 @@ from mapreduce.formats.cells import Ticks
 MISSING_TYPES = frozenset({"NaTType", "NAType"})  # by name, so that pandas need not be imported
 _ATOMS = frozenset({int, bool, type(None)})
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
-_encode = _ENCODER.encode
+native_to_json = _ENCODER.encode  # for a value of which `is_json` holds
 
 
 class NoJsonForm(TypeError):
@@ -34,12 +34,9 @@ def is_model(kind: type) -> bool:
 def to_json(value: Any, *, is_key: bool = False) -> bytes:
     """Raises NoJsonForm. Every key has a form: in one, bytes become a string of escapes."""
     try:
-        return _encode(_plain(value, is_key))
+        return native_to_json(_plain(value, is_key))
     except (RecursionError, ValueError):  # as for an int of more digits than Python will write
         raise NoJsonForm(value) from None
-
-
-native_to_json = _ENCODER.encode  # for a value of which `is_json` holds
 
 
 def to_json_lines(values: Collection[Any]) -> bytes | None:
@@ -111,7 +108,7 @@ def _object(mapping: Mapping[Any, Any], is_key: bool) -> dict[str, Any]:
     result = {}
     for key, item in mapping.items():
         name = _plain(key, is_key)
-        result[name if isinstance(name, str) else _encode(name).decode()] = _plain(item, is_key)
+        result[name if isinstance(name, str) else native_to_json(name).decode()] = _plain(item, is_key)
     if len(result) < len(mapping):  # such as 1 and "1"
         raise NoJsonForm(mapping)
     return result

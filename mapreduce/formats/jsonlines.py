@@ -10,16 +10,16 @@ import msgspec
 
 from mapreduce.formats.hive import HiveColumns
 from mapreduce.formats.jsonable import NoJsonForm, to_json, to_json_lines
+from mapreduce.formats.partitions import typed_partition
 from mapreduce.formats.reader import Batch, LineReader, parsed_lines
 from mapreduce.formats.source import Source
 from mapreduce.formats.table import ArrowRows, Columns, TableWriter
-from mapreduce.formats.typed import Types, checked_types, converted, from_json, typed_partition, typed_row
+from mapreduce.formats.typed import Types, checked_types, converted, from_json, typed_row
 from mapreduce.formats.writer import AUTO, PairBatch, Table, Unwritable
 
 _decode = msgspec.json.Decoder().decode
-_TREATMENTS = (
-    bytes(2 if byte < 32 or byte in b'"\\' else 1 for byte in range(256)) * 2
-)  # for `ArrowRows.lines`
+# For `ArrowRows.lines`. A string stands in quotes, unless it needs an escape.
+_TREATMENTS = bytes(2 if byte < 32 or byte in b'"\\' else 1 for byte in range(256)) * 2
 
 
 class JsonLines(LineReader, TableWriter):

@@ -66,9 +66,8 @@ def _records(source: Source, start: re.Pattern[str]) -> Iterator[_Records]:
             )
 
     for first, lines in source.lines(checked=False):
-        starts = [
-            index for index, match in enumerate(map(start.match, lines)) if match or (at_top and not index)
-        ]
+        matches = enumerate(map(start.match, lines))
+        starts = [index for index, match in matches if match or (at_top and not index)]
         at_top, records = False, []
         if held:
             hold(lines[: starts[0]] if starts else lines)

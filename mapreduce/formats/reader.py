@@ -114,9 +114,8 @@ def _outside_a_job(stream: BinaryIO, path: str) -> Source:
     def reject(place: str, reason: str) -> None:
         raise ValueError(f"{place}\n{reason}")
 
-    return Source(
-        Split(InputFile(path, path, 0, None), 0, 0), stream, "utf-8", "strict", lambda _: None, reject
-    )
+    split = Split(InputFile(path, path, 0, None), 0, 0)
+    return Source(split, stream, "utf-8", "strict", lambda _: None, reject)
 
 
 def lazy_batches(records: Iterable[Any], locate: Callable[[Any], object]) -> Iterator[Batch]:

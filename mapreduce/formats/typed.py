@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import date
 from typing import Any, get_args, get_origin
 
-from mapreduce.formats.hive import KINDS, is_integer, partition_of
 from mapreduce.formats.reader import Batch
 from mapreduce.formats.source import Source
 
@@ -64,12 +63,10 @@ def from_text(cell: str, kind: Any) -> Any:
         return None
     if kind is int and (match := _INTEGER.fullmatch(text)) and _has_64_bits(whole := int(match[1])):
         return whole
-    if (
-        kind is float
-        and (match := _REAL.fullmatch(text))
-        and (math.isfinite(real := float(text)) or match[1])
-    ):
-        return real
+    if kind is float and (match := _REAL.fullmatch(text)):
+        real, is_named = float(text), match[1]
+        if math.isfinite(real) or is_named:  # 1e999 is not meant as infinity.
+            return real
     if kind is bool and text.lower() in _BOOLEANS:
         return _BOOLEANS[text.lower()]
     if kind is date and (day := _date(text)):
@@ -103,48 +100,6 @@ def _date(text: str) -> date | None:
         return date.fromisoformat(text) if _DATE.fullmatch(text) else None
     except ValueError:
         return None
-
-
-def partition_types(source: Source) -> Types:
-    """Of the columns of a file's partition folders: as their manifest has them, or else as they look."""
-    found = {name: int if name in source.integer_columns else str for name in partition_of(source.path)}
-    return found | recorded_types(source)
-
-
-def recorded_types(source: Source) -> Types:
-    names = partition_of(source.path)
-    return {name: KINDS.get(kind, str) for name, kind, _ in source.split.file.columns if name in names}
-
-
-def partition_texts(source: Source) -> dict[str, str | None]:
-    return partition_of(source.path) | {name: text for name, _, text in source.split.file.columns if text}
-
-
-def partition_cells(source: Source) -> dict[str, Any]:
-    """As a CSV file would hold them."""
-    return {name: text or "" for name, text in partition_texts(source).items()}
-
-
-def recorded_partition(source: Source, types: Types) -> dict[str, Any]:
-    """The columns that only a manifest gives a type."""
-    names = [name for name in recorded_types(source) if name not in types]
-    partition = typed_partition(source, {}) if names else {}
-    return {name: partition[name] for name in names}
-
-
-def typed_partition(source: Source, types: Types) -> dict[str, Any]:
-    """The columns of a file's partition folders."""
-    partition: dict[str, Any] = partition_texts(source)
-    for name, kind in partition_types(source).items():
-        # The folders within an archive had no say in which columns are integers.
-        guessed = kind is int and name not in recorded_types(source)
-        if (text := partition[name]) is None or (name not in types and guessed and not is_integer(text)):
-            continue
-        try:
-            partition[name] = from_text(text, types.get(name, kind))
-        except Unfit as error:
-            source.fail(f"in the folder for the column {name!r}, {error}.")
-    return partition
 
 
 def typed_row(types: Types, convert: Callable[[Any, Any], Any], row: Any) -> Any:

@@ -30,7 +30,7 @@ class Table(NamedTuple):
 class Writing:
     """The part that a task is writing. It is no argument, since a subclass's `write` may stand in between."""
 
-    scratch: Path | None = None
+    scratch: Path
     table: Table | None = None  # what `super().write` has made
 
 

@@ -74,14 +74,12 @@ class _Stages:
 
     def add(self, number: int, before: str) -> str:
         step, builder = self._job.steps[number], self._builder
-        script = prepare(
-            step.command, self._job.send, builder, step.script(*self._job.steps[number + 1 : number + 2])
-        )
+        following = self._job.steps[number + 1 : number + 2]
+        script = prepare(step.command, self._job.send, builder, step.script(*following))
         reading = step.takes_arguments, step.names_on_stdin, step.content_on_stdin, step.reparses_names
         command = Command(script, *reading, self._route(number + 1), self._derived)
-        builder.reuse.is_caching = (
-            self._job.cache and not step.reduces and (not number or self._aligned(number))
-        )
+        follows_input = not step.reduces and (not number or self._aligned(number))
+        builder.reuse.is_caching = self._job.cache and follows_input
         if step.reduces:
             folder = builder.job if number == self._reduces[-1] else f"{builder.job}/stage-{number + 1}"
             return builder.add("reduce", ReduceGroups(command, before, folder), self._ways, [before])

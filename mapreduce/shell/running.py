@@ -96,10 +96,9 @@ def _tools(task: TaskContext) -> Path:
     """A folder with an `fm` that is this very one, and that starts `fm partition` without the rest."""
     folder = task.site.folder / "tools"
     if not os.access(folder / "fm", os.X_OK):
-        python, here = shlex.quote(sys.executable), Path(__file__)
-        partition, root = (
-            shlex.quote(str(path)) for path in (here.with_name("partition_script.py"), here.parents[2])
-        )
+        here = Path(__file__)
+        paths = sys.executable, here.with_name("partition_script.py"), here.parents[2]
+        python, partition, root = (shlex.quote(str(path)) for path in paths)
         start = "import sys; sys.path.append(sys.argv.pop(1)); from mapreduce.cli.main import main; main()"
         script = (
             "#!/bin/sh\n"

@@ -97,9 +97,8 @@ class Sort:
             empty = False
         # As in `sort | wc -l`, the command runs once even if there is no input at all.
         if not empty or (partition == 0 and not task.earlier.stats.get("records_read")):
-            hand_in(
-                write_staged(self.output, partition, lambda part: self._fill(part, sorter, task), task), task
-            )
+            staged = write_staged(self.output, partition, lambda part: self._fill(part, sorter, task), task)
+            hand_in(staged, task)
         task.stats["spills"] += sorter.spills
 
     def _fill(self, part: BinaryIO, sorter: Sorter, task: TaskContext) -> int:

@@ -70,8 +70,7 @@ def _stamps(pattern: str, token: str | None) -> Stamps:
             with closing(open_store(token)) as store:
                 return {file.location: file.stamp.entry.blob for file in list_in(store, pattern).files}
         with StorageClient("watch", Home().scratch_root, token) as storage:
-            return {
-                file.location: (file.size_bytes, file.stamp) for file in list_all([pattern], storage).files
-            }
+            files = list_all([pattern], storage).files
+            return {file.location: (file.size_bytes, file.stamp) for file in files}
     except NoMatch:
         return {}

@@ -63,9 +63,7 @@ class BucketFolder:
         start = len(self.path) + 1
         if (below := self.objects.descendants(self.path)) is not None:
             found = {entry.path[start:]: entry for entry in below}
-            return {
-                path: entry for path, entry in found.items() if not any(map(is_skipped, path.split("/")[:-1]))
-            }
+            return {path: found[path] for path in found if not any(map(is_skipped, path.split("/")[:-1]))}
         found = {}
 
         def listed(folder: str) -> dict[str, bool]:

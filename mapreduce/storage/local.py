@@ -44,9 +44,7 @@ def list_files(pattern: str, client: StorageClient) -> Listing:
         matches = walk.matches(path)
         files = [describe(file) for match in matches for file in walk.files(match)]
         walk.check_folders()
-        files = [
-            replace(file, columns=walk.columns(file.name)) if "=" in file.name else file for file in files
-        ]
+        files = [replace(f, columns=walk.columns(f.name)) if "=" in f.name else f for f in files]
     except OSError as error:
         raise JobFailed(f"Cannot read the input {error.filename}: {error.strerror}.") from None
     if not matches:
@@ -140,9 +138,8 @@ def _check(descriptor: int, file: InputFile) -> None:
 def _edges(descriptor: int, size_bytes: int) -> int:
     head = os.pread(descriptor, min(size_bytes, _EDGE_BYTES), 0)
     tail_bytes = min(size_bytes - len(head), _EDGE_BYTES)
-    return xxh3_64_intdigest(
-        head + (os.pread(descriptor, tail_bytes, size_bytes - tail_bytes) if tail_bytes else b"")
-    )
+    tail = os.pread(descriptor, tail_bytes, size_bytes - tail_bytes) if tail_bytes else b""
+    return xxh3_64_intdigest(head + tail)
 
 
 def open_output(request: OutputRequest, client: StorageClient) -> Output:

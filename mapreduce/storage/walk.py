@@ -84,9 +84,11 @@ class LocalWalk(Tree):
             self.check(folder, lambda name: name or ".")
 
     def names(self, folder: str) -> list[str]:
-        if folder not in self._to_check and folder not in self._others:
+        if folder in self._to_check:
+            return self._to_check[folder]
+        if folder not in self._others:
             self._others[folder] = names_in(folder)
-        return self._to_check[folder] if folder in self._to_check else self._others[folder]
+        return self._others[folder]
 
     def read(self, path: str) -> bytes | None:
         return read_file(path)

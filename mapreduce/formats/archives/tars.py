@@ -15,9 +15,8 @@ def members(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
         end = 0
         for entry in archive:
             end = archive.offset
-            if entry.isdir() or not (
-                path := contents.add(entry.name, entry.linkname if entry.issym() else None)
-            ):
+            link = entry.linkname if entry.issym() else None
+            if entry.isdir() or not (path := contents.add(entry.name, link)):
                 continue
             if entry.islnk():
                 hard_links[entry.linkname].append(path)

@@ -22,9 +22,8 @@ class Tables(Reader):
     def batches(self, source: Source) -> Iterator[Batch]:
         from mapreduce.formats.parquet.reading import read_tables
 
-        return read_tables(
-            source, self.rows.columns if self.columns is None else self.columns, self.most_bytes
-        )
+        columns = self.rows.columns if self.columns is None else self.columns
+        return read_tables(source, columns, self.most_bytes)
 
     def splittable(self, file: InputFile, encoding: str) -> bool:
         return bool(self.rows.splittable(file, encoding))

@@ -91,11 +91,9 @@ def repeated(value: Any, kind: type, rows: int) -> Any:
 def _arrow_type(kind: Any) -> Any:
     if isinstance(kind, dict):
         return pyarrow.struct({name: _arrow_type(each) for name, each in kind.items()})
-    return (
-        pyarrow.type_for_alias(_TYPES[kind])
-        if kind in _TYPES
-        else pyarrow.list_(_arrow_type(*get_args(kind)))
-    )
+    if kind in _TYPES:
+        return pyarrow.type_for_alias(_TYPES[kind])
+    return pyarrow.list_(_arrow_type(*get_args(kind)))
 
 
 def _array(kind: Any, rows: int, nulls: int, content: list[bytes | None]) -> Any:
@@ -110,9 +108,8 @@ def _encodable(cell: Any) -> Any:
         try:
             cell.encode()
         except UnicodeEncodeError:
-            raise ValueError(
-                f"{cell!r:.100} has half of a surrogate pair, which no table can hold."
-            ) from None
+            problem = "has half of a surrogate pair, which no table can hold"
+            raise ValueError(f"{cell!r:.100} {problem}.") from None
     elif type(cell) in (list, dict):
         for item in cell.values() if type(cell) is dict else cell:
             _encodable(item)

@@ -12,17 +12,10 @@ from mapreduce.formats.csv.rows import read_rows
 from mapreduce.formats.jsonable import to_json
 from mapreduce.formats.jsonlines import JsonLines, parsed
 from mapreduce.formats.lines import Lines
+from mapreduce.formats.partitions import partition_cells, partition_types, recorded_partition, typed_partition
 from mapreduce.formats.reader import Batch
 from mapreduce.formats.source import Source
-from mapreduce.formats.typed import (
-    from_json,
-    from_text,
-    partition_cells,
-    partition_types,
-    recorded_partition,
-    typed_partition,
-    typed_row,
-)
+from mapreduce.formats.typed import from_json, from_text, typed_row
 
 
 def read_tables(
@@ -36,7 +29,7 @@ def read_tables(
 
 
 def _csv(reader: Csv, source: Source, chosen: list[str] | None, most_bytes: int) -> Iterator[Batch]:
-    head = read_head(source.elsewhere(0, source.split.file.size_bytes), reader)
+    head = read_head(source, reader)
     if not head.width:  # The file has no row.
         return
     own, partition = head.names or [], partition_cells(source)

@@ -7,21 +7,14 @@ from typing import Any, BinaryIO
 from msgspec.structs import replace
 
 from mapreduce.formats.csv import boundaries
-from mapreduce.formats.csv.head import Head, read_head, require_columns
+from mapreduce.formats.csv.head import read_head, require_columns
 from mapreduce.formats.csv.rows import read_rows
 from mapreduce.formats.csv.writing import write_rows
+from mapreduce.formats.partitions import partition_cells, recorded_partition
 from mapreduce.formats.reader import Batch, LineReader
 from mapreduce.formats.source import Source, Split
 from mapreduce.formats.table import ArrowRows, Columns, TableWriter
-from mapreduce.formats.typed import (
-    Types,
-    checked_types,
-    converted,
-    from_text,
-    partition_cells,
-    recorded_partition,
-    typed_row,
-)
+from mapreduce.formats.typed import Types, checked_types, converted, from_text, typed_row
 from mapreduce.formats.writer import AUTO, PairBatch, Table
 
 
@@ -72,13 +65,9 @@ class Csv(LineReader, TableWriter):
         if delimiter == "\t" and self.part_extension == ".csv":
             self.part_extension = ".tsv"
 
-    def _head(self, source: Source) -> Head:
-        whole = source.elsewhere(0, source.split.file.size_bytes)
-        return read_head(whole, self)
-
     def batches(self, source: Source) -> Iterator[Batch]:
         folders = partition_cells(source) | recorded_partition(source, self.column_types)
-        batches = read_rows(source, head := self._head(source), folders, unescape=self.escape_formulas)
+        batches = read_rows(source, head := read_head(source, self), folders, unescape=self.escape_formulas)
         if not self.column_types:
             return batches
         require_columns(source, head, self.column_types)
@@ -86,7 +75,7 @@ class Csv(LineReader, TableWriter):
         return (good for batch in batches for good in converted(source, batch, convert))
 
     def survey(self, source: Source) -> boundaries.Survey:
-        head = self._head(source)
+        head = read_head(source, self)
         return boundaries.survey(source, head.dialect, head.first_line)
 
     def settle(self, splits: list[Split], surveys: list[boundaries.Survey]) -> list[Split]:

@@ -35,6 +35,8 @@ class Head(NamedTuple):
 
 
 def read_head(source: Source, options: "Csv") -> Head:
+    """Of the whole file, whichever split `source` is."""
+    source = source.elsewhere(0, source.split.file.size_bytes)
     delimiter, header, columns, skip = options.delimiter, options.header, options.columns, options.skip
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_CHARS))
     filler = f"{DELIMITERS}|{delimiter or ''} \r\n"

@@ -25,6 +25,7 @@ def read_rows(source: Source, head: Head, folders: HiveColumns, *, unescape: boo
     # Interned, so that a lookup by a literal finds its name without comparing the characters.
     names, dialect = tuple(map(sys.intern, own)), head.dialect
     cut = partial(csv_rows, delimiter=dialect.delimiter, quoted=dialect.quoted, doubted=dialect.doubted)
+    cut = partial(cut, width=head.width, padding=head.padding)
 
     def make(rows: Rows) -> Iterable[tuple[str, Any]]:
         rows = (list(map(unescaped, row)) for row in rows) if escaped else rows
@@ -32,11 +33,8 @@ def read_rows(source: Source, head: Head, folders: HiveColumns, *, unescape: boo
 
     for number, text in whole_records(source, dialect, head.first_line):
         escaped = unescape and may_have_escapes(text)
-        if not (source.undecodable(text) or _needs_care(text, head)) and (
-            records := cut(
-                text, path, () if escaped else names, partition, width=head.width, padding=head.padding
-            )
-        ):
+        is_plain = not (source.undecodable(text) or _needs_care(text, head))
+        if is_plain and (records := cut(text, path, () if escaped else names, partition)):
             rows = make(row for _, row in records) if escaped else records
             yield Batch(rows, _locator(source, number, text, head), count_line_feeds(text))
         else:
@@ -109,9 +107,8 @@ def _misfit(cells: list[str], record: CsvRecord, head: Head) -> str:
     width = len(cells)
     if head.width < width <= head.width + head.padding:
         column = next(index for index in range(head.width, width) if cells[index]) + 1
-        return (
-            f"This row has a value in column {column}, which has no name. Name all with Csv(columns=[...])."
-        )
+        remedy = "Name all with Csv(columns=[...])."
+        return f"This row has a value in column {column}, which has no name. {remedy}"
     # Below a title such as `Sales, March`, rows that have another delimiter are one cell.
     wider = width > head.width or (width == 1 and any(char in cells[0] for char in DELIMITERS))
     hint = f" {TITLE_HINT}" if wider and record.line < head.first_line + TITLE_LINES else ""

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from mapreduce.formats.reader import Batch, Reader
 from mapreduce.formats.source import Source
 from mapreduce.formats.table import ArrowRows, Columns, Row, TableWriter
-from mapreduce.formats.writer import WRITING, PairBatch, Table, Writing
+from mapreduce.formats.writer import WRITING, PairBatch, Table
 from mapreduce.storage.inputs import InputFile
 
 CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli", None)
@@ -58,9 +58,8 @@ class Parquet(Reader, TableWriter):
         def rows(batch: PairBatch | ArrowRows) -> Sequence[Row | ArrowRows]:
             return self.stored_rows(batch) if isinstance(batch, list) else [batch]
 
-        return write_rows(
-            self, chain.from_iterable(map(rows, batches)), stream, (WRITING.get() or Writing()).scratch
-        )
+        scratch = writing.scratch if (writing := WRITING.get()) else None
+        return write_rows(self, chain.from_iterable(map(rows, batches)), stream, scratch)
 
 
 def _type(kind: Any) -> Any:

@@ -86,9 +86,8 @@ def _flat(array: Any, kind: Any) -> Any:
     elif types.is_floating(given) and types.is_floating(kind):
         result, wide = array.cast(kind), array.cast("double")
         exact, printed = result.cast("double"), result.cast("string").cast("double")
-        same = compute.or_(
-            compute.or_(compute.equal(exact, wide), compute.equal(printed, wide)), wide.is_nan()
-        )
+        equal = compute.or_(compute.equal(exact, wide), compute.equal(printed, wide))
+        same = compute.or_(equal, wide.is_nan())
     else:
         result = array.cast(kind)
         same = compute.equal(result.cast(given), array)

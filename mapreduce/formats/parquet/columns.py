@@ -103,9 +103,8 @@ def _structs(cells: list[Any], given: Any) -> Any:
     names = list(dict.fromkeys(chain.from_iterable(filter(None, cells))))
     if not names or not all(isinstance(name, str) for name in names):
         return _maps(cells, given)
-    known = (
-        {field.name: field.type for field in given} if given is not None and types.is_struct(given) else {}
-    )
+    is_given = given is not None and types.is_struct(given)
+    known = {field.name: field.type for field in given} if is_given else {}
     fields = [column([cell.get(name) if cell else None for cell in cells], known.get(name)) for name in names]
     return pyarrow.StructArray.from_arrays(fields, names, mask=pyarrow.array([c is None for c in cells]))
 

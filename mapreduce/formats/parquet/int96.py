@@ -27,9 +27,8 @@ def timestamps(array: Any, wrapped: Any, *, by_arrow: bool, stats: Counter[str])
         # Arrow has no distant time with nanoseconds. Its older releases gave times before 1970 a negative
         # time of day, which comes back one wrap too late.
         distant = {index: exact - _WRAP if exact % 1000 else exact for index, exact in distant.items()}
-        if any(
-            nanos and nanos % 1000 and distant.get(i, nanos) == nanos for i, (_, nanos) in enumerate(counts)
-        ):
+        finer = ((index, nanos) for index, (_, nanos) in enumerate(counts) if nanos and nanos % 1000)
+        if any(distant.get(index, nanos) == nanos for index, nanos in finer):
             return values  # the column was in nanoseconds, so none of it is distant
     cells = times(pyarrow.array([exact // 1000 for exact in distant.values()], array.type))
     for (index, exact), cell in zip(distant.items(), cells, strict=True):

@@ -16,9 +16,9 @@ from mapreduce.formats.parquet.columns import column
 from mapreduce.formats.parquet.int96 import timestamps
 from mapreduce.formats.parquet.schemas import Misfit, in_column
 from mapreduce.formats.parquet.values import to_values
+from mapreduce.formats.partitions import partition_types, typed_partition
 from mapreduce.formats.reader import Batch
 from mapreduce.formats.source import Source
-from mapreduce.formats.typed import partition_types, typed_partition
 
 BATCH_ROWS = 4096
 BATCH_BYTES = 1 << 20
@@ -63,8 +63,8 @@ class _File:
         if twice := [name for name in self._names if names.count(name) > 1]:
             source.fail(f"it has two columns called {twice[0]!r}. Choose the others with columns=.")
         self._stored = [name for name in self._names if name in names]
-        self._by_arrow = by_arrow = (self._file.metadata.created_by or "").startswith("parquet-cpp")
-        self._timestamps = partial(timestamps, by_arrow=by_arrow, stats=source.stats)
+        self._by_arrow = (self._file.metadata.created_by or "").startswith("parquet-cpp")
+        self._timestamps = partial(timestamps, by_arrow=self._by_arrow, stats=source.stats)
         self._int96: list[str] = []
         if any(each.physical_type == "INT96" for each in self._file.schema):
             self._wrapped = _open(source, "ns")
@@ -84,15 +84,11 @@ class _File:
                     source.advance(size_bytes * count // groups // group.num_rows)
                     yield Batch(self._made_of(batch, twin), place, count)
                     first += count
-                if first - number != group.num_rows:  # pyarrow stops quietly where the pages do
-                    source.fail(
-                        f"it is damaged: row group {index + 1} has {first - number} rows of {group.num_rows}."
-                    )
+                if (rows := first - number) != group.num_rows:  # pyarrow stops quietly where the pages do
+                    source.fail(f"it is damaged: row group {index + 1} has {rows} rows of {group.num_rows}.")
             number += group.num_rows
-        if number <= self._file.metadata.num_rows:
-            source.fail(
-                f"it is damaged: its row groups have {number - 1} rows of {self._file.metadata.num_rows}."
-            )
+        if number <= (total := self._file.metadata.num_rows):
+            source.fail(f"it is damaged: its row groups have {number - 1} rows of {total}.")
 
     def _step(self, index: int, group: Any) -> int:
         return int(min(BATCH_ROWS, BATCH_BYTES * group.num_rows // (group.total_byte_size + 1) + 1))
@@ -131,14 +127,11 @@ class _Tables(_File):
 
     def _step(self, index: int, group: Any) -> int:
         if not self._row_bytes:  # The stored size says little, since a repeated value is stored once.
-            sample = next(
-                self._file.iter_batches(SAMPLE_ROWS, [index], self._stored, use_threads=False), None
-            )
+            samples = self._file.iter_batches(SAMPLE_ROWS, [index], self._stored, use_threads=False)
+            sample = next(samples, None)
             self._row_bytes = sample.nbytes // sample.num_rows + 1 if sample else 1
-        chunks = map(group.column, range(group.num_columns))
-        stored_bytes = sum(
-            c.total_uncompressed_size for c in chunks if c.path_in_schema.startswith(tuple(self._stored))
-        )
+        chunks, read = map(group.column, range(group.num_columns)), tuple(self._stored)
+        stored_bytes = sum(c.total_uncompressed_size for c in chunks if c.path_in_schema.startswith(read))
         row_bytes = max(self._row_bytes, stored_bytes // group.num_rows)
         return int(min(TABLE_ROWS, self._most_bytes // row_bytes + 1))
 

@@ -42,17 +42,17 @@ def write_rows(
             yield pyarrow.concat_tables([cast_table(table, stored) for table in tables]).combine_chunks()
 
     with _refusing(), ExitStack() as stack:
-        drafts: list[IO[bytes]] = []
+        spools: list[IO[bytes]] = []
         for stored, alike in groupby(groups(), lambda group: group.schema):
             # A partitioned output may have thousands of small parts, which then need no second file.
             spool = SpooledTemporaryFile(BATCH_BYTES, dir=str(scratch) if scratch else None)  # noqa: SIM115
-            drafts.append(stack.enter_context(spool))
+            spools.append(stack.enter_context(spool))
             _write(alike, stored, codec, spool)
-        if len(drafts) == 1:
-            drafts[0].seek(0)
-            shutil.copyfileobj(drafts[0], stream)
+        if len(spools) == 1:
+            spools[0].seek(0)
+            shutil.copyfileobj(spools[0], stream)
         else:
-            _write(chain.from_iterable(map(_row_groups, drafts)), stored_schema(schema), codec, stream)
+            _write(chain.from_iterable(map(_row_groups, spools)), stored_schema(schema), codec, stream)
     return Table(schema.serialize().to_pybytes(), codec)
 
 

@@ -107,9 +107,8 @@ class _Ranges(Seekable):
         remote, self._remote, path = self._remote, None, self._file.stamp.path
         if remote is None:
             remote = self._objects.system.open(path, "rb", cache_type="none")
-            _check_version(
-                self._file, ObjectInfo.of(remote.details) if self.pinned else self._objects.stat(path)
-            )
+            now = ObjectInfo.of(remote.details) if self.pinned else self._objects.stat(path)
+            _check_version(self._file, now)
         remote.seek(self._position)
         data: bytes = remote.read(size_bytes)
         self._remote = remote

@@ -128,9 +128,8 @@ class RemoteWalk(Tree):
         folder, name = posixpath.split(path)
         entry = self.names(folder)[name]
         as_placed = manifest.versions.get(entry.path, entry.version) == entry.version
-        return entry.size_bytes in (part.size_bytes, None) and (
-            as_placed or self._objects.xxh3(entry.path) == part.xxh3
-        )
+        same_size = entry.size_bytes in (part.size_bytes, None)
+        return same_size and (as_placed or self._objects.xxh3(entry.path) == part.xxh3)
 
 
 def _folder(path: str) -> ObjectInfo:

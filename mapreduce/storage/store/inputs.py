@@ -56,12 +56,9 @@ def list_in(store: Store, pattern: str, service: str = SERVICE) -> Listing:
         if file.entry.is_folder:
             whole.append(file.path)
         else:
-            stamp = StoreStamp(
-                file.entry.xxh3, file.entry, tuple(map(store.holders.__getitem__, file.holders)), service
-            )
-            listing.files.append(
-                InputFile(url_of(file.path), url_of(file.path), file.entry.size_bytes, stamp, file.holders)
-            )
+            url, holders = url_of(file.path), tuple(store.holders[name] for name in file.holders)
+            stamp = StoreStamp(file.entry.xxh3, file.entry, holders, service)
+            listing.files.append(InputFile(url, url, file.entry.size_bytes, stamp, file.holders))
     _check_folders(tree, path, files, whole)
     listing.files = [replace(file, columns=tree.columns(path_in(file.name))) for file in listing.files]
     if not files or (has_wildcard(path) and not (listing.roots or listing.files)):

@@ -59,9 +59,8 @@ class StoreFolder(Output):
     def open(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
         with in_task(self.service, task) as store:
             try:
-                with store.open(
-                    f"a staged file of {self.name}", Entry(self._blob(staged), UNSIZED)
-                ) as stream:
+                entry = Entry(self._blob(staged), UNSIZED)
+                with store.open(f"a staged file of {self.name}", entry) as stream:
                     yield stream
             except (TaskError, BlockLost):
                 if manifest := self._committed(store):
