@@ -1,5 +1,8 @@
 """Errors whose text is written for the user, and shown without a traceback."""
 
+START_A_MASTER = "Start one with `make master` or `mapreduce master`."
+START_A_WORKER = "Start one with `make worker` or `mapreduce worker`."
+
 
 class ClusterError(Exception):
     """A node cannot start, or a cluster cannot be used."""

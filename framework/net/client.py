@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 
-from framework.errors import ClusterError
+from framework.errors import START_A_MASTER, ClusterError
 from framework.messages import NO_EPOCH, Answer, Ask, Body, Envelope, GetStatus, Reply
 from framework.net.caller import Caller
 from framework.net.rpc import Rpc
@@ -96,7 +96,7 @@ class Client:
             address, reason = next(iter(self._refusals.items()))
             return ClusterError(f"Cannot use the cluster at {address}: {reason}.")
         where = ", ".join(list(self._addresses)[:5]) or "any known address"
-        return NoMaster(f"No master answered at {where} in {waited_s:g} s. Start one with `make master`.")
+        return NoMaster(f"No master answered at {where} in {waited_s:g} s. {START_A_MASTER}")
 
 
 class MasterRpc(Rpc[Body]):

@@ -73,11 +73,12 @@ class BackupNode(Node):
         if self.role.master and not self._announced:
             address = self.role.me.address
             if is_loopback(address):
-                self.log("add workers with `make worker`; for other machines, restart with BIND=address")
+                self.log("add workers with `make worker` or `mapreduce worker`")
+                self.log("for other machines, restart with BIND=address or --bind address")
             else:
-                self.log(
-                    f"on each other machine, run: make worker JOIN={Token(self.secret, (address,)).text()}"
-                )
+                token = Token(self.secret, (address,)).text()
+                self.log(f"on each other machine, run: make worker JOIN={token}")
+                self.log("without a clone, give that token to `mapreduce worker --join`")
         self._announced = self.role.master is not None
 
 

@@ -171,7 +171,7 @@ class Node(ABC):
                 "WARNING",
             )
         else:
-            self.log("waiting for a master; start one with `make master`", "WARNING")
+            self.log("waiting for a master; start one with `make master` or `mapreduce master`", "WARNING")
 
     def _found(self, master: Peer) -> None:
         if not self.joined.is_set() and self.home.secret() != self.secret:

@@ -67,7 +67,7 @@ class StoreService:
         names = self._journal.describe(away)
         who, which = (f"member {names} is", "it") if len(away) == 1 else (f"members {names} are", "one")
         return (
-            f"{effect} while {who} away. Start {which} with `make backup`, or if it is gone for good, "
+            f"{effect} while {who} away. Start {which} with `mapreduce backup`, or if it is gone for good, "
             f"run `mapreduce retire {away[0]}`."
         )
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from framework import store_messages as messages
-from framework.errors import ClusterError
+from framework.errors import START_A_MASTER, ClusterError
 from framework.messages import Body, Call, Return
 from framework.net.caller import PATIENCE_S, Caller, Unreachable
 from framework.net.client import CONNECT_S, DOUBT_S, Client, MasterRpc
@@ -100,7 +100,7 @@ class _StoreRpc(MasterRpc):
             return self.client.is_refused() or (silent_s > CONNECT_S and not self._patient)
         if silent_s < SILENCE_S + DOUBT_S:  # An answer that may be on its way is awaited.
             return bool(self.reply) and not self.sent_to and super().is_hopeless()
-        self._problem = f"No master has answered for {TAKEOVER_S:g} s. Start one with `make master`."
+        self._problem = f"No master has answered for {TAKEOVER_S:g} s. {START_A_MASTER}"
         if self._patient:
             self.waiting_since = time.monotonic()
         return super().is_hopeless()

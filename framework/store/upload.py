@@ -12,6 +12,7 @@ from pathlib import Path
 from xxhash import xxh3_64
 
 from framework import store_messages as messages
+from framework.errors import START_A_WORKER
 from framework.roles.metadata.derived import FILE_BYTES, PREFIX
 from framework.roles.metadata.names import normal
 from framework.roles.metadata.placement import choose
@@ -118,7 +119,7 @@ class Upload:
         deadline = time.monotonic() + PATIENCE_S
         while not (usage := self._store.ask_master(messages.GetUsage(self.change), messages.Usage)).spaces:
             if time.monotonic() > deadline:
-                raise StoreError("The cluster has no worker to hold files. Start one with `make worker`.")
+                raise StoreError(f"The cluster has no worker to hold files. {START_A_WORKER}")
             time.sleep(RETRY_S)
         self._spaces, self._copies = writable(usage), usage.settings.copies
         self._asked_at = time.monotonic()

@@ -8,6 +8,7 @@ import time
 from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
+from framework.errors import START_A_WORKER
 from framework.printed import as_text, split_records
 from framework.views import Holdup, JobView, StageView, Update
 from mapreduce.client.result import Result
@@ -68,7 +69,7 @@ class Display:
     def _warn(self, view: JobView, *, has_workers: bool) -> None:
         """Of each thing once."""
         if not (has_workers or self._waiting):
-            self.tell("Waiting for a worker. Start one with `make worker` or `mapreduce worker`.")
+            self.tell(f"Waiting for a worker. {START_A_WORKER}")
         self._waiting = not has_workers
         for warning in view.warnings + view.waiting:
             if warning not in self._told:

@@ -11,6 +11,7 @@ from itertools import permutations
 import pytest
 import zmq
 
+from framework.errors import ClusterError
 from framework.messages import NO_EPOCH, VERSION, Ask, Envelope, Peer, Send, Stop
 from framework.net import transport
 from framework.net.client import Client
@@ -148,7 +149,8 @@ def test_junk_sent_to_a_port_harms_no_daemon(cluster):
             line.send(b"")
             for rest in [], [noise], [_encode(STOP)[:-3]]:
                 line.send_multipart([VERSION.encode(), *rest])
-        client.status()
+        with suppress(ClusterError):  # A node's refusal of the junk may come before the answer.
+            client.status()
     assert dict(mapreduce(TINY)) == {1: "a", 2: "b"}
     assert [node.poll() for node in cluster.nodes] == [None] * 3
     assert until(cluster.status).epoch == 1
