@@ -57,9 +57,8 @@ class InputLines(Reader):
 def _place(source: Source, before: int, lines: list[bytes] | list[str], index: int) -> str:
     """The lines of earlier splits are counted only now, so that a job with no error never pays for it."""
     if start := source.split.start:
-        before += 1 + sum(
-            each.count(b"\n") for each in source.elsewhere(0, start).stored_chunks(0, start - 1)
-        )
+        earlier = source.elsewhere(0, start).stored_chunks(0, start - 1)
+        before += 1 + sum(chunk.count(b"\n") for chunk in earlier)
     return source.quote(before + index + 1, to_unicode(lines[index]))
 
 

@@ -36,9 +36,8 @@ def shared_state(job: object, function: Any) -> Iterator[None]:
     A total that is kept there and yielded by `_final` would otherwise be counted again for the next file.
     """
     module: dict[str, Any] = getattr(function, "__globals__", {})
-    classes = [
-        kind for kind in type(job).__mro__ if not kind.__module__.startswith(("mapreduce.", "builtins"))
-    ]
+    not_the_scripts = "mapreduce.", "builtins"
+    classes = [kind for kind in type(job).__mro__ if not kind.__module__.startswith(not_the_scripts)]
     in_module, *in_classes = (_variables(names) for names in (module, *map(vars, classes)))
     values = [value for names in (in_module, *in_classes) for value in names.values()]
     contents = [(value, copy(value)) for value in values if isinstance(value, dict | set | list | deque)]

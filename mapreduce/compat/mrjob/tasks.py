@@ -98,13 +98,10 @@ class Task(ExitStack):
         vars(options).update({"step_num": self._phase.step, f"run_{self._phase.role}": True})
         names = self._recipe.uploads.arguments
         for dest in file_options:
-            given = getattr(options, dest)
-            own = (
-                [names.get(path, path) for path in given]
-                if isinstance(given, list)
-                else names.get(given, given)
-            )
-            setattr(options, dest, own)
+            if isinstance(given := getattr(options, dest), list):
+                setattr(options, dest, [names.get(path, path) for path in given])
+            else:
+                setattr(options, dest, names.get(given, given))
 
     def count(self, group: object, name: object, amount: int) -> None:
         """Neither keeps a comma, as in mrjob, so that `Runner.counters` can tell them apart."""

@@ -130,9 +130,8 @@ class Translation:
     def _reader(self) -> Reader:
         if self.steps[0]["mapper_raw"]:
             return InputCopies()
-        return InputLines(
-            self._reader_decodes(), self._is_spooled(self._phases[0]), self._needs_whole_files()
-        )
+        as_stored = self._is_spooled(self._phases[0])
+        return InputLines(self._reader_decodes(), as_stored, self._needs_whole_files())
 
     def _needs_whole_files(self) -> bool:
         if maps := jobconf_from_dict(self._jobconfs[0], "mapreduce.job.maps"):

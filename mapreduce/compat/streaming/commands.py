@@ -29,9 +29,8 @@ class Commands:
         self._texts: dict[str, str] = {}  # by role, for those that need a process
         for role in ("mapper", "combiner", "reducer") if reduces else ("mapper",):
             text = arguments.one(role, _IDENTITIES[0]).strip()
-            if hadoop_class(text) in _IDENTITIES or (
-                self.aggregates and role != "mapper" and text == "aggregate"
-            ):
+            is_built_in = self.aggregates and role != "mapper" and text == "aggregate"
+            if is_built_in or hadoop_class(text) in _IDENTITIES:
                 continue
             if _JAVA_CLASS.fullmatch(text) or text == "aggregate":
                 refuse(f"-{role} {text}", "Give a command in place of a Java class.")

@@ -203,9 +203,8 @@ class Reduce:
         if self.aggregates:
             chunks = aggregate(chunks, self.cut.joiner)
         elif self.command and not is_empty:  # Hadoop keeps nothing from a reducer that had no input.
-            reduced = self.command.run(
-                chunks, f"reduce, at partition {number}", _of_task("r", number, task), task
-            )
+            place = f"reduce, at partition {number}"
+            reduced = self.command.run(chunks, place, _of_task("r", number, task), task)
             chunks = map(self.cut.cutter().rejoin, reduced)
         self.parts.write(number, chunks, task)
         task.stats["spills"] += sorter.spills
