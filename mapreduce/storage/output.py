@@ -192,6 +192,7 @@ def _stranger(path: str) -> str:
         return f"another job's output in {folder}/"
     if path == MANIFEST:
         return f"a {MANIFEST} with no manifest of ours"
-    if posixpath.basename(path).startswith(PART):
+    name = posixpath.basename(path)
+    if name.startswith(PART) or "=" in name:  # A bucket's partition folder may not have been looked into.
         return f"{path}, which no {MANIFEST} of ours in that folder lists"
     return f"{path.rstrip('/')}, which no job wrote"

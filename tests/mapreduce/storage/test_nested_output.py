@@ -166,7 +166,7 @@ def test_a_link_in_place_of_a_folder_is_not_followed():
     store([1])
     os.rename("out/day=1", "elsewhere")
     os.symlink("../elsewhere", "out/day=1")
-    with pytest.raises(JobFailed, match="it holds day=1, which no job wrote"):
+    with pytest.raises(JobFailed, match="it holds day=1, which no _SUCCESS of ours"):
         store([2])
     assert os.listdir("elsewhere") == ["part-00000.jsonl"]
 
@@ -218,6 +218,12 @@ def test_a_table_with_an_added_day_is_refused_by_that_day(work):
     write_to("lake/day=2", {"n": 2})
     with pytest.raises(JobFailed, match="it holds another job's output in day=2/"):
         write_to("lake", {"day": 1, "n": 1}, partition_by="day")
+
+
+def test_a_table_of_added_days_alone_is_not_said_to_be_no_jobs(place):
+    store([1], f"{place.url}/day=1", by=None)
+    with pytest.raises(JobFailed, match=r"another job's output in day=1/|day=1, which no _SUCCESS of ours"):
+        store([1], place.url)
 
 
 def test_an_added_day_is_named_whatever_its_files_are_called():
