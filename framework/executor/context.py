@@ -103,7 +103,7 @@ class TaskContext:
         blocks, losses = [], []
         for attempt in (source.attempt for source in sources):
             try:
-                blocks.append(pulled.get(attempt) or locate(self.site.folder / attempt, attempt, number))
+                blocks.append(pulled.get(attempt) or locate(f"{self.site.folder}/{attempt}", attempt, number))
                 blocks[-1].verify()
             except BlockLost as lost:  # all are named at once, or each would cost this task a try
                 losses.append(lost)

@@ -45,12 +45,21 @@ def default_partitions(input_bytes: int) -> int:
 
 def combined_partitions(input_bytes: int) -> int:
     """A combiner leaves far less to shuffle, and each part has a fixed cost."""
-    return max(min(16, default_partitions(input_bytes)), default_partitions(input_bytes // 8))
+    return _fewer_partitions(input_bytes, share=8, down_to=16)
+
+
+def chained_partitions(input_bytes: int) -> int:
+    """A later step has a map task for each earlier partition, so its blocks grow with their square."""
+    return _fewer_partitions(input_bytes, share=8, down_to=32)
 
 
 def found_partitions(input_bytes: int) -> int:
     """A graph that a step finds is seldom as large as the files, and each superstep pays for each part."""
-    return max(min(8, default_partitions(input_bytes)), default_partitions(input_bytes // 32))
+    return _fewer_partitions(input_bytes, share=32, down_to=8)
+
+
+def _fewer_partitions(input_bytes: int, *, share: int, down_to: int) -> int:
+    return max(min(down_to, default_partitions(input_bytes)), default_partitions(input_bytes // share))
 
 
 def default_split_bytes(input_bytes: int, slots: int) -> int:

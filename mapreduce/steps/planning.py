@@ -7,13 +7,13 @@ from itertools import accumulate
 from typing import Any, cast
 
 from framework.plan import Demand, Read, Task
-from mapreduce.config import MapReduce, Reducer, Sorted, as_code
+from mapreduce.config import MapReduce, Reducer, Sorted, Step, as_code
 from mapreduce.planning import reuse
 from mapreduce.planning.callables import check_callables
 from mapreduce.planning.demands import StepDemands
 from mapreduce.planning.outputs import is_like_input
 from mapreduce.planning.pipeline import Kept, Pipeline
-from mapreduce.planning.splits import combined_partitions, default_partitions
+from mapreduce.planning.splits import chained_partitions, combined_partitions, default_partitions
 from mapreduce.reducers import built_in
 from mapreduce.steps.combiners import combiner_of
 from mapreduce.tasks import sampling
@@ -36,8 +36,9 @@ class PlannedMapReduce:
         self._kept: list[Kept] = []
         self._like_input = is_like_input(config)
         self._is_named = self._like_input or callable(config.partitioner)  # Its pairs go to parts by name.
-        by_size = combined_partitions if config.combiner or built_in(config.reducer) else default_partitions
-        default = reuse.PARTITIONS if self._builder.reuse.is_caching else by_size(self._input_bytes)
+        default = (
+            reuse.PARTITIONS if self._builder.reuse.is_caching else _partitions_for(config, self._input_bytes)
+        )
         self._partitions = config.partitions or default
         self._task_counts = [len(divided.tasks) for divided in inputs]
         *self._first_tasks, self._map_tasks = accumulate(self._task_counts, initial=0)
@@ -158,3 +159,10 @@ class PlannedMapReduce:
             demand=demand,
             role="minor" if name in ("number", "sample", "bound") else "major",
         )
+
+
+def _partitions_for(config: MapReduce, input_bytes: int) -> int:
+    if config.combiner or built_in(config.reducer):
+        return combined_partitions(input_bytes)
+    is_chained = all(isinstance(source, Step) for source in config.sources())
+    return chained_partitions(input_bytes) if is_chained else default_partitions(input_bytes)
