@@ -26,11 +26,12 @@ def good_text(_, doc):
 
 
 def buckets(text, ids):
-    """Exact copies have a bucket of their own, so only the first needs its MinHash."""
+    """Reduces exact copies. They get a bucket of their own, so only the first needs its MinHash."""
     words = np.fromiter(map(crc32, text.encode().split(b" ")), np.uint32)
     bands = (FACTORS * (words[:-2] * 961 + words[1:-1] * 31 + words[2:])).min(axis=2)
-    own = [(ids[0], each) for each in ids] if len(ids) > 1 else []
-    return own + [(band.tobytes(), ids[0]) for band in bands]
+    yield from ((band.tobytes(), ids[0]) for band in bands)
+    if len(ids) > 1:
+        yield from ((ids[0], each) for each in ids)
 
 
 def edges(_, ids):
@@ -49,8 +50,8 @@ class Sift(Mapper):
 
 
 def cleaning(source, output):
-    copies = MapReduce(source, good_text, lambda _, ids: list(ids), reader=JsonLines(), name="exact copies")
-    originals = GraphJob(MapReduce(copies, buckets, edges, name="near copies"), Components())
+    copies = MapReduce(source, good_text, buckets, reader=JsonLines(), name="exact copies")
+    originals = GraphJob(MapReduce(copies, None, edges, name="near copies"), Components())
     writer = JsonLines(key=None, compression="gzip", like_input=True)
     shared = {"side": {"originals": originals}, "reader": JsonLines(), "writer": writer}
     return [

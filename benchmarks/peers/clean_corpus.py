@@ -23,8 +23,8 @@ def components(links: Any, partitions: int) -> dict[Any, Any]:
 def spark_into(context: Any, source: str, output: str) -> None:
     partitions = context.defaultParallelism
     docs = context.textFile(source).map(json.loads)  # A gzip file is one partition, and so one output file.
-    copies = docs.flatMap(lambda doc: good_text(None, doc)).groupByKey().mapValues(list)
-    grouped = copies.flatMap(lambda pair: buckets(*pair)).groupByKey(partitions)
+    copies = docs.flatMap(lambda doc: good_text(None, doc)).groupByKey()
+    grouped = copies.flatMap(lambda pair: buckets(pair[0], list(pair[1]))).groupByKey(partitions)
     links = grouped.flatMap(lambda pair: edges(None, list(pair[1])) or ())
     originals = context.broadcast(components(links, partitions))
 

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any, BinaryIO, cast
 
 CHUNK_BYTES = 1 << 15
+GZIP_LEVEL = 4  # 10 to 50 % faster than the usual 6 on text and JSON, for at most 3 % more bytes
 EXTENSIONS = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 _NAMES = re.compile(r"\.(?:(?P<gzip>[bt]?gz)|(?P<bz2>t?bz2)|(?P<xz>t?xz)|(?P<zstd>t?zst))\Z", re.IGNORECASE)
 _SIGNATURES = re.compile(
@@ -42,7 +43,7 @@ def compressing(stream: BinaryIO, kind: str) -> BinaryIO:
     library = _library(kind)
     if kind == "gzip":
         # No name and no time in the header, so that the same data gives the same bytes.
-        return cast(BinaryIO, library.GzipFile("", "wb", compresslevel=6, fileobj=stream, mtime=0))
+        return cast(BinaryIO, library.GzipFile("", "wb", compresslevel=GZIP_LEVEL, fileobj=stream, mtime=0))
     settings = {"options": {library.CompressionParameter.checksum_flag: 1}} if kind == "zstd" else {}
     return cast(BinaryIO, library.open(stream, "wb", **settings))
 
