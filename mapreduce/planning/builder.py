@@ -5,6 +5,7 @@ import pickle
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import msgspec
@@ -118,7 +119,9 @@ class PlanBuilder:
     def _ship(self, body: StageBody, *, is_checkpoint: bool = False) -> bytes:
         last = self.descriptor.outputs[-1] if self.descriptor.outputs else None
         output = last if is_checkpoint else self.output or last
-        shipped = Shipped(len(self._bodies), output, output is not last, is_reusable=not is_checkpoint)
+        # This goes out with every task, and the origin may name thousands of files.
+        nameless = output and replace(output, origin=Origin("", ""))
+        shipped = Shipped(len(self._bodies), nameless, output is not last, is_reusable=not is_checkpoint)
         self._bodies.append(body)
         return pickle.dumps(Observed(shipped, self.options.profile, self.options.pdb))
 

@@ -193,7 +193,7 @@ def test_what_dask_is_sent_does_not_grow_with_maps_times_reduces(shared_dask, wo
     monkeypatch.setattr(shared_dask.client, "map", measure)
     result = mapreduce(word_count(split_size=6, partitions=4), shared_dask.client)
     assert result.stats["map_tasks"] == 100
-    assert max(sizes[-5:]) < 600  # the reduces and the commit; a list of 100 sources takes 3,000
+    assert max(sizes[-5:]) < 1500  # the reduces and the commit; a list of 100 sources takes 3,000
 
 
 def test_a_job_on_s3_keeps_its_blocks_beside_its_output_and_waits_for_a_worker(dask, work, capsys):

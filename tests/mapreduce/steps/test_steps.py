@@ -4,6 +4,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from mapreduce import Items, Mapper, MapReduce, Reducer
+from mapreduce.planning.builder import PlanBuilder
 from mapreduce.shipping.packing import BODIES_A_PAGE
 from tests.support.jobs import add, collect, failure, run, words
 from tests.support.programs import rows, write
@@ -63,6 +64,13 @@ def test_a_side_file_is_found_by_its_name_or_last_part(work, engine):
     found = run(Items(["stop.txt", "lists/stop.txt"]), Looking(), files=files, cluster=engine)
     assert dict(found) == {"stop.txt": "the", "lists/stop.txt": "the"}
     assert "no side file is called 'other'" in failure(Items(["other"]), Looking(), files=files)
+
+
+def test_what_goes_out_with_each_task_does_not_name_every_input_file(work, monkeypatch):
+    plans, finish = [], PlanBuilder.finish
+    monkeypatch.setattr(PlanBuilder, "finish", lambda self: plans.append(finish(self)) or plans[0])
+    run([write(f"in/{number:0100}", "a") for number in range(50)], words, add, "out")
+    assert max(len(stage.body) for stage in plans[0].stages) < 1500
 
 
 def test_a_few_slow_items_use_every_slot(shared_cluster):
