@@ -74,8 +74,8 @@ def test_a_fault_between_two_commits_says_which_folder_is_complete(work, monkeyp
         mapreduce(two_ends(), cluster="inline")
 
 
-@pytest.mark.parametrize("writer", [None, Parquet()], ids=["text", "table"])
-def test_a_task_that_is_run_again_between_two_commits_spoils_neither_output(work, monkeypatch, writer):
+@pytest.mark.parametrize("is_table", [False, True], ids=["text", "table"])
+def test_a_task_that_is_run_again_between_two_commits_spoils_neither_output(work, monkeypatch, is_table):
     class Counting(Reducer):
         def reduce(self, word, ones):
             self.context.count("words")
@@ -87,7 +87,9 @@ def test_a_task_that_is_run_again_between_two_commits_spoils_neither_output(work
             raise BlockLost("its worker died", tuple(lost))
         return real(self, commit, task)
 
-    lost = []
+    if is_table:
+        pytest.importorskip("pyarrow")
+    lost, writer = [], Parquet() if is_table else None
     monkeypatch.setenv("MAPREDUCE_CACHE_SIZE", "0")
     monkeypatch.setattr(Folder, "commit", commit)
     first = MapReduce(write("in", TEXT), words, Counting(), "first", writer=writer)
