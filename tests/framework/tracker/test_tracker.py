@@ -449,7 +449,8 @@ def test_the_work_of_tracking_a_chain_is_linear_in_its_stages():
             while story.running:
                 story.finish(story.only())
         assert story.ended["job"].state == "succeeded"
-        return sum(entry.callcount for entry in profile.getstats())
+        # Later Pythons count built-in functions all the same, and name them with a string.
+        return sum(entry.callcount for entry in profile.getstats() if not isinstance(entry.code, str))
 
     assert calls(200) < 4.5 * calls(50)
 
