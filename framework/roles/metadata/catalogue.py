@@ -83,10 +83,11 @@ class Catalogue:
 
     def _apply(self, transactions: list[Transaction], touched: set[str]) -> None:
         for transaction in transactions:
+            again = transaction.change in self._made
             self._made.add(transaction.change)
             self._uploads.pop(transaction.change, None)
             for write in transaction.writes:
-                touched |= self.versions.apply(write, transaction.change, transaction.made_at)
+                touched |= self.versions.apply(write, transaction.change, transaction.made_at, again=again)
         for blob in sorted(touched):
             self.copies.judge(blob)
         if transactions:

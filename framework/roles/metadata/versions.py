@@ -1,6 +1,9 @@
 """The versions of each name. Writes give the same result in any order, so journals can merge at any time.
 
 A write removes only the versions that it saw. Two that could not see each other therefore both stay.
+
+Two masters that were apart may both make one change, and one of them long after it was acknowledged. Such a
+change removes only what it saw both times.
 """
 
 import re
@@ -35,21 +38,35 @@ class Versions:
         self.uses = Counter[str]()  # of each blob, by all versions
         self.released: set[str] = set()  # blobs of which a write has removed a version
         self._live: dict[str, tuple[Version, ...]] = {}  # in order of precedence, the highest last
-        self._removed: set[tuple[str, str]] = set()  # path and change
+        # These three go by path and change.
+        self._replaced: dict[tuple[str, str], set[str]] = {}  # what each write has removed
+        self._removals = Counter[tuple[str, str]]()  # how many writes have removed each version
+        self._removed: dict[tuple[str, str], Version] = {}
         self._contested: set[str] = set()
 
     def seen(self, path: str) -> tuple[str, ...]:
         return tuple(version.change for version in self._live.get(path, ()))
 
-    def apply(self, write: Write, change: str, made_at: float) -> set[str]:
-        """Returns the blobs that it may have given or cost a name."""
-        path, before = write.path, self._live.get(write.path, ())
-        self._removed.update((path, replaced) for replaced in write.replaces)
-        every = [*before, Version(change, made_at, write.entry)] if write.entry else [*before]
+    def apply(self, write: Write, change: str, made_at: float, *, again: bool = False) -> set[str]:
+        """Returns the blobs that it may have given or cost a name. `again` says that the change is known."""
+        path, every = write.path, [*self._live.get(write.path, ())]
+        if again:
+            replaced = self._replaced.get((path, change), set())
+            for spared in sorted(replaced.difference(write.replaces)):
+                replaced.remove(spared)
+                self._removals[path, spared] -= 1
+                every += filter(None, [self._removed.get((path, spared))])
+        elif write.replaces:
+            self._replaced[path, change] = set(write.replaces)
+            self._removals.update((path, replaced) for replaced in write.replaces)
+        if write.entry:
+            every.append(Version(change, made_at, write.entry))
         every.sort(key=Version.precedence)
-        # Two masters may both have made one change, and then one of its versions stands for both.
-        live = {version.change: version for version in every if (path, version.change) not in self._removed}
-        self.released.update(version.entry.blob for version in every if version.change not in live)
+        # Of a change that was made twice, one version stands for both.
+        live = {version.change: version for version in every if not self._removals[path, version.change]}
+        for version in (version for version in every if version.change not in live):
+            self._removed[path, version.change] = version
+            self.released.add(version.entry.blob)
         self._set(path, tuple(sorted(live.values(), key=Version.precedence)))
         return {version.entry.blob for version in every} - {""}
 
