@@ -64,13 +64,14 @@ def site(cluster, work):
 
 
 def test_a_job_survives_a_split_between_master_and_backup_and_its_healing(site, work, undisturbed):
-    backup, _ = site.join("backup"), site.join("worker", "--slots", 1)
+    # Two slots each, so that a worker can go on failing tasks while one waits at the gate.
+    backup, _ = site.join("backup"), site.join("worker", "--slots", 2)
     client = site.submit(Gate(work, "nowhere"))
     assert client.wait(120) == 0
     assert parts(site.status.disk / "out") == undisturbed[0]
     assert int(re.search(r"served (\d+)", client.log())[1]) > 0
 
-    site.join("worker", "--slots", 1)
+    site.join("worker", "--slots", 2)
     gate = Gate(work, "map")
     client = site.submit(gate)
     until(gate.notes)
