@@ -1,3 +1,3 @@
 """This release's number. Nodes and clients of different releases refuse one another."""
 
-RELEASE = "0.2.0"
+RELEASE = "0.3.0"

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 from mapreduce.context import Context
 from mapreduce.errors import JobFailed
@@ -126,7 +126,7 @@ class Step:
     partitions: int | None = None
     split_size: int | str | None = None
     memory: int | str | None = None
-    overwrite: bool = False
+    overwrite: bool | Literal["partitions"] = False
     encoding: str = "utf-8"
     errors: str = "strict"
     reader: InputFormat | Mapping[Any, InputFormat] | None = None
@@ -305,7 +305,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "name": ("a line of text", _is_name),
     "side": ('names with steps, like {"totals": step}', _are_steps),
     "files": ("a list of paths or URLs", are_paths),
-    "overwrite": _SWITCH,
+    "overwrite": ('True, False or "partitions"', lambda how: how in (True, False, None, "partitions")),
     "speculate": _SWITCH,
     "cache": _SWITCH,
     "partitions": (

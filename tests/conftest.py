@@ -4,6 +4,7 @@ import threading
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import places
 from tests.support.cluster import Cluster
 
 settings.register_profile(
@@ -27,6 +28,13 @@ def work(tmp_path, monkeypatch):
     """An empty working folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(params=[places.Disk, places.Mounted, places.Store, places.Bucket])
+def place(request, work):
+    """An output folder on a disk, behind a URL, in the store and in a bucket."""
+    with places.opened(request.param) as place:
+        yield place
 
 
 @pytest.fixture

@@ -64,7 +64,11 @@ def _output(result: Result, number: int, descriptor: JobDescriptor) -> list[Row]
     if number in descriptor.in_memory:
         return [("output", f"{records} in the result")]
     parts = f"{count_of(len(result.files), 'part')}, {format_size(result.stats['output_bytes'])}"
-    parts += ", replacing an earlier output" if output.replaces else ""
+    if output.permit.jobs:
+        parts += ", replacing an earlier output"
+    elif result.stats["partitions_replaced"] or result.stats["partitions_kept"]:
+        replaced = count_of(result.stats["partitions_replaced"], "partition")
+        parts += f", replacing {replaced} and keeping {result.stats['partitions_kept']:,}"
     return [("output", f"{records} in {output.name} ({parts})")]
 
 

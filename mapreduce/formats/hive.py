@@ -7,6 +7,7 @@ from datetime import date, datetime
 from typing import Any
 
 from mapreduce.formats.jsonable import MISSING_TYPES
+from mapreduce.storage.partitions import NULL
 
 HiveColumns = dict[str, Any]
 Cell = tuple[str, str, str | None]  # a column's name, the name of its value's type, and that value as text
@@ -15,9 +16,8 @@ MAX_COLUMN_BYTES = 100
 
 _FOLDER = re.compile(r"(?<![^/])([\w%][\w %.-]*)=([^/]*)(?=/)")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # not 007, whose zeros would be lost
-_NULL = "__HIVE_DEFAULT_PARTITION__"
 # Other characters than ASCII stay as they are, since Spark would decode their escapes as Latin-1.
-_UNSAFE_IN_VALUE = rf"(?=[\0-\x7f])[^\w.-]|\.\Z|\A_(?=(?i:{_NULL[1:]})\Z)"
+_UNSAFE_IN_VALUE = rf"(?=[\0-\x7f])[^\w.-]|\.\Z|\A_(?=(?i:{NULL[1:]})\Z)"
 _UNSAFE_IN_COLUMN = r"[^\w.-]|\A[_.-]"  # pyarrow passes over a folder that begins with _
 
 
@@ -28,7 +28,7 @@ def partition_of(path: str) -> dict[str, str | None]:
 
     if path.startswith(("http://", "https://")):
         path = unquote(path.partition("?")[0])
-    return {unquote(name): None if text == _NULL else unquote(text) for name, text in _FOLDER.findall(path)}
+    return {unquote(name): None if text == NULL else unquote(text) for name, text in _FOLDER.findall(path)}
 
 
 def is_integer(text: str | None) -> bool:
@@ -84,7 +84,7 @@ def folder_name(column: str, text: str | None, is_unclear: Callable[[str], bool]
     # Every second piece is an escape already.
     pieces = re.split("(%..)", _escape(_UNSAFE_IN_VALUE, text or ""))
     pieces[::2] = ("".join(map(escaped, piece)) for piece in pieces[::2])
-    return f"{_escape(_UNSAFE_IN_COLUMN, column)}={_NULL if text is None else ''.join(pieces)}"
+    return f"{_escape(_UNSAFE_IN_COLUMN, column)}={NULL if text is None else ''.join(pieces)}"
 
 
 def percent_encoded(text: str, errors: str = "surrogatepass") -> str:

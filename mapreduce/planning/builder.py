@@ -5,7 +5,6 @@ import pickle
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Protocol
 
 import msgspec
@@ -28,6 +27,7 @@ from mapreduce.storage.client import StorageClient
 from mapreduce.storage.inputs import InputFile, Listing, is_within
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output, OutputRequest
+from mapreduce.storage.replacing import Overwrite
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.debugging.observed import Observed
 from mapreduce.tasks.entry import Shipped, StageBody
@@ -91,7 +91,13 @@ class PlanBuilder:
         self.descriptor.side_files |= {file.location for file in files.values()}
         return SideFiles(files)
 
-    def open_output(self, folder: str | os.PathLike[str] | None, origin: Origin, overwrite: bool) -> Output:
+    def open_output(
+        self,
+        folder: str | os.PathLike[str] | None,
+        origin: Origin,
+        overwrite: Overwrite,
+        partition_by: Sequence[str] = (),
+    ) -> Output:
         """Call once all input is listed. With no folder, the parts must be `Frames`."""
         outputs = self.descriptor.outputs
         name = os.fspath(self.storage.scratch.path / f"result-{len(outputs)}" if folder is None else folder)
@@ -102,9 +108,18 @@ class PlanBuilder:
                 )
         if folder is None:
             self.descriptor.in_memory.add(len(outputs))
-        origin = Origin(*(sendable(text) for text in (origin.input, origin.code)))
+        origin = Origin(sendable(origin.input), sendable(origin.code), sendable(origin.program or ""))
         roots = [root for listing in self._listings.values() for root in listing.roots if folder is not None]
-        request = OutputRequest(name, self.job, origin, overwrite, roots, folder is not None)
+        request = OutputRequest(
+            name,
+            self.job,
+            origin.abridged(),
+            overwrite,
+            partition_by,
+            inputs=roots,
+            durable=folder is not None,
+            outlives_client=self.engine.outlives_client,
+        )
         outputs.append(place_of(name).open_output(request, self.storage))
         return outputs[-1]
 
@@ -119,9 +134,7 @@ class PlanBuilder:
     def _ship(self, body: StageBody, *, is_checkpoint: bool = False) -> bytes:
         last = self.descriptor.outputs[-1] if self.descriptor.outputs else None
         output = last if is_checkpoint else self.output or last
-        # This goes out with every task, and the origin may name thousands of files.
-        nameless = output and replace(output, origin=Origin("", ""))
-        shipped = Shipped(len(self._bodies), nameless, output is not last, is_reusable=not is_checkpoint)
+        shipped = Shipped(len(self._bodies), output, output is not last, is_reusable=not is_checkpoint)
         self._bodies.append(body)
         return pickle.dumps(Observed(shipped, self.options.profile, self.options.pdb))
 

@@ -64,6 +64,11 @@ class JobDescriptor(msgspec.Struct, tag="job"):
         outputs = record.pop("outputs", ())
         descriptor = msgspec.convert(record, JobDescriptor)
         for output in outputs:
+            if "replaces" in output:  # as releases before 0.3.0 said what the job had found there
+                output["permit"] = {
+                    "overwrite": True,
+                    "jobs": [output["replaces"]] if output["replaces"] else [],
+                }
             module, name = _OUTPUTS[output.pop("type")].split(":")
             kind = getattr(import_module(f"mapreduce.storage.{module}"), name)
             descriptor.outputs.append(msgspec.convert(output, kind, dec_hook=lambda _, path: Path(path)))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby, islice, pairwise
@@ -35,7 +34,7 @@ from mapreduce.planning.splits import (
 from mapreduce.shipping.generators import Repeats
 from mapreduce.sizes import parse_size
 from mapreduce.storage import local
-from mapreduce.storage.inputs import InputFile, table_log_of
+from mapreduce.storage.inputs import InputFile
 from mapreduce.tasks.feeds import Feed, FileFeed, StepFeed
 from mapreduce.tasks.line_numbers import CountLines, NumberLines
 
@@ -60,7 +59,6 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
             f"The input must be paths, URLs, Items(...) or another MapReduce, not {source!r:.100}."
         )
     files = builder.list_files(patterns)
-    _refuse_logged_tables(files, patterns)
     reader, limit = _reader(config, source), builder.options.limit
     most_bytes = limit * TRIAL_RECORD_BYTES if limit else sys.maxsize
     if isinstance(mapper, TableMapper):
@@ -149,15 +147,6 @@ def _number_lines(feed: FileFeed, tasks: Sequence[Sequence[Split]], builder: Pla
     settled = builder.add("number lines", NumberLines(feed, surveyed), 1, [surveyed], role="minor")
     builder.reuse.keeping.surveys.add(settled)
     return dataclasses.replace(feed, settled=settled)
-
-
-def _refuse_logged_tables(files: list[InputFile], patterns: Sequence[Any]) -> None:
-    for file in files:
-        if (log := table_log_of(file.name)) and not any(log in os.fspath(pattern) for pattern in patterns):
-            raise JobFailed(
-                f"Cannot read the input {file.name.partition(log)[0]}: only its {log} says which of its "
-                "files still count. Give the list of those, or export the table with the tool that wrote it."
-            )
 
 
 def _reader(config: MapReduce, source: Any) -> Reader:

@@ -5,6 +5,7 @@ from typing import cast
 from mapreduce.config import Items, MapReduce, Step
 from mapreduce.errors import JobFailed
 from mapreduce.formats.pickles import Frames
+from mapreduce.formats.table import TableWriter
 from mapreduce.formats.text import Text
 from mapreduce.formats.writer import Writer
 
@@ -17,10 +18,16 @@ def is_like_input(config: MapReduce) -> bool:
     return isinstance(config.writer, Writer) and config.writer.mirrors_input
 
 
+def partition_columns(config: MapReduce) -> tuple[str, ...]:
+    return config.writer.folder_columns if isinstance(config.writer, TableWriter) else ()
+
+
 def check_writer(step: Step) -> None:
     config = step.checked()
     if config.output_folder is None and config.writer:
         raise JobFailed("writer= needs an output folder. Without one, iterate over the result for the pairs.")
+    if config.overwrite == "partitions" and not partition_columns(config):
+        raise JobFailed('overwrite="partitions" needs a writer with partition_by=, such as Parquet or Csv.')
     if not is_like_input(config):
         return
     if not isinstance(step, MapReduce):

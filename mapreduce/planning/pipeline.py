@@ -13,8 +13,9 @@ from mapreduce.config import Items, Mapper, MapReduce, Step, TableMapper
 from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.inputs import Divided, divide_files, divide_items, divide_step
-from mapreduce.planning.origin import name_of, origin_of
-from mapreduce.planning.outputs import check_writer, writer_of
+from mapreduce.planning.origin import name_of, origin_of, program_of
+from mapreduce.planning.outputs import check_writer, partition_columns, writer_of
+from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.bodies import Gather
@@ -95,7 +96,11 @@ class Pipeline:
         if trial := self.builder.descriptor.trial:
             trial.folders.append(sendable(os.fspath(_folder_of(step) or "")))
         config = self._as_run(step).checked()
-        return self.builder.open_output(config.output_folder, origin_of(step), config.overwrite)
+        folder, origin = config.output_folder, origin_of(step)
+        if folder is None:
+            return self.builder.open_output(None, origin, overwrite=False)
+        origin = Origin(origin.input, origin.code, program_of(step, os.fspath(folder)))
+        return self.builder.open_output(folder, origin, config.overwrite or False, partition_columns(config))
 
     def _write(self, step: Step, planned: PlannedStep, output: Output) -> Destination:
         self._turn_to(step)

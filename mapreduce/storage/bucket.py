@@ -3,7 +3,7 @@
 import glob
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -11,8 +11,12 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed
 from mapreduce.storage.bucket_commit import ABORT, COMMIT, MAX_ROUNDS, BucketFolder
+from mapreduce.storage.claims import new_claim
+from mapreduce.storage.contents import Contents
 from mapreduce.storage.manifest import STAGING, Manifest, Part
-from mapreduce.storage.output import Commit, Committed, Intent, Outcome, Output, OutputRequest
+from mapreduce.storage.output import Committed, Intent, Outcome, Output, OutputRequest
+from mapreduce.storage.partitions import tables_above
+from mapreduce.storage.replacing import Commit, Forecast, Permit, forecast_for
 from mapreduce.storage.urls import explained, reason_for
 
 
@@ -53,35 +57,51 @@ class Bucket(Output):
         with self._folder() as folder, folder.tidying():
             folder.objects.remove(folder.staged(self.job, staged))
 
-    def commit(self, commit: Commit, task: TaskContext) -> Manifest:
-        with self._folder() as folder:
-            for _ in range(MAX_ROUNDS):
-                folder.recover()
-                if manifest := folder.finished.get(self.job) or folder.manifest(self.job):
-                    return self._noted(manifest, folder)
-                if intent := self._intent(commit, folder):
-                    folder.propose(intent)
-            raise folder.untidy or OSError(f"another commit holds {STAGING}, and does not end")
+    def forecast(self, commit: Commit, task: TaskContext) -> Forecast:
+        with self._folder() as folder, self.refusing():
+            contents = _settled_contents(folder, self.job)
+            self._check_staged(commit, folder)
+            return forecast_for(commit, self.permit, contents)
 
-    def _intent(self, commit: Commit, folder: BucketFolder) -> Intent | None:
-        """None if a commit has begun meanwhile, so that what was seen says nothing."""
-        entries, staged = folder.leaves(folder.entries()), folder.entries(folder.staged(self.job))
-        present = folder.replaceable()
-        if folder.pending():
-            return None
+    def commit(self, commit: Commit, task: TaskContext) -> Manifest:
+        return self.swap(commit)
+
+    def swap(self, commit: Commit) -> Manifest:
+        with self._folder() as folder, self.refusing():
+            _settle_tables_above(self.name)
+            try:
+                return self._noted(self._take_a_turn(commit, folder), folder)
+            except Committed as committed:
+                return self._noted(committed.manifest, folder)
+
+    def _take_a_turn(self, commit: Commit, folder: BucketFolder) -> Manifest:
+        for _ in range(MAX_ROUNDS):
+            folder.recover(self.job)
+            if self.job in folder.finished:
+                return folder.finished[self.job]
+            if self.job in folder.refused:
+                # A judge that stalled sees the output of another attempt, and refuses that too.
+                self.explain_lost_claim(folder.contents())
+                raise folder.refused[self.job]
+            self._check_staged(commit, folder)
+            if folder.untidy and folder.pending():
+                raise folder.untidy
+            folder.propose(Intent(commit, permit=self.permit))
+        raise OSError(f"another commit holds {STAGING}, and does not end")
+
+    def _check_staged(self, commit: Commit, folder: BucketFolder) -> None:
+        staged = folder.entries(folder.staged(self.job))
         self._check_claim(folder)
-        self.check_turn(present)
         for part, name in zip(commit.manifest.parts, commit.staged, strict=True):
             if name not in staged or staged[name].size_bytes != part.size_bytes:
                 raise TaskError(f"Job failed: {part.name} was changed in {self.name} before the commit.")
-        return self.intent(commit, present, entries)
 
     def _check_claim(self, folder: BucketFolder) -> None:
         if folder.claimed(self.job):
             return
-        if (present := folder.manifest()) and present.job == self.job:
-            raise Committed(present)
-        self.check_turn(present)
+        self.explain_lost_claim(contents := folder.contents())
+        if contents.leaves:
+            raise self.lost_claim()
         raise TaskError(
             f"Job failed: a worker does not see the job's folder in {self.name}. "
             "Does that URL lead to the same place on every machine?"
@@ -102,20 +122,23 @@ class Bucket(Output):
             return self.unknown(reason_for(error))
 
     def _abandon(self, folder: BucketFolder) -> Outcome:
-        # A job whose intent is pending counts as committing, since release 0.1.0 wrote no verdicts.
-        proposed = (pending := folder.pending()) and pending[0].commit.manifest.job == self.job
-        if folder.decide(self.job, COMMIT if proposed else ABORT) == COMMIT:
+        intent = pending[0] if (pending := folder.pending()) else None
+        has_the_turn = bool(intent and intent.commit.manifest.job == self.job)
+        # Release 0.1.0 wrote no verdicts, so an earlier release's job commits once it has the turn.
+        wish = COMMIT if intent and has_the_turn and not intent.permit else ABORT
+        if folder.decide(self.job, lambda: wish) != ABORT:
             with folder.tidying():
-                folder.recover()
-            undone = folder.claimed(self.job)  # Read first: the claim goes only after the manifest comes.
-            if not (present := folder.manifest(self.job)) and undone:
+                folder.recover(self.job)
+            if self.job in folder.finished:
+                return Outcome(self._noted(folder.finished[self.job], folder))
+            if folder.claimed(self.job):  # It goes only after the commit has ended.
                 return self.cut_short()
-            return self.outcome(self._noted(present, folder) if present else folder.manifest())
-        with folder.tidying():
-            folder.discard(self.job)
-            if proposed:
-                folder.recover()
-        return self.outcome(folder.manifest())
+        else:
+            with folder.tidying():
+                folder.discard(self.job)
+                if has_the_turn:
+                    folder.recover(self.job)
+        return self.outcome(folder.contents())
 
     def path_of(self, part: Part) -> str:
         return f"{self.name.rstrip('/')}/{part.name}"
@@ -126,24 +149,48 @@ def open_bucket(request: OutputRequest) -> Bucket:
     if glob.has_magic(folder.path) or request.folder.startswith(("http://", "https://")):
         raise ValueError("the output must be a plain folder, not a pattern or a web page")
     request.check_apart(folder.objects.system.unstrip_protocol(folder.path).removeprefix("file://"))
-    if (entry := folder.objects.find(folder.path)) and not entry.is_folder:
-        raise ValueError("it is a file, and the output is a folder")
-    for _ in range(MAX_ROUNDS):
-        entries, present = folder.entries(), folder.replaceable()
-        entries = folder.leaves(entries) if present else entries
-        # If no commit is pending now, the one that wrote this manifest is over and cannot revoke our claim.
-        if not folder.recover():
-            break
-    else:
-        reason = reason_for(folder.untidy) if folder.untidy else "other jobs keep committing"
-        raise OSError(f"an earlier commit cannot be cleared from {STAGING}: {reason}")
-    request.check_replaceable(
-        sorted(entries), present, lambda part: entries[part.name].size_bytes == part.size_bytes
-    )
-    if present and not request.overwrite:
+    with suppress(PermissionError):  # One may be allowed only the names that begin with its own and a slash.
+        if (entry := folder.objects.find(folder.path)) and not entry.is_folder:
+            raise ValueError("it is a file, and the output is a folder")
+    _settle_tables_above(request.folder)
+    permit, has_output = _permit(request, folder)
+    folder.claim(request.job, new_claim(request.job, outlives_client=request.outlives_client))
+    try:
+        folder.objects.probe(folder.staged(request.job), must_delete=has_output)
+    except BaseException:
+        with folder.tidying():
+            folder.discard(request.job)
+        raise
+    return Bucket(request.folder, request.job, request.origin, permit)
+
+
+def _permit(request: OutputRequest, folder: BucketFolder) -> tuple[Permit, bool]:
+    """Check the folder. Also return whether it holds an earlier output."""
+    contents = _settled_contents(folder, request.job)
+    permit = request.permit(contents)
+    if permit.jobs and not request.overwrite:
+        also = ' or overwrite="partitions"' if request.partition_by else ""
         raise JobFailed(
             f"Cannot write to {request.folder}: it holds an earlier run's output, which cannot be swapped "
-            "for the new one in one step there. Choose another folder, or set overwrite=True."
+            f"for the new one in one step there. Choose another folder, or set overwrite=True{also}."
         )
-    folder.claim(request.job)
-    return Bucket(request.folder, request.job, request.origin, present.job if present else None)
+    return permit, bool(contents.data)
+
+
+def _settled_contents(folder: BucketFolder, job: str) -> Contents:
+    """List the folder at a time when no commit is under way."""
+    for _ in range(MAX_ROUNDS):
+        contents = folder.contents()
+        # If no commit is pending now, the one that wrote these files is over and cannot revoke our claim.
+        if not folder.recover(job):
+            return contents
+        if folder.untidy and folder.pending():
+            raise OSError(f"an earlier commit cannot be cleared from {STAGING}: {reason_for(folder.untidy)}")
+    raise OSError("other jobs keep committing")
+
+
+def _settle_tables_above(url: str) -> None:
+    """Finish any commit to a table of which this folder is a partition, since it may replace the folder."""
+    for table, _ in tables_above(url):
+        with suppress(PermissionError):
+            BucketFolder(table).recover()

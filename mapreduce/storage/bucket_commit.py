@@ -1,44 +1,49 @@
 """The commit of an output folder behind a URL, where nothing can be swapped.
 
     _temporary/JOB/claim     made at submission, and never again. It lets the job stage parts beside it.
-    _temporary/JOB/verdict   "commit" or "abort", whichever is created first
     _temporary/commit.json   the intent of the one job whose turn it is
+    _temporary/JOB/verdict   "abort", or "commit" with the changes to make, whichever is created first
 
 Whoever finds an intent rolls it forward. Several may do so at once, and each may stall at any request.
 
 1. An intent or a verdict counts only if its job's claim is seen after it. So one that lands late is void.
-2. Nothing outside `_temporary` changes before the verdict is "commit". From then on the commit is never
-   undone, and no staged part is deleted until the manifest is in place.
-3. The old manifest goes first and the new one comes last, so in between readers refuse the folder.
-4. A commit revokes its rivals' claims, then its own, and only then gives up the intent. So while a
-   job's claim is there, no later commit has begun.
-5. Every change outside `_temporary` is conditional on a listing that was made before the claim was last
-   seen. By 4, a request that arrives after a later commit finds its condition false or its source gone.
-6. A request can still land late: a copy that had read its source, or any on a server with no conditions.
+2. A verdict follows from a listing that was made in the job's turn, so no other commit comes in between.
+3. Nothing outside `_temporary` changes before the verdict is "commit". From then on the commit is never
+   undone, and no staged part is deleted until `_SUCCESS` is in place.
+4. The old `_SUCCESS` goes first and the new one comes last, so in between readers refuse the folder.
+5. A job's claim is revoked before its intent is given up. So while the claim of a job that has its verdict is
+   there, no later commit has begun.
+6. Every change outside `_temporary` is conditional on a listing that was made before the claim was last
+   seen. By 5, a request that arrives after a later commit finds its condition false or its source gone.
+7. A request can still land late: a copy that had read its source, or any on a server with no conditions.
    The manifest records the version of each part as it was placed, so readers notice.
-7. Among Parquet files `_SUCCESS` is empty, so no condition tells one job's from another's. A late delete
-   may take a later job's away. Its parts stay whole. They are then read as a plain folder, and
-   replaced as `_SUCCESS.parquet` lists them.
+8. Among Parquet files `_SUCCESS` is empty, so no condition tells one job's from another's. A late delete
+   may take a later job's away. Its parts stay whole, and are replaced as `_SUCCESS.parquet` lists them.
 """
 
 import posixpath
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
 
 import msgspec
 from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
 
-from mapreduce.storage.inputs import is_skipped
-from mapreduce.storage.layout import folders_of, leaves, stale_folders
-from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Part, carried_by, find_manifest
+from mapreduce.storage.claims import CLAIM, is_abandoned
+from mapreduce.storage.contents import Contents
+from mapreduce.storage.layout import folders_of, stale_folders
+from mapreduce.storage.manifest import FORMAT_VERSION, MANIFEST, STAGING, Manifest, Part, carried_by
 from mapreduce.storage.objects import Conflict, ObjectInfo, open_objects
-from mapreduce.storage.output import INTENT, Intent
+from mapreduce.storage.output import INTENT, Intent, lost_part
+from mapreduce.storage.replacing import Changes, Commit, Refusal, changes_for
 
-CLAIM = "claim"
 VERDICT = "verdict"
 COMMIT, ABORT = b"commit", b"abort"
-MAX_ROUNDS = 20  # A round is lost only when another job has made progress.
+MAX_ROUNDS = 200  # A round is lost only when another job has made progress.
+TURN_S, POLL_S = 10.0, 0.2  # how long another job is left to finish its commit by itself
+
+Entries = Mapping[str, ObjectInfo]
 
 
 class BucketFolder:
@@ -46,6 +51,7 @@ class BucketFolder:
         self.objects, path = open_objects(url)
         self.path = path.rstrip("/")
         self.finished: dict[str, Manifest] = {}  # by job, the commits that were seen to their end
+        self.refused: dict[str, Refusal] = {}  # by job, those that were found not to be allowed
         self.untidy: Exception | None = None  # why something was left in `_temporary`
         self._staging = f"{self.path}/{STAGING}"
         self._intent = f"{self._staging}/{INTENT}"
@@ -53,43 +59,26 @@ class BucketFolder:
     def staged(self, job: str, name: str = "") -> str:
         return f"{self._staging}/{job}/{name}".rstrip("/")
 
-    def entries(self, folder: str | None = None) -> dict[str, ObjectInfo]:
-        return {entry.name: entry for entry in self.objects.children(folder or self.path)}
+    def entries(self, folder: str) -> dict[str, ObjectInfo]:
+        return {entry.name: entry for entry in self.objects.children(folder)}
 
-    def leaves(self, entries: dict[str, ObjectInfo]) -> dict[str, ObjectInfo]:
-        """As `layout.leaves` names them, given the folder's own entries."""
-        if not any(entry.is_folder and not is_skipped(name) for name, entry in entries.items()):
-            return entries
-        start = len(self.path) + 1
-        if (below := self.objects.descendants(self.path)) is not None:
-            found = {entry.path[start:]: entry for entry in below}
-            return {path: found[path] for path in found if not any(map(is_skipped, path.split("/")[:-1]))}
-        found = {}
+    def contents(self) -> Contents:
+        entries = self.objects.leaves(self.path)
+        return Contents(
+            entries,
+            read=lambda path: self._read(entries[path]),
+            is_unchanged=lambda path, part: entries[path].size_bytes == part.size_bytes,
+            each=self.objects.each,
+        )
 
-        def listed(folder: str) -> dict[str, bool]:
-            own = self.entries(f"{self.path}/{folder}") if folder else entries
-            found.update({posixpath.join(folder, name): entry for name, entry in own.items()})
-            return {name: entry.is_folder for name, entry in own.items() if name}
+    def _read(self, entry: ObjectInfo) -> bytes | None:
+        if entry.size_bytes == 0:
+            return b""
+        return found[0] if (found := self.objects.get(entry.path)) else None
 
-        return {path: found[path.rstrip("/")] for path in leaves(listed)}
-
-    def manifest(self, of_job: str | None = None) -> Manifest | None:
-        manifest = self._find_manifest(missing=None)
-        return manifest if manifest and of_job in (None, manifest.job) else None
-
-    def replaceable(self) -> Manifest | None:
-        """The manifest, even if its empty `_SUCCESS` is lost. It counts only while no commit is pending."""
-        return self._find_manifest(missing=b"")
-
-    def _find_manifest(self, missing: bytes | None) -> Manifest | None:
-        def read(path: str) -> bytes | None:
-            return found[0] if (found := self.objects.get(path)) else missing
-
-        return Manifest.decode(find_manifest(self.path, read, cache(self.entries)) or b"")
-
-    def claim(self, job: str) -> None:
+    def claim(self, job: str, claim: bytes) -> None:
         self.objects.make_folder(self.staged(job))
-        self.objects.create(self.staged(job, CLAIM), job.encode())
+        self.objects.create(self.staged(job, CLAIM), claim)
 
     def claimed(self, job: str) -> bool:
         return self.objects.get(self.staged(job, CLAIM)) is not None
@@ -102,45 +91,76 @@ class BucketFolder:
             return None
         return msgspec.json.decode(found[0], type=Intent), found[1]
 
-    def decide(self, job: str, wish: bytes) -> bytes:
-        """The job's verdict, which is this one unless another came first."""
+    def decide(self, job: str, wish: Callable[[], bytes]) -> bytes:
+        """Return the job's verdict, which is `wish()` unless another came first."""
         if not (found := self.objects.get(path := self.staged(job, VERDICT))) and self.claimed(job):
+            verdict = wish()
             with suppress(FileNotFoundError):  # its folder has just gone, and its claim with it
-                self.objects.create(path, wish)
+                self.objects.create(path, verdict)
             found = self.objects.get(path)
         if not found or not self.claimed(job):
             return ABORT
-        if found[0] not in (COMMIT, ABORT):  # only object stores create a file and its content at once
+        # Only object stores create a file and its content at once.
+        if found[0] not in (COMMIT, ABORT) and not found[0].endswith(b"\n"):
             raise Conflict(f"the verdict of job {job} is still being written")
         return found[0]
 
-    def recover(self) -> bool:
+    def _judge(self, intent: Intent) -> bytes:
+        if not intent.permit:  # An earlier release has put the changes in the intent itself.
+            return COMMIT
+        try:
+            changes = changes_for(intent.commit, intent.permit, self.contents())
+        except Refusal as refusal:
+            self.refused[intent.commit.manifest.job] = refusal
+            return ABORT
+        return COMMIT + msgspec.json.encode(changes) + b"\n"
+
+    def recover(self, own_job: str = "") -> bool:
         """Finish the commit that is pending, and say whether there was one."""
         for conflicts in range(MAX_ROUNDS):
             if not (pending := self.pending()):
                 return conflicts > 0
             intent, entry = pending
-            job = intent.commit.manifest.job
+            if intent.shares_table and intent.commit.manifest.job != own_job and self._ends_unaided(entry):
+                return True
             with suppress(Conflict):
-                if committed := self.decide(job, COMMIT) == COMMIT:
-                    self.finished[job] = self._roll_forward(intent)
-                with self.tidying():
-                    if committed:
-                        self._discard_rivals(intent)
-                    self.discard(job)
-                    with suppress(Conflict):  # the intent is a later job's by now
-                        self.objects.delete(entry)
-                    self.objects.remove_folder(self._staging)
+                self._finish(intent, entry)
                 return True
         raise OSError("its files keep changing while they are committed")
 
-    def _roll_forward(self, intent: Intent) -> Manifest:
-        manifest, objects = intent.commit.manifest, self.objects
-        entries, staged = self.leaves(self.entries()), self.entries(self.staged(manifest.job))
-        if present := self.manifest(manifest.job):
-            return present
+    def _ends_unaided(self, intent: ObjectInfo) -> bool:
+        """Wait a little for a commit that is probably alive, since two who make it slow each other down."""
+        deadline = time.monotonic() + TURN_S
+        while time.monotonic() < deadline:
+            time.sleep(POLL_S)
+            if not (now := self.objects.find(intent.path)) or now.version != intent.version:
+                return True
+        return False
+
+    def _finish(self, intent: Intent, entry: ObjectInfo) -> None:
+        job = intent.commit.manifest.job
+        if (verdict := self.decide(job, lambda: self._judge(intent))) != ABORT:
+            self.finished[job] = self._roll_forward(*_decided(intent, verdict))
+        with self.tidying():
+            if verdict != ABORT:
+                self._discard_rivals(intent)
+            self.discard(job)
+            with suppress(Conflict):  # the intent is a later job's by now
+                self.objects.delete(entry)
+            self.objects.remove_folder(self._staging)
+
+    def _roll_forward(self, commit: Commit, changes: Changes) -> Manifest:
+        manifest, objects, paths = commit.manifest, self.objects, commit.paths()
+        entries, staged = objects.leaves(self.path), self.entries(self.staged(manifest.job))
+        markers = changes.all_markers(commit)
+        in_place = self._in_place(markers, entries)
+        if in_place == markers.keys():
+            return manifest
         if CLAIM not in staged:
             raise Conflict("the commit has ended")
+
+        def delete(names: Iterable[str]) -> None:
+            objects.each(lambda name: objects.delete_part(entries[name], staged[CLAIM]), sorted(names))
 
         def place(pair: tuple[Part, str]) -> ObjectInfo:
             part, name = pair
@@ -149,56 +169,87 @@ class BucketFolder:
                 return objects.place(staged[name], target, entries.get(part.name))
             if (moved := objects.find(target)) and objects.xxh3(target) == part.xxh3:
                 return moved
-            raise OSError(f"the staged {part.name} of job {manifest.job} is lost. Empty the folder")
+            raise OSError(lost_part(part, manifest.job))
 
         if MANIFEST in entries:
             objects.delete(entries[MANIFEST])
-        kept = {part.name for part in manifest.parts}
-        if (carrier := manifest.carrier()) in entries and self._carries(carrier, manifest.job):
-            kept.add(carrier)
-        obsolete = (entries.keys() & {*intent.obsolete, carrier}) - kept
-        objects.each(lambda name: objects.delete_part(entries[name], staged[CLAIM]), sorted(obsolete))
-        paths = intent.commit.paths()
-        for folder in stale_folders(intent.obsolete, paths):
+        in_place.discard(MANIFEST)
+        # Manifests go before parts, so that no reader takes a new part for an old one.
+        delete(entries.keys() & markers.keys() - in_place - {MANIFEST})
+        delete(entries.keys() & set(changes.obsolete) - {*paths, *markers})
+        for folder in stale_folders(changes.obsolete, paths):
             objects.remove_folder(f"{self.path}/{folder}")
         for folder in sorted(folders_of(paths)):
             objects.make_folder(f"{self.path}/{folder}")
-        placed = objects.each(place, zip(manifest.parts, intent.commit.staged, strict=True))
-        versions = {entry.path: entry.version for entry in placed}
-        for name, content in replace(manifest, versions=versions).files(intent.commit.empty_table).items():
-            objects.create(f"{self.path}/{name}", content)
-        if not (present := self.manifest(manifest.job)):
-            raise Conflict("another manifest has landed")
-        return present
+        placed = objects.each(place, zip(manifest.parts, commit.staged, strict=True))
+        manifest = replace(manifest, versions={entry.path: entry.version for entry in placed})
+        markers = changes.all_markers(replace(commit, manifest=manifest))
+        self._mark(manifest.job, {name: content for name, content in markers.items() if name not in in_place})
+        return manifest
 
-    def _carries(self, carrier: str, job: str) -> bool:
-        found = self.objects.get(f"{self.path}/{carrier}")
-        return bool(found and (manifest := Manifest.decode(carried_by(found[0]))) and manifest.job == job)
+    def _in_place(self, markers: Mapping[str, bytes], entries: Entries) -> set[str]:
+        """Return those of a commit's markers that are there already, as it would write them."""
+
+        def writer(name: str, content: bytes) -> object:
+            manifest = Manifest.decode(content if name.endswith(MANIFEST) else carried_by(content))
+            return (manifest.job, manifest.format) if manifest else content
+
+        def is_there(name: str) -> bool:
+            found = self._read(entries[name])
+            return found is not None and writer(name, found) == writer(name, markers[name])
+
+        names = sorted(entries.keys() & markers.keys())
+        return {name for name, there in zip(names, self.objects.each(is_there, names), strict=True) if there}
+
+    def _mark(self, job: str, markers: Mapping[str, bytes]) -> None:
+        """Write a commit's markers, with the folder's own `_SUCCESS` last."""
+        objects = self.objects
+
+        def stage(name: str) -> tuple[str, ObjectInfo]:
+            objects.create(
+                path := self.staged(job, f"marker-{xxh3_64_hexdigest(name.encode())}"), markers[name]
+            )
+            if not (entry := objects.find(path)):
+                raise Conflict("the commit has ended")
+            return f"{self.path}/{name}", entry
+
+        # Partitions' manifests are copied in as parts are. A late one would bring a deleted partition back.
+        copied = {name for name, content in markers.items() if content and posixpath.dirname(name)}
+        staged = objects.each(stage, sorted(copied))
+        if staged and not self.claimed(job):
+            raise Conflict("the commit has ended")
+        objects.each(lambda pair: objects.place(pair[1], pair[0], None), staged)
+        others = sorted(markers.keys() - copied - {MANIFEST})
+        objects.each(lambda name: objects.create(f"{self.path}/{name}", markers[name]), others)
+        objects.create(f"{self.path}/{MANIFEST}", markers[MANIFEST])
+        own = {name: content for name, content in markers.items() if "/" not in name and content}
+        if own and self._in_place(own, self.entries(self.path)) != own.keys():
+            raise Conflict("another manifest has landed")
 
     def _discard_rivals(self, intent: Intent) -> None:
-        """They saw the output that this job has replaced, so they can no longer commit."""
-        rivals = [name for name, entry in self.entries(self._staging).items() if entry.is_folder]
-        manifest = intent.commit.manifest
-        job, prefix = manifest.job, posixpath.commonprefix([part.name for part in manifest.parts])
-        copies = self._uploads(f"{self.path}/{prefix}")
+        """Remove the files of jobs that can no longer commit, and any copies that were cut short."""
+        job = intent.commit.manifest.job
+        rivals = [
+            name for name, entry in self.entries(self._staging).items() if entry.is_folder and name != job
+        ]
+        if intent.shares_table:
+            claims = {rival: self.objects.get(self.staged(rival, CLAIM)) for rival in rivals}
+            rivals = [rival for rival, claim in claims.items() if is_abandoned(claim and claim[0])]
+        parts = {f"{self.path}/{path}" for path in intent.commit.paths()}
+        copies = [abort for path, abort in self.objects.uploads(self.path) if path in parts]
         if self.claimed(job):  # Once our claim is gone, these may belong to later jobs.
-            for rival in {*rivals} - {job}:
+            for rival in rivals:
                 self.discard(rival)
             self._abort(copies)
 
     def discard(self, job: str) -> None:
         """The claim goes first, so that a late attempt removes its own upload."""
         self.objects.remove(self.staged(job, CLAIM))
-        self._abort(self._uploads(f"{self.staged(job)}/"))
+        self._abort([abort for _, abort in self.objects.uploads(self.staged(job))])
         files = [entry.path for entry in self.objects.children(self.staged(job)) if not entry.is_folder]
         self.objects.each(self.objects.remove, files)
         self.objects.remove_folder(self.staged(job))
         self.objects.remove_folder(self._staging)
-
-    def _uploads(self, prefix: str) -> list[Callable[[], None]]:
-        with self.tidying():  # by itself, since it takes rights that writing does not
-            return self.objects.uploads(prefix)
-        return []
 
     def _abort(self, uploads: list[Callable[[], None]]) -> None:
         with self.tidying():
@@ -211,3 +262,14 @@ class BucketFolder:
             yield
         except Exception as error:
             self.untidy = error
+
+
+def _decided(intent: Intent, verdict: bytes) -> tuple[Commit, Changes]:
+    if intent.permit:
+        try:
+            return intent.commit, msgspec.json.decode(verdict.removeprefix(COMMIT), type=Changes)
+        except msgspec.DecodeError:
+            raise Conflict("the verdict is still being written") from None
+    # An earlier release began this commit. It is finished in today's format.
+    manifest = replace(intent.commit.manifest, format=FORMAT_VERSION)
+    return replace(intent.commit, manifest=manifest), intent.changes

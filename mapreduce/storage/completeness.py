@@ -5,29 +5,22 @@
 - With `_temporary` and no `_SUCCESS`, a job has begun to write it and has not finished.
 - With neither, it is a plain folder.
 
-A partition folder is also judged by the manifest above it, even if it is read by itself.
+A partition folder has a manifest of its own, or in format 2 a share of its table's. Even if it is read by
+itself, it is incomplete while a job commits to its table.
 """
 
 import posixpath
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from mapreduce.errors import JobFailed
 from mapreduce.storage.inputs import FolderColumn
 from mapreduce.storage.layout import folders_above, folders_of
-from mapreduce.storage.manifest import (
-    MANIFEST,
-    OUTPUT_MARKERS,
-    PART,
-    STAGING,
-    Manifest,
-    Part,
-    find_manifest,
-    is_partition_folder,
-)
+from mapreduce.storage.manifest import MANIFEST, PART, STAGING, Manifest, Part, find_manifest
+from mapreduce.storage.partitions import column_of, marked_types, partition_holding, tables_above
 
 _USUAL_PARTS = [
     f"{PART}00000{table}{compression}"
@@ -46,11 +39,17 @@ class Tree(ABC):
     """A place as one listing has seen it. Use it once the files are listed, so that a commit is noticed."""
 
     def __init__(self) -> None:
+        self.has_met_a_table = False  # whose partitions are checked one by one
         self._found: dict[str, _Found] = {}
+        self._columns: dict[str, tuple[FolderColumn, ...]] = {}
 
     @abstractmethod
     def names(self, folder: str) -> Collection[str]:
         """Empty if there is no such folder."""
+
+    @abstractmethod
+    def holds(self, folder: str, name: str) -> bool:
+        """Whether a folder has a subfolder of this name. It is not listed for that, as it may be vast."""
 
     @abstractmethod
     def read(self, path: str) -> bytes | None: ...
@@ -58,51 +57,96 @@ class Tree(ABC):
     @abstractmethod
     def intact(self, path: str, part: Part, manifest: Manifest) -> bool: ...
 
+    def each(self, check: Callable[[str], None], folders: Iterable[str]) -> None:
+        """Check many folders, at once where that is quicker."""
+        for folder in folders:
+            check(folder)
+
     def check(self, folder: str, shown: Callable[[str], str]) -> None:
         """Raises JobFailed unless it is complete."""
-        self._check(folder, "", shown)
+        self._check_finished(folder, shown)
+        is_marked = MANIFEST in self.names(folder)
+        manifest = self._check_parts(folder, "", shown) if is_marked else None
+        if manifest and not (manifest.partition or manifest.spans_partitions):
+            return  # It is an output by itself.
         with suppress(PermissionError):  # One may be allowed to read a single partition.
-            for above, within in _tables_above(folder):
-                if MANIFEST in self.names(folder):  # The nearest one speaks for it.
-                    return
-                self._check(folder := above, within, shown)
+            for table, within in tables_above(folder):
+                self._check_finished(table, shown)
+                if MANIFEST in self.names(table):
+                    self.has_met_a_table = True
+                    if not is_marked:  # The nearest marker speaks for it.
+                        self._check_parts(table, within, shown)
+                    is_marked = True
 
     def columns(self, path: str) -> tuple[FolderColumn, ...]:
-        """What the manifests above a file say of its partition folders. The nearest to name one counts."""
-        columns: dict[str, FolderColumn] = {}
-        for above, within in _tables_above(posixpath.dirname(path)):
+        """Return what is recorded of a file's partition folders. The nearest record of a column counts."""
+        if (folder := posixpath.dirname(path)) not in self._columns:
+            self._columns[folder] = self._columns_of(folder)
+        return self._columns[folder]
+
+    def _columns_of(self, folder: str) -> tuple[FolderColumn, ...]:
+        tables = list(tables_above(folder))
+        untyped = [within.partition("/")[0] for _, within in tables]
+        columns = []
+        for holder in (folder, *(table for table, _ in tables)):
+            if not untyped:
+                break
             with suppress(PermissionError):
-                if not (manifest := self._find(above).manifest):
-                    continue
-                for (name, kind), own in zip(manifest.partition_by.items(), within.split("/"), strict=False):
-                    columns.setdefault(name, FolderColumn(name, kind, manifest.long_values.get(own)))
-        return tuple(columns.values())
+                manifest = self._find(holder).manifest
+                types = (manifest.partition_by if manifest else {}) | marked_types(self.names(holder))
+                long_values = manifest.long_values if manifest else {}
+                for name in untyped.copy():
+                    if kind := types.get(column := column_of(name)):
+                        columns.append(FolderColumn(column, kind, long_values.get(name)))
+                        untyped.remove(name)
+        return tuple(columns)
+
+    def old_table_listing(self, folder: str) -> str | None:
+        """Return the table in format 2, if any, whose one manifest lists this partition folder's parts."""
+        with suppress(PermissionError):
+            for table, within in tables_above(folder):
+                if MANIFEST in self.names(table) and self._find(table).below[within]:
+                    return table
+        return None
 
     def _find(self, folder: str) -> "_Found":
         if folder not in self._found:
             self._found[folder] = _Found(find_manifest(folder, self.read, self.names))
         return self._found[folder]
 
-    def _check(self, folder: str, within: str, shown: Callable[[str], str]) -> None:
-        refusal, names = f"Cannot read the input {shown(folder)}:", self.names(folder)
-        if OUTPUT_MARKERS.isdisjoint(names):
-            return
-        if MANIFEST not in names or (found := self._find(folder)).content is None:
-            raise JobFailed(
-                f"{refusal} a job is writing or replacing its parts, or was stopped while it did. Wait for "
-                f"that job or run it again, or remove {STAGING} from the folder to read what is there."
-            )
-        if found.manifest:
-            problem = self._difference(folder, within, found.below[within], found.manifest)
-        elif Manifest.resembles(found.content):
-            problem = f"its {MANIFEST} is damaged, or is from a later release"
-        else:
-            return
+    def _check_finished(self, folder: str, shown: Callable[[str], str]) -> None:
+        if STAGING in (names := self.names(folder)) and MANIFEST not in names:
+            raise unfinished(shown(folder))
+
+    def _check_parts(self, folder: str, within: str, shown: Callable[[str], str]) -> Manifest | None:
+        """Compare a folder that has a `_SUCCESS`, or its subfolder `within`, with its manifest."""
+        if (found := self._find(folder)).content is None:
+            raise unfinished(shown(folder))
+        problem = None
+        if not (manifest := found.manifest):
+            if Manifest.resembles(found.content):
+                problem = f"its {MANIFEST} is damaged, or is from a later release"
+        elif manifest.is_old_table:
+            parts = [part for part in found.below[within] if self._is_in_old_table(folder, part)]
+            problem = self._difference(folder, within, parts, manifest)
+        elif not manifest.spans_partitions:
+            problem = self._difference(folder, within, found.below[within], manifest) if not within else None
         if problem:
             raise JobFailed(
-                f"{refusal} {problem}. Empty the folder and run its job again, "
+                f"Cannot read the input {shown(folder)}: {problem}. Write those parts again, "
                 f"or remove {MANIFEST} to read what is there."
             )
+        return manifest
+
+    def _is_in_old_table(self, table: str, part: Part) -> bool:
+        """Whether a part's partition has been neither deleted nor replaced by an output of its own."""
+        folder = table
+        for name in filter(None, partition_holding(part.name).split("/")):
+            if name not in self.names(folder) or MANIFEST in self.names(
+                folder := posixpath.join(folder, name)
+            ):
+                return False
+        return True
 
     def _difference(self, folder: str, within: str, parts: list[Part], manifest: Manifest) -> str | None:
         listed = {part.name for part in parts}
@@ -127,15 +171,26 @@ class Tree(ABC):
 class _Found:
     def __init__(self, content: bytes | None) -> None:
         self.content, self.manifest = content, Manifest.decode(content or b"")
-        self.below = defaultdict[str, list[Part]](list)  # the parts in each folder, at any depth
-        for part in self.manifest.parts if self.manifest else ():
-            for folder in ("", *folders_above(part.name)):
-                self.below[folder].append(part)
+        self.below = defaultdict[str, list[Part]](list)  # the parts that it answers for, in each folder
+        if self.manifest and (self.manifest.is_old_table or not self.manifest.spans_partitions):
+            for part in self.manifest.parts:
+                for folder in ("", *folders_above(part.name)):
+                    self.below[folder].append(part)
 
 
-def _tables_above(folder: str) -> Iterator[tuple[str, str]]:
-    """The folders that a partition folder may be part of, from the nearest, each with its path in them."""
-    within: list[str] = []
-    while is_partition_folder(name := posixpath.basename(folder := folder.rstrip("/"))):
-        folder, within = posixpath.dirname(folder), [name, *within]
-        yield folder, "/".join(within)
+def unfinished(folder: str) -> JobFailed:
+    return JobFailed(
+        f"Cannot read the input {folder}: a job is writing or replacing its parts, or was stopped while it "
+        f"did. Wait for that job or run it again, or remove {STAGING} from the folder to read what is there."
+    )
+
+
+def check_unmoved(pattern: str, before: Iterable[str], after: Iterable[str]) -> None:
+    """Refuse a table that two listings find different, given all the paths in each.
+
+    Its partitions are checked one by one, so only this shows a commit that fell within the first listing.
+    """
+    if any(posixpath.basename(path) != STAGING for path in set(before) ^ set(after)):
+        raise JobFailed(
+            f"Cannot read the input {pattern}: it was changed while it was listed. Run the job again."
+        )

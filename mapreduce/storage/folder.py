@@ -3,15 +3,16 @@
 1. Only the holder of `_temporary/.lock` changes the folder. One that stalls keeps the lock.
 2. Nothing changes before the job's intent, and all that it names, is on the drive. From then on the commit
    is never undone: whoever takes the lock rolls it forward first.
-3. The old manifest goes first and the new one comes last, so in between readers refuse the folder.
+3. The old `_SUCCESS` goes first and the new one comes last, so in between readers refuse the folder.
 4. A job is abandoned under the lock, by taking its staging folder away, so it cannot commit afterwards.
+5. A job whose output is one partition of a table takes the table's lock before its own.
 """
 
 import errno
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -24,13 +25,16 @@ from framework.executor.context import TaskContext
 from framework.locks import lock
 from mapreduce.errors import JobFailed
 from mapreduce.storage import served
+from mapreduce.storage.claims import CLAIM, is_abandoned, new_claim
+from mapreduce.storage.contents import Contents
 from mapreduce.storage.layout import folded, folders_of, leaves, stale_folders
-from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Part, digest_of, find_manifest
-from mapreduce.storage.output import INTENT, Commit, Committed, Intent, Outcome, Output, OutputRequest
-from mapreduce.storage.walk import exists, names_in, read_file
+from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Part, digest_of
+from mapreduce.storage.output import INTENT, Committed, Intent, Outcome, Output, OutputRequest, lost_part
+from mapreduce.storage.partitions import tables_above
+from mapreduce.storage.replacing import Changes, Commit, Forecast, Refusal, changes_for, forecast_for
+from mapreduce.storage.walk import LocalWalk, exists, read_file
 
 _GONE = ".gone"
-_CARRIER = "carrier"  # DuckDB would read a staged file whose name ended in .parquet
 
 
 @dataclass(frozen=True)
@@ -73,23 +77,22 @@ class Folder(Output):
         else:
             served.remove(self.path, staged, task)
 
+    def forecast(self, commit: Commit, task: TaskContext) -> Forecast:
+        return self.foresee(commit) if self._shared() else served.forecast(self.path, commit, task)
+
     def commit(self, commit: Commit, task: TaskContext) -> Manifest:
         return self.swap(commit) if self._shared() else served.commit(self.path, commit, task)
 
     def _shared(self) -> bool:
         if os.access(self.staging, os.W_OK):
             return True
-        self._check_not_committed()
+        with suppress(OSError):  # The path may mean nothing on this machine.
+            if not exists(self.staging) and (manifest := _contents(self.path).output_of(self.job)):
+                raise Committed(manifest)
         return False
 
-    def _check_not_committed(self) -> None:
-        if (present := self._visible_manifest()) and present.job == self.job:
-            raise Committed(present)
-
-    def _visible_manifest(self) -> Manifest | None:
-        with suppress(OSError):  # the path may mean nothing on this machine
-            return _read_manifest(self.path)
-        return None
+    def _is_mid_swap(self) -> bool:
+        return exists(self.staging / INTENT) and exists(self.staging / MANIFEST)
 
     def seal(self, file: BinaryIO) -> None:
         file.flush()
@@ -99,45 +102,58 @@ class Folder(Output):
     @contextmanager
     def errors(self, *, swapping: bool = False) -> Iterator[None]:
         try:
-            yield
+            with self.refusing():
+                yield
         except OSError as error:
-            if (present := self._visible_manifest()) and present.job == self.job:
-                raise Committed(self.untidy(present, str(error.strerror)) if swapping else present) from None
-            self.check_turn(present)
+            try:
+                with suppress(OSError):
+                    if not self._is_mid_swap():
+                        self.explain_lost_claim(_contents(self.path))
+            except Committed as committed:
+                if swapping:
+                    raise Committed(self.untidy(committed.manifest, str(error.strerror))) from None
+                raise
+            if isinstance(error, FileNotFoundError) and not os.path.exists(self.staging):
+                raise self.lost_claim() from None
             raise TaskError(f"Job failed: cannot write to {self.name}: {error.strerror}.") from None
+
+    def foresee(self, commit: Commit) -> Forecast:
+        with self.errors(), _exclusive(self.path):
+            return forecast_for(commit, self.permit, self._contents_before(commit))
 
     def swap(self, commit: Commit) -> Manifest:
         with self.errors(swapping=True), _exclusive(self.path):
-            present = _read_manifest(self.path)
-            if present and present.job == self.job:
-                return present
-            self.check_turn(present)
-            for part, staged in zip(commit.manifest.parts, commit.staged, strict=True):
-                if (self.staging / staged).stat().st_size != part.size_bytes:
-                    raise TaskError(
-                        f"Job failed: {part.name} was changed in {self.staging} before the commit."
-                    )
-            intent = self.intent(commit, present, list(_leaves(self.path)))
+            contents = self._contents_before(commit)
+            changes = changes_for(commit, self.permit, contents)
             if self.caseless:
-                self._check_case(commit)
-            *carried, marker = commit.manifest.files(commit.empty_table).values()
-            files = {_CARRIER: carried[0]} if carried else {}
-            for name, content in (files | {MANIFEST: marker, "intent": msgspec.json.encode(intent)}).items():
-                with (self.staging / name).open("wb") as file:
-                    file.write(content)
-                    self.seal(file)
+                _check_case(commit, changes, contents)
+            intent = Intent(commit, changes.obsolete, changes.markers, self.permit)
+            staged = _staged_markers(intent)
+            for path, content in changes.all_markers(commit).items():
+                self._stage(staged[path], content)
+            self._stage("intent", msgspec.json.encode(intent))
             (self.staging / "intent").rename(self.staging / INTENT)
             _roll_forward(self.path, self.staging, intent, durable=self.durable)
             return commit.manifest
 
+    def _contents_before(self, commit: Commit) -> Contents:
+        """List the folder, for a commit that has not been made yet and whose parts are all staged."""
+        contents = _contents(self.path)
+        if not exists(self.staging):
+            self.explain_lost_claim(contents)
+        for part, staged in zip(commit.manifest.parts, commit.staged, strict=True):
+            if (self.staging / staged).stat().st_size != part.size_bytes:
+                raise TaskError(f"Job failed: {part.name} was changed in {self.staging} before the commit.")
+        return contents
+
+    def _stage(self, name: str, content: bytes) -> None:
+        with (self.staging / name).open("wb") as file:
+            if content:  # An empty file is flushed with its folder.
+                file.write(content)
+                self.seal(file)
+
     def ignores_case(self) -> bool:
         return self.caseless
-
-    def _check_case(self, commit: Commit) -> None:
-        seen: dict[str, str] = {}
-        for name in commit.paths():
-            if (other := seen.setdefault(folded(name), name)) != name:
-                raise TaskError(f"Job failed: the disk of {self.name} cannot tell {other} from {name}.")
 
     def abandon(self, store_token: str | None = None) -> Outcome:
         fault = None
@@ -151,13 +167,14 @@ class Folder(Output):
             with suppress(OSError):
                 self.path.rmdir()
         try:
-            decided, staged = exists(self.staging / INTENT), exists(self.staging)
-            outcome = self.outcome(_read_manifest(self.path))
+            if self._is_mid_swap():
+                return self.cut_short()
+            outcome, staged = self.outcome(_contents(self.path)), exists(self.staging)
         except OSError as error:
             return self.unknown(str(error.strerror))
         if outcome.manifest or not (fault and staged):
             return outcome
-        return self.cut_short() if decided else self.unknown(str(fault.strerror))
+        return self.unknown(str(fault.strerror))
 
     def path_of(self, part: Part) -> str:
         return str(self.path / part.name)
@@ -172,19 +189,24 @@ def open_folder(request: OutputRequest, path: Path) -> Folder:
     if path.exists() and not path.is_dir():
         raise JobFailed(f"{refusal} it is a file, and the output is a folder.")
     try:
+        if table := LocalWalk().old_table_listing(str(path)):
+            upgrade, commit = request.upgrading(table)
+            open_folder(upgrade, Path(table)).swap(commit)
         made = [folder for folder in (path, *path.parents) if not folder.exists()]
         with _exclusive(path):
-            present = _read_manifest(path)
-            request.check_replaceable(_leaves(path), present, lambda part: _unchanged(path, part))
-            replaces = present.job if present else None
+            permit = request.permit(_contents(path))
             settings = request.durable, bool(made), _ignores_case(path)
-            folder = Folder(request.folder, request.job, request.origin, replaces, path, *settings)
+            folder = Folder(request.folder, request.job, request.origin, permit, path, *settings)
             folder.staging.mkdir()
+            claim = new_claim(request.job, outlives_client=request.outlives_client)
+            (folder.staging / CLAIM).write_bytes(claim)
         for new in made:
             with suppress(PermissionError):  # a folder may be writable and not readable
                 _flush(new.parent, request.durable)
     except OSError as error:
         raise JobFailed(f"{refusal} {error.strerror}.") from None
+    except TaskError as error:
+        raise JobFailed(str(error)) from None
     return folder
 
 
@@ -192,8 +214,27 @@ def _ignores_case(path: Path) -> bool:
     return exists(path / STAGING.upper())
 
 
+def _check_case(commit: Commit, changes: Changes, contents: Contents) -> None:
+    paths = {*commit.paths(), *(set(contents.leaves) - set(changes.obsolete))}
+    seen: dict[str, str] = {}
+    for name in sorted(paths | folders_of(paths)):
+        if (other := seen.setdefault(folded(name), name)) != name:
+            raise Refusal(f"its disk cannot tell {other} from {name}")
+
+
 @contextmanager
 def _exclusive(path: Path) -> Iterator[None]:
+    """Lock the folder, and any table above it that a job is writing."""
+    with ExitStack() as locks:
+        for table, _ in reversed(list(tables_above(str(path)))):
+            if os.access(Path(table, STAGING), os.W_OK):
+                locks.enter_context(_locked(Path(table)))
+        locks.enter_context(_locked(path))
+        yield
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
     """Lock the folder, and finish any swap that was cut short."""
     temporary, tries = path / STAGING, 100
     while True:
@@ -220,23 +261,36 @@ def _exclusive(path: Path) -> Iterator[None]:
                 temporary.rmdir()
 
 
+def _staged_markers(intent: Intent) -> dict[str, str]:
+    """Return the name under which each marker is staged, by its path, in the order of writing."""
+    commit = intent.commit
+    if commit.manifest.format < 3:  # An earlier release began this swap.
+        carrier = {commit.manifest.old_carrier(): "carrier"} if commit.empty_table else {}
+        return carrier | {MANIFEST: MANIFEST}
+    # Not by their own names, since DuckDB would read a staged file whose name ended in .parquet.
+    staged = {path: f"marker-{number}" for number, path in enumerate(intent.changes.all_markers(commit))}
+    return staged | {MANIFEST: MANIFEST}
+
+
 def _roll_forward(path: Path, staging: Path, intent: Intent, *, durable: bool = True) -> None:
-    """Every step can be repeated."""
-    commit, paths = intent.commit, intent.commit.paths()
+    """Carry out an intent. Every step can be repeated."""
     if not exists(staging / MANIFEST):  # it is in place, and later jobs may be staging here by now
         with suppress(OSError):
             _discard(staging)
         return
+    commit, markers = intent.commit, _staged_markers(intent)
+    paths, unplaced = commit.paths(), {name: file for name, file in markers.items() if exists(staging / file)}
     _flush(staging, durable)
     if exists(path / MANIFEST):
         (path / MANIFEST).unlink()
         _flush(path, durable)
-    for name in set(intent.obsolete) - set(paths):
+    # Manifests go before parts, so that no reader takes a new part for an old one of the same size.
+    for name in (*unplaced, *sorted(set(intent.obsolete) - {*paths, *markers})):
         if not (path / name).is_dir():  # If it is one, an earlier try has made it for the new parts.
             with suppress(FileNotFoundError, NotADirectoryError):
                 (path / name).unlink()
     for folder in stale_folders(intent.obsolete, paths):
-        with suppress(OSError):  # It holds something of the user's.
+        with suppress(OSError):  # It holds another partition, or something of the user's.
             (path / folder).rmdir()
     for folder in sorted(folders_of(paths)):
         (path / folder).mkdir(exist_ok=True)
@@ -244,19 +298,22 @@ def _roll_forward(path: Path, staging: Path, intent: Intent, *, durable: bool = 
         try:
             (staging / staged).replace(path / part.name)
         except FileNotFoundError:
-            if not _unchanged(path, part):  # If it is in place, an earlier try has moved it.
-                lost = f"the staged {part.name} of job {staging.name} is lost. Empty the folder"
-                raise OSError(errno.ENOENT, lost) from None
-    if exists(staging / _CARRIER):
-        (staging / _CARRIER).replace(path / commit.manifest.carrier())
+            if not _unchanged(path / part.name, part):  # If it is in place, an earlier try has moved it.
+                raise OSError(errno.ENOENT, lost_part(part, staging.name)) from None
+    del unplaced[MANIFEST]
+    for name, staged in unplaced.items():
+        with suppress(FileNotFoundError):  # Its partition has been deleted since the swap was cut short.
+            (staging / staged).replace(path / name)
     for folder in {"", *folders_of([*paths, *intent.obsolete])}:
         with suppress(FileNotFoundError, NotADirectoryError):
             _flush(path / folder, durable)
     (staging / MANIFEST).replace(path / MANIFEST)
     _flush(path, durable)
-    # Any other job that is staging here saw an earlier run, so it can no longer commit.
+    _discard(staging)
     for other in list(staging.parent.glob("[0-9a-f]" * len(staging.name) + "*")):
-        _discard(other)
+        # Once the whole output is replaced, no job that saw the earlier one can commit.
+        if not intent.shares_table or is_abandoned(read_file(str(other / CLAIM))):
+            _discard(other)
 
 
 def _discard(staging: Path) -> None:
@@ -270,21 +327,22 @@ def _flush(folder: Path, wanted: bool) -> None:
         flush_path(folder)
 
 
-def _read_manifest(path: Path) -> Manifest | None:
-    return Manifest.decode(find_manifest(str(path), read_file, names_in) or b"")
-
-
-def _leaves(path: Path) -> Iterator[str]:
-    """A link counts as a file, so that a commit never follows one out of the folder."""
-
+def _contents(path: Path) -> Contents:
     def entries(folder: str) -> dict[str, bool]:
-        return {entry.name: entry.is_dir(follow_symlinks=False) for entry in os.scandir(path / folder)}
+        # A link counts as a file, so that a commit never follows one out of the folder.
+        with suppress(FileNotFoundError):
+            return {entry.name: entry.is_dir(follow_symlinks=False) for entry in os.scandir(path / folder)}
+        return {}
 
-    return leaves(entries)
+    return Contents(
+        list(leaves(entries)),
+        read=lambda name: read_file(str(path / name)),
+        is_unchanged=lambda name, part: _unchanged(path / name, part),
+    )
 
 
-def _unchanged(folder: Path, part: Part) -> bool:
-    if not (path := folder / part.name).is_file() or path.stat().st_size != part.size_bytes:
+def _unchanged(path: Path, part: Part) -> bool:
+    if not path.is_file() or path.stat().st_size != part.size_bytes:
         return False
     with path.open("rb") as file:
         return digest_of(file) == part.xxh3

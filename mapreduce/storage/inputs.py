@@ -13,8 +13,6 @@ _MARKER = re.compile(
     r"_SUCCESS(?:\.parquet)?|_temporary|_(?:common_)?metadata|_(?:started|committed)_(?:vacuum)?\d+"
     r"|_impala_insert_staging|.*_\$folder\$|__MACOSX"
 )
-# These are no markers: passing over one would bring back the rows that its table has deleted.
-_TABLE_LOG = re.compile(r"/(_delta_log|_spark_metadata)/")
 
 
 class FolderColumn(NamedTuple):
@@ -42,10 +40,6 @@ class Listing:
 
 def is_skipped(name: str) -> bool:
     return name.startswith(".") or bool(_MARKER.fullmatch(name))
-
-
-def table_log_of(path: str) -> str | None:
-    return match[1] if (match := _TABLE_LOG.search(path)) else None
 
 
 def is_hidden_match(names: Sequence[str], pattern: Sequence[str]) -> bool:

@@ -45,6 +45,13 @@ def leaves(entries: Callable[[str], Mapping[str, bool]], folder: str = "") -> It
         yield from leaves(entries, path) if found[name] and not is_skipped(name) else [path]
 
 
+def up_to_hidden(path: str) -> str:
+    """Return the leaf that a file is or lies in: its path as far as the first hidden name."""
+    names = path.split("/")
+    depth = next((depth for depth, name in enumerate(names, 1) if is_skipped(name)), len(names))
+    return "/".join(names[:depth])
+
+
 def in_the_way(paths: Collection[str], others: Iterable[str]) -> str | None:
     """One of these leaves that has the name of a file or folder among `paths`, or lies below such a file."""
     files, folders = set(paths), folders_of(paths)

@@ -6,6 +6,7 @@ import socket
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -17,9 +18,11 @@ from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed, NoMatch
 from mapreduce.storage import served
 from mapreduce.storage.client import StorageClient
+from mapreduce.storage.completeness import check_unmoved
 from mapreduce.storage.folder import open_folder
 from mapreduce.storage.inputs import InputFile, Listing, unmatched
 from mapreduce.storage.output import Output, OutputRequest
+from mapreduce.storage.table_logs import refuse_logged_tables
 from mapreduce.storage.walk import LocalWalk
 
 _EDGE_BYTES = 4096
@@ -42,8 +45,13 @@ def list_files(pattern: str, client: StorageClient) -> Listing:
     path, walk = _path(pattern), LocalWalk()
     try:
         matches = walk.matches(path)
-        files = [describe(file) for match in matches for file in walk.files(match)]
+        found = [file for match in matches for file in walk.files(match)]
+        if found != [path]:
+            refuse_logged_tables(walk, _resolved(found), str)
+        files = list(map(describe, found))
         walk.check_folders()
+        if walk.has_met_a_table:
+            check_unmoved(pattern, [*found, *walk.skipped], LocalWalk().paths(path))
         files = [replace(f, columns=walk.columns(f.name)) if "=" in f.name else f for f in files]
     except OSError as error:
         raise JobFailed(f"Cannot read the input {error.filename}: {error.strerror}.") from None
@@ -51,6 +59,12 @@ def list_files(pattern: str, client: StorageClient) -> Listing:
         problem = unmatched(len(walk.skipped)) if glob.has_magic(path) else "there is no such file or folder"
         raise NoMatch(f"Cannot read the input {pattern or repr('')}: {problem} (from {os.getcwd()}).")
     return Listing(files, walk.roots, len(walk.skipped))
+
+
+def _resolved(files: Iterable[str]) -> Iterator[str]:
+    """Resolve the links among the files' folders, each folder once."""
+    real = cache(os.path.realpath)
+    return (os.path.join(real(folder), name) for folder, name in map(os.path.split, files))
 
 
 def each_once(files: Iterable[InputFile]) -> Iterator[InputFile]:

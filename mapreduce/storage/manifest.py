@@ -2,29 +2,38 @@
 
 It is the content of `_SUCCESS`, except among Parquet files: Polars refuses a folder in which any other kind
 of file has content. There `_SUCCESS` is empty, and the manifest lies inside `_SUCCESS.parquet`, a table with
-the parts' columns and no rows. That is in the first partition folder, if there are any, since Polars and
-DuckDB expect every file to be in one.
+the parts' columns and no rows.
+
+Each partition folder has a manifest of its own, so that it can be replaced or deleted alone. The table's
+`_SUCCESS` then only records the last run, and nothing is checked against it.
+
+| format | release | what differs |
+|---|---|---|
+| 1 | 0.1.0 | Every part is a `part-*` in the folder itself. |
+| 2 | 0.2.0 | One manifest lists all partitions. Among Parquet files it lies in the first of them. |
 """
 
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterator
-from itertools import takewhile
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct
-from xxhash import xxh3_64
+from msgspec.structs import replace
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
-from mapreduce.storage.inputs import is_skipped
 from mapreduce.storage.layout import is_safe
+from mapreduce.storage.partitions import is_partition_folder, marked_types, partition_holding, type_markers
 
 MANIFEST = "_SUCCESS"
 CARRIER = "_SUCCESS.parquet"
 STAGING = "_temporary"
 OUTPUT_MARKERS = frozenset({MANIFEST, STAGING})  # A folder with either is, or is becoming, a job's output.
 PART = "part-"
-FORMAT_VERSION = 2  # In version 1, every part was a `part-*` in the folder itself.
+FORMAT_VERSION = 3
+MAX_ORIGIN_CHARS = 1000
 _MAGIC = b"PAR1"
 
 
@@ -40,6 +49,20 @@ class Origin(Struct, frozen=True):
 
     input: str
     code: str
+    program: str | None = None  # Formats 1 and 2 did not record it.
+
+    def abridged(self) -> "Origin":
+        """Cut long texts short, since each partition repeats them. Different texts stay different."""
+        return replace(self, input=_abridged(self.input), code=_abridged(self.code))
+
+    def matches(self, earlier: "Origin") -> bool:
+        if earlier.program is None:
+            earlier = replace(earlier, program=self.program)
+        return self.abridged() == earlier.abridged()
+
+    def __str__(self) -> str:
+        program = f", in {self.program}" if self.program else ""
+        return f"{self.code} on {self.input}{program}"
 
 
 class Manifest(Struct, frozen=True):
@@ -50,25 +73,72 @@ class Manifest(Struct, frozen=True):
     counters: dict[str, int | float] = {}
     stats: dict[str, int | float] = {}
     notes: tuple[str, ...] = ()
-    versions: dict[str, str] = {}  # of parts behind a URL, by their whole path, since a copy has others
-    partition_by: dict[str, str] = {}  # the name of each column's type
+    versions: dict[str, str] = {}  # of parts behind a URL, in order, by whole path, since a copy has others
+    partition_by: dict[str, str] = {}  # the name of each column's type, or "" if it had only None
     long_values: dict[str, str] = {}  # by the name of the partition folder that could not hold them
+    partition: str = ""  # In a partition's manifest, the path that it was given in its table.
+
+    @property
+    def spans_partitions(self) -> bool:
+        """Whether it is of a whole run into a table, and not of the one folder that holds it."""
+        return any(partition_holding(part.name) for part in self.parts)
+
+    @property
+    def is_old_table(self) -> bool:
+        """Whether it is the only manifest that a table's partitions have."""
+        return self.format < 3 and self.spans_partitions
+
+    def by_partition(self) -> dict[str, "Manifest"]:
+        """Divide it into a manifest for each partition folder. Parts that are in none are under ""."""
+        if not self.spans_partitions:
+            return {"": self}
+        numbers = defaultdict[str, list[int]](list)
+        for number, part in enumerate(self.parts):
+            numbers[partition_holding(part.name)].append(number)
+        versions, whole, manifests = list(self.versions.items()), self, {}
+        for folder, own in numbers.items():
+            parts = (self.parts[number] for number in own)
+            manifests[folder] = replace(
+                whole,
+                parts=tuple(replace(part, name=part.name.removeprefix(f"{folder}/")) for part in parts),
+                versions=dict(versions[number] for number in own) if versions else {},
+                long_values={n: self.long_values[n] for n in folder.split("/") if n in self.long_values},
+                partition=folder,
+            )
+            # Only the first has these, since there may be as many counters as there are partitions.
+            whole = replace(self, counters={}, stats={}, notes=())
+        return manifests
+
+    @staticmethod
+    def joined(manifests: Mapping[str, "Manifest"]) -> "Manifest":
+        """Undo `by_partition`, as far as a job's result needs it."""
+        first = max(manifests.values(), key=lambda manifest: bool(manifest.stats))
+        parts = tuple(
+            replace(part, name=posixpath.join(folder, part.name))
+            for folder, manifest in manifests.items()
+            for part in manifest.parts
+        )
+        return replace(first, parts=parts, partition="")
+
+    def markers(self, empty_table: bytes) -> dict[str, bytes]:
+        """Return the files that hold it, by path. `empty_table` is given if the parts are Parquet."""
+        files = {MANIFEST: b"" if empty_table else self.encode()}
+        partitions = self.by_partition()
+        for folder, manifest in partitions.items():
+            if empty_table:
+                # Parquet is read from its end, so any bytes may follow its first four.
+                carrier = _MAGIC + manifest.encode() + empty_table.removeprefix(_MAGIC)
+                files[posixpath.join(folder, CARRIER)] = carrier
+            files[posixpath.join(folder, MANIFEST)] = b"" if empty_table else manifest.encode()
+        return files | dict.fromkeys(type_markers(max(partitions), self.partition_by), b"")
+
+    def old_carrier(self) -> str:
+        """Return the path at which format 2 has its `_SUCCESS.parquet`."""
+        partitions = (folder.split("/") for folder in self.by_partition() if folder)
+        return "/".join([*min(partitions, default=[]), CARRIER])
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
-
-    def files(self, empty_table: bytes) -> dict[str, bytes]:
-        """What holds it, in the order of writing. `empty_table` is given if the parts are Parquet."""
-        if not empty_table:
-            return {MANIFEST: self.encode()}
-        # Parquet is read from its end, so any bytes may follow its first four.
-        return {self.carrier(): _MAGIC + self.encode() + empty_table.removeprefix(_MAGIC), MANIFEST: b""}
-
-    def carrier(self) -> str:
-        def partition_folders(part: Part) -> list[str]:
-            return list(takewhile(is_partition_folder, part.name.split("/")[:-1]))
-
-        return "/".join([*min(filter(None, map(partition_folders, self.parts)), default=[]), CARRIER])
 
     @staticmethod
     def decode(content: bytes) -> "Manifest | None":
@@ -86,32 +156,51 @@ class Manifest(Struct, frozen=True):
         return bool(re.match(rb'\{\s*"format": ?\d+,\s*"job"', content))
 
 
-def is_partition_folder(name: str) -> bool:
-    return "=" in name and not is_skipped(name)
+def _abridged(text: str) -> str:
+    if len(text) <= MAX_ORIGIN_CHARS:
+        return text
+    return f"{text[: MAX_ORIGIN_CHARS // 2]}... ({xxh3_64_hexdigest(text.encode())})"
 
 
 def find_manifest(
     folder: str, read: Callable[[str], bytes | None], names: Callable[[str], Collection[str]]
 ) -> bytes | None:
-    """None if the folder has no `_SUCCESS`. For what is not there, `read` gives None and `names` nothing."""
+    """Return the text of a folder's manifest: empty if it has none, and None if it has no `_SUCCESS`.
+
+    For what is not there, `read` gives None and `names` nothing.
+    """
     marker = posixpath.join(folder, MANIFEST)
     if (content := read(marker)) != b"":
         return content
+    if marked_types(names(folder)):
+        return b""
     first = next(_filled_folders(folder, names), None)
     if first is None or CARRIER not in names(first):
         return b""
-    table = read(posixpath.join(first, CARRIER)) or b""
+    carried = carried_by(read(posixpath.join(first, CARRIER)) or b"")
     if (content := read(marker)) != b"":  # A commit has begun meanwhile, and has not ended.
         return content
-    return carried_by(table)
+    if first != folder and (manifest := Manifest.decode(carried)) and not manifest.is_old_table:
+        return b""  # It is that partition's own.
+    return carried
 
 
-def carried_by(table: bytes) -> bytes:
-    return table[len(_MAGIC) : -8 - int.from_bytes(table[-8:-4], "little")]
+def carried_by(carrier: bytes) -> bytes:
+    """Return the manifest that lies in a `_SUCCESS.parquet`."""
+    return carrier[len(_MAGIC) : _footer_at(carrier)]
+
+
+def empty_table_of(carrier: bytes) -> bytes:
+    """Return a `_SUCCESS.parquet` without its manifest."""
+    return _MAGIC + carrier[_footer_at(carrier) :]
+
+
+def _footer_at(table: bytes) -> int:
+    return -8 - int.from_bytes(table[-8:-4], "little")
 
 
 def _filled_folders(folder: str, names: Callable[[str], Collection[str]]) -> Iterator[str]:
-    """This folder and its partition folders, in order.
+    """Yield this folder and its partition folders, in order.
 
     Those are left out that hold only other partition folders or dotfiles, or are outputs by themselves.
     """

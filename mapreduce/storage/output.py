@@ -1,9 +1,8 @@
-"""What every kind of output folder has in common: its commit, and the rules for replacing it."""
+"""What every kind of output folder has in common: how it is asked for, written and committed."""
 
-import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO, ClassVar, NamedTuple
 
@@ -13,38 +12,39 @@ from msgspec.structs import replace
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed
-from mapreduce.storage.inputs import is_skipped, is_within
-from mapreduce.storage.layout import folders_above, folders_of, in_the_way
-from mapreduce.storage.manifest import (
-    CARRIER,
-    MANIFEST,
-    OUTPUT_MARKERS,
-    PART,
-    STAGING,
-    Manifest,
-    Origin,
-    Part,
+from mapreduce.storage.contents import Contents
+from mapreduce.storage.inputs import is_within
+from mapreduce.storage.manifest import FORMAT_VERSION, MANIFEST, STAGING, Manifest, Origin, Part
+from mapreduce.storage.replacing import (
+    Changes,
+    Commit,
+    Forecast,
+    Overtaken,
+    Overwrite,
+    Permit,
+    Refusal,
+    permit_for,
 )
 
 INTENT = "commit.json"
 
 
-class Commit(Struct, frozen=True, tag=True):
-    manifest: Manifest
-    staged: tuple[str, ...]  # the file that holds each part
-    empty_table: bytes = b""  # if the parts are Parquet, a file with their columns and no rows
-
-    def paths(self) -> list[str]:
-        """All that it places before `_SUCCESS`."""
-        carrier = [self.manifest.carrier()] if self.empty_table else []
-        return [*(part.name for part in self.manifest.parts), *carrier]
-
-
 class Intent(Struct):
-    """A commit that has been decided, written down so that anyone can roll it forward."""
+    """A commit, written down so that anyone can carry it out."""
 
     commit: Commit
-    obsolete: tuple[str, ...]  # the files of the output that it replaces
+    obsolete: tuple[str, ...] = ()  # these two as in Changes
+    markers: dict[str, bytes] = {}
+    permit: Permit | None = None  # Earlier releases had none. In a bucket, it decides those two later.
+
+    @property
+    def shares_table(self) -> bool:
+        """Whether other jobs that are staging in the folder may still commit after this one."""
+        return bool(self.permit and self.permit.overwrite == "partitions")
+
+    @property
+    def changes(self) -> Changes:
+        return Changes(self.obsolete, self.markers)
 
 
 class Committed(BaseException):
@@ -66,9 +66,11 @@ class OutputRequest:
     folder: str  # as the submitter wrote it
     job: str
     origin: Origin
-    overwrite: bool = False
+    overwrite: Overwrite = False
+    partition_by: Sequence[str] = ()
     inputs: Collection[str] = ()  # the roots of the job's listings
     durable: bool = True
+    outlives_client: bool = False
 
     def check_apart(self, location: str) -> None:
         """Raises JobFailed if the folder, which is at `location`, is, holds or lies inside the input."""
@@ -77,31 +79,20 @@ class OutputRequest:
                 problem = f"it overlaps the input, {root}. Choose a folder outside it."
                 raise JobFailed(f"Cannot write to {self.folder}: {problem}")
 
-    def check_replaceable(
-        self, leaves: Iterable[str], present: Manifest | None, unchanged: Callable[[Part], bool]
-    ) -> None:
-        """Raises JobFailed unless a folder with these leaves and this manifest may be used."""
-        parts = {part.name: part for part in present.parts} if present else {}
-        ours = {STAGING, *([MANIFEST] if present else []), *(f"{folder}/" for folder in folders_of(parts))}
-        refusal, found = f"Cannot write to {self.folder}:", []
-        # An output that was added to a table is named as that, and not by one of its files.
-        for path in sorted(leaves, key=lambda path: not _output_marked_by(path)) if present else leaves:
-            name = posixpath.basename(path)
-            if path in parts:
-                found.append(parts[path])
-            elif path not in ours and (name in OUTPUT_MARKERS or not is_skipped(name)):
-                raise JobFailed(f"{refusal} it holds {_stranger(path)}. Choose another folder or empty it.")
-        if present and not self.overwrite and present.origin != self.origin:
-            raise JobFailed(
-                f"{refusal} it holds the output of another job ({present.origin.code} on "
-                f"{present.origin.input}). Choose another folder, or set overwrite=True."
-            )
-        for part in found:
-            if not unchanged(part):
-                raise JobFailed(
-                    f"{refusal} {part.name} has been changed since a job wrote it. "
-                    "Choose another folder or empty it."
-                )
+    def permit(self, contents: Contents) -> Permit:
+        """Raises JobFailed unless a folder with these contents may be used."""
+        try:
+            return permit_for(contents, self.origin, self.overwrite, self.partition_by)
+        except Refusal as refusal:
+            raise JobFailed(f"Cannot write to {self.folder}: {refusal}.") from None
+
+    def upgrading(self, table: str) -> tuple["OutputRequest", Commit]:
+        """Return a commit of no parts, which gives each partition of a table in format 2 its own manifest.
+
+        That must be done before one of its partitions is written as an output by itself.
+        """
+        request = OutputRequest(table, self.job[::-1], self.origin, "partitions")
+        return request, Commit(Manifest(FORMAT_VERSION, request.job, self.origin, ()), ())
 
 
 @dataclass(frozen=True)
@@ -113,7 +104,7 @@ class Output(ABC):
     name: str
     job: str
     origin: Origin
-    replaces: str | None  # the job whose output was there at submission
+    permit: Permit
 
     @abstractmethod
     def create(self, staged: str, task: TaskContext) -> AbstractContextManager[BinaryIO]:
@@ -126,6 +117,10 @@ class Output(ABC):
     @abstractmethod
     def remove(self, staged: str, task: TaskContext) -> None:
         """Delete a staged file if it is there. Those that are left vanish at the commit."""
+
+    @abstractmethod
+    def forecast(self, commit: Commit, task: TaskContext) -> Forecast:
+        """Make the checks of a commit and change nothing. Raises TaskError, or Committed."""
 
     @abstractmethod
     def commit(self, commit: Commit, task: TaskContext) -> Manifest:
@@ -142,29 +137,37 @@ class Output(ABC):
         """Whether names that are equal once `folded` would be one file there."""
         return False
 
-    def check_turn(self, present: Manifest | None) -> None:
-        """A commit replaces only the run that it saw at submission."""
-        if present and present.job != self.replaces:
-            raise TaskError(f"Job failed: job {present.job} has written {self.name} since this one began.")
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except Overtaken as rival:
+            raise TaskError(
+                f"Job failed: job {rival} has written {self.name} since this one began."
+            ) from None
+        except Refusal as refusal:
+            raise TaskError(f"Job failed: cannot write to {self.name}: {refusal}.") from None
 
-    def intent(self, commit: Commit, present: Manifest | None, leaves: Collection[str]) -> Intent:
-        """Given what the folder holds. Raises TaskError if anything that has appeared is in the way."""
-        obsolete = {part.name for part in present.parts} if present else set()
-        added = set(filter(None, map(_output_marked_by, leaves)))
-        if shared := added & folders_of([*obsolete, *commit.paths()]):
-            raise TaskError(f"Job failed: another job has begun to write {min(shared)}/ in {self.name}.")
-        carriers = (path for path in leaves if posixpath.basename(path) == CARRIER)
-        obsolete |= {path for path in carriers if added.isdisjoint(folders_above(path))}
-        if other := in_the_way(commit.paths(), (path for path in leaves if path not in obsolete)):
-            raise TaskError(f"Job failed: {other} has appeared in {self.name}, and no job wrote it.")
-        return Intent(commit, tuple(sorted(obsolete)))
+    def explain_lost_claim(self, contents: Contents) -> None:
+        """Raise Committed or TaskError if the folder shows why the job's staged files have gone."""
+        if manifest := contents.output_of(self.job):
+            raise Committed(manifest)
+        if job := self.permit.overtaken_by(contents):
+            with self.refusing():
+                raise Overtaken(job)
 
-    def outcome(self, present: Manifest | None) -> Outcome:
+    def lost_claim(self) -> TaskError:
+        return TaskError(
+            f"Job failed: cannot write to {self.name}: this job's files in {STAGING} have been removed, "
+            "as they are when another job replaces the whole folder."
+        )
+
+    def outcome(self, contents: Contents) -> Outcome:
         """Once the job can no longer commit."""
-        if present and present.job == self.job:
-            return Outcome(present)
-        if present and present.job != self.replaces:  # which may have replaced this job's
-            return Outcome(None, f"{self.name} holds the output of job {present.job}.")
+        if manifest := contents.output_of(self.job):
+            return Outcome(manifest)
+        if job := self.permit.overtaken_by(contents):  # which may have replaced this job's output
+            return Outcome(None, f"{self.name} holds the output of job {job}.")
         return Outcome(None, f"Nothing was written to {self.name}.")
 
     def cut_short(self) -> Outcome:
@@ -180,19 +183,9 @@ class Output(ABC):
         return replace(manifest, notes=(note, *manifest.notes))
 
 
-def _output_marked_by(path: str) -> str:
-    """The subfolder that this leaf shows to be another job's output, if it does."""
-    folder, name = posixpath.split(path)
-    return folder if name in OUTPUT_MARKERS else ""
-
-
-def _stranger(path: str) -> str:
-    """What to call a leaf that the folder's manifest does not account for."""
-    if folder := _output_marked_by(path):
-        return f"another job's output in {folder}/"
-    if path == MANIFEST:
-        return f"a {MANIFEST} with no manifest of ours"
-    name = posixpath.basename(path)
-    if name.startswith(PART) or "=" in name:  # A bucket's partition folder may not have been looked into.
-        return f"{path}, which no {MANIFEST} of ours in that folder lists"
-    return f"{path.rstrip('/')}, which no job wrote"
+def lost_part(part: Part, job: str) -> str:
+    """Say that a commit which was cut short cannot be finished, and what to do."""
+    return (
+        f"the staged {part.name} of job {job} is lost, so its commit cannot be finished. "
+        f"Remove {STAGING} and what that job was writing, and run it again"
+    )

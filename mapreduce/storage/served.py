@@ -15,7 +15,8 @@ from framework.executor.context import TaskContext
 from framework.seekable import Seekable
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.manifest import Manifest
-from mapreduce.storage.output import Commit, Committed
+from mapreduce.storage.output import Committed
+from mapreduce.storage.replacing import Commit, Forecast
 
 SERVICE = "client"
 CHUNK_BYTES = 1 << 20
@@ -38,6 +39,10 @@ class WriteFile(Struct, frozen=True, tag=True):
     last: bool = False
 
 
+class Foresee(Struct, frozen=True, tag=True):
+    commit: Commit
+
+
 class FileReply(Struct, frozen=True):
     data: bytes = b""
     error: str = ""
@@ -48,7 +53,7 @@ class AtFolder(Struct, frozen=True, tag=True):
     """A call on one of the job's output folders, whose files are named as in its staging folder."""
 
     path: bytes
-    call: ReadFile | WriteFile | RemoveFile | Commit
+    call: ReadFile | WriteFile | RemoveFile | Foresee | Commit
 
 
 FileCall = ReadFile | AtFolder
@@ -109,6 +114,10 @@ def create(folder: Path, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
         yield file
         file.flush()
         raw.write(b"", last=True)
+
+
+def forecast(folder: Path, request: Commit, task: TaskContext) -> Forecast:
+    return msgspec.msgpack.decode(_ask(Foresee(request), folder, task), type=Forecast)
 
 
 def commit(folder: Path, request: Commit, task: TaskContext) -> Manifest:

@@ -11,8 +11,9 @@ from mapreduce.storage.folder import Folder
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.layout import is_safe
 from mapreduce.storage.local import open_unchanged
-from mapreduce.storage.output import Commit, Committed, Output
-from mapreduce.storage.served import AtFolder, FileCall, FileReply, ReadFile, RemoveFile, WriteFile
+from mapreduce.storage.output import Committed, Output
+from mapreduce.storage.replacing import Commit
+from mapreduce.storage.served import AtFolder, FileCall, FileReply, Foresee, ReadFile, RemoveFile, WriteFile
 
 _REFUSAL = "Job failed: a task asked the client for a file that is not part of the job."
 
@@ -63,6 +64,8 @@ def _answer_at(output: Folder, at: AtFolder) -> bytes:
                 if call.last:
                     output.seal(stream)
             return b""
-        case Commit() if all(map(is_safe, (part.name for part in call.manifest.parts))):
+        case Foresee():
+            return msgspec.msgpack.encode(output.foresee(call.commit))
+        case Commit() if all(map(is_safe, call.paths())):
             return output.swap(call).encode()
     raise TaskError(_REFUSAL)

@@ -50,6 +50,10 @@ class LocalWalk(Tree):
             for child in self._children(path, "*", only_folders=True):
                 yield from self._matches(child, parts, above | {real})
 
+    def paths(self, pattern: str) -> list[str]:
+        """Return all that a pattern leads to, with what is passed over."""
+        return [*(file for match in self.matches(pattern) for file in self.files(match)), *self.skipped]
+
     def files(self, path: str, above: frozenset[tuple[int, int]] = frozenset()) -> Iterator[str]:
         status = os.lstat(path)
         if not above or stat.S_ISLNK(status.st_mode):
@@ -89,6 +93,9 @@ class LocalWalk(Tree):
         if folder not in self._others:
             self._others[folder] = names_in(folder)
         return self._others[folder]
+
+    def holds(self, folder: str, name: str) -> bool:
+        return _is_folder(os.path.join(folder, name))
 
     def read(self, path: str) -> bytes | None:
         return read_file(path)

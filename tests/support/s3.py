@@ -20,6 +20,7 @@ class S3:
     def __call__(self, environ, respond):
         method, path = environ["REQUEST_METHOD"], environ["PATH_INFO"]
         self._current.query = parse_qs(environ["QUERY_STRING"], keep_blank_values=True)
+        self._current.environ = environ
         self.requests.append((method, path, environ.get("HTTP_RANGE")))
         if not (fault := self.fault(method, path)):
             return self._application(environ, respond)
@@ -30,6 +31,13 @@ class S3:
     def query(self):
         """Of the request that `fault` is asked about."""
         return self._current.query
+
+    def header(self, name):
+        """Of the request that `fault` is asked about."""
+        return self._current.environ.get(f"HTTP_{name.upper().replace('-', '_')}")
+
+    def drop_header(self, name):
+        self._current.environ.pop(f"HTTP_{name.upper().replace('-', '_')}", None)
 
     def put(self, key, content):
         self.backend.put_object("bucket", key, content.encode() if isinstance(content, str) else content)

@@ -57,11 +57,36 @@ def write_rows(
 
 
 class Agreement:
-    """The columns of all parts together. Other programs would cast each part to the first one's types."""
+    """The columns that all parts of a table get. Other programs would cast each to the first one's types."""
 
-    def __init__(self, tables: Iterable[Table]) -> None:
+    def __init__(self, schema: Any) -> None:
+        self._schema = schema
+
+    @staticmethod
+    def among(tables: Iterable[Table]) -> "Agreement":
+        """Agree on every column of any of these parts, with types that hold all their values."""
         with _refusing():
-            self._schema = stored_schema(common_schema(map(_schema_of, dict.fromkeys(tables))))
+            return Agreement(stored_schema(common_schema(map(_schema_of, dict.fromkeys(tables)))))
+
+    @staticmethod
+    def with_table(empty_file: bytes, tables: Iterable[Table], name: str) -> "Agreement":
+        """Agree on the columns of an existing table, whose own parts cannot be changed."""
+        schema = parquet.read_schema(pyarrow.BufferReader(empty_file)).remove_metadata()
+        remedy = "Give the rows its columns, or write the whole table again with overwrite=True."
+        for own in map(_schema_of, dict.fromkeys(tables)):
+            try:
+                if new := [column for column in own.names if column not in schema.names]:
+                    raise Misfit(f"they have a column {new[0]!r}, which it lacks")
+                common_schema([schema, own])  # This refuses text for numbers, which a cast would parse.
+            except Misfit as error:
+                problem = f"this run's rows do not fit its other partitions: {error}"
+                raise TaskError(f"Job failed: cannot write to {name}: {problem}. {remedy}") from None
+        return Agreement(schema)
+
+    def table_like(self, table: Table) -> Table:
+        """Describe a part once it has been rewritten."""
+        given = pyarrow.schema(field.with_metadata(GIVEN) for field in self._schema)
+        return Table(given.serialize().to_pybytes(), table.codec)
 
     def empty_file(self) -> bytes:
         _write([], self._schema, "none", stream := io.BytesIO())

@@ -2,13 +2,20 @@
 
 from mapreduce.storage.objects.azure import AzureObjects
 from mapreduce.storage.objects.base import Conflict, ObjectInfo, Objects, same_version
+from mapreduce.storage.objects.google import GoogleObjects
 from mapreduce.storage.objects.s3 import S3Objects
 from mapreduce.storage.objects.web import WebObjects
 from mapreduce.storage.urls import connect
 
 __all__ = ["Conflict", "ObjectInfo", "Objects", "WebObjects", "open_objects", "same_version"]
 
-_KINDS: dict[str, type[Objects]] = {"s3": S3Objects, "abfs": AzureObjects, "http": WebObjects}
+_KINDS: dict[str, type[Objects]] = {
+    "s3": S3Objects,
+    "gs": GoogleObjects,
+    "gcs": GoogleObjects,
+    "abfs": AzureObjects,
+    "http": WebObjects,
+}
 
 
 def open_objects(url: str) -> tuple[Objects, str]:

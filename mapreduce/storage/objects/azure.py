@@ -1,6 +1,7 @@
-"""Azure's blobs, which are copied in the background."""
+"""Azure's blobs, which are copied in the background and may lie in real folders."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 from fsspec.asyn import sync
@@ -11,6 +12,15 @@ POLL_S = 0.25
 
 
 class AzureObjects(Objects):
+    def remove_folder(self, path: str) -> None:
+        """An account with a hierarchical namespace has real folders, which outlast their files.
+
+        One is deleted as a blob is, and the server refuses that if it is not empty.
+        """
+        with suppress(Exception):
+            if (entry := self.find(path)) and entry.is_folder and not self.children(path):
+                self.remove(path)
+
     def _transfer(self, source: str, target: str) -> None:
         """adlfs returns once the copy has begun. Azure itself fails one that stays pending for too long."""
         super()._transfer(source, target)

@@ -3,14 +3,17 @@
 fsspec's `walk`, `glob`, `exists` and `isfile` take a failure for an absence, so they are not used.
 """
 
+import posixpath
 import shutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from fsspec.archive import AbstractArchiveFileSystem
 
+from mapreduce.storage.inputs import is_skipped
+from mapreduce.storage.layout import leaves, up_to_hidden
 from mapreduce.storage.manifest import digest_of
 from mapreduce.storage.retries import retry
 
@@ -100,17 +103,36 @@ class Objects:
 
     def descendants(self, folder: str) -> list[ObjectInfo] | None:
         """All files below a folder, if they can be had without a listing for each subfolder."""
-        if not isinstance(self.system, AbstractArchiveFileSystem) and "gcs" not in self.system.protocol:
-            return None
-        return [
-            ObjectInfo.of(details) for details in self._call(self.system.find, folder, detail=True).values()
-        ]
+        return self._find_all(folder) if isinstance(self.system, AbstractArchiveFileSystem) else None
+
+    def _find_all(self, folder: str) -> list[ObjectInfo]:
+        return list(map(ObjectInfo.of, self._call(self.system.find, folder, detail=True).values()))
+
+    def leaves(self, top: str) -> dict[str, ObjectInfo]:
+        """Return what lies below a folder, as `layout.leaves` names it."""
+        found: dict[str, ObjectInfo] = {}
+
+        def listed(folder: str) -> dict[str, bool]:
+            own = {entry.name: entry for entry in self.children(f"{top}/{folder}".rstrip("/")) if entry.name}
+            found.update({posixpath.join(folder, name): entry for name, entry in own.items()})
+            return {name: entry.is_folder for name, entry in own.items()}
+
+        names = listed("")
+        has_subfolders = any(is_folder and not is_skipped(name) for name, is_folder in names.items())
+        if has_subfolders and (below := self.descendants(top)) is not None:
+            return {up_to_hidden(entry.path[len(top) + 1 :]): entry for entry in below}
+        paths = list(leaves(lambda folder: listed(folder) if folder else names))
+        return {path: found[path.rstrip("/")] for path in paths}
+
+    def read_whole(self, path: str) -> bytes:
+        """Return a file's content, from one request."""
+        return bytes(self._call(self.system.cat_file, path))
 
     def get(self, path: str) -> tuple[bytes, ObjectInfo] | None:
         """A small file. The entry is no newer than the content, so it is safe as a condition."""
         try:
             entry = self.stat(path)
-            return (b"" if entry.is_folder else bytes(self._call(self.system.cat_file, path))), entry
+            return (b"" if entry.is_folder else self.read_whole(path)), entry
         except FileNotFoundError:
             return None
 
@@ -187,6 +209,28 @@ class Objects:
         if not (same_version(seen.versions, now.versions) if seen and now else seen is now):
             raise Conflict(f"{seen} has become {now}")
 
-    def uploads(self, prefix: str) -> list[Callable[[], None]]:
-        """For each unfinished upload that is charged for until it is aborted, the call that aborts it."""
+    def uploads(self, folder: str) -> list[tuple[str, Callable[[], None]]]:
+        """Return each unfinished upload that is charged for until it is aborted: its path, and that call."""
         return []
+
+    def probe(self, folder: str, *, must_delete: bool) -> None:
+        """Try the requests that a commit makes, on small files in this folder. Raise OSError if one fails.
+
+        A first output can be committed without deletes, and then leaves its staged files behind.
+        """
+        self.create(path := f"{folder}/probe", b"first")
+        for entry in self._probe_writes(self.stat(path)):
+            with needed_for_the_commit("a delete"), suppress(*(() if must_delete else [PermissionError])):
+                self.delete(entry)
+
+    def _probe_writes(self, source: ObjectInfo) -> list[ObjectInfo]:
+        """Return the files that are there afterwards."""
+        return [source]
+
+
+@contextmanager
+def needed_for_the_commit(request: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, Conflict) as error:
+        raise OSError(f"the commit would need {request}, and the server refuses one: {error}") from error

@@ -3,15 +3,19 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from fsspec.asyn import sync
 
-from mapreduce.storage.objects.base import Conflict, ObjectInfo, Objects
+from mapreduce.storage.objects.base import Conflict, ObjectInfo, Objects, needed_for_the_commit
 from mapreduce.storage.retries import causes, http_status, retry
+from mapreduce.storage.urls import MissingPackage
 
 COPY_BYTES = 128 << 20  # in one request, which must be answered within the client's timeout
 MAX_PIECES = 10_000
+LEAST_BOTOCORE = (1, 41)  # Earlier ones do not know the conditions of a copy, and s3fs then leaves them out.
+
+T = TypeVar("T")
 
 
 class S3Objects(Objects):
@@ -19,28 +23,63 @@ class S3Objects(Objects):
         return retry(self.system.call_s3, operation, **self._address(path), **self.system.req_kw, **fields)
 
     def _address(self, path: str) -> dict[str, str]:
-        bucket, key, _ = self.system.split_path(path)
-        return {"Bucket": bucket, "Key": key}
+        # Not by s3fs, some of whose releases drop a last slash.
+        bucket = self.system.split_path(path)[0]
+        return {"Bucket": bucket, "Key": path[len(bucket) + 1 :]}
+
+    def stat(self, path: str) -> ObjectInfo:
+        """Ask for the object, and then for the folder. A policy may allow the second and not the first."""
+        failure: OSError = FileNotFoundError(path)
+        try:
+            if self._address(path)["Key"]:
+                reply = self._unless_absent(path, lambda: self._request("head_object", path))
+                return _entry(path, reply["ContentLength"], reply)
+        except FileNotFoundError:
+            pass
+        except PermissionError as denial:
+            failure = denial
+        if any(page.get("Contents") for page in self._pages(path, "", MaxKeys=1)) or "/" not in path:
+            return ObjectInfo(path, 0, {}, is_folder=True)
+        raise failure
+
+    def _unless_absent(self, path: str, request: Callable[[], T]) -> T:
+        """S3 answers 403 for an object that is not there, unless one may list the whole bucket."""
+        try:
+            return request()
+        except PermissionError:
+            folder, _, name = path.rpartition("/")
+            if not any(entry.path == path and not entry.is_folder for entry in self.children(folder, name)):
+                raise FileNotFoundError(path) from None
+        return request()  # It may have been created since.
 
     def children(self, folder: str, prefix: str = "") -> list[ObjectInfo]:
-        return list(self._list(folder, prefix, Delimiter="/"))
+        try:
+            return list(self._list(folder, prefix, Delimiter="/"))
+        except OSError as error:
+            if not prefix or 400 not in map(http_status, causes(error)):
+                raise
+        return self.children(folder)  # S3 Express takes only prefixes that end in a slash.
 
     def descendants(self, folder: str) -> list[ObjectInfo]:
         return list(self._list(folder, ""))
 
-    def _list(self, folder: str, prefix: str, **fields: str) -> Iterator[ObjectInfo]:
+    def _list(self, folder: str, prefix: str, **fields: Any) -> Iterator[ObjectInfo]:
+        bucket, key = self._address(f"{folder}/").values()
+        for page in self._pages(folder, prefix, **fields):
+            for each in page.get("CommonPrefixes", ()):
+                yield ObjectInfo(f"{bucket}/{each['Prefix'][:-1]}", 0, {}, is_folder=True)
+            for each in page.get("Contents", ()):
+                if each["Key"] != key:  # which marks the folder itself
+                    yield _entry(f"{bucket}/{each['Key']}", each["Size"], each)
+
+    def _pages(self, folder: str, prefix: str, **fields: Any) -> Iterator[dict[str, Any]]:
         """s3fs would take the key `m` for the folder `m/`, and begin again after a fault on any page."""
         if not folder:
             raise ValueError("the name of a bucket cannot be a pattern")
         bucket, key = self._address(f"{folder}/").values()
         fields |= {"Bucket": bucket, "Prefix": key + prefix, **self.system.req_kw}
         while True:
-            page = retry(self.system.call_s3, "list_objects_v2", **fields)
-            for each in page.get("CommonPrefixes", ()):
-                yield ObjectInfo(f"{bucket}/{each['Prefix'][:-1]}", 0, {}, is_folder=True)
-            for each in page.get("Contents", ()):
-                if each["Key"] != key:  # which marks the folder itself
-                    yield _entry(f"{bucket}/{each['Key']}", each["Size"], each)
+            yield (page := retry(self.system.call_s3, "list_objects_v2", **fields))
             if not page.get("IsTruncated"):
                 return
             fields["ContinuationToken"] = page["NextContinuationToken"]
@@ -52,7 +91,7 @@ class S3Objects(Objects):
             return content, _entry(path, len(content), reply)
 
         try:
-            return retry(get)
+            return self._unless_absent(path, partial(retry, get))
         except FileNotFoundError:
             return None
 
@@ -69,32 +108,65 @@ class S3Objects(Objects):
         self.delete(self.place(tombstone, seen.path, seen))
 
     def place(self, source: ObjectInfo, target: str, seen: ObjectInfo | None) -> ObjectInfo:
-        size_bytes, origin = source.size_bytes or 0, self._address(source.path)
+        if (source.size_bytes or 0) > COPY_BYTES:
+            return self._place_in_pieces(source, target, seen)
         with _conditional():
-            if size_bytes <= COPY_BYTES:
-                reply = self._request("copy_object", target, CopySource=origin, **_condition(seen))
-                return _entry(target, size_bytes, reply["CopyObjectResult"])
+            reply = self._request(
+                "copy_object", target, CopySource=self._address(source.path), **_condition(seen)
+            )
+        return _entry(target, source.size_bytes or 0, reply["CopyObjectResult"])
+
+    def _place_in_pieces(self, source: ObjectInfo, target: str, seen: ObjectInfo | None) -> ObjectInfo:
+        size_bytes, origin = source.size_bytes or 0, self._address(source.path)
+        step, pieces = max(COPY_BYTES, size_bytes // MAX_PIECES + 1), []
+        with _conditional():
             upload = self._request("create_multipart_upload", target)["UploadId"]
-            step, pieces = max(COPY_BYTES, size_bytes // MAX_PIECES + 1), []
             copy = partial(self._request, "upload_part_copy", target, CopySource=origin, UploadId=upload)
             for number, start in enumerate(range(0, size_bytes, step), 1):
-                span = f"bytes={start}-{min(start + step, size_bytes) - 1}"
-                reply = copy(PartNumber=number, CopySourceRange=span)
+                # S3 takes no range of a small object.
+                span = {"CopySourceRange": f"bytes={start}-{min(start + step, size_bytes) - 1}"}
+                reply = copy(PartNumber=number, **(span if size_bytes > step else {}))
                 pieces.append({"PartNumber": number, "ETag": reply["CopyPartResult"]["ETag"]})
             whole = {"UploadId": upload, "MultipartUpload": {"Parts": pieces}, **_condition(seen)}
             return _entry(target, size_bytes, self._request("complete_multipart_upload", target, **whole))
 
-    def uploads(self, prefix: str) -> list[Callable[[], None]]:
-        bucket, key = self._address(prefix).values()
+    def _probe_writes(self, source: ObjectInfo) -> list[ObjectInfo]:
+        self.create(source.path, b"second")
+        if self.stat(source.path).size_bytes != source.size_bytes:
+            raise OSError("the server ignores If-None-Match on a put, so two jobs could both commit there")
+        target = f"{source.path}-copy"
+        with needed_for_the_commit("a copy with If-None-Match"):
+            copy = self._place_or_find(self.place, source, target, None)
+        with needed_for_the_commit("a copy with If-Match"):
+            copy = self._place_or_find(self.place, source, target, copy)
+        with needed_for_the_commit("a copy in pieces with If-Match"):
+            return [source, self._place_or_find(self._place_in_pieces, source, target, copy)]
+
+    def _place_or_find(
+        self, place: Callable[..., ObjectInfo], source: ObjectInfo, target: str, seen: ObjectInfo | None
+    ) -> ObjectInfo:
+        try:
+            return place(source, target, seen)
+        except Conflict:  # A try whose answer was lost has made the copy.
+            return self.stat(target)
+
+    def uploads(self, folder: str) -> list[tuple[str, Callable[[], None]]]:
+        bucket, key = self._address(f"{folder}/").values()
         fields = {"Bucket": bucket, "Prefix": key}
-        aborts: list[Callable[[], None]] = []
-        while True:
-            page = retry(self.system.call_s3, "list_multipart_uploads", **fields)
-            for upload in page.get("Uploads", ()):
-                aborts.append(partial(self._abort, f"{bucket}/{upload['Key']}", upload["UploadId"]))
-            if not page.get("IsTruncated"):
-                return aborts
-            fields |= {"KeyMarker": page["NextKeyMarker"], "UploadIdMarker": page["NextUploadIdMarker"]}
+        found: list[tuple[str, Callable[[], None]]] = []
+        # The right to list them is for a whole bucket, so a policy for one prefix does not give it.
+        with suppress(PermissionError):
+            while True:
+                page = retry(self.system.call_s3, "list_multipart_uploads", **fields)
+                for upload in page.get("Uploads", ()):
+                    path = f"{bucket}/{upload['Key']}"
+                    found.append((path, partial(self._abort, path, upload["UploadId"])))
+                if not page.get("IsTruncated"):
+                    break
+                fields["KeyMarker"] = page["NextKeyMarker"]
+                if "NextUploadIdMarker" in page:  # S3 Express has none.
+                    fields["UploadIdMarker"] = page["NextUploadIdMarker"]
+        return found
 
     def _abort(self, path: str, upload: str) -> None:
         with suppress(FileNotFoundError):
@@ -106,6 +178,13 @@ def _entry(path: str, size_bytes: int, reply: dict[str, Any]) -> ObjectInfo:
 
 
 def _condition(seen: ObjectInfo | None) -> dict[str, str]:
+    import botocore
+
+    if tuple(map(int, botocore.__version__.split(".")[:2])) < LEAST_BOTOCORE:
+        raise MissingPackage(
+            f"botocore {botocore.__version__} cannot make a conditional copy. "
+            "Install mapreduce with its `s3` extra, which has a later one"
+        )
     return {"IfMatch": seen.versions["ETag"]} if seen else {"IfNoneMatch": "*"}
 
 

@@ -5,12 +5,14 @@ from msgspec.structs import replace
 from mapreduce.errors import JobFailed, NoMatch
 from mapreduce.storage.bucket import open_bucket
 from mapreduce.storage.client import StorageClient
+from mapreduce.storage.completeness import check_unmoved
 from mapreduce.storage.inputs import InputFile, Listing, unmatched
 from mapreduce.storage.objects import ObjectInfo, Objects, WebObjects, open_objects
 from mapreduce.storage.output import Output, OutputRequest
 from mapreduce.storage.remote.download import download
 from mapreduce.storage.remote.reading import RemoteStamp, open_file
 from mapreduce.storage.remote.walk import RemoteWalk
+from mapreduce.storage.table_logs import refuse_logged_tables
 from mapreduce.storage.urls import explained, url_of
 
 __all__ = ["list_files", "open_file", "open_output"]
@@ -31,10 +33,16 @@ def list_files(pattern: str, client: StorageClient) -> Listing:
         if isinstance(objects, WebObjects):
             entry = objects.stat(pattern)
             return Listing([describe(entry, pattern, ranges=objects.serves_ranges(entry))])
-        walk = RemoteWalk(objects)
-        matches = walk.matches(path, only_folders=pattern.partition("::")[0].endswith("/"))
+        walk, only_folders = RemoteWalk(objects), pattern.partition("::")[0].endswith("/")
+        matches = walk.matches(path, only_folders=only_folders)
         entries = [entry for match in matches for entry in walk.files(match)]
+        found = [entry.path for entry in entries]
+        if found != [path]:
+            refuse_logged_tables(walk, found, url)
         walk.check_folders(url)
+        if walk.has_met_a_table:
+            again = RemoteWalk(objects).paths(path, only_folders=only_folders)
+            check_unmoved(pattern, [*found, *walk.skipped], again)
         if not matches:
             raise NoMatch(unmatched(len(walk.skipped)))
         roots = [objects.system.unstrip_protocol(match.path).removeprefix("file://") for match in matches]
@@ -44,7 +52,12 @@ def list_files(pattern: str, client: StorageClient) -> Listing:
 
 def open_output(request: OutputRequest, client: StorageClient) -> Output:
     with explained(JobFailed, "Cannot write to", request.folder):
-        _connect(request.folder, client)
+        objects, path = _connect(request.folder, client)
+        if table := RemoteWalk(objects).old_table_listing(path):
+            upgrade, commit = request.upgrading(
+                url_of(table, request.folder, path.rstrip("/"), objects.system)
+            )
+            open_bucket(upgrade).swap(commit)
         return open_bucket(request)
 
 

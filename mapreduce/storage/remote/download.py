@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.objects import ObjectInfo, Objects, WebObjects
-from mapreduce.storage.retries import retry
 
 _GZIP_MAGIC = b"\x1f\x8b"
 
@@ -26,7 +25,7 @@ def download(objects: Objects, entry: ObjectInfo, url: str, scratch: Path) -> In
         if isinstance(objects, WebObjects):
             encoding = objects.save(entry, file)
         else:  # its client decodes it, and can do so only for the whole
-            content, encoding = retry(objects.system.cat_file, entry.path), ""
+            content, encoding = objects.read_whole(entry.path), ""
             decoded = named_gzip and not content.startswith(_GZIP_MAGIC)
             file.write(gzip.compress(content, 1, mtime=0) if decoded else content)
     if encoding in ("gzip", "x-gzip"):

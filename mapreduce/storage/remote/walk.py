@@ -4,7 +4,7 @@ import glob
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from mapreduce.storage.completeness import Tree, selects_parts
@@ -32,6 +32,11 @@ class RemoteWalk(Tree):
         start = _literal_start(pattern).rfind("/") + 1
         root, parts = pattern[:start].removesuffix("/") or pattern[:start], pattern[start:].split("/")
         return list(self._matches(root, [part for part in parts if part] + [""] * only_folders))
+
+    def paths(self, pattern: str, *, only_folders: bool) -> list[str]:
+        """Return all that a pattern leads to, with what is passed over."""
+        matches = self.matches(pattern, only_folders=only_folders)
+        return [*(entry.path for match in matches for entry in self.files(match)), *self.skipped]
 
     def _named(self, path: str, only_folders: bool) -> list[ObjectInfo]:
         if not (entry := self._objects.find(path.rstrip("/") or path)):
@@ -109,7 +114,17 @@ class RemoteWalk(Tree):
 
     def check_folders(self, url_of: Callable[[str], str]) -> None:
         """Raises JobFailed if a folder that the files were taken from is incomplete."""
-        self._objects.each(lambda folder: self.check(folder, url_of), sorted(self._to_check))
+        self.each(lambda folder: self.check(folder, url_of), sorted(self._to_check))
+
+    def each(self, check: Callable[[str], None], folders: Iterable[str]) -> None:
+        self._objects.each(check, folders)
+
+    def holds(self, folder: str, name: str) -> bool:
+        if folder in self._listed:
+            return name in self.names(folder)
+        if self._objects.flat and not folder:  # What lies beside a bucket is someone else's.
+            return False
+        return bool(self._entries(posixpath.join(folder, name)))
 
     def names(self, folder: str) -> dict[str, ObjectInfo]:
         if folder not in self._by_name:

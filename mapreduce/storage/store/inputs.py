@@ -16,11 +16,12 @@ from framework.store.client import Store
 from framework.store_messages import SERVICE, Entry, File, Holder
 from mapreduce.errors import NoMatch
 from mapreduce.storage.client import StorageClient
-from mapreduce.storage.completeness import Tree, selects_parts
+from mapreduce.storage.completeness import selects_parts
 from mapreduce.storage.inputs import InputFile, Listing, is_hidden_match, is_skipped, unmatched
-from mapreduce.storage.manifest import OUTPUT_MARKERS, Manifest, Part
+from mapreduce.storage.manifest import OUTPUT_MARKERS
 from mapreduce.storage.store.access import in_task, on_client, path_in, service_for, url_of
-from mapreduce.storage.store.output import children, read_file
+from mapreduce.storage.store.tree import StoreTree, children
+from mapreduce.storage.table_logs import refuse_logged_tables
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +44,7 @@ def list_in(store: Store, pattern: str, service: str = SERVICE) -> Listing:
     path, listing = path_in(pattern), Listing()
     files = store.find(path, "deep")
     whole: list[str] = []  # the folders that are read with all that they hold
-    named, tree = parts_of(path), _StoreTree(store)
+    named, tree = parts_of(path), StoreTree(store)
     for file in files:
         parts, matched = parts_of(file.path), file.path[: file.top].count("/")
         hidden = [is_hidden_match([part], named) for part in parts[:matched]]
@@ -60,6 +61,8 @@ def list_in(store: Store, pattern: str, service: str = SERVICE) -> Listing:
             stamp = StoreStamp(file.entry.xxh3, file.entry, holders, service)
             listing.files.append(InputFile(url, url, file.entry.size_bytes, stamp, file.holders))
     _check_folders(tree, path, files, whole)
+    found = (path_in(file.name) for file in listing.files)
+    refuse_logged_tables(tree, [each for each in found if each != path], url_of)
     listing.files = [replace(file, columns=tree.columns(path_in(file.name))) for file in listing.files]
     if not files or (has_wildcard(path) and not (listing.roots or listing.files)):
         problem = unmatched(len(files)) if has_wildcard(path) else "there is no such file or folder"
@@ -67,30 +70,7 @@ def list_in(store: Store, pattern: str, service: str = SERVICE) -> Listing:
     return listing
 
 
-class _StoreTree(Tree):
-    def __init__(self, store: Store) -> None:
-        super().__init__()
-        self.store = store
-        self.folders: dict[str, dict[str, File]] = {}
-
-    def names(self, folder: str) -> dict[str, File]:
-        if folder not in self.folders:
-            self.folders[folder] = children(self.store, folder)
-        return self.folders[folder]
-
-    def read(self, path: str) -> bytes | None:
-        file = self._file(path)
-        return read_file(self.store, file) if file else None
-
-    def intact(self, path: str, part: Part, manifest: Manifest) -> bool:
-        return bool((file := self._file(path)) and file.entry.xxh3 == part.xxh3)
-
-    def _file(self, path: str) -> File | None:
-        folder, name = posixpath.split(path)
-        return self.names(folder).get(name)
-
-
-def _check_folders(tree: _StoreTree, pattern: str, files: list[File], whole: list[str]) -> None:
+def _check_folders(tree: StoreTree, pattern: str, files: list[File], whole: list[str]) -> None:
     store = tree.store
     found: dict[str, dict[str, File]] = defaultdict(dict)
     for file in files:

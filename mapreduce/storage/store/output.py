@@ -21,15 +21,17 @@ from framework.executor.context import TaskContext
 from framework.roles.metadata.names import FOLDER, normal
 from framework.store.client import UNSIZED, Store
 from framework.store.upload import Upload, new_id
-from framework.store_messages import Abandon, Change, Edit, Entry, File, StoreError, Written
+from framework.store_messages import Abandon, Change, Edit, Entry, StoreError, Written
 from mapreduce.errors import JobFailed
 from mapreduce.storage.client import StorageClient
+from mapreduce.storage.contents import Contents
 from mapreduce.storage.layout import leaves, stale_folders
-from mapreduce.storage.manifest import MANIFEST, Manifest, Part, find_manifest
-from mapreduce.storage.output import Commit, Committed, Outcome, Output, OutputRequest
+from mapreduce.storage.manifest import Manifest, Part
+from mapreduce.storage.output import Committed, Outcome, Output, OutputRequest
+from mapreduce.storage.partitions import partition_holding
+from mapreduce.storage.replacing import Commit, Forecast, changes_for, forecast_for
 from mapreduce.storage.store.access import in_task, on_any_client, on_client, path_in, service_for, url_of
-
-MAX_MANIFEST_BYTES = 256 << 20
+from mapreduce.storage.store.tree import StoreTree, children, read_file
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class StoreFolder(Output):
                 with store.open(f"a staged file of {self.name}", entry) as stream:
                     yield stream
             except (TaskError, BlockLost):
-                if manifest := self._committed(store):
+                if manifest := look(store, self.path)[0].output_of(self.job):
                     raise Committed(manifest) from None
                 raise
 
@@ -71,49 +73,65 @@ class StoreFolder(Output):
         with in_task(self.service, task) as store:
             store.tell_master(Change(new_id(), discard=(self._blob(staged),)))
 
+    def forecast(self, commit: Commit, task: TaskContext) -> Forecast:
+        with in_task(self.service, task) as store, self.refusing():
+            contents, _ = look(store, self.path)
+            self._check_not_committed(commit, contents)
+            return forecast_for(commit, self.permit, contents)
+
     def commit(self, commit: Commit, task: TaskContext) -> Manifest:
         with in_task(self.service, task) as store:
             try:
-                self._swap(commit, store)
+                self.swap(commit, store)
             except StoreError:
-                if not self._committed(store):
-                    self.check_turn(look(store, self.path)[1])
-                    raise
-            return self._committed(store) or commit.manifest
+                self.explain_lost_claim(look(store, self.path)[0])
+                raise
+            # If another attempt's change came first, the store has taken this one for a copy of it.
+            contents, entries = look(store, self.path)
+            if {entry.blob for entry in entries.values()}.issuperset(map(self._blob, commit.staged)):
+                return commit.manifest
+            return contents.output_of(self.job) or commit.manifest
 
-    def _swap(self, commit: Commit, store: Store) -> None:
-        entries, present = look(store, self.path)
-        if present and present.job == self.job:
-            return
-        self.check_turn(present)
-        obsolete = self.intent(commit, present, entries).obsolete
-        if MANIFEST in entries and not present:
-            raise TaskError(f"Job failed: {MANIFEST} has appeared in {self.name}, and no job wrote it.")
+    def _check_not_committed(self, commit: Commit, contents: Contents) -> None:
+        """Raise Committed if the job's output is there. A table's other partitions are only read if so."""
+        present = contents.manifests(set(map(partition_holding, commit.paths())))
+        if any(manifest.job == self.job for manifest in present.values()):
+            self.explain_lost_claim(contents)
+
+    def swap(self, commit: Commit, store: Store) -> None:
+        contents, entries = look(store, self.path)
+        self._check_not_committed(commit, contents)
+        with self.refusing():
+            changes = changes_for(commit, self.permit, contents)
         new = {
             part.name: Entry(self._blob(staged), part.size_bytes, part.xxh3, time.time())
             for part, staged in zip(commit.manifest.parts, commit.staged, strict=True)
         }
-        upload = Upload(store, self.change)
-        for name, content in commit.manifest.files(commit.empty_table).items():
+        upload, markers = Upload(store, self.change), changes.all_markers(commit)
+        for name, content in markers.items():
             writer = upload.create(new_id())
             writer.write(content)
             new[name] = writer.finish()
         holders = upload.settle()
-        blobs = {name: entry.blob for name, entry in entries.items()}
+
+        def edit(name: str, entry: Entry | None) -> Edit:
+            # All the jobs that share a table write its own markers, and that is no conflict between them.
+            is_shared = self.permit.overwrite == "partitions" and name in markers and "/" not in name
+            expected = None if is_shared else entries.get(name, FOLDER).blob
+            return Edit(f"{self.path}/{name}", entry, expected, holders.get(entry.blob, ()) if entry else ())
+
         # Removals come first, since a name may change from a file's to a folder's, or back.
-        edits = [
-            Edit(f"{self.path}/{name}", None, blobs.get(name, "")) for name in obsolete if name not in new
-        ]
-        edits += (Edit(f"{self.path}/{folder}", None, "") for folder in stale_folders(obsolete, new))
-        for name, entry in sorted(new.items()):
-            edits.append(Edit(f"{self.path}/{name}", entry, blobs.get(name, ""), holders.get(entry.blob, ())))
+        removed = sorted(entries.keys() & set(changes.obsolete) - new.keys())
+        staying = [*new, *(entries.keys() - set(removed))]
+        edits = [edit(name, None) for name in (*removed, *stale_folders(removed, staying))]
+        edits += (edit(name, entry) for name, entry in sorted(new.items()))
         store.tell_master(Change(self.change, tuple(edits)))
 
     def abandon(self, store_token: str | None = None) -> Outcome:
         try:
             with on_any_client(self.job, store_token) as store:
                 store.tell_master(Abandon(self.change))
-                return self.outcome(look(store, self.path)[1])
+                return self.outcome(look(store, self.path)[0])
         except ClusterError as error:
             return self.unknown(str(error))
 
@@ -123,12 +141,8 @@ class StoreFolder(Output):
     def _blob(self, staged: str) -> str:
         return f"{self.change}-{_suffix(staged)}"
 
-    def _committed(self, store: Store) -> Manifest | None:
-        present = look(store, self.path)[1]
-        return present if present and present.job == self.job else None
 
-
-def open_output(request: OutputRequest, client: StorageClient) -> Output:
+def open_output(request: OutputRequest, client: StorageClient) -> StoreFolder:
     refusal = f"Cannot write to {request.folder}:"
     with on_client(client) as store:
         path = normal(path_in(request.folder))
@@ -138,15 +152,16 @@ def open_output(request: OutputRequest, client: StorageClient) -> Output:
         for folder in map(str, (path, *PurePosixPath(path).parents)):
             if not (store.entry(folder) or FOLDER).is_folder:
                 raise JobFailed(f"{refusal} {url_of(folder)} is a file, and the output is a folder.")
-        entries, present = look(store, path)
-    request.check_replaceable(entries, present, lambda part: entries[part.name].xxh3 == part.xxh3)
-    replaces = present.job if present else None
+        if table := StoreTree(store).old_table_listing(path):
+            upgrade, commit = request.upgrading(url_of(table))
+            open_output(upgrade, client).swap(commit, store)
+        permit = request.permit(look(store, path)[0])
     where = path, service_for(client), f"_{_suffix(path)}"
-    return StoreFolder(request.folder, request.job, request.origin, replaces, *where)
+    return StoreFolder(request.folder, request.job, request.origin, permit, *where)
 
 
-def look(store: Store, folder: str) -> tuple[dict[str, Entry], Manifest | None]:
-    """An output folder's leaves, as `layout.leaves` names them, and its manifest."""
+def look(store: Store, folder: str) -> tuple[Contents, dict[str, Entry]]:
+    """Return what an output folder holds, and the entry of each of its leaves."""
     found = children(store, folder)
     if any(file.entry.is_folder for file in found.values()):
         below = store.find(folder, "deep", literal=True)
@@ -154,24 +169,13 @@ def look(store: Store, folder: str) -> tuple[dict[str, Entry], Manifest | None]:
     folders = defaultdict[str, dict[str, bool]](dict)
     for path, file in found.items():
         folders[posixpath.dirname(path)][posixpath.basename(path)] = file.entry.is_folder
-
-    def read(path: str) -> bytes | None:
-        return read_file(store, found[path]) if path in found else None
-
-    manifest = Manifest.decode(find_manifest("", read, folders.__getitem__) or b"")
-    return {path: found[path.rstrip("/")].entry for path in leaves(folders.__getitem__)}, manifest
-
-
-def children(store: Store, folder: str) -> dict[str, File]:
-    found = store.find(folder, "children", literal=True)
-    return {posixpath.basename(file.path): file for file in found if file.path != folder and not file.derived}
-
-
-def read_file(store: Store, file: File) -> bytes:
-    if file.entry.is_folder or not file.entry.size_bytes:
-        return b""
-    with store.open_file(file) as content:
-        return content.read(min(file.entry.size_bytes, MAX_MANIFEST_BYTES))
+    entries = {path: found[path.rstrip("/")].entry for path in leaves(folders.__getitem__)}
+    contents = Contents(
+        entries,
+        read=lambda path: read_file(store, found[path]),
+        is_unchanged=lambda path, part: entries[path].xxh3 == part.xxh3,
+    )
+    return contents, entries
 
 
 def _suffix(staged: str) -> str:

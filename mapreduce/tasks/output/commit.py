@@ -4,7 +4,7 @@
 - The commit may run more than once, even under two masters. The first to reach the destination stands, and
   the others return its manifest. Each kind of `Output` says how it ensures that.
 - A job has succeeded exactly when its manifests have been in place. With several outputs, the first commit
-  begins only when all are ready, and they go in order.
+  begins only when all have passed the checks of theirs, and they go in order.
 """
 
 import math
@@ -19,13 +19,20 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Finish, Metrics
 from mapreduce.storage.manifest import FORMAT_VERSION, Manifest
-from mapreduce.storage.output import Commit, Committed, Output
+from mapreduce.storage.output import Committed, Output
+from mapreduce.storage.replacing import Commit
 from mapreduce.tasks.output.naming import in_order, names_of
 from mapreduce.tasks.output.parts import Staged
-from mapreduce.tasks.output.tables import as_one_table
+from mapreduce.tasks.output.tables import as_one_table, with_columns_of
 from mapreduce.tasks.skipping import Allowance
 
-_OF_ONE_OUTPUT = ("records_written", "output_bytes", "escaped_cells")
+_OF_ONE_OUTPUT = (
+    "records_written",
+    "output_bytes",
+    "escaped_cells",
+    "partitions_replaced",
+    "partitions_kept",
+)
 _T = TypeVar("_T")
 _NOTES = {
     "escaped_cells": "Cells written with a ' in front, so that no spreadsheet runs them: {:,}",
@@ -55,6 +62,9 @@ class CommitParts:
             if not math.isfinite(total):  # JSON cannot hold it, so the manifest could not be read back
                 raise TaskError(f"Job failed: the counter {name!r} has passed the largest float.")
         commits = [_unless_committed(_prepare, *destination, task) for destination in self.destinations]
+        for number in range(1, len(commits)):  # The first is checked as it is made.
+            if isinstance(commit := commits[number], Commit):
+                commits[number] = _unless_committed(_checked, self.destinations[number].output, commit, task)
         manifests: list[Manifest] = []
         for (output, _), commit in zip(self.destinations, commits, strict=True):
             if isinstance(commit, Commit):
@@ -84,24 +94,52 @@ def _with_totals_of(first: Manifest, commit: Commit) -> Commit:
     return replace(commit, manifest=replace(commit.manifest, counters=first.counters, stats=stats))
 
 
+def _checked(output: Output, commit: Commit, task: TaskContext) -> Commit:
+    output.forecast(commit, task)
+    return commit
+
+
 def _prepare(output: Output, stages: tuple[str, ...], task: TaskContext) -> Commit:
-    metrics = task.earlier
     frames = (frame for stage in stages for frame in task.frames(stage))
     staged, empty_table = in_order([msgspec.msgpack.decode(frame, type=Staged) for frame in frames]), b""
-    stats = dict(metrics.stats)
+    stats = dict(task.earlier.stats)
     if escaped_cells := sum(part.table.escaped_cells for part in staged if part.table):
         stats["escaped_cells"] = escaped_cells
+    joins_a_table = output.permit.overwrite == "partitions"
+    if joins_a_table:  # A run with no rows adds nothing to it.
+        staged = [part for part in staged if part.records]
     if any(part.table is not None for part in staged):
         staged, empty_table = as_one_table(staged, output, task)
+    if joins_a_table:
+        forecast = output.forecast(_commit_of(staged, empty_table, stats, output, task), task)
+        stats |= {"partitions_replaced": forecast.replaced, "partitions_kept": forecast.kept}
+        if forecast.empty_table not in (b"", empty_table):
+            empty_table = forecast.empty_table
+            staged = with_columns_of(empty_table, staged, output, task)
+    return _commit_of(staged, empty_table, stats, output, task)
+
+
+def _commit_of(
+    staged: list[Staged], empty_table: bytes, stats: dict[str, float], output: Output, task: TaskContext
+) -> Commit:
     paths, partition_by, long_values = names_of(staged, ignores_case=output.ignores_case())
+    stats = stats | {
+        "output_bytes": sum(part.size_bytes for part in staged),
+        "records_written": sum(part.records for part in staged),
+    }
     if long_values:
         stats["long_values"] = len(long_values)
-    stats["output_bytes"] = sum(part.size_bytes for part in staged)
-    stats["records_written"] = sum(part.records for part in staged)
     # These come first, since only the first few are shown.
-    notes = (*(note.format(stats[name]) for name, note in _NOTES.items() if name in stats), *metrics.notes)
-    parts = tuple(part.part(path) for part, path in zip(staged, paths, strict=True))
-    counters, stats = dict(sorted(metrics.counters.items())), dict(sorted(stats.items()))
-    manifest = Manifest(FORMAT_VERSION, output.job, output.origin, parts, counters, stats, notes)
-    manifest = replace(manifest, partition_by=partition_by, long_values=long_values)
+    notes = (note.format(stats[name]) for name, note in _NOTES.items() if name in stats)
+    manifest = Manifest(
+        FORMAT_VERSION,
+        output.job,
+        output.origin,
+        parts=tuple(part.part(path) for part, path in zip(staged, paths, strict=True)),
+        counters=dict(sorted(task.earlier.counters.items())),
+        stats=dict(sorted(stats.items())),
+        notes=(*notes, *task.earlier.notes),
+        partition_by=partition_by,
+        long_values=long_values,
+    )
     return Commit(manifest, tuple(part.file for part in staged), empty_table)

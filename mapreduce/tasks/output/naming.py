@@ -101,4 +101,4 @@ def _kinds(cells: list[Cell]) -> dict[str, str]:
                 f"Job failed: the column {column!r} of partition_by holds both {both}. "
                 "Convert its values to one type."
             )
-    return {column: next(iter(kinds), "str") for column, kinds in examples.items()}
+    return {column: next(iter(kinds), "") for column, kinds in examples.items()}

@@ -214,7 +214,9 @@ class KeptTask:
                 return 0
             is_near = output.staging.exists()
         copy_s = 0.0002 + staged.size_bytes / 500e6 if is_near else 0.01 + staged.size_bytes / 50e6
-        if not self.is_asked_for and copy_s > COPY_SHARE * seconds:
+        # A run into an existing table may well be refused at its commit, with all its work done.
+        is_wanted = self.is_asked_for or output.permit.is_in_doubt
+        if not is_wanted and copy_s > COPY_SHARE * seconds:
             raise OSError("the task is quick to run again")
         with output.open(staged.file, self.task) as part, path.open("wb") as copy:
             shutil.copyfileobj(part, copy, 1 << 20)

@@ -1,6 +1,6 @@
 import pytest
 
-from mapreduce import JobFailed, MapReduce, formats, mapreduce
+from mapreduce import MapReduce, formats, mapreduce
 from tests.support.programs import write
 from tests.support.reading import written
 
@@ -33,11 +33,3 @@ def test_other_tools_markers_are_passed_over_and_other_names_are_data(work):
         write(f"t/{name}", "data")
     assert rows("t") == rows("t/*") == ["data"] * 3
     assert rows("t/_metadata") == ["marker"]
-
-
-def test_a_table_whose_log_says_which_files_count_is_refused(work):
-    write("t/part-0", "deleted")
-    write("t/_delta_log/0.json", "log")
-    with pytest.raises(JobFailed, match="only its _delta_log says"):
-        rows("t")
-    assert rows("t/_delta_log") == ["log"]

@@ -19,8 +19,14 @@ def outputs():
     for folder, columns in {"plain": None, "partitioned": ["year", "city"]}.items():
         for rows in ([ROWS[0] | {"year": 1999}], ROWS):  # Nothing of the first run may be left.
             writer = formats.Parquet(key=None, partition_by=columns)
-            run(Items(enumerate(rows)), as_pair, None, folder, writer=writer, partitions=2)
+            run(Items(enumerate(rows)), as_pair, None, folder, writer=writer, partitions=2, overwrite=True)
         yield folder
+    # A table that has grown by the partition, and lost its first. The second run has no note but None.
+    writer = formats.Parquet(key=None, partition_by=["year", "city"])
+    for rows in ([ROWS[1] | {"year": 1999}, *ROWS[1:5]], ROWS[:1], ROWS[4:]):
+        run(Items(enumerate(rows)), as_pair, None, "grown", writer=writer, overwrite="partitions")
+    shutil.rmtree("grown/year=1999")
+    yield "grown"
 
 
 def by_number(rows):

@@ -79,7 +79,7 @@ def test_any_text_is_a_safe_name_and_comes_back(kind, monkeypatch):
     rows = [{"n": str(n), "_a/b": text} for n, text in enumerate(TEXTS)]
     result = store(rows, kind(key=None, partition_by="_a/b"))
     assert sorted(read("out", kind()), key=lambda row: int(row["n"])) == rows
-    names = [name for name in os.listdir("out") if name != "_SUCCESS"]
+    names = [name for name in os.listdir("out") if "=" in name]
     assert len({*map(folded, names)}) == len(TEXTS)
     assert all(name.isprintable() and not set(name) & set(" $*()") for name in names)
     assert {"%5Fa%2Fb=a", "%5Fa%2Fb=東京", "%5Fa%2Fb=%4Frlando"} <= set(names)
@@ -167,4 +167,4 @@ def test_there_may_be_more_folders_than_open_files():
         store([{"k": n % (limit + 50), "n": n} for n in range(1000)], JsonLines(key=None, partition_by="k"))
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-    assert len(files()) == limit + 51
+    assert sum("part-" in file for file in files()) == limit + 50

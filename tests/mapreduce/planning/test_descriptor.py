@@ -9,10 +9,11 @@ from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.storage.bucket import Bucket
 from mapreduce.storage.folder import Folder
 from mapreduce.storage.manifest import Origin
+from mapreduce.storage.replacing import Permit
 from mapreduce.storage.store.output import StoreFolder
 
 NAME = os.fsdecode(b"caf\xe9")
-CLAIM = NAME, "job", Origin("in", "code"), None
+CLAIM = NAME, "job", Origin("in", "code"), Permit("partitions", ("earlier",))
 
 
 @pytest.mark.parametrize(

@@ -20,8 +20,9 @@ from mapreduce import JobFailed
 from mapreduce.storage import objects, remote
 from mapreduce.storage.bucket import open_bucket
 from mapreduce.storage.client import StorageClient
-from mapreduce.storage.manifest import Manifest, Origin, Part
-from mapreduce.storage.output import Commit, Committed, OutputRequest
+from mapreduce.storage.manifest import FORMAT_VERSION, Manifest, Origin, Part
+from mapreduce.storage.output import Committed, OutputRequest
+from mapreduce.storage.replacing import Commit
 
 s3fs = pytest.importorskip("s3fs", reason="needs the s3 extra")
 
@@ -70,6 +71,16 @@ class Model:
     def copy_object(self, request):
         request.Body = vars(request).get("Body") or self.stored(request.CopySource["Key"])[0]
         return {"CopyObjectResult": self.put_object(request)}
+
+    def create_multipart_upload(self, request):
+        return {"UploadId": ""}
+
+    def upload_part_copy(self, request):
+        self.piece = self.stored(request.CopySource["Key"])[0]
+        return {"CopyPartResult": {"ETag": ""}}
+
+    def complete_multipart_upload(self, request):
+        return self.put_object(SimpleNamespace(**vars(request), Body=self.piece))
 
     def delete_object(self, request):
         self.check(request)
@@ -120,6 +131,7 @@ def model(monkeypatch):
 
     fsspec.register_implementation("model", System, clobber=True)
     monkeypatch.setattr("mapreduce.storage.objects.base.REQUESTS_AT_ONCE", 1)
+    monkeypatch.setattr("mapreduce.storage.bucket_commit.TURN_S", 0)
     monkeypatch.setattr("mapreduce.storage.retries.FIRST_PAUSE_S", 0)
     return model
 
@@ -127,8 +139,8 @@ def model(monkeypatch):
 class Job:
     """With its parts staged."""
 
-    def __init__(self, model, name, contents):
-        self.bucket = open_bucket(OutputRequest(OUT, name, Origin("", ""), overwrite=True))
+    def __init__(self, model, name, contents, overwrite=True):
+        self.bucket = open_bucket(OutputRequest(OUT, name, Origin("", ""), overwrite))
         names = [model.folder.format(each.decode()) + f"part-{n}" for n, each in enumerate(contents)]
         staged = tuple(f"part-{n}" for n in range(len(contents)))
         parts = [
@@ -137,7 +149,11 @@ class Job:
         ]
         for file, content in zip(staged, contents, strict=True):
             model.put_object(SimpleNamespace(Key=f"out/_temporary/{name}/{file}", Body=content))
-        self.request = Commit(Manifest(1, name, Origin("", ""), tuple(parts)), staged, model.empty_table)
+        types, stats = {"k": "str"} if model.folder else {}, {"records_written": len(parts)}
+        manifest = Manifest(
+            FORMAT_VERSION, name, Origin("", ""), tuple(parts), stats=stats, partition_by=types
+        )
+        self.request = Commit(manifest, staged, model.empty_table)
 
     def commit(self):
         try:
@@ -156,13 +172,13 @@ def read(model):
     return [model.keys[file.name.removeprefix("model://bucket/")][0] for file in files]
 
 
-def at_each_request(model, disturb, earlier=OLD, action=Job.commit):
+def at_each_request(model, disturb, earlier=OLD, action=Job.commit, new=NEW, overwrite=True):
     """Yields a job, and what `action` gave, once for each request that the action makes."""
     for target in itertools.count():
         model.keys.clear()
         if earlier:
             Job(model, "old", earlier).commit()
-        job, numbers = Job(model, "new", NEW), itertools.count()
+        job, numbers = Job(model, "new", new, overwrite), itertools.count()
 
         def intercept(operation, request, carry_out, job=job, numbers=numbers, target=target):
             if next(numbers) < target:
@@ -246,8 +262,10 @@ def test_partitioned_parquet_survives_a_retry_or_a_fault_at_any_request(model, g
     for job, _ in at_each_request(model, retry if generations else fail):
         assert read(model) in (OLD, None, NEW)
         assert (job.commit().job, read(model)) == ("new", NEW)
-        others = ["out/_SUCCESS", "out/k=new0/_SUCCESS.parquet"]
-        assert sorted(model.published()) == [*others, "out/k=new0/part-0", "out/k=new1/part-1"]
+        own = {
+            f"out/k=new{n}/{name}" for n in (0, 1) for name in ("_SUCCESS", "_SUCCESS.parquet", f"part-{n}")
+        }
+        assert model.published().keys() == own | {"out/_SUCCESS", "out/.partition_by.k.str"}
 
 
 def overtaking(model, contents, published, *, mid_copy=False):
@@ -324,7 +342,7 @@ def test_a_cancel_that_stalls_while_the_commit_begins_loses_nothing(model):
 def test_a_commit_that_release_0_1_0_cut_short_is_finished(model, finish):
     Job(model, "old", OLD).commit()
     job = Job(model, "new", NEW)
-    manifest = json.loads(job.request.manifest.encode())
+    manifest = json.loads(job.request.manifest.encode()) | {"format": 1}
     del manifest["versions"], model.keys["out/_SUCCESS"]
     commit = {"type": "Commit", "manifest": manifest, "staged": job.request.staged}
     intent = {"commit": commit, "replaces": "old", "obsolete": ["part-0", "part-1", "part-2"]}
@@ -346,4 +364,46 @@ def test_parquet_whose_empty_marker_a_late_delete_took_is_still_replaced(model, 
     Job(model, "old", OLD).commit()
     del model.keys["out/_SUCCESS"]
     assert read(model) == OLD
-    assert (Job(model, "new", NEW).commit().job, read(model), len(model.keys)) == ("new", NEW, 4)
+    assert (Job(model, "new", NEW).commit().job, read(model)) == ("new", NEW)
+    assert "out/_SUCCESS" in model.keys and not any("old" in key for key in model.keys)
+
+
+@pytest.fixture(params=[b"", b"PAR1x\1\0\0\0PAR1"], ids=["text", "parquet"])
+def table(model, request):
+    """Each part goes to the partition of its first letter."""
+    model.folder, model.empty_table = "k={:.1}/", request.param
+    return model
+
+
+DAYS, TODAY, BOTH = [b"a0", b"b0", b"b1"], [b"b2", b"c0"], [b"a0", b"b2", b"c0"]
+
+
+def test_partitions_are_replaced_together_whichever_request_fails(table):
+    def fail(job, operation, request, carry_out):
+        table.intercept = outage
+        with suppress(OSError):
+            carry_out()
+        outage()
+
+    for job, _ in at_each_request(table, fail, DAYS, new=TODAY, overwrite="partitions"):
+        table.intercept = None
+        assert read(table) in (DAYS, None, BOTH)
+        assert [part.name for part in job.commit().parts] == ["k=b/part-0", "k=c/part-1"]
+        assert read(table) == BOTH
+
+
+def test_two_jobs_that_replace_partitions_commit_in_turn_wherever_one_stalls(table):
+    def commit_another(job, operation, request, carry_out):
+        Job(table, "other", [b"c1", b"c2", b"c3", b"d0"], "partitions").commit()
+        return carry_out()
+
+    seen = set()
+    for _, manifest in at_each_request(table, commit_another, DAYS, new=TODAY, overwrite="partitions"):
+        assert manifest.job == "new"
+        seen.add(b" ".join(read(table)))
+    assert seen == {b"a0 b2 c0 d0", b"a0 b2 c1 c2 c3 d0"}
+
+
+def test_a_committer_that_wakes_brings_back_no_partition_of_a_table_that_was_replaced(table):
+    for _ in at_each_request(table, overtaking(table, [b"z0"], {}), DAYS, new=TODAY, overwrite="partitions"):
+        assert read(table) == [b"z0"]

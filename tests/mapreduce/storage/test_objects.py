@@ -11,6 +11,7 @@ from fsspec.asyn import get_loop
 from fsspec.implementations.local import LocalFileSystem
 
 from mapreduce import Items
+from mapreduce.formats import JsonLines
 from mapreduce.storage import objects
 from tests.support.jobs import failure, run
 from tests.support.programs import rows, write
@@ -91,3 +92,55 @@ def test_a_copy_that_is_pending_on_azure_is_waited_for(standing_in, work, monkey
     else:
         assert "ended as failed: why" in failure(Items("a"), output_folder=f"{root}/out")
         assert not (work / "out/_SUCCESS").exists()
+
+
+def by_day(day, out, overwrite=True):
+    writer = JsonLines(key=None, partition_by="day")
+    return run(Items([{"day": day, "n": 1}]), None, None, out, writer=writer, overwrite=overwrite)
+
+
+@pytest.mark.parametrize("deletes_folders", [True, False])
+def test_azures_real_folders_are_no_strangers_once_they_are_empty(
+    standing_in, work, monkeypatch, deletes_folders
+):
+    class Hierarchical(objects.AzureObjects):
+        def __init__(self, system):
+            self.system, self.flat = system, True
+
+        def _transfer(self, source, target):
+            self.system.cp_file(source, target)
+
+    def rm_file(self, path):
+        (os.rmdir if deletes_folders and os.path.isdir(path) else os.remove)(path)
+
+    def making_folders(self, *_, **__):
+        LocalFileSystem.__init__(self, auto_mkdir=True)
+
+    monkeypatch.setitem(objects._KINDS, "standin", Hierarchical)
+    out = f"{standing_in(__init__=making_folders, rm_file=rm_file)}/out"
+    for day in ("mon", "tue", "wed"):
+        assert by_day(day, out).notes == ()
+    assert [row["day"] for _, row in run(out, reader=JsonLines())] == ["wed"]
+    assert os.path.exists("out/day=mon") == os.path.exists("out/_temporary") == (not deletes_folders)
+
+
+def test_google_gives_an_encoded_object_in_one_request_and_its_denial_is_known_for_one(
+    standing_in, work, monkeypatch
+):
+    def cat_file(self, path, concurrency=4):
+        return decoding(self, path).read() if concurrency == 1 else b"ranges of what was stored"
+
+    def ls(self, path, **options):
+        if "day=1" not in path:
+            raise OSError(f"Forbidden: {path}")
+        return LocalFileSystem().ls(path, **options)
+
+    write("t/day=1/part-0", gzip.compress(b"line\n" * 3))
+    monkeypatch.setitem(objects._KINDS, "standin", objects.GoogleObjects)
+    encoded = {"contentEncoding": "gzip"}
+    root = standing_in(
+        cat_file=cat_file,
+        ls=ls,
+        find=lambda self, path, **_: {each["name"]: each | encoded for each in self.ls(path, detail=True)},
+    )
+    assert [line for _, line in run(f"{root}/t/day=1")] == ["line"] * 3

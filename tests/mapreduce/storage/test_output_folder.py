@@ -42,7 +42,7 @@ def test_values_have_one_text_form(work):
 def test_the_manifest_lists_the_parts(work):
     result = count(partitions=2)
     manifest = json.loads((work / "out/_SUCCESS").read_text())
-    assert (manifest["format"], manifest["job"]) == (2, result.id)
+    assert (manifest["format"], manifest["job"]) == (3, result.id)
     assert {part["name"]: part["size_bytes"] for part in manifest["parts"]} == {
         n: len(b) for n, b in parts("out").items()
     }
@@ -90,7 +90,7 @@ def test_a_folder_that_cannot_be_made_is_refused():
 
 
 def test_overwrite_is_not_taken_from_a_text():
-    with pytest.raises(ValueError, match="overwrite must be True or False"):
+    with pytest.raises(ValueError, match="overwrite must be True, False or"):
         count(overwrite="false")
 
 

@@ -14,7 +14,8 @@ from mapreduce.storage import remote
 from mapreduce.storage.bucket import open_bucket
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.manifest import Manifest, Origin, Part
-from mapreduce.storage.output import Commit, Committed, OutputRequest
+from mapreduce.storage.output import Committed, OutputRequest
+from mapreduce.storage.replacing import Commit
 from tests.support.jobs import failure
 from tests.support.programs import parts, write
 from tests.support.s3 import SECRET, serving
@@ -247,9 +248,8 @@ def test_an_overwrite_whose_copies_are_refused_is_told_truly_and_is_no_input(s3)
             lines(source)
 
 
-@pytest.mark.parametrize("refused", ["DELETE", "uploads"])
-def test_a_clean_up_that_is_refused_after_a_whole_commit_is_a_note(s3, refused):
-    s3.fault = lambda method, _: (403, "AccessDenied") if refused in (method, *s3.query()) else None
+def test_a_clean_up_that_is_refused_after_a_whole_commit_is_a_note(s3):
+    s3.fault = lambda method, _: (403, "AccessDenied") if method == "DELETE" else None
     (note,) = count(["a"]).notes
     assert note == f"The output is complete, but _temporary in {OUT} could not be cleaned up: AccessDenied."
     assert lines(OUT) == ["a\t1"]

@@ -321,7 +321,7 @@ def test_a_store_that_does_not_answer_is_not_said_to_be_unwritten(monkeypatch):
     put("/in", "x\n")
     answers, tell = [True], Store.tell_master
     monkeypatch.setattr(Store, "tell_master", tell_master)
-    monkeypatch.setattr("mapreduce.storage.store.output.StoreFolder._committed", lambda *_: None)
+    monkeypatch.setattr("mapreduce.storage.store.output.StoreFolder.explain_lost_claim", lambda *_: None)
     with pytest.raises(
         JobFailed, match="not known whether the job has written store://out: No master answers"
     ):

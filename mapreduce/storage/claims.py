@@ -1,0 +1,46 @@
+"""A job's claim on a folder, which lies among its staged files and tells whether it can still commit.
+
+Jobs that replace only their own partitions share a table, so none may clear away another's staged files
+unless that job has died.
+"""
+
+import os
+import socket
+import time
+from contextlib import suppress
+
+import msgspec
+
+CLAIM = "claim"
+LONGEST_JOB_S = 7 * 24 * 3600  # after which a job that cannot be seen from here is taken to have died
+
+
+class Claim(msgspec.Struct, frozen=True):
+    job: str
+    made_at: float
+    host: str  # where `pid` means the job's client, or empty if the job can outlive that
+    pid: int
+
+
+def new_claim(job: str, *, outlives_client: bool) -> bytes:
+    return msgspec.json.encode(Claim(job, time.time(), "" if outlives_client else _host(), os.getpid()))
+
+
+def is_abandoned(content: bytes | None) -> bool:
+    try:
+        claim = msgspec.json.decode(content or b"", type=Claim)
+    except msgspec.DecodeError:  # The job has given up its claim, or an earlier release made it.
+        return True
+    if claim.host == _host():
+        import psutil
+
+        return not psutil.pid_exists(claim.pid)
+    return time.time() - claim.made_at > LONGEST_JOB_S
+
+
+def _host() -> str:
+    """Name the processes that this one can see. Containers can share a host name and not see each other's."""
+    namespace = ""
+    with suppress(OSError):
+        namespace = os.readlink("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {namespace}".strip()

@@ -1,0 +1,125 @@
+"""What an output folder holds, and which jobs wrote it."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from functools import cache
+from typing import Any
+
+from msgspec.structs import replace
+
+from mapreduce.storage.inputs import is_skipped
+from mapreduce.storage.layout import folders_above
+from mapreduce.storage.manifest import (
+    CARRIER,
+    MANIFEST,
+    STAGING,
+    Manifest,
+    Part,
+    empty_table_of,
+    find_manifest,
+)
+from mapreduce.storage.partitions import partition_holding, tables_above, values_of
+
+_LOST_COUNTERS = "Some of this job's partitions have been replaced since, and its counters went with them."
+
+
+class Contents:
+    """One listing of a folder. Manifests are read when they are asked for, since a table may have thousands.
+
+    A **partition** here is the path of a partition folder, or "" for the folder itself.
+    """
+
+    def __init__(
+        self,
+        leaves: Collection[str],
+        read: Callable[[str], bytes | None],
+        is_unchanged: Callable[[str, Part], bool],
+        each: Callable[[Callable[[str], Any], Iterable[str]], Iterable[Any]] = map,
+    ) -> None:
+        """`leaves` are as `layout.leaves` names them. `each` is `map`, or one that makes calls at once."""
+        self.leaves, self.is_unchanged = leaves, is_unchanged
+        self.data = defaultdict[str, list[str]](list)  # the files that readers would take, by partition
+        self._read, self._each = cache(read), each
+        self._names = defaultdict[str, set[str]](set)
+        self._manifest_in, self._old_partitions = cache(self._find_manifest), cache(self._divide_old_table)
+        for path in sorted(leaves):
+            for entry in (path, *folders_above(path)):
+                folder, _, name = entry.rpartition("/")
+                self._names[folder].add(name)
+            if not path.endswith("/") and not is_skipped(posixpath.basename(path)):
+                self.data[partition_holding(path)].append(path)
+
+    def names(self, folder: str) -> Collection[str]:
+        return self._names.get(folder, ())
+
+    def markers_in(self, folder: str) -> list[str]:
+        return [posixpath.join(folder, name) for name in (CARRIER, MANIFEST) if name in self.names(folder)]
+
+    def partitions(self) -> list[str]:
+        """Return those that hold data or a marker, in order."""
+        marked = (folder for folder in self._names if self.markers_in(folder))
+        return sorted(
+            {*self.data, *(folder for folder in marked if partition_holding(f"{folder}/") == folder)}
+        )
+
+    def manifests(self, partitions: Iterable[str]) -> dict[str, Manifest]:
+        """Return the manifest that lists each one's parts, for those that have one of ours."""
+        partitions = list(partitions)
+        found = zip(partitions, self._each(self.manifest_of, partitions), strict=True)
+        return {partition: manifest for partition, manifest in found if manifest}
+
+    def manifest_of(self, partition: str) -> Manifest | None:
+        if (own := self._manifest_in(partition)) and not own.spans_partitions:
+            return own
+        for table, within in ((partition, ""), *tables_above(partition)):
+            if manifest := self._old_partitions(table).get(within):
+                return manifest
+        return None
+
+    def old_table(self, folder: str) -> Manifest | None:
+        """Return the manifest in this folder, if it is the only one that its partitions have."""
+        manifest = self._manifest_in(folder) if MANIFEST in self.names(folder) or not folder else None
+        return manifest if manifest and manifest.is_old_table else None
+
+    def _divide_old_table(self, folder: str) -> dict[str, Manifest]:
+        return table.by_partition() if (table := self.old_table(folder)) else {}
+
+    def _find_manifest(self, folder: str) -> Manifest | None:
+        # A `_SUCCESS` that is missing counts as empty, since a late request to a bucket can delete one.
+        return Manifest.decode(find_manifest(folder, self.read, self.names) or b"")
+
+    def read(self, path: str) -> bytes:
+        """Return a small file's content, which is empty if there is no such file."""
+        folder, _, name = path.rpartition("/")
+        return (name in self.names(folder) and self._read(path)) or b""
+
+    def empty_table(self, partition: str) -> bytes:
+        """Return a file with the columns of a partition's parts and no rows, if they are Parquet."""
+        path = posixpath.join(partition, CARRIER)
+        for folder in (partition, *(table for table, _ in tables_above(partition))):
+            if not self.read(path) and (table := self.old_table(folder)):
+                path = posixpath.join(folder, table.old_carrier())
+        return empty_table_of(carrier) if (carrier := self.read(path)) else b""
+
+    def is_staging_in(self, partition: str) -> bool:
+        """Whether a job has this partition's own folder as its output, and has not ended."""
+        return bool(partition) and STAGING in self.names(partition)
+
+    def output_of(self, job: str) -> Manifest | None:
+        """Return what a job has committed here. Only ask once its commit, if it began one, has ended."""
+        found = self.manifests(self.partitions())
+        if not (own := {partition: manifest for partition, manifest in found.items() if manifest.job == job}):
+            return None
+
+        def rank(partition: str) -> list[tuple[bool, str | None]]:
+            return [(text is None, text) for text in values_of(partition, {}, own[partition].long_values)]
+
+        manifest = Manifest.joined({partition: own[partition] for partition in sorted(own, key=rank)})
+        return manifest if manifest.stats else replace(manifest, notes=(_LOST_COUNTERS,))
+
+    def jobs(self) -> list[str]:
+        """Return the ids of the jobs whose output is here."""
+        return sorted(
+            {manifest.job for manifest in self.manifests(self.partitions()).values() if manifest.parts}
+        )

@@ -1,0 +1,25 @@
+"""Google Cloud Storage."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from mapreduce.storage.objects.base import ObjectInfo, Objects
+
+T = TypeVar("T")
+
+
+class GoogleObjects(Objects):
+    def _call(self, request: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+        try:
+            return super()._call(request, *args, **kwargs)
+        except OSError as error:
+            if str(error).startswith("Forbidden"):  # as gcsfs reports the status 403
+                raise PermissionError(str(error)) from error
+            raise
+
+    def descendants(self, folder: str) -> list[ObjectInfo]:
+        return self._find_all(folder)
+
+    def read_whole(self, path: str) -> bytes:
+        # Some releases of gcsfs would fetch a large object in ranges, and an encoded one has none.
+        return bytes(self._call(self.system.cat_file, path, concurrency=1))
