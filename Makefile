@@ -15,7 +15,7 @@ ifdef JOIN
 export MAPREDUCE_TOKEN := $(JOIN)
 endif
 
-.PHONY: run build core test test-peers chaos sanitize fuzz lint master worker backup node bench bench-scale clean
+.PHONY: run build core test test-peers test-lowest chaos sanitize fuzz lint master worker backup node bench bench-scale clean
 
 run: $(INSTALLED)
 	$(RUN) program.py out/
@@ -45,6 +45,17 @@ test: venv-test
 
 test-peers: venv-dev
 	$(VENV) -m pytest -q -n 3 -m peers $(ARGS)
+
+# The lowest versions that pyproject.toml allows. The tests' own tools are the latest that fit beside them.
+UV = .venv/bin/uv --quiet
+LOWEST = build/lowest/bin/python
+
+test-lowest: .venv/has-dev
+	$(UV) venv --clear --python $(VENV) build/lowest
+	$(UV) pip compile --python $(LOWEST) --resolution lowest-direct --extra dask --extra parquet --extra s3 \
+		--no-annotate --output-file build/lowest/versions.txt pyproject.toml
+	$(UV) pip install --python $(LOWEST) --requirements build/lowest/versions.txt --editable ".[test]" "moto[server]"
+	$(LOWEST) -m pytest -q -n 6 $(ARGS)
 
 chaos: venv-test
 	CHAOS_SEEDS=10000 $(VENV) -m pytest -q -n auto --timeout 0 tests/framework/simulation
