@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
 
 from framework.durability import flush_path, flush_to_drive
 from framework.errors import ClusterError
@@ -28,7 +30,12 @@ class NodeState(msgspec.Struct):
     epoch: tuple[int, str] = (0, "")
     addresses: tuple[str, ...] = ()  # of the other nodes
     members: tuple[str, ...] = ()
-    format: int = 1
+    format: int = 2
+    checksum: str = ""  # Format 1 has none.
+
+    def digest(self) -> str:
+        """Return the checksum of the other fields."""
+        return xxh3_64_hexdigest(msgspec.json.encode(replace(self, checksum="")))
 
 
 class NodeFolder:
@@ -40,6 +47,7 @@ class NodeFolder:
         self._held = held
 
     def save(self) -> None:
+        self.state.checksum = self.state.digest()
         write_atomically(self.path / "node.json", msgspec.json.encode(self.state))
 
     def close(self) -> None:
@@ -166,12 +174,19 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
 
 
 def _read_state(folder: Path) -> NodeState | None:
-    with suppress(FileNotFoundError):
-        try:
-            return msgspec.json.decode((folder / "node.json").read_bytes(), type=NodeState)
-        except msgspec.DecodeError as error:
-            raise ClusterError(f"{folder / 'node.json'} is damaged: {error}. Delete it.") from None
-    return None
+    path = folder / "node.json"
+    try:
+        state = msgspec.json.decode(path.read_bytes(), type=NodeState)
+    except FileNotFoundError:
+        return None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise ClusterError(f"{path} is damaged: {error}. Delete it.") from None
+    if state.format == 1 and not state.checksum:
+        return replace(state, format=2)
+    # A damaged id would count as one more member, which is away for ever.
+    if state.checksum != state.digest():
+        raise ClusterError(f"{path} is damaged: its checksum does not match. Delete it.")
+    return state
 
 
 def _is_held(folder: Path) -> bool:

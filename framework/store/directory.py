@@ -11,13 +11,12 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
-import msgspec
-
 from framework import store_messages as messages
 from framework.durability import flush_path
 from framework.roles.metadata.derived import PREFIX
 from framework.store.blobs import FRAME_BYTES, Damaged, unframe
-from framework.store_messages import DAMAGED, PARTIAL, BlobChunk, Bundle, Holder, StoreReply, encode
+from framework.store.index import decode_index, encode_index
+from framework.store_messages import DAMAGED, PARTIAL, BlobChunk, Bundle, Holder, StoreReply
 
 HOST = socket.gethostname()
 FOLDER = "store-v1"  # after the format of the blobs
@@ -82,9 +81,10 @@ class BlobDirectory:
         yield False
 
     def bundle(self, blob: str) -> Bundle | None:
+        """Return what a blob of derived files holds. One whose index is missing or damaged is deleted."""
         try:
-            return msgspec.msgpack.decode(Path(self.path(blob) + INDEX).read_bytes(), type=Bundle)
-        except (FileNotFoundError, ValueError, msgspec.DecodeError):  # the machine went down too soon
+            return decode_index(Path(self.path(blob) + INDEX).read_bytes())
+        except (FileNotFoundError, Damaged):
             self.delete(blob)
             return None
 
@@ -119,7 +119,7 @@ class BlobDirectory:
         if not whole:
             return
         if put.bundle:
-            Path(self.path(put.bundle.blob) + INDEX).write_bytes(encode(put.bundle))
+            Path(self.path(put.bundle.blob) + INDEX).write_bytes(encode_index(put.bundle))
         else:
             with ThreadPoolExecutor(SYNCS_AT_ONCE) as pool:
                 list(pool.map(flush_path, (path + PARTIAL for path in whole)))

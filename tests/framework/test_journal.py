@@ -1,15 +1,18 @@
+import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from xxhash import xxh3_64_digest
 
 from framework.errors import ClusterError
 from framework.journal import HISTORY_JOBS, Ended, Journal, Record, ended_record, plan_record
 from framework.journal_file import FILE_NAME, FORMAT_VERSION, JournalFile
 from framework.plan import Plan
 from framework.views import JobView
+from tests.support.store import flip_a_byte
 
 small = st.integers(0, 2)
 records = st.lists(st.builds(Record, st.sampled_from("abc"), st.tuples(small, small), st.binary(max_size=1)))
@@ -77,3 +80,53 @@ def test_a_damaged_journal_is_named(tmp_path):
     (tmp_path / FILE_NAME).write_bytes(b"not a database" * 100)
     with pytest.raises(ClusterError, match=f"Cannot read the journal .*{FILE_NAME}"):
         JournalFile(tmp_path)
+
+
+RECORDS = [Record(f"store/log/term/{number}", (number, 1), b"value %d" % number) for number in range(3)]
+
+
+def read(folder):
+    with closing(JournalFile(folder)) as file:
+        return file.read()
+
+
+def test_a_flipped_bit_never_changes_what_is_read(tmp_path):
+    with closing(JournalFile(tmp_path)) as file:
+        file.write(RECORDS)
+    whole, refused = (tmp_path / FILE_NAME).read_bytes(), 0
+    in_use = [offset for offset, byte in enumerate(whole) if byte]
+    for offset in in_use:
+        flip_a_byte(tmp_path / FILE_NAME, offset)
+        try:
+            assert read(tmp_path) == RECORDS
+        except ClusterError as error:
+            assert FILE_NAME in str(error)
+            refused += 1
+        flip_a_byte(tmp_path / FILE_NAME, offset)
+    assert refused > len(in_use) / 2
+    assert read(tmp_path) == RECORDS
+
+
+@pytest.mark.parametrize(
+    "damage",
+    ["DELETE FROM records WHERE major = 1", "INSERT OR REPLACE INTO records SELECT * FROM earlier.records"],
+    ids=["vanished", "gone back"],
+)
+def test_a_record_that_has_vanished_or_gone_back_to_an_earlier_value_is_noticed(tmp_path, damage):
+    with closing(JournalFile(tmp_path)) as file:
+        file.write(RECORDS)
+        shutil.copy(tmp_path / FILE_NAME, tmp_path / "earlier")
+        file.write([Record(RECORDS[0].key, (9, 9), b"later")])
+    with closing(sqlite3.connect(tmp_path / FILE_NAME, isolation_level=None)) as database:
+        database.execute("ATTACH ? AS earlier", [str(tmp_path / "earlier")])
+        database.execute(damage)
+    with pytest.raises(ClusterError, match="records are missing or out of date"):
+        read(tmp_path)
+
+
+def test_the_checksum_of_a_record_is_part_of_the_format(tmp_path):
+    with closing(JournalFile(tmp_path)) as file:
+        file.write([Record("k", (1, 300), b"v")])
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database:
+        ((checksum,),) = database.execute("SELECT checksum FROM records")
+    assert checksum.to_bytes(8, signed=True) == xxh3_64_digest(b"\x93\xa1k\x92\x01\xcd\x01\x2c\xc4\x01v")

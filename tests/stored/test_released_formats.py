@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from framework.errors import ClusterError
 from mapreduce import JobFailed, get_job
 from mapreduce.formats import Pairs
 from tests.support.jobs import run
 from tests.support.programs import command, python, rows, until
+from tests.support.store import flip_a_byte, fm, ls, stderr_of
 
 
 def unpack(name, work, home):
@@ -42,6 +44,25 @@ def test_what_a_release_stored_opens_whole(work, home, cluster):
     assert list(run("out", reader=Pairs())) == [("a", 1), ("b", 2)]
     python("job.py", "out")  # which replaces only output that it knows for its own
     assert rows("out") == [("a", "1"), ("b", "2")]
+
+
+def test_a_store_of_release_0_2_0_opens_whole_and_its_journal_gets_checksums(work, home, cluster):
+    def assert_whole():
+        assert ls("-R") == ["/folder/", "/folder/b", "/kept"]
+        assert fm("cat", "/kept", "/folder/b", "/kept.d/*/stdout") == b"a b\nb\nmoved\n2 ../input/kept\n"
+        assert "Copies of each file: 3" in stderr_of("init")
+
+    unpack("store-2.tar.gz", work, home)
+    assert_whole()
+    cluster.up(workers=1)
+    assert_whole()
+    assert [job.state for job in cluster.status().jobs] == ["succeeded"]
+
+    command("stop")
+    journal = home / "nodes/keeper-0/journal.sqlite"
+    flip_a_byte(journal, journal.read_bytes().index(b"/folder/b"))
+    with pytest.raises(ClusterError, match=r"Cannot read the journal .* is damaged"):
+        ls()
 
 
 def test_a_history_of_format_1_is_rewritten_with_its_folder_bucket_and_store_outputs(work, home):

@@ -15,8 +15,8 @@ from framework.store.blobs import (
     unframe,
 )
 from framework.store.directory import BlobDirectory
-from framework.store_messages import BlobChunk, Check, Done, Put, Refusal
-from tests.support.store import noise
+from framework.store_messages import BlobChunk, Bundle, Check, Done, Put, Refusal
+from tests.support.store import flip_a_byte, noise
 
 DATA = noise((FRAMES_AT_ONCE + 2) * DATA_BYTES)
 sizes = st.builds(
@@ -114,3 +114,15 @@ def test_derived_files_whose_index_never_reached_the_disk_are_dropped(tmp_path):
     (tmp_path / "derived-1").touch(), (tmp_path / "derived-1.index").touch()
     assert BlobDirectory(str(tmp_path)).bundle("derived-1") is None
     assert os.listdir(tmp_path) == []
+
+
+def test_derived_files_whose_index_is_damaged_anywhere_are_dropped(tmp_path):
+    directory = BlobDirectory(str(tmp_path))
+    bundle = Bundle("derived-1", "a-1", "/wc", 1.0, (("stdout", 2, "digest"), (".status", 1, "digest")))
+    put, index = Put(tuple(pieces_of(b"7\n0", bundle.blob)), bundle), tmp_path / "derived-1.index"
+    directory.answer(put)
+    assert directory.bundle(bundle.blob) == bundle
+    for offset in range(index.stat().st_size):
+        directory.answer(put)
+        flip_a_byte(index, offset)
+        assert directory.bundle(bundle.blob) is None
