@@ -8,9 +8,9 @@ The invariants of deletion:
   then a member could have moved the file, or completed its upload.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 
 import msgspec
 from msgspec.structs import replace
@@ -20,7 +20,7 @@ from framework.journal import Journal, Record
 from framework.roles.metadata.copies import Copies
 from framework.roles.metadata.log import ChangeLog, Transaction, Write
 from framework.roles.metadata.names import FOLDER, Search, normal
-from framework.roles.metadata.versions import Versions
+from framework.roles.metadata.versions import Versions, upload_of
 from framework.store_messages import DAMAGED, FORMAT_VERSION, Entry, File, Settings, StoreError, StoreReply
 
 STORE = "store/"
@@ -39,25 +39,25 @@ class Catalogue:
     """The caller merges the records that it returns, and passes every merged record to `absorb`."""
 
     def __init__(self, journal: Journal, term: str) -> None:
-        self.log, self.versions = ChangeLog(journal, term), Versions()
+        self.log, self.versions = ChangeLog(journal, term), Versions(self._history)
         self.names = self.versions.names
         self.copies = Copies(self.names, self._removed)
         self._journal = journal
-        self._made: set[str] = set()
         self._uploads: dict[str, int] = {}  # with the hour in which each was last heard of
         self.absorb(journal.under(STORE))
 
     def absorb(self, records: Iterable[Record]) -> None:
         touched: set[str] = set()
-        transactions: list[Transaction] = []
+        changes_v1: set[str] = set()
+        of_log: list[Record] = []
         upload_ended = False
         for record in records:
             if record.key.startswith(NAME_V1):
-                touched |= self._absorb_v1(record.key.removeprefix(NAME_V1), record)
+                changes_v1.add(_transaction_v1(record).change)
             elif record.key.startswith(TOMBSTONE):
                 touched.add(record.key.removeprefix(TOMBSTONE))
             elif record.key.startswith(UPLOAD):
-                if record.rank[0] == OPEN and record.key.removeprefix(UPLOAD) not in self._made:
+                if record.rank[0] == OPEN and record.key.removeprefix(UPLOAD) not in self.versions.made:
                     self._uploads[record.key.removeprefix(UPLOAD)] = record.rank[1]
                 else:
                     self._uploads.pop(record.key.removeprefix(UPLOAD), None)
@@ -65,33 +65,29 @@ class Catalogue:
             elif record.key == SETTINGS:
                 self.copies.configure(msgspec.msgpack.decode(record.value, type=Settings))
             else:
-                transactions += self.log.absorb(record)
-        self._apply(transactions, touched)
+                of_log.append(record)
+        touched |= self.versions.rebuild(changes_v1)
+        # They are decoded one at a time, so that a new master never holds the whole history as objects.
+        self._apply(chain.from_iterable(map(self.log.absorb, of_log)), touched)
         if upload_ended:
             self.copies.upload_ended()
 
-    def _absorb_v1(self, path: str, record: Record) -> set[str]:
-        old = self.names.get(path) or FOLDER
-        for change in self.versions.seen(path):
-            if change.startswith("v1 "):
-                self.versions.withdraw(path, change)
-        write = Write(path, _decode_entry(record.value) if record.value else None, ())
-        return {old.blob, *self.versions.apply(write, "v1 {} {}".format(*record.rank), 0)} - {""}
-
     def adopt(self) -> None:
-        self._apply(list(self.log.adopt()), set())
+        self._apply(self.log.adopt(), set())
 
-    def _apply(self, transactions: list[Transaction], touched: set[str]) -> None:
-        for transaction in transactions:
-            again = transaction.change in self._made
-            self._made.add(transaction.change)
-            self._uploads.pop(transaction.change, None)
-            for write in transaction.writes:
-                touched |= self.versions.apply(write, transaction.change, transaction.made_at, again=again)
+    def _apply(self, transactions: Iterable[Transaction], touched: set[str]) -> None:
+        made = self.versions.made
+        made_before = len(made)
+        touched |= self.versions.apply(transactions)
         for blob in sorted(touched):
             self.copies.judge(blob)
-        if transactions:
+        if len(made) > made_before:
+            self._uploads = {upload: hour for upload, hour in self._uploads.items() if upload not in made}
             self.copies.upload_ended()
+
+    def _history(self) -> Iterator[Transaction]:
+        yield from map(_transaction_v1, self._journal.under(NAME_V1))
+        yield from self.log.counted()
 
     def handle(
         self, request: messages.MasterRequest, now: float, *, may_delete: bool = False
@@ -166,7 +162,7 @@ class Catalogue:
 
     def _change(self, change: messages.Change, now: float) -> tuple[StoreReply, list[Record]]:
         state = record.rank[0] if (record := self._journal.records.get(UPLOAD + change.id)) else OPEN
-        if change.id in self._made or state == MADE_V1:
+        if change.id in self.versions.made or state == MADE_V1:
             return messages.Done(), []
         if record and state == ABANDONED:
             given_up = f"The upload was given up, or was silent for {UPLOAD_HOURS} hours. Try again."
@@ -180,7 +176,9 @@ class Catalogue:
                         f"The workers that held {edit.path} were lost before it got its name."
                     ), []
         records = [Record(TOMBSTONE + blob, (0, 0), b"") for blob in change.discard]
-        if writes := tuple(Write(path, entry, self.versions.seen(path)) for path, entry in entries.items()):
+        writes = tuple(Write(path, entry, self.versions.seen(path)) for path, entry in entries.items())
+        # A change of settings is logged too, or a late copy of it would undo a later one.
+        if writes or change.settings:
             records.append(self.log.append(Transaction(change.id, now, writes)))
         stored = self._journal.records.get(SETTINGS)
         if change.settings or (stored and self.copies.settings.format < FORMAT_VERSION):
@@ -218,10 +216,16 @@ class Catalogue:
     def _removed(self, blob: str) -> bool:
         if blob in self.versions.uses:
             return False
-        change, records = blob.partition("-")[0], self._journal.records
-        if change in self._made or blob in self.versions.released or TOMBSTONE + blob in records:
+        if self.versions.has_passed(blob) or TOMBSTONE + blob in self._journal.records:
             return True
-        upload = records.get(UPLOAD + change)
+        upload = self._journal.records.get(UPLOAD + upload_of(blob))
         # In format 1 the record of a change that was made lists the blobs that it named.
         is_named = upload and upload.rank[0] == MADE_V1 and f" {blob} ".encode() in upload.value
         return bool(upload and upload.rank[0] != OPEN and not is_named)
+
+
+def _transaction_v1(record: Record) -> Transaction:
+    """Return a name's record of format 1 as a transaction that saw no other version."""
+    entry = _decode_entry(record.value) if record.value else None
+    write = Write(record.key.removeprefix(NAME_V1), entry, ())
+    return Transaction("v1 {} {}".format(*record.rank), 0, (write,))

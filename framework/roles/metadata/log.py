@@ -67,6 +67,13 @@ class ChangeLog:
                 yield from self._count(term, count)
             yield from self._count(last.name, float("inf"))
 
+    def counted(self) -> Iterator[Transaction]:
+        """Yield again all the transactions that have come to count."""
+        for term, count in self._counted.items():
+            for number in range(1, count + 1):
+                record = self._journal.records[f"{TRANSACTION}{term}/{number}"]
+                yield msgpack.decode(record.value, type=Transaction)
+
     def term_record(self, epoch: Epoch) -> Record:
         adopted = {term: self._counted[term] for term in sorted(self._unmarked)}
         return Record(TERM, (epoch[0], 0), msgpack.encode(_Term(epoch[1], self._term, adopted)))

@@ -1,16 +1,18 @@
 """The versions of each name. Writes give the same result in any order, so journals can merge at any time.
 
-A write removes only the versions that it saw. Two that could not see each other therefore both stay.
-
-Two masters that were apart may both make one change, and one of them long after it was acknowledged. Such a
-change removes only what it saw both times.
+- A write removes only the versions that it saw. Two that could not see each other therefore both stay.
+- Two masters that were apart may both make one change, and one of them long after it was acknowledged. Such a
+  change removes only what it saw every time, and counts as made at the first of those times.
+- Nothing is kept of a removed version. A change that comes twice, or after one that removed its versions, is
+  rare, and its names are then worked out again from the whole history.
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from framework.roles.metadata.log import Transaction, Write
@@ -22,6 +24,8 @@ _TAG_CHARS = 8
 
 is_conflict = re.compile(rf"{re.escape(CONFLICT)}[0-9a-f]{{{_TAG_CHARS}}}$").search
 
+_MadeWrite = tuple[str, float, Write]  # a write, after the id and the time of its change
+
 
 class Version(Struct, frozen=True, gc=False):
     change: str
@@ -32,47 +36,67 @@ class Version(Struct, frozen=True, gc=False):
         return self.entry.is_folder, self.made_at, self.change, self.entry.blob
 
 
+def upload_of(blob: str) -> str:
+    """Return the id of the change for which a blob was written."""
+    return blob.partition("-")[0]
+
+
 class Versions:
-    def __init__(self) -> None:
+    """The live versions of each name. `history` gives every transaction that has been applied."""
+
+    def __init__(self, history: Callable[[], Iterable[Transaction]]) -> None:
         self.names = Names()  # shows the version of each name that takes precedence
         self.uses = Counter[str]()  # of each blob, by all versions
-        self.released: set[str] = set()  # blobs of which a write has removed a version
+        self.made: set[str] = set()  # the ids of the changes
+        self._history = history
         self._live: dict[str, tuple[Version, ...]] = {}  # in order of precedence, the highest last
-        # These three go by path and change.
-        self._replaced: dict[tuple[str, str], set[str]] = {}  # what each write has removed
-        self._removals = Counter[tuple[str, str]]()  # how many writes have removed each version
-        self._removed: dict[tuple[str, str], Version] = {}
         self._contested: set[str] = set()
+        self._removed_early: set[str] = set()  # changes that a write has replaced, and that have yet to come
+        self._released: set[str] = set()  # blobs that lost a version, if their upload is not in `made`
 
     def seen(self, path: str) -> tuple[str, ...]:
         return tuple(version.change for version in self._live.get(path, ()))
 
-    def apply(self, write: Write, change: str, made_at: float, *, again: bool = False) -> set[str]:
-        """Returns the blobs that it may have given or cost a name. `again` says that the change is known."""
-        path, every = write.path, [*self._live.get(write.path, ())]
-        if again:
-            replaced = self._replaced.get((path, change), set())
-            for spared in sorted(replaced.difference(write.replaces)):
-                replaced.remove(spared)
-                self._removals[path, spared] -= 1
-                every += filter(None, [self._removed.get((path, spared))])
-        elif write.replaces:
-            self._replaced[path, change] = set(write.replaces)
-            self._removals.update((path, replaced) for replaced in write.replaces)
-        if write.entry:
-            every.append(Version(change, made_at, write.entry))
-        every.sort(key=Version.precedence)
-        # Of a change that was made twice, one version stands for both.
-        live = {version.change: version for version in every if not self._removals[path, version.change]}
-        for version in (version for version in every if version.change not in live):
-            self._removed[path, version.change] = version
-            self.released.add(version.entry.blob)
-        self._set(path, tuple(sorted(live.values(), key=Version.precedence)))
-        return {version.entry.blob for version in every} - {""}
+    def has_passed(self, blob: str) -> bool:
+        """Return whether the blob has had its turn to be named, whether or not it has a name now."""
+        return upload_of(blob) in self.made or blob in self._released
 
-    def withdraw(self, path: str, change: str) -> None:
-        """As if that version had never been written."""
-        self._set(path, tuple(version for version in self._live.get(path, ()) if version.change != change))
+    def apply(self, transactions: Iterable[Transaction]) -> set[str]:
+        """Make the transactions. Returns the blobs that may have gained or lost a name."""
+        touched: set[str] = set()
+        out_of_order: set[str] = set()
+        for transaction in transactions:
+            change = transaction.change
+            if change in self.made or change in self._removed_early:
+                out_of_order.add(change)
+            self.made.add(change)
+            self._removed_early.discard(change)
+            for write in transaction.writes:
+                self._removed_early.update(each for each in write.replaces if each not in self.made)
+                if change not in out_of_order:
+                    touched |= self._write(write, transaction)
+        return touched | self.rebuild(out_of_order)
+
+    def rebuild(self, changes: Collection[str]) -> set[str]:
+        """Work out each name that these changes write from the history. Returns blobs, as `apply` does."""
+        if not changes:
+            return set()
+        times_made, paths = Counter[str](), set[str]()
+        for transaction in self._history():
+            times_made[transaction.change] += 1
+            if transaction.change in changes:
+                paths.update(write.path for write in transaction.writes)
+
+        writes: defaultdict[str, list[_MadeWrite]] = defaultdict(list)
+        for transaction in self._history():
+            for write in transaction.writes:
+                if write.path in paths:
+                    writes[write.path].append((transaction.change, transaction.made_at, write))
+
+        touched: set[str] = set()
+        for path, its_writes in writes.items():
+            touched |= self._settle(path, _versions_of(its_writes), _removed_by(its_writes, times_made))
+        return touched
 
     def resolutions(self, now: float) -> Iterator[Transaction]:
         """Each gives a hidden version a name of its own, the same on any master."""
@@ -84,6 +108,24 @@ class Versions:
                 name = name.encode()[: MAX_PART_BYTES - len(CONFLICT) - _TAG_CHARS].decode(errors="ignore")
                 aside = Write(f"{folder}/{name}{CONFLICT}{digest[:_TAG_CHARS]}", version.entry, ())
                 yield Transaction(digest, now, (aside, Write(path, None, (version.change,))))
+
+    def _write(self, write: Write, transaction: Transaction) -> set[str]:
+        versions = list(self._live.get(write.path, ()))
+        if write.entry:
+            versions.append(Version(transaction.change, transaction.made_at, write.entry))
+        return self._settle(write.path, versions, write.replaces)
+
+    def _settle(self, path: str, versions: list[Version], removed: Collection[str]) -> set[str]:
+        """Give a name those of the versions that are not removed. Returns the blobs that this concerns."""
+        touched = {version.entry.blob for version in (*self._live.get(path, ()), *versions)}
+        live = []
+        for version in versions:
+            if version.change not in removed:
+                live.append(version)
+            elif not self.has_passed(version.entry.blob):
+                self._released.add(version.entry.blob)
+        self._set(path, tuple(sorted(live, key=Version.precedence)))
+        return touched - {""}
 
     def _set(self, path: str, versions: tuple[Version, ...]) -> None:
         for version in self._live.pop(path, ()):
@@ -98,3 +140,23 @@ class Versions:
             if version.entry.blob != versions[-1].entry.blob:
                 self._contested.add(path)
         self.names.set(path, versions[-1].entry if versions else None)
+
+
+def _versions_of(writes: Iterable[_MadeWrite]) -> list[Version]:
+    """Return one version for each change that gave a name an entry."""
+    by_change: defaultdict[str, list[Version]] = defaultdict(list)
+    for change, made_at, write in writes:
+        if write.entry:
+            by_change[change].append(Version(change, made_at, write.entry))
+    versions = []
+    for alike in by_change.values():
+        # Two commits of one job have different blobs. Stores exist that have deleted all but the last one's.
+        last = max(alike, key=Version.precedence)
+        versions.append(replace(last, made_at=min(version.made_at for version in alike)))
+    return versions
+
+
+def _removed_by(writes: Iterable[_MadeWrite], times_made: Counter[str]) -> set[str]:
+    """Return the changes whose version of a name some change saw every time that it was made."""
+    times_seen = Counter((change, seen) for change, _, write in writes for seen in write.replaces)
+    return {seen for (change, seen), times in times_seen.items() if times == times_made[change]}

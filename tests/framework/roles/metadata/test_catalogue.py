@@ -1,5 +1,7 @@
 """The master's decisions, with no process, disk or clock."""
 
+import gc
+import sys
 from itertools import count
 
 import pytest
@@ -308,6 +310,46 @@ def test_a_late_duplicate_of_a_refused_change_is_refused_too():
     refusal = master.ask(change)
     assert master.edits(Edit("/f", None, expected=blob)) == Done()
     assert isinstance(refusal, Refusal) and master.ask(change) == refusal
+
+
+def test_a_late_copy_of_a_change_of_settings_does_not_undo_a_later_one():
+    master, first = Master(), Change("first", settings=Settings(copies=1))
+    master.ask(first)
+    master.ask(Change("second", settings=Settings(copies=3)))
+    for each in master, master.successor(2):
+        assert each.ask(first) == Done()
+        assert each.ask(GetUsage()).settings.copies == 3
+
+
+def test_masters_agree_on_a_file_that_only_one_of_two_commits_of_a_job_removed():
+    first = Master(1)
+    blob = first.stores("/out/old")
+    one, other = first.successor(2), first.successor(3)
+    one.ask(Change("job", (Edit("/out/old", None, blob), Edit("/out/new", Entry()))))
+    other.ask(Change("job", (Edit("/out/new", Entry()),)))
+    ours, theirs = one.records(), other.records()
+    one.merge(theirs)
+    other.merge(ours)
+    for master in one, other:
+        assert master.blobs() == {"/out/old": blob}
+        assert not master.joins("a1", blob).delete
+
+
+def test_of_a_removed_file_the_master_keeps_only_the_records_in_the_journal():
+    def store_and_remove_a_thousand():
+        change, paths = next(ids), [f"/{next(ids)}" for _ in range(1000)]
+        edits = (Edit(path, Entry(f"{change}-{n}", 1), holders=("a1",)) for n, path in enumerate(paths))
+        assert master.ask(Change(change, tuple(edits))) == Done()
+        assert master.edits(*(Edit(path, None) for path in paths)) == Done()
+        assert len(master.checks_in("a1").delete) == 1000
+        master.checks_in("a1")
+        return sys.getallocatedblocks()
+
+    master = Master()
+    master.joins("a1")
+    gc.collect()
+    objects = [store_and_remove_a_thousand() for _ in range(5)]
+    assert objects[-1] - objects[1] < 1000  # Anything that is kept for each file would make it 3,000.
 
 
 def test_a_missed_check_in_starts_the_inventory_again():
