@@ -12,6 +12,8 @@ FORMAT_VERSION = 2
 MASTER = ""  # the address that a Link takes for the master, whichever node that is
 PARTIAL, DAMAGED = ".part", ".damaged"  # end the name of a copy that does not count
 
+Reach = Literal["match", "children", "deep"]  # how much a search gives of the folders that it matches
+
 
 class StoreError(ClusterError):
     pass
@@ -92,13 +94,15 @@ class Bundle(Struct, frozen=True, array_like=True):
 
 class Find(Struct, frozen=True, tag=True):
     pattern: str
-    reach: Literal["match", "children", "deep"] = "match"
+    reach: Reach = "match"
     literal: bool = False
+    start: str = "/"  # Names before this one are left out.
 
 
 class Found(Struct, frozen=True, tag=True):
     files: list[File]
     holders: dict[str, Holder]
+    next_start: str = ""  # where the next page begins, if there is one
     warning: str = ""
 
 

@@ -6,17 +6,18 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from itertools import count
-from typing import BinaryIO, Literal, TypeVar
+from itertools import chain, count
+from typing import BinaryIO, TypeVar
 
 from framework import store_messages as messages
 from framework.roles.metadata.names import has_wildcard, normal, wants_folders
 from framework.store.blobs import DATA_BYTES, FRAME_BYTES, FRAMES_AT_ONCE, BlobReader, Damaged, unframe
 from framework.store.directory import HOST, BlobDirectory
-from framework.store_messages import MASTER, Absent, Entry, File, Holder, Link, StoreError, StoreReply
+from framework.store_messages import MASTER, Absent, Entry, File, Holder, Link, Reach, StoreError, StoreReply
 
 PATIENCE_S = 5.0  # for a worker that is starting
 RETRY_S = 0.25
+LISTING_TRIES = 3
 UNSIZED = sys.maxsize // 2
 
 R = TypeVar("R", bound=StoreReply)
@@ -58,21 +59,41 @@ class Store:
         shared = holder.offline and holder.host == HOST and os.path.isdir(holder.folder)
         return shared or holder.address == self.here
 
-    def find(
-        self, pattern: str, reach: Literal["match", "children", "deep"] = "match", *, literal: bool = False
-    ) -> list[File]:
-        """In order of name, each folder before what it holds."""
-        pattern = normal(pattern) + "/" * (wants_folders(pattern) and not literal)
-        found = self.ask_master(messages.Find(pattern, reach, literal), messages.Found)
-        self.holders |= found.holders
-        return found.files
+    def find(self, pattern: str, reach: Reach = "match", *, literal: bool = False) -> list[File]:
+        """Return the matches as they were at one moment, by name, each folder before what it holds."""
+        pages = self._pages(pattern, reach, literal=literal)
+        if len(pages) == 1:
+            return pages[0]
+        # A change that was made between two pages would show in part, unless two listings in a row agree.
+        for _ in range(LISTING_TRIES):
+            earlier, pages = pages, self._pages(pattern, reach, literal=literal)
+            if _names_in(pages) == _names_in(earlier):
+                return list(chain.from_iterable(pages))
+        raise StoreError(
+            f"{pattern} covers very many names, and they changed each time that they were listed. "
+            "Try again when nothing is writing there, or take a part at a time."
+        )
 
-    def require(self, pattern: str, reach: Literal["match", "children", "deep"] = "match") -> list[File]:
+    def require(self, pattern: str, reach: Reach = "match") -> list[File]:
         if files := self.find(pattern, reach):
             return files
-        if has_wildcard(pattern):
-            raise StoreError(f"Nothing in the store matches {pattern}.")
-        raise StoreError(f"There is no {pattern} in the store.")
+        raise _no_match(pattern)
+
+    def survey(self, pattern: str) -> list[File]:
+        """Return all that a pattern covers, even while it changes. A file that moves meanwhile may be missed."""
+        if files := list(chain.from_iterable(self._pages(pattern, "deep", literal=False))):
+            return files
+        raise _no_match(pattern)
+
+    def _pages(self, pattern: str, reach: Reach, *, literal: bool) -> list[list[File]]:
+        pattern = normal(pattern) + "/" * (wants_folders(pattern) and not literal)
+        pages, start = [], "/"
+        while start:
+            found = self.ask_master(messages.Find(pattern, reach, literal, start), messages.Found)
+            self.holders |= found.holders
+            pages.append(found.files)
+            start = found.next_start
+        return pages
 
     def entry(self, path: str) -> Entry | None:
         return next((file.entry for file in self.find(path, literal=True) if not file.derived), None)
@@ -134,6 +155,16 @@ class Store:
             if located.removed:
                 raise StoreError(f"Cannot read {name}: it has been removed or replaced meanwhile.")
             holders[:] = located.holders
+
+
+def _names_in(pages: list[list[File]]) -> list[tuple[str, Entry]]:
+    return [(file.path, file.entry) for page in pages for file in page]
+
+
+def _no_match(pattern: str) -> StoreError:
+    if has_wildcard(pattern):
+        return StoreError(f"Nothing in the store matches {pattern}.")
+    return StoreError(f"There is no {pattern} in the store.")
 
 
 def _expect(reply: StoreReply, expected: type[R]) -> R:

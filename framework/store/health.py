@@ -72,7 +72,7 @@ def await_repair(store: Store, patterns: Sequence[str], health: Health) -> Healt
 
 
 def _files(store: Store, patterns: Sequence[str]) -> list[File]:
-    found = {file.path: file for pattern in patterns for file in store.require(pattern, "deep")}
+    found = {file.path: file for pattern in patterns for file in store.survey(pattern)}
     return [file for file in found.values() if not file.entry.is_folder]
 
 

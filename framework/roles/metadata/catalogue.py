@@ -30,7 +30,7 @@ SETTINGS = "store/settings"
 NAME_V1 = "store/name"  # and the path; format 1 kept only the last version of each name
 OPEN, ABANDONED, MADE_V1 = range(3)  # the rank of an upload's record
 UPLOAD_HOURS = 24  # of silence, after which its client is taken for dead
-MAX_FOUND = 200_000
+FOUND_AT_ONCE = 200_000  # The master does nothing else while it lists them.
 
 _decode_entry = msgspec.msgpack.Decoder(Entry).decode
 
@@ -153,12 +153,12 @@ class Catalogue:
     def _find(self, find: messages.Find) -> messages.Found:
         files = []
         search = Search(find, cache(self.copies.bundles.tree))
-        for path, node, top in islice(search.run(self.names.root), MAX_FOUND + 1):
+        for path, node, top in islice(search.run(self.names.root), FOUND_AT_ONCE + 1):
             entry = node.entry or FOLDER
             files.append(File(path, entry, self.copies.holders.get(entry.blob, ()), top, node.derived))
-        if len(files) > MAX_FOUND:
-            raise StoreError(f"{find.pattern} covers more than {MAX_FOUND:,} names. Take a part at a time.")
-        return messages.Found(files, {worker: disk.holder for worker, disk in self.copies.disks.items()})
+        next_start = files.pop().path if len(files) > FOUND_AT_ONCE else ""
+        holders = {worker: disk.holder for worker, disk in self.copies.disks.items()}
+        return messages.Found(files, holders, next_start)
 
     def _change(self, change: messages.Change, now: float) -> tuple[StoreReply, list[Record]]:
         state = record.rank[0] if (record := self._journal.records.get(UPLOAD + change.id)) else OPEN

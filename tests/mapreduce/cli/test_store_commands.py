@@ -11,9 +11,11 @@ import pytest
 
 from framework.errors import ClusterError
 from framework.store.connect import open_store
+from framework.store.health import check
 from framework.store.transfer import store_files
+from framework.store_messages import Find
 from tests.support.programs import command, until, write
-from tests.support.store import copies, flip_a_byte, fm, ls, noise, on_disk, put
+from tests.support.store import copies, flip_a_byte, fm, ls, noise, on_disk, put, stderr_of
 
 pytestmark = pytest.mark.usefixtures("work")
 
@@ -173,6 +175,47 @@ def test_more_files_than_one_batch(monkeypatch, home):
     assert fm("cat", "/b/*").split() == [b"%d" % number for number in range(30)]
     fm("rm", "-R", "/b")
     assert ls() == on_disk(home) == []
+
+
+def test_more_names_than_the_master_lists_at_once(monkeypatch, home):
+    monkeypatch.setattr("framework.roles.metadata.catalogue.FOUND_AT_ONCE", 4)
+    for number in range(10):
+        write(f"in/{number}", str(number))
+    fm("store", "in", "/a")
+    assert "10 files checked" in stderr_of("fsck")
+    assert ls("/a") == [f"/a/{number}" for number in range(10)]
+    assert fm("cat", "/a/*") == b"0123456789"
+
+    (last_copy,) = copies("/a/9").values()
+    flip_a_byte(last_copy, 0)
+    with pytest.raises(ClusterError, match="lost: /a/9"):
+        fm("fsck")
+    fm("mv", "/a", "/b")
+    fm("rm", "-R", "/b")
+    assert ls() == on_disk(home) == []
+
+
+@pytest.mark.parametrize("moves", [1, 100])
+def test_a_listing_of_several_pages_never_shows_half_a_change(monkeypatch, moves):
+    monkeypatch.setattr("framework.roles.metadata.catalogue.FOUND_AT_ONCE", 2)
+    for path in "/m", "/n", "/z":
+        put(path, path)
+    names = ["/z", *(f"/a{number}" for number in range(moves))]
+    with closing(open_store()) as store:
+        ask = store.link.ask
+
+        def move_before_a_later_page(address, request):
+            if isinstance(request, Find) and request.start != "/" and len(names) > 1:
+                fm("mv", names.pop(0), names[0])
+            return ask(address, request)
+
+        monkeypatch.setattr(store.link, "ask", move_before_a_later_page)
+        if moves == 1:
+            assert [file.path for file in store.find("/*")] == ["/a0", "/m", "/n"]
+        else:
+            with pytest.raises(ClusterError, match="changed each time"):
+                store.find("/*")
+            assert not check(store, ["/"]).lost
 
 
 def test_the_root_is_not_removed():

@@ -352,6 +352,25 @@ def test_of_a_removed_file_the_master_keeps_only_the_records_in_the_journal():
     assert objects[-1] - objects[1] < 1000  # Anything that is kept for each file would make it 3,000.
 
 
+@pytest.mark.parametrize("reach", ["match", "children", "deep"])
+@pytest.mark.parametrize("pattern", ["/", "/*", "/*/", "/*/*", "/**", "/**/x", "/**/x/**/*", "/**/*.d"])
+def test_the_pages_of_a_listing_are_together_the_whole_listing(monkeypatch, pattern, reach):
+    master = Master()
+    blobs = [master.stores(path) for path in ("/a/x/x/b", "/a/x/y", "/a-b", "/a.txt", "/x/a/x", "/x/b", "/z")]
+    master.joins("a1", bundles=(bundle(1, blobs[1], "/wc"), bundle(2, blobs[2], "/wc")))
+    whole = master.ask(Find(pattern, reach)).files
+    paths = [file.path for file in whole]
+    assert paths and paths == sorted(set(paths), key=lambda path: path.split("/"))
+
+    monkeypatch.setattr("framework.roles.metadata.catalogue.FOUND_AT_ONCE", 1)
+    paged, start = [], "/"
+    while start:
+        found = master.ask(Find(pattern, reach, start=start))
+        paged += found.files
+        start = found.next_start
+    assert paged == whole
+
+
 def test_a_missed_check_in_starts_the_inventory_again():
     master = Master()
     master.joins("a1")
