@@ -176,14 +176,22 @@ class CheckIn(Struct, frozen=True, tag=True):
     more: bool = False
     copying: bool = False
     draining: bool = False
+    waits_for_a_worker: bool = False  # to take its last copies, if it drains while there is none
+
+
+class CopyOrder(Struct, frozen=True, array_like=True):
+    entry: Entry
+    sources: tuple[Holder, ...]  # with none, the worker looks for the blob on its own machine
 
 
 class Commands(Struct, frozen=True, tag=True):
     start_again: bool = False
     confirm: tuple[str, ...] = ()  # the master was told by others that the worker has these
     delete: tuple[str, ...] = ()
-    copy: tuple[tuple[Entry, tuple[Holder, ...]], ...] = ()  # with no holders: from this disk, if it is there
+    copy: tuple[CopyOrder, ...] = ()
     space: Space | None = None
+    last_copies: int = 0  # of a draining worker: how many of its blobs no worker that stays has
+    hurry: bool = False  # A worker is draining, so there may be more to copy soon.
 
 
 # To a worker
@@ -209,6 +217,18 @@ class Get(Struct, frozen=True, tag=True):
 
 class BlobFrames(Struct, frozen=True, tag=True):
     frames: bytes
+
+
+class GetSmall(Struct, frozen=True, tag=True):
+    """Asks for many whole blobs at once."""
+
+    blobs: tuple[str, ...]
+
+
+class SmallBlobs(Struct, frozen=True, tag=True):
+    """The frames of as many of the first blobs as fit. One that is large or cannot be read has none."""
+
+    blobs: tuple[bytes, ...]
 
 
 class Check(Struct, frozen=True, tag=True):
@@ -239,9 +259,11 @@ class Refusal(Struct, frozen=True, tag=True):
 
 ClientRequest = Find | LocateBlob | GetUsage | Change | Abandon | Written | Retire
 MasterRequest = ClientRequest | CheckIn
-WorkerRequest = Put | Get | Check
+WorkerRequest = Put | Get | GetSmall | Check
 StoreRequest = MasterRequest | WorkerRequest
-StoreReply = Found | BlobHolders | Usage | Commands | BlobFrames | Checked | Done | Later | Refusal
+StoreReply = (
+    Found | BlobHolders | Usage | Commands | BlobFrames | SmallBlobs | Checked | Done | Later | Refusal
+)
 
 encode = msgspec.msgpack.encode
 decode_reply = msgspec.msgpack.Decoder[StoreReply](StoreReply).decode

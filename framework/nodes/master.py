@@ -37,6 +37,12 @@ class BackupNode(Node):
         super().__init__(bind=bind, port=port, join=join)
         self._dashboard_place = BindAddress.parse(dashboard or os.environ.get(SETTING, ""))
 
+    def interrupt(self) -> None:
+        if self.beside and self.joined.is_set():
+            self.beside.interrupt()  # It needs a master to count its last copies.
+        else:
+            self.stop()
+
     def terminate(self) -> None:
         if self.beside and self.joined.is_set():
             self.beside.terminate()  # It needs a master while it drains.

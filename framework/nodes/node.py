@@ -60,10 +60,13 @@ class Node(ABC):
     def _tick(self, now: float) -> None: ...
 
     def __call__(self) -> None:
+        self.run()
+
+    def run(self) -> None:
         _log_to_stderr()
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, lambda *_: self.terminate())
-            signal.signal(signal.SIGINT, lambda *_: self.stop())
+            signal.signal(signal.SIGINT, lambda *_: self.interrupt())
         if self.token and belongs_elsewhere(self.home, self.token):
             self._move(self.token)
         while not self._stopping:
@@ -75,8 +78,12 @@ class Node(ABC):
         """From any thread, or a signal handler."""
         self._stopping = True
 
+    def interrupt(self) -> None:
+        """Leave at once, from a cluster that may go on. SIGINT does this."""
+        self.stop()
+
     def terminate(self) -> None:
-        """As `stop`, but the node may first hand over what it holds."""
+        """As `interrupt`, but the node may first hand over what it holds. SIGTERM does this."""
         self.stop()
 
     def log(self, line: str, level: str = "INFO") -> None:
@@ -153,6 +160,9 @@ class Node(ABC):
                 self._say_waiting()
             self.apply(self.role.tick(now))
             self._tick(now)
+        self._leave()
+
+    def _leave(self) -> None:
         self.apply([*self.role.leave(), Log("stopped")])
 
     def _look_around(self) -> None:

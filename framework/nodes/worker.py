@@ -10,6 +10,7 @@ import msgspec
 import psutil
 
 from framework import clock
+from framework.errors import ClusterError
 from framework.executor.devices import Devices
 from framework.executor.executor import Executor
 from framework.executor.processes import Template
@@ -23,7 +24,7 @@ from framework.resources import find_resources
 from framework.roles.effects import Effect, Execute
 from framework.roles.worker import WorkerRole
 from framework.scratch import Scratch
-from framework.store.datanode import DataNode
+from framework.store.datanode import DataNode, LastCopies
 from framework.store_messages import SERVICE
 
 GRACE_S = 25.0
@@ -58,12 +59,45 @@ class WorkerNode(Node):
         self._grace_s = grace
         self._leave_at: float | None = None
         self._master_seen_at = float("-inf")
+        self._signalled = self._warned = False
+        self._waits = False  # for a master and a worker to take its last copies, while it drains
+        self._left_with: LastCopies | None = None
+
+    def __call__(self) -> None:
+        self.run()
+        self.check_last_copies()
+
+    def interrupt(self) -> None:
+        self._signalled = True
+        self.stop()
 
     def terminate(self) -> None:
         if self._leave_at is None and self.joined.is_set():
+            self._signalled = True
             self._leave_at = clock.now() + self._grace_s - EXIT_S
         else:
-            self.stop()
+            self.interrupt()
+
+    def check_last_copies(self) -> None:
+        """Raise ClusterError if a signal has made this worker leave with files that no other worker has."""
+        left = self._left_with
+        if not (left and left.files) or self._home_serves_the_store():
+            return
+        files = "1 stored file" if left.files == 1 else f"{left.files:,} stored files"
+        if left.certain:
+            what = f"This worker has left with the last copy of {files}."
+        else:
+            what = f"No master answered, so this worker may have left with the last copy of up to {files}."
+        raise ClusterError(
+            f"{what} The data stays in {left.folder}, and the cluster cannot read it until a worker runs "
+            f"there again. Start one with MAPREDUCE_HOME={self.home.path}. To remove it for good, send it "
+            "SIGTERM while a master and another worker run, with a --grace that is long enough."
+        )
+
+    def _home_serves_the_store(self) -> bool:
+        """Return whether the whole cluster lived in this home and has stopped. Commands then work alone."""
+        ours = {state.id for state in self.home.states("member")}
+        return ours.issuperset(self.role.members) and not self.home.alive("member")
 
     def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> WorkerRole:
         scratch = Scratch(self._scratch_root)
@@ -118,14 +152,31 @@ class WorkerNode(Node):
         if self.role.session:
             self._master_seen_at = now
         if self._leave_at is not None:
-            if now > min(self._leave_at, self._master_seen_at + MASTERLESS_S):
-                self.stop()
-            elif not self.role.draining:
-                self.apply(self.role.drain())
-                self._data_node.drain()
+            self._drain(self._leave_at, now)
         self._data_node.tick(self.role.session, now)
         if now - self._gauged_at > GAUGE_EVERY_S:
             self._gauged_at, self.role.gauges = now, self._gauges()
+
+    def _drain(self, leave_at: float, now: float) -> None:
+        if now > leave_at:
+            self.stop()
+            return
+        if not self.role.draining:
+            self.apply(self.role.drain())
+            # A machine with a journal is meant to come back. Any other may be about to lose its disk.
+            self._waits = not self.home.nodes("member")
+            self._data_node.drain(waits_for_a_worker=self._waits)
+        last = self._data_node.last_copies()
+        if last.files and last.certain and not self._warned:
+            self._warned = True
+            self.log(f"last copies of stored files to hand over in {leave_at - now:.0f} s: {last.files:,}")
+        if now > self._master_seen_at + MASTERLESS_S and not (self._waits and last.files):
+            self.stop()
+
+    def _leave(self) -> None:
+        if self._signalled and self._stopping:
+            self._left_with = self._data_node.count_finally()
+        super()._leave()
 
     def _gauges(self) -> dict[str, int]:
         memory_bytes = usable_memory_bytes()

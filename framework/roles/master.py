@@ -96,9 +96,10 @@ class MasterRole:
         draining = [id_ for id_, worker in workers.items() if worker.draining]
         alone = len(draining) == len(workers) and not self.tracker.expects_workers
         copies = self.store.catalogue.copies
-        done = [
-            id_ for id_ in draining if alone or (self.tracker.is_drained(id_) and copies.handed_over(id_))
-        ]
+        if alone:
+            done = [id_ for id_ in draining if copies.may_leave_alone(id_)]
+        else:
+            done = [id_ for id_ in draining if self.tracker.is_drained(id_) and copies.handed_over(id_)]
         return [self.followers.workers[id_].session.send(messages.Stop()) for id_ in done]
 
     def leave(self) -> list[Effect]:

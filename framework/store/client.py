@@ -11,7 +11,15 @@ from typing import BinaryIO, TypeVar
 
 from framework import store_messages as messages
 from framework.roles.metadata.names import has_wildcard, normal, wants_folders
-from framework.store.blobs import DATA_BYTES, FRAME_BYTES, FRAMES_AT_ONCE, BlobReader, Damaged, unframe
+from framework.store.blobs import (
+    BATCH_BYTES,
+    DATA_BYTES,
+    FRAME_BYTES,
+    FRAMES_AT_ONCE,
+    BlobReader,
+    Damaged,
+    unframe,
+)
 from framework.store.directory import HOST, BlobDirectory
 from framework.store_messages import MASTER, Absent, Entry, File, Holder, Link, Reach, StoreError, StoreReply
 
@@ -80,7 +88,7 @@ class Store:
         raise _no_match(pattern)
 
     def survey(self, pattern: str) -> list[File]:
-        """Return all that a pattern covers, even while it changes. A file that moves meanwhile may be missed."""
+        """Return all that a pattern covers, even while it changes. It may miss a file that is moving."""
         if files := list(chain.from_iterable(self._pages(pattern, "deep", literal=False))):
             return files
         raise _no_match(pattern)
@@ -116,7 +124,7 @@ class Store:
         holders = list(holders)
         for first in count(0, FRAMES_AT_ONCE):
             frames, _ = self._fetch(f"blob {blob}", messages.Get(blob, first, FRAMES_AT_ONCE), holders, 0)
-            last = len(frames) < FRAMES_AT_ONCE * FRAME_BYTES
+            last = len(frames) < BATCH_BYTES
             yield first * FRAME_BYTES, frames, last
             if last:
                 return

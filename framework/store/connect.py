@@ -44,7 +44,7 @@ class HomeLink:
         self._lock = threading.Lock()
 
     def ask(self, address: str, request: StoreRequest) -> StoreReply:
-        if isinstance(request, messages.Put | messages.Get | messages.Check):
+        if isinstance(request, messages.WorkerRequest):
             if address.startswith("/"):
                 return BlobDirectory(address).answer(request)
             return self._connected().ask(address, request)

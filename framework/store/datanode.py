@@ -1,6 +1,5 @@
 """The store's share of a worker. All that touches the disk or waits runs in threads of its own."""
 
-import shutil
 import threading
 import time
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -17,25 +17,33 @@ from framework.messages import Body, Envelope, Heartbeat, Peer, Return, reply_to
 from framework.net.caller import Caller
 from framework.net.client import Client
 from framework.net.transport import Endpoint
-from framework.roles.metadata.placement import has_room
+from framework.roles.metadata.disk import is_whole
 from framework.roles.session import Session
 from framework.store.client import Store
-from framework.store.directory import FOLDER, BlobDirectory, offline_holder
+from framework.store.copier import Copier
+from framework.store.directory import BlobDirectory
 from framework.store.inventory import Inventory
 from framework.store.relay import pass_on
 from framework.store.remote import ClusterLink, call
-from framework.store.upload import Sender
-from framework.store_messages import Absent, Entry, Holder, StoreError, StoreReply, StoreRequest, encode
+from framework.store_messages import Absent, CopyOrder, Holder, StoreReply, StoreRequest, encode
 from framework.token import Token
 
 CHECK_IN_S = 1.0
 HURRY_S = 0.05
 DRAINING_S = 0.2
+FIRST_COUNT_S = 2.0
+RECOUNT_S = 0.5  # This must fit in the last second of a drain.
 SCRUB_S = 0.001  # of processor time at each check-in
 BUSY_EVERY_S = 1.0
 THREADS = 8
 
 _decode = msgspec.msgpack.Decoder[messages.WorkerRequest](messages.WorkerRequest).decode
+
+
+class LastCopies(NamedTuple):
+    files: int
+    certain: bool  # If no master has counted them, all the worker's files may be last copies.
+    folder: str
 
 
 class DataNode:
@@ -44,16 +52,19 @@ class DataNode:
     ) -> None:
         self.gauges: dict[str, int] = {}
         self._me, self._secret, self._endpoint, self._log = me, secret, endpoint, log
-        self._directory, self._nodes = BlobDirectory.of(folder), folder.parent
+        self._directory = BlobDirectory.of(folder)
         self._holder = Holder(me.id, me.host, me.address, self._directory.folder)
         self._link = ClusterLink(lambda: Client(Token(secret, (me.address,))))
         self._pool = ThreadPoolExecutor(THREADS)
         self._serving: dict[tuple[str, int], Envelope] = {}
         self._busy_at = 0.0
         self._master: str | None = None
-        self._copying: Future[None] | None = None
+        self._copying: Future[int] | None = None
         self._complaint = ""
-        self._draining = False
+        self._draining = self._waits_for_a_worker = self._leaving = False
+        self._held_at_drain = 0
+        self._last_copies: int | None = None  # as a master last counted them
+        self._counted_finally = threading.Event()
         self._wake, self._closing = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._keep_in_touch, daemon=True)
         self._thread.start()
@@ -67,9 +78,30 @@ class DataNode:
             for envelope in self._serving.values():
                 self._reply(envelope, Heartbeat())
 
-    def drain(self) -> None:
+    def drain(self, *, waits_for_a_worker: bool) -> None:
+        with suppress(OSError):
+            self._held_at_drain = sum(map(is_whole, self._directory.names()))
+        self._waits_for_a_worker = waits_for_a_worker
         self._draining = True
         self._wake.set()
+
+    def last_copies(self) -> LastCopies:
+        """Return what would be lost if this draining worker never came back."""
+        if self._last_copies is None:
+            return LastCopies(self._held_at_drain, False, self._directory.folder)
+        return LastCopies(self._last_copies, True, self._directory.folder)
+
+    def count_finally(self) -> LastCopies:
+        """Tell the master that this worker leaves now, and wait a moment for its count of last copies.
+
+        Of two holders that leave together, the one that the master hears second learns that it is the last.
+        """
+        self.drain(waits_for_a_worker=False)
+        self._leaving = True
+        self._wake.set()
+        if self._master and self._held_at_drain:
+            self._counted_finally.wait(FIRST_COUNT_S if self._last_copies is None else RECOUNT_S)
+        return self.last_copies()
 
     def serve(self, envelope: Envelope, payload: bytes) -> None:
         def answer() -> None:
@@ -107,8 +139,8 @@ class DataNode:
                 self._wake.clear()
                 pause_s = DRAINING_S if self._draining else CHECK_IN_S
                 try:
-                    if self._master and self._check_in(inventory, caller, self._master):
-                        pause_s = HURRY_S
+                    if master := self._master:
+                        pause_s = self._check_in(inventory, caller, master)
                 except (Absent, OSError) as error:
                     inventory.start_again()
                     if isinstance(error, OSError):
@@ -118,14 +150,19 @@ class DataNode:
                     pass
                 self._wake.wait(pause_s)
 
-    def _check_in(self, inventory: Inventory, caller: Caller, master: str) -> bool:
-        """Returns whether there is more to say."""
-        copying = bool(self._copying and not self._copying.done())
-        report = replace(inventory.report(), copying=copying, draining=self._draining)
+    def _check_in(self, inventory: Inventory, caller: Caller, master: str) -> float:
+        """Tell the master what has changed, and obey it. Returns how long to pause until the next time."""
+        leaving, copying = self._leaving, bool(self._copying and not self._copying.done())
+        report = replace(
+            inventory.report(),
+            copying=copying,
+            draining=self._draining,
+            waits_for_a_worker=self._waits_for_a_worker,
+        )
         commands = call(caller, master, report, self._closing)
         if not isinstance(commands, messages.Commands):
             inventory.start_again()
-            return True
+            return HURRY_S
         inventory.obey(commands)
         if space := commands.space:
             self.gauges = {
@@ -134,29 +171,25 @@ class DataNode:
             }
         if commands.copy:
             self._copying = self._pool.submit(self._copy, commands.copy)
-        return report.more or commands.start_again
+            self._copying.add_done_callback(self._ask_for_more)
+        if report.more or commands.start_again:
+            return HURRY_S
+        if report.draining:
+            self._last_copies = commands.last_copies
+        if leaving:
+            self._counted_finally.set()
+        is_idle = not (copying or commands.copy)
+        return DRAINING_S if report.draining or (commands.hurry and is_idle) else CHECK_IN_S
 
-    def _copy(self, orders: tuple[tuple[Entry, tuple[Holder, ...]], ...]) -> None:
-        sender, copied = Sender(Store(self, self._me.address)), 0
-        neighbours = [offline_holder(folder) for folder in self._nodes.glob(f"worker-*/{FOLDER}")]
-        for entry, holders in orders:
-            sources = holders or [each for each in neighbours if Path(each.folder, entry.blob).exists()]
-            if not sources or sender.failed or self._closing.is_set():
-                continue
-            # Jobs and the journal may share this disk, and nobody asked for it to be filled.
-            if holders and not has_room(shutil.disk_usage(self._directory.folder).free, entry.size_bytes):
-                self._complain(
-                    f"store: {self._directory.folder} is too full for files that are short of copies"
-                )
-                continue
-            with suppress(StoreError):  # the master will order it again
-                sender.copy(entry.blob, sources, [self._holder])
-                copied += 1
-        sender.flush()
-        if sender.failed:
-            self._complain(str(sender.failed[self._holder]))
-        elif copied:
+    def _copy(self, orders: tuple[CopyOrder, ...]) -> int:
+        copier = Copier(Store(self, self._me.address), self._holder, self._closing, self._complain)
+        if copied := copier.run(orders):
             self._log(f"store: copied {copied} of the files that were short of copies", "INFO")
+        return copied
+
+    def _ask_for_more(self, batch: Future[int]) -> None:
+        """Check in at once after a batch, unless it failed and would only be ordered again."""
+        if not batch.cancelled() and not batch.exception() and batch.result():
             self._wake.set()
 
     def _complain(self, line: str) -> None:

@@ -4,7 +4,7 @@ import errno
 import os
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
@@ -14,7 +14,7 @@ from typing import BinaryIO
 from framework import store_messages as messages
 from framework.durability import flush_path
 from framework.roles.metadata.derived import PREFIX
-from framework.store.blobs import FRAME_BYTES, Damaged, unframe
+from framework.store.blobs import BATCH_BYTES, FRAME_BYTES, Damaged, unframe
 from framework.store.index import decode_index, encode_index
 from framework.store_messages import DAMAGED, PARTIAL, BlobChunk, Bundle, Holder, StoreReply
 
@@ -56,6 +56,8 @@ class BlobDirectory:
                     with self._open(request.blob) as file:
                         file.seek(request.frame * FRAME_BYTES)
                         return messages.BlobFrames(file.read(request.count * FRAME_BYTES))
+                case messages.GetSmall():
+                    return messages.SmallBlobs(tuple(self._read_small(request.blobs)))
                 case messages.Check():
                     return messages.Checked(
                         tuple(blob for blob in request.blobs if not all(self.check(blob)))
@@ -98,6 +100,19 @@ class BlobDirectory:
         damaged = self.path(blob + DAMAGED)
         only_damaged = not os.path.exists(self.path(blob)) and os.path.exists(damaged)
         return open(damaged if only_damaged else self.path(blob), "rb")
+
+    def _read_small(self, blobs: Iterable[str]) -> Iterator[bytes]:
+        size_bytes = 0
+        for blob in blobs:
+            frames = b""
+            # The reader asks for such a blob again by itself, and then hears what is wrong.
+            with suppress(OSError), open(self.path(blob), "rb", buffering=0) as file:
+                if os.fstat(file.fileno()).st_size < BATCH_BYTES:
+                    frames = file.readall()
+            yield frames
+            size_bytes += len(frames)
+            if size_bytes >= BATCH_BYTES:
+                return
 
     def _set_aside(self, blob: str) -> None:
         if blob.startswith(PREFIX):

@@ -16,11 +16,10 @@ from framework.errors import START_A_WORKER
 from framework.roles.metadata.derived import FILE_BYTES, PREFIX
 from framework.roles.metadata.names import normal
 from framework.roles.metadata.placement import choose
-from framework.store.blobs import DATA_BYTES, FRAME_BYTES, FRAMES_AT_ONCE, BlobWriter
+from framework.store.blobs import BATCH_BYTES, DATA_BYTES, BlobWriter
 from framework.store.client import PATIENCE_S, RETRY_S, Store
 from framework.store_messages import Absent, BlobChunk, Bundle, Holder, Space, StoreError
 
-BATCH_BYTES = FRAMES_AT_ONCE * FRAME_BYTES
 RENEW_S = 600
 DISMISS_S = 20.0
 BUNDLES_IN_BUDGET = 8  # so that one large bundle cannot push out all the others

@@ -3,28 +3,30 @@
 - A stored blob is deleted only if the catalogue calls it removed, and every member's journal agrees.
 - A damaged copy is deleted only once the blob has enough good ones, or is removed.
 - A derived file may be deleted at any time, since it can be made again.
+- A blob that only draining workers hold is a last copy. Each goes to one worker that stays, and a worker
+  makes no other copy while there is a last copy for it to take.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, takewhile
+from operator import attrgetter
 from typing import Any
 
 from framework import store_messages as messages
 from framework.roles.metadata.derived import PREFIX, Bundles, weight
+from framework.roles.metadata.disk import Disk, is_whole
 from framework.roles.metadata.names import Names
-from framework.roles.metadata.placement import choose
-from framework.store_messages import DAMAGED, PARTIAL, Bundle, Entry, Holder, Settings, Space
+from framework.roles.metadata.placement import choose, has_room
+from framework.store_messages import DAMAGED, PARTIAL, Bundle, CopyOrder, Entry, Holder, Settings, Space
 
 REPAIR_AFTER_S = 3.0  # a worker that restarts is back sooner
 STEADY_AFTER_S = 10.0  # until then a worker may be one that keeps restarting
-COPIES_AT_ONCE = 500
+COPIES_AT_ONCE = 1000
+COPY_BYTES_AT_ONCE = 64 << 20  # A last copy may have to wait for a batch that has begun.
+UNNAMED_BYTES = 1 << 20  # a guess at the size of a blob that has no name yet
 DELETES_AT_ONCE = 20_000
 REVIEWS_AT_ONCE = 2000
-
-
-def _is_whole(name: str) -> bool:
-    return not (name.startswith(PREFIX) or name.endswith((PARTIAL, DAMAGED)))
+HANDOVERS_AT_ONCE = 10_000
 
 
 def _pop(queue: dict[str, Any], count: int) -> list[str]:
@@ -34,36 +36,12 @@ def _pop(queue: dict[str, Any], count: int) -> list[str]:
     return first
 
 
-@dataclass(eq=False, slots=True)
-class _Disk:
-    holder: Holder
-    run: str
-    joined_at: float
-    number: int = -1
-    reply: messages.Commands = field(default_factory=messages.Commands)
-    complete: bool = False
-    free_bytes: int = 0
-    held: dict[str, int] = field(default_factory=dict)  # with the size that each counts for
-    stored_bytes: int = 0
-    derived_bytes: int = 0
-    confirm: list[str] = field(default_factory=list)
-    delete: list[str] = field(default_factory=list)
-    wanted: dict[str, None] = field(default_factory=dict)
-    sought: dict[str, None] = field(default_factory=dict)  # lost blobs, to look for on this machine
-    copying: set[str] = field(default_factory=set)
-    draining: bool = False
-    needed: dict[str, None] = field(default_factory=dict)  # while it drains, what others have yet to take
-
-    def space(self) -> Space:
-        return Space(self.holder, self.free_bytes, len(self.held), self.stored_bytes, self.derived_bytes)
-
-
 class Copies:
     """Soft state, built from what workers say. `removed` tells whether the journal is done with a blob."""
 
     def __init__(self, names: Names, removed: Callable[[str], bool]) -> None:
         self.settings = Settings()
-        self.disks: dict[str, _Disk] = {}
+        self.disks: dict[str, Disk] = {}
         self.holders: dict[str, tuple[str, ...]] = {}
         self.bundles = Bundles()
         self.short: set[str] = set()
@@ -82,11 +60,25 @@ class Copies:
         return tuple(disk.space() for disk in staying or self.disks.values())
 
     def handed_over(self, worker: str) -> bool:
+        """Return whether the workers that stay have all the copies that they can of this one's blobs."""
         disk = self.disks.get(worker)
         return bool(disk and disk.draining and disk.complete and not disk.needed)
 
+    def may_leave_alone(self, worker: str) -> bool:
+        """Return whether a draining worker is done, given that no other worker is there to take its blobs."""
+        disk = self.disks.get(worker)
+        if not (disk and disk.draining and disk.complete):
+            return False
+        return not (disk.last_copies and disk.waits_for_a_worker)
+
     def holders_of(self, blob: str) -> tuple[Holder, ...]:
-        return tuple(self.disks[worker].holder for worker in self.holders.get(blob, ()))
+        return tuple(disk.holder for disk in self._disks_with(blob))
+
+    def _disks_with(self, blob: str) -> list[Disk]:
+        return [self.disks[worker] for worker in self.holders.get(blob, ())]
+
+    def _has_staying_holder(self, blob: str) -> bool:
+        return any(not disk.draining for disk in self._disks_with(blob))
 
     def check_in(self, report: messages.CheckIn, now: float, *, may_delete: bool) -> messages.Commands:
         """`may_delete` says that every member's journal agrees with this one on what was removed."""
@@ -96,10 +88,13 @@ class Copies:
             return disk.reply
         if report.number == 0:
             self.worker_lost(worker, now)
-            disk = self.disks[worker] = _Disk(report.holder, report.run, disk.joined_at if disk else now)
+            disk = self.disks[worker] = Disk(report.holder, report.run, disk.joined_at if disk else now)
         if not disk or (disk.run, disk.number + 1) != (report.run, report.number):
             return messages.Commands(start_again=True)
         disk.number, disk.free_bytes = report.number, report.free_bytes
+        disk.waits_for_a_worker = report.waits_for_a_worker
+        if report.draining and not disk.draining:
+            self._begin_drain(disk)
         for name in report.removed:
             self._take(disk, name)
             self.judge(name)
@@ -112,26 +107,45 @@ class Copies:
         while may_delete and self._garbage:
             blob = self._garbage.pop()
             self._delete(blob, blob + PARTIAL, blob + DAMAGED)
-        if report.draining:
-            self._drain(disk)
+        self._follow_drain(disk)
         disk.reply = self._commands(disk, idle=disk.complete and not report.copying)
         return disk.reply
 
-    def _drain(self, disk: _Disk) -> None:
-        if not disk.draining:
-            # Those with no name count too: an upload, a job or another member may be about to name them.
-            disk.draining, disk.needed = True, dict.fromkeys(disk.held)
-        turn = [blob for blob in _pop(disk.needed, REVIEWS_AT_ONCE) if self._is_needed_from(disk, blob)]
-        disk.needed |= dict.fromkeys(turn)
-        for blob in turn:
-            self._to_review[blob] = None
-            self._delayed.pop(blob, None)
+    def _begin_drain(self, disk: Disk) -> None:
+        disk.draining, disk.drain_began_at = True, self._now
+        self._to_review |= disk.wanted | dict.fromkeys(sorted(disk.copying))
+        disk.wanted, disk.copying = {}, set()
+        # The smallest go first, so that a drain that runs out of time has saved as many files as it could.
+        for name in sorted(disk.held, key=self._likely_bytes):
+            self._hand_over(disk, name)
 
-    def _is_needed_from(self, disk: _Disk, blob: str) -> bool:
-        if not (blob in disk.held and _is_whole(blob)):
-            return False
-        # After a takeover there may be no worker to take it yet, which is no reason to leave with it.
-        return all(self.disks[worker].draining for worker in self.holders[blob]) or bool(self._lacking(blob))
+    def _hand_over(self, disk: Disk, name: str) -> None:
+        """Have a draining worker's blob copied. It needs no name, since it may be about to get one."""
+        if is_whole(name):
+            disk.needed[name] = None
+            self._to_review[name] = None
+            self._delayed.pop(name, None)
+            self._note_last_copy(name)
+
+    def _follow_drain(self, disk: Disk) -> None:
+        """Strike off the blobs that the worker is no longer needed for, as far as the first that it is."""
+        for blob in list(islice(disk.needed, HANDOVERS_AT_ONCE)):
+            if blob in disk.last_copies or (blob in disk.held and self._lacking(blob)):
+                return
+            del disk.needed[blob]
+
+    def _note_last_copy(self, blob: str) -> None:
+        """Keep the lists of last copies true to who holds a blob now."""
+        draining = [disk for disk in self._disks_with(blob) if disk.draining]
+        if not (draining and is_whole(blob)):
+            return
+        is_last = not (self._has_staying_holder(blob) or self._removed(blob))
+        for disk in draining:
+            if is_last:
+                disk.last_copies[blob] = disk.needed[blob] = None
+            elif blob in disk.last_copies:
+                del disk.last_copies[blob]
+                self._to_review[blob] = None  # It may still be short of copies.
 
     def worker_lost(self, worker: str, now: float) -> None:
         if not (disk := self.disks.get(worker)):
@@ -142,7 +156,7 @@ class Copies:
         del self.disks[worker]
         for name in held:
             self.judge(name)
-        for blob in filter(_is_whole, held):
+        for blob in filter(is_whole, held):
             self._delayed.setdefault(blob, now + REPAIR_AFTER_S)
         self._to_review |= dict.fromkeys([*disk.wanted, *sorted(disk.copying)])
 
@@ -167,6 +181,7 @@ class Copies:
         self.lost.discard(blob)
         self._unnamed.discard(name)
         self._garbage.discard(blob)
+        self._note_last_copy(blob)
         if entry := self._names.blobs.get(blob):
             holders = self.holders.get(blob, ())
             for worker in holders:
@@ -192,6 +207,8 @@ class Copies:
         if self._review_all:
             self._review_all = False
             self._to_review |= dict.fromkeys(self._names.blobs)
+            for disk in self.disks.values():
+                self._to_review |= disk.needed
         if due := list(takewhile(lambda blob: self._delayed[blob] <= now, self._delayed)):
             self._to_review = dict.fromkeys(_pop(self._delayed, len(due))) | self._to_review
         for blob in list(islice(self._to_review, REVIEWS_AT_ONCE)):
@@ -202,13 +219,13 @@ class Copies:
             if blob in self.lost:
                 for disk in self.disks.values():
                     disk.sought[blob] = None
-            elif blob in self.holders:
+            elif self._has_staying_holder(blob):
                 coming = [d for d in self.disks.values() if blob in d.wanted or blob in d.copying]
                 for holder in self._lacking(blob, coming):
                     self.disks[holder.id].wanted[blob] = None
 
-    def _lacking(self, blob: str, coming: Iterable[_Disk] = ()) -> list[Holder]:
-        disks = [*(self.disks[worker] for worker in self.holders[blob]), *coming]
+    def _lacking(self, blob: str, coming: Iterable[Disk] = ()) -> list[Holder]:
+        disks = [*self._disks_with(blob), *coming]
         having, copies = {disk.holder for disk in disks if not disk.draining}, self.settings.copies
         if len({holder.host for holder in having}) >= copies:
             return []
@@ -216,57 +233,108 @@ class Copies:
         staying = [disk for disk in self.disks.values() if not disk.draining]
         steady = [disk for disk in staying if self._now - disk.joined_at > STEADY_AFTER_S]
         for offered in (steady, staying):
-            chosen += choose(blob, size_bytes, map(_Disk.space, offered), copies, [*having, *chosen])
+            chosen += choose(blob, size_bytes, map(Disk.space, offered), copies, [*having, *chosen])
         return chosen
 
     def _entry(self, blob: str) -> Entry:
         return self._names.blobs.get(blob) or Entry(blob)
 
+    def _likely_bytes(self, blob: str) -> int:
+        entry = self._names.blobs.get(blob)
+        return entry.size_bytes if entry else UNNAMED_BYTES
+
     def _source_removed(self, blob: str) -> bool:
         source = self.bundles.by_blob[blob].source if blob in self.bundles.by_blob else ""
         return bool(source) and source not in self._names.blobs and self._removed(source)
 
-    def _commands(self, disk: _Disk, *, idle: bool) -> messages.Commands:
+    def _commands(self, disk: Disk, *, idle: bool) -> messages.Commands:
         if disk.derived_bytes > self.settings.derived_bytes:
             bundles = [self.bundles.by_blob[name] for name in disk.held if name in self.bundles.by_blob]
             bundles.sort(key=lambda bundle: -bundle.made_at)
             while bundles and disk.derived_bytes > self.settings.derived_bytes:
                 self._delete(bundles.pop().blob)
-        copy = (
-            [(self._entry(blob), self.holders_of(blob)) for blob in self._next_copies(disk)] if idle else []
-        )
+        copy = tuple(map(self._order, self._next_copies(disk))) if idle else ()
         confirm, disk.confirm = tuple(name for name in disk.confirm if name in disk.held), []
         delete, disk.delete = tuple(disk.delete[:DELETES_AT_ONCE]), disk.delete[DELETES_AT_ONCE:]
-        return messages.Commands(False, confirm, delete, tuple(copy), disk.space())
+        return messages.Commands(
+            confirm=confirm,
+            delete=delete,
+            copy=copy,
+            space=disk.space(),
+            last_copies=len(disk.last_copies),
+            hurry=any(each.needed for each in self.disks.values()),
+        )
 
-    def _next_copies(self, disk: _Disk) -> list[str]:
+    def _order(self, blob: str) -> CopyOrder:
+        # Draining workers are asked last, since their time is for the blobs that only they have.
+        sources = sorted(self._disks_with(blob), key=attrgetter("draining"))
+        return CopyOrder(self._entry(blob), tuple(disk.holder for disk in sources))
+
+    def _next_copies(self, disk: Disk) -> list[str]:
+        """Return the blobs that a worker is to copy next, now that it is done with its last batch."""
+        if disk.draining:
+            return []
         self._to_review |= dict.fromkeys(sorted(disk.copying))  # Copies that failed are ordered again.
-        wanted, sought = _pop(disk.wanted, COPIES_AT_ONCE), _pop(disk.sought, COPIES_AT_ONCE)
-        # A holder may have come back since it was wanted.
-        copies = [b for b in wanted if b in self.holders and b not in disk.held and self._lacking(b)]
+        if last_copies := self._batch(self._last_copies_for(disk)):
+            disk.copying = set(last_copies)
+            return last_copies
+        wanted = _pop(disk.wanted, len(self._batch(disk.wanted)))
+        copies = [blob for blob in wanted if self._is_still_wanted(blob, disk)]
         disk.copying = set(copies)
+        sought = _pop(disk.sought, COPIES_AT_ONCE)
         return [*copies, *(blob for blob in sought if blob in self.lost)]
 
-    def _give(self, disk: _Disk, name: str, bundle: Bundle | None = None) -> None:
+    def _last_copies_for(self, taker: Disk) -> Iterator[str]:
+        """Yield the last copies that a worker can take, first those of the drain that began first."""
+        leaving = [disk for disk in self.disks.values() if disk.last_copies]
+        if not leaving:
+            return
+        # The taker's own last batch is left out too, so that another worker can try what this one failed at.
+        taken = {blob for disk in self.disks.values() for blob in disk.copying}
+        for disk in sorted(leaving, key=attrgetter("drain_began_at")):
+            for blob in disk.last_copies:
+                if blob not in taken and has_room(taker.free_bytes, self._likely_bytes(blob)):
+                    taken.add(blob)
+                    yield blob
+
+    def _is_still_wanted(self, blob: str, disk: Disk) -> bool:
+        """Since a copy was wanted, a holder of the blob may have come back, left or begun to drain."""
+        if blob in disk.held or blob in self._delayed:
+            return False
+        return self._has_staying_holder(blob) and bool(self._lacking(blob))
+
+    def _batch(self, blobs: Iterable[str]) -> list[str]:
+        """Return as many of the first blobs as a worker copies between two check-ins."""
+        batch: list[str] = []
+        size_bytes = 0
+        for blob in islice(blobs, COPIES_AT_ONCE):
+            size_bytes += self._likely_bytes(blob)
+            if batch and size_bytes > COPY_BYTES_AT_ONCE:
+                break
+            batch.append(blob)
+        return batch
+
+    def _give(self, disk: Disk, name: str, bundle: Bundle | None = None) -> None:
         if name not in disk.held:
             disk.held[name] = 0
-            if disk.draining:
-                disk.needed[name] = None
             self.holders[name] = (*self.holders.get(name, ()), disk.holder.id)
+            if disk.draining:
+                self._hand_over(disk, name)
             if bundle:
                 disk.derived_bytes += weight(bundle)
                 if older := self.bundles.add(bundle):
                     self._delete(older.blob)
         self.judge(name)
 
-    def _count(self, disk: _Disk, name: str, size_bytes: int) -> None:
+    def _count(self, disk: Disk, name: str, size_bytes: int) -> None:
         disk.stored_bytes += size_bytes - disk.held[name]
         disk.held[name] = size_bytes
 
-    def _take(self, disk: _Disk, name: str) -> None:
+    def _take(self, disk: Disk, name: str) -> None:
         if name not in disk.held:
             return
         disk.stored_bytes -= disk.held.pop(name)
+        disk.last_copies.pop(name, None)
         if bundle := self.bundles.by_blob.get(name):
             disk.derived_bytes -= weight(bundle)
         if others := tuple(worker for worker in self.holders.pop(name) if worker != disk.holder.id):

@@ -90,7 +90,7 @@ def node(bind: str | None, port: int | None, join: str | None, dashboard: str | 
     def work() -> None:
         try:
             member.joined.wait()  # only then is the home's secret the cluster's
-            beside()
+            beside.run()
         except BaseException as error:
             errors.append(error)
         finally:
@@ -106,3 +106,4 @@ def node(bind: str | None, port: int | None, join: str | None, dashboard: str | 
         thread.join()
     if errors:
         raise errors[0]
+    beside.check_last_copies()

@@ -14,7 +14,7 @@ CHAOS_S = 20
 HEALING_S = 90
 DAY_S = 26 * 3600
 FAULTS = ("kill", "power", "split") * 2 + ("terminate", "freeze", "cut", "corrupt")
-FAULTS += ("drain", "sicken", "clock", "restore")
+FAULTS += ("drain", "drain two", "sicken", "clock", "restore")
 
 
 def play(seed):
@@ -60,6 +60,9 @@ def _fault(world):
     match random.choice(FAULTS):
         case "drain":
             random.choice(world.workers).drain()
+        case "drain two" if len(world.workers) > 1:
+            for worker in random.sample(world.workers, 2):
+                world.after(random.choice([0, random.uniform(0, 1)]), worker.drain)
         case "sicken" if len(world.workers) > 1:  # The first stays well, so some worker can run the job.
             host = random.choice(world.workers[1:])
             host.sick = True

@@ -24,6 +24,8 @@ from framework.store_messages import (
 
 PATHS = ("/a", "/b", "/c")
 CHECK_IN_S = 1.0
+DRAINING_S = 0.1
+COPY_S = 0.05  # for one blob
 RETRY_S = 0.3
 PATIENCE_S = 12.0
 NEVER = float("inf")
@@ -49,38 +51,68 @@ class DataNode:
     def __init__(self, host):
         self.host, self.world = host, host.world
         self.holder = Holder(host.name, host.name, host.name, "/store")
+        self.vouched_for = set()  # While it drains: the blobs that a master has said others have too.
+        self._checked_in_at, self._pause_s = -NEVER, CHECK_IN_S
+        self._awaited = self._run = self._report = None
+        self._copying = False
+
+    def wake(self):
         self._checked_in_at = -NEVER
-        self._awaited = self._run = None
 
     def tick(self, role):
-        if not role.session or self.world.now - self._checked_in_at < CHECK_IN_S:
+        if not role.session or self.world.now - self._checked_in_at < self._pause_s:
             return []
         if self._awaited or not self._run:
             self._run, self._numbers, self._told = str(next(self.world.ids)), count(), set()
         blobs, told = self.host.blobs, self._told
-        added, removed = tuple(sorted(blobs - told)), tuple(sorted(told - blobs))
-        report = CheckIn(
-            self.holder, 1 << 40, self._run, next(self._numbers), added, removed, draining=role.draining
+        self._report = CheckIn(
+            self.holder,
+            1 << 40,
+            self._run,
+            next(self._numbers),
+            added=tuple(sorted(blobs - told)),
+            removed=tuple(sorted(told - blobs)),
+            copying=self._copying,
+            draining=role.draining,
+            waits_for_a_worker=True,
         )
         self._checked_in_at, self._awaited, self._told = self.world.now, next(self.world.ids), set(blobs)
+        self._pause_s = CHECK_IN_S
         sender = Peer(self.host.name, "client", self.host.name)
-        envelope = Envelope(sender, NO_EPOCH, Call(SERVICE, encode(report)), number=self._awaited)
+        envelope = Envelope(sender, NO_EPOCH, Call(SERVICE, encode(self._report)), number=self._awaited)
         return [Send(role.session.peer.address, envelope)]
 
     def receive(self, envelope):
         commands = decode_reply(envelope.body.payload)
         if envelope.number == self._awaited and isinstance(commands, Commands) and not commands.start_again:
             self._awaited = None
+            if self._report.draining:
+                self.vouched_for = set() if commands.last_copies else set(self._told)
+            if self._report.draining or commands.hurry:
+                self._pause_s = DRAINING_S
             self._told = (self._told | set(commands.confirm)) - set(commands.delete)
             for blob in self.host.blobs.intersection(commands.delete):
                 self.host.blobs.remove(blob)
             if commands.delete:
                 self.world.note(self.host.name, f"deletes {' '.join(commands.delete)}")
-            for entry, holders in commands.copy:
-                sources = [self.world.hosts[holder.id] for holder in holders]
-                if any(entry.blob in each.blobs and each.serves(self.host.name) for each in sources):
-                    self.host.blobs.add(entry.blob)
+            if commands.copy:
+                self._copying = True
+                self.world.after(COPY_S, self._copy, commands.copy)
         return []
+
+    def _copy(self, orders):
+        """Carries out the first order, and leaves the others for later."""
+        if not self.host.role or self.host.data_node is not self:
+            return
+        blob, sources = orders[0].entry.blob, [self.world.hosts[each.id] for each in orders[0].sources]
+        if not self.host.frozen and any(
+            blob in each.blobs and each.serves(self.host.name) for each in sources
+        ):
+            self.host.blobs.add(blob)
+        if orders[1:]:
+            self.world.after(COPY_S, self._copy, orders[1:])
+        else:
+            self._copying, self._pause_s = False, DRAINING_S
 
 
 class StoreClient:

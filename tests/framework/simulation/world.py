@@ -32,6 +32,7 @@ class World:
         self.leaders = {}  # for each epoch number and id: the process that led it
         self.history, self.changes = [], {}  # the store's commands, and those that change it by their ids
         self.rolled_back = False
+        self.workers_return = True  # after a drain
         self.story, self.ids = [], count(1)
         self._agenda, self._order, self._arrivals, self.envelopes = [], count(), {}, 0
         self.task_s = (0.2, 1.2)
@@ -117,6 +118,7 @@ class Host:
         self.slots = world.random.randint(1, 2)
         self.remembered = Remember(NO_EPOCH, (), ())
         self.disk, self.old_disk, self.blobs = {}, {}, set()
+        self.given_up = set()  # the blobs that it left behind at the end of a drain, as safe
         self.skew_s = 1e7  # of its clock
         self.sick = False  # a worker whose scratch is full
         self.role = self.executor = None
@@ -167,7 +169,7 @@ class Host:
                 WorkerRole(election, first_session, members, self.slots),
                 FakeExecutor(self),
             )
-            self.data_node = DataNode(self)
+            self.data_node, self.given_up = DataNode(self), set()
         self.powered = True
         world.note(self.name, "STARTS")
         world.after(world.random.uniform(0, TICK_S), self._tick, self.role)
@@ -188,12 +190,23 @@ class Host:
     def drain(self):
         if self.role and not self.frozen and not self.role.draining:
             self.do(lambda role: role.drain())
+            self.data_node.wake()
             self.world.after(GRACE_S, self._end_drain, self.role)
 
     def _end_drain(self, role):
         if role is self.role:
+            self._check_handed_over()
             self.terminate()
-            self.world.after(self.world.random.uniform(0.1, 3), self.start)
+            if self.world.workers_return:
+                self.world.after(self.world.random.uniform(0.1, 3), self.start)
+
+    def _check_handed_over(self):
+        """A worker that leaves with no complaint may have its disk thrown away, so others need its files."""
+        self.given_up = self.data_node.vouched_for
+        kept = {blob for worker in self.world.workers for blob in worker.blobs - worker.given_up}
+        named = [set(master.names().blobs) for master in self.world.masters()]
+        lost = self.given_up.intersection(*named) - kept if named else set()
+        assert not lost, f"{self.name} left with the last copy of {min(lost)}, and did not say so"
 
     def roll_back(self):
         """Its journal is lost or restored from an old copy, but is not the only one with any record."""

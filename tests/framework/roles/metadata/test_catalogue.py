@@ -87,6 +87,10 @@ class Master:
         }
 
 
+def ordered(commands):
+    return [order.entry.blob for order in commands.copy]
+
+
 def test_copies_go_to_different_hosts_and_spread_over_the_workers():
     spaces = [Space(holder(name), 1 << 40) for name in ("a1", "a2", "a3", "b1")]
     chosen = [choose(f"blob-{number}", 1, spaces, 2) for number in range(50)]
@@ -111,8 +115,8 @@ def test_a_lost_copy_is_ordered_from_one_worker_until_it_is_made():
     assert master.catalogue.gauges()["store_files_short"] == 1
     assert not master.checks_in("c1").copy  # it may only be restarting
     master.now += REPAIR_AFTER_S
-    ((entry, sources),) = master.checks_in("c1").copy
-    assert (entry.blob, sources) == (blob, (holder("a1"),))
+    (order,) = master.checks_in("c1").copy
+    assert (order.entry.blob, order.sources) == (blob, (holder("a1"),))
     assert not master.checks_in("c1", copying=True).copy
     assert master.checks_in("c1").copy or master.checks_in("c1").copy  # the first try failed
     master.checks_in("c1", blob)
@@ -274,7 +278,7 @@ def test_a_worker_that_keeps_restarting_neither_delays_a_repair_nor_gets_the_onl
         master.now += REPAIR_AFTER_S / 2
         master.catalogue.copies.worker_lost("a4", master.now)
         master.joins("a4")
-    assert {entry.blob for entry, _ in master.checks_in("a3").copy} == blobs
+    assert {order.entry.blob for order in master.checks_in("a3").copy} == blobs
 
 
 def test_a_draining_worker_is_done_once_others_have_its_blobs_with_a_name_or_without():
@@ -284,7 +288,7 @@ def test_a_draining_worker_is_done_once_others_have_its_blobs_with_a_name_or_wit
     named = master.stores("/f", "a1", "b1")
     master.checks_in("a1", "staged-0", draining=True), master.checks_in("b1", "staged-0")
     assert holder("a1") not in [space.holder for space in master.ask(GetUsage()).spaces]
-    assert {entry.blob for entry, _ in master.checks_in("c1").copy} == {named, "staged-0"}
+    assert {order.entry.blob for order in master.checks_in("c1").copy} == {named, "staged-0"}
     master.checks_in("c1", named), master.checks_in("a1", draining=True)
     assert not master.catalogue.copies.handed_over("a1")
     master.checks_in("c1", "staged-0"), master.checks_in("a1", draining=True)
@@ -297,10 +301,60 @@ def test_a_draining_worker_keeps_an_only_copy_until_a_new_master_has_a_worker_to
     master = master.successor(2)
     master.joins("a1", blob, draining=True)
     assert not master.catalogue.copies.handed_over("a1")
-    master.joins("b1"), master.checks_in("a1", draining=True)
-    assert [entry.blob for entry, _ in master.checks_in("b1").copy] == [blob]
+    assert ordered(master.joins("b1")) == [blob]
     master.checks_in("b1", blob), master.checks_in("a1", draining=True)
     assert master.catalogue.copies.handed_over("a1")
+
+
+def two_draining_holders(sizes):
+    """Returns the master, which also has the empty workers c1 and d1, and a blob of each size."""
+    master = Master()
+    for worker in ("a1", "b1", "c1", "d1"):
+        master.joins(worker)
+    entries = [Entry(f"up-{number}", size_bytes) for number, size_bytes in enumerate(sizes)]
+    master.ask(Change("up", tuple(Edit(entry.blob, entry, holders=("a1", "b1")) for entry in entries)))
+    assert master.checks_in("a1", draining=True).last_copies == 0
+    assert master.checks_in("b1", draining=True).last_copies == len(sizes)
+    return master, [entry.blob for entry in entries]
+
+
+def test_every_last_copy_goes_to_one_worker_before_any_gets_a_second(monkeypatch):
+    monkeypatch.setattr("framework.roles.metadata.copies.COPIES_AT_ONCE", 2)
+    master, blobs = two_draining_holders([1] * 6)
+    assert ordered(master.checks_in("c1")) == blobs[:2]
+    assert ordered(master.checks_in("d1")) == blobs[2:4]
+    assert ordered(master.checks_in("c1", *blobs[:2])) == blobs[4:]
+    second_copies = master.checks_in("d1", *blobs[2:4]).copy
+    assert [(order.entry.blob, order.sources[0].id) for order in second_copies] == [
+        (blob, "c1") for blob in blobs[:2]
+    ]
+    assert master.checks_in("a1", draining=True).last_copies == 2
+
+
+def test_small_last_copies_go_first_and_large_ones_are_shared_out():
+    master, (largest, large, small) = two_draining_holders([3 << 30, 2 << 30, 1])
+    assert ordered(master.checks_in("c1")) == [small]
+    assert ordered(master.checks_in("d1")) == [large]
+    assert ordered(master.checks_in("c1", small)) == [largest]
+
+
+def test_a_last_copy_that_one_worker_fails_to_take_goes_to_another():
+    master, blobs = two_draining_holders([1])
+    assert ordered(master.checks_in("c1")) == blobs
+    assert ordered(master.checks_in("d1")) == []
+    assert ordered(master.checks_in("c1")) == []
+    assert ordered(master.checks_in("d1")) == blobs
+
+
+def test_a_file_is_a_last_copy_again_if_its_taker_is_lost_and_no_longer_once_it_is_removed():
+    master, (blob,) = two_draining_holders([1])
+    master.checks_in("c1", blob)
+    assert master.checks_in("a1", draining=True).last_copies == 0
+    master.catalogue.copies.worker_lost("c1", master.now)
+    assert master.checks_in("a1", draining=True).last_copies == 1
+    master.may_delete = False
+    master.edits(Edit(blob, None))
+    assert master.checks_in("a1", draining=True).last_copies == 0
 
 
 def test_a_late_duplicate_of_a_refused_change_is_refused_too():
