@@ -94,6 +94,10 @@ class Drain(Struct, frozen=True, tag=True):
     """The worker must go soon. The master answers Stop once others have all that it holds."""
 
 
+class CheckInNow(Struct, frozen=True, tag=True):
+    """The master has stored files for this worker to copy, which should not wait for its next check-in."""
+
+
 class Leave(Struct, frozen=True, tag=True):
     pass
 
@@ -170,7 +174,8 @@ class Return(Struct, frozen=True, tag=True):
 Request = Submit | Watch | Cancel | GetStatus
 Body = (
     (Ask | Answer)
-    | (Join | Heartbeat | Rejoin | Roster | Replicate | Stored | Drain | Leave | Stop | Order | Report)
+    | (Join | Heartbeat | Rejoin | Roster | Replicate | Stored | Drain | CheckInNow | Leave | Stop)
+    | (Order | Report)
     | (Request | Reply)
     | (Fetch | Fetched | Offer | Call | Return)
 )

@@ -191,7 +191,6 @@ class Commands(Struct, frozen=True, tag=True):
     copy: tuple[CopyOrder, ...] = ()
     space: Space | None = None
     last_copies: int = 0  # of a draining worker: how many of its blobs no worker that stays has
-    hurry: bool = False  # A worker is draining, so there may be more to copy soon.
 
 
 # To a worker

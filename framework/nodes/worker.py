@@ -15,7 +15,7 @@ from framework.executor.devices import Devices
 from framework.executor.executor import Executor
 from framework.executor.processes import Template
 from framework.limits import default_slots, usable_memory_bytes
-from framework.messages import Call, Envelope, Fetch, Offer, Peer, Return, reply_to
+from framework.messages import Call, CheckInNow, Envelope, Fetch, Offer, Peer, Return, reply_to
 from framework.nodes.exchange import Exchange, read_pieces
 from framework.nodes.node import Node
 from framework.orders import Printed, Release, Report
@@ -145,6 +145,9 @@ class WorkerNode(Node):
                 self._data_node.serve(envelope, call.payload)
             case Return(payload=payload):
                 self._exchange.returned(envelope.number, payload)
+            case CheckInNow():
+                self._data_node.check_in_now()
+                super()._receive(envelope)  # It is numbered, so the session must see it too.
             case _:
                 super()._receive(envelope)
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from framework import store_messages as messages
 from framework.journal import Record
-from framework.messages import Call, Envelope, Peer, Return, Send, reply_to
+from framework.messages import Call, CheckInNow, Envelope, Peer, Return, Send, reply_to
 from framework.roles.effects import Effect
 from framework.roles.followers import Followers
 from framework.roles.metadata.catalogue import STORE, Catalogue
@@ -104,6 +104,8 @@ class StoreService:
         effects = self.advance(now)
         if self._gathered:
             self.catalogue.copies.review(now)
+        for worker in self.catalogue.copies.idle_takers():
+            effects.append(self._followers.workers[worker].session.send(CheckInNow()))
         return effects
 
     def advance(self, now: float) -> list[Effect]:

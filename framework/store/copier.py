@@ -2,8 +2,7 @@
 
 import shutil
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from framework.store.blobs import FRAMES_AT_ONCE, Damaged, unframe
 from framework.store.client import Store
 from framework.store.directory import FOLDER, offline_holder
 from framework.store.upload import Sender
-from framework.store_messages import Absent, CopyOrder, GetSmall, Holder, SmallBlobs, StoreError
+from framework.store_messages import CopyOrder, GetSmall, Holder, SmallBlobs, StoreError
 
 
 class Copier:
@@ -28,14 +27,11 @@ class Copier:
 
     def run(self, orders: Sequence[CopyOrder]) -> int:
         """Return how many blobs were copied."""
-        by_source: defaultdict[Holder, list[CopyOrder]] = defaultdict(list)
-        for order in self._with_room([order for order in orders if order.sources]):
-            by_source[order.sources[0]].append(order)
-        left_over = [
-            order for source, batch in by_source.items() for order in self._copy_small(source, batch)
-        ]
+        left_over = self._copy_small(list(self._with_room(order for order in orders if order.sources)))
+        # The small ones must not wait for a large one, which a drain may have no time for.
+        self._sender.flush()
         for order in left_over:
-            self._copy_one(order.entry.blob, order.sources)
+            self._copy_one(order.entry.blob, self._sources(order))
         self._look_for([order.entry.blob for order in orders if not order.sources])
 
         self._sender.flush()
@@ -44,8 +40,8 @@ class Copier:
             return 0
         return self._copied
 
-    def _with_room(self, orders: list[CopyOrder]) -> Iterator[CopyOrder]:
-        """Jobs and the journal may share this disk, and nobody asked for it to be filled."""
+    def _with_room(self, orders: Iterable[CopyOrder]) -> Iterator[CopyOrder]:
+        """Yield the orders that leave this disk its reserve, since jobs and the journal may share it."""
         free_bytes = shutil.disk_usage(self._here.folder).free
         for order in orders:
             if has_room(free_bytes, order.entry.size_bytes):
@@ -54,35 +50,43 @@ class Copier:
             else:
                 self._complain(f"store: {self._here.folder} is too full for files that are short of copies")
 
-    def _copy_small(self, source: Holder, orders: list[CopyOrder]) -> list[CopyOrder]:
+    def _copy_small(self, orders: list[CopyOrder]) -> list[CopyOrder]:
         """Copy many blobs with each request. Returns the orders for large, damaged or missing ones."""
+        waiting = {order.entry.blob: order for order in orders}
         left_over = []
-        while orders and self._can_go_on():
-            request = GetSmall(tuple(order.entry.blob for order in orders))
+        while self._can_go_on() and (batch := self._next_batch(waiting.values())):
+            source, blobs = batch
             try:
-                blobs = self._store.ask(source, request, SmallBlobs).blobs
-            except StoreError as error:
-                if isinstance(error, Absent):
-                    self._absent.add(source)
-                break
-            for order, frames in zip(orders, blobs, strict=False):
+                reply = self._store.ask(source, GetSmall(blobs), SmallBlobs)
+            except StoreError:
+                self._absent.add(source)
+                continue
+            for blob, frames in zip(blobs, reply.blobs, strict=False):
+                order = waiting.pop(blob)
                 try:
-                    unframe(order.entry.blob, 0, FRAMES_AT_ONCE, frames)
+                    unframe(blob, 0, FRAMES_AT_ONCE, frames)
                 except Damaged:
                     left_over.append(order)
                 else:
-                    self._sender.send(order.entry.blob, [self._here], 0, frames, last=True)
+                    self._sender.send(blob, [self._here], 0, frames, last=True)
                     self._copied += 1
-            orders = orders[len(blobs) :]
-        # They must not wait for a large file, which the drain may not have time for.
-        self._sender.flush()
-        return left_over + orders
+        return left_over
 
-    def _copy_one(self, blob: str, sources: Sequence[Holder]) -> None:
-        present = [source for source in sources if source not in self._absent]
-        if present and self._can_go_on():
+    def _next_batch(self, orders: Iterable[CopyOrder]) -> tuple[Holder, tuple[str, ...]] | None:
+        """Return a source, and the blobs for which it is the best one. None if no order has a source."""
+        best = {order.entry.blob: sources[0] for order in orders if (sources := self._sources(order))}
+        if not best:
+            return None
+        source = next(iter(best.values()))
+        return source, tuple(blob for blob in best if best[blob] == source)
+
+    def _sources(self, order: CopyOrder) -> list[Holder]:
+        return [source for source in order.sources if source not in self._absent]
+
+    def _copy_one(self, blob: str, sources: list[Holder]) -> None:
+        if sources and self._can_go_on():
             with suppress(StoreError):
-                self._sender.copy(blob, present, [self._here])
+                self._sender.copy(blob, sources, [self._here])
                 self._copied += 1
 
     def _look_for(self, lost: list[str]) -> None:

@@ -78,6 +78,9 @@ class DataNode:
             for envelope in self._serving.values():
                 self._reply(envelope, Heartbeat())
 
+    def check_in_now(self) -> None:
+        self._wake.set()
+
     def drain(self, *, waits_for_a_worker: bool) -> None:
         with suppress(OSError):
             self._held_at_drain = sum(map(is_whole, self._directory.names()))
@@ -152,7 +155,8 @@ class DataNode:
 
     def _check_in(self, inventory: Inventory, caller: Caller, master: str) -> float:
         """Tell the master what has changed, and obey it. Returns how long to pause until the next time."""
-        leaving, copying = self._leaving, bool(self._copying and not self._copying.done())
+        leaving = self._leaving
+        copying = bool(self._copying and not self._copying.done())
         report = replace(
             inventory.report(),
             copying=copying,
@@ -178,8 +182,7 @@ class DataNode:
             self._last_copies = commands.last_copies
         if leaving:
             self._counted_finally.set()
-        is_idle = not (copying or commands.copy)
-        return DRAINING_S if report.draining or (commands.hurry and is_idle) else CHECK_IN_S
+        return DRAINING_S if report.draining else CHECK_IN_S
 
     def _copy(self, orders: tuple[CopyOrder, ...]) -> int:
         copier = Copier(Store(self, self._me.address), self._holder, self._closing, self._complain)

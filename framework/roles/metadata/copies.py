@@ -71,6 +71,12 @@ class Copies:
             return False
         return not (disk.last_copies and disk.waits_for_a_worker)
 
+    def idle_takers(self) -> list[str]:
+        """Return the workers that are not copying, although there may be something for them to copy."""
+        any_last_copy = any(disk.last_copies for disk in self.disks.values())
+        idle = (disk for disk in self.disks.values() if not (disk.draining or disk.copying))
+        return [disk.holder.id for disk in idle if disk.wanted or any_last_copy]
+
     def holders_of(self, blob: str) -> tuple[Holder, ...]:
         return tuple(disk.holder for disk in self._disks_with(blob))
 
@@ -257,12 +263,7 @@ class Copies:
         confirm, disk.confirm = tuple(name for name in disk.confirm if name in disk.held), []
         delete, disk.delete = tuple(disk.delete[:DELETES_AT_ONCE]), disk.delete[DELETES_AT_ONCE:]
         return messages.Commands(
-            confirm=confirm,
-            delete=delete,
-            copy=copy,
-            space=disk.space(),
-            last_copies=len(disk.last_copies),
-            hurry=any(each.needed for each in self.disks.values()),
+            confirm=confirm, delete=delete, copy=copy, space=disk.space(), last_copies=len(disk.last_copies)
         )
 
     def _order(self, blob: str) -> CopyOrder:
@@ -298,7 +299,7 @@ class Copies:
                     yield blob
 
     def _is_still_wanted(self, blob: str, disk: Disk) -> bool:
-        """Since a copy was wanted, a holder of the blob may have come back, left or begun to drain."""
+        """Return whether to order a copy, given that a holder may since have come, gone or begun to drain."""
         if blob in disk.held or blob in self._delayed:
             return False
         return self._has_staying_holder(blob) and bool(self._lacking(blob))

@@ -13,7 +13,7 @@ def is_whole(name: str) -> bool:
 
 @dataclass(eq=False, slots=True)
 class Disk:
-    """A dict with None for its values is a queue of blobs."""
+    """One worker's blobs and what it is to do next. A dict with None for its values is a queue of blobs."""
 
     holder: Holder
     run: str

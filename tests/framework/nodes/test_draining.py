@@ -119,7 +119,7 @@ def test_a_worker_on_its_own_machine_waits_for_another_to_take_its_last_copies(c
     assert fm("cat", "/f") == b"1"
 
 
-def test_a_lone_worker_beside_the_master_leaves_at_once_and_fails_unless_the_whole_cluster_stops(cluster):
+def test_a_lone_worker_beside_the_master_leaves_at_once_and_fails_unless_all_are_stopped(cluster, work):
     cluster.up(workers=0)
     worker = cluster.start("worker", "--grace", 600)
     put("/f", "1")

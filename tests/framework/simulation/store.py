@@ -57,7 +57,8 @@ class DataNode:
         self._copying = False
 
     def wake(self):
-        self._checked_in_at = -NEVER
+        if not self._awaited:
+            self._pause_s = 0
 
     def tick(self, role):
         if not role.session or self.world.now - self._checked_in_at < self._pause_s:
@@ -88,7 +89,7 @@ class DataNode:
             self._awaited = None
             if self._report.draining:
                 self.vouched_for = set() if commands.last_copies else set(self._told)
-            if self._report.draining or commands.hurry:
+            if self._report.draining:
                 self._pause_s = DRAINING_S
             self._told = (self._told | set(commands.confirm)) - set(commands.delete)
             for blob in self.host.blobs.intersection(commands.delete):

@@ -62,7 +62,7 @@ SABOTAGE = {
     "the last write wins": ((Versions, "resolutions", keep_only_the_last_write), "write is gone"),
 }
 # Where each search starts. If a change moves the trouble to other seeds, the search only takes longer.
-FIRST_SEEDS = {"master ignores a higher epoch": 16, "no majority": 161, "the last write wins": 16}
+FIRST_SEEDS = {"master ignores a higher epoch": 17, "no majority": 95, "the last write wins": 76}
 
 
 @pytest.mark.parametrize("name", SABOTAGE)

@@ -7,7 +7,7 @@ from itertools import count
 from msgspec.msgpack import decode
 
 from framework.journal import Journal
-from framework.messages import NO_EPOCH, Call, Cancel, Envelope, Peer, Reply, Return, Send, Submit
+from framework.messages import NO_EPOCH, Call, Cancel, CheckInNow, Envelope, Peer, Reply, Return, Send, Submit
 from framework.roles.effects import Execute, Exit, Persist, Remember
 from framework.roles.election import Election
 from framework.roles.member import MemberRole
@@ -142,6 +142,8 @@ class Host:
     def receive(self, envelope):
         if isinstance(envelope.body, Return):
             return self.data_node.receive(envelope)
+        if isinstance(envelope.body, CheckInNow):
+            self.data_node.wake()
         if isinstance(envelope.body, Call):
             self._note_what_is_replaced(decode(envelope.body.payload, type=MasterRequest))
         return self.role.receive(envelope, self.now)
@@ -194,7 +196,9 @@ class Host:
             self.world.after(GRACE_S, self._end_drain, self.role)
 
     def _end_drain(self, role):
-        if role is self.role:
+        if role is self.role and self.frozen:
+            self.world.after(TICK_S, self._end_drain, role)
+        elif role is self.role:
             self._check_handed_over()
             self.terminate()
             if self.world.workers_return:

@@ -37,9 +37,9 @@ class Workers:
                 (self.folders[name] / blob).write_bytes(framed(content, blob))
         return {blob: framed(content, blob) for blob, content in blobs.items()}
 
-    def copy(self, blobs, sources="ab"):
+    def copy(self, blobs):
         """Returns the files that c has afterwards."""
-        orders = [CopyOrder(Entry(blob), tuple(map(self.holders.get, sources))) for blob in blobs]
+        orders = [CopyOrder(Entry(blob), (self.holders["a"], self.holders["b"])) for blob in blobs]
         Copier(Store(self, here="c"), self.holders["c"], threading.Event(), pytest.fail).run(orders)
         return {path.name: path.read_bytes() for path in self.folders["c"].iterdir()}
 
@@ -69,9 +69,8 @@ def test_a_damaged_or_missing_copy_is_taken_from_the_other_holder(workers):
     assert (workers.folders["a"] / "up-0.damaged").exists()
 
 
-def test_a_holder_that_does_not_answer_is_asked_once(workers):
+def test_a_holder_that_does_not_answer_is_asked_once_and_the_next_gets_the_whole_batch(workers):
     blobs = workers.hold([b"1", b"2", b"3"])
     workers.down.add("a")
-    assert workers.copy(blobs, sources="a") == {}
-    assert workers.requests == [("a", GetSmall)]
-    assert workers.copy(blobs, sources="ab") == blobs
+    assert workers.copy(blobs) == blobs
+    assert workers.requests == [("a", GetSmall), ("b", GetSmall)]

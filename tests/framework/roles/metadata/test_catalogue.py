@@ -321,7 +321,9 @@ def two_draining_holders(sizes):
 def test_every_last_copy_goes_to_one_worker_before_any_gets_a_second(monkeypatch):
     monkeypatch.setattr("framework.roles.metadata.copies.COPIES_AT_ONCE", 2)
     master, blobs = two_draining_holders([1] * 6)
+    assert master.catalogue.copies.idle_takers() == ["c1", "d1"]
     assert ordered(master.checks_in("c1")) == blobs[:2]
+    assert master.catalogue.copies.idle_takers() == ["d1"]
     assert ordered(master.checks_in("d1")) == blobs[2:4]
     assert ordered(master.checks_in("c1", *blobs[:2])) == blobs[4:]
     second_copies = master.checks_in("d1", *blobs[2:4]).copy
