@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import atexit
+import functools
+import math
+import sys
 import threading
+import time
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 
 from msgspec.structs import replace
 
 from framework.errors import ClusterError
 from framework.views import JobView, Update
+from mapreduce.client.interrupts import CtrlC
 from mapreduce.client.result import Result, Status
 from mapreduce.config import Step
-from mapreduce.errors import Interrupted, JobFailed, show_without_traceback
+from mapreduce.errors import JobFailed, show_without_traceback
 from mapreduce.generics import Generic, Outcome
 from mapreduce.options import RunKeywords
 
@@ -26,6 +31,7 @@ if TYPE_CHECKING:
     from mapreduce.planning.builder import PlanBuilder, Plannable
 
 CANCEL_WAIT_S = 5.0
+LOOK_FOR_CTRL_C_S = 0.05
 _jobs: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
 
 
@@ -42,15 +48,11 @@ def mapreduce(config: Any, cluster: object = None, **keywords: Any) -> Any:
 
     A list of steps is one job with several ends, and gives a list of results.
     """
-    try:
-        job = _submit(config, cluster, **keywords, foreground=True)
-        try:
-            return job.wait()
-        except KeyboardInterrupt:
-            job.cancel()
-            raise
-    except KeyboardInterrupt:
-        raise Interrupted from None
+    with CtrlC() as ctrl_c:
+        job = _submit(config, cluster, ctrl_c, **keywords, foreground=True)
+        ctrl_c.cancels(job.cancel)
+        job._await_end(ctrl_c)
+    return job._result()
 
 
 @overload
@@ -63,7 +65,10 @@ def submit(
 ) -> Job[list[Result]]: ...
 def submit(config: Any, cluster: object = None, **keywords: Any) -> Job:
     """Start a job and return at once."""
-    return _submit(config, cluster, **keywords, foreground=False)
+    with CtrlC() as ctrl_c:
+        job = _submit(config, cluster, ctrl_c, **keywords, foreground=False)
+        ctrl_c.cancels(job.cancel)
+    return job
 
 
 def get_job(job_id: str, cluster: object = None, *, foreground: bool = False) -> Job:
@@ -91,17 +96,50 @@ def get_job(job_id: str, cluster: object = None, *, foreground: bool = False) ->
     return job
 
 
-def _submit(config: Any, cluster: object, *, foreground: bool, **keywords: Any) -> Job:
+def _submit(config: Any, cluster: object, ctrl_c: CtrlC, *, foreground: bool, **keywords: Any) -> Job:
     from mapreduce.client.submission import start
 
     with _as_job_failed():
-        submission = start(config, cluster, foreground=foreground, **keywords)
+        submission = start(config, cluster, ctrl_c, foreground=foreground, **keywords)
     job = Job[Any](*submission)
     if foreground and submission.engine.inline:
-        job._follow()  # in this thread, where a breakpoint can stop it
+        job._follow(ctrl_c)  # in this thread, where a breakpoint can stop it
     else:
         job._follow_in_thread()
+        _watch_for_exit()
     return job
+
+
+@functools.cache
+def _watch_for_exit() -> None:
+    # The functions of `atexit` would run too late, once Python has waited for every job's thread.
+    with suppress(RuntimeError):  # The program is exiting already.
+        threading._register_atexit(_at_exit)  # type: ignore[attr-defined]
+
+
+def _at_exit() -> None:
+    """Wait for the jobs that would die with this program. If Ctrl-C ends it, cancel all that it submitted."""
+    # A forked child has the jobs of its parent, but not their threads.
+    jobs = [job for job in _jobs.values() if job._is_ours and job._thread and job._thread.is_alive()]
+
+    def cancel_all() -> None:
+        for job in jobs:
+            if not job._is_cancelled:
+                job.cancel()
+
+    with suppress(KeyboardInterrupt), CtrlC() as ctrl_c:
+        ctrl_c.cancels(cancel_all)
+        if _ends_by_ctrl_c():
+            cancel_all()
+        for job in jobs:
+            if job._engine and not job._engine.outlives_client:
+                job._await_end(ctrl_c)
+
+
+def _ends_by_ctrl_c() -> bool:
+    """Return whether a KeyboardInterrupt that nothing caught is ending the program."""
+    is_interactive = hasattr(sys, "ps1")  # At a prompt, it has ended only one statement.
+    return not is_interactive and isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
 
 
 @contextmanager
@@ -126,6 +164,8 @@ class Job(Generic[Outcome]):
         self.id = view.id
         self._view, self._engine, self._display, self._builder = view, engine, display, builder
         self._debugger, self._debugging = debugger, threading.Lock()
+        self._is_ours, self._is_cancelled = builder is not None, False
+        self._thread: threading.Thread | None = None
         self._ended = threading.Event()
         self._outcome: Any = JobFailed(f"Job {self.id} has not ended.")
         _jobs[self.id] = self
@@ -137,17 +177,24 @@ class Job(Generic[Outcome]):
         return Status.of(self._view)
 
     def wait(self, timeout: float | None = None) -> Outcome:
-        """Raises JobFailed, or TimeoutError if the job is still running after so many seconds."""
-        if not self._ended.wait(timeout):
-            raise TimeoutError(f"Job {self.id} is still running after {timeout:g} s.")
-        self._run_debugger()
-        if isinstance(self._outcome, Exception):
-            raise self._outcome
-        return cast(Outcome, self._outcome)
+        """Return the job's result. Ctrl-C cancels the job, if this program submitted it.
+
+        Raises JobFailed, or TimeoutError if the job is still running after so many seconds.
+        """
+        with CtrlC() as ctrl_c:
+            if self._is_ours:
+                ctrl_c.cancels(self.cancel)
+            self._await_end(ctrl_c, math.inf if timeout is None else timeout)
+            if not self._ended.is_set():
+                raise TimeoutError(f"Job {self.id} is still running after {timeout or 0:g} s.")
+        return self._result()
 
     def cancel(self) -> None:
         """Stop the job, and leave its output folder as it was. A job that has committed stays succeeded."""
-        if self._engine and not self._ended.is_set():
+        if not self._engine or self._ended.is_set():
+            return
+        with CtrlC():
+            self._is_cancelled = True
             self._engine.cancel()
             if not self._ended.wait(CANCEL_WAIT_S) and self._engine.outlives_client:
                 self._display.tell(
@@ -155,19 +202,35 @@ class Job(Generic[Outcome]):
                     f"the job goes on: stop it with `mapreduce kill {self.id}`."
                 )
 
+    def _await_end(self, ctrl_c: CtrlC, timeout_s: float = math.inf) -> None:
+        """Return at the job's end, at the timeout, or at Ctrl-C."""
+        deadline = time.monotonic() + timeout_s
+        while not (ctrl_c.was_pressed or self._ended.is_set()) and time.monotonic() < deadline:
+            self._ended.wait(min(LOOK_FOR_CTRL_C_S, deadline - time.monotonic()))
+
+    def _result(self) -> Outcome:
+        self._run_debugger()
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        return cast(Outcome, self._outcome)
+
     def _follow_in_thread(self) -> None:
         assert self._engine
         # Python waits at exit for a thread that is no daemon, and so for a job that would die with it.
         daemon = self._engine.outlives_client
-        threading.Thread(target=self._follow, name=f"job-{self.id}", daemon=daemon).start()
+        self._thread = threading.Thread(target=self._follow, name=f"job-{self.id}", daemon=daemon)
+        self._thread.start()
 
-    def _follow(self) -> None:
+    def _follow(self, ctrl_c: CtrlC | None = None) -> None:
+        """See the job to its end. `ctrl_c` is given if its tasks run in the thread that gets Ctrl-C."""
         from mapreduce.client import history
 
         assert self._engine
         try:
             try:
-                if self._engine.outlives_client:
+                if ctrl_c:
+                    view = self._run_inline(ctrl_c)
+                elif self._engine.outlives_client:
                     view = self._engine.follow(self._show)
                 else:  # No master will remember it.
                     view = history.recording(self._engine.follow, self._show)
@@ -190,6 +253,17 @@ class Job(Generic[Outcome]):
                     self._outcome = error
         finally:
             self._ended.set()
+
+    def _run_inline(self, ctrl_c: CtrlC) -> JobView:
+        from mapreduce.client import history
+
+        def show(update: Update) -> None:
+            self._show(update)
+            ctrl_c.check()  # The user's code may have swallowed it.
+
+        assert self._engine
+        with ctrl_c.let_through():
+            return history.recording(self._engine.follow, show)
 
     def _show(self, update: Update) -> None:
         if update.job.state == "running":  # its end is told once the result is ready

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from framework.views import JobView
+from mapreduce.client.interrupts import CtrlC
 from mapreduce.config import MapReduce, Step
 from mapreduce.engines import Engine, choose_engine
 from mapreduce.errors import JobFailed
@@ -30,13 +31,15 @@ class Submission(NamedTuple):
 
 
 def start(
-    config: Any, cluster: object, *, foreground: bool, scratch: Any = None, **keywords: Any
+    config: Any, cluster: object, ctrl_c: CtrlC, *, foreground: bool, scratch: Any = None, **keywords: Any
 ) -> Submission:
+    """Plan the job and hand it to an engine. After an error or Ctrl-C, all of that is undone."""
     options = RunOptions.of(**keywords)
     _check(config, options)
     with ExitStack() as undo:
-        engine = choose_engine(cluster, scratch, options.slots)
-        undo.callback(engine.close)
+        with ctrl_c.let_through():
+            engine = choose_engine(cluster, scratch, options.slots)
+            undo.callback(engine.close)
         # Imported only now, so that the engine's own processes start meanwhile.
         from mapreduce.client.notebook import choose_display
         from mapreduce.client.resuming import find_earlier
@@ -51,8 +54,9 @@ def start(
         display.say(f"Job {builder.job} runs {engine.describe()}")
         if options.slots and engine.name != "local":
             display.say("slots= limits only the embedded engine. To limit a step here, give it concurrency=.")
-        _plan(config, builder)
-        plan = builder.finish()
+        with ctrl_c.let_through():
+            _plan(config, builder)
+            plan = builder.finish()
         for warning in builder.storage.warnings:
             display.say(warning)
         if engine.outlives_client and not builder.descriptor.in_memory:
@@ -63,7 +67,9 @@ def start(
             from mapreduce.client.debugger import Debugger
 
             debugger = Debugger(builder, serve)
-        engine.start(plan, serve)
+        undo.callback(engine.withdraw)
+        with ctrl_c.let_through():
+            engine.start(plan, serve)
         undo.pop_all()
     return Submission(JobView.at_start(plan), engine, display, builder, debugger)
 

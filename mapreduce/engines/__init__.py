@@ -26,6 +26,10 @@ class Engine(Target):
     def start(self, plan: Plan, serve: Serve) -> None:
         """Returns once the job is accepted."""
 
+    def withdraw(self) -> None:
+        """Take back a job that `start` may have handed over, and that nobody is going to follow."""
+        return
+
     def attach(self, job: str) -> JobView | None:
         """Instead of `start`: take up a job that another process submitted, if it is known here."""
         return None

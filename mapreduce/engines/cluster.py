@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from framework.errors import ClusterError
@@ -93,12 +93,15 @@ class ClusterEngine(Engine):
     def start(self, plan: Plan, serve: Serve) -> None:
         self._job, self._plan, self._view = plan.job, plan, JobView.at_start(plan)
         self._server = Server(self.client.token.secret, plan.job, serve)
+        self.client.request(Submit(plan), SUBMIT_S)
+
+    def withdraw(self) -> None:
+        if not self._plan:
+            return
         try:
-            self.client.request(Submit(plan), SUBMIT_S)
-        except KeyboardInterrupt:  # the master may have the job already
-            with suppress(ClusterError):
-                self.client.request(Cancel(plan.job), PROBE_S)
-            raise
+            self.client.request(Cancel(job := self._plan.job), PROBE_S)
+        except ClusterError:
+            print(f"If a master has taken the job, stop it with `mapreduce kill {job}`.", file=sys.stderr)
 
     def attach(self, job: str) -> JobView | None:
         self._job = job

@@ -1,0 +1,89 @@
+"""Ctrl-C, held back until the client is at a point where it can cancel its job.
+
+Python raises KeyboardInterrupt between any two instructions. It could fall between the start of a job and
+the code that would cancel it, leave a lock held, or be swallowed by a finaliser.
+"""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any, Self
+
+from mapreduce.errors import Interrupted
+
+# A wrapper such as `timeout` passes on a signal that the terminal has sent too, so one press can come twice.
+SAME_PRESS_S = 1.0
+
+
+class CtrlC:
+    """Notes a Ctrl-C that comes inside its `with` block, and raises it when the block ends.
+
+    The program's own handler of SIGINT still runs at once, and only what it raises is held back. A second
+    press is not held back, so the user can always get out. Outside the main thread there is nothing to do.
+    """
+
+    def __init__(self) -> None:
+        self._raised: BaseException | None = None
+        self._pressed_at = 0.0
+        self._is_held = True
+        self._programs_handler: Any = None
+        self._cancel: Callable[[], None] | None = None
+
+    @property
+    def was_pressed(self) -> bool:
+        return self._raised is not None
+
+    def __enter__(self) -> Self:
+        self._programs_handler = signal.getsignal(signal.SIGINT)
+        if callable(self._programs_handler) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, self._handle)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            # This comes before the handler is put back, or the same press could cut it short.
+            self._cancel_if_pressed()
+        finally:
+            if signal.getsignal(signal.SIGINT) == self._handle:
+                signal.signal(signal.SIGINT, self._programs_handler)
+        self._cancel_if_pressed()  # It may have come in between.
+        if isinstance(self._raised or error, KeyboardInterrupt):
+            raise Interrupted from None
+        self.check()
+
+    def cancels(self, cancel: Callable[[], None]) -> None:
+        """Have a Ctrl-C call this before it is raised at the end of the block."""
+        self._cancel = cancel
+
+    def check(self) -> None:
+        """Raise the Ctrl-C that has been noted, if there is one."""
+        if self._raised:
+            raise self._raised
+
+    @contextmanager
+    def let_through(self) -> Iterator[None]:
+        """Let Ctrl-C raise at once, around work that may take long and that the caller can undo."""
+        try:
+            self._is_held = False
+            self.check()
+            yield
+            self.check()
+        finally:
+            self._is_held = True
+
+    def _cancel_if_pressed(self) -> None:
+        if self._raised and self._cancel:
+            cancel, self._cancel = self._cancel, None
+            cancel()
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        try:
+            self._programs_handler(number, frame)
+        except BaseException as error:
+            if not self._raised:
+                self._raised, self._pressed_at = error, time.monotonic()
+            if not self._is_held or time.monotonic() - self._pressed_at > SAME_PRESS_S:
+                raise
