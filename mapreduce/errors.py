@@ -46,6 +46,7 @@ class Located(str):
     """Text about a place in the input, such as an error's message, with the facts that JobFailed gives.
 
     Those are `path`, `line`, `key`, and `record` or, if that is costly, a function `read_record`.
+    `follows_good` says that a reader had taken good records before the one that it rejects.
     """
 
     facts: dict[str, Any]

@@ -68,6 +68,7 @@ class Source:
         self.path = self.split.file.name
         self.name = self.path  # whose extension counts: for a member, its path within the archive
         self.numbered = True  # False if no survey has counted the lines before the split
+        self.has_gathered = False  # whether the reader has taken good rows that may still wait for a table
         self.chunk_bytes = CHUNK_BYTES
         self._reported = 0  # the byte up to which progress is told
 
@@ -120,7 +121,7 @@ class Source:
 
     def reject(self, place: str, reason: str) -> None:
         """A bad record, at a place such as `line 3`. Returns only if the job may skip it."""
-        self._reject(in_file(self.path, place), reason)
+        self._reject(in_file(self.path, place, follows_good=self.has_gathered), reason)
 
     def fail(self, reason: str) -> NoReturn:
         """A fault of the whole file, which cannot be skipped."""

@@ -48,6 +48,7 @@ class BatchMapped(Mapped):
             vars(self._context).pop("path", None)
             self._task.stats["batches"] += 1
             yield from self._skipping(batch, out) if self._allowance.limit else self._strict(batch, out)
+            self._has_mapped = True
             if not isinstance(self._feed, StepFeed):  # Its records are not the job's input.
                 self._task.stats["records_read"] += len(batch)
             self._task.reach(self._fraction_of(batch[-1].number + 1))
@@ -72,6 +73,7 @@ class BatchMapped(Mapped):
                 self._batch = batch
                 with user_code("the reader", self.path, self._task):
                     for number, (key, value) in enumerate(batch.records):
+                        self._has_read = True
                         yield _Record(key, value, stretch.path, batch.place, number)
 
     def _call(self, records: list[_Record], _: object = None) -> Any:
@@ -114,6 +116,7 @@ class BatchMapped(Mapped):
             if is_signal(error):
                 raise
             return error
+        self._has_mapped = True
         return None
 
     def _skipping(self, records: list[_Record], out: Collector) -> Iterator[None]:

@@ -9,7 +9,7 @@ from framework.executor.context import TaskContext
 from mapreduce.config import Mapper, overrides
 from mapreduce.core.errors import iterate_pairs, short_repr
 from mapreduce.core.native import Collector, Loop, PairList
-from mapreduce.errors import in_file, located
+from mapreduce.errors import facts_of, in_file, located
 from mapreduce.formats.reader import Batch, lazy_batches
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.debugging.trial import FirstRecords
@@ -40,6 +40,8 @@ class Mapped(Producer):
         self._context = attach_context(mapper, task, side_files)
         self._map = all_or_nothing(mapper.map, self._context, task) if allowance.limit else mapper.map
         self._batch: Batch | None = None
+        self._has_mapped = False  # whether the mapper has got through any record without an error
+        self._has_read = False  # whether records have been read that still wait for the mapper
 
     def fill(self, out: Collector) -> Iterator[None]:
         loop = Loop(out, self._map, watch=Pace(self._task, self._fraction_of))
@@ -55,6 +57,7 @@ class Mapped(Producer):
                     self._garbage.collect()
                 yield
                 self._garbage.collect()
+                self._has_mapped |= loop.index >= 0
                 if not isinstance(self._feed, StepFeed):  # Its records are not the job's input.
                     self._task.stats["records_read"] += loop.index + 1
             self._batch = None
@@ -87,6 +90,7 @@ class Mapped(Producer):
             if loop.is_reading:
                 with user_code("the reader", self.path, self._task):
                     raise
+            self._has_mapped |= loop.index > 0
             self._failed(error, self._place_of(loop.index, key=loop.key))
             return True
 
@@ -122,13 +126,16 @@ class Mapped(Producer):
         message = describe(error, self.phase, place, self._task)
         if isinstance(error, NOT_A_RECORDS_FAULT):
             raise TaskError(message) from error
-        self._allowance.spend(self._task, place, cause(error), message, error)
+        self._allowance.spend(
+            self._task, place, cause(error), message, error, others_are_good=self._has_mapped
+        )
         if overrides(self._mapper, "teardown"):  # where a mapper that buffers records emits the last of them
             doubt(self._task, type(self._mapper).__name__)
 
     def _reject(self, place: str, reason: str) -> None:
         message = located(f"Job failed reading {place}\n{reason}", place)
-        self._allowance.spend(self._task, place, reason, message)
+        others_are_good = self._has_mapped or self._has_read or facts_of(place).get("follows_good", False)
+        self._allowance.spend(self._task, place, reason, message, others_are_good=others_are_good)
 
 
 class _Place:

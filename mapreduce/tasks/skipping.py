@@ -29,12 +29,26 @@ class Allowance:
         return f"{SKIPPED}_in_step_{self.step}"
 
     def spend(
-        self, task: TaskContext, place: str, cause: str, message: str, error: BaseException | None = None
+        self,
+        task: TaskContext,
+        place: str,
+        cause: str,
+        message: str,
+        error: BaseException | None = None,
+        *,
+        others_are_good: bool,
     ) -> None:
-        """Skip a record, or fail the job with the message."""
+        """Skip a record, or fail the job with the message.
+
+        Skipping is advised only if `others_are_good`, since it is no remedy for an error on every record.
+        """
         if task.stats[self.stat] >= self.limit:
-            last = f"That is one more than skip_bad_records={self.limit} allows." if self.limit else SKIP_HINT
-            raise TaskError(located(f"{message}\n{last}", message)) from error
+            lines = [message]
+            if self.limit:
+                lines.append(f"That is one more than skip_bad_records={self.limit} allows.")
+            elif others_are_good:
+                lines.append(SKIP_HINT)
+            raise TaskError(located("\n".join(lines), message)) from error
         task.stats.update([self.stat, SKIPPED])
         task.notes.append(sendable(f"Skipped {place}: {cause}"))
 

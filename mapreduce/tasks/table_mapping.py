@@ -67,6 +67,7 @@ class TableMapped(Mapped):
         self._span = span = partial(self._rows, first, table.num_rows)
         result, error = self._call(table, self._task.counters)
         if error is None:
+            self._has_mapped |= table.num_rows > 0
             if result is not None:
                 yield self._checked(result)
             return

@@ -41,6 +41,7 @@ class Gatherer:
         self._starts.append(self._rows)
         self._places.append(place)
         self._rows += rows
+        self._source.has_gathered |= rows > 0
 
     def add_rows(self, batch: Batch, convert: Callable[[Any], dict[str, Any]], text_bytes: int) -> None:
         """`text_bytes` is about what the batch keeps in order to quote a line."""

@@ -1,6 +1,8 @@
 import pytest
 
-from mapreduce import Mapper
+from mapreduce import BatchMapper, Mapper, TableMapper
+from mapreduce.errors import SKIP_HINT
+from mapreduce.formats import JsonLines
 from tests.support.jobs import add, failure, run
 from tests.support.programs import write
 
@@ -50,3 +52,26 @@ def test_a_skip_in_a_mapper_that_holds_records_back_is_not_reported_as_the_only_
     assert "skipped 1 bad record and perhaps others" in capsys.readouterr().err
     assert "holds records" not in run("in", Numbers(), skip_bad_records=1).notes[0]
     assert "perhaps" not in capsys.readouterr().err
+
+
+class Batches(BatchMapper):
+    def map_batch(self, keys, values):
+        return [(1 / row["n"], None) for row in values]
+
+
+class Tables(TableMapper):
+    def map_table(self, table):
+        return table.filter([1 / n > 0 for n in table["n"].to_pylist()]) if table.num_rows else None
+
+
+@pytest.mark.parametrize("mapper", [lambda _, row: [(1 / row["n"], None)], Batches(), Tables()])
+@pytest.mark.parametrize("bad", ['{"n": 0}\n', "{\n"], ids=["in the mapper", "in the reader"])
+def test_skipping_is_not_advised_for_an_error_on_every_record(work, mapper, bad):
+    if isinstance(mapper, TableMapper):
+        pytest.importorskip("pyarrow")
+
+    def message(text):
+        return failure(write("in", text), mapper, reader=JsonLines(types={"n": int}), split_size="1MB")
+
+    assert "skip_bad_records" not in message(bad * 3)
+    assert SKIP_HINT in message('{"n": 1}\n' + bad * 2)
