@@ -2,6 +2,7 @@
 
 import os
 import resource
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,17 @@ def usable_cores() -> int:
 def usable_memory_bytes() -> int:
     limits = [*_settings("", "memory.max"), *_settings("memory", "memory.limit_in_bytes")]
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *(limit for (limit,) in limits)])
+
+
+def private_memory_bytes() -> int:
+    """Return the memory that this process holds, without the files that it has mapped.
+
+    Where the system does not tell that cheaply, return the most that the process has ever held.
+    """
+    with suppress(OSError), open("/proc/self/statm", "rb", buffering=0) as file:
+        _, resident_pages, shared_pages, *_ = file.read(256).split()
+        return (int(resident_pages) - int(shared_pages)) * os.sysconf("SC_PAGE_SIZE")
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def _settings(controller: str, *names: str) -> Iterator[list[int]]:

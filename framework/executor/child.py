@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 from framework.blocks import Block
 from framework.executor.channel import Channel
 from framework.executor.context import run_attempt
+from framework.limits import private_memory_bytes
 from framework.plan import Load, Location
 
 
@@ -84,7 +85,7 @@ def _serve_tasks(descriptor: int, output: int) -> NoReturn:
             for stream in (sys.stdout, sys.stderr):
                 with suppress(Exception):
                     stream.flush()
-            parent.send(("done", outcome))
+            parent.send(("done", outcome, private_memory_bytes()))
     except (EOFError, ConnectionError):
         pass  # the executor has finished with this process
     except BaseException:

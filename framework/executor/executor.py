@@ -158,10 +158,11 @@ class Executor:
         except (BlockLost, WorkerFault, Exception) as error:
             outcome = failure_of(error, attempt, job.site)
         sick = isinstance(outcome, Failure) and outcome.kind == "worker"
+        leaks = slot.process is not None and slot.process.growth.is_a_leak()
         with self._lock:
             del job.slots[attempt.id]
             stopped = slot.stopped.is_set()
-            reusable = slot.process and slot.process.alive and not (stopped or sick)
+            reusable = slot.process and slot.process.alive and not (stopped or sick or leaks)
             if slot.process and reusable and not slot.lease:
                 job.idle.append(slot.process)
         if slot.process and not reusable:
@@ -200,8 +201,6 @@ class Executor:
         environment, setup = environment_for(demand, gpus), demand.setup if demand else ""
         process = slot.lease.process if slot.lease else self._take_idle(job, environment, setup)
         process = process or TaskProcess(self._template, job.site, job.preload, environment)
-        if setup:
-            process.setups.add(setup)
         with self._lock:
             slot.process = process
             if slot.stopped.is_set():

@@ -16,6 +16,7 @@ from framework.errors import BlockLost, TaskError
 from framework.executor.channel import Channel
 from framework.executor.child import kill_group
 from framework.executor.context import Host, Site
+from framework.executor.growth import Growth
 from framework.plan import Assignment, Demand, Failure, TaskResult
 from framework.printed import SEPARATOR
 
@@ -98,6 +99,7 @@ class TaskProcess:
     ) -> None:
         self.environment = environment
         self.setups: set[str] = set()  # each `Demand.setup` that it has run
+        self.growth = Growth()
         ours, theirs = socket.socketpair()
         self._template, self._channel = template, Channel(ours)
         self._output, output = os.pipe()
@@ -114,6 +116,10 @@ class TaskProcess:
     def run(
         self, assignment: Assignment, host: Host, printed: Callable[[bytes], None]
     ) -> TaskResult | Failure:
+        setup = assignment.demand.setup if assignment.demand else ""
+        if setup and setup not in self.setups:
+            self.setups.add(setup)
+            self.growth.expect_loading()
         timeout_s = assignment.timeout_s
         deadline = time.monotonic() + timeout_s if timeout_s else None
         with selectors.PollSelector() as selector, suppress(EOFError, ConnectionError):
@@ -137,6 +143,7 @@ class TaskProcess:
         request, *args = self._channel.receive()
         if request == "done":
             outcome: TaskResult | Failure = args[0]
+            self.growth.note(size_bytes=args[1])
             return outcome
         if request == "progress":
             host.progress(*args)
