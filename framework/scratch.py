@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,13 +42,24 @@ class Scratch:
         except OSError as error:
             raise ClusterError(f"Cannot use {root} for scratch: {error.strerror}. {advice}") from None
 
-    def keep(self) -> None:
-        """Spare the folder for a week after this process ends, for a job that goes on without it."""
-        (self.path / "keep").touch()
+    def keep(self, job: str) -> None:
+        """Spare the folder for a job that goes on without this process, until its end or for a week."""
+        (self.path / "keep").write_text(job)
 
     def remove(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
         self._lock.close()
+
+
+def sweep_after_jobs(root: Path, has_ended: Callable[[str], bool]) -> None:
+    """Clear the folders that were spared for jobs which have ended since."""
+    for keep in root.glob(f"{PREFIX}*/keep"):
+        with suppress(OSError):  # It is another user's, or another sweep was faster.
+            if held := try_lock(keep.with_name("lock")):
+                held.close()
+                if has_ended(keep.read_text()):
+                    keep.unlink()
+                    sweep(root)
 
 
 def sweep(root: Path, ours: set[str] | None = None) -> None:

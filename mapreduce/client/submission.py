@@ -59,7 +59,9 @@ def start(
             plan = builder.finish()
         for warning in builder.storage.warnings:
             display.say(warning)
-        if engine.outlives_client and not builder.descriptor.in_memory:
+        outputs, in_memory = builder.descriptor.outputs, builder.descriptor.in_memory
+        is_only_for_this_program = bool(in_memory) and len(in_memory) == len(outputs)
+        if engine.outlives_client and not is_only_for_this_program:
             builder.storage.keep_scratch()
         serve = FileServer(builder.files, builder.descriptor.outputs, builder.storage.services)
         debugger = None

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from framework.errors import ClusterError
@@ -16,6 +16,7 @@ from framework.net.client import Client, NoMaster
 from framework.net.server import Server
 from framework.orders import Serve
 from framework.plan import MAX_PLAN_BYTES, Plan
+from framework.scratch import sweep_after_jobs
 from framework.token import Token
 from framework.views import JobView
 from mapreduce.engines import Engine, Show
@@ -144,7 +145,14 @@ class ClusterEngine(Engine):
             self._view = update.job
             show(update)
             if update.job.state != "running":
+                with suppress(ClusterError):
+                    sweep_after_jobs(self.scratch_root(), self._has_ended)
                 return update.job
+
+    def _has_ended(self, job: str) -> bool:
+        """Return False for a job that this master does not know, which may be another cluster's."""
+        update = self.client.request(Watch(job, cursor=1 << 62), PROBE_S).update
+        return update is not None and update.job.has_ended
 
     def cancel(self) -> None:
         self._cancelled.set()

@@ -31,4 +31,4 @@ class StorageClient(ExitStack):
     def keep_scratch(self) -> None:
         """For a job that may go on after this process ends."""
         if "scratch" in vars(self):
-            self.scratch.keep()
+            self.scratch.keep(self.job)

@@ -185,6 +185,27 @@ def test_an_embedded_job_is_waited_for_at_exit_and_found_afterwards(work):
         get_job("0" * 12)
 
 
+def test_a_job_with_a_folder_and_a_result_in_memory_outlives_its_program_and_then_frees_its_scratch(
+    work, home, cluster
+):
+    def scratch():
+        return list(home.glob("scratch/*/items-*"))
+
+    program = """
+        from mapreduce import *
+        print(submit([MapReduce(Items("ab"), output_folder="out"), MapReduce(Items("c"))]).id)
+    """
+    cluster.up(workers=0)
+    job = python(write("job.py", program)).stdout.strip()
+    submit(MapReduce(Items("d"))).cancel()
+    assert len(scratch()) == 2
+
+    cluster.start("worker")
+    assert until(lambda: cluster.job(job).has_ended) and rows("out") == [("1", "a"), ("2", "b")]
+    mapreduce(MapReduce(Items("d")))
+    assert not scratch()
+
+
 def test_an_uncaught_failure_shows_the_cause_and_none_of_our_frames(work, engine):
     program = """\
         from mapreduce import MapReduce, mapreduce
