@@ -14,7 +14,7 @@ from mapreduce.engines import Engine
 from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.planning.reuse import EarlierRun
 from mapreduce.sizes import count_of
-from mapreduce.tasks.reuse.cache import KEPT, RERUN, REUSED
+from mapreduce.tasks.reuse.cache import KEPT, RERUN
 
 MOST_REASONS = 8
 
@@ -45,7 +45,7 @@ def _latest_first() -> list[JobView]:
 
 def how_to_resume(view: JobView) -> str:
     """A last line for its error, if the job has kept something."""
-    if not (tasks := int(view.metrics.stats.get(KEPT, 0) + view.metrics.stats.get(REUSED, 0))):
+    if not (tasks := int(view.metrics.stats.get(KEPT, 0))):
         return ""
     what = "1 finished task is" if tasks == 1 else f"{tasks:,} finished tasks are"
     return f"\n{what} kept. To reuse what has not changed, run again with resume=True or MAPREDUCE_RESUME=1."

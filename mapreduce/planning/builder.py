@@ -15,6 +15,7 @@ from framework.release import RELEASE
 from mapreduce.errors import JobFailed
 from mapreduce.options import RunOptions
 from mapreduce.planning.descriptor import JobDescriptor, Trial
+from mapreduce.planning.limits import check_blocks
 from mapreduce.planning.remedies import REMEDIES
 from mapreduce.planning.reuse import Reuse
 from mapreduce.planning.segments import Segment, find_carried, put_off
@@ -61,6 +62,7 @@ class PlanBuilder:
         self._stages: list[Stage] = []
         self.segments: list[Segment] = []
         self._names: set[str] = set()
+        self._task_counts = Counter[str]()  # of each stage
         self._uses = Counter[str]()  # of each name
         self._uses_in_step = Counter[tuple[str, str]]()
 
@@ -154,11 +156,17 @@ class PlanBuilder:
         label, name = self._label(name), self.reserve(name)
         tasks = (Task(),) * tasks if isinstance(tasks, int) else tuple(tasks)
         inputs = tuple(Read(read) if isinstance(read, str) else read for read in reads)
-        self.reuse.add_body(self.step, name, inputs)
+        self._check_blocks(len(tasks), inputs)
+        self._task_counts[name] = len(tasks)
+        self.reuse.add_body(self.step, name, inputs, is_minor=role != "major")
         shipped, tasks = self._ship(body), self.reuse.placed(name, tasks)
         limits = timeout_s and float(timeout_s), speculate, demand
         self._current().append(Stage(name, shipped, tasks, inputs, *limits, self.step, label, role))
         return name
+
+    def _check_blocks(self, readers: int, reads: Iterable[Read]) -> None:
+        writers = sum(self._task_counts[read.stage] for read in reads if not read.aligned)
+        check_blocks(writers, readers, self.files.values())
 
     def _label(self, name: str) -> str:
         """People see it after the step's name, so it is numbered within the step."""

@@ -22,6 +22,7 @@ from mapreduce.formats.source import Split
 from mapreduce.planning import reuse
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.demands import tasks_at_once
+from mapreduce.planning.limits import check_splits
 from mapreduce.planning.splits import (
     TASKS_PER_SLOT,
     default_split_bytes,
@@ -92,6 +93,11 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
         split_bytes = reuse.SPLIT_BYTES
     else:
         split_bytes = _split_bytes(config, mapper, input_bytes, records, builder)
+    if config.split_size is not None:
+        cut_bytes = sum(
+            file.size_bytes for file in files if file.size_bytes > split_bytes and splittable(file)
+        )
+        check_splits(cut_bytes, split_bytes, f"split_size={config.split_size!r}")
     tasks = divide(files, split_bytes, splittable)
     slots = tasks_at_once(config, builder.reuse.slots)
     if builder.reuse.is_caching:

@@ -57,7 +57,9 @@ class Reuse:
         """To divide the input for. A task is only reused if it has the same share of it as before."""
         return self._earlier.slots or self._engine.slots()
 
-    def add_body(self, step: str, stage: str | None, reads: Iterable[Read] = ()) -> None:
+    def add_body(
+        self, step: str, stage: str | None, reads: Iterable[Read] = (), *, is_minor: bool = False
+    ) -> None:
         """With no `stage`, tasks will add its stages, which follow from the body before it."""
         bodies, index = self.keeping.bodies, len(self.keeping.bodies)
         if stage is None:
@@ -68,7 +70,7 @@ class Reuse:
             stages = [read.stage for read in reads if read.stage not in self.keeping.surveys]
             earlier = [self._body_of[name] for name in stages if name in self._body_of]
             earlier += self._of_later_stages if len(earlier) < len(stages) else []
-        bodies.append(Lineage(step, tuple(earlier), self.is_caching))
+        bodies.append(Lineage(step, tuple(earlier), self.is_caching, is_minor))
 
     def placed(self, stage: str, tasks: Sequence[Task]) -> tuple[Task, ...]:
         """Each machine has its own cache, so a task prefers the one that ran it before."""

@@ -17,6 +17,7 @@ from mapreduce.commands.dependencies import prepare
 from mapreduce.errors import JobFailed
 from mapreduce.formats.compression import compression_of
 from mapreduce.planning.builder import PlanBuilder
+from mapreduce.planning.limits import MAX_SPLITS, MIN_BLOCK_BYTES
 from mapreduce.planning.splits import default_partitions, default_split_bytes, divide, to_task, weight
 from mapreduce.planning.target import Target
 from mapreduce.shell.order import SortOrder
@@ -28,6 +29,7 @@ SLOT_BYTES = 128 << 20  # without -S
 PROCESS_BYTES = 48 << 20  # for each slot: its Python, and its share of the client's
 MIN_BUDGET_BYTES = 16 << 10
 MIN_SPLIT_BYTES = 1 << 20
+MANY_SPLITS = 10_000
 SMALL_PARTITION_BYTES = 4 << 20
 MAX_SMALL_PARTITIONS = 256  # past this, more blocks cost more than is saved
 
@@ -52,6 +54,8 @@ class SortJob:
         budget_bytes = self._budget_bytes(builder.engine)
         held_bytes = budget_bytes // 3  # As records, so much text still fits in a map task's writer.
         split_bytes = max(MIN_SPLIT_BYTES, min(default_split_bytes(input_bytes, slots), held_bytes))
+        if input_bytes > split_bytes * MANY_SPLITS:  # A small -S must not multiply the tasks and blocks.
+            split_bytes = max(split_bytes, input_bytes // MAX_SPLITS, 2 * partitions * MIN_BLOCK_BYTES)
         tasks = divide(files, split_bytes, lambda file: not compression_of(file.name))
 
         sampled = None

@@ -11,6 +11,7 @@ from mapreduce.errors import NoMatch
 from mapreduce.formats.compression import compression_of
 from mapreduce.formats.source import Split
 from mapreduce.planning.builder import PlanBuilder
+from mapreduce.planning.limits import check_splits
 from mapreduce.planning.splits import default_split_bytes, divide, to_task
 from mapreduce.storage.inputs import InputFile
 
@@ -18,6 +19,7 @@ WHOLE_FILE_BYTES = 16 << 20  # Up to this size, a file has one mapper.
 BLOCK_BYTES = 128 << 20  # HDFS's, and so Hadoop's largest split
 MOST_SMALL_SPLITS = 256
 START_BYTES = 1 << 18  # Starting a mapper takes about as long as mapping this much.
+_MAX_SIZE, _MAPS = "mapreduce.input.fileinputformat.split.maxsize", "mapreduce.job.maps"
 
 
 def list_inputs(inputs: Sequence[str], builder: PlanBuilder) -> list[InputFile]:
@@ -41,16 +43,19 @@ def splits_of(files: list[InputFile], conf: JobConf) -> list[Split]:
     """From the input alone, since a mapper such as `wc` shows where they fall."""
     input_bytes = max(1, sum(file.size_bytes for file in files))
     least = conf.number("mapreduce.input.fileinputformat.split.minsize", 1)
-    most = conf.number("mapreduce.input.fileinputformat.split.maxsize", BLOCK_BYTES, least=1)
-    maps = conf.number("mapreduce.job.maps", 0)
+    most = conf.number(_MAX_SIZE, BLOCK_BYTES, least=1)
+    maps = conf.number(_MAPS, 0)
     whole_bytes = 0 if maps else min(most, WHOLE_FILE_BYTES)
     # A power of two of them leaves no slot idle in the last round, on most machines.
     maps = maps or min(MOST_SMALL_SPLITS, 1 << (math.ceil(input_bytes / WHOLE_FILE_BYTES) - 1).bit_length())
     split_bytes = max(least, min(most, math.ceil(input_bytes / maps)))
-    divided = divide(
-        files, split_bytes, lambda file: file.size_bytes > whole_bytes and not compression_of(file.name)
-    )
-    return list(chain.from_iterable(divided))
+
+    def splittable(file: InputFile) -> bool:
+        return file.size_bytes > whole_bytes and not compression_of(file.name)
+
+    option = _MAX_SIZE if split_bytes == most else _MAPS
+    check_splits(sum(file.size_bytes for file in files if splittable(file)), split_bytes, f"-D {option}")
+    return list(chain.from_iterable(divide(files, split_bytes, splittable)))
 
 
 def share_among_tasks(splits: list[Split], slots: int) -> list[Task]:

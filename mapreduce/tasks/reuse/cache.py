@@ -45,6 +45,7 @@ class Lineage(msgspec.Struct, frozen=True):
     step: str
     reads: tuple[int, ...]  # the bodies that make its input
     is_cached: bool
+    is_minor: bool = False  # It only prepares the work of other stages, as counting lines does.
 
 
 class Keeping(msgspec.Struct):
@@ -135,6 +136,7 @@ class KeptTask:
             if not (reason := recall(self)):
                 with suppress(OSError, ValueError):
                     self._folder()  # by which the job's success will free the runs that it has resumed
+                self._count_as_kept()
                 return None
         if is_watched := seeded or self.is_cached:
             # A task with a key may have another number in the next run, and so its streams follow the key.
@@ -177,7 +179,12 @@ class KeptTask:
             suffix = kept.CACHED if self.is_cached else kept.UNFINISHED
             with open(folder / f"{stem}{suffix}", "wb", buffering=0) as file:
                 file.write(record.encode())
-            task.stats[KEPT] += 1
+            self._count_as_kept()
+
+    def _count_as_kept(self) -> None:
+        """Count the task among those that a failed job says it has saved, if it is worth resuming for."""
+        if not self.keeping.bodies[self.index].is_minor:
+            self.task.stats[KEPT] += 1
 
     def _has_room(self, block_bytes: int, part_bytes: int) -> bool:
         """The links hold on to blocks that the job would have freed, as it does at a checkpoint."""

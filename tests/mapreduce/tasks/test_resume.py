@@ -329,6 +329,13 @@ def test_an_error_says_how_to_resume_only_if_something_was_kept(home, monkeypatc
     assert "MAPREDUCE_CACHE_SIZE must be" in fail(MapReduce("in", words, add))
 
 
+def test_counting_lines_is_not_called_finished_work():
+    write("long", "a\n" * 100)
+    assert HINT not in fail(MapReduce("long", broken, split_size=50))
+    for _ in ("run", "reused"):
+        assert "\n4 finished tasks are kept" in fail(MapReduce("long", words, broken, split_size=50))
+
+
 def test_work_is_kept_for_a_week(home):
     fail(MapReduce("in", words, broken))
     for path in home.glob("cache-*/**/*"):
