@@ -73,6 +73,7 @@ class TaskContext:
         self.stats: Counter[str] = Counter()
         self.notes: list[str] = []
         self.profile: dict[str, float] = {}
+        self.depends_on_number = False  # Its result would differ if it had another place in its stage.
         self.evidence: Evidence | None = None  # goes with its failure
         self.fetched: dict[tuple[str, int], list[Block]] = {}  # by stage and number
         self.scratch = scratch_of(site, self.attempt.id)

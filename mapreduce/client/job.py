@@ -288,6 +288,7 @@ class Job(Generic[Outcome]):
 
     def _finalise(self, view: JobView) -> None:
         from mapreduce.client.finalise import finalise
+        from mapreduce.planning import divisions
         from mapreduce.planning.descriptor import JobDescriptor
 
         builder, self._builder, self._debugger = self._builder, None, None
@@ -300,6 +301,8 @@ class Job(Generic[Outcome]):
             if builder:
                 builder.discard()
         if isinstance(outcome, list):
+            if builder and descriptor.identity:
+                divisions.forget(descriptor.identity)
             ends = [outcome[end] for end in descriptor.ends]
             self._outcome = ends if descriptor.is_list else ends[0]
             self._display.summary(outcome, descriptor)

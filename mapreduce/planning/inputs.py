@@ -84,6 +84,12 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
         on_disk = isinstance(file.stamp, local.LocalStamp)  # Each task would download any other again.
         return on_disk and _may_split(config, mapper) and feed.can_share(file)
 
+    def balance(tasks: list[list[Split]]) -> list[list[Split]]:
+        if config.split_size is not None:
+            return tasks
+        slots = tasks_at_once(config, builder.reuse.slots)
+        return share_out(even_out(tasks, slots, splittable), slots // len(config.mappers()), shareable)
+
     def records() -> float:
         from mapreduce.planning.batches import estimated_records
 
@@ -98,18 +104,17 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
             file.size_bytes for file in files if file.size_bytes > split_bytes and splittable(file)
         )
         check_splits(cut_bytes, split_bytes, f"split_size={config.split_size!r}")
-    tasks = divide(files, split_bytes, splittable)
-    slots = tasks_at_once(config, builder.reuse.slots)
     if builder.reuse.is_caching:
-        tasks = [[split] for splits in tasks for split in splits]
-    elif config.split_size is None:
-        tasks = even_out(tasks, slots, splittable)
-        tasks = share_out(tasks, slots // len(config.mappers()), shareable)
+        tasks = [[split] for splits in divide(files, split_bytes, splittable) for split in splits]
+    else:
+        tasks = builder.reuse.divide(
+            files, split_bytes, splittable, balance=balance, shareable=shareable, option=config.split_size
+        )
     feed = _number_lines(feed, tasks, builder)
     reads = (Read(feed.settled),) if feed.settled else ()
     if builder.reuse.is_caching:
         return Divided(mapper, feed, reuse.by_content([split for (split,) in tasks]), reads, input_bytes)
-    return Divided(mapper, feed, list(map(to_task, tasks)), reads, input_bytes)
+    return Divided(mapper, feed, reuse.by_splits(tasks), reads, input_bytes)
 
 
 def divide_items(config: MapReduce, items: Items, mapper: Mapper, builder: PlanBuilder) -> Divided:

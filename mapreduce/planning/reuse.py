@@ -13,8 +13,10 @@ from framework.plan import Read, Task
 from mapreduce.errors import JobFailed
 from mapreduce.formats.source import Split
 from mapreduce.options import RunOptions
+from mapreduce.planning import divisions
 from mapreduce.planning.descriptor import JobDescriptor
-from mapreduce.planning.splits import to_task
+from mapreduce.planning.divisions import Division, Tasks
+from mapreduce.planning.splits import divide, to_task
 from mapreduce.planning.target import Target
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile
@@ -42,6 +44,8 @@ class Reuse:
         self._engine, self._name = engine, name
         self._body_of: dict[str, int] = {}  # for each stage
         self._of_later_stages: list[int] = []  # the bodies of those that tasks will add
+        self._divisions: dict[str, Division] = {}  # of each input
+        self._earlier_numbers: dict[bytes, int] = {}  # of tasks that are repeated, by their arguments
 
     @cached_property
     def _identity(self) -> str:
@@ -56,6 +60,42 @@ class Reuse:
     def slots(self) -> int:
         """To divide the input for. A task is only reused if it has the same share of it as before."""
         return self._earlier.slots or self._engine.slots()
+
+    @cached_property
+    def _earlier_divisions(self) -> dict[str, Division]:
+        return divisions.load(self._identity) if self._earlier.slots else {}
+
+    def divide(
+        self,
+        files: Sequence[InputFile],
+        split_bytes: int,
+        splittable: Callable[[InputFile], bool],
+        *,
+        balance: Callable[[Tasks], Tasks] = list,
+        shareable: Callable[[InputFile], bool] = lambda file: False,
+        option: object = None,
+    ) -> Tasks:
+        """Divide one input among tasks. A resumed run repeats the earlier tasks whose files are unchanged.
+
+        If there are none, `balance` has the last word, and may cut the files that are `shareable` too.
+        `option` is what the user asked for. If that has changed, the earlier division no longer counts.
+        """
+        name = f"{len(self._divisions)} {option}"
+        tasks: Tasks = []
+        earlier_numbers: dict[int, int] = {}
+        if earlier := self._earlier_divisions.get(name):
+            tasks, earlier_numbers = divisions.divide_as_before(
+                files,
+                earlier,
+                lambda others: divide(others, split_bytes, splittable),
+                lambda file: splittable(file) or shareable(file),
+            )
+        if not earlier_numbers:
+            tasks = balance(divide(files, split_bytes, splittable))
+        if self._earlier.hosts:
+            self._earlier_numbers |= {to_task(tasks[now]).args: then for now, then in earlier_numbers.items()}
+        self._divisions[name] = divisions.division_of(tasks)
+        return tasks
 
     def add_body(
         self, step: str, stage: str | None, reads: Iterable[Read] = (), *, is_minor: bool = False
@@ -78,7 +118,7 @@ class Reuse:
             return tuple(tasks)
 
         def place(number: int, task: Task) -> Task:
-            host = self._earlier.hosts.get((stage, number))
+            host = self._earlier.hosts.get((stage, self._earlier_numbers.get(task.args, number)))
             if self.is_caching and not task.near:  # the same every time, whoever else has joined
                 name = task.key or b"%d" % number
                 host = max(workers, key=lambda host: xxh3_64_intdigest(name + host.encode()))
@@ -103,9 +143,17 @@ class Reuse:
         keeping.name = sendable(self._name())
         descriptor.identity = keeping.identity = self._identity
         descriptor.slots = keeping.slots = self.slots
+        if self._divisions:
+            divisions.save(self._identity, self._divisions)
         if len(workers := self._engine.hosts()) > 1:
             descriptor.hosts = {worker: host for host, ids in workers.items() for worker in ids}
         return keeping
+
+
+def by_splits(tasks: Tasks) -> list[Task]:
+    """Return tasks that are the same as earlier ones with the same splits, whatever their numbers."""
+    made = map(to_task, tasks)
+    return [replace(task, key=task.key or xxh3_128_digest(task.args)) for task in made]
 
 
 def by_content(splits: Sequence[Split], *, numbered: bool = False) -> list[Task]:

@@ -11,7 +11,7 @@ from mapreduce.errors import JobFailed
 from mapreduce.formats.source import Split
 from mapreduce.planning import reuse
 from mapreduce.planning.builder import PlanBuilder
-from mapreduce.planning.splits import TASKS_PER_SLOT, default_split_bytes, divide, to_task, weight
+from mapreduce.planning.splits import TASKS_PER_SLOT, default_split_bytes, weight
 from mapreduce.shell.map_tasks import Collect, Command, MapInputs, MapOutputs, ReduceGroups
 from mapreduce.shell.pieces import Route
 from mapreduce.shell.pipeline import Step
@@ -66,8 +66,8 @@ class _Stages:
         if job.cache:
             self._tasks = reuse.by_content([Split(file, 0, file.size_bytes) for file in files])
         else:
-            shares = divide(files, default_split_bytes(weight(files), slots), lambda _: False)
-            self._tasks = list(map(to_task, shares))
+            shares = builder.reuse.divide(files, default_split_bytes(weight(files), slots), lambda _: False)
+            self._tasks = reuse.by_splits(shares)
         # Before the first reduce, a task's outputs stay together unless that would leave slots idle.
         self._stay = job.cache or len(self._tasks) >= 2 * slots
         self._reduces = [number for number, step in enumerate(job.steps) if step.reduces]

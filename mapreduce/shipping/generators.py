@@ -190,6 +190,10 @@ class Streams:
         """Whether a task that is being watched has, by itself or through a library."""
         return self._drew or _global_states() != self._left
 
+    def has_own_generators(self) -> bool:
+        """Return whether the user's code holds any generator besides the libraries' global ones."""
+        return not self.held.keys() <= GLOBALS.keys()
+
     @contextmanager
     def setting_up(self) -> Iterator[None]:
         """Rewinds the generators for `setup()`. The task's streams derive from the state that it leaves."""

@@ -63,6 +63,8 @@ class PlannedMapReduce:
             return self._map_or_copy([parts(first) for first in self._first_tasks])
         # The number of parts is fixed, and that of map tasks follows the slots.
         sinks = [InOrder(self._partitions, self._map_tasks, first) for first in self._first_tasks]
+        if self._partitions == 1:  # These do not change with the number of tasks, so a task can be reused.
+            sinks = [InOrder()] * len(sinks)
         stages = tuple(self._map_or_copy(sinks))
         return [self._add("write", Gather(stages, parts(0), self._budget_bytes), self._partitions, stages)]
 

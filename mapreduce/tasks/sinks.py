@@ -94,6 +94,7 @@ class InOrder:
 
     def consume(self, producer: Producer, task: TaskContext) -> None:
         block = min((self.first_task + task.attempt.task) * self.blocks // self.tasks, self.blocks - 1)
+        task.depends_on_number |= self.blocks > 1
         keep_in_order(producer, block, task)
 
 

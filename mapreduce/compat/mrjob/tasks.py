@@ -77,6 +77,7 @@ class Task(ExitStack):
 
     def _variables(self) -> dict[str, str]:
         attempt, path = self._attempt.attempt, self._context.path
+        self._attempt.depends_on_number = True  # The script may read its partition.
         settings = self._recipe.jobconf | {
             "mapreduce.job.id": attempt.job,
             "mapreduce.job.local.dir": str(Path.cwd()),

@@ -88,6 +88,9 @@ class Record(msgspec.Struct, frozen=True):
     may_have_drawn: bool  # from a library's global random generator
     has_parts: bool
     opened: Stamps  # by the user's code
+    stage: str = ""
+    number: int = 0  # in that stage
+    may_move: bool = False  # Its result would have been the same in another place.
 
     def encode(self) -> bytes:
         content = msgspec.msgpack.encode(self)
@@ -138,13 +141,15 @@ class KeptTask:
                     self._folder()  # by which the job's success will free the runs that it has resumed
                 self._count_as_kept()
                 return None
+        # A cached task may have another number in the next run, and so its streams follow its key.
+        follows_key = self.is_cached and task.key
         if is_watched := seeded or self.is_cached:
-            # A task with a key may have another number in the next run, and so its streams follow the key.
-            follows_key = self.is_cached and task.key
             STREAMS.get().begin(follows_key or (task.attempt.stage, task.attempt.task), watching=True)
         started_at = time.monotonic()
         if (continuation := body(task)) is None:
             may_have_drawn = not is_watched or STREAMS.get().drew_from_a_global()
+            has_stream = (seeded and may_have_drawn) or STREAMS.get().has_own_generators()
+            task.depends_on_number |= has_stream and not follows_key
             record = self._record(opened, may_have_drawn=may_have_drawn)
             task.when_published = partial(self._keep, record, time.monotonic() - started_at)
             if reason:
@@ -163,7 +168,17 @@ class KeptTask:
             for path, stamp in opened.copy().items()
             if path not in by_content and (not stamp or stamp_of(path))
         }
-        return Record(self.index, task.metrics(), imported, may_have_drawn, "parts" in task.stats, lasting)
+        return Record(
+            self.index,
+            task.metrics(),
+            imported,
+            may_have_drawn,
+            has_parts="parts" in task.stats,
+            opened=lasting,
+            stage=task.attempt.stage,
+            number=task.attempt.task,
+            may_move=not task.depends_on_number,
+        )
 
     def _keep(self, record: Record, seconds: float, blocks: Path) -> None:
         task = self.task

@@ -112,6 +112,9 @@ class _Run:
                 return f"the package {package.rpartition('.')[0]} was removed or installed anew"
         if wanted.is_cached and record.may_have_drawn:
             return "it draws from a global random generator"
+        attempt = wanted.task.attempt
+        if not record.may_move and (record.stage, record.number) != (attempt.stage, attempt.task):
+            return "its result depends on its place among the tasks, which has changed"
         return ""
 
     @cached_property
@@ -180,7 +183,10 @@ def _replay(blocks: Path, parts: list[Path], record: Record, wanted: KeptTask) -
         name = f"{task.attempt.id}-{number}"
         with path.open("rb") as part, wanted.output.create(name, task) as file:
             shutil.copyfileobj(part, file, 1 << 20)
-        hand_in(replace(staged, file=name), task)
+        label = staged.label
+        if isinstance(label, int) and not staged.path:  # The part is numbered after its task.
+            label += task.attempt.task - record.number
+        hand_in(replace(staged, file=name, label=label), task)
     for number, block in enumerate(read_index(blocks, "")):
         for frame in block.frames() if number or not parts else ():
             task.blocks.append(number, frame)

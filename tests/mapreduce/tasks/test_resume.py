@@ -18,7 +18,7 @@ from mapreduce import Items, JobFailed, Mapper, MapReduce, Reducer, Sorted, mapr
 from mapreduce.formats import Text
 from mapreduce.graph import Components, GraphJob
 from tests.support.jobs import add, words
-from tests.support.programs import command, python, rows, until, write
+from tests.support.programs import command, parts, python, rows, until, write
 
 HINT = "run again with resume=True"
 
@@ -231,6 +231,114 @@ def test_a_task_process_sees_a_module_that_is_imported_by_a_computed_name(monkey
         mapreduce(job(broken), "local")
     write("computed.py", "N = 22")
     assert dict(resume(job(add), "local")) == {1: 22}
+
+
+def lines_of(number):
+    return "".join(f"w{(number * line) % 7} f{number}\n" for line in range(200 if number == 10 else 10))
+
+
+def checked(_, line):
+    word, file = line.split()
+    return [(word, file)]
+
+
+def listed(_, files):
+    return list(files)
+
+
+def grown():
+    write("many/03", lines_of(3) * 10)
+
+
+CHANGES = {
+    "the bad file is removed": lambda: os.remove("many/39"),
+    "an early file is removed too": lambda: (os.remove("many/39"), os.remove("many/00")),
+    "a divided file is removed too": lambda: (os.remove("many/39"), os.remove("many/10")),
+    "it is mended, and another grows": lambda: (write("many/39", lines_of(39)), grown()),
+    "it is mended, and one is added": lambda: (write("many/39", lines_of(39)), write("many/0", lines_of(10))),
+}
+KINDS = {
+    "reducer": {"reducer": listed, "partitions": 3},
+    "sorted": {"reducer": listed, "partitions": 3, "partitioner": Sorted()},
+    "no reducer": {},
+}
+
+
+def fail_on_the_last_of_40_files(job):
+    for number in range(40):
+        write(f"many/{number:02}", lines_of(number) if number < 39 else "bad\n")
+    assert "many/39 line 1" in fail(job)
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.name != "_SUCCESS"}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_untouched_files_are_reused_when_others_have_changed(kind, change, home):
+    def job(folder):
+        return MapReduce("many", checked, output_folder=folder, **KINDS[kind])
+
+    fail_on_the_last_of_40_files(job("out"))
+    CHANGES[change]()
+    stats = resume(job("out")).stats
+    mapreduce(job("fresh"), "inline")
+
+    assert files_in("out") == files_in("fresh")
+    assert stats["map_tasks_reused"] >= 1
+    assert stats["map_tasks"] - stats["map_tasks_reused"] <= 4
+    assert not list(home.glob("divisions/*"))
+
+
+def test_outputs_that_are_named_after_their_inputs_are_reused_when_a_file_is_removed():
+    def job(folder):
+        return MapReduce("many", checked, None, folder, writer=Text(like_input=True))
+
+    fail_on_the_last_of_40_files(job("out"))
+    CHANGES["an early file is removed too"]()
+    assert resume(job("out")).stats["map_tasks_reused"] >= 3
+    mapreduce(job("fresh"), "inline")
+    assert files_in("out") == files_in("fresh")
+
+
+def test_a_reused_part_takes_the_number_that_its_task_has_now(monkeypatch):
+    monkeypatch.setattr("mapreduce.planning.splits.ONE_PART_BYTES", 0)  # So each task writes a part.
+    fail_on_the_last_of_40_files(MapReduce("many", checked, None, "out", split_size=300))
+    CHANGES["it is mended, and one is added"]()
+    assert resume(MapReduce("many", checked, None, "out", split_size=300)).stats["map_tasks_reused"] > 10
+    mapreduce(MapReduce("many", checked, None, "fresh"), "inline")
+    assert b"".join(parts("out").values()) == b"".join(parts("fresh").values())
+
+
+@pytest.mark.parametrize("holds_generator", [False, True])
+def test_a_task_that_has_moved_does_not_bring_the_random_numbers_of_its_old_place(holds_generator):
+    def job():
+        random.seed(1)
+        generator = random.Random(1) if holds_generator else random
+        return MapReduce("in", lambda _, line: [(generator.random(), checked(_, line))], split_size=4)
+
+    write("in/3", "bad\n")
+    with pytest.raises(JobFailed, match=HINT):
+        mapreduce(job(), "local", slots=1)
+    write("in/3", "c d\n"), write("in/0", "e f\n")
+    assert list(resume(job(), "local")) == list(mapreduce(job(), "local"))
+
+
+def test_a_task_that_has_moved_is_not_reused_if_its_number_chose_its_part():
+    def job(folder):
+        return MapReduce("in", checked, None, folder, split_size=4, partitions=3)
+
+    write("in/3", "bad\n")
+    fail(job("out"))
+    os.remove("in/3"), write("in/0", "e f\n")
+    resume(job("out")), mapreduce(job("fresh"), "inline")
+    assert parts("out") == parts("fresh")
+
+
+def test_a_new_split_size_counts_for_more_than_the_earlier_division():
+    fail(MapReduce("in", words, broken, "out", split_size=4))
+    assert resume(MapReduce("in", words, add, "out", split_size="1MB")).stats["map_tasks"] == 1
 
 
 def test_changed_items_are_run_again():
