@@ -5,6 +5,7 @@ import re
 import subprocess
 from collections.abc import Iterator, Sequence
 
+from mapreduce.commands import overwrites
 from mapreduce.commands.script import Script
 from mapreduce.commands.syntax import CONTROLS, split_at, tokens
 from mapreduce.errors import JobFailed
@@ -19,6 +20,7 @@ def prepare(command: str, send: Sequence[str], builder: PlanBuilder, text: str |
     """`text` is what to run, if that is not the command as it was written."""
     text = text or command
     _check_syntax(command)
+    builder.storage.services.setdefault(overwrites.SERVICE, overwrites.Claims())
     dependencies = sorted({(position, name) for position, name in _paths(text) if _travels(name)})
     files = builder.side_files(dict.fromkeys([*(name for _, name in dependencies), *send]))
     absolute = tuple(dependency for dependency in dependencies if dependency[1].startswith(("/", "~/")))

@@ -3,13 +3,16 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from xxhash import xxh3_64_hexdigest
 
+from framework.errors import TaskError
 from framework.executor.context import TaskContext
+from mapreduce.commands.overwrites import Watch, paths_in
 from mapreduce.commands.script import Script
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile
@@ -17,10 +20,13 @@ from mapreduce.storage.side import fetch
 
 _ELSEWHERE = "../files/"  # put before an absolute path that leads to another file on this machine
 _UNWRITTEN_NS = 10**18  # the time given to a file that came with the command
+_SCRIPT_BYTES = 1 << 16  # A larger file that comes with the command is taken for data.
 
 
 class Workplace:
     """`folder` holds nothing but copies of the files that the command names. It lies below `root`."""
+
+    _watch: Watch
 
     def __init__(self, script: Script, task: TaskContext) -> None:
         self.script, self.task = script, task
@@ -31,6 +37,7 @@ class Workplace:
         self.folder.mkdir(parents=True)
         (self.root / "tmp").mkdir()
         self._lent: dict[Path, Path] = {}  # each copy, and where it waits between this process's runs
+        self._moved: dict[str, Path] = {}  # the copies that stand for absolute paths
 
     def __enter__(self) -> Self:
         return self
@@ -58,20 +65,40 @@ class Workplace:
 
     def install(self) -> str:
         """Put the command's files where it looks for them. Returns its text for this machine."""
-        script, moved = self.script, set()
+        script = self.script
         for name, file in script.files.files.items():
             path = self.folder / name
             if name.startswith(("/", "~/")):
                 if isinstance(file.stamp, local.LocalStamp) and local.is_here(file):
                     continue
-                moved.add(name)
-                path = self.folder / (_ELSEWHERE + name)
+                path = self._moved[name] = self.folder / (_ELSEWHERE + name)
             self._lend(file, path)
         text = script.text
         for position, name in reversed(script.absolute):
-            if name in moved:
+            if name in self._moved:
                 text = text[:position] + _ELSEWHERE + text[position:]
         return text
+
+    def watch(self, environment: Mapping[str, str]) -> Watch:
+        """Begin to watch the files that the command and its scripts name. Call it after `install`."""
+        names = paths_in(self.script.text)
+        for name, file in self.script.files.files.items():
+            if file.size_bytes <= _SCRIPT_BYTES:
+                path = self._moved.get(name) or self.folder / os.path.expanduser(name)
+                with suppress(OSError), path.open("rb") as script:
+                    names |= paths_in(os.fsdecode(script.read(_SCRIPT_BYTES)))
+        self._watch = Watch(names, environment, self.task)
+        return self._watch
+
+    def check_writes(self, place: str, remedy: str) -> None:
+        """Fail the job if something that the run wrote to a file outside its folder would be lost."""
+        self._watch.check(self.script.command, place, remedy)
+        for name, path in self._moved.items():
+            if not self._is_untouched(path):
+                raise TaskError(
+                    f"Job failed in {place}: `{self.script.command}` wrote to {name}, but had only a copy of "
+                    "that file, so what it wrote would be lost.\n{remedy}"
+                )
 
     def _lend(self, file: InputFile, path: Path) -> None:
         """A copy, since the command may write to it. If it does not, the next run gets the same one."""

@@ -54,6 +54,7 @@ class Pipe(ExitStack):
         self._stderr, self._statuses = root / "stderr", root / "statuses"
         self._process = self.enter_context(self._start(folder, environment))
         self.callback(self._process.kill)
+        self.pid = self._process.pid
         assert self._process.stdin
         assert self._process.stdout
         self._stdin, self._stdout = self._process.stdin, self._process.stdout

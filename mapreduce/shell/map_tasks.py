@@ -36,6 +36,7 @@ INPUT = "../input/"
 MAX_NAME_CHARS = 200
 STATUS_FORMAT = 1
 PIPE_BYTES = 1 << 16
+_REMEDY = "Print the result or write it in the working folder, or give each run a file of its own."
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Command:
             if source.spool:
                 self._publish(source.spool, dict(outputs) | {STDOUT: ended.stdout}, ended, task)
             ended.check(source.place)
+            workplace.check_writes(f"{task.attempt.stage}, at {source.place}", _REMEDY)
             # A command that only writes files must not also start a group of empty ones.
             if not outputs or ended.stdout.stat().st_size:
                 outputs.insert(0, (STDOUT, ended.stdout))

@@ -53,10 +53,10 @@ def run(
     stdout, stderr, recorded = (workplace.root / name for name in ("stdout", "stderr", "statuses"))
     path = os.pathsep.join([str(_tools(task)), *os.get_exec_path()])
     command = ["bash", "-c", recording_statuses(workplace.install(), recorded), "bash", *arguments]
-    started_at = time.time()
+    environment = {**workplace.environment(), "PATH": path, **(variables or {})}
+    watch, started_at = workplace.watch(environment), time.time()
     try:
         with stdout.open("wb") as out, stderr.open("wb") as err:
-            environment = {**workplace.environment(), "PATH": path, **(variables or {})}
             process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=out, stderr=err, cwd=workplace.folder, env=environment
             )
@@ -69,7 +69,7 @@ def run(
             raise
         kind = WorkerFault if error.filename == "bash" else TaskError
         raise kind(f"Job failed at `{script.command}`: {reason}.") from None
-    statuses = recorded_statuses(recorded, _feed(process, stdin))
+    statuses = recorded_statuses(recorded, _feed(process, watch.feeding(process.pid, stdin)))
     status = script.failure(statuses, silent=not stderr.stat().st_size)
     return Exited(script.command, status, statuses, started_at, time.time(), stdout, stderr, task)
 

@@ -66,7 +66,9 @@ class SortJob:
         divided = builder.add("map", body, list(map(to_task, tasks)), [sampled] if sampled else [])
         sort = Sort(self.order, divided, budget_bytes, self.printout.open(builder), reducer)
         labelled = [Task(label=f"partition {number}") for number in range(partitions)]
-        self.printout.commit(builder.add("reduce", sort, labelled, [divided]), builder)
+        # A second attempt of a command would empty the file that the first is writing.
+        reduced = builder.add("reduce", sort, labelled, [divided], speculate=reducer is None)
+        self.printout.commit(reduced, builder)
 
     def _default_partitions(self, input_bytes: int) -> int:
         """With no command to start for each, smaller ones pay: they are sorted in the processor's cache."""

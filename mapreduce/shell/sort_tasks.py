@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
+from framework.errors import TaskError, sendable
 from framework.executor.context import TaskContext
+from framework.plan import WARNING
 from mapreduce.commands.heap import keep_freed_memory
 from mapreduce.commands.lines import probe_lines, read_lines
 from mapreduce.commands.script import Script
@@ -17,7 +19,7 @@ from mapreduce.core.sorter import Sorter, frame_bytes
 from mapreduce.formats.source import Split
 from mapreduce.shell.order import SortOrder
 from mapreduce.shell.printout import append
-from mapreduce.shell.running import run
+from mapreduce.shell.running import Exited, run
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.output import Output
 from mapreduce.tasks.output.parts import hand_in, write_staged
@@ -26,6 +28,7 @@ PROBES_PER_PARTITION = 8
 LINES_PER_PROBE = 8
 BOUND_BYTES = 256  # Keys that are alike for longer than this share a partition.
 COUNTER_BYTES = 1 << 18  # The writer's table of repeated lines stays in the processor's cache.
+_REMEDY = "Print the result and use -o, or give --partitions 1, or put $BR_PARTITION in the file's name."
 
 
 @dataclass(frozen=True)
@@ -113,5 +116,20 @@ class Sort:
                 variables = {"BR_PARTITION": str(partition)}
                 ended = run(workplace, (), (text for text, _ in chunks), variables)
                 ended.check(f"partition {partition}")
+                place = f"{task.attempt.stage}, at partition {partition}"
+                workplace.check_writes(place, _REMEDY)
+                _check_files_left(workplace, ended, place)
                 task.stats["records_written"] += append([ended.stdout], part)
         return task.stats["records_written"]
+
+
+def _check_files_left(workplace: Workplace, ended: Exited, place: str) -> None:
+    """Tell of files that the command left in its folder. If they are its only result, fail the job."""
+    names = [name for name, path in workplace.written() if path.stat().st_size and "__pycache__" not in name]
+    if not names:
+        return
+    problem = f"`{ended.command}` wrote {min(names)} in its own working folder, which is not kept."
+    if not ended.stdout.stat().st_size and not any(ended.statuses):
+        advice = "Print the result and use -o. Put temporary files in $TMPDIR."
+        raise TaskError(f"Job failed in {place}: {problem}\n{advice}")
+    workplace.task.notes.append(sendable(f"{WARNING}In {place}, {problem}"))

@@ -75,7 +75,16 @@ def sort(
     with Printout(output) as printout:
         sources = [*inputs, *files] or ["-"]
         job = SortJob(sources, printout, SortOrder(**order), reducer, send, memory, partitions)
-        printout.deliver(mapreduce(job, _cluster(hosts), scratch=scratch).files)
+        result = mapreduce(job, _cluster(hosts), scratch=scratch)
+        printout.deliver(result.files)
+    runs = len(result.files)
+    if reducer and runs > 1 and not result.stats["records_written"] and "BR_PARTITION" not in reducer:
+        # Tasks cannot see every file that a command writes, but one that prints nothing may well write some.
+        click.echo(
+            f"WARNING: `{reducer}` ran {runs} times and printed nothing. If it writes its result to a file, "
+            "each run may have overwritten the last: give --partitions 1.",
+            err=True,
+        )
 
 
 def _cluster(hosts: str | None) -> str | None:

@@ -28,6 +28,7 @@ from mapreduce.tasks.sinks import BUFFER_BYTES, BlockSender, Partitioner
 
 Chunks = Iterator[bytes]  # of whole lines
 Properties = Mapping[str, object]
+_REMEDY = "Print the result, or put $mapreduce_task_id in the file's name."
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Command:
                 del environment["LC_ALL"]  # It would override the locale that the job asks for.
             environment |= {**self.variables, **as_variables(properties)}
             environment["PATH"] = os.pathsep.join([*os.get_exec_path(environment), str(folder)])
+            watch = workplace.watch(environment)
             with Pipe(
                 script,
                 place,
@@ -57,7 +59,8 @@ class Command:
                 scratch=workplace.root,
                 may_fail=self.may_fail,
             ) as pipe:
-                yield from map(_with_line_feeds, pipe.run(chunks))
+                yield from map(_with_line_feeds, pipe.run(watch.feeding(pipe.pid, chunks)))
+            workplace.check_writes(place, _REMEDY)
 
 
 def _with_line_feeds(text: bytes) -> bytes:

@@ -1,0 +1,101 @@
+"""A job whose runs would overwrite one another's file fails."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.programs import write
+
+LINES = "".join(f"{number:04}\n" for number in range(300))
+
+
+@pytest.fixture(autouse=True)
+def _input(work, monkeypatch):
+    write("in", LINES)
+    monkeypatch.setenv("TARGET", str(work / "all"))
+
+
+def br(fm, reducer, partitions=3, **options):
+    return fm("sort", "-i", "in", "--partitions", partitions, "-r", reducer, check=False, **options)
+
+
+@pytest.mark.parametrize(
+    "reducer",
+    [
+        "cat > PATH",
+        "tee PATH",
+        "sort -o PATH",
+        "dd of=PATH",
+        "gzip > 'PATH of it'",
+        'cat > "$TARGET"',
+        "awk '{n++} END {print n > \"PATH\"}'",
+        "cat > new; mv new PATH",
+        "sh script.sh",
+    ],
+)
+def test_br_refuses_a_reducer_that_overwrites_one_file(fm, work, reducer):
+    write("script.sh", f"out={work}/all\nlines=$(cat)\necho $lines > $out\n")
+    ran = br(fm, reducer.replace("PATH", str(work / "all")))
+    assert ran.status == 1 and not ran.out
+    assert f"wrote {work}/all" in ran.err and "--partitions 1" in ran.err
+
+
+def test_runs_on_different_workers_are_refused_too(fm, work, engine):
+    assert f"wrote {work}/all, and so did" in br(fm, f"cat > {work}/all", 2, cluster=engine).err
+
+
+@pytest.mark.parametrize("old", ["", "old\n", LINES * 2], ids=["empty", "shorter", "longer"])
+@pytest.mark.parametrize("reducer", ["cat >", "tee"])
+def test_a_file_that_was_there_before_makes_no_difference(fm, work, reducer, old):
+    write("all", old)
+    ran = br(fm, f"{reducer} {work}/all")
+    assert ran.status == 1 and f"{work}/all" in ran.err
+    assert br(fm, f"{reducer} {work}/all", 1).status == 0 and Path("all").read_text() == LINES
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells which files a process has open")
+def test_a_file_whose_name_is_computed_is_seen_while_it_is_open(fm, work):
+    write("in", "".join(f"{number:099}\n" for number in range(16_000)))
+    assert f"wrote {work}/all" in br(fm, f"cd {work} && cat | tee all", 2).err
+    assert br(fm, f"cd {work} && tee -a log | cat > part-$BR_PARTITION", 2).status == 0
+
+
+def test_br_warns_of_a_reducer_that_prints_nothing(fm, work):
+    assert "ran 3 times and printed nothing" in br(fm, f"cd {work} && cat > all").err
+    assert "printed nothing" not in br(fm, f"cd {work} && cat > all", 1).err + br(fm, "grep 0001").err
+
+
+def test_files_of_their_own_logs_and_devices_are_allowed(fm, work):
+    write("other", "begun\n")
+    logs = f"echo . >> {work}/log; echo . | tee -a {work}/other /dev/stderr > /dev/null"
+    assert br(fm, f"{logs}; cat > {work}/part-$BR_PARTITION").status == 0
+    assert "".join(Path(f"part-{number}").read_text() for number in range(3)) == LINES
+    assert Path("log").read_text() == ".\n" * 3
+
+
+def test_br_tells_of_a_file_that_is_left_in_the_working_folder(fm):
+    ran = br(fm, "cat > all")
+    assert ran.status == 1 and "wrote all in its own working folder" in ran.err
+    ran = br(fm, "tee all")
+    assert ran.out.decode() == LINES and "wrote all in its own working folder" in ran.err
+    assert "working folder" not in br(fm, "cat > $TMPDIR/all").err
+
+
+def test_a_write_to_the_copy_of_a_file_that_the_worker_cannot_see_is_refused(fm, work, monkeypatch):
+    write("all", "old\n")
+    monkeypatch.setattr("mapreduce.commands.workplace.local.is_here", lambda file: False)
+    assert "had only a copy" in br(fm, f"tee {work}/all", 1).err
+
+
+def test_fm_map_refuses_it_unless_the_command_runs_once(fm, work):
+    write("files/a", "a\n"), write("files/b", "b\n")
+    assert f"wrote {work}/all" in fm("map", "-i", "./files", f"cat >{work}/all", check=False).err
+    fm("map", "-i", "./files", f"cat > cat >{work}/all")
+    assert Path("all").read_text() == "a\nb\n"
+
+
+def test_streaming_refuses_it(fm, work):
+    write("files/a", "a\n"), write("files/b", "b\n")
+    ran = fm("streaming", "-input", "files", "-output", "out", "-mapper", f"tee {work}/all", check=False)
+    assert f"wrote {work}/all" in ran.err and not Path("out").exists()
