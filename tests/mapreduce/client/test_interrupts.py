@@ -8,7 +8,9 @@ import threading
 import weakref
 
 import pytest
+from msgspec.structs import replace
 
+from framework.views import JobView
 from mapreduce import Items, JobCancelled, MapReduce, get_job, mapreduce, submit
 from mapreduce.client.job import Job
 from mapreduce.engines.local import LocalEngine
@@ -60,19 +62,21 @@ def at_every_instant(run, files):
 
 
 class Endless(LocalEngine):
-    """Its job does nothing until it is cancelled."""
+    """Its job runs no task, and ends only when it is cancelled."""
 
     def __init__(self):
         super().__init__(inline=True)
-        self.inline = False  # So the job is followed in a thread, though it has no task process to wait for.
+        self.inline = False  # So the job is followed in a thread, though no task process is started.
         self.cancelled = threading.Event()
+
+    def start(self, plan, serve):
+        self.view = JobView.at_start(plan)
 
     def follow(self, show):
         self.cancelled.wait(60)
-        return super().follow(show)
+        return replace(self.view, state="cancelled")
 
     def cancel(self):
-        super().cancel()
         self.cancelled.set()
 
 
