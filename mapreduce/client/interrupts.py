@@ -74,6 +74,14 @@ class CtrlC:
         finally:
             self._is_held = True
 
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Hold Ctrl-C back again inside `let_through`, around a step that could not be undone halfway."""
+        self._is_held = True
+        yield
+        self._is_held = False
+        self.check()
+
     def _cancel_if_pressed(self) -> None:
         if self._raised and self._cancel:
             cancel, self._cancel = self._cancel, None

@@ -105,8 +105,8 @@ def _submit(config: Any, cluster: object, ctrl_c: CtrlC, *, foreground: bool, **
     if foreground and submission.engine.inline:
         job._follow(ctrl_c)  # in this thread, where a breakpoint can stop it
     else:
-        job._follow_in_thread()
         _watch_for_exit()
+        job._follow_in_thread()
     return job
 
 

@@ -48,6 +48,7 @@ def start(
 
         builder = PlanBuilder(os.urandom(6).hex(), engine, options)
         builder.reuse.find_earlier = partial(find_earlier, engine)
+        builder.uninterrupted = ctrl_c.held
         undo.callback(builder.discard)
         undo.callback(lambda: [output.abandon() for output in builder.descriptor.outputs])
         display = choose_display(live=foreground, quiet=options.quiet, errors=not foreground, logs=True)

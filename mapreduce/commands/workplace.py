@@ -97,7 +97,7 @@ class Workplace:
             if not self._is_untouched(path):
                 raise TaskError(
                     f"Job failed in {place}: `{self.script.command}` wrote to {name}, but had only a copy of "
-                    "that file, so what it wrote would be lost.\n{remedy}"
+                    f"that file, so what it wrote would be lost.\n{remedy}"
                 )
 
     def _lend(self, file: InputFile, path: Path) -> None:

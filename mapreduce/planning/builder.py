@@ -4,7 +4,8 @@ import os
 import pickle
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 import msgspec
@@ -52,6 +53,7 @@ class PlanBuilder:
         self.files: dict[str, InputFile] = {}  # all that the client may be asked for, by location
         self.classes: set[type] = set()  # of objects in the input, whose definitions must travel too
         self.preload = list(PRELOAD)
+        self.uninterrupted: Callable[[], AbstractContextManager[None]] = nullcontext  # holds Ctrl-C back
         self.reuse = Reuse(engine, options, lambda: self.name)
         self.storage = StorageClient(
             job, engine.scratch_root, engine.store_token(), on_cluster=engine.outlives_client
@@ -122,7 +124,8 @@ class PlanBuilder:
             durable=folder is not None,
             outlives_client=self.engine.outlives_client,
         )
-        outputs.append(place_of(name).open_output(request, self.storage))
+        with self.uninterrupted():  # An output that is not in the list would never be abandoned.
+            outputs.append(place_of(name).open_output(request, self.storage))
         return outputs[-1]
 
     def ship(self, body: StageBody, *, is_checkpoint: bool = False) -> bytes:

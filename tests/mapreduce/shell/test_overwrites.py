@@ -85,7 +85,8 @@ def test_br_tells_of_a_file_that_is_left_in_the_working_folder(fm):
 def test_a_write_to_the_copy_of_a_file_that_the_worker_cannot_see_is_refused(fm, work, monkeypatch):
     write("all", "old\n")
     monkeypatch.setattr("mapreduce.commands.workplace.local.is_here", lambda file: False)
-    assert "had only a copy" in br(fm, f"tee {work}/all", 1).err
+    ran = br(fm, f"tee {work}/all", 1)
+    assert "had only a copy" in ran.err and "use -o" in ran.err
 
 
 def test_fm_map_refuses_it_unless_the_command_runs_once(fm, work):
