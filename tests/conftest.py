@@ -31,8 +31,9 @@ def work(tmp_path, monkeypatch):
 
 
 @pytest.fixture(params=[places.Disk, places.Mounted, places.Store, places.Bucket])
-def place(request, work):
+def place(request, work, monkeypatch):
     """An output folder on a disk, behind a URL, in the store and in a bucket."""
+    monkeypatch.setattr("mapreduce.storage.bucket_commit.TURN_S", 0)
     with places.opened(request.param) as place:
         yield place
 

@@ -24,12 +24,12 @@ from mapreduce.planning.target import PRELOAD, Target
 from mapreduce.shipping.packing import pack
 from mapreduce.shipping.unpacking import IN_PROCESS
 from mapreduce.sizes import format_size, parse_size
-from mapreduce.storage import list_all, place_of
+from mapreduce.storage import list_all, open_output
 from mapreduce.storage.client import StorageClient
+from mapreduce.storage.commits import Overwrite
 from mapreduce.storage.inputs import InputFile, Listing, is_within
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output, OutputRequest
-from mapreduce.storage.replacing import Overwrite
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.debugging.observed import Observed
 from mapreduce.tasks.entry import Shipped, StageBody
@@ -125,7 +125,7 @@ class PlanBuilder:
             outlives_client=self.engine.outlives_client,
         )
         with self.uninterrupted():  # An output that is not in the list would never be abandoned.
-            outputs.append(place_of(name).open_output(request, self.storage))
+            outputs.append(open_output(request, self.storage))
         return outputs[-1]
 
     def ship(self, body: StageBody, *, is_checkpoint: bool = False) -> bytes:

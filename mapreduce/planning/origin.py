@@ -4,12 +4,15 @@ import marshal
 import os
 import sys
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 from types import CodeType, FunctionType
+from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
 from mapreduce.config import Items, Step
+from mapreduce.shipping.modules import is_ours
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.partitions import tables_above
 
@@ -32,47 +35,55 @@ def origin_of(last: Step) -> Origin:
 def program_of(last: Step, folder: str) -> str:
     """Name the program that writes this folder, since the names of its code may all be `<lambda>`.
 
-    On a disk its path is relative to the output, so that the two can be moved together.
+    That is its script or notebook, and wherever else its mappers and reducers are defined. The main program
+    may be only a launcher, which runs many jobs.
     """
-    lambdas = list(_lambdas(last))
     main = sys.modules["__main__"]
     # Jupyter tells a kernel the path of its notebook.
-    own_file = getattr(main, "__file__", None) or getattr(main, "__session__", None) or ""
-    # A launcher, such as a workflow's, is the main program of many jobs, and their lambdas lie elsewhere.
-    imported = (function.__code__.co_filename for function in lambdas if function.__module__ != "__main__")
-    names = [
-        _path_from(folder, file) for file in dict.fromkeys([own_file, *imported]) if os.path.isfile(file)
-    ]
-    if lambdas and not os.path.isfile(own_file):
-        # A program that was typed in has no name, so it is known by what its lambdas do.
-        text = marshal.dumps([_placeless(function.__code__) for function in lambdas], 2)
-        names.append(f"typed code {xxh3_64_hexdigest(text)}")
+    script = getattr(main, "__file__", None) or getattr(main, "__session__", None) or ""
+    names = [_path_from(folder, script)] if os.path.isfile(script) else []
+    for definition in _definitions(last):
+        code = getattr(definition, "__code__", None)
+        if definition.__module__ not in ("__main__", None):
+            names += [] if is_ours(definition.__module__) else [definition.__module__]
+        elif code and os.path.isfile(code.co_filename):
+            names.append(_path_from(folder, code.co_filename))
+        elif code and code.co_name == "<lambda>" and not hasattr(main, "__session__"):
+            names.append(f"typed code {_digest_of(definition)}")
     return ", ".join(dict.fromkeys(names))
 
 
-def _lambdas(last: Step) -> Iterator[FunctionType]:
+def _definitions(last: Step) -> Iterator[Any]:
+    """Yield the function or class of each mapper and reducer that leads to a step."""
     steps, seen = [last], {last}
     for step in steps:  # It grows as earlier ones are found.
-        mappers = (vars(code).get("map") for code in step.sources().values())
-        for code in (*mappers, getattr(step, "reducer", None)):
-            if isinstance(code, FunctionType) and code.__name__ == "<lambda>":
-                yield code
+        mappers = (vars(code).get("map", code) for code in step.sources().values())
+        for code in filter(None, (*mappers, getattr(step, "reducer", None))):
+            callee = code.func if isinstance(code, partial) else getattr(code, "__func__", code)
+            yield callee if isinstance(callee, FunctionType) else type(callee)
         steps += (earlier for earlier in step.earlier() if earlier not in seen)
         seen.update(step.earlier())
 
 
-def _placeless(code: CodeType) -> tuple[object, ...]:
-    constants = [_placeless(each) if isinstance(each, CodeType) else each for each in code.co_consts]
-    return code.co_code, code.co_names, constants
+def _digest_of(function: FunctionType) -> str:
+    """Know a function that has neither a name nor a file by what it does."""
+
+    def placeless(code: CodeType) -> tuple[Any, ...]:
+        constants = [placeless(each) if isinstance(each, CodeType) else each for each in code.co_consts]
+        return code.co_code, code.co_names, constants
+
+    defaults = [value for value in function.__defaults__ or () if isinstance(value, str | int | float)]
+    return xxh3_64_hexdigest(marshal.dumps((placeless(function.__code__), repr(defaults)), 2))
 
 
 def _path_from(folder: str, file: str) -> str:
+    """On a disk, give a file's path from the output, so that the two can be moved together."""
     if "://" in folder.removeprefix("file://"):
-        return os.path.realpath(file)
-    # From the table's folder, so that it is the same when a run writes just one partition.
+        return os.path.abspath(file)
+    # It starts at the table's folder, so that it is the same when a run writes just one partition.
     output = os.path.realpath(os.path.expanduser(folder.removeprefix("file://")))
     tables = [output, *(table for table, _ in tables_above(output))]
-    return os.path.relpath(os.path.realpath(file), tables[-1])
+    return os.path.relpath(file, tables[-1])
 
 
 def name_of(step: Step) -> str:

@@ -1,18 +1,27 @@
 """Where data lives: the submitter's disk, the store, or an fsspec URL.
 
-Each place is a module with `list_files`, `open_file` and `open_output`. This one chooses among them.
+Each place is a module with the functions of `Place`. This one chooses among them.
 """
 
+import os
 import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from importlib import import_module
 from typing import BinaryIO, Protocol, cast
 
+from framework.errors import TaskError
 from framework.executor.context import TaskContext
+from mapreduce.errors import JobFailed
 from mapreduce.storage.client import StorageClient
+from mapreduce.storage.commits import Commit
+from mapreduce.storage.contents import Contents
 from mapreduce.storage.inputs import InputFile, Listing
+from mapreduce.storage.joining import siblings_of
+from mapreduce.storage.manifest import FORMAT_VERSION, Manifest, Origin
 from mapreduce.storage.output import Output, OutputRequest
+from mapreduce.storage.partitions import tables_above
 
 
 class Place(Protocol):
@@ -25,11 +34,42 @@ class Place(Protocol):
     def open_output(self, request: OutputRequest, client: StorageClient) -> Output:
         """On the client, before any work. Raises JobFailed if the folder may not be used."""
 
+    def table_at(self, folder: str, client: StorageClient) -> Contents | None:
+        """On the client: what a folder holds, if it has a `_SUCCESS` and may be looked into."""
+
 
 def place_of(path: str) -> Place:
     scheme = match[1] if (match := re.match(r"([a-zA-Z][\w+.-]*)://", path)) else "file"
     module = {"file": "local", "store": "store"}.get(scheme, "remote")
     return cast(Place, import_module(f"mapreduce.storage.{module}"))
+
+
+def open_output(request: OutputRequest, client: StorageClient) -> Output:
+    """Claim an output folder. If it is one partition of a table, it must fit among the others."""
+    place = place_of(request.folder)
+    path = request.folder.removeprefix("file://")
+    for table, partition in tables_above(
+        path if "://" in path else os.path.realpath(os.path.expanduser(path))
+    ):
+        if not (contents := place.table_at(table, client)):
+            continue
+        if contents.old_table(""):
+            _convert(table, client)
+            contents = place.table_at(table, client) or contents
+        with request.refusing():
+            if siblings := siblings_of(partition, request.partition_by, contents):
+                request = replace(request, siblings=siblings)
+    return place.open_output(request, client)
+
+
+def _convert(table: str, client: StorageClient) -> None:
+    """Give each partition of a table in format 2 a manifest of its own, by a commit of no parts."""
+    job, origin = os.urandom(6).hex(), Origin("", "")
+    output = place_of(table).open_output(OutputRequest(table, job, origin, "partitions"), client)
+    try:
+        output.commit_on_client(Commit(Manifest(FORMAT_VERSION, job, origin, ()), ()), client)
+    except TaskError as error:
+        raise JobFailed(str(error)) from None
 
 
 def list_all(patterns: Iterable[str], client: StorageClient) -> Listing:

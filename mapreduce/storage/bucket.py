@@ -1,23 +1,29 @@
 """An output folder behind a URL, as a job's client and tasks use it. `bucket_commit` has the protocol."""
 
 import glob
+import posixpath
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import BinaryIO
+from functools import partial
+from typing import Any, BinaryIO, TypeVar
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed
-from mapreduce.storage.bucket_commit import ABORT, COMMIT, MAX_ROUNDS, BucketFolder
+from mapreduce.storage.bucket_commit import ABORT, MAX_ROUNDS, BucketFolder, Verdict
 from mapreduce.storage.claims import new_claim
+from mapreduce.storage.client import StorageClient
+from mapreduce.storage.commits import Commit, Forecast, Permit, Refusal
 from mapreduce.storage.contents import Contents
 from mapreduce.storage.manifest import STAGING, Manifest, Part
 from mapreduce.storage.output import Committed, Intent, Outcome, Output, OutputRequest
 from mapreduce.storage.partitions import tables_above
-from mapreduce.storage.replacing import Commit, Forecast, Permit, forecast_for
+from mapreduce.storage.replacing import forecast_for
 from mapreduce.storage.urls import explained, reason_for
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -59,12 +65,18 @@ class Bucket(Output):
 
     def forecast(self, commit: Commit, task: TaskContext) -> Forecast:
         with self._folder() as folder, self.refusing():
-            contents = _settled_contents(folder, self.job)
-            self._check_staged(commit, folder)
-            return forecast_for(commit, self.permit, contents)
+
+            def examine(contents: Contents) -> Forecast:
+                self._check_staged(commit, folder)
+                return forecast_for(commit, self.permit, contents)
+
+            return _while_settled(folder, self.job, examine)
 
     def commit(self, commit: Commit, task: TaskContext) -> Manifest:
         return self.swap(commit)
+
+    def commit_on_client(self, commit: Commit, client: StorageClient) -> None:
+        self.swap(commit)
 
     def swap(self, commit: Commit) -> Manifest:
         with self._folder() as folder, self.refusing():
@@ -86,7 +98,7 @@ class Bucket(Output):
             self._check_staged(commit, folder)
             if folder.untidy and folder.pending():
                 raise folder.untidy
-            folder.propose(Intent(commit, permit=self.permit))
+            folder.propose(Intent(commit, self.permit))
         raise OSError(f"another commit holds {STAGING}, and does not end")
 
     def _check_staged(self, commit: Commit, folder: BucketFolder) -> None:
@@ -125,8 +137,8 @@ class Bucket(Output):
         intent = pending[0] if (pending := folder.pending()) else None
         has_the_turn = bool(intent and intent.commit.manifest.job == self.job)
         # Release 0.1.0 wrote no verdicts, so an earlier release's job commits once it has the turn.
-        wish = COMMIT if intent and has_the_turn and not intent.permit else ABORT
-        if folder.decide(self.job, lambda: wish) != ABORT:
+        wish = Verdict(commits=True) if intent and has_the_turn and not intent.permit else ABORT
+        if folder.decide(self.job, lambda: wish).commits:
             with folder.tidying():
                 folder.recover(self.job)
             if self.job in folder.finished:
@@ -153,7 +165,7 @@ def open_bucket(request: OutputRequest) -> Bucket:
         if (entry := folder.objects.find(folder.path)) and not entry.is_folder:
             raise ValueError("it is a file, and the output is a folder")
     _settle_tables_above(request.folder)
-    permit, has_output = _permit(request, folder)
+    permit, has_output = _while_settled(folder, request.job, partial(_permit, request))
     folder.claim(request.job, new_claim(request.job, outlives_client=request.outlives_client))
     try:
         folder.objects.probe(folder.staged(request.job), must_delete=has_output)
@@ -164,9 +176,8 @@ def open_bucket(request: OutputRequest) -> Bucket:
     return Bucket(request.folder, request.job, request.origin, permit)
 
 
-def _permit(request: OutputRequest, folder: BucketFolder) -> tuple[Permit, bool]:
+def _permit(request: OutputRequest, contents: Contents) -> tuple[Permit, bool]:
     """Check the folder. Also return whether it holds an earlier output."""
-    contents = _settled_contents(folder, request.job)
     permit = request.permit(contents)
     if permit.jobs and not request.overwrite:
         also = ' or overwrite="partitions"' if request.partition_by else ""
@@ -177,16 +188,40 @@ def _permit(request: OutputRequest, folder: BucketFolder) -> tuple[Permit, bool]
     return permit, bool(contents.data)
 
 
-def _settled_contents(folder: BucketFolder, job: str) -> Contents:
-    """List the folder at a time when no commit is under way."""
+def _while_settled(folder: BucketFolder, job: str, examine: Callable[[Contents], T]) -> T:
+    """Examine the folder again and again, until no commit has been under way meanwhile."""
     for _ in range(MAX_ROUNDS):
         contents = folder.contents()
-        # If no commit is pending now, the one that wrote these files is over and cannot revoke our claim.
-        if not folder.recover(job):
-            return contents
+        try:
+            result = examine(contents)
+        except (Refusal, JobFailed):
+            cleared = [_clear_up(f"{folder.url}/{partition}") for partition in contents.busy_partitions()]
+            # Its listing and its manifests may be those of two commits.
+            if not (any(cleared) or folder.recover(job) or _has_changed(folder, contents)):
+                raise
+        else:
+            # If no commit is pending now, the one that wrote these files is over and cannot revoke our claim.
+            if not folder.recover(job):
+                return result
         if folder.untidy and folder.pending():
             raise OSError(f"an earlier commit cannot be cleared from {STAGING}: {reason_for(folder.untidy)}")
     raise OSError("other jobs keep committing")
+
+
+def _has_changed(folder: BucketFolder, contents: Contents) -> bool:
+    def files(leaves: Any) -> dict[str, object]:
+        return {path: entry for path, entry in leaves.items() if posixpath.basename(path) != STAGING}
+
+    return files(folder.contents().leaves) != files(contents.leaves)
+
+
+def _clear_up(url: str) -> bool:
+    """Finish or discard the work of jobs killed in a partition's folder, and say if there was any."""
+    partition = BucketFolder(url)
+    has_recovered, abandoned = partition.recover(), partition.abandoned_jobs()
+    for job in abandoned:
+        partition.discard(job)
+    return (has_recovered or bool(abandoned)) and not partition.untidy
 
 
 def _settle_tables_above(url: str) -> None:

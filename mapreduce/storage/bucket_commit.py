@@ -2,13 +2,13 @@
 
     _temporary/JOB/claim     made at submission, and never again. It lets the job stage parts beside it.
     _temporary/commit.json   the intent of the one job whose turn it is
-    _temporary/JOB/verdict   "abort", or "commit" with the changes to make, whichever is created first
+    _temporary/JOB/verdict   to abort, or to commit with these changes, whichever is created first
 
 Whoever finds an intent rolls it forward. Several may do so at once, and each may stall at any request.
 
 1. An intent or a verdict counts only if its job's claim is seen after it. So one that lands late is void.
 2. A verdict follows from a listing that was made in the job's turn, so no other commit comes in between.
-3. Nothing outside `_temporary` changes before the verdict is "commit". From then on the commit is never
+3. Nothing outside `_temporary` changes before the verdict is to commit. From then on the commit is never
    undone, and no staged part is deleted until `_SUCCESS` is in place.
 4. The old `_SUCCESS` goes first and the new one comes last, so in between readers refuse the folder.
 5. A job's claim is revoked before its intent is given up. So while the claim of a job that has its verdict is
@@ -31,25 +31,43 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from mapreduce.storage.claims import CLAIM, is_abandoned
+from mapreduce.storage.commits import Changes, Commit, Refusal
 from mapreduce.storage.contents import Contents
 from mapreduce.storage.layout import folders_of, stale_folders
 from mapreduce.storage.manifest import FORMAT_VERSION, MANIFEST, STAGING, Manifest, Part, carried_by
 from mapreduce.storage.objects import Conflict, ObjectInfo, open_objects
-from mapreduce.storage.output import INTENT, Intent, lost_part
-from mapreduce.storage.replacing import Changes, Commit, Refusal, changes_for
+from mapreduce.storage.output import INTENT, Intent, deleted_partitions, lost_part
+from mapreduce.storage.partitions import partition_holding
+from mapreduce.storage.replacing import changes_for
 
 VERDICT = "verdict"
-COMMIT, ABORT = b"commit", b"abort"
 MAX_ROUNDS = 200  # A round is lost only when another job has made progress.
 TURN_S, POLL_S = 10.0, 0.2  # how long another job is left to finish its commit by itself
 
 Entries = Mapping[str, ObjectInfo]
 
 
+class Verdict(msgspec.Struct, frozen=True):
+    commits: bool
+    changes: Changes | None = None  # An earlier release has them in its intent.
+
+    @staticmethod
+    def decode(stored: bytes) -> "Verdict":
+        if stored in (b"commit", b"abort"):  # as release 0.2.0 wrote it
+            return Verdict(commits=stored == b"commit")
+        try:
+            return msgspec.json.decode(stored, type=Verdict)
+        except msgspec.DecodeError:  # Only object stores create a file and its content at once.
+            raise Conflict("a verdict is still being written") from None
+
+
+ABORT = Verdict(commits=False)
+
+
 class BucketFolder:
     def __init__(self, url: str) -> None:
         self.objects, path = open_objects(url)
-        self.path = path.rstrip("/")
+        self.url, self.path = url.rstrip("/"), path.rstrip("/")
         self.finished: dict[str, Manifest] = {}  # by job, the commits that were seen to their end
         self.refused: dict[str, Refusal] = {}  # by job, those that were found not to be allowed
         self.untidy: Exception | None = None  # why something was left in `_temporary`
@@ -91,29 +109,24 @@ class BucketFolder:
             return None
         return msgspec.json.decode(found[0], type=Intent), found[1]
 
-    def decide(self, job: str, wish: Callable[[], bytes]) -> bytes:
+    def decide(self, job: str, wish: Callable[[], Verdict]) -> Verdict:
         """Return the job's verdict, which is `wish()` unless another came first."""
         if not (found := self.objects.get(path := self.staged(job, VERDICT))) and self.claimed(job):
             verdict = wish()
             with suppress(FileNotFoundError):  # its folder has just gone, and its claim with it
-                self.objects.create(path, verdict)
+                self.objects.create(path, msgspec.json.encode(verdict))
             found = self.objects.get(path)
-        if not found or not self.claimed(job):
-            return ABORT
-        # Only object stores create a file and its content at once.
-        if found[0] not in (COMMIT, ABORT) and not found[0].endswith(b"\n"):
-            raise Conflict(f"the verdict of job {job} is still being written")
-        return found[0]
+        return Verdict.decode(found[0]) if found and self.claimed(job) else ABORT
 
-    def _judge(self, intent: Intent) -> bytes:
+    def _judge(self, intent: Intent) -> Verdict:
         if not intent.permit:  # An earlier release has put the changes in the intent itself.
-            return COMMIT
+            return Verdict(commits=True)
         try:
             changes = changes_for(intent.commit, intent.permit, self.contents())
         except Refusal as refusal:
             self.refused[intent.commit.manifest.job] = refusal
             return ABORT
-        return COMMIT + msgspec.json.encode(changes) + b"\n"
+        return Verdict(commits=True, changes=changes)
 
     def recover(self, own_job: str = "") -> bool:
         """Finish the commit that is pending, and say whether there was one."""
@@ -139,10 +152,10 @@ class BucketFolder:
 
     def _finish(self, intent: Intent, entry: ObjectInfo) -> None:
         job = intent.commit.manifest.job
-        if (verdict := self.decide(job, lambda: self._judge(intent))) != ABORT:
+        if (verdict := self.decide(job, lambda: self._judge(intent))).commits:
             self.finished[job] = self._roll_forward(*_decided(intent, verdict))
         with self.tidying():
-            if verdict != ABORT:
+            if verdict.commits:
                 self._discard_rivals(intent)
             self.discard(job)
             with suppress(Conflict):  # the intent is a later job's by now
@@ -150,12 +163,15 @@ class BucketFolder:
             self.objects.remove_folder(self._staging)
 
     def _roll_forward(self, commit: Commit, changes: Changes) -> Manifest:
-        manifest, objects, paths = commit.manifest, self.objects, commit.paths()
-        entries, staged = objects.leaves(self.path), self.entries(self.staged(manifest.job))
-        markers = changes.all_markers(commit)
+        objects, job = self.objects, commit.manifest.job
+        entries, staged = objects.leaves(self.path), self.entries(self.staged(job))
+        whole = commit.manifest
+        commit, changes = _without_deleted(commit, changes, entries, staged)
+        markers, paths = changes.all_markers(commit), commit.paths()
         in_place = self._in_place(markers, entries)
-        if in_place == markers.keys():
-            return manifest
+        obsolete = (entries.keys() & set(changes.obsolete)) - {*paths, *markers}
+        if in_place == markers.keys() and not obsolete:
+            return whole
         if CLAIM not in staged:
             raise Conflict("the commit has ended")
 
@@ -169,22 +185,22 @@ class BucketFolder:
                 return objects.place(staged[name], target, entries.get(part.name))
             if (moved := objects.find(target)) and objects.xxh3(target) == part.xxh3:
                 return moved
-            raise OSError(lost_part(part, manifest.job))
+            raise OSError(lost_part(part, job))
 
         if MANIFEST in entries:
             objects.delete(entries[MANIFEST])
         in_place.discard(MANIFEST)
         # Manifests go before parts, so that no reader takes a new part for an old one.
-        delete(entries.keys() & markers.keys() - in_place - {MANIFEST})
-        delete(entries.keys() & set(changes.obsolete) - {*paths, *markers})
+        delete((entries.keys() & markers.keys()) - in_place - {MANIFEST})
+        delete(obsolete)
         for folder in stale_folders(changes.obsolete, paths):
             objects.remove_folder(f"{self.path}/{folder}")
         for folder in sorted(folders_of(paths)):
             objects.make_folder(f"{self.path}/{folder}")
-        placed = objects.each(place, zip(manifest.parts, commit.staged, strict=True))
-        manifest = replace(manifest, versions={entry.path: entry.version for entry in placed})
+        placed = objects.each(place, zip(commit.manifest.parts, commit.staged, strict=True))
+        manifest = replace(commit.manifest, versions={entry.path: entry.version for entry in placed})
         markers = changes.all_markers(replace(commit, manifest=manifest))
-        self._mark(manifest.job, {name: content for name, content in markers.items() if name not in in_place})
+        self._mark(job, {name: content for name, content in markers.items() if name not in in_place})
         return manifest
 
     def _in_place(self, markers: Mapping[str, bytes], entries: Entries) -> set[str]:
@@ -229,18 +245,20 @@ class BucketFolder:
     def _discard_rivals(self, intent: Intent) -> None:
         """Remove the files of jobs that can no longer commit, and any copies that were cut short."""
         job = intent.commit.manifest.job
-        rivals = [
-            name for name, entry in self.entries(self._staging).items() if entry.is_folder and name != job
-        ]
-        if intent.shares_table:
-            claims = {rival: self.objects.get(self.staged(rival, CLAIM)) for rival in rivals}
-            rivals = [rival for rival, claim in claims.items() if is_abandoned(claim and claim[0])]
+        rivals = set(self.abandoned_jobs() if intent.shares_table else self._staging_jobs()) - {job}
         parts = {f"{self.path}/{path}" for path in intent.commit.paths()}
         copies = [abort for path, abort in self.objects.uploads(self.path) if path in parts]
         if self.claimed(job):  # Once our claim is gone, these may belong to later jobs.
             for rival in rivals:
                 self.discard(rival)
             self._abort(copies)
+
+    def _staging_jobs(self) -> list[str]:
+        return [name for name, entry in self.entries(self._staging).items() if entry.is_folder]
+
+    def abandoned_jobs(self) -> list[str]:
+        claims = {job: self.objects.get(self.staged(job, CLAIM)) for job in self._staging_jobs()}
+        return [job for job, claim in claims.items() if is_abandoned(claim[0] if claim else None)]
 
     def discard(self, job: str) -> None:
         """The claim goes first, so that a late attempt removes its own upload."""
@@ -264,12 +282,26 @@ class BucketFolder:
             self.untidy = error
 
 
-def _decided(intent: Intent, verdict: bytes) -> tuple[Commit, Changes]:
-    if intent.permit:
-        try:
-            return intent.commit, msgspec.json.decode(verdict.removeprefix(COMMIT), type=Changes)
-        except msgspec.DecodeError:
-            raise Conflict("the verdict is still being written") from None
+def _without_deleted(
+    commit: Commit, changes: Changes, entries: Entries, staged: Entries
+) -> tuple[Commit, Changes]:
+    """Leave out the partitions that the user has deleted since the commit was cut short."""
+    present = {"", *folders_of(entries)}
+    deleted = (
+        deleted_partitions(commit, staged.__contains__, present.__contains__) if CLAIM in staged else set()
+    )
+    pairs = zip(commit.manifest.parts, commit.staged, strict=True)
+    parts = {part: file for part, file in pairs if partition_holding(part.name) not in deleted}
+    commit = replace(
+        commit, manifest=replace(commit.manifest, parts=tuple(parts)), staged=tuple(parts.values())
+    )
+    markers = {path: text for path, text in changes.markers.items() if posixpath.dirname(path) in present}
+    return commit, replace(changes, markers=markers)
+
+
+def _decided(intent: Intent, verdict: Verdict) -> tuple[Commit, Changes]:
+    if verdict.changes:
+        return intent.commit, verdict.changes
     # An earlier release began this commit. It is finished in today's format.
     manifest = replace(intent.commit.manifest, format=FORMAT_VERSION)
-    return replace(intent.commit, manifest=manifest), intent.changes
+    return replace(intent.commit, manifest=manifest), Changes(intent.obsolete)

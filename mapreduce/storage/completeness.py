@@ -92,26 +92,17 @@ class Tree(ABC):
             if not untyped:
                 break
             with suppress(PermissionError):
-                manifest = self._find(holder).manifest
-                types = (manifest.partition_by if manifest else {}) | marked_types(self.names(holder))
-                long_values = manifest.long_values if manifest else {}
+                found = self._find(holder)
+                types, long_values = found.types, found.manifest.long_values if found.manifest else {}
                 for name in untyped.copy():
                     if kind := types.get(column := column_of(name)):
                         columns.append(FolderColumn(column, kind, long_values.get(name)))
                         untyped.remove(name)
         return tuple(columns)
 
-    def old_table_listing(self, folder: str) -> str | None:
-        """Return the table in format 2, if any, whose one manifest lists this partition folder's parts."""
-        with suppress(PermissionError):
-            for table, within in tables_above(folder):
-                if MANIFEST in self.names(table) and self._find(table).below[within]:
-                    return table
-        return None
-
     def _find(self, folder: str) -> "_Found":
         if folder not in self._found:
-            self._found[folder] = _Found(find_manifest(folder, self.read, self.names))
+            self._found[folder] = _Found(find_manifest(folder, self.read, self.names), self.names(folder))
         return self._found[folder]
 
     def _check_finished(self, folder: str, shown: Callable[[str], str]) -> None:
@@ -142,9 +133,10 @@ class Tree(ABC):
         """Whether a part's partition has been neither deleted nor replaced by an output of its own."""
         folder = table
         for name in filter(None, partition_holding(part.name).split("/")):
-            if name not in self.names(folder) or MANIFEST in self.names(
-                folder := posixpath.join(folder, name)
-            ):
+            if name not in self.names(folder):
+                return False
+            folder = posixpath.join(folder, name)
+            if MANIFEST in self.names(folder):
                 return False
         return True
 
@@ -169,8 +161,9 @@ class Tree(ABC):
 
 
 class _Found:
-    def __init__(self, content: bytes | None) -> None:
+    def __init__(self, content: bytes | None, names: Collection[str]) -> None:
         self.content, self.manifest = content, Manifest.decode(content or b"")
+        self.types = (self.manifest.partition_by if self.manifest else {}) | marked_types(names)
         self.below = defaultdict[str, list[Part]](list)  # the parts that it answers for, in each folder
         if self.manifest and (self.manifest.is_old_table or not self.manifest.spans_partitions):
             for part in self.manifest.parts:

@@ -102,9 +102,10 @@ class Contents:
                 path = posixpath.join(folder, table.old_carrier())
         return empty_table_of(carrier) if (carrier := self.read(path)) else b""
 
-    def is_staging_in(self, partition: str) -> bool:
-        """Whether a job has this partition's own folder as its output, and has not ended."""
-        return bool(partition) and STAGING in self.names(partition)
+    def busy_partitions(self) -> list[str]:
+        """Return those that are the output folder of a job which has not ended, or was killed."""
+        staging = (folder for folder, names in self._names.items() if folder and STAGING in names)
+        return [folder for folder in staging if partition_holding(f"{folder}/") == folder]
 
     def output_of(self, job: str) -> Manifest | None:
         """Return what a job has committed here. Only ask once its commit, if it began one, has ended."""

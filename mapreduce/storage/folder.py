@@ -26,13 +26,24 @@ from framework.locks import lock
 from mapreduce.errors import JobFailed
 from mapreduce.storage import served
 from mapreduce.storage.claims import CLAIM, is_abandoned, new_claim
+from mapreduce.storage.client import StorageClient
+from mapreduce.storage.commits import Changes, Commit, Forecast, Refusal
 from mapreduce.storage.contents import Contents
 from mapreduce.storage.layout import folded, folders_of, leaves, stale_folders
 from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Part, digest_of
-from mapreduce.storage.output import INTENT, Committed, Intent, Outcome, Output, OutputRequest, lost_part
-from mapreduce.storage.partitions import tables_above
-from mapreduce.storage.replacing import Changes, Commit, Forecast, Refusal, changes_for, forecast_for
-from mapreduce.storage.walk import LocalWalk, exists, read_file
+from mapreduce.storage.output import (
+    INTENT,
+    Committed,
+    Intent,
+    Outcome,
+    Output,
+    OutputRequest,
+    deleted_partitions,
+    lost_part,
+)
+from mapreduce.storage.partitions import is_type_marker, partition_holding, tables_above
+from mapreduce.storage.replacing import changes_for, forecast_for
+from mapreduce.storage.walk import exists, read_file
 
 _GONE = ".gone"
 
@@ -83,11 +94,14 @@ class Folder(Output):
     def commit(self, commit: Commit, task: TaskContext) -> Manifest:
         return self.swap(commit) if self._shared() else served.commit(self.path, commit, task)
 
+    def commit_on_client(self, commit: Commit, client: StorageClient) -> None:
+        self.swap(commit)
+
     def _shared(self) -> bool:
         if os.access(self.staging, os.W_OK):
             return True
         with suppress(OSError):  # The path may mean nothing on this machine.
-            if not exists(self.staging) and (manifest := _contents(self.path).output_of(self.job)):
+            if not exists(self.staging) and (manifest := contents_of(self.path).output_of(self.job)):
                 raise Committed(manifest)
         return False
 
@@ -108,7 +122,7 @@ class Folder(Output):
             try:
                 with suppress(OSError):
                     if not self._is_mid_swap():
-                        self.explain_lost_claim(_contents(self.path))
+                        self.explain_lost_claim(contents_of(self.path))
             except Committed as committed:
                 if swapping:
                     raise Committed(self.untidy(committed.manifest, str(error.strerror))) from None
@@ -127,7 +141,7 @@ class Folder(Output):
             changes = changes_for(commit, self.permit, contents)
             if self.caseless:
                 _check_case(commit, changes, contents)
-            intent = Intent(commit, changes.obsolete, changes.markers, self.permit)
+            intent = Intent(commit, self.permit, changes)
             staged = _staged_markers(intent)
             for path, content in changes.all_markers(commit).items():
                 self._stage(staged[path], content)
@@ -138,7 +152,7 @@ class Folder(Output):
 
     def _contents_before(self, commit: Commit) -> Contents:
         """List the folder, for a commit that has not been made yet and whose parts are all staged."""
-        contents = _contents(self.path)
+        contents = contents_of(self.path)
         if not exists(self.staging):
             self.explain_lost_claim(contents)
         for part, staged in zip(commit.manifest.parts, commit.staged, strict=True):
@@ -169,7 +183,7 @@ class Folder(Output):
         try:
             if self._is_mid_swap():
                 return self.cut_short()
-            outcome, staged = self.outcome(_contents(self.path)), exists(self.staging)
+            outcome, staged = self.outcome(contents_of(self.path)), exists(self.staging)
         except OSError as error:
             return self.unknown(str(error.strerror))
         if outcome.manifest or not (fault and staged):
@@ -189,12 +203,9 @@ def open_folder(request: OutputRequest, path: Path) -> Folder:
     if path.exists() and not path.is_dir():
         raise JobFailed(f"{refusal} it is a file, and the output is a folder.")
     try:
-        if table := LocalWalk().old_table_listing(str(path)):
-            upgrade, commit = request.upgrading(table)
-            open_folder(upgrade, Path(table)).swap(commit)
         made = [folder for folder in (path, *path.parents) if not folder.exists()]
         with _exclusive(path):
-            permit = request.permit(_contents(path))
+            permit = request.permit(_settled_contents(path))
             settings = request.durable, bool(made), _ignores_case(path)
             folder = Folder(request.folder, request.job, request.origin, permit, path, *settings)
             folder.staging.mkdir()
@@ -205,8 +216,6 @@ def open_folder(request: OutputRequest, path: Path) -> Folder:
                 _flush(new.parent, request.durable)
     except OSError as error:
         raise JobFailed(f"{refusal} {error.strerror}.") from None
-    except TaskError as error:
-        raise JobFailed(str(error)) from None
     return folder
 
 
@@ -264,7 +273,7 @@ def _locked(path: Path) -> Iterator[None]:
 def _staged_markers(intent: Intent) -> dict[str, str]:
     """Return the name under which each marker is staged, by its path, in the order of writing."""
     commit = intent.commit
-    if commit.manifest.format < 3:  # An earlier release began this swap.
+    if not intent.changes:  # An earlier release began this swap.
         carrier = {commit.manifest.old_carrier(): "carrier"} if commit.empty_table else {}
         return carrier | {MANIFEST: MANIFEST}
     # Not by their own names, since DuckDB would read a staged file whose name ended in .parquet.
@@ -279,22 +288,30 @@ def _roll_forward(path: Path, staging: Path, intent: Intent, *, durable: bool = 
             _discard(staging)
         return
     commit, markers = intent.commit, _staged_markers(intent)
-    paths, unplaced = commit.paths(), {name: file for name, file in markers.items() if exists(staging / file)}
+    obsolete = intent.changes.obsolete if intent.changes else intent.obsolete
+    deleted = deleted_partitions(
+        commit, lambda file: exists(staging / file), lambda name: exists(path / name)
+    )
+    paths = [name for name in commit.paths() if partition_holding(name) not in deleted]
+    unplaced = {name: file for name, file in markers.items() if exists(staging / file)}
     _flush(staging, durable)
     if exists(path / MANIFEST):
         (path / MANIFEST).unlink()
         _flush(path, durable)
     # Manifests go before parts, so that no reader takes a new part for an old one of the same size.
-    for name in (*unplaced, *sorted(set(intent.obsolete) - {*paths, *markers})):
+    manifests = [name for name in unplaced if not is_type_marker(name)]
+    for name in (*manifests, *sorted(set(obsolete) - {*paths, *markers})):
         if not (path / name).is_dir():  # If it is one, an earlier try has made it for the new parts.
             with suppress(FileNotFoundError, NotADirectoryError):
                 (path / name).unlink()
-    for folder in stale_folders(intent.obsolete, paths):
+    for folder in stale_folders(obsolete, paths):
         with suppress(OSError):  # It holds another partition, or something of the user's.
             (path / folder).rmdir()
     for folder in sorted(folders_of(paths)):
         (path / folder).mkdir(exist_ok=True)
     for part, staged in zip(commit.manifest.parts, commit.staged, strict=True):
+        if partition_holding(part.name) in deleted:
+            continue
         try:
             (staging / staged).replace(path / part.name)
         except FileNotFoundError:
@@ -304,7 +321,7 @@ def _roll_forward(path: Path, staging: Path, intent: Intent, *, durable: bool = 
     for name, staged in unplaced.items():
         with suppress(FileNotFoundError):  # Its partition has been deleted since the swap was cut short.
             (staging / staged).replace(path / name)
-    for folder in {"", *folders_of([*paths, *intent.obsolete])}:
+    for folder in {"", *folders_of([*paths, *obsolete])}:
         with suppress(FileNotFoundError, NotADirectoryError):
             _flush(path / folder, durable)
     (staging / MANIFEST).replace(path / MANIFEST)
@@ -327,7 +344,19 @@ def _flush(folder: Path, wanted: bool) -> None:
         flush_path(folder)
 
 
-def _contents(path: Path) -> Contents:
+def _settled_contents(path: Path) -> Contents:
+    """List a locked folder, after clearing up behind any job that was killed in one of its partitions."""
+    if not (busy := (contents := contents_of(path)).busy_partitions()):
+        return contents
+    for partition in busy:
+        with _locked(path / partition):
+            for staging in list((path / partition / STAGING).glob("[0-9a-f]*")):
+                if is_abandoned(read_file(str(staging / CLAIM))):
+                    _discard(staging)
+    return contents_of(path)
+
+
+def contents_of(path: Path) -> Contents:
     def entries(folder: str) -> dict[str, bool]:
         # A link counts as a file, so that a commit never follows one out of the folder.
         with suppress(FileNotFoundError):

@@ -5,7 +5,7 @@ import os
 import socket
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -19,8 +19,10 @@ from mapreduce.errors import JobFailed, NoMatch
 from mapreduce.storage import served
 from mapreduce.storage.client import StorageClient
 from mapreduce.storage.completeness import check_unmoved
-from mapreduce.storage.folder import open_folder
+from mapreduce.storage.contents import Contents
+from mapreduce.storage.folder import contents_of, open_folder
 from mapreduce.storage.inputs import InputFile, Listing, unmatched
+from mapreduce.storage.manifest import MANIFEST
 from mapreduce.storage.output import Output, OutputRequest
 from mapreduce.storage.table_logs import refuse_logged_tables
 from mapreduce.storage.walk import LocalWalk
@@ -47,7 +49,7 @@ def list_files(pattern: str, client: StorageClient) -> Listing:
         matches = walk.matches(path)
         found = [file for match in matches for file in walk.files(match)]
         if found != [path]:
-            refuse_logged_tables(walk, _resolved(found), str)
+            refuse_logged_tables(walk, _resolved(found), path, str)
         files = list(map(describe, found))
         walk.check_folders()
         if walk.has_met_a_table:
@@ -158,6 +160,13 @@ def _edges(descriptor: int, size_bytes: int) -> int:
 
 def open_output(request: OutputRequest, client: StorageClient) -> Output:
     return open_folder(request, Path(_path(request.folder)))
+
+
+def table_at(folder: str, client: StorageClient) -> Contents | None:
+    with suppress(OSError):
+        if os.path.exists(os.path.join(folder, MANIFEST)):
+            return contents_of(Path(folder))
+    return None
 
 
 def _path(text: str) -> str:

@@ -123,6 +123,8 @@ class Manifest(Struct, frozen=True):
     def markers(self, empty_table: bytes) -> dict[str, bytes]:
         """Return the files that hold it, by path. `empty_table` is given if the parts are Parquet."""
         files = {MANIFEST: b"" if empty_table else self.encode()}
+        if not self.parts:
+            return files
         partitions = self.by_partition()
         for folder, manifest in partitions.items():
             if empty_table:

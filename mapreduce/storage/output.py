@@ -1,7 +1,7 @@
 """What every kind of output folder has in common: how it is asked for, written and committed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO, ClassVar, NamedTuple
@@ -12,10 +12,8 @@ from msgspec.structs import replace
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed
-from mapreduce.storage.contents import Contents
-from mapreduce.storage.inputs import is_within
-from mapreduce.storage.manifest import FORMAT_VERSION, MANIFEST, STAGING, Manifest, Origin, Part
-from mapreduce.storage.replacing import (
+from mapreduce.storage.client import StorageClient
+from mapreduce.storage.commits import (
     Changes,
     Commit,
     Forecast,
@@ -23,8 +21,13 @@ from mapreduce.storage.replacing import (
     Overwrite,
     Permit,
     Refusal,
-    permit_for,
+    Siblings,
 )
+from mapreduce.storage.contents import Contents
+from mapreduce.storage.inputs import is_within
+from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Origin, Part
+from mapreduce.storage.partitions import partition_holding
+from mapreduce.storage.replacing import permit_for
 
 INTENT = "commit.json"
 
@@ -33,18 +36,14 @@ class Intent(Struct):
     """A commit, written down so that anyone can carry it out."""
 
     commit: Commit
-    obsolete: tuple[str, ...] = ()  # these two as in Changes
-    markers: dict[str, bytes] = {}
-    permit: Permit | None = None  # Earlier releases had none. In a bucket, it decides those two later.
+    permit: Permit | None = None
+    changes: Changes | None = None  # In a bucket they are decided later, by the permit.
+    obsolete: tuple[str, ...] = ()  # All that an earlier release has in place of those two.
 
     @property
     def shares_table(self) -> bool:
         """Whether other jobs that are staging in the folder may still commit after this one."""
         return bool(self.permit and self.permit.overwrite == "partitions")
-
-    @property
-    def changes(self) -> Changes:
-        return Changes(self.obsolete, self.markers)
 
 
 class Committed(BaseException):
@@ -71,6 +70,7 @@ class OutputRequest:
     inputs: Collection[str] = ()  # the roots of the job's listings
     durable: bool = True
     outlives_client: bool = False
+    siblings: Siblings | None = None  # if the folder is one partition of a table
 
     def check_apart(self, location: str) -> None:
         """Raises JobFailed if the folder, which is at `location`, is, holds or lies inside the input."""
@@ -81,18 +81,16 @@ class OutputRequest:
 
     def permit(self, contents: Contents) -> Permit:
         """Raises JobFailed unless a folder with these contents may be used."""
+        with self.refusing():
+            permit = permit_for(contents, self.origin, self.overwrite, self.partition_by)
+        return replace(permit, siblings=self.siblings)
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
         try:
-            return permit_for(contents, self.origin, self.overwrite, self.partition_by)
+            yield
         except Refusal as refusal:
             raise JobFailed(f"Cannot write to {self.folder}: {refusal}.") from None
-
-    def upgrading(self, table: str) -> tuple["OutputRequest", Commit]:
-        """Return a commit of no parts, which gives each partition of a table in format 2 its own manifest.
-
-        That must be done before one of its partitions is written as an output by itself.
-        """
-        request = OutputRequest(table, self.job[::-1], self.origin, "partitions")
-        return request, Commit(Manifest(FORMAT_VERSION, request.job, self.origin, ()), ())
 
 
 @dataclass(frozen=True)
@@ -125,6 +123,10 @@ class Output(ABC):
     @abstractmethod
     def commit(self, commit: Commit, task: TaskContext) -> Manifest:
         """Safe to repeat. Returns the manifest that is in place, which may be an earlier attempt's."""
+
+    @abstractmethod
+    def commit_on_client(self, commit: Commit, client: StorageClient) -> None:
+        """Make a commit that has no parts, and so needs no task."""
 
     @abstractmethod
     def abandon(self, store_token: str | None = None) -> Outcome:
@@ -163,7 +165,7 @@ class Output(ABC):
         )
 
     def outcome(self, contents: Contents) -> Outcome:
-        """Once the job can no longer commit."""
+        """Say what the job has done to the folder, now that it can no longer commit."""
         if manifest := contents.output_of(self.job):
             return Outcome(manifest)
         if job := self.permit.overtaken_by(contents):  # which may have replaced this job's output
@@ -187,5 +189,17 @@ def lost_part(part: Part, job: str) -> str:
     """Say that a commit which was cut short cannot be finished, and what to do."""
     return (
         f"the staged {part.name} of job {job} is lost, so its commit cannot be finished. "
-        f"Remove {STAGING} and what that job was writing, and run it again"
+        f"Remove that folder's {STAGING}, and run the job again"
     )
+
+
+def deleted_partitions(
+    commit: Commit, is_staged: Callable[[str], bool], exists: Callable[[str], bool]
+) -> set[str]:
+    """Return the partitions that a commit had begun to place, and were deleted after it was cut short."""
+    moved = (
+        path for path, staged in zip(commit.paths(), commit.staged, strict=True) if not is_staged(staged)
+    )
+    return {
+        partition for partition in set(map(partition_holding, moved)) if partition and not exists(partition)
+    }

@@ -6,12 +6,19 @@ A table keeps the type of each partition column in the name of an empty dotfile,
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import date
 from itertools import takewhile
 
 from mapreduce.storage.inputs import is_skipped
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "int": int,
+    "float": float,
+    "bool": ["false", "true"].index,
+    "date": date.fromisoformat,
+}
 _TYPE_MARKER = re.compile(r"\.partition_by\.(.+)\.(str|int|float|bool|date)")
 
 
@@ -55,6 +62,18 @@ def values_of(
         else:
             values.append(long_values.get(name) or _unescaped(spelled))
     return tuple(values)
+
+
+def misfit_in(partition: str, types: Mapping[str, str]) -> str | None:
+    """Say which of a partition's folders has a value that is not of its column's type, if any has."""
+    for name in partition.split("/"):
+        kind, spelled = types.get(column_of(name), ""), name.partition("=")[2]
+        try:
+            if kind in _PARSERS and spelled != NULL:
+                _PARSERS[kind](_unescaped(spelled))
+        except ValueError:
+            return f"the folder {name} has no {kind} value"
+    return None
 
 
 def type_markers(partition: str, types: Mapping[str, str]) -> list[str]:

@@ -13,10 +13,10 @@ from msgspec import Struct
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.seekable import Seekable
+from mapreduce.storage.commits import Commit, Forecast
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.manifest import Manifest
 from mapreduce.storage.output import Committed
-from mapreduce.storage.replacing import Commit, Forecast
 
 SERVICE = "client"
 CHUNK_BYTES = 1 << 20

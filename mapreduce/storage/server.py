@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import msgspec
 
 from framework.errors import TaskError, sendable
+from mapreduce.storage.commits import Commit
 from mapreduce.storage.folder import Folder
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.layout import is_safe
 from mapreduce.storage.local import open_unchanged
 from mapreduce.storage.output import Committed, Output
-from mapreduce.storage.replacing import Commit
 from mapreduce.storage.served import AtFolder, FileCall, FileReply, Foresee, ReadFile, RemoveFile, WriteFile
 
 _REFUSAL = "Job failed: a task asked the client for a file that is not part of the job."

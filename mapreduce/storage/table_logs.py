@@ -4,6 +4,7 @@ Such a table keeps the files of rows that it has deleted or changed, so its fold
 """
 
 import posixpath
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
@@ -15,14 +16,18 @@ _LOGS = {
     "_spark_metadata": "the output of a Spark stream",
     ".hoodie": "a Hudi table",
 }
+_ICEBERG_METADATA = re.compile(r"(v\d+|\d{5,}-[0-9a-f-]+)(\.gz)?\.metadata\.json(\.gz)?")
 
 
-def refuse_logged_tables(tree: Tree, paths: Iterable[str], shown: Callable[[str], str]) -> None:
-    """Raise JobFailed if one of these files, from a folder or a pattern, is data of such a table."""
+def refuse_logged_tables(tree: Tree, paths: Iterable[str], pattern: str, shown: Callable[[str], str]) -> None:
+    """Raise JobFailed if one of these files, which a folder or a pattern has given, belongs to such a table.
+
+    A job may read the log itself, by a pattern that names it.
+    """
     entries: dict[str, set[str]] = {}  # each folder above those files, with its entries that lead to them
     for path in paths:
-        # Such tables keep no data under a hidden name, so a job may read the log itself.
-        while (name := posixpath.basename(path)) and ("=" in name or not name.startswith(("_", "."))):
+        # Such tables keep no data under a hidden name, so what lies in a hidden folder is the user's own.
+        while (name := posixpath.basename(path)) and not _is_hidden(name, pattern):
             is_new = (path := posixpath.dirname(path)) not in entries
             entries.setdefault(path, set()).add(name)
             if not is_new:
@@ -33,15 +38,24 @@ def refuse_logged_tables(tree: Tree, paths: Iterable[str], shown: Callable[[str]
             for log, kind in _LOGS.items():
                 if tree.holds(folder, log):
                     raise _refusal(shown(folder), kind, log)
-            if "data" in entries[folder] and _has_iceberg_metadata(tree, folder):
+            is_read = "data" in entries[folder] or (
+                "metadata" in entries[folder] and "metadata" not in pattern
+            )
+            if is_read and _has_iceberg_metadata(tree, folder):
                 raise _refusal(shown(folder), "an Iceberg table", "metadata")
 
     tree.each(check, sorted(entries))
 
 
+def _is_hidden(name: str, pattern: str) -> bool:
+    if name in _LOGS:
+        return name in pattern
+    return name.startswith(("_", ".")) and "=" not in name
+
+
 def _has_iceberg_metadata(tree: Tree, folder: str) -> bool:
     names = tree.names(posixpath.join(folder, "metadata")) if tree.holds(folder, "metadata") else ()
-    return any(name.endswith((".metadata.json", ".metadata.json.gz")) for name in names)
+    return any(map(_ICEBERG_METADATA.fullmatch, names))
 
 
 def _refusal(folder: str, kind: str, log: str) -> JobFailed:

@@ -21,8 +21,8 @@ class LocalWalk(Tree):
         super().__init__()
         self.roots: list[str] = []  # where it began and where links led it, resolved
         self.skipped: set[str] = set()
-        self._to_check: dict[str, list[str]] = {}  # folders, with their entries
-        self._others: dict[str, list[str]] = {}
+        self._to_check: dict[str, set[str]] = {}  # folders, with their entries
+        self._others: dict[str, set[str]] = {}
 
     def matches(self, pattern: str) -> list[str]:
         if exists(pattern):  # so that a[1].txt is a name before it is a pattern
@@ -36,7 +36,7 @@ class LocalWalk(Tree):
             yield from [path] if exists(path) else []
         elif not glob.has_magic(parts[0]):
             if len(parts) == 1 and parts[0].startswith(PART) and _is_folder(path):
-                self._to_check[path] = os.listdir(path)
+                self._to_check[path] = set(os.listdir(path))
             yield from self._matches(os.path.join(path, parts[0]), parts[1:], above)
         elif not _is_folder(path or "."):
             return
@@ -72,7 +72,7 @@ class LocalWalk(Tree):
     def _children(self, folder: str, pattern: str, *, only_folders: bool = False) -> Iterator[str]:
         names = os.listdir(folder or ".")
         if not only_folders and selects_parts(pattern, names):
-            self._to_check[folder or "."] = names
+            self._to_check[folder or "."] = set(names)
         for name in names:
             if not fnmatchcase(name, pattern):
                 continue
@@ -87,11 +87,11 @@ class LocalWalk(Tree):
         for folder in self._to_check:
             self.check(folder, lambda name: name or ".")
 
-    def names(self, folder: str) -> list[str]:
+    def names(self, folder: str) -> set[str]:
         if folder in self._to_check:
             return self._to_check[folder]
         if folder not in self._others:
-            self._others[folder] = names_in(folder)
+            self._others[folder] = set(names_in(folder))
         return self._others[folder]
 
     def holds(self, folder: str, name: str) -> bool:

@@ -12,7 +12,9 @@ from pathlib import Path
 import pytest
 
 from mapreduce import Items, JobFailed, formats, get_job
+from mapreduce.storage.bucket_commit import BucketFolder
 from tests.support.jobs import failure, run
+from tests.support.places import Bucket, Mounted
 
 pytest.importorskip("pyarrow", reason="needs the parquet extra")
 
@@ -56,6 +58,27 @@ def test_the_first_day_of_a_table_is_written_again_by_itself(place, name):
     day = [{"n": 9, "shop": shop} for shop in ("007", "x")]
     write(day, f"{place.url}/day=2026-03-01", KINDS[name], by="shop", overwrite=True)
     assert read(place.url, KINDS[name]) == rows(1, n=9) + rows(2, 3)
+
+
+def test_a_table_that_is_given_a_day_by_itself_can_then_lose_its_first():
+    write([{"n": 4, "shop": shop} for shop in ("007", "x")], "parquet/day=2026-03-04", by="shop")
+    shutil.rmtree("parquet/day=2026-03-01")
+    assert read("parquet") == rows(2, 3, 4)
+
+
+def test_a_day_that_is_deleted_after_a_conversion_was_cut_short_stays_deleted(place, monkeypatch):
+    def fail(*_, **__):
+        raise OSError("cut short")
+
+    if not isinstance(place, Bucket | Mounted):
+        pytest.skip("only these place their markers by a listing")
+    place.load("jsonl")
+    with monkeypatch.context() as patch, pytest.raises(JobFailed, match="is incomplete"):
+        patch.setattr(BucketFolder, "_mark", fail)
+        write(rows(4), place.url, formats.JsonLines, overwrite="partitions")
+    place.remove("day=2026-03-02")
+    write(rows(5), place.url, formats.JsonLines, overwrite="partitions")
+    assert read(place.url, formats.JsonLines) == rows(1, 3, 4, 5)
 
 
 @pytest.mark.parametrize("name", KINDS)

@@ -13,11 +13,13 @@ import pyarrow
 from pyarrow import parquet
 
 from framework.errors import TaskError
+from mapreduce.formats.hive import cell_of
 from mapreduce.formats.parquet.casts import cast, cast_table
 from mapreduce.formats.parquet.columns import column
 from mapreduce.formats.parquet.schemas import GIVEN, Misfit, common_schema, in_column, stored_schema
 from mapreduce.formats.table import ArrowRows, Row
 from mapreduce.formats.writer import Table
+from mapreduce.storage.commits import Siblings
 
 if TYPE_CHECKING:
     from mapreduce.formats.parquet import Parquet
@@ -68,21 +70,6 @@ class Agreement:
         with _refusing():
             return Agreement(stored_schema(common_schema(map(_schema_of, dict.fromkeys(tables)))))
 
-    @staticmethod
-    def with_table(empty_file: bytes, tables: Iterable[Table], name: str) -> "Agreement":
-        """Agree on the columns of an existing table, whose own parts cannot be changed."""
-        schema = parquet.read_schema(pyarrow.BufferReader(empty_file)).remove_metadata()
-        remedy = "Give the rows its columns, or write the whole table again with overwrite=True."
-        for own in map(_schema_of, dict.fromkeys(tables)):
-            try:
-                if new := [column for column in own.names if column not in schema.names]:
-                    raise Misfit(f"they have a column {new[0]!r}, which it lacks")
-                common_schema([schema, own])  # This refuses text for numbers, which a cast would parse.
-            except Misfit as error:
-                problem = f"this run's rows do not fit its other partitions: {error}"
-                raise TaskError(f"Job failed: cannot write to {name}: {problem}. {remedy}") from None
-        return Agreement(schema)
-
     def table_like(self, table: Table) -> Table:
         """Describe a part once it has been rewritten."""
         given = pyarrow.schema(field.with_metadata(GIVEN) for field in self._schema)
@@ -98,6 +85,54 @@ class Agreement:
     def rewrite(self, table: Table, path: Path, stream: IO[bytes]) -> None:
         with _refusing():
             _write(_row_groups(path), self._schema, table.codec, stream)
+
+
+class TableAgreement(Agreement):
+    """The columns of an existing table, whose own parts cannot be changed."""
+
+    def __init__(self, siblings: Siblings, tables: Iterable[Table], name: str) -> None:
+        super().__init__(parquet.read_schema(pyarrow.BufferReader(siblings.empty_table)).remove_metadata())
+        self._name, self._values = name, siblings.values
+        with self._refusing():
+            for own in map(_schema_of, dict.fromkeys(tables)):
+                for field in own:
+                    self._check(field)
+
+    def _check(self, field: Any) -> None:
+        if field.name not in self._schema.names:
+            if field.name not in self._values:
+                raise Misfit(f"they have a column {field.name!r}, which it lacks")
+            return
+        theirs = self._schema.field(field.name)
+        if pyarrow.types.is_null(theirs.type) and theirs.type != field.type:
+            raise Misfit(f"its column {field.name!r} has no type, since it was first written with only None")
+        # This refuses text for numbers, which a cast would parse.
+        common_schema([pyarrow.schema([theirs]), pyarrow.schema([field])])
+
+    def rewrite(self, table: Table, path: Path, stream: IO[bytes]) -> None:
+        with self._refusing():
+            _write(map(self._in_its_folder, _row_groups(path)), self._schema, table.codec, stream)
+
+    def _in_its_folder(self, rows: Any) -> Any:
+        """Check the columns that only the name of the output folder will keep."""
+        for name in (self._values.keys() & rows.column_names) - set(self._schema.names):
+            for value in rows[name].unique().to_pylist():
+                if cell_of(name, value)[2] != self._values[name]:
+                    raise Misfit(
+                        f"a row has {value!r} for {name!r}, and its folder has {self._values[name]!r}"
+                    )
+        return rows
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except (Misfit, ValueError, pyarrow.ArrowException) as error:
+            raise TaskError(
+                f"Job failed: cannot write to {self._name}: this run's rows do not fit the table's other "
+                f"partitions: {str(error).rstrip('.')}.\nGive the rows the table's columns. "
+                "To change those, copy the table with a job whose writer has the types= that you want."
+            ) from None
 
 
 def _schema_of(table: Table) -> Any:

@@ -220,8 +220,12 @@ class Objects:
         """
         self.create(path := f"{folder}/probe", b"first")
         for entry in self._probe_writes(self.stat(path)):
-            with needed_for_the_commit("a delete"), suppress(*(() if must_delete else [PermissionError])):
-                self.delete(entry)
+            with needed_for_the_commit("a delete"):
+                try:
+                    self.delete(entry)
+                except PermissionError:
+                    if must_delete:
+                        raise
 
     def _probe_writes(self, source: ObjectInfo) -> list[ObjectInfo]:
         """Return the files that are there afterwards."""

@@ -1,12 +1,17 @@
 """Any fsspec URL. A job stores only the URL: each machine finds its own credentials."""
 
+from contextlib import suppress
+
 from msgspec.structs import replace
 
 from mapreduce.errors import JobFailed, NoMatch
 from mapreduce.storage.bucket import open_bucket
+from mapreduce.storage.bucket_commit import BucketFolder
 from mapreduce.storage.client import StorageClient
 from mapreduce.storage.completeness import check_unmoved
+from mapreduce.storage.contents import Contents
 from mapreduce.storage.inputs import InputFile, Listing, unmatched
+from mapreduce.storage.manifest import MANIFEST
 from mapreduce.storage.objects import ObjectInfo, Objects, WebObjects, open_objects
 from mapreduce.storage.output import Output, OutputRequest
 from mapreduce.storage.remote.download import download
@@ -15,7 +20,7 @@ from mapreduce.storage.remote.walk import RemoteWalk
 from mapreduce.storage.table_logs import refuse_logged_tables
 from mapreduce.storage.urls import explained, url_of
 
-__all__ = ["list_files", "open_file", "open_output"]
+__all__ = ["list_files", "open_file", "open_output", "table_at"]
 
 
 def list_files(pattern: str, client: StorageClient) -> Listing:
@@ -38,7 +43,7 @@ def list_files(pattern: str, client: StorageClient) -> Listing:
         entries = [entry for match in matches for entry in walk.files(match)]
         found = [entry.path for entry in entries]
         if found != [path]:
-            refuse_logged_tables(walk, found, url)
+            refuse_logged_tables(walk, found, path, url)
         walk.check_folders(url)
         if walk.has_met_a_table:
             again = RemoteWalk(objects).paths(path, only_folders=only_folders)
@@ -52,13 +57,16 @@ def list_files(pattern: str, client: StorageClient) -> Listing:
 
 def open_output(request: OutputRequest, client: StorageClient) -> Output:
     with explained(JobFailed, "Cannot write to", request.folder):
-        objects, path = _connect(request.folder, client)
-        if table := RemoteWalk(objects).old_table_listing(path):
-            upgrade, commit = request.upgrading(
-                url_of(table, request.folder, path.rstrip("/"), objects.system)
-            )
-            open_bucket(upgrade).swap(commit)
+        _connect(request.folder, client)
         return open_bucket(request)
+
+
+def table_at(folder: str, client: StorageClient) -> Contents | None:
+    with explained(JobFailed, "Cannot write to", folder), suppress(PermissionError):
+        objects, path = _connect(folder, client)
+        if objects.find(f"{path.rstrip('/')}/{MANIFEST}"):
+            return BucketFolder(folder).contents()
+    return None
 
 
 def _connect(url: str, client: StorageClient) -> tuple[Objects, str]:

@@ -62,7 +62,7 @@ def list_in(store: Store, pattern: str, service: str = SERVICE) -> Listing:
             listing.files.append(InputFile(url, url, file.entry.size_bytes, stamp, file.holders))
     _check_folders(tree, path, files, whole)
     found = (path_in(file.name) for file in listing.files)
-    refuse_logged_tables(tree, [each for each in found if each != path], url_of)
+    refuse_logged_tables(tree, [each for each in found if each != path], path, url_of)
     listing.files = [replace(file, columns=tree.columns(path_in(file.name))) for file in listing.files]
     if not files or (has_wildcard(path) and not (listing.roots or listing.files)):
         problem = unmatched(len(files)) if has_wildcard(path) else "there is no such file or folder"

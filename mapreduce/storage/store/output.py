@@ -24,14 +24,15 @@ from framework.store.upload import Upload, new_id
 from framework.store_messages import Abandon, Change, Edit, Entry, StoreError, Written
 from mapreduce.errors import JobFailed
 from mapreduce.storage.client import StorageClient
+from mapreduce.storage.commits import Commit, Forecast
 from mapreduce.storage.contents import Contents
 from mapreduce.storage.layout import leaves, stale_folders
-from mapreduce.storage.manifest import Manifest, Part
+from mapreduce.storage.manifest import MANIFEST, Manifest, Part
 from mapreduce.storage.output import Committed, Outcome, Output, OutputRequest
 from mapreduce.storage.partitions import partition_holding
-from mapreduce.storage.replacing import Commit, Forecast, changes_for, forecast_for
+from mapreduce.storage.replacing import changes_for, forecast_for
 from mapreduce.storage.store.access import in_task, on_any_client, on_client, path_in, service_for, url_of
-from mapreduce.storage.store.tree import StoreTree, children, read_file
+from mapreduce.storage.store.tree import children, read_file
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,12 @@ class StoreFolder(Output):
                 return commit.manifest
             return contents.output_of(self.job) or commit.manifest
 
+    def commit_on_client(self, commit: Commit, client: StorageClient) -> None:
+        with on_client(client) as store:
+            self.swap(commit, store)
+
     def _check_not_committed(self, commit: Commit, contents: Contents) -> None:
-        """Raise Committed if the job's output is there. A table's other partitions are only read if so."""
+        """Raise Committed if the job's output is there, reading only the partitions that it writes."""
         present = contents.manifests(set(map(partition_holding, commit.paths())))
         if any(manifest.job == self.job for manifest in present.values()):
             self.explain_lost_claim(contents)
@@ -114,9 +119,11 @@ class StoreFolder(Output):
             new[name] = writer.finish()
         holders = upload.settle()
 
+        # Jobs that were each checked against a table's partitions can all write its markers.
+        joins_others = self.permit.overwrite == "partitions" and any(contents.data)
+
         def edit(name: str, entry: Entry | None) -> Edit:
-            # All the jobs that share a table write its own markers, and that is no conflict between them.
-            is_shared = self.permit.overwrite == "partitions" and name in markers and "/" not in name
+            is_shared = joins_others and name in markers and "/" not in name
             expected = None if is_shared else entries.get(name, FOLDER).blob
             return Edit(f"{self.path}/{name}", entry, expected, holders.get(entry.blob, ()) if entry else ())
 
@@ -152,12 +159,15 @@ def open_output(request: OutputRequest, client: StorageClient) -> StoreFolder:
         for folder in map(str, (path, *PurePosixPath(path).parents)):
             if not (store.entry(folder) or FOLDER).is_folder:
                 raise JobFailed(f"{refusal} {url_of(folder)} is a file, and the output is a folder.")
-        if table := StoreTree(store).old_table_listing(path):
-            upgrade, commit = request.upgrading(url_of(table))
-            open_output(upgrade, client).swap(commit, store)
         permit = request.permit(look(store, path)[0])
     where = path, service_for(client), f"_{_suffix(path)}"
     return StoreFolder(request.folder, request.job, request.origin, permit, *where)
+
+
+def table_at(folder: str, client: StorageClient) -> Contents | None:
+    with on_client(client) as store:
+        path = normal(path_in(folder))
+        return look(store, path)[0] if path != "/" and store.entry(f"{path}/{MANIFEST}") else None
 
 
 def look(store: Store, folder: str) -> tuple[Contents, dict[str, Entry]]:

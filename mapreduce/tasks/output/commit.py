@@ -18,9 +18,9 @@ from msgspec.structs import replace
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Finish, Metrics
+from mapreduce.storage.commits import Commit
 from mapreduce.storage.manifest import FORMAT_VERSION, Manifest
 from mapreduce.storage.output import Committed, Output
-from mapreduce.storage.replacing import Commit
 from mapreduce.tasks.output.naming import in_order, names_of
 from mapreduce.tasks.output.parts import Staged
 from mapreduce.tasks.output.tables import as_one_table, with_columns_of
@@ -105,17 +105,21 @@ def _prepare(output: Output, stages: tuple[str, ...], task: TaskContext) -> Comm
     stats = dict(task.earlier.stats)
     if escaped_cells := sum(part.table.escaped_cells for part in staged if part.table):
         stats["escaped_cells"] = escaped_cells
+    siblings = output.permit.siblings
     joins_a_table = output.permit.overwrite == "partitions"
-    if joins_a_table:  # A run with no rows adds nothing to it.
+    # A run with no rows leaves an empty part, but not where a table has only partition folders.
+    if joins_a_table or (siblings and len(siblings.values) < siblings.part.count("/")):
         staged = [part for part in staged if part.records]
     if any(part.table is not None for part in staged):
         staged, empty_table = as_one_table(staged, output, task)
     if joins_a_table:
         forecast = output.forecast(_commit_of(staged, empty_table, stats, output, task), task)
         stats |= {"partitions_replaced": forecast.replaced, "partitions_kept": forecast.kept}
-        if forecast.empty_table not in (b"", empty_table):
-            empty_table = forecast.empty_table
-            staged = with_columns_of(empty_table, staged, output, task)
+        siblings = forecast.siblings or siblings
+    if siblings and siblings.empty_table and (empty_table or not staged):
+        if siblings.empty_table != empty_table:
+            staged = with_columns_of(siblings, staged, output, task)
+        empty_table = siblings.empty_table
     return _commit_of(staged, empty_table, stats, output, task)
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from msgspec.structs import replace
 
 from framework.executor.context import TaskContext
+from mapreduce.storage.commits import Siblings
 from mapreduce.storage.output import Output
 from mapreduce.tasks.output.parts import Staged, write_staged
 
@@ -37,12 +38,13 @@ def as_one_table(staged: list[Staged], output: Output, task: TaskContext) -> tup
 
 
 def with_columns_of(
-    empty_table: bytes, staged: list[Staged], output: Output, task: TaskContext
+    siblings: Siblings, staged: list[Staged], output: Output, task: TaskContext
 ) -> list[Staged]:
     """Give Parquet parts the columns of the table that they are to join."""
-    from mapreduce.formats.parquet.writing import Agreement
+    from mapreduce.formats.parquet.writing import TableAgreement
 
-    agreement = Agreement.with_table(empty_table, [part.table for part in staged if part.table], output.name)
+    tables = [part.table for part in staged if part.table and part.records]
+    agreement = TableAgreement(siblings, tables, output.name)
     return [_agreeing(part, agreement, output, task) for part in staged]
 
 

@@ -7,13 +7,18 @@ import pytest
 
 from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.storage.bucket import Bucket
+from mapreduce.storage.commits import Permit, Siblings
 from mapreduce.storage.folder import Folder
 from mapreduce.storage.manifest import Origin
-from mapreduce.storage.replacing import Permit
 from mapreduce.storage.store.output import StoreFolder
 
 NAME = os.fsdecode(b"caf\xe9")
-CLAIM = NAME, "job", Origin("in", "code"), Permit("partitions", ("earlier",))
+CLAIM = (
+    NAME,
+    "job",
+    Origin("in", "code"),
+    Permit("partitions", ("earlier",), siblings=Siblings("a=1/b", b"\xff")),
+)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,12 @@ def test_two_modules_that_one_launcher_runs_are_different_jobs():
     assert "another job" in python(launcher, "two", check=False).stderr
 
 
+def test_a_tool_that_runs_a_script_is_not_taken_for_the_program():
+    python("-m", "cProfile", "-o", os.devnull, write("one.py", program("one")))
+    done = python("-m", "cProfile", "-o", os.devnull, write("two.py", program("two")), check=False)
+    assert "another job" in done.stderr
+
+
 def test_a_program_with_no_file_is_known_by_its_lambdas():
     python("-c", program("one"))
     python("-", input=f"\n\n{program('one')}")

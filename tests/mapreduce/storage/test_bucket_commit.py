@@ -20,9 +20,9 @@ from mapreduce import JobFailed
 from mapreduce.storage import objects, remote
 from mapreduce.storage.bucket import open_bucket
 from mapreduce.storage.client import StorageClient
+from mapreduce.storage.commits import Commit
 from mapreduce.storage.manifest import FORMAT_VERSION, Manifest, Origin, Part
 from mapreduce.storage.output import Committed, OutputRequest
-from mapreduce.storage.replacing import Commit
 
 s3fs = pytest.importorskip("s3fs", reason="needs the s3 extra")
 

@@ -179,7 +179,7 @@ def test_added_days_have_the_types_of_the_table():
 
     store(["1"])
     add("out/day=2")
-    add("out/day=3", partition_by="n")
+    add("out/day=3")
     write("out/day=4/data.jsonl", "{}\n")
     assert days("out") == ["1", "2", "3", "4"]
 

@@ -202,6 +202,85 @@ def test_new_parquet_partitions_get_the_columns_of_the_table(place, parquet):
             add({"day": 4} | misfit)
 
 
+def write_into(out, rows, kind=JsonLines, by=None):
+    return mapreduce(job(rows, out, kind, by=by, overwrite=True), cluster="inline")
+
+
+def test_a_day_that_is_written_by_itself_gets_the_columns_of_the_table(place, parquet):
+    load({2: 0.5}, place.url, parquet)
+    write_into(f"{place.url}/day=0", [], parquet)
+    write_into(f"{place.url}/day=1", [{"day": 1, "n": 1}], parquet)
+    load({3: 3.5}, place.url, parquet)
+    assert repr(table(place.url, parquet)) == "[(1, 1.0), (2, 0.5), (3, 3.5)]"
+    for row, cause in (({"n": "x"}, "both double and"), ({"day": 5, "n": 1}, "its folder has '4'")):
+        with pytest.raises(JobFailed, match=f"do not fit the table's other partitions: .*{cause}"):
+            write_into(f"{place.url}/day=4", [row], parquet)
+
+
+@pytest.mark.parametrize(
+    ("out", "options", "cause"),
+    [
+        ("day=2026-3-3", {"by": "shop"}, "the folder day=2026-3-3 has no date value"),
+        (f"day={TUE}", {}, r"Set partition_by=\['shop'\]"),
+        (f"day={TUE}/shop=a", {"by": "day"}, "Set partition_by=None"),
+        (f"day={TUE}", {"by": "shop", "kind": Csv}, "writes another format"),
+    ],
+)
+def test_a_day_that_is_written_by_itself_must_fit_the_table(out, options, cause):
+    row = {"day": MON, "shop": "a", "n": 1}
+    mapreduce(job([row], by=["day", "shop"]), cluster="inline")
+    with pytest.raises(JobFailed, match=cause):
+        write_into(f"out/{out}", [row], **options)
+
+
+def test_a_day_of_two_levels_that_is_written_with_no_rows_is_emptied(place, kind):
+    rows = [{"day": day, "shop": "a", "n": 1} for day in (1, 2)]
+    mapreduce(job(rows, place.url, kind, by=["day", "shop"]), cluster="inline")
+    write_into(f"{place.url}/day=1", [], kind, by="shop")
+    assert {name for name in place.names() if name.startswith("day=1/")} == {"day=1/_SUCCESS"}
+    assert table(place.url, kind) == [(2, 1)]
+
+
+def test_days_that_were_written_one_by_one_must_fit_the_first_run_that_gives_them_a_type():
+    write_into(f"out/day={MON}", [{"n": 1}])
+    with pytest.raises(JobFailed, match="the folder day=2026-03-02 has no int value"):
+        load({7: 1})
+    load({TUE: 2})
+    assert table() == [(MON, 1), (TUE, 2)]
+
+
+def test_a_column_that_began_with_only_none_is_named_as_the_cause(parquet):
+    load({1: None}, kind=parquet)
+    with pytest.raises(JobFailed, match="its column 'n' has no type"):
+        load({2: 3}, kind=parquet)
+
+
+@pytest.mark.parametrize("scheme", ["", "local://"])
+def test_a_day_that_is_deleted_after_a_swap_was_cut_short_stays_deleted(work, monkeypatch, scheme):
+    def fail(*_):
+        raise OSError(5, "Input/output error")
+
+    monkeypatch.setattr("mapreduce.storage.bucket_commit.TURN_S", 0)
+    out = f"{scheme}{work}/out"
+    load({MON: 1}, out)
+    with monkeypatch.context() as patch, pytest.raises(JobFailed, match="is incomplete"):
+        patch.setattr("mapreduce.storage.bucket_commit.BucketFolder._mark", fail)
+        patch.setattr(folder, "flush_path", lambda path: "day=" in str(path) and fail())
+        load({TUE: 2, WED: 2}, out)
+    shutil.rmtree(f"out/day={TUE}")
+    load({MON: 3}, out)
+    assert table(out) == [(MON, 3), (WED, 2)]
+
+
+@pytest.mark.parametrize("scheme", ["", "local://"])
+def test_a_job_that_was_killed_in_a_days_own_folder_does_not_hold_up_the_table(work, scheme):
+    out = f"{scheme}{work}/out"
+    load({MON: 1}, out)
+    write(f"out/day={MON}/_temporary/000000000000/staged", "of a job with no claim")
+    load({MON: 2}, out)
+    assert table(out) == [(MON, 2)] and not list(Path("out").rglob("_temporary"))
+
+
 def test_a_run_that_replaces_every_partition_may_change_the_columns(parquet):
     load({1: 1}, kind=parquet)
     load({"1": "one"}, kind=parquet)

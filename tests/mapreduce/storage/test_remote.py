@@ -12,10 +12,10 @@ from mapreduce import Items, JobFailed, MapReduce, mapreduce
 from mapreduce.formats import Csv
 from mapreduce.storage import remote
 from mapreduce.storage.bucket import open_bucket
+from mapreduce.storage.commits import Commit
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.manifest import Manifest, Origin, Part
 from mapreduce.storage.output import Committed, OutputRequest
-from mapreduce.storage.replacing import Commit
 from tests.support.jobs import failure
 from tests.support.programs import parts, write
 from tests.support.s3 import SECRET, serving

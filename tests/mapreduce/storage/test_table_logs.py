@@ -30,6 +30,12 @@ def test_no_folder_or_pattern_reads_the_files_that_a_log_has_removed(place, kind
     assert lines(f"{place.url}/other") == ["plain"]
 
 
+@pytest.mark.parametrize("kind", ["Delta Lake", "Iceberg"])
+def test_a_table_with_no_data_does_not_give_its_log_as_rows(work, kind):
+    write(f"t/{LOGS[kind][0]}", "log")
+    assert kind in failure("t")
+
+
 def test_a_link_or_the_working_folder_does_not_hide_the_log(work, monkeypatch):
     write("t/_delta_log/0.json", "log"), write("t/day=a/0.parquet", "removed")
     (work / "link").symlink_to("t/day=a")
@@ -39,5 +45,5 @@ def test_a_link_or_the_working_folder_does_not_hide_the_log(work, monkeypatch):
 
 
 def test_folders_called_data_and_metadata_are_no_table_by_themselves(work):
-    write("t/data/a", "a"), write("t/metadata/b.json", "b")
+    write("t/data/a", "a"), write("t/metadata/a.metadata.json", "b")
     assert lines("t") == ["a", "b"]

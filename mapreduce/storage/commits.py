@@ -1,0 +1,72 @@
+"""What is said about a commit: what a job may replace, what it brings, and what must change for that."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from mapreduce.storage.contents import Contents
+from mapreduce.storage.manifest import MANIFEST, Manifest
+
+Overwrite = bool | Literal["partitions"]
+
+
+class Refusal(Exception):
+    """Why a folder may not be written. The text goes on from "Cannot write to out:"."""
+
+
+class Overtaken(Refusal):
+    """Another job, whose id this is, has committed since this one was submitted."""
+
+
+class Siblings(Struct, frozen=True):
+    """What a table's other partitions are like. New ones must be the same."""
+
+    part: str  # the path of one of their parts
+    empty_table: bytes  # if that is Parquet, a file with its columns and no rows
+    # If the job's output is one partition folder of the table, the values that its path stands for.
+    values: dict[str, str | None] = {}
+
+
+class Permit(Struct, frozen=True):
+    """What one job may replace."""
+
+    overwrite: Overwrite
+    jobs: tuple[str, ...]  # whose output was there at submission
+    is_in_doubt: bool = False  # Its commit may be refused for the partitions that are there.
+    siblings: Siblings | None = None  # if its output is one partition folder of a table
+
+    def overtaken_by(self, contents: Contents) -> str | None:
+        """Return a job that has committed meanwhile, and whose output this one must therefore leave."""
+        if self.overwrite == "partitions":
+            return None
+        return min(set(contents.jobs()) - set(self.jobs), default=None)
+
+
+class Commit(Struct, frozen=True, tag=True):
+    manifest: Manifest
+    staged: tuple[str, ...]  # the file that holds each part
+    empty_table: bytes = b""  # if the parts are Parquet, a file with their columns and no rows
+
+    def paths(self) -> list[str]:
+        return [part.name for part in self.manifest.parts]
+
+
+class Changes(Struct, frozen=True):
+    """What a commit does besides placing its own parts and markers."""
+
+    obsolete: tuple[str, ...] = ()  # the files of the output that it replaces
+    markers: dict[str, bytes] = {}  # for what it keeps, by path
+
+    def all_markers(self, commit: Commit) -> dict[str, bytes]:
+        """Return every marker to write, in the order of writing. The folder's own `_SUCCESS` is last."""
+        markers = commit.manifest.markers(commit.empty_table) | self.markers
+        last = markers.pop(MANIFEST)
+        return markers | {MANIFEST: last}
+
+
+class Forecast(NamedTuple):
+    """What a commit with `overwrite="partitions"` would find."""
+
+    replaced: int = 0
+    kept: int = 0
+    siblings: Siblings | None = None

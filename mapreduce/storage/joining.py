@@ -1,0 +1,140 @@
+"""New partitions that join a table. They must fit those that stay, since readers take a table for one."""
+
+import posixpath
+from collections.abc import Collection, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from mapreduce.storage.commits import Changes, Commit, Forecast, Refusal, Siblings
+from mapreduce.storage.contents import Contents
+from mapreduce.storage.inputs import is_within
+from mapreduce.storage.manifest import FORMAT_VERSION, MANIFEST, PART
+from mapreduce.storage.ownership import check_ours, check_unchanged, files_of, rewritten_by, stranger
+from mapreduce.storage.partitions import (
+    columns_of,
+    is_type_marker,
+    marked_types,
+    misfit_in,
+    tables_above,
+    values_of,
+)
+
+_ANOTHER_FOLDER = "Write to another folder"
+
+
+def check_table(contents: Contents, columns: Sequence[str]) -> None:
+    """Refuse a folder that is neither empty nor a table of ours with these partition columns."""
+    check_ours(contents, [""])
+    if _has_rows(contents, ""):
+        origin = contents.manifests([""])[""].origin
+        raise Refusal(f"it holds an output that is not partitioned ({origin}). {_ANOTHER_FOLDER}")
+    partitions = [partition for partition in contents.data if partition]
+    if partitions and not any(map(contents.manifest_of, partitions)):
+        raise stranger(contents.data[partitions[0]][0])
+    for partition in partitions:
+        if columns_of(partition) != tuple(columns) and _has_rows(contents, partition):
+            raise Refusal(f"it holds {partition}/, but partition_by is {list(columns)}. {_ANOTHER_FOLDER}")
+
+
+def replace_partitions(commit: Commit, contents: Contents) -> tuple[Forecast, Changes]:
+    """Decide a commit with `overwrite="partitions"`."""
+    if not commit.manifest.parts:  # It leaves the table as it is, but for converting one in format 2.
+        markers = {MANIFEST: contents.read(MANIFEST)} | _converted(contents, "", replaced=())
+        return Forecast(kept=sum(map(bool, contents.data))), Changes(tuple(markers), markers)
+    check_table(contents, tuple(commit.manifest.partition_by))
+    replaced = rewritten_by(commit, contents)
+    check_ours(contents, sorted(replaced))
+    check_unchanged(contents, replaced)
+    kept = [partition for partition in contents.data if partition and partition not in replaced]
+    forecast = Forecast(len(replaced & contents.data.keys()), len(kept), _siblings(contents, kept))
+    obsolete = tuple(files_of(contents, ["", *replaced]))
+    type_markers = set(filter(is_type_marker, contents.names("")))
+    if not kept:
+        return forecast, Changes((*obsolete, *sorted(type_markers)))
+    _check_types(commit.manifest.partition_by, contents, kept)
+    markers = {}
+    for table in sorted({"", *(table for partition in replaced for table, _ in tables_above(partition))}):
+        markers |= _converted(contents, table, replaced)
+    markers.pop(MANIFEST, None)  # It will record this run.
+    # The table's other types stay, since this run may have only None for a column.
+    rewritten = type_markers & commit.manifest.markers(commit.empty_table).keys()
+    return forecast, Changes((*obsolete, *sorted(rewritten), *markers), markers)
+
+
+def siblings_of(partition: str, columns: Sequence[str], contents: Contents) -> Siblings | None:
+    """Check one partition folder of a table as the output of a job that divides it further by `columns`."""
+    types = marked_types(contents.names(""))
+    if misfit := misfit_in(partition, types):
+        raise Refusal(f"{misfit}, as the table's other partitions have")
+    others = [other for other in contents.data if other and not is_within(other, partition)]
+    if not (siblings := _siblings(contents, others)):
+        return None
+    theirs, own = columns_of(posixpath.dirname(siblings.part)), columns_of(partition)
+    if types and theirs != (*own, *columns):
+        remedy = (
+            f"Set partition_by={list(theirs[len(own) :]) or None}"
+            if theirs[: len(own)] == own
+            else _ANOTHER_FOLDER
+        )
+        raise Refusal(f"it is part of a table that is partitioned by {list(theirs)}. {remedy}")
+    return replace(siblings, values=dict(zip(own, values_of(partition, types, {}), strict=True)))
+
+
+def check_fit(commit: Commit, siblings: Siblings) -> None:
+    """Refuse parts of another format than these partitions have."""
+    for ours in commit.paths()[:1]:
+        if len({_format_of(ours), _format_of(siblings.part)} - {""}) > 1:
+            problem = f"its table holds {siblings.part}, and this run writes another format, as in {ours}"
+            raise Refusal(f"{problem}. {_ANOTHER_FOLDER}")
+
+
+def _siblings(contents: Contents, partitions: Sequence[str]) -> Siblings | None:
+    """Describe these partitions by the first that a job wrote with rows."""
+    for partition in partitions:
+        if contents.manifest_of(partition) and _has_rows(contents, partition):
+            return Siblings(contents.data[partition][0], contents.empty_table(partition))
+    return None
+
+
+def _has_rows(contents: Contents, partition: str) -> bool:
+    """Whether it may hold any. A run with none leaves an empty part, so that readers find columns."""
+    if not (manifest := contents.manifest_of(partition)):
+        return partition in contents.data
+    return any(part.records for part in manifest.parts)
+
+
+def _check_types(new: Mapping[str, str], contents: Contents, kept: Sequence[str]) -> None:
+    first = contents.manifest_of(kept[0])
+    types = (first.partition_by if first else {}) | marked_types(contents.names(""))
+    for column, kind in new.items():
+        if kind and types.get(column, "") not in ("", kind):
+            raise Refusal(
+                f"its partition column {column!r} holds {types[column]} values, and this run has {kind} "
+                "values for it. Convert them to the table's type"
+            )
+    # Folders that were written one by one have no types yet, and would get these.
+    for partition in kept:
+        if misfit := misfit_in(partition, new):
+            raise Refusal(f"{misfit}, as this run has. Convert its values to the table's type")
+
+
+def _format_of(path: str) -> str:
+    """Return the first extension of a part, which says its format. A second one says its compression."""
+    name = posixpath.basename(path)
+    return name.split(".")[1] if name.startswith(PART) and "." in name else ""
+
+
+def _converted(contents: Contents, folder: str, replaced: Collection[str]) -> dict[str, bytes]:
+    """Return markers that give each remaining partition of a table in format 2 a manifest of its own."""
+    if not (table := contents.old_table(folder)):
+        return {}
+
+    def remains(partition: str) -> bool:
+        if partition == folder:
+            return True
+        is_its_own = MANIFEST in contents.names(partition)
+        return partition in contents.data and partition not in replaced and not is_its_own
+
+    markers = replace(table, format=FORMAT_VERSION).markers(contents.empty_table(folder))
+    paths = {posixpath.join(folder, path): content for path, content in markers.items()}
+    return {path: content for path, content in paths.items() if remains(posixpath.dirname(path))}
