@@ -12,11 +12,15 @@ from fractions import Fraction
 from typing import Any
 
 from mapreduce.core.errors import BadKey, BadValue, short_repr
-from mapreduce.core.forms import decompose
+from mapreduce.core.forms import MAX_DECIMAL_EXPONENT, decompose
 from mapreduce.core.ordering import has_own_order
 
 _EXACT = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
 _ORDERED_AS_KEYS = ("pathlib", "ipaddress")
+MAX_DENOMINATOR_DIGITS = 100_000
+_MAX_DENOMINATOR_BITS = math.ceil(MAX_DENOMINATOR_DIGITS * math.log2(10))
+
+Summand = int | float | Decimal | Fraction | timedelta
 
 
 def field_of(value: Any, field: str | int) -> Any:
@@ -35,7 +39,19 @@ def field_of(value: Any, field: str | int) -> Any:
     raise BadValue(f"{short_repr(value)} has no field {field!r}.{advice}")
 
 
-def as_summand(value: Any) -> int | float | Decimal | Fraction | timedelta:
+def as_summand(value: Any) -> Summand:
+    """Return the value as a type that can be added exactly, or raise BadValue."""
+    number = _as_number(value)
+    # Adding 1 to Decimal("1e999999999") would write out all of its digits. A zero has an exponent too.
+    if isinstance(number, Decimal) and abs(number.adjusted()) > MAX_DECIMAL_EXPONENT:
+        raise BadValue(
+            f"{short_repr(number)} has an exponent beyond {MAX_DECIMAL_EXPONENT:,}, so an exact sum would "
+            "have too many digits. Leave it out, or convert it to a float in the mapper."
+        )
+    return number
+
+
+def _as_number(value: Any) -> Summand:
     if isinstance(value, Decimal | timedelta):
         return value
     if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.bool_ | numpy.timedelta64):
@@ -51,7 +67,7 @@ def as_summand(value: Any) -> int | float | Decimal | Fraction | timedelta:
 
 
 def as_float(value: Any) -> float:
-    if isinstance(number := as_summand(value), timedelta):
+    if isinstance(number := _as_number(value), timedelta):
         raise _not_a_number(value)
     return float(number)
 
@@ -70,9 +86,16 @@ def add_exactly(total: Any, number: Any, count: int) -> Any:
         if isinstance(total, Decimal) or isinstance(number, Decimal):
             term = number if count == 1 else _EXACT.multiply(number, count)
             return term if total is None else _EXACT.add(total, term)
-        return number * count if total is None else total + number * count
+        total = number * count if total is None else total + number * count
     except TypeError:
         raise BadValue(f"a {type(number).__name__} cannot be added to a {type(total).__name__}.") from None
+    # Each new denominator can lengthen that of the sum, and so make every later addition slower.
+    if type(total) is Fraction and total.denominator.bit_length() > _MAX_DENOMINATOR_BITS:
+        raise BadValue(
+            f"the exact sum of its fractions has a denominator of over {MAX_DENOMINATOR_DIGITS:,} digits. "
+            "Convert them to floats in the mapper, or round them to one denominator."
+        )
+    return total
 
 
 def finish_sum(whole: int, scale: int, others: Any, infinite: float | None, count: int | None) -> Any:
@@ -116,6 +139,9 @@ def as_key(value: Any, for_order: bool) -> Any:
     try:
         decompose(value)
     except BadKey:
+        if isinstance(value, Decimal):
+            problem = f"has an exponent beyond {MAX_DECIMAL_EXPONENT:,}, and cannot be compared"
+            raise BadValue(f"{short_repr(value)} {problem}.") from None
         raise BadValue(
             f"{short_repr(value)} is a {kind.__name__}, which cannot be compared. Name one of its fields."
         ) from None

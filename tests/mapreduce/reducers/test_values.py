@@ -44,6 +44,7 @@ CASES = [
     (Sum(), [NAN, 1], NAN),
     (Sum(), [Decimal("1e30"), Decimal("0.10"), 1], Decimal("1000000000000000000000000000001.10")),
     (Sum(), [Decimal("0.25"), 0.5], 0.75),
+    (Quantiles(0, 1), [Decimal("1e999999999"), Decimal("1e-999999999")], [0.0, INF]),
     (Sum(), [Fraction(1, 3), 1], Fraction(4, 3)),
     (Sum(), [timedelta(1), timedelta(2)], timedelta(3)),
     (Mean(), [1, None, 2], 1.5),
@@ -123,6 +124,11 @@ def test_a_state_that_is_cut_short_is_noticed():
         (Count("count"), None, Point(1, 2), "Point(x=1, y=2) has no field 'count'."),
         (Max(), 1, {"a": 1}, "{'a': 1} is a dict, which cannot be compared."),
         (Max(), 1, Backwards(1), "a Backwards has an order of its own."),
+        (Sum(), 1, Decimal("1e999999999"), "Decimal('1E+999999999') has an exponent beyond 100,000, so"),
+        (Sum(), 0.5, Decimal("1e-999999999"), "Decimal('1E-999999999') has an exponent beyond 100,000, so"),
+        (Mean(), 1, Decimal("0e-999999999"), "Decimal('0E-999999999') has an exponent beyond 100,000, so"),
+        (Max(), 1, Decimal("1e999999999"), "Decimal('1E+999999999') has an exponent beyond 100,000, and"),
+        (Distinct(), 1, [Decimal("1e-200000")], "Decimal('1E-200000') has an exponent beyond 100,000, and"),
         (Top(1, by=len), "a", 1, "TypeError: object of type 'int' has no len()"),
     ],
     ids=repr,
@@ -142,6 +148,21 @@ def test_a_bad_value_fails_the_job_with_its_key_and_line(work, reducer, good, ba
 def test_values_that_cannot_be_added_to_one_another_name_their_key():
     message = failure(Items([1, timedelta(1)]), lambda _, value: [("tea", value)], Sum())
     assert "Sum() cannot take a value of key 'tea': a number cannot be added to a timedelta" in message
+
+
+def test_a_sum_of_decimals_is_exact_up_to_the_limit_on_their_exponents():
+    large, small = Decimal("1e100000"), Decimal("1e-100000")
+    assert Sum().reduce("k", [large, 1, small, -large, -1]) == small
+
+
+@pytest.mark.parametrize("reducer", [Sum(), Mean()], ids=repr)
+def test_a_sum_of_fractions_is_refused_once_its_denominator_is_too_long(reducer):
+    def fractions(_, prime):
+        return [("tea", Fraction(1, prime**50_000))]
+
+    assert len(list(run(Items([2, 3, 5]), fractions, reducer))) == 1
+    message = failure(Items([2, 3, 5, 7]), fractions, reducer)
+    assert "of key 'tea': the exact sum of its fractions has a denominator of over 100,000 digits" in message
 
 
 def test_top_keeps_a_value_as_it_was_when_emitted():
