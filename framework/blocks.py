@@ -1,9 +1,15 @@
-"""An attempt's blocks: one indexed, checksummed file, published by rename.
+"""Frames, in which bytes go to disk and come back, and the file that holds an attempt's blocks.
 
-The file is the blocks one after another, an index entry for each, and a footer. A block is a run of frames,
-each behind its length.
+- A frame's header has its length and a checksum. A reader gets no frame before both have been checked.
+- The checksum covers the frame's position in its sequence, and that sequence's salt. So a frame that has been
+  moved, or that belongs to another sequence, is refused too.
+- A reader is told the salt and the size of the sequence, so it notices a file that ends at a frame's end.
+
+A block is one sequence of frames. An attempt's file has its blocks one after another, then an index with a
+frame for each block, and last a frame with the number of blocks. It is published by rename.
 """
 
+import io
 import os
 import struct
 from collections import defaultdict
@@ -15,17 +21,78 @@ from typing import BinaryIO, cast
 from msgspec import Struct
 from xxhash import xxh3_64, xxh3_64_intdigest
 
-from framework.errors import BlockLost
+from framework.errors import BlockLost, ScratchFull, reporting_full_scratch
 
 CHUNK_BYTES = 1 << 20
 WHOLE_FILE = -1  # in place of a block's number; whoever reads the copy checks its blocks
-_LENGTH = struct.Struct("<Q")
-_ENTRY = struct.Struct("<QQQ")  # offset, size, checksum
-_FOOTER = struct.Struct("<QQ")  # number of entries, checksum of that number
-_EMPTY = xxh3_64_intdigest(b"")
+FIXED_SALT = 0  # for a sequence whose reader cannot be told a random one
+
+_HEADER = struct.Struct("<QQ")  # a frame's length and checksum
+HEADER_BYTES = _HEADER.size
+_DIGESTS = struct.Struct("<QQ")
+_ENTRY = struct.Struct("<QQQ")  # a block's offset, size and salt
+_ENTRY_BYTES = HEADER_BYTES + _ENTRY.size
+_FOOTER = struct.Struct("<Q")  # the number of entries
+_FOOTER_BYTES = HEADER_BYTES + _FOOTER.size
 
 Opener = Callable[..., BinaryIO]
 _open_raw = cast(Opener, partial(open, buffering=0))
+
+
+class BadFrame(ValueError):
+    """A file does not hold the frames that were written to it. The text is "damaged" or "cut short"."""
+
+
+class FrameWriter:
+    """Writes one sequence of frames. Its reader will need `salt` and `size_bytes`."""
+
+    def __init__(self, file: BinaryIO, salt: int | None = None) -> None:
+        self._file = file
+        # Seven bytes leave room to add a position.
+        self.salt = int.from_bytes(os.urandom(7)) if salt is None else salt
+        self.size_bytes = 0
+        self.digest = 0  # It depends on the frames and their order, and not on the salt.
+
+    def write(self, frame: bytes | bytearray) -> None:
+        digest = xxh3_64_intdigest(frame)
+        self._file.write(_HEADER.pack(len(frame), digest ^ (self.salt + self.size_bytes)))
+        self._file.write(frame)
+        self.size_bytes += HEADER_BYTES + len(frame)
+        self.digest = xxh3_64_intdigest(_DIGESTS.pack(self.digest, digest))
+
+
+def read_frames(file: BinaryIO, salt: int, end: int, start: int = 0) -> Iterator[bytes]:
+    """Yield the frames between two positions of a sequence, or raise BadFrame. The file is at `start`."""
+    position = start
+    while position < end:
+        header = file.read(HEADER_BYTES)
+        if len(header) < HEADER_BYTES:
+            raise BadFrame("cut short")
+        length, checksum = _HEADER.unpack(header)
+        if position + HEADER_BYTES + length > end:
+            raise BadFrame("damaged")
+        frame = file.read(length)
+        if len(frame) < length:
+            raise BadFrame("cut short")
+        if checksum != xxh3_64_intdigest(frame) ^ (salt + position):
+            raise BadFrame("damaged")
+        position += HEADER_BYTES + length
+        yield frame
+
+
+def framed(content: bytes) -> bytes:
+    """Return the content as one frame, for a small file that is written and read whole."""
+    stored = io.BytesIO()
+    FrameWriter(stored, FIXED_SALT).write(content)
+    return stored.getvalue()
+
+
+def unframed(stored: bytes) -> bytes:
+    """Return the content that `framed` was given, or raise BadFrame."""
+    frames = list(read_frames(io.BytesIO(stored), FIXED_SALT, len(stored)))
+    if len(frames) != 1:
+        raise BadFrame("damaged")
+    return frames[0]
 
 
 class Block(Struct, frozen=True):
@@ -35,44 +102,33 @@ class Block(Struct, frozen=True):
     path: str
     offset: int
     size_bytes: int
-    checksum: int
-
-    def verify(self) -> None:
-        digest = xxh3_64()
-        try:
-            if self.size_bytes:
-                with open(self.path, "rb", buffering=0) as file:
-                    for chunk in _chunks(file, self.offset, self.size_bytes):
-                        digest.update(chunk)
-        except (OSError, OverflowError) as error:
-            raise _lost(self.attempt, f"unreadable ({error})") from None
-        if digest.intdigest() != self.checksum:
-            raise _lost(self.attempt, "damaged")
+    salt: int
 
     def frames(self) -> Iterator[bytes]:
-        position, end = self.offset, self.offset + self.size_bytes
-        if position == end:
+        """Yield the block's frames, or raise BlockLost."""
+        if not self.size_bytes:
             return
         try:
             with open(self.path, "rb") as file:
-                file.seek(position)
-                while position < end:
-                    (length,) = _LENGTH.unpack(file.read(_LENGTH.size))
-                    frame = file.read(length)
-                    if len(frame) < length:
-                        raise _lost(self.attempt, "cut short")
-                    position += _LENGTH.size + length
-                    yield frame
-        except (OSError, struct.error) as error:
+                file.seek(self.offset)
+                yield from read_frames(file, self.salt, self.size_bytes)
+        except BadFrame as error:
+            raise _lost(self.attempt, str(error)) from None
+        except OSError as error:
             raise _lost(self.attempt, f"unreadable ({error})") from None
+
+    def verify(self) -> None:
+        """Raise BlockLost unless every frame can be read."""
+        for _ in self.frames():
+            pass
 
 
 def locate(path: Path | str, attempt: str, number: int, opener: Opener = _open_raw) -> Block:
     """Look a block up in its file's index. One that the attempt never wrote to is empty."""
     if number == WHOLE_FILE:
-        return Block(attempt, str(path), 0, os.path.getsize(path), 0)
+        return Block(attempt, str(path), 0, os.path.getsize(path), FIXED_SALT)
     found = read_index(path, attempt, slice(number, number + 1), opener)
-    return found[0] if found else Block(attempt, str(path), 0, 0, _EMPTY)
+    return found[0] if found else Block(attempt, str(path), 0, 0, FIXED_SALT)
 
 
 def read_index(
@@ -80,18 +136,18 @@ def read_index(
 ) -> list[Block]:
     try:
         with opener(path, "rb") as file:
-            index_end = file.seek(-_FOOTER.size, os.SEEK_END)
-            entries, check = _FOOTER.unpack(file.read())
-            if check != xxh3_64_intdigest(_LENGTH.pack(entries)):
-                raise _lost(attempt, "damaged")
+            index_end = file.seek(-_FOOTER_BYTES, os.SEEK_END)
+            (entries,) = _FOOTER.unpack(unframed(file.read()))
             wanted = range(entries)[numbers]
-            file.seek(index_end - (entries - wanted.start) * _ENTRY.size)
-            index = list(_ENTRY.iter_unpack(file.read(len(wanted) * _ENTRY.size)))
+            start, end = wanted.start * _ENTRY_BYTES, wanted.stop * _ENTRY_BYTES
+            file.seek(index_end - entries * _ENTRY_BYTES + start)
+            # The entries come in one read, since each read of a remote file is a request.
+            index = read_frames(io.BytesIO(file.read(end - start)), FIXED_SALT, end, start)
+            return [Block(attempt, str(path), *_ENTRY.unpack(entry)) for entry in index]
+    except BadFrame:
+        raise _lost(attempt, "damaged") from None
     except OSError as error:
         raise _lost(attempt, f"unreadable ({error.strerror})") from None
-    if any(offset + size_bytes > index_end for offset, size_bytes, _ in index):
-        raise _lost(attempt, "damaged")
-    return [Block(attempt, str(path), *entry) for entry in index]
 
 
 class BlockWriter:
@@ -101,31 +157,41 @@ class BlockWriter:
         self._path = folder / "blocks"
         self._file = self._path.open("w+b")
         self._extents: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-        self._digests: defaultdict[int, xxh3_64] = defaultdict(xxh3_64)
+        self._writers: dict[int, FrameWriter] = {}
+        self._fault: ScratchFull | OSError | None = None
         self.size_bytes = 0
 
     def append(self, number: int, frame: bytes) -> None:
-        for part in (_LENGTH.pack(len(frame)), frame):
-            self._file.write(part)
-            self._digests[number].update(part)
+        if number not in self._writers:
+            self._writers[number] = FrameWriter(self._file)
+        try:
+            with reporting_full_scratch():
+                self._writers[number].write(frame)
+        except (ScratchFull, OSError) as fault:
+            self._fault = fault
+            raise
         start, extents = self.size_bytes, self._extents[number]
-        self.size_bytes += _LENGTH.size + len(frame)
+        self.size_bytes += HEADER_BYTES + len(frame)
         if extents and extents[-1][1] == start:
             start = extents.pop()[0]
         extents.append((start, self.size_bytes))
 
     def publish(self, path: Path) -> int:
-        """Returns a digest of all the blocks."""
+        """Finish the file and move it to `path`. Returns a digest of all the blocks."""
+        if self._fault:  # The user's code has swallowed it, and a frame is missing.
+            raise self._fault
         if any(len(extents) > 1 for extents in self._extents.values()):
             self._gather()
-        index, digest = bytearray(), xxh3_64()
-        entries = max(self._extents, default=-1) + 1
+        index, digest = FrameWriter(self._file, FIXED_SALT), xxh3_64()
+        entries = max(self._writers, default=-1) + 1
         for number in range(entries):
-            ((start, end),) = self._extents.get(number, [(0, 0)])
-            checksum = self._digests[number].intdigest() if end else _EMPTY
-            index += _ENTRY.pack(start, end - start, checksum)
-            digest.update(_LENGTH.pack(checksum))
-        self._file.write(index + _FOOTER.pack(entries, xxh3_64_intdigest(_LENGTH.pack(entries))))
+            if block := self._writers.get(number):
+                offset, _ = self._extents[number][0]
+                index.write(_ENTRY.pack(offset, block.size_bytes, block.salt))
+                digest.update(_DIGESTS.pack(number, block.digest))
+            else:
+                index.write(_ENTRY.pack(0, 0, FIXED_SALT))
+        self._file.write(framed(_FOOTER.pack(entries)))
         self._file.close()
         self._path.rename(path)
         return digest.intdigest()
@@ -134,7 +200,10 @@ class BlockWriter:
         self._file.raw.close()  # without a flush, which may be what failed
 
     def _gather(self) -> None:
-        """Make each block one stretch of the file, so that it can be served with one read."""
+        """Make each block one stretch of the file, so that it can be served with one read.
+
+        The frames keep their headers, so whoever reads the block notices any damage that is copied here.
+        """
         self._path.unlink()
         with self._file as scattered:
             self._file = self._path.open("w+b")

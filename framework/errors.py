@@ -1,5 +1,10 @@
 """Errors whose text is written for the user, and shown without a traceback."""
 
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 START_A_MASTER = "Start one with `make master` or `mapreduce master`."
 START_A_WORKER = "Start one with `make worker` or `mapreduce worker`."
 
@@ -23,6 +28,14 @@ class WorkerFault(BaseException):
     """This worker cannot run the task, and another may. If none can, the job fails with this message."""
 
 
+class ScratchFull(WorkerFault):
+    """The scratch has no room for what a task writes. Its cause is the OSError."""
+
+
+class ScratchDamaged(WorkerFault):
+    """A file that a task reads back does not hold what was written. The task is run again."""
+
+
 class BlockLost(BaseException):
     """Blocks that a task reads are missing, damaged or out of reach. They are made again."""
 
@@ -30,6 +43,17 @@ class BlockLost(BaseException):
         super().__init__(reason, attempts)
         self.reason = reason
         self.attempts = attempts
+
+
+@contextmanager
+def reporting_full_scratch() -> Iterator[None]:
+    """Raise ScratchFull for a full disk. An OSError would be blamed on the user's code, or on the output."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in DISK_FULL:
+            raise ScratchFull(error.strerror) from error
+        raise
 
 
 def sendable(text: str) -> str:

@@ -145,7 +145,7 @@ class Fetch(Struct, frozen=True, tag=True):
 
 class BlockChunk(Struct, frozen=True, array_like=True):
     size_bytes: int  # of the whole block
-    checksum: int
+    salt: int
     data: bytes
 
 

@@ -197,7 +197,8 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
 class Failure(Struct, frozen=True, tag=True):
     attempt: Attempt
     # The kind picks the remedy: fail the job, try again, make the input again, or bench the worker.
-    kind: Literal["fatal", "crash", "input", "worker"]
+    # "damage" is tried again like a crash, but counts against the worker's disk and not against the task.
+    kind: Literal["fatal", "crash", "damage", "input", "worker"]
     reason: str
     lost: tuple[str, ...] = ()  # attempts whose blocks could not be read
     evidence: Evidence | None = None

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from framework import kept
-from framework.errors import ClusterError
+from framework.errors import DISK_FULL, ClusterError
 from framework.locks import lock, try_lock
 from framework.machine import kernel_ids
 
@@ -24,6 +24,33 @@ def named_root(named: str | os.PathLike[str] | None = None) -> Path | None:
     if "://" in root:  # it is not repeated: it may hold a password
         raise ClusterError("The scratch must be a folder. Only a job on Dask takes a URL, in scratch=.")
     return Path(os.path.expanduser(root)) if root else None
+
+
+def root_of(path: Path) -> Path:
+    """Return the folder that was chosen for the scratch in which `path` lies."""
+    for folder in (path, *path.parents):
+        if folder.name.startswith(PREFIX):
+            return folder.parent
+    return path.parent
+
+
+def explain_unwritable(path: Path, error: OSError, worker: str = "") -> str:
+    """Say why a file in the scratch could not be written, and what to do."""
+    folder = f"the scratch folder {root_of(path)}"
+    if worker:
+        folder += f" on worker {worker}"
+    if error.errno in DISK_FULL:
+        return f"{folder} is full ({error.strerror}). Free some space, or choose another with {SETTING}."
+    return f"{folder} cannot be written ({error.strerror}). Choose another with {SETTING}."
+
+
+def explain_damage(path: Path, error: OSError | ValueError) -> str:
+    """Say how a file in the scratch failed to give back what was written, and what to do."""
+    problem = f"unusable ({error.strerror})" if isinstance(error, OSError) else str(error)
+    return (
+        f"the file {path.name} in the scratch folder {root_of(path)} is {problem}. "
+        f"Check that disk, or choose another folder with {SETTING}"
+    )
 
 
 class Scratch:

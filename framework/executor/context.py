@@ -7,7 +7,6 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,7 +15,17 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from framework.blocks import Block, BlockWriter, locate
-from framework.errors import BlockLost, TaskError, TaskKilled, WorkerFault, sendable
+from framework.errors import (
+    DISK_FULL,
+    BlockLost,
+    ScratchDamaged,
+    ScratchFull,
+    TaskError,
+    TaskKilled,
+    WorkerFault,
+    sendable,
+)
+from framework.executor.spills import Spills
 from framework.plan import (
     MAX_NOTES,
     Assignment,
@@ -29,14 +38,13 @@ from framework.plan import (
     Metrics,
     TaskResult,
 )
-from framework.scratch import SETTING
+from framework.scratch import SETTING, explain_damage, explain_unwritable
 
 EMBEDDED = "local"  # the name and address of the embedded engine's one worker
 PROGRESS_EVERY_S = 0.2
 MAX_REASON_CHARS = 20_000
 MAX_COUNT = 1 << 63  # what a message can hold
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_MACHINE = (*_FULL, errno.EROFS, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+_MACHINE = (*DISK_FULL, errno.EROFS, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 class Site(msgspec.Struct, frozen=True):
@@ -78,10 +86,10 @@ class TaskContext:
         self.fetched: dict[tuple[str, int], list[Block]] = {}  # by stage and number
         self.scratch = scratch_of(site, self.attempt.id)
         self.scratch.mkdir()
+        self.spills = Spills(self.scratch)
         self.blocks = BlockWriter(self.scratch)
         self.sources = assignment.sources
         self.when_published: Callable[[Path], None] | None = None  # is given the file of its blocks
-        self.cleanup = ExitStack()  # of files that the user's variables refer to, which a debugger may read
         self._host = host
         self._pulls = 0
         self._done_bytes = 0
@@ -90,13 +98,21 @@ class TaskContext:
         self._progress_at = time.monotonic()
 
     def fetch(self, stage: str, number: int = 0, *, own: bool = False) -> list[Block]:
-        """One block from each task of that stage that this task reads, in task order, and checked.
+        """Find one block from each task of that stage that this task reads, in task order.
 
         With `own`, only from the task that has the same number as this one.
         """
-        sources, pulled = self.sources[stage], {}
+        sources = self.sources[stage]
         if own and len(sources) > 1:
             sources = (sources[self.attempt.task],)
+        with self.spills.remembering_faults():
+            blocks = self._find(sources, number)
+        self.fetched.setdefault((stage, number), []).extend(blocks)
+        self.stats["fetched_bytes"] += sum(block.size_bytes for block in blocks)
+        return blocks
+
+    def _find(self, sources: Sequence[Location], number: int) -> list[Block]:
+        pulled = {}
         if remote := [source for source in sources if source.address != self.site.address]:
             self._pulls += 1
             copies = self._host.pull(remote, number, self.scratch / f"pulled-{self._pulls}")
@@ -105,18 +121,24 @@ class TaskContext:
         for attempt in (source.attempt for source in sources):
             try:
                 blocks.append(pulled.get(attempt) or locate(f"{self.site.folder}/{attempt}", attempt, number))
-                blocks[-1].verify()
             except BlockLost as lost:  # all are named at once, or each would cost this task a try
                 losses.append(lost)
         if losses:
-            raise BlockLost(losses[0].reason, tuple(name for lost in losses for name in lost.attempts))
-        self.fetched.setdefault((stage, number), []).extend(blocks)
-        self.stats["fetched_bytes"] += sum(block.size_bytes for block in blocks)
+            raise _all_of(losses)
         return blocks
 
+    def read(self, blocks: Sequence[Block]) -> Iterator[bytes]:
+        """Yield the frames of fetched blocks, each once it has been checked."""
+        with self.spills.remembering_faults():
+            for index, block in enumerate(blocks):
+                try:
+                    yield from block.frames()
+                except BlockLost as first:
+                    # All damaged blocks are named at once, or each would cost this task a try.
+                    raise _all_of([first, *_losses_among(blocks[index + 1 :])]) from None
+
     def frames(self, stage: str, number: int = 0, *, own: bool = False) -> Iterator[bytes]:
-        blocks = self.fetch(stage, number, own=own)
-        return (frame for block in blocks for frame in block.frames())
+        return self.read(self.fetch(stage, number, own=own))
 
     def advance(self, size_bytes: int) -> None:
         """Say that this much more of the task's input is done."""
@@ -158,6 +180,18 @@ class TaskContext:
         return Metrics(dict(counters), dict(self.stats), tuple(self.notes[:MAX_NOTES]), self.profile)
 
 
+def _losses_among(blocks: Sequence[Block]) -> Iterator[BlockLost]:
+    for block in blocks:
+        try:
+            block.verify()
+        except BlockLost as lost:
+            yield lost
+
+
+def _all_of(losses: Sequence[BlockLost]) -> BlockLost:
+    return BlockLost(losses[0].reason, tuple(name for lost in losses for name in lost.attempts))
+
+
 def scratch_of(site: Site, attempt: str) -> Path:
     return site.folder / f"{attempt}.scratch"
 
@@ -167,8 +201,10 @@ def run_attempt(assignment: Assignment, site: Site, host: Host) -> TaskResult | 
     context = None
     try:
         context = TaskContext(assignment, site, host)
-        with context.cleanup:
+        try:
             continuation = pickle.loads(assignment.body)(context)
+        finally:
+            context.spills.check()  # Whatever the task did after a fault of its disk means nothing.
         if context.blocks.size_bytes:
             context.stats["block_bytes"] += context.blocks.size_bytes
         blocks = context.blocks.publish(site.folder / attempt.id)
@@ -193,19 +229,22 @@ def failure_of(error: BaseException, attempt: Attempt, site: Site) -> Failure:
         return Failure(attempt, "input", error.reason, error.attempts)
     if isinstance(error, TaskKilled):
         return Failure(attempt, "crash", _as_reason(str(error)))
+    if isinstance(error, ScratchFull):
+        error = error.__cause__ or error
     cause = (error.__cause__ or error.__context__) if isinstance(error, TaskError) else error
     number = cause.errno if isinstance(cause, OSError) else None
     vanished = number == errno.ENOENT and not scratch_of(site, attempt.id).exists()
-    scratch = f"the scratch folder {site.folder.parent.parent} on worker {site.worker}"
+    if isinstance(error, FileNotFoundError) and not vanished and _is_own_file(error, attempt, site):
+        error = ScratchDamaged(explain_damage(Path(error.filename), error))
+    if isinstance(error, ScratchDamaged):
+        return Failure(attempt, "damage", _as_reason(str(error)))
     if vanished:
+        scratch = f"the scratch folder {site.folder.parent.parent} on worker {site.worker}"
         reason = f"Job failed in {attempt.stage}: {scratch} has vanished. Choose another with {SETTING}."
     elif isinstance(error, TaskError | WorkerFault):
         reason = str(error)
-    elif isinstance(error, OSError) and number in _FULL:
-        reason = (
-            f"Job failed in {attempt.stage}: {scratch} is full ({error.strerror}). "
-            f"Free some space, or choose another with {SETTING}."
-        )
+    elif isinstance(error, OSError) and number in DISK_FULL:
+        reason = f"Job failed in {attempt.stage}: {explain_unwritable(site.folder, error, site.worker)}"
     else:
         details = "".join(traceback.format_exception(error)).rstrip()
         reason = (
@@ -213,6 +252,10 @@ def failure_of(error: BaseException, attempt: Attempt, site: Site) -> Failure:
         )
     theirs = isinstance(error, WorkerFault | OSError) or isinstance(cause, ImportError) or number in _MACHINE
     return Failure(attempt, "worker" if vanished or theirs else "fatal", _as_reason(reason))
+
+
+def _is_own_file(error: OSError, attempt: Attempt, site: Site) -> bool:
+    return Path(str(error.filename)).is_relative_to(scratch_of(site, attempt.id))
 
 
 def _as_reason(text: str) -> str:

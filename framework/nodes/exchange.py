@@ -46,7 +46,7 @@ def read_pieces(fetch: Fetch, executor: Executor) -> Fetched:
             # All lost blocks are named at once, or each would cost the reading task a try.
             gone = (other for other in fetch.attempts if other == attempt or _is_gone(fetch, other, executor))
             return Fetched((), tuple(gone))
-        pieces.append(BlockChunk(block.size_bytes, block.checksum, data))
+        pieces.append(BlockChunk(block.size_bytes, block.salt, data))
         room, offset = room - wanted, 0
         if not room:
             break
@@ -170,7 +170,7 @@ def _pull_from(
         for piece in reply.pieces:
             offset += file.write(piece.data)
             if offset >= piece.size_bytes:
-                yield Block(waiting.popleft(), file.name, file.tell() - offset, offset, piece.checksum)
+                yield Block(waiting.popleft(), file.name, file.tell() - offset, offset, piece.salt)
                 offset = 0
             elif not piece.data:
                 raise BlockLost(f"worker {address} has a block that is cut short", (waiting[0],))

@@ -1,6 +1,6 @@
 """One job's failures, each charged to its cause. Only a task's own faults use up its tries."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
@@ -9,6 +9,7 @@ from framework.plan import Attempt
 MAX_CRASHES = 4
 MAX_CRASHED_TASKS = 8  # in a row on one worker, which is then the likelier cause
 MAX_CLIENT_MISSES = 2
+MAX_DAMAGED_TRIES = 4  # on one worker, to which a task returns only after it has tried the others
 # A task that takes its machine down does so every time, while machines that come and go take any task.
 MAX_LOSSES_IN_A_ROW = 6
 MAX_LOSSES = 24
@@ -29,6 +30,7 @@ class _Task:
     stranded_since: float | None = None  # when no worker was first left to run it
     crashes: int = 0
     client_misses: int = 0
+    damaged_tries: Counter[str] = field(default_factory=Counter)  # by worker
     losses: set[int] = field(default_factory=set)  # the numbers of the lost workers that it ran on
     losses_in_a_row: int = 0
     unreadable: int = 0
@@ -47,6 +49,7 @@ class Faults:
     def __init__(self) -> None:
         self.benched: dict[str, _Bench] = {}  # until they have finished a task again
         self.causes: dict[str, str] = {}  # for each worker that has ever been benched
+        self._damage: dict[str, str] = {}  # the last that was found on each worker
         self._crashed_on: defaultdict[str, set[TaskId]] = defaultdict(set)  # since each last finished a task
         self._departures = 0
         self._tasks: defaultdict[TaskId, _Task] = defaultdict(_Task)
@@ -88,6 +91,12 @@ class Faults:
         self._crashed_on[worker].add(task)
         is_many = len(self._crashed_on[worker]) >= MAX_CRASHED_TASKS
         return is_many and any(other not in self._crashed_on for other in workers)
+
+    def found_damage(self, task: TaskId, worker: str, cause: str) -> int:
+        self._damage[worker] = cause
+        tries = self._tasks[task].damaged_tries
+        tries[worker] += 1
+        return tries.total() if tries[worker] >= MAX_DAMAGED_TRIES else 0
 
     def missed_client(self, task: TaskId) -> int:
         record = self._tasks[task]
@@ -151,7 +160,9 @@ class Faults:
             del self.benched[worker]
 
     def warnings(self) -> tuple[str, ...]:
-        return tuple(f"Worker {worker} was benched: {cause}" for worker, cause in self.causes.items())
+        benched = [f"Worker {worker} was benched: {cause}" for worker, cause in self.causes.items()]
+        damaged = [f"A task of worker {worker} ran again: {cause}." for worker, cause in self._damage.items()]
+        return (*benched, *damaged)
 
 
 def id_of(attempt: Attempt) -> TaskId:

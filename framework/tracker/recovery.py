@@ -85,6 +85,8 @@ class Recovery:
             tries = faults.crashed(task)
             if faults.crashes_everything(task, worker.id, self.workers):
                 self.bench(job, failure, worker, now)
+        elif failure.kind == "damage":
+            tries = faults.found_damage(task, ran_on, failure.cause)
         elif CLIENT in failure.lost:
             # The client may be serving the job beyond a split, and a failure here would end it there too.
             is_excused = running.view.started_at <= self.split_at + CLIENT_RETURN_S

@@ -51,7 +51,7 @@ class Debugger:
         assignment = replace(inputs.assignment, attempt=replace(inputs.assignment.attempt, id=HERE))
         host = _Host(inputs, self._file_of(view.evidence.attempt), self._serve)
         task = TaskContext(assignment, Site(HERE, HERE, self._folder, self._builder.pack_inline()), host)
-        with chdir(os.getcwd()), closing(task.blocks), task.cleanup:
+        with chdir(os.getcwd()), closing(task.blocks):
             try:
                 pickle.loads(assignment.body).body(task)
             except (TaskError, BlockLost, WorkerFault, OSError) as error:

@@ -84,7 +84,9 @@ def _result(
     stats["seconds"] = max(0, (view.ended_at or 0) - view.submitted_at)
     pairs = None
     if number in descriptor.in_memory and storage:
-        pairs = StoredPairs([Path(file) for file in files], storage.scratch.path.parent)
+        parts = manifest.parts if manifest else ()
+        sizes = {Path(file): part.size_bytes for file, part in zip(files, parts, strict=True)}
+        pairs = StoredPairs(sizes, storage.scratch.path.parent)
         next(iter(pairs), None)  # A result that cannot be loaded at all fails now, and not at its use.
     warnings = view.warnings if view.state == "succeeded" else ()
     kept = [] if number in descriptor.in_memory else files

@@ -6,10 +6,12 @@ import pickle
 import sys
 import weakref
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from framework.scratch import Scratch
+from framework.blocks import FIXED_SALT, BadFrame, read_frames
+from framework.scratch import Scratch, explain_damage
 from mapreduce.errors import JobFailed
 
 # A scratch folder holds a file open, and a program may keep thousands of small results.
@@ -19,24 +21,42 @@ HELD_BYTES = 256 << 10
 class StoredPairs:
     """Takes over the job's parts. They last as long as this object or any of its iterators."""
 
-    def __init__(self, parts: list[Path], scratch_root: Path) -> None:
-        self._parts: list[Path | bytes]
-        if sum(part.stat().st_size for part in parts) <= HELD_BYTES:
-            self._parts = [part.read_bytes() for part in parts]
-        else:
-            scratch = Scratch(scratch_root)
-            weakref.finalize(self, _remove, scratch, os.getpid())
-            self._parts = [part.rename(scratch.path / part.name) for part in parts]
+    def __init__(self, sizes: dict[Path, int], scratch_root: Path) -> None:
+        """`sizes` has each part, in order, with the number of bytes that its task wrote."""
+        self._sizes = sizes
+        self._held: dict[Path, bytes] = {}
+        if sum(sizes.values()) <= HELD_BYTES:
+            for path in sizes:
+                with _reporting_damage(path):
+                    self._held[path] = path.read_bytes()
+            return
+        scratch = Scratch(scratch_root)
+        weakref.finalize(self, _remove, scratch, os.getpid())
+        self._sizes = {}
+        for path, size_bytes in sizes.items():
+            with _reporting_damage(path):
+                self._sizes[path.rename(scratch.path / path.name)] = size_bytes
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
-        for part in self._parts:
-            with io.BufferedReader(io.BytesIO(part)) if isinstance(part, bytes) else part.open("rb") as file:
-                while file.peek(1):
-                    yield from _load(file)
+        for path, size_bytes in self._sizes.items():
+            with _reporting_damage(path), self._open(path) as file:
+                for frame in read_frames(file, FIXED_SALT, size_bytes):
+                    yield from _load(frame)
+
+    def _open(self, path: Path) -> BinaryIO:
+        return io.BytesIO(self._held[path]) if path in self._held else path.open("rb")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy holds the pairs themselves, since it may outlive the scratch."""
         return list, (list(self),)
+
+
+@contextmanager
+def _reporting_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (BadFrame, OSError) as error:
+        raise JobFailed(f"The job must be run again for its result: {explain_damage(path, error)}.") from None
 
 
 def _remove(scratch: Scratch, owner: int) -> None:
@@ -48,9 +68,9 @@ def load_object(pickled: bytes) -> Any:
     return _ResultUnpickler(io.BytesIO(pickled)).load()
 
 
-def _load(file: BinaryIO) -> list[tuple[Any, Any]]:
+def _load(frame: bytes) -> list[tuple[Any, Any]]:
     try:
-        pairs: list[tuple[Any, Any]] = _ResultUnpickler(file).load()
+        pairs: list[tuple[Any, Any]] = load_object(frame)
     except Exception as error:  # It may need a package that only the workers have.
         cause = f"{type(error).__name__}: {error}"
         raise JobFailed(f"Job failed: this program cannot load its result. {cause}") from None

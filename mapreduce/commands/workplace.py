@@ -10,7 +10,7 @@ from typing import Self
 
 from xxhash import xxh3_64_hexdigest
 
-from framework.errors import TaskError
+from framework.errors import TaskError, reporting_full_scratch
 from framework.executor.context import TaskContext
 from mapreduce.commands.overwrites import Watch, paths_in
 from mapreduce.commands.script import Script
@@ -28,6 +28,7 @@ class Workplace:
 
     _watch: Watch
 
+    @reporting_full_scratch()
     def __init__(self, script: Script, task: TaskContext) -> None:
         self.script, self.task = script, task
         self.root = Path(tempfile.mkdtemp(dir=task.scratch))
@@ -100,6 +101,7 @@ class Workplace:
                     f"that file, so what it wrote would be lost.\n{remedy}"
                 )
 
+    @reporting_full_scratch()
     def _lend(self, file: InputFile, path: Path) -> None:
         """A copy, since the command may write to it. If it does not, the next run gets the same one."""
         spare = self.task.site.folder / f"sent-{os.getpid()}-{xxh3_64_hexdigest(os.fsencode(file.location))}"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
 
-from framework.errors import TaskError
+from framework.errors import TaskError, reporting_full_scratch
 from framework.executor.context import TaskContext
 from framework.locks import lock
 
@@ -13,7 +13,7 @@ from framework.locks import lock
 def unpacked(archive: Path, task: TaskContext) -> Path:
     """A folder that lasts as long as the job. Each worker fills it once."""
     folder = task.site.folder / f"archive-{xxh3_64_hexdigest(os.fsencode(archive))}"
-    with lock(folder.with_suffix(".lock")):
+    with reporting_full_scratch(), lock(folder.with_suffix(".lock")):
         if not folder.exists():
             (new := task.scratch / "unpacked").mkdir()
             _unpack(archive, new)

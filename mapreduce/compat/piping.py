@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from framework.errors import TaskError, WorkerFault
+from framework.errors import TaskError, WorkerFault, reporting_full_scratch
 from mapreduce.commands.exits import STDERR_TAIL_BYTES, failure, recorded_statuses, recording_statuses
 from mapreduce.commands.script import Script
 from mapreduce.formats.source import MAX_LINE_CHARS
@@ -50,7 +50,8 @@ class Pipe(ExitStack):
         self._place, self._count, self._may_fail = place, count, may_fail
         self._status = ""  # the last that it reported, once it has ended
         self._unsent, self._received = memoryview(b""), bytearray()
-        root = Path(self.enter_context(tempfile.TemporaryDirectory(dir=scratch)))
+        with reporting_full_scratch():
+            root = Path(self.enter_context(tempfile.TemporaryDirectory(dir=scratch)))
         self._stderr, self._statuses = root / "stderr", root / "statuses"
         self._process = self.enter_context(self._start(folder, environment))
         self.callback(self._process.kill)
@@ -81,7 +82,7 @@ class Pipe(ExitStack):
 
     def _start(self, folder: Path | None, environment: Mapping[str, str] | None) -> subprocess.Popen[bytes]:
         try:
-            with self._stderr.open("wb") as stderr:
+            with reporting_full_scratch(), self._stderr.open("wb") as stderr:
                 return subprocess.Popen(
                     ["bash", "-c", recording_statuses(self._script.text, self._statuses)],
                     bufsize=0,
@@ -138,7 +139,7 @@ class Pipe(ExitStack):
             said = (said + text)[-STDERR_TAIL_BYTES:]
         if self._status:
             said += f"Its last status was: {self._status}"
-        raise failure(self._script.command, status, statuses, said, self._place)
+        raise failure(self._script.command, status, statuses, said, self._place, self._stderr)
 
     def _read_stderr(self) -> Iterator[str]:
         """Takes in the reports, and yields the other lines."""

@@ -1,40 +1,39 @@
 """The values of a key that has more than fit in memory."""
 
-import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, MutableSequence
 from itertools import accumulate
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from framework.executor.spills import Extent, SpillFile, Spills
 from mapreduce.core import layouts, pickling
 
 _ATOMS = frozenset({str, int, float, bytes, bool, type(None)})
 
 
 class Page(NamedTuple):
-    offset: int
-    size_bytes: int
+    extent: Extent
     values: int
     is_frozen: bool  # None of its values can be changed.
 
 
+_UNWRITTEN = Page(Extent(0, 0, 0), values=0, is_frozen=False)
+
+
 class PageFile:
-    def __init__(self, path: Path) -> None:
-        self._file = path.open("w+b")
+    """Keeps lists of values on disk, each as one frame."""
+
+    def __init__(self, spills: Spills) -> None:
+        self._file = SpillFile(spills, "pages")
 
     def write(self, values: list[Any]) -> Page:
-        offset, is_frozen = self._file.tell(), _ATOMS.issuperset(map(type, values))
-        size_bytes = self._file.write(pickling.dumps(values))
-        self._file.flush()
-        return Page(offset, size_bytes, len(values), is_frozen)
+        extent = self._file.write([pickling.dumps(values)])
+        return Page(extent, len(values), _ATOMS.issuperset(map(type, values)))
 
     def read(self, page: Page) -> list[Any]:
-        values: list[Any] = pickling.loads(os.pread(self._file.fileno(), page.size_bytes, page.offset))
+        (frame,) = self._file.read(page.extent)
+        values: list[Any] = pickling.loads(frame)
         return values
-
-    def close(self) -> None:
-        self._file.raw.close()  # without a flush, which may be what failed
 
 
 class PagedValues(MutableSequence[Any]):
@@ -120,7 +119,7 @@ class PagedValues(MutableSequence[Any]):
     def _as_list(self, change: Callable[[list[Any]], None]) -> None:
         """For a change that needs all the values at once, as it would in a list."""
         change(values := list(self))
-        self._pages, self._number, self._values = [Page(0, 0, 0, False)], 0, values
+        self._pages, self._number, self._values = [_UNWRITTEN], 0, values
         self._resized()
 
     def _page_at(self, position: int) -> tuple[list[Any], int]:

@@ -3,13 +3,10 @@
 A key's values stay in the order in which they were added.
 """
 
-import struct
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
-from pathlib import Path
 from typing import Any
 
+from framework.executor.spills import Extent, SpillFile, Spills
 from mapreduce.core.native import Framer, Groups, Loop, Merge, Stream, Table, read_pairs
 from mapreduce.core.ordering import By, Ordering, stable_sort
 from mapreduce.core.paged import Page, PagedValues, PageFile
@@ -19,7 +16,8 @@ MIN_BYTES = 1 << 10
 MIN_MERGE_BYTES = 1 << 20  # however small the budget
 # What a key and its marks take as objects, while functions of the user's put them in order.
 _OBJECT_BYTES_PER_KEY, _OBJECT_BYTES_PER_BYTE = 300, 4
-_LENGTH = struct.Struct("<Q")
+
+Run = tuple[SpillFile, Extent]
 
 
 def frame_bytes(budget_bytes: int) -> int:
@@ -33,17 +31,17 @@ class Sorter:
     def __init__(
         self,
         budget_bytes: int,
-        scratch: Path,
+        spills: Spills,
         ordering: Ordering | None = None,
         on_table: Callable[[Table], None] | None = None,
     ) -> None:
         """`on_table` sees each table once it is complete."""
         self.spills = 0
         self._on_table = on_table
-        self._budget_bytes, self._scratch = budget_bytes, scratch
+        self._budget_bytes, self._files = budget_bytes, spills
         self._ordering = ordering if ordering and ordering.functions else None
         self._table = Table()
-        self._runs: list[Path] = []
+        self._runs: list[Run] = []
         self._widest_bytes = 1  # of the frames in the runs
         self._pages: PageFile | None = None
 
@@ -79,16 +77,12 @@ class Sorter:
         framer = Framer(frame_bytes(self._budget_bytes), 1024, numbered=True)
         loop = Loop(framer)
         loop.emit((value, None) for value in values)
-        with closing(Sorter(self._budget_bytes // 2, self._scratch, Ordering([by or _itself]))) as inner:
-            while loop.run():
-                inner.add(framer.take())
+        inner = Sorter(self._budget_bytes // 2, self._files, Ordering([by or _itself]))
+        while loop.run():
             inner.add(framer.take())
-            frames = inner.stream().frames(frame_bytes(self._budget_bytes))
-            return self._paged([value for value, _ in read_pairs(frame)] for frame in frames)
-
-    def close(self) -> None:
-        if self._pages:
-            self._pages.close()
+        inner.add(framer.take())
+        frames = inner.stream().frames(frame_bytes(self._budget_bytes))
+        return self._paged([value for value, _ in read_pairs(frame)] for frame in frames)
 
     def _room_bytes(self) -> int:
         table, room_bytes = self._table, self._budget_bytes // 2 - self._table.size_bytes
@@ -106,15 +100,16 @@ class Sorter:
         self._runs.append(self._write(self._sorted_table()))
         self.spills += 1
 
-    def _write(self, stream: Stream) -> Path:
-        with tempfile.NamedTemporaryFile(prefix="run-", dir=self._scratch, delete=False) as file:
+    def _write(self, stream: Stream) -> Run:
+        def frames() -> Iterator[bytes]:
             for frame in stream.frames(frame_bytes(self._budget_bytes)):
-                file.write(_LENGTH.pack(len(frame)))
-                file.write(frame)
                 self._widest_bytes = max(self._widest_bytes, len(frame))
-        return Path(file.name)
+                yield frame
 
-    def _merge(self, runs: list[Path]) -> Stream:
+        file = SpillFile(self._files, "run")
+        return file, file.write(frames())
+
+    def _merge(self, runs: list[Run]) -> Stream:
         return Merge(map(_read_run, runs), self._ordering.marks if self._ordering else None)
 
     def _page_out(self, first: list[Any], more: Callable[[int], list[Any] | None]) -> PagedValues:
@@ -127,16 +122,15 @@ class Sorter:
         return self._paged(pages())
 
     def _paged(self, lists: Iterable[list[Any]]) -> PagedValues:
-        file = self._pages = self._pages or PageFile(self._scratch / f"pages-{id(self)}")
+        file = self._pages = self._pages or PageFile(self._files)
         pages: list[Page] = list(map(file.write, lists))
         return PagedValues(file, pages)
 
 
-def _read_run(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while header := file.read(_LENGTH.size):
-            yield file.read(*_LENGTH.unpack(header))
-    path.unlink()
+def _read_run(run: Run) -> Iterator[bytes]:
+    file, extent = run
+    yield from file.read(extent)
+    file.remove()
 
 
 def _itself(value: Any) -> Any:

@@ -4,9 +4,8 @@ import io
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from pathlib import Path
 from types import FunctionType
-from typing import Any
+from typing import Any, BinaryIO
 
 from mapreduce.core.pickling import dumps
 from mapreduce.errors import located
@@ -19,19 +18,18 @@ Reduce = Callable[[Any, int], Any]  # as `reducer_override`, with the number of 
 
 
 def write_items(
-    items: Iterable[Any], path: Path, classes: set[type], reduce: Reduce
+    items: Iterable[Any], file: BinaryIO, classes: set[type], reduce: Reduce
 ) -> tuple[list[int], int]:
     """Returns the offset of each frame and the number of items, and adds the items' classes to `classes`.
 
     The first frames are small, so that a few slow items still spread over the slots.
     """
     offsets, remaining, number, step = [], iter(items), 1, 1
-    with path.open("wb") as file:
-        while chunk := list(islice(remaining, step)):
-            offsets.append(file.tell())
-            size_bytes = file.write(_dumps((number, chunk), classes, reduce))
-            number += len(chunk)
-            step = max(1, min(number // 64, len(chunk) * FRAME_BYTES // size_bytes))
+    while chunk := list(islice(remaining, step)):
+        offsets.append(file.tell())
+        size_bytes = file.write(_dumps((number, chunk), classes, reduce))
+        number += len(chunk)
+        step = max(1, min(number // 64, len(chunk) * FRAME_BYTES // size_bytes))
     return offsets, number - 1
 
 

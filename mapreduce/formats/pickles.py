@@ -9,6 +9,7 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any, BinaryIO
 
+from framework.blocks import FIXED_SALT, FrameWriter
 from mapreduce.core.errors import Unpicklable
 from mapreduce.core.ordering import stable_sort
 from mapreduce.core.pickling import dumps
@@ -49,11 +50,12 @@ class Pickle(Reader, Writer):
 
 
 class Frames(Writer):
-    """What `Pickle` reads, a batch at a time: much faster, for results whose bytes nobody keeps."""
+    """Writes each batch as one pickle in a frame, for the result of a job that has no output folder."""
 
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
+        writer = FrameWriter(stream, FIXED_SALT)
         for pairs in batches:
-            stream.write(dumps(pairs))
+            writer.write(dumps(pairs))
 
 
 def _is_plain(values: Sequence[Any]) -> bool:

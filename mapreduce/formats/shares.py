@@ -37,7 +37,7 @@ class Share(Source):
             source.errors,
             source.advance,
             self._reject_if_ours,
-            scratch=source.scratch,
+            spills=source.spills,
             integer_columns=source.integer_columns,
         )
         self._source, self._reported = source, split.start

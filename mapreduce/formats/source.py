@@ -3,17 +3,19 @@
 import codecs
 import io
 import re
+import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
-from typing import IO, BinaryIO, NoReturn, cast
+from typing import IO, BinaryIO, NoReturn
 
 from msgspec import Struct
 
 from framework.errors import TaskError
+from framework.executor.spills import Spills
+from framework.executor.spools import Spool
 from mapreduce.core.native import count_line_feeds
 from mapreduce.errors import in_file, located
 from mapreduce.formats.binary import HEAD_BYTES, why_not_text
@@ -61,7 +63,7 @@ class Source:
     advance: Callable[[int], None]  # tells the progress display how many stored bytes are taken up next
     _reject: Callable[[str, str], None]
     stats: Counter[str] = field(default_factory=Counter)
-    scratch: Path | None = None
+    spills: Spills = field(default_factory=Spills)
     integer_columns: tuple[str, ...] = ()  # among those of the input's partition folders
 
     def __post_init__(self) -> None:
@@ -86,19 +88,18 @@ class Source:
 
     def spooled(self, content: IO[bytes], path: str) -> "Source":
         """The rest of a stream, as a file in which it is cheap to seek. The caller closes its `stored`."""
-        from shutil import copyfileobj
-        from tempfile import SpooledTemporaryFile
-
-        folder = str(self.scratch) if self.scratch else None
-        spool = cast(BinaryIO, SpooledTemporaryFile(SPOOL_BYTES, dir=folder))  # noqa: SIM115
-        copyfileobj(content, spool)
-        other = self._beside(Split(InputFile(path, path, spool.tell(), None), 0, spool.tell()), spool)
+        with Spool(self.spills, "input", SPOOL_BYTES) as spool:
+            shutil.copyfileobj(content, spool)
+            size_bytes = spool.tell()
+            other = self._beside(
+                Split(InputFile(path, path, size_bytes, None), 0, size_bytes), spool.reader()
+            )
         other.name = ""
         return other
 
     def _beside(self, split: Split, stored: BinaryIO) -> "Source":
         reading = self.encoding, self.errors, lambda _: None, self._reject
-        return Source(split, stored, *reading, self.stats, self.scratch, self.integer_columns)
+        return Source(split, stored, *reading, self.stats, self.spills, self.integer_columns)
 
     @cached_property
     def head(self) -> bytes:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from framework.errors import TaskError
+from framework.executor.spills import Spills
 from mapreduce.config import OutputFormat
 from mapreduce.formats.compression import EXTENSIONS
 from mapreduce.formats.overriding import comes_first
@@ -30,7 +30,7 @@ class Table(NamedTuple):
 class Writing:
     """The part that a task is writing. It is no argument, since a subclass's `write` may stand in between."""
 
-    scratch: Path
+    spills: Spills
     table: Table | None = None  # what `super().write` has made
 
 
@@ -105,8 +105,10 @@ class Writer(OutputFormat):
         return None
 
 
-def write_part(writer: Writer, batches: Iterator[PairBatch], stream: BinaryIO, scratch: Path) -> Table | None:
-    token = WRITING.set(writing := Writing(scratch))
+def write_part(
+    writer: Writer, batches: Iterator[PairBatch], stream: BinaryIO, spills: Spills
+) -> Table | None:
+    token = WRITING.set(writing := Writing(spills))
     try:
         if not comes_first(writer, "write", "write_batches"):
             return writer.write_batches(batches, stream)

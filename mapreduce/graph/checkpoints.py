@@ -4,21 +4,20 @@ import struct
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xxhash import xxh3_64
-
-from framework.errors import TaskError
+from framework.blocks import BadFrame, FrameWriter, read_frames
+from framework.errors import ScratchDamaged
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.graph.layout import broadcast_to
 from mapreduce.storage.output import Output
 
-_HEAD = struct.Struct("<QQ")  # a frame's block, and its length
+_BLOCK = struct.Struct("<Q")  # Each of a block's frames follows one that has the block's number.
 
 
 class Saved(NamedTuple):
     file: str
     size_bytes: int
-    checksum: int
+    salt: int
 
 
 class Saving(NamedTuple):
@@ -39,15 +38,13 @@ class Save:
         task.blocks.append(0, dumps(files))
 
     def _save(self, stage: str, name: str, task: TaskContext) -> Saved:
-        digest, size_bytes = xxh3_64(), 0
         with self.outputs[-1].create(name, task) as file:
+            writer = FrameWriter(file)
             for block in range(broadcast_to(self.partitions)):
                 for frame in task.frames(stage, block):
-                    for part in (_HEAD.pack(block, len(frame)), frame):
-                        file.write(part)
-                        digest.update(part)
-                        size_bytes += len(part)
-        return Saved(name, size_bytes, digest.intdigest())
+                    writer.write(_BLOCK.pack(block))
+                    writer.write(frame)
+        return Saved(name, writer.size_bytes, writer.salt)
 
 
 @dataclass(frozen=True)
@@ -56,16 +53,13 @@ class Restore:
 
     def __call__(self, task: TaskContext) -> None:
         saved: Saved = loads(task.args)
-        digest, left_bytes = xxh3_64(), saved.size_bytes
-        with self.outputs[-1].open(saved.file, task) as file:
-            while left_bytes > 0 and len(head := file.read(_HEAD.size)) == _HEAD.size:
-                block, length = _HEAD.unpack(head)
-                frame = file.read(min(length, left_bytes))
-                digest.update(head)
-                digest.update(frame)
-                task.blocks.append(block, frame)
-                left_bytes -= len(head) + length
-        if digest.intdigest() != saved.checksum:
-            raise TaskError(
-                f"Job failed: its checkpoint in {self.outputs[-1].name} has been changed or damaged."
-            )
+        output = self.outputs[-1]
+        try:
+            with output.open(saved.file, task) as file:
+                frames = read_frames(file, saved.salt, saved.size_bytes)
+                for number in frames:
+                    (block,) = _BLOCK.unpack(number)
+                    task.blocks.append(block, next(frames))
+        except BadFrame:
+            # A checkpoint cannot be made again, but the damage may be only in this worker's copy of it.
+            raise ScratchDamaged(f"its checkpoint in {output.name} has been changed or damaged") from None

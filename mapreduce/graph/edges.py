@@ -96,10 +96,6 @@ class EdgeReader:
         targets, weights = self._edges
         return targets[start : start + degree], weights[start : start + degree] or (1,) * degree
 
-    def close(self) -> None:
-        if self._pages:
-            self._pages.close()
-
     def _numbered(self, graph: str) -> Iterator[tuple[int, bytes]]:
         yield from enumerate(own_frames(self._task, graph, EDGES))
 
@@ -111,7 +107,7 @@ class EdgeReader:
             degrees, targets, weights = next(runs)
             self._starts, self._edges = list(accumulate(degrees, initial=0)), (targets, weights)
             return
-        file = self._pages = self._pages or PageFile(self._task.scratch / "edges")
+        file = self._pages = self._pages or PageFile(self._task.spills)
         target_pages, weight_pages = [], []
         while degree:
             _, targets, weights = next(runs)

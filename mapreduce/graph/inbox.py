@@ -4,7 +4,7 @@ They are pushed through the sorter, or pulled by an index that it has sorted onc
 the same messages in the same order.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from framework.blocks import Block
@@ -39,25 +39,28 @@ def receive(
     # They take the place of the sorter's table, and a buffer that has grown may be half empty.
     fits = SENDER_BYTES * index.senders + _size_bytes(broadcast) < min(budget_bytes // 4, MAX_PULLED_BYTES)
     if fits and not _size_bytes(sent) and last.messages * DENSE > last.edges:
-        return sorter.groups(Pull(_all_senders(broadcast, index), own_frames(task, graph, SENDER_INDEX)))
-    pushed = _pushed(broadcast, index, own_frames(task, graph, OUT_EDGES)) if _size_bytes(broadcast) else ()
-    for frame in chain(pushed, _frames(sent)):
+        senders = _all_senders(task.read(broadcast), index)
+        return sorter.groups(Pull(senders, own_frames(task, graph, SENDER_INDEX)))
+    pushed: Iterable[bytes] = ()
+    if _size_bytes(broadcast):
+        pushed = _pushed(task.read(broadcast), index, own_frames(task, graph, OUT_EDGES))
+    for frame in chain(pushed, task.read(sent)):
         sorter.add(frame)
     return sorter.groups()
 
 
-def _all_senders(broadcast: list[Block], index: Index) -> Broadcasts:
+def _all_senders(broadcast: Iterator[bytes], index: Index) -> Broadcasts:
     broadcasts = Broadcasts()
-    for run, messages in map(loads, _frames(broadcast)):
+    for run, messages in map(loads, broadcast):
         broadcasts.pad(index.first_senders[run])
         broadcasts.extend(messages)
     broadcasts.pad(index.senders)
     return broadcasts
 
 
-def _pushed(broadcast: list[Block], index: Index, out_edges: Iterator[bytes]) -> Iterator[bytes]:
+def _pushed(broadcast: Iterator[bytes], index: Index, out_edges: Iterator[bytes]) -> Iterator[bytes]:
     remaining = zip(index.first_senders, out_edges, strict=True)
-    for run, messages in map(loads, _frames(broadcast)):
+    for run, messages in map(loads, broadcast):
         broadcasts = Broadcasts()
         broadcasts.extend(messages)
         yield broadcasts.push(next(edges for key, edges in remaining if key == run))
@@ -65,7 +68,3 @@ def _pushed(broadcast: list[Block], index: Index, out_edges: Iterator[bytes]) ->
 
 def _size_bytes(blocks: list[Block]) -> int:
     return sum(block.size_bytes for block in blocks)
-
-
-def _frames(blocks: list[Block]) -> Iterator[bytes]:
-    return (frame for block in blocks for frame in block.frames())

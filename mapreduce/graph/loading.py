@@ -1,7 +1,6 @@
 """From lines to partitions that supersteps can run on: parse, build, link."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -119,14 +118,14 @@ class Build:
 
     def __call__(self, task: TaskContext) -> None:
         vertices, edges = self.settings.vertex_writer(task), EdgeWriter(task, self.settings)
-        with closing(Sorter(self.settings.budget_bytes, task.scratch)) as sorter:
-            for frame in (f for stage in self.parsed for f in task.frames(stage, task.attempt.task)):
-                sorter.add(frame)
-                task.advance(len(frame) // 2)
-            for vertex_id, lines in sorter.groups():
-                value = lines[0][0] if len(lines) == 1 else _one_value(vertex_id, lines, task)
-                vertices.add(vertex_id, value, edges.add(lines))
-            task.stats["spills"] += sorter.spills
+        sorter = Sorter(self.settings.budget_bytes, task.spills)
+        for frame in (f for stage in self.parsed for f in task.frames(stage, task.attempt.task)):
+            sorter.add(frame)
+            task.advance(len(frame) // 2)
+        for vertex_id, lines in sorter.groups():
+            value = lines[0][0] if len(lines) == 1 else _one_value(vertex_id, lines, task)
+            vertices.add(vertex_id, value, edges.add(lines))
+        task.stats["spills"] += sorter.spills
         vertices.flush()
         edges.close()
 
@@ -160,18 +159,18 @@ class LinkEdges:
             for frame in own_frames(task, self.built, block):
                 task.blocks.append(block, frame)
         index, vertices = Index({}), self.settings.vertex_writer(task)
-        with closing(Sorter(self.settings.budget_bytes, task.scratch)) as sorter:
-            incoming = task.frames(self.built, layout.broadcast_to(task.attempt.task))
-            for run, senders, edges in map(loads, incoming):
-                task.blocks.append(layout.OUT_EDGES, edges)
-                sorter.add(renumber_edges(edges, index.senders))
-                index.first_senders[run] = index.senders
-                index.senders += senders
-                task.advance(len(edges))
-            built = own_frames(task, self.built, layout.VERTICES)
-            for frame in link_vertices(built, sorter.stream(), vertices):
-                task.blocks.append(layout.SENDER_INDEX, frame)
-            task.stats["spills"] += sorter.spills
+        sorter = Sorter(self.settings.budget_bytes, task.spills)
+        incoming = task.frames(self.built, layout.broadcast_to(task.attempt.task))
+        for run, senders, edges in map(loads, incoming):
+            task.blocks.append(layout.OUT_EDGES, edges)
+            sorter.add(renumber_edges(edges, index.senders))
+            index.first_senders[run] = index.senders
+            index.senders += senders
+            task.advance(len(edges))
+        built = own_frames(task, self.built, layout.VERTICES)
+        for frame in link_vertices(built, sorter.stream(), vertices):
+            task.blocks.append(layout.SENDER_INDEX, frame)
+        task.stats["spills"] += sorter.spills
         vertices.flush()
         task.blocks.append(layout.INDEX, dumps(index))
         task.blocks.append(layout.TOTALS, dumps(Totals(vertices.vertices, vertices.edges, vertices.awake)))

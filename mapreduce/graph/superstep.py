@@ -1,7 +1,7 @@
 """One superstep on one partition: its vertices stream past their messages."""
 
 import sys
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,8 +42,8 @@ class Superstep:
         (last,), (runs,) = map(loads, task.frames(barrier, TOTALS)), own(task, graph, RUNS)
         outbox, out = Outbox(task, self.settings, combine), self.settings.vertex_writer(task)
         aggregates = Aggregates(program.aggregates, last.aggregates)
-        sorter = task.cleanup.enter_context(closing(Sorter(budget_bytes, task.scratch)))
-        edges = task.cleanup.enter_context(closing(EdgeReader(task, graph, runs)))
+        sorter = Sorter(budget_bytes, task.spills)
+        edges = EdgeReader(task, graph, runs)
         inbox = receive(task, graph, previous, last, sorter, budget_bytes)
         vertex = Vertex(number, last.vertices, edges, outbox, aggregates)
         sweep = Sweep(own_frames(task, previous, VERTICES), inbox, out, vertex, program.compute, combine)

@@ -27,6 +27,7 @@ from mapreduce.sizes import format_size, parse_size
 from mapreduce.storage import list_all, open_output
 from mapreduce.storage.client import StorageClient
 from mapreduce.storage.commits import Overwrite
+from mapreduce.storage.copies import Copy
 from mapreduce.storage.inputs import InputFile, Listing, is_within
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output, OutputRequest
@@ -72,6 +73,8 @@ class PlanBuilder:
         return self.engine.task_memory_bytes() if memory is None else parse_size(memory, "memory")
 
     def list_files(self, patterns: Iterable[str | os.PathLike[str]]) -> list[InputFile]:
+        patterns = list(patterns)
+        self.storage.copies |= {os.fspath(each): each.file for each in patterns if isinstance(each, Copy)}
         files = self._list(tuple(os.fspath(pattern) for pattern in patterns))
         self._inputs.update(file.location for file in files)
         self.descriptor.files = len(self._inputs)

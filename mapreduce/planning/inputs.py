@@ -35,6 +35,7 @@ from mapreduce.planning.splits import (
 from mapreduce.shipping.generators import Repeats
 from mapreduce.sizes import parse_size
 from mapreduce.storage import local
+from mapreduce.storage.copies import Copy
 from mapreduce.storage.inputs import InputFile
 from mapreduce.tasks.feeds import Feed, FileFeed, StepFeed
 from mapreduce.tasks.line_numbers import CountLines, NumberLines
@@ -118,14 +119,15 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
 
 
 def divide_items(config: MapReduce, items: Items, mapper: Mapper, builder: PlanBuilder) -> Divided:
-    path = builder.storage.scratch.path / f"items-{len(builder.files)}"
+    copy = Copy(builder.storage.scratch.path / f"items-{len(builder.files)}", "the items")
     try:
         taken = islice(items.take(), builder.options.limit)
-        offsets, count = write_items(taken, path, builder.classes, (repeats := Repeats()).reduce)
+        with copy.create() as stream:
+            offsets, count = write_items(taken, stream, builder.classes, (repeats := Repeats()).reduce)
         repeats.finish()
     except Unpicklable as error:
         raise JobFailed(f"Cannot send the Items to the job's tasks: {error}.") from None
-    file = replace(local.describe(str(path)), name="the items")
+    file = copy.file
     builder.files[file.location] = file
     split_bytes = math.inf
     if _may_split(config, mapper):

@@ -19,7 +19,16 @@ from xxhash import xxh3_64_hexdigest
 from framework.executor.context import TaskContext
 from mapreduce.commands.script import Script
 from mapreduce.commands.workplace import Workplace
-from mapreduce.shell.pieces import FRAME_BYTES, Piece, Route, Spool, is_packed, natural, receive
+from mapreduce.shell.pieces import (
+    FRAME_BYTES,
+    Piece,
+    Route,
+    Spool,
+    contents_in_order,
+    is_packed,
+    natural,
+    receive,
+)
 from mapreduce.shell.printout import append
 from mapreduce.shell.running import Exited, fit_one_command, run
 from mapreduce.sizes import count_of
@@ -161,7 +170,7 @@ class Collect:
 
     def __call__(self, task: TaskContext) -> None:
         def fill(part: BinaryIO) -> int:
-            task.stats["records_written"] = append((path for _, path in receive(self.stage, 0, task)), part)
+            task.stats["records_written"] = append(contents_in_order(self.stage, 0, task), part)
             return task.stats["records_written"]
 
         hand_in(write_staged(self.output, 0, fill, task), task)

@@ -1,17 +1,19 @@
 """The files that pass between the stages of a pipeline. In a block, each is a header and then its bytes."""
 
 import gzip
+import io
 import pickle
 import re
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from xxhash import xxh3_64_intdigest
 
+from framework.executor import spools
 from framework.executor.context import TaskContext
+from mapreduce.formats.chunked import Chunked
 from mapreduce.shell.partition import GZIP_HEADER
 from mapreduce.storage.inputs import InputFile
 
@@ -58,13 +60,40 @@ class Route:
 
 
 def receive(stage: str, block: int, task: TaskContext) -> list[tuple[Piece, Path]]:
-    """Each piece as a plain file in the task's scratch, in order."""
-    frames, received = task.frames(stage, block), list[tuple[Piece, Path]]()
-    for header in frames:
-        piece, path = pickle.loads(header), task.scratch / f"piece-{len(received)}"
-        _save(iter(frames.__next__, b""), path, piece.packed)
+    """Save each piece as a plain file, for a command to read. They are returned in order."""
+    received: list[tuple[Piece, Path]] = []
+    for piece, content in _pieces_in(stage, block, task):
+        path = task.scratch / f"piece-{len(received)}"
+        with path.open("wb") as file:
+            file.writelines(content)
         received.append((piece, path))
     return sorted(received, key=lambda pair: pair[0].rank)
+
+
+def contents_in_order(stage: str, block: int, task: TaskContext) -> Iterator[BinaryIO]:
+    """Open each piece in turn. No command reads them, so they wait on disk as frames."""
+    received: list[tuple[Piece, spools.Spool]] = []
+    for piece, content in _pieces_in(stage, block, task):
+        spool = spools.Spool(task.spills, "piece")
+        spool.writelines(content)
+        spool.finish()
+        received.append((piece, spool))
+    for _, spool in sorted(received, key=lambda pair: pair[0].rank):
+        yield spool.reader()
+
+
+def _pieces_in(stage: str, block: int, task: TaskContext) -> Iterator[tuple[Piece, Iterator[bytes]]]:
+    """Yield each piece with its plain bytes, which must be read before the next piece is taken."""
+    frames = task.frames(stage, block)
+    for header in frames:
+        piece, stored = pickle.loads(header), iter(frames.__next__, b"")
+        yield piece, _unpacked(stored) if piece.packed else stored
+
+
+def _unpacked(frames: Iterator[bytes]) -> Iterator[bytes]:
+    with gzip.open(io.BufferedReader(Chunked(lambda _: frames))) as plain:
+        while chunk := plain.read(FRAME_BYTES):
+            yield chunk
 
 
 def is_packed(path: Path) -> bool:
@@ -83,13 +112,3 @@ def _number(group: str) -> int:
     if re.fullmatch(r"[0-9]{1,9}", group):
         return int(group)
     return xxh3_64_intdigest(group.encode(errors="surrogateescape"))
-
-
-def _save(frames: Iterator[bytes], path: Path, packed: bool) -> None:
-    stored = path.with_suffix(".gz") if packed else path
-    with stored.open("wb") as file:
-        file.writelines(frames)
-    if packed:
-        with gzip.open(stored) as source, path.open("wb") as file:
-            shutil.copyfileobj(source, file, FRAME_BYTES)
-        stored.unlink()

@@ -4,16 +4,16 @@ import io
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from framework.scratch import Scratch
+from framework.scratch import Scratch, explain_damage
 from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.folder import open_folder
-from mapreduce.storage.manifest import Origin
+from mapreduce.storage.manifest import MANIFEST, Manifest, Origin, digest_of
 from mapreduce.storage.output import Output, OutputRequest
 from mapreduce.tasks.output.commit import CommitParts, Destination
 
@@ -44,10 +44,10 @@ class Printout(ExitStack):
         (output,) = builder.descriptor.outputs
         builder.add("commit", CommitParts((Destination(output, (stage,)),)), 1, [stage], role="minor")
 
-    def deliver(self, parts: Iterable[str], *, end_line: bool = False) -> None:
+    def deliver(self, parts: Sequence[str], *, end_line: bool = False) -> None:
         try:
             with _replacing(self._file) if self._file else nullcontext(sys.stdout.buffer) as stream:
-                for piece in _pieces(parts, end_line=end_line):
+                for piece in _pieces(_checked(parts), end_line=end_line):
                     _copy(piece, stream)
                 stream.flush()
         except BrokenPipeError:
@@ -56,31 +56,50 @@ class Printout(ExitStack):
             raise JobFailed(f"Cannot write to {self._name}: {error.strerror}.") from None
 
 
-def append(paths: Iterable[Path], part: BinaryIO) -> int:
-    """Returns the number of lines."""
+def append(files: Iterable[BinaryIO], part: BinaryIO) -> int:
+    """Copy the files to the part, and close them. Returns the number of lines."""
     lines, last = 0, b"\n"
-    for piece in _pieces(paths):
+    for piece in _pieces(files):
         while chunk := piece.read(CHUNK_BYTES):
             part.write(last := chunk)
             lines += chunk.count(b"\n")
     return lines + (not last.endswith(b"\n"))
 
 
-def _pieces(paths: Iterable[str | Path], *, end_line: bool = False) -> Iterator[BinaryIO]:
-    """These files, which are deleted on the way, and the line ends that they lack.
+def _checked(parts: Sequence[str]) -> Iterator[BinaryIO]:
+    """Open each part, once it is known to be what its task wrote. The parts are deleted on the way."""
+    if not parts:
+        return
+    path = Path(parts[0]).with_name(MANIFEST)
+    try:
+        if not (manifest := Manifest.decode(path.read_bytes())):
+            raise ValueError("damaged")
+        for path, part in zip(map(Path, parts), manifest.parts, strict=True):
+            with path.open("rb", buffering=0) as file:
+                if digest_of(file) != part.xxh3 or file.tell() != part.size_bytes:
+                    raise ValueError("damaged")
+                path.unlink()
+                file.seek(0)
+                yield file
+    except (OSError, ValueError) as error:
+        raise JobFailed(f"The job must be run again for its output: {explain_damage(path, error)}.") from None
+
+
+def _pieces(files: Iterable[BinaryIO], *, end_line: bool = False) -> Iterator[BinaryIO]:
+    """Yield these files, which are closed on the way, and the line ends that they lack.
 
     A text whose last line has no end gets one if more follows. Data with NUL bytes is left as it is.
     """
     owes_end = False
-    for path in paths:
-        with open(path, "rb", buffering=0) as file:
-            os.unlink(path)
-            if not (head := os.pread(file.fileno(), _SNIFFED_BYTES, 0)):
+    for file in files:
+        with file:
+            if not (head := file.read(_SNIFFED_BYTES)):
                 continue
             if owes_end:
                 yield io.BytesIO(b"\n")
-            last = os.pread(file.fileno(), 1, os.fstat(file.fileno()).st_size - 1)
-            owes_end = last != b"\n" and b"\0" not in head
+            file.seek(-1, os.SEEK_END)
+            owes_end = file.read(1) != b"\n" and b"\0" not in head
+            file.seek(0)
             yield file
     if end_line and owes_end:
         yield io.BytesIO(b"\n")

@@ -40,7 +40,9 @@ class Exited:
             stderr.seek(max(0, self.stderr.stat().st_size - STDERR_TAIL_BYTES))
             said = stderr.read().decode(errors="replace").rstrip()
         where = f"{self.task.attempt.stage}, at {place}"
-        raise failure(self.command, self.status, self.statuses, said, where, self.task.site.worker)
+        raise failure(
+            self.command, self.status, self.statuses, said, where, self.stderr, self.task.site.worker
+        )
 
 
 def run(

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import shutil
 import stat
 import sys
 from collections.abc import Sequence
@@ -23,6 +22,7 @@ from mapreduce.planning.target import Target
 from mapreduce.shell.order import SortOrder
 from mapreduce.shell.printout import Printout
 from mapreduce.shell.sort_tasks import Divide, SampleLines, Sort
+from mapreduce.storage.copies import Copy
 from mapreduce.storage.inputs import InputFile
 
 SLOT_BYTES = 128 << 20  # without -S
@@ -94,15 +94,12 @@ def _list(name: str, builder: PlanBuilder) -> list[InputFile]:
 
 def _list_stream(stream: BinaryIO, name: str, builder: PlanBuilder) -> InputFile:
     """Tasks must be able to read their input again, so a pipe is saved first."""
-    if not (path := _path_behind(stream)):
-        path = str(builder.storage.scratch.path / f"input-{len(builder.files)}")
-        try:
-            with open(path, "wb") as saved:
-                shutil.copyfileobj(stream, saved, 1 << 20)
-        except OSError as error:
-            folder = builder.storage.scratch.path.parent
-            raise JobFailed(f"Cannot save {name} in {folder}: {error.strerror}. See -t.") from None
-    (file,) = builder.list_files([path])
+    if path := _path_behind(stream):
+        (file,) = builder.list_files([path])
+    else:
+        copy = Copy(builder.storage.scratch.path / f"input-{len(builder.files)}", name)
+        copy.save(stream)
+        (file,) = builder.list_files([copy])
     return replace(file, name=name)
 
 

@@ -93,7 +93,7 @@ class Sort:
     def __call__(self, task: TaskContext) -> None:
         keep_freed_memory(self.budget_bytes)
         partition, empty = task.attempt.task, True
-        sorter = Sorter(self.budget_bytes, task.scratch)
+        sorter = Sorter(self.budget_bytes, task.spills)
         for frame in task.frames(self.divided, partition):
             sorter.add(frame)
             task.advance(len(frame) // 2)
@@ -119,7 +119,7 @@ class Sort:
                 place = f"{task.attempt.stage}, at partition {partition}"
                 workplace.check_writes(place, _REMEDY)
                 _check_files_left(workplace, ended, place)
-                task.stats["records_written"] += append([ended.stdout], part)
+                task.stats["records_written"] += append([ended.stdout.open("rb")], part)
         return task.stats["records_written"]
 
 

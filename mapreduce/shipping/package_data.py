@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
-from framework.errors import TaskError
+from framework.errors import TaskError, reporting_full_scratch
 from framework.locks import lock
 from mapreduce.storage.inputs import is_skipped, is_within
 
@@ -42,7 +42,7 @@ class PackageData:
         if not copy.exists():
             if _identity(self.folder) == self.identity or _read(self.folder) == self.content:
                 return self.folder
-            with lock(copy.parent.with_suffix(".lock")):
+            with reporting_full_scratch(), lock(copy.parent.with_suffix(".lock")):
                 if not copy.exists():
                     self._write(copy.parent)
         self._guard(str(copy))

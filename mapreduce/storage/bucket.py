@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar, cast
 
-from framework.errors import TaskError
+from framework.errors import TaskError, reporting_full_scratch
 from framework.executor.context import TaskContext
+from framework.executor.spills import Spills
+from framework.executor.spools import Spool
 from mapreduce.errors import JobFailed
 from mapreduce.storage.bucket_commit import ABORT, MAX_ROUNDS, BucketFolder, Verdict
 from mapreduce.storage.claims import new_claim
@@ -33,9 +35,9 @@ class Bucket(Output):
     @contextmanager
     def create(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
         # Through the scratch folder, so that a task that fails has begun no upload.
-        with tempfile.TemporaryFile(dir=task.scratch) as file:
-            yield file
-            with self._folder() as folder:
+        with Spool(Spills(task.scratch), "part") as spool:
+            yield cast(BinaryIO, spool)
+            with spool.reader() as file, self._folder() as folder:
                 self._check_claim(folder)
                 try:
                     folder.objects.upload(file, folder.staged(self.job, staged))
@@ -50,7 +52,7 @@ class Bucket(Output):
     @contextmanager
     def open(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
         with tempfile.TemporaryFile(dir=task.scratch) as file:
-            with self._folder() as folder:
+            with self._folder() as folder, reporting_full_scratch():
                 try:
                     folder.objects.download(folder.staged(self.job, staged), file)
                 except FileNotFoundError:

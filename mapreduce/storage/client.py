@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from framework.scratch import Scratch
+from mapreduce.storage.inputs import InputFile
 
 
 class StorageClient(ExitStack):
@@ -19,6 +20,7 @@ class StorageClient(ExitStack):
         self.job, self.store_token, self.on_cluster = job, store_token, on_cluster
         self.modules: set[str] = set()  # that tasks will import in order to reach the data
         self.services: dict[str, Callable[[bytes], bytes]] = {}  # that tasks may call, from any thread
+        self.copies: dict[str, InputFile] = {}  # of input that had to be saved first, by their paths
         self.warnings: set[str] = set()
         self._scratch_root = scratch_root
 

@@ -20,9 +20,10 @@ from typing import BinaryIO
 import msgspec
 
 from framework.durability import flush_path, flush_to_drive
-from framework.errors import TaskError
+from framework.errors import DISK_FULL, TaskError
 from framework.executor.context import TaskContext
 from framework.locks import lock
+from framework.scratch import explain_unwritable
 from mapreduce.errors import JobFailed
 from mapreduce.storage import served
 from mapreduce.storage.claims import CLAIM, is_abandoned, new_claim
@@ -129,6 +130,8 @@ class Folder(Output):
                 raise
             if isinstance(error, FileNotFoundError) and not os.path.exists(self.staging):
                 raise self.lost_claim() from None
+            if not self.durable and error.errno in DISK_FULL:  # Only an output in the scratch is not durable.
+                raise TaskError(f"Job failed: {explain_unwritable(self.path, error)}") from None
             raise TaskError(f"Job failed: cannot write to {self.name}: {error.strerror}.") from None
 
     def foresee(self, commit: Commit) -> Forecast:

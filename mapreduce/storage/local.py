@@ -6,15 +6,18 @@ import socket
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
+from framework.blocks import BadFrame
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
+from framework.executor.spools import open_stream, stored_bytes
+from framework.scratch import explain_damage
 from mapreduce.errors import JobFailed, NoMatch
 from mapreduce.storage import served
 from mapreduce.storage.client import StorageClient
@@ -37,6 +40,7 @@ class LocalStamp(NamedTuple):
     mtime_ns: int
     edges: int  # a digest of its first and last bytes, which tells a file that grew from one rewritten
     ctime_ns: int = 0  # A rewrite can put the other time back, and work on it must not be reused.
+    salt: int | None = None  # Only a `Copy` has one. Its file holds frames, and not the plain content.
 
     @property
     def is_exact(self) -> bool:
@@ -44,6 +48,8 @@ class LocalStamp(NamedTuple):
 
 
 def list_files(pattern: str, client: StorageClient) -> Listing:
+    if pattern in client.copies:
+        return Listing([client.copies[pattern]])
     path, walk = _path(pattern), LocalWalk()
     try:
         matches = walk.matches(path)
@@ -124,13 +130,35 @@ def is_here(file: InputFile) -> bool:
         status = os.stat(file.location)
     except OSError:
         return False
-    untouched = (status.st_size, status.st_mtime_ns) == (file.size_bytes, file.stamp.mtime_ns)
+    size_bytes = stored_bytes(file.size_bytes) if is_copy(file) else file.size_bytes
+    untouched = (status.st_size, status.st_mtime_ns) == (size_bytes, file.stamp.mtime_ns)
     same = status.st_ino == file.stamp.inode and (untouched or file.stamp.host == _HOST)
     return bool(same and os.access(file.location, os.R_OK))
 
 
+def is_copy(file: InputFile) -> bool:
+    """Whether the submitter has saved it as frames, so that its path is of no use to the user's code."""
+    return file.stamp.salt is not None
+
+
+def open_unchanged(file: InputFile) -> AbstractContextManager[BinaryIO]:
+    if is_copy(file):
+        return open_stream(Path(file.location), file.stamp.salt, file.size_bytes, partial(_guard_copy, file))
+    return _open_plain(file)
+
+
 @contextmanager
-def open_unchanged(file: InputFile) -> Iterator[BinaryIO]:
+def _guard_copy(file: InputFile) -> Iterator[None]:
+    """Fail the job if the copy is damaged. There is no other, so another try could not succeed."""
+    try:
+        yield
+    except (BadFrame, OSError) as error:
+        damage = explain_damage(Path(file.location), error)
+        raise TaskError(f"Job failed reading its copy of {file.name}: {damage}.") from None
+
+
+@contextmanager
+def _open_plain(file: InputFile) -> Iterator[BinaryIO]:
     try:
         stream = open(file.location, "rb", buffering=1 << 16)  # noqa: SIM115
     except OSError as error:

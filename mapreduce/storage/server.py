@@ -44,7 +44,8 @@ class FileServer:
                     return _answer_at(output, call)
         elif file := self._files.get(os.fsdecode(call.location)):
             with open_unchanged(file) as stream:
-                return os.pread(stream.fileno(), call.size_bytes, call.offset)
+                stream.seek(call.offset)
+                return stream.read(call.size_bytes)
         raise TaskError(_REFUSAL)
 
 

@@ -44,13 +44,13 @@ class SideFiles:
 def fetch(file: InputFile, task: TaskContext) -> Path:
     """A path on this machine with the file's content and base name, for as long as the job lasts."""
     place = place_of(file.location)
-    if isinstance(file.stamp, local.LocalStamp) and local.is_here(file):
+    if isinstance(file.stamp, local.LocalStamp) and local.is_here(file) and not local.is_copy(file):
         with local.open_unchanged(file):
             return Path(file.location)
     folder = task.site.folder / f"side-{xxh3_64_hexdigest(os.fsencode(file.location))}"
-    folder.mkdir(exist_ok=True)
     path = folder / os.path.basename(file.location)
-    with _COPYING, lock(folder.with_suffix(".lock")):
+    with task.spills.remembering_faults(), _COPYING, lock(folder.with_suffix(".lock")):
+        folder.mkdir(exist_ok=True)
         if not path.exists():
             with place.open_file(file, task) as source, (task.scratch / "side").open("wb") as copy:
                 shutil.copyfileobj(source, copy, 1 << 20)

@@ -114,8 +114,7 @@ class ReduceTask:
         sort_key = self.sort_key and user_function(self.sort_key, "sort_key", task)
         ordering = Ordering([function for function in (name_of, sort_key) if function])
         census = KeyCensus(task)
-        sorter = Sorter(self.budget_bytes, task.scratch, ordering, census.add)
-        task.cleanup.callback(sorter.close)
+        sorter = Sorter(self.budget_bytes, task.spills, ordering, census.add)
         with user_code("reduce", lambda: "grouping and sorting the keys", task):
             for frame in _frames(self.stages, task.attempt.task, task):
                 sorter.add(frame)

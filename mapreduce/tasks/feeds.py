@@ -105,7 +105,7 @@ class FileFeed:
             user_code("the reader", split.__str__, task),
         ):
             reading = self.encoding, self.errors, task.begin, reject
-            source = Source(split, stored, *reading, task.stats, task.scratch, self.integer_columns)
+            source = Source(split, stored, *reading, task.stats, task.spills, self.integer_columns)
             if not self.reader.unpack:
                 source.compression = None
             yield source
@@ -124,7 +124,7 @@ class StepFeed:
     def _batches(self, task: TaskContext) -> Iterator[Batch]:
         (block,) = task.fetch(self.stage)
         position = 0
-        for frame in block.frames():
+        for frame in task.read([block]):
             if position * self.ways // block.size_bytes == task.attempt.task % self.ways:
                 with user_code("map", lambda: "unpickling the previous step's output", task):
                     pairs = read_pairs(frame)

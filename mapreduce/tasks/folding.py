@@ -64,7 +64,7 @@ def _bag_bytes(reducer: BuiltIn, budget_bytes: int) -> int:
 
 def results_of(sorter: Sorter, reducer: BuiltIn, task: TaskContext, budget_bytes: int) -> Results:
     def new_sorter() -> Sorter:
-        return Sorter(_share_bytes(reducer, budget_bytes), task.scratch)
+        return Sorter(_share_bytes(reducer, budget_bytes), task.spills)
 
     folds = reducer.folds(_bag_bytes(reducer, budget_bytes), new_sorter)
     return Results(sorter.stream(), folds, reducer.names())

@@ -1,11 +1,10 @@
 """`side=`: the pairs of an earlier step, as a dict in every task."""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable
 from itertools import chain
 from typing import Any
 
-from framework.blocks import Block
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.core.errors import short_repr
@@ -35,18 +34,19 @@ class SideInputs(dict[str, dict[Any, Any]]):
     def _load(self, name: str) -> dict[Any, Any]:
         """A task process decodes the pairs only once, if no task could change them for the next."""
         blocks = [block for stage in self._stages[name] for block in self._task.fetch(stage)]
-        kept, content = self._task.site.kept, (SideInputs, *(block.checksum for block in blocks))
+        # Each block has a random salt, which therefore tells it from any other.
+        kept, content = self._task.site.kept, (SideInputs, *(block.salt for block in blocks))
         if content not in kept:
-            pairs = _as_dict(blocks, name)
+            pairs = _as_dict(self._task.read(blocks), name)
             if not _are_immutable(pairs.values()):
                 return pairs
             kept[content] = pairs
         return dict(kept[content])
 
 
-def _as_dict(blocks: Sequence[Block], name: str) -> dict[Any, Any]:
+def _as_dict(frames: Iterable[bytes], name: str) -> dict[Any, Any]:
     pairs: dict[Any, Any] = {}
-    for key, value in chain.from_iterable(read_pairs(frame) for block in blocks for frame in block.frames()):
+    for key, value in chain.from_iterable(map(read_pairs, frames)):
         try:
             is_repeated = key in pairs
         except TypeError:

@@ -16,10 +16,7 @@ def path(tmp_path):
 
 
 def read(path):
-    blocks = {number: locate(path, "attempt", number) for number in FRAMES}
-    for block in blocks.values():
-        block.verify()
-    return {number: list(block.frames()) for number, block in blocks.items()}
+    return {number: list(locate(path, "attempt", number).frames()) for number in FRAMES}
 
 
 def test_frames_written_in_any_order_are_read_by_block(path):
@@ -33,7 +30,6 @@ def test_no_flipped_or_missing_byte_gives_other_data(path):
         with pytest.raises(BlockLost):
             read(path)
         path.write_bytes(good[:index] + bytes([good[index] ^ 1]) + good[index + 1 :])
-        try:
-            assert read(path) == FRAMES  # the offset of an empty block means nothing
-        except BlockLost as lost:
-            assert lost.attempts == ("attempt",)
+        with pytest.raises(BlockLost) as lost:
+            read(path)
+        assert lost.value.attempts == ("attempt",)

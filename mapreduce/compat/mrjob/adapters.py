@@ -4,13 +4,14 @@ A direct one calls the script for each record or key. A spooled one gathers its 
 command, a filter, or a protocol whose keys only reading can tell.
 """
 
-import tempfile
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
+from framework.executor.spools import Spool
 from mapreduce.compat.mrjob.tasks import Recipe, Task
 from mapreduce.compat.mrjob.wires import keyed
 from mapreduce.config import Code, Mapper, Pair, Reducer
@@ -78,17 +79,19 @@ class DirectCombiner(DirectReducer, CombinesOnce):
 class _Spooled(_Adapter):
     def setup(self) -> None:
         self._task = Task(self._recipe, self.context)
-        self._spool = self._task.enter_context(tempfile.TemporaryFile(dir=self._task.scratch))  # noqa: SIM115
+        self._spool = self._task.enter_context(Spool(self._task.spills, "lines"))
+        self._gathered = io.BufferedWriter(self._spool, CHUNK_BYTES)
 
     def teardown(self) -> Iterator[Pair]:
         phase = self._recipe.phase
         with self._task as task:
+            self._gathered.flush()
             if not self._spool.tell() and task.is_spare():
                 return
-            self._spool.seek(0)
-            lines: Iterable[bytes] = self._spool
+            spooled = task.enter_context(self._spool.reader())
+            lines: Iterable[bytes] = spooled
             if phase.command or phase.pre_filter:
-                lines = task.piped(iter(partial(self._spool.read, CHUNK_BYTES), b""))
+                lines = task.piped(iter(partial(spooled.read, CHUNK_BYTES), b""))
             if phase.command:
                 yield from keyed(lines)
             else:
@@ -112,12 +115,12 @@ class _Spooled(_Adapter):
 
 class SpooledMapper(_Spooled, Mapper):
     def map(self, key: Any, value: bytes) -> None:
-        self._spool.write(value + b"\n")
+        self._gathered.write(value + b"\n")
 
 
 class SpooledReducer(_Spooled, Reducer):
     def reduce(self, key: bytes, values: Sequence[bytes]) -> None:
-        self._spool.writelines(line + b"\n" for line in values)
+        self._gathered.writelines(line + b"\n" for line in values)
 
 
 class SpooledCombiner(SpooledReducer, CombinesOnce):

@@ -10,6 +10,7 @@ from itertools import repeat
 from operator import itemgetter
 from typing import BinaryIO
 
+from framework.errors import reporting_full_scratch
 from mapreduce.commands.lines import lines_in
 from mapreduce.compat.mrjob.api.parse import is_uri
 from mapreduce.compat.mrjob.api.py2 import to_unicode
@@ -71,7 +72,7 @@ class InputCopies(Reader):
         file, name = source.split.file, os.path.basename(source.path)
         if name.endswith((".gz", ".bz2")):  # mrjob decompresses only these two
             source.compression, name = compression_of(name), name.rpartition(".")[0] or "input"
-        with tempfile.TemporaryDirectory(dir=source.scratch) as folder:
+        with reporting_full_scratch(), tempfile.TemporaryDirectory(dir=source.spills.folder) as folder:
             with open(path := os.path.join(folder, name), "wb") as copy:
                 shutil.copyfileobj(source.stream(), copy)
             yield Batch([(path, file.name if is_uri(file.name) else file.location)], lambda _: "")

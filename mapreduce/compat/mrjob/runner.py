@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import os
 import runpy
-import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, chdir
 from itertools import islice
 from typing import Any, cast
 
+from framework.home import Home
+from framework.scratch import Scratch
 from mapreduce.compat.mrjob import imports
 from mapreduce.compat.mrjob.api.job import MRJob, UsageError
 from mapreduce.compat.mrjob.formats import InputLines, as_lines
 from mapreduce.compat.mrjob.options import check_configuration
 from mapreduce.compat.mrjob.translation import Translation
 from mapreduce.config import MapReduce
-from mapreduce.errors import JobFailed
 from mapreduce.options import RunOptions
+from mapreduce.storage.copies import Copy
 
 CHUNK_PAIRS = 1024
 _LAUNCH: list[Callable[..., Any]] = []  # `mapreduce`, which is in a layer above this one
@@ -80,13 +80,11 @@ class Runner(ExitStack):
             raise UsageError("Call the runner's run() first.")
         return self._result
 
-    def _spool_stdin(self) -> str:
+    def _spool_stdin(self) -> Copy:
         if self._job.stdin.isatty():
             print("Reading the input from stdin.", file=sys.stderr)
-        path = os.path.join(self.enter_context(tempfile.TemporaryDirectory(prefix="mapreduce-")), "stdin")
-        try:
-            with open(path, "wb") as file:
-                shutil.copyfileobj(self._job.stdin, file)
-        except OSError as error:
-            raise JobFailed(f"Cannot keep stdin in {path}: {error.strerror}.") from None
-        return path
+        scratch = Scratch(Home().scratch_root())
+        self.callback(scratch.remove)
+        copy = Copy(scratch.path / "stdin", str(scratch.path / "stdin"))
+        copy.save(self._job.stdin)
+        return copy

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from framework.errors import reporting_full_scratch
 from mapreduce.compat.mrjob import isolation
 from mapreduce.compat.mrjob.api.compat import translate_jobconf_for_all_versions
 from mapreduce.compat.mrjob.api.job import MRJob
@@ -46,6 +47,7 @@ class Task(ExitStack):
         self._recipe, self._context, self._phase = recipe, context, recipe.phase
         self._attempt = task_of(context)
         self.args, self.scratch = recipe.args, self._attempt.scratch
+        self.spills = self._attempt.spills
         self._enter_folder()
         self.enter_context(isolation.environment(self._variables()))
         if not self._phase.command:
@@ -71,7 +73,8 @@ class Task(ExitStack):
         uploads, folder = self._recipe.uploads, self.scratch / "working"
         if uploads.sources() or uploads.folders:
             if not folder.exists():
-                uploads.lay_out(folder, self._context.file, self._attempt)
+                with reporting_full_scratch():
+                    uploads.lay_out(folder, self._context.file, self._attempt)
             self.enter_context(chdir(folder))
             self.enter_context(isolation.import_path([str(folder / n) for n in ("", *uploads.importable)]))
 

@@ -2,8 +2,9 @@
 
 import inspect
 import json
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mapreduce.compat.mrjob import adapters
@@ -68,7 +69,7 @@ class Translation:
             if not phase.command
         }
 
-    def chain(self, inputs: list[str], output_folder: str | None) -> MapReduce:
+    def chain(self, inputs: Sequence[str | os.PathLike[str]], output_folder: str | None) -> MapReduce:
         source: Any = inputs
         for number in range(len(self.steps)):
             phases = {phase.role: phase for phase in self._phases if phase.step == number}

@@ -147,7 +147,7 @@ class Combiner:
     input_cut: Cut  # of the mapper's lines
 
     def run(self, chunks: Iterable[bytes], order: KeyOrder, budget_bytes: int, task: TaskContext) -> Chunks:
-        codec, sorter = order.codec(self.input_cut), Sorter(budget_bytes, task.scratch)
+        codec, sorter = order.codec(self.input_cut), Sorter(budget_bytes, task.spills)
         writer = Writer(1, min(BUFFER_BYTES, budget_bytes // 8))
         for text in chain(chunks, [b""]):
             codec.encode(text, writer)
@@ -197,7 +197,7 @@ class Reduce:
     budget_bytes: int
 
     def __call__(self, task: TaskContext) -> None:
-        number, sorter, is_empty = task.attempt.task, Sorter(self.budget_bytes, task.scratch), True
+        number, sorter, is_empty = task.attempt.task, Sorter(self.budget_bytes, task.spills), True
         for frame in task.frames(self.mapped, number):
             sorter.add(frame)
             task.advance(len(frame) // 2)

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 import fsspec
-from xxhash import xxh3_64_digest
 
-from framework.blocks import CHUNK_BYTES, Block, locate
+from framework.blocks import CHUNK_BYTES, BadFrame, Block, framed, locate, unframed
 from framework.errors import BlockLost, ClusterError
 from framework.seekable import Seekable
 from mapreduce.storage.retries import retry
@@ -20,7 +19,6 @@ from mapreduce.storage.urls import connect, explained
 
 ADVICE = "Give scratch= a folder or URL that the client and all workers can read and write."
 PULLS_AT_ONCE = 16
-_CHECK_BYTES = 8
 
 
 class SharedScratch:
@@ -39,7 +37,7 @@ class SharedScratch:
 
     def write(self, name: str, content: bytes) -> None:
         with self._errors():
-            retry(self._fs.pipe_file, self._path(name), xxh3_64_digest(content) + content)
+            retry(self._fs.pipe_file, self._path(name), framed(content))
 
     def read(self, name: str) -> bytes:
         if (content := self.peek(name)) is None:
@@ -50,8 +48,9 @@ class SharedScratch:
         """None until it has been written whole."""
         with self._errors():
             stored: bytes = retry(self._fs.cat_file, self._path(name))
-        content = stored[_CHECK_BYTES:]
-        return content if stored[:_CHECK_BYTES] == xxh3_64_digest(content) else None
+        with suppress(BadFrame):
+            return unframed(stored)
+        return None
 
     def reserve(self, name: str) -> None:
         """For a file that another machine will write: NFS would remember having found none."""
@@ -107,7 +106,7 @@ class SharedScratch:
                 with reading():
                     chunk = file.fetch(start, min(end, start + 8 * CHUNK_BYTES))
                 copy.write(chunk)
-        return Block(run, str(path), 0, block.size_bytes, block.checksum)
+        return Block(run, str(path), 0, block.size_bytes, block.salt)
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}"

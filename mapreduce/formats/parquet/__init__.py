@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from itertools import chain
 from typing import Any, BinaryIO
 
+from framework.executor.spills import Spills
 from mapreduce.formats.reader import Batch, Reader
 from mapreduce.formats.source import Source
 from mapreduce.formats.table import ArrowRows, Columns, Row, TableWriter
@@ -58,8 +59,8 @@ class Parquet(Reader, TableWriter):
         def rows(batch: PairBatch | ArrowRows) -> Sequence[Row | ArrowRows]:
             return self.stored_rows(batch) if isinstance(batch, list) else [batch]
 
-        scratch = writing.scratch if (writing := WRITING.get()) else None
-        return write_rows(self, chain.from_iterable(map(rows, batches)), stream, scratch)
+        spills = writing.spills if (writing := WRITING.get()) else Spills()
+        return write_rows(self, chain.from_iterable(map(rows, batches)), stream, spills)
 
 
 def _type(kind: Any) -> Any:

@@ -5,14 +5,14 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, groupby, islice
-from pathlib import Path
-from tempfile import SpooledTemporaryFile
 from typing import IO, TYPE_CHECKING, Any
 
 import pyarrow
 from pyarrow import parquet
 
 from framework.errors import TaskError
+from framework.executor.spills import Spills
+from framework.executor.spools import Spool
 from mapreduce.formats.hive import cell_of
 from mapreduce.formats.parquet.casts import cast, cast_table
 from mapreduce.formats.parquet.columns import column
@@ -31,7 +31,7 @@ GROUP_BYTES = 32 << 20
 
 
 def write_rows(
-    options: "Parquet", rows: Iterator[Row | ArrowRows], stream: IO[bytes], scratch: Path | None
+    options: "Parquet", rows: Iterator[Row | ArrowRows], stream: IO[bytes], spills: Spills
 ) -> Table:
     """Row groups go to a scratch file, and to a new one whenever they need other types."""
     schema, codec = pyarrow.schema([]), options.codec or "none"
@@ -47,11 +47,10 @@ def write_rows(
         spools: list[IO[bytes]] = []
         for stored, alike in groupby(groups(), lambda group: group.schema):
             # A partitioned output may have thousands of small parts, which then need no second file.
-            spool = SpooledTemporaryFile(BATCH_BYTES, dir=str(scratch) if scratch else None)  # noqa: SIM115
-            spools.append(stack.enter_context(spool))
-            _write(alike, stored, codec, spool)
+            with Spool(spills, "rows", BATCH_BYTES) as spool:
+                _write(alike, stored, codec, spool)
+                spools.append(stack.enter_context(spool.reader()))
         if len(spools) == 1:
-            spools[0].seek(0)
             shutil.copyfileobj(spools[0], stream)
         else:
             _write(chain.from_iterable(map(_row_groups, spools)), stored_schema(schema), codec, stream)
@@ -82,9 +81,9 @@ class Agreement:
     def holds_for(self, table: Table) -> bool:
         return bool(stored_schema(_schema_of(table)) == self._schema)
 
-    def rewrite(self, table: Table, path: Path, stream: IO[bytes]) -> None:
+    def rewrite(self, table: Table, original: IO[bytes], stream: IO[bytes]) -> None:
         with _refusing():
-            _write(_row_groups(path), self._schema, table.codec, stream)
+            _write(_row_groups(original), self._schema, table.codec, stream)
 
 
 class TableAgreement(Agreement):
@@ -109,9 +108,9 @@ class TableAgreement(Agreement):
         # This refuses text for numbers, which a cast would parse.
         common_schema([pyarrow.schema([theirs]), pyarrow.schema([field])])
 
-    def rewrite(self, table: Table, path: Path, stream: IO[bytes]) -> None:
+    def rewrite(self, table: Table, original: IO[bytes], stream: IO[bytes]) -> None:
         with self._refusing():
-            _write(map(self._in_its_folder, _row_groups(path)), self._schema, table.codec, stream)
+            _write(map(self._in_its_folder, _row_groups(original)), self._schema, table.codec, stream)
 
     def _in_its_folder(self, rows: Any) -> Any:
         """Check the columns that only the name of the output folder will keep."""
@@ -184,13 +183,13 @@ def _table(rows: list[Row] | ArrowRows, names: list[str], given: dict[str, Any])
     return pyarrow.table(arrays, schema=pyarrow.schema(fields))
 
 
-def _write(groups: Iterable[Any], schema: Any, codec: str, stream: IO[bytes]) -> None:
+def _write(groups: Iterable[Any], schema: Any, codec: str, stream: IO[bytes] | Spool) -> None:
     with parquet.ParquetWriter(stream, schema, compression=codec, write_page_checksum=True) as file:
         for group in groups:
             file.write_table(cast_table(group, schema))
 
 
-def _row_groups(source: Path | IO[bytes]) -> Iterator[Any]:
+def _row_groups(source: IO[bytes]) -> Iterator[Any]:
     with parquet.ParquetFile(source, page_checksum_verification=True) as file:
         for index in range(file.num_row_groups):
             yield file.read_row_group(index, use_threads=False)

@@ -1,6 +1,8 @@
 """A web server, which is asked for its files as they are stored."""
 
 import shutil
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, BinaryIO
 
 from mapreduce.storage.objects.base import CHUNK_BYTES, ObjectInfo, Objects
@@ -29,13 +31,11 @@ class WebObjects(Objects):
         except ValueError:  # as fsspec says that it does not
             return False
 
-    def save(self, entry: ObjectInfo, file: BinaryIO) -> str:
+    def save(self, entry: ObjectInfo, create: Callable[[], AbstractContextManager[BinaryIO]]) -> str:
         """Download a file in one request. Returns the Content-Encoding that it still has."""
 
         def save() -> str:
-            file.seek(0)
-            file.truncate()
-            with self.system.open(entry.path, "rb", block_size=0) as source:
+            with create() as file, self.system.open(entry.path, "rb", block_size=0) as source:
                 shutil.copyfileobj(source, file, CHUNK_BYTES)
                 headers = source.r.headers
             encoding: str = headers.get("Content-Encoding", "").lower().removeprefix("identity")

@@ -1,11 +1,10 @@
 """A task's rows by partition folder. They are sorted first, so that only one file is open at a time."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from itertools import groupby, islice
-from pathlib import Path
 from typing import Any
 
+from framework.executor.spills import Spills
 from mapreduce.core.errors import Unpicklable
 from mapreduce.core.native import Loop, Writer
 from mapreduce.core.sorter import MIN_BYTES, Sorter
@@ -20,29 +19,28 @@ Batches = Iterator[PairBatch | ArrowRows]
 
 
 def by_folder(
-    batches: Batches, writer: TableWriter, budget_bytes: int, scratch: Path
+    batches: Batches, writer: TableWriter, budget_bytes: int, spills: Spills
 ) -> Iterator[tuple[Folder, Batches]]:
     """Within a folder the rows keep their order. Raises Unwritable before it yields anything."""
     folders, records = _Folders(writer), Writer(1, max(MIN_BYTES, min(budget_bytes // 8, 1 << 20)))
     loop = Loop(records)
+    sorter = Sorter(budget_bytes, spills)
 
-    with closing(Sorter(budget_bytes, scratch)) as sorter:
+    def sort() -> None:
+        for _, frame in records.take(everything=True):
+            sorter.add(frame)
 
-        def sort() -> None:
-            for _, frame in records.take(everything=True):
-                sorter.add(frame)
-
-        for batch in batches:
-            loop.emit(folders.numbered(batch))
-            try:
-                while loop.run():
-                    sort()
-            except Unpicklable as error:
-                raise Unwritable(0, f"With partition_by, rows must pickle: {error}") from None
-        sort()
-        in_order = list(folders.numbers)
-        for number, items in sorter.groups():
-            yield in_order[number], _batched(items)
+    for batch in batches:
+        loop.emit(folders.numbered(batch))
+        try:
+            while loop.run():
+                sort()
+        except Unpicklable as error:
+            raise Unwritable(0, f"With partition_by, rows must pickle: {error}") from None
+    sort()
+    in_order = list(folders.numbers)
+    for number, items in sorter.groups():
+        yield in_order[number], _batched(items)
 
 
 class _Folders:

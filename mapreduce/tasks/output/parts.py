@@ -63,7 +63,7 @@ class Parts:
 
         is_empty, budget_bytes = True, producer.budget_bytes // 2
         with emitted.naming_the_record():
-            for folder, batches in by_folder(emitted.batches(), writer, budget_bytes, task.scratch):
+            for folder, batches in by_folder(emitted.batches(), writer, budget_bytes, task.spills):
                 is_empty = False
                 staged = self._stage(label, emitted.follow(batches), writer.compression, task)
                 hand_in(replace(staged, folder=folder), task)
@@ -89,7 +89,7 @@ class Parts:
             nonlocal table
             remaining = counted()
             try:
-                table = write_part(self.writer, remaining, stream, task.scratch)
+                table = write_part(self.writer, remaining, stream, task.spills)
             except Unwritable:
                 raise
             except USER_ERRORS as error:

@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from msgspec.structs import replace
 
+from framework.errors import ScratchDamaged
 from framework.executor.context import TaskContext
+from framework.executor.spools import Spool
 from mapreduce.storage.commits import Siblings
+from mapreduce.storage.manifest import digest_of
 from mapreduce.storage.output import Output
 from mapreduce.tasks.output.parts import Staged, write_staged
 
@@ -53,10 +56,8 @@ def _agreeing(part: Staged, agreement: Agreement, output: Output, task: TaskCont
         return part
     if not part.records:
         return _emptied(part, agreement.empty_file(), output, task)
-    copy = task.scratch / "part"
-    with output.open(part.file, task) as original, copy.open("wb") as file:
-        shutil.copyfileobj(original, file)  # Parquet is read from its end, and this stream may not seek
-    part = _restaged(part, lambda stream: agreement.rewrite(table, copy, stream), output, task)
+    with _checked_copy(part, output, task) as copy:
+        part = _restaged(part, lambda stream: agreement.rewrite(table, copy, stream), output, task)
     return replace(part, table=agreement.table_like(table))
 
 
@@ -71,3 +72,15 @@ def _restaged(part: Staged, write: Callable[[BinaryIO], object], output: Output,
 
     new = write_staged(output, part.label, fill, task, part.compression)
     return replace(part, file=new.file, size_bytes=new.size_bytes, xxh3=new.xxh3)
+
+
+def _checked_copy(part: Staged, output: Output, task: TaskContext) -> BinaryIO:
+    """Copy a staged part, since Parquet is read from its end and the output's stream may not seek."""
+    with output.open(part.file, task) as original, Spool(task.spills, "part") as spool:
+        shutil.copyfileobj(original, spool)
+        copy = spool.reader()
+    # The rewritten part gets a new checksum, which would vouch for any damage in this one.
+    if digest_of(copy) != part.xxh3:
+        copy.close()
+        raise ScratchDamaged(f"a part that waits in {output.name} has been changed or damaged")
+    return copy

@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-from xxhash import xxh3_64_digest, xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128_hexdigest
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128_hexdigest
 
 from framework import kept
-from framework.blocks import locate
-from framework.errors import BlockLost, TaskError
+from framework.blocks import framed, locate, unframed
+from framework.errors import BlockLost, TaskError, WorkerFault
 from framework.executor.context import Site, TaskContext
 from framework.plan import Metrics
 from framework.release import RELEASE
@@ -93,14 +93,11 @@ class Record(msgspec.Struct, frozen=True):
     may_move: bool = False  # Its result would have been the same in another place.
 
     def encode(self) -> bytes:
-        content = msgspec.msgpack.encode(self)
-        return xxh3_64_digest(content) + content
+        return framed(msgspec.msgpack.encode(self))
 
     @staticmethod
     def decode(stored: bytes) -> "Record":
-        if stored[:8] != xxh3_64_digest(stored[8:]):
-            raise ValueError("damaged")
-        return msgspec.msgpack.decode(stored[8:], type=Record)
+        return msgspec.msgpack.decode(unframed(stored), type=Record)
 
 
 def cache_size_bytes() -> int:
@@ -184,7 +181,7 @@ class KeptTask:
         task = self.task
         stem = f"{self.inputs}-{self.place}-{os.urandom(4).hex()}"
         # Not keeping a task costs the next run time, and must never cost this one its result.
-        with suppress(OSError, ValueError, TaskError, BlockLost, Committed):
+        with suppress(OSError, ValueError, TaskError, BlockLost, WorkerFault, Committed):
             if not self._has_room(task.blocks.size_bytes, task.stats.get("output_bytes", 0)):
                 return
             folder = self._folder()
@@ -218,8 +215,8 @@ class KeptTask:
         folder = site.folder / kept.FOLDER
         with suppress(FileExistsError):  # Another task was first.
             folder.mkdir(mode=0o700)
-            (folder / CODE).write_bytes(keeping.snapshot or site.shared)
-            (folder / MACHINE).write_bytes(msgspec.msgpack.encode(Machine.of(site)))
+            (folder / CODE).write_bytes(framed(keeping.snapshot or site.shared))
+            (folder / MACHINE).write_bytes(framed(msgspec.msgpack.encode(Machine.of(site))))
             caches = any(body.is_cached for body in keeping.bodies)
             job = keeping.identity, self.task.attempt.job, keeping.name, keeping.slots
             about = kept.About(*job, os.fsencode(site.cache or ""), cache_size_bytes(), caches)

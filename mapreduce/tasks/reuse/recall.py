@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from framework import kept
-from framework.blocks import read_index
+from framework.blocks import read_index, unframed
 from framework.errors import BlockLost, sendable
 from framework.executor.context import Site
 from mapreduce.shipping.fingerprint import Fingerprint, Fingerprinter, is_generator_state
@@ -155,8 +155,8 @@ class _Index:
 
     def run_of(self, record: Path) -> _Run:
         if (folder := record.parent) not in self._runs:
-            machine = msgspec.msgpack.decode((folder / MACHINE).read_bytes(), type=Machine)
-            self._runs[folder] = _Run((folder / CODE).read_bytes(), machine)
+            machine = msgspec.msgpack.decode(unframed((folder / MACHINE).read_bytes()), type=Machine)
+            self._runs[folder] = _Run(unframed((folder / CODE).read_bytes()), machine)
         return self._runs[folder]
 
 

@@ -134,6 +134,23 @@ def test_a_task_that_crashes_is_tried_elsewhere_and_given_up_after_four_tries():
     assert not story.running
 
 
+def test_damage_sends_a_task_elsewhere_and_uses_up_none_of_its_own_tries():
+    story = Story(a=1, b=1)
+    story.submit(stage("map"))
+    for worker, kind in zip("ababab", ["damage", "crash"] * 3, strict=True):
+        story.fail(f"map 0 {worker}", kind)
+    story.finish("map 0 a")
+    assert story.ended["job"].warnings == ("A task of worker a ran again: it broke.",)
+
+
+def test_a_job_fails_once_a_task_has_found_damage_four_times_on_one_worker():
+    story = Story(a=1, b=1)
+    story.submit(stage("map"))
+    for worker in "abababa":
+        story.fail(f"map 0 {worker}", "damage")
+    assert story.ended["job"].error == "Job failed in map, at split 0, after 7 tries: it broke (worker a)."
+
+
 def test_an_error_in_user_code_fails_the_job_at_once_and_stops_its_other_tasks():
     story = Story(a=2)
     story.submit(stage("map", 5))

@@ -4,7 +4,10 @@ import subprocess
 import sys
 import tracemalloc
 
-from mapreduce import Items, MapReduce, mapreduce
+import pytest
+
+from mapreduce import Items, JobFailed, MapReduce, mapreduce
+from tests.support.disks import DAMAGES
 
 PAIRS = 20_000
 
@@ -26,6 +29,16 @@ def test_a_result_streams_from_disk_any_number_of_times(work):
     finally:
         tracemalloc.stop()
     assert peak_bytes < PAIRS * 500 / 4
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_result_that_is_damaged_on_disk_gives_an_error_and_no_wrong_pair(work, damage):
+    result = large_result(work)
+    (part,) = work.glob("mapreduce-scratch-*/part-*")
+    DAMAGES[damage](part)
+    with pytest.raises(JobFailed, match=f"must be run again .* in the scratch folder {work} is"):
+        for number, pair in enumerate(result):
+            assert pair == (number, f"{number:0500}")
 
 
 def test_its_scratch_lasts_as_long_as_it_or_an_iterator_and_a_copy_needs_none(work):

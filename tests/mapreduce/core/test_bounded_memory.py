@@ -4,6 +4,7 @@ import sys
 import psutil
 import pytest
 
+from framework.executor.spills import Spills
 from mapreduce.core import native
 from mapreduce.core.sorter import Sorter
 from tests.support.programs import python, write
@@ -66,7 +67,7 @@ def test_cycles_that_outlive_a_batch_are_collected(work):
 
 
 def test_the_sorter_counts_bytes_so_it_spills_as_soon_as_records_grow(work):
-    sorter, framer = Sorter(4 << 20, work), native.Framer(1 << 20, 1, keyed=True)
+    sorter, framer = Sorter(4 << 20, Spills(work)), native.Framer(1 << 20, 1, keyed=True)
     framer.add_pairs((number, "") for number in range(1000))
     sorter.add(framer.take())
     spills = []

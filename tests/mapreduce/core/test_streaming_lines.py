@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from framework.executor.spills import Spills
 from mapreduce.core.native import KeyCutter, StreamingCodec, Writer
 from mapreduce.core.sorter import Sorter
 
@@ -31,7 +32,7 @@ def test_lines_come_back_in_the_order_of_a_stable_sort(lines, separator, fields,
     text, writer = b"".join(line + b"\n" for line in lines), Writer(1, 1024)
     codec.encode(text, writer)
     with tempfile.TemporaryDirectory() as scratch:
-        sorter = Sorter(2048, Path(scratch))  # so small that the longer examples spill
+        sorter = Sorter(2048, Spills(Path(scratch)))  # so small that the longer examples spill
         for _, frame in writer.take(everything=True):
             sorter.add(frame)
         assert b"".join(codec.decode(sorter.stream(), 16)) == b"".join(b"%s%s\n" % pair for pair in pairs)

@@ -1,5 +1,6 @@
 """The core writes and reads the bytes that docs/reference/encoding.md shows, which are read from it."""
 
+import io
 import random
 import re
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from uuid import UUID
 
 import pytest
 
+from framework.blocks import FrameWriter, read_frames
 from mapreduce.core import native
 from mapreduce.core.forms import Kind
 from tests.support.programs import ROOT
@@ -61,6 +63,16 @@ def test_the_frame_of_some_pairs(source, frame):
     writer.add_pairs(eval(source))
     assert list(writer.take(everything=True)) == [(0, bytes.fromhex(frame))]
     assert repr(native.read_pairs(bytes.fromhex(frame))) == repr(eval(source))
+
+
+@pytest.mark.parametrize(("source", "salt", "data"), vectors("| frames | salt |"))
+def test_the_bytes_of_frames_on_disk(source, salt, data):
+    file, stored = io.BytesIO(), bytes.fromhex(data)
+    writer = FrameWriter(file, int(salt))
+    for frame in eval(source):
+        writer.write(frame)
+    assert file.getvalue() == stored
+    assert list(read_frames(io.BytesIO(stored), int(salt), len(stored))) == eval(source)
 
 
 @pytest.mark.parametrize(("source", "digest", "partition"), vectors("| key | hash of its form |"))

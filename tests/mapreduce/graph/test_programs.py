@@ -7,6 +7,7 @@ import pytest
 from mapreduce import Items, JobFailed, mapreduce
 from mapreduce.graph import AdjacencyList, EdgeList, GraphJob, VertexProgram
 from mapreduce.graph.layout import RUN_EDGES
+from tests.support.disks import damage_when_read
 from tests.support.programs import parts, write
 
 pytestmark = pytest.mark.usefixtures("work")
@@ -212,6 +213,16 @@ def test_a_hub_hears_every_broadcast_in_order(memory):
 
     result = run([(n, None, [0]) for n in range(3000)], compute, options={"memory": memory})
     assert dict(result)[0] == (True, memory == "512MB")
+
+
+def test_a_superstep_runs_again_if_the_edges_of_a_hub_are_damaged_on_disk(monkeypatch):
+    def compute(vertex, _):
+        vertex.value = sum(vertex.edges), sum(vertex.weights)
+        vertex.vote_to_halt()
+
+    damaged = damage_when_read(monkeypatch, "pages-")
+    assert dict(run([(1, None, [1] * (RUN_EDGES + 1))], compute)) == {1: (RUN_EDGES + 1, RUN_EDGES + 1)}
+    assert damaged
 
 
 def test_the_edges_of_a_hub_cannot_be_changed():

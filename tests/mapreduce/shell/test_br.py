@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from framework.executor.spills import Spills
 from mapreduce import mapreduce
 from mapreduce.cli.commands import sort as sort_command
 from mapreduce.core.native import Writer
@@ -92,7 +93,7 @@ def test_a_partition_larger_than_memory_is_merged_from_disk(work, order):
 def test_huge_lines_are_merged_within_memory(tmp_path):
     rng, codec, budget_bytes = random.Random(0), SortOrder().codec(), 4 << 20
     lines = [rng.randbytes(1 << 18).hex().encode() + b"\n" for _ in range(96)]
-    sorter = Sorter(budget_bytes, tmp_path)
+    sorter = Sorter(budget_bytes, Spills(tmp_path))
     for line in lines:
         codec.encode(line, writer := Writer(1, 0))
         for _, frame in writer.take():

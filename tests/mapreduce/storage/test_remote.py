@@ -16,6 +16,7 @@ from mapreduce.storage.commits import Commit
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.manifest import Manifest, Origin, Part
 from mapreduce.storage.output import Committed, OutputRequest
+from tests.support.disks import damage_when_read
 from tests.support.jobs import failure
 from tests.support.programs import parts, write
 from tests.support.s3 import SECRET, serving
@@ -192,6 +193,14 @@ def test_the_shared_scratch_of_dask_is_tried_again_too(s3, monkeypatch, tmp_path
     shared.keep_blocks(tmp_path / "run", "run")
     (block,) = shared.blocks(["run"], 0, tmp_path / "pulled")
     assert (shared.read("name"), list(map(bytes, block.frames()))) == (b"content", [b"frame"])
+
+
+def test_a_part_that_is_damaged_before_its_upload_is_written_again(s3, monkeypatch):
+    count(list("abcdef"), partitions=1)
+    expected = s3.objects("out/")["part-00000"]
+    damaged = damage_when_read(monkeypatch, "part-")
+    count(list("abcdef"), partitions=1, overwrite=True)
+    assert damaged and s3.objects("out/")["part-00000"] == expected
 
 
 def test_the_manifest_is_written_last_and_nothing_else_stays(s3):

@@ -8,6 +8,8 @@ import time
 
 import pytest
 
+from mapreduce import Items, Mapper
+from tests.support.disks import damage_when_read
 from tests.support.jobs import failure, run
 
 aiohttp = pytest.importorskip("aiohttp", reason="comes with the s3 extra")
@@ -60,6 +62,22 @@ def web(work, monkeypatch):
 
 def test_a_web_server_without_ranges_is_read_too(web):
     assert list(run(f"{web.url}/a.txt", split_size="100kB")) == LINES
+
+
+@pytest.mark.parametrize("encoded", [False, True])
+def test_a_download_that_is_damaged_on_disk_fails_the_job(web, monkeypatch, encoded):
+    if encoded:
+        web.content, web.headers = gzip.compress(TEXT), {"Content-Encoding": "gzip"}
+    damage_when_read(monkeypatch, "a.txt")
+    assert re.search(r"its copy of http.*/a.txt: .* is damaged", failure(f"{web.url}/a.txt"))
+
+
+def test_a_download_that_is_a_side_file_reaches_the_code_as_plain_bytes(web):
+    class Reading(Mapper):
+        def map(self, key, _):
+            yield key, self.context.file("a.txt").read_bytes()
+
+    assert list(run(Items([0]), Reading(), files=[f"{web.url}/a.txt"])) == [(1, TEXT)]
 
 
 @pytest.mark.parametrize(

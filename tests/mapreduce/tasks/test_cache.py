@@ -1,6 +1,7 @@
 import pytest
 
 from mapreduce import Mapper, MapReduce, Sorted, mapreduce
+from tests.support.disks import flipped
 from tests.support.jobs import add, run, words
 from tests.support.programs import python, rows, write
 
@@ -74,6 +75,20 @@ def test_a_damaged_entry_is_made_again(work, home):
     result = mapreduce(job, cluster="inline")
 
     assert (list(result), result.stats["map_tasks_reused"]) == ([(1, "some text")], 0)
+
+
+@pytest.mark.parametrize("name", ["code", "machine"])
+def test_no_task_is_reused_from_a_run_whose_code_or_machine_is_damaged(work, home, name):
+    job = MapReduce(write("in", "some text\n"), Mapper(), cache=True)
+    mapreduce(job, cluster="inline")
+    (path,) = home.glob(f"cache-*/*/{name}")
+    # This byte is in the checksum, so the content still loads and only the check can refuse it.
+    path.write_bytes(flipped(path.read_bytes(), 8))
+
+    result = mapreduce(job, cluster="inline")
+
+    assert (list(result), result.stats["map_tasks_reused"]) == ([(1, "some text")], 0)
+    assert any("what was kept of it is damaged" in stat for stat in result.stats)
 
 
 def test_the_cache_is_bounded(work, home, monkeypatch):

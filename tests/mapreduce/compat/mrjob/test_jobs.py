@@ -17,6 +17,7 @@ from mapreduce.compat.mrjob.api import protocol
 from mapreduce.compat.mrjob.api.compat import jobconf_from_env
 from mapreduce.compat.mrjob.api.job import MRJob
 from mapreduce.compat.mrjob.api.step import JarStep, MRStep
+from tests.support.disks import damage_when_read
 from tests.support.programs import parts, write
 
 
@@ -50,6 +51,19 @@ def test_only_a_line_feed_ends_a_line_and_other_bytes_are_latin_1(monkeypatch):
     assert run(job, write("in.gz", gzip.compress(content))) == expected
     monkeypatch.setattr("mapreduce.planning.inputs.default_split_bytes", lambda *_: 1)
     assert run(job, stdin=content) == expected
+
+
+def test_a_task_runs_again_if_the_lines_that_it_holds_for_a_command_are_damaged(monkeypatch):
+    lines = [f"{number:05}\tx" for number in range(20_000)]
+    damaged = damage_when_read(monkeypatch, "lines-")
+    assert run(job_of(MRStep(mapper_cmd="cat")), write("in", "\n".join(lines))) == lines
+    assert damaged
+
+
+def test_a_damaged_copy_of_stdin_fails_the_job(monkeypatch):
+    damage_when_read(monkeypatch, "stdin")
+    with pytest.raises(JobFailed, match=r"the file stdin in the scratch folder .* is damaged"):
+        run(job_of(MRStep(mapper=numbers)), stdin=b"1 2 3\n" * 100)
 
 
 def test_keys_are_grouped_and_ordered_by_their_json():

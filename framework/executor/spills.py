@@ -1,0 +1,89 @@
+"""The files that a task writes to its scratch in order to read them back itself."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from framework.blocks import BadFrame, FrameWriter, read_frames
+from framework.errors import BlockLost, ScratchDamaged, WorkerFault, reporting_full_scratch
+from framework.scratch import explain_damage
+
+
+class Spills:
+    """Makes one task's spill files, and remembers any fault of its disk.
+
+    Spills are read inside the user's code, where a bare `except:` can swallow any exception. So the task must
+    also call `check` before it reports a result.
+    """
+
+    def __init__(self, folder: Path | None = None) -> None:
+        """Outside a job there is no scratch, and the system's temporary folder is used."""
+        self.folder = folder
+        self._fault: BlockLost | WorkerFault | None = None
+
+    def create(self, kind: str) -> Path:
+        """Make an empty file whose name begins with `kind`."""
+        with self.guard(self.folder or Path(tempfile.gettempdir())):
+            descriptor, name = tempfile.mkstemp(prefix=f"{kind}-", dir=self.folder)
+            os.close(descriptor)
+        return Path(name)
+
+    @contextmanager
+    def guard(self, path: Path) -> Iterator[None]:
+        """Turn whatever goes wrong with this file into a fault of the worker, and remember it."""
+        try:
+            with self.remembering_faults():
+                yield
+        except (BadFrame, OSError) as error:
+            self._fault = ScratchDamaged(explain_damage(path, error))
+            raise self._fault from None
+
+    @contextmanager
+    def remembering_faults(self) -> Iterator[None]:
+        """Remember a full scratch or a lost block, for `check`."""
+        try:
+            with reporting_full_scratch():
+                yield
+        except (BlockLost, WorkerFault) as fault:
+            self._fault = fault
+            raise
+
+    def check(self) -> None:
+        """Raise the last fault again, if there was one."""
+        if self._fault:
+            raise self._fault
+
+
+class Extent(NamedTuple):
+    """Where one sequence of frames lies in a spill file."""
+
+    offset: int
+    size_bytes: int
+    salt: int
+
+
+class SpillFile:
+    """Holds sequences of frames. It is open only while it is in use, so a task may have thousands."""
+
+    def __init__(self, spills: Spills, kind: str) -> None:
+        self._spills = spills
+        self.path = spills.create(kind)
+
+    def write(self, frames: Iterable[bytes]) -> Extent:
+        """Append the frames as one sequence."""
+        with self._spills.guard(self.path), self.path.open("ab") as file:
+            offset, writer = file.tell(), FrameWriter(file)
+            for frame in frames:
+                writer.write(frame)
+        return Extent(offset, writer.size_bytes, writer.salt)
+
+    def read(self, extent: Extent) -> Iterator[bytes]:
+        with self._spills.guard(self.path), self.path.open("rb") as file:
+            file.seek(extent.offset)
+            yield from read_frames(file, extent.salt, extent.size_bytes)
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)

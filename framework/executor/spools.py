@@ -1,0 +1,159 @@
+"""Streams of bytes that wait on disk as frames, for code that wants an ordinary file.
+
+Every frame but the last has FRAME_BYTES of the stream, so a reader can seek without an index.
+"""
+
+import io
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from framework.blocks import HEADER_BYTES, FrameWriter, read_frames
+from framework.executor.spills import Spills
+from framework.seekable import Seekable
+
+FRAME_BYTES = 1 << 16
+
+Guard = Callable[[], AbstractContextManager[None]]  # It turns the errors of one file into its owner's.
+
+
+def stored_bytes(size_bytes: int) -> int:
+    """Return how much of a file the first `size_bytes` of a stream take."""
+    return size_bytes + HEADER_BYTES * math.ceil(size_bytes / FRAME_BYTES)
+
+
+class StreamWriter(io.RawIOBase):
+    """Writes a stream to a file as frames. Closing it before `finish` abandons the file."""
+
+    def __init__(self, file: io.BufferedWriter, guard: Guard) -> None:
+        self._file, self._guard = file, guard
+        self._frames = FrameWriter(self._file)
+        self._pending = bytearray()
+        self.salt = self._frames.salt
+        self.size_bytes = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self.size_bytes
+
+    def write(self, data: Any) -> int:
+        view = memoryview(data).cast("B")
+        rest = view
+        while len(rest) >= (room_bytes := FRAME_BYTES - len(self._pending)):
+            self._pending += rest[:room_bytes]
+            self._write_pending()
+            rest = rest[room_bytes:]
+        self._pending += rest
+        self.size_bytes += len(view)
+        return len(view)
+
+    def finish(self) -> None:
+        """Write the last frame, and close the file."""
+        if self._pending:
+            self._write_pending()
+        with self._guard():
+            self._file.close()
+
+    def close(self) -> None:
+        self._file.raw.close()  # without a flush, which may be what failed
+        super().close()
+
+    def _write_pending(self) -> None:
+        with self._guard():
+            self._frames.write(self._pending)
+        self._pending.clear()
+
+
+def create_stream(path: Path, guard: Guard) -> StreamWriter:
+    with guard():
+        return StreamWriter(path.open("wb"), guard)
+
+
+def open_stream(path: Path, salt: int, size_bytes: int, guard: Guard) -> BinaryIO:
+    """Open the stream that a StreamWriter with this salt and size has finished."""
+    with guard():
+        file = path.open("rb")
+    return io.BufferedReader(_StreamReader(file, salt, size_bytes, guard))
+
+
+class _StreamReader(Seekable):
+    def __init__(self, file: BinaryIO, salt: int, size_bytes: int, guard: Guard) -> None:
+        super().__init__(size_bytes)
+        self._file, self._salt, self._guard = file, salt, guard
+        self._number = -1  # of the frame that is held
+        self._frame = memoryview(b"")
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        before = self._position
+        if super().seek(offset, whence) < 0:  # Readers that look for a footer expect what a real file raises.
+            self._position = before
+            raise OSError("cannot seek before the start of the file")
+        return self._position
+
+    def read_some(self, most_bytes: int) -> bytes | memoryview:
+        if self._position >= self._size_bytes:
+            return b""
+        number, offset = divmod(self._position, FRAME_BYTES)
+        if number != self._number:
+            self._frame = memoryview(self._read_frame(number))
+            self._number = number
+        return self._frame[offset : offset + most_bytes]
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+    def _read_frame(self, number: int) -> bytes:
+        start = stored_bytes(number * FRAME_BYTES)
+        with self._guard():
+            self._file.seek(start)
+            return next(read_frames(self._file, self._salt, stored_bytes(self._size_bytes), start))
+
+
+class Spool(io.RawIOBase):
+    """A stream that a task writes and then reads. It goes to a spill file once it is over `held_bytes`."""
+
+    def __init__(self, spills: Spills, kind: str, held_bytes: int = 0) -> None:
+        self._spills, self._kind, self._held_bytes = spills, kind, held_bytes
+        self._path = Path()  # It has a meaning only once the stream is on disk.
+        self._stream: io.BytesIO | StreamWriter = io.BytesIO()
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._stream.tell()
+
+    def write(self, data: Any) -> int:
+        if isinstance(self._stream, io.BytesIO) and self.tell() + len(data) > self._held_bytes:
+            held = self._stream.getvalue()
+            self._path = self._spills.create(self._kind)
+            self._stream = create_stream(self._path, partial(self._spills.guard, self._path))
+            self._stream.write(held)
+        return self._stream.write(data)
+
+    def finish(self) -> None:
+        """Close its file until `reader` is called, for a task that keeps many spools."""
+        if isinstance(self._stream, StreamWriter):
+            self._stream.finish()
+
+    def reader(self) -> BinaryIO:
+        """Return all that was written, as a seekable file that outlasts the spool. Call it once."""
+        if isinstance(self._stream, io.BytesIO):
+            return io.BytesIO(self._stream.getvalue())
+        self._stream.finish()
+        guard = partial(self._spills.guard, self._path)
+        reader = open_stream(self._path, self._stream.salt, self._stream.size_bytes, guard)
+        self._path.unlink(missing_ok=True)  # Its space is then freed when the reader is closed.
+        return reader
+
+    def close(self) -> None:
+        if isinstance(self._stream, StreamWriter):
+            self._path.unlink(missing_ok=True)
+        self._stream.close()
+        super().close()
