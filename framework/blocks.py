@@ -18,10 +18,10 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from msgspec import Struct
-from xxhash import xxh3_64, xxh3_64_intdigest
+from msgspec import Struct, msgpack
+from xxhash import xxh3_64_intdigest
 
-from framework.errors import BlockLost, ScratchFull, reporting_full_scratch
+from framework.errors import BlockLost, reporting_full_scratch
 
 CHUNK_BYTES = 1 << 20
 WHOLE_FILE = -1  # in place of a block's number; whoever reads the copy checks its blocks
@@ -29,7 +29,6 @@ FIXED_SALT = 0  # for a sequence whose reader cannot be told a random one
 
 _HEADER = struct.Struct("<QQ")  # a frame's length and checksum
 HEADER_BYTES = _HEADER.size
-_DIGESTS = struct.Struct("<QQ")
 _ENTRY = struct.Struct("<QQQ")  # a block's offset, size and salt
 _ENTRY_BYTES = HEADER_BYTES + _ENTRY.size
 _FOOTER = struct.Struct("<Q")  # the number of entries
@@ -51,14 +50,14 @@ class FrameWriter:
         # Seven bytes leave room to add a position.
         self.salt = int.from_bytes(os.urandom(7)) if salt is None else salt
         self.size_bytes = 0
-        self.digest = 0  # It depends on the frames and their order, and not on the salt.
 
-    def write(self, frame: bytes | bytearray) -> None:
+    def write(self, frame: bytes | bytearray | memoryview) -> int:
+        """Append a frame. Returns a digest of its content, which does not depend on the salt."""
         digest = xxh3_64_intdigest(frame)
         self._file.write(_HEADER.pack(len(frame), digest ^ (self.salt + self.size_bytes)))
         self._file.write(frame)
         self.size_bytes += HEADER_BYTES + len(frame)
-        self.digest = xxh3_64_intdigest(_DIGESTS.pack(self.digest, digest))
+        return digest
 
 
 def read_frames(file: BinaryIO, salt: int, end: int, start: int = 0) -> Iterator[bytes]:
@@ -158,18 +157,19 @@ class BlockWriter:
         self._file = self._path.open("w+b")
         self._extents: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
         self._writers: dict[int, FrameWriter] = {}
-        self._fault: ScratchFull | OSError | None = None
+        self._digests: defaultdict[int, list[int]] = defaultdict(list)  # of each block's frames
+        self._fault: OSError | None = None
         self.size_bytes = 0
 
     def append(self, number: int, frame: bytes) -> None:
         if number not in self._writers:
             self._writers[number] = FrameWriter(self._file)
         try:
-            with reporting_full_scratch():
-                self._writers[number].write(frame)
-        except (ScratchFull, OSError) as fault:
+            self._digests[number].append(self._writers[number].write(frame))
+        except OSError as fault:
             self._fault = fault
-            raise
+            with reporting_full_scratch():
+                raise
         start, extents = self.size_bytes, self._extents[number]
         self.size_bytes += HEADER_BYTES + len(frame)
         if extents and extents[-1][1] == start:
@@ -182,19 +182,18 @@ class BlockWriter:
             raise self._fault
         if any(len(extents) > 1 for extents in self._extents.values()):
             self._gather()
-        index, digest = FrameWriter(self._file, FIXED_SALT), xxh3_64()
+        index = FrameWriter(self._file, FIXED_SALT)
         entries = max(self._writers, default=-1) + 1
         for number in range(entries):
             if block := self._writers.get(number):
                 offset, _ = self._extents[number][0]
                 index.write(_ENTRY.pack(offset, block.size_bytes, block.salt))
-                digest.update(_DIGESTS.pack(number, block.digest))
             else:
                 index.write(_ENTRY.pack(0, 0, FIXED_SALT))
         self._file.write(framed(_FOOTER.pack(entries)))
         self._file.close()
         self._path.rename(path)
-        return digest.intdigest()
+        return xxh3_64_intdigest(msgpack.encode(sorted(self._digests.items())))
 
     def close(self) -> None:
         self._file.raw.close()  # without a flush, which may be what failed

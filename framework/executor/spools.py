@@ -15,7 +15,7 @@ from framework.blocks import HEADER_BYTES, FrameWriter, read_frames
 from framework.executor.spills import Spills
 from framework.seekable import Seekable
 
-FRAME_BYTES = 1 << 16
+FRAME_BYTES = 1 << 17
 
 Guard = Callable[[], AbstractContextManager[None]]  # It turns the errors of one file into its owner's.
 
@@ -45,9 +45,8 @@ class StreamWriter(io.RawIOBase):
         view = memoryview(data).cast("B")
         rest = view
         while len(rest) >= (room_bytes := FRAME_BYTES - len(self._pending)):
-            self._pending += rest[:room_bytes]
-            self._write_pending()
-            rest = rest[room_bytes:]
+            head, rest = rest[:room_bytes], rest[room_bytes:]
+            self._write_frame(self._pending + head if self._pending else head)
         self._pending += rest
         self.size_bytes += len(view)
         return len(view)
@@ -55,7 +54,7 @@ class StreamWriter(io.RawIOBase):
     def finish(self) -> None:
         """Write the last frame, and close the file."""
         if self._pending:
-            self._write_pending()
+            self._write_frame(self._pending)
         with self._guard():
             self._file.close()
 
@@ -63,9 +62,9 @@ class StreamWriter(io.RawIOBase):
         self._file.raw.close()  # without a flush, which may be what failed
         super().close()
 
-    def _write_pending(self) -> None:
+    def _write_frame(self, frame: bytearray | memoryview) -> None:
         with self._guard():
-            self._frames.write(self._pending)
+            self._frames.write(frame)
         self._pending.clear()
 
 
@@ -78,7 +77,7 @@ def open_stream(path: Path, salt: int, size_bytes: int, guard: Guard) -> BinaryI
     """Open the stream that a StreamWriter with this salt and size has finished."""
     with guard():
         file = path.open("rb")
-    return io.BufferedReader(_StreamReader(file, salt, size_bytes, guard))
+    return io.BufferedReader(_StreamReader(file, salt, size_bytes, guard), FRAME_BYTES)
 
 
 class _StreamReader(Seekable):

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, MutableSequence
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
 from framework.executor.spills import Extent, SpillFile, Spills
@@ -55,12 +55,12 @@ class PagedValues(MutableSequence[Any]):
         position = 0
         while position < len(self):
             values, start = self._page_at(position)
-            for index in range(start, len(values)):
-                # Another loop over these values may have loaded another page meanwhile.
-                if self._values is not values or index >= len(values):
-                    break
+            for value in islice(values, start, None):
                 position += 1
-                yield values[index]
+                yield value
+                # Another loop over these values may have loaded another page meanwhile.
+                if self._values is not values:
+                    break
 
     def __getitem__(self, index: Any) -> Any:
         place = range(len(self))[index]
