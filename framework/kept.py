@@ -16,6 +16,8 @@ from pathlib import Path
 
 import msgspec
 
+from framework.blocks import unframed
+
 FOLDER = "kept"  # in a job's scratch
 ABOUT = "about"
 # The suffixes of records. The first kind is kept until the job has succeeded, and the second for any job.
@@ -94,8 +96,8 @@ def _is_run(name: str) -> bool:
 
 
 def about_of(run: Path) -> About | None:
-    with suppress(OSError, msgspec.DecodeError):
-        return msgspec.msgpack.decode((run / ABOUT).read_bytes(), type=About)
+    with suppress(OSError, ValueError):
+        return msgspec.msgpack.decode(unframed((run / ABOUT).read_bytes()), type=About)
     return None
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from framework.blocks import framed, unframed
 from framework.errors import ClusterError
 from framework.home import Home, write_atomically
 from framework.journal import HISTORY_JOBS, Ended
@@ -15,8 +16,8 @@ from framework.printed import Tail
 from framework.views import JobView, Update
 from mapreduce.planning.descriptor import upgrade
 
-_SUFFIX = ".v2"
-_OLD_SUFFIX = ".v1"
+_SUFFIX = ".v3"
+_OLD_SUFFIXES = (".v2", ".v1")  # Neither has a checksum, and the second has a pickled descriptor.
 
 
 def recording(run: Callable[[Callable[[Update], None]], JobView], show: Callable[[Update], None]) -> JobView:
@@ -35,7 +36,7 @@ def recording(run: Callable[[Callable[[Update], None]], JobView], show: Callable
 def _remember(ended: Ended) -> None:
     with suppress(OSError, ClusterError):  # A job does not fail for want of a record of it.
         folder = Home().folder("history")
-        write_atomically(folder / f"{ended.view.id}{_SUFFIX}", msgspec.msgpack.encode(ended), durable=False)
+        write_atomically(folder / f"{ended.view.id}{_SUFFIX}", _encode(ended), durable=False)
         for path in sorted(_records(), key=lambda path: path.stat().st_mtime_ns)[:-HISTORY_JOBS]:
             path.unlink()
 
@@ -49,18 +50,24 @@ def recall_all() -> list[Ended]:
 
 
 def _records(job: str = "*") -> list[Path]:
-    return [path for end in (_SUFFIX, _OLD_SUFFIX) for path in Home().path.glob(f"history/{job}{end}")]
+    return [path for end in (_SUFFIX, *_OLD_SUFFIXES) for path in Home().path.glob(f"history/{job}{end}")]
+
+
+def _encode(ended: Ended) -> bytes:
+    return framed(msgspec.msgpack.encode(ended))
 
 
 def _read(path: Path) -> Ended | None:
+    """Return None for a record that is damaged, or has just expired."""
     with suppress(OSError, ValueError):
+        if path.suffix == _SUFFIX:
+            return msgspec.msgpack.decode(unframed(path.read_bytes()), type=Ended)
         ended = msgspec.msgpack.decode(path.read_bytes(), type=Ended)
-        if path.suffix == _OLD_SUFFIX:
-            ended = replace(ended, view=replace(ended.view, descriptor=upgrade(ended.view.descriptor)))
-            with suppress(OSError):  # A home that cannot be written can still be read.
-                written_at = path.stat().st_mtime  # Records expire in the order of these times.
-                write_atomically(new := path.with_suffix(_SUFFIX), msgspec.msgpack.encode(ended))
-                os.utime(new, (written_at, written_at))
-                path.unlink()
+        ended = replace(ended, view=replace(ended.view, descriptor=upgrade(ended.view.descriptor)))
+        with suppress(OSError):  # A home that cannot be written can still be read.
+            written_at = path.stat().st_mtime  # Records expire in the order of these times.
+            write_atomically(new := path.with_suffix(_SUFFIX), _encode(ended))
+            os.utime(new, (written_at, written_at))
+            path.unlink()
         return ended
     return None

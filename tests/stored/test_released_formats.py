@@ -70,7 +70,7 @@ def test_a_history_of_format_1_is_rewritten_with_its_folder_bucket_and_store_out
     times = {path.stem: path.stat().st_mtime for path in home.glob("history/*.v1")}
     assert_results(json.loads((work / "jobs.json").read_text()), "history")
     assert {path.name: path.stat().st_mtime for path in home.glob("history/*")} == {
-        f"{job}.v2": time for job, time in times.items()
+        f"{job}.v3": time for job, time in times.items()
     }
     assert not any(b"mapreduce.files" in path.read_bytes() for path in home.glob("history/*"))
 

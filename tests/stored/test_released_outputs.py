@@ -108,3 +108,13 @@ def test_a_swap_that_was_cut_short_is_finished():
     assert "a job is writing or replacing its parts" in failure("cut-short")
     write(rows(4), "cut-short", overwrite="partitions")
     assert read("cut-short") == rows(2, 3, 4)
+
+
+def test_a_record_of_the_history_that_is_damaged_is_not_believed(home):
+    shutil.copytree("home", home, dirs_exist_ok=True)
+    job = json.loads(Path("jobs.json").read_text())["plain"]
+    assert get_job(job).wait().stats["records_written"] == 2
+    record = home / f"history/{job}.v3"
+    record.write_bytes(record.read_bytes().replace(b'"records_written": 2', b'"records_written": 3'))
+    with pytest.raises(JobFailed, match="There is no job"):
+        get_job(job)

@@ -220,7 +220,7 @@ class KeptTask:
             caches = any(body.is_cached for body in keeping.bodies)
             job = keeping.identity, self.task.attempt.job, keeping.name, keeping.slots
             about = kept.About(*job, os.fsencode(site.cache or ""), cache_size_bytes(), caches)
-            (folder / kept.ABOUT).write_bytes(msgspec.msgpack.encode(about))
+            (folder / kept.ABOUT).write_bytes(framed(msgspec.msgpack.encode(about)))
         return folder
 
     def _keep_part(self, staged: Staged, path: Path, seconds: float) -> float:
