@@ -64,7 +64,7 @@ def open_output(request: OutputRequest, client: StorageClient) -> Output:
 def table_at(folder: str, client: StorageClient) -> Contents | None:
     with explained(JobFailed, "Cannot write to", folder), suppress(PermissionError):
         objects, path = _connect(folder, client)
-        if objects.find(f"{path.rstrip('/')}/{MANIFEST}"):
+        if not isinstance(objects, WebObjects) and objects.find(f"{path.rstrip('/')}/{MANIFEST}"):
             return BucketFolder(folder).contents()
     return None
 

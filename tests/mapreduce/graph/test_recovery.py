@@ -121,7 +121,7 @@ def test_old_supersteps_and_checkpoints_are_freed(expected, work):
                 for stage in running.status().stages
             )
         )
-        assert len(list(work.glob("out/_temporary/*/*"))) == 3 * (1 + 2)  # the edges, and two checkpoints
+        assert len(list(work.glob("out/_temporary/*/*-*"))) == 3 * (1 + 2)  # the edges, and two checkpoints
         assert 0 < len([path for path in work.glob("scratch/**/job-*/*") if path.is_file()]) <= 3 * 3 + 1
     finally:
         write("open", "")

@@ -3,11 +3,13 @@ import gzip
 import lzma
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
 from mapreduce import JobFailed, Mapper, MapReduce, submit
 from mapreduce.storage import local
+from mapreduce.storage.client import StorageClient
 from tests.support.jobs import add, failure, run, words
 from tests.support.programs import parts, until, write
 
@@ -95,7 +97,7 @@ def test_a_wildcard_does_not_pass_over_a_folder_that_it_cannot_read(work, patter
     os.seteuid(user or 65534)  # root can read anything
     try:
         with pytest.raises(JobFailed, match=r"in/shut.*Permission denied"):
-            local.list_files(pattern, None)
+            local.list_files(pattern, StorageClient("job", Path, None))
     finally:
         os.seteuid(user)
         (work / "in/shut").chmod(0o700)
