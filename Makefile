@@ -2,7 +2,7 @@ PYTHON ?= $(shell command -v python || command -v python3)
 VENV := .venv/bin/python
 
 # A Python that has the project's dependencies already, as after `make build`, is used as it is.
-NEEDS := click cloudpickle dill flask fsspec msgspec platformdirs prometheus_client psutil rich selectolax waitress xxhash zlib_ng zmq
+NEEDS := click cloudpickle dill flask fsspec msgspec platformdirs prometheus_client psutil rich turbohtml waitress xxhash zlib_ng zmq
 READY := $(shell "$(PYTHON)" -c 'import sys, importlib.util as u; sys.exit(not all(map(u.find_spec, sys.argv[1:])))' $(NEEDS) && echo yes)
 RUN := $(if $(READY),"$(PYTHON)",$(VENV))
 INSTALLED := $(if $(READY),core,venv-run)

@@ -7,14 +7,14 @@ import pytest
 
 from framework.errors import TaskError
 from mapreduce import Items, JobFailed, MapReduce, mapreduce
-from mapreduce.formats import Html, JsonLines, Lines, Pairs, Reader, Text, WholeFile, Xml, lines
+from mapreduce.formats import JsonLines, Lines, Pairs, Reader, Text, WholeFile, Xml, lines
 from tests.support.programs import python, write
 from tests.support.reading import compressed, read, sweep, values, written
 
 
 def test_a_format_is_imported_only_when_it_is_named():
     loaded = python("-c", "import mapreduce, sys; print(*sys.modules)").stdout.split()
-    assert not {"csv", "fsspec", "pyarrow", "selectolax", "xml", "mapreduce.formats.table"} & set(loaded)
+    assert not {"csv", "fsspec", "pyarrow", "turbohtml", "xml", "mapreduce.formats.table"} & set(loaded)
 
 
 def test_a_record_of_several_lines_is_never_cut():
@@ -76,21 +76,6 @@ def test_pairs_never_guesses_between_text_and_json():
     assert read(Pairs(key=tuple[str, int], value=str), written(Text(), pairs)) == pairs
     with pytest.raises(TaskError, match=r"(?s)line 2.*Pairs\(value=str\)"):
         read(Pairs(), written(Text(), pairs))
-
-
-def test_html_gives_the_text_that_a_browser_shows():
-    page = """<title>T</title><style>p {}</style><h1>A &amp; <i>b</i>ig
-        one</h1><!-- no --><ul><li>x<li>y<br>z</ul><div hidden><script>no</script><p hidden>no</div>
-        <p style="color: red; display:none">no</p><table><tr><td>1<td>2</table>"""
-    assert read(Html(), page) == [("f", "T\nA & big one\nx\ny\nz\n1\n2")]
-    assert values(Html(), "") == [""]
-
-
-def test_html_is_read_in_the_encoding_that_it_declares_or_the_job_gives():
-    assert values(Html(), '<meta charset="koi8-r">да'.encode("koi8-r")) == ["да"]
-    assert values(Html(), "café".encode("cp1252"), encoding="cp1252") == ["café"]
-    with pytest.raises(TaskError, match="encoding="):
-        read(Html(), "café".encode("cp1252"))
 
 
 def test_xml_gives_each_element_of_a_tag_with_its_children():

@@ -1,0 +1,12 @@
+"""The text of a web page. turbohtml decodes and parses it as browsers do."""
+
+from mapreduce.formats.html.decoding import decoded
+from mapreduce.formats.html.layout import shown_text
+
+
+def html_text(data: bytes, *, encoding: str | None = None, errors: str = "strict") -> str:
+    """Return the text that a browser shows of a page, with a line for the title and for each block.
+
+    `encoding` takes the place of the one that the page declares.
+    """
+    return shown_text(decoded(data, encoding, errors))

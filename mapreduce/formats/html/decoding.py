@@ -1,0 +1,56 @@
+"""A page's bytes to its markup, in the encoding that it declares."""
+
+import re
+
+import turbohtml
+import turbohtml.detect  # This registers the browsers' decoders, as the codecs `whatwg-*`.
+
+# The little-endian mark of UTF-32, which no browser reads, begins like that of UTF-16.
+BYTE_ORDER_MARK = re.compile(rb"\xef\xbb\xbf|\xfe\xff|\xff\xfe(?!\0\0)")
+_XML_DECLARATION = re.compile(rb"""\s*<\?xml\s[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
+
+
+class UndecodablePage(ValueError):
+    """A page has bytes that are not in its encoding. `before` is the markup that precedes the first."""
+
+    def __init__(self, encoding: str, before: str) -> None:
+        super().__init__(encoding, before)
+        self.encoding = encoding
+        lines = re.split(r"\r\n?|\n", before)
+        self.line_number, self.excerpt = len(lines), f"{lines[-1][-80:]}\ufffd"
+
+    def __str__(self) -> str:
+        return (
+            f"These bytes are not {self.encoding}. Set encoding= to the page's encoding, such as "
+            '"cp1252", which then holds whatever a page declares, or set errors="replace".'
+        )
+
+
+def decoded(data: bytes, encoding: str | None, errors: str) -> str:
+    """Decode a page by its byte-order mark, or else `encoding`, or else its declaration, or else as UTF-8."""
+    if encoding is None or BYTE_ORDER_MARK.match(data):
+        encoding = _declared_encoding(data) or "UTF-8"
+        if not encoding.startswith("UTF"):
+            return _decoded_by_browser_tables(data, encoding, errors)
+    try:
+        return data.decode(encoding, errors).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        raise UndecodablePage(encoding, data[: error.start].decode(encoding, "replace")) from None
+
+
+def _declared_encoding(data: bytes) -> str | None:
+    page = turbohtml.parse(data, positions=False)
+    if page.encoding_confidence == "certain":
+        return page.encoding
+    if declaration := _XML_DECLARATION.match(data):  # Browsers read this too, and turbohtml does not.
+        return _declared_encoding(b'<meta charset="%b">' % declaration[1])
+    return None
+
+
+def _decoded_by_browser_tables(data: bytes, encoding: str, errors: str) -> str:
+    """Decode an older encoding, of which Python's codec of the same name knows fewer characters."""
+    markup = data.decode(f"whatwg-{encoding}")
+    # These decoders never raise, but give U+FFFD for bad bytes.
+    if errors == "strict" and "\ufffd" in markup:
+        raise UndecodablePage(encoding, markup[: markup.index("\ufffd")])
+    return markup.replace("\ufffd", "") if errors == "ignore" else markup
