@@ -65,6 +65,8 @@ def parsed(source: Source, first: int, lines: list[str], partition: HiveColumns)
     except (ValueError, RecursionError):
         unmarked = (line.removeprefix("\ufeff") for line in lines)  # as joined files have them
         filled = [(number, line) for number, line in enumerate(unmarked, first) if line.strip()]
+        if len(filled) < len(lines):
+            source.stats["blank_lines"] += len(lines) - len(filled)
         batches = parsed_lines(source, filled, lambda line: (source.path, _parse(line)))
     for batch in batches:
         yield batch._replace(records=_with(partition, batch.records)) if partition else batch

@@ -36,3 +36,5 @@ class Contents:
                 )
         if self._skipped and self._source.split.start == 0:
             self._source.stats["skipped_members"] += len(self._skipped)
+        if self._links and self._source.split.start == 0:
+            self._source.stats["skipped_links"] += len(self._links)

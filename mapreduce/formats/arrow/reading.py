@@ -30,7 +30,8 @@ def read_tables(
 
 def _csv(reader: Csv, source: Source, chosen: list[str] | None, most_bytes: int) -> Iterator[Batch]:
     head = read_head(source, reader)
-    if not head.width:  # The file has no row.
+    if not head.width:  # The file has only empty rows, which are read so that they are counted.
+        list(read_rows(source, head, {}, unescape=False))
         return
     own, partition = head.names or [], partition_cells(source)
     require_columns(source, head, [*(chosen or ()), *reader.column_types])

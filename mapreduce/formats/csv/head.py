@@ -2,7 +2,6 @@
 
 import csv
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import dropwhile, islice
@@ -59,7 +58,7 @@ def read_head(source: Source, options: "Csv") -> Head:
         for record in filled_records(number, text, dialect)
     )
     if not (top := next(records, None)):
-        return Head(dialect, columns, 0, 0, sys.maxsize)  # no line is a row
+        return Head(dialect, columns, 0, 0, skip + 1)  # Every row is empty.
     cells = top.cells(source, dialect)
     if header:
         cells = list(map(unescaped, cells)) if options.escape_formulas else cells
@@ -70,7 +69,7 @@ def read_head(source: Source, options: "Csv") -> Head:
     padding = 0 if "".join(cells[width:]).strip(" ") else len(cells[width:])
     # A program that quotes cells with no need does so in the first row too.
     needless = _needless_quotes(dialect.delimiter) if dialect.doubted and '"' not in top.text else None
-    head = Head(dialect, columns, width, padding, top.line, needless)
+    head = Head(dialect, columns, width, padding, skip + 1, needless)
     if not header:
         return head
     return head._replace(first_line=top.line + count_lines(top.text) + 1, text=top.text * (width > 1))

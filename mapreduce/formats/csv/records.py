@@ -27,6 +27,10 @@ class CsvRecord(NamedTuple):
             ]
         return next(csv.reader([self.text], delimiter=dialect.delimiter))
 
+    def is_empty(self, dialect: Dialect) -> bool:
+        """Whether it is a blank line, or delimiters alone, as a spreadsheet saves an empty row."""
+        return not self.text.strip(f"{dialect.delimiter} \t")
+
     def has_stray_quote(self, dialect: Dialect) -> bool:
         """As in `"Blue" Monday`, from which `csv.reader` would drop the quotes."""
         if not dialect.quoted or '"' not in self.text:
@@ -45,10 +49,12 @@ class CsvRecord(NamedTuple):
         return re.findall(cell, self.text + dialect.delimiter)
 
 
-def filled_records(number: int, text: str, dialect: Dialect) -> Iterator[CsvRecord]:
-    """All but the empty rows, which a spreadsheet saves as delimiters alone."""
+def all_records(number: int, text: str, dialect: Dialect) -> Iterator[CsvRecord]:
     start = 0
     for end in record_ends(text, dialect):
-        if (record := text[start:end].rstrip("\r\n")).strip(f"{dialect.delimiter} \t"):
-            yield CsvRecord(number, record)
+        yield CsvRecord(number, text[start:end].rstrip("\r\n"))
         number, start = number + count_lines(text[start:end]), end
+
+
+def filled_records(number: int, text: str, dialect: Dialect) -> Iterator[CsvRecord]:
+    return (record for record in all_records(number, text, dialect) if not record.is_empty(dialect))

@@ -10,7 +10,7 @@ from mapreduce.core.native import count_line_feeds, csv_rows
 from mapreduce.formats.csv.boundaries import QUOTE_HINT, count_lines, whole_records
 from mapreduce.formats.csv.formulas import may_have_escapes, unescaped
 from mapreduce.formats.csv.head import DELIMITERS, TITLE_HINT, TITLE_LINES, Head
-from mapreduce.formats.csv.records import CsvRecord, filled_records
+from mapreduce.formats.csv.records import CsvRecord, all_records, filled_records
 from mapreduce.formats.hive import HiveColumns
 from mapreduce.formats.reader import Batch, placed
 from mapreduce.formats.source import Source
@@ -38,7 +38,7 @@ def read_rows(source: Source, head: Head, folders: HiveColumns, *, unescape: boo
             rows = make(row for _, row in records) if escaped else records
             yield Batch(rows, _locator(source, number, text, head), count_line_feeds(text))
         else:
-            yield from _one_by_one(source, filled_records(number, text, dialect), head, make)
+            yield from _one_by_one(source, all_records(number, text, dialect), head, make)
 
 
 def _needs_care(text: str, head: Head) -> bool:
@@ -65,6 +65,9 @@ def _one_by_one(source: Source, records: Iterator[CsvRecord], head: Head, make: 
     rows: list[list[str]] = []
     good: list[tuple[int, str]] = []
     for record in records:
+        if record.is_empty(head.dialect):
+            source.stats["empty_rows"] += 1
+            continue
         if record.text.removeprefix("\ufeff") == head.text:  # as in files that were joined with `cat`
             source.stats["repeated_headers"] += 1
             continue

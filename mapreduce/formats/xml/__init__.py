@@ -22,6 +22,13 @@ class Xml(Reader):
     def batches(self, source: Source) -> Iterator[Batch]:
         from mapreduce.formats.xml.elements import read_elements
 
+        def records() -> Iterator[tuple[str, object]]:
+            found = False
+            for element in read_elements(source, self.tag):
+                found = True
+                yield source.path, element
+            if not found:
+                source.stats["files_without_tag"] += 1
+
         numbers = count(1)
-        records = ((source.path, element) for element in read_elements(source, self.tag))
-        return lazy_batches(records, lambda _: f"<{self.tag}> number {next(numbers)}")
+        return lazy_batches(records(), lambda _: f"<{self.tag}> number {next(numbers)}")

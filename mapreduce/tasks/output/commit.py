@@ -38,7 +38,11 @@ _NOTES = {
     "escaped_cells": "Cells written with a ' in front, so that no spreadsheet runs them: {:,}",
     "long_values": "Values too long for a folder's name, which other programs will read cut short: {:,}",
     "repeated_headers": "Rows passed over because they repeat their file's header: {:,}",
+    "empty_rows": "CSV rows passed over because they are blank or have only delimiters: {:,}",
+    "blank_lines": "Blank lines passed over in JSON Lines: {:,}",
+    "files_without_tag": "XML files that have no element with the reader's tag: {:,}",
     "skipped_members": "Hidden and marker files passed over in archives: {:,}",
+    "skipped_links": "Links passed over in archives, whose targets are read under their own names: {:,}",
     "int96_cut": "INT96 timestamps that were cut to microseconds for a TableMapper: {:,}",
     "timestamps_cut": "Timestamps outside the years 1677 to 2262 that were cut to microseconds: {:,}",
 }

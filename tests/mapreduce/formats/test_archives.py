@@ -67,6 +67,7 @@ def test_links_and_joined_tars_are_read_as_they_would_be_unpacked(work):
     expected = FILES | {"hard": FILES["a.txt"], "more": b"4"}
     found = run("x.tgz", content, reader=WholeFile(binary=True))
     assert sorted(found) == [(f"x.tgz/{name}", content) for name, content in sorted(expected.items())]
+    assert found.stats["skipped_links"] == 1
 
 
 TAR, ZIP = tar_of(FILES), zip_of(FILES)
