@@ -1,0 +1,12 @@
+"""The one analysis of the user's code. Each answer is "certainly not" or "perhaps".
+
+Only "certainly not" may turn on a shortcut. Nothing here runs the code that it looks at.
+
+| module | answers |
+|---|---|
+| `mentions` | which names, strings and modules some code can come by |
+| `statements` | which of a module's statements such code can depend on |
+| `effects` | whether a function keeps state between calls, and whether it is pure |
+| `fields` | which fields of a record a function can read |
+| `syntax` | a function's syntax tree, for the last two |
+"""

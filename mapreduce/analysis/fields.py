@@ -1,0 +1,79 @@
+"""Which fields of a record a function can read."""
+
+import ast
+import re
+from types import FunctionType
+
+from mapreduce.analysis.mentions import Mentions, mentions_of, nested
+from mapreduce.analysis.syntax import (
+    bound_by,
+    definition_of,
+    nodes_in,
+    parents_in,
+    positional_parameters,
+    unbound,
+    value_named,
+)
+
+_FINDS_LOCALS = {"locals", "vars", "_getframe", "currentframe", "stack", "breakpoint", "set_trace"}
+Parameter = tuple[FunctionType, int]
+
+
+def fields_read(callee: object, position: int) -> frozenset[str] | None:
+    """Return the only fields that it can read of the dict that it gets at this position, counted from 0.
+
+    Return None if it can perhaps read any, as when it hands the dict on or emits it.
+    """
+    return _fields(callee, position, frozenset())
+
+
+def _fields(callee: object, position: int, callers: frozenset[Parameter]) -> frozenset[str] | None:
+    if not (found := unbound(callee)) or not (definition := definition_of(found[0])):
+        return None
+    function, position = found[0], position + len(found[1])
+    if (function, position) in callers:  # The call that is being looked at counts its fields.
+        return frozenset()
+    if position >= len(parameters := positional_parameters(definition)):
+        return None
+    record, mentions = parameters[position], mentions_of(nested(function.__code__))
+    nodes, parents = list(nodes_in(definition)), parents_in(definition)
+    local_names = {*function.__code__.co_varnames, *function.__code__.co_cellvars, *map(bound_by, nodes)}
+    if record in map(bound_by, nodes) or _may_find_by_name(record, mentions):
+        return None
+    fields: set[str] = set()
+    for use in (node for node in nodes if isinstance(node, ast.Name) and node.id == record):
+        match parent := parents.get(use):
+            case ast.Subscript(slice=ast.Constant(value=str(name)), ctx=ast.Load()):
+                fields.add(name)
+            case ast.Compare(left=ast.Constant(value=str(name)), ops=[ast.In() | ast.NotIn()]):
+                fields.add(name)
+            case ast.Attribute(attr="get") if name_asked := _first_text(parents.get(parent), parent):
+                fields.add(name_asked)
+            case ast.Call(func=ast.Name(id=helper), args=arguments) if (
+                use in arguments
+                and helper not in local_names
+                and not any(isinstance(argument, ast.Starred) for argument in arguments)
+            ):
+                inner = _fields(
+                    value_named(helper, function), arguments.index(use), callers | {(function, position)}
+                )
+                if inner is None:
+                    return None
+                fields |= inner
+            case _:
+                return None
+    return frozenset(fields)
+
+
+def _first_text(call: ast.AST | None, method: ast.AST) -> str | None:
+    """Return the string that a method is called with, as in `row.get("name", 0)`."""
+    match call:
+        case ast.Call(func=callee, args=[ast.Constant(value=str(text)), *_]) if callee is method:
+            return text
+    return None
+
+
+def _may_find_by_name(variable: str, mentions: Mentions) -> bool:
+    """Whether it may reach a local by reflection, as pandas does for `@row` in a query."""
+    in_a_query = any(re.search(rf"@{variable}\b", text) for text in mentions.strings)
+    return in_a_query or mentions.finds_any or bool(mentions.words & _FINDS_LOCALS)

@@ -1,0 +1,188 @@
+"""What some code mentions, read from its bytecode. Anything else it can only find by reflection."""
+
+import dis
+import functools
+import importlib.util
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import takewhile
+from types import CodeType
+from typing import NamedTuple
+
+# Code with one of these may come by any definition without naming it.
+_FINDS_ANY = {"globals", "eval", "exec", "__import__"}
+_FINDS_ANY_BY_ATTRIBUTE = {"modules", "import_module", "__globals__", "f_globals", "getmodule"}
+FINDS_ATTRIBUTES = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "getmembers"}
+_FINDS_SUBCLASSES = {"__subclasses__", "__init_subclass__", "metaclass"}
+_UNPICKLES = {"pickle", "_pickle", "cloudpickle", "dill", "joblib", "torch", "read_pickle", "Pickle"}
+_FIELD_ATTRIBUTE = re.compile(r"\.(\w+)")  # as in "{settings.LIMIT}".format(...)
+_LOADS_A_GLOBAL = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "IMPORT_FROM")
+_BINDING = ("IMPORT_FROM", "STORE", "SWAP", "POP_TOP")  # the instructions that finish an import statement
+_IMPORT_NAME = dis.opmap["IMPORT_NAME"]
+
+
+@dataclass
+class Mentions:
+    """What some code and data mention."""
+
+    words: set[str] = field(default_factory=set)  # all names: of variables, attributes and modules
+    strings: set[str] = field(default_factory=set)
+    variables: set[str] = field(default_factory=set)  # the globals that it reads or imports
+    modules: set[str] = field(default_factory=set)  # the last names of what may be held as a module object
+
+    def add(self, other: "Mentions") -> None:
+        for kind, found in vars(other).items():
+            vars(self)[kind] |= found
+
+    def add_module(self, name: str) -> None:
+        self.modules.update(name.split("."))
+        self.words.update(name.split("."))
+
+    @property
+    def finds_any(self) -> bool:
+        return bool(self.variables & _FINDS_ANY or self.words & _FINDS_ANY_BY_ATTRIBUTE)
+
+    @property
+    def finds_attributes(self) -> bool:
+        return bool(self.words & FINDS_ATTRIBUTES)
+
+    @property
+    def finds_subclasses(self) -> bool:
+        return bool(self.words & _FINDS_SUBCLASSES)
+
+    @property
+    def unpickles(self) -> bool:
+        """Whether it may read a pickle, which can name any class."""
+        return bool(self.words & _UNPICKLES)
+
+    def may_reach(self, module: str, name: str) -> bool:
+        """Whether it may use this global of that module."""
+        is_special = name.startswith("__") and name != "__doc__"
+        return name in self.variables or is_special or self.finds_any or self._has_attribute(module, name)
+
+    def _has_attribute(self, module: str, name: str) -> bool:
+        """Whether it may hold the module, by itself or as in `package.module`, and ask it for that."""
+        package, _, last = module.rpartition(".")
+        is_held = last in self.modules or (bool(package) and self._has_attribute(package, last))
+        return is_held and (name in self.words or self.finds_attributes)
+
+
+def mentions_of(codes: Iterable[CodeType]) -> Mentions:
+    """Return what these code objects mention, without those that are nested in them."""
+    found = Mentions()
+    for code in codes:
+        found.add(_own_mentions(code))
+    return found
+
+
+@functools.lru_cache(maxsize=4096)
+def _own_mentions(code: CodeType) -> Mentions:
+    found = Mentions(words={word for name in code.co_names for word in name.split(".")})
+    found.strings.update(_strings_in(code.co_consts))
+    for template in (text for text in found.strings if "{" in text):
+        found.words.update(_FIELD_ATTRIBUTE.findall(template))
+    found.variables.update(step.argval for step in instructions(code) if step.opname in _LOADS_A_GLOBAL)
+    for statement in import_statements(code):
+        found.modules.update(statement.members or statement.module.lstrip(".").split("."))
+    return found
+
+
+def names_in(codes: Iterable[CodeType]) -> set[str]:
+    """Return every name and string in these code objects. It is quick enough for a whole project.
+
+    A string counts since it may stand for a name, as in `getattr`.
+    """
+    names: set[str] = set()
+    for code in codes:
+        names.update(code.co_names, _strings_in(code.co_consts))
+        names.update(word for name in code.co_names if "." in name for word in name.split("."))
+    return names
+
+
+def strings_in(codes: Iterable[CodeType]) -> set[str]:
+    return {text for code in codes for text in _strings_in(code.co_consts)}
+
+
+def may_read(codes: Iterable[CodeType], names: Collection[str]) -> bool:
+    """Whether any of this code may load a variable or an attribute that has one of these names."""
+    for code in codes:
+        if not {*code.co_names, *code.co_varnames, *code.co_cellvars, *code.co_freevars}.isdisjoint(names):
+            loads = (
+                step for step in instructions(code) if "LOAD" in step.opname and step.opname != "LOAD_CONST"
+            )
+            if any(name in names for step in loads for name in _operands(step)):
+                return True
+    return False
+
+
+def _strings_in(constant: object) -> Iterator[str]:
+    if isinstance(constant, str):
+        yield constant
+    elif isinstance(constant, tuple | frozenset):
+        for each in constant:
+            yield from _strings_in(each)
+
+
+class Import(NamedTuple):
+    """One import statement."""
+
+    module: str  # with a dot in front for each level of a relative import
+    members: tuple[str, ...]  # those after `from module import`
+    bound: tuple[str, ...]  # the variables that it sets
+
+    def absolute(self, package: str | None) -> str | None:
+        with suppress(ImportError):
+            return importlib.util.resolve_name(self.module, package)
+        return None
+
+
+def import_statements(code: CodeType) -> Iterator[Import]:
+    if _IMPORT_NAME not in code.co_code[::2]:
+        return
+    steps = instructions(code)
+    for index, step in enumerate(steps):
+        if step.opcode == _IMPORT_NAME:
+            level, members = steps[index - 2].argval, steps[index - 1].argval
+            rest = takewhile(lambda later: later.opname.startswith(_BINDING), steps[index + 1 :])
+            bound = tuple(str(_operands(store)[0]) for store in rest if store.opname.startswith("STORE"))
+            yield Import("." * level + step.argval, members or (), bound)
+
+
+@functools.lru_cache(maxsize=4096)
+def possible_imports(code: CodeType, package: str | None) -> list[str]:
+    """Return the names of the modules that it may import. Most of those after `from x import` are none."""
+    names: list[str] = []
+    if {"import_module", "__import__"} & set(code.co_names):
+        names += [text for text in code.co_consts if isinstance(text, str) and text[:1].isidentifier()]
+    for statement in import_statements(code):
+        if name := statement.absolute(package):
+            names += [name, *(f"{name}.{member}" for member in statement.members)]
+    return names
+
+
+def nested(code: CodeType) -> Iterator[CodeType]:
+    """Yield it, and the code of each function and class in it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested(constant)
+
+
+@functools.lru_cache(maxsize=256)
+def compiled(source: str, path: str) -> list[CodeType]:
+    """Return all the code of a module, its top level first. One that does not compile has none."""
+    try:
+        return list(nested(compile(source, path, "exec", dont_inherit=True)))
+    except SyntaxError:  # The task that imports it will say so.
+        return []
+
+
+@functools.lru_cache(maxsize=4096)
+def instructions(code: CodeType) -> list[dis.Instruction]:
+    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+
+
+def _operands(step: dis.Instruction) -> tuple[object, ...]:
+    return step.argval if type(step.argval) is tuple else (step.argval,)  # One step may do for two.

@@ -1,0 +1,113 @@
+"""A function's syntax tree. It is given only if compiling that source gives the function's own code."""
+
+import ast
+import builtins
+import functools
+import inspect
+import linecache
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+
+from mapreduce.analysis.mentions import compiled
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+MISSING = object()
+
+
+def definition_of(function: FunctionType) -> Definition | None:
+    """Return None if its source cannot be found, or has been edited since it was imported."""
+    code = function.__code__
+    source = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    if code not in compiled(source, code.co_filename):
+        return None
+    alike = [
+        node for node in _definitions(source).get(code.co_firstlineno, ()) if _name(node) == code.co_name
+    ]
+    if len(alike) > 1:  # Of several lambdas on a line, it is the innermost that holds all of its code.
+        alike = sorted((node for node in alike if _holds(node, code)), key=lambda node: node.col_offset)[-1:]
+    return alike[0] if alike else None
+
+
+@functools.lru_cache(maxsize=64)
+def _definitions(source: str) -> dict[int, list[Definition]]:
+    """Return a module's functions by the line that their code objects call their first."""
+    found: dict[int, list[Definition]] = {}
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, Definition):
+            first = [*getattr(node, "decorator_list", ()), node][0]
+            found.setdefault(first.lineno, []).append(node)
+    return found
+
+
+def _name(node: Definition) -> str:
+    return "<lambda>" if isinstance(node, ast.Lambda) else node.name
+
+
+def _holds(node: Definition, code: CodeType) -> bool:
+    (body,) = body_of(node)
+    start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+    # Instructions that stand for no text, such as the first, have no width.
+    spans = [
+        ((line, column), (last_line, last_column))
+        for line, last_line, column, last_column in code.co_positions()
+        if column is not None and (line, column) != (last_line, last_column)
+    ]
+    inside = [start <= first and last <= end for first, last in spans]
+    # Some Pythons give a lambda's return the whole lambda's place.
+    whole = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
+    return any(inside) and all(
+        is_inside or span == whole for is_inside, span in zip(inside, spans, strict=True)
+    )
+
+
+def body_of(node: Definition) -> list[ast.stmt] | list[ast.expr]:
+    return [node.body] if isinstance(node, ast.Lambda) else node.body
+
+
+def nodes_in(node: Definition) -> Iterator[ast.AST]:
+    """Yield all that runs when a function is called. Its decorators and defaults have run already."""
+    for part in body_of(node):
+        yield from ast.walk(part)
+
+
+def parents_in(node: Definition) -> dict[ast.AST, ast.AST]:
+    return {child: parent for parent in nodes_in(node) for child in ast.iter_child_nodes(parent)}
+
+
+def bound_by(node: ast.AST) -> str | None:
+    """Return the variable that a node sets or deletes, if any."""
+    match node:
+        case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.arg(arg=name):
+            return name
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return node.name
+        case ast.ExceptHandler() | ast.MatchAs() | ast.MatchStar():
+            return node.name
+        case ast.MatchMapping():
+            return node.rest
+        case ast.alias():
+            return node.asname or node.name.partition(".")[0]
+    return None
+
+
+def positional_parameters(node: Definition) -> list[str]:
+    return [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
+
+
+def value_named(name: str, function: FunctionType) -> object:
+    """Return what a free or global name stands for in a function now, or MISSING."""
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    if name not in cells:
+        return function.__globals__.get(name, getattr(builtins, name, MISSING))
+    try:
+        return cells[name].cell_contents
+    except ValueError:  # It has not been assigned yet.
+        return MISSING
+
+
+def unbound(callee: object) -> tuple[FunctionType, tuple[object, ...]] | None:
+    """Return the Python function that a call runs, and what it is given before the call's own arguments."""
+    if inspect.ismethod(callee):
+        function, given = callee.__func__, (callee.__self__,)
+        return (function, given) if isinstance(function, FunctionType) else None
+    return (callee, ()) if isinstance(callee, FunctionType) else None
