@@ -3,16 +3,20 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from itertools import takewhile
-from typing import NamedTuple
+from contextlib import suppress
+from itertools import islice, takewhile, zip_longest
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 from framework.errors import ClusterError
+from framework.locks import try_lock
 from framework.plan import CPU, GPU
 
 SETTING = "MAPREDUCE_RESOURCES"
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 LISTING_S = 20.0  # A driver that is not in persistence mode takes seconds to wake.
 MOST_GPUS = 1024
+_CLAIMS: list[BinaryIO] = []
 
 
 class Resources(NamedTuple):
@@ -58,14 +62,46 @@ def find_gpus(count: int | None = None) -> tuple[str, ...]:
 
 
 def _listed_gpus() -> tuple[str, ...]:
-    """By UUID, since CUDA and nvidia-smi may number the same devices differently."""
+    """Return nvidia-smi's GPUs by their numbers, since some libraries crash on anything else.
+
+    A MIG slice has no number, so on a machine with slices every device goes by its UUID.
+    """
     import subprocess
 
     try:
-        command = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
         listing = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=LISTING_S, check=True
+            ["nvidia-smi", "-L"], stdin=subprocess.DEVNULL, capture_output=True, timeout=LISTING_S, check=True
         )
     except (OSError, subprocess.SubprocessError):
         return ()
-    return tuple(re.findall(r"^GPU-\S+", listing.stdout.decode(errors="replace"), re.MULTILINE))
+    text = listing.stdout.decode(errors="replace")
+    uuids: list[str] = re.findall(r"\b(?:GPU|MIG)-[\w/-]+", text)
+    numbers = re.findall(r"^GPU (\d+):", text, re.MULTILINE)
+    if numbers == [str(number) for number in range(len(uuids))]:
+        return tuple(numbers)
+    # A GPU's slices are listed right after it, and take its place.
+    followed = zip_longest(uuids, uuids[1:], fillvalue="")
+    return tuple(uuid for uuid, after in followed if uuid.startswith("MIG") or not after.startswith("MIG"))
+
+
+def claim_gpus(count: int) -> tuple[str, ...]:
+    """Return so many GPUs, and first those that no other worker of this user has claimed on this machine.
+
+    The claims last as long as this process.
+    """
+    first = find_gpus(count)
+    gpus = max(find_gpus(), first, key=len)
+    claimed = list(islice(filter(_claim, gpus), count))
+    return (*claimed, *(gpu for gpu in gpus if gpu not in claimed))[:count]
+
+
+def _claim(gpu: str) -> bool:
+    import tempfile
+
+    folder = Path(tempfile.gettempdir(), f"mapreduce-gpus-{os.getuid()}")
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if claim := try_lock(folder / gpu.replace("/", "-")):
+            _CLAIMS.append(claim)
+            return True
+    return False

@@ -16,7 +16,7 @@ from framework.blocks import WHOLE_FILE, Block
 from framework.errors import BlockLost, WorkerFault
 from framework.executor.context import Site, failure_of, run_attempt, scratch_of
 from framework.executor.devices import Devices, Lease
-from framework.executor.processes import TaskProcess, Template, environment_for
+from framework.executor.processes import TaskProcess, Template
 from framework.home import Home
 from framework.orders import Adopt, Drop, Locate, Order, Prepare, Printed, Progress, Release, Report, Run
 from framework.plan import GPU, Assignment, Attempt, Failure, Load, Location, TaskResult
@@ -198,7 +198,8 @@ class Executor:
         if demand and GPU in demand.needs:
             slot.lease = self._devices.acquire(job, demand.step, demand.needs[GPU], slot.stopped)
             gpus = slot.lease.gpus
-        environment, setup = environment_for(demand, gpus), demand.setup if demand else ""
+        environment = self._template.environment_for(demand, gpus)
+        setup = demand.setup if demand else ""
         process = slot.lease.process if slot.lease else self._take_idle(job, environment, setup)
         process = process or TaskProcess(self._template, job.site, job.preload, environment)
         with self._lock:

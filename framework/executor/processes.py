@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,26 +36,34 @@ serve_template(int(sys.argv[1]), sys.argv[2:])
 """
 
 
-def environment_for(demand: Demand | None, gpus: Sequence[str]) -> dict[str, str]:
-    """Libraries read it once, so a process serves only tasks that want the same."""
-    environment = dict.fromkeys(("CUDA_VISIBLE_DEVICES", "MAPREDUCE_GPUS"), ",".join(gpus)) if gpus else {}
-    if demand and demand.slots > 1 and "OMP_NUM_THREADS" not in os.environ:
-        environment |= {name: str(demand.slots) for name in _THREAD_LIMITS if name not in os.environ}
-    return environment
-
-
 class Template:
     """A clean interpreter to fork from: no threads, none of the user's code, a fixed hash seed."""
 
-    def __init__(self, preload: Sequence[str] = ()) -> None:
-        self._preload = preload
+    def __init__(self, preload: Sequence[str] = (), without: Collection[str] = ()) -> None:
+        """`without` names variables of this process that tasks do not inherit."""
+        self._preload, self._without = preload, without
         self._lock = threading.Lock()
         self._start()
 
+    def environment_for(self, demand: Demand | None, gpus: Sequence[str]) -> dict[str, str]:
+        """Return what a task's process must set. Libraries read it once, so it serves only such tasks."""
+        inherited, environment = self._inherited(), {}
+        if gpus:
+            environment = dict.fromkeys(("CUDA_VISIBLE_DEVICES", "MAPREDUCE_GPUS"), ",".join(gpus))
+            if "CUDA_VISIBLE_DEVICES" not in inherited:  # The numbers are nvidia-smi's, which has this order.
+                environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+        if demand and demand.slots > 1 and "OMP_NUM_THREADS" not in inherited:
+            environment |= {name: str(demand.slots) for name in _THREAD_LIMITS if name not in inherited}
+        return environment
+
+    def _inherited(self) -> set[str]:
+        return set(os.environ).difference(self._without)
+
     def _start(self) -> None:
         ours, theirs = socket.socketpair()
-        threads = dict.fromkeys(_THREAD_LIMITS, "1") if "OMP_NUM_THREADS" not in os.environ else {}
-        environment = threads | dict(os.environ) | {"PYTHONHASHSEED": "0"}
+        inherited = {name: os.environ[name] for name in sorted(self._inherited())}
+        threads = dict.fromkeys(_THREAD_LIMITS, "1") if "OMP_NUM_THREADS" not in inherited else {}
+        environment = threads | inherited | {"PYTHONHASHSEED": "0"}
         environment.pop("MAPREDUCE_TOKEN", None)
         with theirs:
             self._process = subprocess.Popen(

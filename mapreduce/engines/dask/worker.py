@@ -1,5 +1,6 @@
 """What the client has a Dask worker call. Each returns bytes, or as a str the reason why it cannot."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import dask.config
 import msgspec
 from distributed import Reschedule
 
@@ -14,7 +16,7 @@ from framework.errors import ClusterError
 from framework.executor.devices import Devices
 from framework.messages import VERSION
 from framework.plan import GPU
-from framework.resources import find_gpus
+from framework.resources import claim_gpus
 from framework.scratch import named_root
 from mapreduce.engines.external.executor import RemoteExecutor
 from mapreduce.engines.external.messages import TaskSpec, topic_of
@@ -91,6 +93,7 @@ def _leased(worker: Any, job: str, version: str, scratch: str) -> Iterator[_Leas
                 named_root() or Path(worker.local_directory),
                 lambda event: worker.log_event(topic_of(job), msgspec.msgpack.encode(event)),
                 _devices_of(worker),
+                _nannys_thread_limits(),
             )
         yield lease
     finally:
@@ -109,8 +112,15 @@ def _devices_of(worker: Any) -> Devices:
     if worker.address not in _devices:
         count = sum(int(n) for name, n in worker.state.total_resources.items() if name.lower() == GPU)
         # They are only looked for once a task needs one, so a wrong count harms no other job.
-        _devices.setdefault(worker.address, Devices(lambda: find_gpus(count)))
+        _devices.setdefault(worker.address, Devices(lambda: claim_gpus(count)))
     return _devices[worker.address]
+
+
+def _nannys_thread_limits() -> list[str]:
+    """Return the variables by which Dask holds libraries to one thread. Our tasks' slots decide that."""
+    settings = dask.config.get("distributed.nanny.pre-spawn-environ", {})
+    limits = (name for name, value in settings.items() if name.endswith("_NUM_THREADS") and str(value) == "1")
+    return [name for name in limits if os.environ.get(name) == "1"]
 
 
 def _expire(worker: Any, job: str, lease: _Lease) -> None:

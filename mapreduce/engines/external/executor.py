@@ -4,7 +4,7 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -36,7 +36,9 @@ class RemoteExecutor:
         scratch_root: Path,
         tell: Callable[[Beat | Asked], None],
         devices: Devices,
+        without: Collection[str] = (),
     ) -> None:
+        """`without` names the variables that the scheduler has set, and that our tasks must not get."""
         self._shared, self._worker, self._tell = shared, worker, tell
         self._id = os.urandom(6).hex()
         self._reports: dict[str, queue.SimpleQueue[TaskResult | Failure | Progress]] = {}
@@ -48,7 +50,7 @@ class RemoteExecutor:
         with ExitStack() as cleanup:
             scratch = Scratch(scratch_root)
             cleanup.callback(scratch.remove)
-            template = cleanup.enter_context(closing(Template(prepare.preload)))
+            template = cleanup.enter_context(closing(Template(prepare.preload, without)))
             self._executor = Executor(worker, worker, scratch.path, template, self, self._report, devices)
             cleanup.callback(self._executor.close)
             self._executor.execute(prepare)

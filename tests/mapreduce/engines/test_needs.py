@@ -68,6 +68,22 @@ def test_resources_come_from_flags_the_environment_and_nvidia_smi(monkeypatch, n
         assert find_resources().gpus == gpus
 
 
+def test_gpus_go_by_number_unless_there_are_mig_slices(nvidia_smi):
+    def found(*lines):
+        nvidia_smi.write_text("#!/bin/sh\n" + "".join(f"echo '{line}'\n" for line in lines))
+        return find_resources().gpus
+
+    def order(*_):
+        return [(os.environ["CUDA_VISIBLE_DEVICES"], os.environ["CUDA_DEVICE_ORDER"])]
+
+    first, second = "GPU 0: A100 (UUID: GPU-aa)", "GPU 1: T4 (UUID: GPU-bb)"
+    slices = [f"  MIG 1g.5gb     Device  {number}: (UUID: MIG-{number}c)" for number in range(2)]
+    assert found(first, *slices, second) == ("MIG-0c", "MIG-1c", "GPU-bb")
+    assert found(first, second) == ("0", "1")
+    job = MapReduce(Items([0]), order, needs={"gpu": 2})
+    assert list(mapreduce(job, cluster="local")) == [("0,1", "PCI_BUS_ID")]
+
+
 def test_bad_settings_are_refused():
     for name, value in [("concurrency", 0), ("needs", {"gpu": 0.5}), ("needs", "gpu"), ("needs", {"a b": 1})]:
         with pytest.raises(ValueError, match=f"{name} must be"):
@@ -130,3 +146,24 @@ def test_on_dask_needs_are_its_resources(dask, capfd):
     dask.add_workers(threads=3, resources="GPU=2")
     assert gpus_of(job.wait()) == ["GPU-aa", "GPU-bb"]
     assert gpus_of(mapreduce(model(concurrency=1), cluster=dask.url)) == [None]
+
+
+@pytest.mark.peers
+def test_dask_workers_on_one_machine_take_different_gpus(dask, work):
+    dask.add_workers(2, resources="GPU=1", env={"TMPDIR": str(work)})
+    job = submit(model(gated=True, needs={"gpu": 1}), cluster=dask.url)
+    until(lambda: len(list(Path().glob("began-*"))) == 2)
+    Path("open").touch()
+    assert gpus_of(job.wait()) == ["GPU-aa", "GPU-bb"]
+
+
+@pytest.mark.peers
+def test_the_thread_limits_of_dasks_nanny_do_not_reach_tasks(dask):
+    def threads(*_):
+        return [(os.environ["OMP_NUM_THREADS"], os.environ.get("OPENBLAS_NUM_THREADS"))]
+
+    as_by_a_nanny = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
+    dask.add_workers(threads=2, resources="CPU=2", env=as_by_a_nanny)
+    assert list(mapreduce(MapReduce(Items([0]), threads, needs={"cpu": 2}), cluster=dask.url)) == [
+        ("2", None)
+    ]
