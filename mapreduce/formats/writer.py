@@ -50,6 +50,7 @@ class Writer(OutputFormat):
 
     compression: str | None = None
     part_extension = ""
+    _hides_manifest = False  # The writers in `compat` leave `_SUCCESS` empty, as Hadoop does.
     # These have other names than their options, which a subclass may already use for something else.
     mirrors_input = False
     keeps_compression = False

@@ -105,7 +105,9 @@ class Pipeline:
     def _write(self, step: Step, planned: PlannedStep, output: Output) -> Destination:
         self._turn_to(step)
         self.builder.output, writer = output, writer_of(self._as_run(step).checked())
-        return Destination(output, tuple(planned.write(partial(Parts, output, writer))))
+        return Destination(
+            output, tuple(planned.write(partial(Parts, output, writer))), writer._hides_manifest
+        )
 
     def divide(self, config: MapReduce, source: Any, mapper: Mapper) -> list[Divided]:
         """One of a step's inputs, as tasks."""

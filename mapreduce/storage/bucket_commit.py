@@ -34,7 +34,7 @@ from mapreduce.storage.claims import CLAIM, is_abandoned
 from mapreduce.storage.commits import Changes, Commit, Refusal
 from mapreduce.storage.contents import Contents
 from mapreduce.storage.layout import folders_of, stale_folders
-from mapreduce.storage.manifest import FORMAT_VERSION, MANIFEST, STAGING, Manifest, Part, carried_by
+from mapreduce.storage.manifest import CARRIER, FORMAT_VERSION, MANIFEST, STAGING, Manifest, Part, carried_by
 from mapreduce.storage.objects import Conflict, ObjectInfo, open_objects
 from mapreduce.storage.output import INTENT, Intent, deleted_partitions, lost_part
 from mapreduce.storage.partitions import partition_holding
@@ -207,7 +207,7 @@ class BucketFolder:
         """Return those of a commit's markers that are there already, as it would write them."""
 
         def writer(name: str, content: bytes) -> object:
-            manifest = Manifest.decode(content if name.endswith(MANIFEST) else carried_by(content))
+            manifest = Manifest.decode(carried_by(content) if name.endswith(CARRIER) else content)
             return (manifest.job, manifest.format) if manifest else content
 
         def is_there(name: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from mapreduce.storage.contents import Contents
-from mapreduce.storage.manifest import MANIFEST, Manifest
+from mapreduce.storage.manifest import HIDDEN_MANIFEST, MANIFEST, Manifest
 
 Overwrite = bool | Literal["partitions"]
 
@@ -46,6 +46,13 @@ class Commit(Struct, frozen=True, tag=True):
     manifest: Manifest
     staged: tuple[str, ...]  # the file that holds each part
     empty_table: bytes = b""  # if the parts are Parquet, a file with their columns and no rows
+    hides_manifest: bool = False
+
+    def markers(self) -> dict[str, bytes]:
+        """Return the files that hold its manifest, by path."""
+        if self.hides_manifest:
+            return {HIDDEN_MANIFEST: self.manifest.encode(), MANIFEST: b""}
+        return self.manifest.markers(self.empty_table)
 
     def paths(self) -> list[str]:
         return [part.name for part in self.manifest.parts]
@@ -59,7 +66,7 @@ class Changes(Struct, frozen=True):
 
     def all_markers(self, commit: Commit) -> dict[str, bytes]:
         """Return every marker to write, in the order of writing. The folder's own `_SUCCESS` is last."""
-        markers = commit.manifest.markers(commit.empty_table) | self.markers
+        markers = commit.markers() | self.markers
         last = markers.pop(MANIFEST)
         return markers | {MANIFEST: last}
 

@@ -12,6 +12,7 @@ from mapreduce.storage.inputs import is_skipped
 from mapreduce.storage.layout import folders_above
 from mapreduce.storage.manifest import (
     CARRIER,
+    HIDDEN_MANIFEST,
     MANIFEST,
     STAGING,
     Manifest,
@@ -54,7 +55,8 @@ class Contents:
         return self._names.get(folder, ())
 
     def markers_in(self, folder: str) -> list[str]:
-        return [posixpath.join(folder, name) for name in (CARRIER, MANIFEST) if name in self.names(folder)]
+        markers = (CARRIER, HIDDEN_MANIFEST, MANIFEST)
+        return [posixpath.join(folder, name) for name in markers if name in self.names(folder)]
 
     def partitions(self) -> list[str]:
         """Return those that hold data or a marker, in order."""

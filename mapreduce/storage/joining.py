@@ -57,7 +57,7 @@ def replace_partitions(commit: Commit, contents: Contents) -> tuple[Forecast, Ch
         markers |= _converted(contents, table, replaced)
     markers.pop(MANIFEST, None)  # It will record this run.
     # The table's other types stay, since this run may have only None for a column.
-    rewritten = type_markers & commit.manifest.markers(commit.empty_table).keys()
+    rewritten = type_markers & commit.markers().keys()
     return forecast, Changes((*obsolete, *sorted(rewritten), *markers), markers)
 
 

@@ -2,7 +2,8 @@
 
 It is the content of `_SUCCESS`, except among Parquet files: Polars refuses a folder in which any other kind
 of file has content. There `_SUCCESS` is empty, and the manifest lies inside `_SUCCESS.parquet`, a table with
-the parts' columns and no rows.
+the parts' columns and no rows. It is also empty after the jobs of other tools, whose users run `cat out/*`.
+Their manifest is a dotfile.
 
 Each partition folder has a manifest of its own, so that it can be replaced or deleted alone. The table's
 `_SUCCESS` then only records the last run, and nothing is checked against it.
@@ -29,6 +30,7 @@ from mapreduce.storage.partitions import is_partition_folder, marked_types, part
 
 MANIFEST = "_SUCCESS"
 CARRIER = "_SUCCESS.parquet"
+HIDDEN_MANIFEST = ".mapreduce-manifest"
 STAGING = "_temporary"
 OUTPUT_MARKERS = frozenset({MANIFEST, STAGING})  # A folder with either is, or is becoming, a job's output.
 PART = "part-"
@@ -176,6 +178,10 @@ def find_manifest(
         return content
     if marked_types(names(folder)):
         return b""
+    # `rm out/*` leaves a hidden manifest behind, which then speaks for nothing.
+    if HIDDEN_MANIFEST in names(folder) and any(name.startswith((MANIFEST, PART)) for name in names(folder)):
+        hidden = read(posixpath.join(folder, HIDDEN_MANIFEST))
+        return hidden if (content := read(marker)) == b"" else content  # A commit may have begun meanwhile.
     first = next(_filled_folders(folder, names), None)
     if first is None or CARRIER not in names(first):
         return b""

@@ -75,7 +75,7 @@ def _examine(commit: Commit, permit: Permit, contents: Contents) -> tuple[Foreca
         forecast, changes = Forecast(), _replace_all(commit, permit, contents)
     if siblings := forecast.siblings or permit.siblings:
         check_fit(commit, siblings)
-    written = [*commit.paths(), *commit.manifest.markers(commit.empty_table)]
+    written = [*commit.paths(), *commit.markers()]
     check_idle(contents, folders_of([*changes.obsolete, *written]))
     staying = set(contents.leaves) - set(changes.obsolete)
     if other := in_the_way(written, sorted(path for path in staying if not path.endswith("/"))):

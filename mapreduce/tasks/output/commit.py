@@ -51,6 +51,7 @@ _NOTES = {
 class Destination(NamedTuple):
     output: Output
     stages: tuple[str, ...]  # that wrote its parts
+    hides_manifest: bool = False  # Its `_SUCCESS` is then empty, as Hadoop's is.
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class CommitParts:
             if isinstance(commit := commits[number], Commit):
                 commits[number] = _unless_committed(_checked, self.destinations[number].output, commit, task)
         manifests: list[Manifest] = []
-        for (output, _), commit in zip(self.destinations, commits, strict=True):
+        for (output, _, _), commit in zip(self.destinations, commits, strict=True):
             if isinstance(commit, Commit):
                 agreeing = _with_totals_of(manifests[0], commit) if manifests else commit
                 commit = _unless_committed(output.commit, agreeing, task)
@@ -103,7 +104,7 @@ def _checked(output: Output, commit: Commit, task: TaskContext) -> Commit:
     return commit
 
 
-def _prepare(output: Output, stages: tuple[str, ...], task: TaskContext) -> Commit:
+def _prepare(output: Output, stages: tuple[str, ...], hides_manifest: bool, task: TaskContext) -> Commit:
     frames = (frame for stage in stages for frame in task.frames(stage))
     staged, empty_table = in_order([msgspec.msgpack.decode(frame, type=Staged) for frame in frames]), b""
     stats = dict(task.earlier.stats)
@@ -124,7 +125,7 @@ def _prepare(output: Output, stages: tuple[str, ...], task: TaskContext) -> Comm
         if siblings.empty_table != empty_table:
             staged = with_columns_of(siblings, staged, output, task)
         empty_table = siblings.empty_table
-    return _commit_of(staged, empty_table, stats, output, task)
+    return replace(_commit_of(staged, empty_table, stats, output, task), hides_manifest=hides_manifest)
 
 
 def _commit_of(
