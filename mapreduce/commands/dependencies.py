@@ -1,11 +1,17 @@
 """On the client: check a command, and find the local files that it names."""
 
+import glob
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from xxhash import xxh3_128_hexdigest
 
 from mapreduce.commands import overwrites
+from mapreduce.commands.locales import submitters_locale
 from mapreduce.commands.script import Script
 from mapreduce.commands.syntax import CONTROLS, split_at, tokens
 from mapreduce.errors import JobFailed
@@ -13,7 +19,11 @@ from mapreduce.planning.builder import PlanBuilder
 
 # Each machine has its own.
 _SYSTEM = ("/bin/", "/sbin/", "/usr/", "/lib/", "/etc/", "/dev/", "/proc/", "/sys/", "/nix/", "/System/")
-_INNER_PATH = re.compile(r"(>\s*[\"']?)?([^\s'\"`|&;()<>=]+)")
+_INNER_WORD = re.compile(r"(>\s*[\"']?)?([^\s'\"`|&;()<>]+)")
+# What may come before a file's name in one word, as in `-f/x`, `--file=x`, `-d@x` or `--files=a,b`.
+_SHORT_OPTIONS = re.compile(r"-[A-Za-z0-9]+")
+_JOINT, _JOINT_IN_OPTION = re.compile("[=@]"), re.compile("[=@,]")
+_VARIABLE = re.compile(r"\$\{?(\w+)")
 
 
 def prepare(command: str, send: Sequence[str], builder: PlanBuilder, text: str | None = None) -> Script:
@@ -24,7 +34,7 @@ def prepare(command: str, send: Sequence[str], builder: PlanBuilder, text: str |
     dependencies = sorted({(position, name) for position, name in _paths(text) if _travels(name)})
     files = builder.side_files(dict.fromkeys([*(name for _, name in dependencies), *send]))
     absolute = tuple(dependency for dependency in dependencies if dependency[1].startswith(("/", "~/")))
-    return Script(command, text, files, absolute)
+    return Script(command, text, files, absolute, submitters_locale(), _surroundings(text))
 
 
 def _check_syntax(command: str) -> None:
@@ -45,11 +55,46 @@ def _paths(text: str) -> Iterator[tuple[int, str]]:
     for before, token in zip([None, *words], words, strict=False):
         if token.is_operator or (before and before.is_operator and ">" in before.text):
             continue
-        yield token.start + token.text.startswith(("'", '"')), token.value
-        # Inside `--file=x.txt`, `$(./x)` or `sh -c './x'`, a bare word is too likely to be something else.
-        for match in _INNER_PATH.finditer(token.text):
-            if not match[1] and re.search(r"[./]", match[2]):
-                yield token.start + match.start(2), match[2]
+        start = token.start + token.text.startswith(("'", '"'))
+        yield start, token.value
+        for offset, name in _glued(token.value):
+            if text.startswith(token.value[:offset], start):
+                yield start + offset, name
+        for match in _INNER_WORD.finditer(token.text):
+            if match[1]:
+                continue
+            start = token.start + match.start(2)
+            yield from ((start + offset, name) for offset, name in _glued(match[2]))
+            # Inside `$(./x)` or `sh -c './x'`, a bare word is too likely to be something else.
+            if re.search(r"[./]", match[2]):
+                yield start, match[2]
+
+
+def _glued(word: str) -> Iterator[tuple[int, str]]:
+    """Yield each part of a word that may be an option's value, after its offset."""
+    joints = _JOINT_IN_OPTION if word.startswith("-") else _JOINT
+    starts = [joint.end() for joint in joints.finditer(word)]
+    if options := _SHORT_OPTIONS.match(word):
+        starts += range(2, options.end() + 1)
+    for start in starts:
+        yield start, word[start:]
+    for start in (0, *starts):
+        if joint := joints.search(word, start):
+            yield start, word[start : joint.start()]
+
+
+def _surroundings(text: str) -> str:
+    """Return a digest of the variables, programs and files that a command names and that are not sent."""
+    seen: list[object] = [(name, os.environ.get(name)) for name in _VARIABLE.findall(text)]
+    for name in sorted({name for _, name in _paths(text) if not _travels(name)}):
+        pattern = os.path.expanduser(os.path.expandvars(name))
+        paths = sorted(glob.glob(pattern)) if os.path.isabs(pattern) else [shutil.which(pattern) or ""]
+        for path in paths:
+            with suppress(OSError):
+                if os.path.isfile(path) and not path.startswith(("/dev/", "/proc/", "/sys/")):
+                    status = os.stat(path)
+                    seen.append((path, status.st_size, status.st_mtime_ns))
+    return xxh3_128_hexdigest(ascii(seen).encode())
 
 
 def _travels(name: str) -> bool:

@@ -1,29 +1,15 @@
-"""How a command ended, and whose fault a failure is."""
+"""Whose fault a command's failure is."""
 
 import os
-import shlex
 import signal
-from contextlib import suppress
 from pathlib import Path
 
 from framework.errors import DISK_FULL, TaskError, TaskKilled, WorkerFault
 from framework.scratch import SETTING, root_of
+from mapreduce.commands.statuses import GREP
 
 STDERR_TAIL_BYTES = 4000
 _KILLED, _NOT_FOUND = 128 + signal.SIGKILL, 127
-
-
-def recording_statuses(text: str, path: Path) -> str:
-    """Not pipefail, which would change what the user's own `if a | b` means."""
-    return f'{text}\n\necho "$? ${{PIPESTATUS[*]}}" >{shlex.quote(str(path))}; wait'
-
-
-def recorded_statuses(path: Path, returncode: int) -> tuple[int, ...]:
-    """Of each command in the last pipeline."""
-    with suppress(FileNotFoundError, ValueError):  # It left by `exit`, or by a signal.
-        last, *each = map(int, path.read_text().split())
-        return *each[:-1], last
-    return (returncode if returncode >= 0 else 128 - returncode,)
 
 
 def failure(
@@ -46,6 +32,8 @@ def failure(
             f"\nIf it is the scratch folder {root_of(stderr)} that is full, free some space, "
             f"or choose another with {SETTING}."
         )
+    if status == 1 and GREP.search(command):
+        said += "\nIf that is a grep which found nothing, write it as `{ grep ... || test $? = 1; }`."
     on_worker = f" (worker {worker})" if worker else ""
     kind = WorkerFault if is_full or status == _NOT_FOUND else TaskError
     return kind(f"Job failed in {place}: `{command}` ended with status {status}{on_worker}.{said}")

@@ -12,6 +12,7 @@ SEQUENCES = (";", "&", "\n")
 CONDITIONS = ("&&", "||")
 CONTROLS = (*PIPES, *SEQUENCES, *CONDITIONS)
 COMPOUNDS = {"{": "}", "if": "fi", "case": "esac", "for": "done", "while": "done", "until": "done"}
+COMPOUNDS |= {"[[": "]]"}
 
 _OPERATOR = re.compile(r"\|\||&&|\|&|&>>?|[|;&\n]|(?![<>]\()(?:<<<|<<|<>|>>|>-(?=\s|$)|>\||[<>]&?)")
 _SKIPPED = re.compile(r"(?:[ \t\r]|\\\n)+|#.*")
@@ -64,6 +65,8 @@ def tokens(text: str) -> list[ShellToken]:
                 closers.append(COMPOUNDS[word])
             elif closers and word == closers[-1]:
                 closers.pop()
+        elif word == "]]" and closers[-1:] == [word]:  # It follows an argument, unlike the other closers.
+            closers.pop()
         found.append(ShellToken(word, start, bool(operator), bool(closers)))
         start += len(word)
     return found

@@ -12,6 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 from framework.errors import TaskError, reporting_full_scratch
 from framework.executor.context import TaskContext
+from mapreduce.commands.locales import with_locale
 from mapreduce.commands.overwrites import Watch, paths_in
 from mapreduce.commands.script import Script
 from mapreduce.storage import local
@@ -51,7 +52,8 @@ class Workplace:
 
     def environment(self) -> dict[str, str]:
         # A task has one slot, and GNU sort would otherwise start a thread for every core.
-        return {"OMP_NUM_THREADS": "1", **os.environ, "LC_ALL": "C", "TMPDIR": str(self.root / "tmp")}
+        variables = {"OMP_NUM_THREADS": "1", **os.environ, "TMPDIR": str(self.root / "tmp")}
+        return with_locale(variables, self.script.locale)
 
     def written(self) -> Iterator[tuple[str, Path]]:
         """The files that the command wrote, with their names, in no order."""
@@ -80,14 +82,18 @@ class Workplace:
                 text = text[:position] + _ELSEWHERE + text[position:]
         return text
 
-    def watch(self, environment: Mapping[str, str]) -> Watch:
-        """Begin to watch the files that the command and its scripts name. Call it after `install`."""
-        names = paths_in(self.script.text)
+    def texts(self) -> Iterator[str]:
+        """Yield the command, and each file sent with it that may be a script. Call it after `install`."""
+        yield self.script.text
         for name, file in self.script.files.files.items():
             if file.size_bytes <= _SCRIPT_BYTES:
                 path = self._moved.get(name) or self.folder / os.path.expanduser(name)
                 with suppress(OSError), path.open("rb") as script:
-                    names |= paths_in(os.fsdecode(script.read(_SCRIPT_BYTES)))
+                    yield os.fsdecode(script.read(_SCRIPT_BYTES))
+
+    def watch(self, environment: Mapping[str, str]) -> Watch:
+        """Begin to watch the files that the command and its scripts name. Call it after `install`."""
+        names = {name for text in self.texts() for name in paths_in(text)}
         self._watch = Watch(names, environment, self.task)
         return self._watch
 

@@ -16,8 +16,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from framework.errors import TaskError, WorkerFault, reporting_full_scratch
-from mapreduce.commands.exits import STDERR_TAIL_BYTES, failure, recorded_statuses, recording_statuses
+from mapreduce.commands.exits import STDERR_TAIL_BYTES, failure
 from mapreduce.commands.script import Script
+from mapreduce.commands.statuses import Recorder
 from mapreduce.formats.source import MAX_LINE_CHARS
 from mapreduce.storage.side import SideFiles
 
@@ -52,7 +53,7 @@ class Pipe(ExitStack):
         self._unsent, self._received = memoryview(b""), bytearray()
         with reporting_full_scratch():
             root = Path(self.enter_context(tempfile.TemporaryDirectory(dir=scratch)))
-        self._stderr, self._statuses = root / "stderr", root / "statuses"
+        self._stderr, self._recorder = root / "stderr", Recorder(self._script.text, root / "statuses")
         self._process = self.enter_context(self._start(folder, environment))
         self.callback(self._process.kill)
         self.pid = self._process.pid
@@ -76,7 +77,7 @@ class Pipe(ExitStack):
         self._stdin.close()
         while not self._stdout.closed:
             yield from self._exchange()
-        self._check(recorded_statuses(self._statuses, self._process.wait()))
+        self._check(self._process.wait())
         if self._received:
             yield bytes(self._received).removesuffix(b"\n") + b"\n"
 
@@ -84,7 +85,7 @@ class Pipe(ExitStack):
         try:
             with reporting_full_scratch(), self._stderr.open("wb") as stderr:
                 return subprocess.Popen(
-                    ["bash", "-c", recording_statuses(self._script.text, self._statuses)],
+                    ["bash", "-c", self._recorder.script],
                     bufsize=0,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
@@ -129,8 +130,8 @@ class Pipe(ExitStack):
         lines, self._received = bytes(memoryview(received)[:end]), received[end:]
         return lines
 
-    def _check(self, statuses: tuple[int, ...]) -> None:
-        status = self._script.failure(statuses, silent=not self._stderr.stat().st_size)
+    def _check(self, returncode: int) -> None:
+        statuses, status, _ = self._recorder.ending(returncode, silent=not self._stderr.stat().st_size)
         if not status or (self._may_fail and max(statuses) < _NEVER_FORGIVEN):
             sys.stderr.writelines(self._read_stderr())
             return

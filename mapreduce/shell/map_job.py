@@ -77,7 +77,8 @@ class _Stages:
         following = self._job.steps[number + 1 : number + 2]
         script = prepare(step.command, self._job.send, builder, step.script(*following))
         reading = step.takes_arguments, step.names_on_stdin, step.content_on_stdin, step.reparses_names
-        command = Command(script, *reading, self._route(number + 1), self._derived)
+        is_before_reduce = any(number < reduce for reduce in self._reduces)
+        command = Command(script, *reading, is_before_reduce, self._route(number + 1), self._derived)
         follows_input = not step.reduces and (not number or self._aligned(number))
         builder.reuse.is_caching = self._job.cache and follows_input
         if step.reduces:

@@ -19,6 +19,7 @@ from xxhash import xxh3_64_hexdigest
 from framework.executor.context import TaskContext
 from mapreduce.commands.script import Script
 from mapreduce.commands.workplace import Workplace
+from mapreduce.shell.partition import BEFORE_REDUCE
 from mapreduce.shell.pieces import (
     FRAME_BYTES,
     Piece,
@@ -57,6 +58,7 @@ class Command:
     names_on_stdin: bool
     content_on_stdin: bool
     plain_names: bool  # for a command that would read a name as code
+    is_before_reduce: bool
     route: Route
     derived: Derived
 
@@ -66,7 +68,8 @@ class Command:
             arguments = self._place(files, workplace)
             names = (os.fsencode(argument) + b"\n" for argument in arguments if self.names_on_stdin)
             stdin = _content(workplace.folder, arguments) if self.content_on_stdin else names
-            ended = run(workplace, arguments if self.takes_arguments else (), stdin)
+            variables = {BEFORE_REDUCE: "1" if self.is_before_reduce else ""}
+            ended = run(workplace, arguments if self.takes_arguments else (), stdin, variables)
             outputs = sorted(workplace.written(), key=lambda output: natural(output[0]))
             if source.spool:
                 self._publish(source.spool, dict(outputs) | {STDOUT: ended.stdout}, ended, task)

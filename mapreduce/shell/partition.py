@@ -25,6 +25,7 @@ COUNTER_BYTES = 1 << 20
 HELD_BYTES = 16 << 20
 MAX_WAYS = 10_000
 MAX_NAME_BYTES = 200
+BEFORE_REDUCE = "FM_BEFORE_REDUCE"  # `fm map` sets this variable if a later stage reduces the files.
 SEPARATOR_ESCAPES = {rb"\t": b"\t", rb"\0": b"\0"}
 # Begins its gzip files, so that the next stage can tell them from a command's own.
 GZIP_HEADER = b"\x1f\x8b\x08\x10\0\0\0\0\0\xfffm partition\0"
@@ -162,7 +163,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "fm partition",
         description="Divide lines among files in the working folder. Lines with one key go to one file. "
-        "With neither -f nor -r, they are dealt in turn.",
+        "With neither -f nor -r, they are dealt in turn, or by the whole line before a stage that reduces.",
     )
     parser.add_argument("inputs", nargs="*", default=["-"], metavar="FILE", help="default: stdin")
     parser.add_argument(
@@ -183,7 +184,8 @@ def _key(options: argparse.Namespace) -> Key | None:
     if options.f is None:
         if not options.n:
             raise ValueError("-n 0 needs a key: give -f or -r")
-        return None
+        # A stage that reduces may count equal lines, so they must meet.
+        return Fields(1, None, None) if os.environ.get(BEFORE_REDUCE) else None
     match = re.fullmatch(r"([1-9]\d{0,8})(?:(-)([1-9]\d{0,8})?)?", options.f)
     if not match or (match[3] and int(match[3]) < int(match[1])):
         raise ValueError(f"-f takes a field from 1, or a range such as 2-3, not {options.f!r}")

@@ -12,7 +12,6 @@ OPERATORS = ("||", "<", ">", "<>", ">-")
 # The file is never made an argument of these, which would take it for a setting.
 _SETTINGS = {"set", "shopt", "export", "unset", "declare", "readonly", "trap", "ulimit", "umask", "cd"}
 _FULL_SORT = re.compile(r"sort( -[bdfghinrMV]+| -k ?[0-9][0-9.,bdfghinrMV]*)*")
-_KEYLESS = re.compile(r'-Z|-Z?n[0-9]*|[0-9]+|"\$@"')  # words of `fm partition` that give it no key
 _ARGUMENTS = {'"': "${@}", "'": "'\"$@\"'", "$'": "'\"$@\"$'"}  # as written inside each kind of quotes
 
 
@@ -52,12 +51,6 @@ class Step:
         first = " ".join(token.text for token in split_at(tokens(self.command), CONTROLS)[0])
         return bool(_FULL_SORT.fullmatch(first)) and self.content_on_stdin
 
-    @property
-    def joins_equal_lines(self) -> bool:
-        """Whether its second command is a `uniq`."""
-        commands = split_at(tokens(self.command), CONTROLS)
-        return self.reduces and [words[0].text for words in commands[1:2]] == ["uniq"]
-
     def script(self, following: "Step | None" = None) -> str:
         """What bash runs. It takes its files from "$@", so that their names are never part of its text."""
         text = self._with_arguments()
@@ -65,9 +58,7 @@ class Step:
         words = [token.text for token in last]
         if words[:2] != ["fm", "partition"] or not (following and following.ignores_order):
             return text
-        # Dealt in turn, equal lines would be counted apart.
-        lacks_key = following.joins_equal_lines and all(map(_KEYLESS.fullmatch, words[2:]))
-        return f"{text[: last[1].end]} --any-order{' -f 1-' * lacks_key}{text[last[1].end :]}"
+        return f"{text[: last[1].end]} --any-order{text[last[1].end :]}"
 
     def _with_arguments(self) -> str:
         text = self.command

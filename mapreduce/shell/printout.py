@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from framework.scratch import Scratch, explain_damage
 from mapreduce.errors import JobFailed
+from mapreduce.formats.compression import compression_in
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.folder import open_folder
 from mapreduce.storage.manifest import MANIFEST, Manifest, Origin, digest_of
@@ -88,7 +89,7 @@ def _checked(parts: Sequence[str]) -> Iterator[BinaryIO]:
 def _pieces(files: Iterable[BinaryIO], *, end_line: bool = False) -> Iterator[BinaryIO]:
     """Yield these files, which are closed on the way, and the line ends that they lack.
 
-    A text whose last line has no end gets one if more follows. Data with NUL bytes is left as it is.
+    A text whose last line has no end gets one if more follows. Binary data is left as it is.
     """
     owes_end = False
     for file in files:
@@ -98,7 +99,8 @@ def _pieces(files: Iterable[BinaryIO], *, end_line: bool = False) -> Iterator[Bi
             if owes_end:
                 yield io.BytesIO(b"\n")
             file.seek(-1, os.SEEK_END)
-            owes_end = file.read(1) != b"\n" and b"\0" not in head
+            is_binary = b"\0" in head or compression_in(head)
+            owes_end = file.read(1) != b"\n" and not is_binary
             file.seek(0)
             yield file
     if end_line and owes_end:

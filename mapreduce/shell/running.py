@@ -13,7 +13,8 @@ from pathlib import Path
 
 from framework.errors import TaskError, WorkerFault
 from framework.executor.context import TaskContext
-from mapreduce.commands.exits import STDERR_TAIL_BYTES, failure, recorded_statuses, recording_statuses
+from mapreduce.commands.exits import STDERR_TAIL_BYTES, failure
+from mapreduce.commands.statuses import Recorder
 from mapreduce.commands.workplace import Workplace
 
 _POINTER_AND_END = 10  # what each argument takes besides its text
@@ -24,6 +25,7 @@ class Exited:
     command: str
     status: int  # 0 for success, which includes a grep with no match
     statuses: tuple[int, ...]  # of each command in its last pipeline
+    written_bytes: int | None  # to files and pipes, if the system tells
     started_at: float
     ended_at: float
     stdout: Path
@@ -54,7 +56,8 @@ def run(
     script, task = workplace.script, workplace.task
     stdout, stderr, recorded = (workplace.root / name for name in ("stdout", "stderr", "statuses"))
     path = os.pathsep.join([str(_tools(task)), *os.get_exec_path()])
-    command = ["bash", "-c", recording_statuses(workplace.install(), recorded), "bash", *arguments]
+    recorder = Recorder(workplace.install(), recorded)
+    command = ["bash", "-c", recorder.script, "bash", *arguments]
     environment = {**workplace.environment(), "PATH": path, **(variables or {})}
     watch, started_at = workplace.watch(environment), time.time()
     try:
@@ -71,9 +74,11 @@ def run(
             raise
         kind = WorkerFault if error.filename == "bash" else TaskError
         raise kind(f"Job failed at `{script.command}`: {reason}.") from None
-    statuses = recorded_statuses(recorded, _feed(process, watch.feeding(process.pid, stdin)))
-    status = script.failure(statuses, silent=not stderr.stat().st_size)
-    return Exited(script.command, status, statuses, started_at, time.time(), stdout, stderr, task)
+    returncode = _feed(process, watch.feeding(process.pid, stdin))
+    statuses, status, written_bytes = recorder.ending(returncode, silent=not stderr.stat().st_size)
+    return Exited(
+        script.command, status, statuses, written_bytes, started_at, time.time(), stdout, stderr, task
+    )
 
 
 def _feed(process: subprocess.Popen[bytes], stdin: Iterable[bytes]) -> int:

@@ -8,6 +8,7 @@ from typing import BinaryIO
 from framework.errors import TaskError, sendable
 from framework.executor.context import TaskContext
 from framework.plan import WARNING
+from mapreduce.commands.filters import overwrites_nothing
 from mapreduce.commands.heap import keep_freed_memory
 from mapreduce.commands.lines import probe_lines, read_lines
 from mapreduce.commands.script import Script
@@ -28,6 +29,8 @@ PROBES_PER_PARTITION = 8
 LINES_PER_PROBE = 8
 BOUND_BYTES = 256  # Keys that are alike for longer than this share a partition.
 COUNTER_BYTES = 1 << 18  # The writer's table of repeated lines stays in the processor's cache.
+# This statistic counts the runs that printed nothing, and may all have written one file.
+UNSEEN_RESULTS = "unseen_results"
 _REMEDY = "Print the result and use -o, or give --partitions 1, or put $BR_PARTITION in the file's name."
 
 
@@ -119,8 +122,18 @@ class Sort:
                 place = f"{task.attempt.stage}, at partition {partition}"
                 workplace.check_writes(place, _REMEDY)
                 _check_files_left(workplace, ended, place)
+                if _may_hide_its_result(workplace, ended):
+                    task.stats[UNSEEN_RESULTS] += 1
                 task.stats["records_written"] += append([ended.stdout.open("rb")], part)
         return task.stats["records_written"]
+
+
+def _may_hide_its_result(workplace: Workplace, ended: Exited) -> bool:
+    """Whether a run printed nothing, and may have put its result in the same file as other runs."""
+    if ended.stdout.stat().st_size or ended.written_bytes == ended.stderr.stat().st_size:
+        return False
+    knows_its_partition = any("BR_PARTITION" in text for text in workplace.texts())
+    return not (knows_its_partition or overwrites_nothing(ended.command))
 
 
 def _check_files_left(workplace: Workplace, ended: Exited, place: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from mapreduce import mapreduce
+from mapreduce import JobFailed, mapreduce
 from mapreduce.sizes import parse_size
 
 HOSTS_FILE = Path("/etc/br.hosts")
@@ -69,6 +69,7 @@ def sort(
     from mapreduce.shell.order import SortOrder
     from mapreduce.shell.printout import Printout
     from mapreduce.shell.sort_job import SortJob
+    from mapreduce.shell.sort_tasks import UNSEEN_RESULTS
 
     if not inputs and not files and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("There is no input. Give it on stdin, or with -i.")
@@ -76,15 +77,15 @@ def sort(
         sources = [*inputs, *files] or ["-"]
         job = SortJob(sources, printout, SortOrder(**order), reducer, send, memory, partitions)
         result = mapreduce(job, _cluster(hosts), scratch=scratch)
+        # Tasks cannot see every file that a command writes.
+        if (runs := result.stats.get(UNSEEN_RESULTS, 0)) > 1 and not result.stats["records_written"]:
+            raise JobFailed(
+                f"Job failed: `{reducer}` ran {runs} times and printed nothing. If it writes its result to a "
+                "file, each run may have overwritten the last.\nPrint the result and use -o, or give "
+                "--partitions 1, or put $BR_PARTITION in the file's name. If it sends its result elsewhere, "
+                "have it print a line."
+            )
         printout.deliver(result.files)
-    runs = len(result.files)
-    if reducer and runs > 1 and not result.stats["records_written"] and "BR_PARTITION" not in reducer:
-        # Tasks cannot see every file that a command writes, but one that prints nothing may well write some.
-        click.echo(
-            f"WARNING: `{reducer}` ran {runs} times and printed nothing. If it writes its result to a file, "
-            "each run may have overwritten the last: give --partitions 1.",
-            err=True,
-        )
 
 
 def _cluster(hosts: str | None) -> str | None:

@@ -70,6 +70,7 @@ def test_a_script_splits_and_each_group_is_sorted_and_merged(fm, engine):
         ("split -l 1 <> cat | head -1 > cat | paste -sd+ -", "b a+c a\n"),
         ("fm partition -n 0 -f 2 <> cat", "b a\nc a\nB a\n"),
         ("tr -cs a '\\n' <%(input) | grep a | fm partition -n 9 <> sort | uniq -c", "      3 a\n"),
+        ("grep -o a | sh -c 'fm partition -n 9' <> awk 'END {if (NR) print NR}'", "3\n"),
         ("fm partition -n 2", "b a\nc a\nB a\n"),
         ("gzip -c >own.gz || gzip -dc", "b a\nc a\nB a\n"),
         ("cat >- xargs cat", "b a\nc a\nB a\n"),
@@ -83,7 +84,7 @@ def test_operators_and_outputs(run, pipeline, expected):
 
 def test_commands_compare_bytes_whatever_the_locale(run, monkeypatch):
     monkeypatch.setenv("LC_ALL", "en_US.UTF-8")
-    assert run("cat <> sort; echo $LC_ALL").out == b"B a\nb a\nc a\nC\n"
+    assert run("cat <> sort; echo $LC_COLLATE").out == b"B a\nb a\nc a\nC\n"
 
 
 @pytest.mark.parametrize(
@@ -94,6 +95,11 @@ def test_commands_compare_bytes_whatever_the_locale(run, monkeypatch):
         "cat | (grep zzz)",
         "cat >- xargs grep zzz",
         "true && grep zzz /dev/null",
+        "false||cat | grep zzz",
+        "[[ -f %(input) && -n a ]] && grep zzz /dev/null && false",
+        "cat | sh -c 'cat | grep zzz'",
+        "cat | { grep zzz; }",
+        "cat >- xargs -n 1 grep zzz",
     ],
 )
 def test_a_grep_with_no_match_succeeds(run, pipeline):
@@ -108,6 +114,14 @@ def test_a_grep_with_no_match_succeeds(run, pipeline):
         ("grep '\\(' | cat", 2, "grep: "),
         ("grep zzz | false", 1, ""),
         ("grep -q a && cat absent", 1, "absent: No such file"),
+        ("awk 'NF != 3 {exit 1} /grep/ {print}'", 1, ""),
+        ("false && grep a", 1, ""),
+        ("grep -q a && false", 1, ""),
+        ("grep -q zzz %(input)||exit 1; grep a", 1, ""),
+        ("cat | (false && grep a)", 1, ""),
+        ("echo | xargs false grep", 123, ""),
+        ("grep a <absent", 1, "absent: No such file"),
+        ("sh -c 'exit 3' grep||exit", 3, ""),
         ("cat | false |\n cat", 1, ""),
         ("cat; exit 3", 3, ""),
         ("cat; kill -SEGV $$", 139, ""),
@@ -301,3 +315,28 @@ def test_a_quiet_job_does_not_show_its_stages(run, monkeypatch):
     assert "Stage 1" in run("cat").err
     monkeypatch.setenv("MAPREDUCE_QUIET", "1")
     assert run("cat").err == ""
+
+
+@pytest.mark.parametrize(("variable", "name", "count"), [("LC_ALL", "C.UTF-8", 1), ("LC_ALL", "C", 0)])
+def test_commands_know_the_characters_of_the_shells_locale(fm, monkeypatch, variable, name, count):
+    monkeypatch.setenv(variable, name)
+    write("menu", "café\n")
+    assert fm("map", "-i", "./menu", "grep -ci CAFÉ").out == b"%d\n" % count
+
+
+@pytest.mark.parametrize(
+    "option", ["-fWORK/words", "-hfwords", "--file=words", "-f'WORK/words'", "-f $WORDS", "-f WORK/wor?s"]
+)
+def test_a_file_that_an_option_names_counts_for_the_cache(fm, work, monkeypatch, option):
+    monkeypatch.setenv("WORDS", str(work / "words"))
+    write("text", "a\nbb\n")
+    for word in ("a\n", "bb\n"):
+        write("words", word)
+        pipeline = f"grep {option.replace('WORK', str(work))}"
+        assert fm("map", "--cache", "-i", "./text", pipeline, cluster="local").out.decode() == word
+
+
+def test_a_file_that_is_glued_to_an_option_is_sent(fm, work, monkeypatch):
+    monkeypatch.setattr("mapreduce.commands.workplace.local.is_here", lambda file: file.name == "./text")
+    write("text", "a\n"), write("my words", "")
+    assert fm("map", "-i", "./text", f"echo -f'{work}/my words'").out.startswith(b"-f../files/")

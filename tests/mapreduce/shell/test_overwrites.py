@@ -61,9 +61,26 @@ def test_a_file_whose_name_is_computed_is_seen_while_it_is_open(fm, work):
     assert br(fm, f"cd {work} && tee -a log | cat > part-$BR_PARTITION", 2).status == 0
 
 
-def test_br_warns_of_a_reducer_that_prints_nothing(fm, work):
-    assert "ran 3 times and printed nothing" in br(fm, f"cd {work} && cat > all").err
-    assert "printed nothing" not in br(fm, f"cd {work} && cat > all", 1).err + br(fm, "grep 0001").err
+@pytest.mark.parametrize(
+    "reducer",
+    [
+        "cd WORK && cat > all",
+        "lines=$(cat); cd WORK; echo $lines > all",
+        "awk -v d=WORK '{n++} END {print n > d \"/all\"}'",
+    ],
+)
+def test_br_refuses_several_runs_that_print_nothing_and_may_have_written_a_file(fm, work, reducer):
+    ran = br(fm, reducer.replace("WORK", str(work)))
+    assert ran.status == 1 and "ran 3 times and printed nothing" in ran.err
+    assert br(fm, reducer.replace("WORK", str(work)), 1).status == 0
+
+
+@pytest.mark.parametrize("reducer", ["grep zzz", "uniq -c | awk '$1 > 1'", "cat > /dev/null", "sh none.sh"])
+def test_a_filter_may_find_nothing(fm, reducer):
+    if "none.sh" in reducer and sys.platform != "linux":
+        pytest.skip("only Linux tells how much a process has written")
+    write("none.sh", "while read -r line; do :; done")
+    assert br(fm, reducer)[:2] == (0, b"")
 
 
 def test_files_of_their_own_logs_and_devices_are_allowed(fm, work):

@@ -90,18 +90,3 @@ def test_a_pipeline_that_makes_no_sense_is_explained(pipeline, message):
 def test_lines_change_order_only_where_the_next_stage_cannot_tell(pipeline, reorders):
     first, second = parse(pipeline)
     assert ("--any-order" in first.script(second)) == reorders
-
-
-@pytest.mark.parametrize(
-    ("pipeline", "by_line"),
-    [
-        ("fm partition -n 9 <> sort | uniq -c", True),
-        ("a | fm partition -Zn9 <> sort -n | uniq", True),
-        ("fm partition -n 9 -r '^.' <> sort | uniq -c", False),
-        ("fm partition -n 9 <> sort | head", False),
-        ("fm partition -n 9 || sort | uniq -c", False),
-    ],
-)
-def test_equal_lines_meet_where_the_next_stage_counts_them(pipeline, by_line):
-    first, second = parse(pipeline)
-    assert ("-f 1-" in first.script(second)) == by_line
