@@ -31,6 +31,7 @@ OLD_NAMES = {
     "mapreduce.task.attempt.id": "mapred.task.id",
     "mapreduce.task.id": "mapred.tip.id",
     "mapreduce.task.ismap": "mapred.task.is.map",
+    "mapreduce.task.output.dir": "mapred.work.output.dir",
     "mapreduce.task.partition": "mapred.task.partition",
     "mapreduce.task.timeout": "mapred.task.timeout",
     "stream.num.reduce.output.key.fields": "stream.num.reduce.output.fields",

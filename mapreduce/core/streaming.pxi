@@ -64,6 +64,19 @@ cdef inline uint32_t java_hash(uint32_t state, Span text) noexcept:
     return state
 
 
+cdef uint32_t java_string_hash(Span text) except? 0:
+    """Return the hash of the text as a Java string, which is over its UTF-16 code units."""
+    cdef uint32_t state = 0, code
+    cdef Py_UCS4 character
+    for character in bytes_of(text).decode("utf-8", "replace"):
+        code = character
+        if code > 0xFFFF:
+            state = 31 * state + 0xD800 + ((code - 0x10000) >> 10)
+            code = 0xDC00 + (code & 0x3FF)
+        state = 31 * state + code
+    return state
+
+
 cdef vector[KeyPart] key_parts(given) except *:
     cdef vector[KeyPart] parts
     for first_field, first_char, last_field, last_char, numeric, reverse in given:
@@ -86,8 +99,6 @@ cdef class KeyCutter:
         self.separator, self.fields, self.joiner = separator, fields, joiner
 
     def rejoin(self, bytes text not None):
-        if self.separator == self.joiner:
-            return text
         cdef Buffer out = Buffer(NULL, 0, 0)
         cdef Span line, rest = span_of(text)
         try:
@@ -108,10 +119,9 @@ cdef class KeyCutter:
         return line
 
     cdef inline int put_value(self, Buffer* out, Span line, Span key) except -1:
-        if key.size < line.size:
-            take_most(&line, key.size + len(self.separator))
-            put(out, span_of(self.joiner))
-            put(out, line)
+        take_most(&line, key.size + len(self.separator))
+        put(out, span_of(self.joiner))  # As in Hadoop, it also follows a key that has no value.
+        put(out, line)
         return 0
 
 
@@ -122,12 +132,16 @@ cdef class StreamingCodec:
     cdef KeyCutter cutter
     cdef bytes separator
     cdef vector[KeyPart] sorted_by, partitioned_by
+    cdef bint hashes_strings
     cdef Buffer form, value
 
-    def __cinit__(self, KeyCutter cutter not None, bytes separator not None, sorted_by, partitioned_by):
+    def __cinit__(
+        self, KeyCutter cutter not None, bytes separator not None, sorted_by, partitioned_by,
+        bint hashes_strings=False,
+    ):
         if not separator:
             raise ValueError("the separator is empty")
-        self.cutter, self.separator = cutter, separator
+        self.cutter, self.separator, self.hashes_strings = cutter, separator, hashes_strings
         self.sorted_by, self.partitioned_by = key_parts(sorted_by), key_parts(partitioned_by)
 
     def __dealloc__(self):
@@ -208,11 +222,13 @@ cdef class StreamingCodec:
             invert_from(&self.form, start)
         return 0
 
-    cdef inline uint64_t leading_to_partition(self, Span key, uint64_t partitions) noexcept:
+    cdef inline uint64_t leading_to_partition(self, Span key, uint64_t partitions) except? 0:
         """The upper half of a digest by which the writer puts the key in the partition that Hadoop would."""
         cdef Span found
         cdef size_t index
         cdef uint32_t state = java_hash(1, key) if self.partitioned_by.empty() else 0
+        if self.hashes_strings:
+            state = java_string_hash(key)
         for index in range(self.partitioned_by.size()):
             if find_part(key, span_of(self.separator), &self.partitioned_by[index], &found):
                 state = java_hash(state, found)

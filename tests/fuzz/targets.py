@@ -137,7 +137,7 @@ def _streaming(text: bytes, options: int) -> None:
     for _, frame in writer.take(everything=True):
         table.add(frame)
     found = b"".join(codec.decode(table.in_order(), 64)).split(b"\n")[:-1]
-    assert sorted(found) == sorted(text.removesuffix(b"\n").split(b"\n") if text else [])
+    assert sorted(found) == sorted(cutter.rejoin(text).split(b"\n")[:-1])
 
 
 def _fields(text: bytes, options: int) -> None:

@@ -10,6 +10,7 @@ from mapreduce.core.errors import short_repr
 
 Values = Iterable[tuple[bytes, int]]  # each with how often it occurs
 BATCH_LINES = 1024
+JOINER = b"\r"  # It stands between key and value. A key may hold tabs, but no line holds this.
 
 
 def _double_sum(values: Values) -> bytes:
@@ -45,7 +46,7 @@ def aggregate(chunks: Iterable[bytes], joiner: bytes) -> Iterator[bytes]:
 def _results(chunks: Iterable[bytes], joiner: bytes) -> Iterator[bytes]:
     # Most lines repeat, and Counter takes those without a step of Python for each.
     counted = chain.from_iterable(Counter(chunk[:-1].split(b"\n")).items() for chunk in chunks)
-    records = ((*line.partition(b"\t"), times) for line, times in counted)
+    records = ((*line.partition(JOINER), times) for line, times in counted)
     for key, group in groupby(records, lambda record: record[0]):
         name, colon, rest = key.partition(b":")
         try:

@@ -79,19 +79,6 @@ def path_in(text: str) -> str:
     return re.sub("^file:(?=/[^/])", "", text)
 
 
-def paths_in(text: str) -> list[list[str]]:
-    """Commas part the paths. Each comes as the alternatives that its `{a,b}` stand for."""
-    paths = re.findall(r"(?:\{[^{}]*\}|[^,])+", text)
-    return [_alternatives(path_in(path)) for path in paths]
-
-
-def _alternatives(pattern: str) -> list[str]:
-    if not (braces := re.search(r"\{([^{}]*,[^{}]*)\}", pattern)):
-        return [pattern]
-    before, after = pattern[: braces.start()], pattern[braces.end() :]
-    return [each for choice in braces[1].split(",") for each in _alternatives(before + choice + after)]
-
-
 def for_bash(command: str) -> str:
     """Hadoop uses no shell: quotes hold a word together, and `$`, `*`, `;` and `\\` are plain text.
 

@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import PurePosixPath
 
 from mapreduce.commands.dependencies import prepare
-from mapreduce.compat.streaming.arguments import Arguments, assignment, for_bash, paths_in
+from mapreduce.compat.streaming.arguments import Arguments, assignment, for_bash, path_in
 from mapreduce.compat.streaming.files import linked, without_scripts_of
+from mapreduce.compat.streaming.globs import alternatives, split_at_commas
 from mapreduce.compat.streaming.jobconf import JobConf, as_variables, hadoop_class, refuse
 from mapreduce.compat.streaming.tasks import Command
 from mapreduce.errors import JobFailed
@@ -52,15 +52,22 @@ class Commands:
             sent = named | files
             if role != "reducer" and not archives:  # so that maps are reused once the reducer is mended
                 sent = without_scripts_of(self._texts.get("reducer", ""), sent, text)
+            withheld = sorted((named | files).keys() - sent.keys())
             script = replace(script, command=text, files=SideFiles(sent))
-            variables = as_variables({**conf.properties, **of_job}) | self._variables(role)
-            commands[role] = Command(script, variables, archives, self._may_fail)
+            variables = as_variables({**conf.properties, **of_job}) | dict(arguments.pairs("cmdenv"))
+            commands[role] = Command(
+                script, self._task_variables(role), variables, archives, self._may_fail, withheld
+            )
         return commands
 
-    def _variables(self, role: str) -> dict[str, str]:
+    def _task_variables(self, role: str) -> dict[str, str]:
         name = "mapreduce.reduce.env" if role == "reducer" else "mapreduce.map.env"
         listed = self._conf.text(name, self._conf.text("mapred.child.env")).split(",")
-        return dict([*(assignment(text, name) for text in listed if text), *self._arguments.pairs("cmdenv")])
+        variables = dict(assignment(text, name) for text in listed if text)
+        for each, value in self._conf.properties.items():
+            if each.startswith(f"{name}."):
+                variables[each.removeprefix(f"{name}.")] = value
+        return variables
 
 
 def _among(files: Mapping[str, InputFile], command: str) -> str:
@@ -72,7 +79,8 @@ def _among(files: Mapping[str, InputFile], command: str) -> str:
 
 
 def _paths(texts: Sequence[str]) -> list[str]:
-    return [path for text in texts for path in chain.from_iterable(paths_in(text))]
+    paths = (path_in(path) for text in texts for path in split_at_commas(text) if path)
+    return [each for path in paths for each in alternatives(path)]
 
 
 def _is_among(name: str, links: Collection[str]) -> bool:

@@ -1,12 +1,15 @@
 """A Streaming job's input: a split for each run of the mapper, and some splits for each task."""
 
 import math
+import re
 from collections.abc import Sequence
 from itertools import accumulate, chain
+from pathlib import PurePosixPath
 
 from framework.plan import Task
-from mapreduce.compat.streaming.arguments import paths_in
-from mapreduce.compat.streaming.jobconf import JobConf
+from mapreduce.compat.streaming.arguments import path_in
+from mapreduce.compat.streaming.globs import alternatives, split_at_commas
+from mapreduce.compat.streaming.jobconf import JobConf, refuse
 from mapreduce.errors import NoMatch
 from mapreduce.formats.compression import compression_of
 from mapreduce.formats.source import Split
@@ -19,24 +22,43 @@ WHOLE_FILE_BYTES = 16 << 20  # Up to this size, a file has one mapper.
 BLOCK_BYTES = 128 << 20  # HDFS's, and so Hadoop's largest split
 MOST_SMALL_SPLITS = 256
 START_BYTES = 1 << 18  # Starting a mapper takes about as long as mapping this much.
+_OTHER_CODECS = re.compile(r"\.(deflate|snappy|lz4|lzo|lzo_deflate)\Z")
 _MAX_SIZE, _MAPS = "mapreduce.input.fileinputformat.split.maxsize", "mapreduce.job.maps"
 
 
 def list_inputs(inputs: Sequence[str], builder: PlanBuilder) -> list[InputFile]:
     """As in Hadoop, a file that two paths lead to is read twice."""
-    return [file for text in inputs for path in paths_in(text) for file in _list_any(path, builder)]
+    paths = (path_in(path) for text in inputs for path in split_at_commas(text) if path)
+    files = [file for path in paths for file in _list_any(alternatives(path), builder)]
+    for file in files:
+        if codec := _OTHER_CODECS.search(file.name):
+            refuse(
+                f"Hadoop's {codec[1]} codec, which {file.name} needs,",
+                "Decompress the file with `hadoop fs -text`, or use gzip, bzip2 or zstd.",
+            )
+    return files
 
 
-def _list_any(alternatives: list[str], builder: PlanBuilder) -> list[InputFile]:
-    files, misses = [], []
-    for pattern in alternatives:
+def _list_any(patterns: list[str], builder: PlanBuilder) -> list[InputFile]:
+    """List the alternatives of one path. A file that several of them match is listed once."""
+    files: dict[str, InputFile] = {}
+    misses = []
+    for pattern in patterns:
         try:
-            files += builder.list_files([pattern])
+            files |= {file.name: file for file in builder.list_files([pattern]) if _is_data(file, pattern)}
         except NoMatch as miss:
             misses.append(miss)
-    if len(misses) == len(alternatives):
+    if len(misses) == len(patterns):
         raise misses[0]
-    return files
+    return list(files.values())
+
+
+def _is_data(file: InputFile, pattern: str) -> bool:
+    """Hadoop passes over a match whose name begins with `_`, and over such names inside a match."""
+    given = PurePosixPath(pattern.removeprefix("file://")).parts
+    found = PurePosixPath(file.name.removeprefix("file://")).parts
+    is_asked_for = not given or given[-1].startswith("_")
+    return not any(name.startswith("_") for name in found[len(given) - (0 if is_asked_for else 1) :])
 
 
 def splits_of(files: list[InputFile], conf: JobConf) -> list[Split]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from framework.plan import Task
-from mapreduce.compat.streaming import tasks
+from mapreduce.compat.streaming import aggregate, tasks
 from mapreduce.compat.streaming.arguments import Arguments, path_in
 from mapreduce.compat.streaming.commands import Commands
 from mapreduce.compat.streaming.inputs import list_inputs, share_among_tasks, splits_of
@@ -49,6 +49,7 @@ class StreamingJob:
             "mapreduce.job.name": conf.text("mapreduce.job.name", "streamjob"),
             "mapreduce.job.maps": len(splits),
             "mapreduce.job.reduces": self._reducers,
+            "mapreduce.input.fileinputformat.inputdir": ",".join(arguments.all("input")),
             "mapreduce.output.fileoutputformat.outputdir": arguments.one("output"),
         }
         commands = self._commands.prepare(builder, of_job)
@@ -69,7 +70,8 @@ class StreamingJob:
             reducer = commands.get("reducer"), self._commands.aggregates
             body = tasks.Reduce(last, self._order, *reducer, self._reduce_cut, parts, budget_bytes)
             last = add("reduce", body, [Task(label=f"partition {n}") for n in range(self._reducers)], last)
-        builder.add("commit", CommitParts((Destination(output, (last,)),)), 1, [last], role="minor")
+        destination = Destination(output, (last,), hides_manifest=True)
+        builder.add("commit", CommitParts((destination,)), 1, [last], role="minor")
 
     def _map_body(
         self, commands: dict[str, tasks.Command], parts: tasks.PartWriter, budget_bytes: int
@@ -83,7 +85,9 @@ class StreamingJob:
             if cut.separator != cut.joiner or self._reduce_cut._replace(joiner=b"\t") != Cut():
                 cut = self._reduce_cut._replace(joiner=cut.joiner)
         if "reducer" not in commands:
-            cut = cut._replace(joiner=b"\t" if self._commands.aggregates else self._reduce_cut.joiner)
+            cut = cut._replace(
+                joiner=aggregate.JOINER if self._commands.aggregates else self._reduce_cut.joiner
+            )
         return tasks.Map(mapper, combiner, cut, self._order, self._reducers, budget_bytes)
 
 
@@ -110,12 +114,12 @@ def _check_formats(arguments: Arguments) -> None:
                 refuse(f"-{option} {value}", f"It may be {' or '.join(values)}." if values else "")
 
 
-def _input_cut(arguments: Arguments, conf: JobConf) -> Cut:
+def _input_cut(arguments: Arguments, conf: JobConf) -> Cut | None:
     """Only a format that has keys puts a separator in the mapper's input."""
     separator = conf.separator("mapreduce.input.keyvaluelinerecordreader.key.value.separator")
     cut = Cut(separator[:1], 1, conf.separator("stream.map.input.field.separator"))
     if hadoop_class(arguments.one("inputformat")) != "KeyValueTextInputFormat":
-        return Cut()
+        return None
     if conf.flag("stream.map.input.ignoreKey", default=False):
         refuse("-D stream.map.input.ignoreKey=true with KeyValueTextInputFormat")
     return cut

@@ -12,13 +12,16 @@ from mapreduce.errors import JobFailed
 _CHANGES_THE_RESULT = re.compile(
     r"stream\..*|(mapred|mapreduce)\..*(\.class|pathFilter)|textinputformat\.record\.delimiter"
     r"|mapreduce\.input\.linerecordreader\.line\.maxlength|mapred\.linerecordreader\.maxlength"
+    r"|aggregate\.max\.num\.unique\.values|.*\.nonrecursive\.ignore\.subdirs"
     r"|mapreduce\.output\.basename|fs\.default(FS|\.name)"
 )
 _HARMLESS = re.compile(
     r"stream\.(tmpdir|jobconf\.truncate\.limit|memory\.limit)=.*|stream\.map\.input\.ignoreKey=true"
     r"|stream\.(map|reduce)\.(in|out)put=text|.*\.class=org\.apache\.hadoop\.io\.Text"
-    r"|fs\.default(FS|\.name)=(local|file:/+)"
+    r"|fs\.default(FS|\.name)=(local|file:/+)|.*\.ignore\.subdirs=false"
 )
+_REFERENCE = re.compile(r"\$\{([^}$ ]+)\}")
+MOST_EXPANSIONS = 20  # Hadoop has the same limit on references within references.
 
 
 def refuse(what: str, remedy: str = "") -> NoReturn:
@@ -40,11 +43,27 @@ def as_variables(properties: Mapping[str, object]) -> dict[str, str]:
     }
 
 
+def _expanded(name: str, properties: Mapping[str, str]) -> str:
+    """Return a property with each `${other}` and `${env.NAME}` replaced. An unknown one stays as it is."""
+
+    def value_of(reference: re.Match[str]) -> str:
+        other = reference[1]
+        if other.startswith("env."):
+            return os.environ.get(other.removeprefix("env."), reference[0])
+        return reference[0] if other == name else properties.get(NEW_NAMES.get(other, other), reference[0])
+
+    value = properties[name]
+    for _ in range(MOST_EXPANSIONS):
+        value = _REFERENCE.sub(value_of, value)
+    return value
+
+
 class JobConf:
     """It notes which properties are asked for, so that none that matters is passed over in silence."""
 
     def __init__(self, given: Iterable[tuple[str, str]]) -> None:
-        self.properties = {NEW_NAMES.get(name, name): value for name, value in given}
+        written = {NEW_NAMES.get(name, name): value for name, value in given}
+        self.properties = {name: _expanded(name, written) for name in written}
         self._asked: set[str] = set()
 
     def text(self, name: str, default: str = "") -> str:

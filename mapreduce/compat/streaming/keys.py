@@ -42,9 +42,12 @@ class KeyOrder:
     separator: bytes  # between the fields of a key
     sorted_by: tuple[KeyPart, ...]
     partitioned_by: tuple[KeyPart, ...]
+    hashes_strings: bool  # KeyFieldBasedPartitioner with no fields hashes the key as a Java string.
 
     def codec(self, cut: Cut) -> StreamingCodec:
-        return StreamingCodec(cut.cutter(), self.separator, self.sorted_by, self.partitioned_by)
+        return StreamingCodec(
+            cut.cutter(), self.separator, self.sorted_by, self.partitioned_by, self.hashes_strings
+        )
 
 
 def output_cut(conf: JobConf, phase: str, joiner: bytes) -> Cut:
@@ -61,14 +64,16 @@ def key_order(conf: JobConf) -> KeyOrder:
             refuse(f"The comparator {comparator}", "KeyFieldBasedComparator is.")
         sorted_by = _key_parts(conf, "mapreduce.partition.keycomparator.options")
     partitioner = conf.text("mapreduce.job.partitioner.class", "HashPartitioner")
-    if hadoop_class(partitioner) == "KeyFieldBasedPartitioner":
+    by_fields = hadoop_class(partitioner) == "KeyFieldBasedPartitioner"
+    if by_fields and conf.text("num.key.fields.for.partition"):
         if fields := conf.number("num.key.fields.for.partition", 0):
             partitioned_by = (KeyPart(last_field=fields),)
-        else:
-            partitioned_by = _key_parts(conf, "mapreduce.partition.keypartitioner.options")
+    elif by_fields:
+        partitioned_by = _key_parts(conf, "mapreduce.partition.keypartitioner.options")
     elif hadoop_class(partitioner) != "HashPartitioner":
         refuse(f"-partitioner {partitioner}", "KeyFieldBasedPartitioner is.")
-    return KeyOrder(conf.separator("mapreduce.map.output.key.field.separator"), sorted_by, partitioned_by)
+    separator = conf.separator("mapreduce.map.output.key.field.separator")
+    return KeyOrder(separator, sorted_by, partitioned_by, hashes_strings=by_fields and not partitioned_by)
 
 
 def _key_parts(conf: JobConf, name: str) -> tuple[KeyPart, ...]:

@@ -2,14 +2,18 @@
 
 import os
 import pickle
+import re
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
+from pathlib import Path
 from typing import BinaryIO
 
+from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.commands.lines import read_lines
+from mapreduce.commands.locales import is_locale_variable
 from mapreduce.commands.script import Script
 from mapreduce.commands.workplace import Workplace
 from mapreduce.compat.archives import unpacked
@@ -28,15 +32,18 @@ from mapreduce.tasks.sinks import BUFFER_BYTES, BlockSender, Partitioner
 
 Chunks = Iterator[bytes]  # of whole lines
 Properties = Mapping[str, object]
+_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
 _REMEDY = "Print the result, or put $mapreduce_task_id in the file's name."
 
 
 @dataclass(frozen=True)
 class Command:
     script: Script
+    of_task: Mapping[str, str]  # from `mapreduce.map.env` and its like, in which `$NAME` is expanded
     variables: Mapping[str, str]
     archives: Mapping[str, InputFile]
     may_fail: bool
+    withheld: Collection[str] = ()  # the reducer's scripts, which a mapper does not get
 
     def run(self, chunks: Chunks, place: str, properties: Properties, task: TaskContext) -> Chunks:
         with Workplace(self.script, task) as workplace:
@@ -44,11 +51,12 @@ class Command:
             for name, archive in self.archives.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).symlink_to(unpacked(fetch(archive, task), task))
-            environment = workplace.environment()
-            if any(name == "LANG" or name.startswith("LC_") for name in self.variables):
-                del environment["LC_ALL"]  # It would override the locale that the job asks for.
-            environment |= {**self.variables, **as_variables(properties)}
-            environment["PATH"] = os.pathsep.join([*os.get_exec_path(environment), str(folder)])
+            for name in self.withheld:  # A command that comes upon a folder fails, and does not pass it by.
+                (folder / name).mkdir()
+            (side_output := workplace.root / "output").mkdir()
+            environment = self._environment(
+                workplace, {**properties, "mapreduce.task.output.dir": side_output}
+            )
             watch = workplace.watch(environment)
             with Pipe(
                 script,
@@ -61,6 +69,28 @@ class Command:
             ) as pipe:
                 yield from map(_with_line_feeds, pipe.run(watch.feeding(pipe.pid, chunks)))
             workplace.check_writes(place, _REMEDY)
+            _check_no_side_output(side_output, place)
+
+    def _environment(self, workplace: Workplace, properties: Properties) -> dict[str, str]:
+        inherited = workplace.environment() | {"PWD": str(workplace.folder)}
+
+        def expanded(text: str) -> str:
+            return _VARIABLE.sub(lambda match: inherited.get(match[1] or match[2], ""), text)
+
+        given = {name: expanded(text) for name, text in self.of_task.items()} | dict(self.variables)
+        if any(map(is_locale_variable, given)):  # Ours would override the locale that the job asks for.
+            inherited = {name: value for name, value in inherited.items() if not is_locale_variable(name)}
+        environment = inherited | given | as_variables(properties)
+        environment["PATH"] = os.pathsep.join([*os.get_exec_path(environment), str(workplace.folder)])
+        return environment
+
+
+def _check_no_side_output(folder: Path, place: str) -> None:
+    if names := os.listdir(folder):
+        raise TaskError(
+            f"Job failed in {place}: the command wrote {min(names)} in $mapreduce_task_output_dir. "
+            "Hadoop would add it to the output, which is not supported. Print its content instead."
+        )
 
 
 def _with_line_feeds(text: bytes) -> bytes:
@@ -84,7 +114,7 @@ class Mapper:
     """Runs the command once for each of a task's splits. The arguments are the first's number, and all."""
 
     command: Command | None
-    input_cut: Cut
+    input_cut: Cut | None  # None if the input's lines have no keys
 
     def outputs(self, task: TaskContext) -> Iterator[tuple[int, Chunks]]:
         first, splits = pickle.loads(task.args)
@@ -102,9 +132,10 @@ class Mapper:
 
     def _read(self, split: Split, task: TaskContext) -> Chunks:
         task.stats["input_bytes"] += split.end - split.start
-        rejoin = self.input_cut.cutter().rejoin
         for number, read in enumerate(read_lines(split, CHUNK_BYTES, task)):
-            text = rejoin(_with_line_feeds(read if number or split.start else read.removeprefix(BOM_UTF8)))
+            text = _with_line_feeds(read if number or split.start else read.removeprefix(BOM_UTF8))
+            if self.input_cut:
+                text = self.input_cut.cutter().rejoin(text)
             task.stats["records_read"] += count_line_feeds(text)
             yield text
 

@@ -18,7 +18,7 @@ TEXT = st.lists(st.sampled_from([b":", b"\0", b"\t", b"\x0b", b"a", b"\xff", b"b
 def test_lines_come_back_in_the_order_of_a_stable_sort(lines, separator, fields, by_second_field):
     def cut(line):
         *key, value = line.split(separator, fields)
-        return (separator.join(key), b"=" + value) if len(key) == fields else (line, b"")
+        return (separator.join(key), b"=" + value) if len(key) == fields else (line, b"=")
 
     pairs = sorted(map(cut, lines), key=lambda pair: pair[0])
     if by_second_field:

@@ -9,6 +9,7 @@ import pytest
 from framework.blocks import BlockWriter
 from framework.errors import TaskError, WorkerFault
 from mapreduce import Items, JobFailed, MapReduce, mapreduce
+from mapreduce.compat.streaming.job import StreamingJob
 from mapreduce.formats import Csv
 from mapreduce.storage import remote
 from mapreduce.storage.bucket import open_bucket
@@ -443,3 +444,16 @@ def test_a_web_server_with_ranges_is_read_by_the_tasks(s3):
     result = mapreduce(MapReduce(f"{os.environ['AWS_ENDPOINT_URL']}/bucket/a.txt"), cluster="inline")
     assert [(number, len(line)) for number, line in result] == [(1, 300_000), (2, 1)]
     assert result.stats["remote_bytes"] >= 300_000
+
+
+@pytest.mark.parametrize("output", [OUT, "store://out"])
+def test_a_hidden_manifest_is_kept_and_known_again(s3, work, output):
+    words = ["-input", str(write("in", "a\t1\n")), "-output", output]
+    mapreduce(StreamingJob(words), "inline")
+    assert (lines(output), lines(f"{output}/_SUCCESS")) == (["a\t1"], [])
+    with pytest.raises(JobFailed, match="holds the output of another job"):
+        mapreduce(StreamingJob([*words, "-mapper", "cat"]), "inline")
+    count(["b"], output, overwrite=True)
+    assert lines(output) == ["b\t1"]
+    with pytest.raises(JobFailed, match="mapreduce-manifest"):
+        lines(f"{output}/.mapreduce-manifest")
