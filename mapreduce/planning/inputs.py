@@ -172,6 +172,8 @@ def _reader(config: MapReduce, source: Any) -> Reader:
 
 def _may_split(config: MapReduce, mapper: Mapper) -> bool:
     """The records of a mapper's own `parse` may span lines."""
+    if getattr(mapper, "_is_undivided", False):  # An mrjob script's mapper may keep state.
+        return False
     return config.split_size is not None or not overrides(mapper, "parse")
 
 

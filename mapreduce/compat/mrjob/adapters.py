@@ -24,7 +24,7 @@ CHUNK_BYTES = 1 << 16
 
 class _Adapter(Code):
     def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
+        self._recipe, self._is_undivided = recipe, recipe.is_undivided
         self.__name__ = recipe.job_class.__name__  # A job replaces an output only if it has the same name.
 
 

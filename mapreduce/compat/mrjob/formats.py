@@ -30,10 +30,9 @@ class InputLines(Reader):
 
     as_text: bool  # as RawValueProtocol reads it, which is quicker for many lines at once
     as_stored: bool  # with its CRs, as a command gets it
-    whole_files: bool = False
 
     def splittable(self, file: InputFile, encoding: str) -> bool:
-        return not (self.whole_files or compression_of(file.name))
+        return not compression_of(file.name)
 
     def batches(self, source: Source) -> Iterator[Batch]:
         before = 0
@@ -80,6 +79,8 @@ class InputCopies(Reader):
 
 class OutputLines(Writer):
     """Takes pairs as `Wire.LINES` has them."""
+
+    _hides_manifest = True
 
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         stream.writelines(map(as_lines, batches))

@@ -1,56 +1,87 @@
-"""mrjob starts a process for each task. Ours last longer, so what a task changes is put back."""
+"""What a process of its own gives each of mrjob's tasks: its environment and its standard output.
 
+Our processes last longer than a task, so each of these is put back afterwards.
+"""
+
+import io
+import locale
 import os
 import sys
-from collections import deque
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from copy import copy
-from typing import Any
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import TYPE_CHECKING
+
+from framework.errors import TaskError
+from mapreduce.core.errors import short_repr
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 
 @contextmanager
 def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set variables as mrjob does: one whose name ends in PATH goes before the entries that are there."""
     before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
+    for name, value in variables.items():
+        is_prefix = name.endswith("PATH") and before[name]
+        os.environ[name] = f"{value}{os.pathsep}{before[name]}" if is_prefix else value
+    _read_again(variables)
+    entries = variables["PYTHONPATH"].split(os.pathsep) if "PYTHONPATH" in variables else []
     try:
-        yield
+        with import_path([os.path.abspath(entry) for entry in entries]):
+            yield
     finally:
-        for name, value in before.items():
-            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+        for name, earlier in before.items():
+            if earlier is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = earlier
+        _read_again(variables)
+
+
+def _read_again(variables: Mapping[str, str]) -> None:
+    """Have the C library take in those of the variables that it reads only when a process starts."""
+    if "TZ" in variables:
+        time.tzset()
+    if not variables.keys().isdisjoint({"LANG", "LC_ALL", "LC_CTYPE"}):
+        with suppress(locale.Error):  # Python also starts without a locale that is not installed.
+            locale.setlocale(locale.LC_CTYPE, "")
 
 
 @contextmanager
 def import_path(entries: list[str]) -> Iterator[None]:
-    before, sys.path[:0] = sys.path[:], entries
+    sys.path[:0] = entries
     try:
         yield
     finally:
-        sys.path[:] = before
+        for entry in entries:
+            with suppress(ValueError):  # The script has removed it.
+                sys.path.remove(entry)
 
 
 @contextmanager
-def shared_state(job: object, function: Any) -> Iterator[None]:
-    """The variables of the job's classes and of the function's module, and the items of their containers.
-
-    A total that is kept there and yielded by `_final` would otherwise be counted again for the next file.
-    """
-    module: dict[str, Any] = getattr(function, "__globals__", {})
-    not_the_scripts = "mapreduce.", "builtins"
-    classes = [kind for kind in type(job).__mro__ if not kind.__module__.startswith(not_the_scripts)]
-    in_module, *in_classes = (_variables(names) for names in (module, *map(vars, classes)))
-    values = [value for names in (in_module, *in_classes) for value in names.values()]
-    contents = [(value, copy(value)) for value in values if isinstance(value, dict | set | list | deque)]
-    yield
-    module.update(in_module)
-    for kind, names in zip(classes, in_classes, strict=True):
-        for name, value in names.items():
-            if vars(kind).get(name) is not value:
-                setattr(kind, name, value)
-    for container, content in contents:
-        container.clear()
-        container.update(content) if isinstance(container, dict | set) else container.extend(content)
+def refusing_prints(role: str) -> Iterator[None]:
+    """Fail the task at its end if it has printed, since mrjob would have taken that for its output."""
+    printed = _Printed()
+    with redirect_stdout(io.TextIOWrapper(printed, "utf-8", "backslashreplace", write_through=True)):
+        yield
+    if printed.beginning:
+        shown = short_repr(printed.beginning.decode(errors="replace"))
+        raise TaskError(
+            f"Job failed: the {role} printed {shown}. On Hadoop and with -r local that is part of its "
+            "output, which is not supported. Yield results, and print anything else with file=sys.stderr."
+        )
 
 
-def _variables(names: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in names.items() if not name.startswith("__")}
+class _Printed(io.BytesIO):
+    """Remembers the first thing written. All of it goes on to stderr, where a debugger's prompt is seen."""
+
+    beginning = b""
+
+    def write(self, data: "ReadableBuffer") -> int:
+        written = bytes(data)
+        self.beginning = self.beginning or written
+        sys.stderr.write(written.decode(errors="replace"))
+        sys.stderr.flush()
+        return len(written)

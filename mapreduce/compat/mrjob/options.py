@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from mapreduce.compat.mrjob.api.util import expand_path
@@ -50,6 +51,16 @@ def add_standard_options(parser: argparse.ArgumentParser) -> None:
     for name in _IGNORED_FLAGS.split():
         add(name, f"--no{name[1:]}", action="store_true", help=argparse.SUPPRESS)
     parser.set_defaults(step_num=0, run_mapper=False, run_combiner=False, run_reducer=False)
+
+
+def cmdenv_in(args: Sequence[str]) -> dict[str, str]:
+    """Return the variables that --cmdenv gives, before the script has said what other options it has."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--cmdenv", type=_setting, action="append", default=[])
+    try:
+        return dict(parser.parse_known_args(args)[0].cmdenv)
+    except argparse.ArgumentError:  # The script's own parser will report it.
+        return {}
 
 
 def check_configuration(paths: list[str] | None) -> None:

@@ -1,7 +1,5 @@
 """A job's steps, as the mappers, combiners and reducers that its lines pass through."""
 
-import dis
-import inspect
 import shlex
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -33,13 +31,6 @@ def phases_of(steps: Sequence[Any]) -> list[Phase]:
             if step.has(role) or (role == "mapper" and implied)
         ]
     return phases
-
-
-def remembers(function: Any) -> bool:
-    """Whether it assigns to an attribute or a global, as one does that skips a header or counts ranks."""
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    steps = dis.get_instructions(code) if code else ()
-    return any(step.opname in ("STORE_ATTR", "STORE_GLOBAL") for step in steps)
 
 
 def _without_shell(command: str | Sequence[str] | None) -> str | None:

@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import runpy
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, chdir
+from contextlib import ExitStack
 from itertools import islice
+from pathlib import PurePath
 from typing import Any, cast
 
 from framework.home import Home
 from framework.scratch import Scratch
-from mapreduce.compat.mrjob import imports
+from mapreduce.compat.mrjob import imports, isolation
 from mapreduce.compat.mrjob.api.job import MRJob, UsageError
 from mapreduce.compat.mrjob.formats import InputLines, as_lines
-from mapreduce.compat.mrjob.options import check_configuration
+from mapreduce.compat.mrjob.options import check_configuration, cmdenv_in
+from mapreduce.compat.mrjob.tasks import close_failed_tasks
 from mapreduce.compat.mrjob.translation import Translation
 from mapreduce.config import MapReduce
+from mapreduce.errors import JobFailed
 from mapreduce.options import RunOptions
 from mapreduce.storage.copies import Copy
 
 CHUNK_PAIRS = 1024
 _LAUNCH: list[Callable[..., Any]] = []  # `mapreduce`, which is in a layer above this one
+_TOP_LEVEL = ExitStack()  # It holds the environment that the script has until it starts its job.
 
 
 def run_script(path: str, args: Sequence[str], launch: Callable[..., Any]) -> None:
@@ -31,7 +37,23 @@ def run_script(path: str, args: Sequence[str], launch: Callable[..., Any]) -> No
     _LAUNCH[:] = [launch]
     sys.argv = [path, *args]
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
-    runpy.run_path(os.path.abspath(path), run_name="__main__")
+    with _TOP_LEVEL:
+        # In mrjob each task runs the top level again, and so with its own variables.
+        _TOP_LEVEL.enter_context(isolation.environment(cmdenv_in(args)))
+        runpy.run_path(os.path.abspath(path), run_name="__main__")
+
+
+def _check_named_once(names: Sequence[str]) -> None:
+    """Refuse inputs that overlap, since mrjob reads a file once for each name, and we would read it once."""
+    paths: Counter[str] = Counter()
+    for name in names:
+        matches = [name] if os.path.exists(name) else glob.glob(name)
+        paths.update([os.path.realpath(match) for match in matches] or [name.rstrip("/")])
+    for path, times in paths.items():
+        if times > 1 or any(str(folder) in paths for folder in PurePath(path).parents):
+            raise JobFailed(
+                f"The inputs name {path} twice, and it would be read only once here. Name it once."
+            )
 
 
 class Runner(ExitStack):
@@ -46,11 +68,17 @@ class Runner(ExitStack):
     def run(self) -> None:
         options = self._job.options
         names = options.args or ["-"]
+        _check_named_once(names)
         stdin = self._spool_stdin() if "-" in names else ""
         inputs = [stdin if name == "-" else name for name in names]
         chain = self._translation.chain(inputs, options.output_dir)
-        with chdir(os.getcwd()):  # An inline task that fails is still in its working folder.
+        entries = list(sys.path)
+        _TOP_LEVEL.close()
+        sys.path[:] = entries  # The modules that it has found there must still be found, to be sent.
+        try:
             self._result = _LAUNCH[0](chain, quiet=options.quiet or None)
+        finally:
+            close_failed_tasks()  # They ran in this process if the job was inline.
 
     def cat_output(self) -> Iterator[bytes]:
         result = self._finished()

@@ -2,15 +2,16 @@
 
 import io
 import sys
+from collections.abc import Mapping
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
+from types import ModuleType
 from typing import TypeVar, cast
 
 from mapreduce.errors import JobFailed
 from mapreduce.shipping.pickler import Pickler
 
 MODULE = "_mrjob_script"
-_PLAIN = (str, bytes, int, float, list, tuple, dict, set, frozenset)
 _T = TypeVar("_T", bound=type)
 
 
@@ -27,13 +28,27 @@ def sendable(job_class: _T) -> _T:
     sys.modules[MODULE] = module = module_from_spec(spec)
     exec(loader.source_to_code(loader.get_data(loader.path), loader.path), vars(module))
     # The script may have set these under its `if __name__ == "__main__":`.
-    vars(module).update({k: v for k, v in main.items() if isinstance(v, _PLAIN) and not k.startswith("__")})
-    return cast(_T, getattr(module, job_class.__qualname__, job_class))
+    vars(module).update(_settings_in(main))
+    twin = getattr(module, job_class.__qualname__, job_class)
+    for name, value in _settings_in(vars(job_class)).items():
+        setattr(twin, name, value)
+    return cast(_T, twin)
 
 
-def _can_be_pickled(job_class: type) -> bool:
+def _settings_in(variables: Mapping[str, object]) -> dict[str, object]:
+    """Return the variables that hold values which can be sent, and not code."""
+    return {
+        name: value
+        for name, value in variables.items()
+        if not (name.startswith("__") or callable(value) or hasattr(value, "__get__"))
+        and not isinstance(value, ModuleType)
+        and _can_be_pickled(value)
+    }
+
+
+def _can_be_pickled(value: object) -> bool:
     try:
-        Pickler(io.BytesIO()).dump(job_class)
+        Pickler(io.BytesIO()).dump(value)
     except Exception:
         return False
     return True

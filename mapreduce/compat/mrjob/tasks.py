@@ -2,19 +2,19 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, chdir
+from contextlib import ExitStack, chdir, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from framework.errors import reporting_full_scratch
+from framework.errors import TaskError, reporting_full_scratch
 from mapreduce.compat.mrjob import isolation
 from mapreduce.compat.mrjob.api.compat import translate_jobconf_for_all_versions
 from mapreduce.compat.mrjob.api.job import MRJob
 from mapreduce.compat.mrjob.api.parse import is_uri
 from mapreduce.compat.mrjob.formats import EMPTY_SPLITS
-from mapreduce.compat.mrjob.phases import Phase, remembers
+from mapreduce.compat.mrjob.phases import Phase
 from mapreduce.compat.mrjob.uploads import Uploads
 from mapreduce.compat.mrjob.wires import Wire
 from mapreduce.config import Pair
@@ -23,6 +23,7 @@ from mapreduce.tasks.emitted import task_of
 from mapreduce.tasks.user_errors import user_code
 
 EARLY_PAIRS = 1024
+_OPEN: list["Task"] = []  # A combiner's task runs in the middle of its mapper's.
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Recipe:
     jobconf: dict[str, str]
     variables: dict[str, str]
     uploads: Uploads
+    may_keep_state: bool
+    is_undivided: bool  # A mapper then gets each file, or each part of the step before, whole.
 
 
 class Task(ExitStack):
@@ -48,14 +51,26 @@ class Task(ExitStack):
         self._attempt = task_of(context)
         self.args, self.scratch = recipe.args, self._attempt.scratch
         self.spills = self._attempt.spills
+        if self._phase.role != "combiner":
+            close_failed_tasks()
+        _OPEN.append(self)
+        self.callback(_OPEN.remove, self)
         self._enter_folder()
         self.enter_context(isolation.environment(self._variables()))
         if not self._phase.command:
             with self.blamed("__init__"):
-                self._make_job()
+                self._make_job(self._job_class())
 
-    def _make_job(self) -> None:
-        job, (number, role, *_) = object.__new__(self._recipe.job_class), self._phase
+    def _job_class(self) -> type[MRJob]:
+        # The user's modules may read --cmdenv's variables as they are imported.
+        if not (self._recipe.may_keep_state or self._recipe.variables):
+            return self._recipe.job_class
+        from mapreduce.compat.mrjob.copying import fresh_copy
+
+        return self.enter_context(fresh_copy(self._recipe.job_class))
+
+    def _make_job(self, job_class: type[MRJob]) -> None:
+        job, (number, role, *_) = object.__new__(job_class), self._phase
         job._mr_task = self
         type(job).__init__(job)  # with no arguments, as mrjob's tasks do
         self._step = job.steps()[number]
@@ -65,8 +80,7 @@ class Task(ExitStack):
         self.function: Callable[[Any, Any], Iterable[Pair] | None] = (
             self._step[role] or self._step[f"{role}_raw"] or (_same_pair if role == "mapper" else _each_pair)
         )
-        if remembering := self._step[f"{role}_final"] or (remembers(self.function) and self.function):
-            self.enter_context(isolation.shared_state(job, remembering))
+        self.enter_context(isolation.refusing_prints(role))
 
     def _enter_folder(self) -> None:
         """A job with no files stays in the folder that it was started from, if this machine has it."""
@@ -91,11 +105,12 @@ class Task(ExitStack):
         }
         if path:
             settings["mapreduce.map.input.file"] = path if is_uri(path) else f"file://{path}"
-        return self._recipe.variables | {
+        of_settings = {
             spelling.replace(".", "_"): value
             for name, value in settings.items()
             for spelling in translate_jobconf_for_all_versions(name)
         }
+        return of_settings | self._recipe.variables
 
     def adjust(self, options: Namespace, file_options: list[str]) -> None:
         """The script's options, to what they are in a task."""
@@ -150,6 +165,13 @@ class Task(ExitStack):
         with Pipe(command, place, self.count, scratch=self.scratch) as pipe:
             for lines in pipe.run(chunks):
                 yield from lines.split(b"\n")[:-1]
+
+
+def close_failed_tasks() -> None:
+    """Undo what tasks have changed in this process, if an error has kept them from reaching their end."""
+    for task in _OPEN[::-1]:
+        with suppress(TaskError):  # It has failed for another reason already.
+            task.close()
 
 
 def _same_pair(key: Any, value: Any) -> list[Pair]:

@@ -1,10 +1,10 @@
 """An MRJob, as a chain of our steps."""
 
-import inspect
 import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 from mapreduce.compat.mrjob import adapters
@@ -12,8 +12,9 @@ from mapreduce.compat.mrjob.api import protocol
 from mapreduce.compat.mrjob.api.compat import jobconf_from_dict
 from mapreduce.compat.mrjob.api.job import MRJob
 from mapreduce.compat.mrjob.formats import InputCopies, InputLines, OutputLines, legible
-from mapreduce.compat.mrjob.phases import Phase, phases_of, remembers
+from mapreduce.compat.mrjob.phases import Phase, phases_of
 from mapreduce.compat.mrjob.sending import sendable
+from mapreduce.compat.mrjob.state import may_keep_state
 from mapreduce.compat.mrjob.tasks import Recipe
 from mapreduce.compat.mrjob.uploads import Uploads
 from mapreduce.compat.mrjob.wires import Wire
@@ -35,6 +36,20 @@ _KEYED = (
 )
 # With these, Hadoop would cut, group or sort the lines in another way.
 _RESHAPING = re.compile(r"key\.fields|comparator|partitioner|\.separator|record\.delimiter", re.IGNORECASE)
+# mrjob's tasks run through these methods, and ours do not.
+_NEVER_CALLED = (
+    *("map_pairs", "combine_pairs", "reduce_pairs", "_combine_or_reduce_pairs"),
+    *("run_mapper", "run_combiner", "run_reducer", "_read_input", "_wrap_protocols"),
+    *("_pick_protocol_instances", "_mapper_output_protocol", "_get_step"),
+)
+# Python reads these only as it starts, and they can change a result.
+_OF_THE_INTERPRETER = (
+    "PYTHONHASHSEED",
+    "PYTHONHOME",
+    "PYTHONINTMAXSTRDIGITS",
+    "PYTHONOPTIMIZE",
+    "PYTHONUTF8",
+)
 _DIRECT = {
     "mapper": adapters.DirectMapper,
     "combiner": adapters.DirectCombiner,
@@ -52,6 +67,7 @@ class Translation:
 
     def __init__(self, job: MRJob) -> None:
         self._job, self._name = job, type(job).__name__
+        self._refuse_what_tasks_would_ignore()
         self.steps = list(job.steps())
         self._phases = phases_of(self.steps)
         if not self._phases:
@@ -68,6 +84,20 @@ class Translation:
             for phase in self._phases
             if not phase.command
         }
+        self._stateful = {phase for phase in self._phases if may_keep_state(job, phase)}
+
+    def _refuse_what_tasks_would_ignore(self) -> None:
+        for method in _NEVER_CALLED:
+            if hasattr(type(self._job), method):
+                raise JobFailed(
+                    f"Cannot run {self._name}: it overrides {method}(), which is never called here. "
+                    "Move that work into a mapper, combiner or reducer, or their _init and _final."
+                )
+        for name, value in self._job.options.cmdenv:
+            if name in _OF_THE_INTERPRETER and (name, value) != ("PYTHONHASHSEED", "0"):
+                raise JobFailed(
+                    f"Cannot run {self._name}: tasks start no Python, so --cmdenv cannot set {name}."
+                )
 
     def chain(self, inputs: Sequence[str | os.PathLike[str]], output_folder: str | None) -> MapReduce:
         source: Any = inputs
@@ -107,6 +137,8 @@ class Translation:
             self._jobconfs[phase.step],
             dict(self._job.options.cmdenv),
             self._uploads,
+            may_keep_state=phase in self._stateful,
+            is_undivided=self._is_undivided(phase),
         )
         return (_SPOOLED if self._is_spooled(phase) else _DIRECT)[phase.role](recipe)
 
@@ -132,13 +164,12 @@ class Translation:
         if self.steps[0]["mapper_raw"]:
             return InputCopies()
         as_stored = self._is_spooled(self._phases[0])
-        return InputLines(self._reader_decodes(), as_stored, self._needs_whole_files())
+        return InputLines(self._reader_decodes(), as_stored)
 
-    def _needs_whole_files(self) -> bool:
-        if maps := jobconf_from_dict(self._jobconfs[0], "mapreduce.job.maps"):
+    def _is_undivided(self, mapper: Phase) -> bool:
+        if maps := jobconf_from_dict(self._jobconfs[mapper.step], "mapreduce.job.maps"):
             return bool(maps == "1")
-        # With a `_final`, what it remembers is a total, which any share of the lines can have.
-        return remembers(self.steps[0]["mapper"]) and not self.steps[0]["mapper_final"]
+        return mapper in self._stateful
 
     def _reader_decodes(self) -> bool:
         if self._is_spooled(first := self._phases[0]):
@@ -161,9 +192,12 @@ class Translation:
                     f"must be from 1 to {MOST_PARTITIONS:,}, not {wanted}."
                 )
             return int(wanted)
-        step = self.steps[reducer.step]
-        yields_apart = step["reducer_final"] or inspect.isgeneratorfunction(step["reducer_init"])
-        return 1 if yields_apart or remembers(step["reducer"]) or self._is_spooled(reducer) else None
+        if reducer in self._stateful or self._is_spooled(reducer):
+            return 1
+        # The mappers that follow run at least once for each of its parts.
+        later = self._phases[self._phases.index(reducer) + 1 :]
+        following = takewhile(lambda phase: phase.role != "reducer", later)
+        return 1 if any(phase.role == "mapper" and self._is_undivided(phase) for phase in following) else None
 
     def _jobconf(self, of_step: Mapping[str, Any]) -> dict[str, str]:
         given = {**self._job.jobconf(), **dict(self._job.options.jobconf), **of_step}

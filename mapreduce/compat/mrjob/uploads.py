@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,8 +35,13 @@ class Uploads:
         for given in (*job.dirs(), *options.upload_dirs):
             uploads._add_folder(given)
         uploads.importable = [uploads._add(given, uploads.files) for given in options.py_files]
-        for given in _flattened(getattr(options, dest) for dest in job._mr_file_options):
-            uploads.arguments[given] = uploads._add(given, uploads.files, may_rename=True)
+        for dest in job._mr_file_options:
+            value = getattr(options, dest)
+            # mrjob sends no default, so a script may have one that is missing and that it never opens.
+            is_default = value == job.arg_parser.get_default(dest)
+            for given in [value] if isinstance(value, str) else value or ():
+                if given and (not is_default or os.path.isfile(given)):
+                    uploads.arguments[given] = uploads._add(given, uploads.files, may_rename=True)
         return uploads
 
     def sources(self) -> list[str]:
@@ -83,7 +88,3 @@ def _path_and_name(given: str) -> tuple[str, str]:
     if name in (".", ".."):
         raise JobFailed(f"Cannot send {path} under the name {name!r}.")
     return path, name or os.path.basename(path)
-
-
-def _flattened(values: Iterable[str | list[str] | None]) -> list[str]:
-    return [each for value in values if value for each in ([value] if isinstance(value, str) else value)]

@@ -67,7 +67,7 @@ class MRJob:
         """Tasks get every option anyway."""
 
     def load_args(self, args: Sequence[str] | None) -> None:
-        self.options = self.arg_parser.parse_args(args or [])
+        self.options = self.arg_parser.parse_intermixed_args(args or [])
         if self._mr_task:
             self._mr_task.adjust(self.options, self._mr_file_options)
 
@@ -151,6 +151,8 @@ class MRJob:
 
     @property
     def stdin(self) -> BinaryIO:
+        if self._mr_task:
+            raise UsageError("A task cannot read its input from self.stdin here. Use mapper_raw.")
         return self._mr_stdin or sys.stdin.buffer
 
     @property

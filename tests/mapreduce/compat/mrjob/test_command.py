@@ -89,26 +89,73 @@ def test_a_failure_names_the_line_and_the_script_s_frames_and_prints_no_output(c
     assert done.stderr.count("File") == 1
 
 
-def test_a_global_that_cannot_travel_is_made_again_in_tasks(work):
+@pytest.mark.parametrize("cluster", ["local", "inline"])
+def test_a_global_that_cannot_travel_is_made_again_in_tasks(work, cluster):
     script = """
-        import sqlite3
+        import re, sqlite3
         from mrjob.job import MRJob
 
         DATABASE, TIMES = sqlite3.connect(":memory:"), 1
+        WORD = re.compile("")
 
         class Query(MRJob):
+            end = ""
+
             def mapper(self, _, line):
-                yield DATABASE.execute("select upper(?), ?", [line, TIMES]).fetchone()
+                word = WORD.match(line)[0] + self.end
+                yield DATABASE.execute("select upper(?), ?", [word, TIMES]).fetchone()
 
         if __name__ == "__main__":
-            TIMES = 2
+            TIMES, WORD, Query.end = 2, re.compile("."), "!"
             Query.run()
     """
-    done = command("mrjob", write("a-query.py", script), "-q", input="a\n")
-    assert (done.stdout, done.stderr) == ('"A"\t2\n', "")
+    done = command(
+        "mrjob", write("a-query.py", script), "-q", input="a\n", env={"MAPREDUCE_CLUSTER": cluster}
+    )
+    assert (done.stdout, done.stderr) == ('"A!"\t2\n', "")
 
 
 def test_another_runner_is_refused_by_name(count):
     done = count("-r", "emr", check=False)
     assert done.returncode == 2
     assert "there is no emr runner" in done.stderr
+
+
+def test_tasks_start_afresh_with_the_scripts_modules_and_with_cmdenv(work):
+    script = """
+        import os
+        from dataclasses import dataclass
+        from mrjob.job import MRJob
+        from mrjob.protocol import PickleProtocol
+
+        import tally
+
+        LABEL, LINES = os.environ.get("LABEL"), {"all": []}
+
+        @dataclass
+        class Count:
+            value: int
+
+        class Totals(MRJob):
+            INTERNAL_PROTOCOL = PickleProtocol
+
+            def mapper(self, _, line):
+                import lazy
+
+                LINES["all"].append(line)
+                yield LABEL + lazy.MARK, Count(len(LINES["all"]) + next(tally.TICKS))
+
+            def combiner(self, key, counts):
+                yield key, Count(sum(count.value for count in counts))
+
+            def reducer(self, key, counts):
+                yield key, sum(count.value for count in counts)
+
+        if __name__ == "__main__":
+            Totals.run()
+    """
+    write("lib/tally.py", "TICKS = (n for n in range(100))")
+    write("lib/lazy.py", "MARK = '!'")
+    inputs = [write(f"in/{number}", "a\n") for number in range(8)]
+    options = "--cmdenv", "LABEL=lines", "--cmdenv", f"PYTHONPATH={work}/lib"
+    assert command("mrjob", write("job.py", script), *inputs, *options).stdout == '"lines!"\t8\n'

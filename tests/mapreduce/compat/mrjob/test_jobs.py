@@ -4,9 +4,12 @@ import gzip
 import io
 import json
 import os
+import runpy
 import sys
+import time
 from collections import Counter
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -17,6 +20,8 @@ from mapreduce.compat.mrjob.api import protocol
 from mapreduce.compat.mrjob.api.compat import jobconf_from_env
 from mapreduce.compat.mrjob.api.job import MRJob
 from mapreduce.compat.mrjob.api.step import JarStep, MRStep
+from mapreduce.compat.mrjob.phases import phases_of
+from mapreduce.compat.mrjob.state import may_keep_state
 from tests.support.disks import damage_when_read
 from tests.support.programs import parts, write
 
@@ -164,6 +169,7 @@ def test_a_runner_gives_parts_pairs_and_counters():
         assert list(job.parse_output(own.cat_output())) == [("n", 6)]
         assert own.counters() == [{"in.put; all": {"lines": 2}}]
     assert parts("out") == {"part-00000": b'"n"\t6\n'}
+    assert os.path.getsize("out/_SUCCESS") == 0
     with pytest.raises(JobFailed, match="out"):
         run(job_of(MRStep(mapper=numbers, reducer=listed)), "in.txt", "-o", "out")
 
@@ -183,6 +189,9 @@ def test_a_pair_that_cannot_be_written_names_its_yield_and_its_line():
         (job_of(MRStep(mapper=numbers), HADOOP_INPUT_FORMAT="a.B"), "HADOOP_INPUT_FORMAT"),
         (job_of(MRStep(reducer=listed, jobconf={"stream.num.map.output.key.fields": 2})), "key.fields"),
         (job_of(MRStep(reducer=listed, jobconf={"mapred.reduce.tasks": 0})), "mapreduce.job.reduces"),
+        (job_of(MRStep(mapper=numbers), map_pairs=lambda *_: ()), "overrides map_pairs"),
+        (job_of(MRStep(reducer=listed), run_reducer=lambda *_: ()), "overrides run_reducer"),
+        (job_of(MRStep(reducer_final=lambda: print("total"))), "the reducer printed 'total'"),
         (job_of(MRStep(mapper_cmd='grep "a')), "No closing quotation"),
         (job_of(MRStep(mapper=numbers), FILES=["missing.txt"]), "missing.txt"),
     ],
@@ -248,3 +257,103 @@ def test_a_protocol_that_names_a_json_package_uses_it(monkeypatch):
 def test_gzip_under_another_name_is_read_once():
     content = gzip.compress(b"".join(b"%d\n" % n for n in range(100)))
     assert run(job_of(MRStep(mapper=numbers)), stdin=content) == [f'"n"\t{n}' for n in range(100)]
+
+
+@pytest.fixture
+def divided(monkeypatch):
+    """Have even the smallest input divided, wherever that is allowed."""
+    monkeypatch.setattr("mapreduce.planning.inputs.default_split_bytes", lambda *_: 1)
+    monkeypatch.setattr("mapreduce.steps.planning._partitions_for", lambda *_: 3)
+
+
+def test_each_task_starts_from_a_fresh_class():
+    ticks = iter(range(99))
+
+    class Totals(MRJob):
+        seen = {"words": Counter()}
+
+        def mapper(self, _, line, lines=[]):  # noqa: B006
+            lines.append(line)
+            self.seen["words"].update(lines)
+            type(self).added = getattr(self, "added", 0) + 1 + next(ticks)
+
+        def mapper_final(self):
+            yield from [*self.seen["words"].items(), ("added", self.added)]
+
+        def combiner(self, word, counts):
+            yield word, sum(counts) + len(self.seen["words"])
+
+        def reducer(self, word, counts):
+            yield word, sum(counts)
+
+    assert run(Totals, *(write(f"in/{n}", "a\n") for n in range(32))) == ['"a"\t32', '"added"\t32']
+
+
+@pytest.mark.usefixtures("divided")
+@pytest.mark.parametrize("role", ["mapper", "reducer"])
+@pytest.mark.parametrize("form", ["class", "init", "later step"])
+def test_code_that_ranks_is_not_divided(role, form):
+    class Ranks(MRJob):
+        rank = None if form == "init" else iter(range(1, 99))
+
+        def steps(self):
+            own = {role: self.ranked} | ({f"{role}_init": self.begin} if form == "init" else {})
+            if form == "later step":
+                return [MRStep(mapper=lambda _, line: [(line, 0)], reducer=listed), MRStep(**own)]
+            return [MRStep(**{"mapper": lambda _, line: [(line, 0)]} | own)]
+
+        def begin(self):
+            self.rank = iter(range(1, 99))
+
+        def ranked(self, key, _):
+            yield next(self.rank), 0
+
+    assert run(Ranks, write("in", "\n".join("abcdefgh"))) == [f"{n}\t0" for n in range(1, 9)]
+
+
+@pytest.mark.usefixtures("divided")
+def test_a_command_may_keep_state():
+    assert run(job_of(MRStep(mapper_cmd="tail -n +2")), write("in", "head\na\nb\n")) == ["a", "b"]
+
+
+@pytest.mark.parametrize("script", ["mr_wordcount", "mr_followers"])
+def test_the_benchmarks_scripts_are_divided(script, monkeypatch):
+    for name in ("job", "step"):
+        monkeypatch.setitem(sys.modules, f"mrjob.{name}", sys.modules[f"mapreduce.compat.mrjob.api.{name}"])
+    names = runpy.run_path(str(Path(runner.__file__).parents[3] / f"benchmarks/programs/{script}.py"))
+    job = (names.get("WordCount") or names["Followers"])([])
+    assert [phase for phase in phases_of(job.steps()) if may_keep_state(job, phase)] == []
+
+
+def test_cmdenv_sets_the_zone_and_goes_before_a_path():
+    def mapper(*_):
+        yield time.strftime("%H", time.localtime(0)), os.environ["PATH"]
+
+    zone, options = time.tzname, ("--cmdenv", "TZ=JST-9", "--cmdenv", "PATH=/x")
+    assert run(job_of(MRStep(mapper=mapper)), *options, stdin=b"a") == [f'"09"\t"/x:{os.environ["PATH"]}"']
+    assert time.tzname == zone
+
+
+def test_options_may_stand_between_inputs_and_a_default_file_may_be_missing():
+    class Stop(MRJob):
+        def configure_args(self):
+            super().configure_args()
+            self.add_file_arg("--stop", default="missing.txt")
+
+        def mapper(self, _, line):
+            yield line, self.options.stop
+
+    assert run(Stop, write("a", "a"), "-q", write("b", "b")) == ['"a"\t"missing.txt"', '"b"\t"missing.txt"']
+
+
+@pytest.mark.parametrize("other", ["in/a", "in", "in/*"])
+def test_a_file_that_mrjob_would_read_twice_is_refused(other):
+    with pytest.raises(JobFailed, match="in/a twice"):
+        run(job_of(MRStep(mapper=numbers)), write("in/a", "1"), other)
+
+
+def test_a_failed_task_leaves_the_process_as_it_was():
+    before = sys.stdout, sys.modules[__name__], dict(os.environ)
+    with pytest.raises(JobFailed, match="ValueError"):
+        run(job_of(MRStep(mapper=numbers, mapper_init=list)), "--cmdenv", "A=1", stdin=b"x")
+    assert (sys.stdout, sys.modules[__name__], dict(os.environ)) == before

@@ -1,0 +1,114 @@
+"""Gives a task its own copy of a job's class, and of all the user's code that the class leads to.
+
+The script's classes, functions and variables are unpickled again, and the user's modules are imported again.
+No task that may keep state runs the original, so every copy starts from the state at submission.
+"""
+
+import io
+import pickle
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import cache, lru_cache
+from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
+from types import ModuleType
+from typing import Any, TypeVar, cast
+
+from mapreduce.analysis.pure import is_data
+from mapreduce.shipping.importer import Importer
+from mapreduce.shipping.modules import is_own
+from mapreduce.shipping.pickler import Pickler
+
+_T = TypeVar("_T", bound=type)
+
+
+@contextmanager
+def fresh_copy(job_class: _T) -> Iterator[_T]:
+    """Yield a copy. Within the block, the names of modules and of the script's classes lead to the copies."""
+    pickled, main = _pickled(job_class), vars(sys.modules["__main__"])
+    originals, variables = _take_users_modules(), dict(main)
+    sys.meta_path.insert(0, finder := _Reimporter(originals))
+    try:
+        unpickler = pickle.Unpickler(io.BytesIO(pickled))
+        copy = unpickler.load()
+        main.update(unpickler.load())  # PickleProtocol finds an object's class by its name.
+        yield copy
+    finally:
+        sys.meta_path.remove(finder)
+        _take_users_modules()
+        sys.modules.update(originals)
+        main.update(variables)
+
+
+@lru_cache(maxsize=1)
+def _pickled(job_class: type) -> bytes:
+    pickler = _CopyingPickler(buffer := io.BytesIO())
+    pickler.dump(job_class)
+    pickler.dump(pickler.named.copy())
+    return buffer.getvalue()
+
+
+class _CopyingPickler(Pickler):
+    def reducer_override(self, obj: Any) -> Any:
+        reduced = super().reducer_override(obj)
+        if not (isinstance(obj, type) and isinstance(reduced, tuple) and len(reduced) > 2):
+            return reduced
+        # Given this id, cloudpickle would find the class that the process has already.
+        make, (*arguments, _class_id, extra), *rest = reduced
+        return make, (*arguments, None, extra), *rest
+
+
+class _Reimporter:
+    """Imports again a module that the program itself has imported, with the values that it has set there.
+
+    Only an inline job needs it. In a task's process, the modules that came with the job do the same.
+    """
+
+    def __init__(self, originals: dict[str, ModuleType]) -> None:
+        self._originals = originals
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        spec = getattr(self._originals.get(name), "__spec__", None)
+        if not (spec and spec.has_location and spec.origin.endswith(".py")):
+            return None
+        if isinstance(spec.loader, Importer | _Reimporter):  # That one still has the values at submission.
+            return None
+        folders = spec.submodule_search_locations
+        return spec_from_file_location(
+            name, spec.origin, loader=cast(Any, self), submodule_search_locations=folders
+        )
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Leave it to Python to make the usual kind."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        original: Any = self._originals[module.__name__]
+        original.__spec__.loader.exec_module(module)
+        _copy_settings(original, module)
+        for name, value in vars(original).items():
+            if isinstance(value, type) and value.__module__ == module.__name__ and name in vars(module):
+                _copy_settings(value, vars(module)[name])
+
+
+def _copy_settings(original: object, fresh: object) -> None:
+    """Give a fresh module or class the plain values by which the original differs from it."""
+    for name, value in vars(original).items():
+        if name.startswith("__") or not is_data(value):
+            continue
+        own = vars(fresh).get(name, fresh)
+        if type(own) is not type(value) or own != value:
+            setattr(fresh, name, deepcopy(value))
+
+
+def _take_users_modules() -> dict[str, ModuleType]:
+    """Remove the user's modules and packages from those that are imported, and return them."""
+    modules = sys.modules.copy()
+    tops = {name.partition(".")[0] for name, module in modules.items() if _is_users(name, id(module))}
+    return {name: sys.modules.pop(name) for name in modules if name.partition(".")[0] in tops}
+
+
+@cache
+def _is_users(name: str, _module_id: int) -> bool:
+    return name not in ("__main__", "__mp_main__") and is_own(name)

@@ -1,0 +1,25 @@
+"""Whether a phase of a script may carry anything from one record or key to the next."""
+
+from typing import Any
+
+from mapreduce.analysis.effects import effects_of
+from mapreduce.compat.mrjob.api import protocol
+from mapreduce.compat.mrjob.phases import Phase
+
+# Counters add up to the same totals however the work is divided.
+_HARMLESS = ("increment_counter", "set_status")
+
+
+def may_keep_state(job: Any, phase: Phase) -> bool:
+    """Return False only if it certainly does not, so that its input can be divided in any way."""
+    step, role = job.steps()[phase.step], phase.role
+    # An `_init` may replace any value that the analysis sees now, and a `_final` runs once for each share.
+    if phase.command or phase.pre_filter or step[f"{role}_init"] or step[f"{role}_final"]:
+        return True
+    protocols = [each for each in job.pick_protocols(phase.step, role) if not _is_mrjobs_own(each)]
+    functions = filter(None, [step[role], step[f"{role}_raw"], *protocols])
+    return any(effects_of(function, _HARMLESS).keeps_state for function in functions)
+
+
+def _is_mrjobs_own(method: object) -> bool:
+    return type(getattr(method, "__self__", None)).__module__ == protocol.__name__
