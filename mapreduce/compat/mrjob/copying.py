@@ -25,9 +25,9 @@ _T = TypeVar("_T", bound=type)
 
 
 @contextmanager
-def fresh_copy(job_class: _T) -> Iterator[_T]:
+def fresh_copy(job_class: _T, job: str) -> Iterator[_T]:
     """Yield a copy. Within the block, the names of modules and of the script's classes lead to the copies."""
-    pickled, main = _pickled(job_class), vars(sys.modules["__main__"])
+    pickled, main = _pickled(job_class, job), vars(sys.modules["__main__"])
     originals, variables = _take_users_modules(), dict(main)
     sys.meta_path.insert(0, finder := _Reimporter(originals))
     try:
@@ -43,7 +43,8 @@ def fresh_copy(job_class: _T) -> Iterator[_T]:
 
 
 @lru_cache(maxsize=1)
-def _pickled(job_class: type) -> bytes:
+def _pickled(job_class: type, _job: str) -> bytes:
+    """Pickle the class once for each job, since a program may change it between two inline jobs."""
     pickler = _CopyingPickler(buffer := io.BytesIO())
     pickler.dump(job_class)
     pickler.dump(pickler.named.copy())

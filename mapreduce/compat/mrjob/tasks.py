@@ -67,7 +67,7 @@ class Task(ExitStack):
             return self._recipe.job_class
         from mapreduce.compat.mrjob.copying import fresh_copy
 
-        return self.enter_context(fresh_copy(self._recipe.job_class))
+        return self.enter_context(fresh_copy(self._recipe.job_class, self._attempt.attempt.job))
 
     def _make_job(self, job_class: type[MRJob]) -> None:
         job, (number, role, *_) = object.__new__(job_class), self._phase

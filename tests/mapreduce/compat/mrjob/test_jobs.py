@@ -357,3 +357,13 @@ def test_a_failed_task_leaves_the_process_as_it_was():
     with pytest.raises(JobFailed, match="ValueError"):
         run(job_of(MRStep(mapper=numbers, mapper_init=list)), "--cmdenv", "A=1", stdin=b"x")
     assert (sys.stdout, sys.modules[__name__], dict(os.environ)) == before
+
+
+def test_a_later_job_starts_from_the_class_as_it_is_then():
+    class Labelled(MRJob):
+        def mapper_final(self):
+            yield self.label, 1
+
+    for label in "ab":
+        Labelled.label = label
+        assert run(Labelled) == [f'"{label}"\t1']
