@@ -277,6 +277,11 @@ def test_a_graph_with_no_vertices_gives_an_empty_output():
             {"%20": [('5"', 1), ('6"', 1)], '5"': [], '6"': []},
         ),
         (EdgeList(separator="\t"), 'Paris, France\n"1,2"\n', {"Paris, France": [], "1,2": []}),
+        (
+            AdjacencyList(),
+            '1 1 "0.5"\n0.5 1 0.5\n',
+            {"1": [("1", 1), ("0.5", 1)], "0.5": [("1", 1), ("0.5", 1)]},
+        ),
         (EdgeList(ids=int, directed=False), "1 2\n2 2\n", {1: [(2, 1)], 2: [(1, 1), (2, 1)]}),
         (
             AdjacencyList(separator="\t"),
@@ -294,6 +299,9 @@ def test_the_built_in_formats_read_files_as_they_are_saved(parse, text, expected
     [
         (AdjacencyList(), "1,2", "separator"),
         (AdjacencyList(), "1: 2 3", "separator"),
+        (AdjacencyList(), "1 2 0.5", "0.5 reads as a weight"),
+        (AdjacencyList(separator=","), "a,b,1e-05,1700000000", "reads as a weight"),
+        (AdjacencyList(), "1 2 {'weight': 3}", "reads as a weight"),
         (AdjacencyList(value=int), "1", "expected a value"),
         (EdgeList(), "1 2 3", "weight="),
         (EdgeList(separator=","), "Source,Target", "header"),
