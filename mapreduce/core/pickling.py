@@ -1,26 +1,42 @@
 """Pickle for data: with sentinels by name, and by value where a class has no name to be found by."""
 
 import copyreg
+import functools
 import io
 import pickle
 from typing import Any
 
 from mapreduce.core import sentinels
 from mapreduce.core.errors import Unpicklable
+from mapreduce.core.views import copier_of
 
 loads = pickle.loads
 
 
 def dumps(data: Any) -> bytes:
     try:
-        return _dump(data, pickle.Pickler, vars(copyreg)["dispatch_table"])
+        return _dump(data, _without_views(pickle.Pickler), vars(copyreg)["dispatch_table"])
     except Exception:
         import cloudpickle  # for lambdas, and objects of classes that were made inside a function
 
         try:
-            return _dump(data, cloudpickle.Pickler, cloudpickle.Pickler.dispatch_table)
+            return _dump(data, _without_views(cloudpickle.Pickler), cloudpickle.Pickler.dispatch_table)
         except Exception as error:
             raise Unpicklable(f"a value cannot be pickled: {error}") from None
+
+
+@functools.cache
+def _without_views(base: Any) -> type[pickle.Pickler]:
+    """Return a pickler like `base` that stores only a view's own data."""
+    inherited = getattr(base, "reducer_override", None)
+
+    def reducer_override(pickler: pickle.Pickler, obj: Any) -> Any:
+        kind: type = type(obj)
+        if (copier := copier_of(kind)) and (own := copier(obj)) is not obj:
+            return own.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        return inherited(pickler, obj) if inherited else NotImplemented
+
+    return type("Pickler", (base,), {"reducer_override": reducer_override})
 
 
 def _dump(data: Any, kind: type[pickle.Pickler], reducers: Any) -> bytes:
