@@ -20,7 +20,7 @@ from framework.scratch import named_root
 from framework.token import SECRET_BYTES
 
 CACHE_SETTING = "MAPREDUCE_CACHE_DIR"
-_CACHE = "cache-4"  # The number changes with the layout of blocks, frames and kept runs.
+_CACHE = "cache-5"  # The number changes with the layout of blocks, frames and kept runs.
 _FOLDER_NAMES = {"member": "keeper"}  # Existing homes have their journals under this name.
 
 

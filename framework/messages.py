@@ -11,7 +11,7 @@ from framework.plan import MAX_PLAN_BYTES, Plan, TaskResult
 from framework.release import RELEASE
 from framework.views import ClusterView, Update
 
-PROTOCOL = 6
+PROTOCOL = 7
 # Pickled code runs only on the Python that made it.
 VERSION = f"mapreduce {RELEASE} (protocol {PROTOCOL}) on Python {sys.version_info[0]}.{sys.version_info[1]}"
 MAX_MESSAGE_BYTES = MAX_PLAN_BYTES + (16 << 20)

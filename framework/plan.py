@@ -74,6 +74,9 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
     stats: dict[str, int | float] = {}  # ours: how the work went
     notes: tuple[str, ...] = ()  # what the user must be told at the end
     profile: dict[str, float] = {}  # if asked for: the seconds spent in each of the user's functions
+    agreed: dict[
+        str, bytes
+    ] = {}  # for later stages: what all tasks found alike. It is empty where they differ.
 
     @staticmethod
     def sum(each_metrics: Iterable["Metrics"]) -> "Metrics":
@@ -81,18 +84,28 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
         stats: Counter[str] = Counter()
         notes: list[str] = []
         profile: Counter[str] = Counter()
+        agreed: dict[str, bytes] = {}
         for metrics in each_metrics:
             counters.update(metrics.counters)
             stats.update(metrics.stats)
             if metrics.profile:
                 profile.update(metrics.profile)
+            if metrics.agreed:
+                agree(agreed, metrics.agreed)
             if metrics.notes:
                 notes += metrics.notes
                 notes.sort(key=lambda note: not note.startswith(WARNING))
                 del notes[MAX_NOTES:]
         # A message cannot carry a larger integer.
         totals = {name: n if abs(n) < 1 << 63 else float(n) for name, n in counters.items()}
-        return Metrics(totals, dict(stats), tuple(notes), dict(profile.most_common(MAX_PROFILED)))
+        return Metrics(totals, dict(stats), tuple(notes), dict(profile.most_common(MAX_PROFILED)), agreed)
+
+
+def agree(agreed: dict[str, bytes], found: dict[str, bytes]) -> None:
+    """Add findings to those so far. One that differs from an earlier one becomes empty for good."""
+    for name, finding in found.items():
+        if agreed.setdefault(name, finding) != finding:
+            agreed[name] = b""
 
 
 class Plan(Struct, frozen=True):

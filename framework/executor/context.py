@@ -81,6 +81,7 @@ class TaskContext:
         self.stats: Counter[str] = Counter()
         self.notes: list[str] = []
         self.profile: dict[str, float] = {}
+        self.agreed: dict[str, bytes] = {}
         self.depends_on_number = False  # Its result would differ if it had another place in its stage.
         self.evidence: Evidence | None = None  # goes with its failure
         self.fetched: dict[tuple[str, int], list[Block]] = {}  # by stage and number
@@ -177,7 +178,8 @@ class TaskContext:
         for name, count in counters.items():
             if type(count) is int and abs(count) >= MAX_COUNT:
                 raise TaskError(f"Job failed in {self.attempt.stage}: the counter {name!r} has passed 2**63.")
-        return Metrics(dict(counters), dict(self.stats), tuple(self.notes[:MAX_NOTES]), self.profile)
+        notes = tuple(self.notes[:MAX_NOTES])
+        return Metrics(dict(counters), dict(self.stats), notes, self.profile, self.agreed)
 
 
 def _losses_among(blocks: Sequence[Block]) -> Iterator[BlockLost]:

@@ -145,18 +145,21 @@ cdef inline int bit_at(Span bits, size_t index) except -1:
 cdef class ArrowPairs:
     """Adds a pair for each row to a collector, in the very bytes that the same objects would have.
 
-    The value is None with no column for it, the cell with one, and a dict with several.
+    The value is None with no column for it, the cell with one, and a dict with several or `is_dict`.
     """
 
     cdef Collector out
     cdef list keys, values, names
-    cdef bint is_tuple, is_plain
+    cdef bint is_tuple, is_dict, is_plain
     cdef size_t row, rows
     cdef Buffer form, original, value
 
-    def __cinit__(self, Collector out not None, size_t rows, keys, dict values not None, *, bint is_tuple):
+    def __cinit__(
+        self, Collector out not None, size_t rows, keys, dict values not None, *, bint is_tuple, bint is_dict
+    ):
         cdef ArrowColumn column
         self.out, self.rows, self.is_tuple, self.is_plain = out, rows, is_tuple, True
+        self.is_dict = is_dict
         self.keys = [<ArrowColumn?>each for each in keys]
         self.values = [<ArrowColumn?>each for each in values.values()]
         self.names = [encode_value(name) for name in values]
@@ -179,7 +182,7 @@ cdef class ArrowPairs:
         cdef Record record
         cdef uint64_t form = 0, value = 0
         cdef ArrowColumn word = None if self.is_tuple else only_column(self.keys, STRING)
-        cdef ArrowColumn number = only_column(self.values, INT64)
+        cdef ArrowColumn number = None if self.is_dict else only_column(self.values, INT64)
         out.resume()
         PyErr_CheckSignals()
         while self.row < self.rows:
@@ -220,7 +223,7 @@ cdef class ArrowPairs:
 
     cdef inline int put_value(self, size_t row) except -1:
         cdef Py_ssize_t index, count = PyList_GET_SIZE(self.values)
-        if count == 1:
+        if count == 1 and not self.is_dict:
             return (<ArrowColumn>PyList_GET_ITEM(self.values, 0)).put_value(&self.value, row)
         # Count() would pass over None, so a built-in reducer gets an empty dict.
         if not count and type(self.out) is not Folder and type(self.out) is not Checker:

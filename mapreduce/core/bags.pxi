@@ -41,7 +41,7 @@ cdef class BagFold(Fold):
     cdef size_t most_bytes
     cdef object new_sorter, sorter
     cdef vector[Counted] ordered
-    cdef uint64_t seen, distinct
+    cdef uint64_t seen, distinct, durations
     cdef vector[uint64_t] wanted  # the places in the sorted values that the quantiles lie between, last first
     cdef dict found  # by place
 
@@ -56,7 +56,7 @@ cdef class BagFold(Fold):
         elif item.tag == VALUE_INT or item.tag == VALUE_FLOAT:
             self.set_real(real_of(item))
         else:
-            self.set_real(self.rare.as_float(self.object_of(item)))
+            self.set_sample(self.rare.as_sample(self.object_of(item)))
         cdef Span form = filled(&self.form)
         cdef Buffer* extra = self.extra_of(cell, form.size + 14)
         if self.recent.size() <= min(4 * self.entries, <size_t>MAX_RECENT - 1):
@@ -78,6 +78,13 @@ cdef class BagFold(Fold):
         self.entries += 1
         put_sized(extra, form)
         return put(extra, Span(<const uint8_t*>&count, 4))
+
+    cdef int set_sample(self, sample) except -1:
+        """Take a float, or the form of a duration, which is longer than a float's."""
+        if type(sample) is float:
+            return self.set_real(sample)
+        self.form.size = 0
+        return put(&self.form, span_of(<bytes?>sample))
 
     cdef inline int set_real(self, double real) except -1:
         """Eight bytes that sort as the numbers do, with NaN last."""
@@ -126,7 +133,7 @@ cdef class BagFold(Fold):
         return 0
 
     cdef object result(self, Cell* cell):
-        self.seen = self.distinct = 0
+        self.seen = self.distinct = self.durations = 0
         if self.fractions is not None:
             if not cell.count:
                 return None
@@ -139,6 +146,8 @@ cdef class BagFold(Fold):
             self.sorter = None
         if self.fractions is None:
             return self.distinct
+        if 0 < self.durations < self.seen:
+            raise BadValue("a number cannot be compared with a duration.")
         return self.rare.quantiles(self.fractions, cell.count, self.found)
 
     cdef int walk_held(self, Cell* cell) except -1:
@@ -167,11 +176,13 @@ cdef class BagFold(Fold):
         cdef uint64_t bits
         cdef double real = 0
         self.seen += count
+        if form.size > 8:
+            self.durations += count
         while not self.wanted.empty() and self.wanted.back() < self.seen:
             bits = swap_bytes(word_at(form, 0))
             bits = bits ^ 1ULL << 63 if bits >> 63 else ~bits
             memcpy(&real, &bits, 8)
-            self.found[self.wanted.back()] = real
+            self.found[self.wanted.back()] = bytes_of(form) if form.size > 8 else real
             self.wanted.pop_back()
         return 0
 

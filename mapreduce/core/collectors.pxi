@@ -48,6 +48,10 @@ cdef class Collector:
     def over_budget(self):
         return self.size_bytes >= self.most_bytes
 
+    def fields(self):
+        """Return the fields that a built-in reducer will take from each value."""
+        return []
+
     def add_pairs(self, pairs):
         for item in pairs:
             self.add_pair(item)

@@ -86,6 +86,9 @@ cdef class Folder(Collector):
         release(&self.form)
         release(&self.state)
 
+    def fields(self):
+        return [(<Fold>fold).field for fold in self.folds]
+
     cdef inline Fold fold(self, size_t index):
         return <Fold>PyList_GET_ITEM(self.folds, index)
 
@@ -258,10 +261,13 @@ cdef class Folder(Collector):
         self.pay_all()
         while self.drained < self.places.size():
             self.state.size, has_more = 0, False
+            self.name_key(self.drained, &record)
             for index in range(self.width):
                 cell = &self.cells[self.drained * self.width + index]
-                has_more |= self.fold(index).put_state(cell, &self.state)
-            self.name_key(self.drained, &record)
+                try:
+                    has_more |= self.fold(index).put_state(cell, &self.state)
+                except BadValue as error:
+                    raise refusal(self.fold(index), key_of(&record, self.decoder), error)
             record.value, record.count = filled(&self.state), 1
             out.append(out.partition_for(&record, hash_of(record.form)), &record)
             out.pairs += 1
@@ -299,6 +305,9 @@ cdef class Checker(Collector):
 
     def __init__(self, Folder trial, Collector out):
         super().__init__(out.most_bytes, out.most_pairs)
+
+    def fields(self):
+        return self.trial.fields()
 
     cdef int add(self, key, value) except -1:
         self.trial.add(key, value)

@@ -6,37 +6,49 @@ import math
 import numbers
 import sys
 from collections.abc import Mapping
-from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from mapreduce.core.durations import Duration, duration_of, is_timedelta64
 from mapreduce.core.errors import BadKey, BadValue, short_repr
-from mapreduce.core.forms import MAX_DECIMAL_EXPONENT, decompose
+from mapreduce.core.forms import MAX_DECIMAL_EXPONENT, Kind, decompose
 from mapreduce.core.ordering import has_own_order
 
 _EXACT = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
 _ORDERED_AS_KEYS = ("pathlib", "ipaddress")
+_STRING_TAGS = {0x30: "string", 0x31: "bytes object"}
 MAX_DENOMINATOR_DIGITS = 100_000
 _MAX_DENOMINATOR_BITS = math.ceil(MAX_DENOMINATOR_DIGITS * math.log2(10))
 
-Summand = int | float | Decimal | Fraction | timedelta
+Summand = int | float | Decimal | Fraction | Duration
 
 
 def field_of(value: Any, field: str | int) -> Any:
+    """Return the value's item or attribute of that name or position, or raise BadValue."""
     try:
         if isinstance(value, Mapping):
             return value[field]
         if isinstance(field, int):
             if not isinstance(value, str | bytes):
                 return value[field]
-        elif type(value).__module__ != "builtins" and not callable(found := getattr(value, field)):
+        elif type(value).__module__ != "builtins" and not callable(found := _named(value, field)):
             return found
-    except (LookupError, AttributeError, TypeError):
+    except (LookupError, AttributeError, TypeError, ValueError):
         pass
     is_lone = isinstance(value, numbers.Number | str)
     advice = " It is a single value, so name no field." if is_lone else ""
     raise BadValue(f"{short_repr(value)} has no field {field!r}.{advice}")
+
+
+def _named(value: Any, name: str) -> Any:
+    """Return an item if the value's items have names, since a pandas row's attribute `size` is no cell."""
+    if hasattr(value, "__getitem__") and not (isinstance(value, tuple) and hasattr(value, "_fields")):
+        try:
+            return value[name]
+        except (TypeError, IndexError):  # Its items have only positions.
+            pass
+    return getattr(value, name)
 
 
 def as_summand(value: Any) -> Summand:
@@ -52,24 +64,26 @@ def as_summand(value: Any) -> Summand:
 
 
 def _as_number(value: Any) -> Summand:
-    if isinstance(value, Decimal | timedelta):
+    if isinstance(value, Decimal):
         return value
-    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.bool_ | numpy.timedelta64):
-        if isinstance(value, numpy.bool_):
-            return int(value)
-    elif isinstance(value, numbers.Integral):
+    if (duration := duration_of(value)) is not None:
+        return duration
+    if is_timedelta64(value):
+        raise BadValue(f"{short_repr(value)} is no whole number of nanoseconds. Give it another unit.")
+    numpy = sys.modules.get("numpy")
+    if isinstance(value, numbers.Integral) or (numpy and isinstance(value, numpy.bool_)):
         return int(value)
-    elif isinstance(value, numbers.Rational):
+    if isinstance(value, numbers.Rational):
         return Fraction(value)
-    elif isinstance(value, numbers.Real):
+    if isinstance(value, numbers.Real):
         return float(value)
     raise _not_a_number(value)
 
 
-def as_float(value: Any) -> float:
-    if isinstance(number := _as_number(value), timedelta):
-        raise _not_a_number(value)
-    return float(number)
+def as_sample(value: Any) -> float | bytes:
+    """Return a value for Quantiles: a number as a float, and a duration as its form."""
+    number = _as_number(value)
+    return number.form() if isinstance(number, Duration) else float(number)
 
 
 def _not_a_number(value: Any) -> BadValue:
@@ -100,10 +114,10 @@ def add_exactly(total: Any, number: Any, count: int) -> Any:
 
 def finish_sum(whole: int, scale: int, others: Any, infinite: float | None, count: int | None) -> Any:
     """Of `whole / scale + others`. `infinite` sums the floats that are not finite; None if no floats."""
-    if isinstance(others, timedelta):
+    if isinstance(others, Duration):
         if whole or infinite is not None:
             raise BadValue("a number cannot be added to a timedelta.")
-        return others / count if count else others
+        return others.divided(count or 1)
     if infinite is None:
         total = add_exactly(others, whole, 1)
         if isinstance(total, Decimal) and count:
@@ -148,17 +162,41 @@ def as_key(value: Any, for_order: bool) -> Any:
     return value
 
 
+def incomparable(one: int, other: int) -> BadValue:
+    """Return the error for two values that only their types could put in order, given their forms' tags."""
+    first, second = map(_kind_name, sorted([one, other]))
+    if first != second:
+        both = f"a {first} cannot be compared with a {second}"
+    elif one in (Kind.DATETIME, Kind.TIME):
+        both = f"a {first} that has a zone cannot be compared with one that has none"
+    else:
+        both = f"one kind of {first} cannot be compared with another"
+    return BadValue(f"{both}. Convert the values to one type in the mapper.")
+
+
+def _kind_name(tag: int) -> str:
+    return Kind(tag).name.lower() if tag >= Kind.TUPLE else _STRING_TAGS.get(tag, "number")
+
+
 def places_of(fractions: tuple[float, ...], count: int) -> list[int]:
     """Those in the sorted values that `quantiles` needs, last first."""
     below = [int((count - 1) * fraction) for fraction in fractions]
     return sorted({count - 1, *below, *(min(place + 1, count - 1) for place in below)}, reverse=True)
 
 
-def quantiles(fractions: tuple[float, ...], count: int, found: dict[int, float]) -> list[float]:
-    if math.isnan(found[count - 1]):
+def quantiles(fractions: tuple[float, ...], count: int, found: dict[int, Any]) -> list[Any]:
+    """Interpolate between the samples that were `found` at the places that `places_of` gave."""
+    are_durations = isinstance(found[count - 1], bytes)
+    if not are_durations and math.isnan(found[count - 1]):
         return [math.nan] * len(fractions)
+    between: Any = _duration_between if are_durations else _between
     places = (divmod((count - 1) * fraction, 1) for fraction in fractions)
-    return [_between(found[int(at)], found[min(int(at) + 1, count - 1)], share) for at, share in places]
+    return [between(found[int(at)], found[min(int(at) + 1, count - 1)], share) for at, share in places]
+
+
+def _duration_between(low: bytes, high: bytes, share: float) -> Any:
+    part, whole = share.as_integer_ratio()
+    return (Duration.from_form(low) * (whole - part) + Duration.from_form(high) * part).divided(whole)
 
 
 def _between(low: float, high: float, share: float) -> float:

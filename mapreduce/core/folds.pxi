@@ -6,6 +6,7 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int16_t
 
 from mapreduce.core.errors import BadPair, BadValue, short_repr
+from mapreduce.core.missing import is_missing, may_be_missing
 
 
 cdef extern from *:
@@ -106,6 +107,7 @@ cdef class Fold:
     cdef object field
     cdef bytes encoded_field
     cdef object rare  # the module for the values that need Python
+    cdef object present_type  # the last type that was found to have no missing values
     cdef vector[Buffer] extras
     cdef size_t extra_bytes
     cdef Buffer form
@@ -151,7 +153,7 @@ cdef class Fold:
     cdef inline int add_field(self, Cell* cell, Item* whole, uint32_t count) except -1:
         cdef Item item
         cdef Span found
-        if whole.tag == VALUE_NONE:
+        if self.is_absent(whole):
             return 0
         if self.field is None:
             return self.add(cell, whole, whole, count)
@@ -163,7 +165,23 @@ cdef class Fold:
             if part is None:
                 part = self.rare.field_of(value, self.field)
             view_item(part, &item)
-        return 0 if item.tag == VALUE_NONE else self.add(cell, &item, whole, count)
+        return 0 if self.is_absent(&item) else self.add(cell, &item, whole, count)
+
+    cdef inline int is_absent(self, Item* item) except -1:
+        """Return whether it is None, or another library's missing value."""
+        if item.tag != VALUE_OBJECT:
+            return item.tag == VALUE_NONE
+        if item.given == NULL:
+            return item.encoded.data[0] == VALUE_PICKLE and self.is_missing(self.object_of(item))
+        return type(<object>item.given) is not dict and self.is_missing(<object>item.given)
+
+    cdef int is_missing(self, value) except -1:
+        if type(value) is self.present_type:
+            return False
+        if may_be_missing(type(value)):
+            return is_missing(value)
+        self.present_type = type(value)
+        return False
 
     cdef inline int find_field(self, Span rest, Span* found) except -1:
         cdef Span name

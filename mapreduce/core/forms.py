@@ -11,6 +11,7 @@ from math import nan
 from pathlib import PurePath, PureWindowsPath
 from typing import Any
 
+from mapreduce.core.durations import nanoseconds_of
 from mapreduce.core.errors import BadKey
 
 MAX_DECIMAL_EXPONENT = 100_000  # A form holds all the digits of a number.
@@ -21,8 +22,6 @@ _NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _NETWORKS = ipaddress.IPv4Network, ipaddress.IPv6Network
 _ADDRESSES = ipaddress.IPv4Address, ipaddress.IPv6Address  # An interface is one too.
-_NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
-_NANOSECONDS |= {"D": 24 * _NANOSECONDS["h"], "W": 7 * 24 * _NANOSECONDS["h"]}
 
 
 class Kind(enum.IntEnum):
@@ -38,8 +37,8 @@ class Kind(enum.IntEnum):
 Parts = tuple[Kind, Any]
 
 
-def decompose(key: Any, *, for_order: bool = False) -> Parts:
-    """Raises BadKey. `for_order` is for what is only sorted, and need not agree with `==`."""
+def decompose(key: Any) -> Parts:
+    """Return the key's kind and its parts, or raise BadKey."""
     kind: Any = type(key)
     if kind is datetime.datetime and key.tzinfo is None:
         return Kind.DATETIME, (False, (key - _NAIVE_EPOCH) // _MICROSECOND, 0)
@@ -48,7 +47,7 @@ def decompose(key: Any, *, for_order: bool = False) -> Parts:
     if kind.__module__ == "numpy" and isinstance(key, sys.modules["numpy"].generic):
         found = _of_numpy(key)
     else:
-        found = _of_scalar(key) or _of_time(key, for_order) or _of_object(key)
+        found = _of_scalar(key) or _of_time(key) or _of_object(key)
     if found is None:
         advice = _INSTEAD.get(kind, "a string, number, date, tuple or plain frozen dataclass")
         raise BadKey(f"a key cannot be or hold a {kind.__name__}; use {advice}")
@@ -76,16 +75,14 @@ def _of_scalar(key: Any) -> Parts | None:
     return None
 
 
-def _of_time(key: Any, for_order: bool) -> Parts | None:
+def _of_time(key: Any) -> Parts | None:
     if isinstance(key, datetime.datetime):
         if key != key:  # pandas' NaT
             return Kind.SAME, nan
-        aware, zone = key.utcoffset() is not None, []
-        if aware and not for_order and _at_a_change_of_clocks(key):
-            # Python ignores its fold, and holds it equal only to the same reading in the same zone.
-            key, zone = key.replace(fold=0), [getattr(key.tzinfo, "key", None)]
+        # An aware time is its instant. Python's own == would join the two readings of a repeated hour.
+        aware = key.utcoffset() is not None
         since = (key if aware else key.replace(tzinfo=datetime.UTC)) - _EPOCH
-        return Kind.DATETIME, (aware, since // _MICROSECOND, getattr(key, "nanosecond", 0), *zone)
+        return Kind.DATETIME, (aware, since // _MICROSECOND, getattr(key, "nanosecond", 0))
     if isinstance(key, datetime.date):
         return Kind.DATE, (key.toordinal(),)
     if isinstance(key, datetime.time):
@@ -129,24 +126,17 @@ def _of_numpy(key: Any) -> Parts | None:
         return (Kind.SAME, key.item()) if is_exact else None
     if key != key:
         return Kind.SAME, nan
-    unit, count = sys.modules["numpy"].datetime_data(key.dtype)
-    if key.dtype.kind == "M" and unit in ("Y", "M"):
+    if key.dtype.kind == "M" and sys.modules["numpy"].datetime_data(key.dtype)[0] in ("Y", "M"):
         return _of_numpy(key.astype("datetime64[D]"))
-    if unit not in _NANOSECONDS:
+    if (nanoseconds := nanoseconds_of(key)) is None:
         return None
-    since = divmod(int(key.astype("int64")) * count * _NANOSECONDS[unit], 1000)
+    since = divmod(nanoseconds, 1000)
     return (Kind.DATETIME, (False, *since)) if key.dtype.kind == "M" else (Kind.DURATION, since)
 
 
 def is_plain(key: Any, base: Any) -> bool:
     """With an equality of its own, a subclass could be equal to keys that have another form."""
     return isinstance(key, base) and type(key).__eq__ is base.__eq__
-
-
-def _at_a_change_of_clocks(key: datetime.datetime) -> bool:
-    if type(key.tzinfo) is datetime.timezone or not is_plain(key, datetime.datetime):
-        return False
-    return key.utcoffset() != key.replace(fold=1 - key.fold).utcoffset()
 
 
 def _is_plain_dataclass(kind: Any) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from mapreduce.core import pickling, sentinels
 from mapreduce.core.errors import Unpicklable
+from mapreduce.core.missing import may_be_missing
 
 State = tuple[Any, ...]
 
@@ -31,6 +32,8 @@ def layout_of(sample: Any) -> Layout | None:
     """For the objects of its type. None if pickle might treat them in a way of their own."""
     kind, numpy = type(sample), sys.modules.get("numpy")
     if kind in sentinels.REDUCERS or kind in vars(copyreg)["dispatch_table"]:
+        return None
+    if may_be_missing(kind):  # A built-in reducer looks for missing values only among pickles.
         return None
     if kind in _REDUCED:
         return Layout(bytes([_REDUCED.index(kind)]), lambda obj: obj.__reduce_ex__(5)[1])

@@ -62,7 +62,7 @@ def comparable(value: Any) -> Mark:
     if has_own_order(cls):
         return _OTHER, _OwnOrder(value)
     try:
-        kind, content = (Kind.TUPLE, value) if isinstance(value, list) else decompose(value, for_order=True)
+        kind, content = (Kind.TUPLE, value) if isinstance(value, list) else decompose(value)
     except BadKey:
         return _OTHER, value
     if kind < Kind.TUPLE:

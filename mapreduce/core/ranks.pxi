@@ -55,9 +55,9 @@ cdef class RankFold(Fold):
         cdef Candidate bar, new
         if self.by is not None:
             rank = self.by(self.object_of(whole))
-            if rank is None:
-                return 0
             view_item(rank, &ranked)
+            if self.is_absent(&ranked):
+                return 0
             item = &ranked
         new.rough = real_of(item)
         cdef bint has_bar = self.find_bar(cell, &bar)
@@ -66,7 +66,7 @@ cdef class RankFold(Fold):
         self.set_form(item, True)
         new.form = filled(&self.form)
         if has_bar and self.sign * compare(new.form, bar.form) <= 0:
-            return 0
+            return check_comparable(new.form, bar.form, self.rare)
         cdef Item* kept = whole if self.is_list else item
         if kept.given == NULL:
             new.value = kept.encoded
@@ -109,6 +109,8 @@ cdef class RankFold(Fold):
             sort(self.candidates.begin(), self.candidates.end(), is_larger)
         else:
             sort(self.candidates.begin(), self.candidates.end(), is_smaller)
+        for index in range(1, self.candidates.size()):
+            check_comparable(self.candidates[index - 1].form, self.candidates[index].form, self.rare)
         cell.count, self.scratch.size = min(self.candidates.size(), self.wanted), 0
         for index in range(cell.count):
             cell.total = self.scratch.size

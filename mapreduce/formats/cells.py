@@ -1,6 +1,6 @@
 """Values of Parquet that Python has no type for. They must survive the shuffle unchanged."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -9,6 +9,22 @@ class Map(list[tuple[Any, Any]]):
     """(key, value) pairs, which are written as a MAP again. A dict would lose a repeated key."""
 
     __slots__ = ()
+
+
+class Interval(NamedTuple):
+    """An SQL interval that no timedelta equals, since it has months or single nanoseconds."""
+
+    months: int
+    days: int
+    nanoseconds: int
+
+    def __lt__(self, other: object) -> bool:
+        raise TypeError("intervals with months have no order")
+
+    def isoformat(self) -> str:
+        seconds, nanoseconds = divmod(abs(self.nanoseconds), 10**9)
+        fraction = f".{nanoseconds:09}".rstrip(".0")
+        return f"P{self.months}M{self.days}DT{'-' * (self.nanoseconds < 0)}{seconds}{fraction}S"
 
 
 class Ticks(Struct, frozen=True):

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime
 from typing import Any
 
-from mapreduce.formats.jsonable import MISSING_TYPES
+from mapreduce.core.missing import is_missing
+from mapreduce.formats.typed import from_text
 from mapreduce.storage.partitions import NULL
 
 HiveColumns = dict[str, Any]
@@ -14,11 +15,12 @@ Cell = tuple[str, str, str | None]  # a column's name, the name of its value's t
 KINDS = {kind.__name__: kind for kind in (str, int, float, bool, date)}
 MAX_COLUMN_BYTES = 100
 
-_FOLDER = re.compile(r"(?<![^/])([\w%][\w %.-]*)=([^/]*)(?=/)")
+_FOLDER = re.compile(r"(?<![^/])([^/=.?:][^/=?:]*)=([^/]*)(?=/)")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # not 007, whose zeros would be lost
 # Other characters than ASCII stay as they are, since Spark would decode their escapes as Latin-1.
 _UNSAFE_IN_VALUE = rf"(?=[\0-\x7f])[^\w.-]|\.\Z|\A_(?=(?i:{NULL[1:]})\Z)"
-_UNSAFE_IN_COLUMN = r"[^\w.-]|\A[_.-]"  # pyarrow passes over a folder that begins with _
+# A column's name gets no escapes, which Polars would keep. pyarrow passes over a folder that begins with _.
+_UNSAFE_IN_COLUMN = re.compile(r'[/\\%=:*?"<>|\[\]{}]|\A[_.]')
 
 
 def partition_of(path: str) -> dict[str, str | None]:
@@ -35,11 +37,33 @@ def is_integer(text: str | None) -> bool:
     return text is None or bool(_INTEGER.fullmatch(text))
 
 
+def is_sql_null(text: str | None) -> bool:
+    """Return whether DuckDB takes this for None, as it does in a column of any other type than text."""
+    return text is not None and text.upper() == "NULL"
+
+
 def integer_columns(paths: Iterable[str]) -> tuple[str, ...]:
-    """Judged over the whole input, so that a column has one type."""
-    values = {folder for path in paths for folder in partition_of(path).items()}
-    texts = {name for name, text in values if not is_integer(text)}
-    return tuple(sorted({name for name, _ in values} - texts))
+    """Return the partition columns that hold integers. The whole input counts, so each has one type."""
+    texts: dict[str, set[str]] = {}
+    for name, text in {folder for path in paths for folder in partition_of(path).items()}:
+        texts.setdefault(name, set()).update([] if text is None else [text])
+
+    def are_integers(found: set[str]) -> bool:
+        numbers = [text for text in found if not is_sql_null(text)]
+        return all(map(is_integer, numbers)) and bool(numbers or not found)
+
+    return tuple(sorted(name for name, found in texts.items() if are_integers(found)))
+
+
+def stands_for(text: str | None, value: Any) -> bool:
+    """Return whether a reader could have made the value from this text of a partition folder."""
+    try:
+        _, kind, own = cell_of("", value)
+        if not own or not text:
+            return not own and (not text or is_sql_null(text))
+        return text == own or cell_of("", from_text(text, KINDS[kind]))[2] == own
+    except ValueError:
+        return False
 
 
 def checked_columns(names: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -49,8 +73,13 @@ def checked_columns(names: str | Sequence[str] | None) -> tuple[str, ...]:
     if not are_names or len(set(given)) < len(given):
         raise ValueError(f"partition_by must be a list of different column names, not {names!r}")
     for name in given:
-        if not name.isprintable() or len(_escape(_UNSAFE_IN_COLUMN, name).encode()) > MAX_COLUMN_BYTES:
+        if not name.isprintable() or len(name.encode()) > MAX_COLUMN_BYTES:
             raise ValueError(f"partition_by has {name!r:.120}, which is too long or odd for a folder's name")
+        if unsafe := _UNSAFE_IN_COLUMN.search(name):
+            raise ValueError(
+                f"partition_by has {name!r}, whose {unsafe[0]!r} other programs would misread in a folder's "
+                "name. Rename the column in the mapper."
+            )
     return tuple(given)
 
 
@@ -60,7 +89,7 @@ def cell_of(name: str, value: Any) -> Cell:
         value = value.value
     if type(value).__module__ == "numpy" and getattr(value, "ndim", 1) == 0 and value.dtype.kind in "biuf":
         value = value.item()
-    if value is None or type(value).__name__ in MISSING_TYPES:
+    if value is None or is_missing(value):
         return name, "", None
     if isinstance(value, str) and not re.search("[\ud800-\udfff]", value):
         return name, "str", str.__str__(value)
@@ -79,12 +108,12 @@ def folder_name(column: str, text: str | None, is_unclear: Callable[[str], bool]
     """`is_unclear` chooses more characters to escape."""
 
     def escaped(char: str) -> str:
-        return char if char.isprintable() and not is_unclear(char) else percent_encoded(char)
+        return percent_encoded(char) if is_unclear(char) else char
 
     # Every second piece is an escape already.
     pieces = re.split("(%..)", _escape(_UNSAFE_IN_VALUE, text or ""))
     pieces[::2] = ("".join(map(escaped, piece)) for piece in pieces[::2])
-    return f"{_escape(_UNSAFE_IN_COLUMN, column)}={NULL if text is None else ''.join(pieces)}"
+    return f"{column}={NULL if text is None else ''.join(pieces)}"
 
 
 def percent_encoded(text: str, errors: str = "surrogatepass") -> str:

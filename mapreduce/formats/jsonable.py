@@ -12,11 +12,12 @@ from typing import Any
 
 import msgspec
 
+from mapreduce.core.durations import duration_of
+from mapreduce.core.missing import is_missing
 from mapreduce.core.native import is_json
 from mapreduce.core.ordering import stable_sort
-from mapreduce.formats.cells import Ticks
+from mapreduce.formats.cells import Interval, Ticks
 
-MISSING_TYPES = frozenset({"NaTType", "NAType"})  # by name, so that pandas need not be imported
 _ATOMS = frozenset({int, bool, type(None)})
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 native_to_json = _ENCODER.encode  # for a value of which `is_json` holds
@@ -31,11 +32,28 @@ def is_model(kind: type) -> bool:
     return "pydantic.main" in sys.modules and issubclass(kind, sys.modules["pydantic.main"].BaseModel)
 
 
+def is_pandas(kind: type, *names: str) -> bool:
+    """Return whether it is one of these classes of pandas, which is not imported for that."""
+    return kind.__name__ in names and kind.__module__.startswith("pandas")
+
+
+def is_tensor(kind: type) -> bool:
+    return issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def as_numpy(tensor: Any) -> Any:
+    """Return a PyTorch tensor's numbers as an array."""
+    try:
+        return tensor.numpy(force=True)
+    except TypeError:  # NumPy has no bfloat16 or float8, and float32 holds each of their values.
+        return tensor.to_dense().float().numpy(force=True)
+
+
 def to_json(value: Any, *, is_key: bool = False) -> bytes:
     """Raises NoJsonForm. Every key has a form: in one, bytes become a string of escapes."""
     try:
         return native_to_json(_plain(value, is_key))
-    except (RecursionError, ValueError):  # as for an int of more digits than Python will write
+    except (RecursionError, OverflowError, ValueError):  # as for an int of more digits than Python writes
         raise NoJsonForm(value) from None
 
 
@@ -64,14 +82,13 @@ def _plain(value: Any, is_key: bool) -> Any:
         return value if isinstance(value, Decimal) else float(value)
     if isinstance(value, int):
         return int(value)
-    if type(value).__name__ in MISSING_TYPES:
+    if is_missing(value):
         return None
-    if isinstance(value, datetime.date | datetime.time | Ticks):
+    if isinstance(value, datetime.date | datetime.time | Ticks | Interval):
         return value.isoformat()
-    if isinstance(value, datetime.timedelta):
-        if getattr(value, "nanoseconds", 0):
-            return _with_nanoseconds(value)
-        return datetime.timedelta(value.days, value.seconds, value.microseconds)  # it may be pandas' own
+    if duration := duration_of(value):
+        microseconds, rest = divmod(duration.nanoseconds, 1000)
+        return _with_nanoseconds(duration.nanoseconds) if rest else datetime.timedelta(0, 0, microseconds)
     if isinstance(value, bytes) and is_key:
         return repr(bytes(value))
     if isinstance(value, Mapping):
@@ -82,15 +99,21 @@ def _plain(value: Any, is_key: bool) -> Any:
         return [_plain(item, is_key) for item in value]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: _plain(getattr(value, field.name), is_key) for field in dataclasses.fields(value)}
-    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+    if type(value).__module__.partition(".")[0] == "numpy" and hasattr(value, "tolist"):
+        if value.dtype.kind == "m" and value.ndim:
+            return [_plain(item, is_key) for item in value]
+        if value.dtype.names and not value.ndim:
+            return {name: _plain(value[name], is_key) for name in value.dtype.names}
         if value.dtype.kind in "Mm":
             return _times(value.astype(str).tolist())
         if type(native := value.tolist()) is not type(value):
             return _plain(native, is_key)
+    if is_tensor(type(value)):
+        return _plain(as_numpy(value), is_key)
     if is_model(type(value)):
         return _plain(value.model_dump(mode="json"), is_key)
     is_uuid = "uuid" in sys.modules and isinstance(value, sys.modules["uuid"].UUID)
-    if is_uuid or (is_key and hasattr(value, "conjugate")):
+    if is_uuid or is_pandas(type(value), "Period") or (is_key and hasattr(value, "conjugate")):
         return str(value)
     raise NoJsonForm(value)
 
@@ -99,9 +122,9 @@ def _times(texts: Any) -> Any:
     return list(map(_times, texts)) if isinstance(texts, list) else None if texts == "NaT" else texts
 
 
-def _with_nanoseconds(span: Any) -> str:
-    seconds, nanoseconds = divmod(abs(span.value), 10**9)
-    return f"{'-' * (span.value < 0)}PT{seconds}.{nanoseconds:09}S"
+def _with_nanoseconds(total: int) -> str:
+    seconds, nanoseconds = divmod(abs(total), 10**9)
+    return f"{'-' * (total < 0)}PT{seconds}.{nanoseconds:09}S"
 
 
 def _object(mapping: Mapping[Any, Any], is_key: bool) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mapreduce.formats.hive import KINDS, is_integer, partition_of
+from mapreduce.formats.hive import KINDS, is_integer, is_sql_null, partition_of
 from mapreduce.formats.source import Source
 from mapreduce.formats.typed import Types, Unfit, from_text
 
@@ -19,7 +19,9 @@ def _recorded_types(source: Source) -> Types:
 
 
 def _texts(source: Source) -> dict[str, str | None]:
-    return partition_of(source.path) | {name: text for name, _, text in source.split.file.columns if text}
+    texts, types = partition_of(source.path), partition_types(source)
+    nulls = {name: None for name, text in texts.items() if is_sql_null(text) and types[name] is not str}
+    return texts | nulls | {name: text for name, _, text in source.split.file.columns if text}
 
 
 def partition_cells(source: Source) -> dict[str, Any]:

@@ -25,6 +25,7 @@ class Batch(NamedTuple):
     records: Iterable[tuple[Any, Any]]
     place: Callable[[int], str]  # of the record with this index, such as `line 3: "text"`; for errors only
     length: int = 0  # for progress, if `records` is an iterator whose length is known
+    table: Any = None  # the Arrow batch that the records were made from, if any
 
 
 class Reader(InputFormat):

@@ -2,10 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from typing import Any, Protocol
 
+from mapreduce.formats.cells import Interval
 from mapreduce.formats.hive import checked_columns
-from mapreduce.formats.jsonable import is_model
+from mapreduce.formats.jsonable import is_model, is_pandas
+from mapreduce.formats.origins import ORIGINS
 from mapreduce.formats.writer import PairBatch, Unwritable, Writer
 
 Columns = str | Sequence[str]
@@ -61,8 +64,21 @@ class TableWriter(Writer):
 
     def default_columns(self) -> list[str]:
         """For a part with no pair to show what they are."""
-        sides = [() if self.key is None else self.key, self.value or "value"]
+        sides = [() if self.key is None else self.key, self._value_names() or "value"]
         return [name for side in sides for name in ([side] if isinstance(side, str) else side)]
+
+    def _value_names(self) -> Columns | None:
+        """Return `value`, or else the name that the value's column had in a TableMapper's result."""
+        try:
+            return ORIGINS.get().value_name() if self.value is None else self.value
+        except ValueError as error:
+            raise Unwritable(0, str(error)) from None
+
+    def without_columns(self, names: Iterable[str]) -> "TableWriter":
+        """Return a copy that leaves these columns to the names of the folders that it writes in."""
+        writer = copy(self)
+        writer.folder_columns = tuple(names)
+        return writer
 
     def stored(self, names: Iterable[str]) -> list[str]:
         """Those that are not left to the folders' names."""
@@ -76,25 +92,26 @@ class TableWriter(Writer):
         return rows
 
     def rows(self, pairs: PairBatch) -> list[Row]:
-        key_name, value_name = self.key, self.value or "value"
-        if isinstance(key_name, str) and isinstance(value_name, str):
+        value_names = self._value_names()
+        key_name, value_name = self.key, value_names or "value"
+        if isinstance(key_name, str) and isinstance(value_name, str) and key_name != value_name:
             keys, values = zip(*pairs, strict=True)
             if {*map(type, keys), *map(type, values)} <= _SCALARS:
                 return [{key_name: key, value_name: value} for key, value in pairs]
         rows = []
         for index, (key, value) in enumerate(pairs):
             try:
-                rows.append(self._row(key, value))
+                rows.append(self._row(key, value, value_names))
             except ValueError as error:
                 raise Unwritable(index, str(error)) from None
         return rows
 
-    def _row(self, key: Any, value: Any) -> Row:
-        if self.value is None:
+    def _row(self, key: Any, value: Any, names: Columns | None) -> Row:
+        if names is None:
             fields = _fields(value.model_dump(mode=self.model_mode) if is_model(type(value)) else value)
             fields = self._cells("value", value) if fields is None else fields
         else:
-            fields = {self.value: value} if isinstance(self.value, str) else self._cells(self.value, value)
+            fields = {names: value} if isinstance(names, str) else self._cells(names, value)
         if self.key is None:
             return fields
         row = self._cells(self.key, key)
@@ -111,7 +128,7 @@ class TableWriter(Writer):
             if not isinstance(item, tuple | list) or len(item) != len(names):
                 raise ValueError(f"Expected a tuple for the columns {list(names)}, but got {item!r:.100}.")
             return dict(zip(names, item, strict=True))
-        if isinstance(item, self.spreads):
+        if isinstance(item, self.spreads) and type(item) is not Interval:
             return _fields(item) or {f"{names}_{number}": cell for number, cell in enumerate(item, 1)}  # type: ignore[var-annotated, arg-type]
         return {names: item}
 
@@ -119,11 +136,11 @@ class TableWriter(Writer):
 def _fields(value: Any) -> Row | None:
     if type(value) is dict and set(map(type, value)) <= {str}:
         return value.copy()
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) or is_pandas(type(value), "Series"):
         if len(fields := {str(name): cell for name, cell in value.items()}) < len(value):
             raise ValueError(f"Two fields of {value!r:.100} would give one column.")
         return fields
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
+    if isinstance(value, tuple) and hasattr(value, "_fields") and type(value) is not Interval:
         return dict(zip(value._fields, value, strict=True))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import copy
 from functools import partial
 from typing import BinaryIO
 
@@ -16,12 +17,30 @@ _SPECIAL = re.compile(r"[\\\t\r\n]")
 class Text(Writer):
     """Lines of `key<TAB>value` in UTF-8: a string as it is but for escapes, and anything else as JSON."""
 
+    _copies_lines = False
+
+    def copying_lines(self) -> "Text":
+        """Return a copy that takes a string with no value for a line, and writes it without escapes."""
+        writer = copy(self)
+        writer._copies_lines = True
+        return writer
+
     def extension_like(self, *, of_lines: bool) -> str:
         return self.part_extension or ("" if of_lines else ".txt")
 
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         for pairs in batches:
-            stream.write(text_lines(pairs, native_to_json, partial(_unusual_cell, pairs)))
+            text = text_lines(pairs, native_to_json, partial(_unusual_cell, pairs))
+            stream.write(_with_whole_lines(text, pairs) if self._copies_lines and b"\\" in text else text)
+
+
+def _with_whole_lines(text: bytes, pairs: PairBatch) -> bytes:
+    """Take the escapes out of each line that is a string with no value."""
+    lines = text.split(b"\n")
+    for index, (key, value) in enumerate(pairs):
+        if value is None and isinstance(key, str):
+            lines[index] = str.encode(key, errors="surrogateescape")
+    return b"\n".join(lines)
 
 
 def _unusual_cell(pairs: PairBatch, index: int, is_key: bool) -> bytes:

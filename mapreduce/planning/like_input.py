@@ -13,8 +13,11 @@ from framework.plan import Task
 from mapreduce.config import MapReduce
 from mapreduce.errors import JobFailed
 from mapreduce.formats.archives import archive_of
+from mapreduce.formats.arrow import Tables
+from mapreduce.formats.lines import Lines
 from mapreduce.formats.reader import LineReader
 from mapreduce.formats.source import Split
+from mapreduce.formats.text import Text
 from mapreduce.formats.writer import Writer
 from mapreduce.planning.inputs import Divided
 from mapreduce.storage.layout import folders_of
@@ -35,9 +38,10 @@ def sinks_like_input(config: MapReduce, inputs: Sequence[Divided], parts: Parts)
         for divided, own in zip(inputs, names, strict=True)
     ]
     sinks = []
-    for mirror, own in zip(_distinct(mirrors, names), splits, strict=True):
+    for each, mirror, own in zip(inputs, _distinct(mirrors, names), splits, strict=True):
         divided = dict.fromkeys(split.file.name for split in own if not split.whole)
-        sinks.append(LikeInput(parts, mirror, {name: block for block, name in enumerate(divided, 1)}))
+        blocks = {name: block for block, name in enumerate(divided, 1)}
+        sinks.append(LikeInput(_parts_for(each, parts), mirror, blocks))
     return sinks
 
 
@@ -48,6 +52,15 @@ def joins(
     for stage, sink in zip(stages, sinks, strict=True):
         if tasks := [Task(pickle.dumps(name), sendable(name)) for name in sink.blocks]:
             yield JoinPieces(stage, sink, budget_bytes), tasks, [stage]
+
+
+def _parts_for(divided: Divided, parts: Parts) -> Parts:
+    reader = divided.feed.reader if isinstance(divided.feed, FileFeed) else None
+    if isinstance(reader, Tables):
+        reader = reader.rows
+    if isinstance(reader, Lines) and isinstance(parts.writer, Text):
+        return replace(parts, writer=parts.writer.copying_lines())
+    return parts
 
 
 def _splits(divided: Divided) -> Iterator[Split]:

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from mapreduce.config import Items, MapReduce, Step
+from mapreduce.config import Items, MapReduce, Reducer, Step
 from mapreduce.errors import JobFailed
 from mapreduce.formats.pickles import Frames
 from mapreduce.formats.table import TableWriter
@@ -16,6 +16,12 @@ def writer_of(config: MapReduce) -> Writer:
 
 def is_like_input(config: MapReduce) -> bool:
     return isinstance(config.writer, Writer) and config.writer.mirrors_input
+
+
+def writes_its_pairs_as_rows(config: MapReduce) -> bool:
+    """Return whether a table writer gets the mapper's pairs, at most in another order."""
+    passes_on = config.reducer is None or type(config.reducer) is Reducer
+    return isinstance(config.writer, TableWriter) and passes_on and config.combiner is None
 
 
 def partition_columns(config: MapReduce) -> tuple[str, ...]:

@@ -40,7 +40,7 @@ class PlannedStep(Protocol):
     def keep(self) -> list[Kept]:
         """Add the stages that make its pairs for later steps."""
 
-    def write(self, parts: Callable[[int], Parts]) -> list[str]:
+    def write(self, parts: Callable[[int], Parts], /) -> list[str]:
         """Add the stages that write them. `parts` makes a sink, given the number of its first part."""
 
 

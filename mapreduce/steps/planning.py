@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import Any, cast
@@ -11,7 +12,7 @@ from mapreduce.config import MapReduce, Reducer, Sorted, Step, as_code
 from mapreduce.planning import reuse
 from mapreduce.planning.callables import check_callables
 from mapreduce.planning.demands import StepDemands
-from mapreduce.planning.outputs import is_like_input
+from mapreduce.planning.outputs import is_like_input, writes_its_pairs_as_rows
 from mapreduce.planning.pipeline import Kept, Pipeline
 from mapreduce.planning.splits import chained_partitions, combined_partitions, default_partitions
 from mapreduce.reducers import built_in
@@ -54,7 +55,10 @@ class PlannedMapReduce:
             self._kept = [Kept(stage, len(divided.tasks), divided.input_bytes) for stage, divided in stages]
         return self._kept
 
-    def write(self, parts: Callable[[int], Parts]) -> list[str]:
+    def write(self, new_parts: Callable[[int], Parts]) -> list[str]:
+        def parts(first: int) -> Parts:
+            return replace(new_parts(first), step=self._allowance.step)
+
         if self._like_input:
             return self._write_like_input(parts(0))
         if self._shuffles:
@@ -97,7 +101,14 @@ class PlannedMapReduce:
         stages: list[str] = []
         for divided, sink in zip(self._inputs, sinks, strict=True):
             settings = self._budget_bytes, self._side_files, self._allowance
-            body = MapTask(divided.mapper, divided.feed, sink, *settings, by_file=self._like_input)
+            body = MapTask(
+                divided.mapper,
+                divided.feed,
+                sink,
+                *settings,
+                by_file=self._like_input,
+                notes_origins=writes_its_pairs_as_rows(self._config),
+            )
             combiner = sink.combiner if isinstance(sink, Shuffle) else None
             demand = self._demands.of(f"map {len(stages)}", divided.mapper, combiner)
             reads = *divided.reads, *self._side_files.stages()

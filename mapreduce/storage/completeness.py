@@ -163,7 +163,8 @@ class Tree(ABC):
 class _Found:
     def __init__(self, content: bytes | None, names: Collection[str]) -> None:
         self.content, self.manifest = content, Manifest.decode(content or b"")
-        self.types = (self.manifest.partition_by if self.manifest else {}) | marked_types(names)
+        recorded = self.manifest.partition_by | self.manifest.folder_types if self.manifest else {}
+        self.types = recorded | marked_types(names)
         self.below = defaultdict[str, list[Part]](list)  # the parts that it answers for, in each folder
         if self.manifest and (self.manifest.is_old_table or not self.manifest.spans_partitions):
             for part in self.manifest.parts:

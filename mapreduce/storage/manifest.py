@@ -79,6 +79,7 @@ class Manifest(Struct, frozen=True):
     partition_by: dict[str, str] = {}  # the name of each column's type, or "" if it had only None
     long_values: dict[str, str] = {}  # by the name of the partition folder that could not hold them
     partition: str = ""  # In a partition's manifest, the path that it was given in its table.
+    folder_types: dict[str, str] = {}  # with `like_input`: the types of the columns that its folders hold
 
     @property
     def spans_partitions(self) -> bool:

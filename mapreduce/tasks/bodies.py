@@ -12,6 +12,7 @@ from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Groups, partition_of
 from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.sorter import Sorter
+from mapreduce.formats.origins import Origins
 from mapreduce.reducers import built_in
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.emitted import Producer, Replayed, attach_context
@@ -38,6 +39,7 @@ class MapTask:
     allowance: Allowance
     phase: str = "map"  # as errors call it
     by_file: bool = False  # The sink takes each split's pairs apart, under the name of its file.
+    notes_origins: bool = False  # A table writer will get its pairs as they are.
 
     def __call__(self, task: TaskContext) -> None:
         mapper = set_up(self.mapper, task.attempt.stage, task, self.side_files)
@@ -50,7 +52,9 @@ class MapTask:
 
     def _producer(self, mapper: Mapper, feed: Feed, task: TaskContext) -> Producer:
         kind = _producer_of(mapper)
-        mapped = kind(mapper, feed, task, self.budget_bytes, self.side_files, self.allowance, self.phase)
+        origins = Origins(self.allowance.step, task.agreed) if self.notes_origins else None
+        settings = self.budget_bytes, self.side_files, self.allowance, self.phase
+        mapped = kind(mapper, feed, task, *settings, origins)
         return Regrouped(mapped, mapper, task) if overrides(mapper, "groupby") else mapped
 
 

@@ -9,6 +9,7 @@ from mapreduce.core.sorter import MIN_BYTES, Sorter
 from mapreduce.reducers import BuiltIn
 from mapreduce.tasks.emitted import Producer
 from mapreduce.tasks.reducing import KeyGroups, Reduced
+from mapreduce.tasks.user_errors import user_code
 
 TABLE_BYTES = 64 << 20
 TRIAL_BYTES = 256 << 10
@@ -29,8 +30,15 @@ class Folding(Producer):
             if folder.over_budget:
                 is_short_of_memory = most_bytes < TABLE_BYTES and folder.size_bytes >= most_bytes
                 self._task.stats["spills"] += is_short_of_memory
-                yield from _drain(folder, out)
-        yield from _drain(folder, out)
+                yield from self._drain(folder, out)
+        yield from self._drain(folder, out)
+
+    def _drain(self, folder: Folder, out: Collector) -> Iterator[None]:
+        has_more = True
+        while has_more:
+            with user_code(self.phase, str, self._task):
+                has_more = folder.drain(cast(Writer, out))
+            yield
 
 
 class Checked(Producer):
@@ -45,12 +53,6 @@ class Checked(Producer):
         for _ in self._source.fill(checker):
             yield
             checker.catch_up()
-
-
-def _drain(folder: Folder, out: Collector) -> Iterator[None]:
-    while folder.drain(cast(Writer, out)):
-        yield
-    yield
 
 
 def _share_bytes(reducer: BuiltIn, budget_bytes: int) -> int:

@@ -10,6 +10,7 @@ from mapreduce.config import Mapper, overrides
 from mapreduce.core.errors import iterate_pairs, short_repr
 from mapreduce.core.native import Collector, Loop, PairList
 from mapreduce.errors import facts_of, in_file, located
+from mapreduce.formats.origins import EMPTY_COPY, VALUE, Origins
 from mapreduce.formats.reader import Batch, lazy_batches
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.debugging.trial import FirstRecords
@@ -34,9 +35,11 @@ class Mapped(Producer):
         side_files: SideFiles,
         allowance: Allowance,
         phase: str,
+        origins: Origins | None = None,
     ) -> None:
         super().__init__(phase, budget_bytes)
         self._mapper, self._feed, self._task, self._allowance = mapper, feed, task, allowance
+        self._origins = origins  # if a table writer wants to know the columns
         self._context = attach_context(mapper, task, side_files)
         self._map = all_or_nothing(mapper.map, self._context, task) if allowance.limit else mapper.map
         self._batch: Batch | None = None
@@ -70,11 +73,32 @@ class Mapped(Producer):
         def read(reject: Reject) -> Iterator[Stretch]:
             parses = overrides(self._mapper, "parse")
             for stretch in self._feed.stretches(self._task, reject):
+                stretch = stretch._replace(batches=self._noting_origins(stretch.batches))
                 yield stretch._replace(batches=self._parsed(stretch)) if parses else stretch
 
         if isinstance(self._feed, FileFeed) and self._feed.limit:
             return self._first(self._feed.limit, self._reject).of(read)
         return read(self._reject)
+
+    def _noting_origins(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """Pass on the batches, except one that only gives the columns of a file with no rows."""
+        for batch in batches:
+            if batch.table is None or len(batch.table):
+                if self._origins:
+                    self._note_origins(batch, self._origins)
+                yield batch
+            elif self._origins and self._copies():
+                self._origins.add({(EMPTY_COPY, "schema"): bytes(batch.table.schema.serialize())})
+
+    def _note_origins(self, batch: Batch, origins: Origins) -> None:
+        origins.add({(VALUE, "name"): b""})  # This mapper's values are no column of a table.
+        if batch.table is not None:
+            from mapreduce.formats.parquet.originals import columns_of
+
+            origins.add(columns_of(batch.table))
+
+    def _copies(self) -> bool:
+        return type(self._mapper) is Mapper
 
     def _fraction_of(self, records: int) -> float:
         """Of the present batch, and 0 if its length is unknown."""

@@ -6,11 +6,15 @@ from functools import partial
 from typing import Any, cast
 
 from framework.errors import TaskError
-from mapreduce.config import TableMapper
+from mapreduce.config import TableMapper, overrides
 from mapreduce.context import count_into
 from mapreduce.core.native import Collector
 from mapreduce.errors import in_file, located
-from mapreduce.formats.arrow.rows import checked_table, pairs_of, read_all, rows_of
+from mapreduce.formats.arrow.results import checked_table, key_names, read_all
+from mapreduce.formats.arrow.rows import pairs_of, rows_of
+from mapreduce.formats.origins import Origins
+from mapreduce.formats.parquet.originals import columns_of
+from mapreduce.formats.reader import Batch
 from mapreduce.formats.table import ArrowRows
 from mapreduce.formats.writer import Writer
 from mapreduce.tasks.debugging.trial import FirstRows
@@ -34,6 +38,8 @@ class TableMapped(Mapped):
             if result is None:
                 yield None
                 continue
+            if self._origins and result.num_rows:
+                self._origins.add(columns_of(result, key_names(mapper.key)))
             for batch in result.to_batches(SLICE_ROWS):
                 with user_code("map_table", self._span, self._task):
                     rows = rows_of(batch, mapper.key, writer)
@@ -47,6 +53,13 @@ class TableMapped(Mapped):
                     yield None
             self._garbage.collect()
         self._task.stats["pairs_mapped"] += out.pairs
+
+    def _note_origins(self, batch: Batch, origins: Origins) -> None:
+        """Note nothing, since it is the results whose columns count."""
+
+    def _copies(self) -> bool:
+        mapper = cast(TableMapper, self._mapper)
+        return mapper.key is None and not overrides(mapper, "map_table", TableMapper)
 
     def _results(self, mapper: TableMapper, out: Collector) -> Iterator[Any]:
         """Tables, and None at a pause in `teardown`."""

@@ -7,51 +7,29 @@ import pyarrow
 from pyarrow import compute, types
 
 from mapreduce.core.native import ArrowColumn, ArrowPairs, Collector, arrow_lines
+from mapreduce.formats.arrow.results import Key, key_names
 from mapreduce.formats.csv import Csv
 from mapreduce.formats.jsonlines import JsonLines
 from mapreduce.formats.parquet import Parquet
+from mapreduce.formats.parquet.schemas import usual_type
 from mapreduce.formats.parquet.values import times, to_values
 from mapreduce.formats.table import ArrowRows, Row
 from mapreduce.formats.writer import Unwritable, Writer
-
-Key = str | tuple[str, ...] | None
 
 _WRITERS = (Csv, JsonLines, Parquet)
 _KINDS = {"bool": bool, "int64": int, "double": float, "string": str, "binary": bytes}
 
 
-def read_all(result: Any) -> Any:
-    """Any library's table as pyarrow's. A query may run only now."""
-    if isinstance(result, pyarrow.Table) or not hasattr(result, "__arrow_c_stream__"):
-        return result
-    return pyarrow.RecordBatchReader.from_stream(result).read_all()
-
-
-def checked_table(result: Any, key: Key) -> Any:
-    """Raises TypeError unless it is a table that has the key."""
-    if not isinstance(result, pyarrow.Table):
-        hint = " Call collect() on it." if hasattr(result, "collect") else ""
-        raise TypeError(f"map_table() must return a table or None, not a {type(result).__name__}.{hint}")
-    # pandas exports an index that has no name, such as the row numbers that a filter leaves.
-    table = result.drop_columns([name for name in result.column_names if name.startswith("__index_level_")])
-    names = table.column_names
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise TypeError(f"map_table() returned two columns called {twice[0]!r}")
-    if missing := [name for name in _key_names(key) if name not in names]:
-        raise TypeError(
-            f"the key is {key!r}, but map_table() returned no column {missing[0]!r}, only {names}"
-        )
-    return table
-
-
-def _key_names(key: Key) -> tuple[str, ...]:
-    return (key,) if isinstance(key, str) else key or ()
-
-
 def pairs_of(batch: Any, key: Key, out: Collector) -> ArrowPairs:
     columns = {name: _native(batch[name]) for name in batch.column_names}
-    keys = [columns.pop(name) for name in _key_names(key)]
-    return ArrowPairs(out, batch.num_rows, keys, columns, is_tuple=isinstance(key, tuple))
+    keys = [columns.pop(name) for name in key_names(key)]
+    # A lone column is the whole value, unless a built-in reducer asks for it by name.
+    is_dict = any(name in out.fields() and not _has_field(batch[name].type, name) for name in columns)
+    return ArrowPairs(out, batch.num_rows, keys, columns, is_tuple=isinstance(key, tuple), is_dict=is_dict)
+
+
+def _has_field(kind: Any, name: str) -> bool:
+    return types.is_struct(kind) and name in kind.names
 
 
 class _Rows:
@@ -95,7 +73,7 @@ def rows_of(batch: Any, key: Key, writer: Writer | None) -> ArrowRows | None:
         return None
     # The writer lays out one pair whose cells are the numbers of their columns.
     numbers = {name: number for number, name in enumerate(batch.column_names)}
-    keys = tuple(numbers.pop(name) for name in _key_names(key))
+    keys = tuple(numbers.pop(name) for name in key_names(key))
     value = numbers if len(numbers) > 1 else next(iter(numbers.values()), None)
     try:
         (row,) = writer.rows([(keys[0] if isinstance(key, str) else keys or None, value)])
@@ -121,23 +99,11 @@ def _usual(array: Any) -> Any:
     kind = array.type
     if types.is_dictionary(kind):
         return _usual(array.dictionary).take(array.indices)
-    if types.is_integer(kind):
-        if kind == pyarrow.uint64() and (compute.max(array).as_py() or 0) >> 63:
-            return array
-        usual = pyarrow.int64()
-    elif types.is_floating(kind):
-        usual = pyarrow.float64()
-    elif types.is_large_string(kind) or types.is_string_view(kind):
-        usual = pyarrow.string()
-    elif types.is_large_binary(kind) or types.is_binary_view(kind) or types.is_fixed_size_binary(kind):
-        usual = pyarrow.binary()
-    elif types.is_date64(kind):
-        usual = pyarrow.date32()
-    elif types.is_decimal(kind) and kind.bit_width < 128:
-        usual = pyarrow.decimal128(kind.precision, kind.scale)
-    else:
+    if kind == pyarrow.uint64() and not (compute.max(array).as_py() or 0) >> 63:
+        return array.cast(pyarrow.int64())
+    if isinstance(kind, pyarrow.BaseExtensionType) or kind == usual_type(kind):
         return array
-    return array if kind == usual else array.cast(usual)
+    return array.cast(usual_type(kind))
 
 
 def _native(array: Any) -> ArrowColumn:
@@ -146,7 +112,7 @@ def _native(array: Any) -> ArrowColumn:
         valid, *offsets, data = array.buffers()
         return ArrowColumn(kind, array.offset, valid, offsets[0] if offsets else None, data)
     if types.is_null(array.type):
-        return ArrowColumn(int, 0, bytes(len(array) // 8 + 1), None, None)
+        return ArrowColumn(int, 0, bytes(len(array) // 8 + 1), None, bytes(8 * len(array)))
     if types.is_temporal(array.type) or types.is_decimal(array.type):  # an object for each distinct value
         encoded = array.dictionary_encode()
         objects, indices = _objects(encoded.dictionary), encoded.indices.cast(pyarrow.int64())

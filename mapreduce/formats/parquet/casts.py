@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow
 from pyarrow import compute, types
 
-from mapreduce.formats.parquet.schemas import Misfit, entries, in_column, is_list
+from mapreduce.formats.parquet.schemas import Misfit, entries, in_column, is_list, is_text
 
 
 def cast_table(table: Any, schema: Any) -> Any:
@@ -24,16 +24,23 @@ def cast(array: Any, kind: Any) -> Any:
     if array.type == kind:
         return array
     if array.null_count == len(array):
-        return pyarrow.nulls(len(array), kind)
+        return _nulls(len(array), kind)
     if isinstance(kind, pyarrow.BaseExtensionType):
         return pyarrow.ExtensionArray.from_storage(kind, cast(array, kind.storage_type))
     if isinstance(array.type, pyarrow.BaseExtensionType):
         return cast(array.storage, kind)
+    if types.is_dictionary(array.type):
+        return cast(array.dictionary_decode(), kind)
     if types.is_dictionary(kind):
         return cast(array, kind.value_type).dictionary_encode().cast(kind)
     if types.is_nested(kind) or types.is_nested(array.type):
         return _nested(array, kind).cast(kind)
     return _flat(array, kind)
+
+
+def _nulls(count: int, kind: Any) -> Any:
+    # pyarrow.nulls() would put nulls in a struct's required fields too, which Parquet's writer refuses.
+    return pyarrow.array([None] * count, kind) if types.is_struct(kind) else pyarrow.nulls(count, kind)
 
 
 def lists_of(items: Any, lengths: Any) -> Any:
@@ -57,22 +64,37 @@ def _nested(array: Any, kind: Any) -> Any:
         keys, items = (pairs := entries(array)).flatten().flatten()
         return maps_of(cast(keys, kind.key_type), cast(items, kind.item_type), pairs.value_lengths())
     if is_list(array.type) and is_list(kind):
-        return lists_of(cast(array.flatten(), kind.value_type), array.value_lengths())
+        return _lists_like(kind, cast(array.flatten(), kind.value_type), array.value_lengths())
     all_empty = types.is_map(array.type) and not len(entries(array).flatten())
     if types.is_struct(kind) and (all_empty or types.is_struct(array.type)):
         fields = {} if all_empty else dict(zip(array.type.names, array.flatten(), strict=True))
         columns = [cast(fields.pop(field.name, pyarrow.nulls(len(array))), field.type) for field in kind]
         if lost := [name for name, column in fields.items() if column.null_count < len(column)]:
             raise Misfit(f"the field {lost[0]!r} does not fit {kind}")
+        if array.null_count and not all(field.nullable for field in kind):
+            # Even where the struct is null, such a field must have some value.
+            rows = compute.indices_nonzero(pyarrow.repeat(True, len(array)))
+            rows = compute.if_else(array.is_valid(), rows, rows[array.is_valid().index(True).as_py()])
+            columns = [column.take(rows) for column in columns]
         return pyarrow.StructArray.from_arrays(columns, kind.names, mask=array.is_null())
     raise Misfit(f"a value of {array.type} does not fit {kind}")
 
 
+def _lists_like(kind: Any, items: Any, lengths: Any) -> Any:
+    """Return lists that can be cast to `kind`. pyarrow has no sound cast to a list view."""
+    if not (types.is_list_view(kind) or types.is_large_list_view(kind)):
+        return lists_of(items, lengths)
+    views = pyarrow.ListViewArray if types.is_list_view(kind) else pyarrow.LargeListViewArray
+    return views.from_arrays(
+        _offsets(lengths)[:-1], lengths.fill_null(0), items, kind, mask=lengths.is_null()
+    )
+
+
 def _flat(array: Any, kind: Any) -> Any:
     given = array.type
-    if _is_text(given) and types.is_floating(kind):
+    if is_text(given) and types.is_floating(kind):
         return cast(array.cast("double"), kind)
-    if _is_text(given) or _is_text(kind):
+    if is_text(given) or is_text(kind):
         return array.cast(kind)  # which parses strictly, and prints in full
     if types.is_timestamp(given) and types.is_timestamp(kind) and bool(given.tz) != bool(kind.tz):
         if (given.tz or kind.tz) not in ("UTC", "+00:00"):
@@ -94,7 +116,3 @@ def _flat(array: Any, kind: Any) -> Any:
     if (index := same.index(False).as_py()) >= 0:
         raise Misfit(f"{array[index]} does not fit {kind}")
     return result
-
-
-def _is_text(kind: Any) -> bool:
-    return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))

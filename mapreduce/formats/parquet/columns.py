@@ -3,6 +3,8 @@
 import datetime
 import enum
 import functools
+import operator
+import sys
 from collections import defaultdict
 from collections.abc import Mapping
 from decimal import Decimal
@@ -14,10 +16,12 @@ from uuid import UUID
 import pyarrow
 from pyarrow import types
 
+from mapreduce.core.missing import is_missing, may_be_missing
 from mapreduce.core.ordering import stable_sort
-from mapreduce.formats.cells import Map, Ticks
-from mapreduce.formats.jsonable import MISSING_TYPES, is_model
+from mapreduce.formats.cells import Interval, Map, Ticks
+from mapreduce.formats.jsonable import as_numpy, is_model, is_pandas, is_tensor
 from mapreduce.formats.parquet.casts import cast, lists_of, maps_of
+from mapreduce.formats.parquet.extensions import to_pandas_type
 from mapreduce.formats.parquet.schemas import EMPTY, Misfit, common_type, is_list
 
 # A class counts as the first of these that it derives from. Values of two have no type in common.
@@ -44,9 +48,16 @@ def column(cells: list[Any], given: Any = None) -> Any:
 def _array(cells: list[Any], given: Any) -> Any:
     kinds = set(map(type, cells)) - {NoneType}
     if any(map(_stands_for_another, kinds)):
-        return _array(list(map(_plain, cells)), given)
-    if Ticks in kinds:
-        return _with_ticks(cells, given)
+        plain = list(map(_plain, cells))
+        if any(map(operator.is_not, plain, cells)):
+            return _array(plain, given)
+    if Interval in kinds:
+        raise Misfit("it holds an interval with months or nanoseconds, which no duration equals")
+    if any(is_pandas(kind, "Period", "Interval") for kind in kinds):
+        return to_pandas_type(cells)
+    # Beside other types, pyarrow would take NumPy's float16 0.1 for 0, and its largest uint64 for -1.
+    if Ticks in kinds or _mixes_numpy_types(cells, kinds):
+        return _by_type(cells, given)
     families = set(filter(None, map(_family, kinds)))
     wants_maps = Map in kinds or (given is not None and types.is_map(given))
     if wants_maps and families and families <= {"list", "dict"}:
@@ -76,8 +87,21 @@ def _family(kind: type) -> str | None:
     return next((name for name, family in _FAMILIES.items() if issubclass(kind, family)), None)
 
 
+def _mixes_numpy_types(cells: list[Any], kinds: set[type]) -> bool:
+    numpy = sys.modules.get("numpy")
+    if not (numpy and any(issubclass(kind, numpy.generic | numpy.ndarray) for kind in kinds)):
+        return False
+    return len(kinds) > 1 or len({cell.dtype for cell in cells if cell is not None}) > 1
+
+
 def _stands_for_another(kind: type) -> bool:
-    return issubclass(kind, set | frozenset | enum.Enum) or kind.__name__ in MISSING_TYPES or is_model(kind)
+    is_container = issubclass(kind, set | frozenset) or is_model(kind) or is_tensor(kind)
+    return (
+        is_container
+        or issubclass(kind, enum.Enum)
+        or may_be_missing(kind)
+        or hasattr(kind, "__array_ufunc__")
+    )
 
 
 def _plain(cell: Any) -> Any:
@@ -85,9 +109,19 @@ def _plain(cell: Any) -> Any:
         return stable_sort(list(cell))
     if isinstance(cell, enum.Enum):
         return cell.value
+    if is_missing(cell):
+        return None
     if is_model(type(cell)):
         return cell.model_dump()
-    return None if type(cell).__name__ in MISSING_TYPES else cell
+    if is_tensor(type(cell)):
+        return as_numpy(cell)
+    if is_pandas(type(cell), "Series"):
+        raise Misfit("it holds a pandas Series, whose labels would be lost; give its to_dict() or tolist()")
+    if type(cell).__name__ == "MaskedArray":
+        return cell.tolist()  # pyarrow would ignore the mask.
+    if type(cell).__name__ == "ndarray" and cell.ndim != 1:  # pyarrow takes only one dimension.
+        return list(cell) if cell.ndim else cell[()]
+    return cell
 
 
 def _lengths(cells: list[Any]) -> Any:
@@ -124,7 +158,7 @@ def _times(cells: list[Any], kinds: set[type], family: str) -> Any:
     zoned = {cell.tzinfo is not None for cell in cells if hasattr(cell, "tzinfo")}
     if True in zoned and (False in zoned or family == "time"):
         raise Misfit("it holds times with a zone, which only a column of such datetimes can keep")
-    if any(not _family(kind) for kind in kinds):  # pyarrow would take a NumPy number for microseconds
+    if any(not _family(kind) for kind in kinds):
         raise Misfit(f"it holds both {family} and other values")
     array = pyarrow.array(cells)
     if all(kind.__module__ == "datetime" for kind in kinds):
@@ -138,15 +172,17 @@ def _times(cells: list[Any], kinds: set[type], family: str) -> Any:
     return pyarrow.array(cells, exact)
 
 
-def _with_ticks(cells: list[Any], given: Any) -> Any:
+def _by_type(cells: list[Any], given: Any) -> Any:
+    """Convert the cells of each type apart, and join them in a type that holds them all."""
     places = defaultdict(list)
     for index, cell in enumerate(cells):
-        places[cell.type if type(cell) is Ticks else None].append(index)
+        detail = cell.type if type(cell) is Ticks else getattr(cell, "dtype", None)
+        places[type(cell), detail].append(index)
     arrays = [
-        column([cells[index] for index in indices], given)
-        if kind is None
-        else pyarrow.array([cells[index].count for index in indices], kind)
-        for kind, indices in places.items()
+        pyarrow.array([cells[index].count for index in indices], detail)
+        if kind is Ticks
+        else column([cells[index] for index in indices], given)
+        for (kind, detail), indices in places.items()
     ]
     kind = functools.reduce(common_type, [array.type for array in arrays]) if given is None else given
     order = list(chain.from_iterable(places.values()))

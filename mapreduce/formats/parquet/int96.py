@@ -8,10 +8,30 @@ from collections import Counter
 from typing import Any
 
 import pyarrow
+from pyarrow import compute
 
+from mapreduce.formats.parquet.schemas import Misfit
 from mapreduce.formats.parquet.values import times
 
 _WRAP = 1 << 64
+_MOST_MICROS = (1 << 63) // 1000 - 1  # that a count of nanoseconds can hold
+
+
+def in_one_unit(array: Any, wrapped: Any, stats: Counter[str]) -> Any:
+    """Return the column in microseconds, or in nanoseconds if it has digits that need them."""
+    micros, nanos = array.view(pyarrow.int64()), wrapped.view(pyarrow.int64())
+    is_finer = compute.not_equal(compute.multiply(micros, 1000), nanos)  # The product wraps around too.
+    is_distant = compute.greater(compute.abs(micros), _MOST_MICROS)
+    if not compute.and_not(is_finer, is_distant).true_count:
+        if is_finer.true_count:
+            stats["timestamps_cut"] += is_finer.true_count
+        return array
+    if is_distant.true_count:
+        raise Misfit(
+            "it has both nanoseconds and times outside the years 1677 to 2262, which a Mapper can read "
+            "and no table can hold"
+        )
+    return wrapped
 
 
 def timestamps(array: Any, wrapped: Any, *, by_arrow: bool, stats: Counter[str]) -> list[Any]:

@@ -6,14 +6,17 @@ from itertools import repeat
 from typing import Any
 
 import pyarrow
-from pyarrow import compute, parquet
+from pyarrow import parquet
 
 from mapreduce.errors import located
 from mapreduce.formats.arrow.gathering import repeated
 from mapreduce.formats.compression import compression_in
 from mapreduce.formats.dicts import dict_maker
+from mapreduce.formats.parquet.casts import cast
 from mapreduce.formats.parquet.columns import column
-from mapreduce.formats.parquet.int96 import timestamps
+from mapreduce.formats.parquet.dialects import Dialect, range_indexes
+from mapreduce.formats.parquet.extensions import register_for
+from mapreduce.formats.parquet.int96 import in_one_unit, timestamps
 from mapreduce.formats.parquet.schemas import Misfit, in_column
 from mapreduce.formats.parquet.values import to_values
 from mapreduce.formats.partitions import partition_types, typed_partition
@@ -53,9 +56,15 @@ def _read(source: Source, open_file: "Callable[[Source], _File]") -> Iterator[Ba
 class _File:
     def __init__(self, source: Source, columns: list[str] | None) -> None:
         self._source, self._file = source, _open(source, "us")
+        if register_for(self._file.schema_arrow.serialize().to_pybytes()):
+            self._file = _open(source, "us")
         names = self._file.schema_arrow.names
-        self._partition = typed_partition(source, {})
-        self._names = [*names, *(name for name in self._partition if name not in names)]
+        self._indexes = range_indexes(self._file.schema_arrow, self._file.metadata.num_rows)
+        partition = typed_partition(source, {})
+        self._partition = {
+            name: partition[name] for name in partition if name not in (*names, *self._indexes)
+        }
+        self._names = [*names, *self._indexes, *self._partition]
         unknown = [name for name in columns or () if name not in self._names]
         if unknown and self._file.metadata.num_rows:
             source.fail(f"it has no column {unknown[0]!r}, only {self._names}.")
@@ -70,25 +79,35 @@ class _File:
             self._wrapped = _open(source, "ns")
             fields = zip(self._file.schema_arrow, self._wrapped.schema_arrow, strict=True)
             self._int96 = [us.name for us, ns in fields if us.type != ns.type and us.name in self._stored]
+        self._dialect = Dialect(self._file, self._stored, self._int96)
 
     def batches(self) -> Iterator[Batch]:
         source, groups, number = self._source, self._file.num_row_groups, 1
         split, size_bytes = source.split, source.split.file.size_bytes
+        if not self._file.metadata.num_rows:
+            fields = [field for field in self._file.schema_arrow if field.name in self._stored]
+            yield Batch([], str, table=pyarrow.schema(fields).empty_table())
         for index in range(groups):
             group = self._file.metadata.row_group(index)
             # Row groups are dealt out as if they were of one size.
             if group.num_rows and split.start <= size_bytes * index // groups < split.end:
                 first = number
                 for batch, twin in self._stored_batches(index, self._step(index, group)):
+                    batch = self._with_indexes(self._dialect.corrected(batch), first - 1)
                     count, place = batch.num_rows, partial(self._place, first, batch, twin)
                     source.advance(size_bytes * count // groups // group.num_rows)
-                    yield Batch(self._made_of(batch, twin), place, count)
+                    yield Batch(self._made_of(batch, twin), place, count, batch)
                     first += count
                 if (rows := first - number) != group.num_rows:  # pyarrow stops quietly where the pages do
                     source.fail(f"it is damaged: row group {index + 1} has {rows} rows of {group.num_rows}.")
             number += group.num_rows
         if number <= (total := self._file.metadata.num_rows):
             source.fail(f"it is damaged: its row groups have {number - 1} rows of {total}.")
+
+    def _with_indexes(self, batch: Any, start: int) -> Any:
+        for name, numbers in self._indexes.items():
+            batch = batch.append_column(name, pyarrow.array(numbers[start : start + batch.num_rows], "int64"))
+        return batch
 
     def _step(self, index: int, group: Any) -> int:
         return int(min(BATCH_ROWS, BATCH_BYTES * group.num_rows // (group.total_byte_size + 1) + 1))
@@ -112,7 +131,7 @@ class _File:
         return dict_maker(len(names))(self._source.path, rows, *names)
 
     def _column(self, name: str, batch: Any, twin: Any) -> list[Any]:
-        if name not in self._stored:
+        if name in self._partition:
             return [self._partition[name]] * int(batch.num_rows)
         with in_column(name):
             return to_values(batch[name], twin[name], self._timestamps)
@@ -139,21 +158,28 @@ class _Tables(_File):
         batch.validate(full=True)  # Nothing else finds a string that is not UTF-8.
         self._row_bytes = max(self._row_bytes // 2, batch.nbytes // max(1, batch.num_rows) + 1)
         arrays = [self._array(name, batch, twin) for name in self._names]
-        return [(self._source.path, pyarrow.Table.from_arrays(arrays, self._names))]
+        fields = {field.name: field for field in batch.schema}
+        schema = pyarrow.schema(
+            fields.get(name, pyarrow.field(name, array.type)).with_type(array.type)
+            for name, array in zip(self._names, arrays, strict=True)
+        )
+        return [(self._source.path, pyarrow.Table.from_arrays(arrays, schema=schema))]
 
     def _array(self, name: str, batch: Any, twin: Any) -> Any:
-        if name not in self._stored:
+        if name in self._partition:
             return repeated(self._partition[name], partition_types(self._source)[name], batch.num_rows)
         array = batch[name]
         if name not in self._int96:
             return array
         if self._by_arrow or array.type.num_fields:  # Only the way of the rows reads these right.
             with in_column(name):
-                return column(to_values(array, twin[name], self._timestamps), array.type)
-        nanos = compute.multiply(array.view(pyarrow.int64()), 1000)  # which wraps around as the twin does
-        if cut := compute.not_equal(nanos, twin[name].view(pyarrow.int64())).true_count:
-            self._source.stats["int96_cut"] += cut
-        return array
+                exact = column(to_values(array, twin[name], self._timestamps))
+                try:
+                    return cast(exact, array.type)
+                except (Misfit, pyarrow.ArrowInvalid):  # It has nanoseconds.
+                    return cast(exact, twin[name].type)
+        with in_column(name):
+            return in_one_unit(array, twin[name], self._source.stats)
 
 
 def _open(source: Source, int96_unit: str) -> Any:

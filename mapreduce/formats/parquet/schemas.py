@@ -1,5 +1,6 @@
 """The type that two columns have in common, and the type that a column is stored as."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -10,7 +11,9 @@ from pyarrow import types
 
 # Of dicts and MAPs that are all empty. Parquet has no struct without fields, and no value gives such keys.
 EMPTY = pyarrow.map_(pyarrow.large_string(), pyarrow.null())
-GIVEN = {b"given": b""}  # the metadata of a field whose type the user chose
+GIVEN = {b"given": b""}  # in the metadata of a field whose type the user chose, or the input had
+CATEGORIES = b"categories"  # there too: a dictionary's values in their order, as JSON
+OF_PANDAS = ("pandas.period", "pandas.interval")
 # Microseconds are the default, so any other unit is there because some value needs it.
 _UNITS = ("us", "ns", "ms", "s")
 
@@ -31,20 +34,69 @@ def is_list(kind: Any) -> bool:
     return hasattr(kind, "value_field")
 
 
+def is_text(kind: Any) -> bool:
+    return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))
+
+
+def has_own_objects(kind: Any) -> bool:
+    """Return whether it is an extension type whose Python values are not those of its storage."""
+    return getattr(kind, "extension_name", "") in ("arrow.uuid", *OF_PANDAS)
+
+
+def usual_type(kind: Any) -> Any:
+    """Return the type that a column's values get once they are objects. A nested type stays as it is."""
+    if types.is_dictionary(kind):
+        return usual_type(kind.value_type)
+    if isinstance(kind, pyarrow.Bool8Type):
+        return pyarrow.bool_()
+    if isinstance(kind, pyarrow.BaseExtensionType) and not has_own_objects(kind):
+        return usual_type(kind.storage_type)
+    if types.is_integer(kind) and kind != pyarrow.uint64():
+        return pyarrow.int64()
+    if types.is_floating(kind):
+        return pyarrow.float64()
+    if is_text(kind):
+        return pyarrow.string()
+    if types.is_large_binary(kind) or types.is_binary_view(kind) or types.is_fixed_size_binary(kind):
+        return pyarrow.binary()
+    if types.is_date64(kind):
+        return pyarrow.date32()
+    if types.is_time32(kind):
+        return pyarrow.time64("us")
+    if types.is_decimal(kind) and kind.bit_width < 128:
+        return pyarrow.decimal128(kind.precision, kind.scale)
+    return kind
+
+
 def entries(maps: Any) -> Any:
     """As lists of structs, for which pyarrow has the kernels."""
     return maps.cast(pyarrow.list_(maps.type.field(0)))
 
 
 def common_schema(schemas: Iterable[Any]) -> Any:
-    """Every column of any, in the order of their first appearance."""
+    """Return every column of any of the schemas, in the order of their first appearance."""
     fields: dict[str, Any] = {}
-    for schema in schemas:
+    uses: Counter[str] = Counter()
+    count = 0
+    for schema in filter(None, schemas):
+        count += 1
         for field in schema:
-            if (earlier := fields.setdefault(field.name, field)).type != field.type:
-                with in_column(field.name):
-                    fields[field.name] = earlier.with_type(common_type(earlier.type, field.type))
-    return pyarrow.schema(fields.values())
+            uses[field.name] += 1
+            with in_column(field.name):
+                fields[field.name] = _common_field(fields.get(field.name, field), field)
+    return pyarrow.schema(
+        field if uses[name] == count else field.with_nullable(True) for name, field in fields.items()
+    )
+
+
+def _common_field(a: Any, b: Any) -> Any:
+    if a.type == b.type and a.metadata == b.metadata:
+        return a if a.nullable else b
+    if types.is_null(a.type) or types.is_null(b.type):
+        return (b if types.is_null(a.type) else a).with_nullable(True)
+    if a.type == b.type and not types.is_dictionary(a.type):
+        return pyarrow.field(a.name, a.type)
+    return pyarrow.field(a.name, common_type(usual_type(a.type), usual_type(b.type)))
 
 
 def common_type(a: Any, b: Any) -> Any:
@@ -52,6 +104,8 @@ def common_type(a: Any, b: Any) -> Any:
         holds_fields = types.is_struct(other) or types.is_map(other)
         if one == other or types.is_null(one) or (one == EMPTY and holds_fields):
             return other
+    if (usual_type(a), usual_type(b)) != (a, b):
+        return common_type(usual_type(a), usual_type(b))
 
     def both(*tests: Any) -> bool:
         return all(any(test(kind) for test in tests) for kind in (a, b))
@@ -79,10 +133,21 @@ def common_type(a: Any, b: Any) -> Any:
     raise Misfit(f"it holds both {a} and {b} values")
 
 
+def as_given(field: Any) -> Any:
+    """Mark a field to be stored with the very type that it has."""
+    return field.with_metadata((field.metadata or {}) | GIVEN)
+
+
 def stored_schema(schema: Any) -> Any:
-    return pyarrow.schema(
-        (field.name, field.type if field.metadata == GIVEN else _stored(field.type)) for field in schema
-    )
+    return pyarrow.schema(map(_stored_field, schema))
+
+
+def _stored_field(field: Any) -> Any:
+    metadata = field.metadata or {}
+    if not GIVEN.items() <= metadata.items():
+        return pyarrow.field(field.name, _stored(field.type))
+    own = {name: text for name, text in metadata.items() if name not in (*GIVEN, CATEGORIES)}
+    return pyarrow.field(field.name, field.type, field.nullable, own or None)
 
 
 def _stored(kind: Any) -> Any:

@@ -1,17 +1,20 @@
 """Arrow columns to Python values. One that Python's own types would change becomes `Ticks`."""
 
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from itertools import islice
 from typing import Any
 
 import pyarrow
-from pyarrow import types
+from pyarrow import compute, types
 
-from mapreduce.formats.cells import Map, Ticks
-from mapreduce.formats.parquet.schemas import Misfit, entries, is_list
+from mapreduce.formats.cells import Interval, Map, Ticks
+from mapreduce.formats.parquet.extensions import from_pandas_type
+from mapreduce.formats.parquet.schemas import OF_PANDAS, Misfit, entries, is_list
 
 _MOST_INT64 = (1 << 63) - 1
 _MICROSECONDS = {"s": 1_000_000, "ms": 1000}
+_PER_DAY = {"s": 86400, "ms": 86400 * 10**3, "us": 86400 * 10**6, "ns": 86400 * 10**9}
 
 Int96 = Callable[[Any, Any], list[Any]]
 
@@ -23,6 +26,13 @@ def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
         return array.to_pylist()  # type: ignore[no-any-return]
     if types.is_dictionary(kind):
         return to_values(array.dictionary_decode(), wrapped.dictionary_decode(), int96)
+    if types.is_run_end_encoded(kind):
+        decoded = compute.run_end_decode(array)
+        return to_values(decoded, decoded, int96)
+    if getattr(kind, "extension_name", "") in OF_PANDAS:
+        return from_pandas_type(array)
+    if types.is_interval(kind):
+        return [cell and _interval(*cell) for cell in array.to_pylist()]
     if isinstance(kind, pyarrow.BaseExtensionType):
         return to_values(array.storage, wrapped.storage, int96)
     if types.is_map(kind):
@@ -43,7 +53,7 @@ def _is_plain(kind: Any) -> bool:
     if types.is_dictionary(kind):
         return _is_plain(kind.value_type)
     if isinstance(kind, pyarrow.BaseExtensionType):
-        return _is_plain(kind.storage_type)
+        return kind.extension_name not in OF_PANDAS and _is_plain(kind.storage_type)
     fields = [kind.field(index) for index in range(kind.num_fields)]
     if types.is_temporal(kind) or types.is_map(kind) or len({field.name for field in fields}) < len(fields):
         return False
@@ -59,6 +69,12 @@ def _cut(items: Iterable[Any], lists: Any, make: type[list[Any]]) -> list[Any]:
     return [None if size is None else make(islice(rest, size)) for size in lists.value_lengths().to_pylist()]
 
 
+def _interval(months: int, days: int, nanoseconds: int) -> timedelta | Interval:
+    if months or nanoseconds % 1000 or abs(days) >= timedelta.max.days // 2:
+        return Interval(months, days, nanoseconds)
+    return timedelta(days, microseconds=nanoseconds // 1000)
+
+
 def times(array: Any) -> list[Any]:
     try:
         values: list[Any] = array.to_pylist()
@@ -70,6 +86,10 @@ def times(array: Any) -> list[Any]:
         for index, count in enumerate(array.view(pyarrow.int64()).to_pylist()):
             if count and (count % step or abs(count) > most):  # pyarrow would cut it, or make it NaT
                 values[index] = Ticks(count, kind)
+    if types.is_time(kind):  # pyarrow would give 24:00, the end of a day, as its beginning.
+        counts = array.view(pyarrow.int32() if types.is_time32(kind) else pyarrow.int64())
+        for index in compute.indices_nonzero(compute.greater_equal(counts, _PER_DAY[kind.unit])).to_pylist():
+            values[index] = Ticks(counts[index].as_py(), kind)
     return values
 
 

@@ -1,6 +1,7 @@
 """Rows to a Parquet file, whose columns are known for sure only after its last row."""
 
 import io
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,9 +15,12 @@ from framework.errors import TaskError
 from framework.executor.spills import Spills
 from framework.executor.spools import Spool
 from mapreduce.formats.hive import cell_of
+from mapreduce.formats.origins import EMPTY_COPY, KEY, NAMED, ORIGINS, VALUE
 from mapreduce.formats.parquet.casts import cast, cast_table
 from mapreduce.formats.parquet.columns import column
-from mapreduce.formats.parquet.schemas import GIVEN, Misfit, common_schema, in_column, stored_schema
+from mapreduce.formats.parquet.extensions import read_schema
+from mapreduce.formats.parquet.originals import as_original
+from mapreduce.formats.parquet.schemas import GIVEN, Misfit, as_given, common_schema, in_column, stored_schema
 from mapreduce.formats.table import ArrowRows, Row
 from mapreduce.formats.writer import Table
 from mapreduce.storage.commits import Siblings
@@ -71,7 +75,7 @@ class Agreement:
 
     def table_like(self, table: Table) -> Table:
         """Describe a part once it has been rewritten."""
-        given = pyarrow.schema(field.with_metadata(GIVEN) for field in self._schema)
+        given = pyarrow.schema(map(as_given, self._schema))
         return Table(given.serialize().to_pybytes(), table.codec)
 
     def empty_file(self) -> bytes:
@@ -135,7 +139,7 @@ class TableAgreement(Agreement):
 
 
 def _schema_of(table: Table) -> Any:
-    return pyarrow.ipc.read_schema(pyarrow.py_buffer(table.schema))
+    return read_schema(table.schema)
 
 
 def _batches_by_group(options: "Parquet", rows: Iterator[Row | ArrowRows]) -> Iterator[list[Any]]:
@@ -151,14 +155,21 @@ def _batches_by_group(options: "Parquet", rows: Iterator[Row | ArrowRows]) -> It
     if tables:
         yield tables
     elif not any_group:
-        yield [_table([], options.columns or list(options.types) or options.default_columns(), options.types)]
+        yield [_no_rows(options)]
+
+
+def _no_rows(options: "Parquet") -> Any:
+    copied = ORIGINS.get().get(EMPTY_COPY, "schema")
+    if copied and not (options.columns or options.types or options.key or options.value):
+        return pyarrow.schema(map(as_given, read_schema(copied))).empty_table()
+    return _table([], options.columns or list(options.types) or options.default_columns(), options)
 
 
 def _batches(options: "Parquet", rows: Iterator[Any]) -> Iterator[Any]:
     def table_of(chunk: list[Row] | ArrowRows, names: list[str]) -> Any:
         if options.columns and (unknown := [name for name in names if name not in options.columns]):
             raise Misfit(f"a row has {unknown[0]!r}, which is not among columns={options.columns}")
-        return _table(chunk, options.stored(options.columns or [*names, *options.types]), options.types)
+        return _table(chunk, options.stored(options.columns or [*names, *options.types]), options)
 
     step = 1
     for kind, alike in groupby(rows, type):
@@ -169,18 +180,37 @@ def _batches(options: "Parquet", rows: Iterator[Any]) -> Iterator[Any]:
             step = min(BATCH_ROWS, step * 4, BATCH_BYTES * len(chunk) // (table.nbytes + 1) + 1)
 
 
-def _table(rows: list[Row] | ArrowRows, names: list[str], given: dict[str, Any]) -> Any:
+def _table(rows: list[Row] | ArrowRows, names: list[str], options: "Parquet") -> Any:
     if not names:
         raise Misfit("a row has no column")
     fields, arrays = [], []
     for name in dict.fromkeys(names):
+        given = options.types.get(name)
         with in_column(name):
-            if isinstance(rows, list):
-                arrays.append(column([row.get(name) for row in rows], given.get(name)))
+            array = (
+                column([row.get(name) for row in rows], given)
+                if isinstance(rows, list)
+                else rows.column(name)
+            )
+            if given is None:
+                field, array = as_original(name, array, _origin_of(name, options))
             else:
-                arrays.append(cast(rows.column(name), given[name]) if name in given else rows.column(name))
-        fields.append(pyarrow.field(name, arrays[-1].type, metadata=GIVEN if name in given else None))
+                field, array = pyarrow.field(name, given, metadata=GIVEN), cast(array, given)
+        fields.append(field)
+        arrays.append(array)
     return pyarrow.table(arrays, schema=pyarrow.schema(fields))
+
+
+def _origin_of(name: str, options: "Parquet") -> bytes | None:
+    """Describe the column that this one's values came from, if that is known."""
+    origins = ORIGINS.get()
+    if name == options.value:
+        return origins.get(VALUE, "field") or origins.get(NAMED, name)
+    if not isinstance(options.key, str | None) and name in options.key:
+        return origins.get(KEY, options.key.index(name)) or origins.get(NAMED, name)
+    if isinstance(options.key, str) and (part := re.fullmatch(rf"{re.escape(options.key)}(?:_(\d+))?", name)):
+        return origins.get(KEY, int(part[1] or 1) - 1) or origins.get(NAMED, name)
+    return origins.get(NAMED, name)
 
 
 def _write(groups: Iterable[Any], schema: Any, codec: str, stream: IO[bytes] | Spool) -> None:

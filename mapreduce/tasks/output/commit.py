@@ -21,7 +21,7 @@ from framework.plan import Finish, Metrics
 from mapreduce.storage.commits import Commit
 from mapreduce.storage.manifest import FORMAT_VERSION, Manifest
 from mapreduce.storage.output import Committed, Output
-from mapreduce.tasks.output.naming import in_order, names_of
+from mapreduce.tasks.output.naming import in_order, kinds_of, names_of
 from mapreduce.tasks.output.parts import Staged
 from mapreduce.tasks.output.tables import as_one_table, with_columns_of
 from mapreduce.tasks.skipping import Allowance
@@ -43,7 +43,6 @@ _NOTES = {
     "files_without_tag": "XML files that have no element with the reader's tag: {:,}",
     "skipped_members": "Hidden and marker files passed over in archives: {:,}",
     "skipped_links": "Links passed over in archives, whose targets are read under their own names: {:,}",
-    "int96_cut": "INT96 timestamps that were cut to microseconds for a TableMapper: {:,}",
     "timestamps_cut": "Timestamps outside the years 1677 to 2262 that were cut to microseconds: {:,}",
 }
 
@@ -150,5 +149,6 @@ def _commit_of(
         notes=(*notes, *task.earlier.notes),
         partition_by=partition_by,
         long_values=long_values,
+        folder_types=kinds_of([cell for part in staged for cell in part.left_to_path]),
     )
     return Commit(manifest, tuple(part.file for part in staged), empty_table)

@@ -8,7 +8,7 @@ from framework.executor.spills import Spills
 from mapreduce.core.errors import Unpicklable
 from mapreduce.core.native import Loop, Writer
 from mapreduce.core.sorter import MIN_BYTES, Sorter
-from mapreduce.formats.hive import Cell, cell_of
+from mapreduce.formats.hive import Cell, cell_of, stands_for
 from mapreduce.formats.table import ArrowRows, TableWriter
 from mapreduce.formats.writer import PairBatch, Unwritable
 
@@ -41,6 +41,44 @@ def by_folder(
     in_order = list(folders.numbers)
     for number, items in sorter.groups():
         yield in_order[number], _batched(items)
+
+
+def in_folders(
+    batches: Batches, writer: TableWriter, folders: dict[str, str | None], cells: set[Cell]
+) -> Batches:
+    """Pass on the rows of a file that lies in these partition folders, which must have the rows' values.
+
+    The values are added to `cells`, so that their types can be recorded.
+    """
+    last: dict[str, Any] = {}
+
+    def check(index: int, name: str, value: Any) -> None:
+        if name in last and value is last[name]:
+            return
+        last[name] = value
+        if not stands_for(folders[name], value):
+            raise Unwritable(
+                index,
+                f"This row has {value!r:.100} for {name!r}, but like_input=True puts it in a folder that "
+                f"has {folders[name]!r}. Give the column another name, or use partition_by= instead.",
+            )
+        if folders[name] and (cell := cell_of(name, value))[1]:
+            cells.add(cell)
+
+    for batch in batches:
+        if isinstance(batch, list):
+            for index, row in enumerate(writer.rows(batch)):
+                for name in folders.keys() & row.keys():
+                    check(index, name, row[name])
+            yield batch
+        elif names := [name for name in folders if name in batch.names]:
+            shares = list(batch.split(names))
+            for values, _ in shares:
+                for name, value in zip(names, values, strict=True):
+                    check(0, name, value)
+            yield from (rows for _, rows in shares)
+        else:
+            yield batch
 
 
 class _Folders:

@@ -42,7 +42,7 @@ def names_of(staged: Sequence[Staged], *, ignores_case: bool) -> Names:
         for part in staged
     ]
     long_values = {folders[cell]: cell[2] or "" for cell in cells if folders[cell] != whole[cell]}
-    return Names(paths, _kinds(cells), long_values)
+    return Names(paths, kinds_of(cells), long_values)
 
 
 def part_names(labels: list[int | bytes]) -> list[str]:
@@ -89,7 +89,8 @@ def _cut(name: str, size_bytes: int) -> str:
     return name.encode()[:size_bytes].decode(errors="ignore")
 
 
-def _kinds(cells: list[Cell]) -> dict[str, str]:
+def kinds_of(cells: list[Cell]) -> dict[str, str]:
+    """Return the name of each partition column's type, or fail the job if one has two."""
     examples: dict[str, dict[str, str | None]] = {column: {} for column, _, _ in cells}
     for column, kind, text in cells:
         if kind:

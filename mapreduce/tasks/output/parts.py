@@ -1,5 +1,6 @@
 """Writing part files. They stay staged until the commit gives them their names."""
 
+import dataclasses
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -15,7 +16,8 @@ from framework.executor.context import TaskContext
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import PairList
 from mapreduce.formats.compression import EXTENSIONS, compressing
-from mapreduce.formats.hive import Cell
+from mapreduce.formats.hive import Cell, partition_of
+from mapreduce.formats.origins import ORIGINS, Origins
 from mapreduce.formats.table import TableWriter
 from mapreduce.formats.writer import PairBatch, Table, Unwritable, Writer, write_part
 from mapreduce.storage.manifest import Part
@@ -37,6 +39,7 @@ class Staged(msgspec.Struct, frozen=True):
     compression: str | None = None
     folder: tuple[Cell, ...] = ()  # with `partition_by`
     path: str = ""  # with `like_input`, in place of all else that makes its name
+    left_to_path: tuple[Cell, ...] = ()  # the columns that only the partition folders in `path` hold
 
     def part(self, name: str) -> Part:
         return Part(name, self.size_bytes, self.records, self.xxh3)
@@ -49,6 +52,7 @@ class Parts:
     output: Output
     writer: Writer
     first_part: int = 0
+    step: int = -1  # the one whose map tasks have noted the origins of these pairs
 
     def consume(self, producer: Producer, task: TaskContext) -> None:
         self.write(self.first_part + task.attempt.task, producer, task)
@@ -56,13 +60,13 @@ class Parts:
     def write(self, label: int | str, producer: Producer, task: TaskContext) -> None:
         emitted, writer = _Emitted(producer, self.writer), self.writer
         if not (isinstance(writer, TableWriter) and writer.folder_columns):
-            with emitted.naming_the_record():
+            with emitted.naming_the_record(), self._origins(task):
                 hand_in(self._stage(label, emitted.batches(), writer.compression, task), task)
             return
         from mapreduce.tasks.output.folders import by_folder
 
         is_empty, budget_bytes = True, producer.budget_bytes // 2
-        with emitted.naming_the_record():
+        with emitted.naming_the_record(), self._origins(task):
             for folder, batches in by_folder(emitted.batches(), writer, budget_bytes, task.spills):
                 is_empty = False
                 staged = self._stage(label, emitted.follow(batches), writer.compression, task)
@@ -71,8 +75,24 @@ class Parts:
                 hand_in(self._stage(label, iter(()), writer.compression, task), task)
 
     def write_as(self, path: str, compression: str | None, producer: Producer, task: TaskContext) -> None:
-        with (emitted := _Emitted(producer, self.writer)).naming_the_record():
-            hand_in(replace(self._stage(0, emitted.batches(), compression, task), path=path), task)
+        emitted, parts = _Emitted(producer, self.writer), self
+        batches, cells = emitted.batches(), set[Cell]()
+        if isinstance(self.writer, TableWriter) and (folders := partition_of(path)):
+            from mapreduce.tasks.output.folders import in_folders
+
+            batches = in_folders(batches, self.writer, folders, cells)
+            parts = dataclasses.replace(self, writer=self.writer.without_columns(folders))
+        with emitted.naming_the_record(), self._origins(task):
+            staged = parts._stage(0, batches, compression, task)
+        hand_in(replace(staged, path=path, left_to_path=tuple(sorted(cells))), task)
+
+    @contextmanager
+    def _origins(self, task: TaskContext) -> Iterator[None]:
+        token = ORIGINS.set(Origins(self.step, task.agreed, task.earlier.agreed))
+        try:
+            yield
+        finally:
+            ORIGINS.reset(token)
 
     def _stage(
         self, label: int | str, batches: Iterator[Any], compression: str | None, task: TaskContext

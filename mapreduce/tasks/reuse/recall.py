@@ -194,3 +194,4 @@ def _replay(blocks: Path, parts: list[Path], record: Record, wanted: KeptTask) -
     task.stats.update(record.metrics.stats)
     task.stats.update({REUSED: 1, MAPS_REUSED: int(task.attempt.stage.split()[0] == "map")})
     task.notes += record.metrics.notes
+    task.agreed.update(record.metrics.agreed)

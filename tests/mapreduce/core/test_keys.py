@@ -205,7 +205,7 @@ def test_a_missing_pandas_time_is_the_nan_key(layout):
 
 
 @every_layout
-def test_times_at_a_change_of_clocks_are_one_key_exactly_when_python_says_so(layout):
+def test_times_at_a_change_of_clocks_are_one_key_for_each_instant(layout):
     times = [
         dt.datetime(2021, *day, hour, minute, tzinfo=ZoneInfo("America/New_York"), fold=fold)
         for day in ((3, 14), (11, 7))
@@ -216,7 +216,7 @@ def test_times_at_a_change_of_clocks_are_one_key_exactly_when_python_says_so(lay
     times += [time.astimezone(dt.UTC) for time in times]
     expected = {}
     for index, time in enumerate(times):
-        expected.setdefault(time, []).append(index)
+        expected.setdefault(time.timestamp(), []).append(index)
     found = group([(time, index) for index, time in enumerate(times)], **layout)
     assert sorted(values for _, values in found) == sorted(expected.values())
     assert len(set(map(encode_key, times))) == len(expected)

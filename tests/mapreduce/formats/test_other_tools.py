@@ -10,19 +10,19 @@ from tests.support.programs import write
 
 pytestmark = pytest.mark.usefixtures("work")
 
-CITIES = ["a/b", "..", "=", "%41", "New York", "Orlando", "ORLANDO", "Zürich", "ZÜRICH", "東京"]
-ROWS = [{"n": n, "note": n or None, "year": 2025 + n % 2, "city": city} for n, city in enumerate(CITIES)]
+CITIES = ["a/b", "..", "=", "%41", "New York", "Orlando", "ORLANDO", "Zürich", "ZÜRICH", "東\u3000京"]
+ROWS = [{"n": n, "note": n or None, "year": 2025 + n % 2, "home city": city} for n, city in enumerate(CITIES)]
 
 
 def outputs():
     pytest.importorskip("pyarrow", reason="needs the parquet extra")
-    for folder, columns in {"plain": None, "partitioned": ["year", "city"]}.items():
+    for folder, columns in {"plain": None, "partitioned": ["year", "home city"]}.items():
         for rows in ([ROWS[0] | {"year": 1999}], ROWS):  # Nothing of the first run may be left.
             writer = formats.Parquet(key=None, partition_by=columns)
             run(Items(enumerate(rows)), as_pair, None, folder, writer=writer, partitions=2, overwrite=True)
         yield folder
     # A table that has grown by the partition, and lost its first. The second run has no note but None.
-    writer = formats.Parquet(key=None, partition_by=["year", "city"])
+    writer = formats.Parquet(key=None, partition_by=["year", "home city"])
     for rows in ([ROWS[1] | {"year": 1999}, *ROWS[1:5]], ROWS[:1], ROWS[4:]):
         run(Items(enumerate(rows)), as_pair, None, "grown", writer=writer, overwrite="partitions")
     shutil.rmtree("grown/year=1999")

@@ -1,0 +1,101 @@
+"""What `map_table` returns, from whichever library, as a pyarrow table with the same values."""
+
+import re
+import sys
+from typing import Any
+
+import pyarrow
+
+from mapreduce.formats.parquet.dialects import range_indexes
+from mapreduce.formats.parquet.extensions import check_readable
+from mapreduce.formats.parquet.schemas import Misfit, in_column
+
+Key = str | tuple[str, ...] | None
+
+# The types that these libraries export to Arrow as pointers, as other values or not at all.
+_LOST_BY_POLARS = re.compile(r"(?<!')\b(Object|U?Int128)\b(?!')")
+_LOST_BY_DUCKDB = re.compile(r"\b(UHUGEINT|BIT|TIME WITH TIME ZONE)(?=[\[,)]|$)")
+_UNNAMED_INDEX = "__index_level_"
+
+
+def read_all(result: Any) -> Any:
+    """Return any library's table as pyarrow's, and anything else as it is. A query may run only now."""
+    if _is_from("pandas", "Series", result):
+        return _of_pandas(result.to_frame("value" if result.name is None else result.name))
+    if _is_from("pandas", "DataFrame", result):
+        return _of_pandas(result)
+    if _is_from("polars", "Series", result):
+        result = result.to_frame(result.name or "value")
+    if _is_from("polars", "DataFrame", result):
+        _check_exported(result.columns, result.dtypes, _LOST_BY_POLARS)
+        return result.to_arrow()
+    if _is_from("duckdb", "DuckDBPyRelation", result):
+        _check_exported(result.columns, result.types, _LOST_BY_DUCKDB)
+    if isinstance(result, pyarrow.RecordBatch):
+        return pyarrow.Table.from_batches([result])
+    is_column = isinstance(result, pyarrow.ChunkedArray)
+    if isinstance(result, pyarrow.Table) or is_column or not hasattr(result, "__arrow_c_stream__"):
+        return result
+    return pyarrow.RecordBatchReader.from_stream(result).read_all()
+
+
+def _is_from(module: str, name: str, result: Any) -> bool:
+    return isinstance(result, getattr(sys.modules.get(module), name, ()))
+
+
+def _of_pandas(frame: Any) -> Any:
+    # Even a range is made a column, unless it has no name.
+    has_name = any(name is not None for name in frame.index.names)
+    return pyarrow.Table.from_pandas(frame, preserve_index=has_name or None, nthreads=1)
+
+
+def _check_exported(names: list[str], kinds: list[Any], lost: re.Pattern[str]) -> None:
+    for name, kind in zip(names, kinds, strict=True):
+        if found := lost.search(str(kind)):
+            raise TypeError(
+                f"the column {name!r} holds {found[0]}, which Arrow cannot. Cast it to another type"
+            )
+
+
+def checked_table(result: Any, key: Key) -> Any:
+    """Return the columns that make the pairs. Raise TypeError unless it is a table that has the key."""
+    if not isinstance(result, pyarrow.Table):
+        hint = " Call collect() on it." if hasattr(result, "collect") else ""
+        raise TypeError(f"map_table() must return a table or None, not a {type(result).__name__}.{hint}")
+    names = result.column_names
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise TypeError(f"map_table() returned two columns called {twice[0]!r}")
+    table = _with_named_indexes(result)
+    names = table.column_names
+    if missing := [name for name in key_names(key) if name not in names]:
+        raise TypeError(
+            f"the key is {key!r}, but map_table() returned no column {missing[0]!r}, only {names}"
+        )
+    try:
+        for field in table.schema:
+            with in_column(field.name):
+                check_readable(field)
+    except Misfit as error:
+        raise TypeError(f"{error}. Cast it to another type") from None
+    return table
+
+
+def _with_named_indexes(table: Any) -> Any:
+    """Make a column of each pandas index that has a name, and drop the row numbers that a filter leaves."""
+    unnamed = [name for name in table.column_names if name.startswith(_UNNAMED_INDEX)]
+    described = (table.schema.pandas_metadata or {}).get("columns", ())
+    copies = {each.get("field_name") for each in described if each["name"] in table.column_names}
+    for name in unnamed:
+        kind = table.schema.field(name).type
+        if described and table.num_rows and name not in copies and not pyarrow.types.is_integer(kind):
+            raise TypeError(
+                f"map_table() returned a pandas index of {kind} that has no name, so its labels would be "
+                "lost. Name it with rename_axis(), or drop it with reset_index(drop=True)"
+            )
+    for name, numbers in range_indexes(table.schema, table.num_rows).items():
+        table = table.append_column(name, pyarrow.array(numbers, pyarrow.int64()))
+    return table.drop_columns(unnamed)
+
+
+def key_names(key: Key) -> tuple[str, ...]:
+    return (key,) if isinstance(key, str) else key or ()

@@ -1,0 +1,52 @@
+"""The columns that a step's pairs were made from, so that its table writer can keep their names and types.
+
+Pairs hold only Python values. So the map tasks report the columns beside them, among their metrics, which
+reach every later stage. Where two tables differ, nothing is known.
+"""
+
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from framework.plan import agree
+
+# The roles of a column. A field is a serialised Arrow schema with only that column.
+NAMED = "named"  # the field that has this name
+KEY = "key"  # the field at this position in the key
+VALUE = "value"  # whether a column that is the whole value "exists", its "name" and its "field"
+EMPTY_COPY = "empty"  # the "schema" of a file with no rows that the mapper would pass on unchanged
+
+Found = dict[tuple[str, Any], bytes]  # by role, and by the name or position within it
+
+
+@dataclass(frozen=True)
+class Origins:
+    step: int = -1
+    own: dict[str, bytes] = field(default_factory=dict)  # what this task has found so far
+    earlier: dict[str, bytes] = field(default_factory=dict)
+
+    def add(self, found: Found) -> None:
+        agree(self.own, {self._label(*place): finding for place, finding in found.items()})
+
+    def get(self, role: str, which: str | int) -> bytes | None:
+        """Return None if no table had such a column, and nothing if they differed."""
+        label = self._label(role, which)
+        return self.own.get(label, self.earlier.get(label))
+
+    def value_name(self) -> str | None:
+        """Return the name of the column that is the whole value. Raise ValueError if it has no one name."""
+        if not self.get(VALUE, "exists"):
+            return None
+        if not (name := self.get(VALUE, "name")):
+            raise ValueError(
+                "Some of the mapper's tables have only one column besides the key, and others have other "
+                "columns. Return the same columns from every call, or give the writer a name as value=."
+            )
+        return name.decode()
+
+    def _label(self, role: str, which: str | int) -> str:
+        return f"{self.step} {role} {which}"
+
+
+# Those of the part that is being written. It is no argument, since a writer's subclass may stand in between.
+ORIGINS = ContextVar("origins", default=Origins())  # noqa: B039
