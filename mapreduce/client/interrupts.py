@@ -5,6 +5,7 @@ the code that would cancel it, leave a lock held, or be swallowed by a finaliser
 """
 
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -22,7 +23,8 @@ class CtrlC:
     """Notes a Ctrl-C that comes inside its `with` block, and raises it when the block ends.
 
     The program's own handler of SIGINT still runs at once, and only what it raises is held back. A second
-    press is not held back, so the user can always get out. Outside the main thread there is nothing to do.
+    press is not held back, so the user can always get out. Another thread than the main one gets no signal,
+    and can only see that the main thread is handling a KeyboardInterrupt.
     """
 
     def __init__(self) -> None:
@@ -34,6 +36,8 @@ class CtrlC:
 
     @property
     def was_pressed(self) -> bool:
+        if not self._raised and _is_ending_the_main_thread():
+            self._raised = KeyboardInterrupt()
         return self._raised is not None
 
     def __enter__(self) -> Self:
@@ -50,7 +54,7 @@ class CtrlC:
             if signal.getsignal(signal.SIGINT) == self._handle:
                 signal.signal(signal.SIGINT, self._programs_handler)
         self._cancel_if_pressed()  # It may have come in between.
-        if isinstance(self._raised or error, KeyboardInterrupt):
+        if type(self._raised or error) is KeyboardInterrupt:
             raise Interrupted from None
         self.check()
 
@@ -90,8 +94,31 @@ class CtrlC:
     def _handle(self, number: int, frame: FrameType | None) -> None:
         try:
             self._programs_handler(number, frame)
+            if _is_of_asyncio(self._programs_handler):
+                raise KeyboardInterrupt
         except BaseException as error:
             if not self._raised:
                 self._raised, self._pressed_at = error, time.monotonic()
             if not self._is_held or time.monotonic() - self._pressed_at > SAME_PRESS_S:
                 raise
+
+
+def is_at_a_prompt() -> bool:
+    """Return whether Python is interactive, where Ctrl-C ends only one statement."""
+    return hasattr(sys, "ps1")
+
+
+def _is_of_asyncio(handler: object) -> bool:
+    """Return whether it is that of `asyncio.run`, which cancels a coroutine at its next `await`."""
+    return getattr(getattr(handler, "func", None), "__module__", "") == "asyncio.runners"
+
+
+def _is_ending_the_main_thread() -> bool:
+    """Return whether Ctrl-C has the main thread cleaning up, as when a pool waits for this thread."""
+    main = threading.main_thread()
+    if threading.current_thread() is main or is_at_a_prompt():
+        return False
+    handled: Any = sys._current_exceptions().get(main.ident or 0)
+    if isinstance(handled, tuple):  # before Python 3.12
+        handled = handled[1]
+    return isinstance(handled, KeyboardInterrupt)

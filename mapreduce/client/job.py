@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from framework.errors import ClusterError
 from framework.views import JobView, Update
-from mapreduce.client.interrupts import CtrlC
+from mapreduce.client.interrupts import CtrlC, is_at_a_prompt
 from mapreduce.client.result import Result, Status
 from mapreduce.config import Step
 from mapreduce.errors import JobFailed, show_without_traceback
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from mapreduce.planning.builder import PlanBuilder, Plannable
 
 CANCEL_WAIT_S = 5.0
+QUIET_WAIT_S = 1.0  # at exit, before the program says what it waits for
 LOOK_FOR_CTRL_C_S = 0.05
 _jobs: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
 
@@ -133,13 +134,15 @@ def _at_exit() -> None:
             cancel_all()
         for job in jobs:
             if job._engine and not job._engine.outlives_client:
+                job._await_end(ctrl_c, QUIET_WAIT_S)
+                if not (job._ended.is_set() or job._is_cancelled or ctrl_c.was_pressed):
+                    job._display.tell(f"Waiting for job {job.id} before exiting. Ctrl-C cancels it.")
                 job._await_end(ctrl_c)
 
 
 def _ends_by_ctrl_c() -> bool:
     """Return whether a KeyboardInterrupt that nothing caught is ending the program."""
-    is_interactive = hasattr(sys, "ps1")  # At a prompt, it has ended only one statement.
-    return not is_interactive and isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    return not is_at_a_prompt() and isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
 
 
 @contextmanager

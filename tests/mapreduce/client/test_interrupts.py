@@ -1,11 +1,14 @@
 """Ctrl-C cancels a job at whatever instant it comes."""
 
+import asyncio
 import os
 import signal
 import subprocess
 import sys
 import threading
+import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from msgspec.structs import replace
@@ -139,6 +142,46 @@ def test_a_handler_of_the_programs_that_raises_nothing_cancels_nothing():
     assert list(mapreduce(MapReduce(Items("a"), lambda *pair: press() or [pair]), "inline")) == [(1, "a")]
     signal.signal(signal.SIGINT, signal.default_int_handler)
     assert heard == ["it"]
+
+
+def test_a_handlers_own_kind_of_interrupt_reaches_the_program():
+    class Abort(KeyboardInterrupt):
+        pass
+
+    def abort(*_):
+        raise Abort
+
+    signal.signal(signal.SIGINT, abort)
+    with pytest.raises(Abort):
+        mapreduce(MapReduce(Items("a"), lambda *_: press()), "inline")
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+async def blocking(run):
+    run()
+
+
+def in_a_pool(run):
+    with ThreadPoolExecutor() as pool:
+        pool.submit(run).result()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [lambda run: asyncio.run(blocking(run)), lambda run: asyncio.run(asyncio.to_thread(run)), in_a_pool],
+    ids=["in a coroutine", "from a coroutine", "in a pool"],
+)
+def test_a_job_is_cancelled_wherever_the_program_waits_for_it(call):
+    class Interrupting(Endless):
+        def follow(self, show):
+            time.sleep(0.05)  # A pool does not wait for a thread that it is still starting.
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            return super().follow(show)
+
+    engine = Interrupting()
+    with pytest.raises(KeyboardInterrupt):
+        call(lambda: mapreduce(MapReduce(Items("a")), engine))
+    assert engine.cancelled.is_set()
 
 
 def test_ctrl_c_in_wait_cancels_only_a_job_that_this_program_submitted(cluster):
