@@ -1,5 +1,6 @@
 """Scratch folders that do not outlive their process for long, however it dies."""
 
+import errno
 import os
 import shutil
 import time
@@ -46,6 +47,11 @@ def explain_unwritable(path: Path, error: OSError, worker: str = "") -> str:
 
 def explain_damage(path: Path, error: OSError | ValueError) -> str:
     """Say how a file in the scratch failed to give back what was written, and what to do."""
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        return (
+            "too many files are open for the task to use its scratch. "
+            "Close those that your code opens, or raise `ulimit -n`"
+        )
     problem = f"unusable ({error.strerror})" if isinstance(error, OSError) else str(error)
     return (
         f"the file {path.name} in the scratch folder {root_of(path)} is {problem}. "

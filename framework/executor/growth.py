@@ -3,7 +3,8 @@
 from framework.limits import MIN_SLOT_BYTES, default_slots, usable_memory_bytes
 
 USUAL_LEAK_BYTES = 256 << 20
-LEAK_SHARE = 4  # A leak is measured against this fraction of a slot's memory, or of what was loaded.
+SHARE_OF_A_SLOT = 0.25  # On a small machine the limit is this much of a slot's memory.
+SHARE_OF_LOADED = 0.25  # A process may always leak this much of what it has loaded.
 
 
 class Growth:
@@ -30,7 +31,7 @@ class Growth:
     def is_a_leak(self) -> bool:
         """Return whether the process should be replaced. One that is costly to load may leak more first."""
         leaked_bytes = self._size_bytes - self._loaded_bytes
-        if leaked_bytes <= max(MIN_SLOT_BYTES, self._loaded_bytes) // LEAK_SHARE:
+        if leaked_bytes <= max(MIN_SLOT_BYTES, self._loaded_bytes) * SHARE_OF_LOADED:
             return False
         slot_bytes = usable_memory_bytes() // default_slots()
-        return leaked_bytes > min(USUAL_LEAK_BYTES, slot_bytes // LEAK_SHARE)
+        return leaked_bytes > min(USUAL_LEAK_BYTES, slot_bytes * SHARE_OF_A_SLOT)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from framework.blocks import HEADER_BYTES, FrameWriter, read_frames
 from framework.executor.spills import Spills
@@ -119,40 +119,48 @@ class Spool(io.RawIOBase):
 
     def __init__(self, spills: Spills, kind: str, held_bytes: int = 0) -> None:
         self._spills, self._kind, self._held_bytes = spills, kind, held_bytes
-        self._path = Path()  # It has a meaning only once the stream is on disk.
-        self._stream: io.BytesIO | StreamWriter = io.BytesIO()
+        self._held = io.BytesIO()
+        self._spilled: _Spilled | None = None
 
     def writable(self) -> bool:
         return True
 
     def tell(self) -> int:
-        return self._stream.tell()
+        return self._spilled.stream.tell() if self._spilled else self._held.tell()
 
     def write(self, data: Any) -> int:
-        if isinstance(self._stream, io.BytesIO) and self.tell() + len(data) > self._held_bytes:
-            held = self._stream.getvalue()
-            self._path = self._spills.create(self._kind)
-            self._stream = create_stream(self._path, partial(self._spills.guard, self._path))
-            self._stream.write(held)
-        return self._stream.write(data)
+        if not self._spilled:
+            if self._held.tell() + len(data) <= self._held_bytes:
+                return self._held.write(data)
+            path = self._spills.create(self._kind)
+            self._spilled = _Spilled(path, create_stream(path, partial(self._spills.guard, path)))
+            self._spilled.stream.write(self._held.getvalue())
+            self._held.close()
+        return self._spilled.stream.write(data)
 
     def finish(self) -> None:
         """Close its file until `reader` is called, for a task that keeps many spools."""
-        if isinstance(self._stream, StreamWriter):
-            self._stream.finish()
+        if self._spilled:
+            self._spilled.stream.finish()
 
     def reader(self) -> BinaryIO:
         """Return all that was written, as a seekable file that outlasts the spool. Call it once."""
-        if isinstance(self._stream, io.BytesIO):
-            return io.BytesIO(self._stream.getvalue())
-        self._stream.finish()
-        guard = partial(self._spills.guard, self._path)
-        reader = open_stream(self._path, self._stream.salt, self._stream.size_bytes, guard)
-        self._path.unlink(missing_ok=True)  # Its space is then freed when the reader is closed.
+        if not self._spilled:
+            return io.BytesIO(self._held.getvalue())
+        path, stream = self._spilled
+        stream.finish()
+        reader = open_stream(path, stream.salt, stream.size_bytes, partial(self._spills.guard, path))
+        path.unlink(missing_ok=True)  # Its space is then freed when the reader is closed.
         return reader
 
     def close(self) -> None:
-        if isinstance(self._stream, StreamWriter):
-            self._path.unlink(missing_ok=True)
-        self._stream.close()
+        if self._spilled:
+            self._spilled.path.unlink(missing_ok=True)
+            self._spilled.stream.close()
+        self._held.close()
         super().close()
+
+
+class _Spilled(NamedTuple):
+    path: Path
+    stream: StreamWriter

@@ -173,11 +173,14 @@ class WorkerNode(Node):
         if last.files and last.certain and not self._warned:
             self._warned = True
             self.log(f"last copies of stored files to hand over in {leave_at - now:.0f} s: {last.files:,}")
-        if now > self._master_seen_at + MASTERLESS_S and not (self._waits and last.files):
+        has_no_master = now > self._master_seen_at + MASTERLESS_S
+        must_hand_over = self._waits and last.files
+        if has_no_master and not must_hand_over:
             self.stop()
 
     def _leave(self) -> None:
-        if self._signalled and self._stopping:
+        is_leaving_for_good = self._signalled and self._stopping  # It also leaves in order to join anew.
+        if is_leaving_for_good:
             self._left_with = self._data_node.count_finally()
         super()._leave()
 

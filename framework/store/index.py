@@ -1,32 +1,26 @@
 """The bytes of the index that lists the derived files in a blob.
 
-An index is a byte with its format's number, the checksum of the rest, and a Bundle in MessagePack. Releases
+An index is a byte with its format's number, and then one frame with a Bundle in MessagePack. Releases
 0.1.0 and 0.2.0 wrote the Bundle alone, which never begins with that byte.
 """
 
 import msgspec
-from xxhash import xxh3_64_digest
 
-from framework.store.blobs import CHECKSUM_BYTES, Damaged
+from framework.blocks import framed, unframed
+from framework.store.blobs import Damaged
 from framework.store_messages import Bundle, encode
 
 FORMAT = b"\x02"
 
 
 def encode_index(bundle: Bundle) -> bytes:
-    content = encode(bundle)
-    return FORMAT + xxh3_64_digest(content) + content
+    return FORMAT + framed(encode(bundle))
 
 
 def decode_index(index: bytes) -> Bundle:
     """Return the bundle that an index describes. Raises Damaged."""
-    content = index
-    if index.startswith(FORMAT):
-        rest = index.removeprefix(FORMAT)
-        checksum, content = rest[:CHECKSUM_BYTES], rest[CHECKSUM_BYTES:]
-        if checksum != xxh3_64_digest(content):
-            raise Damaged
     try:
+        content = unframed(index.removeprefix(FORMAT)) if index.startswith(FORMAT) else index
         return msgspec.msgpack.decode(content, type=Bundle)
     except (ValueError, msgspec.DecodeError):
         raise Damaged from None

@@ -93,6 +93,7 @@ class Faults:
         return is_many and any(other not in self._crashed_on for other in workers)
 
     def found_damage(self, task: TaskId, worker: str, cause: str) -> int:
+        """Charge the task with a try in which a file of the worker's came back damaged."""
         self._damage[worker] = cause
         tries = self._tasks[task].damaged_tries
         tries[worker] += 1

@@ -10,8 +10,9 @@ from contextlib import suppress
 from itertools import groupby, pairwise
 
 import msgspec
-from xxhash import xxh3_64_digest, xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest
 
+from framework.blocks import framed, unframed
 from framework.errors import ClusterError
 from framework.home import Home, write_atomically
 from framework.kept import KEEP_S
@@ -93,7 +94,7 @@ def save(identity: str, divisions: Mapping[str, Division]) -> None:
     content = msgspec.msgpack.encode(divisions)
     with suppress(OSError, ClusterError):
         folder = Home().folder(_FOLDER)
-        write_atomically(folder / identity, xxh3_64_digest(content) + content, durable=False)
+        write_atomically(folder / identity, framed(content), durable=False)
         for path in folder.iterdir():
             if time.time() - path.stat().st_mtime > KEEP_S:
                 path.unlink()
@@ -103,9 +104,7 @@ def load(identity: str) -> dict[str, Division]:
     """Return the divisions of the job's latest run, or none if they are missing or damaged."""
     with suppress(OSError, ValueError):
         stored = (Home().path / _FOLDER / identity).read_bytes()
-        checksum, content = stored[:8], stored[8:]
-        if checksum == xxh3_64_digest(content):
-            return msgspec.msgpack.decode(content, type=dict[str, Division])
+        return msgspec.msgpack.decode(unframed(stored), type=dict[str, Division])
     return {}
 
 

@@ -1,3 +1,4 @@
+import errno
 import os
 import random
 from contextlib import suppress
@@ -83,3 +84,8 @@ def test_a_damaged_spool_gives_only_right_bytes_and_fails_its_task(tmp_path, dam
     assert STREAM.startswith(content)
     with pytest.raises(ScratchDamaged):
         spills.check()
+
+
+def test_too_many_open_files_are_not_blamed_on_the_disk(tmp_path):
+    with pytest.raises(ScratchDamaged, match="ulimit -n"), Spills(tmp_path).guard(tmp_path):
+        raise OSError(errno.EMFILE, "Too many open files")
