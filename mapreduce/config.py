@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import inspect
 import io
 import os
 import re
@@ -24,7 +25,10 @@ MOST_PARTITIONS = 65_536
 
 
 class Code:
-    """What mappers and reducers have in common. Each task starts from a copy of the submitted object."""
+    """What mappers and reducers have in common. Each task starts from a copy of the submitted object.
+
+    One that has `setup_process` is copied once for each task process, and lasts as long as that.
+    """
 
     @cached_property
     def context(self) -> Context:
@@ -234,12 +238,8 @@ def as_code(given: object, kind: type[_C], name: str) -> _C:
     if isinstance(given, kind) and isinstance(given, TableMapper):
         return given  # The planner checks it, together with its reader.
     if isinstance(given, kind):
-        own = [name for name, member in vars(type(given)).items() if callable(member) and name[0] != "_"]
-        if any(hasattr(kind, name) for name in own):  # then the others may well be its helpers
-            own = [name for name in own if name.lower() in (method, kind.__name__.lower())]
-        if own and type(given) is not kind and not overrides(given, method):
-            # Most likely a misspelling, which would otherwise pass every record through unchanged.
-            raise TypeError(f"{type(given).__name__} defines {own[0]}() but no {method}()")
+        if type(given) is not kind and not overrides(given, method):
+            _check_no_stray_method(given, kind, method)
         return given
     if isinstance(given, type):
         raise TypeError(f"{name} must be an object, not a class: write {given.__name__}()")
@@ -249,6 +249,30 @@ def as_code(given: object, kind: type[_C], name: str) -> _C:
     if given is not None:
         setattr(code, method, given)
     return code
+
+
+def _check_no_stray_method(code: object, kind: type, method: str) -> None:
+    """Refuse a class that has no `method`, but a public one that nothing calls. It may be misspelt."""
+    from mapreduce.analysis.mentions import names_in, nested
+
+    classes = (each for each in type(code).__mro__ if not each.__module__.startswith("mapreduce."))
+    members = {name: member for each in classes for name, member in vars(each).items()}
+    functions = {
+        name: inspect.unwrap(getattr(member, "__func__", member)) for name, member in members.items()
+    }
+    for name, function in functions.items():
+        if (
+            name.startswith("_")
+            or hasattr(kind, name)
+            or not callable(function)
+            or isinstance(function, type)
+        ):
+            continue
+        others = [each for other, each in functions.items() if other != name and hasattr(each, "__code__")]
+        if name not in names_in(code for each in others for code in nested(each.__code__)):
+            base = {"map_batch": "BatchMapper", "map_table": "TableMapper"}.get(name)
+            advice = f". To have {name}() called, subclass {base}" if base else ""
+            raise TypeError(f"{type(code).__name__} defines {name}() but no {method}(){advice}")
 
 
 def _check_batch_mapper(mapper: BatchMapper) -> None:

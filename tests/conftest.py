@@ -1,4 +1,5 @@
 import os
+import sys
 import threading
 
 import pytest
@@ -11,6 +12,26 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "s3" in item.fixturenames:
+            item.add_marker("peers")
+
+
+def pytest_collection_finish():
+    """Leave each test only its own module, since a job looks through all those of its program."""
+    for name in [name for name in sys.modules if name.startswith("tests.") and ".test_" in name]:
+        del sys.modules[name]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _own_module(request):
+    sys.modules[request.module.__name__] = request.module
+    yield
+    del sys.modules[request.module.__name__]
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +51,9 @@ def work(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.fixture(params=[places.Disk, places.Mounted, places.Store, places.Bucket])
+@pytest.fixture(
+    params=[places.Disk, places.Mounted, places.Store, pytest.param(places.Bucket, marks=pytest.mark.peers)]
+)
 def place(request, work, monkeypatch):
     """An output folder on a disk, behind a URL, in the store and in a bucket."""
     monkeypatch.setattr("mapreduce.storage.bucket_commit.TURN_S", 0)

@@ -83,6 +83,7 @@ class TaskContext:
         self.profile: dict[str, float] = {}
         self.agreed: dict[str, bytes] = {}
         self.depends_on_number = False  # Its result would differ if it had another place in its stage.
+        self.side_effect = ""  # something that it has done outside its result, which reuse would not repeat
         self.evidence: Evidence | None = None  # goes with its failure
         self.fetched: dict[tuple[str, int], list[Block]] = {}  # by stage and number
         self.scratch = scratch_of(site, self.attempt.id)

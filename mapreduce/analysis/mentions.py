@@ -17,6 +17,11 @@ _FINDS_ANY_BY_ATTRIBUTE = {"modules", "import_module", "__globals__", "f_globals
 FINDS_ATTRIBUTES = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "getmembers"}
 _FINDS_SUBCLASSES = {"__subclasses__", "__init_subclass__", "metaclass"}
 _UNPICKLES = {"pickle", "_pickle", "cloudpickle", "dill", "joblib", "torch", "read_pickle", "Pickle"}
+_NOW = {"now", "utcnow", "today"}
+_PARSES_NOW = {"Timestamp", "datetime64", "to_datetime"}  # Given "now" or "today", these read the clock.
+_CLOCKS_OF_TIME = {"time", "time_ns", "localtime", "gmtime", "ctime", "asctime", "strftime"}
+_NOW_IN_SQL = re.compile(r"(?i)\b(now\(\)|today\(\)|current_(date|time))|'now'")
+_LOADS_AN_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
 _FIELD_ATTRIBUTE = re.compile(r"\.(\w+)")  # as in "{settings.LIMIT}".format(...)
 _LOADS_A_GLOBAL = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "IMPORT_FROM")
 _BINDING = ("IMPORT_FROM", "STORE", "SWAP", "POP_TOP")  # the instructions that finish an import statement
@@ -30,6 +35,7 @@ class Mentions:
     words: set[str] = field(default_factory=set)  # all names: of variables, attributes and modules
     strings: set[str] = field(default_factory=set)
     variables: set[str] = field(default_factory=set)  # the globals that it reads or imports
+    attributes: set[str] = field(default_factory=set)  # those that it reads by name, of any object or module
     modules: set[str] = field(default_factory=set)  # the last names of what may be held as a module object
 
     def add(self, other: "Mentions") -> None:
@@ -57,6 +63,15 @@ class Mentions:
         """Whether it may read a pickle, which can name any class."""
         return bool(self.words & _UNPICKLES)
 
+    @property
+    def may_read_the_clock(self) -> bool:
+        return bool(
+            self.attributes & _NOW
+            or (self.attributes & _CLOCKS_OF_TIME and "time" in self.modules | self.variables)
+            or (self.strings & _NOW and self.words & _PARSES_NOW)
+            or any(map(_NOW_IN_SQL.search, self.strings))
+        )
+
     def may_reach(self, module: str, name: str) -> bool:
         """Whether it may use this global of that module."""
         is_special = name.startswith("__") and name != "__doc__"
@@ -83,7 +98,11 @@ def _own_mentions(code: CodeType) -> Mentions:
     found.strings.update(_strings_in(code.co_consts))
     for template in (text for text in found.strings if "{" in text):
         found.words.update(_FIELD_ATTRIBUTE.findall(template))
-    found.variables.update(step.argval for step in instructions(code) if step.opname in _LOADS_A_GLOBAL)
+    for step in instructions(code):
+        if step.opname in _LOADS_A_GLOBAL:
+            found.variables.add(step.argval)
+        if step.opname in _LOADS_AN_ATTRIBUTE:
+            found.attributes.add(step.argval)
     for statement in import_statements(code):
         found.modules.update(statement.members or statement.module.lstrip(".").split("."))
     return found

@@ -45,7 +45,7 @@ class TableWriter(Writer):
 
     spreads: tuple[type, ...] = (tuple,)  # the sequences that are spread over numbered columns by default
     model_mode = "json"  # in which a pydantic model gives its fields
-    folder_columns: tuple[str, ...] = ()  # from `partition_by`
+    partition_by: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -56,8 +56,8 @@ class TableWriter(Writer):
         like_input: bool,
     ) -> None:
         super().__init__(compression=compression, like_input=like_input)
-        self.key, self.value, self.folder_columns = key, value, checked_columns(partition_by)
-        if like_input and self.folder_columns:
+        self.key, self.value, self.partition_by = key, value, checked_columns(partition_by)
+        if like_input and self.partition_by:
             raise ValueError("like_input and partition_by each say where a row goes. Choose one.")
         if len(set(names := self.default_columns())) < len(names):
             raise ValueError(f"key= and value= must name different columns, not {names}")
@@ -77,16 +77,16 @@ class TableWriter(Writer):
     def without_columns(self, names: Iterable[str]) -> "TableWriter":
         """Return a copy that leaves these columns to the names of the folders that it writes in."""
         writer = copy(self)
-        writer.folder_columns = tuple(names)
+        writer.partition_by = tuple(names)
         return writer
 
     def stored(self, names: Iterable[str]) -> list[str]:
         """Those that are not left to the folders' names."""
-        return [name for name in names if name not in self.folder_columns]
+        return [name for name in names if name not in self.partition_by]
 
     def stored_rows(self, pairs: PairBatch) -> list[Row]:
         rows = self.rows(pairs)
-        for name in self.folder_columns:
+        for name in self.partition_by:
             for row in rows:
                 row.pop(name, None)
         return rows

@@ -51,8 +51,7 @@ class Writer(OutputFormat):
     compression: str | None = None
     part_extension = ""
     _hides_manifest = False  # The writers in `compat` leave `_SUCCESS` empty, as Hadoop does.
-    # These have other names than their options, which a subclass may already use for something else.
-    mirrors_input = False
+    like_input = False
     keeps_compression = False
 
     def __init__(self, *, compression: str | None = AUTO, like_input: bool = False) -> None:
@@ -61,7 +60,7 @@ class Writer(OutputFormat):
         if type(like_input) is not bool:
             raise ValueError(f"like_input must be True or False, not {like_input!r}")
         self.compression = None if compression == AUTO else compression
-        self.mirrors_input, self.keeps_compression = like_input, compression == AUTO
+        self.like_input, self.keeps_compression = like_input, compression == AUTO
 
     def extension_like(self, *, of_lines: bool) -> str:
         """With `like_input`, for a file that was or was not read as lines. If empty, it keeps its own."""

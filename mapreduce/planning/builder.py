@@ -23,6 +23,7 @@ from mapreduce.planning.segments import Segment, find_carried, put_off
 from mapreduce.planning.target import PRELOAD, Target
 from mapreduce.shipping.packing import pack
 from mapreduce.shipping.unpacking import IN_PROCESS
+from mapreduce.shipping.withheld import Vault
 from mapreduce.sizes import format_size, parse_size
 from mapreduce.storage import list_all, open_output
 from mapreduce.storage.client import StorageClient
@@ -202,7 +203,8 @@ class PlanBuilder:
         engine, stages = self.engine, tuple(self._stages)
         find_carried(stages, self.segments)
         code = self._bodies, self.job, self.classes, self.reuse.finish(self.descriptor, self.files)
-        shared = pack(*code, inline=engine.inline, local=engine.shares_python)
+        vault = self.storage.enter_context(Vault(withholds=not engine.shares_python))
+        shared = pack(*code, vault, inline=engine.inline)
         preload = (*self.preload, *sorted(self.storage.modules))
         name, descriptor = sendable(self.name), self.descriptor.encode()
         plan = Plan(
@@ -225,7 +227,7 @@ class PlanBuilder:
 
     def pack_inline(self) -> bytes:
         """The job's code for a task that runs in this process, whatever the engine."""
-        return pack(self._bodies, self.job, self.classes, None, inline=True, local=True)
+        return pack(self._bodies, self.job, self.classes, None, Vault(), inline=True)
 
     def discard(self) -> None:
         IN_PROCESS.pop(self.job, None)

@@ -109,7 +109,7 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
         tasks = [[split] for splits in divide(files, split_bytes, splittable) for split in splits]
     else:
         tasks = builder.reuse.divide(
-            files, split_bytes, splittable, balance=balance, shareable=shareable, option=config.split_size
+            files, split_bytes, splittable, balance=balance, shareable=shareable, split_size=config.split_size
         )
     feed = _number_lines(feed, tasks, builder)
     reads = (Read(feed.settled),) if feed.settled else ()

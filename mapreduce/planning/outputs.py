@@ -15,7 +15,7 @@ def writer_of(config: MapReduce) -> Writer:
 
 
 def is_like_input(config: MapReduce) -> bool:
-    return isinstance(config.writer, Writer) and config.writer.mirrors_input
+    return isinstance(config.writer, Writer) and config.writer.like_input
 
 
 def writes_its_pairs_as_rows(config: MapReduce) -> bool:
@@ -25,7 +25,7 @@ def writes_its_pairs_as_rows(config: MapReduce) -> bool:
 
 
 def partition_columns(config: MapReduce) -> tuple[str, ...]:
-    return config.writer.folder_columns if isinstance(config.writer, TableWriter) else ()
+    return config.writer.partition_by if isinstance(config.writer, TableWriter) else ()
 
 
 def check_writer(step: Step) -> None:

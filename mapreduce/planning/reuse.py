@@ -73,14 +73,15 @@ class Reuse:
         *,
         balance: Callable[[Tasks], Tasks] = list,
         shareable: Callable[[InputFile], bool] = lambda file: False,
-        option: object = None,
+        split_size: int | str | None = None,
     ) -> Tasks:
         """Divide one input among tasks. A resumed run repeats the earlier tasks whose files are unchanged.
 
-        If there are none, `balance` has the last word, and may cut the files that are `shareable` too.
-        `option` is what the user asked for. If that has changed, the earlier division no longer counts.
+        Any other run divides it anew, and `balance` then evens the tasks out. That may also cut the files
+        that are `shareable`. `split_size` is the user's option: once it has changed, no task is repeated.
         """
-        name = f"{len(self._divisions)} {option}"
+        input_number = len(self._divisions)
+        name = f"{input_number} {split_size}"
         tasks: Tasks = []
         earlier_numbers: dict[int, int] = {}
         if earlier := self._earlier_divisions.get(name):
@@ -140,6 +141,7 @@ class Reuse:
         side_files = (inputs[location] for location in descriptor.side_files)
         files = [file for file in side_files if caches or not file.stamp.is_exact]
         keeping.contents = dict(zip((file.location for file in files), content_digests(files), strict=True))
+        keeping.outputs = [os.path.abspath(os.path.expanduser(folder)) for folder in self.folders]
         keeping.name = sendable(self._name())
         descriptor.identity = keeping.identity = self._identity
         descriptor.slots = keeping.slots = self.slots

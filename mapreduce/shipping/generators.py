@@ -107,10 +107,18 @@ def reduce(obj: Any) -> Any:
         return type(obj), ()
     if not _kind_of(type(obj)):
         return NotImplemented
-    for module in GLOBALS.keys() & sys.modules.keys():
-        if obj is global_generator(module):  # as in `from random import random`
-            return global_generator, (module,)
+    if module := module_owning(obj):  # as in `from random import random`
+        return global_generator, (module,)
     return _arrive, (id(obj), *obj.__reduce_ex__(pickle.HIGHEST_PROTOCOL)[:3])
+
+
+def is_generator(obj: object) -> bool:
+    return _kind_of(type(obj)) is not None
+
+
+def module_owning(obj: object) -> str | None:
+    """Return the library whose global generator this is, if it is one."""
+    return next((name for name in GLOBALS if name in sys.modules and obj is global_generator(name)), None)
 
 
 def advance(generators: Iterable[Any]) -> None:
@@ -172,7 +180,9 @@ class Streams:
         self._setups = 0
         self._rewound = False
         self._left: dict[str, bytes] = {}  # the global generators, as this class last left them
-        self._drew = self._watching = False
+        self._drew: set[str] = set()
+        self._drew_aside: set[str] = set()
+        self._watching = False
 
     def add(self, key: Hashable, rng: Any, salt: str = "") -> None:
         self.held[key] = _Held(rng, _state(rng), salt)
@@ -184,11 +194,16 @@ class Streams:
         self._task, self._setups, self._watching = task, 0, watching
         self._rewind(self.held.values())
         self._branch(self.held.values())
-        self._drew = False
+        self._drew = set()
 
-    def drew_from_a_global(self) -> bool:
-        """Whether a task that is being watched has, by itself or through a library."""
-        return self._drew or _global_states() != self._left
+    def globals_drawn_from(self) -> list[str]:
+        """Return the libraries from whose generators a watched task has drawn, by itself or through another.
+
+        What is drawn while an object is set up counts too, since later tasks of the process use it.
+        """
+        now = _global_states()
+        self._drew.update(module for module, state in now.items() if self._left.get(module) != state)
+        return sorted(self._drew | self._drew_aside)
 
     def has_own_generators(self) -> bool:
         """Return whether the user's code holds any generator besides the libraries' global ones."""
@@ -212,6 +227,7 @@ class Streams:
         states = {key: _state(held.rng) for key, held in self.held.items()}
         self._rewind(self.held.values())
         was_rewound, self._rewound = self._rewound, True
+        drew, self._drew = self._drew, set()
         try:
             yield
         finally:
@@ -222,6 +238,8 @@ class Streams:
             with self._changing():
                 for key, state in states.items():
                     _set_state(self.held[key].rng, state)
+            self._drew_aside |= self._drew
+            self._drew = drew
 
     @contextmanager
     def importing(self) -> Iterator[None]:
@@ -246,7 +264,9 @@ class Streams:
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        self._drew = self._drew or (self._watching and not self._left.items() <= _global_states().items())
+        if self._watching:
+            now = _global_states()
+            self._drew.update(module for module, state in self._left.items() if now.get(module) != state)
         yield
         self._left = _global_states() if self._watching else {}
 

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from importlib.machinery import ModuleSpec
+from itertools import accumulate
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -29,8 +31,6 @@ class Hook:
     module: str
     pickled: bytes
     holds_code: bool
-    what: str
-    shapes_result: bool
 
     @cached_property
     def apply(self) -> Callable[[ModuleType], object]:
@@ -44,7 +44,9 @@ class Hooks:
     def __init__(self, hooks: Sequence[Hook], replaying: Callable[[], bool]) -> None:
         """`replaying` says whether one of the program's own imports is being made again."""
         self._hooks, self._replaying = hooks, replaying
-        self._modules = {hook.module for hook in hooks}
+        if any(b"cloudpickle" in hook.pickled for hook in hooks):
+            import_module("cloudpickle")  # Otherwise one of its own imports could have such a hook loaded.
+        self._modules = {name for hook in hooks for name in _with_packages(hook.module)}
         self._importing: set[str] = set()
         self._running: set[int] = set()
         self._loaded = False
@@ -60,10 +62,12 @@ class Hooks:
         self._loaded = True
 
     def run(self, module: str | None = None) -> None:
-        """Those of one module, or of all that are imported."""
+        """Apply those of one module and its submodules, or of all that are imported."""
         for hook in self._hooks:
-            ready = hook.module in sys.modules and hook.module not in self._importing
-            due = module in (None, hook.module) and not (hook.holds_code and self._replaying())
+            # A package may go on changing its modules until its own import has ended.
+            chain = _with_packages(hook.module)
+            ready = hook.module in sys.modules and self._importing.isdisjoint(chain)
+            due = module in (None, *chain) and not (hook.holds_code and self._replaying())
             if ready and due and id(hook) not in self._running:  # loading it may import, and come back here
                 self._running.add(id(hook))
                 try:
@@ -87,6 +91,10 @@ class Hooks:
         finally:
             self._importing.discard(name)
         self.run(name)
+
+
+def _with_packages(module: str) -> list[str]:
+    return list(accumulate(module.split("."), lambda package, name: f"{package}.{name}"))
 
 
 class _Loader:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from importlib.abc import Loader
 
 IMPORTING: list[str] = []  # the user's modules whose top-level code is running in this task process
+REPLAYING: set[str] = set()  # those of them that the program has imported too
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Importer:
     def __init__(
         self, modules: dict[str, Module], copies: dict[str, str], hooks: Sequence[Hook], optimize: int
     ) -> None:
-        self.hooks = Hooks(hooks, self._is_replaying)
+        self.hooks = Hooks(hooks, lambda: bool(REPLAYING))
         self._optimize = optimize
         self._modules = modules
         self._copies = copies  # of packages' folders, by the submitter's paths
@@ -82,27 +83,26 @@ class Importer:
     def _execute(self, target: ModuleType) -> None:
         module = self._modules[target.__name__]
         IMPORTING.append(target.__name__)
+        if module.imported:
+            REPLAYING.add(target.__name__)
         try:
             if module.path:
                 remember_source(module.path, io.StringIO(module.source).readlines())
                 code = compile(module.source, module.path, "exec", dont_inherit=True, optimize=self._optimize)
                 exec(code, vars(target))
         finally:
-            IMPORTING.pop()
+            REPLAYING.discard(IMPORTING.pop())
 
     def _restore(self, target: ModuleType) -> None:
         # Variables are restored once the program's own imports have been repeated, since a value may need a
         # class from any of them. Imports that only a task makes then see the restored values.
         self._imported.append(target)
         variables = Variables(lambda name: name in self._modules or name == "__main__")
-        while self._imported and not self._is_replaying():
+        while self._imported and not REPLAYING:
             imported = self._imported.pop()
             variables.restore(imported, self._modules[imported.__name__].variables, self._here)
-        if self._modules[target.__name__].imported and not self._is_replaying():
+        if self._modules[target.__name__].imported and not REPLAYING:
             self.hooks.run()  # the import may have changed a setting that the program changed later
-
-    def _is_replaying(self) -> bool:
-        return any(self._modules[name].imported for name in IMPORTING)
 
     def get_resource_reader(self, name: str) -> object:
         """For `importlib.resources`."""

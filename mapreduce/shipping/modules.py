@@ -1,6 +1,5 @@
 """Which of the user's own modules a job needs, found by following imports without running any."""
 
-import dis
 import functools
 import importlib.util
 import os
@@ -15,11 +14,10 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import CodeType
 
+from mapreduce.analysis.mentions import FINDS_ATTRIBUTES, compiled, names_in, possible_imports, strings_in
 from mapreduce.shipping.importer import STAND_INS, Module
 from mapreduce.shipping.variables import Variables
-
-_IMPORT_NAME = dis.opmap["IMPORT_NAME"]
-_BY_NAME = frozenset({"getattr", "vars", "__dict__"})
+from mapreduce.shipping.withheld import Vault
 
 
 @dataclass(frozen=True)
@@ -28,20 +26,22 @@ class UserModules:
 
     modules: dict[str, Module]
     names: set[str]  # all that the code has, and its strings
+    strings: set[str]
     imports: set[str]  # names that may be modules that it refers to, installed ones too
     singular: list[object]  # the generators and sentinels in the modules' variables
+    values: dict[str, dict[str, list[tuple[bytes, object]]]]  # those variables, as `Variables.sent` has them
 
     @property
     def packages(self) -> set[str]:
         return {name.partition(".")[0] for name in self.imports} & sys.modules.keys()
 
 
-def modules_for(names: Iterable[str], codes: Iterable[CodeType]) -> UserModules:
+def modules_for(names: Iterable[str], codes: Iterable[CodeType], vault: Vault) -> UserModules:
     """The user's modules among `names`, those that `codes` import, and all that these import in turn."""
     importlib.invalidate_caches()
     codes = list(codes)
     package = getattr(sys.modules["__main__"], "__package__", None)  # under `python -m package.job`
-    wanted = [*names, *(name for code in codes for name in imports(code, package))]
+    wanted = [*names, *(name for code in codes for name in possible_imports(code, package))]
     found: dict[str, Module] = {}
     running = list(codes)
     replayed: list[CodeType] = []  # whose effects are in the variables
@@ -51,18 +51,20 @@ def modules_for(names: Iterable[str], codes: Iterable[CodeType]) -> UserModules:
         found[name], parent = module, name.rpartition(".")[0]
         wanted += [parent] if parent else []
         for code in compiled(module.source, module.path or ""):
-            wanted += imports(code, name if module.is_package else parent)
+            wanted += possible_imports(code, name if module.is_package else parent)
             (replayed if code.co_name == "<module>" and module.imported else running).append(code)
-    used = {name for code in running for name in _names(code)}
-    variables, modules = Variables(is_own), {}
+    used = names_in(running)
+    variables, modules = Variables(is_own, vault), {}
     for name, module in sorted(found.items()):
         computed = _is_read_by_computed_name(name, module, running)
         captured = variables.capture(name, module.source, used, every=computed)
         modules[name] = replace(module, variables=captured)
     if any(map(_own_module, variables.needed - {*found})):
-        return modules_for([*wanted, *variables.needed], codes)
-    every = used.union(*map(_names, replayed))
-    return UserModules(modules, every, {*wanted, *variables.needed}, variables.singular)
+        return modules_for([*wanted, *variables.needed], codes, vault)
+    every, strings = used | names_in(replayed), strings_in([*running, *replayed])
+    return UserModules(
+        modules, every, strings, {*wanted, *variables.needed}, variables.singular, variables.sent
+    )
 
 
 def _is_read_by_computed_name(name: str, module: Module, codes: list[CodeType]) -> bool:
@@ -71,7 +73,7 @@ def _is_read_by_computed_name(name: str, module: Module, codes: list[CodeType]) 
     return any(
         "globals" in code.co_names
         if code.co_filename == module.path
-        else last in (*code.co_names, *code.co_varnames) and not _BY_NAME.isdisjoint(code.co_names)
+        else last in (*code.co_names, *code.co_varnames) and not FINDS_ATTRIBUTES.isdisjoint(code.co_names)
         for code in codes
     )
 
@@ -98,53 +100,6 @@ def package_folders(modules: Mapping[str, Module]) -> Iterator[str]:
     for name, module in modules.items():
         if module.path and (module.is_package or "." in name):
             yield os.path.dirname(module.path)
-
-
-def nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from nested(constant)
-
-
-def strings_in(code: CodeType) -> Iterator[str]:
-    for constant in code.co_consts:
-        texts = constant if isinstance(constant, tuple | frozenset) else [constant]
-        yield from (text for text in texts if isinstance(text, str))
-
-
-def _names(code: CodeType) -> tuple[str, ...]:
-    """Those of the variables that it may use. A string may be for `getattr`."""
-    return *code.co_names, *strings_in(code)
-
-
-@functools.lru_cache(maxsize=256)
-def compiled(source: str, path: str) -> list[CodeType]:
-    try:
-        return list(nested(compile(source, path, "exec", dont_inherit=True)))
-    except SyntaxError:  # the task that imports it will say so
-        return []
-
-
-@functools.lru_cache(maxsize=4096)
-def imports(code: CodeType, package: str | None) -> list[str]:
-    """Names that may be modules. Most of those after `from x import` are not."""
-    names: list[str] = []
-    if {"import_module", "__import__"} & set(code.co_names):
-        names += [text for text in code.co_consts if isinstance(text, str) and text[:1].isidentifier()]
-    if _IMPORT_NAME in code.co_code[::2]:
-        steps = instructions(code)
-        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
-            if step.opcode == _IMPORT_NAME:
-                with suppress(ImportError):
-                    name = importlib.util.resolve_name("." * level.argval + step.argval, package)
-                    names += [name, *(f"{name}.{member}" for member in members.argval or ())]
-    return names
-
-
-@functools.lru_cache(maxsize=4096)
-def instructions(code: CodeType) -> list[dis.Instruction]:
-    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
 
 
 def _own_module(name: str) -> Module | None:
@@ -186,6 +141,8 @@ def _library_folders() -> tuple[str, ...]:
 @functools.lru_cache(maxsize=4096)
 def _is_installed(path: str) -> bool:
     """Installed packages may have compiled parts, and are each worker's to provide."""
+    if path.startswith(_library_folders()) and not os.path.islink(path):  # This spares most the next call.
+        return True
     path = os.path.realpath(path)
     in_a_site = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
     return path.startswith(_library_folders()) or in_a_site

@@ -4,44 +4,51 @@ import io
 import linecache
 import os
 import pickle
-import re
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from types import CodeType
 from typing import Any
 
+from mapreduce.analysis.mentions import nested
+from mapreduce.config import Reducer
 from mapreduce.core import sentinels
 from mapreduce.errors import JobFailed
+from mapreduce.shipping.digests import Digester
+from mapreduce.shipping.fingerprint import Digest, Facet, JobCode
 from mapreduce.shipping.generators import advance
 from mapreduce.shipping.hooks import Hook, Setting
 from mapreduce.shipping.importer import STAND_INS
-from mapreduce.shipping.modules import nested, package_folders
+from mapreduce.shipping.modules import UserModules, package_folders
 from mapreduce.shipping.package_data import gather
 from mapreduce.shipping.pickler import Pickler
-from mapreduce.shipping.state import gather_state, globals_drawn_from
+from mapreduce.shipping.state import gather_state, globals_drawn_from, may_read_unseen
+from mapreduce.shipping.system import READS_ARGUMENTS
 from mapreduce.shipping.unpacking import CodeBundle
+from mapreduce.shipping.withheld import Vault
 
 BODIES_A_PAGE = 16
 PAGES_BYTES = 4 << 20
-# Names and strings that suggest a file, such as `read_csv`, `from_pretrained` and "stop.txt".
-_OF_FILES = r"open|read|load(?!s$)|file|path|import|parse|from_|\w[./]\w"
 _CODE = "the job's code"
 _ADVICE = "Make it in setup() instead, which runs on the worker."
 
 
 def pack(
-    bodies: Sequence[object], job: str, also: Collection[type], keeping: Any, *, inline: bool, local: bool
+    bodies: Sequence[object], job: str, also: Collection[type], keeping: Any, vault: Vault, *, inline: bool
 ) -> bytes:
-    """`also` are classes whose objects are in the input. `local` says that tasks use this same Python."""
+    """`also` are classes whose objects are in the input. `keeping`, if given, gets the digests of the code.
+
+    A vault that withholds nothing says that tasks use this same Python, on this machine.
+    """
     sentinels.look_again()
     if not inline:
-        bundle, singular = _for_processes(bodies, also, keeping, local=local)
+        bundle, singular = _for_processes(bodies, also, keeping, vault)
         _hand_over(singular, also)
         return pickle.dumps(bundle)
     if keeping:  # Tasks are reused by comparing the code that would have been sent.
         try:
-            keeping.snapshot = pickle.dumps(_for_processes(bodies, also, keeping, local=True)[0])
+            _for_processes(bodies, also, keeping, vault)
         except JobFailed:
             keeping = None
     pickler = Pickler(buffer := io.BytesIO(), job)
@@ -53,32 +60,85 @@ def pack(
 
 
 def _for_processes(
-    bodies: Sequence[object], also: Collection[type], keeping: object, *, local: bool
+    bodies: Sequence[object], also: Collection[type], keeping: Any, vault: Vault
 ) -> tuple[CodeBundle, list[object]]:
     """Also returns the generators and sentinels that it holds."""
     pickler = Pickler(buffer := io.BytesIO())
     _dump([*bodies, *also], pickler)
+    digester = Digester(keeping.contents if keeping else {})
+    digests = list(map(digester.of, bodies))
+    settings: list[Setting] = []
     hooks: list[Hook] = []
-    pickled = buffer.getvalue()
-    needed, imports = gather_state(
-        pickler, lambda setting: hooks.append(_hook(setting, pickler)), lambda text: _holds(pickled, text)
-    )
+
+    def send(setting: Setting) -> None:
+        settings.append(setting)
+        hooks.append(_hook(setting, pickler))
+
+    needed, imports = gather_state(pickler, send, digester.held, vault)
     _dump(pickler.named.copy(), pickler)
+    if keeping:
+        _describe(keeping, digester, digests, also, pickler.named, needed, settings, imports, vault)
     singular = [*pickler.singular, *needed.singular, *globals_drawn_from(needed)]
+    is_local = not vault.withholds
     bundle = CodeBundle(
         *_pages(buffer.getvalue(), bodies, also, pickler.named),
         modules=needed.modules | STAND_INS,
         lines=_lines(pickler.codes),
         folder=(os.getcwd(), os.stat(".").st_ino),
-        search_path=tuple(map(os.path.abspath, sys.path)) if local else (),
-        packages=() if local else gather(package_folders(needed.modules)),
+        search_path=tuple(map(os.path.abspath, sys.path)) if is_local else (),
+        packages=() if is_local else gather(package_folders(needed.modules)),
         hooks=tuple(hooks),
         imports=tuple(imports),
         optimize=sys.flags.optimize,
-        may_open_files=any(re.search(_OF_FILES, name.lower()) for name in needed.names),
         keeping=keeping,
     )
     return bundle, singular
+
+
+def _describe(
+    keeping: Any,
+    digester: Digester,
+    bodies: list[Digest],
+    item_classes: Collection[type],
+    definitions: dict[str, object],
+    needed: UserModules,
+    settings: list[Setting],
+    imports: list[str],
+    vault: Vault,
+) -> None:
+    """Give `keeping` what a later run needs in order to compare its code with this one's."""
+    variables = {
+        module: {name: digester.of(values) for name, values in needed.values.get(module, {}).items()}
+        for module in needed.modules
+    }
+    held = digester.held | needed.strings  # The settings' strings name no data.
+    if not READS_ARGUMENTS.isdisjoint(needed.names):
+        held.update(argument for argument in sys.argv if argument not in vault.checks)
+    by_facet = defaultdict[Facet, list[object]](list)
+    by_facet[Facet("Python's -O")].append(sys.flags.optimize)
+    by_facet[Facet("the program's imports")].append(imports)
+    for setting in settings:
+        if setting.shapes_result:
+            by_facet[Facet(f"the program's {setting.what}", setting.module)].append(setting.apply)
+    keeping.code = JobCode(
+        bodies,
+        item_classes=digester.of(frozenset(item_classes)),
+        definitions={name: (digester.of(each), _may_be_data(each)) for name, each in definitions.items()},
+        settings={facet: digester.of(values) for facet, values in by_facet.items()},
+        sources={name: module.source for name, module in needed.modules.items()},
+        variables=variables,
+    )
+    keeping.strings = sorted(held)
+    keeping.may_read_unseen = may_read_unseen(needed)
+    files = [
+        getattr(sys.modules["__main__"], "__file__", None),
+        *(each.path for each in needed.modules.values()),
+    ]
+    keeping.code_files = sorted({os.path.abspath(file) for file in files if file})
+
+
+def _may_be_data(definition: object) -> bool:
+    return isinstance(definition, type) and not issubclass(definition, Reducer)
 
 
 def _pages(
@@ -118,12 +178,7 @@ def _hook(setting: Setting, job: Pickler) -> Hook:
     job.modules |= pickler.modules
     job.codes += pickler.codes
     job.singular += pickler.singular
-    return Hook(setting.module, buffer.getvalue(), setting.holds_code, setting.what, setting.shapes_result)
-
-
-def _holds(pickled: bytes, text: str) -> bool:
-    encoded = text.encode(errors="surrogatepass")[:255]
-    return pickle.SHORT_BINUNICODE + bytes([len(encoded)]) + encoded in pickled
+    return Hook(setting.module, buffer.getvalue(), setting.holds_code)
 
 
 def _sentinels_in(bodies: Sequence[object]) -> list[object]:

@@ -148,6 +148,23 @@ def _write_pandas(options: Any, pandas: Any) -> None:
                 pandas.set_option(name, value)
 
 
+def _read_torch(torch: Any) -> Any:
+    return {
+        "set_default_dtype": torch.get_default_dtype(),
+        "set_grad_enabled": torch.is_grad_enabled(),
+        "set_float32_matmul_precision": torch.get_float32_matmul_precision(),
+        "set_deterministic_debug_mode": torch.get_deterministic_debug_mode(),
+        "set_default_device": torch.get_default_device(),
+    }
+
+
+def _write_torch(values: Any, torch: Any) -> None:
+    present = _read_torch(torch)
+    for setter, value in values.items():
+        if value != present[setter]:  # Some of these slow every later call, even with their usual value.
+            getattr(torch, setter)(value)
+
+
 def _write_filters(filters: Any, warnings: Any) -> None:
     warnings.resetwarnings()
     for action, text, name, *rest in filters:
@@ -177,6 +194,7 @@ _RESULTS: list[_Row] = [
     ("xml.etree.ElementTree", "XML namespaces", lambda tree: tree._namespace_map, _write_namespaces),
     ("numpy", "NumPy settings", _read_numpy, _write_numpy),
     ("pandas", "pandas options", _read_pandas, _write_pandas),
+    ("torch", "PyTorch settings", _read_torch, _write_torch),
 ]
 _OTHERS: list[_Row] = [
     ("csv", "CSV field limit", lambda csv: csv.field_size_limit(), _write_field_limit),

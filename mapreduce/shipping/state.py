@@ -1,7 +1,6 @@
 """On the client: all that a job needs of the program besides its own objects."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,59 +8,73 @@ from functools import partial
 from mapreduce.shipping import generators
 from mapreduce.shipping.environment import environment
 from mapreduce.shipping.hooks import Setting
+from mapreduce.shipping.libraries import library_settings
 from mapreduce.shipping.logs import logging_settings
 from mapreduce.shipping.modules import UserModules, is_ours, is_own, modules_for
 from mapreduce.shipping.pickler import Pickler
 from mapreduce.shipping.program import Program
 from mapreduce.shipping.registrations import registrations
 from mapreduce.shipping.settings import settings
+from mapreduce.shipping.system import system_settings
+from mapreduce.shipping.withheld import Vault
 
-_SEEDS = re.compile("seed|set_?(rng_)?state")
 _PICKLERS = ("cloudpickle", "dill", "msgspec")  # which our own objects refer to
+_OPEN_IN_COMPILED_CODE = {"ctypes", "dbm", "shelve", "sqlite3", "_sqlite3", "ssl"}
 
 
 def gather_state(
-    pickler: Pickler, visit: Callable[[Setting], None], holds: Callable[[str], bool]
+    pickler: Pickler, visit: Callable[[Setting], None], held: set[str], vault: Vault
 ) -> tuple[UserModules, list[str]]:
-    """`visit` pickles a setting, which may bring `pickler` more code.
+    """Return the user's modules, and the imports that a task must make for their effects alone.
 
-    `holds` looks for a string in the job's data.
-    Returns the user's modules, and the imports that a task must make for their effects alone.
+    `visit` pickles a setting, which may bring `pickler` more code. `held` are the strings in the job's data.
     """
     program = Program()
     imports = program.imports_for_effect()
     pickler.modules.update(imports)
-    needed, codes = modules_for(pickler.modules, pickler.codes), len(pickler.codes)
+    needed, codes = modules_for(pickler.modules, pickler.codes, vault), len(pickler.codes)
     for setting in (
-        *environment(lambda name: name in needed.names or holds(name)),
+        environment(needed.names | held, vault),
+        *system_settings(needed.names, vault),
         *settings(),
         *logging_settings(),
-        *_global_generators(is_seeded=any(map(_SEEDS.search, program.names))),
+        *_global_generators(),
         *registrations(needed.imports, needed.names | program.names, _is_own_definition),
-        *program.assignments(needed),
+        *library_settings(program, needed, vault),
     ):
         visit(setting)
     if len(pickler.codes) > codes or any(map(is_own, pickler.modules - {"__main__", *needed.modules})):
-        needed = modules_for(pickler.modules, pickler.codes)
+        needed = modules_for(pickler.modules, pickler.codes, vault)
     return needed, imports
 
 
+def libraries_in(needed: UserModules) -> set[str]:
+    """Return the installed packages that the job's code uses, other than the standard library and ours."""
+    packages = {name.partition(".")[0] for name in needed.imports}
+    others = packages - {*sys.stdlib_module_names, *needed.modules, *_PICKLERS, "__main__"}
+    return {name for name in others if not is_ours(name)}
+
+
+def may_read_unseen(needed: UserModules) -> bool:
+    """Whether the job's code may open files in compiled code, where no audit hook shows them."""
+    packages = {name.partition(".")[0] for name in needed.imports}
+    return bool(libraries_in(needed) or packages & _OPEN_IN_COMPILED_CODE)
+
+
 def globals_drawn_from(needed: UserModules) -> list[object]:
-    """Those that the job may draw from. Any library might, as pandas' `sample` does."""
-    libraries = needed.packages - {*sys.stdlib_module_names, *needed.modules, *_PICKLERS, "__main__"}
-    may_draw = "random" in needed.packages or not all(map(is_ours, libraries))
+    """Return the global generators that the job may draw from. Any library might, as pandas does."""
+    may_draw = "random" in needed.packages or bool(libraries_in(needed) & needed.packages)
     return [
         generators.global_generator(name) for name in generators.GLOBALS if may_draw and name in sys.modules
     ]
 
 
-def _global_generators(*, is_seeded: bool) -> Iterator[Setting]:
-    """Unless the program has seeded one, its numbers in an earlier run are as good as those in this."""
+def _global_generators() -> Iterator[Setting]:
     seed = int.from_bytes(os.urandom(16))
     for module in generators.GLOBALS:
         state = generators.global_state(module)
         adopt = partial(generators.adopt_global, state, seed if state is None else 0)
-        yield Setting(module, adopt, f"state of {module}", shapes_result=is_seeded and state is not None)
+        yield Setting(module, adopt, f"state of {module}")
 
 
 def _is_own_definition(definition: object) -> bool:

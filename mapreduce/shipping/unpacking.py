@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from framework.executor.context import TaskContext
-from mapreduce.shipping.generators import GLOBALS, STREAMS, Streams
+from mapreduce.shipping.generators import STREAMS, Streams
 from mapreduce.shipping.hooks import Hook
 from mapreduce.shipping.importer import Importer, Module, remember_source
 from mapreduce.shipping.package_data import PackageData
@@ -37,13 +37,7 @@ class CodeBundle:
     hooks: tuple[Hook, ...] = ()  # the program's settings
     imports: tuple[str, ...] = ()  # that the program made only for their effects
     optimize: int = 0  # its -O
-    may_open_files: bool = True  # as far as the names in its code show
     keeping: Any = None  # how the job's tasks are kept for other runs
-
-    @property
-    def is_seeded(self) -> bool:
-        """Whether the program has set the state of a library's global generator."""
-        return any(hook.shapes_result and hook.module in GLOBALS for hook in self.hooks)
 
 
 def unpack(task: TaskContext, index: int) -> Any:

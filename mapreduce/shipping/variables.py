@@ -23,7 +23,7 @@ from framework.errors import TaskError
 from mapreduce.core import sentinels
 from mapreduce.errors import JobFailed
 from mapreduce.shipping import generators
-from mapreduce.shipping.credentials import is_secret
+from mapreduce.shipping.withheld import Vault, is_stand_in_for
 
 VariableName = tuple[str, str]  # of a class, or "" for the module; and of the variable
 _first_sent: dict[str, tuple[ModuleSpec | None, str]] = {}
@@ -56,19 +56,25 @@ class Variables:
     """Captures them on the client, and restores them in a task process."""
 
     is_own: Callable[[str], bool]  # of a module's name
+    vault: Vault = field(default_factory=Vault)
     needed: set[str] = field(default_factory=set)  # the modules that the values refer to
     singular: list[object] = field(default_factory=list)  # their generators and sentinels
+    # All that has been pickled, with its place, by its module and the global that is or holds it.
+    sent: dict[str, dict[str, list[tuple[bytes, object]]]] = field(default_factory=dict)
 
     def capture(self, name: str, source: str, used: set[str], *, every: bool) -> dict[VariableName, Captured]:
-        """Those with a name in `used`, or `every` one that is no credential."""
+        """Capture those with a name in `used`, or `every` one. A credential that is not named is withheld."""
         if not (module := sys.modules.get(name)):
             return {}
-        found = (
-            (name, self._capture(value))
-            for name, value in variables(module)
-            if name[1] in used or (every and not is_secret(name[1], value))
-        )
-        if captured := {name: value for name, value in found if isinstance(value, bytes) or value.members}:
+        captured: dict[VariableName, Captured] = {}
+        for (kind, key), value in variables(module):
+            if key in used or every:
+                place = ".".join(filter(None, (name, kind, key)))
+                sent = self.sent.setdefault(name, {}).setdefault(kind or key, [])
+                found = self._capture(value if key in used else self.vault.guard(place, value), place, sent)
+                if isinstance(found, bytes) or found.members:
+                    captured[kind, key] = found
+        if captured:
             _check_not_stale(module, source)
         return captured
 
@@ -85,18 +91,22 @@ class Variables:
             if isinstance(wanted, ImportOnly):
                 self._restore_members(vars(owner).get(key), wanted, f"{module.__name__}.{kind or key}")
             elif key not in vars(owner) or self._dumps(vars(owner)[key]) != wanted:
-                value = pickle.loads(wanted)
-                is_path = type(value) is str or isinstance(value, Path)
+                if is_stand_in_for(value := pickle.loads(wanted), vars(owner).get(key)):
+                    continue
+                is_path = type(value) is str or issubclass(type(value), Path)
                 setattr(owner, key, type(value)(here(str(value))) if is_path else value)
 
-    def _capture(self, value: Any, within: tuple[int, ...] = ()) -> Captured:
+    def _capture(
+        self, value: Any, place: str, sent: list[tuple[bytes, object]], within: tuple[int, ...] = ()
+    ) -> Captured:
         if pickled := self._dumps(value):
+            sent.append((ascii(place).encode(), value))
             return pickled
-        members = {} if id(value) in within else self._members(value)
-        keys = (
-            (self._dumps(key), member) for key, member in members.items() if not is_secret(str(key), member)
-        )
-        inside = {key: self._capture(member, (*within, id(value))) for key, member in keys if key}
+        inside: dict[bytes, Captured] = {}
+        for key, member in ({} if id(value) in within else self._members(value)).items():
+            if pickled_key := self._dumps(key):
+                guarded = self.vault.guard(inner := f"{place}.{key}", member)
+                inside[pickled_key] = self._capture(guarded, inner, sent, (*within, id(value)))
         return ImportOnly(type(value).__name__, inside)
 
     def _members(self, value: Any) -> dict[Any, Any]:
@@ -127,7 +137,8 @@ class Variables:
                 "Make it in setup(), or when its module is imported."
             )
         for key, pickled in changed.items():
-            _set_member(made, key, pickle.loads(pickled))
+            if not is_stand_in_for(value := pickle.loads(pickled), members.get(key)):
+                _set_member(made, key, value)
         for key, member in rest.items():
             self._restore_members(members.get(key), member, place)
 

@@ -1,13 +1,14 @@
 """Runs a BatchMapper: fills its batches across a task's files, and narrows a failure down to its record."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple, NoReturn, cast
 
 from framework.errors import TaskError
 from mapreduce.config import BatchMapper
 from mapreduce.core.errors import iterate_pairs
 from mapreduce.core.native import Collector, Loop
+from mapreduce.core.pickling import dumps, loads
 from mapreduce.errors import in_file
 from mapreduce.sizes import count_of
 from mapreduce.tasks.emitted import run_setup
@@ -17,6 +18,10 @@ from mapreduce.tasks.skipping import all_or_nothing
 from mapreduce.tasks.user_errors import NOT_A_RECORDS_FAULT, USER_ERRORS, describe, is_signal, user_code
 
 _NO_ONE_RECORD = "No single record fails like this. If the batch is too large, lower batch_size."
+_NOT_COPIED = (
+    "The bad record was not looked for, since records that do not pickle cannot be given to it twice."
+)
+_IMMUTABLE = frozenset({str, bytes, int, float, bool, type(None)})
 
 
 class _Record(NamedTuple):
@@ -30,11 +35,42 @@ class _Record(NamedTuple):
         return in_file(self.path, self.locate(self.number), key=self.key, record=self.value)
 
 
+class _Originals:
+    """A batch's records as they were read, for any call after the first."""
+
+    def __init__(self, records: list[_Record]) -> None:
+        self._places = {id(record): place for place, record in enumerate(records)}
+        self._pairs = [(record.key, record.value) for record in records]
+        self._is_first = True
+        self._pickles: list[bytes] | Exception = []
+        if not _IMMUTABLE.issuperset(map(type, chain.from_iterable(self._pairs))):
+            try:
+                self._pickles = list(map(dumps, self._pairs))
+            except Exception as error:
+                self._pickles = error
+
+    @property
+    def are_lost(self) -> bool:
+        """Whether the mapper may have changed records of which there is no copy."""
+        return isinstance(self._pickles, Exception)
+
+    def of(self, records: list[_Record]) -> tuple[list[Any], list[Any]]:
+        """Return these records' keys and values."""
+        places = [self._places[id(record)] for record in records]
+        if isinstance(self._pickles, list) and self._pickles and not self._is_first:
+            pairs = [loads(self._pickles[place]) for place in places]
+        else:
+            pairs = [self._pairs[place] for place in places]
+        self._is_first = False
+        return [key for key, _ in pairs], [value for _, value in pairs]
+
+
 class BatchMapped(Mapped):
     """`setup` and `teardown` go around the task, since a batch may hold records of any of its files."""
 
     _reading: str | None = None
     _present: Sequence[_Record] = ()
+    _originals: _Originals
 
     def fill(self, out: Collector) -> Iterator[None]:
         mapper = cast(BatchMapper, self._mapper)
@@ -47,6 +83,7 @@ class BatchMapped(Mapped):
         while batch := list(islice(records, size)):
             vars(self._context).pop("path", None)
             self._task.stats["batches"] += 1
+            self._originals = _Originals(batch)
             yield from self._skipping(batch, out) if self._allowance.limit else self._strict(batch, out)
             self._has_mapped = True
             if not isinstance(self._feed, StepFeed):  # Its records are not the job's input.
@@ -77,9 +114,9 @@ class BatchMapped(Mapped):
                         yield _Record(key, value, stretch.path, batch.place, number)
 
     def _call(self, records: list[_Record], _: object = None) -> Any:
-        """With new lists, which the mapper is free to change."""
+        """Call the mapper with new lists. It is free to change those, and the records in them."""
         self._present, self._context.paths = records, [record.path for record in records]
-        keys, values = [record.key for record in records], [record.value for record in records]
+        keys, values = self._originals.of(records)
         return cast(BatchMapper, self._mapper).map_batch(keys, values)
 
     def _emit(self, pairs: Any, out: Collector) -> Iterator[None]:
@@ -144,6 +181,9 @@ class BatchMapped(Mapped):
             raise error
         if isinstance(error, NOT_A_RECORDS_FAULT):
             self._fail(error)
+        if self._originals.are_lost and len(self._present) > 1:
+            message = describe(error, self.phase, self.place(None, 0), self._task)
+            raise TaskError(f"{message}\n{_NOT_COPIED}") from error
         return error
 
     def _fail(self, error: BaseException) -> NoReturn:

@@ -1,19 +1,19 @@
 """Where every task begins: it loads its stage's body from the job's code bundle, and runs or reuses it."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import cast
 
 from msgspec.structs import replace
 
-from framework.executor.context import TaskContext
+from framework.executor.context import Site, TaskContext
 from framework.plan import Continue, Finish, Metrics
 from mapreduce.shipping.unpacking import bundle_of, unpack
 from mapreduce.storage.output import Committed, Output
 from mapreduce.tasks.garbage import collector_at_pauses
-from mapreduce.tasks.reuse.cache import KEPT, KeptTask
-from mapreduce.tasks.reuse.opened import Stamps, watching
+from mapreduce.tasks.reuse.cache import KEPT, Keeping, KeptTask
+from mapreduce.tasks.reuse.sight_log import SightLog
+from mapreduce.tasks.reuse.watch import Watch
 from mapreduce.tasks.user_errors import user_code
 
 StageBody = Callable[[TaskContext], Continue | Finish | None]
@@ -43,12 +43,21 @@ class Shipped:
         bundle = bundle_of(task.site.shared)
         if not (self.is_reusable and bundle.keeping and task.site.cache):
             return self._load(task)(task)
-        # Watching slows some calls that have nothing to do with files, such as id().
-        with watching(task.site) if bundle.may_open_files else nullcontext(Stamps()) as opened:
+        log = _sight_log(task.site, bundle.keeping)
+        with log.watch.watching():
             body = self._load(task)
-            kept = KeptTask(task, self.index, self.output, bundle.keeping)
-            return kept.run(body, opened, seeded=bundle.is_seeded)
+            log.watch.hold(bundle.keeping.strings, may_name_files=bundle.keeping.may_read_unseen)
+            return KeptTask(task, self.index, self.output, bundle.keeping).run(body, log)
 
     def _load(self, task: TaskContext) -> StageBody:
         with user_code("loading the job's code", str, task):
             return cast(StageBody, unpack(task, self.index))
+
+
+def _sight_log(site: Site, keeping: Keeping) -> SightLog:
+    if SightLog not in site.kept:
+        # The side files that go by their content are compared as part of the code.
+        ignored = [str(site.folder), *keeping.outputs, *keeping.contents]
+        site.kept[SightLog] = SightLog(Watch(keeping.code_files, ignored))
+    log: SightLog = site.kept[SightLog]
+    return log

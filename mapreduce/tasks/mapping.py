@@ -1,6 +1,7 @@
 """Runs a Mapper over a task's records."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from operator import length_hint
 from typing import Any
 
@@ -17,6 +18,7 @@ from mapreduce.tasks.debugging.trial import FirstRecords
 from mapreduce.tasks.emitted import Producer, attach_context, run_setup
 from mapreduce.tasks.feeds import Feed, FileFeed, Reject, StepFeed, Stretch
 from mapreduce.tasks.load import Pace
+from mapreduce.tasks.reuse.watch import see_record, wants_a_record
 from mapreduce.tasks.skipping import Allowance, all_or_nothing, doubt
 from mapreduce.tasks.user_errors import NOT_A_RECORDS_FAULT, cause, describe, is_signal, user_code
 
@@ -72,9 +74,13 @@ class Mapped(Producer):
 
         def read(reject: Reject) -> Iterator[Stretch]:
             parses = overrides(self._mapper, "parse")
-            for stretch in self._feed.stretches(self._task, reject):
+            for number, stretch in enumerate(self._feed.stretches(self._task, reject)):
                 stretch = stretch._replace(batches=self._noting_origins(stretch.batches))
-                yield stretch._replace(batches=self._parsed(stretch)) if parses else stretch
+                if parses:
+                    stretch = stretch._replace(batches=self._parsed(stretch))
+                if not number and wants_a_record():
+                    stretch = stretch._replace(batches=_sampled(stretch.batches))
+                yield stretch
 
         if isinstance(self._feed, FileFeed) and self._feed.limit:
             return self._first(self._feed.limit, self._reject).of(read)
@@ -150,8 +156,9 @@ class Mapped(Producer):
         message = describe(error, self.phase, place, self._task)
         if isinstance(error, NOT_A_RECORDS_FAULT):
             raise TaskError(message) from error
+        others_are_good = self._has_mapped and not isinstance(error, NameError)  # That is a slip in the code.
         self._allowance.spend(
-            self._task, place, cause(error), message, error, others_are_good=self._has_mapped
+            self._task, place, cause(error), message, error, others_are_good=others_are_good
         )
         if overrides(self._mapper, "teardown"):  # where a mapper that buffers records emits the last of them
             doubt(self._task, type(self._mapper).__name__)
@@ -160,6 +167,26 @@ class Mapped(Producer):
         message = located(f"Job failed reading {place}\n{reason}", place)
         others_are_good = self._has_mapped or self._has_read or facts_of(place).get("follows_good", False)
         self._allowance.spend(self._task, place, reason, message, others_are_good=others_are_good)
+
+
+def _sampled(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Show the first record to whatever watches the task."""
+
+    def showing(records: Iterator[Any]) -> Iterator[Any]:
+        for first in islice(records, 1):
+            see_record(first[1])
+            yield first
+        yield from records
+
+    batches = iter(batches)
+    for batch in islice(batches, 1):
+        if not isinstance(batch.records, list):
+            length = batch.length or length_hint(batch.records)
+            batch = batch._replace(records=showing(iter(batch.records)), length=length)
+        elif batch.records:
+            see_record(batch.records[0][1])
+        yield batch
+    yield from batches
 
 
 class _Place:

@@ -84,7 +84,7 @@ def in_folders(
 class _Folders:
     def __init__(self, writer: TableWriter) -> None:
         self.numbers: dict[Folder, int] = {}
-        self._writer, self._columns = writer, writer.folder_columns
+        self._writer, self._columns = writer, writer.partition_by
         self._by_values: dict[tuple[Any, ...], int] = {}
 
     def numbered(self, batch: PairBatch | ArrowRows) -> list[tuple[int, Any]]:

@@ -59,7 +59,7 @@ class Parts:
 
     def write(self, label: int | str, producer: Producer, task: TaskContext) -> None:
         emitted, writer = _Emitted(producer, self.writer), self.writer
-        if not (isinstance(writer, TableWriter) and writer.folder_columns):
+        if not (isinstance(writer, TableWriter) and writer.partition_by):
             with emitted.naming_the_record(), self._origins(task):
                 hand_in(self._stage(label, emitted.batches(), writer.compression, task), task)
             return

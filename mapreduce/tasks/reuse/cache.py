@@ -1,10 +1,11 @@
 """Keeps each finished task, so that `resume=True` or `cache=True` can reuse it. `recall` does that.
 
-A task is found again by a digest of what it reads. The job's code is kept as it was shipped, and is only
-compared when a later run asks, so a job that succeeds pays for little more than a link for each task.
+A task is found again by a digest of what it reads. The digests of the job's code, and what its processes have
+seen of the machine, are kept beside it. They are only compared when a later run asks.
 """
 
 import os
+import pickle
 import shutil
 import sys
 import time
@@ -15,22 +16,24 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128_hexdigest
+from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from framework import kept
 from framework.blocks import framed, locate, unframed
 from framework.errors import BlockLost, TaskError, WorkerFault
-from framework.executor.context import Site, TaskContext
+from framework.executor.context import TaskContext
 from framework.plan import Metrics
 from framework.release import RELEASE
+from mapreduce.shipping.fingerprint import JobCode
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.sizes import parse_size
 from mapreduce.storage.folder import Folder
 from mapreduce.storage.output import Committed, Output
 from mapreduce.tasks.output.parts import Staged
-from mapreduce.tasks.reuse.opened import Stamps, stamp_of
+from mapreduce.tasks.reuse.sight_log import SightLog
 
-CODE, MACHINE = "code", "machine"  # files of a kept run
+CODE = "code"  # a file of a kept run
+RUNTIME = f"mapreduce {RELEASE} on Python {sys.version.split()[0]}"
 SIZE_SETTING, DEFAULT_SIZE = "MAPREDUCE_CACHE_SIZE", "10GB"
 KEPT, REUSED, MAPS_REUSED = "tasks_kept", "tasks_reused", "map_tasks_reused"
 RERUN = "rerun\t"  # begins the name of a stat, which goes on with a stage, a tab and a reason
@@ -59,24 +62,12 @@ class Keeping(msgspec.Struct):
     bodies: list[Lineage] = []
     surveys: set[str] = set()  # stages that only tell a task more of its own file
     contents: dict[str, bytes] = {}  # of side files that do not go by their stamps
-    snapshot: bytes = b""  # for the inline engine, the bundle that another would have got
-
-
-class Machine(msgspec.Struct, frozen=True):
-    """What tasks had from their worker."""
-
-    release: str
-    packages: dict[bytes, int]  # when each was installed, by its name and version
-    environment: dict[bytes, int]  # digests of the values
-
-    @staticmethod
-    def of(site: Site) -> "Machine":
-        packages: dict[bytes, int] = {}
-        for folder in (os.fsencode(entry) for entry in sys.path if entry.endswith("-packages")):
-            with suppress(OSError), os.scandir(folder) as entries:
-                packages |= {e.name: e.stat().st_mtime_ns for e in entries if e.name.endswith(b"-info")}
-        environment = {name: xxh3_64_intdigest(value) for name, value in site.kept[Machine].items()}
-        return Machine(f"{RELEASE} on Python {sys.version.split()[0]}", packages, environment)
+    outputs: list[str] = []  # the folders that it writes
+    # The rest is filled in when the job's code is packed.
+    code: JobCode | None = None
+    code_files: list[str] = []
+    strings: list[str] = []  # all that its code and its data hold
+    may_read_unseen: bool = False  # It uses compiled code, which may open files that those strings name.
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -85,12 +76,14 @@ class Record(msgspec.Struct, frozen=True):
     body: int
     metrics: Metrics
     imported: list[str]  # the packages that its process had loaded
-    may_have_drawn: bool  # from a library's global random generator
+    drew_from: list[str]  # the libraries whose global random generators it has used
     has_parts: bool
-    opened: Stamps  # by the user's code
+    log: str  # the file that has what its process has seen
+    log_bytes: int  # how much of that the process had seen by the end of this task
     stage: str = ""
     number: int = 0  # in that stage
     may_move: bool = False  # Its result would have been the same in another place.
+    side_effect: str = ""  # If there is one, the task is kept only to say why it must be run again.
 
     def encode(self) -> bytes:
         return framed(msgspec.msgpack.encode(self))
@@ -122,13 +115,8 @@ class KeptTask:
         counters = sorted(task.earlier.counters.items())
         self.inputs = xxh3_128_hexdigest(msgspec.msgpack.encode((own, sorted(sources), counters)))
         self.place = xxh3_64_hexdigest(f"{keeping.identity} {attempt.stage} {attempt.task}".encode())
-        if Machine not in task.site.kept:  # before any of the user's code can change the environment
-            task.site.kept[Machine] = dict(os.environb)
 
-    def run(
-        self, body: Callable[[TaskContext], _Outcome], opened: Stamps, *, seeded: bool
-    ) -> _Outcome | None:
-        """`seeded` says that the program has set the state of a library's global generator."""
+    def run(self, body: Callable[[TaskContext], _Outcome], log: SightLog) -> _Outcome | None:
         task, reason = self.task, ""
         if self.is_asked_for and not self.keeping.recomputes:
             from mapreduce.tasks.reuse.recall import recall
@@ -140,15 +128,15 @@ class KeptTask:
                 return None
         # A cached task may have another number in the next run, and so its streams follow its key.
         follows_key = self.is_cached and task.key
-        if is_watched := seeded or self.is_cached:
-            STREAMS.get().begin(follows_key or (task.attempt.stage, task.attempt.task), watching=True)
+        streams = STREAMS.get()
+        streams.begin(follows_key or (task.attempt.stage, task.attempt.task), watching=True)
         started_at = time.monotonic()
         if (continuation := body(task)) is None:
-            may_have_drawn = not is_watched or STREAMS.get().drew_from_a_global()
-            has_stream = (seeded and may_have_drawn) or STREAMS.get().has_own_generators()
-            task.depends_on_number |= has_stream and not follows_key
-            record = self._record(opened, may_have_drawn=may_have_drawn)
-            task.when_published = partial(self._keep, record, time.monotonic() - started_at)
+            log.settle()
+            drew_from = streams.globals_drawn_from()
+            task.depends_on_number |= (bool(drew_from) or streams.has_own_generators()) and not follows_key
+            record = self._record(log, drew_from)
+            task.when_published = partial(self._keep, record, log, time.monotonic() - started_at)
             if reason:
                 step, kind = self.keeping.bodies[self.index].step, task.attempt.stage.split()[0]
                 task.stats[f"{RERUN}{step}{step and ': '}{kind}\t{reason}"] += 1
@@ -156,28 +144,23 @@ class KeptTask:
             task.stats.update({REUSED: 0, MAPS_REUSED: 0})
         return continuation
 
-    def _record(self, opened: Stamps, *, may_have_drawn: bool) -> Record:
-        task, by_content = self.task, set(map(os.fsencode, self.keeping.contents))
-        imported = [name for name in sys.modules.copy() if "." not in name and name.isascii()]
-        # A file that has gone already was the task's own temporary one.
-        lasting = {
-            path: stamp
-            for path, stamp in opened.copy().items()
-            if path not in by_content and (not stamp or stamp_of(path))
-        }
+    def _record(self, log: SightLog, drew_from: list[str]) -> Record:
+        task = self.task
         return Record(
             self.index,
             task.metrics(),
-            imported,
-            may_have_drawn,
+            imported=[name for name in sys.modules.copy() if "." not in name and name.isascii()],
+            drew_from=drew_from,
             has_parts="parts" in task.stats,
-            opened=lasting,
+            log=log.name,
+            log_bytes=log.size_bytes,
             stage=task.attempt.stage,
             number=task.attempt.task,
             may_move=not task.depends_on_number,
+            side_effect=task.side_effect,
         )
 
-    def _keep(self, record: Record, seconds: float, blocks: Path) -> None:
+    def _keep(self, record: Record, log: SightLog, seconds: float, blocks: Path) -> None:
         task = self.task
         stem = f"{self.inputs}-{self.place}-{os.urandom(4).hex()}"
         # Not keeping a task costs the next run time, and must never cost this one its result.
@@ -185,6 +168,7 @@ class KeptTask:
             if not self._has_room(task.blocks.size_bytes, task.stats.get("output_bytes", 0)):
                 return
             folder = self._folder()
+            log.save(folder)
             for number, staged in enumerate(parts_in(blocks) if record.has_parts else ()):
                 seconds -= self._keep_part(staged, folder / f"{stem}.{number}", seconds)
             link_or_copy(blocks, folder / f"{stem}.blocks")
@@ -195,7 +179,7 @@ class KeptTask:
 
     def _count_as_kept(self) -> None:
         """Count the task among those that a failed job says it has saved, if it is worth resuming for."""
-        if not self.keeping.bodies[self.index].is_minor:
+        if not (self.keeping.bodies[self.index].is_minor or self.task.side_effect):
             self.task.stats[KEPT] += 1
 
     def _has_room(self, block_bytes: int, part_bytes: int) -> bool:
@@ -215,8 +199,8 @@ class KeptTask:
         folder = site.folder / kept.FOLDER
         with suppress(FileExistsError):  # Another task was first.
             folder.mkdir(mode=0o700)
-            (folder / CODE).write_bytes(framed(keeping.snapshot or site.shared))
-            (folder / MACHINE).write_bytes(framed(msgspec.msgpack.encode(Machine.of(site))))
+            code = pickle.dumps((keeping.code, keeping.bodies))
+            (folder / CODE).write_bytes(framed(msgspec.msgpack.encode((RUNTIME, code))))
             caches = any(body.is_cached for body in keeping.bodies)
             job = keeping.identity, self.task.attempt.job, keeping.name, keeping.slots
             about = kept.About(*job, os.fsencode(site.cache or ""), cache_size_bytes(), caches)

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import re
 import shutil
 from collections import defaultdict
 from contextlib import suppress
@@ -17,23 +16,23 @@ from framework import kept
 from framework.blocks import read_index, unframed
 from framework.errors import BlockLost, sendable
 from framework.executor.context import Site
-from mapreduce.shipping.fingerprint import Fingerprint, Fingerprinter, is_generator_state
+from mapreduce.shipping.fingerprint import Fingerprint, JobCode
 from mapreduce.storage.manifest import digest_of
 from mapreduce.tasks.output.parts import hand_in
 from mapreduce.tasks.reuse.cache import (
     CODE,
-    MACHINE,
     MAPS_REUSED,
     REUSED,
+    RUNTIME,
     Keeping,
     KeptTask,
-    Machine,
+    Lineage,
     Record,
     link_or_copy,
     parts_in,
 )
-from mapreduce.tasks.reuse.opened import stamp_of
-from mapreduce.tasks.user_errors import shortened
+from mapreduce.tasks.reuse.sight_log import read_sights
+from mapreduce.tasks.reuse.stamps import UNKNOWN, Sight, Stamp
 
 NOT_KEPT = "no earlier run had finished it"
 _DAMAGED = "what was kept of it is damaged"
@@ -69,79 +68,97 @@ def recall(wanted: KeptTask) -> str:
     return "its input has changed"
 
 
-class _Run:
-    """One job's code, and the machine that it ran on."""
+class _Code:
+    """One job's code."""
 
-    def __init__(self, code: bytes, machine: Machine) -> None:
-        self._code, self.machine = code, machine
+    def __init__(self, code: JobCode, bodies: list[Lineage]) -> None:
+        self._code, self._bodies = code, bodies
         self._fingerprints: dict[int, Fingerprint] = {}
-
-    @cached_property
-    def _fingerprinter(self) -> tuple[Fingerprinter, Keeping]:
-        bundle = pickle.loads(self._code)  # The user's objects in it stay bytes.
-        return Fingerprinter(bundle, bundle.keeping.contents), bundle.keeping
 
     def fingerprint(self, body: int) -> Fingerprint:
         if body not in self._fingerprints:
-            fingerprinter, keeping = self._fingerprinter
-            earlier = set(keeping.bodies[body].reads)
+            earlier = set(self._bodies[body].reads)
             for index in reversed(range(body)):
-                earlier.update(keeping.bodies[index].reads if index in earlier else ())
-            self._fingerprints[body] = fingerprinter.of(body, sorted(earlier), len(keeping.bodies))
+                earlier.update(self._bodies[index].reads if index in earlier else ())
+            self._fingerprints[body] = self._code.fingerprint(body, sorted(earlier))
         return self._fingerprints[body]
 
-    def objection(self, record: Record, present: "_Run", wanted: KeptTask) -> str:
-        """To reusing one of this run's tasks in the present one."""
-        then, now = self.machine, present.machine
-        if then.release != now.release:
-            return f"it was run by mapreduce {then.release}"
-        old, new = self.fingerprint(record.body), present.fingerprint(wanted.index)
+
+class _Log:
+    """What one process of an earlier run had seen. It is checked only as far as is asked."""
+
+    def __init__(self, path: Path, strings: set[str], *, counts_connections: bool) -> None:
+        """`strings` are those that the stage can hold. A file that only another one names does not count."""
+        self._path, self._counts_connections = path, counts_connections
+        self._strings = {"", *map(sendable, strings)}
+        self._unchanged_bytes = 0
+        self._objection = ""  # to whatever follows those
+
+    def objection(self, size_bytes: int) -> str:
+        if size_bytes > self._unchanged_bytes and not self._objection:
+            for end, sights in read_sights(self._path, self._unchanged_bytes, size_bytes):
+                if changed := next(filter(self._has_changed, sights), None):
+                    self._objection = changed[0].objection(changed[1])
+                    break
+                self._unchanged_bytes = end
+        return self._objection if size_bytes > self._unchanged_bytes else ""
+
+    def _has_changed(self, seen: tuple[Sight, Stamp]) -> bool:
+        sight, then = seen
+        if sight.kind == "connection":
+            return self._counts_connections and sight.string in self._strings
+        return sight.string in self._strings and (then == UNKNOWN or sight.stamp() != then)
+
+
+class _Run:
+    """An earlier job, as this machine has kept it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._runtime, self._pickled = msgspec.msgpack.decode(unframed((folder / CODE).read_bytes()))
+        self._logs: dict[tuple[str, int], _Log] = {}
+
+    @cached_property
+    def _code(self) -> _Code:
+        return _Code(*pickle.loads(self._pickled))
+
+    def objection(self, record: Record, present: _Code, wanted: KeptTask) -> str:
+        """Say why one of this run's tasks cannot be reused in the present one, if it cannot."""
+        if self._runtime != RUNTIME:
+            return f"it was run by {self._runtime}"
+        if record.side_effect:
+            return record.side_effect
+        old, new = self._code.fingerprint(record.body), present.fingerprint(wanted.index)
         for facet in new.digests | old.digests:
-            applies = not facet.module or facet.module.partition(".")[0] in record.imported
-            applies = applies and (record.may_have_drawn or not is_generator_state(facet))
-            if applies and old.digests.get(facet) != new.digests.get(facet):
+            is_imported = not facet.module or facet.module.partition(".")[0] in record.imported
+            if not is_imported or old.digests.get(facet) == new.digests.get(facet):
+                continue
+            if not facet.is_generator_state:
                 return f"{facet.what} changed"
-        for name in sorted({name for name, _ in then.environment.items() ^ now.environment.items()}):
-            if new.may_name(text := os.fsdecode(name)) and not text.startswith(("_", "MAPREDUCE_")):
-                return f"the variable {text} changed"
-        for path, stamp in record.opened.items():
-            if stamp_of(path) != stamp:
-                return f"the file {shortened(os.fsdecode(path))} changed"
-        for package in sorted(os.fsdecode(name) for name, _ in then.packages.items() - now.packages.items()):
-            if present.may_provide(package, record.imported):
-                return f"the package {package.rpartition('.')[0]} was removed or installed anew"
-        if wanted.is_cached and record.may_have_drawn:
+            if facet.module in record.drew_from:
+                return f"it draws from {facet.module}, which the program has not given the same seed"
+        if wanted.is_cached and record.drew_from:
             return "it draws from a global random generator"
+        if wanted.is_cached and new.mentions.may_read_the_clock:
+            return "its code may read the clock"
         attempt = wanted.task.attempt
         if not record.may_move and (record.stage, record.number) != (attempt.stage, attempt.task):
             return "its result depends on its place among the tasks, which has changed"
-        return ""
-
-    @cached_property
-    def _modules_by_package(self) -> dict[str, set[str]]:
-        from importlib import metadata
-
-        modules = defaultdict(set)
-        for module, packages in metadata.packages_distributions().items():
-            for package in packages:
-                modules[_normalised(package)].add(module)
-        return modules
-
-    def may_provide(self, package: str, imported: list[str]) -> bool:
-        """As far as the version that has replaced it shows."""
-        modules = self._modules_by_package.get(_normalised(package.partition("-")[0]))
-        return not modules or not modules.isdisjoint(imported)
-
-
-def _normalised(package: str) -> str:
-    return re.sub(r"[-_.]+", "_", package).lower()
+        # A resumed job is one long run, and a service may change during any of those. A cached one is not.
+        key = record.log, wanted.index
+        if key not in self._logs:
+            self._logs[key] = _Log(
+                self._folder / record.log, new.mentions.strings, counts_connections=wanted.is_cached
+            )
+        return self._logs[key].objection(record.log_bytes)
 
 
 class _Index:
     """The tasks that this machine has kept. A task process makes it once."""
 
     def __init__(self, site: Site, keeping: Keeping) -> None:
-        self.present = _Run(keeping.snapshot or site.shared, Machine.of(site))
+        assert keeping.code
+        self.present = _Code(keeping.code, keeping.bodies)
         self.by_inputs = defaultdict[str, list[tuple[Path, str]]](list)  # runs, and records there
         self.places: set[str] = set()
         self._runs: dict[Path, _Run] = {}
@@ -155,8 +172,7 @@ class _Index:
 
     def run_of(self, record: Path) -> _Run:
         if (folder := record.parent) not in self._runs:
-            machine = msgspec.msgpack.decode(unframed((folder / MACHINE).read_bytes()), type=Machine)
-            self._runs[folder] = _Run(unframed((folder / CODE).read_bytes()), machine)
+            self._runs[folder] = _Run(folder)
         return self._runs[folder]
 
 

@@ -7,8 +7,9 @@ from importlib import import_module, invalidate_caches
 
 import pytest
 
-from mapreduce.shipping.fingerprint import Fingerprinter
 from mapreduce.shipping.packing import pack
+from mapreduce.shipping.withheld import Vault
+from mapreduce.tasks.reuse.cache import Keeping
 from tests.support.programs import write
 
 PROGRAM = textwrap.dedent("""
@@ -82,10 +83,14 @@ def digests_of(work, monkeypatch):
             else:
                 exec(program, names := {"__name__": "__main__"})
             bodies = [names["mapper"], names.get("total")]
-            bundle = pickle.loads(pack(bodies, "job", (), None, inline=False, local=True))
+            bundle = pickle.loads(pack(bodies, "job", (), Keeping(), Vault(), inline=False))
         finally:
             sys.modules.pop("edited", None)
-        return Fingerprinter(bundle, {}).of(0, [], len(bodies)).digests
+        return {
+            facet: value
+            for facet, value in bundle.keeping.code.fingerprint(0, []).digests.items()
+            if not facet.module  # A setting counts only for a task that has imported its module.
+        }
 
     return digests_of
 

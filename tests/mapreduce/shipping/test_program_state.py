@@ -196,30 +196,120 @@ def test_a_change_that_cannot_be_sent_is_refused(work, change):
     assert done.returncode and "helper." in done.stderr and "Connection" in done.stderr
 
 
-def test_credentials_and_the_rest_of_the_environment_stay_out_of_the_journal(work, on_cluster):
+SHOW_THE_PLAN = """
+import os, sys
+from mapreduce.planning import builder
+pack = builder.pack
+def showing(*arguments, **options):
+    with open("plan", "wb") as file:
+        file.write(plan := pack(*arguments, **options))
+    if "ELSEWHERE" in os.environ:  # Tasks then cannot reach the program, as on another machine.
+        arguments[4].close()
+    return plan
+vars(builder)["pack"] = showing
+"""
+CREDENTIALS = """
+    import os, sys, constants
+    from mapreduce import *
+    os.environ.update(API_TOKEN="hush-2", DATABASE="postgres://me:hush-3@db", MODE="plain-to-see")
+    import options
+    options.STATE["key"] = sys.argv[-1][-6:]
+    USES = {
+        "variable": lambda: os.environ.get("API_TOKEN", "a default that would be wrong"),
+        "computed variable": lambda: os.environ.get("other".upper(), "a default that would be wrong"),
+        "argument": lambda: "equal" if sys.argv[2] == "x" else sys.argv[2],
+        "member": lambda: {"id": 1}.get(options.STATE["key"], options.STATE["key"]),
+        "harmless": lambda: (getattr(options, "limit".upper()), sys.argv[1], os.getenv(f"APP_{'a'.upper()}")),
+    }
+    for name, use in USES.items():
+        try:
+            print(name, *dict(mapreduce(MapReduce(Items([0]), lambda *_: [(use(), 1)]), quiet=True)))
+        except JobFailed as error:
+            print(name, "refused" if "was not sent" in str(error) else error)
+        assert "MAPREDUCE_CLUSTER" not in os.environ or b"hush" not in open("plan", "rb").read()
+"""
+
+
+@pytest.mark.parametrize("where", ["embedded", "this machine", "another machine"])
+def test_a_credential_stays_out_of_the_journal_and_no_other_value_replaces_it(work, on_cluster, where):
     write("constants.py", "PASSWORD = 'hush-1'")
-    write("options.py", "import os\nTOKEN, LIMIT = os.environ.get('API_TOKEN'), 1")
+    options = "import os, threading\nTOKEN, LIMIT = os.environ.get('API_TOKEN'), 1\n"
+    write("options.py", options + "STATE = {'lock': threading.Lock(), 'key': 'id'}")
+    env = {"OTHER": "hush-6", "APP_A": "sent"} | ({} if where == "embedded" else on_cluster)
+    env |= {"ELSEWHERE": "1"} if where == "another machine" else {}
+    program = write("job.py", SHOW_THE_PLAN + dedent(CREDENTIALS))
+    done = python(program, "--password", "hush-4", "--api-key=hush-5", env=env)
+    values = ["refused"] * 4 if where == "another machine" else ["hush-2", "hush-6", "hush-4", "hush-5"]
+    expected = map("{} {}".format, ("variable", "computed variable", "argument", "member"), values)
+    assert done.stdout.splitlines() == [*expected, "harmless (1, '--password', 'sent')"]
+    assert b"plain-to-see" in (work / "plan").read_bytes()
+
+
+LIBRARY = """
+    import re
+    LIMIT, STOP = 10, {"the"}
+    _mode, _loaded, _model, _rules = "plain", False, None, []
+    class Context:
+        def __init__(self): self._digits, self.style = 15, "short"
+        digits = property(lambda self: self._digits, lambda self, n: setattr(self, "_digits", n))
+        def use(self, style): self.style = style
+    context = Context()
+    def set_mode(mode):
+        global _mode
+        _mode = mode
+    def add_rule(rule): _rules.append(rule)
+    def load(name):
+        global _loaded, _model
+        if not _loaded:
+            _loaded, _model = True, re.compile(name).scanner("")
+    def state():
+        load("x")
+        return LIMIT, sorted(STOP), _mode, _rules, context.digits, context.style, _model is None
+"""
+
+
+def test_what_the_program_has_set_in_a_library_is_seen_however_it_was_set(work):
+    write("site-packages/kit/__init__.py", LIBRARY)
+    write("app/settings.py", "def apply(module): module.LIMIT *= 2")
     program = """
-        import os, sys, constants
-        from mapreduce import *
-        os.environ.update(API_TOKEN="hush-2", DATABASE="postgres://me:hush-3@db", MODE="plain-to-see")
-        import options
-        def mapper(*_):
-            print("limit", getattr(options, "limit".upper()))
-            return [(sys.argv, os.environ.get("API_TOKEN", "a default that would be wrong"))]
-        job = MapReduce(Items([0]), mapper)
-        from mapreduce.planning import builder
-        pack = builder.pack
-        vars(builder)["pack"] = lambda *a, **k: sys.stdout.buffer.write(sent := pack(*a, **k)) and sent
-        mapreduce(job)
+        import string, sys
+        sys.path.append("site-packages")
+        import kit, settings
+        from kit import STOP, context
+        string.punctuation += "“”"
+        settings.apply(kit)
+        STOP.add("a")
+        context.digits = 50
+        context.use("long"), kit.set_mode("fancy"), kit.add_rule("no tabs"), kit.load("y")
+        PROBES = {"punctuation": lambda: string.punctuation[-2:], "library": lambda: kit.state()}
     """
-    arguments = "--password", "hush-4", "--api-key=hush-5"
-    done = python(
-        write("job.py", program), *arguments, env=on_cluster | {"OTHER": "hush-6"}, check=False, text=False
-    )
-    assert b"plain-to-see" in done.stdout and b"--password" in done.stdout and b"hush" not in done.stdout
-    assert b"limit 1" in done.stderr
-    assert b"reads the variable API_TOKEN, which looks like a credential" in done.stderr
+    expected = 20, ["a", "the"], "fancy", ["no tabs"], 50, "long", False
+    assert probed(program, env={})["library"] == repr(expected)
+
+
+def test_a_librarys_object_that_does_not_pickle_is_refused_only_if_the_program_has_replaced_it(work):
+    write("site-packages/kit/__init__.py", "import socket\nlog, client = socket.socket(), None")
+    program = """
+        import socket, sys
+        sys.path.append("site-packages")
+        import kit
+        if sys.argv[1:]:
+            setattr(kit, "client", socket.socket())
+        PROBES = {"log": lambda: kit.log.fileno() > 0, "name": lambda: kit.log.family}
+        vars(kit.log.__class__)
+    """
+    assert probed(program, env={})["log"] == "True"
+    assert "has put a socket in kit.client" in python("app/job.py", "replaced", check=False).stderr
+
+
+def test_the_settings_of_pytorch_reach_the_tasks(work, on_cluster):
+    pytest.importorskip("torch", reason="needs PyTorch")
+    program = """
+        import torch
+        torch.set_default_dtype(torch.float64), torch.set_grad_enabled(False)
+        PROBES = {"torch": lambda: (torch.ones(1).dtype, torch.is_grad_enabled())}
+    """
+    assert probed(program, env=on_cluster) == {"torch": "(torch.float64, False)"}
 
 
 def test_a_cached_task_is_run_again_when_a_setting_that_it_depends_on_changes(work):

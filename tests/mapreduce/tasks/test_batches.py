@@ -2,7 +2,7 @@
 
 import pytest
 
-from mapreduce import BatchMapper, Items, MapReduce
+from mapreduce import BatchMapper, Items, Mapper, MapReduce
 from mapreduce.formats import Csv, JsonLines, Lines, Reader, WholeFile
 from mapreduce.planning.batches import packed_split_bytes
 from tests.support.jobs import add, failure, run
@@ -151,3 +151,23 @@ def test_mistakes_are_named():
         MapReduce("in", Empty())
     assert "use context.paths" in failure(Items([1, 2]), OnePath())
     assert "expected a (key, value) pair" in failure(Items([1, 2]), NoPairs(), skip_bad_records=5)
+
+
+def test_the_halves_of_a_batch_get_its_records_as_they_were_read():
+    class Cents(BatchMapper):
+        def map_batch(self, keys, rows):
+            for row in rows:
+                row["price"] *= 100
+            return [(key, row["price"] + 0) for key, row in zip(keys, rows, strict=True)]
+
+    rows = [{"price": 1}, {"price": 1}, {"price": 1}, {"price": "bad"}]
+    assert dict(run(Items(rows), Cents(), skip_bad_records=1)) == {1: 100, 2: 100, 3: 100}
+
+
+@pytest.mark.parametrize(
+    ("hook", "stray"), [("setup_process", "map_batch"), ("setup", "mapp"), ("parse", "mapp")]
+)
+def test_a_mapper_with_a_method_that_nothing_calls_and_no_map_is_refused(hook, stray):
+    base = type("Base", (Mapper,), {stray: lambda *_: None})
+    with pytest.raises(TypeError, match=rf"Typo defines {stray}\(\) but no map\(\)"):
+        run(Items([1]), type("Typo", (base,), {hook: lambda *_: None})())

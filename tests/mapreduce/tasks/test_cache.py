@@ -77,8 +77,8 @@ def test_a_damaged_entry_is_made_again(work, home):
     assert (list(result), result.stats["map_tasks_reused"]) == ([(1, "some text")], 0)
 
 
-@pytest.mark.parametrize("name", ["code", "machine"])
-def test_no_task_is_reused_from_a_run_whose_code_or_machine_is_damaged(work, home, name):
+@pytest.mark.parametrize("name", ["code", "seen-*"])
+def test_no_task_is_reused_from_a_run_whose_code_or_log_is_damaged(work, home, name):
     job = MapReduce(write("in", "some text\n"), Mapper(), cache=True)
     mapreduce(job, cluster="inline")
     (path,) = home.glob(f"cache-*/*/{name}")

@@ -1,7 +1,6 @@
 """`setup_process`."""
 
 import os
-from collections import Counter
 from dataclasses import dataclass, field
 
 import pytest
@@ -15,28 +14,23 @@ pytestmark = pytest.mark.usefixtures("work")
 
 
 @pytest.mark.parametrize("cluster", ["inline", "local"])
-def test_what_it_makes_lasts_and_all_else_is_fresh_in_each_task(cluster):
+def test_the_object_lasts_as_long_as_its_process(cluster):
     @dataclass(slots=True)
     class Lookup(Mapper):
-        filled: dict = field(default_factory=dict)
         seen: list = field(default_factory=list)
 
         def setup_process(self):
-            self.filled["weights"] = self.context.file("weights").read_text()
-            self.load = os.getpid(), os.urandom(8)
+            self.weights = self.context.file("weights").read_text()
             self.count = self.context.count
 
         def map(self, number, _):
             self.count("records")
             self.seen.append(number)
-            yield self.load, (self.filled["weights"], len(self.seen), hasattr(self, "left"))
-            self.left = True
+            yield os.getpid(), (self.weights, len(self.seen))
 
     write("weights", "0.5")
-    result = run(Items(range(12)), Lookup(), split_size=1, files=["weights"], cluster=cluster)
-    assert Counter(value for _, value in result) == {("0.5", 1, False): 12}
-    loads = {load for load, _ in result}
-    assert len(loads) == len(dict(loads)) < 12
+    result = run(Items(range(12)), Lookup(), split_size=1, files=["weights"], concurrency=1, cluster=cluster)
+    assert [value for _, value in result] == [("0.5", seen) for seen in range(1, 13)]
     assert result.counters == {"records": 12}
 
 
@@ -44,10 +38,10 @@ def test_it_may_set_a_global_or_a_class_attribute_of_the_program():
     program = """
         from mapreduce import Items, Mapper, MapReduce, mapreduce
 
-        MODEL, TABLE, SEEN = None, {}, []
+        MODEL, TABLE = None, {}
 
         def predict():
-            return MODEL, TABLE.get("a"), Predict.shared, len(SEEN)
+            return MODEL, TABLE.get("a"), Predict.shared
 
         class Predict(Mapper):
             shared = None
@@ -57,13 +51,12 @@ def test_it_may_set_a_global_or_a_class_attribute_of_the_program():
                 MODEL, TABLE["a"], Predict.shared = "model", "table", "class"
 
             def map(self, number, _):
-                SEEN.append(number)
                 yield predict(), 1
 
         job = MapReduce(Items(range(8)), Predict(), lambda _, ones: sum(ones), split_size=1, concurrency=1)
         print(list(mapreduce(job)))
     """
-    assert python(write("program.py", program)).stdout == "[(('model', 'table', 'class', 1), 8)]\n"
+    assert python(write("program.py", program)).stdout == "[(('model', 'table', 'class'), 8)]\n"
 
 
 def test_reducers_and_combiners_are_set_up_once_each():
@@ -102,28 +95,6 @@ def test_a_vertex_program_is_set_up_once_for_parsing_supersteps_and_output():
     job = GraphJob(Items("abc"), Steps(), max_supersteps=3, partitions=2, concurrency=1, split_size=1)
     result = mapreduce(job, cluster="local")
     assert (dict(result), result.counters) == (dict.fromkeys("abc", 16), {"loads": 1, "lines": 3})
-
-
-def test_a_helper_of_that_name_is_left_to_its_class():
-    class Calls(Mapper):
-        def setup(self):
-            self.setup_process()
-
-        def setup_process(self):
-            self.context.count("calls")
-
-        def map(self, key, value):
-            return None
-
-    class Takes(Mapper):
-        def setup_process(self, command):
-            raise AssertionError(command)
-
-        def map(self, key, value):
-            return [(key, value)]
-
-    assert run(Items([1]), Calls()).counters == {"calls": 1}
-    assert list(run(Items([1]), Takes())) == [(1, 1)]
 
 
 def test_an_error_in_it_is_named():

@@ -170,7 +170,7 @@ def rewrite_in_disguise(path):
         (lambda _: rewrite_in_disguise("in/1"), "its input has changed", ("e", 1)),
         (lambda _: write("factor", "2"), "the side file factor changed", ("d", 2)),
         (lambda patch: patch.setenv("TEST_FACTOR", "3"), "the variable TEST_FACTOR changed", ("d", 3)),
-        (lambda _: os.utime("site-packages/m-1.dist-info", (1, 1)), "the package m-1 was removed", ("d", 1)),
+        (lambda _: write("site-packages/m.py", "N = 2"), "the file site-packages/m.py changed", ("d", 1)),
     ],
     ids=["input", "side file", "variable", "package"],
 )
@@ -178,12 +178,9 @@ def test_what_has_changed_is_run_again_and_the_summary_says_why(change, reason, 
     def job(reducer):
         return MapReduce("in", Scaled(), reducer, "out", files=["factor"], split_size="1MB")
 
-    (
-        write("factor", "1"),
-        write("in/1", f"{' ' * 5000} a {' ' * 5000}\n"),
-        write("site-packages/m-1.dist-info", ""),
-    )
-    monkeypatch.setenv("TEST_FACTOR", "1"), monkeypatch.syspath_prepend("site-packages")
+    (write("factor", "1"), write("in/1", f"{' ' * 5000} a {' ' * 5000}\n"), write("site-packages/m.py", ""))
+    monkeypatch.setenv("TEST_FACTOR", "1"), monkeypatch.syspath_prepend(os.path.abspath("site-packages"))
+    sys.modules.pop("m", None), import_module("m")
     fail(job(broken))
     change(monkeypatch)
     resume(job(add))
@@ -195,7 +192,7 @@ class Loading(Mapper):
     """It names neither its word list, its module nor its variable in a way that planning could follow."""
 
     def setup_process(self):
-        self.stop = Path("lists", "stop").read_text().split()
+        self.stop = Path("LISTS".lower(), "stop").read_text().split()
 
     def map(self, _, line):
         with open("calls", "a") as calls, tempfile.NamedTemporaryFile() as passing:

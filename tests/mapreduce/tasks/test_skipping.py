@@ -75,3 +75,8 @@ def test_skipping_is_not_advised_for_an_error_on_every_record(work, mapper, bad)
 
     assert "skip_bad_records" not in message(bad * 3)
     assert SKIP_HINT in message('{"n": 1}\n' + bad * 2)
+
+
+def test_skipping_is_not_advised_for_a_name_that_does_not_exist(work):
+    mapper = eval("lambda _, line: None if line.startswith('#') else misspelt(line)")
+    assert "skip_bad_records" not in failure(write("in", "# a comment\na\n"), mapper, split_size="1MB")

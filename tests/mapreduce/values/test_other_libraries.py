@@ -144,7 +144,7 @@ def test_a_lone_value_column_keeps_its_name_and_type(options, monkeypatch):
     assert Path(next(Path("csv").glob("part*"))).read_text() == "key,cents\n1,300\n"
 
 
-@pytest.mark.parametrize("layout", [{}, {"partitions": 2, "partitioner": Sorted()}], ids=str)
+@pytest.mark.parametrize("layout", [{}, {"partitions": 2, "partitioner": Sorted()}], ids=["hashed", "sorted"])
 def test_a_built_in_reducer_can_name_a_lone_column(layout):
     job = giving(lambda: pa.table({"k": ["a", "a"], "cents": [3, 4]}), "k")
     assert dict(run(*job, Sum("cents"), **layout)) == dict(run(*job, Sum(), **layout)) == {"a": 7}

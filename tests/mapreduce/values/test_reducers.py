@@ -17,7 +17,9 @@ numpy, pandas = pytest.importorskip("numpy"), pytest.importorskip("pandas")
 pyarrow = pytest.importorskip("pyarrow")
 
 # Under Sorted(), values are folded from their bytes.
-both_forms = pytest.mark.parametrize("layout", [{}, {"partitions": 2, "partitioner": Sorted()}], ids=str)
+both_forms = pytest.mark.parametrize(
+    "layout", [{}, {"partitions": 2, "partitioner": Sorted()}], ids=["hashed", "sorted"]
+)
 
 
 @both_forms

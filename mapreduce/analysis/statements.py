@@ -5,88 +5,24 @@ whatever a definition calls while its module is imported.
 """
 
 import ast
-import dis
 import functools
-import re
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from types import CodeType
+from dataclasses import dataclass
 
-from mapreduce.shipping.modules import nested, strings_in
+from mapreduce.analysis.mentions import Mentions, mentions_of, nested
 
-# Code with one of these may come by any definition without naming it.
-_FINDS_ANY = {"globals", "eval", "exec", "__import__"}
-_FINDS_ANY_BY_ATTRIBUTE = {"modules", "import_module", "__globals__", "f_globals", "getmodule"}
-_FINDS_ATTRIBUTES = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "getmembers"}
-_FINDS_SUBCLASSES = {"__subclasses__", "__init_subclass__", "metaclass"}
-_FIELD_ATTRIBUTE = re.compile(r"\.(\w+)")  # as in "{settings.LIMIT}".format(...)
-_UNPICKLES = {"pickle", "_pickle", "cloudpickle", "dill", "joblib", "torch", "read_pickle", "Pickle"}
 _INERT_DECORATORS = {
     *("dataclass", "total_ordering", "cache", "lru_cache", "cached_property", "contextmanager"),
     *("staticmethod", "classmethod", "property", "abstractmethod", "override", "final"),
 }
 
 
-@dataclass
-class Names:
-    """What some code and data mention."""
-
-    variables: set[str] = field(default_factory=set)  # global or imported
-    words: set[str] = field(default_factory=set)  # those, attributes and the names of modules
-    strings: set[str] = field(default_factory=set)
-    modules: set[str] = field(default_factory=set)  # the last names of what may be held as a module object
-
-    def add(self, other: "Names") -> None:
-        for name, found in vars(other).items():
-            vars(self)[name] |= found
-
-    def add_module(self, name: str) -> None:
-        self.modules.update(name.split("."))
-        self.words.update(name.split("."))
-
-    @property
-    def finds_any(self) -> bool:
-        return bool(self.variables & _FINDS_ANY or self.words & _FINDS_ANY_BY_ATTRIBUTE)
-
-    @property
-    def unpickles(self) -> bool:
-        """A pickle that is read from a file may name any class."""
-        return bool(self.words & _UNPICKLES)
-
-    def reaches(self, module: str, name: str) -> bool:
-        is_special = name.startswith("__") and name != "__doc__"
-        return name in self.variables or is_special or self.finds_any or self._has_attribute(module, name)
-
-    def _has_attribute(self, module: str, name: str) -> bool:
-        """Whether it may hold the module, by itself or as in `package.module`, and ask it for that."""
-        package, _, last = module.rpartition(".")
-        is_held = last in self.modules or (bool(package) and self._has_attribute(package, last))
-        return is_held and (name in self.words or bool(self.words & _FINDS_ATTRIBUTES))
-
-
-def names_in(top: CodeType) -> Names:
-    names = Names()
-    for code in nested(top):
-        names.words.update(word for name in code.co_names for word in name.split("."))
-        names.strings.update(strings_in(code))
-        members = None
-        for step in dis.get_instructions(code):
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "IMPORT_FROM"):
-                names.variables.add(step.argval)
-            elif step.opname == "LOAD_CONST":
-                members = step.argval
-            elif step.opname == "IMPORT_NAME":
-                names.modules.update(members or step.argval.split("."))
-    for template in (text for text in names.strings if "{" in text):
-        names.words.update(_FIELD_ATTRIBUTE.findall(template))
-    return names
-
-
 @dataclass(frozen=True, eq=False)
 class Statement:
     node: ast.stmt
     defines: tuple[str, ...] = ()  # If nothing, it always counts.
+    has_effects: bool = False  # It counts even if nothing names it, since it calls something at import.
 
     @functools.cached_property
     def text(self) -> str:
@@ -94,21 +30,21 @@ class Statement:
         return ast.dump(self.node)
 
     @functools.cached_property
-    def names(self) -> Names:
+    def mentions(self) -> Mentions:
         module = ast.fix_missing_locations(ast.Module([self.node], []))
-        names = names_in(compile(module, "", "exec", dont_inherit=True, optimize=0))
+        found = mentions_of(nested(compile(module, "", "exec", dont_inherit=True, optimize=0)))
         if isinstance(self.node, ast.ClassDef):
-            names.words.update(str(keyword.arg) for keyword in self.node.keywords)
-        return names
+            found.words.update(str(keyword.arg) for keyword in self.node.keywords)
+        return found
 
-    def counts(self, module: str, names: Names) -> bool:
-        if not self.defines or any(names.reaches(module, name) for name in self.defines):
+    def may_be_used(self, module: str, code: Mentions) -> bool:
+        """Whether code that mentions this much may run it, or use what it defines."""
+        if not self.defines or any(code.may_reach(module, name) for name in self.defines):
             return True
         if not isinstance(self.node, ast.ClassDef):
             return False
         is_data = not any(_last_name(base) == "Reducer" for base in self.node.bases)
-        is_hinted = self.node.name in names.strings
-        return is_hinted or bool(names.words & _FINDS_SUBCLASSES) or (is_data and names.unpickles)
+        return self.node.name in code.strings or code.finds_subclasses or (is_data and code.unpickles)
 
 
 @functools.lru_cache(maxsize=256)
@@ -136,8 +72,21 @@ def _statements(nodes: Iterable[ast.stmt]) -> Iterator[Statement]:
                 if node.level or not _is_standard(node.module or ""):  # The import itself may have effects.
                     yield Statement(ast.Expr(ast.Constant(f"from {node.module}")))
             case _:
-                yield Statement(node, defines := _defined_by(node))
-                yield from (Statement(ast.Expr(call)) for call in _calls_at_import(node) if defines)
+                yield from _definition(node)
+
+
+def _definition(node: ast.stmt) -> Iterator[Statement]:
+    if defines := _defined_by(node):
+        yield Statement(node, defines)
+        yield from (Statement(ast.Expr(call), defines, has_effects=True) for call in _calls_at_import(node))
+    elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        # Code that has the decorator's owner, as `render` is of `@render.register`, may have it called.
+        owners = (
+            ast.unparse(decorator).partition("(")[0].rpartition(".")[0] for decorator in node.decorator_list
+        )
+        yield Statement(node, (node.name, *filter(None, owners)), has_effects=True)
+    else:
+        yield Statement(node)
 
 
 def _is_standard(module: str) -> bool:

@@ -1,0 +1,72 @@
+"""What some code may change outside itself. This says where to look for what it has changed."""
+
+import dis
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from types import CodeType
+
+from mapreduce.analysis.mentions import instructions, names_in
+
+_STORES = ("STORE_ATTR", "DELETE_ATTR", "STORE_GLOBAL", "DELETE_GLOBAL")
+_STORE_OPCODES = frozenset(dis.opmap[name] for name in _STORES)
+_CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
+_SET_BY_NAME = frozenset({"setattr", "delattr", "vars", "__dict__", "patch", "exec"})
+
+
+def may_act(code: CodeType) -> bool:
+    """Whether running it may do more than give values to its own names."""
+    return any(step.opname.startswith(("CALL", "STORE_ATTR", "STORE_SUBSCR")) for step in instructions(code))
+
+
+def attributes_set(codes: Iterable[CodeType]) -> set[str]:
+    """Return the attributes that this code may set on other objects than its methods' own."""
+    names: set[str] = set()
+    for code in codes:
+        for before, store in _stores(code):
+            if store.opname.endswith("ATTR") and not _loads_self(before):
+                names.add(store.argval)
+        if not _SET_BY_NAME.isdisjoint(code.co_names):
+            names |= names_in([code])
+    return names
+
+
+def assignments_in(codes: Iterable[CodeType]) -> set[str]:
+    """Return the targets of its statements that set an attribute, each as `owner.name`."""
+    return {f"{before.argval}.{store.argval}" for code in codes for before, store in _stores(code)}
+
+
+def names_set(codes: Iterable[CodeType]) -> set[str]:
+    """Return all the globals and attributes that this code sets by name."""
+    return {store.argval for code in codes for _, store in _stores(code)}
+
+
+def guard_flags(codes: Iterable[CodeType]) -> set[str]:
+    """Return the globals that it both reads and sets to a constant, such as one that says "done"."""
+    flags: set[str] = set()
+    for code in codes:
+        read = {step.argval for step in instructions(code) if step.opname == "LOAD_GLOBAL"}
+        constant = (store.argval for before, store in _stores(code) if before.opname.startswith(_CONSTANTS))
+        flags.update(read.intersection(constant))
+    return flags
+
+
+def is_procedure(code: CodeType) -> bool:
+    """Whether it can only be called for its effects, since it never returns a value."""
+    for before, step in pairwise(instructions(code)):
+        result = {"RETURN_VALUE": before, "RETURN_CONST": step}.get(step.opname)
+        if step.opname == "YIELD_VALUE" or (
+            result and not (result.opname.endswith("CONST") and result.argval is None)
+        ):
+            return False
+    return True
+
+
+def _stores(code: CodeType) -> Iterator[tuple[dis.Instruction, dis.Instruction]]:
+    """Yield each instruction that sets a global or an attribute, after the one before it."""
+    if not _STORE_OPCODES.isdisjoint(code.co_code[::2]):  # This spares most code the slow disassembler.
+        yield from (pair for pair in pairwise(instructions(code)) if pair[1].opname in _STORES)
+
+
+def _loads_self(step: dis.Instruction) -> bool:
+    last = step.argval[-1] if type(step.argval) is tuple and step.argval else step.argval
+    return "LOAD" in step.opname and "CONST" not in step.opname and last == "self"

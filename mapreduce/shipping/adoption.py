@@ -1,0 +1,64 @@
+"""In a task: gives a library the values that `libraries` has noted in the program."""
+
+from collections.abc import Callable, MutableMapping
+from functools import partial
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from framework.errors import TaskError
+from mapreduce.analysis.pure import is_data
+from mapreduce.shipping.withheld import StandIn, is_stand_in_for
+
+Path = tuple[str, ...]  # the attributes that lead from a module to a value
+_MISSING = object()
+
+
+class Entries(dict[Any, Any]):
+    """Those entries of a library's mapping that are plain data."""
+
+
+class Unsent(NamedTuple):
+    """Stands for a value that does not pickle, such as a logger. A task's own import makes the like."""
+
+    place: str
+    kind: str
+
+
+def adopt(path: Path, value: Any, module: ModuleType) -> None:
+    """Give an attribute the program's value, unless it has that already."""
+    owner: Any = module
+    for name in path[:-1]:
+        owner = getattr(owner, name, _MISSING)
+    own = getattr(owner, path[-1], _MISSING)
+    if owner is _MISSING or is_stand_in_for(value, own):
+        return
+    if type(value) is Unsent:
+        if type(own).__qualname__ != value.kind:
+            raise TaskError(
+                f"Job failed: the program has put a {value.kind} in {value.place}, which cannot be sent to "
+                "tasks. Do that in setup_process() instead."
+            )
+    elif type(value) is Entries:
+        if isinstance(own, MutableMapping):
+            present = dict.copy(own) if isinstance(own, dict) else {}
+            own.update(
+                {key: held for key, held in value.items() if not _are_equal(present.get(key, _MISSING), held)}
+            )
+    elif StandIn in (type(value), type(own)) or not _are_equal(own, value):
+        _replace(own, value, partial(setattr, owner, path[-1]))
+
+
+def _are_equal(own: object, value: object) -> bool:
+    return own is value or (type(own) is type(value) and is_data(own) and own == value)
+
+
+def _replace(own: Any, value: Any, assign: Callable[[Any], None]) -> None:
+    """Fill a list, set or dict in place, since the library may hold it under other names too."""
+    if type(own) is not type(value) or not issubclass(type(own), list | set | dict):
+        assign(value)
+        return
+    own.clear()
+    if isinstance(own, list):
+        own.extend(value)
+    else:
+        own.update(value)

@@ -1,0 +1,239 @@
+"""Digests of the job's live objects, which are the same in every run for objects that would behave alike.
+
+Their pickles will not do, since those hold line numbers, ids, and sets in any order.
+"""
+
+import copyreg
+import io
+import os
+import pickle
+import sys
+from collections.abc import Iterable, Mapping
+from itertools import chain, islice
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+from xxhash import xxh3_128
+
+from mapreduce.analysis.mentions import Mentions, mentions_of, nested
+from mapreduce.core import sentinels
+from mapreduce.shipping import generators
+from mapreduce.shipping.fingerprint import Digest
+from mapreduce.shipping.modules import is_ours
+from mapreduce.shipping.pickler import Pickler
+from mapreduce.shipping.withheld import check_in
+from mapreduce.storage.inputs import InputFile
+from mapreduce.storage.output import Output
+
+_ATOMS = (int, float, complex, bool, type(None), type(...))
+_CONTAINERS = (list, tuple, dict, set, frozenset)
+_HEAP_TYPE = 1 << 9  # among a type's flags
+_MANY = 256  # items, past which a container is left to the pickler, as that is ten times as quick
+_SAMPLE = 16  # items of such a container, which stand for what it mentions
+# The fields of our own classes that say where a task writes or how much it may use, and not what it gives.
+_INCIDENTAL_FIELDS = {
+    "Allowance": {"limit"},
+    "Barrier": {"stages", "rest"},
+    "Checkpoint": {"stages"},
+    "Derived": {"service"},
+    "FileFeed": {"settled"},
+    "Tables": {"most_bytes"},
+    "TextTables": {"most_bytes"},
+}
+_INCIDENTAL_MEMBERS = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
+_INCIDENTAL_MEMBERS |= {"__annotate_func__", "__annotations_cache__"}
+
+
+class Digester:
+    def __init__(self, contents: Mapping[str, bytes]) -> None:
+        """`contents` has what stands for some side files, by location. The others go by their stamps."""
+        self.contents = contents
+        self.held: set[str] = set()  # the user's strings in all that has been digested
+        self.pickler = Pickler(io.BytesIO())
+        self.large: dict[int, tuple[object, bytes, list[object]]] = {}  # Many bodies may hold the same one.
+
+    def of(self, obj: object) -> Digest:
+        walk = _Walk(self)
+        try:
+            value = walk.digest(obj)
+        except RecursionError:  # It then matches nothing.
+            value = os.urandom(16)
+        return Digest(value, walk.mentions, walk.side_files)
+
+
+class _Walk:
+    def __init__(self, digester: Digester) -> None:
+        self.mentions = Mentions()
+        self.side_files: dict[str, bytes] = {}
+        self._digester = digester
+        self._is_users = True  # whether the object that is being walked is the user's, or one of ours
+        self._open: dict[int, int] = {}  # what is being walked and how deep it lies, to notice cycles
+        self._known: dict[int, tuple[object, bytes]] = {}
+
+    def digest(self, obj: Any) -> bytes:
+        kind = type(obj)
+        if kind is str:
+            if self._is_users or "$" in obj:  # An object of ours may hold a command that names variables.
+                self.mentions.strings.add(obj)
+                self._digester.held.add(obj)
+            return ascii(obj).encode()
+        if kind in _ATOMS:
+            return b"%x;" % obj if kind is int else f"{obj!r};".encode()
+        if id(obj) in self._known:
+            return self._known[id(obj)][1]
+        if id(obj) in self._open:
+            return b"cycle %d;" % (len(self._open) - self._open[id(obj)])
+        self._open[id(obj)] = len(self._open)
+        digest, was_users = xxh3_128(kind.__name__.encode()), self._is_users
+        if kind in (bytes, bytearray):
+            digest.update(obj)
+        elif kind in _CONTAINERS:
+            digest.update(self._container(obj))
+        else:
+            self._is_users = not is_ours(str(kind.__module__))
+            digest.update(b"".join(map(self.digest, self._parts(obj))))
+        self._is_users = was_users
+        del self._open[id(obj)]
+        self._known[id(obj)] = obj, digest.digest()
+        return digest.digest()
+
+    def _container(self, container: Any) -> bytes:
+        items = chain.from_iterable(container.items()) if type(container) is dict else container
+        if len(container) > _MANY and (large := self._large(container)):
+            for item in islice(items, _SAMPLE):
+                self.digest(item)
+            return large
+        digests = map(self.digest, items)
+        # A set's order follows the hash seed.
+        return b"".join(sorted(digests) if type(container) in (set, frozenset) else digests)
+
+    def _large(self, container: Any) -> bytes | None:
+        """Return None if the pickler cannot take it."""
+        known = self._digester.large
+        if id(container) not in known:
+            try:
+                known[id(container)] = container, *_pickled_digest(container)
+            except Exception:
+                return None
+        _, digest, apart = known[id(container)]
+        return digest + b"".join(map(self.digest, apart))
+
+    def _parts(self, obj: Any) -> Iterable[Any]:
+        if check := check_in(obj):
+            return [check]
+        match obj:
+            case type() | FunctionType():
+                return self._definition(obj)
+            case ModuleType():
+                self.mentions.add_module(obj.__name__)
+                return [obj.__name__.encode()]
+            case CodeType():
+                self.mentions.add(mentions_of([obj]))
+                shape = obj.co_argcount, obj.co_posonlyargcount, obj.co_kwonlyargcount, obj.co_flags
+                variables = obj.co_names, obj.co_varnames, obj.co_freevars, obj.co_cellvars
+                return obj.co_code, obj.co_consts, obj.co_exceptiontable, repr((variables, shape)).encode()
+            case pickle.PickleBuffer():  # as NumPy gives an array's memory
+                return [xxh3_128(obj.raw()).digest()]
+            case InputFile():
+                stamp = ascii((obj.location, obj.size_bytes, obj.stamp)).encode()
+                identity = self.digest(self._digester.contents.get(obj.location) or stamp)
+                self.side_files[obj.name] = self.side_files.get(obj.name, b"") + identity
+                return [obj.name]
+            case Output():
+                return ()
+        return self._reduced(obj)
+
+    def _definition(self, obj: Any) -> Iterable[Any]:
+        if _is_importable(obj):
+            return self._reference(obj.__module__, obj.__qualname__)
+        if isinstance(obj, type):
+            members = {
+                name.encode(): value for name, value in vars(obj).items() if name not in _INCIDENTAL_MEMBERS
+            }
+            return type(obj), obj.__name__.encode(), obj.__bases__, members
+        names = mentions_of(nested(obj.__code__)).variables
+        used = {name.encode(): obj.__globals__[name] for name in sorted(names & obj.__globals__.keys())}
+        cells = [_content_of(cell) for cell in obj.__closure__ or ()]
+        return obj.__code__, used, cells, obj.__defaults__, obj.__kwdefaults__, vars(obj)
+
+    def _reference(self, module: str, name: str) -> Iterable[Any]:
+        """A task imports it, so its module's source or its package's files stand for it."""
+        self.mentions.words.add(name)
+        if not is_ours(module):
+            self.mentions.attributes.add(name)
+            self.mentions.words.add(module.partition(".")[0])
+            self.mentions.variables.add(name.partition(".")[0])
+            self.mentions.modules.update(["time"] if module == "time" else [])
+        return [f"{module}:{name}".encode()]
+
+    def _reduced(self, obj: Any) -> Iterable[Any]:
+        """Return what a pickle would make it from."""
+        if name := sentinels.name_of(obj):
+            return [
+                type(obj),
+                name if name.module != "__main__" else None,
+            ]  # There it may have a random name.
+        if module := generators.module_owning(obj):
+            return [module.encode()]
+        try:
+            reduced = _reduce(obj, self._digester.pickler)
+        except Exception:  # It is a connection or the like, which each task's own import makes.
+            return [type(obj)]
+        if isinstance(reduced, str):
+            return self._reference(str(getattr(obj, "__module__", None)), reduced)
+        maker, arguments, *rest = reduced
+        state, items, entries = (*rest, None, None, None)[:3]
+        if maker is getattr:  # It is a method, which it has named.
+            self.mentions.words.add(str(arguments[1]))
+            self.mentions.attributes.add(str(arguments[1]))
+            return arguments[0], str(arguments[1]).encode()
+        if is_ours(str(type(obj).__module__)) and type(state) is dict:
+            incidental = {"budget_bytes", *_INCIDENTAL_FIELDS.get(type(obj).__name__, ())}
+            state = {key: value for key, value in state.items() if key not in incidental}
+        if type(state) is dict:  # The names of attributes are no strings that the object holds.
+            state = {ascii(key).encode(): value for key, value in state.items()}
+        return maker, arguments, state, list(items or ()), list(entries or ())
+
+
+def _reduce(obj: Any, pickler: Pickler) -> Any:
+    reduced = NotImplemented if generators.is_generator(obj) else pickler.reducer_override(obj)
+    if reduced is not NotImplemented:
+        return reduced
+    reducer = pickler.dispatch_table.get(type(obj)) or vars(copyreg)["dispatch_table"].get(type(obj))
+    return reducer(obj) if reducer else obj.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+
+
+def _pickled_digest(container: object) -> tuple[bytes, list[object]]:
+    """Return the digest of a large container's pickle, and the definitions that were left out of it."""
+    digest = xxh3_128()
+    apart: dict[int, tuple[int, object]] = {}  # by id, each with its number
+
+    class Digesting(pickle.Pickler):
+        def persistent_id(self, obj: Any) -> object:
+            if type(obj) in (set, frozenset):
+                kinds = set(map(type, obj))
+                if kinds <= {str} or kinds <= {int}:
+                    return [type(obj).__name__, *sorted(obj)]
+            elif not isinstance(obj, type | FunctionType | ModuleType):
+                return None
+            return apart.setdefault(id(obj), (len(apart), obj))[0]
+
+    if type(container) in (set, frozenset):
+        container = sorted(container)  # type: ignore[call-overload]
+    Digesting(SimpleNamespace(write=digest.update), pickle.HIGHEST_PROTOCOL).dump(container)
+    return digest.digest(), [obj for _, obj in apart.values()]
+
+
+def _is_importable(definition: Any) -> bool:
+    found: Any = None if definition.__module__ == "__main__" else sys.modules.get(definition.__module__)
+    for name in definition.__qualname__.split("."):
+        found = getattr(found, name, None)
+    # A type of compiled code has no other way to travel, even where its module does not show it.
+    return found is definition or (isinstance(definition, type) and not definition.__flags__ & _HEAP_TYPE)
+
+
+def _content_of(cell: Any) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return None

@@ -1,0 +1,46 @@
+"""The file in which a task process notes what it has seen. Each kept task says how much of it counts."""
+
+import io
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from framework.blocks import FIXED_SALT, FrameWriter, read_frames
+from mapreduce.tasks.reuse.stamps import Sight, Stamp
+from mapreduce.tasks.reuse.watch import Watch
+
+
+class SightLog:
+    def __init__(self, watch: Watch) -> None:
+        self.watch, self.name = watch, f"seen-{os.urandom(6).hex()}"
+        self._unsaved = io.BytesIO()
+        self._frames = FrameWriter(self._unsaved, FIXED_SALT)
+
+    @property
+    def size_bytes(self) -> int:
+        return self._frames.size_bytes
+
+    def settle(self) -> None:
+        """Take what the task that has just ended has added."""
+        if sights := self.watch.settle():
+            self._frames.write(msgspec.msgpack.encode(sights))
+
+    def save(self, folder: Path) -> None:
+        """Bring the file up to date. If that fails, the next call writes the same bytes again."""
+        if not (unsaved := self._unsaved.getvalue()):
+            return
+        with open(os.open(folder / self.name, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.seek(self.size_bytes - len(unsaved))
+            file.write(unsaved)
+        self._unsaved.seek(0)
+        self._unsaved.truncate()
+
+
+def read_sights(path: Path, start: int, end: int) -> Iterator[tuple[int, list[tuple[Sight, Stamp]]]]:
+    """Yield what each task added between two places in a log, after the place at which that ends."""
+    with path.open("rb") as file:
+        file.seek(start)
+        for frame in read_frames(file, FIXED_SALT, end, start):
+            yield file.tell(), msgspec.msgpack.decode(frame, type=list[tuple[Sight, Stamp]])
