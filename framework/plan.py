@@ -93,7 +93,7 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
             if metrics.agreed:
                 agree(agreed, metrics.agreed)
             if metrics.notes:
-                notes += metrics.notes
+                notes += (note for note in metrics.notes if not (note.startswith(WARNING) and note in notes))
                 notes.sort(key=lambda note: not note.startswith(WARNING))
                 del notes[MAX_NOTES:]
         # A message cannot carry a larger integer.

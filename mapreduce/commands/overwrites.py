@@ -20,12 +20,16 @@ from framework.errors import TaskError, sendable
 from framework.executor.context import TaskContext
 
 SERVICE = "overwrites"
+SHARED_SETTING = "MAPREDUCE_SHARED_FILES"
 # More than a pipe holds, so a command that has been sent this much has begun to read.
 STARTED_AFTER_BYTES = 1 << 19
 _TAIL_BYTES = 256
-# Each finds a `>>` if there is one, and then what may be an absolute path. Only the second allows spaces.
-_BARE_PATH = re.compile(r"""(>>\s*["']?)?(?<![\w./])([/~$][^\s'"`|&;()<>,]+)""")
-_QUOTED_PATH = re.compile(r"""(>>\s*)?["']([/~$][^\n'"]+)["']""")
+_APPEND = r"""(?:>>|\btee\s+(?:-a|--append)\s)\s*["']?"""
+# Each finds what comes before an absolute path, and then the path. Only the second allows spaces.
+_BEFORE = rf"""(?:(?P<appends>{_APPEND})|(?<![^\s;])(?P<variable>\w+)=["']?)?"""
+_BARE_PATH = re.compile(_BEFORE + r"""(?<![\w./])(?P<path>[/~$][^\s'"`|&;()<>,]+)""")
+_QUOTED_PATH = re.compile(_BEFORE + r"""["'](?P<path>[/~$][^\n'"]+)["']""")
+_COMMENT = re.compile(r"(?m)^\s*#.*")
 _OWN_STREAMS = ("/dev/fd/", "/dev/std", "/proc/")  # These lead to other files in each process.
 
 
@@ -34,17 +38,34 @@ class Claims:
 
     def __init__(self) -> None:
         self._runs: dict[bytes, str] = {}
+        shared = filter(None, os.environ.get(SHARED_SETTING, "").split(os.pathsep))
+        self._shared = {os.fsencode(os.path.realpath(os.path.expanduser(path))) for path in shared}
 
     def __call__(self, payload: bytes) -> bytes:
         """Take a path and a run, and return the first run that claimed that path."""
         path, run = msgspec.msgpack.decode(payload, type=tuple[bytes, str])
+        if path in self._shared:
+            return run.encode()
         return self._runs.setdefault(path, run).encode()
 
 
 def paths_in(text: str) -> set[str]:
-    """Return whatever may be an absolute path in a command or script, unless `>>` appends to it."""
-    found = _BARE_PATH.findall(text) + _QUOTED_PATH.findall(text)
-    return {path for appends, path in found if not appends}
+    """Return whatever may be an absolute path in a command or script, unless it only appends to that."""
+    text = _COMMENT.sub("", text)
+    return {
+        match["path"]
+        for match in (*_BARE_PATH.finditer(text), *_QUOTED_PATH.finditer(text))
+        if not (match["appends"] or _only_appends_to(match["variable"], text))
+    }
+
+
+def _only_appends_to(variable: str | None, text: str) -> bool:
+    """Return whether the script uses this variable, and each time as a file to append to."""
+    if not variable:
+        return False
+    appends = re.findall(rf"{_APPEND}\$\{{?{variable}\b", text)
+    assignments = re.findall(rf"(?<!export )\b{variable}=", text)
+    return bool(appends) and len(appends) + len(assignments) == len(re.findall(rf"\b{variable}\b", text))
 
 
 class _Look(NamedTuple):
@@ -82,10 +103,12 @@ class Watch:
             first = self._task.call(SERVICE, msgspec.msgpack.encode((os.fsencode(path), run))).decode()
             if first != run:
                 raise TaskError(
-                    f"Job failed in {run}: `{command}` wrote {path}, and so did the run in {first}. "
-                    f"Each would overwrite the other, so that file is not whole.\n{remedy} "
-                    "To append to a log, put >> right before its name."
+                    f"Job failed in {run}: `{command}` may have overwritten {path}, and so may the run in "
+                    f"{first}. That file would then have only what the last run wrote.\n{remedy} If the runs "
+                    f"can share it, as they can a log or a database, name it in {SHARED_SETTING}."
                 )
+            # A later job that reused this task would not know that it had claimed the file.
+            self._task.side_effect = sendable(f"it writes {path}, which is not kept")
 
     def _overwritten(self) -> list[str]:
         changed = {path for path, before in self._before.items() if _may_be_overwritten(path, before)}

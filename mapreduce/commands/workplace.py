@@ -27,8 +27,6 @@ _SCRIPT_BYTES = 1 << 16  # A larger file that comes with the command is taken fo
 class Workplace:
     """`folder` holds nothing but copies of the files that the command names. It lies below `root`."""
 
-    _watch: Watch
-
     @reporting_full_scratch()
     def __init__(self, script: Script, task: TaskContext) -> None:
         self.script, self.task = script, task
@@ -94,12 +92,11 @@ class Workplace:
     def watch(self, environment: Mapping[str, str]) -> Watch:
         """Begin to watch the files that the command and its scripts name. Call it after `install`."""
         names = {name for text in self.texts() for name in paths_in(text)}
-        self._watch = Watch(names, environment, self.task)
-        return self._watch
+        return Watch(names, environment, self.task)
 
-    def check_writes(self, place: str, remedy: str) -> None:
+    def check_writes(self, watch: Watch, place: str, remedy: str) -> None:
         """Fail the job if something that the run wrote to a file outside its folder would be lost."""
-        self._watch.check(self.script.command, place, remedy)
+        watch.check(self.script.command, place, remedy)
         for name, path in self._moved.items():
             if not self._is_untouched(path):
                 raise TaskError(

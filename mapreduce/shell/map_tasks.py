@@ -74,7 +74,7 @@ class Command:
             if source.spool:
                 self._publish(source.spool, dict(outputs) | {STDOUT: ended.stdout}, ended, task)
             ended.check(source.place)
-            workplace.check_writes(f"{task.attempt.stage}, at {source.place}", _REMEDY)
+            workplace.check_writes(ended.watch, f"{task.attempt.stage}, at {source.place}", _REMEDY)
             # A command that only writes files must not also start a group of empty ones.
             if not outputs or ended.stdout.stat().st_size:
                 outputs.insert(0, (STDOUT, ended.stdout))

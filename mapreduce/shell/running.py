@@ -14,6 +14,7 @@ from pathlib import Path
 from framework.errors import TaskError, WorkerFault
 from framework.executor.context import TaskContext
 from mapreduce.commands.exits import STDERR_TAIL_BYTES, failure
+from mapreduce.commands.overwrites import Watch
 from mapreduce.commands.statuses import Recorder
 from mapreduce.commands.workplace import Workplace
 
@@ -30,6 +31,7 @@ class Exited:
     ended_at: float
     stdout: Path
     stderr: Path
+    watch: Watch  # of the files that it may have written
     task: TaskContext
 
     def check(self, place: str) -> None:
@@ -77,7 +79,7 @@ def run(
     returncode = _feed(process, watch.feeding(process.pid, stdin))
     statuses, status, written_bytes = recorder.ending(returncode, silent=not stderr.stat().st_size)
     return Exited(
-        script.command, status, statuses, written_bytes, started_at, time.time(), stdout, stderr, task
+        script.command, status, statuses, written_bytes, started_at, time.time(), stdout, stderr, watch, task
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from framework.errors import TaskError, sendable
+from framework.errors import sendable
 from framework.executor.context import TaskContext
 from framework.plan import WARNING
 from mapreduce.commands.filters import overwrites_nothing
@@ -31,6 +31,7 @@ BOUND_BYTES = 256  # Keys that are alike for longer than this share a partition.
 COUNTER_BYTES = 1 << 18  # The writer's table of repeated lines stays in the processor's cache.
 # This statistic counts the runs that printed nothing, and may all have written one file.
 UNSEEN_RESULTS = "unseen_results"
+FILES_LEFT = "files_left"  # This one counts the runs that left a file in their working folder.
 _REMEDY = "Print the result and use -o, or give --partitions 1, or put $BR_PARTITION in the file's name."
 
 
@@ -119,9 +120,10 @@ class Sort:
                 variables = {"BR_PARTITION": str(partition)}
                 ended = run(workplace, (), (text for text, _ in chunks), variables)
                 ended.check(f"partition {partition}")
-                place = f"{task.attempt.stage}, at partition {partition}"
-                workplace.check_writes(place, _REMEDY)
-                _check_files_left(workplace, ended, place)
+                workplace.check_writes(
+                    ended.watch, f"{task.attempt.stage}, at partition {partition}", _REMEDY
+                )
+                _warn_of_files_left(workplace, ended)
                 if _may_hide_its_result(workplace, ended):
                     task.stats[UNSEEN_RESULTS] += 1
                 task.stats["records_written"] += append([ended.stdout.open("rb")], part)
@@ -136,13 +138,9 @@ def _may_hide_its_result(workplace: Workplace, ended: Exited) -> bool:
     return not (knows_its_partition or overwrites_nothing(ended.command))
 
 
-def _check_files_left(workplace: Workplace, ended: Exited, place: str) -> None:
-    """Tell of files that the command left in its folder. If they are its only result, fail the job."""
+def _warn_of_files_left(workplace: Workplace, ended: Exited) -> None:
     names = [name for name, path in workplace.written() if path.stat().st_size and "__pycache__" not in name]
-    if not names:
-        return
-    problem = f"`{ended.command}` wrote {min(names)} in its own working folder, which is not kept."
-    if not ended.stdout.stat().st_size and not any(ended.statuses):
-        advice = "Print the result and use -o. Put temporary files in $TMPDIR."
-        raise TaskError(f"Job failed in {place}: {problem}\n{advice}")
-    workplace.task.notes.append(sendable(f"{WARNING}In {place}, {problem}"))
+    if names:
+        problem = f"`{ended.command}` wrote {min(names)} in its own working folder, which is not kept."
+        workplace.task.notes.append(sendable(f"{WARNING}{problem}"))
+        workplace.task.stats[FILES_LEFT] += 1

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,6 @@ def sort(
     from mapreduce.shell.order import SortOrder
     from mapreduce.shell.printout import Printout
     from mapreduce.shell.sort_job import SortJob
-    from mapreduce.shell.sort_tasks import UNSEEN_RESULTS
 
     if not inputs and not files and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("There is no input. Give it on stdin, or with -i.")
@@ -77,15 +77,27 @@ def sort(
         sources = [*inputs, *files] or ["-"]
         job = SortJob(sources, printout, SortOrder(**order), reducer, send, memory, partitions)
         result = mapreduce(job, _cluster(hosts), scratch=scratch)
-        # Tasks cannot see every file that a command writes.
-        if (runs := result.stats.get(UNSEEN_RESULTS, 0)) > 1 and not result.stats["records_written"]:
-            raise JobFailed(
-                f"Job failed: `{reducer}` ran {runs} times and printed nothing. If it writes its result to a "
-                "file, each run may have overwritten the last.\nPrint the result and use -o, or give "
-                "--partitions 1, or put $BR_PARTITION in the file's name. If it sends its result elsewhere, "
-                "have it print a line."
-            )
+        if not result.stats.get("records_written"):
+            _check_nothing_was_lost(reducer, result.stats)
         printout.deliver(result.files)
+
+
+def _check_nothing_was_lost(reducer: str | None, stats: Mapping[str, int]) -> None:
+    """Fail a job that printed nothing, if its command may have put the result where it does not last."""
+    from mapreduce.shell.sort_tasks import FILES_LEFT, UNSEEN_RESULTS
+
+    if stats.get(FILES_LEFT):
+        raise JobFailed(
+            f"Job failed: `{reducer}` printed nothing, and the files in its working folder are not kept.\n"
+            "Print the result and use -o. Put temporary files in $TMPDIR."
+        )
+    if (runs := stats.get(UNSEEN_RESULTS, 0)) > 1:
+        raise JobFailed(
+            f"Job failed: `{reducer}` ran {runs} times and printed nothing. If it writes its result to a "
+            "file, each run may have overwritten the last.\nPrint the result and use -o, or give "
+            "--partitions 1, or put $BR_PARTITION in the file's name. If it sends its result elsewhere, "
+            "have it print a line."
+        )
 
 
 def _cluster(hosts: str | None) -> str | None:

@@ -68,7 +68,7 @@ class Command:
                 may_fail=self.may_fail,
             ) as pipe:
                 yield from map(_with_line_feeds, pipe.run(watch.feeding(pipe.pid, chunks)))
-            workplace.check_writes(place, _REMEDY)
+            workplace.check_writes(watch, place, _REMEDY)
             _check_no_side_output(side_output, place)
 
     def _environment(self, workplace: Workplace, properties: Properties) -> dict[str, str]:
