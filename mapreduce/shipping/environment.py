@@ -41,9 +41,7 @@ def environment(names: Collection[str], vault: Vault) -> Setting:
     variables = {name for name in {*inherited, *now} if not name.startswith("MAPREDUCE_")}
     changed = {name for name in variables if inherited.get(name) != now.get(name)}
     named = named_variables(variables & now.keys(), names)
-    secret = {
-        name for name in (changed | named) & now.keys() if vault.withholds and is_secret(name, now[name])
-    }
+    secret = {name for name in (changed | named) & now.keys() if is_secret(name, now[name])}
     prefixes = {
         name: [
             entry for entry in now[name].split(os.pathsep) if entry not in inherited[name].split(os.pathsep)
@@ -52,7 +50,7 @@ def environment(names: Collection[str], vault: Vault) -> Setting:
         if name.endswith("PATH") and inherited.get(name, "\0") in now.get(name, "")
     }
     unsent = variables - ((changed | named) - secret)
-    if not vault.withholds or not (secret or _READS_VARIABLES.intersection(names)):
+    if not (secret or _READS_VARIABLES.intersection(names)):
         unsent = set()
     sent = _Variables(
         changed={name: now.get(name) for name in sorted(changed - secret - prefixes.keys())},

@@ -33,8 +33,9 @@ def gather_state(
     imports = program.imports_for_effect()
     pickler.modules.update(imports)
     needed, codes = modules_for(pickler.modules, pickler.codes, vault), len(pickler.codes)
+    if vault.withholds:  # Otherwise the tasks' processes have inherited every variable.
+        visit(environment(needed.names | held, vault))
     for setting in (
-        environment(needed.names | held, vault),
         *system_settings(needed.names, vault),
         *settings(),
         *logging_settings(),
