@@ -242,7 +242,7 @@ def test_a_credential_stays_out_of_the_journal_and_no_other_value_replaces_it(wo
     values = ["refused"] * 4 if where == "another machine" else ["hush-2", "hush-6", "hush-4", "hush-5"]
     expected = map("{} {}".format, ("variable", "computed variable", "argument", "member"), values)
     assert done.stdout.splitlines() == [*expected, "harmless (1, '--password', 'sent')"]
-    assert b"plain-to-see" in (work / "plan").read_bytes()
+    assert (b"plain-to-see" in (work / "plan").read_bytes()) == (where != "embedded")
 
 
 LIBRARY = """
