@@ -18,6 +18,7 @@ from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.planning.divisions import Division, Tasks
 from mapreduce.planning.splits import divide, to_task
 from mapreduce.planning.target import Target
+from mapreduce.shipping.fingerprint import Scope
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile
 from mapreduce.tasks.reuse.cache import Keeping, Lineage, cache_size_bytes
@@ -142,6 +143,8 @@ class Reuse:
         files = [file for file in side_files if caches or not file.stamp.is_exact]
         keeping.contents = dict(zip((file.location for file in files), content_digests(files), strict=True))
         keeping.outputs = [os.path.abspath(os.path.expanduser(folder)) for folder in self.folders]
+        here = os.getcwd()
+        keeping.scope = Scope(inputs=frozenset(path for path in inputs if os.path.dirname(path) == here))
         keeping.name = sendable(self._name())
         descriptor.identity = keeping.identity = self._identity
         descriptor.slots = keeping.slots = self.slots

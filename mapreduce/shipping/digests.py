@@ -9,7 +9,8 @@ import os
 import pickle
 import sys
 from collections.abc import Iterable, Mapping
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import chain
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -29,7 +30,6 @@ _ATOMS = (int, float, complex, bool, type(None), type(...))
 _CONTAINERS = (list, tuple, dict, set, frozenset)
 _HEAP_TYPE = 1 << 9  # among a type's flags
 _MANY = 256  # items, past which a container is left to the pickler, as that is ten times as quick
-_SAMPLE = 16  # items of such a container, which stand for what it mentions
 # The fields of our own classes that say where a task writes or how much it may use, and not what it gives.
 _INCIDENTAL_FIELDS = {
     "Allowance": {"limit"},
@@ -42,6 +42,9 @@ _INCIDENTAL_FIELDS = {
 }
 _INCIDENTAL_MEMBERS = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
 _INCIDENTAL_MEMBERS |= {"__annotate_func__", "__annotations_cache__"}
+# Libraries put addresses in these, and derive them from other members.
+_INCIDENTAL_MEMBERS |= {f"__pydantic_{name}__" for name in ("core_schema", "serializer", "validator")}
+_INCIDENTAL_MEMBERS |= {"__pydantic_parent_namespace__", "_stop_words_id"}
 
 
 class Digester:
@@ -100,8 +103,6 @@ class _Walk:
     def _container(self, container: Any) -> bytes:
         items = chain.from_iterable(container.items()) if type(container) is dict else container
         if len(container) > _MANY and (large := self._large(container)):
-            for item in islice(items, _SAMPLE):
-                self.digest(item)
             return large
         digests = map(self.digest, items)
         # A set's order follows the hash seed.
@@ -175,6 +176,8 @@ class _Walk:
             ]  # There it may have a random name.
         if module := generators.module_owning(obj):
             return [module.encode()]
+        if type(obj).__module__ == "torch.storage":  # Its pickle has its address.
+            return [str(getattr(obj, "dtype", "")).encode(), _bytes_of_storage(obj)]
         try:
             reduced = _reduce(obj, self._digester.pickler)
         except Exception:  # It is a connection or the like, which each task's own import makes.
@@ -191,7 +194,7 @@ class _Walk:
             incidental = {"budget_bytes", *_INCIDENTAL_FIELDS.get(type(obj).__name__, ())}
             state = {key: value for key, value in state.items() if key not in incidental}
         if type(state) is dict:  # The names of attributes are no strings that the object holds.
-            state = {ascii(key).encode(): value for key, value in state.items()}
+            state = {ascii(key).encode(): state[key] for key in state if key not in _INCIDENTAL_MEMBERS}
         return maker, arguments, state, list(items or ()), list(entries or ())
 
 
@@ -203,13 +206,27 @@ def _reduce(obj: Any, pickler: Pickler) -> Any:
     return reducer(obj) if reducer else obj.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
 
 
+def _bytes_of_storage(storage: Any) -> pickle.PickleBuffer:
+    torch = sys.modules["torch"]
+    untyped = getattr(storage, "_untyped_storage", storage)
+    return pickle.PickleBuffer(torch.empty(0, dtype=torch.uint8).set_(untyped.cpu()).numpy())
+
+
 def _pickled_digest(container: object) -> tuple[bytes, list[object]]:
-    """Return the digest of a large container's pickle, and the definitions that were left out of it."""
-    digest = xxh3_128()
+    """Return the digest of a large container's pickle, and what is in it that must be walked.
+
+    Those are its definitions, which the pickle leaves out, and its strings that may be paths.
+    """
+    digest, paths = xxh3_128(), dict[str, None]()
+    beginnings = _beginnings_of_paths()
     apart: dict[int, tuple[int, object]] = {}  # by id, each with its number
 
     class Digesting(pickle.Pickler):
         def persistent_id(self, obj: Any) -> object:
+            if type(obj) is str:
+                if ("." in obj or "/" in obj) and obj.lstrip("/").partition("/")[0] in beginnings:
+                    paths[obj] = None
+                return None
             if type(obj) in (set, frozenset):
                 kinds = set(map(type, obj))
                 if kinds <= {str} or kinds <= {int}:
@@ -221,7 +238,13 @@ def _pickled_digest(container: object) -> tuple[bytes, list[object]]:
     if type(container) in (set, frozenset):
         container = sorted(container)  # type: ignore[call-overload]
     Digesting(SimpleNamespace(write=digest.update), pickle.HIGHEST_PROTOCOL).dump(container)
-    return digest.digest(), [obj for _, obj in apart.values()]
+    return digest.digest(), [*paths, *(obj for _, obj in apart.values())]
+
+
+def _beginnings_of_paths() -> set[str]:
+    with suppress(OSError):
+        return {".", "..", "~", *os.listdir("/"), *os.listdir()}
+    return set()
 
 
 def _is_importable(definition: Any) -> bool:

@@ -37,6 +37,15 @@ class Digest(NamedTuple):
     side_files: dict[str, bytes]  # Each has a digest of its own, so that a change can be named.
 
 
+class Scope(NamedTuple):
+    """What a job's tasks need to know of its code, in order to watch what that reads."""
+
+    code_files: frozenset[str] = frozenset()  # which are compared as code
+    strings: tuple[str, ...] = ()  # all that its code and its data hold
+    may_read_unseen: bool = False  # It uses compiled code, which may open files that those strings name.
+    inputs: frozenset[str] = frozenset()  # the job's input files, as far as they lie where it runs
+
+
 class Fingerprint(NamedTuple):
     digests: dict[Facet, bytes]
     mentions: Mentions  # of the code and data that the stage can come to by their names

@@ -16,14 +16,14 @@ from mapreduce.config import Reducer
 from mapreduce.core import sentinels
 from mapreduce.errors import JobFailed
 from mapreduce.shipping.digests import Digester
-from mapreduce.shipping.fingerprint import Digest, Facet, JobCode
+from mapreduce.shipping.fingerprint import Digest, Facet, JobCode, Scope
 from mapreduce.shipping.generators import advance
 from mapreduce.shipping.hooks import Hook, Setting
 from mapreduce.shipping.importer import STAND_INS
 from mapreduce.shipping.modules import UserModules, package_folders
 from mapreduce.shipping.package_data import gather
 from mapreduce.shipping.pickler import Pickler
-from mapreduce.shipping.state import gather_state, globals_drawn_from, may_read_unseen
+from mapreduce.shipping.state import State, gather_state, globals_drawn_from, may_read_unseen
 from mapreduce.shipping.system import READS_ARGUMENTS
 from mapreduce.shipping.unpacking import CodeBundle
 from mapreduce.shipping.withheld import Vault
@@ -62,22 +62,30 @@ def pack(
 def _for_processes(
     bodies: Sequence[object], also: Collection[type], keeping: Any, vault: Vault
 ) -> tuple[CodeBundle, list[object]]:
-    """Also returns the generators and sentinels that it holds."""
+    """Return the bundle for tasks in other processes, and the generators and sentinels that it holds."""
     pickler = Pickler(buffer := io.BytesIO())
     _dump([*bodies, *also], pickler)
     digester = Digester(keeping.contents if keeping else {})
     digests = list(map(digester.of, bodies))
-    settings: list[Setting] = []
     hooks: list[Hook] = []
-
-    def send(setting: Setting) -> None:
-        settings.append(setting)
-        hooks.append(_hook(setting, pickler))
-
-    needed, imports = gather_state(pickler, send, digester.held, vault)
+    state = gather_state(pickler, lambda setting: hooks.append(_hook(setting, pickler)), digester.held, vault)
+    needed = state.needed
     _dump(pickler.named.copy(), pickler)
     if keeping:
-        _describe(keeping, digester, digests, also, pickler.named, needed, settings, imports, vault)
+        variables = _digests_of_variables(needed, digester)
+        keeping.scope = _scope(
+            keeping.scope, needed, digester.held, vault
+        )  # The settings' strings name no data.
+        keeping.code = JobCode(
+            digests,
+            item_classes=digester.of(frozenset(also)),
+            definitions={
+                name: (digester.of(each), _may_be_data(each)) for name, each in pickler.named.items()
+            },
+            settings=_digests_of_settings(state, digester),
+            sources={name: module.source for name, module in needed.modules.items()},
+            variables=variables,
+        )
     singular = [*pickler.singular, *needed.singular, *globals_drawn_from(needed)]
     is_local = not vault.withholds
     bundle = CodeBundle(
@@ -88,53 +96,44 @@ def _for_processes(
         search_path=tuple(map(os.path.abspath, sys.path)) if is_local else (),
         packages=() if is_local else gather(package_folders(needed.modules)),
         hooks=tuple(hooks),
-        imports=tuple(imports),
+        imports=tuple(state.imports),
         optimize=sys.flags.optimize,
         keeping=keeping,
     )
     return bundle, singular
 
 
-def _describe(
-    keeping: Any,
-    digester: Digester,
-    bodies: list[Digest],
-    item_classes: Collection[type],
-    definitions: dict[str, object],
-    needed: UserModules,
-    settings: list[Setting],
-    imports: list[str],
-    vault: Vault,
-) -> None:
-    """Give `keeping` what a later run needs in order to compare its code with this one's."""
-    variables = {
+def _digests_of_variables(needed: UserModules, digester: Digester) -> dict[str, dict[str, Digest]]:
+    return {
         module: {name: digester.of(values) for name, values in needed.values.get(module, {}).items()}
         for module in needed.modules
     }
-    held = digester.held | needed.strings  # The settings' strings name no data.
-    if not READS_ARGUMENTS.isdisjoint(needed.names):
-        held.update(argument for argument in sys.argv if argument not in vault.checks)
+
+
+def _digests_of_settings(state: State, digester: Digester) -> dict[Facet, Digest]:
     by_facet = defaultdict[Facet, list[object]](list)
     by_facet[Facet("Python's -O")].append(sys.flags.optimize)
-    by_facet[Facet("the program's imports")].append(imports)
-    for setting in settings:
+    by_facet[Facet("the program's imports")].append(state.imports)
+    for setting in state.settings:
         if setting.shapes_result:
             by_facet[Facet(f"the program's {setting.what}", setting.module)].append(setting.apply)
-    keeping.code = JobCode(
-        bodies,
-        item_classes=digester.of(frozenset(item_classes)),
-        definitions={name: (digester.of(each), _may_be_data(each)) for name, each in definitions.items()},
-        settings={facet: digester.of(values) for facet, values in by_facet.items()},
-        sources={name: module.source for name, module in needed.modules.items()},
-        variables=variables,
+    return {facet: digester.of(values) for facet, values in by_facet.items()}
+
+
+def _scope(planned: Scope, needed: UserModules, held: set[str], vault: Vault) -> Scope:
+    """Add what the code can reach to what the planner knows."""
+    strings = held | needed.strings
+    if not READS_ARGUMENTS.isdisjoint(needed.names):
+        strings.update(argument for argument in sys.argv if argument not in vault.checks)
+    files = [each.path for each in needed.modules.values()]
+    files.append(getattr(sys.modules["__main__"], "__file__", None))
+    reads_unseen = may_read_unseen(needed)
+    return Scope(
+        code_files=frozenset(os.path.abspath(file) for file in files if file),
+        strings=tuple(sorted(strings)),
+        may_read_unseen=reads_unseen,
+        inputs=planned.inputs if reads_unseen else frozenset(),
     )
-    keeping.strings = sorted(held)
-    keeping.may_read_unseen = may_read_unseen(needed)
-    files = [
-        getattr(sys.modules["__main__"], "__file__", None),
-        *(each.path for each in needed.modules.values()),
-    ]
-    keeping.code_files = sorted({os.path.abspath(file) for file in files if file})
 
 
 def _may_be_data(definition: object) -> bool:

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 from mapreduce.shipping import generators
 from mapreduce.shipping.environment import environment
@@ -22,10 +23,14 @@ _PICKLERS = ("cloudpickle", "dill", "msgspec")  # which our own objects refer to
 _OPEN_IN_COMPILED_CODE = {"ctypes", "dbm", "shelve", "sqlite3", "_sqlite3", "ssl"}
 
 
-def gather_state(
-    pickler: Pickler, visit: Callable[[Setting], None], held: set[str], vault: Vault
-) -> tuple[UserModules, list[str]]:
-    """Return the user's modules, and the imports that a task must make for their effects alone.
+class State(NamedTuple):
+    needed: UserModules
+    imports: list[str]  # that a task must make for their effects alone
+    settings: list[Setting]
+
+
+def gather_state(pickler: Pickler, visit: Callable[[Setting], None], held: set[str], vault: Vault) -> State:
+    """Find the modules and settings that the code in `pickler` needs.
 
     `visit` pickles a setting, which may bring `pickler` more code. `held` are the strings in the job's data.
     """
@@ -33,20 +38,21 @@ def gather_state(
     imports = program.imports_for_effect()
     pickler.modules.update(imports)
     needed, codes = modules_for(pickler.modules, pickler.codes, vault), len(pickler.codes)
-    if vault.withholds:  # Otherwise the tasks' processes have inherited every variable.
-        visit(environment(needed.names | held, vault))
-    for setting in (
+    # Where nothing is withheld, the tasks' processes have inherited every variable.
+    found = [environment(needed.names | held, vault)] if vault.withholds else []
+    found += (
         *system_settings(needed.names, vault),
         *settings(),
         *logging_settings(),
         *_global_generators(),
         *registrations(needed.imports, needed.names | program.names, _is_own_definition),
         *library_settings(program, needed, vault),
-    ):
+    )
+    for setting in found:
         visit(setting)
     if len(pickler.codes) > codes or any(map(is_own, pickler.modules - {"__main__", *needed.modules})):
         needed = modules_for(pickler.modules, pickler.codes, vault)
-    return needed, imports
+    return State(needed, imports, found)
 
 
 def libraries_in(needed: UserModules) -> set[str]:

@@ -12,6 +12,7 @@ from mapreduce.shipping.unpacking import bundle_of, unpack
 from mapreduce.storage.output import Committed, Output
 from mapreduce.tasks.garbage import collector_at_pauses
 from mapreduce.tasks.reuse.cache import KEPT, Keeping, KeptTask
+from mapreduce.tasks.reuse.calls import watched_by
 from mapreduce.tasks.reuse.sight_log import SightLog
 from mapreduce.tasks.reuse.watch import Watch
 from mapreduce.tasks.user_errors import user_code
@@ -44,9 +45,8 @@ class Shipped:
         if not (self.is_reusable and bundle.keeping and task.site.cache):
             return self._load(task)(task)
         log = _sight_log(task.site, bundle.keeping)
-        with log.watch.watching():
+        with watched_by(log.watch):
             body = self._load(task)
-            log.watch.hold(bundle.keeping.strings, may_name_files=bundle.keeping.may_read_unseen)
             return KeptTask(task, self.index, self.output, bundle.keeping).run(body, log)
 
     def _load(self, task: TaskContext) -> StageBody:
@@ -58,6 +58,6 @@ def _sight_log(site: Site, keeping: Keeping) -> SightLog:
     if SightLog not in site.kept:
         # The side files that go by their content are compared as part of the code.
         ignored = [str(site.folder), *keeping.outputs, *keeping.contents]
-        site.kept[SightLog] = SightLog(Watch(keeping.code_files, ignored))
+        site.kept[SightLog] = SightLog(Watch(keeping.scope, ignored))
     log: SightLog = site.kept[SightLog]
     return log

@@ -18,7 +18,7 @@ from mapreduce.tasks.debugging.trial import FirstRecords
 from mapreduce.tasks.emitted import Producer, attach_context, run_setup
 from mapreduce.tasks.feeds import Feed, FileFeed, Reject, StepFeed, Stretch
 from mapreduce.tasks.load import Pace
-from mapreduce.tasks.reuse.watch import see_record, wants_a_record
+from mapreduce.tasks.reuse.watch import Watch, sampling_watches
 from mapreduce.tasks.skipping import Allowance, all_or_nothing, doubt
 from mapreduce.tasks.user_errors import NOT_A_RECORDS_FAULT, cause, describe, is_signal, user_code
 
@@ -78,8 +78,9 @@ class Mapped(Producer):
                 stretch = stretch._replace(batches=self._noting_origins(stretch.batches))
                 if parses:
                     stretch = stretch._replace(batches=self._parsed(stretch))
-                if not number and wants_a_record():
-                    stretch = stretch._replace(batches=_sampled(stretch.batches))
+                if number == 0:
+                    for watch in sampling_watches():
+                        stretch = stretch._replace(batches=_sampled(stretch.batches, watch))
                 yield stretch
 
         if isinstance(self._feed, FileFeed) and self._feed.limit:
@@ -169,12 +170,12 @@ class Mapped(Producer):
         self._allowance.spend(self._task, place, reason, message, others_are_good=others_are_good)
 
 
-def _sampled(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Show the first record to whatever watches the task."""
+def _sampled(batches: Iterable[Batch], watch: Watch) -> Iterator[Batch]:
+    """Pass on the batches, and show the first record to the watch."""
 
     def showing(records: Iterator[Any]) -> Iterator[Any]:
         for first in islice(records, 1):
-            see_record(first[1])
+            watch.sample(first[1])
             yield first
         yield from records
 
@@ -184,7 +185,7 @@ def _sampled(batches: Iterable[Batch]) -> Iterator[Batch]:
             length = batch.length or length_hint(batch.records)
             batch = batch._replace(records=showing(iter(batch.records)), length=length)
         elif batch.records:
-            see_record(batch.records[0][1])
+            watch.sample(batch.records[0][1])
         yield batch
     yield from batches
 

@@ -24,7 +24,7 @@ from framework.errors import BlockLost, TaskError, WorkerFault
 from framework.executor.context import TaskContext
 from framework.plan import Metrics
 from framework.release import RELEASE
-from mapreduce.shipping.fingerprint import JobCode
+from mapreduce.shipping.fingerprint import JobCode, Scope
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.sizes import parse_size
 from mapreduce.storage.folder import Folder
@@ -43,7 +43,7 @@ _Outcome = TypeVar("_Outcome")
 
 
 class Lineage(msgspec.Struct, frozen=True):
-    """Of one of the job's bodies."""
+    """Says which step one of the job's bodies belongs to, and what it follows from."""
 
     step: str
     reads: tuple[int, ...]  # the bodies that make its input
@@ -63,11 +63,9 @@ class Keeping(msgspec.Struct):
     surveys: set[str] = set()  # stages that only tell a task more of its own file
     contents: dict[str, bytes] = {}  # of side files that do not go by their stamps
     outputs: list[str] = []  # the folders that it writes
-    # The rest is filled in when the job's code is packed.
+    # These are filled in when the job's code is packed.
     code: JobCode | None = None
-    code_files: list[str] = []
-    strings: list[str] = []  # all that its code and its data hold
-    may_read_unseen: bool = False  # It uses compiled code, which may open files that those strings name.
+    scope: Scope = Scope()
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -117,11 +115,12 @@ class KeptTask:
         self.place = xxh3_64_hexdigest(f"{keeping.identity} {attempt.stage} {attempt.task}".encode())
 
     def run(self, body: Callable[[TaskContext], _Outcome], log: SightLog) -> _Outcome | None:
-        task, reason = self.task, ""
+        task = self.task
+        reason: str | None = None
         if self.is_asked_for and not self.keeping.recomputes:
             from mapreduce.tasks.reuse.recall import recall
 
-            if not (reason := recall(self)):
+            if (reason := recall(self)) is None:
                 with suppress(OSError, ValueError):
                     self._folder()  # by which the job's success will free the runs that it has resumed
                 self._count_as_kept()
@@ -227,7 +226,7 @@ class KeptTask:
 
 
 def parts_in(blocks: Path) -> list[Staged]:
-    """Of a task that wrote parts."""
+    """Return the parts that a task has written, given the file of its blocks."""
     return [msgspec.msgpack.decode(frame, type=Staged) for frame in locate(blocks, "", 0).frames()]
 
 

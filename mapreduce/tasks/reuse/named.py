@@ -4,11 +4,17 @@ import glob
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 
 from mapreduce.tasks.reuse.stamps import Sight
 
 LONGEST_PATH = 1024
+CONFIGURATION_BYTES = 1 << 16
+_CONFIGURATION = (".cfg", ".conf", ".env", ".ini", ".json", ".sh", ".sql", ".toml", ".txt", ".yaml", ".yml")
 _QUOTED = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|\bfile:(?://)?([^?\s]+)|^\w+:///([^?\s]+)""")
+_WORD = re.compile(r"""[^\s'"`|&;<>()=,]+""")
+_EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
+_PLACEHOLDER = re.compile(r"\{[^{}]*\}|%(\(\w+\))?\d*[sd]")
 _SERVICE = re.compile(r"\b(?!file|sqlite|duckdb)[a-z][\w+]*://\w|\b(host|dbname|DSN)=\w")
 
 
@@ -22,9 +28,56 @@ def named_by(strings: Iterable[str], folders: Collection[str]) -> Iterator[tuple
     for text in strings:
         if _SERVICE.search(text):
             yield text, Sight("connection", b"")
-        inside = (each for match in _QUOTED.findall(text) for each in match if each)
+        inside = [each for match in _QUOTED.findall(text) for each in match if each]
+        if "/" in text and (words := words_of(text[-LONGEST_PATH:])) and words[-1] != text:
+            inside.append(os.path.dirname(words[-1]))  # The code may add a name, as to "from 'prices/".
         for path in filter(_may_be_a_path, (text, *inside)):
             yield from ((text, sight) for place in _places(path, entries) for sight in _sights(place))
+
+
+def partly_named_by(strings: Iterable[str], folders: Collection[str]) -> Iterator[tuple[str, Sight]]:
+    """Yield the files in these folders whose names the code may compute, each after the string that ends it.
+
+    That is `.onnx` of f"model-{version}.onnx", or a template such as "prices-{}.csv".
+    """
+    for text in strings:
+        for pattern in _endings(text):
+            for folder in folders:
+                with suppress(ValueError):
+                    paths = glob.glob(pattern, root_dir=folder)
+                    yield from (
+                        (text, each) for path in paths for each in _sights(os.path.join(folder, path))
+                    )
+
+
+def words_of(command: str) -> list[str]:
+    """Return the pieces of a shell command or a query."""
+    return _WORD.findall(command)
+
+
+def is_configuration(path: str) -> bool:
+    """Return whether it is a small file of a kind that may name others."""
+    with suppress(OSError):
+        return path.endswith(_CONFIGURATION) and os.path.getsize(path) <= CONFIGURATION_BYTES
+    return False
+
+
+def paths_in(configuration: str) -> list[str]:
+    """Return the words of a file that look like paths, or like addresses that Python would not open."""
+    with suppress(OSError), open(configuration, errors="replace") as file:
+        words = (word for word in words_of(file.read()) if not word.startswith(("http://", "https://")))
+        return [word for word in words if "/" in word or _EXTENSION.search(word)]
+    return []
+
+
+def _endings(text: str) -> Iterator[str]:
+    if "." not in text or not _may_be_a_path(text[:LONGEST_PATH].replace("\n", " ")):
+        return
+    for match in _WORD.finditer(_PLACEHOLDER.sub("\0", text)):
+        word = match[0]
+        if _EXTENSION.search(word) and (match.start() == 0 or "\0" in word):
+            ending = glob.escape(word).rpartition("\0")[2]
+            yield ending.lstrip("/") if ending.startswith("/") else f"*{ending}"
 
 
 def _may_be_a_path(text: str) -> bool:
@@ -37,7 +90,7 @@ def _places(path: str, entries: dict[str, set[str]]) -> list[str]:
     if first in ("", "~"):
         return [os.path.expanduser(path)]
     # With no extension, a wildcard is more likely part of a regular expression.
-    is_anywhere = first in (".", "..") or (glob.has_magic(first) and "." in path)
+    is_anywhere = first in (".", "..") or (glob.has_magic(first) and _EXTENSION.search(path))
     return [os.path.join(folder, path) for folder, names in entries.items() if is_anywhere or first in names]
 
 
@@ -52,11 +105,7 @@ def _sights(path: str) -> Iterator[Sight]:
         yield Sight("file", name)
         if os.path.exists(name + b"-wal") or name.endswith((b".db", b".sqlite", b".sqlite3")):
             yield Sight("file", name + b"-wal")  # where SQLite has the latest changes
-    elif (
-        glob.has_magic(name)
-        and b"**" not in name.lstrip(b"/")[:2]
-        and next(glob.iglob(name, recursive=True), None)
-    ):
+    elif glob.has_magic(name) and not glob.has_magic(name.split(b"/")[1]):
         yield Sight("pattern", name)
 
 

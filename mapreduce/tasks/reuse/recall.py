@@ -38,8 +38,8 @@ NOT_KEPT = "no earlier run had finished it"
 _DAMAGED = "what was kept of it is damaged"
 
 
-def recall(wanted: KeptTask) -> str:
-    """Returns nothing if the task now has the result that it would have made."""
+def recall(wanted: KeptTask) -> str | None:
+    """Give the task the result of a kept one and return None, or else return why there is none."""
     site, reasons = wanted.task.site, []
     index: _Index = site.kept.get(_Index) or site.kept.setdefault(_Index, _Index(site, wanted.keeping))
     for path in starmap(Path, index.by_inputs.get(wanted.inputs, ())):
@@ -60,7 +60,7 @@ def recall(wanted: KeptTask) -> str:
             _replay(blocks, parts, record, wanted)
             with suppress(OSError):
                 os.utime(path)
-            return ""
+            return None
     if reasons or wanted.place not in index.places:
         return (*reasons, NOT_KEPT)[0]
     if wanted.task.sources.keys() - wanted.keeping.surveys:
@@ -87,9 +87,9 @@ class _Code:
 class _Log:
     """What one process of an earlier run had seen. It is checked only as far as is asked."""
 
-    def __init__(self, path: Path, strings: set[str], *, counts_connections: bool) -> None:
+    def __init__(self, path: Path, strings: set[str], *, is_cached: bool) -> None:
         """`strings` are those that the stage can hold. A file that only another one names does not count."""
-        self._path, self._counts_connections = path, counts_connections
+        self._path, self._is_cached = path, is_cached
         self._strings = {"", *map(sendable, strings)}
         self._unchanged_bytes = 0
         self._objection = ""  # to whatever follows those
@@ -105,9 +105,11 @@ class _Log:
 
     def _has_changed(self, seen: tuple[Sight, Stamp]) -> bool:
         sight, then = seen
-        if sight.kind == "connection":
-            return self._counts_connections and sight.string in self._strings
-        return sight.string in self._strings and (then == UNKNOWN or sight.stamp() != then)
+        if sight.string not in self._strings:
+            return False
+        if sight.kind in ("connection", "process") and then != UNKNOWN:
+            return self._is_cached
+        return then == UNKNOWN or sight.stamp() != then
 
 
 class _Run:
@@ -126,8 +128,6 @@ class _Run:
         """Say why one of this run's tasks cannot be reused in the present one, if it cannot."""
         if self._runtime != RUNTIME:
             return f"it was run by {self._runtime}"
-        if record.side_effect:
-            return record.side_effect
         old, new = self._code.fingerprint(record.body), present.fingerprint(wanted.index)
         for facet in new.digests | old.digests:
             is_imported = not facet.module or facet.module.partition(".")[0] in record.imported
@@ -137,6 +137,8 @@ class _Run:
                 return f"{facet.what} changed"
             if facet.module in record.drew_from:
                 return f"it draws from {facet.module}, which the program has not given the same seed"
+        if record.side_effect:
+            return record.side_effect
         if wanted.is_cached and record.drew_from:
             return "it draws from a global random generator"
         if wanted.is_cached and new.mentions.may_read_the_clock:
@@ -148,7 +150,7 @@ class _Run:
         key = record.log, wanted.index
         if key not in self._logs:
             self._logs[key] = _Log(
-                self._folder / record.log, new.mentions.strings, counts_connections=wanted.is_cached
+                self._folder / record.log, new.mentions.strings, is_cached=wanted.is_cached
             )
         return self._logs[key].objection(record.log_bytes)
 

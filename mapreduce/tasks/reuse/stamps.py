@@ -21,8 +21,8 @@ UNKNOWN: Stamp = (-1,)  # It is never found again.
 class Sight(NamedTuple):
     """One thing that a task's result may depend on."""
 
-    kind: Literal["file", "listing", "tree", "pattern", "variable", "connection"]
-    name: bytes  # an absolute path, or the name of a variable
+    kind: Literal["file", "listing", "tree", "pattern", "variable", "variables", "connection", "process"]
+    name: bytes  # an absolute path, or the name of a variable or a program
     string: str = ""  # If it counts only for being named by one of the job's strings, that string.
 
     def stamp(self) -> Stamp:
@@ -32,7 +32,7 @@ class Sight(NamedTuple):
                 case "file":
                     return _file_stamp(self.name)
                 case "listing":
-                    return (xxh3_64_intdigest(b"\0".join(sorted(os.listdir(self.name)))),)
+                    return _listing_stamp(self.name)
                 case "tree":
                     return _stamp_of_all(
                         glob.iglob(glob.escape(self.name) + b"/**", recursive=True, include_hidden=True)
@@ -41,6 +41,9 @@ class Sight(NamedTuple):
                     return _stamp_of_all(glob.iglob(self.name, recursive=True))
                 case "variable" if self.name in os.environb:
                     return (xxh3_64_intdigest(os.environb[self.name]),)
+                case "variables":
+                    names = (name for name in os.environb if not name.startswith((b"_", b"MAPREDUCE_")))
+                    return (xxh3_64_intdigest(b"\0".join(sorted(names))),)
         return ()
 
     def objection(self, then: Stamp) -> str:
@@ -48,6 +51,10 @@ class Sight(NamedTuple):
         name = shortened(os.fsdecode(self.name))
         if self.kind == "connection":
             return "it may use the network, so what it read may have changed"
+        if self.kind == "process":
+            return f"it runs {name or 'another program'}, and it is not known what that reads"
+        if self.kind == "variables":
+            return "it lists the environment's variables, and there are others now"
         if then == UNKNOWN:
             return f"compiled code may have read {name}, and it is not known what was there"
         what = {"file": "the file", "variable": "the variable", "pattern": "the files"}.get(
@@ -57,7 +64,10 @@ class Sight(NamedTuple):
 
 
 def _file_stamp(path: bytes) -> Stamp:
-    status = os.stat(path)
+    status = os.lstat(path)
+    if stat.S_ISLNK(status.st_mode):
+        target = Sight("file", os.path.realpath(path)).stamp() if os.path.exists(path) else (0,)
+        return xxh3_64_intdigest(os.readlink(path)), *target
     if not stat.S_ISREG(status.st_mode):
         return (stat.S_IFMT(status.st_mode),)
     if is_library(os.fsdecode(path)):  # A container has other inodes each time that it starts.
@@ -65,15 +75,26 @@ def _file_stamp(path: bytes) -> Stamp:
     return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
 
 
+def _listing_stamp(folder: bytes) -> Stamp:
+    """Return a digest of a folder's names, and of the sizes and times that `os.scandir` gives with them."""
+    names = sorted(os.listdir(folder))
+    stamps = [Sight("file", os.path.join(folder, name)).stamp() for name in names[:MOST_IN_A_FOLDER]]
+    return (xxh3_64_intdigest(repr((names, stamps)).encode()),)
+
+
 def _stamp_of_all(paths: Iterable[bytes]) -> Stamp:
     """Return one digest of these files' stamps, and when the last of them changed."""
     found = list(islice(paths, MOST_IN_A_FOLDER + 1))
     if len(found) > MOST_IN_A_FOLDER:
         return UNKNOWN
-    stamps = [(path, Sight("file", path).stamp()) for path in sorted(found) if b"__pycache__" not in path]
+    stamps = [(path, Sight("file", path).stamp()) for path in sorted(found) if not _is_code(path)]
     return xxh3_64_intdigest(repr(stamps).encode()), max(
         (changed_at(stamp) for _, stamp in stamps), default=0
     )
+
+
+def _is_code(path: bytes) -> bool:
+    return b"__pycache__" in path or path.endswith(b".py")
 
 
 def changed_at(stamp: Stamp) -> int:

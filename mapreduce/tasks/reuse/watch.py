@@ -1,117 +1,124 @@
-"""Watches what the user's code reads, lists and runs. A task is not reused once any of that has changed.
+"""What the user's code has read, listed or run. A task is not reused once any of that has changed.
 
-Python's audit hook shows most of it. Environment variables and `os.stat` have no events, so they are wrapped
-while a task runs. What compiled code opens is not shown, so there the job's strings count (`named`).
+`calls` tells of what goes through Python. What compiled code opens is not shown, so there the job's strings
+count (`named`).
 
 A task may use whatever an earlier one of its process has loaded. So a process has one list of what it has
 seen, and each task depends on all of that list so far.
 """
 
 import os
-import posixpath
 import re
 import shutil
 import sys
-import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator, Sequence
 from importlib.machinery import ExtensionFileLoader, SourceFileLoader, SourcelessFileLoader
 from itertools import islice
 from pathlib import PurePath
-from types import FrameType
-from typing import Any
+from typing import Literal
 
 from framework.errors import sendable
-from mapreduce.core.native import listen_to_audit_events
 from mapreduce.shipping.environment import named_variables, shell_variables
+from mapreduce.shipping.fingerprint import Scope
 from mapreduce.storage.inputs import is_within
-from mapreduce.tasks.reuse.named import named_by
+from mapreduce.tasks.reuse import calls, named
 from mapreduce.tasks.reuse.stamps import UNKNOWN, Sight, Stamp, changed_at
 from mapreduce.tasks.user_errors import is_library, is_ours
 
+MOST_CONFIGURATIONS = 32  # Past this many, the small files that a process reads are its data.
 _NOT_DATA = ("/proc/", "/sys/", "/dev/")
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _FROM_FILES = (SourceFileLoader, SourcelessFileLoader, ExtensionFileLoader)
-_watches: list["Watch"] = []
-_looking = threading.local()  # Set while this module itself looks at a file.
+# These import files that no command names.
+_INTERPRETER = re.compile(r"(python[\d.]*|node|perl|ruby|php|java|Rscript|julia)|.*\.(py|js|pl|rb|php|R|jl)")
 
 
 class Watch:
     """What the tasks of one job have seen in this process."""
 
-    def __init__(self, code_files: Collection[str], ignored: Collection[str]) -> None:
-        """The user's `code_files` are compared elsewhere. `ignored` are other paths that do not count."""
+    def __init__(self, scope: Scope, ignored: Collection[str]) -> None:
+        """`ignored` are files and folders that do not count."""
         self.seen: dict[Sight, Stamp] = {}  # in order, each as it was when it was first seen
+        self.scope = scope
         self._ignored = (*(os.path.join(folder, "") for folder in ignored), *_NOT_DATA)
-        self._code_files = set(code_files)
-        self._written: set[str] = set()  # files that it has made itself
+        self._written: set[str] = set()
+        self._made: set[str] = set()  # those of the written files that hold nothing else
         self._named: list[str] = []  # strings that may stand for files which compiled code has read
-        self._held: Collection[str] = ()  # the job's own such strings, until they have been looked at
-        self._has_strings = self._may_read_unseen = False
+        self._has_run_a_command = False
+        self._configurations = 0  # how many have been looked through
         self._in_records: list[str] = []  # the strings of this task's first record
         self._modules: set[str] = set()
         self._settled = 0  # how many of the sights belong to tasks that have ended
+        self._is_first_task = True
         self._began_at_ns = time.time_ns()
-
-    def hold(self, strings: Collection[str], *, may_name_files: bool) -> None:
-        """Count the variables that the job's strings name, and the files if compiled code may open any."""
-        if self._has_strings:
-            return
-        self._has_strings, self._may_read_unseen = True, may_name_files
-        with _unseen():
-            for name in named_variables(list(os.environ), frozenset(strings)) | shell_variables(strings):
-                self.variable(name)
-                self._named += [os.environ.get(name, "")] if may_name_files else []
-        self._held = strings if may_name_files else ()
-
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        if not _watches:
-            _wrap()
-        _watches.append(self)
-        try:
-            yield
-        finally:
-            _watches.remove(self)
-            if not _watches:
-                _unwrap()
 
     def settle(self) -> list[tuple[Sight, Stamp]]:
         """Return what has been seen since the last call. Call it when a task has ended."""
-        with _unseen():
-            self._see_modules()
+        with calls.unseen():
+            if self._is_first_task:
+                self._see_held()
             self._see_named()
+            self._see_configurations()
+            self._see_modules()
             self._see_records()
-            new = list(self.seen)[self._settled :]
+            new = list(islice(self.seen, self._settled, None))
             for sight in new:
                 # It has made or fetched what it found missing, or has removed its own temporary file.
                 if sight.kind == "file" and bool(self.seen[sight]) != bool(now := sight.stamp()):
                     self.seen[sight] = now
         self._settled += len(new)
+        self._is_first_task = False
         return [(sight, self.seen[sight]) for sight in new]
 
     def read(self, path: str) -> None:
-        if path not in self._written and path not in self._code_files:
+        if path not in self._made and path not in self.scope.code_files:
             self._see("file", path)
 
-    def wrote(self, path: str) -> None:
+    def wrote(self, path: str, *, is_fresh: bool) -> None:
         self._written.add(path)
+        if is_fresh:
+            self._made.add(path)
 
     def listed(self, path: str) -> None:
         self._see("listing", path)
 
-    def variable(self, name: str) -> None:
+    def may_read(self, path: str) -> None:
+        self._named.append(path)
+
+    def read_variable(self, name: str) -> None:
         if not name.startswith(("_", "MAPREDUCE_")):
             self._note(Sight("variable", os.fsencode(name)))
+
+    def listed_variables(self) -> None:
+        self._note(Sight("variables", b""))
 
     def connected(self) -> None:
         self._note(Sight("connection", b""))
 
-    def may_have_read(self, strings: Iterable[str]) -> None:
-        self._named += strings
+    def ran(self, words: Sequence[str], folder: str) -> None:
+        """Count the programs that a command may run, and the files and variables that it names."""
+        self._has_run_a_command = True
+        self._note(Sight("process", b""))
+        pieces = [piece for word in words for piece in named.words_of(word)]
+        for interpreter in filter(_INTERPRETER.fullmatch, map(os.path.basename, pieces)):
+            self.seen.setdefault(Sight("process", os.fsencode(interpreter)), UNKNOWN)
+        # An option may have its file right after it, as in `grep -fwords.txt`.
+        glued = [piece[2:] for piece in pieces if piece.startswith("-")]
+        self._named += (os.path.join(folder, path) for path in filter(None, (*words, *pieces, *glued)))
+        self._named += filter(None, map(shutil.which, filter(str.isidentifier, pieces)))
+        for name in shell_variables(words) | set(os.environ).intersection(pieces):
+            self.read_variable(name)
 
-    def _see(self, kind: Any, path: str) -> None:
+    def sample(self, record: object) -> None:
+        """Take one record as a sample of the task's."""
+        if isinstance(record, dict):
+            record = list(record.values())
+        for field in record[:100] if isinstance(record, list | tuple) else [record]:
+            if isinstance(field, str | PurePath):
+                self._in_records.append(str(field))
+
+    def _see(self, kind: Literal["file", "listing"], path: str) -> None:
         if not f"{path}/".startswith(self._ignored) and not _is_standard(path):
             self._note(Sight(kind, os.fsencode(path)))
 
@@ -128,157 +135,73 @@ class Watch:
                 self.read(spec.origin)
         self._modules.update(modules)
 
-    def _see_named(self) -> None:
-        given, held = dict.fromkeys(self._named), self._held
-        self._named, self._held = [], ()
-        if not (given or held):
+    def _see_held(self) -> None:
+        """Count the variables that the job's strings name, and the files if compiled code may open any."""
+        strings = self.scope.strings
+        variables = named_variables(list(os.environ), frozenset(strings)) | shell_variables(strings)
+        for name in variables:
+            self.read_variable(name)
+        if not self.scope.may_read_unseen:
             return
-        folders = {os.getcwd(), *map(os.path.dirname, self._code_files)}
-        sights = [sight for _, sight in named_by(given, folders)]
-        sights += (sight._replace(string=sendable(text)) for text, sight in named_by(held, folders))
+        self._named += (os.environ.get(name, "") for name in variables if not name.startswith("MAPREDUCE_"))
+        found = list(named.named_by(strings, self._folders()))
+        folders = {*self._folders(), *(os.fsdecode(sight.name) for _, sight in found if sight.kind == "tree")}
+        for text, sight in named.partly_named_by(strings, folders):
+            if os.fsdecode(sight.name) not in self.scope.inputs:  # A task depends only on its share of those.
+                found.append((text, sight))
+        self._count(sight._replace(string=sendable(text)) for text, sight in found)
+
+    def _see_named(self) -> None:
+        given, self._named = dict.fromkeys(self._named), []
+        if given:
+            self._count(sight for _, sight in named.named_by(given, self._folders()))
+
+    def _see_configurations(self) -> None:
+        """Count the paths in the small files that it has read, since it may have handed those on."""
+        if not (self.scope.may_read_unseen or self._has_run_a_command):
+            return
+        files = [sight for sight in islice(self.seen, self._settled, None) if sight.kind == "file"]
+        for path in (os.fsdecode(sight.name) for sight in files):
+            if self._configurations == MOST_CONFIGURATIONS:
+                break
+            if not is_library(path) and named.is_configuration(path):
+                self._configurations += 1
+                self._named += named.paths_in(path)
+        self._see_named()
+
+    def _folders(self) -> set[str]:
+        """Return those in which a relative path may be meant."""
+        return {os.getcwd(), *map(os.path.dirname, self.scope.code_files)}
+
+    def _count(self, sights: Iterator[Sight]) -> None:
+        """Count what compiled code may have read at any time since this watch began."""
         for sight in sights:
             if sight not in self.seen and self._may_be_data(sight):
                 stamp = sight.stamp()
-                # It is stamped only now, so it must not have changed since a task could have read it.
                 self.seen[sight] = UNKNOWN if changed_at(stamp) > self._began_at_ns else stamp
 
     def _may_be_data(self, sight: Sight) -> bool:
-        """Whether it is neither the job's source nor something that it writes, nor a folder with those."""
+        """Whether it is neither the job's source nor something that it writes, nor a folder around it."""
         path = os.fsdecode(sight.name)
         if f"{path}/".startswith(self._ignored):
             return False
         if sight.kind != "tree":
-            return path not in self._written and path not in self._code_files
-        return not any(is_within(other, path) for other in (*self._written, *self._code_files))
+            return path not in self._written and path not in self.scope.code_files
+        return not any(is_within(other, path) for other in (os.getcwd(), *self._written, *self._ignored))
 
     def _see_records(self) -> None:
         """Give up if a record names a file that was not seen to be opened, as others may name more."""
         strings, self._in_records = self._in_records, []
-        for _, sight in named_by(strings, [os.getcwd()]) if strings else ():
+        for _, sight in named.named_by(strings, [os.getcwd()]) if strings else ():
             if sight.kind == "file" and sight not in self.seen and sight.stamp():
                 self.seen[sight] = UNKNOWN
 
 
-def wants_a_record() -> bool:
-    """Whether the running task's compiled code may read files that its records name."""
-    return any(watch._may_read_unseen for watch in _watches)
-
-
-def see_record(value: object) -> None:
-    """Take one record as a sample of the task's."""
-    fields = (
-        value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else [value]
-    )
-    for watch in _watches:
-        watch._in_records += (str(each) for each in islice(fields, 100) if isinstance(each, str | PurePath))
+def sampling_watches() -> list[Watch]:
+    """Return the running task's watches, if its compiled code may read files that its records name."""
+    return [each for each in calls.watchers if isinstance(each, Watch) and each.scope.may_read_unseen]
 
 
 def _is_standard(path: str) -> bool:
     """Whether it is part of Python, whose version is compared."""
     return path.startswith(_STANDARD_LIBRARY) and "-packages/" not in path
-
-
-@contextmanager
-def _unseen() -> Iterator[None]:
-    was_looking, _looking.is_set = getattr(_looking, "is_set", False), True
-    try:
-        yield
-    finally:
-        _looking.is_set = was_looking
-
-
-def _tell(note: Callable[[Watch], None], frame: FrameType | None) -> None:
-    """Tell each watch of a call that was made from this frame, unless it was made for us."""
-    if _watches and not getattr(_looking, "is_set", False) and _is_for_the_user(frame):
-        # What is given may be a descriptor, or no valid path.
-        with _unseen(), suppress(TypeError, ValueError, OSError):
-            for watch in _watches.copy():
-                note(watch)
-
-
-def _is_for_the_user(frame: FrameType | None) -> bool:
-    """A library works for whoever has called it, and a thread of its own is taken to work for the user.
-
-    An import does not count, since the files of modules are counted afterwards.
-    """
-    while frame:
-        path = frame.f_code.co_filename
-        if path.startswith("<frozen importlib") or (is_ours(path) and not path.endswith("/contextlib.py")):
-            return False
-        if not is_library(path) or frame.f_globals.get("__name__") == "__main__":
-            return True
-        frame = frame.f_back
-    return True
-
-
-def _path(given: Any) -> str:
-    return os.path.abspath(os.fsdecode(given))
-
-
-def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    def note(watch: Watch) -> None:
-        match event, arguments:
-            case "open", (path, _, flags):
-                is_fresh = flags & (os.O_TRUNC | os.O_EXCL) or flags & os.O_ACCMODE == os.O_WRONLY
-                (watch.wrote if is_fresh else watch.read)(_path(path))
-            case "os.listdir" | "os.scandir", (path,):
-                watch.listed(_path(path or "."))
-            case "sqlite3.connect" | "ctypes.dlopen", (path,):
-                watch.may_have_read([os.fsdecode(path)])
-            case "socket.connect", _:
-                watch.connected()
-            case "os.system", (command,):
-                _ran(watch, [command])
-            case "subprocess.Popen" | "os.posix_spawn", (_, words, *_):
-                _ran(watch, [words] if isinstance(words, str | bytes | os.PathLike) else words)
-
-    _tell(note, sys._getframe(1))
-
-
-def _ran(watch: Watch, words: Iterable[Any]) -> None:
-    """Count the programs that a command may run, and the files that it names."""
-    whole = [os.fsdecode(word) for word in words]
-    pieces = [piece for word in whole for piece in re.split(r"""[\s'"|&;<>()=]+""", word)]
-    # An option may have its file right after it, as in `grep -fwords.txt`.
-    watch.may_have_read([*whole, *pieces, *(piece[2:] for piece in pieces if piece.startswith("-"))])
-    watch.may_have_read(filter(None, map(shutil.which, filter(str.isidentifier, pieces))))
-
-
-_stat, _expanduser = os.stat, posixpath.expanduser
-
-
-def _watched_stat(path: Any, **options: Any) -> os.stat_result:
-    """Count a file that is only asked about, as by `os.path.exists`."""
-    if not options.get("dir_fd"):
-        _tell(lambda watch: watch.read(_path(path)), sys._getframe(1))
-    return _stat(path, **options)
-
-
-def _watched_expanduser(path: Any) -> Any:
-    """Count a path that is about to be read. Polars and pyarrow call this before they open one."""
-    _tell(lambda watch: watch.may_have_read([os.fsdecode(path)]), sys._getframe(1))
-    return _expanduser(path)
-
-
-def _watched_variable(variables: Any, name: Any) -> Any:
-    _tell(lambda watch: watch.variable(os.fsdecode(name)), sys._getframe(1))
-    return _variable(variables, name)
-
-
-_variable = os._Environ.__getitem__
-_EVENTS = ("open", "os.listdir", "os.scandir", "sqlite3.connect", "ctypes.dlopen", "socket.connect")
-_EVENTS += ("os.system", "subprocess.Popen", "os.posix_spawn")  # type: ignore[assignment]
-
-
-def _wrap() -> None:
-    listen_to_audit_events(_EVENTS, _on_event)
-    for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-        able.update([_watched_stat] if _stat in able else ())
-    os.stat, posixpath.expanduser = _watched_stat, _watched_expanduser
-    os._Environ.__getitem__ = _watched_variable  # type: ignore[method-assign]
-
-
-def _unwrap() -> None:
-    listen_to_audit_events((), _on_event)
-    os.stat, posixpath.expanduser = _stat, _expanduser
-    os._Environ.__getitem__ = _variable  # type: ignore[method-assign]

@@ -6,6 +6,7 @@ import os
 import socket
 import sqlite3
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -39,6 +40,36 @@ def as_database(number):
 
 def as_a_file_each(number):
     write(f"data/{number}.txt", "")
+
+
+def as_long_as(number):
+    write("data/price.txt", "x" * number)
+
+
+def as_a_link(number):
+    Path("current").unlink(missing_ok=True)
+    os.symlink(str(number), "current")
+
+
+def as_a_list(number):
+    write("list of prices.csv", f"n\n{number}\n")
+
+
+def as_a_query(number):
+    write("elsewhere/n.tsv", f"n\n{number}\n")
+    if number == 1:
+        write("query.sql", "from 'elsewhere/n.tsv'")
+
+
+def selected(query):
+    import duckdb
+
+    return duckdb.sql(query).fetchall()[0][0]
+
+
+def after_an_append(name):
+    open(path_of(f"{name}.txt"), "a").close()
+    return Path(path_of(f"{name}.txt")).read_text()
 
 
 def path_of(name):
@@ -95,14 +126,21 @@ READERS = {
     "r+": (as_text, for_update),
     "a thread": (as_text, in_a_thread),
     "the 10,051st": (as_text, after_many_others),
-    "a command": (as_text, lambda name: subprocess.check_output(["cat", path_of(f"{name}.txt")])),
-    "a shell": (as_text, lambda name: subprocess.check_output(f"cat <{path_of(name)}.txt", shell=True)),
+    "after an append": (as_text, after_an_append),
+    "os.access": (as_a_file_each, lambda _: 1 + os.access(path_of("2.txt"), os.R_OK)),
+    "os.lstat": (as_a_file_each, lambda _: 1 + os.path.lexists(path_of("2.txt"))),
+    "its size": (as_long_as, lambda _: sum(entry.stat().st_size for entry in os.scandir(path_of("")))),
+    "a link": (as_a_link, lambda _: os.readlink("current")),
     "a pattern": (as_a_file_each, lambda _: len(glob.glob(path_of("*")))),
     "its existence": (as_a_file_each, lambda _: 1 + os.path.exists(path_of("2.txt"))),
     "sqlite3": (as_database, with_sqlite),
     "numpy": (as_text, with_numpy),
     "polars": (as_parquet, with_polars),
     "duckdb": (as_parquet, with_duckdb),
+    "duckdb, a computed name": (as_a_list, lambda name: selected(f"from 'list of {name}s.csv'")),
+    "duckdb, a template": (as_a_list, lambda name: selected("from 'list of %ss.csv'" % name)),  # noqa: UP031
+    "duckdb, a computed folder": (as_parquet, lambda name: selected(f"from 'data/{name}" + ".parquet'")),
+    "duckdb, a configuration": (as_a_query, lambda _: selected(Path("query.sql").read_text())),
 }
 
 
@@ -112,13 +150,71 @@ def test_a_cached_task_is_reused_until_a_file_that_it_has_read_changes(how):
         result = run("in", lambda _, name: [(int(read(name)), 1)], cache=True)
         return *dict(result), result.stats["map_tasks_reused"]
 
-    if how in ("numpy", "polars", "duckdb"):
-        pytest.importorskip(how, reason="needs the dev extra")
+    if (library := how.partition(",")[0]) in ("numpy", "polars", "duckdb"):
+        pytest.importorskip(library, reason="needs the dev extra")
     store, read = READERS[how]
     write("in", "price\n"), store(1)
     assert [once(), once()] == [(1, 0), (1, 1)]
     store(2)
     assert once() == (2, 0)
+
+
+COMMANDS = {
+    "a command": lambda name: subprocess.check_output(["cat", path_of(f"{name}.txt")]),
+    "a shell": lambda name: subprocess.check_output(f"cat <{path_of(name)}.txt", shell=True),
+    "in another folder": lambda name: subprocess.check_output(["cat", name + ".txt"], cwd=path_of("")),
+    "a script": lambda _: subprocess.check_output(["sh", "show.sh"]),
+    "python": lambda _: subprocess.check_output(
+        [sys.executable, "-c", "print(open('data/price.txt').read())"]
+    ),
+}
+
+
+@pytest.mark.parametrize("how", COMMANDS)
+def test_a_task_that_runs_a_command_is_resumed_only_if_all_that_it_may_read_is_unchanged(how):
+    def mapper(_, name):
+        return [(int(command(name)), 1)]
+
+    def resumed(number):
+        with pytest.raises(JobFailed, match="ZeroDivisionError"):
+            mapreduce(MapReduce("in", mapper, lambda *_: 1 / 0), "inline", resume=True)
+        if number:
+            as_text(number)
+        result = mapreduce(MapReduce("in", mapper, add), "inline", resume=True)
+        return *dict(result), result.stats["map_tasks_reused"] > 0
+
+    command = COMMANDS[how]
+    write("in", "price\n"), as_text(1), write("show.sh", "cat data/price.txt")
+    assert [resumed(None), resumed(2)] == [(1, how != "python"), (2, False)]
+
+
+def test_a_cached_task_that_runs_a_command_is_run_again(capsys):
+    write("in", "a\n")
+    for _ in range(2):
+        run("in", lambda *_: [(subprocess.check_output("true"), 1)], cache=True)
+    assert "it runs another program" in capsys.readouterr().err
+
+
+def test_a_new_variable_counts_for_a_task_that_lists_them(monkeypatch):
+    def features():
+        return list(run("in", lambda *_: [(n, 1) for n in os.environ if n.endswith("-ON")], cache=True))
+
+    write("in", "a\n")
+    assert features() == []
+    monkeypatch.setenv("FEATURE-ON", "1")
+    assert features() == [("FEATURE-ON", 1)]
+
+
+def test_a_path_in_large_data_counts():
+    def price():
+        return list(run("in", lambda _, name: [(selected(f"from '{paths[name]}'"), 1)], cache=True))
+
+    pytest.importorskip("duckdb", reason="needs the dev extra")
+    paths = {str(number): "x" for number in range(300)} | {"price": path_of("price") + ".PARQUET".lower()}
+    write("in", "price\n")
+    for number in (1, 2):
+        as_parquet(number)
+        assert price() == [(number, 1)]
 
 
 class Priced(Mapper):
