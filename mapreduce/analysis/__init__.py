@@ -5,6 +5,7 @@ Only "certainly not" may turn on a shortcut. Nothing here runs the code that it 
 | module | answers |
 |---|---|
 | `mentions` | which names, strings and modules some code can come by |
+| `assignments` | which attributes and globals it may set |
 | `statements` | which of a module's statements such code can depend on |
 | `effects` | whether a function keeps state between calls, and whether it is pure |
 | `fields` | which fields of a record a function can read |

@@ -2,10 +2,10 @@
 
 import dis
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from types import CodeType
 
-from mapreduce.analysis.mentions import instructions, names_in
+from mapreduce.analysis.mentions import import_statements, instructions, strings_in
 
 _STORES = ("STORE_ATTR", "DELETE_ATTR", "STORE_GLOBAL", "DELETE_GLOBAL")
 _STORE_OPCODES = frozenset(dis.opmap[name] for name in _STORES)
@@ -26,13 +26,29 @@ def attributes_set(codes: Iterable[CodeType]) -> set[str]:
             if store.opname.endswith("ATTR") and not _loads_self(before):
                 names.add(store.argval)
         if not _SET_BY_NAME.isdisjoint(code.co_names):
-            names |= names_in([code])
+            imported = {member for statement in import_statements(code) for member in statement.members}
+            names |= strings_in([code]) - imported
     return names
+
+
+def attributes_deleted(codes: Iterable[CodeType]) -> set[str]:
+    return {store.argval for code in codes for _, store in _stores(code) if store.opname == "DELETE_ATTR"}
 
 
 def assignments_in(codes: Iterable[CodeType]) -> set[str]:
     """Return the targets of its statements that set an attribute, each as `owner.name`."""
     return {f"{before.argval}.{store.argval}" for code in codes for before, store in _stores(code)}
+
+
+def owners_given_to_setattr(codes: Iterable[CodeType]) -> set[str]:
+    """Return the names, or the parts of dotted names, that stand first in its calls of `setattr`."""
+    owners: set[str] = set()
+    for code in (code for code in codes if "setattr" in code.co_names):
+        steps = [step for step in instructions(code) if step.opname != "PUSH_NULL"]
+        for place in (place for place, step in enumerate(steps) if step.argval == "setattr"):
+            attributes = takewhile(lambda step: step.opname == "LOAD_ATTR", steps[place + 2 :])
+            owners.update(str(step.argval) for step in (steps[place + 1], *attributes))
+    return owners
 
 
 def names_set(codes: Iterable[CodeType]) -> set[str]:

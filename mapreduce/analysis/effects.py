@@ -210,6 +210,8 @@ class _Body:
                 return name in own
             case ast.IfExp():
                 return self._is_made_here(node.body, own) and self._is_made_here(node.orelse, own)
+            case ast.Call(keywords=[_, *_]) if ast.unparse(node.func).endswith("loads"):
+                return False  # A hook may give any object.
             case ast.Call(func=ast.Name(id=name)):
                 callee = value_named(name, self._function) if name in self._outer else None
                 return pure.is_pure_function(callee) and getattr(callee, "__name__", "") in pure.MAKERS

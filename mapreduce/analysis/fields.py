@@ -15,7 +15,8 @@ from mapreduce.analysis.syntax import (
     value_named,
 )
 
-_FINDS_LOCALS = {"locals", "vars", "_getframe", "currentframe", "stack", "breakpoint", "set_trace"}
+_FINDS_FRAMES = {"_getframe", "currentframe", "stack", "breakpoint", "set_trace"}
+_FINDS_LOCALS = {"locals", "vars", "eval", "query"}
 Parameter = tuple[FunctionType, int]
 
 
@@ -39,6 +40,8 @@ def _fields(callee: object, position: int, callers: frozenset[Parameter]) -> fro
     nodes, parents = list(nodes_in(definition)), parents_in(definition)
     local_names = {*function.__code__.co_varnames, *function.__code__.co_cellvars, *map(bound_by, nodes)}
     if record in map(bound_by, nodes) or _may_find_by_name(record, mentions):
+        return None
+    if _has_prying_helper(function, set()):
         return None
     fields: set[str] = set()
     for use in (node for node in nodes if isinstance(node, ast.Name) and node.id == record):
@@ -74,6 +77,22 @@ def _first_text(call: ast.AST | None, method: ast.AST) -> str | None:
 
 
 def _may_find_by_name(variable: str, mentions: Mentions) -> bool:
-    """Whether it may reach a local by reflection, as pandas does for `@row` in a query."""
-    in_a_query = any(re.search(rf"@{variable}\b", text) for text in mentions.strings)
+    """Whether it may reach a local by reflection, as pandas and DuckDB do for a name in a query."""
+    in_a_query = any(re.search(rf"\b{variable}\b", text) for text in mentions.strings - {variable})
     return in_a_query or mentions.finds_any or bool(mentions.words & _FINDS_LOCALS)
+
+
+def _has_prying_helper(function: FunctionType, seen: set[FunctionType]) -> bool:
+    """Whether a function of its module that it may call can look at its callers' variables."""
+    seen.add(function)
+    mentions = mentions_of(nested(function.__code__))
+    helpers = (
+        value_named(name, function) for name in mentions.variables | set(function.__code__.co_freevars)
+    )
+    return bool(mentions.words & _FINDS_FRAMES) or any(
+        _has_prying_helper(helper, seen)
+        for helper in helpers
+        if isinstance(helper, FunctionType)
+        and helper not in seen
+        and helper.__globals__ is function.__globals__
+    )

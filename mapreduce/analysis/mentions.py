@@ -14,7 +14,7 @@ from typing import NamedTuple
 # Code with one of these may come by any definition without naming it.
 _FINDS_ANY = {"globals", "eval", "exec", "__import__"}
 _FINDS_ANY_BY_ATTRIBUTE = {"modules", "import_module", "__globals__", "f_globals", "getmodule"}
-FINDS_ATTRIBUTES = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "getmembers"}
+_FINDS_ATTRIBUTES = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "getmembers"}
 _FINDS_SUBCLASSES = {"__subclasses__", "__init_subclass__", "metaclass"}
 _UNPICKLES = {"pickle", "_pickle", "cloudpickle", "dill", "joblib", "torch", "read_pickle", "Pickle"}
 _NOW = {"now", "utcnow", "today"}
@@ -52,7 +52,7 @@ class Mentions:
 
     @property
     def finds_attributes(self) -> bool:
-        return bool(self.words & FINDS_ATTRIBUTES)
+        return bool(self.words & _FINDS_ATTRIBUTES)
 
     @property
     def finds_subclasses(self) -> bool:
@@ -122,6 +122,17 @@ def names_in(codes: Iterable[CodeType]) -> set[str]:
 
 def strings_in(codes: Iterable[CodeType]) -> set[str]:
     return {text for code in codes for text in _strings_in(code.co_consts)}
+
+
+def may_find_globals(codes: Iterable[CodeType]) -> bool:
+    """Whether any of this code may come by a global of its own module without naming it."""
+    return any("globals" in code.co_names for code in codes)
+
+
+def owners_of_computed_names(codes: Iterable[CodeType]) -> set[str]:
+    """Return the names of all that this code may ask for an attribute without naming it, as by `getattr`."""
+    finding = (code for code in codes if not _FINDS_ATTRIBUTES.isdisjoint(code.co_names))
+    return {name for code in finding for name in (*code.co_names, *code.co_varnames)}
 
 
 def may_read(codes: Iterable[CodeType], names: Collection[str]) -> bool:

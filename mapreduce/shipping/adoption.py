@@ -10,11 +10,16 @@ from mapreduce.analysis.pure import is_data
 from mapreduce.shipping.withheld import StandIn, is_stand_in_for
 
 Path = tuple[str, ...]  # the attributes that lead from a module to a value
+FILLABLE = (list, set, dict)
 _MISSING = object()
 
 
 class Entries(dict[Any, Any]):
     """Those entries of a library's mapping that are plain data."""
+
+
+class Absent:
+    """Stands for an attribute that the program has deleted."""
 
 
 class Unsent(NamedTuple):
@@ -32,7 +37,9 @@ def adopt(path: Path, value: Any, module: ModuleType) -> None:
     own = getattr(owner, path[-1], _MISSING)
     if owner is _MISSING or is_stand_in_for(value, own):
         return
-    if type(value) is Unsent:
+    if type(value) is Absent:
+        vars(owner).pop(path[-1], None)
+    elif type(value) is Unsent:
         if type(own).__qualname__ != value.kind:
             raise TaskError(
                 f"Job failed: the program has put a {value.kind} in {value.place}, which cannot be sent to "
@@ -45,20 +52,25 @@ def adopt(path: Path, value: Any, module: ModuleType) -> None:
                 {key: held for key, held in value.items() if not _are_equal(present.get(key, _MISSING), held)}
             )
     elif StandIn in (type(value), type(own)) or not _are_equal(own, value):
-        _replace(own, value, partial(setattr, owner, path[-1]))
+        is_inherited = isinstance(owner, type) and path[-1] not in vars(owner)
+        _replace(_MISSING if is_inherited else own, value, partial(setattr, owner, path[-1]))
 
 
 def _are_equal(own: object, value: object) -> bool:
-    return own is value or (type(own) is type(value) and is_data(own) and own == value)
+    return own is value or (type(own) is type(value) and is_data([own, value]) and own == value)
 
 
 def _replace(own: Any, value: Any, assign: Callable[[Any], None]) -> None:
-    """Fill a list, set or dict in place, since the library may hold it under other names too."""
-    if type(own) is not type(value) or not issubclass(type(own), list | set | dict):
-        assign(value)
-        return
-    own.clear()
-    if isinstance(own, list):
-        own.extend(value)
+    if type(own) is type(value) and issubclass(type(own), FILLABLE):
+        fill(own, value)
     else:
-        own.update(value)
+        assign(value)
+
+
+def fill(container: Any, content: Any) -> None:
+    """Give a list, set or dict other content in place, since it may be held under other names too."""
+    container.clear()
+    if isinstance(container, list):
+        container.extend(content)
+    else:
+        container.update(content)

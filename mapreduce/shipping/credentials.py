@@ -7,7 +7,8 @@ import re
 
 _NAME = (
     r"(?i)secret|token(?!iz)|passw|passphrase|credential|private|cookie|webhook|(api|access)key"
-    r"|(^|[\W_])(keys?|pass|pw|pwd|pat|auth|authorization|dsn|salt|signature|sas)($|[\W_])"
+    r"|((?<!by)pass|pwd|login)($|[\W_])"
+    r"|(^|[\W_])(keys?|pw|pat|auth|authorization|dsn|salt|signature|sas)($|[\W_])"
 )
 # A password in a URL or a connection string, a key in PEM, or a long run of mixed letters and digits.
 _VALUE = (

@@ -1,8 +1,8 @@
 """The program's environment variables, for tasks whose processes did not inherit them.
 
 A plan is stored in the journal. So only those are sent that the program has changed or the job's code names,
-and never one that looks like a credential. The user's code does not take any other for unset: it gets the
-program's value on the program's own machine, and fails the job elsewhere.
+and never one that looks like a credential. Tasks on the program's own machine fetch all the others from it.
+Elsewhere the job fails if its code reads one, so that it does not take that for unset.
 """
 
 import os
@@ -19,7 +19,6 @@ from mapreduce.shipping.hooks import Setting
 from mapreduce.shipping.importer import REPLAYING
 from mapreduce.shipping.withheld import Vault, check_of, fetch
 
-_READS_VARIABLES = frozenset({"environ", "environb", "getenv"})
 _SHELL_VARIABLE = re.compile(r"\$\{?(\w+)")
 _IN_THE_VAULT = "os.environ"
 
@@ -33,6 +32,7 @@ class _Variables(NamedTuple):
     # One that the code names has a digest, by which a worker can tell that it has the same.
     checks: dict[str, bytes | None]
     vault: str  # the address at which this machine's tasks get them
+    in_strings: frozenset[str]  # credentials whose very names the code has, and may give to a library
 
 
 def environment(names: Collection[str], vault: Vault) -> Setting:
@@ -40,7 +40,8 @@ def environment(names: Collection[str], vault: Vault) -> Setting:
     inherited, now = _inherited(), dict(os.environ)
     variables = {name for name in {*inherited, *now} if not name.startswith("MAPREDUCE_")}
     changed = {name for name in variables if inherited.get(name) != now.get(name)}
-    named = named_variables(variables & now.keys(), names)
+    # Libraries such as pydantic-settings find the variable RATE for a field called `rate`.
+    named = named_variables(variables & now.keys(), {*names, *map(str.upper, names)})
     secret = {name for name in (changed | named) & now.keys() if is_secret(name, now[name])}
     prefixes = {
         name: [
@@ -50,15 +51,14 @@ def environment(names: Collection[str], vault: Vault) -> Setting:
         if name.endswith("PATH") and inherited.get(name, "\0") in now.get(name, "")
     }
     unsent = variables - ((changed | named) - secret)
-    if not (secret or _READS_VARIABLES.intersection(names)):
-        unsent = set()
     sent = _Variables(
         changed={name: now.get(name) for name in sorted(changed - secret - prefixes.keys())},
         prefixes=prefixes,
         defaults={name: now[name] for name in sorted(named - changed - secret)},
         unsent=frozenset(unsent),
         checks={name: check_of(now[name]) if name in named else None for name in secret & changed},
-        vault=vault.offer(_IN_THE_VAULT, {name: now[name] for name in unsent}) if unsent else "",
+        vault=vault.offer(_IN_THE_VAULT, {name: now[name] for name in unsent}),
+        in_strings=frozenset(secret & named & {*names}),
     )
     return Setting("os", partial(_write_variables, sent), "environment", shapes_result=False)
 
@@ -100,36 +100,37 @@ def _write_variables(variables: _Variables, os: Any) -> None:
         os.environ[name] = os.pathsep.join([*(entry for entry in added if entry not in entries), *entries])
     for name, value in variables.defaults.items():
         os.environ.setdefault(name, value)
+    if programs := fetch(variables.vault).get(_IN_THE_VAULT):
+        for name, value in programs.items():
+            if name in variables.checks or name not in os.environ:
+                os.environ[name] = value
+    elif not isinstance(os.environ, _Guarded):
+        _guard(variables)
     if gpus := os.environ.get("MAPREDUCE_GPUS"):  # The program's own choice is of another machine's GPUs.
         os.environ["CUDA_VISIBLE_DEVICES"] = gpus
-    if variables.unsent and not isinstance(os.environ, _Guarded):
-        _guard(variables)
 
 
 def _guard(variables: _Variables) -> None:
-    programs = fetch(variables.vault).get(_IN_THE_VAULT, {})
-    os.environ.update({name: programs[name] for name in variables.checks if name in programs})
-
     def is_known(name: str) -> bool:
         if name not in os.environ:
             return False
-        if name not in variables.checks or name in programs:
+        if name not in variables.checks:
             return True
         return bool(variables.checks[name]) and check_of(os.environ[name]) == variables.checks[name]
 
     doubtful = {name: os.environ.get(name) for name in variables.unsent if not is_known(name)}
-    members = {"doubtful": doubtful, "programs": programs}
+    members = {"doubtful": doubtful, "in_strings": variables.in_strings}
     os.environ.__class__ = type("_Environ", (_Guarded, type(os.environ)), members)
 
 
 class _Guarded(os._Environ):  # type: ignore[type-arg]
-    """Answers the user's code for the variables that were not sent. A library has other places to look."""
+    """Fails the job if its code reads a variable that was not sent. A library has other places to look."""
 
     doubtful: dict[str, str | None]  # each with the worker's own value, which is not the program's
-    programs: dict[str, str]  # the program's values, on its own machine
+    in_strings: frozenset[str]
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self.doubtful or not _called_by_user():
+        if name not in self.doubtful or not (name in self.in_strings or _called_by_user()):
             return super().__getitem__(name)
         try:
             value = super().__getitem__(name)
@@ -137,8 +138,6 @@ class _Guarded(os._Environ):  # type: ignore[type-arg]
             value = None
         if value != self.doubtful[name]:  # The task has set it.
             return super().__getitem__(name)
-        if name in self.programs:
-            return self.programs[name]
         if REPLAYING:  # The module's variables will get the program's values.
             return super().__getitem__(name)
         host = os.uname().nodename

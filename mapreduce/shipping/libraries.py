@@ -11,7 +11,7 @@ of the library gives, and takes the program's where the two differ. The values n
 import inspect
 import io
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -19,7 +19,7 @@ from typing import Any
 from mapreduce.analysis.assignments import guard_flags, is_procedure, names_set
 from mapreduce.analysis.mentions import names_in, nested
 from mapreduce.analysis.pure import is_constant, is_data
-from mapreduce.shipping.adoption import Entries, Path, Unsent, adopt
+from mapreduce.shipping.adoption import Absent, Entries, Path, Unsent, adopt
 from mapreduce.shipping.hooks import Setting
 from mapreduce.shipping.modules import UserModules, is_ours, is_own
 from mapreduce.shipping.pickler import Pickler
@@ -37,23 +37,30 @@ Noted = dict[Path, Any]
 
 
 def library_settings(program: Program, needed: UserModules, vault: Vault) -> Iterator[Setting]:
-    survey = _Survey(program.names, program.assigned)
+    survey = _Survey(program)
     for name, module in sorted(sys.modules.items()):
-        if type(module) is ModuleType and survey.is_named(name):
+        if issubclass(type(module), ModuleType) and survey.is_named(name):
             survey.look_at(module, name)
     for name, own in needed.modules.items():
         # Such a module's variables are sent anyway, but not its functions, nor what cannot be pickled.
-        sent: set[Path] = {(kind, key) if kind else (key,) for kind, key in own.variables}
+        pickled = (variable for variable, captured in own.variables.items() if isinstance(captured, bytes))
+        sent: set[Path] = {(kind, key) if kind else (key,) for kind, key in pickled}
         if name in sys.modules:
             survey.look_at_own(sys.modules[name], name, needed.names, sent)
     for name, noted in survey.noted.items():
         for path, value in noted.items():
             place = ".".join((name, *path))
-            carried = value if name in needed.modules else vault.guard(place, value)
+            carried = value if name in needed.modules else _guarded(place, value, vault)
             # If the program certainly sets it, a value that does not pickle refuses the job.
             if ".".join(place.split(".")[-2:]) not in program.assignments and not _pickles(carried):
                 carried = Unsent(place, type(value).__qualname__)
             yield Setting(name, partial(adopt, path, carried), f"value of {place}", holds_code=True)
+
+
+def _guarded(place: str, value: object, vault: Vault) -> object:
+    if type(value) is Entries:
+        return Entries(vault.guard(place, dict(value)))
+    return vault.guard(place, value)
 
 
 def _pickles(value: object) -> bool:
@@ -65,39 +72,49 @@ def _pickles(value: object) -> bool:
 
 
 class _Survey:
-    def __init__(self, names: set[str], assigned: set[str]) -> None:
+    def __init__(self, program: Program) -> None:
         self.noted: dict[str, Noted] = {}
-        self._names, self._assigned = names, assigned
+        self._names, self._assigned = program.names, program.assigned
+        self._set_by_computed_names = program.set_by_computed_names
+        self._deleted = program.deleted
         self._seen: set[int] = set()
 
     def is_named(self, module: str) -> bool:
         """Whether it is a library's module that the user's code can hold."""
-        parts = module.split(".")
-        is_library = parts[0] not in _SET_APART and not is_ours(module) and module != "__main__"
-        return self._names.issuperset(parts) and is_library and not is_own(module)
+        return self._names.issuperset(module.split(".")) and _is_library(module)
 
     def look_at(self, owner: Any, module: str, path: Path = ()) -> None:
         members = _members(owner, self._assigned)
+        if (path[-1] if path else module.rpartition(".")[2]) in self._set_by_computed_names:
+            for name, value in members.items():
+                if not name.startswith("_") and is_data(value):
+                    self._note(module, (*path, name), value)
         for name in sorted(members.keys() & self._names):
             value = members[name]
             if name in self._assigned and not _is_at_home(value, owner, name) and name[:2] != "__":
                 self._note(module, (*path, name), value)
-            elif id(value) not in self._seen and not is_constant(value) and name[:2] != "__":
+            if id(value) not in self._seen and not is_constant(value) and name[:2] != "__":
                 self._seen.add(id(value))
                 self._look_into(value, module, (*path, name))
-        if not isinstance(owner, ModuleType | type):
-            for method in _of_class(owner, self._names).values():
-                if isinstance(method, FunctionType):
-                    self._look_behind(MethodType(method, owner), module, path)
+        if not isinstance(owner, ModuleType):
+            for method in _methods_of(owner, self._names):
+                self._look_behind(method, module, path)
 
     def look_at_own(self, owner: ModuleType, module: str, used: set[str], sent: set[Path]) -> None:
+        """Note what may be set in a module of the user's, and in those of its objects that are not `sent`."""
         holders: dict[Path, object] = {(): owner}
-        holders |= {(name,): value for name, value in vars(owner).items() if isinstance(value, type)}
+        for name, value in list(vars(owner).items()):
+            is_unsent = name in used and (name,) not in sent and not isinstance(value, ModuleType)
+            if isinstance(value, type) or is_unsent:
+                holders[name,] = value
         for path, holder in holders.items():
-            for name in sorted(vars(holder).keys() & self._assigned & used):
-                value = vars(holder)[name]
+            members = _members(holder, self._assigned & used)
+            for name in sorted(members.keys() & self._assigned & used):
+                value = members[name]
                 if (*path, name) not in sent and not _is_at_home(value, holder, name) and name[:2] != "__":
                     self._note(module, (*path, name), value)
+        for name in sorted(self._deleted - vars(owner).keys()):
+            self._note(module, (name,), Absent())
 
     def _look_into(self, value: Any, module: str, path: Path) -> None:
         if isinstance(value, FunctionType):
@@ -109,21 +126,19 @@ class _Survey:
         elif isinstance(value, dict):
             entries = dict.items(value)
             self._note(module, path, Entries({k: v for k, v in entries if is_data(k) and is_data(v)}))
-        elif len(path) < _DEEPEST and not isinstance(value, ModuleType) and _is_librarys(value):
+        elif len(path) < _DEEPEST and not isinstance(value, ModuleType) and _is_library(_home_of(value)):
             self.look_at(value, module, path)
 
     def _look_behind(self, callee: FunctionType | MethodType, module: str, path: Path) -> None:
         """Note what a library's function may have changed. For a method, `path` leads to its object."""
         function = inspect.unwrap(getattr(callee, "__func__", callee))
         home = function.__globals__.get("__name__", "") if isinstance(function, FunctionType) else ""
-        # The standard library has few such functions, and `settings` knows them.
-        if home not in sys.modules or home.partition(".")[0] in {*sys.stdlib_module_names, *_SET_APART}:
+        if home not in sys.modules or not _is_library(home):
             return
-        if is_own(home) or is_ours(home):
+        is_setter = function.__name__.startswith("set")
+        if not is_setter and not is_procedure(function.__code__):
             return
-        if not is_procedure(function.__code__) and not function.__name__.startswith("set"):
-            return
-        holders: dict[tuple[str, Path], Any] = {(home, ()): sys.modules[home]}
+        holders = _holders_of(function, home)
         if isinstance(callee, MethodType):
             holders[module, path] = callee.__self__
         codes = _with_helpers(function, holders.values())
@@ -133,22 +148,41 @@ class _Survey:
             for (where, start), holder in holders.items()
             for inner, value in _changeable(holder, names - flags, assigned)
         }
-        # Otherwise it has opened or loaded something, and these would tell a task that it has that too.
-        if all(is_data(value) or _is_definition(value) for value in found.values()):
+        # Any other function has opened or loaded something, which each process must do for itself.
+        if is_setter or all(map(_is_setting, found.values())):
             for (where, inner), value in found.items():
-                self._note(where, inner, value)
+                if _is_setting(value):
+                    self._note(where, inner, value)
+                elif (
+                    inner[-1] in assigned
+                ):  # It may be a session, with credentials that cannot be told apart.
+                    self._note(where, inner, Unsent(".".join((where, *inner)), type(value).__qualname__))
 
     def _note(self, module: str, path: Path, value: object) -> None:
-        self.noted.setdefault(module, {})[path] = value
+        self.noted.setdefault(module, {}).setdefault(path, value)
 
 
-def _with_helpers(function: FunctionType, holders: Iterable[object]) -> list[CodeType]:
+def _holders_of(function: FunctionType, home: str) -> dict[tuple[str, Path], Any]:
+    """Return a function's module, and the classes there that it names or has as defaults, by their places."""
+    holders: dict[tuple[str, Path], Any] = {(home, ()): sys.modules[home]}
+    defaults = [each.__name__ for each in function.__defaults__ or () if isinstance(each, type)]
+    for name in sorted({*names_in(nested(function.__code__)), *defaults}):
+        if isinstance(kind := function.__globals__.get(name), type) and _is_library(kind.__module__):
+            holders[home, (name,)] = kind
+    return holders
+
+
+def _with_helpers(function: FunctionType, holders: Collection[object]) -> list[CodeType]:
     """Return a function's code, and that of the functions beside it which it names."""
     codes = list(nested(function.__code__))
     for holder in holders:
         for name in sorted(names_in(nested(function.__code__))):
             helper = inspect.getattr_static(holder, name, None)
-            if isinstance(helper, FunctionType) and helper.__globals__ is function.__globals__:
+            if isinstance(helper, classmethod | staticmethod):
+                helper = helper.__func__
+            if not isinstance(helper, FunctionType):
+                continue
+            if isinstance(holder, type) or helper.__globals__ is function.__globals__:
                 codes += nested(helper.__code__)
     return codes
 
@@ -171,9 +205,9 @@ def _changeable(
 def _members(owner: object, assigned: set[str]) -> dict[str, Any]:
     """Return its attributes, with those of its properties and slots that have one of these names."""
     members = dict(getattr(owner, "__dict__", {}))
-    if isinstance(owner, ModuleType | type):
+    if isinstance(owner, type):
         return members
-    for name, descriptor in _of_class(owner, assigned).items():
+    for name, descriptor in _of_class(type(owner), assigned).items():
         if inspect.isdatadescriptor(descriptor) and getattr(descriptor, "fset", True):
             try:
                 members[name] = getattr(owner, name)
@@ -182,19 +216,38 @@ def _members(owner: object, assigned: set[str]) -> dict[str, Any]:
     return members
 
 
-def _of_class(owner: object, names: set[str]) -> dict[str, Any]:
-    """Return those members of its class that have one of these names."""
-    classes = reversed(type(owner).__mro__)
-    return {name: member for kind in classes for name, member in vars(kind).items() if name in names}
+def _of_class(kind: type, names: set[str]) -> dict[str, Any]:
+    """Return those of a class's members that have one of these names, inherited ones too."""
+    bases = reversed(kind.__mro__)
+    return {name: member for base in bases for name, member in vars(base).items() if name in names}
 
 
-def _is_definition(value: object) -> bool:
-    return isinstance(value, FunctionType | type)
+def _methods_of(owner: object, names: set[str]) -> Iterator[MethodType | FunctionType]:
+    """Yield those of its methods that have one of these names. A class's are those that need no instance."""
+    if not isinstance(owner, type):
+        functions = (
+            each for each in _of_class(type(owner), names).values() if isinstance(each, FunctionType)
+        )
+        yield from (MethodType(function, owner) for function in functions)
+        return
+    for member in _of_class(owner, names).values():
+        if isinstance(member, classmethod | staticmethod) and isinstance(member.__func__, FunctionType):
+            yield MethodType(member.__func__, owner)
 
 
-def _is_librarys(value: object) -> bool:
-    home = str((value if isinstance(value, type) else type(value)).__module__)
-    return home.partition(".")[0] not in _SET_APART and not is_ours(home) and not is_own(home)
+def _is_setting(value: Any) -> bool:
+    """Whether it is data, a function or a class, or a dict or list of those."""
+    members = value.values() if type(value) is dict else value if type(value) is list else [value]
+    return all(is_data(member) or isinstance(member, FunctionType | type) for member in members)
+
+
+def _home_of(value: object) -> str:
+    return str((value if isinstance(value, type) else type(value)).__module__)
+
+
+def _is_library(module: str) -> bool:
+    is_apart = module.partition(".")[0] in _SET_APART or module == "__main__"
+    return not is_apart and not is_ours(module) and not is_own(module)
 
 
 def _is_at_home(value: Any, owner: Any, name: str) -> bool:
@@ -204,8 +257,13 @@ def _is_at_home(value: Any, owner: Any, name: str) -> bool:
     if not callable(value) and not hasattr(type(value), "__get__"):
         return False
     home = owner.__name__ if isinstance(owner, ModuleType) else getattr(owner, "__module__", "")
-    definition = getattr(value, "fget", None) or getattr(value, "__func__", value)
+    definition = value
+    if isinstance(value, property):
+        definition = value.fget
+    elif isinstance(value, MethodType | classmethod | staticmethod):
+        definition = value.__func__
     if definition is not value and isinstance(owner, type) and not isinstance(definition, FunctionType):
         return True  # A property of compiled code has no name.
     package = str(getattr(definition, "__module__", None) or home).lstrip("_").partition(".")[0]
-    return bool(getattr(definition, "__name__", name) == name and package == home.partition(".")[0])
+    own_name = definition.__name__ if inspect.isroutine(definition) or isinstance(definition, type) else name
+    return bool(own_name == name and package == home.partition(".")[0])

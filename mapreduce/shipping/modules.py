@@ -14,7 +14,14 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import CodeType
 
-from mapreduce.analysis.mentions import FINDS_ATTRIBUTES, compiled, names_in, possible_imports, strings_in
+from mapreduce.analysis.mentions import (
+    compiled,
+    may_find_globals,
+    names_in,
+    owners_of_computed_names,
+    possible_imports,
+    strings_in,
+)
 from mapreduce.shipping.importer import STAND_INS, Module
 from mapreduce.shipping.variables import Variables
 from mapreduce.shipping.withheld import Vault
@@ -56,7 +63,7 @@ def modules_for(names: Iterable[str], codes: Iterable[CodeType], vault: Vault) -
     used = names_in(running)
     variables, modules = Variables(is_own, vault), {}
     for name, module in sorted(found.items()):
-        computed = _is_read_by_computed_name(name, module, running)
+        computed = _is_read_by_computed_name(name, module, running, found)
         captured = variables.capture(name, module.source, used, every=computed)
         modules[name] = replace(module, variables=captured)
     if any(map(_own_module, variables.needed - {*found})):
@@ -67,15 +74,18 @@ def modules_for(names: Iterable[str], codes: Iterable[CodeType], vault: Vault) -
     )
 
 
-def _is_read_by_computed_name(name: str, module: Module, codes: list[CodeType]) -> bool:
-    """As by `getattr(settings, key)`, or by `globals()[key]` in the module itself."""
-    last = name.rpartition(".")[2]
-    return any(
-        "globals" in code.co_names
-        if code.co_filename == module.path
-        else last in (*code.co_names, *code.co_varnames) and not FINDS_ATTRIBUTES.isdisjoint(code.co_names)
-        for code in codes
-    )
+def _is_read_by_computed_name(
+    name: str, module: Module, codes: list[CodeType], others: Iterable[str]
+) -> bool:
+    """Return whether these codes, of the main program or of the `others`, may read any of its variables."""
+    if may_find_globals(code for code in codes if code.co_filename == module.path):
+        return True
+    if not (owners := owners_of_computed_names(codes)):
+        return False
+    scopes = (vars(sys.modules[other]) for other in ("__main__", *others) if other in sys.modules)
+    imported = sys.modules.get(name, module)
+    aliases = {variable for scope in scopes for variable in owners if scope.get(variable) is imported}
+    return bool(aliases) or name.rpartition(".")[2] in owners
 
 
 def is_ours(module: str) -> bool:
@@ -87,16 +97,20 @@ def is_own(module: str) -> bool:
     path = getattr(sys.modules.get(module), "__file__", None)
     if module == "__main__" and not path:
         return True
+    # A library's stand-in for a module, such as `torch.ops`, may have any name for its file.
+    package = module.partition(".")[0]
+    if package != module and getattr(sys.modules.get(package), "__file__", None) and not is_own(package):
+        return False
     return isinstance(path, str) and not is_ours(module) and not _is_installed(path)
 
 
 def codes_of(name: str) -> list[CodeType]:
-    """Those of one of the user's modules, the top level first."""
+    """Return all the code of one of the user's modules, the top level first."""
     return compiled(module.source, module.path or "") if (module := _own_module(name)) else []
 
 
 def package_folders(modules: Mapping[str, Module]) -> Iterator[str]:
-    """Not that of a lone module, which may be a whole project's."""
+    """Yield the folders of these modules' packages. That of a lone module may hold a whole project."""
     for name, module in modules.items():
         if module.path and (module.is_package or "." in name):
             yield os.path.dirname(module.path)
@@ -145,4 +159,25 @@ def _is_installed(path: str) -> bool:
         return True
     path = os.path.realpath(path)
     in_a_site = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
-    return path.startswith(_library_folders()) or in_a_site
+    return path.startswith(_library_folders()) or in_a_site or _is_from_a_wheel(path)
+
+
+def _is_from_a_wheel(path: str) -> bool:
+    """Whether an installer has put it on the search path, as `pip install --target` does."""
+    for folder in (_real_folder(os.path.abspath(entry)) for entry in sys.path):
+        if path.startswith(folder) and path.removeprefix(folder).partition("/")[0] in _installed_in(folder):
+            return True
+    return False
+
+
+@functools.cache
+def _real_folder(entry: str) -> str:
+    return os.path.join(os.path.realpath(entry), "")
+
+
+@functools.cache
+def _installed_in(folder: str) -> set[str]:
+    """Return the files and folders in it that the records of installed packages list."""
+    records = Path(folder).glob("*.dist-info/RECORD")
+    lines = (line for record in records for line in record.read_text(errors="replace").splitlines())
+    return {line.partition(",")[0].partition("/")[0] for line in lines}

@@ -8,6 +8,7 @@ import struct
 import sys
 import threading
 import weakref
+from importlib import import_module
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, ForwardRef
 
@@ -16,6 +17,7 @@ from msgspec import StructMeta
 
 from mapreduce.errors import JobFailed
 from mapreduce.shipping import hints
+from mapreduce.shipping.modules import is_ours, is_own
 from mapreduce.shipping.unpacking import IN_PROCESS, cached, in_process
 from mapreduce.shipping.variables import reduce_singular
 
@@ -50,6 +52,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 self.named[name] = obj
         elif isinstance(obj, ModuleType):
             self.modules.add(obj.__name__)
+            if type(obj) is not ModuleType and sys.modules.get(obj.__name__) is obj:
+                return import_module, (obj.__name__,)
+        elif not self._inline_job and (place := _place_in_its_package(obj)):
+            return getattr, place
         elif isinstance(obj, CodeType):
             self.codes.append(obj)
             return marshal.loads, (marshal.dumps(obj),)  # cloudpickle would drop the name of its file
@@ -88,6 +94,28 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._hints.add(hint)
         self.modules.add(hint.__module__)
         return hints.by_value(hint)
+
+
+def _place_in_its_package(obj: object) -> tuple[ModuleType, str] | None:
+    """Return where a library offers this very object, if it is one that has settings, as mpmath's `mp` does.
+
+    A task must use its own import's, to which the library's functions refer. `libraries` sends its settings.
+    """
+    name = str(type(obj).__module__).partition(".")[0]
+    if name in sys.stdlib_module_names or name not in sys.modules or not hasattr(obj, "__dict__"):
+        return None
+    package = sys.modules[name]
+    kind: type = type(obj)
+    keys = [key for key in _offers(package, kind) if vars(package).get(key) is obj]
+    return (package, keys[0]) if keys else None
+
+
+@functools.cache
+def _offers(package: ModuleType, kind: type) -> list[str]:
+    """Return the names under which a library has objects of this class."""
+    if is_ours(package.__name__) or is_own(package.__name__) or package.__name__ == "__main__":
+        return []
+    return [key for key, value in vars(package).items() if type(value) is kind and not key.startswith("_")]
 
 
 def _complete_class(kind: type, reduced: tuple[Any, ...]) -> None:

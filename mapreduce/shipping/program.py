@@ -5,7 +5,13 @@ import threading
 import traceback
 from types import CodeType
 
-from mapreduce.analysis.assignments import assignments_in, attributes_set, may_act
+from mapreduce.analysis.assignments import (
+    assignments_in,
+    attributes_deleted,
+    attributes_set,
+    may_act,
+    owners_given_to_setattr,
+)
 from mapreduce.analysis.mentions import (
     Import,
     compiled,
@@ -36,7 +42,11 @@ class Program:
         own = [code for codes in by_module.values() for code in codes]
         self.names = names_in(own)  # all that it has, and its strings
         self.assigned = attributes_set(own)
-        self.assignments = assignments_in(own)
+        self.deleted = attributes_deleted(own)
+        # A task's own import repeats what a module does at its top level.
+        repeated = {codes[0] for name, codes in by_module.items() if codes and name != "__main__"}
+        self.assignments = assignments_in(code for code in own if code not in repeated)
+        self.set_by_computed_names = owners_given_to_setattr(own)
         # The main program, and those of the user's modules that are on the way from it to this call.
         callers = dict.fromkeys(["__main__", *(str(frame.f_globals.get("__name__")) for frame in frames)])
         self._callers = {

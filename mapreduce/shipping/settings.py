@@ -165,6 +165,48 @@ def _write_torch(values: Any, torch: Any) -> None:
             getattr(torch, setter)(value)
 
 
+def _write_levels(levels: Any, logging: Any) -> None:
+    for name, level in levels.items():
+        logging.addLevelName(level, name)
+
+
+def _read_levels(logging: Any) -> Any:
+    return {
+        name: level for name, level in logging.getLevelNamesMapping().items() if not hasattr(logging, name)
+    }
+
+
+def _read_autocast(torch: Any) -> Any:
+    devices = [device for device in ("cpu", "cuda") if torch.is_autocast_enabled(device)]
+    return {device: torch.get_autocast_dtype(device) for device in devices}
+
+
+def _write_autocast(dtypes: Any, torch: Any) -> None:
+    for device, dtype in dtypes.items():
+        torch.set_autocast_enabled(device, True)
+        torch.set_autocast_dtype(device, dtype)
+
+
+def _read_polars(polars: Any) -> Any:
+    """Return the options that are held in compiled code. The others are environment variables."""
+    return {name: value for name, value in polars.Config.state().items() if name.startswith("set_")}
+
+
+def _write_polars(options: Any, polars: Any) -> None:
+    for setter, value in options.items():
+        getattr(polars.Config, setter)(value)
+
+
+def _read_matplotlib(matplotlib: Any) -> Any:
+    defaults = dict(dict.items(matplotlib.rcParamsOrig))  # Its own methods would choose a backend.
+    options = dict.items(matplotlib.rcParams)
+    return {name: value for name, value in options if name != "backend" and value != defaults.get(name)}
+
+
+def _write_matplotlib(options: Any, matplotlib: Any) -> None:
+    matplotlib.rcParams.update(options)
+
+
 def _write_filters(filters: Any, warnings: Any) -> None:
     warnings.resetwarnings()
     for action, text, name, *rest in filters:
@@ -195,9 +237,13 @@ _RESULTS: list[_Row] = [
     ("numpy", "NumPy settings", _read_numpy, _write_numpy),
     ("pandas", "pandas options", _read_pandas, _write_pandas),
     ("torch", "PyTorch settings", _read_torch, _write_torch),
+    ("torch", "PyTorch autocast", _read_autocast, _write_autocast),
+    ("polars", "Polars options", _read_polars, _write_polars),
+    ("matplotlib", "rcParams", _read_matplotlib, _write_matplotlib),
 ]
 _OTHERS: list[_Row] = [
     ("csv", "CSV field limit", lambda csv: csv.field_size_limit(), _write_field_limit),
+    ("logging", "names of logging levels", _read_levels, _write_levels),
     ("socket", "socket timeout", lambda socket: [socket.getdefaulttimeout()], _write_timeout),
     ("os", "umask", _read_umask, _write_umask),
 ]

@@ -23,6 +23,7 @@ from framework.errors import TaskError
 from mapreduce.core import sentinels
 from mapreduce.errors import JobFailed
 from mapreduce.shipping import generators
+from mapreduce.shipping.adoption import FILLABLE, fill
 from mapreduce.shipping.withheld import Vault, is_stand_in_for
 
 VariableName = tuple[str, str]  # of a class, or "" for the module; and of the variable
@@ -46,7 +47,7 @@ def variables(module: ModuleType) -> Iterator[tuple[VariableName, Any]]:
         if not (issubclass(type(value), type | FunctionType) and value.__module__ == module.__name__):
             yield ("", key), value
         elif isinstance(value, type):
-            for name, member in vars(value).items():
+            for name, member in list(vars(value).items()):
                 if not (name.startswith("__") or hasattr(type(member), "__get__")):
                     yield (key, name), member
 
@@ -110,11 +111,11 @@ class Variables:
         return ImportOnly(type(value).__name__, inside)
 
     def _members(self, value: Any) -> dict[Any, Any]:
-        """Not those of a library's object, which belong to the process that made it."""
+        """Return what a container or a plain object holds. A library's object has nothing that can travel."""
         if isinstance(value, ContextVar):
             return {"value": value.get()} if value in copy_context() else {}
-        if isinstance(value, dict | list):
-            return dict(enumerate(value) if isinstance(value, list) else value)
+        if isinstance(value, dict | list | tuple):
+            return dict(value if isinstance(value, dict) else enumerate(value))
         plain = isinstance(value, SimpleNamespace | threading.local) or self.is_own(type(value).__module__)
         return dict(getattr(value, "__dict__", {})) if plain else {}
 
@@ -130,7 +131,10 @@ class Variables:
         unmade = [
             member.kind for key, member in rest.items() if type(members.get(key)).__name__ != member.kind
         ]
-        if changed and (unmade or type(made).__name__ != wanted.kind):
+        is_frozen = isinstance(made, tuple) and not all(
+            isinstance(members.get(key), FILLABLE) for key in changed
+        )
+        if changed and (unmade or is_frozen or type(made).__name__ != wanted.kind):
             raise TaskError(
                 f"Job failed: the program has changed {place}, which cannot be sent to tasks, since it holds "
                 f"a {[*unmade, *(member.kind for member in rest.values()), wanted.kind][0]}. "
@@ -139,6 +143,10 @@ class Variables:
         for key, pickled in changed.items():
             if not is_stand_in_for(value := pickle.loads(pickled), members.get(key)):
                 _set_member(made, key, value)
+        if isinstance(made, dict | list) and type(made).__name__ == wanted.kind:
+            removed = [key for key in members if key not in sent and self._dumps(key)]
+            for key in reversed(removed):
+                del made[key]
         for key, member in rest.items():
             self._restore_members(members.get(key), member, place)
 
@@ -158,6 +166,8 @@ class Variables:
 def _set_member(owner: Any, key: Any, value: object) -> None:
     if isinstance(owner, ContextVar):
         owner.set(value)
+    elif isinstance(owner, tuple):
+        fill(owner[key], value)
     elif isinstance(owner, list):
         owner[key : key + 1] = [value]
     else:
@@ -216,7 +226,7 @@ def _local_function(
 
 
 def _check_not_stale(module: ModuleType, source: str) -> None:
-    """Or tasks would run the file's new functions with its old values."""
+    """Refuse a module whose variables were edited since its import. New functions would get old values."""
     spec, earlier = _first_sent.get(module.__name__, (None, ""))
     if spec is not module.__spec__:  # imported or reloaded since
         _first_sent[module.__name__] = module.__spec__, source

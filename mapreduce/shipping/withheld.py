@@ -13,6 +13,7 @@ from contextlib import ExitStack, suppress
 from typing import Any, NoReturn
 
 from framework.errors import TaskError
+from mapreduce.analysis.pure import is_data
 from mapreduce.shipping.credentials import is_secret
 
 
@@ -24,14 +25,32 @@ class Vault(ExitStack):
         self.withholds = withholds  # The embedded engine stores no plan, so it withholds nothing.
         self.checks: dict[str | bytes, bytes] = {}  # of each withheld value
         self._values: dict[str, Any] = {}
+        self._entered: set[int] = set()
 
     def guard(self, what: str, value: Any, *, name: str | None = None) -> Any:
         """Return the value, or what to send in its place. Its `name` is by default the end of `what`."""
-        if not (self.withholds and is_secret(what.rpartition(".")[2] if name is None else name, value)):
+        if not self.withholds:
+            return value
+        if type(value) in (dict, list, tuple) and is_data(value):
+            return self._guard_members(what, value, name)
+        if not is_secret(what.rpartition(".")[2] if name is None else name, value):
             return value
         if value not in self.checks:
             self.checks[value] = check_of(value)
         return _Receipt(self.offer(what, value), what, self.checks[value])
+
+    def _guard_members(self, what: str, container: Any, name: str | None) -> Any:
+        if id(container) in self._entered:  # It holds itself.
+            return container
+        self._entered.add(id(container))
+        try:
+            if isinstance(container, dict):
+                return {key: self.guard(f"{what}.{key}", value) for key, value in container.items()}
+            name = what.rpartition(".")[2] if name is None else name
+            guarded = (self.guard(f"{what}[{n}]", value, name=name) for n, value in enumerate(container))
+            return type(container)(guarded)
+        finally:
+            self._entered.remove(id(container))
 
     def offer(self, what: str, value: object) -> str:
         """Let tasks on this machine fetch a value. Return the address to ask at."""

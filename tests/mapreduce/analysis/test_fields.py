@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from mapreduce.analysis.fields import fields_read
@@ -17,6 +19,10 @@ def by_a_helper(_, row):
 
 def recursive(_, row, depth=3):
     return recursive(None, row, depth - 1) if depth else row["a"]
+
+
+def callers_field():
+    return sys._getframe(1).f_locals["row"]["b"]
 
 
 def rebinding(_, row):
@@ -62,6 +68,8 @@ def test_the_fields_that_it_names_are_all_that_it_can_read(function, fields):
         lambda _, row: list(map(row.get, "ab")),
         lambda _, row: "{row}".format(**locals()),
         lambda _, row: eval("row"),
+        lambda _, row: FIELD.sql("select b from row"),
+        lambda _, row: (row["a"], callers_field()),
         lambda *both: both[1]["a"],
         lambda rest, row: price(*rest, row),
         rebinding,

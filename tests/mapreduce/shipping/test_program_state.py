@@ -212,13 +212,16 @@ CREDENTIALS = """
     import os, sys, constants
     from mapreduce import *
     os.environ.update(API_TOKEN="hush-2", DATABASE="postgres://me:hush-3@db", MODE="plain-to-see")
-    import options
+    import options, fsspec
+    fsspec.config.conf["s3"] = {"secret": "hush-7"}
+    os.environ["DBPASS"] = "hush-8"
     options.STATE["key"] = sys.argv[-1][-6:]
     USES = {
         "variable": lambda: os.environ.get("API_TOKEN", "a default that would be wrong"),
-        "computed variable": lambda: os.environ.get("other".upper(), "a default that would be wrong"),
+        "computed variable": lambda: os.environ.get("REHTO"[::-1], "a default that would be wrong"),
         "argument": lambda: "equal" if sys.argv[2] == "x" else sys.argv[2],
         "member": lambda: {"id": 1}.get(options.STATE["key"], options.STATE["key"]),
+        "library": lambda: fsspec.config.conf["s3"]["secret"] + "",
         "harmless": lambda: (getattr(options, "limit".upper()), sys.argv[1], os.getenv(f"APP_{'a'.upper()}")),
     }
     for name, use in USES.items():
@@ -239,10 +242,22 @@ def test_a_credential_stays_out_of_the_journal_and_no_other_value_replaces_it(wo
     env |= {"ELSEWHERE": "1"} if where == "another machine" else {}
     program = write("job.py", SHOW_THE_PLAN + dedent(CREDENTIALS))
     done = python(program, "--password", "hush-4", "--api-key=hush-5", env=env)
-    values = ["refused"] * 4 if where == "another machine" else ["hush-2", "hush-6", "hush-4", "hush-5"]
-    expected = map("{} {}".format, ("variable", "computed variable", "argument", "member"), values)
+    values = ["refused"] * 5 if where == "another machine" else [f"hush-{n}" for n in (2, 6, 4, 5, 7)]
+    expected = map("{} {}".format, ("variable", "computed variable", "argument", "member", "library"), values)
     assert done.stdout.splitlines() == [*expected, "harmless (1, '--password', 'sent')"]
     assert (b"plain-to-see" in (work / "plan").read_bytes()) == (where != "embedded")
+
+
+def test_on_the_programs_machine_a_clusters_tasks_have_all_its_variables(work, on_cluster):
+    program = """
+        import os, subprocess
+        PROBES = {
+            "listed": lambda: [name for name in os.environ if name.startswith("FEAT")],
+            "in a child": lambda: subprocess.check_output("printenv FEAT" + "URE", shell=True),
+        }
+    """
+    found = probed(program, env=on_cluster | {"FEATURE": "on"})
+    assert found == {"listed": "['FEATURE']", "in a child": "b'on\\n'"}
 
 
 LIBRARY = """
@@ -285,6 +300,68 @@ def test_what_the_program_has_set_in_a_library_is_seen_however_it_was_set(work):
     """
     expected = 20, ["a", "the"], "fancy", ["no tabs"], 50, "long", False
     assert probed(program, env={})["library"] == repr(expected)
+
+
+def test_settings_that_are_made_through_classes_and_computed_names_arrive(work):
+    library = """
+        LIMIT = 1
+        class Loader:
+            rules, spaces = {"bool": bool}, " \\n"
+            @classmethod
+            def add_rule(cls, name, rule): cls.rules[name] = rule
+            @staticmethod
+            def set_spaces(spaces): Loader.spaces = spaces
+        class Dumper(Loader):
+            rules = {}
+        def add_rule(name, rule, Dumper=Dumper): Dumper.add_rule(name, rule)
+        class Context:
+            digits = 15
+            def __reduce__(self): raise TypeError("it does not pickle")
+        context = Context()
+        def state(): return [LIMIT, Loader.rules["bool"]("NO"), Loader.spaces, *Dumper.rules]
+    """
+    write("target/kit/__init__.py", library), write("target/kit-1.dist-info/RECORD", "kit/__init__.py,,")
+    program = """
+        import json, kit
+        from kit import context
+        kit.Loader.add_rule("bool", lambda text: text), kit.Loader.set_spaces(" "), kit.add_rule("float", str)
+        for name, value in json.loads('{"LIMIT": 2}').items():
+            setattr(kit, name, value)
+        context.digits = 50
+        PROBES = {"state": lambda: kit.state(), "digits": lambda: (context.digits, context is kit.context)}
+    """
+    found = probed(program, env={"PYTHONPATH": str(work / "target")})
+    assert found == {"state": "[2, 'NO', ' ', 'float']", "digits": "(50, True)"}
+
+
+def test_whatever_the_program_has_done_to_its_own_module_arrives(work):
+    module = """
+        import argparse, socket
+        class Slotted:
+            __slots__ = ("link", "n")
+        def scale(): pass
+        OLD, a, scale.factor, slotted = 1, 1, 1, Slotted()
+        slotted.link, slotted.n = socket.socket(), 1
+        options = argparse.Namespace(n=1, link=socket.socket())
+        table, row, pair = {"link": socket.socket(), "old": 1}, [socket.socket(), 1], (socket.socket(), {})
+    """
+    write("app/conf.py", module)
+    program = """
+        import conf as settings
+        settings.scale.factor = settings.slotted.n = settings.options.n = settings.pair[1]["n"] = 2
+        del settings.OLD, settings.table["old"], settings.row[1]
+        setattr(settings, "A".lower(), 2)
+        PROBES = {
+            "set": lambda: (settings.scale.factor, settings.slotted.n, settings.options.n, settings.pair[1]),
+            "deleted": lambda: (hasattr(settings, "OLD"), len(settings.table), len(settings.row)),
+            "computed": lambda: getattr(settings, "A".lower()),
+        }
+    """
+    assert probed(program, env={}) == {
+        "set": "(2, 2, 2, {'n': 2})",
+        "deleted": "(False, 1, 1)",
+        "computed": "2",
+    }
 
 
 def test_a_librarys_object_that_does_not_pickle_is_refused_only_if_the_program_has_replaced_it(work):
