@@ -16,6 +16,7 @@ from mapreduce.core.durations import duration_of
 from mapreduce.core.missing import is_missing
 from mapreduce.core.native import is_json
 from mapreduce.core.ordering import stable_sort
+from mapreduce.formats.arrays import as_numpy, is_numpy, is_tensor, taken_apart
 from mapreduce.formats.cells import Interval, Ticks
 
 _ATOMS = frozenset({int, bool, type(None)})
@@ -35,18 +36,6 @@ def is_model(kind: type) -> bool:
 def is_pandas(kind: type, *names: str) -> bool:
     """Return whether it is one of these classes of pandas, which is not imported for that."""
     return kind.__name__ in names and kind.__module__.startswith("pandas")
-
-
-def is_tensor(kind: type) -> bool:
-    return issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ()))
-
-
-def as_numpy(tensor: Any) -> Any:
-    """Return a PyTorch tensor's numbers as an array."""
-    try:
-        return tensor.numpy(force=True)
-    except TypeError:  # NumPy has no bfloat16 or float8, and float32 holds each of their values.
-        return tensor.to_dense().float().numpy(force=True)
 
 
 def to_json(value: Any, *, is_key: bool = False) -> bytes:
@@ -99,15 +88,8 @@ def _plain(value: Any, is_key: bool) -> Any:
         return [_plain(item, is_key) for item in value]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: _plain(getattr(value, field.name), is_key) for field in dataclasses.fields(value)}
-    if type(value).__module__.partition(".")[0] == "numpy" and hasattr(value, "tolist"):
-        if value.dtype.kind == "m" and value.ndim:
-            return [_plain(item, is_key) for item in value]
-        if value.dtype.names and not value.ndim:
-            return {name: _plain(value[name], is_key) for name in value.dtype.names}
-        if value.dtype.kind in "Mm":
-            return _times(value.astype(str).tolist())
-        if type(native := value.tolist()) is not type(value):
-            return _plain(native, is_key)
+    if is_numpy(value):
+        return _plain(_of_numpy(value), is_key)
     if is_tensor(type(value)):
         return _plain(as_numpy(value), is_key)
     if is_model(type(value)):
@@ -118,8 +100,17 @@ def _plain(value: Any, is_key: bool) -> Any:
     raise NoJsonForm(value)
 
 
-def _times(texts: Any) -> Any:
-    return list(map(_times, texts)) if isinstance(texts, list) else None if texts == "NaT" else texts
+def _of_numpy(value: Any) -> Any:
+    """Return an array or scalar as something nearer to JSON."""
+    is_scalar = isinstance(value, sys.modules["numpy"].generic)
+    if value.dtype.names or (value.dtype.kind in "Mm" and not is_scalar):
+        return taken_apart(value)
+    if value.dtype.kind == "M":
+        return str(value)
+    # A duration that has come this far has no fixed length, and a longdouble has no Python type.
+    if value.dtype.kind == "m" or type(native := value.tolist()) is type(value):
+        raise NoJsonForm(value)
+    return native
 
 
 def _with_nanoseconds(total: int) -> str:

@@ -16,10 +16,12 @@ from uuid import UUID
 import pyarrow
 from pyarrow import types
 
+from mapreduce.core.durations import NANOSECONDS, nanoseconds_of
 from mapreduce.core.missing import is_missing, may_be_missing
 from mapreduce.core.ordering import stable_sort
+from mapreduce.formats.arrays import as_numpy, is_numpy, is_tensor, taken_apart
 from mapreduce.formats.cells import Interval, Map, Ticks
-from mapreduce.formats.jsonable import as_numpy, is_model, is_pandas, is_tensor
+from mapreduce.formats.jsonable import is_model, is_pandas
 from mapreduce.formats.parquet.casts import cast, lists_of, maps_of
 from mapreduce.formats.parquet.extensions import to_pandas_type
 from mapreduce.formats.parquet.schemas import EMPTY, Misfit, common_type, is_list
@@ -37,6 +39,7 @@ _FAMILIES: dict[str, Any] = {
     "list": list | tuple,
     "dict": Mapping,
 }
+_ARROW_UNITS = [("s", 1), ("ms", 1), ("us", 1), ("ns", 1)]  # as `numpy.datetime_data` gives them
 
 
 def column(cells: list[Any], given: Any = None) -> Any:
@@ -101,6 +104,7 @@ def _stands_for_another(kind: type) -> bool:
         or issubclass(kind, enum.Enum)
         or may_be_missing(kind)
         or hasattr(kind, "__array_ufunc__")
+        or issubclass(kind, getattr(sys.modules.get("numpy"), "void", ()))
     )
 
 
@@ -117,11 +121,31 @@ def _plain(cell: Any) -> Any:
         return as_numpy(cell)
     if is_pandas(type(cell), "Series"):
         raise Misfit("it holds a pandas Series, whose labels would be lost; give its to_dict() or tolist()")
-    if type(cell).__name__ == "MaskedArray":
-        return cell.tolist()  # pyarrow would ignore the mask.
-    if type(cell).__name__ == "ndarray" and cell.ndim != 1:  # pyarrow takes only one dimension.
-        return list(cell) if cell.ndim else cell[()]
-    return cell
+    return _of_numpy(cell) if is_numpy(cell) else cell
+
+
+def _of_numpy(cell: Any) -> Any:
+    """Return an array or scalar as it is if pyarrow reads it rightly, and otherwise in a simpler form."""
+    numpy, dtype = sys.modules["numpy"], cell.dtype
+    # pyarrow refuses days and hours, and takes a unit of ten seconds for one.
+    has_odd_unit = dtype.kind in "Mm" and numpy.datetime_data(dtype) not in _ARROW_UNITS
+    if isinstance(cell, numpy.generic) and not dtype.names:
+        return _ticks(cell) if has_odd_unit else cell
+    # It would also ignore a mask, and force objects into the type of the first.
+    is_simple = type(cell) is numpy.ndarray and cell.ndim == 1 and dtype.isnative and dtype.kind not in "OV"
+    return cell if is_simple and not has_odd_unit else taken_apart(cell)
+
+
+def _ticks(time: Any) -> Ticks:
+    """Return a NumPy time in a unit that Arrow has."""
+    unit, _ = sys.modules["numpy"].datetime_data(time.dtype)
+    if time.dtype.kind == "M" and unit in ("Y", "M", "W", "D"):
+        return Ticks(int(time.astype("datetime64[D]").astype("int64")), pyarrow.date32())
+    if (nanoseconds := nanoseconds_of(time)) is None:
+        raise Misfit(f"{time!r} is no whole number of nanoseconds; give it another unit")
+    unit = "ns" if unit == "ns" else "us"
+    kind = pyarrow.timestamp(unit) if time.dtype.kind == "M" else pyarrow.duration(unit)
+    return Ticks(nanoseconds // NANOSECONDS[unit], kind)
 
 
 def _lengths(cells: list[Any]) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import random
 import uuid
 from datetime import UTC, date, datetime, time, timedelta
@@ -13,6 +14,7 @@ import pytest
 from framework.errors import TaskError
 from mapreduce import Items, JobFailed, Mapper, Sorted, TableMapper
 from mapreduce.formats import Csv, JsonLines, Parquet, Pickle
+from mapreduce.formats.writer import Unwritable
 from mapreduce.reducers import Aggregate, Count, Distinct, Max, Min
 from tests.support.jobs import as_pair, run
 from tests.support.reading import written
@@ -272,3 +274,48 @@ def test_a_row_of_a_batch_is_written_alone_and_with_its_numbers(library, kind):
         assert next(Path("out").glob("part*")).stat().st_size < 600 * len(views)
         found = [each.tolist() for each in found]
     assert found == [view.tolist() for view in views]
+
+
+def written_cell(kind, cell):
+    """Return what another program reads of a table that has only this cell."""
+    content = written(kind(key=None), [(0, {"x": cell})])
+    if kind is JsonLines:
+        return json.loads(content)["x"]
+    return pq.read_table(pa.BufferReader(content))["x"][0].as_py()
+
+
+@pytest.mark.parametrize("unit", ["Y", "M", "W", "D", "2D", "h", "m", "s", "10s", "ms", "25us", "ns", "10ns"])
+def test_a_numpy_time_of_any_unit_is_written_as_numpy_means_it(unit):
+    instants = numpy.array([-3, 50], f"datetime64[{unit}]")
+    for times in [instants] if unit in "YM" else [instants, instants.view(f"timedelta64[{unit}]")]:
+        read = pandas.Timestamp if times is instants else pandas.Timedelta
+        expected = [read(each) for each in times.astype(f"{times.dtype.kind}8[ns]")]
+        cells = {
+            "scalars": list(times),
+            "array": times,
+            "masked": numpy.ma.array(times, mask=[1, 0]),
+            "records": numpy.rec.fromarrays([times], names="at"),
+        }
+        for kind in [Parquet, JsonLines] if times is instants else [Parquet]:
+            found = written_cell(kind, cells)
+            assert list(map(read, found["scalars"])) == list(map(read, found["array"])) == expected
+            assert [read(record["at"]) for record in found["records"]] == expected
+            assert [each and read(each) for each in found["masked"]] == [None, expected[1]]
+
+
+@pytest.mark.parametrize("kind", [Parquet, JsonLines])
+def test_unusual_arrays_keep_their_numbers(kind):
+    assert written_cell(kind, numpy.array([1, 2], ">i4")) == [1, 2]
+    assert written_cell(kind, numpy.array([(1, 2.5)], "i4,f8")[0]) == {"f0": 1, "f1": 2.5}
+    torch = pytest.importorskip("torch")
+    for tensor in torch.tensor([0, 2**40 + 1]), torch.tensor([0, 0.1], dtype=torch.float64):
+        assert written_cell(kind, tensor.to_sparse()) == tensor.tolist()
+
+
+def test_arrays_and_times_that_a_table_would_change_are_refused():
+    with pytest.raises(TaskError, match="both date and datetime"):
+        written_cell(Parquet, numpy.array([date(2026, 3, 1), datetime(2026, 3, 1, 5)], object))
+    with pytest.raises(TaskError, match="no whole number of nanoseconds"):
+        written_cell(Parquet, numpy.timedelta64(3, "M"))
+    with pytest.raises(Unwritable, match="has no form"):
+        written_cell(JsonLines, numpy.timedelta64(3, "M"))
