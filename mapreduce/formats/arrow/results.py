@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow
 
+from mapreduce.formats.parquet.columns import column
 from mapreduce.formats.parquet.dialects import range_indexes
 from mapreduce.formats.parquet.extensions import check_readable
 from mapreduce.formats.parquet.schemas import Misfit, in_column
@@ -13,8 +14,9 @@ from mapreduce.formats.parquet.schemas import Misfit, in_column
 Key = str | tuple[str, ...] | None
 
 # The types that these libraries export to Arrow as pointers, as other values or not at all.
-_LOST_BY_POLARS = re.compile(r"(?<!')\b(Object|U?Int128)\b(?!')")
+_LOST_BY_POLARS = re.compile(r"\b(Object|U?Int128)\b")
 _LOST_BY_DUCKDB = re.compile(r"\b(UHUGEINT|BIT|TIME WITH TIME ZONE)(?=[\[,)]|$)")
+_QUOTED_NAME = re.compile(r"'[^']*'|\"[^\"]*\"")  # of a field or a category, within a type's description
 _UNNAMED_INDEX = "__index_level_"
 
 
@@ -46,12 +48,38 @@ def _is_from(module: str, name: str, result: Any) -> bool:
 def _of_pandas(frame: Any) -> Any:
     # Even a range is made a column, unless it has no name.
     has_name = any(name is not None for name in frame.index.names)
-    return pyarrow.Table.from_pandas(frame, preserve_index=has_name or None, nthreads=1)
+    table = pyarrow.Table.from_pandas(frame, preserve_index=has_name or None, nthreads=1)
+    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
+    for at, cells in enumerate([*(series for _, series in frame.items()), *levels]):
+        if _holds_objects(cells):
+            table = _with_exact_column(table, at, cells)
+    return table
+
+
+def _holds_objects(cells: Any) -> bool:
+    """Return whether a pandas column holds Python objects, other than only strings."""
+    distinct = getattr(cells.dtype, "categories", cells)
+    return distinct.dtype == "object" and sys.modules["pandas"].api.types.infer_dtype(distinct) != "string"
+
+
+def _with_exact_column(table: Any, at: int, cells: Any) -> Any:
+    """Convert a column's objects again, since pyarrow forces them all into the type of the first."""
+    name = table.column_names[at]
+    objects = [
+        None if is_na else cell for cell, is_na in zip(cells.tolist(), cells.isna().tolist(), strict=True)
+    ]
+    try:
+        with in_column(name):
+            exact = column(objects)
+    except Misfit as error:
+        raise TypeError(f"{error}. Convert its values to one type") from None
+    # Where the types agree, pyarrow's column is the better: it knows that pandas has NaN for a null in a list.
+    return table if exact.type == table[at].type else table.set_column(at, name, exact)
 
 
 def _check_exported(names: list[str], kinds: list[Any], lost: re.Pattern[str]) -> None:
     for name, kind in zip(names, kinds, strict=True):
-        if found := lost.search(str(kind)):
+        if found := lost.search(_QUOTED_NAME.sub("", str(kind))):
             raise TypeError(
                 f"the column {name!r} holds {found[0]}, which Arrow cannot. Cast it to another type"
             )
@@ -82,19 +110,34 @@ def checked_table(result: Any, key: Key) -> Any:
 
 def _with_named_indexes(table: Any) -> Any:
     """Make a column of each pandas index that has a name, and drop the row numbers that a filter leaves."""
-    unnamed = [name for name in table.column_names if name.startswith(_UNNAMED_INDEX)]
-    described = (table.schema.pandas_metadata or {}).get("columns", ())
-    copies = {each.get("field_name") for each in described if each["name"] in table.column_names}
-    for name in unnamed:
-        kind = table.schema.field(name).type
-        if described and table.num_rows and name not in copies and not pyarrow.types.is_integer(kind):
-            raise TypeError(
-                f"map_table() returned a pandas index of {kind} that has no name, so its labels would be "
-                "lost. Name it with rename_axis(), or drop it with reset_index(drop=True)"
-            )
+    metadata = table.schema.pandas_metadata or {}
+    given_names = {each.get("field_name"): each["name"] for each in metadata.get("columns", ())}
+    # pyarrow stores an index under such a name if it has none, or if a column has the same.
+    unnamed = [
+        name
+        for name in table.column_names
+        if name.startswith(_UNNAMED_INDEX) and name in metadata.get("index_columns", ())
+    ]
+    for name in unnamed if table.num_rows else ():
+        _check_droppable(table, table[name], given_names.get(name))
     for name, numbers in range_indexes(table.schema, table.num_rows).items():
         table = table.append_column(name, pyarrow.array(numbers, pyarrow.int64()))
     return table.drop_columns(unnamed)
+
+
+def _check_droppable(table: Any, index: Any, name: str | None) -> None:
+    """Raise TypeError unless a pandas index holds row numbers, or repeats the column of its name."""
+    if name in table.column_names:
+        if not index.equals(table[name]):
+            raise TypeError(
+                f"map_table() returned a pandas index and a column that are both called {name!r}, but differ. "
+                "Rename the index with rename_axis(), or drop it with reset_index(drop=True)"
+            )
+    elif not pyarrow.types.is_integer(index.type):
+        raise TypeError(
+            f"map_table() returned a pandas index of {index.type} that has no name, so its labels would be "
+            "lost. Name it with rename_axis(), or drop it with reset_index(drop=True)"
+        )
 
 
 def key_names(key: Key) -> tuple[str, ...]:

@@ -49,6 +49,8 @@ def _read(source: Source, open_file: "Callable[[Source], _File]") -> Iterator[Ba
             yield from open_file(source).batches()
     except Misfit as error:
         source.fail(f"{error}. Choose the other columns with columns=.")
+    except pyarrow.ArrowNotImplementedError as error:
+        source.fail(f"pyarrow cannot read it ({str(error).strip()}). Have it written with another type.")
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         source.fail(f"it is cut short, damaged or not Parquet ({str(error).strip()})")
 

@@ -35,6 +35,8 @@ def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
         return [cell and _interval(*cell) for cell in array.to_pylist()]
     if isinstance(kind, pyarrow.BaseExtensionType):
         return to_values(array.storage, wrapped.storage, int96)
+    if types.is_union(kind):
+        return _members(array, int96)
     if types.is_map(kind):
         pairs, twins = entries(array), entries(wrapped)
         sides = _fields(pairs.flatten(), twins.flatten(), int96)
@@ -62,6 +64,12 @@ def _is_plain(kind: Any) -> bool:
 
 def _fields(structs: Any, wrapped: Any, int96: Int96) -> list[list[Any]]:
     return [to_values(*both, int96) for both in zip(structs.flatten(), wrapped.flatten(), strict=True)]
+
+
+def _members(unions: Any, int96: Int96) -> list[Any]:
+    """Return the value of the member that each row of a union has."""
+    members = (pyarrow.repeat(row.value, 1) if row.is_valid else pyarrow.nulls(1) for row in unions)
+    return [to_values(member, member, int96)[0] for member in members]
 
 
 def _cut(items: Iterable[Any], lists: Any, make: type[list[Any]]) -> list[Any]:

@@ -2,7 +2,8 @@
 
 import json
 import os
-from datetime import date, datetime, timedelta
+import re
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,62 @@ def test_labels_of_a_pandas_index_with_no_name_are_not_dropped_in_silence():
     assert list(run(*giving(lambda: frame.set_index("k", drop=False), "k"))) == [("a", 1), ("b", 2)]
 
 
+def test_a_pandas_index_that_differs_from_the_column_of_its_name_is_refused():
+    frame = pandas.DataFrame({"k": [1, 2]}, pandas.Index([7, 9], name="k"))
+    assert "both called 'k'" in failure(*giving(lambda: frame))
+
+
+def test_a_stored_pandas_index_with_no_name_is_a_column_for_either_mapper():
+    pandas.DataFrame({"x": [1, 2]}, ["a", "b"]).to_parquet("in.parquet")
+    expected = [{"x": 1, "__index_level_0__": "a"}, {"x": 2, "__index_level_0__": "b"}]
+    assert rows("in.parquet") == rows("in.parquet", TableMapper()) == expected
+
+    class Filter(TableMapper):
+        def map_table(self, table):
+            return table.to_pandas().iloc[[1, 0, 0]]
+
+    assert rows("in.parquet", Filter()) == [expected[1], expected[0], expected[0]]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [date(2026, 3, 1), datetime(2026, 3, 1, 5)],
+        [date(2026, 3, 1), 5],
+        [datetime(2026, 3, 1), datetime(2026, 3, 1, tzinfo=UTC)],
+        [time(1, tzinfo=UTC)],
+        [2.5, True],
+        ["a", b"b"],
+    ],
+    ids=str,
+)
+def test_pandas_objects_that_one_type_would_change_are_refused(cells):
+    series = pandas.Series(cells, dtype=object, name="x")
+    for result in series, series.astype("category"), pandas.DataFrame({"n": 1}, pandas.Index(series)):
+        assert re.search("column '?x", failure(*giving(lambda: result)))  # noqa: B023
+
+
+def test_pandas_objects_keep_their_nanoseconds_and_nulls():
+    instant = pandas.Timestamp(10**18 + 1)
+    cells = {"at": [instant, float("nan")], "ats": [[instant], None], "xs": [numpy.array([1, numpy.nan]), []]}
+    assert [row for _, row in run(*giving(lambda: pandas.DataFrame(cells, dtype=object)))] == [
+        {"at": instant, "ats": [instant], "xs": [1, None]},
+        {"at": None, "ats": None, "xs": []},
+    ]
+
+
+def test_a_union_gives_the_values_of_its_members():
+    members = ["union_value(t := '24:00:00'::time)", "union_value(n := 1)", "null"]
+    query = " union all ".join(f"select {each}::union(t time, n int) x" for each in members)
+    end, *others = [cell for _, cell in run(*giving(lambda: duckdb.sql(query)))]
+    assert (end.count, others) == (86400 * 10**6, [1, None])
+
+
+def test_a_file_with_a_type_that_pyarrow_lacks_is_not_called_damaged():
+    polars.DataFrame({"x": polars.Series([1], dtype=polars.Int128)}).write_parquet("in.parquet")
+    assert "pyarrow cannot read it" in failure("in.parquet", reader=Parquet())
+
+
 def test_periods_and_intervals_of_pandas_stay_what_they_are():
     frame = pandas.DataFrame(
         {"p": pandas.PeriodIndex(["2026-03", None], freq="M"), "i": pandas.interval_range(0, 2)}
@@ -109,7 +166,7 @@ def test_a_column_whose_values_arrow_does_not_have_is_refused(make, reason):
 
 
 def test_nulls_and_series_of_polars_are_values():
-    frame = polars.DataFrame({"k": polars.Series(["Object"], dtype=polars.Enum(["Object"]))})
+    frame = polars.DataFrame({"k": polars.Series(["Object"], dtype=polars.Enum(["Object", "an Object too"]))})
     assert list(run(*giving(lambda: frame.with_columns(x=polars.lit(None)), "k"))) == [("Object", None)]
     assert list(run(*giving(lambda: frame["k"]))) == [(None, "Object")]
 
