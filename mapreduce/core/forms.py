@@ -13,6 +13,7 @@ from typing import Any
 
 from mapreduce.core.durations import nanoseconds_of
 from mapreduce.core.errors import BadKey
+from mapreduce.core.missing import is_missing
 
 MAX_DECIMAL_EXPONENT = 100_000  # A form holds all the digits of a number.
 
@@ -44,6 +45,8 @@ def decompose(key: Any) -> Parts:
         return Kind.DATETIME, (False, (key - _NAIVE_EPOCH) // _MICROSECOND, 0)
     if is_plain(key, tuple):
         return Kind.TUPLE, key
+    if is_missing(key):
+        return Kind.SAME, None
     if kind.__module__ == "numpy" and isinstance(key, sys.modules["numpy"].generic):
         found = _of_numpy(key)
     else:
@@ -77,8 +80,6 @@ def _of_scalar(key: Any) -> Parts | None:
 
 def _of_time(key: Any) -> Parts | None:
     if isinstance(key, datetime.datetime):
-        if key != key:  # pandas' NaT
-            return Kind.SAME, nan
         # An aware time is its instant. Python's own == would join the two readings of a repeated hour.
         aware = key.utcoffset() is not None
         since = (key if aware else key.replace(tzinfo=datetime.UTC)) - _EPOCH
@@ -112,9 +113,7 @@ def _of_object(key: Any) -> Parts | None:
         return Kind.ADDRESS, (key.version, int(key.network_address), key.prefixlen)
     if isinstance(key, _ADDRESSES):
         return Kind.ADDRESS, (key.version, int(key), None, str(key))
-    if (pandas := sys.modules.get("pandas")) and key is pandas.NA:
-        return Kind.SAME, nan
-    if pandas and kind is pandas.Period:
+    if (pandas := sys.modules.get("pandas")) and kind is pandas.Period:
         return Kind.PERIOD, (key.freqstr, key.ordinal)
     return None
 
@@ -124,8 +123,6 @@ def _of_numpy(key: Any) -> Parts | None:
     if key.dtype.kind not in "Mm":
         is_exact = key.dtype.kind in "biufcSU" and type(key.item()) is not type(key)
         return (Kind.SAME, key.item()) if is_exact else None
-    if key != key:
-        return Kind.SAME, nan
     if key.dtype.kind == "M" and sys.modules["numpy"].datetime_data(key.dtype)[0] in ("Y", "M"):
         return _of_numpy(key.astype("datetime64[D]"))
     if (nanoseconds := nanoseconds_of(key)) is None:

@@ -123,7 +123,8 @@ def test_all_nans_are_one_key_with_its_values_in_order(layout, wrap, values):
 def test_the_times_and_missing_values_of_numpy_and_pandas_are_keys(layout):
     np, pd = pytest.importorskip("numpy"), pytest.importorskip("pandas")
     equal = [
-        [pd.NA, np.datetime64("NaT", "s"), math.nan, pd.NA],
+        [pd.NA, np.datetime64("NaT", "s"), None, pd.NA],
+        [math.nan],
         [np.datetime64("2026-03"), np.datetime64("2026-03-01")],
         [np.datetime64("2026-03-01T12", "us"), dt.datetime(2026, 3, 1, 12), np.datetime64("2026-03-01T12")],
         [np.datetime64("2026-03-01T12:00:00.000000001")],
@@ -198,9 +199,9 @@ def test_classes_of_the_main_program_work_as_keys_and_values(work, engine):
 
 
 @every_layout
-def test_a_missing_pandas_time_is_the_nan_key(layout):
+def test_a_missing_pandas_time_is_the_none_key(layout):
     pandas = pytest.importorskip("pandas")
-    pairs = [(pandas.NaT, 1), (math.nan, 2), (pandas.NaT, 3)]
+    pairs = [(pandas.NaT, 1), (None, 2), (pandas.NaT, 3)]
     assert [values for _, values in group(pairs, **layout)] == [[1, 2, 3]]
 
 

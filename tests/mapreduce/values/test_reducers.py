@@ -35,6 +35,13 @@ def test_every_librarys_missing_value_is_passed_over_as_none_is(layout):
     assert Top(2, by=lambda at: values[at]).reduce("k", range(len(values))) == [len(values) - 1, 0]
 
 
+@pytest.mark.parametrize("missing", [pandas.NA, pandas.NaT, numpy.timedelta64("NaT", "s")], ids=repr)
+def test_a_missing_value_is_none_in_a_key_and_within_a_value(missing):
+    assert group([(None, 1), (missing, 2), (float("nan"), 4)], Sum())[0] == (None, 3)
+    assert Top(1).reduce("k", [(missing, "b"), (1, "a")]) == [(1, "a")]
+    assert Distinct().reduce("k", [{"x": None}, {"x": missing}]) == 1
+
+
 def test_a_field_is_a_rows_cell_and_never_its_attribute():
     frame = pandas.DataFrame({"size": [10, 20], "name": ["a", "b"]})
     series = [row for _, row in frame.iterrows()]
