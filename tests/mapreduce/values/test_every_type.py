@@ -13,6 +13,7 @@ import pytest
 
 from framework.errors import TaskError
 from mapreduce import Items, JobFailed, Mapper, Sorted, TableMapper
+from mapreduce.core.native import decode_value, encode_value
 from mapreduce.formats import Csv, JsonLines, Parquet, Pickle
 from mapreduce.formats.writer import Unwritable
 from mapreduce.reducers import Aggregate, Count, Distinct, Max, Min
@@ -119,6 +120,18 @@ def test_a_copy_that_map_tasks_write_has_them_too(types, monkeypatch):
     table = drawn(types, 5)
     run("in.parquet", TableMapper(), None, "out", reader=Parquet(), writer=Parquet(key=None))
     assert_same(pq.read_table("out"), table)
+
+
+def test_a_slice_or_a_cell_of_any_column_survives_the_shuffle():
+    for column in drawn(SCALARS | OTHERS, 11).columns:
+        array = column.chunk(0)
+        for view in array[3:9], array[:0], array[4]:
+            found = decode_value(encode_value(view))
+            assert found.type == view.type
+            if isinstance(view, pa.Scalar):
+                assert repr(found.as_py()) == repr(view.as_py())
+            else:
+                assert repr(found.to_pylist()) == repr(view.to_pylist())
 
 
 def test_keys_group_and_sort_as_in_duckdb():
