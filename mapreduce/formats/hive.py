@@ -4,6 +4,7 @@ import enum
 import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime
+from functools import partial
 from typing import Any
 
 from mapreduce.core.missing import is_missing
@@ -16,7 +17,7 @@ KINDS = {kind.__name__: kind for kind in (str, int, float, bool, date)}
 MAX_COLUMN_BYTES = 100
 
 _FOLDER = re.compile(r"(?<![^/])([^/=.?:][^/=?:]*)=([^/]*)(?=/)")
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # not 007, whose zeros would be lost
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")  # not 007, whose zeros would be lost
 # Other characters than ASCII stay as they are, since Spark would decode their escapes as Latin-1.
 _UNSAFE_IN_VALUE = rf"(?=[\0-\x7f])[^\w.-]|\.\Z|\A_(?=(?i:{NULL[1:]})\Z)"
 # A column's name gets no escapes, which Polars would keep. pyarrow passes over a folder that begins with _.
@@ -30,11 +31,13 @@ def partition_of(path: str) -> dict[str, str | None]:
 
     if path.startswith(("http://", "https://")):
         path = unquote(path.partition("?")[0])
-    return {unquote(name): None if text == NULL else unquote(text) for name, text in _FOLDER.findall(path)}
+    # Escapes that are not UTF-8 become surrogates, for which a reader refuses the folder.
+    decoded = partial(unquote, errors="surrogateescape")
+    return {decoded(name): None if text == NULL else decoded(text) for name, text in _FOLDER.findall(path)}
 
 
 def is_integer(text: str | None) -> bool:
-    return text is None or bool(_INTEGER.fullmatch(text))
+    return text is None or (bool(_INTEGER.fullmatch(text)) and -(1 << 63) <= int(text) < 1 << 63)
 
 
 def is_sql_null(text: str | None) -> bool:

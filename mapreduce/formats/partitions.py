@@ -1,5 +1,6 @@
 """The columns that an input file gets from its partition folders, with their types."""
 
+import re
 from typing import Any
 
 from mapreduce.formats.hive import KINDS, is_integer, is_sql_null, partition_of
@@ -21,7 +22,14 @@ def _recorded_types(source: Source) -> Types:
 def _texts(source: Source) -> dict[str, str | None]:
     texts, types = partition_of(source.path), partition_types(source)
     nulls = {name: None for name, text in texts.items() if is_sql_null(text) and types[name] is not str}
-    return texts | nulls | {name: text for name, _, text in source.split.file.columns if text}
+    texts |= nulls | {name: text for name, _, text in source.split.file.columns if text}
+    for name, text in texts.items():
+        if re.search("[\ud800-\udfff]", f"{name}{text}"):
+            source.fail(
+                f"the name of its folder for the column {name!r} is not UTF-8, once its % escapes are decoded. "
+                "Rename the folder, with %25 for a percent sign."
+            )
+    return texts
 
 
 def partition_cells(source: Source) -> dict[str, Any]:

@@ -73,7 +73,7 @@ def _with_exact_column(table: Any, at: int, cells: Any) -> Any:
             exact = column(objects)
     except Misfit as error:
         raise TypeError(f"{error}. Convert its values to one type") from None
-    # Where the types agree, pyarrow's column is the better: it knows that pandas has NaN for a null in a list.
+    # Where the types agree, pyarrow's column is kept, since it takes a NaN in a list for pandas' null.
     return table if exact.type == table[at].type else table.set_column(at, name, exact)
 
 
@@ -130,7 +130,7 @@ def _check_droppable(table: Any, index: Any, name: str | None) -> None:
     if name in table.column_names:
         if not index.equals(table[name]):
             raise TypeError(
-                f"map_table() returned a pandas index and a column that are both called {name!r}, but differ. "
+                f"map_table() returned a pandas index and a different column, both called {name!r}. "
                 "Rename the index with rename_axis(), or drop it with reset_index(drop=True)"
             )
     elif not pyarrow.types.is_integer(index.type):

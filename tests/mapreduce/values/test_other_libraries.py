@@ -258,6 +258,26 @@ def test_a_view_is_encoded_without_the_buffer_that_it_looks_into():
         assert decode_value(encoded)["row"].equals(view)
 
 
+def test_a_view_leaves_behind_the_buffers_of_its_dictionary_and_its_parts():
+    texts = pa.array(map("{:20}".format, range(9999)))
+    coded, views, places = (
+        texts.dictionary_encode(),
+        texts.cast(pa.string_view()),
+        pa.array(range(9999), "int32"),
+    )
+    for array in (
+        coded,
+        pa.ListArray.from_arrays(places, views),
+        pa.StructArray.from_arrays([coded, views], ["a", "b"]),
+        pa.UnionArray.from_dense(pa.array([0] * 9999, "int8"), places, [texts]),
+    ):
+        assert len(encoded := encode_value(array[5:7])) < 2000
+        assert decode_value(encoded).to_pylist() == array[5:7].to_pylist()
+    for cell in coded[5], pa.array([1], pa.time64("ns"))[0]:
+        assert len(encoded := encode_value(cell)) < 2000
+        assert decode_value(encoded).value == cell.value
+
+
 def test_a_masked_number_and_a_pandas_row_are_written_as_they_are_meant():
     pairs = [(0, pandas.Series({"n": 1, "list": numpy.ma.array([1, 2], mask=[0, 1])}))]
     for kind in Parquet, JsonLines:
@@ -271,6 +291,18 @@ def test_null_folders_are_what_duckdb_takes_them_for():
         pq.write_table(pa.table({"n": [1]}), f"in/{folder}/a.parquet")
     expected = [{"n": 1, "shop": 10, "city": "NULL"}, {"n": 1, "shop": None, "city": "Oslo"}]
     assert rows("in") == rows("in", TableMapper()) == expected
+
+
+@pytest.mark.parametrize(("number", "kind"), [(2**63 - 1, int), (-(2**63), int), (2**63, str)])
+def test_a_folder_holds_any_integer_of_64_bits(number, kind):
+    write(f"in/id={number}/a.jsonl", "{}\n")
+    assert [row for _, row in run("in", reader=JsonLines())] == [{"id": kind(number)}]
+
+
+@pytest.mark.parametrize("reader", [Csv(), JsonLines()])
+def test_a_folder_whose_escapes_are_not_utf_8_is_refused(reader):
+    write("in/city=Z%FCrich/a", "{}\n{}\n")
+    assert "'city' is not UTF-8" in failure("in", reader=reader)
 
 
 def test_a_folder_escapes_only_what_every_program_decodes():
