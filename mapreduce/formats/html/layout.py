@@ -11,12 +11,12 @@ import turbohtml
 from turbohtml import Document, Element, Node, Text
 from turbohtml.cssom import computed_style
 
-from mapreduce.formats.html.styles import prepare_styles, styled_elements
+from mapreduce.formats.html.styles import keep_certain_hiding, prepare_styles, styled_elements
 
 _UNSEEN = (
-    "annotation, annotation-xml, audio, canvas, datalist, dialog:not([open]), iframe, meter, noembed, "
-    "noframes, noscript, object[data], progress, rp, script, style, svg desc, svg metadata, svg title, "
-    "template, video, body [hidden], body [popover]"
+    "annotation, annotation-xml, audio, canvas, datalist, iframe, input[type=hidden i], meter, noembed, "
+    "noframes, noscript, object[data], progress, rp, script, style, svg defs, svg desc, svg metadata, "
+    "svg symbol, svg title, video"
 )
 _BLOCKS = (
     "address, article, aside, blockquote, body, button, caption, center, dd, details, dialog, dir, div, dl, "
@@ -25,20 +25,28 @@ _BLOCKS = (
     "td, textarea, th, title, tr, ul, xmp"
 )
 _PREFORMATTED = "listing, plaintext, pre, textarea, xmp"
-_BLOCK_DISPLAYS = ("block", "flex", "grid", "list-item", "table", "table-cell", "table-row")
+# These stand apart from their neighbours in a drawing or a formula, so that a half does not read as 12.
+_PLACED = "svg text, :is(mfrac, mover, mroot, msubsup, mtr, munder, munderover) > *"
+_INVISIBLE = ("hidden", "collapse")
+_BLOCK_DISPLAY = re.compile(r"block|flex|flow-root|grid|list-item|table")  # at the start of `display`
 
 # Characters that Unicode sets aside for a program's own use stand in for white space that must not collapse.
 _SPACE, _TAB, _LINE_END = "\ufdd0", "\ufdd1", "\ufdd2"
 _PRESERVED = str.maketrans({" ": _SPACE, "\t": _TAB, "\n": _LINE_END})
-_SMALL_DIGITS = {
-    "sup": str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻"),
-    "sub": str.maketrans("0123456789+-−", "₀₁₂₃₄₅₆₇₈₉₊₋₋"),
+_PRESERVED_BY_WHITE_SPACE = {
+    **dict.fromkeys(["pre", "pre-wrap", "break-spaces"], _PRESERVED),
+    "pre-line": str.maketrans({"\n": _LINE_END}),
 }
-_NUMBER = re.compile(r"\s*[-+−]?[0-9]")
+# Each table serves the elements that its selector finds, and those with its value of `vertical-align`.
+_SMALL = {
+    "super": ("sup, msup > :last-child", str.maketrans("0123456789+-−–()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁽⁾")),
+    "sub": ("sub, msub > :last-child", str.maketrans("0123456789+-−–()", "₀₁₂₃₄₅₆₇₈₉₊₋₋₋₍₎")),
+}
+_NUMBER = re.compile(r"\s*\(?[-+−–]?[0-9]")
 
 _XHTML = re.compile(r"<\?xml\s|<html\s[^<>]*xmlns\s*=")
 _XML_SYNTAX = re.compile(
-    r"<(?P<empty>(?!br\b)\w+)(?:\s[^<>]*)?/>"
+    r"""<(?P<empty>(?!br\b)[\w:-]+)(?:\s(?:"[^"<]*"|'[^'<]*'|[^<>"'])*?)?/>"""
     r"|<!\[CDATA\[(?P<text>.*?)(?:]]>|\Z)"
     r"|<!--.*?(?:-->|\Z)|<(?P<raw>script|style)\b.*?(?:</(?P=raw)|\Z)",  # What these hold is not markup.
     re.DOTALL | re.IGNORECASE,
@@ -48,7 +56,8 @@ _XML_SYNTAX = re.compile(
 def shown_text(markup: str) -> str:
     if _XHTML.search(markup):
         markup = _XML_SYNTAX.sub(_as_html, markup)
-    page = turbohtml.parse(markup, scripting=True, positions=False)
+    page = turbohtml.parse(markup, scripting=True, positions=False, allow_declarative_shadow_roots=False)
+    _resolve_templates(page)
     _apply_styles(page)
     _remove_unseen(page)
     _flatten(page)
@@ -66,34 +75,69 @@ def _as_html(match: re.Match[str]) -> str:
     return match[0]
 
 
+def _resolve_templates(page: Document) -> None:
+    """Put each shadow tree in the place of its host's children, and remove the other templates."""
+    for template in reversed(page.select("template[shadowrootmode]")):
+        if not isinstance(host := template.parent, Element):
+            continue
+        template.extract()
+        template.remove("style")  # Its rules would otherwise reach the whole page.
+        slotted: dict[str, list[Node]] = {}
+        for child in list(host.children):
+            name = child.attr("slot") if isinstance(child, Element) else None
+            slotted.setdefault(name or "", []).append(child.extract())
+        for slot in template.select("slot"):
+            if nodes := slotted.pop(slot.attr("name") or "", None):
+                slot.clear()
+                slot.extend(nodes)
+        host.set_inner_html(template.inner_html)
+    page.remove("template")
+
+
 def _apply_styles(page: Document) -> None:
     prepare_styles(page)
-    unseen: list[Node] = []
-    preformatted, blocks = [], []
-    # Nothing is changed until all styles are known, since a change would alter what the selectors match.
-    for element in styled_elements(page):
+    # The text is not changed until all styles are known, since that would alter what the selectors match.
+    properties = "display", "float", "position", "vertical-align", "white-space"
+    styles = [(element, computed_style(element)) for element in styled_elements(page, *properties)]
+    keep_certain_hiding(page)
+    for node in _hidden_nodes(page):
+        node.extract()
+    for element, style in styles:
+        if isinstance(element.parent, Element):  # It is neither hidden nor the root.
+            _lay_out(element, {name: style[name].lower() for name in properties})
+
+
+def _lay_out(element: Element, style: dict[str, str]) -> None:
+    """Put an element's line ends, white space and raised digits into its text."""
+    if "flex" in style["display"] or "grid" in style["display"]:
+        for child in list(element.children):
+            if isinstance(child, Element):
+                _put_on_its_own_line(child)
+    is_out_of_flow = style["float"] != "none" or style["position"] in ("absolute", "fixed")
+    if is_out_of_flow or _BLOCK_DISPLAY.match(style["display"]):
+        _put_on_its_own_line(element)
+    if style["white-space"] in _PRESERVED_BY_WHITE_SPACE:
+        _translate(element, _PRESERVED_BY_WHITE_SPACE[style["white-space"]])
+    if style["vertical-align"] in _SMALL:
+        _shrink_number(element, _SMALL[style["vertical-align"]][1])
+
+
+def _hidden_nodes(page: Document) -> list[Node]:
+    hidden: list[Node] = []
+    for element in styled_elements(page, "display", "visibility"):
         style = computed_style(element)
         if style["display"].lower() == "none":
-            unseen.append(element)
-        elif style["visibility"].lower() == "hidden":
-            unseen += filter(_is_invisible_text, element.descendants)
-        if style["display"].lower() in _BLOCK_DISPLAYS:
-            blocks.append(element)
-        if style["white-space"].lower() in ("pre", "pre-wrap", "break-spaces"):
-            preformatted.append(element)
-    for element in preformatted:
-        _translate(element, _PRESERVED)
-    for element in blocks:
-        _put_on_its_own_line(element)
-    for node in unseen:
-        node.extract()
+            hidden.append(element)
+        elif style["visibility"].lower() in _INVISIBLE:
+            hidden += filter(_is_invisible_text, element.descendants)
+    return hidden
 
 
 def _is_invisible_text(node: Node) -> bool:
     """Whether it is text that stays hidden. An element within a hidden one may be made visible again."""
     if not (isinstance(node, Text) and isinstance(node.parent, Element)):
         return False
-    return computed_style(node.parent)["visibility"].lower() == "hidden"
+    return computed_style(node.parent)["visibility"].lower() in _INVISIBLE
 
 
 def _remove_unseen(page: Document) -> None:
@@ -106,18 +150,24 @@ def _remove_unseen(page: Document) -> None:
 
 def _flatten(page: Document) -> None:
     """Leave only text, `<br>` and a `<div>` for each block."""
-    for element in page.select("sup, sub"):
-        if _NUMBER.match(element.text):  # Otherwise ten to the sixth would read as 106.
-            _translate(element, _SMALL_DIGITS[element.tag])
+    for selector, table in _SMALL.values():
+        for element in page.select(selector):
+            _shrink_number(element, table)
     for element in page.select(_PREFORMATTED):
         _translate(element, _PRESERVED)
     for element in page.select("img, input"):
         element.insert_after(Text(" "))
-    for element in page.select("svg text"):
+    for element in page.select(_PLACED):
         _put_on_its_own_line(element)
     page.strip_tags(f":not(br, {_BLOCKS})")
     for element in page.select(_BLOCKS):
         element.tag = "div"
+
+
+def _shrink_number(element: Element, table: dict[int, int]) -> None:
+    """Write a raised or lowered number in small digits. Otherwise ten to the sixth would read as 106."""
+    if _NUMBER.match(element.text):
+        _translate(element, table)
 
 
 def _put_on_its_own_line(element: Element) -> None:

@@ -6,34 +6,41 @@ from contextlib import suppress
 from turbohtml import Document, Element, SelectorSyntaxError
 from turbohtml.cssom import StyleSheet
 
-_PROPERTIES = ("display", "visibility", "white-space")
 _ALWAYS_SHOWN = "display: inline !important; visibility: visible !important"
-_CONDITIONAL_RULE = re.compile(r"@(?:container|import|layer|media|scope|supports)|:has\(", re.IGNORECASE)
+# This is in every browser's own sheet, so any rule of the page outranks it.
+_HIDDEN_BY_DEFAULT = ":where([hidden], [popover], dialog:not([open])) { display: none }"
+_UNKNOWN_RULE = re.compile(
+    r"@(?:container|import|layer|media|scope|supports)|:has\("
+    r"|(?:\A|})[^@{}]*+{[^{}]*+{",  # turbohtml passes over a rule within another.
+    re.IGNORECASE,
+)
 
 
 def prepare_styles(page: Document) -> None:
-    """Leave the page with only those styles that hold on any screen, once it has loaded."""
-    if not _has_all_its_rules(page):
-        page.remove("style")
+    """Make the page's styles those that a browser applies once it has loaded."""
     for sheet in page.select("style"):  # Older pages begin a sheet so, and turbohtml takes it for a selector.
         sheet.set_text(sheet.text.replace("<!--", ""))
     for root in page.select("html, body"):  # A page that hides the whole of itself has a script to show it.
         root.attrs["style"] = f"{root.attr('style') or ''}; {_ALWAYS_SHOWN}"
 
 
-def styled_elements(page: Document) -> list[Element]:
-    """Return the elements for which the page sets a property that affects their text."""
-    elements = page.select(", ".join(f"[style*={name} i]" for name in _PROPERTIES))
+def keep_certain_hiding(page: Document) -> None:
+    """Leave only the sheets whose hiding holds on any screen. Another file or a width may undo a page's."""
+    has_others = page.select_one("link[rel~=stylesheet i], style[media]")
+    if has_others or any(_UNKNOWN_RULE.search(sheet.text) for sheet in page.select("style")):
+        page.remove("style")
+    defaults = Element("style")
+    defaults.set_text(_HIDDEN_BY_DEFAULT)
+    for head in page.select("html > head"):
+        head.insert(0, defaults)
+
+
+def styled_elements(page: Document, *properties: str) -> list[Element]:
+    """Return the elements for which the page sets any of these properties."""
+    elements = page.select(", ".join(f"[style*={name} i]" for name in properties))
     for sheet in page.select("style"):
         for rule in StyleSheet(sheet.text).rules:
-            if any(name in rule.style for name in _PROPERTIES):
+            if any(name in rule.style for name in properties):
                 with suppress(SelectorSyntaxError):  # Browsers drop such a rule too.
                     elements += page.select(rule.selector_text)
     return list(dict.fromkeys(elements))
-
-
-def _has_all_its_rules(page: Document) -> bool:
-    """Whether the style sheets can be applied. Another file or a screen's width may show what they hide."""
-    if page.select_one("link[rel~=stylesheet i], style[media]"):
-        return False
-    return not any(_CONDITIONAL_RULE.search(sheet.text) for sheet in page.select("style"))

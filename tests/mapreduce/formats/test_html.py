@@ -22,6 +22,33 @@ SHOWN = {
     "pre in a table": ("<table><td><pre>a\n  b</pre></table>", "a\n  b"),
     "pre by its style": ('<div style="white-space: pre-wrap">a\n  b</div>', "a\n  b"),
     "raised numbers": ("10<sup>6</sup> 2<sup>-1</sup> H<sub>2</sub>O 1<sup>st</sup>", "10⁶ 2⁻¹ H₂O 1st"),
+    "other raised numbers": (
+        '10<sup>–3</sup> 2<sup>(2)</sup> 10<span style="vertical-align: super">6</span>',
+        "10⁻³ 2⁽²⁾ 10⁶",
+    ),
+    "mathml": (
+        "<math><msup><mn>10</mn><mn>6</mn></msup><mfrac><mn>1</mn><mn>2</mn></mfrac></math>",
+        "10⁶\n1\n2",
+    ),
+    "flex and grid": (
+        '<p style="display: flex"><b>1</b>2<i style="display: grid"><b>3</b><b>4</b></i>',
+        "1\n2\n3\n4",
+    ),
+    "out of the flow": ('<b style="float: left">1</b>2<b style="position: absolute">3</b>', "1\n2\n3"),
+    "layout beside a conditional rule": (
+        "<style>b { display: block } p { white-space: pre-line } @media print {}</style><b>1</b>2<p>3\n4",
+        "1\n2\n3\n4",
+    ),
+    "a hidden block": ('a<b hidden style="float: left">no</b>b', "ab"),
+    "hidden, but styled": ("<style>p { display: block }</style><p hidden>a</p><b hidden>no</b>", "a"),
+    "a nested rule": ('<style>.x { display: none; &.y { display: block } }</style><p class="x y">a', "a"),
+    "a template's sheet": (f"<template>{HIDES}</template><p class=x>a", "a"),
+    "a shadow tree": (
+        f"<div><template shadowrootmode=open>{HIDES}<p>a <slot name=s>no</slot> <slot></slot></p></template>"
+        "c<b slot=s>b</b><b slot=none>no</b></div><p class=x>d",
+        "a b c\nd",
+    ),
+    "xhtml's names and quotes": (f'{XHTML}<my-app hidden=""/><script title="a>b"/>a', "a"),
     "fallbacks": ("a <video>no</video><audio>no</audio><canvas>no</canvas><iframe>no</iframe> b", "a b"),
     "scripts": ("<noscript><img>no</noscript><script>no</script>a<template><p>no</template>", "a"),
     "hidden": ("a<p hidden>no</p><dialog>no</dialog><dialog open>b</dialog>", "a\nb"),
