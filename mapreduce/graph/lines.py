@@ -20,7 +20,7 @@ _QUOTED = r'"((?:[^"]|"")+)"'
 _WORD = re.compile(rf"{_QUOTED}(?!\S)|(\S+)")
 _QUOTED_OR_COMMENT = re.compile(rf"({_QUOTED})|(?<!\S)#(?!\S).*")
 # A number that is not whole, or the dict of an edge's data that NetworkX writes.
-_WEIGHT = re.compile(r"[-+]?(\d*\.\d+([eE][-+]?\d+)?|\d+\.|\d+[eE]-\d+)|\{('.*|\})")
+_WEIGHT = re.compile(r"[-+]?(\d*\.\d+([eE][-+]?\d+)?|\d+\.|\d+[eE][-+]\d+)|\{('.*|\})")
 _OTHER_SEPARATOR = re.compile(r"\t|[,;]\S")  # `Paris, France` is a name
 
 
@@ -123,11 +123,13 @@ def _without_padding(fields: list[str]) -> list[str]:
 
 
 def _refuse_weight(fields: list[str], line: str) -> None:
-    if _WEIGHT.fullmatch(fields[2]) and not _WEIGHT.fullmatch(fields[0]) and f'"{fields[2]}"' not in line:
-        raise ValueError(
-            f"{fields[2]} reads as a weight, but would become a vertex. For lines of `source target weight`, "
-            "use parse=EdgeList(weight=float). If it is an id, put it in double quotes"
-        )
+    """Raise ValueError for a weight that follows the target, at once or after a time or a label."""
+    for field in fields[2], fields[-1]:
+        if _WEIGHT.fullmatch(field) and not _WEIGHT.fullmatch(fields[0]) and f'"{field}"' not in line:
+            raise ValueError(
+                f"{field} reads as a weight, but would become a vertex. For lines of `source target weight`, "
+                "use parse=EdgeList(weight=float). If it is an id, put it in double quotes"
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +141,7 @@ class AdjacencyList(Fields):
     def __call__(self, line: str) -> list[Parsed]:
         if not (fields := self._split(line)):
             return []
-        if len(fields) > 2 and not fields[2].isalnum() and self.ids is str and not self.value:
+        if len(fields) > 2 and not (fields[2] + fields[-1]).isalnum() and self.ids is str and not self.value:
             _refuse_weight(fields, line)
         vertex_id, value = self.ids(fields.pop(0)), None
         if self.value:

@@ -300,6 +300,8 @@ def test_the_built_in_formats_read_files_as_they_are_saved(parse, text, expected
         (AdjacencyList(), "1,2", "separator"),
         (AdjacencyList(), "1: 2 3", "separator"),
         (AdjacencyList(), "1 2 0.5", "0.5 reads as a weight"),
+        (AdjacencyList(), "1 2 1700000000 0.5", "0.5 reads as a weight"),
+        (AdjacencyList(), "1 2 1e+05", "reads as a weight"),
         (AdjacencyList(separator=","), "a,b,1e-05,1700000000", "reads as a weight"),
         (AdjacencyList(), "1 2 {'weight': 3}", "reads as a weight"),
         (AdjacencyList(value=int), "1", "expected a value"),
