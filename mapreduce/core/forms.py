@@ -45,12 +45,12 @@ def decompose(key: Any) -> Parts:
         return Kind.DATETIME, (False, (key - _NAIVE_EPOCH) // _MICROSECOND, 0)
     if is_plain(key, tuple):
         return Kind.TUPLE, key
-    if is_missing(key):
-        return Kind.SAME, None
     if kind.__module__ == "numpy" and isinstance(key, sys.modules["numpy"].generic):
         found = _of_numpy(key)
     else:
         found = _of_scalar(key) or _of_time(key) or _of_object(key)
+    if found is None and is_missing(key):
+        return Kind.SAME, None
     if found is None:
         advice = _INSTEAD.get(kind, "a string, number, date, tuple or plain frozen dataclass")
         raise BadKey(f"a key cannot be or hold a {kind.__name__}; use {advice}")
@@ -80,6 +80,8 @@ def _of_scalar(key: Any) -> Parts | None:
 
 def _of_time(key: Any) -> Parts | None:
     if isinstance(key, datetime.datetime):
+        if key != key:  # pandas' NaT
+            return Kind.SAME, None
         # An aware time is its instant. Python's own == would join the two readings of a repeated hour.
         aware = key.utcoffset() is not None
         since = (key if aware else key.replace(tzinfo=datetime.UTC)) - _EPOCH
@@ -123,6 +125,8 @@ def _of_numpy(key: Any) -> Parts | None:
     if key.dtype.kind not in "Mm":
         is_exact = key.dtype.kind in "biufcSU" and type(key.item()) is not type(key)
         return (Kind.SAME, key.item()) if is_exact else None
+    if key != key:
+        return Kind.SAME, None
     if key.dtype.kind == "M" and sys.modules["numpy"].datetime_data(key.dtype)[0] in ("Y", "M"):
         return _of_numpy(key.astype("datetime64[D]"))
     if (nanoseconds := nanoseconds_of(key)) is None:

@@ -1,6 +1,5 @@
 """The objects that other libraries use for a missing value. They count as None does."""
 
-import functools
 from typing import Any
 
 # These are known by name, so that their libraries need not be imported.
@@ -8,7 +7,6 @@ _ALWAYS = frozenset({"NAType", "NaTType", "MaskedConstant"})
 _NUMPY_TIMES = frozenset({"datetime64", "timedelta64"})
 
 
-@functools.lru_cache(maxsize=1024)
 def may_be_missing(kind: type) -> bool:
     """Return whether any object of this type stands for a missing value."""
     return kind.__name__ in _ALWAYS or kind.__name__ in _NUMPY_TIMES or _is_arrow_scalar(kind)

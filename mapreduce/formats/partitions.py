@@ -26,7 +26,7 @@ def _texts(source: Source) -> dict[str, str | None]:
     for name, text in texts.items():
         if re.search("[\ud800-\udfff]", f"{name}{text}"):
             source.fail(
-                f"the name of its folder for the column {name!r} is not UTF-8, once its % escapes are decoded. "
+                f"its folder for the column {name!r} is not UTF-8, once its % escapes are decoded. "
                 "Rename the folder, with %25 for a percent sign."
             )
     return texts

@@ -59,7 +59,8 @@ def _of_pandas(frame: Any) -> Any:
 def _holds_objects(cells: Any) -> bool:
     """Return whether a pandas column holds Python objects, other than only strings."""
     distinct = getattr(cells.dtype, "categories", cells)
-    return distinct.dtype == "object" and sys.modules["pandas"].api.types.infer_dtype(distinct) != "string"
+    infer_dtype = sys.modules["pandas"].api.types.infer_dtype
+    return bool(distinct.dtype == "object" and infer_dtype(distinct) != "string")
 
 
 def _with_exact_column(table: Any, at: int, cells: Any) -> Any:
