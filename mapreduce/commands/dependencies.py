@@ -1,29 +1,23 @@
 """On the client: check a command, and find the local files that it names."""
 
-import glob
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-
-from xxhash import xxh3_128_hexdigest
 
 from mapreduce.commands import overwrites
 from mapreduce.commands.locales import submitters_locale
+from mapreduce.commands.reach import SYSTEM, reach_of
 from mapreduce.commands.script import Script
 from mapreduce.commands.syntax import CONTROLS, split_at, tokens
 from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
+from mapreduce.storage.side import SideFiles
 
-# Each machine has its own.
-_SYSTEM = ("/bin/", "/sbin/", "/usr/", "/lib/", "/etc/", "/dev/", "/proc/", "/sys/", "/nix/", "/System/")
 _INNER_WORD = re.compile(r"(>\s*[\"']?)?([^\s'\"`|&;()<>]+)")
 # What may come before a file's name in one word, as in `-f/x`, `--file=x`, `-d@x` or `--files=a,b`.
 _SHORT_OPTIONS = re.compile(r"-[A-Za-z0-9]+")
 _JOINT, _JOINT_IN_OPTION = re.compile("[=@]"), re.compile("[=@,]")
-_VARIABLE = re.compile(r"\$\{?(\w+)")
 
 
 def prepare(command: str, send: Sequence[str], builder: PlanBuilder, text: str | None = None) -> Script:
@@ -34,7 +28,12 @@ def prepare(command: str, send: Sequence[str], builder: PlanBuilder, text: str |
     dependencies = sorted({(position, name) for position, name in _paths(text) if _travels(name)})
     files = builder.side_files(dict.fromkeys([*(name for _, name in dependencies), *send]))
     absolute = tuple(dependency for dependency in dependencies if dependency[1].startswith(("/", "~/")))
-    return Script(command, text, files, absolute, submitters_locale(), _surroundings(text))
+    return Script(command, text, files, absolute, submitters_locale(), reach_of(text, places_of(files)))
+
+
+def places_of(sent: SideFiles) -> dict[str, str]:
+    """Return where each of the files is, by the name that the command has for it."""
+    return {name: file.location for name, file in sent.files.items()}
 
 
 def _check_syntax(command: str) -> None:
@@ -83,22 +82,8 @@ def _glued(word: str) -> Iterator[tuple[int, str]]:
             yield start, word[start : joint.start()]
 
 
-def _surroundings(text: str) -> str:
-    """Return a digest of the variables, programs and files that a command names and that are not sent."""
-    seen: list[object] = [(name, os.environ.get(name)) for name in _VARIABLE.findall(text)]
-    for name in sorted({name for _, name in _paths(text) if not _travels(name)}):
-        pattern = os.path.expanduser(os.path.expandvars(name))
-        paths = sorted(glob.glob(pattern)) if os.path.isabs(pattern) else [shutil.which(pattern) or ""]
-        for path in paths:
-            with suppress(OSError):
-                if os.path.isfile(path) and not path.startswith(("/dev/", "/proc/", "/sys/")):
-                    status = os.stat(path)
-                    seen.append((path, status.st_size, status.st_mtime_ns))
-    return xxh3_128_hexdigest(ascii(seen).encode())
-
-
 def _travels(name: str) -> bool:
     path = os.path.expanduser(name)
-    if os.path.isabs(path) and (path.startswith(_SYSTEM) or os.path.dirname(path) in os.get_exec_path()):
+    if os.path.isabs(path) and (path.startswith(SYSTEM) or os.path.dirname(path) in os.get_exec_path()):
         return False
     return os.path.isfile(path) and os.access(path, os.R_OK)

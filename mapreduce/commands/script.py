@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from mapreduce.commands.reach import Reach
 from mapreduce.storage.side import SideFiles
 
 
@@ -12,5 +13,4 @@ class Script:
     files: SideFiles  # those that it names, and any others that go with it
     absolute: tuple[tuple[int, str], ...] = ()  # where the text names one by an absolute path
     locale: dict[str, str] = field(default_factory=dict)  # the submitter's, by category
-    # A digest of what it names and is not sent. It is here so that a change keeps tasks from being reused.
-    surroundings: str = ""
+    reach: Reach = field(default_factory=Reach)  # what else it may read

@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +13,7 @@ from framework.errors import TaskError, reporting_full_scratch
 from framework.executor.context import TaskContext
 from mapreduce.commands.locales import with_locale
 from mapreduce.commands.overwrites import Watch, paths_in
+from mapreduce.commands.reach import SCRIPT_BYTES, script_at
 from mapreduce.commands.script import Script
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile
@@ -21,7 +21,6 @@ from mapreduce.storage.side import fetch
 
 _ELSEWHERE = "../files/"  # put before an absolute path that leads to another file on this machine
 _UNWRITTEN_NS = 10**18  # the time given to a file that came with the command
-_SCRIPT_BYTES = 1 << 16  # A larger file that comes with the command is taken for data.
 
 
 class Workplace:
@@ -84,13 +83,12 @@ class Workplace:
         """Yield the command, and each file sent with it that may be a script. Call it after `install`."""
         yield self.script.text
         for name, file in self.script.files.files.items():
-            if file.size_bytes <= _SCRIPT_BYTES:
-                path = self._moved.get(name) or self.folder / os.path.expanduser(name)
-                with suppress(OSError), path.open("rb") as script:
-                    yield os.fsdecode(script.read(_SCRIPT_BYTES))
+            if file.size_bytes <= SCRIPT_BYTES:
+                yield script_at(str(self._moved.get(name) or self.folder / os.path.expanduser(name)))
 
     def watch(self, environment: Mapping[str, str]) -> Watch:
         """Begin to watch the files that the command and its scripts name. Call it after `install`."""
+        self.script.reach.count(environment, self.task)
         names = {name for text in self.texts() for name in paths_in(text)}
         return Watch(names, environment, self.task)
 

@@ -5,8 +5,10 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from framework.errors import sendable
 from framework.plan import Read, Task
-from mapreduce.commands.dependencies import prepare
+from mapreduce.commands.dependencies import places_of, prepare
+from mapreduce.commands.repeatable import why_not_repeatable
 from mapreduce.errors import JobFailed
 from mapreduce.formats.source import Split
 from mapreduce.planning import reuse
@@ -33,6 +35,7 @@ class MapJob:
     cache: bool = False
     recompute: bool = False
     only: Collection[str] | None = None  # the locations to take from the inputs
+    repeatable: bool = False  # The user says that the commands depend only on what they name.
 
     def plan(self, builder: PlanBuilder) -> None:
         builder.name = f"map {self.steps[0].command} on {' '.join(self.inputs)}"[:200]
@@ -76,11 +79,22 @@ class _Stages:
         step, builder = self._job.steps[number], self._builder
         following = self._job.steps[number + 1 : number + 2]
         script = prepare(step.command, self._job.send, builder, step.script(*following))
-        reading = step.takes_arguments, step.names_on_stdin, step.content_on_stdin, step.reparses_names
-        is_before_reduce = any(number < reduce for reduce in self._reduces)
-        command = Command(script, *reading, is_before_reduce, self._route(number + 1), self._derived)
         follows_input = not step.reduces and (not number or self._aligned(number))
         builder.reuse.is_caching = self._job.cache and follows_input
+        doubt = ""
+        if builder.reuse.is_caching and not self._job.repeatable:
+            doubt = why_not_repeatable(script.text, places_of(script.files))
+        command = Command(
+            script,
+            takes_arguments=step.takes_arguments,
+            names_on_stdin=step.names_on_stdin,
+            content_on_stdin=step.content_on_stdin,
+            plain_names=step.reparses_names,
+            is_before_reduce=any(number < reduce for reduce in self._reduces),
+            route=self._route(number + 1),
+            derived=self._derived,
+            why_not_cached=sendable(doubt),
+        )
         if step.reduces:
             folder = builder.job if number == self._reduces[-1] else f"{builder.job}/stage-{number + 1}"
             return builder.add("reduce", ReduceGroups(command, before, folder), self._ways, [before])

@@ -17,6 +17,7 @@ from urllib.parse import quote
 from xxhash import xxh3_64_hexdigest
 
 from framework.executor.context import TaskContext
+from mapreduce.commands.reach import check_first_record
 from mapreduce.commands.script import Script
 from mapreduce.commands.workplace import Workplace
 from mapreduce.shell.partition import BEFORE_REDUCE
@@ -61,9 +62,15 @@ class Command:
     is_before_reduce: bool
     route: Route
     derived: Derived
+    why_not_cached: str
 
     def run(self, source: Piece, files: Sequence[tuple[str, Path]], task: TaskContext) -> None:
         """`files` are moved to these paths under `../input`. `source` stands for them all."""
+        if self.why_not_cached:
+            task.side_effect = self.why_not_cached
+        if not task.side_effect:
+            with files[0][1].open("rb") as first:
+                check_first_record(first.readline(PIPE_BYTES), task)
         with Workplace(self.script, task) as workplace:
             arguments = self._place(files, workplace)
             names = (os.fsencode(argument) + b"\n" for argument in arguments if self.names_on_stdin)

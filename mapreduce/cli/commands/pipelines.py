@@ -21,6 +21,7 @@ def _say(line: str) -> None:
 @click.option("-i", "--input", "inputs", metavar="PATTERN", multiple=True, required=True, help=_INPUT_HELP)
 @click.option("-q", "--quiet", is_flag=True, help="Do not print the last stage's outputs.")
 @click.option("--cache", is_flag=True, help="Reuse map tasks whose input, command and scripts are unchanged.")
+@click.option("--repeatable", is_flag=True, help="With --cache or -c: the commands read only what they name.")
 @click.option("-f", "--force", is_flag=True, help="With --cache or -c: run every task, and renew the cache.")
 @click.option("-c", "--continuous", is_flag=True, help="Keep running, and process files as they arrive.")
 @click.option("--send", metavar="PATH", multiple=True, help="A file that a command needs but does not name.")
@@ -29,6 +30,7 @@ def map_files(
     inputs: tuple[str, ...],
     quiet: bool,
     cache: bool,
+    repeatable: bool,
     force: bool,
     continuous: bool,
     send: tuple[str, ...],
@@ -55,7 +57,16 @@ def map_files(
     def run(patterns: Sequence[str], only: Collection[str] | None = None) -> None:
         nonlocal force
         with Printout() as printout:
-            job = MapJob(patterns, steps, None if quiet else printout, send, cache or continuous, force, only)
+            job = MapJob(
+                patterns,
+                steps,
+                None if quiet else printout,
+                send=send,
+                cache=cache or continuous,
+                recompute=force,
+                only=only,
+                repeatable=repeatable,
+            )
             printout.deliver(mapreduce(job).files, end_line=continuous)
         force = False
 

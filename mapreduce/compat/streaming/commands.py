@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from mapreduce.commands.dependencies import prepare
+from mapreduce.commands.dependencies import places_of, prepare
+from mapreduce.commands.reach import reach_of
 from mapreduce.compat.streaming.arguments import Arguments, assignment, for_bash, path_in
 from mapreduce.compat.streaming.files import linked, without_scripts_of
 from mapreduce.compat.streaming.globs import alternatives, split_at_commas
@@ -54,6 +55,7 @@ class Commands:
                 sent = without_scripts_of(self._texts.get("reducer", ""), sent, text)
             withheld = sorted((named | files).keys() - sent.keys())
             script = replace(script, command=text, files=SideFiles(sent))
+            script = replace(script, reach=reach_of(script.text, places_of(script.files)))
             variables = as_variables({**conf.properties, **of_job}) | dict(arguments.pairs("cmdenv"))
             commands[role] = Command(
                 script, self._task_variables(role), variables, archives, self._may_fail, withheld

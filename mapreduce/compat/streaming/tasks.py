@@ -14,6 +14,7 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.commands.lines import read_lines
 from mapreduce.commands.locales import is_locale_variable
+from mapreduce.commands.reach import check_first_record
 from mapreduce.commands.script import Script
 from mapreduce.commands.workplace import Workplace
 from mapreduce.compat.archives import unpacked
@@ -134,6 +135,8 @@ class Mapper:
         task.stats["input_bytes"] += split.end - split.start
         for number, read in enumerate(read_lines(split, CHUNK_BYTES, task)):
             text = _with_line_feeds(read if number or split.start else read.removeprefix(BOM_UTF8))
+            if self.command and not number:
+                check_first_record(text, task)
             if self.input_cut:
                 text = self.input_cut.cutter().rejoin(text)
             task.stats["records_read"] += count_line_feeds(text)

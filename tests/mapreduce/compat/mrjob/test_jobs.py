@@ -367,3 +367,13 @@ def test_a_later_job_starts_from_the_class_as_it_is_then():
     for label in "ab":
         Labelled.label = label
         assert run(Labelled) == [f'"{label}"\t1']
+
+
+def test_a_resumed_job_sees_a_file_that_a_command_reads(monkeypatch):
+    monkeypatch.setenv("MAPREDUCE_RESUME", "1")
+    job = job_of(MRStep(mapper_cmd="grep -f words", reducer_cmd="grep -vf last"))
+    write("in", "a\nb\n"), write("words", "a\n")
+    with pytest.raises(JobFailed, match="status 2"):
+        run(job, "in")
+    write("words", "b\n"), write("last", "z\n")
+    assert run(job, "in") == ["b"]

@@ -1,0 +1,127 @@
+"""What a command may read besides its input. A task is not reused once any of that has changed.
+
+A command opens files unseen, as compiled code does. So every word counts that it or one of its scripts holds,
+if that word is a path, a program or a variable.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from string import Template
+
+from framework.errors import sendable
+from framework.executor.context import TaskContext
+from mapreduce.commands.overwrites import paths_in
+from mapreduce.tasks.reuse.sight_log import SightLog
+from mapreduce.tasks.reuse.watch import Watch
+
+SCRIPT_BYTES = 1 << 16  # A larger file is taken for data, unless it says that it is a script.
+# Each machine has its own.
+SYSTEM = ("/bin/", "/sbin/", "/usr/", "/lib/", "/etc/", "/dev/", "/proc/", "/sys/", "/nix/", "/System/")
+_READ_BY_MANY = ("TZ", "POSIXLY_CORRECT")  # Programs read these variables without being told to.
+_SEARCH_PATHS = ("PYTHONPATH", "PERL5LIB", "RUBYLIB", "AWKPATH")
+_MODULE_SUFFIXES = ("", ".py", ".pm", ".rb", ".awk")
+_OPEN_END = re.compile(r"[$%{}*?\[\]:\\]")  # What follows may be a pattern, a blank to fill in, or code.
+_RECORD_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Reach:
+    paths: tuple[str, ...] = ()  # Each is absolute, once `~` and its variables are expanded.
+    variables: tuple[str, ...] = ()  # Each is written `$NAME`, which also has its value sent to workers.
+
+    def count(self, environment: Mapping[str, str], task: TaskContext) -> None:
+        """Note all of it as read by this task. Call it before the command runs."""
+        if not (log := task.site.kept.get(SightLog)):  # The job keeps no tasks.
+            return
+        for name in self.variables:
+            log.watch.variable(name.removeprefix("$"))
+        for path in filter(os.path.isabs, (_expanded(path, environment) for path in self.paths)):
+            _count_path(path, log.watch)
+
+
+def _count_path(path: str, watch: Watch) -> None:
+    watch.read(os.path.normpath(path))
+    if os.path.isdir(path):
+        watch.may_have_read([path])
+    elif not os.path.exists(path):  # It may be only the beginning of a name.
+        start = _OPEN_END.split(path)[0]
+        watch.may_have_read([start])
+        if (folder := os.path.dirname(start)) != "/":  # Otherwise it may be any `/regex/`.
+            watch.may_have_read([f"{glob.escape(start)}*", f"{glob.escape(start)}*/**"])
+            if start != path:
+                watch.listed(folder)
+
+
+def reach_of(command: str, sent: Mapping[str, str], runs_in: str = "") -> Reach:
+    """Follow a command through its scripts.
+
+    `sent` has the place of each file that is sent with it. `runs_in` is its folder, if that holds others.
+    """
+    paths: set[str] = set()
+    words = set(_READ_BY_MANY)
+    libraries = [folder for name in _SEARCH_PATHS for folder in os.environ.get(name, "").split(os.pathsep)]
+    programs = {name: folder for folder in reversed(os.get_exec_path()) for name in _names_in(folder)}
+    # A script that is sent by a relative path has only the other sent files beside it.
+    pending = [(command, ""), *((script_at(place), "") for place in sent.values())]
+    while pending:
+        text, folder = pending.pop()
+        own = set(re.findall(r"\w+", text)) | set(re.findall(r"\w[\w.+-]*", text))
+        found = paths_in(text) | {
+            os.path.abspath(f"{programs[word]}/{word}") for word in own & programs.keys()
+        }
+        found.update(_files_called(own, filter(None, [folder, runs_in, *libraries])))
+        for place in (_expanded(path, os.environ) for path in found - paths):
+            if os.path.isabs(place) and not place.startswith(SYSTEM):
+                pending.append((script_at(place), os.path.dirname(os.path.realpath(place))))
+        paths |= found
+        words |= own
+    variables = {word for word in words if word in os.environ and word != "_"}
+    return Reach(tuple(sorted(paths)), tuple(sorted(f"${name}" for name in variables)))
+
+
+def script_at(path: str) -> str:
+    """Return the text of a file that may be a script, and otherwise nothing."""
+    with suppress(OSError, ValueError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                head = file.read(SCRIPT_BYTES + 1)
+                says_so = head.startswith(b"#!") or path.endswith((".sh", *_MODULE_SUFFIXES[1:]))
+                if b"\0" not in head and (says_so or len(head) <= SCRIPT_BYTES):
+                    return os.fsdecode(head + file.read())
+    return ""
+
+
+def check_first_record(head: bytes, task: TaskContext) -> None:
+    """Keep a task from being reused if its input begins with the name of a file, as a list of files does."""
+    line = head[:_RECORD_BYTES].partition(b"\n")[0]
+    for field in (line, *line.split(b"\t"), *re.split(rb"""[\s,"']""", line)):
+        if field.startswith(b"/") and os.path.isfile(field):
+            task.side_effect = sendable(
+                f"its input names files such as {os.fsdecode(field)}, which it may read"
+            )
+            return
+
+
+def _expanded(path: str, environment: Mapping[str, str]) -> str:
+    with suppress(ValueError):  # It is no path at all.
+        return os.path.expanduser(Template(path).safe_substitute(environment))
+    return ""
+
+
+def _files_called(words: set[str], folders: Iterable[str]) -> Iterator[str]:
+    """Yield what these folders hold under these names, as a script finds its modules and its tables."""
+    for folder in folders:
+        for name in _names_in(folder):
+            if any(name.removesuffix(suffix) in words for suffix in _MODULE_SUFFIXES):
+                yield os.path.abspath(os.path.join(folder, name))
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
