@@ -9,7 +9,7 @@ from typing import Self
 
 from xxhash import xxh3_64_hexdigest
 
-from framework.errors import TaskError, reporting_full_scratch
+from framework.errors import TaskError, reporting_full_scratch, sendable
 from framework.executor.context import TaskContext
 from mapreduce.commands.locales import with_locale
 from mapreduce.commands.overwrites import Watch, paths_in
@@ -37,6 +37,7 @@ class Workplace:
         (self.root / "tmp").mkdir()
         self._lent: dict[Path, Path] = {}  # each copy, and where it waits between this process's runs
         self._moved: dict[str, Path] = {}  # the copies that stand for absolute paths
+        self._uncounted: list[Path] = []
 
     def __enter__(self) -> Self:
         return self
@@ -79,6 +80,21 @@ class Workplace:
                 text = text[:position] + _ELSEWHERE + text[position:]
         return text
 
+    def lend_uncounted(self, name: str, file: InputFile) -> None:
+        """Add a file that is not compared when the task is reused. Call `check_uncounted` after the run."""
+        self._lend(file, path := self.folder / name)
+        self._uncounted.append(path)
+        path.read_bytes()
+        if _may_have_been_read(path):
+            os.utime(path, ns=(_UNWRITTEN_NS, _UNWRITTEN_NS))
+        else:
+            self.task.side_effect = sendable(f"the scratch folder does not record whether it has read {name}")
+
+    def check_uncounted(self) -> None:
+        """Keep the task from being reused if the command has read one of those files."""
+        for path in filter(_may_have_been_read, self._uncounted):
+            self.task.side_effect = sendable(f"it reads {path.name}, which may have changed")
+
     def texts(self) -> Iterator[str]:
         """Yield the command, and each file sent with it that may be a script. Call it after `install`."""
         yield self.script.text
@@ -114,3 +130,7 @@ class Workplace:
         path.chmod(0o700)
         os.utime(path, ns=(_UNWRITTEN_NS, _UNWRITTEN_NS))
         self._lent[path] = spare
+
+
+def _may_have_been_read(copy: Path) -> bool:
+    return not copy.exists() or copy.stat().st_atime_ns != _UNWRITTEN_NS

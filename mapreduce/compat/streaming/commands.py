@@ -5,11 +5,12 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from mapreduce.commands.dependencies import places_of, prepare
 from mapreduce.commands.reach import reach_of
 from mapreduce.compat.streaming.arguments import Arguments, assignment, for_bash, path_in
-from mapreduce.compat.streaming.files import linked, without_scripts_of
+from mapreduce.compat.streaming.files import linked, scripts_only_of
 from mapreduce.compat.streaming.globs import alternatives, split_at_commas
 from mapreduce.compat.streaming.jobconf import JobConf, as_variables, hadoop_class, refuse
 from mapreduce.compat.streaming.tasks import Command
@@ -20,6 +21,11 @@ from mapreduce.storage.side import SideFiles
 
 _JAVA_CLASS = re.compile(r"([a-z]\w*\.){2,}[A-Z][\w$]+")
 _IDENTITIES = ("IdentityMapper", "IdentityReducer")
+
+
+class Prepared(NamedTuple):
+    commands: dict[str, Command]  # by role
+    reducers_scripts: dict[str, InputFile]  # Map tasks get these too, but apart from their code.
 
 
 class Commands:
@@ -39,28 +45,27 @@ class Commands:
                 raise JobFailed(f"-{role} needs a command.")
             self._texts[role] = text
 
-    def prepare(self, builder: PlanBuilder, of_job: Mapping[str, object]) -> dict[str, Command]:
-        """By role. `of_job` has the properties that are only known by now."""
+    def prepare(self, builder: PlanBuilder, of_job: Mapping[str, object]) -> Prepared:
+        """Find each command's files and variables. `of_job` has the properties that are only known by now."""
         arguments, conf = self._arguments, self._conf
         listed = [*arguments.all("files", "cacheFile"), conf.text("mapreduce.job.cache.files")]
         files = linked([*arguments.all("file"), *_paths(listed)], builder)
         listed = [*arguments.all("archives", "cacheArchive"), conf.text("mapreduce.job.cache.archives")]
         archives = linked(_paths(listed), builder)
+        variables = as_variables({**conf.properties, **of_job}) | dict(arguments.pairs("cmdenv"))
+        of_maps = [text for role, text in self._texts.items() if role != "reducer"]
+        reducers_scripts = scripts_only_of(self._texts.get("reducer", ""), of_maps, files)
         links, commands = files.keys() | archives, {}
         for role, text in self._texts.items():
             script = prepare(_among(files, for_bash(text)), (), builder)
             named = {name: file for name, file in script.files.files.items() if not _is_among(name, links)}
-            sent = named | files
-            if role != "reducer" and not archives:  # so that maps are reused once the reducer is mended
-                sent = without_scripts_of(self._texts.get("reducer", ""), sent, text)
-            withheld = sorted((named | files).keys() - sent.keys())
-            script = replace(script, command=text, files=SideFiles(sent))
-            script = replace(script, reach=reach_of(script.text, places_of(script.files)))
-            variables = as_variables({**conf.properties, **of_job}) | dict(arguments.pairs("cmdenv"))
+            uncounted = [] if role == "reducer" else list(reducers_scripts)
+            sent = SideFiles({name: file for name, file in (named | files).items() if name not in uncounted})
+            script = replace(script, command=text, files=sent, reach=reach_of(script.text, places_of(sent)))
             commands[role] = Command(
-                script, self._task_variables(role), variables, archives, self._may_fail, withheld
+                script, self._task_variables(role), variables, archives, self._may_fail, uncounted
             )
-        return commands
+        return Prepared(commands, reducers_scripts)
 
     def _task_variables(self, role: str) -> dict[str, str]:
         name = "mapreduce.reduce.env" if role == "reducer" else "mapreduce.map.env"

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -11,8 +10,7 @@ from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.inputs import InputFile
 
-MOST_SEARCHED_BYTES = 16 << 20
-_SCRIPT = re.compile(r"([^\s/]+)(\.(?:py|sh|pl|rb|awk|js|php|R))(?!\S)")
+_SCRIPT = re.compile(r"[^\s/'\"]+\.(?:py|sh|pl|rb|awk|js|php|R)\b")
 
 
 def linked(entries: Iterable[str], builder: PlanBuilder) -> dict[str, InputFile]:
@@ -39,18 +37,9 @@ def _named(entry: str, builder: PlanBuilder) -> Iterator[tuple[str, InputFile]]:
                 yield link or os.path.basename(name), file
 
 
-def without_scripts_of(other: str, files: Mapping[str, InputFile], command: str) -> dict[str, InputFile]:
-    """Another command's script stays only if this command, or one of the other files, may mention it."""
-    kept = dict(files)
-    for stem, extension in _SCRIPT.findall(other):
-        rest = {name: file for name, file in kept.items() if name != stem + extension}
-        if rest != kept and stem not in command and not any(_may_mention(f, stem) for f in rest.values()):
-            kept = rest
-    return kept
-
-
-def _may_mention(file: InputFile, word: str) -> bool:
-    if file.size_bytes > MOST_SEARCHED_BYTES or not os.access(file.location, os.R_OK):
-        return True
-    content = Path(file.location).read_bytes()
-    return b"\0" in content or os.fsencode(word) in content  # A binary file may be packed code.
+def scripts_only_of(
+    reducer: str, others: Collection[str], files: Mapping[str, InputFile]
+) -> dict[str, InputFile]:
+    """Return the scripts among the files that the reducer's command names, and the other commands do not."""
+    names = {name for name in _SCRIPT.findall(reducer) if not any(name in other for other in others)}
+    return {name: files[name] for name in sorted(names & files.keys())}

@@ -1,15 +1,20 @@
 """A Streaming job's input: a split for each run of the mapper, and some splits for each task."""
 
 import math
+import pickle
 import re
 from collections.abc import Sequence
 from itertools import accumulate, chain
 from pathlib import PurePosixPath
 
+from msgspec.structs import replace
+from xxhash import xxh3_128_digest
+
 from framework.plan import Task
 from mapreduce.compat.streaming.arguments import path_in
 from mapreduce.compat.streaming.globs import alternatives, split_at_commas
 from mapreduce.compat.streaming.jobconf import JobConf, refuse
+from mapreduce.compat.streaming.tasks import MapArguments
 from mapreduce.errors import NoMatch
 from mapreduce.formats.compression import compression_of
 from mapreduce.formats.source import Split
@@ -80,7 +85,7 @@ def splits_of(files: list[InputFile], conf: JobConf) -> list[Split]:
     return list(chain.from_iterable(divide(files, split_bytes, splittable)))
 
 
-def share_among_tasks(splits: list[Split], slots: int) -> list[Task]:
+def share_among_tasks(splits: list[Split], reducers_scripts: dict[str, InputFile], slots: int) -> list[Task]:
     """Small splits share a task, where each still has a process of its own."""
     task_bytes = default_split_bytes(sum(split.end - split.start + START_BYTES for split in splits), slots)
     shares: list[list[Split]] = []
@@ -92,4 +97,9 @@ def share_among_tasks(splits: list[Split], slots: int) -> list[Task]:
         shares[-1].append(split)
         room_bytes -= size_bytes
     firsts = accumulate(map(len, shares), initial=0)
-    return [to_task(share, (first, share)) for first, share in zip(firsts, shares, strict=False)]
+    tasks: list[Task] = []
+    for first, share in zip(firsts, shares, strict=False):
+        task = to_task(share, MapArguments(first, share, reducers_scripts))
+        # The key leaves the scripts out, so that the task is reused once the reducer is mended.
+        tasks.append(replace(task, key=task.key or xxh3_128_digest(pickle.dumps((len(tasks), first, share)))))
+    return tasks

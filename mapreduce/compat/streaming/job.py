@@ -52,7 +52,7 @@ class StreamingJob:
             "mapreduce.input.fileinputformat.inputdir": ",".join(arguments.all("input")),
             "mapreduce.output.fileoutputformat.outputdir": arguments.one("output"),
         }
-        commands = self._commands.prepare(builder, of_job)
+        commands, reducers_scripts = self._commands.prepare(builder, of_job)
         try:
             output = builder.open_output(path_in(arguments.one("output")), origin, overwrite=False)
         except JobFailed as error:  # A command line has no keywords.
@@ -65,7 +65,7 @@ class StreamingJob:
             return builder.add(phase, body, each, reads, speculate=speculate)
 
         body = self._map_body(commands, parts, budget_bytes)
-        last = add("map", body, share_among_tasks(splits, builder.reuse.slots))
+        last = add("map", body, share_among_tasks(splits, reducers_scripts, builder.reuse.slots))
         if self._reducers:
             reducer = commands.get("reducer"), self._commands.aggregates
             body = tasks.Reduce(last, self._order, *reducer, self._reduce_cut, parts, budget_bytes)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
@@ -37,6 +37,12 @@ _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
 _REMEDY = "Print the result, or put $mapreduce_task_id in the file's name."
 
 
+class MapArguments(NamedTuple):
+    first: int  # the number of the first split
+    splits: list[Split]
+    reducers_scripts: dict[str, InputFile]
+
+
 @dataclass(frozen=True)
 class Command:
     script: Script
@@ -44,7 +50,7 @@ class Command:
     variables: Mapping[str, str]
     archives: Mapping[str, InputFile]
     may_fail: bool
-    withheld: Collection[str] = ()  # the reducer's scripts, which a mapper does not get
+    uncounted: Collection[str] = ()  # the names of the reducer's scripts, for a mapper or combiner
 
     def run(self, chunks: Chunks, place: str, properties: Properties, task: TaskContext) -> Chunks:
         with Workplace(self.script, task) as workplace:
@@ -52,8 +58,8 @@ class Command:
             for name, archive in self.archives.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).symlink_to(unpacked(fetch(archive, task), task))
-            for name in self.withheld:  # A command that comes upon a folder fails, and does not pass it by.
-                (folder / name).mkdir()
+            for name in self.uncounted:
+                workplace.lend_uncounted(name, pickle.loads(task.args).reducers_scripts[name])
             (side_output := workplace.root / "output").mkdir()
             environment = self._environment(
                 workplace, {**properties, "mapreduce.task.output.dir": side_output}
@@ -70,6 +76,7 @@ class Command:
             ) as pipe:
                 yield from map(_with_line_feeds, pipe.run(watch.feeding(pipe.pid, chunks)))
             workplace.check_writes(watch, place, _REMEDY)
+            workplace.check_uncounted()
             _check_no_side_output(side_output, place)
 
     def _environment(self, workplace: Workplace, properties: Properties) -> dict[str, str]:
@@ -112,13 +119,13 @@ def _of_task(kind: str, number: int, task: TaskContext) -> Properties:
 
 @dataclass(frozen=True)
 class Mapper:
-    """Runs the command once for each of a task's splits. The arguments are the first's number, and all."""
+    """Runs the command once for each of a task's splits."""
 
     command: Command | None
     input_cut: Cut | None  # None if the input's lines have no keys
 
     def outputs(self, task: TaskContext) -> Iterator[tuple[int, Chunks]]:
-        first, splits = pickle.loads(task.args)
+        first, splits, _ = pickle.loads(task.args)
         for number, split in enumerate(splits, first):
             chunks = self._read(split, task)
             if self.command:
@@ -190,7 +197,7 @@ class Combiner:
                     sorter.add(frame)
         task.stats["pairs_mapped"] += writer.pairs
         if writer.pairs:
-            number, splits = pickle.loads(task.args)
+            number, splits, _ = pickle.loads(task.args)
             place = f"combine, at {splits[0]}" + f" and {len(splits) - 1} more" * (len(splits) > 1)
             lines = codec.decode(sorter.stream(), CHUNK_BYTES)
             yield from self.command.run(lines, place, _of_task("m", number, task), task)

@@ -300,8 +300,8 @@ def test_a_sent_program_may_be_named_by_its_own_path(streaming, work):
     assert streaming("-file", path, "-mapper", path, text="a\n") == [b"A\t\n"]
 
 
-@pytest.mark.parametrize(("mapper", "reused"), [("cat", 1), ("cat; test -e reduce.sh", 0)])
-def test_a_mended_reducer_keeps_the_maps_unless_they_mention_it(work, mapper, reused):
+@pytest.mark.parametrize(("mapper", "reused"), [("cat", 1), ("cat; cat r*.sh >/dev/null", 0)])
+def test_a_mended_reducer_keeps_the_maps_unless_they_read_it(work, mapper, reused):
     words = ["-input", "in", "-output", "out", "-files", "map.sh,reduce.sh", "-mapper", "map.sh", "-reducer"]
     for name, content in {"in": "a\n", "map.sh": mapper, "reduce.sh": "exit 3"}.items():
         write(name, content)
@@ -312,9 +312,10 @@ def test_a_mended_reducer_keeps_the_maps_unless_they_mention_it(work, mapper, re
     assert (result.stats["map_tasks_reused"], Path("out/part-00000").read_text()) == (reused, "A\t\n")
 
 
-def test_a_mapper_that_comes_upon_the_reducers_script_fails(refusal):
-    write("map.sh", "for file in *.sh; do cat $file || exit; done"), write("last.sh", "cat")
-    assert "last.sh" in refusal("-files", "map.sh,last.sh", "-mapper", "map.sh", "-reducer", "last.sh")
+def test_a_mapper_finds_the_reducers_script_as_in_hadoop(streaming):
+    write("map.sh", "find . -type f -name 'l*.sh' -exec cat {} +"), write("last.sh", "cat")
+    parts = streaming("-files", "map.sh,last.sh", "-mapper", "map.sh", "-reducer", "last.sh", text="")
+    assert parts == [b"cat\t\n"]
 
 
 def test_a_reducer_gets_a_separator_after_a_key_with_no_value(streaming):
