@@ -5,6 +5,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from mapreduce.commands.statuses import GREP
 from mapreduce.errors import JobFailed
 
 _FLAGS = {"lazyOutput", "verbose"}
@@ -14,6 +15,9 @@ _REPEATED = {"input", "file", "files", "cacheFile", "archives", "cacheArchive", 
 _REPEATED |= {"conf", "libjars"}
 _WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 _QUOTED = re.compile(r"""(['"])(.*?)\1""", re.DOTALL)
+_PROGRAM = re.compile(r"""[\w./~$('"].*|\{""", re.DOTALL)  # what may follow `|` in a pipeline
+# Each of these fails on a word more than it needs, unless that names a file.
+_TAKE_FILES = {"awk", "cat", "cut", "head", "sed", "sort", "tail", "tr", "uniq", "wc"}
 
 
 class Arguments:
@@ -80,11 +84,18 @@ def path_in(text: str) -> str:
 
 
 def for_bash(command: str) -> str:
-    """Hadoop uses no shell: quotes hold a word together, and `$`, `*`, `;` and `\\` are plain text.
+    """Return a command as bash must be given it, or refuse one that has two meanings.
 
-    A pipeline does not work there, so one that is plainly meant is left to bash.
+    Hadoop uses no shell: quotes hold a word together, and `$`, `*`, `;`, `\\` and `|` are plain text.
+    A pipeline is left to bash only where Hadoop would fail on it.
     """
     words = _WORD.findall(command)
-    if "|" in words or "&&" in words:
-        return command
-    return shlex.join(_QUOTED.sub(r"\2", word) for word in words)
+    joint = next((index for index, word in enumerate(words) if word in ("|", "&&")), None)
+    if joint is None or not _PROGRAM.fullmatch("".join(words[joint + 1 : joint + 2])):
+        return shlex.join(_QUOTED.sub(r"\2", word) for word in words)
+    if not (words[0] in _TAKE_FILES or GREP.fullmatch(words[0])):
+        raise JobFailed(
+            f"Cannot run `{command}`: Hadoop has no shell, and would give `{words[joint]}` to {words[0]} as an "
+            f"argument. For that, put it in quotes. For a shell, write: bash -o pipefail -c {shlex.quote(command)}"
+        )
+    return command

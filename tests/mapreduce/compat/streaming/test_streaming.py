@@ -197,6 +197,9 @@ def test_properties_and_variables_are_in_the_environment(streaming):
         (r"grep -oE ^a|\sc*", b"a\n c\n"),
         ("tr ' ' '|' | cut -c3-", b"b|c\n"),
         ("grep zzz", b""),
+        ("cut -d | -f 1", b"a;b c\n"),
+        ("tr ; |", b"a|b c\n"),
+        ("echo a '|' cat", b"a | cat\n"),
     ],
 )
 def test_a_command_is_words_as_in_hadoop_unless_it_is_a_pipeline(streaming, command, output):
@@ -241,7 +244,8 @@ def test_a_status_may_be_forgiven(streaming):
         (("-mapper", "sh -c 'echo oops >&2; exit 3'"), ("map, at in/a", "status 3", "oops")),
         (("-combiner", "no_such_command"), ("combine, at in/a", "not found")),
         (("-Dstream.non.zero.exit.is.failure=false", "-mapper", "no_such_command"), ("not found",)),
-        (("-reducer", "false | cat"), ("reduce, at partition 0", "`false | cat`")),
+        (("-reducer", "cat none | cat"), ("reduce, at partition 0", "`cat none | cat`")),
+        (("-mapper", "python3 map.py | head -1"), ("Hadoop has no shell", "-c 'python3 map.py | head -1'")),
         (("-mapper", "sh -c 'echo oops >&2; kill -9 $$'"), ("map, at in/a", "4 tries", "SIGKILL", "oops")),
         (("-reducer", "aggregate"), ("at key 'a'", "LongValueSum:")),
         (("-mapper", "sh -c 'cat > $mapreduce_task_output_dir/side'"), ("wrote side in", "not supported")),
