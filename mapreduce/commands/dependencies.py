@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from mapreduce.commands import overwrites
 from mapreduce.commands.locales import submitters_locale
-from mapreduce.commands.reach import SYSTEM, reach_of
+from mapreduce.commands.reach import SYSTEM, reach_of, script_at
 from mapreduce.commands.script import Script
 from mapreduce.commands.syntax import CONTROLS, split_at, tokens
 from mapreduce.errors import JobFailed
@@ -15,20 +15,58 @@ from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.side import SideFiles
 
 _INNER_WORD = re.compile(r"(>\s*[\"']?)?([^\s'\"`|&;()<>]+)")
+_COMMENT = re.compile(r"(?m)^\s*#.*")
+_BARE_WORD_BYTES = 16 << 20
 # What may come before a file's name in one word, as in `-f/x`, `--file=x`, `-d@x` or `--files=a,b`.
 _SHORT_OPTIONS = re.compile(r"-[A-Za-z0-9]+")
 _JOINT, _JOINT_IN_OPTION = re.compile("[=@]"), re.compile("[=@,]")
 
 
-def prepare(command: str, send: Sequence[str], builder: PlanBuilder, text: str | None = None) -> Script:
-    """`text` is what to run, if that is not the command as it was written."""
+def prepare(
+    command: str,
+    send: Sequence[str],
+    builder: PlanBuilder,
+    text: str | None = None,
+    *,
+    follows_scripts: bool = True,
+) -> Script:
+    """Check a command, and find all that goes with it.
+
+    `text` is what to run, if that is not the command as it was written. With `follows_scripts`, the files
+    that its scripts name are sent as well.
+    """
     text = text or command
     _check_syntax(command)
     builder.storage.services.setdefault(overwrites.SERVICE, overwrites.Claims())
     dependencies = sorted({(position, name) for position, name in _paths(text) if _travels(name)})
-    files = builder.side_files(dict.fromkeys([*(name for _, name in dependencies), *send]))
+    names = [*(name for _, name in dependencies), *send]
+    if follows_scripts:
+        names += _named_in_code(text, names)
+    files = builder.side_files(dict.fromkeys(names))
     absolute = tuple(dependency for dependency in dependencies if dependency[1].startswith(("/", "~/")))
     return Script(command, text, files, absolute, submitters_locale(), reach_of(text, places_of(files)))
+
+
+def _named_in_code(command: str, scripts: Sequence[str]) -> list[str]:
+    """Return the files that a command's inner code, or a script, names by a relative path.
+
+    Code often goes on without a file that it cannot open, as awk's `getline` does.
+    """
+    found = {os.path.normpath(name) for name in scripts}
+    added: list[str] = []
+    texts = [command, *(script_at(os.path.expanduser(name)) for name in scripts)]
+    while texts:
+        for match in _INNER_WORD.finditer(_COMMENT.sub("", texts.pop())):
+            name = os.path.normpath(match[2])
+            if match[1] or name in found or name.startswith(("/", "~")) or not _travels(name):
+                continue
+            # A bare word is more often a variable, and a large file of that name the job's own input.
+            is_quoted = match.string.endswith(("'", '"'), 0, match.start())
+            if is_quoted or not name.isidentifier() or os.path.getsize(name) <= _BARE_WORD_BYTES:
+                found.add(name)
+                added.append(name)
+                texts.append(script_at(name))
+    return added
 
 
 def places_of(sent: SideFiles) -> dict[str, str]:

@@ -95,7 +95,8 @@ def for_bash(command: str) -> str:
         return shlex.join(_QUOTED.sub(r"\2", word) for word in words)
     if not (words[0] in _TAKE_FILES or GREP.fullmatch(words[0])):
         raise JobFailed(
-            f"Cannot run `{command}`: Hadoop has no shell, and would give `{words[joint]}` to {words[0]} as an "
-            f"argument. For that, put it in quotes. For a shell, write: bash -o pipefail -c {shlex.quote(command)}"
+            f"Cannot run `{command}`: Hadoop has no shell, and would give `{words[joint]}` to {words[0]} "
+            "as an argument. For that, put it in quotes. For a shell, write: "
+            f"bash -o pipefail -c {shlex.quote(command)}"
         )
     return command

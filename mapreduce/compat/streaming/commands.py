@@ -57,7 +57,7 @@ class Commands:
         reducers_scripts = scripts_only_of(self._texts.get("reducer", ""), of_maps, files)
         links, commands = files.keys() | archives, {}
         for role, text in self._texts.items():
-            script = prepare(_among(files, for_bash(text)), (), builder)
+            script = prepare(_among(files, for_bash(text)), (), builder, follows_scripts=False)
             named = {name: file for name, file in script.files.files.items() if not _is_among(name, links)}
             uncounted = [] if role == "reducer" else list(reducers_scripts)
             sent = SideFiles({name: file for name, file in (named | files).items() if name not in uncounted})

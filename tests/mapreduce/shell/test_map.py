@@ -340,3 +340,12 @@ def test_a_file_that_is_glued_to_an_option_is_sent(fm, work, monkeypatch):
     monkeypatch.setattr("mapreduce.commands.workplace.local.is_here", lambda file: file.name == "./text")
     write("text", "a\n"), write("my words", "")
     assert fm("map", "-i", "./text", f"echo -f'{work}/my words'").out.startswith(b"-f../files/")
+
+
+@pytest.mark.parametrize("command", ["awk 'PROGRAM'", "awk -f count.awk", "./outer.sh", "sh test.sh"])
+def test_a_file_that_only_code_names_is_sent(fm, command):
+    program = 'BEGIN { while ((getline word < "words") > 0) n++; print n + 0 }'
+    write("text", "a\n"), write("words", "a\nb\n"), write("count.awk", program)
+    script("outer.sh", "awk -f count.awk")
+    script("test.sh", "if [ -f words ]; then echo 2; fi")
+    assert fm("map", "-i", "./text", command.replace("PROGRAM", program)).out == b"2\n"
