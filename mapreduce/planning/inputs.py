@@ -60,7 +60,10 @@ def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBu
         raise JobFailed(
             f"The input must be paths, URLs, Items(...) or another MapReduce, not {source!r:.100}."
         )
-    files = builder.list_files(patterns)
+    if getattr(mapper, "_reads_in_given_order", False):  # An mrjob script's mapper does.
+        files = [file for pattern in patterns for file in builder.list_files([pattern])]
+    else:
+        files = builder.list_files(patterns)
     reader, limit = _reader(config, source), builder.options.limit
     most_bytes = limit * TRIAL_RECORD_BYTES if limit else sys.maxsize
     if isinstance(mapper, TableMapper):

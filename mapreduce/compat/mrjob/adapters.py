@@ -23,6 +23,8 @@ CHUNK_BYTES = 1 << 16
 
 
 class _Adapter(Code):
+    _reads_in_given_order = True
+
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self._is_undivided = recipe, recipe.is_undivided
         self.__name__ = recipe.job_class.__name__  # A job replaces an output only if it has the same name.

@@ -7,16 +7,21 @@ import io
 import locale
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from framework.errors import TaskError
+from framework.errors import TaskError, reporting_full_scratch
 from mapreduce.core.errors import short_repr
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
+
+_STDOUT = 1
+_SHOWN_BYTES = 4096
 
 
 @contextmanager
@@ -61,10 +66,11 @@ def import_path(entries: list[str]) -> Iterator[None]:
 
 
 @contextmanager
-def refusing_prints(role: str) -> Iterator[None]:
+def refusing_prints(role: str, scratch: Path) -> Iterator[None]:
     """Fail the task at its end if it has printed, since mrjob would have taken that for its output."""
     printed = _Printed()
-    with redirect_stdout(io.TextIOWrapper(printed, "utf-8", "backslashreplace", write_through=True)):
+    stream = io.TextIOWrapper(printed, "utf-8", "backslashreplace", write_through=True)
+    with _catching_descriptor(printed, scratch), redirect_stdout(stream):
         yield
     if printed.beginning:
         shown = short_repr(printed.beginning.decode(errors="replace"))
@@ -72,6 +78,26 @@ def refusing_prints(role: str) -> Iterator[None]:
             f"Job failed: the {role} printed {shown}. On Hadoop and with -r local that is part of its "
             "output, which is not supported. Yield results, and print anything else with file=sys.stderr."
         )
+
+
+@contextmanager
+def _catching_descriptor(printed: "_Printed", scratch: Path) -> Iterator[None]:
+    """Catch what does not pass through `sys.stdout`, such as the output of a program that the task runs."""
+    stream = sys.__stdout__ or io.StringIO()
+    stream.flush()
+    with reporting_full_scratch():
+        caught = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
+    with caught:
+        original = os.dup(_STDOUT)
+        os.dup2(caught.fileno(), _STDOUT)
+        try:
+            yield
+        finally:
+            stream.flush()
+            os.dup2(original, _STDOUT)
+            os.close(original)
+        if beginning := os.pread(caught.fileno(), _SHOWN_BYTES, 0):
+            printed.write(beginning)
 
 
 class _Printed(io.BytesIO):

@@ -8,9 +8,9 @@ import runpy
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import islice
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any, cast
 
 from framework.home import Home
@@ -20,15 +20,18 @@ from mapreduce.compat.mrjob.api.job import MRJob, UsageError
 from mapreduce.compat.mrjob.formats import InputLines, as_lines
 from mapreduce.compat.mrjob.options import check_configuration, cmdenv_in
 from mapreduce.compat.mrjob.tasks import close_failed_tasks
+from mapreduce.compat.mrjob.top_level import TOP_LEVEL, put_back
 from mapreduce.compat.mrjob.translation import Translation
 from mapreduce.config import MapReduce
 from mapreduce.errors import JobFailed
 from mapreduce.options import RunOptions
 from mapreduce.storage.copies import Copy
+from mapreduce.storage.manifest import HIDDEN_MANIFEST, MANIFEST, Manifest
+from mapreduce.storage.walk import LocalWalk
 
 CHUNK_PAIRS = 1024
 _LAUNCH: list[Callable[..., Any]] = []  # `mapreduce`, which is in a layer above this one
-_TOP_LEVEL = ExitStack()  # It holds the environment that the script has until it starts its job.
+_ENVIRONMENT = ExitStack()  # It holds the environment that the script has until it starts its job.
 
 
 def run_script(path: str, args: Sequence[str], launch: Callable[..., Any]) -> None:
@@ -37,9 +40,10 @@ def run_script(path: str, args: Sequence[str], launch: Callable[..., Any]) -> No
     _LAUNCH[:] = [launch]
     sys.argv = [path, *args]
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
-    with _TOP_LEVEL:
+    with _ENVIRONMENT, TOP_LEVEL:
         # In mrjob each task runs the top level again, and so with its own variables.
-        _TOP_LEVEL.enter_context(isolation.environment(cmdenv_in(args)))
+        _ENVIRONMENT.enter_context(isolation.environment(cmdenv_in(args)))
+        TOP_LEVEL.begin()
         runpy.run_path(os.path.abspath(path), run_name="__main__")
 
 
@@ -47,13 +51,40 @@ def _check_named_once(names: Sequence[str]) -> None:
     """Refuse inputs that overlap, since mrjob reads a file once for each name, and we would read it once."""
     paths: Counter[str] = Counter()
     for name in names:
-        matches = [name] if os.path.exists(name) else glob.glob(name)
-        paths.update([os.path.realpath(match) for match in matches] or [name.rstrip("/")])
+        paths.update([os.path.realpath(match) for match in _matches(name)] or [name.rstrip("/")])
     for path, times in paths.items():
         if times > 1 or any(str(folder) in paths for folder in PurePath(path).parents):
             raise JobFailed(
                 f"The inputs name {path} twice, and it would be read only once here. Name it once."
             )
+
+
+def _check_nothing_hidden(names: Sequence[str]) -> None:
+    """Refuse a folder with data that we would pass over, since mrjob's local runners would read it."""
+    folders = [path for name in names for path in _matches(name) if os.path.isdir(path)]
+    for folder in folders:
+        walk = LocalWalk()
+        with suppress(OSError):  # The job will report it.
+            walk.paths(folder)
+            for path in (file for skipped in sorted(walk.skipped) for file in _files_in(Path(skipped))):
+                if path.stat().st_size and not _is_our_manifest(path):
+                    raise JobFailed(
+                        f"The input {folder} holds {path}, which mrjob reads on this machine and passes over "
+                        "on Hadoop. Remove it, or name the files that you want, as with "
+                        f"'{os.path.join(folder, '*')}'."
+                    )
+
+
+def _matches(name: str) -> list[str]:
+    return [name] if os.path.exists(name) else glob.glob(name)
+
+
+def _files_in(path: Path) -> list[Path]:
+    return [each for each in (path, *path.rglob("*")) if each.is_file()]
+
+
+def _is_our_manifest(path: Path) -> bool:
+    return path.name in (MANIFEST, HIDDEN_MANIFEST) and Manifest.decode(path.read_bytes()) is not None
 
 
 class Runner(ExitStack):
@@ -69,14 +100,16 @@ class Runner(ExitStack):
         options = self._job.options
         names = options.args or ["-"]
         _check_named_once(names)
+        _check_nothing_hidden(names)
         stdin = self._spool_stdin() if "-" in names else ""
         inputs = [stdin if name == "-" else name for name in names]
         chain = self._translation.chain(inputs, options.output_dir)
         entries = list(sys.path)
-        _TOP_LEVEL.close()
+        _ENVIRONMENT.close()
         sys.path[:] = entries  # The modules that it has found there must still be found, to be sent.
         try:
-            self._result = _LAUNCH[0](chain, quiet=options.quiet or None)
+            with put_back(self._job._mr_overwritten):
+                self._result = _LAUNCH[0](chain, quiet=options.quiet or None)
         finally:
             close_failed_tasks()  # They ran in this process if the job was inline.
 

@@ -16,6 +16,9 @@ def may_keep_state(job: Any, phase: Phase) -> bool:
     # An `_init` may replace any value that the analysis sees now, and a `_final` runs once for each share.
     if phase.command or phase.pre_filter or step[f"{role}_init"] or step[f"{role}_final"]:
         return True
+    # So may a constructor, which can do in a task what it has not done here.
+    if job._mr_has_asked_if_task or job._mr_has_own_constructor():
+        return True
     protocols = [each for each in job.pick_protocols(phase.step, role) if not _is_mrjobs_own(each)]
     functions = filter(None, [step[role], step[f"{role}_raw"], *protocols])
     return any(effects_of(function, _HARMLESS).keeps_state for function in functions)

@@ -24,6 +24,11 @@ from mapreduce.tasks.emitted import task_of
 from mapreduce.tasks.user_errors import user_code
 
 EARLY_PAIRS = 1024
+# Each task has its own value for these.
+TASK_SETTINGS = (
+    *("mapreduce.job.id", "mapreduce.job.local.dir", "mapreduce.map.input.file", "mapreduce.task.attempt.id"),
+    *("mapreduce.task.id", "mapreduce.task.ismap", "mapreduce.task.partition"),
+)
 _OPEN: list["Task"] = []  # A combiner's task runs in the middle of its mapper's.
 
 
@@ -81,7 +86,7 @@ class Task(ExitStack):
         self.function: Callable[[Any, Any], Iterable[Pair] | None] = (
             self._step[role] or self._step[f"{role}_raw"] or (_same_pair if role == "mapper" else _each_pair)
         )
-        self.enter_context(isolation.refusing_prints(role))
+        self.enter_context(isolation.refusing_prints(role, self.scratch))
 
     def _enter_folder(self) -> None:
         """A job with no files stays in the folder that it was started from, if this machine has it."""
@@ -106,12 +111,7 @@ class Task(ExitStack):
         }
         if path:
             settings["mapreduce.map.input.file"] = path if is_uri(path) else f"file://{path}"
-        of_settings = {
-            spelling.replace(".", "_"): value
-            for name, value in settings.items()
-            for spelling in translate_jobconf_for_all_versions(name)
-        }
-        return of_settings | self._recipe.variables
+        return as_variables(settings) | self._recipe.variables
 
     def adjust(self, options: Namespace, file_options: list[str]) -> None:
         """The script's options, to what they are in a task."""
@@ -168,6 +168,15 @@ class Task(ExitStack):
         with Pipe(command, place, self.count, scratch=self.scratch) as pipe:
             for lines in pipe.run(chunks):
                 yield from lines.split(b"\n")[:-1]
+
+
+def as_variables(settings: dict[str, str]) -> dict[str, str]:
+    """Return settings as a task finds them in its environment, under their old names too."""
+    return {
+        spelling.replace(".", "_"): value
+        for name, value in settings.items()
+        for spelling in translate_jobconf_for_all_versions(name)
+    }
 
 
 def close_failed_tasks() -> None:

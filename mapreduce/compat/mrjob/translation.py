@@ -15,7 +15,8 @@ from mapreduce.compat.mrjob.formats import InputCopies, InputLines, OutputLines,
 from mapreduce.compat.mrjob.phases import Phase, phases_of
 from mapreduce.compat.mrjob.sending import sendable
 from mapreduce.compat.mrjob.state import may_keep_state
-from mapreduce.compat.mrjob.tasks import Recipe
+from mapreduce.compat.mrjob.tasks import TASK_SETTINGS, Recipe, as_variables
+from mapreduce.compat.mrjob.top_level import TOP_LEVEL, put_back
 from mapreduce.compat.mrjob.uploads import Uploads
 from mapreduce.compat.mrjob.wires import Wire
 from mapreduce.config import MOST_PARTITIONS, MapReduce, Reducer, Sorted
@@ -75,9 +76,14 @@ class Translation:
         for method in ("hadoop_input_format", "hadoop_output_format", "partitioner"):
             if java_class := getattr(job, method)():
                 raise JobFailed(f"Cannot run {self._name}: its {method.upper()}, {java_class}, needs Hadoop.")
-        self._job_class = sendable(type(job))
+        with put_back(job._mr_overwritten):
+            self._job_class = sendable(type(job))
         self._jobconfs = [self._jobconf(step["jobconf"]) for step in self.steps]
         self._uploads, self._sorts_values = Uploads.of(job), bool(job.sort_values())
+        settings = [*TASK_SETTINGS, *(name for jobconf in self._jobconfs for name in jobconf)]
+        TOP_LEVEL.check(
+            as_variables(dict.fromkeys(settings, "")), self._uploads.files | self._uploads.archives
+        )
         # The classes that each phase of Python code reads and writes with.
         self._protocols = {
             phase: tuple(map(_protocol_of, job.pick_protocols(phase.step, phase.role), ("read", "write")))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from mapreduce.compat.mrjob.top_level import TOP_LEVEL
 from mapreduce.compat.properties import NEW_NAMES, OLD_NAMES
 
 _OTHER_NAME = NEW_NAMES | OLD_NAMES
@@ -16,6 +17,7 @@ def translate_jobconf_for_all_versions(variable: str) -> list[str]:
 def jobconf_from_env(variable: str, default: Any = None) -> Any:
     """A setting of the running task, such as `mapreduce.map.input.file`."""
     for name in (variable, _OTHER_NAME.get(variable, variable)):
+        TOP_LEVEL.note_variable(name.replace(".", "_"))
         if (value := os.environ.get(name.replace(".", "_"))) is not None:
             return value
     return default

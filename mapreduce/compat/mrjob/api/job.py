@@ -12,6 +12,7 @@ from mapreduce.compat.mrjob.api.step import PARTS, MRStep, SparkStep
 from mapreduce.compat.mrjob.api.util import log_to_stream, to_lines
 from mapreduce.compat.mrjob.options import add_standard_options, new_parser
 from mapreduce.compat.mrjob.phases import phases_of
+from mapreduce.compat.mrjob.top_level import TOP_LEVEL, Values, changed_since, plain_values
 
 if TYPE_CHECKING:
     from mapreduce.compat.mrjob.runner import Runner
@@ -40,12 +41,15 @@ class MRJob:
 
     # A task sets it before `__init__`. The prefix keeps clear of scripts' names.
     _mr_task: Task | None = None
+    _mr_has_asked_if_task = False
 
     def __init__(self, args: Sequence[str] | None = None) -> None:
+        TOP_LEVEL.close()
         if args is None:
             args = self._mr_task.args if self._mr_task else sys.argv[1:]
         self._mr_args = list(args)
         self._mr_file_options: list[str] = []
+        self._mr_overwritten: Values = {}  # what the script had before this constructor changed it
         self._mr_stdin: BinaryIO | None = None
         self._mr_stdout: BinaryIO | None = None
         self.arg_parser = new_parser()
@@ -72,6 +76,7 @@ class MRJob:
             self._mr_task.adjust(self.options, self._mr_file_options)
 
     def is_task(self) -> bool:
+        self._mr_has_asked_if_task = True
         return self._mr_task is not None
 
     # What the job is
@@ -169,7 +174,14 @@ class MRJob:
 
     @classmethod
     def run(cls) -> None:
-        cls().execute()
+        before = plain_values(cls) if cls._mr_has_own_constructor() else {}
+        job = cls()
+        job._mr_overwritten = changed_since(before)
+        job.execute()
+
+    @classmethod
+    def _mr_has_own_constructor(cls) -> bool:
+        return cls.__init__ is not MRJob.__init__ or cls.load_args is not MRJob.load_args
 
     def execute(self) -> None:
         self.run_job()

@@ -159,3 +159,31 @@ def test_tasks_start_afresh_with_the_scripts_modules_and_with_cmdenv(work):
     inputs = [write(f"in/{number}", "a\n") for number in range(8)]
     options = "--cmdenv", "LABEL=lines", "--cmdenv", f"PYTHONPATH={work}/lib"
     assert command("mrjob", write("job.py", script), *inputs, *options).stdout == '"lines!"\t8\n'
+
+
+@pytest.mark.parametrize(
+    ("value", "name"),
+    [
+        ('jobconf_from_env("my.limit", "1")', "the setting my_limit"),
+        ('os.environ.get("map_input_file")', "the setting map_input_file"),
+        ('os.path.exists("stop.txt")', "the job's file stop.txt"),
+    ],
+)
+def test_a_top_level_that_looks_for_what_only_tasks_have_is_refused(work, value, name):
+    script = f"""
+        import os
+        from mrjob.compat import jobconf_from_env
+        from mrjob.job import MRJob
+
+        VALUE = {value}
+
+        class Job(MRJob):
+            def mapper(self, _, line):
+                yield line, VALUE
+
+        Job.run()
+    """
+    options = "-D", "my.limit=5", "--files", write("lists/stop.txt", "a")
+    assert (
+        f"looks for {name} while" in command("mrjob", write("job.py", script), *options, check=False).stderr
+    )

@@ -192,6 +192,7 @@ def test_a_pair_that_cannot_be_written_names_its_yield_and_its_line():
         (job_of(MRStep(mapper=numbers), map_pairs=lambda *_: ()), "overrides map_pairs"),
         (job_of(MRStep(reducer=listed), run_reducer=lambda *_: ()), "overrides run_reducer"),
         (job_of(MRStep(reducer_final=lambda: print("total"))), "the reducer printed 'total'"),
+        (job_of(MRStep(mapper_final=lambda: os.system("echo sum") or None)), "the mapper printed 'sum"),
         (job_of(MRStep(mapper_cmd='grep "a')), "No closing quotation"),
         (job_of(MRStep(mapper=numbers), FILES=["missing.txt"]), "missing.txt"),
     ],
@@ -377,3 +378,54 @@ def test_a_resumed_job_sees_a_file_that_a_command_reads(monkeypatch):
         run(job, "in")
     write("words", "b\n"), write("last", "z\n")
     assert run(job, "in") == ["b"]
+
+
+@pytest.mark.usefixtures("divided")
+@pytest.mark.parametrize("method", ["__init__", "load_args", "steps"])
+def test_state_that_only_a_task_makes_is_not_divided(method):
+    class Ranks(MRJob):
+        rank = None
+
+        def mapper(self, _, line):
+            yield next(self.rank), line
+
+    def preparing(self, *arguments):
+        result = getattr(MRJob, method)(self, *arguments)
+        if self.is_task() if method == "steps" else self.options.run_mapper:
+            self.rank = iter(range(9))
+        return result
+
+    setattr(Ranks, method, preparing)
+    assert run(Ranks, write("in", "a\nb\nc\n")) == ['0\t"a"', '1\t"b"', '2\t"c"']
+
+
+def test_a_hidden_file_in_a_folder_is_refused_since_mrjobs_runners_differ():
+    job = job_of(MRStep(mapper=numbers))
+    write("in/a", "1"), write("in/.keep", ""), write("in/_SUCCESS", "")
+    assert run(job, "in", "-o", "out") == []
+    assert run(job_of(MRStep(mapper=lambda *_: [(1, 1)])), "out") == ["1\t1"]
+    write("in/.old/b", "2")
+    with pytest.raises(JobFailed, match=r"in/\.old/b"):
+        run(job, "in")
+    assert run(job, "in/*") == ['"n"\t1']
+
+
+def test_inputs_are_read_in_the_order_given():
+    files = write("b", "1"), write("c/a", "2").parent, write("a", "3")
+    assert run(job_of(MRStep(mapper=numbers, reducer=listed)), *files) == ['"n"\t[1, 2, 3]']
+
+
+def test_what_a_constructor_adds_to_its_class_is_there_once_in_a_task(monkeypatch, capfd):
+    class Stops(MRJob):
+        stops = ["a"]
+
+        def load_args(self, args):
+            super().load_args(args)
+            self.stops.append("b")
+
+        def mapper(self, _, line):
+            yield line, self.stops
+
+    monkeypatch.setattr(sys, "argv", ["stops.py", str(write("in", "x"))])
+    Stops.run()
+    assert (capfd.readouterr().out, Stops.stops) == ('"x"\t["a", "b"]\n', ["a", "b"])
