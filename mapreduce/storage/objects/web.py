@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 from mapreduce.storage.objects.base import CHUNK_BYTES, ObjectInfo, Objects
 
 SILENCE_S = 60
+MOST_DOWNLOADS = 4  # of a file whose end only a second download can confirm
 
 
 class WebObjects(Objects):
@@ -32,17 +33,28 @@ class WebObjects(Objects):
             return False
 
     def save(self, entry: ObjectInfo, create: Callable[[], AbstractContextManager[BinaryIO]]) -> str:
-        """Download a file in one request. Returns the Content-Encoding that it still has."""
+        """Download a whole file. Returns the Content-Encoding that it still has."""
 
-        def save() -> str:
+        def save() -> tuple[str, int | None]:
+            """Return the encoding, and the size if nothing says that it is the right one."""
             with create() as file, self.system.open(entry.path, "rb", block_size=0) as source:
                 shutil.copyfileobj(source, file, CHUNK_BYTES)
                 headers = source.r.headers
             encoding: str = headers.get("Content-Encoding", "").lower().removeprefix("identity")
             # aiohttp notices when a body with a length or chunks is cut short. Any other just ends.
-            framed = "Content-Length" in headers or "Transfer-Encoding" in headers
-            if not (framed or encoding) and entry.size_bytes not in (None, file.tell()):
+            if encoding or "Content-Length" in headers or "Transfer-Encoding" in headers:
+                return encoding, None
+            if entry.size_bytes not in (None, file.tell()):
                 raise ConnectionError(f"the server sent {file.tell():,} of its {entry.size_bytes:,} bytes")
-            return encoding
+            return encoding, file.tell() if entry.size_bytes is None else None
 
-        return self._call(save)
+        sizes: list[int] = []
+        for _ in range(MOST_DOWNLOADS):
+            encoding, size_bytes = self._call(save)
+            if size_bytes is None or size_bytes == max(sizes, default=None):
+                return encoding
+            sizes.append(size_bytes)
+        raise ValueError(
+            "the server tells no length, and each download has another, so none is known to be whole. "
+            "Download it first"
+        )

@@ -33,7 +33,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_response(status)
         for name, value in web.headers.items():
             self.send_header(name, value)
-        if fault != "cut with no length":
+        if fault not in ("no length", "cut with no length"):
             self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         if self.command == "GET":
@@ -99,6 +99,15 @@ def test_a_fault_that_lasts_is_an_error(web, monkeypatch, status, requests):
     web.fault = lambda _: status
     assert f"a.txt: {status}" in failure(f"{web.url}/a.txt")
     assert web.requests == requests  # a HEAD and a GET for each try
+
+
+def test_a_download_of_unknown_length_is_confirmed_by_another(web):
+    web.fault = lambda _: "no length"
+    assert list(run(f"{web.url}/a.txt")) == LINES
+    first = web.requests - 1
+    web.requests = 0
+    web.fault = lambda _: "cut with no length" if web.requests == first else "no length"
+    assert list(run(f"{web.url}/a.txt")) == LINES
 
 
 def test_a_download_may_outlast_the_total_timeout_of_aiohttp(web, monkeypatch):
