@@ -41,7 +41,9 @@ def _check(mapper: TableMapper, name: str) -> None:
         raise ImportError("A TableMapper needs pyarrow. Install mapreduce with its `parquet` extra.")
     if unused := [method for method in ("map", "parse") if overrides(mapper, method)]:
         raise TypeError(f"{name} is a TableMapper, so its {unused[0]}() would never run")
-    own = [method for method, member in vars(type(mapper)).items() if callable(member) and method[0] != "_"]
+    own = [
+        method for method in dir(type(mapper)) if callable(getattr(type(mapper), method)) and method[0] != "_"
+    ]
     odd = [method for method in own if not hasattr(TableMapper, method)]
     if odd and type(mapper).map_table is TableMapper.map_table:
         # Most likely a misspelling, which would otherwise pass every table through unchanged.

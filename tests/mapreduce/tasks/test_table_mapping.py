@@ -193,6 +193,8 @@ def test_a_job_that_cannot_give_tables_is_refused_before_it_runs():
     assert "has no header" in failure("in.csv", Tables(), reader=JsonLines())
     with pytest.raises(TypeError, match=r"defines map_tables\(\) but no map_table"):
         run("in.csv", Misspelt())
+    with pytest.raises(TypeError, match=r"defines map_tables\(\) but no map_table"):
+        run("in.csv", type("Derived", (Misspelt,), {})())
 
 
 @pytest.mark.parametrize("kind", [Csv, JsonLines, Parquet])
