@@ -40,11 +40,11 @@ def prepare(
     builder.storage.services.setdefault(overwrites.SERVICE, overwrites.Claims())
     dependencies = sorted({(position, name) for position, name in _paths(text) if _travels(name)})
     names = [*(name for _, name in dependencies), *send]
-    if follows_scripts:
-        names += _named_in_code(text, names)
-    files = builder.side_files(dict.fromkeys(names))
+    inferred = _named_in_code(text, names) if follows_scripts else []
+    files = builder.side_files(dict.fromkeys([*names, *inferred]))
     absolute = tuple(dependency for dependency in dependencies if dependency[1].startswith(("/", "~/")))
-    return Script(command, text, files, absolute, submitters_locale(), reach_of(text, places_of(files)))
+    reach = reach_of(text, places_of(files))
+    return Script(command, text, files, absolute, submitters_locale(), reach, tuple(inferred))
 
 
 def _named_in_code(command: str, scripts: Sequence[str]) -> list[str]:
@@ -56,9 +56,12 @@ def _named_in_code(command: str, scripts: Sequence[str]) -> list[str]:
     added: list[str] = []
     texts = [command, *(script_at(os.path.expanduser(name)) for name in scripts)]
     while texts:
-        for match in _INNER_WORD.finditer(_COMMENT.sub("", texts.pop())):
+        matches = list(_INNER_WORD.finditer(_COMMENT.sub("", texts.pop())))
+        # The code makes these itself.
+        found.update(os.path.normpath(match[2]) for match in matches if match[1])
+        for match in matches:
             name = os.path.normpath(match[2])
-            if match[1] or name in found or name.startswith(("/", "~")) or not _travels(name):
+            if name in found or name.startswith(("/", "~")) or not _travels(name):
                 continue
             # A bare word is more often a variable, and a large file of that name the job's own input.
             is_quoted = match.string.endswith(("'", '"'), 0, match.start())

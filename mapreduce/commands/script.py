@@ -14,3 +14,4 @@ class Script:
     absolute: tuple[tuple[int, str], ...] = ()  # where the text names one by an absolute path
     locale: dict[str, str] = field(default_factory=dict)  # the submitter's, by category
     reach: Reach = field(default_factory=Reach)  # what else it may read
+    inferred: tuple[str, ...] = ()  # the files that are sent only because its code has their names

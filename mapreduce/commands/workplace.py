@@ -117,6 +117,19 @@ class Workplace:
                     f"Job failed in {place}: `{self.script.command}` wrote to {name}, but had only a copy of "
                     f"that file, so what it wrote would be lost.\n{remedy}"
                 )
+        for name in filter(self._has_grown, self.script.inferred):
+            raise TaskError(
+                f"Job failed in {place}: `{self.script.command}` added to {name}, which was sent along since "
+                "its code names it. Every run would repeat what that file already has, so move it away."
+            )
+
+    def _has_grown(self, name: str) -> bool:
+        """Whether the copy of a sent file begins as it did before, and is longer."""
+        path, file = self.folder / name, self.script.files.files[name]
+        if not (path.is_file() and 0 < file.size_bytes < path.stat().st_size):
+            return False
+        with path.open("rb") as copy, fetch(file, self.task).open("rb") as original:
+            return copy.read(size_bytes := min(file.size_bytes, SCRIPT_BYTES)) == original.read(size_bytes)
 
     @reporting_full_scratch()
     def _lend(self, file: InputFile, path: Path) -> None:

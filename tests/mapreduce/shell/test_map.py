@@ -349,3 +349,11 @@ def test_a_file_that_only_code_names_is_sent(fm, command):
     script("outer.sh", "awk -f count.awk")
     script("test.sh", "if [ -f words ]; then echo 2; fi")
     assert fm("map", "-i", "./text", command.replace("PROGRAM", program)).out == b"2\n"
+
+
+def test_a_file_that_a_script_has_left_from_a_trial_is_not_added_to(fm):
+    write("text", "a\n"), write("result", "old\n")
+    script("redirect.sh", "cat >>result; wc -l result >&2")
+    assert fm("map", "-i", "./text", "./redirect.sh").out == b"a\n"
+    script("tee.sh", "tee -a result")
+    assert "added to result" in fm("map", "-i", "./text", "./tee.sh", check=False).err
