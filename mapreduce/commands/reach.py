@@ -35,10 +35,12 @@ class Reach:
 
     def count(self, environment: Mapping[str, str], task: TaskContext) -> None:
         """Note all of it as read by this task. Call it before the command runs."""
+        for name in self.variables:
+            os.environ.get(name.removeprefix("$"))  # This fails the job if the variable was withheld.
         if not (log := task.site.kept.get(SightLog)):  # The job keeps no tasks.
             return
         for name in self.variables:
-            log.watch.variable(name.removeprefix("$"))
+            log.watch.read_variable(name.removeprefix("$"))
         for path in filter(os.path.isabs, (_expanded(path, environment) for path in self.paths)):
             _count_path(path, log.watch)
 
@@ -46,12 +48,13 @@ class Reach:
 def _count_path(path: str, watch: Watch) -> None:
     watch.read(os.path.normpath(path))
     if os.path.isdir(path):
-        watch.may_have_read([path])
+        watch.may_read(path)
     elif not os.path.exists(path):  # It may be only the beginning of a name.
         start = _OPEN_END.split(path)[0]
-        watch.may_have_read([start])
+        watch.may_read(start)
         if (folder := os.path.dirname(start)) != "/":  # Otherwise it may be any `/regex/`.
-            watch.may_have_read([f"{glob.escape(start)}*", f"{glob.escape(start)}*/**"])
+            watch.may_read(f"{glob.escape(start)}*")
+            watch.may_read(f"{glob.escape(start)}*/**")
             if start != path:
                 watch.listed(folder)
 

@@ -32,7 +32,9 @@ class _Variables(NamedTuple):
     # One that the code names has a digest, by which a worker can tell that it has the same.
     checks: dict[str, bytes | None]
     vault: str  # the address at which this machine's tasks get them
-    in_strings: frozenset[str]  # credentials whose very names the code has, and may give to a library
+    in_strings: frozenset[
+        str
+    ]  # credentials whose very names the code may give to a library or a shell
 
 
 def environment(names: Collection[str], vault: Vault) -> Setting:
@@ -58,7 +60,7 @@ def environment(names: Collection[str], vault: Vault) -> Setting:
         unsent=frozenset(unsent),
         checks={name: check_of(now[name]) if name in named else None for name in secret & changed},
         vault=vault.offer(_IN_THE_VAULT, {name: now[name] for name in unsent}),
-        in_strings=frozenset(secret & named & {*names}),
+        in_strings=frozenset(secret & named & {*names, *shell_variables(names)}),
     )
     return Setting("os", partial(_write_variables, sent), "environment", shapes_result=False)
 

@@ -11,6 +11,8 @@ from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 
 from mapreduce.errors import JobFailed
+from mapreduce.shipping.fingerprint import Scope
+from mapreduce.tasks.reuse.calls import watched_by
 from mapreduce.tasks.reuse.watch import Watch
 
 Values = dict[tuple[object, str], object]  # by the module or class that has each, and its name there
@@ -21,16 +23,16 @@ class TopLevel(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._watch, self._is_running = Watch((), ()), False
+        self._watch, self._is_running = Watch(Scope(), ()), False
 
     def begin(self) -> None:
         self._is_running = True
         self.callback(setattr, self, "_is_running", False)
-        self.enter_context(self._watch.watching())
+        self.enter_context(watched_by(self._watch))
 
     def note_variable(self, name: str) -> None:
         if self._is_running:
-            self._watch.variable(name)
+            self._watch.read_variable(name)
 
     def check(self, variables: Collection[str], files: Mapping[str, str]) -> None:
         """Refuse the job if the top level has asked for one of its tasks' variables or files."""

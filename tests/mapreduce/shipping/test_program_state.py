@@ -248,6 +248,14 @@ def test_a_credential_stays_out_of_the_journal_and_no_other_value_replaces_it(wo
     assert (b"plain-to-see" in (work / "plan").read_bytes()) == (where != "embedded")
 
 
+def test_a_command_on_another_machine_is_not_run_without_a_credential_that_it_names(work, on_cluster):
+    program = "from mapreduce.cli.main import br\nbr()"
+    write("job.py", SHOW_THE_PLAN + program), write("in", "a\n")
+    env = on_cluster | {"ELSEWHERE": "1", "API_TOKEN": "hush"}
+    done = python("job.py", "-i", "in", "-r", "echo $API_TOKEN", env=env, check=False)
+    assert "reads the variable API_TOKEN" in done.stderr and not done.stdout
+
+
 def test_on_the_programs_machine_a_clusters_tasks_have_all_its_variables(work, on_cluster):
     program = """
         import os, subprocess
