@@ -32,9 +32,7 @@ class _Variables(NamedTuple):
     # One that the code names has a digest, by which a worker can tell that it has the same.
     checks: dict[str, bytes | None]
     vault: str  # the address at which this machine's tasks get them
-    in_strings: frozenset[
-        str
-    ]  # credentials whose very names the code may give to a library or a shell
+    in_strings: frozenset[str]  # credentials whose very names the code may give to a library or a shell
 
 
 def environment(names: Collection[str], vault: Vault) -> Setting:

@@ -34,9 +34,7 @@ class Sight(NamedTuple):
                 case "listing":
                     return _listing_stamp(self.name)
                 case "tree":
-                    return _stamp_of_all(
-                        glob.iglob(glob.escape(self.name) + b"/**", recursive=True, include_hidden=True)
-                    )
+                    return _stamp_of_all(glob.iglob(glob.escape(self.name) + b"/**", recursive=True))
                 case "pattern":
                     return _stamp_of_all(glob.iglob(self.name, recursive=True))
                 case "variable" if self.name in os.environb:

@@ -187,7 +187,9 @@ class Watch:
             return False
         if sight.kind != "tree":
             return path not in self._written and path not in self.scope.code_files
-        return not any(is_within(other, path) for other in (os.getcwd(), *self._written, *self._ignored))
+        project = os.path.commonpath(list(self.scope.code_files) or [os.getcwd()])
+        around = (os.getcwd(), project, sys.prefix, sys.base_prefix, *self._written, *self._ignored)
+        return not any(is_within(inner, path) for inner in around)
 
     def _see_records(self) -> None:
         """Give up if a record names a file that was not seen to be opened, as others may name more."""
