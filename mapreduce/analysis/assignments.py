@@ -1,6 +1,7 @@
 """What some code may change outside itself. This says where to look for what it has changed."""
 
 import dis
+import functools
 from collections.abc import Iterable, Iterator
 from itertools import pairwise, takewhile
 from types import CodeType
@@ -66,6 +67,7 @@ def guard_flags(codes: Iterable[CodeType]) -> set[str]:
     return flags
 
 
+@functools.lru_cache(maxsize=4096)
 def is_procedure(code: CodeType) -> bool:
     """Whether it can only be called for its effects, since it never returns a value."""
     for before, step in pairwise(instructions(code)):

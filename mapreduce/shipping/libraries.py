@@ -38,8 +38,8 @@ Noted = dict[Path, Any]
 
 def library_settings(program: Program, needed: UserModules, vault: Vault) -> Iterator[Setting]:
     survey = _Survey(program)
-    for name, module in sorted(sys.modules.items()):
-        if issubclass(type(module), ModuleType) and survey.is_named(name):
+    for name in sorted(filter(survey.is_named, list(sys.modules))):
+        if issubclass(type(module := sys.modules[name]), ModuleType):
             survey.look_at(module, name)
     for name, own in needed.modules.items():
         # Such a module's variables are sent anyway, but not its functions, nor what cannot be pickled.

@@ -94,14 +94,24 @@ def is_ours(module: str) -> bool:
 
 def is_own(module: str) -> bool:
     """Whether the program has imported it, and it is the user's."""
+    if _is_installed_package(module.partition(".")[0]):
+        return False  # Its stand-in for a module, such as `torch.ops`, may have any name for a file.
     path = getattr(sys.modules.get(module), "__file__", None)
     if module == "__main__" and not path:
         return True
-    # A library's stand-in for a module, such as `torch.ops`, may have any name for its file.
-    package = module.partition(".")[0]
-    if package != module and getattr(sys.modules.get(package), "__file__", None) and not is_own(package):
-        return False
     return isinstance(path, str) and not is_ours(module) and not _is_installed(path)
+
+
+def own_modules() -> list[str]:
+    """Return those of the user's modules that the program has imported, other than the main one."""
+    names = [name for name in list(sys.modules) if name != "__main__"]
+    installed = set(filter(_is_installed_package, (name for name in names if "." not in name)))
+    return [name for name in names if name.partition(".")[0] not in installed and is_own(name)]
+
+
+def _is_installed_package(name: str) -> bool:
+    path = getattr(sys.modules.get(name), "__file__", None)
+    return isinstance(path, str) and _is_installed(path)
 
 
 def codes_of(name: str) -> list[CodeType]:

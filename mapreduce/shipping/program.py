@@ -21,7 +21,7 @@ from mapreduce.analysis.mentions import (
     nested,
     possible_imports,
 )
-from mapreduce.shipping.modules import codes_of, is_ours, is_own
+from mapreduce.shipping.modules import codes_of, is_ours, is_own, own_modules
 
 
 class Program:
@@ -31,9 +31,7 @@ class Program:
         frames = [frame for top in filter(None, tops) for frame, _ in traceback.walk_stack(top)]
         running = [f.f_code for f in frames if f.f_globals is main and f.f_code.co_name == "<module>"]
         cells = [code for source in main.get("_ih", ()) for code in compiled(source, "")]  # IPython's history
-        by_module = {
-            name: codes_of(name) for name in list(sys.modules) if name != "__main__" and is_own(name)
-        }
+        by_module = {name: codes_of(name) for name in own_modules()}
         if is_own("__main__"):  # It may be a tool that runs the user's code, such as pytest.
             by_module["__main__"] = [
                 *(code for top in dict.fromkeys(running) for code in nested(top)),

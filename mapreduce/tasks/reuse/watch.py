@@ -56,20 +56,20 @@ class Watch:
     def settle(self) -> list[tuple[Sight, Stamp]]:
         """Return what has been seen since the last call. Call it when a task has ended."""
         with calls.unseen():
+            for sight in list(islice(self.seen, self._settled, None)):
+                # It has made or fetched what it found missing, or has removed its own temporary file.
+                if sight.kind == "file" and bool(self.seen[sight]) != bool(now := sight.stamp()):
+                    self.seen[sight] = now
             if self._is_first_task:
                 self._see_held()
             self._see_named()
             self._see_configurations()
             self._see_modules()
             self._see_records()
-            new = list(islice(self.seen, self._settled, None))
-            for sight in new:
-                # It has made or fetched what it found missing, or has removed its own temporary file.
-                if sight.kind == "file" and bool(self.seen[sight]) != bool(now := sight.stamp()):
-                    self.seen[sight] = now
+        new = list(islice(self.seen.items(), self._settled, None))
         self._settled += len(new)
         self._is_first_task = False
-        return [(sight, self.seen[sight]) for sight in new]
+        return new
 
     def read(self, path: str) -> None:
         if path not in self._made and path not in self.scope.code_files:
