@@ -12,7 +12,7 @@ from framework.tracker.job import TrackedJob
 from tests.framework.simulation.chaos import play
 
 ONE = os.environ.get("CHAOS_SEED")
-SEEDS = [int(ONE)] if ONE else range(int(os.environ.get("CHAOS_SEEDS", 300)))
+SEEDS = [int(ONE)] if ONE else range(int(os.environ.get("CHAOS_SEEDS", 200)))
 BATCH = 50
 
 

@@ -284,6 +284,8 @@ def test_no_value_is_changed_to_fit_a_given_type(cell, kind):
     ],
 )
 def test_a_given_type_takes_the_values_that_it_can_hold(cell, kind, expected):
+    if pa.types.is_fixed_size_list(kind):
+        pytest.importorskip("pyarrow", "26", reason="an earlier one cannot read a null among such lists")
     content = written(Parquet(key=None, value="v", types={"v": kind}), [(1, cell)] * 2 + [(1, None)])
     column = pq.read_table(io.BytesIO(content))["v"]
     assert (column.type, column.to_pylist()) == (kind, [expected, expected, None])

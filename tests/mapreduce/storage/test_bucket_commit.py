@@ -25,6 +25,7 @@ from mapreduce.storage.manifest import FORMAT_VERSION, Manifest, Origin, Part
 from mapreduce.storage.output import Committed, OutputRequest
 
 s3fs = pytest.importorskip("s3fs", reason="needs the s3 extra")
+pytestmark = pytest.mark.peers
 
 OUT = "model://bucket/out"
 OLD, NEW = [b"old0", b"old1", b"old2"], [b"new0", b"new1"]
@@ -288,11 +289,18 @@ def test_a_committer_that_wakes_after_its_retry_and_a_newer_job_changes_nothing(
         assert len(model.keys) == len(published)
 
 
+class Unconditional(objects.Objects):
+    """A store with no conditional requests. It lists as S3 does, since older s3fs would go past the model."""
+
+    def children(self, folder, prefix=""):
+        return objects.S3Objects(self.system).children(folder, prefix)
+
+
 @pytest.mark.parametrize("conditions", [True, False])
 def test_a_late_request_that_cannot_be_stopped_is_caught_by_readers(model, monkeypatch, conditions):
     if not conditions:  # as on Google's and Azure's stores, where every write has a version of its own
         model.generations = True
-        monkeypatch.setitem(objects._KINDS, "s3", objects.Objects)
+        monkeypatch.setitem(objects._KINDS, "s3", Unconditional)
     seen = [read(model) for _ in at_each_request(model, overtaking(model, OLD, {}, mid_copy=True))]
     assert None in seen and all(parts in (OLD, None) for parts in seen)
 
