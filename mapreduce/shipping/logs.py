@@ -34,7 +34,9 @@ def logging_settings() -> Iterator[Setting]:
     }
     captures_warnings = vars(logging)["_warnings_showwarning"] is not None
     state = _Logging(changed, logging.root.manager.disable, logging.getLevelNamesMapping(), captures_warnings)
-    if state.loggers != {"root": _Logger(logging.WARNING)} or state.disabled_to or state.captures_warnings:
+    has_own_levels = not all(hasattr(logging, name) for name in logging.getLevelNamesMapping())
+    has_own_loggers = state.loggers != {"root": _Logger(logging.WARNING)}
+    if has_own_loggers or has_own_levels or state.disabled_to or state.captures_warnings:
         yield Setting("logging", partial(_configure, state), "logging settings", shapes_result=False)
 
 

@@ -165,17 +165,6 @@ def _write_torch(values: Any, torch: Any) -> None:
             getattr(torch, setter)(value)
 
 
-def _write_levels(levels: Any, logging: Any) -> None:
-    for name, level in levels.items():
-        logging.addLevelName(level, name)
-
-
-def _read_levels(logging: Any) -> Any:
-    return {
-        name: level for name, level in logging.getLevelNamesMapping().items() if not hasattr(logging, name)
-    }
-
-
 def _read_autocast(torch: Any) -> Any:
     devices = [device for device in ("cpu", "cuda") if torch.is_autocast_enabled(device)]
     return {device: torch.get_autocast_dtype(device) for device in devices}
@@ -243,7 +232,6 @@ _RESULTS: list[_Row] = [
 ]
 _OTHERS: list[_Row] = [
     ("csv", "CSV field limit", lambda csv: csv.field_size_limit(), _write_field_limit),
-    ("logging", "names of logging levels", _read_levels, _write_levels),
     ("socket", "socket timeout", lambda socket: [socket.getdefaulttimeout()], _write_timeout),
     ("os", "umask", _read_umask, _write_umask),
 ]
