@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import threading
@@ -25,6 +26,7 @@ def pytest_collection_finish():
     """Leave each test only its own module, since a job looks through all those of its program."""
     for name in [name for name in sys.modules if name.startswith("tests.") and ".test_" in name]:
         del sys.modules[name]
+    gc.freeze()  # Otherwise every full collection would go through all the libraries that tests import.
 
 
 @pytest.fixture(autouse=True, scope="module")

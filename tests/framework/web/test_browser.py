@@ -9,6 +9,8 @@ from tests.support.browser import chromium, expect, playwright
 from tests.support.dashboard import HOSTILE, Api, gated_job, made_up_job, made_up_master
 from tests.support.programs import write
 
+pytestmark = pytest.mark.peers
+
 
 @pytest.fixture(scope="module")
 def browser():
