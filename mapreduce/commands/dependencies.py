@@ -1,5 +1,6 @@
 """On the client: check a command, and find the local files that it names."""
 
+import glob
 import os
 import re
 import subprocess
@@ -16,6 +17,7 @@ from mapreduce.storage.side import SideFiles
 
 _INNER_WORD = re.compile(r"(>\s*[\"']?)?([^\s'\"`|&;()<>]+)")
 _COMMENT = re.compile(r"(?m)^\s*#.*")
+_IN_A_FOLDER = re.compile(r"(?P<folder>[\w.][\w./-]*)/[\w.-]*[*?[][^\s'\"$`]*")  # such as lists/*.txt
 _BARE_WORD_BYTES = 16 << 20
 # What may come before a file's name in one word, as in `-f/x`, `--file=x`, `-d@x` or `--files=a,b`.
 _SHORT_OPTIONS = re.compile(r"-[A-Za-z0-9]+")
@@ -42,6 +44,8 @@ def prepare(
     names = [*(name for _, name in dependencies), *send]
     inferred = _named_in_code(text, names) if follows_scripts else []
     files = builder.side_files(dict.fromkeys([*names, *inferred]))
+    if follows_scripts:
+        _check_patterns(command, text, files)
     absolute = tuple(dependency for dependency in dependencies if dependency[1].startswith(("/", "~/")))
     reach = reach_of(text, places_of(files))
     return Script(command, text, files, absolute, submitters_locale(), reach, tuple(inferred))
@@ -70,6 +74,19 @@ def _named_in_code(command: str, scripts: Sequence[str]) -> list[str]:
                 added.append(name)
                 texts.append(script_at(name))
     return added
+
+
+def _check_patterns(command: str, text: str, sent: SideFiles) -> None:
+    """Refuse a pattern for local files that are not sent. The shell would pass it on as plain text."""
+    names = set(map(os.path.normpath, sent.files))
+    for word in (token.text for token in tokens(text)):
+        if (match := _IN_A_FOLDER.fullmatch(word)) and not re.search(r"\bmkdir\b", text):
+            paths = filter(os.path.isfile, map(os.path.normpath, glob.glob(word)))
+            if unsent := set(paths) - names:
+                raise JobFailed(
+                    f"Cannot run `{command}`: it runs in a folder of its own, where {word} would not match "
+                    f"{min(unsent)}. Give --send {match['folder']}, or an absolute path."
+                )
 
 
 def places_of(sent: SideFiles) -> dict[str, str]:

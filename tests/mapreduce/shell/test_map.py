@@ -351,6 +351,13 @@ def test_a_file_that_only_code_names_is_sent(fm, command):
     assert fm("map", "-i", "./text", command.replace("PROGRAM", program)).out == b"2\n"
 
 
+def test_a_pattern_for_files_that_are_not_sent_is_refused(fm):
+    write("lists/stop", "a\n"), write("text", "a\n")
+    arguments = "-i", "./text", "cat %(input) >/dev/null; for list in lists/*; do echo $list; done"
+    assert "Give --send lists" in fm("map", *arguments, check=False).err
+    assert fm("map", "--send", "lists", *arguments).out == b"lists/stop\n"
+
+
 def test_a_file_that_a_script_has_left_from_a_trial_is_not_added_to(fm):
     write("text", "a\n"), write("result", "old\n")
     script("redirect.sh", "cat >>result; wc -l result >&2")
