@@ -10,13 +10,12 @@ from mapreduce.commands import overwrites
 from mapreduce.commands.locales import submitters_locale
 from mapreduce.commands.reach import SYSTEM, reach_of, script_at
 from mapreduce.commands.script import Script
-from mapreduce.commands.syntax import CONTROLS, split_at, tokens
+from mapreduce.commands.syntax import COMMENT, CONTROLS, split_at, tokens
 from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.side import SideFiles
 
 _INNER_WORD = re.compile(r"(>\s*[\"']?)?([^\s'\"`|&;()<>]+)")
-_COMMENT = re.compile(r"(?m)^\s*#.*")
 _IN_A_FOLDER = re.compile(r"(?P<folder>[\w.][\w./-]*)/[\w.-]*[*?[][^\s'\"$`]*")  # such as lists/*.txt
 _BARE_WORD_BYTES = 16 << 20
 # What may come before a file's name in one word, as in `-f/x`, `--file=x`, `-d@x` or `--files=a,b`.
@@ -60,16 +59,16 @@ def _named_in_code(command: str, scripts: Sequence[str]) -> list[str]:
     added: list[str] = []
     texts = [command, *(script_at(os.path.expanduser(name)) for name in scripts)]
     while texts:
-        matches = list(_INNER_WORD.finditer(_COMMENT.sub("", texts.pop())))
+        matches = list(_INNER_WORD.finditer(COMMENT.sub("", texts.pop())))
         # The code makes these itself.
         found.update(os.path.normpath(match[2]) for match in matches if match[1])
         for match in matches:
             name = os.path.normpath(match[2])
             if name in found or name.startswith(("/", "~")) or not _travels(name):
                 continue
-            # A bare word is more often a variable, and a large file of that name the job's own input.
+            # A bare word may be prose, and a large file of that name the job's own input.
             is_quoted = match.string.endswith(("'", '"'), 0, match.start())
-            if is_quoted or not name.isidentifier() or os.path.getsize(name) <= _BARE_WORD_BYTES:
+            if is_quoted or os.path.getsize(name) <= _BARE_WORD_BYTES:
                 found.add(name)
                 added.append(name)
                 texts.append(script_at(name))

@@ -18,6 +18,7 @@ import msgspec
 
 from framework.errors import TaskError, sendable
 from framework.executor.context import TaskContext
+from mapreduce.commands.syntax import COMMENT
 
 SERVICE = "overwrites"
 SHARED_SETTING = "MAPREDUCE_SHARED_FILES"
@@ -29,7 +30,6 @@ _APPEND = r"""(?:>>|\btee\s+(?:-a|--append)\s)\s*["']?"""
 _BEFORE = rf"""(?:(?P<appends>{_APPEND})|(?<![^\s;])(?P<variable>\w+)=["']?)?"""
 _BARE_PATH = re.compile(_BEFORE + r"""(?<![\w./])(?P<path>[/~$][^\s'"`|&;()<>,]+)""")
 _QUOTED_PATH = re.compile(_BEFORE + r"""["'](?P<path>[/~$][^\n'"]+)["']""")
-_COMMENT = re.compile(r"(?m)^\s*#.*")
 _OWN_STREAMS = ("/dev/fd/", "/dev/std", "/proc/")  # These lead to other files in each process.
 
 
@@ -51,7 +51,7 @@ class Claims:
 
 def paths_in(text: str) -> set[str]:
     """Return whatever may be an absolute path in a command or script, unless it only appends to that."""
-    text = _COMMENT.sub("", text)
+    text = COMMENT.sub("", text)
     return {
         match["path"]
         for match in (*_BARE_PATH.finditer(text), *_QUOTED_PATH.finditer(text))

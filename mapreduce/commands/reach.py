@@ -15,6 +15,8 @@ from string import Template
 from framework.errors import sendable
 from framework.executor.context import TaskContext
 from mapreduce.commands.overwrites import paths_in
+from mapreduce.commands.syntax import COMMENT
+from mapreduce.shipping.environment import shell_variables
 from mapreduce.tasks.reuse.sight_log import SightLog
 from mapreduce.tasks.reuse.watch import Watch
 
@@ -25,22 +27,28 @@ _READ_BY_MANY = ("TZ", "POSIXLY_CORRECT")  # Programs read these variables witho
 _SEARCH_PATHS = ("PYTHONPATH", "PERL5LIB", "RUBYLIB", "AWKPATH")
 _MODULE_SUFFIXES = ("", ".py", ".pm", ".rb", ".awk")
 _OPEN_END = re.compile(r"[$%{}*?\[\]:\\]")  # What follows may be a pattern, a blank to fill in, or code.
+_USE_OF_A_VARIABLE = re.compile(
+    r"""(?:\$\{?|(?i:env|environ|getenv|environ\.get)[\[({]\s*["']?|printenv )(\w+)"""
+)
 _RECORD_BYTES = 4096
 
 
 @dataclass(frozen=True)
 class Reach:
     paths: tuple[str, ...] = ()  # Each is absolute, once `~` and its variables are expanded.
-    variables: tuple[str, ...] = ()  # Each is written `$NAME`, which also has its value sent to workers.
+    variables: tuple[str, ...] = ()  # all whose names are among its words
+    expansions: tuple[
+        str, ...
+    ] = ()  # those that it certainly uses, as `$NAME`, so that their values are sent
 
     def count(self, environment: Mapping[str, str], task: TaskContext) -> None:
         """Note all of it as read by this task. Call it before the command runs."""
-        for name in self.variables:
-            os.environ.get(name.removeprefix("$"))  # This fails the job if the variable was withheld.
+        for name in shell_variables(self.expansions):
+            os.environ.get(name)  # This fails the job if the variable was withheld.
         if not (log := task.site.kept.get(SightLog)):  # The job keeps no tasks.
             return
         for name in self.variables:
-            log.watch.read_variable(name.removeprefix("$"))
+            log.watch.read_variable(name)
         for path in filter(os.path.isabs, (_expanded(path, environment) for path in self.paths)):
             _count_path(path, log.watch)
 
@@ -65,7 +73,7 @@ def reach_of(command: str, sent: Mapping[str, str], runs_in: str = "") -> Reach:
     `sent` has the place of each file that is sent with it. `runs_in` is its folder, if that holds others.
     """
     paths: set[str] = set()
-    words = set(_READ_BY_MANY)
+    words, used = set(_READ_BY_MANY), set(_READ_BY_MANY)
     libraries = [folder for name in _SEARCH_PATHS for folder in os.environ.get(name, "").split(os.pathsep)]
     programs = {name: folder for folder in reversed(os.get_exec_path()) for name in _names_in(folder)}
     # A script that is sent by a relative path has only the other sent files beside it.
@@ -82,8 +90,10 @@ def reach_of(command: str, sent: Mapping[str, str], runs_in: str = "") -> Reach:
                 pending.append((script_at(place), os.path.dirname(os.path.realpath(place))))
         paths |= found
         words |= own
+        used.update(_USE_OF_A_VARIABLE.findall(COMMENT.sub("", text)))
     variables = {word for word in words if word in os.environ and word != "_"}
-    return Reach(tuple(sorted(paths)), tuple(sorted(f"${name}" for name in variables)))
+    expansions = (f"${name}" for name in sorted(used & variables))
+    return Reach(tuple(sorted(paths)), tuple(sorted(variables)), tuple(expansions))
 
 
 def script_at(path: str) -> str:

@@ -15,7 +15,7 @@ from mapreduce.commands.statuses import GREP
 from mapreduce.commands.syntax import CONTROLS, ShellToken, quoting, tokens
 from mapreduce.errors import JobFailed
 
-_BUILT_IN = ": [ [[ break continue echo exit export false for local printf read set shift test true unset"
+_BUILT_IN = ": [ [[ break continue echo exit export false for local read set shift test true unset"
 _TOOLS = (
     "base64 basename bzcat bzip2 cat cksum cmp column comm cp csplit cut dirname expand expr fmt fold gunzip "
     "gzip head iconv join ln md5sum mkdir mv nl od paste rev rm seq sha1sum sha256sum sleep split tac tail "
@@ -162,7 +162,6 @@ def _commands_within(word: str) -> Iterator[str]:
             start = position
         elif not is_within and start is not None:
             inner, start = word[start : position - 1], None
-            if not re.fullmatch(r"\([^()`]*\)", inner) or not word[: position - len(inner) - 1].endswith(
-                "$("
-            ):
+            is_arithmetic = f"$({inner})" in word and re.fullmatch(r"\([^()`]*\)", inner)
+            if not is_arithmetic:
                 yield inner

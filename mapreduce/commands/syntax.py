@@ -13,6 +13,7 @@ CONDITIONS = ("&&", "||")
 CONTROLS = (*PIPES, *SEQUENCES, *CONDITIONS)
 COMPOUNDS = {"{": "}", "if": "fi", "case": "esac", "for": "done", "while": "done", "until": "done"}
 COMPOUNDS |= {"[[": "]]"}
+COMMENT = re.compile(r"(?m)^\s*#.*")  # a whole line, in a script of almost any language
 
 _OPERATOR = re.compile(r"\|\||&&|\|&|&>>?|[|;&\n]|(?![<>]\()(?:<<<|<<|<>|>>|>-(?=\s|$)|>\||[<>]&?)")
 _SKIPPED = re.compile(r"(?:[ \t\r]|\\\n)+|#.*")

@@ -117,11 +117,18 @@ class Workplace:
                     f"Job failed in {place}: `{self.script.command}` wrote to {name}, but had only a copy of "
                     f"that file, so what it wrote would be lost.\n{remedy}"
                 )
+
+    def drop_old_content(self) -> None:
+        """Leave only what the run has appended in each file that came along because its code names it.
+
+        Such a file is a log or an output that was left from a trial, and every run would repeat its content.
+        """
         for name in filter(self._has_grown, self.script.inferred):
-            raise TaskError(
-                f"Job failed in {place}: `{self.script.command}` added to {name}, which was sent along since "
-                "its code names it. Every run would repeat what that file already has, so move it away."
-            )
+            path = self.folder / name
+            with path.open("rb") as grown, (self.root / "appended").open("wb") as appended:
+                grown.seek(self.script.files.files[name].size_bytes)
+                shutil.copyfileobj(grown, appended)
+            (self.root / "appended").replace(path)
 
     def _has_grown(self, name: str) -> bool:
         """Whether the copy of a sent file begins as it did before, and is longer."""

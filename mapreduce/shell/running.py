@@ -77,6 +77,7 @@ def run(
         kind = WorkerFault if error.filename == "bash" else TaskError
         raise kind(f"Job failed at `{script.command}`: {reason}.") from None
     returncode = _feed(process, watch.feeding(process.pid, stdin))
+    workplace.drop_old_content()
     statuses, status, written_bytes = recorder.ending(returncode, silent=not stderr.stat().st_size)
     return Exited(
         script.command, status, statuses, written_bytes, started_at, time.time(), stdout, stderr, watch, task

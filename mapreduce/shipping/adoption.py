@@ -56,6 +56,13 @@ def adopt(path: Path, value: Any, module: ModuleType) -> None:
         _replace(_MISSING if is_inherited else own, value, partial(setattr, owner, path[-1]))
 
 
+def adopted(package: ModuleType, name: str, settings: dict[str, object]) -> object:
+    """Return a library's own object, once it has the program's settings."""
+    for attribute, value in settings.items():
+        adopt((name, attribute), value, package)
+    return getattr(package, name)
+
+
 def _are_equal(own: object, value: object) -> bool:
     return own is value or (type(own) is type(value) and is_data([own, value]) and own == value)
 

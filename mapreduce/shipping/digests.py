@@ -19,7 +19,7 @@ from xxhash import xxh3_128
 from mapreduce.analysis.mentions import Mentions, mentions_of, nested
 from mapreduce.core import sentinels
 from mapreduce.shipping import generators
-from mapreduce.shipping.fingerprint import Digest
+from mapreduce.shipping.fingerprint import MOST_PATHS, Digest
 from mapreduce.shipping.modules import is_ours
 from mapreduce.shipping.pickler import Pickler
 from mapreduce.shipping.withheld import check_in
@@ -224,7 +224,8 @@ def _pickled_digest(container: object) -> tuple[bytes, list[object]]:
     class Digesting(pickle.Pickler):
         def persistent_id(self, obj: Any) -> object:
             if type(obj) is str:
-                if ("." in obj or "/" in obj) and obj.lstrip("/").partition("/")[0] in beginnings:
+                may_be_wanted = len(paths) < MOST_PATHS and ("." in obj or "/" in obj)
+                if may_be_wanted and obj.lstrip("/").partition("/")[0] in beginnings:
                     paths[obj] = None
                 return None
             if type(obj) in (set, frozenset):

@@ -8,7 +8,7 @@ Elsewhere the job fails if its code reads one, so that it does not take that for
 import os
 import re
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -38,10 +38,10 @@ class _Variables(NamedTuple):
 def environment(names: Collection[str], vault: Vault) -> Setting:
     """`names` are all the names and strings that the job's code and data have."""
     inherited, now = _inherited(), dict(os.environ)
-    variables = {name for name in {*inherited, *now} if not name.startswith("MAPREDUCE_")}
+    variables = {name for name in {*inherited, *now} if not name.startswith("MAPREDUCE_")} - {"PWD", "OLDPWD"}
     changed = {name for name in variables if inherited.get(name) != now.get(name)}
-    # Libraries such as pydantic-settings find the variable RATE for a field called `rate`.
-    named = named_variables(variables & now.keys(), {*names, *map(str.upper, names)})
+    names = {*names, *_of_pydantic_settings()}
+    named = named_variables(variables & now.keys(), names)
     secret = {name for name in (changed | named) & now.keys() if is_secret(name, now[name])}
     prefixes = {
         name: [
@@ -77,6 +77,17 @@ def named_variables(variables: Collection[str], names: Collection[str]) -> set[s
 
 def shell_variables(strings: Collection[str]) -> set[str]:
     return {name for text in strings if "$" in text for name in _SHELL_VARIABLE.findall(text)}
+
+
+def _of_pydantic_settings() -> Iterator[str]:
+    """Yield the variables that the program's classes of settings read. No string of the code names those."""
+    library = sys.modules.get("pydantic_settings")
+    classes = library.BaseSettings.__subclasses__() if library else []
+    for kind in classes:  # The loop adds to this list.
+        classes += kind.__subclasses__()
+        yield from (
+            f"{kind.model_config.get('env_prefix', '')}{field}".upper() for field in kind.model_fields
+        )
 
 
 def _inherited() -> dict[str, str]:

@@ -153,10 +153,6 @@ class _Survey:
             for (where, inner), value in found.items():
                 if _is_setting(value):
                     self._note(where, inner, value)
-                elif (
-                    inner[-1] in assigned
-                ):  # It may be a session, with credentials that cannot be told apart.
-                    self._note(where, inner, Unsent(".".join((where, *inner)), type(value).__qualname__))
 
     def _note(self, module: str, path: Path, value: object) -> None:
         self.noted.setdefault(module, {}).setdefault(path, value)

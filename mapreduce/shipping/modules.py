@@ -1,17 +1,13 @@
 """Which of the user's own modules a job needs, found by following imports without running any."""
 
-import functools
 import importlib.util
 import os
-import site
 import sys
-import sysconfig
 import tokenize
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.machinery import ModuleSpec, PathFinder
-from pathlib import Path
 from types import CodeType
 
 from mapreduce.analysis.mentions import (
@@ -23,6 +19,7 @@ from mapreduce.analysis.mentions import (
     strings_in,
 )
 from mapreduce.shipping.importer import STAND_INS, Module
+from mapreduce.shipping.installed import is_installed
 from mapreduce.shipping.variables import Variables
 from mapreduce.shipping.withheld import Vault
 
@@ -99,7 +96,7 @@ def is_own(module: str) -> bool:
     path = getattr(sys.modules.get(module), "__file__", None)
     if module == "__main__" and not path:
         return True
-    return isinstance(path, str) and not is_ours(module) and not _is_installed(path)
+    return isinstance(path, str) and not is_ours(module) and not is_installed(path)
 
 
 def own_modules() -> list[str]:
@@ -111,7 +108,7 @@ def own_modules() -> list[str]:
 
 def _is_installed_package(name: str) -> bool:
     path = getattr(sys.modules.get(name), "__file__", None)
-    return isinstance(path, str) and _is_installed(path)
+    return isinstance(path, str) and is_installed(path)
 
 
 def codes_of(name: str) -> list[CodeType]:
@@ -134,9 +131,9 @@ def _own_module(name: str) -> Module | None:
         return None
     folders = list(spec.submodule_search_locations or ())
     if spec.origin is None or spec.origin == "namespace":
-        own = spec.submodule_search_locations is not None and not any(map(_is_installed, folders))
+        own = spec.submodule_search_locations is not None and not any(map(is_installed, folders))
         return Module(None, "", is_package=True, folders=tuple(folders)) if own else None
-    if not spec.origin.endswith(".py") or _is_installed(spec.origin):
+    if not spec.origin.endswith(".py") or is_installed(spec.origin):
         return None
     with suppress(OSError, SyntaxError, UnicodeError), tokenize.open(spec.origin) as file:
         is_package = spec.submodule_search_locations is not None
@@ -154,40 +151,3 @@ def _find(name: str) -> ModuleSpec | None:
         if (spec := _find(parent)) and spec.submodule_search_locations:
             return PathFinder.find_spec(last, list(spec.submodule_search_locations))
     return None
-
-
-@functools.cache
-def _library_folders() -> tuple[str, ...]:
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
-
-
-@functools.lru_cache(maxsize=4096)
-def _is_installed(path: str) -> bool:
-    """Installed packages may have compiled parts, and are each worker's to provide."""
-    if path.startswith(_library_folders()) and not os.path.islink(path):  # This spares most the next call.
-        return True
-    path = os.path.realpath(path)
-    in_a_site = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
-    return path.startswith(_library_folders()) or in_a_site or _is_from_a_wheel(path)
-
-
-def _is_from_a_wheel(path: str) -> bool:
-    """Whether an installer has put it on the search path, as `pip install --target` does."""
-    for folder in (_real_folder(os.path.abspath(entry)) for entry in sys.path):
-        if path.startswith(folder) and path.removeprefix(folder).partition("/")[0] in _installed_in(folder):
-            return True
-    return False
-
-
-@functools.cache
-def _real_folder(entry: str) -> str:
-    return os.path.join(os.path.realpath(entry), "")
-
-
-@functools.cache
-def _installed_in(folder: str) -> set[str]:
-    """Return the files and folders in it that the records of installed packages list."""
-    records = Path(folder).glob("*.dist-info/RECORD")
-    lines = (line for record in records for line in record.read_text(errors="replace").splitlines())
-    return {line.partition(",")[0].partition("/")[0] for line in lines}

@@ -73,9 +73,8 @@ def _for_processes(
     _dump(pickler.named.copy(), pickler)
     if keeping:
         variables = _digests_of_variables(needed, digester)
-        keeping.scope = _scope(
-            keeping.scope, needed, digester.held, vault
-        )  # The settings' strings name no data.
+        # This comes before the settings are digested, since their strings name no data.
+        keeping.scope = _scope(keeping.scope, needed, digester.held, vault)
         keeping.code = JobCode(
             digests,
             item_classes=digester.of(frozenset(also)),

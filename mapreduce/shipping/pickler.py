@@ -1,6 +1,7 @@
 """The user's objects to bytes, where cloudpickle alone would fail or get them wrong."""
 
 import functools
+import inspect
 import io
 import marshal
 import pickle
@@ -15,8 +16,10 @@ from typing import Any, ForwardRef
 import cloudpickle
 from msgspec import StructMeta
 
+from mapreduce.analysis.pure import is_data
 from mapreduce.errors import JobFailed
 from mapreduce.shipping import hints
+from mapreduce.shipping.adoption import adopted
 from mapreduce.shipping.modules import is_ours, is_own
 from mapreduce.shipping.unpacking import IN_PROCESS, cached, in_process
 from mapreduce.shipping.variables import reduce_singular
@@ -54,8 +57,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.modules.add(obj.__name__)
             if type(obj) is not ModuleType and sys.modules.get(obj.__name__) is obj:
                 return import_module, (obj.__name__,)
-        elif not self._inline_job and (place := _place_in_its_package(obj)):
-            return getattr, place
+        elif not self._inline_job and (named := _by_its_name(obj)):
+            return named
         elif isinstance(obj, CodeType):
             self.codes.append(obj)
             return marshal.loads, (marshal.dumps(obj),)  # cloudpickle would drop the name of its file
@@ -96,18 +99,30 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return hints.by_value(hint)
 
 
-def _place_in_its_package(obj: object) -> tuple[ModuleType, str] | None:
-    """Return where a library offers this very object, if it is one that has settings, as mpmath's `mp` does.
+def _by_its_name(obj: object) -> tuple[Any, ...] | None:
+    """Return how to send a library's own object that cannot be copied, as mpmath's `mp` cannot.
 
-    A task must use its own import's, to which the library's functions refer. `libraries` sends its settings.
+    The task takes its own import's object, and gives that the program's settings.
     """
-    name = str(type(obj).__module__).partition(".")[0]
+    kind: type = type(obj)
+    name = str(kind.__module__).partition(".")[0]
     if name in sys.stdlib_module_names or name not in sys.modules or not hasattr(obj, "__dict__"):
         return None
     package = sys.modules[name]
-    kind: type = type(obj)
     keys = [key for key in _offers(package, kind) if vars(package).get(key) is obj]
-    return (package, keys[0]) if keys else None
+    if not keys or _can_be_copied(obj):
+        return None
+    settable = [key for key in dir(kind) if getattr(inspect.getattr_static(kind, key), "fset", None)]
+    values = {key: getattr(obj, key, None) for key in (*vars(obj), *settable) if not key.startswith("_")}
+    return adopted, (package, keys[0], {key: value for key, value in values.items() if is_data(value)})
+
+
+def _can_be_copied(obj: object) -> bool:
+    try:
+        pickle.loads(cloudpickle.dumps(obj))
+    except Exception:
+        return False
+    return True
 
 
 @functools.cache

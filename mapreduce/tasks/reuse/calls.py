@@ -7,21 +7,24 @@ are wrapped while a task runs.
 import os
 import posix
 import posixpath
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from functools import wraps
+from contextlib import ExitStack, contextmanager
+from functools import cache, update_wrapper, wraps
 from types import FrameType
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from mapreduce.core.native import listen_to_audit_events
+from mapreduce.shipping.installed import is_installed
 from mapreduce.tasks.user_errors import is_library, is_ours
 
 _EVENTS = (
     *("open", "os.listdir", "os.scandir", "sqlite3.connect", "ctypes.dlopen", "socket.connect"),
     *("os.fork", "os.system", "os.posix_spawn", "subprocess.Popen"),
 )
+_IMPORTING = re.compile(r"^<frozen importlib|/importlib[/_]metadata/")
 _ASK_ABOUT_A_FILE = ("access", "lstat", "readlink", "stat")
 
 
@@ -36,9 +39,13 @@ class Watcher(Protocol):
     def ran(self, words: Sequence[str], folder: str) -> None: ...
 
 
+class _Looking(threading.local):
+    is_set = False  # while a watcher itself looks at a file
+
+
 watchers: list[Watcher] = []
 _wrappers = ExitStack()
-_looking = threading.local()  # Set while a watcher itself looks at a file.
+_looking = _Looking()
 
 
 @contextmanager
@@ -57,35 +64,48 @@ def watched_by(watcher: Watcher) -> Iterator[None]:
 @contextmanager
 def unseen() -> Iterator[None]:
     """Tell no watcher of this thread's calls."""
-    was_looking, _looking.is_set = getattr(_looking, "is_set", False), True
+    was_looking, _looking.is_set = _looking.is_set, True
     try:
         yield
     finally:
         _looking.is_set = was_looking
 
 
-def _tell(note: Callable[[Watcher], None], frame: FrameType | None) -> None:
+def _tell(frame: FrameType | None, note: Callable[..., None], /, *arguments: Any, **options: Any) -> None:
     """Tell each watcher of a call that was made from this frame, unless it was made for us."""
-    if watchers and not getattr(_looking, "is_set", False) and _is_for_the_user(frame):
-        # What is given may be a descriptor, or no valid path.
-        with unseen(), suppress(TypeError, ValueError, OSError):
-            for watcher in watchers.copy():
-                note(watcher)
+    if _looking.is_set or not _is_for_the_user(frame):
+        return
+    _looking.is_set = True  # This is `unseen`, which would cost more than most of the calls themselves.
+    try:
+        for watcher in watchers.copy():
+            note(watcher, *arguments, **options)
+    except (TypeError, ValueError, OSError):  # What is given may be a descriptor, or no valid path.
+        pass
+    finally:
+        _looking.is_set = False
 
 
 def _is_for_the_user(frame: FrameType | None) -> bool:
-    """Return whether the nearest caller that is no library is the user's code, or there is none.
-
-    An import does not count, since the files of modules are counted afterwards.
-    """
+    """Return whether the nearest caller that is no library is the user's code, or there is none."""
     while frame:
-        path = frame.f_code.co_filename
-        if path.startswith("<frozen importlib") or (is_ours(path) and not path.endswith("/contextlib.py")):
-            return False
-        if not is_library(path) or frame.f_globals.get("__name__") == "__main__":
-            return True
+        owner = _owner_of(frame.f_code.co_filename)
+        if owner != "library" or frame.f_globals.get("__name__") == "__main__":
+            return owner != "system"
         frame = frame.f_back
     return True
+
+
+@cache
+def _owner_of(path: str) -> Literal["user", "library", "system"]:
+    """Say whose a source file is. Ours and Python's import machinery are the system's."""
+    if _IMPORTING.search(path) or (is_ours(path) and not path.endswith("/contextlib.py")):
+        return "system"
+    return "library" if is_library(path) or (os.path.isabs(path) and _is_installed(path)) else "user"
+
+
+def _is_installed(path: str) -> bool:
+    with unseen():
+        return is_installed(path)
 
 
 def _path(given: Any) -> str:
@@ -93,30 +113,36 @@ def _path(given: Any) -> str:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    def note(watcher: Watcher) -> None:
-        match event, arguments:
-            case "open", (path, _, flags) if flags & (os.O_TRUNC | os.O_EXCL):
-                watcher.wrote(_path(path), is_fresh=True)
-            case "open", (path, _, flags) if flags & os.O_ACCMODE == os.O_WRONLY:
-                watcher.wrote(_path(path), is_fresh=False)
-            case "open", (path, _, _):
-                watcher.read(_path(path))
-            case "os.listdir" | "os.scandir", (path,):
-                watcher.listed(_path(path or "."))
-            case "sqlite3.connect" | "ctypes.dlopen", (path,):
-                watcher.may_read(os.fsdecode(path))
-            case "socket.connect", _:
-                watcher.connected()
-            case "os.fork", _:
-                watcher.ran([sys.executable], ".")
-            case "os.system", (command,):
-                watcher.ran(_words(command), ".")
-            case "os.posix_spawn", (_, command, _):
-                watcher.ran(_words(command), ".")
-            case "subprocess.Popen", (_, command, folder, _):
-                watcher.ran(_words(command), os.fsdecode(folder or "."))
+    caller = sys._getframe(1)
+    _tell(caller, _note_event, event, arguments, caller)
 
-    _tell(note, sys._getframe(1))
+
+def _note_event(watcher: Watcher, event: str, arguments: tuple[Any, ...], caller: FrameType) -> None:
+    match event, arguments:
+        case "open", (path, _, flags) if flags & (os.O_TRUNC | os.O_EXCL):
+            watcher.wrote(_path(path), is_fresh=True)
+        case "open", (path, _, flags) if flags & os.O_ACCMODE == os.O_WRONLY:
+            watcher.wrote(_path(path), is_fresh=False)
+        case "open", (path, _, _):
+            watcher.read(_path(path))
+        case "os.listdir" | "os.scandir", (path,):
+            watcher.listed(folder := _path(path or "."))
+            # An entry gives its size and times with no event. `glob` and `os.walk` do not pass entries on.
+            if event == "os.scandir" and _owner_of(caller.f_code.co_filename) == "user":
+                for name in os.listdir(folder):
+                    watcher.read(os.path.join(folder, name))
+        case "sqlite3.connect" | "ctypes.dlopen", (path,):
+            watcher.may_read(os.fsdecode(path))
+        case "socket.connect", _:
+            watcher.connected()
+        case "os.fork", _:
+            watcher.ran([sys.executable], ".")
+        case "os.system", (command,):
+            watcher.ran(_words(command), ".")
+        case "os.posix_spawn", (_, command, _):
+            watcher.ran(_words(command), ".")
+        case "subprocess.Popen", (_, command, folder, _):
+            watcher.ran(_words(command), os.fsdecode(folder or "."))
 
 
 def _words(command: Any) -> list[str]:
@@ -128,16 +154,38 @@ def _wrap() -> None:
     listen_to_audit_events(_EVENTS, _on_event)
     _wrappers.callback(listen_to_audit_events, (), _on_event)
     for name in _ASK_ABOUT_A_FILE:
-        original, wrapper = getattr(posix, name), _spy(posix, name, _asked_about)
-        _replace(os, name, wrapper)
-        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+        original = getattr(posix, name)
+        spy = _BuiltInSpy(original)
+        _replace(posix, name, spy)
+        _replace(os, name, spy)
+        for able in (
+            os.supports_dir_fd,
+            os.supports_fd,
+            os.supports_follow_symlinks,
+            os.supports_effective_ids,
+        ):
             if original in able:
-                able.add(wrapper)
-                _wrappers.callback(able.discard, wrapper)
+                able.add(spy)
+                _wrappers.callback(able.discard, spy)
     # Polars and pyarrow call this before their compiled code opens a file.
     _spy(posixpath, "expanduser", lambda watcher, path: watcher.may_read(os.fsdecode(path)))
     _spy(os._Environ, "__getitem__", lambda watcher, _, name: watcher.read_variable(os.fsdecode(name)))
     _spy(os._Environ, "__iter__", lambda watcher, _: watcher.listed_variables())
+
+
+class _BuiltInSpy:
+    """Stands for a function such as `os.stat`. Like that, it is no method when a class holds it."""
+
+    def __init__(self, original: Callable[..., Any]) -> None:
+        self._original = original
+        update_wrapper(self, original)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        _tell(sys._getframe(1), _asked_about, *arguments, **options)
+        return self._original(*arguments, **options)
+
+    def __reduce__(self) -> str:
+        return self._original.__name__
 
 
 def _asked_about(watcher: Watcher, path: Any, *_: object, dir_fd: int | None = None, **__: object) -> None:
@@ -145,17 +193,16 @@ def _asked_about(watcher: Watcher, path: Any, *_: object, dir_fd: int | None = N
         watcher.read(_path(path))
 
 
-def _spy(owner: object, name: str, note: Callable[..., None]) -> Callable[..., Any]:
+def _spy(owner: object, name: str, note: Callable[..., None]) -> None:
     """Replace a function with one that first calls `note` with each watcher and the same arguments."""
     original = getattr(owner, name)
 
     @wraps(original)
     def wrapper(*arguments: Any, **options: Any) -> Any:
-        _tell(lambda watcher: note(watcher, *arguments, **options), sys._getframe(1))
+        _tell(sys._getframe(1), note, *arguments, **options)
         return original(*arguments, **options)
 
     _replace(owner, name, wrapper)
-    return wrapper
 
 
 def _replace(owner: object, name: str, value: object) -> None:

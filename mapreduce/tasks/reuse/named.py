@@ -11,6 +11,7 @@ from mapreduce.tasks.reuse.stamps import Sight
 LONGEST_PATH = 1024
 CONFIGURATION_BYTES = 1 << 16
 _CONFIGURATION = (".cfg", ".conf", ".env", ".ini", ".json", ".sh", ".sql", ".toml", ".txt", ".yaml", ".yml")
+_NO_DATA = (".ipynb", ".log", ".out", ".py")  # They change between any two runs.
 _QUOTED = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|\bfile:(?://)?([^?\s]+)|^\w+:///([^?\s]+)""")
 _WORD = re.compile(r"""[^\s'"`|&;<>()=,]+""")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
@@ -75,7 +76,7 @@ def _endings(text: str) -> Iterator[str]:
         return
     for match in _WORD.finditer(_PLACEHOLDER.sub("\0", text)):
         word = match[0]
-        if _EXTENSION.search(word) and (match.start() == 0 or "\0" in word):
+        if _EXTENSION.search(word) and not word.endswith(_NO_DATA) and (match.start() == 0 or "\0" in word):
             ending = glob.escape(word).rpartition("\0")[2]
             yield ending.lstrip("/") if ending.startswith("/") else f"*{ending}"
 

@@ -32,7 +32,7 @@ from mapreduce.tasks.reuse.cache import (
     parts_in,
 )
 from mapreduce.tasks.reuse.sight_log import read_sights
-from mapreduce.tasks.reuse.stamps import UNKNOWN, Sight, Stamp
+from mapreduce.tasks.reuse.stamps import UNCOMPARED, UNKNOWN, Sight, Stamp
 
 NOT_KEPT = "no earlier run had finished it"
 _DAMAGED = "what was kept of it is damaged"
@@ -107,7 +107,7 @@ class _Log:
         sight, then = seen
         if sight.string not in self._strings:
             return False
-        if sight.kind in ("connection", "process") and then != UNKNOWN:
+        if sight.kind in UNCOMPARED and then != UNKNOWN:
             return self._is_cached
         return then == UNKNOWN or sight.stamp() != then
 

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,15 +14,22 @@ from xxhash import xxh3_64_intdigest
 from mapreduce.tasks.user_errors import is_library, shortened
 
 MOST_IN_A_FOLDER = 2000  # files, past which a folder that compiled code may read is not looked through
+_INCIDENTAL = re.compile(
+    r"_|MAPREDUCE_|SSH_|TMUX|XDG_SESSION|DBUS_|(OLDPWD|SHLVL|STY|WINDOWID|TERM_SESSION_ID)$"
+)
 
 Stamp = tuple[int, ...]
+Kind = Literal[
+    "file", "listing", "tree", "pattern", "variable", "variables", "connection", "process", "paths"
+]
+UNCOMPARED = ("connection", "process", "paths")  # A resumed task may have these, but a cached one may not.
 UNKNOWN: Stamp = (-1,)  # It is never found again.
 
 
 class Sight(NamedTuple):
     """One thing that a task's result may depend on."""
 
-    kind: Literal["file", "listing", "tree", "pattern", "variable", "variables", "connection", "process"]
+    kind: Kind
     name: bytes  # an absolute path, or the name of a variable or a program
     string: str = ""  # If it counts only for being named by one of the job's strings, that string.
 
@@ -32,7 +40,7 @@ class Sight(NamedTuple):
                 case "file":
                     return _file_stamp(self.name)
                 case "listing":
-                    return _listing_stamp(self.name)
+                    return _digest_of_names(name for name in os.listdir(self.name) if name != b"__pycache__")
                 case "tree":
                     return _stamp_of_all(glob.iglob(glob.escape(self.name) + b"/**", recursive=True))
                 case "pattern":
@@ -40,8 +48,7 @@ class Sight(NamedTuple):
                 case "variable" if self.name in os.environb:
                     return (xxh3_64_intdigest(os.environb[self.name]),)
                 case "variables":
-                    names = (name for name in os.environb if not name.startswith((b"_", b"MAPREDUCE_")))
-                    return (xxh3_64_intdigest(b"\0".join(sorted(names))),)
+                    return _digest_of_names(name for name in os.environb if may_matter(os.fsdecode(name)))
         return ()
 
     def objection(self, then: Stamp) -> str:
@@ -51,6 +58,8 @@ class Sight(NamedTuple):
             return "it may use the network, so what it read may have changed"
         if self.kind == "process":
             return f"it runs {name or 'another program'}, and it is not known what that reads"
+        if self.kind == "paths":
+            return "its data names too many files to compare, which compiled code may read"
         if self.kind == "variables":
             return "it lists the environment's variables, and there are others now"
         if then == UNKNOWN:
@@ -59,6 +68,15 @@ class Sight(NamedTuple):
             self.kind, "the folder"
         )
         return f"{what} {name} changed"
+
+
+def may_matter(variable: str) -> bool:
+    """Whether an environment variable is more than a detail of the user's terminal, or a setting of ours."""
+    return not _INCIDENTAL.match(variable)
+
+
+def _digest_of_names(names: Iterable[bytes]) -> Stamp:
+    return (xxh3_64_intdigest(b"\0".join(sorted(names))),)
 
 
 def _file_stamp(path: bytes) -> Stamp:
@@ -71,13 +89,6 @@ def _file_stamp(path: bytes) -> Stamp:
     if is_library(os.fsdecode(path)):  # A container has other inodes each time that it starts.
         return status.st_size, status.st_mtime_ns
     return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _listing_stamp(folder: bytes) -> Stamp:
-    """Return a digest of a folder's names, and of the sizes and times that `os.scandir` gives with them."""
-    names = sorted(os.listdir(folder))
-    stamps = [Sight("file", os.path.join(folder, name)).stamp() for name in names[:MOST_IN_A_FOLDER]]
-    return (xxh3_64_intdigest(repr((names, stamps)).encode()),)
 
 
 def _stamp_of_all(paths: Iterable[bytes]) -> Stamp:

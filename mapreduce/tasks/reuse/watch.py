@@ -20,10 +20,10 @@ from typing import Literal
 
 from framework.errors import sendable
 from mapreduce.shipping.environment import named_variables, shell_variables
-from mapreduce.shipping.fingerprint import Scope
+from mapreduce.shipping.fingerprint import MOST_PATHS, Scope
 from mapreduce.storage.inputs import is_within
 from mapreduce.tasks.reuse import calls, named
-from mapreduce.tasks.reuse.stamps import UNKNOWN, Sight, Stamp, changed_at
+from mapreduce.tasks.reuse.stamps import UNKNOWN, Sight, Stamp, changed_at, may_matter
 from mapreduce.tasks.user_errors import is_library, is_ours
 
 MOST_CONFIGURATIONS = 32  # Past this many, the small files that a process reads are its data.
@@ -42,6 +42,7 @@ class Watch:
         self.seen: dict[Sight, Stamp] = {}  # in order, each as it was when it was first seen
         self.scope = scope
         self._ignored = (*(os.path.join(folder, "") for folder in ignored), *_NOT_DATA)
+        self._read: set[str] = set()
         self._written: set[str] = set()
         self._made: set[str] = set()  # those of the written files that hold nothing else
         self._named: list[str] = []  # strings that may stand for files which compiled code has read
@@ -49,6 +50,7 @@ class Watch:
         self._configurations = 0  # how many have been looked through
         self._in_records: list[str] = []  # the strings of this task's first record
         self._modules: set[str] = set()
+        self._variables: set[str] = set()
         self._settled = 0  # how many of the sights belong to tasks that have ended
         self._is_first_task = True
         self._began_at_ns = time.time_ns()
@@ -72,7 +74,8 @@ class Watch:
         return new
 
     def read(self, path: str) -> None:
-        if path not in self._made and path not in self.scope.code_files:
+        if path not in self._read and path not in self._made and path not in self.scope.code_files:
+            self._read.add(path)
             self._see("file", path)
 
     def wrote(self, path: str, *, is_fresh: bool) -> None:
@@ -87,8 +90,9 @@ class Watch:
         self._named.append(path)
 
     def read_variable(self, name: str) -> None:
-        if not name.startswith(("_", "MAPREDUCE_")):
+        if name not in self._variables and may_matter(name):
             self._note(Sight("variable", os.fsencode(name)))
+        self._variables.add(name)
 
     def listed_variables(self) -> None:
         self._note(Sight("variables", b""))
@@ -143,10 +147,13 @@ class Watch:
             self.read_variable(name)
         if not self.scope.may_read_unseen:
             return
-        self._named += (os.environ.get(name, "") for name in variables if not name.startswith("MAPREDUCE_"))
+        self._named += (os.environ.get(name, "") for name in filter(may_matter, variables))
         found = list(named.named_by(strings, self._folders()))
         folders = {*self._folders(), *(os.fsdecode(sight.name) for _, sight in found if sight.kind == "tree")}
-        for text, sight in named.partly_named_by(strings, folders):
+        whole = {text for text, sight in found if sight.kind == "file"}
+        if len(whole) >= MOST_PATHS:
+            self._note(Sight("paths", b""))
+        for text, sight in named.partly_named_by(set(strings) - whole, folders):
             if os.fsdecode(sight.name) not in self.scope.inputs:  # A task depends only on its share of those.
                 found.append((text, sight))
         self._count(sight._replace(string=sendable(text)) for text, sight in found)

@@ -358,9 +358,9 @@ def test_a_pattern_for_files_that_are_not_sent_is_refused(fm):
     assert fm("map", "--send", "lists", *arguments).out == b"lists/stop\n"
 
 
-def test_a_file_that_a_script_has_left_from_a_trial_is_not_added_to(fm):
+def test_a_file_that_a_script_has_left_from_a_trial_is_not_repeated(fm):
     write("text", "a\n"), write("result", "old\n")
     script("redirect.sh", "cat >>result; wc -l result >&2")
     assert fm("map", "-i", "./text", "./redirect.sh").out == b"a\n"
-    script("tee.sh", "tee -a result")
-    assert "added to result" in fm("map", "-i", "./text", "./tee.sh", check=False).err
+    script("tee.sh", "tee -a result >/dev/null")
+    assert fm("map", "-i", "./text", "./tee.sh").out == b"a\n"

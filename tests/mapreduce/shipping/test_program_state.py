@@ -218,7 +218,7 @@ CREDENTIALS = """
     options.STATE["key"] = sys.argv[-1][-6:]
     USES = {
         "variable": lambda: os.environ.get("API_TOKEN", "a default that would be wrong"),
-        "computed variable": lambda: os.environ.get("REHTO"[::-1], "a default that would be wrong"),
+        "computed variable": lambda: os.environ.get("other".upper(), "a default that would be wrong"),
         "argument": lambda: "equal" if sys.argv[2] == "x" else sys.argv[2],
         "member": lambda: {"id": 1}.get(options.STATE["key"], options.STATE["key"]),
         "library": lambda: fsspec.config.conf["s3"]["secret"] + "",
@@ -254,6 +254,7 @@ def test_a_command_on_another_machine_is_not_run_without_a_credential_that_it_na
     env = on_cluster | {"ELSEWHERE": "1", "API_TOKEN": "hush"}
     done = python("job.py", "-i", "in", "-r", "echo $API_TOKEN", env=env, check=False)
     assert "reads the variable API_TOKEN" in done.stderr and not done.stdout
+    assert python("job.py", "-i", "in", "-r", "grep -vc API_TOKEN", env=env).stdout == "1\n"
 
 
 def test_on_the_programs_machine_a_clusters_tasks_have_all_its_variables(work, on_cluster):

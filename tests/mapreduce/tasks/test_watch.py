@@ -3,6 +3,7 @@
 import glob
 import linecache
 import os
+import pickle
 import socket
 import sqlite3
 import subprocess
@@ -11,7 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import date
-from importlib import import_module
+from importlib import import_module, metadata
 from pathlib import Path
 
 import pytest
@@ -193,6 +194,32 @@ def test_a_cached_task_that_runs_a_command_is_run_again(capsys):
     for _ in range(2):
         run("in", lambda *_: [(subprocess.check_output("true"), 1)], cache=True)
     assert "it runs another program" in capsys.readouterr().err
+
+
+def test_looking_for_plugins_or_files_does_not_tie_a_task_to_all_that_lies_beside_them(monkeypatch):
+    def mapper(*_):
+        found = metadata.entry_points(group="none"), glob.glob("*.model"), dict(os.environ)
+        return [(len(found), 1)]
+
+    def reused():
+        return run("in", mapper, cache=True).stats["map_tasks_reused"]
+
+    monkeypatch.syspath_prepend(".")
+    write("in", "a\n"), write("notes", "a"), reused()
+    write("notes", "more"), monkeypatch.setenv("OLDPWD", "/elsewhere")
+    assert reused() == 1
+
+
+def test_the_watched_functions_behave_as_the_real_ones():
+    def mapper(*_):
+        class Holder:
+            stat = os.stat
+
+        is_able = os.access in os.supports_effective_ids and os.stat in os.supports_dir_fd
+        return [(Holder().stat("in").st_size, (is_able, pickle.loads(pickle.dumps(os.stat)) is os.stat))]
+
+    write("in", "a\n")
+    assert list(run("in", mapper, cache=True)) == mapper()
 
 
 def test_a_new_variable_counts_for_a_task_that_lists_them(monkeypatch):
