@@ -110,19 +110,17 @@ def _by_its_name(obj: object) -> tuple[Any, ...] | None:
         return None
     package = sys.modules[name]
     keys = [key for key in _offers(package, kind) if vars(package).get(key) is obj]
-    if not keys or _can_be_copied(obj):
+    if not keys or not _has_classes_of_its_own(obj):
         return None
     settable = [key for key in dir(kind) if getattr(inspect.getattr_static(kind, key), "fset", None)]
     values = {key: getattr(obj, key, None) for key in (*vars(obj), *settable) if not key.startswith("_")}
     return adopted, (package, keys[0], {key: value for key, value in values.items() if is_data(value)})
 
 
-def _can_be_copied(obj: object) -> bool:
-    try:
-        pickle.loads(cloudpickle.dumps(obj))
-    except Exception:
-        return False
-    return True
+def _has_classes_of_its_own(obj: object) -> bool:
+    """Whether it holds classes that refer back to it. A copy would share those with the original."""
+    classes = (value for value in vars(obj).values() if isinstance(value, type))
+    return any(member is obj for kind in classes for member in vars(kind).values())
 
 
 @functools.cache

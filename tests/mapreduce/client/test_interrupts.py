@@ -22,10 +22,8 @@ from tests.support.programs import rows, until, write
 
 @pytest.fixture(autouse=True)
 def _usual_handler(work):
-    """A test runner in the background may ignore SIGINT, and its programs would inherit that."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
-    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert signal.signal(signal.SIGINT, signal.default_int_handler) is signal.default_int_handler
 
 
 def press():

@@ -325,7 +325,7 @@ def test_settings_that_are_made_through_classes_and_computed_names_arrive(work):
         def add_rule(name, rule, Dumper=Dumper): Dumper.add_rule(name, rule)
         class Context:
             digits = 15
-            def __reduce__(self): raise TypeError("it does not pickle")
+            def __init__(self): self.number = type("number", (), {"context": self})
         context = Context()
         def state(): return [LIMIT, Loader.rules["bool"]("NO"), Loader.spaces, *Dumper.rules]
     """
