@@ -147,8 +147,10 @@ class Watch:
             self.read_variable(name)
         if not self.scope.may_read_unseen:
             return
-        self._named += (os.environ.get(name, "") for name in filter(may_matter, variables))
         found = list(named.named_by(strings, self._folders()))
+        for name in filter(may_matter, variables):
+            in_its_value = named.named_by([os.environ.get(name, "")], self._folders())
+            found += ((name if name in strings else "", sight) for _, sight in in_its_value)
         folders = {*self._folders(), *(os.fsdecode(sight.name) for _, sight in found if sight.kind == "tree")}
         whole = {text for text, sight in found if sight.kind == "file"}
         if len(whole) >= MOST_PATHS:
