@@ -197,7 +197,8 @@ class Watch:
         if sight.kind != "tree":
             return path not in self._written and path not in self.scope.code_files
         project = os.path.commonpath(list(self.scope.code_files) or [os.getcwd()])
-        around = (os.getcwd(), project, sys.prefix, sys.base_prefix, *self._written, *self._ignored)
+        installations = (sys.prefix, sys.base_prefix, *map(os.path.dirname, os.get_exec_path()))
+        around = (os.getcwd(), project, *installations, *self._written, *self._ignored)
         return not any(is_within(inner, path) for inner in around)
 
     def _see_records(self) -> None:

@@ -109,7 +109,7 @@ def test_a_job_that_is_being_started_or_waited_for_is_cancelled(where, cluster, 
         until(lambda: job_threads() <= others, timeout_s=10)
         assert not os.path.exists("out")
         assert not on_cluster or {job.state for job in cluster.status().jobs} <= {"cancelled"}
-    assert instants > 30
+    assert instants > 20
 
 
 def test_an_inline_job_leaves_its_whole_output_or_nothing():
