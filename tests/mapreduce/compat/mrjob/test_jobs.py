@@ -321,7 +321,7 @@ def test_a_command_may_keep_state():
 def test_the_benchmarks_scripts_are_divided(script, monkeypatch):
     for name in ("job", "step"):
         monkeypatch.setitem(sys.modules, f"mrjob.{name}", sys.modules[f"mapreduce.compat.mrjob.api.{name}"])
-    names = runpy.run_path(str(Path(runner.__file__).parents[3] / f"benchmarks/programs/{script}.py"))
+    names = runpy.run_path(str(Path(__file__).parents[4] / f"benchmarks/programs/{script}.py"))
     job = (names.get("WordCount") or names["Followers"])([])
     assert [phase for phase in phases_of(job.steps()) if may_keep_state(job, phase)] == []
 
