@@ -59,6 +59,13 @@ def paths_in(text: str) -> set[str]:
     }
 
 
+def expanded(path: str, environment: Mapping[str, str]) -> str:
+    """Return a path with its `~` and its variables filled in."""
+    with suppress(ValueError):  # It is no path at all.
+        return os.path.expanduser(Template(path).safe_substitute(environment))
+    return ""
+
+
 def _only_appends_to(variable: str | None, text: str) -> bool:
     """Return whether the script uses this variable, and each time as a file to append to."""
     if not variable:
@@ -80,7 +87,7 @@ class Watch:
 
     def __init__(self, names: Iterable[str], environment: Mapping[str, str], task: TaskContext) -> None:
         self._task = task
-        paths = (os.path.expanduser(Template(name).safe_substitute(environment)) for name in names)
+        paths = (expanded(name, environment) for name in names)
         self._before = {path: _look_at(path) for path in paths if os.path.isabs(path)}
         self._held_open: set[str] = set()
 

@@ -10,13 +10,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from string import Template
 
 from framework.errors import sendable
 from framework.executor.context import TaskContext
-from mapreduce.commands.overwrites import paths_in
+from mapreduce.commands.overwrites import expanded, paths_in
 from mapreduce.commands.syntax import COMMENT
 from mapreduce.shipping.environment import shell_variables
+from mapreduce.tasks.reuse.named import entries_of
 from mapreduce.tasks.reuse.sight_log import SightLog
 from mapreduce.tasks.reuse.watch import Watch
 
@@ -37,9 +37,8 @@ _RECORD_BYTES = 4096
 class Reach:
     paths: tuple[str, ...] = ()  # Each is absolute, once `~` and its variables are expanded.
     variables: tuple[str, ...] = ()  # all whose names are among its words
-    expansions: tuple[
-        str, ...
-    ] = ()  # those that it certainly uses, as `$NAME`, so that their values are sent
+    # Those that it certainly uses. Each is written `$NAME`, so that its value is sent.
+    expansions: tuple[str, ...] = ()
 
     def count(self, environment: Mapping[str, str], task: TaskContext) -> None:
         """Note all of it as read by this task. Call it before the command runs."""
@@ -49,7 +48,7 @@ class Reach:
             return
         for name in self.variables:
             log.watch.read_variable(name)
-        for path in filter(os.path.isabs, (_expanded(path, environment) for path in self.paths)):
+        for path in filter(os.path.isabs, (expanded(path, environment) for path in self.paths)):
             _count_path(path, log.watch)
 
 
@@ -75,7 +74,7 @@ def reach_of(command: str, sent: Mapping[str, str], runs_in: str = "") -> Reach:
     paths: set[str] = set()
     words, used = set(_READ_BY_MANY), set(_READ_BY_MANY)
     libraries = [folder for name in _SEARCH_PATHS for folder in os.environ.get(name, "").split(os.pathsep)]
-    programs = {name: folder for folder in reversed(os.get_exec_path()) for name in _names_in(folder)}
+    programs = {name: folder for folder in reversed(os.get_exec_path()) for name in entries_of(folder)}
     # A script that is sent by a relative path has only the other sent files beside it.
     pending = [(command, ""), *((script_at(place), "") for place in sent.values())]
     while pending:
@@ -85,7 +84,7 @@ def reach_of(command: str, sent: Mapping[str, str], runs_in: str = "") -> Reach:
             os.path.abspath(f"{programs[word]}/{word}") for word in own & programs.keys()
         }
         found.update(_files_called(own, filter(None, [folder, runs_in, *libraries])))
-        for place in (_expanded(path, os.environ) for path in found - paths):
+        for place in (expanded(path, os.environ) for path in found - paths):
             if os.path.isabs(place) and not place.startswith(SYSTEM):
                 pending.append((script_at(place), os.path.dirname(os.path.realpath(place))))
         paths |= found
@@ -119,22 +118,9 @@ def check_first_record(head: bytes, task: TaskContext) -> None:
             return
 
 
-def _expanded(path: str, environment: Mapping[str, str]) -> str:
-    with suppress(ValueError):  # It is no path at all.
-        return os.path.expanduser(Template(path).safe_substitute(environment))
-    return ""
-
-
 def _files_called(words: set[str], folders: Iterable[str]) -> Iterator[str]:
     """Yield what these folders hold under these names, as a script finds its modules and its tables."""
     for folder in folders:
-        for name in _names_in(folder):
+        for name in entries_of(folder):
             if any(name.removesuffix(suffix) in words for suffix in _MODULE_SUFFIXES):
                 yield os.path.abspath(os.path.join(folder, name))
-
-
-def _names_in(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []

@@ -1,7 +1,6 @@
 """In a task: gives a library the values that `libraries` has noted in the program."""
 
-from collections.abc import Callable, MutableMapping
-from functools import partial
+from collections.abc import MutableMapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -53,7 +52,10 @@ def adopt(path: Path, value: Any, module: ModuleType) -> None:
             )
     elif StandIn in (type(value), type(own)) or not _are_equal(own, value):
         is_inherited = isinstance(owner, type) and path[-1] not in vars(owner)
-        _replace(_MISSING if is_inherited else own, value, partial(setattr, owner, path[-1]))
+        if type(own) is type(value) and issubclass(type(own), FILLABLE) and not is_inherited:
+            fill(own, value)
+        else:
+            setattr(owner, path[-1], value)
 
 
 def adopted(package: ModuleType, name: str, settings: dict[str, object]) -> object:
@@ -65,13 +67,6 @@ def adopted(package: ModuleType, name: str, settings: dict[str, object]) -> obje
 
 def _are_equal(own: object, value: object) -> bool:
     return own is value or (type(own) is type(value) and is_data([own, value]) and own == value)
-
-
-def _replace(own: Any, value: Any, assign: Callable[[Any], None]) -> None:
-    if type(own) is type(value) and issubclass(type(own), FILLABLE):
-        fill(own, value)
-    else:
-        assign(value)
 
 
 def fill(container: Any, content: Any) -> None:

@@ -9,7 +9,6 @@ of the library gives, and takes the program's where the two differ. The values n
 """
 
 import inspect
-import io
 import sys
 from collections.abc import Collection, Iterator
 from functools import partial
@@ -22,7 +21,7 @@ from mapreduce.analysis.pure import is_constant, is_data
 from mapreduce.shipping.adoption import Absent, Entries, Path, Unsent, adopt
 from mapreduce.shipping.hooks import Setting
 from mapreduce.shipping.modules import UserModules, is_ours, is_own
-from mapreduce.shipping.pickler import Pickler
+from mapreduce.shipping.pickler import can_be_sent
 from mapreduce.shipping.program import Program
 from mapreduce.shipping.withheld import Vault
 
@@ -52,7 +51,7 @@ def library_settings(program: Program, needed: UserModules, vault: Vault) -> Ite
             place = ".".join((name, *path))
             carried = value if name in needed.modules else _guarded(place, value, vault)
             # If the program certainly sets it, a value that does not pickle refuses the job.
-            if ".".join(place.split(".")[-2:]) not in program.assignments and not _pickles(carried):
+            if ".".join(place.split(".")[-2:]) not in program.assignments and not can_be_sent(carried):
                 carried = Unsent(place, type(value).__qualname__)
             yield Setting(name, partial(adopt, path, carried), f"value of {place}", holds_code=True)
 
@@ -61,14 +60,6 @@ def _guarded(place: str, value: object, vault: Vault) -> object:
     if type(value) is Entries:
         return Entries(vault.guard(place, dict(value)))
     return vault.guard(place, value)
-
-
-def _pickles(value: object) -> bool:
-    try:
-        Pickler(io.BytesIO()).dump(value)
-    except Exception:
-        return False
-    return True
 
 
 class _Survey:

@@ -66,7 +66,8 @@ def _for_processes(
     pickler = Pickler(buffer := io.BytesIO())
     _dump([*bodies, *also], pickler)
     digester = Digester(keeping.contents if keeping else {})
-    digests = list(map(digester.of, bodies))
+    # The walk also finds the strings that they hold, which say which variables a stored plan needs.
+    digests = list(map(digester.of, bodies)) if keeping or vault.withholds else []
     hooks: list[Hook] = []
     state = gather_state(pickler, lambda setting: hooks.append(_hook(setting, pickler)), digester.held, vault)
     needed = state.needed

@@ -99,6 +99,14 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return hints.by_value(hint)
 
 
+def can_be_sent(value: object) -> bool:
+    try:
+        Pickler(io.BytesIO()).dump(value)
+    except Exception:
+        return False
+    return True
+
+
 def _by_its_name(obj: object) -> tuple[Any, ...] | None:
     """Return how to send a library's own object that cannot be copied, as mpmath's `mp` cannot.
 

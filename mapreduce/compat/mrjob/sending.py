@@ -1,6 +1,5 @@
 """A job's class travels by value, unless it uses a global that cannot, such as a database's connection."""
 
-import io
 import sys
 from collections.abc import Mapping
 from importlib.machinery import SourceFileLoader
@@ -9,7 +8,7 @@ from types import ModuleType
 from typing import TypeVar, cast
 
 from mapreduce.errors import JobFailed
-from mapreduce.shipping.pickler import Pickler
+from mapreduce.shipping.pickler import can_be_sent
 
 MODULE = "_mrjob_script"
 _T = TypeVar("_T", bound=type)
@@ -19,7 +18,7 @@ def sendable(job_class: _T) -> _T:
     """The class, or its twin in the script imported as a module, whose top level tasks run for themselves."""
     if job_class.__module__ == MODULE:
         raise JobFailed('Tasks import this script, so put its run() under `if __name__ == "__main__":`.')
-    if job_class.__module__ != "__main__" or _can_be_pickled(job_class):
+    if job_class.__module__ != "__main__" or can_be_sent(job_class):
         return job_class
     main = vars(sys.modules["__main__"])
     loader = SourceFileLoader(MODULE, main["__file__"])
@@ -42,13 +41,5 @@ def _settings_in(variables: Mapping[str, object]) -> dict[str, object]:
         for name, value in variables.items()
         if not (name.startswith("__") or callable(value) or hasattr(value, "__get__"))
         and not isinstance(value, ModuleType)
-        and _can_be_pickled(value)
+        and can_be_sent(value)
     }
-
-
-def _can_be_pickled(value: object) -> bool:
-    try:
-        Pickler(io.BytesIO()).dump(value)
-    except Exception:
-        return False
-    return True

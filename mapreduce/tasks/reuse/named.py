@@ -25,7 +25,7 @@ def named_by(strings: Iterable[str], folders: Collection[str]) -> Iterator[tuple
     A path may be a whole string, be quoted in one as in SQL, or be in a URL as a database's is. A relative
     one is looked for in each of the folders. The address of a service counts as a connection to it.
     """
-    entries = {folder: _names_in(folder) for folder in folders}
+    entries = {folder: entries_of(folder) for folder in folders}
     for text in strings:
         if _SERVICE.search(text):
             yield text, Sight("connection", b"")
@@ -110,7 +110,8 @@ def _sights(path: str) -> Iterator[Sight]:
         yield Sight("pattern", name)
 
 
-def _names_in(folder: str) -> set[str]:
+def entries_of(folder: str) -> set[str]:
+    """Return the names in a folder, or none if it cannot be listed."""
     try:
         return set(os.listdir(folder))
     except OSError:

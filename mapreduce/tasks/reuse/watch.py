@@ -27,6 +27,7 @@ from mapreduce.tasks.reuse.stamps import UNKNOWN, Sight, Stamp, changed_at, may_
 from mapreduce.tasks.user_errors import is_library, is_ours
 
 MOST_CONFIGURATIONS = 32  # Past this many, the small files that a process reads are its data.
+_ANY_PROCESS = Sight("process", b"")
 _NOT_DATA = ("/proc/", "/sys/", "/dev/")
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _FROM_FILES = (SourceFileLoader, SourcelessFileLoader, ExtensionFileLoader)
@@ -46,7 +47,6 @@ class Watch:
         self._written: set[str] = set()
         self._made: set[str] = set()  # those of the written files that hold nothing else
         self._named: list[str] = []  # strings that may stand for files which compiled code has read
-        self._has_run_a_command = False
         self._configurations = 0  # how many have been looked through
         self._in_records: list[str] = []  # the strings of this task's first record
         self._modules: set[str] = set()
@@ -102,8 +102,7 @@ class Watch:
 
     def ran(self, words: Sequence[str], folder: str) -> None:
         """Count the programs that a command may run, and the files and variables that it names."""
-        self._has_run_a_command = True
-        self._note(Sight("process", b""))
+        self._note(_ANY_PROCESS)
         pieces = [piece for word in words for piece in named.words_of(word)]
         for interpreter in filter(_INTERPRETER.fullmatch, map(os.path.basename, pieces)):
             self.seen.setdefault(Sight("process", os.fsencode(interpreter)), UNKNOWN)
@@ -167,7 +166,7 @@ class Watch:
 
     def _see_configurations(self) -> None:
         """Count the paths in the small files that it has read, since it may have handed those on."""
-        if not (self.scope.may_read_unseen or self._has_run_a_command):
+        if not (self.scope.may_read_unseen or _ANY_PROCESS in self.seen):
             return
         files = [sight for sight in islice(self.seen, self._settled, None) if sight.kind == "file"]
         for path in (os.fsdecode(sight.name) for sight in files):
