@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from framework import clock
-from framework.orders import Order
 from framework.plan import Plan
+from framework.protocol.orders import Order
+from framework.system import clock
 from framework.tracker import events
 from framework.tracker.tracker import JobsTracker
 from framework.views import JobView, Update

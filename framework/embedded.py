@@ -11,9 +11,9 @@ from framework.executor.context import EMBEDDED
 from framework.executor.devices import Devices
 from framework.executor.executor import Executor
 from framework.executor.processes import Template
-from framework.orders import Drop, Order, Printed, Release, Report, Serve
 from framework.plan import Location, Plan, TaskResult
-from framework.resources import Resources
+from framework.protocol.orders import Drop, Order, Printed, Release, Report, Serve
+from framework.system.resources import Resources
 from framework.tracker import events
 
 QUEUED_REPORTS = 256  # a task that prints faster than the terminal shows it waits

@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec.msgpack import encode
 
 from benchmarks.workload import MB, Bench, Contender, Failed, Figures, Target, Workload
-from framework.orders import Run
 from framework.plan import Attempt, Metrics, Plan, Read, Stage, Task, TaskResult
+from framework.protocol.orders import Run
 from framework.tracker import events
 from framework.tracker.tracker import JobsTracker
 from framework.views import JobView

@@ -14,9 +14,9 @@ from benchmarks.contenders.cluster import MAPREDUCE, Cluster, running_cluster
 from benchmarks.contenders.ours import PROGRAMS
 from benchmarks.processes import HUNG_AFTER_S, Child, timed
 from benchmarks.workload import CORES, Bench, Contender, Failed, Figures, Target, Workload
-from framework.messages import Watch
 from framework.net.client import Client
-from framework.token import Token
+from framework.protocol.messages import Watch
+from framework.protocol.token import Token
 
 LINE_BYTES = 8
 TAKEOVER_TASKS, TAKEOVER_TASK_S = 40, 0.1

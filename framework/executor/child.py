@@ -16,8 +16,8 @@ from typing import Any, NoReturn
 from framework.blocks import Block
 from framework.executor.channel import Channel
 from framework.executor.context import run_attempt
-from framework.limits import private_memory_bytes
 from framework.plan import Load, Location
+from framework.system.limits import private_memory_bytes
 
 
 def serve_template(descriptor: int, preload: Sequence[str]) -> NoReturn:

@@ -26,6 +26,7 @@ from framework.errors import (
     sendable,
 )
 from framework.executor.spills import Spills
+from framework.home.scratch import SETTING, explain_damage, explain_unwritable
 from framework.plan import (
     MAX_NOTES,
     Assignment,
@@ -38,7 +39,6 @@ from framework.plan import (
     Metrics,
     TaskResult,
 )
-from framework.scratch import SETTING, explain_damage, explain_unwritable
 
 EMBEDDED = "local"  # the name and address of the embedded engine's one worker
 PROGRESS_EVERY_S = 0.2

@@ -11,15 +11,26 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from framework import kept
 from framework.blocks import WHOLE_FILE, Block
 from framework.errors import BlockLost, WorkerFault
 from framework.executor.context import Site, failure_of, run_attempt, scratch_of
 from framework.executor.devices import Devices, Lease
 from framework.executor.processes import TaskProcess, Template
-from framework.home import Home
-from framework.orders import Adopt, Drop, Locate, Order, Prepare, Printed, Progress, Release, Report, Run
+from framework.home import task_cache as kept
+from framework.home.folders import Home
 from framework.plan import GPU, Assignment, Attempt, Failure, Load, Location, TaskResult
+from framework.protocol.orders import (
+    Adopt,
+    Drop,
+    Locate,
+    Order,
+    Prepare,
+    Printed,
+    Progress,
+    Release,
+    Report,
+    Run,
+)
 
 ADOPTIONS_AT_ONCE = 2
 

@@ -1,6 +1,6 @@
 """Tells a task process that leaks memory from one that has loaded a model."""
 
-from framework.limits import MIN_SLOT_BYTES, default_slots, usable_memory_bytes
+from framework.system.limits import MIN_SLOT_BYTES, default_slots, usable_memory_bytes
 
 USUAL_LEAK_BYTES = 256 << 20
 SHARE_OF_A_SLOT = 0.25  # On a small machine the limit is this much of a slot's memory.

@@ -18,7 +18,7 @@ from framework.executor.child import kill_group
 from framework.executor.context import Host, Site
 from framework.executor.growth import Growth
 from framework.plan import Assignment, Demand, Failure, TaskResult
-from framework.printed import SEPARATOR
+from framework.protocol.printed import SEPARATOR
 
 OUTPUT_CHUNK_BYTES = 1 << 16
 LONGEST_RECORD_BYTES = 4 << 20

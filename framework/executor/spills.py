@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from framework.blocks import BadFrame, FrameWriter, read_frames
 from framework.errors import BlockLost, ScratchDamaged, WorkerFault, reporting_full_scratch
-from framework.scratch import explain_damage
+from framework.home.scratch import explain_damage
 
 
 class Spills:

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from framework.blocks import HEADER_BYTES, FrameWriter, read_frames
 from framework.executor.spills import Spills
-from framework.seekable import Seekable
+from framework.system.seekable import Seekable
 
 FRAME_BYTES = 1 << 17
 

@@ -5,9 +5,9 @@ import threading
 import time
 from itertools import count
 
-from framework.messages import NO_EPOCH, Body, Envelope, Heartbeat, Peer, Send
 from framework.net.rpc import Rpc
 from framework.net.transport import Endpoint, HungUp, Refused
+from framework.protocol.messages import NO_EPOCH, Body, Envelope, Heartbeat, Peer, Send
 
 PATIENCE_S = 8.0
 RESEND_S = 3.0

@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable, Iterable
 
 from framework.errors import START_A_MASTER, ClusterError
-from framework.messages import NO_EPOCH, Answer, Ask, Body, Envelope, GetStatus, Reply
 from framework.net.caller import Caller
 from framework.net.rpc import Rpc
 from framework.net.transport import Arrival, HungUp, Refused
-from framework.token import Token
+from framework.protocol.messages import NO_EPOCH, Answer, Ask, Body, Envelope, GetStatus, Reply
+from framework.protocol.token import Token
 from framework.views import ClusterView
 
 CONNECT_S = 10.0

@@ -6,10 +6,10 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from framework.messages import Call, Envelope, Offer, Return
 from framework.net.caller import Caller
 from framework.net.transport import Refused
-from framework.orders import Serve
+from framework.protocol.messages import Call, Envelope, Offer, Return
+from framework.protocol.orders import Serve
 
 OFFER_EVERY_S = 1.0
 

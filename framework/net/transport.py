@@ -15,8 +15,8 @@ import zmq
 from zmq.utils import z85
 
 from framework.errors import ClusterError
-from framework.limits import DESCRIPTORS, open_descriptors, raise_descriptor_limit
-from framework.messages import MAX_MESSAGE_BYTES, VERSION, Envelope, Send
+from framework.protocol.messages import MAX_MESSAGE_BYTES, VERSION, Envelope, Send
+from framework.system.limits import DESCRIPTORS, open_descriptors, raise_descriptor_limit
 
 QUIET_S = 6.0
 QUEUE_ENVELOPES = 20_000

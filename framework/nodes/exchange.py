@@ -17,11 +17,11 @@ from msgspec.structs import replace
 from framework.blocks import Block, locate
 from framework.errors import BlockLost
 from framework.executor.executor import Executor
-from framework.messages import NO_EPOCH, BlockChunk, Call, Envelope, Fetch, Fetched, Peer, Send
 from framework.net.caller import Caller, Unreachable
 from framework.net.rpc import Rpc
 from framework.net.transport import Endpoint
 from framework.plan import Location
+from framework.protocol.messages import NO_EPOCH, BlockChunk, Call, Envelope, Fetch, Fetched, Peer, Send
 from framework.tracker.events import CLIENT
 
 CHUNK_BYTES = 2 << 20

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from typing import ClassVar
 
-from framework.journal import Journal
-from framework.journal_file import FILE_NAME, JournalFile
-from framework.messages import Peer
+from framework.journal.database import FILE_NAME, JournalFile
+from framework.journal.records import Journal
 from framework.net.addresses import is_loopback
 from framework.nodes.node import Node
+from framework.protocol.messages import Peer
+from framework.protocol.token import Token
 from framework.roles.effects import Effect, Persist
 from framework.roles.member import MemberRole
-from framework.token import Token
 from framework.web.access import SETTING, BindAddress
 from framework.web.dashboard import Dashboard
 

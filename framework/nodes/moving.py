@@ -5,9 +5,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from framework.errors import ClusterError
-from framework.home import Home
+from framework.home.folders import Home
 from framework.net.client import Client, NoMaster
-from framework.token import Token
+from framework.protocol.token import Token
 
 PROBE_S = 1.0
 

@@ -12,17 +12,17 @@ from typing import ClassVar, Literal
 
 from msgspec.structs import astuple
 
-from framework import clock
 from framework.errors import ClusterError
-from framework.home import Home
-from framework.messages import Envelope, Peer, Send
+from framework.home.folders import Home
 from framework.net.addresses import interface_towards, is_loopback, reachable_as, resolve
 from framework.net.transport import Endpoint, HungUp, Refused
 from framework.nodes.moving import belongs_elsewhere, try_to_move
+from framework.protocol.messages import Envelope, Peer, Send
+from framework.protocol.token import Token
 from framework.roles.effects import Effect, Exit, Remember
 from framework.roles.election import Election
 from framework.roles.node import NodeRole
-from framework.token import Token
+from framework.system import clock
 from framework.tracker.events import Log
 
 TICK_S = 0.1

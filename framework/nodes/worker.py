@@ -9,23 +9,23 @@ from contextlib import ExitStack, closing, suppress
 import msgspec
 import psutil
 
-from framework import clock
 from framework.errors import ClusterError
 from framework.executor.devices import Devices
 from framework.executor.executor import Executor
 from framework.executor.processes import Template
-from framework.limits import default_slots, usable_memory_bytes
-from framework.messages import Call, CheckInNow, Envelope, Fetch, Offer, Peer, Return, reply_to
+from framework.home.scratch import Scratch
 from framework.nodes.exchange import Exchange, read_pieces
 from framework.nodes.node import Node
-from framework.orders import Printed, Release, Report
 from framework.plan import MAX_PLAN_BYTES, Failure, TaskResult
-from framework.resources import find_resources
+from framework.protocol.messages import Call, CheckInNow, Envelope, Fetch, Offer, Peer, Return, reply_to
+from framework.protocol.orders import Printed, Release, Report
+from framework.protocol.store_messages import SERVICE
 from framework.roles.effects import Effect, Execute
 from framework.roles.worker import WorkerRole
-from framework.scratch import Scratch
 from framework.store.datanode import DataNode, LastCopies
-from framework.store_messages import SERVICE
+from framework.system import clock
+from framework.system.limits import default_slots, usable_memory_bytes
+from framework.system.resources import find_resources
 
 GRACE_S = 25.0
 EXIT_S = 1.0  # of the grace, for ending the tasks and clearing the scratch

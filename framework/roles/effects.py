@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from framework.journal import Record
-from framework.messages import Epoch, Send
-from framework.orders import Order
+from framework.journal.records import Record
+from framework.protocol.messages import Epoch, Send
+from framework.protocol.orders import Order
 from framework.tracker.events import Log
 
 

@@ -8,7 +8,7 @@
 
 from collections.abc import Iterable
 
-from framework.messages import Answer, Ask, Envelope, Epoch, Peer, Rank, Send
+from framework.protocol.messages import Answer, Ask, Envelope, Epoch, Peer, Rank, Send
 
 SILENCE_S = 5.0  # long enough for a saturated machine
 HANGUP_S = 0.5  # for a closed connection to be made again

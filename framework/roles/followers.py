@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from framework.messages import Peer
+from framework.protocol.messages import Peer
 from framework.roles.election import HANGUP_S, SILENCE_S
 from framework.roles.session import Session
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from framework.journal import JOB, Ended, Journal, Record, plan_record
+from framework.journal.records import JOB, Ended, Journal, Record, plan_record
 from framework.roles.effects import Effect
 from framework.roles.followers import Followers
 from framework.roles.replication import Replication

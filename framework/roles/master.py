@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from itertools import islice
 
-from framework import messages
-from framework.journal import JOB, Journal, Record, hearsay, plan_record
-from framework.messages import Body, Envelope, Send
-from framework.orders import Printed, Progress
+from framework.journal.records import JOB, Journal, Record, hearsay, plan_record
 from framework.plan import Failure, TaskResult
+from framework.protocol import messages
+from framework.protocol.messages import Body, Envelope, Send
+from framework.protocol.orders import Printed, Progress
 from framework.roles.effects import Effect, Exit
 from framework.roles.election import SILENCE_S, Election
 from framework.roles.followers import Follower, Followers

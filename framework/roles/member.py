@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 
-from framework.journal import POSITION, Journal
-from framework.messages import Body, Envelope, Join, Replicate, Stored
+from framework.journal.records import POSITION, Journal
+from framework.protocol.messages import Body, Envelope, Join, Replicate, Stored
+from framework.protocol.store_messages import Later
 from framework.roles.effects import Effect, Persist
 from framework.roles.election import Election
 from framework.roles.master import MasterRole
 from framework.roles.node import NodeRole
 from framework.roles.replication import batches
 from framework.roles.store import answer, is_for_store
-from framework.store_messages import Later
 from framework.tracker.events import Log
 
 

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
-from framework import messages
-from framework.messages import Body, Envelope, Peer
+from framework.protocol import messages
+from framework.protocol.messages import Body, Envelope, Peer
 from framework.roles.effects import Effect, Exit, Remember
 from framework.roles.election import Election
 from framework.roles.session import HEARTBEAT_S, Session

@@ -9,8 +9,8 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
-from framework.journal import POSITION, Journal, Record
-from framework.messages import Epoch, Replicate
+from framework.journal.records import POSITION, Journal, Record
+from framework.protocol.messages import Epoch, Replicate
 from framework.roles.effects import Effect, Persist
 from framework.roles.followers import Follower
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from framework.journal import Record
-from framework.messages import Body, Envelope, Epoch, Peer, Replicate, Send
+from framework.journal.records import Record
+from framework.protocol.messages import Body, Envelope, Epoch, Peer, Replicate, Send
 
 HEARTBEAT_S = 0.5
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from framework.journal import Journal
-from framework.messages import Envelope, Epoch, Peer, Reply, Send, Watch
-from framework.orders import Printed
+from framework.journal.records import Journal
 from framework.plan import Evidence
-from framework.printed import Tail
+from framework.protocol.messages import Envelope, Epoch, Peer, Reply, Send, Watch
+from framework.protocol.orders import Printed
+from framework.protocol.printed import Tail
 from framework.roles.followers import Followers
 from framework.roles.store import StoreService
 from framework.tracker.tracker import JobsTracker

@@ -11,14 +11,14 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
-from framework import store_messages as messages
-from framework.journal import Record
-from framework.messages import Call, CheckInNow, Envelope, Peer, Return, Send, reply_to
+from framework.journal.records import Record
+from framework.protocol import store_messages as messages
+from framework.protocol.messages import Call, CheckInNow, Envelope, Peer, Return, Send, reply_to
+from framework.protocol.store_messages import SERVICE, StoreReply, encode
 from framework.roles.effects import Effect
 from framework.roles.followers import Followers
 from framework.roles.metadata.catalogue import STORE, Catalogue
 from framework.roles.replication import Replication, Then
-from framework.store_messages import SERVICE, StoreReply, encode
 
 GATHER_S = 3.0  # for the last master's workers and backups to find this one
 REPORT_S = 10.0  # for a worker that has joined to say what it holds

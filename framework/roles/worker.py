@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from framework.messages import Body, Drain, Join
-from framework.orders import Adopt, Drop, Locate, Prepare, Printed, Progress, Release, Report, Run
 from framework.plan import Assignment, Attempt, Failure, TaskResult
+from framework.protocol.messages import Body, Drain, Join
+from framework.protocol.orders import Adopt, Drop, Locate, Prepare, Printed, Progress, Release, Report, Run
 from framework.roles.effects import Effect, Execute
 from framework.roles.election import Election
 from framework.roles.node import NodeRole

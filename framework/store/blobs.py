@@ -11,8 +11,8 @@ from typing import Any
 
 from xxhash import xxh3_64, xxh3_64_digest, xxh3_64_intdigest
 
-from framework.seekable import Seekable
-from framework.store_messages import Entry
+from framework.protocol.store_messages import Entry
+from framework.system.seekable import Seekable
 
 DATA_BYTES = 128 << 10
 CHECKSUM_BYTES = 8

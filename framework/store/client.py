@@ -9,7 +9,18 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import chain, count
 from typing import BinaryIO, TypeVar
 
-from framework import store_messages as messages
+from framework.protocol import store_messages as messages
+from framework.protocol.store_messages import (
+    MASTER,
+    Absent,
+    Entry,
+    File,
+    Holder,
+    Link,
+    Reach,
+    StoreError,
+    StoreReply,
+)
 from framework.roles.metadata.names import has_wildcard, normal, wants_folders
 from framework.store.blobs import (
     BATCH_BYTES,
@@ -21,7 +32,6 @@ from framework.store.blobs import (
     unframe,
 )
 from framework.store.directory import HOST, BlobDirectory
-from framework.store_messages import MASTER, Absent, Entry, File, Holder, Link, Reach, StoreError, StoreReply
 
 PATIENCE_S = 5.0  # for a worker that is starting
 RETRY_S = 0.25

@@ -4,13 +4,13 @@ import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from framework import store_messages as messages
-from framework.home import Home
+from framework.home.folders import Home
+from framework.protocol import store_messages as messages
+from framework.protocol.store_messages import MASTER, Link, StoreError, StoreReply, StoreRequest
+from framework.protocol.token import Token
 from framework.store.client import Store
 from framework.store.directory import BlobDirectory
 from framework.store.offline import OfflineMaster
-from framework.store_messages import MASTER, Link, StoreError, StoreReply, StoreRequest
-from framework.token import Token
 
 if TYPE_CHECKING:
     from framework.store.remote import ClusterLink

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from framework.protocol.store_messages import CopyOrder, GetSmall, Holder, SmallBlobs, StoreError
 from framework.roles.metadata.placement import has_room
 from framework.store.blobs import FRAMES_AT_ONCE, Damaged, unframe
 from framework.store.client import Store
 from framework.store.directory import FOLDER, offline_holder
 from framework.store.upload import Sender
-from framework.store_messages import CopyOrder, GetSmall, Holder, SmallBlobs, StoreError
 
 
 class Copier:

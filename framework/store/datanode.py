@@ -12,11 +12,13 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from framework import store_messages as messages
-from framework.messages import Body, Envelope, Heartbeat, Peer, Return, reply_to
 from framework.net.caller import Caller
 from framework.net.client import Client
 from framework.net.transport import Endpoint
+from framework.protocol import store_messages as messages
+from framework.protocol.messages import Body, Envelope, Heartbeat, Peer, Return, reply_to
+from framework.protocol.store_messages import Absent, CopyOrder, Holder, StoreReply, StoreRequest, encode
+from framework.protocol.token import Token
 from framework.roles.metadata.disk import is_whole
 from framework.roles.session import Session
 from framework.store.client import Store
@@ -25,8 +27,6 @@ from framework.store.directory import BlobDirectory
 from framework.store.inventory import Inventory
 from framework.store.relay import pass_on
 from framework.store.remote import ClusterLink, call
-from framework.store_messages import Absent, CopyOrder, Holder, StoreReply, StoreRequest, encode
-from framework.token import Token
 
 CHECK_IN_S = 1.0
 HURRY_S = 0.05

@@ -11,12 +11,12 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
-from framework import store_messages as messages
-from framework.durability import flush_path
+from framework.protocol import store_messages as messages
+from framework.protocol.store_messages import DAMAGED, PARTIAL, BlobChunk, Bundle, Holder, StoreReply
 from framework.roles.metadata.derived import PREFIX
 from framework.store.blobs import BATCH_BYTES, FRAME_BYTES, Damaged, unframe
 from framework.store.index import decode_index, encode_index
-from framework.store_messages import DAMAGED, PARTIAL, BlobChunk, Bundle, Holder, StoreReply
+from framework.system.durability import flush_path
 
 HOST = socket.gethostname()
 FOLDER = "store-v1"  # after the format of the blobs

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
+from framework.protocol.store_messages import Change, Edit, Entry, File, StoreError
 from framework.roles.metadata.names import normal
 from framework.store.client import Store
 from framework.store.upload import new_id
-from framework.store_messages import Change, Edit, Entry, File, StoreError
 
 EDITS_AT_ONCE = 4000
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
+from framework.protocol.store_messages import Absent, Check, Checked, File, GetUsage, Usage
 from framework.store.client import Store
 from framework.store.upload import writable
-from framework.store_messages import Absent, Check, Checked, File, GetUsage, Usage
 
 BLOBS_AT_ONCE = 1000
 WORKERS_AT_ONCE = 16

@@ -7,8 +7,8 @@ An index is a byte with its format's number, and then one frame with a Bundle in
 import msgspec
 
 from framework.blocks import framed, unframed
+from framework.protocol.store_messages import Bundle, encode
 from framework.store.blobs import Damaged
-from framework.store_messages import Bundle, encode
 
 FORMAT = b"\x02"
 

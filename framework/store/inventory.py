@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
+from framework.protocol.store_messages import PARTIAL, CheckIn, Commands, Holder
 from framework.roles.metadata.derived import PREFIX
 from framework.store.directory import BlobDirectory
-from framework.store_messages import PARTIAL, CheckIn, Commands, Holder
 
 NAMES_AT_ONCE = 2000
 TIMESTAMP_S = 2.0  # a folder may change again this soon and keep its time

@@ -8,14 +8,14 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from framework import store_messages as messages
-from framework.home import Home, write_atomically
-from framework.journal import Journal, Record, hearsay
-from framework.journal_file import FILE_NAME, JournalFile
+from framework.home.folders import Home, write_atomically
+from framework.journal.database import FILE_NAME, JournalFile
+from framework.journal.records import Journal, Record, hearsay
+from framework.protocol import store_messages as messages
+from framework.protocol.store_messages import StoreError, StoreReply
 from framework.roles.metadata.catalogue import Catalogue
 from framework.store.directory import BlobDirectory, offline_holder
 from framework.store.inventory import Inventory
-from framework.store_messages import StoreError, StoreReply
 
 TIDY_EVERY_S = 1.0
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 
 from framework.errors import ClusterError
-from framework.store_messages import Absent, Refusal, StoreReply, StoreRequest, decode_reply, encode
+from framework.protocol.store_messages import Absent, Refusal, StoreReply, StoreRequest, decode_reply, encode
 
 _decode = msgspec.msgpack.Decoder(tuple[str, StoreRequest]).decode
 

@@ -6,12 +6,20 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from framework import store_messages as messages
 from framework.errors import START_A_MASTER, ClusterError
-from framework.messages import Body, Call, Return
 from framework.net.caller import PATIENCE_S, Caller, Unreachable
 from framework.net.client import CONNECT_S, DOUBT_S, Client, MasterRpc
-from framework.store_messages import MASTER, SERVICE, Absent, NoService, StoreError, StoreReply, StoreRequest
+from framework.protocol import store_messages as messages
+from framework.protocol.messages import Body, Call, Return
+from framework.protocol.store_messages import (
+    MASTER,
+    SERVICE,
+    Absent,
+    NoService,
+    StoreError,
+    StoreReply,
+    StoreRequest,
+)
 
 SILENCE_S = 3.0  # before another holder is tried, or another master looked for
 TAKEOVER_S = 30.0

@@ -10,12 +10,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from framework.protocol.store_messages import Abandon, Change, Edit, Entry, File, NoService, StoreError
 from framework.roles.metadata.names import normal
 from framework.store.blobs import DATA_BYTES
 from framework.store.client import Store
 from framework.store.editing import is_folder_destination
 from framework.store.upload import Upload, new_id
-from framework.store_messages import Abandon, Change, Edit, Entry, File, NoService, StoreError
 
 STDIN = "-"
 FILES_AT_ONCE = 1000

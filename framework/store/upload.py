@@ -11,14 +11,14 @@ from pathlib import Path
 
 from xxhash import xxh3_64
 
-from framework import store_messages as messages
 from framework.errors import START_A_WORKER
+from framework.protocol import store_messages as messages
+from framework.protocol.store_messages import Absent, BlobChunk, Bundle, Holder, Space, StoreError
 from framework.roles.metadata.derived import FILE_BYTES, PREFIX
 from framework.roles.metadata.names import normal
 from framework.roles.metadata.placement import choose
 from framework.store.blobs import BATCH_BYTES, DATA_BYTES, BlobWriter
 from framework.store.client import PATIENCE_S, RETRY_S, Store
-from framework.store_messages import Absent, BlobChunk, Bundle, Holder, Space, StoreError
 
 RENEW_S = 600
 DISMISS_S = 20.0

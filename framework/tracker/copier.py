@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
-from framework.orders import Adopt, Drop
 from framework.plan import Location, TaskResult
+from framework.protocol.orders import Adopt, Drop
 from framework.tracker.events import Tell, TrackerEffect
 from framework.tracker.job import TrackedJob
 from framework.tracker.slots import Slots, Worker

@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from framework.orders import Order, Progress
 from framework.plan import Failure, Plan, TaskResult
+from framework.protocol.orders import Order, Progress
 from framework.views import JobView
 
 CLIENT = "client"  # in `Failure.lost`: what the task could not reach is the client that serves its files

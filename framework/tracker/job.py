@@ -8,8 +8,8 @@ from operator import attrgetter
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-from framework.orders import Locate
 from framework.plan import Attempt, Demand, Metrics, Plan, Stage
+from framework.protocol.orders import Locate
 from framework.release import RELEASE
 from framework.tracker.faults import Faults
 from framework.tracker.holdups import find_holdup

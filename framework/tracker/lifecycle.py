@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from framework.orders import Drop, Release
 from framework.plan import Continue, Evidence, Finish, Plan, TaskResult
+from framework.protocol.orders import Drop, Release
 from framework.tracker import events
 from framework.tracker.events import Log, Tell, TrackerEffect
 from framework.tracker.job import BadPlan, TrackedJob

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from framework.orders import Drop
 from framework.plan import Evidence, Failure
+from framework.protocol.orders import Drop
 from framework.tracker import events
 from framework.tracker.admission import can_serve
 from framework.tracker.events import CLIENT, Tell, TrackerEffect

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from framework.orders import Drop, Prepare, Run
 from framework.plan import Assignment, Attempt, Demand, Location
+from framework.protocol.orders import Drop, Prepare, Run
 from framework.tracker.events import Placed, Tell, TrackerEffect
 from framework.tracker.job import TrackedJob
 from framework.tracker.stage import TrackedStage

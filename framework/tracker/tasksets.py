@@ -4,8 +4,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from statistics import median
 
-from framework.orders import Locate, Progress
 from framework.plan import Attempt, Continue, Location, Metrics, Stage, TaskResult
+from framework.protocol.orders import Locate, Progress
 from framework.views import AttemptView
 
 STRAGGLER_FACTOR = 1.5

@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Collection, Iterable
 
-from framework.orders import Drop, Progress, Release
 from framework.plan import Attempt, Failure, TaskResult
+from framework.protocol.orders import Drop, Progress, Release
 from framework.tracker import events
 from framework.tracker.admission import unserved
 from framework.tracker.copier import BlockCopier

@@ -6,8 +6,8 @@ import msgspec
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException, ServiceUnavailable
 
-from framework import clock
 from framework.errors import ClusterError
+from framework.system import clock
 from framework.views import Update
 from framework.web import documents, metrics
 from framework.web.master_client import MasterClient

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable
 
 from framework.errors import ClusterError
+from framework.protocol.token import Token
 from framework.roles.status import StatusService
-from framework.token import Token
 from framework.web.access import BindAddress, token_of
 from framework.web.listener import Listener
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from framework.net.addresses import reachable_as
-from framework.token import Token
+from framework.protocol.token import Token
 from framework.web.access import BindAddress, port_of
 
 RESTART_S = 2.0

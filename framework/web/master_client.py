@@ -2,8 +2,8 @@
 
 import threading
 
-from framework.messages import Cancel, Watch
 from framework.net.client import Client
+from framework.protocol.messages import Cancel, Watch
 from framework.views import LAST_OUTPUT, ClusterView, Update
 
 PATIENCE_S = 4.0  # longer than a failover

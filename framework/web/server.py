@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from waitress.server import create_server
 
 from framework.net.client import Client
-from framework.token import Token
+from framework.protocol.token import Token
 from framework.web.access import token_of
 from framework.web.app import create_app
 from framework.web.master_client import MasterClient

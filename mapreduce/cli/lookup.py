@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from framework.errors import ClusterError
-from framework.home import Home
+from framework.home.folders import Home
 from framework.views import JobView, Update
 from mapreduce.client import history
 
@@ -50,7 +50,7 @@ def all_jobs(join: str | None) -> list[JobView]:
 
 def job(job_id: str, join: str | None) -> Update:
     """With its attempts and its output."""
-    from framework.messages import Watch
+    from framework.protocol.messages import Watch
 
     if ended := history.recall(job_id):
         return Update(ended.view, ended.output)

@@ -15,19 +15,19 @@ import msgspec
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
-from framework import store_messages
 from framework.blocks import Block
 from framework.errors import BlockLost, TaskError, WorkerFault, printable
 from framework.executor.context import Site, TaskContext
-from framework.orders import Serve
 from framework.plan import Load, Location
+from framework.protocol import store_messages
+from framework.protocol.orders import Serve
 from framework.views import JobView
 from mapreduce.client.notebook import in_notebook
 from mapreduce.core.errors import short_repr
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.store.access import CLIENT_SERVICE
+from mapreduce.tasks.calling.errors import is_library, is_ours
 from mapreduce.tasks.debugging.handover import SERVICE, Chunk, Inputs, has_frames_to_debug
-from mapreduce.tasks.user_errors import is_library, is_ours
 
 HERE = "debugger"  # No worker has this address, so the task asks for all of its blocks.
 MOST_VARIABLES = 40

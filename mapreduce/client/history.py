@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from framework.blocks import framed, unframed
 from framework.errors import ClusterError
-from framework.home import Home, write_atomically
-from framework.journal import HISTORY_JOBS, Ended
-from framework.printed import Tail
+from framework.home.folders import Home, write_atomically
+from framework.journal.records import HISTORY_JOBS, Ended
+from framework.protocol.printed import Tail
 from framework.views import JobView, Update
 from mapreduce.planning.descriptor import upgrade
 

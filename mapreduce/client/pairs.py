@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from framework.blocks import FIXED_SALT, BadFrame, read_frames
-from framework.scratch import Scratch, explain_damage
+from framework.home.scratch import Scratch, explain_damage
 from mapreduce.errors import JobFailed
 
 # A scratch folder holds a file open, and a program may keep thousands of small results.

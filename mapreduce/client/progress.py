@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from framework.errors import START_A_WORKER
-from framework.printed import as_text, split_records
+from framework.protocol.printed import as_text, split_records
 from framework.views import Holdup, JobView, StageView, Update
 from mapreduce.client.result import Result
 from mapreduce.client.summary import summarise

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from operator import attrgetter
 
-from framework import kept
-from framework.home import Home
-from framework.scratch import sweep
+from framework.home import task_cache as kept
+from framework.home.folders import Home
+from framework.home.scratch import sweep
 from framework.views import JobView
 from mapreduce.client import history
 from mapreduce.engines import Engine

@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 from framework.errors import DISK_FULL, TaskError, TaskKilled, WorkerFault
-from framework.scratch import SETTING, root_of
+from framework.home.scratch import SETTING, root_of
 from mapreduce.commands.statuses import GREP
 
 STDERR_TAIL_BYTES = 4000

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from typing import BinaryIO, NoReturn
 
 from framework.executor.context import TaskContext
-from mapreduce.formats.compression import compression_of
-from mapreduce.formats.source import MAX_LINE_CHARS, Source, Split
+from mapreduce.formats.streams.compression import compression_of
+from mapreduce.formats.streams.source import MAX_LINE_CHARS, Source, Split
 from mapreduce.storage import place_of
 
 PROBE_BYTES = 1 << 10

@@ -7,7 +7,7 @@ from xxhash import xxh3_64_hexdigest
 
 from framework.errors import TaskError, reporting_full_scratch
 from framework.executor.context import TaskContext
-from framework.locks import lock
+from framework.system.locks import lock
 
 
 def unpacked(archive: Path, task: TaskContext) -> Path:

@@ -19,7 +19,7 @@ from framework.errors import TaskError, WorkerFault, reporting_full_scratch
 from mapreduce.commands.exits import STDERR_TAIL_BYTES, failure
 from mapreduce.commands.script import Script
 from mapreduce.commands.statuses import Recorder
-from mapreduce.formats.source import MAX_LINE_CHARS
+from mapreduce.formats.streams.source import MAX_LINE_CHARS
 from mapreduce.storage.side import SideFiles
 
 CHUNK_BYTES = 1 << 16

@@ -5,10 +5,10 @@ from abc import abstractmethod
 from collections.abc import Callable
 
 from framework.errors import ClusterError
-from framework.home import Home
-from framework.limits import default_slots
-from framework.orders import Serve
+from framework.home.folders import Home
 from framework.plan import Plan
+from framework.protocol.orders import Serve
+from framework.system.limits import default_slots
 from framework.views import JobView, Update
 from mapreduce.planning.target import Target
 

@@ -9,15 +9,15 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from framework.errors import ClusterError
-from framework.home import Home
-from framework.limits import usable_cores
-from framework.messages import Cancel, Submit, Watch
+from framework.home.folders import Home
+from framework.home.scratch import sweep_after_jobs
 from framework.net.client import Client, NoMaster
 from framework.net.server import Server
-from framework.orders import Serve
 from framework.plan import MAX_PLAN_BYTES, Plan
-from framework.scratch import sweep_after_jobs
-from framework.token import Token
+from framework.protocol.messages import Cancel, Submit, Watch
+from framework.protocol.orders import Serve
+from framework.protocol.token import Token
+from framework.system.limits import usable_cores
 from framework.views import JobView
 from mapreduce.engines import Engine, Show
 from mapreduce.sizes import count_of

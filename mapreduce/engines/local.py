@@ -5,12 +5,12 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from framework.executor.processes import Template
-from framework.home import Home
-from framework.limits import default_slots, usable_memory_bytes
-from framework.orders import Serve
+from framework.home.folders import Home
+from framework.home.scratch import Scratch
 from framework.plan import Demand, Plan
-from framework.resources import Resources, find_resources
-from framework.scratch import Scratch
+from framework.protocol.orders import Serve
+from framework.system.limits import default_slots, usable_memory_bytes
+from framework.system.resources import Resources, find_resources
 from framework.views import JobView
 from mapreduce.engines import Engine, Show
 from mapreduce.engines.needs import require

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from framework.plan import CPU, Demand
-from framework.resources import SETTING
+from framework.system.resources import SETTING
 from mapreduce.errors import JobFailed
 
 

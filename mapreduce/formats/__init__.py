@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mapreduce.formats.base.reader import Reader
+    from mapreduce.formats.base.writer import Writer
     from mapreduce.formats.csv import Csv
     from mapreduce.formats.documents import Html, WholeFile
     from mapreduce.formats.jsonlines import JsonLines
@@ -11,9 +13,7 @@ if TYPE_CHECKING:
     from mapreduce.formats.pairs import Pairs
     from mapreduce.formats.parquet import Parquet
     from mapreduce.formats.pickles import Pickle
-    from mapreduce.formats.reader import Reader
     from mapreduce.formats.text import Text
-    from mapreduce.formats.writer import Writer
     from mapreduce.formats.xml import Xml
 
 __all__ = ["Csv", "Html", "JsonLines", "Lines", "Pairs", "Parquet", "Pickle", "Text", "WholeFile", "Xml"]

@@ -1,4 +1,7 @@
-"""Values of Parquet that Python has no type for. They must survive the shuffle unchanged."""
+"""Values of Parquet that Python has no type for. They must survive the shuffle unchanged.
+
+Outputs of the `Pickle` writer name these classes by their module, so this file must keep its path.
+"""
 
 from typing import Any, NamedTuple
 

@@ -3,8 +3,8 @@
 import codecs
 from collections.abc import Iterator
 
-from mapreduce.formats.reader import Batch, Reader
-from mapreduce.formats.source import Source
+from mapreduce.formats.base.reader import Batch, Reader
+from mapreduce.formats.streams.source import Source
 
 
 class WholeFile(Reader):

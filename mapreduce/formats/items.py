@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 
 from mapreduce.core.pickling import dumps
 from mapreduce.errors import located
-from mapreduce.formats.reader import Batch, Reader
-from mapreduce.formats.source import Source
+from mapreduce.formats.base.reader import Batch, Reader
+from mapreduce.formats.streams.source import Source
 
 FRAME_BYTES = 1 << 18
 

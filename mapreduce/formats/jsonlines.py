@@ -8,14 +8,14 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from mapreduce.formats.hive import HiveColumns
-from mapreduce.formats.jsonable import NoJsonForm, to_json, to_json_lines
-from mapreduce.formats.partitions import typed_partition
-from mapreduce.formats.reader import Batch, LineReader, parsed_lines
-from mapreduce.formats.source import Source
-from mapreduce.formats.table import ArrowRows, Columns, TableWriter
-from mapreduce.formats.typed import Types, checked_types, converted, from_json, typed_row
-from mapreduce.formats.writer import AUTO, PairBatch, Table, Unwritable
+from mapreduce.formats.base.reader import Batch, LineReader, parsed_lines
+from mapreduce.formats.base.writer import AUTO, PairBatch, Table, Unwritable
+from mapreduce.formats.columns.hive import HiveColumns
+from mapreduce.formats.columns.partitions import typed_partition
+from mapreduce.formats.columns.table_writer import ArrowRows, Columns, TableWriter
+from mapreduce.formats.columns.typed import Types, checked_types, converted, from_json, typed_row
+from mapreduce.formats.streams.source import Source
+from mapreduce.formats.values.jsonable import NoJsonForm, to_json, to_json_lines
 
 _decode = msgspec.json.Decoder().decode
 # For `ArrowRows.lines`. A string stands in quotes, unless it needs an escape.

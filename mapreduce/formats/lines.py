@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import repeat
 from typing import Any
 
-from mapreduce.formats.reader import Batch, LineReader
-from mapreduce.formats.source import MAX_LINE_CHARS, Source
+from mapreduce.formats.base.reader import Batch, LineReader
+from mapreduce.formats.streams.source import MAX_LINE_CHARS, Source
 
 _Records = list[tuple[int, str]]  # each with the number of its first line
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from mapreduce.formats.reader import Batch, LineReader, parsed_lines
-from mapreduce.formats.source import Source
+from mapreduce.formats.base.reader import Batch, LineReader, parsed_lines
+from mapreduce.formats.streams.source import Source
 from mapreduce.formats.text import ESCAPES
 
 _UNESCAPES = {escape: char for char, escape in ESCAPES.items()}

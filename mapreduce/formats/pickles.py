@@ -13,8 +13,8 @@ from framework.blocks import FIXED_SALT, FrameWriter
 from mapreduce.core.errors import Unpicklable
 from mapreduce.core.ordering import stable_sort
 from mapreduce.core.pickling import dumps
-from mapreduce.formats.reader import Reader
-from mapreduce.formats.writer import PairBatch, Unwritable, Writer
+from mapreduce.formats.base.reader import Reader
+from mapreduce.formats.base.writer import PairBatch, Unwritable, Writer
 
 PROTOCOL = 5
 _ATOMS = frozenset({str, bytes, int, float, bool, type(None), Decimal, datetime.date, datetime.datetime})

@@ -7,8 +7,8 @@ from functools import partial
 from typing import BinaryIO
 
 from mapreduce.core.native import text_lines
-from mapreduce.formats.jsonable import NoJsonForm, native_to_json, to_json
-from mapreduce.formats.writer import PairBatch, Unwritable, Writer
+from mapreduce.formats.base.writer import PairBatch, Unwritable, Writer
+from mapreduce.formats.values.jsonable import NoJsonForm, native_to_json, to_json
 
 ESCAPES = {"\\": "\\\\", "\t": "\\t", "\r": "\\r", "\n": "\\n"}
 _SPECIAL = re.compile(r"[\\\t\r\n]")

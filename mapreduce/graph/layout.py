@@ -11,9 +11,9 @@ from mapreduce.core.pickling import loads
 from mapreduce.core.sorter import frame_bytes
 from mapreduce.graph.program import VertexProgram
 from mapreduce.storage.side import SideFiles
-from mapreduce.tasks.emitted import attach_context, run_setup
-from mapreduce.tasks.process_setup import set_up
-from mapreduce.tasks.user_errors import user_code
+from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.calling.process_setup import set_up
+from mapreduce.tasks.operators.producer import attach_context, run_setup
 
 # What each superstep makes anew.
 TOTALS = 0

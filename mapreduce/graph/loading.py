@@ -20,9 +20,9 @@ from mapreduce.graph.lines import Fields
 from mapreduce.graph.program import DEFAULT_PARSE, VertexProgram, defines
 from mapreduce.graph.totals import Totals
 from mapreduce.tasks.bodies import MapTask
-from mapreduce.tasks.emitted import run_setup
-from mapreduce.tasks.feeds import StepFeed
-from mapreduce.tasks.user_errors import heading, user_code
+from mapreduce.tasks.calling.errors import heading, user_code
+from mapreduce.tasks.feeds.files import StepFeed
+from mapreduce.tasks.operators.producer import run_setup
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from mapreduce.core.pickling import dumps, loads
 from mapreduce.graph.ids import check_id
 from mapreduce.graph.layout import ROUTES, GraphSettings, broadcast_to, own_frames, phase_of, sent_to
 from mapreduce.graph.program import Fold
-from mapreduce.tasks.sinks import BlockSender, Partitioner
-from mapreduce.tasks.user_errors import user_code
+from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.sinks.blocks import BlockSender, Partitioner
 
 # Messages are combined a batch at a time. Its size is fixed, so that sums of floats do not follow memory=.
 BATCH_BYTES = 1 << 20

@@ -11,8 +11,8 @@ from mapreduce.core.native import Collector, Loop, read_vertices
 from mapreduce.core.pickling import loads
 from mapreduce.graph.layout import VERTICES, GraphSettings, own_frames
 from mapreduce.graph.program import defines
-from mapreduce.tasks.emitted import Producer
-from mapreduce.tasks.sinks import Sink
+from mapreduce.tasks.operators.producer import Producer
+from mapreduce.tasks.sinks.blocks import Sink
 
 
 @dataclass(frozen=True)

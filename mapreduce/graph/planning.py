@@ -16,9 +16,9 @@ from mapreduce.planning.demands import StepDemands
 from mapreduce.planning.pipeline import Kept, Pipeline
 from mapreduce.planning.splits import default_partitions, found_partitions
 from mapreduce.tasks.bodies import Gather, Hashing, MapTask
-from mapreduce.tasks.entry import StageBody
 from mapreduce.tasks.output.parts import Parts
-from mapreduce.tasks.sinks import InOrder, Shuffle, Sink
+from mapreduce.tasks.shipped import StageBody
+from mapreduce.tasks.sinks.blocks import InOrder, Shuffle, Sink
 
 
 class PlannedGraph:

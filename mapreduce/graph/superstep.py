@@ -18,8 +18,8 @@ from mapreduce.graph.layout import EDGES, RUNS, TOTALS, VERTICES, GraphSettings,
 from mapreduce.graph.outbox import Broadcaster, Outbox
 from mapreduce.graph.program import defines
 from mapreduce.graph.totals import Aggregates, Totals
-from mapreduce.tasks.garbage import Garbage
-from mapreduce.tasks.user_errors import user_code
+from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.calling.garbage import Garbage
 
 
 class Inputs(NamedTuple):

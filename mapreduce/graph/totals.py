@@ -8,7 +8,7 @@ from typing import Any
 from framework.executor.context import TaskContext
 from mapreduce.graph.layout import phase_of
 from mapreduce.graph.program import Fold
-from mapreduce.tasks.user_errors import user_code
+from mapreduce.tasks.calling.errors import user_code
 
 
 @dataclass

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from framework.errors import TaskError
-from mapreduce.formats.archives import archive_of
+from mapreduce.formats.base.reader import LineReader, Reader
 from mapreduce.formats.documents import Html, WholeFile
-from mapreduce.formats.reader import LineReader, Reader
+from mapreduce.formats.streams.archives import archive_of
 from mapreduce.planning.splits import weight
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile

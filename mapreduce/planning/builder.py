@@ -34,7 +34,7 @@ from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output, OutputRequest
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.debugging.observed import Observed
-from mapreduce.tasks.entry import Shipped, StageBody
+from mapreduce.tasks.shipped import Shipped, StageBody
 
 
 class Plannable(Protocol):

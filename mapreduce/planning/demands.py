@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from framework.plan import CPU, Demand
 from mapreduce.config import Step
 from mapreduce.planning.target import Target
-from mapreduce.tasks.process_setup import has_process_setup
+from mapreduce.tasks.calling.process_setup import has_process_setup
 
 
 class StepDemands:

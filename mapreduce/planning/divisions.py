@@ -14,9 +14,9 @@ from xxhash import xxh3_64_intdigest
 
 from framework.blocks import framed, unframed
 from framework.errors import ClusterError
-from framework.home import Home, write_atomically
-from framework.kept import KEEP_S
-from mapreduce.formats.source import Split
+from framework.home.folders import Home, write_atomically
+from framework.home.task_cache import KEEP_S
+from mapreduce.formats.streams.source import Split
 from mapreduce.storage.inputs import InputFile
 
 _FOLDER = "divisions"

@@ -13,12 +13,12 @@ from framework.plan import Read, Task
 from mapreduce.config import BatchMapper, Items, Mapper, MapReduce, TableMapper, are_paths, overrides
 from mapreduce.core.errors import Unpicklable
 from mapreduce.errors import JobFailed
-from mapreduce.formats.archives import archive_of
-from mapreduce.formats.hive import integer_columns
+from mapreduce.formats.base.reader import Reader, has_own_read
+from mapreduce.formats.columns.hive import integer_columns
 from mapreduce.formats.items import ItemReader, write_items
 from mapreduce.formats.lines import Lines
-from mapreduce.formats.reader import Reader, has_own_read
-from mapreduce.formats.source import Split
+from mapreduce.formats.streams.archives import archive_of
+from mapreduce.formats.streams.source import Split
 from mapreduce.planning import reuse
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.demands import tasks_at_once
@@ -37,8 +37,8 @@ from mapreduce.sizes import parse_size
 from mapreduce.storage import local
 from mapreduce.storage.copies import Copy
 from mapreduce.storage.inputs import InputFile
-from mapreduce.tasks.feeds import Feed, FileFeed, StepFeed
-from mapreduce.tasks.line_numbers import CountLines, NumberLines
+from mapreduce.tasks.feeds.files import Feed, FileFeed, StepFeed
+from mapreduce.tasks.feeds.line_numbers import CountLines, NumberLines
 
 TRIAL_RECORD_BYTES = 1 << 10  # a guess, which sizes only the tables and partitions of a trial
 

@@ -12,16 +12,16 @@ from framework.errors import sendable
 from framework.plan import Task
 from mapreduce.config import MapReduce
 from mapreduce.errors import JobFailed
-from mapreduce.formats.archives import archive_of
 from mapreduce.formats.arrow import Tables
+from mapreduce.formats.base.reader import LineReader
+from mapreduce.formats.base.writer import Writer
 from mapreduce.formats.lines import Lines
-from mapreduce.formats.reader import LineReader
-from mapreduce.formats.source import Split
+from mapreduce.formats.streams.archives import archive_of
+from mapreduce.formats.streams.source import Split
 from mapreduce.formats.text import Text
-from mapreduce.formats.writer import Writer
 from mapreduce.planning.inputs import Divided
 from mapreduce.storage.layout import folders_of
-from mapreduce.tasks.feeds import FileFeed
+from mapreduce.tasks.feeds.files import FileFeed
 from mapreduce.tasks.output.like_input import JoinPieces, LikeInput, Mirror, segments
 from mapreduce.tasks.output.naming import MAX_NAME_BYTES
 from mapreduce.tasks.output.parts import Parts

@@ -4,10 +4,10 @@ from typing import cast
 
 from mapreduce.config import Items, MapReduce, Reducer, Step
 from mapreduce.errors import JobFailed
+from mapreduce.formats.base.writer import Writer
+from mapreduce.formats.columns.table_writer import TableWriter
 from mapreduce.formats.pickles import Frames
-from mapreduce.formats.table import TableWriter
 from mapreduce.formats.text import Text
-from mapreduce.formats.writer import Writer
 
 
 def writer_of(config: MapReduce) -> Writer:

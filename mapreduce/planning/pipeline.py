@@ -19,10 +19,10 @@ from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.bodies import Gather
+from mapreduce.tasks.calling.skipping import Allowance
 from mapreduce.tasks.output.commit import CommitParts, Destination
 from mapreduce.tasks.output.parts import Parts
-from mapreduce.tasks.sinks import InOrder
-from mapreduce.tasks.skipping import Allowance
+from mapreduce.tasks.sinks.blocks import InOrder
 
 
 @dataclass(frozen=True)

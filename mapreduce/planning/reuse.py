@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128, xxh3_128_dige
 from framework.errors import TaskError, sendable
 from framework.plan import Read, Task
 from mapreduce.errors import JobFailed
-from mapreduce.formats.source import Split
+from mapreduce.formats.streams.source import Split
 from mapreduce.options import RunOptions
 from mapreduce.planning import divisions
 from mapreduce.planning.descriptor import JobDescriptor

@@ -9,9 +9,9 @@ from itertools import pairwise
 
 from framework.errors import sendable
 from framework.plan import Task
-from mapreduce.formats.archives import archive_of
-from mapreduce.formats.compression import compression_of
-from mapreduce.formats.source import Split
+from mapreduce.formats.streams.archives import archive_of
+from mapreduce.formats.streams.compression import compression_of
+from mapreduce.formats.streams.source import Split
 from mapreduce.storage.inputs import InputFile
 
 TASKS_PER_SLOT = 4

@@ -7,7 +7,7 @@ from mapreduce import formats
 from mapreduce.config import TableMapper, overrides
 from mapreduce.errors import JobFailed
 from mapreduce.formats.arrow import Tables, TextTables
-from mapreduce.formats.reader import Reader, has_own_read
+from mapreduce.formats.base.reader import Reader, has_own_read
 
 LEAST_BYTES = 64 << 10
 MOST_BYTES = 16 << 20  # Larger tables are no quicker, and fall out of the processor's cache.

@@ -11,7 +11,7 @@ from framework.views import JobView
 PRELOAD = (
     "mapreduce.tasks.bodies",
     "mapreduce.tasks.output.commit",
-    "mapreduce.tasks.line_numbers",
+    "mapreduce.tasks.feeds.line_numbers",
     "mapreduce.tasks.debugging.observed",
     "mapreduce.storage.local",
     "mapreduce.shipping.environment",

@@ -10,7 +10,7 @@ from framework.plan import Read, Task
 from mapreduce.commands.dependencies import places_of, prepare
 from mapreduce.commands.repeatable import why_not_repeatable
 from mapreduce.errors import JobFailed
-from mapreduce.formats.source import Split
+from mapreduce.formats.streams.source import Split
 from mapreduce.planning import reuse
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.splits import TASKS_PER_SLOT, default_split_bytes, weight
@@ -20,7 +20,7 @@ from mapreduce.shell.pipeline import Step
 from mapreduce.shell.printout import Printout
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.store.derived import Derived
-from mapreduce.tasks.entry import Shipped
+from mapreduce.tasks.shipped import Shipped
 
 WAYS = 16  # tasks in a stage whose files are not known in advance
 CACHED_WAYS = 32  # cached blocks are already divided, so this may not follow the slots

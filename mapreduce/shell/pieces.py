@@ -13,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from framework.executor import spools
 from framework.executor.context import TaskContext
-from mapreduce.formats.chunked import Chunked
+from mapreduce.formats.streams.chunked import Chunked
 from mapreduce.shell.partition import GZIP_HEADER
 from mapreduce.storage.inputs import InputFile
 

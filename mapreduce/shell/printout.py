@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from framework.scratch import Scratch, explain_damage
+from framework.home.scratch import Scratch, explain_damage
 from mapreduce.errors import JobFailed
-from mapreduce.formats.compression import compression_in
+from mapreduce.formats.streams.compression import compression_in
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.folder import open_folder
 from mapreduce.storage.manifest import MANIFEST, Manifest, Origin, digest_of

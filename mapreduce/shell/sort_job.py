@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from framework.plan import Task
 from mapreduce.commands.dependencies import prepare
 from mapreduce.errors import JobFailed
-from mapreduce.formats.compression import compression_of
+from mapreduce.formats.streams.compression import compression_of
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.limits import MAX_SPLITS, MIN_BLOCK_BYTES
 from mapreduce.planning.splits import default_partitions, default_split_bytes, divide, to_task, weight

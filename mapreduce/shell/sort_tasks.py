@@ -17,7 +17,7 @@ from mapreduce.core.native import Writer
 from mapreduce.core.ordering import Ordering
 from mapreduce.core.ranges import choose_bounds
 from mapreduce.core.sorter import Sorter, frame_bytes
-from mapreduce.formats.source import Split
+from mapreduce.formats.streams.source import Split
 from mapreduce.shell.order import SortOrder
 from mapreduce.shell.printout import append
 from mapreduce.shell.running import Exited, run

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
-from framework.home import Home
+from framework.home.folders import Home
 from framework.store.connect import open_store
 from mapreduce.errors import JobCancelled, JobFailed, NoMatch
 from mapreduce.shell.map_job import located

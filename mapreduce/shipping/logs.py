@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from framework.printed import LogFields, encode_record
+from framework.protocol.printed import LogFields, encode_record
 from mapreduce.shipping.hooks import Setting
 
 _SENT = "_sent_to_program"

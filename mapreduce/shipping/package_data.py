@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_64_hexdigest
 
 from framework.errors import TaskError, reporting_full_scratch
-from framework.locks import lock
+from framework.system.locks import lock
 from mapreduce.storage.inputs import is_skipped, is_within
 
 MAX_BYTES = 8 << 20  # for each package, since they travel in the plan

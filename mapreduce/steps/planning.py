@@ -17,12 +17,12 @@ from mapreduce.planning.pipeline import Kept, Pipeline
 from mapreduce.planning.splits import chained_partitions, combined_partitions, default_partitions
 from mapreduce.reducers import built_in
 from mapreduce.steps.combiners import combiner_of
-from mapreduce.tasks import sampling
 from mapreduce.tasks.bodies import Gather, Hashing, MapTask, ReduceTask
-from mapreduce.tasks.entry import StageBody
 from mapreduce.tasks.output.named import KeepNamed, NamedSink, WriteNamed
 from mapreduce.tasks.output.parts import Parts
-from mapreduce.tasks.sinks import InOrder, Shuffle, Sink
+from mapreduce.tasks.shipped import StageBody
+from mapreduce.tasks.sinks import sampling
+from mapreduce.tasks.sinks.blocks import InOrder, Shuffle, Sink
 
 
 class PlannedMapReduce:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
-from framework.scratch import Scratch
+from framework.home.scratch import Scratch
 from mapreduce.storage.inputs import InputFile
 
 

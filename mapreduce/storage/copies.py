@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from framework.blocks import CHUNK_BYTES
 from framework.executor.spools import create_stream
-from framework.scratch import explain_unwritable
+from framework.home.scratch import explain_unwritable
 from mapreduce.errors import JobFailed
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile

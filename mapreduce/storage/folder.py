@@ -19,11 +19,11 @@ from typing import BinaryIO
 
 import msgspec
 
-from framework.durability import flush_path, flush_to_drive
 from framework.errors import DISK_FULL, TaskError
 from framework.executor.context import TaskContext
-from framework.locks import lock
-from framework.scratch import explain_unwritable
+from framework.home.scratch import explain_unwritable
+from framework.system.durability import flush_path, flush_to_drive
+from framework.system.locks import lock
 from mapreduce.errors import JobFailed
 from mapreduce.storage import served
 from mapreduce.storage.claims import CLAIM, is_abandoned, new_claim

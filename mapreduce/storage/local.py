@@ -17,7 +17,7 @@ from framework.blocks import BadFrame
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.executor.spools import open_stream, stored_bytes
-from framework.scratch import explain_damage
+from framework.home.scratch import explain_damage
 from mapreduce.errors import JobFailed, NoMatch
 from mapreduce.storage import served
 from mapreduce.storage.client import StorageClient

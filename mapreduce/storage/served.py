@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
-from framework.seekable import Seekable
+from framework.system.seekable import Seekable
 from mapreduce.storage.commits import Commit, Forecast
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.manifest import Manifest

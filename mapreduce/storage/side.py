@@ -9,7 +9,7 @@ from pathlib import Path
 from xxhash import xxh3_64_hexdigest
 
 from framework.executor.context import TaskContext
-from framework.locks import lock
+from framework.system.locks import lock
 from mapreduce.storage import local, place_of
 from mapreduce.storage.inputs import InputFile
 

@@ -12,21 +12,21 @@ from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Groups, partition_of
 from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.sorter import Sorter
-from mapreduce.formats.origins import Origins
+from mapreduce.formats.columns.origins import Origins
 from mapreduce.reducers import built_in
 from mapreduce.storage.side import SideFiles
-from mapreduce.tasks.emitted import Producer, Replayed, attach_context
-from mapreduce.tasks.feeds import Feed, FileFeed
-from mapreduce.tasks.folding import Folded, results_of
-from mapreduce.tasks.load import KeyCensus, Pace
-from mapreduce.tasks.mapping import Mapped, Regrouped
+from mapreduce.tasks.calling.errors import user_code, user_function
+from mapreduce.tasks.calling.process_setup import set_up
+from mapreduce.tasks.calling.skipping import Allowance
+from mapreduce.tasks.feeds.files import Feed, FileFeed
+from mapreduce.tasks.operators.folding import Folded, results_of
+from mapreduce.tasks.operators.producer import Producer, Replayed, attach_context
+from mapreduce.tasks.operators.reducing import KeyGroups, Reduced
+from mapreduce.tasks.operators.rows import Mapped, Regrouped
 from mapreduce.tasks.output.named import KeepNamed, NamedSink
 from mapreduce.tasks.output.parts import Parts
-from mapreduce.tasks.process_setup import set_up
-from mapreduce.tasks.reducing import KeyGroups, Reduced
-from mapreduce.tasks.sinks import Partitioner, Sink
-from mapreduce.tasks.skipping import Allowance
-from mapreduce.tasks.user_errors import user_code, user_function
+from mapreduce.tasks.progress import KeyCensus, Pace
+from mapreduce.tasks.sinks.blocks import Partitioner, Sink
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,11 @@ class MapTask:
 
 def _producer_of(mapper: Mapper) -> type[Mapped]:
     if isinstance(mapper, TableMapper):
-        from mapreduce.tasks.table_mapping import TableMapped
+        from mapreduce.tasks.operators.tables import TableMapped
 
         return TableMapped
     if isinstance(mapper, BatchMapper):
-        from mapreduce.tasks.batches import BatchMapped
+        from mapreduce.tasks.operators.batches import BatchMapped
 
         return BatchMapped
     return Mapped

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import psutil
 
-from framework.messages import GetStatus, Watch
 from framework.net.client import Client, NoMaster
-from framework.token import Token
+from framework.protocol.messages import GetStatus, Watch
+from framework.protocol.token import Token
 from tests.support.programs import command, until
 
 

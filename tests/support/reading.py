@@ -4,9 +4,9 @@ import io
 from contextlib import contextmanager
 
 from framework.errors import TaskError
-from mapreduce.formats.compression import compressing
-from mapreduce.formats.reader import batches_of
-from mapreduce.formats.source import Source, Split
+from mapreduce.formats.base.reader import batches_of
+from mapreduce.formats.streams.compression import compressing
+from mapreduce.formats.streams.source import Source, Split
 from mapreduce.storage.inputs import InputFile
 
 

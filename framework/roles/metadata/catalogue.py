@@ -15,13 +15,21 @@ from itertools import chain, islice
 import msgspec
 from msgspec.structs import replace
 
-from framework import store_messages as messages
-from framework.journal import Journal, Record
+from framework.journal.records import Journal, Record
+from framework.protocol import store_messages as messages
+from framework.protocol.store_messages import (
+    DAMAGED,
+    FORMAT_VERSION,
+    Entry,
+    File,
+    Settings,
+    StoreError,
+    StoreReply,
+)
 from framework.roles.metadata.copies import Copies
 from framework.roles.metadata.log import ChangeLog, Transaction, Write
 from framework.roles.metadata.names import FOLDER, Search, normal
 from framework.roles.metadata.versions import Versions, upload_of
-from framework.store_messages import DAMAGED, FORMAT_VERSION, Entry, File, Settings, StoreError, StoreReply
 
 STORE = "store/"
 TOMBSTONE = "store/removed/"  # and a blob that is not needed once it has no name

@@ -12,12 +12,21 @@ from itertools import islice, takewhile
 from operator import attrgetter
 from typing import Any
 
-from framework import store_messages as messages
+from framework.protocol import store_messages as messages
+from framework.protocol.store_messages import (
+    DAMAGED,
+    PARTIAL,
+    Bundle,
+    CopyOrder,
+    Entry,
+    Holder,
+    Settings,
+    Space,
+)
 from framework.roles.metadata.derived import PREFIX, Bundles, weight
 from framework.roles.metadata.disk import Disk, is_whole
 from framework.roles.metadata.names import Names
 from framework.roles.metadata.placement import choose, has_room
-from framework.store_messages import DAMAGED, PARTIAL, Bundle, CopyOrder, Entry, Holder, Settings, Space
 
 REPAIR_AFTER_S = 3.0  # a worker that restarts is back sooner
 STEADY_AFTER_S = 10.0  # until then a worker may be one that keeps restarting

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from operator import attrgetter
 
+from framework.protocol.store_messages import Bundle, Entry
 from framework.roles.metadata.names import Inode
-from framework.store_messages import Bundle, Entry
 
 PREFIX = "derived-"
 # What a bundle and each file in it count for besides their bytes. This bounds the master's memory too.

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from framework.protocol.store_messages import DAMAGED, PARTIAL, Commands, Holder, Space
 from framework.roles.metadata.derived import PREFIX
-from framework.store_messages import DAMAGED, PARTIAL, Commands, Holder, Space
 
 
 def is_whole(name: str) -> bool:

@@ -14,9 +14,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct, msgpack
 
-from framework.journal import Journal, Record
-from framework.messages import Epoch
-from framework.store_messages import Entry
+from framework.journal.records import Journal, Record
+from framework.protocol.messages import Epoch
+from framework.protocol.store_messages import Entry
 
 TRANSACTION = "store/log/"  # and the term, a slash and the number
 MARK = "store/mark/"  # and the term; its rank says how many of that term's transactions are marked

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, dropwhile
 
-from framework.store_messages import Entry, Find, StoreError
+from framework.protocol.store_messages import Entry, Find, StoreError
 
 FOLDER = Entry()
 DERIVED = ".d"

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from xxhash import xxh3_64_intdigest
 
-from framework.store_messages import Holder, Space
+from framework.protocol.store_messages import Holder, Space
 
 RESERVE_BYTES = 256 << 20  # a disk with less to spare is chosen last, and takes no repairs
 

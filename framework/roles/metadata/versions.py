@@ -15,9 +15,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
+from framework.protocol.store_messages import Entry
 from framework.roles.metadata.log import Transaction, Write
 from framework.roles.metadata.names import MAX_PART_BYTES, Names
-from framework.store_messages import Entry
 
 CONFLICT = ".conflict-"
 _TAG_CHARS = 8

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from framework import kept
 from framework.errors import ClusterError
-from framework.home import Home
-from framework.scratch import sweep
+from framework.home import task_cache as kept
+from framework.home.folders import Home
+from framework.home.scratch import sweep
 from mapreduce.cli.tables import print_table
 from mapreduce.sizes import count_of, format_size
 

@@ -8,9 +8,9 @@ import click
 import msgspec
 
 from framework.errors import ClusterError
-from framework.home import Home
-from framework.printed import as_text
-from framework.token import Token
+from framework.home.folders import Home
+from framework.protocol.printed import as_text
+from framework.protocol.token import Token
 from framework.views import JobView
 from framework.web import documents
 from mapreduce import get_job
@@ -124,8 +124,8 @@ def token(join: str | None) -> None:
 @lookup.join_option
 def stop(join: str | None) -> None:
     """Stop every node. Running jobs go on when a master starts again."""
-    from framework.messages import Stop
     from framework.net.client import NoMaster
+    from framework.protocol.messages import Stop
 
     home = Home()
     if not lookup.named_token(join) and not home.alive():

@@ -30,7 +30,7 @@ def mrjob(script: str, arguments: tuple[str, ...]) -> None:
 def _explain(error: Exception) -> str:
     """An error of the script's outside its tasks, with its frames alone."""
     from mapreduce.compat.mrjob.imports import MODULES
-    from mapreduce.tasks.user_errors import user_frames
+    from mapreduce.tasks.calling.errors import user_frames
 
     frames = [frame for frame in user_frames(error) if "runpy" not in frame.filename]
     lines = [*traceback.StackSummary.from_list(frames).format(), *traceback.format_exception_only(error)]

@@ -9,7 +9,7 @@ import click
 
 import framework
 from framework.errors import ClusterError
-from framework.resources import parse_resources
+from framework.system.resources import parse_resources
 
 
 def _options(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:

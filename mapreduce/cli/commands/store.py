@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 import click
 
 from framework.errors import ClusterError, printable
+from framework.protocol.store_messages import Change, File, GetUsage, Retire, Settings, Usage
 from framework.roles.metadata.names import DERIVED
 from framework.roles.metadata.versions import CONFLICT, is_conflict
 from framework.store.client import Store
@@ -17,7 +18,6 @@ from framework.store.editing import make_folders, move, remove
 from framework.store.health import await_repair, check
 from framework.store.transfer import get_files, store_files
 from framework.store.upload import new_id
-from framework.store_messages import Change, File, GetUsage, Retire, Settings, Usage
 from mapreduce.cli import lookup
 from mapreduce.cli.tables import print_table
 from mapreduce.sizes import count_of, format_size, parse_size

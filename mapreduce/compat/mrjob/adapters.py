@@ -17,7 +17,7 @@ from mapreduce.compat.mrjob.wires import keyed
 from mapreduce.config import Code, Mapper, Pair, Reducer
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import JsonReducer, JsonTrip
-from mapreduce.tasks.combining import CombinesOnce
+from mapreduce.tasks.operators.combining import CombinesOnce
 
 CHUNK_BYTES = 1 << 16
 

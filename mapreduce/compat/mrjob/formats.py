@@ -15,10 +15,10 @@ from mapreduce.commands.lines import lines_in
 from mapreduce.compat.mrjob.api.parse import is_uri
 from mapreduce.compat.mrjob.api.py2 import to_unicode
 from mapreduce.config import Pair
-from mapreduce.formats.compression import compression_of
-from mapreduce.formats.reader import Batch, Reader
-from mapreduce.formats.source import Source
-from mapreduce.formats.writer import PairBatch, Writer
+from mapreduce.formats.base.reader import Batch, Reader
+from mapreduce.formats.base.writer import PairBatch, Writer
+from mapreduce.formats.streams.compression import compression_of
+from mapreduce.formats.streams.source import Source
 from mapreduce.storage.inputs import InputFile
 
 EMPTY_SPLITS = "empty_splits"  # a task's statistic: pieces of a file in which no line begins

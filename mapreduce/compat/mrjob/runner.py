@@ -13,8 +13,8 @@ from itertools import islice
 from pathlib import Path, PurePath
 from typing import Any, cast
 
-from framework.home import Home
-from framework.scratch import Scratch
+from framework.home.folders import Home
+from framework.home.scratch import Scratch
 from mapreduce.compat.mrjob import imports, isolation
 from mapreduce.compat.mrjob.api.job import MRJob, UsageError
 from mapreduce.compat.mrjob.formats import InputLines, as_lines

@@ -20,8 +20,8 @@ from mapreduce.compat.mrjob.uploads import Uploads
 from mapreduce.compat.mrjob.wires import Wire
 from mapreduce.config import Pair
 from mapreduce.context import Context
-from mapreduce.tasks.emitted import task_of
-from mapreduce.tasks.user_errors import user_code
+from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.operators.producer import task_of
 
 EARLY_PAIRS = 1024
 # Each task has its own value for these.

@@ -21,7 +21,7 @@ from mapreduce.compat.mrjob.uploads import Uploads
 from mapreduce.compat.mrjob.wires import Wire
 from mapreduce.config import MOST_PARTITIONS, MapReduce, Reducer, Sorted
 from mapreduce.errors import JobFailed
-from mapreduce.formats.reader import Reader
+from mapreduce.formats.base.reader import Reader
 from mapreduce.options import RunOptions
 
 # Their keys are the bytes before the first tab, so lines that are grouped by those have one key.

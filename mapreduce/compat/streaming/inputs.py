@@ -16,8 +16,8 @@ from mapreduce.compat.streaming.globs import alternatives, split_at_commas
 from mapreduce.compat.streaming.jobconf import JobConf, refuse
 from mapreduce.compat.streaming.tasks import MapArguments
 from mapreduce.errors import NoMatch
-from mapreduce.formats.compression import compression_of
-from mapreduce.formats.source import Split
+from mapreduce.formats.streams.compression import compression_of
+from mapreduce.formats.streams.source import Split
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.limits import check_splits
 from mapreduce.planning.splits import default_split_bytes, divide, to_task

@@ -13,8 +13,8 @@ from mapreduce.config import MOST_PARTITIONS
 from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.manifest import Origin
-from mapreduce.tasks.entry import StageBody
 from mapreduce.tasks.output.commit import CommitParts, Destination
+from mapreduce.tasks.shipped import StageBody
 
 _CODECS = {"GzipCodec": "gzip", "BZip2Codec": "bz2", "ZStandardCodec": "zstd"}
 

@@ -24,12 +24,12 @@ from mapreduce.compat.streaming.jobconf import as_variables
 from mapreduce.compat.streaming.keys import Cut, KeyOrder
 from mapreduce.core.native import Writer, count_line_feeds
 from mapreduce.core.sorter import Sorter
-from mapreduce.formats.source import Split
+from mapreduce.formats.streams.source import Split
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.output import Output
 from mapreduce.storage.side import fetch
 from mapreduce.tasks.output.parts import hand_in, write_staged
-from mapreduce.tasks.sinks import BUFFER_BYTES, BlockSender, Partitioner
+from mapreduce.tasks.sinks.blocks import BUFFER_BYTES, BlockSender, Partitioner
 
 Chunks = Iterator[bytes]  # of whole lines
 Properties = Mapping[str, object]

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from distributed import Client
 
 from framework.errors import ClusterError
-from framework.limits import usable_cores
+from framework.system.limits import usable_cores
 from mapreduce.engines.dask.scheduler import DaskScheduler
 from mapreduce.engines.external.engine import ExternalEngine
 from mapreduce.sizes import count_of

@@ -11,8 +11,8 @@ import msgspec
 from distributed import Client, Future, KilledWorker
 
 from framework.errors import ClusterError
-from framework.messages import VERSION
 from framework.plan import Attempt
+from framework.protocol.messages import VERSION
 from mapreduce.engines.dask.placement import Placement
 from mapreduce.engines.external.messages import Asked, Beat, Completed, Killed, TaskSpec, topic_of
 from mapreduce.engines.external.scheduler import Scheduler, SchedulerEvent

@@ -14,10 +14,10 @@ from distributed import Reschedule
 
 from framework.errors import ClusterError
 from framework.executor.devices import Devices
-from framework.messages import VERSION
+from framework.home.scratch import named_root
 from framework.plan import GPU
-from framework.resources import claim_gpus
-from framework.scratch import named_root
+from framework.protocol.messages import VERSION
+from framework.system.resources import claim_gpus
 from mapreduce.engines.external.executor import RemoteExecutor
 from mapreduce.engines.external.messages import TaskSpec, topic_of
 from mapreduce.engines.external.scratch import SharedScratch

@@ -10,11 +10,11 @@ from itertools import count
 import msgspec
 from msgspec.structs import replace
 
-from framework import clock
 from framework.driver import Driver
 from framework.errors import ClusterError
-from framework.orders import Drop, Locate, Order, Progress, Run
 from framework.plan import Attempt, Failure, Location, Plan, TaskResult
+from framework.protocol.orders import Drop, Locate, Order, Progress, Run
+from framework.system import clock
 from framework.tracker import events
 from framework.views import JobView
 from mapreduce.engines import Show

@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 
 from framework.errors import ClusterError, sendable
-from framework.home import Home
-from framework.orders import Prepare, Serve
+from framework.home.folders import Home
+from framework.home.scratch import PREFIX, Scratch
 from framework.plan import Plan
-from framework.scratch import PREFIX, Scratch
+from framework.protocol.orders import Prepare, Serve
 from framework.views import JobView
 from mapreduce.engines import Engine, Show
 from mapreduce.engines.external.driver import ExternalDriver

@@ -16,9 +16,9 @@ from framework.errors import ClusterError, TaskError
 from framework.executor.devices import Devices
 from framework.executor.executor import Executor
 from framework.executor.processes import Template
-from framework.orders import Drop, Order, Prepare, Printed, Progress, Release, Report, Run
+from framework.home.scratch import Scratch
 from framework.plan import Assignment, Failure, Location, TaskResult
-from framework.scratch import Scratch
+from framework.protocol.orders import Drop, Order, Prepare, Printed, Progress, Release, Report, Run
 from mapreduce.engines.external.messages import PREPARE, SUCCEEDED, Asked, Beat, Completed, TaskSpec
 from mapreduce.engines.external.scratch import SharedScratch
 

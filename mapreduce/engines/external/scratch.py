@@ -13,7 +13,7 @@ import fsspec
 
 from framework.blocks import CHUNK_BYTES, BadFrame, Block, framed, locate, unframed
 from framework.errors import BlockLost, ClusterError
-from framework.seekable import Seekable
+from framework.system.seekable import Seekable
 from mapreduce.storage.retries import retry
 from mapreduce.storage.urls import connect, explained
 

@@ -7,10 +7,10 @@ from contextlib import ExitStack, closing, suppress
 from msgspec.structs import replace
 
 from framework.errors import ClusterError
-from framework.messages import VERSION, Body, Reply, Watch
 from framework.net.client import CONNECT_S, Client, NoMaster
 from framework.plan import Demand
-from framework.token import SECRET_BYTES, Token
+from framework.protocol.messages import VERSION, Body, Reply, Watch
+from framework.protocol.token import SECRET_BYTES, Token
 from framework.views import JobView
 from mapreduce.engines import Show
 from mapreduce.engines.cluster import ClusterEngine

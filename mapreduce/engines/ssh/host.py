@@ -10,15 +10,15 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from framework.errors import ClusterError
-from framework.home import CACHE_SETTING, Home
-from framework.messages import VERSION
+from framework.home.folders import CACHE_SETTING, Home
+from framework.home.scratch import Scratch, named_root
 from framework.net.addresses import EVERYWHERE, LOOPBACK, interface_towards, is_loopback, reachable_as
 from framework.nodes.master import BackupNode, MasterNode
 from framework.nodes.node import Node
 from framework.nodes.worker import WorkerNode
-from framework.resources import SETTING
-from framework.scratch import Scratch, named_root
-from framework.token import Token
+from framework.protocol.messages import VERSION
+from framework.protocol.token import Token
+from framework.system.resources import SETTING
 from mapreduce.engines.ssh.dialogue import Hello, Leading, Start, hear, say
 
 SCRATCH_ROOT = Path("/var/tmp")  # not /tmp, which is often held in memory

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from mapreduce.formats.reader import Batch, LineReader, Reader
-from mapreduce.formats.source import Source, Split
+from mapreduce.formats.base.reader import Batch, LineReader, Reader
+from mapreduce.formats.streams.source import Source, Split
 from mapreduce.storage.inputs import InputFile
 
 CHUNK_BYTES = 120 << 10  # more than for rows, since no object is made of a cell

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, get_args
 import pyarrow
 
 from mapreduce.core.native import ColumnBuilder
-from mapreduce.formats.reader import Batch
-from mapreduce.formats.source import Source
-from mapreduce.formats.typed import SCALARS, converted
+from mapreduce.formats.base.reader import Batch
+from mapreduce.formats.columns.typed import SCALARS, converted
+from mapreduce.formats.streams.source import Source
 
 _TYPES = {str: "string", int: "int64", float: "double", bool: "bool", date: "date32"}
 PART_BYTES = 2048  # the objects around the fewest rows

@@ -6,16 +6,21 @@ from typing import Any
 
 from mapreduce.core.native import CsvRows
 from mapreduce.formats.arrow.gathering import Column, Gatherer, repeated
+from mapreduce.formats.base.reader import Batch
+from mapreduce.formats.columns.partitions import (
+    partition_cells,
+    partition_types,
+    recorded_partition,
+    typed_partition,
+)
+from mapreduce.formats.columns.typed import from_json, from_text, typed_row
 from mapreduce.formats.csv import Csv
 from mapreduce.formats.csv.head import read_head, require_columns
 from mapreduce.formats.csv.rows import read_rows
-from mapreduce.formats.jsonable import to_json
 from mapreduce.formats.jsonlines import JsonLines, parsed
 from mapreduce.formats.lines import Lines
-from mapreduce.formats.partitions import partition_cells, partition_types, recorded_partition, typed_partition
-from mapreduce.formats.reader import Batch
-from mapreduce.formats.source import Source
-from mapreduce.formats.typed import from_json, from_text, typed_row
+from mapreduce.formats.streams.source import Source
+from mapreduce.formats.values.jsonable import to_json
 
 
 def read_tables(

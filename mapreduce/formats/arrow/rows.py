@@ -8,13 +8,13 @@ from pyarrow import compute, types
 
 from mapreduce.core.native import ArrowColumn, ArrowPairs, Collector, arrow_lines
 from mapreduce.formats.arrow.results import Key, key_names
+from mapreduce.formats.base.writer import Unwritable, Writer
+from mapreduce.formats.columns.table_writer import ArrowRows, Row
 from mapreduce.formats.csv import Csv
 from mapreduce.formats.jsonlines import JsonLines
 from mapreduce.formats.parquet import Parquet
 from mapreduce.formats.parquet.schemas import usual_type
 from mapreduce.formats.parquet.values import times, to_values
-from mapreduce.formats.table import ArrowRows, Row
-from mapreduce.formats.writer import Unwritable, Writer
 
 _WRITERS = (Csv, JsonLines, Parquet)
 _KINDS = {"bool": bool, "int64": int, "double": float, "string": str, "binary": bytes}

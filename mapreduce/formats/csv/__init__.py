@@ -6,16 +6,16 @@ from typing import Any, BinaryIO
 
 from msgspec.structs import replace
 
+from mapreduce.formats.base.reader import Batch, LineReader
+from mapreduce.formats.base.writer import AUTO, PairBatch, Table
+from mapreduce.formats.columns.partitions import partition_cells, recorded_partition
+from mapreduce.formats.columns.table_writer import ArrowRows, Columns, TableWriter
+from mapreduce.formats.columns.typed import Types, checked_types, converted, from_text, typed_row
 from mapreduce.formats.csv import boundaries
 from mapreduce.formats.csv.head import read_head, require_columns
 from mapreduce.formats.csv.rows import read_rows
 from mapreduce.formats.csv.writing import write_rows
-from mapreduce.formats.partitions import partition_cells, recorded_partition
-from mapreduce.formats.reader import Batch, LineReader
-from mapreduce.formats.source import Source, Split
-from mapreduce.formats.table import ArrowRows, Columns, TableWriter
-from mapreduce.formats.typed import Types, checked_types, converted, from_text, typed_row
-from mapreduce.formats.writer import AUTO, PairBatch, Table
+from mapreduce.formats.streams.source import Source, Split
 
 
 class Csv(LineReader, TableWriter):

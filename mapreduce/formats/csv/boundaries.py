@@ -12,7 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from mapreduce.core.native import count_line_feeds
-from mapreduce.formats.source import MAX_LINE_CHARS, Source
+from mapreduce.formats.streams.source import MAX_LINE_CHARS, Source
 
 QUOTE_HINT = "If quotes are plain text in this file, use Csv(quote=None)."
 _TAIL_CHARS = 512

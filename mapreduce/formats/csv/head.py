@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from itertools import dropwhile, islice
 from typing import TYPE_CHECKING, NamedTuple
 
+from mapreduce.formats.columns.hive import partition_of
 from mapreduce.formats.csv.boundaries import Dialect, count_lines, ended_lines, whole_records
 from mapreduce.formats.csv.formulas import unescaped
 from mapreduce.formats.csv.records import CsvRecord, filled_records
-from mapreduce.formats.hive import partition_of
-from mapreduce.formats.source import MAX_LINE_CHARS, Source
+from mapreduce.formats.streams.source import MAX_LINE_CHARS, Source
 
 if TYPE_CHECKING:
     from mapreduce.formats.csv import Csv

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mapreduce.formats.csv.boundaries import QUOTE_HINT, Dialect, count_lines, record_ends
-from mapreduce.formats.source import Source
+from mapreduce.formats.streams.source import Source
 
 
 class CsvRecord(NamedTuple):

@@ -7,13 +7,13 @@ from functools import cache, partial
 from typing import Any
 
 from mapreduce.core.native import count_line_feeds, csv_rows
+from mapreduce.formats.base.reader import Batch, placed
+from mapreduce.formats.columns.hive import HiveColumns
 from mapreduce.formats.csv.boundaries import QUOTE_HINT, count_lines, whole_records
 from mapreduce.formats.csv.formulas import may_have_escapes, unescaped
 from mapreduce.formats.csv.head import DELIMITERS, TITLE_HINT, TITLE_LINES, Head
 from mapreduce.formats.csv.records import CsvRecord, all_records, filled_records
-from mapreduce.formats.hive import HiveColumns
-from mapreduce.formats.reader import Batch, placed
-from mapreduce.formats.source import Source
+from mapreduce.formats.streams.source import Source
 
 Rows = Iterable[Sequence[str]]
 Maker = Callable[[Rows], Iterable[tuple[str, Any]]]

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import msgspec
 
+from mapreduce.formats.base.writer import Table, Unwritable
+from mapreduce.formats.columns.table_writer import ArrowRows, Row
 from mapreduce.formats.csv.formulas import is_formula
-from mapreduce.formats.jsonable import NoJsonForm, to_json
-from mapreduce.formats.table import ArrowRows, Row
-from mapreduce.formats.writer import Table, Unwritable
+from mapreduce.formats.values.jsonable import NoJsonForm, to_json
 
 if TYPE_CHECKING:
     from mapreduce.formats.csv import Csv

@@ -6,10 +6,10 @@ from itertools import chain
 from typing import Any, BinaryIO
 
 from framework.executor.spills import Spills
-from mapreduce.formats.reader import Batch, Reader
-from mapreduce.formats.source import Source
-from mapreduce.formats.table import ArrowRows, Columns, Row, TableWriter
-from mapreduce.formats.writer import WRITING, PairBatch, Table
+from mapreduce.formats.base.reader import Batch, Reader
+from mapreduce.formats.base.writer import WRITING, PairBatch, Table
+from mapreduce.formats.columns.table_writer import ArrowRows, Columns, Row, TableWriter
+from mapreduce.formats.streams.source import Source
 from mapreduce.storage.inputs import InputFile
 
 CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli", None)

@@ -19,12 +19,12 @@ from pyarrow import types
 from mapreduce.core.durations import NANOSECONDS, nanoseconds_of
 from mapreduce.core.missing import is_missing, may_be_missing
 from mapreduce.core.ordering import stable_sort
-from mapreduce.formats.arrays import as_numpy, is_numpy, is_tensor, taken_apart
 from mapreduce.formats.cells import Interval, Map, Ticks
-from mapreduce.formats.jsonable import is_model, is_pandas
 from mapreduce.formats.parquet.casts import cast, lists_of, maps_of
 from mapreduce.formats.parquet.extensions import to_pandas_type
 from mapreduce.formats.parquet.schemas import EMPTY, Misfit, common_type, is_list
+from mapreduce.formats.values.arrays import as_numpy, is_numpy, is_tensor, taken_apart
+from mapreduce.formats.values.jsonable import is_model, is_pandas
 
 # A class counts as the first of these that it derives from. Values of two have no type in common.
 _FAMILIES: dict[str, Any] = {

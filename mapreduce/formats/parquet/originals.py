@@ -7,7 +7,7 @@ import msgspec
 import pyarrow
 from pyarrow import compute, types
 
-from mapreduce.formats.origins import KEY, NAMED, VALUE, Found
+from mapreduce.formats.columns.origins import KEY, NAMED, VALUE, Found
 from mapreduce.formats.parquet.casts import cast
 from mapreduce.formats.parquet.extensions import read_schema
 from mapreduce.formats.parquet.schemas import (

@@ -10,8 +10,8 @@ from pyarrow import parquet
 
 from mapreduce.errors import located
 from mapreduce.formats.arrow.gathering import repeated
-from mapreduce.formats.compression import compression_in
-from mapreduce.formats.dicts import dict_maker
+from mapreduce.formats.base.reader import Batch
+from mapreduce.formats.columns.partitions import partition_types, typed_partition
 from mapreduce.formats.parquet.casts import cast
 from mapreduce.formats.parquet.columns import column
 from mapreduce.formats.parquet.dialects import Dialect, range_indexes
@@ -19,9 +19,9 @@ from mapreduce.formats.parquet.extensions import register_for
 from mapreduce.formats.parquet.int96 import in_one_unit, timestamps
 from mapreduce.formats.parquet.schemas import Misfit, in_column
 from mapreduce.formats.parquet.values import to_values
-from mapreduce.formats.partitions import partition_types, typed_partition
-from mapreduce.formats.reader import Batch
-from mapreduce.formats.source import Source
+from mapreduce.formats.streams.compression import compression_in
+from mapreduce.formats.streams.source import Source
+from mapreduce.formats.values.dicts import dict_maker
 
 BATCH_ROWS = 4096
 BATCH_BYTES = 1 << 20

@@ -14,15 +14,15 @@ from pyarrow import parquet
 from framework.errors import TaskError
 from framework.executor.spills import Spills
 from framework.executor.spools import Spool
-from mapreduce.formats.hive import cell_of
-from mapreduce.formats.origins import EMPTY_COPY, KEY, NAMED, ORIGINS, VALUE
+from mapreduce.formats.base.writer import Table
+from mapreduce.formats.columns.hive import cell_of
+from mapreduce.formats.columns.origins import EMPTY_COPY, KEY, NAMED, ORIGINS, VALUE
+from mapreduce.formats.columns.table_writer import ArrowRows, Row
 from mapreduce.formats.parquet.casts import cast, cast_table
 from mapreduce.formats.parquet.columns import column
 from mapreduce.formats.parquet.extensions import read_schema
 from mapreduce.formats.parquet.originals import as_original
 from mapreduce.formats.parquet.schemas import GIVEN, Misfit, as_given, common_schema, in_column, stored_schema
-from mapreduce.formats.table import ArrowRows, Row
-from mapreduce.formats.writer import Table
 from mapreduce.storage.commits import Siblings
 
 if TYPE_CHECKING:

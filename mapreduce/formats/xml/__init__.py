@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import count
 
-from mapreduce.formats.reader import Batch, Reader, lazy_batches
-from mapreduce.formats.source import Source
+from mapreduce.formats.base.reader import Batch, Reader, lazy_batches
+from mapreduce.formats.streams.source import Source
 
 
 class Xml(Reader):

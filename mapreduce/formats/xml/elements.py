@@ -6,7 +6,7 @@ from functools import lru_cache
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from mapreduce.formats.source import CHUNK_BYTES, Source
+from mapreduce.formats.streams.source import CHUNK_BYTES, Source
 from mapreduce.formats.xml.entities import Entities, UnknownEntity, names_entities
 
 

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
-from framework.seekable import Seekable
+from framework.system.seekable import Seekable
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.objects import ObjectInfo, Objects, open_objects, same_version
 from mapreduce.storage.objects.base import EXACT_VERSIONS

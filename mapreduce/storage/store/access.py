@@ -6,9 +6,9 @@ from functools import partial
 
 from framework.errors import BlockLost, ClusterError, TaskError
 from framework.executor.context import TaskContext
+from framework.protocol.store_messages import SERVICE, Absent, Link, StoreError
 from framework.store.client import Store
 from framework.store.relay import RelayLink, pass_on
-from framework.store_messages import SERVICE, Absent, Link, StoreError
 from framework.tracker.events import CLIENT
 from mapreduce.errors import JobFailed
 from mapreduce.storage.client import StorageClient

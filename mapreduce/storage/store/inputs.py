@@ -11,9 +11,9 @@ from typing import BinaryIO, ClassVar
 from msgspec.structs import replace
 
 from framework.executor.context import TaskContext
+from framework.protocol.store_messages import SERVICE, Entry, File, Holder
 from framework.roles.metadata.names import has_wildcard, parts_of
 from framework.store.client import Store
-from framework.store_messages import SERVICE, Entry, File, Holder
 from mapreduce.errors import NoMatch
 from mapreduce.storage.client import StorageClient
 from mapreduce.storage.completeness import selects_parts

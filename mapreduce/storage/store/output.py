@@ -18,10 +18,10 @@ from xxhash import xxh3_64_hexdigest
 
 from framework.errors import BlockLost, ClusterError, TaskError
 from framework.executor.context import TaskContext
+from framework.protocol.store_messages import Abandon, Change, Edit, Entry, StoreError, Written
 from framework.roles.metadata.names import FOLDER, normal
 from framework.store.client import UNSIZED, Store
 from framework.store.upload import Upload, new_id
-from framework.store_messages import Abandon, Change, Edit, Entry, StoreError, Written
 from mapreduce.errors import JobFailed
 from mapreduce.storage.client import StorageClient
 from mapreduce.storage.commits import Commit, Forecast

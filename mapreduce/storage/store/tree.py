@@ -2,8 +2,8 @@
 
 import posixpath
 
+from framework.protocol.store_messages import File
 from framework.store.client import Store
-from framework.store_messages import File
 from mapreduce.storage.completeness import Tree
 from mapreduce.storage.manifest import Manifest, Part
 

@@ -17,7 +17,7 @@ from framework.executor.context import TaskContext
 from framework.plan import Evidence
 from mapreduce.core.pickling import dumps
 from mapreduce.errors import facts_of
-from mapreduce.tasks.user_errors import is_signal
+from mapreduce.tasks.calling.errors import is_signal
 
 MAX_PICKLE_BYTES = 1 << 20
 CUT_CHARS = 10_000

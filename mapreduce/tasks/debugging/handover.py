@@ -15,7 +15,7 @@ from framework.blocks import CHUNK_BYTES, Block
 from framework.errors import BlockLost, TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Assignment
-from mapreduce.tasks.user_errors import user_frames
+from mapreduce.tasks.calling.errors import user_frames
 
 SERVICE = "debugger"
 

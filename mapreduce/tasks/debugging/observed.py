@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Continue, Finish
-from mapreduce.tasks.entry import StageBody
+from mapreduce.tasks.shipped import StageBody
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from typing import Any
 from framework.errors import printable
 from framework.executor.context import TaskContext
 from framework.plan import MAX_PROFILED, WARNING
-from mapreduce.tasks.user_errors import is_library, is_ours, shortened
+from mapreduce.tasks.calling.errors import is_library, is_ours, shortened
 
 _METHODS = {"map", "map_batch", "map_table", "reduce", "compute"}
 

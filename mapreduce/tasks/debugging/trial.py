@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from mapreduce.errors import facts_of
-from mapreduce.formats.reader import Batch
-from mapreduce.tasks.feeds import Reject, Stretch
+from mapreduce.formats.base.reader import Batch
+from mapreduce.tasks.feeds.files import Reject, Stretch
 
 MOST_HELD_REJECTS = 100_000
 

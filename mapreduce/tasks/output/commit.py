@@ -21,10 +21,10 @@ from framework.plan import Finish, Metrics
 from mapreduce.storage.commits import Commit
 from mapreduce.storage.manifest import FORMAT_VERSION, Manifest
 from mapreduce.storage.output import Committed, Output
+from mapreduce.tasks.calling.skipping import Allowance
 from mapreduce.tasks.output.naming import in_order, kinds_of, names_of
 from mapreduce.tasks.output.parts import Staged
 from mapreduce.tasks.output.tables import as_one_table, with_columns_of
-from mapreduce.tasks.skipping import Allowance
 
 _OF_ONE_OUTPUT = (
     "records_written",

@@ -8,9 +8,9 @@ from framework.executor.spills import Spills
 from mapreduce.core.errors import Unpicklable
 from mapreduce.core.native import Loop, Writer
 from mapreduce.core.sorter import MIN_BYTES, Sorter
-from mapreduce.formats.hive import Cell, cell_of, stands_for
-from mapreduce.formats.table import ArrowRows, TableWriter
-from mapreduce.formats.writer import PairBatch, Unwritable
+from mapreduce.formats.base.writer import PairBatch, Unwritable
+from mapreduce.formats.columns.hive import Cell, cell_of, stands_for
+from mapreduce.formats.columns.table_writer import ArrowRows, TableWriter
 
 BATCH_PAIRS = 512
 _EXACT = frozenset({str, int, type(None)})  # Values of other types may be equal, and be spelled differently.

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from framework.executor.context import TaskContext
-from mapreduce.formats.compression import EXTENSIONS, compression_of
-from mapreduce.formats.hive import percent_encoded
+from mapreduce.formats.columns.hive import percent_encoded
+from mapreduce.formats.streams.compression import EXTENSIONS, compression_of
 from mapreduce.storage.inputs import is_skipped
-from mapreduce.tasks.emitted import Producer, Replayed
+from mapreduce.tasks.operators.producer import Producer, Replayed
 from mapreduce.tasks.output.parts import Parts
-from mapreduce.tasks.sinks import keep_in_order
+from mapreduce.tasks.sinks.blocks import keep_in_order
 
 _PACKING = re.compile(r"(?<=.)(?:\.tar)?\.(?:tar|zip|[bt]?gz|t?bz2|t?xz|t?zst)\Z", re.IGNORECASE)
 _FORMAT = re.compile(r"(?<=.)\.(?:txt|log|[ct]sv|(?:nd)?json|jsonl|parquet|pq|xml|html?|pickle|pkl)\Z", re.I)

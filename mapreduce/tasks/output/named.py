@@ -6,8 +6,8 @@ from typing import Protocol
 
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import dumps, loads
-from mapreduce.tasks.emitted import Producer, Replayed
-from mapreduce.tasks.sinks import InOrder, keep_in_order
+from mapreduce.tasks.operators.producer import Producer, Replayed
+from mapreduce.tasks.sinks.blocks import InOrder, keep_in_order
 
 NAMES = 1  # the block that has each name, and how many frames of block 0 are its own
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from xxhash import xxh3_64_hexdigest
 
 from framework.errors import TaskError
-from mapreduce.formats.hive import Cell, folder_name, percent_encoded
+from mapreduce.formats.columns.hive import Cell, folder_name, percent_encoded
 from mapreduce.storage.layout import folded
 from mapreduce.storage.manifest import PART
 from mapreduce.tasks.output.parts import Staged

@@ -15,15 +15,15 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import PairList
-from mapreduce.formats.compression import EXTENSIONS, compressing
-from mapreduce.formats.hive import Cell, partition_of
-from mapreduce.formats.origins import ORIGINS, Origins
-from mapreduce.formats.table import TableWriter
-from mapreduce.formats.writer import PairBatch, Table, Unwritable, Writer, write_part
+from mapreduce.formats.base.writer import PairBatch, Table, Unwritable, Writer, write_part
+from mapreduce.formats.columns.hive import Cell, partition_of
+from mapreduce.formats.columns.origins import ORIGINS, Origins
+from mapreduce.formats.columns.table_writer import TableWriter
+from mapreduce.formats.streams.compression import EXTENSIONS, compressing
 from mapreduce.storage.manifest import Part
 from mapreduce.storage.output import Output
-from mapreduce.tasks.emitted import Producer
-from mapreduce.tasks.user_errors import USER_ERRORS, describe, heading, user_frames
+from mapreduce.tasks.calling.errors import USER_ERRORS, describe, heading, user_frames
+from mapreduce.tasks.operators.producer import Producer
 
 BATCH_PAIRS = 1024
 

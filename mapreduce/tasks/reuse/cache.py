@@ -18,10 +18,10 @@ from typing import TypeVar
 import msgspec
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
-from framework import kept
 from framework.blocks import framed, locate, unframed
 from framework.errors import BlockLost, TaskError, WorkerFault
 from framework.executor.context import TaskContext
+from framework.home import task_cache as kept
 from framework.plan import Metrics
 from framework.release import RELEASE
 from mapreduce.shipping.fingerprint import JobCode, Scope

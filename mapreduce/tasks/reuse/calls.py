@@ -18,7 +18,7 @@ from typing import Any, Literal, Protocol
 
 from mapreduce.core.native import listen_to_audit_events
 from mapreduce.shipping.installed import is_installed
-from mapreduce.tasks.user_errors import is_library, is_ours
+from mapreduce.tasks.calling.errors import is_library, is_ours
 
 _EVENTS = (
     *("open", "os.listdir", "os.scandir", "sqlite3.connect", "ctypes.dlopen", "socket.connect"),

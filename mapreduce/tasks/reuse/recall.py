@@ -12,10 +12,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from framework import kept
 from framework.blocks import read_index, unframed
 from framework.errors import BlockLost, sendable
 from framework.executor.context import Site
+from framework.home import task_cache as kept
 from mapreduce.shipping.fingerprint import Fingerprint, JobCode
 from mapreduce.storage.manifest import digest_of
 from mapreduce.tasks.output.parts import hand_in

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from mapreduce.tasks.user_errors import is_library, shortened
+from mapreduce.tasks.calling.errors import is_library, shortened
 
 MOST_IN_A_FOLDER = 2000  # files, past which a folder that compiled code may read is not looked through
 _INCIDENTAL = re.compile(

@@ -22,9 +22,9 @@ from framework.errors import sendable
 from mapreduce.shipping.environment import named_variables, shell_variables
 from mapreduce.shipping.fingerprint import MOST_PATHS, Scope
 from mapreduce.storage.inputs import is_within
+from mapreduce.tasks.calling.errors import is_library, is_ours
 from mapreduce.tasks.reuse import calls, named
 from mapreduce.tasks.reuse.stamps import UNKNOWN, Sight, Stamp, changed_at, may_matter
-from mapreduce.tasks.user_errors import is_library, is_ours
 
 MOST_CONFIGURATIONS = 32  # Past this many, the small files that a process reads are its data.
 _ANY_PROCESS = Sight("process", b"")

@@ -1,8 +1,8 @@
 from types import SimpleNamespace
 
 from framework.blocks import BlockWriter
-from framework.messages import Fetch
 from framework.nodes.exchange import read_pieces
+from framework.protocol.messages import Fetch
 
 
 def test_a_fetch_names_every_attempt_whose_blocks_are_gone(tmp_path):

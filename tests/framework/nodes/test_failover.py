@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from framework.locks import lock
+from framework.system.locks import lock
 from mapreduce import get_job, mapreduce, submit
 from mapreduce.errors import JobCancelled, JobFailed
 from tests.support.cluster import ended

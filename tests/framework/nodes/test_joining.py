@@ -12,12 +12,12 @@ import pytest
 import zmq
 
 from framework.errors import ClusterError
-from framework.messages import NO_EPOCH, VERSION, Ask, Envelope, Peer, Send, Stop
 from framework.net import transport
 from framework.net.client import Client
 from framework.net.transport import Endpoint, Refused, _encode, _keys
+from framework.protocol.messages import NO_EPOCH, VERSION, Ask, Envelope, Peer, Send, Stop
+from framework.protocol.token import Token
 from framework.release import RELEASE
-from framework.token import Token
 from mapreduce import mapreduce, submit
 from mapreduce.config import Items, MapReduce
 from mapreduce.errors import JobFailed
@@ -205,9 +205,9 @@ def test_a_client_raises_its_soft_limit_to_reach_every_node(cluster):
     program = """
         import resource, sys
         resource.setrlimit(resource.RLIMIT_NOFILE, (32, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-        from framework.messages import Ask
+        from framework.protocol.messages import Ask
         from framework.net.caller import Caller
-        from framework.token import Token
+        from framework.protocol.token import Token
         token = Token.parse(sys.argv[1])
         callers = [Caller(token.secret) for _ in range(20)]
         print(sum(caller.ask(token.addresses[0], Ask()).master is not None for caller in callers))

@@ -3,8 +3,8 @@
 import random
 from itertools import permutations
 
-from framework.journal import Journal
-from framework.messages import Cancel, Submit
+from framework.journal.records import Journal
+from framework.protocol.messages import Cancel, Submit
 from tests.framework.simulation.history import check_linearizable, check_nothing_is_lost
 from tests.framework.simulation.store import PATHS
 from tests.framework.simulation.tasks import random_plan

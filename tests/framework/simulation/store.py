@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from itertools import count
 
-from framework.messages import NO_EPOCH, Call, Envelope, Peer, Return, Send
-from framework.roles.metadata.placement import choose
-from framework.store_messages import (
+from framework.protocol.messages import NO_EPOCH, Call, Envelope, Peer, Return, Send
+from framework.protocol.store_messages import (
     SERVICE,
     Abandon,
     Change,
@@ -21,6 +20,7 @@ from framework.store_messages import (
     decode_reply,
     encode,
 )
+from framework.roles.metadata.placement import choose
 
 PATHS = ("/a", "/b", "/c")
 CHECK_IN_S = 1.0

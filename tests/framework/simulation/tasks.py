@@ -7,8 +7,8 @@ from msgspec.msgpack import decode, encode
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from framework.orders import Adopt, Drop, Locate, Prepare, Release, Run
 from framework.plan import Continue, Failure, Finish, Metrics, Plan, Read, Stage, Task, TaskResult
+from framework.protocol.orders import Adopt, Drop, Locate, Prepare, Release, Run
 
 
 def stage(name, kind, tasks=1, *reads, args=None):

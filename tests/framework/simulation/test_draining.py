@@ -2,8 +2,8 @@
 
 import pytest
 
+from framework.protocol.store_messages import Change, Edit, Entry
 from framework.roles.metadata.copies import Copies
-from framework.store_messages import Change, Edit, Entry
 from tests.framework.simulation.store import COPY_S, Command
 from tests.framework.simulation.test_takeover import formed
 from tests.framework.simulation.world import GRACE_S

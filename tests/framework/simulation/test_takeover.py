@@ -5,8 +5,8 @@ from itertools import cycle, permutations
 
 import pytest
 
-from framework.journal import JOB, Journal
-from framework.messages import Cancel, Submit, Watch
+from framework.journal.records import JOB, Journal
+from framework.protocol.messages import Cancel, Submit, Watch
 from tests.framework.simulation.tasks import plain_plan
 from tests.framework.simulation.world import World
 
@@ -127,7 +127,7 @@ def test_a_split_has_two_masters_and_the_lower_hands_over_its_jobs_when_it_heals
 
 
 def test_a_job_that_succeeded_and_left_the_history_has_no_error(monkeypatch):
-    monkeypatch.setattr("framework.journal.HISTORY_JOBS", 2)
+    monkeypatch.setattr("framework.journal.records.HISTORY_JOBS", 2)
     world = formed()
     for job in "abc":
         world.client.request(Submit(plain_plan(job)))

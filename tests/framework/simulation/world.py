@@ -6,13 +6,24 @@ from itertools import count
 
 from msgspec.msgpack import decode
 
-from framework.journal import Journal
-from framework.messages import NO_EPOCH, Call, Cancel, CheckInNow, Envelope, Peer, Reply, Return, Send, Submit
+from framework.journal.records import Journal
+from framework.protocol.messages import (
+    NO_EPOCH,
+    Call,
+    Cancel,
+    CheckInNow,
+    Envelope,
+    Peer,
+    Reply,
+    Return,
+    Send,
+    Submit,
+)
+from framework.protocol.store_messages import Change, MasterRequest
 from framework.roles.effects import Execute, Exit, Persist, Remember
 from framework.roles.election import Election
 from framework.roles.member import MemberRole
 from framework.roles.worker import WorkerRole
-from framework.store_messages import Change, MasterRequest
 from framework.tracker.events import Log
 from tests.framework.simulation.store import DataNode, StoreClient
 from tests.framework.simulation.tasks import FakeExecutor, Ledger

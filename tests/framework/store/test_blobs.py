@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from framework.protocol.store_messages import BlobChunk, Bundle, Check, Done, Put, Refusal
 from framework.store.blobs import (
     DATA_BYTES,
     FRAME_BYTES,
@@ -15,7 +16,6 @@ from framework.store.blobs import (
     unframe,
 )
 from framework.store.directory import BlobDirectory
-from framework.store_messages import BlobChunk, Bundle, Check, Done, Put, Refusal
 from tests.support.store import flip_a_byte, noise
 
 DATA = noise((FRAMES_AT_ONCE + 2) * DATA_BYTES)

@@ -4,11 +4,11 @@ import threading
 
 import pytest
 
+from framework.protocol.store_messages import Absent, CopyOrder, Entry, Get, GetSmall, Holder
 from framework.store.blobs import BATCH_BYTES
 from framework.store.client import Store
 from framework.store.copier import Copier
 from framework.store.directory import BlobDirectory
-from framework.store_messages import Absent, CopyOrder, Entry, Get, GetSmall, Holder
 from tests.framework.store.test_blobs import framed
 from tests.support.store import flip_a_byte, noise
 

@@ -1,5 +1,5 @@
-from framework.orders import Progress, Run
 from framework.plan import Demand, Plan
+from framework.protocol.orders import Progress, Run
 from framework.tracker.events import JobSubmitted, Tell, Tick, WorkerJoined
 from framework.tracker.tracker import JobsTracker
 from tests.framework.tracker.test_tracker import Story, stage

@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 from msgspec import msgpack
 
-from framework.orders import Adopt, Drop, Locate, Progress, Run
 from framework.plan import Continue, Failure, Finish, Location, Metrics, Plan, Read, Stage, Task, TaskResult
+from framework.protocol.orders import Adopt, Drop, Locate, Progress, Run
 from framework.tracker.events import (
     CLIENT,
     CancelRequested,

@@ -2,8 +2,8 @@
 
 import pytest
 
-from framework.orders import Progress
 from framework.plan import Continue, HotKey, Load, Metrics, Read, Stage, Task, TaskResult
+from framework.protocol.orders import Progress
 from framework.tracker.events import Reported
 from mapreduce.planning.remedies import REMEDIES
 from tests.framework.tracker.test_tracker import Story, stage

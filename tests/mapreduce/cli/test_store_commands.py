@@ -10,10 +10,10 @@ from contextlib import closing
 import pytest
 
 from framework.errors import ClusterError
+from framework.protocol.store_messages import Find
 from framework.store.connect import open_store
 from framework.store.health import check
 from framework.store.transfer import store_files
-from framework.store_messages import Find
 from tests.support.programs import command, until, write
 from tests.support.store import copies, flip_a_byte, fm, ls, noise, on_disk, put, stderr_of
 

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from framework.home import Home
+from framework.home.folders import Home
 from mapreduce import BatchMapper, Items, JobFailed, Mapper, MapReduce, TableMapper, get_job, mapreduce
 from mapreduce.client import history, job
 from mapreduce.formats import Csv, JsonLines, Parquet, Reader

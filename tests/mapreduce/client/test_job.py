@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from framework.errors import ClusterError
-from framework.messages import Submit
 from framework.net.client import Client
+from framework.protocol.messages import Submit
 from framework.views import JobView
 from mapreduce import Items, JobCancelled, JobFailed, MapReduce, get_job, mapreduce, submit
 from mapreduce.engines.local import LocalEngine

@@ -158,8 +158,8 @@ def test_a_sample_of_long_keys_is_thinned_evenly_and_alike_for_any_splits(work, 
         assert sum(map(len, sample)) < 250_000
         return choose_bounds(sample, *rest)
 
-    monkeypatch.setattr("mapreduce.tasks.sampling.MIN_SAMPLE_BYTES", 0)
-    monkeypatch.setattr("mapreduce.tasks.sampling.choose_bounds", choosing)
+    monkeypatch.setattr("mapreduce.tasks.sinks.sampling.MIN_SAMPLE_BYTES", 0)
+    monkeypatch.setattr("mapreduce.tasks.sinks.sampling.choose_bounds", choosing)
     options = {"partitioner": Sorted(), "partitions": 4, "memory": "1MB"}
     pairs = [(f"{n % 4}{n:500}", n) for n in range(4000)]
     for out, split_size in (("a", "1GB"), ("b", "300kB")):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from framework.errors import ClusterError
-from framework.resources import find_resources
+from framework.system.resources import find_resources
 from mapreduce import BatchMapper, Items, JobFailed, MapReduce, mapreduce, submit
 from tests.support.programs import command, until, write
 

@@ -6,7 +6,7 @@ import pytest
 from framework.errors import TaskError
 from mapreduce import JobFailed, MapReduce, mapreduce
 from mapreduce.formats import Csv, Html, JsonLines, Lines, Reader, WholeFile, Xml
-from mapreduce.formats.compression import EXTENSIONS, compression_of
+from mapreduce.formats.streams.compression import EXTENSIONS, compression_of
 from tests.support.programs import write
 from tests.support.reading import compressed, read, values
 

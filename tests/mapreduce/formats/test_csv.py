@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 
 from framework.errors import TaskError
 from mapreduce import Items, JobFailed, MapReduce, mapreduce
-from mapreduce.formats import Csv, source
+from mapreduce.formats import Csv
+from mapreduce.formats.base.writer import Unwritable
 from mapreduce.formats.csv import boundaries
-from mapreduce.formats.writer import Unwritable
+from mapreduce.formats.streams import source
 from tests.support.programs import write
 from tests.support.reading import read, sweep, values, written
 

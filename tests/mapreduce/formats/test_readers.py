@@ -14,7 +14,7 @@ from tests.support.reading import compressed, read, sweep, values, written
 
 def test_a_format_is_imported_only_when_it_is_named():
     loaded = python("-c", "import mapreduce, sys; print(*sys.modules)").stdout.split()
-    assert not {"csv", "fsspec", "pyarrow", "turbohtml", "xml", "mapreduce.formats.table"} & set(loaded)
+    assert not {"csv", "fsspec", "pyarrow", "turbohtml", "xml", "mapreduce.formats.columns"} & set(loaded)
 
 
 def test_a_record_of_several_lines_is_never_cut():

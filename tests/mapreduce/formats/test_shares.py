@@ -5,7 +5,7 @@ import pytest
 from mapreduce import Mapper
 from mapreduce.engines.local import LocalEngine
 from mapreduce.formats import Csv, JsonLines, Lines
-from mapreduce.formats.compression import EXTENSIONS
+from mapreduce.formats.streams.compression import EXTENSIONS
 from tests.support.jobs import failure, run
 from tests.support.programs import write
 from tests.support.reading import compressed
@@ -37,7 +37,7 @@ def text(row, bad=b"\xff\n"):
 @pytest.mark.parametrize("estimate", [None, 0, 10**9])
 def test_a_shared_file_gives_what_one_task_would(work, monkeypatch, kind, reader, content, estimate):
     if estimate is not None:
-        monkeypatch.setattr("mapreduce.tasks.line_numbers.estimate_plain_bytes", lambda _: estimate)
+        monkeypatch.setattr("mapreduce.tasks.feeds.line_numbers.estimate_plain_bytes", lambda _: estimate)
     name = write(f"in{EXTENSIONS[kind]}", compressed(content, kind))
     alone, shared = (run(name, reader=reader, skip_bad_records=5, split_size=size) for size in ("1GB", None))
     assert (alone.stats["map_tasks"], shared.stats["map_tasks"]) == (1, 3)

@@ -1,4 +1,4 @@
-from mapreduce.formats.source import Split
+from mapreduce.formats.streams.source import Split
 from mapreduce.planning.splits import to_task
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.local import LocalStamp

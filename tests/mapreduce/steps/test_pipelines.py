@@ -10,7 +10,7 @@ from mapreduce import Items, JobFailed, Mapper, MapReduce, Reducer, Sorted, get_
 from mapreduce.formats import JsonLines, Parquet
 from mapreduce.reducers import Sum
 from mapreduce.storage.folder import Folder
-from mapreduce.tasks.emitted import task_of
+from mapreduce.tasks.operators.producer import task_of
 from tests.support.jobs import add, as_pair, failure, run, words
 from tests.support.programs import rows, write
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from framework.durability import flush_path, flush_to_drive
+from framework.system.durability import flush_path, flush_to_drive
 from mapreduce import Items, JobFailed, MapReduce, submit
 from mapreduce.storage.folder import Folder
 from tests.support.jobs import add, as_pair, failure, run, words

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import pytest
 
 from framework.errors import ClusterError
+from framework.protocol.store_messages import Absent, Change, StoreError
 from framework.store.client import Store
-from framework.store_messages import Absent, Change, StoreError
 from mapreduce import JobFailed, get_job, mapreduce, submit
 from mapreduce.config import Mapper, MapReduce
 from mapreduce.engines.local import LocalEngine

@@ -74,8 +74,8 @@ def test_a_combiner_that_emits_only_at_teardown_loses_nothing(monkeypatch):
             yield "k", self.total
 
     # So that the last batch too is combined early, and nothing is held at the end.
-    monkeypatch.setattr("mapreduce.tasks.combining.EARLY_FROM_BYTES", 0)
-    monkeypatch.setattr("mapreduce.tasks.combining.EARLY_FROM_RUNS_PER_KEY", 1)
+    monkeypatch.setattr("mapreduce.tasks.operators.combining.EARLY_FROM_BYTES", 0)
+    monkeypatch.setattr("mapreduce.tasks.operators.combining.EARLY_FROM_RUNS_PER_KEY", 1)
     result = one_task([("k", 0.5)] * 100, add, Total())
     assert (dict(result), result.counters) == ({"k": 50}, {"setups": 1})
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from framework import kept
+from framework.home import task_cache as kept
 from mapreduce import Items, JobFailed, Mapper, MapReduce, Reducer, Sorted, mapreduce
 from mapreduce.formats import Text
 from mapreduce.graph import Components, GraphJob

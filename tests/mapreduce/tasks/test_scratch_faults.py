@@ -123,7 +123,7 @@ def test_a_damaged_copy_of_an_archives_member_is_no_bad_record(work, monkeypatch
     lines = [b"%09d\n" % number for number in range(COUNT)]
     with tarfile.open("in.tar", "w") as archive:
         archive.add(write("member", b"".join(lines)))
-    monkeypatch.setattr("mapreduce.formats.source.SPOOL_BYTES", 100)
+    monkeypatch.setattr("mapreduce.formats.streams.source.SPOOL_BYTES", 100)
     damage_when_read(monkeypatch, "input-")
     result = run("in.tar", reader=Careless(), skip_bad_records=COUNT)
     assert (list(result), result.stats["skipped_records"]) == (list(enumerate(lines)), 0)

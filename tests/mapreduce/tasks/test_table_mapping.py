@@ -217,7 +217,7 @@ def test_a_table_goes_into_a_table_writer_without_becoming_pairs(kind, monkeypat
         split_size="1MB",
     )
     monkeypatch.setattr("mapreduce.steps.planning.default_partitions", lambda _: 2)  # as for a large input
-    monkeypatch.setattr("mapreduce.tasks.table_mapping.pairs_of", None)
+    monkeypatch.setattr("mapreduce.tasks.operators.tables.pairs_of", None)
     run(
         "in.parquet", Ending(key="category"), None, "whole", reader=Parquet(), writer=writer, split_size="1MB"
     )

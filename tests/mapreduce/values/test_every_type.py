@@ -15,7 +15,7 @@ from framework.errors import TaskError
 from mapreduce import Items, JobFailed, Mapper, Sorted, TableMapper
 from mapreduce.core.native import decode_value, encode_value
 from mapreduce.formats import Csv, JsonLines, Parquet, Pickle
-from mapreduce.formats.writer import Unwritable
+from mapreduce.formats.base.writer import Unwritable
 from mapreduce.reducers import Aggregate, Count, Distinct, Max, Min
 from tests.support.jobs import as_pair, run
 from tests.support.reading import written

@@ -6,12 +6,8 @@ from itertools import count
 
 import pytest
 
-from framework.journal import Journal, Record
-from framework.roles.metadata.catalogue import NAME_V1, SETTINGS, TOMBSTONE, UPLOAD, UPLOAD_HOURS, Catalogue
-from framework.roles.metadata.copies import REPAIR_AFTER_S, STEADY_AFTER_S
-from framework.roles.metadata.derived import weight
-from framework.roles.metadata.placement import choose
-from framework.store_messages import (
+from framework.journal.records import Journal, Record
+from framework.protocol.store_messages import (
     Abandon,
     Bundle,
     Change,
@@ -28,6 +24,10 @@ from framework.store_messages import (
     Space,
     encode,
 )
+from framework.roles.metadata.catalogue import NAME_V1, SETTINGS, TOMBSTONE, UPLOAD, UPLOAD_HOURS, Catalogue
+from framework.roles.metadata.copies import REPAIR_AFTER_S, STEADY_AFTER_S
+from framework.roles.metadata.derived import weight
+from framework.roles.metadata.placement import choose
 
 ids = (f"c{number}" for number in count())
 

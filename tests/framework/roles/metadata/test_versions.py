@@ -3,9 +3,9 @@ from itertools import permutations
 from hypothesis import given
 from hypothesis import strategies as st
 
+from framework.protocol.store_messages import Entry
 from framework.roles.metadata.log import Transaction, Write
 from framework.roles.metadata.versions import Versions
-from framework.store_messages import Entry
 
 
 def applied(transactions):

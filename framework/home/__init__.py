@@ -1,0 +1,1 @@
+"""What a machine stores under MAPREDUCE_HOME: nodes' folders, scratch, and tasks for reuse."""

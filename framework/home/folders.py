@@ -1,0 +1,195 @@
+"""MAPREDUCE_HOME: the cluster's secret, and one locked folder for each node."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
+
+from framework.errors import ClusterError
+from framework.home.scratch import named_root
+from framework.protocol.token import SECRET_BYTES
+from framework.system.durability import flush_path, flush_to_drive
+from framework.system.locks import lock, try_lock
+from framework.system.machine import machine_id
+
+CACHE_SETTING = "MAPREDUCE_CACHE_DIR"
+_CACHE = "cache-5"  # The number changes with the layout of blocks, frames and kept runs.
+_FOLDER_NAMES = {"member": "keeper"}  # Existing homes have their journals under this name.
+
+
+class NodeState(msgspec.Struct):
+    id: str
+    address: str = ""
+    epoch: tuple[int, str] = (0, "")
+    addresses: tuple[str, ...] = ()  # of the other nodes
+    members: tuple[str, ...] = ()
+    format: int = 2
+    checksum: str = ""  # Format 1 has none.
+
+    def digest(self) -> str:
+        """Return the checksum of the other fields."""
+        return xxh3_64_hexdigest(msgspec.json.encode(replace(self, checksum="")))
+
+
+class NodeFolder:
+    """Held by one process at a time. A restarted node takes up the folder, and with it the id."""
+
+    def __init__(self, path: Path, held: BinaryIO) -> None:
+        self.path = path
+        self.state = _read_state(path) or NodeState(os.urandom(3).hex())
+        self._held = held
+
+    def save(self) -> None:
+        self.state.checksum = self.state.digest()
+        write_atomically(self.path / "node.json", msgspec.json.encode(self.state))
+
+    def close(self) -> None:
+        self._held.close()
+
+
+class Home:
+    def __init__(self) -> None:
+        if named := os.environ.get("MAPREDUCE_HOME"):
+            self.path = Path(named).expanduser().absolute()
+        else:
+            self.path = _default_path()
+
+    def folder(self, name: str) -> Path:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (self.path / name).mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise ClusterError(f"Cannot use {self.path}: {error.strerror}. Set MAPREDUCE_HOME.") from None
+        return self.path / name
+
+    def scratch_root(self, named: str | os.PathLike[str] | None = None) -> Path:
+        return named_root(named) or self.folder("scratch")  # not /tmp, which is often held in memory
+
+    def cache(self, scratch_root: Path) -> Path:
+        """Where work is kept. It gets there by a rename, so it stays on the file system of its scratch."""
+        if named := os.environ.get(CACHE_SETTING):
+            return Path(named).expanduser().absolute()
+        with suppress(OSError):
+            nearest = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
+            if scratch_root.stat().st_dev != nearest.stat().st_dev:
+                return scratch_root.absolute() / f"mapreduce-{_CACHE}-{os.getuid()}"
+        return self.path / _CACHE
+
+    def secret(self) -> bytes | None:
+        path = self.path / "secret"
+        try:
+            secret = bytes.fromhex(path.read_text())
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError) as error:
+            raise ClusterError(f"Cannot read the cluster's secret in {path}: {error}") from None
+        if len(secret) != SECRET_BYTES:
+            raise ClusterError(f"The cluster's secret in {path} is cut short. Delete it to make a new one.")
+        return secret
+
+    def ensure_secret(self) -> bytes:
+        with self._guard():
+            if not (secret := self.secret()):
+                self.set_secret(secret := os.urandom(SECRET_BYTES))
+            return secret
+
+    def set_secret(self, secret: bytes) -> None:
+        write_atomically(self.path / "secret", secret.hex().encode())
+
+    def claim(self, kind: str) -> NodeFolder:
+        with self._guard():
+            for number in count():
+                path = self.node_path(kind, number)
+                path.mkdir(exist_ok=True)
+                if held := try_lock(path / "lock"):
+                    return NodeFolder(path, held)
+        raise AssertionError
+
+    @contextmanager
+    def unclaimed(self, kind: str) -> Iterator[list[Path]]:
+        """The folders of stopped nodes. None starts while the caller looks at them."""
+        with self._guard():
+            yield [path for path in self.nodes(kind) if not _is_held(path)]
+
+    def alive(self, kind: str = "*") -> bool:
+        if not self.nodes(kind):
+            return False
+        with self._guard():
+            return any(map(_is_held, self.nodes(kind)))
+
+    def states(self, kind: str = "*") -> list[NodeState]:
+        """As the nodes that have run here last saved them."""
+        return [state for path in self.nodes(kind) if (state := _read_state(path))]
+
+    def addresses(self, kind: str = "*") -> tuple[str, ...]:
+        """Where this home's nodes listen or last listened, then the other nodes that they know."""
+        states = self.states(kind)
+        own = [state.address for state in states if state.address]
+        return tuple(dict.fromkeys([*own, *(address for state in states for address in state.addresses)]))
+
+    def node_path(self, kind: str, number: int) -> Path:
+        return self.path / "nodes" / f"{_FOLDER_NAMES.get(kind, kind)}-{number}"
+
+    def nodes(self, kind: str) -> list[Path]:
+        return sorted(self.path.glob(f"nodes/{_FOLDER_NAMES.get(kind, kind)}-*"))
+
+    def _guard(self) -> BinaryIO:
+        # Looking at a node's lock takes it for a moment, which must not turn a starting node away.
+        return lock(self.folder("nodes") / "lock")
+
+
+def _default_path() -> Path:
+    """One for each machine, as home folders are often shared over NFS. It keeps its first name."""
+    import platformdirs
+
+    homes, host = platformdirs.user_state_path("mapreduce"), socket.gethostname()
+    if machine := machine_id():
+        with suppress(OSError):
+            if not (link := homes / f".machine-{machine}").is_symlink():
+                homes.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(host)
+        with suppress(OSError):
+            return homes / link.readlink()
+    return homes / host
+
+
+def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Readable by its owner only."""
+    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    with open(temporary, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(content)
+        if durable:
+            file.flush()
+            flush_to_drive(file.fileno())
+    temporary.replace(path)
+    if durable:
+        flush_path(path.parent)
+
+
+def _read_state(folder: Path) -> NodeState | None:
+    path = folder / "node.json"
+    try:
+        state = msgspec.json.decode(path.read_bytes(), type=NodeState)
+    except FileNotFoundError:
+        return None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise ClusterError(f"{path} is damaged: {error}. Delete it.") from None
+    if state.format == 1 and not state.checksum:
+        return replace(state, format=2)
+    # A damaged id would count as one more member, which is away for ever.
+    if state.checksum != state.digest():
+        raise ClusterError(f"{path} is damaged: its checksum does not match. Delete it.")
+    return state
+
+
+def _is_held(folder: Path) -> bool:
+    if held := try_lock(folder / "lock"):
+        held.close()
+    return held is None

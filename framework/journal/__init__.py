@@ -1,0 +1,1 @@
+"""The records that outlast a master, and the database that holds them."""

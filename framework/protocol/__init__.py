@@ -1,0 +1,1 @@
+"""What nodes, clients and the tracker say to one another."""

@@ -1,0 +1,199 @@
+"""All that crosses a socket. Typed msgpack, never pickle."""
+
+import sys
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from framework.journal.records import Record
+from framework.plan import MAX_PLAN_BYTES, Plan, TaskResult
+from framework.protocol.orders import Order, Progress, Report
+from framework.release import RELEASE
+from framework.views import ClusterView, Update
+
+PROTOCOL = 7
+# Pickled code runs only on the Python that made it.
+VERSION = f"mapreduce {RELEASE} (protocol {PROTOCOL}) on Python {sys.version_info[0]}.{sys.version_info[1]}"
+MAX_MESSAGE_BYTES = MAX_PLAN_BYTES + (16 << 20)
+
+Epoch = tuple[int, str]  # (number, id of the node that took it), so two never tie
+NO_EPOCH: Epoch = (0, "")
+
+
+class Peer(Struct, frozen=True, array_like=True):
+    id: str
+    kind: Literal["member", "worker", "client"]  # a member holds the journal: the master or a backup
+    address: str
+    host: str = ""
+    pid: int = 0
+
+
+# Finding the master
+
+
+class Ask(Struct, frozen=True, tag=True):
+    """Do you hear a master?"""
+
+
+class Rank(NamedTuple):
+    """The lowest leads. The journal's position is negated, so that the freshest comes first."""
+
+    epoch: int
+    revision: int
+    is_backup: bool
+    id: str
+
+
+class Answer(Struct, frozen=True, tag=True):
+    master: Peer | None
+    rank: Rank | None  # if the sender may lead
+    addresses: tuple[str, ...]
+
+
+# Between the master and a worker or backup, numbered within a session
+
+
+class Join(Struct, frozen=True, tag=True):
+    """Opens a session. A worker says all that it holds, so a lost message costs no more than a new Join."""
+
+    slots: int = 0
+    jobs: tuple[str, ...] = ()
+    running: tuple[Progress, ...] = ()
+    finished: tuple[TaskResult, ...] = ()
+    members: tuple[str, ...] = ()  # in case the master's journal is old or empty
+    draining: bool = False
+    resources: dict[str, int] = {}
+
+
+class Heartbeat(Struct, frozen=True, tag=True):
+    gauges: dict[str, int] = {}
+
+
+class Rejoin(Struct, frozen=True, tag=True):
+    """The master does not know this session, or missed a part of it."""
+
+    last_session: int
+
+
+class Roster(Struct, frozen=True, tag=True):
+    addresses: tuple[str, ...]
+    members: tuple[str, ...]
+
+
+class Replicate(Struct, frozen=True, tag=True):
+    records: tuple[Record, ...]
+    revision: int = 0  # the backup has all up to this once it has stored these
+    more: bool = False  # the write goes on in the next message
+
+
+class Stored(Struct, frozen=True, tag=True):
+    revision: int
+
+
+class Drain(Struct, frozen=True, tag=True):
+    """The worker must go soon. The master answers Stop once others have all that it holds."""
+
+
+class CheckInNow(Struct, frozen=True, tag=True):
+    """The master has stored files for this worker to copy, which should not wait for its next check-in."""
+
+
+class Leave(Struct, frozen=True, tag=True):
+    pass
+
+
+class Stop(Struct, frozen=True, tag=True):
+    pass
+
+
+# From a client to the master, and back
+
+
+class Submit(Struct, frozen=True, tag=True):
+    plan: Plan
+
+
+class Watch(Struct, frozen=True, tag=True):
+    job: str
+    cursor: int = 0
+    wait: bool = False  # reply after a moment, or as soon as the job ends
+    attempts: bool = False
+
+
+class Cancel(Struct, frozen=True, tag=True):
+    job: str
+
+
+class GetStatus(Struct, frozen=True, tag=True):
+    jobs: bool = True
+
+
+class Reply(Struct, frozen=True, tag=True):
+    update: Update | None = None
+    cluster: ClusterView | None = None
+
+
+# Bulk data, to and from a worker
+
+
+class Fetch(Struct, frozen=True, tag=True):
+    job: str
+    attempts: tuple[str, ...]
+    block: int
+    offset: int  # into the first attempt's block
+
+
+class BlockChunk(Struct, frozen=True, array_like=True):
+    size_bytes: int  # of the whole block
+    salt: int
+    data: bytes
+
+
+class Fetched(Struct, frozen=True, tag=True):
+    pieces: tuple[BlockChunk, ...]  # for the first attempts asked for; the last may be partial
+    missing: tuple[str, ...] = ()
+
+
+class Offer(Struct, frozen=True, tag=True):
+    """A client tells a worker that it serves its job's files over this connection."""
+
+    job: str
+
+
+class Call(Struct, frozen=True, tag=True):
+    """An opaque request to a named service of a client or node."""
+
+    service: str
+    payload: bytes
+
+
+class Return(Struct, frozen=True, tag=True):
+    payload: bytes
+
+
+Request = Submit | Watch | Cancel | GetStatus
+Body = (
+    (Ask | Answer)
+    | (Join | Heartbeat | Rejoin | Roster | Replicate | Stored | Drain | CheckInNow | Leave | Stop)
+    | (Order | Report)
+    | (Request | Reply)
+    | (Fetch | Fetched | Offer | Call | Return)
+)
+
+
+class Envelope(Struct, frozen=True, array_like=True):
+    sender: Peer
+    epoch: Epoch
+    body: Body
+    session: int = 0
+    number: int = 0  # its place in the session, or the id that pairs a request with its reply
+
+
+class Send(Struct, frozen=True):
+    address: str
+    envelope: Envelope
+
+
+def reply_to(request: Envelope, me: Peer, body: Body) -> Send:
+    """For a request that belongs to no session."""
+    return Send(request.sender.address, Envelope(me, request.epoch, body, number=request.number))

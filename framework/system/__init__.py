@@ -1,0 +1,1 @@
+"""What the operating system provides: clocks, locks, limits, devices and durable files."""

@@ -1,0 +1,107 @@
+"""What a worker has besides its slots: named resources, and the GPUs that it finds."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import islice, takewhile, zip_longest
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from framework.errors import ClusterError
+from framework.plan import CPU, GPU
+from framework.system.locks import try_lock
+
+SETTING = "MAPREDUCE_RESOURCES"
+VISIBLE = "CUDA_VISIBLE_DEVICES"
+LISTING_S = 20.0  # A driver that is not in persistence mode takes seconds to wake.
+MOST_GPUS = 1024
+_CLAIMS: list[BinaryIO] = []
+
+
+class Resources(NamedTuple):
+    amounts: dict[str, int]
+    gpus: tuple[str, ...]  # as CUDA_VISIBLE_DEVICES names them
+
+
+def find_resources(given: Mapping[str, int] | None = None) -> Resources:
+    """`given` comes before the environment's setting, and that before the GPUs that are found."""
+    amounts = parse_resources(os.environ.get(SETTING, "").split(","), SETTING)
+    amounts |= parse_resources((f"{name}={n}" for name, n in (given or {}).items()), "--resource")
+    gpus = find_gpus(amounts.get(GPU))
+    if amounts.setdefault(GPU, len(gpus)) > len(gpus):
+        raise ClusterError(f"gpu={amounts[GPU]} is more than {VISIBLE}={os.environ.get(VISIBLE)!r} allows.")
+    return Resources({name: amount for name, amount in amounts.items() if amount}, gpus)
+
+
+def parse_resources(texts: Iterable[str], source: str) -> dict[str, int]:
+    amounts = {}
+    for text in filter(str.strip, texts):
+        if not (match := re.fullmatch(r"\s*([\w.-]+)\s*=\s*(\d{1,18})\s*", text)):
+            raise ClusterError(f"{source} takes a name and a whole number, as in gpu=2, not {text!r}.")
+        if match[1].lower() == CPU:
+            raise ClusterError(f"{source} cannot set cpu, which is the number of slots. Use --slots.")
+        amounts[match[1].lower()] = int(match[2])
+    return amounts
+
+
+def find_gpus(count: int | None = None) -> tuple[str, ...]:
+    """Those that this process may use, or the first `count`. A count is believed if no GPU is found."""
+    if count is not None and count > MOST_GPUS:
+        raise ClusterError(f"gpu={count} is more than the {MOST_GPUS} that a worker can have.")
+    if VISIBLE in os.environ:
+        names = (name.strip() for name in os.environ[VISIBLE].split(","))
+        # CUDA also stops at the first entry that names no device, such as -1.
+        return tuple(takewhile(re.compile(r"\d+|(GPU|MIG)-\S+").fullmatch, names))[:count]
+    found = () if count == 0 else _listed_gpus()
+    if count is None or 0 < count <= len(found):
+        return found[:count]
+    if count and found:
+        raise ClusterError(f"gpu={count} is more than the {len(found)} that nvidia-smi lists.")
+    return tuple(map(str, range(count)))
+
+
+def _listed_gpus() -> tuple[str, ...]:
+    """Return nvidia-smi's GPUs by their numbers, since some libraries crash on anything else.
+
+    A MIG slice has no number, so on a machine with slices every device goes by its UUID.
+    """
+    import subprocess
+
+    try:
+        listing = subprocess.run(
+            ["nvidia-smi", "-L"], stdin=subprocess.DEVNULL, capture_output=True, timeout=LISTING_S, check=True
+        )
+    except (OSError, subprocess.SubprocessError):
+        return ()
+    text = listing.stdout.decode(errors="replace")
+    uuids: list[str] = re.findall(r"\b(?:GPU|MIG)-[\w/-]+", text)
+    numbers = re.findall(r"^GPU (\d+):", text, re.MULTILINE)
+    if numbers == [str(number) for number in range(len(uuids))]:
+        return tuple(numbers)
+    # A GPU's slices are listed right after it, and take its place.
+    followed = zip_longest(uuids, uuids[1:], fillvalue="")
+    return tuple(uuid for uuid, after in followed if uuid.startswith("MIG") or not after.startswith("MIG"))
+
+
+def claim_gpus(count: int) -> tuple[str, ...]:
+    """Return so many GPUs, and first those that no other worker of this user has claimed on this machine.
+
+    The claims last as long as this process.
+    """
+    first = find_gpus(count)
+    gpus = max(find_gpus(), first, key=len)
+    claimed = list(islice(filter(_claim, gpus), count))
+    return (*claimed, *(gpu for gpu in gpus if gpu not in claimed))[:count]
+
+
+def _claim(gpu: str) -> bool:
+    import tempfile
+
+    folder = Path(tempfile.gettempdir(), f"mapreduce-gpus-{os.getuid()}")
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if claim := try_lock(folder / gpu.replace("/", "-")):
+            _CLAIMS.append(claim)
+            return True
+    return False

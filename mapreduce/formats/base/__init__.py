@@ -1,0 +1,1 @@
+"""The classes that every reader and writer derives from."""

@@ -1,0 +1,1 @@
+"""What the table formats share: rows from pairs, column types, and partition folders."""

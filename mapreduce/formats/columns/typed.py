@@ -1,0 +1,135 @@
+"""What `types=` means: which cells fit a column's type, and the values that they become."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date
+from typing import Any, get_args, get_origin
+
+from mapreduce.formats.base.reader import Batch
+from mapreduce.formats.streams.source import Source
+
+Types = dict[str, Any]
+SCALARS = (str, int, float, bool, date)
+
+# pandas writes 3.0 in a column with gaps. Three zeros may well be thousands.
+_INTEGER = re.compile(r"([-+]?[0-9]{1,40})(?:\.00?)?")
+_REAL = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|(nan|inf|infinity))", re.I | re.A)
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
+_WANTED = {
+    str: "a string",
+    int: "an int of 64 bits, such as -1234",
+    float: "a float, such as -1234.5",
+    bool: "true or false",
+    date: "a date, such as 2026-03-31",
+}
+
+
+class Unfit(ValueError):
+    """A value that its column's type cannot hold."""
+
+    def __init__(self, value: object, kind: Any, what: str = "") -> None:
+        wanted = _WANTED[kind] if kind in SCALARS else "a list" if get_origin(kind) else "an object"
+        super().__init__(f"{what}{value!r:.100} is not {wanted}")
+
+
+def checked_types(types: Mapping[str, Any] | None, *, nested: bool) -> Types:
+    def is_known(kind: Any) -> bool:
+        if nested and isinstance(kind, dict):
+            return bool(kind) and all(type(name) is str and is_known(each) for name, each in kind.items())
+        if nested and get_origin(kind) is list:
+            return is_known(get_args(kind)[0])
+        return any(kind is scalar for scalar in SCALARS)
+
+    if not isinstance(types, Mapping | None):
+        raise ValueError(f'types must be a dict, such as {{"cents": int}}, not {types!r}')
+    for name, kind in (types or {}).items():
+        if type(name) is not str or not is_known(kind):
+            more = ", a list such as list[str], or a dict of types" if nested else ""
+            raise ValueError(
+                f"types must give a column's name str, int, float, bool or date{more}, not {name!r}: {kind!r}"
+            )
+    return dict(types or {})
+
+
+def from_text(cell: str, kind: Any) -> Any:
+    """An empty cell is None, unless it is a string."""
+    if kind is str:
+        return cell
+    if kind is int and len(cell) < 19 and cell.isdigit() and cell.isascii():
+        return int(cell)
+    if not (text := cell.strip(" \t")):
+        return None
+    if kind is int and (match := _INTEGER.fullmatch(text)) and _has_64_bits(whole := int(match[1])):
+        return whole
+    if kind is float and (match := _REAL.fullmatch(text)):
+        real, is_named = float(text), match[1]
+        if math.isfinite(real) or is_named:  # 1e999 is not meant as infinity.
+            return real
+    if kind is bool and text.lower() in _BOOLEANS:
+        return _BOOLEANS[text.lower()]
+    if kind is date and (day := _date(text)):
+        return day
+    raise Unfit(cell, kind)
+
+
+def from_json(value: Any, kind: Any) -> Any:
+    given = type(value)
+    if value is None or (given is kind and (kind is not int or _has_64_bits(value))):
+        return value
+    if kind is float and given is int and value.bit_length() < 1024:
+        return float(value)
+    if kind is int and given is float and value.is_integer() and abs(value) < 1 << 53:
+        return int(value)
+    if kind is date and given is str and (day := _date(value)):
+        return day
+    if given is list and get_origin(kind):
+        return [from_json(item, get_args(kind)[0]) for item in value]
+    if given is dict and isinstance(kind, dict):
+        return value | {name: from_json(value.get(name), each) for name, each in kind.items()}
+    raise Unfit(value, kind, "the string " if given is str else "")
+
+
+def _has_64_bits(number: int) -> bool:
+    return -(1 << 63) <= number < 1 << 63
+
+
+def _date(text: str) -> date | None:
+    try:
+        return date.fromisoformat(text) if _DATE.fullmatch(text) else None
+    except ValueError:
+        return None
+
+
+def typed_row(types: Types, convert: Callable[[Any, Any], Any], row: Any) -> Any:
+    """Changes the row. A field that it lacks becomes None."""
+    if type(row) is not dict:
+        raise ValueError("This line is not an object, so it has no columns.")
+    for name, kind in types.items():
+        try:
+            row[name] = convert(row.get(name), kind)
+        except Unfit as error:
+            raise ValueError(
+                f"In the column {name!r}, {error}. Give the column the type that it has, in types=."
+            ) from None
+    return row
+
+
+def converted(source: Source, batch: Batch, convert: Callable[[Any], Any]) -> Iterator[Batch]:
+    """A row for which `convert` raises ValueError is rejected, in its turn."""
+    good: list[tuple[Any, Any]] = []
+    first = 0
+    for index, (key, row) in enumerate(batch.records):
+        try:
+            good.append((key, convert(row)))
+        except ValueError as error:
+            yield _from(first, good, batch)
+            good, first = [], index + 1
+            source.reject(batch.place(index), str(error))
+    yield _from(first, good, batch)
+
+
+def _from(first: int, records: list[tuple[Any, Any]], batch: Batch) -> Batch:
+    place = batch.place
+    return Batch(records, lambda index: place(first + index))

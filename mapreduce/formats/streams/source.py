@@ -1,0 +1,274 @@
+"""One split of one file, open for a reader."""
+
+import codecs
+import io
+import re
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from typing import IO, BinaryIO, NoReturn
+
+from msgspec import Struct
+
+from framework.errors import TaskError
+from framework.executor.spills import Spills
+from framework.executor.spools import Spool
+from mapreduce.core.native import count_line_feeds
+from mapreduce.errors import in_file, located
+from mapreduce.formats.streams.binary import HEAD_BYTES, why_not_text
+from mapreduce.formats.streams.chunked import Chunked
+from mapreduce.formats.streams.compression import compression_in, compression_of, decompressed
+from mapreduce.storage.inputs import InputFile
+
+CHUNK_BYTES = 1 << 15  # so that the records made from one stay in the processor's cache
+MAX_LINE_CHARS = 64 << 20
+SPOOL_BYTES = 8 << 20
+_LINE_END = re.compile(rb"\r\n?|\n")
+_TEXT_LINE_END = re.compile(r"[\r\n]")
+_UNDECODABLE = "\udfff"  # no decoder gives this for good input
+codecs.register_error("mapreduce.mark", lambda error: (_UNDECODABLE, error.end))
+
+
+class Split(Struct, frozen=True):
+    """The records of a file that begin in a range of its bytes."""
+
+    file: InputFile
+    start: int
+    end: int
+    first_line: int = 1  # the number of its first line, once a survey has found it
+    plain_bytes: int = 0  # A survey estimates this size of a compressed file that tasks share.
+
+    @property
+    def whole(self) -> bool:
+        return self.start == 0 and self.end == self.file.size_bytes
+
+    def __str__(self) -> str:
+        return self.file.name if self.whole else f"{self.file.name} bytes {self.start} to {self.end}"
+
+
+def cuts_at_line_ends(encoding: str) -> bool:
+    """Whether a line end can be found in such text from any byte on."""
+    return bool(re.match(r"utf-8|ascii|iso8859|cp125|cp437|cp85|mac-|koi8", codecs.lookup(encoding).name))
+
+
+@dataclass(eq=False)
+class Source:
+    split: Split
+    stored: BinaryIO  # the whole file as it is stored, seekable
+    encoding: str
+    errors: str
+    advance: Callable[[int], None]  # tells the progress display how many stored bytes are taken up next
+    _reject: Callable[[str, str], None]
+    stats: Counter[str] = field(default_factory=Counter)
+    spills: Spills = field(default_factory=Spills)
+    integer_columns: tuple[str, ...] = ()  # among those of the input's partition folders
+
+    def __post_init__(self) -> None:
+        self.path = self.split.file.name
+        self.name = self.path  # whose extension counts: for a member, its path within the archive
+        self.numbered = True  # False if no survey has counted the lines before the split
+        self.has_gathered = False  # whether the reader has taken good rows that may still wait for a table
+        self.chunk_bytes = CHUNK_BYTES
+        self._reported = 0  # the byte up to which progress is told
+
+    def elsewhere(self, start: int, end: int) -> "Source":
+        """Another range of the file, to look at without counting as progress."""
+        other = self._beside(Split(self.split.file, start, end), self.stored)
+        other.name, other.head, other.compression = self.name, self.head, self.compression
+        return other
+
+    def member(self, name: str, content: IO[bytes]) -> "Source":
+        """A file inside this one. The caller closes its `stored`."""
+        member = self.spooled(content, f"{self.path}/{name}")
+        member.name = name
+        return member
+
+    def spooled(self, content: IO[bytes], path: str) -> "Source":
+        """The rest of a stream, as a file in which it is cheap to seek. The caller closes its `stored`."""
+        with Spool(self.spills, "input", SPOOL_BYTES) as spool:
+            shutil.copyfileobj(content, spool)
+            size_bytes = spool.tell()
+            other = self._beside(
+                Split(InputFile(path, path, size_bytes, None), 0, size_bytes), spool.reader()
+            )
+        other.name = ""
+        return other
+
+    def _beside(self, split: Split, stored: BinaryIO) -> "Source":
+        reading = self.encoding, self.errors, lambda _: None, self._reject
+        return Source(split, stored, *reading, self.stats, self.spills, self.integer_columns)
+
+    @cached_property
+    def head(self) -> bytes:
+        """The file's first bytes, as they are stored."""
+        self.stored.seek(0)
+        return self.stored.read(min(HEAD_BYTES, self.split.file.size_bytes))
+
+    @cached_property
+    def compression(self) -> str | None:
+        """The name counts too, so that damage to the first bytes is reported as that."""
+        return compression_in(self.head) or compression_of(self.name)
+
+    def quote(self, number: int, text: str) -> str:
+        """The place of a line, with its beginning."""
+        origin = "" if self.numbered or not self.split.start else f" from byte {self.line_range[0]}"
+        shown = text[:200].replace(_UNDECODABLE, "\ufffd")
+        shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in shown)
+        place = f'line {number}{origin}: "{shown}{"..." if len(text) > 200 else ""}"'
+        return located(place, line=None if origin else number, record=text.replace(_UNDECODABLE, "\ufffd"))
+
+    def reject(self, place: str, reason: str) -> None:
+        """A bad record, at a place such as `line 3`. Returns only if the job may skip it."""
+        self._reject(in_file(self.path, place, follows_good=self.has_gathered), reason)
+
+    def fail(self, reason: str) -> NoReturn:
+        """A fault of the whole file, which cannot be skipped."""
+        raise TaskError(located(f"Job failed reading {self.path}: {reason}", path=self.path))
+
+    def require_text(self, head: bytes) -> None:
+        if reason := why_not_text(head, self.encoding):
+            self.fail(reason)
+
+    def stream(self) -> BinaryIO:
+        """The whole file as it was at submission, decompressed and seekable."""
+        if kind := self.compression:
+            return io.BufferedReader(Chunked(lambda _: self._decompressed(kind)))
+        return self._as_stored()
+
+    def _as_stored(self) -> BinaryIO:
+        size_bytes = self.split.file.size_bytes
+        return io.BufferedReader(Chunked(lambda start: self.stored_chunks(start, size_bytes), size_bytes))
+
+    def _decompressed(self, kind: str) -> Iterator[bytes]:
+        try:
+            yield from decompressed(self._as_stored(), kind)
+        except Exception as error:  # each library has its own
+            self.fail(f"it is cut short, damaged or not {kind} ({error}).")
+
+    def stored_chunks(self, start: int, end: int) -> Iterator[bytes]:
+        while start < end:
+            self.stored.seek(start)
+            if not (chunk := self.stored.read(min(self.chunk_bytes, end - start))):
+                self.fail("it has become shorter while the job ran.")
+            start += len(chunk)
+            if start > self._reported:  # else a reader has gone back
+                self._reported = start
+                self.advance(len(chunk))
+            yield chunk
+
+    def line_start(self, position: int) -> int:
+        """Where the first line that begins at or after this byte begins."""
+        if position == 0:
+            return 0
+        self.stored.seek(offset := position - 1)
+        step = 1 << 10
+        while chunk := self.stored.read(step):
+            if match := _LINE_END.search(chunk):
+                divided = match.end() == len(chunk) and match[0] == b"\r" and self.stored.read(1) == b"\n"
+                return offset + match.end() + divided
+            offset, step = offset + len(chunk), min(step * 4, CHUNK_BYTES)
+            if offset - position > 4 * MAX_LINE_CHARS:
+                self._too_long(f"the line at byte {position}")
+        return offset
+
+    @cached_property
+    def line_range(self) -> tuple[int, int]:
+        """The bytes of the lines that begin in the split. The last may reach past the size at submission."""
+        return self.line_start(self.split.start), self.line_start(self.split.end)
+
+    def chunks(self) -> Iterator[bytes]:
+        """The split's lines, as bytes in pieces of any length."""
+        if not self.compression and cuts_at_line_ends(self.encoding):
+            self.require_text(self.head)
+            return self.stored_chunks(*self.line_range)
+        stream = self.stream()
+        self.require_text(first := stream.read(max(CHUNK_BYTES, HEAD_BYTES)))
+        return chain([first], iter(lambda: stream.read(CHUNK_BYTES), b""))
+
+    def texts(self, *, translate: bool = True) -> Iterator[str]:
+        """The split's text in pieces. Bytes that cannot be decoded are marked: see `undecodable`."""
+        encoding = "utf-8" if codecs.lookup(self.encoding).name == "utf-8-sig" else self.encoding
+        errors = "mapreduce.mark" if self.errors == "strict" else self.errors
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate)
+        at_start = self.split.start == 0
+        try:
+            for chunk in self.chunks():
+                if text := decoder.decode(chunk):
+                    yield text.removeprefix("\ufeff") if at_start else text
+                    at_start = False
+            yield decoder.decode(b"", final=True)
+        except UnicodeError as error:
+            self.fail(f"it is not {self.encoding} ({error}). Set encoding= to the file's encoding.")
+
+    def undecodable(self, text: str) -> str | None:
+        """The reason to reject this text, if it came from bytes that are not in the job's encoding."""
+        if self.errors != "strict" or _UNDECODABLE not in text:
+            return None
+        return (
+            f"These bytes are not {self.encoding}. Set encoding= to the file's encoding, such as "
+            '"cp1252" or "utf-16", or set errors="replace".'
+        )
+
+    def runs(self, *, translate: bool = True, which: Callable[[], str] = lambda: "a line") -> Iterator[str]:
+        """The split's text in pieces of whole lines. Each has its end, even the file's last.
+
+        `which` names the line after those that were taken, in case it is too long.
+        """
+        unfinished, unfinished_chars = list[str](), 0
+        for text in self.texts(translate=translate):
+            end = max(text.rfind("\n"), text.rfind("\r")) + 1
+            room = MAX_LINE_CHARS - unfinished_chars
+            if len(text) > room and not _TEXT_LINE_END.search(text, 0, room + 1):
+                self._too_long(which())
+            if end:
+                yield "".join([*unfinished, text[:end]])
+                unfinished, unfinished_chars = [], 0
+            unfinished.append(text[end:])
+            unfinished_chars += len(text) - end
+        if unfinished_chars:
+            yield "".join([*unfinished, "\n"])
+
+    def lines(self, *, checked: bool = True) -> Iterator[tuple[int, list[str]]]:
+        """Runs of lines without their ends, each with the number of its first. LF, CRLF and CR end a line."""
+        for number, text in self.numbered_runs():
+            yield from self.lines_of(number, text, checked=checked)
+
+    def numbered_runs(self) -> Iterator[tuple[int, str]]:
+        number = self.split.first_line
+
+        def which() -> str:
+            return f"line {number}" if self.split.start == 0 or self.split.first_line > 1 else "a line"
+
+        for text in self.runs(which=which):
+            yield number, text
+            number += count_line_feeds(text)
+
+    def lines_of(self, first: int, text: str, *, checked: bool = True) -> Iterable[tuple[int, list[str]]]:
+        lines = text.split("\n")
+        lines.pop()
+        return self._decodable(first, lines) if checked and self.undecodable(text) else [(first, lines)]
+
+    def _decodable(self, first: int, lines: list[str]) -> Iterator[tuple[int, list[str]]]:
+        start = 0
+        for index, line in enumerate(lines):
+            if reason := self.undecodable(line):
+                yield first + start, lines[start:index]
+                self.reject(self.quote(first + index, line), reason)
+                start = index + 1
+        yield first + start, lines[start:]
+
+    def count_lines(self) -> int:
+        """How many line ends the split has."""
+        count, after_cr = 0, False
+        for chunk in self.chunks():
+            count += count_line_feeds(chunk) - (after_cr and chunk.startswith(b"\n"))
+            if b"\r" in chunk:
+                count += chunk.count(b"\r") - chunk.count(b"\r\n")
+            after_cr = chunk.endswith(b"\r")
+        return count
+
+    def _too_long(self, which: str) -> NoReturn:
+        self.fail(f"{which} is longer than the limit of {MAX_LINE_CHARS >> 20} MB. Is it a text file?")

@@ -1,0 +1,1 @@
+"""Conversions of single values that several formats share."""

@@ -1,0 +1,53 @@
+"""`setup_process`: the object that it has run on lasts as long as the task process."""
+
+from typing import Any, TypeVar
+
+from framework.executor.context import TaskContext
+from mapreduce.context import LastingContext
+from mapreduce.shipping.generators import STREAMS
+from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.operators.producer import attach_context, check_returned
+
+_T = TypeVar("_T")
+_BASE_MODULES = ("mapreduce.config", "mapreduce.graph.program")  # Their setup_process does nothing.
+
+
+def set_up(code: _T, role: str, task: TaskContext, side_files: SideFiles) -> _T:
+    """Return the object to use in place of `code`, the task's fresh copy. `role` is unique in a step."""
+    if not (task.demand and has_process_setup(code)):
+        return code
+    key = task.demand.step, role
+    # A step that is run again after a loss may give another result, which must replace what was loaded.
+    sides = [source.content for stage in side_files.stages() for source in task.sources.get(stage, ())]
+    if (earlier := task.site.kept.get(key)) and earlier.sides == sides:
+        earlier.restore_classes()
+        return earlier.code  # type: ignore[no-any-return]
+    vars(code)["context"] = LastingContext()
+    attach_context(code, task, side_files)  # type: ignore[arg-type]
+    with user_code("setup_process", str, task), STREAMS.get().aside():
+        check_returned(code.setup_process(), code, "setup_process")  # type: ignore[attr-defined]
+    task.site.kept[key] = _SetUp(code, sides)
+    return code
+
+
+def has_process_setup(code: object) -> bool:
+    method = getattr(code, "setup_process", None)
+    return callable(method) and getattr(method, "__module__", None) not in _BASE_MODULES
+
+
+class _SetUp:
+    def __init__(self, code: Any, sides: list[int]) -> None:
+        self.code, self.sides = code, sides
+        self._members = {kind: dict(vars(kind)) for kind in type(code).__mro__}
+
+    def restore_classes(self) -> None:
+        """Give the object's classes back what they had once it was set up.
+
+        Each task loads the job's code anew. That gives a class of the main program fresh attributes, and
+        methods with fresh globals.
+        """
+        for kind, members in self._members.items():
+            for name, value in members.items():
+                if vars(kind).get(name) is not value:
+                    setattr(kind, name, value)

@@ -1,0 +1,1 @@
+"""Where a map task's records come from."""

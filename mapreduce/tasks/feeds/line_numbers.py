@@ -1,0 +1,58 @@
+"""Before the map: what the splits of a divided file need to know of one another, such as line numbers."""
+
+import pickle
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from msgspec.structs import replace
+
+from framework.executor.context import TaskContext
+from mapreduce.core.pickling import dumps, loads
+from mapreduce.formats.streams.source import Source, Split
+from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.feeds.files import FileFeed
+from mapreduce.tasks.feeds.shares import estimate_plain_bytes
+
+
+def _ignore(place: str, reason: str) -> None:
+    """The map task will meet the same bad record, and knows its line number."""
+
+
+@dataclass(frozen=True)
+class CountLines:
+    """The task's arguments are splits, each with the number of the map task that will read it."""
+
+    feed: FileFeed
+
+    def __call__(self, task: TaskContext) -> None:
+        for map_task, split in pickle.loads(task.args):
+            with self.feed.open(split, task, _ignore) as source:
+                task.blocks.append(0, dumps((map_task, split, self._survey(source))))
+
+    def _survey(self, source: Source) -> Any:
+        if self.feed.can_share(source.split.file):
+            return None if source.split.start else estimate_plain_bytes(source)
+        return None if self.feed.is_indivisible(source) else self.feed.reader.survey(source)
+
+
+@dataclass(frozen=True)
+class NumberLines:
+    """One task, with a block for each map task, so that none has to read every survey."""
+
+    feed: FileFeed
+    surveyed: str
+
+    def __call__(self, task: TaskContext) -> None:
+        found = map(loads, task.frames(self.surveyed))
+        for file, rows in groupby(found, lambda row: row[1].file):
+            map_tasks, splits, surveys = zip(*rows, strict=True)
+            with user_code("the reader", file.name.__str__, task):
+                settled = self._settle(list(splits), list(surveys))
+            for map_task, split in zip(map_tasks, settled, strict=True):
+                task.blocks.append(map_task, dumps(split))
+
+    def _settle(self, splits: list[Split], surveys: list[Any]) -> list[Split]:
+        if self.feed.can_share(splits[0].file):
+            return [replace(split, plain_bytes=surveys[0]) for split in splits]
+        return splits if None in surveys else self.feed.reader.settle(splits, surveys)

@@ -1,0 +1,1 @@
+"""What runs the user's mappers, reducers and combiners over a task's records."""

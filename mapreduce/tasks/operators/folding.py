@@ -1,0 +1,81 @@
+"""Runs a built-in reducer: over a map task's pairs, and then over the states that those tasks sent."""
+
+from collections.abc import Iterator
+from typing import cast
+
+from framework.executor.context import TaskContext
+from mapreduce.core.native import Checker, Collector, Folder, Loop, Results, Writer
+from mapreduce.core.sorter import MIN_BYTES, Sorter
+from mapreduce.reducers import BuiltIn
+from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.operators.producer import Producer
+from mapreduce.tasks.operators.reducing import KeyGroups, Reduced
+
+TABLE_BYTES = 64 << 20
+TRIAL_BYTES = 256 << 10
+BAG_BYTES = 4 << 20  # Beyond this the sorter is quicker, even in memory.
+
+
+class Folding(Producer):
+    """Gives a state for each key in place of its values. Only the shuffle's writer can take those."""
+
+    def __init__(self, source: Producer, reducer: BuiltIn, task: TaskContext, budget_bytes: int) -> None:
+        super().__init__(source.phase, budget_bytes)
+        self._source, self._reducer, self._task = source, reducer, task
+
+    def fill(self, out: Collector) -> Iterator[None]:
+        most_bytes = max(MIN_BYTES, min(self.budget_bytes // 8, TABLE_BYTES))
+        folder = Folder(self._reducer.folds(_bag_bytes(self._reducer, self.budget_bytes)), most_bytes)
+        for _ in self._source.fill(folder):
+            if folder.over_budget:
+                is_short_of_memory = most_bytes < TABLE_BYTES and folder.size_bytes >= most_bytes
+                self._task.stats["spills"] += is_short_of_memory
+                yield from self._drain(folder, out)
+        yield from self._drain(folder, out)
+
+    def _drain(self, folder: Folder, out: Collector) -> Iterator[None]:
+        has_more = True
+        while has_more:
+            with user_code(self.phase, str, self._task):
+                has_more = folder.drain(cast(Writer, out))
+            yield
+
+
+class Checked(Producer):
+    """For pairs that a later stage folds, when the place that a bad value came from is no longer known."""
+
+    def __init__(self, source: Producer, reducer: BuiltIn) -> None:
+        super().__init__(source.phase, source.budget_bytes)
+        self._source, self._reducer = source, reducer
+
+    def fill(self, out: Collector) -> Iterator[None]:
+        checker = Checker(Folder(self._reducer.folds(), TRIAL_BYTES), out)
+        for _ in self._source.fill(checker):
+            yield
+            checker.catch_up()
+
+
+def _share_bytes(reducer: BuiltIn, budget_bytes: int) -> int:
+    """The folds share the half of the budget that a key's values would take."""
+    return budget_bytes // 2 // len(reducer.names() or [None])
+
+
+def _bag_bytes(reducer: BuiltIn, budget_bytes: int) -> int:
+    return max(MIN_BYTES, min(_share_bytes(reducer, budget_bytes) // 16, BAG_BYTES))
+
+
+def results_of(sorter: Sorter, reducer: BuiltIn, task: TaskContext, budget_bytes: int) -> Results:
+    def new_sorter() -> Sorter:
+        return Sorter(_share_bytes(reducer, budget_bytes), task.spills)
+
+    folds = reducer.folds(_bag_bytes(reducer, budget_bytes), new_sorter)
+    return Results(sorter.stream(), folds, reducer.names())
+
+
+class Folded(Reduced):
+    """Its groups are results already. One that is None is kept, as SQL keeps a NULL."""
+
+    def reduce(self, groups: KeyGroups, out: Collector) -> Iterator[None]:
+        loop = Loop(out)
+        loop.emit(groups)
+        return self._pauses(loop, self.phase, self._partition, self._task)
