@@ -54,6 +54,16 @@ class Demand(Struct, frozen=True):
         return " and ".join(f"{name}={amount}" for name, amount in self.needs.items())
 
 
+class Sizing(Struct, frozen=True):
+    """Makes a stage's number of tasks follow how much some earlier stages have emitted."""
+
+    by: tuple[str, ...]  # Their `emitted_bytes` are added up. The stage must follow from each of them.
+    counts: tuple[tuple[int, int], ...]  # the least bytes for each number of tasks, ascending from 0
+
+    def tasks_for(self, emitted_bytes: int) -> int:
+        return next(tasks for least_bytes, tasks in reversed(self.counts) if least_bytes <= emitted_bytes)
+
+
 class Stage(Struct, frozen=True):
     name: str
     body: bytes  # a pickled callable that takes a TaskContext
@@ -65,6 +75,15 @@ class Stage(Struct, frozen=True):
     step: str = ""  # the name of the part of the job that it belongs to, for people
     label: str = ""  # If given, people see it after the step, in place of a name that had to be unique.
     role: Role = "major"
+    sizing: Sizing | None = None  # If given, only so many of the first `tasks` exist, perhaps none.
+
+
+class Rerun(Struct, frozen=True, array_like=True):
+    """Why some tasks of a stage were run, when the job had asked to reuse earlier ones."""
+
+    stage: str  # as people see it
+    reason: str
+    tasks: int = 1
 
 
 class Metrics(Struct, frozen=True, omit_defaults=True):
@@ -74,9 +93,11 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
     stats: dict[str, int | float] = {}  # ours: how the work went
     notes: tuple[str, ...] = ()  # what the user must be told at the end
     profile: dict[str, float] = {}  # if asked for: the seconds spent in each of the user's functions
-    agreed: dict[
-        str, bytes
-    ] = {}  # for later stages: what all tasks found alike. It is empty where they differ.
+    # For later stages: what all tasks found alike. A finding is empty where they differ.
+    agreed: dict[str, bytes] = {}
+    emitted_bytes: int = 0  # for `Sizing`: part of the result
+    skipped: dict[int, int] = {}  # how many bad records each step has passed over
+    reruns: tuple[Rerun, ...] = ()
 
     @staticmethod
     def sum(each_metrics: Iterable["Metrics"]) -> "Metrics":
@@ -85,9 +106,17 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
         notes: list[str] = []
         profile: Counter[str] = Counter()
         agreed: dict[str, bytes] = {}
+        emitted_bytes = 0
+        skipped: Counter[int] = Counter()
+        reruns: Counter[tuple[str, str]] = Counter()
         for metrics in each_metrics:
             counters.update(metrics.counters)
             stats.update(metrics.stats)
+            emitted_bytes += metrics.emitted_bytes
+            if metrics.skipped:
+                skipped.update(metrics.skipped)
+            for rerun in metrics.reruns:
+                reruns[rerun.stage, rerun.reason] += rerun.tasks
             if metrics.profile:
                 profile.update(metrics.profile)
             if metrics.agreed:
@@ -98,7 +127,16 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
                 del notes[MAX_NOTES:]
         # A message cannot carry a larger integer.
         totals = {name: n if abs(n) < 1 << 63 else float(n) for name, n in counters.items()}
-        return Metrics(totals, dict(stats), tuple(notes), dict(profile.most_common(MAX_PROFILED)), agreed)
+        return Metrics(
+            counters=totals,
+            stats=dict(stats),
+            notes=tuple(notes),
+            profile=dict(profile.most_common(MAX_PROFILED)),
+            agreed=agreed,
+            emitted_bytes=emitted_bytes,
+            skipped=dict(skipped),
+            reruns=tuple(Rerun(stage, reason, tasks) for (stage, reason), tasks in reruns.items()),
+        )
 
 
 def agree(agreed: dict[str, bytes], found: dict[str, bytes]) -> None:
@@ -168,6 +206,7 @@ class Assignment(Struct, frozen=True):
     timeout_s: float | None = None
     demand: Demand | None = None
     key: bytes = b""  # the task's
+    tasks: int = 1  # in its stage
 
 
 class HotKey(Struct, frozen=True, array_like=True):

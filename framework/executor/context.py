@@ -8,7 +8,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol, TypeVar, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -37,6 +37,7 @@ from framework.plan import (
     Load,
     Location,
     Metrics,
+    Rerun,
     TaskResult,
 )
 
@@ -44,7 +45,25 @@ EMBEDDED = "local"  # the name and address of the embedded engine's one worker
 PROGRESS_EVERY_S = 0.2
 MAX_REASON_CHARS = 20_000
 MAX_COUNT = 1 << 63  # what a message can hold
+_T = TypeVar("_T")
 _MACHINE = (*DISK_FULL, errno.EROFS, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+
+
+class ProcessMemo:
+    """What tasks leave for later ones in their process: at most one object of each class."""
+
+    def __init__(self) -> None:
+        self._objects: dict[type, object] = {}
+
+    def find(self, kind: type[_T]) -> _T | None:
+        """Return the object of this class, if a task has made it."""
+        return cast(_T | None, self._objects.get(kind))
+
+    def get(self, kind: type[_T], make: Callable[[], _T] | None = None) -> _T:
+        """Return the object of this class. The first time, it is made by `make` or by the class itself."""
+        if kind not in self._objects:
+            self._objects[kind] = (make or kind)()
+        return cast(_T, self._objects[kind])
 
 
 class Site(msgspec.Struct, frozen=True):
@@ -55,7 +74,7 @@ class Site(msgspec.Struct, frozen=True):
     folder: Path  # holds each attempt's blocks under its id, and lasts as long as the job
     shared: bytes
     cache: Path | None = None  # where this machine keeps the work of earlier jobs
-    kept: dict[object, Any] = {}  # what tasks leave for later ones. Each task process has its own.
+    memo: ProcessMemo = msgspec.field(default_factory=ProcessMemo)
 
 
 class Host(Protocol):
@@ -73,6 +92,7 @@ class TaskContext:
     def __init__(self, assignment: Assignment, site: Site, host: Host) -> None:
         self.assignment, self.attempt = assignment, assignment.attempt
         self.args, self.key = assignment.args, assignment.key
+        self.stage_tasks = assignment.tasks  # how many tasks its stage has
         self.earlier = assignment.earlier
         self.demand = assignment.demand
         self.site = site
@@ -82,6 +102,9 @@ class TaskContext:
         self.notes: list[str] = []
         self.profile: dict[str, float] = {}
         self.agreed: dict[str, bytes] = {}
+        self.emitted_bytes = 0
+        self.skipped: Counter[int] = Counter()  # bad records, by step
+        self.reruns: list[Rerun] = []
         self.depends_on_number = False  # Its result would differ if it had another place in its stage.
         self.side_effect = ""  # something that it has done outside its result, which reuse would not repeat
         self.evidence: Evidence | None = None  # goes with its failure
@@ -179,8 +202,16 @@ class TaskContext:
         for name, count in counters.items():
             if type(count) is int and abs(count) >= MAX_COUNT:
                 raise TaskError(f"Job failed in {self.attempt.stage}: the counter {name!r} has passed 2**63.")
-        notes = tuple(self.notes[:MAX_NOTES])
-        return Metrics(dict(counters), dict(self.stats), notes, self.profile, self.agreed)
+        return Metrics(
+            counters=dict(counters),
+            stats=dict(self.stats),
+            notes=tuple(self.notes[:MAX_NOTES]),
+            profile=self.profile,
+            agreed=self.agreed,
+            emitted_bytes=self.emitted_bytes,
+            skipped=dict(self.skipped),
+            reruns=tuple(self.reruns),
+        )
 
 
 def _losses_among(blocks: Sequence[Block]) -> Iterator[BlockLost]:
@@ -214,7 +245,14 @@ def run_attempt(assignment: Assignment, site: Site, host: Host) -> TaskResult | 
         if context.when_published:
             context.when_published(site.folder / attempt.id)
         metrics = context.metrics()
-        identity = (attempt.version, attempt.task, blocks, metrics.counters, continuation)
+        identity = (
+            attempt.version,
+            attempt.task,
+            blocks,
+            metrics.counters,
+            metrics.emitted_bytes,
+            continuation,
+        )
         digest = xxh3_64_intdigest(msgspec.msgpack.encode(identity))
         seconds = time.time() - started_at
         return TaskResult(attempt, digest, metrics, continuation, started_at, seconds, blocks, context.load())

@@ -116,9 +116,16 @@ class Slots:
             if job.workers[worker.id].get(read.stage) is not present:
                 job.workers[worker.id][read.stage] = present
                 self._effects.append(Tell(worker.id, present))
-        args, key = stage.tasks[task].args, stage.tasks[task].key
         assignment = Assignment(
-            attempt, stage.body, args, sources, job.earlier(tracked), stage.timeout_s, stage.demand, key
+            attempt,
+            stage.body,
+            stage.tasks[task].args,
+            sources,
+            job.earlier(tracked),
+            timeout_s=stage.timeout_s,
+            demand=stage.demand,
+            key=stage.tasks[task].key,
+            tasks=len(stage.tasks),
         )
         self._effects.append(Tell(worker.id, Run(assignment, tuple(located), spare)))
         return attempt

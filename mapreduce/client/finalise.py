@@ -91,4 +91,14 @@ def _result(
     warnings = view.warnings if view.state == "succeeded" else ()
     kept = [] if number in descriptor.in_memory else files
     notes = (*([str(descriptor.trial)] if descriptor.trial else []), *warnings, *metrics.notes)
-    return Result(view.id, engine, kept, Counter(metrics.counters), stats, notes, pairs, view.metrics.profile)
+    return Result(
+        view.id,
+        engine,
+        files=kept,
+        counters=Counter(metrics.counters),
+        stats=stats,
+        notes=notes,
+        profile=view.metrics.profile,
+        _pairs=pairs,
+        _reruns=view.metrics.reruns,
+    )

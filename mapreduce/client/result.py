@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from framework.errors import printable, sendable
+from framework.plan import Rerun
 from framework.views import JobView, StageView
 from mapreduce.sizes import count_of
 
@@ -23,6 +24,7 @@ class Result:
     notes: tuple[str, ...] = ()  # such as the records that were skipped
     _pairs: Iterable[tuple[Any, Any]] | None = field(default=None, repr=False)
     profile: dict[str, float] = field(default_factory=dict, repr=False)  # seconds by function, if asked for
+    _reruns: tuple[Rerun, ...] = field(default=(), repr=False)  # for the summary
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
         if self._pairs is None:

@@ -1,20 +1,21 @@
 """What the submitting program knows and says of kept work."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from operator import attrgetter
 
 from framework.home import task_cache as kept
 from framework.home.folders import Home
 from framework.home.scratch import sweep
+from framework.plan import Rerun
 from framework.views import JobView
 from mapreduce.client import history
 from mapreduce.engines import Engine
 from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.planning.reuse import EarlierRun
 from mapreduce.sizes import count_of
-from mapreduce.tasks.reuse.cache import KEPT, RERUN
+from mapreduce.tasks.reuse.cache import KEPT
 
 MOST_REASONS = 8
 
@@ -51,13 +52,11 @@ def how_to_resume(view: JobView) -> str:
     return f"\n{what} kept. To reuse what has not changed, run again with resume=True or MAPREDUCE_RESUME=1."
 
 
-def why_not_reused(stats: Mapping[str, float]) -> list[tuple[str, str]]:
+def why_not_reused(reruns: Iterable[Rerun]) -> list[tuple[str, str]]:
     """Rows for the summary."""
     stages: defaultdict[str, list[str]] = defaultdict(list)
-    for name, tasks in stats.items():
-        if name.startswith(RERUN):
-            stage, _, reason = name.removeprefix(RERUN).rpartition("\t")
-            stages[reason].append(f"{stage} ({count_of(tasks, 'task')})")
+    for rerun in reruns:
+        stages[rerun.reason].append(f"{rerun.stage} ({count_of(rerun.tasks, 'task')})")
     return [("not reused", f"{_listed(named)}: {reason}") for reason, named in stages.items()][:MOST_REASONS]
 
 

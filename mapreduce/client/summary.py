@@ -18,7 +18,7 @@ Row = tuple[str, str]
 def summarise(results: list[Result], descriptor: JobDescriptor, holdup: Holdup | None) -> str:
     """There is a result for each output. They differ only in what they say of it."""
     result = results[0]
-    rows = _input(result, descriptor) + why_not_reused(result.stats)
+    rows = _input(result, descriptor) + why_not_reused(result._reruns)
     rows += [(printable(name), f"{value:,}") for name, value in sorted(result.counters.items())]
     for number, each in enumerate(results[: len(descriptor.outputs)]):
         rows += _output(each, number, descriptor)

@@ -44,7 +44,7 @@ class Reach:
         """Note all of it as read by this task. Call it before the command runs."""
         for name in shell_variables(self.expansions):
             os.environ.get(name)  # This fails the job if the variable was withheld.
-        if not (log := task.site.kept.get(SightLog)):  # The job keeps no tasks.
+        if not (log := task.site.memo.find(SightLog)):  # The job keeps no tasks.
             return
         for name in self.variables:
             log.watch.read_variable(name)

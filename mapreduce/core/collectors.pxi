@@ -5,6 +5,8 @@ cdef class Collector:
 
     cdef readonly uint64_t pairs  # ever added
     cdef readonly size_t size_bytes  # held now
+    # Of all pairs ever added, before any are packed or folded. Only the shuffle's collectors count it.
+    cdef readonly uint64_t emitted_bytes
     cdef size_t most_bytes
     cdef Py_ssize_t room, step, most_pairs
     cdef Py_ssize_t origin  # the index of the record that the pairs now come from
@@ -65,16 +67,35 @@ cdef class Collector:
             self.pairs += record.count
 
 
+cdef enum:
+    MAX_COPY_DEPTH = 8
+
+
+cdef object NOT_PLAIN = object()
+
+
 @cython.final
 cdef class PairList(Collector):
-    """Keeps pairs as objects, for a writer. What could change afterwards is copied."""
+    """Keeps pairs as objects, for a writer or for the next step. What could change afterwards is copied.
+
+    With `as_stored`, each pair is what it would be after a trip through a block, or is refused as it would
+    be there. Otherwise a pair need not pickle, since a writer alone says what it can write.
+    """
 
     cdef list held
     cdef vector[Py_ssize_t] origins, taken_origins
     cdef Buffer scratch
+    cdef bint as_stored
+    cdef object frozen_types
 
     def __cinit__(self):
-        self.held = []
+        self.held, self.frozen_types = [], layouts.FROZEN
+
+    def __init__(self, size_t most_bytes, Py_ssize_t most_pairs, *, bint as_stored=False):
+        super().__init__(most_bytes, most_pairs)
+        self.as_stored = as_stored
+        if as_stored:
+            self.frozen_types = layouts.IMMUTABLE
 
     def __dealloc__(self):
         release(&self.scratch)
@@ -85,40 +106,102 @@ cdef class PairList(Collector):
         return 0
 
     cdef inline object snapshot(self, value):
-        if self.is_frozen(value, 0):
+        if self.is_leaf(value):
             return value
-        if type(value) is dict and self.all_frozen((<dict>value).values()) and self.all_frozen(value):
-            return PyDict_Copy(value)
-        if type(value) is list and self.all_frozen(value):
-            return (<list>value)[:]
-        self.scratch.size = self.decoder.weight = 0
-        try:
-            self.encoder.put(&self.scratch, value)
-            value = self.decoder.whole(filled(&self.scratch))
-        except Exception:  # It need not pickle, since the writer alone says what it can write.
-            self.size_bytes += self.most_bytes  # So it is written before it can change.
-        self.size_bytes += self.decoder.weight
-        return value
+        copy = self.copy_plain(value, 0, False)
+        return self.copy_encoded(value) if copy is NOT_PLAIN else copy
 
-    cdef int all_frozen(self, items) except -1:
-        for item in items:
-            if not self.is_frozen(item, 1):
-                return False
-        return True
-
-    cdef int is_frozen(self, value, int depth) except -1:
+    cdef inline int is_leaf(self, value) except -1:
+        """Weigh a value, and return whether it has no parts and cannot change."""
         self.size_bytes += OBJECT_BYTES
         if type(value) is str:
             self.size_bytes += PyUnicode_GET_LENGTH(value) * PyUnicode_KIND(value)
         elif type(value) is bytes:
             self.size_bytes += PyBytes_GET_SIZE(value)
-        elif type(value) is tuple and depth < 3:
-            for item in <tuple>value:
-                if not self.is_frozen(item, depth + 1):
-                    return False
+        elif type(value) is tuple or type(value) is dict or type(value) is list:
+            return False
         elif not is_atom(value):
-            return type(value) in layouts.FROZEN
+            return type(value) in self.frozen_types
         return True
+
+    cdef object copy_plain(self, value, int depth, bint may_be_shared):
+        """Copy a tree of tuples, lists and dicts, or return NOT_PLAIN.
+
+        A list or dict that may occur twice in the value is not plain, since its copies would be two objects.
+        """
+        if depth == MAX_COPY_DEPTH:
+            return NOT_PLAIN
+        if type(value) is tuple:
+            return self.copy_tuple(value, depth, may_be_shared)
+        if may_be_shared:
+            return NOT_PLAIN
+        if type(value) is dict:
+            return self.copy_dict(value, depth)
+        if type(value) is list:
+            return self.copy_list(value, depth)
+        return NOT_PLAIN
+
+    cdef object copy_tuple(self, tuple items, int depth, bint may_be_shared):
+        cdef Py_ssize_t index
+        cdef list changed = None
+        for index in range(PyTuple_GET_SIZE(items)):
+            item = <object>PyTuple_GET_ITEM(items, index)
+            if self.is_leaf(item):
+                continue
+            copy = self.copy_plain(item, depth + 1, may_be_shared or has_other_holders(item))
+            if copy is NOT_PLAIN:
+                return NOT_PLAIN
+            if copy is not item:
+                if changed is None:
+                    changed = list(items)
+                changed[index] = copy
+        return items if changed is None else tuple(changed)
+
+    cdef object copy_list(self, list items, int depth):
+        cdef list copies = []
+        for item in items:
+            if not self.is_leaf(item):
+                item = self.copy_plain(item, depth + 1, has_other_holders(item))
+                if item is NOT_PLAIN:
+                    return NOT_PLAIN
+            copies.append(item)
+        return copies
+
+    cdef object copy_dict(self, dict items, int depth):
+        cdef dict changed = None
+        for name, item in items.items():
+            if not self.is_leaf(name):
+                return NOT_PLAIN
+            if self.is_leaf(item):
+                continue
+            copy = self.copy_plain(item, depth + 1, has_other_holders(item))
+            if copy is NOT_PLAIN:
+                return NOT_PLAIN
+            if changed is None:
+                changed = {}
+            changed[name] = copy
+        copies = PyDict_Copy(items)
+        if changed is not None:
+            copies.update(changed)
+        return copies
+
+    cdef object copy_encoded(self, value):
+        self.scratch.size = self.decoder.weight = 0
+        try:
+            self.encoder.put(&self.scratch, value)
+        except Exception:
+            if self.as_stored:
+                raise
+            self.size_bytes += self.most_bytes  # So it is written before it can change.
+            return value
+        try:
+            value = self.decoder.whole(filled(&self.scratch))
+        except Exception as error:
+            if self.as_stored:
+                raise Unloadable(value, error) from error
+            self.size_bytes += self.most_bytes
+        self.size_bytes += self.decoder.weight
+        return value
 
     def take(self):
         held, self.held, self.size_bytes = self.held, [], 0
@@ -129,6 +212,11 @@ cdef class PairList(Collector):
     def origin_of(self, size_t index):
         """Of a pair in the list that was taken last."""
         return self.taken_origins.at(index)
+
+
+cdef inline bint has_other_holders(item) noexcept:
+    """One reference is its container's and one the caller's, so only with more can it come again."""
+    return Py_REFCNT(item) > 2
 
 
 @cython.final

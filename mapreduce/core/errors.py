@@ -26,6 +26,13 @@ class Unpicklable(BadPair):
     pass
 
 
+class Unloadable(BadPair):
+    """A value that pickles, but cannot be loaded again."""
+
+    def __init__(self, value: object, error: Exception) -> None:
+        super().__init__(f"{short_repr(value)} cannot be unpickled: {type(error).__name__}: {error}")
+
+
 class DamagedFrame(ValueError):
     pass
 

@@ -8,6 +8,7 @@ cdef enum:
     KEY_COST_BYTES = 112  # its place, and its share of the entries
     SHORT_FORM_BYTES = 16
     WAITING_ITEMS = 32
+    FOLDED_VALUE_BYTES = 8  # what a value counts as having, since it is never encoded
 
 
 cdef struct Entry:  # half a line of the processor's cache
@@ -98,6 +99,7 @@ cdef class Folder(Collector):
         self.form.size = self.state.size = 0
         cdef bint plain = put_checked_key(&self.form, key)
         cdef Span form = filled(&self.form)
+        self.emitted_bytes += form.size + FOLDED_VALUE_BYTES
         view_item(value, &item)
         if plain and self.can_wait(form, &item):
             return self.enqueue(form, &item, 1)
@@ -112,6 +114,7 @@ cdef class Folder(Collector):
     cdef int add_record(self, Record* record) except -1:
         cdef Item item
         cdef Probe probe
+        self.emitted_bytes += (record.form.size + FOLDED_VALUE_BYTES) * record.count
         read_item(record.value, &item)
         if not record.original.size and self.can_wait(record.form, &item):
             return self.enqueue(record.form, &item, record.count)

@@ -17,7 +17,8 @@ State = tuple[Any, ...]
 
 _TIMES = (datetime.date, datetime.datetime, datetime.time, datetime.timedelta)
 _REDUCED: tuple[Any, ...] = (*_TIMES, Decimal, set, frozenset)  # Each is rebuilt by a call of its type.
-FROZEN: set[type] = {*_TIMES, Decimal, complex}  # whose objects need no copy
+IMMUTABLE = frozenset({*_TIMES, Decimal, complex})
+FROZEN: set[type] = set(IMMUTABLE)  # whose objects need no copy on their way to a writer
 _ARRAY, _SCALAR, _NAMED_TUPLE, _ATTRIBUTES, _SLOTS = range(len(_REDUCED), len(_REDUCED) + 5)
 _HOOKS = {"__new__", "__getattribute__", "__getattr__", "__getstate__", "__setstate__"}
 _HOOKS |= {"__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__"}

@@ -22,7 +22,7 @@ from datetime import date
 from types import GeneratorType
 
 from mapreduce.core import forms, layouts, pickling
-from mapreduce.core.errors import BadKey, DamagedFrame, NotAPair, iterate_pairs
+from mapreduce.core.errors import BadKey, DamagedFrame, NotAPair, Unloadable, iterate_pairs
 
 
 cdef extern from "Python.h":

@@ -78,6 +78,7 @@ cdef class Writer(Collector):
         self.form.size = self.value.size = 0
         cdef bint plain = put_checked_key(&self.form, key)
         self.encoder.put(&self.value, value)
+        self.emitted_bytes += self.form.size + self.value.size
         cdef bint is_small = self.form.size <= QUEUED_FORM_BYTES and self.value.size <= SLOT_VALUE_BYTES
         # An error from `route` must come while its record is the present one.
         if plain and is_small and self.route is None:
@@ -95,6 +96,7 @@ cdef class Writer(Collector):
         return self.add_hashed(&record, digest)
 
     cdef int add_record(self, Record* record) except -1:
+        self.emitted_bytes += (record.form.size + record.value.size) * record.count
         if self.queued:
             self.settle()
         return self.add_hashed(record, hash_of(record.form))

@@ -18,7 +18,13 @@ if TYPE_CHECKING:
 
 __all__ = ["Csv", "Html", "JsonLines", "Lines", "Pairs", "Parquet", "Pickle", "Text", "WholeFile", "Xml"]
 __all__ += ["Reader", "Writer"]  # to subclass
-_MODULES = {"Html": "documents", "Pickle": "pickles", "WholeFile": "documents"}
+_MODULES = {
+    "Html": "documents",
+    "Pickle": "pickles",
+    "Reader": "base.reader",
+    "WholeFile": "documents",
+    "Writer": "base.writer",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -64,12 +64,12 @@ class PlannedGraph:
         barrier.rest = builder.defer(first, barrier.last, settings.partitions, sides)
         outputs = builder.descriptor.outputs  # It may be filled only later.
         stages.bodies.update(
-            barrier=builder.ship(barrier),
-            superstep=builder.ship(Superstep(settings)),
-            save=builder.ship(Save(outputs, settings.partitions), is_checkpoint=True),
-            checkpoint=builder.ship(Checkpoint(stages)),
-            restore=builder.ship(Restore(outputs), is_checkpoint=True),
-            write=builder.ship(WriteVertices(settings, sink)),
+            barrier=builder.ship("barrier", barrier),
+            superstep=builder.ship("superstep", Superstep(settings)),
+            save=builder.ship("save", Save(outputs, settings.partitions), is_checkpoint=True),
+            checkpoint=builder.ship("checkpoint", Checkpoint(stages)),
+            restore=builder.ship("restore", Restore(outputs), is_checkpoint=True),
+            write=builder.ship("write", WriteVertices(settings, sink)),
         )
         return barrier.last
 

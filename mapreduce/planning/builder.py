@@ -132,12 +132,12 @@ class PlanBuilder:
             outputs.append(open_output(request, self.storage))
         return outputs[-1]
 
-    def ship(self, body: StageBody, *, is_checkpoint: bool = False) -> bytes:
+    def ship(self, kind: str, body: StageBody, *, is_checkpoint: bool = False) -> bytes:
         """A stage's body, for a task that adds stages. It is pickled last, so it may still be changed.
 
         A checkpoint's files lie in the job's last output, where no other run can find them.
         """
-        self.reuse.add_body(self.step, None)
+        self.reuse.add_body(self.step, kind, None)
         return self._ship(body, is_checkpoint=is_checkpoint)
 
     def _ship(self, body: StageBody, *, is_checkpoint: bool = False) -> bytes:
@@ -160,12 +160,12 @@ class PlanBuilder:
         role: Role = "major",
     ) -> str:
         """Returns the stage's name, which gets a number if it is taken."""
-        label, name = self._label(name), self.reserve(name)
+        kind, label, name = name, self._label(name), self.reserve(name)
         tasks = (Task(),) * tasks if isinstance(tasks, int) else tuple(tasks)
         inputs = tuple(Read(read) if isinstance(read, str) else read for read in reads)
         self._check_blocks(len(tasks), inputs)
         self._task_counts[name] = len(tasks)
-        self.reuse.add_body(self.step, name, inputs, is_minor=role != "major")
+        self.reuse.add_body(self.step, kind, name, inputs, is_minor=role != "major")
         shipped, tasks = self._ship(body), self.reuse.placed(name, tasks)
         limits = timeout_s and float(timeout_s), speculate, demand
         self._current().append(Stage(name, shipped, tasks, inputs, *limits, self.step, label, role))

@@ -38,7 +38,7 @@ from mapreduce.storage import local
 from mapreduce.storage.copies import Copy
 from mapreduce.storage.inputs import InputFile
 from mapreduce.tasks.feeds.files import Feed, FileFeed, StepFeed
-from mapreduce.tasks.feeds.line_numbers import CountLines, NumberLines
+from mapreduce.tasks.feeds.line_numbers import CountLines, NumberLines, Surveyed
 
 TRIAL_RECORD_BYTES = 1 << 10  # a guess, which sizes only the tables and partitions of a trial
 
@@ -158,7 +158,7 @@ def _number_lines(feed: FileFeed, tasks: Sequence[Sequence[Split]], builder: Pla
     # Surveys are quick, so small ones share a task.
     per_task = max(1, (8 << 20) * len(pieces) // sum(split.end - split.start for _, split in pieces))
     groups = [pieces[start : start + per_task] for start in range(0, len(pieces), per_task)]
-    surveys = [to_task([split for _, split in group], group) for group in groups]
+    surveys = [to_task([split for _, split in group], Surveyed(group)) for group in groups]
     surveyed = builder.add("count lines", CountLines(feed), surveys, role="minor")
     settled = builder.add("number lines", NumberLines(feed, surveyed), 1, [surveyed], role="minor")
     builder.reuse.keeping.surveys.add(settled)

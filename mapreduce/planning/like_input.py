@@ -2,7 +2,6 @@
 
 import glob
 import os
-import pickle
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,8 +20,9 @@ from mapreduce.formats.streams.source import Split
 from mapreduce.formats.text import Text
 from mapreduce.planning.inputs import Divided
 from mapreduce.storage.layout import folders_of
+from mapreduce.tasks.arguments import Splits
 from mapreduce.tasks.feeds.files import FileFeed
-from mapreduce.tasks.output.like_input import JoinPieces, LikeInput, Mirror, segments
+from mapreduce.tasks.output.like_input import DividedFile, JoinPieces, LikeInput, Mirror, segments
 from mapreduce.tasks.output.naming import MAX_NAME_BYTES
 from mapreduce.tasks.output.parts import Parts
 
@@ -50,7 +50,7 @@ def joins(
 ) -> Iterator[tuple[JoinPieces, list[Task], list[str]]]:
     """The body, tasks and reads of a stage, for each of those that left pieces of divided files."""
     for stage, sink in zip(stages, sinks, strict=True):
-        if tasks := [Task(pickle.dumps(name), sendable(name)) for name in sink.blocks]:
+        if tasks := [Task(DividedFile(name).encode(), sendable(name)) for name in sink.blocks]:
             yield JoinPieces(stage, sink, budget_bytes), tasks, [stage]
 
 
@@ -64,7 +64,7 @@ def _parts_for(divided: Divided, parts: Parts) -> Parts:
 
 
 def _splits(divided: Divided) -> Iterator[Split]:
-    return (split for task in divided.tasks for split in pickle.loads(task.args))
+    return (split for task in divided.tasks for split in Splits.decode(task.args).splits)
 
 
 def _base(config: MapReduce, names: list[str]) -> tuple[str, ...]:

@@ -100,7 +100,7 @@ class Reuse:
         return tasks
 
     def add_body(
-        self, step: str, stage: str | None, reads: Iterable[Read] = (), *, is_minor: bool = False
+        self, step: str, kind: str, stage: str | None, reads: Iterable[Read] = (), *, is_minor: bool = False
     ) -> None:
         """With no `stage`, tasks will add its stages, which follow from the body before it."""
         bodies, index = self.keeping.bodies, len(self.keeping.bodies)
@@ -112,7 +112,7 @@ class Reuse:
             stages = [read.stage for read in reads if read.stage not in self.keeping.surveys]
             earlier = [self._body_of[name] for name in stages if name in self._body_of]
             earlier += self._of_later_stages if len(earlier) < len(stages) else []
-        bodies.append(Lineage(step, tuple(earlier), self.is_caching, is_minor))
+        bodies.append(Lineage(step, kind, tuple(earlier), self.is_caching, is_minor))
 
     def placed(self, stage: str, tasks: Sequence[Task]) -> tuple[Task, ...]:
         """Each machine has its own cache, so a task prefers the one that ran it before."""

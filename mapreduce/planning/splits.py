@@ -2,7 +2,6 @@
 
 import math
 import os
-import pickle
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
@@ -13,6 +12,7 @@ from mapreduce.formats.streams.archives import archive_of
 from mapreduce.formats.streams.compression import compression_of
 from mapreduce.formats.streams.source import Split
 from mapreduce.storage.inputs import InputFile
+from mapreduce.tasks.arguments import Arguments, Splits
 
 TASKS_PER_SLOT = 4
 MAX_SPLIT_BYTES = 64 << 20
@@ -123,12 +123,14 @@ def _cut(split: Split, pieces: int) -> list[list[Split]]:
     return [[Split(split.file, start, end)] for start, end in pairwise(edges)]
 
 
-def to_task(splits: Sequence[Split], args: object = None) -> Task:
+def to_task(splits: Sequence[Split], arguments: Arguments | None = None) -> Task:
     label = f"{splits[0]} and {len(splits) - 1} more files" if len(splits) > 1 else str(splits[0])
     size_bytes = sum(split.end - split.start for split in splits)
     # With a key that no other task has, it is never taken for one of an earlier run.
     key = b"" if all(split.file.stamp.is_exact for split in splits) else os.urandom(16)
-    return Task(pickle.dumps(args or splits), sendable(label), size_bytes, _holders(splits), key)
+    return Task(
+        (arguments or Splits(list(splits))).encode(), sendable(label), size_bytes, _holders(splits), key
+    )
 
 
 def _holders(splits: Sequence[Split]) -> tuple[str, ...]:

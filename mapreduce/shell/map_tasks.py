@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -37,6 +36,7 @@ from mapreduce.sizes import count_of
 from mapreduce.storage import place_of
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.output import Output
+from mapreduce.tasks.arguments import Splits
 from mapreduce.tasks.output.parts import hand_in, write_staged
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ class MapInputs:
     command: Command
 
     def __call__(self, task: TaskContext) -> None:
-        for split in pickle.loads(task.args):
+        for split in Splits.of(task).splits:
             file: InputFile = split.file
             copy = task.scratch / "copy"
             with place_of(file.location).open_file(file, task) as stored, copy.open("wb") as copied:

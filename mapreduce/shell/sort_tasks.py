@@ -23,6 +23,7 @@ from mapreduce.shell.printout import append
 from mapreduce.shell.running import Exited, run
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.output import Output
+from mapreduce.tasks.arguments import Splits
 from mapreduce.tasks.output.parts import hand_in, write_staged
 
 PROBES_PER_PARTITION = 8
@@ -69,7 +70,7 @@ class Divide:
         codec = self.order.codec()
         bounds = pickle.loads(next(task.frames(self.sampled))) if self.sampled else []
         writer = Writer(len(bounds) + 1, min(COUNTER_BYTES, self.budget_bytes // 8), bounds=bounds)
-        for split in pickle.loads(task.args):
+        for split in Splits.of(task).splits:
             task.stats["input_bytes"] += split.end - split.start
             for text in read_lines(split, frame_bytes(self.budget_bytes), task):
                 codec.encode(text, writer)

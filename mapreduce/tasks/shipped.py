@@ -55,9 +55,6 @@ class Shipped:
 
 
 def _sight_log(site: Site, keeping: Keeping) -> SightLog:
-    if SightLog not in site.kept:
-        # The side files that go by their content are compared as part of the code.
-        ignored = [str(site.folder), *keeping.outputs, *keeping.contents]
-        site.kept[SightLog] = SightLog(Watch(keeping.scope, ignored))
-    log: SightLog = site.kept[SightLog]
-    return log
+    # The side files that go by their content are compared as part of the code.
+    ignored = [str(site.folder), *keeping.outputs, *keeping.contents]
+    return site.memo.get(SightLog, lambda: SightLog(Watch(keeping.scope, ignored)))

@@ -1,14 +1,13 @@
 """The stages of a Streaming job. Lines pass between the pipes and the core many at a time."""
 
 import os
-import pickle
 import re
 from codecs import BOM_UTF8
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
@@ -28,6 +27,7 @@ from mapreduce.formats.streams.source import Split
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.output import Output
 from mapreduce.storage.side import fetch
+from mapreduce.tasks.arguments import Arguments
 from mapreduce.tasks.output.parts import hand_in, write_staged
 from mapreduce.tasks.sinks.blocks import BUFFER_BYTES, BlockSender, Partitioner
 
@@ -37,7 +37,8 @@ _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
 _REMEDY = "Print the result, or put $mapreduce_task_id in the file's name."
 
 
-class MapArguments(NamedTuple):
+@dataclass(frozen=True)
+class MapArguments(Arguments):
     first: int  # the number of the first split
     splits: list[Split]
     reducers_scripts: dict[str, InputFile]
@@ -59,7 +60,7 @@ class Command:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).symlink_to(unpacked(fetch(archive, task), task))
             for name in self.uncounted:
-                workplace.lend_uncounted(name, pickle.loads(task.args).reducers_scripts[name])
+                workplace.lend_uncounted(name, MapArguments.of(task).reducers_scripts[name])
             (side_output := workplace.root / "output").mkdir()
             environment = self._environment(
                 workplace, {**properties, "mapreduce.task.output.dir": side_output}
@@ -125,7 +126,8 @@ class Mapper:
     input_cut: Cut | None  # None if the input's lines have no keys
 
     def outputs(self, task: TaskContext) -> Iterator[tuple[int, Chunks]]:
-        first, splits, _ = pickle.loads(task.args)
+        arguments = MapArguments.of(task)
+        first, splits = arguments.first, arguments.splits
         for number, split in enumerate(splits, first):
             chunks = self._read(split, task)
             if self.command:
@@ -197,7 +199,8 @@ class Combiner:
                     sorter.add(frame)
         task.stats["pairs_mapped"] += writer.pairs
         if writer.pairs:
-            number, splits, _ = pickle.loads(task.args)
+            arguments = MapArguments.of(task)
+            number, splits = arguments.first, arguments.splits
             place = f"combine, at {splits[0]}" + f" and {len(splits) - 1} more" * (len(splits) > 1)
             lines = codec.decode(sorter.stream(), CHUNK_BYTES)
             yield from self.command.run(lines, place, _of_task("m", number, task), task)

@@ -17,23 +17,27 @@ def set_up(code: _T, role: str, task: TaskContext, side_files: SideFiles) -> _T:
     """Return the object to use in place of `code`, the task's fresh copy. `role` is unique in a step."""
     if not (task.demand and has_process_setup(code)):
         return code
-    key = task.demand.step, role
+    ready, key = task.site.memo.get(_Ready), (task.demand.step, role)
     # A step that is run again after a loss may give another result, which must replace what was loaded.
     sides = [source.content for stage in side_files.stages() for source in task.sources.get(stage, ())]
-    if (earlier := task.site.kept.get(key)) and earlier.sides == sides:
+    if (earlier := ready.get(key)) and earlier.sides == sides:
         earlier.restore_classes()
         return earlier.code  # type: ignore[no-any-return]
     vars(code)["context"] = LastingContext()
     attach_context(code, task, side_files)  # type: ignore[arg-type]
     with user_code("setup_process", str, task), STREAMS.get().aside():
         check_returned(code.setup_process(), code, "setup_process")  # type: ignore[attr-defined]
-    task.site.kept[key] = _SetUp(code, sides)
+    ready[key] = _SetUp(code, sides)
     return code
 
 
 def has_process_setup(code: object) -> bool:
     method = getattr(code, "setup_process", None)
     return callable(method) and getattr(method, "__module__", None) not in _BASE_MODULES
+
+
+class _Ready(dict[tuple[str, str], "_SetUp"]):
+    """The objects that a process has set up, by step and role."""
 
 
 class _SetUp:

@@ -15,6 +15,10 @@ _IMMUTABLE = {f"builtins.{name}" for name in ("NoneType", "bool", "int", "float"
 _IMMUTABLE |= {"datetime.date", "datetime.datetime", "datetime.timedelta", "decimal.Decimal"}
 
 
+class _Decoded(dict[tuple[int, ...], dict[Any, Any]]):
+    """The side inputs that a process has decoded, by the salts of their blocks."""
+
+
 class SideInputs(dict[str, dict[Any, Any]]):
     """Each is loaded when it is first asked for, and is this task's own to change."""
 
@@ -35,13 +39,13 @@ class SideInputs(dict[str, dict[Any, Any]]):
         """A task process decodes the pairs only once, if no task could change them for the next."""
         blocks = [block for stage in self._stages[name] for block in self._task.fetch(stage)]
         # Each block has a random salt, which therefore tells it from any other.
-        kept, content = self._task.site.kept, (SideInputs, *(block.salt for block in blocks))
-        if content not in kept:
+        decoded, salts = self._task.site.memo.get(_Decoded), tuple(block.salt for block in blocks)
+        if salts not in decoded:
             pairs = _as_dict(self._task.read(blocks), name)
             if not _are_immutable(pairs.values()):
                 return pairs
-            kept[content] = pairs
-        return dict(kept[content])
+            decoded[salts] = pairs
+        return dict(decoded[salts])
 
 
 def _as_dict(frames: Iterable[bytes], name: str) -> dict[Any, Any]:

@@ -24,10 +24,6 @@ class Allowance:
     limit: int
     step: int
 
-    @property
-    def stat(self) -> str:
-        return f"{SKIPPED}_in_step_{self.step}"
-
     def spend(
         self,
         task: TaskContext,
@@ -42,18 +38,19 @@ class Allowance:
 
         Skipping is advised only if `others_are_good`, since it is no remedy for an error on every record.
         """
-        if task.stats[self.stat] >= self.limit:
+        if task.skipped[self.step] >= self.limit:
             lines = [message]
             if self.limit:
                 lines.append(f"That is one more than skip_bad_records={self.limit} allows.")
             elif others_are_good:
                 lines.append(SKIP_HINT)
             raise TaskError(located("\n".join(lines), message)) from error
-        task.stats.update([self.stat, SKIPPED])
+        task.skipped[self.step] += 1
+        task.stats[SKIPPED] += 1
         task.notes.append(sendable(f"Skipped {place}: {cause}"))
 
     def check_total(self, metrics: Metrics) -> None:
-        if (skipped := metrics.stats.get(self.stat, 0)) > self.limit:
+        if (skipped := metrics.skipped.get(self.step, 0)) > self.limit:
             heading = f"Job failed: {skipped} bad records are more than skip_bad_records={self.limit} allows."
             raise TaskError("\n".join([heading, *metrics.notes[: min(self.limit + 1, 20)]]))
 

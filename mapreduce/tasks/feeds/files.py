@@ -1,6 +1,5 @@
 """Where a map task's records come from: files, or the step before."""
 
-import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from mapreduce.formats.streams.compression import compression_in, compression_of
 from mapreduce.formats.streams.source import Source, Split
 from mapreduce.storage import place_of
 from mapreduce.storage.inputs import InputFile
+from mapreduce.tasks.arguments import Splits
 from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.feeds.shares import Share
 
@@ -61,7 +61,7 @@ class FileFeed:
         return self.reader.unpack and bool(archive_of(split.file.name))
 
     def splits(self, task: TaskContext) -> list[Split]:
-        splits: list[Split] = pickle.loads(task.args)
+        splits = Splits.of(task).splits
         if self.settled and self.needs_survey(splits[0]):
             return [loads(frame) for frame in task.frames(self.settled, task.attempt.task)]
         return splits

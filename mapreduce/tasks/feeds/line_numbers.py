@@ -1,6 +1,5 @@
 """Before the map: what the splits of a divided file need to know of one another, such as line numbers."""
 
-import pickle
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.formats.streams.source import Source, Split
+from mapreduce.tasks.arguments import Arguments
 from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.feeds.files import FileFeed
 from mapreduce.tasks.feeds.shares import estimate_plain_bytes
@@ -20,13 +20,20 @@ def _ignore(place: str, reason: str) -> None:
 
 
 @dataclass(frozen=True)
+class Surveyed(Arguments):
+    """The splits that a task surveys, each with the number of the map task that will read it."""
+
+    splits: list[tuple[int, Split]]
+
+
+@dataclass(frozen=True)
 class CountLines:
-    """The task's arguments are splits, each with the number of the map task that will read it."""
+    """Surveys some splits of divided files, as by counting their lines."""
 
     feed: FileFeed
 
     def __call__(self, task: TaskContext) -> None:
-        for map_task, split in pickle.loads(task.args):
+        for map_task, split in Surveyed.of(task).splits:
             with self.feed.open(split, task, _ignore) as source:
                 task.blocks.append(0, dumps((map_task, split, self._survey(source))))
 

@@ -90,10 +90,10 @@ class TableMapped(Mapped):
         if table.num_rows == 1:
             self._failed(error, span())
             return
-        skipped, half = self._task.stats[self._allowance.stat], table.num_rows // 2
+        skipped, half = self._task.skipped[self._allowance.step], table.num_rows // 2
         yield from self._narrowed(table.slice(0, half), first)
         yield from self._narrowed(table.slice(half), first + half)
-        if self._task.stats[self._allowance.stat] == skipped:  # No one row is at fault.
+        if self._task.skipped[self._allowance.step] == skipped:  # No one row is at fault.
             raise TaskError(message) from error
 
     def _call(self, table: Any, counters: Counter[str]) -> tuple[Any, BaseException | None]:

@@ -78,9 +78,10 @@ class CommitParts:
         notes = dict.fromkeys(note for manifest in manifests for note in manifest.notes)
         totals = {name: sum(m.stats.get(name, 0) for m in manifests) for name in _OF_ONE_OUTPUT}
         stats = manifests[0].stats | {name: total for name, total in totals.items() if total}
+        all_notes = tuple(notes) if manifests[1:] else manifests[0].notes
         return Finish(
             b"\0".join(map(Manifest.encode, manifests)),
-            Metrics(manifests[0].counters, stats, tuple(notes) if manifests[1:] else manifests[0].notes),
+            Metrics(manifests[0].counters, stats, all_notes, reruns=metrics.reruns),
         )
 
 

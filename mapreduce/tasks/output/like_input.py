@@ -1,7 +1,6 @@
 """One output for each input file. The pieces of a divided file wait in blocks for a task that joins them."""
 
 import os
-import pickle
 import posixpath
 import re
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ from framework.executor.context import TaskContext
 from mapreduce.formats.columns.hive import percent_encoded
 from mapreduce.formats.streams.compression import EXTENSIONS, compression_of
 from mapreduce.storage.inputs import is_skipped
+from mapreduce.tasks.arguments import Arguments
 from mapreduce.tasks.operators.producer import Producer, Replayed
 from mapreduce.tasks.output.parts import Parts
 from mapreduce.tasks.sinks.blocks import keep_in_order
@@ -83,13 +83,19 @@ class LikeInput:
 
 
 @dataclass(frozen=True)
+class DividedFile(Arguments):
+    name: str
+
+
+@dataclass(frozen=True)
 class JoinPieces:
-    """The task's argument is the name of a divided file."""
+    """Writes the output of one divided file, from the pieces that its map tasks have left."""
 
     stage: str
     sink: LikeInput
     budget_bytes: int
 
     def __call__(self, task: TaskContext) -> None:
-        frames = task.frames(self.stage, self.sink.blocks[name := pickle.loads(task.args)])
+        name = DividedFile.of(task).name
+        frames = task.frames(self.stage, self.sink.blocks[name])
         self.sink.write_whole(name, Replayed(frames, self.budget_bytes, task), task)

@@ -22,7 +22,7 @@ from framework.blocks import framed, locate, unframed
 from framework.errors import BlockLost, TaskError, WorkerFault
 from framework.executor.context import TaskContext
 from framework.home import task_cache as kept
-from framework.plan import Metrics
+from framework.plan import Metrics, Rerun
 from framework.release import RELEASE
 from mapreduce.shipping.fingerprint import JobCode, Scope
 from mapreduce.shipping.generators import STREAMS
@@ -36,7 +36,6 @@ CODE = "code"  # a file of a kept run
 RUNTIME = f"mapreduce {RELEASE} on Python {sys.version.split()[0]}"
 SIZE_SETTING, DEFAULT_SIZE = "MAPREDUCE_CACHE_SIZE", "10GB"
 KEPT, REUSED, MAPS_REUSED = "tasks_kept", "tasks_reused", "map_tasks_reused"
-RERUN = "rerun\t"  # begins the name of a stat, which goes on with a stage, a tab and a reason
 COPY_SHARE = 0.02  # of a task's time, for copying parts that cannot be linked
 AMPLE_BYTES = 64 << 20  # so little that the disk is not asked whether it has room
 _Outcome = TypeVar("_Outcome")
@@ -46,6 +45,7 @@ class Lineage(msgspec.Struct, frozen=True):
     """Says which step one of the job's bodies belongs to, and what it follows from."""
 
     step: str
+    kind: str  # of its stages, such as "map"
     reads: tuple[int, ...]  # the bodies that make its input
     is_cached: bool
     is_minor: bool = False  # It only prepares the work of other stages, as counting lines does.
@@ -91,6 +91,12 @@ class Record(msgspec.Struct, frozen=True):
         return msgspec.msgpack.decode(unframed(stored), type=Record)
 
 
+class _Held:
+    """How much the tasks of one process have kept."""
+
+    size_bytes = 0
+
+
 def cache_size_bytes() -> int:
     size = os.environ.get(SIZE_SETTING, "").strip() or DEFAULT_SIZE
     return 0 if size == "0" else parse_size(size, SIZE_SETTING)
@@ -101,7 +107,8 @@ class KeptTask:
 
     def __init__(self, task: TaskContext, index: int, output: Output | None, keeping: Keeping) -> None:
         self.task, self.index, self.output, self.keeping = task, index, output, keeping
-        self.is_cached = keeping.bodies[index].is_cached
+        self.lineage = keeping.bodies[index]
+        self.is_cached = self.lineage.is_cached
         self.is_asked_for = self.is_cached or keeping.resumes
         attempt = task.attempt
         sources = [
@@ -109,7 +116,7 @@ class KeptTask:
             for stage, sources in task.sources.items()
             if stage not in keeping.surveys
         ]
-        own = task.key or (attempt.stage, attempt.task, task.args)
+        own = task.key or (attempt.stage, attempt.task, task.stage_tasks, task.args)
         counters = sorted(task.earlier.counters.items())
         self.inputs = xxh3_128_hexdigest(msgspec.msgpack.encode((own, sorted(sources), counters)))
         self.place = xxh3_64_hexdigest(f"{keeping.identity} {attempt.stage} {attempt.task}".encode())
@@ -137,8 +144,8 @@ class KeptTask:
             record = self._record(log, drew_from)
             task.when_published = partial(self._keep, record, log, time.monotonic() - started_at)
             if reason:
-                step, kind = self.keeping.bodies[self.index].step, task.attempt.stage.split()[0]
-                task.stats[f"{RERUN}{step}{step and ': '}{kind}\t{reason}"] += 1
+                step, kind = self.lineage.step, self.lineage.kind
+                task.reruns.append(Rerun(f"{step}: {kind}" if step else kind, reason))
         if self.is_asked_for:
             task.stats.update({REUSED: 0, MAPS_REUSED: 0})
         return continuation
@@ -178,15 +185,17 @@ class KeptTask:
 
     def _count_as_kept(self) -> None:
         """Count the task among those that a failed job says it has saved, if it is worth resuming for."""
-        if not (self.keeping.bodies[self.index].is_minor or self.task.side_effect):
+        if not (self.lineage.is_minor or self.task.side_effect):
             self.task.stats[KEPT] += 1
 
     def _has_room(self, block_bytes: int, part_bytes: int) -> bool:
         """The links hold on to blocks that the job would have freed, as it does at a checkpoint."""
         task, site = self.task, self.task.site
-        site.kept[KEPT] = held_bytes = site.kept.get(KEPT, 0) + block_bytes + part_bytes
+        held = site.memo.get(_Held)
+        held.size_bytes += block_bytes + part_bytes
+        held_bytes = held.size_bytes
         if task.attempt.generation:
-            held_bytes += task.earlier.stats.get("block_bytes", 0)
+            held_bytes += int(task.earlier.stats.get("block_bytes", 0))
         limit_bytes = cache_size_bytes()
         if not self.is_cached and held_bytes > limit_bytes:
             return False

@@ -41,7 +41,7 @@ _DAMAGED = "what was kept of it is damaged"
 def recall(wanted: KeptTask) -> str | None:
     """Give the task the result of a kept one and return None, or else return why there is none."""
     site, reasons = wanted.task.site, []
-    index: _Index = site.kept.get(_Index) or site.kept.setdefault(_Index, _Index(site, wanted.keeping))
+    index = site.memo.get(_Index, lambda: _Index(site, wanted.keeping))
     for path in starmap(Path, index.by_inputs.get(wanted.inputs, ())):
         try:
             if kept.has_expired(path, path.stat().st_mtime):
@@ -210,6 +210,8 @@ def _replay(blocks: Path, parts: list[Path], record: Record, wanted: KeptTask) -
             task.blocks.append(number, frame)
     task.counters.update(record.metrics.counters)
     task.stats.update(record.metrics.stats)
-    task.stats.update({REUSED: 1, MAPS_REUSED: int(task.attempt.stage.split()[0] == "map")})
+    task.stats.update({REUSED: 1, MAPS_REUSED: int(wanted.lineage.kind == "map")})
     task.notes += record.metrics.notes
     task.agreed.update(record.metrics.agreed)
+    task.emitted_bytes += record.metrics.emitted_bytes
+    task.skipped.update(record.metrics.skipped)

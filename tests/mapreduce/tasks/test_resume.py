@@ -46,7 +46,7 @@ def fail(job):
 
 def reasons(result):
     """For each stage that ran a task."""
-    return dict(name.split("\t")[1:] for name in result.stats if name.startswith("rerun\t"))
+    return {rerun.stage: rerun.reason for rerun in result._reruns}
 
 
 def runs(home):

@@ -1,0 +1,33 @@
+"""What the planner tells one task that it does not tell the stage's others."""
+
+import pickle
+from dataclasses import dataclass
+from typing import Self
+
+from framework.executor.context import TaskContext
+from mapreduce.formats.streams.source import Split
+
+
+class Arguments:
+    """A base for the frozen dataclasses that travel as `Task.args`, which the framework sees as bytes."""
+
+    def encode(self) -> bytes:
+        return pickle.dumps(self)
+
+    @classmethod
+    def decode(cls, args: bytes) -> Self:
+        if not isinstance(arguments := pickle.loads(args), cls):
+            raise TypeError(f"a task needs {cls.__name__}, but was given {type(arguments).__name__}")
+        return arguments
+
+    @classmethod
+    def of(cls, task: TaskContext) -> Self:
+        """Return the arguments of the running task."""
+        return cls.decode(task.args)
+
+
+@dataclass(frozen=True)
+class Splits(Arguments):
+    """The share of the input that a task reads, in order."""
+
+    splits: list[Split]
