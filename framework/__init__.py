@@ -13,7 +13,10 @@ _MODULES = {"BackupNode": "master", "MasterNode": "master", "WorkerNode": "worke
 
 
 def __getattr__(name: str) -> object:
-    # The nodes need zmq, which task processes and embedded jobs should not pay for.
+    """Import a node's class at its first use.
+
+    The nodes need zmq, which task processes and embedded jobs should not pay for.
+    """
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"framework.nodes.{_MODULES[name]}"), name)

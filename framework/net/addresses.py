@@ -13,21 +13,24 @@ EVERYWHERE = "0.0.0.0"
 
 
 def is_loopback(address: str) -> bool:
+    """Return whether only this machine can reach an IPv4 address."""
     return address.startswith("127.")
 
 
 def interface_towards(addresses: Iterable[str]) -> str:
-    """The interface that reaches the first of these nodes that is not on loopback."""
+    """Return this machine's address on the route to the first node that is elsewhere, or else loopback."""
     for address in addresses:
         host, _, port = address.rpartition(":")
         with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
-            probe.connect((host, int(port)))  # only asks the routing table
-            if not is_loopback(interface := probe.getsockname()[0]):
-                return str(interface)
+            probe.connect((host, int(port)))  # This sends nothing, and only consults the routing table.
+            interface: str = probe.getsockname()[0]
+            if not is_loopback(interface):
+                return interface
     return LOOPBACK
 
 
 def resolve(host: str) -> str:
+    """Return the IPv4 address of a host to listen on. Raises ClusterError if it has none."""
     try:
         return socket.gethostbyname(host)
     except (OSError, UnicodeError) as error:
@@ -35,9 +38,12 @@ def resolve(host: str) -> str:
 
 
 def reachable_as(interface: str) -> str:
+    """Return the address that others should dial for a node that listens on this interface."""
     if interface != EVERYWHERE:
         return interface
     up = {name for name, stats in psutil.net_if_stats().items() if stats.isup}
-    entries = (entry for name, entries in psutil.net_if_addrs().items() if name in up for entry in entries)
-    hosts = (entry.address for entry in entries if entry.family == socket.AF_INET)
-    return next((host for host in hosts if not is_loopback(host)), LOOPBACK)
+    for name, entries in psutil.net_if_addrs().items():
+        for entry in entries:
+            if name in up and entry.family == socket.AF_INET and not is_loopback(entry.address):
+                return entry.address
+    return LOOPBACK

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Rpc(ABC, Generic[T]):
-    """One request. A subclass says where it goes and what counts as its reply."""
+    """One request, sent until it has a reply. A subclass says where it goes and what counts as its reply."""
 
     resend_s: ClassVar[float] = float("inf")
 
@@ -19,6 +19,7 @@ class Rpc(ABC, Generic[T]):
         self.sent_at = self.waiting_since = time.monotonic()
 
     def run(self, stopped: threading.Event | None = None) -> T:
+        """Return the reply. Raises `failure()` once the request is hopeless or `stopped` is set."""
         while not (stopped and stopped.is_set()):
             address = self.destination()
             if address and (address != self.sent_to or time.monotonic() - self.sent_at > self.resend_s):
@@ -31,18 +32,21 @@ class Rpc(ABC, Generic[T]):
         raise self.failure()
 
     def is_hopeless(self) -> bool:
+        """Return whether to give up, which is by default when the patience has run out."""
         return time.monotonic() - self.waiting_since > self.patience_s
 
     @abstractmethod
     def destination(self) -> str | None:
-        """None while it is not known."""
+        """Return the address that the request should go to, or None while that is not known."""
 
     @abstractmethod
-    def send(self, address: str) -> None: ...
+    def send(self, address: str) -> None:
+        """Send the request once."""
 
     @abstractmethod
     def receive(self) -> T | None:
-        """Waits for a moment."""
+        """Wait for a moment, and return the reply if it has come."""
 
     @abstractmethod
-    def failure(self) -> BaseException: ...
+    def failure(self) -> BaseException:
+        """Return the exception to raise on giving up."""

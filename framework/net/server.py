@@ -1,4 +1,4 @@
-"""A client's side of the calls that its job's tasks make, such as for files that their worker cannot see."""
+"""A client's side of the requests that its job's tasks make, as for files that their worker cannot see."""
 
 import sys
 import threading
@@ -15,7 +15,7 @@ OFFER_EVERY_S = 1.0
 
 
 class Server:
-    """Answers the calls of one job's tasks, over connections that it makes to their workers."""
+    """Answers the requests of one job's tasks, over connections that it makes to their workers."""
 
     def __init__(self, secret: bytes, job: str, serve: Serve) -> None:
         self._caller, self._job, self._serve = Caller(secret), job, serve
@@ -26,37 +26,46 @@ class Server:
         self._thread.start()
 
     def reach(self, workers: tuple[str, ...]) -> None:
+        """Serve the workers at these addresses, in place of those that were given before."""
         if workers != self._workers:
             self._workers = workers
-            self._caller.endpoint.post(tuple)
+            self._caller.endpoint.wake()
 
     def close(self) -> None:
+        """Stop serving, and wait until the connections are closed."""
         self._closing = True
-        self._caller.endpoint.post(tuple)
+        self._caller.endpoint.wake()
         self._thread.join()
 
     def _run(self) -> None:
         warned = False
         while not self._closing:
-            for address in self._workers:
-                if time.monotonic() - self._offered_at.get(address, float("-inf")) > OFFER_EVERY_S:
-                    self._offered_at[address] = time.monotonic()
-                    self._caller.send(address, Offer(self._job))
+            self._offer()
             for arrival in self._caller.endpoint.poll(OFFER_EVERY_S / 4):
-                if isinstance(arrival, Refused) and not warned:
-                    warned = True
-                    print(f"Cannot serve files to {arrival.address}: {arrival.reason}.", file=sys.stderr)
-                if isinstance(arrival, Envelope) and isinstance(arrival.body, Call):
-                    # In a thread, so that a slow disk does not look like a client that has gone.
-                    # There are no more of these than running tasks.
-                    with suppress(RuntimeError):  # the program is exiting
-                        threading.Thread(
-                            target=self._answer, args=(arrival, arrival.body), daemon=True
-                        ).start()
+                match arrival:
+                    case Refused() if not warned:
+                        warned = True
+                        print(f"Cannot serve files to {arrival.address}: {arrival.reason}.", file=sys.stderr)
+                    case Envelope(body=Call() as request):
+                        self._start_answering(arrival, request)
         self._caller.close()
 
-    def _answer(self, envelope: Envelope, call: Call) -> None:
-        reply = Return(self._serve(call.service, call.payload))
-        self._caller.endpoint.post(
-            partial(self._caller.send, envelope.sender.address, reply, envelope.number)
-        )
+    def _offer(self) -> None:
+        """Tell each worker, if that is due again, that the job's requests can go over this connection."""
+        for address in self._workers:
+            if time.monotonic() - self._offered_at.get(address, float("-inf")) > OFFER_EVERY_S:
+                self._offered_at[address] = time.monotonic()
+                self._caller.send(address, Offer(self._job))
+
+    def _start_answering(self, envelope: Envelope, request: Call) -> None:
+        """Answer in a new thread, so that a slow disk does not look like a client that has gone.
+
+        There are never more of these threads than running tasks.
+        """
+        with suppress(RuntimeError):  # No thread can start once the program is exiting.
+            threading.Thread(target=self._answer, args=(envelope, request), daemon=True).start()
+
+    def _answer(self, envelope: Envelope, request: Call) -> None:
+        reply = Return(self._serve(request.service, request.payload))
+        send = partial(self._caller.send, envelope.sender.address, reply, envelope.number)
+        self._caller.endpoint.post(send)
