@@ -25,11 +25,13 @@ _FOLDER_NAMES = {"member": "keeper"}  # Existing homes have their journals under
 
 
 class NodeState(msgspec.Struct):
+    """What a node remembers across restarts, in its folder's `node.json`."""
+
     id: str
     address: str = ""
     epoch: tuple[int, str] = (0, "")
     addresses: tuple[str, ...] = ()  # of the other nodes
-    members: tuple[str, ...] = ()
+    members: tuple[str, ...] = ()  # the ids of the masters and backups
     format: int = 2
     checksum: str = ""  # Format 1 has none.
 
@@ -39,7 +41,10 @@ class NodeState(msgspec.Struct):
 
 
 class NodeFolder:
-    """Held by one process at a time. A restarted node takes up the folder, and with it the id."""
+    """One node's folder and its state, locked by one process at a time.
+
+    A restarted node takes up the folder, and with it the id.
+    """
 
     def __init__(self, path: Path, held: BinaryIO) -> None:
         self.path = path
@@ -47,14 +52,21 @@ class NodeFolder:
         self._held = held
 
     def save(self) -> None:
+        """Write the state to disk, durably."""
         self.state.checksum = self.state.digest()
         write_atomically(self.path / "node.json", msgspec.json.encode(self.state))
 
     def close(self) -> None:
+        """Release the lock, so that another process can take up the folder."""
         self._held.close()
 
 
 class Home:
+    """The folder that MAPREDUCE_HOME names, or else this machine's default one.
+
+    Where a method takes the `kind` of a node, that is "member" or "worker", or "*" for both.
+    """
+
     def __init__(self) -> None:
         if named := os.environ.get("MAPREDUCE_HOME"):
             self.path = Path(named).expanduser().absolute()
@@ -62,6 +74,7 @@ class Home:
             self.path = _default_path()
 
     def folder(self, name: str) -> Path:
+        """Return the subfolder of this name, which is made, for its owner only, if it is missing."""
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self.path / name).mkdir(mode=0o700, exist_ok=True)
@@ -70,10 +83,17 @@ class Home:
         return self.path / name
 
     def scratch_root(self, named: str | os.PathLike[str] | None = None) -> Path:
-        return named_root(named) or self.folder("scratch")  # not /tmp, which is often held in memory
+        """Return the folder in which to make scratch: the user's choice, or else one in the home.
+
+        The default is not /tmp, since that is often held in memory.
+        """
+        return named_root(named) or self.folder("scratch")
 
     def cache(self, scratch_root: Path) -> Path:
-        """Where work is kept. It gets there by a rename, so it stays on the file system of its scratch."""
+        """Return the folder that holds the tasks which are kept for reuse.
+
+        They get there by a rename, so by default it is on the file system of their scratch.
+        """
         if named := os.environ.get(CACHE_SETTING):
             return Path(named).expanduser().absolute()
         with suppress(OSError):
@@ -83,6 +103,7 @@ class Home:
         return self.path / _CACHE
 
     def secret(self) -> bytes | None:
+        """Return the cluster's secret, or None if this home has none yet."""
         path = self.path / "secret"
         try:
             secret = bytes.fromhex(path.read_text())
@@ -95,15 +116,20 @@ class Home:
         return secret
 
     def ensure_secret(self) -> bytes:
+        """Return the cluster's secret, after making one if this home has none."""
         with self._guard():
-            if not (secret := self.secret()):
-                self.set_secret(secret := os.urandom(SECRET_BYTES))
+            secret = self.secret()
+            if not secret:
+                secret = os.urandom(SECRET_BYTES)
+                self.set_secret(secret)
             return secret
 
     def set_secret(self, secret: bytes) -> None:
+        """Store the cluster's secret, in place of any other."""
         write_atomically(self.path / "secret", secret.hex().encode())
 
     def claim(self, kind: str) -> NodeFolder:
+        """Lock and return the first folder of this kind that no running node holds. It may be a new one."""
         with self._guard():
             for number in count():
                 path = self.node_path(kind, number)
@@ -114,45 +140,56 @@ class Home:
 
     @contextmanager
     def unclaimed(self, kind: str) -> Iterator[list[Path]]:
-        """The folders of stopped nodes. None starts while the caller looks at them."""
+        """Give the folders of stopped nodes. No node starts until the `with` block ends."""
         with self._guard():
             yield [path for path in self.nodes(kind) if not _is_held(path)]
 
     def alive(self, kind: str = "*") -> bool:
+        """Return whether a node of this kind is running in this home."""
         if not self.nodes(kind):
             return False
         with self._guard():
             return any(map(_is_held, self.nodes(kind)))
 
     def states(self, kind: str = "*") -> list[NodeState]:
-        """As the nodes that have run here last saved them."""
+        """Return the state that each node which has run here saved last."""
         return [state for path in self.nodes(kind) if (state := _read_state(path))]
 
     def addresses(self, kind: str = "*") -> tuple[str, ...]:
-        """Where this home's nodes listen or last listened, then the other nodes that they know."""
+        """Return where this home's nodes listen or last listened, then the other nodes that they know."""
         states = self.states(kind)
         own = [state.address for state in states if state.address]
-        return tuple(dict.fromkeys([*own, *(address for state in states for address in state.addresses)]))
+        others = [address for state in states for address in state.addresses]
+        return tuple(dict.fromkeys(own + others))
 
     def node_path(self, kind: str, number: int) -> Path:
+        """Return the path of a node's folder, which need not exist."""
         return self.path / "nodes" / f"{_FOLDER_NAMES.get(kind, kind)}-{number}"
 
     def nodes(self, kind: str) -> list[Path]:
+        """Return the folders of the nodes of this kind, running or not."""
         return sorted(self.path.glob(f"nodes/{_FOLDER_NAMES.get(kind, kind)}-*"))
 
     def _guard(self) -> BinaryIO:
-        # Looking at a node's lock takes it for a moment, which must not turn a starting node away.
+        """Take the lock under which the secret is made, and nodes' folders are claimed or examined.
+
+        Looking at a node's own lock takes it for a moment, which must not turn a starting node away.
+        """
         return lock(self.folder("nodes") / "lock")
 
 
 def _default_path() -> Path:
-    """One for each machine, as home folders are often shared over NFS. It keeps its first name."""
+    """Return this machine's own home, since a user's folder is often shared over NFS.
+
+    It is named after the host. A link from the machine's id finds it again if the host is renamed.
+    """
     import platformdirs
 
     homes, host = platformdirs.user_state_path("mapreduce"), socket.gethostname()
     if machine := machine_id():
+        link = homes / f".machine-{machine}"
         with suppress(OSError):
-            if not (link := homes / f".machine-{machine}").is_symlink():
+            if not link.is_symlink():
                 homes.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(host)
         with suppress(OSError):
@@ -161,7 +198,7 @@ def _default_path() -> Path:
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
-    """Readable by its owner only."""
+    """Replace a file in one step, with one that only its owner can read."""
     temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     with open(temporary, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(content)
@@ -174,6 +211,7 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
 
 
 def _read_state(folder: Path) -> NodeState | None:
+    """Return the state in a node's folder, or None if it has none. Raises ClusterError if it is damaged."""
     path = folder / "node.json"
     try:
         state = msgspec.json.decode(path.read_bytes(), type=NodeState)

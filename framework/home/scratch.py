@@ -9,20 +9,21 @@ from contextlib import suppress
 from pathlib import Path
 
 from framework.errors import DISK_FULL, ClusterError
-from framework.home import task_cache as kept
+from framework.home import task_cache
 from framework.system.locks import lock, try_lock
 from framework.system.machine import kernel_ids
 
 PREFIX = "mapreduce-scratch-"
 KEEP_S = 7 * 24 * 3600
 SETTING = "MAPREDUCE_SCRATCH, or --scratch for a worker"
-_KEPT = f"job-*/{kept.FOLDER}", f"scratch/{PREFIX}*/job-*/{kept.FOLDER}"  # The second is an ssh host's.
+# Where a scratch folder has its jobs' kept tasks. The second pattern is for the scratch of an ssh host.
+_KEPT_TASKS = f"job-*/{task_cache.FOLDER}", f"scratch/{PREFIX}*/job-*/{task_cache.FOLDER}"
 
 
 def named_root(named: str | os.PathLike[str] | None = None) -> Path | None:
-    """The folder that the user has chosen for scratch, here or else in the environment."""
+    """Return the folder that the user has chosen for scratch, in `named` or else in the environment."""
     root = os.fspath(named or os.environ.get("MAPREDUCE_SCRATCH", ""))
-    if "://" in root:  # it is not repeated: it may hold a password
+    if "://" in root:  # The message leaves the URL out, since it may hold a password.
         raise ClusterError("The scratch must be a folder. Only a job on Dask takes a URL, in scratch=.")
     return Path(os.path.expanduser(root)) if root else None
 
@@ -66,9 +67,10 @@ class Scratch:
         self.path = root.absolute() / f"{PREFIX}{os.urandom(6).hex()}"
         try:
             root.mkdir(parents=True, exist_ok=True)
-            sweep(root, ours := kernel_ids())
+            ours = kernel_ids()
+            sweep(root, ours)
             self.path.mkdir(mode=0o700)
-            # Locked before it has the name that a sweep looks for.
+            # The file is locked before it has the name that a sweep looks for.
             self._lock = lock(self.path / "lock.new")
             (self.path / "owner").write_text("\n".join(ours))
             (self.path / "lock.new").rename(self.path / "lock")
@@ -80,6 +82,7 @@ class Scratch:
         (self.path / "keep").write_text(job)
 
     def remove(self) -> None:
+        """Delete the folder with all that is in it."""
         shutil.rmtree(self.path, ignore_errors=True)
         self._lock.close()
 
@@ -96,10 +99,13 @@ def sweep_after_jobs(root: Path, has_ended: Callable[[str], bool]) -> None:
 
 
 def sweep(root: Path, ours: set[str] | None = None) -> None:
-    """Clear the folders whose owners have died, but keep the tasks that they had finished."""
+    """Clear the folders whose owners have died, but keep the tasks that they had finished.
+
+    `ours` is the result of `kernel_ids`, if the caller has it already.
+    """
     ours = ours or kernel_ids()
     for path in root.glob(f"{PREFIX}*/lock"):
-        with suppress(OSError):  # another user's, or another sweep was faster
+        with suppress(OSError):  # It is another user's, or another sweep was faster.
             keep, owner = path.with_name("keep"), path.with_name("owner")
             # On some shared file systems, another machine's lock looks free from here.
             if owner.exists() and ours.isdisjoint(owner.read_text().splitlines()):
@@ -108,7 +114,12 @@ def sweep(root: Path, ours: set[str] | None = None) -> None:
                 continue
             if held := try_lock(path):
                 with held:
-                    for pattern in _KEPT:
-                        for folder in list(path.parent.glob(pattern)):
-                            kept.settle(folder, succeeded=False)
-                    shutil.rmtree(path.parent)
+                    _clear(path.parent)
+
+
+def _clear(scratch: Path) -> None:
+    """Move an abandoned scratch folder's kept tasks into the cache, and delete the rest."""
+    for pattern in _KEPT_TASKS:
+        for folder in list(scratch.glob(pattern)):
+            task_cache.settle(folder, succeeded=False)
+    shutil.rmtree(scratch)

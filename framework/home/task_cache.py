@@ -7,6 +7,7 @@
 """
 
 import os
+import re
 import shutil
 import stat
 import time
@@ -19,23 +20,28 @@ import msgspec
 from framework.blocks import unframed
 
 FOLDER = "kept"  # in a job's scratch
-ABOUT = "about"
+ABOUT = "about"  # the file in a run that holds its About
 # The suffixes of records. The first kind is kept until the job has succeeded, and the second for any job.
 UNFINISHED, CACHED = ".task", ".cached"
 KEEP_S = 7 * 24 * 3600
+_RUN_NAME = re.compile(r"[0-9a-f]{16}-[0-9a-f]{12}")  # the job's identity, and a random part
 
 
 class About(msgspec.Struct, frozen=True):
+    """Describes a run: which job made it, and how its tasks are to be kept."""
+
     identity: str  # the same for each run of a job
     job: str
     name: str
-    slots: int  # that its input was divided for
+    slots: int  # the number that its input was divided for
     cache: bytes  # the folder that the run will go to
     limit_bytes: int  # for that whole folder
     caches: bool  # Some of its tasks are to be kept even if it succeeds.
 
 
 class KeptTask(msgspec.Struct, frozen=True, order=True):
+    """The files of one kept task. Tasks sort by when they were last used."""
+
     used_at: float
     size_bytes: int
     record: Path
@@ -46,24 +52,32 @@ class KeptTask(msgspec.Struct, frozen=True, order=True):
         return has_expired(self.record, self.used_at)
 
     def remove(self) -> None:
+        """Delete the task's files, its record first."""
         for path in (self.record, *self.files):
             path.unlink(missing_ok=True)
 
 
 def has_expired(record: Path, used_at: float) -> bool:
+    """Return whether a task that was kept only for a resume has gone unused for too long."""
     return record.suffix == UNFINISHED and time.time() - used_at > KEEP_S
 
 
 def settle(folder: Path, *, succeeded: bool) -> None:
-    """For the kept folder of a job that is over. What is still there afterwards may be deleted."""
+    """Move the kept tasks of a job that is over into the cache, if a later run may want them.
+
+    A job that has succeeded needs no resume, so what it and its earlier runs kept for one is dropped.
+    Whatever is still in `folder` afterwards may be deleted.
+    """
     with suppress(OSError):  # A cache that cannot be written costs time, and nothing else.
         if not (about := about_of(folder)) or folder.stat().st_uid != os.getuid():
             return
         cache = Path(os.fsdecode(about.cache))
         if succeeded:
             for run in runs_in(cache):
-                if run.name.startswith(about.identity) or time.time() - run.stat().st_mtime > KEEP_S:
-                    _drop_unfinished(run, only_expired=not run.name.startswith(about.identity))
+                if run.name.startswith(about.identity):  # It is an earlier run of the same job.
+                    _drop_unfinished(run)
+                elif time.time() - run.stat().st_mtime > KEEP_S:
+                    _drop_unfinished(run, only_expired=True)
             if not about.caches:
                 return
             _drop_unfinished(folder)
@@ -73,12 +87,16 @@ def settle(folder: Path, *, succeeded: bool) -> None:
 
 
 def make_private(cache: Path) -> bool:
+    """Make the cache's folder if it is missing, and return whether it is safe to use."""
     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     return is_private(cache)
 
 
 def is_private(cache: Path) -> bool:
-    """It may lie in a folder such as /var/tmp, where another user could have made it first."""
+    """Return whether a folder is this user's, and not writable by everyone.
+
+    It may lie in a folder such as /var/tmp, where another user could have made it first.
+    """
     with suppress(OSError):
         link, status = cache.lstat(), cache.stat()
         return link.st_uid == status.st_uid == os.getuid() and not status.st_mode & stat.S_IWOTH
@@ -86,37 +104,39 @@ def is_private(cache: Path) -> bool:
 
 
 def runs_in(cache: Path) -> list[Path]:
-    names = os.listdir(cache) if is_private(cache) else []
-    return [cache / name for name in names if _is_run(name) and is_private(cache / name)]
-
-
-def _is_run(name: str) -> bool:
-    """The user may have named a folder that holds other things too."""
-    return len(name) == 29 and name[16] == "-" and not name.replace("-", "", 1).strip("0123456789abcdef")
+    """Return the folders of the cache's runs, without any that another user could have written."""
+    if not is_private(cache):
+        return []
+    # The user may have named a folder that holds other things too.
+    names = filter(_RUN_NAME.fullmatch, os.listdir(cache))
+    return [cache / name for name in names if is_private(cache / name)]
 
 
 def about_of(run: Path) -> About | None:
+    """Return a run's description, or None if that is missing or damaged."""
     with suppress(OSError, ValueError):
         return msgspec.msgpack.decode(unframed((run / ABOUT).read_bytes()), type=About)
     return None
 
 
 def tasks_in(run: Path) -> list[KeptTask]:
+    """Return the tasks of a run that have a record, and so are complete."""
     stems: defaultdict[str, dict[Path, os.stat_result]] = defaultdict(dict)
     with suppress(FileNotFoundError):  # Another process may be trimming too.
         for path in run.iterdir():
             with suppress(FileNotFoundError):
                 stems[path.stem][path] = path.stat()
-    return [
-        KeptTask(files[record].st_mtime, sum(status.st_size for status in files.values()), record, [*files])
-        for files in stems.values()
-        for record in files
-        if record.suffix in (UNFINISHED, CACHED)
-    ]
+    tasks = []
+    for files in stems.values():
+        size_bytes = sum(status.st_size for status in files.values())
+        for path, status in files.items():
+            if path.suffix in (UNFINISHED, CACHED):
+                tasks.append(KeptTask(status.st_mtime, size_bytes, record=path, files=list(files)))
+    return tasks
 
 
 def shared_bytes(run: Path) -> int:
-    """Of what all its tasks depend on, such as the job's code."""
+    """Return the size of the files that all of a run's tasks depend on, such as the job's code."""
     with suppress(FileNotFoundError):
         return sum(path.stat().st_size for path in run.iterdir() if not path.suffix)
     return 0
@@ -124,7 +144,8 @@ def shared_bytes(run: Path) -> int:
 
 def trim(cache: Path, limit_bytes: int) -> None:
     """Evict what has expired, and then the tasks that were used longest ago."""
-    runs, staying = runs_in(cache), set[Path]()
+    runs = runs_in(cache)
+    staying: set[Path] = set()
     tasks = sorted((task for run in runs for task in tasks_in(run)), reverse=True)
     # The job may have failed for want of room, and the next will need as much.
     room_bytes = shutil.disk_usage(cache).free + sum(task.size_bytes for task in tasks)
@@ -142,11 +163,14 @@ def trim(cache: Path, limit_bytes: int) -> None:
 
 
 def _drop_unfinished(run: Path, *, only_expired: bool = False) -> None:
+    """Delete the tasks that are kept only for a resume, and the whole run if it has no others."""
     tasks = tasks_in(run)
-    dropped = [t for t in tasks if (t.has_expired if only_expired else t.record.suffix == UNFINISHED)]
+    dropped = [task for task in tasks if task.record.suffix == UNFINISHED]
+    if only_expired:
+        dropped = [task for task in dropped if task.has_expired]
     if len(dropped) == len(tasks):
         shutil.rmtree(run, ignore_errors=True)
         return
     for task in dropped:
         task.remove()
-    os.utime(run)  # so that it is not looked through again for a week
+    os.utime(run)  # `settle` then does not look through it again for a week.

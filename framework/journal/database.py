@@ -36,6 +36,8 @@ _UPGRADE = (
 
 
 class JournalFile:
+    """The database in a member's folder. Opening it makes it, or upgrades one of an earlier format."""
+
     def __init__(self, folder: Path) -> None:
         self._path = folder / FILE_NAME
         with self._reading():
@@ -78,6 +80,7 @@ class JournalFile:
         self._db.close()
 
     def _insert(self, records: Iterable[Record]) -> None:
+        """Add or replace these records, and keep `totals` in step. Call it inside a transaction."""
         count, combined = self._db.execute("SELECT records, checksum FROM totals").fetchone()
         for record in records:
             replaced = self._db.execute("SELECT checksum FROM records WHERE key = ?", [record.key]).fetchone()
@@ -112,6 +115,7 @@ class JournalFile:
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
+        """Report any error of SQLite's in the `with` block as damage to the file."""
         try:
             yield
         # SQLite's own message cannot be decoded if it quotes damaged text.

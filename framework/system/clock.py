@@ -6,5 +6,5 @@ _STARTED_AT = time.time() - time.monotonic()
 
 
 def now() -> float:
-    """Seconds since 1970, but never stepping when the system clock is set."""
+    """Return the seconds since 1970, which do not jump when the system clock is set."""
     return _STARTED_AT + time.monotonic()

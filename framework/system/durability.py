@@ -5,15 +5,15 @@ import os
 
 
 def flush_to_drive(descriptor: int) -> None:
-    """On macOS, fsync leaves the data in the drive's cache."""
+    """Make an open file's data survive a power cut. On macOS, fsync alone leaves it in the drive's cache."""
     try:
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # type: ignore[attr-defined, unused-ignore]
-    except (AttributeError, OSError):  # another system, or a file system that lacks it
+    except (AttributeError, OSError):  # Only macOS has it, and not on every file system.
         os.fsync(descriptor)
 
 
 def flush_path(path: str | os.PathLike[str]) -> None:
-    """A file, or the names in a folder."""
+    """Make a file's data, or the names in a folder, survive a power cut."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         flush_to_drive(descriptor)

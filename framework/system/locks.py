@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 
 def try_lock(path: Path) -> BinaryIO | None:
-    """The lock is held until the returned file is closed."""
+    """Lock a file, or return None if it is locked already. Closing the returned file frees the lock."""
     file = path.open("ab")
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -17,6 +17,7 @@ def try_lock(path: Path) -> BinaryIO | None:
 
 
 def lock(path: Path) -> BinaryIO:
+    """Lock a file, and wait for that if need be. Closing the returned file frees the lock."""
     file = path.open("ab")
     fcntl.flock(file, fcntl.LOCK_EX)
     return file

@@ -9,15 +9,19 @@ from xxhash import xxh3_64_hexdigest
 
 
 def machine_id() -> str:
-    """Empty if the system gives nothing that lasts, as in most containers."""
+    """Return a lasting id of this machine. It is empty if the system has none, as in most containers."""
     with suppress(OSError):
-        if identity := _hardware_uuid() if sys.platform == "darwin" else _linux_identity():
+        identity = _hardware_uuid() if sys.platform == "darwin" else _linux_identity()
+        if identity:
             return xxh3_64_hexdigest(identity)
     return ""
 
 
 def kernel_ids() -> set[str]:
-    """Two processes that share one of these see each other's file locks, on any file system."""
+    """Return the names by which the running kernel can be recognised.
+
+    Two processes that share one of these see each other's file locks, on any file system.
+    """
     ids = {f"host:{socket.gethostname()}:{machine_id()}"}
     with suppress(OSError):
         ids.add(f"boot:{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}")
@@ -25,15 +29,19 @@ def kernel_ids() -> set[str]:
 
 
 def _linux_identity() -> bytes:
+    """Return the machine-id with the address of a physical network card, or nothing if there is no card."""
     # Machines that boot from one image can share a machine-id, but not a network card.
     cards = [path.parent for path in Path("/sys/class/net").glob("*/device")]
     fixed = [card for card in cards if (card / "addr_assign_type").read_text().strip() == "0"]
     addresses = sorted((card / "address").read_bytes() for card in fixed)
-    return Path("/etc/machine-id").read_bytes() + addresses[0] if addresses else b""
+    if not addresses:
+        return b""
+    return Path("/etc/machine-id").read_bytes() + addresses[0]
 
 
 def _hardware_uuid() -> bytes:
     import ctypes  # Only macOS pays for it.
 
     uuid, no_timeout = ctypes.create_string_buffer(16), (ctypes.c_long * 2)(0, 0)
-    return b"" if ctypes.CDLL(None).gethostuuid(uuid, no_timeout) else uuid.raw
+    status = ctypes.CDLL(None).gethostuuid(uuid, no_timeout)
+    return uuid.raw if status == 0 else b""

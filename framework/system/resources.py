@@ -16,37 +16,48 @@ SETTING = "MAPREDUCE_RESOURCES"
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 LISTING_S = 20.0  # A driver that is not in persistence mode takes seconds to wake.
 MOST_GPUS = 1024
-_CLAIMS: list[BinaryIO] = []
+_CLAIMS: list[BinaryIO] = []  # the locks on this process's GPUs, which must stay open
 
 
 class Resources(NamedTuple):
+    """How much a worker has of each named resource, and which GPUs are its own."""
+
     amounts: dict[str, int]
     gpus: tuple[str, ...]  # as CUDA_VISIBLE_DEVICES names them
 
 
 def find_resources(given: Mapping[str, int] | None = None) -> Resources:
-    """`given` comes before the environment's setting, and that before the GPUs that are found."""
+    """Return this worker's resources.
+
+    `given` overrides the environment's setting, and that overrides the number of GPUs that are found.
+    """
     amounts = parse_resources(os.environ.get(SETTING, "").split(","), SETTING)
     amounts |= parse_resources((f"{name}={n}" for name, n in (given or {}).items()), "--resource")
     gpus = find_gpus(amounts.get(GPU))
-    if amounts.setdefault(GPU, len(gpus)) > len(gpus):
+    amounts.setdefault(GPU, len(gpus))
+    if amounts[GPU] > len(gpus):
         raise ClusterError(f"gpu={amounts[GPU]} is more than {VISIBLE}={os.environ.get(VISIBLE)!r} allows.")
     return Resources({name: amount for name, amount in amounts.items() if amount}, gpus)
 
 
 def parse_resources(texts: Iterable[str], source: str) -> dict[str, int]:
+    """Return the amounts in texts of the form `name=number`. `source` names their origin in errors."""
     amounts = {}
     for text in filter(str.strip, texts):
         if not (match := re.fullmatch(r"\s*([\w.-]+)\s*=\s*(\d{1,18})\s*", text)):
             raise ClusterError(f"{source} takes a name and a whole number, as in gpu=2, not {text!r}.")
-        if match[1].lower() == CPU:
+        name, amount = match[1].lower(), int(match[2])
+        if name == CPU:
             raise ClusterError(f"{source} cannot set cpu, which is the number of slots. Use --slots.")
-        amounts[match[1].lower()] = int(match[2])
+        amounts[name] = amount
     return amounts
 
 
 def find_gpus(count: int | None = None) -> tuple[str, ...]:
-    """Those that this process may use, or the first `count`. A count is believed if no GPU is found."""
+    """Return the GPUs that this process may use, or the first `count` of them.
+
+    A count is believed if no GPU is found.
+    """
     if count is not None and count > MOST_GPUS:
         raise ClusterError(f"gpu={count} is more than the {MOST_GPUS} that a worker can have.")
     if VISIBLE in os.environ:
@@ -89,13 +100,15 @@ def claim_gpus(count: int) -> tuple[str, ...]:
 
     The claims last as long as this process.
     """
-    first = find_gpus(count)
-    gpus = max(find_gpus(), first, key=len)
+    counted = find_gpus(count)  # This checks the count, and believes it if no GPU is found.
+    gpus = max(find_gpus(), counted, key=len)
     claimed = list(islice(filter(_claim, gpus), count))
-    return (*claimed, *(gpu for gpu in gpus if gpu not in claimed))[:count]
+    shared = [gpu for gpu in gpus if gpu not in claimed]
+    return tuple(claimed + shared)[:count]
 
 
 def _claim(gpu: str) -> bool:
+    """Lock a GPU for this process, and return whether it was free."""
     import tempfile
 
     folder = Path(tempfile.gettempdir(), f"mapreduce-gpus-{os.getuid()}")
