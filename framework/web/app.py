@@ -28,13 +28,14 @@ HEADERS = {
 
 
 def create_app(source: MasterClient, token: str) -> Flask:
+    """Return the application. All but its static files need the token."""
     app = Flask(__name__)
 
     @app.before_request
     def require_token() -> None:
-        # Never from a cookie. A browser would send that to every other port of the host, and on behalf of
-        # other sites; without one, neither a forged request nor a rebound name has anything to ride on.
-        bearer = request.authorization and request.authorization.token
+        # The token is never taken from a cookie, which a browser would also send to the host's other ports,
+        # and on behalf of other sites. So neither request forgery nor DNS rebinding can make use of it.
+        bearer = request.authorization.token if request.authorization else None
         given = bearer or request.args.get("token", "")
         if request.endpoint != "static" and not compare_digest(given.encode(), token.encode()):
             abort(401, "This needs the dashboard's token. `mapreduce status` prints the address with it.")
@@ -66,9 +67,15 @@ def _add_pages(app: Flask, source: MasterClient) -> None:
     def job_page(job_id: str) -> str:
         update, now = _find(source, job_id), clock.now()
         job, width = update.job, request.args.get("width", MAX_WIDTH, type=int)
-        charts = {"timeline": Timeline(job, now, width), "sizes": input_sizes(job), "hot_keys": hot_keys(job)}
         return render(
-            "job.html", job=job, slots=update.slots, output=documents.output(update), now=now, **charts
+            "job.html",
+            job=job,
+            slots=update.slots,
+            output=documents.output(update),
+            now=now,
+            timeline=Timeline(job, now, width),
+            sizes=input_sizes(job),
+            hot_keys=hot_keys(job),
         )
 
 
@@ -99,7 +106,11 @@ def _add_api(app: Flask, source: MasterClient) -> None:
 
 
 def _find(source: MasterClient, job_id: str) -> Update:
-    return source.job(job_id) or abort(404, f"The master knows no job {job_id}.")
+    """Return a job with its attempts and output, or end the request with a 404."""
+    update = source.job(job_id)
+    if not update:
+        abort(404, f"The master knows no job {job_id}.")
+    return update
 
 
 def _json(document: object) -> Response:
@@ -107,10 +118,11 @@ def _json(document: object) -> Response:
 
 
 def _explain(error: HTTPException) -> Response:
+    """Return the response for an error: JSON for programs, and a page for people."""
     if request.path.startswith(("/api/", "/metrics")):
         response = _json({"error": error.description})
     else:
-        # A browser's own request is never signed. The page's script may yet get in with a stored token.
+        # A browser loads a page without the header, but the page's script may yet send a stored token.
         provisional = error.code == 401 and "Authorization" not in request.headers
         response = Response(render("error.html", error=error, provisional=provisional))
     response.status_code = error.code or 500

@@ -14,6 +14,8 @@ from framework.web.listener import Listener
 
 
 class Dashboard:
+    """A member's dashboard, which is open only while that member leads. With no `place` it never opens."""
+
     def __init__(self, place: BindAddress | None, cluster: Token, log: Callable[[str, str], None]) -> None:
         self._place, self._cluster, self._log = place, cluster, log
         self._status: StatusService | None = None
@@ -22,7 +24,7 @@ class Dashboard:
             _check(place)
 
     def follow(self, status: StatusService | None) -> None:
-        """`status` is None while another node leads."""
+        """Open the dashboard when this node takes the lead. `status` is None while another node leads."""
         if status is self._status:
             return
         self.close()
@@ -30,11 +32,12 @@ class Dashboard:
         if status and self._place:
             try:
                 self._listener = Listener(self._place, self._cluster)
-            except OSError as error:  # no reason to leave the cluster without a master
+            except OSError as error:  # That is no reason to leave the cluster without a master.
                 self._log(f"no dashboard: {error.strerror}", "WARNING")
             self._announce()
 
     def tick(self, now: float) -> None:
+        """Do the listener's periodic work, and announce the address if that has changed."""
         if self._listener:
             self._listener.tick(now)
             self._announce()
@@ -45,6 +48,7 @@ class Dashboard:
             self._listener = None
 
     def _announce(self) -> None:
+        """Put the dashboard's address in the master's status and in its log, unless it is there already."""
         status, listener = self._status, self._listener
         if not (status and listener) or status.dashboard.startswith(listener.address):
             return
@@ -52,17 +56,21 @@ class Dashboard:
         if listener.displaced_from:
             line = f"port {listener.displaced_from} is in use; the dashboard moves there once it is free"
             self._log(line, "WARNING")
-        # A log file is read by more people than a terminal.
-        without_token = f"{listener.address} (`mapreduce status` gives it with its token)"
-        self._log(f"dashboard at {status.dashboard if sys.stderr.isatty() else without_token}", "INFO")
+        if sys.stderr.isatty():
+            self._log(f"dashboard at {status.dashboard}", "INFO")
+        else:  # A log file is read by more people than a terminal, so it does not get the token.
+            self._log(f"dashboard at {listener.address} (`mapreduce status` gives it with its token)", "INFO")
 
 
 def _check(place: BindAddress) -> None:
-    """So that a backup's wrong setting is found when it starts, not when it is needed."""
+    """Raise ClusterError if the dashboard could never listen there.
+
+    That way a backup's wrong setting is found when it starts, and not when it takes over.
+    """
     try:
         socket.create_server((place.host, place.port or 0)).close()
     except OSError as error:
-        if error.errno != errno.EADDRINUSE:  # by the present master, most likely
+        if error.errno != errno.EADDRINUSE:  # A port that is in use is most likely the present master's.
             where = f"{place.host}:{place.port}" if place.port else place.host
             reason = os.strerror(error.errno or 0)
             raise ClusterError(f"The dashboard cannot listen on {where}: {reason}.") from None

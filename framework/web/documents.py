@@ -9,6 +9,7 @@ Document = dict[str, object]
 
 
 def nodes(cluster: ClusterView) -> Document:
+    """Return the document that lists the master, the backups and the workers."""
     return {
         "master": _node(cluster.master) | {"dashboard": cluster.master.dashboard or None},
         "epoch": cluster.epoch,
@@ -20,11 +21,13 @@ def nodes(cluster: ClusterView) -> Document:
 
 
 def job(view: JobView) -> Document:
+    """Return a job's short document, as it appears in a list of jobs."""
     fields = _pick(view, "id", "name", "state", "submitted_at", "ended_at", "stages", "error")
     return fields | {"progress": view.fraction_done, "counters": view.metrics.counters}
 
 
 def job_in_full(update: Update) -> Document:
+    """Return a job's short document together with its statistics, attempts and output."""
     view = update.job
     return job(view) | {
         "stats": view.metrics.stats,
@@ -45,12 +48,13 @@ def job_in_full(update: Update) -> Document:
 
 
 def output(update: Update) -> str:
+    """Return what a job's tasks have printed, as text."""
     return update.output.decode(errors="replace")
 
 
 def _node(view: NodeView) -> Document:
-    state = "running", "gauges", "draining", "fault"
-    return _pick(view, "id", "pid", "host", "address", "slots", "resources", *state)
+    fixed = _pick(view, "id", "pid", "host", "address", "slots", "resources")
+    return fixed | _pick(view, "running", "gauges", "draining", "fault")
 
 
 def _pick(view: object, *fields: str) -> Document:

@@ -16,7 +16,8 @@ from framework.web.access import BindAddress, port_of
 
 RESTART_S = 2.0
 _ROOT = str(Path(__file__).parents[2])
-# Its standard input ends when the master does. It watches that from the first, to free the port at once.
+# The server's program. Its standard input ends when the master does. It watches for that even before its
+# slow imports, so that the port is freed at once.
 _START = f"""
 import os, sys, threading
 token = input()
@@ -29,6 +30,8 @@ serve(token, map(int, sys.argv[1:]))
 
 
 class Listener:
+    """Holds the dashboard's port and its server process. If the port is taken, it uses another meanwhile."""
+
     def __init__(self, place: BindAddress, cluster: Token) -> None:
         self._host, self._cluster = place.host, cluster
         self._wanted_port = port_of(cluster.secret) if place.port is None else place.port
@@ -46,26 +49,33 @@ class Listener:
         return None if self._wanted_port in (0, self._port) else self._wanted_port
 
     def tick(self, now: float) -> None:
+        """Move to the wanted port once that is free, and start a server if someone is waiting for one."""
         if self.displaced_from:
             # The last master may have been slow to let go of it, and open pages are waiting there.
             with suppress(OSError):
                 self._listen(self._wanted_port)
                 self._stop_server()
-        if (self._server is None or self._server.poll() is not None) and now >= self._start_at:
-            callers = select.poll()
-            for listening in self._sockets:
-                callers.register(listening, select.POLLIN)
-            if callers.poll(0):
-                self._start_at = now + RESTART_S
-                with suppress(OSError):  # out of processes, say; the caller waits for the next try
-                    self._start_server()
+        is_served = self._server is not None and self._server.poll() is None
+        if not is_served and now >= self._start_at and self._has_visitor():
+            self._start_at = now + RESTART_S
+            with suppress(OSError):  # If no process can start, the visitor waits for the next try.
+                self._start_server()
 
     def close(self) -> None:
+        """Stop the server and free the ports."""
         self._stop_server()
         for listening in self._sockets:
             listening.close()
 
+    def _has_visitor(self) -> bool:
+        """Return whether a connection is waiting to be accepted."""
+        poller = select.poll()
+        for listening in self._sockets:
+            poller.register(listening, select.POLLIN)
+        return bool(poller.poll(0))
+
     def _listen(self, port: int) -> None:
+        """Listen on one more port, which becomes the one in `address`."""
         self._sockets.append(socket.create_server((self._host, port)))
         self._port = self._sockets[-1].getsockname()[1]
         self.address = f"http://{reachable_as(self._host)}:{self._port}/"
@@ -78,7 +88,7 @@ class Listener:
             bufsize=0,
             stdin=subprocess.PIPE,
             pass_fds=descriptors,
-            start_new_session=True,  # Ctrl-C is the master's to handle
+            start_new_session=True,  # Ctrl-C is the master's to handle.
         )
         assert self._server.stdin
         self._server.stdin.write(f"{self._cluster.text()}\n".encode())

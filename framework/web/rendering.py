@@ -1,4 +1,4 @@
-"""Templates, in which every value is text unless a template made it."""
+"""Renders the templates. Every value is escaped as text, unless a template made it."""
 
 import re
 import time
@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from jinja2.filters import do_filesizeformat
 from markupsafe import Markup, escape
 
-# XML cannot hold these and HTML hides them, so they are shown as their pictures.
+# XML cannot hold control characters and HTML hides them, so they are shown as Unicode's control pictures.
 _VISIBLE = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n\r"}
 _VISIBLE |= {0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD}
 # A terminal's colours and cursor moves, its titles and links, and its choice of character set.
@@ -15,10 +15,12 @@ _TERMINAL_CODE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\)
 
 
 def render(template: str, **values: object) -> str:
+    """Return the text of a file in `templates/`, filled with these values."""
     return _templates.get_template(template).render(values)
 
 
 def duration(seconds: float) -> str:
+    """Return a length of time as people write it, such as "40 ms" or "2 min 5 s"."""
     if seconds < 0.9995:
         return f"{max(0, seconds) * 1000:.0f} ms"
     if seconds < 59.95:
@@ -46,11 +48,12 @@ def _number(value: float) -> str:
 
 
 def _percent(fraction: float) -> str:
-    return f"{100 * fraction:.{1 if fraction >= 0.001 else 2}f} %"
+    decimals = 1 if fraction >= 0.001 else 2
+    return f"{100 * fraction:.{decimals}f} %"
 
 
 def _with_code(message: str) -> Markup:
-    """Our messages put commands in backticks."""
+    """Return a message as HTML, with the commands that it has in backticks set as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(_finalize(message)))))
 
 
@@ -59,6 +62,7 @@ def _size(size_bytes: float) -> str:
 
 
 def _finalize(value: object) -> object:
+    """Tidy a value that a template prints: drop terminal codes, show control characters and round floats."""
     if isinstance(value, str) and not isinstance(value, Markup):
         return _TERMINAL_CODE.sub("", value).translate(_VISIBLE)
     return round(value, 2) if isinstance(value, float) else value

@@ -16,13 +16,14 @@ MAX_REQUEST_BYTES = 64 << 10
 
 
 def serve(join_token: str, descriptors: Iterable[int]) -> None:
+    """Serve the cluster's dashboard for ever, on the listening sockets that the master has handed down."""
     cluster = Token.parse(join_token)
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # requests that wait are no news
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # It would warn of each request that waits.
     create_server(
         create_app(MasterClient(Client(cluster)), token_of(cluster.secret)),
         sockets=[socket.socket(fileno=descriptor) for descriptor in descriptors],
         max_request_header_size=MAX_REQUEST_BYTES,
         max_request_body_size=MAX_REQUEST_BYTES,
-        asyncore_use_poll=True,  # a master of many workers hands down descriptors too high for select()
+        asyncore_use_poll=True,  # A master of many workers hands down descriptors too high for select().
         ident="mapreduce",
     ).run()

@@ -1,5 +1,6 @@
 """How evenly each stage's input is divided among its tasks, and which keys are to blame."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ _SKEWED_FROM = {"pairs": 100, "input_bytes": 64 << 10}
 
 @dataclass(frozen=True)
 class SizeBar:
+    """One column of a chart, for one task or for several neighbours."""
+
     tasks: range
     size: int  # of the largest of them, so that one hot partition among thousands still stands out
     outsized: bool
@@ -26,8 +29,10 @@ class SizeBar:
 
 @dataclass(frozen=True)
 class Sizes:
+    """The chart of how much input each task of one stage has."""
+
     stage: StageView
-    measure: str
+    measure: str  # a key of _SKEWED_FROM
     columns: list[SizeBar]
     median: int
     largest_task: int
@@ -40,6 +45,8 @@ class Sizes:
 
 @dataclass(frozen=True)
 class KeyShare:
+    """A hot key, with its share of its stage's pairs and the task that got it."""
+
     key: str
     pairs: int
     share: float
@@ -48,27 +55,34 @@ class KeyShare:
 
 
 def input_sizes(job: JobView) -> list[Sizes]:
-    """Of the stages that have several tasks: the skewed ones first, and otherwise the last."""
-    charts = (_chart(*each) for each in _by_stage(job) if each[0].tasks > 1 and not each[0].is_minor)
+    """Return charts of the stages that have several tasks, in the job's order.
+
+    If there are too many, the skewed ones are preferred, and then the last.
+    """
+    charts = (
+        _chart(stage, attempts)
+        for stage, attempts in _by_stage(job)
+        if stage.tasks > 1 and not stage.is_minor
+    )
     chosen = nlargest(MAX_CHARTS, filter(None, charts), key=attrgetter("skewed"))
     return sorted(chosen, key=lambda chart: job.stages.index(chart.stage))
 
 
 def hot_keys(job: JobView) -> list[KeyShare]:
+    """Return the keys that have the largest shares of their stages' pairs, the hottest first."""
     found: list[KeyShare] = []
     for stage, attempts in _by_stage(job):
         pairs = max(stage.pairs, sum(attempt.pairs for attempt in attempts))
-        found += (
-            KeyShare(hot.key, hot.pairs, hot.pairs / pairs, stage, attempt.task)
-            for attempt in attempts
-            for hot in attempt.hot_keys
-            if hot.pairs / pairs >= min(HOT_SHARE, 1 / stage.tasks)
-        )
+        for attempt in attempts:
+            for hot in attempt.hot_keys:
+                share = hot.pairs / pairs
+                if share >= min(HOT_SHARE, 1 / stage.tasks):
+                    found.append(KeyShare(hot.key, hot.pairs, share, stage, attempt.task))
     return nlargest(MAX_HOT_KEYS, found, key=attrgetter("share"))
 
 
 def _by_stage(job: JobView) -> Iterator[tuple[StageView, list[AttemptView]]]:
-    """From the last stage on, with the attempt that knows most of each task."""
+    """Yield the stages, the last one first, each with the best-informed attempt of each of its tasks."""
     best: defaultdict[str, dict[int, AttemptView]] = defaultdict(dict)
     for attempt in sorted(job.attempts, key=lambda a: (a.state == "finished", a.pairs, a.input_bytes)):
         best[attempt.stage][attempt.task] = attempt
@@ -77,24 +91,30 @@ def _by_stage(job: JobView) -> Iterator[tuple[StageView, list[AttemptView]]]:
 
 
 def _chart(stage: StageView, attempts: list[AttemptView]) -> Sizes | None:
-    """In pairs, since repeats of one take few bytes. In bytes if there are none, or only bytes are skewed."""
+    """Return a stage's chart, or None if nothing is known of its input.
+
+    It counts pairs, since the repeats of one pair take few bytes. It counts bytes if there are no pairs, or
+    if only the bytes are skewed.
+    """
     charts = (_measured(stage, attempts, measure) for measure in _SKEWED_FROM)
     return max(filter(None, charts), key=attrgetter("skewed"), default=None)
 
 
 def _measured(stage: StageView, attempts: list[AttemptView], measure: str) -> Sizes | None:
+    """Return a stage's chart of one field of its attempts, or None if that is zero for all of them."""
     # A hot partition is the last to finish, or never does, so unfinished tasks are drawn too.
     sizes: dict[int, int] = {attempt.task: getattr(attempt, measure) for attempt in attempts}
     if not any(sizes.values()):
         return None
     finished = [sizes[attempt.task] for attempt in attempts if attempt.state == "finished"]
-    # The lower median, or of two tasks neither could ever be far above it.
+    # The lower median is taken, since neither of two tasks could be far above their mean.
     median = median_low(finished or filter(None, sizes.values()))
-    limit, largest = max(_SKEWED_FROM[measure], OUTLIER_FACTOR * median), max(sizes, key=sizes.__getitem__)
-    each = -(-stage.tasks // MAX_COLUMNS)
+    limit = max(_SKEWED_FROM[measure], OUTLIER_FACTOR * median)
+    largest_task = max(sizes, key=lambda task: sizes[task])
+    tasks_per_column = math.ceil(stage.tasks / MAX_COLUMNS)
     columns = []
-    for first in range(0, stage.tasks, each):
-        group = range(first, min(stage.tasks, first + each))
+    for first in range(0, stage.tasks, tasks_per_column):
+        group = range(first, min(stage.tasks, first + tasks_per_column))
         size = max(sizes.get(task, 0) for task in group)
-        columns.append(SizeBar(group, size, size > limit))
-    return Sizes(stage, measure, columns, median, largest, sizes[largest])
+        columns.append(SizeBar(group, size, outsized=size > limit))
+    return Sizes(stage, measure, columns, median, largest_task, largest=sizes[largest_task])

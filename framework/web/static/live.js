@@ -1,4 +1,4 @@
-// Keeps the page fresh, and signs its requests. The server renders everything; this only patches it in.
+// Keeps the page fresh, and sends the token with each request. The server renders everything; this only patches it in.
 
 import { describeFocus } from "./charts.js";
 import { patch } from "./patch.js";
@@ -12,7 +12,8 @@ let timer;
 let latest = 0;
 let shownPath; // undefined while `main` holds no page that the script has fetched
 
-// Out of the address bar, and so of bookmarks and screenshots. Unlike a cookie, storage is for this port only.
+// The token moves from the address bar into storage, so that it stays out of bookmarks and screenshots.
+// Unlike a cookie, storage is for this port only.
 const given = new URLSearchParams(location.search).get("token");
 if (given && !document.querySelector("[data-status='401']")) localStorage.setItem("token", given);
 if (given) history.replaceState(null, "", location.pathname);
@@ -48,11 +49,11 @@ function show(fresh) {
   patch(main, fresh.querySelector("main"));
   if (!output) main.querySelector(".tail")?.scrollTo(0, 1e9);
   if (isNew) returnToPlace();
-  else if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // It was moved.
+  else if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // Patching moved it.
   describeFocus();
 }
 
-// One page must never stand under another's address.
+// Empties the page, since the last one's content must not be shown under another's address.
 function showNothing() {
   shownPath = undefined;
   document.title = "mapreduce";
@@ -61,7 +62,7 @@ function showNothing() {
   for (const name of main.getAttributeNames()) main.removeAttribute(name);
 }
 
-// The browser would restore the place before the page has been fetched.
+// The browser would restore the scroll position before the page has been fetched.
 history.scrollRestoration = "manual";
 
 function rememberPlace() {
