@@ -21,8 +21,8 @@ with project.open() as lock:
             toolchain.make_venv(folder)
         wanted = "." if extra == "run" else f".[{extra}]"
         pip = [python, *toolchain.PIP_INSTALL, "--editable", wanted]
-        if subprocess.call(pip) or subprocess.call(
-            [python, "-m", "compileall", "-q", "mapreduce", "framework"]
-        ):
-            sys.exit(1)
+        compile_all = [python, "-m", "compileall", "-q", "mapreduce", "framework"]
+        for command in (pip, compile_all):
+            if subprocess.call(command) != 0:
+                sys.exit(1)
         stamp.touch()

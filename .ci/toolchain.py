@@ -12,6 +12,7 @@ PIP_INSTALL = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
 
 
 def check() -> None:
+    """Exit with advice unless there is a C++ compiler, and Python has its headers."""
     compiler = shlex.split(os.environ.get("CXX") or sysconfig.get_config_var("CXX") or "c++")[0]
     if not shutil.which(compiler):
         sys.exit(
@@ -25,6 +26,7 @@ def check() -> None:
 
 
 def make_venv(folder: Path) -> None:
+    """Make a virtual environment with pip, or exit with advice if this Python cannot."""
     import venv
 
     if not find_spec("ensurepip"):

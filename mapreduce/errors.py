@@ -19,16 +19,16 @@ class JobFailed(Exception):
     shown = False  # It is on stderr already.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without `original`, so that it can always pass from one process to another."""
+        """Pickle the error without `original`, so that it can always pass to another process."""
         return type(self), self.args, vars(self) | {"original": None}
 
     def _render_traceback_(self) -> list[str]:
-        # IPython shows this in place of a traceback.
+        """Return the lines that IPython shows in place of a traceback."""
         return str(self).splitlines()
 
 
 class JobCancelled(JobFailed):
-    pass
+    """The job was cancelled before it could end."""
 
 
 class NoMatch(JobFailed):
@@ -53,17 +53,22 @@ class Located(str):
 
 
 def located(text: str, about: str = "", **facts: Any) -> Located:
-    """The facts of `about`, a place that the text mentions, come before those that are given."""
+    """Return the text with these facts attached.
+
+    `about` is a place that the text mentions. If it has facts of its own, they override those that are given.
+    """
     result = Located(text)
     result.facts = facts | facts_of(about)
     return result
 
 
 def in_file(path: str | None, place: str, **facts: Any) -> Located:
+    """Return a place, such as "line 3", with its file's path in front and among its facts."""
     return located(f"{path or ''} {place}".strip(), place, path=path, **facts)
 
 
 def facts_of(text: object) -> dict[str, Any]:
+    """Return the facts of a Located text. Anything else has none."""
     return text.facts if isinstance(text, Located) else {}
 
 
@@ -78,6 +83,7 @@ def show_without_traceback() -> None:
 
 
 def _hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    """Report an uncaught exception, as `sys.excepthook`. Any but our own goes to the previous hook."""
     if isinstance(error, JobFailed):
         if not error.shown:
             print(error, file=sys.stderr)

@@ -21,9 +21,12 @@ else:
     Outcome = Key = Value = KeyOut = ValueOut = Table = TableOut = Any
 
     class Generic:
-        """Python's own wants every parameter, and would break `class Mine(typing.Generic[T], Mapper)`."""
+        """Lets a class take type parameters at run time, and checks none.
+
+        `typing.Generic` wants every parameter, and would break `class Mine(typing.Generic[T], Mapper)`.
+        """
 
         def __class_getitem__(cls, parameters):
-            if inherited := getattr(super(), "__class_getitem__", None):  # from another base of the user's
+            if inherited := getattr(super(), "__class_getitem__", None):  # The user's class has another.
                 return inherited(parameters)
             return GenericAlias(cls, parameters)

@@ -22,7 +22,10 @@ _NO_LIMIT = 1 << 62
 
 
 class BuiltIn(Reducer):
-    """A subclass that overrides `reduce` is an ordinary reducer, and gets each key's values as a list."""
+    """The base of the built-in reducers. With a `field`, one reduces that field of each value.
+
+    A subclass that overrides `reduce` is an ordinary reducer, and gets each key's values as a list.
+    """
 
     field: Field | None = None
 
@@ -35,7 +38,7 @@ class BuiltIn(Reducer):
         return f"{type(self).__name__}({', '.join(self._arguments())})"
 
     def reduce(self, key: Any, values: Sequence[Any]) -> Any:
-        """The result that a job gives for these values, worked out in memory."""
+        """Return the result that a job would give for these values, worked out in memory."""
         from mapreduce.core.native import Folder, FrameStream, Results, Writer
 
         folder, writer = Folder(self.folds(), _NO_LIMIT), Writer(1, 0)
@@ -44,31 +47,39 @@ class BuiltIn(Reducer):
         while folder.drain(writer):
             pass
         states = FrameStream(frame for _, frame in writer.take())
-        return next(Results(states, self.folds(), self.names()))[1]
+        _, result = next(Results(states, self.folds(), self.names()))
+        return result
 
     def folds(
         self, most_bytes: int = _NO_LIMIT, new_sorter: Callable[[], Sorter] | None = None
     ) -> list[Fold]:
-        """A fold that holds more than `most_bytes` for one key goes on in a sorter."""
+        """Return new folds, which do this reducer's work in the core.
+
+        A fold that holds more than `most_bytes` for one key goes on in a sorter.
+        """
         from mapreduce.core import native
 
         label, field = repr(self), self.field
         if isinstance(self, Sum | Mean):
-            return [native.SumFold(label, field, isinstance(self, Mean))]
+            is_mean = isinstance(self, Mean)
+            return [native.SumFold(label, field, is_mean)]
         if isinstance(self, Min | Max):
-            return [native.RankFold(label, field, 1 if isinstance(self, Max) else -1, None, None)]
+            sign = 1 if isinstance(self, Max) else -1
+            return [native.RankFold(label, field, sign, None, None)]
         if isinstance(self, Top):
-            return [native.RankFold(label, field, 1, self.n, self.by if callable(self.by) else None)]
+            by = self.by if callable(self.by) else None
+            return [native.RankFold(label, field, 1, self.n, by)]
         if isinstance(self, Distinct | Quantiles):
             fractions = self.fractions if isinstance(self, Quantiles) else None
             return [native.BagFold(label, field, fractions, most_bytes, new_sorter)]
         return [native.CountFold(label, field)]
 
     def names(self) -> tuple[str, ...] | None:
-        """Of the folds, if the result is a dict."""
+        """Return the name of each fold if the result is a dict, and otherwise None."""
         return None
 
     def _arguments(self) -> list[str]:
+        """Return the constructor's arguments as source text, for `repr`."""
         return [] if self.field is None else [repr(self.field)]
 
 
@@ -153,5 +164,5 @@ class Aggregate(BuiltIn):
 
 
 def built_in(reducer: object) -> BuiltIn | None:
-    """The reducer, if the core can run it."""
+    """Return the reducer if the core can run it, and otherwise None."""
     return reducer if isinstance(reducer, BuiltIn) and not overrides(reducer, "reduce", BuiltIn) else None

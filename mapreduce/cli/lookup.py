@@ -16,15 +16,22 @@ from mapreduce.client import history
 if TYPE_CHECKING:
     from framework.net.client import Client
 
+BRIEF_PATIENCE_S = 2.0
 join_option = click.option("--join", metavar="TOKEN", help="Another cluster than this home's.")
 
 
 def named_token(join: str | None) -> str | None:
+    """Return the join token that `--join` or the environment gives, or None to use this home's cluster."""
+    if join:
+        return join
     cluster = os.environ.get("MAPREDUCE_CLUSTER", "")
-    return join or (cluster if cluster.startswith("mr1-") else os.environ.get("MAPREDUCE_TOKEN"))
+    if cluster.startswith("mr1-"):  # The variable may also name an engine, which is no token.
+        return cluster
+    return os.environ.get("MAPREDUCE_TOKEN")
 
 
 def client(join: str | None) -> Client:
+    """Return a client of the named cluster, or else of this home's. Raises ClusterError if there is none."""
     from mapreduce.engines.cluster import START_MASTER, connect
 
     if not _has_cluster(join):
@@ -32,15 +39,24 @@ def client(join: str | None) -> Client:
     return connect(named_token(join))
 
 
+def patience_s(join: str | None) -> float:
+    """Return how long to wait for a master. A home that runs only workers may have no master at all."""
+    from framework.net.client import CONNECT_S
+
+    if named_token(join) or Home().alive("member"):
+        return CONNECT_S
+    return BRIEF_PATIENCE_S
+
+
 def all_jobs(join: str | None) -> list[JobView]:
+    """Return the jobs in this home's history and those that the master knows, the oldest first."""
     views = [ended.view for ended in history.recall_all()]
     if _has_cluster(join):
-        from framework.net.client import CONNECT_S, NoMaster
+        from framework.net.client import NoMaster
 
-        expected = named_token(join) or Home().alive("member")  # a lone worker may have no master at all
         with closing(client(join)) as connection:
             try:
-                views += connection.status(patience_s=CONNECT_S if expected else 2).jobs
+                views += connection.status(patience_s=patience_s(join)).jobs
             except NoMaster:
                 if named_token(join):
                     raise
@@ -49,7 +65,7 @@ def all_jobs(join: str | None) -> list[JobView]:
 
 
 def job(job_id: str, join: str | None) -> Update:
-    """With its attempts and its output."""
+    """Return a job with its attempts and its output, from this home's history or else from the master."""
     from framework.protocol.messages import Watch
 
     if ended := history.recall(job_id):

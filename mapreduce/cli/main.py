@@ -12,32 +12,36 @@ from framework.errors import ClusterError
 from framework.release import RELEASE
 from mapreduce.errors import JobFailed
 
-# The last is slow to import.
+# They are imported in this order until one has the wanted command. The last is slow to import.
 _MODULES = ("nodes", "cluster", "pipelines", "sort", "streaming", "mrjob", "plot", "clean", "store")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `mapreduce` with these arguments, by default the process's own, and exit."""
     group = click.Group(help="MapReduce on every core, or on a cluster.")
     click.version_option(RELEASE)(group)
-    click.option("-v", "--verbose", count=True, hidden=True, expose_value=False)(group)  # FileMap's
+    # FileMap's `fm` has this flag, so it is accepted and ignored.
+    click.option("-v", "--verbose", count=True, hidden=True, expose_value=False)(group)
     words = sys.argv[1:] if arguments is None else arguments
-    wanted = [word for word in words if not word.startswith(("-v", "--verbose"))][:1]
+    wanted = next((word for word in words if not word.startswith(("-v", "--verbose"))), None)
     for module in _MODULES:
         for value in vars(import_module(f"mapreduce.cli.commands.{module}")).values():
             if isinstance(value, click.Command):
                 group.add_command(value)
-        if group.commands.keys() & wanted:
+        if wanted in group.commands:
             break
     _run(group, arguments)
 
 
 def br() -> None:
+    """Run `br`, and exit."""
     from mapreduce.cli.commands.sort import sort
 
     _run(sort, None)
 
 
 def _run(command: click.Command, arguments: Sequence[str] | None) -> None:
+    """Run a command and exit with its status. An error that we expect is shown without a traceback."""
     try:
         sys.exit(command.main(arguments, standalone_mode=False, help_option_names=["-h", "--help"]))
     except click.ClickException as error:
@@ -46,6 +50,8 @@ def _run(command: click.Command, arguments: Sequence[str] | None) -> None:
     except click.Abort:
         sys.exit(128 + signal.SIGINT)
     except (ClusterError, JobFailed) as error:
-        sys.exit(1 if isinstance(error, JobFailed) and error.shown else str(error))
+        if isinstance(error, JobFailed) and error.shown:
+            sys.exit(1)
+        sys.exit(str(error))
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)

@@ -8,7 +8,9 @@ from framework.errors import printable
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = [list(headings), *([printable(str(cell)) for cell in row] for row in rows)]
+    """Print the rows under their headings, in columns that are padded with spaces."""
+    lines = [list(headings)]
+    lines += [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         click.echo("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())

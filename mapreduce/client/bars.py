@@ -12,6 +12,8 @@ MOST_BARS = 8
 
 
 class Bars:
+    """Draws the bars on stderr, from when it is made until it is closed."""
+
     def __init__(self) -> None:
         self._progress = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
@@ -26,12 +28,13 @@ class Bars:
             refresh_per_second=5,
         )
         self._bars: dict[str, progress.TaskID] = {}
-        self._gone: set[str] = set()
+        self._gone: set[str] = set()  # the stages whose bars have made room for later ones
         self._unfinished_line = ""
         self._progress.start()
-        self._progress.console.show_cursor()  # or it would stay hidden if the program ended before the job
+        self._progress.console.show_cursor()  # It would stay hidden if the program ended before the job.
 
     def update(self, stages: Sequence[StageView]) -> None:
+        """Show the progress of the last few of these stages, and remove the bars of all others."""
         shown = {stage.name: stage for stage in stages[-MOST_BARS:]}
         for name in self._bars.keys() - shown.keys():
             self._progress.remove_task(self._bars.pop(name))
@@ -39,7 +42,7 @@ class Bars:
         for name, stage in shown.items():
             tasks = f"{stage.finished}/{stage.tasks}"
             if name in self._gone and not stage.running:
-                continue  # it would come back at the bottom, out of order
+                continue  # Its bar would come back at the bottom, out of order.
             if name not in self._bars:
                 self._bars[name] = self._progress.add_task(stage.title, tasks=tasks)
             self._progress.update(
@@ -47,13 +50,14 @@ class Bars:
             )
 
     def write(self, text: str) -> None:
-        """Above the bars, a whole line at a time."""
+        """Print text above the bars. An unfinished line is held back until its end comes."""
         lines, newline, self._unfinished_line = (self._unfinished_line + text).rpartition("\n")
         if newline:
             self._progress.console.out(lines, highlight=False)
 
     @contextmanager
     def hidden(self) -> Iterator[None]:
+        """Take the bars off the screen during the `with` block, so that others can write there."""
         live = self._progress.live
         live.transient = True
         live.stop()
@@ -65,6 +69,7 @@ class Bars:
             live.console.show_cursor()
 
     def close(self) -> None:
+        """Print what was held back, and leave the bars as they stand."""
         if self._unfinished_line:
             self.write("\n")
         self._progress.stop()

@@ -34,6 +34,8 @@ MOST_VARIABLES = 40
 
 
 class Debugger:
+    """Collects the inputs that failing tasks hand over to the client, and runs one of those tasks again."""
+
     def __init__(self, builder: PlanBuilder, serve: Serve) -> None:
         self._builder, self._serve = builder, serve
         self._folder = builder.storage.scratch.path
@@ -41,7 +43,10 @@ class Debugger:
         builder.storage.services[SERVICE] = self._receive
 
     def open(self, view: JobView, say: Callable[[str], None]) -> None:
-        """Call before the job is finalised, while the task can still read its Items and stage its parts."""
+        """Run the task that failed the job again, and open the debugger on its exception.
+
+        Call it before the job is finalised, while the task can still read its Items and stage its parts.
+        """
         if not (view.evidence and view.evidence.attempt in self._inputs):
             say("There is nothing to debug: no task has handed over an exception from your code.")
             return
@@ -50,7 +55,9 @@ class Debugger:
         inputs = self._inputs[view.evidence.attempt]
         assignment = replace(inputs.assignment, attempt=replace(inputs.assignment.attempt, id=HERE))
         host = _Host(inputs, self._file_of(view.evidence.attempt), self._serve)
-        task = TaskContext(assignment, Site(HERE, HERE, self._folder, self._builder.pack_inline()), host)
+        site = Site(worker=HERE, address=HERE, folder=self._folder, shared=self._builder.pack_inline())
+        task = TaskContext(assignment, site, host)
+        # The task may change the working directory, which is put back afterwards.
         with chdir(os.getcwd()), closing(task.blocks):
             try:
                 pickle.loads(assignment.body).body(task)
@@ -66,10 +73,13 @@ class Debugger:
             _post_mortem(failure, say)
 
     def _receive(self, payload: bytes) -> bytes:
+        """Take a failing task's request: a chunk of its blocks, or the Inputs that describe them."""
         match msgspec.msgpack.decode(payload, type=Chunk | Inputs):
             case Chunk(attempt, offset, data):
-                (path := self._file_of(attempt)).touch()
-                with suppress(OSError), path.open("r+b") as file:  # The blocks' checksums will tell.
+                path = self._file_of(attempt)
+                path.touch()
+                # A write that fails shows later, in the blocks' checksums.
+                with suppress(OSError), path.open("r+b") as file:
                     file.seek(offset)
                     file.write(data)
             case Inputs() as inputs:
@@ -77,12 +87,17 @@ class Debugger:
         return b""
 
     def _file_of(self, attempt: str) -> Path:
+        """Return the file that holds the blocks which an attempt has handed over."""
         return self._folder / f"blocks-{xxh3_64_hexdigest(attempt.encode())}"
 
 
 class _Host:
+    """Stands in for the task's worker: it has the blocks that were handed over, and serves requests here."""
+
     def __init__(self, inputs: Inputs, path: Path, serve: Serve) -> None:
-        self._blocks = {(b.attempt, number): replace(b, path=str(path)) for number, b in inputs.blocks}
+        self._blocks = {
+            (block.attempt, number): replace(block, path=str(path)) for number, block in inputs.blocks
+        }
         self._serve = serve
 
     def pull(self, sources: Sequence[Location], number: int, into: Path) -> list[Block]:
@@ -98,9 +113,10 @@ class _Host:
 
 
 def _post_mortem(error: BaseException, say: Callable[[str], None]) -> None:
+    """Open the debugger on an exception. If nobody can type into one, print the variables instead."""
     say("".join(format_exception_only(error)).rstrip())
     stack = _users_stack(error)
-    with suppress(NotImplementedError):  # from a kernel that nobody can type into
+    with suppress(NotImplementedError):  # A notebook's kernel raises this if nobody can type into it.
         if debugger := _choose_debugger():
             debugger.reset()
             debugger.interaction(None, stack)
@@ -114,21 +130,27 @@ def _post_mortem(error: BaseException, say: Callable[[str], None]) -> None:
 
 
 def _users_stack(error: BaseException) -> TracebackType:
-    """Without our frames, and ending in the user's last one, where a library may have raised the error."""
+    """Return an error's traceback without our frames.
+
+    It ends in the user's last frame, even if a library that was called there raised the error.
+    """
     entries, entry = [], error.__traceback__
     while entry:
         if not is_ours(entry.tb_frame.f_code.co_filename):
             entries.append(entry)
         entry = entry.tb_next
     own = [at for at, entry in enumerate(entries) if not is_library(entry.tb_frame.f_code.co_filename)]
+    if own:
+        entries = entries[: own[-1] + 1]
     stack = None
-    for entry in reversed(entries[: own[-1] + 1] if own else entries):
+    for entry in reversed(entries):
         stack = TracebackType(stack, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     assert stack
     return stack
 
 
 def _choose_debugger() -> Any:
+    """Return a debugger for the notebook, the terminal or piped commands, or None if there is no input."""
     if in_notebook():
         from IPython.core.debugger import Pdb as NotebookPdb
 
@@ -139,6 +161,7 @@ def _choose_debugger() -> Any:
         if sys.stdin.isatty():
             return Pdb(stdout=None if sys.stdout.isatty() else sys.stderr, nosigint=True)
         # Commands may be piped in, but a pipe that stays silent must not hold the program up for ever.
-        if select.select([sys.stdin], [], [], 0)[0] and cast(Any, sys.stdin.buffer).peek(1):
+        readable, _, _ = select.select([sys.stdin], [], [], 0)
+        if readable and cast(Any, sys.stdin.buffer).peek(1):
             return Pdb(nosigint=True)
     return None

@@ -20,13 +20,14 @@ from mapreduce.storage.manifest import Manifest
 def finalise(
     view: JobView, descriptor: JobDescriptor, engine: Engine | None, storage: StorageClient | None
 ) -> list[Result] | JobFailed:
-    """A result for each output. It also clears what a job that did not succeed has staged.
+    """Return a result for each output of a job that has ended, or else the error to raise.
 
-    Only the job's submitter has its `storage`.
+    It also clears what a job that did not succeed has staged. Only the job's submitter has its `storage`.
     """
-    outputs, accounts = descriptor.outputs, []
+    outputs = descriptor.outputs
+    accounts = []  # for an error, a sentence on what has become of each output
     manifests = [Manifest.decode(content) for content in view.outcome.split(b"\0")]
-    forgotten = not view.descriptor  # it has left the history, and only its folders can say what it wrote
+    forgotten = not view.descriptor  # It has left the history, so only its folders can say what it wrote.
     if outputs and (view.state != "succeeded" or forgotten or len(manifests) < len(outputs)):
         # The commit may have been quicker than the cancel.
         outcomes = [output.abandon(engine.store_token() if engine else None) for output in outputs]
@@ -46,22 +47,31 @@ def finalise(
             ]
         except JobFailed as error:
             return error
-    aftermath = " ".join(accounts)
+    return _failure(view, aftermath=" ".join(accounts), is_submitter=storage is not None)
+
+
+def _failure(view: JobView, aftermath: str, *, is_submitter: bool) -> JobFailed:
+    """Return the error of a job that failed or was cancelled. `aftermath` tells of its outputs."""
     if view.state == "cancelled":
         return JobCancelled(f"Job {view.id} was cancelled. {aftermath}".strip() + how_to_resume(view))
     cause = view.error.removesuffix(SKIP_HINT)
-    last = f"{aftermath} {view.error[len(cause) :]}".strip()
+    hint = SKIP_HINT if view.error.endswith(SKIP_HINT) else ""
+    last = f"{aftermath} {hint}".strip()
     failed = JobFailed(f"{cause.rstrip()}\n{last}".rstrip() + how_to_resume(view))
     if view.evidence:
-        _add_evidence(failed, view.evidence, is_submitter=storage is not None)
+        _add_evidence(failed, view.evidence, is_submitter=is_submitter)
     return failed
 
 
 def _add_evidence(failed: JobFailed, evidence: Evidence, *, is_submitter: bool) -> None:
-    """Any other program would import the job's modules by loading its objects."""
+    """Give the error the place of the failure and, for the submitter, its key, record and exception.
+
+    Any other program would import the job's modules by loading those objects.
+    """
     from mapreduce.tasks.debugging.evidence import objects_in
 
-    failed.path, failed.line = os.fsdecode(evidence.path or "") or None, evidence.line
+    failed.path = os.fsdecode(evidence.path) if evidence.path else None
+    failed.line = evidence.line
     if is_submitter and evidence.objects:
         vars(failed).update(objects_in(evidence, load_object))
         failed.__cause__ = failed.original
@@ -75,6 +85,7 @@ def _result(
     engine: str,
     storage: StorageClient | None,
 ) -> Result:
+    """Return the Result for the output with this number."""
     files = [descriptor.outputs[number].path_of(part) for part in manifest.parts] if manifest else []
     metrics = manifest or view.metrics
     stats: dict[str, Any] = Counter(metrics.stats)
@@ -89,15 +100,14 @@ def _result(
         pairs = StoredPairs(sizes, storage.scratch.path.parent)
         next(iter(pairs), None)  # A result that cannot be loaded at all fails now, and not at its use.
     warnings = view.warnings if view.state == "succeeded" else ()
-    kept = [] if number in descriptor.in_memory else files
-    notes = (*([str(descriptor.trial)] if descriptor.trial else []), *warnings, *metrics.notes)
+    trial = [str(descriptor.trial)] if descriptor.trial else []
     return Result(
         view.id,
         engine,
-        files=kept,
+        files=[] if number in descriptor.in_memory else files,
         counters=Counter(metrics.counters),
         stats=stats,
-        notes=notes,
+        notes=(*trial, *warnings, *metrics.notes),
         profile=view.metrics.profile,
         _pairs=pairs,
         _reruns=view.metrics.reruns,

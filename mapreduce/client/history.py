@@ -1,4 +1,4 @@
-"""Jobs that ran with no master, kept in the home for `mapreduce jobs`, `logs` and `plot`."""
+"""Jobs that ran with no master, recorded in the home for `mapreduce jobs`, `logs` and `plot`."""
 
 import os
 from collections.abc import Callable
@@ -24,16 +24,17 @@ def recording(run: Callable[[Callable[[Update], None]], JobView], show: Callable
     """Run a job to its end, and remember it with the last of what it printed."""
     tail = Tail()
 
-    def keep_and_show(update: Update) -> None:
+    def note_and_show(update: Update) -> None:
         tail.add(update.output)
         show(update)
 
-    view = run(keep_and_show)
+    view = run(note_and_show)
     _remember(Ended(view.as_stored(), tail.kept()))
     return view
 
 
 def _remember(ended: Ended) -> None:
+    """Add a job to the history, and drop the oldest ones that no longer fit."""
     with suppress(OSError, ClusterError):  # A job does not fail for want of a record of it.
         folder = Home().folder("history")
         write_atomically(folder / f"{ended.view.id}{_SUFFIX}", _encode(ended), durable=False)
@@ -42,14 +43,20 @@ def _remember(ended: Ended) -> None:
 
 
 def recall(job: str) -> Ended | None:
-    return next(map(_read, _records(job)), None) if job.isalnum() else None
+    """Return the job with this id, or None if the history does not have it."""
+    if not job.isalnum():  # It becomes part of a glob pattern.
+        return None
+    paths = _records(job)
+    return _read(paths[0]) if paths else None
 
 
 def recall_all() -> list[Ended]:
+    """Return all the jobs whose records can be read, in no order."""
     return [ended for path in _records() if (ended := _read(path))]
 
 
 def _records(job: str = "*") -> list[Path]:
+    """Return the files that record a job, or by default all jobs, those of the newest format first."""
     return [path for end in (_SUFFIX, *_OLD_SUFFIXES) for path in Home().path.glob(f"history/{job}{end}")]
 
 
@@ -58,7 +65,10 @@ def _encode(ended: Ended) -> bytes:
 
 
 def _read(path: Path) -> Ended | None:
-    """Return None for a record that is damaged, or has just expired."""
+    """Return the job in a file, or None if that is damaged or has just expired.
+
+    A file of an earlier format is rewritten in the present one.
+    """
     with suppress(OSError, ValueError):
         if path.suffix == _SUFFIX:
             return msgspec.msgpack.decode(unframed(path.read_bytes()), type=Ended)
@@ -66,7 +76,8 @@ def _read(path: Path) -> Ended | None:
         ended = replace(ended, view=replace(ended.view, descriptor=upgrade(ended.view.descriptor)))
         with suppress(OSError):  # A home that cannot be written can still be read.
             written_at = path.stat().st_mtime  # Records expire in the order of these times.
-            write_atomically(new := path.with_suffix(_SUFFIX), _encode(ended))
+            new = path.with_suffix(_SUFFIX)
+            write_atomically(new, _encode(ended))
             os.utime(new, (written_at, written_at))
             path.unlink()
         return ended

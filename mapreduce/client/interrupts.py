@@ -36,6 +36,7 @@ class CtrlC:
 
     @property
     def was_pressed(self) -> bool:
+        """Whether a Ctrl-C has been noted, or is ending the main thread."""
         if not self._raised and _is_ending_the_main_thread():
             self._raised = KeyboardInterrupt()
         return self._raised is not None
@@ -92,6 +93,7 @@ class CtrlC:
             cancel()
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
+        """Run the program's own handler of SIGINT, and hold back what it raises if that is allowed."""
         try:
             self._programs_handler(number, frame)
             if _is_of_asyncio(self._programs_handler):
@@ -109,7 +111,7 @@ def is_at_a_prompt() -> bool:
 
 
 def _is_of_asyncio(handler: object) -> bool:
-    """Return whether it is that of `asyncio.run`, which cancels a coroutine at its next `await`."""
+    """Return whether a handler is that of `asyncio.run`, which only cancels at the next `await`."""
     return getattr(getattr(handler, "func", None), "__module__", "") == "asyncio.runners"
 
 
@@ -119,6 +121,6 @@ def _is_ending_the_main_thread() -> bool:
     if threading.current_thread() is main or is_at_a_prompt():
         return False
     handled: Any = sys._current_exceptions().get(main.ident or 0)
-    if isinstance(handled, tuple):  # before Python 3.12
+    if isinstance(handled, tuple):  # Before Python 3.12 it is an `exc_info`.
         handled = handled[1]
     return isinstance(handled, KeyboardInterrupt)

@@ -1,4 +1,4 @@
-"""In Jupyter, a job is one output that is updated in place. There, all that goes to stderr is red."""
+"""Shows a job in Jupyter, as one output that is updated in place. Text on stderr would be red there."""
 
 import sys
 import time
@@ -16,19 +16,24 @@ MOST_MESSAGES = 50
 
 
 def in_notebook() -> bool:
+    """Return whether this program runs in a Jupyter kernel."""
     get_shell = getattr(sys.modules.get("IPython"), "get_ipython", None)
     return get_shell is not None and hasattr(get_shell(), "kernel")
 
 
 def choose_display(**kind: bool) -> Display:
+    """Return the display that suits where this program runs. The keywords are those of Display."""
     return NotebookDisplay(**kind) if in_notebook() else Display(**kind)
 
 
 class NotebookDisplay(Display):
+    """Shows the job's first line as a heading, then its bars, then its later messages."""
+
     def __init__(self, **kind: bool) -> None:
         from IPython.display import DisplayHandle
 
-        super().__init__(**kind | {"live": False})
+        kind["live"] = False  # A terminal's bars would go to stderr.
+        super().__init__(**kind)
         self._handle, self._is_displayed = DisplayHandle(), False
         self._messages: deque[str] = deque(maxlen=MOST_MESSAGES)
         self._heading = ""
@@ -53,21 +58,26 @@ class NotebookDisplay(Display):
             self._refresh()
 
     def _write(self, text: str) -> None:
-        """What tasks print."""
+        """Put what tasks print on stdout, outside the output that is updated."""
         print(text, end="")
 
     def _refresh(self) -> None:
+        """Draw the job's output, in place of its last state."""
         bars = html_table([_bar(stage) for stage in self._stages])
         after = "\n".join(self._messages)
-        shown = {
-            "text/html": f"{html_text(self._heading, 'pre')}{bars}{after and html_text(after, 'pre')}",
-            "text/plain": f"{self._heading}\n{after}".rstrip(),
-        }
-        (self._handle.update if self._is_displayed else self._handle.display)(shown, raw=True)
+        html = html_text(self._heading, "pre") + bars
+        if after:
+            html += html_text(after, "pre")
+        shown = {"text/html": html, "text/plain": f"{self._heading}\n{after}".rstrip()}
+        if self._is_displayed:
+            self._handle.update(shown, raw=True)
+        else:
+            self._handle.display(shown, raw=True)
         self._is_displayed, self._refreshed_at = True, time.monotonic()
 
 
 def _bar(stage: StageView) -> list[str]:
+    """Return the HTML cells of a stage's row."""
     size = f"{format_size(stage.done_bytes)} of {format_size(stage.total_bytes)}" if stage.total_bytes else ""
     bar = f'<progress value="{stage.fraction_done:.3f}"></progress>'
     return [html_text(stage.title), bar, f"{stage.finished}/{stage.tasks} tasks", size]

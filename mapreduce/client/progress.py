@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import sys
 import time
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from framework.errors import START_A_WORKER
@@ -21,40 +21,46 @@ from mapreduce.sizes import format_size
 if TYPE_CHECKING:
     from mapreduce.client.bars import Bars
 
-BARS_AFTER_S = 0.3  # rich takes a tenth of a second to import, which a quick job should not pay
+BARS_AFTER_S = 0.3  # Importing rich takes a tenth of a second, which a quick job should not pay.
 LINE_EVERY_S = 5.0
 HOLDUP_AFTER_S = 10.0  # A shorter one can wait for the summary.
 
 
 class Display:
-    """Bars on a terminal when `live`, and otherwise plain lines."""
+    """Shows one job's progress, warnings and end, and what its tasks print.
+
+    `live` draws bars if stderr is a terminal, where there would otherwise be plain lines. `quiet` leaves out
+    progress and the summary. `errors` prints the job's failure, for a job that nobody may be waiting for.
+
+    `logs` says that this program submitted the job. It then gets what its tasks print and log, and hears why
+    they cannot start, even if it is `quiet`.
+    """
 
     def __init__(
         self, *, live: bool = False, quiet: bool = False, errors: bool = False, logs: bool = False
     ) -> None:
-        """`logs` says that this program submitted the job. It then gets what its tasks print and log, and
-        hears why they cannot start, even if it is `quiet`.
-        """
         self._live = live and not quiet and sys.stderr is not None and sys.stderr.isatty()
         self._quiet, self._errors, self._logs = quiet, errors, logs
         self._bars: Bars | None = None
         self._started_at = self._line_at = time.monotonic()
-        self._begun: dict[str, float] = {}
+        self._begun: dict[str, float] = {}  # when each stage was first shown
         self._done_bytes: dict[str, int] = {}  # at each stage's last line
-        self._told: set[str] = set()
-        self._waiting = False
+        self._told: set[str] = set()  # the warnings, and the finished stages, that have had their line
+        self._waiting = False  # for a first worker
         self._holdup: Holdup | None = None
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
 
     def say(self, line: str) -> None:
+        """Print a line, unless the display is quiet."""
         if not self._quiet:
             self.tell(line)
 
     def tell(self, line: str) -> None:
-        """Even if it is to be quiet."""
+        """Print a line, even if the display is quiet."""
         self._write(f"{line}\n")
 
     def show(self, update: Update) -> None:
+        """Show what is new in an update of the job."""
         if self._quiet and not self._logs:
             return
         self._pass_on(update.output if self._logs else as_text(update.output))
@@ -67,26 +73,38 @@ class Display:
         self._progress(update.job)
 
     def _warn(self, view: JobView, *, has_workers: bool) -> None:
-        """Of each thing once."""
+        """Print each warning that has not been printed yet."""
         if not (has_workers or self._waiting):
             self.tell(f"Waiting for a worker. {START_A_WORKER}")
         self._waiting = not has_workers
         for warning in view.warnings + view.waiting:
             if warning not in self._told:
                 self._told.add(warning)
-                (self.tell if warning in view.waiting else self.say)(warning)
-        if (holdup := view.holdup) and holdup.seconds > HOLDUP_AFTER_S and not self._holdup:
+                if warning in view.waiting:
+                    self.tell(warning)
+                else:
+                    self.say(warning)
+        holdup = view.holdup
+        if holdup and holdup.seconds > HOLDUP_AFTER_S and not self._holdup:
             self._holdup = holdup
             self.say(f"{holdup}\n{holdup.remedy}")
 
     def _pass_on(self, output: bytes) -> None:
+        """Print what tasks have printed, and hand what they have logged to this program's loggers."""
         pieces = list(split_records(output))
-        # A handler may write to the terminal, and knows nothing of the bars.
-        with self._bars.hidden() if self._bars and pieces[1:] else nullcontext():
+        has_log_records = len(pieces) > 1
+        with ExitStack() as stack:
+            # A logging handler may write to the terminal, and knows nothing of the bars.
+            if self._bars and has_log_records:
+                stack.enter_context(self._bars.hidden())
             for piece in pieces:
-                self._write(self._decode(piece)) if isinstance(piece, bytes) else handle(piece)
+                if isinstance(piece, bytes):
+                    self._write(self._decode(piece))
+                else:
+                    handle(piece)
 
     def close(self, view: JobView) -> None:
+        """Show the job's last state, and stop the bars."""
         self._holdup = view.holdup
         self._progress(view)
         if self._bars:
@@ -94,19 +112,21 @@ class Display:
             self._bars = None
 
     def _progress(self, view: JobView) -> None:
+        """Update the bars, or else print a line for each stage that has finished or is due for one."""
         stages = shown_stages(view)
         if self._bars:
             self._bars.update(stages)
         if self._live:
             return
         now = time.monotonic()
-        if due := now - self._line_at > LINE_EVERY_S:
+        due = now - self._line_at > LINE_EVERY_S
+        if due:
             self._line_at = now
         for stage in stages:
             begun_at = self._begun.setdefault(stage.name, now)
             if stage.finished == stage.tasks and stage.name not in self._told:
                 self._told.add(stage.name)
-                self.say(_line(stage, 0))
+                self.say(_line(stage, seconds=0))
             elif due and stage.finished < stage.tasks:
                 # The pace so far says nothing of a stage that stands still.
                 moves = stage.done_bytes > self._done_bytes.get(stage.name, 0)
@@ -114,18 +134,23 @@ class Display:
                 self.say(_line(stage, now - begun_at if moves else 0))
 
     def summary(self, results: list[Result], descriptor: JobDescriptor) -> None:
+        """Print the summary of a job that has succeeded."""
         if not self._quiet:
             self.say(summarise(results, descriptor, self._holdup))
         elif descriptor.trial and self._logs:  # A forgotten variable must not pass for a full run.
             self.tell(str(descriptor.trial))
 
     def failure(self, error: JobFailed) -> None:
-        """A caller that is waiting gets the exception instead, unless it was Ctrl-C that cancelled."""
+        """Print a job's error if `errors` is set, or if the job was cancelled.
+
+        Otherwise the caller that is waiting gets it as an exception.
+        """
         if self._errors or (isinstance(error, JobCancelled) and not self._quiet):
             self.tell(str(error))
             error.shown = True
 
     def awaiting_debugger(self, view: JobView) -> None:
+        """Say that a job in the background has failed, and how to open its debugger."""
         if self._errors:
             self.tell(f"Job {view.id} has failed. Its wait() opens the debugger.")
 
@@ -133,17 +158,18 @@ class Display:
         if self._bars and text:
             self._bars.write(text)
         elif text and sys.stderr is not None:
-            with suppress(OSError, ValueError):  # a closed pipe is no reason to lose the job
+            with suppress(OSError, ValueError):  # A closed pipe is no reason to lose the job.
                 sys.stderr.write(text)
                 sys.stderr.flush()
 
 
 def shown_stages(view: JobView) -> list[StageView]:
-    """Minor ones only while they hold things up."""
+    """Return the stages worth showing: those that run, and the major ones that have finished tasks."""
     return [stage for stage in view.stages if stage.running or (stage.finished and not stage.is_minor)]
 
 
 def _line(stage: StageView, seconds: float) -> str:
+    """Return a stage's line of progress. Given the `seconds` that it has run, add its pace and time left."""
     line = f"{stage.title}: {stage.finished}/{stage.tasks} tasks"
     if stage.total_bytes:
         line += f", {format_size(stage.done_bytes)}"

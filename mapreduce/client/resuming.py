@@ -1,11 +1,11 @@
-"""What the submitting program knows and says of kept work."""
+"""The client's part in resuming: it finds a job's earlier run, and says what was kept or not reused."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from operator import attrgetter
 
-from framework.home import task_cache as kept
+from framework.home import task_cache
 from framework.home.folders import Home
 from framework.home.scratch import sweep
 from framework.plan import Rerun
@@ -21,22 +21,40 @@ MOST_REASONS = 8
 
 
 def find_earlier(engine: Engine, identity: str) -> EarlierRun:
-    """From the job's last run in a history, or else from what a run that was killed has left here."""
-    views = engine.unfinished_jobs() if engine.outlives_client else _latest_first()
-    earlier, ended_at = EarlierRun(), 0.0
-    if last := next((view for view in views if identity.encode() in view.descriptor), None):
-        descriptor, ended_at = JobDescriptor.decode(last.descriptor), last.ended_at or 0.0
-        finished = (a for a in last.attempts if a.state == "finished" and a.worker in descriptor.hosts)
-        if last.state != "succeeded":
-            hosts = {(attempt.stage, attempt.task): descriptor.hosts[attempt.worker] for attempt in finished}
-            earlier = EarlierRun(descriptor.slots, hosts)
+    """Return the slots and hosts of the run that a job would resume, so that it can be planned alike.
+
+    They come from the job's last run in a history, or from what a later run that was killed has left here.
+    """
+    earlier, ended_at = _last_in_history(engine, identity)
     with suppress(OSError):
-        sweep(root := engine.scratch_root())
-        for run in kept.runs_in(Home().cache(root)):
-            about = kept.about_of(run) if run.name.startswith(identity) else None
-            if about and not about.caches and (begun_at := (run / kept.ABOUT).stat().st_mtime) > ended_at:
+        root = engine.scratch_root()
+        sweep(root)
+        for run in task_cache.runs_in(Home().cache(root)):
+            about = task_cache.about_of(run) if run.name.startswith(identity) else None
+            if not about or about.caches:
+                continue
+            begun_at = (run / task_cache.ABOUT).stat().st_mtime
+            if begun_at > ended_at:
                 earlier, ended_at = EarlierRun(about.slots, earlier.hosts), begun_at
     return earlier
+
+
+def _last_in_history(engine: Engine, identity: str) -> tuple[EarlierRun, float]:
+    """Return what there is to resume of the job's last run in a history, and when that run ended."""
+    views = engine.unfinished_jobs() if engine.outlives_client else _latest_first()
+    last = next((view for view in views if identity.encode() in view.descriptor), None)
+    if not last:
+        return EarlierRun(), 0.0
+    ended_at = last.ended_at or 0.0
+    if last.state == "succeeded":
+        return EarlierRun(), ended_at
+    descriptor = JobDescriptor.decode(last.descriptor)
+    hosts = {
+        (attempt.stage, attempt.task): descriptor.hosts[attempt.worker]
+        for attempt in last.attempts
+        if attempt.state == "finished" and attempt.worker in descriptor.hosts
+    }
+    return EarlierRun(descriptor.slots, hosts), ended_at
 
 
 def _latest_first() -> list[JobView]:
@@ -45,15 +63,16 @@ def _latest_first() -> list[JobView]:
 
 
 def how_to_resume(view: JobView) -> str:
-    """A last line for its error, if the job has kept something."""
-    if not (tasks := int(view.metrics.stats.get(KEPT, 0))):
+    """Return a last line for a job's error if it has kept any tasks, and otherwise an empty string."""
+    tasks = int(view.metrics.stats.get(KEPT, 0))
+    if not tasks:
         return ""
     what = "1 finished task is" if tasks == 1 else f"{tasks:,} finished tasks are"
     return f"\n{what} kept. To reuse what has not changed, run again with resume=True or MAPREDUCE_RESUME=1."
 
 
 def why_not_reused(reruns: Iterable[Rerun]) -> list[tuple[str, str]]:
-    """Rows for the summary."""
+    """Return the summary's rows on the tasks that had to run again, one for each reason."""
     stages: defaultdict[str, list[str]] = defaultdict(list)
     for rerun in reruns:
         stages[rerun.reason].append(f"{rerun.stage} ({count_of(rerun.tasks, 'task')})")

@@ -12,11 +12,14 @@ from mapreduce.sizes import count_of, format_size
 SHOWN_NOTES = 20
 SHOWN_FUNCTIONS = 8
 
-Row = tuple[str, str]
+Row = tuple[str, str]  # a heading, and its text
 
 
 def summarise(results: list[Result], descriptor: JobDescriptor, holdup: Holdup | None) -> str:
-    """There is a result for each output. They differ only in what they say of it."""
+    """Return the text that is printed when a job has succeeded.
+
+    There is a result for each output. They differ only in what they say of that output.
+    """
     result = results[0]
     rows = _input(result, descriptor) + why_not_reused(result._reruns)
     rows += [(printable(name), f"{value:,}") for name, value in sorted(result.counters.items())]
@@ -26,7 +29,8 @@ def summarise(results: list[Result], descriptor: JobDescriptor, holdup: Holdup |
     width = max((len(name) for name, _ in rows), default=0)
     lines = [f"Job {result.id} succeeded in {result.stats['seconds']:.2f} s"]
     lines += [f"  {name:{width}}  {value}" for name, value in rows]
-    lines += [str(holdup), holdup.remedy] if holdup else []
+    if holdup:
+        lines += [str(holdup), holdup.remedy]
     others = (note for other in results[1:] for note in other.notes if note not in result.notes)
     notes = [*others, *result.notes]
     lines += map(printable, notes[:SHOWN_NOTES])
@@ -36,8 +40,11 @@ def summarise(results: list[Result], descriptor: JobDescriptor, holdup: Holdup |
 
 
 def _input(result: Result, descriptor: JobDescriptor) -> list[Row]:
+    """Return the row on what the job read, skipped and reused, if there is anything to say."""
     stats = result.stats
-    read = [count_of(stats["records_read"], "record")] if "records_read" in stats else []
+    read = []
+    if "records_read" in stats:
+        read.append(count_of(stats["records_read"], "record"))
     if descriptor.files and not descriptor.trial:
         reads = f"{descriptor.file_reads:,} reads of " if descriptor.file_reads > descriptor.files else ""
         read.append(f"{format_size(stats['input_bytes'])} in {reads}{count_of(descriptor.files, 'file')}")
@@ -53,9 +60,11 @@ def _input(result: Result, descriptor: JobDescriptor) -> list[Row]:
 
 
 def _output(result: Result, number: int, descriptor: JobDescriptor) -> list[Row]:
+    """Return the rows for the output with this number. A trial also shows its first pairs."""
     output, records = descriptor.outputs[number], count_of(result.stats["records_written"], "record")
     if descriptor.trial:
-        where = f"for {folder}" if (folder := descriptor.trial.folders[number]) else "in the result"
+        folder = descriptor.trial.folders[number]
+        where = f"for {folder}" if folder else "in the result"
         pairs = first_pairs(result)
         width = min(30, max((len(key) for key, _ in pairs), default=0))
         rows = [("", f"{key:{width}}  {value}") for key, value in pairs]
@@ -73,6 +82,7 @@ def _output(result: Result, number: int, descriptor: JobDescriptor) -> list[Row]
 
 
 def _profile(profile: dict[str, float]) -> list[Row]:
+    """Return the rows for the functions that took longest, if the job was profiled."""
     total_s = sum(profile.values())
     rows = [
         ("", f"{seconds:7.2f} s {seconds / total_s:4.0%}  {function}")

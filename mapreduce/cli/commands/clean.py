@@ -1,4 +1,4 @@
-"""`mapreduce clean`."""
+"""The command that shows and frees the tasks which are kept for reuse."""
 
 import shutil
 import time
@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from framework.errors import ClusterError
-from framework.home import task_cache as kept
+from framework.home import task_cache
 from framework.home.folders import Home
 from framework.home.scratch import sweep
 from mapreduce.cli.tables import print_table
@@ -21,9 +21,10 @@ from mapreduce.sizes import count_of, format_size
 def clean(jobs: tuple[str, ...], dry_run: bool, scratch: str | None) -> None:
     """Show and free the work that this machine keeps for resume=True and cache=True: all, or that of JOBS."""
     home = Home()
-    sweep(root := home.scratch_root(scratch))  # What a killed job has left is kept work too.
+    root = home.scratch_root(scratch)
+    sweep(root)  # What a killed job has left is kept work too.
     caches = dict.fromkeys([home.cache(root), home.cache(home.path)])
-    runs = {run: kept.about_of(run) for cache in caches for run in kept.runs_in(cache)}
+    runs = {run: task_cache.about_of(run) for cache in caches for run in task_cache.runs_in(cache)}
     if unknown := set(jobs) - {about.job for about in runs.values() if about}:
         raise ClusterError(f"Nothing is kept here of job {min(unknown)}. `mapreduce clean -n` shows what is.")
     chosen = {run: about for run, about in runs.items() if not jobs or (about and about.job in jobs)}
@@ -34,19 +35,24 @@ def clean(jobs: tuple[str, ...], dry_run: bool, scratch: str | None) -> None:
         return
     rows = (_row(folder, chosen.get(folder), size_bytes) for folder, size_bytes in sizes.items())
     print_table(("LAST USED", "JOB", "FOR", "TASKS", "SIZE", "NAME"), sorted(rows))
-    for folder in () if dry_run else sizes:
+    total = f"{format_size(sum(sizes.values()))} of {count_of(len(sizes), 'run')}"
+    if dry_run:
+        click.echo(f"`mapreduce clean` would free {total}.")
+        return
+    for folder in sizes:
         shutil.rmtree(folder, ignore_errors=True)
         if folder.exists():
             raise ClusterError(f"Cannot remove {folder}.")
-    total = f"{format_size(sum(sizes.values()))} of {count_of(len(sizes), 'run')}"
-    click.echo(f"`mapreduce clean` would free {total}." if dry_run else f"Freed {total}.")
+    click.echo(f"Freed {total}.")
 
 
-def _row(run: Path, about: kept.About | None, size_bytes: int) -> tuple[object, ...]:
-    if not about or not (tasks := kept.tasks_in(run)):
+def _row(run: Path, about: task_cache.About | None, size_bytes: int) -> tuple[object, ...]:
+    """Return the table's row for a run in the cache, or for a folder that cannot be used as one."""
+    tasks = task_cache.tasks_in(run) if about else []
+    if not about or not tasks:
         return "-", "-", "-", 0, format_size(size_bytes), f"unusable: {run}"
     used = time.strftime("%Y-%m-%dT%H:%M", time.localtime(max(task.used_at for task in tasks)))
-    purpose = "resume" if any(task.record.suffix == kept.UNFINISHED for task in tasks) else "cache"
+    purpose = "resume" if any(task.record.suffix == task_cache.UNFINISHED for task in tasks) else "cache"
     return used, about.job, purpose, len(tasks), format_size(size_bytes), about.name
 
 

@@ -11,7 +11,7 @@ from framework.errors import ClusterError
 from framework.home.folders import Home
 from framework.protocol.printed import as_text
 from framework.protocol.token import Token
-from framework.views import JobView
+from framework.views import ClusterView, JobView, NodeView
 from framework.web import documents
 from mapreduce import get_job
 from mapreduce.cli import lookup
@@ -33,13 +33,7 @@ def status(as_json: bool, join: str | None) -> None:
     if as_json:
         click.echo(_json(documents.nodes(cluster) | {"jobs": list(map(documents.job, cluster.jobs))}))
         return
-    roles = ("master", [cluster.master]), ("backup", cluster.backups), ("worker", cluster.workers)
-    rows = [
-        (role, n.id, n.address, n.host, n.pid, f"{n.running}/{n.slots}" if n.slots else "")
-        for role, nodes in roles
-        for n in nodes
-    ]
-    print_table(("ROLE", "ID", "ADDRESS", "HOST", "PID", "SLOTS IN USE"), rows)
+    _print_nodes(cluster)
     running = [job for job in cluster.jobs if job.state == "running"]
     click.echo()
     for job in running:
@@ -133,12 +127,12 @@ def stop(join: str | None) -> None:
         return
     with closing(lookup.client(join)) as client:
         with suppress(NoMaster):
-            client.request(Stop(), 10 if lookup.named_token(join) or home.alive("member") else 2)
+            client.request(Stop(), lookup.patience_s(join))
         deadline = time.monotonic() + STOP_WAIT_S
         while home.secret() == client.token.secret and home.alive():
             if time.monotonic() > deadline:
                 raise ClusterError(f"Some nodes of {home.path} have not stopped.")
-            for address in home.addresses():  # those that have no master to tell them
+            for address in home.addresses():  # These nodes have no master to tell them.
                 client.caller.send(address, Stop())
             client.caller.endpoint.poll(0.1)
         if client.master is None and lookup.named_token(join):
@@ -147,12 +141,23 @@ def stop(join: str | None) -> None:
 
 
 def _attach(job_id: str, join: str | None, *, foreground: bool = False) -> Job:
-    """Wherever `mapreduce jobs` finds it, even if MAPREDUCE_CLUSTER sends new jobs elsewhere."""
+    """Return a job from wherever `mapreduce jobs` finds it, even if MAPREDUCE_CLUSTER names another place."""
     from mapreduce.engines.cluster import ClusterEngine
 
     lookup.job(job_id, join)
     engine = None if history.recall(job_id) else ClusterEngine(lookup.client(join))
     return get_job(job_id, engine, foreground=foreground)
+
+
+def _print_nodes(cluster: ClusterView) -> None:
+    def row(role: str, node: NodeView) -> tuple[object, ...]:
+        in_use = f"{node.running}/{node.slots}" if node.slots else ""
+        return role, node.id, node.address, node.host, node.pid, in_use
+
+    rows = [row("master", cluster.master)]
+    rows += [row("backup", node) for node in cluster.backups]
+    rows += [row("worker", node) for node in cluster.workers]
+    print_table(("ROLE", "ID", "ADDRESS", "HOST", "PID", "SLOTS IN USE"), rows)
 
 
 def _print_jobs(views: Iterable[JobView]) -> None:

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import click
@@ -13,10 +12,18 @@ from framework.system.resources import parse_resources
 
 
 def _options(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+    """Return one decorator that adds all these options, in this order."""
+
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
 
 
 def _resources(_context: object, _option: object, texts: tuple[str, ...]) -> dict[str, int]:
+    """Parse the values of `--resource`, as click's callback."""
     try:
         return parse_resources(texts, "it")
     except ClusterError as error:
@@ -83,13 +90,14 @@ def node(bind: str | None, port: int | None, join: str | None, dashboard: str | 
     With --port N the worker listens on N + 1.
     """
     member = framework.MasterNode(bind=bind, port=port, join=join, dashboard=dashboard)
-    beside = framework.WorkerNode(bind=bind, port=port and port + 1, join=join, **options)
+    worker_port = port + 1 if port else port  # None and 0 both leave the choice to each node.
+    beside = framework.WorkerNode(bind=bind, port=worker_port, join=join, **options)
     member.beside = beside
     errors: list[BaseException] = []
 
     def work() -> None:
         try:
-            member.joined.wait()  # only then is the home's secret the cluster's
+            member.joined.wait()  # Only then is the home's secret the cluster's.
             beside.run()
         except BaseException as error:
             errors.append(error)

@@ -19,7 +19,8 @@ def plot(job_id: str, output: str | None, join: str | None) -> None:
     output = output or f"{job_id}.svg"
     if output != "-" and not output.lower().endswith(".svg"):
         raise click.BadParameter(f"the plot is SVG, so {output!r} should end in .svg", param_hint="-o")
-    if (job := lookup.job(job_id, join).job).expired:
+    job = lookup.job(job_id, join).job
+    if job.expired:
         raise click.ClickException(f"The timeline of job {job_id} has left the history.")
     svg = timeline.plot(job, time.time()).encode()
     if output == "-":
