@@ -13,6 +13,8 @@ Parse = Callable[[Any], Any]
 
 
 class _ReadyMade(VertexProgram):
+    """A program whose `parse` can be given to its constructor, so that it needs no subclass."""
+
     def __init__(self, *, parse: Parse | None = None) -> None:
         if parse is not None:
             vars(self)["parse"] = parse
@@ -37,7 +39,7 @@ class PageRank(_ReadyMade):
 
     def __init__(self, damping: float = 0.85, tolerance: float = 1e-8, *, parse: Parse | None = None) -> None:
         super().__init__(parse=parse)
-        if not (0 <= damping < 1 and tolerance > 0):  # or it might never end
+        if not (0 <= damping < 1 and tolerance > 0):  # Otherwise it might never end.
             raise ValueError(
                 f"expected 0 <= damping < 1 and tolerance > 0, but got {damping} and {tolerance}"
             )
@@ -50,6 +52,7 @@ class PageRank(_ReadyMade):
             vertex.vote_to_halt()
             return
         else:
+            # Every vertex gets an equal share of the random jumps, and of the rank that no edge carried.
             everyones = 1 - self.damping + self.damping * vertex.aggregated("stranded", 0)
             rank = everyones / vertex.total_vertices + self.damping * sum(messages)
             vertex.aggregate("change", abs(rank - vertex.value))
@@ -61,11 +64,13 @@ class PageRank(_ReadyMade):
 
 
 def _length(text: str) -> float:
+    """Return the length of an edge from its text, as an int if it is all digits."""
     return _checked(int(text) if text.isdigit() else float(text))
 
 
 def _checked(length: float) -> float:
-    if not length >= 0:  # A cycle of those would never end.
+    """Return the length, or raise ValueError if it is negative or NaN."""
+    if not length >= 0:  # With a cycle of negative lengths the job would never end.
         raise ValueError(f"a length must be 0 or more, not {length}")
     return length
 

@@ -1,6 +1,6 @@
-"""A partition's edges out, a run at a time."""
+"""Writes and reads the edges that leave a partition, a run at a time. `layout.py` defines the words."""
 
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, repeat
 from typing import Any, NoReturn
@@ -16,23 +16,31 @@ Edges = tuple[Sequence[Any], Sequence[Any]]  # targets, and their weights
 SENDER_NUMBER_BYTES = 4
 
 
-class EdgeWriter:
-    """Keeps the edges here, and tells each partition of those that end in it.
+def end_of(run: EdgeRun) -> int:
+    """Return the number of the first sender after a run."""
+    first, senders = run
+    return first + senders
 
-    A sender is never divided, unless it has more edges than a run takes. Then it has several to itself.
+
+class EdgeWriter:
+    """Writes a partition's edges to its blocks, and tells each partition of those that end in it.
+
+    A sender's edges lie in one run. Only a hub is divided, and it has several runs to itself.
     """
 
     def __init__(self, task: TaskContext, settings: GraphSettings) -> None:
         self._task, self._settings = task, settings
         self._runs: list[EdgeRun] = []
-        self._first = 0
+        self._first = 0  # the number of the open run's first sender
         self._degrees: list[int] = []
         self._targets: list[Any] = []
-        self._weights: list[Any] = []  # those that it lacks at the end are 1
+        self._weights: list[Any] = []  # It may be shorter than the targets, and the rest weigh 1.
 
     def add(self, lines: Sequence[Any]) -> int:
-        """Takes the (value, targets, weights) of each line of one vertex, and returns its degree."""
-        degree = len(lines[0][1]) if len(lines) == 1 else sum(len(line[1]) for line in lines)
+        """Take the (value, targets, weights) of each line of the next vertex, and return its degree."""
+        degree = 0
+        for _, targets, _ in lines:
+            degree += len(targets)
         if not degree:
             return 0
         if len(self._targets) + degree > RUN_EDGES:
@@ -40,7 +48,7 @@ class EdgeWriter:
         held = self._targets
         start = len(held)
         for _, targets, weights in lines:
-            if len(held) + len(targets) > RUN_EDGES:
+            if len(held) + len(targets) > RUN_EDGES:  # The sender is a hub, and goes on in another run.
                 self._degrees.append(len(held))
                 self._write()
             if weights:
@@ -52,20 +60,24 @@ class EdgeWriter:
         return degree
 
     def close(self) -> None:
+        """Write the last run, and the list of all runs."""
         self._end_run()
         self._task.blocks.append(RUNS, dumps(self._runs))
 
     def _end_run(self) -> None:
+        """Write the open run, if it has any senders, and begin the next after them."""
         if senders := len(self._degrees):
             self._write()
             self._first += senders
 
     def _write(self) -> None:
+        """Write the edges that are held as one run, with its routes to the partitions of their targets."""
         degrees, targets, weights, blocks = self._degrees, self._targets, self._weights, self._task.blocks
         if weights:
             weights += repeat(1, len(targets) - len(weights))
         blocks.append(EDGES, encode_value((degrees, tuple(targets), tuple(weights))))
-        run, routes = (self._task.attempt.task, len(self._runs)), []
+        run = self._task.attempt.task, len(self._runs)
+        routes = []
         for partition, route, edges in route_edges(degrees, targets, self._settings.partitions):
             senders = len(route) // SENDER_NUMBER_BYTES
             routes.append((partition, senders, route))
@@ -77,17 +89,18 @@ class EdgeWriter:
 
 
 class EdgeReader:
-    """Loads only the runs that are asked for. Senders must come in order."""
+    """Gives each sender's edges, and decodes only the runs that are asked for. Senders must come in order."""
 
     def __init__(self, task: TaskContext, graph: str, runs: list[EdgeRun]) -> None:
         self._task, self._runs = task, runs
         self._frames = self._numbered(graph)
-        self._first = self._stop = 0
-        self._starts: list[int] = []
+        self._first = self._stop = 0  # the range of senders that is loaded
+        self._starts: list[int] = []  # where the edges of each of those begin
         self._edges: Edges = (), ()
         self._pages: PageFile | None = None
 
     def of(self, sender: int, degree: int) -> Edges:
+        """Return the targets and weights of the sender with this number."""
         if sender >= self._stop:
             self._load(sender, degree)
         if degree > RUN_EDGES:
@@ -97,17 +110,22 @@ class EdgeReader:
         return targets[start : start + degree], weights[start : start + degree] or (1,) * degree
 
     def _numbered(self, graph: str) -> Iterator[tuple[int, bytes]]:
+        """Yield each run's frame with its number. The block is fetched only when one is first needed."""
         yield from enumerate(own_frames(self._task, graph, EDGES))
 
     def _load(self, sender: int, degree: int) -> None:
-        wanted = bisect_left(self._runs, sender + 1, key=sum)
-        self._first, self._stop = self._runs[wanted][0], sum(self._runs[wanted])
+        """Load the run that has this sender. A hub's runs go to pages on disk, as they may not fit."""
+        wanted = bisect_right(self._runs, sender, key=end_of)
+        self._first, senders = self._runs[wanted]
+        self._stop = self._first + senders
         runs = (decode_value(frame) for number, frame in self._frames if number >= wanted)
         if degree <= RUN_EDGES:
             degrees, targets, weights = next(runs)
             self._starts, self._edges = list(accumulate(degrees, initial=0)), (targets, weights)
             return
-        file = self._pages = self._pages or PageFile(self._task.spills)
+        if not self._pages:
+            self._pages = PageFile(self._task.spills)
+        file = self._pages
         target_pages, weight_pages = [], []
         while degree:
             _, targets, weights = next(runs)
@@ -118,6 +136,8 @@ class EdgeReader:
 
 
 class _PagedEdges(PagedValues):
+    """A hub's targets or weights, on disk. Like the tuples of other vertices, they cannot be changed."""
+
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("edges cannot be changed")
 

@@ -10,6 +10,7 @@ USUAL_IDS = frozenset({str, int})
 
 
 def check_id(vertex_id: Any) -> None:
+    """Raise TypeError or ValueError unless this value can be a vertex's id."""
     try:
         encode_key(vertex_id)
     except BadKey as error:
@@ -19,7 +20,8 @@ def check_id(vertex_id: Any) -> None:
 
 
 def _has_nan(key: Any) -> bool:
+    """Return whether a key is NaN, or has one at any depth."""
     if key is None or type(key) in (str, int, float, bytes, bool):
-        return bool(key != key)
+        return bool(key != key)  # Only NaN differs from itself.
     kind, content = decompose(key)
     return _has_nan(content) if kind is Kind.SAME else any(map(_has_nan, content))

@@ -1,7 +1,9 @@
-"""The messages for one partition, by vertex.
+"""Gathers the messages for one partition, by vertex.
 
-They are pushed through the sorter, or pulled by an index that it has sorted once. Both ways give each vertex
-the same messages in the same order.
+A message is either sent to one id, or broadcast to all of a vertex's neighbours. To push is to copy each
+broadcast along its edges, and to sort the copies with the sent messages. To pull is to hold the broadcasts in
+memory, and to look up each vertex's by an index that was sorted once. Both ways give each vertex the same
+messages in the same order.
 """
 
 from collections.abc import Iterable, Iterator
@@ -25,20 +27,28 @@ from mapreduce.graph.layout import (
 from mapreduce.graph.totals import Totals
 
 SENDER_BYTES = 4  # what Broadcasts takes for a sender, beside its message
-MAX_PULLED_BYTES = 1 << 32  # what it can hold
+MAX_PULLED_BYTES = 1 << 32  # the most that Broadcasts can hold
 DENSE = 8  # Pulling along an edge is about this much cheaper than pushing along it.
 
 
 def receive(
     task: TaskContext, graph: str, previous: str, last: Totals, sorter: Sorter, budget_bytes: int
 ) -> Groups:
+    """Return this partition's messages from the stage `previous`, grouped by vertex in id order.
+
+    `graph` is the stage that holds the edges, and `last` has the totals of the superstep that sent them.
+    """
     if not last.messages:
         return sorter.groups()
-    broadcast, sent = (task.fetch(previous, block(task.attempt.task)) for block in (broadcast_to, sent_to))
+    broadcast = task.fetch(previous, broadcast_to(task.attempt.task))
+    sent = task.fetch(previous, sent_to(task.attempt.task))
     (index,) = own(task, graph, INDEX)
-    # They take the place of the sorter's table, and a buffer that has grown may be half empty.
-    fits = SENDER_BYTES * index.senders + _size_bytes(broadcast) < min(budget_bytes // 4, MAX_PULLED_BYTES)
-    if fits and not _size_bytes(sent) and last.messages * DENSE > last.edges:
+    # Pulling holds all the broadcasts in memory. They get a quarter of the budget, since they take the place
+    # of the sorter's table, and a buffer that has grown may be half empty.
+    pulled_bytes = SENDER_BYTES * index.senders + _size_bytes(broadcast)
+    fits = pulled_bytes < min(budget_bytes // 4, MAX_PULLED_BYTES)
+    is_dense = last.messages * DENSE > last.edges
+    if fits and is_dense and not _size_bytes(sent):
         senders = _all_senders(task.read(broadcast), index)
         return sorter.groups(Pull(senders, own_frames(task, graph, SENDER_INDEX)))
     pushed: Iterable[bytes] = ()
@@ -50,6 +60,7 @@ def receive(
 
 
 def _all_senders(broadcast: Iterator[bytes], index: Index) -> Broadcasts:
+    """Return the broadcasts of all runs as one table, in which each sender has its number in the index."""
     broadcasts = Broadcasts()
     for run, messages in map(loads, broadcast):
         broadcasts.pad(index.first_senders[run])
@@ -59,6 +70,7 @@ def _all_senders(broadcast: Iterator[bytes], index: Index) -> Broadcasts:
 
 
 def _pushed(broadcast: Iterator[bytes], index: Index, out_edges: Iterator[bytes]) -> Iterator[bytes]:
+    """Yield frames of (target, message) pairs, with a copy of each broadcast for each of its edges."""
     remaining = zip(index.first_senders, out_edges, strict=True)
     for run, messages in map(loads, broadcast):
         broadcasts = Broadcasts()

@@ -15,12 +15,13 @@ from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.calling.process_setup import set_up
 from mapreduce.tasks.operators.producer import attach_context, run_setup
 
-# What each superstep makes anew.
-TOTALS = 0
+# The numbers of the blocks that each superstep makes anew.
+TOTALS = 0  # the partition's Totals
 VERTICES = 1  # in id order, each with its value, its degree, and whether it is awake
 
-# What is made once, and stays where it is. A "sender" is a vertex with edges out. A partition numbers its
-# senders in id order, and cuts them into "runs" of about RUN_EDGES edges.
+# The blocks that are made once, and stay where they are. A "sender" is a vertex with edges out. A partition
+# numbers its senders in id order, and cuts them into "runs" of about RUN_EDGES edges. A "hub" is a sender
+# with more edges than that.
 RUNS = 2  # for each run, the number of its first sender and how many it has
 EDGES = 3  # for each run, its edges
 ROUTES = 4  # for each run, which of its senders have an edge into each partition
@@ -32,18 +33,22 @@ RUN_EDGES = 1 << 14  # small enough for the processor's cache
 
 
 def broadcast_to(partition: int) -> int:
-    """The block for what vertices say to all their neighbours: one copy, however many of them are there."""
+    """Return the number of the block that has the broadcasts for a partition.
+
+    A broadcast is what a vertex says to all its neighbours. A partition gets one copy, however many of those
+    neighbours it has.
+    """
     return SENDER_INDEX + 1 + 2 * partition
 
 
 def sent_to(partition: int) -> int:
-    """The block for (id, message) pairs."""
+    """Return the number of the block that has the (id, message) pairs for a partition."""
     return broadcast_to(partition) + 1
 
 
 @dataclass
 class Index:
-    """Each sender with an edge into a partition has a number there, in the order of delivery."""
+    """Numbers the senders that have an edge into one partition, in the order of delivery."""
 
     first_senders: dict[tuple[int, int], int]  # by the run's partition, and its number there
     senders: int = 0
@@ -51,35 +56,41 @@ class Index:
 
 @dataclass(frozen=True)
 class GraphSettings:
+    """What every task of a graph job is given."""
+
     program: VertexProgram
     partitions: int
     budget_bytes: int
     side_files: SideFiles
 
     def vertex_writer(self, task: TaskContext) -> VertexWriter:
+        """Return a writer into the task's block of vertices."""
         return VertexWriter(partial(task.blocks.append, VERTICES), frame_bytes(self.budget_bytes))
 
     def ready_program(self, task: TaskContext) -> VertexProgram:
+        """Return the program for this task, once its `setup` has run too."""
         program = self.attached_program(task)
-        with user_code("setup", str, task):
+        with user_code("setup", lambda: "", task):
             run_setup(program)
         return program
 
     def attached_program(self, task: TaskContext) -> VertexProgram:
+        """Return the program with this task's context, after `setup_process` but before `setup`."""
         program = set_up(self.program, "program", task, self.side_files)
         attach_context(program, task, self.side_files)  # type: ignore[arg-type]
         return program
 
 
 def phase_of(task: TaskContext) -> str:
-    """Its stage's name for errors: a superstep's has figures after it, for the progress display."""
+    """Return the stage's name for errors, without the figures that a superstep's has for the display."""
     return task.attempt.stage.partition(" (")[0]
 
 
 def own_frames(task: TaskContext, stage: str, block: int) -> Iterator[bytes]:
-    """From the task of that stage that had this partition."""
+    """Return the frames of a block, from the task of that stage that had this task's partition."""
     return task.frames(stage, block, own=True)
 
 
 def own(task: TaskContext, stage: str, block: int) -> Iterator[Any]:
+    """Return the objects that are pickled in the frames which `own_frames` gives."""
     return map(loads, own_frames(task, stage, block))

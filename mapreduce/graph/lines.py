@@ -10,6 +10,7 @@ from mapreduce.core.native import encode_key
 
 Parsed = tuple[Any, Any, Any]  # id, value, edges
 _IS_HEADER = "this reads as a header; put a # before it"
+# The first two columns of well-known headers, which are refused on any line.
 _HEADERS = {"source": "target", "Source": "Target", "src": "dst", "FromNodeId": "ToNodeId"}
 # What the columns of a graph's file are called. An id may be one of these, but hardly a first line's two.
 _COLUMN = re.compile(
@@ -21,11 +22,13 @@ _WORD = re.compile(rf"{_QUOTED}(?!\S)|(\S+)")
 _QUOTED_OR_COMMENT = re.compile(rf"({_QUOTED})|(?<!\S)#(?!\S).*")
 # A number that is not whole, or the dict of an edge's data that NetworkX writes.
 _WEIGHT = re.compile(r"[-+]?(\d*\.\d+([eE][-+]?\d+)?|\d+\.|\d+[eE][-+]\d+)|\{('.*|\})")
-_OTHER_SEPARATOR = re.compile(r"\t|[,;]\S")  # `Paris, France` is a name
+_OTHER_SEPARATOR = re.compile(r"\t|[,;]\S")  # With a space after its comma, `Paris, France` is one name.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Fields:
+    """The base of the text forms. It cuts a line into fields, and refuses what is probably a mistake."""
+
     ids: Callable[[str], Any] = str
     directed: bool = True
     separator: str | None = None  # None and " " stand for any white space
@@ -35,31 +38,40 @@ class Fields:
             raise ValueError(f"separator must be one character, not {self.separator!r}")
 
     def refuse_header(self, line: str) -> None:
-        """For a file's first line."""
-        if len(names := self._split(line)[:2]) == 2 and all(map(_COLUMN.fullmatch, names)):
+        """Raise ValueError if a file's first line reads as the names of columns."""
+        names = self._split(line)[:2]
+        if len(names) == 2 and all(map(_COLUMN.fullmatch, names)):
             raise ValueError(f"{_IS_HEADER}, or if it is data, an empty line above it")
 
     def of_pair(self, source: Any, targets: Any) -> list[Parsed]:
-        """An earlier step's pair: an id with another, a list or set of them, a dict with weights, or None."""
+        """Return the vertices for a pair from an earlier step, whose key is an id.
+
+        Its value is another id, a list or set of them, a dict of id to weight, or None.
+        """
         if getattr(self, "value", None):
             raise TypeError(
                 "a step's pair has no place for a vertex's value: write a parse() that takes the pair"
             )
         if isinstance(targets, set | frozenset):
-            targets = sorted(targets, key=encode_key)  # or the order of messages would vary
+            targets = sorted(targets, key=encode_key)  # Otherwise the order of messages would vary.
         elif not isinstance(targets, list | dict):
             targets = [] if targets is None else [targets]
-        ids = (lambda each: each) if self.ids is str else self.ids
+        ids = _unchanged if self.ids is str else self.ids  # By default a pair's ids keep their type.
         source = ids(source)
         edges: Any = list(map(ids, targets))
-        if weighted := isinstance(targets, dict):
+        weighted = isinstance(targets, dict)
+        if weighted:
             edges = dict(zip(edges, targets.values(), strict=True))
-        others = [] if self.directed else [target for target in edges if target != source]
-        back = [(other, None, {source: edges[other]} if weighted else [source]) for other in others]
-        return [(source, None, edges), *back]
+        parsed = [(source, None, edges)]
+        if not self.directed:
+            for target in edges:
+                if target != source:
+                    back = {source: edges[target]} if weighted else [source]
+                    parsed.append((target, None, back))
+        return parsed
 
     def _split(self, line: str) -> list[str]:
-        """Gives nothing for a comment or an empty line."""
+        """Return a line's fields. A comment or an empty line has none."""
         if "#" in line or "%" in line:
             line = _without_comment(line)
         if self.separator is None or self.separator == " ":
@@ -78,7 +90,12 @@ class Fields:
         return fields
 
 
+def _unchanged(vertex_id: Any) -> Any:
+    return vertex_id
+
+
 def _without_comment(line: str) -> str:
+    """Return a line up to a `#` that stands alone outside quotes, or nothing if it is all comment."""
     first = line.split(None, 1)[0]
     if first == "%%MatrixMarket":
         raise ValueError("this is a Matrix Market file; put a # before its % lines and its line of sizes")
@@ -88,10 +105,12 @@ def _without_comment(line: str) -> str:
 
 
 def _words(line: str) -> list[str]:
+    """Split a line at white space, except inside double quotes."""
     return [bare or quoted.replace('""', '"') for quoted, bare in _WORD.findall(line)]
 
 
 def _cells(line: str, separator: str) -> list[str]:
+    """Split a line at the separator, with quotes as in CSV."""
     if '"' in line:
         try:
             (row,) = csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True)
@@ -114,7 +133,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _without_padding(fields: list[str]) -> list[str]:
-    """A spreadsheet pads short rows with empty cells."""
+    """Return the fields without the empty ones at the end, with which a spreadsheet pads short rows."""
     while fields and not fields[-1]:
         fields.pop()
     if not all(fields):
@@ -134,13 +153,14 @@ def _refuse_weight(fields: list[str], line: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class AdjacencyList(Fields):
-    """Lines of `id neighbour ...`, or with `value` of `id value neighbour ...`."""
+    """Parses lines of `id neighbour ...`, or with `value` of `id value neighbour ...`."""
 
     value: Callable[[str], Any] | None = None
 
     def __call__(self, line: str) -> list[Parsed]:
         if not (fields := self._split(line)):
             return []
+        # A weight always has some punctuation, so most lines are spared the closer look.
         if len(fields) > 2 and not (fields[2] + fields[-1]).isalnum() and self.ids is str and not self.value:
             _refuse_weight(fields, line)
         vertex_id, value = self.ids(fields.pop(0)), None
@@ -157,7 +177,10 @@ class AdjacencyList(Fields):
 
 @dataclass(frozen=True, kw_only=True)
 class EdgeList(Fields):
-    """Lines of `source target`, or with `weight` of `source target [weight]`. An id alone is a vertex."""
+    """Parses lines of `source target`, or with `weight` of `source target [weight]`.
+
+    An id alone is a vertex.
+    """
 
     weight: Callable[[str], Any] | None = None
 

@@ -1,6 +1,6 @@
-"""From lines to partitions that supersteps can run on: parse, build, link."""
+"""The three stages that turn a graph's input into partitions for supersteps: parse, build and link."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,19 +27,21 @@ from mapreduce.tasks.operators.producer import run_setup
 
 @dataclass(frozen=True)
 class Parse:
+    """The first stage's body: a map task that parses the input, and shuffles the vertices by id."""
+
     settings: GraphSettings
     task: MapTask  # Its mapper is replaced by one for the task's own program.
 
     def __call__(self, task: TaskContext) -> None:
         program = self.settings.attached_program(task)
         mapper = Parsing(program, of_pairs=isinstance(self.task.feed, StepFeed))
-        # A context that outlasts the task is renewed in place, so the two must share it.
+        # A context that outlasts the task is renewed in place, so mapper and program must share it.
         vars(mapper)["context"] = program.context
         replace(self.task, mapper=mapper)(task)
 
 
 class Parsing(Mapper):
-    """Gives pairs of an id and (value, targets, weights or None)."""
+    """Calls the program's `parse`, and gives pairs of an id and (value, targets, weights or None)."""
 
     def __init__(self, program: VertexProgram, *, of_pairs: bool) -> None:
         """With `of_pairs` the input is a step, and `parse` gets each key too."""
@@ -50,6 +52,7 @@ class Parsing(Mapper):
         run_setup(self._program)
 
     def _fields(self) -> Fields | None:
+        """Return the program's `parse` if that is one of our text forms, and otherwise None."""
         parse: object = self._program.parse if defines(self._program, "parse") else DEFAULT_PARSE
         return parse if isinstance(parse, Fields) else None
 
@@ -64,12 +67,12 @@ class Parsing(Mapper):
             parsed = self._program.parse((key, value))
         if parsed is None:
             return []
-        if type(parsed) is not list and (
-            isinstance(parsed, tuple | str | bytes | Mapping) or not isinstance(parsed, Iterable)
-        ):
+        if type(parsed) is not list and not _is_several(parsed):
             parsed = [parsed]
         pairs: list[Pair] = []
-        both_ways = isinstance(self._program, Components)  # whatever its `parse` is
+        both_ways = isinstance(
+            self._program, Components
+        )  # Its edges count both ways, whatever its `parse` is.
         for vertex in parsed:
             if not isinstance(vertex, tuple) or len(vertex) != 3:
                 raise TypeError(f"expected (id, value, edges) from parse(), but got {short_repr(vertex)}")
@@ -77,16 +80,23 @@ class Parsing(Mapper):
             targets, weights = (edges, None) if type(edges) is list else _columns(edges)
             if type(vertex_id) not in USUAL_IDS or not USUAL_IDS.issuperset(map(type, targets)):
                 _check_ids(vertex_id, targets, weighted=weights is not None)
-            pairs.append((vertex_id, (value, targets[:RUN_EDGES], weights and weights[:RUN_EDGES])))
             if len(targets) > RUN_EDGES:
-                parts = (slice(at, at + RUN_EDGES) for at in range(RUN_EDGES, len(targets), RUN_EDGES))
-                pairs += [(vertex_id, (None, targets[part], weights and weights[part])) for part in parts]
+                pairs += _pairs_of_hub(vertex_id, value, targets, weights)
+            else:
+                # The list is copied, since `parse` may fill the same one for its next vertex.
+                pairs.append((vertex_id, (value, targets[:], weights)))
             if both_ways:
                 pairs += [(target, (None, (vertex_id,), None)) for target in targets]
         return pairs
 
 
+def _is_several(parsed: object) -> bool:
+    """Return whether `parse` has given any number of vertices, and not one vertex or something wrong."""
+    return not isinstance(parsed, tuple | str | bytes | Mapping) and isinstance(parsed, Iterable)
+
+
 def _check_ids(vertex_id: Any, targets: Sequence[Any], *, weighted: bool) -> None:
+    """Raise an error unless the vertex's id and all its targets can be ids."""
     for each in (vertex_id, *targets):
         check_id(each)
         # Ids may be tuples, but from one that is not, this is far more likely an id with its weight.
@@ -97,7 +107,18 @@ def _check_ids(vertex_id: Any, targets: Sequence[Any], *, weighted: bool) -> Non
             )
 
 
+def _pairs_of_hub(
+    vertex_id: Any, value: Any, targets: Sequence[Any], weights: Sequence[Any] | None
+) -> Iterator[Pair]:
+    """Yield a vertex's edges in pieces that each fit a run. Only the first piece has its value."""
+    for start in range(0, len(targets), RUN_EDGES):
+        piece = slice(start, start + RUN_EDGES)
+        yield vertex_id, (value, targets[piece], weights[piece] if weights else None)
+        value = None
+
+
 def _columns(edges: Any) -> tuple[Sequence[Any], Sequence[Any] | None]:
+    """Return the targets and the weights, or None for those, from the edges that `parse` gave."""
     if type(edges) is tuple:
         return edges, None
     if isinstance(edges, dict | Mapping):
@@ -111,17 +132,18 @@ def _columns(edges: Any) -> tuple[Sequence[Any], Sequence[Any] | None]:
 
 @dataclass(frozen=True)
 class Build:
-    """Makes one vertex of all the lines with one id."""
+    """The second stage's body: makes one vertex of all the lines with one id, and writes out its edges."""
 
     settings: GraphSettings
-    parsed: tuple[str, ...]
+    parsed: tuple[str, ...]  # the stages that parsed the input
 
     def __call__(self, task: TaskContext) -> None:
         vertices, edges = self.settings.vertex_writer(task), EdgeWriter(task, self.settings)
         sorter = Sorter(self.settings.budget_bytes, task.spills)
-        for frame in (f for stage in self.parsed for f in task.frames(stage, task.attempt.task)):
-            sorter.add(frame)
-            task.advance(len(frame) // 2)
+        for stage in self.parsed:
+            for frame in task.frames(stage, task.attempt.task):
+                sorter.add(frame)
+                task.advance(len(frame) // 2)  # Sorting counts as half of the task's work.
         for vertex_id, lines in sorter.groups():
             value = lines[0][0] if len(lines) == 1 else _one_value(vertex_id, lines, task)
             vertices.add(vertex_id, value, edges.add(lines))
@@ -131,6 +153,7 @@ class Build:
 
 
 def _one_value(vertex_id: Any, lines: Sequence[Any], task: TaskContext) -> Any:
+    """Return the value that a vertex's lines give it. Raises TaskError if they give two."""
     values = (value for value, _, _ in lines if value is not None)
     first = next(values, None)
     for other in values:
@@ -146,13 +169,14 @@ def _one_value(vertex_id: Any, lines: Sequence[Any], task: TaskContext) -> Any:
 
 @dataclass(frozen=True)
 class LinkEdges:
-    """Takes in the edges that end in this partition, and creates the targets that have no line.
+    """The third stage's body: indexes the edges that end in this partition.
 
-    Its blocks are the graph, which never changes, and the vertices as superstep 0 finds them.
+    It also creates the targets that have no line. Its blocks are the graph, which never changes, and the
+    vertices as superstep 0 finds them.
     """
 
     settings: GraphSettings
-    built: str
+    built: str  # the stage that ran Build
 
     def __call__(self, task: TaskContext) -> None:
         for block in (layout.RUNS, layout.EDGES, layout.ROUTES):
@@ -173,4 +197,5 @@ class LinkEdges:
         task.stats["spills"] += sorter.spills
         vertices.flush()
         task.blocks.append(layout.INDEX, dumps(index))
-        task.blocks.append(layout.TOTALS, dumps(Totals(vertices.vertices, vertices.edges, vertices.awake)))
+        totals = Totals(vertices=vertices.vertices, edges=vertices.edges, awake=vertices.awake)
+        task.blocks.append(layout.TOTALS, dumps(totals))

@@ -110,7 +110,7 @@ class Barrier:
         if at.done:
             name += f" (last: {last.active:,} active, {count_of(last.messages, 'message')})"
         reads = Read(at.graph, aligned=True), Read(at.previous), Read(barrier)
-        inputs = Inputs(at.done, at.graph, at.previous, barrier)
+        inputs = Inputs(number=at.done, graph=at.graph, previous=at.previous, barrier=barrier)
         superstep = self.stages.alike("superstep", name, inputs, *reads)
         return Continue((superstep, self.stages.barrier(replace(at, done=at.done + 1, previous=name))))
 

@@ -19,7 +19,10 @@ BATCH_BYTES = 1 << 20
 
 
 class Outbox:
-    """For messages to single ids. The vertex adds them to `collector`, and calls `flush` once it is full."""
+    """Takes the messages to single ids, combines them if the program can, and writes them to blocks.
+
+    The vertex adds them to `collector`, and calls `flush` once that is full.
+    """
 
     check_id = staticmethod(check_id)
 
@@ -30,36 +33,44 @@ class Outbox:
         self.collector: Collector = self._sender.writer if combine is None else self._batch
 
     def flush(self) -> None:
+        """Make room in `collector`."""
         if self._combine is not None:
             self._combine_batch(self._combine)
         self._sender.send_if_full()
 
     def finish(self) -> None:
+        """Write all the messages that are still held."""
         self.flush()
         self._sender.finish()
         self._task.stats["messages_shuffled"] += self._sender.writer.pairs
 
     def _combine_batch(self, combine: Fold) -> None:
-        table, writer, to = Table(), self._sender.writer, None
+        """Combine the batch's messages into one for each vertex, and hand those to the writer."""
+        table, writer = Table(), self._sender.writer
+        to = None  # the vertex whose messages are being combined, for an error
         table.add(self._batch.take())
         groups = Groups(table.as_added(), sys.maxsize)
-        groups.pass_over(1, writer)
+        groups.pass_over(1, writer)  # A lone message goes straight to the writer.
         with user_code(phase_of(self._task), lambda: f"the messages for vertex {short_repr(to)}", self._task):
             for to, messages in groups:
                 writer.add_pairs([(to, reduce(combine, messages))])
 
 
 class Broadcaster:
-    """For what vertices say to all their neighbours. A partition gets bare messages: it has the edges."""
+    """Sends what vertices say to all their neighbours. A partition gets no ids, since it has the edges."""
 
     def __init__(self, task: TaskContext, graph: str) -> None:
-        self._task, self._routes, self._next_run = task, own_frames(task, graph, ROUTES), 0
+        self._task = task
+        self._routes = own_frames(task, graph, ROUTES)  # a frame for each run
+        self._next_run = 0
 
     def send(self, run: int, broadcasts: Broadcasts) -> None:
-        """Runs must come in order."""
+        """Send a run's broadcasts to each partition that it has edges into. Runs must come in order."""
         if broadcasts.is_silent:
             return
-        task, routes = self._task, loads(next(islice(self._routes, run - self._next_run, None)))
+        task = self._task
+        silent_runs = run - self._next_run
+        routes = loads(next(islice(self._routes, silent_runs, None)))
         self._next_run = run + 1
         for partition, senders, route in routes:
             frame = dumps(((task.attempt.task, run), broadcasts.along(route)))

@@ -1,4 +1,4 @@
-"""What a user writes."""
+"""VertexProgram, which a user subclasses to say what a graph job does."""
 
 from __future__ import annotations
 
@@ -19,13 +19,17 @@ DEFAULT_PARSE = AdjacencyList()
 
 
 class VertexProgram:
-    """Each task starts from a copy of the submitted object, so whatever must last belongs in a vertex."""
+    """Says how to read a graph, and what each vertex does in a superstep.
+
+    Each task starts from a copy of the submitted object, so whatever must last belongs in a vertex.
+    """
 
     # The name of each global aggregate, and how two of its values become one.
     aggregates: Mapping[str, Fold] = MappingProxyType({})
 
     @cached_property
     def context(self) -> Context:
+        """The task's counters and side inputs, as a mapper has them."""
         return Context()
 
     def setup_process(self) -> None:
@@ -46,13 +50,14 @@ class VertexProgram:
         raise NotImplementedError
 
     def combine(self, first: Any, second: Any) -> Any:
-        """Optional. Two messages for one vertex to the one that replaces them. Must be associative."""
+        """Return the one message that replaces two for the same vertex. Optional, and must be associative."""
         raise NotImplementedError
 
     def output(self, vertex_id: Any, value: Any) -> Any:
-        """What to write as a vertex's value at the end."""
+        """Return what to write as a vertex's value at the end."""
         return value
 
 
 def defines(program: VertexProgram, method: str) -> bool:
+    """Return whether the program has its own version of a method of VertexProgram."""
     return overrides(program, method, VertexProgram)
