@@ -15,7 +15,7 @@ _SET_BY_NAME = frozenset({"setattr", "delattr", "vars", "__dict__", "patch", "ex
 
 
 def may_act(code: CodeType) -> bool:
-    """Whether running it may do more than give values to its own names."""
+    """Return whether running this code may do more than give values to its own names."""
     return any(step.opname.startswith(("CALL", "STORE_ATTR", "STORE_SUBSCR")) for step in instructions(code))
 
 
@@ -33,22 +33,26 @@ def attributes_set(codes: Iterable[CodeType]) -> set[str]:
 
 
 def attributes_deleted(codes: Iterable[CodeType]) -> set[str]:
+    """Return the attributes that this code deletes by name, from any object."""
     return {store.argval for code in codes for _, store in _stores(code) if store.opname == "DELETE_ATTR"}
 
 
 def assignments_in(codes: Iterable[CodeType]) -> set[str]:
-    """Return the targets of its statements that set an attribute, each as `owner.name`."""
+    """Return the targets of this code's statements that set an attribute, each as `owner.name`."""
     return {f"{before.argval}.{store.argval}" for code in codes for before, store in _stores(code)}
 
 
 def owners_given_to_setattr(codes: Iterable[CodeType]) -> set[str]:
-    """Return the names, or the parts of dotted names, that stand first in its calls of `setattr`."""
+    """Return the names, or the parts of dotted names, that stand first in this code's calls of `setattr`."""
     owners: set[str] = set()
-    for code in (code for code in codes if "setattr" in code.co_names):
+    for code in codes:
+        if "setattr" not in code.co_names:
+            continue
         steps = [step for step in instructions(code) if step.opname != "PUSH_NULL"]
-        for place in (place for place, step in enumerate(steps) if step.argval == "setattr"):
-            attributes = takewhile(lambda step: step.opname == "LOAD_ATTR", steps[place + 2 :])
-            owners.update(str(step.argval) for step in (steps[place + 1], *attributes))
+        for place, step in enumerate(steps):
+            if step.argval == "setattr":
+                attributes = takewhile(lambda later: later.opname == "LOAD_ATTR", steps[place + 2 :])
+                owners.update(str(part.argval) for part in (steps[place + 1], *attributes))
     return owners
 
 
@@ -58,7 +62,7 @@ def names_set(codes: Iterable[CodeType]) -> set[str]:
 
 
 def guard_flags(codes: Iterable[CodeType]) -> set[str]:
-    """Return the globals that it both reads and sets to a constant, such as one that says "done"."""
+    """Return the globals that this code both reads and sets to a constant, such as one that says "done"."""
     flags: set[str] = set()
     for code in codes:
         read = {step.argval for step in instructions(code) if step.opname == "LOAD_GLOBAL"}
@@ -69,22 +73,31 @@ def guard_flags(codes: Iterable[CodeType]) -> set[str]:
 
 @functools.lru_cache(maxsize=4096)
 def is_procedure(code: CodeType) -> bool:
-    """Whether it can only be called for its effects, since it never returns a value."""
+    """Return whether a function never returns a value, and so can only be called for its effects."""
     for before, step in pairwise(instructions(code)):
-        result = {"RETURN_VALUE": before, "RETURN_CONST": step}.get(step.opname)
-        if step.opname == "YIELD_VALUE" or (
-            result and not (result.opname.endswith("CONST") and result.argval is None)
-        ):
+        if step.opname == "YIELD_VALUE":
+            return False
+        if step.opname == "RETURN_VALUE" and not _gives_none(before):
+            return False
+        if step.opname == "RETURN_CONST" and not _gives_none(step):
             return False
     return True
+
+
+def _gives_none(step: dis.Instruction) -> bool:
+    return step.opname.endswith("CONST") and step.argval is None
 
 
 def _stores(code: CodeType) -> Iterator[tuple[dis.Instruction, dis.Instruction]]:
     """Yield each instruction that sets a global or an attribute, after the one before it."""
     if not _STORE_OPCODES.isdisjoint(code.co_code[::2]):  # This spares most code the slow disassembler.
-        yield from (pair for pair in pairwise(instructions(code)) if pair[1].opname in _STORES)
+        for before, step in pairwise(instructions(code)):
+            if step.opname in _STORES:
+                yield before, step
 
 
 def _loads_self(step: dis.Instruction) -> bool:
+    """Return whether an instruction leaves the variable `self` on top of the stack."""
+    # One instruction may load two variables, and then the second is the attribute's owner.
     last = step.argval[-1] if type(step.argval) is tuple and step.argval else step.argval
     return "LOAD" in step.opname and "CONST" not in step.opname and last == "self"

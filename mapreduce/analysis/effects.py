@@ -26,6 +26,7 @@ from mapreduce.analysis.syntax import (
     value_named,
 )
 
+# Expressions that always give a new object, or one that cannot be changed.
 _MADE_HERE = (
     *(ast.Constant, ast.JoinedStr, ast.List, ast.Tuple, ast.Set, ast.Dict),
     *(ast.ListComp, ast.SetComp, ast.DictComp, ast.BinOp, ast.UnaryOp, ast.Compare),
@@ -41,7 +42,10 @@ _UNKNOWN_STATEMENTS = {
 
 @dataclass(frozen=True)
 class Effects:
-    """Each is None for "certainly not", and otherwise says why it is "perhaps"."""
+    """What a function may do besides giving a result.
+
+    Each field is None for "certainly not", and otherwise says why it is "perhaps".
+    """
 
     keeps_state: str | None  # One call affects a later one, or anything outside the function.
     changes_arguments: str | None
@@ -72,6 +76,8 @@ class _Unknown(Exception):
 
 
 class _Examination:
+    """Collects what is found while one function and its helpers are examined."""
+
     def __init__(self, harmless: Collection[str]) -> None:
         self.harmless = harmless
         self.change: str | None = None  # the first change to something that the function did not make
@@ -100,7 +106,10 @@ class _Examination:
 
 
 class _Body:
-    """One function. The functions and comprehensions in it count as part of it, with the same variables."""
+    """Examines the statements of one function.
+
+    The functions and comprehensions in it count as part of it, with the same variables.
+    """
 
     def __init__(
         self, examination: _Examination, function: FunctionType, definition: Definition, owner: object
@@ -108,18 +117,21 @@ class _Body:
         self._examination, self._function, self._owner = examination, function, owner
         self._nodes, self._parents = list(nodes_in(definition)), parents_in(definition)
         code = function.__code__
-        self._outer = {*code.co_freevars, *mentions_of(nested(code)).variables}
-        self._self = next(iter(positional_parameters(definition)), None) if owner is not MISSING else None
+        self._outer = {*code.co_freevars, *mentions_of(nested(code)).variables}  # names from outside it
+        parameters = positional_parameters(definition)
+        self._self = parameters[0] if parameters and owner is not MISSING else None
         self._own = self._own_variables(definition)
 
     def examine(self) -> None:
+        """Note each change that the function may make, and raise _Unknown for what cannot be judged."""
         if self._owner is not MISSING and not self._self:
             raise _Unknown(f"{self._function.__name__} has no parameter for its object")
         for node in self._nodes:
             if doing := _UNKNOWN_STATEMENTS.get(type(node)):
                 raise _Unknown(f"it {doing}{self._place(node)}")
-            if (name := bound_by(node)) and (name in self._outer or name == self._self):
-                raise _Unknown(f"it assigns to {name}{self._place(node)}")
+            bound = bound_by(node)
+            if bound and (bound in self._outer or bound == self._self):
+                raise _Unknown(f"it assigns to {bound}{self._place(node)}")
             match node:
                 case ast.Name(id=name) if name == self._self:
                     self._follow(node, self._owner)
@@ -138,21 +150,25 @@ class _Body:
 
     def _follow(self, node: ast.expr, value: object) -> None:
         """Vet what a name leads to, through the attributes of modules, classes and the method's object."""
-        while isinstance(parent := self._parents.get(node), ast.Attribute) and not _is_known(value):
+        parent = self._parents.get(node)
+        while isinstance(parent, ast.Attribute) and not _is_known(value):
             if self._is_harmless(parent):
                 return
             if not isinstance(parent.ctx, ast.Load):
                 raise _Unknown(f"it assigns to {ast.unparse(parent)}{self._place(parent)}")
             node, value = parent, _attribute(value, parent.attr)
+            parent = self._parents.get(node)
+        # Any attributes that remain in the chain are those of built-in types.
         if isinstance(parent, ast.Attribute):
             self._vet_attribute(parent, parent.attr)
         self._examination.vet(value, f"{ast.unparse(node)}{self._place(node)}")
-        while isinstance(parent, ast.Attribute) and isinstance(
-            parent := self._parents.get(parent), ast.Attribute
-        ):
-            self._vet_attribute(parent, parent.attr)
+        while isinstance(parent, ast.Attribute):
+            parent = self._parents.get(parent)
+            if isinstance(parent, ast.Attribute):
+                self._vet_attribute(parent, parent.attr)
 
     def _is_harmless(self, node: ast.Attribute) -> bool:
+        """Return whether a chain of attributes is one of `self` that the caller answers for."""
         outermost: ast.AST = node
         while isinstance(self._parents.get(outermost), ast.Attribute):
             outermost = self._parents[outermost]
@@ -160,37 +176,43 @@ class _Body:
         return root == self._self and path in self._examination.harmless
 
     def _is_looked_up(self, node: ast.expr) -> bool:
-        """Whether it is a chain of attributes that `_follow` looks at."""
+        """Return whether a node is a chain of attributes that `_follow` looks at."""
         while isinstance(node, ast.Attribute):
             node = node.value
         return isinstance(node, ast.Name) and (node.id in self._outer or node.id == self._self)
 
     def _vet_attribute(self, node: ast.Attribute, attribute: str) -> None:
+        """Raise _Unknown unless built-in types have this attribute, and note if it changes its object."""
         if attribute not in pure.ATTRIBUTES:
             raise _Unknown(f"it uses {ast.unparse(node)}{self._place(node)}, whose effects are not known")
         if attribute in pure.MUTATORS:
             self._changes(node.value)
 
     def _changes(self, node: ast.expr) -> None:
+        """Note that the function changes this value, unless it has made that itself."""
         if not self._is_made_here(node, self._own):
             change = f"it changes {ast.unparse(node)}{self._place(node)}"
             self._examination.change = self._examination.change or change
 
     def _own_variables(self, definition: Definition) -> set[str]:
-        """Return those that only ever hold what the function has made."""
+        """Return the variables that only ever hold what the function has made."""
         assignments = list(self._assignments())
         simple = {id(target) for target, _ in assignments}
         others = [node for node in (*self._nodes, *ast.walk(definition.args)) if id(node) not in simple]
         own = {target.id for target, _ in assignments} - set(map(bound_by, others))
-        while doubtful := {
-            target.id
-            for target, value in assignments
-            if target.id in own and not self._is_made_here(value, own)
-        }:
+        # A variable that drops out may have been assigned to others, so this repeats until none does.
+        while True:
+            doubtful = {
+                target.id
+                for target, value in assignments
+                if target.id in own and not self._is_made_here(value, own)
+            }
+            if not doubtful:
+                return own
             own -= doubtful
-        return own
 
     def _assignments(self) -> Iterator[tuple[ast.Name, ast.expr]]:
+        """Yield each variable that is plainly assigned to, with the expression that it gets."""
         for node in self._nodes:
             match node:
                 case ast.Assign(targets=targets, value=value):
@@ -205,6 +227,7 @@ class _Body:
                     yield target, target
 
     def _is_made_here(self, node: ast.expr, own: Collection[str]) -> bool:
+        """Return whether the function has certainly made this value, given its `own` variables."""
         match node:
             case ast.Name(id=name):
                 return name in own
@@ -220,7 +243,7 @@ class _Body:
         return isinstance(node, _MADE_HERE)
 
     def _is_users(self, node: ast.expr) -> bool:
-        """Whether a chain of attributes leads to a function of the user's, whatever its name."""
+        """Return whether a chain of attributes leads to a function of the user's, whatever its name."""
         attributes: list[str] = []
         while isinstance(node, ast.Attribute):
             attributes.insert(0, node.attr)
@@ -229,7 +252,8 @@ class _Body:
             return False
         value = self._owner if node.id == self._self else value_named(node.id, self._function)
         for attribute in attributes:
-            value = value if _is_known(value) else _attribute(value, attribute)
+            if not _is_known(value):
+                value = _attribute(value, attribute)
         return not _is_known(value)
 
     def _place(self, node: ast.AST) -> str:
@@ -250,16 +274,14 @@ def _is_plain_tuple(node: ast.expr) -> TypeGuard[ast.Tuple]:
 
 
 def _is_known(value: object) -> bool:
-    """Whether its attributes are those of a built-in type."""
+    """Return whether a value's attributes are those of a built-in type."""
     return pure.is_constant(value) or pure.is_data(value) or pure.is_pure_function(value)
 
 
 def _attribute(owner: object, name: str) -> object:
     """Return an attribute without running any code, or MISSING if only running some could tell."""
-    if (
-        not isinstance(owner, ModuleType | type)
-        and type(owner).__getattribute__ is not object.__getattribute__
-    ):
+    has_own_lookup = type(owner).__getattribute__ is not object.__getattribute__
+    if has_own_lookup and not isinstance(owner, ModuleType | type):
         return MISSING
     value = inspect.getattr_static(owner, name, MISSING)
     is_on_the_object = not isinstance(owner, type) and name in getattr(owner, "__dict__", {})

@@ -17,11 +17,11 @@ from mapreduce.analysis.syntax import (
 
 _FINDS_FRAMES = {"_getframe", "currentframe", "stack", "breakpoint", "set_trace"}
 _FINDS_LOCALS = {"locals", "vars", "eval", "query"}
-Parameter = tuple[FunctionType, int]
+Parameter = tuple[FunctionType, int]  # a function, and a position among its parameters
 
 
 def fields_read(callee: object, position: int) -> frozenset[str] | None:
-    """Return the only fields that it can read of the dict that it gets at this position, counted from 0.
+    """Return the only fields that a function can read of the dict that it gets at this position, from 0.
 
     Return None if it can perhaps read any, as when it hands the dict on or emits it.
     """
@@ -29,12 +29,19 @@ def fields_read(callee: object, position: int) -> frozenset[str] | None:
 
 
 def _fields(callee: object, position: int, callers: frozenset[Parameter]) -> frozenset[str] | None:
-    if not (found := unbound(callee)) or not (definition := definition_of(found[0])):
+    """Do the work of `fields_read`. `callers` are the parameters on the way here, which end a recursion."""
+    found = unbound(callee)
+    if not found:
         return None
-    function, position = found[0], position + len(found[1])
+    function, given = found
+    definition = definition_of(function)
+    if not definition:
+        return None
+    position += len(given)
     if (function, position) in callers:  # The call that is being looked at counts its fields.
         return frozenset()
-    if position >= len(parameters := positional_parameters(definition)):
+    parameters = positional_parameters(definition)
+    if position >= len(parameters):
         return None
     record, mentions = parameters[position], mentions_of(nested(function.__code__))
     nodes, parents = list(nodes_in(definition)), parents_in(definition)
@@ -44,8 +51,10 @@ def _fields(callee: object, position: int, callers: frozenset[Parameter]) -> fro
     if _has_prying_helper(function, set()):
         return None
     fields: set[str] = set()
-    for use in (node for node in nodes if isinstance(node, ast.Name) and node.id == record):
-        match parent := parents.get(use):
+    uses = [node for node in nodes if isinstance(node, ast.Name) and node.id == record]
+    for use in uses:
+        parent = parents.get(use)
+        match parent:
             case ast.Subscript(slice=ast.Constant(value=str(name)), ctx=ast.Load()):
                 fields.add(name)
             case ast.Compare(left=ast.Constant(value=str(name)), ops=[ast.In() | ast.NotIn()]):
@@ -77,22 +86,21 @@ def _first_text(call: ast.AST | None, method: ast.AST) -> str | None:
 
 
 def _may_find_by_name(variable: str, mentions: Mentions) -> bool:
-    """Whether it may reach a local by reflection, as pandas and DuckDB do for a name in a query."""
+    """Return whether code may reach a local by reflection, as pandas and DuckDB do for a name in a query."""
     in_a_query = any(re.search(rf"\b{variable}\b", text) for text in mentions.strings - {variable})
     return in_a_query or mentions.finds_any or bool(mentions.words & _FINDS_LOCALS)
 
 
 def _has_prying_helper(function: FunctionType, seen: set[FunctionType]) -> bool:
-    """Whether a function of its module that it may call can look at its callers' variables."""
+    """Return whether it, or a function of its module that it may call, can see its callers' variables."""
     seen.add(function)
     mentions = mentions_of(nested(function.__code__))
-    helpers = (
-        value_named(name, function) for name in mentions.variables | set(function.__code__.co_freevars)
-    )
-    return bool(mentions.words & _FINDS_FRAMES) or any(
-        _has_prying_helper(helper, seen)
-        for helper in helpers
-        if isinstance(helper, FunctionType)
-        and helper not in seen
-        and helper.__globals__ is function.__globals__
-    )
+    if mentions.words & _FINDS_FRAMES:
+        return True
+    for name in mentions.variables | set(function.__code__.co_freevars):
+        helper = value_named(name, function)
+        if not isinstance(helper, FunctionType) or helper in seen:
+            continue
+        if helper.__globals__ is function.__globals__ and _has_prying_helper(helper, seen):
+            return True
+    return False

@@ -39,23 +39,31 @@ class Mentions:
     modules: set[str] = field(default_factory=set)  # the last names of what may be held as a module object
 
     def add(self, other: "Mentions") -> None:
-        for kind, found in vars(other).items():
-            vars(self)[kind] |= found
+        """Add all that the other code mentions."""
+        self.words |= other.words
+        self.strings |= other.strings
+        self.variables |= other.variables
+        self.attributes |= other.attributes
+        self.modules |= other.modules
 
     def add_module(self, name: str) -> None:
+        """Note that the code may hold this module, or a package that it is in."""
         self.modules.update(name.split("."))
         self.words.update(name.split("."))
 
     @property
     def finds_any(self) -> bool:
+        """Whether it may come by any definition without naming it."""
         return bool(self.variables & _FINDS_ANY or self.words & _FINDS_ANY_BY_ATTRIBUTE)
 
     @property
     def finds_attributes(self) -> bool:
+        """Whether it may ask an object for an attribute whose name it computes."""
         return bool(self.words & _FINDS_ATTRIBUTES)
 
     @property
     def finds_subclasses(self) -> bool:
+        """Whether it may come by a class through that class's base."""
         return bool(self.words & _FINDS_SUBCLASSES)
 
     @property
@@ -65,6 +73,7 @@ class Mentions:
 
     @property
     def may_read_the_clock(self) -> bool:
+        """Whether its result may depend on when it runs."""
         return bool(
             self.attributes & _NOW
             or (self.attributes & _CLOCKS_OF_TIME and "time" in self.modules | self.variables)
@@ -73,12 +82,12 @@ class Mentions:
         )
 
     def may_reach(self, module: str, name: str) -> bool:
-        """Whether it may use this global of that module."""
+        """Return whether the code may use this global of that module."""
         is_special = name.startswith("__") and name != "__doc__"
         return name in self.variables or is_special or self.finds_any or self._has_attribute(module, name)
 
     def _has_attribute(self, module: str, name: str) -> bool:
-        """Whether it may hold the module, by itself or as in `package.module`, and ask it for that."""
+        """Return whether the code may hold the module, even as `package.module`, and ask it for `name`."""
         package, _, last = module.rpartition(".")
         is_held = last in self.modules or (bool(package) and self._has_attribute(package, last))
         return is_held and (name in self.words or self.finds_attributes)
@@ -96,8 +105,9 @@ def mentions_of(codes: Iterable[CodeType]) -> Mentions:
 def _own_mentions(code: CodeType) -> Mentions:
     found = Mentions(words={word for name in code.co_names for word in name.split(".")})
     found.strings.update(_strings_in(code.co_consts))
-    for template in (text for text in found.strings if "{" in text):
-        found.words.update(_FIELD_ATTRIBUTE.findall(template))
+    for text in found.strings:
+        if "{" in text:
+            found.words.update(_FIELD_ATTRIBUTE.findall(text))
     for step in instructions(code):
         if step.opname in _LOADS_A_GLOBAL:
             found.variables.add(step.argval)
@@ -121,11 +131,12 @@ def names_in(codes: Iterable[CodeType]) -> set[str]:
 
 
 def strings_in(codes: Iterable[CodeType]) -> set[str]:
+    """Return the string constants of these code objects."""
     return {text for code in codes for text in _strings_in(code.co_consts)}
 
 
 def may_find_globals(codes: Iterable[CodeType]) -> bool:
-    """Whether any of this code may come by a global of its own module without naming it."""
+    """Return whether any of this code may come by a global of its own module without naming it."""
     return any("globals" in code.co_names for code in codes)
 
 
@@ -136,7 +147,7 @@ def owners_of_computed_names(codes: Iterable[CodeType]) -> set[str]:
 
 
 def may_read(codes: Iterable[CodeType], names: Collection[str]) -> bool:
-    """Whether any of this code may load a variable or an attribute that has one of these names."""
+    """Return whether any of this code may load a variable or an attribute that has one of these names."""
     for code in codes:
         if not {*code.co_names, *code.co_varnames, *code.co_cellvars, *code.co_freevars}.isdisjoint(names):
             loads = (
@@ -163,13 +174,15 @@ class Import(NamedTuple):
     bound: tuple[str, ...]  # the variables that it sets
 
     def absolute(self, package: str | None) -> str | None:
+        """Return the module's full name as seen from this package, or None if it cannot be resolved."""
         with suppress(ImportError):
             return importlib.util.resolve_name(self.module, package)
         return None
 
 
 def import_statements(code: CodeType) -> Iterator[Import]:
-    if _IMPORT_NAME not in code.co_code[::2]:
+    """Yield the import statements of this code, without those of the code that is nested in it."""
+    if _IMPORT_NAME not in code.co_code[::2]:  # This spares most code the slow disassembler.
         return
     steps = instructions(code)
     for index, step in enumerate(steps):
@@ -182,7 +195,10 @@ def import_statements(code: CodeType) -> Iterator[Import]:
 
 @functools.lru_cache(maxsize=4096)
 def possible_imports(code: CodeType, package: str | None) -> list[str]:
-    """Return the names of the modules that it may import. Most of those after `from x import` are none."""
+    """Return the names of the modules that this code may import.
+
+    Each name after `from x import` is among them, though most of those are not modules.
+    """
     names: list[str] = []
     if {"import_module", "__import__"} & set(code.co_names):
         names += [text for text in code.co_consts if isinstance(text, str) and text[:1].isidentifier()]
@@ -193,7 +209,7 @@ def possible_imports(code: CodeType, package: str | None) -> list[str]:
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
-    """Yield it, and the code of each function and class in it."""
+    """Yield a code object, and the code of each function and class in it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -211,8 +227,10 @@ def compiled(source: str, path: str) -> list[CodeType]:
 
 @functools.lru_cache(maxsize=4096)
 def instructions(code: CodeType) -> list[dis.Instruction]:
+    """Return a code object's instructions, without the prefixes that only widen an argument."""
     return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
 
 
 def _operands(step: dis.Instruction) -> tuple[object, ...]:
-    return step.argval if type(step.argval) is tuple else (step.argval,)  # One step may do for two.
+    """Return an instruction's arguments. One instruction may load or store two variables."""
+    return step.argval if type(step.argval) is tuple else (step.argval,)

@@ -6,16 +6,16 @@ import decimal
 import enum
 import re
 import sys
-from collections.abc import Iterable
+from typing import Any
 
 _IMMUTABLE = (
     *(type(None), bool, int, float, complex, str, bytes, range, re.Pattern, decimal.Decimal),
     *(datetime.date, datetime.datetime, datetime.time, datetime.timedelta, datetime.timezone),
 )
-# Not defaultdict, which changes when it is read.
+# A defaultdict is left out, since it changes when it is read.
 _MUTABLE = (list, set, dict, collections.Counter, collections.OrderedDict)
 
-# By module. None stands for all of its public functions.
+# The pure functions, by module. None stands for all of its public functions.
 _FUNCTIONS: dict[str, str | None] = {
     "builtins": (
         "abs all any ascii bin bool bytes chr complex dict divmod enumerate filter float format frozenset "
@@ -48,6 +48,7 @@ MAKERS = frozenset(
     | {"Counter", "OrderedDict", "defaultdict", "deque", "findall", "loads"}
     | {"copy", *dir(str)}
 )
+# The methods that change their object.
 MUTATORS = frozenset(
     {
         "add",
@@ -66,6 +67,7 @@ MUTATORS = frozenset(
 )
 _KINDS = (*_IMMUTABLE, *_MUTABLE, tuple, frozenset, collections.deque, re.Match)
 _READ_THE_CLOCK_OR_ZONE = {"astimezone", "fromtimestamp", "now", "timestamp", "today", "utcnow"}
+# Attributes of hashes, parsed URLs and the like, which the functions above can give.
 _OF_RESULTS = {
     "digest",
     "hexdigest",
@@ -77,6 +79,7 @@ _OF_RESULTS = {
     "query",
     "scheme",
 }
+# All the attributes that a pure function may use.
 ATTRIBUTES = (
     frozenset(name for kind in _KINDS for name in dir(kind) if name[0] != "_") - _READ_THE_CLOCK_OR_ZONE
 )
@@ -84,37 +87,44 @@ ATTRIBUTES |= _OF_RESULTS
 
 
 def is_pure_function(value: object) -> bool:
+    """Return whether a value is one of the listed functions, or a built-in class of exception."""
     if isinstance(value, type) and issubclass(value, Exception):
         return value.__module__ == "builtins"
     for name, listed in _FUNCTIONS.items():
-        if module := sys.modules.get(name):
-            names: Iterable[str] = listed.split() if listed else (n for n in vars(module) if n[0] != "_")
-            functions = (getattr(module, each) for each in names)
-            if any(value is function and (listed or _is_from(function, name)) for function in functions):
-                return True
+        module = sys.modules.get(name)
+        if not module:
+            continue
+        names = listed.split() if listed else [each for each in vars(module) if not each.startswith("_")]
+        is_in_module = any(getattr(module, each) is value for each in names)
+        if is_in_module and (listed or _is_from(value, name)):
+            return True
     return False
 
 
 def _is_from(function: object, module: str) -> bool:
-    """Whether a module has defined it, and has not only imported it."""
+    """Return whether a module has defined this function, and has not only imported it."""
     return callable(function) and getattr(function, "__module__", None) == module
 
 
 def is_constant(value: object) -> bool:
-    """Whether nothing in it can ever change."""
+    """Return whether nothing in a value can ever change."""
     if type(value) in (tuple, frozenset):
         return all(map(is_constant, value))  # type: ignore[call-overload]
     return type(value) in _IMMUTABLE or (isinstance(value, enum.Flag) and type(value).__module__ == "re")
 
 
 def is_data(value: object) -> bool:
-    """Whether it is made of the built-in types alone, so that only their methods can change it."""
-    unseen, seen = [value], set()
+    """Return whether a value is made of built-in types alone, so that only their methods can change it."""
+    unseen: list[Any] = [value]
+    seen = set()
     while unseen:
-        if type(each := unseen.pop()) in _IMMUTABLE or id(each) in seen:
+        each = unseen.pop()
+        if type(each) in _IMMUTABLE or id(each) in seen:
             continue
         if type(each) not in (*_MUTABLE, tuple, frozenset):
             return False
         seen.add(id(each))
-        unseen += [*each, *each.values()] if isinstance(each, dict) else each  # type: ignore[arg-type]
+        unseen += each
+        if isinstance(each, dict):
+            unseen += each.values()
     return True

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from mapreduce.analysis.mentions import Mentions, mentions_of, nested
 
+# Decorators that do nothing but shape what they decorate.
 _INERT_DECORATORS = {
     *("dataclass", "total_ordering", "cache", "lru_cache", "cached_property", "contextmanager"),
     *("staticmethod", "classmethod", "property", "abstractmethod", "override", "final"),
@@ -20,17 +21,20 @@ _INERT_DECORATORS = {
 
 @dataclass(frozen=True, eq=False)
 class Statement:
+    """One statement at a module's top level, or a part of one that counts separately."""
+
     node: ast.stmt
-    defines: tuple[str, ...] = ()  # If nothing, it always counts.
+    defines: tuple[str, ...] = ()  # the names that it binds; one with none always counts
     has_effects: bool = False  # It counts even if nothing names it, since it calls something at import.
 
     @functools.cached_property
     def text(self) -> str:
-        """Without its place, its comments or its layout."""
+        """The statement in a form that does not depend on its place, its comments or its layout."""
         return ast.dump(self.node)
 
     @functools.cached_property
     def mentions(self) -> Mentions:
+        """What the statement mentions, with all the code that is nested in it."""
         module = ast.fix_missing_locations(ast.Module([self.node], []))
         found = mentions_of(nested(compile(module, "", "exec", dont_inherit=True, optimize=0)))
         if isinstance(self.node, ast.ClassDef):
@@ -38,17 +42,19 @@ class Statement:
         return found
 
     def may_be_used(self, module: str, code: Mentions) -> bool:
-        """Whether code that mentions this much may run it, or use what it defines."""
+        """Return whether code that mentions this much may run the statement, or use what it defines."""
         if not self.defines or any(code.may_reach(module, name) for name in self.defines):
             return True
         if not isinstance(self.node, ast.ClassDef):
             return False
+        # A class can also be found by its name in a string, as a subclass, or through a pickled instance.
         is_data = not any(_last_name(base) == "Reducer" for base in self.node.bases)
         return self.node.name in code.strings or code.finds_subclasses or (is_data and code.unpickles)
 
 
 @functools.lru_cache(maxsize=256)
 def statements(source: str) -> list[Statement]:
+    """Return a module's statements, without those that run only when it is the main program."""
     return list(_statements(ast.parse(source).body))
 
 
@@ -64,7 +70,9 @@ def _statements(nodes: Iterable[ast.stmt]) -> Iterator[Statement]:
             case ast.Import():
                 for alias in node.names:
                     bound = alias.asname or alias.name.partition(".")[0]
-                    yield Statement(ast.Import([alias]), (bound,) if _is_standard(alias.name) else ())
+                    # Importing any other module than a standard one may have effects, so it always counts.
+                    defines = (bound,) if _is_standard(alias.name) else ()
+                    yield Statement(ast.Import([alias]), defines)
             case ast.ImportFrom() if node.module != "__future__" and node.names[0].name != "*":
                 for alias in node.names:
                     one = ast.ImportFrom(node.module, [alias], node.level)
@@ -76,17 +84,23 @@ def _statements(nodes: Iterable[ast.stmt]) -> Iterator[Statement]:
 
 
 def _definition(node: ast.stmt) -> Iterator[Statement]:
+    """Yield a statement that is no import, and then each call that a definition makes at import."""
     if defines := _defined_by(node):
         yield Statement(node, defines)
         yield from (Statement(ast.Expr(call), defines, has_effects=True) for call in _calls_at_import(node))
     elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
         # Code that has the decorator's owner, as `render` is of `@render.register`, may have it called.
-        owners = (
-            ast.unparse(decorator).partition("(")[0].rpartition(".")[0] for decorator in node.decorator_list
-        )
+        owners = map(_owner_of, node.decorator_list)
         yield Statement(node, (node.name, *filter(None, owners)), has_effects=True)
     else:
         yield Statement(node)
+
+
+def _owner_of(decorator: ast.expr) -> str:
+    """Return `app` for `@app.route("/")`, and an empty string for a decorator with a plain name."""
+    dotted_name, _, _ = ast.unparse(decorator).partition("(")
+    owner, _, _ = dotted_name.rpartition(".")
+    return owner
 
 
 def _is_standard(module: str) -> bool:
@@ -94,7 +108,7 @@ def _is_standard(module: str) -> bool:
 
 
 def _defined_by(node: ast.stmt) -> tuple[str, ...]:
-    """The names that it binds, if it does nothing else, apart from its calls."""
+    """Return the names that a statement binds, or none if it does more than bind them and make calls."""
     match node:
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             is_inert = all(_last_name(decorator) in _INERT_DECORATORS for decorator in node.decorator_list)
@@ -108,13 +122,14 @@ def _defined_by(node: ast.stmt) -> tuple[str, ...]:
 
 
 def _calls_at_import(node: ast.AST) -> Iterator[ast.Call]:
+    """Yield the outermost calls that a definition makes when it runs, apart from its decorators."""
     if isinstance(node, ast.Call):
         yield node
     elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
         yield from _calls_at_import(node.args)
     elif isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp):
         if any(isinstance(part, ast.Call) for part in ast.walk(node)):
-            yield ast.Call(node, [], [])  # whole, since what it calls may be its own variable
+            yield ast.Call(node, [], [])  # It is taken whole, since it may call its own variable.
     else:
         for child in ast.iter_child_nodes(node):
             if child not in getattr(node, "decorator_list", ()):
@@ -122,6 +137,7 @@ def _calls_at_import(node: ast.AST) -> Iterator[ast.Call]:
 
 
 def _last_name(node: ast.expr) -> str:
+    """Return `b` for an expression such as `a.b`, `a.b(x)` or `b[x]`."""
     while isinstance(node, ast.Call | ast.Subscript):
         node = node.func if isinstance(node, ast.Call) else node.value
     return getattr(node, "attr", None) or getattr(node, "id", "")

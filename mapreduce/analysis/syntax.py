@@ -11,11 +11,11 @@ from types import CodeType, FunctionType
 from mapreduce.analysis.mentions import compiled
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-MISSING = object()
+MISSING = object()  # stands for a value that cannot be found
 
 
 def definition_of(function: FunctionType) -> Definition | None:
-    """Return None if its source cannot be found, or has been edited since it was imported."""
+    """Return a function's syntax tree, or None if its source is missing or was edited after its import."""
     code = function.__code__
     source = "".join(linecache.getlines(code.co_filename, function.__globals__))
     if code not in compiled(source, code.co_filename):
@@ -24,8 +24,8 @@ def definition_of(function: FunctionType) -> Definition | None:
         node for node in _definitions(source).get(code.co_firstlineno, ()) if _name(node) == code.co_name
     ]
     if len(alike) > 1:  # Of several lambdas on a line, it is the innermost that holds all of its code.
-        alike = sorted((node for node in alike if _holds(node, code)), key=lambda node: node.col_offset)[-1:]
-    return alike[0] if alike else None
+        alike = sorted((node for node in alike if _holds(node, code)), key=lambda node: node.col_offset)
+    return alike[-1] if alike else None
 
 
 @functools.lru_cache(maxsize=64)
@@ -34,7 +34,8 @@ def _definitions(source: str) -> dict[int, list[Definition]]:
     found: dict[int, list[Definition]] = {}
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, Definition):
-            first = [*getattr(node, "decorator_list", ()), node][0]
+            decorators = getattr(node, "decorator_list", ())
+            first = decorators[0] if decorators else node
             found.setdefault(first.lineno, []).append(node)
     return found
 
@@ -44,6 +45,7 @@ def _name(node: Definition) -> str:
 
 
 def _holds(node: Definition, code: CodeType) -> bool:
+    """Return whether a lambda's body spans all the instructions of this code."""
     (body,) = body_of(node)
     start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
     # Instructions that stand for no text, such as the first, have no width.
@@ -61,6 +63,7 @@ def _holds(node: Definition, code: CodeType) -> bool:
 
 
 def body_of(node: Definition) -> list[ast.stmt] | list[ast.expr]:
+    """Return a function's statements, or a lambda's one expression."""
     return [node.body] if isinstance(node, ast.Lambda) else node.body
 
 
@@ -71,6 +74,7 @@ def nodes_in(node: Definition) -> Iterator[ast.AST]:
 
 
 def parents_in(node: Definition) -> dict[ast.AST, ast.AST]:
+    """Return the parent of each node in a function's body."""
     return {child: parent for parent in nodes_in(node) for child in ast.iter_child_nodes(parent)}
 
 
@@ -91,6 +95,7 @@ def bound_by(node: ast.AST) -> str | None:
 
 
 def positional_parameters(node: Definition) -> list[str]:
+    """Return the names of the parameters that can be given by position."""
     return [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
 
 
