@@ -7,28 +7,31 @@ from typing import NamedTuple
 
 
 class Digest(NamedTuple):
+    """An output's number of records or bytes, and a checksum of them."""
+
     size: int
     checksum: int
 
 
 def lines(output: Path) -> Iterator[bytes]:
+    """Yield the lines of a file, or of all the parts in a folder."""
     for path in sorted(output.glob("part-*")) if output.is_dir() else [output]:
         with path.open("rb") as file:
             yield from file
 
 
 def pairs(output: Path) -> Digest:
-    """`key<TAB>value` lines in any order."""
+    """Digest `key<TAB>value` lines, in any order."""
     return _in_any_order(map(_pair, lines(output)))
 
 
 def escaped_pairs(output: Path) -> Digest:
-    """As `pairs`, from our own writer, which doubles a backslash."""
+    """Digest pairs from our own writer, which doubles a backslash."""
     return _in_any_order(_pair(line.replace(b"\\\\", b"\\")) for line in lines(output))
 
 
 def many_pairs(output: Path) -> Digest:
-    """As `pairs` of a string and an integer, for more of them than Python reads in a second."""
+    """Digest pairs of a string and an integer with DuckDB, for outputs that Python reads too slowly."""
     import duckdb
 
     layout = "delim='\t', header=false, columns={k: VARCHAR, v: BIGINT}, auto_detect=false"
@@ -40,11 +43,12 @@ def many_pairs(output: Path) -> Digest:
 
 
 def fields(output: Path) -> Digest:
-    """Lines in any order and with any padding, as from `uniq -c`."""
+    """Digest lines in any order and with any padding, as from `uniq -c`."""
     return _in_any_order(tuple(line.split()) for line in lines(output))
 
 
 def exact_bytes(output: Path) -> Digest:
+    """Digest a file whose every byte matters."""
     with output.open("rb") as file:
         return Digest(output.stat().st_size, int.from_bytes(hashlib.file_digest(file, "sha1").digest()))
 

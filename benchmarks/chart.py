@@ -16,10 +16,11 @@ WIDTH, LEFT, BAR, GAP = 720, 150, 15, 14
 
 
 def draw(workloads: dict[str, Any]) -> Iterator[str]:
-    times = {
-        name: {who: figures["seconds"] for who in SERIES if "seconds" in (figures := found.get(who, {}))}
-        for name, found in ((name, outcome["contenders"]) for name, outcome in workloads.items())
-    }
+    """Yield the lines of an SVG bar chart, for the workloads that both we and Spark have run."""
+    times = {}
+    for name, outcome in workloads.items():
+        found = outcome["contenders"]
+        times[name] = {who: found[who]["seconds"] for who in SERIES if "seconds" in found.get(who, {})}
     rows = {name: seconds for name, seconds in times.items() if {"embedded", "spark"} <= seconds.keys()}
     scale = (WIDTH - LEFT - 110) / max(max(seconds.values()) for seconds in rows.values())
     height = 44 + sum(len(seconds) * BAR + GAP for seconds in rows.values())

@@ -17,7 +17,10 @@ from benchmarks.workload import Bench, Contender, Workload
 
 
 def main(suite: ModuleType) -> int:
-    """Returns 1 if a contender failed or answers differed. A missed target is only reported."""
+    """Run the chosen workloads of a suite, and return the exit status.
+
+    That is 1 if a contender failed or answers differed. A missed target is only reported.
+    """
     known = _discover(suite)
     parser = _parser(known)
     options = parser.parse_args()

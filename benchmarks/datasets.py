@@ -1,4 +1,4 @@
-"""Seeded inputs. Each is a folder that is made once and kept in the cache."""
+"""Seeded inputs. Each function returns a folder, which is made once and then found in `.bench`."""
 
 import hashlib
 import shutil
@@ -143,6 +143,7 @@ def many_products(bench: Bench, products: int) -> Path:
 
 
 def _drawn(bench: Bench, name: str, limit: int) -> str:
+    """Return the SQL for a seeded random number below `limit`, which differs for each `name`."""
     salt = int.from_bytes(hashlib.sha1(f"{name}{bench.seed}".encode()).digest()[:7])
     return f"(hash(range + {salt}) % {limit})::BIGINT"
 
@@ -182,7 +183,10 @@ def shop(bench: Bench, orders: int, customers: int) -> Path:
 
 
 def cached(bench: Bench, name: str, fill: Callable[[Path, Generator], None]) -> Path:
-    """Published by rename, so that an interrupted run leaves no half input behind."""
+    """Return the folder of this name, after having `fill` make it if it is missing.
+
+    It is published by rename, so that an interrupted run leaves no half input behind.
+    """
     folder = CACHE / f"{name}-seed{bench.seed}"
     if not folder.exists():
         CACHE.mkdir(exist_ok=True)
@@ -240,7 +244,7 @@ def _zipf_lines(rng: Generator, seed: int) -> bytes:
 
 @cache
 def _real_text(folder: Path) -> bytes:
-    """As clean UTF-8 with plain line ends, on which the contenders do not differ by design."""
+    """Return a folder's text as clean UTF-8 with plain line ends, which all contenders read alike."""
     paths = sorted(path for path in folder.rglob("*") if path.is_file() and path.name[0] != ".")
     lines = [line for path in paths for line in path.read_text("utf-8-sig", "replace").splitlines()]
     if not lines:

@@ -16,6 +16,7 @@ LAST_INTERVAL_S = 0.5
 
 
 def tree(pid: int) -> list[psutil.Process]:
+    """Return a process with all its descendants, or nothing if it has ended."""
     try:
         root = psutil.Process(pid)
         return [root, *root.children(recursive=True)]
@@ -24,7 +25,7 @@ def tree(pid: int) -> list[psutil.Process]:
 
 
 class MemoryWatch:
-    """The peaks of the largest process and of the sum, where a shared page counts for each process."""
+    """Finds the peaks of the largest process and of the sum, where a shared page counts for each process."""
 
     def __init__(self, roots: Iterable[int]) -> None:
         self._roots = list(roots)
@@ -41,6 +42,7 @@ class MemoryWatch:
         self._thread.join()
 
     def figures(self) -> Figures:
+        """Return the peaks, or nothing if the run ended before the first sample."""
         if not self._total_bytes:
             return {}
         return {
@@ -65,7 +67,7 @@ class MemoryWatch:
 
 
 def _high_water_bytes(pid: int) -> int:
-    """Linux remembers a peak that falls between two samples."""
+    """Return a process's peak as Linux remembers it, even one between two samples, or else 0."""
     with suppress(OSError, IndexError):
         return int(Path(f"/proc/{pid}/status").read_bytes().split(b"VmHWM:")[1].split()[0]) * 1024
     return 0

@@ -57,16 +57,21 @@ class Child:
                     file.close()
 
     def kill(self) -> None:
+        """Kill the process and all that it started."""
         # The tree has descendants that left the group, and the group has those that lost their parent.
-        for process in tree(self.pid) if self.process.returncode is None else []:
-            with suppress(psutil.Error):
-                process.kill()
+        if self.process.returncode is None:
+            for process in tree(self.pid):
+                with suppress(psutil.Error):
+                    process.kill()
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, signal.SIGKILL)
 
     @contextmanager
     def limited_to(self, limit_s: float) -> Iterator[None]:
-        """A timer, because `wait(timeout)` polls and would round the time up."""
+        """Kill the child and raise OutOfTime if the `with` block takes longer than this.
+
+        It uses a timer, because `wait(timeout)` polls and would round the time up.
+        """
         expired = threading.Event()
 
         def expire() -> None:
@@ -83,7 +88,7 @@ class Child:
             raise OutOfTime(limit_s)
 
     def ask(self, request: str | None = None, limit_s: float = HUNG_AFTER_S) -> str:
-        """The next line of a child that was started with `stdout=PIPE`."""
+        """Send a line, if one is given, and return the child's next. It must have `stdout=PIPE`."""
         assert self.process.stdin and self.process.stdout
         with self.limited_to(limit_s), suppress(BrokenPipeError):
             if request is not None:
@@ -93,13 +98,14 @@ class Child:
         raise self.failure()
 
     def finish(self) -> None:
-        """Waits for a child that exits at the end of its stdin."""
+        """Close the child's stdin, and wait for it to exit."""
         assert self.process.stdin
         self.process.stdin.close()
         with self.limited_to(HUNG_AFTER_S):
             self.process.wait()
 
     def failure(self) -> Failed:
+        """Return an error with the child's exit status and the end of its log."""
         self._log.seek(0)
         tail = self._log.read().decode(errors="replace").splitlines()[-LOG_TAIL_LINES:]
         return Failed("\n".join([f"exit status {self.process.poll()}", *tail]))
@@ -113,7 +119,7 @@ def timed(
     cwd: Path | None = None,
     daemons: Iterable[int] = (),
 ) -> Figures:
-    """Time from start to exit, and the memory of the process tree together with the daemons that serve it."""
+    """Run a command, and return its time and its memory, which includes that of the daemons that serve it."""
     with open(stdout or os.devnull, "wb") as sink:
         started = time.perf_counter()
         with Child(command, environment, stdout=sink, cwd=cwd) as child:

@@ -17,6 +17,7 @@ ROW = "  {:<14}{:>9}{:>7}{:>6}{:>12}{:>10}  {:<11}{}"
 
 
 def machine() -> dict[str, Any]:
+    """Return the facts about this machine that bear on a run's figures."""
     facts = {
         "system": f"{platform.system()} {platform.machine()}",
         "cores": CORES,
@@ -31,6 +32,7 @@ def machine() -> dict[str, Any]:
 
 
 def as_text(outcome: Outcome) -> str:
+    """Return a workload's table of contenders, with its verdicts below."""
     base_s = next(iter(outcome.scores.values())).figures().get("seconds")
     lines = [ROW.format("", "seconds", "ratio", "runs", "largest MB", "total MB", "answer", "")]
     lines += [_row(name, score, base_s) for name, score in outcome.scores.items()]
@@ -39,6 +41,7 @@ def as_text(outcome: Outcome) -> str:
 
 
 def as_json(outcome: Outcome) -> dict[str, Any]:
+    """Return all of a workload's figures and verdicts, for `--json`."""
     return {
         "contenders": {name: asdict(score) | score.figures() for name, score in outcome.scores.items()},
         "targets": [asdict(verdict) for verdict in outcome.verdicts],

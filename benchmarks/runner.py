@@ -21,7 +21,7 @@ class Score:
     answer: Literal["unchecked", "agrees", "differs"] = "unchecked"
 
     def figures(self) -> Figures:
-        """The highest of the runs for megabytes, and the median for anything else."""
+        """Return the highest of the runs for megabytes, and the median for anything else."""
         if self.error or self.stopped_at_s:
             return {}
         summary = {}
@@ -33,6 +33,8 @@ class Score:
 
 @dataclass(frozen=True)
 class Verdict:
+    """Says whether a target was met, and by what value."""
+
     target: Target
     value: float | None
     state: Literal["met", "missed", "not measured"]
@@ -40,6 +42,8 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Outcome:
+    """What became of one workload."""
+
     scores: dict[str, Score]
     verdicts: list[Verdict]
 
@@ -51,13 +55,16 @@ class Outcome:
 def run_workload(
     workload: Workload, bench: Bench, contenders: Sequence[Contender], runs: int, peer_runs: int
 ) -> Outcome:
+    """Run each contender as often as it is to be, and judge the results."""
     scores = {contender.name: Score() for contender in contenders}
     answers: list[tuple[Contender, Any]] = []
     # Round by round, so that a drift in the machine's speed falls on all alike.
     for round_number in range(max(runs, peer_runs)):
         for contender in contenders:
             score = scores[contender.name]
-            wanted = 1 if contender.once else peer_runs if contender.peer else runs
+            wanted = peer_runs if contender.peer else runs
+            if contender.once:
+                wanted = 1
             if round_number < wanted and not score.error and not score.stopped_at_s:
                 answer = _run_once(contender, score, bench.folder())
                 if answer is not None:
@@ -67,6 +74,7 @@ def run_workload(
 
 
 def _run_once(contender: Contender, score: Score, folder: Path) -> Any:
+    """Add one run to a contender's score, and return its answer if it has one."""
     if sys.stderr.isatty():
         print(f"  {contender.name}, run {len(score.runs) + 1}\x1b[K", end="\r", file=sys.stderr)
     try:
@@ -85,7 +93,7 @@ def _run_once(contender: Contender, score: Score, folder: Path) -> Any:
 
 
 def _compare(workload: Workload, answers: list[tuple[Contender, Any]], scores: dict[str, Score]) -> None:
-    """Holds every run against one answer of its case, a peer's where there is one."""
+    """Hold every run against one answer of its case, a peer's where there is one."""
     references: dict[str, tuple[Contender, Any]] = {}
     for contender, answer in sorted(answers, key=lambda entry: not entry[0].peer):
         source, expected = references.setdefault(contender.case, (contender, answer))

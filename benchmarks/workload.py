@@ -44,14 +44,16 @@ class Bench:
     baseline: Path | None = None  # another checkout, such as the last release
 
     def scaled(self, amount: float) -> int:
+        """Return an amount times `--scale`, and at least 1."""
         return max(1, round(amount * self.scale))
 
     def folder(self) -> Path:
+        """Return a new folder, which is removed when the workload ends."""
         folder = tempfile.TemporaryDirectory(prefix="bench-", ignore_cleanup_errors=True)
         return Path(self.stack.enter_context(folder))
 
     def environment(self) -> dict[str, str]:
-        """Has a new home, so that neither the user's own cluster nor an earlier run takes part."""
+        """Return an environment with a new home, so that no earlier run or running cluster takes part."""
         folder = self.folder()
         (folder / "tmp").mkdir()
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("MAPREDUCE_")}
@@ -64,6 +66,8 @@ class Bench:
 
 @dataclass(frozen=True)
 class Contender:
+    """One way to do a workload's job: ours on some engine, or a peer's."""
+
     name: str
     run: Callable[[Path], Figures]  # writes its answer to the path, which does not exist yet
     peer: bool = False
@@ -86,6 +90,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Workload:
+    """A job, the contenders that do it, and the targets for their figures."""
+
     name: str
     title: str
     contenders: Callable[[Bench], Sequence[Contender]]  # the first is the base of the printed ratios
@@ -95,18 +101,21 @@ class Workload:
 
 
 def faster_than(peer: str, times: float) -> Target:
+    """Return the target that the embedded engine be so many times as fast as a peer."""
     return Target(f"embedded speed over {peer}'s", f"{peer}.seconds", "embedded.seconds", at_least=times)
 
 
 def near_embedded(engine: str, times: float) -> Target:
+    """Return the target that an engine take at most so many times the embedded one's time."""
     return Target(f"{engine} time over embedded", f"{engine}.seconds", "embedded.seconds", at_most=times)
 
 
 def aim(peer: str, times: float) -> Target:
-    """An aim lies beyond the target: it shows how far tuning has still to go."""
+    """Return a speed beyond the target, which shows how far tuning has still to go."""
     target = faster_than(peer, times)
     return replace(target, text=f"aim: {target.text}")
 
 
 def near_baseline(times: float) -> Target:
+    """Return the target that we take at most so many times the time of `--baseline`."""
     return Target("embedded time over the baseline's", "embedded.seconds", "baseline.seconds", at_most=times)

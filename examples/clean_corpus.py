@@ -26,7 +26,7 @@ def good_text(_, doc):
 
 
 def buckets(text, ids):
-    """Reduces exact copies. They get a bucket of their own, so only the first needs its MinHash."""
+    """Put a text in a bucket for each band of its MinHash. Its exact copies share a bucket of their own."""
     words = np.fromiter(map(crc32, text.encode().split(b" ")), np.uint32)
     bands = (FACTORS * (words[:-2] * 961 + words[1:-1] * 31 + words[2:])).min(axis=2)
     yield from ((band.tobytes(), ids[0]) for band in bands)
@@ -35,18 +35,27 @@ def buckets(text, ids):
 
 
 def edges(_, ids):
+    """Join the first document of a bucket to each of the others."""
     return ((ids[0], other) for other in ids[1:]) if len(ids) > 1 else None
 
 
 class Sift(Mapper):
+    """Passes on the documents to keep, or else those to reject, each with its reason."""
+
     def __init__(self, keep):
         self.keep = keep
 
     def map(self, path, doc):
         original = self.context.side("originals").get(doc["id"], doc["id"])
-        reason = f"copy of {original}" if original != doc["id"] else None if is_good(doc["text"]) else "poor"
-        if self.keep == (reason is None):
-            yield path, doc if self.keep else doc | {"reason": reason}
+        reason = None
+        if original != doc["id"]:
+            reason = f"copy of {original}"
+        elif not is_good(doc["text"]):
+            reason = "poor"
+        if self.keep and not reason:
+            yield path, doc
+        elif reason and not self.keep:
+            yield path, doc | {"reason": reason}
 
 
 def cleaning(source, output):

@@ -37,7 +37,7 @@ class Embed(BatchMapper):
                 yield f"{path}:{number}", {"text": line, "vector": vector}
 
     def embed(self, texts):
-        """The mean of each text's token vectors, scaled to length 1."""
+        """Return the mean of each text's token vectors, scaled to length 1."""
         import numpy as np
 
         encoded = self.tokenizer.encode_batch(texts)

@@ -12,7 +12,7 @@ def words(path, text):
 
 
 def merge(word, lists):
-    """It returns the kind of value that it takes, so it can be the combiner too."""
+    """Merge lists of paths. It returns the kind of value that it takes, so it can be the combiner too."""
     return sorted({path for paths in lists for path in paths})
 
 

@@ -15,7 +15,7 @@ def customer(path, row):
 
 
 def match(key, values):
-    """An order whose customer is unknown is kept, with no name."""
+    """Give each of a customer's orders the name. An order whose customer is unknown stays, with no name."""
     for name in [value for side, value in values if side == "customer"] or [None]:
         for side, row in values:
             if side == "order":

@@ -19,7 +19,7 @@ def visit(_, line):
 
 
 def sessions(visitor, times):
-    """`sort_values` has put the times in order."""
+    """Cut a visitor's requests into sessions. `sort_values` has put the times in order."""
     start, end, requests = times[0], times[0], 0
     for time in times:
         if time - end > IDLE:

@@ -20,7 +20,10 @@ def to_one_key(word, count):
 
 
 class Best(Reducer):
-    """As the combiner it keeps each task's best, so the one reducer gets few."""
+    """Passes on the `n` most frequent words.
+
+    As the combiner it does so in each task, so the reducer gets few.
+    """
 
     def __init__(self, n):
         self.n = n

@@ -19,7 +19,7 @@ def request(_, line):
 
 
 def visitor(user, values):
-    """Values come in the order of the inputs, so a known user's country is the first."""
+    """Join a user's requests to their country, which comes first since values are in the inputs' order."""
     country = values[0] if isinstance(values[0], str) else "unknown"
     if requests := sorted(value for value in values if isinstance(value, tuple)):
         yield (user, country), requests

@@ -19,6 +19,8 @@ STOP_LIMIT_S = 5
 
 @dataclass(frozen=True)
 class Cluster:
+    """A running cluster, which is controlled through the `mapreduce` command."""
+
     environment: dict[str, str]
     daemons: list[Child]  # the master first
 
@@ -27,11 +29,12 @@ class Cluster:
         return [daemon.pid for daemon in self.daemons]
 
     def status(self) -> dict[str, Any]:
-        """Empty while no master answers."""
+        """Return what `mapreduce status --json` prints, or an empty dict while no master answers."""
         reply = self.command("status", "--json")
         return {} if reply.returncode else json.loads(reply.stdout)
 
     def count(self, nodes: str) -> int:
+        """Return the number of "workers" or "backups"."""
         return len(self.status().get(nodes, ()))
 
     def token(self) -> str:
@@ -43,6 +46,7 @@ class Cluster:
                 raise daemon.failure()
 
     def until(self, condition: Callable[[], bool], awaited: str) -> None:
+        """Wait for a condition. Raises Failed if a daemon dies first, or it takes too long."""
         deadline = time.monotonic() + START_LIMIT_S
         while not condition():
             self.check_alive()
@@ -57,6 +61,7 @@ class Cluster:
 
 @contextmanager
 def running_cluster(environment: dict[str, str], workers: int = CORES) -> Iterator[Cluster]:
+    """Start a master and workers, wait until they have joined, and stop them after the `with` block."""
     cluster = Cluster(environment, [])
     with ExitStack() as stack:
         for arguments in [("master", "--port", "0"), *[("worker", "--slots", "1")] * workers]:

@@ -12,7 +12,7 @@ FLAT_MEMORY = Target(
 
 
 def tenfold(contenders: Callable[[int], Sequence[Contender]]) -> list[Contender]:
-    """`contenders(1)`, then `contenders(10)` as "NAME@10x", which run once."""
+    """Return `contenders(1)`, then `contenders(10)` as "NAME@10x", which run once."""
     larger = [replace(each, name=f"{each.name}@10x", case="10x", once=True) for each in contenders(10)]
     return [*contenders(1), *larger]
 

@@ -21,7 +21,10 @@ def run_program(
     engine: str = "local",
     daemons: Iterable[int] = (),
 ) -> Figures:
-    """A program prints `result.engine`, so that a fallback cannot pass for a cluster's time."""
+    """Time one of our programs on an engine.
+
+    A program prints `result.engine`, so that a fallback cannot pass for a cluster's time.
+    """
     printed = output.with_name("printed")
     command: list[str | Path] = [sys.executable, PROGRAMS / f"{program}.py", source, output]
     figures = timed(command, environment, stdout=printed, daemons=daemons)

@@ -16,7 +16,7 @@ _SPARK = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
 
 
 def spark(bench: Bench, job: str, source: Path) -> Contender:
-    """The job's time on a context that has run it before. The cold time includes starting that context."""
+    """Time the job on a context that has run it before. The cold time includes starting that context."""
 
     @cache
     def warmed() -> tuple[Child, float]:
@@ -55,14 +55,15 @@ def query_engine(bench: Bench, name: str, source: Path) -> Contender:
 
 
 def dask_cluster(bench: Bench, job: str, source: Path) -> Child:
-    """Prints its scheduler's address once it is up, then runs the job for each output that it is sent."""
+    """Start a child that prints its scheduler's address, then runs the job for each output it is sent."""
     return _start("run_dask", bench.environment(), job, source, str(CORES))
 
 
 def dask_bag(bench: Bench, job: str, source: Path, *, once: bool = True) -> Contender:
-    """Has a new cluster for each run, because an idle one takes CPU from the other contenders.
+    """Time the job on Dask Bag.
 
-    The cold time runs from the start of the process to the answer, and the process time on to its exit.
+    Each run has a new cluster, because an idle one takes CPU from the other contenders. The cold time runs
+    from the start of the process to the answer, and the process time on to its exit.
     """
 
     def run(output: Path) -> Figures:
@@ -82,7 +83,7 @@ def dask_bag_on(bench: Bench, driver: Callable[[], Child]) -> Contender:
 
 
 def pool(bench: Bench, job: str, source: Path) -> Contender:
-    """Timed as a whole process, as we are."""
+    """Time the job on a `multiprocessing.Pool`, as a whole process, as we are timed."""
 
     def run(output: Path) -> Figures:
         return timed(_command("run_pool", job, source, output, str(CORES)), bench.environment())

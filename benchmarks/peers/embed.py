@@ -16,7 +16,10 @@ BATCH = 64
 
 @cache
 def load(model: str, vocabulary: str) -> tuple[Any, Any]:
-    """Not the pool's initializer, which would be started again for ever if it failed."""
+    """Load the model and its tokenizer.
+
+    This is not the pool's initializer, which would be started again for ever if it failed.
+    """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     tokenizers.set_max_threads(1)

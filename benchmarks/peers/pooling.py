@@ -28,7 +28,7 @@ def splits(source: str, cores: int) -> list[Split]:
 
 
 def chunks(split: Split) -> Iterator[str]:
-    """Each is whole lines."""
+    """Yield a split's text in pieces of whole lines."""
     path, start, end = split
     with path.open("rb") as file:
         file.seek(start)

@@ -39,7 +39,7 @@ def bag(source: str) -> Any:
 
 
 def scatter(scratch: Path, number: int, split: pooling.Split) -> None:
-    """Lines cross the shuffle as text, which is much cheaper than pickled tuples."""
+    """Divide a split's lines among the partitions. They go as text, which is cheaper than pickled tuples."""
     buckets: list[list[str]] = [[] for _ in range(PARTITIONS)]
     for line in pooling.lines(split):
         buckets[hash(line.partition(" ")[0]) % PARTITIONS].append(line)

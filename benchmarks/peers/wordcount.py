@@ -33,7 +33,7 @@ def count_words(split: pooling.Split) -> Counter[str]:
 
 
 def pool(source: str, output: Path, cores: int) -> None:
-    """Nobody would send every pair between processes by hand, so this adds up first."""
+    """Count with a pool. It adds up first, since nobody would send every pair between processes by hand."""
     pooling.add_up(count_words, source, output, cores)
 
 

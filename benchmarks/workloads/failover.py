@@ -70,7 +70,7 @@ def spot(bench: Bench) -> list[Contender]:
                 token = cluster.token()
 
                 def machine() -> Child:
-                    """It has a home of its own, so what it does not hand over is gone."""
+                    """Start a worker in a home of its own, so that what it does not hand over is gone."""
                     arguments = [*MAPREDUCE, "worker", "--slots", "1", "--join", token]
                     return stack.enter_context(Child(arguments, bench.environment()))
 

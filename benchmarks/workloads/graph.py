@@ -37,7 +37,7 @@ def ranks(output: Path) -> dict[bytes, float]:
 
 
 def close(expected: dict[bytes, float], found: dict[bytes, float]) -> bool:
-    """Sums of floats depend on their order, which differs among the contenders."""
+    """Return whether the ranks agree but for rounding, since the contenders add in different orders."""
     same_vertices = expected.keys() == found.keys()
     return same_vertices and all(math.isclose(found[name], rank) for name, rank in expected.items())
 

@@ -22,12 +22,12 @@ def vectors(output: Path) -> Vectors:
 
 
 def are_close(ours: Vectors, theirs: Vectors) -> bool:
-    """A text's vector depends in its last digits on the padding of its batch."""
+    """Return whether the vectors agree but for their last digits, which depend on a batch's padding."""
     return ours.keys() == theirs.keys() and all(np.allclose(ours[k], theirs[k], atol=1e-4) for k in ours)
 
 
 def documents(bench: Bench, count: int) -> Path:
-    """Of English words, since made-up ones would take several tokens each."""
+    """Return a folder of small files of English words. Made-up ones would take several tokens each."""
     words = [word for path in sorted((CHECKOUT / "input").iterdir()) for word in path.read_text().split()]
 
     def fill(folder: Path, rng: np.random.Generator) -> None:

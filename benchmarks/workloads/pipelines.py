@@ -14,6 +14,7 @@ from benchmarks.contenders.peers import spark
 from benchmarks.workload import MB, Bench, Contender, Target, Workload, faster_than
 
 SHARD_BYTES = 12.5 * MB
+COPY, NEAR_COPY, TOO_SHORT = 0, 1, 2  # The other seven of ten kinds of document are good.
 REMEMBERED = 20_000  # A copy is of one of so many earlier documents, so mostly in another shard.
 
 
@@ -26,19 +27,28 @@ def corpus(bench: Bench, size_bytes: int) -> Path:
         for shard in range(shards):
             with gzip_ng.open(folder / f"{shard:05}.jsonl.gz", "wb", compresslevel=3) as file:
                 while file.tell() < size_bytes / shards:
-                    kind, picks = (
-                        rng.integers(10),
-                        rng.integers(len(lines), size=rng.integers(20, 60)).tolist(),
-                    )
-                    if kind < 2 and texts:
-                        text = texts[picks[0] % len(texts)] + kind * f" {lines[picks[1]][:20]}"
+                    text = _document(rng, lines, texts)
+                    if count < REMEMBERED:
+                        texts.append(text)
                     else:
-                        text = " ".join(lines[pick] for pick in picks[: 1 if kind == 2 else None])
-                    texts[count % REMEMBERED : count % REMEMBERED + 1] = [text]
+                        texts[count % REMEMBERED] = text
                     count += 1
                     file.write(json.dumps({"id": f"doc-{count:08}", "text": text}).encode() + b"\n")
 
     return datasets.cached(bench, f"corpus-{size_bytes}", fill)
+
+
+def _document(rng: np.random.Generator, lines: list[str], earlier: list[str]) -> str:
+    """Return the next document's text, made of random lines or from an earlier one."""
+    kind = rng.integers(10)
+    picks = rng.integers(len(lines), size=rng.integers(20, 60)).tolist()
+    if kind == COPY and earlier:
+        return earlier[picks[0] % len(earlier)]
+    if kind == NEAR_COPY and earlier:
+        return f"{earlier[picks[0] % len(earlier)]} {lines[picks[1]][:20]}"
+    if kind == TOO_SHORT:
+        return lines[picks[0]]
+    return " ".join(lines[pick] for pick in picks)
 
 
 def verdicts(output: Path) -> list[tuple[str, int]]:

@@ -18,7 +18,7 @@ PLAIN_PIPELINE = "egrep -oh '[A-Za-z]+' ./* | sort --parallel=1 | uniq -c"
 
 
 def c_locale(bench: Bench) -> dict[str, str]:
-    """The Unix tools are at their quickest on bytes."""
+    """Return an environment in which the Unix tools work on bytes, where they are at their quickest."""
     return bench.environment() | {"LC_ALL": "C"}
 
 

@@ -19,7 +19,7 @@ def word_count(bench: Bench) -> list[Contender]:
     source = datasets.text(bench, bench.scaled(100 * MB))
 
     def environment() -> dict[str, str]:
-        """`sort` is at its quickest on bytes, and the scripts when their output is buffered."""
+        """Return the settings for the quickest run: `sort` works on bytes, and scripts buffer."""
         return bench.environment() | {"LC_ALL": "C", "PYTHONUNBUFFERED": ""}
 
     def ours(output: Path, *options: str) -> Figures:
