@@ -20,7 +20,8 @@ from framework.system.locks import lock, try_lock
 from framework.system.machine import machine_id
 
 CACHE_SETTING = "MAPREDUCE_CACHE_DIR"
-_CACHE = "cache-5"  # The number changes with the layout of blocks, frames and kept runs.
+CACHE_LAYOUT = 5  # It changes with the layout of blocks, frames and kept runs.
+_CACHE = f"cache-{CACHE_LAYOUT}"
 _FOLDER_NAMES = {"member": "keeper"}  # Existing homes have their journals under this name.
 
 
@@ -101,6 +102,11 @@ class Home:
             if scratch_root.stat().st_dev != nearest.stat().st_dev:
                 return scratch_root.absolute() / f"mapreduce-{_CACHE}-{os.getuid()}"
         return self.path / _CACHE
+
+    def earlier_caches(self) -> list[Path]:
+        """Return the caches that earlier releases have left in the home, which this one cannot read."""
+        caches = (self.path / f"cache-{layout}" for layout in range(1, CACHE_LAYOUT))
+        return [cache for cache in caches if cache.exists()]
 
     def secret(self) -> bytes | None:
         """Return the cluster's secret, or None if this home has none yet."""

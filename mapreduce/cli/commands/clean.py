@@ -28,7 +28,7 @@ def clean(jobs: tuple[str, ...], dry_run: bool, scratch: str | None) -> None:
     if unknown := set(jobs) - {about.job for about in runs.values() if about}:
         raise ClusterError(f"Nothing is kept here of job {min(unknown)}. `mapreduce clean -n` shows what is.")
     chosen = {run: about for run, about in runs.items() if not jobs or (about and about.job in jobs)}
-    earlier_formats = [] if jobs else sorted(home.path.glob("cache-[123]"))
+    earlier_formats = [] if jobs else home.earlier_caches()
     sizes = {folder: _size_bytes(folder) for folder in (*chosen, *earlier_formats)}
     if not sizes:
         click.echo("Nothing is kept.")
