@@ -76,6 +76,7 @@ class Stage(Struct, frozen=True):
     label: str = ""  # If given, people see it after the step, in place of a name that had to be unique.
     role: Role = "major"
     sizing: Sizing | None = None  # If given, only so many of the first `tasks` exist, perhaps none.
+    kind: str = ""  # what it does, such as "map". Unlike the name, it is never numbered.
 
 
 class Rerun(Struct, frozen=True, array_like=True):
@@ -187,6 +188,7 @@ class Attempt(Struct, frozen=True, array_like=True):
     stage: str
     version: int  # digest of the stage and of all that it reads: a result counts only while this holds
     task: int
+    kind: str = ""  # of its stage
 
 
 class Location(Struct, frozen=True, array_like=True):

@@ -1,16 +1,22 @@
 """Snapshots of jobs and nodes, for clients, the journal and the dashboard."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
-from framework.plan import Evidence, HotKey, Load, Metrics, Plan
+from framework.plan import Attempt, Evidence, HotKey, Load, Metrics, Plan
 
 JobState = Literal["running", "failed", "cancelled", "succeeded"]
 AttemptState = Literal["running", "finished", "failed", "lost", "dropped"]
 LAST_OUTPUT = -1  # as a cursor: only as much of the end as the history keeps
 OUTLIER_FACTOR = 3  # A task stands out with so many times its stage's median, in time or input.
+
+
+def _kind_in(name: str) -> str:
+    """Return a stage's name up to its number. That is its kind where none is given, as in an old history."""
+    return re.sub(r" \d.*", "", name)
 
 
 class AttemptView(Struct, array_like=True):
@@ -27,6 +33,23 @@ class AttemptView(Struct, array_like=True):
     generation: int = 0  # after a checkpoint, a stage may have the name of an earlier one
     pairs: int = 0  # that it groups by key
     hot_keys: tuple[HotKey, ...] = ()
+    kind: str = ""  # of its stage
+
+    def __post_init__(self) -> None:
+        self.kind = self.kind or _kind_in(self.stage)
+
+    @staticmethod
+    def of(attempt: Attempt, worker: str, started_at: float) -> "AttemptView":
+        """Return the view of an attempt that is running."""
+        return AttemptView(
+            attempt.id,
+            attempt.stage,
+            attempt.task,
+            worker,
+            started_at,
+            generation=attempt.generation,
+            kind=attempt.kind,
+        )
 
     def seconds(self, now: float) -> float:
         return max(0, (self.ended_at or now) - self.started_at)
@@ -47,6 +70,11 @@ class StageView(Struct, frozen=True):
     pairs: int = 0  # that were shuffled to it
     is_minor: bool = False
     label: str = ""
+    kind: str = ""  # such as "map"
+
+    def __post_init__(self) -> None:
+        if not self.kind:
+            force_setattr(self, "kind", _kind_in(self.name))
 
     @property
     def title(self) -> str:

@@ -47,7 +47,7 @@ def shortages(worker: Capacity, demand: Demand | None) -> set[str]:
 def unserved(job: TrackedJob, workers: Iterable[Capacity]) -> tuple[str, ...]:
     """A line for each demand of the job's unfinished stages that no worker can meet."""
     present = list(workers)
-    stages = (tracked for tracked in job.stages.values() if not tracked.complete)
+    stages = (tracked for tracked in job.stages.values() if tracked.tasks and not tracked.complete)
     demands = (demand for tracked in stages if (demand := tracked.stage.demand) and demand.needs)
     lacking = (demand for demand in demands if not any(can_serve(worker, demand) for worker in present))
     return tuple(dict.fromkeys(map(_waiting_for, lacking)))

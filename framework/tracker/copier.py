@@ -13,7 +13,7 @@ from framework.protocol.orders import Adopt, Drop
 from framework.tracker.events import Tell, TrackerEffect
 from framework.tracker.job import TrackedJob
 from framework.tracker.slots import Slots, Worker
-from framework.tracker.tasksets import TaskSet
+from framework.tracker.tasksets import Holder, TaskSet
 
 ADOPTIONS_AT_ONCE = 64  # for each peer
 
@@ -57,7 +57,7 @@ class BlockCopier:
     def adopted(self, job: TrackedJob, copy: TaskResult, original: str, peer: Worker) -> None:
         attempt, task_set = copy.attempt, job.task_sets[copy.attempt.version]
         if attempt.task in task_set.holders and task_set.holders[attempt.task][1].attempt == original:
-            task_set.copies[attempt.task] = peer.id, Location(attempt.id, peer.address, copy.content)
+            task_set.copies[attempt.task] = Holder(peer.id, Location(attempt.id, peer.address, copy.content))
         else:
             self._effects.append(Tell(peer.id, Drop(attempt.job, attempt.id)))
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from statistics import median_low
 
 from framework.errors import printable
-from framework.plan import Cause, Plan, Stage, Task
+from framework.plan import Cause, Plan, Task
+from framework.tracker.stage import TrackedStage
 from framework.views import OUTLIER_FACTOR, AttemptView, Holdup
 
 MIN_S = 2.0
@@ -14,14 +15,14 @@ MIN_LONE_BYTES = 1 << 20  # A stage's only task is not worth dividing if it has 
 
 
 def find_holdup(
-    plan: Plan, attempts: Iterable[AttemptView], stages: Mapping[str, Stage], slots: int, now: float
+    plan: Plan, attempts: Iterable[AttemptView], stages: Mapping[str, TrackedStage], slots: int, now: float
 ) -> Holdup | None:
     """`attempts` are those of `stages`, oldest first."""
     elapsed_s = now - plan.submitted_at
     if slots < 2 or elapsed_s < MIN_S:  # With one slot, no other waits.
         return None
     by_stage: defaultdict[str, dict[int, AttemptView]] = defaultdict(dict)
-    for attempt in (attempt for attempt in attempts if stages[attempt.stage].role == "major"):
+    for attempt in (attempt for attempt in attempts if stages[attempt.stage].stage.role == "major"):
         tasks = by_stage[attempt.stage]
         is_first = attempt.task not in tasks or tasks[attempt.task].state in ("failed", "lost")
         if is_first or attempt.state == "finished":
@@ -31,18 +32,19 @@ def find_holdup(
     return worst if worst and worst.seconds >= max(MIN_S, MIN_SHARE * elapsed_s) else None
 
 
-def _in_stage(plan: Plan, stage: Stage, attempts: list[AttemptView], now: float) -> Holdup | None:
+def _in_stage(plan: Plan, tracked: TrackedStage, attempts: list[AttemptView], now: float) -> Holdup | None:
+    stage = tracked.stage
     slowest = max(attempts, key=lambda attempt: attempt.seconds(now))
     others = [attempt for attempt in attempts if attempt is not slowest]
     finished = [attempt for attempt in others if attempt.state == "finished"]
-    if slowest.task >= len(stage.tasks) or (len(stage.tasks) > 1 and not finished):
+    if slowest.task >= len(tracked.tasks) or (len(tracked.tasks) > 1 and not finished):
         return None
     limit_s = OUTLIER_FACTOR * median_low([attempt.seconds(now) for attempt in finished] or [0])
     # A task that is about as slow shares the blame, and must not hide it.
     ordinary = (attempt for attempt in others if attempt.seconds(now) <= limit_s)
     alone_from = max([slowest.started_at, *(attempt.ended_at or now for attempt in ordinary)])
     seconds = (slowest.ended_at or now) - alone_from
-    task = stage.tasks[slowest.task]
+    task = tracked.tasks[slowest.task]
     if slowest.seconds(now) <= limit_s or not (diagnosis := _diagnose(slowest, task, attempts, finished)):
         return None
     (details, cause), where = diagnosis, f"{stage.label or stage.name} task {slowest.task}"

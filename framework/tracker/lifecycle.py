@@ -6,8 +6,9 @@ from framework.plan import Continue, Evidence, Finish, Plan, TaskResult
 from framework.protocol.orders import Drop, Release
 from framework.tracker import events
 from framework.tracker.events import Log, Tell, TrackerEffect
-from framework.tracker.job import BadPlan, TrackedJob
+from framework.tracker.job import TrackedJob
 from framework.tracker.slots import Slots, Worker
+from framework.tracker.stage_graph import BadPlan
 from framework.views import JobState
 
 
@@ -63,7 +64,7 @@ class Lifecycle:
         if not all(tracked.complete for tracked in reversed(job.stages.values())):
             return
         last = next(reversed(job.stages.values()), None)
-        continuation = last.task_set.results[0].continuation if last and last.stage.tasks else None
+        continuation = last.task_set.results[0].continuation if last and last.tasks else None
         if isinstance(continuation, Continue) and continuation.checkpoint:
             generation = job.plan.generation + 1
             plan = replace(job.plan, stages=continuation.stages, generation=generation, carried=job.metrics())

@@ -23,6 +23,9 @@ class ProgressMeter:
         loops = False
         outputs: dict[TrackedStage, float] = {}
         for tracked in stages:
+            if tracked.is_hidden:
+                outputs[tracked] = 0.0
+                continue
             forecast = sum(outputs[other] for other in tracked.after)
             weight = tracked.total_bytes or forecast or 1.0
             outputs[tracked] = tracked.output_forecast() or UNKNOWN_OUTPUT * weight

@@ -83,7 +83,7 @@ class Slots:
         if setup := setup_of(tracked.stage.demand):
             job.warm -= Counter([(worker.id, setup)])
         running = self.occupy(job, self._order(job, tracked, task, worker), worker, now)
-        running.view.input_bytes = tracked.stage.tasks[task].size_bytes
+        running.view.input_bytes = tracked.tasks[task].size_bytes
         return running
 
     def new_attempt_id(self) -> str:
@@ -103,13 +103,15 @@ class Slots:
     ) -> Attempt:
         plan, stage = job.plan, tracked.stage
         assert tracked.version is not None
-        attempt = Attempt(self.new_attempt_id(), plan.job, plan.generation, stage.name, tracked.version, task)
+        attempt = Attempt(
+            self.new_attempt_id(), plan.job, plan.generation, stage.name, tracked.version, task, stage.kind
+        )
         self.prepare(job, worker)
         sources: dict[str, tuple[Location, ...]] = {}
         located = []
         for read in stage.reads:
             if read.aligned:
-                sources[read.stage] = (job.stages[read.stage].holder_for(task, tracked)[1],)
+                sources[read.stage] = (job.stages[read.stage].holder_for(task, tracked).location,)
                 continue
             located.append(read.stage)
             present = job.stages[read.stage].task_set.locate(plan.job, read.stage)
@@ -121,17 +123,17 @@ class Slots:
             stage.body,
             stage.tasks[task].args,
             sources,
-            job.earlier(tracked),
+            job.graph.earlier(tracked),
             timeout_s=stage.timeout_s,
             demand=stage.demand,
             key=stage.tasks[task].key,
-            tasks=len(stage.tasks),
+            tasks=len(tracked.tasks),
         )
         self._effects.append(Tell(worker.id, Run(assignment, tuple(located), spare)))
         return attempt
 
     def occupy(self, job: TrackedJob, attempt: Attempt, worker: Worker, now: float) -> Running:
-        view = AttemptView(attempt.id, attempt.stage, attempt.task, "", now, generation=attempt.generation)
+        view = AttemptView.of(attempt, worker="", started_at=now)
         running = Running(attempt, worker.id, view)
         job.task_sets[attempt.version].running.setdefault(attempt.task, []).append(running)
         if not worker.is_scheduler:

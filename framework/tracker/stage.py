@@ -3,44 +3,74 @@
 from dataclasses import dataclass, field
 from itertools import islice
 
-from framework.plan import PAIR_BYTES, Load, Location, Metrics, Stage
+from framework.plan import PAIR_BYTES, Load, Metrics, Stage, Task
 from framework.tracker.queue import TaskQueue
-from framework.tracker.tasksets import Running, TaskSet
+from framework.tracker.tasksets import Holder, Running, TaskSet
 from framework.views import StageView
 
 
 @dataclass(eq=False, slots=True)
 class TrackedStage:
+    """Holds a stage's place among the others, its present version, and the attempts at that version."""
+
     stage: Stage
-    digest: int
-    total_bytes: int
+    digest: int  # of its definition
+    index: int = 0  # among the job's stages
+    added_by: "TrackedStage | None" = None  # None for a stage of the plan itself
     after: list["TrackedStage"] = field(default_factory=list)  # those it reads, and the one that added it
     followers: list["TrackedStage"] = field(default_factory=list)  # Each has this one in its `after`.
-    index: int = 0  # among the job's stages
     ancestors: int = 0  # It has a bit for the index of each stage that this one follows from.
     version: int | None = None  # known once all of those are complete
+    tasks: tuple[Task, ...] = ()  # Those that exist, which for a sized stage depends on the version.
     task_set: TaskSet = field(default_factory=TaskSet)
     queue: TaskQueue | None = None  # there while it can run
-    earlier: Metrics | None = None
-    counted: tuple[int, int] = (0, 0)  # how many of the results have been weighed, and their bytes
+    earlier: Metrics | None = None  # the sum over its ancestors, once a task has needed it
+    total_bytes: int = 0  # of its tasks' input files, and so 0 for a stage that reads only blocks
+    _weighed_results: int = 0
+    _weighed_bytes: int = 0
+
+    def __post_init__(self) -> None:
+        self.begin_version(None, TaskSet())
+
+    def begin_version(self, version: int | None, task_set: TaskSet, emitted_bytes: int = 0) -> None:
+        """Move to another version. `emitted_bytes` decides how many tasks a sized stage then has."""
+        self.version, self.task_set, self.earlier = version, task_set, None
+        self.tasks = self.stage.tasks
+        if self.stage.sizing:
+            self.tasks = self.tasks[: self.stage.sizing.tasks_for(emitted_bytes)]
+        self.total_bytes = sum(task.size_bytes for task in self.tasks)
+        self._weighed_results = self._weighed_bytes = 0
 
     @property
     def complete(self) -> bool:
-        return self.version is not None and len(self.task_set.results) == len(self.stage.tasks)
+        """Whether every task has a result, even if its blocks are gone."""
+        return self.version is not None and len(self.task_set.results) == len(self.tasks)
 
     @property
     def readable(self) -> bool:
-        return self.version is not None and len(self.task_set.holders) == len(self.stage.tasks)
+        """Whether every task's blocks are on some worker."""
+        return self.version is not None and len(self.task_set.holders) == len(self.tasks)
 
-    def holder_for(self, task: int, reader: "TrackedStage") -> tuple[str, Location]:
-        """Where the blocks are that a task of an aligned stage reads."""
-        return self.task_set.holders[task * len(self.stage.tasks) // len(reader.stage.tasks)]
+    @property
+    def is_hidden(self) -> bool:
+        """Whether it is a sized stage with no tasks, which people are not shown."""
+        return self.stage.sizing is not None and not self.tasks
+
+    def follows_from(self, other: "TrackedStage") -> bool:
+        """Return whether `other` is among its ancestors."""
+        return bool(self.ancestors >> other.index & 1)
+
+    def holder_for(self, task: int, reader: "TrackedStage") -> Holder:
+        """Return where the blocks are that a task of an aligned stage reads."""
+        return self.task_set.holders[task * len(self.tasks) // len(reader.tasks)]
 
     def metrics(self) -> Metrics:
+        """Return the sum over the tasks that have finished."""
         return self.task_set.metrics() if self.complete else self.task_set.metrics_so_far()
 
     def view(self) -> StageView:
-        tasks, results, running = self.stage.tasks, self.task_set.results, self.task_set.running
+        """Return how far the stage has come, for people."""
+        results, running = self.task_set.results, self.task_set.running
         total_bytes = done_bytes = self.total_bytes
         begun = [tries[0] for task, tries in running.items() if task not in results]
         pairs = 0
@@ -50,33 +80,50 @@ class TrackedStage:
             done_bytes = int(total_bytes * self._fraction_of_blocks(begun))
         elif not self.complete:
             done_bytes = self._finished_bytes() + sum(each.done_bytes for each in begun)
-        done_bytes = min(done_bytes, total_bytes)
-        placed = sum(1 for tries in running.values() if tries[0].view.worker)
-        stage, counts = self.stage, (len(tasks), len(results), placed, total_bytes, done_bytes)
-        return StageView(stage.name, *counts, stage.step, pairs, stage.role != "major", stage.label)
+        return StageView(
+            self.stage.name,
+            tasks=len(self.tasks),
+            finished=len(results),
+            running=sum(1 for tries in running.values() if tries[0].view.worker),
+            total_bytes=total_bytes,
+            done_bytes=min(done_bytes, total_bytes),
+            step=self.stage.step,
+            pairs=pairs,
+            is_minor=self.stage.role != "major",
+            label=self.stage.label,
+            kind=self.stage.kind,
+        )
 
     def output_forecast(self) -> float:
-        """The weight of all its blocks, going by the tasks that have finished."""
+        """Return the likely weight of all its blocks, going by the tasks that have finished."""
         stats = self.metrics().stats
         weight = stats.get("block_bytes", 0) + PAIR_BYTES * stats.get("pairs_shuffled", 0)
-        return weight * len(self.stage.tasks) / max(1, len(self.task_set.results))
+        return weight * len(self.tasks) / max(1, len(self.task_set.results))
 
     def _sent(self, stat: str) -> int:
+        """Return the sum of a statistic over the stages that come directly before this one."""
         return sum(int(other.task_set.metrics().stats.get(stat, 0)) for other in self.after)
 
     def _fraction_of_blocks(self, begun: list[Running]) -> float:
-        """Tasks weigh what they have been given, and those that have yet to fetch it, the mean of that."""
-        finished, tasks = len(self.task_set.results), len(self.stage.tasks)
+        """Return how much of its input is done, for a stage that reads blocks.
+
+        A task weighs what it has been given. One that has yet to fetch anything weighs the others' mean.
+        """
+        finished, tasks = len(self.task_set.results), len(self.tasks)
         loaded = [each for each in begun if each.view.input_bytes]
         done = known = float(self.task_set.finished_weight)
         for each in loaded:
             weight = Load(each.view.input_bytes, each.view.pairs).weight
             known += weight
             done += weight * min(1, each.done_bytes / each.view.input_bytes)
-        return done / known * (finished + len(loaded)) / tasks if known else finished / max(1, tasks)
+        if not known:
+            return finished / max(1, tasks)
+        return done / known * (finished + len(loaded)) / tasks
 
     def _finished_bytes(self) -> int:
-        results, (count, size_bytes) = self.task_set.results, self.counted
-        newest = islice(reversed(results), len(results) - count)
-        self.counted = len(results), size_bytes + sum(self.stage.tasks[task].size_bytes for task in newest)
-        return self.counted[1]
+        """Return the input of the finished tasks. Only those that are new since the last call are added."""
+        results = self.task_set.results
+        newest = islice(reversed(results), len(results) - self._weighed_results)
+        self._weighed_bytes += sum(self.tasks[task].size_bytes for task in newest)
+        self._weighed_results = len(results)
+        return self._weighed_bytes

@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 from statistics import median
+from typing import NamedTuple
 
 from framework.plan import Attempt, Continue, Location, Metrics, Stage, TaskResult
 from framework.protocol.orders import Locate, Progress
@@ -11,6 +12,13 @@ from framework.views import AttemptView
 STRAGGLER_FACTOR = 1.5
 STRAGGLER_MIN_S = 1.0
 STRAGGLER_SAMPLE = 101
+
+
+class Holder(NamedTuple):
+    """A worker that has a task's blocks, and where readers find them."""
+
+    worker: str
+    location: Location
 
 
 @dataclass(eq=False, slots=True)
@@ -33,8 +41,8 @@ class TaskSet:
     """
 
     results: dict[int, TaskResult] = field(default_factory=dict)
-    holders: dict[int, tuple[str, Location]] = field(default_factory=dict)  # no entry once blocks are lost
-    copies: dict[int, tuple[str, Location]] = field(default_factory=dict)  # of those blocks, on other workers
+    holders: dict[int, Holder] = field(default_factory=dict)  # no entry once blocks are lost
+    copies: dict[int, Holder] = field(default_factory=dict)  # of those blocks, on other workers
     running: dict[int, list[Running]] = field(default_factory=dict)
     added: dict[int, tuple[Stage, ...]] = field(default_factory=dict)  # by the tasks that add stages
     digest: int = 0
@@ -48,7 +56,7 @@ class TaskSet:
     def accept(self, result: TaskResult, worker: str, address: str) -> bool:
         """Count this result for its task. True if it replaces one that differs."""
         task = result.attempt.task
-        self.holders[task] = worker, Location(result.attempt.id, address, result.content)
+        self.holders[task] = Holder(worker, Location(result.attempt.id, address, result.content))
         self._task_of[result.attempt.id] = task
         self._recent.append(result)
         self._locate = None
@@ -71,14 +79,14 @@ class TaskSet:
     def lose(self, attempt: str) -> tuple[int, str] | None:
         """Forget an attempt's blocks. Returns their task and holder, if they still counted here."""
         task = self._task_of.pop(attempt, None)
-        if task is None or task not in self.holders or self.holders[task][1].attempt != attempt:
+        if task is None or task not in self.holders or self.holders[task].location.attempt != attempt:
             return None
-        holder = self.holders[task][0]
+        holder = self.holders[task].worker
         self.fall_back(task)
         return task, holder
 
     def lose_worker(self, worker: str) -> None:
-        self.copies = {task: copy for task, copy in self.copies.items() if copy[0] != worker}
+        self.copies = {task: copy for task, copy in self.copies.items() if copy.worker != worker}
         for task in [task for task, (holder, _) in self.holders.items() if holder == worker]:
             self.fall_back(task)
 
@@ -86,12 +94,14 @@ class TaskSet:
         """Give up a task's holder, for the copy if there is one."""
         del self.holders[task]
         if copy := self.copies.pop(task, None):
-            self.holders[task], self._task_of[copy[1].attempt], self._locate = copy, task, None
+            self.holders[task], self._task_of[copy.location.attempt], self._locate = copy, task, None
 
     def locate(self, job: str, stage: str) -> Locate:
         """Returns the same object until a holder changes, so callers can tell by `is` what is new."""
         if self._locate is None:
-            self._locate = Locate.of(job, stage, [self.holders[task][1] for task in range(len(self.results))])
+            self._locate = Locate.of(
+                job, stage, [self.holders[task].location for task in range(len(self.results))]
+            )
         return self._locate
 
     def metrics(self) -> Metrics:

@@ -190,7 +190,7 @@ def _remember(job: TrackedJob, result: TaskResult, worker: Worker) -> None:
     """Put an attempt that ended under another master on the timeline."""
     attempt, ended_at = result.attempt, result.started_at + result.seconds
     if attempt.task not in job.task_sets[attempt.version].results:
-        view = AttemptView(attempt.id, attempt.stage, attempt.task, worker.id, result.started_at, ended_at)
-        view.state, view.generation = "finished", attempt.generation
+        view = AttemptView.of(attempt, worker.id, result.started_at)
+        view.state, view.ended_at = "finished", ended_at
         view.note(result.load)
         job.timeline.append(view)

@@ -1,7 +1,5 @@
 """Which stages of a job share a colour, and what the legend calls them."""
 
-import re
-
 from framework.views import JobView
 
 COLOURS = 16
@@ -16,22 +14,18 @@ class Palette:
         stages = sorted(job.stages, key=lambda stage: stage.is_minor)
         steps = {stage.name: stage.step for stage in stages if stage.step and not stage.is_minor}
         self._steps = steps if len(set(steps.values())) > 1 else {}
+        self._kinds = {each.stage: each.kind for each in job.attempts} | {s.name: s.kind for s in stages}
         # A stage from before a checkpoint is no longer listed, but others of its kind are.
-        self._step_of_kind = {_kind(stage): step for stage, step in self._steps.items()}
+        self._step_of_kind = {self._kinds[stage]: step for stage, step in self._steps.items()}
         names = dict.fromkeys((*(stage.name for stage in stages), *(each.stage for each in job.attempts)))
         labels = dict.fromkeys(map(self.label, names))
         self._colours = {label: number % COLOURS for number, label in enumerate(labels)}
 
     def label(self, stage: str) -> str:
-        kind = _kind(stage)
+        kind = self._kinds[stage]
         step = self._steps.get(stage) or self._step_of_kind.get(kind, "")
         step = step if len(step) <= STEP_CHARS else f"{step[: STEP_CHARS - 1]}…"
         return f"{step}: {kind}" if step else kind
 
     def colour(self, stage: str) -> int:
         return self._colours[self.label(stage)]
-
-
-def _kind(stage: str) -> str:
-    """Numbered stages, such as supersteps, are of one kind."""
-    return re.sub(r" \d.*", "", stage)

@@ -80,7 +80,7 @@ def _result(
     stats: dict[str, Any] = Counter(metrics.stats)
     stats["input_files"], stats["skipped_files"] = descriptor.files, descriptor.skipped_files
     stats["tasks"] = sum(stage.tasks for stage in view.stages)
-    stats["map_tasks"] = sum(stage.tasks for stage in view.stages if stage.name.split()[0] == "map")
+    stats["map_tasks"] = sum(stage.tasks for stage in view.stages if stage.kind == "map")
     stats["seconds"] = max(0, (view.ended_at or 0) - view.submitted_at)
     pairs = None
     if number in descriptor.in_memory and storage:

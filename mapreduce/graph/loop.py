@@ -52,7 +52,9 @@ class Stages:
 
     def one(self, body: str, name: str, args: object, *reads: str) -> Stage:
         tasks, inputs = (Task(dumps(args)),), tuple(map(Read, reads))
-        return Stage(name, self.bodies[body], tasks, inputs, self.timeout_s, step=self.step, role="loop")
+        return Stage(
+            name, self.bodies[body], tasks, inputs, self.timeout_s, step=self.step, role="loop", kind=body
+        )
 
     def each(self, body: str, name: str, args: Iterable[object], *reads: Read) -> Stage:
         tasks = tuple(Task(dumps(each), f"partition {number}") for number, each in enumerate(args))
@@ -68,6 +70,7 @@ class Stages:
             self.demand_of(body),
             self.step,
             role="minor" if body in ("save", "restore") else "major",
+            kind=body,
         )
 
     def name(self, kind: str, at: Position) -> str:

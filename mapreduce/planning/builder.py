@@ -168,7 +168,9 @@ class PlanBuilder:
         self.reuse.add_body(self.step, kind, name, inputs, is_minor=role != "major")
         shipped, tasks = self._ship(body), self.reuse.placed(name, tasks)
         limits = timeout_s and float(timeout_s), speculate, demand
-        self._current().append(Stage(name, shipped, tasks, inputs, *limits, self.step, label, role))
+        self._current().append(
+            Stage(name, shipped, tasks, inputs, *limits, self.step, label, role, kind=kind)
+        )
         return name
 
     def _check_blocks(self, readers: int, reads: Iterable[Read]) -> None:

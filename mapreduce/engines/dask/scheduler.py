@@ -110,7 +110,7 @@ class DaskScheduler(Scheduler):
 
 def _key(attempt: Attempt) -> tuple[str, str]:
     """Dask groups tasks by the first part, and learns how long they take from its first word."""
-    return f"mapreduce_{attempt.stage.split()[0]}-{attempt.job}{attempt.version:016x}", attempt.id
+    return f"mapreduce_{attempt.kind.replace(' ', '_')}-{attempt.job}{attempt.version:016x}", attempt.id
 
 
 def _by_value() -> tuple[Callable[..., Any], Callable[..., Any]]:

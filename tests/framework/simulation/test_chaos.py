@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from framework.roles.election import Election
 from framework.roles.metadata.versions import Versions
 from framework.roles.replication import Replication
-from framework.tracker.job import TrackedJob
+from framework.tracker.stage_graph import StageGraph
 from tests.framework.simulation.chaos import play
 
 ONE = os.environ.get("CHAOS_SEED")
@@ -54,7 +54,7 @@ SABOTAGE = {
         "earlier epoch",
     ),
     "no input digests": (
-        (TrackedJob, "_results_digest", lambda *_: 0),
+        (StageGraph, "_results_digest", lambda *_: 0),
         "two different inputs|were mixed|counters",
     ),
     "no wait for backups": ((Replication, "_on_live_backups", lambda *_: True), "acknowledged before"),

@@ -33,7 +33,7 @@ class Story:
     def __init__(self, expected=(), **slots):
         self.now, self.tracker = 0.0, JobsTracker("1", 0.0, expected)
         self.running, self.sources, self.ended, self.checkpoints = {}, {}, {}, []
-        self._located, self.adoptions = {}, []
+        self._located, self.assignments, self.adoptions = {}, {}, []
         for worker, count in slots.items():
             self.join(worker, count)
 
@@ -55,6 +55,10 @@ class Story:
         self.handle(Reported(name.split()[-1], result))
         return result
 
+    def finish_all(self):
+        while self.running:
+            self.finish(next(iter(self.running)))
+
     def fail(self, name, kind="crash", *lost):
         self.handle(Reported(name.split()[-1], Failure(self.running.pop(name), kind, "it broke", lost)))
 
@@ -73,7 +77,7 @@ class Story:
                     self._located[worker, locate.stage] = locate.sources
                 case Tell(worker, Run(assignment, located)):
                     name = f"{assignment.attempt.stage} {assignment.attempt.task} {worker}"
-                    self.running[name] = assignment.attempt
+                    self.running[name], self.assignments[name] = assignment.attempt, assignment
                     read = assignment.sources | {each: self._located[worker, each] for each in located}
                     self.sources[name] = [source.attempt for some in read.values() for source in some]
                 case Tell(_, Drop(attempt=dropped)):

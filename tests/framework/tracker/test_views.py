@@ -85,6 +85,13 @@ def test_a_slow_task_holds_nothing_up_while_the_other_slots_have_work():
     assert view(story).holdup is None
 
 
+def test_a_stage_and_its_attempts_say_their_kind():
+    story = Story(a=2)
+    story.submit(stage("map 2", kind="restore"), stage("count lines 2"))
+    assert [each.kind for each in view(story).stages] == ["restore", "count lines"]
+    assert [each.kind for each in view(story).attempts] == ["restore", "count lines"]
+
+
 def sized(name, tasks, *reads):
     return Stage(name, b"", (Task(size_bytes=1000),) * tasks, tuple(map(Read, reads)))
 

@@ -1,0 +1,121 @@
+"""Which stages a job has, and each one's version and number of tasks.
+
+All of that is derived from the plan and the results alone, so a new master that is given the same results
+comes to the same stages.
+"""
+
+from collections import defaultdict
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from framework.plan import Metrics, Plan, Stage
+from framework.tracker.stage import TrackedStage
+from framework.tracker.tasksets import TaskSet
+
+
+class BadPlan(Exception):
+    """A plan cannot run. Only its job fails, while any other error would end each master that resumed it."""
+
+
+class StageGraph:
+    """Holds the stages of a plan, those that its tasks have added, and the results of all their versions."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.task_sets: defaultdict[int, TaskSet] = defaultdict(TaskSet)  # by version
+        self.by_name: dict[str, TrackedStage] = {}
+        self.ordered: list[TrackedStage] = []  # Each comes after all that it follows from.
+        self._plan = plan
+
+    def derive(self) -> None:
+        """Work out all the stages and their versions afresh, or raise BadPlan."""
+        known, self.by_name, self.ordered = self.by_name, {}, []
+        pending: list[tuple[Stage, TrackedStage | None]] = [(stage, None) for stage in self._plan.stages]
+        for stage, added_by in pending:  # The list grows as complete stages add theirs.
+            self._check(stage)
+            tracked = known.get(stage.name)
+            if tracked is None or tracked.stage is not stage:
+                tracked = TrackedStage(stage, _digest((self._plan.generation, stage)))
+            self._append(tracked, added_by)
+            self._check_sized_by_ancestors(tracked)
+            self.assign_version(tracked)
+            if tracked.complete:
+                added = tracked.task_set.added
+                pending += [(each, tracked) for task in sorted(added) for each in added[task]]
+
+    def _append(self, tracked: TrackedStage, added_by: TrackedStage | None) -> None:
+        """Put a stage last, and link it with those that it follows from."""
+        tracked.index, tracked.added_by = len(self.ordered), added_by
+        tracked.after = [added_by] if added_by else []
+        tracked.after += [self.by_name[read.stage] for read in tracked.stage.reads]
+        tracked.followers, tracked.ancestors = [], 0
+        for other in dict.fromkeys(tracked.after):
+            other.followers.append(tracked)
+            tracked.ancestors |= other.ancestors | 1 << other.index
+        self.by_name[tracked.stage.name] = tracked
+        self.ordered.append(tracked)
+
+    def assign_version(self, tracked: TrackedStage) -> None:
+        """Give a stage the version and the tasks that the results before it call for, or raise BadPlan."""
+        if not all(other.complete for other in reversed(tracked.after)):
+            if tracked.version is not None:
+                tracked.begin_version(None, TaskSet())
+            return
+        version = _digest([tracked.digest, *map(self._results_digest, tracked.after)])
+        if version != tracked.version:
+            sized_by = tracked.stage.sizing.by if tracked.stage.sizing else ()
+            emitted_bytes = sum(self.by_name[name].metrics().emitted_bytes for name in sized_by)
+            tracked.begin_version(version, self.task_sets[version], emitted_bytes)
+            self._check_alignment(tracked)
+
+    def _results_digest(self, tracked: TrackedStage) -> int | None:
+        """Return a digest of a complete stage's results, and through them of all that it follows from."""
+        # Each result's digest covers its version. A stage with no tasks has no result to pass that on.
+        return tracked.task_set.digest if tracked.tasks else tracked.version
+
+    def earlier(self, tracked: TrackedStage) -> Metrics:
+        """Return the sum of the metrics of all the stages that this one follows from."""
+        if tracked.earlier is None:
+            total, start = self._partial_sum(tracked)
+            rest = filter(tracked.follows_from, self.ordered[start : tracked.index])
+            tracked.earlier = Metrics.sum([total, *(other.task_set.metrics() for other in rest)])
+        return tracked.earlier
+
+    def _partial_sum(self, tracked: TrackedStage) -> tuple[Metrics, int]:
+        """Return a known sum over a stage's first ancestors, and the index from which to add the others."""
+        for index in reversed(range(tracked.ancestors.bit_length())):
+            other = self.ordered[index]
+            if other.earlier is not None and tracked.follows_from(other):
+                # Its sum serves only if it begins this one, since the order of floats and notes counts.
+                end = other.ancestors.bit_length()
+                if tracked.ancestors & ((1 << end) - 1) == other.ancestors:
+                    return other.earlier, end
+        return self._plan.carried, 0
+
+    def _check(self, stage: Stage) -> None:
+        if stage.name in self.by_name:
+            raise BadPlan(f"it has two stages named {stage.name}")
+        for read in stage.reads:
+            if read.stage not in self.by_name:
+                raise BadPlan(f"{stage.name} reads {read.stage}, which is not an earlier stage")
+        if stage.sizing:
+            counts = stage.sizing.counts
+            if not counts or counts[0][0] != 0:
+                raise BadPlan(f"{stage.name} has no number of tasks for 0 bytes")
+            if not all(0 <= tasks <= len(stage.tasks) for _, tasks in counts):
+                raise BadPlan(f"{stage.name} may be sized to tasks that it does not have")
+
+    def _check_sized_by_ancestors(self, tracked: TrackedStage) -> None:
+        stage = tracked.stage
+        for name in stage.sizing.by if stage.sizing else ():
+            if name not in self.by_name or not tracked.follows_from(self.by_name[name]):
+                raise BadPlan(f"{stage.name} is sized by {name}, which it does not follow from")
+
+    def _check_alignment(self, tracked: TrackedStage) -> None:
+        for read in tracked.stage.reads:
+            if read.aligned and tracked.tasks and not self.by_name[read.stage].tasks:
+                raise BadPlan(f"{tracked.stage.name} is aligned with {read.stage}, which has no tasks")
+
+
+def _digest(value: object) -> int:
+    return xxh3_64_intdigest(msgspec.msgpack.encode(value))
