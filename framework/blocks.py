@@ -13,8 +13,10 @@ import io
 import os
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -24,7 +26,7 @@ from xxhash import xxh3_64_intdigest
 from framework.errors import BlockLost, reporting_full_scratch
 
 CHUNK_BYTES = 1 << 20
-WHOLE_FILE = -1  # in place of a block's number; whoever reads the copy checks its blocks
+WHOLE_FILE = range(-1, 0)  # It stands in for blocks' numbers. Whoever reads the copy checks its blocks.
 FIXED_SALT = 0  # for a sequence whose reader cannot be told a random one
 
 _HEADER = struct.Struct("<QQ")  # a frame's length and checksum
@@ -98,23 +100,19 @@ class Block(Struct, frozen=True):
     """One block of one attempt, in a file on this machine."""
 
     attempt: str
-    path: str
-    offset: int
-    size_bytes: int
-    salt: int
+    number: int
+    path: str = ""  # An empty block may have no file.
+    offset: int = 0
+    size_bytes: int = 0
+    salt: int = FIXED_SALT
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size_bytes
 
     def frames(self) -> Iterator[bytes]:
         """Yield the block's frames, or raise BlockLost."""
-        if not self.size_bytes:
-            return
-        try:
-            with open(self.path, "rb") as file:
-                file.seek(self.offset)
-                yield from read_frames(file, self.salt, self.size_bytes)
-        except BadFrame as error:
-            raise _lost(self.attempt, str(error)) from None
-        except OSError as error:
-            raise _lost(self.attempt, f"unreadable ({error})") from None
+        return frames_of([self])
 
     def verify(self) -> None:
         """Raise BlockLost unless every frame can be read."""
@@ -122,27 +120,54 @@ class Block(Struct, frozen=True):
             pass
 
 
-def locate(path: Path | str, attempt: str, number: int, opener: Opener = _open_raw) -> Block:
-    """Look a block up in its file's index. One that the attempt never wrote to is empty."""
-    if number == WHOLE_FILE:
-        return Block(attempt, str(path), 0, os.path.getsize(path), FIXED_SALT)
-    found = read_index(path, attempt, slice(number, number + 1), opener)
-    return found[0] if found else Block(attempt, str(path), 0, 0, FIXED_SALT)
+def frames_of(blocks: Iterable[Block]) -> Iterator[bytes]:
+    """Yield the frames of each block in turn, or raise BlockLost. Neighbours share one open file."""
+    filled = (block for block in blocks if block.size_bytes)
+    for (attempt, path), neighbours in groupby(filled, attrgetter("attempt", "path")):
+        try:
+            with open(path, "rb") as file:
+                for block in neighbours:
+                    file.seek(block.offset)
+                    yield from read_frames(file, block.salt, block.size_bytes)
+        except BadFrame as error:
+            raise _lost(attempt, str(error)) from None
+        except OSError as error:
+            raise _lost(attempt, f"unreadable ({error})") from None
+
+
+def locate(path: Path | str, attempt: str, number: int) -> Block:
+    """Look a block up in its file's index, or raise BlockLost. One that was never written to is empty."""
+    found = read_index(path, attempt, range(number, number + 1))
+    return found[0] if found else Block(attempt, number)
+
+
+def locate_range(path: Path | str, attempt: str, numbers: range, opener: Opener = _open_raw) -> list[Block]:
+    """Return those of a file's blocks with these numbers that are not empty, in order, or raise BlockLost."""
+    if numbers == WHOLE_FILE:
+        return [Block(attempt, numbers.start, str(path), size_bytes=os.path.getsize(path))]
+    return [block for block in read_index(path, attempt, numbers, opener) if block.size_bytes]
 
 
 def read_index(
-    path: Path | str, attempt: str, numbers: slice = slice(None), opener: Opener = _open_raw
+    path: Path | str, attempt: str, numbers: range | None = None, opener: Opener = _open_raw
 ) -> list[Block]:
+    """Return the blocks that a file's index lists, all or those with these numbers, or raise BlockLost."""
     try:
         with opener(path, "rb") as file:
             index_end = file.seek(-_FOOTER_BYTES, os.SEEK_END)
             (entries,) = _FOOTER.unpack(unframed(file.read()))
-            wanted = range(entries)[numbers]
-            start, end = wanted.start * _ENTRY_BYTES, wanted.stop * _ENTRY_BYTES
+            first, stop = 0, entries
+            if numbers is not None:
+                first, stop = min(numbers.start, entries), min(numbers.stop, entries)
+            start, end = first * _ENTRY_BYTES, stop * _ENTRY_BYTES
             file.seek(index_end - entries * _ENTRY_BYTES + start)
             # The entries come in one read, since each read of a remote file is a request.
             index = read_frames(io.BytesIO(file.read(end - start)), FIXED_SALT, end, start)
-            return [Block(attempt, str(path), *_ENTRY.unpack(entry)) for entry in index]
+            blocks, name = [], str(path)
+            for number, entry in enumerate(index, first):
+                offset, size_bytes, salt = _ENTRY.unpack(entry)
+                blocks.append(Block(attempt, number, name, offset, size_bytes, salt))
+            return blocks
     except BadFrame:
         raise _lost(attempt, "damaged") from None
     except OSError as error:
@@ -199,14 +224,14 @@ class BlockWriter:
         self._file.raw.close()  # without a flush, which may be what failed
 
     def _gather(self) -> None:
-        """Make each block one stretch of the file, so that it can be served with one read.
+        """Make each block one stretch of the file, in order, so that a run of them is served with one read.
 
         The frames keep their headers, so whoever reads the block notices any damage that is copied here.
         """
         self._path.unlink()
         with self._file as scattered:
             self._file = self._path.open("w+b")
-            for extents in self._extents.values():
+            for _, extents in sorted(self._extents.items()):
                 offset = self._file.tell()
                 for start, end in extents:
                     self._file.writelines(_chunks(scattered, start, end - start))

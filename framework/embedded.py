@@ -78,7 +78,7 @@ class EmbeddedDriver(Driver):
         self._reports.put(report)
 
     def pull(
-        self, job: str, sources: Sequence[Location], number: int, into: Path, stopped: threading.Event
+        self, job: str, sources: Sequence[Location], numbers: range, into: Path, stopped: threading.Event
     ) -> list[Block]:
         raise AssertionError("with one worker, every block is local")
 

@@ -1,7 +1,7 @@
 """Errors whose text is written for the user, and shown without a traceback."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -43,6 +43,12 @@ class BlockLost(BaseException):
         super().__init__(reason, attempts)
         self.reason = reason
         self.attempts = attempts
+
+    @staticmethod
+    def of_all(losses: Sequence["BlockLost"]) -> "BlockLost":
+        """Return one error that has the first one's reason, and names each lost attempt once."""
+        attempts = dict.fromkeys(attempt for lost in losses for attempt in lost.attempts)
+        return BlockLost(losses[0].reason, tuple(attempts))
 
 
 @contextmanager

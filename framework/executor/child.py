@@ -100,8 +100,8 @@ class _Parent:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
 
-    def pull(self, sources: Sequence[Location], number: int, into: Path) -> list[Block]:
-        blocks: list[Block] = self._ask("pull", sources, number, into)
+    def pull(self, sources: Sequence[Location], numbers: range, into: Path) -> list[Block]:
+        blocks: list[Block] = self._ask("pull", sources, numbers, into)
         return blocks
 
     def call(self, service: str, payload: bytes) -> bytes:

@@ -6,7 +6,8 @@ import shutil
 import time
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import dropwhile
 from pathlib import Path
 from typing import Protocol, TypeVar, cast
 
@@ -14,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from framework.blocks import Block, BlockWriter, locate
+from framework.blocks import Block, BlockWriter, frames_of, locate_range
 from framework.errors import (
     DISK_FULL,
     BlockLost,
@@ -80,8 +81,11 @@ class Site(msgspec.Struct, frozen=True):
 class Host(Protocol):
     """What a task cannot do for itself, having no sockets."""
 
-    def pull(self, sources: Sequence[Location], number: int, into: Path) -> list[Block]:
-        """Copy one block of each source to a file."""
+    def pull(self, sources: Sequence[Location], numbers: range, into: Path) -> list[Block]:
+        """Bring each source's blocks with these numbers within reach, and return those that are not empty.
+
+        Copies are put at `into`. The blocks of one source come in ascending number.
+        """
 
     def call(self, service: str, payload: bytes) -> bytes: ...
 
@@ -108,7 +112,7 @@ class TaskContext:
         self.depends_on_number = False  # Its result would differ if it had another place in its stage.
         self.side_effect = ""  # something that it has done outside its result, which reuse would not repeat
         self.evidence: Evidence | None = None  # goes with its failure
-        self.fetched: dict[tuple[str, int], list[Block]] = {}  # by stage and number
+        self.fetched: dict[tuple[str, str, range], list[Block]] = {}  # by stage, attempt and numbers
         self.scratch = scratch_of(site, self.attempt.id)
         self.scratch.mkdir()
         self.spills = Spills(self.scratch)
@@ -122,47 +126,64 @@ class TaskContext:
         self._grouped: tuple[int, tuple[HotKey, ...]] = 0, ()
         self._progress_at = time.monotonic()
 
-    def fetch(self, stage: str, number: int = 0, *, own: bool = False) -> list[Block]:
-        """Find one block from each task of that stage that this task reads, in task order.
+    def fetch(self, stage: str, number: int | range = 0, *, own: bool = False) -> list[Block]:
+        """Return blocks from each task of that stage that this task reads, in task order.
 
-        With `own`, only from the task that has the same number as this one.
+        Given one number, each task gives that block, even if it is empty. Given a range, each gives those of
+        its blocks that are not empty, in ascending number. With `own`, only the task that has the same number
+        as this one gives any.
         """
+        numbers = number if isinstance(number, range) else range(number, number + 1)
+        if numbers.step != 1:
+            raise ValueError(f"blocks are fetched in runs, and {numbers} has gaps")
         sources = self.sources[stage]
+        if not (numbers and sources):
+            return []
         if own and len(sources) > 1:
             sources = (sources[self.attempt.task],)
         with self.spills.remembering_faults():
-            blocks = self._find(sources, number)
-        self.fetched.setdefault((stage, number), []).extend(blocks)
+            found = self._find(sources, numbers)
+        blocks: list[Block] = []
+        for attempt, its_blocks in found.items():
+            self.fetched[stage, attempt, numbers] = its_blocks
+            if its_blocks or isinstance(number, range):
+                blocks += its_blocks
+            else:
+                blocks.append(Block(attempt, number))
         self.stats["fetched_bytes"] += sum(block.size_bytes for block in blocks)
         return blocks
 
-    def _find(self, sources: Sequence[Location], number: int) -> list[Block]:
-        pulled = {}
-        if remote := [source for source in sources if source.address != self.site.address]:
+    def _find(self, sources: Sequence[Location], numbers: range) -> dict[str, list[Block]]:
+        """Return the blocks that are not empty, by attempt in the sources' order, or raise BlockLost."""
+        found: dict[str, list[Block]] = {source.attempt: [] for source in sources}
+        remote = [source for source in sources if source.address != self.site.address]
+        if remote:
             self._pulls += 1
-            copies = self._host.pull(remote, number, self.scratch / f"pulled-{self._pulls}")
-            pulled = {block.attempt: block for block in copies}
-        blocks, losses = [], []
-        for attempt in (source.attempt for source in sources):
+            for block in self._host.pull(remote, numbers, self.scratch / f"pulled-{self._pulls}"):
+                found[block.attempt].append(block)
+        losses = []
+        for attempt in (source.attempt for source in sources if source.address == self.site.address):
             try:
-                blocks.append(pulled.get(attempt) or locate(f"{self.site.folder}/{attempt}", attempt, number))
-            except BlockLost as lost:  # all are named at once, or each would cost this task a try
+                found[attempt] = locate_range(f"{self.site.folder}/{attempt}", attempt, numbers)
+            except BlockLost as lost:
                 losses.append(lost)
-        if losses:
-            raise _all_of(losses)
-        return blocks
+        if losses:  # All are named at once, or each would cost this task a try.
+            raise BlockLost.of_all(losses)
+        return found
 
     def read(self, blocks: Sequence[Block]) -> Iterator[bytes]:
         """Yield the frames of fetched blocks, each once it has been checked."""
         with self.spills.remembering_faults():
-            for index, block in enumerate(blocks):
-                try:
-                    yield from block.frames()
-                except BlockLost as first:
-                    # All damaged blocks are named at once, or each would cost this task a try.
-                    raise _all_of([first, *_losses_among(blocks[index + 1 :])]) from None
+            try:
+                yield from frames_of(blocks)
+            except BlockLost as first:
+                # All damaged blocks are named at once, or each would cost this task a try.
+                lost = first.attempts
+                unread = dropwhile(lambda block: block.attempt not in lost, blocks)
+                raise BlockLost.of_all([first, *_losses_among(unread)]) from None
 
-    def frames(self, stage: str, number: int = 0, *, own: bool = False) -> Iterator[bytes]:
+    def frames(self, stage: str, number: int | range = 0, *, own: bool = False) -> Iterator[bytes]:
+        """Fetch blocks as `fetch` does, and return an iterator over their frames."""
         return self.read(self.fetch(stage, number, own=own))
 
     def advance(self, size_bytes: int) -> None:
@@ -214,16 +235,12 @@ class TaskContext:
         )
 
 
-def _losses_among(blocks: Sequence[Block]) -> Iterator[BlockLost]:
+def _losses_among(blocks: Iterable[Block]) -> Iterator[BlockLost]:
     for block in blocks:
         try:
             block.verify()
         except BlockLost as lost:
             yield lost
-
-
-def _all_of(losses: Sequence[BlockLost]) -> BlockLost:
-    return BlockLost(losses[0].reason, tuple(name for lost in losses for name in lost.attempts))
 
 
 def scratch_of(site: Site, attempt: str) -> Path:

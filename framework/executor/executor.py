@@ -39,7 +39,7 @@ class Network(Protocol):
     """How a slot reaches other machines. Calls block, and give up soon after `stopped` is set."""
 
     def pull(
-        self, job: str, sources: Sequence[Location], number: int, into: Path, stopped: threading.Event
+        self, job: str, sources: Sequence[Location], numbers: range, into: Path, stopped: threading.Event
     ) -> list[Block]: ...
 
     def call(self, job: str, service: str, payload: bytes, stopped: threading.Event) -> bytes: ...
@@ -56,8 +56,8 @@ class _Slot:
     process: TaskProcess | None = None
     lease: Lease | None = None
 
-    def pull(self, sources: Sequence[Location], number: int, into: Path) -> list[Block]:
-        return self.network.pull(self.attempt.job, sources, number, into, self.stopped)
+    def pull(self, sources: Sequence[Location], numbers: range, into: Path) -> list[Block]:
+        return self.network.pull(self.attempt.job, sources, numbers, into, self.stopped)
 
     def call(self, service: str, payload: bytes) -> bytes:
         return self.network.call(self.attempt.job, service, payload, self.stopped)

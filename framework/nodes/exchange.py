@@ -14,18 +14,28 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from framework.blocks import Block, locate
+from framework.blocks import Block, locate_range
 from framework.errors import BlockLost
 from framework.executor.executor import Executor
 from framework.net.caller import Caller, Unreachable
 from framework.net.rpc import Rpc
 from framework.net.transport import Endpoint
 from framework.plan import Location
-from framework.protocol.messages import NO_EPOCH, BlockChunk, Call, Envelope, Fetch, Fetched, Peer, Send
+from framework.protocol.messages import (
+    NO_EPOCH,
+    BlockChunk,
+    BlockEntry,
+    Call,
+    Envelope,
+    Fetch,
+    Fetched,
+    Peer,
+    Send,
+)
 from framework.tracker.events import CLIENT
 
 CHUNK_BYTES = 2 << 20
-CHUNK_BLOCKS = 256
+CHUNK_ATTEMPTS = 256
 CLIENT_SILENCE_S = 6.0
 _POLL_S = 0.05
 
@@ -33,32 +43,56 @@ Services = Mapping[str, Callable[[bytes, threading.Event], bytes]]
 
 
 def read_pieces(fetch: Fetch, executor: Executor) -> Fetched:
-    pieces, room, offset = list[BlockChunk](), CHUNK_BYTES, fetch.offset
-    for attempt in fetch.attempts[:CHUNK_BLOCKS]:
+    """Answer another worker's Fetch with as much as fits in one chunk, or with the attempts that are gone."""
+    pieces: list[BlockChunk] = []
+    room_bytes, offset = CHUNK_BYTES, fetch.offset
+    for attempt in fetch.attempts[:CHUNK_ATTEMPTS]:
         try:
-            if not (path := executor.blocks_of(fetch.job, attempt)):
-                return Fetched((), fetch.attempts)
-            block = locate(path, attempt, fetch.block)
-            wanted = min(room, block.size_bytes - offset)
-            with open(path, "rb", buffering=0) as file:
-                data = os.pread(file.fileno(), wanted, block.offset + offset)
+            blocks = _locate(fetch, attempt, executor)
+            data = _read_end_to_end(blocks, offset, room_bytes)
         except (BlockLost, OSError):
             # All lost blocks are named at once, or each would cost the reading task a try.
             gone = (other for other in fetch.attempts if other == attempt or _is_gone(fetch, other, executor))
             return Fetched((), tuple(gone))
-        pieces.append(BlockChunk(block.size_bytes, block.salt, data))
-        room, offset = room - wanted, 0
-        if not room:
+        entries = tuple(BlockEntry(block.number, block.size_bytes, block.salt) for block in blocks)
+        pieces.append(BlockChunk(entries, data))
+        room_bytes, offset = room_bytes - len(data), 0
+        if not room_bytes:
             break
     return Fetched(tuple(pieces))
 
 
+def _locate(fetch: Fetch, attempt: str, executor: Executor) -> list[Block]:
+    """Return the blocks that a Fetch wants of one attempt, or raise BlockLost or OSError."""
+    path = executor.blocks_of(fetch.job, attempt)
+    if path is None:
+        raise BlockLost("the worker does not have the job", (attempt,))
+    return locate_range(path, attempt, range(fetch.first_block, fetch.stop_block))
+
+
+def _read_end_to_end(blocks: list[Block], offset: int, most_bytes: int) -> bytes:
+    """Read from `offset` in one file's blocks, as if they lay end to end."""
+    if not blocks:
+        return b""
+    parts = []
+    with open(blocks[0].path, "rb", buffering=0) as file:
+        for block in blocks:
+            wanted_bytes = min(most_bytes, block.size_bytes - offset)
+            if wanted_bytes > 0:
+                parts.append(os.pread(file.fileno(), wanted_bytes, block.offset + offset))
+                if len(parts[-1]) < wanted_bytes:
+                    raise BlockLost("a block is cut short", (block.attempt,))
+                most_bytes -= wanted_bytes
+            offset = max(0, offset - block.size_bytes)
+    return b"".join(parts)
+
+
 def _is_gone(fetch: Fetch, attempt: str, executor: Executor) -> bool:
-    with suppress(BlockLost, OSError):
-        if path := executor.blocks_of(fetch.job, attempt):
-            locate(path, attempt, fetch.block)
-            return False
-    return True
+    try:
+        _locate(fetch, attempt, executor)
+    except (BlockLost, OSError):
+        return True
+    return False
 
 
 class Exchange:
@@ -73,7 +107,7 @@ class Exchange:
         self._numbers = count(time.time_ns())
 
     def pull(
-        self, job: str, sources: Sequence[Location], number: int, into: Path, stopped: threading.Event
+        self, job: str, sources: Sequence[Location], numbers: range, into: Path, stopped: threading.Event
     ) -> list[Block]:
         held: defaultdict[str, deque[str]] = defaultdict(deque)
         for source in sources:
@@ -87,10 +121,10 @@ class Exchange:
             cleanup.callback(self._callers.append, caller)
             # Each reducer starts at another holder, or all would queue at the first.
             addresses = deque(held)
-            addresses.rotate(number)
+            addresses.rotate(numbers.start // len(numbers))
             for address in addresses:
                 try:
-                    wanted = Fetch(job, tuple(held[address]), number, 0)
+                    wanted = Fetch(job, tuple(held[address]), numbers.start, numbers.stop)
                     blocks += _pull_from(caller, address, wanted, file, stopped)
                 except Unreachable as error:
                     raise BlockLost(f"worker {address} {error}", tuple(held[address])) from None
@@ -160,17 +194,20 @@ class _ClientRpc(Rpc[bytes]):
 def _pull_from(
     caller: Caller, address: str, wanted: Fetch, file: BinaryIO, stopped: threading.Event
 ) -> Iterator[Block]:
+    """Append to `file` all that is wanted of one worker, and yield each block once it is there."""
     waiting, offset = deque(wanted.attempts), 0
     while waiting:
-        fetch = replace(wanted, attempts=tuple(islice(waiting, CHUNK_BLOCKS)), offset=offset)
+        fetch = replace(wanted, attempts=tuple(islice(waiting, CHUNK_ATTEMPTS)), offset=offset)
         reply = caller.ask(address, fetch, stopped)
         assert isinstance(reply, Fetched)
         if reply.missing:
             raise BlockLost(f"worker {address} no longer has all its blocks", reply.missing)
         for piece in reply.pieces:
             offset += file.write(piece.data)
-            if offset >= piece.size_bytes:
-                yield Block(waiting.popleft(), file.name, file.tell() - offset, offset, piece.salt)
-                offset = 0
-            elif not piece.data:
-                raise BlockLost(f"worker {address} has a block that is cut short", (waiting[0],))
+            if offset < sum(entry.size_bytes for entry in piece.entries):
+                continue  # The next request asks for the rest.
+            attempt, start = waiting.popleft(), file.tell() - offset
+            for entry in piece.entries:
+                yield Block(attempt, entry.number, file.name, start, entry.size_bytes, entry.salt)
+                start += entry.size_bytes
+            offset = 0

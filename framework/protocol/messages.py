@@ -137,15 +137,27 @@ class Reply(Struct, frozen=True, tag=True):
 
 
 class Fetch(Struct, frozen=True, tag=True):
+    """Asks a worker for the same run of blocks from each of some attempts."""
+
     job: str
     attempts: tuple[str, ...]
-    block: int
-    offset: int  # into the first attempt's block
+    first_block: int
+    stop_block: int  # the first that is not wanted
+    offset: int = 0  # how many of the first attempt's bytes have come already
+
+
+class BlockEntry(Struct, frozen=True, array_like=True):
+    """Describes a block that is not empty."""
+
+    number: int
+    size_bytes: int
+    salt: int
 
 
 class BlockChunk(Struct, frozen=True, array_like=True):
-    size_bytes: int  # of the whole block
-    salt: int
+    """Holds a stretch of one attempt's fetched blocks, which travel end to end."""
+
+    entries: tuple[BlockEntry, ...]  # for all of those blocks, whether or not `data` reaches them
     data: bytes
 
 

@@ -82,13 +82,16 @@ class Debugger:
 
 class _Host:
     def __init__(self, inputs: Inputs, path: Path, serve: Serve) -> None:
-        self._blocks = {(b.attempt, number): replace(b, path=str(path)) for number, b in inputs.blocks}
+        self._blocks = {
+            (attempt, range(start, stop)): [replace(block, path=str(path)) for block in blocks]
+            for attempt, start, stop, blocks in inputs.blocks
+        }
         self._serve = serve
 
-    def pull(self, sources: Sequence[Location], number: int, into: Path) -> list[Block]:
-        if any((source.attempt, number) not in self._blocks for source in sources):
+    def pull(self, sources: Sequence[Location], numbers: range, into: Path) -> list[Block]:
+        if any((source.attempt, numbers) not in self._blocks for source in sources):
             raise TaskError("it has come further than it did on its worker, and lacks the input for that.")
-        return [self._blocks[source.attempt, number] for source in sources]
+        return [block for source in sources for block in self._blocks[source.attempt, numbers]]
 
     def call(self, service: str, payload: bytes) -> bytes:
         return self._serve(CLIENT_SERVICE if service == store_messages.SERVICE else service, payload)

@@ -122,9 +122,9 @@ class RemoteExecutor:
             return self._printed
 
     def pull(
-        self, job: str, sources: Sequence[Location], number: int, into: Path, stopped: threading.Event
+        self, job: str, sources: Sequence[Location], numbers: range, into: Path, stopped: threading.Event
     ) -> list[Block]:
-        return self._shared.blocks([source.attempt for source in sources], number, into)
+        return self._shared.blocks([source.attempt for source in sources], numbers, into)
 
     def call(self, job: str, service: str, payload: bytes, stopped: threading.Event) -> bytes:
         name, pause_s = f"call-{os.urandom(8).hex()}", 0.002

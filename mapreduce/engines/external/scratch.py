@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 import fsspec
+from msgspec.structs import replace
 
-from framework.blocks import CHUNK_BYTES, BadFrame, Block, framed, locate, unframed
+from framework.blocks import CHUNK_BYTES, BadFrame, Block, framed, locate_range, unframed
 from framework.errors import BlockLost, ClusterError
 from framework.system.seekable import Seekable
 from mapreduce.storage.retries import retry
@@ -19,6 +21,7 @@ from mapreduce.storage.urls import connect, explained
 
 ADVICE = "Give scratch= a folder or URL that the client and all workers can read and write."
 PULLS_AT_ONCE = 16
+REQUEST_BYTES = 8 * CHUNK_BYTES
 
 
 class SharedScratch:
@@ -74,39 +77,51 @@ class SharedScratch:
                 retry(self._fs.put_file, str(path), self._path(run))
                 path.unlink()
 
-    def blocks(self, runs: Sequence[str], number: int, into: Path) -> list[Block]:
-        """One block of each. In a folder they are read where they are."""
+    def blocks(self, runs: Sequence[str], numbers: range, into: Path) -> list[Block]:
+        """Return each run's blocks with these numbers that are not empty, or raise BlockLost.
+
+        In a folder they are read where they are. From a URL they are copied to the new folder `into`.
+        """
         lost: list[BlockLost] = []
 
-        def find(run: str) -> Block | None:
+        def find(run: str) -> list[Block]:
             try:
                 if self._is_folder:
-                    return locate(Path(self._path(run)), run, number)
-                return self._download(run, number, into / run)
+                    return locate_range(self._path(run), run, numbers)
+                return self._download(run, numbers, into / run)
             except BlockLost as error:
                 lost.append(error)
-                return None
+                return []
 
         into.mkdir()
         with ThreadPoolExecutor(PULLS_AT_ONCE) as threads:
             found = list(map(find, runs) if self._is_folder else threads.map(find, runs))
-        if lost:  # all at once, since finding them one by one would use up the reader's tries
-            raise BlockLost(lost[0].reason, tuple(run for error in lost for run in error.attempts))
-        return [block for block in found if block]
+        if lost:  # All are named at once, since finding them one by one would use up the reader's tries.
+            raise BlockLost.of_all(lost)
+        return [block for blocks in found for block in blocks]
 
-    def _download(self, run: str, number: int, path: Path) -> Block:
+    def _download(self, run: str, numbers: range, path: Path) -> list[Block]:
+        """Copy some of a run's blocks to `path`. Those that lie close together come in one request."""
         remote = self._path(run)
         reading = partial(explained, lambda text: BlockLost(text.rstrip("."), (run,)), "cannot read", remote)
+        with reading():
+            file = _RemoteFile(self._fs, remote)
+            blocks = locate_range(remote, run, numbers, lambda *_: cast(BinaryIO, file))
+        if not blocks:
+            return []
+        in_file_order = sorted(blocks, key=attrgetter("offset"))
+        start, end = in_file_order[0].offset, in_file_order[-1].end
+        position = start
         with path.open("wb") as copy:
-            with reading():
-                file = _RemoteFile(self._fs, remote)
-                block = locate(remote, run, number, lambda *_: cast(BinaryIO, file))
-            end = block.offset + block.size_bytes
-            for start in range(block.offset, end, 8 * CHUNK_BYTES):
-                with reading():
-                    chunk = file.fetch(start, min(end, start + 8 * CHUNK_BYTES))
-                copy.write(chunk)
-        return Block(run, str(path), 0, block.size_bytes, block.salt)
+            for block in in_file_order:
+                position = max(position, block.offset)
+                while position < block.end:
+                    with reading():
+                        chunk = file.fetch(position, min(end, position + REQUEST_BYTES))
+                    copy.seek(position - start)
+                    copy.write(chunk)
+                    position += REQUEST_BYTES
+        return [replace(block, path=str(path), offset=block.offset - start) for block in blocks]
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}"

@@ -32,7 +32,8 @@ class Inputs(Struct, frozen=True, tag=True):
     """Comes last."""
 
     assignment: Assignment
-    blocks: list[tuple[int, Block]]  # each with its number, and its offset in that file
+    # For each fetch: the attempt, the numbers' start and stop, and the blocks with offsets in that file.
+    blocks: list[tuple[str, int, int, list[Block]]]
 
 
 def has_frames_to_debug(error: TaskError) -> bool:
@@ -42,11 +43,13 @@ def has_frames_to_debug(error: TaskError) -> bool:
 def send_inputs(task: TaskContext) -> None:
     with suppress(BlockLost, TaskError, OSError):  # The user's error must be reported whatever happens.
         # An earlier task of this process may have loaded a side input, in `setup_process`.
-        for stage in task.sources.keys() - {stage for stage, _ in task.fetched}:
+        for stage in task.sources.keys() - {stage for stage, _, _ in task.fetched}:
             task.fetch(stage)
-        fetched = {(number, b.attempt): b for (_, number), blocks in task.fetched.items() for b in blocks}
         upload = _Upload(task)
-        blocks = [(number, upload.add(block)) for (number, _), block in fetched.items()]
+        blocks = [
+            (attempt, numbers.start, numbers.stop, list(map(upload.add, found)))
+            for (_, attempt, numbers), found in task.fetched.items()
+        ]
         upload.flush()
         task.call(SERVICE, msgspec.msgpack.encode(Inputs(task.assignment, blocks)))
 
@@ -57,8 +60,6 @@ class _Upload:
 
     def add(self, block: Block) -> Block:
         copy = replace(block, path="", offset=self._sent_bytes + len(self._held))
-        if not block.size_bytes:  # It may have no file.
-            return copy
         with open(block.path, "rb") as file:
             for start in range(0, block.size_bytes, CHUNK_BYTES):
                 size_bytes = min(CHUNK_BYTES, block.size_bytes - start)

@@ -12,4 +12,4 @@ def test_a_fetch_names_every_attempt_whose_blocks_are_gone(tmp_path):
     blocks.close()
     (tmp_path / "cut").write_bytes(b"x")
     executor = SimpleNamespace(blocks_of=lambda job, attempt: tmp_path / attempt)
-    assert read_pieces(Fetch("job", ("deleted", "kept", "cut"), 0, 0), executor).missing == ("deleted", "cut")
+    assert read_pieces(Fetch("job", ("deleted", "kept", "cut"), 0, 1), executor).missing == ("deleted", "cut")

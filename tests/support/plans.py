@@ -1,0 +1,43 @@
+"""Plans that are written by hand, with bodies that any worker can import."""
+
+import os
+import pickle
+import time
+from contextlib import closing
+from functools import partial
+
+from framework.plan import Plan, Read, Stage, Task
+from mapreduce.engines import choose_engine
+from mapreduce.planning.descriptor import JobDescriptor
+
+
+def stage(name, tasks, body, *args, reads=(), **options):
+    """Each of its tasks calls `body(*args, task)`."""
+    body = pickle.dumps(partial(body, *args))
+    return Stage(name, body, (Task(),) * tasks, tuple(map(Read, reads)), speculate=False, **options)
+
+
+def run_plan(stages, cluster, scratch=None):
+    """Returns the job's last view."""
+    descriptor = JobDescriptor(engine="any").encode()
+    plan = Plan(os.urandom(4).hex(), "by hand", stages, descriptor=descriptor, submitted_at=time.time())
+    with closing(choose_engine(cluster, scratch)) as engine:
+        engine.start(plan, lambda service, payload: b"")
+        view = engine.follow(lambda update: None)
+    assert view.state == "succeeded", view.error
+    return view
+
+
+def scatter(numbers, task):
+    """Write each block's number to it, and say that 10 bytes were emitted."""
+    for number in numbers:
+        task.blocks.append(number, b"%d:%d" % (task.attempt.task, number))
+    task.emitted_bytes = 10
+
+
+def gather(stages, blocks, task):
+    """Note the frames in this task's share of so many blocks."""
+    width = blocks // task.stage_tasks
+    share = range(task.attempt.task * width, (task.attempt.task + 1) * width)
+    frames = [frame for stage in stages for frame in task.frames(stage, share)]
+    task.notes.append(b" ".join(frames).decode())
