@@ -1,7 +1,5 @@
 """Which stages of a job share a colour, and what the legend calls them."""
 
-import re
-
 from framework.views import JobView
 
 COLOURS = 16
@@ -17,15 +15,16 @@ class Palette:
         steps = {stage.name: stage.step for stage in stages if stage.step and not stage.is_minor}
         has_several_steps = len(set(steps.values())) > 1
         self._steps = steps if has_several_steps else {}
+        self._kinds = {each.stage: each.kind for each in job.attempts} | {s.name: s.kind for s in stages}
         # A stage from before a checkpoint is no longer listed, but others of its kind are.
-        self._step_of_kind = {_kind(stage): step for stage, step in self._steps.items()}
-        names = dict.fromkeys([stage.name for stage in stages] + [attempt.stage for attempt in job.attempts])
+        self._step_of_kind = {self._kinds[stage]: step for stage, step in self._steps.items()}
+        names = dict.fromkeys((*(stage.name for stage in stages), *(each.stage for each in job.attempts)))
         labels = dict.fromkeys(map(self.label, names))
         self._colours = {label: number % COLOURS for number, label in enumerate(labels)}
 
     def label(self, stage: str) -> str:
         """Return what the legend calls a stage: its kind, after its step if the job has several."""
-        kind = _kind(stage)
+        kind = self._kinds[stage]
         step = self._steps.get(stage) or self._step_of_kind.get(kind, "")
         if len(step) > STEP_CHARS:
             step = f"{step[: STEP_CHARS - 1]}…"
@@ -34,8 +33,3 @@ class Palette:
     def colour(self, stage: str) -> int:
         """Return the number of a stage's colour in the style sheet."""
         return self._colours[self.label(stage)]
-
-
-def _kind(stage: str) -> str:
-    """Return a stage's name without its number, so that all supersteps, say, are of one kind."""
-    return re.sub(r" \d.*", "", stage)
