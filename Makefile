@@ -86,7 +86,7 @@ fuzz:
 lint: .venv/has-dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	PATH="$(CURDIR)/.venv/bin:$$PATH" cython-lint mapreduce/core/*.pyx mapreduce/core/*.pxi
+	PATH="$(CURDIR)/.venv/bin:$$PATH" cython-lint $$(find mapreduce/core -name '*.pyx' -o -name '*.px[di]')
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
@@ -105,4 +105,4 @@ venv-%: .venv/has-%
 	@"$(PYTHON)" .ci/make_venv.py $*
 
 clean:
-	rm -rf .venv .bench build dist out *.egg-info mapreduce/core/*.so
+	rm -rf .venv .bench build dist out *.egg-info mapreduce/core/*.so mapreduce/core/leaves/*.so

@@ -1,37 +1,76 @@
 """Builds the compiled core. All else about the package is in pyproject.toml."""
 
 import os
-import runpy
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from glob import glob
+from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-SANITIZERS = os.environ.get("MAPREDUCE_SANITIZE")  # such as address,undefined
+sys.path.insert(0, os.path.abspath(".ci"))
+import toolchain
+from core_modules import SANITIZERS, Module, modules, remove_orphans
+
+DIRECTIVES = {"language_level": 3, "auto_pickle": False, "binding": False, "cdivision": True}
+FLAGS = ["-O2", "-g0"]
+if SANITIZERS:
+    FLAGS = ["-O1", "-g1", f"-fsanitize={SANITIZERS}", "-fno-sanitize=vptr", "-fno-sanitize-recover=all"]
+    FLAGS += ["-fno-wrapv", "-D_GLIBCXX_ASSERTIONS"]
+FLAGS += ["-Wno-sign-compare", "-Wno-unused-function"]  # Cython's C++ has both.
 
 
 class BuildCore(build_ext):
+    """Builds the modules whose sources have changed, in parallel."""
+
     def run(self) -> None:
-        runpy.run_path(".ci/toolchain.py", run_name="__main__")
+        toolchain.check()
+        every = self.extensions
+        self.is_forced = self.force
+        if self.inplace and not self.is_forced:
+            self.extensions = [each for each in every if not module_of(each).is_built()]
+        self.force = True  # Otherwise setuptools would go by the files' times, and might skip a stale one.
+        remove_orphans(Path(self.build_lib))
         super().run()
+        self.extensions = every
         # A program in the clone imports the clone's own packages, even after `pip install .`.
-        if not SANITIZERS:
+        if not (SANITIZERS or self.inplace):
             with suppress(OSError):
                 self.copy_extensions_to_source()
 
+    def build_extensions(self) -> None:
+        """Translate the modules one by one, and compile each in the background as soon as it is ready."""
+        with ThreadPoolExecutor(os.cpu_count()) as compilers:
+            builds = [
+                compilers.submit(self.build_extension, self.translated(extension))
+                for extension in self.extensions
+                if self.is_forced or not module_of(extension).is_built(Path(self.build_lib))
+            ]
+        for build in builds:
+            build.result()
 
-flags = ["-O2", "-g0"]
-if SANITIZERS:
-    flags = ["-O1", "-g1", f"-fsanitize={SANITIZERS}", "-fno-sanitize=vptr", "-fno-sanitize-recover=all"]
-    flags += ["-fno-wrapv", "-D_GLIBCXX_ASSERTIONS"]
-flags += ["-Wno-sign-compare", "-Wno-unused-function"]  # Cython's C++ has both.
-core = Extension(
-    "mapreduce.core.native",
-    ["mapreduce/core/native.pyx"],
-    depends=glob("mapreduce/core/*.pxi"),
-    extra_compile_args=flags,
-    extra_link_args=flags,
-)
-setup(ext_modules=cythonize([core], build_dir="build", quiet=True), cmdclass={"build_ext": BuildCore})
+    def translated(self, extension: Extension) -> Extension:
+        """Return the extension with C++ for its source, which ends with the digest of the Cython files."""
+        digest = module_of(extension).digest()
+        (in_cpp,) = cythonize(
+            [extension], build_dir=self.build_temp, compiler_directives=DIRECTIVES, force=True, quiet=True
+        )
+        with open(in_cpp.sources[0], "a") as source:
+            source.write(f'__attribute__((used)) static const char source_digest[] = "{digest}";\n')
+        in_cpp._needs_stub = False  # setuptools sets this only on the extensions that it was given.
+        return in_cpp
+
+
+def extension_of(module: Module) -> Extension:
+    return Extension(
+        module.name, [str(module.pyx)], language="c++", extra_compile_args=FLAGS, extra_link_args=FLAGS
+    )
+
+
+def module_of(extension: Extension) -> Module:
+    return Module(Path(extension.sources[0]))
+
+
+setup(ext_modules=[extension_of(module) for module in modules()], cmdclass={"build_ext": BuildCore})

@@ -1,4 +1,4 @@
-"""For the Makefile: compiles the core for the Python that runs this, unless it is up to date."""
+"""For the Makefile: compiles those modules of the core that are stale, for the Python that runs this."""
 
 import fcntl
 import subprocess
@@ -7,18 +7,16 @@ import sysconfig
 from pathlib import Path
 
 import toolchain
+from core_modules import modules, remove_orphans
 
-folder, script = Path("mapreduce/core"), Path("setup.py")
-core = folder / f"native{sysconfig.get_config_var('EXT_SUFFIX')}"
-
-
-def is_stale() -> bool:
-    sources = [script, *folder.glob("*.pyx"), *folder.glob("*.pxi")]
-    return not core.exists() or core.stat().st_mtime < max(source.stat().st_mtime for source in sources)
+script = Path("setup.py")
 
 
 def python_with_cython() -> Path:
-    """In a folder of its own, so that the user's Python gains nothing and later builds need no network."""
+    """Return a Python that has the build's tools, installing them if need be.
+
+    They have a folder of their own, so that the user's Python gains nothing and later builds need no network.
+    """
     import tomllib
 
     tools = Path("build", f"tools-{sysconfig.get_config_var('SOABI')}")
@@ -35,9 +33,9 @@ def python_with_cython() -> Path:
 # `make master` and `make worker` are often started together.
 with script.open() as lock:
     fcntl.flock(lock, fcntl.LOCK_EX)
-    if is_stale():
+    remove_orphans()
+    stale = [module.pyx.stem for module in modules() if not module.is_built()]
+    if stale:
         toolchain.check()
-        print("Compiling the core", file=sys.stderr)
-        sys.exit(
-            subprocess.call([python_with_cython(), script, "--quiet", "build_ext", "--inplace", "--force"])
-        )
+        print(f"Compiling the core: {', '.join(stale)}", file=sys.stderr)
+        sys.exit(subprocess.call([python_with_cython(), script, "--quiet", "build_ext", "--inplace"]))

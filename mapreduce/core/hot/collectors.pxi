@@ -1,0 +1,259 @@
+# What takes the pairs that the user's code emits. Each keeps a pair as it is at that moment.
+
+cimport cython
+from libcpp.vector cimport vector
+
+from mapreduce.core.inline.buffers cimport bytes_of, filled, release, span_of
+from mapreduce.core.inline.keys cimport put_small_integer
+from mapreduce.core.inline.python cimport (
+    PyBytes_GET_SIZE, PyDict_Copy, PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyUnicode_GET_LENGTH, PyUnicode_KIND,
+    Py_REFCNT,
+)
+from mapreduce.core.inline.records cimport put_record, take_record
+from mapreduce.core.inline.values cimport is_atom
+from mapreduce.core.native cimport Buffer, Decoder, Encoder, Record, Span, key_of, put_checked_key
+from mapreduce.core.native cimport OBJECT_BYTES  # in values.pxi
+
+from mapreduce.core import layouts
+from mapreduce.core.errors import NotAPair, Unloadable
+
+
+cdef class Collector:
+    """Whoever adds pairs pauses once it is `full`, so that its owner can take them."""
+
+    def __cinit__(self):
+        self.encoder, self.decoder = Encoder(), Decoder()
+
+    def __init__(self, size_t most_bytes, Py_ssize_t most_pairs):
+        # The first pauses come soon, so that the pairs of a few slow records can be shared among tasks.
+        self.most_bytes, self.most_pairs, self.step, self.room = most_bytes, most_pairs, 1, 1
+
+    cdef int add(self, key, value) except -1:
+        raise NotImplementedError
+
+    cdef int add_record(self, Record* record) except -1:
+        for _ in range(record.count):
+            self.add(key_of(record, self.decoder), self.decoder.whole(record.value))
+        return 0
+
+    @cython.final
+    cdef inline int add_pair(self, item) except -1:
+        if type(item) is tuple and PyTuple_GET_SIZE(item) == 2:
+            self.add(<object>PyTuple_GET_ITEM(item, 0), <object>PyTuple_GET_ITEM(item, 1))
+        elif isinstance(item, (tuple, list)) and len(item) == 2:  # A string of two letters would unpack too.
+            self.add(item[0], item[1])
+        else:
+            raise NotAPair(item)
+        self.pairs += 1
+        self.room -= 1
+        return 0
+
+    @property
+    def over_budget(self):
+        return self.size_bytes >= self.most_bytes
+
+    def fields(self):
+        """Return the fields that a built-in reducer will take from each value."""
+        return []
+
+    def add_pairs(self, pairs):
+        for item in pairs:
+            self.add_pair(item)
+
+    def add_frame(self, bytes frame not None):
+        cdef Record record
+        cdef Span rest = span_of(frame)
+        while rest.size:
+            take_record(&rest, &record)
+            self.add_record(&record)
+            self.pairs += record.count
+
+
+cdef enum:
+    MAX_COPY_DEPTH = 8
+
+
+cdef object NOT_PLAIN = object()
+
+
+@cython.final
+cdef class PairList(Collector):
+    """Keeps pairs as objects, for a writer or for the next step. What could change afterwards is copied.
+
+    With `as_stored`, each pair is what it would be after a trip through a block, or is refused as it would
+    be there. Otherwise a pair need not pickle, since a writer alone says what it can write.
+    """
+
+    cdef list held
+    cdef vector[Py_ssize_t] origins, taken_origins
+    cdef Buffer scratch
+    cdef bint as_stored
+    cdef object frozen_types
+
+    def __cinit__(self):
+        self.held, self.frozen_types = [], layouts.FROZEN
+
+    def __init__(self, size_t most_bytes, Py_ssize_t most_pairs, *, bint as_stored=False):
+        super().__init__(most_bytes, most_pairs)
+        self.as_stored = as_stored
+        if as_stored:
+            self.frozen_types = layouts.IMMUTABLE
+
+    def __dealloc__(self):
+        release(&self.scratch)
+
+    cdef int add(self, key, value) except -1:
+        self.held.append((self.snapshot(key), self.snapshot(value)))
+        self.origins.push_back(self.origin)
+        return 0
+
+    cdef inline object snapshot(self, value):
+        if self.is_leaf(value):
+            return value
+        copy = self.copy_plain(value, 0, False)
+        return self.copy_encoded(value) if copy is NOT_PLAIN else copy
+
+    cdef inline int is_leaf(self, value) except -1:
+        """Weigh a value, and return whether it has no parts and cannot change."""
+        self.size_bytes += OBJECT_BYTES
+        if type(value) is str:
+            self.size_bytes += PyUnicode_GET_LENGTH(value) * PyUnicode_KIND(value)
+        elif type(value) is bytes:
+            self.size_bytes += PyBytes_GET_SIZE(value)
+        elif type(value) is tuple or type(value) is dict or type(value) is list:
+            return False
+        elif not is_atom(value):
+            return type(value) in self.frozen_types
+        return True
+
+    cdef object copy_plain(self, value, int depth, bint may_be_shared):
+        """Copy a tree of tuples, lists and dicts, or return NOT_PLAIN.
+
+        A list or dict that may occur twice in the value is not plain, since its copies would be two objects.
+        """
+        if depth == MAX_COPY_DEPTH:
+            return NOT_PLAIN
+        if type(value) is tuple:
+            return self.copy_tuple(value, depth, may_be_shared)
+        if may_be_shared:
+            return NOT_PLAIN
+        if type(value) is dict:
+            return self.copy_dict(value, depth)
+        if type(value) is list:
+            return self.copy_list(value, depth)
+        return NOT_PLAIN
+
+    cdef object copy_tuple(self, tuple items, int depth, bint may_be_shared):
+        cdef Py_ssize_t index
+        cdef list changed = None
+        for index in range(PyTuple_GET_SIZE(items)):
+            item = <object>PyTuple_GET_ITEM(items, index)
+            if self.is_leaf(item):
+                continue
+            copy = self.copy_plain(item, depth + 1, may_be_shared or has_other_holders(item))
+            if copy is NOT_PLAIN:
+                return NOT_PLAIN
+            if copy is not item:
+                if changed is None:
+                    changed = list(items)
+                changed[index] = copy
+        return items if changed is None else tuple(changed)
+
+    cdef object copy_list(self, list items, int depth):
+        cdef list copies = []
+        for item in items:
+            if not self.is_leaf(item):
+                item = self.copy_plain(item, depth + 1, has_other_holders(item))
+                if item is NOT_PLAIN:
+                    return NOT_PLAIN
+            copies.append(item)
+        return copies
+
+    cdef object copy_dict(self, dict items, int depth):
+        cdef dict changed = None
+        for name, item in items.items():
+            if not self.is_leaf(name):
+                return NOT_PLAIN
+            if self.is_leaf(item):
+                continue
+            copy = self.copy_plain(item, depth + 1, has_other_holders(item))
+            if copy is NOT_PLAIN:
+                return NOT_PLAIN
+            if changed is None:
+                changed = {}
+            changed[name] = copy
+        copies = PyDict_Copy(items)
+        if changed is not None:
+            copies.update(changed)
+        return copies
+
+    cdef object copy_encoded(self, value):
+        self.scratch.size = self.decoder.weight = 0
+        try:
+            self.encoder.put(&self.scratch, value)
+        except Exception:
+            if self.as_stored:
+                raise
+            self.size_bytes += self.most_bytes  # So it is written before it can change.
+            return value
+        try:
+            value = self.decoder.whole(filled(&self.scratch))
+        except Exception as error:
+            if self.as_stored:
+                raise Unloadable(value, error) from error
+            self.size_bytes += self.most_bytes
+        self.size_bytes += self.decoder.weight
+        return value
+
+    def take(self):
+        held, self.held, self.size_bytes = self.held, [], 0
+        self.taken_origins.swap(self.origins)
+        self.origins.clear()
+        return held
+
+    def origin_of(self, size_t index):
+        """Of a pair in the list that was taken last."""
+        return self.taken_origins.at(index)
+
+
+cdef inline bint has_other_holders(item) noexcept:
+    """One reference is its container's and one the caller's, so only with more can it come again."""
+    return Py_REFCNT(item) > 2
+
+
+@cython.final
+cdef class Framer(Collector):
+    """Keeps pairs as a frame, in their order. `keyed` gives each key its form, as a shuffle needs.
+
+    With `numbered`, a key's form is its pair's number instead, so that it may be any value.
+    """
+
+    cdef Buffer frame, form, original, value
+    cdef bint keyed, numbered
+
+    def __init__(self, size_t most_bytes, Py_ssize_t most_pairs, *, bint keyed=False, bint numbered=False):
+        super().__init__(most_bytes, most_pairs)
+        self.keyed, self.numbered = keyed, numbered
+
+    def __dealloc__(self):
+        release(&self.frame)
+        release(&self.form)
+        release(&self.original)
+        release(&self.value)
+
+    cdef int add(self, key, value) except -1:
+        self.form.size = self.original.size = self.value.size = 0
+        if self.numbered:
+            put_small_integer(&self.form, self.pairs)
+        if not (self.keyed and put_checked_key(&self.form, key)):
+            self.encoder.put(&self.original, key)
+        self.encoder.put(&self.value, value)
+        cdef Record record = Record(filled(&self.form), filled(&self.original), filled(&self.value), 1)
+        put_record(&self.frame, &record)
+        self.size_bytes = self.frame.size
+        return 0
+
+    def take(self):
+        frame = bytes_of(filled(&self.frame))
+        self.frame.size = self.size_bytes = 0
+        return frame

@@ -1,0 +1,346 @@
+# Built-in reducers in a map task: pairs into a state for each key.
+
+cimport cython
+from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
+from libcpp.vector cimport vector
+
+from mapreduce.core.inline.buffers cimport equal, filled, hash_of, put, release, word_at
+from mapreduce.core.inline.python cimport PyList_GET_ITEM, prefetch
+from mapreduce.core.inline.values cimport VALUE_INT, VALUE_NONE
+from mapreduce.core.native cimport Buffer, Collector, Record, Span, Writer, key_of, put_checked_key
+from mapreduce.core.native cimport (  # in folds.pxi
+    Cell, CountFold, Fold, Item, checked_folds, read_item, refusal, view_item,
+)
+from mapreduce.core.native cimport HAS_VALUE, SumFold  # in sums.pxi
+
+from mapreduce.core.errors import BadValue
+
+
+cdef enum:
+    FIRST_ENTRIES = 64
+    TRIAL_KEYS = 1 << 16  # If so many have hardly repeated, a large table costs more than it saves.
+    SMALL_TABLE_BYTES = 256 << 10
+    SMALL_TABLES_BETWEEN_TRIALS = 1000
+    KEY_COST_BYTES = 112  # its place, and its share of the entries
+    SHORT_FORM_BYTES = 16
+    WAITING_ITEMS = 32
+    FOLDED_VALUE_BYTES = 8  # what a value counts as having, since it is never encoded
+
+
+cdef struct Entry:  # half a line of the processor's cache
+    uint64_t words[2]  # the start of the form, which is all of most
+    uint32_t form_size
+    uint32_t key  # from 1, and 0 while it is free
+    int64_t tally  # twice a sum that its cell has yet to get, plus 1; or 0
+
+
+cdef struct Probe:  # what finds a key's entry
+    uint64_t words[2]
+    uint64_t digest
+    size_t form_size
+    int64_t number  # for its tally, while it waits
+
+
+cdef struct KeyPlace:
+    size_t start
+    uint32_t form_size
+    uint32_t original_size
+
+
+cdef inline void set_probe(Probe* probe, Span form) noexcept:
+    probe.words[0], probe.words[1], probe.form_size = word_at(form, 0), word_at(form, 8), form.size
+    probe.digest = short_digest(probe) if form.size <= SHORT_FORM_BYTES else hash_of(form)
+
+
+cdef inline uint64_t short_digest(Probe* probe) noexcept:
+    """Unlike `hash_of`, it has no branch on the length, which the processor could not predict."""
+    cdef uint64_t state = (probe.words[0] + probe.form_size) * 0x9E3779B97F4A7C15ULL
+    state = (state ^ state >> 32 ^ probe.words[1]) * 0xD6E8FEB86659FD93ULL
+    state = (state ^ state >> 32) * 0x9E3779B97F4A7C15ULL
+    return state >> 32
+
+
+cdef inline void fill_entry(Entry* entry, Probe* probe, uint32_t key) noexcept:
+    entry.words[0], entry.words[1] = probe.words[0], probe.words[1]
+    entry.form_size, entry.key = probe.form_size, key
+
+
+@cython.final
+cdef class Folder(Collector):
+    """Once it is `over_budget`, and at the end, its owner calls `drain` until that returns False.
+
+    A plain Sum of small integers, or a Count, cannot fail. So with a short key its number waits in a queue
+    while the entry is fetched from memory, and then goes to the entry's tally without touching the cell.
+    """
+
+    cdef list folds
+    cdef size_t width
+    cdef bint is_plain_sum, is_plain_count
+    cdef vector[Entry] memory
+    cdef Entry* entries
+    cdef vector[KeyPlace] places
+    cdef vector[Cell] cells
+    cdef Probe[WAITING_ITEMS] queue
+    cdef Buffer keys, form, state
+    cdef size_t mask, waiting, drained, budget_bytes, small_tables_left
+    cdef uint64_t added  # since it was last empty
+    cdef bint has_tallies
+
+    def __cinit__(self, folds, size_t most_bytes):
+        self.folds = checked_folds(folds)
+        self.width, self.budget_bytes = len(self.folds), most_bytes
+        cdef Fold first = self.fold(0)
+        if self.width == 1 and first.field is None:
+            self.is_plain_sum = type(first) is SumFold and not (<SumFold>first).is_mean
+            self.is_plain_count = type(first) is CountFold
+        self.new_entries(FIRST_ENTRIES)
+
+    def __init__(self, folds, size_t most_bytes):
+        super().__init__(most_bytes, 4096)
+
+    def __dealloc__(self):
+        release(&self.keys)
+        release(&self.form)
+        release(&self.state)
+
+    def fields(self):
+        return [(<Fold>fold).field for fold in self.folds]
+
+    cdef inline Fold fold(self, size_t index):
+        return <Fold>PyList_GET_ITEM(self.folds, index)
+
+    cdef int add(self, key, value) except -1:
+        cdef Item item
+        cdef Probe probe
+        self.form.size = self.state.size = 0
+        cdef bint plain = put_checked_key(&self.form, key)
+        cdef Span form = filled(&self.form)
+        self.emitted_bytes += form.size + FOLDED_VALUE_BYTES
+        view_item(value, &item)
+        if plain and self.can_wait(form, &item):
+            return self.enqueue(form, &item, 1)
+        cdef Entry* entry = self.find_now(&probe, form)
+        cdef uint32_t number = entry.key
+        if not number:
+            if not plain:
+                self.encoder.put(&self.state, key)
+            number = self.insert(entry, &probe, form, filled(&self.state))
+        return self.add_to_each(number - 1, &item, 1)
+
+    cdef int add_record(self, Record* record) except -1:
+        cdef Item item
+        cdef Probe probe
+        self.emitted_bytes += (record.form.size + FOLDED_VALUE_BYTES) * record.count
+        read_item(record.value, &item)
+        if not record.original.size and self.can_wait(record.form, &item):
+            return self.enqueue(record.form, &item, record.count)
+        cdef Entry* entry = self.find_now(&probe, record.form)
+        cdef uint32_t number = entry.key or self.insert(entry, &probe, record.form, record.original)
+        return self.add_to_each(number - 1, &item, record.count)
+
+    cdef inline bint can_wait(self, Span form, Item* item) noexcept:
+        if form.size > SHORT_FORM_BYTES:
+            return False
+        if self.is_plain_sum:  # Times any count, and doubled, it must fit in a tally.
+            return item.tag == VALUE_INT and -(1 << 29) < item.integer < 1 << 29
+        return self.is_plain_count and item.tag != VALUE_NONE
+
+    cdef inline int enqueue(self, Span form, Item* item, uint32_t count) except -1:
+        cdef Probe* probe = &self.queue[self.waiting]
+        set_probe(probe, form)
+        prefetch(&self.entries[probe.digest & self.mask])
+        probe.number = (item.integer if self.is_plain_sum else 1) * <int64_t>count
+        self.added += count
+        self.waiting += 1
+        return self.settle() if self.waiting == WAITING_ITEMS else 0
+
+    cdef int settle(self) except -1:
+        cdef Probe* probe
+        cdef Entry* entry
+        cdef Span form
+        cdef size_t index, count = self.waiting
+        self.waiting = 0
+        for index in range(count):
+            probe = &self.queue[index]
+            form = Span(<const uint8_t*>probe.words, probe.form_size)
+            entry = self.find(probe, form)
+            if not entry.key:
+                self.insert(entry, probe, form, Span(NULL, 0))
+                entry = self.find(probe, form)  # The entries may have moved.
+            elif not -(1LL << 62) < entry.tally < 1LL << 62:
+                self.pay(entry)
+            entry.tally = entry.tally + 2 * probe.number | 1
+            self.has_tallies = True
+        return 0
+
+    cdef inline int pay(self, Entry* entry) except -1:
+        cdef Cell* cell = &self.cells[entry.key - 1]
+        if self.is_plain_count:
+            cell.count += entry.tally >> 1
+        else:
+            cell.flags |= HAS_VALUE
+            (<SumFold>self.fold(0)).add_term(cell, entry.tally >> 1, 0)
+        entry.tally = 0
+        return 0
+
+    cdef int pay_all(self) except -1:
+        cdef size_t place
+        for place in range(self.mask + 1 if self.has_tallies else 0):
+            if self.entries[place].tally:
+                self.pay(&self.entries[place])
+        self.has_tallies = False
+        return 0
+
+    cdef int add_to_each(self, size_t key, Item* item, uint32_t count) except -1:
+        cdef Record record
+        cdef Fold fold = None
+        cdef size_t index, before
+        self.added += count
+        try:
+            for index in range(self.width):
+                fold = self.fold(index)
+                before = fold.extra_bytes
+                fold.add_field(&self.cells[key * self.width + index], item, count)
+                self.size_bytes += fold.extra_bytes - before
+        except Exception as error:
+            self.name_key(key, &record)
+            raise refusal(fold, key_of(&record, self.decoder), error)
+        return 0
+
+    cdef inline Entry* find_now(self, Probe* probe, Span form) except NULL:
+        if self.waiting:  # Of equal keys, such as 1 and 1.0, the first must stand for all.
+            self.settle()
+        set_probe(probe, form)
+        return self.find(probe, form)
+
+    cdef inline Entry* find(self, Probe* probe, Span form) noexcept:
+        """The key's entry, or the free one where it belongs."""
+        cdef size_t place = probe.digest & self.mask
+        cdef Entry* entry = &self.entries[place]
+        cdef uint64_t differing
+        while entry.key:
+            differing = entry.words[0] ^ probe.words[0] | entry.words[1] ^ probe.words[1]
+            if not differing | entry.form_size ^ form.size:
+                if form.size <= SHORT_FORM_BYTES or equal(self.form_of(entry.key - 1), form):
+                    break
+            place = (place + 1) & self.mask
+            entry = &self.entries[place]
+        return entry
+
+    cdef inline Span form_of(self, size_t key) noexcept:
+        return Span(self.keys.data + self.places[key].start, self.places[key].form_size)
+
+    cdef inline void name_key(self, size_t key, Record* record) noexcept:
+        record.form = self.form_of(key)
+        record.original = Span(record.form.data + record.form.size, self.places[key].original_size)
+
+    cdef uint32_t insert(self, Entry* entry, Probe* probe, Span form, Span original) except 0:
+        if (form.size | original.size | self.places.size() + 1) >> 32:
+            raise MemoryError()
+        self.places.push_back(KeyPlace(self.keys.size, form.size, original.size))
+        put(&self.keys, form)
+        put(&self.keys, original)
+        for _ in range(self.width):
+            self.cells.push_back(Cell(0, 0, 0, 0, 0))
+        cdef uint32_t number = self.places.size()
+        fill_entry(entry, probe, number)
+        self.size_bytes += KEY_COST_BYTES + form.size + original.size + self.width * sizeof(Cell)
+        if number == TRIAL_KEYS and self.added < TRIAL_KEYS + TRIAL_KEYS // 16:
+            self.most_bytes = min(self.budget_bytes, <size_t>SMALL_TABLE_BYTES)
+            self.small_tables_left = SMALL_TABLES_BETWEEN_TRIALS
+        if 2 * <size_t>number > self.mask:
+            self.spread()
+        return number
+
+    cdef int spread(self) except -1:
+        """In the order of their coming, so that the commonest keys are found at the first try."""
+        cdef Probe probe
+        cdef size_t key
+        self.pay_all()
+        self.new_entries(2 * (self.mask + 1))
+        for key in range(self.places.size()):
+            set_probe(&probe, self.form_of(key))
+            fill_entry(self.find(&probe, self.form_of(key)), &probe, key + 1)
+        return 0
+
+    cdef int new_entries(self, size_t count) except -1:
+        self.memory.clear()
+        self.memory.resize(count + 1)
+        self.entries = <Entry*>((<size_t>self.memory.data() | sizeof(Entry) - 1) + 1)  # None spans two lines.
+        self.mask, self.has_tallies = count - 1, False
+        return 0
+
+    def drain(self, Writer out not None):
+        """Moves states to `out`. Returns True if that has become full first."""
+        cdef Record record
+        cdef size_t index
+        cdef bint has_more
+        cdef Cell* cell
+        self.settle()
+        self.pay_all()
+        while self.drained < self.places.size():
+            self.state.size, has_more = 0, False
+            self.name_key(self.drained, &record)
+            for index in range(self.width):
+                cell = &self.cells[self.drained * self.width + index]
+                try:
+                    has_more |= self.fold(index).put_state(cell, &self.state)
+                except BadValue as error:
+                    raise refusal(self.fold(index), key_of(&record, self.decoder), error)
+            record.value, record.count = filled(&self.state), 1
+            out.append(out.partition_for(&record, hash_of(record.form)), &record)
+            out.pairs += 1
+            self.drained += not has_more
+            if out.size_bytes >= out.most_bytes:
+                return True
+        self.empty()
+        return False
+
+    cdef int empty(self) except -1:
+        cdef size_t index
+        for index in range(self.width):
+            self.fold(index).clear()
+        if self.small_tables_left:
+            self.small_tables_left -= 1
+            self.mask = min(self.mask, <size_t>SMALL_TABLE_BYTES // 64 - 1)
+        else:
+            self.most_bytes = self.budget_bytes
+        self.new_entries(self.mask + 1)
+        self.places.clear()
+        self.cells.clear()
+        self.keys.size = self.size_bytes = self.waiting = self.drained = self.added = 0
+        return 0
+
+
+@cython.final
+cdef class Checker(Collector):
+    """Passes pairs on to `out`, once `trial` has shown that they can be folded."""
+
+    cdef Folder trial
+    cdef Collector out
+
+    def __cinit__(self, Folder trial not None, Collector out not None):
+        self.trial, self.out = trial, out
+
+    def __init__(self, Folder trial, Collector out):
+        super().__init__(out.most_bytes, out.most_pairs)
+
+    def fields(self):
+        return self.trial.fields()
+
+    cdef int add(self, key, value) except -1:
+        self.trial.add(key, value)
+        self.out.add(key, value)
+        self.out.pairs += 1
+        return self.catch_up()
+
+    cdef int add_record(self, Record* record) except -1:
+        self.trial.add_record(record)
+        self.out.add_record(record)
+        self.out.pairs += record.count
+        return self.catch_up()
+
+    cpdef int catch_up(self) except -1:
+        """Call it when pairs have been taken from `out`."""
+        self.size_bytes = self.out.size_bytes
+        return self.trial.empty() if self.trial.size_bytes >= self.trial.most_bytes else 0

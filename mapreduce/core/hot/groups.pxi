@@ -1,0 +1,78 @@
+# From a stream of records to what a reducer gets: each key, and a list of its values.
+
+cimport cython
+from libc.stdint cimport uint32_t
+
+from mapreduce.core.inline.values cimport is_atom
+from mapreduce.core.native cimport Collector, Decoder, Stream, key_of
+from mapreduce.core.native cimport TableStream  # in table.pxi
+
+
+@cython.final
+cdef class Groups:
+    """Yields (key, values). Values that outgrow `most_bytes` go to `overflow(first, more)`, whose result
+    stands for them; `more(most_bytes)` gives their next list, or None. With no `overflow`, the key repeats.
+    """
+
+    def __cinit__(self, Stream stream not None, size_t most_bytes, overflow=None):
+        self.stream, self.most_bytes, self.overflow, self.decoder = stream, most_bytes, overflow, Decoder()
+
+    def pass_over(self, uint32_t count, Collector bypass not None):
+        """In a table's stream, a key with only one value, at most `count` times, goes to `bypass`."""
+        self.stream = <TableStream?>self.stream
+        self.bypass, self.bypass_up_to = bypass, count
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        while self.bypass is not None and self.stream.is_open and self.is_lone():
+            self.bypass.add_record(&self.stream.record)
+            self.bypass.pairs += self.stream.record.count
+            self.stream.advance()
+        if not self.stream.is_open:
+            raise StopIteration
+        key = key_of(&self.stream.record, self.decoder)
+        values = self.take_values(self.most_bytes)
+        self.keys += 1
+        if self.is_cut and self.overflow is not None:
+            return key, self.overflow(values, self.more)
+        return key, values
+
+    def more(self, size_t most_bytes):
+        return self.take_values(most_bytes) if self.is_cut and self.stream.is_open else None
+
+    cdef inline bint is_lone(self) noexcept:
+        cdef bint is_only_run = (<TableStream>self.stream).is_only_run()
+        return is_only_run and not self.is_cut and self.stream.record.count <= self.bypass_up_to
+
+    cdef list take_values(self, size_t most_bytes):
+        cdef Stream stream = self.stream
+        cdef Decoder decoder = self.decoder
+        cdef list values = []
+        cdef size_t count
+        decoder.weight = 0
+        while True:
+            value = decoder.whole(stream.record.value)
+            if stream.record.count > 1 and is_atom(value):
+                count = (most_bytes - min(most_bytes, decoder.weight)) // 8 + 1
+                count = min(count, <size_t>stream.record.count)
+                decoder.weight += 8 * count
+                if values:
+                    values += [value] * count
+                else:
+                    values = [value] * count
+            else:
+                count = 1
+                values.append(value)
+            stream.record.count -= count
+            if not stream.record.count:
+                stream.advance()
+                if not stream.is_open or stream.is_new_key:
+                    self.is_cut = False
+                    break
+            if decoder.weight > most_bytes:
+                self.is_cut = True
+                break
+        self.pairs += len(values)
+        return values

@@ -1,0 +1,92 @@
+# Whether two forms are in order by their values, or only by their types, as those of 900 and "12" are.
+
+from libc.stdint cimport uint64_t, uint8_t
+
+from mapreduce.core.inline.buffers cimport equal, find_byte, take, take_byte, take_if, word_at
+from mapreduce.core.inline.keys cimport (
+    KEY_BYTES, KEY_INFINITY, KEY_MINUS_INFINITY, KEY_MORE, KEY_NAN, KEY_NONE, KEY_STR, KEY_TUPLE, KEY_ZERO,
+)
+from mapreduce.core.native cimport Span
+from mapreduce.core.native cimport LONG_INTEGER, take_big_endian  # in keys.pxi
+
+
+cdef enum:
+    KEY_DATETIME = 0x43
+    KEY_TIME = 0x44
+    KEY_ENUM = 0x47
+    KEY_DATACLASS = 0x49
+    KEY_PERIOD = 0x4C
+
+
+cdef int check_comparable(Span one, Span other, rare) except -1:
+    """Raise BadValue if the first parts in which these forms differ are of two types. None fits any type."""
+    cdef Span part, twin
+    cdef int tag, other_tag
+    cdef bint is_inside = False
+    if differ_in_first_integer(one, other):
+        return 0
+    while one.size and other.size:
+        tag, other_tag = one.data[0], other.data[0]
+        if tag != other_tag:
+            if min(tag, other_tag) > KEY_NONE and max(tag, other_tag) > KEY_NAN:
+                raise rare.incomparable(tag, other_tag)
+            return 0
+        if tag < KEY_TUPLE and not is_inside:
+            return 0
+        is_inside = True
+        take_head(&one, &part)
+        take_head(&other, &twin)
+        if not equal(part, twin):
+            if tag > KEY_TUPLE:
+                raise rare.incomparable(tag, tag)
+            return 0
+    return 0
+
+
+cdef inline bint differ_in_first_integer(Span one, Span other) noexcept:
+    """Return True, at little cost, for most tuples that begin with different positive integers."""
+    cdef uint64_t word = word_at(one, 0), twin = word_at(other, 0)
+    cdef uint8_t size = (word >> 8) - KEY_ZERO, twin_size = (twin >> 8) - KEY_ZERO
+    if <uint8_t>word != KEY_TUPLE or <uint8_t>twin != KEY_TUPLE or size > 6 or twin_size > 6:
+        return False
+    return (word ^ twin) << 8 * (6 - size) != 0
+
+
+cdef int take_head(Span* rest, Span* head) except -1:
+    """Take a whole scalar, or the tag of a form that has parts, with those of them that name its type."""
+    cdef Span skipped, ahead = rest[0]
+    cdef int tag = take_byte(&ahead)
+    if tag == KEY_STR or tag == KEY_BYTES:
+        take(&ahead, <uint64_t>find_byte(ahead, 0) + 1, &skipped)
+        while take_if(&ahead, KEY_MORE):
+            take(&ahead, <uint64_t>find_byte(ahead, 0) + 1, &skipped)
+    elif KEY_MINUS_INFINITY < tag < KEY_INFINITY:
+        skip_number(&ahead, tag)
+    elif tag == KEY_DATETIME or tag == KEY_TIME or tag == KEY_PERIOD:
+        take_head(&ahead, &skipped)
+    elif tag == KEY_ENUM or tag == KEY_DATACLASS:
+        take_head(&ahead, &skipped)
+        take_head(&ahead, &skipped)
+    return take(rest, rest.size - ahead.size, head)
+
+
+cdef int skip_number(Span* rest, int tag) except -1:
+    cdef Span places
+    cdef bint inverted = True
+    skip_integer(rest, abs(tag - KEY_ZERO), tag < KEY_ZERO)
+    if not take_if(rest, KEY_MORE):
+        return 0
+    take(rest, 8, &places)
+    if not take_if(rest, KEY_MORE):
+        return 0
+    while True:
+        tag = take_big_endian(rest, 1, inverted)
+        if tag == KEY_INFINITY:
+            return 0
+        skip_integer(rest, tag - KEY_ZERO, inverted)
+        inverted = not inverted
+
+
+cdef inline int skip_integer(Span* rest, int size, bint inverted) except -1:
+    cdef Span digits
+    return take(rest, <uint64_t>size if size < LONG_INTEGER else take_big_endian(rest, 8, inverted), &digits)

@@ -1,0 +1,104 @@
+# The loop that calls `map` or `reduce` for each record, and hands what it emits to a collector.
+
+cimport cython
+
+from mapreduce.core.inline.python cimport PyErr_CheckSignals, PyList_GET_ITEM, PyList_GET_SIZE
+from mapreduce.core.native cimport RECORDS_AT_ONCE, Collector
+
+from types import GeneratorType
+
+from mapreduce.core.errors import iterate_pairs
+
+
+cdef class LazyPairs:
+    """The base of a compiled iterator of pairs, which the loop takes as it does a generator."""
+
+
+@cython.final
+cdef class Loop:
+    """An error comes out of `run`. The record that caused it is then over, and the loop can be run again.
+
+    `watch` is told how many records are done, and answers after how many more it wants to hear again.
+    Unlike a pause, that has no bearing on the output, so it may depend on the time.
+    """
+
+    cdef readonly Collector out
+    cdef readonly Py_ssize_t index  # of the present record, from 0
+    cdef readonly object key  # of the present record
+    cdef readonly bint is_reading  # An error now is the reader's, not the function's.
+    cdef object function, records, pending, watch
+    cdef Py_ssize_t unwatched
+    cdef bint is_reducer
+
+    def __cinit__(self, Collector out not None, function=None, *, bint is_reducer=False, watch=None):
+        self.out, self.function, self.is_reducer, self.watch = out, function, is_reducer, watch
+        self.unwatched = -1 if watch is None else 0
+
+    def call_on(self, records):
+        self.records, self.index = iter(records), -1
+
+    def emit(self, pairs):
+        self.pending = iter(pairs)
+
+    def run(self):
+        """True at a pause, at which the collector may be full, and False at the end."""
+        cdef Collector out = self.out
+        cdef int calls
+        out.resume()
+        PyErr_CheckSignals()
+        self.is_reading = False
+        if self.pending is not None and self.drain():
+            return True
+        for calls in range(RECORDS_AT_ONCE if self.records is not None else 0):
+            self.is_reading = True
+            if self.unwatched == 0:
+                self.unwatched = self.watch(self.index + 1)
+            self.unwatched -= 1
+            record = next(self.records, None)
+            if record is None:
+                self.records = None
+                break
+            key, value = record
+            self.is_reading, self.key = False, key
+            self.index += 1
+            out.origin = self.index
+            self.take(key, self.function(key, value))
+            # A key's values may fill the budget, so they must not last while the next key's are read.
+            record = value = None
+            if (self.pending is not None and self.drain()) or out.is_full():
+                return True
+        self.is_reading = False
+        return self.records is not None
+
+    cdef inline int take(self, key, emitted) except -1:
+        cdef Py_ssize_t index = 0
+        if emitted is None:
+            return 0
+        if type(emitted) is GeneratorType or isinstance(emitted, LazyPairs):
+            self.pending = emitted
+        elif self.is_reducer:
+            self.out.add_pair((key, emitted))
+        elif type(emitted) is list:
+            while index < PyList_GET_SIZE(emitted):
+                item = <object>PyList_GET_ITEM(emitted, index)
+                self.out.add_pair(item)
+                index += 1
+                if self.out.size_bytes >= self.out.most_bytes:
+                    self.pending = iter(emitted[index:])
+                    break
+        else:
+            self.pending = iterate_pairs(emitted)
+        return 0
+
+    cdef int drain(self) except -1:
+        """Returns whether it has stopped for a pause."""
+        pending, self.pending = self.pending, None
+        if not self.out.is_full():
+            for item in pending:
+                self.out.add_pair(item)
+                if self.out.is_full():
+                    break
+            else:
+                return False
+        self.pending = pending
+        return True

@@ -1,0 +1,158 @@
+# Min, Max and Top: the values that rank first. Of values that tie, the earlier comes first.
+#
+# A cell's buffer has its candidates, each a rough number, a form and the value. Once they have been cut down
+# to those that are wanted, the cell's `total` is the place of the last, which a newcomer has to beat.
+
+cimport cython
+from libc.stdint cimport uint32_t, uint64_t, uint8_t
+from libc.string cimport memcpy
+from libcpp.algorithm cimport sort
+from libcpp.vector cimport vector
+
+from mapreduce.core.inline.buffers cimport compare, filled, put, put_sized, release, take, take_sized
+from mapreduce.core.native cimport Buffer, Span
+from mapreduce.core.native cimport Cell, Fold, Item, real_of, view_item  # in folds.pxi
+from mapreduce.core.native cimport check_comparable  # in kinds.pxi
+
+
+cdef enum:
+    HAS_BAR = 1
+
+
+cdef struct Candidate:
+    double rough  # NaN for what is no number
+    Span form
+    Span value
+    Span whole
+
+
+cdef inline int take_candidate(Span* rest, Candidate* candidate) except -1:
+    cdef Span rough, ahead = rest[0]
+    take(&ahead, 8, &rough)
+    memcpy(&candidate.rough, rough.data, 8)
+    take_sized(&ahead, &candidate.form)
+    take_sized(&ahead, &candidate.value)
+    return take(rest, rest.size - ahead.size, &candidate.whole)
+
+
+cdef bint is_larger(const Candidate& one, const Candidate& other) noexcept:
+    cdef int order = compare(one.form, other.form)
+    return order > 0 if order else one.whole.data < other.whole.data
+
+
+cdef bint is_smaller(const Candidate& one, const Candidate& other) noexcept:
+    cdef int order = compare(one.form, other.form)
+    return order < 0 if order else one.whole.data < other.whole.data
+
+
+@cython.final
+cdef class RankFold(Fold):
+    """With `wanted`, it gives a list of whole values. With None, it gives the one field that ranks first."""
+
+    cdef size_t wanted
+    cdef bint is_list
+    cdef int sign  # 1 for the largest, -1 for the smallest
+    cdef object by
+    cdef vector[Candidate] candidates
+    cdef Buffer scratch
+
+    def __cinit__(self, label, field, int sign, wanted, by):
+        self.sign, self.is_list, self.wanted, self.by = sign, wanted is not None, wanted or 1, by
+
+    def __dealloc__(self):
+        release(&self.scratch)
+
+    cdef int add(self, Cell* cell, Item* item, Item* whole, uint32_t count) except -1:
+        cdef Item ranked
+        cdef Candidate bar, new
+        if self.by is not None:
+            rank = self.by(self.object_of(whole))
+            view_item(rank, &ranked)
+            if self.is_absent(&ranked):
+                return 0
+            item = &ranked
+        new.rough = real_of(item)
+        cdef bint has_bar = self.find_bar(cell, &bar)
+        if has_bar and self.sign * new.rough < self.sign * bar.rough:
+            return 0
+        self.set_form(item, True)
+        new.form = filled(&self.form)
+        if has_bar and self.sign * compare(new.form, bar.form) <= 0:
+            return check_comparable(new.form, bar.form, self.rare)
+        cdef Item* kept = whole if self.is_list else item
+        if kept.given == NULL:
+            new.value = kept.encoded
+        else:
+            self.scratch.size = 0
+            self.encoder.put(&self.scratch, <object>kept.given)
+            new.value = filled(&self.scratch)
+        for _ in range(min(<size_t>count, self.wanted)):
+            self.append(cell, &new)
+        return self.prune(cell) if cell.count >= 2 * self.wanted else 0
+
+    cdef inline int find_bar(self, Cell* cell, Candidate* bar) except -1:
+        cdef Span before, rest = self.held(cell)
+        if not cell.flags & HAS_BAR:
+            return False
+        take(&rest, <uint64_t>cell.total, &before)
+        take_candidate(&rest, bar)
+        return True
+
+    cdef inline int append(self, Cell* cell, Candidate* candidate) except -1:
+        cdef Buffer* extra = self.extra_of(cell, 28 + candidate.form.size + candidate.value.size)
+        put(extra, Span(<const uint8_t*>&candidate.rough, 8))
+        put_sized(extra, candidate.form)
+        put_sized(extra, candidate.value)
+        cell.count += 1
+        return 0
+
+    cdef int prune(self, Cell* cell) except -1:
+        """Leaves those that are wanted, in order."""
+        cdef Candidate candidate
+        cdef Span rest = self.held(cell)
+        cdef size_t index
+        if cell.count < 2:
+            return 0
+        self.candidates.clear()
+        while rest.size:
+            take_candidate(&rest, &candidate)
+            self.candidates.push_back(candidate)
+        if self.sign > 0:
+            sort(self.candidates.begin(), self.candidates.end(), is_larger)
+        else:
+            sort(self.candidates.begin(), self.candidates.end(), is_smaller)
+        for index in range(1, self.candidates.size()):
+            check_comparable(self.candidates[index - 1].form, self.candidates[index].form, self.rare)
+        cell.count, self.scratch.size = min(self.candidates.size(), self.wanted), 0
+        for index in range(cell.count):
+            cell.total = self.scratch.size
+            put(&self.scratch, self.candidates[index].whole)
+        cell.flags = HAS_BAR if cell.count == self.wanted else 0
+        cdef Buffer* extra = self.extra_of(cell, 0)
+        extra.size = 0
+        return put(extra, filled(&self.scratch))
+
+    cdef int put_state(self, Cell* cell, Buffer* out) except -1:
+        self.prune(cell)
+        put_sized(out, self.held(cell))
+        cell[0] = Cell(0, 0, 0, 0, 0)
+        return False
+
+    cdef int merge(self, Cell* cell, Span* rest) except -1:
+        cdef Candidate candidate
+        cdef Span state
+        take_sized(rest, &state)
+        while state.size:
+            take_candidate(&state, &candidate)
+            self.append(cell, &candidate)
+        return self.prune(cell) if cell.count >= 2 * self.wanted else 0
+
+    cdef object result(self, Cell* cell):
+        cdef Candidate candidate
+        self.prune(cell)
+        cdef Span rest = self.held(cell)
+        values = []
+        while rest.size:
+            take_candidate(&rest, &candidate)
+            values.append(self.decoder.whole(candidate.value))
+        return values if self.is_list else values[0] if values else None

@@ -1,0 +1,45 @@
+# A record is a key with a value that it has some number of times in a row. A frame is a run of records.
+
+from libc.stdint cimport uint64_t, uint8_t
+
+from mapreduce.core.inline.buffers cimport hash_of, span_of
+from mapreduce.core.inline.records cimport take_record
+from mapreduce.core.native cimport Decoder, Record, Span
+from mapreduce.core.native cimport plain_key  # in keys.pxi
+
+
+cdef inline object key_of(Record* record, Decoder decoder):
+    return decoder.whole(record.original) if record.original.size else plain_key(record.form)
+
+
+def read_pairs(bytes frame not None):
+    cdef Record record
+    cdef Span rest = span_of(frame)
+    cdef Decoder decoder = Decoder()
+    pairs = []
+    while rest.size:
+        take_record(&rest, &record)
+        for _ in range(record.count):
+            pairs.append((key_of(&record, decoder), decoder.whole(record.value)))
+    return pairs
+
+
+def sample_keys(bytes frame not None, uint64_t first, uint64_t stride):
+    """One key of every `stride` records, where `first` records came before this frame. Also their new number.
+
+    It is at another place in each window, or input with a period could hide keys from the sample.
+    """
+    cdef Record record
+    cdef Span rest = span_of(frame)
+    cdef Decoder decoder = Decoder()
+    cdef uint64_t window
+    if not stride:
+        raise ValueError("the stride must be positive")
+    keys = []
+    while rest.size:
+        take_record(&rest, &record)
+        window = first // stride
+        if first % stride == hash_of(Span(<const uint8_t*>&window, 8)) % stride:
+            keys.append(key_of(&record, decoder))
+        first += 1
+    return keys, first

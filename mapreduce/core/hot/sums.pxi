@@ -1,0 +1,184 @@
+# An exact sum is a few terms, each a 128-bit integer times a power of two. It is rounded once, at the end.
+#
+# Exponents are multiples of 32, so numbers of like size share a term, and most sums need only the cell's own.
+
+cimport cython
+from libc.math cimport INFINITY, isfinite, ldexp
+from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
+from libc.string cimport memcpy
+
+from mapreduce.core.inline.buffers cimport put, put_byte, put_varint, take, take_byte, take_varint
+from mapreduce.core.inline.values cimport VALUE_FLOAT, VALUE_INT, take_count
+from mapreduce.core.native cimport Buffer, Span
+from mapreduce.core.native cimport Cell, Fold, Item, Wide, add_overflows, view_item  # in folds.pxi
+
+
+cdef enum:
+    HAS_VALUE = 1
+    HAS_FLOAT = 2
+    HAS_PLUS_INFINITY = 4
+    HAS_MINUS_INFINITY = 8  # NaN counts as both.
+    HAS_TERMS = 16  # in its buffer
+    HAS_OTHERS = 32  # such as decimals, which Python adds
+    MOST_EXPONENT = 1088
+    OTHERS_BYTES = 256
+
+
+cdef struct Term:
+    Wide total
+    int exponent
+
+
+@cython.final
+cdef class SumFold(Fold):
+    cdef bint is_mean
+    cdef dict others  # by the number of the cell's buffer
+
+    def __cinit__(self, label, field, bint is_mean):
+        self.is_mean, self.others = is_mean, {}
+
+    cdef int add(self, Cell* cell, Item* item, Item* whole, uint32_t count) except -1:
+        cdef Item plain
+        if item.tag != VALUE_INT and item.tag != VALUE_FLOAT:
+            number = self.rare.as_summand(self.object_of(item))
+            view_item(number, &plain)
+            item = &plain
+        cell.count += count
+        cell.flags |= HAS_VALUE
+        if item.tag == VALUE_INT:
+            return self.add_term(cell, <Wide>item.integer * count, 0)
+        if item.tag == VALUE_FLOAT:
+            return self.add_real(cell, item.real, count)
+        return self.add_other(cell, self.object_of(item), count)
+
+    cdef inline int add_real(self, Cell* cell, double real, uint32_t count) except -1:
+        cdef uint64_t bits = 0
+        cell.flags |= HAS_FLOAT
+        if not isfinite(real):
+            cell.flags |= (0 if real < 0 else HAS_PLUS_INFINITY) | (0 if real > 0 else HAS_MINUS_INFINITY)
+            return 0
+        memcpy(&bits, &real, 8)
+        cdef int biased = bits >> 52 & 0x7FF
+        cdef int exponent = max(biased, 1) - 1075
+        cdef Wide term = bits & 0xFFFFFFFFFFFFFULL | <uint64_t>(biased > 0) << 52
+        term = (term << (exponent & 31)) * count
+        return self.add_term(cell, -term if real < 0 else term, exponent & ~31) if term else 0
+
+    cdef inline int add_term(self, Cell* cell, Wide term, int exponent) except -1:
+        cdef Wide total = 0
+        if cell.exponent == exponent and not add_overflows(cell.total, term, &total):
+            cell.total = total
+        elif not cell.total:
+            cell.total, cell.exponent = term, exponent
+        else:
+            self.add_further(cell, term, exponent)
+        return 0
+
+    cdef int add_further(self, Cell* cell, Wide term, int exponent) except -1:
+        cdef Term known = Term(term, exponent)
+        cdef Wide total = 0
+        cdef Span place, rest = self.held(cell)
+        while rest.size:
+            take(&rest, sizeof(Term), &place)
+            memcpy(&known, place.data, sizeof(Term))
+            if known.exponent == exponent and not add_overflows(known.total, term, &total):
+                memcpy(<void*>place.data, &total, sizeof(Wide))
+                return 0
+        known = Term(term, exponent)
+        cell.flags |= HAS_TERMS
+        return put(self.extra_of(cell, sizeof(Term)), Span(<const uint8_t*>&known, sizeof(Term)))
+
+    cdef int add_other(self, Cell* cell, number, uint32_t count) except -1:
+        self.extra_of(cell, 0)
+        if not cell.flags & HAS_OTHERS:
+            self.extra_bytes += OTHERS_BYTES
+        self.others[cell.extra] = self.rare.add_exactly(self.others.get(cell.extra), number, count)
+        cell.flags |= HAS_OTHERS
+        return 0
+
+    cdef int put_state(self, Cell* cell, Buffer* out) except -1:
+        cdef Span rest = self.held(cell)
+        cdef Term term = Term(cell.total, cell.exponent)
+        put_byte(out, cell.flags)
+        if self.is_mean:
+            put_varint(out, cell.count)
+        put_term(out, &term, cell.flags)
+        if cell.flags & HAS_TERMS:
+            put_varint(out, rest.size // sizeof(Term))
+            while rest.size:
+                take_held_term(&rest, &term)
+                put_term(out, &term, cell.flags)
+        if cell.flags & HAS_OTHERS:
+            self.encoder.put(out, self.others[cell.extra])
+        cell[0] = Cell(0, 0, 0, 0, 0)
+        return False
+
+    cdef int merge(self, Cell* cell, Span* rest) except -1:
+        cdef int flags = take_byte(rest)
+        if self.is_mean:
+            cell.count += take_varint(rest)
+        self.merge_term(cell, rest, flags)
+        for _ in range(take_count(rest) if flags & HAS_TERMS else 0):
+            self.merge_term(cell, rest, flags)
+        if flags & HAS_OTHERS:
+            self.add_other(cell, self.decoder.take(rest, 0), 1)
+        cell.flags |= flags & ~HAS_TERMS
+        return 0
+
+    cdef inline int merge_term(self, Cell* cell, Span* rest, int flags) except -1:
+        cdef int exponent = 32 * take_byte(rest) - MOST_EXPONENT if flags & HAS_FLOAT else 0
+        cdef uint64_t low = take_varint(rest), high = take_varint(rest)
+        cdef Wide term = <Wide>(high >> 1) << 64 | low
+        return self.add_term(cell, ~term if high & 1 else term, exponent)
+
+    cdef object result(self, Cell* cell):
+        cdef Span rest = self.held(cell)
+        cdef Term term
+        if not cell.flags:
+            return None
+        if cell.flags == HAS_VALUE:
+            return integer_of(cell.total) / cell.count if self.is_mean else integer_of(cell.total)
+        if cell.flags == HAS_VALUE | HAS_FLOAT and not self.is_mean:
+            return ldexp(<double>cell.total, cell.exponent)  # Only the cast rounds.
+        lowest = cell.exponent if cell.exponent < 0 else 0
+        total = integer_of(cell.total) << (<object>cell.exponent - lowest)
+        while rest.size:
+            take_held_term(&rest, &term)
+            if term.exponent < lowest:
+                total, lowest = total << <object>(lowest - term.exponent), term.exponent
+            total += integer_of(term.total) << <object>(term.exponent - lowest)
+        infinite = (INFINITY if cell.flags & HAS_PLUS_INFINITY else 0.0) - (
+            INFINITY if cell.flags & HAS_MINUS_INFINITY else 0.0
+        )
+        return self.rare.finish_sum(
+            total,
+            <object>1 << <object>-lowest,
+            self.others.get(cell.extra),
+            infinite if cell.flags & HAS_FLOAT else None,
+            cell.count if self.is_mean else None,
+        )
+
+    cdef int clear(self) except -1:
+        self.others.clear()
+        return Fold.clear(self)
+
+
+cdef inline int put_term(Buffer* out, Term* term, int flags) except -1:
+    cdef Wide magnitude = ~term.total if term.total < 0 else term.total
+    if flags & HAS_FLOAT:
+        put_byte(out, (term.exponent + MOST_EXPONENT) // 32)
+    put_varint(out, <uint64_t>magnitude)
+    return put_varint(out, <uint64_t>(magnitude >> 64) << 1 | (term.total < 0))
+
+
+cdef inline int take_held_term(Span* rest, Term* term) except -1:
+    cdef Span place
+    take(rest, sizeof(Term), &place)
+    memcpy(term, place.data, sizeof(Term))
+    return 0
+
+
+cdef inline object integer_of(Wide number):
+    if number == <Wide><int64_t>number:
+        return <int64_t>number
+    return (<object><int64_t>(number >> 64) << 64) + <object><uint64_t>number

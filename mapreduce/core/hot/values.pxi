@@ -1,0 +1,253 @@
+# Values as bytes: a tag for each built-in type, a layout for simple objects, and pickle for all the rest.
+# docs/reference/encoding.md has the format.
+
+cimport cython
+from libc.stdint cimport int64_t, uint64_t, uint8_t
+from libc.string cimport memcpy
+
+from mapreduce.core.inline.buffers cimport (
+    bytes_of, equal, filled, hash_of, put, put_byte, put_sized, put_varint, release, span_of, take, take_byte,
+    take_sized, take_varint,
+)
+from mapreduce.core.inline.python cimport (
+    PyLong_AsLongLongAndOverflow, PyObject, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM,
+    PyUnicode_GET_LENGTH, PyUnicode_IS_ASCII, PyUnicode_KIND, Py_INCREF, Py_REFCNT,
+)
+from mapreduce.core.inline.strings cimport ascii_span, text_of, utf8_of
+from mapreduce.core.inline.values cimport (
+    VALUE_BYTES, VALUE_DICT, VALUE_FALSE, VALUE_FLOAT, VALUE_INT, VALUE_LIST, VALUE_NONE, VALUE_OBJECT,
+    VALUE_PICKLE, VALUE_SMALL_INT, VALUE_STR, VALUE_TRUE, VALUE_TUPLE, take_count,
+)
+from mapreduce.core.native cimport Buffer, DamagedFrame, Span
+
+from mapreduce.core import layouts, pickling
+
+
+cdef enum:
+    MAX_VALUE_DEPTH = 40
+    LONG_TEXT = 256  # A longer string that a value holds twice is stored once, by pickle.
+    OBJECT_BYTES = 64  # about what Python takes for a small object and the pointer to it
+    NAME_SLOTS = 256
+
+
+@cython.final
+cdef class Encoder:
+    def __cinit__(self):
+        self.layouts = {}
+
+    cdef inline int put(self, Buffer* out, value) except -1:
+        cdef size_t start = out.size
+        self.may_revisit = False
+        if not self.seen.empty():
+            self.seen.clear()
+        if not self.put_tagged(out, value, 0):
+            out.size = start
+            pickled = pickling.dumps(value)
+            put_byte(out, VALUE_PICKLE)
+            put_sized(out, span_of(pickled))
+        return 0
+
+    cdef inline int put_tagged(self, Buffer* out, value, int depth) except -1:
+        """Returns 0 if only pickle can keep the value as it is, such as one whose parts are shared."""
+        cdef int overflow
+        cdef int64_t number
+        if type(value) is int:
+            number = PyLong_AsLongLongAndOverflow(value, &overflow)
+            if overflow:
+                return 0
+            if 0 <= number < 0x80:
+                put_byte(out, VALUE_SMALL_INT | number)
+            else:
+                put_byte(out, VALUE_INT)
+                put_varint(out, (<uint64_t>number << 1) ^ <uint64_t>(number >> 63))
+            return 1
+        if type(value) is str and PyUnicode_IS_ASCII(value) and PyUnicode_GET_LENGTH(value) <= LONG_TEXT:
+            put_byte(out, VALUE_STR)
+            put_sized(out, ascii_span(value))
+            return 1
+        return self.put_other(out, value, depth)
+
+    cdef int put_other(self, Buffer* out, value, int depth) except -1:
+        cdef double real
+        if value is None or type(value) is bool:
+            put_byte(out, VALUE_NONE if value is None else VALUE_TRUE if value is True else VALUE_FALSE)
+        elif type(value) is float:
+            real = value
+            put_byte(out, VALUE_FLOAT)
+            put(out, Span(<const uint8_t*>&real, 8))
+        elif type(value) is str or type(value) is bytes:
+            if len(value) > LONG_TEXT and self.is_repeated(value, depth):
+                return 0
+            put_byte(out, VALUE_STR if type(value) is str else VALUE_BYTES)
+            if type(value) is str and PyUnicode_IS_ASCII(value):
+                put_sized(out, ascii_span(value))
+            else:
+                data = utf8_of(value) if type(value) is str else value
+                put_sized(out, span_of(data))
+        elif depth == MAX_VALUE_DEPTH:
+            return 0
+        elif type(value) is tuple:
+            if depth > 2:
+                return not self.is_repeated(value, depth) and self.put_tuple(out, value, depth)
+            # Near the top, writing a shared tuple twice is quicker than looking out for it.
+            self.may_revisit |= depth and Py_REFCNT(value) > 2
+            return self.put_tuple(out, value, depth)
+        elif self.is_repeated(value, depth):
+            return 0
+        elif type(value) is list:
+            return self.put_list(out, value, depth)
+        elif type(value) is dict:
+            return self.put_dict(out, value, depth)
+        else:
+            return self.put_object(out, value, depth)
+        return 1
+
+    cdef inline int is_repeated(self, value, int depth) except -1:
+        # One reference is its container's and one the caller's, so only with more can it come again.
+        if not depth or (Py_REFCNT(value) <= 2 and not self.may_revisit):
+            return False
+        return not self.seen.insert(<size_t><PyObject*>value).second
+
+    cdef int put_tuple(self, Buffer* out, tuple items, int depth) except -1:
+        put_byte(out, VALUE_TUPLE)
+        put_varint(out, PyTuple_GET_SIZE(items))
+        for item in items:
+            if not self.put_tagged(out, item, depth + 1):
+                return 0
+        return 1
+
+    cdef int put_list(self, Buffer* out, list items, int depth) except -1:
+        cdef Py_ssize_t left = len(items)
+        put_byte(out, VALUE_LIST)
+        put_varint(out, left)
+        for item in items:
+            left -= 1
+            if not self.put_tagged(out, item, depth + 1):
+                return 0
+        return left == 0  # Another thread may have changed it.
+
+    cdef int put_dict(self, Buffer* out, dict items, int depth) except -1:
+        put_byte(out, VALUE_DICT)
+        put_varint(out, len(items))
+        for name, item in items.items():
+            if not (self.put_tagged(out, name, depth + 1) and self.put_tagged(out, item, depth + 1)):
+                return 0
+        return 1
+
+    cdef int put_object(self, Buffer* out, value, int depth) except -1:
+        layout = self.layouts.get(type(value), self)
+        if layout is self:
+            layout = self.layouts[type(value)] = layouts.layout_of(value)
+        if layout is None:
+            return 0
+        recipe, split = layout
+        state = split(value)
+        if state is None:
+            return 0
+        put_byte(out, VALUE_OBJECT)
+        put_sized(out, span_of(<bytes?>recipe))
+        return self.put_tuple(out, <tuple?>state, depth)
+
+
+@cython.final
+cdef class Decoder:
+    def __cinit__(self):
+        self.names, self.builders, self.last_recipe = [""] * NAME_SLOTS, {}, b""
+
+    cdef inline object whole(self, Span data):
+        value = self.take(&data, 0)
+        if data.size:
+            raise DamagedFrame()
+        return value
+
+    cdef inline object take(self, Span* rest, int depth):
+        cdef Span data
+        cdef uint64_t number
+        cdef int tag = take_byte(rest)
+        if tag >= VALUE_SMALL_INT:
+            self.weight += 8
+            return tag - VALUE_SMALL_INT
+        self.weight += OBJECT_BYTES
+        if tag == VALUE_INT:
+            number = take_varint(rest)
+            return <int64_t>((number >> 1) ^ (0 - (number & 1)))
+        if tag == VALUE_STR:
+            take_sized(rest, &data)
+            text = text_of(data)
+            self.weight += PyUnicode_GET_LENGTH(text) * PyUnicode_KIND(text)
+            return text
+        return self.take_other(tag, rest, depth)
+
+    cdef object take_other(self, int tag, Span* rest, int depth):
+        cdef Span data
+        cdef double real = 0
+        cdef Py_ssize_t index, count
+        if tag <= VALUE_TRUE:
+            return None if tag == VALUE_NONE else tag == VALUE_TRUE
+        if tag == VALUE_FLOAT:
+            take(rest, 8, &data)
+            memcpy(&real, data.data, 8)
+            return real
+        if tag == VALUE_BYTES or tag == VALUE_PICKLE:
+            take_sized(rest, &data)
+            self.weight += data.size if tag == VALUE_BYTES else 8 * data.size
+            return bytes_of(data) if tag == VALUE_BYTES else pickling.loads(bytes_of(data))
+        if depth > 2 * MAX_VALUE_DEPTH or tag > VALUE_OBJECT:
+            raise DamagedFrame()
+        if tag == VALUE_OBJECT:
+            take_sized(rest, &data)
+            self.weight += 4 * OBJECT_BYTES
+            return self.builder(data)(self.take(rest, depth + 1))
+        count = take_count(rest)
+        if tag == VALUE_TUPLE:
+            items = PyTuple_New(count)
+            for index in range(count):
+                item = self.take(rest, depth + 1)
+                Py_INCREF(item)
+                PyTuple_SET_ITEM(items, index, item)
+            return items
+        if tag == VALUE_LIST:
+            return [self.take(rest, depth + 1) for _ in range(count)]
+        self.weight += 2 * OBJECT_BYTES
+        named = {}
+        for index in range(count):
+            name = self.take_name(rest, depth + 1)
+            named[name] = self.take(rest, depth + 1)
+        return named
+
+    cdef object take_name(self, Span* rest, int depth):
+        cdef Span data, ahead = rest[0]
+        if take_byte(&ahead) != VALUE_STR:
+            return self.take(rest, depth)
+        take_sized(&ahead, &data)
+        cdef size_t slot = hash_of(data) % NAME_SLOTS
+        name = self.names[slot]
+        if PyUnicode_IS_ASCII(name) and equal(ascii_span(name), data):
+            rest[0] = ahead
+            self.weight += OBJECT_BYTES
+            return name
+        name = self.take(rest, depth)
+        if data.size <= LONG_TEXT:
+            self.names[slot] = name
+        return name
+
+    cdef object builder(self, Span recipe):
+        if self.last_builder is None or not equal(span_of(self.last_recipe), recipe):
+            data = bytes_of(recipe)
+            if data not in self.builders:
+                self.builders[data] = layouts.builder_of(data)
+            self.last_recipe, self.last_builder = data, self.builders[data]
+        return self.last_builder
+
+
+def encode_value(value):
+    cdef Buffer out = Buffer(NULL, 0, 0)
+    try:
+        Encoder().put(&out, value)
+        return bytes_of(filled(&out))
+    finally:
+        release(&out)
+
+
+def decode_value(bytes data not None):
+    return Decoder().whole(span_of(data))

@@ -1,0 +1,44 @@
+# What the core uses of CPython's API and of the compiler's built-in functions.
+#
+# Cython has declarations of its own for most of these, but reading them would slow the build of every module.
+
+from libc.stdint cimport uint64_t
+
+
+cdef extern from "Python.h":
+    ctypedef struct PyObject
+
+    Py_ssize_t Py_REFCNT(object obj)
+    void Py_INCREF(object obj)
+    int PyErr_CheckSignals() except -1
+    long long PyLong_AsLongLongAndOverflow(object number, int* overflow) except? -1
+
+    char* PyBytes_AS_STRING(object data)
+    Py_ssize_t PyBytes_GET_SIZE(object data)
+    bytes PyBytes_FromStringAndSize(const char* data, Py_ssize_t size)
+
+    object PyUnicode_New(Py_ssize_t size, Py_UCS4 widest)
+    object PyUnicode_DecodeUTF8(const char* data, Py_ssize_t size, const char* errors)
+    object PyUnicode_Substring(object text, Py_ssize_t start, Py_ssize_t end)
+    bint PyUnicode_IS_ASCII(object text)
+    int PyUnicode_KIND(object text)
+    void* PyUnicode_DATA(object text)
+    Py_ssize_t PyUnicode_GET_LENGTH(object text)
+
+    tuple PyTuple_New(Py_ssize_t size)
+    Py_ssize_t PyTuple_GET_SIZE(object items)
+    PyObject* PyTuple_GET_ITEM(object items, Py_ssize_t index)
+    void PyTuple_SET_ITEM(object items, Py_ssize_t index, object item)
+
+    Py_ssize_t PyList_GET_SIZE(object items)
+    PyObject* PyList_GET_ITEM(object items, Py_ssize_t index)
+
+    dict PyDict_Copy(object items)
+    int PyDict_SetItem(object items, object name, object item) except -1
+
+
+cdef extern from *:
+    int lowest_bit "__builtin_ctzll"(uint64_t word)
+    int leading_zeros "__builtin_clzll"(uint64_t word)
+    uint64_t swap_bytes "__builtin_bswap64"(uint64_t word)
+    void prefetch "__builtin_prefetch"(const void* address)

@@ -1,0 +1,19 @@
+from collections.abc import Iterator
+from typing import Any, final
+
+def csv_rows(
+    text: str,
+    key: object,
+    names: tuple[str, ...],
+    constants: dict[str, Any],
+    *,
+    delimiter: str,
+    quoted: bool,
+    doubted: bool,
+    width: int,
+    padding: int,
+) -> Iterator[tuple[Any, Any]] | None: ...
+
+@final
+class CsvRows(Iterator[tuple[Any, Any]]):
+    def __next__(self) -> tuple[Any, Any]: ...

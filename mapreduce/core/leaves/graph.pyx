@@ -1,0 +1,271 @@
+"""The vertices of a graph, and the loop that streams them past their messages.
+
+A vertex is stored as a record whose key is its id. Its value begins with a varint of twice its degree, plus
+one if it is awake.
+"""
+
+cimport cython
+from libc.stdint cimport uint64_t
+
+from mapreduce.core.inline.buffers cimport (
+    bytes_of, compare, filled, put, put_varint, release, span_of, take_varint,
+)
+from mapreduce.core.inline.python cimport PyErr_CheckSignals
+from mapreduce.core.inline.records cimport put_record, take_record
+from mapreduce.core.native cimport (
+    RECORDS_AT_ONCE, Buffer, Collector, Decoder, FrameStream, Groups, Record, Span, Stream, key_of,
+)
+
+include "broadcasts.pxi"
+
+cdef enum:
+    MAX_BROADCAST_BYTES = 512  # A run's broadcasts are held at once, so a larger one goes along each edge.
+
+
+@cython.final
+cdef class VertexWriter:
+    """Counts the vertices that it is given, and passes them to `append` in frames."""
+
+    cdef readonly uint64_t vertices, edges, awake
+    cdef object append
+    cdef size_t frame_bytes
+    cdef Buffer frame
+    cdef Draft draft
+
+    def __cinit__(self, append, size_t frame_bytes):
+        self.append, self.frame_bytes, self.draft = append, frame_bytes, Draft()
+
+    def __dealloc__(self):
+        release(&self.frame)
+
+    def add(self, vertex_id, value, uint64_t degree):
+        self.draft.set_key(vertex_id)
+        self.put_new(value, degree, True)
+
+    def flush(self):
+        if self.frame.size:
+            frame, self.frame.size = bytes_of(filled(&self.frame)), 0
+            self.append(frame)
+
+    cdef inline int keep_id(self, Record* record) except -1:
+        self.draft.form.size = self.draft.original.size = 0
+        put(&self.draft.form, record.form)
+        return put(&self.draft.original, record.original)
+
+    cdef inline int put_new(self, value, uint64_t degree, bint is_awake) except -1:
+        """Under the id that was kept last."""
+        self.draft.value.size = 0
+        put_varint(&self.draft.value, degree << 1 | is_awake)
+        self.draft.encoder.put(&self.draft.value, value)
+        cdef Record record = self.draft.record()
+        return self.put_stored(&record)
+
+    cdef inline int put_stored(self, Record* record) except -1:
+        cdef Span value = record.value
+        cdef uint64_t state = take_varint(&value)
+        self.vertices += 1
+        self.edges += state >> 1
+        self.awake += state & 1
+        put_record(&self.frame, record)
+        if self.frame.size >= self.frame_bytes:
+            self.flush()
+        return 0
+
+
+def read_vertices(bytes frame not None):
+    """The id and value of each."""
+    cdef Record record
+    cdef Span rest = span_of(frame)
+    cdef Decoder decoder = Decoder()
+    pairs = []
+    while rest.size:
+        take_record(&rest, &record)
+        take_varint(&record.value)
+        pairs.append((key_of(&record, decoder), decoder.whole(record.value)))
+    return pairs
+
+
+cdef inline int compare_next(Stream one, Stream other) noexcept:
+    """By their present keys. A stream that has ended comes last."""
+    if one.is_open and other.is_open:
+        return compare(one.record.form, other.record.form)
+    return -1 if one.is_open else 1
+
+
+def link_vertices(vertex_frames, Stream edges not None, VertexWriter out not None):
+    """Copies the vertices, and adds one for each target that has none. Yields the frames of a Pull's index.
+
+    The edges are in the order of their targets.
+    """
+    cdef FrameStream vertices = FrameStream(vertex_frames)
+    cdef Buffer senders = Buffer(NULL, 0, 0), frame = Buffer(NULL, 0, 0)
+    cdef Record entry
+    cdef int order
+    try:
+        while vertices.is_open or edges.is_open:
+            order = compare_next(vertices, edges)
+            out.keep_id(&edges.record if order > 0 else &vertices.record)
+            if order > 0:
+                out.put_new(None, 0, True)
+            else:
+                out.put_stored(&vertices.record)
+                vertices.advance()
+            while order >= 0:
+                put(&senders, edges.record.value)
+                edges.record.count -= 1
+                if not edges.record.count:
+                    edges.advance()
+                    order = 0 if edges.is_open and not edges.is_new_key else -1
+                if order < 0 or senders.size >= out.frame_bytes:
+                    entry = Record(filled(&out.draft.form), Span(NULL, 0), filled(&senders), 1)
+                    put_record(&frame, &entry)
+                    senders.size = 0
+                if frame.size >= out.frame_bytes:
+                    yield bytes_of(filled(&frame))
+                    frame.size = 0
+        yield bytes_of(filled(&frame))
+    finally:
+        release(&senders)
+        release(&frame)
+
+
+@cython.final
+cdef class Vertex:
+    """One vertex in one superstep. It is valid only during the call, and only `value` is for changing."""
+
+    cdef public object value
+    cdef readonly object id, superstep, total_vertices
+    cdef readonly uint64_t degree
+    cdef uint64_t sender  # how many vertices before this one have edges
+    cdef bint is_awake
+    cdef Buffer broadcast
+    cdef Draft draft
+    cdef Collector collector
+    cdef object outbox, edge_reader, aggregates
+
+    def __cinit__(self, superstep, total_vertices, edge_reader, outbox, aggregates):
+        self.superstep, self.total_vertices, self.draft = superstep, total_vertices, Draft()
+        self.edge_reader, self.outbox, self.aggregates = edge_reader, outbox, aggregates
+        self.collector = <Collector?>outbox.collector
+
+    def __dealloc__(self):
+        release(&self.broadcast)
+
+    def __repr__(self):
+        return f"<Vertex {self.id!r} in superstep {self.superstep}: {self.value!r}>"
+
+    @property
+    def edges(self):
+        """The id that each edge out leads to, in input order."""
+        return self.edge_reader.of(self.sender, self.degree)[0] if self.degree else ()
+
+    @property
+    def weights(self):
+        """The weight of each of `edges`: 1 where none was given."""
+        return self.edge_reader.of(self.sender, self.degree)[1] if self.degree else ()
+
+    def send(self, to, message):
+        """It arrives in the next superstep, and wakes that vertex or creates it."""
+        if type(to) is not str and type(to) is not int:
+            self.outbox.check_id(to)
+        self.collector.add(to, message)
+        self.count_sent()
+
+    def send_to_neighbours(self, message):
+        """Along every edge out. Much faster than a `send` for each."""
+        cdef Record record
+        self.draft.value.size = 0
+        self.draft.encoder.put(&self.draft.value, message)
+        if not self.broadcast.size and self.draft.value.size <= MAX_BROADCAST_BYTES:
+            put(&self.broadcast, filled(&self.draft.value))
+            return
+        for neighbour in self.edges:
+            self.draft.set_key(neighbour)
+            record = self.draft.record()
+            self.collector.add_record(&record)
+            self.count_sent()
+
+    cdef inline int count_sent(self) except -1:
+        self.collector.pairs += 1
+        if self.collector.size_bytes >= self.collector.most_bytes:
+            self.outbox.flush()
+        return 0
+
+    def vote_to_halt(self):
+        """Do not run again until a message comes."""
+        self.is_awake = False
+
+    def aggregate(self, name, value):
+        """Contribute to one of the program's `aggregates`."""
+        self.aggregates.add(name, value)
+
+    def aggregated(self, name, default=None):
+        """The fold of all that was contributed in the superstep before, or `default` if nothing was."""
+        return self.aggregates.last(name, default)
+
+
+@cython.final
+cdef class Sweep:
+    """Calls `compute` for each vertex that is awake or has messages. The others are copied as bytes."""
+
+    cdef readonly uint64_t active, senders, messages_broadcast
+    cdef FrameStream vertices
+    cdef Groups inbox
+    cdef VertexWriter out
+    cdef Vertex vertex
+    cdef object compute, combine
+    cdef Decoder decoder
+
+    def __cinit__(
+        self, vertex_frames, Groups inbox not None, VertexWriter out not None, Vertex vertex not None,
+        compute, combine,
+    ):
+        self.vertices, self.inbox, self.out, self.vertex = FrameStream(vertex_frames), inbox, out, vertex
+        self.compute, self.combine, self.decoder = compute, combine, Decoder()
+
+    def run(self, Broadcasts broadcasts not None, uint64_t until=<uint64_t>-1):
+        """True at a pause. False at the end, or once it has passed `until` senders."""
+        PyErr_CheckSignals()
+        for _ in range(RECORDS_AT_ONCE):
+            if self.senders >= until or not (self.vertices.is_open or self.inbox.stream.is_open):
+                return False
+            self.step(broadcasts)
+        return True
+
+    cdef inline int step(self, Broadcasts broadcasts) except -1:
+        cdef Vertex vertex = self.vertex
+        cdef int order = compare_next(self.vertices, self.inbox.stream)
+        cdef Record* record = &self.inbox.stream.record if order > 0 else &self.vertices.record
+        cdef Span value = record.value
+        cdef uint64_t state = 0 if order > 0 else take_varint(&value)
+        vertex.degree, vertex.sender, vertex.broadcast.size = state >> 1, self.senders, 0
+        if order < 0 and not state & 1:
+            self.out.put_stored(record)
+        else:
+            self.out.keep_id(record)
+            vertex.id = key_of(record, self.decoder)
+            vertex.value = None if order > 0 else self.decoder.whole(value)
+            vertex.is_awake = True
+            if self.compute(vertex, [] if order < 0 else self.take_messages()) is not None:
+                raise TypeError("compute() must return nothing: set vertex.value instead")
+            self.out.put_new(vertex.value, vertex.degree, vertex.is_awake)
+            self.active += 1
+        if vertex.degree:
+            broadcasts.add(filled(&vertex.broadcast))
+            self.senders += 1
+            self.messages_broadcast += vertex.degree if vertex.broadcast.size else 0
+        return self.vertices.advance() if order <= 0 else 0
+
+    cdef inline object take_messages(self):
+        cdef object messages
+        cdef Groups inbox = self.inbox
+        messages = inbox.take_values(inbox.most_bytes)
+        if inbox.is_cut:
+            messages = inbox.overflow(messages, inbox.more)
+        if self.combine is None:
+            return messages
+        remaining = iter(messages)
+        combined = next(remaining)
+        for message in remaining:
+            combined = self.combine(combined, message)
+        return [combined]

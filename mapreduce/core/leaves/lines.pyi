@@ -1,0 +1,13 @@
+from collections.abc import Iterator
+from typing import final
+
+from mapreduce.core.native import Stream, Writer
+
+@final
+class LineCodec:
+    def __init__(
+        self, column: int, separator: bytes | None, *, numeric: bool, reverse: bool, unique: bool
+    ) -> None: ...
+    def keys(self, text: bytes, most: int) -> list[bytes]: ...
+    def encode(self, text: bytes, writer: Writer) -> None: ...
+    def decode(self, stream: Stream, chunk_bytes: int) -> Iterator[tuple[bytes, int]]: ...

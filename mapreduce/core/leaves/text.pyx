@@ -1,0 +1,105 @@
+"""Pairs as lines of text."""
+
+from libc.math cimport isfinite
+from libc.stdint cimport uint8_t
+
+from mapreduce.core.inline.buffers cimport (
+    bytes_of, filled, find_byte, put, put_byte, put_encoded, release, span_of, take, take_byte,
+)
+from mapreduce.core.inline.python cimport PyUnicode_IS_ASCII, PyUnicode_KIND
+from mapreduce.core.inline.strings cimport ascii_span
+from mapreduce.core.inline.values cimport is_atom
+from mapreduce.core.native cimport Buffer, Span
+
+
+cdef enum:
+    MAX_JSON_DEPTH = 20
+
+
+def text_lines(list pairs not None, to_json, explain):
+    """`key<TAB>value` for each.
+
+    `to_json(cell)` takes what JSON has a type for, and `explain(index, is_key)` the rest.
+    """
+    cdef Buffer out = Buffer(NULL, 0, 0)
+    cdef Py_ssize_t index
+    try:
+        for index, (key, value) in enumerate(pairs):
+            if not put_cell(&out, key, to_json):
+                put_encoded(&out, explain(index, True))
+            if value is not None:
+                put_byte(&out, 9)
+                if not put_cell(&out, value, to_json):
+                    put_encoded(&out, explain(index, False))
+            put_byte(&out, 10)
+        return bytes_of(filled(&out))
+    finally:
+        release(&out)
+
+
+cdef int put_cell(Buffer* out, cell, to_json) except -1:
+    """Returns whether it could."""
+    try:
+        if type(cell) is str and PyUnicode_IS_ASCII(cell):
+            put_escaped(out, ascii_span(cell))
+        elif type(cell) is str:
+            data = str.encode(cell, "utf-8", "surrogateescape")
+            put_escaped(out, span_of(data))
+        elif is_json(cell, 0):
+            put_encoded(out, to_json(cell))
+        else:
+            return False
+    except ValueError:  # such as a lone surrogate
+        return False
+    return True
+
+
+cdef int put_escaped(Buffer* out, Span rest) except -1:
+    cdef Span plain
+    cdef size_t size = 0
+    cdef uint8_t byte
+    while size < rest.size:
+        byte = rest.data[size]
+        if byte == 92 or byte == 9 or byte == 10 or byte == 13:
+            take(&rest, size, &plain)
+            put(out, plain)
+            take_byte(&rest)
+            put_byte(out, 92)
+            put_byte(out, 116 if byte == 9 else 110 if byte == 10 else 114 if byte == 13 else 92)
+            size = 0
+        else:
+            size += 1
+    return put(out, rest)
+
+
+cpdef int is_json(value, int depth=0) except -1:
+    """Whether it is made only of types that JSON has."""
+    if type(value) is float:
+        return isfinite(value)
+    if is_atom(value):
+        return type(value) is not bytes
+    if depth == MAX_JSON_DEPTH:
+        return False
+    if type(value) is dict:
+        for name, item in (<dict>value).items():
+            if type(name) is not str or not is_json(item, depth + 1):
+                return False
+        return True
+    if type(value) is not tuple and type(value) is not list:
+        return False
+    for item in value:
+        if not is_json(item, depth + 1):
+            return False
+    return True
+
+
+def count_line_feeds(text):
+    """Of a str or bytes. Their own `count` looks at one character at a time."""
+    if type(text) is not bytes and not (type(text) is str and PyUnicode_KIND(text) == 1):
+        return text.count("\n")
+    cdef Span line, rest = span_of(text) if type(text) is bytes else ascii_span(text)
+    cdef Py_ssize_t count = 0, end = find_byte(rest, 10)
+    while end >= 0:
+        take(&rest, end + 1, &line)
+        count, end = count + 1, find_byte(rest, 10)
+    return count

@@ -1,0 +1,229 @@
+# What the hot unit shares with the inline primitives and the leaves. An edit here rebuilds them all.
+#
+# Each function and method is documented where it is defined, in the file that its heading names.
+
+cimport cython
+from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t, uint8_t
+from libcpp.unordered_set cimport unordered_set
+from libcpp.vector cimport vector
+
+
+# hot/buffers.pxi
+
+cdef struct Span:  # bytes that something else owns
+    const uint8_t* data
+    size_t size
+
+
+cdef struct Buffer:  # bytes that can grow, and that their owner must release
+    uint8_t* data
+    size_t size
+    size_t capacity
+
+
+cdef object DamagedFrame  # A .pxd cannot import a Python class, so the inline primitives find it here.
+
+cdef int grow(Buffer* buffer, size_t more) except -1
+cdef uint64_t take_long_varint(Span* rest) except? 0xDEAD
+
+
+# hot/values.pxi
+
+@cython.final
+cdef class Encoder:
+    cdef unordered_set[size_t] seen  # the addresses of the present value's parts that might come again
+    cdef bint may_revisit  # A tuple that is not in `seen` may come again, and all its parts with it.
+    cdef dict layouts  # by type
+
+    cdef int put(self, Buffer* out, value) except -1
+
+    # The rest are private.
+    cdef int put_tagged(self, Buffer* out, value, int depth) except -1
+    cdef int put_other(self, Buffer* out, value, int depth) except -1
+    cdef int is_repeated(self, value, int depth) except -1
+    cdef int put_tuple(self, Buffer* out, tuple items, int depth) except -1
+    cdef int put_list(self, Buffer* out, list items, int depth) except -1
+    cdef int put_dict(self, Buffer* out, dict items, int depth) except -1
+    cdef int put_object(self, Buffer* out, value, int depth) except -1
+
+
+@cython.final
+cdef class Decoder:
+    cdef size_t weight  # It rises by about the memory of each object that is made.
+    cdef list names  # recent keys of dicts, since rows repeat them
+    cdef dict builders  # by recipe
+    cdef bytes last_recipe
+    cdef object last_builder
+
+    cdef object whole(self, Span data)
+    cdef object take(self, Span* rest, int depth)
+
+    # The rest are private.
+    cdef object take_other(self, int tag, Span* rest, int depth)
+    cdef object take_name(self, Span* rest, int depth)
+    cdef object builder(self, Span recipe)
+
+
+# hot/keys.pxi
+
+cdef int put_checked_key(Buffer* out, key) except -1
+cdef int put_part(Buffer* out, key, int depth) except -1
+cdef int put_real(Buffer* out, double number) except -1
+
+
+# hot/records.pxi
+
+cdef struct Record:  # a key, with a value that it has `count` times in a row
+    Span form  # the key as bytes that compare in key order
+    Span original  # the key encoded as a value, or empty if its form gives it back
+    Span value
+    uint32_t count
+
+
+cdef object key_of(Record* record, Decoder decoder)
+
+
+# hot/collectors.pxi
+
+cdef class Collector:
+    cdef readonly uint64_t pairs  # ever added
+    cdef readonly size_t size_bytes  # held at present
+    # The bytes of all pairs ever added, before packing or folding. Only the shuffle's collectors count them.
+    cdef readonly uint64_t emitted_bytes
+    cdef size_t most_bytes
+    cdef Py_ssize_t room  # how many more pairs may come before the next pause
+    cdef Py_ssize_t step  # what `room` was after the last pause
+    cdef Py_ssize_t most_pairs  # the largest step
+    cdef Py_ssize_t origin  # the index of the input record that the pairs come from
+    cdef Encoder encoder
+    cdef Decoder decoder
+
+    cdef int add(self, key, value) except -1
+    cdef int add_record(self, Record* record) except -1
+
+    @cython.final
+    cdef int add_pair(self, item) except -1
+
+    cdef inline bint is_full(self) noexcept:
+        """Return whether the caller should pause, so that the owner can take the pairs."""
+        return self.room <= 0 or self.size_bytes >= self.most_bytes
+
+    cdef inline void resume(self) noexcept:
+        """Make room after a pause: for twice as many pairs as the time before, up to `most_pairs`."""
+        if self.room <= 0:
+            self.room = self.step = min(2 * self.step, self.most_pairs)
+
+
+# hot/writer.pxi
+
+cdef enum:
+    SLOT_KEY_BYTES = 47
+    SLOT_VALUE_BYTES = 8
+    QUEUE_RECORDS = 32
+    QUEUED_FORM_BYTES = 40
+
+
+# A slot has a key and counts repeats of its latest value. It fills one line of the processor's cache.
+cdef struct Slot:
+    uint64_t value
+    uint32_t count
+    uint16_t partition
+    uint8_t form_size  # 0 while the slot is free
+    uint8_t original_size
+    uint8_t value_size
+    uint8_t key[SLOT_KEY_BYTES]  # the form, then the original
+
+
+# A small record with a plain key waits here while its slot is fetched from memory. Its form is padded with
+# zeros to whole words, since a branch on each key's length is one that the processor cannot predict.
+cdef struct Queued:
+    uint64_t digest
+    uint64_t value
+    uint8_t form[QUEUED_FORM_BYTES + 8]
+    uint8_t form_size
+    uint8_t value_size
+
+
+@cython.final
+cdef class Writer(Collector):
+    cdef vector[Buffer] buffers  # a frame for each partition
+    cdef void* memory  # the allocation that `slots` lies in
+    cdef Slot* slots
+    cdef size_t slot_mask
+    cdef vector[uint32_t] used  # the indices of the slots that have a key
+    cdef Queued[QUEUE_RECORDS] queue
+    cdef size_t queued
+    cdef Buffer form, original, value  # the parts of the pair that is being added
+    cdef list bounds
+    cdef vector[uint64_t] bound_prefixes
+    cdef object route
+    cdef dict routes  # recent answers of `route`, by form
+
+    # These are for a caller that chooses each record's partition itself.
+    cdef int append(self, uint32_t partition, Record* record) except -1
+    cdef int add_to_partition(self, uint32_t partition, Record* record, uint64_t digest) except -1
+    cdef int add_if_known(self, Record* record, uint64_t digest) except -1
+
+    cdef inline size_t partitions(self) noexcept:
+        return self.buffers.size()
+
+    cdef inline Slot* slot_for(self, uint64_t digest) noexcept:
+        """Return the one slot that a key with this digest can have. A caller may prefetch it."""
+        return &self.slots[digest & self.slot_mask]
+
+    # The rest are private.
+    cdef int enqueue(self) except -1
+    cdef int settle(self) except -1
+    cdef int add_hashed(self, Record* record, uint64_t digest) except -1
+    cdef int add_new_key(self, uint32_t partition, Record* record, uint64_t digest) except -1
+    cdef int add_to_slot(self, Slot* slot, Record* record) except -1
+    cdef int flush_slot(self, Slot* slot) except -1
+    cdef int64_t partition_for(self, Record* record, uint64_t digest) except -1
+    cdef uint32_t partition_by_bounds(self, Span form) noexcept
+    cdef int64_t partition_by_route(self, Record* record) except -1
+
+
+# hot/streams.pxi
+
+cdef class Stream:
+    cdef Record record  # the present one, which lasts until the next `advance`
+    cdef bint is_open  # There is a present record.
+    cdef bint is_new_key  # Its key is not that of the record before.
+
+    cdef int advance(self) except -1
+
+
+@cython.final
+cdef class FrameStream(Stream):
+    cdef object remaining  # an iterator of frames
+    cdef bytes frame
+    cdef Span rest  # what is left of `frame`
+
+
+# hot/groups.pxi
+
+@cython.final
+cdef class Groups:
+    cdef Stream stream
+    cdef size_t most_bytes
+    cdef object overflow
+    cdef Decoder decoder
+    cdef bint is_cut  # The present key has more values than have been given out.
+    cdef Collector bypass
+    cdef uint32_t bypass_up_to
+    cdef readonly uint64_t keys, pairs  # given out so far
+
+    cdef list take_values(self, size_t most_bytes)
+
+    # The rest are private.
+    cdef bint is_lone(self) noexcept
+
+
+# hot/loop.pxi
+
+cdef enum:
+    RECORDS_AT_ONCE = 1024  # A loop pauses after so many, even if they have emitted nothing.
+
+
+cdef class LazyPairs:
+    pass
