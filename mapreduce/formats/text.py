@@ -6,7 +6,7 @@ from copy import copy
 from functools import partial
 from typing import BinaryIO
 
-from mapreduce.core.native import text_lines
+from mapreduce.core.leaves.text import text_lines
 from mapreduce.formats.base.writer import PairBatch, Unwritable, Writer
 from mapreduce.formats.values.jsonable import NoJsonForm, native_to_json, to_json
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from operator import add
 from typing import Any
 
-from mapreduce.core.native import Vertex
+from mapreduce.core.leaves.graph import Vertex
 from mapreduce.graph.lines import EdgeList
 from mapreduce.graph.program import VertexProgram
 

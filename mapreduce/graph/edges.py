@@ -6,7 +6,8 @@ from itertools import accumulate, chain, repeat
 from typing import Any, NoReturn
 
 from framework.executor.context import TaskContext
-from mapreduce.core.native import decode_value, encode_value, route_edges
+from mapreduce.core.leaves.graph import route_edges
+from mapreduce.core.native import decode_value, encode_value
 from mapreduce.core.paged import PagedValues, PageFile
 from mapreduce.core.pickling import dumps
 from mapreduce.graph.layout import EDGES, ROUTES, RUN_EDGES, RUNS, GraphSettings, broadcast_to, own_frames

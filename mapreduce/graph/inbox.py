@@ -9,7 +9,8 @@ from itertools import chain
 
 from framework.blocks import Block
 from framework.executor.context import TaskContext
-from mapreduce.core.native import Broadcasts, Groups, Pull
+from mapreduce.core.leaves.graph import Broadcasts, Pull
+from mapreduce.core.native import Groups
 from mapreduce.core.pickling import loads
 from mapreduce.core.sorter import Sorter
 from mapreduce.graph.layout import (

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from framework.executor.context import TaskContext
-from mapreduce.core.native import VertexWriter
+from mapreduce.core.leaves.graph import VertexWriter
 from mapreduce.core.pickling import loads
 from mapreduce.core.sorter import frame_bytes
 from mapreduce.graph.program import VertexProgram

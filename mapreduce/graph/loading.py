@@ -8,7 +8,7 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Mapper, Pair
 from mapreduce.core.errors import short_repr
-from mapreduce.core.native import link_vertices, renumber_edges
+from mapreduce.core.leaves.graph import link_vertices, renumber_edges
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.core.sorter import Sorter
 from mapreduce.graph import layout

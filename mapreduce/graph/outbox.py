@@ -6,7 +6,8 @@ from itertools import islice
 
 from framework.executor.context import TaskContext
 from mapreduce.core.errors import short_repr
-from mapreduce.core.native import Broadcasts, Collector, Framer, Groups, Table
+from mapreduce.core.leaves.graph import Broadcasts
+from mapreduce.core.native import Collector, Framer, Groups, Table
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.graph.ids import check_id
 from mapreduce.graph.layout import ROUTES, GraphSettings, broadcast_to, own_frames, phase_of, sent_to

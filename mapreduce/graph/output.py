@@ -7,7 +7,8 @@ from typing import Any
 
 from framework.executor.context import TaskContext
 from mapreduce.core.errors import short_repr
-from mapreduce.core.native import Collector, Loop, read_vertices
+from mapreduce.core.leaves.graph import read_vertices
+from mapreduce.core.native import Collector, Loop
 from mapreduce.core.pickling import loads
 from mapreduce.graph.layout import VERTICES, GraphSettings, own_frames
 from mapreduce.graph.program import defines

@@ -12,7 +12,7 @@ from mapreduce.context import Context
 from mapreduce.graph.lines import AdjacencyList
 
 if TYPE_CHECKING:
-    from mapreduce.core.native import Vertex
+    from mapreduce.core.leaves.graph import Vertex
 
 Fold = Callable[[Any, Any], Any]
 DEFAULT_PARSE = AdjacencyList()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from framework.errors import BlockLost, TaskError
 from framework.executor.context import TaskContext
 from mapreduce.core.errors import short_repr
-from mapreduce.core.native import Broadcasts, Sweep, Vertex
+from mapreduce.core.leaves.graph import Broadcasts, Sweep, Vertex
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.core.sorter import Sorter
 from mapreduce.errors import located

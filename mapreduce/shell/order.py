@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mapreduce.core.native import LineCodec
+from mapreduce.core.leaves.lines import LineCodec
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import BinaryIO
 
-from mapreduce.core.native import Dealer, Fields, FrameStream, LineStream, Stream, Table, Writer, dealt_lines
+from mapreduce.core.leaves.dealing import Dealer, Fields, LineStream, dealt_lines
+from mapreduce.core.native import FrameStream, Stream, Table, Writer
 
 BATCH_BYTES = 1 << 16
 PIPE_BYTES = 1 << 18  # so that it and the command before it take turns less often

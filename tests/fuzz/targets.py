@@ -10,6 +10,21 @@ from unittest.mock import patch
 
 from mapreduce.core import layouts, native, pickling
 from mapreduce.core.errors import DamagedFrame, short_repr
+from mapreduce.core.leaves.csv import csv_rows
+from mapreduce.core.leaves.dealing import Dealer, Fields, LineStream, dealt_lines
+from mapreduce.core.leaves.graph import (
+    Broadcasts,
+    Pull,
+    Sweep,
+    Vertex,
+    VertexWriter,
+    link_vertices,
+    read_vertices,
+    renumber_edges,
+    route_edges,
+)
+from mapreduce.core.leaves.lines import LineCodec
+from mapreduce.core.leaves.streaming import KeyCutter, StreamingCodec
 
 MAX_PAIRS = 300  # A sound record of ten bytes may stand for four billion pairs.
 DELIMITERS = ",;\t| \0é€😀"
@@ -42,7 +57,7 @@ def csv_cells(data: bytes) -> None:
     quoted, doubted, named = (bool(data[1] & bit) for bit in (1, 2, 4))
     width, padding = 1 + (data[1] >> 3 & 3), data[1] >> 5 & 3
     names = tuple("abcd"[:width]) if named else ()
-    rows = native.csv_rows(
+    rows = csv_rows(
         text,
         None,
         names,
@@ -107,9 +122,9 @@ def _merge(data: bytes, options: int) -> None:
 def _line_records(frame: bytes, options: int) -> None:
     if _is_small(frame):  # Copies of a damaged line that has no bytes would never fill a chunk.
         list(islice(_codec(options).decode(native.FrameStream([frame]), 64), 50))
-    streaming = native.StreamingCodec(native.KeyCutter(b"\t", 1, b"\t"), b"\t", (), ())
+    streaming = StreamingCodec(KeyCutter(b"\t", 1, b"\t"), b"\t", (), ())
     list(islice(streaming.decode(native.FrameStream([frame]), 64), 50))
-    list(islice(native.dealt_lines(native.FrameStream([frame]), 64), 50))
+    list(islice(dealt_lines(native.FrameStream([frame]), 64), 50))
 
 
 def _lines(text: bytes, options: int) -> None:
@@ -127,9 +142,9 @@ def _streaming(text: bytes, options: int) -> None:
     separator = [b"\t", b",", b"::"][options % 3]
     part = 1 + (options >> 2 & 1), 1 + (options >> 3 & 1), options >> 4 & 3, options & 3
     parts = [(*part, bool(options & 64), bool(options & 128))]
-    cutter = native.KeyCutter(separator, 1 + (options >> 1 & 1), separator)
+    cutter = KeyCutter(separator, 1 + (options >> 1 & 1), separator)
     codec, writer, table = (
-        native.StreamingCodec(cutter, separator, parts, parts),
+        StreamingCodec(cutter, separator, parts, parts),
         native.Writer(3, 0),
         native.Table(),
     )
@@ -141,15 +156,15 @@ def _streaming(text: bytes, options: int) -> None:
 
 
 def _fields(text: bytes, options: int) -> None:
-    fields = native.Fields(1 + options % 3, options >> 2 & 3 or None, [None, b",", b"::"][(options >> 4) % 3])
+    fields = Fields(1 + options % 3, options >> 2 & 3 or None, [None, b",", b"::"][(options >> 4) % 3])
     writer = native.Writer(2, 0)
-    native.Dealer(writer, fields, keeps_keys=True).deal(native.LineStream(text))
+    Dealer(writer, fields, keeps_keys=True).deal(LineStream(text))
     lines = text.removesuffix(b"\n").count(b"\n") + bool(text)
     assert sum(_count(frame) for _, frame in writer.take()) == lines
 
 
 def _broadcasts(data: bytes, options: int) -> None:
-    broadcasts = native.Broadcasts()
+    broadcasts = Broadcasts()
     broadcasts.extend(b"\x01\x81\x00\x03\x05\x01a")
     if options % 5 == 0:
         broadcasts.extend(data)
@@ -159,30 +174,28 @@ def _broadcasts(data: bytes, options: int) -> None:
     elif options % 5 == 2:
         broadcasts.push(data)
     elif options % 5 == 3:
-        native.renumber_edges(data, options)
+        renumber_edges(data, options)
     else:
-        _read_groups(native.Pull(broadcasts, [data]), options)
+        _read_groups(Pull(broadcasts, [data]), options)
 
 
 def _vertices(data: bytes, options: int) -> None:
     vertices, others = data[: options >> 2], data[options >> 2 :]
-    out = native.VertexWriter(len, 64)
+    out = VertexWriter(len, 64)
     if options & 3 == 0:
-        native.read_vertices(data)
+        read_vertices(data)
     elif options & 3 == 1 and _is_small(others):
-        list(native.link_vertices([vertices], native.FrameStream([others]), out))
+        list(link_vertices([vertices], native.FrameStream([others]), out))
     elif _is_small(others):
-        vertex = native.Vertex(0, 0, None, SimpleNamespace(collector=native.Writer(1, 0)), None)
+        vertex = Vertex(0, 0, None, SimpleNamespace(collector=native.Writer(1, 0)), None)
         inbox = native.Groups(native.FrameStream([others]), 1 << 30)
-        native.Sweep([vertices], inbox, out, vertex, lambda *_: None, None).run(native.Broadcasts())
+        Sweep([vertices], inbox, out, vertex, lambda *_: None, None).run(Broadcasts())
 
 
-def _codec(options: int) -> native.LineCodec:
+def _codec(options: int) -> LineCodec:
     numeric, reverse, unique, separated = (bool(options & bit) for bit in (1, 2, 4, 8))
     separator = b"," if separated else None
-    return native.LineCodec(
-        1 + (options >> 4 & 3), separator, numeric=numeric, reverse=reverse, unique=unique
-    )
+    return LineCodec(1 + (options >> 4 & 3), separator, numeric=numeric, reverse=reverse, unique=unique)
 
 
 def _read_groups(stream: native.Stream, most_bytes: int) -> None:
@@ -232,9 +245,9 @@ def samples(target: str) -> list[bytes]:
     frame, text = framer.take(), b"b,-1.50 x\n a 2\t3\n"
     framer.add_pairs((f"a long prefix {number * 37 % 150}", 1) for number in range(160))
     _codec(0).encode(text, lines)
-    out = native.VertexWriter(vertices.append, 1)
+    out = VertexWriter(vertices.append, 1)
     out.add("a", 1.5, 2)
-    ((_, route, edges),) = native.route_edges([1, 2], ["a", "a", "b"], 1)
+    ((_, route, edges),) = route_edges([1, 2], ["a", "a", "b"], 1)
     sound = [native.encode_value(value), native.encode_key(key), frame, framer.take(), text, route, edges]
     sound += [vertices[0], vertices[0] + edges, *(frame for _, frame in lines.take(everything=True))]
     return [

@@ -16,7 +16,7 @@ from mapreduce.compat.mrjob.tasks import Recipe, Task
 from mapreduce.compat.mrjob.wires import keyed
 from mapreduce.config import Code, Mapper, Pair, Reducer
 from mapreduce.core.errors import short_repr
-from mapreduce.core.native import JsonReducer, JsonTrip
+from mapreduce.core.leaves.mrjob import JsonReducer, JsonTrip
 from mapreduce.tasks.operators.combining import CombinesOnce
 
 CHUNK_BYTES = 1 << 16

@@ -15,7 +15,7 @@ import msgspec
 
 from mapreduce.compat.mrjob.api.protocol import json_text
 from mapreduce.config import Pair
-from mapreduce.core.native import JsonTrip
+from mapreduce.core.leaves.mrjob import JsonTrip
 
 Read = Callable[[bytes], Pair]
 Write = Callable[[Any, Any], bytes]

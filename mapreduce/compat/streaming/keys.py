@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mapreduce.compat.streaming.jobconf import JobConf, hadoop_class, refuse
-from mapreduce.core.native import KeyCutter, StreamingCodec
+from mapreduce.core.leaves.streaming import KeyCutter, StreamingCodec
 from mapreduce.errors import JobFailed
 
 _NUMBER = "[0-9]{1,9}"

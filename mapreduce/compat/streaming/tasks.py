@@ -21,7 +21,8 @@ from mapreduce.compat.piping import CHUNK_BYTES, Pipe
 from mapreduce.compat.streaming.aggregate import aggregate
 from mapreduce.compat.streaming.jobconf import as_variables
 from mapreduce.compat.streaming.keys import Cut, KeyOrder
-from mapreduce.core.native import Writer, count_line_feeds
+from mapreduce.core.leaves.text import count_line_feeds
+from mapreduce.core.native import Writer
 from mapreduce.core.sorter import Sorter
 from mapreduce.formats.streams.source import Split
 from mapreduce.storage.inputs import InputFile

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 import pyarrow
 
-from mapreduce.core.native import ColumnBuilder
+from mapreduce.core.leaves.columns import ColumnBuilder
 from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.columns.typed import SCALARS, converted
 from mapreduce.formats.streams.source import Source

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from mapreduce.core.native import CsvRows
+from mapreduce.core.leaves.csv import CsvRows
 from mapreduce.formats.arrow.gathering import Column, Gatherer, repeated
 from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.columns.partitions import (

@@ -6,7 +6,8 @@ from typing import Any
 import pyarrow
 from pyarrow import compute, types
 
-from mapreduce.core.native import ArrowColumn, ArrowPairs, Collector, arrow_lines
+from mapreduce.core.leaves.arrow import ArrowColumn, ArrowPairs, arrow_lines
+from mapreduce.core.native import Collector
 from mapreduce.formats.arrow.results import Key, key_names
 from mapreduce.formats.base.writer import Unwritable, Writer
 from mapreduce.formats.columns.table_writer import ArrowRows, Row

@@ -34,7 +34,7 @@ class ArrowRows(Protocol):
     def lines(
         self, names: list[str], gaps: list[bytes], treatments: bytes, spell: Callable[[Any], bytes]
     ) -> bytes:
-        """As `native.arrow_lines` has them."""
+        """As `arrow_lines` has them."""
 
 
 class TableWriter(Writer):

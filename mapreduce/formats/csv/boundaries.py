@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from mapreduce.core.native import count_line_feeds
+from mapreduce.core.leaves.text import count_line_feeds
 from mapreduce.formats.streams.source import MAX_LINE_CHARS, Source
 
 QUOTE_HINT = "If quotes are plain text in this file, use Csv(quote=None)."

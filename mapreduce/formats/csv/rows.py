@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
-from mapreduce.core.native import count_line_feeds, csv_rows
+from mapreduce.core.leaves.csv import csv_rows
+from mapreduce.core.leaves.text import count_line_feeds
 from mapreduce.formats.base.reader import Batch, placed
 from mapreduce.formats.columns.hive import HiveColumns
 from mapreduce.formats.csv.boundaries import QUOTE_HINT, count_lines, whole_records

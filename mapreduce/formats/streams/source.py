@@ -16,7 +16,7 @@ from msgspec import Struct
 from framework.errors import TaskError
 from framework.executor.spills import Spills
 from framework.executor.spools import Spool
-from mapreduce.core.native import count_line_feeds
+from mapreduce.core.leaves.text import count_line_feeds
 from mapreduce.errors import in_file, located
 from mapreduce.formats.streams.binary import HEAD_BYTES, why_not_text
 from mapreduce.formats.streams.chunked import Chunked

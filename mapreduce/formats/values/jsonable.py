@@ -13,8 +13,8 @@ from typing import Any
 import msgspec
 
 from mapreduce.core.durations import duration_of
+from mapreduce.core.leaves.text import is_json
 from mapreduce.core.missing import is_missing
-from mapreduce.core.native import is_json
 from mapreduce.core.ordering import stable_sort
 from mapreduce.formats.cells import Interval, Ticks
 from mapreduce.formats.values.arrays import as_numpy, is_numpy, is_tensor, taken_apart

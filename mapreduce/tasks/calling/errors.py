@@ -15,6 +15,7 @@ from mapreduce.errors import located
 
 _ROOT = str(Path(__file__).parents[3])
 _OURS = (os.path.join(_ROOT, "mapreduce", ""), os.path.join(_ROOT, "framework", ""), "<frozen importlib")
+_COMPILED = "mapreduce/core/"  # A compiled frame names its file as the build saw it, from the project's root.
 _PYTHONS = (os.path.join(os.path.dirname(os.__file__), ""), "<frozen", "<string>")
 
 USER_ERRORS = (Exception, SystemExit)  # the usual ones; `is_signal` knows them all
@@ -28,7 +29,8 @@ def is_signal(error: BaseException) -> bool:
 
 
 def is_ours(path: str) -> bool:
-    return path.startswith(_OURS) or path.endswith(("/contextlib.py", ".pxi"))
+    is_our_compiled = path.startswith(_COMPILED) and path.endswith((".pyx", ".pxd"))
+    return is_our_compiled or path.startswith(_OURS) or path.endswith(("/contextlib.py", ".pxi"))
 
 
 def is_library(path: str) -> bool:

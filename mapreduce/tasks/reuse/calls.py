@@ -16,7 +16,7 @@ from functools import cache, update_wrapper, wraps
 from types import FrameType
 from typing import Any, Literal, Protocol
 
-from mapreduce.core.native import listen_to_audit_events
+from mapreduce.core.leaves.audit import listen_to_audit_events
 from mapreduce.shipping.installed import is_installed
 from mapreduce.tasks.calling.errors import is_library, is_ours
 

@@ -6,6 +6,8 @@ import pytest
 
 from framework.executor.spills import Spills
 from mapreduce.core import native
+from mapreduce.core.leaves.graph import VertexWriter
+from mapreduce.core.leaves.lines import LineCodec
 from mapreduce.core.sorter import Sorter
 from tests.support.programs import python, write
 
@@ -88,8 +90,8 @@ def test_the_buffers_of_the_core_are_freed_even_if_it_is_left_halfway():
                 collector.add_pairs(pairs)
             next(native.Merge([[framer.take()]]).frames(1))
             native.encode_key(large), native.encode_value(large)
-            native.VertexWriter(len, 1).add(large, large, 0)
-            codec = native.LineCodec(1, None, numeric=False, reverse=False, unique=False)
+            VertexWriter(len, 1).add(large, large, 0)
+            codec = LineCodec(1, None, numeric=False, reverse=False, unique=False)
             codec.encode(large, writer := native.Writer(1, 0))
             next(codec.decode(native.FrameStream(frame for _, frame in writer.take()), 1))
         return psutil.Process().memory_info().rss

@@ -18,6 +18,8 @@ from hypothesis import strategies as st
 
 from mapreduce.core import native
 from mapreduce.core.errors import BadPair, DamagedFrame
+from mapreduce.core.leaves.csv import csv_rows
+from mapreduce.core.leaves.text import text_lines
 from tests.fuzz.targets import DELIMITERS, TARGETS, samples, without_pickle
 from tests.support.programs import write
 
@@ -55,7 +57,7 @@ def run_to_the_end(loop):
 
 def cut(text, width, delimiter=","):
     options = {"quoted": True, "doubted": False, "padding": 0}
-    return native.csv_rows(text, None, (), {}, delimiter=delimiter, width=width, **options)
+    return csv_rows(text, None, (), {}, delimiter=delimiter, width=width, **options)
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -209,7 +211,7 @@ def test_nothing_leaks_on_good_paths_or_bad():
         loop = native.Loop(held, lambda _, values: values, is_reducer=True)
         loop.call_on(native.Groups(native.Merge(runs, repr), 1 << 20))
         run_to_the_end(loop)
-        native.text_lines(held.take(), lambda cell: b"%a" % (cell,), lambda *_: b"?")
+        text_lines(held.take(), lambda cell: b"%a" % (cell,), lambda *_: b"?")
         assert len(list(cut('ab,"c""é"\n' * 2, 2))) == 2
         for bad in [((text, row), text), (text, row, row)]:
             with suppress(BadPair):

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from framework.executor.spills import Spills
-from mapreduce.core.native import KeyCutter, StreamingCodec, Writer
+from mapreduce.core.leaves.streaming import KeyCutter, StreamingCodec
+from mapreduce.core.native import Writer
 from mapreduce.core.sorter import Sorter
 
 TEXT = st.lists(st.sampled_from([b":", b"\0", b"\t", b"\x0b", b"a", b"\xff", b"b" * 50]), max_size=8).map(
