@@ -1,6 +1,7 @@
 """Errors whose text is written for the user, and shown without a traceback."""
 
 import errno
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -49,6 +50,14 @@ class BlockLost(BaseException):
         """Return one error that has the first one's reason, and names each lost attempt once."""
         attempts = dict.fromkeys(attempt for lost in losses for attempt in lost.attempts)
         return BlockLost(losses[0].reason, tuple(attempts))
+
+
+def with_step(error: str, step: str) -> str:
+    """Put a step's name in the heading of a job's error, unless it has one already."""
+    if not step:
+        return error
+    heading = re.compile(r'^Job failed(?! in step ")( ?)')
+    return heading.sub(lambda old: f'Job failed in step "{step}"' + (", " if old[1] else ""), error)
 
 
 @contextmanager

@@ -209,6 +209,7 @@ class Assignment(Struct, frozen=True):
     demand: Demand | None = None
     key: bytes = b""  # the task's
     tasks: int = 1  # in its stage
+    ways: int | None = None  # how many of those read the same task as this one, if they are aligned with any
 
 
 class HotKey(Struct, frozen=True, array_like=True):

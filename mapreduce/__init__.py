@@ -7,15 +7,27 @@ from mapreduce.config import BatchMapper, Items, Mapper, MapReduce, Reducer, Sor
 from mapreduce.errors import JobCancelled, JobFailed
 
 if TYPE_CHECKING:
+    from mapreduce.client.explaining import explain
     from mapreduce.client.job import Job, get_job, mapreduce, submit
     from mapreduce.client.result import Result, Status
 
 __all__ = ["BatchMapper", "Items", "MapReduce", "Mapper", "Reducer", "Sorted", "TableMapper"]
-__all__ += ["Job", "JobCancelled", "JobFailed", "Result", "Status", "get_job", "mapreduce", "submit"]
+__all__ += [
+    "Job",
+    "JobCancelled",
+    "JobFailed",
+    "Result",
+    "Status",
+    "explain",
+    "get_job",
+    "mapreduce",
+    "submit",
+]
 
 
 def __getattr__(name: str) -> object:
-    """The client is imported when it is first named, so that task processes start without it."""
+    """Import the client when it is first named, so that task processes start without it."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("mapreduce.client.job"), name)
+    module = "explaining" if name == "explain" else "job"
+    return getattr(import_module(f"mapreduce.client.{module}"), name)

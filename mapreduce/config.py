@@ -7,6 +7,7 @@ import inspect
 import io
 import os
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
@@ -35,19 +36,21 @@ class Code:
         return Context()
 
     def setup_process(self) -> None:
-        """Runs once in each task process, before its first task of this step. Load a model here."""
+        """Prepare once in each task process, before its first task of this step. Load a model here."""
 
     def setup(self) -> None:
-        """Runs at least once for each input file, and for each partition. Open connections here."""
+        """Prepare at least once for each input file, and for each partition. Open connections here."""
 
     def teardown(self) -> Iterable[Pair] | None:
-        """Runs after each split or partition. It may return or yield last pairs."""
+        """Clean up after each split or partition, and return or yield any last pairs."""
         return None
 
 
 class Mapper(Code, Generic[Key, Value, KeyOut, ValueOut]):
+    """Turns each record into any number of (key, value) pairs. Subclass it, and override `map`."""
+
     def parse(self, lines: Iterator[Any]) -> Iterable[tuple[Key, Value]]:
-        """Lines, without their ends, to (key, value) records.
+        """Turn lines, which come without their ends, into (key, value) records.
 
         A mapper that overrides this gets each file whole, unless the job gives `split_size`.
         """
@@ -59,7 +62,7 @@ class Mapper(Code, Generic[Key, Value, KeyOut, ValueOut]):
         return [pair]
 
     def groupby(self, pairs: list[tuple[KeyOut, ValueOut]]) -> Iterable[Pair] | Mapping[Any, Iterable[Any]]:
-        """A batch of map output, to the pairs or the mapping of key to values that replace it."""
+        """Return the pairs, or the mapping of key to values, that replace a batch of this mapper's."""
         return pairs
 
 
@@ -70,7 +73,7 @@ class TableMapper(Mapper, Generic[Table, TableOut]):
     key: str | tuple[str, ...] | None = None  # the column or columns of each result that are the key
 
     def map_table(self, table: Table) -> TableOut | None:
-        """A `pyarrow.Table`, to any table with the Arrow C stream interface, or None for no rows."""
+        """Turn a `pyarrow.Table` into any table with the Arrow C stream interface, or None for no rows."""
         return cast(TableOut, table)
 
 
@@ -85,6 +88,8 @@ class BatchMapper(Mapper[Key, Value, KeyOut, ValueOut]):
 
 
 class Reducer(Code, Generic[Key, Value, ValueOut]):
+    """Turns all the values of each key into a result. Subclass it, and override `reduce`."""
+
     def reduce(self, key: Key, values: Sequence[Value]) -> ValueOut | Iterator[Pair] | None:
         """Return the key's one value, or None to drop the key; or yield any number of (key, value) pairs."""
         return ((key, value) for value in values)
@@ -99,14 +104,33 @@ class Items:
         self._iterable = iterable
         self._taken = False
 
+    @property
+    def is_iterator(self) -> bool:
+        return isinstance(self._iterable, Iterator)
+
     def take(self) -> Iterable[Any]:
-        if self._taken and isinstance(self._iterable, Iterator):
+        """Return the items for one step to read. An iterator can be taken only once."""
+        if self._taken and self.is_iterator:
             # A second job would silently get no input.
             raise JobFailed(
                 "These Items are an iterator that another step or job has used up. Give them as a list."
             )
         self._taken = True
         return self._iterable
+
+
+class Finished(ABC):
+    """The result of an earlier job, as far as a step can take it for its input."""
+
+    files: list[str]
+
+    @property
+    @abstractmethod
+    def has_pairs(self) -> bool:
+        """Whether this program holds its pairs, which are otherwise in its files."""
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Pair]: ...
 
 
 class Sorted:
@@ -143,15 +167,15 @@ class Step:
     needs: Mapping[str, int] | None = None
 
     def checked(self) -> MapReduce:
-        """Its settings, as those of a MapReduce. They may have been changed since it was made."""
+        """Check its settings, which may have been changed, and return them as those of a MapReduce."""
         raise NotImplementedError
 
     def sources(self) -> Mapping[Any, object]:
-        """Each input, with the user's code that reads it."""
+        """Return each input, with the user's code that reads it."""
         raise NotImplementedError
 
     def earlier(self) -> list[Step]:
-        """The steps that it reads."""
+        """Return the steps that it reads."""
         return [step for step in (*self.sources(), *(self.side or {}).values()) if isinstance(step, Step)]
 
 
@@ -160,7 +184,12 @@ class MapReduce(Step):
     """A job, or a step of one. docs/reference/api.md describes each field."""
 
     input: (
-        PathLike | Iterable[PathLike] | Items | Step | Mapping[Any, Mapper | Callable[[Any, Any], Any] | None]
+        PathLike
+        | Iterable[PathLike]
+        | Items
+        | Step
+        | Finished
+        | Mapping[Any, Mapper | Callable[[Any, Any], Any] | None]
     )
     mapper: Mapper | Callable[[Any, Any], Any] | None = None
     reducer: Reducer | Callable[[Any, Any], Any] | None = None
@@ -176,7 +205,7 @@ class MapReduce(Step):
         self.checked()
 
     def mappers(self) -> dict[Any, Mapper]:
-        """Each input, with its mapper."""
+        """Return each input, with its mapper."""
         if not isinstance(self.input, Mapping):
             source = tuple(self.input) if isinstance(self.input, list) else self.input
             return {source: as_code(self.mapper, Mapper, "mapper")}
@@ -189,13 +218,19 @@ class MapReduce(Step):
     def sources(self) -> Mapping[Any, object]:
         return self.mappers()
 
+    def shuffles(self) -> bool:
+        """Return whether its pairs are grouped by key, for a reducer or to put them in order."""
+        return self.reducer is not None or bool(self.partitioner or self.sort_key or self.sort_values)
+
     def checked(self) -> MapReduce:
         if isinstance(self.input, io.IOBase):
             raise TypeError("an open file is no input: give its path, or Items(file) for its lines")
         if isinstance(self.input, Iterator):
             self.input = list(self.input)  # such as Path.glob(), which can be read only once
-        if isinstance(self.input, list | tuple) and any(isinstance(each, Step) for each in self.input):
-            raise TypeError("to read several steps, give {step: mapper, ...} as the input")
+        if isinstance(self.input, list | tuple) and any(
+            isinstance(each, Step | Finished) for each in self.input
+        ):
+            raise TypeError("to read several steps or results, give {step: mapper, ...} as the input")
         if isinstance(self.input, list) and not are_paths(self.input):
             raise TypeError("a list as input must hold paths or URLs; for data in memory, use Items(...)")
         if isinstance(self.input, set | frozenset):
@@ -230,7 +265,7 @@ _C = TypeVar("_C", Mapper, Reducer)
 
 
 def as_code(given: object, kind: type[_C], name: str) -> _C:
-    """The Mapper or Reducer that an argument stands for."""
+    """Return the Mapper or Reducer that an argument stands for."""
     method = "map" if kind is Mapper else "reduce"
     if isinstance(given, kind) and isinstance(given, BatchMapper):
         _check_batch_mapper(given)
@@ -309,7 +344,7 @@ def _are_needs(needs: object) -> bool:
 
 
 def overrides(code: object, method: str, base: type | None = None) -> bool:
-    """Whether it has another method than that of `base`, which by default is Mapper or Reducer."""
+    """Return whether an object has another method than `base`, which by default is Mapper or Reducer."""
     base = base or (Reducer if method == "reduce" else Mapper)
     return getattr(getattr(code, method), "__func__", None) is not getattr(base, method)
 

@@ -10,7 +10,7 @@ _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", 
 
 
 class RunKeywords(TypedDict, total=False):
-    """Of `mapreduce` and `submit`."""
+    """The keywords of `mapreduce` and `submit`."""
 
     scratch: str | os.PathLike[str] | None
     resume: bool | None
@@ -18,21 +18,25 @@ class RunKeywords(TypedDict, total=False):
     pdb: bool | None
     profile: bool | None
     quiet: bool | None
+    fuse: bool | None
     slots: int | None
 
 
 @dataclass(frozen=True)
 class RunOptions:
+    """Those keywords, checked and with their defaults."""
+
     resume: bool = False
     limit: int | None = None
     pdb: bool = False
     profile: bool = False
     quiet: bool = False
+    fuse: bool = True
     slots: int | None = None
 
     @staticmethod
     def of(**keywords: Any) -> "RunOptions":
-        """A keyword that is left out, or None, is taken from its variable, such as MAPREDUCE_RESUME."""
+        """Check the keywords. One that is left out comes from its variable, such as MAPREDUCE_RESUME."""
         chosen: dict[str, Any] = {}
         for field in fields(RunOptions):
             given, is_switch = keywords.pop(field.name, None), field.type is bool

@@ -46,6 +46,7 @@ EMBEDDED = "local"  # the name and address of the embedded engine's one worker
 PROGRESS_EVERY_S = 0.2
 MAX_REASON_CHARS = 20_000
 MAX_COUNT = 1 << 63  # what a message can hold
+_ALL = slice(None)
 _T = TypeVar("_T")
 _MACHINE = (*DISK_FULL, errno.EROFS, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
@@ -97,6 +98,7 @@ class TaskContext:
         self.assignment, self.attempt = assignment, assignment.attempt
         self.args, self.key = assignment.args, assignment.key
         self.stage_tasks = assignment.tasks  # how many tasks its stage has
+        self.ways = assignment.ways or 1
         self.earlier = assignment.earlier
         self.demand = assignment.demand
         self.site = site
@@ -126,17 +128,19 @@ class TaskContext:
         self._grouped: tuple[int, tuple[HotKey, ...]] = 0, ()
         self._progress_at = time.monotonic()
 
-    def fetch(self, stage: str, number: int | range = 0, *, own: bool = False) -> list[Block]:
+    def fetch(
+        self, stage: str, number: int | range = 0, *, own: bool = False, tasks: slice = _ALL
+    ) -> list[Block]:
         """Return blocks from each task of that stage that this task reads, in task order.
 
         Given one number, each task gives that block, even if it is empty. Given a range, each gives those of
         its blocks that are not empty, in ascending number. With `own`, only the task that has the same number
-        as this one gives any.
+        as this one gives any, and with `tasks` only that run of them.
         """
         numbers = number if isinstance(number, range) else range(number, number + 1)
         if numbers.step != 1:
             raise ValueError(f"blocks are fetched in runs, and {numbers} has gaps")
-        sources = self.sources[stage]
+        sources = self.sources[stage][tasks]
         if not (numbers and sources):
             return []
         if own and len(sources) > 1:

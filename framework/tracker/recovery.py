@@ -1,8 +1,8 @@
 """The remedy for each kind of failure: try again, make blocks again, bench a worker, or fail the job."""
 
-import re
 from collections.abc import Iterable
 
+from framework.errors import with_step
 from framework.plan import Evidence, Failure
 from framework.protocol.orders import Drop
 from framework.tracker import events
@@ -115,11 +115,9 @@ class Recovery:
     def _fail(
         self, job: TrackedJob, stage: str, error: str, now: float, evidence: Evidence | None = None
     ) -> None:
-        """The heading gets the name of the stage's step, which tasks do not know."""
-        if step := stage in job.stages and job.stages[stage].stage.step:
-            error = re.sub(
-                r"^Job failed( ?)", lambda old: f'Job failed in step "{step}"{old[1] and ", "}', error
-            )
+        """End the job, with the name of the stage's step in the error's heading."""
+        if stage in job.stages:
+            error = with_step(error, job.stages[stage].stage.step)
         self._lifecycle.end(job, "failed", now, error=error, evidence=evidence)
 
     def lose_blocks(self, job: TrackedJob, failure: Failure) -> None:

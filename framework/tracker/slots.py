@@ -109,9 +109,11 @@ class Slots:
         self.prepare(job, worker)
         sources: dict[str, tuple[Location, ...]] = {}
         located = []
+        ways = None
         for read in stage.reads:
             if read.aligned:
                 sources[read.stage] = (job.stages[read.stage].holder_for(task, tracked).location,)
+                ways = len(tracked.tasks) // len(job.stages[read.stage].tasks)
                 continue
             located.append(read.stage)
             present = job.stages[read.stage].task_set.locate(plan.job, read.stage)
@@ -128,6 +130,7 @@ class Slots:
             demand=stage.demand,
             key=stage.tasks[task].key,
             tasks=len(tracked.tasks),
+            ways=ways,
         )
         self._effects.append(Tell(worker.id, Run(assignment, tuple(located), spare)))
         return attempt

@@ -9,13 +9,16 @@ from typing import Any
 from framework.errors import printable, sendable
 from framework.plan import Rerun
 from framework.views import JobView, StageView
+from mapreduce.config import Finished
 from mapreduce.sizes import count_of
 
 SHOWN_ROWS = 10
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Finished):
+    """One output of a job that has succeeded. It can be the input of another."""
+
     id: str
     engine: str
     files: list[str]  # the parts, in order
@@ -26,6 +29,13 @@ class Result:
     profile: dict[str, float] = field(default_factory=dict, repr=False)  # seconds by function, if asked for
     _reruns: tuple[Rerun, ...] = field(default=(), repr=False)  # for the summary
 
+    def __hash__(self) -> int:
+        return hash(self.id)  # It may be a key in a step's `{input: mapper}`.
+
+    @property
+    def has_pairs(self) -> bool:
+        return self._pairs is not None
+
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
         if self._pairs is None:
             raise TypeError(
@@ -35,7 +45,7 @@ class Result:
         return iter(self._pairs)
 
     def _repr_html_(self) -> str:
-        """Jupyter shows this."""
+        """Return the table of its first pairs or files that Jupyter shows."""
         records = self.stats.get("records_written", 0)
         title = f"Result of job {self.id}: {count_of(records, 'record')}"
         if self._pairs is None:
@@ -66,7 +76,7 @@ class Status(str):
 
 
 def first_pairs(result: Result) -> list[tuple[str, str]]:
-    """As short text. There are none if they are in files, or belong to another program."""
+    """Return a result's first pairs as short text, or none if they are in files or another program's."""
     from mapreduce.core.errors import short_repr
 
     pairs = islice(result._pairs or (), SHOWN_ROWS)
@@ -74,14 +84,14 @@ def first_pairs(result: Result) -> list[tuple[str, str]]:
 
 
 def html_text(text: str, tag: str = "code") -> str:
-    """Jupyter takes text between two dollar signs for a formula, except in `code` and `pre`."""
+    """Escape text for a notebook, which finds formulas between dollar signs except in `code` and `pre`."""
     from html import escape
 
     return f"<{tag}>{escape(sendable(text))}</{tag}>"
 
 
 def html_table(rows: Sequence[Sequence[str]], head: Sequence[str] = ()) -> str:
-    """The cells are HTML."""
+    """Return a table of cells that are HTML already, or nothing if there are no rows."""
 
     def row(cells: Sequence[str], tag: str) -> str:
         return "<tr>" + "".join(f'<{tag} style="text-align: left">{cell}</{tag}>' for cell in cells) + "</tr>"

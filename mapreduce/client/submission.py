@@ -19,10 +19,13 @@ if TYPE_CHECKING:
     from mapreduce.client.debugger import Debugger
     from mapreduce.client.progress import Display
     from mapreduce.planning.builder import PlanBuilder
-    from mapreduce.planning.pipeline import Pipeline, PlannedStep
+    from mapreduce.planning.nodes import NodeId
+    from mapreduce.planning.translation import Translation
 
 
 class Submission(NamedTuple):
+    """A job that an engine has accepted, with all that is needed to follow it."""
+
     view: JobView
     engine: Engine
     display: Display
@@ -77,20 +80,16 @@ def start(
     return Submission(JobView.at_start(plan), engine, display, builder, debugger)
 
 
-def _ends_of(config: Any) -> list[Any]:
-    return list(config) if isinstance(config, list | tuple) else [config]
-
-
 def _check(config: Any, options: RunOptions) -> None:
+    """Refuse a job that cannot be run, before anything is started for it."""
     if hasattr(config, "plan"):
         if options.limit:
             raise JobFailed(
                 "limit= and MAPREDUCE_LIMIT are for Python steps, and this job runs commands. "
                 "Unset it, and try the job on a smaller input, such as one that `head` has made."
             )
-    elif not (ends := _ends_of(config)) or not all(isinstance(end, Step) for end in ends):
-        wanted = "a job, such as MapReduce(input, mapper, reducer), or a list of them"
-        raise TypeError(f"expected {wanted}, not {config!r:.100}")
+    else:
+        ends_of(config)
     if importing := getattr(sys.modules.get("mapreduce.shipping.importer"), "IMPORTING", None):
         raise JobFailed(  # or each job's tasks would start another, without end
             f"The module {importing[-1]} starts a job when it is imported, and tasks import it for its code. "
@@ -102,17 +101,27 @@ def _plan(config: Any, builder: PlanBuilder) -> None:
     if hasattr(config, "plan"):
         config.plan(builder)
         return
-    from mapreduce.planning.pipeline import Pipeline
+    from mapreduce.planning.job import plan_steps
 
     builder.descriptor.is_list = not isinstance(config, Step)
-    Pipeline(_ends_of(config), builder).plan(_plan_step)
+    plan_steps(ends_of(config), add_step, builder)
 
 
-def _plan_step(step: Any, pipeline: Pipeline) -> PlannedStep:
+def ends_of(config: Any) -> list[Step]:
+    """Return the last steps of a job, or raise TypeError if it is not made of steps."""
+    ends = list(config) if isinstance(config, list | tuple) else [config]
+    if not ends or not all(isinstance(end, Step) for end in ends):
+        wanted = "a job, such as MapReduce(input, mapper, reducer), or a list of them"
+        raise TypeError(f"expected {wanted}, not {config!r:.100}")
+    return ends
+
+
+def add_step(step: Any, translation: Translation) -> NodeId:
+    """Add the nodes of either kind of step. Only a job that has a graph imports the code for it."""
     if isinstance(step, MapReduce):
-        from mapreduce.steps.planning import PlannedMapReduce
+        from mapreduce.steps.planning import add_map_reduce
 
-        return PlannedMapReduce(step, pipeline)
-    from mapreduce.graph.planning import PlannedGraph
+        return add_map_reduce(step, translation)
+    from mapreduce.graph.planning import add_graph_job
 
-    return PlannedGraph(step, pipeline)
+    return add_graph_job(step, translation)

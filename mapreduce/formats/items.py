@@ -3,10 +3,12 @@
 import io
 import pickle
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 from types import FunctionType
 from typing import Any, BinaryIO
 
+from mapreduce.core.errors import short_repr
 from mapreduce.core.pickling import dumps
 from mapreduce.errors import located
 from mapreduce.formats.base.reader import Batch, Reader
@@ -20,8 +22,9 @@ Reduce = Callable[[Any, int], Any]  # as `reducer_override`, with the number of 
 def write_items(
     items: Iterable[Any], file: BinaryIO, classes: set[type], reduce: Reduce
 ) -> tuple[list[int], int]:
-    """Returns the offset of each frame and the number of items, and adds the items' classes to `classes`.
+    """Write the items, and return the offset of each frame and the number of items.
 
+    Their classes are added to `classes`.
     The first frames are small, so that a few slow items still spread over the slots.
     """
     offsets, remaining, number, step = [], iter(items), 1, 1
@@ -48,16 +51,24 @@ def _dumps(frame: tuple[int, list[Any]], classes: set[Any], reduce: Reduce) -> b
     return buffer.getvalue()
 
 
+@dataclass(frozen=True)
 class ItemReader(Reader):
-    """For splits that begin and end at frames."""
+    """Reads that file, in splits that begin and end at frames."""
+
+    are_pairs: bool = False  # Each item is then a record with its own key, as a job's result has them.
 
     def batches(self, source: Source) -> Iterator[Batch]:
         source.stored.seek(position := source.split.start)
         while position < source.split.end:
-            batch = _numbered(*pickle.load(source.stored))
+            first, items = pickle.load(source.stored)
+            batch = _keyed(items) if self.are_pairs else _numbered(first, items)
             source.advance(source.stored.tell() - position)
             position = source.stored.tell()
             yield batch
+
+
+def _keyed(pairs: list[tuple[Any, Any]]) -> Batch:
+    return Batch(pairs, lambda index: f"the result's key {short_repr(pairs[index][0])}")
 
 
 def _numbered(first: int, items: list[Any]) -> Batch:

@@ -19,9 +19,8 @@ from mapreduce.graph.layout import RUN_EDGES, GraphSettings, Index, own_frames
 from mapreduce.graph.lines import Fields
 from mapreduce.graph.program import DEFAULT_PARSE, VertexProgram, defines
 from mapreduce.graph.totals import Totals
-from mapreduce.tasks.bodies import MapTask
 from mapreduce.tasks.calling.errors import heading, user_code
-from mapreduce.tasks.feeds.files import StepFeed
+from mapreduce.tasks.map_task import MapTask
 from mapreduce.tasks.operators.producer import run_setup
 
 
@@ -31,13 +30,14 @@ class Parse:
 
     settings: GraphSettings
     task: MapTask  # Its mapper is replaced by one for the task's own program.
+    of_pairs: bool
 
     def __call__(self, task: TaskContext) -> None:
         program = self.settings.attached_program(task)
-        mapper = Parsing(program, of_pairs=isinstance(self.task.feed, StepFeed))
+        mapper = Parsing(program, of_pairs=self.of_pairs)
         # A context that outlasts the task is renewed in place, so mapper and program must share it.
         vars(mapper)["context"] = program.context
-        replace(self.task, mapper=mapper)(task)
+        replace(self.task, mapping=replace(self.task.mapping, mapper=mapper))(task)
 
 
 class Parsing(Mapper):
@@ -45,7 +45,7 @@ class Parsing(Mapper):
 
     def __init__(self, program: VertexProgram, *, of_pairs: bool) -> None:
         """With `of_pairs` the input is a step, and `parse` gets each key too."""
-        self._program, self._of_pairs = program, of_pairs
+        self._program, self.of_pairs = program, of_pairs
 
     def setup(self) -> None:
         vars(self._program)["context"] = self.context
@@ -59,7 +59,7 @@ class Parsing(Mapper):
     def map(self, key: Any, value: Any) -> list[Pair]:
         if key == 1 and isinstance(value, str) and self.context.path and (fields := self._fields()):
             fields.refuse_header(value)
-        if not self._of_pairs:
+        if not self.of_pairs:
             parsed = self._program.parse(value)
         elif fields := self._fields():
             parsed = fields.of_pair(key, value)
@@ -70,9 +70,8 @@ class Parsing(Mapper):
         if type(parsed) is not list and not _is_several(parsed):
             parsed = [parsed]
         pairs: list[Pair] = []
-        both_ways = isinstance(
-            self._program, Components
-        )  # Its edges count both ways, whatever its `parse` is.
+        # Its edges count both ways, whatever its `parse` is.
+        both_ways = isinstance(self._program, Components)
         for vertex in parsed:
             if not isinstance(vertex, tuple) or len(vertex) != 3:
                 raise TypeError(f"expected (id, value, edges) from parse(), but got {short_repr(vertex)}")

@@ -13,7 +13,7 @@ from mapreduce.core.pickling import loads
 from mapreduce.graph.layout import VERTICES, GraphSettings, own_frames
 from mapreduce.graph.program import defines
 from mapreduce.tasks.operators.producer import Producer
-from mapreduce.tasks.sinks.blocks import Sink
+from mapreduce.tasks.sinks.sink import Sink
 
 
 @dataclass(frozen=True)

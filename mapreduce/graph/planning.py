@@ -1,9 +1,12 @@
-"""On the client: a graph job's first stages, and the bodies of those that its barriers will add."""
+"""On the client: a graph job's node, its first stages, and the bodies of those that its barriers add."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
-from framework.plan import Read, Task
-from mapreduce.config import Step
+from framework import plan
+from framework.plan import Task
+from mapreduce.config import Items, Step
 from mapreduce.core.pickling import dumps
 from mapreduce.graph.checkpoints import Restore, Save
 from mapreduce.graph.config import GraphJob
@@ -11,81 +14,110 @@ from mapreduce.graph.layout import GraphSettings
 from mapreduce.graph.loading import Build, LinkEdges, Parse, Parsing
 from mapreduce.graph.loop import Barrier, Checkpoint, Position, Stages
 from mapreduce.graph.output import WriteVertices
+from mapreduce.graph.program import VertexProgram
 from mapreduce.graph.superstep import Superstep
-from mapreduce.planning.demands import StepDemands
-from mapreduce.planning.pipeline import Kept, Pipeline
+from mapreduce.planning.demands import stage_demand
+from mapreduce.planning.inputs import is_in_memory
+from mapreduce.planning.lowering.counts import Added, TaskCount
+from mapreduce.planning.lowering.tasks import Lowered, Tail
+from mapreduce.planning.lowering.walk import Lowering
+from mapreduce.planning.nodes import Input, Iterate, NodeId, Read
 from mapreduce.planning.splits import default_partitions, found_partitions
-from mapreduce.tasks.bodies import Gather, Hashing, MapTask
-from mapreduce.tasks.output.parts import Parts
+from mapreduce.planning.translation import Translation
+from mapreduce.tasks.map_task import MapTask
+from mapreduce.tasks.operators.base import MapSettings
+from mapreduce.tasks.operators.mapping import Mapping
 from mapreduce.tasks.shipped import StageBody
-from mapreduce.tasks.sinks.blocks import InOrder, Shuffle, Sink
+from mapreduce.tasks.sinks.blocks import Hashing, Shuffling
 
 
-class PlannedGraph:
-    """The loop's length is not known, so its last barrier adds all the stages that are planned after it."""
+def add_graph_job(job: GraphJob, translation: Translation) -> NodeId:
+    """Add a graph job's nodes, and return the one that gives its vertices."""
+    config = job.checked()
+    (source,) = config.mappers()
+    of_pairs = isinstance(source, Step) or (is_in_memory(source) and not isinstance(source, Items))
+    parsing = Parsing(job.program, of_pairs=of_pairs)
+    listed = translation.input_of(config, source, parsing)
+    step = translation.settings(config, [listed])
+    records = translation.add(Read(step, (), listed)) if isinstance(listed, Input) else listed
+    for_bytes = found_partitions if isinstance(source, Step) else default_partitions
+    partitions = job.partitions or for_bytes(step.input_bytes)
+    loop = Supersteps(job.program, parsing, partitions, job.max_supersteps, job.checkpoint_every)
+    return translation.add(Iterate(step, (records,), loop))
 
-    def __init__(self, job: GraphJob, pipeline: Pipeline) -> None:
-        self._job, self._builder = job, pipeline.builder
-        config, builder = job.checked(), pipeline.builder
+
+@dataclass(frozen=True)
+class Supersteps:
+    """A graph's loop. Its length is not known, so its last barrier adds all stages that are planned later."""
+
+    code: VertexProgram
+    parsing: Parsing
+    partitions: int
+    max_supersteps: int | None
+    checkpoint_every: int
+
+    def lower(self, lowering: Lowering, node: NodeId, tail: Tail) -> Added:
+        builder, step = lowering.builder, lowering.graph[node].step
         builder.preload += ["mapreduce.graph.loop", "mapreduce.graph.output"]
-        (source,) = config.mappers()
-        self._mapper = Parsing(job.program, of_pairs=isinstance(source, Step))
-        self._inputs = pipeline.divide(config, source, self._mapper)
-        self._input_bytes, self._allowance = pipeline.input_bytes(self._inputs), pipeline.allowance(config)
-        by_size = found_partitions if isinstance(source, Step) else default_partitions
-        partitions, side_files = job.partitions or by_size(self._input_bytes), pipeline.side_files(config)
-        self._settings = GraphSettings(job.program, partitions, builder.budget_bytes(job.memory), side_files)
-        demands = StepDemands(config, f"step {self._allowance.step}", builder.engine)
-        self._demands = demands.of("program", job.program), demands.of("plain")
-        self._kept: str | None = None
-
-    def keep(self) -> list[Kept]:
-        self._kept = self._loop("output", InOrder())
-        return [Kept(self._kept, self._settings.partitions, self._input_bytes)]
-
-    def write(self, parts: Callable[[int], Parts]) -> list[str]:
-        if not self._kept:
-            return [self._loop("write", parts(0))]
-        body = Gather((self._kept,), parts(0), self._settings.budget_bytes, aligned=True)
-        return [self._builder.add("write", body, self._settings.partitions, [Read(self._kept, aligned=True)])]
-
-    def _loop(self, last: str, sink: Sink) -> str:
-        """Returns the name of the stage that gives the vertices to the sink."""
-        job, builder, settings = self._job, self._builder, self._settings
-        timeout_s, sides = job.task_timeout and float(job.task_timeout), settings.side_files.stages()
-        suffix = f" of step {self._allowance.step}" if builder.segments else ""
+        settings = GraphSettings(self.code, self.partitions, step.budget_bytes, lowering.side_files(step))
         stages = Stages(
-            settings.partitions, timeout_s, job.speculate, *self._demands, builder.step, suffix, sides
+            self.partitions,
+            timeout_s=float(step.timeout_s) if step.timeout_s else None,
+            speculate=step.speculate,
+            with_program=stage_demand(step.demand, "program", [self.code]),
+            plain=stage_demand(step.demand, "plain"),
+            step=step.name,
+            suffix=f" of step {step.number}" if builder.segments else "",
+            sides=settings.side_files.stages(),
         )
-        linked = self._load(stages)
-        barrier = Barrier(settings, stages, job.max_supersteps, job.checkpoint_every, builder.reserve(last))
-        start = Task(dumps(Position(0, linked, linked)))
-        first = builder.add(f"barrier 0{suffix}", barrier, [start], [linked, *sides], role="loop")
-        barrier.rest = builder.defer(first, barrier.last, settings.partitions, sides)
-        outputs = builder.descriptor.outputs  # It may be filled only later.
+        linked = self._load(lowering, node, settings, stages)
+        output = lowering.outputs.get(tail.node)
+        last = builder.reserve("write" if output else "output")
+        barrier = Barrier(settings, stages, self.max_supersteps, self.checkpoint_every, last)
+        first = builder.add(
+            "barrier",
+            barrier,
+            [Task(dumps(Position(0, linked, linked)))],
+            [linked, *stages.sides],
+            name=f"barrier 0{stages.suffix}",
+            step=step.name,
+            role="loop",
+            is_cached=step.is_cached,
+        )
+        barrier.rest = builder.defer(first, last, self.partitions, stages.sides)
+        outputs = builder.descriptor.outputs
+        ship = partial(builder.ship, step=step.name, output=output, is_cached=step.is_cached)
         stages.bodies.update(
-            barrier=builder.ship("barrier", barrier),
-            superstep=builder.ship("superstep", Superstep(settings)),
-            save=builder.ship("save", Save(outputs, settings.partitions), is_checkpoint=True),
-            checkpoint=builder.ship("checkpoint", Checkpoint(stages)),
-            restore=builder.ship("restore", Restore(outputs), is_checkpoint=True),
-            write=builder.ship("write", WriteVertices(settings, sink)),
+            barrier=ship("barrier", barrier),
+            superstep=ship("superstep", Superstep(settings)),
+            save=ship("save", Save(outputs, self.partitions), is_checkpoint=True),
+            checkpoint=ship("checkpoint", Checkpoint(stages)),
+            restore=ship("restore", Restore(outputs), is_checkpoint=True),
+            write=ship("write", WriteVertices(settings, tail.sink)),
         )
-        return barrier.last
+        added = Added(last, TaskCount.fixed(self.partitions))
+        lowering.lowered.append(Lowered(added, "supersteps", (node, tail.node)))
+        return added
 
-    def _load(self, stages: Stages) -> str:
-        def add(name: str, body: StageBody, tasks: list[Task], *reads: str | Read) -> str:
-            job, demand = self._job, stages.demand_of(name)
-            return self._builder.add(
-                name, body, tasks, reads, timeout_s=job.task_timeout, speculate=job.speculate, demand=demand
-            )
+    def _load(self, lowering: Lowering, node: NodeId, settings: GraphSettings, stages: Stages) -> str:
+        """Add the stages that parse the input and link the edges, and return the last."""
+        step = lowering.graph[node].step
 
-        settings, parsed = self._settings, []
-        shuffle = Shuffle(Hashing(settings.partitions), settings.budget_bytes)
-        for divided in self._inputs:
-            shared = settings.budget_bytes, settings.side_files, self._allowance
-            body = Parse(settings, MapTask(self._mapper, divided.feed, shuffle, *shared, "parse"))
-            parsed.append(add("parse", body, divided.tasks, *divided.reads, *stages.sides))
-        each = [Task(label=f"partition {number}") for number in range(settings.partitions)]
-        built = add("build", Build(settings, tuple(parsed)), each, *parsed)
-        return add("link", LinkEdges(settings, built), each, Read(built, aligned=True), built)
+        def add(
+            kind: str, body: StageBody, count: TaskCount, tasks: Sequence[Task], *reads: str | plan.Read
+        ) -> str:
+            return lowering.add(
+                step, kind, body, count, tasks, reads=reads, demand=stages.demand_of(kind)
+            ).name
+
+        options = MapSettings(step.budget_bytes, settings.side_files, step.allowance, phase="parse")
+        mapping = Mapping(self.parsing, "parse", options, lowering.limit_for(node))
+        shuffling = Shuffling(Hashing(self.partitions), step.budget_bytes)
+        parsed = []
+        for fed in lowering.feeds(node, may_split=True):
+            body = Parse(settings, MapTask(fed.feed, mapping, shuffling), self.parsing.of_pairs)
+            parsed.append(add("parse", body, fed.count, fed.tasks, *fed.reads, *stages.sides))
+        count = TaskCount.fixed(self.partitions)
+        each = [Task(label=f"partition {number}") for number in range(self.partitions)]
+        built = add("build", Build(settings, tuple(parsed)), count, each, *parsed)
+        return add("link", LinkEdges(settings, built), count, each, plan.Read(built, aligned=True), built)

@@ -19,13 +19,16 @@ GUESSED_LINE_BYTES = 100
 
 
 def packed_split_bytes(input_bytes: int, batches: float, slots: int) -> int:
-    """The least split size. Every slot gets work, as long as there is a full batch for each."""
+    """Return the least split size. Every slot gets work, as long as there is a full batch for each."""
     rounds = max(1, int(batches / (slots * BATCHES_PER_TASK)))
     return math.ceil(input_bytes / max(1, min(slots * rounds, int(batches))))
 
 
 def estimated_records(files: Sequence[InputFile], reader: Reader) -> float:
-    """Infinite where nothing is known, which leaves the tasks as they would be for any mapper."""
+    """Guess how many records these files have.
+
+    Where nothing is known that is infinity, which leaves the tasks as they would be for any mapper.
+    """
     plain = [file for file in files if weight([file]) == file.size_bytes and not archive_of(file.name)]
     if isinstance(reader, WholeFile | Html):
         return math.inf if reader.unpack and any(archive_of(file.name) for file in files) else len(files)

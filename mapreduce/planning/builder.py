@@ -11,7 +11,7 @@ from typing import Protocol
 import msgspec
 
 from framework.errors import sendable
-from framework.plan import Demand, Plan, Read, Role, Stage, Task
+from framework.plan import Demand, Plan, Read, Role, Sizing, Stage, Task
 from framework.release import RELEASE
 from mapreduce.errors import JobFailed
 from mapreduce.options import RunOptions
@@ -34,21 +34,22 @@ from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output, OutputRequest
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.debugging.observed import Observed
+from mapreduce.tasks.reuse.cache import Lineage
 from mapreduce.tasks.shipped import Shipped, StageBody
 
 
 class Plannable(Protocol):
-    """What `mapreduce()` and `submit()` take, besides steps."""
+    """A job that adds its own stages, such as a shell pipeline. `mapreduce()` takes these besides steps."""
 
     def plan(self, builder: "PlanBuilder") -> None: ...
 
 
 class PlanBuilder:
+    """Collects a job's files, outputs and stages, and packs them into a plan."""
+
     def __init__(self, job: str, engine: Target, options: RunOptions) -> None:
         self.job, self.engine, self.options = job, engine, options
         self.name = ""
-        self.step = ""  # of the stages that are being added
-        self.output: Output | None = None  # where those write their parts, if not in the last that was opened
         self.descriptor = JobDescriptor(
             engine=engine.name, trial=Trial(options.limit) if options.limit else None
         )
@@ -71,9 +72,11 @@ class PlanBuilder:
         self._uses_in_step = Counter[tuple[str, str]]()
 
     def budget_bytes(self, memory: int | str | None) -> int:
+        """Return what a task may hold, given a step's `memory=`."""
         return self.engine.task_memory_bytes() if memory is None else parse_size(memory, "memory")
 
     def list_files(self, patterns: Iterable[str | os.PathLike[str]]) -> list[InputFile]:
+        """List the files of one input."""
         patterns = list(patterns)
         self.storage.copies |= {os.fspath(each): each.file for each in patterns if isinstance(each, Copy)}
         files = self._list(tuple(os.fspath(pattern) for pattern in patterns))
@@ -83,7 +86,7 @@ class PlanBuilder:
         return files
 
     def _list(self, patterns: tuple[str, ...]) -> list[InputFile]:
-        """Steps that name the same input get the same files, even if it is changing."""
+        """List these patterns once, so that steps get the same files even if they are changing."""
         if patterns not in self._listings:
             self._listings[patterns] = listing = list_all(list(patterns), self.storage)
             self.files |= {file.location: file for file in listing.files}
@@ -91,6 +94,7 @@ class PlanBuilder:
         return list(self._listings[patterns].files)
 
     def side_files(self, names: Iterable[str | os.PathLike[str]]) -> SideFiles:
+        """List a step's `files=`."""
         files: dict[str, InputFile] = {}
         for name in [os.fspath(name) for name in names]:
             found = self._list((name,))
@@ -106,7 +110,7 @@ class PlanBuilder:
         overwrite: Overwrite,
         partition_by: Sequence[str] = (),
     ) -> Output:
-        """Call once all input is listed. With no folder, the parts must be `Frames`."""
+        """Check and claim an output, once all input is listed. With no folder, its parts must be `Frames`."""
         outputs = self.descriptor.outputs
         name = os.fspath(self.storage.scratch.path / f"result-{len(outputs)}" if folder is None else folder)
         for other in outputs:
@@ -132,60 +136,90 @@ class PlanBuilder:
             outputs.append(open_output(request, self.storage))
         return outputs[-1]
 
-    def ship(self, kind: str, body: StageBody, *, is_checkpoint: bool = False) -> bytes:
-        """A stage's body, for a task that adds stages. It is pickled last, so it may still be changed.
+    def ship(
+        self,
+        kind: str,
+        body: StageBody,
+        *,
+        step: str = "",
+        output: Output | None = None,
+        is_cached: bool = False,
+        is_checkpoint: bool = False,
+    ) -> bytes:
+        """Return a body for a task that adds stages. It is pickled last, so it may still be changed.
 
         A checkpoint's files lie in the job's last output, where no other run can find them.
         """
-        self.reuse.add_body(self.step, kind, None)
-        return self._ship(body, is_checkpoint=is_checkpoint)
+        self.reuse.add_body(Lineage(step, kind, (), is_cached), None)
+        return self._ship(body, None if is_checkpoint else output, is_reusable=not is_checkpoint)
 
-    def _ship(self, body: StageBody, *, is_checkpoint: bool = False) -> bytes:
+    def _ship(self, body: StageBody, output: Output | None, *, is_reusable: bool = True) -> bytes:
         last = self.descriptor.outputs[-1] if self.descriptor.outputs else None
-        output = last if is_checkpoint else self.output or last
-        shipped = Shipped(len(self._bodies), output, output is not last, is_reusable=not is_checkpoint)
+        output = output or last
+        shipped = Shipped(
+            len(self._bodies), output, others_follow=output is not last, is_reusable=is_reusable
+        )
         self._bodies.append(body)
         return pickle.dumps(Observed(shipped, self.options.profile, self.options.pdb))
 
     def add(
         self,
-        name: str,
+        kind: str,
         body: StageBody,
         tasks: Sequence[Task] | int = 1,
         reads: Iterable[str | Read] = (),
         *,
+        name: str | None = None,
+        step: str = "",
+        sizing: Sizing | None = None,
         timeout_s: float | None = None,
         speculate: bool = True,
         demand: Demand | None = None,
         role: Role = "major",
+        output: Output | None = None,
+        is_cached: bool = False,
     ) -> str:
-        """Returns the stage's name, which gets a number if it is taken."""
-        kind, label, name = name, self._label(name), self.reserve(name)
+        """Add a stage, and return its name. By default that is its kind, with a number if that is taken.
+
+        `output` is where it writes its parts, if not in the last that was opened.
+        """
+        name = self.reserve(name or kind)
         tasks = (Task(),) * tasks if isinstance(tasks, int) else tuple(tasks)
         inputs = tuple(Read(read) if isinstance(read, str) else read for read in reads)
         self._check_blocks(len(tasks), inputs)
         self._task_counts[name] = len(tasks)
-        self.reuse.add_body(self.step, kind, name, inputs, is_minor=role != "major")
-        shipped, tasks = self._ship(body), self.reuse.placed(name, tasks)
-        limits = timeout_s and float(timeout_s), speculate, demand
-        self._current().append(
-            Stage(name, shipped, tasks, inputs, *limits, self.step, label, role, kind=kind)
+        self.reuse.add_body(Lineage(step, kind, (), is_cached, is_minor=role != "major"), name, inputs)
+        stage = Stage(
+            name,
+            self._ship(body, output),
+            self.reuse.placed(name, tasks, is_cached=is_cached),
+            inputs,
+            timeout_s=float(timeout_s) if timeout_s else None,
+            speculate=speculate,
+            demand=demand,
+            step=step,
+            label=self._label(step, kind),
+            role=role,
+            sizing=sizing,
+            kind=kind,
         )
+        self._current().append(stage)
         return name
 
     def _check_blocks(self, readers: int, reads: Iterable[Read]) -> None:
         writers = sum(self._task_counts[read.stage] for read in reads if not read.aligned)
         check_blocks(writers, readers, self.files.values())
 
-    def _label(self, name: str) -> str:
-        """People see it after the step's name, so it is numbered within the step."""
-        if not self.step:
+    def _label(self, step: str, kind: str) -> str:
+        """Return what people see after the step's name: the stage's kind, numbered within the step."""
+        if not step:
             return ""
-        self._uses_in_step[self.step, name] += 1
-        return name if (uses := self._uses_in_step[self.step, name]) == 1 else f"{name} {uses}"
+        self._uses_in_step[step, kind] += 1
+        uses = self._uses_in_step[step, kind]
+        return kind if uses == 1 else f"{kind} {uses}"
 
     def reserve(self, wanted: str) -> str:
-        """A name for a stage that no other will get."""
+        """Return a name for a stage that no other will get."""
         name = wanted
         while name in self._names:
             self._uses[wanted] += 1
@@ -194,7 +228,7 @@ class PlanBuilder:
         return name
 
     def defer(self, start: str, last: str, tasks: int, reads: tuple[str, ...]) -> Segment:
-        """`start` begins a loop that ends in the stage `last`. The loop adds all later stages."""
+        """Leave all later stages to a loop, which begins at the stage `start` and ends in `last`."""
         self.segments.append(Segment(reads, (last, tasks), put_off(self._current(), start)))
         return self.segments[-1]
 
@@ -202,11 +236,12 @@ class PlanBuilder:
         return self.segments[-1].stages if self.segments else self._stages
 
     def finish(self) -> Plan:
+        """Pack the user's code, and return the plan."""
         engine, stages = self.engine, tuple(self._stages)
         find_carried(stages, self.segments)
-        code = self._bodies, self.job, self.classes, self.reuse.finish(self.descriptor, self.files)
+        keeping = self.reuse.finish(self.descriptor, self.files)
         vault = self.storage.enter_context(Vault(withholds=not engine.shares_python))
-        shared = pack(*code, vault, inline=engine.inline)
+        shared = pack(self._bodies, self.job, self.classes, keeping, vault, inline=engine.inline)
         preload = (*self.preload, *sorted(self.storage.modules))
         name, descriptor = sendable(self.name), self.descriptor.encode()
         plan = Plan(
@@ -228,10 +263,11 @@ class PlanBuilder:
         return plan
 
     def pack_inline(self) -> bytes:
-        """The job's code for a task that runs in this process, whatever the engine."""
+        """Return the job's code for a task that runs in this process, whatever the engine."""
         return pack(self._bodies, self.job, self.classes, None, Vault(), inline=True)
 
     def discard(self) -> None:
+        """Free what was made for the job, once it has ended or could not start."""
         IN_PROCESS.pop(self.job, None)
         self.storage.close()
 

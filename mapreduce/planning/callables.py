@@ -10,6 +10,7 @@ _KEYWORDS = ("reducer", "combiner", "partitioner", "sort_key", "sort_values")
 
 
 def check_callables(config: MapReduce) -> None:
+    """Raise TypeError if any of a step's functions is async, or if a `setup` yields."""
     for given in (*config.mappers().values(), *(getattr(config, keyword) for keyword in _KEYWORDS)):
         for function in _functions(given):
             name = getattr(function, "__qualname__", type(function).__name__)

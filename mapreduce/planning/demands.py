@@ -1,5 +1,7 @@
 """`concurrency=` and `needs=`, as the framework takes them."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from framework.plan import CPU, Demand
@@ -8,31 +10,32 @@ from mapreduce.planning.target import Target
 from mapreduce.tasks.calling.process_setup import has_process_setup
 
 
-class StepDemands:
-    """For the stages of one step. `step` is unique within the job."""
+def demand_of(options: Step, step: str, engine: Target) -> Demand:
+    """Return what a step asks for, or raise JobFailed if it cannot be had. `step` is unique in the job."""
+    # The inline engine has one thread and no worker, and is for debugging a job as it is written.
+    demand = Demand(step, options.concurrency, {} if engine.inline else _needs(options))
+    if demand.needs:
+        engine.check_needs(demand)
+    return demand
 
-    def __init__(self, options: Step, step: str, engine: Target) -> None:
-        # The inline engine has one thread and no worker, and is for debugging a job as it is written.
-        self._demand = Demand(step, options.concurrency, {} if engine.inline else _needs(options))
-        if self._demand.needs:
-            engine.check_needs(self._demand)
 
-    def of(self, role: str, *codes: object) -> Demand | None:
-        """Of a stage that runs these objects of the user's. One that runs none has no needs."""
-        demand = self._demand
-        if not any(code is not None for code in codes):
-            demand = replace(demand, needs={})
-        if any(map(has_process_setup, codes)):
-            demand = replace(demand, setup=f"{demand.step} {role}")
-        return demand if demand.concurrency or demand.needs or demand.setup else None
+def stage_demand(demand: Demand, role: str, codes: Iterable[object] = ()) -> Demand | None:
+    """Return the demand of a stage that runs these objects of the user's. One that runs none has no needs."""
+    codes = [code for code in codes if code is not None]
+    if not codes:
+        demand = replace(demand, needs={})
+    if any(map(has_process_setup, codes)):
+        demand = replace(demand, setup=f"{demand.step} {role}")
+    return demand if demand.concurrency or demand.needs or demand.setup else None
 
 
 def tasks_at_once(options: Step, slots: int) -> int:
-    """As far as it can be known when the step is planned."""
+    """Return how many of a step's tasks can run at once, as far as that is known when it is planned."""
     slots = max(1, slots // _needs(options).get(CPU, 1))
     return min(slots, options.concurrency or slots)
 
 
 def _needs(options: Step) -> dict[str, int]:
+    """Return the resources that a task needs beyond the one slot that each gets."""
     needs = {name.lower(): amount for name, amount in (options.needs or {}).items()}
-    return {name: amount for name, amount in needs.items() if amount > (name == CPU)}
+    return {name: amount for name, amount in needs.items() if amount > (1 if name == CPU else 0)}

@@ -1,16 +1,25 @@
-"""One input of a step, with its mapper, divided into tasks."""
+"""Lists one input of a step, and divides it among tasks."""
 
-import dataclasses
 import math
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby, islice, pairwise
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 from msgspec.structs import replace
 
-from framework.plan import Read, Task
-from mapreduce.config import BatchMapper, Items, Mapper, MapReduce, TableMapper, are_paths, overrides
+from framework.plan import Task
+from mapreduce.config import (
+    BatchMapper,
+    Finished,
+    Items,
+    Mapper,
+    MapReduce,
+    TableMapper,
+    are_paths,
+    overrides,
+)
 from mapreduce.core.errors import Unpicklable
 from mapreduce.errors import JobFailed
 from mapreduce.formats.base.reader import Reader, has_own_read
@@ -23,146 +32,174 @@ from mapreduce.planning import reuse
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.demands import tasks_at_once
 from mapreduce.planning.limits import check_splits
-from mapreduce.planning.splits import (
-    TASKS_PER_SLOT,
-    default_split_bytes,
-    divide,
-    even_out,
-    share_out,
-    to_task,
-    weight,
-)
+from mapreduce.planning.nodes import Input
+from mapreduce.planning.splits import default_split_bytes, divide, even_out, share_out, to_task, weight
 from mapreduce.shipping.generators import Repeats
-from mapreduce.sizes import parse_size
+from mapreduce.sizes import count_of, parse_size
 from mapreduce.storage import local
 from mapreduce.storage.copies import Copy
 from mapreduce.storage.inputs import InputFile
-from mapreduce.tasks.feeds.files import Feed, FileFeed, StepFeed
-from mapreduce.tasks.feeds.line_numbers import CountLines, NumberLines, Surveyed
+from mapreduce.tasks.feeds.files import FileFeed
+from mapreduce.tasks.feeds.line_numbers import Surveyed
 
+SURVEY_BYTES = 8 << 20  # that one task surveys
 TRIAL_RECORD_BYTES = 1 << 10  # a guess, which sizes only the tables and partitions of a trial
 
 
-@dataclasses.dataclass(frozen=True)
-class Divided:
-    mapper: Mapper
-    feed: Feed
-    tasks: list[Task]
-    reads: tuple[Read, ...]
-    input_bytes: int
+class Inputs:
+    """Divides the inputs of one job."""
+
+    def __init__(self, builder: PlanBuilder) -> None:
+        self._builder = builder
+
+    def divide(self, config: MapReduce, source: Any, mapper: Mapper, *, is_cached: bool) -> Input:
+        """Return any source but a step, divided as suits the mapper that reads it."""
+        if is_in_memory(source):
+            return self.items(config, source, mapper)
+        return self._files(config, source, mapper, is_cached=is_cached)
+
+    def items(self, config: MapReduce, source: Items | Finished, mapper: Mapper) -> Input:
+        """Write items, or the pairs of a result, to a file that tasks can read, and divide that."""
+        builder = self._builder
+        copy = Copy(builder.storage.scratch.path / f"items-{len(builder.files)}", "the items")
+        taken = islice(source.take() if isinstance(source, Items) else source, builder.options.limit)
+        repeats = Repeats()
+        try:
+            with copy.create() as stream:
+                offsets, count = write_items(taken, stream, builder.classes, repeats.reduce)
+            repeats.finish()
+        except Unpicklable as error:
+            raise JobFailed(f"Cannot send the Items to the job's tasks: {error}.") from None
+        file = copy.file
+        builder.files[file.location] = file
+        split_bytes = math.inf
+        if may_split(config, mapper):
+            split_bytes = self._split_bytes(config, mapper, file.size_bytes, lambda: count)
+        starts = [next(run) for _, run in groupby(offsets, lambda offset: offset // split_bytes)]
+        splits = [Split(file, start, end) for start, end in pairwise([*starts, file.size_bytes])]
+        reader = ItemReader(are_pairs=isinstance(source, Finished))
+        feed = FileFeed(reader, config.encoding, config.errors, named=False)
+        tasks = tuple(reuse.by_content(splits, numbered=True))
+        return Input(count_of(count, "pair" if reader.are_pairs else "item"), feed, tasks, file.size_bytes)
+
+    def _files(self, config: MapReduce, source: Any, mapper: Mapper, *, is_cached: bool) -> Input:
+        builder = self._builder
+        patterns = _patterns_of(source, config)
+        if getattr(mapper, "_reads_in_given_order", False):  # An mrjob script's mapper does.
+            files = [file for pattern in patterns for file in builder.list_files([pattern])]
+        else:
+            files = builder.list_files(patterns)
+        reader, limit = _reader(config, source), builder.options.limit
+        most_bytes = limit * TRIAL_RECORD_BYTES if limit else sys.maxsize
+        if isinstance(mapper, TableMapper):
+            from mapreduce.planning.tables import table_reader
+
+            reader = table_reader(mapper, reader, min(builder.budget_bytes(config.memory), 16 * most_bytes))
+        integers = integer_columns(file.name for file in files)
+        feed = FileFeed(
+            reader, config.encoding, config.errors, integer_columns=integers, is_trial=bool(limit)
+        )
+        name = f"{count_of(len(files), 'file')} of {', '.join(map(os.fspath, patterns)):.100}"
+        size_bytes = min(weight(files), most_bytes)
+        if limit:  # One task reads from the start, so it needs no count of lines to know its keys.
+            whole = [Split(file, 0, file.size_bytes) for file in files]
+            only = (replace(to_task(whole), size_bytes=0),) if whole else ()  # It may read any amount.
+            return Input(name, feed, only, size_bytes)
+        shares = self._shares(config, files, feed, mapper, is_cached=is_cached)
+        tasks = reuse.by_content([split for (split,) in shares]) if is_cached else reuse.by_splits(shares)
+        return Input(name, feed, tuple(tasks), size_bytes, _surveys(feed, shares))
+
+    def _shares(
+        self, config: MapReduce, files: list[InputFile], feed: FileFeed, mapper: Mapper, *, is_cached: bool
+    ) -> list[list[Split]]:
+        """Return the splits of each task."""
+        reader, is_divisible = feed.reader, may_split(config, mapper)
+
+        def splittable(file: InputFile) -> bool:
+            if reader.unpack and (archive := archive_of(file.name)):
+                return archive == "zip"  # between its members
+            return is_divisible and not has_own_read(reader) and reader.splittable(file, config.encoding)
+
+        def shareable(file: InputFile) -> bool:
+            on_disk = isinstance(file.stamp, local.LocalStamp)  # Each task would download any other again.
+            return on_disk and is_divisible and feed.can_share(file)
+
+        def balance(tasks: list[list[Split]]) -> list[list[Split]]:
+            if config.split_size is not None:
+                return tasks
+            slots = tasks_at_once(config, self._builder.reuse.slots)
+            return share_out(even_out(tasks, slots, splittable), slots // len(config.mappers()), shareable)
+
+        def records() -> float:
+            from mapreduce.planning.batches import estimated_records
+
+            return estimated_records(files, reader)
+
+        if is_cached and config.split_size is None:
+            split_bytes = reuse.CACHED_SPLIT_BYTES
+        else:
+            split_bytes = self._split_bytes(config, mapper, weight(files), records)
+        if config.split_size is not None:
+            cut = [file for file in files if file.size_bytes > split_bytes and splittable(file)]
+            check_splits(
+                sum(file.size_bytes for file in cut), split_bytes, f"split_size={config.split_size!r}"
+            )
+        if is_cached:
+            return [[split] for splits in divide(files, split_bytes, splittable) for split in splits]
+        return self._builder.reuse.divide(
+            files, split_bytes, splittable, balance=balance, shareable=shareable, split_size=config.split_size
+        )
+
+    def _split_bytes(
+        self, config: MapReduce, mapper: Mapper, input_bytes: int, records: Callable[[], float]
+    ) -> int:
+        if config.split_size is not None:
+            return parse_size(config.split_size, "split_size")
+        slots = tasks_at_once(config, self._builder.reuse.slots)
+        usual_bytes = default_split_bytes(input_bytes, slots)
+        if not isinstance(mapper, BatchMapper):
+            return usual_bytes
+        from mapreduce.planning.batches import packed_split_bytes
+
+        count = records()
+        if count == math.inf:
+            return usual_bytes
+        return max(usual_bytes, packed_split_bytes(input_bytes, count / mapper.batch_size, slots))
 
 
-def divide_files(config: MapReduce, source: Any, mapper: Mapper, builder: PlanBuilder) -> Divided:
+def is_in_memory(source: object) -> TypeGuard[Items | Finished]:
+    """Return whether a source is data that the program holds, and so has no files to read."""
+    return isinstance(source, Items) or (isinstance(source, Finished) and source.has_pairs)
+
+
+def _patterns_of(source: Any, config: MapReduce) -> Sequence[Any]:
+    """Return the paths, URLs or patterns that a source stands for."""
+    if isinstance(source, Finished):
+        if config.reader is None:
+            raise JobFailed(
+                "That Result's pairs are in files, so give a reader= for them, such as Pairs() for the "
+                "default writer's. A job with no output folder gives a Result that needs none."
+            )
+        return source.files
     patterns = source if isinstance(source, tuple) else [source]
     if not patterns:
         raise JobFailed("The input is an empty list. If a glob made it, check the pattern and the folder.")
     if not are_paths(patterns):
         raise JobFailed(
-            f"The input must be paths, URLs, Items(...) or another MapReduce, not {source!r:.100}."
+            f"The input must be paths, URLs, Items(...), a Result or another step, not {source!r:.100}."
         )
-    if getattr(mapper, "_reads_in_given_order", False):  # An mrjob script's mapper does.
-        files = [file for pattern in patterns for file in builder.list_files([pattern])]
-    else:
-        files = builder.list_files(patterns)
-    reader, limit = _reader(config, source), builder.options.limit
-    most_bytes = limit * TRIAL_RECORD_BYTES if limit else sys.maxsize
-    if isinstance(mapper, TableMapper):
-        from mapreduce.planning.tables import table_reader
-
-        reader = table_reader(mapper, reader, min(builder.budget_bytes(config.memory), 16 * most_bytes))
-    input_bytes = min(weight(files), most_bytes)
-    integers = integer_columns(file.name for file in files)
-    feed = FileFeed(reader, config.encoding, config.errors, integer_columns=integers, limit=limit)
-    if limit:  # One task reads from the start, so it needs no count of lines to know its keys.
-        whole = [Split(file, 0, file.size_bytes) for file in files]
-        only = [replace(to_task(whole), size_bytes=0)] if whole else []  # How much it will read is unknown.
-        return Divided(mapper, feed, only, (), input_bytes)
-
-    def splittable(file: InputFile) -> bool:
-        if reader.unpack and (archive := archive_of(file.name)):
-            return archive == "zip"  # between its members
-        may_split = _may_split(config, mapper) and not has_own_read(reader)
-        return may_split and reader.splittable(file, config.encoding)
-
-    def shareable(file: InputFile) -> bool:
-        on_disk = isinstance(file.stamp, local.LocalStamp)  # Each task would download any other again.
-        return on_disk and _may_split(config, mapper) and feed.can_share(file)
-
-    def balance(tasks: list[list[Split]]) -> list[list[Split]]:
-        if config.split_size is not None:
-            return tasks
-        slots = tasks_at_once(config, builder.reuse.slots)
-        return share_out(even_out(tasks, slots, splittable), slots // len(config.mappers()), shareable)
-
-    def records() -> float:
-        from mapreduce.planning.batches import estimated_records
-
-        return estimated_records(files, reader)
-
-    if builder.reuse.is_caching and config.split_size is None:
-        split_bytes = reuse.SPLIT_BYTES
-    else:
-        split_bytes = _split_bytes(config, mapper, input_bytes, records, builder)
-    if config.split_size is not None:
-        cut_bytes = sum(
-            file.size_bytes for file in files if file.size_bytes > split_bytes and splittable(file)
-        )
-        check_splits(cut_bytes, split_bytes, f"split_size={config.split_size!r}")
-    if builder.reuse.is_caching:
-        tasks = [[split] for splits in divide(files, split_bytes, splittable) for split in splits]
-    else:
-        tasks = builder.reuse.divide(
-            files, split_bytes, splittable, balance=balance, shareable=shareable, split_size=config.split_size
-        )
-    feed = _number_lines(feed, tasks, builder)
-    reads = (Read(feed.settled),) if feed.settled else ()
-    if builder.reuse.is_caching:
-        return Divided(mapper, feed, reuse.by_content([split for (split,) in tasks]), reads, input_bytes)
-    return Divided(mapper, feed, reuse.by_splits(tasks), reads, input_bytes)
+    return patterns
 
 
-def divide_items(config: MapReduce, items: Items, mapper: Mapper, builder: PlanBuilder) -> Divided:
-    copy = Copy(builder.storage.scratch.path / f"items-{len(builder.files)}", "the items")
-    try:
-        taken = islice(items.take(), builder.options.limit)
-        with copy.create() as stream:
-            offsets, count = write_items(taken, stream, builder.classes, (repeats := Repeats()).reduce)
-        repeats.finish()
-    except Unpicklable as error:
-        raise JobFailed(f"Cannot send the Items to the job's tasks: {error}.") from None
-    file = copy.file
-    builder.files[file.location] = file
-    split_bytes = math.inf
-    if _may_split(config, mapper):
-        split_bytes = _split_bytes(config, mapper, file.size_bytes, lambda: count, builder)
-    starts = [next(run) for _, run in groupby(offsets, lambda offset: offset // split_bytes)]
-    splits = [Split(file, start, end) for start, end in pairwise([*starts, file.size_bytes])]
-    feed = FileFeed(ItemReader(), config.encoding, config.errors, named=False)
-    return Divided(mapper, feed, reuse.by_content(splits, numbered=True), (), file.size_bytes)
-
-
-def divide_step(
-    config: MapReduce, stage: str, tasks: int, input_bytes: int, mapper: Mapper, builder: PlanBuilder
-) -> Divided:
-    wanted = tasks_at_once(config, builder.reuse.slots) * TASKS_PER_SLOT // 2
-    ways = math.ceil(wanted / tasks) if tasks and _may_split(config, mapper) else 1
-    reads = (Read(stage, aligned=True),)
-    return Divided(mapper, StepFeed(stage, ways), [Task()] * (tasks * ways), reads, input_bytes)
-
-
-def _number_lines(feed: FileFeed, tasks: Sequence[Sequence[Split]], builder: PlanBuilder) -> FileFeed:
-    """Adds two stages if a divided file needs a survey. The map stage must then read `feed.settled`."""
+def _surveys(feed: FileFeed, tasks: Sequence[Sequence[Split]]) -> tuple[Task, ...]:
+    """Return the tasks that must look at the splits of divided files before any is read."""
     pieces = [(index, splits[0]) for index, splits in enumerate(tasks) if feed.needs_survey(splits[0])]
     if not pieces:
-        return feed
+        return ()
     # Surveys are quick, so small ones share a task.
-    per_task = max(1, (8 << 20) * len(pieces) // sum(split.end - split.start for _, split in pieces))
+    per_task = max(1, SURVEY_BYTES * len(pieces) // sum(split.end - split.start for _, split in pieces))
     groups = [pieces[start : start + per_task] for start in range(0, len(pieces), per_task)]
-    surveys = [to_task([split for _, split in group], Surveyed(group)) for group in groups]
-    surveyed = builder.add("count lines", CountLines(feed), surveys, role="minor")
-    settled = builder.add("number lines", NumberLines(feed, surveyed), 1, [surveyed], role="minor")
-    builder.reuse.keeping.surveys.add(settled)
-    return dataclasses.replace(feed, settled=settled)
+    return tuple(to_task([split for _, split in group], Surveyed(group)) for group in groups)
 
 
 def _reader(config: MapReduce, source: Any) -> Reader:
@@ -173,22 +210,8 @@ def _reader(config: MapReduce, source: Any) -> Reader:
     return cast(Reader, config.reader.get(source) or Lines())
 
 
-def _may_split(config: MapReduce, mapper: Mapper) -> bool:
-    """The records of a mapper's own `parse` may span lines."""
+def may_split(config: MapReduce, mapper: Mapper) -> bool:
+    """Return whether several tasks may share one file. The records of a mapper's `parse` may span lines."""
     if getattr(mapper, "_is_undivided", False):  # An mrjob script's mapper may keep state.
         return False
     return config.split_size is not None or not overrides(mapper, "parse")
-
-
-def _split_bytes(
-    config: MapReduce, mapper: Mapper, input_bytes: int, records: Callable[[], float], builder: PlanBuilder
-) -> int:
-    if config.split_size is not None:
-        return parse_size(config.split_size, "split_size")
-    slots = tasks_at_once(config, builder.reuse.slots)
-    usual_bytes = default_split_bytes(input_bytes, slots)
-    if not isinstance(mapper, BatchMapper) or (count := records()) == math.inf:
-        return usual_bytes
-    from mapreduce.planning.batches import packed_split_bytes
-
-    return max(usual_bytes, packed_split_bytes(input_bytes, count / mapper.batch_size, slots))

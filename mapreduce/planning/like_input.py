@@ -18,24 +18,24 @@ from mapreduce.formats.lines import Lines
 from mapreduce.formats.streams.archives import archive_of
 from mapreduce.formats.streams.source import Split
 from mapreduce.formats.text import Text
-from mapreduce.planning.inputs import Divided
+from mapreduce.planning.nodes import Input
 from mapreduce.storage.layout import folders_of
 from mapreduce.tasks.arguments import Splits
-from mapreduce.tasks.feeds.files import FileFeed
-from mapreduce.tasks.output.like_input import DividedFile, JoinPieces, LikeInput, Mirror, segments
+from mapreduce.tasks.output.like_input import DividedFile, LikeInput, Mirror, segments
 from mapreduce.tasks.output.naming import MAX_NAME_BYTES
 from mapreduce.tasks.output.parts import Parts
 
 
-def sinks_like_input(config: MapReduce, inputs: Sequence[Divided], parts: Parts) -> list[LikeInput]:
-    """One for each input."""
-    splits = [list(_splits(divided)) for divided in inputs]
+def sinks_like_input(config: MapReduce, inputs: Sequence[Input], parts: Parts) -> list[LikeInput]:
+    """Return a sink for each input, or raise JobFailed if two files would have one output."""
+    splits = [list(_splits(listed)) for listed in inputs]
     names = [list(dict.fromkeys(split.file.name for split in own)) for own in splits]
     base, writer = _base(config, list(chain.from_iterable(names))), parts.writer
-    compression = writer.compression, writer.keeps_compression
     mirrors = [
-        Mirror(base, os.getcwd(), _extension(writer, divided, own), *compression)
-        for divided, own in zip(inputs, names, strict=True)
+        Mirror(
+            base, os.getcwd(), _extension(writer, listed, own), writer.compression, writer.keeps_compression
+        )
+        for listed, own in zip(inputs, names, strict=True)
     ]
     sinks = []
     for each, mirror, own in zip(inputs, _distinct(mirrors, names), splits, strict=True):
@@ -45,17 +45,14 @@ def sinks_like_input(config: MapReduce, inputs: Sequence[Divided], parts: Parts)
     return sinks
 
 
-def joins(
-    stages: Sequence[str], sinks: Sequence[LikeInput], budget_bytes: int
-) -> Iterator[tuple[JoinPieces, list[Task], list[str]]]:
-    """The body, tasks and reads of a stage, for each of those that left pieces of divided files."""
-    for stage, sink in zip(stages, sinks, strict=True):
-        if tasks := [Task(DividedFile(name).encode(), sendable(name)) for name in sink.blocks]:
-            yield JoinPieces(stage, sink, budget_bytes), tasks, [stage]
+def pieces_to_join(sink: LikeInput) -> list[Task]:
+    """Return a task for each divided file, whose pieces this sink leaves in blocks."""
+    return [Task(DividedFile(name).encode(), sendable(name)) for name in sink.blocks]
 
 
-def _parts_for(divided: Divided, parts: Parts) -> Parts:
-    reader = divided.feed.reader if isinstance(divided.feed, FileFeed) else None
+def _parts_for(listed: Input, parts: Parts) -> Parts:
+    """Return the sink for one input. Lines that go to a text file are written with no escapes."""
+    reader = listed.feed.reader
     if isinstance(reader, Tables):
         reader = reader.rows
     if isinstance(reader, Lines) and isinstance(parts.writer, Text):
@@ -63,12 +60,12 @@ def _parts_for(divided: Divided, parts: Parts) -> Parts:
     return parts
 
 
-def _splits(divided: Divided) -> Iterator[Split]:
-    return (split for task in divided.tasks for split in Splits.decode(task.args).splits)
+def _splits(listed: Input) -> Iterator[Split]:
+    return (split for task in listed.tasks for split in Splits.decode(task.args).splits)
 
 
 def _base(config: MapReduce, names: list[str]) -> tuple[str, ...]:
-    """The folder that the job names, so that a file's path does not depend on which others there are."""
+    """Return the folder that the job names, so that no file's path depends on which others there are."""
     files = [segments(name) for name in names]
     real = {*chain.from_iterable(files), *segments(".")}  # `a[1]` is a name before it is a pattern.
     patterns = [
@@ -80,12 +77,14 @@ def _base(config: MapReduce, names: list[str]) -> tuple[str, ...]:
     return tuple(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))
 
 
-def _extension(writer: Writer, divided: Divided, names: list[str]) -> str:
-    of_lines = isinstance(divided.feed, FileFeed) and isinstance(divided.feed.reader, LineReader)
+def _extension(writer: Writer, listed: Input, names: list[str]) -> str:
+    of_lines = isinstance(listed.feed.reader, LineReader)
     return writer.extension_like(of_lines=of_lines and not any(map(archive_of, names)))
 
 
 def _distinct(mirrors: list[Mirror], names: list[list[str]]) -> list[Mirror]:
+    """Return mirrors that give each file a path of its own, by keeping extensions where two would clash."""
+
     def paths() -> list[tuple[str, str]]:
         return [(m.path_for(name), name) for m, own in zip(mirrors, names, strict=True) for name in own]
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from mapreduce.config import Items, Step
+from mapreduce.config import Finished, Items, Step
 from mapreduce.shipping.modules import is_ours
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.partitions import tables_above
@@ -20,6 +20,7 @@ MAX_REPEATS = 1000  # a step is named for each way that leads to it, and those c
 
 
 def origin_of(last: Step) -> Origin:
+    """Name the inputs and the code of a step, and of all that lead to it."""
     parts: list[Origin] = []
     seen, repeats = set[Step](), count()
     stack: list[Step | Origin] = [last]  # A chain may be longer than Python's own stack.
@@ -87,14 +88,14 @@ def _path_from(folder: str, file: str) -> str:
 
 
 def name_of(step: Step) -> str:
-    """As people see it: what `name=` says, or else the step's own classes."""
+    """Return a step's name as people see it: what `name=` says, or else the step's own classes."""
     codes = (part.code for part in _parts(step) if isinstance(part, Origin))
     own = [code for code in dict.fromkeys(codes) if code != "Mapper"]
     return step.name or ", ".join(own) or "Mapper"
 
 
 def _parts(step: Step) -> Iterator[Step | Origin]:
-    """In order: the steps that it reads, and the names of its own inputs and code."""
+    """Yield, in order, the steps that it reads, and the names of its own inputs and code."""
     for source, code in step.sources().items():
         if isinstance(source, Step):
             yield source
@@ -104,7 +105,9 @@ def _parts(step: Step) -> Iterator[Step | Origin]:
 
 
 def _input_names(source: object) -> list[str]:
-    paths = source if isinstance(source, tuple) else ["Items" if isinstance(source, Items) else source]
+    if isinstance(source, Items | Finished):
+        return ["Items" if isinstance(source, Items) else "Result"]
+    paths = source if isinstance(source, tuple) else [source]
     return [os.fspath(path) for path in paths if isinstance(path, str | os.PathLike)]
 
 

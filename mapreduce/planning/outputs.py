@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from mapreduce.config import Items, MapReduce, Reducer, Step
+from mapreduce.config import Finished, Items, MapReduce, Step
 from mapreduce.errors import JobFailed
 from mapreduce.formats.base.writer import Writer
 from mapreduce.formats.columns.table_writer import TableWriter
@@ -11,6 +11,7 @@ from mapreduce.formats.text import Text
 
 
 def writer_of(config: MapReduce) -> Writer:
+    """Return a step's writer. With no folder, that is the one whose parts become the result's pairs."""
     return Frames() if config.output_folder is None else cast(Writer, config.writer or Text())
 
 
@@ -18,17 +19,12 @@ def is_like_input(config: MapReduce) -> bool:
     return isinstance(config.writer, Writer) and config.writer.like_input
 
 
-def writes_its_pairs_as_rows(config: MapReduce) -> bool:
-    """Return whether a table writer gets the mapper's pairs, at most in another order."""
-    passes_on = config.reducer is None or type(config.reducer) is Reducer
-    return isinstance(config.writer, TableWriter) and passes_on and config.combiner is None
-
-
 def partition_columns(config: MapReduce) -> tuple[str, ...]:
     return config.writer.partition_by if isinstance(config.writer, TableWriter) else ()
 
 
 def check_writer(step: Step) -> None:
+    """Raise JobFailed if a step's writer does not fit its other options."""
     config = step.checked()
     if config.output_folder is None and config.writer:
         raise JobFailed("writer= needs an output folder. Without one, iterate over the result for the pairs.")
@@ -42,5 +38,5 @@ def check_writer(step: Step) -> None:
     for option in ("reducer", "partitioner", "partitions", "sort_key", "sort_values"):
         if getattr(config, option) not in (None, False):
             raise JobFailed(f"{refusal} its step can have no {option}.")
-    if any(isinstance(source, Step | Items) for source in config.mappers()):
+    if any(isinstance(source, Step | Items | Finished) for source in config.mappers()):
         raise JobFailed(f"{refusal} its step must read files. Take an earlier step's pairs with side=.")

@@ -24,8 +24,8 @@ from mapreduce.storage.inputs import InputFile
 from mapreduce.tasks.reuse.cache import Keeping, Lineage, cache_size_bytes
 
 # With cache=True. They do not depend on the input's size, or adding a file would change every task.
-SPLIT_BYTES = 32 << 20
-PARTITIONS = 16
+CACHED_SPLIT_BYTES = 32 << 20
+CACHED_PARTITIONS = 16
 
 
 class EarlierRun(Struct, frozen=True):
@@ -36,11 +36,12 @@ class EarlierRun(Struct, frozen=True):
 
 
 class Reuse:
+    """Plans a job so that its tasks are the same as an earlier run's, and can be found by a later one."""
+
     def __init__(self, engine: Target, options: RunOptions, name: Callable[[], str]) -> None:
         self.keeping = Keeping(resumes=options.resume)
         self._is_trial = options.limit is not None
         self.folders: list[str] = []  # that the job writes. Give them, or its name, before any stage.
-        self.is_caching = False  # the stages that are being added
         self.find_earlier: Callable[[str], EarlierRun] = lambda identity: EarlierRun()
         self._engine, self._name = engine, name
         self._body_of: dict[str, int] = {}  # for each stage
@@ -50,7 +51,7 @@ class Reuse:
 
     @cached_property
     def _identity(self) -> str:
-        """A job is the same as an earlier one if it writes the same folders, whatever has been mended."""
+        """A digest of the folders that the job writes, by which it is the same job whatever was mended."""
         return xxh3_64_hexdigest(ascii((os.getcwd(), sorted(self.folders) or self._name())).encode())
 
     @cached_property
@@ -59,7 +60,7 @@ class Reuse:
 
     @property
     def slots(self) -> int:
-        """To divide the input for. A task is only reused if it has the same share of it as before."""
+        """The slots to divide the input for. A task is only reused if it has the same share as before."""
         return self._earlier.slots or self._engine.slots()
 
     @cached_property
@@ -99,10 +100,11 @@ class Reuse:
         self._divisions[name] = divisions.division_of(tasks)
         return tasks
 
-    def add_body(
-        self, step: str, kind: str, stage: str | None, reads: Iterable[Read] = (), *, is_minor: bool = False
-    ) -> None:
-        """With no `stage`, tasks will add its stages, which follow from the body before it."""
+    def add_body(self, lineage: Lineage, stage: str | None, reads: Iterable[Read] = ()) -> None:
+        """Note which bodies the next one follows from.
+
+        With no `stage`, tasks will add its stages, which follow from the body before it.
+        """
         bodies, index = self.keeping.bodies, len(self.keeping.bodies)
         if stage is None:
             earlier = [index - 1] if index else []
@@ -112,16 +114,16 @@ class Reuse:
             stages = [read.stage for read in reads if read.stage not in self.keeping.surveys]
             earlier = [self._body_of[name] for name in stages if name in self._body_of]
             earlier += self._of_later_stages if len(earlier) < len(stages) else []
-        bodies.append(Lineage(step, kind, tuple(earlier), self.is_caching, is_minor))
+        bodies.append(replace(lineage, reads=tuple(earlier)))
 
-    def placed(self, stage: str, tasks: Sequence[Task]) -> tuple[Task, ...]:
-        """Each machine has its own cache, so a task prefers the one that ran it before."""
-        if not (self.is_caching or self._earlier.hosts) or len(workers := self._engine.hosts()) < 2:
+    def placed(self, stage: str, tasks: Sequence[Task], *, is_cached: bool) -> tuple[Task, ...]:
+        """Let each task prefer the machine that ran it before, since each has its own cache."""
+        if not (is_cached or self._earlier.hosts) or len(workers := self._engine.hosts()) < 2:
             return tuple(tasks)
 
         def place(number: int, task: Task) -> Task:
             host = self._earlier.hosts.get((stage, self._earlier_numbers.get(task.args, number)))
-            if self.is_caching and not task.near:  # the same every time, whoever else has joined
+            if is_cached and not task.near:  # the same every time, whoever else has joined
                 name = task.key or b"%d" % number
                 host = max(workers, key=lambda host: xxh3_64_intdigest(name + host.encode()))
             return replace(task, near=workers[host]) if host in workers else task
@@ -129,7 +131,7 @@ class Reuse:
         return tuple(place(number, task) for number, task in enumerate(tasks))
 
     def finish(self, descriptor: JobDescriptor, inputs: Mapping[str, InputFile]) -> Keeping | None:
-        """None if the job is to keep nothing."""
+        """Return what tasks need in order to be kept, or None if the job is to keep nothing."""
         keeping = self.keeping
         try:
             is_off = not cache_size_bytes() and self._engine.shares_python
@@ -162,7 +164,7 @@ def by_splits(tasks: Tasks) -> list[Task]:
 
 
 def by_content(splits: Sequence[Split], *, numbered: bool = False) -> list[Task]:
-    """A task for each, which is the same as an earlier one if its file has the same name and content.
+    """Return a task for each split, which is the same as an earlier one of the same name and content.
 
     Unless they are `numbered`, their results must not depend on their places in the stage.
     """
@@ -171,14 +173,17 @@ def by_content(splits: Sequence[Split], *, numbered: bool = False) -> list[Task]
 
     def key(number: int, split: Split) -> bytes:
         file = replace(split.file, location="", stamp=None, near=())
-        place = file, split.start, split.end, numbered and number
+        place = file, split.start, split.end, number if numbered else None
         return xxh3_128_digest(digests[split.file.location] + ascii(place).encode())
 
     return [replace(to_task([split]), key=key(number, split)) for number, split in enumerate(splits)]
 
 
 def content_digests(files: Sequence[InputFile]) -> list[bytes]:
-    """A local file is read. Elsewhere its stamp stands for its content, or else it never matches."""
+    """Return a digest of each file's content.
+
+    A local file is read. Elsewhere its stamp stands for its content, or else it never matches.
+    """
     if len(files) < 2:
         return list(map(_content_digest, files))
     from concurrent.futures import ThreadPoolExecutor

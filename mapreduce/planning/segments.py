@@ -19,7 +19,7 @@ class Segment:
 
 
 def put_off(stages: list[Stage], start: str) -> list[Stage]:
-    """Remove and return those that `start` does not follow from, so that no checkpoint has to carry them."""
+    """Remove and return the stages that `start` does not follow from, so that no checkpoint carries them."""
     needed = {start}
     for stage in reversed(stages):
         if stage.name in needed:
@@ -30,6 +30,7 @@ def put_off(stages: list[Stage], start: str) -> list[Stage]:
 
 
 def find_carried(first: Sequence[Stage], segments: Sequence[Segment]) -> None:
+    """Tell each segment which stages from before its loop are read during or after it."""
     before = {stage.name: len(stage.tasks) for stage in first}
     for index, segment in enumerate(segments):
         read = {name for later in segments[index:] for name in later.loop_reads}

@@ -26,6 +26,7 @@ MAX_PARTITIONS = 4096
 
 
 def weight(files: Iterable[InputFile]) -> int:
+    """Return the size of these files, with a guess at what compressed ones hold."""
     return sum(file.size_bytes * (COMPRESSION_RATIO if _is_compressed(file) else 1) for file in files)
 
 
@@ -34,7 +35,7 @@ def _is_compressed(file: InputFile) -> bool:
 
 
 def default_partitions(input_bytes: int) -> int:
-    """From the input alone, so that the parts are the same on any engine."""
+    """Return the number of partitions for so much data. It takes no account of the engine or its slots."""
     if input_bytes <= ONE_PART_BYTES:
         return 1
     wanted = input_bytes / PARTITION_BYTES
@@ -44,17 +45,15 @@ def default_partitions(input_bytes: int) -> int:
 
 
 def combined_partitions(input_bytes: int) -> int:
-    """A combiner leaves far less to shuffle, and each part has a fixed cost."""
+    """Return the number of partitions for data that is combined first, which leaves far less to shuffle."""
     return _fewer_partitions(input_bytes, share=8, down_to=16)
 
 
-def chained_partitions(input_bytes: int) -> int:
-    """A later step has a map task for each earlier partition, so its blocks grow with their square."""
-    return _fewer_partitions(input_bytes, share=8, down_to=32)
-
-
 def found_partitions(input_bytes: int) -> int:
-    """A graph that a step finds is seldom as large as the files, and each superstep pays for each part."""
+    """Return the number of partitions for a graph that a step finds.
+
+    That is seldom as large as the files, and each superstep pays for each partition.
+    """
     return _fewer_partitions(input_bytes, share=32, down_to=8)
 
 
@@ -63,7 +62,7 @@ def _fewer_partitions(input_bytes: int, *, share: int, down_to: int) -> int:
 
 
 def default_split_bytes(input_bytes: int, slots: int) -> int:
-    """Several tasks for each slot however small the input, since the mapper may be slow."""
+    """Return a size that gives each slot several tasks however small the input, as the mapper may be slow."""
     rounds = max(TASKS_PER_SLOT, math.ceil(input_bytes / (slots * MAX_SPLIT_BYTES)))
     return max(1, math.ceil(input_bytes / (slots * rounds)))
 
@@ -71,7 +70,7 @@ def default_split_bytes(input_bytes: int, slots: int) -> int:
 def divide(
     files: Iterable[InputFile], split_bytes: int, splittable: Callable[[InputFile], bool]
 ) -> list[list[Split]]:
-    """The splits of each task, in order. Small files share a task; a piece of a large one has its own."""
+    """Return each task's splits, in order. Small files share a task; a piece of a large one has its own."""
     tasks: list[list[Split]] = []
     room = 0
     for file in files:
@@ -112,7 +111,7 @@ def share_out(
 
 
 def _spread(splits: list[Split], slots: int, divisible: Callable[[InputFile], bool]) -> list[list[Split]]:
-    """One task as several, for up to so many slots, if it can be cut and is large enough."""
+    """Cut one task into several, for up to so many slots, if it can be cut and is large enough."""
     first = splits[0]
     pieces = min(slots, (first.end - first.start) // MIN_EVENED_BYTES)
     return _cut(first, pieces) if len(splits) == 1 and pieces > 1 and divisible(first.file) else [splits]
@@ -124,6 +123,7 @@ def _cut(split: Split, pieces: int) -> list[list[Split]]:
 
 
 def to_task(splits: Sequence[Split], arguments: Arguments | None = None) -> Task:
+    """Return the task that reads these splits. Its arguments are the splits, unless others are given."""
     label = f"{splits[0]} and {len(splits) - 1} more files" if len(splits) > 1 else str(splits[0])
     size_bytes = sum(split.end - split.start for split in splits)
     # With a key that no other task has, it is never taken for one of an earlier run.
@@ -134,7 +134,7 @@ def to_task(splits: Sequence[Split], arguments: Arguments | None = None) -> Task
 
 
 def _holders(splits: Sequence[Split]) -> tuple[str, ...]:
-    """The workers that hold the most of these bytes."""
+    """Return the workers that hold the most of these bytes."""
     held: Counter[str] = Counter()
     for split in splits:
         held.update(dict.fromkeys(split.file.near, split.end - split.start))

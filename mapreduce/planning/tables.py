@@ -8,15 +8,18 @@ from mapreduce.config import TableMapper, overrides
 from mapreduce.errors import JobFailed
 from mapreduce.formats.arrow import Tables, TextTables
 from mapreduce.formats.base.reader import Reader, has_own_read
+from mapreduce.tasks.feeds.tables import TableFeed
 
 LEAST_BYTES = 64 << 10
 MOST_BYTES = 16 << 20  # Larger tables are no quicker, and fall out of the processor's cache.
 
 
 def table_reader(mapper: TableMapper, reader: Reader, budget_bytes: int) -> Reader:
-    _check(mapper, name := type(mapper).__name__)
+    """Return the reader that gives a TableMapper the rows of the user's reader, as tables."""
+    check_table_mapper(mapper)
+    name = type(mapper).__name__
     columns = None if mapper.columns is None else list(mapper.columns)
-    most_bytes = max(LEAST_BYTES, min(budget_bytes // 16, MOST_BYTES))
+    most_bytes = _table_bytes(budget_bytes)
     kinds = formats.Csv, formats.JsonLines, formats.Lines, formats.Parquet
     if has_own_read(reader) or not any(type(reader).batches is kind.batches for kind in kinds):
         raise JobFailed(
@@ -36,7 +39,19 @@ def table_reader(mapper: TableMapper, reader: Reader, budget_bytes: int) -> Read
     return TextTables(reader, columns, most_bytes)
 
 
-def _check(mapper: TableMapper, name: str) -> None:
+def table_feed(mapper: TableMapper, stage: str, agreed: str, budget_bytes: int) -> TableFeed:
+    """Return the feed that gives a TableMapper the tables that a stage has made of pairs."""
+    columns = None if mapper.columns is None else tuple(mapper.columns)
+    return TableFeed(stage, agreed, columns, _table_bytes(budget_bytes))
+
+
+def _table_bytes(budget_bytes: int) -> int:
+    return max(LEAST_BYTES, min(budget_bytes // 16, MOST_BYTES))
+
+
+def check_table_mapper(mapper: TableMapper) -> None:
+    """Refuse a TableMapper that could not run, or whose own code never would."""
+    name = type(mapper).__name__
     if not find_spec("pyarrow"):
         raise ImportError("A TableMapper needs pyarrow. Install mapreduce with its `parquet` extra.")
     if unused := [method for method in ("map", "parse") if overrides(mapper, method)]:

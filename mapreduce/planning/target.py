@@ -9,7 +9,10 @@ from framework.plan import Demand
 from framework.views import JobView
 
 PRELOAD = (
-    "mapreduce.tasks.bodies",
+    "mapreduce.tasks.map_task",
+    "mapreduce.tasks.reduce_task",
+    "mapreduce.tasks.copy_tasks",
+    "mapreduce.tasks.sinks.fused",
     "mapreduce.tasks.output.commit",
     "mapreduce.tasks.feeds.line_numbers",
     "mapreduce.tasks.debugging.observed",
@@ -31,32 +34,32 @@ class Target(ABC):
 
     @abstractmethod
     def slots(self) -> int:
-        """How many tasks can run at once, or a guess. At least 1."""
+        """Return how many tasks can run at once, or a guess. At least 1."""
 
     def slot_bytes(self) -> int | None:
-        """The memory for each slot of the smallest worker, if that is known."""
+        """Return the memory for each slot of the smallest worker, if that is known."""
         return None
 
     def task_memory_bytes(self, usual_bytes: int = TASK_MEMORY_BYTES) -> int:
-        """What a task may hold unless the job says otherwise. Half a slot is left to the user's code."""
+        """Return what a task may hold by default. Half a slot is left to the user's code."""
         return min(usual_bytes, (self.slot_bytes() or 2 * usual_bytes) // 2)
 
     def check_needs(self, demand: Demand) -> None:
-        """Raises JobFailed if no worker can meet them, and none will join."""
+        """Raise JobFailed if no worker can meet these needs, and none will join."""
         return
 
     def hosts(self) -> dict[str, tuple[str, ...]]:
-        """The ids of the workers on each machine, if tasks can be steered to them."""
+        """Return the ids of the workers on each machine, if tasks can be steered to them."""
         return {}
 
     def unfinished_jobs(self) -> Iterable[JobView]:
-        """The last few that a master has seen fail or be cancelled, with their attempts, the latest first."""
+        """Return the last few jobs that failed or were cancelled, with their attempts, the latest first."""
         return ()
 
     def store_token(self) -> str | None:
-        """The way to the store that the job uses. None for this home's."""
+        """Return the token of the store that the job uses, or None for this home's."""
         return None
 
     @abstractmethod
     def scratch_root(self) -> Path:
-        """Where the client keeps a job's Items, and a result that has no folder."""
+        """Return where the client puts a job's Items, and a result that has no folder."""

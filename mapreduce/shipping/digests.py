@@ -37,6 +37,10 @@ _INCIDENTAL_FIELDS = {
     "Checkpoint": {"stages"},
     "Derived": {"service"},
     "FileFeed": {"settled"},
+    "FirstOfFused": {"step_name"},
+    "Fused": {"step_name", "earlier_name"},
+    "Mapping": {"role"},
+    "TableFeed": {"most_bytes"},
     "Tables": {"most_bytes"},
     "TextTables": {"most_bytes"},
 }

@@ -1,1 +1,1 @@
-"""`MapReduce` jobs and chains of them, as stages."""
+"""`MapReduce` jobs and chains of them, as nodes."""

@@ -10,6 +10,7 @@ from mapreduce.reducers import BuiltIn, Max, Min, Sum, built_in
 
 
 def combiner_of(config: MapReduce) -> Reducer | None:
+    """Return the combiner that a step's map tasks run, or raise JobFailed if it could change the result."""
     if config.combiner is None:
         return None
     combiner = built_in(config.combiner)
@@ -29,7 +30,10 @@ def combiner_of(config: MapReduce) -> Reducer | None:
 
 @dataclass
 class _KeepingKeys(Reducer):
-    """Returning None would drop a key that has only None, in those tasks that happen to combine it."""
+    """Runs a built-in reducer as a combiner.
+
+    It yields its result, since returning None would drop a key in the tasks that happen to combine it.
+    """
 
     combiner: BuiltIn
 

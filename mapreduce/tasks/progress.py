@@ -18,17 +18,18 @@ KEY_CHARS = 60
 
 
 class Pace:
-    """A Loop's `watch`. It is called for each record while they are slow, and seldom while they are fast."""
+    """Reports a Loop's progress: after each record while they are slow, and seldom while they are fast."""
 
-    def __init__(self, task: TaskContext, fraction_of: Callable[[int], float]) -> None:
-        self._task, self._fraction_of = task, fraction_of
+    def __init__(self, reach: Callable[[float], None], fraction_of: Callable[[int], float]) -> None:
+        self._reach, self._fraction_of = reach, fraction_of
         self._stride, self._called_at = 1, 0.0
 
     def __call__(self, records_done: int) -> int:
+        """Report how far the loop has come, and return after how many records it should call again."""
         now = time.monotonic()
         is_fast = now - self._called_at < PROGRESS_EVERY_S / 2
         self._stride, self._called_at = min(2 * self._stride, LONGEST_STRIDE) if is_fast else 1, now
-        self._task.reach(self._fraction_of(records_done))
+        self._reach(self._fraction_of(records_done))
         return self._stride
 
 

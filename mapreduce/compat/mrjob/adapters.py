@@ -24,6 +24,7 @@ CHUNK_BYTES = 1 << 16
 
 class _Adapter(Code):
     _reads_in_given_order = True
+    _runs_alone = True  # It takes over its process's streams, variables and folder, so it is never fused.
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self._is_undivided = recipe, recipe.is_undivided

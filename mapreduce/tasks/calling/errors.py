@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from framework.errors import TaskError
+from framework.errors import TaskError, with_step
 from framework.executor.context import EMBEDDED, TaskContext
 from mapreduce.core.errors import BadPair, short_repr
 from mapreduce.errors import located
@@ -23,7 +23,7 @@ NOT_A_RECORDS_FAULT = (SystemExit, MemoryError, ImportError, BadPair)  # No reco
 
 
 def is_signal(error: BaseException) -> bool:
-    """Whether it only passes through the user's code. asyncio's CancelledError, say, does not."""
+    """Return whether an exception only passes through the user's code. asyncio's CancelledError does not."""
     ours = type(error).__module__.partition(".")[0] in ("mapreduce", "framework")
     return not isinstance(error, Exception) if ours else isinstance(error, GeneratorExit | KeyboardInterrupt)
 
@@ -34,7 +34,7 @@ def is_ours(path: str) -> bool:
 
 
 def is_library(path: str) -> bool:
-    """A compiled library's frames name source files that were never installed."""
+    """Return whether a frame's file is a library's. A compiled one names files that were never installed."""
     return path.startswith(_PYTHONS) or "-packages/" in path or path.endswith((".pyx", ".pxd", ".c", ".cpp"))
 
 
@@ -43,6 +43,7 @@ def heading(phase: str, place: str) -> str:
 
 
 def describe(error: BaseException, phase: str, place: str, task: TaskContext) -> str:
+    """Return the message that a job fails with."""
     if isinstance(error, BadPair):
         return located(f"{heading(phase, place)}\n{error}", place)
     lines = [heading(phase, place), *_explain(error, set())]
@@ -57,6 +58,7 @@ def describe(error: BaseException, phase: str, place: str, task: TaskContext) ->
 
 @contextmanager
 def user_code(phase: str, place: Callable[[], str], task: TaskContext) -> Iterator[None]:
+    """Turn any error of the user's code inside into the job's. `place` is called only then."""
     try:
         yield
     except BaseException as error:
@@ -65,8 +67,19 @@ def user_code(phase: str, place: Callable[[], str], task: TaskContext) -> Iterat
         raise TaskError(describe(error, phase, place(), task)) from error
 
 
+@contextmanager
+def naming_step(name: str) -> Iterator[None]:
+    """Put a step's name in the heading of an error that names none yet, in a task that runs several."""
+    try:
+        yield
+    except TaskError as error:
+        message = error.args[0]
+        error.args = (located(with_step(message, name), message),)
+        raise
+
+
 def user_function(function: Callable[[Any], Any], phase: str, task: TaskContext) -> Callable[[Any], Any]:
-    """For the small functions that the shuffle calls."""
+    """Wrap a small function that the shuffle calls, so that its error names the item that it was given."""
 
     def call(item: Any) -> Any:
         try:
@@ -80,11 +93,12 @@ def user_function(function: Callable[[Any], Any], phase: str, task: TaskContext)
 
 
 def cause(error: BaseException) -> str:
-    """In one line."""
+    """Return an exception's type and message in one line."""
     return "".join(traceback.format_exception_only(error)).rstrip("\n").rpartition("\n")[2][:200]
 
 
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    """Return the frames of a traceback, without ours."""
     return [
         traceback.FrameSummary(shortened(frame.filename), frame.lineno, frame.name, line=frame.line)
         for frame in traceback.extract_tb(error.__traceback__)
@@ -93,6 +107,7 @@ def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
 
 
 def _explain(error: BaseException, seen: set[int]) -> list[str]:
+    """Return the lines that show an exception, after those of any that led to it."""
     seen.add(id(error))
     lines = []
     earlier = error.__cause__ or (None if error.__suppress_context__ else error.__context__)

@@ -1,28 +1,27 @@
 """`limit=`: a map task that stops after the first records of its input, and opens no more of it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mapreduce.errors import facts_of
 from mapreduce.formats.base.reader import Batch
-from mapreduce.tasks.feeds.files import Reject, Stretch
+from mapreduce.tasks.feeds.stretch import Reading, Reject, Stretch
 
 MOST_HELD_REJECTS = 100_000
 
 
 class FirstRecords:
-    def __init__(self, limit: int, reject: Reject) -> None:
-        self._left, self._reject = limit, reject
+    """Gives only the first records of what is being read."""
 
-    def of(self, read: Callable[[Reject], Iterable[Stretch]]) -> Iterator[Stretch]:
-        for stretch in read(self._rejected):
+    def __init__(self, limit: int, reading: Reading) -> None:
+        self._left, self._reading = limit, reading
+
+    def stretches(self, reject: Reject) -> Iterator[Stretch]:
+        for stretch in self._reading(reject):
             yield stretch._replace(batches=self._batches(stretch.batches))
             if not self._left:
                 return
-
-    def _rejected(self, place: str, reason: str) -> None:
-        self._reject(place, reason)
 
     def _batches(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
@@ -45,13 +44,20 @@ class FirstRecords:
 
 
 class FirstRows(FirstRecords):
-    """Of tables. Their readers meet bad rows ahead of what they hand over, and perhaps past the limit."""
+    """Gives only the first rows of tables.
 
-    def __init__(self, limit: int, reject: Reject) -> None:
-        super().__init__(limit, reject)
+    Their readers meet bad rows ahead of what they hand over, and perhaps past the limit. So a rejection is
+    held back until it is known to count.
+    """
+
+    _reject: Reject
+
+    def stretches(self, reject: Reject) -> Iterator[Stretch]:
+        self._reject = reject
         self._held: list[tuple[str, str]] = []
+        return super().stretches(self._hold)
 
-    def _rejected(self, place: str, reason: str) -> None:
+    def _hold(self, place: str, reason: str) -> None:
         self._held.append((place, reason))
         if len(self._held) > MOST_HELD_REJECTS:
             self._reject_before(math.inf)

@@ -1,23 +1,18 @@
-"""Runs a BatchMapper: fills its batches across a task's files, and narrows a failure down to its record."""
+"""Runs a BatchMapper, whose batches it fills across all of a task's files."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
-from typing import Any, NamedTuple, NoReturn, cast
+from typing import Any, NamedTuple, cast
 
-from framework.errors import TaskError
 from mapreduce.config import BatchMapper
 from mapreduce.core.errors import iterate_pairs
 from mapreduce.core.native import Collector, Loop
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.errors import in_file
 from mapreduce.sizes import count_of
-from mapreduce.tasks.calling.errors import NOT_A_RECORDS_FAULT, USER_ERRORS, describe, is_signal, user_code
-from mapreduce.tasks.calling.skipping import all_or_nothing
-from mapreduce.tasks.feeds.files import StepFeed
-from mapreduce.tasks.operators.producer import run_setup
-from mapreduce.tasks.operators.rows import Mapped
+from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.operators.bulk import BulkOperator
 
-_NO_ONE_RECORD = "No single record fails like this. If the batch is too large, lower batch_size."
 _NOT_COPIED = (
     "The bad record was not looked for, since records that do not pickle cannot be given to it twice."
 )
@@ -36,159 +31,98 @@ class _Record(NamedTuple):
 
 
 class _Originals:
-    """A batch's records as they were read, for any call after the first."""
+    """A batch's records as they were read, since a call may change those that the next one needs."""
 
     def __init__(self, records: list[_Record]) -> None:
-        self._places = {id(record): place for place, record in enumerate(records)}
+        self.are_lost = False  # The mapper may change them, and they could not be copied.
         self._pairs = [(record.key, record.value) for record in records]
-        self._is_first = True
-        self._pickles: list[bytes] | Exception = []
+        self._pickles: list[bytes] = []
+        self._is_first_call = True
         if not _IMMUTABLE.issuperset(map(type, chain.from_iterable(self._pairs))):
             try:
                 self._pickles = list(map(dumps, self._pairs))
-            except Exception as error:
-                self._pickles = error
+            except Exception:
+                self.are_lost = True
 
-    @property
-    def are_lost(self) -> bool:
-        """Whether the mapper may have changed records of which there is no copy."""
-        return isinstance(self._pickles, Exception)
-
-    def of(self, records: list[_Record]) -> tuple[list[Any], list[Any]]:
-        """Return these records' keys and values."""
-        places = [self._places[id(record)] for record in records]
-        if isinstance(self._pickles, list) and self._pickles and not self._is_first:
-            pairs = [loads(self._pickles[place]) for place in places]
+    def of(self, rows: range) -> tuple[list[Any], list[Any]]:
+        """Return these records' keys and values, in new lists."""
+        if self._pickles and not self._is_first_call:
+            pairs = [loads(self._pickles[row]) for row in rows]
         else:
-            pairs = [self._pairs[place] for place in places]
-        self._is_first = False
+            pairs = self._pairs[rows.start : rows.stop]
+        self._is_first_call = False
         return [key for key, _ in pairs], [value for _, value in pairs]
 
 
-class BatchMapped(Mapped):
-    """`setup` and `teardown` go around the task, since a batch may hold records of any of its files."""
+class BatchOperator(BulkOperator):
+    """Calls `map_batch`. `setup` and `teardown` go around the task, since a batch may span its files."""
 
-    _reading: str | None = None
-    _present: Sequence[_Record] = ()
+    _no_one_record = "No single record fails like this. If the batch is too large, lower batch_size."
+    _records: list[_Record]
     _originals: _Originals
+    _rows = range(0)  # of the latest call
 
     def fill(self, out: Collector) -> Iterator[None]:
-        mapper = cast(BatchMapper, self._mapper)
-        del self._context.path
+        self._hide_path()
+        self._setup()
+        size = cast(BatchMapper, self._mapper).batch_size
         with user_code("setup", str, self._task):
-            run_setup(mapper)
-            if type(size := mapper.batch_size) is not int or size < 1:
+            if type(size) is not int or size < 1:
                 raise ValueError(f"batch_size must be a whole number from 1, not {size!r}")
-        records = self._records()
+        records = self._read()
         while batch := list(islice(records, size)):
-            vars(self._context).pop("path", None)
+            self._records, self._originals = batch, _Originals(batch)
+            self._hide_path()
             self._task.stats["batches"] += 1
-            self._originals = _Originals(batch)
-            yield from self._skipping(batch, out) if self._allowance.limit else self._strict(batch, out)
-            self._has_mapped = True
-            if not isinstance(self._feed, StepFeed):  # Its records are not the job's input.
-                self._task.stats["records_read"] += len(batch)
+            yield from self._map_bulk(range(len(batch)), out)
+            self._count_read(len(batch))
             self._task.reach(self._fraction_of(batch[-1].number + 1))
-            self._context.path = self._reading
-        vars(self._context).pop("path", None)
-        self._present, self._reading, self._context.paths = (), None, []
-        yield from self._teardown(mapper, out, str, self._task)
+            self._context.path = self._stretch.path  # for `parse`
+        self._hide_path()
+        self._rows, self._context.paths = range(0), []
+        yield from self._teardown(self._mapper, out, str, self._task)
         self._task.stats["pairs_mapped"] += out.pairs
 
-    def path(self) -> str:
-        return in_file(self._reading, "")
-
     def place(self, key: Any, origin: int) -> str:
-        if len(records := self._present) < 2:
-            return str(records[0]) if records else ""
-        return f"the batch of {count_of(len(records), 'record')} that begins at {records[0]}"
+        return self._place_of(self._rows)
 
-    def _records(self) -> Iterator[_Record]:
+    def _hide_path(self) -> None:
+        """Make `context.path` an error that points to `context.paths`."""
+        vars(self._context).pop("path", None)
+
+    def _read(self) -> Iterator[_Record]:
         for stretch in self._stretches():
-            self._context.path = self._reading = stretch.path  # for `parse`
             for batch in stretch.batches:
                 self._batch = batch
                 with user_code("the reader", self.path, self._task):
                     for number, (key, value) in enumerate(batch.records):
-                        self._has_read = True
+                        self._bad.any_read = True
                         yield _Record(key, value, stretch.path, batch.place, number)
 
-    def _call(self, records: list[_Record], _: object = None) -> Any:
-        """Call the mapper with new lists. It is free to change those, and the records in them."""
-        self._present, self._context.paths = records, [record.path for record in records]
-        keys, values = self._originals.of(records)
-        return cast(BatchMapper, self._mapper).map_batch(keys, values)
+    def _call(self, rows: range) -> Any:
+        self._rows = rows
+        self._context.paths = [record.path for record in self._records[rows.start : rows.stop]]
+        return cast(BatchMapper, self._mapper).map_batch(*self._originals.of(rows))
 
-    def _emit(self, pairs: Any, out: Collector) -> Iterator[None]:
+    def _call_to_the_end(self, rows: range) -> Any:
+        return self._all_or_nothing.listed(self._call, rows)
+
+    def _emit(self, result: Any, out: Collector) -> Iterator[None]:
         loop = Loop(out)
-        loop.emit(() if pairs is None else iterate_pairs(pairs))
+        loop.emit(() if result is None else iterate_pairs(result))
         is_paused = True
         while is_paused:
             is_paused = loop.run()
             yield
             self._garbage.collect()
 
-    def _strict(self, records: list[_Record], out: Collector) -> Iterator[None]:
-        """The pairs stream out, since after an error the job fails and none of them counts."""
-        try:
-            yield from self._emit(self._call(records), out)
-            return
-        except BaseException as raised:
-            error = self._of_a_record(raised)
-        whole = describe(error, self.phase, self.place(None, 0), self._task)
-        while len(records) > 1:
-            # A half may fail only for being small, so it must fail in the same way.
-            tried = ((half, self._error_of(half)) for half in _halves(records))
-            if not (found := next((each for each in tried if type(each[1]) is type(error)), None)):
-                raise TaskError(f"{whole}\n{_NO_ONE_RECORD}") from error
-            records, error = found[0], found[1] or error
-        self._failed(error, str(records[0]))
+    def _place_of(self, rows: range) -> str:
+        if not rows:
+            return ""
+        first = self._records[rows.start]
+        if len(rows) == 1:
+            return str(first)
+        return f"the batch of {count_of(len(rows), 'record')} that begins at {first}"
 
-    def _error_of(self, records: list[_Record]) -> BaseException | None:
-        try:
-            pairs = self._call(records)
-            for _ in () if pairs is None else iterate_pairs(pairs):
-                pass
-        except BaseException as error:
-            if is_signal(error):
-                raise
-            return error
-        self._has_mapped = True
-        return None
-
-    def _skipping(self, records: list[_Record], out: Collector) -> Iterator[None]:
-        """A call that fails leaves neither pairs nor counts, and its halves are then tried in turn."""
-        call, waiting = all_or_nothing(self._call, self._context, self._task), [records]
-        while waiting:
-            some = waiting.pop()
-            try:
-                pairs = call(some, None)
-            except BaseException as raised:
-                error = self._of_a_record(raised)
-                if len(some) > 1:
-                    waiting += reversed(_halves(some))
-                else:
-                    self._failed(error, str(some[0]))
-                continue
-            try:
-                yield from self._emit(pairs, out)
-            except USER_ERRORS as error:  # Some are out already, so there is no second try.
-                self._fail(error)
-
-    def _of_a_record(self, error: BaseException) -> BaseException:
-        """Returns the error if a bad record may be its cause, and otherwise ends the task."""
-        if is_signal(error):
-            raise error
-        if isinstance(error, NOT_A_RECORDS_FAULT):
-            self._fail(error)
-        if self._originals.are_lost and len(self._present) > 1:
-            message = describe(error, self.phase, self.place(None, 0), self._task)
-            raise TaskError(f"{message}\n{_NOT_COPIED}") from error
-        return error
-
-    def _fail(self, error: BaseException) -> NoReturn:
-        raise TaskError(describe(error, self.phase, self.place(None, 0), self._task)) from error
-
-
-def _halves(records: list[_Record]) -> list[list[_Record]]:
-    return [records[: len(records) // 2], records[len(records) // 2 :]]
+    def _why_no_search(self, rows: range, error: BaseException) -> str | None:
+        return _NOT_COPIED if self._originals.are_lost and len(rows) > 1 else None

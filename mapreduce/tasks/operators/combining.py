@@ -22,9 +22,10 @@ class CombinesOnce(Reducer):
 
 
 class Combining(Producer):
-    """Long groups are combined early, so that memory follows the keys and not the input.
+    """The pairs that a combiner makes of a source's.
 
-    What that gives is kept apart and combined only once more, at the end or when memory runs short. Feeding
+    Long groups are combined early, so that memory follows the keys and not the input.
+    What that gives is held apart and combined only once more, at the end or when memory runs short. Feeding
     it back each time would be quadratic for a value that grows, such as a list.
     """
 
@@ -47,6 +48,7 @@ class Combining(Producer):
             elif not self._is_once and _has_long_groups(table):
                 self._combine_early()
         yield from self._finish(out)
+        self._task.emitted_bytes += fresh.writer.emitted_bytes
 
     def _combine_early(self) -> None:
         if not self._early:
@@ -56,6 +58,7 @@ class Combining(Producer):
             self._early.group()
 
     def _finish(self, out: Collector) -> Iterator[None]:
+        """Combine all that is held, and add it to `out`."""
         if self._early:
             self._combine_early()
             table, self._early = self._early.take(), None
@@ -88,10 +91,12 @@ class _Grouper:
         self.writer, self.table = Writer(1, max(MIN_BYTES, min(budget_bytes // 16, WRITER_BYTES))), Table()
 
     def group(self, *, everything: bool = False) -> Table:
+        """Move what the writer has into the table, and return that."""
         for _, frame in self.writer.take(everything=everything):
             self.table.add(frame)
         return self.table
 
     def take(self) -> Table:
+        """Return the table with all pairs so far, and begin a new one."""
         table, self.table = self.group(everything=True), Table()
         return table

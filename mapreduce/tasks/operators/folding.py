@@ -8,7 +8,7 @@ from mapreduce.core.native import Checker, Collector, Folder, Loop, Results, Wri
 from mapreduce.core.sorter import MIN_BYTES, Sorter
 from mapreduce.reducers import BuiltIn
 from mapreduce.tasks.calling.errors import user_code
-from mapreduce.tasks.operators.producer import Producer
+from mapreduce.tasks.operators.producer import GroupTrace, Producer
 from mapreduce.tasks.operators.reducing import KeyGroups, Reduced
 
 TABLE_BYTES = 64 << 20
@@ -32,6 +32,7 @@ class Folding(Producer):
                 self._task.stats["spills"] += is_short_of_memory
                 yield from self._drain(folder, out)
         yield from self._drain(folder, out)
+        self._task.emitted_bytes += folder.emitted_bytes
 
     def _drain(self, folder: Folder, out: Collector) -> Iterator[None]:
         has_more = True
@@ -42,7 +43,7 @@ class Folding(Producer):
 
 
 class Checked(Producer):
-    """For pairs that a later stage folds, when the place that a bad value came from is no longer known."""
+    """Checks that pairs can be folded. The stage that folds them will not know where a bad one came from."""
 
     def __init__(self, source: Producer, reducer: BuiltIn) -> None:
         super().__init__(source.phase, source.budget_bytes)
@@ -56,7 +57,7 @@ class Checked(Producer):
 
 
 def _share_bytes(reducer: BuiltIn, budget_bytes: int) -> int:
-    """The folds share the half of the budget that a key's values would take."""
+    """Return one fold's share of the half of the budget that a key's values would take."""
     return budget_bytes // 2 // len(reducer.names() or [None])
 
 
@@ -65,6 +66,8 @@ def _bag_bytes(reducer: BuiltIn, budget_bytes: int) -> int:
 
 
 def results_of(sorter: Sorter, reducer: BuiltIn, task: TaskContext, budget_bytes: int) -> Results:
+    """Return each key with its result, from the states in a sorter."""
+
     def new_sorter() -> Sorter:
         return Sorter(_share_bytes(reducer, budget_bytes), task.spills)
 
@@ -73,7 +76,10 @@ def results_of(sorter: Sorter, reducer: BuiltIn, task: TaskContext, budget_bytes
 
 
 class Folded(Reduced):
-    """Its groups are results already. One that is None is kept, as SQL keeps a NULL."""
+    """Emits a built-in reducer's results. One that is None is emitted too, as SQL keeps a NULL."""
+
+    def trace_groups(self) -> GroupTrace:
+        return GroupTrace()
 
     def reduce(self, groups: KeyGroups, out: Collector) -> Iterator[None]:
         loop = Loop(out)

@@ -1,9 +1,10 @@
-"""The user's code as a source of pairs."""
+"""What every source of pairs is, and how the user's object is made ready to be one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator
-from typing import Any, cast
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator, Mapping
+from typing import Any, NoReturn, cast
 
+from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Code
 from mapreduce.context import Context, LastingContext
@@ -17,23 +18,31 @@ from mapreduce.tasks.calling.side_inputs import SideInputs
 
 
 class Producer(ABC):
+    """A source of pairs. It adds them to a collector, which its sink empties at each pause."""
+
     def __init__(self, phase: str, budget_bytes: int) -> None:
         self.phase, self.budget_bytes = phase, budget_bytes
+        self.name: str | int | None = None  # of the part or the input file that all its pairs belong to
         self._garbage = Garbage(budget_bytes)
 
     @abstractmethod
     def fill(self, out: Collector) -> Iterator[None]:
-        """Adds its pairs, and pauses for them to be taken: whenever `out` may be full, and after the last."""
+        """Add the pairs, and pause for them to be taken: whenever `out` may be full, and after the last."""
 
     def fill_or_pass(self, out: Collector, writer: Any) -> Iterator[Any]:
-        """As `fill`, but at a pause it may yield `ArrowRows` for this writer, in place of their pairs."""
+        """Do as `fill` does, but at a pause perhaps yield `ArrowRows` for this writer, in place of pairs."""
         return self.fill(out)
 
     def place(self, key: Any, origin: int) -> str:
-        """Of a pair from before the present pause, given the number of the record that it was made from."""
+        """Say where a pair of the present pause came from, given the number of its record."""
         return f"key {short_repr(key)}"
 
+    def trace_groups(self) -> "GroupTrace":
+        """Begin to note which group each pair comes from. Call it before `fill`."""
+        return GroupTrace()
+
     def _pauses(self, loop: Loop, phase: str, place: Callable[[], str], task: TaskContext) -> Iterator[None]:
+        """Run a loop to its end, and pause wherever it does."""
         is_paused = True
         while is_paused:
             with user_code(phase, place, task):
@@ -44,6 +53,7 @@ class Producer(ABC):
     def _teardown(
         self, code: Code, out: Collector, place: Callable[[], str], task: TaskContext
     ) -> Iterator[None]:
+        """Call `teardown`, and add the pairs that it gives."""
         loop = Loop(out)
         with user_code("teardown", place, task):
             if (last := code.teardown()) is None:
@@ -52,8 +62,19 @@ class Producer(ABC):
         yield from self._pauses(loop, "teardown", place, task)
 
 
+class GroupTrace:
+    """Knows the key of the group that each of a producer's pairs came from. Here that is the pair's own."""
+
+    def keys_of(self, pairs: list[Any], origin_of: Callable[[int], int]) -> Iterable[Any]:
+        """Return those keys for the pairs of the present pause."""
+        return [key for key, _ in pairs]
+
+    def stop(self) -> None:
+        """Note no more."""
+
+
 class Replayed(Producer):
-    """Pairs that an earlier stage has kept."""
+    """Pairs that an earlier stage has stored in its blocks."""
 
     def __init__(self, frames: Iterable[bytes], budget_bytes: int, task: TaskContext) -> None:
         super().__init__("map", budget_bytes)
@@ -68,9 +89,14 @@ class Replayed(Producer):
             self._garbage.collect()
 
 
-def attach_context(code: Code, task: TaskContext, side_files: SideFiles) -> Context:
+def attach_context(
+    code: Code, task: TaskContext, side_files: SideFiles, *, is_fused: bool = False
+) -> Context:
+    """Give the user's object its `context` for this task, and return that."""
     side = SideInputs(side_files.steps, task)
     context = Context(task.counters, task.earlier.counters, lambda name: side_files.path(name, task), side)
+    if is_fused:
+        context.counters = _NoTotals()
     vars(context)["_task"] = task
     if isinstance(lasting := vars(code).get("context"), LastingContext):
         vars(lasting).update(vars(context))
@@ -79,19 +105,35 @@ def attach_context(code: Code, task: TaskContext, side_files: SideFiles) -> Cont
     return context
 
 
+class _NoTotals(Mapping[str, float]):
+    """Stands for `context.counters` in a fused step, where the step before has not finished counting.
+
+    The planner fuses no step whose code names them, so only code that it cannot see comes here.
+    """
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise TaskError(
+            "Job failed: context.counters was read by code that could not be seen to do so, in a step that "
+            "runs in the same task as the one before it. Run the job with fuse=False."
+        )
+
+    __getitem__ = __iter__ = __len__ = _refuse
+
+
 def task_of(context: Context) -> TaskContext:
-    """For mappers and reducers of our own, which need more than a user's may have."""
+    """Return the running task, for mappers and reducers of our own that need more than a context."""
     return cast(TaskContext, vars(context)["_task"])
 
 
 def run_setup(code: object, *, aside: bool = False) -> None:
-    """`aside` is for code that is set up in the middle of another's work."""
+    """Call `setup`. With `aside`, leave the random numbers of other code in the task as they are."""
     with STREAMS.get().aside() if aside else STREAMS.get().setting_up():
         returned = cast(Any, code).setup()
     check_returned(returned, code, "setup")
 
 
 def check_returned(returned: object, code: object, method: str) -> None:
+    """Refuse what shows that a method for setting up has not run, or has tried to emit pairs."""
     # A decorator can hide from the planner that the method yields or is async.
     if isinstance(returned, Generator | Coroutine | AsyncGenerator):
         raise TypeError(f"{type(code).__name__}.{method}() must not yield or be async, or it would never run")

@@ -1,7 +1,7 @@
 """Runs a Reducer over groups: a partition's, or as a combiner over a map task's."""
 
-from collections.abc import Iterable, Iterator
-from itertools import repeat
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, repeat
 from typing import Any
 
 from framework.executor.context import TaskContext
@@ -10,13 +10,16 @@ from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Collector, Loop
 from mapreduce.errors import located
 from mapreduce.tasks.calling.errors import user_code
-from mapreduce.tasks.operators.producer import Producer, run_setup
+from mapreduce.tasks.operators.producer import GroupTrace, Producer, run_setup
 from mapreduce.tasks.progress import Pace
 
+RECENT_GROUPS = 1 << 12  # A loop pauses sooner than after so many, so no pair waits for an older key.
 KeyGroups = Iterable[tuple[Any, Any]]  # each key, and its values
 
 
 class Reduced(Producer):
+    """The pairs that a reducer makes of some groups."""
+
     def __init__(
         self,
         reducer: Reducer,
@@ -28,18 +31,24 @@ class Reduced(Producer):
     ) -> None:
         super().__init__(phase, budget_bytes)
         self._reducer, self._task, self._groups, self._pace = reducer, task, groups, pace
-        self._partition = f"partition {task.attempt.task}".__str__ if phase == "reduce" else str
 
     def fill(self, out: Collector) -> Iterator[None]:
         self.setup()
         yield from self.reduce(self._groups, out)
         yield from self.teardown(out)
 
+    def trace_groups(self) -> GroupTrace:
+        trace = _ReducersTrace()
+        self._groups = trace.watching(self._groups)
+        return trace
+
     def setup(self) -> None:
         with user_code("setup", self._partition, self._task):
             run_setup(self._reducer, aside=self.phase == "combine")
 
     def reduce(self, groups: KeyGroups, out: Collector) -> Iterator[None]:
+        """Call the reducer for each group, with pauses as in `fill`."""
+
         def place() -> str:
             if loop.is_reading:
                 return "grouping and sorting the keys"
@@ -52,6 +61,40 @@ class Reduced(Producer):
 
     def teardown(self, out: Collector) -> Iterator[None]:
         return self._teardown(self._reducer, out, self._partition, self._task)
+
+    def _partition(self) -> str:
+        return f"partition {self._task.attempt.task}" if self.phase == "reduce" else ""
+
+
+class _ReducersTrace(GroupTrace):
+    """Notes the key of each group that passes, since a reducer may yield pairs with other keys."""
+
+    def __init__(self) -> None:
+        self._keys: list[Any] = []
+        self._first = 0  # the number of the group that those begin with
+        self._is_stopped = False
+
+    def watching(self, groups: KeyGroups) -> KeyGroups:
+        """Pass on the groups. Once it is stopped, they no longer go through any Python code."""
+        remaining = iter(groups)
+        return chain(self._noting(remaining), remaining)
+
+    def keys_of(self, pairs: list[Any], origin_of: Callable[[int], int]) -> Iterable[Any]:
+        return [self._keys[origin_of(index) - self._first] for index in range(len(pairs))]
+
+    def stop(self) -> None:
+        self._is_stopped = True
+
+    def _noting(self, groups: Iterator[tuple[Any, Any]]) -> KeyGroups:
+        for group in groups:
+            self._keys.append(group[0])
+            yield group
+            del group  # Its values may fill the budget, so they must not last while the next are read.
+            if len(self._keys) == 2 * RECENT_GROUPS:
+                self._first += RECENT_GROUPS
+                del self._keys[:RECENT_GROUPS]
+            if self._is_stopped:
+                return
 
 
 def _each_pair(key: Any, values: Iterable[Any]) -> Iterator[tuple[Any, Any]]:

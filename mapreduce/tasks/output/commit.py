@@ -21,7 +21,8 @@ from framework.plan import Finish, Metrics
 from mapreduce.storage.commits import Commit
 from mapreduce.storage.manifest import FORMAT_VERSION, Manifest
 from mapreduce.storage.output import Committed, Output
-from mapreduce.tasks.calling.skipping import Allowance
+from mapreduce.tasks.calling.bad_records import Allowance
+from mapreduce.tasks.output.joining import Joining
 from mapreduce.tasks.output.naming import in_order, kinds_of, names_of
 from mapreduce.tasks.output.parts import Staged
 from mapreduce.tasks.output.tables import as_one_table, with_columns_of
@@ -48,13 +49,18 @@ _NOTES = {
 
 
 class Destination(NamedTuple):
+    """One output of a job."""
+
     output: Output
     stages: tuple[str, ...]  # that wrote its parts
     hides_manifest: bool = False  # Its `_SUCCESS` is then empty, as Hadoop's is.
+    joining: Joining | None = None  # Without it, each part keeps the number or name that its task gave it.
 
 
 @dataclass(frozen=True)
 class CommitParts:
+    """The task that commits all of a job's outputs."""
+
     destinations: tuple[Destination, ...]
     allowances: tuple[Allowance, ...] = ()
 
@@ -65,15 +71,15 @@ class CommitParts:
         for name, total in metrics.counters.items():
             if not math.isfinite(total):  # JSON cannot hold it, so the manifest could not be read back
                 raise TaskError(f"Job failed: the counter {name!r} has passed the largest float.")
-        commits = [_unless_committed(_prepare, *destination, task) for destination in self.destinations]
+        commits = [_unless_committed(_prepare, destination, task) for destination in self.destinations]
         for number in range(1, len(commits)):  # The first is checked as it is made.
             if isinstance(commit := commits[number], Commit):
                 commits[number] = _unless_committed(_checked, self.destinations[number].output, commit, task)
         manifests: list[Manifest] = []
-        for (output, _, _), commit in zip(self.destinations, commits, strict=True):
+        for destination, commit in zip(self.destinations, commits, strict=True):
             if isinstance(commit, Commit):
                 agreeing = _with_totals_of(manifests[0], commit) if manifests else commit
-                commit = _unless_committed(output.commit, agreeing, task)
+                commit = _unless_committed(destination.output.commit, agreeing, task)
             manifests.append(commit)
         notes = dict.fromkeys(note for manifest in manifests for note in manifest.notes)
         totals = {name: sum(m.stats.get(name, 0) for m in manifests) for name in _OF_ONE_OUTPUT}
@@ -86,6 +92,7 @@ class CommitParts:
 
 
 def _unless_committed(step: Callable[..., _T], *arguments: object) -> _T | Manifest:
+    """Take a step towards a commit, or return the manifest if another attempt has made it already."""
     try:
         return step(*arguments)
     except Committed as committed:
@@ -93,7 +100,10 @@ def _unless_committed(step: Callable[..., _T], *arguments: object) -> _T | Manif
 
 
 def _with_totals_of(first: Manifest, commit: Commit) -> Commit:
-    """A task that was run again after the first commit has stopped early, and so has counted too little."""
+    """Give a commit the counters and stats of the job's first.
+
+    A task that was run again after the first commit has stopped early, and so has counted too little.
+    """
     own = commit.manifest.stats
     stats = own | {name: n for name, n in first.stats.items() if name not in (*_OF_ONE_OUTPUT, "long_values")}
     return replace(commit, manifest=replace(commit.manifest, counters=first.counters, stats=stats))
@@ -104,9 +114,17 @@ def _checked(output: Output, commit: Commit, task: TaskContext) -> Commit:
     return commit
 
 
-def _prepare(output: Output, stages: tuple[str, ...], hides_manifest: bool, task: TaskContext) -> Commit:
-    frames = (frame for stage in stages for frame in task.frames(stage))
-    staged, empty_table = in_order([msgspec.msgpack.decode(frame, type=Staged) for frame in frames]), b""
+def _staged_for(destination: Destination, task: TaskContext) -> list[Staged]:
+    if destination.joining:
+        return destination.joining.joined(destination.stages, task)
+    frames = (frame for stage in destination.stages for frame in task.frames(stage))
+    return [msgspec.msgpack.decode(frame, type=Staged) for frame in frames]
+
+
+def _prepare(destination: Destination, task: TaskContext) -> Commit:
+    """Make an output's parts agree with one another, and with any table that they join."""
+    output = destination.output
+    staged, empty_table = in_order(_staged_for(destination, task)), b""
     stats = dict(task.earlier.stats)
     if escaped_cells := sum(part.table.escaped_cells for part in staged if part.table):
         stats["escaped_cells"] = escaped_cells
@@ -125,7 +143,8 @@ def _prepare(output: Output, stages: tuple[str, ...], hides_manifest: bool, task
         if siblings.empty_table != empty_table:
             staged = with_columns_of(siblings, staged, output, task)
         empty_table = siblings.empty_table
-    return replace(_commit_of(staged, empty_table, stats, output, task), hides_manifest=hides_manifest)
+    commit = _commit_of(staged, empty_table, stats, output, task)
+    return replace(commit, hides_manifest=destination.hides_manifest)
 
 
 def _commit_of(

@@ -13,7 +13,7 @@ from mapreduce.storage.inputs import is_skipped
 from mapreduce.tasks.arguments import Arguments
 from mapreduce.tasks.operators.producer import Producer, Replayed
 from mapreduce.tasks.output.parts import Parts
-from mapreduce.tasks.sinks.blocks import keep_in_order
+from mapreduce.tasks.sinks.materializing import store_in_order
 
 _PACKING = re.compile(r"(?<=.)(?:\.tar)?\.(?:tar|zip|[bt]?gz|t?bz2|t?xz|t?zst)\Z", re.IGNORECASE)
 _FORMAT = re.compile(r"(?<=.)\.(?:txt|log|[ct]sv|(?:nd)?json|jsonl|parquet|pq|xml|html?|pickle|pkl)\Z", re.I)
@@ -21,7 +21,7 @@ _SYNONYMS = {".json": ".jsonl", ".ndjson": ".jsonl", ".pq": ".parquet", ".pkl": 
 
 
 def segments(path: str) -> list[str]:
-    """The names along a path or URL, however it is spelled."""
+    """Return the names along a path or URL, however it is spelled."""
     scheme, found, rest = path.removeprefix("file://").partition("://")
     if not found:
         rest = os.path.abspath(os.path.expanduser(scheme))
@@ -32,7 +32,7 @@ def segments(path: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Mirror:
-    """From the name of an input file to the path of its output. It holds no list of the files."""
+    """Turns the name of an input file into the path of its output. It holds no list of the files."""
 
     base: tuple[str, ...]  # the segments that all inputs begin with
     start: str  # the submitter's working folder
@@ -59,26 +59,28 @@ class Mirror:
 
 
 def _visible(name: str) -> str:
-    """No reader passes over it, and a manifest can hold it."""
+    """Escape a name, so that no reader passes over it and a manifest can hold it."""
     name = re.sub("[\0\udc80-\udcff]", lambda match: percent_encoded(match[0], "surrogateescape"), name)
     return percent_encoded(name[0]) + name[1:].replace("$", "%24") if is_skipped(name) else name
 
 
 @dataclass(frozen=True)
 class LikeInput:
-    """Takes the pairs of each split, under the name of its file."""
+    """A sink for the pairs of each split, whose producer has the name of its file."""
 
     parts: Parts
     mirror: Mirror
     blocks: Mapping[str, int]  # for each divided file. Block 0 is for the commit.
 
-    def write(self, name: str | int, producer: Producer, task: TaskContext) -> None:
+    def consume(self, producer: Producer, task: TaskContext) -> None:
+        name = str(producer.name)
         if name in self.blocks:
-            keep_in_order(producer, self.blocks[str(name)], task)
+            store_in_order(producer, self.blocks[name], task)
         else:
-            self.write_whole(str(name), producer, task)
+            self.write_whole(name, producer, task)
 
     def write_whole(self, name: str, producer: Producer, task: TaskContext) -> None:
+        """Write all the pairs of one input file as its output."""
         self.parts.write_as(self.mirror.path_for(name), self.mirror.compression_for(name), producer, task)
 
 

@@ -1,11 +1,11 @@
-"""Writing part files. They stay staged until the commit gives them their names."""
+"""Writes part files. They stay staged until the commit gives them their names."""
 
 import dataclasses
 import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -13,22 +13,21 @@ from xxhash import xxh3_64
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
-from mapreduce.core.errors import short_repr
-from mapreduce.core.native import PairList
-from mapreduce.formats.base.writer import PairBatch, Table, Unwritable, Writer, write_part
+from mapreduce.formats.base.writer import Table, Unwritable, Writer, write_part
 from mapreduce.formats.columns.hive import Cell, partition_of
-from mapreduce.formats.columns.origins import ORIGINS, Origins
 from mapreduce.formats.columns.table_writer import TableWriter
 from mapreduce.formats.streams.compression import EXTENSIONS, compressing
 from mapreduce.storage.manifest import Part
 from mapreduce.storage.output import Output
-from mapreduce.tasks.calling.errors import USER_ERRORS, describe, heading, user_frames
+from mapreduce.tasks.calling.errors import USER_ERRORS, describe, user_frames
 from mapreduce.tasks.operators.producer import Producer
-
-BATCH_PAIRS = 1024
+from mapreduce.tasks.output.batching import WriterBatches, using_origins
+from mapreduce.tasks.output.copies import PartCopy
 
 
 class Staged(msgspec.Struct, frozen=True):
+    """A part that waits for the commit."""
+
     file: str
     label: int | bytes  # the part's number, or the name that the partitioner gave it
     extension: str
@@ -47,52 +46,52 @@ class Staged(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Parts:
-    """A Sink that writes the task's pairs as one part."""
+    """A sink that writes a producer's pairs as one part, or as one in each partition folder."""
 
     output: Output
     writer: Writer
-    first_part: int = 0
     step: int = -1  # the one whose map tasks have noted the origins of these pairs
+    copying: Literal["in order", "by group"] | None = None  # how a small part is copied, to be joined later
 
     def consume(self, producer: Producer, task: TaskContext) -> None:
-        self.write(self.first_part + task.attempt.task, producer, task)
+        label = task.attempt.task if producer.name is None else producer.name
+        for staged in self.stage(label, producer, task):
+            hand_in(staged, task)
 
-    def write(self, label: int | str, producer: Producer, task: TaskContext) -> None:
-        emitted, writer = _Emitted(producer, self.writer), self.writer
-        if not (isinstance(writer, TableWriter) and writer.partition_by):
-            with emitted.naming_the_record(), self._origins(task):
-                hand_in(self._stage(label, emitted.batches(), writer.compression, task), task)
-            return
-        from mapreduce.tasks.output.folders import by_folder
+    def stage(self, label: int | str, producer: Producer, task: TaskContext) -> Iterator[Staged]:
+        """Write the pairs, and yield each part that they make."""
+        writer = self.writer
+        emitted = WriterBatches(producer, writer)
+        batches = iter(emitted)
+        is_only_part = self.copying == "by group" and task.stage_tasks == 1
+        if self.copying and not is_only_part:
+            batches = PartCopy(producer, task, by_group=self.copying == "by group").passing(emitted)
+        with emitted.naming_the_record(), using_origins(self.step, task):
+            if not (isinstance(writer, TableWriter) and writer.partition_by):
+                yield self._stage(label, batches, writer.compression, task)
+                return
+            from mapreduce.tasks.output.folders import by_folder
 
-        is_empty, budget_bytes = True, producer.budget_bytes // 2
-        with emitted.naming_the_record(), self._origins(task):
-            for folder, batches in by_folder(emitted.batches(), writer, budget_bytes, task.spills):
+            is_empty = True
+            for folder, its_batches in by_folder(batches, writer, producer.budget_bytes // 2, task.spills):
                 is_empty = False
-                staged = self._stage(label, emitted.follow(batches), writer.compression, task)
-                hand_in(replace(staged, folder=folder), task)
-            if is_empty:  # in case all tasks are, since a table needs a part
-                hand_in(self._stage(label, iter(()), writer.compression, task), task)
+                staged = self._stage(label, emitted.follow(its_batches), writer.compression, task)
+                yield replace(staged, folder=folder)
+            if is_empty:  # All tasks may be, and a table needs a part.
+                yield self._stage(label, iter(()), writer.compression, task)
 
     def write_as(self, path: str, compression: str | None, producer: Producer, task: TaskContext) -> None:
-        emitted, parts = _Emitted(producer, self.writer), self
-        batches, cells = emitted.batches(), set[Cell]()
+        """Write the pairs as the part that is to have this path."""
+        emitted, parts = WriterBatches(producer, self.writer), self
+        batches, cells = iter(emitted), set[Cell]()
         if isinstance(self.writer, TableWriter) and (folders := partition_of(path)):
             from mapreduce.tasks.output.folders import in_folders
 
             batches = in_folders(batches, self.writer, folders, cells)
             parts = dataclasses.replace(self, writer=self.writer.without_columns(folders))
-        with emitted.naming_the_record(), self._origins(task):
+        with emitted.naming_the_record(), using_origins(self.step, task):
             staged = parts._stage(0, batches, compression, task)
         hand_in(replace(staged, path=path, left_to_path=tuple(sorted(cells))), task)
-
-    @contextmanager
-    def _origins(self, task: TaskContext) -> Iterator[None]:
-        token = ORIGINS.set(Origins(self.step, task.agreed, task.earlier.agreed))
-        try:
-            yield
-        finally:
-            ORIGINS.reset(token)
 
     def _stage(
         self, label: int | str, batches: Iterator[Any], compression: str | None, task: TaskContext
@@ -125,45 +124,8 @@ class Parts:
         return replace(staged, table=table, extension=self.writer.part_extension + staged.extension)
 
 
-class _Emitted:
-    """A producer's pairs in batches. It knows the present one, so that an error can name its record."""
-
-    def __init__(self, producer: Producer, writer: Writer) -> None:
-        self._producer, self._writer = producer, writer
-        self._held = PairList(max(producer.budget_bytes // 32, 1 << 16), BATCH_PAIRS)
-        self._pairs, self._is_sorted = PairBatch(), False
-
-    def batches(self) -> Iterator[Any]:
-        for rows in self._producer.fill_or_pass(self._held, self._writer):
-            if pairs := self._held.take():
-                self._pairs = pairs
-                yield pairs
-            if rows:
-                self._pairs = []
-                yield rows
-
-    def follow(self, batches: Iterator[Any]) -> Iterator[Any]:
-        """The same pairs in another order, so that only their keys are known."""
-        self._is_sorted = True
-        for batch in batches:
-            self._pairs = batch if isinstance(batch, list) else []
-            yield batch
-
-    @contextmanager
-    def naming_the_record(self) -> Iterator[None]:
-        try:
-            yield
-        except Unwritable as error:
-            place = ""
-            if self._pairs and self._is_sorted:
-                place = f"the pair with the key {short_repr(self._pairs[error.index][0])}"
-            elif self._pairs:
-                place = self._producer.place(self._pairs[error.index][0], self._held.origin_of(error.index))
-            raise TaskError(f"{heading(self._producer.phase, place)}\n{error}") from None
-
-
 def hand_in(staged: Staged, task: TaskContext) -> None:
-    """The commit finds a task's parts in its block 0."""
+    """Tell the commit of a part, by way of the task's block 0."""
     task.blocks.append(0, msgspec.msgpack.encode(staged))
 
 
@@ -174,7 +136,7 @@ def write_staged(
     task: TaskContext,
     compression: str | None = None,
 ) -> Staged:
-    """`fill` writes the part and returns how many records it has."""
+    """Stage one part. `fill` writes its bytes, and returns how many records they are."""
     task.stats["parts"] += 1
     name = f"{task.attempt.id}-{task.stats['parts']}"
     with output.create(name, task) as file:
@@ -192,6 +154,8 @@ def write_staged(
 
 
 class _Measured(io.RawIOBase):
+    """Passes bytes on to a file, and takes their size and digest."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file, self.digest, self.size_bytes = file, xxh3_64(), 0
 

@@ -116,7 +116,9 @@ class KeptTask:
             for stage, sources in task.sources.items()
             if stage not in keeping.surveys
         ]
-        own = task.key or (attempt.stage, attempt.task, task.stage_tasks, task.args)
+        # An aligned task's share follows from those that read the same task, and any other's from them all.
+        sharers = task.assignment.ways or task.stage_tasks
+        own = task.key or (attempt.stage, attempt.task, sharers, task.args)
         counters = sorted(task.earlier.counters.items())
         self.inputs = xxh3_128_hexdigest(msgspec.msgpack.encode((own, sorted(sources), counters)))
         self.place = xxh3_64_hexdigest(f"{keeping.identity} {attempt.stage} {attempt.task}".encode())

@@ -1,15 +1,18 @@
-"""Where a task's pairs go: to the reducers, or to the next stage in the order they came."""
+"""The map side of a shuffle: pairs into a block for each partition."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from framework.executor.context import TaskContext
 from mapreduce.config import Reducer
-from mapreduce.core.native import Framer, Writer
-from mapreduce.core.sorter import MIN_BYTES, frame_bytes
+from mapreduce.core.errors import short_repr
+from mapreduce.core.native import Writer, partition_of
+from mapreduce.core.sorter import MIN_BYTES
 from mapreduce.reducers import BuiltIn
 from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.calling.errors import user_function
 from mapreduce.tasks.calling.process_setup import set_up
 from mapreduce.tasks.operators.combining import Combining
 from mapreduce.tasks.operators.folding import Folding
@@ -17,15 +20,10 @@ from mapreduce.tasks.operators.producer import Producer, attach_context
 
 BUFFER_BYTES = 16 << 20
 BUFFER_BYTES_PER_PARTITION = 16 << 10  # Smaller frames would cost more than their records.
-FRAME_PAIRS = 1024
-
-
-class Sink(Protocol):
-    def consume(self, producer: Producer, task: TaskContext) -> None: ...
 
 
 class Partitioner(NamedTuple):
-    """By the key's hash, unless it has the forms that begin the later partitions, or a function."""
+    """Says where each key goes: by its hash, by the `bounds` at which partitions begin, or by `route`."""
 
     partitions: int
     bounds: list[bytes] | None = None
@@ -33,7 +31,7 @@ class Partitioner(NamedTuple):
 
 
 class BlockSender:
-    """The shuffle's writer, and the task's blocks that it is emptied into."""
+    """Holds the shuffle's writer, and empties it into the task's blocks."""
 
     def __init__(
         self,
@@ -64,49 +62,56 @@ class BlockSender:
 
 
 @dataclass(frozen=True)
-class Shuffle:
+class Hashing:
+    """Makes the partitioner of a job that is not Sorted."""
+
+    partitions: int
+    name_of: Callable[[Any], Any] | None = None
+
+    def __call__(self, task: TaskContext) -> Partitioner:
+        if self.name_of is None or self.partitions == 1:
+            return Partitioner(self.partitions)
+        # One task must write all that has one name.
+        name_of = checked_namer(self.name_of, task)
+        return Partitioner(self.partitions, route=lambda key: partition_of(name_of(key), self.partitions))
+
+
+def checked_namer(name_of: Callable[[Any], Any], task: TaskContext) -> Callable[[Any], str | int]:
+    """Wrap the user's partitioner, so that it gives a plain name or number, or fails the job."""
+
+    def name(key: Any) -> str | int:
+        given = name_of(key)
+        if isinstance(given, str):
+            return str.__str__(given)
+        if not hasattr(given, "__index__") or abs(given) >> 63:
+            raise TypeError(f"expected a name or a whole number, but got {short_repr(given)}")
+        return int(operator.index(given))
+
+    return user_function(name, "the partitioner", task)
+
+
+@dataclass(frozen=True)
+class Shuffling:
+    """A sink that partitions the pairs by key, after any combiner or built-in reducer has had them."""
+
     partitioner: Callable[[TaskContext], Partitioner]
     budget_bytes: int
     combiner: Reducer | None = None
     side_files: SideFiles = field(default_factory=SideFiles)
     folded: BuiltIn | None = None
+    is_fused: bool = False  # It runs in the task of an earlier step.
 
     def consume(self, producer: Producer, task: TaskContext) -> None:
         sender = BlockSender(self.partitioner(task), self.budget_bytes, task)
         if self.combiner:
             combiner = set_up(self.combiner, "combiner", task, self.side_files)
-            attach_context(combiner, task, self.side_files)
+            attach_context(combiner, task, self.side_files, is_fused=self.is_fused)
             producer = Combining(producer, combiner, task, self.budget_bytes)
         if self.folded:
             producer = Folding(producer, self.folded, task, self.budget_bytes)
         for _ in producer.fill(sender.writer):
             sender.send_if_full()
         sender.finish()
-
-
-@dataclass(frozen=True)
-class InOrder:
-    """Keeps the pairs as they are. With several `blocks`, each gets those of a run of the stage's `tasks`."""
-
-    blocks: int = 1
-    tasks: int = 1
-    first_task: int = 0
-
-    def consume(self, producer: Producer, task: TaskContext) -> None:
-        block = min((self.first_task + task.attempt.task) * self.blocks // self.tasks, self.blocks - 1)
-        task.depends_on_number |= self.blocks > 1
-        keep_in_order(producer, block, task)
-
-
-class Framed(NamedTuple):
-    pairs: int
-    frames: int
-
-
-def keep_in_order(producer: Producer, block: int, task: TaskContext, *, keyed: bool = False) -> Framed:
-    framer, frames = Framer(frame_bytes(producer.budget_bytes), FRAME_PAIRS, keyed=keyed), 0
-    for _ in producer.fill(framer):
-        if frame := framer.take():
-            task.blocks.append(block, frame)
-            frames += 1
-    return Framed(framer.pairs, frames)
+        # What those two send depends on the splits, so they report what they were given instead.
+        if not (self.combiner or self.folded):
+            task.emitted_bytes += sender.writer.emitted_bytes

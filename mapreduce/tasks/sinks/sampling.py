@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from framework.executor.context import TaskContext
+from framework.plan import Sizing
 from mapreduce.core.native import encode_key, sample_keys
 from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.pickling import dumps, loads
@@ -16,10 +17,12 @@ from mapreduce.core.ranges import choose_bounds, thinned
 from mapreduce.reducers import BuiltIn
 from mapreduce.tasks.calling.errors import user_code, user_function
 from mapreduce.tasks.operators.folding import Checked
-from mapreduce.tasks.operators.producer import Producer, Replayed
-from mapreduce.tasks.sinks.blocks import Partitioner, Shuffle, keep_in_order
+from mapreduce.tasks.operators.producer import Producer
+from mapreduce.tasks.sinks.blocks import Partitioner
+from mapreduce.tasks.sinks.materializing import store_in_order
 
-RECORDS, COUNT = range(2)
+RECORDS, COUNT = range(2)  # the blocks of a task that holds its pairs
+PARTITIONS = 0  # the block of `Number` that is for `Bound`; the later ones are for the samplers
 SAMPLES_PER_PARTITION = 1000
 MAX_SAMPLES = 100_000
 MIN_SAMPLE_BYTES = 8 << 20  # however small the budget
@@ -27,38 +30,48 @@ MIN_SAMPLE_BYTES = 8 << 20  # however small the budget
 
 @dataclass(frozen=True)
 class Hold:
-    """A Sink that keeps the pairs until the bounds are known."""
+    """A sink that stores the pairs until the bounds are known."""
 
     folded: BuiltIn | None = None
 
     def consume(self, producer: Producer, task: TaskContext) -> None:
         if self.folded:
             producer = Checked(producer, self.folded)
-        task.blocks.append(COUNT, dumps(keep_in_order(producer, RECORDS, task, keyed=True).pairs))
+        stored = store_in_order(producer, RECORDS, task, keyed=True)
+        task.blocks.append(COUNT, dumps((stored.pairs, task.emitted_bytes)))
 
 
 @dataclass(frozen=True)
 class Number:
-    """Gives each map task the place of its first pair, and the distance between samples."""
+    """Chooses the number of partitions, and tells each sampler its first pair's number and the stride."""
 
-    stages: tuple[str, ...]
-    partitions: int
+    first_blocks: dict[str, int]  # for each stage that holds pairs, the block for its first task's sampler
+    sizing: Sizing
 
     def __call__(self, task: TaskContext) -> None:
-        counts = [loads(frame) for stage in self.stages for frame in task.frames(stage, COUNT)]
-        stride = max(1, sum(counts) // min(SAMPLES_PER_PARTITION * self.partitions, MAX_SAMPLES))
-        for index, first in enumerate(accumulate(counts[:-1], initial=0)):
-            task.blocks.append(index, dumps((first, stride)))
+        pairs: dict[int, int] = {}  # of each sampler, by its block
+        emitted_bytes = 0
+        for stage, first_block in self.first_blocks.items():
+            for block, frame in enumerate(task.frames(stage, COUNT), first_block):
+                pairs[block], its_bytes = loads(frame)
+                emitted_bytes += its_bytes
+        partitions = self.sizing.tasks_for(emitted_bytes)
+        task.blocks.append(PARTITIONS, dumps(partitions))
+        stride = max(1, sum(pairs.values()) // min(SAMPLES_PER_PARTITION * partitions, MAX_SAMPLES))
+        for block, first in zip(pairs, accumulate(pairs.values(), initial=0), strict=False):
+            task.blocks.append(block, dumps((first, stride)))
 
 
 @dataclass(frozen=True)
 class Sample:
+    """Takes the keys at even distances from the pairs that one task holds."""
+
     held: str
     numbered: str
-    first_task: int
+    first_block: int
 
     def __call__(self, task: TaskContext) -> None:
-        ((first, stride),) = map(loads, task.frames(self.numbered, self.first_task + task.attempt.task))
+        ((first, stride),) = map(loads, task.frames(self.numbered, self.first_block + task.attempt.task))
         for frame in task.frames(self.held, RECORDS):
             sample, first = sample_keys(frame, first, stride)
             if sample:
@@ -67,17 +80,20 @@ class Sample:
 
 @dataclass(frozen=True)
 class Bound:
+    """Chooses the keys at which the partitions begin, from all the samples."""
+
     stages: tuple[str, ...]
-    partitions: int
+    numbered: str
     sort_key: By | None
     budget_bytes: int
 
     def __call__(self, task: TaskContext) -> None:
+        (partitions,) = map(loads, task.frames(self.numbered, PARTITIONS))
         keys = (key for stage in self.stages for frame in task.frames(stage) for key in loads(frame))
         sample = thinned(keys, max(self.budget_bytes // 4, MIN_SAMPLE_BYTES))
         ordering = Ordering([user_function(self.sort_key, "sort_key", task)] if self.sort_key else [])
         with user_code("sort_key", str, task):
-            task.blocks.append(0, dumps(choose_bounds(sample, ordering, self.partitions)))
+            task.blocks.append(0, dumps(choose_bounds(sample, ordering, partitions)))
 
 
 @dataclass(frozen=True)
@@ -94,13 +110,3 @@ class Ranging:
         rank = Ordering([user_function(self.sort_key, "sort_key", task)]).rank
         ranks = list(map(rank, bounds))
         return Partitioner(len(bounds) + 1, route=lambda key: bisect_right(ranks, rank(key)))
-
-
-@dataclass(frozen=True)
-class Partition:
-    held: str
-    shuffle: Shuffle
-
-    def __call__(self, task: TaskContext) -> None:
-        held = Replayed(task.frames(self.held, RECORDS), self.shuffle.budget_bytes, task)
-        self.shuffle.consume(held, task)

@@ -88,7 +88,7 @@ def test_no_task_is_reused_from_a_run_whose_code_or_log_is_damaged(work, home, n
     result = mapreduce(job, cluster="inline")
 
     assert (list(result), result.stats["map_tasks_reused"]) == ([(1, "some text")], 0)
-    assert any("what was kept of it is damaged" in stat for stat in result.stats)
+    assert "what was kept of it is damaged" in {rerun.reason for rerun in result._reruns}
 
 
 def test_the_cache_is_bounded(work, home, monkeypatch):

@@ -1,0 +1,168 @@
+"""`explain`: plans a job, and says what its stages would be."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+from framework.errors import printable
+from framework.home.folders import Home
+from framework.plan import Task
+from framework.system.limits import default_slots
+from mapreduce.client.submission import add_step, ends_of
+from mapreduce.config import Code, Finished, Items, Mapper, MapReduce, Sorted, Step
+from mapreduce.errors import show_without_traceback
+from mapreduce.formats.items import ItemReader
+from mapreduce.options import RunOptions
+from mapreduce.planning import nodes
+from mapreduce.planning.builder import PlanBuilder
+from mapreduce.planning.inputs import Inputs
+from mapreduce.planning.lowering.counts import TaskCount
+from mapreduce.planning.lowering.tasks import Lowered
+from mapreduce.planning.lowering.walk import Lowering
+from mapreduce.planning.nodes import Graph, Input, NodeId
+from mapreduce.planning.rules import optimise
+from mapreduce.planning.splits import TASKS_PER_SLOT
+from mapreduce.planning.target import Target
+from mapreduce.planning.translation import Translation
+from mapreduce.reducers import BuiltIn
+from mapreduce.sizes import count_of, format_size
+from mapreduce.tasks.calling.errors import shortened
+from mapreduce.tasks.feeds.files import FileFeed
+
+
+class Explanation(str):
+    """Text that shows as it is at a prompt and in a notebook."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def explain(step: Step | Sequence[Step], *, slots: int | None = None, fuse: bool | None = None) -> str:
+    """Return a job's stages as text, with what is fused and why the rest is not.
+
+    It lists the input, but runs nothing and touches no output. `slots` are this machine's by default.
+    """
+    show_without_traceback()
+    options = RunOptions.of(slots=slots, fuse=fuse, resume=False)
+    builder = PlanBuilder(os.urandom(6).hex(), _NoEngine(options.slots or default_slots()), options)
+    try:
+        translated = Translation(ends_of(step), builder, _UnspentInputs(builder)).run(add_step)
+        graph = optimise(translated.graph, fuse=options.fuse)
+        lowering = Lowering(graph, builder, {number: cast(Any, None) for number in translated.written})
+        lowering.run()
+    finally:
+        builder.discard()
+    lines = (line for stage in lowering.lowered for line in _lines_of(stage, graph))
+    return Explanation("\n".join(map(printable, lines)))
+
+
+class _NoEngine(Target):
+    name = "none"
+
+    def __init__(self, slots: int) -> None:
+        self._slots = slots
+
+    def slots(self) -> int:
+        return self._slots
+
+    def scratch_root(self) -> Path:
+        return Home().scratch_root(None)
+
+
+class _UnspentInputs(Inputs):
+    """Leaves an iterator of items as it is, for the job itself."""
+
+    def items(self, config: MapReduce, source: Items | Finished, mapper: Mapper) -> Input:
+        if not (isinstance(source, Items) and source.is_iterator):
+            return super().items(config, source, mapper)
+        tasks = (Task(),) * (TASKS_PER_SLOT * self._builder.engine.slots())
+        return Input("items that have not been counted", FileFeed(ItemReader(), "", ""), tasks, 0)
+
+
+def _lines_of(stage: Lowered, graph: Graph) -> Iterator[str]:
+    """Yield a stage's heading, and a line for each thing that its tasks do."""
+    *working, end = stage.nodes
+    names = dict.fromkeys(graph[number].step.name for number in working)
+    steps = f" of {' + '.join(names)}" if any(names) else ""
+    yield f"{stage.kind}{steps}: {_tasks(stage.added.count)}"
+    if stage.kind not in ("write", "partition"):
+        source = graph[graph[working[0]].source]
+        if isinstance(source, nodes.Read):
+            size = f", {format_size(source.input.size_bytes)}" if source.input.size_bytes else ""
+            yield f"  read {source.input.name}{size}"
+        for place, number in enumerate(working):
+            yield f"  {_work(graph[number])}{', fused' if place else ''}"
+    yield f"  {_ending(graph, end, stage.kind)}"
+
+
+def _tasks(count: TaskCount) -> str:
+    """Say how many tasks a stage has, and when it has none."""
+    numbers = [tasks for _, tasks in count.counts if tasks]
+    if len(set(numbers)) > 1:
+        text = f"{min(numbers)} to {count_of(max(numbers), 'task')}"
+    else:
+        text = count_of(max(numbers, default=0), "task")
+    if len(count.counts) == 1:
+        return text
+    if not count.counts[0][1]:
+        return f"{text}, if over {format_size(count.counts[1][0] - 1)} is shuffled"
+    if not count.counts[-1][1]:
+        return f"{text}, if at most {format_size(count.counts[-1][0] - 1)} is shuffled"
+    return f"{text}, by how much is emitted"
+
+
+def _work(node: nodes.Node) -> str:
+    match node:
+        case nodes.Map():
+            return f"map with {_code(node.mapper)}"
+        case nodes.Reduce():
+            return "sort" if node.only_sorts else f"reduce with {_code(node.reducer)}"
+        case _:
+            return f"run the supersteps of {_code(cast(nodes.Iterate, node).loop.code)}"
+
+
+def _ending(graph: Graph, end: NodeId, kind: str) -> str:
+    """Say where a stage's pairs go."""
+    match node := graph[end]:
+        case nodes.Shuffle():
+            return _shuffle(node, kind)
+        case nodes.Pipe():
+            return "store the pairs, not fused: it has fewer tasks than there are slots for the next step"
+        case nodes.Materialize():
+            return f"store the pairs, not fused: {node.reason or 'fuse=False'}"
+        case nodes.Tabulate():
+            return "store the pairs as tables, not fused: a TableMapper needs the same types in all"
+        case _:
+            write = cast(nodes.Write, node)
+            if write.gathers and kind != "write":
+                return "store the pairs, to gather them into parts"
+            folder = write.config.output_folder
+            return "give the pairs to the program" if folder is None else f"write {os.fspath(folder)}"
+
+
+def _shuffle(node: nodes.Shuffle, kind: str) -> str:
+    partitions = cast(nodes.Partitions, node.partitions)
+    if isinstance(node.partitioner, Sorted) and partitions.most > 1 and kind != "partition":
+        return "store the pairs, to sample them for Sorted()"
+    text = "shuffle"
+    if node.folded or node.combiner:
+        text = f"combine with {_code(node.folded or node.combiner)}, and shuffle"
+    if partitions.reason:
+        text += f" into {count_of(partitions.most, 'partition')}, since {partitions.reason}"
+    return text
+
+
+def _code(code: object) -> str:
+    """Name a mapper, reducer or program, with the line that it begins at."""
+    if isinstance(code, BuiltIn):
+        return repr(code)
+    name = type(code).__name__
+    for method in ("map_table", "map_batch", "map", "reduce", "compute"):
+        function = getattr(code, method, None)
+        if isinstance(code, Code) and method in vars(code):  # The user gave a function.
+            name = getattr(function, "__name__", type(function).__name__)
+        begins = getattr(function, "__code__", None)
+        if begins and not str(getattr(function, "__module__", "")).startswith("mapreduce."):
+            return f"{name} ({shortened(begins.co_filename)}:{begins.co_firstlineno})"
+    return name

@@ -1,0 +1,43 @@
+"""Plans a job of steps from end to end: to nodes, through the rules, and to stages."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from framework.errors import sendable
+from mapreduce.config import Step
+from mapreduce.planning.builder import PlanBuilder
+from mapreduce.planning.inputs import Inputs
+from mapreduce.planning.lowering.walk import Lowering
+from mapreduce.planning.nodes import NodeId, Write
+from mapreduce.planning.origin import origin_of, program_of
+from mapreduce.planning.outputs import partition_columns
+from mapreduce.planning.rules import optimise
+from mapreduce.planning.translation import Translation, folder_of
+from mapreduce.storage.manifest import Origin
+from mapreduce.storage.output import Output
+
+AddStep = Callable[[Any, Translation], NodeId]
+
+
+def plan_steps(ends: Sequence[Step], add_step: AddStep, builder: PlanBuilder) -> None:
+    """Add the stages that run these steps and all that they read, and one commit for all their outputs."""
+    translated = Translation(ends, builder, Inputs(builder)).run(add_step)
+    graph = optimise(translated.graph, fuse=builder.options.fuse)
+    # Only now is all the input listed that the outputs must not touch.
+    outputs = {
+        number: _open_output(translated.written[number], write, builder)
+        for number, write in graph.each(Write)
+    }
+    builder.descriptor.ends = tuple(map(list(translated.written.values()).index, ends))
+    Lowering(graph, builder, outputs).run()
+
+
+def _open_output(step: Step, write: Write, builder: PlanBuilder) -> Output:
+    if trial := builder.descriptor.trial:
+        trial.folders.append(sendable(os.fspath(folder_of(step) or "")))
+    config, origin = write.config, origin_of(step)
+    if (folder := config.output_folder) is None:
+        return builder.open_output(None, origin, overwrite=False)
+    origin = Origin(origin.input, origin.code, program_of(step, os.fspath(folder)))
+    return builder.open_output(folder, origin, config.overwrite or False, partition_columns(config))

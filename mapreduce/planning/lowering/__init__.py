@@ -1,0 +1,1 @@
+"""Turns a graph of nodes into the framework's stages."""

@@ -1,0 +1,111 @@
+"""The stages of a shuffle, and the head of the reduce tasks that read it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, cast
+
+from framework.plan import Read, Sizing, Task
+from mapreduce.config import Sorted
+from mapreduce.planning.lowering.counts import Added, TaskCount
+from mapreduce.planning.lowering.stages import Stages
+from mapreduce.planning.lowering.tasks import Head, Tail
+from mapreduce.planning.nodes import NodeId, Partitions, Reduce, Shuffle
+from mapreduce.reducers import built_in
+from mapreduce.tasks.reduce_task import ReduceTask
+from mapreduce.tasks.sinks import sampling
+from mapreduce.tasks.sinks.blocks import Hashing, Shuffling
+from mapreduce.tasks.sinks.fused import Fused
+from mapreduce.tasks.sinks.sink import Sink
+
+ONE_TASK = TaskCount.fixed(1)
+
+
+class Shuffled(NamedTuple):
+    """What reduce tasks need to know of a shuffle that has been lowered."""
+
+    stages: tuple[str, ...]
+    buckets: int | None  # as in `ReduceTask`
+    partitions: TaskCount
+
+
+def lower_shuffle(lowering: Stages, number: NodeId, node: Shuffle) -> Shuffled:
+    """Add the stages that divide the node's pairs among partitions."""
+    partitions = cast(Partitions, node.partitions)
+    side_files = lowering.side_files(node.step)
+    shuffling = partial(
+        Shuffling,
+        budget_bytes=node.step.budget_bytes,
+        combiner=node.combiner,
+        side_files=side_files,
+        folded=node.folded,
+    )
+    if isinstance(node.partitioner, Sorted) and partitions.most > 1:
+        return _into_ranges(lowering, number, node, shuffling)
+    sink = shuffling(Hashing(partitions.most, node.name_of))
+    stages = _names(lowering.into(node.source, Tail(sink, number, codes=(node.combiner,))))
+    return Shuffled(stages, partitions.most, TaskCount(partitions.counts, by=stages))
+
+
+def _into_ranges(
+    lowering: Stages, number: NodeId, node: Shuffle, shuffling: Callable[[sampling.Ranging], Shuffling]
+) -> Shuffled:
+    """Hold the pairs, sample them, choose the bounds, and only then partition them."""
+    step, counts = node.step, cast(Partitions, node.partitions).counts
+    held = lowering.into(node.source, Tail(sampling.Hold(node.folded), number))
+    first_blocks, next_block = {}, sampling.PARTITIONS + 1
+    for added in held:
+        first_blocks[added.name] = next_block
+        next_block += added.count.most
+    add = partial(lowering.add, step, role="minor")
+    numbering = sampling.Number(first_blocks, Sizing(_names(held), counts))
+    numbered = add("number", numbering, ONE_TASK, reads=_names(held)).name
+    samples = []
+    for added in held:
+        sample = sampling.Sample(added.name, numbered, first_blocks[added.name])
+        samples.append(add("sample", sample, added.count, reads=[Read(added.name, aligned=True), numbered]))
+    bound = sampling.Bound(_names(samples), numbered, node.sort_key, step.budget_bytes)
+    bounded = add("bound", bound, ONE_TASK, reads=[*_names(samples), numbered]).name
+    sink = shuffling(sampling.Ranging(bounded, node.sort_key))
+    tail = Tail(sink, number, reads=(bounded, *sink.side_files.stages()), codes=(node.combiner,))
+    stages = _names([lowering.copy(number, added, tail, kind="partition") for added in held])
+    return Shuffled(stages, None, TaskCount(counts, by=_names(held)))
+
+
+def reduce_head(lowering: Stages, number: NodeId, shuffled: Shuffled) -> Head:
+    """Return what begins the tasks of a `Reduce`."""
+    node = cast(Reduce, lowering.graph[number])
+    shuffle = cast(Shuffle, lowering.graph[node.source])
+    side_files = lowering.side_files(node.step)
+
+    def body(sink: Sink) -> ReduceTask:
+        budget_bytes = node.step.budget_bytes
+        if _ends_in_a_shuffle(sink):  # whose combiner and buffers need the other half
+            budget_bytes //= 2
+        return ReduceTask(
+            node.reducer,
+            shuffled.stages,
+            shuffled.buckets,
+            sink,
+            budget_bytes,
+            side_files,
+            name_of=shuffle.name_of,
+            sort_key=shuffle.sort_key,
+            sort_values=node.sort_values,
+        )
+
+    tasks = [Task(label=f"partition {partition}") for partition in range(shuffled.partitions.most)]
+    runs_no_code = built_in(node.reducer) or node.only_sorts
+    codes = () if runs_no_code else (node.reducer,)
+    return Head(
+        "reduce", number, body, shuffled.partitions, tasks, (*shuffled.stages, *side_files.stages()), codes
+    )
+
+
+def _ends_in_a_shuffle(sink: Sink) -> bool:
+    while isinstance(sink, Fused):
+        sink = sink.sink
+    return isinstance(sink, Shuffling)
+
+
+def _names(stages: list[Added]) -> tuple[str, ...]:
+    return tuple(added.name for added in stages)

@@ -1,0 +1,163 @@
+"""Adds single stages to the plan, each with the options of the steps that it runs."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+from framework import plan
+from framework.plan import Demand, Role, Task
+from mapreduce.config import TableMapper
+from mapreduce.planning.builder import PlanBuilder
+from mapreduce.planning.demands import stage_demand
+from mapreduce.planning.lowering.counts import Added, TaskCount
+from mapreduce.planning.lowering.tasks import Head, Lowered, Tail
+from mapreduce.planning.nodes import Graph, Map, NodeId, Read, StepSettings
+from mapreduce.storage.output import Output
+from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.copy_tasks import Copy, Gather
+from mapreduce.tasks.operators import mapping
+from mapreduce.tasks.operators.base import MapSettings
+from mapreduce.tasks.shipped import StageBody
+from mapreduce.tasks.sinks.blocks import Shuffling
+from mapreduce.tasks.sinks.fused import FirstOfFused, Fused
+from mapreduce.tasks.sinks.materializing import Materializing
+from mapreduce.tasks.sinks.sink import Sink
+
+FUSED_NAMES = " + "  # between the names of the steps that share a stage
+
+
+class Stages(ABC):
+    """The stages of one graph so far, and the ways to add one more."""
+
+    def __init__(self, graph: Graph, builder: PlanBuilder, outputs: Mapping[NodeId, Output]) -> None:
+        self.graph, self.builder, self.outputs = graph, builder, outputs
+        self.stored: dict[NodeId, list[Added]] = {}  # the stages that hold each node's pairs, in order
+        self.lowered: list[Lowered] = []
+        self._side_files: dict[StepSettings, SideFiles] = {}
+        self._sources = defaultdict[StepSettings, set[NodeId]](set)  # all that each step's nodes read
+        for node in graph.nodes:
+            self._sources[node.step].update(node.sources)
+
+    @abstractmethod
+    def into(self, number: NodeId, tail: Tail) -> list[Added]:
+        """Add the stages that give a node's pairs to a tail, and return those that end in its sink."""
+
+    def stage(self, head: Head, tail: Tail, name: str | None = None) -> Added:
+        """Add one stage, whose tasks run a head and all of a tail."""
+        nodes = (head.node, *tail.maps)
+        steps = [self.graph[number].step for number in nodes]
+        mappers = [cast(Map, self.graph[number]).mapper for number in tail.maps]
+        sides = [stage for step in steps[1:] for stage in self.side_files(step).stages()]
+        body = head.body(self._sink_of(tail, steps[0]))
+        if tail.maps:
+            body = FirstOfFused(body, steps[0].name)
+        joint = replace(
+            steps[-1],
+            name=FUSED_NAMES.join(step.name for step in steps),
+            speculate=all(step.speculate for step in steps),
+            is_cached=steps[0].is_cached,
+        )
+        added = self.add(
+            joint,
+            head.kind,
+            body,
+            head.count,
+            head.tasks,
+            reads=dict.fromkeys([*head.reads, *sides, *tail.reads]),
+            demand=stage_demand(
+                joint.demand, f"{head.kind} {nodes[-1]}", [*head.codes, *mappers, *tail.codes]
+            ),
+            output=self.outputs.get(tail.node),
+            name=name,
+        )
+        self.lowered.append(Lowered(added, head.kind, (*nodes, tail.node)))
+        return added
+
+    def add(
+        self,
+        step: StepSettings,
+        kind: str,
+        body: StageBody,
+        count: TaskCount,
+        tasks: Sequence[Task] | None = None,
+        *,
+        reads: Iterable[str | plan.Read],
+        demand: Demand | None = None,
+        role: Role = "major",
+        output: Output | None = None,
+        name: str | None = None,
+    ) -> Added:
+        """Add a stage with the options of a step."""
+        stage = self.builder.add(
+            kind,
+            body,
+            count.most if tasks is None else tasks[: count.most],
+            reads,
+            name=name,
+            step=step.name,
+            sizing=count.sizing,
+            timeout_s=step.timeout_s,
+            speculate=step.speculate,
+            demand=demand or stage_demand(step.demand, kind),
+            role=role,
+            output=output,
+            is_cached=step.is_cached,
+        )
+        return Added(stage, count)
+
+    def copy(self, number: NodeId, stored: Added, tail: Tail, kind: str = "write") -> Added:
+        """Add a stage that only passes what one stage has stored for this node on to a sink."""
+        body = partial(
+            Copy,
+            stored.name,
+            budget_bytes=self.graph[number].step.budget_bytes,
+            is_named=self.graph.has_names(number),
+        )
+        tasks = (Task(),) * stored.count.most
+        reads = (plan.Read(stored.name, aligned=True),)
+        return self.stage(Head(kind, number, body, stored.count, tasks, reads), tail)
+
+    def side_files(self, step: StepSettings) -> SideFiles:
+        """Return a step's side files, with the stages that hold its side inputs."""
+        if step not in self._side_files:
+            stages = {name: self._side_stages(side, step) for name, side in step.sides.items()}
+            self._side_files[step] = replace(step.files, steps=stages)
+        return self._side_files[step]
+
+    def _sink_of(self, tail: Tail, first: StepSettings) -> Sink:
+        """Return the tail's sink behind its maps, given the step that comes before those."""
+        sink = tail.sink
+        if tail.maps and isinstance(sink, Shuffling):
+            sink = replace(sink, is_fused=True)
+        names = [first.name, *(self.graph[number].step.name for number in tail.maps)]
+        for place, number in reversed(list(enumerate(tail.maps))):
+            sink = Fused(self._mapping(number, is_fused=True), sink, names[place + 1], names[place])
+        return sink
+
+    def _mapping(self, number: NodeId, *, is_fused: bool) -> mapping.Mapping:
+        node = cast(Map, self.graph[number])
+        settings = MapSettings(
+            node.step.budget_bytes,
+            self.side_files(node.step),
+            node.step.allowance,
+            phase="map_table" if isinstance(node.mapper, TableMapper) else "map",
+            notes_origins=node.notes_origins,
+            is_fused=is_fused,
+        )
+        return mapping.Mapping(node.mapper, f"map {number}", settings, self.limit_for(number))
+
+    def limit_for(self, reader: NodeId) -> int | None:
+        """Return how many records a node is to take, if it reads the input of a trial."""
+        source = self.graph[self.graph[reader].source]
+        return self.builder.options.limit if isinstance(source, Read) and source.input.feed.is_trial else None
+
+    def _side_stages(self, side: NodeId, step: StepSettings) -> tuple[str, ...]:
+        stages = tuple(added.name for added in self.stored[side])
+        if side not in self._sources[step]:
+            return stages
+        # A task reads a stage in one way only, and here it needs both its own share and the whole.
+        whole = Gather(stages, Materializing(), step.budget_bytes)
+        return (self.add(step, "copy", whole, TaskCount.fixed(1), reads=stages, role="minor").name,)

@@ -1,0 +1,62 @@
+"""How a task is put together: the head that makes pairs, and the tail that does something with them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from framework.plan import Read, Task
+from mapreduce.planning.lowering.counts import Added, TaskCount
+from mapreduce.planning.nodes import NodeId
+from mapreduce.tasks.feeds.stretch import Feed
+from mapreduce.tasks.shipped import StageBody
+from mapreduce.tasks.sinks.sink import Sink
+
+SHARES_PER_SLOT = 2
+
+
+@dataclass(frozen=True)
+class Fed:
+    """A feed, and the tasks that read it."""
+
+    feed: Feed
+    count: TaskCount
+    tasks: Sequence[Task]
+    reads: tuple[Read, ...]
+
+
+@dataclass(frozen=True)
+class Head:
+    """What begins the tasks of a stage."""
+
+    kind: str
+    node: NodeId
+    body: Callable[[Sink], StageBody]
+    count: TaskCount
+    tasks: Sequence[Task]  # as many as there may be
+    reads: tuple[Read | str, ...]
+    codes: tuple[object, ...] = ()  # the user's objects that it runs
+
+
+@dataclass(frozen=True)
+class Tail:
+    """What is done with the pairs: they go through any fused maps, and then into a sink."""
+
+    sink: Sink
+    node: NodeId  # that the sink stands for
+    maps: tuple[NodeId, ...] = ()
+    reads: tuple[str, ...] = ()  # stages that the sink needs
+    codes: tuple[object, ...] = ()  # the user's objects that the sink runs
+
+
+class Lowered(NamedTuple):
+    """A stage with the nodes that it runs, for `explain`."""
+
+    added: Added
+    kind: str
+    nodes: tuple[NodeId, ...]
+
+
+def ways_to_share(tasks: int, slots: int) -> int:
+    """Return among how many tasks to share what each of these has made, so that no slot is left idle."""
+    return math.ceil(SHARES_PER_SLOT * slots / tasks) if 0 < tasks < slots else 1

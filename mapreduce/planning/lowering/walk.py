@@ -1,0 +1,162 @@
+"""Adds the stages of a graph's nodes to the plan.
+
+It starts at each node that stores or writes pairs, and works backwards. A `Tail` collects the maps that are
+piped together, until it comes to a node that begins a task.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+from framework import plan
+from framework.plan import Task
+from mapreduce.config import TableMapper
+from mapreduce.planning.builder import PlanBuilder
+from mapreduce.planning.lowering import shuffles, writes
+from mapreduce.planning.lowering.counts import Added, TaskCount
+from mapreduce.planning.lowering.stages import Stages
+from mapreduce.planning.lowering.tasks import Fed, Head, Tail, ways_to_share
+from mapreduce.planning.nodes import (
+    Graph,
+    Iterate,
+    Map,
+    Materialize,
+    NodeId,
+    Pipe,
+    Read,
+    Reduce,
+    Shuffle,
+    Tabulate,
+    Union,
+    Write,
+)
+from mapreduce.storage.output import Output
+from mapreduce.tasks.feeds.line_numbers import CountLines, NumberLines
+from mapreduce.tasks.feeds.steps import StepFeed
+from mapreduce.tasks.map_task import MapTask
+from mapreduce.tasks.output.commit import CommitParts, Destination
+from mapreduce.tasks.sinks.materializing import Materializing
+
+
+class Lowering(Stages):
+    """Lowers one graph."""
+
+    def __init__(self, graph: Graph, builder: PlanBuilder, outputs: Mapping[NodeId, Output]) -> None:
+        super().__init__(graph, builder, outputs)
+        self._shuffled: dict[NodeId, shuffles.Shuffled] = {}
+        self._agreed: dict[NodeId, str] = {}  # the stage that has the schema of each `Tabulate`
+
+    def run(self) -> None:
+        """Add all stages, and last the one that commits every output."""
+        destinations: list[Destination] = []
+        for number, node in enumerate(self.graph.nodes):
+            match node:
+                case Materialize():
+                    self.stored[number] = self.into(node.source, Tail(Materializing(), number))
+                case Tabulate():
+                    self._tabulate(number, node)
+                case Shuffle():
+                    self._shuffled[number] = shuffles.lower_shuffle(self, number, node)
+                case Write():
+                    destinations.append(writes.lower_write(self, number, node))
+        allowances = tuple(step.allowance for step in self._sources)
+        stages = [stage for destination in destinations for stage in destination.stages]
+        self.builder.add("commit", CommitParts(tuple(destinations), allowances), 1, stages, role="minor")
+
+    def into(self, number: NodeId, tail: Tail) -> list[Added]:
+        match node := self.graph[number]:
+            case Pipe():
+                return self.into(node.source, tail)
+            case Union():
+                return [added for source in node.sources for added in self.into(source, tail)]
+            case Map() if isinstance(self.graph[node.source], Pipe):
+                return self.into(node.source, replace(tail, maps=(number, *tail.maps)))
+            case Map():
+                return self._map(number, self.feeds(number, may_split=node.may_split), tail)
+            case Reduce():
+                return self._with_tail(shuffles.reduce_head(self, number, self._shuffled[node.source]), tail)
+            case Iterate():
+                return [node.loop.lower(self, number, tail)]
+            case _:
+                return [self.copy(number, stored, tail) for stored in self.stored[number]]
+
+    def feeds(self, reader: NodeId, *, may_split: bool) -> list[Fed]:
+        """Return the feeds from which a node gets its source's records, one for each stage."""
+        node = self.graph[reader]
+        source = self.graph[node.source]
+        if isinstance(source, Read):
+            return [self._read(source)]
+        return [self._fed(reader, stored, may_split=may_split) for stored in self.stored[node.source]]
+
+    def _map(self, number: NodeId, feeds: list[Fed], tail: Tail) -> list[Added]:
+        node = cast(Map, self.graph[number])
+        mapping = self._mapping(number, is_fused=False)
+        sides = self.side_files(node.step).stages()
+        added = []
+        for fed in feeds:
+            body = partial(MapTask, fed.feed, mapping, by_file=node.by_file)
+            head = Head("map", number, body, fed.count, fed.tasks, (*fed.reads, *sides), (node.mapper,))
+            added += self._with_tail(head, tail)
+        return added
+
+    def _with_tail(self, head: Head, tail: Tail) -> list[Added]:
+        """Add a head with its tail's maps fused to it, unless that would leave slots idle.
+
+        The number of its tasks may be known only when the job runs. Then both ways are planned, and the
+        stages of one of them get no tasks.
+        """
+        maps = [cast(Map, self.graph[number]) for number in tail.maps]
+        slots = max((node.step.slots for node in maps if node.may_split), default=1)
+        apart = head.count.changed(lambda tasks: tasks if ways_to_share(tasks, slots) > 1 else 0)
+        if not apart.most:
+            fused = self.stage(head, tail)
+            for _ in maps:  # Later stages' random numbers follow their names, which fusing must not change.
+                self.builder.reserve("map")
+            return [fused]
+        first = maps[0]
+        stored = self.stage(replace(head, count=apart), Tail(Materializing(), first.source))
+        fed = self._fed(tail.maps[0], stored, may_split=first.may_split)
+        added = self._map(tail.maps[0], [fed], replace(tail, maps=tail.maps[1:]))
+        together = head.count.changed(lambda tasks: 0 if ways_to_share(tasks, slots) > 1 else tasks)
+        if together.most:
+            added.append(self.stage(replace(head, count=together), tail, name=f"fused {head.kind}"))
+        return added
+
+    def _read(self, node: Read) -> Fed:
+        """Return the feed of an input, after adding the stages that survey its divided files."""
+        feed, tasks = node.input.feed, node.input.tasks
+        if not node.input.surveys:
+            return Fed(feed, TaskCount.fixed(len(tasks)), tasks, ())
+        add = partial(self.builder.add, step=node.step.name, role="minor", is_cached=node.step.is_cached)
+        surveyed = add("count lines", CountLines(feed), node.input.surveys)
+        settled = add("number lines", NumberLines(feed, surveyed), 1, [surveyed])
+        self.builder.reuse.keeping.surveys.add(settled)
+        return Fed(replace(feed, settled=settled), TaskCount.fixed(len(tasks)), tasks, (plan.Read(settled),))
+
+    def _fed(self, reader: NodeId, stored: Added, *, may_split: bool) -> Fed:
+        """Return the feed with which a node reads one stage's blocks."""
+        node = self.graph[reader]
+        slots = node.step.slots if may_split else 1
+        count = stored.count.changed(lambda tasks: tasks * ways_to_share(tasks, slots))
+        tasks, aligned = (Task(),) * count.most, plan.Read(stored.name, aligned=True)
+        if node.source not in self._agreed:
+            return Fed(StepFeed(stored.name), count, tasks, (aligned,))
+        from mapreduce.planning.tables import table_feed
+
+        agreed = self._agreed[node.source]
+        mapper = cast(TableMapper, cast(Map, node).mapper)
+        feed = table_feed(mapper, stored.name, agreed, node.step.budget_bytes)
+        return Fed(feed, count, tasks, (aligned, plan.Read(agreed)))
+
+    def _tabulate(self, number: NodeId, node: Tabulate) -> None:
+        from mapreduce.tasks.sinks.tables import AgreeOnTypes, Tabulating
+
+        sink = Tabulating(node.layout, self.graph[node.source].step.number)
+        self.stored[number] = self.into(node.source, Tail(sink, number))
+        stages = tuple(added.name for added in self.stored[number])
+        key_column = node.layout.key if isinstance(node.layout.key, str) else None
+        body = AgreeOnTypes(stages, key_column)
+        self._agreed[number] = self.add(
+            node.step, "types", body, TaskCount.fixed(1), reads=stages, role="minor"
+        ).name

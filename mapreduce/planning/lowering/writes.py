@@ -1,0 +1,73 @@
+"""The stages that write one output's parts."""
+
+from functools import partial
+from typing import cast
+
+from framework.plan import Task
+from mapreduce.planning.lowering.counts import Added, TaskCount
+from mapreduce.planning.lowering.stages import Stages
+from mapreduce.planning.lowering.tasks import Head, Tail
+from mapreduce.planning.nodes import Materialize, NodeId, Partitions, Read, Write
+from mapreduce.tasks.copy_tasks import Gather
+from mapreduce.tasks.output.commit import Destination
+from mapreduce.tasks.output.joining import Joining
+from mapreduce.tasks.output.parts import Parts
+from mapreduce.tasks.sinks.materializing import Materializing
+
+
+def lower_write(lowering: Stages, number: NodeId, node: Write) -> Destination:
+    """Add the stages, and return what the commit needs to know of them."""
+    output = lowering.outputs[number]
+    parts = Parts(output, node.writer, node.step.number, node.copying)
+    if node.writer.like_input:
+        stages = _like_input(lowering, number, node, parts)
+    elif node.gathers:
+        stages = [_gathered(lowering, number, node, node.gathers, parts)]
+    else:
+        stages = lowering.into(node.source, Tail(parts, number))
+    joining = None
+    if not lowering.graph.has_names(node.source):
+        joining = Joining(parts, node.step.budget_bytes, node.config.sort_key)
+    return Destination(output, tuple(added.name for added in stages), node.writer._hides_manifest, joining)
+
+
+def _gathered(lowering: Stages, number: NodeId, node: Write, partitions: Partitions, parts: Parts) -> Added:
+    """Store the pairs first, since the number of parts must not follow that of the tasks that make them."""
+    if isinstance(lowering.graph[node.source], Materialize):
+        stored = lowering.stored[node.source]
+    else:
+        stored = lowering.into(node.source, Tail(Materializing(), number))
+    stages = tuple(added.name for added in stored)
+    is_given = bool(node.config.partitions)
+    body = partial(Gather, stages, budget_bytes=node.step.budget_bytes, writes_empty=is_given)
+    count = TaskCount(partitions.counts, by=stages)
+    return lowering.stage(
+        Head("write", number, body, count, (Task(),) * count.most, stages), Tail(parts, number)
+    )
+
+
+def _like_input(lowering: Stages, number: NodeId, node: Write, parts: Parts) -> list[Added]:
+    """Write a part for each input file. The pieces of a divided file are joined by a stage of their own."""
+    from mapreduce.planning.like_input import pieces_to_join, sinks_like_input
+    from mapreduce.tasks.output.like_input import JoinPieces
+
+    graph = lowering.graph
+    maps = graph.maps_of(node.source)
+    sinks = sinks_like_input(
+        node.config, [cast(Read, graph[graph[each].source]).input for each in maps], parts
+    )
+    stages: list[Added] = []
+    for place, sink in enumerate(sinks):
+        if isinstance(graph[node.source], Materialize):
+            stages.append(lowering.copy(node.source, lowering.stored[node.source][place], Tail(sink, number)))
+        else:
+            stages += lowering.into(maps[place], Tail(sink, number))
+    joins = []
+    for added, sink in zip(stages, sinks, strict=True):
+        if tasks := pieces_to_join(sink):
+            body = JoinPieces(added.name, sink, node.step.budget_bytes)
+            count = TaskCount.fixed(len(tasks))
+            joins.append(
+                lowering.add(node.step, "write", body, count, tasks, reads=[added.name], output=parts.output)
+            )
+    return stages + joins

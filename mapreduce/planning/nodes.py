@@ -1,0 +1,244 @@
+"""A job as a graph of nodes, which is what rules rewrite and what is then lowered to stages.
+
+Each node gives pairs to the nodes that name it as a source. Nodes are frozen, and do no I/O.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
+
+from framework.plan import Demand, Task
+from mapreduce.config import Mapper, MapReduce, Reducer, Sorted, overrides
+from mapreduce.core.ordering import By
+from mapreduce.formats.base.writer import Writer
+from mapreduce.reducers import BuiltIn
+from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.calling.bad_records import Allowance
+from mapreduce.tasks.feeds.files import FileFeed
+
+if TYPE_CHECKING:
+    from mapreduce.formats.parquet import Parquet
+
+NodeId = int
+
+
+@dataclass(frozen=True, eq=False)
+class StepSettings:
+    """What all the nodes of one of the user's steps have in common."""
+
+    name: str  # as people see it. A job's only step has none.
+    allowance: Allowance
+    demand: Demand
+    slots: int  # how many of its tasks can run at once
+    budget_bytes: int
+    input_bytes: int  # of the files and items that lead to it
+    files: SideFiles
+    sides: Mapping[str, NodeId]
+    timeout_s: float | None
+    speculate: bool
+    is_cached: bool
+
+    @property
+    def number(self) -> int:
+        return self.allowance.step
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """The base of all nodes."""
+
+    step: StepSettings
+    sources: tuple[NodeId, ...]
+
+    @property
+    def source(self) -> NodeId:
+        """The only one."""
+        (source,) = self.sources
+        return source
+
+
+@dataclass(frozen=True)
+class Input:
+    """Files or items that have been listed, and divided among tasks."""
+
+    name: str
+    feed: FileFeed
+    tasks: tuple[Task, ...]
+    size_bytes: int
+    surveys: tuple[Task, ...] = ()  # the tasks that must look at divided files first
+
+
+@dataclass(frozen=True, eq=False)
+class Read(Node):
+    """Gives the records of one input."""
+
+    input: Input
+
+
+@dataclass(frozen=True, eq=False)
+class Map(Node):
+    """Gives the pairs that a mapper makes of its source's."""
+
+    mapper: Mapper
+    may_split: bool  # Several tasks may share what one earlier task has made.
+    by_file: bool = False  # The pairs of each input file stay apart.
+    notes_origins: bool = False  # It reports the columns that its pairs are made from.
+
+
+@dataclass(frozen=True, eq=False)
+class Union(Node):
+    """Gives the pairs of all its sources, one after another."""
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """How many partitions a shuffle has: the number that goes with the most bytes that it reaches."""
+
+    counts: tuple[tuple[int, int], ...]  # as in `Sizing`
+    reason: str = ""  # why it is not chosen from what is emitted
+
+    @staticmethod
+    def fixed(count: int, reason: str) -> "Partitions":
+        return Partitions(((0, count),), reason)
+
+    @property
+    def most(self) -> int:
+        return self.counts[-1][1]
+
+
+@dataclass(frozen=True, eq=False)
+class Shuffle(Node):
+    """Sends each pair to its key's partition. Only a `Reduce` reads it."""
+
+    partitioner: Sorted | Callable[[Any], str | int] | None
+    sort_key: By | None
+    combiner: Reducer | None
+    folded: BuiltIn | None
+    partitions: Partitions | None  # None until a rule has chosen them
+
+    @property
+    def name_of(self) -> Callable[[Any], str | int] | None:
+        """The partitioner, if it is a function that names parts."""
+        return self.partitioner if callable(self.partitioner) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Node):
+    """Gives the pairs that a reducer makes of a shuffle's groups."""
+
+    reducer: Reducer
+    sort_values: bool | By
+
+    @property
+    def only_sorts(self) -> bool:
+        """Whether it passes every pair on, as a step with no reducer of its own does."""
+        return type(self.reducer) is Reducer and not overrides(self.reducer, "reduce")
+
+
+class Loop(Protocol):
+    """A computation that adds stages of its own until it is done, such as a graph job."""
+
+    @property
+    def code(self) -> object:
+        """The user's object that it runs."""
+
+    def lower(self, lowering: Any, node: NodeId, tail: Any) -> Any:
+        """Add its stages, and return the last. The types are those of `planning.lowering`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Iterate(Node):
+    """Gives the pairs that a loop ends with."""
+
+    loop: Loop
+
+
+@dataclass(frozen=True, eq=False)
+class Materialize(Node):
+    """Stores its source's pairs in blocks, for later stages to read."""
+
+    reason: str = ""  # why it is not a `Pipe`
+
+
+@dataclass(frozen=True, eq=False)
+class Pipe(Node):
+    """Hands its source's pairs to its one reader in the same task.
+
+    Where the source has fewer tasks than the reader has slots, it stores them after all, to share them out.
+    """
+
+
+@dataclass(frozen=True, eq=False)
+class Tabulate(Node):
+    """Stores its source's pairs as tables, all with the same columns and types."""
+
+    layout: "Parquet"
+
+
+@dataclass(frozen=True, eq=False)
+class Write(Node):
+    """Writes its source's pairs as the parts of one output."""
+
+    config: MapReduce
+    writer: Writer
+    # If given, the pairs are stored first and then gathered into so many parts. Else each task writes one.
+    gathers: Partitions | None = None
+    copying: Literal["in order", "by group"] | None = (
+        None  # how small parts are copied, in order to be joined
+    )
+
+
+_N = TypeVar("_N", bound=Node)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """All of a job's nodes. A node's id is its place here, and it comes after those that it reads."""
+
+    nodes: tuple[Node, ...]
+
+    def __getitem__(self, node: NodeId) -> Node:
+        return self.nodes[node]
+
+    def each(self, kind: type[_N]) -> Iterator[tuple[NodeId, _N]]:
+        """Yield the nodes of one kind, in order."""
+        return ((number, node) for number, node in enumerate(self.nodes) if isinstance(node, kind))
+
+    def replacing(self, changed: Mapping[NodeId, Node]) -> "Graph":
+        """Return a graph that has other nodes in some places."""
+        return Graph(tuple(changed.get(number, node) for number, node in enumerate(self.nodes)))
+
+    def readers(self, node: NodeId) -> list[NodeId]:
+        """Return the nodes that have this one as a source."""
+        return self._readers[node]
+
+    def maker(self, node: NodeId) -> Node:
+        """Return the node that has made this one's pairs, which is another if it only passes them on."""
+        while isinstance(self[node], Materialize | Pipe):
+            node = self[node].source
+        return self[node]
+
+    def has_names(self, node: NodeId) -> bool:
+        """Return whether its pairs come under names: those of their parts, or of their input files."""
+        maker = self.maker(node)
+        if isinstance(maker, Reduce):
+            return cast(Shuffle, self[maker.source]).name_of is not None
+        return any(cast(Map, self[each]).by_file for each in self.maps_of(node))
+
+    def maps_of(self, node: NodeId) -> list[NodeId]:
+        """Return this node if it is a `Map`, the maps that it unites, or else none."""
+        if isinstance(self[node], Materialize | Pipe):
+            return self.maps_of(self[node].source)
+        if isinstance(self[node], Union):
+            return list(self[node].sources)
+        return [node] if isinstance(self[node], Map) else []
+
+    @cached_property
+    def _readers(self) -> dict[NodeId, list[NodeId]]:
+        readers = defaultdict[NodeId, list[NodeId]](list)
+        for number, node in enumerate(self.nodes):
+            for source in node.sources:
+                readers[source].append(number)
+        return readers

@@ -1,0 +1,17 @@
+"""The rules that rewrite a job's graph. Each is a pure function from a graph to a graph, in its own file."""
+
+from mapreduce.planning.nodes import Graph
+from mapreduce.planning.rules.column_types import keep_column_types
+from mapreduce.planning.rules.fusing import fuse_steps
+from mapreduce.planning.rules.partitions import choose_partitions
+from mapreduce.planning.rules.small_outputs import join_small_outputs
+
+RULES = (keep_column_types, choose_partitions, join_small_outputs, fuse_steps)
+
+
+def optimise(graph: Graph, *, fuse: bool) -> Graph:
+    """Apply the rules in order."""
+    for rule in RULES:
+        if fuse or rule is not fuse_steps:
+            graph = rule(graph)
+    return graph

@@ -1,0 +1,24 @@
+"""Lets a mapper's columns keep their types, where its pairs go into tables unchanged."""
+
+from dataclasses import replace
+from typing import cast
+
+from mapreduce.formats.columns.table_writer import TableWriter
+from mapreduce.planning.nodes import Graph, Map, NodeId, Reduce, Shuffle, Tabulate, Write
+
+
+def keep_column_types(graph: Graph) -> Graph:
+    """Have those maps note the origins of their pairs."""
+    writes = [write for _, write in graph.each(Write) if isinstance(write.writer, TableWriter)]
+    tabulates = [tabulate for _, tabulate in graph.each(Tabulate)]
+    maps = [number for node in (*writes, *tabulates) for number in _unchanged_maps(graph, node.source)]
+    return graph.replacing({number: replace(cast(Map, graph[number]), notes_origins=True) for number in maps})
+
+
+def _unchanged_maps(graph: Graph, node: NodeId) -> list[NodeId]:
+    """Return the maps whose pairs this node gives, at most in another order."""
+    maker = graph.maker(node)
+    if not isinstance(maker, Reduce):
+        return graph.maps_of(node)
+    shuffle = cast(Shuffle, graph[maker.source])
+    return graph.maps_of(shuffle.source) if maker.only_sorts and shuffle.combiner is None else []

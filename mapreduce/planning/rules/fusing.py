@@ -1,0 +1,130 @@
+"""Fuses a step's mapper into the task before it, which is another mapper's or a reducer's.
+
+Fusing must not show, so it is refused wherever it might. Each refusal has a reason, which `explain` gives.
+"""
+
+from dataclasses import dataclass, replace
+from typing import cast
+
+from mapreduce.planning.nodes import (
+    Graph,
+    Iterate,
+    Map,
+    Materialize,
+    Node,
+    NodeId,
+    Pipe,
+    Reduce,
+    Shuffle,
+    StepSettings,
+    Tabulate,
+    Union,
+    Write,
+)
+from mapreduce.planning.rules.interference import Codes, why_they_may_interfere
+from mapreduce.tasks.calling.process_setup import has_process_setup
+
+MOST_STEPS = 16  # in one task, where each is a few frames deeper in the stack
+
+
+@dataclass(frozen=True)
+class _Chain:
+    """What runs in the tasks that make a node's pairs."""
+
+    steps: int
+    codes: tuple[Codes, ...]
+    aligned_with: frozenset[NodeId] = frozenset()  # the materialised steps that they map
+
+
+def fuse_steps(graph: Graph) -> Graph:
+    """Turn each `Materialize` into a `Pipe`, or give it the reason why not."""
+    sides = {side for node in graph.nodes for side in node.step.sides.values()}
+    changed: dict[NodeId, Node] = {}
+    chains: dict[NodeId, _Chain] = {}
+    for number, node in enumerate(graph.nodes):
+        match node:
+            case Map():
+                own = _Chain(1, (_codes_in_map_task(graph, number),), frozenset(node.sources))
+                chains[number] = own
+                if isinstance(pipe := changed.get(node.source), Pipe):
+                    earlier = chains[pipe.source]
+                    if reason := _refusal_between(pipe.step, earlier, node.step, own):
+                        changed[node.source] = Materialize(pipe.step, pipe.sources, reason)
+                    else:
+                        chains[number] = _followed(earlier, own)
+            case Union():
+                chains[number] = _united([chains[source] for source in node.sources])
+            case Reduce():
+                shuffle = cast(Shuffle, graph[node.source])
+                chains[number] = _Chain(1, (Codes(node.reducer, shuffle.sort_key, node.sort_values),))
+            case Materialize():
+                reason = _refusal_after(graph, number, is_side=number in sides)
+                changed[number] = replace(node, reason=reason) if reason else Pipe(node.step, node.sources)
+    return graph.replacing(changed)
+
+
+def _refusal_after(graph: Graph, number: NodeId, *, is_side: bool) -> str | None:
+    """Say why a step's pairs must be stored, whichever mapper comes next."""
+    readers = [graph[reader] for reader in graph.readers(number)]
+    if graph[number].step.is_cached:
+        return "it is cached"
+    if any(isinstance(reader, Write) for reader in readers):
+        return "it has an output"
+    if is_side:
+        return "it is a side input"
+    if len(readers) > 1:
+        return "it has several readers"
+    if isinstance(readers[0], Iterate):
+        return "a graph job reads it"
+    if isinstance(readers[0], Tabulate):  # That runs none of the user's code.
+        return None
+    if isinstance(graph.maker(number), Iterate):
+        return "it is a graph job"
+    if graph.has_names(number):
+        return "its partitioner names its parts"
+    return None
+
+
+def _refusal_between(first: StepSettings, earlier: _Chain, second: StepSettings, later: _Chain) -> str | None:
+    """Say why the second step's mapper must not run in the tasks that make the first step's pairs."""
+    if first.demand.needs != second.demand.needs:
+        return "the next step has other needs"
+    if first.demand.concurrency or second.demand.concurrency:
+        return "concurrency= limits one step only"
+    if first.timeout_s or second.timeout_s:
+        return "task_timeout= limits one step only"
+    if earlier.steps == MOST_STEPS:
+        return f"one task runs at most {MOST_STEPS} steps"
+    if earlier.aligned_with.intersection(second.sides.values()):
+        return "it maps a step that the next has as a side input"
+    objects = [each for codes in earlier.codes for each in codes.objects]
+    (next_codes,) = later.codes
+    if any(getattr(each, "_runs_alone", False) for each in (*objects, *next_codes.objects)):
+        return "a step of an mrjob script has its tasks to itself"
+    if any(map(has_process_setup, objects)):
+        return "it has a setup_process, so its work is likely to be worth keeping for a resume"
+    return why_they_may_interfere(earlier.codes, next_codes, adds_sides=bool(second.sides))
+
+
+def _codes_in_map_task(graph: Graph, number: NodeId) -> Codes:
+    """Return a mapper, with whatever else of the user's runs in its tasks for the shuffle after it."""
+    mapper = cast(Map, graph[number]).mapper
+    (reader,) = graph.readers(number)
+    if isinstance(graph[reader], Union):
+        (reader,) = graph.readers(reader)
+    shuffle = graph[reader]
+    if isinstance(shuffle, Shuffle):
+        return Codes(mapper, shuffle.combiner, shuffle.name_of, shuffle.folded)
+    return Codes(mapper)
+
+
+def _followed(earlier: _Chain, later: _Chain) -> _Chain:
+    return _Chain(earlier.steps + 1, earlier.codes + later.codes, earlier.aligned_with)
+
+
+def _united(chains: list[_Chain]) -> _Chain:
+    return _Chain(
+        max(chain.steps for chain in chains),
+        tuple(codes for chain in chains for codes in chain.codes),
+        frozenset().union(*(chain.aligned_with for chain in chains)),
+    )

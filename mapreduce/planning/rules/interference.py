@@ -1,0 +1,80 @@
+"""Whether two steps could notice that they run in one task, and not one after the other."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from mapreduce.analysis.footprints import Footprint, footprint_of
+from mapreduce.config import Code
+from mapreduce.shipping.generators import is_generator
+from mapreduce.shipping.modules import is_ours, is_own
+
+_METHODS = (
+    "setup_process",
+    "setup",
+    "parse",
+    "map",
+    "map_batch",
+    "map_table",
+    "groupby",
+    "reduce",
+    "teardown",
+)
+_HARMLESS = ("context.count", "context.path", "context.paths")  # Each step has a context of its own.
+_RANDOM_WORDS = frozenset({"random", "manual_seed"})
+
+
+class Codes:
+    """The user's objects and functions that one step runs in a task. They are examined only when asked."""
+
+    def __init__(self, *objects: object) -> None:
+        self.objects: list[object] = [each for each in objects if isinstance(each, Code) or callable(each)]
+
+    @cached_property
+    def footprint(self) -> Footprint:
+        return footprint_of(self.objects, is_own=is_own, is_ours=is_ours)
+
+    @cached_property
+    def may_draw(self) -> bool:
+        """Whether it may use a random generator."""
+        footprint = self.footprint
+        return bool(_RANDOM_WORDS & footprint.mentions.words) or any(
+            map(is_generator, footprint.data.values())
+        )
+
+    @cached_property
+    def may_read_counters(self) -> bool:
+        mentions = self.footprint.mentions
+        finds_it_unnamed = "context" in mentions.words and mentions.finds_attributes
+        return "counters" in mentions.attributes or finds_it_unnamed or mentions.finds_any
+
+    @cached_property
+    def may_keep_state(self) -> bool:
+        from mapreduce.analysis.effects import effects_of  # Only steps that share something pay for it.
+
+        return any(effects_of(callee, _HARMLESS).keeps_state for callee in self._callees())
+
+    def _callees(self) -> Iterator[object]:
+        for each in self.objects:
+            callees = [getattr(each, name, None) for name in _METHODS] if isinstance(each, Code) else [each]
+            for callee in callees:
+                if callee is not None and not is_ours(str(getattr(callee, "__module__", ""))):
+                    yield callee
+
+
+def why_they_may_interfere(earlier: Sequence[Codes], later: Codes, *, adds_sides: bool) -> str | None:
+    """Return None if it is certain that they cannot. The reason calls the earlier steps "it"."""
+    if not all(codes.footprint.is_whole for codes in (*earlier, later)):
+        return "its code, or the next step's, holds too many objects to look through"
+    if later.may_read_counters:
+        return "the next step may read context.counters, which are complete only when it has ended"
+    if adds_sides and any(codes.may_read_counters for codes in earlier):
+        return "it may read context.counters, to which the next step's side inputs would add"
+    if any(codes.may_draw for codes in (*earlier, later)):
+        return "it or the next step may draw random numbers, which follow the task"
+    for codes in earlier:
+        if {*map(id, codes.objects)} & {id(each) for each in later.objects if isinstance(each, Code)}:
+            return "the next step has the same object"
+        shared = codes.footprint.shared_with(later.footprint)
+        if shared and (codes.may_keep_state or later.may_keep_state):
+            return f"it and the next step share {shared}, which one of them may change"
+    return None

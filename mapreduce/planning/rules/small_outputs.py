@@ -1,0 +1,47 @@
+"""Sees to it that a small output comes as one part, however many tasks have made it."""
+
+from dataclasses import replace
+from typing import Literal, cast
+
+from mapreduce import formats
+from mapreduce.config import Sorted, overrides
+from mapreduce.formats.base.writer import Writer
+from mapreduce.planning.nodes import Graph, Node, NodeId, Reduce, Shuffle, Write
+from mapreduce.planning.rules.partitions import by_emitted_bytes
+from mapreduce.planning.splits import ONE_PART_BYTES, default_partitions
+from mapreduce.reducers import built_in
+
+
+def join_small_outputs(graph: Graph) -> Graph:
+    """Gather the output of a small input with no reducer, and let the commit join other small parts."""
+    changed: dict[NodeId, Node] = {}
+    for number, write in graph.each(Write):
+        if write.config.partitions or write.writer.like_input or write.step.is_cached:
+            continue
+        is_map_only = bool(graph.maps_of(write.source))
+        if is_map_only and write.step.input_bytes <= ONE_PART_BYTES:
+            changed[number] = replace(write, gathers=by_emitted_bytes(default_partitions, 0))
+        elif _is_built_in(write.writer):
+            changed[number] = replace(write, copying="in order" if is_map_only else _copying(write, graph))
+    return graph.replacing(changed)
+
+
+def _is_built_in(writer: Writer) -> bool:
+    """Return whether it is certain that the writer can be given the same pairs twice."""
+    name = type(writer).__name__
+    return name in formats.__all__ and type(writer) is getattr(formats, name)
+
+
+def _copying(write: Write, graph: Graph) -> Literal["in order", "by group"] | None:
+    """Say how a reducer's parts can be joined, so that they are what one task would have written."""
+    reduce = graph.maker(write.source)
+    if not isinstance(reduce, Reduce):
+        return None
+    shuffle = cast(Shuffle, graph[reduce.source])
+    if shuffle.name_of or overrides(reduce.reducer, "setup") or overrides(reduce.reducer, "teardown"):
+        return None
+    if isinstance(shuffle.partitioner, Sorted):
+        return "in order"
+    # Once pairs have been stored, only their own keys say which groups they came from.
+    keeps_keys = built_in(reduce.reducer) or not overrides(reduce.reducer, "reduce")
+    return "by group" if keeps_keys or graph[write.source] is reduce else None

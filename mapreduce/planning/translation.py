@@ -1,0 +1,143 @@
+"""Turns the user's steps into a graph of nodes: each step once, after those that it reads.
+
+This lists the input, so that the rules need no I/O. The graph is right as it is: every step that another
+reads is materialised.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from mapreduce.config import Mapper, MapReduce, Step
+from mapreduce.errors import JobFailed
+from mapreduce.planning.builder import PlanBuilder
+from mapreduce.planning.demands import demand_of, tasks_at_once
+from mapreduce.planning.inputs import Inputs
+from mapreduce.planning.nodes import Graph, Input, Materialize, Node, NodeId, Partitions, StepSettings, Write
+from mapreduce.planning.origin import name_of, origin_of
+from mapreduce.planning.outputs import check_writer, writer_of
+from mapreduce.tasks.calling.bad_records import Allowance
+
+MAX_NAME_CHARS = 200
+
+
+@dataclass(frozen=True)
+class Translated:
+    """A job's graph, and the user's steps that its outputs belong to."""
+
+    graph: Graph
+    written: dict[NodeId, Step]  # by their `Write` nodes, in the order of the commits
+
+
+class Translation:
+    """Collects a job's nodes. Each kind of step adds its own."""
+
+    def __init__(self, ends: Sequence[Step], builder: PlanBuilder, inputs: Inputs) -> None:
+        self._ends, self._builder, self._inputs = ends, builder, inputs
+        self._steps = list(_in_order(ends))
+        caching = [step for step in self._steps if getattr(step, "cache", False)]
+        self._cached = set() if builder.options.limit else set(_in_order(caching))
+        self._nodes: list[Node] = []
+        self._results: dict[Step, NodeId] = {}  # the node that gives each step's pairs to others
+        self._present: Step
+        self._input_bytes = 0  # of all the files and items so far
+        builder.name = "; ".join(map(_title, dict.fromkeys(ends)))[:MAX_NAME_CHARS]
+        builder.reuse.folders = [str(folder) for folder in map(folder_of, self._steps) if folder is not None]
+
+    def run(self, add_step: Callable[[Any, "Translation"], NodeId]) -> Translated:
+        """Translate every step. `add_step` adds one step's nodes, and returns the one that has its pairs."""
+        read = {earlier for step in self._steps for earlier in step.earlier()}
+        written: dict[NodeId, Step] = {}
+        for step in self._steps:
+            if any(earlier not in self._results for earlier in step.earlier()):
+                raise JobFailed(
+                    f'The step "{name_of(step)}" reads its own result, by way of its input or side=.'
+                )
+            check_writer(step)  # A trial refuses a misplaced writer too.
+            self._present = step
+            as_run = self._as_run(step)
+            result = add_step(as_run, self)
+            settings, config = self._nodes[result].step, as_run.checked()
+            is_map_only = isinstance(step, MapReduce) and not step.shuffles()
+            # A part depends on its task's place in the job, which the result of a cached task must not.
+            if step in read or (settings.is_cached and is_map_only):
+                result = self.add(Materialize(settings, (result,)))
+            self._results[step] = result
+            if step in self._ends or folder_of(step) is not None:
+                gathers = None
+                if is_map_only and config.partitions:
+                    gathers = Partitions.fixed(config.partitions, "partitions= is given")
+                written[self.add(Write(settings, (result,), config, writer_of(config), gathers))] = step
+        return Translated(Graph(tuple(self._nodes)), written)
+
+    def add(self, node: Node) -> NodeId:
+        self._nodes.append(node)
+        return len(self._nodes) - 1
+
+    def input_of(self, config: MapReduce, source: Any, mapper: Mapper) -> Input | NodeId:
+        """Return one of a step's sources: as the node of an earlier step, or else listed and divided."""
+        if isinstance(source, Step):
+            return self._results[source]
+        listed = self._inputs.divide(config, source, mapper, is_cached=self._present in self._cached)
+        self._input_bytes += listed.size_bytes
+        return listed
+
+    def settings(self, config: MapReduce, inputs: Sequence[Input | NodeId]) -> StepSettings:
+        """Return the settings of the step that is being translated, given all of its `input_of`."""
+        builder, step, number = self._builder, self._present, len(self._results) + 1
+        own_bytes = sum(
+            each.size_bytes if isinstance(each, Input) else self._nodes[each].step.input_bytes
+            for each in inputs
+        )
+        return StepSettings(
+            name=name_of(step) if len(self._steps) > 1 or step.name else "",
+            allowance=Allowance(config.skip_bad_records, number),
+            demand=demand_of(config, f"step {number}", builder.engine),
+            slots=tasks_at_once(config, builder.reuse.slots),
+            budget_bytes=builder.budget_bytes(config.memory),
+            # Without this cap, the estimate would double whenever two readers of one step are joined.
+            input_bytes=min(self._input_bytes, own_bytes),
+            files=builder.side_files(config.files),
+            sides={name: self._results[side] for name, side in (config.side or {}).items()},
+            timeout_s=config.task_timeout,
+            speculate=config.speculate,
+            is_cached=step in self._cached,
+        )
+
+    def _as_run(self, step: Step) -> Step:
+        """Return the step as it is run. In a trial its pairs go to the result, and to no folder or cache."""
+        if self._builder.descriptor.trial:
+            step = copy(step)
+            vars(step).update(output_folder=None, writer=None, cache=False)
+        return step
+
+
+def _in_order(ends: Sequence[Step]) -> Iterator[Step]:
+    """Yield each step once, after those that it reads. A chain may be too long for recursion."""
+    seen: set[Step] = set()
+    path: list[tuple[Step | None, Iterator[Step]]] = [(None, iter(ends))]
+    while path:
+        step, earlier = path[-1]
+        unseen = next((each for each in earlier if each not in seen), None)
+        if unseen:
+            seen.add(unseen)
+            path.append((unseen, iter(unseen.earlier())))
+            continue
+        path.pop()
+        if step:
+            yield step
+
+
+def folder_of(step: Step) -> str | os.PathLike[str] | None:
+    """Return a step's output folder, if it has one."""
+    return getattr(step, "output_folder", None)
+
+
+def _title(end: Step) -> str:
+    """Name a job after its last step, or else after its code and input."""
+    origin = origin_of(end)
+    code = ", ".join(name for name, _ in groupby(origin.code.split(", ")))
+    return end.name or f"{code} on {origin.input}"

@@ -1,0 +1,113 @@
+"""`skip_bad_records`: whether a record that fails ends the job, or is passed over without a trace."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from framework.errors import TaskError, sendable
+from framework.executor.context import TaskContext
+from framework.plan import Metrics
+from mapreduce.config import Mapper, overrides
+from mapreduce.context import Context, count_into
+from mapreduce.core.errors import iterate_pairs
+from mapreduce.core.native import PairList
+from mapreduce.errors import SKIP_HINT, facts_of, located
+from mapreduce.tasks.calling.errors import NOT_A_RECORDS_FAULT, cause, describe
+
+SKIPPED = "skipped_records"
+IN_DOUBT = "skips_in_doubt"
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """How many bad records one step may pass over, in all its tasks together."""
+
+    limit: int
+    step: int
+
+    def check_total(self, metrics: Metrics) -> None:
+        """Fail the job if the step's tasks have together skipped too many."""
+        if (skipped := metrics.skipped.get(self.step, 0)) > self.limit:
+            heading = f"Job failed: {skipped} bad records are more than skip_bad_records={self.limit} allows."
+            raise TaskError("\n".join([heading, *metrics.notes[: min(self.limit + 1, 20)]]))
+
+
+class BadRecords:
+    """Judges the records that one operator cannot read or map. Each is skipped, or fails the job.
+
+    An error advises skipping only once some record was good, since it is no remedy for an error on all.
+    """
+
+    def __init__(self, allowance: Allowance, mapper: Mapper, phase: str, task: TaskContext) -> None:
+        self.may_skip = allowance.limit > 0
+        self.any_read = False
+        self.any_mapped = False
+        self._allowance, self._mapper, self._phase, self._task = allowance, mapper, phase, task
+
+    def unreadable(self, place: str, reason: str) -> None:
+        """Judge a record that the reader has rejected."""
+        message = located(f"Job failed reading {place}\n{reason}", place)
+        any_good = self.any_mapped or self.any_read or facts_of(place).get("follows_good", False)
+        self._spend(place, reason, message, None, advises_skipping=any_good)
+
+    def failed(self, place: str, error: BaseException) -> None:
+        """Judge a record on which the mapper has raised."""
+        message = describe(error, self._phase, place, self._task)
+        if isinstance(error, NOT_A_RECORDS_FAULT):
+            raise TaskError(message) from error
+        is_a_slip = isinstance(error, NameError)
+        self._spend(place, cause(error), message, error, advises_skipping=self.any_mapped and not is_a_slip)
+        if overrides(self._mapper, "teardown"):  # A mapper that buffers records emits the last of them there.
+            self._task.stats[IN_DOUBT] += 1
+            self._task.notes[-1] += (
+                f" (If {type(self._mapper).__name__} holds records back for a later call, "
+                "the bad one may be among those, and they may all be lost.)"
+            )
+
+    def _spend(
+        self, place: str, reason: str, message: str, error: BaseException | None, *, advises_skipping: bool
+    ) -> None:
+        task, allowance = self._task, self._allowance
+        if task.skipped[allowance.step] >= allowance.limit:
+            lines = [message]
+            if allowance.limit:
+                lines.append(f"That is one more than skip_bad_records={allowance.limit} allows.")
+            elif advises_skipping:
+                lines.append(SKIP_HINT)
+            raise TaskError(located("\n".join(lines), message)) from error
+        task.skipped[allowance.step] += 1
+        task.stats[SKIPPED] += 1
+        task.notes.append(sendable(f"Skipped {place}: {reason}"))
+
+
+class AllOrNothing:
+    """Calls the user's code so that a call that fails leaves no counts behind."""
+
+    def __init__(self, context: Context, task: TaskContext) -> None:
+        self._context, self._task = context, task
+        self._counts = Counter[str]()
+        self._held = PairList(0, 0)
+
+    def result_of(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Return what the function returns, and only then add what it has counted to the task's counters."""
+        count_into(self._counts, self._context)
+        try:
+            result = function(*arguments)
+            for name, count in self._counts.items():
+                self._task.counters[name] += count
+            return result
+        finally:
+            self._counts.clear()
+            count_into(self._task.counters, self._context)
+
+    def listed(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Return all the pairs that the function returns or yields, so that none is out before an error."""
+        pairs = function(*arguments)
+        if pairs is None or type(pairs) is list:
+            return pairs
+        try:
+            self._held.add_pairs(iterate_pairs(pairs))
+        finally:
+            pairs = self._held.take()
+        return pairs

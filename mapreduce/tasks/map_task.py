@@ -1,0 +1,28 @@
+"""The map task: a feed, a mapper and a sink."""
+
+from dataclasses import dataclass, replace
+
+from framework.executor.context import TaskContext
+from mapreduce.tasks.feeds.files import FileFeed
+from mapreduce.tasks.feeds.stretch import Feed
+from mapreduce.tasks.operators.mapping import Mapping
+from mapreduce.tasks.sinks.sink import Sink
+
+
+@dataclass(frozen=True)
+class MapTask:
+    """Maps all of a feed's records into a sink."""
+
+    feed: Feed
+    mapping: Mapping
+    sink: Sink
+    by_file: bool = False  # The sink takes each split's pairs apart, under the name of its file.
+
+    def __call__(self, task: TaskContext) -> None:
+        if not (self.by_file and isinstance(self.feed, FileFeed)):
+            self.sink.consume(self.mapping.over(self.feed, task), task)
+            return
+        for split in self.feed.splits(task):
+            producer = self.mapping.over(replace(self.feed, only=split), task)
+            producer.name = split.file.name
+            self.sink.consume(producer, task)

@@ -1,0 +1,71 @@
+"""What the operators for rows, batches and tables have in common."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import length_hint
+
+from framework.executor.context import TaskContext
+from mapreduce.config import Mapper
+from mapreduce.errors import in_file
+from mapreduce.formats.base.reader import Batch
+from mapreduce.formats.columns.origins import Origins
+from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.calling.bad_records import AllOrNothing, Allowance, BadRecords
+from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.feeds.stretch import Reading, Stretch
+from mapreduce.tasks.operators.producer import Producer, attach_context, run_setup
+
+
+@dataclass(frozen=True)
+class MapSettings:
+    """The options of the step that a mapper belongs to."""
+
+    budget_bytes: int
+    side_files: SideFiles
+    allowance: Allowance
+    phase: str = "map"  # as errors call it
+    notes_origins: bool = False  # A table writer will get its pairs as they are.
+    is_fused: bool = False  # It runs in the task of an earlier step.
+
+    def origins(self, task: TaskContext) -> Origins | None:
+        """Return where to note the columns that its pairs are made from, if anything will ask."""
+        return Origins(self.allowance.step, task.agreed) if self.notes_origins else None
+
+
+class MapOperator(Producer):
+    """Calls one kind of mapper on stretches of records, wherever those come from."""
+
+    def __init__(self, mapper: Mapper, reading: Reading, settings: MapSettings, task: TaskContext) -> None:
+        super().__init__(settings.phase, settings.budget_bytes)
+        self._mapper, self._reading, self._settings, self._task = mapper, reading, settings, task
+        self._context = attach_context(mapper, task, settings.side_files, is_fused=settings.is_fused)
+        self._bad = BadRecords(settings.allowance, mapper, settings.phase, task)
+        self._all_or_nothing = AllOrNothing(self._context, task)
+        self._stretch = Stretch(None, iter(()))
+        self._batch: Batch | None = None
+
+    def path(self) -> str:
+        """Return the file that is being read, as a place for an error."""
+        return in_file(self._stretch.path, "")
+
+    def _stretches(self) -> Iterator[Stretch]:
+        for stretch in self._reading(self._bad.unreadable):
+            self._stretch, self._batch = stretch, None
+            self._context.path = stretch.path
+            yield stretch
+
+    def _setup(self) -> None:
+        with user_code("setup", self.path, self._task):
+            # The random numbers of a fused step's task are those of its first step.
+            run_setup(self._mapper, aside=self._settings.is_fused)
+
+    def _count_read(self, records: int) -> None:
+        if self._stretch.is_job_input:
+            self._task.stats["records_read"] += records
+
+    def _fraction_of(self, records: int) -> float:
+        """Return the share of the present batch that so many records are, or 0 if that is no progress."""
+        if not (self._batch and self._stretch.is_task_input):
+            return 0
+        length = self._batch.length or length_hint(self._batch.records)
+        return records / length if length else 0

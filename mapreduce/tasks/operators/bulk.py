@@ -1,0 +1,111 @@
+"""The search for a bad record, for mappers that take many records in one call."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+from framework.errors import TaskError
+from mapreduce.core.native import Collector
+from mapreduce.tasks.calling.errors import NOT_A_RECORDS_FAULT, USER_ERRORS, describe, is_signal
+from mapreduce.tasks.operators.base import MapOperator
+
+
+class BulkOperator(MapOperator):
+    """Calls the mapper on a bulk of records, and after an error on halves of it, until one record is left.
+
+    A subclass holds the present bulk. `rows` are always positions in that.
+    """
+
+    _no_one_record = ""  # what an error adds if neither half fails as the whole did
+
+    @abstractmethod
+    def _call(self, rows: range) -> Any:
+        """Call the mapper on these records. What it returns may do its work only as it is emitted."""
+
+    @abstractmethod
+    def _call_to_the_end(self, rows: range) -> Any:
+        """Call the mapper on these records, and let it do all of its work."""
+
+    @abstractmethod
+    def _emit(self, result: Any, out: Collector) -> Iterator[Any]:
+        """Add a call's result to the collector, with pauses as in `fill`."""
+
+    @abstractmethod
+    def _place_of(self, rows: range) -> str:
+        """Say where these records are."""
+
+    @abstractmethod
+    def _why_no_search(self, rows: range, error: BaseException) -> str | None:
+        """Return None if a bad record may be looked for, and otherwise what to add to the error."""
+
+    def _map_bulk(self, rows: range, out: Collector) -> Iterator[Any]:
+        if self._bad.may_skip:
+            yield from self._map_skipping(rows, out)
+        else:
+            # The pairs stream out, since after an error the job fails and none of them counts.
+            try:
+                yield from self._emit(self._call(rows), out)
+            except BaseException as error:
+                self._check_searchable(rows, error)
+                self._blame_a_record(rows, error)
+        self._bad.any_mapped |= len(rows) > 0
+
+    def _map_skipping(self, rows: range, out: Collector) -> Iterator[Any]:
+        """Map all but the bad records. A call that fails leaves neither pairs nor counts."""
+        waiting = [rows]
+        while waiting:
+            some = waiting.pop()
+            try:
+                result = self._all_or_nothing.result_of(self._call_to_the_end, some)
+            except BaseException as error:
+                self._check_searchable(some, error)
+                if len(some) > 1:
+                    waiting += reversed(_halves(some))
+                else:
+                    self._bad.failed(self._place_of(some), error)
+                continue
+            try:
+                yield from self._emit(result, out)
+            except USER_ERRORS as error:  # Some pairs are out already, so there is no second try.
+                self._fail(some, error)
+
+    def _blame_a_record(self, rows: range, error: BaseException) -> None:
+        """Fail the job at the first record that causes the error, if there is one."""
+        suspects, their_error = rows, error
+        while len(suspects) > 1:
+            for half in _halves(suspects):
+                # A half may fail only for being small, so it must fail in the same way.
+                half_error = self._error_of(half)
+                if half_error is not None and type(half_error) is type(error):
+                    suspects, their_error = half, half_error
+                    break
+            else:
+                self._fail(rows, error, self._no_one_record)
+        self._bad.failed(self._place_of(suspects), their_error)
+
+    def _error_of(self, rows: range) -> BaseException | None:
+        try:
+            self._all_or_nothing.result_of(self._call_to_the_end, rows)
+        except BaseException as error:
+            if is_signal(error):
+                raise
+            return error
+        self._bad.any_mapped |= len(rows) > 0
+        return None
+
+    def _check_searchable(self, rows: range, error: BaseException) -> None:
+        """End the task unless a bad record among these may be the cause of the error."""
+        if is_signal(error):
+            raise error
+        if isinstance(error, NOT_A_RECORDS_FAULT):
+            self._fail(rows, error)
+        if (reason := self._why_no_search(rows, error)) is not None:
+            self._fail(rows, error, reason)
+
+    def _fail(self, rows: range, error: BaseException, addition: str = "") -> NoReturn:
+        message = describe(error, self.phase, self._place_of(rows), self._task)
+        raise TaskError(f"{message}\n{addition}" if addition else message) from error
+
+
+def _halves(rows: range) -> list[range]:
+    return [rows[: len(rows) // 2], rows[len(rows) // 2 :]]

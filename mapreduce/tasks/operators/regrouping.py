@@ -1,0 +1,43 @@
+"""Runs a mapper's own `groupby` over batches of its pairs."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from framework.executor.context import TaskContext
+from mapreduce.config import Mapper
+from mapreduce.core.errors import iterate_pairs, short_repr
+from mapreduce.core.native import Collector, Loop, PairList
+from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.operators.base import MapOperator
+from mapreduce.tasks.operators.producer import Producer
+
+BATCH_PAIRS = 1 << 16
+
+
+class Regrouped(Producer):
+    """A mapper's pairs, as its `groupby` replaces them."""
+
+    def __init__(self, mapped: MapOperator, mapper: Mapper, task: TaskContext) -> None:
+        super().__init__("groupby", mapped.budget_bytes)
+        self._mapped, self._mapper, self._task = mapped, mapper, task
+
+    def fill(self, out: Collector) -> Iterator[None]:
+        held, loop = PairList(max(self.budget_bytes // 32, 1 << 16), BATCH_PAIRS), Loop(out)
+        for _ in self._mapped.fill(held):
+            if pairs := held.take():
+                with user_code("groupby", self._mapped.path, self._task):
+                    loop.emit(_flattened(self._mapper.groupby(pairs)))
+                yield from self._pauses(loop, "groupby", self._mapped.path, self._task)
+
+    def place(self, key: Any, origin: int) -> str:
+        return self._mapped.path()
+
+
+def _flattened(grouped: Any) -> Iterator[Any]:
+    """Return the pairs in what `groupby` has given, which may be a mapping of keys to their values."""
+    if not isinstance(grouped, Mapping):
+        return iterate_pairs(grouped)
+    for key, values in grouped.items():
+        if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+            raise TypeError(f"expected a list of values for {short_repr(key)}, but got {short_repr(values)}")
+    return ((key, value) for key, values in grouped.items() for value in values)

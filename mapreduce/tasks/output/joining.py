@@ -1,0 +1,111 @@
+"""At the commit: writes an output's small parts again as one, and numbers the parts from 0.
+
+Each task has written its part already, so nothing is lost where there is no copy of its pairs.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import msgspec
+
+from framework.blocks import Block
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from mapreduce.core.native import Collector, Loop
+from mapreduce.core.ordering import By, Ordering
+from mapreduce.core.sorter import Sorter
+from mapreduce.tasks.calling.errors import user_code, user_function
+from mapreduce.tasks.operators.producer import Producer, Replayed
+from mapreduce.tasks.output.copies import COPY
+from mapreduce.tasks.output.parts import Parts, Staged
+
+SMALL_OUTPUT_BYTES = 5 << 20  # One task writes it again, so it must not take long.
+
+
+class _Written(NamedTuple):
+    """What one task has written."""
+
+    parts: list[Staged]  # one, or one for each partition folder
+    copy: Block | None = None
+
+    @property
+    def is_joinable(self) -> bool:
+        """Whether all of its pairs, if any, can be had again."""
+        return bool(self.copy and self.copy.size_bytes) or not any(part.records for part in self.parts)
+
+
+@dataclass(frozen=True)
+class Joining:
+    """How the parts of one output are joined."""
+
+    parts: Parts
+    budget_bytes: int
+    sort_key: By | None = None
+
+    def joined(self, stages: Sequence[str], task: TaskContext) -> list[Staged]:
+        """Return the parts to commit, of those that these stages have written."""
+        written = _written_by(stages, task)
+        size_bytes = sum(part.size_bytes for each in written for part in each.parts)
+        if self.parts.copying and len(written) > 1 and size_bytes <= SMALL_OUTPUT_BYTES:
+            copies = [block for stage in stages for block in task.fetch(stage, COPY)]
+            written = [each._replace(copy=copy) for each, copy in zip(written, copies, strict=True)]
+            if self.parts.copying == "by group":  # Keys are spread by a hash, so any parts can be merged.
+                written.sort(key=lambda each: not each.is_joinable)
+            written = list(self._join_neighbours(written, task))
+        with_parts = (each for each in written if each.parts)
+        return [
+            msgspec.structs.replace(part, label=number)
+            for number, each in enumerate(with_parts)
+            for part in each.parts
+        ]
+
+    def _join_neighbours(self, written: list[_Written], task: TaskContext) -> Iterator[_Written]:
+        for is_joinable, run in groupby(written, lambda each: each.is_joinable):
+            neighbours = list(run)
+            if is_joinable and len(neighbours) > 1:
+                yield from self._join(neighbours, task)
+            else:
+                yield from neighbours
+
+    def _join(self, written: list[_Written], task: TaskContext) -> list[_Written]:
+        frames = task.read([each.copy for each in written if each.copy])
+        try:
+            if self.parts.copying == "by group":
+                producer: Producer = _Merged(frames, self.sort_key, self.budget_bytes, task)
+            else:
+                producer = Replayed(frames, self.budget_bytes, task)
+            return [_Written(list(replace(self.parts, copying=None).stage(0, producer, task)))]
+        except TaskError:  # A value does not unpickle, say. That must not fail a job whose work is done.
+            return written
+
+
+def _written_by(stages: Sequence[str], task: TaskContext) -> list[_Written]:
+    blocks = (block for stage in stages for block in task.fetch(stage))
+    return [
+        _Written([msgspec.msgpack.decode(frame, type=Staged) for frame in task.read([block])])
+        for block in blocks
+    ]
+
+
+class _Merged(Producer):
+    """The pairs of several reduce tasks, in the order that one task would have made them."""
+
+    def __init__(self, frames: Iterator[bytes], sort_key: By | None, budget_bytes: int, task: TaskContext):
+        super().__init__("reduce", budget_bytes)
+        self._frames, self._sort_key, self._task = frames, sort_key, task
+
+    def fill(self, out: Collector) -> Iterator[None]:
+        functions = [user_function(self._sort_key, "sort_key", self._task)] if self._sort_key else []
+        sorter = Sorter(self.budget_bytes, self._task.spills, Ordering(functions))
+        loop = Loop(out, _pairs_of_group)
+        with user_code(self.phase, str, self._task):
+            for frame in self._frames:
+                sorter.add(frame)
+            loop.call_on(sorter.groups())
+        return self._pauses(loop, self.phase, str, self._task)
+
+
+def _pairs_of_group(key: Any, pairs: Sequence[Any]) -> list[Any]:
+    return pairs if isinstance(pairs, list) else list(pairs)

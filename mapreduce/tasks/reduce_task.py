@@ -1,0 +1,80 @@
+"""The reduce task: it groups one partition's pairs by key, and reduces them into a sink."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from framework.executor.context import TaskContext
+from mapreduce.config import Reducer
+from mapreduce.core.errors import short_repr
+from mapreduce.core.native import Groups
+from mapreduce.core.ordering import By, Ordering
+from mapreduce.core.sorter import Sorter
+from mapreduce.reducers import built_in
+from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.calling.errors import user_code, user_function
+from mapreduce.tasks.calling.process_setup import set_up
+from mapreduce.tasks.operators.folding import Folded, results_of
+from mapreduce.tasks.operators.producer import attach_context
+from mapreduce.tasks.operators.reducing import KeyGroups, Reduced
+from mapreduce.tasks.progress import KeyCensus, Pace
+from mapreduce.tasks.sinks.blocks import checked_namer
+from mapreduce.tasks.sinks.sink import Sink
+
+
+@dataclass(frozen=True)
+class ReduceTask:
+    """Sorts its share of a shuffle, and calls the reducer for each key."""
+
+    reducer: Reducer
+    stages: tuple[str, ...]  # that wrote the shuffle
+    buckets: int | None  # that they wrote, which its stage shares out; or None for a block for each task
+    sink: Sink
+    budget_bytes: int
+    side_files: SideFiles
+    name_of: Callable[[Any], Any] | None = None
+    sort_key: By | None = None
+    sort_values: bool | By = False
+
+    def __call__(self, task: TaskContext) -> None:
+        reducer = set_up(self.reducer, "reducer", task, self.side_files)
+        attach_context(reducer, task, self.side_files)
+        name_of = checked_namer(self.name_of, task) if self.name_of else None
+        sort_key = user_function(self.sort_key, "sort_key", task) if self.sort_key else None
+        ordering = Ordering([function for function in (name_of, sort_key) if function])
+        census = KeyCensus(task)
+        sorter = Sorter(self.budget_bytes, task.spills, ordering, census.add)
+        folded = built_in(reducer)
+        with user_code("reduce", lambda: "grouping and sorting the keys", task):
+            self._read_into(sorter, task)
+            groups = results_of(sorter, folded, task, self.budget_bytes) if folded else sorter.groups()
+        pace = None
+        if isinstance(groups, Groups):
+            pace = Pace(task.reach, lambda _: groups.pairs / (census.pairs or 1))
+        in_order = (
+            self._with_sorted_values(groups, sorter, task) if self.sort_values and not folded else groups
+        )
+        named = groupby(in_order, lambda group: name_of(group[0])) if name_of else [(None, in_order)]
+        operator = Folded if folded else Reduced
+        for name, its_groups in named:
+            producer = operator(reducer, task, self.budget_bytes, "reduce", its_groups, pace)
+            producer.name = name
+            self.sink.consume(producer, task)
+        task.stats.update(keys=groups.keys, spills=sorter.spills)
+
+    def _read_into(self, sorter: Sorter, task: TaskContext) -> None:
+        share = (self.buckets or task.stage_tasks) // task.stage_tasks
+        own = range(task.attempt.task * share, (task.attempt.task + 1) * share)
+        for stage in self.stages:
+            for frame in task.frames(stage, own):
+                sorter.add(frame)
+                task.advance(len(frame) // 2)  # The other half of the work is still to come.
+        task.begin(task.stats["fetched_bytes"] // 2)
+
+    def _with_sorted_values(self, groups: KeyGroups, sorter: Sorter, task: TaskContext) -> KeyGroups:
+        by = self.sort_values if callable(self.sort_values) else None
+        key = None
+        with user_code("sort_values", lambda: f"key {short_repr(key)}", task):
+            for key, values in groups:
+                yield key, sorter.sorted_values(values, by)
