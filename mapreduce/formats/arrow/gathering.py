@@ -2,17 +2,16 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from datetime import date
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import pyarrow
 
 from mapreduce.core.native import ColumnBuilder
 from mapreduce.formats.base.reader import Batch
+from mapreduce.formats.columns.arrow_types import arrow_type
 from mapreduce.formats.columns.typed import SCALARS, converted
 from mapreduce.formats.streams.source import Source
 
-_TYPES = {str: "string", int: "int64", float: "double", bool: "bool", date: "date32"}
 PART_BYTES = 2048  # the objects around the fewest rows
 
 
@@ -28,7 +27,7 @@ class Gatherer:
 
     def __init__(self, source: Source, columns: list[Column], most_bytes: int) -> None:
         self._source, self._columns, self._most_bytes = source, columns, most_bytes
-        self._schema = pyarrow.schema((column.name, _arrow_type(column.kind)) for column in columns)
+        self._schema = pyarrow.schema((column.name, arrow_type(column.kind)) for column in columns)
         self.is_flat = all(column.kind in SCALARS for column in columns)
         flat = columns if self.is_flat else []
         self.builder = ColumnBuilder((name.encode(), *rest) for name, *rest in flat)  # type: ignore[misc]
@@ -83,18 +82,6 @@ class Gatherer:
 
         if parts:
             yield Batch([(self._source.path, pyarrow.Table.from_batches(parts).combine_chunks())], place)
-
-
-def repeated(value: Any, kind: type, rows: int) -> Any:
-    return pyarrow.repeat(pyarrow.scalar(value, _arrow_type(kind)), rows)
-
-
-def _arrow_type(kind: Any) -> Any:
-    if isinstance(kind, dict):
-        return pyarrow.struct({name: _arrow_type(each) for name, each in kind.items()})
-    if kind in _TYPES:
-        return pyarrow.type_for_alias(_TYPES[kind])
-    return pyarrow.list_(_arrow_type(*get_args(kind)))
 
 
 def _array(kind: Any, rows: int, nulls: int, content: list[bytes | None]) -> Any:

@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any
 
 from mapreduce.core.native import CsvRows
-from mapreduce.formats.arrow.gathering import Column, Gatherer, repeated
+from mapreduce.formats.arrow.gathering import Column, Gatherer
 from mapreduce.formats.base.reader import Batch
+from mapreduce.formats.columns.arrow_types import repeated
 from mapreduce.formats.columns.partitions import (
     partition_cells,
     partition_types,

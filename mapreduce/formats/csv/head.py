@@ -5,16 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import dropwhile, islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from mapreduce.formats.columns.hive import partition_of
 from mapreduce.formats.csv.boundaries import Dialect, count_lines, ended_lines, whole_records
 from mapreduce.formats.csv.formulas import unescaped
+from mapreduce.formats.csv.options import CsvOptions
 from mapreduce.formats.csv.records import CsvRecord, filled_records
 from mapreduce.formats.streams.source import MAX_LINE_CHARS, Source
-
-if TYPE_CHECKING:
-    from mapreduce.formats.csv import Csv
 
 DELIMITERS = ",;\t"
 _DECLARED = re.compile(r'"?sep=(?![\w"])([\t -~])"?\1*[\r\n]')  # Excel's first line
@@ -33,7 +31,7 @@ class Head(NamedTuple):
     text: str = ""  # of the header, if a row that repeats it cannot well be data
 
 
-def read_head(source: Source, options: "Csv") -> Head:
+def read_head(source: Source, options: CsvOptions) -> Head:
     """Of the whole file, whichever split `source` is."""
     source = source.elsewhere(0, source.split.file.size_bytes)
     delimiter, header, columns, skip = options.delimiter, options.header, options.columns, options.skip
@@ -95,7 +93,7 @@ def _outline(line: str, more: Iterator[str]) -> str:
     return outline
 
 
-def _dialect(outline: str, delimiter: str, options: "Csv") -> Dialect:
+def _dialect(outline: str, delimiter: str, options: CsvOptions) -> Dialect:
     gaps = outline.split(delimiter)[1:]
     spaced = options.header and bool(gaps) and all(gap.startswith(" ") for gap in gaps)
     # Files with tabs or bars are often written with no quoting, and those with commas hardly ever.

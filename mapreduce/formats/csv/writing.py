@@ -3,24 +3,22 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 
 from mapreduce.formats.base.writer import Table, Unwritable
 from mapreduce.formats.columns.table_writer import ArrowRows, Row
 from mapreduce.formats.csv.formulas import is_formula
+from mapreduce.formats.csv.options import CsvOptions
 from mapreduce.formats.values.jsonable import NoJsonForm, to_json
-
-if TYPE_CHECKING:
-    from mapreduce.formats.csv import Csv
 
 # For `ArrowRows.lines`. A formula, or a space of any kind, can begin only with one of the last bytes.
 _TREATMENTS = bytes(2 if byte in b'"' else byte in b",;\t|\r\n" for byte in range(256))
 _TREATMENTS += bytes(2 * (byte <= 32 or byte in b"'=+-@\xc2\xe1\xe2\xe3\xef") for byte in range(256))
 
 
-def write_rows(options: "Csv", batches: Iterator[list[Row] | ArrowRows], stream: BinaryIO) -> Table:
+def write_rows(options: CsvOptions, batches: Iterator[list[Row] | ArrowRows], stream: BinaryIO) -> Table:
     delimiter = options.delimiter or ","
     cells, header = _Cells(delimiter, options), None
 
@@ -60,7 +58,7 @@ def write_rows(options: "Csv", batches: Iterator[list[Row] | ArrowRows], stream:
 
 
 class _Cells:
-    def __init__(self, delimiter: str, options: "Csv") -> None:
+    def __init__(self, delimiter: str, options: CsvOptions) -> None:
         self.escaped = 0
         self._delimiter, self._quotes = delimiter, options.quote
         self._escape_formulas = options.escape_formulas

@@ -9,8 +9,8 @@ import pyarrow
 from pyarrow import parquet
 
 from mapreduce.errors import located
-from mapreduce.formats.arrow.gathering import repeated
 from mapreduce.formats.base.reader import Batch
+from mapreduce.formats.columns.arrow_types import repeated
 from mapreduce.formats.columns.partitions import partition_types, typed_partition
 from mapreduce.formats.parquet.casts import cast
 from mapreduce.formats.parquet.columns import column

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, groupby, islice
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import pyarrow
 from pyarrow import parquet
@@ -21,12 +21,10 @@ from mapreduce.formats.columns.table_writer import ArrowRows, Row
 from mapreduce.formats.parquet.casts import cast, cast_table
 from mapreduce.formats.parquet.columns import column
 from mapreduce.formats.parquet.extensions import read_schema
+from mapreduce.formats.parquet.options import ParquetOptions
 from mapreduce.formats.parquet.originals import as_original
 from mapreduce.formats.parquet.schemas import GIVEN, Misfit, as_given, common_schema, in_column, stored_schema
 from mapreduce.storage.commits import Siblings
-
-if TYPE_CHECKING:
-    from mapreduce.formats.parquet import Parquet
 
 BATCH_ROWS = 4096
 BATCH_BYTES = 1 << 20
@@ -35,7 +33,7 @@ GROUP_BYTES = 32 << 20
 
 
 def write_rows(
-    options: "Parquet", rows: Iterator[Row | ArrowRows], stream: IO[bytes], spills: Spills
+    options: ParquetOptions, rows: Iterator[Row | ArrowRows], stream: IO[bytes], spills: Spills
 ) -> Table:
     """Row groups go to a scratch file, and to a new one whenever they need other types."""
     schema, codec = pyarrow.schema([]), options.codec or "none"
@@ -142,7 +140,7 @@ def _schema_of(table: Table) -> Any:
     return read_schema(table.schema)
 
 
-def _batches_by_group(options: "Parquet", rows: Iterator[Row | ArrowRows]) -> Iterator[list[Any]]:
+def _batches_by_group(options: ParquetOptions, rows: Iterator[Row | ArrowRows]) -> Iterator[list[Any]]:
     """Cut by the rows alone, so that the bytes are the same however they arrive. There is at least one."""
     tables, held_rows, held_bytes, any_group = [], 0, 0, False
     for table in _batches(options, rows):
@@ -158,14 +156,14 @@ def _batches_by_group(options: "Parquet", rows: Iterator[Row | ArrowRows]) -> It
         yield [_no_rows(options)]
 
 
-def _no_rows(options: "Parquet") -> Any:
+def _no_rows(options: ParquetOptions) -> Any:
     copied = ORIGINS.get().get(EMPTY_COPY, "schema")
     if copied and not (options.columns or options.types or options.key or options.value):
         return pyarrow.schema(map(as_given, read_schema(copied))).empty_table()
     return _table([], options.columns or list(options.types) or options.default_columns(), options)
 
 
-def _batches(options: "Parquet", rows: Iterator[Any]) -> Iterator[Any]:
+def _batches(options: ParquetOptions, rows: Iterator[Any]) -> Iterator[Any]:
     def table_of(chunk: list[Row] | ArrowRows, names: list[str]) -> Any:
         if options.columns and (unknown := [name for name in names if name not in options.columns]):
             raise Misfit(f"a row has {unknown[0]!r}, which is not among columns={options.columns}")
@@ -180,7 +178,7 @@ def _batches(options: "Parquet", rows: Iterator[Any]) -> Iterator[Any]:
             step = min(BATCH_ROWS, step * 4, BATCH_BYTES * len(chunk) // (table.nbytes + 1) + 1)
 
 
-def _table(rows: list[Row] | ArrowRows, names: list[str], options: "Parquet") -> Any:
+def _table(rows: list[Row] | ArrowRows, names: list[str], options: ParquetOptions) -> Any:
     if not names:
         raise Misfit("a row has no column")
     fields, arrays = [], []
@@ -201,7 +199,7 @@ def _table(rows: list[Row] | ArrowRows, names: list[str], options: "Parquet") ->
     return pyarrow.table(arrays, schema=pyarrow.schema(fields))
 
 
-def _origin_of(name: str, options: "Parquet") -> bytes | None:
+def _origin_of(name: str, options: ParquetOptions) -> bytes | None:
     """Describe the column that this one's values came from, if that is known."""
     origins = ORIGINS.get()
     if name == options.value:
