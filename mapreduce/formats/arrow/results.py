@@ -10,6 +10,7 @@ from mapreduce.formats.parquet.columns import column
 from mapreduce.formats.parquet.dialects import range_indexes
 from mapreduce.formats.parquet.extensions import check_readable
 from mapreduce.formats.parquet.schemas import Misfit, in_column
+from mapreduce.formats.values.libraries import derives_from
 
 Key = str | tuple[str, ...] | None
 
@@ -22,16 +23,16 @@ _UNNAMED_INDEX = "__index_level_"
 
 def read_all(result: Any) -> Any:
     """Return any library's table as pyarrow's, and anything else as it is. A query may run only now."""
-    if _is_from("pandas", "Series", result):
+    if derives_from(type(result), "pandas", "Series"):
         return _of_pandas(result.to_frame("value" if result.name is None else result.name))
-    if _is_from("pandas", "DataFrame", result):
+    if derives_from(type(result), "pandas", "DataFrame"):
         return _of_pandas(result)
-    if _is_from("polars", "Series", result):
+    if derives_from(type(result), "polars", "Series"):
         result = result.to_frame(result.name or "value")
-    if _is_from("polars", "DataFrame", result):
+    if derives_from(type(result), "polars", "DataFrame"):
         _check_exported(result.columns, result.dtypes, _LOST_BY_POLARS)
         return result.to_arrow()
-    if _is_from("duckdb", "DuckDBPyRelation", result):
+    if derives_from(type(result), "duckdb", "DuckDBPyRelation"):
         _check_exported(result.columns, result.types, _LOST_BY_DUCKDB)
     if isinstance(result, pyarrow.RecordBatch):
         return pyarrow.Table.from_batches([result])
@@ -39,10 +40,6 @@ def read_all(result: Any) -> Any:
     if isinstance(result, pyarrow.Table) or is_column or not hasattr(result, "__arrow_c_stream__"):
         return result
     return pyarrow.RecordBatchReader.from_stream(result).read_all()
-
-
-def _is_from(module: str, name: str, result: Any) -> bool:
-    return isinstance(result, getattr(sys.modules.get(module), name, ()))
 
 
 def _of_pandas(frame: Any) -> Any:

@@ -9,7 +9,7 @@ from mapreduce.formats.base.writer import PairBatch, Unwritable, Writer
 from mapreduce.formats.cells import Interval
 from mapreduce.formats.columns.hive import checked_columns
 from mapreduce.formats.columns.origins import ORIGINS
-from mapreduce.formats.values.jsonable import is_model, is_pandas
+from mapreduce.formats.values.libraries import is_model, is_pandas
 
 Columns = str | Sequence[str]
 Row = dict[str, Any]

@@ -23,8 +23,8 @@ from mapreduce.formats.cells import Interval, Map, Ticks
 from mapreduce.formats.parquet.casts import cast, lists_of, maps_of
 from mapreduce.formats.parquet.extensions import to_pandas_type
 from mapreduce.formats.parquet.schemas import EMPTY, Misfit, common_type, is_list
-from mapreduce.formats.values.arrays import as_numpy, is_numpy, is_tensor, taken_apart
-from mapreduce.formats.values.jsonable import is_model, is_pandas
+from mapreduce.formats.values.arrays import as_numpy, taken_apart
+from mapreduce.formats.values.libraries import derives_from, is_model, is_numpy, is_pandas, is_tensor
 
 # A class counts as the first of these that it derives from. Values of two have no type in common.
 _FAMILIES: dict[str, Any] = {
@@ -91,8 +91,7 @@ def _family(kind: type) -> str | None:
 
 
 def _mixes_numpy_types(cells: list[Any], kinds: set[type]) -> bool:
-    numpy = sys.modules.get("numpy")
-    if not (numpy and any(issubclass(kind, numpy.generic | numpy.ndarray) for kind in kinds)):
+    if not any(map(is_numpy, kinds)):
         return False
     return len(kinds) > 1 or len({cell.dtype for cell in cells if cell is not None}) > 1
 
@@ -104,7 +103,7 @@ def _stands_for_another(kind: type) -> bool:
         or issubclass(kind, enum.Enum)
         or may_be_missing(kind)
         or hasattr(kind, "__array_ufunc__")
-        or issubclass(kind, getattr(sys.modules.get("numpy"), "void", ()))
+        or derives_from(kind, "numpy", "void")
     )
 
 
@@ -121,7 +120,7 @@ def _plain(cell: Any) -> Any:
         return as_numpy(cell)
     if is_pandas(type(cell), "Series"):
         raise Misfit("it holds a pandas Series, whose labels would be lost; give its to_dict() or tolist()")
-    return _of_numpy(cell) if is_numpy(cell) else cell
+    return _of_numpy(cell) if is_numpy(type(cell)) else cell
 
 
 def _of_numpy(cell: Any) -> Any:

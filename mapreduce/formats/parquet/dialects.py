@@ -9,14 +9,14 @@ from typing import Any
 import pyarrow
 from pyarrow import compute, types
 
+from mapreduce.core.durations import NANOSECONDS
 from mapreduce.formats.parquet.extensions import check_readable
 from mapreduce.formats.parquet.schemas import Misfit, entries, in_column, is_list
 
 _EPOCH = date(1970, 1, 1)
 # From these on, Spark's two calendars agree.
 _FIRST_DAY = (date(1582, 10, 15) - _EPOCH).days
-_FIRST_SECOND = (date(1900, 1, 1) - _EPOCH).days * 86400
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_FIRST_NANOSECOND = (date(1900, 1, 1) - _EPOCH).days * NANOSECONDS["D"]
 
 
 def range_indexes(schema: Any, rows: int) -> dict[str, range]:
@@ -70,7 +70,7 @@ class Dialect:
         elif types.is_timestamp(kind) and (
             self._is_julian_int96 if is_int96 else self._is_julian and kind.tz
         ):
-            counts, first = array.view(pyarrow.int64()), _FIRST_SECOND * _PER_SECOND[kind.unit]
+            counts, first = array.view(pyarrow.int64()), _FIRST_NANOSECOND // NANOSECONDS[kind.unit]
         else:
             return
         if compute.less(counts, first).true_count:

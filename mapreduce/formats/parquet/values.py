@@ -1,6 +1,6 @@
 """Arrow columns to Python values. One that Python's own types would change becomes `Ticks`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 from itertools import islice
 from typing import Any
@@ -8,13 +8,12 @@ from typing import Any
 import pyarrow
 from pyarrow import compute, types
 
+from mapreduce.core.durations import NANOSECONDS
 from mapreduce.formats.cells import Interval, Map, Ticks
 from mapreduce.formats.parquet.extensions import from_pandas_type
 from mapreduce.formats.parquet.schemas import OF_PANDAS, Misfit, entries, is_list
 
 _MOST_INT64 = (1 << 63) - 1
-_MICROSECONDS = {"s": 1_000_000, "ms": 1000}
-_PER_DAY = {"s": 86400, "ms": 86400 * 10**3, "us": 86400 * 10**6, "ns": 86400 * 10**9}
 
 Int96 = Callable[[Any, Any], list[Any]]
 
@@ -84,21 +83,31 @@ def _interval(months: int, days: int, nanoseconds: int) -> timedelta | Interval:
 
 
 def times(array: Any) -> list[Any]:
+    """Return the values of a column of dates, times or durations. One that would change is `Ticks`."""
     try:
         values: list[Any] = array.to_pylist()
-    except (OverflowError, ValueError):  # past the year 9999, or nanoseconds without pandas
+    except (OverflowError, ValueError):  # One is past the year 9999, or has nanoseconds without pandas.
         values = list(map(_time, array))
-    kind, unit = array.type, getattr(array.type, "unit", None)
-    if unit == "ns" or (types.is_duration(kind) and unit in _MICROSECONDS):
-        most, step = _MOST_INT64 // _MICROSECONDS.get(unit, 1), 1000 if types.is_time(kind) else 1
-        for index, count in enumerate(array.view(pyarrow.int64()).to_pylist()):
-            if count and (count % step or abs(count) > most):  # pyarrow would cut it, or make it NaT
-                values[index] = Ticks(count, kind)
-    if types.is_time(kind):  # pyarrow would give 24:00, the end of a day, as its beginning.
-        counts = array.view(pyarrow.int32() if types.is_time32(kind) else pyarrow.int64())
-        for index in compute.indices_nonzero(compute.greater_equal(counts, _PER_DAY[kind.unit])).to_pylist():
-            values[index] = Ticks(counts[index].as_py(), kind)
+    for index, count in _misread_counts(array):
+        values[index] = Ticks(count, array.type)
     return values
+
+
+def _misread_counts(array: Any) -> Iterator[tuple[int, int]]:
+    """Yield the index and the stored count of each cell for which pyarrow silently gives another value."""
+    kind, unit = array.type, getattr(array.type, "unit", "")
+    if unit == "ns" or (types.is_duration(kind) and unit in ("s", "ms")):
+        # It gives NaT for the least count of nanoseconds, and a duration's microseconds must fit in 64 bits.
+        most = _MOST_INT64 if unit == "ns" else _MOST_INT64 * NANOSECONDS["us"] // NANOSECONDS[unit]
+        step = NANOSECONDS["us"] if types.is_time(kind) else 1  # A time of day would lose its nanoseconds.
+        for index, count in enumerate(array.view(pyarrow.int64()).to_pylist()):
+            if count and (count % step or abs(count) > most):
+                yield index, count
+    if types.is_time(kind):  # It gives 24:00, the end of a day, as its beginning.
+        counts = array.view(pyarrow.int32() if types.is_time32(kind) else pyarrow.int64())
+        is_late = compute.greater_equal(counts, NANOSECONDS["D"] // NANOSECONDS[unit])
+        for index in compute.indices_nonzero(is_late).to_pylist():
+            yield index, counts[index].as_py()
 
 
 def _time(scalar: Any) -> Any:

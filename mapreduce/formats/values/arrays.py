@@ -4,16 +4,6 @@ import sys
 from typing import Any
 
 
-def is_tensor(kind: type) -> bool:
-    return issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ()))
-
-
-def is_numpy(value: object) -> bool:
-    """Return whether it is an array or a scalar of NumPy, which is not imported for that."""
-    numpy = sys.modules.get("numpy")
-    return numpy is not None and isinstance(value, (numpy.ndarray, numpy.generic))
-
-
 def as_numpy(tensor: Any) -> Any:
     """Return a PyTorch tensor's numbers as an array."""
     dense = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()

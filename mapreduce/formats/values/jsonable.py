@@ -5,7 +5,6 @@ import datetime
 import enum
 import json
 import math
-import sys
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
@@ -17,7 +16,8 @@ from mapreduce.core.missing import is_missing
 from mapreduce.core.native import is_json
 from mapreduce.core.ordering import stable_sort
 from mapreduce.formats.cells import Interval, Ticks
-from mapreduce.formats.values.arrays import as_numpy, is_numpy, is_tensor, taken_apart
+from mapreduce.formats.values.arrays import as_numpy, taken_apart
+from mapreduce.formats.values.libraries import derives_from, is_model, is_numpy, is_pandas, is_tensor
 
 _ATOMS = frozenset({int, bool, type(None)})
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
@@ -27,15 +27,6 @@ native_to_json = _ENCODER.encode  # for a value of which `is_json` holds
 class NoJsonForm(TypeError):
     def __init__(self, part: object) -> None:
         super().__init__(f"a {type(part).__name__} has no form as text or JSON; writer=Pickle() can keep it")
-
-
-def is_model(kind: type) -> bool:
-    return "pydantic.main" in sys.modules and issubclass(kind, sys.modules["pydantic.main"].BaseModel)
-
-
-def is_pandas(kind: type, *names: str) -> bool:
-    """Return whether it is one of these classes of pandas, which is not imported for that."""
-    return kind.__name__ in names and kind.__module__.startswith("pandas")
 
 
 def to_json(value: Any, *, is_key: bool = False) -> bytes:
@@ -88,13 +79,13 @@ def _plain(value: Any, is_key: bool) -> Any:
         return [_plain(item, is_key) for item in value]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: _plain(getattr(value, field.name), is_key) for field in dataclasses.fields(value)}
-    if is_numpy(value):
+    if is_numpy(type(value)):
         return _plain(_of_numpy(value), is_key)
     if is_tensor(type(value)):
         return _plain(as_numpy(value), is_key)
     if is_model(type(value)):
         return _plain(value.model_dump(mode="json"), is_key)
-    is_uuid = "uuid" in sys.modules and isinstance(value, sys.modules["uuid"].UUID)
+    is_uuid = derives_from(type(value), "uuid", "UUID")
     if is_uuid or is_pandas(type(value), "Period") or (is_key and hasattr(value, "conjugate")):
         return str(value)
     raise NoJsonForm(value)
@@ -102,7 +93,7 @@ def _plain(value: Any, is_key: bool) -> Any:
 
 def _of_numpy(value: Any) -> Any:
     """Return an array or scalar as something nearer to JSON."""
-    is_scalar = isinstance(value, sys.modules["numpy"].generic)
+    is_scalar = derives_from(type(value), "numpy", "generic")
     if value.dtype.names or (value.dtype.kind in "Mm" and not is_scalar):
         return taken_apart(value)
     if value.dtype.kind == "M":
