@@ -5,6 +5,8 @@ import re
 import turbohtml
 import turbohtml.detect  # This registers the browsers' decoders, as the codecs `whatwg-*`.
 
+# The first declaration counts, and it nearly always lies within these, so the rest need not be parsed for it.
+TOP_BYTES = 2048
 # The little-endian mark of UTF-32, which no browser reads, begins like that of UTF-16.
 BYTE_ORDER_MARK = re.compile(rb"\xef\xbb\xbf|\xfe\xff|\xff\xfe(?!\0\0)")
 _XML_DECLARATION = re.compile(rb"""\s*<\?xml\s[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
@@ -39,12 +41,19 @@ def decoded(data: bytes, encoding: str | None, errors: str) -> str:
 
 
 def _declared_encoding(data: bytes) -> str | None:
+    """Return the encoding that a page's byte-order mark, `<meta>` or XML declaration names, if any does."""
+    encoding = _encoding_found_by_parsing(data[:TOP_BYTES])
+    if encoding is None and len(data) > TOP_BYTES and b"charset" in data.lower():
+        encoding = _encoding_found_by_parsing(data)
+    declaration = _XML_DECLARATION.match(data)
+    if encoding is None and declaration:  # Browsers read this too, and turbohtml does not.
+        encoding = _encoding_found_by_parsing(b'<meta charset="%b">' % declaration[1])
+    return encoding
+
+
+def _encoding_found_by_parsing(data: bytes) -> str | None:
     page = turbohtml.parse(data, positions=False)
-    if page.encoding_confidence == "certain":
-        return page.encoding
-    if declaration := _XML_DECLARATION.match(data):  # Browsers read this too, and turbohtml does not.
-        return _declared_encoding(b'<meta charset="%b">' % declaration[1])
-    return None
+    return page.encoding if page.encoding_confidence == "certain" else None
 
 
 def _decoded_by_browser_tables(data: bytes, encoding: str, errors: str) -> str:

@@ -1,8 +1,10 @@
 import pytest
+import turbohtml
 
 from framework.errors import TaskError
 from mapreduce import JobFailed, MapReduce, mapreduce
 from mapreduce.formats import Html
+from mapreduce.formats.html.decoding import TOP_BYTES
 from tests.support.programs import write
 from tests.support.reading import read, values
 
@@ -102,6 +104,27 @@ def test_html_gives_the_text_that_a_browser_shows(case):
 )
 def test_html_is_read_in_the_encoding_that_it_declares(start, text, encoding):
     assert values(Html(), (start + text).encode(encoding)) == [text]
+
+
+def test_a_declaration_counts_wherever_the_top_of_the_page_ends():
+    declaration = "<META CHARSET=iso-8859-15>"  # Cut short, it names an encoding that has no euro.
+    for start in range(TOP_BYTES - len(declaration), TOP_BYTES + 1):
+        page = f"{'<head>':{start}}{declaration}<meta charset=koi8-r>€"
+        assert values(Html(), page.encode("iso-8859-15")) == ["€"]
+
+
+@pytest.mark.parametrize("top", ["<meta charset=utf-8>", "<title></title>"])
+def test_a_long_page_is_parsed_once(monkeypatch, top):
+    parse, lengths = turbohtml.parse, []
+
+    def counting_parse(markup, **options):
+        lengths.append(len(markup))
+        return parse(markup, **options)
+
+    monkeypatch.setattr(turbohtml, "parse", counting_parse)
+    page = top + "<p>é" * 10_000
+    assert values(Html(), page) == ["\n".join("é" * 10_000)]
+    assert sum(lengths) < 1.1 * len(page)
 
 
 def test_the_encoding_of_the_job_outranks_a_declaration_but_not_a_byte_order_mark():
