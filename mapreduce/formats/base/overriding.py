@@ -2,6 +2,13 @@
 
 
 def comes_first(instance: object, simple: str, fast: str) -> bool:
-    """Whether `simple` is overridden further down than `fast`, which would otherwise bypass it."""
-    members = (vars(kind) for kind in type(instance).__mro__)
-    return fast not in next(own for own in members if simple in own or fast in own)
+    """Return whether a subclass overrides the method `simple` below every class that defines `fast`.
+
+    A job calls `fast`, such as `batches`, which would otherwise bypass the user's `simple`, such as `read`.
+    """
+    for kind in type(instance).__mro__:
+        if fast in vars(kind):
+            return False
+        if simple in vars(kind):
+            return True
+    return False

@@ -1,11 +1,15 @@
-"""What a reader is."""
+"""The base classes of readers, and the batches in which they hand records to a task.
+
+When a file is divided among tasks, its reader may need a survey first: `survey` looks at each split, and
+`settle` then tells each split what it could not know alone, such as the number of its first line.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from contextvars import ContextVar
 from functools import partial
 from itertools import islice
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 
@@ -22,6 +26,8 @@ _READING = ContextVar[tuple[Source, BinaryIO] | None]("reading", default=None)
 
 
 class Batch(NamedTuple):
+    """Holds consecutive records of one file, and the means to say where each came from."""
+
     records: Iterable[tuple[Any, Any]]
     place: Callable[[int], str]  # of the record with this index, such as `line 3: "text"`; for errors only
     length: int = 0  # for progress, if `records` is an iterator whose length is known
@@ -37,21 +43,25 @@ class Reader(InputFormat):
         """Yield the (key, value) records of one whole file. `stream` is decompressed and seekable."""
         if type(self).batches is Reader.batches:
             raise NotImplementedError(f"{type(self).__name__} defines no read()")
+        # A subclass of a format that defines `batches` has called `super().read`.
         source, given = _READING.get() or (_outside_a_job(stream, path), None)
         with ExitStack() as stack:
-            if stream is not given or stream.tell() or path != source.path:
+            is_untouched = stream is given and not stream.tell() and path == source.path
+            if not is_untouched:
                 source = source.spooled(stream, path)
                 stack.enter_context(source.stored)
             for batch in self.batches(source):
                 yield from batch.records
 
     def batches(self, source: Source) -> Iterator[Batch]:
+        """Yield the records of a split in batches. By default they come from `read`."""
         number = 0
 
         def records() -> Iterator[tuple[Any, Any]]:
             nonlocal number
             outer = _READING.get()
-            _READING.set((source, stream := source.stream()))
+            stream = source.stream()
+            _READING.set((source, stream))
             try:
                 for record in self.read(stream, source.path):
                     number += 1
@@ -65,6 +75,7 @@ class Reader(InputFormat):
         return lazy_batches(records(), lambda _: f"record {number}")
 
     def splittable(self, file: InputFile, encoding: str) -> bool:
+        """Return whether the file can be divided among tasks."""
         return False
 
     @property
@@ -73,16 +84,16 @@ class Reader(InputFormat):
         return False
 
     def survey(self, source: Source) -> Any:
-        """Runs on every split of a divided file, in parallel."""
+        """Return what `settle` must know of one split. It runs on every split of a divided file."""
         raise NotImplementedError
 
     def settle(self, splits: list[Split], surveys: list[Any]) -> list[Split]:
-        """Runs once for each divided file. Returns its splits as `batches` will get them."""
+        """Return the splits of a divided file as `batches` will get them, given the survey of each."""
         raise NotImplementedError
 
 
 class LineReader(Reader):
-    """A reader whose records begin at line starts, so that it can number them from any split on."""
+    """Reads records that begin at line starts. Its survey counts lines, to number those of any split."""
 
     def splittable(self, file: InputFile, encoding: str) -> bool:
         return cuts_at_line_ends(encoding) and not compression_of(file.name)
@@ -103,38 +114,47 @@ class LineReader(Reader):
 
 
 def has_own_read(reader: Reader) -> bool:
-    """Then it gets each file whole, even if it derives from a reader that divides them."""
+    """Return whether the user has overridden `read`.
+
+    Such a reader gets each file whole, even if it derives from one that divides them.
+    """
     return comes_first(reader, "read", "batches")
 
 
 def batches_of(reader: Reader, source: Source) -> Iterator[Batch]:
+    """Return the batches of a split, by way of the user's `read` if there is one."""
     return Reader.batches(reader, source) if has_own_read(reader) else reader.batches(source)
 
 
 def _outside_a_job(stream: BinaryIO, path: str) -> Source:
+    """Return a source with a job's default options, for a program that calls `read` itself."""
+
     def reject(place: str, reason: str) -> None:
         raise ValueError(f"{place}\n{reason}")
 
-    split = Split(InputFile(path, path, 0, None), 0, 0)
-    return Source(split, stream, "utf-8", "strict", lambda _: None, reject)
+    split = Split(InputFile(path, path, 0, None), start=0, end=0)
+    return Source(split, stream, encoding="utf-8", errors="strict", advance=lambda _: None, _reject=reject)
 
 
 def lazy_batches(records: Iterable[Any], locate: Callable[[Any], object]) -> Iterator[Batch]:
-    """Batches that take each record only when it is wanted, as the user's code may count on.
+    """Yield batches that take each record only when it is wanted, as the user's code may count on.
 
     `locate` is called just after a record was taken, and gives something whose `str` is its place.
     """
-    remaining, record = iter(records), cast(Any, None)
+    remaining = iter(records)
+    record: Any = None  # the last that was taken
 
     def place(places: list[object], index: int) -> str:
         if index >= len(places):
             return ""
-        found = located(text := str(places[index]), line=facts_of(text).get("line"))
-        if places is latest and index == len(places) - 1:  # Only this one is at hand, and a Mapper is at it.
+        text = str(places[index])
+        found = located(text, line=facts_of(text).get("line"))
+        # Only the last record is still at hand, and it is the one on which a Mapper can fail.
+        if places is latest and index == len(places) - 1:
             found.facts["record"] = record[1]
         return found
 
-    def some(places: list[object]) -> Iterator[Any]:
+    def one_batch(places: list[object]) -> Iterator[Any]:
         nonlocal record
         for record in islice(remaining, LAZY_BATCH_RECORDS):
             places.append(locate(record))
@@ -143,8 +163,9 @@ def lazy_batches(records: Iterable[Any], locate: Callable[[Any], object]) -> Ite
             yield record
 
     while True:
-        latest: list[object] = []  # A BatchMapper may ask for them after the next batch was read.
-        yield Batch(some(latest), partial(place, latest))
+        # Each batch has its own places, since a BatchMapper may ask for one after the next batch was read.
+        latest: list[object] = []
+        yield Batch(one_batch(latest), partial(place, latest))
         if len(latest) < LAZY_BATCH_RECORDS:
             return
 
@@ -152,20 +173,28 @@ def lazy_batches(records: Iterable[Any], locate: Callable[[Any], object]) -> Ite
 def parsed_lines(
     source: Source, lines: Iterable[tuple[int, str]], parse: Callable[[str], tuple[Any, Any]]
 ) -> Iterator[Batch]:
-    """A record for each numbered line. One for which `parse` raises ValueError is rejected, in its turn."""
+    """Yield batches that have a record for each numbered line.
+
+    A line for which `parse` raises ValueError is rejected, after the records before it have been yielded.
+    """
     records: list[tuple[Any, Any]] = []
     good: list[tuple[int, str]] = []
-    for line in lines:
+    for number, line in lines:
         try:
-            records.append(parse(line[1]))
-            good.append(line)
+            records.append(parse(line))
+            good.append((number, line))
         except ValueError as error:
             yield placed(source, records, good)
             records, good = [], []
-            source.reject(source.quote(*line), str(error))
+            source.reject(source.quote(number, line), str(error))
     yield placed(source, records, good)
 
 
 def placed(source: Source, records: Iterable[tuple[Any, Any]], texts: list[tuple[int, str]]) -> Batch:
-    """Records, with the line number and the text that each came from."""
-    return Batch(records, lambda index: source.quote(*texts[index]), len(texts))
+    """Return a batch of these records. `texts` has the line number and the text that each came from."""
+
+    def place(index: int) -> str:
+        number, text = texts[index]
+        return source.quote(number, text)
+
+    return Batch(records, place, length=len(texts))

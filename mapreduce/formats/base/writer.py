@@ -1,4 +1,4 @@
-"""What a writer is."""
+"""The base class of writers, and the function by which a task has one write a part."""
 
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -18,17 +18,20 @@ AUTO = "auto"  # as `compression`: each input file's with `like_input`, and othe
 
 
 class Table(NamedTuple):
-    """What the commit needs to know of a part that has rows and columns."""
+    """Holds what the commit needs to know of a part that has rows and columns."""
 
     schema: bytes = b""  # Arrow's, if the columns have types
-    codec: str = ""
-    escaped_cells: int = 0
+    codec: str = ""  # the compression inside a Parquet file
+    escaped_cells: int = 0  # in CSV, those that a spreadsheet would have run as formulas
     header: bytes = b""  # a CSV file's first line
 
 
 @dataclass
 class Writing:
-    """The part that a task is writing. It is no argument, since a subclass's `write` may stand in between."""
+    """Holds what passes between a task and `write_batches`, for the part that is being written.
+
+    It is a context variable and not an argument, since a subclass's `write` may stand in between.
+    """
 
     spills: Spills
     table: Table | None = None  # what `super().write` has made
@@ -38,7 +41,7 @@ WRITING = ContextVar[Writing | None]("writing", default=None)
 
 
 class Unwritable(Exception):
-    """The pair at this index of the present batch has no form in the writer's format."""
+    """Says that the pair at this index of the present batch has no form in the writer's format."""
 
     def __init__(self, index: int, reason: str) -> None:
         super().__init__(reason)
@@ -52,7 +55,7 @@ class Writer(OutputFormat):
     part_extension = ""
     _hides_manifest = False  # The writers in `compat` leave `_SUCCESS` empty, as Hadoop does.
     like_input = False
-    keeps_compression = False
+    keeps_compression = False  # With `like_input`, each output is compressed as its input is.
 
     def __init__(self, *, compression: str | None = AUTO, like_input: bool = False) -> None:
         if compression not in (AUTO, None, *EXTENSIONS):
@@ -60,16 +63,23 @@ class Writer(OutputFormat):
         if type(like_input) is not bool:
             raise ValueError(f"like_input must be True or False, not {like_input!r}")
         self.compression = None if compression == AUTO else compression
-        self.like_input, self.keeps_compression = like_input, compression == AUTO
+        self.like_input = like_input
+        self.keeps_compression = compression == AUTO
 
     def extension_like(self, *, of_lines: bool) -> str:
-        """With `like_input`, for a file that was or was not read as lines. If empty, it keeps its own."""
+        """Return the extension of an output under `like_input`, or "" if it is to have its input's.
+
+        `of_lines` says whether that input was read as lines.
+        """
         return self.part_extension
 
     def write(self, pairs: Iterator[tuple[Any, Any]], stream: BinaryIO) -> None:
+        """Write the (key, value) pairs of one part to the stream."""
         if type(self).write_batches is Writer.write_batches:
             raise NotImplementedError(f"{type(self).__name__} defines no write()")
-        remaining, batch = iter(pairs), PairBatch()
+        # A subclass of a format that defines `write_batches` has called `super().write`.
+        remaining = iter(pairs)
+        batch: PairBatch = []
 
         def batches() -> Iterator[PairBatch]:
             while taken := list(islice(remaining, BATCH_PAIRS)):
@@ -78,16 +88,17 @@ class Writer(OutputFormat):
 
         try:
             table = self.write_batches(batches(), stream)
-        except Unwritable as error:  # its index means nothing to the task, whose batches are others
+        except Unwritable as error:  # Its index would mean nothing to the task, whose batches are others.
             key = f" the key {batch[error.index][0]!r:.120}" if batch else ""
             raise TaskError(f"Job failed writing{key}\n{error}") from None
         if writing := WRITING.get():
             writing.table = table
 
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> Table | None:
-        """A batch is never empty, and is emptied once the next is taken.
+        """Write the pairs of one part, and describe it if it is a table. By default they go to `write`.
 
-        The bytes must not depend on where batches begin and end, which varies with the memory budget.
+        A batch is never empty, and is emptied once the next is taken. The bytes must not depend on where
+        batches begin and end, which varies with the memory budget.
         """
         last: PairBatch = []
 
@@ -108,7 +119,9 @@ class Writer(OutputFormat):
 def write_part(
     writer: Writer, batches: Iterator[PairBatch], stream: BinaryIO, spills: Spills
 ) -> Table | None:
-    token = WRITING.set(writing := Writing(spills))
+    """Write one part, by way of the user's `write` if there is one. Describe it if it is a table."""
+    writing = Writing(spills)
+    token = WRITING.set(writing)
     try:
         if not comes_first(writer, "write", "write_batches"):
             return writer.write_batches(batches, stream)

@@ -20,16 +20,18 @@ _KNOWN = {
         f"it is compressed in a format that cannot be read here. {_REPACK}"
     ),
 }
-_SIGNATURES = re.compile(b"|".join(b"(%s)" % signature for signature in _KNOWN), re.DOTALL)
+_SIGNATURES = [(re.compile(signature, re.DOTALL), reason) for signature, reason in _KNOWN.items()]
 _MARKS = {"utf-32": (b"\xff\xfe\0\0", b"\0\0\xfe\xff"), "utf-16": (b"\xff\xfe", b"\xfe\xff")}
-_USUAL = bytes([*b"\a\b\t\n\v\f\r\x1b", *range(32, 256)])
-_MOST_KINDS_OF_CONTROL = 8  # text may have a few, such as the delimiters of Hive's tables
+_USUAL = bytes([*b"\a\b\t\n\v\f\r\x1b", *range(32, 256)])  # the bytes that any text may have
+_MOST_KINDS_OF_CONTROL = 8  # Text may have a few, such as the delimiters of Hive's tables.
 
 
 def why_not_text(head: bytes, encoding: str) -> str | None:
+    """Return what a file with these first bytes is and what to do with it, or None if it may be text."""
     head = head[:HEAD_BYTES]
-    if known := _SIGNATURES.match(head):
-        return list(_KNOWN.values())[(known.lastindex or 0) - 1]
+    for signature, reason in _SIGNATURES:
+        if signature.match(head):
+            return reason
     marked = next((name for name, marks in _MARKS.items() if head.startswith(marks)), None)
     if marked and not codecs.lookup(encoding).name.startswith(marked):
         return f'it begins with the byte-order mark of {marked.upper()}. Set encoding="{marked}".'
@@ -40,7 +42,8 @@ def why_not_text(head: bytes, encoding: str) -> str | None:
     controls = text.encode(errors="replace").translate(None, _USUAL)
     if len(set(controls)) <= _MOST_KINDS_OF_CONTROL and controls.count(0) <= max(3, len(text) // 4):
         return None
-    for name, zeros in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if zeros.count(0) > len(zeros) // 2 and "".join(head.decode(name, "replace").split()).isprintable():
+    for name, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
+        is_mostly_latin = high_bytes.count(0) > len(high_bytes) // 2
+        if is_mostly_latin and "".join(head.decode(name, "replace").split()).isprintable():
             return f'it is not {encoding} text. If it is UTF-16, set encoding="{name}".'
     return f"it is binary, not {encoding} text. {_OTHER_READER}"

@@ -1,4 +1,4 @@
-"""Compressed files: known by their first bytes, and read to their last."""
+"""Recognises, reads and writes compressed files. Their kinds are the keys of `EXTENSIONS`."""
 
 import io
 import re
@@ -15,14 +15,14 @@ EXTENSIONS = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 _NAMES = re.compile(r"\.(?:(?P<gzip>[bt]?gz)|(?P<bz2>t?bz2)|(?P<xz>t?xz)|(?P<zstd>t?zst))\Z", re.IGNORECASE)
 _SIGNATURES = re.compile(
     rb"(?P<gzip>\x1f\x8b\x08[\0-\x1f])|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))|(?P<xz>\xfd7zXZ\0)"
-    rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"  # pzstd begins with a skippable frame
+    rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"  # pzstd begins with a skippable frame.
 )
 
 
 def kind_by_name(name: str, extensions: re.Pattern[str]) -> str | None:
-    """The group of `extensions` that matches the end of a path, or of the file's name within a URL."""
+    """Return the name of the group in `extensions` that matches the end of a file's path or URL."""
     if name.startswith(("zip://", "tar://", "libarchive://")):
-        name = name.partition("::")[0]  # what follows is its archive
+        name = name.partition("::")[0]  # What follows is the archive that the file is in.
     match = extensions.search(name)
     if not match and name.startswith(("http://", "https://")):
         match = extensions.search(re.split("[?#]", name)[0])
@@ -30,28 +30,31 @@ def kind_by_name(name: str, extensions: re.Pattern[str]) -> str | None:
 
 
 def compression_of(name: str) -> str | None:
-    """What a name promises, which is all that is known before the file is opened."""
+    """Return the compression that a file's name promises. No more is known before it is opened."""
     return kind_by_name(name, _NAMES)
 
 
 def compression_in(head: bytes) -> str | None:
-    return match.lastgroup if (match := _SIGNATURES.match(head)) else None
+    """Return the compression that a file's first bytes show."""
+    match = _SIGNATURES.match(head)
+    return match.lastgroup if match else None
 
 
 def compressing(stream: BinaryIO, kind: str) -> BinaryIO:
-    """Closing the result leaves `stream` open."""
+    """Return a stream that compresses into `stream`. Closing it leaves `stream` open."""
     library = _library(kind)
     if kind == "gzip":
-        # No name and no time in the header, so that the same data gives the same bytes.
+        # The header gets no name and no time, so that the same data gives the same bytes.
         return cast(BinaryIO, library.GzipFile("", "wb", compresslevel=GZIP_LEVEL, fileobj=stream, mtime=0))
     settings = {"options": {library.CompressionParameter.checksum_flag: 1}} if kind == "zstd" else {}
     return cast(BinaryIO, library.open(stream, "wb", **settings))
 
 
 def decompressed(stream: BinaryIO, kind: str) -> Iterator[bytes]:
-    """Raises unless every byte is part of a whole stream, or is a zero that pads one.
+    """Yield the decompressed bytes of a whole file, in chunks.
 
-    Each chunk waits for the next, so that whoever has read the last byte has had the checksum verified.
+    It raises unless every byte is part of a whole stream, or is a zero that pads one. Each chunk waits for
+    the next, so that whoever has read the last byte has had the checksum verified.
     """
     held = b""
     for chunk in filter(None, _streams(stream, kind)):
@@ -65,22 +68,27 @@ def decompressed(stream: BinaryIO, kind: str) -> Iterator[bytes]:
 
 
 def plain_size(prefix: bytes, kind: str) -> int:
-    """How many bytes the beginning of a file decompresses to, up to its end or its first damage."""
+    """Return how many bytes the beginning of a file decompresses to, up to its end or its first damage."""
     size_bytes = 0
-    with suppress(Exception):  # Each library has its own.
+    with suppress(Exception):  # Each library has its own exception.
         for chunk in _streams(io.BytesIO(prefix), kind):
             size_bytes += len(chunk)
     return size_bytes
 
 
 def _streams(stream: BinaryIO, kind: str) -> Iterator[bytes]:
-    """`bz2.open` and `lzma.open` would take a damaged later stream, or padding, for the end of the file."""
+    """Yield the decompressed chunks, some of them empty, of every stream that was joined into a file.
+
+    `bz2.open` and `lzma.open` would take a damaged later stream, or padding, for the end of the file.
+    """
     data = stream.read(CHUNK_BYTES)
     while data:
         decompressor = _decompressor(kind)
         while not decompressor.eof:
-            if decompressor.needs_input and not (data := data or stream.read(CHUNK_BYTES)):
-                raise EOFError("it ends in the middle of a stream")
+            if decompressor.needs_input and not data:
+                data = stream.read(CHUNK_BYTES)
+                if not data:
+                    raise EOFError("it ends in the middle of a stream")
             yield decompressor.decompress(data, CHUNK_BYTES)
             data = b""
         data = decompressor.unused_data.lstrip(b"\0")
@@ -89,13 +97,15 @@ def _streams(stream: BinaryIO, kind: str) -> Iterator[bytes]:
 
 
 class _GzipDecompressor:
-    """One member, behind the interface that the other formats share. zlib-ng checks its CRC and length."""
+    """Decompresses one gzip member, with the interface of `BZ2Decompressor`. zlib-ng checks its CRC."""
 
     def __init__(self) -> None:
         from zlib_ng import zlib_ng
 
         self._inflater = zlib_ng.decompressobj(wbits=16 + zlib_ng.MAX_WBITS)
-        self.needs_input, self.eof, self.unused_data = True, False, b""
+        self.needs_input = True
+        self.eof = False
+        self.unused_data = b""
 
     def decompress(self, data: bytes, most_bytes: int) -> bytes:
         plain = self._inflater.decompress(self._inflater.unconsumed_tail + data, most_bytes)
@@ -109,7 +119,7 @@ def _decompressor(kind: str) -> Any:
         return _GzipDecompressor()
     library = _library(kind)
     if kind == "zstd":
-        window = library.DecompressionParameter.window_log_max  # by default too small for `zstd --long=31`
+        window = library.DecompressionParameter.window_log_max  # Its default would refuse `zstd --long=31`.
         return library.ZstdDecompressor(options={window: window.bounds()[1]})
     return library.BZ2Decompressor() if kind == "bz2" else library.LZMADecompressor()
 

@@ -1,4 +1,4 @@
-"""One split of one file, open for a reader."""
+"""A split of a file, and the `Source` from which a reader takes its bytes, text or lines."""
 
 import codecs
 import io
@@ -26,14 +26,16 @@ from mapreduce.storage.inputs import InputFile
 CHUNK_BYTES = 1 << 15  # so that the records made from one stay in the processor's cache
 MAX_LINE_CHARS = 64 << 20
 SPOOL_BYTES = 8 << 20
+_QUOTED_CHARS = 200  # of a line, in an error
 _LINE_END = re.compile(rb"\r\n?|\n")
 _TEXT_LINE_END = re.compile(r"[\r\n]")
-_UNDECODABLE = "\udfff"  # no decoder gives this for good input
+# This stands for bytes that cannot be decoded, so that only their record is bad. No good input gives it.
+_UNDECODABLE = "\udfff"
 codecs.register_error("mapreduce.mark", lambda error: (_UNDECODABLE, error.end))
 
 
 class Split(Struct, frozen=True):
-    """The records of a file that begin in a range of its bytes."""
+    """Stands for the records of a file that begin in a range of its bytes."""
 
     file: InputFile
     start: int
@@ -50,21 +52,28 @@ class Split(Struct, frozen=True):
 
 
 def cuts_at_line_ends(encoding: str) -> bool:
-    """Whether a line end can be found in such text from any byte on."""
+    """Return whether a line end can be found in text of this encoding from any byte on."""
     return bool(re.match(r"utf-8|ascii|iso8859|cp125|cp437|cp85|mac-|koi8", codecs.lookup(encoding).name))
 
 
 @dataclass(eq=False)
 class Source:
+    """Gives a reader one split of an open file, and takes its reports of bad records and of faults.
+
+    Each way to read builds on the one before: `stored_chunks` gives bytes as they are stored, `chunks` the
+    decompressed bytes of the split's lines, `texts` their text, `runs` that text cut at line ends, and
+    `lines` the lines. A reader of binary files takes `stream` instead.
+    """
+
     split: Split
     stored: BinaryIO  # the whole file as it is stored, seekable
     encoding: str
     errors: str
     advance: Callable[[int], None]  # tells the progress display how many stored bytes are taken up next
-    _reject: Callable[[str, str], None]
+    _reject: Callable[[str, str], None]  # takes a bad record's place and the reason, and raises or skips it
     stats: Counter[str] = field(default_factory=Counter)
     spills: Spills = field(default_factory=Spills)
-    integer_columns: tuple[str, ...] = ()  # among those of the input's partition folders
+    integer_columns: tuple[str, ...] = ()  # the columns of the input's partition folders that hold integers
 
     def __post_init__(self) -> None:
         self.path = self.split.file.name
@@ -72,34 +81,43 @@ class Source:
         self.numbered = True  # False if no survey has counted the lines before the split
         self.has_gathered = False  # whether the reader has taken good rows that may still wait for a table
         self.chunk_bytes = CHUNK_BYTES
-        self._reported = 0  # the byte up to which progress is told
+        self._reported = 0  # the byte up to which `advance` has been told
 
     def elsewhere(self, start: int, end: int) -> "Source":
-        """Another range of the file, to look at without counting as progress."""
+        """Return a source for another range of the file. Reading it does not count as progress."""
         other = self._beside(Split(self.split.file, start, end), self.stored)
         other.name, other.head, other.compression = self.name, self.head, self.compression
         return other
 
     def member(self, name: str, content: IO[bytes]) -> "Source":
-        """A file inside this one. The caller closes its `stored`."""
+        """Return a source for a member of this archive. The caller closes its `stored`."""
         member = self.spooled(content, f"{self.path}/{name}")
         member.name = name
         return member
 
     def spooled(self, content: IO[bytes], path: str) -> "Source":
-        """The rest of a stream, as a file in which it is cheap to seek. The caller closes its `stored`."""
+        """Copy the rest of a stream to a spool, and return its source. The caller closes its `stored`."""
         with Spool(self.spills, "input", SPOOL_BYTES) as spool:
             shutil.copyfileobj(content, spool)
             size_bytes = spool.tell()
-            other = self._beside(
-                Split(InputFile(path, path, size_bytes, None), 0, size_bytes), spool.reader()
-            )
-        other.name = ""
+            file = InputFile(path, path, size_bytes, None)
+            other = self._beside(Split(file, start=0, end=size_bytes), spool.reader())
+        other.name = ""  # The content may be decompressed already, whatever its path ends in.
         return other
 
     def _beside(self, split: Split, stored: BinaryIO) -> "Source":
-        reading = self.encoding, self.errors, lambda _: None, self._reject
-        return Source(split, stored, *reading, self.stats, self.spills, self.integer_columns)
+        """Return a source with the options of this one, which reports no progress."""
+        return Source(
+            split,
+            stored,
+            encoding=self.encoding,
+            errors=self.errors,
+            advance=lambda _: None,
+            _reject=self._reject,
+            stats=self.stats,
+            spills=self.spills,
+            integer_columns=self.integer_columns,
+        )
 
     @cached_property
     def head(self) -> bytes:
@@ -109,31 +127,37 @@ class Source:
 
     @cached_property
     def compression(self) -> str | None:
-        """The name counts too, so that damage to the first bytes is reported as that."""
+        """The kind of the file's compression, if any.
+
+        The name counts as well as the first bytes, so that damage to those is reported as damage.
+        """
         return compression_in(self.head) or compression_of(self.name)
 
     def quote(self, number: int, text: str) -> str:
-        """The place of a line, with its beginning."""
-        origin = "" if self.numbered or not self.split.start else f" from byte {self.line_range[0]}"
-        shown = text[:200].replace(_UNDECODABLE, "\ufffd")
-        shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in shown)
-        place = f'line {number}{origin}: "{shown}{"..." if len(text) > 200 else ""}"'
-        return located(place, line=None if origin else number, record=text.replace(_UNDECODABLE, "\ufffd"))
+        """Return the place of a line for an error: its number and its beginning."""
+        record = text.replace(_UNDECODABLE, "\ufffd")
+        shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in record[:_QUOTED_CHARS])
+        if len(record) > _QUOTED_CHARS:
+            shown += "..."
+        if self.numbered or not self.split.start:
+            return located(f'line {number}: "{shown}"', line=number, record=record)
+        return located(f'line {number} from byte {self.line_range[0]}: "{shown}"', line=None, record=record)
 
     def reject(self, place: str, reason: str) -> None:
-        """A bad record, at a place such as `line 3`. Returns only if the job may skip it."""
+        """Report a bad record at a place such as `line 3`. This returns only if the job may skip it."""
         self._reject(in_file(self.path, place, follows_good=self.has_gathered), reason)
 
     def fail(self, reason: str) -> NoReturn:
-        """A fault of the whole file, which cannot be skipped."""
+        """Fail the job for a fault of the whole file, which cannot be skipped."""
         raise TaskError(located(f"Job failed reading {self.path}: {reason}", path=self.path))
 
     def require_text(self, head: bytes) -> None:
+        """Fail the job if these first bytes of the file are not text."""
         if reason := why_not_text(head, self.encoding):
             self.fail(reason)
 
     def stream(self) -> BinaryIO:
-        """The whole file as it was at submission, decompressed and seekable."""
+        """Return the whole file as it was at submission, decompressed and seekable."""
         if kind := self.compression:
             return io.BufferedReader(Chunked(lambda _: self._decompressed(kind)))
         return self._as_stored()
@@ -145,30 +169,35 @@ class Source:
     def _decompressed(self, kind: str) -> Iterator[bytes]:
         try:
             yield from decompressed(self._as_stored(), kind)
-        except Exception as error:  # each library has its own
+        except Exception as error:  # Each library has its own exception.
             self.fail(f"it is cut short, damaged or not {kind} ({error}).")
 
     def stored_chunks(self, start: int, end: int) -> Iterator[bytes]:
+        """Yield a range of the file's bytes as they are stored, and report them as progress."""
         while start < end:
             self.stored.seek(start)
-            if not (chunk := self.stored.read(min(self.chunk_bytes, end - start))):
+            chunk = self.stored.read(min(self.chunk_bytes, end - start))
+            if not chunk:
                 self.fail("it has become shorter while the job ran.")
             start += len(chunk)
-            if start > self._reported:  # else a reader has gone back
+            if start > self._reported:  # Bytes that a reader has gone back for are no progress.
                 self._reported = start
                 self.advance(len(chunk))
             yield chunk
 
     def line_start(self, position: int) -> int:
-        """Where the first line that begins at or after this byte begins."""
+        """Return the byte at which the first line from `position` on begins."""
         if position == 0:
             return 0
-        self.stored.seek(offset := position - 1)
+        offset = position - 1
+        self.stored.seek(offset)
         step = 1 << 10
         while chunk := self.stored.read(step):
             if match := _LINE_END.search(chunk):
-                divided = match.end() == len(chunk) and match[0] == b"\r" and self.stored.read(1) == b"\n"
-                return offset + match.end() + divided
+                start = offset + match.end()
+                if match.end() == len(chunk) and match[0] == b"\r" and self.stored.read(1) == b"\n":
+                    start += 1  # The chunk has ended between a CR and its LF.
+                return start
             offset, step = offset + len(chunk), min(step * 4, CHUNK_BYTES)
             if offset - position > 4 * MAX_LINE_CHARS:
                 self._too_long(f"the line at byte {position}")
@@ -180,16 +209,21 @@ class Source:
         return self.line_start(self.split.start), self.line_start(self.split.end)
 
     def chunks(self) -> Iterator[bytes]:
-        """The split's lines, as bytes in pieces of any length."""
+        """Return the decompressed bytes of the split's lines, in pieces of any length."""
         if not self.compression and cuts_at_line_ends(self.encoding):
             self.require_text(self.head)
-            return self.stored_chunks(*self.line_range)
+            start, end = self.line_range
+            return self.stored_chunks(start, end)
         stream = self.stream()
-        self.require_text(first := stream.read(max(CHUNK_BYTES, HEAD_BYTES)))
+        first = stream.read(max(CHUNK_BYTES, HEAD_BYTES))
+        self.require_text(first)
         return chain([first], iter(lambda: stream.read(CHUNK_BYTES), b""))
 
     def texts(self, *, translate: bool = True) -> Iterator[str]:
-        """The split's text in pieces. Bytes that cannot be decoded are marked: see `undecodable`."""
+        """Yield the split's text in pieces. With `translate`, every line end becomes LF.
+
+        Bytes that cannot be decoded leave a mark in the text, which `undecodable` finds.
+        """
         encoding = "utf-8" if codecs.lookup(self.encoding).name == "utf-8-sig" else self.encoding
         errors = "mapreduce.mark" if self.errors == "strict" else self.errors
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate)
@@ -204,7 +238,7 @@ class Source:
             self.fail(f"it is not {self.encoding} ({error}). Set encoding= to the file's encoding.")
 
     def undecodable(self, text: str) -> str | None:
-        """The reason to reject this text, if it came from bytes that are not in the job's encoding."""
+        """Return the reason to reject this text, if it came from bytes that are not in the encoding."""
         if self.errors != "strict" or _UNDECODABLE not in text:
             return None
         return (
@@ -213,11 +247,12 @@ class Source:
         )
 
     def runs(self, *, translate: bool = True, which: Callable[[], str] = lambda: "a line") -> Iterator[str]:
-        """The split's text in pieces of whole lines. Each has its end, even the file's last.
+        """Yield the split's text in runs of whole lines. Each line has its end, even the file's last.
 
-        `which` names the line after those that were taken, in case it is too long.
+        `which` names the line after those that were yielded, in case it is too long.
         """
-        unfinished, unfinished_chars = list[str](), 0
+        unfinished: list[str] = []  # the pieces of a line whose end is yet to come
+        unfinished_chars = 0
         for text in self.texts(translate=translate):
             end = max(text.rfind("\n"), text.rfind("\r")) + 1
             room = MAX_LINE_CHARS - unfinished_chars
@@ -232,11 +267,15 @@ class Source:
             yield "".join([*unfinished, "\n"])
 
     def lines(self, *, checked: bool = True) -> Iterator[tuple[int, list[str]]]:
-        """Runs of lines without their ends, each with the number of its first. LF, CRLF and CR end a line."""
+        """Yield lists of lines without their ends, each list with the number of its first line.
+
+        LF, CRLF and CR end a line. If `checked`, a line that cannot be decoded is rejected.
+        """
         for number, text in self.numbered_runs():
             yield from self.lines_of(number, text, checked=checked)
 
     def numbered_runs(self) -> Iterator[tuple[int, str]]:
+        """Yield each of the `runs` with the number of its first line."""
         number = self.split.first_line
 
         def which() -> str:
@@ -247,11 +286,15 @@ class Source:
             number += count_line_feeds(text)
 
     def lines_of(self, first: int, text: str, *, checked: bool = True) -> Iterable[tuple[int, list[str]]]:
+        """Cut one of the `numbered_runs` into lines, as `lines` gives them."""
         lines = text.split("\n")
-        lines.pop()
-        return self._decodable(first, lines) if checked and self.undecodable(text) else [(first, lines)]
+        lines.pop()  # The text ends in a line feed.
+        if checked and self.undecodable(text):
+            return self._decodable(first, lines)
+        return [(first, lines)]
 
     def _decodable(self, first: int, lines: list[str]) -> Iterator[tuple[int, list[str]]]:
+        """Yield the lines between those that cannot be decoded, and reject each of those in its turn."""
         start = 0
         for index, line in enumerate(lines):
             if reason := self.undecodable(line):
@@ -261,10 +304,12 @@ class Source:
         yield first + start, lines[start:]
 
     def count_lines(self) -> int:
-        """How many line ends the split has."""
+        """Return how many line ends the split has."""
         count, after_cr = 0, False
         for chunk in self.chunks():
-            count += count_line_feeds(chunk) - (after_cr and chunk.startswith(b"\n"))
+            count += count_line_feeds(chunk)
+            if after_cr and chunk.startswith(b"\n"):
+                count -= 1  # This line end was counted by its CR, in the chunk before.
             if b"\r" in chunk:
                 count += chunk.count(b"\r") - chunk.count(b"\r\n")
             after_cr = chunk.endswith(b"\r")

@@ -1,4 +1,4 @@
-"""The arrays of NumPy and PyTorch, as the writers take them."""
+"""Converts the arrays of NumPy and PyTorch to forms that the writers can take."""
 
 import sys
 from typing import Any

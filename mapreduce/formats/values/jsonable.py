@@ -25,27 +25,36 @@ native_to_json = _ENCODER.encode  # for a value of which `is_json` holds
 
 
 class NoJsonForm(TypeError):
+    """Says that a value, or this part of one, cannot be written as JSON."""
+
     def __init__(self, part: object) -> None:
         super().__init__(f"a {type(part).__name__} has no form as text or JSON; writer=Pickle() can keep it")
 
 
 def to_json(value: Any, *, is_key: bool = False) -> bytes:
-    """Raises NoJsonForm. Every key has a form: in one, bytes become a string of escapes."""
+    """Return a value as compact JSON, or raise NoJsonForm.
+
+    Every key has a form: with `is_key`, bytes and unusual numbers become strings.
+    """
     try:
         return native_to_json(_plain(value, is_key))
-    except (RecursionError, OverflowError, ValueError):  # as for an int of more digits than Python writes
+    except (RecursionError, OverflowError, ValueError):  # An int may have more digits than Python writes.
         raise NoJsonForm(value) from None
 
 
 def to_json_lines(values: Collection[Any]) -> bytes | None:
-    """A line of `to_json` for each, at several times the speed. None if any is of a type that JSON lacks."""
+    """Return a line of JSON for each value, at several times the speed of `to_json`.
+
+    Return None if any has a type that JSON lacks.
+    """
     try:
         return _ENCODER.encode_lines(values) if all(map(is_json, values)) else None
-    except ValueError:  # such as a lone surrogate
+    except ValueError:  # A string may have a lone surrogate.
         return None
 
 
 def _plain(value: Any, is_key: bool) -> Any:
+    """Return the value in types that msgspec writes as we want them, or raise NoJsonForm."""
     if type(value) in _ATOMS:
         return value
     if isinstance(value, enum.Enum):
@@ -53,7 +62,7 @@ def _plain(value: Any, is_key: bool) -> Any:
     if isinstance(value, str):
         try:
             return str.encode(value).decode()
-        except UnicodeEncodeError:
+        except UnicodeEncodeError:  # It has a lone surrogate, which only `json` can escape.
             return msgspec.Raw(json.dumps(value))
     if isinstance(value, float | Decimal):
         finite = value.is_finite() if isinstance(value, Decimal) else math.isfinite(value)
@@ -68,7 +77,9 @@ def _plain(value: Any, is_key: bool) -> Any:
         return value.isoformat()
     if duration := duration_of(value):
         microseconds, rest = divmod(duration.nanoseconds, 1000)
-        return _with_nanoseconds(duration.nanoseconds) if rest else datetime.timedelta(0, 0, microseconds)
+        if rest:
+            return _with_nanoseconds(duration.nanoseconds)
+        return datetime.timedelta(microseconds=microseconds)
     if isinstance(value, bytes) and is_key:
         return repr(bytes(value))
     if isinstance(value, Mapping):
@@ -86,7 +97,8 @@ def _plain(value: Any, is_key: bool) -> Any:
     if is_model(type(value)):
         return _plain(value.model_dump(mode="json"), is_key)
     is_uuid = derives_from(type(value), "uuid", "UUID")
-    if is_uuid or is_pandas(type(value), "Period") or (is_key and hasattr(value, "conjugate")):
+    is_number = hasattr(value, "conjugate")  # such as a Fraction or a complex
+    if is_uuid or is_pandas(type(value), "Period") or (is_key and is_number):
         return str(value)
     raise NoJsonForm(value)
 
@@ -99,21 +111,27 @@ def _of_numpy(value: Any) -> Any:
     if value.dtype.kind == "M":
         return str(value)
     # A duration that has come this far has no fixed length, and a longdouble has no Python type.
-    if value.dtype.kind == "m" or type(native := value.tolist()) is type(value):
+    native = value.tolist()
+    if value.dtype.kind == "m" or type(native) is type(value):
         raise NoJsonForm(value)
     return native
 
 
 def _with_nanoseconds(total: int) -> str:
+    """Return the ISO form of a duration of so many nanoseconds, which no timedelta can hold."""
     seconds, nanoseconds = divmod(abs(total), 10**9)
-    return f"{'-' * (total < 0)}PT{seconds}.{nanoseconds:09}S"
+    sign = "-" if total < 0 else ""
+    return f"{sign}PT{seconds}.{nanoseconds:09}S"
 
 
 def _object(mapping: Mapping[Any, Any], is_key: bool) -> dict[str, Any]:
+    """Return a mapping as a JSON object. A key that is not a string is named by its own JSON."""
     result = {}
     for key, item in mapping.items():
         name = _plain(key, is_key)
-        result[name if isinstance(name, str) else native_to_json(name).decode()] = _plain(item, is_key)
-    if len(result) < len(mapping):  # such as 1 and "1"
+        if not isinstance(name, str):
+            name = native_to_json(name).decode()
+        result[name] = _plain(item, is_key)
+    if len(result) < len(mapping):  # Two keys, such as 1 and "1", have got one name.
         raise NoJsonForm(mapping)
     return result

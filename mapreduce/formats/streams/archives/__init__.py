@@ -6,17 +6,19 @@ from collections.abc import Iterator
 from mapreduce.formats.streams.compression import kind_by_name
 from mapreduce.formats.streams.source import Source
 
-# By name alone, since a workbook or a NumPy file is a zip archive too.
+# An archive is known by its name alone, since a workbook or a NumPy file is a zip archive too.
 _NAMES = re.compile(r"\.(?:(?P<zip>zip)|(?P<tar>tar|(?:t|tar\.)(?:gz|bz2|xz|zst)))\Z", re.IGNORECASE)
 
 
 def archive_of(name: str) -> str | None:
+    """Return "tar" or "zip" if a file's name is that of such an archive."""
     return kind_by_name(name, _NAMES)
 
 
 def files_in(source: Source) -> Iterator[Source]:
-    """The file itself, or the members of an archive. Each is closed when the next is taken."""
-    if not (kind := archive_of(source.name)):
+    """Yield the file itself, or else the members of an archive. Each is closed when the next is taken."""
+    kind = archive_of(source.name)
+    if not kind:
         yield source
         return
     for member in _members(source, kind):
@@ -25,13 +27,15 @@ def files_in(source: Source) -> Iterator[Source]:
 
 
 def _members(source: Source, kind: str) -> Iterator[Source]:
+    """Yield a source for each member of an archive. Fail the job if the archive is damaged."""
     from mapreduce.formats.streams.archives import tars, zips
 
+    members = tars.members if kind == "tar" else zips.members
     try:
-        for name, content in (tars if kind == "tar" else zips).members(source):
+        for name, content in members(source):
             with content:
                 yield source.member(name, content)
-    except Exception as error:  # each decompressor has its own
+    except Exception as error:  # Each decompressor has its own exception.
         if isinstance(error, OSError) and error.errno:
-            raise  # our own disk
+            raise  # The system has failed, as with a full scratch disk, and the archive is not at fault.
         source.fail(f"it is cut short, damaged or not a {kind} archive that can be read ({error}).")

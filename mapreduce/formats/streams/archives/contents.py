@@ -7,18 +7,27 @@ from mapreduce.storage.inputs import is_skipped
 
 
 class Contents:
+    """Notes the members of an archive one by one, and says which of them are to be read."""
+
     def __init__(self, source: Source) -> None:
-        self._source, self._files, self._folders = source, set[str](), set[str]()
-        self._links: dict[str, str] = {}
-        self._skipped: set[str] = set()
+        self._source = source
+        self._files: set[str] = set()
+        self._folders: set[str] = set()
+        self._links: dict[str, str] = {}  # the target of each symbolic link
+        self._skipped: set[str] = set()  # hidden files, markers and hidden folders
 
     def add(self, name: str, link: str | None = None) -> str | None:
-        """The path within the archive, unless the member is a hidden file, a marker or a symbolic link."""
+        """Note a member, and return its path within the archive if it is to be read.
+
+        A hidden file or a marker is not, and nor is a symbolic link, whose target is given as `link`.
+        """
         parts = [part for part in posixpath.normpath(name).split("/") if part not in ("", ".", "..")]
-        if hidden := next((depth for depth, part in enumerate(parts, 1) if is_skipped(part)), 0):
-            self._skipped.add("/".join(parts[:hidden]))
-            return None
-        if (path := "/".join(parts)) in self._files:
+        for depth, part in enumerate(parts, 1):
+            if is_skipped(part):
+                self._skipped.add("/".join(parts[:depth]))
+                return None
+        path = "/".join(parts)
+        if path in self._files:
             self._source.fail(f"it holds two versions of {path}. Unpack it, which keeps the last.")
         self._files.add(path)
         self._folders.update("/".join(parts[:depth]) for depth in range(1, len(parts)))
@@ -28,13 +37,18 @@ class Contents:
         return None
 
     def finish(self) -> None:
-        """A link is passed over only because what it leads to is read under its own name."""
+        """Check the symbolic links, and count the members that were passed over.
+
+        A link may be passed over only because what it leads to is read under its own name.
+        """
         for path, target in self._links.items():
             if target not in self._files and target not in self._folders:
                 self._source.fail(
                     f"{path} is a link to {target}, which is not among its files. Unpack it first."
                 )
-        if self._skipped and self._source.split.start == 0:
+        if self._source.split.start > 0:
+            return  # Every split of a zip sees all its members, and only the first counts them.
+        if self._skipped:
             self._source.stats["skipped_members"] += len(self._skipped)
-        if self._links and self._source.split.start == 0:
+        if self._links:
             self._source.stats["skipped_links"] += len(self._links)

@@ -10,13 +10,17 @@ from mapreduce.formats.streams.source import Source
 
 
 def members(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
-    contents, hard_links = Contents(source), defaultdict[str, list[str]](list)
+    """Yield the path and the content of each member that is to be read. Hard links come last."""
+    contents = Contents(source)
+    hard_links: defaultdict[str, list[str]] = defaultdict(list)  # by their target
     with tarfile.TarFile(fileobj=source.stream(), tarinfo=_Header, ignore_zeros=True) as archive:
-        end = 0
+        end = 0  # of the last member
         for entry in archive:
             end = archive.offset
-            link = entry.linkname if entry.issym() else None
-            if entry.isdir() or not (path := contents.add(entry.name, link)):
+            if entry.isdir():
+                continue
+            path = contents.add(entry.name, link=entry.linkname if entry.issym() else None)
+            if not path:
                 continue
             if entry.islnk():
                 hard_links[entry.linkname].append(path)
@@ -30,12 +34,13 @@ def members(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
         for entry in archive:
             for path in hard_links.pop(entry.name, ()):
                 yield path, cast(IO[bytes], archive.extractfile(entry))
-    for target, paths in hard_links.items():
+    if hard_links:
+        target, paths = next(iter(hard_links.items()))
         source.fail(f"{paths[0]} is a link to {target}, which is not among its files.")
 
 
 class _Header(tarfile.TarInfo):
-    """`tarfile` takes a damaged or truncated header for the end of the archive."""
+    """Raises for a damaged or truncated header, which `tarfile` would take for the end of the archive."""
 
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:

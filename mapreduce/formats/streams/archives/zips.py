@@ -10,10 +10,11 @@ from mapreduce.formats.streams.archives.contents import Contents
 from mapreduce.formats.streams.source import Source
 
 _MEMBER, _DIRECTORY_ENTRY = b"PK\x03\x04", b"PK\x01\x02"
-_ENCRYPTED = 1
+_ENCRYPTED = 1  # among a member's flags
 
 
 def members(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
+    """Yield the path and the content of each member that begins in the split and is to be read."""
     contents = Contents(source)
     with zipfile.ZipFile(source.stored) as archive:
         entries = sorted(archive.infolist(), key=lambda entry: entry.header_offset)
@@ -27,7 +28,7 @@ def members(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
             if entry.flag_bits & _ENCRYPTED:
                 source.fail("it is encrypted. Unpack it first.")
             link = os.fsdecode(archive.read(entry)) if stat.S_ISLNK(entry.external_attr >> 16) else None
-            path = contents.add(entry.filename.replace("\\", "/"), link)  # as PowerShell has written them
+            path = contents.add(entry.filename.replace("\\", "/"), link)  # PowerShell writes backslashes.
             if not 0 <= entry.header_offset < source.split.file.size_bytes:
                 raise zipfile.BadZipFile(f"{entry.filename} lies outside it")
             if path and source.split.start <= entry.header_offset < source.split.end:
