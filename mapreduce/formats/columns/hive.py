@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from mapreduce.core.missing import is_missing
-from mapreduce.formats.columns.typed import from_text
+from mapreduce.formats.columns.typed import from_text, has_64_bits
 from mapreduce.storage.partitions import NULL
 
 HiveColumns = dict[str, Any]
@@ -16,8 +16,10 @@ Cell = tuple[str, str, str | None]  # a column's name, the name of its value's t
 KINDS = {kind.__name__: kind for kind in (str, int, float, bool, date)}
 MAX_COLUMN_BYTES = 100
 
+# A folder such as `name=text/`, at the start of a path or after a slash.
 _FOLDER = re.compile(r"(?<![^/])([^/=.?:][^/=?:]*)=([^/]*)(?=/)")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")  # not 007, whose zeros would be lost
+# These are escaped: most ASCII signs, a last dot, and the first character of text that would be read as None.
 # Other characters than ASCII stay as they are, since Spark would decode their escapes as Latin-1.
 _UNSAFE_IN_VALUE = rf"(?=[\0-\x7f])[^\w.-]|\.\Z|\A_(?=(?i:{NULL[1:]})\Z)"
 # A column's name gets no escapes, which Polars would keep. pyarrow passes over a folder that begins with _.
@@ -25,6 +27,7 @@ _UNSAFE_IN_COLUMN = re.compile(r'[/\\%=:*?"<>|\[\]{}]|\A[_.]')
 
 
 def partition_of(path: str) -> dict[str, str | None]:
+    """Return the text of each partition folder in a path, by its column. Hive's name for null is None."""
     if "=" not in path:
         return {}
     from urllib.parse import unquote
@@ -37,7 +40,10 @@ def partition_of(path: str) -> dict[str, str | None]:
 
 
 def is_integer(text: str | None) -> bool:
-    return text is None or (bool(_INTEGER.fullmatch(text)) and -(1 << 63) <= int(text) < 1 << 63)
+    """Return whether a folder's text fits a column of integers, as None does."""
+    if text is None:
+        return True
+    return bool(_INTEGER.fullmatch(text)) and has_64_bits(int(text))
 
 
 def is_sql_null(text: str | None) -> bool:
@@ -47,31 +53,42 @@ def is_sql_null(text: str | None) -> bool:
 
 def integer_columns(paths: Iterable[str]) -> tuple[str, ...]:
     """Return the partition columns that hold integers. The whole input counts, so each has one type."""
-    texts: dict[str, set[str]] = {}
-    for name, text in {folder for path in paths for folder in partition_of(path).items()}:
-        texts.setdefault(name, set()).update([] if text is None else [text])
+    texts: dict[str, set[str | None]] = {}
+    for path in paths:
+        for name, text in partition_of(path).items():
+            texts.setdefault(name, set()).add(text)
+    return tuple(sorted(name for name, found in texts.items() if _are_integers(found - {None})))
 
-    def are_integers(found: set[str]) -> bool:
-        numbers = [text for text in found if not is_sql_null(text)]
-        return all(map(is_integer, numbers)) and bool(numbers or not found)
 
-    return tuple(sorted(name for name, found in texts.items() if are_integers(found)))
+def _are_integers(texts: set[str | None]) -> bool:
+    """Return whether these texts are all integers. `NULL` may stand among them, but alone it is a word."""
+    numbers = [text for text in texts if not is_sql_null(text)]
+    if texts and not numbers:
+        return False
+    return all(map(is_integer, numbers))
 
 
 def stands_for(text: str | None, value: Any) -> bool:
     """Return whether a reader could have made the value from this text of a partition folder."""
     try:
         _, kind, own = cell_of("", value)
-        if not own or not text:
-            return not own and (not text or is_sql_null(text))
-        return text == own or cell_of("", from_text(text, KINDS[kind]))[2] == own
+        if not own:
+            return not text or is_sql_null(text)
+        if not text:
+            return False
+        if text == own:
+            return True
+        _, _, rewritten = cell_of("", from_text(text, KINDS[kind]))
+        return rewritten == own
     except ValueError:
         return False
 
 
 def checked_columns(names: str | Sequence[str] | None) -> tuple[str, ...]:
-    """Of `partition_by=`."""
-    given = [names] if isinstance(names, str) else () if names is None else names
+    """Return the names that were given as `partition_by=`. Raise ValueError unless folders can have them."""
+    if names is None:
+        return ()
+    given = [names] if isinstance(names, str) else names
     are_names = isinstance(given, Sequence) and all(isinstance(name, str) and name for name in given)
     if not are_names or len(set(given)) < len(given):
         raise ValueError(f"partition_by must be a list of different column names, not {names!r}")
@@ -87,7 +104,7 @@ def checked_columns(names: str | Sequence[str] | None) -> tuple[str, ...]:
 
 
 def cell_of(name: str, value: Any) -> Cell:
-    """Raises ValueError if no folder's name can give the value back."""
+    """Return a value as a partition folder holds it. Raise ValueError if no folder could give it back."""
     if isinstance(value, enum.Enum):
         value = value.value
     if type(value).__module__ == "numpy" and getattr(value, "ndim", 1) == 0 and value.dtype.kind in "biuf":
@@ -98,7 +115,7 @@ def cell_of(name: str, value: Any) -> Cell:
         return name, "str", str.__str__(value)
     if isinstance(value, bool):
         return name, "bool", str(value).lower()
-    if type(value) in (float, date) or (type(value) is int and -(1 << 63) <= value < 1 << 63):
+    if type(value) in (float, date) or (type(value) is int and has_64_bits(value)):
         return name, type(value).__name__, str(value)
     hint = " Use its date(), or format it." if isinstance(value, datetime) else ""
     raise ValueError(
@@ -108,20 +125,20 @@ def cell_of(name: str, value: Any) -> Cell:
 
 
 def folder_name(column: str, text: str | None, is_unclear: Callable[[str], bool]) -> str:
-    """`is_unclear` chooses more characters to escape."""
+    """Return the name of the folder for one value. `is_unclear` chooses more characters to escape."""
 
     def escaped(char: str) -> str:
         return percent_encoded(char) if is_unclear(char) else char
 
+    if text is None:
+        return f"{column}={NULL}"
+    safe = re.sub(_UNSAFE_IN_VALUE, lambda match: percent_encoded(match[0]), text)
     # Every second piece is an escape already.
-    pieces = re.split("(%..)", _escape(_UNSAFE_IN_VALUE, text or ""))
+    pieces = re.split("(%..)", safe)
     pieces[::2] = ("".join(map(escaped, piece)) for piece in pieces[::2])
-    return f"{column}={NULL if text is None else ''.join(pieces)}"
+    return f"{column}={''.join(pieces)}"
 
 
 def percent_encoded(text: str, errors: str = "surrogatepass") -> str:
+    """Return the text with every byte of its UTF-8 as an escape such as `%2F`."""
     return "".join(f"%{byte:02X}" for byte in text.encode(errors=errors))
-
-
-def _escape(unsafe: str, text: str) -> str:
-    return re.sub(unsafe, lambda match: percent_encoded(match[0]), text)

@@ -1,4 +1,7 @@
-"""The columns that an input file gets from its partition folders, with their types."""
+"""The columns that an input file gets from its partition folders, with their types.
+
+If a job wrote the folders, its manifest has recorded the types. Otherwise a column holds integers or strings.
+"""
 
 import re
 from typing import Any
@@ -9,20 +12,23 @@ from mapreduce.formats.streams.source import Source
 
 
 def partition_types(source: Source) -> Types:
-    """Of the columns of a file's partition folders: as their manifest has them, or else as they look."""
+    """Return the type of each partition column: as the manifest has it, or else as its folders look."""
     found = {name: int if name in source.integer_columns else str for name in partition_of(source.path)}
     return found | _recorded_types(source)
 
 
 def _recorded_types(source: Source) -> Types:
+    """Return the types that the manifest has for the file's partition columns."""
     names = partition_of(source.path)
     return {name: KINDS.get(kind, str) for name, kind, _ in source.split.file.columns if name in names}
 
 
 def _texts(source: Source) -> dict[str, str | None]:
+    """Return the text of each partition column, or None for a null. Fail the job if one is not UTF-8."""
     texts, types = partition_of(source.path), partition_types(source)
-    nulls = {name: None for name, text in texts.items() if is_sql_null(text) and types[name] is not str}
-    texts |= nulls | {name: text for name, _, text in source.split.file.columns if text}
+    texts |= {name: None for name, text in texts.items() if is_sql_null(text) and types[name] is not str}
+    # The manifest has the whole text of a value that was too long for its folder's name.
+    texts |= {name: text for name, _, text in source.split.file.columns if text}
     for name, text in texts.items():
         if re.search("[\ud800-\udfff]", f"{name}{text}"):
             source.fail(
@@ -33,26 +39,28 @@ def _texts(source: Source) -> dict[str, str | None]:
 
 
 def partition_cells(source: Source) -> dict[str, Any]:
-    """As a CSV file would hold them."""
+    """Return the partition columns as the cells of a CSV file would hold them."""
     return {name: text or "" for name, text in _texts(source).items()}
 
 
 def recorded_partition(source: Source, types: Types) -> dict[str, Any]:
-    """The columns that only a manifest gives a type."""
+    """Return the values of the partition columns that have a type in the manifest and none in `types`."""
     names = [name for name in _recorded_types(source) if name not in types]
     partition = typed_partition(source, {}) if names else {}
     return {name: partition[name] for name in names}
 
 
 def typed_partition(source: Source, types: Types) -> dict[str, Any]:
-    """The columns of a file's partition folders."""
+    """Return the values of all the partition columns. `types` outranks `partition_types`."""
     partition: dict[str, Any] = _texts(source)
     recorded = _recorded_types(source)
     for name, kind in partition_types(source).items():
-        # The folders within an archive had no say in which columns are integers.
-        guessed = kind is int and name not in recorded
-        if (text := partition[name]) is None or (name not in types and guessed and not is_integer(text)):
+        text = partition[name]
+        if text is None:
             continue
+        is_guessed = kind is int and name not in recorded and name not in types
+        if is_guessed and not is_integer(text):
+            continue  # The folders within an archive had no say in which columns are integers.
         try:
             partition[name] = from_text(text, types.get(name, kind))
         except Unfit as error:

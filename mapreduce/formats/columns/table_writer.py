@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from enum import IntEnum
 from typing import Any, Protocol
 
 from mapreduce.formats.base.writer import PairBatch, Unwritable, Writer
@@ -16,31 +17,53 @@ Row = dict[str, Any]
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
+class Treatment(IntEnum):
+    """Says how `ArrowRows.lines` writes a string that has a certain byte. The greatest of its bytes holds."""
+
+    BARE = 0
+    QUOTED = 1
+    SPELLED = 2  # by a call of `spell`
+
+
+def treatment_table(*, anywhere: Callable[[int], Treatment], first: Callable[[int], Treatment]) -> bytes:
+    """Return the `treatments` for `ArrowRows.lines`, from those of a byte anywhere and of a first byte."""
+    return bytes(map(anywhere, range(256))) + bytes(map(first, range(256)))
+
+
 class ArrowRows(Protocol):
-    """What our own table writers get from a TableMapper in place of pairs. It is never empty."""
+    """Holds flat Arrow columns, which our own table writers get from a TableMapper in place of pairs.
+
+    It is never empty.
+    """
 
     names: list[str]
 
     def __len__(self) -> int: ...
 
-    def dicts(self) -> list[Row]: ...
+    def dicts(self) -> list[Row]:
+        """Return the rows as dicts of Python values."""
 
     def column(self, name: str) -> Any:
-        """As pyarrow's array. One that it lacks is all null."""
+        """Return a column as pyarrow's array. One that the rows lack is all null."""
 
     def split(self, names: Sequence[str]) -> "Iterator[tuple[tuple[Any, ...], ArrowRows]]":
-        """Each combination of values in these columns, with the other columns of the rows that have it."""
+        """Yield each combination of values in these columns, with the other columns of its rows."""
 
     def lines(
         self, names: list[str], gaps: list[bytes], treatments: bytes, spell: Callable[[Any], bytes]
     ) -> bytes:
-        """As `native.arrow_lines` has them."""
+        """Return a line of text for each row, with the cells of these columns.
+
+        One of the `gaps` stands before each cell, and the last after them all. `treatments` is from
+        `treatment_table`, and `spell` gives the bytes of a cell that the core cannot write itself.
+        """
 
 
 class TableWriter(Writer):
-    """`key` and `value` name the columns. Several names spread a tuple; `key=None` leaves the key out.
+    """Makes a row with named columns of each pair, for a subclass to write.
 
-    A value with fields, such as a dict, gives a column for each, unless `value` names one for all of it.
+    `key` and `value` name the columns. Several names spread a tuple, and `key=None` leaves the key out. A
+    value with fields, such as a dict, gives a column for each, unless `value` names one for all of it.
     """
 
     spreads: tuple[type, ...] = (tuple,)  # the sequences that are spread over numbered columns by default
@@ -59,13 +82,13 @@ class TableWriter(Writer):
         self.key, self.value, self.partition_by = key, value, checked_columns(partition_by)
         if like_input and self.partition_by:
             raise ValueError("like_input and partition_by each say where a row goes. Choose one.")
-        if len(set(names := self.default_columns())) < len(names):
+        names = self.default_columns()
+        if len(set(names)) < len(names):
             raise ValueError(f"key= and value= must name different columns, not {names}")
 
     def default_columns(self) -> list[str]:
-        """For a part with no pair to show what they are."""
-        sides = [() if self.key is None else self.key, self._value_names() or "value"]
-        return [name for side in sides for name in ([side] if isinstance(side, str) else side)]
+        """Return the columns of a part that has no pair to show what they are."""
+        return [*_listed(self.key), *_listed(self._value_names() or "value")]
 
     def _value_names(self) -> Columns | None:
         """Return `value`, or else the name that the value's column had in a TableMapper's result."""
@@ -81,10 +104,11 @@ class TableWriter(Writer):
         return writer
 
     def stored(self, names: Iterable[str]) -> list[str]:
-        """Those that are not left to the folders' names."""
+        """Return those of these columns that are in the files, and not left to the folders' names."""
         return [name for name in names if name not in self.partition_by]
 
     def stored_rows(self, pairs: PairBatch) -> list[Row]:
+        """Return the `rows` of these pairs, without the columns that are left to the folders' names."""
         rows = self.rows(pairs)
         for name in self.partition_by:
             for row in rows:
@@ -92,9 +116,11 @@ class TableWriter(Writer):
         return rows
 
     def rows(self, pairs: PairBatch) -> list[Row]:
+        """Return a row for each pair. Raise Unwritable for one that does not fit the columns."""
         value_names = self._value_names()
         key_name, value_name = self.key, value_names or "value"
         if isinstance(key_name, str) and isinstance(value_name, str) and key_name != value_name:
+            # Scalars on both sides are common, and need none of the rules in `_row`.
             keys, values = zip(*pairs, strict=True)
             if {*map(type, keys), *map(type, values)} <= _SCALARS:
                 return [{key_name: key, value_name: value} for key, value in pairs]
@@ -107,11 +133,19 @@ class TableWriter(Writer):
         return rows
 
     def _row(self, key: Any, value: Any, names: Columns | None) -> Row:
+        """Return the row of one pair, whose value goes under `names` if there are any."""
+        fields: Row | None
         if names is None:
-            fields = _fields(value.model_dump(mode=self.model_mode) if is_model(type(value)) else value)
-            fields = self._cells("value", value) if fields is None else fields
+            if type(value) is not dict and is_model(type(value)):
+                fields = _fields(value.model_dump(mode=self.model_mode))
+            else:
+                fields = _fields(value)
+            if fields is None:
+                fields = self._cells("value", value)
+        elif isinstance(names, str):
+            fields = {names: value}
         else:
-            fields = {names: value} if isinstance(names, str) else self._cells(names, value)
+            fields = self._cells(names, value)
         if self.key is None:
             return fields
         row = self._cells(self.key, key)
@@ -124,6 +158,7 @@ class TableWriter(Writer):
         return row | fields
 
     def _cells(self, names: Columns, item: Any) -> Row:
+        """Return a key or value by column: under the one name, or spread if it is a tuple."""
         if not isinstance(names, str):
             if not isinstance(item, tuple | list) or len(item) != len(names):
                 raise ValueError(f"Expected a tuple for the columns {list(names)}, but got {item!r:.100}.")
@@ -133,11 +168,19 @@ class TableWriter(Writer):
         return {names: item}
 
 
+def _listed(names: Columns | None) -> Sequence[str]:
+    if names is None:
+        return ()
+    return [names] if isinstance(names, str) else names
+
+
 def _fields(value: Any) -> Row | None:
+    """Return the fields of a mapping, pandas row, named tuple or dataclass, and None for other values."""
     if type(value) is dict and set(map(type, value)) <= {str}:
         return value.copy()
     if isinstance(value, Mapping) or is_pandas(type(value), "Series"):
-        if len(fields := {str(name): cell for name, cell in value.items()}) < len(value):
+        fields = {str(name): cell for name, cell in value.items()}
+        if len(fields) < len(value):
             raise ValueError(f"Two fields of {value!r:.100} would give one column.")
         return fields
     if isinstance(value, tuple) and hasattr(value, "_fields") and type(value) is not Interval:

@@ -9,7 +9,7 @@ from typing import Any, get_args, get_origin
 from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.streams.source import Source
 
-Types = dict[str, Any]
+Types = dict[str, Any]  # as `types=` gives them, by column
 SCALARS = (str, int, float, bool, date)
 
 # pandas writes 3.0 in a column with gaps. Three zeros may well be thousands.
@@ -27,14 +27,21 @@ _WANTED = {
 
 
 class Unfit(ValueError):
-    """A value that its column's type cannot hold."""
+    """Says that a column's type cannot hold a value. `what` comes before the value in the message."""
 
     def __init__(self, value: object, kind: Any, what: str = "") -> None:
-        wanted = _WANTED[kind] if kind in SCALARS else "a list" if get_origin(kind) else "an object"
+        if kind in SCALARS:
+            wanted = _WANTED[kind]
+        elif get_origin(kind):
+            wanted = "a list"
+        else:
+            wanted = "an object"
         super().__init__(f"{what}{value!r:.100} is not {wanted}")
 
 
 def checked_types(types: Mapping[str, Any] | None, *, nested: bool) -> Types:
+    """Return `types=` as a dict, or raise ValueError. `nested` allows the types of lists and objects."""
+
     def is_known(kind: Any) -> bool:
         if nested and isinstance(kind, dict):
             return bool(kind) and all(type(name) is str and is_known(each) for name, each in kind.items())
@@ -54,15 +61,18 @@ def checked_types(types: Mapping[str, Any] | None, *, nested: bool) -> Types:
 
 
 def from_text(cell: str, kind: Any) -> Any:
-    """An empty cell is None, unless it is a string."""
+    """Return a CSV cell as this type, or raise Unfit. An empty cell is None, unless it is a string."""
     if kind is str:
         return cell
     if kind is int and len(cell) < 19 and cell.isdigit() and cell.isascii():
-        return int(cell)
-    if not (text := cell.strip(" \t")):
+        return int(cell)  # Nearly all are like this, and need no pattern.
+    text = cell.strip(" \t")
+    if not text:
         return None
-    if kind is int and (match := _INTEGER.fullmatch(text)) and _has_64_bits(whole := int(match[1])):
-        return whole
+    if kind is int and (match := _INTEGER.fullmatch(text)):
+        whole = int(match[1])
+        if has_64_bits(whole):
+            return whole
     if kind is float and (match := _REAL.fullmatch(text)):
         real, is_named = float(text), match[1]
         if math.isfinite(real) or is_named:  # 1e999 is not meant as infinity.
@@ -75,8 +85,9 @@ def from_text(cell: str, kind: Any) -> Any:
 
 
 def from_json(value: Any, kind: Any) -> Any:
+    """Return a JSON value as this type, or raise Unfit."""
     given = type(value)
-    if value is None or (given is kind and (kind is not int or _has_64_bits(value))):
+    if value is None or (given is kind and (kind is not int or has_64_bits(value))):
         return value
     if kind is float and given is int and value.bit_length() < 1024:
         return float(value)
@@ -91,11 +102,13 @@ def from_json(value: Any, kind: Any) -> Any:
     raise Unfit(value, kind, "the string " if given is str else "")
 
 
-def _has_64_bits(number: int) -> bool:
+def has_64_bits(number: int) -> bool:
+    """Return whether the number fits in Arrow's `int64`."""
     return -(1 << 63) <= number < 1 << 63
 
 
 def _date(text: str) -> date | None:
+    """Return the date that a text such as `2026-03-31` names, or None if it names none."""
     try:
         return date.fromisoformat(text) if _DATE.fullmatch(text) else None
     except ValueError:
@@ -103,7 +116,10 @@ def _date(text: str) -> date | None:
 
 
 def typed_row(types: Types, convert: Callable[[Any, Any], Any], row: Any) -> Any:
-    """Changes the row. A field that it lacks becomes None."""
+    """Convert the cells of a row in place, and return it. Raise ValueError if it is a bad record.
+
+    `convert` is `from_text` or `from_json`. A field that the row lacks becomes None.
+    """
     if type(row) is not dict:
         raise ValueError("This line is not an object, so it has no columns.")
     for name, kind in types.items():
@@ -117,19 +133,23 @@ def typed_row(types: Types, convert: Callable[[Any, Any], Any], row: Any) -> Any
 
 
 def converted(source: Source, batch: Batch, convert: Callable[[Any], Any]) -> Iterator[Batch]:
-    """A row for which `convert` raises ValueError is rejected, in its turn."""
+    """Yield the records of a batch with their values converted.
+
+    One for which `convert` raises ValueError is rejected, after the records before it have been yielded.
+    """
     good: list[tuple[Any, Any]] = []
     first = 0
     for index, (key, row) in enumerate(batch.records):
         try:
             good.append((key, convert(row)))
         except ValueError as error:
-            yield _from(first, good, batch)
+            yield _part_of(batch, first, good)
             good, first = [], index + 1
             source.reject(batch.place(index), str(error))
-    yield _from(first, good, batch)
+    yield _part_of(batch, first, good)
 
 
-def _from(first: int, records: list[tuple[Any, Any]], batch: Batch) -> Batch:
+def _part_of(batch: Batch, first: int, records: list[tuple[Any, Any]]) -> Batch:
+    """Return a batch of `records`, which have the places of those in `batch` from the index `first` on."""
     place = batch.place
     return Batch(records, lambda index: place(first + index))

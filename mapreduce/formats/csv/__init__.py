@@ -1,4 +1,7 @@
-"""Comma-separated values, and their kin with other delimiters."""
+"""The reader and writer of comma-separated values, and of their kin with other delimiters.
+
+`head` finds a file's delimiter and columns, `boundaries` where its records end, and `rows` their cells.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -19,9 +22,9 @@ from mapreduce.formats.streams.source import Source, Split
 
 
 class Csv(LineReader, TableWriter):
-    """Reads (the file's path, the row): a dict by the header, or a list without one.
+    """Reads (the file's path, the row), and writes a row for each pair.
 
-    Cells are strings, unless `types` says otherwise.
+    A row is a dict by the header, or a list without one. Cells are strings, unless `types` says otherwise.
     `columns` names the columns of a file with no header, or fixes those that are written.
     """
 
@@ -51,14 +54,17 @@ class Csv(LineReader, TableWriter):
             raise ValueError(f"quote must be '\"', or None if quotes are plain text, not {quote!r}")
         if columns is not None and (isinstance(columns, str) or not 0 < len(set(columns)) == len(columns)):
             raise ValueError(f"columns must be a list of different names, not {columns!r}")
-        if type(header) is not bool:  # to pandas, 0 means that there is one
+        if type(header) is not bool:  # To pandas, 0 means that there is a header.
             raise ValueError(f"header must be True or False, not {header!r}. To pass over lines, use skip=")
         if type(skip) is not int or skip < 0:
             raise ValueError(f"skip must be a number of lines, not {skip!r}")
         if types and not (header or columns):
             raise ValueError("types= needs the columns' names. With header=False, give them as columns=")
         self.column_types = checked_types(types, nested=False)
-        self.delimiter, self.quote, self.header, self.skip = delimiter, quote, header, skip
+        self.delimiter = delimiter
+        self.quote = quote
+        self.header = header
+        self.skip = skip
         self.columns = None if columns is None else list(columns)
         self.escape_formulas = escape_formulas
         self.spreads = (tuple,) if header else (tuple, list)
@@ -67,7 +73,8 @@ class Csv(LineReader, TableWriter):
 
     def batches(self, source: Source) -> Iterator[Batch]:
         folders = partition_cells(source) | recorded_partition(source, self.column_types)
-        batches = read_rows(source, head := read_head(source, self), folders, unescape=self.escape_formulas)
+        head = read_head(source, self)
+        batches = read_rows(source, head, folders, unescape=self.escape_formulas)
         if not self.column_types:
             return batches
         require_columns(source, head, self.column_types)
@@ -87,4 +94,5 @@ class Csv(LineReader, TableWriter):
         ]
 
     def write_batches(self, batches: Iterator[PairBatch | ArrowRows], stream: BinaryIO) -> Table:
-        return write_rows(self, (self.stored_rows(b) if isinstance(b, list) else b for b in batches), stream)
+        rows = (self.stored_rows(batch) if isinstance(batch, list) else batch for batch in batches)
+        return write_rows(self, rows, stream)

@@ -16,18 +16,25 @@ from mapreduce.formats.streams.source import MAX_LINE_CHARS, Source
 
 QUOTE_HINT = "If quotes are plain text in this file, use Csv(quote=None)."
 _TAIL_CHARS = 512
+_UTF_8_MARK = "\xef\xbb\xbf"  # the byte-order mark, read as Latin-1
 _MARKS = re.compile(r'"+|\r\n?|\n')
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)")
 
 
 class Dialect(NamedTuple):
+    """Says how the cells of one file are divided and quoted."""
+
     delimiter: str
-    spaced: bool = False  # spaces around cells are layout, so a quote that follows them opens a cell
-    quoted: bool = True  # if False, a quote is a character like any other
-    doubted: bool = False  # quotes are obeyed only where they cannot well be text
+    spaced: bool = False  # Spaces around cells are layout, so a quote that follows them opens a cell.
+    quoted: bool = True  # If False, a quote is a character like any other.
+    doubted: bool = False  # Quotes are obeyed only where they cannot well be text.
 
     def unspaced(self, text: str) -> str:
-        """A text with the same record ends, in which no space stands between a cell's start and its quote."""
+        """Return a text of the same length and record ends, in which every quote follows the usual rules.
+
+        Spaces between a cell's start and its quote become delimiters, and a quote that is plain text becomes
+        another character.
+        """
         if not self.quoted:
             return text.replace('"', "\x80")
         if not self.spaced:
@@ -36,56 +43,89 @@ class Dialect(NamedTuple):
         return re.sub(layout, lambda match: '"'.rjust(len(match[0]), self.delimiter), text)
 
 
+class Ending(NamedTuple):
+    """Says whether a text ends inside a quoted cell, for each way in which it may begin."""
+
+    from_outside: bool
+    from_inside: bool
+
+    def after(self, begins_inside: bool) -> bool:
+        """Return whether the text ends inside a quoted cell, given how it begins."""
+        return self.from_inside if begins_inside else self.from_outside
+
+
+class RecordStart(NamedTuple):
+    """Says at which byte and line a record begins."""
+
+    position: int
+    line: int
+
+
 class Survey(NamedTuple):
-    """What a split's lines would mean if they began outside a quoted cell, and if they began inside one."""
+    """Holds what a split's lines mean if they begin outside a quoted cell, and if they begin inside one."""
 
-    start: int
+    start: int  # the byte at which its first line begins
     lines: int
-    ends_inside: tuple[bool, bool]
-    resumes: tuple[int, int] | None  # from inside: the byte at which a record begins, and the lines before it
+    ends_inside: Ending
+    # If it begins inside a cell, this is the first record after that one. Its line counts from 0 at `start`.
+    resumes: RecordStart | None
 
 
-def ends_inside(text: str, dialect: Dialect) -> tuple[bool, bool]:
-    """Of whole lines: if they begin outside a quoted cell, and if they begin inside one."""
-    text, flips = dialect.unspaced(text), 0
-    for part in (text[-_TAIL_CHARS:], text) if '"' in text else ():
-        backwards = part.replace('""', "")[::-1]
-        if last_close := re.search(f'"[^{re.escape(dialect.delimiter)}\r\n]', backwards):
-            inside = backwards.count('"', 0, last_close.start()) % 2 == 1
-            return inside, inside
-        flips = backwards.count('"')
-    return flips % 2 == 1, flips % 2 == 0
+def ends_inside(text: str, dialect: Dialect) -> Ending:
+    """Return whether whole lines end inside a quoted cell."""
+    text = dialect.unspaced(text)
+    flips = 0
+    if '"' in text:
+        for part in (text[-_TAIL_CHARS:], text):  # The tail nearly always tells.
+            backwards = part.replace('""', "")[::-1]
+            # A quote that is not at a cell's start leaves us outside, and each one after it flips that.
+            if last_close := re.search(f'"[^{re.escape(dialect.delimiter)}\r\n]', backwards):
+                inside = backwards.count('"', 0, last_close.start()) % 2 == 1
+                return Ending(from_outside=inside, from_inside=inside)
+            flips = backwards.count('"')
+    return Ending(from_outside=flips % 2 == 1, from_inside=flips % 2 == 0)
 
 
 def record_ends(text: str, dialect: Dialect, *, inside: bool = False) -> Iterator[int]:
+    """Yield the index after each line end that ends a record. `inside` says how the text begins."""
     if inside and ('"' not in text or '"' not in text.replace('""', "")):
-        return
+        return  # Nothing closes the cell.
     text, before_cell = dialect.unspaced(text), f"{dialect.delimiter}\r\n"
     for mark in _MARKS.finditer(text):
-        if mark[0][0] != '"':
+        if not mark[0].startswith('"'):
             if not inside:
                 yield mark.end()
         elif len(mark[0]) % 2:
-            inside = not inside and (not mark.start() or text[mark.start() - 1] in before_cell)
+            starts_cell = mark.start() == 0 or text[mark.start() - 1] in before_cell
+            inside = starts_cell and not inside
 
 
 def count_lines(text: str) -> int:
-    return count_line_feeds(text) + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+    """Return how many line ends the text has. LF, CRLF and CR each count as one."""
+    count = count_line_feeds(text)
+    if "\r" in text:
+        count += text.count("\r") - text.count("\r\n")
+    return count
 
 
 def ended_lines(source: Source) -> Iterator[str]:
+    """Return the split's lines, each with its end as the file has it."""
     return (line[0] for text in source.runs(translate=False) for line in _LINE.finditer(text))
 
 
 def whole_records(source: Source, dialect: Dialect, first_line: int) -> Iterator[tuple[int, str]]:
-    """The split's text from `first_line` on, in pieces of whole records, each with its line number."""
-    number, held, held_chars = source.split.first_line, list[str](), 0
+    """Yield the split's text from `first_line` on, in pieces of whole records, each with its line number."""
+    number = source.split.first_line
+    held: list[str] = []  # text that ends inside a quoted cell
+    held_chars = 0
     for text in source.runs(translate=False):
         if number < first_line:
             above = [line.end() for line in islice(_LINE.finditer(text), first_line - number)]
             number, text = number + len(above), text[above[-1] :]
-        inside = ends_inside(text, dialect)[bool(held)]
-        end = next(record_ends(text, dialect, inside=bool(held)), 0) if inside else len(text)
+        begins_inside = bool(held)
+        inside = ends_inside(text, dialect).after(begins_inside)
+        # The first record's end is cheap to find and the last one's is not, so all that follows it is held.
+        end = next(record_ends(text, dialect, inside=begins_inside), 0) if inside else len(text)
         if end:
             records = "".join([*held, text[:end]])
             held, held_chars = [], 0
@@ -98,40 +138,51 @@ def whole_records(source: Source, dialect: Dialect, first_line: int) -> Iterator
                 break
     if held:
         end = max(record_ends(held[0], dialect), default=0)
-        yield number, held[0][:end]
-        place = source.quote(number + count_lines(held[0][:end]), re.split("[\r\n]", held[0][end:])[0])
+        whole, unclosed = held[0][:end], held[0][end:]
+        yield number, whole
+        place = source.quote(number + count_lines(whole), re.split("[\r\n]", unclosed)[0])
         within = f" within the limit of {MAX_LINE_CHARS >> 20} MB" if held_chars > MAX_LINE_CHARS else ""
         source.fail(f"a quote is opened and never closed{within}, in the row at {place}\n{QUOTE_HINT}")
 
 
 def survey(source: Source, dialect: Dialect, first_line: int) -> Survey:
-    source.encoding = "latin-1"  # a character for each byte
+    """Read a split without knowing whether it begins inside a quoted cell. Rows begin at `first_line`."""
+    source.encoding = "latin-1"  # This gives a character for each byte, so that lengths count bytes.
     whole = source.elsewhere(0, source.split.file.size_bytes)
     head_bytes = sum(map(len, islice(ended_lines(whole), first_line - 1)))
-    position = start = source.line_range[0]
-    lines, inside, resumes = 0, (False, True), None
+    start, _ = source.line_range
+    position, lines = start, 0
+    ending = Ending(from_outside=False, from_inside=True)
+    resumes: RecordStart | None = None
     for text in source.runs(translate=False):
-        if (above := head_bytes - position) > 0:  # a quote in a title opens no cell
+        if position < head_bytes:  # A quote in a title opens no cell.
+            above = head_bytes - position
             text = text[:above].replace('"', " ") + text[above:]
-        if position == 0 and text.startswith("\xef\xbb\xbf"):
-            position, text = 3, text[3:]
+        if position == 0 and text.startswith(_UTF_8_MARK):
+            position, text = len(_UTF_8_MARK), text.removeprefix(_UTF_8_MARK)
         if resumes is None and (end := next(record_ends(text, dialect, inside=True), 0)):
-            resumes = position + end, lines + count_lines(text[:end])
+            resumes = RecordStart(position + end, line=lines + count_lines(text[:end]))
         if resumes and source.split.end == source.split.file.size_bytes:
-            break  # no split follows that would need the rest
-        outcomes = ends_inside(text, dialect)
-        inside = outcomes[inside[0]], outcomes[inside[1]]
-        position, lines = position + len(text), lines + count_lines(text)
-    return Survey(start, lines, inside, resumes)
+            break  # No split follows that would need the rest.
+        run = ends_inside(text, dialect)
+        ending = Ending(
+            from_outside=run.after(ending.from_outside), from_inside=run.after(ending.from_inside)
+        )
+        position += len(text)
+        lines += count_lines(text)
+    return Survey(start=start, lines=lines, ends_inside=ending, resumes=resumes)
 
 
-def record_starts(surveys: list[Survey], size_bytes: int) -> list[tuple[int, int]]:
-    """For each split, the byte and the line at which the first record from its start on begins."""
-    starts: list[tuple[int, int]] = []
+def record_starts(surveys: list[Survey], size_bytes: int) -> list[RecordStart]:
+    """Return, for each split of a file, where the first record from its start on begins."""
+    starts: list[RecordStart] = []
     number, inside = 1, False
     for count, found in enumerate(surveys, 1):
-        if resumes := found.resumes if inside else (found.start, 0):
-            # Also for the splits before this one that lie wholly inside a cell, and so are left empty.
-            starts += [(min(resumes[0], size_bytes), number + resumes[1])] * (count - len(starts))
-        number, inside = number + found.lines, found.ends_inside[inside]
-    return starts + [(size_bytes, number)] * (len(surveys) - len(starts))
+        first = found.resumes if inside else RecordStart(found.start, line=0)
+        if first:
+            start = RecordStart(min(first.position, size_bytes), line=number + first.line)
+            # Any splits before this one that lie wholly inside a cell start here too, and so are left empty.
+            starts += [start] * (count - len(starts))
+        number += found.lines
+        inside = found.ends_inside.after(inside)
+    return starts + [RecordStart(size_bytes, line=number)] * (len(surveys) - len(starts))

@@ -18,8 +18,10 @@ is_formula = _FORMULA.match
 
 
 def may_have_escapes(text: str) -> bool:
+    """Return whether any cell of this text may be an escaped formula. It is quick, and errs to True."""
     return "'" in text and any(sign in text for sign in "-=+@") and bool(_ESCAPE.search(text))
 
 
 def unescaped(cell: str) -> str:
+    """Return a cell without the `'` that keeps a spreadsheet from running it."""
     return cell[1:] if cell.startswith("'") and is_formula(cell) else cell

@@ -1,4 +1,4 @@
-"""The top of a CSV file: its delimiter and its columns."""
+"""Reads the top of a CSV file, to find its delimiter and its columns."""
 
 import csv
 import re
@@ -15,16 +15,19 @@ from mapreduce.formats.csv.records import CsvRecord, filled_records
 from mapreduce.formats.streams.source import MAX_LINE_CHARS, Source
 
 DELIMITERS = ",;\t"
-_DECLARED = re.compile(r'"?sep=(?![\w"])([\t -~])"?\1*[\r\n]')  # Excel's first line
-_QUOTED = re.compile(r'(?<![^,;\t| ])(?:"[^"]*"?)+')  # only at a cell's start, unlike the inch in `5" nail`
-TITLE_LINES = 20
+_DECLARED = re.compile(r'"?sep=(?![\w"])([\t -~])"?\1*[\r\n]')  # Excel's first line, such as `sep=;`
+# A quote opens a cell only at its start, unlike the inch in `5" nail`.
+_QUOTED = re.compile(r'(?<![^,;\t| ])(?:"[^"]*"?)+')
+TITLE_LINES = 20  # the most that a title above the header is taken to have
 TITLE_HINT = "If a title stands above the header, give the number of lines to pass over, as in Csv(skip=1)."
 
 
 class Head(NamedTuple):
+    """Holds what the top of a file says about all its rows."""
+
     dialect: Dialect
-    names: list[str] | None
-    width: int
+    names: list[str] | None  # None if the rows are lists
+    width: int  # the cells in a row, or 0 if every row is empty
     padding: int  # unnamed columns at the right, which spreadsheets leave and which must stay empty
     first_line: int  # where the rows begin
     needless_quotes: re.Pattern[str] | None = None  # finds a cell whose quotes may well be text
@@ -32,81 +35,109 @@ class Head(NamedTuple):
 
 
 def read_head(source: Source, options: CsvOptions) -> Head:
-    """Of the whole file, whichever split `source` is."""
+    """Return the head of the file that `source` is a split of."""
     source = source.elsewhere(0, source.split.file.size_bytes)
-    delimiter, header, columns, skip = options.delimiter, options.header, options.columns, options.skip
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_CHARS))
+    dialect, given_delimiter, first_line = _find_dialect(source, options)
+    records = (
+        record
+        for number, text in whole_records(source, dialect, first_line)
+        for record in filled_records(number, text, dialect)
+    )
+    names = options.columns
+    top = next(records, None)
+    if not top:
+        return Head(dialect, names, width=0, padding=0, first_line=first_line)
+    cells = top.cells(source, dialect)
+    if options.header:
+        if options.escape_formulas:
+            cells = list(map(unescaped, cells))
+        is_one_column = len(cells) == 1 and len(names or ()) == 1
+        if not is_one_column:
+            _refuse_title(source, top, cells, records, given_delimiter)
+        names = names or _names(source, top, cells)
+        first_line = top.line + count_lines(top.text) + 1
+    width = len(names or cells)
+    unnamed = cells[width:]
+    # A program that quotes cells with no need does so in the first row too.
+    suspects_quotes = dialect.doubted and '"' not in top.text
+    return Head(
+        dialect,
+        names,
+        width=width,
+        padding=0 if "".join(unnamed).strip(" ") else len(unnamed),
+        first_line=first_line,
+        needless_quotes=_needless_quotes(dialect.delimiter) if suspects_quotes else None,
+        text=top.text if options.header and width > 1 else "",
+    )
+
+
+def _find_dialect(source: Source, options: CsvOptions) -> tuple[Dialect, str | None, int]:
+    """Find how a file's cells are divided, from its first line that holds more than delimiters.
+
+    Return the dialect, the delimiter if the user or the file has named it, and the line at which rows begin.
+    """
+    delimiter, first_line = options.delimiter, options.skip + 1
     filler = f"{DELIMITERS}|{delimiter or ''} \r\n"
-    lines = islice(enumerate(ended_lines(source), 1), skip, None)
+    lines = islice(enumerate(ended_lines(source), 1), options.skip, None)
     filled = ((number, line) for number, line in lines if line.strip(filler))
     number, line = next(filled, (0, ""))
     if declared := _DECLARED.match(line):
-        delimiter, skip = delimiter or declared[1], number
+        delimiter, first_line = delimiter or declared[1], number + 1
         number, line = next(filled, (0, ""))
-    if header and "\0" in line:
+    if options.header and "\0" in line:
         source.fail(
             f"{source.quote(number, line.rstrip())}\nThis is not {source.encoding} text. "
             'If it is UTF-16, set encoding="utf-16". If it is a workbook, save it as CSV.'
         )
     outline = _outline(line, (line for _, line in filled)) if options.quote else line
-    dialect = _dialect(outline, delimiter or _detect(source, outline), options)
-    records = (
-        record
-        for number, text in whole_records(source, dialect, skip + 1)
-        for record in filled_records(number, text, dialect)
-    )
-    if not (top := next(records, None)):
-        return Head(dialect, columns, 0, 0, skip + 1)  # Every row is empty.
-    cells = top.cells(source, dialect)
-    if header:
-        cells = list(map(unescaped, cells)) if options.escape_formulas else cells
-        if len(cells) > 1 or len(columns or ()) != 1:
-            _refuse_title(source, top, cells, records, delimiter)
-        columns = columns or _names(source, top, cells)
-    width = len(columns or cells)
-    padding = 0 if "".join(cells[width:]).strip(" ") else len(cells[width:])
-    # A program that quotes cells with no need does so in the first row too.
-    needless = _needless_quotes(dialect.delimiter) if dialect.doubted and '"' not in top.text else None
-    head = Head(dialect, columns, width, padding, skip + 1, needless)
-    if not header:
-        return head
-    return head._replace(first_line=top.line + count_lines(top.text) + 1, text=top.text * (width > 1))
+    return _dialect(outline, delimiter or _find_delimiter(source, outline), options), delimiter, first_line
 
 
 def require_columns(source: Source, head: Head, wanted: Iterable[str]) -> None:
+    """Fail the job unless the file, or its partition folders, have all the wanted columns."""
     names = list(dict.fromkeys([*(head.names or ()), *partition_of(source.path)]))
-    if head.width and (unknown := [name for name in wanted if name not in names]):
+    unknown = [name for name in wanted if name not in names]
+    if head.width and unknown:
         source.fail(f"it has no column {unknown[0]!r}, only {names}.")
 
 
 def _needless_quotes(delimiter: str) -> re.Pattern[str]:
+    """Return a pattern that finds a quoted cell which has no delimiter, quote, line end or outer space."""
     edge = f"{re.escape(delimiter)}\r\n"
     return re.compile(f'"(?<![^{edge}]")(?! )[^{edge}",;|\t]++(?<! )"(?![^{edge}])')
 
 
 def _outline(line: str, more: Iterator[str]) -> str:
-    """The row that begins with this line, with an x for each quoted cell."""
+    """Return the row that begins with this line and may go on in `more`, with an x for each quoted cell."""
     for _ in range(TITLE_LINES):
-        if (outline := _QUOTED.sub("x", line)).endswith(("\r", "\n")):
+        outline = _QUOTED.sub("x", line)
+        if outline.endswith(("\r", "\n")):
             break
         line += next(more, "")
     return outline
 
 
 def _dialect(outline: str, delimiter: str, options: CsvOptions) -> Dialect:
-    gaps = outline.split(delimiter)[1:]
-    spaced = options.header and bool(gaps) and all(gap.startswith(" ") for gap in gaps)
+    """Return the dialect of a file whose first row has this outline."""
+    later_cells = outline.split(delimiter)[1:]
+    spaced = options.header and bool(later_cells) and all(cell.startswith(" ") for cell in later_cells)
     # Files with tabs or bars are often written with no quoting, and those with commas hardly ever.
-    return Dialect(delimiter, spaced, bool(options.quote), options.quote == "auto" and delimiter not in ",;")
+    doubted = options.quote == "auto" and delimiter not in ",;"
+    return Dialect(delimiter, spaced=spaced, quoted=bool(options.quote), doubted=doubted)
 
 
 def _refuse_title(
     source: Source, top: CsvRecord, cells: list[str], below: Iterator[CsvRecord], delimiter: str | None
 ) -> None:
+    """Fail the job if the first row looks like a title rather than a header.
+
+    `delimiter` is None unless the user or the file has named it.
+    """
     if len(cells) > 1:
         if not "".join(cells[1:]).strip(" "):
             source.fail(
-                f"only the first column has a name, at {source.quote(*top)}\n{TITLE_HINT} "
+                f"only the first column has a name, at {top.place(source)}\n{TITLE_HINT} "
                 "If this is the header, use Csv(skip=1, header=False, columns=[...])."
             )
         return
@@ -116,12 +147,15 @@ def _refuse_title(
     barred = len(bars) > 1 and len(set(bars)) == 1
     if barred or any(char in row for row in rows for char in delimiter or DELIMITERS):
         alone = "" if delimiter else ' If the file has one column, use Csv(delimiter=",").'
-        cause = f"the header has one column and rows below have more, at {source.quote(*top)}"
+        cause = f"the header has one column and rows below have more, at {top.place(source)}"
         source.fail(f"{cause}\n{TITLE_HINT}{alone}")
 
 
-def _detect(source: Source, outline: str) -> str:
-    found = [char for char in DELIMITERS if char in outline] or ["|" if "|" in outline else ","]
+def _find_delimiter(source: Source, outline: str) -> str:
+    """Return the delimiter in the outline of the first row. Fail the job if it has two kinds."""
+    found = [char for char in DELIMITERS if char in outline]
+    if not found:
+        return "|" if "|" in outline else ","
     if len(found) > 1:
         source.fail(
             f"its first row holds both {found[0]!r} and {found[1]!r}. "
@@ -131,7 +165,8 @@ def _detect(source: Source, outline: str) -> str:
 
 
 def _names(source: Source, top: CsvRecord, cells: list[str]) -> list[str]:
-    place = source.quote(*top)
+    """Return the columns' names from the cells of the header. Fail the job if two are the same."""
+    place = top.place(source)
     if reason := source.undecodable(top.text):
         source.fail(f"{place}\n{reason}")
     names = [cell.strip(" ") for cell in cells]

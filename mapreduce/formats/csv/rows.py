@@ -1,4 +1,4 @@
-"""CSV text to records. A piece is cut up in bulk, and row by row only if something in it is amiss."""
+"""Turns CSV text into records. The core cuts a piece in bulk, and only an unusual one goes row by row."""
 
 import re
 import sys
@@ -16,32 +16,51 @@ from mapreduce.formats.csv.records import CsvRecord, all_records, filled_records
 from mapreduce.formats.streams.source import Source
 
 Rows = Iterable[Sequence[str]]
-Maker = Callable[[Rows], Iterable[tuple[str, Any]]]
+Maker = Callable[[Rows], Iterable[tuple[str, Any]]]  # makes a record of each row's cells
 
 
 def read_rows(source: Source, head: Head, folders: HiveColumns, *, unescape: bool) -> Iterator[Batch]:
-    path, own = source.path, head.names or []
-    partition = {name: cell for name, cell in folders.items() if own and name not in own}
-    # Interned, so that a lookup by a literal finds its name without comparing the characters.
-    names, dialect = tuple(map(sys.intern, own)), head.dialect
-    cut = partial(csv_rows, delimiter=dialect.delimiter, quoted=dialect.quoted, doubted=dialect.doubted)
-    cut = partial(cut, width=head.width, padding=head.padding)
+    """Yield the records of a split. A row that is a dict also gets the columns of its partition `folders`.
 
-    def make(rows: Rows) -> Iterable[tuple[str, Any]]:
-        rows = (list(map(unescaped, row)) for row in rows) if escaped else rows
-        return ((path, dict(zip(names, row, strict=True), **partition) if names else row) for row in rows)
+    With `unescape`, a formula loses the `'` in front of it.
+    """
+    path, dialect = source.path, head.dialect
+    # The names are interned, so that a lookup by a literal finds one without comparing its characters.
+    names = tuple(map(sys.intern, head.names or ()))
+    partition = {name: cell for name, cell in folders.items() if names and name not in names}
+    cut_in_bulk = partial(
+        csv_rows,
+        delimiter=dialect.delimiter,
+        quoted=dialect.quoted,
+        doubted=dialect.doubted,
+        width=head.width,
+        padding=head.padding,
+    )
+
+    def records_of(rows: Rows, *, has_escapes: bool) -> Iterable[tuple[str, Any]]:
+        if has_escapes:
+            rows = (list(map(unescaped, row)) for row in rows)
+        if not names:
+            return ((path, row) for row in rows)
+        return ((path, dict(zip(names, row, strict=True), **partition)) for row in rows)
 
     for number, text in whole_records(source, dialect, head.first_line):
-        escaped = unescape and may_have_escapes(text)
-        is_plain = not (source.undecodable(text) or _needs_care(text, head))
-        if is_plain and (records := cut(text, path, () if escaped else names, partition)):
-            rows = make(row for _, row in records) if escaped else records
-            yield Batch(rows, _locator(source, number, text, head), count_line_feeds(text))
-        else:
+        has_escapes = unescape and may_have_escapes(text)
+        make = partial(records_of, has_escapes=has_escapes)
+        records: Iterable[tuple[Any, Any]] | None = None
+        if not (source.undecodable(text) or _needs_care(text, head)):
+            # With no names the core gives lists, whose cells can be unescaped before the dicts are made.
+            records = cut_in_bulk(text, path, () if has_escapes else names, partition)
+        if records is None:
             yield from _one_by_one(source, all_records(number, text, dialect), head, make)
+            continue
+        if has_escapes:
+            records = make(row for _, row in records)
+        yield Batch(records, place=_locator(source, number, text, head), length=count_line_feeds(text))
 
 
 def _needs_care(text: str, head: Head) -> bool:
+    """Return whether the text may hold something that the core would cut up without noticing."""
     return head.dialect.spaced or _has_needless_quotes(text, head) or _may_repeat_header(text, head)
 
 
@@ -57,30 +76,32 @@ def _may_repeat_header(text: str, head: Head) -> bool:
 
 
 def _locator(source: Source, number: int, text: str, head: Head) -> Callable[[int], str]:
+    """Return the function that gives the place of a record in this text. It finds them only if asked."""
     records = cache(lambda: list(filled_records(number, text, head.dialect)))
-    return lambda index: source.quote(*records()[index])
+    return lambda index: records()[index].place(source)
 
 
 def _one_by_one(source: Source, records: Iterator[CsvRecord], head: Head, make: Maker) -> Iterator[Batch]:
+    """Yield batches of the good records. Count the empty ones and repeated headers, and reject the bad."""
     rows: list[list[str]] = []
     good: list[tuple[int, str]] = []
     for record in records:
         if record.is_empty(head.dialect):
             source.stats["empty_rows"] += 1
             continue
-        if record.text.removeprefix("\ufeff") == head.text:  # as in files that were joined with `cat`
+        if record.text.removeprefix("\ufeff") == head.text:  # Files were joined, as by `cat`.
             source.stats["repeated_headers"] += 1
             continue
         cells = record.cells(source, head.dialect)
         if head.dialect.doubted:
             _refuse_swallowed_rows(source, record, head)
         if len(cells) <= head.width + head.padding and not any(cells[head.width :]):
-            del cells[head.width :]
+            del cells[head.width :]  # These are the empty cells of unnamed columns.
         reason = source.undecodable(record.text) or _misquoted(record, head)
         if reason or len(cells) != head.width:
             yield placed(source, make(rows), good)
             rows, good = [], []
-            source.reject(source.quote(*record), reason or _misfit(cells, record, head))
+            source.reject(record.place(source), reason or _misfit(cells, record, head))
         else:
             rows.append(cells)
             good.append(record)
@@ -88,15 +109,16 @@ def _one_by_one(source: Source, records: Iterator[CsvRecord], head: Head, make: 
 
 
 def _refuse_swallowed_rows(source: Source, record: CsvRecord, head: Head) -> None:
+    """Fail the job if a quoted cell runs over lines that would be rows if its quotes were text."""
     if head.width > 1 and count_lines(record.text) and record.is_rows_unquoted(head.dialect, head.width):
         source.fail(
-            f"a quoted cell runs over lines that look like rows, from {source.quote(*record)}\n"
+            f"a quoted cell runs over lines that look like rows, from {record.place(source)}\n"
             f"{QUOTE_HINT} If this is one cell, use Csv(quote='\"')."
         )
 
 
 def _misquoted(record: CsvRecord, head: Head) -> str | None:
-    """The reason to reject a row that `csv.reader` would garble."""
+    """Return the reason to reject a row that `csv.reader` would garble, if it would."""
     if _has_needless_quotes(record.text, head):
         return f"A cell has quotes that it does not need. {QUOTE_HINT} If they are not, use Csv(quote='\"')."
     if not record.has_stray_quote(head.dialect):
@@ -107,6 +129,7 @@ def _misquoted(record: CsvRecord, head: Head) -> str | None:
 
 
 def _misfit(cells: list[str], record: CsvRecord, head: Head) -> str:
+    """Return the reason to reject a row that has too many or too few cells."""
     width = len(cells)
     if head.width < width <= head.width + head.padding:
         column = next(index for index in range(head.width, width) if cells[index]) + 1
@@ -117,4 +140,5 @@ def _misfit(cells: list[str], record: CsvRecord, head: Head) -> str:
     hint = f" {TITLE_HINT}" if wider and record.line < head.first_line + TITLE_LINES else ""
     if head.dialect.doubted and record.is_rows_unquoted(head.dialect, head.width):
         hint = f" {QUOTE_HINT}"
-    return f"This row has {width} cell{'s' * (width != 1)} instead of {head.width}.{hint}"
+    noun = "cell" if width == 1 else "cells"
+    return f"This row has {width} {noun} instead of {head.width}.{hint}"

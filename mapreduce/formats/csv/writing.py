@@ -1,4 +1,4 @@
-"""Rows to CSV text, a column at a time."""
+"""Writes rows as CSV, a column at a time."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,90 +8,128 @@ from typing import Any, BinaryIO
 import msgspec
 
 from mapreduce.formats.base.writer import Table, Unwritable
-from mapreduce.formats.columns.table_writer import ArrowRows, Row
+from mapreduce.formats.columns.table_writer import ArrowRows, Row, Treatment, treatment_table
 from mapreduce.formats.csv.formulas import is_formula
 from mapreduce.formats.csv.options import CsvOptions
 from mapreduce.formats.values.jsonable import NoJsonForm, to_json
 
-# For `ArrowRows.lines`. A formula, or a space of any kind, can begin only with one of the last bytes.
-_TREATMENTS = bytes(2 if byte in b'"' else byte in b",;\t|\r\n" for byte in range(256))
-_TREATMENTS += bytes(2 * (byte <= 32 or byte in b"'=+-@\xc2\xe1\xe2\xe3\xef") for byte in range(256))
+_USUAL_DELIMITERS = ",;\t|"
+
+
+def _treatment_anywhere(byte: int) -> Treatment:
+    if chr(byte) == '"':
+        return Treatment.SPELLED
+    return Treatment.QUOTED if chr(byte) in f"{_USUAL_DELIMITERS}\r\n" else Treatment.BARE
+
+
+def _treatment_first(byte: int) -> Treatment:
+    # Only these bytes can begin a formula, a byte-order mark or a space of any kind.
+    needs_care = byte <= 32 or byte in b"'=+-@\xc2\xe1\xe2\xe3\xef"
+    return Treatment.SPELLED if needs_care else Treatment.BARE
+
+
+_TREATMENTS = treatment_table(anywhere=_treatment_anywhere, first=_treatment_first)
 
 
 def write_rows(options: CsvOptions, batches: Iterator[list[Row] | ArrowRows], stream: BinaryIO) -> Table:
-    delimiter = options.delimiter or ","
-    cells, header = _Cells(delimiter, options), None
-
-    def write(columns: list[Sequence[Any]]) -> list[str]:
-        lines = list(map(delimiter.join, zip(*map(cells.column, columns), strict=True)))
-        # Readers pass over an empty row, and one that repeats the header, unless a quote sets it apart.
-        for mistakable in (delimiter * (len(columns) - 1), header if len(columns) > 1 else None):
-            if mistakable in lines:
-                lines = [
-                    cells.set_apart(line, at) if line == mistakable else line for at, line in enumerate(lines)
-                ]
-        stream.write("\n".join([*lines, ""]).encode())
-        return lines
-
+    """Write one part. Its columns are those in `options`, or else those of its first row."""
     rows = next(batches, [])
-    first = rows.names if not isinstance(rows, list) else list(rows[0]) if rows else options.default_columns()
-    names = options.stored(options.columns or ()) or first
+    first_names = _first_names(rows, options)
+    names = options.stored(options.columns or ()) or first_names
     if not names:
         raise Unwritable(0, "The first row has no column. Give the writer its columns=.")
-    if options.header:
-        (header,) = write([[name] for name in names])
-    known = set(names)
+    formatter = _Formatter(options, names)
+    stream.write(formatter.header_line)
     while rows:
-        if not isinstance(rows, list):
-            if known.issuperset(rows.names) and (text := cells.lines(rows, names, header)):
-                stream.write(text)
-                rows = next(batches, [])
-                continue
-            rows = rows.dicts()
+        if isinstance(rows, list):
+            stream.write(formatter.text_of_dicts(rows))
+        else:
+            stream.write(formatter.text_of_columns(rows) or formatter.text_of_dicts(rows.dicts()))
+        rows = next(batches, [])
+    return Table(escaped_cells=formatter.escaped_cells, header=formatter.header_line)
+
+
+def _first_names(rows: list[Row] | ArrowRows, options: CsvOptions) -> list[str]:
+    """Return the columns of the first row, or the default ones if there is none."""
+    if not isinstance(rows, list):
+        return rows.names
+    return list(rows[0]) if rows else options.default_columns()
+
+
+class _Formatter:
+    """Turns rows with certain columns into CSV, and counts the formulas that it escapes."""
+
+    def __init__(self, options: CsvOptions, names: list[str]) -> None:
+        self.escaped_cells = 0
+        self._names = names
+        self._delimiter = delimiter = options.delimiter or ","
+        self._quotes = options.quote
+        self._escape_formulas = options.escape_formulas
+        if options.quote:
+            # Cells with any usual delimiter are quoted, since a spreadsheet chooses one by its locale.
+            special = f'[{re.escape(delimiter)}{_USUAL_DELIMITERS}"\r\n]|\\A[ \ufeff]|\\A\\Z'
+        else:
+            special = f"[{re.escape(delimiter)}\r\n]"
+        self._needs_quotes = re.compile(special).search
+        self._bare_numbers = delimiter not in "-0123456789"
+        # Readers pass over an empty row, and one that repeats the header, unless a quote sets it apart.
+        self._mistakable = [delimiter * (len(names) - 1)]
+        self.header_line = b""
+        if options.header:
+            (header,) = self._lines([[name] for name in names])
+            self.header_line = f"{header}\n".encode()
+            if len(names) > 1:
+                self._mistakable.append(header)
+
+    def text_of_dicts(self, rows: list[Row]) -> bytes:
+        """Return the lines of these rows. Raise Unwritable for one that has no form in this file."""
+        known = set(self._names)
         for index, row in enumerate(rows):
             if not row.keys() <= known:
-                problem = f"The columns are {names}, and this row has {min(row.keys() - known)!r}."
+                problem = f"The columns are {self._names}, and this row has {min(row.keys() - known)!r}."
                 raise Unwritable(index, f"{problem} Give the writer all of them as columns=.")
-        write([[row.get(name) for row in rows] for name in names])
-        rows = next(batches, [])
-    return Table(escaped_cells=cells.escaped, header=b"" if header is None else f"{header}\n".encode())
+        lines = self._lines([[row.get(name) for row in rows] for name in self._names])
+        return "\n".join([*lines, ""]).encode()
 
+    def text_of_columns(self, rows: ArrowRows) -> bytes | None:
+        """Return the lines of these rows as the core makes them, or None if they need `text_of_dicts`."""
+        if not self._quotes or self._delimiter not in _USUAL_DELIMITERS:
+            return None
+        if not set(rows.names) <= set(self._names):
+            return None
+        escaped_before = self.escaped_cells
+        gaps = [b"", *[self._delimiter.encode()] * (len(self._names) - 1), b"\n"]
+        with suppress(NoJsonForm, ValueError):
+            text = rows.lines(self._names, gaps, _TREATMENTS, lambda cell: self._cell(cell).encode())
+            mistakable = [f"{line}\n".encode() for line in self._mistakable]
+            if not any(text.startswith(line) or b"\n" + line in text for line in mistakable):
+                return text
+        self.escaped_cells = escaped_before  # The same cells will be counted again.
+        return None
 
-class _Cells:
-    def __init__(self, delimiter: str, options: CsvOptions) -> None:
-        self.escaped = 0
-        self._delimiter, self._quotes = delimiter, options.quote
-        self._escape_formulas = options.escape_formulas
-        # Cells with any usual delimiter are quoted, since a spreadsheet chooses one by its locale.
-        wary = f'[{re.escape(delimiter)},;\t|"\r\n]|\\A[ \ufeff]|\\A\\Z'
-        self._needs_quotes = re.compile(wary if options.quote else f"[{re.escape(delimiter)}\r\n]").search
-        self._bare_numbers = delimiter not in "-0123456789"
+    def _lines(self, columns: list[Sequence[Any]]) -> list[str]:
+        """Return a line without its end for each row of these columns."""
+        lines = list(map(self._delimiter.join, zip(*map(self._column, columns), strict=True)))
+        for mistakable in self._mistakable:
+            if mistakable in lines:
+                apart = self._set_apart(mistakable, lines.index(mistakable))
+                lines = [apart if line == mistakable else line for line in lines]
+        return lines
 
-    def set_apart(self, line: str, index: int) -> str:
-        """The same row, with quotes around its first bare cell."""
+    def _set_apart(self, line: str, index: int) -> str:
+        """Return the line with quotes around its first bare cell. `index` is its row's, for an error."""
         delimiter = re.escape(self._delimiter)
-        apart = re.sub(f'\\A((?:"(?:[^"]|"")*+"{delimiter})*+)([^"{delimiter}]*+)(?!")', r'\1"\2"', line)
+        quoted_cells = f'(?:"(?:[^"]|"")*+"{delimiter})*+'
+        bare_cell = f'[^"{delimiter}]*+(?!")'
+        apart = re.sub(f"\\A({quoted_cells})({bare_cell})", r'\1"\2"', line)
         if apart == line or not self._quotes:
             raise Unwritable(
                 index, "This row would be read as empty, or as the header. Use writer=JsonLines()."
             )
         return apart
 
-    def lines(self, rows: ArrowRows, names: list[str], header: str | None) -> bytes | None:
-        """None if some row needs the care that `write_rows` takes."""
-        if not self._quotes or self._delimiter not in ",;\t|":
-            return None
-        escaped, delimiter = self.escaped, self._delimiter.encode()
-        gaps = [b"", *[delimiter] * (len(names) - 1), b"\n"]
-        with suppress(NoJsonForm, ValueError):
-            text = rows.lines(names, gaps, _TREATMENTS, lambda cell: self._cell(cell).encode())
-            mistakable = [delimiter * (len(names) - 1), *([header.encode()] if header else [])]
-            if not any(text.startswith(line + b"\n") or b"\n%b\n" % line in text for line in mistakable):
-                return text
-        self.escaped = escaped
-        return None
-
-    def column(self, values: Sequence[Any]) -> list[str]:
+    def _column(self, values: Sequence[Any]) -> list[str]:
+        """Return the text of each cell of a column."""
         if set(map(type, values)) == {int} and self._bare_numbers:
             return list(map(str, values))
         texts: list[str] = []
@@ -105,18 +143,20 @@ class _Cells:
         return texts
 
     def _cell(self, value: Any) -> str:
+        """Return the text of one cell, with the quotes and the escape that it needs."""
         if value is None:
             return ""
         if type(value) is str and value.isascii():
             text, is_text = value, True
-        elif (form := to_json(value)) == b"null":  # as for NaT
-            return ""
         else:
-            is_text = form.startswith(b'"')  # as dates and enums are too
+            form = to_json(value)
+            if form == b"null":  # It stands for a missing value, as NaT does.
+                return ""
+            is_text = form.startswith(b'"')  # Dates and some enums are text too.
             text = msgspec.json.decode(form) if is_text else form.decode()
         if is_text and self._escape_formulas and is_formula(text):
             text = f"'{text}"
-            self.escaped += 1
+            self.escaped_cells += 1
         if not self._needs_quotes(text):
             return text
         if not self._quotes:
