@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Csv", "Html", "JsonLines", "Lines", "Pairs", "Parquet", "Pickle", "Text", "WholeFile", "Xml"]
 __all__ += ["Reader", "Writer"]  # to subclass
+# Every other class is in the module that has its name in lower case.
 _MODULES = {
     "Html": "documents",
     "Pickle": "pickles",
@@ -30,4 +31,5 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES.get(name, name.lower())}"), name)
+    module = _MODULES.get(name, name.lower())
+    return getattr(import_module(f"{__name__}.{module}"), name)

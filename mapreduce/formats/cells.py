@@ -9,13 +9,13 @@ from msgspec import Struct
 
 
 class Map(list[tuple[Any, Any]]):
-    """(key, value) pairs, which are written as a MAP again. A dict would lose a repeated key."""
+    """Holds (key, value) pairs that are written as a MAP again. A dict would lose a repeated key."""
 
     __slots__ = ()
 
 
 class Interval(NamedTuple):
-    """An SQL interval that no timedelta equals, since it has months or single nanoseconds."""
+    """Holds an SQL interval that no timedelta equals, since it has months or single nanoseconds."""
 
     months: int
     days: int
@@ -25,13 +25,15 @@ class Interval(NamedTuple):
         raise TypeError("intervals with months have no order")
 
     def isoformat(self) -> str:
+        """Return it as an ISO 8601 duration, such as `P1M2DT3.5S`."""
         seconds, nanoseconds = divmod(abs(self.nanoseconds), 10**9)
         fraction = f".{nanoseconds:09}".rstrip(".0")
-        return f"P{self.months}M{self.days}DT{'-' * (self.nanoseconds < 0)}{seconds}{fraction}S"
+        sign = "-" if self.nanoseconds < 0 else ""
+        return f"P{self.months}M{self.days}DT{sign}{seconds}{fraction}S"
 
 
 class Ticks(Struct, frozen=True):
-    """A date, time or duration as it is stored: a count of the units of its pyarrow type.
+    """Holds a date, time or duration as it is stored: a count of the units of its pyarrow type.
 
     pyarrow's own scalars would not do, since they are pickled by way of `datetime`.
     """
@@ -40,6 +42,7 @@ class Ticks(Struct, frozen=True):
     type: Any
 
     def isoformat(self) -> str:
+        """Return it in ISO 8601. Raise ValueError for a duration, or a time that has no such form."""
         import pyarrow
 
         text: str = pyarrow.array([self.count], self.type).cast("string")[0].as_py()

@@ -8,7 +8,7 @@ from mapreduce.formats.streams.source import Source
 
 
 class WholeFile(Reader):
-    """Each file is one record: (its path; its text, or with `binary` its bytes).
+    """Reads each file as one record: (its path; its text, or with `binary` its bytes).
 
     With `unpack=False`, archives and compressed files are taken as they are stored.
     """
@@ -21,11 +21,11 @@ class WholeFile(Reader):
     def batches(self, source: Source) -> Iterator[Batch]:
         content = source.stream().read() if self.binary else _text(source)
         if content is not None:
-            yield Batch([(source.path, content)], lambda _: "")
+            yield Batch([(source.path, content)], place=lambda _: "")
 
 
 class Html(Reader):
-    """Each file is one record: (its path; the text that a browser shows, with a line for each block)."""
+    """Reads each file as one record: (its path; the text that a browser shows, a line for each block)."""
 
     def batches(self, source: Source) -> Iterator[Batch]:
         from mapreduce.formats.html import html_text
@@ -41,14 +41,16 @@ class Html(Reader):
         except UndecodablePage as error:
             source.reject(source.quote(error.line_number, error.excerpt), str(error))
         else:
-            yield Batch([(source.path, text)], lambda _: "")
+            yield Batch([(source.path, text)], place=lambda _: "")
 
 
 def _text(source: Source) -> str | None:
-    """None if the file is skipped as a bad record."""
+    """Return the file's text, or None if it cannot be decoded and is skipped as a bad record."""
     text = "".join(source.texts())
-    if not (reason := source.undecodable(text)):
+    if not source.undecodable(text):
         return text
-    number, line = next(line for line in enumerate(text.split("\n"), 1) if source.undecodable(line[1]))
-    source.reject(source.quote(number, line), reason)
+    for number, line in enumerate(text.split("\n"), 1):
+        if reason := source.undecodable(line):
+            source.reject(source.quote(number, line), reason)
+            break
     return None

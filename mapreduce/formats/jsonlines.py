@@ -1,9 +1,9 @@
-"""One JSON value on each line."""
+"""The reader and writer of JSON Lines, which has one JSON value on each line."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from itertools import repeat, starmap
+from itertools import repeat
 from typing import Any, BinaryIO
 
 import msgspec
@@ -12,20 +12,25 @@ from mapreduce.formats.base.reader import Batch, LineReader, parsed_lines
 from mapreduce.formats.base.writer import AUTO, PairBatch, Table, Unwritable
 from mapreduce.formats.columns.hive import HiveColumns
 from mapreduce.formats.columns.partitions import typed_partition
-from mapreduce.formats.columns.table_writer import ArrowRows, Columns, TableWriter
+from mapreduce.formats.columns.table_writer import (
+    ArrowRows,
+    Columns,
+    Row,
+    TableWriter,
+    Treatment,
+    treatment_table,
+)
 from mapreduce.formats.columns.typed import Types, checked_types, converted, from_json, typed_row
 from mapreduce.formats.streams.source import Source
 from mapreduce.formats.values.jsonable import NoJsonForm, to_json, to_json_lines
 
 _decode = msgspec.json.Decoder().decode
-# For `ArrowRows.lines`. A string stands in quotes, unless it needs an escape.
-_TREATMENTS = bytes(2 if byte < 32 or byte in b'"\\' else 1 for byte in range(256)) * 2
 
 
 class JsonLines(LineReader, TableWriter):
     """Reads (the file's path, the line's value), passing over blank lines. Writes an object for each pair."""
 
-    spreads = ()
+    spreads = ()  # JSON has arrays, so a tuple stays in one column.
     part_extension = ".jsonl"
     column_types: Types = {}  # noqa: RUF012
 
@@ -47,32 +52,84 @@ class JsonLines(LineReader, TableWriter):
         convert = partial(typed_row, self.column_types, from_json)
         for first, lines in source.lines():
             for batch in parsed(source, first, lines, partition):
-                yield from converted(source, batch, convert) if self.column_types else [batch]
+                if self.column_types:
+                    yield from converted(source, batch, convert)
+                else:
+                    yield batch
 
     def write_batches(self, batches: Iterator[PairBatch | ArrowRows], stream: BinaryIO) -> Table:
         for batch in batches:
-            if isinstance(batch, list) or not (text := _lines_of(batch)):
-                rows = self.stored_rows(batch) if isinstance(batch, list) else batch.dicts()
-                text = to_json_lines(rows) or b"".join(starmap(_line, enumerate(rows)))
-            stream.write(text)
+            if isinstance(batch, list):
+                stream.write(_lines_of_dicts(self.stored_rows(batch)))
+            else:
+                stream.write(_lines_of_columns(batch) or _lines_of_dicts(batch.dicts()))
         return Table()
 
 
 def parsed(source: Source, first: int, lines: list[str], partition: HiveColumns) -> Iterator[Batch]:
+    """Yield the records of lines that are numbered from `first`. Objects get the columns of `partition`."""
     batches: Iterable[Batch]
     try:
-        batches = [_all_good(source, first, lines)]
+        batches = [_all_at_once(source, first, lines)]
     except (ValueError, RecursionError):
-        unmarked = (line.removeprefix("\ufeff") for line in lines)  # as joined files have them
-        filled = [(number, line) for number, line in enumerate(unmarked, first) if line.strip()]
-        if len(filled) < len(lines):
-            source.stats["blank_lines"] += len(lines) - len(filled)
-        batches = parsed_lines(source, filled, lambda line: (source.path, _parse(line)))
+        batches = _one_by_one(source, first, lines)
     for batch in batches:
-        yield batch._replace(records=_with(partition, batch.records)) if partition else batch
+        yield batch._replace(records=_with_partition(batch.records, partition)) if partition else batch
 
 
-def _lines_of(rows: ArrowRows) -> bytes | None:
+def _all_at_once(source: Source, first: int, lines: list[str]) -> Batch:
+    """Return the records of these lines. Raise unless every one is strict JSON."""
+    values = list(map(_decode, lines))
+    records = zip(repeat(source.path), values)
+    return Batch(records, place=lambda index: source.quote(first + index, lines[index]), length=len(lines))
+
+
+def _one_by_one(source: Source, first: int, lines: list[str]) -> Iterator[Batch]:
+    """Return the records of these lines, passing over blank ones and rejecting bad ones."""
+    # Where files were joined, a line may begin with a byte-order mark.
+    unmarked = (line.removeprefix("\ufeff") for line in lines)
+    filled = [(number, line) for number, line in enumerate(unmarked, first) if line.strip()]
+    if len(filled) < len(lines):
+        source.stats["blank_lines"] += len(lines) - len(filled)
+    return parsed_lines(source, filled, lambda line: (source.path, _parse(line)))
+
+
+def _parse(line: str) -> Any:
+    """Return the value of a line that is not blank, or raise ValueError with the reason to reject it."""
+    try:
+        try:
+            return _decode(line)
+        except ValueError:
+            return json.loads(line)  # This also reads NaN and Infinity, as Python writes them.
+    except RecursionError:
+        raise ValueError("This JSON is nested too deeply.") from None
+    except json.JSONDecodeError as error:
+        reason = f"This is not JSON ({error.msg}: column {error.colno})."
+        if line.strip()[-1] in "[{," or line.strip()[0] in "]}":
+            reason += " JSON Lines has a whole value on each line; read other JSON with WholeFile()."
+        raise ValueError(reason) from None
+
+
+def _with_partition(records: Iterable[tuple[str, Any]], partition: HiveColumns) -> Iterator[tuple[str, Any]]:
+    """Add the columns of the file's partition folders to each object that lacks them."""
+    for record in records:
+        row = record[1]
+        if type(row) is dict:
+            for name, value in partition.items():
+                row.setdefault(name, value)
+        yield record
+
+
+def _treatment(byte: int) -> Treatment:
+    needs_escape = byte < 32 or byte in b'"\\'
+    return Treatment.SPELLED if needs_escape else Treatment.QUOTED
+
+
+_TREATMENTS = treatment_table(anywhere=_treatment, first=_treatment)
+
+
+def _lines_of_columns(rows: ArrowRows) -> bytes | None:
+    """Return an object's line for each row, or None if a cell has no form in JSON."""
     gaps = [b"%b%b:" % (b"," if index else b"{", to_json(name)) for index, name in enumerate(rows.names)]
     try:
         return rows.lines(rows.names, [*gaps, b"}\n"], _TREATMENTS, to_json)
@@ -80,36 +137,14 @@ def _lines_of(rows: ArrowRows) -> bytes | None:
         return None
 
 
-def _with(partition: HiveColumns, records: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    for record in records:
-        if type(row := record[1]) is dict:
-            for name, value in partition.items():
-                row.setdefault(name, value)
-        yield record
-
-
-def _all_good(source: Source, first: int, lines: list[str]) -> Batch:
-    values = list(map(_decode, lines))
-    records = zip(repeat(source.path), values)
-    return Batch(records, lambda index: source.quote(first + index, lines[index]), len(lines))
-
-
-def _parse(line: str) -> Any:
-    try:
+def _lines_of_dicts(rows: list[Row]) -> bytes:
+    """Return an object's line for each row. Raise Unwritable for one that has no form in JSON."""
+    if text := to_json_lines(rows):
+        return text
+    lines = []
+    for index, row in enumerate(rows):
         try:
-            return _decode(line)
-        except ValueError:
-            return json.loads(line)  # which also reads NaN and Infinity, as Python writes them
-    except RecursionError:
-        raise ValueError("This JSON is nested too deeply.") from None
-    except json.JSONDecodeError as error:
-        hint = " JSON Lines has a whole value on each line; read other JSON with WholeFile()."
-        spread = line.strip()[-1] in "[{," or line.strip()[0] in "]}"
-        raise ValueError(f"This is not JSON ({error.msg}: column {error.colno}).{hint * spread}") from None
-
-
-def _line(index: int, row: dict[str, Any]) -> bytes:
-    try:
-        return to_json(row) + b"\n"
-    except NoJsonForm as error:
-        raise Unwritable(index, str(error)) from None
+            lines.append(to_json(row) + b"\n")
+        except NoJsonForm as error:
+            raise Unwritable(index, str(error)) from None
+    return b"".join(lines)

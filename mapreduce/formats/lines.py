@@ -1,21 +1,21 @@
-"""The default reader."""
+"""`Lines`, the default reader."""
 
 import re
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import pairwise, repeat
 from typing import Any
 
-from mapreduce.formats.base.reader import Batch, LineReader
+from mapreduce.formats.base.reader import Batch, LineReader, placed
 from mapreduce.formats.streams.source import MAX_LINE_CHARS, Source
 
 _Records = list[tuple[int, str]]  # each with the number of its first line
 
 
 class Lines(LineReader):
-    """Each line is a record: (its number in its file, from 1; the line without its end).
+    """Reads each line as a record: (its number in its file, from 1; the line without its end).
 
-    With `record_start`, a record runs from one line that matches it to the next. With `numbers=False`
-    the key is None, which spares a large file the pass that counts its lines.
+    With `record_start`, a record runs from one line that matches it to the next. With `numbers=False` the key
+    is None, which spares a large file the pass that counts its lines.
     """
 
     record_start: re.Pattern[str] | None = None
@@ -36,10 +36,14 @@ class Lines(LineReader):
         return (self._single(source, first, lines) for first, lines in source.lines())
 
     def _single(self, source: Source, first: int, lines: list[str]) -> Batch:
+        """Return a batch that has a record for each line."""
         records: Any = enumerate(lines, first) if self.numbers else zip(repeat(None), lines)
-        return Batch(records, lambda index: source.quote(first + index, lines[index]), len(lines))
+        return Batch(
+            records, place=lambda index: source.quote(first + index, lines[index]), length=len(lines)
+        )
 
     def _joined(self, source: Source, records: _Records) -> Batch:
+        """Return a batch of records of several lines, less those that cannot be decoded and are rejected."""
         good = []
         for number, text in records:
             if reason := source.undecodable(text):
@@ -47,42 +51,70 @@ class Lines(LineReader):
             else:
                 good.append((number, text))
         keyed: Any = good if self.numbers else [(None, text) for _, text in good]
-        return Batch(keyed, lambda index: source.quote(*good[index]))
+        return placed(source, keyed, good)
+
+
+class _OpenRecord:
+    """Holds the lines of a record whose end has not been read yet."""
+
+    def __init__(self, source: Source, start: re.Pattern[str], number: int, lines: list[str]) -> None:
+        self._source = source
+        self._start = start
+        self._number = number
+        self._lines: list[str] = []
+        self._chars = 0
+        self.extend(lines)
+
+    def extend(self, lines: list[str]) -> None:
+        """Add lines to it. Fail the job if that makes it too long."""
+        self._lines += lines
+        self._chars += sum(map(len, lines)) + len(lines)
+        if self._chars > MAX_LINE_CHARS:
+            self._source.fail(
+                f"the record at {self._source.quote(self._number, self._lines[0])} is longer than the limit "
+                f"of {MAX_LINE_CHARS >> 20} MB. Does record_start={self._start.pattern!r} fit this file?"
+            )
+
+    def finished(self) -> tuple[int, str]:
+        """Return the number of its first line, and its text."""
+        return self._number, "\n".join(self._lines)
 
 
 def _records(source: Source, start: re.Pattern[str]) -> Iterator[_Records]:
-    """Those that begin in the split. What comes before the file's first match is a record too."""
-    held: list[str] = []
-    number, held_chars, at_top = 0, 0, source.split.start == 0
+    """Yield the records that begin in the split, each at a line that `start` matches.
 
-    def hold(lines: list[str]) -> None:
-        nonlocal held_chars
-        held.extend(lines)
-        held_chars += sum(map(len, lines)) + len(lines)
-        if held_chars > MAX_LINE_CHARS:
-            source.fail(
-                f"the record at {source.quote(number, held[0])} is longer than the limit of "
-                f"{MAX_LINE_CHARS >> 20} MB. Does record_start={start.pattern!r} fit this file?"
-            )
-
+    The lines before the file's first match are a record too. Those before a later split's first match belong
+    to a record of an earlier split.
+    """
+    last: _OpenRecord | None = None
+    at_top = source.split.start == 0
     for first, lines in source.lines(checked=False):
         matches = enumerate(map(start.match, lines))
-        starts = [index for index, match in matches if match or (at_top and not index)]
-        at_top, records = False, []
-        if held:
-            hold(lines[: starts[0]] if starts else lines)
+        starts = [index for index, match in matches if match or (at_top and index == 0)]
+        at_top = False
+        records: _Records = []
+        if last:
+            last.extend(lines[: starts[0]] if starts else lines)
         if starts:
-            records += [(number, "\n".join(held))] if held else []
-            records += [(first + a, "\n".join(lines[a:b])) for a, b in zip(starts, starts[1:], strict=False)]
-            held.clear()
-            number, held_chars = first + starts[-1], 0
-            hold(lines[starts[-1] :])
+            if last:
+                records.append(last.finished())
+            records += [(first + begin, "\n".join(lines[begin:end])) for begin, end in pairwise(starts)]
+            last = _OpenRecord(source, start, first + starts[-1], lines[starts[-1] :])
         yield records
-    if held:
-        end, size_bytes = source.split.end, source.split.file.size_bytes
-        for _, lines in source.elsewhere(end, size_bytes).lines(checked=False) if end < size_bytes else ():
-            stop = next((index for index, line in enumerate(lines) if start.match(line)), None)
-            hold(lines[:stop])
-            if stop is not None:
-                break
-        yield [(number, "\n".join(held))]
+    if last:
+        for lines in _lines_beyond(source, start):
+            last.extend(lines)
+        yield [last.finished()]
+
+
+def _lines_beyond(source: Source, start: re.Pattern[str]) -> Iterator[list[str]]:
+    """Yield the lines that follow the split, up to the first that `start` matches."""
+    end, size_bytes = source.split.end, source.split.file.size_bytes
+    if end >= size_bytes:
+        return
+    for _, lines in source.elsewhere(end, size_bytes).lines(checked=False):
+        for index, line in enumerate(lines):
+            if start.match(line):
+                yield lines[:index]
+                return
+        yield lines

@@ -1,4 +1,4 @@
-"""Reads what the default writer wrote."""
+"""`Pairs`, which reads what the default writer wrote."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _ESCAPE = re.compile("|".join(map(re.escape, _UNESCAPES)))
 
 
 class Pairs(LineReader):
-    """Lines of `key<TAB>value`. The text cannot tell 12 from "12", so each side is given a type.
+    """Reads lines of `key<TAB>value`. The text cannot tell 12 from "12", so each side is given a type.
 
     `str` is the text itself. Any other type, such as `tuple[str, int]`, is read from JSON.
     """
@@ -29,15 +29,22 @@ class Pairs(LineReader):
 
         def parse(line: str) -> tuple[Any, Any]:
             key, tab, value = line.partition("\t")
-            return key_of(key), value_of(value) if tab else None
+            return key_of(key), (value_of(value) if tab else None)
 
         for first, lines in source.lines():
             yield from parsed_lines(source, enumerate(lines, first), parse)
 
 
+def _unescaped(text: str) -> str:
+    if "\\" not in text:
+        return text
+    return _ESCAPE.sub(lambda match: _UNESCAPES[match[0]], text)
+
+
 def _parser(kind: Any, side: str) -> Callable[[str], Any]:
+    """Return the function that reads a text as this type. `side` is "key" or "value", for its errors."""
     if kind is str:
-        return lambda text: _ESCAPE.sub(lambda match: _UNESCAPES[match[0]], text) if "\\" in text else text
+        return _unescaped
     decode = msgspec.json.Decoder(kind).decode
 
     def parse(text: str) -> Any:
@@ -46,7 +53,7 @@ def _parser(kind: Any, side: str) -> Callable[[str], Any]:
         except ValueError:
             pass
         try:
-            return msgspec.convert(json.loads(text), kind)  # which also reads NaN
+            return msgspec.convert(json.loads(text), kind)  # This also reads NaN and Infinity.
         except json.JSONDecodeError:
             raise ValueError(f"The {side} is not JSON. If it is text, use Pairs({side}=str).") from None
 

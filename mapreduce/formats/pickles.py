@@ -1,4 +1,4 @@
-"""The format that keeps any type."""
+"""The formats that store pairs as pickles, and so can hold any type."""
 
 import datetime
 import io
@@ -22,7 +22,7 @@ _MAX_PLAIN_DEPTH = 8
 
 
 class Pickle(Reader, Writer):
-    """A file is a run of pickles, each a list of (key, value) pairs. Reading one can run code."""
+    """Reads and writes a run of pickles, each a list of (key, value) pairs. Reading one can run code."""
 
     def read(self, stream: BinaryIO, path: str) -> Iterator[tuple[Any, Any]]:
         while stream.peek(1):  # type: ignore[attr-defined]
@@ -39,7 +39,7 @@ class Pickle(Reader, Writer):
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         # Each pair is a pickle of its own, since what pairs share depends on how they were shuffled.
         plain = pickle.Pickler(stream, PROTOCOL)
-        plain.fast = True  # no memo
+        plain.fast = True  # Without a memo, the bytes do not depend on which equal values are one object.
         for pairs in batches:
             all_plain = _is_plain(pairs)
             for index, (key, value) in enumerate(pairs):
@@ -59,10 +59,11 @@ class Frames(Writer):
 
 
 def _is_plain(values: Sequence[Any]) -> bool:
-    """Whether these are shallow trees of built-in types, in which no list or dict occurs twice."""
+    """Return whether these are shallow trees of built-in types, in which no list or dict occurs twice."""
     seen: set[int] = set()
     for _ in range(_MAX_PLAIN_DEPTH):
-        if not (kinds := set(map(type, values)) - _ATOMS):
+        kinds = set(map(type, values)) - _ATOMS
+        if not kinds:
             return True
         mutable = [value for value in values if type(value) in (list, dict)]
         expected = len(seen) + len(mutable)
@@ -71,22 +72,25 @@ def _is_plain(values: Sequence[Any]) -> bool:
             return False
         tuples = [value for value in values if type(value) is tuple]
         dicts = [value.values() for value in mutable if type(value) is dict]
+        # The next level has the items of the tuples and lists, and the keys and values of the dicts.
         values = list(chain.from_iterable([*tuples, *mutable, *dicts]))
     return False
 
 
 def _steady_dumps(pairs: PairBatch, index: int) -> bytes:
+    """Return a pickle that is the same in every run, if it can be. `index` is the pair's, for an error."""
     with suppress(Exception):
-        _Steady(buffer := io.BytesIO(), PROTOCOL).dump(pairs)
+        buffer = io.BytesIO()
+        _Steady(buffer, PROTOCOL).dump(pairs)
         return buffer.getvalue()
     try:
-        return dumps(pairs)  # by value, or with the reason why not
+        return dumps(pairs)  # This pickles a class by value, or says why it cannot.
     except Unpicklable as error:
         raise Unwritable(index, str(error)) from None
 
 
 class _Steady(pickle._Pickler):
-    """Depends neither on the order of a set nor on whether equal strings are one object."""
+    """Makes pickles that depend neither on a set's order nor on whether equal strings are one object."""
 
     def memoize(self, obj: Any) -> None:
         if type(obj) not in _ATOMS and type(obj) is not tuple:
@@ -94,6 +98,6 @@ class _Steady(pickle._Pickler):
 
     def reducer_override(self, obj: Any) -> Any:
         if type(obj) in (set, frozenset):
-            with suppress(TypeError):  # its members have no order
+            with suppress(TypeError):  # Its members may have no order.
                 return type(obj), (stable_sort(list(obj)),)
         return NotImplemented

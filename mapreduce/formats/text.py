@@ -1,4 +1,4 @@
-"""The default writer."""
+"""`Text`, the default writer."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _SPECIAL = re.compile(r"[\\\t\r\n]")
 
 
 class Text(Writer):
-    """Lines of `key<TAB>value` in UTF-8: a string as it is but for escapes, and anything else as JSON."""
+    """Writes lines of `key<TAB>value` in UTF-8: a string as it is but for escapes, and all else as JSON."""
 
     _copies_lines = False
 
@@ -31,7 +31,9 @@ class Text(Writer):
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         for pairs in batches:
             text = text_lines(pairs, native_to_json, partial(_unusual_cell, pairs))
-            stream.write(_with_whole_lines(text, pairs) if self._copies_lines and b"\\" in text else text)
+            if self._copies_lines and b"\\" in text:
+                text = _with_whole_lines(text, pairs)
+            stream.write(text)
 
 
 def _with_whole_lines(text: bytes, pairs: PairBatch) -> bytes:
@@ -44,7 +46,9 @@ def _with_whole_lines(text: bytes, pairs: PairBatch) -> bytes:
 
 
 def _unusual_cell(pairs: PairBatch, index: int, is_key: bool) -> bytes:
-    cell = pairs[index][0 if is_key else 1]
+    """Return the text of a key or value that the core cannot write itself, or raise Unwritable."""
+    key, value = pairs[index]
+    cell = key if is_key else value
     try:
         if not isinstance(cell, str):
             return to_json(cell, is_key=is_key)

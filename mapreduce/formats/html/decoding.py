@@ -13,7 +13,7 @@ _XML_DECLARATION = re.compile(rb"""\s*<\?xml\s[^>]*?encoding\s*=\s*["']([\w.:-]+
 
 
 class UndecodablePage(ValueError):
-    """A page has bytes that are not in its encoding. `before` is the markup that precedes the first."""
+    """Says that a page has bytes that are not in its encoding. `before` is the markup before the first."""
 
     def __init__(self, encoding: str, before: str) -> None:
         super().__init__(encoding, before)

@@ -54,6 +54,7 @@ _XML_SYNTAX = re.compile(
 
 
 def shown_text(markup: str) -> str:
+    """Return the text that a browser shows of this markup, with a line for the title and each block."""
     if _XHTML.search(markup):
         markup = _XML_SYNTAX.sub(_as_html, markup)
     page = turbohtml.parse(markup, scripting=True, positions=False, allow_declarative_shadow_roots=False)
@@ -78,7 +79,8 @@ def _as_html(match: re.Match[str]) -> str:
 def _resolve_templates(page: Document) -> None:
     """Put each shadow tree in the place of its host's children, and remove the other templates."""
     for template in reversed(page.select("template[shadowrootmode]")):
-        if not isinstance(host := template.parent, Element):
+        host = template.parent
+        if not isinstance(host, Element):
             continue
         template.extract()
         template.remove("style")  # Its rules would otherwise reach the whole page.
@@ -95,6 +97,7 @@ def _resolve_templates(page: Document) -> None:
 
 
 def _apply_styles(page: Document) -> None:
+    """Remove what the page's CSS hides, and put the layout that it gives into the text."""
     prepare_styles(page)
     # The text is not changed until all styles are known, since that would alter what the selectors match.
     properties = "display", "float", "position", "vertical-align", "white-space"
@@ -119,10 +122,12 @@ def _lay_out(element: Element, style: dict[str, str]) -> None:
     if style["white-space"] in _PRESERVED_BY_WHITE_SPACE:
         _translate(element, _PRESERVED_BY_WHITE_SPACE[style["white-space"]])
     if style["vertical-align"] in _SMALL:
-        _shrink_number(element, _SMALL[style["vertical-align"]][1])
+        _, table = _SMALL[style["vertical-align"]]
+        _shrink_number(element, table)
 
 
 def _hidden_nodes(page: Document) -> list[Node]:
+    """Return the elements and the texts that the page's CSS hides."""
     hidden: list[Node] = []
     for element in styled_elements(page, "display", "visibility"):
         style = computed_style(element)
@@ -134,13 +139,14 @@ def _hidden_nodes(page: Document) -> list[Node]:
 
 
 def _is_invisible_text(node: Node) -> bool:
-    """Whether it is text that stays hidden. An element within a hidden one may be made visible again."""
+    """Return whether it is text that stays hidden. An element in a hidden one may be visible again."""
     if not (isinstance(node, Text) and isinstance(node.parent, Element)):
         return False
     return computed_style(node.parent)["visibility"].lower() in _INVISIBLE
 
 
 def _remove_unseen(page: Document) -> None:
+    """Remove the elements whose text no browser shows, and all but the summary of closed `<details>`."""
     page.remove(_UNSEEN)
     for closed in page.select("details:not([open])"):
         for child in list(closed.children):
@@ -176,6 +182,7 @@ def _put_on_its_own_line(element: Element) -> None:
 
 
 def _translate(element: Element, table: dict[int, int] | dict[int, str]) -> None:
+    """Replace characters by a table, in all the text within an element."""
     for node in element.descendants:
         if isinstance(node, Text):
             node.data = node.data.translate(table)

@@ -25,7 +25,10 @@ def prepare_styles(page: Document) -> None:
 
 
 def keep_certain_hiding(page: Document) -> None:
-    """Leave only the sheets whose hiding holds on any screen. Another file or a width may undo a page's."""
+    """Remove the page's sheets unless what they hide is hidden on any screen, and add a browser's own.
+
+    Another file, or a rule for some width, may show what a sheet hides.
+    """
     has_others = page.select_one("link[rel~=stylesheet i], style[media]")
     if has_others or any(_UNKNOWN_RULE.search(sheet.text) for sheet in page.select("style")):
         page.remove("style")

@@ -9,7 +9,7 @@ from mapreduce.formats.streams.source import Source
 
 
 class Xml(Reader):
-    """Each element with this tag is a record: (the file's path, an `xml.etree.ElementTree.Element`).
+    """Reads each element with this tag as a record: (the file's path, an ElementTree `Element`).
 
     A tag such as `{http://...}entry` matches in that namespace. With a bare one, tags lose their namespaces.
     """

@@ -11,23 +11,28 @@ from mapreduce.formats.xml.entities import Entities, UnknownEntity, names_entiti
 
 
 def read_elements(source: Source, tag: str) -> Iterator[Element]:
+    """Yield each element of the file that has this tag, in document order."""
     stream = source.stream()
-    if not (chunk := stream.read(CHUNK_BYTES)):
+    chunk = stream.read(CHUNK_BYTES)
+    if not chunk:
         return
-    if not chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"<\0", b"\0<")):
+    is_utf_16 = chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"<\0", b"\0<"))
+    if not is_utf_16:
         source.require_text(chunk)
-    recodes = not codecs.lookup(source.encoding).name.startswith("utf")  # Otherwise the file declares it.
+    # A job's encoding outranks the one that the file declares, unless it is a UTF, as the default is.
+    recodes = not codecs.lookup(source.encoding).name.startswith("utf")
     decoder = codecs.getincrementaldecoder(source.encoding)(source.errors)
-    parser = expat.ParserCreate("utf-8" if recodes else None, "}")
+    parser = expat.ParserCreate("utf-8" if recodes else None, namespace_separator="}")
     entities = Entities(parser, wanted=len(chunk) == CHUNK_BYTES or names_entities(chunk))
     collector = _Collector(parser, entities, tag)
     try:
         while True:
-            data = decoder.decode(chunk, not chunk).encode() if recodes else chunk
+            is_last = not chunk
+            data = decoder.decode(chunk, is_last).encode() if recodes else chunk
             entities.scan(data)
-            parser.Parse(data, not chunk)
+            parser.Parse(data, is_last)
             yield from collector.take()
-            if not chunk:
+            if is_last:
                 return
             chunk = stream.read(CHUNK_BYTES)
     except (expat.ExpatError, ValueError, LookupError) as error:
@@ -37,14 +42,19 @@ def read_elements(source: Source, tag: str) -> Iterator[Element]:
 
 
 class _Collector:
+    """Handles a parser's events, and builds the elements that have the tag."""
+
     def __init__(self, parser: expat.XMLParserType, entities: Entities, tag: str) -> None:
         self._parser, self._entities, self._tag = parser, entities, tag
         self._name = _qualified if tag.startswith("{") else _bare
-        self._builder, self._depth, self._found = TreeBuilder(), 0, list[Element]()
+        self._builder = TreeBuilder()
+        self._depth = 0  # within an element that has the tag
+        self._found: list[Element] = []
         parser.buffer_text = True
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
 
     def take(self) -> list[Element]:
+        """Return the elements that have been finished since the last call."""
         found, self._found = self._found, []
         return found
 
@@ -74,9 +84,11 @@ class _Collector:
 
 @lru_cache(maxsize=4096)
 def _bare(name: str) -> str:
+    """Return expat's `namespace}name` without the namespace."""
     return name.rpartition("}")[2]
 
 
 @lru_cache(maxsize=4096)
 def _qualified(name: str) -> str:
+    """Return expat's `namespace}name` as ElementTree's `{namespace}name`."""
     return f"{{{name}" if "}" in name else name

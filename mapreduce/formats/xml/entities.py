@@ -13,25 +13,34 @@ _START_TAG = re.compile(rb"""(?:[^"'>]++|"[^"]*+"|'[^']*+')*+""")
 
 
 class UnknownEntity(Exception):
-    pass
+    """Says that a document uses an entity that neither it nor HTML defines."""
 
 
 def names_entities(data: bytes) -> bool:
+    """Return whether these bytes refer to any entity besides the five that XML predefines."""
     return not _names(data) <= _PREDEFINED
 
 
 def _names(data: bytes) -> set[str]:
-    found = set(_REFERENCE.findall(data.replace(b"\0", b"")))  # which makes ASCII of UTF-16
+    """Return the names of the entities that these bytes refer to."""
+    found = set(_REFERENCE.findall(data.replace(b"\0", b"")))  # Without zeros, UTF-16 is ASCII.
     return {name.decode(errors="replace") for name in found}
 
 
 class Entities:
-    """Once a document has a DTD, expat drops an unknown entity, and from an attribute without telling."""
+    """Gives a parser the entities of HTML, and raises UnknownEntity for any that is not defined.
+
+    Once a document has a DTD, expat drops an unknown entity, and from an attribute without telling. So the
+    bytes are searched for names too.
+
+    HTML's entities are declared only if they are `wanted`, since that takes longer than parsing a small file.
+    """
 
     def __init__(self, parser: expat.XMLParserType, *, wanted: bool) -> None:
-        """Declaring them all takes longer than parsing a small file, which may have no use for them."""
         self.suspects: set[str] = set()  # unknown names in the bytes, which may be in a comment or CDATA
-        self._parser, self._declared, self._tail = parser, set(_PREDEFINED), b""
+        self._parser = parser
+        self._declared = set(_PREDEFINED)
+        self._tail = b""  # the end of the last chunk, in which a name may have begun
         parser.EntityDeclHandler = self._declare
         parser.SkippedEntityHandler = self._skipped
         parser.ExternalEntityRefHandler = self._external
@@ -40,27 +49,32 @@ class Entities:
             parser.UseForeignDTD(True)
 
     def scan(self, data: bytes) -> None:
-        """Before the parser gets these bytes."""
-        self.suspects |= self._unknown_in(data := self._tail + data)
+        """Note the unknown names in bytes that the parser is about to get."""
+        data = self._tail + data
+        self.suspects |= self._unknown_in(data)
         self._tail = data[-2 * _LONGEST_NAME_BYTES :]
 
     def check_start_tag(self) -> None:
-        if tag := _START_TAG.match(self._parser.GetInputContext() or b""):
-            for name in sorted(self._unknown_in(tag[0])):
-                self._refuse(f"&{name};")
+        """Raise UnknownEntity if an attribute of the tag that the parser is at has an unknown name."""
+        tag = _START_TAG.match(self._parser.GetInputContext() or b"")
+        if tag and (unknown := self._unknown_in(tag[0])):
+            self._refuse(f"&{min(unknown)};")
 
     def _unknown_in(self, data: bytes) -> set[str]:
         return {name for name in _names(data) - self._declared if f"{name};" not in html5}
 
     def _declare(self, name: str, *_: object) -> None:
+        """Note an entity that the document itself declares."""
         self._declared.add(name)
         self.suspects.discard(name)
 
     def _skipped(self, name: str, is_parameter: bool) -> None:
+        """Refuse an entity that the parser is about to drop from the text."""
         if not is_parameter:
             self._refuse(f"&{name};")
 
     def _external(self, context: str | None, base: str | None, system: str | None, public: str | None) -> int:
+        """Answer the parser's request for a DTD with HTML's entities, and refuse one for any other file."""
         if context is not None:
             self._refuse(f"in {system}")
         dtd = self._parser.ExternalEntityParserCreate(None)
@@ -76,9 +90,12 @@ class Entities:
 
 @cache
 def _declarations() -> bytes:
-    # Escaped twice, since the text of an entity is parsed again where it is used.
-    return "".join(
-        f'<!ENTITY {name[:-1]} "{"".join(f"&#38;#{ord(char)};" for char in text)}">'
-        for name, text in html5.items()
-        if name.endswith(";") and name[:-1] not in _PREDEFINED
-    ).encode()
+    """Return a DTD that declares the entities of HTML."""
+    declarations = []
+    for reference, text in html5.items():
+        name = reference.removesuffix(";")
+        if reference.endswith(";") and name not in _PREDEFINED:
+            # It is escaped twice, since the text of an entity is parsed again where it is used.
+            escaped = "".join(f"&#38;#{ord(char)};" for char in text)
+            declarations.append(f'<!ENTITY {name} "{escaped}">')
+    return "".join(declarations).encode()
