@@ -1,4 +1,4 @@
-"""Readers for a TableMapper. They leave pyarrow to be imported by the tasks."""
+"""The readers that stand in for the user's when the mapper is a TableMapper. Only tasks import pyarrow."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,11 +13,14 @@ CHUNK_BYTES = 120 << 10  # more than for rows, since no object is made of a cell
 
 @dataclass
 class Tables(Reader):
-    """Each batch is one record, whose value is a table. Its `place` is that of a row in the table."""
+    """Reads Parquet as tables.
+
+    Each batch has one record, whose value is a table. The batch's `place` takes the index of a row in it.
+    """
 
     rows: Any  # the reader that the user gave, which divides the files
-    columns: list[str] | None
-    most_bytes: int
+    columns: list[str] | None  # those that the mapper has chosen
+    most_bytes: int  # for one table, with the text that it came from
 
     def batches(self, source: Source) -> Iterator[Batch]:
         from mapreduce.formats.parquet.reading import read_tables
@@ -30,6 +33,8 @@ class Tables(Reader):
 
 
 class TextTables(Tables, LineReader):
+    """Reads `Csv`, `JsonLines` or `Lines` as tables, in batches like those of `Tables`."""
+
     def batches(self, source: Source) -> Iterator[Batch]:
         from mapreduce.formats.arrow.reading import read_tables
 

@@ -1,4 +1,4 @@
-"""Pieces of a text file, gathered into tables."""
+"""Gathers the pieces of a text file into tables of a bounded size."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
@@ -12,38 +12,52 @@ from mapreduce.formats.columns.arrow_types import arrow_type
 from mapreduce.formats.columns.typed import SCALARS, converted
 from mapreduce.formats.streams.source import Source
 
-PART_BYTES = 2048  # the objects around the fewest rows
+PART_BYTES = 2048  # about what the objects of a record batch take, however few its rows
 
 
 class Column(NamedTuple):
+    """Describes one column of the tables."""
+
     name: str
-    kind: Any
-    position: int = -1  # among the cells of a CSV row
+    kind: Any  # as in `types=`
+    position: int = -1  # among the cells of a CSV row, if it is one of them
     absent: bytes = b"null"  # the text that stands for a cell that a row lacks
 
 
 class Gatherer:
-    """A piece goes to `builder` and is then `noted`. One that it does not take comes as rows instead."""
+    """Collects rows until they fill a table, and remembers where each came from.
+
+    A piece of text is first offered to `builder`, which parses it in the core, and is then reported with
+    `note`. If the builder declines the piece, a row reader parses it and gives it to `add_rows`. The builder
+    has no nested columns, so it is of use only if `is_flat`.
+    """
 
     def __init__(self, source: Source, columns: list[Column], most_bytes: int) -> None:
         self._source, self._columns, self._most_bytes = source, columns, most_bytes
         self._schema = pyarrow.schema((column.name, arrow_type(column.kind)) for column in columns)
         self.is_flat = all(column.kind in SCALARS for column in columns)
         flat = columns if self.is_flat else []
-        self.builder = ColumnBuilder((name.encode(), *rest) for name, *rest in flat)  # type: ignore[misc]
-        self._parts: list[Any] = []
-        self._starts: list[int] = []
-        self._places: list[Callable[[int], str]] = []
+        self.builder = ColumnBuilder(
+            (column.name.encode(), column.kind, column.position, column.absent) for column in flat
+        )
+        self._parts: list[Any] = []  # the record batches of the next table, without what `builder` holds
+        self._starts: list[int] = []  # the row at which each piece of text begins in that table
+        self._places: list[Callable[[int], str]] = []  # each piece's `Batch.place`
         self._rows = self._size_bytes = 0
 
     def note(self, rows: int, place: Callable[[int], str]) -> None:
+        """Count the rows of a piece that has been added. `place` takes the index of a row within it."""
         self._starts.append(self._rows)
         self._places.append(place)
         self._rows += rows
-        self._source.has_gathered |= rows > 0
+        if rows:
+            self._source.has_gathered = True
 
     def add_rows(self, batch: Batch, convert: Callable[[Any], dict[str, Any]], text_bytes: int) -> None:
-        """`text_bytes` is about what the batch keeps in order to quote a line."""
+        """Add the records of a row reader, and reject those for which `convert` raises ValueError.
+
+        `text_bytes` is about how much text the batch holds on to, in order to quote a line.
+        """
 
         def cells(row: Any) -> list[Any]:
             row = convert(row)
@@ -54,23 +68,27 @@ class Gatherer:
                 self._end_part()
                 columns = zip(zip(*rows, strict=True), self._schema.types, strict=True)
                 arrays = [pyarrow.array(cells, kind) for cells, kind in columns]
-                self._parts.append(part := pyarrow.RecordBatch.from_arrays(arrays, schema=self._schema))
+                part = pyarrow.RecordBatch.from_arrays(arrays, schema=self._schema)
+                self._parts.append(part)
                 self.note(len(rows), good.place)
                 self._size_bytes += part.nbytes + PART_BYTES
         self._size_bytes += text_bytes
 
     def _end_part(self) -> None:
+        """Move the rows that the builder holds into a record batch, so that later rows come after them."""
         if rows := self.builder.rows:
             self._size_bytes += self.builder.size_bytes
             taken = zip(self._schema.types, self.builder.take(), strict=True)
-            arrays = [_array(kind, rows, *content) for kind, content in taken]
+            arrays = [_array(kind, rows, nulls, content) for kind, (nulls, content) in taken]
             self._parts.append(pyarrow.RecordBatch.from_arrays(arrays, schema=self._schema))
 
     def take_if_full(self) -> Iterator[Batch]:
+        """Yield the table so far, if it has reached its size."""
         if self._size_bytes + self.builder.size_bytes >= self._most_bytes:
             yield from self.take()
 
     def take(self) -> Iterator[Batch]:
+        """Yield the table so far, unless it has no rows, and begin another."""
         self._end_part()
         parts, starts, places = self._parts, self._starts, self._places
         self._parts, self._starts, self._places = [], [], []
@@ -81,24 +99,30 @@ class Gatherer:
             return places[piece](row - starts[piece])
 
         if parts:
-            yield Batch([(self._source.path, pyarrow.Table.from_batches(parts).combine_chunks())], place)
+            table = pyarrow.Table.from_batches(parts).combine_chunks()
+            yield Batch([(self._source.path, table)], place)
 
 
 def _array(kind: Any, rows: int, nulls: int, content: list[bytes | None]) -> Any:
-    stored = pyarrow.uint8() if kind == pyarrow.bool_() else kind
+    """Return an Arrow array over the buffers that the builder has filled."""
+    stored = pyarrow.uint8() if kind == pyarrow.bool_() else kind  # The builder has a byte for each bool.
     buffers = [None if data is None else pyarrow.py_buffer(data) for data in content]
     array = pyarrow.Array.from_buffers(stored, rows, buffers, nulls)
     return array if stored is kind else array.cast(kind)
 
 
 def _encodable(cell: Any) -> Any:
+    """Return the cell. Raise ValueError if a string in it cannot be UTF-8."""
     if type(cell) is str and not cell.isascii():
         try:
             cell.encode()
         except UnicodeEncodeError:
             problem = "has half of a surrogate pair, which no table can hold"
             raise ValueError(f"{cell!r:.100} {problem}.") from None
-    elif type(cell) in (list, dict):
-        for item in cell.values() if type(cell) is dict else cell:
+    elif type(cell) is list:
+        for item in cell:
+            _encodable(item)
+    elif type(cell) is dict:
+        for item in cell.values():
             _encodable(item)
     return cell

@@ -1,4 +1,12 @@
-"""Text files as tables. The row readers find the records and the faults, so both accept the same files."""
+"""Reads text files as tables.
+
+The core parses the usual cells. A piece with any other goes to the row reader, which alone decides what is a
+bad record, so that rows and tables accept the same files.
+
+pyarrow's parsers are not used. Its CSV parser silently reads an unclosed quote to the end of the file,
+`0xFFFFFFFFFFFFFFFF` as -1 and a repeated header as a row. Its JSON parser is slower for flat columns, and
+seldom names a bad line.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -27,6 +35,7 @@ from mapreduce.formats.values.jsonable import to_json
 def read_tables(
     reader: Csv | JsonLines | Lines, source: Source, columns: list[str] | None, most_bytes: int
 ) -> Iterator[Batch]:
+    """Return a split's rows as tables of about `most_bytes`, which have only `columns` if it is given."""
     if isinstance(reader, Csv):
         return _csv(reader, source, columns, most_bytes)
     if isinstance(reader, JsonLines):
@@ -35,20 +44,24 @@ def read_tables(
 
 
 def _csv(reader: Csv, source: Source, chosen: list[str] | None, most_bytes: int) -> Iterator[Batch]:
+    """Yield the tables of a split of CSV. `chosen` names the mapper's columns, if it has any."""
     head = read_head(source, reader)
     if not head.width:  # The file has only empty rows, which are read so that they are counted.
         list(read_rows(source, head, {}, unescape=False))
         return
     own, partition = head.names or [], partition_cells(source)
     require_columns(source, head, [*(chosen or ()), *reader.column_types])
-    columns = {
-        name: Column(name, reader.column_types.get(name, str), own.index(name))
-        if name in own
-        else Column(name, reader.column_types.get(name, str), absent=partition[name].encode())
-        for name in [*(chosen or [*own, *partition]), *reader.column_types]
-    }
+
+    def column(name: str) -> Column:
+        kind = reader.column_types.get(name, str)
+        if name in own:
+            return Column(name, kind, position=own.index(name))
+        return Column(name, kind, absent=partition[name].encode())
+
+    wanted = chosen or [*own, *partition]
     # A typed column that is not chosen is checked all the same, as it is for rows.
-    gatherer = Gatherer(source, list(columns.values()), most_bytes)
+    names = dict.fromkeys([*wanted, *reader.column_types])
+    gatherer = Gatherer(source, [column(name) for name in names], most_bytes)
 
     def tables() -> Iterator[Batch]:
         for batch in read_rows(source, head, partition, unescape=reader.escape_formulas):
@@ -61,6 +74,7 @@ def _csv(reader: Csv, source: Source, chosen: list[str] | None, most_bytes: int)
             yield from gatherer.take_if_full()
         yield from gatherer.take()
 
+    # The gatherer takes a partition column for text, so one that has a type in the manifest is replaced.
     recorded, types = recorded_partition(source, reader.column_types), partition_types(source)
     for batch in _only(chosen, tables()):
         ((path, table),) = batch.records
@@ -71,18 +85,23 @@ def _csv(reader: Csv, source: Source, chosen: list[str] | None, most_bytes: int)
 
 
 def _json(reader: JsonLines, source: Source, chosen: list[str] | None, most_bytes: int) -> Iterator[Batch]:
+    """Return the tables of a split of JSON Lines. With no `chosen` columns, every field must have a type."""
     partition = typed_partition(source, reader.column_types)
-    found = partition_types(source)
-    types = {name: found.get(name, str) for name in chosen or ()} | reader.column_types
-    types |= {name: kind for name, kind in found.items() if not chosen and name not in types}
+    folder_types = partition_types(source)
+    if chosen:
+        types = {name: folder_types.get(name, str) for name in chosen} | reader.column_types
+    else:
+        untyped = {name: kind for name, kind in folder_types.items() if name not in reader.column_types}
+        types = reader.column_types | untyped
     columns = [Column(name, kind, absent=to_json(partition.get(name))) for name, kind in types.items()]
     gatherer = Gatherer(source, columns, most_bytes)
 
     def convert(row: Any) -> Any:
         row = typed_row(types, from_json, row)
         if not chosen and len(row) > len(types):
+            extra = next(name for name in row if name not in types)
             raise ValueError(
-                f"The field {next(name for name in row if name not in types)!r} is not in types=. "
+                f"The field {extra!r} is not in types=. "
                 "Add it there, or give the mapper the `columns` to read."
             )
         return row
@@ -91,16 +110,18 @@ def _json(reader: JsonLines, source: Source, chosen: list[str] | None, most_byte
         text_bytes = sum(map(len, lines))
         for batch in parsed(source, first, lines, partition):
             gatherer.add_rows(batch, convert, text_bytes)
-            text_bytes = 0
+            text_bytes = 0  # The batches share these lines, which count once.
 
-    def add(text: str) -> int:
+    def add_text(text: str) -> int:
         return gatherer.builder.add_json(text, exhaustive=not chosen) if gatherer.is_flat else 0
 
-    return _only(chosen, _by_lines(source, gatherer, add, add_rows))
+    return _only(chosen, _by_lines(source, gatherer, add_text, add_rows))
 
 
 def _lines(reader: Lines, source: Source, most_bytes: int) -> Iterator[Batch]:
-    gatherer, source.numbered = Gatherer(source, [Column("line", str)], most_bytes), reader.numbers
+    """Yield the tables of a split of plain text, whose one column is `line`."""
+    gatherer = Gatherer(source, [Column("line", str)], most_bytes)
+    source.numbered = reader.numbers
 
     def add_rows(first: int, lines: list[str]) -> None:
         batch = Batch(enumerate(lines), lambda index: source.quote(first + index, lines[index]))
@@ -120,10 +141,18 @@ def _as_row(line: str) -> dict[str, str]:
 
 
 def _by_lines(
-    source: Source, gatherer: Gatherer, add: Callable[[str], int], add_rows: Callable[[int, list[str]], None]
+    source: Source,
+    gatherer: Gatherer,
+    add_text: Callable[[str], int],
+    add_rows: Callable[[int, list[str]], None],
 ) -> Iterator[Batch]:
+    """Yield the tables of a file that has a row on each line.
+
+    `add_text` offers a run of lines to the core, and returns how many rows it took. If it took none,
+    `add_rows` gets the lines, with the number of the first.
+    """
     for first, text in source.numbered_runs():
-        if rows := add(text):
+        if rows := add_text(text):
             gatherer.note(rows, partial(_line_of, source, first, text))
         else:
             for number, lines in source.lines_of(first, text):
@@ -133,10 +162,12 @@ def _by_lines(
 
 
 def _line_of(source: Source, first: int, text: str, index: int) -> str:
+    """Return the place of the line at this index of a text that begins at line `first`."""
     return source.quote(first + index, text.split("\n")[index])
 
 
 def _only(chosen: list[str] | None, batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Yield the tables with only the chosen columns, if any were chosen."""
     for batch in batches:
         ((path, table),) = batch.records
         yield Batch([(path, table.select(chosen) if chosen else table)], batch.place)

@@ -1,4 +1,4 @@
-"""What `map_table` returns, from whichever library, as a pyarrow table with the same values."""
+"""Turns what `map_table` returns, from whichever library, into a pyarrow table with the same values."""
 
 import re
 import sys
@@ -12,7 +12,7 @@ from mapreduce.formats.parquet.extensions import check_readable
 from mapreduce.formats.parquet.schemas import Misfit, in_column
 from mapreduce.formats.values.libraries import derives_from
 
-Key = str | tuple[str, ...] | None
+Key = str | tuple[str, ...] | None  # as `TableMapper.key`
 
 # The types that these libraries export to Arrow as pointers, as other values or not at all.
 _LOST_BY_POLARS = re.compile(r"\b(Object|U?Int128)\b")
@@ -36,16 +36,17 @@ def read_all(result: Any) -> Any:
         _check_exported(result.columns, result.types, _LOST_BY_DUCKDB)
     if isinstance(result, pyarrow.RecordBatch):
         return pyarrow.Table.from_batches([result])
-    is_column = isinstance(result, pyarrow.ChunkedArray)
-    if isinstance(result, pyarrow.Table) or is_column or not hasattr(result, "__arrow_c_stream__"):
+    # A ChunkedArray has the stream interface too, but is no table.
+    if isinstance(result, pyarrow.Table | pyarrow.ChunkedArray) or not hasattr(result, "__arrow_c_stream__"):
         return result
     return pyarrow.RecordBatchReader.from_stream(result).read_all()
 
 
 def _of_pandas(frame: Any) -> Any:
-    # Even a range is made a column, unless it has no name.
+    """Return a pandas frame as a table, with its index as further columns."""
+    # An index that is a range is made a column only if it has a name.
     has_name = any(name is not None for name in frame.index.names)
-    table = pyarrow.Table.from_pandas(frame, preserve_index=has_name or None, nthreads=1)
+    table = pyarrow.Table.from_pandas(frame, preserve_index=True if has_name else None, nthreads=1)
     levels = map(frame.index.get_level_values, range(frame.index.nlevels))
     for at, cells in enumerate([*(series for _, series in frame.items()), *levels]):
         if _holds_objects(cells):
@@ -71,11 +72,12 @@ def _with_exact_column(table: Any, at: int, cells: Any) -> Any:
             exact = column(objects)
     except Misfit as error:
         raise TypeError(f"{error}. Convert its values to one type") from None
-    # Where the types agree, pyarrow's column is kept, since it takes a NaN in a list for pandas' null.
+    # Where the types agree, pyarrow's column stays, since it takes a NaN in a list for pandas' null.
     return table if exact.type == table[at].type else table.set_column(at, name, exact)
 
 
 def _check_exported(names: list[str], kinds: list[Any], lost: re.Pattern[str]) -> None:
+    """Raise TypeError if a column's type, or one within it, matches `lost`."""
     for name, kind in zip(names, kinds, strict=True):
         if found := lost.search(_QUOTED_NAME.sub("", str(kind))):
             raise TypeError(
@@ -116,8 +118,9 @@ def _with_named_indexes(table: Any) -> Any:
         for name in table.column_names
         if name.startswith(_UNNAMED_INDEX) and name in metadata.get("index_columns", ())
     ]
-    for name in unnamed if table.num_rows else ():
-        _check_droppable(table, table[name], given_names.get(name))
+    if table.num_rows:
+        for name in unnamed:
+            _check_droppable(table, table[name], given_names.get(name))
     for name, numbers in range_indexes(table.schema, table.num_rows).items():
         table = table.append_column(name, pyarrow.array(numbers, pyarrow.int64()))
     return table.drop_columns(unnamed)
@@ -139,4 +142,7 @@ def _check_droppable(table: Any, index: Any, name: str | None) -> None:
 
 
 def key_names(key: Key) -> tuple[str, ...]:
-    return (key,) if isinstance(key, str) else key or ()
+    """Return the names of the columns that make the key."""
+    if key is None:
+        return ()
+    return (key,) if isinstance(key, str) else key

@@ -1,4 +1,4 @@
-"""A table that a mapper has made, as pairs for the shuffle or as rows for a writer."""
+"""Hands on a table that a mapper has made, as pairs for the shuffle or as rows for a writer."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,17 +10,21 @@ from mapreduce.core.native import ArrowColumn, ArrowPairs, Collector, arrow_line
 from mapreduce.formats.arrow.results import Key, key_names
 from mapreduce.formats.base.writer import Unwritable, Writer
 from mapreduce.formats.columns.table_writer import ArrowRows, Row
+from mapreduce.formats.columns.typed import has_64_bits
 from mapreduce.formats.csv import Csv
 from mapreduce.formats.jsonlines import JsonLines
 from mapreduce.formats.parquet import Parquet
+from mapreduce.formats.parquet.casts import row_numbers
 from mapreduce.formats.parquet.schemas import usual_type
 from mapreduce.formats.parquet.values import times, to_values
 
 _WRITERS = (Csv, JsonLines, Parquet)
+# The core reads columns of these Arrow types straight from their buffers.
 _KINDS = {"bool": bool, "int64": int, "double": float, "string": str, "binary": bytes}
 
 
 def pairs_of(batch: Any, key: Key, out: Collector) -> ArrowPairs:
+    """Return the pairs of a record batch, which the core can emit to `out` straight from its columns."""
     columns = {name: _native(batch[name]) for name in batch.column_names}
     keys = [columns.pop(name) for name in key_names(key)]
     # A lone column is the whole value, unless a built-in reducer asks for it by name.
@@ -33,7 +37,7 @@ def _has_field(kind: Any, name: str) -> bool:
 
 
 class _Rows:
-    """Flat columns under the names that a table writer gives them."""
+    """Holds flat columns under the names that a table writer gives them. It is an `ArrowRows`."""
 
     def __init__(self, arrays: dict[str, Any]) -> None:
         self.arrays, self.names = arrays, list(arrays)
@@ -50,7 +54,7 @@ class _Rows:
 
     def split(self, names: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], "_Rows"]]:
         keys = {f"key {at}": self.arrays[name] for at, name in enumerate(names)}
-        numbered = pyarrow.table(keys | {"row": compute.indices_nonzero(pyarrow.repeat(True, len(self)))})
+        numbered = pyarrow.table(keys | {"row": row_numbers(len(self))})
         groups = numbered.group_by(list(keys), use_threads=False).aggregate([("row", "list")])
         values = zip(*(_objects(groups[key].combine_chunks()) for key in keys), strict=True)
         others = {name: array for name, array in self.arrays.items() if name not in names}
@@ -64,7 +68,11 @@ class _Rows:
 
 
 def rows_of(batch: Any, key: Key, writer: Writer | None) -> ArrowRows | None:
-    """None if the rows would depend on their cells, as where a struct is spread over columns."""
+    """Return a record batch as the rows that the writer would make of its pairs.
+
+    Return None if the writer needs the pairs themselves: if it is not one of our table writers, or if a row
+    would depend on its cells, as where a struct is spread over columns.
+    """
     # A subclass of one of these may count on pairs.
     if type(writer) not in _WRITERS or not isinstance(writer, _WRITERS):
         return None
@@ -74,9 +82,10 @@ def rows_of(batch: Any, key: Key, writer: Writer | None) -> ArrowRows | None:
     # The writer lays out one pair whose cells are the numbers of their columns.
     numbers = {name: number for number, name in enumerate(batch.column_names)}
     keys = tuple(numbers.pop(name) for name in key_names(key))
+    pair_key = keys[0] if isinstance(key, str) else keys
     value = numbers if len(numbers) > 1 else next(iter(numbers.values()), None)
     try:
-        (row,) = writer.rows([(keys[0] if isinstance(key, str) else keys or None, value)])
+        (row,) = writer.rows([(pair_key if keys else None, value)])
     except Unwritable:
         return None
     if not row or not all(isinstance(number, int | None) for number in row.values()):
@@ -86,20 +95,21 @@ def rows_of(batch: Any, key: Key, writer: Writer | None) -> ArrowRows | None:
 
 
 def _is_flat(kind: Any) -> bool:
+    """Return whether a column of this type is written the same as its values would be as objects."""
     return bool(str(kind) in _KINDS or types.is_null(kind) or types.is_decimal(kind) or _is_usual_time(kind))
 
 
 def _is_usual_time(kind: Any) -> bool:
-    """Other units would be written otherwise by way of objects."""
+    """Return whether it is a date, or is in microseconds, as Python's own times are."""
     return bool(types.is_date32(kind) or getattr(kind, "unit", None) == "us")
 
 
 def _usual(array: Any) -> Any:
-    """In the type that its values would get, if they were objects."""
+    """Return the column in the type that its values would get, if they were objects."""
     kind = array.type
     if types.is_dictionary(kind):
         return _usual(array.dictionary).take(array.indices)
-    if kind == pyarrow.uint64() and not (compute.max(array).as_py() or 0) >> 63:
+    if kind == pyarrow.uint64() and has_64_bits(compute.max(array).as_py() or 0):
         return array.cast(pyarrow.int64())
     if isinstance(kind, pyarrow.BaseExtensionType) or kind == usual_type(kind):
         return array
@@ -107,20 +117,26 @@ def _usual(array: Any) -> Any:
 
 
 def _native(array: Any) -> ArrowColumn:
+    """Return the column as the core reads it: by its buffers, or else as indices into a list of objects."""
     array = _usual(array)
     if kind := _KINDS.get(str(array.type)):
         valid, *offsets, data = array.buffers()
-        return ArrowColumn(kind, array.offset, valid, offsets[0] if offsets else None, data)
+        return ArrowColumn(
+            kind, start=array.offset, valid=valid, offsets=offsets[0] if offsets else None, data=data
+        )
     if types.is_null(array.type):
-        return ArrowColumn(int, 0, bytes(len(array) // 8 + 1), None, bytes(8 * len(array)))
-    if types.is_temporal(array.type) or types.is_decimal(array.type):  # an object for each distinct value
+        none_valid = bytes(len(array) // 8 + 1)
+        return ArrowColumn(int, start=0, valid=none_valid, offsets=None, data=bytes(8 * len(array)))
+    if types.is_temporal(array.type) or types.is_decimal(array.type):
+        # These repeat, so an object is made only for each distinct value.
         encoded = array.dictionary_encode()
         objects, indices = _objects(encoded.dictionary), encoded.indices.cast(pyarrow.int64())
     else:
         objects, indices = _objects(array), pyarrow.array(range(len(array)), pyarrow.int64())
     valid, data = indices.buffers()
-    return ArrowColumn(object, indices.offset, valid, None, data, objects)
+    return ArrowColumn(object, start=indices.offset, valid=valid, offsets=None, data=data, objects=objects)
 
 
 def _objects(array: Any) -> list[Any]:
-    return to_values(array, array, lambda same, _: times(same))
+    """Return the Python values of a column, as the Parquet reader gives them."""
+    return to_values(array, wrapped=array, int96=lambda same, _: times(same))

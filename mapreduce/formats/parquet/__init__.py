@@ -1,4 +1,4 @@
-"""Parquet, by pyarrow."""
+"""The reader and writer of Parquet. They use pyarrow, but never let it change a value silently."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
@@ -16,9 +16,10 @@ CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli", None)
 
 
 class Parquet(Reader, TableWriter):
-    """Reads (the file's path, the row as a dict). `columns` chooses those that are read, or written.
+    """Reads (the file's path, the row as a dict), and writes a row for each pair.
 
-    `types` gives written columns their types, as pyarrow's objects or names. The rest follow the data.
+    `columns` chooses those that are read, or written. `types` gives written columns their types, as pyarrow's
+    objects or names. The rest follow the data.
     """
 
     model_mode = "python"
@@ -35,14 +36,16 @@ class Parquet(Reader, TableWriter):
         partition_by: Columns | None = None,
         like_input: bool = False,
     ) -> None:
-        super().__init__(key, value, None, partition_by, like_input)  # it compresses inside the file
+        # Parquet compresses inside the file, so the part as a whole has no compression.
+        super().__init__(key, value, compression=None, partition_by=partition_by, like_input=like_input)
         if not find_spec("pyarrow"):
             raise ImportError("Parquet needs pyarrow. Install mapreduce with its `parquet` extra.")
         if compression not in CODECS:
             raise ValueError(f"compression must be one of {CODECS}, not {compression!r}")
         if isinstance(columns, str):
             raise ValueError(f"columns must be a list of names, not {columns!r}")
-        self.columns, self.codec = None if columns is None else list(columns), compression
+        self.columns = None if columns is None else list(columns)
+        self.codec = compression
         self.types = {name: _type(kind) for name, kind in (types or {}).items()}
 
     def splittable(self, file: InputFile, encoding: str) -> bool:
@@ -59,11 +62,13 @@ class Parquet(Reader, TableWriter):
         def rows(batch: PairBatch | ArrowRows) -> Sequence[Row | ArrowRows]:
             return self.stored_rows(batch) if isinstance(batch, list) else [batch]
 
-        spills = writing.spills if (writing := WRITING.get()) else Spills()
+        writing = WRITING.get()
+        spills = writing.spills if writing else Spills()
         return write_rows(self, chain.from_iterable(map(rows, batches)), stream, spills)
 
 
 def _type(kind: Any) -> Any:
+    """Return the Arrow type that is given as pyarrow's object or by its name."""
     import pyarrow
 
     return pyarrow.field("", kind).type

@@ -9,7 +9,7 @@ from mapreduce.formats.parquet.schemas import Misfit, entries, in_column, is_lis
 
 
 def cast_table(table: Any, schema: Any) -> Any:
-    """A column that the table lacks is all null."""
+    """Return the table with this schema, or raise Misfit. A column that the table lacks is all null."""
     if table.schema.equals(schema, check_metadata=True):
         return table
     columns, present = [], set(table.column_names)
@@ -21,6 +21,7 @@ def cast_table(table: Any, schema: Any) -> Any:
 
 
 def cast(array: Any, kind: Any) -> Any:
+    """Return the column with this type. Raise Misfit, or an error of pyarrow's, if a value would change."""
     if array.type == kind:
         return array
     if array.null_count == len(array):
@@ -43,41 +44,56 @@ def _nulls(count: int, kind: Any) -> Any:
     return pyarrow.array([None] * count, kind) if types.is_struct(kind) else pyarrow.nulls(count, kind)
 
 
+def row_numbers(count: int) -> Any:
+    """Return the column 0, 1, 2 and so on, without making a Python object for each."""
+    return compute.indices_nonzero(pyarrow.repeat(True, count))
+
+
 def lists_of(items: Any, lengths: Any) -> Any:
-    """A null length gives a null list."""
+    """Return a column of lists that take so many of the items each. A null length gives a null list."""
     return pyarrow.ListArray.from_arrays(_offsets(lengths), items, mask=lengths.is_null())
 
 
 def maps_of(keys: Any, items: Any, lengths: Any) -> Any:
+    """Return a column of maps that take so many of the keys and items each. A null length gives a null."""
     if keys.null_count:
         raise Misfit("a key of a map is None")
     return pyarrow.MapArray.from_arrays(_offsets(lengths), keys, items, mask=lengths.is_null())
 
 
 def _offsets(lengths: Any) -> Any:
+    """Return where each list of these lengths begins, and where the last one ends."""
     sizes = pyarrow.concat_arrays([pyarrow.array([0], "int32"), lengths.fill_null(0).cast("int32")])
     return compute.cumulative_sum_checked(sizes)
 
 
 def _nested(array: Any, kind: Any) -> Any:
+    """Cast the parts of a column of maps, lists or structs, so that pyarrow can safely cast the whole."""
     if types.is_map(array.type) and types.is_map(kind):
-        keys, items = (pairs := entries(array)).flatten().flatten()
+        pairs = entries(array)
+        keys, items = pairs.flatten().flatten()
         return maps_of(cast(keys, kind.key_type), cast(items, kind.item_type), pairs.value_lengths())
     if is_list(array.type) and is_list(kind):
         return _lists_like(kind, cast(array.flatten(), kind.value_type), array.value_lengths())
-    all_empty = types.is_map(array.type) and not len(entries(array).flatten())
-    if types.is_struct(kind) and (all_empty or types.is_struct(array.type)):
-        fields = {} if all_empty else dict(zip(array.type.names, array.flatten(), strict=True))
-        columns = [cast(fields.pop(field.name, pyarrow.nulls(len(array))), field.type) for field in kind]
-        if lost := [name for name, column in fields.items() if column.null_count < len(column)]:
-            raise Misfit(f"the field {lost[0]!r} does not fit {kind}")
-        if array.null_count and not all(field.nullable for field in kind):
-            # Even where the struct is null, such a field must have some value.
-            rows = compute.indices_nonzero(pyarrow.repeat(True, len(array)))
-            rows = compute.if_else(array.is_valid(), rows, rows[array.is_valid().index(True).as_py()])
-            columns = [column.take(rows) for column in columns]
-        return pyarrow.StructArray.from_arrays(columns, kind.names, mask=array.is_null())
+    if types.is_struct(kind) and types.is_struct(array.type):
+        return _structs(array, dict(zip(array.type.names, array.flatten(), strict=True)), kind)
+    if types.is_struct(kind) and types.is_map(array.type) and not len(entries(array).flatten()):
+        return _structs(array, {}, kind)  # Dicts that are all empty were taken for maps.
     raise Misfit(f"a value of {array.type} does not fit {kind}")
+
+
+def _structs(array: Any, fields: dict[str, Any], kind: Any) -> Any:
+    """Return structs of the type `kind` from these columns of fields. They are null where `array` is."""
+    columns = [cast(fields.pop(field.name, pyarrow.nulls(len(array))), field.type) for field in kind]
+    if lost := [name for name, column in fields.items() if column.null_count < len(column)]:
+        raise Misfit(f"the field {lost[0]!r} does not fit {kind}")
+    if array.null_count and not all(field.nullable for field in kind):
+        # A required field must have a value even where the struct is null, so it gets that of a valid row.
+        rows = row_numbers(len(array))
+        first_valid = rows[array.is_valid().index(True).as_py()]
+        rows = compute.if_else(array.is_valid(), rows, first_valid)
+        columns = [column.take(rows) for column in columns]
+    return pyarrow.StructArray.from_arrays(columns, kind.names, mask=array.is_null())
 
 
 def _lists_like(kind: Any, items: Any, lengths: Any) -> Any:
@@ -91,21 +107,23 @@ def _lists_like(kind: Any, items: Any, lengths: Any) -> Any:
 
 
 def _flat(array: Any, kind: Any) -> Any:
+    """Cast a column that is not nested, and check that each value comes back from the new type."""
     given = array.type
     if is_text(given) and types.is_floating(kind):
         return cast(array.cast("double"), kind)
     if is_text(given) or is_text(kind):
-        return array.cast(kind)  # which parses strictly, and prints in full
+        return array.cast(kind)  # pyarrow parses text strictly, and prints a value in full.
     if types.is_timestamp(given) and types.is_timestamp(kind) and bool(given.tz) != bool(kind.tz):
         if (given.tz or kind.tz) not in ("UTC", "+00:00"):
             raise Misfit(f"a value of {given} does not fit {kind}")
         return array.cast(kind)
     if types.is_decimal(kind) and (types.is_floating(given) or types.is_integer(given)):
-        return array.cast("string").cast(kind)  # as it is printed, so that 0.1 is a tenth
+        return array.cast("string").cast(kind)  # By way of its printed form, 0.1 is a tenth.
     if types.is_decimal(given) and types.is_floating(kind):
         result = array.cast("string").cast(kind)
         same = compute.equal(result.cast("string").cast(given), array)
     elif types.is_floating(given) and types.is_floating(kind):
+        # A narrower float will do if it is printed as the same number, as 0.1 is.
         result, wide = array.cast(kind), array.cast("double")
         exact, printed = result.cast("double"), result.cast("string").cast("double")
         equal = compute.or_(compute.equal(exact, wide), compute.equal(printed, wide))
@@ -113,6 +131,7 @@ def _flat(array: Any, kind: Any) -> Any:
     else:
         result = array.cast(kind)
         same = compute.equal(result.cast(given), array)
-    if (index := same.index(False).as_py()) >= 0:
+    index = same.index(False).as_py()
+    if index >= 0:
         raise Misfit(f"{array[index]} does not fit {kind}")
     return result

@@ -1,4 +1,4 @@
-"""Python values to Arrow columns, without the conversions that pyarrow would make silently."""
+"""Turns Python values into Arrow columns, without the conversions that pyarrow would make silently."""
 
 import datetime
 import enum
@@ -43,12 +43,16 @@ _ARROW_UNITS = [("s", 1), ("ms", 1), ("us", 1), ("ns", 1)]  # as `numpy.datetime
 
 
 def column(cells: list[Any], given: Any = None) -> Any:
-    """With no `given` type, it follows the cells."""
+    """Return the cells as an Arrow column of the `given` type, or else of the type that they need.
+
+    Raise Misfit, or an error of pyarrow's, if one column cannot hold them all unchanged.
+    """
     array = _array(cells, given)
     return array if given is None else cast(array, given)
 
 
 def _array(cells: list[Any], given: Any) -> Any:
+    """Return the cells as a column. `given` only guides the choice of its type, and the caller casts it."""
     kinds = set(map(type, cells)) - {NoneType}
     if any(map(_stands_for_another, kinds)):
         plain = list(map(_plain, cells))
@@ -74,7 +78,7 @@ def _array(cells: list[Any], given: Any) -> Any:
     if families & {"datetime", "time", "timedelta"}:
         return _times(cells, kinds, min(families))
     if kinds == {UUID}:
-        return pyarrow.array([cell and cell.bytes for cell in cells], pyarrow.uuid())
+        return pyarrow.array([None if cell is None else cell.bytes for cell in cells], pyarrow.uuid())
     if Decimal in kinds or (given is not None and types.is_decimal(given)):
         cells = [Decimal(cell) if type(cell) is int else cell for cell in cells]
     try:
@@ -87,16 +91,19 @@ def _array(cells: list[Any], given: Any) -> Any:
 
 @functools.cache
 def _family(kind: type) -> str | None:
+    """Return the name of the family in `_FAMILIES` that a class belongs to, if any."""
     return next((name for name, family in _FAMILIES.items() if issubclass(kind, family)), None)
 
 
 def _mixes_numpy_types(cells: list[Any], kinds: set[type]) -> bool:
+    """Return whether some cells are NumPy's, and not all have the same class and dtype."""
     if not any(map(is_numpy, kinds)):
         return False
     return len(kinds) > 1 or len({cell.dtype for cell in cells if cell is not None}) > 1
 
 
 def _stands_for_another(kind: type) -> bool:
+    """Return whether `_plain` may replace a value of this class."""
     is_container = issubclass(kind, set | frozenset) or is_model(kind) or is_tensor(kind)
     return (
         is_container
@@ -108,6 +115,7 @@ def _stands_for_another(kind: type) -> bool:
 
 
 def _plain(cell: Any) -> Any:
+    """Return what is stored for a cell: the cell itself, or a stand-in such as a sorted list for a set."""
     if isinstance(cell, set | frozenset):
         return stable_sort(list(cell))
     if isinstance(cell, enum.Enum):
@@ -140,7 +148,8 @@ def _ticks(time: Any) -> Ticks:
     unit, _ = sys.modules["numpy"].datetime_data(time.dtype)
     if time.dtype.kind == "M" and unit in ("Y", "M", "W", "D"):
         return Ticks(int(time.astype("datetime64[D]").astype("int64")), pyarrow.date32())
-    if (nanoseconds := nanoseconds_of(time)) is None:
+    nanoseconds = nanoseconds_of(time)
+    if nanoseconds is None:
         raise Misfit(f"{time!r} is no whole number of nanoseconds; give it another unit")
     unit = "ns" if unit == "ns" else "us"
     kind = pyarrow.timestamp(unit) if time.dtype.kind == "M" else pyarrow.duration(unit)
@@ -152,34 +161,43 @@ def _lengths(cells: list[Any]) -> Any:
 
 
 def _lists(cells: list[Any], given: Any) -> Any:
+    """Return lists or tuples as a column of lists."""
     items = list(chain.from_iterable(cell for cell in cells if cell is not None))
     return lists_of(column(items, given.value_type if is_list(given) else None), _lengths(cells))
 
 
 def _structs(cells: list[Any], given: Any) -> Any:
+    """Return dicts as a column of structs, or of maps if they have no keys or some that are not strings."""
     names = list(dict.fromkeys(chain.from_iterable(filter(None, cells))))
     if not names or not all(isinstance(name, str) for name in names):
         return _maps(cells, given)
     is_given = given is not None and types.is_struct(given)
     known = {field.name: field.type for field in given} if is_given else {}
     fields = [column([cell.get(name) if cell else None for cell in cells], known.get(name)) for name in names]
-    return pyarrow.StructArray.from_arrays(fields, names, mask=pyarrow.array([c is None for c in cells]))
+    return pyarrow.StructArray.from_arrays(
+        fields, names, mask=pyarrow.array([cell is None for cell in cells])
+    )
 
 
 def _maps(cells: list[Any], given: Any) -> Any:
-    pairs = [pair for cell in cells if cell for pair in (cell.items() if isinstance(cell, Mapping) else cell)]
+    """Return dicts, or lists of (key, value) pairs, as a column of maps."""
+    pairs: list[Any] = []
+    for cell in filter(None, cells):
+        pairs += cell.items() if isinstance(cell, Mapping) else cell
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise Misfit("a map must be a dict, or a list of (key, value) pairs")
     if not pairs:
         return pyarrow.array([None if cell is None else [] for cell in cells], EMPTY)
-    kinds = (given.key_type, given.item_type) if given is not None and types.is_map(given) else (None, None)
-    keys, items = (column([pair[side] for pair in pairs], kinds[side]) for side in (0, 1))
+    is_given = given is not None and types.is_map(given)
+    keys = column([key for key, _ in pairs], given.key_type if is_given else None)
+    items = column([item for _, item in pairs], given.item_type if is_given else None)
     return maps_of(keys, items, _lengths(cells))
 
 
 def _times(cells: list[Any], kinds: set[type], family: str) -> Any:
-    zoned = {cell.tzinfo is not None for cell in cells if hasattr(cell, "tzinfo")}
-    if True in zoned and (False in zoned or family == "time"):
+    """Return datetimes, times or timedeltas as a column, in nanoseconds if any cell needs those."""
+    has_zones = [cell.tzinfo is not None for cell in cells if hasattr(cell, "tzinfo")]
+    if any(has_zones) and (family == "time" or not all(has_zones)):
         raise Misfit("it holds times with a zone, which only a column of such datetimes can keep")
     if any(not _family(kind) for kind in kinds):
         raise Misfit(f"it holds both {family} and other values")
@@ -201,13 +219,13 @@ def _by_type(cells: list[Any], given: Any) -> Any:
     for index, cell in enumerate(cells):
         detail = cell.type if type(cell) is Ticks else getattr(cell, "dtype", None)
         places[type(cell), detail].append(index)
-    arrays = [
-        pyarrow.array([cells[index].count for index in indices], detail)
-        if kind is Ticks
-        else column([cells[index] for index in indices], given)
-        for (kind, detail), indices in places.items()
-    ]
-    kind = functools.reduce(common_type, [array.type for array in arrays]) if given is None else given
-    order = list(chain.from_iterable(places.values()))
-    joined = pyarrow.concat_arrays([cast(array, kind) for array in arrays])
+    arrays = []
+    for (kind, detail), indices in places.items():
+        if kind is Ticks:
+            arrays.append(pyarrow.array([cells[index].count for index in indices], detail))
+        else:
+            arrays.append(column([cells[index] for index in indices], given))
+    common = functools.reduce(common_type, [array.type for array in arrays]) if given is None else given
+    joined = pyarrow.concat_arrays([cast(array, common) for array in arrays])
+    order = list(chain.from_iterable(places.values()))  # the index that each joined row had among the cells
     return joined.take(sorted(range(len(order)), key=order.__getitem__))

@@ -14,13 +14,13 @@ from mapreduce.formats.parquet.extensions import check_readable
 from mapreduce.formats.parquet.schemas import Misfit, entries, in_column, is_list
 
 _EPOCH = date(1970, 1, 1)
-# From these on, Spark's two calendars agree.
+# Spark's legacy calendar is partly Julian. It agrees with the usual one from this day and this time on.
 _FIRST_DAY = (date(1582, 10, 15) - _EPOCH).days
 _FIRST_NANOSECOND = (date(1900, 1, 1) - _EPOCH).days * NANOSECONDS["D"]
 
 
 def range_indexes(schema: Any, rows: int) -> dict[str, range]:
-    """Return a pandas index that has a name and even steps, which is stored only as its bounds."""
+    """Return each pandas index that has a name and even steps, of which only the bounds are stored."""
     found = {}
     for index in (schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict) and index["kind"] == "range" and index["name"] is not None:
@@ -32,10 +32,13 @@ def range_indexes(schema: Any, rows: int) -> dict[str, range]:
 
 
 class Dialect:
-    """Corrects or refuses the `stored` columns of one file."""
+    """Corrects or refuses the columns of one file that pyarrow would misread.
+
+    `stored` names the columns that are read, and `int96` those of them that hold INT96 timestamps.
+    """
 
     def __init__(self, file: Any, stored: list[str], int96: list[str]) -> None:
-        self._intervals = []
+        self._intervals: list[str] = []
         for leaf in file.schema:
             if leaf.converted_type == "INTERVAL" and leaf.path in stored:
                 self._intervals.append(leaf.path)
@@ -50,10 +53,11 @@ class Dialect:
                         raise Misfit("it is a VARIANT, which has no Python value")
         marks = file.metadata.metadata or {}
         self._int96 = int96
-        self._is_julian = _is_julian(marks, b"org.apache.spark.legacyDateTime", b"3.0.0")
-        self._is_julian_int96 = _is_julian(marks, b"org.apache.spark.legacyINT96", b"3.1.0")
+        self._is_julian = _is_julian(marks, b"org.apache.spark.legacyDateTime", since=b"3.0.0")
+        self._is_julian_int96 = _is_julian(marks, b"org.apache.spark.legacyINT96", since=b"3.1.0")
 
     def corrected(self, batch: Any) -> Any:
+        """Return the batch with its INTERVALs decoded. Raise Misfit for a date that Spark has shifted."""
         for name in self._intervals:
             batch = batch.set_column(batch.schema.get_field_index(name), name, _intervals(batch[name]))
         if self._is_julian or self._is_julian_int96:
@@ -64,12 +68,11 @@ class Dialect:
         return batch
 
     def _check_calendar(self, array: Any, is_int96: bool) -> None:
+        """Raise Misfit if a flat column has a date or time that Spark's two calendars disagree on."""
         kind = array.type
         if types.is_date32(kind) and self._is_julian:
             counts, first = array.view(pyarrow.int32()), _FIRST_DAY
-        elif types.is_timestamp(kind) and (
-            self._is_julian_int96 if is_int96 else self._is_julian and kind.tz
-        ):
+        elif types.is_timestamp(kind) and self._is_julian_timestamp(kind, is_int96):
             counts, first = array.view(pyarrow.int64()), _FIRST_NANOSECOND // NANOSECONDS[kind.unit]
         else:
             return
@@ -80,6 +83,11 @@ class Dialect:
                 "and int96RebaseModeInWrite set to CORRECTED"
             )
 
+    def _is_julian_timestamp(self, kind: Any, is_int96: bool) -> bool:
+        if is_int96:
+            return self._is_julian_int96
+        return self._is_julian and bool(kind.tz)  # Spark never shifts a timestamp that has no zone.
+
 
 def _is_julian(marks: dict[bytes, bytes], mark: bytes, since: bytes) -> bool:
     """Return whether Spark has marked the file so, or wrote it before it had any other calendar."""
@@ -87,6 +95,7 @@ def _is_julian(marks: dict[bytes, bytes], mark: bytes, since: bytes) -> bool:
 
 
 def _leaves(array: Any) -> Iterator[Any]:
+    """Yield the flat columns within a column, at any depth."""
     if types.is_map(array.type):
         yield from _leaves(entries(array))
     elif is_list(array.type):
@@ -99,9 +108,11 @@ def _leaves(array: Any) -> Iterator[Any]:
 
 
 def _intervals(array: Any) -> Any:
+    """Decode a column of Parquet's INTERVALs, which pyarrow gives as twelve bytes each."""
+
     def interval(stored: bytes) -> tuple[int, int, int]:
         months, days, milliseconds = struct.unpack("<III", stored)
-        return months, days, milliseconds * 10**6
+        return months, days, milliseconds * NANOSECONDS["ms"]
 
-    cells = [cell and interval(cell) for cell in array.to_pylist()]
+    cells = [None if cell is None else interval(cell) for cell in array.to_pylist()]
     return pyarrow.array(cells, pyarrow.month_day_nano_interval())

@@ -1,4 +1,4 @@
-"""Arrow's extension types, whose stored numbers or bytes are not their values."""
+"""Handles Arrow's extension types, whose stored numbers or bytes are not their values."""
 
 from importlib import import_module
 from importlib.util import find_spec
@@ -21,6 +21,7 @@ def register_for(serialized: bytes) -> bool:
 
 
 def read_schema(serialized: bytes) -> Any:
+    """Return the Arrow schema that was serialised as these bytes, with any types of pandas in it."""
     register_for(serialized)
     return pyarrow.ipc.read_schema(pyarrow.py_buffer(serialized))
 

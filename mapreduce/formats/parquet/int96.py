@@ -18,7 +18,10 @@ _MOST_MICROS = (1 << 63) // 1000 - 1  # that a count of nanoseconds can hold
 
 
 def in_one_unit(array: Any, wrapped: Any, stats: Counter[str]) -> Any:
-    """Return the column in microseconds, or in nanoseconds if it has digits that need them."""
+    """Return the column in microseconds, or in nanoseconds if it has digits that need them.
+
+    `array` was read in microseconds, and `wrapped` in nanoseconds.
+    """
     micros, nanos = array.view(pyarrow.int64()), wrapped.view(pyarrow.int64())
     is_finer = compute.not_equal(compute.multiply(micros, 1000), nanos)  # The product wraps around too.
     is_distant = compute.greater(compute.abs(micros), _MOST_MICROS)
@@ -35,21 +38,26 @@ def in_one_unit(array: Any, wrapped: Any, stats: Counter[str]) -> Any:
 
 
 def timestamps(array: Any, wrapped: Any, *, by_arrow: bool, stats: Counter[str]) -> list[Any]:
-    """`array` is in microseconds and `wrapped` in nanoseconds. `by_arrow` says that Arrow wrote the file."""
+    """Return the Python values of a column that was read in microseconds, and as `wrapped` in nanoseconds.
+
+    A distant time, which is one that wraps around, loses its nanoseconds and is counted in `stats` if it had
+    any. `by_arrow` says that Arrow wrote the file.
+    """
     values = times(wrapped)
-    counts = list(zip(*(each.view(pyarrow.int64()).to_pylist() for each in (array, wrapped)), strict=True))
-    distant = {
+    all_micros = array.view(pyarrow.int64()).to_pylist()
+    all_nanos = wrapped.view(pyarrow.int64()).to_pylist()
+    distant = {  # the true count of nanoseconds, by row
         index: micros * 1000 + (nanos - micros * 1000) % _WRAP
-        for index, (micros, nanos) in enumerate(counts)
+        for index, (micros, nanos) in enumerate(zip(all_micros, all_nanos, strict=True))
         if micros is not None and nanos // 1000 != micros
     }
     if by_arrow and distant:
         # Arrow has no distant time with nanoseconds. Its older releases gave times before 1970 a negative
         # time of day, which comes back one wrap too late.
         distant = {index: exact - _WRAP if exact % 1000 else exact for index, exact in distant.items()}
-        finer = ((index, nanos) for index, (_, nanos) in enumerate(counts) if nanos and nanos % 1000)
+        finer = ((index, nanos) for index, nanos in enumerate(all_nanos) if nanos and nanos % 1000)
         if any(distant.get(index, nanos) == nanos for index, nanos in finer):
-            return values  # the column was in nanoseconds, so none of it is distant
+            return values  # The column was written from nanoseconds, so none of it is distant.
     cells = times(pyarrow.array([exact // 1000 for exact in distant.values()], array.type))
     for (index, exact), cell in zip(distant.items(), cells, strict=True):
         values[index] = cell

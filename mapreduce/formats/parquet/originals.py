@@ -38,13 +38,14 @@ def columns_of(table: Any, keys: Sequence[str] | None = None) -> Found:
     found |= {(KEY, at): fields[name] for at, name in enumerate(keys) if name in fields}
     values = [name for name in table.column_names if name not in keys]
     if len(values) != 1:
-        return found | {(VALUE, "name"): b""}
+        return found | {(VALUE, "name"): b""}  # This disagrees with any table that has one such column.
     if values[0] in fields:
         found[VALUE, "field"] = fields[values[0]]
     return found | {(VALUE, "exists"): b"yes", (VALUE, "name"): values[0].encode()}
 
 
 def _described(field: Any, array: Any) -> bytes:
+    """Return a column's field as a serialised schema, with its categories if their order matters."""
     # A column's number in one file would be wrong in another.
     metadata = {name: text for name, text in (field.metadata or {}).items() if name != b"PARQUET:field_id"}
     if types.is_dictionary(field.type) and field.type.value_type not in _DICTIONARY_VALUES:
@@ -65,7 +66,8 @@ def as_original(name: str, array: Any, described: bytes | None) -> tuple[Any, An
     if described:
         field = read_schema(described).field(0)
         try:
-            if (original := _converted(array, field)) is not None:
+            original = _converted(array, field)
+            if original is not None:
                 return field.with_name(name).with_nullable(field.nullable or array.null_count > 0), original
         except (Misfit, pyarrow.ArrowException):  # The mapper has made values that need a wider type.
             pass
@@ -73,6 +75,7 @@ def as_original(name: str, array: Any, described: bytes | None) -> tuple[Any, An
 
 
 def _converted(array: Any, field: Any) -> Any:
+    """Return the column in the type of a described field, or None if it may not become that."""
     kind = field.type
     if CATEGORIES not in field.metadata:
         return cast(array, kind) if _may_become(array, kind) else None
@@ -111,6 +114,7 @@ def _may_become(array: Any, kind: Any) -> bool:
 
 
 def _parts_may_become(array: Any, kind: Any) -> bool:
+    """Return whether `_may_become` holds for each part of a column of maps, lists or structs."""
     given = array.type
     if types.is_map(given) and types.is_map(kind):
         fields = [kind.key_field, kind.item_field]

@@ -1,4 +1,8 @@
-"""The rows of the row groups that fall to a split."""
+"""Reads the row groups of a Parquet file that fall to a split, as rows or as tables.
+
+A column of INT96 timestamps is read twice, for the reason given in `int96`. So a record batch may have a
+twin, which holds those columns in nanoseconds.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -32,14 +36,17 @@ Records = Iterable[tuple[str, Any]]
 
 
 def read_rows(source: Source, columns: list[str] | None) -> Iterator[Batch]:
+    """Return the split's rows as dicts, which have only `columns` if it is given."""
     return _read(source, partial(_File, columns=columns))
 
 
 def read_tables(source: Source, columns: list[str] | None, most_bytes: int) -> Iterator[Batch]:
+    """Return the split's rows as tables of about `most_bytes`, which have only `columns` if it is given."""
     return _read(source, partial(_Tables, columns=columns, most_bytes=most_bytes))
 
 
 def _read(source: Source, open_file: "Callable[[Source], _File]") -> Iterator[Batch]:
+    """Yield the batches of a file, and turn the errors of reading it into the job's failure."""
     try:
         if compression_in(source.head):  # A name like x.gz.parquet means the codec inside.
             plain = source.spooled(source.stream(), source.path)
@@ -56,10 +63,13 @@ def _read(source: Source, open_file: "Callable[[Source], _File]") -> Iterator[Ba
 
 
 class _File:
+    """Reads one open file as rows. Its named pandas indexes and its partition folders give columns too."""
+
     def __init__(self, source: Source, columns: list[str] | None) -> None:
-        self._source, self._file = source, _open(source, "us")
+        self._source = source
+        self._file = _open(source, int96_unit="us")
         if register_for(self._file.schema_arrow.serialize().to_pybytes()):
-            self._file = _open(source, "us")
+            self._file = _open(source, int96_unit="us")  # Only a second reading finds the types of pandas.
         names = self._file.schema_arrow.names
         self._indexes = range_indexes(self._file.schema_arrow, self._file.metadata.num_rows)
         partition = typed_partition(source, {})
@@ -70,69 +80,95 @@ class _File:
         unknown = [name for name in columns or () if name not in self._names]
         if unknown and self._file.metadata.num_rows:
             source.fail(f"it has no column {unknown[0]!r}, only {self._names}.")
-        self._names = self._names if columns is None else list(dict.fromkeys(columns))
+        if columns is not None:
+            self._names = list(dict.fromkeys(columns))
         if twice := [name for name in self._names if names.count(name) > 1]:
             source.fail(f"it has two columns called {twice[0]!r}. Choose the others with columns=.")
-        self._stored = [name for name in self._names if name in names]
+        self._stored = [name for name in self._names if name in names]  # to be read from the file
         self._by_arrow = (self._file.metadata.created_by or "").startswith("parquet-cpp")
         self._timestamps = partial(timestamps, by_arrow=self._by_arrow, stats=source.stats)
-        self._int96: list[str] = []
+        self._int96: list[str] = []  # the columns that are read a second time, from `_wrapped`
         if any(each.physical_type == "INT96" for each in self._file.schema):
-            self._wrapped = _open(source, "ns")
+            self._wrapped = _open(source, int96_unit="ns")
             fields = zip(self._file.schema_arrow, self._wrapped.schema_arrow, strict=True)
             self._int96 = [us.name for us, ns in fields if us.type != ns.type and us.name in self._stored]
         self._dialect = Dialect(self._file, self._stored, self._int96)
 
     def batches(self) -> Iterator[Batch]:
-        source, groups, number = self._source, self._file.num_row_groups, 1
-        split, size_bytes = source.split, source.split.file.size_bytes
-        if not self._file.metadata.num_rows:
+        """Yield the rows of the split's row groups. A file with no rows gives a batch with its columns."""
+        metadata, split = self._file.metadata, self._source.split
+        if not metadata.num_rows:
             fields = [field for field in self._file.schema_arrow if field.name in self._stored]
-            yield Batch([], str, table=pyarrow.schema(fields).empty_table())
-        for index in range(groups):
-            group = self._file.metadata.row_group(index)
+            yield Batch([], place=str, table=pyarrow.schema(fields).empty_table())
+        rows_before = 0
+        for index in range(metadata.num_row_groups):
+            group = metadata.row_group(index)
             # Row groups are dealt out as if they were of one size.
-            if group.num_rows and split.start <= size_bytes * index // groups < split.end:
-                first = number
-                for batch, twin in self._stored_batches(index, self._step(index, group)):
-                    batch = self._with_indexes(self._dialect.corrected(batch), first - 1)
-                    count, place = batch.num_rows, partial(self._place, first, batch, twin)
-                    source.advance(size_bytes * count // groups // group.num_rows)
-                    yield Batch(self._made_of(batch, twin), place, count, batch)
-                    first += count
-                if (rows := first - number) != group.num_rows:  # pyarrow stops quietly where the pages do
-                    source.fail(f"it is damaged: row group {index + 1} has {rows} rows of {group.num_rows}.")
-            number += group.num_rows
-        if number <= (total := self._file.metadata.num_rows):
-            source.fail(f"it is damaged: its row groups have {number - 1} rows of {total}.")
+            position = split.file.size_bytes * index // metadata.num_row_groups
+            if group.num_rows and split.start <= position < split.end:
+                yield from self._group_batches(index, group, rows_before)
+            rows_before += group.num_rows
+        if rows_before < metadata.num_rows:
+            self._source.fail(
+                f"it is damaged: its row groups have {rows_before} rows of {metadata.num_rows}."
+            )
+
+    def _group_batches(self, index: int, group: Any, rows_before: int) -> Iterator[Batch]:
+        """Yield the rows of the row group with this index and metadata."""
+        source, rows = self._source, 0
+        for batch, twin in self._stored_batches(index, self._batch_rows(index, group)):
+            batch = self._with_indexes(self._dialect.corrected(batch), rows_before + rows)
+            count = batch.num_rows
+            source.advance(
+                source.split.file.size_bytes * count // self._file.num_row_groups // group.num_rows
+            )
+            place = partial(self._place, rows_before + rows + 1, batch, twin)
+            yield Batch(self._records(batch, twin), place, length=count, table=batch)
+            rows += count
+        if rows != group.num_rows:  # pyarrow stops quietly where the pages do.
+            source.fail(f"it is damaged: row group {index + 1} has {rows} rows of {group.num_rows}.")
 
     def _with_indexes(self, batch: Any, start: int) -> Any:
+        """Add the columns of the pandas indexes to a batch that begins at the row `start`, from 0."""
         for name, numbers in self._indexes.items():
             batch = batch.append_column(name, pyarrow.array(numbers[start : start + batch.num_rows], "int64"))
         return batch
 
-    def _step(self, index: int, group: Any) -> int:
+    def _batch_rows(self, index: int, group: Any) -> int:
+        """Return how many rows of a row group to read at a time."""
         return int(min(BATCH_ROWS, BATCH_BYTES * group.num_rows // (group.total_byte_size + 1) + 1))
 
-    def _stored_batches(self, group: int, step: int) -> Iterator[tuple[Any, Any]]:
-        twins = self._int96 and self._wrapped.iter_batches(step, [group], self._int96, use_threads=False)
-        for batch in self._file.iter_batches(step, [group], self._stored, use_threads=False):
+    def _stored_batches(self, index: int, rows: int) -> Iterator[tuple[Any, Any]]:
+        """Yield a row group in record batches of so many rows, each with its twin or None."""
+        twins = None
+        if self._int96:
+            twins = self._wrapped.iter_batches(rows, [index], self._int96, use_threads=False)
+        for batch in self._file.iter_batches(rows, [index], self._stored, use_threads=False):
             yield batch, next(twins) if twins else None
 
     def _place(self, first: int, batch: Any, twin: Any, index: int) -> str:
+        """Return the place of a row in a batch that begins at row number `first`."""
+
         def read_record() -> Any:
-            ((_, row),) = _File._made_of(self, batch.slice(index, 1), twin and twin.slice(index, 1))
+            twin_row = None if twin is None else twin.slice(index, 1)
+            ((_, row),) = self._rows(batch.slice(index, 1), twin_row)
             return row
 
         return located(f"row {first + index}", line=first + index, read_record=read_record)
 
-    def _made_of(self, batch: Any, twin: Any) -> Records:
+    def _records(self, batch: Any, twin: Any) -> Records:
+        """Return what a mapper gets of a record batch."""
+        return self._rows(batch, twin)
+
+    def _rows(self, batch: Any, twin: Any) -> Records:
+        """Return a record for each row of a record batch, with a dict as its value."""
         names = self._names
         columns = [self._column(name, batch, twin if name in self._int96 else batch) for name in names]
         rows = zip(*columns, strict=True) if names else repeat((), batch.num_rows)
         return dict_maker(len(names))(self._source.path, rows, *names)
 
     def _column(self, name: str, batch: Any, twin: Any) -> list[Any]:
+        """Return the Python values of one column of a record batch."""
         if name in self._partition:
             return [self._partition[name]] * int(batch.num_rows)
         with in_column(name):
@@ -140,23 +176,27 @@ class _File:
 
 
 class _Tables(_File):
-    """Each batch is one record, whose value is a table."""
+    """Reads one open file as tables. Each batch has one record, whose value is a table."""
 
     def __init__(self, source: Source, columns: list[str] | None, most_bytes: int) -> None:
         super().__init__(source, columns)
-        self._most_bytes, self._row_bytes = most_bytes, 0
+        self._most_bytes = most_bytes
+        self._row_bytes = 0  # an estimate from the rows read so far
 
-    def _step(self, index: int, group: Any) -> int:
+    def _batch_rows(self, index: int, group: Any) -> int:
         if not self._row_bytes:  # The stored size says little, since a repeated value is stored once.
             samples = self._file.iter_batches(SAMPLE_ROWS, [index], self._stored, use_threads=False)
             sample = next(samples, None)
             self._row_bytes = sample.nbytes // sample.num_rows + 1 if sample else 1
-        chunks, read = map(group.column, range(group.num_columns)), tuple(self._stored)
-        stored_bytes = sum(c.total_uncompressed_size for c in chunks if c.path_in_schema.startswith(read))
+        stored_bytes = sum(
+            chunk.total_uncompressed_size
+            for chunk in map(group.column, range(group.num_columns))
+            if chunk.path_in_schema.startswith(tuple(self._stored))
+        )
         row_bytes = max(self._row_bytes, stored_bytes // group.num_rows)
         return int(min(TABLE_ROWS, self._most_bytes // row_bytes + 1))
 
-    def _made_of(self, batch: Any, twin: Any) -> Records:
+    def _records(self, batch: Any, twin: Any) -> Records:
         batch.validate(full=True)  # Nothing else finds a string that is not UTF-8.
         self._row_bytes = max(self._row_bytes // 2, batch.nbytes // max(1, batch.num_rows) + 1)
         arrays = [self._array(name, batch, twin) for name in self._names]
@@ -168,12 +208,13 @@ class _Tables(_File):
         return [(self._source.path, pyarrow.Table.from_arrays(arrays, schema=schema))]
 
     def _array(self, name: str, batch: Any, twin: Any) -> Any:
+        """Return one column of the table that is made of a record batch."""
         if name in self._partition:
             return repeated(self._partition[name], partition_types(self._source)[name], batch.num_rows)
         array = batch[name]
         if name not in self._int96:
             return array
-        if self._by_arrow or array.type.num_fields:  # Only the way of the rows reads these right.
+        if self._by_arrow or array.type.num_fields:  # These are read right only by way of Python values.
             with in_column(name):
                 exact = column(to_values(array, twin[name], self._timestamps))
                 try:
@@ -185,6 +226,7 @@ class _Tables(_File):
 
 
 def _open(source: Source, int96_unit: str) -> Any:
+    """Open the file so that it is read in pieces, with its checksums verified."""
     return parquet.ParquetFile(
         source.stored,
         buffer_size=1 << 20,

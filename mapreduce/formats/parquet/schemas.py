@@ -9,21 +9,23 @@ from typing import Any
 import pyarrow
 from pyarrow import types
 
-# Of dicts and MAPs that are all empty. Parquet has no struct without fields, and no value gives such keys.
+# This is the type of dicts and MAPs that are all empty, since Parquet has no struct without fields. No value
+# gives keys of this type, so it cannot be mistaken for another map.
 EMPTY = pyarrow.map_(pyarrow.large_string(), pyarrow.null())
 GIVEN = {b"given": b""}  # in the metadata of a field whose type the user chose, or the input had
-CATEGORIES = b"categories"  # there too: a dictionary's values in their order, as JSON
-OF_PANDAS = ("pandas.period", "pandas.interval")
+CATEGORIES = b"categories"  # in a field's metadata: its dictionary's values in their order, as JSON
+OF_PANDAS = ("pandas.period", "pandas.interval")  # the names of its extension types
 # Microseconds are the default, so any other unit is there because some value needs it.
 _UNITS = ("us", "ns", "ms", "s")
 
 
 class Misfit(Exception):
-    """Values that one column cannot hold unchanged."""
+    """Says that one column cannot hold some values unchanged."""
 
 
 @contextmanager
 def in_column(name: str) -> Iterator[None]:
+    """Turn any error in converting a column into a Misfit that names the column."""
     try:
         yield
     except (Misfit, pyarrow.ArrowException, OverflowError, TypeError, ValueError, RecursionError) as error:
@@ -31,10 +33,12 @@ def in_column(name: str) -> Iterator[None]:
 
 
 def is_list(kind: Any) -> bool:
+    """Return whether it is any of Arrow's list types. A map is none of them."""
     return hasattr(kind, "value_field")
 
 
 def is_text(kind: Any) -> bool:
+    """Return whether it is any of Arrow's string types."""
     return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))
 
 
@@ -69,7 +73,7 @@ def usual_type(kind: Any) -> Any:
 
 
 def entries(maps: Any) -> Any:
-    """As lists of structs, for which pyarrow has the kernels."""
+    """Return a column of maps as lists of (key, value) structs, for which pyarrow has the kernels."""
     return maps.cast(pyarrow.list_(maps.type.field(0)))
 
 
@@ -90,16 +94,20 @@ def common_schema(schemas: Iterable[Any]) -> Any:
 
 
 def _common_field(a: Any, b: Any) -> Any:
+    """Return a field that holds the values of both. It stays marked as given only if they are alike."""
     if a.type == b.type and a.metadata == b.metadata:
         return a if a.nullable else b
-    if types.is_null(a.type) or types.is_null(b.type):
-        return (b if types.is_null(a.type) else a).with_nullable(True)
+    if types.is_null(a.type):
+        return b.with_nullable(True)
+    if types.is_null(b.type):
+        return a.with_nullable(True)
     if a.type == b.type and not types.is_dictionary(a.type):
         return pyarrow.field(a.name, a.type)
     return pyarrow.field(a.name, common_type(usual_type(a.type), usual_type(b.type)))
 
 
 def common_type(a: Any, b: Any) -> Any:
+    """Return a type that holds the values of both, or raise Misfit."""
     for one, other in ((a, b), (b, a)):
         holds_fields = types.is_struct(other) or types.is_map(other)
         if one == other or types.is_null(one) or (one == EMPTY and holds_fields):
@@ -108,6 +116,7 @@ def common_type(a: Any, b: Any) -> Any:
         return common_type(usual_type(a), usual_type(b))
 
     def both(*tests: Any) -> bool:
+        """Return whether each of the two types passes one of these tests."""
         return all(any(test(kind) for test in tests) for kind in (a, b))
 
     if both(types.is_map):
@@ -124,7 +133,8 @@ def common_type(a: Any, b: Any) -> Any:
     if both(types.is_integer, types.is_floating):
         return pyarrow.float64()
     if both(types.is_integer, types.is_decimal):
-        digits, scale = map(max, _digits(a), _digits(b))
+        (a_digits, a_scale), (b_digits, b_scale) = _digits(a), _digits(b)
+        digits, scale = max(a_digits, b_digits), max(a_scale, b_scale)
         return pyarrow.decimal256(digits + scale, scale)
     if both(types.is_timestamp) and bool(a.tz) == bool(b.tz):
         return pyarrow.timestamp(max(a.unit, b.unit, key=_UNITS.index), a.tz if a.tz == b.tz else "UTC")
@@ -139,6 +149,7 @@ def as_given(field: Any) -> Any:
 
 
 def stored_schema(schema: Any) -> Any:
+    """Return the schema that a file gets: given types as they are, and without our own metadata."""
     return pyarrow.schema(map(_stored_field, schema))
 
 
@@ -151,7 +162,10 @@ def _stored_field(field: Any) -> Any:
 
 
 def _stored(kind: Any) -> Any:
-    """Decimals get one roomy type wherever it fits, so that the outputs of different runs agree."""
+    """Return the type that a column is stored as, if it was not given one.
+
+    Decimals get one roomy type wherever it fits, so that the outputs of different runs agree.
+    """
     if types.is_map(kind):
         return pyarrow.map_(_stored(kind.key_type), _stored(kind.item_type))
     if is_list(kind):
@@ -167,5 +181,7 @@ def _stored(kind: Any) -> Any:
 
 
 def _digits(kind: Any) -> tuple[int, int]:
-    """Before the point, and after it."""
-    return (max(0, kind.precision - kind.scale), max(0, kind.scale)) if types.is_decimal(kind) else (20, 0)
+    """Return how many digits a decimal or integer type has before the point, and how many after it."""
+    if not types.is_decimal(kind):
+        return 20, 0
+    return max(0, kind.precision - kind.scale), max(0, kind.scale)

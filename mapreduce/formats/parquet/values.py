@@ -1,4 +1,4 @@
-"""Arrow columns to Python values. One that Python's own types would change becomes `Ticks`."""
+"""Turns Arrow columns into Python values. One that Python's own types would change becomes `Ticks`."""
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
@@ -19,7 +19,11 @@ Int96 = Callable[[Any, Any], list[Any]]
 
 
 def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
-    """`wrapped` is the same column with its INT96 timestamps in another unit. `int96` gets both of each."""
+    """Return the Python values of a column.
+
+    `wrapped` is the same column with any INT96 timestamps in another unit. Where the two differ in type,
+    `int96` gets both and returns the values.
+    """
     kind = array.type
     if _is_plain(kind):
         return array.to_pylist()  # type: ignore[no-any-return]
@@ -31,7 +35,7 @@ def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
     if getattr(kind, "extension_name", "") in OF_PANDAS:
         return from_pandas_type(array)
     if types.is_interval(kind):
-        return [cell and _interval(*cell) for cell in array.to_pylist()]
+        return [None if cell is None else _interval(cell) for cell in array.to_pylist()]
     if isinstance(kind, pyarrow.BaseExtensionType):
         return to_values(array.storage, wrapped.storage, int96)
     if types.is_union(kind):
@@ -43,7 +47,8 @@ def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
     if is_list(kind):
         return _cut(to_values(array.flatten(), wrapped.flatten(), int96), array, list)
     if types.is_struct(kind):
-        if len(set(names := [field.name for field in kind])) < len(names):
+        names = [field.name for field in kind]
+        if len(set(names)) < len(names):
             raise Misfit(f"it has two fields of one name, in {kind}")
         rows = zip(array.is_valid().to_pylist(), *_fields(array, wrapped, int96), strict=True)
         return [dict(zip(names, cells, strict=True)) if valid else None for valid, *cells in rows]
@@ -51,6 +56,7 @@ def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
 
 
 def _is_plain(kind: Any) -> bool:
+    """Return whether pyarrow's `to_pylist` gives the right values for this type."""
     if types.is_dictionary(kind):
         return _is_plain(kind.value_type)
     if isinstance(kind, pyarrow.BaseExtensionType):
@@ -62,7 +68,9 @@ def _is_plain(kind: Any) -> bool:
 
 
 def _fields(structs: Any, wrapped: Any, int96: Int96) -> list[list[Any]]:
-    return [to_values(*both, int96) for both in zip(structs.flatten(), wrapped.flatten(), strict=True)]
+    """Return the values of each field of a column of structs."""
+    fields = zip(structs.flatten(), wrapped.flatten(), strict=True)
+    return [to_values(field, twin, int96) for field, twin in fields]
 
 
 def _members(unions: Any, int96: Int96) -> list[Any]:
@@ -72,11 +80,14 @@ def _members(unions: Any, int96: Int96) -> list[Any]:
 
 
 def _cut(items: Iterable[Any], lists: Any, make: type[list[Any]]) -> list[Any]:
+    """Cut the items of a column of lists into one list for each row, of the class `make`."""
     rest = iter(items)
     return [None if size is None else make(islice(rest, size)) for size in lists.value_lengths().to_pylist()]
 
 
-def _interval(months: int, days: int, nanoseconds: int) -> timedelta | Interval:
+def _interval(cell: tuple[int, int, int]) -> timedelta | Interval:
+    """Return an interval as a timedelta, if one equals it."""
+    months, days, nanoseconds = cell
     if months or nanoseconds % 1000 or abs(days) >= timedelta.max.days // 2:
         return Interval(months, days, nanoseconds)
     return timedelta(days, microseconds=nanoseconds // 1000)
@@ -111,6 +122,7 @@ def _misread_counts(array: Any) -> Iterator[tuple[int, int]]:
 
 
 def _time(scalar: Any) -> Any:
+    """Return the value of one date, time or duration, as `Ticks` if pyarrow refuses it."""
     try:
         return scalar.as_py()
     except (OverflowError, ValueError):

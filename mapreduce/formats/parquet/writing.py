@@ -1,4 +1,4 @@
-"""Rows to a Parquet file, whose columns are known for sure only after its last row."""
+"""Writes rows as a Parquet part, and rewrites parts so that all those of a table have the same columns."""
 
 import io
 import re
@@ -35,7 +35,11 @@ GROUP_BYTES = 32 << 20
 def write_rows(
     options: ParquetOptions, rows: Iterator[Row | ArrowRows], stream: IO[bytes], spills: Spills
 ) -> Table:
-    """Row groups go to a scratch file, and to a new one whenever they need other types."""
+    """Write one part, and describe it for the commit.
+
+    Its columns are known for sure only after its last row. So row groups go to a spool, and to a new one
+    whenever they need other types. If there were several, all are written again with the last types.
+    """
     schema, codec = pyarrow.schema([]), options.codec or "none"
 
     def groups() -> Iterator[Any]:
@@ -60,7 +64,10 @@ def write_rows(
 
 
 class Agreement:
-    """The columns that all parts of a table get. Other programs would cast each to the first one's types."""
+    """Holds the columns that all parts of a table get.
+
+    Other programs would cast each part to the types of the first.
+    """
 
     def __init__(self, schema: Any) -> None:
         self._schema = schema
@@ -77,19 +84,26 @@ class Agreement:
         return Table(given.serialize().to_pybytes(), table.codec)
 
     def empty_file(self) -> bytes:
-        _write([], self._schema, "none", stream := io.BytesIO())
+        """Return a Parquet file that has these columns and no rows."""
+        stream = io.BytesIO()
+        _write([], self._schema, "none", stream)
         return stream.getvalue()
 
     def holds_for(self, table: Table) -> bool:
+        """Return whether a part has these very columns, and so need not be rewritten."""
         return bool(stored_schema(_schema_of(table)) == self._schema)
 
     def rewrite(self, table: Table, original: IO[bytes], stream: IO[bytes]) -> None:
+        """Copy the part `original` to `stream`, with these columns."""
         with _refusing():
             _write(_row_groups(original), self._schema, table.codec, stream)
 
 
 class TableAgreement(Agreement):
-    """The columns of an existing table, whose own parts cannot be changed."""
+    """Holds the columns of an existing table, whose own parts cannot be changed.
+
+    It fails the job if the new parts, `tables`, do not fit them. `name` is the output's, for that error.
+    """
 
     def __init__(self, siblings: Siblings, tables: Iterable[Table], name: str) -> None:
         super().__init__(parquet.read_schema(pyarrow.BufferReader(siblings.empty_table)).remove_metadata())
@@ -100,6 +114,7 @@ class TableAgreement(Agreement):
                     self._check(field)
 
     def _check(self, field: Any) -> None:
+        """Raise Misfit unless the table, or the output folder's name, has a place for a new part's column."""
         if field.name not in self._schema.names:
             if field.name not in self._values:
                 raise Misfit(f"they have a column {field.name!r}, which it lacks")
@@ -115,10 +130,11 @@ class TableAgreement(Agreement):
             _write(map(self._in_its_folder, _row_groups(original)), self._schema, table.codec, stream)
 
     def _in_its_folder(self, rows: Any) -> Any:
-        """Check the columns that only the name of the output folder will keep."""
+        """Return the rows, having checked the columns that only the output folder's name will hold."""
         for name in (self._values.keys() & rows.column_names) - set(self._schema.names):
             for value in rows[name].unique().to_pylist():
-                if cell_of(name, value)[2] != self._values[name]:
+                _, _, text = cell_of(name, value)
+                if text != self._values[name]:
                     raise Misfit(
                         f"a row has {value!r} for {name!r}, and its folder has {self._values[name]!r}"
                     )
@@ -126,6 +142,7 @@ class TableAgreement(Agreement):
 
     @contextmanager
     def _refusing(self) -> Iterator[None]:
+        """Turn a misfit into the job's failure, with the advice for an existing table."""
         try:
             yield
         except (Misfit, ValueError, pyarrow.ArrowException) as error:
@@ -141,8 +158,13 @@ def _schema_of(table: Table) -> Any:
 
 
 def _batches_by_group(options: ParquetOptions, rows: Iterator[Row | ArrowRows]) -> Iterator[list[Any]]:
-    """Cut by the rows alone, so that the bytes are the same however they arrive. There is at least one."""
-    tables, held_rows, held_bytes, any_group = [], 0, 0, False
+    """Yield the tables of each row group. There is at least one group, even with no rows.
+
+    The groups are cut by the rows alone, so that the bytes are the same however the rows arrive.
+    """
+    tables: list[Any] = []
+    held_rows = held_bytes = 0
+    any_group = False
     for table in _batches(options, rows):
         tables.append(table)
         held_rows, held_bytes = held_rows + len(table), held_bytes + table.nbytes
@@ -157,6 +179,7 @@ def _batches_by_group(options: ParquetOptions, rows: Iterator[Row | ArrowRows]) 
 
 
 def _no_rows(options: ParquetOptions) -> Any:
+    """Return an empty table, with the input's columns if it is a plain copy, and else the writer's."""
     copied = ORIGINS.get().get(EMPTY_COPY, "schema")
     if copied and not (options.columns or options.types or options.key or options.value):
         return pyarrow.schema(map(as_given, read_schema(copied))).empty_table()
@@ -164,32 +187,39 @@ def _no_rows(options: ParquetOptions) -> Any:
 
 
 def _batches(options: ParquetOptions, rows: Iterator[Any]) -> Iterator[Any]:
+    """Yield the rows as tables: each `ArrowRows` whole, and dicts in runs of about `BATCH_BYTES`."""
+
     def table_of(chunk: list[Row] | ArrowRows, names: list[str]) -> Any:
         if options.columns and (unknown := [name for name in names if name not in options.columns]):
             raise Misfit(f"a row has {unknown[0]!r}, which is not among columns={options.columns}")
         return _table(chunk, options.stored(options.columns or [*names, *options.types]), options)
 
-    step = 1
+    step = 1  # It begins small, since nothing is known yet of a row's size.
     for kind, alike in groupby(rows, type):
         if not issubclass(kind, dict):
             yield from (table_of(whole, whole.names) for whole in alike)
+            continue
         while chunk := list(islice(alike, step)):
-            yield (table := table_of(chunk, list(dict.fromkeys(chain.from_iterable(chunk)))))
+            table = table_of(chunk, list(dict.fromkeys(chain.from_iterable(chunk))))
+            yield table
             step = min(BATCH_ROWS, step * 4, BATCH_BYTES * len(chunk) // (table.nbytes + 1) + 1)
 
 
 def _table(rows: list[Row] | ArrowRows, names: list[str], options: ParquetOptions) -> Any:
+    """Return these columns of the rows as a table.
+
+    A column has the type that the user gave, or else its original one if the values fit that, or else theirs.
+    """
     if not names:
         raise Misfit("a row has no column")
     fields, arrays = [], []
     for name in dict.fromkeys(names):
         given = options.types.get(name)
         with in_column(name):
-            array = (
-                column([row.get(name) for row in rows], given)
-                if isinstance(rows, list)
-                else rows.column(name)
-            )
+            if isinstance(rows, list):
+                array = column([row.get(name) for row in rows], given)
+            else:
+                array = rows.column(name)
             if given is None:
                 field, array = as_original(name, array, _origin_of(name, options))
             else:
@@ -206,12 +236,17 @@ def _origin_of(name: str, options: ParquetOptions) -> bytes | None:
         return origins.get(VALUE, "field") or origins.get(NAMED, name)
     if not isinstance(options.key, str | None) and name in options.key:
         return origins.get(KEY, options.key.index(name)) or origins.get(NAMED, name)
-    if isinstance(options.key, str) and (part := re.fullmatch(rf"{re.escape(options.key)}(?:_(\d+))?", name)):
-        return origins.get(KEY, int(part[1] or 1) - 1) or origins.get(NAMED, name)
+    if isinstance(options.key, str):
+        # A key is one column such as `key`, or is spread over `key_1`, `key_2` and so on.
+        match = re.fullmatch(rf"{re.escape(options.key)}(?:_(\d+))?", name)
+        if match:
+            position = int(match[1]) - 1 if match[1] else 0
+            return origins.get(KEY, position) or origins.get(NAMED, name)
     return origins.get(NAMED, name)
 
 
 def _write(groups: Iterable[Any], schema: Any, codec: str, stream: IO[bytes] | Spool) -> None:
+    """Write a Parquet file with this schema, from a table for each row group."""
     with parquet.ParquetWriter(stream, schema, compression=codec, write_page_checksum=True) as file:
         for group in groups:
             file.write_table(cast_table(group, schema))
@@ -225,6 +260,7 @@ def _row_groups(source: IO[bytes]) -> Iterator[Any]:
 
 @contextmanager
 def _refusing() -> Iterator[None]:
+    """Turn a misfit into the job's failure, with advice."""
     try:
         yield
     except (Misfit, pyarrow.ArrowException) as error:
