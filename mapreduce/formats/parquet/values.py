@@ -1,6 +1,6 @@
-"""Arrow columns to Python values. One that Python's own types would change becomes `Ticks`."""
+"""Turns Arrow columns into Python values. One that Python's own types would change becomes `Ticks`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 from itertools import islice
 from typing import Any
@@ -8,19 +8,22 @@ from typing import Any
 import pyarrow
 from pyarrow import compute, types
 
+from mapreduce.core.durations import NANOSECONDS
 from mapreduce.formats.cells import Interval, Map, Ticks
 from mapreduce.formats.parquet.extensions import from_pandas_type
 from mapreduce.formats.parquet.schemas import OF_PANDAS, Misfit, entries, is_list
 
 _MOST_INT64 = (1 << 63) - 1
-_MICROSECONDS = {"s": 1_000_000, "ms": 1000}
-_PER_DAY = {"s": 86400, "ms": 86400 * 10**3, "us": 86400 * 10**6, "ns": 86400 * 10**9}
 
 Int96 = Callable[[Any, Any], list[Any]]
 
 
 def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
-    """`wrapped` is the same column with its INT96 timestamps in another unit. `int96` gets both of each."""
+    """Return the Python values of a column.
+
+    `wrapped` is the same column with any INT96 timestamps in another unit. Where the two differ in type,
+    `int96` gets both and returns the values.
+    """
     kind = array.type
     if _is_plain(kind):
         return array.to_pylist()  # type: ignore[no-any-return]
@@ -32,7 +35,7 @@ def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
     if getattr(kind, "extension_name", "") in OF_PANDAS:
         return from_pandas_type(array)
     if types.is_interval(kind):
-        return [cell and _interval(*cell) for cell in array.to_pylist()]
+        return [None if cell is None else _interval(cell) for cell in array.to_pylist()]
     if isinstance(kind, pyarrow.BaseExtensionType):
         return to_values(array.storage, wrapped.storage, int96)
     if types.is_union(kind):
@@ -44,7 +47,8 @@ def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
     if is_list(kind):
         return _cut(to_values(array.flatten(), wrapped.flatten(), int96), array, list)
     if types.is_struct(kind):
-        if len(set(names := [field.name for field in kind])) < len(names):
+        names = [field.name for field in kind]
+        if len(set(names)) < len(names):
             raise Misfit(f"it has two fields of one name, in {kind}")
         rows = zip(array.is_valid().to_pylist(), *_fields(array, wrapped, int96), strict=True)
         return [dict(zip(names, cells, strict=True)) if valid else None for valid, *cells in rows]
@@ -52,6 +56,7 @@ def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
 
 
 def _is_plain(kind: Any) -> bool:
+    """Return whether pyarrow's `to_pylist` gives the right values for this type."""
     if types.is_dictionary(kind):
         return _is_plain(kind.value_type)
     if isinstance(kind, pyarrow.BaseExtensionType):
@@ -63,7 +68,9 @@ def _is_plain(kind: Any) -> bool:
 
 
 def _fields(structs: Any, wrapped: Any, int96: Int96) -> list[list[Any]]:
-    return [to_values(*both, int96) for both in zip(structs.flatten(), wrapped.flatten(), strict=True)]
+    """Return the values of each field of a column of structs."""
+    fields = zip(structs.flatten(), wrapped.flatten(), strict=True)
+    return [to_values(field, twin, int96) for field, twin in fields]
 
 
 def _members(unions: Any, int96: Int96) -> list[Any]:
@@ -73,35 +80,49 @@ def _members(unions: Any, int96: Int96) -> list[Any]:
 
 
 def _cut(items: Iterable[Any], lists: Any, make: type[list[Any]]) -> list[Any]:
+    """Cut the items of a column of lists into one list for each row, of the class `make`."""
     rest = iter(items)
     return [None if size is None else make(islice(rest, size)) for size in lists.value_lengths().to_pylist()]
 
 
-def _interval(months: int, days: int, nanoseconds: int) -> timedelta | Interval:
+def _interval(cell: tuple[int, int, int]) -> timedelta | Interval:
+    """Return an interval as a timedelta, if one equals it."""
+    months, days, nanoseconds = cell
     if months or nanoseconds % 1000 or abs(days) >= timedelta.max.days // 2:
         return Interval(months, days, nanoseconds)
     return timedelta(days, microseconds=nanoseconds // 1000)
 
 
 def times(array: Any) -> list[Any]:
+    """Return the values of a column of dates, times or durations. One that would change is `Ticks`."""
     try:
         values: list[Any] = array.to_pylist()
-    except (OverflowError, ValueError):  # past the year 9999, or nanoseconds without pandas
+    except (OverflowError, ValueError):  # One is past the year 9999, or has nanoseconds without pandas.
         values = list(map(_time, array))
-    kind, unit = array.type, getattr(array.type, "unit", None)
-    if unit == "ns" or (types.is_duration(kind) and unit in _MICROSECONDS):
-        most, step = _MOST_INT64 // _MICROSECONDS.get(unit, 1), 1000 if types.is_time(kind) else 1
-        for index, count in enumerate(array.view(pyarrow.int64()).to_pylist()):
-            if count and (count % step or abs(count) > most):  # pyarrow would cut it, or make it NaT
-                values[index] = Ticks(count, kind)
-    if types.is_time(kind):  # pyarrow would give 24:00, the end of a day, as its beginning.
-        counts = array.view(pyarrow.int32() if types.is_time32(kind) else pyarrow.int64())
-        for index in compute.indices_nonzero(compute.greater_equal(counts, _PER_DAY[kind.unit])).to_pylist():
-            values[index] = Ticks(counts[index].as_py(), kind)
+    for index, count in _misread_counts(array):
+        values[index] = Ticks(count, array.type)
     return values
 
 
+def _misread_counts(array: Any) -> Iterator[tuple[int, int]]:
+    """Yield the index and the stored count of each cell for which pyarrow silently gives another value."""
+    kind, unit = array.type, getattr(array.type, "unit", "")
+    if unit == "ns" or (types.is_duration(kind) and unit in ("s", "ms")):
+        # It gives NaT for the least count of nanoseconds, and a duration's microseconds must fit in 64 bits.
+        most = _MOST_INT64 if unit == "ns" else _MOST_INT64 * NANOSECONDS["us"] // NANOSECONDS[unit]
+        step = NANOSECONDS["us"] if types.is_time(kind) else 1  # A time of day would lose its nanoseconds.
+        for index, count in enumerate(array.view(pyarrow.int64()).to_pylist()):
+            if count and (count % step or abs(count) > most):
+                yield index, count
+    if types.is_time(kind):  # It gives 24:00, the end of a day, as its beginning.
+        counts = array.view(pyarrow.int32() if types.is_time32(kind) else pyarrow.int64())
+        is_late = compute.greater_equal(counts, NANOSECONDS["D"] // NANOSECONDS[unit])
+        for index in compute.indices_nonzero(is_late).to_pylist():
+            yield index, counts[index].as_py()
+
+
 def _time(scalar: Any) -> Any:
+    """Return the value of one date, time or duration, as `Ticks` if pyarrow refuses it."""
     try:
         return scalar.as_py()
     except (OverflowError, ValueError):

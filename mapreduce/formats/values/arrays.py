@@ -1,17 +1,7 @@
-"""The arrays of NumPy and PyTorch, as the writers take them."""
+"""Converts the arrays of NumPy and PyTorch to forms that the writers can take."""
 
 import sys
 from typing import Any
-
-
-def is_tensor(kind: type) -> bool:
-    return issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ()))
-
-
-def is_numpy(value: object) -> bool:
-    """Return whether it is an array or a scalar of NumPy, which is not imported for that."""
-    numpy = sys.modules.get("numpy")
-    return numpy is not None and isinstance(value, (numpy.ndarray, numpy.generic))
 
 
 def as_numpy(tensor: Any) -> Any:

@@ -25,7 +25,7 @@ class TableFeed:
         yield Stretch(None, self._batches(task))
 
     def _batches(self, task: TaskContext) -> Iterator[Batch]:
-        from mapreduce.formats.parquet.staging import table_in
+        from mapreduce.formats.arrow.staging import table_in
 
         (schema,) = task.frames(self.agreed)
         tables: list[Any] = []

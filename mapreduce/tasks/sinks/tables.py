@@ -25,7 +25,7 @@ class Tabulating:
     step: int  # the one whose map tasks have noted the origins of these pairs
 
     def consume(self, producer: Producer, task: TaskContext) -> None:
-        from mapreduce.formats.parquet.staging import tables_of
+        from mapreduce.formats.arrow.staging import tables_of
 
         batches, last_schema = WriterBatches(producer, self.layout), b""
         with batches.naming_the_record(), using_origins(self.step, task):
@@ -44,7 +44,7 @@ class AgreeOnTypes:
     key_column: str | None  # It is left out if every key is None.
 
     def __call__(self, task: TaskContext) -> None:
-        from mapreduce.formats.parquet.staging import agreed_schema
+        from mapreduce.formats.arrow.staging import agreed_schema
 
         schemas = (frame for stage in self.stages for frame in task.frames(stage, SCHEMAS))
         task.blocks.append(0, agreed_schema(schemas, self.key_column))

@@ -15,7 +15,7 @@ from mapreduce.formats.parquet import Parquet
 from mapreduce.formats.parquet.casts import cast_table
 from mapreduce.formats.parquet.extensions import read_schema
 from mapreduce.formats.parquet.schemas import common_schema, stored_schema
-from mapreduce.formats.parquet.writing import _batches, _refusing
+from mapreduce.formats.parquet.writing import as_tables, refusing_misfits
 
 
 def tables_of(batches: Iterator[PairBatch | ArrowRows], layout: Parquet) -> Iterator[tuple[bytes, bytes]]:
@@ -24,8 +24,8 @@ def tables_of(batches: Iterator[PairBatch | ArrowRows], layout: Parquet) -> Iter
     def rows(batch: PairBatch | ArrowRows) -> Iterable[Row | ArrowRows]:
         return layout.rows(batch) if isinstance(batch, list) else [batch]
 
-    with _refusing():
-        for table in _batches(layout, chain.from_iterable(map(rows, batches))):
+    with refusing_misfits():
+        for table in as_tables(layout, chain.from_iterable(map(rows, batches))):
             stream = pyarrow.BufferOutputStream()
             with pyarrow.ipc.new_stream(stream, table.schema) as writer:
                 writer.write_table(table)
@@ -34,7 +34,7 @@ def tables_of(batches: Iterator[PairBatch | ArrowRows], layout: Parquet) -> Iter
 
 def agreed_schema(schemas: Iterable[bytes], optional: str | None) -> bytes:
     """Return a schema that holds the values of all these. It lacks the `optional` column if that is null."""
-    with _refusing():
+    with refusing_misfits():
         common = common_schema(map(read_schema, dict.fromkeys(schemas)))
     fields = [field for field in common if not (field.name == optional and pyarrow.types.is_null(field.type))]
     return bytes(stored_schema(pyarrow.schema(fields)).serialize())
@@ -42,5 +42,5 @@ def agreed_schema(schemas: Iterable[bytes], optional: str | None) -> bytes:
 
 def table_in(frame: bytes, schema: bytes) -> Any:
     """Return a frame's table, with the columns of a schema that was agreed on."""
-    with _refusing():
+    with refusing_misfits():
         return cast_table(pyarrow.ipc.open_stream(frame).read_all(), read_schema(schema))
