@@ -10,4 +10,5 @@ Only "certainly not" may turn on a shortcut. Nothing here runs the code that it 
 | `effects` | whether a function keeps state between calls, and whether it is pure |
 | `fields` | which fields of a record a function can read |
 | `syntax` | a function's syntax tree, for the last two |
+| `words` | which words a command, a script or a query holds |
 """

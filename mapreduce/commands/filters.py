@@ -6,8 +6,8 @@ from itertools import pairwise
 from mapreduce.commands.statuses import GREP
 from mapreduce.commands.syntax import CONTROLS, split_at, tokens
 
-# Each of these overwrites a file only if its arguments match the pattern.
-_NEVER = "(?!)"
+_NEVER = "(?!)"  # This pattern matches nothing.
+# Each of these programs overwrites a file only if its arguments match its pattern.
 _FILTERS = dict.fromkeys(["cat", "comm", "cut", "head", "join", "paste", "tail", "tr", "wc"], _NEVER) | {
     "awk": r"(?s)printf?\b[^}]*[>|]|system|getline|(^| )-[^Fv]",
     "sed": r"[wWe]|(^| )-[^nEr]",
@@ -22,7 +22,7 @@ def overwrites_nothing(text: str) -> bool:
     for operator, target in pairwise(words):
         if operator.is_operator and operator.text in (">", ">|", "&>", "<>") and target.value != "/dev/null":
             return False
-    if re.search(r"`|[$<>]\(", text):
+    if re.search(r"`|[$<>]\(", text):  # An inner command may do anything.
         return False
     for name, *arguments in split_at(words, CONTROLS):
         writes = _NEVER if GREP.fullmatch(name.value) else _FILTERS.get(name.value)

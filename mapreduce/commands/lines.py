@@ -1,4 +1,4 @@
-"""Reading splits as `sort` reads files: as bytes, where only LF ends a line."""
+"""Reads splits as `sort` reads files: as bytes, where only LF ends a line."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,45 +11,57 @@ from mapreduce.storage import place_of
 
 PROBE_BYTES = 1 << 10
 
+Chunks = Iterator[bytes]  # Each holds many lines, so that no Python runs for each line.
 
-def read_lines(split: Split, size_bytes: int, task: TaskContext) -> Iterator[bytes]:
+
+def read_lines(split: Split, chunk_bytes: int, task: TaskContext) -> Chunks:
+    """Open a split, count it as the task's input, and yield its lines as `lines_in` does."""
+    task.stats["input_bytes"] += split.end - split.start
     with _opened(split, task) as source:
-        yield from lines_in(source, size_bytes, compressed=bool(compression_of(split.file.name)))
+        yield from lines_in(source, chunk_bytes, compressed=bool(compression_of(split.file.name)))
 
 
-def lines_in(source: Source, size_bytes: int, *, compressed: bool) -> Iterator[bytes]:
-    """The lines that begin in its split, about so many bytes at a time, each with its end."""
-    split, stream = source.split, source.stream() if compressed else source.stored
+def lines_in(source: Source, chunk_bytes: int, *, compressed: bool) -> Chunks:
+    """Yield the lines that begin in the source's split, about so many bytes at a time, each with its end."""
+    split = source.split
+    stream = source.stream() if compressed else source.stored
     stream.seek(max(0, split.start - 1))
     if split.start:
-        _rest_of_line(stream, source)
-    while data := stream.read(size_bytes if compressed else _within(split, stream, size_bytes)):
+        _rest_of_line(stream, source)  # It belongs to the split before.
+    while True:
+        wanted_bytes = chunk_bytes if compressed else min(chunk_bytes, max(0, split.end - stream.tell()))
+        data = stream.read(wanted_bytes)
+        if not data:
+            return
         if not data.endswith(b"\n"):
             data += _rest_of_line(stream, source)
         source.advance(0 if compressed else len(data))
         yield data if data.endswith(b"\n") else data + b"\n"
 
 
-def probe_lines(split: Split, offsets: range, task: TaskContext) -> Iterator[bytes]:
-    """For each offset, a few of the lines that begin before the next. A long one is cut short."""
+def probe_lines(split: Split, offsets: range, task: TaskContext) -> Chunks:
+    """Yield for each offset a few of the lines that begin before the next. A long one is cut short."""
     with _opened(split, task) as source:
-        # A compressed file has no middle to seek to, so its beginning must do.
-        head = source.stream() if compression_of(split.file.name) else None
+        is_compressed = compression_of(split.file.name)
+        stream = source.stream() if is_compressed else source.stored
         for offset in offsets:
             room_bytes = offsets.step
-            if head:
-                head.read(offsets.step // 16)
-                _rest_of_line(head, source)
+            if is_compressed:  # It has no middle to seek to, so its beginning must do.
+                stream.read(offsets.step // 16)
+                _rest_of_line(stream, source)
             elif offset:
-                source.stored.seek(offset - 1)
-                room_bytes -= len(_rest_of_line(source.stored, source)) - 1
+                stream.seek(offset - 1)
+                room_bytes -= len(_rest_of_line(stream, source)) - 1
             if room_bytes > 0:
-                data = (head or source.stored).read(PROBE_BYTES)
-                yield data[: data.find(b"\n", room_bytes - 1) + 1 or data.rfind(b"\n") + 1 or None]
+                yield _lines_that_begin_within(room_bytes, stream.read(PROBE_BYTES))
 
 
-def _within(split: Split, stream: BinaryIO, size_bytes: int) -> int:
-    return max(0, min(size_bytes, split.end - stream.tell()))
+def _lines_that_begin_within(room_bytes: int, data: bytes) -> bytes:
+    """Return the whole lines that begin in the data's first so many bytes, or all of it if no line ends."""
+    end = data.find(b"\n", room_bytes - 1)
+    if end < 0:
+        end = data.rfind(b"\n")
+    return data if end < 0 else data[: end + 1]
 
 
 def _rest_of_line(stream: BinaryIO, source: Source) -> bytes:

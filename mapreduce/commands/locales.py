@@ -27,19 +27,20 @@ def submitters_locale() -> dict[str, str]:
 def with_locale(environment: Mapping[str, str], wanted: Mapping[str, str]) -> dict[str, str]:
     """Return a worker's environment with the submitter's locale in place of its own."""
     names = {category: _name_here(name) for category, name in wanted.items()}
-    kept = {name: value for name, value in environment.items() if not is_locale_variable(name)}
+    unrelated = {name: value for name, value in environment.items() if not is_locale_variable(name)}
     # The other categories come from LANG, so that a command can still say `LANG=C grep`.
     usual = names.get("LC_CTYPE", "C")
     others = {category: name for category, name in names.items() if name != usual}
-    return kept | others | {"LANG": usual, "LC_COLLATE": "C"}
+    return unrelated | others | {"LANG": usual, "LC_COLLATE": "C"}
 
 
 def is_locale_variable(name: str) -> bool:
+    """Return whether this variable of the environment helps to choose the locale."""
     return name == "LANG" or name.startswith("LC_")
 
 
 def _is_pythons_own_ctype() -> bool:
-    """Whether Python has set LC_CTYPE itself, as it does when it starts in the C locale."""
+    """Return whether Python has set LC_CTYPE itself, as it does when it starts in the C locale."""
     if not (sys.flags.utf8_mode and os.environ.get("LC_CTYPE") in _PLAIN_UTF8):
         return False
     import psutil
@@ -48,7 +49,9 @@ def _is_pythons_own_ctype() -> bool:
 
 
 def _name_here(name: str) -> str:
-    for spelling in (name, *_PLAIN_UTF8) if name in _PLAIN_UTF8 else (name,):
+    """Return this machine's name for a locale."""
+    spellings = (name, *_PLAIN_UTF8) if name in _PLAIN_UTF8 else (name,)
+    for spelling in spellings:
         if _is_installed(spelling):
             return spelling
     raise WorkerFault(

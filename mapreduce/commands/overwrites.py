@@ -1,4 +1,4 @@
-"""Fails a job in which several runs of a command overwrite one file, since that would keep only the last.
+"""Fails a job in which several runs of a command overwrite one file, since only the last would be left.
 
 A run is observed in two ways. The files that its text names are compared before and after it, and while it
 is fed a large input, the system says which files it holds open. The run claims from the client each file
@@ -22,7 +22,7 @@ from mapreduce.commands.syntax import COMMENT
 
 SERVICE = "overwrites"
 SHARED_SETTING = "MAPREDUCE_SHARED_FILES"
-# More than a pipe holds, so a command that has been sent this much has begun to read.
+# This is more than a pipe holds, so a command that has been sent this much has begun to read.
 STARTED_AFTER_BYTES = 1 << 19
 _TAIL_BYTES = 256
 _APPEND = r"""(?:>>|\btee\s+(?:-a|--append)\s)\s*["']?"""
@@ -34,7 +34,7 @@ _OWN_STREAMS = ("/dev/fd/", "/dev/std", "/proc/")  # These lead to other files i
 
 
 class Claims:
-    """The client's record of which run has overwritten each file."""
+    """Records, on the client, which run has overwritten each file."""
 
     def __init__(self) -> None:
         self._runs: dict[bytes, str] = {}
@@ -76,13 +76,15 @@ def _only_appends_to(variable: str | None, text: str) -> bool:
 
 
 class _Look(NamedTuple):
+    """Holds enough about a file to tell later whether it has changed, or has only grown."""
+
     inode: int
     size_bytes: int
     modified_ns: int
     tail: bytes
 
 
-class Watch:
+class WriteWatch:
     """Observes what one run of a command does to files outside the job's scratch. Make it before the run."""
 
     def __init__(self, names: Iterable[str], environment: Mapping[str, str], task: TaskContext) -> None:
@@ -118,6 +120,7 @@ class Watch:
             self._task.side_effect = sendable(f"it writes {path}, which is not kept")
 
     def _overwritten(self) -> list[str]:
+        """Return the real path of each file outside the job's scratch that the run may have overwritten."""
         changed = {path for path, before in self._before.items() if _may_be_overwritten(path, before)}
         written = changed | {path for path in self._held_open if _look_at(path)}
         paths = sorted(map(os.path.realpath, written))
@@ -125,7 +128,7 @@ class Watch:
 
 
 def _look_at(path: str) -> _Look | None:
-    """Return None unless it is a regular file that holds something."""
+    """Return how a file looks, or None unless it is a regular one that holds something."""
     with suppress(OSError, ValueError):
         status = os.stat(path)
         if stat.S_ISREG(status.st_mode) and status.st_size and not path.startswith(_OWN_STREAMS):
@@ -134,6 +137,7 @@ def _look_at(path: str) -> _Look | None:
 
 
 def _tail(path: str, end: int) -> bytes:
+    """Return the last few bytes that a file has before this position."""
     with suppress(OSError), open(path, "rb", buffering=0) as file:
         return os.pread(file.fileno(), min(end, _TAIL_BYTES), max(0, end - _TAIL_BYTES))
     return b""

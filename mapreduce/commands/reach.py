@@ -7,12 +7,13 @@ if that word is a path, a program or a variable.
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from framework.errors import sendable
 from framework.executor.context import TaskContext
+from mapreduce.analysis.words import names_in
 from mapreduce.commands.overwrites import expanded, paths_in
 from mapreduce.commands.syntax import COMMENT
 from mapreduce.shipping.environment import shell_variables
@@ -21,7 +22,7 @@ from mapreduce.tasks.reuse.sight_log import SightLog
 from mapreduce.tasks.reuse.watch import Watch
 
 SCRIPT_BYTES = 1 << 16  # A larger file is taken for data, unless it says that it is a script.
-# Each machine has its own.
+# Each machine has its own copy of these folders, so their files are neither sent nor followed.
 SYSTEM = ("/bin/", "/sbin/", "/usr/", "/lib/", "/etc/", "/dev/", "/proc/", "/sys/", "/nix/", "/System/")
 _READ_BY_MANY = ("TZ", "POSIXLY_CORRECT")  # Programs read these variables without being told to.
 _SEARCH_PATHS = ("PYTHONPATH", "PERL5LIB", "RUBYLIB", "AWKPATH")
@@ -35,31 +36,38 @@ _RECORD_BYTES = 4096
 
 @dataclass(frozen=True)
 class Reach:
+    """Holds the files and variables that a command may read."""
+
     paths: tuple[str, ...] = ()  # Each is absolute, once `~` and its variables are expanded.
     variables: tuple[str, ...] = ()  # all whose names are among its words
-    # Those that it certainly uses. Each is written `$NAME`, so that its value is sent.
+    # These are the variables that it certainly uses. Each is written `$NAME`, so that its value is sent.
     expansions: tuple[str, ...] = ()
 
     def count(self, environment: Mapping[str, str], task: TaskContext) -> None:
         """Note all of it as read by this task. Call it before the command runs."""
         for name in shell_variables(self.expansions):
             os.environ.get(name)  # This fails the job if the variable was withheld.
-        if not (log := task.site.memo.find(SightLog)):  # The job keeps no tasks.
+        log = task.site.memo.find(SightLog)
+        if not log:  # The job keeps no tasks.
             return
         for name in self.variables:
             log.watch.read_variable(name)
-        for path in filter(os.path.isabs, (expanded(path, environment) for path in self.paths)):
-            _count_path(path, log.watch)
+        for written in self.paths:
+            path = expanded(written, environment)
+            if os.path.isabs(path):
+                _count_path(path, log.watch)
 
 
 def _count_path(path: str, watch: Watch) -> None:
+    """Note a path as read, with all that it may stand for if it is a folder or is not there."""
     watch.read(os.path.normpath(path))
     if os.path.isdir(path):
         watch.may_read(path)
     elif not os.path.exists(path):  # It may be only the beginning of a name.
         start = _OPEN_END.split(path)[0]
         watch.may_read(start)
-        if (folder := os.path.dirname(start)) != "/":  # Otherwise it may be any `/regex/`.
+        folder = os.path.dirname(start)
+        if folder != "/":  # Otherwise it may be any `/regex/`.
             watch.may_read(f"{glob.escape(start)}*")
             watch.may_read(f"{glob.escape(start)}*/**")
             if start != path:
@@ -67,32 +75,50 @@ def _count_path(path: str, watch: Watch) -> None:
 
 
 def reach_of(command: str, sent: Mapping[str, str], runs_in: str = "") -> Reach:
-    """Follow a command through its scripts.
+    """Return all that a command may read, following it through its scripts.
 
     `sent` has the place of each file that is sent with it. `runs_in` is its folder, if that holds others.
     """
     paths: set[str] = set()
-    words, used = set(_READ_BY_MANY), set(_READ_BY_MANY)
+    all_names, used_variables = set(_READ_BY_MANY), set(_READ_BY_MANY)
     libraries = [folder for name in _SEARCH_PATHS for folder in os.environ.get(name, "").split(os.pathsep)]
     programs = {name: folder for folder in reversed(os.get_exec_path()) for name in entries_of(folder)}
-    # A script that is sent by a relative path has only the other sent files beside it.
-    pending = [(command, ""), *((script_at(place), "") for place in sent.values())]
-    while pending:
-        text, folder = pending.pop()
-        own = set(re.findall(r"\w+", text)) | set(re.findall(r"\w[\w.+-]*", text))
-        found = paths_in(text) | {
-            os.path.abspath(f"{programs[word]}/{word}") for word in own & programs.keys()
-        }
-        found.update(_files_called(own, filter(None, [folder, runs_in, *libraries])))
-        for place in (expanded(path, os.environ) for path in found - paths):
+    # Each text comes with the folder that it lies in. That of a sent script has only the other sent files.
+    unread = [(command, ""), *((script_at(place), "") for place in sent.values())]
+    while unread:
+        text, folder = unread.pop()
+        names = names_in(text)
+        found = paths_in(text)
+        found.update(os.path.abspath(f"{programs[name]}/{name}") for name in names & programs.keys())
+        found.update(_files_called(names, filter(None, [folder, runs_in, *libraries])))
+        for path in found - paths:
+            place = expanded(path, os.environ)
             if os.path.isabs(place) and not place.startswith(SYSTEM):
-                pending.append((script_at(place), os.path.dirname(os.path.realpath(place))))
+                unread.append((script_at(place), os.path.dirname(os.path.realpath(place))))
         paths |= found
-        words |= own
-        used.update(_USE_OF_A_VARIABLE.findall(COMMENT.sub("", text)))
-    variables = {word for word in words if word in os.environ and word != "_"}
-    expansions = (f"${name}" for name in sorted(used & variables))
-    return Reach(tuple(sorted(paths)), tuple(sorted(variables)), tuple(expansions))
+        all_names |= names
+        used_variables.update(_USE_OF_A_VARIABLE.findall(COMMENT.sub("", text)))
+    variables = {name for name in all_names if name in os.environ and name != "_"}
+    return Reach(
+        paths=tuple(sorted(paths)),
+        variables=tuple(sorted(variables)),
+        expansions=tuple(f"${name}" for name in sorted(used_variables & variables)),
+    )
+
+
+class _Reaches(dict[tuple[str, Hashable], Reach]):
+    """Holds what `count_reach_here` has found, in a process's memo."""
+
+
+def count_reach_here(command: str, use: Hashable, task: TaskContext) -> None:
+    """Note all that a command may read if it runs in this process's folder and environment.
+
+    The command is followed only once in each process for each `use`, which tells a job's uses of it apart.
+    """
+    reaches = task.site.memo.get(_Reaches)
+    if (command, use) not in reaches:
+        reaches[command, use] = reach_of(command, {}, os.getcwd())
+    reaches[command, use].count(os.environ, task)
 
 
 def script_at(path: str) -> str:
@@ -108,7 +134,7 @@ def script_at(path: str) -> str:
 
 
 def check_first_record(head: bytes, task: TaskContext) -> None:
-    """Keep a task from being reused if its input begins with the name of a file, as a list of files does."""
+    """Stop a task from being reused if its input begins with the name of a file, as a list of files does."""
     line = head[:_RECORD_BYTES].partition(b"\n")[0]
     for field in (line, *line.split(b"\t"), *re.split(rb"""[\s,"']""", line)):
         if field.startswith(b"/") and os.path.isfile(field):
@@ -118,9 +144,9 @@ def check_first_record(head: bytes, task: TaskContext) -> None:
             return
 
 
-def _files_called(words: set[str], folders: Iterable[str]) -> Iterator[str]:
+def _files_called(names: set[str], folders: Iterable[str]) -> Iterator[str]:
     """Yield what these folders hold under these names, as a script finds its modules and its tables."""
     for folder in folders:
-        for name in entries_of(folder):
-            if any(name.removesuffix(suffix) in words for suffix in _MODULE_SUFFIXES):
-                yield os.path.abspath(os.path.join(folder, name))
+        for entry in entries_of(folder):
+            if any(entry.removesuffix(suffix) in names for suffix in _MODULE_SUFFIXES):
+                yield os.path.abspath(os.path.join(folder, entry))

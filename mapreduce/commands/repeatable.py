@@ -1,4 +1,4 @@
-"""Whether a command certainly gives the same result again, for the same input, files and variables.
+"""Decides whether a command certainly gives the same result again, for the same input, files and variables.
 
 That is known of the standard text tools, and of shell, awk and Python scripts that use nothing else. Any
 other program may read the clock or the network.
@@ -45,11 +45,14 @@ _MODULES = (
 
 
 class _Unknown(Exception):
-    """Its argument is the program, or other word, whose result may change."""
+    """Ends an examination. Its argument is the program, or other word, whose result may change."""
 
 
 def why_not_repeatable(command: str, sent: Mapping[str, str]) -> str:
-    """Return nothing if it certainly is. `sent` has the place of each file that is sent with it."""
+    """Return why a command may give another result next time, or nothing if it certainly does not.
+
+    `sent` has the place of each file that is sent with it.
+    """
     try:
         _Examination(sent).shell(command)
     except _Unknown as unknown:
@@ -60,11 +63,14 @@ def why_not_repeatable(command: str, sent: Mapping[str, str]) -> str:
 
 
 class _Examination:
+    """Goes through a command and its scripts, and raises `_Unknown` at the first thing that is in doubt."""
+
     def __init__(self, sent: Mapping[str, str]) -> None:
         self._scripts = {os.path.normpath(name): script_at(place) for name, place in sent.items()}
         self._seen: set[str] = set()
 
     def shell(self, text: str) -> None:
+        """Examine a command line or a shell script."""
         if not self._is_new(text):
             return
         if changing := _CHANGING.search(text):
@@ -80,11 +86,11 @@ class _Examination:
             self._program(name, arguments)
 
     def _program(self, name: str, arguments: Sequence[str]) -> None:
+        """Examine one program with its arguments. A sent script counts as its interpreter."""
         if script := self._script(name):
-            first_line = script.partition("\n")[0]
-            interpreter = first_line[2:].split() if first_line.startswith("#!") else ["sh"]
-            interpreter = [word for word in interpreter if os.path.basename(word) != "env"] or ["sh"]
-            name, arguments = os.path.basename(interpreter[0]), [*interpreter[1:], name, *arguments]
+            interpreter, *options = _interpreter_of(script)
+            arguments = [*options, name, *arguments]
+            name = os.path.basename(interpreter)
         name = re.sub("^(/usr)?/bin/", "", name)
         if name in ("sh", "bash", "dash"):
             self.shell(self._source(name, arguments))
@@ -100,7 +106,7 @@ class _Examination:
                 raise _Unknown(name)
 
     def _has_unread_program(self, name: str, arguments: Sequence[str]) -> bool:
-        """Whether awk, sed or jq takes its program from a file that is not among the scripts."""
+        """Return whether awk, sed or jq takes its program from a file that is not among the scripts."""
         if not name.endswith(("awk", "sed", "jq")):
             return False
         paths = re.findall(r"(?m)^(?:-f|--file=?|--from-file)\n?(.+)", "\n".join(arguments))
@@ -116,6 +122,7 @@ class _Examination:
         raise _Unknown(interpreter)
 
     def _python(self, source: str) -> None:
+        """Examine Python code, and the sent modules that it imports."""
         if not self._is_new(source):
             return
         codes = compiled(source, "script")
@@ -130,21 +137,31 @@ class _Examination:
                 self._python(text)
 
     def _script(self, name: str) -> str:
+        """Return the text of the sent script of this name, or nothing if there is none."""
         return self._scripts.get(os.path.normpath(name), "")
 
     def _is_new(self, text: str) -> bool:
+        """Return True only the first time that it is given this text."""
         is_new = text not in self._seen
         self._seen.add(text)
         return is_new
+
+
+def _interpreter_of(script: str) -> list[str]:
+    """Return the program that runs a script, and its options."""
+    first_line = script.partition("\n")[0]
+    words = first_line[2:].split() if first_line.startswith("#!") else []
+    return [word for word in words if os.path.basename(word) != "env"] or ["sh"]
 
 
 def _simple_commands(words: Sequence[ShellToken]) -> Iterator[list[str]]:
     """Yield each command's name and arguments, also inside loops, without redirections and assignments."""
     commands: list[list[ShellToken]] = [[]]
     for before, token in zip([None, *words], words, strict=False):
+        follows_redirection = before and before.is_operator and before.text not in CONTROLS
         if token.is_operator and token.text in CONTROLS:
             commands.append([])
-        elif not (token.is_operator or (before and before.is_operator and before.text not in CONTROLS)):
+        elif not (token.is_operator or follows_redirection):
             commands[-1].append(token)
     for command in commands:
         rest = list(dropwhile(lambda token: token.is_assignment or token.text in _KEYWORDS, command))

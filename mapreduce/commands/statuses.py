@@ -22,6 +22,7 @@ _NO_MATCH_IN_XARGS = 123
 _CUT_OFF = 128 + signal.SIGPIPE
 _XARGS_OPTIONS_WITH_VALUES = {"-a", "-d", "-E", "-I", "-L", "-n", "-P", "-s"}
 _WRAPPERS = {"command", "env", "exec", "nice", "time"}  # Each ends with the status of what it runs.
+# This function of bash's notes which pipeline runs next.
 # It passes on the status that it finds, so that `a || b` runs as it would without it.
 _REACHED = "_fm_reached() { set -- $? $1; _fm_pipeline=$2; return $1; }; "
 
@@ -29,6 +30,8 @@ Words = Sequence[ShellToken]
 
 
 class Ending(NamedTuple):
+    """Holds how one run of a command line ended."""
+
     statuses: tuple[int, ...]  # of each command in the last pipeline that ran
     failure: int  # the status that fails the job, or 0
     written_bytes: int | None  # by all of its processes, to files and pipes, if the system tells
@@ -57,9 +60,11 @@ class Recorder:
         """Return how the run ended. `silent` says that it wrote nothing to stderr."""
         try:
             number, written_bytes, last, *each = map(int, self._path.read_text().split())
-            statuses, pipeline = (*each[:-1], last), self._pipelines[number] if self._pipelines else []
+            statuses = (*each[:-1], last)
+            pipeline = self._pipelines[number] if self._pipelines else []
         except (FileNotFoundError, ValueError):  # It left by `exit` or `exec`, or by a signal.
-            statuses, written_bytes = (returncode if returncode >= 0 else 128 - returncode,), -1
+            status = returncode if returncode >= 0 else 128 - returncode  # as a shell reports a signal
+            statuses, written_bytes = (status,), -1
             pipeline = self._pipelines[0] if self._is_one_list and len(self._pipelines) == 1 else []
         failure = _failure(statuses, split_at(pipeline, PIPES), silent)
         return Ending(statuses, failure, written_bytes if written_bytes >= 0 else None)
@@ -69,7 +74,8 @@ def _lists_in(text: str) -> list[list[ShellToken]]:
     """Return the stretches of pipelines that `&&` and `||` join."""
     words: list[ShellToken] = []
     for token in tokens(text):
-        if not (token.text == "\n" and words and words[-1].text in (*PIPES, *CONDITIONS)):
+        continues_line = token.text == "\n" and words and words[-1].text in (*PIPES, *CONDITIONS)
+        if not continues_line:
             words.append(token)
     return split_at(words, SEQUENCES)
 
@@ -83,6 +89,7 @@ def _numbering_pipelines(text: str, last_list: Words) -> str:
 
 
 def _failure(statuses: Sequence[int], commands: Sequence[Words], silent: bool) -> int:
+    """Return the first status of a pipeline's commands that is not forgiven, or 0."""
     for index, status in enumerate(statuses):
         is_cut_off = status == _CUT_OFF and index < len(statuses) - 1
         is_known = len(commands) == len(statuses)
@@ -92,7 +99,7 @@ def _failure(statuses: Sequence[int], commands: Sequence[Words], silent: bool) -
 
 
 def _found_nothing(command: Words, status: int, silent: bool) -> bool:
-    """Whether this status of the command can only mean that a grep found nothing."""
+    """Return whether this status of the command can only mean that a grep found nothing."""
     # A redirection that fails also gives 1, and then bash says so on stderr.
     if not silent and any(map(_may_fail_to_open, command, command[1:])):
         return False
@@ -112,11 +119,13 @@ def _found_nothing(command: Words, status: int, silent: bool) -> bool:
 
 
 def _may_fail_to_open(operator: ShellToken, target: ShellToken) -> bool:
+    """Return whether these two tokens are a redirection that can fail."""
     opens = operator.is_operator and operator.text.endswith(("<", ">", ">|"))
     return opens and target.value != "/dev/null"
 
 
 def _run_by_xargs(arguments: Sequence[str]) -> str:
+    """Return the name of the program that xargs runs, given its arguments."""
     for before, word in pairwise(["xargs", *arguments]):
         if not word.startswith("-") and before not in _XARGS_OPTIONS_WITH_VALUES:
             return word
@@ -124,7 +133,7 @@ def _run_by_xargs(arguments: Sequence[str]) -> str:
 
 
 def _ends_with_grep(text: str, status: int, silent: bool) -> bool:
-    """Whether an inner command line is a single pipeline, whose last command found nothing."""
+    """Return whether an inner command line is a single pipeline, whose last command found nothing."""
     with suppress(JobFailed):  # Its quotes are not closed.
         lists = _lists_in(text)
         if len(lists) == 1 and len(split_at(lists[0], CONDITIONS)) == 1:

@@ -1,4 +1,4 @@
-"""Enough of the shell's syntax to tell what is outside quotes, brackets and compound commands."""
+"""Parses enough of the shell's syntax to tell what is outside quotes, brackets and compound commands."""
 
 import re
 import shlex
@@ -11,14 +11,22 @@ PIPES = ("|", "|&")
 SEQUENCES = (";", "&", "\n")
 CONDITIONS = ("&&", "||")
 CONTROLS = (*PIPES, *SEQUENCES, *CONDITIONS)
-COMPOUNDS = {"{": "}", "if": "fi", "case": "esac", "for": "done", "while": "done", "until": "done"}
-COMPOUNDS |= {"[[": "]]"}
+# These words begin a compound command, and each has the word that ends it.
+COMPOUNDS = {
+    "{": "}",
+    "[[": "]]",
+    "if": "fi",
+    "case": "esac",
+    "for": "done",
+    "while": "done",
+    "until": "done",
+}
 COMMENT = re.compile(r"(?m)^\s*#.*")  # a whole line, in a script of almost any language
 
 _OPERATOR = re.compile(r"\|\||&&|\|&|&>>?|[|;&\n]|(?![<>]\()(?:<<<|<<|<>|>>|>-(?=\s|$)|>\||[<>]&?)")
 _SKIPPED = re.compile(r"(?:[ \t\r]|\\\n)+|#.*")
 _BEFORE_COMMAND = {*CONTROLS, "{", "!", "if", "then", "elif", "else", "while", "until", "do", "time"}
-# What may open inside each kind of bracket or quote, and what closes it.
+# These tables say what may open inside each kind of bracket or quote, and what closes it.
 _ANYWHERE = ("$'", "'", '"', "`", "${", "$(", "(")
 _OPENERS = {"'": (), "$'": (), "`": (), '"': ("`", "${", "$(")}
 _CLOSERS = {"'": "'", "$'": "'", '"': '"', "`": "`", "${": "}", "$(": ")", "(": ")"}
@@ -26,6 +34,8 @@ _CLOSERS = {"'": "'", "$'": "'", '"': '"', "`": "`", "${": "}", "$(": ")", "(": 
 
 @dataclass(frozen=True)
 class ShellToken:
+    """Holds a word or an operator as it is written, and where it begins in its command."""
+
     text: str
     start: int
     is_operator: bool
@@ -41,7 +51,7 @@ class ShellToken:
 
     @property
     def value(self) -> str:
-        """Without its quotes."""
+        """The word without its quotes."""
         try:
             (value,) = shlex.split(self.text)
         except ValueError:
@@ -50,7 +60,7 @@ class ShellToken:
 
 
 def tokens(text: str) -> list[ShellToken]:
-    """Quotes and brackets are part of their word. Comments are left out."""
+    """Return a command's words and operators, without comments. Quotes and brackets are part of a word."""
     found: list[ShellToken] = []
     closers: list[str] = []
     start = 0
@@ -68,13 +78,13 @@ def tokens(text: str) -> list[ShellToken]:
                 closers.pop()
         elif word == "]]" and closers[-1:] == [word]:  # It follows an argument, unlike the other closers.
             closers.pop()
-        found.append(ShellToken(word, start, bool(operator), bool(closers)))
+        found.append(ShellToken(word, start, is_operator=bool(operator), nested=bool(closers)))
         start += len(word)
     return found
 
 
 def split_at(words: Sequence[ShellToken], operators: Collection[str]) -> list[list[ShellToken]]:
-    """The stretches between these operators, empty ones aside."""
+    """Return the stretches between these operators, except empty ones. A compound command stays whole."""
     stretches: list[list[ShellToken]] = [[]]
     for token in words:
         if token.is_operator and not token.nested and token.text in operators:
@@ -85,17 +95,18 @@ def split_at(words: Sequence[ShellToken], operators: Collection[str]) -> list[li
 
 
 def quoting(text: str, start: int) -> Iterator[tuple[int, tuple[str, ...]]]:
-    """Each position from `start` on that is not escaped, with the quotes and brackets that are open there."""
+    """Yield each position from `start` on that is not escaped, with the quotes and brackets open there."""
     stack: list[str] = []
     position = start
     while position < len(text):
         yield position, tuple(stack)
-        inside, step = stack[-1] if stack else "", 1
+        inside = stack[-1] if stack else ""
+        step = 1
         if text[position] == "\\" and inside != "'":
             step = 2
         elif inside and text[position] == _CLOSERS[inside]:
             stack.pop()
-        elif opener := next((o for o in _OPENERS.get(inside, _ANYWHERE) if text.startswith(o, position)), ""):
+        elif opener := _opener_at(text, position, inside):
             stack.append(opener)
             step = len(opener)
         position += step
@@ -103,7 +114,16 @@ def quoting(text: str, start: int) -> Iterator[tuple[int, tuple[str, ...]]]:
         raise JobFailed(f"Cannot run `{text}`: a {stack[-1]} is never closed.")
 
 
+def _opener_at(text: str, position: int, inside: str) -> str:
+    """Return the quote or bracket that opens here, if any. `inside` is the innermost that is open."""
+    for opener in _OPENERS.get(inside, _ANYWHERE):
+        if text.startswith(opener, position):
+            return opener
+    return ""
+
+
 def _word_end(text: str, start: int) -> int:
+    """Return the position of the first blank or operator after `start` that is outside all quotes."""
     for position, inside in quoting(text, start):
         if position > start and not inside and (text[position] in " \t\r" or _OPERATOR.match(text, position)):
             return position

@@ -3,69 +3,127 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
 
 from xxhash import xxh3_64_hexdigest
 
 from framework.errors import TaskError, reporting_full_scratch, sendable
 from framework.executor.context import TaskContext
+from mapreduce.commands.exits import Judge
 from mapreduce.commands.locales import with_locale
-from mapreduce.commands.overwrites import Watch, paths_in
+from mapreduce.commands.overwrites import WriteWatch, paths_in
 from mapreduce.commands.reach import SCRIPT_BYTES, script_at
+from mapreduce.commands.running import Run
 from mapreduce.commands.script import Script
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.side import fetch
 
-_ELSEWHERE = "../files/"  # put before an absolute path that leads to another file on this machine
-_UNWRITTEN_NS = 10**18  # the time given to a file that came with the command
+_ELSEWHERE = "../files/"  # This is put before an absolute path that leads to another file on this machine.
+_UNWRITTEN_NS = 10**18  # A file that came with the command is given this time, so that any use of it shows.
 
 
-class Workplace:
-    """`folder` holds nothing but copies of the files that the command names. It lies below `root`."""
+class Workplace(ExitStack):
+    """Gives one run of a command a folder of its own, and sees what the run does to files.
+
+    `folder` holds nothing but copies of the files that the command names. It lies below `root`, which is
+    removed when the `with` block ends.
+    """
 
     @reporting_full_scratch()
     def __init__(self, script: Script, task: TaskContext) -> None:
+        super().__init__()
         self.script, self.task = script, task
         self.root = Path(tempfile.mkdtemp(dir=task.scratch))
-        # So deep that a file called `../../x` is still inside, and clear of the files at the top.
+        # The folder is so deep that a file called `../../x` is still inside, and clear of those at the top.
         depth = max((Path(name).parts.count("..") for name in script.files.files), default=0)
         self.folder = self.root.joinpath(*["_"] * depth, "work")
         self.folder.mkdir(parents=True)
         (self.root / "tmp").mkdir()
+        self.stdout = self.root / "stdout"  # for a run that prints to a file
         self._lent: dict[Path, Path] = {}  # each copy, and where it waits between this process's runs
         self._moved: dict[str, Path] = {}  # the copies that stand for absolute paths
         self._uncounted: list[Path] = []
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for path, spare in self._lent.items():
-            if self._is_untouched(path):
-                path.rename(spare)
-        shutil.rmtree(self.root, ignore_errors=True)
+        self.callback(self._clear)
+        self._text = self._install()
 
     def environment(self) -> dict[str, str]:
+        """Return the variables that every command gets."""
         # A task has one slot, and GNU sort would otherwise start a thread for every core.
         variables = {"OMP_NUM_THREADS": "1", **os.environ, "TMPDIR": str(self.root / "tmp")}
         return with_locale(variables, self.script.locale)
 
-    def written(self) -> Iterator[tuple[str, Path]]:
-        """The files that the command wrote, with their names, in no order."""
+    def lend_uncounted(self, name: str, file: InputFile) -> None:
+        """Add a file that is not compared when the task is reused. If the run reads it, the task never is."""
+        path = self.folder / name
+        self._lend(file, path)
+        self._uncounted.append(path)
+        path.read_bytes()  # This tests whether the file system records a read.
+        if _may_have_been_read(path):
+            os.utime(path, ns=(_UNWRITTEN_NS, _UNWRITTEN_NS))
+        else:
+            self.task.side_effect = sendable(f"the scratch folder does not record whether it has read {name}")
+
+    def start(
+        self,
+        judge: Judge,
+        environment: Mapping[str, str],
+        *,
+        arguments: Sequence[str] = (),
+        prints_to_file: bool = False,
+    ) -> Run:
+        """Start the command, and watch the files that it and its scripts name."""
+        self.script.reach.count(environment, self.task)
+        paths = {path for text in self.texts() for path in paths_in(text)}
+        run = Run(
+            self._text,
+            judge,
+            self.root,
+            arguments=arguments,
+            folder=self.folder,
+            environment=environment,
+            stdout=self.stdout if prints_to_file else None,
+            watch=WriteWatch(paths, environment, self.task),
+        )
+        return self.enter_context(run)
+
+    def check_files(self, run: Run, remedy: str) -> None:
+        """After the run, fail the job if something that it wrote outside its folder would be lost."""
+        assert run.watch
+        command, place = self.script.command, run.judge.place
+        run.watch.check(command, place, remedy)
+        for name, path in self._moved.items():
+            if not self._is_untouched(path):
+                raise TaskError(
+                    f"Job failed in {place}: `{command}` wrote to {name}, but had only a copy of that file, "
+                    f"so what it wrote would be lost.\n{remedy}"
+                )
+        for path in filter(_may_have_been_read, self._uncounted):
+            self.task.side_effect = sendable(f"it reads {path.name}, which may have changed")
+
+    def texts(self) -> Iterator[str]:
+        """Yield the command, and each file sent with it that may be a script."""
+        yield self.script.text
+        for name, file in self.script.files.files.items():
+            if file.size_bytes <= SCRIPT_BYTES:
+                yield script_at(str(self._moved.get(name) or self.folder / os.path.expanduser(name)))
+
+    def take_written(self) -> dict[str, Path]:
+        """After the run, return the files that it wrote in its folder, by name and in no order."""
+        self._drop_old_content()
+        written = {}
         for folder, _, names in os.walk(self.folder):
             parent, within = Path(folder), f"{folder}/".removeprefix(f"{self.folder}/")
             for name in names:
-                if (path := parent / name).is_file() and not self._is_untouched(path):
-                    yield within + name, path
+                path = parent / name
+                if path.is_file() and not self._is_untouched(path):
+                    written[within + name] = path
+        return written
 
-    def _is_untouched(self, path: Path) -> bool:
-        return path in self._lent and path.is_file() and path.stat().st_mtime_ns == _UNWRITTEN_NS
-
-    def install(self) -> str:
-        """Put the command's files where it looks for them. Returns its text for this machine."""
+    def _install(self) -> str:
+        """Put the command's files where it looks for them, and return its text for this machine."""
         script = self.script
         for name, file in script.files.files.items():
             path = self.folder / name
@@ -80,45 +138,18 @@ class Workplace:
                 text = text[:position] + _ELSEWHERE + text[position:]
         return text
 
-    def lend_uncounted(self, name: str, file: InputFile) -> None:
-        """Add a file that is not compared when the task is reused. Call `check_uncounted` after the run."""
-        self._lend(file, path := self.folder / name)
-        self._uncounted.append(path)
-        path.read_bytes()
-        if _may_have_been_read(path):
-            os.utime(path, ns=(_UNWRITTEN_NS, _UNWRITTEN_NS))
-        else:
-            self.task.side_effect = sendable(f"the scratch folder does not record whether it has read {name}")
+    def _clear(self) -> None:
+        """Put the unchanged copies aside for this process's next run, and remove all else."""
+        for path, spare in self._lent.items():
+            if self._is_untouched(path):
+                path.rename(spare)
+        shutil.rmtree(self.root, ignore_errors=True)
 
-    def check_uncounted(self) -> None:
-        """Keep the task from being reused if the command has read one of those files."""
-        for path in filter(_may_have_been_read, self._uncounted):
-            self.task.side_effect = sendable(f"it reads {path.name}, which may have changed")
+    def _is_untouched(self, path: Path) -> bool:
+        """Return whether this is the copy of a sent file, and has not been written to."""
+        return path in self._lent and path.is_file() and path.stat().st_mtime_ns == _UNWRITTEN_NS
 
-    def texts(self) -> Iterator[str]:
-        """Yield the command, and each file sent with it that may be a script. Call it after `install`."""
-        yield self.script.text
-        for name, file in self.script.files.files.items():
-            if file.size_bytes <= SCRIPT_BYTES:
-                yield script_at(str(self._moved.get(name) or self.folder / os.path.expanduser(name)))
-
-    def watch(self, environment: Mapping[str, str]) -> Watch:
-        """Begin to watch the files that the command and its scripts name. Call it after `install`."""
-        self.script.reach.count(environment, self.task)
-        names = {name for text in self.texts() for name in paths_in(text)}
-        return Watch(names, environment, self.task)
-
-    def check_writes(self, watch: Watch, place: str, remedy: str) -> None:
-        """Fail the job if something that the run wrote to a file outside its folder would be lost."""
-        watch.check(self.script.command, place, remedy)
-        for name, path in self._moved.items():
-            if not self._is_untouched(path):
-                raise TaskError(
-                    f"Job failed in {place}: `{self.script.command}` wrote to {name}, but had only a copy of "
-                    f"that file, so what it wrote would be lost.\n{remedy}"
-                )
-
-    def drop_old_content(self) -> None:
+    def _drop_old_content(self) -> None:
         """Leave only what the run has appended in each file that came along because its code names it.
 
         Such a file is a log or an output that was left from a trial, and every run would repeat its content.
@@ -131,16 +162,17 @@ class Workplace:
             (self.root / "appended").replace(path)
 
     def _has_grown(self, name: str) -> bool:
-        """Whether the copy of a sent file begins as it did before, and is longer."""
+        """Return whether the copy of a sent file begins as it did before, and is longer."""
         path, file = self.folder / name, self.script.files.files[name]
         if not (path.is_file() and 0 < file.size_bytes < path.stat().st_size):
             return False
+        compared_bytes = min(file.size_bytes, SCRIPT_BYTES)
         with path.open("rb") as copy, fetch(file, self.task).open("rb") as original:
-            return copy.read(size_bytes := min(file.size_bytes, SCRIPT_BYTES)) == original.read(size_bytes)
+            return copy.read(compared_bytes) == original.read(compared_bytes)
 
     @reporting_full_scratch()
     def _lend(self, file: InputFile, path: Path) -> None:
-        """A copy, since the command may write to it. If it does not, the next run gets the same one."""
+        """Put a copy of a sent file at `path`. Unless the command writes to it, the next run gets it too."""
         spare = self.task.site.folder / f"sent-{os.getpid()}-{xxh3_64_hexdigest(os.fsencode(file.location))}"
         path.parent.mkdir(parents=True, exist_ok=True)
         if spare.exists():

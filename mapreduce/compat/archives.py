@@ -11,11 +11,12 @@ from framework.system.locks import lock
 
 
 def unpacked(archive: Path, task: TaskContext) -> Path:
-    """A folder that lasts as long as the job. Each worker fills it once."""
+    """Return a folder with the archive's content. Each worker fills it once, and it lasts for the job."""
     folder = task.site.folder / f"archive-{xxh3_64_hexdigest(os.fsencode(archive))}"
     with reporting_full_scratch(), lock(folder.with_suffix(".lock")):
         if not folder.exists():
-            (new := task.scratch / "unpacked").mkdir()
+            new = task.scratch / "unpacked"
+            new.mkdir()
             _unpack(archive, new)
             new.rename(folder)
     return folder

@@ -1,4 +1,4 @@
-"""Hadoop 2 renamed the job properties, and programs still use both names."""
+"""The old and new names of Hadoop's job properties. Hadoop 2 renamed them, and programs still use both."""
 
 OLD_NAMES = {
     "mapreduce.input.fileinputformat.inputdir": "mapred.input.dir",

@@ -7,6 +7,8 @@ from mapreduce.core.native import LineCodec
 
 @dataclass(frozen=True)
 class SortOrder:
+    """Holds the options of `br` that choose a line's key and the order of keys."""
+
     column: int = 1
     separator: str | None = None  # one byte, as Latin-1
     numeric: bool = False
@@ -14,6 +16,7 @@ class SortOrder:
     unique: bool = False
 
     def codec(self) -> LineCodec:
+        """Return the codec whose records sort in this order."""
         separator = self.separator.encode("latin-1") if self.separator else None
         return LineCodec(
             self.column, separator, numeric=self.numeric, reverse=self.reverse, unique=self.unique

@@ -27,19 +27,27 @@ MAX_WAYS = 10_000
 MAX_NAME_BYTES = 200
 BEFORE_REDUCE = "FM_BEFORE_REDUCE"  # `fm map` sets this variable if a later stage reduces the files.
 SEPARATOR_ESCAPES = {rb"\t": b"\t", rb"\0": b"\0"}
-# Begins its gzip files, so that the next stage can tell them from a command's own.
+# This begins its gzip files, so that the next stage can tell them from a command's own.
 GZIP_HEADER = b"\x1f\x8b\x08\x10\0\0\0\0\0\xfffm partition\0"
 
 Key = Fields | Callable[[bytes], bytes]
 
 
 def by_pattern(pattern: re.Pattern[bytes]) -> Key:
+    """Return a function that gives a line's key: the pattern's first group, or else all of its match."""
     group, search = min(1, pattern.groups), pattern.search
-    return lambda line: ((match := search(line)) and match[group]) or b""
+
+    def key_of(line: bytes) -> bytes:
+        match = search(line)
+        if match is None:
+            return b""
+        return match[group] or b""
+
+    return key_of
 
 
 def file_name(key: bytes) -> bytes:
-    """One for each key, and always a plain, visible file of this folder."""
+    """Return a name that no other key has, and that is a plain, visible file of this folder."""
     name = re.sub(rb"^[.-]|[\0-\x1f\x7f/%]", lambda match: b"%%%02X" % match[0][0], key) or b"%"
     if len(name) > MAX_NAME_BYTES:
         from hashlib import sha256
@@ -49,15 +57,17 @@ def file_name(key: bytes) -> bytes:
 
 
 class Files:
-    """Opens one file at a time, so that there may be any number of them."""
+    """Writes the output files. It opens one at a time, so that there may be any number of them."""
 
     def __init__(self, compress: bool, inputs: set[tuple[int, int]]) -> None:
+        """`inputs` has the device and inode of each input, so that none of them is overwritten."""
         self._compress, self._inputs = compress, inputs
         self._extension = b".gz" if compress else b""
         self._begun: set[bytes] = set()
         self._identities: set[tuple[int, int]] = set()
 
     def append(self, key: bytes, texts: Iterable[bytes]) -> None:
+        """Add the texts to a key's file, which is emptied the first time."""
         name = file_name(key) + self._extension
         with open(name, "ab") as file:
             if name not in self._begun:
@@ -66,10 +76,12 @@ class Files:
                 file.writelines(_gzip(text) if self._compress else [text])
 
     def ensure(self, key: bytes) -> None:
+        """Make a key's file, empty, unless it has been written to."""
         if file_name(key) + self._extension not in self._begun:
             self.append(key, [b""])
 
     def _begin(self, name: bytes, descriptor: int) -> None:
+        """Empty an open file, unless it is an input or another key's file."""
         identity = _identity(os.fstat(descriptor))
         if identity in self._inputs:
             sys.exit(f"fm partition: {os.fsdecode(name)} is both an input and an output. Run it elsewhere.")
@@ -81,6 +93,7 @@ class Files:
 
 
 def _gzip(data: bytes) -> list[bytes]:
+    """Return the pieces of a gzip member that holds the data. A file may have many members."""
     trailer = zlib.crc32(data).to_bytes(4, "little") + (len(data) % 2**32).to_bytes(4, "little")
     return [GZIP_HEADER, zlib.compress(data, 1, -zlib.MAX_WBITS), trailer]
 
@@ -90,11 +103,12 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
 
 
 def partition(batches: Iterator[bytes], ways: int, key: Key | None, files: Files, any_order: bool) -> None:
-    """With no `ways`, each key has a file."""
+    """Deal lines among so many files by key, or in turn if there is no key. With 0, each key has a file."""
     writer = Writer(ways or 1, 0)
     dealer = Dealer(writer, key, keeps_keys=not ways)
     write = _write_by_number if ways else _write_by_key
-    for lines in _counted(batches) if any_order and key else map(LineStream, batches):
+    streams = _counted(batches) if any_order and key else map(LineStream, batches)
+    for lines in streams:
         dealer.deal(lines)
         if writer.size_bytes > HELD_BYTES:
             write(writer, files)
@@ -104,22 +118,28 @@ def partition(batches: Iterator[bytes], ways: int, key: Key | None, files: Files
 
 
 def _write_by_number(writer: Writer, files: Files) -> None:
+    """Move the lines of each of the writer's partitions to the file with its number, from 1."""
     for index, frame in writer.take():
-        files.append(b"%d" % (index + 1), map(itemgetter(1), dealt_lines(FrameStream([frame]), CHUNK_BYTES)))
+        chunks = dealt_lines(FrameStream([frame]), CHUNK_BYTES)
+        files.append(b"%d" % (index + 1), (text for _, text in chunks))
 
 
 def _write_by_key(writer: Writer, files: Files) -> None:
+    """Move the writer's lines to the files of their keys, opening each file once for many lines."""
     for _, frame in writer.take():
         start = 0
         while start < len(frame):
             table = Table()
             start = table.add(frame, start, 2 * HELD_BYTES)
             for key, chunks in groupby(dealt_lines(table.as_added(), CHUNK_BYTES), itemgetter(0)):
-                files.append(key, map(itemgetter(1), chunks))
+                files.append(key, (text for _, text in chunks))
 
 
 def _counted(batches: Iterator[bytes]) -> Iterator[Stream]:
-    """A key is then found once for each distinct line, and `sort` is much faster on ordered lines."""
+    """Yield streams of the lines in order, with equal lines counted.
+
+    A key is then found once for each distinct line, and `sort` is much faster on ordered lines.
+    """
     counter, table = Writer(1, COUNTER_BYTES), Table()
     for text in batches:
         LineStream(text).count_into(counter)
@@ -134,12 +154,13 @@ def _counted(batches: Iterator[bytes]) -> Iterator[Stream]:
 
 
 def _batches(inputs: Sequence[str]) -> Iterator[bytes]:
+    """Yield the lines of these files, many at a time. `-` is stdin."""
     for name in inputs:
         if name.endswith(".gz"):
             yield from _decompressed(name)
             continue
         with open(0 if name == "-" else name, "rb", PIPE_BYTES, closefd=name != "-") as file:
-            with suppress(AttributeError, OSError):  # only Linux can, and only for a pipe
+            with suppress(AttributeError, OSError):  # Only Linux can do this, and only for a pipe.
                 fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
             yield from _whole_lines(file)
 
@@ -179,6 +200,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _key(options: argparse.Namespace) -> Key | None:
+    """Return the key that the options ask for, or None if lines are dealt in turn."""
     if options.r is not None:
         return by_pattern(re.compile(os.fsencode(options.r)))
     if options.f is None:
@@ -186,15 +208,16 @@ def _key(options: argparse.Namespace) -> Key | None:
             raise ValueError("-n 0 needs a key: give -f or -r")
         # A stage that reduces may count equal lines, so they must meet.
         return Fields(1, None, None) if os.environ.get(BEFORE_REDUCE) else None
-    match = re.fullmatch(r"([1-9]\d{0,8})(?:(-)([1-9]\d{0,8})?)?", options.f)
-    if not match or (match[3] and int(match[3]) < int(match[1])):
+    match = re.fullmatch(r"(?P<first>[1-9]\d{0,8})(?:(?P<dash>-)(?P<last>[1-9]\d{0,8})?)?", options.f)
+    if not match or (match["last"] and int(match["last"]) < int(match["first"])):
         raise ValueError(f"-f takes a field from 1, or a range such as 2-3, not {options.f!r}")
-    last = match[3] if match[2] else match[1]
+    last = match["last"] if match["dash"] else match["first"]
     separator = SEPARATOR_ESCAPES.get(options.separator, options.separator)
-    return Fields(int(match[1]), int(last) if last else None, separator)
+    return Fields(int(match["first"]), int(last) if last else None, separator)
 
 
 def main(arguments: Sequence[str]) -> None:
+    """Run `fm partition` with these arguments."""
     parser = _parser()
     options = parser.parse_intermixed_args(arguments)
     if not 0 <= options.n <= MAX_WAYS:
@@ -207,6 +230,7 @@ def main(arguments: Sequence[str]) -> None:
         parser.error(str(error))
     try:
         inputs = {_identity(os.stat(0 if name == "-" else name)) for name in options.inputs}
-        partition(_batches(options.inputs), options.n, key, Files(not options.Z, inputs), options.any_order)
+        files = Files(compress=not options.Z, inputs=inputs)
+        partition(_batches(options.inputs), options.n, key, files, any_order=options.any_order)
     except OSError as error:
         sys.exit(f"fm partition: {os.fsdecode(error.filename or 'cannot write')}: {error.strerror}")

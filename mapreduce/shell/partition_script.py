@@ -10,6 +10,7 @@ _UNUSED = ("mapreduce.core.forms", "mapreduce.core.layouts", "mapreduce.core.pic
 
 
 def _import_lazily(name: str) -> None:
+    """Make a module importable at no cost. It is loaded when something in it is first used."""
     spec = find_spec(name)
     assert spec and spec.loader
     spec.loader = LazyLoader(spec.loader)
@@ -20,6 +21,7 @@ def _import_lazily(name: str) -> None:
 
 
 if __name__ == "__main__":
+    # An empty package stands in for ours, whose `__init__` imports the whole API.
     package = sys.modules["mapreduce"] = ModuleType("mapreduce")
     package.__path__ = [os.path.dirname(os.path.dirname(__file__))]
     for unused in _UNUSED:

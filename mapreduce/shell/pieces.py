@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 
 from xxhash import xxh3_64_intdigest
 
-from framework.executor import spools
 from framework.executor.context import TaskContext
+from framework.executor.spools import Spool
 from mapreduce.formats.streams.chunked import Chunked
 from mapreduce.shell.partition import GZIP_HEADER
 from mapreduce.storage.inputs import InputFile
@@ -21,32 +21,39 @@ FRAME_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
-class Spool:
-    """Where in the store a command's derived files go: beside a stored file, or under /reduce."""
+class DerivedFolder:
+    """Says where in the store a command's derived files go: beside a stored file, or under /reduce."""
 
     beside: InputFile | None
-    folder: str
+    path: str
+
+    def below(self, name: str) -> "DerivedFolder":
+        """Return the folder of this name inside this one."""
+        return DerivedFolder(self.beside, f"{self.path}/{name}")
 
 
 @dataclass(frozen=True)
 class Piece:
+    """Describes one file that a command has made, or is to run on."""
+
     name: str
     place: str  # for errors
     rank: tuple[Any, ...]  # fixes the order of a group's files, and of the job's output
-    spool: Spool | None  # for what is made from it
+    folder: DerivedFolder | None  # for what is made from it, if that goes in the store
     group: str | None = None  # once a `<` has given it one
     packed: bool = False  # by `fm partition`, whose gzip no command is to see
 
 
 @dataclass(frozen=True)
 class Route:
-    """Which task of the next stage gets a piece."""
+    """Chooses which task of the next stage gets a piece."""
 
-    ways: int = 1
-    regroups: bool = False
-    by_group: bool = False
+    ways: int = 1  # how many tasks there are to choose from
+    regroups: bool = False  # A piece joins the group of its own name.
+    by_group: bool = False  # A group's pieces all go to one task. Otherwise pieces are dealt in turn.
 
     def send(self, piece: Piece, path: Path, task: TaskContext) -> None:
+        """Append a piece, with the content of the file at `path`, to the chosen task's block."""
         if self.regroups or (self.by_group and piece.group is None):
             piece = replace(piece, group=piece.name, rank=(natural(piece.name), *piece.rank))
         turn = task.attempt.task + task.stats["outputs"]
@@ -72,9 +79,9 @@ def receive(stage: str, block: int, task: TaskContext) -> list[tuple[Piece, Path
 
 def contents_in_order(stage: str, block: int, task: TaskContext) -> Iterator[BinaryIO]:
     """Open each piece in turn. No command reads them, so they wait on disk as frames."""
-    received: list[tuple[Piece, spools.Spool]] = []
+    received: list[tuple[Piece, Spool]] = []
     for piece, content in _pieces_in(stage, block, task):
-        spool = spools.Spool(task.spills, "piece")
+        spool = Spool(task.spills, "piece")
         spool.writelines(content)
         spool.finish()
         received.append((piece, spool))
@@ -86,7 +93,8 @@ def _pieces_in(stage: str, block: int, task: TaskContext) -> Iterator[tuple[Piec
     """Yield each piece with its plain bytes, which must be read before the next piece is taken."""
     frames = task.frames(stage, block)
     for header in frames:
-        piece, stored = pickle.loads(header), iter(frames.__next__, b"")
+        piece = pickle.loads(header)
+        stored = iter(frames.__next__, b"")  # An empty frame ends the piece.
         yield piece, _unpacked(stored) if piece.packed else stored
 
 
@@ -97,18 +105,19 @@ def _unpacked(frames: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def is_packed(path: Path) -> bool:
+    """Return whether `fm partition` has compressed this file."""
     with path.open("rb") as file:
         return path.suffix == ".gz" and file.read(len(GZIP_HEADER)) == GZIP_HEADER
 
 
 def natural(name: str) -> tuple[Any, ...]:
-    """So that 2 comes before 10."""
+    """Return a key that sorts the numbers in names by value, so that 2 comes before 10."""
     runs = re.split(r"([0-9]{1,100})", name)
     return tuple(int(run) if index % 2 else run for index, run in enumerate(runs)), name
 
 
 def _number(group: str) -> int:
-    """Numbered partitions are dealt evenly, as a hash of so few would not be."""
+    """Return a number for a group: its own if it has one, since a hash of so few would be uneven."""
     if re.fullmatch(r"[0-9]{1,9}", group):
         return int(group)
     return xxh3_64_intdigest(group.encode(errors="surrogateescape"))

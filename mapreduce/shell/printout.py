@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from framework.home.scratch import Scratch, explain_damage
+from mapreduce.commands.lines import Chunks
 from mapreduce.errors import JobFailed
 from mapreduce.formats.streams.compression import compression_in
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.folder import open_folder
 from mapreduce.storage.manifest import MANIFEST, Manifest, Origin, digest_of
 from mapreduce.storage.output import Output, OutputRequest
-from mapreduce.tasks.output.commit import CommitParts, Destination
 
 CHUNK_BYTES = 1 << 18
 _SENT_BYTES = 1 << 26
@@ -24,7 +24,7 @@ _SNIFFED_BYTES = 8000
 
 
 class Printout(ExitStack):
-    """Holds the parts until it is closed."""
+    """Gives a job a folder for its parts, and delivers them to stdout or a file. Closing removes them."""
 
     def __init__(self, file: str | None = None) -> None:
         super().__init__()
@@ -35,17 +35,16 @@ class Printout(ExitStack):
         self._file, self._name = file, file or "stdout"
 
     def open(self, builder: PlanBuilder) -> Output:
+        """Make the scratch folder the job's output, and return that."""
         scratch = Scratch(builder.engine.scratch_root())
         self.callback(scratch.remove)
         request = OutputRequest(self._name, builder.job, Origin("", "shell"), durable=False)
-        builder.descriptor.outputs = [open_folder(request, scratch.path / "printout")]
-        return builder.descriptor.outputs[0]
-
-    def commit(self, stage: str, builder: PlanBuilder) -> None:
-        (output,) = builder.descriptor.outputs
-        builder.add("commit", CommitParts((Destination(output, (stage,)),)), 1, [stage], role="minor")
+        output = open_folder(request, scratch.path / "printout")
+        builder.descriptor.outputs = [output]
+        return output
 
     def deliver(self, parts: Sequence[str], *, end_line: bool = False) -> None:
+        """Join the parts of a job that has succeeded. With `end_line`, a text's last line gets its end."""
         try:
             with _replacing(self._file) if self._file else nullcontext(sys.stdout.buffer) as stream:
                 for piece in _pieces(_checked(parts), end_line=end_line):
@@ -57,14 +56,11 @@ class Printout(ExitStack):
             raise JobFailed(f"Cannot write to {self._name}: {error.strerror}.") from None
 
 
-def append(files: Iterable[BinaryIO], part: BinaryIO) -> int:
-    """Copy the files to the part, and close them. Returns the number of lines."""
-    lines, last = 0, b"\n"
+def joined(files: Iterable[BinaryIO]) -> Chunks:
+    """Yield the content of the files, with the line ends that they lack between them, and close them."""
     for piece in _pieces(files):
         while chunk := piece.read(CHUNK_BYTES):
-            part.write(last := chunk)
-            lines += chunk.count(b"\n")
-    return lines + (not last.endswith(b"\n"))
+            yield chunk
 
 
 def _checked(parts: Sequence[str]) -> Iterator[BinaryIO]:
@@ -73,7 +69,8 @@ def _checked(parts: Sequence[str]) -> Iterator[BinaryIO]:
         return
     path = Path(parts[0]).with_name(MANIFEST)
     try:
-        if not (manifest := Manifest.decode(path.read_bytes())):
+        manifest = Manifest.decode(path.read_bytes())
+        if not manifest:
             raise ValueError("damaged")
         for path, part in zip(map(Path, parts), manifest.parts, strict=True):
             with path.open("rb", buffering=0) as file:
@@ -94,7 +91,8 @@ def _pieces(files: Iterable[BinaryIO], *, end_line: bool = False) -> Iterator[Bi
     owes_end = False
     for file in files:
         with file:
-            if not (head := file.read(_SNIFFED_BYTES)):
+            head = file.read(_SNIFFED_BYTES)
+            if not head:
                 continue
             if owes_end:
                 yield io.BytesIO(b"\n")
@@ -108,7 +106,10 @@ def _pieces(files: Iterable[BinaryIO], *, end_line: bool = False) -> Iterator[Bi
 
 
 def _copy(source: BinaryIO, stream: BinaryIO) -> None:
-    """Inside the kernel where it can. A plain copy does the rest, and meets any real error again."""
+    """Copy a file to a stream, inside the kernel where that can be done.
+
+    A plain copy does the rest, and meets any real error again.
+    """
     stream.flush()
     if sys.platform == "linux":
         with suppress(OSError):
@@ -118,7 +119,7 @@ def _copy(source: BinaryIO, stream: BinaryIO) -> None:
 
 
 def _check_writable(name: str) -> None:
-    """So that no work is done for a file that `_replacing` would refuse."""
+    """Refuse an output that `_replacing` could not write, before any work is done for it."""
     path = Path(os.path.realpath(name))
     if "://" in name:
         problem = "the output must be a local file"
@@ -137,7 +138,10 @@ def _check_writable(name: str) -> None:
 
 @contextmanager
 def _replacing(name: str) -> Iterator[BinaryIO]:
-    """The file keeps its old content until the new is whole: it may be the only copy of the input."""
+    """Open a stream whose content replaces that of a file.
+
+    The file has its old content until the new is whole, since it may be the only copy of the input.
+    """
     if _is_stream(name):
         with open(name, "ab") as stream:
             yield stream
@@ -146,7 +150,8 @@ def _replacing(name: str) -> Iterator[BinaryIO]:
     new = path.with_name(f".br-{os.urandom(4).hex()}")
     try:
         with new.open("xb") as file:
-            if replaces := path.exists():
+            replaces = path.exists()
+            if replaces:
                 shutil.copymode(path, new)
             yield file
             if replaces:
@@ -158,4 +163,5 @@ def _replacing(name: str) -> Iterator[BinaryIO]:
 
 
 def _is_stream(name: str) -> bool:
+    """Return whether this is a device, pipe or descriptor, which is written to and cannot be replaced."""
     return name.startswith(("/dev/std", "/dev/fd/")) or (os.path.exists(name) and not os.path.isfile(name))

@@ -1,7 +1,6 @@
-"""`br` as a plan."""
+"""`br` as a plan: a line job whose partitions are ranges of keys."""
 
 import os
-import pickle
 import stat
 import sys
 from collections.abc import Sequence
@@ -13,17 +12,21 @@ from msgspec.structs import replace
 
 from framework.plan import Task
 from mapreduce.commands.dependencies import prepare
+from mapreduce.commands.line_job import LineJob, add_commit, remedies
+from mapreduce.commands.line_tasks import PartWriter
 from mapreduce.errors import JobFailed
 from mapreduce.formats.streams.compression import compression_of
+from mapreduce.formats.streams.source import Split
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.limits import MAX_SPLITS, MIN_BLOCK_BYTES
 from mapreduce.planning.splits import default_partitions, default_split_bytes, divide, to_task, weight
 from mapreduce.planning.target import Target
 from mapreduce.shell.order import SortOrder
 from mapreduce.shell.printout import Printout
-from mapreduce.shell.sort_tasks import Divide, SampleLines, Sort
+from mapreduce.shell.sort_tasks import ByRange, InputLines, ReduceCommand, SampleLines
 from mapreduce.storage.copies import Copy
 from mapreduce.storage.inputs import InputFile
+from mapreduce.tasks.arguments import Splits
 
 SLOT_BYTES = 128 << 20  # without -S
 PROCESS_BYTES = 48 << 20  # for each slot: its Python, and its share of the client's
@@ -31,11 +34,17 @@ MIN_BUDGET_BYTES = 16 << 10
 MIN_SPLIT_BYTES = 1 << 20
 MANY_SPLITS = 10_000
 SMALL_PARTITION_BYTES = 4 << 20
-MAX_SMALL_PARTITIONS = 256  # past this, more blocks cost more than is saved
+MAX_SMALL_PARTITIONS = 256  # Past this, more blocks cost more than is saved.
+REMEDIES = remedies(
+    hot_key="One task gets all of a key's lines. Filter that key out, or choose another column with -c.",
+    large_partition="Give more --partitions.",
+)
 
 
 @dataclass(frozen=True)
 class SortJob:
+    """Sorts the lines of some inputs, and passes each partition through a command if one is given."""
+
     inputs: Sequence[str]  # `-` is stdin
     printout: Printout
     order: SortOrder = SortOrder()  # noqa: RUF009 (it is frozen)
@@ -45,43 +54,66 @@ class SortJob:
     partitions: int | None = None
 
     def plan(self, builder: PlanBuilder) -> None:
+        """Add the stages that sample, map, reduce and commit."""
         builder.name = f"sort {' '.join(self.inputs)}"[:200]
-        builder.preload = ["mapreduce.shell.sort_tasks", "mapreduce.tasks.output.commit"]
+        builder.preload = [SampleLines.__module__, PartWriter.__module__, "mapreduce.tasks.output.commit"]
+        builder.remedies = REMEDIES
         reducer = None if self.reducer is None else prepare(self.reducer, self.send, builder)
         files = [file for name in self.inputs for file in _list(name, builder)]
-        input_bytes, slots = weight(files), builder.reuse.slots
-        partitions = self.partitions or self._default_partitions(input_bytes)
+        partitions = self.partitions or self._default_partitions(weight(files))
         budget_bytes = self._budget_bytes(builder.engine)
-        held_bytes = budget_bytes // 3  # As records, so much text still fits in a map task's writer.
-        split_bytes = max(MIN_SPLIT_BYTES, min(default_split_bytes(input_bytes, slots), held_bytes))
-        if input_bytes > split_bytes * MANY_SPLITS:  # A small -S must not multiply the tasks and blocks.
-            split_bytes = max(split_bytes, input_bytes // MAX_SPLITS, 2 * partitions * MIN_BLOCK_BYTES)
-        tasks = divide(files, split_bytes, lambda file: not compression_of(file.name))
+        sampled = self._add_sample(files, partitions, builder) if partitions > 1 else None
+        output = self.printout.open(builder)
+        job = LineJob(
+            map_tasks=_map_tasks(files, partitions, budget_bytes, builder.reuse.slots),
+            map_reads=[sampled] if sampled else [],
+            mapper=InputLines(),
+            order=self.order,
+            partitioning=ByRange(partitions, sampled),
+            reducer=ReduceCommand(reducer),
+            parts=PartWriter(output),
+            budget_bytes=budget_bytes,
+            # A second attempt of a command would empty the file that the first is writing.
+            speculates_reduces=reducer is None,
+        )
+        add_commit(builder, job.add_stages(builder), output)
 
-        sampled = None
-        if partitions > 1:
-            sample = SampleLines(self.order, partitions)
-            sampled = builder.add("sample", sample, [Task(pickle.dumps(files))], role="minor")
-        body = Divide(self.order, sampled, budget_bytes)
-        divided = builder.add("map", body, list(map(to_task, tasks)), [sampled] if sampled else [])
-        sort = Sort(self.order, divided, budget_bytes, self.printout.open(builder), reducer)
-        labelled = [Task(label=f"partition {number}") for number in range(partitions)]
-        # A second attempt of a command would empty the file that the first is writing.
-        reduced = builder.add("reduce", sort, labelled, [divided], speculate=reducer is None)
-        self.printout.commit(reduced, builder)
+    def _add_sample(self, files: list[InputFile], partitions: int, builder: PlanBuilder) -> str:
+        """Add the stage that chooses the bounds between partitions, and return its name."""
+        whole_files = Splits([Split(file, 0, file.size_bytes) for file in files])
+        body = SampleLines(self.order, partitions)
+        return builder.add("sample", body, [Task(whole_files.encode())], role="minor")
 
     def _default_partitions(self, input_bytes: int) -> int:
-        """With no command to start for each, smaller ones pay: they are sorted in the processor's cache."""
+        """Return how many partitions to make if the user does not say.
+
+        With no command to start for each, smaller ones pay: they are sorted in the processor's cache.
+        """
         small = 0 if self.reducer else min(MAX_SMALL_PARTITIONS, input_bytes // SMALL_PARTITION_BYTES)
         return max(default_partitions(input_bytes), small)
 
     def _budget_bytes(self, engine: Target) -> int:
-        given = self.memory_bytes and self.memory_bytes // engine.slots()
-        share = engine.task_memory_bytes(SLOT_BYTES) if given is None else given
+        """Return how much memory one task may use for lines."""
+        if self.memory_bytes is None:
+            share = engine.task_memory_bytes(SLOT_BYTES)
+        else:
+            share = self.memory_bytes // engine.slots()
         return max(share - PROCESS_BYTES, share // 4, MIN_BUDGET_BYTES)
 
 
+def _map_tasks(files: list[InputFile], partitions: int, budget_bytes: int, slots: int) -> list[Task]:
+    """Divide the input among tasks, so that each can hold all its lines in memory."""
+    input_bytes = weight(files)
+    held_bytes = budget_bytes // 3  # As records, so much text still fits in a map task's writer.
+    split_bytes = max(MIN_SPLIT_BYTES, min(default_split_bytes(input_bytes, slots), held_bytes))
+    if input_bytes > split_bytes * MANY_SPLITS:  # A small -S must not multiply the tasks and blocks.
+        split_bytes = max(split_bytes, input_bytes // MAX_SPLITS, 2 * partitions * MIN_BLOCK_BYTES)
+    shares = divide(files, split_bytes, lambda file: not compression_of(file.name))
+    return [to_task(splits) for splits in shares]
+
+
 def _list(name: str, builder: PlanBuilder) -> list[InputFile]:
+    """Return the files of one input, which may also be stdin or a named pipe."""
     if name in ("-", "/dev/stdin"):
         if sys.stdin is None:
             raise JobFailed("Cannot read stdin: it is closed.")
@@ -93,7 +125,7 @@ def _list(name: str, builder: PlanBuilder) -> list[InputFile]:
 
 
 def _list_stream(stream: BinaryIO, name: str, builder: PlanBuilder) -> InputFile:
-    """Tasks must be able to read their input again, so a pipe is saved first."""
+    """Return a file with a stream's content. A pipe is saved, since a task may read its input again."""
     if path := _path_behind(stream):
         (file,) = builder.list_files([path])
     else:
@@ -104,9 +136,10 @@ def _list_stream(stream: BinaryIO, name: str, builder: PlanBuilder) -> InputFile
 
 
 def _path_behind(stream: BinaryIO) -> str | None:
-    """Of a file that was given with `<`, where the system tells. The stream is then used up."""
+    """Return the path of a file that was given with `<`, if the system tells, and use the stream up."""
     with suppress(OSError):
-        status, path = os.fstat(stream.fileno()), os.readlink(f"/proc/self/fd/{stream.fileno()}")
+        status = os.fstat(stream.fileno())
+        path = os.readlink(f"/proc/self/fd/{stream.fileno()}")
         # Files under /proc claim to be empty, and those under /sys to be one page long.
         ordinary = stat.S_ISREG(status.st_mode) and status.st_blocks > 0 and os.access(path, os.R_OK)
         if ordinary and stream.tell() == 0 and os.path.samestat(status, os.stat(path)):

@@ -1,4 +1,4 @@
-"""For `fm map -c`: watching the input for files that arrive or change."""
+"""For `fm map -c`: watches the input for files that arrive or change."""
 
 import sys
 import time
@@ -23,16 +23,21 @@ RunJob = Callable[[Sequence[str], Stamps], None]  # given the patterns that matc
 
 
 def follow(looks: Iterator[Look], run: RunJob, *, all_each_time: bool) -> None:
-    """A file is taken once it has stayed the same between two looks, since it may still be being written."""
+    """Run a job whenever files have arrived or changed: on those, or with `all_each_time` on all.
+
+    A file is taken once it has stayed the same between two looks, since it may still be being written.
+    """
     done: Stamps = {}
     before: Stamps = {}
     for look in looks:
         now = _merged(look)
         settled = {location: stamp for location, stamp in now.items() if before.get(location) == stamp}
-        taken = {location: stamp for location, stamp in settled.items() if done.get(location) != stamp}
-        if all_each_time:  # and never a result that leaves out a file that the last one had
-            whole = all(location in settled for location in done.keys() & now.keys())
-            taken = settled if whole and settled != done else {}
+        if all_each_time:
+            # A result must never leave out a file that the last one had, and that is still there.
+            is_whole = all(location in settled for location in done.keys() & now.keys())
+            taken = settled if is_whole and settled != done else {}
+        else:
+            taken = {location: stamp for location, stamp in settled.items() if done.get(location) != stamp}
         before = now
         if not taken:
             continue
@@ -40,7 +45,8 @@ def follow(looks: Iterator[Look], run: RunJob, *, all_each_time: bool) -> None:
             run([pattern for pattern, stamps in look.items() if stamps], taken)
         except JobFailed as error:
             before = _merged(next(looks))
-            if isinstance(error, JobCancelled) or all(before.get(key) == taken[key] for key in taken):
+            is_unchanged = all(before.get(location) == stamp for location, stamp in taken.items())
+            if isinstance(error, JobCancelled) or is_unchanged:
                 raise
             print(f"{error}\nThe input changed meanwhile, so it will be tried again.", file=sys.stderr)
         else:
@@ -48,13 +54,15 @@ def follow(looks: Iterator[Look], run: RunJob, *, all_each_time: bool) -> None:
 
 
 def poll(patterns: Sequence[str], token: str | None) -> Iterator[Look]:
-    told = ""
+    """Yield a look at the files that match the patterns, again and again, with a pause between."""
+    last_problem = ""
     while True:
         try:
             look = {pattern: _stamps(located(pattern), token) for pattern in patterns}
-        except JobFailed as error:  # as when a file is renamed while its folder is listed
-            if told != str(error):
-                print(f"{(told := str(error))} Still watching.", file=sys.stderr)
+        except JobFailed as error:  # This happens when a file is renamed while its folder is listed.
+            if str(error) != last_problem:
+                last_problem = str(error)
+                print(f"{last_problem} Still watching.", file=sys.stderr)
         else:
             yield look
         time.sleep(POLL_S)
@@ -65,6 +73,7 @@ def _merged(look: Look) -> Stamps:
 
 
 def _stamps(pattern: str, token: str | None) -> Stamps:
+    """Return the stamp of each file that matches a pattern at this moment."""
     try:
         if pattern.startswith(SCHEME):
             with closing(open_store(token)) as store:

@@ -12,6 +12,7 @@ _INPUT_HELP = "Repeats. /x is in the store; ./x, file:// and s3:// are outside i
 
 
 def _say(line: str) -> None:
+    """Print a line to stderr, unless jobs are to be quiet."""
     if not RunOptions.of().quiet:
         click.echo(line, err=True)
 
@@ -55,6 +56,7 @@ def map_files(
         _say(f"Stage {number}, {step}")
 
     def run(patterns: Sequence[str], only: Collection[str] | None = None) -> None:
+        """Run the pipeline as one job, and print its result. Only the first job is forced."""
         nonlocal force
         with Printout() as printout:
             job = MapJob(

@@ -15,13 +15,17 @@ HOSTS_FILE = Path("/etc/br.hosts")
 
 
 def _memory(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    """Parse `-S` as a number of bytes. As for `sort`, a bare number is KiB."""
+    if text is None:
+        return None
     try:
-        return None if text is None else parse_size(f"{text}K" if text.isdigit() else text, "it")
+        return parse_size(f"{text}K" if text.isdigit() else text, "it")
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 
 
 def _separator(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    """Parse `--separator` as one byte, in Latin-1."""
     if text is None:
         return None
     byte = {r"\t": "\t", r"\0": "\0"}.get(text) or os.fsencode(text).decode("latin-1")
@@ -31,7 +35,7 @@ def _separator(context: click.Context, option: click.Parameter, text: str | None
 
 
 def _scratch(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
-    """`-t,` is a habit from `sort`, and would make a folder and sort by the wrong columns."""
+    """Refuse `-t,`, which is a habit from `sort`, and would make a folder and sort by the wrong columns."""
     if text and (text == r"\t" or (len(text) == 1 and not text.isalnum() and text not in "./")):
         raise click.BadParameter(f"it names a folder. To divide columns at {text!r}, use --separator")
     return text
@@ -74,8 +78,15 @@ def sort(
     if not inputs and not files and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("There is no input. Give it on stdin, or with -i.")
     with Printout(output) as printout:
-        sources = [*inputs, *files] or ["-"]
-        job = SortJob(sources, printout, SortOrder(**order), reducer, send, memory, partitions)
+        job = SortJob(
+            [*inputs, *files] or ["-"],
+            printout,
+            SortOrder(**order),
+            reducer=reducer,
+            send=send,
+            memory_bytes=memory,
+            partitions=partitions,
+        )
         result = mapreduce(job, _cluster(hosts), scratch=scratch)
         if not result.stats.get("records_written"):
             _check_nothing_was_lost(reducer, result.stats)
@@ -91,7 +102,8 @@ def _check_nothing_was_lost(reducer: str | None, stats: Mapping[str, int]) -> No
             f"Job failed: `{reducer}` printed nothing, and the files in its working folder are not kept.\n"
             "Print the result and use -o. Put temporary files in $TMPDIR."
         )
-    if (runs := stats.get(UNSEEN_RESULTS, 0)) > 1:
+    runs = stats.get(UNSEEN_RESULTS, 0)
+    if runs > 1:
         raise JobFailed(
             f"Job failed: `{reducer}` ran {runs} times and printed nothing. If it writes its result to a "
             "file, each run may have overwritten the last.\nPrint the result and use -o, or give "
@@ -101,9 +113,13 @@ def _check_nothing_was_lost(reducer: str | None, stats: Mapping[str, int]) -> No
 
 
 def _cluster(hosts: str | None) -> str | None:
+    """Return the address of the hosts that `-m` or the hosts file names, or None for the usual cluster."""
     from mapreduce.engines import named_cluster
 
     if hosts is None and not named_cluster() and HOSTS_FILE.exists():
         lines = HOSTS_FILE.read_text().splitlines()
         hosts = " ".join(line.partition("#")[0] for line in lines).strip() or None
-    return None if hosts is None else f"ssh://{','.join(hosts.replace(',', ' ').split())}"
+    if hosts is None:
+        return None
+    names = hosts.replace(",", " ").split()
+    return f"ssh://{','.join(names)}"

@@ -1,6 +1,5 @@
 """One phase of a script, running in a task: its own job object, settings and working folder."""
 
-import os
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, chdir, suppress
@@ -157,17 +156,16 @@ class Task(ExitStack):
 
     def piped(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """The lines that the phase's command or filter makes of these bytes, without their ends."""
-        from mapreduce.commands.reach import reach_of
-        from mapreduce.compat.piping import Pipe
+        from mapreduce.commands.reach import count_reach_here
+        from mapreduce.compat.piping import pipe_here
 
         phase, path = self._phase, self._context.path
         command = phase.command or phase.pre_filter or ""
         place = f"{phase.role}_{'cmd' if phase.command else 'pre_filter'}" + (f", at {path}" if path else "")
         # The command runs in this folder, which is the user's own if the job has no files.
-        reach_of(command, {}, os.getcwd()).count(os.environ, self._attempt)
-        with Pipe(command, place, self.count, scratch=self.scratch) as pipe:
-            for lines in pipe.run(chunks):
-                yield from lines.split(b"\n")[:-1]
+        count_reach_here(command, phase, self._attempt)
+        for lines in pipe_here(command, chunks, place, self.count, self.scratch):
+            yield from lines.split(b"\n")[:-1]
 
 
 def as_variables(settings: dict[str, str]) -> dict[str, str]:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, groupby, islice, repeat
+from operator import itemgetter
 
 from framework.errors import TaskError
 from mapreduce.core.errors import short_repr
@@ -14,7 +15,7 @@ JOINER = b"\r"  # It stands between key and value. A key may hold tabs, but no l
 
 
 def _double_sum(values: Values) -> bytes:
-    """Written as Java writes a double."""
+    """Return the exact sum, written as Java writes a double."""
     total = math.fsum(chain.from_iterable(repeat(float(value), times) for value, times in values))
     if not math.isfinite(total):
         return repr(total).replace("inf", "Infinity").replace("nan", "NaN").encode()
@@ -23,7 +24,9 @@ def _double_sum(values: Values) -> bytes:
     from decimal import Decimal
 
     digits, _, exponent = f"{Decimal(repr(total)).normalize():E}".partition("E")
-    return f"{digits if '.' in digits else f'{digits}.0'}E{int(exponent)}".encode()
+    if "." not in digits:
+        digits += ".0"
+    return f"{digits}E{int(exponent)}".encode()
 
 
 _FUNCTIONS: dict[bytes, Callable[[Values], bytes]] = {
@@ -38,21 +41,29 @@ _FUNCTIONS: dict[bytes, Callable[[Values], bytes]] = {
 
 
 def aggregate(chunks: Iterable[bytes], joiner: bytes) -> Iterator[bytes]:
-    """The lines are sorted by key."""
+    """Yield a line for each key, many at a time, given lines that are sorted by key."""
     results = _results(chunks, joiner)
-    return iter(lambda: b"".join(islice(results, BATCH_LINES)), b"")
+    while batch := b"".join(islice(results, BATCH_LINES)):
+        yield batch
+
+
+def _counted(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bytes, int]]:
+    """Yield the key and value of each distinct line of each chunk, with how often it occurs there."""
+    for chunk in chunks:
+        # Most lines repeat, and Counter takes those without a step of Python for each.
+        for line, times in Counter(chunk[:-1].split(b"\n")).items():
+            key, _, value = line.partition(JOINER)
+            yield key, value, times
 
 
 def _results(chunks: Iterable[bytes], joiner: bytes) -> Iterator[bytes]:
-    # Most lines repeat, and Counter takes those without a step of Python for each.
-    counted = chain.from_iterable(Counter(chunk[:-1].split(b"\n")).items() for chunk in chunks)
-    records = ((*line.partition(JOINER), times) for line, times in counted)
-    for key, group in groupby(records, lambda record: record[0]):
+    """Yield the line of each key, without the name of its function."""
+    for key, group in groupby(_counted(chunks), itemgetter(0)):
         name, colon, rest = key.partition(b":")
         try:
             if not colon or name not in _FUNCTIONS:
                 raise ValueError(f"a key must begin with one of {b':, '.join(_FUNCTIONS).decode()}:")
-            yield rest + joiner + _FUNCTIONS[name]((value, times) for _, _, value, times in group) + b"\n"
+            yield rest + joiner + _FUNCTIONS[name]((value, times) for _, value, times in group) + b"\n"
         except (ValueError, OverflowError) as error:
             shown = short_repr(key.decode(errors="replace"))
             raise TaskError(f"Job failed in reduce, at key {shown}, in `aggregate`: {error}") from None

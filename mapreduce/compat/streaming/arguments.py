@@ -4,6 +4,7 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from mapreduce.commands.statuses import GREP
 from mapreduce.errors import JobFailed
@@ -13,6 +14,7 @@ _SINGLE = {"output", "mapper", "combiner", "reducer", "numReduceTasks", "partiti
 _SINGLE |= {"outputformat", "inputreader", "io", "fs", "dfs", "jt", "mapdebug", "reducedebug"}
 _REPEATED = {"input", "file", "files", "cacheFile", "archives", "cacheArchive", "cmdenv", "D", "jobconf"}
 _REPEATED |= {"conf", "libjars"}
+# This is Hadoop's own rule for a command's words, which is not the shell's.
 _WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 _QUOTED = re.compile(r"""(['"])(.*?)\1""", re.DOTALL)
 _PROGRAM = re.compile(r"""[\w./~$('"].*|\{""", re.DOTALL)  # what may follow `|` in a pipeline
@@ -20,7 +22,9 @@ _PROGRAM = re.compile(r"""[\w./~$('"].*|\{""", re.DOTALL)  # what may follow `|`
 _TAKE_FILES = {"awk", "cat", "cut", "head", "sed", "sort", "tail", "tr", "uniq", "wc"}
 
 
-class Arguments:
+class CommandLine:
+    """Holds the values of each option, by its name without the dash."""
+
     def __init__(self, words: Sequence[str]) -> None:
         self._values: dict[str, list[str]] = defaultdict(list)
         for name, value in _options(words):
@@ -29,21 +33,28 @@ class Arguments:
             self._values["D" if name == "jobconf" else name].append(value)
 
     def all(self, *names: str) -> list[str]:
+        """Return every value that was given for these options."""
         return [value for name in names for value in self._values.get(name, ())]
 
     def one(self, name: str, default: str = "") -> str:
+        """Return the value of an option that does not repeat."""
         return next(iter(self.all(name)), default)
 
     def pairs(self, name: str) -> list[tuple[str, str]]:
+        """Return the values of an option that takes NAME=VALUE, each as a pair."""
         return [assignment(text, f"-{name}") for text in self.all(name)]
 
     def properties(self) -> list[tuple[str, str]]:
-        """Later ones prevail."""
-        return [*(pair for path in self.all("conf") for pair in _configuration(path)), *self.pairs("D")]
+        """Return the properties of -conf and then those of -D. Later ones prevail."""
+        from_files = [pair for path in self.all("conf") for pair in _configuration(path)]
+        return from_files + self.pairs("D")
 
 
 def _options(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    known, remaining, name = _FLAGS | _SINGLE | _REPEATED, iter(words), ""
+    """Yield the name and value of each option, and refuse any that Hadoop does not have."""
+    known = _FLAGS | _SINGLE | _REPEATED
+    remaining = iter(words)
+    name = ""
     for word in remaining:
         if not word.startswith("-"):
             if name not in _REPEATED:
@@ -56,12 +67,15 @@ def _options(words: Sequence[str]) -> Iterator[tuple[str, str]]:
 
             hints = "".join(f" Did you mean -{close}?" for close in get_close_matches(name, known, 1))
             raise JobFailed(f"There is no option -{name}.{hints}")
-        if not has_value and not (value := "true" if name in _FLAGS else next(remaining, "")):
-            raise JobFailed(f"-{name} needs a value.")
+        if not has_value:
+            value = "true" if name in _FLAGS else next(remaining, "")
+            if not value:
+                raise JobFailed(f"-{name} needs a value.")
         yield name, value
 
 
 def assignment(text: str, option: str) -> tuple[str, str]:
+    """Return the two sides of NAME=VALUE, which was given for `option`."""
     name, equals, value = text.partition("=")
     if not (name and equals):
         raise JobFailed(f"{option} takes NAME=VALUE, not {text!r}.")
@@ -69,6 +83,7 @@ def assignment(text: str, option: str) -> tuple[str, str]:
 
 
 def _configuration(path: str) -> list[tuple[str, str]]:
+    """Return the properties in one of Hadoop's XML files."""
     from xml.etree import ElementTree
 
     try:
@@ -79,7 +94,7 @@ def _configuration(path: str) -> list[tuple[str, str]]:
 
 
 def path_in(text: str) -> str:
-    """Hadoop writes a local file's URL with one slash."""
+    """Return a path as our listings take it. Hadoop may write a local one as `file:/x`."""
     return re.sub("^file:(?=/[^/])", "", text)
 
 
@@ -90,12 +105,13 @@ def for_bash(command: str) -> str:
     A pipeline is left to bash only where Hadoop would fail on it.
     """
     words = _WORD.findall(command)
-    joint = next((index for index, word in enumerate(words) if word in ("|", "&&")), None)
-    if joint is None or not _PROGRAM.fullmatch("".join(words[joint + 1 : joint + 2])):
+    joints = [(word, following) for word, following in pairwise(words) if word in ("|", "&&")]
+    joint, following = joints[0] if joints else ("", "")
+    if not _PROGRAM.fullmatch(following):
         return shlex.join(_QUOTED.sub(r"\2", word) for word in words)
     if not (words[0] in _TAKE_FILES or GREP.fullmatch(words[0])):
         raise JobFailed(
-            f"Cannot run `{command}`: Hadoop has no shell, and would give `{words[joint]}` to {words[0]} "
+            f"Cannot run `{command}`: Hadoop has no shell, and would give `{joint}` to {words[0]} "
             "as an argument. For that, put it in quotes. For a shell, write: "
             f"bash -o pipefail -c {shlex.quote(command)}"
         )

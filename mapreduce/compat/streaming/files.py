@@ -14,22 +14,30 @@ _SCRIPT = re.compile(r"[^\s/'\"]+\.(?:py|sh|pl|rb|awk|js|php|R)\b")
 
 
 def linked(entries: Iterable[str], builder: PlanBuilder) -> dict[str, InputFile]:
-    """By their names in the working folder. An entry is a file, folder or pattern, perhaps with `#name`."""
+    """Return the files of these entries, by their names in the working folder.
+
+    An entry is a file, folder or pattern, perhaps with `#name` after it.
+    """
     files: dict[str, InputFile] = {}
     for entry in entries:
         for name, file in _named(entry, builder):
-            if files.setdefault(name, replace(file, name=name, aliases=())).location != file.location:
+            first = files.setdefault(name, replace(file, name=name, aliases=()))
+            if first.location != file.location:
                 raise JobFailed(f"Two files would be called {name}. Rename one with #, as in {entry}#other.")
     return files
 
 
 def _named(entry: str, builder: PlanBuilder) -> Iterator[tuple[str, InputFile]]:
-    path, _, link = (entry, "", "") if os.path.exists(entry) else entry.partition("#")
+    """Yield each file of one entry, after its name in the working folder."""
+    path, link = entry, ""
+    if not os.path.exists(entry):  # A file may have a # in its own name.
+        path, _, link = entry.partition("#")
     if link.startswith(("/", "~/")) or ".." in link.split("/"):
         raise JobFailed(f"The name after # must be inside the working folder: {entry}")
     path = path.removeprefix("file://")
     path = path.rstrip("/") if "://" in path else os.path.abspath(path)
-    for file in {file.location: file for file in builder.side_files([path]).files.values()}.values():
+    by_location = {file.location: file for file in builder.side_files([path]).files.values()}
+    for file in by_location.values():
         for name in (file.name, *file.aliases):
             if name.startswith(f"{path}/"):
                 yield (link or os.path.basename(path)) + name.removeprefix(path), file

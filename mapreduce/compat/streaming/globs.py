@@ -4,7 +4,7 @@ import glob
 import re
 from collections.abc import Iterator
 
-# An escaped character, a set, a run of stars, or any other character.
+# A piece is an escaped character, a set, a run of stars, or any other character.
 _PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])+\]|\*+|.", re.DOTALL)
 
 
@@ -27,7 +27,9 @@ def alternatives(pattern: str) -> list[str]:
     if len(braces) < 2:
         return ["".join(map(_translated, texts))]
     start, end = braces[:2]
-    before, inside, after = map("".join, (texts[:start], texts[start + 1 : end], texts[end + 1 :]))
+    before = "".join(texts[:start])
+    inside = "".join(texts[start + 1 : end])
+    after = "".join(texts[end + 1 :])
     return [each for choice in split_at_commas(inside) for each in alternatives(before + choice + after)]
 
 
@@ -43,6 +45,7 @@ def _pieces(text: str) -> Iterator[tuple[str, int]]:
 
 
 def _translated(piece: str) -> str:
+    """Return one piece of a pattern of Hadoop's as Python's `glob` writes it."""
     if piece.startswith("*"):
         return "*"  # In Hadoop, `**` does not descend into folders.
     if len(piece) == 1:

@@ -4,7 +4,7 @@ import math
 import pickle
 import re
 from collections.abc import Sequence
-from itertools import accumulate, chain
+from itertools import chain
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
@@ -32,7 +32,7 @@ _MAX_SIZE, _MAPS = "mapreduce.input.fileinputformat.split.maxsize", "mapreduce.j
 
 
 def list_inputs(inputs: Sequence[str], builder: PlanBuilder) -> list[InputFile]:
-    """As in Hadoop, a file that two paths lead to is read twice."""
+    """Return the files that the values of -input name. As in Hadoop, one that two lead to comes twice."""
     paths = (path_in(path) for text in inputs for path in split_at_commas(text) if path)
     files = [file for path in paths for file in _list_any(alternatives(path), builder)]
     for file in files:
@@ -59,22 +59,29 @@ def _list_any(patterns: list[str], builder: PlanBuilder) -> list[InputFile]:
 
 
 def _is_data(file: InputFile, pattern: str) -> bool:
-    """Hadoop passes over a match whose name begins with `_`, and over such names inside a match."""
+    """Return whether Hadoop would read a file that this pattern has led to.
+
+    It passes over a match whose name begins with `_`, and over such names inside a match.
+    """
     given = PurePosixPath(pattern.removeprefix("file://")).parts
     found = PurePosixPath(file.name.removeprefix("file://")).parts
     is_asked_for = not given or given[-1].startswith("_")
-    return not any(name.startswith("_") for name in found[len(given) - (0 if is_asked_for else 1) :])
+    first_checked = len(given) if is_asked_for else len(given) - 1
+    return not any(name.startswith("_") for name in found[first_checked:])
 
 
 def splits_of(files: list[InputFile], conf: JobConf) -> list[Split]:
-    """From the input alone, since a mapper such as `wc` shows where they fall."""
+    """Cut the files into splits. These follow from the input alone, since a mapper like `wc` shows them."""
     input_bytes = max(1, sum(file.size_bytes for file in files))
     least = conf.number("mapreduce.input.fileinputformat.split.minsize", 1)
     most = conf.number(_MAX_SIZE, BLOCK_BYTES, least=1)
     maps = conf.number(_MAPS, 0)
-    whole_bytes = 0 if maps else min(most, WHOLE_FILE_BYTES)
-    # A power of two of them leaves no slot idle in the last round, on most machines.
-    maps = maps or min(MOST_SMALL_SPLITS, 1 << (math.ceil(input_bytes / WHOLE_FILE_BYTES) - 1).bit_length())
+    whole_bytes = 0  # A file of up to this size is not cut.
+    if not maps:
+        whole_bytes = min(most, WHOLE_FILE_BYTES)
+        # A power of two of them leaves no slot idle in the last round, on most machines.
+        fewest = math.ceil(input_bytes / WHOLE_FILE_BYTES)
+        maps = min(MOST_SMALL_SPLITS, 1 << (fewest - 1).bit_length())
     split_bytes = max(least, min(most, math.ceil(input_bytes / maps)))
 
     def splittable(file: InputFile) -> bool:
@@ -86,20 +93,28 @@ def splits_of(files: list[InputFile], conf: JobConf) -> list[Split]:
 
 
 def share_among_tasks(splits: list[Split], reducers_scripts: dict[str, InputFile], slots: int) -> list[Task]:
-    """Small splits share a task, where each still has a process of its own."""
-    task_bytes = default_split_bytes(sum(split.end - split.start + START_BYTES for split in splits), slots)
+    """Return the map tasks. Small splits share one, where each still has a process of its own."""
+    tasks: list[Task] = []
+    first = 0
+    for share in _shares(splits, slots):
+        task = to_task(share, MapArguments(first, share, reducers_scripts))
+        # The key leaves the scripts out, so that the task is reused once the reducer is mended.
+        key = task.key or xxh3_128_digest(pickle.dumps((len(tasks), first, share)))
+        tasks.append(replace(task, key=key))
+        first += len(share)
+    return tasks
+
+
+def _shares(splits: list[Split], slots: int) -> list[list[Split]]:
+    """Group neighbouring splits into shares that take about equally long."""
+    weights = [split.end - split.start + START_BYTES for split in splits]
+    task_bytes = default_split_bytes(sum(weights), slots)
     shares: list[list[Split]] = []
     room_bytes = 0
-    for split in splits:
-        if room_bytes < (size_bytes := split.end - split.start + START_BYTES) / 2:
+    for split, weight_bytes in zip(splits, weights, strict=True):
+        if room_bytes < weight_bytes / 2:
             shares.append([])
             room_bytes = task_bytes
         shares[-1].append(split)
-        room_bytes -= size_bytes
-    firsts = accumulate(map(len, shares), initial=0)
-    tasks: list[Task] = []
-    for first, share in zip(firsts, shares, strict=False):
-        task = to_task(share, MapArguments(first, share, reducers_scripts))
-        # The key leaves the scripts out, so that the task is reused once the reducer is mended.
-        tasks.append(replace(task, key=task.key or xxh3_128_digest(pickle.dumps((len(tasks), first, share)))))
-    return tasks
+        room_bytes -= weight_bytes
+    return shares

@@ -16,7 +16,10 @@ _KEY_OPTION = re.compile(
 
 
 class KeyPart(NamedTuple):
-    """As `sort -k` names it. Fields and characters count from 1, and a last of 0 is the end."""
+    """Names a part of a key as `sort -k` does.
+
+    Fields and characters count from 1, and a last of 0 is the end.
+    """
 
     first_field: int = 1
     first_char: int = 1
@@ -27,36 +30,45 @@ class KeyPart(NamedTuple):
 
 
 class Cut(NamedTuple):
-    """The key is the line's first so many fields. `joiner` takes the place of the separator after them."""
+    """Says where a line is cut into key and value.
+
+    The key is its first so many fields. `joiner` takes the place of the separator after them.
+    """
 
     separator: bytes = b"\t"
     fields: int = 1
     joiner: bytes = b"\t"
 
     def cutter(self) -> KeyCutter:
-        return KeyCutter(*self)
+        """Return the compiled code that cuts lines in this way."""
+        return KeyCutter(separator=self.separator, fields=self.fields, joiner=self.joiner)
 
 
 @dataclass(frozen=True)
 class KeyOrder:
+    """Says which parts of a key sort it and choose its partition. Where it names none, all of it does."""
+
     separator: bytes  # between the fields of a key
     sorted_by: tuple[KeyPart, ...]
     partitioned_by: tuple[KeyPart, ...]
     hashes_strings: bool  # KeyFieldBasedPartitioner with no fields hashes the key as a Java string.
+    cut: Cut = Cut()  # noqa: RUF009 (it is a tuple)
 
-    def codec(self, cut: Cut) -> StreamingCodec:
+    def codec(self) -> StreamingCodec:
+        """Return the codec for lines whose keys `cut` finds."""
         return StreamingCodec(
-            cut.cutter(), self.separator, self.sorted_by, self.partitioned_by, self.hashes_strings
+            self.cut.cutter(), self.separator, self.sorted_by, self.partitioned_by, self.hashes_strings
         )
 
 
 def output_cut(conf: JobConf, phase: str, joiner: bytes) -> Cut:
+    """Return how to cut the lines that the command of a phase, "map" or "reduce", prints."""
     fields = conf.number(f"stream.num.{phase}.output.key.fields", 1, least=1)
     return Cut(conf.separator(f"stream.{phase}.output.field.separator"), fields, joiner)
 
 
 def key_order(conf: JobConf) -> KeyOrder:
-    """As in Hadoop, the options of a class count only if the job uses that class."""
+    """Return a job's order of keys. As in Hadoop, a class's options count only if the job uses it."""
     sorted_by: tuple[KeyPart, ...] = ()
     partitioned_by: tuple[KeyPart, ...] = ()
     if comparator := conf.text("mapreduce.job.output.key.comparator.class"):
@@ -77,17 +89,28 @@ def key_order(conf: JobConf) -> KeyOrder:
 
 
 def _key_parts(conf: JobConf, name: str) -> tuple[KeyPart, ...]:
+    """Parse the property of this name, which is like `-k1,1 -k2,2nr`."""
     text = conf.text(name).strip()
     options = list(_KEY_OPTION.finditer(text))
-    for_all, parts = "".join(option["for_all"] or "" for option in options), []
-    for option in options:
-        if option["first_field"]:
-            flags = option["flags"] + (option["more_flags"] or "") or for_all
-            first = int(option["first_field"]), int(option["first_char"] or 1)
-            last = int(option["last_field"] or 0), int(option["last_char"] or 0)
-            parts.append(KeyPart(*first, *last, "n" in flags, "r" in flags))
-    if "".join(option[0] for option in options) != text or any(0 in part[:2] for part in parts):
+    for_all = "".join(option["for_all"] or "" for option in options)
+    parts = [_key_part(option, for_all) for option in options if option["first_field"]]
+    is_all_parsed = "".join(option[0] for option in options) == text
+    if not is_all_parsed or any(part.first_field == 0 or part.first_char == 0 for part in parts):
         raise JobFailed(f"{name} takes -n, -r and -k with fields from 1, like -k1,1 -k2,2nr, not {text!r}.")
     if for_all and not parts:
         parts.append(KeyPart(numeric="n" in for_all, reverse="r" in for_all))
     return tuple(parts)
+
+
+def _key_part(option: re.Match[str], for_all: str) -> KeyPart:
+    """Return the part that one `-k` names. It takes the flags `for_all` unless it has its own."""
+    own_flags = option["flags"] + (option["more_flags"] or "")
+    flags = own_flags or for_all
+    return KeyPart(
+        first_field=int(option["first_field"]),
+        first_char=int(option["first_char"] or 1),
+        last_field=int(option["last_field"] or 0),
+        last_char=int(option["last_char"] or 0),
+        numeric="n" in flags,
+        reverse="r" in flags,
+    )

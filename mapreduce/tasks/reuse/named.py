@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
+from mapreduce.analysis.words import words_in
 from mapreduce.tasks.reuse.stamps import Sight
 
 LONGEST_PATH = 1024
@@ -13,7 +14,7 @@ CONFIGURATION_BYTES = 1 << 16
 _CONFIGURATION = (".cfg", ".conf", ".env", ".ini", ".json", ".sh", ".sql", ".toml", ".txt", ".yaml", ".yml")
 _NO_DATA = (".ipynb", ".log", ".out", ".py")  # They change between any two runs.
 _QUOTED = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|\bfile:(?://)?([^?\s]+)|^\w+:///([^?\s]+)""")
-_WORD = re.compile(r"""[^\s'"`|&;<>()=,]+""")
+_JOINTS = "=,"
 _EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%(\(\w+\))?\d*[sd]")
 _SERVICE = re.compile(r"\b(?!file|sqlite|duckdb)[a-z][\w+]*://\w|\b(host|dbname|DSN)=\w")
@@ -53,7 +54,7 @@ def partly_named_by(strings: Iterable[str], folders: Collection[str]) -> Iterato
 
 def words_of(command: str) -> list[str]:
     """Return the pieces of a shell command or a query."""
-    return _WORD.findall(command)
+    return [match["word"] for match in words_in(command, _JOINTS)]
 
 
 def is_configuration(path: str) -> bool:
@@ -74,9 +75,9 @@ def paths_in(configuration: str) -> list[str]:
 def _endings(text: str) -> Iterator[str]:
     if "." not in text or not _may_be_a_path(text[:LONGEST_PATH].replace("\n", " ")):
         return
-    for match in _WORD.finditer(_PLACEHOLDER.sub("\0", text)):
-        word = match[0]
-        if _EXTENSION.search(word) and not word.endswith(_NO_DATA) and (match.start() == 0 or "\0" in word):
+    for match in words_in(_PLACEHOLDER.sub("\0", text), _JOINTS):
+        word, is_first = match["word"], match.start("word") == 0
+        if _EXTENSION.search(word) and not word.endswith(_NO_DATA) and (is_first or "\0" in word):
             ending = glob.escape(word).rpartition("\0")[2]
             yield ending.lstrip("/") if ending.startswith("/") else f"*{ending}"
 

@@ -1,0 +1,23 @@
+"""Finds the words of a text whose syntax is not known: a command, a script in any language, or a query."""
+
+import re
+from collections.abc import Iterator
+
+_ENDS = r"""\s'"`|&;<>()"""
+
+
+def words_in(text: str, joints: str = "") -> Iterator[re.Match[str]]:
+    """Yield each stretch between blanks, quotes, brackets, the shell's operators and any of the `joints`.
+
+    A match has it as the group `word`. The group `redirection` is set if the word comes after a `>`.
+    """
+    return re.finditer(rf"""(?P<redirection>>\s*["']?)?(?P<word>[^{_ENDS}{re.escape(joints)}]+)""", text)
+
+
+def names_in(text: str) -> set[str]:
+    """Return the parts of its words that may name a variable, a program or a module.
+
+    `$BIN/run-all.sh` gives `BIN` and `run-all.sh`, and also `run`, `all` and `sh`.
+    """
+    names = set(re.findall(r"\w[\w.+-]*", text))
+    return names | {part for name in names for part in re.findall(r"\w+", name)}
