@@ -12,7 +12,8 @@ from typing import BinaryIO, Protocol, cast
 from framework.executor.context import TaskContext
 from mapreduce.commands.heap import retain_freed_memory
 from mapreduce.commands.lines import Chunks
-from mapreduce.core.native import Stream, Table, Writer, count_line_feeds
+from mapreduce.core.leaves.text import count_line_feeds
+from mapreduce.core.native import Stream, Table, Writer
 from mapreduce.core.sorter import Sorter, frame_bytes
 from mapreduce.storage.output import Output
 from mapreduce.tasks.output.parts import hand_in, write_staged

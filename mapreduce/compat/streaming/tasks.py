@@ -12,7 +12,8 @@ from mapreduce.commands.running import CHUNK_BYTES
 from mapreduce.compat.streaming.aggregate import aggregate
 from mapreduce.compat.streaming.keys import Cut, KeyOrder
 from mapreduce.compat.streaming.running import Command, task_properties, with_line_feeds
-from mapreduce.core.native import Writer, count_line_feeds
+from mapreduce.core.leaves.text import count_line_feeds
+from mapreduce.core.native import Writer
 from mapreduce.core.sorter import Sorter
 from mapreduce.formats.streams.source import Split
 from mapreduce.storage.inputs import InputFile
