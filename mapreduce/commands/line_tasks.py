@@ -12,25 +12,13 @@ from typing import BinaryIO, Protocol, cast
 from framework.executor.context import TaskContext
 from mapreduce.commands.heap import retain_freed_memory
 from mapreduce.commands.lines import Chunks
+from mapreduce.core.leaves.lines import Codec, KeyTally
 from mapreduce.core.leaves.text import count_line_feeds
-from mapreduce.core.native import Stream, Table, Writer
+from mapreduce.core.native import Table, Writer
 from mapreduce.core.sorter import Sorter, frame_bytes
 from mapreduce.storage.output import Output
 from mapreduce.tasks.output.parts import hand_in, write_staged
 from mapreduce.tasks.progress import KeyCensus
-
-
-class Codec(Protocol):
-    """Turns lines into records that the shuffle can sort, and those into lines again. It is compiled."""
-
-    def encode(self, text: bytes, writer: Writer) -> None:
-        """Add a record to the writer for each line."""
-
-    def decode(self, stream: Stream, chunk_bytes: int) -> Chunks:
-        """Yield the lines of a stream's records, about so many bytes at a time."""
-
-    def census(self, table: Table, least: int, one_in: int) -> tuple[int, list[tuple[int, bytes, int]]]:
-        """Count a table's lines as `Table.census` counts pairs, giving each key as the line has it."""
 
 
 class Order(Protocol):
@@ -125,7 +113,10 @@ def send_lines(chunks: Iterable[bytes], codec: Codec, sender: Sender) -> None:
 
 @dataclass(frozen=True)
 class ReduceLines:
-    """The body of the reduce stage, which sorts one partition and writes what the reducer makes of it."""
+    """The body of the reduce stage, which sorts one partition and writes what the reducer makes of it.
+
+    It reports the partition's hot keys before the reducer starts, since that may spend all its time on one.
+    """
 
     mapped: str  # the name of the map stage
     order: Order
@@ -136,29 +127,15 @@ class ReduceLines:
     def __call__(self, task: TaskContext) -> None:
         retain_freed_memory(self.budget_bytes)
         partition, codec = task.attempt.task, self.order.codec()
-        census = KeyCensus(task)
-
-        def count_keys(table: Table) -> None:
-            census.add(cast(Table, _TableOfLines(table, codec)))
-
-        sorter = Sorter(self.budget_bytes, task.spills, on_table=count_keys)
+        sorter, tally = Sorter(self.budget_bytes, task.spills), KeyTally(codec)
         for frame in task.frames(self.mapped, partition):
+            tally.add(frame)
             sorter.add(frame)
             task.advance(len(frame) // 2)  # The other half of the work is still to come.
+        # The sorter's tables cannot tell a line's key, so the tally answers in their place.
+        KeyCensus(task).add(cast(Table, tally))
         lines = codec.decode(sorter.stream(), frame_bytes(self.budget_bytes))
-        reduced = self.reducer.reduce(lines, task, is_empty=not census.pairs)
+        reduced = self.reducer.reduce(lines, task, is_empty=not tally.lines)
         if reduced is not None:
             self.parts.write(partition, reduced, task)
         task.stats["spills"] += sorter.spills
-
-
-@dataclass(frozen=True)
-class _TableOfLines:
-    """Stands for a table in a `KeyCensus`. Only the codec knows where the keys are in its records."""
-
-    table: Table
-    codec: Codec
-
-    def census(self, least: int, one_in: int) -> tuple[int, list[tuple[int, str, int]]]:
-        lines, common = self.codec.census(self.table, least, one_in)
-        return lines, [(digest, key.decode(errors="replace"), count) for digest, key, count in common]

@@ -23,7 +23,7 @@ from mapreduce.core.leaves.graph import (
     renumber_edges,
     route_edges,
 )
-from mapreduce.core.leaves.lines import LineCodec
+from mapreduce.core.leaves.lines import KeyTally, LineCodec
 from mapreduce.core.leaves.streaming import KeyCutter, StreamingCodec
 
 MAX_PAIRS = 300  # A sound record of ten bytes may stand for four billion pairs.
@@ -124,6 +124,8 @@ def _line_records(frame: bytes, options: int) -> None:
         list(islice(_codec(options).decode(native.FrameStream([frame]), 64), 50))
     streaming = StreamingCodec(KeyCutter(b"\t", 1, b"\t"), b"\t", (), ())
     list(islice(streaming.decode(native.FrameStream([frame]), 64), 50))
+    for codec in (_codec(options), streaming):
+        KeyTally(codec).add(frame)
     list(islice(dealt_lines(native.FrameStream([frame]), 64), 50))
 
 
@@ -133,7 +135,7 @@ def _lines(text: bytes, options: int) -> None:
     codec.encode(text, writer)
     for _, frame in writer.take(everything=True):
         table.add(frame)
-    found = b"".join(chunk for chunk, _ in codec.decode(table.in_order(), 64)).split(b"\n")[:-1]
+    found = b"".join(codec.decode(table.in_order(), 64)).split(b"\n")[:-1]
     lines = text.removesuffix(b"\n").split(b"\n") if text else []
     assert set(found) <= set(lines) if options & 4 else sorted(found) == sorted(lines)
 

@@ -9,22 +9,115 @@ The line follows to break ties. It is not stored twice: the value says how to ge
   unique     key, LF or number                         the line
 
 Text is collated, which puts LF before every other byte. In reverse order, the whole form is inverted.
+
+`Codec` and `KeyTally` serve Hadoop Streaming's lines as well.
 """
 
 cimport cython
 from libc.stdint cimport uint64_t
 
 from mapreduce.core.inline.buffers cimport (
-    bytes_of, filled, invert_from, put, put_byte, put_varint, release, span_of, take, take_varint,
+    bytes_of, filled, hash_of, invert_from, put, put_byte, put_varint, release, span_of, take, take_varint,
 )
 from mapreduce.core.inline.lines cimport (
     LF, collate_from, put_number, take_column, take_line, take_most, take_until, uncollate_from,
 )
+from mapreduce.core.inline.records cimport take_record
 from mapreduce.core.native cimport Buffer, Record, Span, Stream, Writer
 
 
+cdef class Codec:
+    """Turns lines into records that the shuffle can sort, and those records back into lines."""
+
+    def encode(self, bytes text not None, Writer writer not None):
+        """Add a record to the writer for each line of the text."""
+        raise NotImplementedError
+
+    def decode(self, Stream stream not None, size_t chunk_bytes):
+        """Yield the stream's lines, about `chunk_bytes` at a time."""
+        raise NotImplementedError
+
+    cdef int find_key(self, Record* record, Span* key) except -1:
+        """Set `key` to the part of the record's form that all lines with its key share, and no others."""
+        raise NotImplementedError
+
+    cdef bytes key_text(self, Record* record):
+        """Return the record's key as its line has it."""
+        raise NotImplementedError
+
+
+cdef enum:
+    SEATS = 1024
+    # A key's text is noted once it has so many lines, and one in so many of all the lines so far.
+    NOTED_LINES = 32
+    NOTED_ONE_IN = 64
+    NOTED_BYTES = 1024
+
+
+# All keys whose digests end alike compete for one seat.
+cdef struct Seat:
+    uint64_t digest  # of the key that holds it
+    uint64_t lines  # that this key has had since it took the seat
+    uint64_t lead  # It loses the seat once other keys have had this many more lines.
+    bint is_noted
+
+
 @cython.final
-cdef class LineCodec:
+cdef class KeyTally:
+    """Finds the commonest keys among records of lines, in one pass and a fixed amount of memory.
+
+    Each seat is won by majority vote. A key's count lacks the lines that came while another had its seat.
+    """
+
+    cdef readonly uint64_t lines
+    cdef Codec codec
+    cdef Seat[SEATS] seats
+    cdef dict texts  # of the noted keys, by seat
+
+    def __cinit__(self, Codec codec not None):
+        self.codec, self.texts = codec, {}
+
+    def add(self, bytes frame not None):
+        """Count the lines of a frame of the codec's records."""
+        cdef Span key, rest = span_of(frame)
+        cdef Record record
+        cdef uint64_t digest
+        cdef Seat* seat
+        while rest.size:
+            take_record(&rest, &record)
+            self.lines += record.count
+            self.codec.find_key(&record, &key)
+            digest = hash_of(key)
+            seat = &self.seats[digest % SEATS]
+            if seat.digest == digest:
+                seat.lines += record.count
+                seat.lead += record.count
+            elif seat.lead >= record.count:
+                seat.lead -= record.count
+                continue
+            else:
+                seat[0] = Seat(digest, record.count, record.count - seat.lead, False)
+            if seat.lines >= NOTED_LINES and seat.lines >= self.lines // NOTED_ONE_IN and not seat.is_noted:
+                self.texts[digest % SEATS] = self.codec.key_text(&record)[:NOTED_BYTES]
+                seat.is_noted = True
+
+    def census(self, uint64_t least, uint64_t one_in):
+        """Return the number of lines, and (hash, text, lines) for each key with `least` and its share.
+
+        It answers as `Table.census` does, except that it knows of no key too rare to have been noted.
+        """
+        cdef Seat seat
+        least = max(least, self.lines // max(one_in, <uint64_t>1))
+        common = []
+        for index, text in self.texts.items():
+            seat = self.seats[index]
+            if seat.is_noted and seat.lines >= least:
+                common.append((seat.digest, text.decode("utf-8", "replace"), seat.lines))
+        return self.lines, common
+
+
+@cython.final
+cdef class LineCodec(Codec):
     """Turns lines into records that sort by one column, and those records back into lines.
 
     With no separator, a column begins with the blanks before it.
@@ -55,7 +148,6 @@ cdef class LineCodec:
         return keys
 
     def encode(self, bytes text not None, Writer writer not None):
-        """Add a record to the writer for each line of the text."""
         cdef Record record = Record(Span(NULL, 0), Span(NULL, 0), Span(NULL, 0), 1)
         cdef Span rest = span_of(text)
         while rest.size:
@@ -64,9 +156,8 @@ cdef class LineCodec:
             writer.pairs += 1
 
     def decode(self, Stream stream not None, size_t chunk_bytes):
-        """Yield the stream's lines, about `chunk_bytes` at a time, each chunk with its number of lines."""
         cdef Buffer out = Buffer(NULL, 0, 0)
-        cdef size_t copies, lines = 0, _copy
+        cdef size_t copies, _copy
         try:
             while stream.is_open:
                 copies = stream.record.count
@@ -74,17 +165,37 @@ cdef class LineCodec:
                     copies = 1 if stream.is_new_key else 0
                 for _copy in range(copies):
                     self.put_line(&out, &stream.record)
-                    lines += 1
                     if out.size >= chunk_bytes:
-                        yield bytes_of(filled(&out)), lines
-                        out.size = lines = 0
+                        yield bytes_of(filled(&out))
+                        out.size = 0
                         if not stream.is_open:  # Someone else has read it meanwhile.
                             return
                 stream.advance()
-            if lines:
-                yield bytes_of(filled(&out)), lines
+            if out.size:
+                yield bytes_of(filled(&out))
         finally:
             release(&out)
+
+    cdef int find_key(self, Record* record, Span* key) except -1:
+        cdef Span form = record.form, value = record.value
+        if self.unique:
+            key[0] = form
+        elif self.numeric:
+            take(&form, take_varint(&value), key)
+        else:
+            key[0] = take_until(&form, 0xFF if self.reverse else 0)  # That is what its LF has become.
+        return 0
+
+    cdef bytes key_text(self, Record* record):
+        cdef Buffer line = Buffer(NULL, 0, 0)
+        cdef Span rest
+        try:
+            self.put_line(&line, record)
+            rest = filled(&line)
+            text = bytes_of(self.key_in(take_line(&rest)))
+        finally:
+            release(&line)
+        return text.lstrip(b" \t") if self.separator < 0 else text
 
     cdef inline Span key_in(self, Span rest) noexcept:
         """Return the line's key column, which is empty if the line has too few."""

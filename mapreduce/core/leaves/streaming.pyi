@@ -1,7 +1,7 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import final
 
-from mapreduce.core.native import Stream, Writer
+from mapreduce.core.leaves.lines import Codec
 
 @final
 class KeyCutter:
@@ -9,7 +9,7 @@ class KeyCutter:
     def rejoin(self, text: bytes) -> bytes: ...
 
 @final
-class StreamingCodec:
+class StreamingCodec(Codec):
     def __init__(
         self,
         cutter: KeyCutter,
@@ -18,5 +18,3 @@ class StreamingCodec:
         partitioned_by: Iterable[tuple[int, int, int, int, bool, bool]],
         hashes_strings: bool = False,
     ) -> None: ...
-    def encode(self, text: bytes, writer: Writer) -> None: ...
-    def decode(self, stream: Stream, chunk_bytes: int) -> Iterator[bytes]: ...

@@ -18,6 +18,7 @@ from mapreduce.core.inline.lines cimport (
     LF, collate_from, put_number, take_line, take_most, take_until, uncollate_from,
 )
 from mapreduce.core.inline.python cimport prefetch
+from mapreduce.core.leaves.lines cimport Codec
 from mapreduce.core.native cimport Buffer, Record, Span, Stream, Writer
 
 
@@ -156,7 +157,7 @@ cdef class KeyCutter:
 
 
 @cython.final
-cdef class StreamingCodec:
+cdef class StreamingCodec(Codec):
     """Turns lines into records that are sorted and partitioned as Hadoop would, and back into lines.
 
     It goes by parts of the key, between which `separator` stands, or by the whole key if given no parts.
@@ -182,7 +183,6 @@ cdef class StreamingCodec:
         release(&self.value)
 
     def encode(self, bytes text not None, Writer writer not None):
-        """Add a record to the writer for each line of the text."""
         cdef Span rest = span_of(text)
         cdef CutLine[QUEUE_LINES] queue
         cdef CutLine* last
@@ -203,7 +203,6 @@ cdef class StreamingCodec:
             writer.pairs += queued
 
     def decode(self, Stream stream not None, size_t chunk_bytes):
-        """Yield the stream's lines, about `chunk_bytes` at a time."""
         cdef Buffer out = Buffer(NULL, 0, 0), line = Buffer(NULL, 0, 0)
         cdef size_t _copy
         try:
@@ -222,6 +221,18 @@ cdef class StreamingCodec:
         finally:
             release(&out)
             release(&line)
+
+    cdef int find_key(self, Record* record, Span* key) except -1:
+        key[0] = record.form
+        return 0
+
+    cdef bytes key_text(self, Record* record):
+        cdef Buffer key = Buffer(NULL, 0, 0)
+        try:
+            restore_key(&key, record)
+            return bytes_of(filled(&key))
+        finally:
+            release(&key)
 
     cdef inline int add(self, CutLine* cut, Writer writer) except -1:
         """Add the line's record. Hadoop's hash is slow, so it is skipped for a key that the writer knows."""
@@ -278,12 +289,19 @@ cdef inline int put_collated(Buffer* out, Span text) except -1:
     return collate_from(out, start)
 
 
-cdef inline int restore_line(Buffer* line, Record* record) except -1:
-    """Set `line` to the line that a record stands for, with its LF."""
+cdef inline int restore_key(Buffer* out, Record* record) except -1:
+    """Set `out` to a record's key as its line had it."""
     cdef Span skipped, key = record.form, value = record.value
     take(&key, take_varint(&value), &skipped)
-    line.size = 0
-    put(line, take_until(&key, 0))
-    uncollate_from(line, 0)
+    out.size = 0
+    put(out, take_until(&key, 0))
+    return uncollate_from(out, 0)
+
+
+cdef inline int restore_line(Buffer* line, Record* record) except -1:
+    """Set `line` to the line that a record stands for, with its LF."""
+    cdef Span value = record.value
+    take_varint(&value)
+    restore_key(line, record)
     put(line, value)
     return put_byte(line, LF)

@@ -4,7 +4,7 @@ from libc.math cimport isfinite
 from libc.stdint cimport uint8_t
 
 from mapreduce.core.inline.buffers cimport (
-    bytes_of, filled, find_byte, put, put_byte, put_encoded, release, span_of, take, take_byte,
+    bytes_of, filled, put, put_byte, put_encoded, release, span_of, take, take_byte,
 )
 from mapreduce.core.inline.python cimport PyUnicode_IS_ASCII, PyUnicode_KIND
 from mapreduce.core.inline.strings cimport ascii_span
@@ -97,9 +97,15 @@ def count_line_feeds(text):
     """Of a str or bytes. Their own `count` looks at one character at a time."""
     if type(text) is not bytes and not (type(text) is str and PyUnicode_KIND(text) == 1):
         return text.count("\n")
-    cdef Span line, rest = span_of(text) if type(text) is bytes else ascii_span(text)
-    cdef Py_ssize_t count = 0, end = find_byte(rest, 10)
-    while end >= 0:
-        take(&rest, end + 1, &line)
-        count, end = count + 1, find_byte(rest, 10)
+    cdef Span block, rest = span_of(text) if type(text) is bytes else ascii_span(text)
+    cdef size_t index, count = 0
+    cdef unsigned char in_block
+    while rest.size >= 128:  # The compiler turns a loop of a fixed length into a few vector instructions.
+        take(&rest, 128, &block)
+        in_block = 0
+        for index in range(128):
+            in_block += 1 if block.data[index] == 10 else 0
+        count += in_block
+    for index in range(rest.size):
+        count += 1 if rest.data[index] == 10 else 0
     return count

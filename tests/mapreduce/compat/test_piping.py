@@ -1,15 +1,21 @@
+import tempfile
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from framework.errors import TaskError, TaskKilled, WorkerFault
-from mapreduce.compat.piping import Pipe
+from mapreduce.compat.piping import pipe_here
 
 
 def through(command, *chunks, counters=None):
     counters = Counter() if counters is None else counters
-    with Pipe(command, "map, at a.txt", lambda group, name, n: counters.update({(group, name): n})) as pipe:
-        return list(pipe.run(chunks))
+
+    def count(group, name, amount):
+        counters[group, name] += amount
+
+    with tempfile.TemporaryDirectory() as scratch:
+        return list(pipe_here(command, chunks, "map, at a.txt", count, Path(scratch)))
 
 
 def test_bytes_come_out_unchanged_as_whole_lines_however_many_go_in():

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from framework.executor.spills import Spills
 from mapreduce.core.leaves.streaming import KeyCutter, StreamingCodec
+from mapreduce.core.leaves.text import count_line_feeds
 from mapreduce.core.native import Writer
 from mapreduce.core.sorter import Sorter
 
@@ -50,3 +51,9 @@ def test_keys_go_to_the_partition_that_hadoop_gives_them(key, by_two_fields, by_
         writer = Writer(7, 1024)
         StreamingCodec(KeyCutter(b"\t", 1, b"\t"), b":", [], parts).encode(f"{key}\tvalue".encode(), writer)
         assert [partition for partition, _ in writer.take(everything=True)] == [expected]
+
+
+@given(st.lists(st.tuples(st.sampled_from([b"\n", b"\r", b"\x8a", b"a\n"]), st.integers(0, 300))))
+def test_line_feeds_are_counted_in_a_text_of_any_length(runs):
+    text = b"".join(piece * times for piece, times in runs)
+    assert count_line_feeds(text) == count_line_feeds(text.decode("latin-1")) == text.count(b"\n")

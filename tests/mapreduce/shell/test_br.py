@@ -101,7 +101,7 @@ def test_huge_lines_are_merged_within_memory(tmp_path):
     lines.sort()
     tracemalloc.start()
     try:
-        for (text, _), line in zip(codec.decode(sorter.stream(), 1), lines, strict=True):
+        for text, line in zip(codec.decode(sorter.stream(), 1), lines, strict=True):
             assert text == line
         assert sorter.spills > 16 and tracemalloc.get_traced_memory()[1] < 1.5 * budget_bytes
     finally:

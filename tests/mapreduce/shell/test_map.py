@@ -202,7 +202,7 @@ def test_a_reduce_works_past_the_argument_limit(work, reduce):
 
 def test_more_names_than_any_command_can_take_are_explained(fm, monkeypatch):
     write("in", "x\n")
-    monkeypatch.setattr("mapreduce.shell.map_tasks.Command._place", lambda *_: ["x" * 1000] * 7000)
+    monkeypatch.setattr("mapreduce.shell.map_tasks.StageCommand._move_in", lambda *_: ["x" * 1000] * 7000)
     assert "Use `>-`" in fm("map", "-i", "./in", "cat", check=False).err
 
 

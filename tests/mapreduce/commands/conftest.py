@@ -1,0 +1,3 @@
+from tests.support.commands import fm
+
+__all__ = ["fm"]
