@@ -14,7 +14,7 @@ Text is collated, which puts LF before every other byte. In reverse order, the w
 """
 
 cimport cython
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint64_t, uint8_t
 
 from mapreduce.core.inline.buffers cimport (
     bytes_of, filled, hash_of, invert_from, put, put_byte, put_varint, release, span_of, take, take_varint,
@@ -48,6 +48,8 @@ cdef class Codec:
 
 cdef enum:
     SEATS = 1024
+    EXACT_LINES = 1 << 14  # After so many lines, only a sample of the records is looked at.
+    LONGEST_GAP = 32  # from one record of the sample to the next
     # A key's text is noted once it has so many lines, and one in so many of all the lines so far.
     NOTED_LINES = 32
     NOTED_ONE_IN = 64
@@ -67,39 +69,53 @@ cdef class KeyTally:
     """Finds the commonest keys among records of lines, in one pass and a fixed amount of memory.
 
     Each seat is won by majority vote. A key's count lacks the lines that came while another had its seat.
+    In a large partition the counts come from a sample, since finding every key would slow a sort down.
     """
 
     cdef readonly uint64_t lines
     cdef Codec codec
     cdef Seat[SEATS] seats
     cdef dict texts  # of the noted keys, by seat
+    cdef uint64_t gap, passed  # how many records the next of the sample stands for, and how many have come
 
     def __cinit__(self, Codec codec not None):
-        self.codec, self.texts = codec, {}
+        self.codec, self.texts, self.gap = codec, {}, 1
 
     def add(self, bytes frame not None):
         """Count the lines of a frame of the codec's records."""
-        cdef Span key, rest = span_of(frame)
+        cdef Span rest = span_of(frame)
         cdef Record record
-        cdef uint64_t digest
-        cdef Seat* seat
         while rest.size:
             take_record(&rest, &record)
             self.lines += record.count
-            self.codec.find_key(&record, &key)
-            digest = hash_of(key)
-            seat = &self.seats[digest % SEATS]
-            if seat.digest == digest:
-                seat.lines += record.count
-                seat.lead += record.count
-            elif seat.lead >= record.count:
-                seat.lead -= record.count
+            if self.lines <= EXACT_LINES or record.count >= LONGEST_GAP:
+                self.vote(&record, record.count)
                 continue
-            else:
-                seat[0] = Seat(digest, record.count, record.count - seat.lead, False)
-            if seat.lines >= NOTED_LINES and seat.lines >= self.lines // NOTED_ONE_IN and not seat.is_noted:
-                self.texts[digest % SEATS] = self.codec.key_text(&record)[:NOTED_BYTES]
-                seat.is_noted = True
+            self.passed += 1
+            if self.passed == self.gap:
+                self.vote(&record, record.count * self.gap)
+                # The gaps are uneven, or input with a period could hide a key from the sample.
+                self.gap = 1 + hash_of(Span(<const uint8_t*>&self.lines, 8)) % LONGEST_GAP
+                self.passed = 0
+
+    cdef int vote(self, Record* record, uint64_t lines) except -1:
+        """Count so many lines for the record's key, or against the other key that has its seat."""
+        cdef Span key
+        self.codec.find_key(record, &key)
+        cdef uint64_t digest = hash_of(key)
+        cdef Seat* seat = &self.seats[digest % SEATS]
+        if seat.digest == digest:
+            seat.lines += lines
+            seat.lead += lines
+        elif seat.lead >= lines:
+            seat.lead -= lines
+            return 0
+        else:
+            seat[0] = Seat(digest=digest, lines=lines, lead=lines - seat.lead, is_noted=False)
+        if seat.lines >= NOTED_LINES and seat.lines >= self.lines // NOTED_ONE_IN and not seat.is_noted:
+            self.texts[digest % SEATS] = self.codec.key_text(record)[:NOTED_BYTES]
+            seat.is_noted = True
+        return 0
 
     def census(self, uint64_t least, uint64_t one_in):
         """Return the number of lines, and (hash, text, lines) for each key with `least` and its share.
@@ -112,7 +128,8 @@ cdef class KeyTally:
         for index, text in self.texts.items():
             seat = self.seats[index]
             if seat.is_noted and seat.lines >= least:
-                common.append((seat.digest, text.decode("utf-8", "replace"), seat.lines))
+                lines = min(seat.lines, self.lines)  # An estimate may be too high.
+                common.append((seat.digest, text.decode("utf-8", "replace"), lines))
         return self.lines, common
 
 

@@ -77,7 +77,13 @@ def test_a_hot_key_is_found_wherever_it_is_among_many_others(fm):
     write("in", "first 1\n" * 8000 + others + "".join(f"last {number}\n" for number in range(4000)))
     _, (first, last) = load_of(fm("sort", "-i", "in", "-o", "out", "--partitions", 1))
     assert first == HotKey("'first'", 8000)
-    assert last.key == "'last'" and 3950 <= last.pairs <= 4000
+    assert last.key == "'last'" and last.pairs == pytest.approx(4000, abs=100)
+
+
+def test_a_large_partition_is_estimated_well_even_if_its_lines_have_a_period(fm):
+    write("in", "".join(f"a{number} x\nhot {number}\n" for number in range(100_000)))
+    lines, (key,) = load_of(fm("sort", "-i", "in", "-o", "out", "--partitions", 1))
+    assert (lines, key.key, key.pairs) == (200_000, "'hot'", pytest.approx(100_000, rel=0.04))
 
 
 def test_no_key_is_hot_if_all_are_rare_or_a_combiner_has_taken_the_repeats(fm):
