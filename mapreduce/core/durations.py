@@ -8,20 +8,25 @@ from fractions import Fraction
 from importlib import import_module
 from typing import Any
 
+# The nanoseconds in each unit of time, as NumPy and Arrow name the units.
 NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
 NANOSECONDS |= {"D": 24 * NANOSECONDS["h"], "W": 7 * 24 * NANOSECONDS["h"]}
 _FORM_BYTES = 16
-_FORM_OFFSET = 1 << (8 * _FORM_BYTES - 1)
+_FORM_OFFSET = 1 << (8 * _FORM_BYTES - 1)  # It makes every count positive, so that its bytes sort.
 
 
 class Library(enum.IntEnum):
-    """Whose type a duration has. A result of several has the last of their types in this order."""
+    """Says whose type a duration has. A result of several has the last of their types in this order."""
 
-    PYTHON, NUMPY, PANDAS = range(3)
+    PYTHON = 0
+    NUMPY = 1
+    PANDAS = 2
 
 
 @dataclass(slots=True)
 class Duration:
+    """Holds a length of time exactly, and which library's type it is to be given back as."""
+
     nanoseconds: int
     library: int
 
@@ -38,6 +43,7 @@ class Duration:
         exact = Fraction(self.nanoseconds, divisor)
         if self.library == Library.PYTHON:
             return timedelta(microseconds=round(exact / 1000))
+        # Microseconds reach further, so nanoseconds are used only where they are needed and fit.
         unit = "ns" if exact % 1000 and abs(round(exact)) < 1 << 63 else "us"
         count = round(exact / NANOSECONDS[unit])
         if abs(count) >= 1 << 63:
@@ -51,6 +57,7 @@ class Duration:
 
     @staticmethod
     def from_form(form: bytes) -> "Duration":
+        """Return the duration that `form` made these bytes from."""
         return Duration(int.from_bytes(form[:_FORM_BYTES]) - _FORM_OFFSET, form[_FORM_BYTES])
 
 
@@ -61,12 +68,12 @@ def duration_of(value: Any) -> Duration | None:
             return Duration(nanoseconds_of(value.to_timedelta64()) or 0, Library.PANDAS)
         seconds = value.days * 86400 + value.seconds
         return Duration(seconds * 10**9 + value.microseconds * 1000, Library.PYTHON)
-    if is_timedelta64(value) and (nanoseconds := nanoseconds_of(value)) is not None:
-        return Duration(nanoseconds, Library.NUMPY)
-    return None
+    nanoseconds = nanoseconds_of(value) if is_timedelta64(value) else None
+    return None if nanoseconds is None else Duration(nanoseconds, Library.NUMPY)
 
 
 def is_timedelta64(value: object) -> bool:
+    """Return whether this is a NumPy duration, without importing NumPy."""
     return "numpy" in sys.modules and isinstance(value, sys.modules["numpy"].timedelta64)
 
 

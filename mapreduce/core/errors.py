@@ -1,4 +1,4 @@
-"""What the core refuses."""
+"""The errors that the core raises for pairs and bytes that it cannot take."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, cast
@@ -9,21 +9,26 @@ class BadPair(Exception):
 
 
 class NotAPair(BadPair):
+    """Something that was emitted, but is no tuple or list of two."""
+
     def __init__(self, item: object) -> None:
         super().__init__(f"expected a (key, value) pair, but got {short_repr(item)}")
 
 
 class BadKey(BadPair, TypeError):
+    """A key whose type, or a part's, cannot be grouped by."""
+
     def within(self, key: object) -> "BadKey":
+        """Return the same error with the whole key named."""
         return BadKey(f"Cannot group by {short_repr(key)}: {self}")
 
 
 class BadValue(BadPair, TypeError):
-    """One that a built-in reducer cannot take."""
+    """A value that a built-in reducer cannot take."""
 
 
 class Unpicklable(BadPair):
-    pass
+    """A value that neither the core nor pickle can turn into bytes."""
 
 
 class Unloadable(BadPair):
@@ -34,11 +39,11 @@ class Unloadable(BadPair):
 
 
 class DamagedFrame(ValueError):
-    pass
+    """Bytes that are not what the core wrote: they end early, or hold something impossible."""
 
 
 def iterate_pairs(emitted: Any) -> Iterator[Any]:
-    """Refuses what would iterate as something other than the pairs that were meant."""
+    """Return an iterator of what a mapper returned, unless it would give something other than its pairs."""
     if isinstance(emitted, str | bytes | Mapping) or not hasattr(emitted, "__iter__"):
         raise TypeError(f"expected (key, value) pairs, as a list or yielded, but got {short_repr(emitted)}")
     if isinstance(emitted, tuple) and len(emitted) == 2:
@@ -49,6 +54,7 @@ def iterate_pairs(emitted: Any) -> Iterator[Any]:
 
 
 def short_repr(value: object) -> str:
+    """Return the value's repr, cut to fit in a message. A repr that fails gives the type's name."""
     try:
         text = repr(value)
     except Exception:

@@ -16,7 +16,7 @@ from mapreduce.core.forms import MAX_DECIMAL_EXPONENT, Kind, decompose
 from mapreduce.core.ordering import has_own_order
 
 _EXACT = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
-_ORDERED_AS_KEYS = ("pathlib", "ipaddress")
+_ORDERED_AS_KEYS = ("pathlib", "ipaddress")  # Their types' own order is that of their forms.
 _STRING_TAGS = {0x30: "string", 0x31: "bytes object"}
 MAX_DENOMINATOR_DIGITS = 100_000
 _MAX_DENOMINATOR_BITS = math.ceil(MAX_DENOMINATOR_DIGITS * math.log2(10))
@@ -32,8 +32,10 @@ def field_of(value: Any, field: str | int) -> Any:
         if isinstance(field, int):
             if not isinstance(value, str | bytes):
                 return value[field]
-        elif type(value).__module__ != "builtins" and not callable(found := _named(value, field)):
-            return found
+        elif type(value).__module__ != "builtins":
+            found = _named(value, field)
+            if not callable(found):  # A method is no field.
+                return found
     except (LookupError, AttributeError, TypeError, ValueError):
         pass
     is_lone = isinstance(value, numbers.Number | str)
@@ -64,9 +66,11 @@ def as_summand(value: Any) -> Summand:
 
 
 def _as_number(value: Any) -> Summand:
+    """Return the value as one of the types of Summand, or raise BadValue."""
     if isinstance(value, Decimal):
         return value
-    if (duration := duration_of(value)) is not None:
+    duration = duration_of(value)
+    if duration is not None:
         return duration
     if is_timedelta64(value):
         raise BadValue(f"{short_repr(value)} is no whole number of nanoseconds. Give it another unit.")
@@ -96,6 +100,7 @@ def _not_a_number(value: Any) -> BadValue:
 
 
 def add_exactly(total: Any, number: Any, count: int) -> Any:
+    """Return `total + number * count` with no rounding. A total of None stands for nothing yet."""
     try:
         if isinstance(total, Decimal) or isinstance(number, Decimal):
             term = number if count == 1 else _EXACT.multiply(number, count)
@@ -113,7 +118,10 @@ def add_exactly(total: Any, number: Any, count: int) -> Any:
 
 
 def finish_sum(whole: int, scale: int, others: Any, infinite: float | None, count: int | None) -> Any:
-    """Of `whole / scale + others`. `infinite` sums the floats that are not finite; None if no floats."""
+    """Return the sum `whole / scale + others`, rounded once, or its mean if `count` is given.
+
+    `infinite` is the sum of the floats that were not finite. It is None if there were no floats at all.
+    """
     if isinstance(others, Duration):
         if whole or infinite is not None:
             raise BadValue("a number cannot be added to a timedelta.")
@@ -136,7 +144,7 @@ def finish_sum(whole: int, scale: int, others: Any, infinite: float | None, coun
 
 
 def as_key(value: Any, for_order: bool) -> Any:
-    """A key that sorts as the value does, or only one that is equal where the value is."""
+    """Return a key that is equal where the value is, and with `for_order` also sorts as the value does."""
     if type(value) in (str, int, float, bytes, bool, type(None)):
         return value
     kind: Any = type(value)
@@ -179,7 +187,7 @@ def _kind_name(tag: int) -> str:
 
 
 def places_of(fractions: tuple[float, ...], count: int) -> list[int]:
-    """Those in the sorted values that `quantiles` needs, last first."""
+    """Return the places in the sorted values that `quantiles` needs, last first."""
     below = [int((count - 1) * fraction) for fraction in fractions]
     return sorted({count - 1, *below, *(min(place + 1, count - 1) for place in below)}, reverse=True)
 
@@ -190,19 +198,26 @@ def quantiles(fractions: tuple[float, ...], count: int, found: dict[int, Any]) -
     if not are_durations and math.isnan(found[count - 1]):
         return [math.nan] * len(fractions)
     between: Any = _duration_between if are_durations else _between
-    places = (divmod((count - 1) * fraction, 1) for fraction in fractions)
-    return [between(found[int(at)], found[min(int(at) + 1, count - 1)], share) for at, share in places]
+    results = []
+    for fraction in fractions:
+        place, share = divmod((count - 1) * fraction, 1)
+        below, above = int(place), min(int(place) + 1, count - 1)
+        results.append(between(found[below], found[above], share))
+    return results
 
 
 def _duration_between(low: bytes, high: bytes, share: float) -> Any:
+    """Return the duration that is this share of the way between two, given as their forms."""
     part, whole = share.as_integer_ratio()
     return (Duration.from_form(low) * (whole - part) + Duration.from_form(high) * part).divided(whole)
 
 
 def _between(low: float, high: float, share: float) -> float:
+    """Return the number that is this share of the way from `low` to `high`, as NumPy would."""
     if not share or low == high:
         return low
-    if math.isinf(gap := high - low):
+    gap = high - low
+    if math.isinf(gap):
         return low * (1 - share) + high * share
     # NumPy works from the nearer end, and the last digit depends on that.
     return low + gap * share if share < 0.5 else high - gap * (1 - share)

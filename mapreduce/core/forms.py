@@ -26,13 +26,23 @@ _ADDRESSES = ipaddress.IPv4Address, ipaddress.IPv6Address  # An interface is one
 
 
 class Kind(enum.IntEnum):
-    """From TUPLE on, each is the tag of a form that holds parts. They sort in this order."""
+    """Says what a key was taken apart into. From TUPLE on, each is a form's tag, in sorting order."""
 
     SAME = 0  # The key has the form of this other one.
     RATIO = 1  # The key is this numerator over this denominator.
     TUPLE = 0x40
-    COMPLEX, DATE, DATETIME, TIME, DURATION, UUID = range(0x41, 0x47)
-    ENUM, SET, DATACLASS, PATH, ADDRESS, PERIOD = range(0x47, 0x4D)
+    COMPLEX = 0x41
+    DATE = 0x42
+    DATETIME = 0x43
+    TIME = 0x44
+    DURATION = 0x45
+    UUID = 0x46
+    ENUM = 0x47
+    SET = 0x48
+    DATACLASS = 0x49
+    PATH = 0x4A
+    ADDRESS = 0x4B
+    PERIOD = 0x4C
 
 
 Parts = tuple[Kind, Any]
@@ -58,6 +68,7 @@ def decompose(key: Any) -> Parts:
 
 
 def _of_scalar(key: Any) -> Parts | None:
+    """Take apart a string or number, or return None if the key is neither."""
     if is_plain(key, str):
         return Kind.SAME, str.__str__(key)
     if is_plain(key, bytes):
@@ -79,6 +90,7 @@ def _of_scalar(key: Any) -> Parts | None:
 
 
 def _of_time(key: Any) -> Parts | None:
+    """Take apart a date, time or duration, or return None if the key is none of them."""
     if isinstance(key, datetime.datetime):
         if key != key:  # pandas' NaT
             return Kind.SAME, None
@@ -97,6 +109,7 @@ def _of_time(key: Any) -> Parts | None:
 
 
 def _of_object(key: Any) -> Parts | None:
+    """Take apart any other object that can be a key, or return None."""
     kind: Any = type(key)
     if isinstance(key, enum.Enum):
         place = key.value if isinstance(key, enum.Flag) else kind._member_names_.index(key.name)
@@ -109,42 +122,52 @@ def _of_object(key: Any) -> Parts | None:
         fields = (getattr(key, field.name) for field in dataclasses.fields(key) if field.compare)
         return Kind.DATACLASS, (kind.__module__, kind.__qualname__, *fields)
     if is_plain(key, PurePath):
-        windows = isinstance(key, PureWindowsPath)
-        return Kind.PATH, (windows, *(map(str.lower, key.parts) if windows else key.parts))
+        if isinstance(key, PureWindowsPath):
+            return Kind.PATH, (True, *map(str.lower, key.parts))
+        return Kind.PATH, (False, *key.parts)
     if isinstance(key, _NETWORKS):
         return Kind.ADDRESS, (key.version, int(key.network_address), key.prefixlen)
     if isinstance(key, _ADDRESSES):
         return Kind.ADDRESS, (key.version, int(key), None, str(key))
-    if (pandas := sys.modules.get("pandas")) and kind is pandas.Period:
+    pandas = sys.modules.get("pandas")
+    if pandas and kind is pandas.Period:
         return Kind.PERIOD, (key.freqstr, key.ordinal)
     return None
 
 
 def _of_numpy(key: Any) -> Parts | None:
-    """A time has the form of the datetime or timedelta that it equals, whatever its unit."""
+    """Take apart a NumPy scalar, or return None if it cannot be a key.
+
+    A time has the form of the datetime or timedelta that it equals, whatever its unit.
+    """
     if key.dtype.kind not in "Mm":
         is_exact = key.dtype.kind in "biufcSU" and type(key.item()) is not type(key)
         return (Kind.SAME, key.item()) if is_exact else None
-    if key != key:
+    if key != key:  # NaT
         return Kind.SAME, None
     if key.dtype.kind == "M" and sys.modules["numpy"].datetime_data(key.dtype)[0] in ("Y", "M"):
         return _of_numpy(key.astype("datetime64[D]"))
-    if (nanoseconds := nanoseconds_of(key)) is None:
+    nanoseconds = nanoseconds_of(key)
+    if nanoseconds is None:
         return None
     since = divmod(nanoseconds, 1000)
     return (Kind.DATETIME, (False, *since)) if key.dtype.kind == "M" else (Kind.DURATION, since)
 
 
 def is_plain(key: Any, base: Any) -> bool:
-    """With an equality of its own, a subclass could be equal to keys that have another form."""
+    """Return whether the key is a `base` that has that type's `==`.
+
+    With an equality of its own, a subclass could be equal to keys that have another form.
+    """
     return isinstance(key, base) and type(key).__eq__ is base.__eq__
 
 
 def _is_plain_dataclass(kind: Any) -> bool:
+    """Return whether this is a frozen dataclass that is compared by its fields."""
     options = getattr(kind, "__dataclass_params__", None)
     return bool(options and options.frozen and options.eq and is_generated(kind.__eq__))
 
 
 def is_generated(method: Any) -> bool:
-    """Whether dataclasses wrote it."""
+    """Return whether `dataclasses` wrote this method."""
     return hasattr(method, "__code__") and bool(method.__code__.co_qualname.startswith("__create_fn__"))

@@ -18,19 +18,23 @@ State = tuple[Any, ...]
 _TIMES = (datetime.date, datetime.datetime, datetime.time, datetime.timedelta)
 _REDUCED: tuple[Any, ...] = (*_TIMES, Decimal, set, frozenset)  # Each is rebuilt by a call of its type.
 IMMUTABLE = frozenset({*_TIMES, Decimal, complex})
-FROZEN: set[type] = set(IMMUTABLE)  # whose objects need no copy on their way to a writer
+FROZEN: set[type] = set(IMMUTABLE)  # Their objects need no copy on their way to a writer.
+# A recipe's first byte is an index into _REDUCED, or one of these.
 _ARRAY, _SCALAR, _NAMED_TUPLE, _ATTRIBUTES, _SLOTS = range(len(_REDUCED), len(_REDUCED) + 5)
+# With any of these methods, a class has a say in how its objects are pickled.
 _HOOKS = {"__new__", "__getattribute__", "__getattr__", "__getstate__", "__setstate__"}
 _HOOKS |= {"__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__"}
 
 
 class Layout(NamedTuple):
+    """Says how to take the objects of one type apart, and how to build them again."""
+
     recipe: bytes  # a byte that says how to rebuild the object, and a pickle of what that needs
-    split: Callable[[Any], State | None]  # None for an object that does not fit
+    split: Callable[[Any], State | None]  # It returns an object's parts, or None if the object does not fit.
 
 
 def layout_of(sample: Any) -> Layout | None:
-    """For the objects of its type. None if pickle might treat them in a way of their own."""
+    """Return the layout for the objects of the sample's type, or None if pickle may treat them specially."""
     kind, numpy = type(sample), sys.modules.get("numpy")
     if kind in sentinels.REDUCERS or kind in vars(copyreg)["dispatch_table"]:
         return None
@@ -50,11 +54,13 @@ def layout_of(sample: Any) -> Layout | None:
 
 
 def _split_array(array: Any) -> State | None:
+    """Return the parts of a NumPy array, or None unless it is one plain run of numbers."""
     is_simple = array.dtype.kind in "biufc" and array.dtype.metadata is None and array.flags.c_contiguous
     return (array.dtype.str, array.shape, array.tobytes()) if is_simple else None
 
 
 def _instance_layout(kind: Any, sample: Any) -> Layout | None:
+    """Return the layout of a class whose objects are only their attributes or slots, or else None."""
     bases = kind.__mro__[:-1]
     hooks = [vars(base)[name] for base in bases for name in _HOOKS if name in vars(base)]
     if any(getattr(hook, "__module__", "") != "dataclasses" for hook in hooks):
@@ -69,7 +75,8 @@ def _instance_layout(kind: Any, sample: Any) -> Layout | None:
             return None
 
         return Layout(bytes([_SLOTS]) + pickling.dumps((kind, slots)), split_slots)
-    if slots or not (names := tuple(getattr(sample, "__dict__", ()))) or kind.__new__ is not object.__new__:
+    names = tuple(getattr(sample, "__dict__", ()))
+    if slots or not names or kind.__new__ is not object.__new__:
         return None
 
     def split(obj: Any) -> State | None:
@@ -80,6 +87,7 @@ def _instance_layout(kind: Any, sample: Any) -> Layout | None:
 
 
 def builder_of(recipe: bytes) -> Callable[[State], Any]:
+    """Return the function that builds an object of this recipe from its parts."""
     how, new = recipe[0], object.__new__
     if how < len(_REDUCED):
         return lambda state: _REDUCED[how](*state)

@@ -7,47 +7,55 @@ from contextlib import suppress
 from itertools import chain
 from math import isnan
 from types import FunctionType
-from typing import Any, cast
+from typing import Any
 
 from mapreduce.core.errors import BadKey
 from mapreduce.core.forms import Kind, decompose, is_generated
 from mapreduce.core.native import encode_key
 
 By = Callable[[Any], Any]
-Mark = tuple[int, Any]
+Mark = tuple[int, Any]  # a kind of value, and what sorts it among those of that kind
 
 _ATOMS = frozenset({str, int, bytes, bool, type(None)})
 _SCALAR, _OTHER = 0, 0xFF  # They sort before and after every Kind that has parts.
 
 
 class Ordering:
-    """By each of some functions of the key in turn, and last by the key, so that the order is total."""
+    """Orders keys by each of some functions in turn, and last by the key itself, so that none tie."""
 
     def __init__(self, functions: Sequence[By] = ()) -> None:
         self.functions = functions
 
     def reorder(self, keys: list[Any]) -> list[int]:
-        """The indices of keys that are in key order, in this order."""
+        """Return the indices of the keys in this order, given the keys in key order."""
         indices = list(range(len(keys)))
         for function in reversed(self.functions):
             indices = _sorted_by(indices, [function(keys[index]) for index in indices])
         return indices
 
     def marks(self, key: Any) -> tuple[Mark, ...]:
-        """They compare as the functions order keys. That is slow, so it is only for merges and searches."""
+        """Return a tuple that compares as the functions order this key.
+
+        Comparing these is slow, so they are only for merges and searches.
+        """
         return tuple([comparable(function(key)) for function in self.functions])
 
     def rank(self, key: Any) -> tuple[Any, ...]:
+        """Return the key's marks and then its form, which together give its place in the order."""
         return *self.marks(key), encode_key(key)
 
 
 def stable_sort(items: list[Any], by: By | None = None) -> list[Any]:
+    """Return the items sorted as keys are, by themselves or by a function. Those that tie stay in order."""
     return _sorted_by(items, items if by is None else [by(item) for item in items])
 
 
 def _sorted_by(items: list[Any], marks: list[Any]) -> list[Any]:
+    """Return the items in the order of their marks, by Python's own comparison wherever that is right."""
+
     def in_order_of(marks: list[Any]) -> list[Any]:
-        return list(map(items.__getitem__, sorted(range(len(items)), key=marks.__getitem__)))
+        indices = sorted(range(len(items)), key=marks.__getitem__)
+        return list(map(items.__getitem__, indices))
 
     if all_plain(marks):
         with suppress(TypeError):  # They are of mixed types.
@@ -56,8 +64,12 @@ def _sorted_by(items: list[Any], marks: list[Any]) -> list[Any]:
 
 
 def comparable(value: Any) -> Mark:
-    """Sorts as keys do. Besides, lists count as tuples, and other objects order themselves."""
-    if (cls := cast(Any, type(value))) in _ATOMS or cls is float:
+    """Return a stand-in for the value that sorts as keys do.
+
+    Beyond what a key may be, a list counts as a tuple, and any other object is ordered by its own `<`.
+    """
+    cls: Any = type(value)
+    if cls in _ATOMS or cls is float:
         return _SCALAR, encode_key(value)
     if has_own_order(cls):
         return _OTHER, _OwnOrder(value)
@@ -72,7 +84,7 @@ def comparable(value: Any) -> Mark:
 
 
 def all_plain(keys: Collection[Any]) -> bool:
-    """Whether Python's own order and equality are those of keys here, wherever it can compare at all."""
+    """Return whether Python's own order and equality are those of keys here, where it can compare them."""
     kinds = set(map(type, keys))
     if kinds <= _ATOMS:
         return True
@@ -89,7 +101,7 @@ def all_plain(keys: Collection[Any]) -> bool:
 
 @functools.lru_cache
 def has_own_order(kind: Any) -> bool:
-    """One that is written in Python, and is not the order that its form has anyway."""
+    """Return whether the type has an order that is written in Python, and may differ from its form's."""
     less = kind.__gt__ if kind.__lt__ is vars(object)["__lt__"] else kind.__lt__
     is_written = type(less) is FunctionType and not is_generated(less)
     return is_written and less.__module__ not in ("fractions", "uuid")
@@ -97,7 +109,10 @@ def has_own_order(kind: Any) -> bool:
 
 @dataclasses.dataclass(eq=False, slots=True)
 class _OwnOrder:
-    """Equal wherever `<` ties, whatever its own `==` says, so that what follows it in a tuple decides."""
+    """Wraps an object so that it is equal wherever its `<` ties, whatever its own `==` says.
+
+    Then what follows it in a tuple breaks the tie.
+    """
 
     value: Any
 

@@ -14,6 +14,7 @@ loads = pickle.loads
 
 
 def dumps(data: Any) -> bytes:
+    """Return a pickle of the data, by cloudpickle if pickle fails, or raise Unpicklable."""
     try:
         return _dump(data, _without_views(pickle.Pickler), vars(copyreg)["dispatch_table"])
     except Exception:
@@ -32,7 +33,9 @@ def _without_views(base: Any) -> type[pickle.Pickler]:
 
     def reducer_override(pickler: pickle.Pickler, obj: Any) -> Any:
         kind: type = type(obj)
-        if (copier := copier_of(kind)) and (own := copier(obj)) is not obj:
+        copier = copier_of(kind)
+        own = copier(obj) if copier else obj
+        if own is not obj:
             return own.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
         return inherited(pickler, obj) if inherited else NotImplemented
 
@@ -40,9 +43,11 @@ def _without_views(base: Any) -> type[pickle.Pickler]:
 
 
 def _dump(data: Any, kind: type[pickle.Pickler], reducers: Any) -> bytes:
+    """Pickle the data with this class of pickler, adding the sentinels' reducers to these."""
     # The table is set first, since a pickler reads it as it is made.
     pickler = kind.__new__(kind)
     pickler.dispatch_table = reducers | sentinels.REDUCERS
-    kind.__init__(pickler, buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    buffer = io.BytesIO()
+    kind.__init__(pickler, buffer, pickle.HIGHEST_PROTOCOL)
     pickler.dump(data)
     return buffer.getvalue()

@@ -2,30 +2,41 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from mapreduce.core.native import encode_key
 from mapreduce.core.ordering import Ordering
 
-_KEY_BYTES = 200  # as objects, beside its form
+_KEY_BYTES = 200  # about what a key takes as objects, besides the bytes of its form
+
+
+class _Drawn(NamedTuple):
+    """A key that is in the sample so far."""
+
+    key: Any
+    lot: int  # The key stays for as long as this is a multiple of the sampling interval.
+    size_bytes: int
 
 
 def thinned(keys: Iterable[Any], most_bytes: int) -> list[Any]:
-    """All of them, or for long keys an even share that fits."""
-    kept: list[tuple[int, int, Any]] = []
+    """Return all the keys if they fit in `most_bytes`, and otherwise an evenly spread share that does."""
+    sample: list[_Drawn] = []
     one_in, size_bytes = 1, 0
     for index, key in enumerate(keys):
-        if (lot := hash((index,))) % one_in == 0:
-            kept.append((lot, key_bytes := _KEY_BYTES + 2 * len(encode_key(key)), key))
-            if (size_bytes := size_bytes + key_bytes) > most_bytes:
-                one_in *= 2
-                kept = [entry for entry in kept if entry[0] % one_in == 0]
-                size_bytes = sum(entry[1] for entry in kept)
-    return [key for _, _, key in kept]
+        lot = hash((index,))  # A tuple's hash is scrambled, and the same in every process.
+        if lot % one_in:
+            continue
+        sample.append(_Drawn(key, lot, size_bytes=_KEY_BYTES + 2 * len(encode_key(key))))
+        size_bytes += sample[-1].size_bytes
+        if size_bytes > most_bytes:
+            one_in *= 2
+            sample = [drawn for drawn in sample if drawn.lot % one_in == 0]
+            size_bytes = sum(drawn.size_bytes for drawn in sample)
+    return [drawn.key for drawn in sample]
 
 
 def choose_bounds(sample: list[Any], ordering: Ordering, partitions: int) -> list[Any]:
-    """The first key of each partition after the first.
+    """Return the first key of each partition after the first.
 
     A key is never divided, so after a heavy one the rest is shared among the partitions that are left.
     """
@@ -35,9 +46,12 @@ def choose_bounds(sample: list[Any], ordering: Ordering, partitions: int) -> lis
     for left in range(partitions, 1, -1):
         if start == len(keys):
             break
-        last = start + max(1, round((len(keys) - start) / left)) - 1
-        after = bisect_right(ranks, ranks[last])
-        before = ranks.index(ranks[last], start)
-        start = before if before > start and last + 1 - before < after - last - 1 else after
-        bounds += keys[start : start + 1]
+        even_end = start + max(1, round((len(keys) - start) / left))
+        # That may fall among the copies of one key, so the partition ends before or after them all.
+        before = ranks.index(ranks[even_end - 1], start)
+        after = bisect_right(ranks, ranks[even_end - 1])
+        is_before_nearer = even_end - before < after - even_end
+        start = before if is_before_nearer and before > start else after
+        if start < len(keys):
+            bounds.append(keys[start])
     return bounds

@@ -20,16 +20,18 @@ _INERT = frozenset(
 
 
 class Name(NamedTuple):
+    """Says where a sentinel is found: in a module, by a path of attributes."""
+
     module: str
-    path: tuple[str, ...]  # of attributes. One that no module holds has a random name in `__main__`.
+    path: tuple[str, ...]  # One that no module holds has a random name in `__main__`.
 
 
 _objects: dict[Name, object] = {}
-_names: dict[int, tuple[Name, object]] = {}  # by id; holding the object keeps that id its own
+_names: dict[int, tuple[Name, object]] = {}  # By id. The object is held, so that its id is not reused.
 
 
 def name_of(obj: object) -> Name | None:
-    """For an object of the job's code. None unless it is a sentinel."""
+    """Return the name of an object of the job's code, or None unless it is a sentinel."""
     if not _is_inert(obj):
         return None
     name = _known_name(obj)
@@ -41,9 +43,9 @@ def name_of(obj: object) -> Name | None:
 
 
 def sentinel(name: Name, kind: type) -> object:
-    """This process's object for that name."""
+    """Return this process's object for that name, making one if its module has none."""
     found = _objects.get(name)
-    if type(found) is not kind or not _is_inert(found):  # an earlier task may have filled it
+    if type(found) is not kind or not _is_inert(found):  # An earlier task may have given it state.
         found = import_module(name.module)
         for attribute in name.path:
             found = getattr(found, attribute, None)
@@ -54,11 +56,12 @@ def sentinel(name: Name, kind: type) -> object:
 
 
 def look_again() -> None:
-    """The program may have made more since the last job."""
+    """Forget the memo of the modules' sentinels, since the program may have made more since the last job."""
     _plain_objects.cache_clear()
 
 
 def _reduce(obj: object) -> Any:
+    """Tell pickle to store a sentinel as its name, and any other object as usual."""
     name = _known_name(obj) if _is_inert(obj) else None
     return (sentinel, (name, type(obj))) if name else obj.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
 
@@ -72,27 +75,36 @@ def _remember(name: Name, obj: object) -> None:
 
 
 def _known_name(obj: object) -> Name | None:
+    """Return the name that the object was given, or under which a module holds it, or None."""
     if id(obj) in _names:
         return _names[id(obj)][0]
     if type(obj) is object:
-        return _plain_objects(len(sys.modules)).get(id(obj), (None,))[0]
+        found = _plain_objects(len(sys.modules)).get(id(obj))
+        return found[0] if found else None
     homes = (home for home in (type(obj).__module__, "__main__") if home in sys.modules)
     return next((name for home in homes for name, value in _variables(home) if value is obj), None)
 
 
 @functools.lru_cache(maxsize=1)
 def _plain_objects(modules: int) -> dict[int, tuple[Name, object]]:
-    """A module is listed once its import has ended, so before those that took the object from it."""
+    """Return the name of each bare `object()` that a module holds, by its id.
+
+    `sys.modules` lists a module once its import has ended, so before those that took the object from it. The
+    argument is the number of modules, and serves only to renew the memo when one is imported.
+    """
     found: dict[int, tuple[Name, object]] = {}
-    for module in sorted(sys.modules, key="__main__".__eq__):
+    for module in sorted(sys.modules, key=lambda module: module == "__main__"):  # The program comes last.
         for name, value in _variables(module, only=object):
             found.setdefault(id(value), (name, value))
     return found
 
 
 def _variables(name: str, only: type | None = None) -> Iterator[tuple[Name, object]]:
+    """Yield a module's variables and those of its own classes, or only those of one exact type."""
     module = sys.modules.get(name)
-    for key, value in list(vars(module).items()) if type(module) is ModuleType else ():
+    if type(module) is not ModuleType:
+        return
+    for key, value in list(vars(module).items()):
         own_class = issubclass(type(value), type) and vars(value).get("__module__") == name
         members = [((key, member), held) for member, held in vars(value).items()] if own_class else []
         for path, held in [((key,), value), *members]:
@@ -101,5 +113,6 @@ def _variables(name: str, only: type | None = None) -> Iterator[tuple[Name, obje
 
 
 def _is_inert(obj: object) -> bool:
+    """Return whether the object has no state and no behaviour, so that only its identity can matter."""
     has_no_methods = all(vars(kind).keys() <= _INERT for kind in type(obj).__mro__[:-1])
     return has_no_methods and not getattr(obj, "__dict__", None)

@@ -9,9 +9,9 @@ from typing import Any
 from framework.executor.spills import Extent, SpillFile, Spills
 from mapreduce.core.native import Framer, Groups, Loop, Merge, Stream, Table, read_pairs
 from mapreduce.core.ordering import By, Ordering, stable_sort
-from mapreduce.core.paged import Page, PagedValues, PageFile
+from mapreduce.core.paged import PagedValues, PageFile
 
-FAN_IN = 32
+FAN_IN = 32  # the most runs that are merged at once
 MIN_BYTES = 1 << 10
 MIN_MERGE_BYTES = 1 << 20  # however small the budget
 # What a key and its marks take as objects, while functions of the user's put them in order.
@@ -21,12 +21,19 @@ Run = tuple[SpillFile, Extent]
 
 
 def frame_bytes(budget_bytes: int) -> int:
-    """Small enough for a merge to hold one of each run, and for a task to hold one as objects."""
+    """Return the size of a frame for this budget.
+
+    It is small enough for a merge to hold one of each run, and for a task to hold one as objects.
+    """
     return min(max(budget_bytes // 256, MIN_BYTES), 256 << 10)
 
 
 class Sorter:
-    """Half of the budget is for the table, and half for the values of one key as objects."""
+    """Takes frames, and gives their records in key order or in that of `ordering`.
+
+    Half of the budget is for the table, and half for the values of one key as objects. `on_table` sees each
+    table once it is complete.
+    """
 
     def __init__(
         self,
@@ -35,7 +42,6 @@ class Sorter:
         ordering: Ordering | None = None,
         on_table: Callable[[Table], None] | None = None,
     ) -> None:
-        """`on_table` sees each table once it is complete."""
         self.spills = 0
         self._on_table = on_table
         self._budget_bytes, self._files = budget_bytes, spills
@@ -46,31 +52,35 @@ class Sorter:
         self._pages: PageFile | None = None
 
     def add(self, frame: bytes) -> None:
+        """Add the frame's records, spilling the table whenever it is full."""
         start = 0
         while start < len(frame):
             if len(self._table) and self._room_bytes() <= 0:
                 self._spill()
-            most_bytes = self._table.size_bytes + max(0, self._room_bytes()) // (8 if self._ordering else 1)
-            start = self._table.add(frame, start, most_bytes)
+            room_bytes = max(0, self._room_bytes())
+            if self._ordering:
+                room_bytes //= 8  # The table does not count what its new keys will take as objects.
+            start = self._table.add(frame, start, self._table.size_bytes + room_bytes)
 
     def stream(self) -> Stream:
-        """Call it once, when all has been added."""
+        """Return all the records in order. Call it once, when all have been added."""
         if not self._runs:
             return self._sorted_table()
         self._spill()
         runs = self._runs
         # A merge holds a frame of each run, and a frame is as large as its largest record.
-        width = min(max(2, max(self._budget_bytes, MIN_MERGE_BYTES) // 2 // self._widest_bytes), FAN_IN)
+        merge_bytes = max(self._budget_bytes, MIN_MERGE_BYTES) // 2
+        width = min(max(2, merge_bytes // self._widest_bytes), FAN_IN)
         while len(runs) > width:
             runs = [self._write(self._merge(runs[i : i + width])) for i in range(0, len(runs), width)]
         return self._merge(runs)
 
     def groups(self, stream: Stream | None = None) -> Groups:
-        """Of what has been added, or of a stream that is in order already."""
+        """Return each key with its values: of what has been added, or of a stream that is sorted."""
         return Groups(stream or self.stream(), max(self._budget_bytes // 2, MIN_BYTES), self._page_out)
 
     def sorted_values(self, values: Sequence[Any], by: By | None) -> Sequence[Any]:
-        """A stable sort of one key's values, also of those that are on disk."""
+        """Return one key's values in a stable order, sorting on disk those that are on disk."""
         if isinstance(values, list):
             return stable_sort(values, by)
         # Each value is a key of its own, whose form is its number and so breaks ties.
@@ -85,12 +95,15 @@ class Sorter:
         return self._paged([value for value, _ in read_pairs(frame)] for frame in frames)
 
     def _room_bytes(self) -> int:
-        table, room_bytes = self._table, self._budget_bytes // 2 - self._table.size_bytes
+        """Return how much more the table may take. It is negative once the table is too large."""
+        table = self._table
+        room_bytes = self._budget_bytes // 2 - table.size_bytes
         if self._ordering:
             room_bytes -= _OBJECT_BYTES_PER_KEY * len(table) + _OBJECT_BYTES_PER_BYTE * table.key_bytes
         return room_bytes
 
     def _sorted_table(self) -> Stream:
+        """Return the table's records in order, and start an empty table."""
         table, self._table = self._table, Table()
         if self._on_table:
             self._on_table(table)
@@ -101,6 +114,8 @@ class Sorter:
         self.spills += 1
 
     def _write(self, stream: Stream) -> Run:
+        """Write a sorted stream to disk as a run."""
+
         def frames() -> Iterator[bytes]:
             for frame in stream.frames(frame_bytes(self._budget_bytes)):
                 self._widest_bytes = max(self._widest_bytes, len(frame))
@@ -113,21 +128,27 @@ class Sorter:
         return Merge(map(_read_run, runs), self._ordering.marks if self._ordering else None)
 
     def _page_out(self, first: list[Any], more: Callable[[int], list[Any] | None]) -> PagedValues:
+        """Write a key's values, which are too many for memory, to pages. Return what stands for them."""
+
         def pages() -> Iterator[list[Any]]:
             step = len(first) // 32 + 1
             yield from (first[start : start + step] for start in range(0, len(first), step))
             first.clear()
-            yield from iter(lambda: more(max(self._budget_bytes // 64, MIN_BYTES)) or [], [])
+            page_bytes = max(self._budget_bytes // 64, MIN_BYTES)
+            while values := more(page_bytes):
+                yield values
 
         return self._paged(pages())
 
     def _paged(self, lists: Iterable[list[Any]]) -> PagedValues:
-        file = self._pages = self._pages or PageFile(self._files)
-        pages: list[Page] = list(map(file.write, lists))
-        return PagedValues(file, pages)
+        """Write each list as a page, and return the values of them all."""
+        if self._pages is None:
+            self._pages = PageFile(self._files)
+        return PagedValues(self._pages, map(self._pages.write, lists))
 
 
 def _read_run(run: Run) -> Iterator[bytes]:
+    """Yield the run's frames, and then delete its file."""
     file, extent = run
     yield from file.read(extent)
     file.remove()

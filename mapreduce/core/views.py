@@ -20,6 +20,7 @@ def copier_of(kind: type) -> Copier | None:
 
 
 def _own_tensor(tensor: Any) -> Any:
+    """Return a PyTorch tensor with only its own data."""
     if tensor.layout != sys.modules["torch"].strided or tensor.is_nested:
         return tensor
     if tensor.untyped_storage().nbytes() <= tensor.numel() * tensor.element_size():
@@ -70,7 +71,7 @@ def _own_scalar(scalar: Any) -> Any:
 
 
 class _OnlyItem:
-    """Is unpickled as the one item of an array."""
+    """Stands in for a scalar in a pickle, and is unpickled as the one item of an array."""
 
     def __init__(self, array: Any) -> None:
         self._array = array
@@ -80,6 +81,7 @@ class _OnlyItem:
 
 
 def _own_index(index: Any) -> Any:
+    """Return a pandas MultiIndex without the labels that none of its rows has."""
     return index.remove_unused_levels()
 
 
