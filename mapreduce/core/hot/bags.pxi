@@ -26,15 +26,16 @@ from mapreduce.core.errors import BadValue
 cdef enum:
     MAX_RECENT = 1 << 18
     STATE_BYTES = 32 << 10  # A longer bag is sent in pieces, since the sorter never divides a record.
+    COUNTED_BYTES = 14  # the most that a value takes besides its form: a varint and a count
 
 
-cdef struct Recent:
+cdef struct Recent:  # where a value was last put: the number of a cell's buffer, and the place in it
     uint32_t extra
     uint32_t offset
 
 
-cdef struct Counted:
-    uint64_t prefix
+cdef struct Counted:  # a value, and how many times it came
+    uint64_t prefix  # the form's first bytes, to sort by
     Span form
     uint32_t count
 
@@ -48,22 +49,27 @@ cdef inline int take_counted(Span* rest, Counted* counted) except -1:
 
 
 cdef bint sorts_before(const Counted& one, const Counted& other) noexcept:
-    return one.prefix < other.prefix if one.prefix != other.prefix else compare(one.form, other.form) < 0
+    if one.prefix != other.prefix:
+        return one.prefix < other.prefix
+    return compare(one.form, other.form) < 0
 
 
 @cython.final
 cdef class BagFold(Fold):
-    """With `fractions`, it gives those quantiles. With None, it gives the number of distinct values."""
+    """Gathers every different value, for Distinct and Quantiles.
+
+    With `fractions`, it gives those quantiles. With None, it gives the number of distinct values.
+    """
 
     cdef tuple fractions
-    cdef vector[Recent] recent
-    cdef size_t entries
-    cdef size_t most_bytes
+    cdef vector[Recent] recent  # by the hash of a value and its cell
+    cdef size_t entries  # in the buffers of all cells
+    cdef size_t most_bytes  # A key's values go to a sorter beyond this.
     cdef object new_sorter, sorter
     cdef vector[Counted] ordered
-    cdef uint64_t seen, distinct, durations
+    cdef uint64_t seen, distinct, durations  # counts of the values that the present walk has passed
     cdef vector[uint64_t] wanted  # the places in the sorted values that the quantiles lie between, last first
-    cdef dict found  # by place
+    cdef dict found  # the values at those places
 
     def __cinit__(self, label, field, tuple fractions, size_t most_bytes, new_sorter):
         self.fractions, self.most_bytes, self.new_sorter = fractions, most_bytes, new_sorter
@@ -76,9 +82,9 @@ cdef class BagFold(Fold):
         elif item.tag == VALUE_INT or item.tag == VALUE_FLOAT:
             self.set_real(real_of(item))
         else:
-            self.set_sample(self.rare.as_sample(self.object_of(item)))
+            self.set_sample(self.folding.as_sample(self.object_of(item)))
         cdef Span form = filled(&self.form)
-        cdef Buffer* extra = self.extra_of(cell, form.size + 14)
+        cdef Buffer* extra = self.extra_of(cell, form.size + COUNTED_BYTES)
         if self.recent.size() <= min(4 * self.entries, <size_t>MAX_RECENT - 1):
             self.extra_bytes -= self.recent.size() * sizeof(Recent)
             self.recent.assign(max(4 * self.recent.size(), <size_t>16), Recent(0, 0))
@@ -100,16 +106,16 @@ cdef class BagFold(Fold):
         return put(extra, Span(<const uint8_t*>&count, 4))
 
     cdef int set_sample(self, sample) except -1:
-        """Take a float, or the form of a duration, which is longer than a float's."""
+        """Set `form` from a float, or from the form of a duration, which is longer than a float's."""
         if type(sample) is float:
             return self.set_real(sample)
         self.form.size = 0
         return put(&self.form, span_of(<bytes?>sample))
 
     cdef inline int set_real(self, double real) except -1:
-        """Eight bytes that sort as the numbers do, with NaN last."""
+        """Set `form` to eight bytes that sort as the numbers do, with NaN last."""
         cdef uint64_t bits = 0x7FF8000000000000ULL if isnan(real) else 0
-        if real < 0 or real > 0:
+        if real < 0 or real > 0:  # Both zeros have one form, and so have all NaNs.
             memcpy(&bits, &real, 8)
         bits = swap_bytes(~bits if bits >> 63 else bits | 1ULL << 63)
         self.form.size = 0
@@ -118,7 +124,7 @@ cdef class BagFold(Fold):
     cdef int put_state(self, Cell* cell, Buffer* out) except -1:
         cdef Counted counted
         cdef Span sent, rest = self.held(cell)
-        take(&rest, <uint64_t>cell.total, &sent)
+        take(&rest, <uint64_t>cell.total, &sent)  # The cell's `total` is the bytes that earlier states had.
         cdef Span ahead = rest
         cdef uint64_t count = 0
         while ahead.size and rest.size - ahead.size < min(<size_t>STATE_BYTES, self.most_bytes):
@@ -138,6 +144,7 @@ cdef class BagFold(Fold):
         return self.hand_over(cell) if self.held(cell).size > self.most_bytes else 0
 
     cdef int hand_over(self, Cell* cell) except -1:
+        """Move the values in the cell's buffer to the sorter, which can spill them."""
         cdef Counted counted
         cdef Record record = Record(Span(NULL, 0), Span(NULL, 0), Span(NULL, 0), 0)
         cdef Span rest = self.held(cell)
@@ -157,7 +164,7 @@ cdef class BagFold(Fold):
         if self.fractions is not None:
             if not cell.count:
                 return None
-            self.found, self.wanted = {}, self.rare.places_of(self.fractions, cell.count)
+            self.found, self.wanted = {}, self.folding.places_of(self.fractions, cell.count)
         if self.sorter is None:
             self.walk_held(cell)
         else:
@@ -168,9 +175,10 @@ cdef class BagFold(Fold):
             return self.distinct
         if 0 < self.durations < self.seen:
             raise BadValue("a number cannot be compared with a duration.")
-        return self.rare.quantiles(self.fractions, cell.count, self.found)
+        return self.folding.quantiles(self.fractions, cell.count, self.found)
 
     cdef int walk_held(self, Cell* cell) except -1:
+        """Sort the values in the cell's buffer, and visit each."""
         cdef Counted counted
         cdef Span rest = self.held(cell)
         cdef size_t index
@@ -181,25 +189,29 @@ cdef class BagFold(Fold):
             self.ordered.push_back(counted)
         sort(self.ordered.begin(), self.ordered.end(), sorts_before)
         for index in range(self.ordered.size()):
-            self.distinct += not index or not equal(self.ordered[index - 1].form, self.ordered[index].form)
+            if index == 0 or not equal(self.ordered[index - 1].form, self.ordered[index].form):
+                self.distinct += 1
             self.visit(self.ordered[index].form, self.ordered[index].count)
         return 0
 
     cdef int walk(self, Stream stream) except -1:
+        """Visit each value of a sorted stream."""
         while stream.is_open:
-            self.distinct += stream.is_new_key
+            if stream.is_new_key:
+                self.distinct += 1
             self.visit(stream.record.form, stream.record.count)
             stream.advance()
         return 0
 
     cdef inline int visit(self, Span form, uint32_t count) except -1:
+        """Count the next value in sorted order, and note it in `found` if it is at a wanted place."""
         cdef uint64_t bits
         cdef double real = 0
         self.seen += count
         if form.size > 8:
             self.durations += count
         while not self.wanted.empty() and self.wanted.back() < self.seen:
-            bits = swap_bytes(word_at(form, 0))
+            bits = swap_bytes(word_at(form, 0))  # This and the next line undo `set_real`.
             bits = bits ^ 1ULL << 63 if bits >> 63 else ~bits
             memcpy(&real, &bits, 8)
             self.found[self.wanted.back()] = bytes_of(form) if form.size > 8 else real

@@ -1,4 +1,5 @@
-# What takes the pairs that the user's code emits. Each keeps a pair as it is at that moment.
+# Collectors take the pairs that the user's code emits. Each holds a pair as it is at that moment, so that
+# later changes to its objects do not reach it.
 
 cimport cython
 from libcpp.vector cimport vector
@@ -19,25 +20,32 @@ from mapreduce.core.errors import NotAPair, Unloadable
 
 
 cdef class Collector:
-    """Whoever adds pairs pauses once it is `full`, so that its owner can take them."""
+    """Holds pairs until its owner takes them.
+
+    Whoever adds pairs pauses once it `is_full`, which is at `most_bytes`, and at least every `most_pairs`.
+    """
 
     def __cinit__(self):
         self.encoder, self.decoder = Encoder(), Decoder()
 
     def __init__(self, size_t most_bytes, Py_ssize_t most_pairs):
+        self.most_bytes, self.most_pairs = most_bytes, most_pairs
         # The first pauses come soon, so that the pairs of a few slow records can be shared among tasks.
-        self.most_bytes, self.most_pairs, self.step, self.room = most_bytes, most_pairs, 1, 1
+        self.step = self.room = 1
 
     cdef int add(self, key, value) except -1:
+        """Add one pair. The caller counts it in `pairs`."""
         raise NotImplementedError
 
     cdef int add_record(self, Record* record) except -1:
+        """Add the pairs of an encoded record. The caller counts them in `pairs`."""
         for _ in range(record.count):
             self.add(key_of(record, self.decoder), self.decoder.whole(record.value))
         return 0
 
     @cython.final
     cdef inline int add_pair(self, item) except -1:
+        """Add and count something that the user's code emitted, or raise NotAPair."""
         if type(item) is tuple and PyTuple_GET_SIZE(item) == 2:
             self.add(<object>PyTuple_GET_ITEM(item, 0), <object>PyTuple_GET_ITEM(item, 1))
         elif isinstance(item, (tuple, list)) and len(item) == 2:  # A string of two letters would unpack too.
@@ -57,10 +65,12 @@ cdef class Collector:
         return []
 
     def add_pairs(self, pairs):
+        """Add all of these, with no pause."""
         for item in pairs:
             self.add_pair(item)
 
     def add_frame(self, bytes frame not None):
+        """Add all the pairs of a frame, with no pause."""
         cdef Record record
         cdef Span rest = span_of(frame)
         while rest.size:
@@ -78,17 +88,18 @@ cdef object NOT_PLAIN = object()
 
 @cython.final
 cdef class PairList(Collector):
-    """Keeps pairs as objects, for a writer or for the next step. What could change afterwards is copied.
+    """Holds pairs as objects, for an output's writer or the next step. What could change later is copied.
 
-    With `as_stored`, each pair is what it would be after a trip through a block, or is refused as it would
-    be there. Otherwise a pair need not pickle, since a writer alone says what it can write.
+    With `as_stored`, each pair is what it would be after a trip through a block, or is refused as it would be
+    there. Otherwise a pair need not pickle, since a writer alone says what it can write.
     """
 
     cdef list held
-    cdef vector[Py_ssize_t] origins, taken_origins
+    cdef vector[Py_ssize_t] origins  # for each pair that is held, the index of its input record
+    cdef vector[Py_ssize_t] taken_origins  # the same for the pairs that were taken last
     cdef Buffer scratch
     cdef bint as_stored
-    cdef object frozen_types
+    cdef object frozen_types  # Their objects need no copy.
 
     def __cinit__(self):
         self.held, self.frozen_types = [], layouts.FROZEN
@@ -108,6 +119,7 @@ cdef class PairList(Collector):
         return 0
 
     cdef inline object snapshot(self, value):
+        """Return the value if it cannot change, and otherwise a copy."""
         if self.is_leaf(value):
             return value
         copy = self.copy_plain(value, 0, False)
@@ -144,6 +156,7 @@ cdef class PairList(Collector):
         return NOT_PLAIN
 
     cdef object copy_tuple(self, tuple items, int depth, bint may_be_shared):
+        """Copy a tuple as `copy_plain` does. One with no part that needs a copy is returned as it is."""
         cdef Py_ssize_t index
         cdef list changed = None
         for index in range(PyTuple_GET_SIZE(items)):
@@ -188,13 +201,17 @@ cdef class PairList(Collector):
         return copies
 
     cdef object copy_encoded(self, value):
+        """Copy a value by encoding and decoding it.
+
+        If that fails, and need not succeed, the value itself is returned and the collector counts as full.
+        """
         self.scratch.size = self.decoder.weight = 0
         try:
             self.encoder.put(&self.scratch, value)
         except Exception:
             if self.as_stored:
                 raise
-            self.size_bytes += self.most_bytes  # So it is written before it can change.
+            self.size_bytes += self.most_bytes  # This forces a pause, so it is written before it can change.
             return value
         try:
             value = self.decoder.whole(filled(&self.scratch))
@@ -206,26 +223,31 @@ cdef class PairList(Collector):
         return value
 
     def take(self):
+        """Return the pairs that are held, and start again with none."""
         held, self.held, self.size_bytes = self.held, [], 0
         self.taken_origins.swap(self.origins)
         self.origins.clear()
         return held
 
     def origin_of(self, size_t index):
-        """Of a pair in the list that was taken last."""
+        """Return the index of the input record that gave this pair of the list that was taken last."""
         return self.taken_origins.at(index)
 
 
 cdef inline bint has_other_holders(item) noexcept:
-    """One reference is its container's and one the caller's, so only with more can it come again."""
+    """Return whether something besides its container and the caller refers to the item.
+
+    Only then can it come again in the same value.
+    """
     return Py_REFCNT(item) > 2
 
 
 @cython.final
 cdef class Framer(Collector):
-    """Keeps pairs as a frame, in their order. `keyed` gives each key its form, as a shuffle needs.
+    """Holds pairs as one frame, in their order.
 
-    With `numbered`, a key's form is its pair's number instead, so that it may be any value.
+    `keyed` gives each key its form, as a shuffle needs. With `numbered`, a key's form is its pair's number
+    instead, so that the key may be any value.
     """
 
     cdef Buffer frame, form, original, value
@@ -245,7 +267,8 @@ cdef class Framer(Collector):
         self.form.size = self.original.size = self.value.size = 0
         if self.numbered:
             put_small_integer(&self.form, self.pairs)
-        if not (self.keyed and put_checked_key(&self.form, key)):
+        cdef bint is_in_form = put_checked_key(&self.form, key) if self.keyed else False
+        if not is_in_form:
             self.encoder.put(&self.original, key)
         self.encoder.put(&self.value, value)
         cdef Record record = Record(filled(&self.form), filled(&self.original), filled(&self.value), 1)
@@ -254,6 +277,7 @@ cdef class Framer(Collector):
         return 0
 
     def take(self):
+        """Return the frame, and start an empty one."""
         frame = bytes_of(filled(&self.frame))
         self.frame.size = self.size_bytes = 0
         return frame

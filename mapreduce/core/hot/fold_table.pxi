@@ -1,4 +1,4 @@
-# Built-in reducers in a map task: pairs into a state for each key.
+# Built-in reducers in a map task: a hash table that folds pairs into a state for each key.
 
 cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
@@ -9,7 +9,7 @@ from mapreduce.core.inline.python cimport PyList_GET_ITEM, prefetch
 from mapreduce.core.inline.values cimport VALUE_INT, VALUE_NONE
 from mapreduce.core.native cimport Buffer, Collector, Record, Span, Writer, key_of, put_checked_key
 from mapreduce.core.native cimport (  # in folds.pxi
-    Cell, CountFold, Fold, Item, checked_folds, read_item, refusal, view_item,
+    Cell, CountFold, Fold, Item, checked_folds, empty_cell, read_item, refusal, view_item,
 )
 from mapreduce.core.native cimport HAS_VALUE, SumFold  # in sums.pxi
 
@@ -21,17 +21,17 @@ cdef enum:
     TRIAL_KEYS = 1 << 16  # If so many have hardly repeated, a large table costs more than it saves.
     SMALL_TABLE_BYTES = 256 << 10
     SMALL_TABLES_BETWEEN_TRIALS = 1000
-    KEY_COST_BYTES = 112  # its place, and its share of the entries
+    KEY_COST_BYTES = 112  # a key's KeyPlace, and its share of the entries
     SHORT_FORM_BYTES = 16
     WAITING_ITEMS = 32
     FOLDED_VALUE_BYTES = 8  # what a value counts as having, since it is never encoded
 
 
-cdef struct Entry:  # half a line of the processor's cache
-    uint64_t words[2]  # the start of the form, which is all of most
+cdef struct Entry:  # a place in the hash table, which fills half a line of the processor's cache
+    uint64_t words[2]  # the start of the form, which for most keys is all of it
     uint32_t form_size
-    uint32_t key  # from 1, and 0 while it is free
-    int64_t tally  # twice a sum that its cell has yet to get, plus 1; or 0
+    uint32_t key  # the key's number, from 1, and 0 while the entry is free
+    int64_t tally  # twice a sum that its cell has yet to get, plus 1 to tell a sum of zero from none
 
 
 cdef struct Probe:  # what finds a key's entry
@@ -41,19 +41,23 @@ cdef struct Probe:  # what finds a key's entry
     int64_t number  # for its tally, while it waits
 
 
-cdef struct KeyPlace:
+cdef struct KeyPlace:  # where a key's form and original lie in `Folder.keys`
     size_t start
     uint32_t form_size
     uint32_t original_size
 
 
 cdef inline void set_probe(Probe* probe, Span form) noexcept:
+    """Make the probe that finds the key of this form."""
     probe.words[0], probe.words[1], probe.form_size = word_at(form, 0), word_at(form, 8), form.size
     probe.digest = short_digest(probe) if form.size <= SHORT_FORM_BYTES else hash_of(form)
 
 
 cdef inline uint64_t short_digest(Probe* probe) noexcept:
-    """Unlike `hash_of`, it has no branch on the length, which the processor could not predict."""
+    """Return a hash of a form that fits in the probe's words.
+
+    Unlike `hash_of`, it has no branch on the length, which the processor could not predict.
+    """
     cdef uint64_t state = (probe.words[0] + probe.form_size) * 0x9E3779B97F4A7C15ULL
     state = (state ^ state >> 32 ^ probe.words[1]) * 0xD6E8FEB86659FD93ULL
     state = (state ^ state >> 32) * 0x9E3779B97F4A7C15ULL
@@ -67,23 +71,29 @@ cdef inline void fill_entry(Entry* entry, Probe* probe, uint32_t key) noexcept:
 
 @cython.final
 cdef class Folder(Collector):
-    """Once it is `over_budget`, and at the end, its owner calls `drain` until that returns False.
+    """Folds each key's values into a state for each of the `folds`.
+
+    Once it is `over_budget`, and at the end, its owner calls `drain` until that returns False.
 
     A plain Sum of small integers, or a Count, cannot fail. So with a short key its number waits in a queue
     while the entry is fetched from memory, and then goes to the entry's tally without touching the cell.
     """
 
     cdef list folds
-    cdef size_t width
-    cdef bint is_plain_sum, is_plain_count
-    cdef vector[Entry] memory
+    cdef size_t width  # the number of folds
+    cdef bint is_plain_sum, is_plain_count  # The only fold is a Sum, or a Count, with no field.
+    cdef vector[Entry] memory  # the allocation that `entries` lies in
     cdef Entry* entries
-    cdef vector[KeyPlace] places
-    cdef vector[Cell] cells
+    cdef vector[KeyPlace] places  # for each key, in the order of their coming
+    cdef vector[Cell] cells  # `width` for each key, in the same order
     cdef Probe[WAITING_ITEMS] queue
     cdef Buffer keys, form, state
-    cdef size_t mask, waiting, drained, budget_bytes, small_tables_left
-    cdef uint64_t added  # since it was last empty
+    cdef size_t mask  # one less than the number of entries
+    cdef size_t waiting  # how many probes are in the queue
+    cdef size_t drained  # how many keys `drain` has passed on
+    cdef size_t budget_bytes  # `most_bytes` is less than this while keys hardly repeat.
+    cdef size_t small_tables_left  # before a large one is tried again
+    cdef uint64_t added  # the pairs since it was last empty
     cdef bint has_tallies
 
     def __cinit__(self, folds, size_t most_bytes):
@@ -135,10 +145,13 @@ cdef class Folder(Collector):
         if not record.original.size and self.can_wait(record.form, &item):
             return self.enqueue(record.form, &item, record.count)
         cdef Entry* entry = self.find_now(&probe, record.form)
-        cdef uint32_t number = entry.key or self.insert(entry, &probe, record.form, record.original)
+        cdef uint32_t number = entry.key
+        if not number:
+            number = self.insert(entry, &probe, record.form, record.original)
         return self.add_to_each(number - 1, &item, record.count)
 
     cdef inline bint can_wait(self, Span form, Item* item) noexcept:
+        """Return whether the pair may go by way of the queue and a tally."""
         if form.size > SHORT_FORM_BYTES:
             return False
         if self.is_plain_sum:  # Times any count, and doubled, it must fit in a tally.
@@ -146,6 +159,7 @@ cdef class Folder(Collector):
         return self.is_plain_count and item.tag != VALUE_NONE
 
     cdef inline int enqueue(self, Span form, Item* item, uint32_t count) except -1:
+        """Queue a number for this key's tally, and start to fetch its entry from memory."""
         cdef Probe* probe = &self.queue[self.waiting]
         set_probe(probe, form)
         prefetch(&self.entries[probe.digest & self.mask])
@@ -155,6 +169,7 @@ cdef class Folder(Collector):
         return self.settle() if self.waiting == WAITING_ITEMS else 0
 
     cdef int settle(self) except -1:
+        """Add each queued number to its key's tally."""
         cdef Probe* probe
         cdef Entry* entry
         cdef Span form
@@ -168,12 +183,13 @@ cdef class Folder(Collector):
                 self.insert(entry, probe, form, Span(NULL, 0))
                 entry = self.find(probe, form)  # The entries may have moved.
             elif not -(1LL << 62) < entry.tally < 1LL << 62:
-                self.pay(entry)
-            entry.tally = entry.tally + 2 * probe.number | 1
+                self.flush_tally(entry)
+            entry.tally = (entry.tally + 2 * probe.number) | 1
             self.has_tallies = True
         return 0
 
-    cdef inline int pay(self, Entry* entry) except -1:
+    cdef inline int flush_tally(self, Entry* entry) except -1:
+        """Move an entry's tally into its cell."""
         cdef Cell* cell = &self.cells[entry.key - 1]
         if self.is_plain_count:
             cell.count += entry.tally >> 1
@@ -183,15 +199,18 @@ cdef class Folder(Collector):
         entry.tally = 0
         return 0
 
-    cdef int pay_all(self) except -1:
+    cdef int flush_tallies(self) except -1:
         cdef size_t place
-        for place in range(self.mask + 1 if self.has_tallies else 0):
+        if not self.has_tallies:
+            return 0
+        for place in range(self.mask + 1):
             if self.entries[place].tally:
-                self.pay(&self.entries[place])
+                self.flush_tally(&self.entries[place])
         self.has_tallies = False
         return 0
 
     cdef int add_to_each(self, size_t key, Item* item, uint32_t count) except -1:
+        """Add a value to the cell of each fold, for the key of this index."""
         cdef Record record
         cdef Fold fold = None
         cdef size_t index, before
@@ -203,24 +222,27 @@ cdef class Folder(Collector):
                 fold.add_field(&self.cells[key * self.width + index], item, count)
                 self.size_bytes += fold.extra_bytes - before
         except Exception as error:
-            self.name_key(key, &record)
+            self.put_key_in(key, &record)
             raise refusal(fold, key_of(&record, self.decoder), error)
         return 0
 
     cdef inline Entry* find_now(self, Probe* probe, Span form) except NULL:
+        """Settle the queue, set the probe, and `find` the key's entry."""
         if self.waiting:  # Of equal keys, such as 1 and 1.0, the first must stand for all.
             self.settle()
         set_probe(probe, form)
         return self.find(probe, form)
 
     cdef inline Entry* find(self, Probe* probe, Span form) noexcept:
-        """The key's entry, or the free one where it belongs."""
+        """Return the key's entry, or the free one where it belongs."""
         cdef size_t place = probe.digest & self.mask
         cdef Entry* entry = &self.entries[place]
         cdef uint64_t differing
         while entry.key:
-            differing = entry.words[0] ^ probe.words[0] | entry.words[1] ^ probe.words[1]
-            if not differing | entry.form_size ^ form.size:
+            # These bits make one branch of three comparisons.
+            differing = (entry.words[0] ^ probe.words[0]) | (entry.words[1] ^ probe.words[1])
+            differing |= entry.form_size ^ form.size
+            if not differing:
                 if form.size <= SHORT_FORM_BYTES or equal(self.form_of(entry.key - 1), form):
                     break
             place = (place + 1) & self.mask
@@ -230,18 +252,20 @@ cdef class Folder(Collector):
     cdef inline Span form_of(self, size_t key) noexcept:
         return Span(self.keys.data + self.places[key].start, self.places[key].form_size)
 
-    cdef inline void name_key(self, size_t key, Record* record) noexcept:
+    cdef inline void put_key_in(self, size_t key, Record* record) noexcept:
+        """Set the record's form and original to those of the key of this index."""
         record.form = self.form_of(key)
         record.original = Span(record.form.data + record.form.size, self.places[key].original_size)
 
     cdef uint32_t insert(self, Entry* entry, Probe* probe, Span form, Span original) except 0:
-        if (form.size | original.size | self.places.size() + 1) >> 32:
+        """Give a new key this free entry and empty cells, and return its number. The entries may move."""
+        if max(form.size, original.size, self.places.size() + 1) > 0xFFFFFFFFU:
             raise MemoryError()
         self.places.push_back(KeyPlace(self.keys.size, form.size, original.size))
         put(&self.keys, form)
         put(&self.keys, original)
         for _ in range(self.width):
-            self.cells.push_back(Cell(0, 0, 0, 0, 0))
+            self.cells.push_back(empty_cell())
         cdef uint32_t number = self.places.size()
         fill_entry(entry, probe, number)
         self.size_bytes += KEY_COST_BYTES + form.size + original.size + self.width * sizeof(Cell)
@@ -253,10 +277,13 @@ cdef class Folder(Collector):
         return number
 
     cdef int spread(self) except -1:
-        """In the order of their coming, so that the commonest keys are found at the first try."""
+        """Double the number of entries.
+
+        The keys go back in the order of their coming, so that the commonest are found at the first try.
+        """
         cdef Probe probe
         cdef size_t key
-        self.pay_all()
+        self.flush_tallies()
         self.new_entries(2 * (self.mask + 1))
         for key in range(self.places.size()):
             set_probe(&probe, self.form_of(key))
@@ -264,23 +291,25 @@ cdef class Folder(Collector):
         return 0
 
     cdef int new_entries(self, size_t count) except -1:
+        """Replace the entries with so many free ones."""
         self.memory.clear()
         self.memory.resize(count + 1)
-        self.entries = <Entry*>((<size_t>self.memory.data() | sizeof(Entry) - 1) + 1)  # None spans two lines.
+        # The entries are aligned, so that none spans two lines of the processor's cache.
+        self.entries = <Entry*>((<size_t>self.memory.data() | sizeof(Entry) - 1) + 1)
         self.mask, self.has_tallies = count - 1, False
         return 0
 
     def drain(self, Writer out not None):
-        """Moves states to `out`. Returns True if that has become full first."""
+        """Move the states to `out`. Return True if that became full first, and False once this is empty."""
         cdef Record record
         cdef size_t index
         cdef bint has_more
         cdef Cell* cell
         self.settle()
-        self.pay_all()
+        self.flush_tallies()
         while self.drained < self.places.size():
             self.state.size, has_more = 0, False
-            self.name_key(self.drained, &record)
+            self.put_key_in(self.drained, &record)
             for index in range(self.width):
                 cell = &self.cells[self.drained * self.width + index]
                 try:
@@ -290,13 +319,15 @@ cdef class Folder(Collector):
             record.value, record.count = filled(&self.state), 1
             out.append(out.partition_for(&record, hash_of(record.form)), &record)
             out.pairs += 1
-            self.drained += not has_more
+            if not has_more:
+                self.drained += 1
             if out.size_bytes >= out.most_bytes:
                 return True
-        self.empty()
+        self.reset()
         return False
 
-    cdef int empty(self) except -1:
+    cdef int reset(self) except -1:
+        """Forget all keys, and choose the size of the next table."""
         cdef size_t index
         for index in range(self.width):
             self.fold(index).clear()
@@ -341,6 +372,6 @@ cdef class Checker(Collector):
         return self.catch_up()
 
     cpdef int catch_up(self) except -1:
-        """Call it when pairs have been taken from `out`."""
+        """Take on the size of `out`, and empty the trial if it is full. Call it after taking from `out`."""
         self.size_bytes = self.out.size_bytes
-        return self.trial.empty() if self.trial.size_bytes >= self.trial.most_bytes else 0
+        return self.trial.reset() if self.trial.size_bytes >= self.trial.most_bytes else 0

@@ -1,4 +1,4 @@
-# What all built-in reducers share. A fold keeps a running state for each key, in a Cell. A map task adds
+# What all built-in reducers share. A fold holds a running state for each key, in a Cell. A map task adds
 # values to it and sends it on as bytes, and a reduce task merges those. No result depends on where a key's
 # values were divided among states.
 
@@ -16,7 +16,7 @@ from mapreduce.core.inline.python cimport PyLong_AsLongLongAndOverflow, PyObject
 from mapreduce.core.inline.strings cimport ascii_span
 from mapreduce.core.inline.values cimport (
     VALUE_BYTES, VALUE_DICT, VALUE_FALSE, VALUE_FLOAT, VALUE_INT, VALUE_NONE, VALUE_OBJECT, VALUE_PICKLE,
-    VALUE_SMALL_INT, VALUE_STR, VALUE_TRUE, is_atom, take_count,
+    VALUE_SMALL_INT, VALUE_STR, VALUE_TRUE, is_atom, take_count, take_zigzag,
 )
 from mapreduce.core.native cimport Buffer, DamagedFrame, Decoder, Encoder, Span, grow, put_real
 from mapreduce.core.native cimport put_key  # in keys.pxi
@@ -33,10 +33,10 @@ cdef extern from *:
     bint add_overflows "__builtin_add_overflow"(Wide one, Wide other, Wide* total)
 
 
-cdef struct Cell:  # all zeros while it is empty
+cdef struct Cell:  # one fold's state for one key. Each kind of fold has its own use for the fields.
     Wide total
     uint64_t count
-    uint32_t extra  # the number of its buffer, from 1
+    uint32_t extra  # the number of its buffer among the fold's `extras`, from 1, or 0 if it has none
     int16_t exponent
     uint8_t flags
 
@@ -47,20 +47,23 @@ cdef struct Item:  # a value, or a field of one
     double real
     Span text
     Span encoded
-    PyObject* given  # borrowed, and NULL if it came encoded
+    PyObject* given  # the object, borrowed, or NULL if it came as `encoded`
+
+
+cdef inline Cell empty_cell() noexcept:
+    return Cell(total=0, count=0, extra=0, exponent=0, flags=0)
 
 
 cdef inline int read_item(Span encoded, Item* item) except -1:
+    """Fill the item from an encoded value, without making an object."""
     cdef Span data
-    cdef uint64_t number
     item.encoded = encoded
     item.given = NULL
     item.tag = take_byte(&encoded)
     if item.tag >= VALUE_SMALL_INT:
         item.tag, item.integer = VALUE_INT, item.tag - VALUE_SMALL_INT
     elif item.tag == VALUE_INT:
-        number = take_varint(&encoded)
-        item.integer = <int64_t>((number >> 1) ^ (0 - (number & 1)))
+        item.integer = take_zigzag(&encoded)
     elif item.tag == VALUE_FLOAT:
         take(&encoded, 8, &data)
         memcpy(&item.real, data.data, 8)
@@ -74,6 +77,7 @@ cdef inline int read_item(Span encoded, Item* item) except -1:
 
 
 cdef inline int view_item(value, Item* item) except -1:
+    """Fill the item from an object, which must outlast it."""
     cdef int overflow
     item.given, item.tag = <PyObject*>value, VALUE_OBJECT
     if type(value) is int or type(value) is bool:
@@ -89,11 +93,14 @@ cdef inline int view_item(value, Item* item) except -1:
 
 
 cdef inline double real_of(Item* item) noexcept:
-    return <double>item.integer if item.tag == VALUE_INT else item.real if item.tag == VALUE_FLOAT else NAN
+    """Return the item as a float, or NaN unless it is an integer or a float."""
+    if item.tag == VALUE_INT:
+        return <double>item.integer
+    return item.real if item.tag == VALUE_FLOAT else NAN
 
 
 cdef inline int take_value(Span* rest, Span* taken, int depth) except -1:
-    """The bytes of one value, which is not decoded."""
+    """Take the bytes of one value, without decoding it."""
     cdef Span data, ahead = rest[0]
     cdef int tag = take_byte(&ahead)
     if tag == VALUE_INT:
@@ -108,6 +115,7 @@ cdef inline int take_value(Span* rest, Span* taken, int depth) except -1:
 
 
 cdef int skip_parts(int tag, Span* rest, int depth) except -1:
+    """Pass over the parts of a tuple, list, dict or object whose tag is taken."""
     cdef Span part
     cdef Py_ssize_t count = 1
     if depth > 2 * MAX_VALUE_DEPTH or tag > VALUE_OBJECT:
@@ -122,21 +130,23 @@ cdef int skip_parts(int tag, Span* rest, int depth) except -1:
 
 
 cdef class Fold:
+    """Does the work of one built-in reducer, in cells that its caller holds."""
+
     cdef str label  # as the user wrote it
-    cdef object field
+    cdef object field  # the name or position of the part of each value that is folded, or None
     cdef bytes encoded_field
-    cdef object rare  # the module for the values that need Python
+    cdef object folding  # the module of that name, for the values that need Python
     cdef object present_type  # the last type that was found to have no missing values
-    cdef vector[Buffer] extras
+    cdef vector[Buffer] extras  # a buffer for each cell that needs more room than its own
     cdef size_t extra_bytes
     cdef Buffer form
     cdef Encoder encoder
     cdef Decoder decoder
 
     def __cinit__(self, str label not None, field, *options):
-        from mapreduce.core import folding  # It imports this module.
+        from mapreduce.core import folding  # Only jobs with a built-in reducer need it.
 
-        self.label, self.field, self.rare = label, field, folding
+        self.label, self.field, self.folding = label, field, folding
         self.encoded_field = encode_value(field)
         self.encoder, self.decoder = Encoder(), Decoder()
 
@@ -147,21 +157,23 @@ cdef class Fold:
         release(&self.form)
 
     cdef int add(self, Cell* cell, Item* item, Item* whole, uint32_t count) except -1:
-        """`item` is the field of `whole`, and is not None."""
+        """Add `item` to the cell `count` times. It is the field of the value `whole`, and is not missing."""
         raise NotImplementedError
 
     cdef int put_state(self, Cell* cell, Buffer* out) except -1:
-        """Returns whether there is more to put, in another state."""
+        """Write the cell's state, and return whether there is more, for which the caller must call again."""
         raise NotImplementedError
 
     cdef int merge(self, Cell* cell, Span* rest) except -1:
+        """Take a state that `put_state` wrote, and add it to the cell."""
         raise NotImplementedError
 
     cdef object result(self, Cell* cell):
+        """Return the reducer's result for all that the cell was given."""
         raise NotImplementedError
 
     cdef int clear(self) except -1:
-        """No cell is used after this."""
+        """Free the buffers of all cells. None of those cells may be used after this."""
         cdef size_t index
         for index in range(self.extras.size()):
             release(&self.extras[index])
@@ -170,6 +182,7 @@ cdef class Fold:
         return 0
 
     cdef inline int add_field(self, Cell* cell, Item* whole, uint32_t count) except -1:
+        """Add this fold's field of a value to the cell, unless either is missing."""
         cdef Item item
         cdef Span found
         if self.is_absent(whole):
@@ -182,7 +195,7 @@ cdef class Fold:
             value = self.object_of(whole)
             part = (<dict>value).get(self.field) if type(value) is dict else None
             if part is None:
-                part = self.rare.field_of(value, self.field)
+                part = self.folding.field_of(value, self.field)
             view_item(part, &item)
         return 0 if self.is_absent(&item) else self.add(cell, &item, whole, count)
 
@@ -195,6 +208,7 @@ cdef class Fold:
         return type(<object>item.given) is not dict and self.is_missing(<object>item.given)
 
     cdef int is_missing(self, value) except -1:
+        """Return whether this object is another library's missing value."""
         if type(value) is self.present_type:
             return False
         if may_be_missing(type(value)):
@@ -203,6 +217,7 @@ cdef class Fold:
         return False
 
     cdef inline int find_field(self, Span rest, Span* found) except -1:
+        """Find the field's bytes in an encoded dict. Return False if it lacks the field, or is no dict."""
         cdef Span name
         if take_byte(&rest) == VALUE_DICT:
             for _ in range(take_count(&rest)):
@@ -216,7 +231,7 @@ cdef class Fold:
         return self.decoder.whole(item.encoded) if item.given == NULL else <object>item.given
 
     cdef inline int set_form(self, Item* item, bint for_order) except -1:
-        """Values are equal, and sort, as keys do."""
+        """Set `form` to the item's, since values are equal, and sort, as keys do."""
         self.form.size = 0
         if item.tag == VALUE_INT:
             return put_small_integer(&self.form, item.integer)
@@ -225,10 +240,10 @@ cdef class Fold:
         if item.tag == VALUE_STR:
             return put_string(&self.form, KEY_STR, item.text, 0)
         value = self.object_of(item)
-        return put_key(&self.form, value if is_simple(value) else self.rare.as_key(value, for_order))
+        return put_key(&self.form, value if is_simple(value) else self.folding.as_key(value, for_order))
 
     cdef inline Buffer* extra_of(self, Cell* cell, size_t more) except NULL:
-        """The cell's buffer, with room for `more` bytes."""
+        """Return the cell's buffer, with room for `more` bytes."""
         if not cell.extra:
             self.extras.push_back(Buffer(NULL, 0, 0))
             cell.extra = self.extras.size()
@@ -241,10 +256,12 @@ cdef class Fold:
         return extra
 
     cdef inline Span held(self, Cell* cell) noexcept:
+        """Return what the cell's buffer holds."""
         return filled(&self.extras[cell.extra - 1]) if cell.extra else Span(NULL, 0)
 
 
 cdef list checked_folds(folds):
+    """Return the folds as a list, having checked that there are some and that each is a Fold."""
     checked = [<Fold?>fold for fold in folds]
     if not checked or None in checked:
         raise ValueError("expected some folds")
@@ -252,6 +269,7 @@ cdef list checked_folds(folds):
 
 
 cdef object refusal(Fold fold, key, error):
+    """Return the error to raise when a fold has failed on a value of this key."""
     if isinstance(error, (MemoryError, DamagedFrame, OSError)):
         return error
     reason = error if isinstance(error, BadPair) else f"{type(error).__name__}: {error}"
@@ -259,6 +277,7 @@ cdef object refusal(Fold fold, key, error):
 
 
 cdef bint is_simple(value) noexcept:
+    """Return whether the value can be given a form as it is, with no help from Python."""
     if type(value) is not tuple:
         return is_atom(value) or type(value) is date
     for part in <tuple>value:
@@ -269,6 +288,8 @@ cdef bint is_simple(value) noexcept:
 
 @cython.final
 cdef class CountFold(Fold):
+    """Counts values, for Count."""
+
     cdef int add(self, Cell* cell, Item* item, Item* whole, uint32_t count) except -1:
         cell.count += count
         return 0

@@ -10,16 +10,23 @@ from mapreduce.core.native cimport TableStream  # in table.pxi
 
 @cython.final
 cdef class Groups:
-    """Yields (key, values). Values that outgrow `most_bytes` go to `overflow(first, more)`, whose result
-    stands for them; `more(most_bytes)` gives their next list, or None. With no `overflow`, the key repeats.
+    """Yields each key of a stream with a list of its values.
+
+    Values that outgrow `most_bytes` go to `overflow(first, more)`, whose result stands for them all. With no
+    `overflow`, the key is yielded again with the next of its values.
     """
 
     def __cinit__(self, Stream stream not None, size_t most_bytes, overflow=None):
-        self.stream, self.most_bytes, self.overflow, self.decoder = stream, most_bytes, overflow, Decoder()
+        self.stream, self.most_bytes, self.overflow = stream, most_bytes, overflow
+        self.decoder = Decoder()
 
     def pass_over(self, uint32_t count, Collector bypass not None):
-        """In a table's stream, a key with only one value, at most `count` times, goes to `bypass`."""
-        self.stream = <TableStream?>self.stream
+        """Send each key that has only one value, at most `count` times, to `bypass` and do not yield it.
+
+        The stream must be a table's.
+        """
+        if not isinstance(self.stream, TableStream):
+            raise TypeError("only the keys of a table's stream can be passed over")
         self.bypass, self.bypass_up_to = bypass, count
 
     def __iter__(self):
@@ -40,13 +47,16 @@ cdef class Groups:
         return key, values
 
     def more(self, size_t most_bytes):
+        """Return the next list of the present key's values, or None if it has no more."""
         return self.take_values(most_bytes) if self.is_cut and self.stream.is_open else None
 
     cdef inline bint is_lone(self) noexcept:
+        """Return whether the present record is all that its key has, and is one for `bypass`."""
         cdef bint is_only_run = (<TableStream>self.stream).is_only_run()
         return is_only_run and not self.is_cut and self.stream.record.count <= self.bypass_up_to
 
     cdef list take_values(self, size_t most_bytes):
+        """Return the present key's next values, up to about `most_bytes`. Set `is_cut` if it has more."""
         cdef Stream stream = self.stream
         cdef Decoder decoder = self.decoder
         cdef list values = []
@@ -55,6 +65,7 @@ cdef class Groups:
         while True:
             value = decoder.whole(stream.record.value)
             if stream.record.count > 1 and is_atom(value):
+                # Repeats can share this object, so each takes only a pointer.
                 count = (most_bytes - min(most_bytes, decoder.weight)) // 8 + 1
                 count = min(count, <size_t>stream.record.count)
                 decoder.weight += 8 * count

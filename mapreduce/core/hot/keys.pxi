@@ -26,12 +26,15 @@ from mapreduce.core.errors import BadKey
 
 
 cdef enum:
-    LONG_INTEGER = 9
+    LONG_INTEGER = 9  # An integer of this many bytes or more has its length after its tag.
     MAX_KEY_DEPTH = 100
 
 
 cdef inline int put_key(Buffer* out, key) except -1:
-    """Returns whether the key is plain. A string that is the whole key needs no end, and so no escapes."""
+    """Write the key's form, and return whether the key is plain.
+
+    A string that is the whole key needs no end, and so no escapes.
+    """
     if type(key) is str and PyUnicode_IS_ASCII(key):
         put_byte(out, KEY_STR)
         put(out, ascii_span(key))
@@ -40,6 +43,7 @@ cdef inline int put_key(Buffer* out, key) except -1:
 
 
 cdef inline int put_checked_key(Buffer* out, key) except -1:
+    """Do as `put_key` does, but name the whole key in the error if a part of it cannot be a key."""
     if type(key) is str or type(key) is int:
         return put_key(out, key)
     try:
@@ -49,6 +53,7 @@ cdef inline int put_checked_key(Buffer* out, key) except -1:
 
 
 cdef int put_part(Buffer* out, key, int depth) except -1:
+    """Write the form of a key, or at a depth above 0 of a part of one. Return whether it is plain."""
     cdef int plain = True
     if type(key) is str and PyUnicode_IS_ASCII(key):
         put_string(out, KEY_STR, ascii_span(key), depth)
@@ -68,6 +73,7 @@ cdef int put_part(Buffer* out, key, int depth) except -1:
 
 
 cdef int put_unusual(Buffer* out, key, int depth) except -1:
+    """Write the form of a key whose type is not plain. Python takes the rarer types apart."""
     if type(key) is float:
         return put_real(out, key)
     if type(key) is bool:
@@ -85,7 +91,10 @@ cdef int put_unusual(Buffer* out, key, int depth) except -1:
 
 
 cdef int put_members(Buffer* out, members, int depth) except -1:
-    """Each is encoded only once, or the time would double with each level of nesting."""
+    """Write the form of a frozenset, with its members in key order.
+
+    Each is encoded only once, or the time would double with each level of nesting.
+    """
     check_key_depth(depth)
     put_byte(out, KEY_SET)
     cdef size_t start = out.size
@@ -106,6 +115,7 @@ cdef inline int check_key_depth(int depth) except -1:
 
 
 cdef int put_parts(Buffer* out, int tag, tuple parts, int depth) except -1:
+    """Write a tag, the form of each part and an end. Return whether all the parts are plain."""
     cdef int plain = True
     check_key_depth(depth)
     put_byte(out, tag)
@@ -116,6 +126,7 @@ cdef int put_parts(Buffer* out, int tag, tuple parts, int depth) except -1:
 
 
 cdef int put_integer(Buffer* out, number) except -1:
+    """Write the form of an int of any size."""
     cdef int sign
     cdef int64_t small = PyLong_AsLongLongAndOverflow(number, &sign)
     if not sign:
@@ -133,7 +144,7 @@ cdef int put_integer(Buffer* out, number) except -1:
 
 
 cdef int put_real(Buffer* out, double number) except -1:
-    """As `put_ratio`, without Python's integers where they are not needed."""
+    """Write a float's form, as `put_ratio` would, but without Python's integers where it can."""
     if isnan(number):
         return put_byte(out, KEY_NAN)
     if not isfinite(number):
@@ -150,7 +161,10 @@ cdef int put_real(Buffer* out, double number) except -1:
 
 
 cdef int put_ratio(Buffer* out, numerator, denominator) except -1:
-    """The floor, then 64 binary places, then what is left as a continued fraction, which always ends."""
+    """Write the form of an exact fraction.
+
+    That is its floor, then 64 binary places, then what is left as a continued fraction, which always ends.
+    """
     cdef size_t start
     cdef bint descending = True  # A larger term in an odd place makes the number smaller.
     whole, numerator = divmod(numerator, denominator)
@@ -178,6 +192,7 @@ cdef int put_ratio(Buffer* out, numerator, denominator) except -1:
 
 
 cdef inline object plain_key(Span form):
+    """Return the plain key that has this form."""
     cdef Span rest = form
     cdef int tag = take_byte(&rest)
     if tag == KEY_STR:
@@ -191,6 +206,7 @@ cdef inline object plain_key(Span form):
 
 
 cdef object take_part(int tag, Span* rest, int depth):
+    """Take the rest of a plain key's part, whose tag is taken already."""
     if tag == KEY_STR or tag == KEY_BYTES:
         return take_string(tag, rest)
     if KEY_ZERO - LONG_INTEGER <= tag <= KEY_ZERO + LONG_INTEGER:
@@ -208,6 +224,7 @@ cdef object take_part(int tag, Span* rest, int depth):
 
 
 cdef object take_string(int tag, Span* rest):
+    """Take a str or bytes that is inside another key, and undo its escapes."""
     cdef Span piece
     cdef list pieces = None
     while True:
@@ -225,6 +242,7 @@ cdef object take_string(int tag, Span* rest):
 
 
 cdef uint64_t take_big_endian(Span* rest, int size, bint inverted) except? 0xDEAD:
+    """Take a number of `size` bytes, highest first, with their bits flipped if `inverted`."""
     cdef uint64_t number = 0
     for _ in range(size):
         number = number << 8 | (take_byte(rest) ^ (0xFF if inverted else 0))
@@ -232,6 +250,7 @@ cdef uint64_t take_big_endian(Span* rest, int size, bint inverted) except? 0xDEA
 
 
 cdef object take_integer(Span* rest, int size, bint negative):
+    """Take an integer, given the size and sign that its tag had."""
     cdef Span data
     if size < LONG_INTEGER:
         magnitude = <object>take_big_endian(rest, size, negative)
@@ -242,6 +261,7 @@ cdef object take_integer(Span* rest, int size, bint negative):
 
 
 def encode_key(key):
+    """Return the key's form, or raise BadKey."""
     cdef Buffer out = Buffer(NULL, 0, 0)
     try:
         put_key(&out, key)
@@ -251,12 +271,15 @@ def encode_key(key):
 
 
 def decode_key(bytes form not None):
+    """Return the plain key that has this form."""
     return plain_key(span_of(form))
 
 
 def hash_form(bytes form not None):
+    """Return the hash of a form, from which its partition follows."""
     return hash_of(span_of(form))
 
 
 def partition_of(key, uint32_t partitions):
+    """Return the partition that a Writer with no bounds or route gives this key."""
     return partition_by_hash(hash_form(encode_key(key)), partitions)

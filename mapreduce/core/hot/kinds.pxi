@@ -10,7 +10,7 @@ from mapreduce.core.native cimport Span
 from mapreduce.core.native cimport LONG_INTEGER, take_big_endian  # in keys.pxi
 
 
-cdef enum:
+cdef enum:  # those tags of `forms.Kind` whose first parts say which type it is
     KEY_DATETIME = 0x43
     KEY_TIME = 0x44
     KEY_ENUM = 0x47
@@ -18,7 +18,7 @@ cdef enum:
     KEY_PERIOD = 0x4C
 
 
-cdef int check_comparable(Span one, Span other, rare) except -1:
+cdef int check_comparable(Span one, Span other, folding) except -1:
     """Raise BadValue if the first parts in which these forms differ are of two types. None fits any type."""
     cdef Span part, twin
     cdef int tag, other_tag
@@ -29,7 +29,7 @@ cdef int check_comparable(Span one, Span other, rare) except -1:
         tag, other_tag = one.data[0], other.data[0]
         if tag != other_tag:
             if min(tag, other_tag) > KEY_NONE and max(tag, other_tag) > KEY_NAN:
-                raise rare.incomparable(tag, other_tag)
+                raise folding.incomparable(tag, other_tag)
             return 0
         if tag < KEY_TUPLE and not is_inside:
             return 0
@@ -38,7 +38,7 @@ cdef int check_comparable(Span one, Span other, rare) except -1:
         take_head(&other, &twin)
         if not equal(part, twin):
             if tag > KEY_TUPLE:
-                raise rare.incomparable(tag, tag)
+                raise folding.incomparable(tag, tag)
             return 0
     return 0
 
@@ -46,6 +46,7 @@ cdef int check_comparable(Span one, Span other, rare) except -1:
 cdef inline bint differ_in_first_integer(Span one, Span other) noexcept:
     """Return True, at little cost, for most tuples that begin with different positive integers."""
     cdef uint64_t word = word_at(one, 0), twin = word_at(other, 0)
+    # The first byte is the tuple's tag, the second the integer's, and up to six more are its digits.
     cdef uint8_t size = (word >> 8) - KEY_ZERO, twin_size = (twin >> 8) - KEY_ZERO
     if <uint8_t>word != KEY_TUPLE or <uint8_t>twin != KEY_TUPLE or size > 6 or twin_size > 6:
         return False
@@ -71,6 +72,7 @@ cdef int take_head(Span* rest, Span* head) except -1:
 
 
 cdef int skip_number(Span* rest, int tag) except -1:
+    """Pass over the rest of a number's form, as `put_ratio` wrote it, once its tag is taken."""
     cdef Span places
     cdef bint inverted = True
     skip_integer(rest, abs(tag - KEY_ZERO), tag < KEY_ZERO)
@@ -88,5 +90,6 @@ cdef int skip_number(Span* rest, int tag) except -1:
 
 
 cdef inline int skip_integer(Span* rest, int size, bint inverted) except -1:
+    """Pass over the rest of an integer's form, given the size that its tag had."""
     cdef Span digits
     return take(rest, <uint64_t>size if size < LONG_INTEGER else take_big_endian(rest, 8, inverted), &digits)

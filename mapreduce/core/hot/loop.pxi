@@ -16,32 +16,38 @@ cdef class LazyPairs:
 
 @cython.final
 cdef class Loop:
-    """An error comes out of `run`. The record that caused it is then over, and the loop can be run again.
+    """Calls `function(key, value)` for each record, and adds the pairs that it gives to `out`.
 
-    `watch` is told how many records are done, and answers after how many more it wants to hear again.
-    Unlike a pause, that has no bearing on the output, so it may depend on the time.
+    An error comes out of `run`. The record that caused it is then over, and the loop can be run again.
+
+    `watch` is told how many records are done, and answers after how many more it wants to hear again. Unlike
+    a pause, that has no bearing on the output, so it may depend on the time.
     """
 
     cdef readonly Collector out
     cdef readonly Py_ssize_t index  # of the present record, from 0
     cdef readonly object key  # of the present record
-    cdef readonly bint is_reading  # An error now is the reader's, not the function's.
-    cdef object function, records, pending, watch
-    cdef Py_ssize_t unwatched
-    cdef bint is_reducer
+    cdef readonly bint is_reading  # An error at this moment is the reader's, not the function's.
+    cdef object function, records, watch
+    cdef object pending  # an iterator of pairs that are yet to be added, or None
+    cdef Py_ssize_t unwatched  # the records left before `watch` is called, and negative with no `watch`
+    cdef bint is_reducer  # Unless the function yields, what it returns is the value for the same key.
 
     def __cinit__(self, Collector out not None, function=None, *, bint is_reducer=False, watch=None):
-        self.out, self.function, self.is_reducer, self.watch = out, function, is_reducer, watch
+        self.out, self.function = out, function
+        self.is_reducer, self.watch = is_reducer, watch
         self.unwatched = -1 if watch is None else 0
 
     def call_on(self, records):
+        """Set the records that `run` calls the function on."""
         self.records, self.index = iter(records), -1
 
     def emit(self, pairs):
+        """Set some pairs that `run` adds as they are, before it goes on to any record."""
         self.pending = iter(pairs)
 
     def run(self):
-        """True at a pause, at which the collector may be full, and False at the end."""
+        """Go on until a pause, when the collector may be full, and return True. Return False at the end."""
         cdef Collector out = self.out
         cdef int calls
         out.resume()
@@ -49,7 +55,9 @@ cdef class Loop:
         self.is_reading = False
         if self.pending is not None and self.drain():
             return True
-        for calls in range(RECORDS_AT_ONCE if self.records is not None else 0):
+        if self.records is None:
+            return False
+        for calls in range(RECORDS_AT_ONCE):
             self.is_reading = True
             if self.unwatched == 0:
                 self.unwatched = self.watch(self.index + 1)
@@ -71,6 +79,7 @@ cdef class Loop:
         return self.records is not None
 
     cdef inline int take(self, key, emitted) except -1:
+        """Add what the function returned for this key, or leave it in `pending` to be drained."""
         cdef Py_ssize_t index = 0
         if emitted is None:
             return 0
@@ -91,7 +100,7 @@ cdef class Loop:
         return 0
 
     cdef int drain(self) except -1:
-        """Returns whether it has stopped for a pause."""
+        """Add the pending pairs, and return whether it had to stop for a pause."""
         pending, self.pending = self.pending, None
         if not self.out.is_full():
             for item in pending:

@@ -1,7 +1,7 @@
 # Min, Max and Top: the values that rank first. Of values that tie, the earlier comes first.
 #
-# A cell's buffer has its candidates, each a rough number, a form and the value. Once they have been cut down
-# to those that are wanted, the cell's `total` is the place of the last, which a newcomer has to beat.
+# A cell's buffer has its candidates. From time to time they are cut down to those that are wanted, and the
+# last of those is then the bar, which a newcomer has to beat. The cell's `total` is its place in the buffer.
 
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t, uint8_t
@@ -11,19 +11,20 @@ from libcpp.vector cimport vector
 
 from mapreduce.core.inline.buffers cimport compare, filled, put, put_sized, release, take, take_sized
 from mapreduce.core.native cimport Buffer, Span
-from mapreduce.core.native cimport Cell, Fold, Item, real_of, view_item  # in folds.pxi
+from mapreduce.core.native cimport Cell, Fold, Item, empty_cell, real_of, view_item  # in folds.pxi
 from mapreduce.core.native cimport check_comparable  # in kinds.pxi
 
 
 cdef enum:
-    HAS_BAR = 1
+    HAS_BAR = 1  # a flag of a cell
+    CANDIDATE_BYTES = 28  # the most that one takes besides its form and value: a float and two varints
 
 
 cdef struct Candidate:
-    double rough  # NaN for what is no number
-    Span form
+    double rough  # its rank as a float, which rejects most newcomers cheaply, or NaN if that is no number
+    Span form  # of its rank
     Span value
-    Span whole
+    Span whole  # all of its bytes in the buffer, where an earlier candidate has a lower address
 
 
 cdef inline int take_candidate(Span* rest, Candidate* candidate) except -1:
@@ -36,28 +37,36 @@ cdef inline int take_candidate(Span* rest, Candidate* candidate) except -1:
 
 
 cdef bint is_larger(const Candidate& one, const Candidate& other) noexcept:
+    """Return whether `one` ranks first when the largest are wanted."""
     cdef int order = compare(one.form, other.form)
     return order > 0 if order else one.whole.data < other.whole.data
 
 
 cdef bint is_smaller(const Candidate& one, const Candidate& other) noexcept:
+    """Return whether `one` ranks first when the smallest are wanted."""
     cdef int order = compare(one.form, other.form)
     return order < 0 if order else one.whole.data < other.whole.data
 
 
 @cython.final
 cdef class RankFold(Fold):
-    """With `wanted`, it gives a list of whole values. With None, it gives the one field that ranks first."""
+    """Finds the values that rank first, for Min, Max and Top.
+
+    With a number for `wanted`, it gives a list of whole values. With None, it gives the one field that ranks
+    first.
+    """
 
     cdef size_t wanted
     cdef bint is_list
     cdef int sign  # 1 for the largest, -1 for the smallest
-    cdef object by
+    cdef object by  # the user's function that gives a value's rank, or None
     cdef vector[Candidate] candidates
     cdef Buffer scratch
 
     def __cinit__(self, label, field, int sign, wanted, by):
-        self.sign, self.is_list, self.wanted, self.by = sign, wanted is not None, wanted or 1, by
+        self.sign, self.by = sign, by
+        self.is_list = wanted is not None
+        self.wanted = wanted or 1
 
     def __dealloc__(self):
         release(&self.scratch)
@@ -78,19 +87,20 @@ cdef class RankFold(Fold):
         self.set_form(item, True)
         new.form = filled(&self.form)
         if has_bar and self.sign * compare(new.form, bar.form) <= 0:
-            return check_comparable(new.form, bar.form, self.rare)
-        cdef Item* kept = whole if self.is_list else item
-        if kept.given == NULL:
-            new.value = kept.encoded
+            return check_comparable(new.form, bar.form, self.folding)
+        cdef Item* chosen = whole if self.is_list else item
+        if chosen.given == NULL:
+            new.value = chosen.encoded
         else:
             self.scratch.size = 0
-            self.encoder.put(&self.scratch, <object>kept.given)
+            self.encoder.put(&self.scratch, <object>chosen.given)
             new.value = filled(&self.scratch)
         for _ in range(min(<size_t>count, self.wanted)):
             self.append(cell, &new)
         return self.prune(cell) if cell.count >= 2 * self.wanted else 0
 
     cdef inline int find_bar(self, Cell* cell, Candidate* bar) except -1:
+        """Set `bar` to the candidate that a newcomer has to beat, and return whether there is one."""
         cdef Span before, rest = self.held(cell)
         if not cell.flags & HAS_BAR:
             return False
@@ -99,7 +109,8 @@ cdef class RankFold(Fold):
         return True
 
     cdef inline int append(self, Cell* cell, Candidate* candidate) except -1:
-        cdef Buffer* extra = self.extra_of(cell, 28 + candidate.form.size + candidate.value.size)
+        """Add a candidate to the cell's buffer."""
+        cdef Buffer* extra = self.extra_of(cell, CANDIDATE_BYTES + candidate.form.size + candidate.value.size)
         put(extra, Span(<const uint8_t*>&candidate.rough, 8))
         put_sized(extra, candidate.form)
         put_sized(extra, candidate.value)
@@ -107,7 +118,7 @@ cdef class RankFold(Fold):
         return 0
 
     cdef int prune(self, Cell* cell) except -1:
-        """Leaves those that are wanted, in order."""
+        """Cut the cell's candidates down to those that are wanted, and put them in order."""
         cdef Candidate candidate
         cdef Span rest = self.held(cell)
         cdef size_t index
@@ -122,7 +133,7 @@ cdef class RankFold(Fold):
         else:
             sort(self.candidates.begin(), self.candidates.end(), is_smaller)
         for index in range(1, self.candidates.size()):
-            check_comparable(self.candidates[index - 1].form, self.candidates[index].form, self.rare)
+            check_comparable(self.candidates[index - 1].form, self.candidates[index].form, self.folding)
         cell.count, self.scratch.size = min(self.candidates.size(), self.wanted), 0
         for index in range(cell.count):
             cell.total = self.scratch.size
@@ -135,7 +146,7 @@ cdef class RankFold(Fold):
     cdef int put_state(self, Cell* cell, Buffer* out) except -1:
         self.prune(cell)
         put_sized(out, self.held(cell))
-        cell[0] = Cell(0, 0, 0, 0, 0)
+        cell[0] = empty_cell()
         return False
 
     cdef int merge(self, Cell* cell, Span* rest) except -1:
@@ -155,4 +166,6 @@ cdef class RankFold(Fold):
         while rest.size:
             take_candidate(&rest, &candidate)
             values.append(self.decoder.whole(candidate.value))
-        return values if self.is_list else values[0] if values else None
+        if self.is_list:
+            return values
+        return values[0] if values else None

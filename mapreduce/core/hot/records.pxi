@@ -1,4 +1,4 @@
-# A record is a key with a value that it has some number of times in a row. A frame is a run of records.
+# Records as Python's objects again. inline/records.pxd reads and writes their bytes.
 
 from libc.stdint cimport uint64_t, uint8_t
 
@@ -9,10 +9,12 @@ from mapreduce.core.native cimport plain_key  # in keys.pxi
 
 
 cdef inline object key_of(Record* record, Decoder decoder):
+    """Return the record's key as an object."""
     return decoder.whole(record.original) if record.original.size else plain_key(record.form)
 
 
 def read_pairs(bytes frame not None):
+    """Return the frame's pairs, with a record repeated as often as its count says."""
     cdef Record record
     cdef Span rest = span_of(frame)
     cdef Decoder decoder = Decoder()
@@ -25,9 +27,10 @@ def read_pairs(bytes frame not None):
 
 
 def sample_keys(bytes frame not None, uint64_t first, uint64_t stride):
-    """One key of every `stride` records, where `first` records came before this frame. Also their new number.
+    """Return one key of every `stride` records, and the `first` to give with the next frame.
 
-    It is at another place in each window, or input with a period could hide keys from the sample.
+    `first` is how many records came before this frame. The sampled record is at another place in each window,
+    or input with a period could hide keys from the sample.
     """
     cdef Record record
     cdef Span rest = span_of(frame)

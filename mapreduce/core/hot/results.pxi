@@ -6,24 +6,25 @@ from libcpp.vector cimport vector
 
 from mapreduce.core.inline.python cimport PyList_GET_ITEM
 from mapreduce.core.native cimport DamagedFrame, Decoder, Span, Stream, key_of
-from mapreduce.core.native cimport Cell, Fold, checked_folds, refusal  # in folds.pxi
+from mapreduce.core.native cimport Cell, Fold, checked_folds, empty_cell, refusal  # in folds.pxi
 
 from mapreduce.core.errors import BadValue
 
 
 @cython.final
 cdef class Results:
-    """Yields each key of a stream of states, with its result: a dict if the folds have `names`."""
+    """Yields each key of a stream of states with its result, which is a dict if the folds have `names`."""
 
     cdef Stream stream
     cdef list folds
     cdef tuple names
-    cdef vector[Cell] cells
+    cdef vector[Cell] cells  # the present key's, one for each fold
     cdef Decoder decoder
-    cdef readonly uint64_t keys
+    cdef readonly uint64_t keys  # given out so far
 
     def __cinit__(self, Stream stream not None, folds, tuple names):
-        self.stream, self.folds, self.names, self.decoder = stream, checked_folds(folds), names, Decoder()
+        self.stream, self.folds, self.names = stream, checked_folds(folds), names
+        self.decoder = Decoder()
         self.cells.resize(len(self.folds))
 
     def __iter__(self):
@@ -59,7 +60,7 @@ cdef class Results:
                     result[self.names[index]] = fold.result(&self.cells[index])
                 if self.cells[index].extra:
                     fold.clear()
-                self.cells[index] = Cell(0, 0, 0, 0, 0)
+                self.cells[index] = empty_cell()
         except (BadValue, OverflowError) as error:
             raise refusal(fold, key, error)
         return key, result

@@ -1,4 +1,4 @@
-# Records, with those of one key together: from frames, or merged from several such streams.
+# Streams give records one at a time, with those of one key together: from frames, or merged from sorted runs.
 
 cimport cython
 from libcpp.vector cimport vector
@@ -10,12 +10,14 @@ from mapreduce.core.native cimport Buffer, Decoder, Span, key_of
 
 
 cdef class Stream:
-    """`record` is the present one while the stream `is_open`, and lasts until the next `advance`."""
+    """Gives records one at a time. While it `is_open`, `record` is the present one."""
 
     cdef int advance(self) except -1:
+        """Move to the next record, or clear `is_open` at the end."""
         raise NotImplementedError
 
     def frames(self, size_t frame_bytes):
+        """Yield the remaining records as frames of about `frame_bytes`."""
         cdef Buffer frame = Buffer(NULL, 0, 0)
         try:
             while self.is_open:
@@ -30,6 +32,8 @@ cdef class Stream:
 
 @cython.final
 cdef class FrameStream(Stream):
+    """Gives the records of some frames, in their order."""
+
     def __cinit__(self, frames):
         self.remaining = iter(frames)
         self.advance()
@@ -52,24 +56,29 @@ cdef class FrameStream(Stream):
 
 @cython.final
 cdef class Merge(Stream):
-    """Of streams in key order, or first in that of `rank(key)`. Earlier streams' values come first."""
+    """Gives the records of several sorted runs, each an iterable of frames, in one order.
 
-    cdef list streams, ranks
+    That is key order, or first the order of `rank(key)`. A key's values from an earlier run come first.
+    """
+
+    cdef list streams
+    cdef list ranks  # what `rank` gave for each stream's present key
     cdef object rank
-    cdef vector[Py_ssize_t] heap
-    cdef Buffer form
+    cdef vector[Py_ssize_t] heap  # the indices of the open streams, with the one that comes first on top
+    cdef Buffer form  # a copy of the present record's
     cdef Decoder decoder
 
     def __cinit__(self, runs, rank=None):
         self.streams = [FrameStream(frames) for frames in runs]
-        self.ranks, self.rank, self.decoder = [None] * len(self.streams), rank, Decoder()
+        self.ranks = [None] * len(self.streams)
+        self.rank, self.decoder = rank, Decoder()
         cdef Py_ssize_t index
         for index in range(len(self.streams)):
             if self.stream(index).is_open:
                 self.rerank(index)
                 self.heap.push_back(index)
         for index in reversed(range(self.heap.size())):
-            self.sink(index)
+            self.sift_down(index)
         self.show_least()
         self.is_new_key = True
 
@@ -85,17 +94,19 @@ cdef class Merge(Stream):
         self.is_open = False
         least.advance()
         if least.is_open and not least.is_new_key:
-            self.record, self.is_open, self.is_new_key = least.record, True, False
+            self.record = least.record
+            self.is_open, self.is_new_key = True, False
             return 0
         if least.is_open:
             self.rerank(index)
         else:
             self.heap[0] = self.heap.back()
             self.heap.pop_back()
-        self.sink(0)
+        self.sift_down(0)
         return self.show_least()
 
     cdef int show_least(self) except -1:
+        """Make the record of the stream on top of the heap the present one."""
         if not self.heap.empty():
             self.record = self.stream(self.heap[0]).record
             self.is_new_key = not equal(filled(&self.form), self.record.form)
@@ -105,17 +116,20 @@ cdef class Merge(Stream):
         return 0
 
     cdef inline int rerank(self, Py_ssize_t index) except -1:
+        """Work out the rank of a stream's present key."""
         if self.rank is not None:
             self.ranks[index] = self.rank(key_of(&self.stream(index).record, self.decoder))
         return 0
 
     cdef inline int precedes(self, Py_ssize_t one, Py_ssize_t other) except -1:
+        """Return whether the first stream's present record comes before the other's."""
         cdef int order = compare(self.stream(one).record.form, self.stream(other).record.form)
         if order and self.rank is not None and self.ranks[one] != self.ranks[other]:
             return self.ranks[one] < self.ranks[other]
         return order < 0 if order else one < other
 
-    cdef int sink(self, size_t place) except -1:
+    cdef int sift_down(self, size_t place) except -1:
+        """Move a stream down the heap until it comes before both of its children."""
         cdef size_t child = 2 * place + 1
         while child < self.heap.size():
             if child + 1 < self.heap.size() and self.precedes(self.heap[child + 1], self.heap[child]):

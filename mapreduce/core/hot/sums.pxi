@@ -3,25 +3,29 @@
 # Exponents are multiples of 32, so numbers of like size share a term, and most sums need only the cell's own.
 
 cimport cython
-from libc.math cimport INFINITY, isfinite, ldexp
+from libc.math cimport INFINITY, isfinite, isnan, ldexp
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy
 
 from mapreduce.core.inline.buffers cimport put, put_byte, put_varint, take, take_byte, take_varint
 from mapreduce.core.inline.values cimport VALUE_FLOAT, VALUE_INT, take_count
 from mapreduce.core.native cimport Buffer, Span
-from mapreduce.core.native cimport Cell, Fold, Item, Wide, add_overflows, view_item  # in folds.pxi
+from mapreduce.core.native cimport (  # in folds.pxi
+    Cell, Fold, Item, Wide, add_overflows, empty_cell, view_item,
+)
 
 
-cdef enum:
+cdef enum:  # the flags of a cell
     HAS_VALUE = 1
     HAS_FLOAT = 2
     HAS_PLUS_INFINITY = 4
     HAS_MINUS_INFINITY = 8  # NaN counts as both.
-    HAS_TERMS = 16  # in its buffer
-    HAS_OTHERS = 32  # such as decimals, which Python adds
-    MOST_EXPONENT = 1088
-    OTHERS_BYTES = 256
+    HAS_TERMS = 16  # Its buffer has further terms.
+    HAS_OTHERS = 32  # It has numbers that Python adds, such as decimals.
+
+cdef enum:
+    MOST_EXPONENT = 1088  # It is added to an exponent in a state, so that none is negative.
+    OTHERS_BYTES = 256  # about what a sum in Python takes
 
 
 cdef struct Term:
@@ -31,8 +35,10 @@ cdef struct Term:
 
 @cython.final
 cdef class SumFold(Fold):
+    """Adds numbers exactly, for Sum and Mean."""
+
     cdef bint is_mean
-    cdef dict others  # by the number of the cell's buffer
+    cdef dict others  # the sums that Python adds, by the number of the cell's buffer
 
     def __cinit__(self, label, field, bint is_mean):
         self.is_mean, self.others = is_mean, {}
@@ -40,7 +46,7 @@ cdef class SumFold(Fold):
     cdef int add(self, Cell* cell, Item* item, Item* whole, uint32_t count) except -1:
         cdef Item plain
         if item.tag != VALUE_INT and item.tag != VALUE_FLOAT:
-            number = self.rare.as_summand(self.object_of(item))
+            number = self.folding.as_summand(self.object_of(item))
             view_item(number, &plain)
             item = &plain
         cell.count += count
@@ -52,19 +58,27 @@ cdef class SumFold(Fold):
         return self.add_other(cell, self.object_of(item), count)
 
     cdef inline int add_real(self, Cell* cell, double real, uint32_t count) except -1:
+        """Add a float as the term that equals it."""
         cdef uint64_t bits = 0
         cell.flags |= HAS_FLOAT
         if not isfinite(real):
-            cell.flags |= (0 if real < 0 else HAS_PLUS_INFINITY) | (0 if real > 0 else HAS_MINUS_INFINITY)
+            if real > 0 or isnan(real):
+                cell.flags |= HAS_PLUS_INFINITY
+            if real < 0 or isnan(real):
+                cell.flags |= HAS_MINUS_INFINITY
             return 0
         memcpy(&bits, &real, 8)
         cdef int biased = bits >> 52 & 0x7FF
         cdef int exponent = max(biased, 1) - 1075
-        cdef Wide term = bits & 0xFFFFFFFFFFFFFULL | <uint64_t>(biased > 0) << 52
+        cdef uint64_t leading_one = 1ULL << 52 if biased else 0  # All but the tiniest floats imply it.
+        cdef Wide term = bits & 0xFFFFFFFFFFFFFULL | leading_one
         term = (term << (exponent & 31)) * count
-        return self.add_term(cell, -term if real < 0 else term, exponent & ~31) if term else 0
+        if not term:
+            return 0
+        return self.add_term(cell, -term if real < 0 else term, exponent & ~31)
 
     cdef inline int add_term(self, Cell* cell, Wide term, int exponent) except -1:
+        """Add `term` times two to the `exponent`, to the cell's own term if it can."""
         cdef Wide total = 0
         if cell.exponent == exponent and not add_overflows(cell.total, term, &total):
             cell.total = total
@@ -75,6 +89,7 @@ cdef class SumFold(Fold):
         return 0
 
     cdef int add_further(self, Cell* cell, Wide term, int exponent) except -1:
+        """Add a term to one in the cell's buffer that has its exponent and room for it, or as a new one."""
         cdef Term known = Term(term, exponent)
         cdef Wide total = 0
         cdef Span place, rest = self.held(cell)
@@ -89,10 +104,11 @@ cdef class SumFold(Fold):
         return put(self.extra_of(cell, sizeof(Term)), Span(<const uint8_t*>&known, sizeof(Term)))
 
     cdef int add_other(self, Cell* cell, number, uint32_t count) except -1:
+        """Add a number that only Python can add."""
         self.extra_of(cell, 0)
         if not cell.flags & HAS_OTHERS:
             self.extra_bytes += OTHERS_BYTES
-        self.others[cell.extra] = self.rare.add_exactly(self.others.get(cell.extra), number, count)
+        self.others[cell.extra] = self.folding.add_exactly(self.others.get(cell.extra), number, count)
         cell.flags |= HAS_OTHERS
         return 0
 
@@ -110,7 +126,7 @@ cdef class SumFold(Fold):
                 put_term(out, &term, cell.flags)
         if cell.flags & HAS_OTHERS:
             self.encoder.put(out, self.others[cell.extra])
-        cell[0] = Cell(0, 0, 0, 0, 0)
+        cell[0] = empty_cell()
         return False
 
     cdef int merge(self, Cell* cell, Span* rest) except -1:
@@ -118,14 +134,16 @@ cdef class SumFold(Fold):
         if self.is_mean:
             cell.count += take_varint(rest)
         self.merge_term(cell, rest, flags)
-        for _ in range(take_count(rest) if flags & HAS_TERMS else 0):
-            self.merge_term(cell, rest, flags)
+        if flags & HAS_TERMS:
+            for _ in range(take_count(rest)):
+                self.merge_term(cell, rest, flags)
         if flags & HAS_OTHERS:
             self.add_other(cell, self.decoder.take(rest, 0), 1)
         cell.flags |= flags & ~HAS_TERMS
         return 0
 
     cdef inline int merge_term(self, Cell* cell, Span* rest, int flags) except -1:
+        """Take a term that `put_term` wrote, and add it."""
         cdef int exponent = 32 * take_byte(rest) - MOST_EXPONENT if flags & HAS_FLOAT else 0
         cdef uint64_t low = take_varint(rest), high = take_varint(rest)
         cdef Wide term = <Wide>(high >> 1) << 64 | low
@@ -147,15 +165,12 @@ cdef class SumFold(Fold):
             if term.exponent < lowest:
                 total, lowest = total << <object>(lowest - term.exponent), term.exponent
             total += integer_of(term.total) << <object>(term.exponent - lowest)
-        infinite = (INFINITY if cell.flags & HAS_PLUS_INFINITY else 0.0) - (
-            INFINITY if cell.flags & HAS_MINUS_INFINITY else 0.0
-        )
-        return self.rare.finish_sum(
-            total,
-            <object>1 << <object>-lowest,
-            self.others.get(cell.extra),
-            infinite if cell.flags & HAS_FLOAT else None,
-            cell.count if self.is_mean else None,
+        return self.folding.finish_sum(
+            whole=total,
+            scale=<object>1 << <object>-lowest,
+            others=self.others.get(cell.extra),
+            infinite=sum_of_infinities(cell.flags) if cell.flags & HAS_FLOAT else None,
+            count=cell.count if self.is_mean else None,
         )
 
     cdef int clear(self) except -1:
@@ -163,15 +178,28 @@ cdef class SumFold(Fold):
         return Fold.clear(self)
 
 
+cdef double sum_of_infinities(int flags) noexcept:
+    """Return the sum of a cell's floats that are not finite: 0 if it has none, and NaN if both signs."""
+    cdef double total = 0
+    if flags & HAS_PLUS_INFINITY:
+        total += INFINITY
+    if flags & HAS_MINUS_INFINITY:
+        total -= INFINITY
+    return total
+
+
 cdef inline int put_term(Buffer* out, Term* term, int flags) except -1:
+    """Write a term of a state. Its exponent is left out if the cell has had only integers."""
     cdef Wide magnitude = ~term.total if term.total < 0 else term.total
     if flags & HAS_FLOAT:
         put_byte(out, (term.exponent + MOST_EXPONENT) // 32)
     put_varint(out, <uint64_t>magnitude)
-    return put_varint(out, <uint64_t>(magnitude >> 64) << 1 | (term.total < 0))
+    cdef uint64_t sign_bit = 1 if term.total < 0 else 0
+    return put_varint(out, <uint64_t>(magnitude >> 64) << 1 | sign_bit)
 
 
 cdef inline int take_held_term(Span* rest, Term* term) except -1:
+    """Take a term from a cell's buffer."""
     cdef Span place
     take(rest, sizeof(Term), &place)
     memcpy(term, place.data, sizeof(Term))
@@ -179,6 +207,7 @@ cdef inline int take_held_term(Span* rest, Term* term) except -1:
 
 
 cdef inline object integer_of(Wide number):
+    """Return a 128-bit integer as Python's."""
     if number == <Wide><int64_t>number:
         return <int64_t>number
     return (<object><int64_t>(number >> 64) << 64) + <object><uint64_t>number

@@ -19,28 +19,28 @@ cdef enum:
     LOOKAHEAD = 16  # Buckets and groups lie scattered in memory, so they are fetched so many turns ahead.
 
 
-cdef struct Group:
+cdef struct Group:  # a key
     Span form
     Span original
     uint32_t last_run
     uint32_t run_count
 
 
-cdef struct Run:
+cdef struct Run:  # a value that a key has some number of times in a row
     Span value
     uint32_t count
     uint32_t group
 
 
-cdef struct Bucket:
+cdef struct Bucket:  # a place in the hash table that finds a key's group
     uint32_t digest
     uint32_t group  # from 1, and 0 while it is free
 
 
-ctypedef pair[uint64_t, uint32_t] Place  # part of a group's form, and the group
+ctypedef pair[uint64_t, uint32_t] Place  # a prefix of a group's form to sort by, and the group's index
 
 
-cdef struct Stretch:  # of places whose forms are alike up to `depth`
+cdef struct Stretch:  # a range of places whose forms are alike in their first `depth` bytes
     size_t start
     size_t stop
     size_t depth
@@ -48,7 +48,9 @@ cdef struct Stretch:  # of places whose forms are alike up to `depth`
 
 @cython.final
 cdef class Table:
-    cdef list frames
+    """Groups the records of frames by key, and gives them as a stream. A key's values stay in order."""
+
+    cdef list frames  # They own the bytes that the groups and runs point into.
     cdef vector[Bucket] buckets
     cdef vector[Group] groups
     cdef vector[Run] runs
@@ -71,13 +73,14 @@ cdef class Table:
         return self.size()
 
     cdef inline size_t size(self) noexcept:
+        """Return the bytes that the table takes, with those that sorting it will need."""
         cdef size_t place_bytes = 2 * self.groups.size() * sizeof(Place)  # Sorting takes a spare for each.
         cdef size_t group_bytes = self.groups.capacity() * sizeof(Group) + place_bytes
         cdef size_t run_bytes = self.runs.capacity() * sizeof(Run) + self.runs.size() * sizeof(uint32_t)
         return self.frame_bytes + group_bytes + run_bytes + self.buckets.size() * sizeof(Bucket)
 
     def add(self, bytes frame not None, size_t start=0, size_t most_bytes=<size_t>-1):
-        """Adds records from byte `start` on, until it outgrows `most_bytes`. Returns where it stopped."""
+        """Add records from byte `start` until the table outgrows `most_bytes`. Return where it stopped."""
         cdef Record[LOOKAHEAD] records
         cdef uint32_t[LOOKAHEAD] digests
         cdef Bucket bucket
@@ -87,6 +90,7 @@ cdef class Table:
         self.frames.append(frame)
         self.frame_bytes += rest.size
         while rest.size:
+            # A batch is gone over three times, so that what each pass needs is fetched during the one before.
             count = 0
             while rest.size and count < LOOKAHEAD:
                 take_record(&rest, &records[count])
@@ -107,6 +111,7 @@ cdef class Table:
         return len(frame) - rest.size
 
     cdef inline int add_record(self, Record* record, uint32_t digest) except -1:
+        """Add a record to its key's group, as a new run or as a repeat of the last."""
         cdef uint32_t run = self.runs.size()
         cdef size_t mask = self.buckets.size() - 1, place = digest & mask
         cdef Group* group
@@ -132,9 +137,11 @@ cdef class Table:
         return self.spread() if 2 * self.groups.size() > mask else 0
 
     cdef int spread(self) except -1:
+        """Move to a larger array of buckets."""
         cdef vector[Bucket] wider
         cdef Bucket bucket
-        cdef size_t place, mask = (4 if self.buckets.size() < SMALL_BUCKETS else 2) * self.buckets.size() - 1
+        cdef size_t growth = 4 if self.buckets.size() < SMALL_BUCKETS else 2
+        cdef size_t place, mask = growth * self.buckets.size() - 1
         wider.resize(mask + 1)
         for bucket in self.buckets:
             if bucket.group:
@@ -146,7 +153,10 @@ cdef class Table:
         return 0
 
     def census(self, uint64_t least, uint64_t one_in):
-        """Returns the number of pairs, and (hash, key, pairs) for each key with `least` and its share."""
+        """Return the number of pairs, and (hash, key, pairs) for each large key.
+
+        A key is large if it has at least `least` pairs, and at least one in `one_in` of them all.
+        """
         cdef vector[uint64_t] repeats
         cdef uint64_t pairs, total = self.runs.size()
         cdef size_t index
@@ -166,11 +176,16 @@ cdef class Table:
         return total, common
 
     def as_added(self):
+        """Return a stream with the keys in the order in which they first came."""
         cdef TableStream stream = TableStream(self)
         return stream.start()
 
     def in_order(self, reorder=None):
-        """In key order. `reorder` takes the keys in that order, and gives their indices in a better one."""
+        """Return a stream in key order.
+
+        `reorder` is given the keys in that order, and returns their indices in the order that is wanted
+        instead.
+        """
         cdef TableStream stream = TableStream(self)
         cdef vector[Place] ordered
         cdef Record record
@@ -192,7 +207,10 @@ cdef class Table:
         return stream.start()
 
     cdef int sort_places(self, vector[Place]& places) except -1:
-        """By a few bytes of each form at a time, so that most comparisons are of two integers."""
+        """Sort the places by their groups' forms.
+
+        It goes by a few bytes of each form at a time, so that most comparisons are of two integers.
+        """
         cdef vector[Stretch] unsorted
         cdef vector[Place] spare
         cdef Stretch stretch
@@ -215,11 +233,15 @@ cdef class Table:
 
 
 cdef inline bint may_repeat(Record* record) noexcept:
-    """A look at the key's last value waits for memory, so it is taken only where it is likely to pay."""
+    """Return whether the record is likely to repeat its key's last value.
+
+    A look at that value waits for memory, so it is taken only where it is likely to pay.
+    """
     return record.value.size <= 2 or record.count > 1
 
 
 cdef inline bint is_repeat(Run* last, Record* record) noexcept:
+    """Return whether the record can be counted into this run."""
     return (
         may_repeat(record)
         and SLOT_VALUE_BYTES >= record.value.size == last.value.size
@@ -229,8 +251,11 @@ cdef inline bint is_repeat(Run* last, Record* record) noexcept:
 
 
 cdef int radix_sort(vector[Place]& places, vector[Place]& spare, size_t start, size_t stop) except -1:
-    """Divides them by the first eight bits in which they differ, and then sorts each share."""
-    cdef uint32_t[257] edges
+    """Sort a range of places by their prefixes.
+
+    It divides them by the first eight bits in which they differ, and then sorts each share.
+    """
+    cdef uint32_t[257] edges  # where each digit's share begins, once they are divided
     cdef uint64_t differing = 0
     cdef size_t index, digit
     if stop - start < MIN_RADIX_PLACES:
@@ -260,11 +285,13 @@ cdef int radix_sort(vector[Place]& places, vector[Place]& spare, size_t start, s
 
 @cython.final
 cdef class TableStream(Stream):
+    """Gives a table's records, group by group."""
+
     cdef Table table
-    cdef vector[Place] places
-    cdef vector[uint32_t] order  # of the runs
-    cdef size_t position
-    cdef uint32_t group
+    cdef vector[Place] places  # the groups in the order that is wanted, until `start`
+    cdef vector[uint32_t] order  # the indices of the runs, group after group
+    cdef size_t position  # in `order`
+    cdef uint32_t group  # of the present record
 
     def __cinit__(self, Table table not None):
         cdef size_t group
@@ -274,7 +301,10 @@ cdef class TableStream(Stream):
             self.places.push_back(Place(0, group))
 
     cdef TableStream start(self):
-        """Lists the runs group by group. Unlike a chain of links, a list can be fetched ahead."""
+        """List the runs in the order of `places`, move to the first, and return this stream.
+
+        Unlike a chain of links, a list can be fetched ahead.
+        """
         cdef vector[uint32_t] starts
         cdef Place place
         cdef uint32_t run, total = 0
@@ -304,7 +334,7 @@ cdef class TableStream(Stream):
         self.is_open = self.position < self.order.size()
         if not self.is_open:
             return 0
-        # GCC would drop a call to a function that does nothing but prefetch.
+        # These stay here, since GCC would drop a call to a function that does nothing but prefetch.
         if self.position + 3 * LOOKAHEAD < self.order.size():
             prefetch(self.run_at(self.position + 3 * LOOKAHEAD))
             run = self.run_at(self.position + 2 * LOOKAHEAD)
@@ -324,4 +354,5 @@ cdef class TableStream(Stream):
         return 0
 
     cdef inline bint is_only_run(self) noexcept:
+        """Return whether the present record is all that its key has."""
         return self.table.groups[self.group].run_count == 1

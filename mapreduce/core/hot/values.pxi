@@ -2,12 +2,12 @@
 # docs/reference/encoding.md has the format.
 
 cimport cython
-from libc.stdint cimport int64_t, uint64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
 from mapreduce.core.inline.buffers cimport (
     bytes_of, equal, filled, hash_of, put, put_byte, put_sized, put_varint, release, span_of, take, take_byte,
-    take_sized, take_varint,
+    take_sized,
 )
 from mapreduce.core.inline.python cimport (
     PyLong_AsLongLongAndOverflow, PyObject, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM,
@@ -16,7 +16,7 @@ from mapreduce.core.inline.python cimport (
 from mapreduce.core.inline.strings cimport ascii_span, text_of, utf8_of
 from mapreduce.core.inline.values cimport (
     VALUE_BYTES, VALUE_DICT, VALUE_FALSE, VALUE_FLOAT, VALUE_INT, VALUE_LIST, VALUE_NONE, VALUE_OBJECT,
-    VALUE_PICKLE, VALUE_SMALL_INT, VALUE_STR, VALUE_TRUE, VALUE_TUPLE, take_count,
+    VALUE_PICKLE, VALUE_SMALL_INT, VALUE_STR, VALUE_TRUE, VALUE_TUPLE, put_int_value, take_count, take_zigzag,
 )
 from mapreduce.core.native cimport Buffer, DamagedFrame, Span
 
@@ -30,12 +30,18 @@ cdef enum:
     NAME_SLOTS = 256
 
 
+cdef object UNKNOWN = object()  # None would not do, since that is the layout of a type that has none.
+
+
 @cython.final
 cdef class Encoder:
+    """Writes values as bytes. It has a memo of how the objects of each type are laid out."""
+
     def __cinit__(self):
         self.layouts = {}
 
     cdef inline int put(self, Buffer* out, value) except -1:
+        """Write the value with tags, or if that cannot be done, all of it as a pickle."""
         cdef size_t start = out.size
         self.may_revisit = False
         if not self.seen.empty():
@@ -48,18 +54,17 @@ cdef class Encoder:
         return 0
 
     cdef inline int put_tagged(self, Buffer* out, value, int depth) except -1:
-        """Returns 0 if only pickle can keep the value as it is, such as one whose parts are shared."""
+        """Write a value or a part of one. Return 0 if only pickle can preserve it, as when parts are shared.
+
+        Only the commonest types are written here, so that the compiler can inline it.
+        """
         cdef int overflow
         cdef int64_t number
         if type(value) is int:
             number = PyLong_AsLongLongAndOverflow(value, &overflow)
             if overflow:
                 return 0
-            if 0 <= number < 0x80:
-                put_byte(out, VALUE_SMALL_INT | number)
-            else:
-                put_byte(out, VALUE_INT)
-                put_varint(out, (<uint64_t>number << 1) ^ <uint64_t>(number >> 63))
+            put_int_value(out, number)
             return 1
         if type(value) is str and PyUnicode_IS_ASCII(value) and PyUnicode_GET_LENGTH(value) <= LONG_TEXT:
             put_byte(out, VALUE_STR)
@@ -68,9 +73,12 @@ cdef class Encoder:
         return self.put_other(out, value, depth)
 
     cdef int put_other(self, Buffer* out, value, int depth) except -1:
+        """Do the rest of `put_tagged`."""
         cdef double real
-        if value is None or type(value) is bool:
-            put_byte(out, VALUE_NONE if value is None else VALUE_TRUE if value is True else VALUE_FALSE)
+        if value is None:
+            put_byte(out, VALUE_NONE)
+        elif type(value) is bool:
+            put_byte(out, VALUE_TRUE if value is True else VALUE_FALSE)
         elif type(value) is float:
             real = value
             put_byte(out, VALUE_FLOAT)
@@ -90,7 +98,8 @@ cdef class Encoder:
             if depth > 2:
                 return not self.is_repeated(value, depth) and self.put_tuple(out, value, depth)
             # Near the top, writing a shared tuple twice is quicker than looking out for it.
-            self.may_revisit |= depth and Py_REFCNT(value) > 2
+            if depth and Py_REFCNT(value) > 2:
+                self.may_revisit = True
             return self.put_tuple(out, value, depth)
         elif self.is_repeated(value, depth):
             return 0
@@ -103,6 +112,7 @@ cdef class Encoder:
         return 1
 
     cdef inline int is_repeated(self, value, int depth) except -1:
+        """Return whether this very object has come before in the present value, and note that it has come."""
         # One reference is its container's and one the caller's, so only with more can it come again.
         if not depth or (Py_REFCNT(value) <= 2 and not self.may_revisit):
             return False
@@ -135,8 +145,9 @@ cdef class Encoder:
         return 1
 
     cdef int put_object(self, Buffer* out, value, int depth) except -1:
-        layout = self.layouts.get(type(value), self)
-        if layout is self:
+        """Write an object as its layout's recipe and a tuple of its parts. Return 0 if it has no layout."""
+        layout = self.layouts.get(type(value), UNKNOWN)
+        if layout is UNKNOWN:
             layout = self.layouts[type(value)] = layouts.layout_of(value)
         if layout is None:
             return 0
@@ -151,26 +162,30 @@ cdef class Encoder:
 
 @cython.final
 cdef class Decoder:
+    """Makes values from the bytes that an Encoder wrote, and weighs them as it goes."""
+
     def __cinit__(self):
-        self.names, self.builders, self.last_recipe = [""] * NAME_SLOTS, {}, b""
+        self.names = [""] * NAME_SLOTS
+        self.builders = {}
+        self.last_recipe = b""
 
     cdef inline object whole(self, Span data):
+        """Return the one value that fills the span."""
         value = self.take(&data, 0)
         if data.size:
             raise DamagedFrame()
         return value
 
     cdef inline object take(self, Span* rest, int depth):
+        """Take a value. Only the commonest types are read here, so that the compiler can inline it."""
         cdef Span data
-        cdef uint64_t number
         cdef int tag = take_byte(rest)
         if tag >= VALUE_SMALL_INT:
             self.weight += 8
             return tag - VALUE_SMALL_INT
         self.weight += OBJECT_BYTES
         if tag == VALUE_INT:
-            number = take_varint(rest)
-            return <int64_t>((number >> 1) ^ (0 - (number & 1)))
+            return take_zigzag(rest)
         if tag == VALUE_STR:
             take_sized(rest, &data)
             text = text_of(data)
@@ -179,6 +194,7 @@ cdef class Decoder:
         return self.take_other(tag, rest, depth)
 
     cdef object take_other(self, int tag, Span* rest, int depth):
+        """Do the rest of `take`, once the tag is taken."""
         cdef Span data
         cdef double real = 0
         cdef Py_ssize_t index, count
@@ -188,10 +204,14 @@ cdef class Decoder:
             take(rest, 8, &data)
             memcpy(&real, data.data, 8)
             return real
-        if tag == VALUE_BYTES or tag == VALUE_PICKLE:
+        if tag == VALUE_BYTES:
             take_sized(rest, &data)
-            self.weight += data.size if tag == VALUE_BYTES else 8 * data.size
-            return bytes_of(data) if tag == VALUE_BYTES else pickling.loads(bytes_of(data))
+            self.weight += data.size
+            return bytes_of(data)
+        if tag == VALUE_PICKLE:
+            take_sized(rest, &data)
+            self.weight += 8 * data.size
+            return pickling.loads(bytes_of(data))
         if depth > 2 * MAX_VALUE_DEPTH or tag > VALUE_OBJECT:
             raise DamagedFrame()
         if tag == VALUE_OBJECT:
@@ -216,6 +236,7 @@ cdef class Decoder:
         return named
 
     cdef object take_name(self, Span* rest, int depth):
+        """Take a key of a dict, reusing the str of a recent one that is equal."""
         cdef Span data, ahead = rest[0]
         if take_byte(&ahead) != VALUE_STR:
             return self.take(rest, depth)
@@ -232,6 +253,7 @@ cdef class Decoder:
         return name
 
     cdef object builder(self, Span recipe):
+        """Return the function that makes an object of this recipe from the tuple of its parts."""
         if self.last_builder is None or not equal(span_of(self.last_recipe), recipe):
             data = bytes_of(recipe)
             if data not in self.builders:
@@ -241,6 +263,7 @@ cdef class Decoder:
 
 
 def encode_value(value):
+    """Return the bytes of one value."""
     cdef Buffer out = Buffer(NULL, 0, 0)
     try:
         Encoder().put(&out, value)
@@ -250,4 +273,5 @@ def encode_value(value):
 
 
 def decode_value(bytes data not None):
+    """Return the value that `encode_value` made these bytes from."""
     return Decoder().whole(span_of(data))

@@ -1,6 +1,6 @@
 # The shuffle's writer: records into a buffer for each partition, behind a table that counts repeats.
 #
-# A key's values keep their order: the table holds only a key's latest, and gives them up before any other.
+# A key's values stay in order: its slot holds only its latest value, and flushes it before another comes.
 
 cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
@@ -28,7 +28,11 @@ cdef enum:
 
 @cython.final
 cdef class Writer(Collector):
-    """Partitions by hash, or by the sorted forms in `bounds`, or by `route(key)`, which gives a number."""
+    """Holds pairs as a frame for each partition.
+
+    A key's partition follows from its hash, or from the sorted forms in `bounds`, or is the number that
+    `route(key)` returns. Compiled code may instead give each record's partition itself.
+    """
 
     def __init__(self, uint32_t partitions, size_t most_bytes, *, bounds=None, route=None):
         if self.slots or not 0 < partitions <= 1 << 16 or len(bounds or ()) >= partitions:
@@ -45,7 +49,8 @@ cdef class Writer(Collector):
         self.memory, self.slot_mask = calloc(count + 1, sizeof(Slot)), count - 1
         if self.memory == NULL:
             raise MemoryError()
-        self.slots = <Slot*>((<size_t>self.memory | sizeof(Slot) - 1) + 1)  # so that none spans two lines
+        # The slots are aligned, so that none spans two lines of the processor's cache.
+        self.slots = <Slot*>((<size_t>self.memory | sizeof(Slot) - 1) + 1)
 
     def __dealloc__(self):
         cdef size_t partition
@@ -70,8 +75,9 @@ cdef class Writer(Collector):
         cdef Record record = Record(filled(&self.form), Span(NULL, 0), filled(&self.value), 1)
         cdef uint64_t digest = hash_of(record.form)
         if plain and record.value.size > SLOT_VALUE_BYTES and self.used.empty():
+            # No slot can hold this value, and none holds an earlier one, so the table need not be read.
             return self.append(self.partition_for(&record, digest), &record)
-        if not (plain or holds(self.slot_for(digest), record.form)):
+        if not (plain or holds(self.slot_for(digest), record.form)):  # A slot has its key's original.
             self.original.size = 0
             self.encoder.put(&self.original, key)
             record.original = filled(&self.original)
@@ -112,8 +118,9 @@ cdef class Writer(Collector):
         return True
 
     cdef inline int enqueue(self) except -1:
+        """Queue the pair in `form` and `value`, and start to fetch its slot from memory."""
         cdef Queued* last = &self.queue[self.queued]
-        memcpy(last.form, self.form.data, QUEUED_FORM_BYTES)  # No buffer has less room.
+        memcpy(last.form, self.form.data, QUEUED_FORM_BYTES)  # Even the smallest buffer has this much room.
         memset(&last.form[self.form.size], 0, 8)
         last.form_size, last.value_size = self.form.size, self.value.size
         last.value = word_at(filled(&self.value), 0)
@@ -123,6 +130,7 @@ cdef class Writer(Collector):
         return self.settle() if self.queued == QUEUE_RECORDS else 0
 
     cdef int settle(self) except -1:
+        """Add the queued records, whose slots should be in the processor's cache by this time."""
         cdef Record record
         cdef Queued* each
         cdef Slot* slot
@@ -140,12 +148,14 @@ cdef class Writer(Collector):
         return 0
 
     cdef inline int add_hashed(self, Record* record, uint64_t digest) except -1:
+        """Add a record, given the hash of its form."""
         cdef Slot* slot = self.slot_for(digest)
         if holds(slot, record.form):
             return self.add_to_slot(slot, record)
         return self.add_new_key(self.partition_for(record, digest), record, digest)
 
     cdef int add_new_key(self, uint32_t partition, Record* record, uint64_t digest) except -1:
+        """Add a record whose key has no slot. If it is worth one, it displaces the key that is there."""
         cdef Slot* slot = self.slot_for(digest)
         cdef size_t key_size = record.form.size + record.original.size
         # A key with an original is worth a slot even if its values are not, as that saves encoding it again.
@@ -160,10 +170,12 @@ cdef class Writer(Collector):
         memset(slot.key, 0, SLOT_KEY_BYTES)
         put(&key, record.form)
         put(&key, record.original)
-        slot.form_size, slot.original_size, slot.partition = record.form.size, record.original.size, partition
+        slot.form_size, slot.original_size = record.form.size, record.original.size
+        slot.partition = partition
         return self.add_to_slot(slot, record)
 
     cdef inline int add_to_slot(self, Slot* slot, Record* record) except -1:
+        """Add a record whose key has this slot: to the count if its value repeats, or else in its place."""
         cdef uint64_t value = word_at(record.value, 0)
         cdef bint repeats = slot.value == value and slot.value_size == record.value.size
         if repeats and slot.count <= 0xFFFFFFFFU - record.count:
@@ -177,7 +189,7 @@ cdef class Writer(Collector):
         return 0
 
     cdef inline int flush_slot(self, Slot* slot) except -1:
-        """It keeps its key."""
+        """Append the slot's pending record to its partition. The slot still has its key."""
         cdef Record record
         if slot.count:
             record.form = Span(&slot.key[0], slot.form_size)
@@ -188,6 +200,10 @@ cdef class Writer(Collector):
         return 0
 
     cdef inline int append(self, uint32_t partition, Record* record) except -1:
+        """Write a record straight to a partition, which must exist.
+
+        This passes the table by, so it would overtake values of the same key that are waiting there.
+        """
         cdef Buffer* buffer = &self.buffers[partition]
         cdef size_t before = buffer.size
         put_record(buffer, record)
@@ -195,6 +211,7 @@ cdef class Writer(Collector):
         return 0
 
     cdef inline int64_t partition_for(self, Record* record, uint64_t digest) except -1:
+        """Return the record's partition, given the hash of its form."""
         if self.route is not None:
             return self.partition_by_route(record)
         if self.bounds is not None:
@@ -202,6 +219,7 @@ cdef class Writer(Collector):
         return partition_by_hash(digest, self.partitions())
 
     cdef uint32_t partition_by_bounds(self, Span form) noexcept:
+        """Return how many of the bounds sort before the form or equal it."""
         # Only the bounds that begin as the form does need to be compared with it in full.
         cdef uint64_t prefix = prefix_at(form, 0)
         cdef size_t middle, low = count_below(self.bound_prefixes, prefix), high = low
@@ -216,10 +234,13 @@ cdef class Writer(Collector):
         return low
 
     cdef int64_t partition_by_route(self, Record* record) except -1:
+        """Return what `route` says of the record's key, asking only if the answer is not in the memo."""
         form = bytes_of(record.form)
         partition = self.routes.get(form)
         if partition is None:
-            partition = range(self.buffers.size())[self.route(key_of(record, self.decoder))]
+            partition = self.route(key_of(record, self.decoder))
+            if not 0 <= partition < self.partitions():
+                raise IndexError("the writer has no such partition")
             if len(self.routes) == MAX_ROUTES:
                 self.routes.clear()
             if record.form.size <= LONG_TEXT:
@@ -227,11 +248,16 @@ cdef class Writer(Collector):
         return partition
 
     def take(self, *, bint everything=False):
-        """Yields each partition's number and frame. Unless `everything` is asked for, counts go on."""
+        """Yield the number and frame of each partition that has records.
+
+        Unless `everything` is asked for, what the slots hold stays there, so that its repeats are still
+        counted.
+        """
         cdef size_t index
         self.settle()
-        for index in range(self.used.size() if everything else 0):
-            self.flush_slot(&self.slots[self.used[index]])
+        if everything:
+            for index in range(self.used.size()):
+                self.flush_slot(&self.slots[self.used[index]])
         for index in range(self.buffers.size()):
             if self.buffers[index].size:
                 frame = bytes_of(filled(&self.buffers[index]))
@@ -241,7 +267,10 @@ cdef class Writer(Collector):
 
 
 cdef inline size_t count_below(vector[uint64_t]& ascending, uint64_t number) noexcept:
-    """A binary search with no branch on the data, which the processor could not predict."""
+    """Return how many are less than the number.
+
+    The search has no branch on the data, which the processor could not predict.
+    """
     cdef size_t half, start = 0, size = ascending.size()
     while size > 1:
         half = size // 2
@@ -251,10 +280,12 @@ cdef inline size_t count_below(vector[uint64_t]& ascending, uint64_t number) noe
 
 
 cdef inline bint holds(Slot* slot, Span form) noexcept:
+    """Return whether the slot has the key of this form."""
     return form.size and equal(Span(&slot.key[0], slot.form_size), form)
 
 
 cdef inline bint is_one_more(Slot* slot, Queued* each) noexcept:
+    """Return whether the queued record repeats the slot's key and value, and the count has room for it."""
     return (
         slot.form_size == each.form_size and slot.value_size == each.value_size and slot.value == each.value
         and slot.count < 0xFFFFFFFFU
@@ -263,4 +294,5 @@ cdef inline bint is_one_more(Slot* slot, Queued* each) noexcept:
 
 
 cdef inline Span padded(const uint8_t* data, size_t size) noexcept:
+    """Return a span that is rounded up to whole words. The bytes that this adds must be zeros."""
     return Span(data, (size + 7) & ~<size_t>7)

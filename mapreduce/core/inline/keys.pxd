@@ -19,13 +19,14 @@ cdef enum:
     KEY_TUPLE = 0x40  # The tags of `forms.Kind` follow.
     KEY_DATE = 0x42
     KEY_SET = 0x48
-    KEY_MORE = 0xFF  # after a zero byte in a string, or before more of a number's fraction
+    KEY_MORE = 0xFF  # It follows a zero byte in a string, and precedes more of a number's fraction.
 
 cdef enum:
-    PREFIX_BYTES = 7
+    PREFIX_BYTES = 7  # of a form, in what `prefix_at` returns
 
 
 cdef inline int put_string(Buffer* out, int tag, Span rest, int depth) except -1:
+    """Write the form of a str or bytes. Inside another key, it has its zeros escaped and a zero to end it."""
     cdef Span piece
     cdef Py_ssize_t zero = find_byte(rest, 0) if depth else -1
     put_byte(out, tag)
@@ -39,6 +40,7 @@ cdef inline int put_string(Buffer* out, int tag, Span rest, int depth) except -1
 
 
 cdef inline int put_small_integer(Buffer* out, int64_t number) except -1:
+    """Write the form of an integer that fits in 64 bits."""
     cdef uint64_t magnitude = 0 - <uint64_t>number if number < 0 else number
     cdef int size = 0
     while size < 8 and magnitude >> (8 * size):
@@ -48,11 +50,14 @@ cdef inline int put_small_integer(Buffer* out, int64_t number) except -1:
 
 
 cdef inline uint64_t prefix_at(Span form, size_t depth) noexcept:
-    """Its last byte is how many are left, up to 8, so that a form sorts before those that it begins."""
+    """Return a number that sorts as the form's seven bytes from `depth` do.
+
+    Its last byte is how many are left, up to 8, so that a form sorts before those that it begins.
+    """
     cdef uint64_t left = min(form.size - depth, <size_t>PREFIX_BYTES + 1)
     return (swap_bytes(word_at(form, depth)) & ~<uint64_t>0xFF) | left
 
 
 cdef inline uint32_t partition_by_hash(uint64_t digest, uint32_t partitions) noexcept:
-    """By the upper half, since tables take their slots from the lower."""
+    """Return a digest's partition, by its upper half, since tables take their slots from the lower."""
     return ((digest >> 32) * partitions) >> 32

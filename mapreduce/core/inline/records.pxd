@@ -7,7 +7,8 @@ from mapreduce.core.native cimport Buffer, DamagedFrame, Record, Span
 
 
 cdef inline int put_record(Buffer* out, Record* record) except -1:
-    put_varint(out, record.form.size << 1 | (record.original.size > 0))
+    cdef uint64_t original_bit = 1 if record.original.size else 0
+    put_varint(out, record.form.size << 1 | original_bit)
     put(out, record.form)
     if record.original.size:
         put_sized(out, record.original)
@@ -16,6 +17,7 @@ cdef inline int put_record(Buffer* out, Record* record) except -1:
 
 
 cdef inline int take_record(Span* rest, Record* record) except -1:
+    """Take a record. Its spans point into the same bytes as `rest` does."""
     cdef uint64_t header = take_varint(rest)
     take(rest, header >> 1, &record.form)
     record.original = Span(NULL, 0)

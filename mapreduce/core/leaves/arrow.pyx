@@ -1,4 +1,4 @@
-"""Arrow's columns to records and to lines of text, with no object for a row."""
+"""Turns Arrow's columns into records and into lines of text, with no Python object for a row."""
 
 cimport cython
 from libc.math cimport fabs
@@ -11,11 +11,11 @@ from mapreduce.core.inline.buffers cimport (
 from mapreduce.core.inline.keys cimport (
     KEY_BYTES, KEY_END, KEY_NONE, KEY_STR, KEY_TUPLE, put_small_integer, put_string,
 )
-from mapreduce.core.inline.python cimport PyErr_CheckSignals, PyList_GET_ITEM, PyList_GET_SIZE
+from mapreduce.core.inline.python cimport PyErr_CheckSignals, PyList_GET_ITEM, PyList_GET_SIZE, leading_zeros
 from mapreduce.core.inline.strings cimport text_of
 from mapreduce.core.inline.values cimport (
     VALUE_BYTES, VALUE_DICT, VALUE_FALSE, VALUE_FLOAT, VALUE_INT, VALUE_NONE, VALUE_SMALL_INT, VALUE_STR,
-    VALUE_TRUE, VALUE_TUPLE,
+    VALUE_TRUE, VALUE_TUPLE, put_int_value, zigzag,
 )
 from mapreduce.core.native cimport Buffer, Collector, Encoder, Record, Span, put_part, put_real
 
@@ -36,16 +36,18 @@ cdef enum Layout:
 
 @cython.final
 cdef class ArrowColumn:
-    """An array's buffers. Strings and bytes have offsets of 32 bits.
+    """Reads the cells of an Arrow array from its buffers. Strings and bytes have offsets of 32 bits.
 
     A column of any other type is a list of `objects`, and its `data` are indices of 64 bits into that.
     """
 
     cdef Layout layout
-    cdef size_t start
+    cdef size_t start  # the array's offset into its buffers, in rows
     cdef Span valid, offsets, data
-    cdef list views, objects, forms, values, texts
-    cdef bint is_plain  # as a key
+    cdef list views  # They hold the buffers in place.
+    cdef list objects
+    cdef list forms, values, texts  # each of the objects as a key, as a value and as text
+    cdef bint is_plain  # As a key, a cell's form gives it back.
 
     def __cinit__(self, kind, size_t start, valid, offsets, data, list objects=None):
         self.layout = <Layout><int>[bool, int, float, str, bytes, object].index(kind)
@@ -54,6 +56,7 @@ cdef class ArrowColumn:
         self.is_plain = kind in (int, str, bytes)
 
     cdef Span hold(self, buffer) except *:
+        """Return a view of the buffer's bytes, which lasts as long as this column."""
         if buffer is None or not len(buffer):
             return Span(NULL, 0)
         self.views.append(memoryview(buffer).cast("B"))
@@ -64,6 +67,7 @@ cdef class ArrowColumn:
         return self.valid.size and not bit_at(self.valid, self.start + row)
 
     cdef inline int64_t number(self, size_t row) except? -0xDEAD:
+        """Return a cell that is a bool, an integer or an index, or the bits of a float."""
         if self.layout == BITS:
             return bit_at(self.data, self.start + row)
         return word_at(part_of(self.data, 8 * (self.start + row), 8), 0)
@@ -74,11 +78,12 @@ cdef class ArrowColumn:
         return real
 
     cdef inline Span text(self, size_t row) except *:
+        """Return the bytes of a cell that is a string or bytes."""
         cdef uint64_t ends = word_at(part_of(self.offsets, 4 * (self.start + row), 8), 0)
         return part_of(self.data, <uint32_t>ends, (ends >> 32) - <uint32_t>ends)
 
     cdef int encode_objects(self, Encoder encoder, int key_depth) except -1:
-        """Once for each distinct cell. The depth is -1 unless the column is part of the key."""
+        """Encode each of the `objects` once, as a value and, unless `key_depth` is -1, as a part of a key."""
         cdef Buffer out = Buffer(NULL, 0, 0)
         self.forms, self.values = [], []
         try:
@@ -97,7 +102,10 @@ cdef class ArrowColumn:
         return 0
 
     cdef inline int short_form(self, size_t row, uint64_t* word, Span* form) except -1:
-        """Of a string that is the whole key, if it fits in a word. No branch depends on its length."""
+        """Build in `word` the form of a string that is the whole key, and return whether it fits there.
+
+        No branch depends on its length, which the processor could not predict.
+        """
         cdef uint64_t ends = word_at(part_of(self.offsets, 4 * (self.start + row), 8), 0)
         cdef uint64_t size = (ends >> 32) - <uint32_t>ends
         if size > 7 or ends >> 32 > self.data.size or self.is_null(row):
@@ -107,12 +115,14 @@ cdef class ArrowColumn:
         return 1
 
     cdef inline int short_value(self, size_t row, uint64_t* word, Span* value) except -1:
-        """Of an integer, in the same way."""
+        """Build in `word` the encoding of an integer, and return whether it is small enough for that."""
         cdef int64_t number = self.number(row)
-        cdef uint64_t bits = (<uint64_t>number << 1) ^ <uint64_t>(number >> 63)
+        cdef uint64_t bits = zigzag(number)
         if bits >> 28 or self.is_null(row):
             return 0
-        cdef uint64_t more = (bits >= 1 << 7) + (bits >= 1 << 14) + (bits >= 1 << 21)
+        # The varint has `more` bytes after its first. Seven bits are spread to each, and all but the last
+        # get their top bit.
+        cdef uint64_t more = (63 - leading_zeros(bits | 1)) // 7
         bits = bits & 0x7F | bits << 1 & 0x7F00 | bits << 2 & 0x7F0000 | bits << 3 & 0x7F000000
         bits |= 0x808080 >> 8 * (3 - more)
         word[0] = VALUE_SMALL_INT | number if <uint64_t>number < 0x80 else VALUE_INT | bits << 8
@@ -120,6 +130,7 @@ cdef class ArrowColumn:
         return 1
 
     cdef inline int put_form(self, Buffer* out, size_t row, int depth) except -1:
+        """Write a cell as a key, or as a part of one."""
         if self.is_null(row):
             return put_byte(out, KEY_NONE)
         if self.layout == STRING or self.layout == BINARY:
@@ -131,6 +142,7 @@ cdef class ArrowColumn:
         return put_small_integer(out, self.number(row))
 
     cdef inline int put_value(self, Buffer* out, size_t row) except -1:
+        """Write a cell as a value."""
         cdef int64_t number
         if self.is_null(row):
             return put_byte(out, VALUE_NONE)
@@ -139,10 +151,7 @@ cdef class ArrowColumn:
             return put_sized(out, self.text(row))
         number = self.number(row)
         if self.layout == INT64:
-            if 0 <= number < 0x80:
-                return put_byte(out, VALUE_SMALL_INT | number)
-            put_byte(out, VALUE_INT)
-            return put_varint(out, (<uint64_t>number << 1) ^ <uint64_t>(number >> 63))
+            return put_int_value(out, number)
         if self.layout == DOUBLE:
             put_byte(out, VALUE_FLOAT)
             return put(out, Span(<const uint8_t*>&number, 8))
@@ -152,10 +161,12 @@ cdef class ArrowColumn:
 
 
 cdef ArrowColumn only_column(list columns, Layout layout):
+    """Return the one column if there is only one and it has this layout, or else None."""
     return columns[0] if len(columns) == 1 and (<ArrowColumn>columns[0]).layout == layout else None
 
 
 cdef inline Span part_of(Span whole, uint64_t start, uint64_t size) except *:
+    """Return a range of a buffer, having checked that it lies within it."""
     if start > whole.size or size > whole.size - start:
         raise ValueError("an Arrow array points outside its buffers")
     return Span(whole.data + start, size)
@@ -173,8 +184,11 @@ cdef class ArrowPairs:
     """
 
     cdef Collector out
-    cdef list keys, values, names
-    cdef bint is_tuple, is_dict, is_plain
+    cdef list keys, values  # columns
+    cdef list names  # of the value's columns, encoded
+    cdef bint is_tuple, is_dict
+    cdef int key_depth  # of a cell within the key
+    cdef bint is_plain  # Each key's form gives it back.
     cdef bint is_folded  # The pairs go to a built-in reducer.
     cdef size_t row, rows
     cdef Buffer form, original, value
@@ -183,8 +197,11 @@ cdef class ArrowPairs:
         self, Collector out not None, size_t rows, keys, dict values not None, *, bint is_tuple, bint is_dict
     ):
         cdef ArrowColumn column
-        self.out, self.rows, self.is_tuple, self.is_plain = out, rows, is_tuple, True
-        self.is_dict, self.is_folded = is_dict, bool(out.fields())
+        self.out, self.rows = out, rows
+        self.is_tuple, self.is_dict = is_tuple, is_dict
+        self.key_depth = 1 if is_tuple else 0
+        self.is_plain = True
+        self.is_folded = bool(out.fields())
         self.keys = [<ArrowColumn?>each for each in keys]
         self.values = [<ArrowColumn?>each for each in values.values()]
         self.names = [encode_value(name) for name in values]
@@ -193,7 +210,7 @@ cdef class ArrowPairs:
         for column in self.values:
             column.encode_objects(out.encoder, -1)
         for column in self.keys:
-            column.encode_objects(out.encoder, is_tuple)
+            column.encode_objects(out.encoder, self.key_depth)
             self.is_plain &= column.is_plain
 
     def __dealloc__(self):
@@ -202,7 +219,7 @@ cdef class ArrowPairs:
         release(&self.value)
 
     def run(self):
-        """As `Loop.run`: True at a pause, and False at the end."""
+        """Add rows until a pause and return True, or until the end and return False, as `Loop.run` does."""
         cdef Collector out = self.out
         cdef Record record
         cdef uint64_t form = 0, value = 0
@@ -230,11 +247,12 @@ cdef class ArrowPairs:
         return self.row < self.rows
 
     cdef inline int put_key(self, size_t row) except -1:
+        """Write the row's key to `form`, and to `original` if it is not plain."""
         cdef Py_ssize_t index, count = PyList_GET_SIZE(self.keys)
         if self.is_tuple or not count:
             put_byte(&self.form, KEY_TUPLE if self.is_tuple else KEY_NONE)
         for index in range(count):
-            (<ArrowColumn>PyList_GET_ITEM(self.keys, index)).put_form(&self.form, row, self.is_tuple)
+            (<ArrowColumn>PyList_GET_ITEM(self.keys, index)).put_form(&self.form, row, self.key_depth)
         if self.is_tuple:
             put_byte(&self.form, KEY_END)
         if self.is_plain:
@@ -247,6 +265,7 @@ cdef class ArrowPairs:
         return 0
 
     cdef inline int put_value(self, size_t row) except -1:
+        """Write the row's value to `value`."""
         cdef Py_ssize_t index, count = PyList_GET_SIZE(self.values)
         if count == 1 and not self.is_dict:
             return (<ArrowColumn>PyList_GET_ITEM(self.values, 0)).put_value(&self.value, row)
@@ -262,14 +281,14 @@ cdef class ArrowPairs:
 
 
 cdef enum:
-    AS_IT_IS, IN_QUOTES, SPELLED
+    AS_IT_IS, IN_QUOTES, SPELLED  # the ways to write a string
 
 
 def arrow_lines(size_t rows, list columns not None, list gaps not None, bytes treatments not None, spell):
-    """A line for each row, with one of the `gaps` before each cell and the last after them all.
+    """Return a line for each row, with one of the `gaps` before each cell and the last after them all.
 
-    `spell` gives the bytes of a cell that is not plain. `treatments` says of each byte in a string, and then
-    of each as its first, whether the string can be written as it is (0), in quotes (1) or only so (2).
+    `spell` gives the bytes of a cell that is not plain. `treatments` says how a string must be written if it
+    holds a byte: AS_IT_IS, IN_QUOTES or SPELLED. It has 256 for a byte anywhere, then 256 for the first byte.
     """
     cdef Buffer out = Buffer(NULL, 0, 0)
     cdef ArrowColumn column
@@ -296,6 +315,7 @@ def arrow_lines(size_t rows, list columns not None, list gaps not None, bytes tr
 
 
 cdef inline int put_spelling(Buffer* out, ArrowColumn column, size_t row, Span treatments, spell) except -1:
+    """Write a cell that is not null as text."""
     cdef Span text
     cdef size_t at
     cdef int treatment
@@ -324,13 +344,15 @@ cdef inline int put_decimal_digits(Buffer* out, int64_t number) except -1:
     cdef uint64_t magnitude = 0 - <uint64_t>number if number < 0 else number
     while magnitude or at == 20:
         at -= 1
-        digits[at], magnitude = 48 + magnitude % 10, magnitude // 10
+        digits[at] = c"0" + magnitude % 10
+        magnitude //= 10
     if number < 0:
         put_byte(out, c"-")
     return put(out, Span(&digits[at], 20 - at))
 
 
 cdef int put_shortest(Buffer* out, double number, spell) except -1:
+    """Write a float as `repr` would, with the fewest digits that give it back."""
     if not (number == 0 or 1e-4 <= fabs(number) < 1e15):  # Exponents are spelled in several ways.
         spelled = spell(number)
         return put(out, span_of(spelled))

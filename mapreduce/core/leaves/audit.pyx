@@ -1,4 +1,5 @@
 """An audit hook that calls Python only for some events.
+
 One in Python would slow every `id()`, `deepcopy` and unpickled class, since each of those is an event.
 """
 
@@ -25,6 +26,7 @@ def listen_to_audit_events(events, listener):
 
 
 cdef int on_audit_event(const char* event, PyObject* arguments, void* data) except -1:
+    """Pass an event on to the listener if it is wanted. CPython calls this for every event."""
     cdef bytes wanted
     for wanted in wanted_events:
         if strcmp(event, wanted) == 0:

@@ -1,4 +1,5 @@
-# What vertices say to all their neighbours. Each partition gets one copy, and has the edges to deliver it.
+# A broadcast is what a vertex says to all its neighbours. Each partition gets one copy, and has the edges to
+# deliver it. This file is part of graph.pyx.
 #
 # An edge is a record whose key is its target, and whose value is the number of its sender. A route lists the
 # senders that have an edge into one partition, and an edge's number is a place in that list.
@@ -34,7 +35,7 @@ cdef inline int64_t take_sender(Span* rest) except -1:
 
 @cython.final
 cdef class Draft:
-    """The parts of a record that is being made."""
+    """Holds the parts of a record that is being made."""
 
     cdef Buffer form, original, value
     cdef Encoder encoder
@@ -49,14 +50,19 @@ cdef class Draft:
 
     cdef inline int set_key(self, key) except -1:
         self.form.size = self.original.size = 0
-        return 0 if put_checked_key(&self.form, key) else self.encoder.put(&self.original, key)
+        if not put_checked_key(&self.form, key):
+            self.encoder.put(&self.original, key)
+        return 0
 
     cdef inline Record record(self) noexcept:
         return Record(filled(&self.form), filled(&self.original), filled(&self.value), 1)
 
 
 def route_edges(list degrees not None, list targets not None, uint32_t partitions):
-    """For each partition that these edges end in: its number, its route, and a frame of those edges."""
+    """Return the number, the route and a frame of edges for each partition that these edges end in.
+
+    `degrees` has each sender's number of edges, and `targets` has those edges' targets, sender after sender.
+    """
     cdef Writer writer = Writer(partitions, 0)
     cdef Draft draft = Draft()
     cdef Record edge
@@ -82,7 +88,7 @@ def route_edges(list degrees not None, list targets not None, uint32_t partition
 
 
 def renumber_edges(bytes edges not None, uint32_t first):
-    """With their senders numbered from `first`."""
+    """Return a frame of the same edges, with their senders numbered from `first`."""
     cdef Buffer out = Buffer(NULL, 0, 0)
     cdef Span rest = span_of(edges)
     cdef Record edge
@@ -100,10 +106,11 @@ def renumber_edges(bytes edges not None, uint32_t first):
 
 @cython.final
 cdef class Broadcasts:
-    """The encoded message of each sender in turn. It is empty for one that said nothing."""
+    """Holds the encoded message of each sender in turn, which is empty for one that said nothing."""
 
     cdef Buffer data
-    cdef vector[uint32_t] bounds  # They are read at random, so the smaller the quicker.
+    # Where each message begins and ends in `data`. These are read at random, so the smaller the quicker.
+    cdef vector[uint32_t] bounds
 
     def __cinit__(self):
         self.bounds.push_back(0)
@@ -119,6 +126,7 @@ cdef class Broadcasts:
         return not self.data.size
 
     cdef inline int add(self, Span message) except -1:
+        """Add the next sender's message."""
         if self.data.size + message.size > 0xFFFFFFFFU:
             raise MemoryError()
         put(&self.data, message)
@@ -126,6 +134,7 @@ cdef class Broadcasts:
         return 0
 
     cdef inline int find(self, size_t sender, Span* message) except -1:
+        """Set `message` to that of the sender with this number."""
         if sender + 1 >= self.bounds.size():
             raise DamagedFrame()
         cdef size_t start = self.bounds[sender]
@@ -133,17 +142,18 @@ cdef class Broadcasts:
         return 0
 
     def pad(self, size_t senders):
-        """Makes it up to so many, with senders that said nothing."""
+        """Add senders that said nothing, until there are so many."""
         self.bounds.resize(max(self.bounds.size(), senders + 1), self.data.size)
 
     def extend(self, bytes messages not None):
+        """Add the messages that `along` returned."""
         cdef Span message, rest = span_of(messages)
         while rest.size:
             take_sized(&rest, &message)
             self.add(message)
 
     def along(self, bytes route not None):
-        """The messages of the senders in a route, for `extend`."""
+        """Return the messages of the senders in a route, as bytes for `extend`."""
         cdef Buffer out = Buffer(NULL, 0, 0)
         cdef Span message, rest = span_of(route)
         try:
@@ -155,7 +165,7 @@ cdef class Broadcasts:
             release(&out)
 
     def push(self, bytes edges not None):
-        """A frame with a record for each of these edges that carries a message."""
+        """Return a frame with a record for each of these edges that carries a message."""
         cdef Buffer out = Buffer(NULL, 0, 0)
         cdef Span rest = span_of(edges)
         cdef Record edge
@@ -172,15 +182,15 @@ cdef class Broadcasts:
 
 @cython.final
 cdef class Pull(Stream):
-    """The messages in the order of their targets, with no sorting: each target looks up its senders.
+    """Gives the messages in the order of their targets, with no sorting: each target looks up its senders.
 
-    The index has records of a target and its senders. It takes over the content of `broadcasts`.
+    The index has records of a target and its senders. This stream takes over the content of `broadcasts`.
     """
 
     cdef Broadcasts broadcasts
     cdef FrameStream index
     cdef Span senders  # of the present target, and not yet looked up
-    cdef Span found[PULLED_AT_ONCE]
+    cdef Span found[PULLED_AT_ONCE]  # messages that have been looked up
     cdef size_t next_found, found_count
 
     def __cinit__(self, Broadcasts broadcasts not None, index_frames):
@@ -209,12 +219,15 @@ cdef class Pull(Stream):
         return 0
 
     cdef int look_up(self) except -1:
-        """Several at once, since each is likely to miss the processor's cache, and misses can overlap."""
+        """Fill `found` with the messages of the present target's next senders.
+
+        Each is likely to miss the processor's cache, and misses can overlap, so it fetches several at once.
+        """
         cdef Span message
         self.next_found = self.found_count = 0
         while self.senders.size and self.found_count < PULLED_AT_ONCE:
             self.broadcasts.find(take_sender(&self.senders), &message)
             prefetch(message.data)
             self.found[self.found_count] = message
-            self.found_count += message.size > 0
+            self.found_count += 1 if message.size else 0
         return 0

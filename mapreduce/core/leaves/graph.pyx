@@ -39,28 +39,32 @@ cdef class VertexWriter:
         release(&self.frame)
 
     def add(self, vertex_id, value, uint64_t degree):
+        """Add a vertex that is awake."""
         self.draft.set_key(vertex_id)
         self.put_new(value, degree, True)
 
     def flush(self):
+        """Pass on the frame so far, unless it is empty."""
         if self.frame.size:
             frame, self.frame.size = bytes_of(filled(&self.frame)), 0
             self.append(frame)
 
-    cdef inline int keep_id(self, Record* record) except -1:
+    cdef inline int set_id(self, Record* record) except -1:
+        """Copy the record's key, as the id for the next `put_new`."""
         self.draft.form.size = self.draft.original.size = 0
         put(&self.draft.form, record.form)
         return put(&self.draft.original, record.original)
 
     cdef inline int put_new(self, value, uint64_t degree, bint is_awake) except -1:
-        """Under the id that was kept last."""
+        """Add a vertex under the id that was set last."""
         self.draft.value.size = 0
-        put_varint(&self.draft.value, degree << 1 | is_awake)
+        put_varint(&self.draft.value, degree << 1 | (1 if is_awake else 0))
         self.draft.encoder.put(&self.draft.value, value)
         cdef Record record = self.draft.record()
         return self.put_stored(&record)
 
     cdef inline int put_stored(self, Record* record) except -1:
+        """Add a vertex that is a record already."""
         cdef Span value = record.value
         cdef uint64_t state = take_varint(&value)
         self.vertices += 1
@@ -73,7 +77,7 @@ cdef class VertexWriter:
 
 
 def read_vertices(bytes frame not None):
-    """The id and value of each."""
+    """Return the id and value of each vertex in a frame."""
     cdef Record record
     cdef Span rest = span_of(frame)
     cdef Decoder decoder = Decoder()
@@ -86,37 +90,39 @@ def read_vertices(bytes frame not None):
 
 
 cdef inline int compare_next(Stream one, Stream other) noexcept:
-    """By their present keys. A stream that has ended comes last."""
+    """Compare two streams by their present keys. A stream that has ended comes last."""
     if one.is_open and other.is_open:
         return compare(one.record.form, other.record.form)
     return -1 if one.is_open else 1
 
 
 def link_vertices(vertex_frames, Stream edges not None, VertexWriter out not None):
-    """Copies the vertices, and adds one for each target that has none. Yields the frames of a Pull's index.
+    """Copy the vertices to `out`, adding one for each target that has none, and yield a Pull's index.
 
-    The edges are in the order of their targets.
+    The edges must be in the order of their targets. The index comes as frames.
     """
     cdef FrameStream vertices = FrameStream(vertex_frames)
     cdef Buffer senders = Buffer(NULL, 0, 0), frame = Buffer(NULL, 0, 0)
     cdef Record entry
     cdef int order
+    cdef bint has_edges_in
     try:
         while vertices.is_open or edges.is_open:
             order = compare_next(vertices, edges)
-            out.keep_id(&edges.record if order > 0 else &vertices.record)
+            out.set_id(&edges.record if order > 0 else &vertices.record)
             if order > 0:
                 out.put_new(None, 0, True)
             else:
                 out.put_stored(&vertices.record)
                 vertices.advance()
-            while order >= 0:
+            has_edges_in = order >= 0
+            while has_edges_in:
                 put(&senders, edges.record.value)
                 edges.record.count -= 1
                 if not edges.record.count:
                     edges.advance()
-                    order = 0 if edges.is_open and not edges.is_new_key else -1
-                if order < 0 or senders.size >= out.frame_bytes:
+                    has_edges_in = edges.is_open and not edges.is_new_key
+                if not has_edges_in or senders.size >= out.frame_bytes:
                     entry = Record(filled(&out.draft.form), Span(NULL, 0), filled(&senders), 1)
                     put_record(&frame, &entry)
                     senders.size = 0
@@ -138,7 +144,7 @@ cdef class Vertex:
     cdef readonly uint64_t degree
     cdef uint64_t sender  # how many vertices before this one have edges
     cdef bint is_awake
-    cdef Buffer broadcast
+    cdef Buffer broadcast  # its message to all its neighbours, encoded, or empty
     cdef Draft draft
     cdef Collector collector
     cdef object outbox, edge_reader, aggregates
@@ -165,14 +171,14 @@ cdef class Vertex:
         return self.edge_reader.of(self.sender, self.degree)[1] if self.degree else ()
 
     def send(self, to, message):
-        """It arrives in the next superstep, and wakes that vertex or creates it."""
+        """Send a message to a vertex. It arrives in the next superstep, and wakes or creates that vertex."""
         if type(to) is not str and type(to) is not int:
             self.outbox.check_id(to)
         self.collector.add(to, message)
         self.count_sent()
 
     def send_to_neighbours(self, message):
-        """Along every edge out. Much faster than a `send` for each."""
+        """Send a message along every edge out. This is much faster than a `send` for each."""
         cdef Record record
         self.draft.value.size = 0
         self.draft.encoder.put(&self.draft.value, message)
@@ -186,6 +192,7 @@ cdef class Vertex:
             self.count_sent()
 
     cdef inline int count_sent(self) except -1:
+        """Count a message, and flush the outbox if it is full."""
         self.collector.pairs += 1
         if self.collector.size_bytes >= self.collector.most_bytes:
             self.outbox.flush()
@@ -200,7 +207,7 @@ cdef class Vertex:
         self.aggregates.add(name, value)
 
     def aggregated(self, name, default=None):
-        """The fold of all that was contributed in the superstep before, or `default` if nothing was."""
+        """Return the fold of all that was contributed in the superstep before, or `default` if none was."""
         return self.aggregates.last(name, default)
 
 
@@ -208,7 +215,9 @@ cdef class Vertex:
 cdef class Sweep:
     """Calls `compute` for each vertex that is awake or has messages. The others are copied as bytes."""
 
-    cdef readonly uint64_t active, senders, messages_broadcast
+    cdef readonly uint64_t active  # the vertices that have been computed
+    cdef readonly uint64_t senders  # the vertices with edges that have been passed
+    cdef readonly uint64_t messages_broadcast
     cdef FrameStream vertices
     cdef Groups inbox
     cdef VertexWriter out
@@ -220,11 +229,12 @@ cdef class Sweep:
         self, vertex_frames, Groups inbox not None, VertexWriter out not None, Vertex vertex not None,
         compute, combine,
     ):
-        self.vertices, self.inbox, self.out, self.vertex = FrameStream(vertex_frames), inbox, out, vertex
+        self.vertices = FrameStream(vertex_frames)
+        self.inbox, self.out, self.vertex = inbox, out, vertex
         self.compute, self.combine, self.decoder = compute, combine, Decoder()
 
     def run(self, Broadcasts broadcasts not None, uint64_t until=<uint64_t>-1):
-        """True at a pause. False at the end, or once it has passed `until` senders."""
+        """Go on until a pause and return True. Return False at the end, or after `until` senders."""
         PyErr_CheckSignals()
         for _ in range(RECORDS_AT_ONCE):
             if self.senders >= until or not (self.vertices.is_open or self.inbox.stream.is_open):
@@ -233,30 +243,36 @@ cdef class Sweep:
         return True
 
     cdef inline int step(self, Broadcasts broadcasts) except -1:
+        """Compute or copy the next vertex in the order of ids."""
         cdef Vertex vertex = self.vertex
         cdef int order = compare_next(self.vertices, self.inbox.stream)
-        cdef Record* record = &self.inbox.stream.record if order > 0 else &self.vertices.record
+        cdef bint is_new = order > 0  # Only its messages name it.
+        cdef bint has_messages = order >= 0
+        cdef Record* record = &self.inbox.stream.record if is_new else &self.vertices.record
         cdef Span value = record.value
-        cdef uint64_t state = 0 if order > 0 else take_varint(&value)
-        vertex.degree, vertex.sender, vertex.broadcast.size = state >> 1, self.senders, 0
-        if order < 0 and not state & 1:
-            self.out.put_stored(record)
-        else:
-            self.out.keep_id(record)
+        cdef uint64_t state = 0 if is_new else take_varint(&value)
+        vertex.degree, vertex.sender = state >> 1, self.senders
+        vertex.broadcast.size = 0
+        if has_messages or state & 1:
+            self.out.set_id(record)
             vertex.id = key_of(record, self.decoder)
-            vertex.value = None if order > 0 else self.decoder.whole(value)
+            vertex.value = None if is_new else self.decoder.whole(value)
             vertex.is_awake = True
-            if self.compute(vertex, [] if order < 0 else self.take_messages()) is not None:
+            if self.compute(vertex, self.take_messages() if has_messages else []) is not None:
                 raise TypeError("compute() must return nothing: set vertex.value instead")
             self.out.put_new(vertex.value, vertex.degree, vertex.is_awake)
             self.active += 1
+        else:
+            self.out.put_stored(record)
         if vertex.degree:
             broadcasts.add(filled(&vertex.broadcast))
             self.senders += 1
-            self.messages_broadcast += vertex.degree if vertex.broadcast.size else 0
-        return self.vertices.advance() if order <= 0 else 0
+            if vertex.broadcast.size:
+                self.messages_broadcast += vertex.degree
+        return 0 if is_new else self.vertices.advance()
 
     cdef inline object take_messages(self):
+        """Return the present vertex's messages, combined into one if the program can do that."""
         cdef object messages
         cdef Groups inbox = self.inbox
         messages = inbox.take_values(inbox.most_bytes)

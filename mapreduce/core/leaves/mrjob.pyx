@@ -14,7 +14,10 @@ cdef enum:
 
 @cython.final
 cdef class JsonTrip:
-    """A key travels as its JSON. So does a value if `as_text`, and otherwise as it would be read back.
+    """Carries pairs from one phase of a script to the next.
+
+    A key travels as its JSON. So does a value if `as_text`, and otherwise it travels as it would be read
+    back.
 
     `dumps` and `loads` take all that is not plain. `quick_loads` may refuse a text, but not misread it.
     `refused(error, pairs)` is told of a pair that cannot travel, before the error is raised.
@@ -25,24 +28,28 @@ cdef class JsonTrip:
     cdef Buffer out
 
     def __init__(self, dumps, loads, quick_loads, refused, *, bint as_text):
-        self.dumps, self.loads, self.quick_loads, self.refused = dumps, loads, quick_loads, refused
-        self.as_text = as_text
+        self.dumps, self.loads, self.quick_loads = dumps, loads, quick_loads
+        self.refused, self.as_text = refused, as_text
 
     def __dealloc__(self):
         release(&self.out)
 
     cpdef object send(self, pairs):
+        """Return an iterator of the script's pairs as they travel."""
         cdef JsonPairs sent = JsonPairs.__new__(JsonPairs)
         sent.trip, sent.pairs = self, iter(pairs)
         return sent
 
     def receive(self, key, value):
-        return self.value_of(key), self.value_of(value) if self.as_text else value
+        """Return a pair that has travelled as the script's mapper gets it."""
+        return self.value_of(key), (self.value_of(value) if self.as_text else value)
 
     def receive_group(self, key, values):
-        return self.value_of(key), map(self.value_of, values) if self.as_text else iter(values)
+        """Return a key and an iterator of its values, as the script's reducer gets them."""
+        return self.value_of(key), (map(self.value_of, values) if self.as_text else iter(values))
 
     cpdef object value_of(self, text):
+        """Return the value that a JSON text stands for."""
         try:
             return self.quick_loads(text)
         except Exception:
@@ -50,11 +57,13 @@ cdef class JsonTrip:
         return self.loads(text)
 
     cdef object text_of(self, value):
+        """Return the value's JSON, as `dumps` would write it."""
         self.out.size = 0
         self.put_json(value, 0)
         return ascii_text(filled(&self.out))
 
     cdef int put_json(self, value, int depth) except -1:
+        """Write the value's JSON to `out`."""
         cdef bint is_first = True
         if type(value) is str and is_plain_json(value):
             put_byte(&self.out, c'"')
@@ -69,10 +78,16 @@ cdef class JsonTrip:
                 is_first = False
                 self.put_json(item, depth + 1)
             return put_byte(&self.out, c']')
-        text = "null" if value is None else repr(value) if type(value) is int else self.dumps(value)
+        if value is None:
+            text = "null"
+        elif type(value) is int:
+            text = repr(value)
+        else:
+            text = self.dumps(value)
         return put_encoded(&self.out, utf8_of(text))
 
     cdef object read_back(self, value, int depth):
+        """Return what the value would be after being written as JSON and read again."""
         if type(value) is int or type(value) is float or type(value) is bool or value is None:
             return value
         # In a string that is not ASCII, two surrogates would come back as one character.
@@ -88,7 +103,7 @@ cdef class JsonTrip:
 @cython.final
 @cython.internal
 cdef class JsonPairs(LazyPairs):
-    """The loop takes it as it does a generator."""
+    """Yields a script's pairs as they travel."""
 
     cdef JsonTrip trip
     cdef object pairs
@@ -98,11 +113,12 @@ cdef class JsonPairs(LazyPairs):
 
     def __next__(self):
         cdef JsonTrip trip = self.trip
-        if (item := next(self.pairs, self)) is self:
+        item = next(self.pairs, self)  # Any other default could be something that the script yields.
+        if item is self:
             raise StopIteration
         try:
             key, value = item
-            return trip.text_of(key), trip.text_of(value) if trip.as_text else trip.read_back(value, 0)
+            return trip.text_of(key), (trip.text_of(value) if trip.as_text else trip.read_back(value, 0))
         except Exception as error:
             trip.refused(error, self.pairs)
             raise
@@ -110,7 +126,10 @@ cdef class JsonPairs(LazyPairs):
 
 @cython.final
 cdef class JsonReducer:
-    """A script's reducer between two trips. With many small groups, a call in Python would cost as much."""
+    """Calls a script's reducer between two trips.
+
+    With many small groups, a method in Python for this would cost as much as the reducer.
+    """
 
     cdef JsonTrip incoming, outgoing
     cdef object function
@@ -119,13 +138,14 @@ cdef class JsonReducer:
         self.incoming, self.function, self.outgoing = incoming, function, outgoing
 
     def reduce(self, key, values):
+        """Call the reducer on a group that has travelled, and return its pairs as they travel on."""
         values = map(self.incoming.value_of, values) if self.incoming.as_text else iter(values)
         pairs = self.function(self.incoming.value_of(key), values)
         return self.outgoing.send(pairs) if pairs else None
 
 
 cdef inline bint is_plain_json(text) noexcept:
-    """Whether JSON has it as it is, between quotes."""
+    """Return whether JSON writes this str as it is, between quotes."""
     if not PyUnicode_IS_ASCII(text):
         return False
     cdef Span span = ascii_span(text)

@@ -1,4 +1,4 @@
-"""Pairs as lines of text."""
+"""Writes pairs as lines of text, and counts the lines of a text."""
 
 from libc.math cimport isfinite
 from libc.stdint cimport uint8_t
@@ -17,9 +17,10 @@ cdef enum:
 
 
 def text_lines(list pairs not None, to_json, explain):
-    """`key<TAB>value` for each.
+    """Return a line for each pair: `key<TAB>value`, or the key alone if the value is None.
 
-    `to_json(cell)` takes what JSON has a type for, and `explain(index, is_key)` the rest.
+    `to_json(cell)` gives the bytes of what JSON has a type for, and `explain(index, is_key)` those of the
+    rest.
     """
     cdef Buffer out = Buffer(NULL, 0, 0)
     cdef Py_ssize_t index
@@ -28,17 +29,17 @@ def text_lines(list pairs not None, to_json, explain):
             if not put_cell(&out, key, to_json):
                 put_encoded(&out, explain(index, True))
             if value is not None:
-                put_byte(&out, 9)
+                put_byte(&out, c"\t")
                 if not put_cell(&out, value, to_json):
                     put_encoded(&out, explain(index, False))
-            put_byte(&out, 10)
+            put_byte(&out, c"\n")
         return bytes_of(filled(&out))
     finally:
         release(&out)
 
 
 cdef int put_cell(Buffer* out, cell, to_json) except -1:
-    """Returns whether it could."""
+    """Write a key or value that is a string or fits JSON, and return whether it could."""
     try:
         if type(cell) is str and PyUnicode_IS_ASCII(cell):
             put_escaped(out, ascii_span(cell))
@@ -55,25 +56,37 @@ cdef int put_cell(Buffer* out, cell, to_json) except -1:
 
 
 cdef int put_escaped(Buffer* out, Span rest) except -1:
+    """Write the text with each backslash, tab and line end as an escape."""
     cdef Span plain
     cdef size_t size = 0
     cdef uint8_t byte
     while size < rest.size:
         byte = rest.data[size]
-        if byte == 92 or byte == 9 or byte == 10 or byte == 13:
+        if byte == c"\\" or byte == c"\t" or byte == c"\n" or byte == c"\r":
             take(&rest, size, &plain)
             put(out, plain)
             take_byte(&rest)
-            put_byte(out, 92)
-            put_byte(out, 116 if byte == 9 else 110 if byte == 10 else 114 if byte == 13 else 92)
+            put_byte(out, c"\\")
+            put_byte(out, escape_letter(byte))
             size = 0
         else:
             size += 1
     return put(out, rest)
 
 
+cdef inline uint8_t escape_letter(uint8_t byte) noexcept:
+    """Return what follows the backslash in this byte's escape."""
+    if byte == c"\t":
+        return c"t"
+    if byte == c"\n":
+        return c"n"
+    if byte == c"\r":
+        return c"r"
+    return byte
+
+
 cpdef int is_json(value, int depth=0) except -1:
-    """Whether it is made only of types that JSON has."""
+    """Return whether the value is made only of types that JSON has."""
     if type(value) is float:
         return isfinite(value)
     if is_atom(value):
@@ -94,12 +107,13 @@ cpdef int is_json(value, int depth=0) except -1:
 
 
 def count_line_feeds(text):
-    """Of a str or bytes. Their own `count` looks at one character at a time."""
+    """Return how many LFs a str or bytes has. Their own `count` looks at one character at a time."""
     if type(text) is not bytes and not (type(text) is str and PyUnicode_KIND(text) == 1):
         return text.count("\n")
     cdef Span line, rest = span_of(text) if type(text) is bytes else ascii_span(text)
-    cdef Py_ssize_t count = 0, end = find_byte(rest, 10)
+    cdef Py_ssize_t count = 0, end = find_byte(rest, c"\n")
     while end >= 0:
         take(&rest, end + 1, &line)
-        count, end = count + 1, find_byte(rest, 10)
+        count += 1
+        end = find_byte(rest, c"\n")
     return count
