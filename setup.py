@@ -4,6 +4,7 @@ import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -54,12 +55,13 @@ class BuildCore(build_ext):
     def translated(self, extension: Extension) -> Extension:
         """Return the extension with C++ for its source, which ends with the digest of the Cython files."""
         digest = module_of(extension).digest()
-        (in_cpp,) = cythonize(
+        (generated,) = cythonize(
             [extension], build_dir=self.build_temp, compiler_directives=DIRECTIVES, force=True, quiet=True
         )
-        with open(in_cpp.sources[0], "a") as source:
+        with open(generated.sources[0], "a") as source:
             source.write(f'__attribute__((used)) static const char source_digest[] = "{digest}";\n')
-        in_cpp._needs_stub = False  # setuptools sets this only on the extensions that it was given.
+        in_cpp = copy(extension)  # Unlike Cython's new one, this has what setuptools noted on it.
+        in_cpp.sources = generated.sources
         return in_cpp
 
 

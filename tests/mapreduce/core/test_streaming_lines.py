@@ -1,4 +1,5 @@
 import tempfile
+from functools import reduce
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from framework.executor.spills import Spills
 from mapreduce.core.leaves.streaming import KeyCutter, StreamingCodec
-from mapreduce.core.native import Writer
+from mapreduce.core.native import FrameStream, Writer
 from mapreduce.core.sorter import Sorter
 
 TEXT = st.lists(st.sampled_from([b":", b"\0", b"\t", b"\x0b", b"a", b"\xff", b"b" * 50]), max_size=8).map(
@@ -50,3 +51,21 @@ def test_keys_go_to_the_partition_that_hadoop_gives_them(key, by_two_fields, by_
         writer = Writer(7, 1024)
         StreamingCodec(KeyCutter(b"\t", 1, b"\t"), b":", [], parts).encode(f"{key}\tvalue".encode(), writer)
         assert [partition for partition, _ in writer.take(everything=True)] == [expected]
+
+
+@pytest.mark.parametrize("table_bytes", [0, 1 << 20])
+def test_a_key_stays_in_its_partition_and_in_order_whether_or_not_it_has_a_slot(table_bytes):
+    codec, writer = StreamingCodec(KeyCutter(b"\t", 1, b"\t"), b"\t", [], []), Writer(7, table_bytes)
+    keys = [b"k%d" % number for number in range(100)]
+    values = [b"1", b"1", b"too long for a slot", b"2"]
+    codec.encode(b"".join(b"%s\t%s\n" % (key, value) for value in values for key in keys), writer)
+    found = {}
+    for partition, frame in writer.take(everything=True):
+        for line in b"".join(codec.decode(FrameStream([frame]), 64)).splitlines():
+            key, value = line.split(b"\t")
+            found.setdefault(key, []).append((partition, value))
+
+    def hadoops_partition(key):
+        return (reduce(lambda state, byte: 31 * state + byte, key, 1) & 0x7FFFFFFF) % 7
+
+    assert found == {key: [(hadoops_partition(key), value) for value in values] for key in keys}
