@@ -7,14 +7,14 @@ Streaming each fill in the protocols here with what is particular to them.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
-from typing import BinaryIO, Protocol, cast
+from typing import BinaryIO, Protocol
 
 from framework.executor.context import TaskContext
 from mapreduce.commands.heap import retain_freed_memory
 from mapreduce.commands.lines import Chunks
 from mapreduce.core.leaves.lines import Codec, KeyTally
 from mapreduce.core.leaves.text import count_line_feeds
-from mapreduce.core.native import Table, Writer
+from mapreduce.core.native import Writer
 from mapreduce.core.sorter import Sorter, frame_bytes
 from mapreduce.storage.output import Output
 from mapreduce.tasks.output.parts import hand_in, write_staged
@@ -133,7 +133,7 @@ class ReduceLines:
             sorter.add(frame)
             task.advance(len(frame) // 2)  # The other half of the work is still to come.
         # The sorter's tables cannot tell a line's key, so the tally answers in their place.
-        KeyCensus(task).add(cast(Table, tally))
+        KeyCensus(task).add(tally)
         lines = codec.decode(sorter.stream(), frame_bytes(self.budget_bytes))
         reduced = self.reducer.reduce(lines, task, is_empty=not tally.lines)
         if reduced is not None:

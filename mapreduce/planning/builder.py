@@ -56,6 +56,7 @@ class PlanBuilder:
         self.files: dict[str, InputFile] = {}  # all that the client may be asked for, by location
         self.classes: set[type] = set()  # of objects in the input, whose definitions must travel too
         self.preload = list(PRELOAD)
+        self.remedies = REMEDIES  # for holdups, in words that fit this kind of job
         self.uninterrupted: Callable[[], AbstractContextManager[None]] = nullcontext  # holds Ctrl-C back
         self.reuse = Reuse(engine, options, lambda: self.name)
         self.storage = StorageClient(
@@ -253,7 +254,7 @@ class PlanBuilder:
             descriptor,
             time.time(),
             release=RELEASE,
-            remedies=REMEDIES,
+            remedies=self.remedies,
         )
         if (limit := engine.max_plan_bytes) and (size_bytes := len(msgspec.msgpack.encode(plan))) > limit:
             raise JobFailed(

@@ -54,7 +54,6 @@ class MapJob:
         last = ""
         for number in range(len(self.steps)):
             last = stages.add(number, last)
-        builder.reuse.is_caching = False
         if self.printout:
             output = self.printout.open(builder)
             written = builder.add("write", Collect(last, output), 1, [last])
@@ -93,28 +92,30 @@ class _Stages:
         """Add the stage of the step with this number, which reads the stage `before`, and return its name."""
         step, builder = self._job.steps[number], self._builder
         follows_input = not step.reduces and (number == 0 or self._is_aligned(number))
-        builder.reuse.is_caching = self._job.cache and follows_input
-        command = self._command(number)
+        is_cached = self._job.cache and follows_input
+        command = self._command(number, is_cached=is_cached)
         if step.reduces:
             path = builder.job if number == self._reduces[-1] else f"{builder.job}/stage-{number + 1}"
             body = ReduceGroups(command, before, DerivedFolder(None, path))
             return builder.add("reduce", body, self._ways, [before])
         if number == 0:
-            return builder.add("map", MapInputs(command), self._tasks)
+            return builder.add("map", MapInputs(command), self._tasks, is_cached=is_cached)
         if not self._is_aligned(number):
             return builder.add("map", MapOutputs(command, before, aligned=False), self._ways, [before])
         tasks = [Task(label=task.label, key=task.key) for task in self._tasks]
         reads = [Read(before, aligned=True)]
-        return builder.add("map", MapOutputs(command, before, aligned=True), tasks, reads)
+        return builder.add(
+            "map", MapOutputs(command, before, aligned=True), tasks, reads, is_cached=is_cached
+        )
 
-    def _command(self, number: int) -> StageCommand:
+    def _command(self, number: int, *, is_cached: bool) -> StageCommand:
         """Check the command of the step with this number, and return it as tasks run it."""
         steps = self._job.steps
         step = steps[number]
         following = steps[number + 1] if number + 1 < len(steps) else None
         script = prepare(step.command, self._job.send, self._builder, step.script(following))
         doubt = ""
-        if self._builder.reuse.is_caching and not self._job.repeatable:
+        if is_cached and not self._job.repeatable:
             doubt = why_not_repeatable(script.text, places_of(script.files))
         return StageCommand(
             script=script,

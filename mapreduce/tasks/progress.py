@@ -2,13 +2,13 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Protocol
 
 from framework.errors import printable
 from framework.executor.context import PROGRESS_EVERY_S, TaskContext
 from framework.plan import HotKey
 from mapreduce.core.errors import short_repr
-from mapreduce.core.native import Table
 
 LONGEST_STRIDE = 1024
 HOT_KEYS = 3  # of one task
@@ -33,16 +33,24 @@ class Pace:
         return self._stride
 
 
+class Tally(Protocol):
+    """Whatever knows how often each key has come, such as a sorter's table."""
+
+    def census(self, least_pairs: int, one_in: int, /) -> tuple[int, Iterable[tuple[int, object, int]]]:
+        """Return the number of all pairs, and the hash, key and number of pairs of each common key."""
+
+
 class KeyCensus:
-    """Counts the pairs of a sorter's tables. A key's count lacks those of any table in which it was rare."""
+    """Counts a task's pairs, and finds its hot keys. A key's count lacks those of any table in which it was rare."""
 
     def __init__(self, task: TaskContext) -> None:
         self.pairs = 0
         self._task = task
         self._counts: Counter[tuple[int, str]] = Counter()  # by hash too, as long keys may begin alike
 
-    def add(self, table: Table) -> None:
-        pairs, common = table.census(HOT_MIN_PAIRS, HOT_ONE_IN)
+    def add(self, tally: Tally) -> None:
+        """Count one more table, and report the hottest keys so far."""
+        pairs, common = tally.census(HOT_MIN_PAIRS, HOT_ONE_IN)
         self.pairs += pairs
         for digest, key, count in common:
             self._counts[digest, _shown(key)] += count
