@@ -12,7 +12,8 @@ FORMAT_VERSION = 2
 MASTER = ""  # the address that a Link takes for the master, whichever node that is
 PARTIAL, DAMAGED = ".part", ".damaged"  # end the name of a copy that does not count
 
-Reach = Literal["match", "children", "deep"]  # how much a search gives of the folders that it matches
+# How much a search gives of the folders that it matches. An outline is all that a job's walk looks at.
+Reach = Literal["match", "children", "deep", "outline"]
 
 
 class StoreError(ClusterError):

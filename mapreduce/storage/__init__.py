@@ -74,7 +74,7 @@ def _convert(table: str, client: StorageClient) -> None:
 
 def list_all(patterns: Iterable[str], client: StorageClient) -> Listing:
     """In path order. A file that several patterns or links lead to is there once."""
-    from mapreduce.storage.local import each_once
+    from mapreduce.storage.aliases import each_once
 
     listings = [place_of(pattern).list_files(pattern, client) for pattern in patterns]
     files = {file.location: file for listing in reversed(listings) for file in listing.files}

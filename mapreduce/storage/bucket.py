@@ -162,7 +162,7 @@ def open_bucket(request: OutputRequest) -> Bucket:
     folder = BucketFolder(request.folder)
     if glob.has_magic(folder.path) or request.folder.startswith(("http://", "https://")):
         raise ValueError("the output must be a plain folder, not a pattern or a web page")
-    request.check_apart(folder.objects.system.unstrip_protocol(folder.path).removeprefix("file://"))
+    request.check_apart(folder.objects.location_of(folder.path))
     with suppress(PermissionError):  # One may be allowed only the names that begin with its own and a slash.
         if (entry := folder.objects.find(folder.path)) and not entry.is_folder:
             raise ValueError("it is a file, and the output is a folder")

@@ -84,15 +84,10 @@ class BucketFolder:
         entries = self.objects.leaves(self.path)
         return Contents(
             entries,
-            read=lambda path: self._read(entries[path]),
+            read=lambda path: self.objects.read_listed(entries[path]),
             is_unchanged=lambda path, part: entries[path].size_bytes == part.size_bytes,
             each=self.objects.each,
         )
-
-    def _read(self, entry: ObjectInfo) -> bytes | None:
-        if entry.size_bytes == 0:
-            return b""
-        return found[0] if (found := self.objects.get(entry.path)) else None
 
     def claim(self, job: str, claim: bytes) -> None:
         self.objects.make_folder(self.staged(job))
@@ -211,7 +206,7 @@ class BucketFolder:
             return (manifest.job, manifest.format) if manifest else content
 
         def is_there(name: str) -> bool:
-            found = self._read(entries[name])
+            found = self.objects.read_listed(entries[name])
             return found is not None and writer(name, found) == writer(name, markers[name])
 
         names = sorted(entries.keys() & markers.keys())

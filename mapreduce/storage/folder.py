@@ -30,6 +30,7 @@ from mapreduce.storage.claims import CLAIM, is_abandoned, new_claim
 from mapreduce.storage.client import StorageClient
 from mapreduce.storage.commits import Changes, Commit, Forecast, Refusal
 from mapreduce.storage.contents import Contents
+from mapreduce.storage.disk import exists, read_file
 from mapreduce.storage.layout import folded, folders_of, leaves, stale_folders
 from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Part, digest_of
 from mapreduce.storage.output import (
@@ -44,7 +45,6 @@ from mapreduce.storage.output import (
 )
 from mapreduce.storage.partitions import is_type_marker, partition_holding, tables_above
 from mapreduce.storage.replacing import changes_for, forecast_for
-from mapreduce.storage.walk import exists, read_file
 
 _GONE = ".gone"
 

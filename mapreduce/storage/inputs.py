@@ -1,9 +1,7 @@
 """An input file, as it was when the job was submitted."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -40,18 +38,6 @@ class Listing:
 
 def is_skipped(name: str) -> bool:
     return name.startswith(".") or bool(_MARKER.fullmatch(name))
-
-
-def is_hidden_match(names: Sequence[str], pattern: Sequence[str]) -> bool:
-    """Given the parts of both paths. Not if the pattern asks for such names, as `logs/.history*` does."""
-    return any(
-        not any(name == part or (is_skipped(part) and fnmatchcase(name, part)) for part in pattern)
-        for name in filter(is_skipped, names)
-    )
-
-
-def unmatched(skipped: int) -> str:
-    return "it matches only hidden or marker files" if skipped else "nothing matches it"
 
 
 def is_within(path: str, folder: str) -> bool:

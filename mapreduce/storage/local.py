@@ -2,15 +2,14 @@
 
 import glob
 import os
+import re
 import socket
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from framework.blocks import BadFrame
@@ -18,17 +17,17 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.executor.spools import open_stream, stored_bytes
 from framework.home.scratch import explain_damage
-from mapreduce.errors import JobFailed, NoMatch
+from mapreduce.errors import JobFailed
 from mapreduce.storage import served
+from mapreduce.storage.checking import checked_files
 from mapreduce.storage.client import StorageClient
-from mapreduce.storage.completeness import check_unmoved
 from mapreduce.storage.contents import Contents
+from mapreduce.storage.disk import DiskEntry, DiskTree
 from mapreduce.storage.folder import contents_of, open_folder
-from mapreduce.storage.inputs import InputFile, Listing, unmatched
+from mapreduce.storage.inputs import InputFile, Listing
 from mapreduce.storage.manifest import MANIFEST
 from mapreduce.storage.output import Output, OutputRequest
-from mapreduce.storage.table_logs import refuse_logged_tables
-from mapreduce.storage.walk import LocalWalk
+from mapreduce.storage.walk import Walk
 
 _EDGE_BYTES = 4096
 _HOST = socket.gethostname()
@@ -48,61 +47,32 @@ class LocalStamp(NamedTuple):
 
 
 def list_files(pattern: str, client: StorageClient) -> Listing:
+    """List the files on the disk that a name or pattern stands for."""
     if pattern in client.copies:
         return Listing([client.copies[pattern]])
-    path, walk = _path(pattern), LocalWalk()
+    path = _path(pattern)
+    if glob.has_magic(path):
+        path = re.sub("/+", "/", path)
     try:
-        matches = walk.matches(path)
-        found = [file for match in matches for file in walk.files(match)]
-        if found != [path]:
-            refuse_logged_tables(walk, _resolved(found), path, str)
-        files = list(map(describe, found))
-        walk.check_folders()
-        if walk.has_met_a_table:
-            check_unmoved(pattern, [*found, *walk.skipped], LocalWalk().paths(path))
-        files = [replace(f, columns=walk.columns(f.name)) if "=" in f.name else f for f in files]
+        walk = Walk(DiskTree(), path, only_folders=path.endswith(("/", "/.")))
+        return Listing(checked_files(walk, pattern, _describe_entry), _roots(walk), len(walk.skipped))
     except OSError as error:
         raise JobFailed(f"Cannot read the input {error.filename}: {error.strerror}.") from None
-    if not matches:
-        problem = unmatched(len(walk.skipped)) if glob.has_magic(path) else "there is no such file or folder"
-        raise NoMatch(f"Cannot read the input {pattern or repr('')}: {problem} (from {os.getcwd()}).")
-    return Listing(files, walk.roots, len(walk.skipped))
 
 
-def _resolved(files: Iterable[str]) -> Iterator[str]:
-    """Resolve the links among the files' folders, each folder once."""
-    real = cache(os.path.realpath)
-    return (os.path.join(real(folder), name) for folder, name in map(os.path.split, files))
+def _roots(walk: Walk[DiskEntry]) -> list[str]:
+    """Return the real paths of a walk's matches, and of all that links led it to."""
+    linked_files = (path for path, entry in walk.files.items() if entry.is_link)
+    linked_folders = filter(os.path.islink, walk.whole_folders)
+    return [os.path.realpath(path) for path in sorted({*walk.matches, *linked_files, *linked_folders})]
 
 
-def each_once(files: Iterable[InputFile]) -> Iterator[InputFile]:
-    """A file that links lead to as well is taken by its most direct name. The others become its aliases."""
-    by_inode = defaultdict(list)
-    for file in files:
-        by_inode[file.stamp.inode if isinstance(file.stamp, LocalStamp) else file.location].append(file)
-    for alike in by_inode.values():
-        yield from _merged(alike) if len(alike) > 1 else alike
-
-
-def _merged(files: list[InputFile]) -> Iterator[InputFile]:
-    """Hard links stay apart, as do links to a file that is not listed: tools make both for equal files."""
-    entries = {file.location: _entry(file.location) for file in files}
-    listed, same = set(entries.values()), defaultdict(list)
-    for file in files:
-        target = os.path.realpath(file.location)
-        same[target if target in listed else entries[file.location]].append(file)
-    for names in same.values():
-        first, *others = sorted(names, key=lambda file: (_links_in(file.location), file.name))
-        yield replace(first, aliases=tuple(file.name for file in others))
-
-
-def _entry(location: str) -> str:
-    """With the links among its folders resolved."""
-    return os.path.join(os.path.realpath(os.path.dirname(location)), os.path.basename(location))
-
-
-def _links_in(location: str) -> tuple[bool, int]:
-    return os.path.islink(location), sum(map(os.path.islink, Path(location).parents))
+def _describe_entry(entry: DiskEntry) -> InputFile:
+    if not entry.is_regular_file():
+        raise JobFailed(
+            f"Cannot read the input {entry.path}: it is not a regular file. Save its data to one first."
+        )
+    return describe(entry.path)
 
 
 def describe(path: str) -> InputFile:

@@ -5,11 +5,12 @@ Such a table keeps the files of rows that it has deleted or changed, so its fold
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 from mapreduce.errors import JobFailed
-from mapreduce.storage.completeness import Tree
+from mapreduce.storage.tree import Tree
 
 _LOGS = {
     "_delta_log": "a Delta Lake table",
@@ -19,43 +20,51 @@ _LOGS = {
 _ICEBERG_METADATA = re.compile(r"(v\d+|\d{5,}-[0-9a-f-]+)(\.gz)?\.metadata\.json(\.gz)?")
 
 
-def refuse_logged_tables(tree: Tree, paths: Iterable[str], pattern: str, shown: Callable[[str], str]) -> None:
+def refuse_logged_tables(tree: Tree[Any], files: Iterable[str], pattern: str) -> None:
     """Raise JobFailed if one of these files, which a folder or a pattern has given, belongs to such a table.
 
     A job may read the log itself, by a pattern that names it.
     """
-    entries: dict[str, set[str]] = {}  # each folder above those files, with its entries that lead to them
-    for path in paths:
-        # Such tables keep no data under a hidden name, so what lies in a hidden folder is the user's own.
-        while (name := posixpath.basename(path)) and not _is_hidden(name, pattern):
-            is_new = (path := posixpath.dirname(path)) not in entries
-            entries.setdefault(path, set()).add(name)
-            if not is_new:
-                break
+    entries = _folders_leading_to(tree.real_paths(files), pattern)
 
     def check(folder: str) -> None:
         with suppress(PermissionError):  # One may be allowed to see only what is below it.
             for log, kind in _LOGS.items():
-                if tree.holds(folder, log):
-                    raise _refusal(shown(folder), kind, log)
-            is_read = "data" in entries[folder] or (
-                "metadata" in entries[folder] and "metadata" not in pattern
-            )
-            if is_read and _has_iceberg_metadata(tree, folder):
-                raise _refusal(shown(folder), "an Iceberg table", "metadata")
+                if tree.has_subfolder(folder, log):
+                    raise _refusal(tree.shown(folder), kind, log)
+            reads_data = "data" in entries[folder]
+            reads_metadata_unasked = "metadata" in entries[folder] and "metadata" not in pattern
+            if (reads_data or reads_metadata_unasked) and _has_iceberg_metadata(tree, folder):
+                raise _refusal(tree.shown(folder), "an Iceberg table", "metadata")
 
     tree.each(check, sorted(entries))
 
 
-def _is_hidden(name: str, pattern: str) -> bool:
+def _folders_leading_to(files: Iterable[str], pattern: str) -> dict[str, set[str]]:
+    """Return each folder above these files that could be their table, with its entries that lead to them."""
+    entries: dict[str, set[str]] = {}
+    for file in files:
+        folder, name = posixpath.split(file)
+        while name and not _holds_no_rows(name, pattern):
+            is_known = folder in entries
+            entries.setdefault(folder, set()).add(name)
+            if is_known:
+                break
+            folder, name = posixpath.split(folder)
+    return entries
+
+
+def _holds_no_rows(name: str, pattern: str) -> bool:
+    """Return whether a name is a log that the pattern asks for, or one that tables put no data under."""
     if name in _LOGS:
         return name in pattern
     return name.startswith(("_", ".")) and "=" not in name
 
 
-def _has_iceberg_metadata(tree: Tree, folder: str) -> bool:
-    names = tree.names(posixpath.join(folder, "metadata")) if tree.holds(folder, "metadata") else ()
-    return any(map(_ICEBERG_METADATA.fullmatch, names))
+def _has_iceberg_metadata(tree: Tree[Any], folder: str) -> bool:
+    if not tree.has_subfolder(folder, "metadata"):
+        return False
+    return any(map(_ICEBERG_METADATA.fullmatch, tree.names(posixpath.join(folder, "metadata"))))
 
 
 def _refusal(folder: str, kind: str, log: str) -> JobFailed:

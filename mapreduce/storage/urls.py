@@ -88,9 +88,9 @@ def explained(kind: Callable[[str], BaseException], action: str, url: str) -> It
     try:
         yield
     except Exception as error:
-        if type(error) is kind:
+        if type(error) is kind or isinstance(error, NoMatch):
             raise
-        if kind is JobFailed and (isinstance(error, NoMatch) or _is_absence(error)):
+        if kind is JobFailed and _is_absence(error):
             kind = NoMatch
         elif kind is TaskError and _is_this_machines(error):
             kind = WorkerFault

@@ -1,138 +1,125 @@
-"""Finding the files that a name or pattern stands for, on this machine's disk."""
+"""The one walker, which finds the files that a name or pattern stands for in any place.
 
-import errno
+- A path that exists is a name, even if it has wildcards in it, as `a[1].txt` does.
+- A folder stands for all that it holds, at any depth.
+- A folder or a wildcard passes over hidden files and markers, unless that part of the pattern is such a name
+  itself, as `.history*` is.
+"""
+
 import glob
-import os
-import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from fnmatch import fnmatchcase
-from pathlib import Path
+from typing import Generic
 
-from mapreduce.errors import JobFailed
-from mapreduce.storage.completeness import Tree, selects_parts
-from mapreduce.storage.inputs import is_hidden_match
-from mapreduce.storage.manifest import PART, Manifest, Part
+from mapreduce.storage.inputs import is_skipped
+from mapreduce.storage.tree import E, Tree, literal_start, selects_parts
+
+ANY_FOLDERS = "**"
 
 
-class LocalWalk(Tree):
-    """Unlike `glob`, it tells what it passes over, and raises OSError for a folder that it cannot read."""
+class Walk(Generic[E]):
+    """Holds all that one pattern leads to in a tree, and what it passes over. Making one does the walk.
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.roots: list[str] = []  # where it began and where links led it, resolved
+    `only_folders` says that the user wrote the pattern with a slash at its end.
+    """
+
+    def __init__(self, tree: Tree[E], pattern: str, *, only_folders: bool = False) -> None:
+        self.tree, self.pattern, self.only_folders = tree, pattern, only_folders
+        self.matches: set[str] = set()  # the files and folders that the pattern itself stands for
+        self.files: dict[str, E] = {}  # the files among the matches and below them, by path
+        self.whole_folders: set[str] = set()  # the folders among the matches and below them
+        self.part_folders: set[str] = set()  # the folders whose parts were asked for, if they have any
         self.skipped: set[str] = set()
-        self._to_check: dict[str, set[str]] = {}  # folders, with their entries
-        self._others: dict[str, set[str]] = {}
+        self._tried: set[tuple[str, int]] = set()  # This keeps a pattern with many ** quick.
 
-    def matches(self, pattern: str) -> list[str]:
-        if exists(pattern):  # so that a[1].txt is a name before it is a pattern
-            return [pattern]
-        if not glob.has_magic(pattern):
-            return []
-        return list(self._matches("/" if os.path.isabs(pattern) else "", pattern.split("/"), frozenset()))
+        named = tree.find(pattern, only_folders=only_folders)
+        self.is_one_named_file = len(named) == 1 and not named[0].is_folder
+        for entry in named:
+            self._take(entry)
+        if not named and glob.has_magic(pattern):
+            self._expand()
 
-    def _matches(self, path: str, parts: Sequence[str], above: frozenset[str]) -> Iterator[str]:
+    def paths(self) -> set[str]:
+        """Return the paths of the files that were found, and of all that was passed over."""
+        return self.files.keys() | self.skipped
+
+    def _expand(self) -> None:
+        """Match the pattern, starting in the last folder that it names outright."""
+        start = literal_start(self.pattern).rfind("/") + 1
+        top = self.pattern[:start].removesuffix("/") or self.pattern[:start]
+        parts = [part for part in self.pattern[start:].split("/") if part not in ("", ".")]
+        if top and parts[0] == ANY_FOLDERS:
+            self.tree.prefetch(top)
+            if not self.tree.is_folder(top):
+                return
+
+        # Since a folder stands for all that it holds, `logs/**` means `logs/`, and `**` alone means `*`.
+        takes_files = not self.only_folders
+        while parts and parts[-1] == ANY_FOLDERS:
+            parts.pop()
+            takes_files = False
+        if not (top or parts):
+            parts, takes_files = ["*"], not self.only_folders
+        self._match(top, parts, takes_files=takes_files, above=frozenset())
+
+    def _match(self, folder: str, parts: list[str], *, takes_files: bool, above: frozenset[Hashable]) -> None:
+        """Take what the remaining parts match in a folder. `above` has the folders that a ** has entered."""
         if not parts:
-            yield from [path] if exists(path) else []
-        elif not glob.has_magic(parts[0]):
-            if len(parts) == 1 and parts[0].startswith(PART) and _is_folder(path):
-                self._to_check[path] = set(os.listdir(path))
-            yield from self._matches(os.path.join(path, parts[0]), parts[1:], above)
-        elif not _is_folder(path or "."):
+            self._take_folder(folder)
             return
-        elif parts[0] != "**":
-            for child in self._children(path, parts[0], only_folders=len(parts) > 1):
-                yield from self._matches(child, parts[1:], above)
-        elif len(parts) == 1:  # a folder is read with all that it holds
-            yield from [path] if path else self._children(path, "*")
-        elif (real := os.path.realpath(path)) not in above:  # else a link leads back up
-            yield from self._matches(path, parts[1:], above)
-            for child in self._children(path, "*", only_folders=True):
-                yield from self._matches(child, parts, above | {real})
+        part, *rest = parts
+        if part == ANY_FOLDERS:
+            identity = self.tree.identity(folder)
+            if identity in above or (folder, len(parts)) in self._tried:
+                return
+            self._tried.add((folder, len(parts)))
+            self.tree.prefetch(folder)
+            self._match(folder, rest, takes_files=takes_files, above=above)
+            for child in self._children(folder, "*", only_folders=True):
+                self._match(child.path, parts, takes_files=takes_files, above=above | {identity})
+        elif rest or not takes_files:
+            for child in self._children(folder, part, only_folders=True):
+                self._match(child.path, rest, takes_files=takes_files, above=above)
+        else:
+            for child in self._children(folder, part, only_folders=False):
+                self._take(child)
 
-    def paths(self, pattern: str) -> list[str]:
-        """Return all that a pattern leads to, with what is passed over."""
-        return [*(file for match in self.matches(pattern) for file in self.files(match)), *self.skipped]
+    def _take(self, match: E) -> None:
+        if match.is_folder:
+            self._take_folder(match.path)
+        else:
+            self.matches.add(match.path)
+            self.files[match.path] = match
 
-    def files(self, path: str, above: frozenset[tuple[int, int]] = frozenset()) -> Iterator[str]:
-        status = os.lstat(path)
-        if not above or stat.S_ISLNK(status.st_mode):
-            self.roots.append(os.path.realpath(path))
-            status = os.stat(path)
-        if stat.S_ISREG(status.st_mode):
-            yield path
-        elif not stat.S_ISDIR(status.st_mode):
-            raise JobFailed(
-                f"Cannot read the input {path}: it is not a regular file. Save its data to one first."
-            )
-        elif (identity := (status.st_dev, status.st_ino)) not in above:  # else a link leads back up
-            for child in self._children(path, "*"):
-                yield from self.files(child, above | {identity})
+    def _take_folder(self, match: str) -> None:
+        self.matches.add(match)
+        self._descend(match, above=frozenset())
 
-    def _children(self, folder: str, pattern: str, *, only_folders: bool = False) -> Iterator[str]:
-        names = os.listdir(folder or ".")
-        if not only_folders and selects_parts(pattern, names):
-            self._to_check[folder or "."] = set(names)
-        for name in names:
-            if not fnmatchcase(name, pattern):
+    def _descend(self, folder: str, above: frozenset[Hashable]) -> None:
+        """Take all the files below a folder. A link that leads back to one of `above` is not followed."""
+        identity = self.tree.identity(folder)
+        if identity in above:
+            return
+        self.whole_folders.add(folder)
+        self.tree.prefetch(folder)
+        for child in self._children(folder, "*", only_folders=False):
+            if child.is_folder:
+                self._descend(child.path, above | {identity})
+            else:
+                self.files[child.path] = child
+
+    def _children(self, folder: str, part: str, *, only_folders: bool) -> Iterator[E]:
+        """Yield the entries of a folder that match one part of a pattern, and note those passed over."""
+        entries = self.tree.children(folder, part, only_folders=only_folders)
+        if not only_folders and selects_parts(part, entries):
+            self.part_folders.add(folder)
+        asks_for_hidden = is_skipped(part)
+        for entry in entries:
+            name = entry.name
+            if not fnmatchcase(name, part) or (only_folders and not entry.is_folder):
                 continue
-            path = os.path.join(folder, name)
-            if is_hidden_match([name], [pattern]):
-                self.skipped.update([path] if not only_folders or os.path.isdir(path) else [])
-            elif not only_folders or _is_folder(path):
-                yield path
-
-    def check_folders(self) -> None:
-        """Raises JobFailed if a folder that the files were taken from is incomplete."""
-        for folder in self._to_check:
-            self.check(folder, lambda name: name or ".")
-
-    def names(self, folder: str) -> set[str]:
-        if folder in self._to_check:
-            return self._to_check[folder]
-        if folder not in self._others:
-            self._others[folder] = set(names_in(folder))
-        return self._others[folder]
-
-    def holds(self, folder: str, name: str) -> bool:
-        return _is_folder(os.path.join(folder, name))
-
-    def read(self, path: str) -> bytes | None:
-        return read_file(path)
-
-    def intact(self, path: str, part: Part, manifest: Manifest) -> bool:
-        return os.path.getsize(path) == part.size_bytes
-
-
-def names_in(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder or ".")
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-
-
-def read_file(path: str) -> bytes | None:
-    """Empty if it is no regular file."""
-    try:
-        return Path(path).read_bytes() if stat.S_ISREG(os.stat(path).st_mode) else b""
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-
-
-def _is_folder(path: str) -> bool:
-    """`os.path.isdir` says no when it cannot tell."""
-    try:
-        return stat.S_ISDIR(os.stat(path).st_mode)
-    except OSError as error:
-        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
-            return False
-        raise
-
-
-def exists(path: str | Path) -> bool:
-    """Raises OSError if it cannot tell."""
-    try:
-        os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-    return True
+            # The names in a tar often begin with `./`, and that folder hides nothing.
+            if is_skipped(name) and not asks_for_hidden and name != ".":
+                self.skipped.add(entry.path)
+            else:
+                yield entry

@@ -28,7 +28,8 @@ from framework.protocol.store_messages import (
 )
 from framework.roles.metadata.copies import Copies
 from framework.roles.metadata.log import ChangeLog, Transaction, Write
-from framework.roles.metadata.names import FOLDER, Search, normal
+from framework.roles.metadata.names import FOLDER, normal
+from framework.roles.metadata.search import search
 from framework.roles.metadata.versions import Versions, upload_of
 
 STORE = "store/"
@@ -160,8 +161,8 @@ class Catalogue:
 
     def _find(self, find: messages.Find) -> messages.Found:
         files = []
-        search = Search(find, cache(self.copies.bundles.tree))
-        for path, node, top in islice(search.run(self.names.root), FOUND_AT_ONCE + 1):
+        matches = search(find, self.names.root, cache(self.copies.bundles.tree))
+        for path, node, top in islice(matches, FOUND_AT_ONCE + 1):
             entry = node.entry or FOLDER
             files.append(File(path, entry, self.copies.holders.get(entry.blob, ()), top, node.derived))
         next_start = files.pop().path if len(files) > FOUND_AT_ONCE else ""

@@ -26,8 +26,9 @@ from mapreduce.config import MapReduce
 from mapreduce.errors import JobFailed
 from mapreduce.options import RunOptions
 from mapreduce.storage.copies import Copy
+from mapreduce.storage.disk import DiskTree
 from mapreduce.storage.manifest import HIDDEN_MANIFEST, MANIFEST, Manifest
-from mapreduce.storage.walk import LocalWalk
+from mapreduce.storage.walk import Walk
 
 CHUNK_PAIRS = 1024
 _LAUNCH: list[Callable[..., Any]] = []  # `mapreduce`, which is in a layer above this one
@@ -63,9 +64,8 @@ def _check_nothing_hidden(names: Sequence[str]) -> None:
     """Refuse a folder with data that we would pass over, since mrjob's local runners would read it."""
     folders = [path for name in names for path in _matches(name) if os.path.isdir(path)]
     for folder in folders:
-        walk = LocalWalk()
         with suppress(OSError):  # The job will report it.
-            walk.paths(folder)
+            walk = Walk(DiskTree(), folder)
             for path in (file for skipped in sorted(walk.skipped) for file in _files_in(Path(skipped))):
                 if path.stat().st_size and not _is_our_manifest(path):
                     raise JobFailed(

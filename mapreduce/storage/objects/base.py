@@ -46,6 +46,11 @@ class ObjectInfo(NamedTuple):
         path = details["name"].rstrip("/") if is_folder else details["name"]
         return ObjectInfo(path, None if encoded else details.get("size"), versions, is_folder)
 
+    @staticmethod
+    def folder(path: str) -> "ObjectInfo":
+        """Return the entry of a folder that is known only from the keys below it."""
+        return ObjectInfo(path, size_bytes=0, versions={}, is_folder=True)
+
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
@@ -64,6 +69,10 @@ class Objects:
     def __init__(self, system: Any) -> None:
         self.system = system
         self.flat = bool(system.async_impl)  # an object store, with neither folders nor renames
+
+    def location_of(self, path: str) -> str:
+        """Return the one spelling of a path by which inputs and outputs are compared."""
+        return str(self.system.unstrip_protocol(path)).removeprefix("file://")
 
     def each(self, request: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """After a failure, requests that have not begun are not made."""
@@ -135,6 +144,13 @@ class Objects:
             return (b"" if entry.is_folder else self.read_whole(path)), entry
         except FileNotFoundError:
             return None
+
+    def read_listed(self, entry: ObjectInfo) -> bytes | None:
+        """Return the content of a small file that was listed, or None if it has gone since."""
+        if entry.size_bytes == 0:  # Many markers are empty, and need no request.
+            return b""
+        found = self.get(entry.path)
+        return found[0] if found else None
 
     def download(self, path: str, file: BinaryIO) -> None:
         def download() -> None:

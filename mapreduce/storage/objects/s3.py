@@ -39,7 +39,7 @@ class S3Objects(Objects):
         except PermissionError as denial:
             failure = denial
         if any(page.get("Contents") for page in self._pages(path, "", MaxKeys=1)) or "/" not in path:
-            return ObjectInfo(path, 0, {}, is_folder=True)
+            return ObjectInfo.folder(path)
         raise failure
 
     def _unless_absent(self, path: str, request: Callable[[], T]) -> T:
@@ -67,7 +67,7 @@ class S3Objects(Objects):
         bucket, key = self._address(f"{folder}/").values()
         for page in self._pages(folder, prefix, **fields):
             for each in page.get("CommonPrefixes", ()):
-                yield ObjectInfo(f"{bucket}/{each['Prefix'][:-1]}", 0, {}, is_folder=True)
+                yield ObjectInfo.folder(f"{bucket}/{each['Prefix'][:-1]}")
             for each in page.get("Contents", ()):
                 if each["Key"] != key:  # which marks the folder itself
                     yield _entry(f"{bucket}/{each['Key']}", each["Size"], each)

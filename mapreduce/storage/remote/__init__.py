@@ -1,58 +1,53 @@
 """Any fsspec URL. A job stores only the URL: each machine finds its own credentials."""
 
 from contextlib import suppress
+from functools import partial
 
-from msgspec.structs import replace
-
-from mapreduce.errors import JobFailed, NoMatch
+from mapreduce.errors import JobFailed
 from mapreduce.storage.bucket import open_bucket
 from mapreduce.storage.bucket_commit import BucketFolder
+from mapreduce.storage.checking import checked_files
 from mapreduce.storage.client import StorageClient
-from mapreduce.storage.completeness import check_unmoved
 from mapreduce.storage.contents import Contents
-from mapreduce.storage.inputs import InputFile, Listing, unmatched
+from mapreduce.storage.inputs import InputFile, Listing
 from mapreduce.storage.manifest import MANIFEST
 from mapreduce.storage.objects import ObjectInfo, Objects, WebObjects, open_objects
 from mapreduce.storage.output import Output, OutputRequest
 from mapreduce.storage.remote.download import download
 from mapreduce.storage.remote.reading import RemoteStamp, open_file
-from mapreduce.storage.remote.walk import RemoteWalk
-from mapreduce.storage.table_logs import refuse_logged_tables
+from mapreduce.storage.remote.tree import RemoteTree
 from mapreduce.storage.urls import explained, url_of
+from mapreduce.storage.walk import Walk
 
 __all__ = ["list_files", "open_file", "open_output", "table_at"]
 
 
 def list_files(pattern: str, client: StorageClient) -> Listing:
+    """List the files behind a URL that a name or pattern stands for."""
     with explained(JobFailed, "Cannot read the input", pattern):
         objects, path = _connect(pattern, client)
+        if isinstance(objects, WebObjects):
+            return Listing([_web_file(objects, pattern, client)])
+        tree = RemoteTree(objects, partial(url_of, pattern=pattern, path=path, system=objects.system))
 
-        def describe(entry: ObjectInfo, url: str, *, ranges: bool = True) -> InputFile:
-            if entry.size_bytes is None or not ranges:
+        def describe(entry: ObjectInfo) -> InputFile:
+            url = tree.shown(entry.path)
+            if entry.size_bytes is None:
                 return download(objects, entry, url, client.scratch.path)
             return InputFile(url, url, entry.size_bytes, RemoteStamp(pattern, entry.path, entry.versions))
 
-        def url(found: str) -> str:
-            return url_of(found, pattern, path, objects.system)
+        # fsspec has dropped any slash from the end of the path, so the URL is asked.
+        walk = Walk(tree, path, only_folders=pattern.partition("::")[0].endswith(("/", "/.")))
+        roots = [objects.location_of(match) for match in sorted(walk.matches)]
+        return Listing(checked_files(walk, pattern, describe), roots, len(walk.skipped))
 
-        if isinstance(objects, WebObjects):
-            entry = objects.stat(pattern)
-            return Listing([describe(entry, pattern, ranges=objects.serves_ranges(entry))])
-        walk, only_folders = RemoteWalk(objects), pattern.partition("::")[0].endswith("/")
-        matches = walk.matches(path, only_folders=only_folders)
-        entries = [entry for match in matches for entry in walk.files(match)]
-        found = [entry.path for entry in entries]
-        if found != [path]:
-            refuse_logged_tables(walk, found, path, url)
-        walk.check_folders(url)
-        if walk.has_met_a_table:
-            again = RemoteWalk(objects).paths(path, only_folders=only_folders)
-            check_unmoved(pattern, [*found, *walk.skipped], again)
-        if not matches:
-            raise NoMatch(unmatched(len(walk.skipped)))
-        roots = [objects.system.unstrip_protocol(match.path).removeprefix("file://") for match in matches]
-        files = [replace(describe(each, url(each.path)), columns=walk.columns(each.path)) for each in entries]
-        return Listing(files, roots, len(walk.skipped))
+
+def _web_file(objects: WebObjects, url: str, client: StorageClient) -> InputFile:
+    """Describe a file on a web server, which has neither folders nor patterns."""
+    entry = objects.stat(url)
+    if entry.size_bytes is None or not objects.serves_ranges(entry):
+        return download(objects, entry, url, client.scratch.path)
+    return InputFile(url, url, entry.size_bytes, RemoteStamp(url, entry.path, entry.versions))
 
 
 def open_output(request: OutputRequest, client: StorageClient) -> Output:

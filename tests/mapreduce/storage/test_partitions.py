@@ -11,7 +11,7 @@ import pytest
 from mapreduce import Items, JobFailed, MapReduce, formats, mapreduce, submit
 from mapreduce.formats import Csv, JsonLines, Text
 from mapreduce.storage import claims, folder
-from mapreduce.storage.walk import LocalWalk
+from mapreduce.storage.disk import DiskTree
 from mapreduce.tasks.output import commit
 from tests.support.jobs import failure, run
 from tests.support.places import Bucket, Mounted, Store
@@ -405,15 +405,15 @@ def failing_within(failing, left):
 
 
 def test_a_commit_that_falls_within_the_listing_of_a_table_is_noticed(monkeypatch):
-    def files(walk, path, *arguments):
+    def children(tree, path, *arguments, **options):
         if "day=" in path:
-            monkeypatch.setattr(LocalWalk, "files", original)
+            monkeypatch.setattr(DiskTree, "children", original)
             load({MON: 2, TUE: 2})
-        return original(walk, path, *arguments)
+        return original(tree, path, *arguments, **options)
 
     load({MON: 1})
-    original = LocalWalk.files
-    monkeypatch.setattr(LocalWalk, "files", files)
+    original = DiskTree.children
+    monkeypatch.setattr(DiskTree, "children", children)
     assert "it was changed while it was listed" in failure("out")
 
 

@@ -408,7 +408,7 @@ def test_of_a_removed_file_the_master_keeps_only_the_records_in_the_journal():
     assert objects[-1] - objects[1] < 1000  # Anything that is kept for each file would make it 3,000.
 
 
-@pytest.mark.parametrize("reach", ["match", "children", "deep"])
+@pytest.mark.parametrize("reach", ["match", "children", "deep", "outline"])
 @pytest.mark.parametrize("pattern", ["/", "/*", "/*/", "/*/*", "/**", "/**/x", "/**/x/**/*", "/**/*.d"])
 def test_the_pages_of_a_listing_are_together_the_whole_listing(monkeypatch, pattern, reach):
     master = Master()

@@ -1,0 +1,69 @@
+"""What the markers of an input's folder say: which parts belong there, and the partition columns' types."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+from mapreduce.storage.inputs import FolderColumn
+from mapreduce.storage.layout import folders_above
+from mapreduce.storage.manifest import Manifest, Part, find_manifest
+from mapreduce.storage.partitions import column_of, marked_types, tables_above
+from mapreduce.storage.tree import Tree
+
+
+class Marks:
+    """Holds what the markers of one folder say. `content` is its manifest, as `find_manifest` gives it."""
+
+    def __init__(self, content: bytes | None, names: Collection[str]) -> None:
+        self.content = content
+        self.manifest = manifest = Manifest.decode(content or b"")
+        recorded_types = manifest.partition_by | manifest.folder_types if manifest else {}
+        self.types = recorded_types | marked_types(names)  # of partition columns, by name
+        self.long_values = manifest.long_values if manifest else {}
+        # These are the parts that the manifest answers for, under each folder that holds them.
+        self.parts_below = defaultdict[str, list[Part]](list)
+        if manifest and (manifest.is_old_table or not manifest.spans_partitions):
+            for part in manifest.parts:
+                for folder in ("", *folders_above(part.name)):
+                    self.parts_below[folder].append(part)
+
+
+class MarkReader:
+    """Reads the markers of a tree's folders, each folder's once."""
+
+    def __init__(self, tree: Tree[Any]) -> None:
+        self._tree = tree
+        self._marks: dict[str, Marks] = {}
+        self._columns: dict[str, tuple[FolderColumn, ...]] = {}
+
+    def of(self, folder: str) -> Marks:
+        """Return what the markers of a folder say."""
+        if folder not in self._marks:
+            content = find_manifest(folder, self._tree.read, self._tree.names)
+            self._marks[folder] = Marks(content, self._tree.names(folder))
+        return self._marks[folder]
+
+    def columns(self, path: str) -> tuple[FolderColumn, ...]:
+        """Return what is recorded of a file's partition folders. The nearest record of a column counts."""
+        folder = posixpath.dirname(path)
+        if folder not in self._columns:
+            self._columns[folder] = self._columns_of(folder)
+        return self._columns[folder]
+
+    def _columns_of(self, folder: str) -> tuple[FolderColumn, ...]:
+        tables = list(tables_above(folder))
+        untyped = [within.partition("/")[0] for _, within in tables]  # names such as `day=2026-03-01`
+        columns = []
+        for holder in (folder, *(table for table, _ in tables)):
+            if not untyped:
+                break
+            with suppress(PermissionError):  # One may be allowed to read a single partition.
+                marks = self.of(holder)
+                for name in untyped.copy():
+                    column = column_of(name)
+                    if kind := marks.types.get(column):
+                        columns.append(FolderColumn(column, kind, marks.long_values.get(name)))
+                        untyped.remove(name)
+        return tuple(columns)

@@ -1,0 +1,103 @@
+"""The folders behind a URL as a `Tree`, seen with as few requests as will do."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from mapreduce.storage.manifest import Manifest, Part
+from mapreduce.storage.objects import ObjectInfo, Objects
+from mapreduce.storage.tree import Tree, literal_start, may_select_parts
+
+
+class RemoteTree(Tree[ObjectInfo]):
+    """Shows an fsspec file system, and remembers each whole listing. `url_of` gives a path's URL."""
+
+    def __init__(self, objects: Objects, url_of: Callable[[str], str]) -> None:
+        self._objects, self._url_of = objects, url_of
+        self._listed: dict[str, list[ObjectInfo]] = {}
+        self._by_name: dict[str, dict[str, ObjectInfo]] = {}
+
+    def find(self, path: str, *, only_folders: bool) -> list[ObjectInfo]:
+        entry = self._objects.find(path.rstrip("/") or path)
+        if not entry:
+            return []
+        if entry.is_folder:
+            return [entry]
+        # In an object store a name can be both, and some tools mark a folder with an empty object.
+        if self._objects.flat and (only_folders or entry.size_bytes == 0) and self._entries(entry.path):
+            return [ObjectInfo.folder(entry.path)]
+        return [] if only_folders else [entry]
+
+    def is_folder(self, path: str) -> bool:
+        if self._entries(path):
+            return True
+        return not self._objects.flat and bool(self.find(path, only_folders=True))
+
+    def children(self, folder: str, pattern: str, *, only_folders: bool) -> list[ObjectInfo]:
+        # A folder that parts are taken from is listed whole, since its check will need that listing.
+        if folder in self._listed or (not only_folders and may_select_parts(pattern)):
+            entries = self._entries(folder)
+        else:
+            entries = self._objects.children(folder, literal_start(pattern))
+        # A key that ends in a slash has no name, and only marks its folder.
+        return [entry for entry in entries if entry.name or entry.is_folder]
+
+    def prefetch(self, folder: str) -> None:
+        known = self._listed.get(folder)
+        if known is not None and all(entry.path in self._listed for entry in known if entry.is_folder):
+            return
+        files = self._objects.descendants(folder)
+        if files is not None:
+            self._listed |= _by_folder(files, top=folder)
+
+    def _entries(self, folder: str) -> list[ObjectInfo]:
+        if folder not in self._listed:
+            self._listed[folder] = self._objects.children(folder)
+        return self._listed[folder]
+
+    def names(self, folder: str) -> dict[str, ObjectInfo]:
+        if folder not in self._by_name:
+            self._by_name[folder] = {entry.name: entry for entry in self._entries(folder)}
+        return self._by_name[folder]
+
+    def has_subfolder(self, folder: str, name: str) -> bool:
+        if folder in self._listed:
+            return any(entry.is_folder and entry.name == name for entry in self._listed[folder])
+        if self._objects.flat and not folder:  # What lies beside a bucket is someone else's.
+            return False
+        return bool(self._entries(posixpath.join(folder, name)))
+
+    def read(self, path: str) -> bytes | None:
+        folder, name = posixpath.split(path)
+        entry = self.names(folder).get(name)
+        return self._objects.read_listed(entry) if entry else None
+
+    def is_intact(self, path: str, part: Part, manifest: Manifest) -> bool:
+        folder, name = posixpath.split(path)
+        entry = self.names(folder)[name]
+        is_as_placed = manifest.versions.get(entry.path, entry.version) == entry.version
+        has_its_size = entry.size_bytes in (part.size_bytes, None)
+        return has_its_size and (is_as_placed or self._objects.xxh3(entry.path) == part.xxh3)
+
+    def afresh(self) -> "RemoteTree":
+        return RemoteTree(self._objects, self._url_of)
+
+    def each(self, check: Callable[[str], None], folders: Iterable[str]) -> None:
+        self._objects.each(check, folders)
+
+    def shown(self, path: str) -> str:
+        return self._url_of(path)
+
+
+def _by_folder(files: Iterable[ObjectInfo], top: str) -> dict[str, list[ObjectInfo]]:
+    """Return the listing of `top` and of each folder below it, given all the files that they hold."""
+    folders: dict[str, list[ObjectInfo]] = defaultdict(list, {top: []})
+    for entry in files:
+        while len(entry.path) > len(top):
+            parent = entry.path.rpartition("/")[0]
+            is_known = parent in folders
+            folders[parent].append(entry)
+            if is_known:
+                break
+            entry = ObjectInfo.folder(parent)
+    return folders
