@@ -27,14 +27,21 @@ _decode = msgspec.msgpack.Decoder[messages.MasterRequest](messages.MasterRequest
 
 
 def is_for_store(envelope: Envelope) -> bool:
+    """Return whether an envelope holds a request to the store."""
     return isinstance(envelope.body, Call) and envelope.body.service == SERVICE
 
 
 def answer(me: Peer, request: Envelope, reply: StoreReply) -> Send:
+    """Return the effect that sends a reply to a request."""
     return reply_to(request, me, Return(encode(reply)))
 
 
 class StoreService:
+    """Serves the store in one master's term. It does no I/O: the caller carries out what it returns.
+
+    `awaited` are the nodes that the last master had, which are given time to join before it answers.
+    """
+
     def __init__(
         self, me: Peer, replication: Replication, followers: Followers, awaited: Iterable[str], now: float
     ) -> None:
@@ -46,15 +53,18 @@ class StoreService:
         self._awaited = dict.fromkeys(awaited, now + GATHER_S)  # nodes, and until when
         self._workers: set[str] = set()
         self._seen_changes = 0
-        self._gathered = self._serving = self._changed = False
+        self._gathered = False  # whether it has ever been without a node to await
+        self._serving = False  # whether its term has begun
+        self._changed = False  # whether upkeep is due
         self._changed_in = 1  # the revision of the store's last record
         replication.on_change = self._absorb
 
     def away(self) -> list[str]:
+        """Return the members that are not following this master's journal."""
         return self._replication.behind()
 
     def warning(self) -> str:
-        """What the members that are away mean for the store, and the remedy."""
+        """Say what the members that are away mean for the store, and the remedy."""
         if not (away := self.away()):
             return ""
         members = len(self._journal.members)
@@ -72,6 +82,8 @@ class StoreService:
         )
 
     def receive(self, envelope: Envelope, now: float) -> list[Effect]:
+        """Handle a request. Its reply may come only with later effects, once its records are safe."""
+
         def send(reply: StoreReply) -> list[Effect]:
             may_be_stale = not self._replication.needs_majority
             if may_be_stale and isinstance(reply, messages.Found | messages.Done | messages.Usage):
@@ -81,7 +93,8 @@ class StoreService:
         assert isinstance(envelope.body, Call)
         match request := _decode(envelope.body.payload):
             case messages.CheckIn() if request.holder.id in self._workers:
-                return send(self.catalogue.handle(request, now, may_delete=self._may_delete())[0])
+                reply, _ = self.catalogue.handle(request, now, may_delete=self._may_delete())
+                return send(reply)
             case messages.CheckIn():
                 return send(messages.Later())
             case messages.Retire(member=member) if member == self._me.id or member in self._followers.backups:
@@ -92,14 +105,16 @@ class StoreService:
             case _ if self._awaited:
                 return send(messages.Later())
             case messages.LocateBlob() | messages.Written() | messages.GetUsage(upload=""):
-                # These are about disks, not names.
-                return send(self.catalogue.handle(request, now)[0])
+                # These are about disks and not names, so they need no majority and write no record.
+                reply, _ = self.catalogue.handle(request, now)
+                return send(reply)
             case _ if not (self._serving and self.has_quorum()):
                 return send(messages.Later(self.warning()))
         reply, records = self.catalogue.handle(request, now)
         return self._commit(records, lambda: send(reply))
 
     def tick(self, now: float) -> list[Effect]:
+        """Let time pass: expire uploads, order repairs, and wake the workers that could be copying."""
         self._changed = True  # Uploads may have expired, although no record has changed.
         effects = self.advance(now)
         if self._gathered:
@@ -109,7 +124,7 @@ class StoreService:
         return effects
 
     def advance(self, now: float) -> list[Effect]:
-        """Called after anything has happened."""
+        """Begin to serve once that is safe, and write any upkeep. Call it after anything has happened."""
         self._follow_nodes(now)
         if not (self._gathered and self.has_quorum()):
             return []
@@ -121,22 +136,30 @@ class StoreService:
         if self._changed:
             self._changed = False
             records += self.catalogue.upkeep(now)
-        return self._commit(records, list) if records else []
+        return self._commit(records, then=list) if records else []
 
     def _commit(self, records: list[Record], then: Then) -> list[Effect]:
+        """Write records, mark them once they are safe, and do `then` once the marks are safe too."""
+
         def mark() -> list[Effect]:
-            return replication.write(marks) + replication.when_committed(then) if marks else then()
+            if not marks:
+                return then()
+            return replication.write(marks) + replication.when_committed(then)
 
         replication = self._replication
         # Even a read waits for a majority, which proves that no newer master has replaced this one.
         effects = replication.write(records) or replication.probe()
-        marks = self.catalogue.log.marks()  # Taken now, as later transactions may not be safe in time.
+        marks = (
+            self.catalogue.log.marks()
+        )  # They are taken now, as later transactions may not be safe in time.
         return effects + replication.when_committed(mark)
 
     def has_quorum(self) -> bool:
+        """Return whether enough members are there for the store to be served."""
         return not self._replication.needs_majority or self._replication.has_majority()
 
     def _may_delete(self) -> bool:
+        """Return whether every member has all of the store's records, so that removed blobs can go."""
         unsettled = self.catalogue.log.marks() or self._replication.behind(self._changed_in)
         return self._serving and not unsettled
 
@@ -146,6 +169,7 @@ class StoreService:
             self.catalogue.absorb(ours)
 
     def _follow_nodes(self, now: float) -> None:
+        """Note the nodes that have joined or left, and stop awaiting those that are ready or late."""
         copies, workers = self.catalogue.copies, self._followers.workers.keys()
         if self._followers.changes != self._seen_changes:
             self._seen_changes = self._followers.changes
@@ -160,4 +184,5 @@ class StoreService:
             disk, backup = copies.disks.get(node), self._followers.backups.get(node)
             if now > until or (disk and disk.complete) or (backup and backup.revision):
                 del self._awaited[node]
-        self._gathered |= not self._awaited
+        if not self._awaited:
+            self._gathered = True

@@ -23,7 +23,7 @@ MIN_FRAMES = 4
 
 
 class Damaged(Exception):
-    pass
+    """Says that bytes from a disk or a worker do not match their checksum."""
 
 
 def _checksum(blob: str, number: int, data: bytes | memoryview) -> bytes:
@@ -31,7 +31,10 @@ def _checksum(blob: str, number: int, data: bytes | memoryview) -> bytes:
 
 
 def unframe(blob: str, first: int, count: int, frames: bytes) -> list[memoryview]:
-    """The data of `count` frames, or of fewer if the blob ends among them. Raises Damaged."""
+    """Return the data of `count` frames from the one numbered `first`, or of fewer if the blob ends there.
+
+    Raises Damaged.
+    """
     view, pieces = memoryview(frames), []
     for index in range(count):
         frame = view[index * FRAME_BYTES : (index + 1) * FRAME_BYTES]
@@ -45,11 +48,17 @@ def unframe(blob: str, first: int, count: int, frames: bytes) -> list[memoryview
 
 
 class BlobWriter(io.RawIOBase):
-    """`send` takes an offset, frames, and whether they are the last. Only `finish` completes the blob."""
+    """Cuts what is written to it into frames. Only `finish` completes the blob.
+
+    `send` takes an offset, some frames, and whether they are the last.
+    """
 
     def __init__(self, blob: str, send: Callable[[int, bytes, bool], None]) -> None:
-        self.blob, self.size_bytes, self.digest = blob, 0, xxh3_64()
-        self._send, self._pending, self._frames = send, bytearray(), 0
+        self.blob, self._send = blob, send
+        self.size_bytes = 0
+        self.digest = xxh3_64()
+        self._pending = bytearray()
+        self._frames = 0  # how many have been sent
 
     def writable(self) -> bool:
         return True
@@ -65,10 +74,12 @@ class BlobWriter(io.RawIOBase):
         return len(data)
 
     def finish(self) -> Entry:
+        """Send the last frames, and return the entry that a name for the blob would have."""
         self._emit(len(self._pending) // DATA_BYTES + 1, last=True)
         return Entry(self.blob, self.size_bytes, self.digest.hexdigest(), time.time())
 
     def _emit(self, count: int, *, last: bool) -> None:
+        """Send the next `count` frames of the pending data."""
         view, self._pending = memoryview(self._pending), self._pending[count * DATA_BYTES :]
         parts: list[bytes | memoryview] = []
         for index in range(count):
@@ -79,11 +90,12 @@ class BlobWriter(io.RawIOBase):
 
 
 class BlobReader(Seekable):
-    """A range of a blob. `fetch` takes the first frame and a count, and returns their checked data."""
+    """Reads a range of a blob. `fetch` takes the first frame and a count, and returns their checked data."""
 
     def __init__(self, fetch: Callable[[int, int], list[memoryview]], offset: int, size_bytes: int) -> None:
         super().__init__(size_bytes)
-        self._fetch, self._offset, self._first = fetch, offset, 0
+        self._fetch, self._offset = fetch, offset
+        self._first = 0  # the number of the first frame that is held
         self._held: list[memoryview] = []
 
     def read_some(self, most_bytes: int) -> bytes | memoryview:
@@ -92,8 +104,9 @@ class BlobReader(Seekable):
         number, start = divmod(self._offset + self._position, DATA_BYTES)
         if not 0 <= number - self._first < len(self._held):
             # Read further ahead for as long as the reader goes straight on.
-            straight_on = number == self._first + len(self._held)
-            count = min(FRAMES_AT_ONCE, max(MIN_FRAMES, 2 * len(self._held) * straight_on))
+            count = MIN_FRAMES
+            if number == self._first + len(self._held):
+                count = min(FRAMES_AT_ONCE, max(MIN_FRAMES, 2 * len(self._held)))
             left = (self._offset + self._size_bytes - 1) // DATA_BYTES + 1 - number
             self._first, self._held = number, self._fetch(number, min(count, left))
         wanted = min(most_bytes, self._size_bytes - self._position)

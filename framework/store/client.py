@@ -36,13 +36,13 @@ from framework.store.directory import HOST, BlobDirectory
 PATIENCE_S = 5.0  # for a worker that is starting
 RETRY_S = 0.25
 LISTING_TRIES = 3
-UNSIZED = sys.maxsize // 2
+UNSIZED = sys.maxsize // 2  # stands for the size of a blob that is to be read to wherever it ends
 
 R = TypeVar("R", bound=StoreReply)
 
 
 class Store:
-    """`here` is the address of the worker that this runs on, if any.
+    """A client's view of the store. `here` is the address of the worker that this runs on, if any.
 
     Streams read and write within `guard`, which can turn an error into one that their users cannot swallow.
     """
@@ -53,27 +53,32 @@ class Store:
         self.link, self.here, self.guard = link, here, guard
         self.holders: dict[str, Holder] = {}
         self.remote_bytes = 0
-        self.warning = ""  # the last that a master has given
+        self.warning = ""  # the last warning that a master has given
         self._absent: set[Holder] = set()
 
     def close(self) -> None:
+        """Close the link."""
         self.link.close()
 
     def ask_master(self, request: messages.MasterRequest, expected: type[R]) -> R:
+        """Send a request to the master, and return its reply. Raises StoreError if it refuses."""
         reply = _expect(self.link.ask(MASTER, request), expected)
         if isinstance(reply, messages.Found | messages.Done | messages.Usage):
             self.warning = reply.warning or self.warning
         return reply
 
     def tell_master(self, request: messages.MasterRequest) -> None:
+        """Send the master a request whose reply says only that it is done."""
         self.ask_master(request, messages.Done)
 
     def ask(self, holder: Holder, request: messages.WorkerRequest, expected: type[R]) -> R:
+        """Send a request to a worker, or carry it out on its folder if that is near. Raises StoreError."""
         if self.is_near(holder):
             return _expect(BlobDirectory(holder.folder).answer(request), expected)
         return _expect(self.link.ask(holder.address, request), expected)
 
     def is_near(self, holder: Holder) -> bool:
+        """Return whether this process can use a holder's folder itself."""
         shared = holder.offline and holder.host == HOST and os.path.isdir(holder.folder)
         return shared or holder.address == self.here
 
@@ -93,6 +98,7 @@ class Store:
         )
 
     def require(self, pattern: str, reach: Reach = "match") -> list[File]:
+        """Return what `find` does, but raise StoreError if nothing matches."""
         if files := self.find(pattern, reach):
             return files
         raise _no_match(pattern)
@@ -104,7 +110,9 @@ class Store:
         raise _no_match(pattern)
 
     def _pages(self, pattern: str, reach: Reach, *, literal: bool) -> list[list[File]]:
-        pattern = normal(pattern) + "/" * (wants_folders(pattern) and not literal)
+        """List a pattern once, with a request for each page."""
+        ending = "/" if wants_folders(pattern) and not literal else ""
+        pattern = normal(pattern) + ending
         pages, start = [], "/"
         while start:
             found = self.ask_master(messages.Find(pattern, reach, literal, start), messages.Found)
@@ -114,26 +122,33 @@ class Store:
         return pages
 
     def entry(self, path: str) -> Entry | None:
+        """Return the entry of a stored file or folder, or None if there is none."""
         return next((file.entry for file in self.find(path, literal=True) if not file.derived), None)
 
     def open_file(self, file: File) -> BinaryIO:
+        """Open a file that a listing has given."""
         return self.open(file.path, file.entry, [self.holders[worker] for worker in file.holders])
 
     def open(self, name: str, entry: Entry, holders: Iterable[Holder] = ()) -> BinaryIO:
-        """Seekable. Every byte is checked before it is given out."""
+        """Open an entry's content as a seekable stream, which checks every byte before it gives it out.
+
+        `name` is for messages. The master is asked for holders if those that are given fail.
+        """
         holders = list(holders)
 
         def fetch(first: int, frames: int) -> list[memoryview]:
             with self.guard():
-                return self._fetch(name, messages.Get(entry.blob, first, frames), holders, PATIENCE_S)[1]
+                _, data = self._fetch(name, messages.Get(entry.blob, first, frames), holders, PATIENCE_S)
+                return data
 
         return io.BufferedReader(BlobReader(fetch, entry.offset, entry.size_bytes), DATA_BYTES)
 
     def frames(self, blob: str, holders: Sequence[Holder]) -> Iterator[tuple[int, bytes, bool]]:
-        """A whole blob, as a BlobWriter sends it."""
+        """Yield a whole blob as a BlobWriter sends it: an offset, frames, and whether they are the last."""
         holders = list(holders)
         for first in count(0, FRAMES_AT_ONCE):
-            frames, _ = self._fetch(f"blob {blob}", messages.Get(blob, first, FRAMES_AT_ONCE), holders, 0)
+            request = messages.Get(blob, first, FRAMES_AT_ONCE)
+            frames, _ = self._fetch(f"blob {blob}", request, holders, patience_s=0)
             last = len(frames) < BATCH_BYTES
             yield first * FRAME_BYTES, frames, last
             if last:
@@ -142,18 +157,23 @@ class Store:
     def _fetch(
         self, name: str, get: messages.Get, holders: list[Holder], patience_s: float
     ) -> tuple[bytes, list[memoryview]]:
-        """From the first holder with a good copy. It updates `holders`."""
+        """Return some frames and their checked data, from the first holder that has a good copy.
+
+        It updates `holders`, so that the next fetch does not try those that have failed.
+        """
         problems: dict[str, str] = {}
         deadline, damaged = None, False
         while True:
             for holder in sorted(holders, key=lambda each: (each in self._absent, not self.is_near(each))):
                 try:
                     frames = self.ask(holder, get, messages.BlobFrames).frames
-                    self.remote_bytes += 0 if self.is_near(holder) else len(frames)
+                    if not self.is_near(holder):
+                        self.remote_bytes += len(frames)
                     return frames, unframe(get.blob, get.frame, get.count, frames)
                 except Damaged:
-                    problems[holder.id], damaged = f"the copy on {holder.id} is damaged", True
-                    with suppress(StoreError):  # which starts its repair
+                    problems[holder.id] = f"the copy on {holder.id} is damaged"
+                    damaged = True
+                    with suppress(StoreError):  # The holder's own check starts the repair.
                         self.ask(holder, messages.Check((get.blob,)), messages.Checked)
                 except StoreError as error:
                     problems.setdefault(holder.id, str(error))
@@ -164,9 +184,8 @@ class Store:
                 deadline = time.monotonic() + patience_s
             elif time.monotonic() > deadline:
                 cause = "; ".join(problems.values()) or "no running worker has a good copy"
-                raise (StoreError if damaged else Absent)(
-                    f"Cannot read {name}: {cause}. Start any stopped workers, or store it again."
-                )
+                kind = StoreError if damaged else Absent
+                raise kind(f"Cannot read {name}: {cause}. Start any stopped workers, or store it again.")
             else:
                 time.sleep(RETRY_S)
             located = self.ask_master(messages.LocateBlob(get.blob), messages.BlobHolders)
@@ -186,7 +205,8 @@ def _no_match(pattern: str) -> StoreError:
 
 
 def _expect(reply: StoreReply, expected: type[R]) -> R:
+    """Return a reply of the expected kind, or raise the error that a refusal stands for."""
     if isinstance(reply, messages.Refusal):
-        raise (Absent if reply.absent else StoreError)(reply.reason)
+        raise Absent(reply.reason) if reply.absent else StoreError(reply.reason)
     assert isinstance(reply, expected)
     return reply

@@ -15,19 +15,21 @@ from framework.store.offline import OfflineMaster
 if TYPE_CHECKING:
     from framework.store.remote import ClusterLink
 
-PROBE_S = 8.0  # longer than any failover
+PROBE_S = 8.0  # This is longer than any failover takes.
 
 
 def open_store(token: str | None = None) -> Store:
+    """Return the store of the token's cluster, or with no token this home's. Close it after use."""
     return Store(open_link(token))
 
 
 def open_link(token: str | None = None) -> Link:
+    """Return a link to the store of the token's cluster, or with no token to this home's."""
     return _cluster_link(Token.parse(token)) if token else HomeLink(Home())
 
 
 def _cluster_link(token: Token, home: Home | None = None) -> "ClusterLink":
-    # Only now, as zmq is slow to import.
+    # These are imported late, as zmq is slow to import.
     from framework.net.client import Client
     from framework.store.remote import ClusterLink
 
@@ -35,7 +37,10 @@ def _cluster_link(token: Token, home: Home | None = None) -> "ClusterLink":
 
 
 class HomeLink:
-    """For any number of threads. It goes on working if a master starts or stops."""
+    """Reaches a home's store, through its master if one runs and otherwise through its files.
+
+    Any number of threads may use it, and it goes on working if a master starts or stops.
+    """
 
     def __init__(self, home: Home) -> None:
         self._home, self._offline = home, OfflineMaster(home)
@@ -45,7 +50,7 @@ class HomeLink:
 
     def ask(self, address: str, request: StoreRequest) -> StoreReply:
         if isinstance(request, messages.WorkerRequest):
-            if address.startswith("/"):
+            if address.startswith("/"):  # A holder that no worker serves has its folder for an address.
                 return BlobDirectory(address).answer(request)
             return self._connected().ask(address, request)
         if reply := self._offline.handle(request):
@@ -64,6 +69,7 @@ class HomeLink:
         )
 
     def close(self) -> None:
+        """Delete what offline changes have made needless, and close any connections."""
         if self._offline.untidy:
             with suppress(StoreError):
                 self._offline.handle(messages.GetUsage())
@@ -71,6 +77,7 @@ class HomeLink:
             self._cluster.close()
 
     def _connected(self) -> "ClusterLink":
+        """Return the link to the home's cluster, which is made when it is first needed."""
         with self._lock:
             if not self._cluster:
                 self._cluster = _cluster_link(Token(self._home.ensure_secret(), ()), self._home)

@@ -11,7 +11,7 @@ from framework.roles.metadata.placement import has_room
 from framework.store.blobs import FRAMES_AT_ONCE, Damaged, unframe
 from framework.store.client import Store
 from framework.store.directory import FOLDER, offline_holder
-from framework.store.upload import Sender
+from framework.store.sender import Sender
 
 
 class Copier:
@@ -26,7 +26,7 @@ class Copier:
         self._copied = 0
 
     def run(self, orders: Sequence[CopyOrder]) -> int:
-        """Return how many blobs were copied."""
+        """Carry out the orders, and return how many blobs were copied."""
         left_over = self._copy_small(list(self._with_room(order for order in orders if order.sources)))
         # The small ones must not wait for a large one, which a drain may have no time for.
         self._sender.flush()
@@ -81,6 +81,7 @@ class Copier:
         return source, tuple(blob for blob in best if best[blob] == source)
 
     def _sources(self, order: CopyOrder) -> list[Holder]:
+        """Return those of an order's sources that have not failed to answer."""
         return [source for source in order.sources if source not in self._absent]
 
     def _copy_one(self, blob: str, sources: list[Holder]) -> None:

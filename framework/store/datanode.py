@@ -26,14 +26,14 @@ from framework.store.copier import Copier
 from framework.store.directory import BlobDirectory
 from framework.store.inventory import Inventory
 from framework.store.relay import pass_on
-from framework.store.remote import ClusterLink, call
+from framework.store.remote import ClusterLink, send_request
 
 CHECK_IN_S = 1.0
 HURRY_S = 0.05
 DRAINING_S = 0.2
 FIRST_COUNT_S = 2.0
 RECOUNT_S = 0.5  # This must fit in the last second of a drain.
-SCRUB_S = 0.001  # of processor time at each check-in
+SCRUB_S = 0.001  # the processor time for scrubbing after each check-in
 BUSY_EVERY_S = 1.0
 THREADS = 8
 
@@ -41,12 +41,16 @@ _decode = msgspec.msgpack.Decoder[messages.WorkerRequest](messages.WorkerRequest
 
 
 class LastCopies(NamedTuple):
+    """Says how many files only a draining worker holds, and where."""
+
     files: int
     certain: bool  # If no master has counted them, all the worker's files may be last copies.
     folder: str
 
 
 class DataNode:
+    """Serves a worker's blobs, tells the master what it holds, and makes the copies that it orders."""
+
     def __init__(
         self, me: Peer, folder: Path, secret: bytes, endpoint: Endpoint, log: Callable[[str, str], None]
     ) -> None:
@@ -70,20 +74,27 @@ class DataNode:
         self._thread.start()
 
     def tick(self, session: Session | None, now: float) -> None:
-        if (master := session.peer.address if session else None) != self._master:
+        """Follow the worker to its current master, and tell waiting clients that their answers are coming."""
+        master = session.peer.address if session else None
+        if master != self._master:
             self._master = master
             self._wake.set()
-        if now - self._busy_at > BUSY_EVERY_S:  # so that a slow disk does not look like a dead worker
+        if now - self._busy_at > BUSY_EVERY_S:  # A slow disk must not look like a dead worker.
             self._busy_at = now
             for envelope in self._serving.values():
                 self._reply(envelope, Heartbeat())
 
     def check_in_now(self) -> None:
+        """Check in without waiting for the next turn."""
         self._wake.set()
 
     def drain(self, *, waits_for_a_worker: bool) -> None:
+        """Begin to hand the blobs over to the workers that stay.
+
+        `waits_for_a_worker` asks the master not to let it leave while there is none to take its last copies.
+        """
         with suppress(OSError):
-            self._held_at_drain = sum(map(is_whole, self._directory.names()))
+            self._held_at_drain = len([name for name in self._directory.names() if is_whole(name)])
         self._waits_for_a_worker = waits_for_a_worker
         self._draining = True
         self._wake.set()
@@ -91,8 +102,8 @@ class DataNode:
     def last_copies(self) -> LastCopies:
         """Return what would be lost if this draining worker never came back."""
         if self._last_copies is None:
-            return LastCopies(self._held_at_drain, False, self._directory.folder)
-        return LastCopies(self._last_copies, True, self._directory.folder)
+            return LastCopies(self._held_at_drain, certain=False, folder=self._directory.folder)
+        return LastCopies(self._last_copies, certain=True, folder=self._directory.folder)
 
     def count_finally(self) -> LastCopies:
         """Tell the master that this worker leaves now, and wait a moment for its count of last copies.
@@ -107,6 +118,8 @@ class DataNode:
         return self.last_copies()
 
     def serve(self, envelope: Envelope, payload: bytes) -> None:
+        """Answer a request in another thread. One that is sent again meanwhile is answered once."""
+
         def answer() -> None:
             reply = Return(encode(self._directory.answer(_decode(payload))))
             self._endpoint.post(lambda: self._reply(self._serving.pop(key), reply))
@@ -117,14 +130,15 @@ class DataNode:
         self._serving[key] = envelope
 
     def relay(self, payload: bytes, stopped: threading.Event) -> bytes:
-        """For a task, in its slot's thread."""
+        """Pass on a task's request and return the reply. It runs in the thread of the task's slot."""
         return pass_on(partial(self._link.ask, stopped=stopped), payload)
 
     def ask(self, address: str, request: StoreRequest) -> StoreReply:
-        """Makes this a Link for its own repairs, whose requests are given up when it closes."""
+        """Send a request for its own repairs, as a Link does. It is given up when the node closes."""
         return self._link.ask(address, request, self._closing)
 
     def close(self) -> None:
+        """Stop its threads, and close its connections."""
         self._closing.set()
         self._wake.set()
         self._thread.join()
@@ -135,6 +149,7 @@ class DataNode:
         self._endpoint.send(reply_to(request, self._me, body))
 
     def _keep_in_touch(self) -> None:
+        """Check in with the master and scrub a little, again and again until the node closes."""
         inventory = Inventory(self._holder)
         scrub = inventory.scrub()
         with closing(Caller(self._secret)) as caller:
@@ -149,8 +164,10 @@ class DataNode:
                     if isinstance(error, OSError):
                         self._complain(f"cannot keep the store in {self._directory.folder}: {error.strerror}")
                 until = time.thread_time() + SCRUB_S
-                while time.thread_time() < until and not next(scrub):
-                    pass
+                while time.thread_time() < until:
+                    has_ended_a_round = next(scrub)
+                    if has_ended_a_round:
+                        break
                 self._wake.wait(pause_s)
 
     def _check_in(self, inventory: Inventory, caller: Caller, master: str) -> float:
@@ -163,7 +180,7 @@ class DataNode:
             draining=self._draining,
             waits_for_a_worker=self._waits_for_a_worker,
         )
-        commands = call(caller, master, report, self._closing)
+        commands = send_request(caller, master, report, self._closing)
         if not isinstance(commands, messages.Commands):
             inventory.start_again()
             return HURRY_S
@@ -185,6 +202,7 @@ class DataNode:
         return DRAINING_S if report.draining else CHECK_IN_S
 
     def _copy(self, orders: tuple[CopyOrder, ...]) -> int:
+        """Make a batch of copies, and return how many succeeded."""
         copier = Copier(Store(self, self._me.address), self._holder, self._closing, self._complain)
         if copied := copier.run(orders):
             self._log(f"store: copied {copied} of the files that were short of copies", "INFO")
@@ -196,6 +214,7 @@ class DataNode:
             self._wake.set()
 
     def _complain(self, line: str) -> None:
+        """Log a warning, unless it is the same as the last one."""
         if line != self._complaint:
             self._complaint = line
             self._log(line, "WARNING")

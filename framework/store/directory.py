@@ -19,19 +19,22 @@ from framework.store.index import decode_index, encode_index
 from framework.system.durability import flush_path
 
 HOST = socket.gethostname()
-FOLDER = "store-v1"  # after the format of the blobs
+FOLDER = "store-v1"  # The number is that of the blobs' format.
 INDEX = ".index"
-SYNCS_AT_ONCE = 16  # a file system commits those that wait together
+SYNCS_AT_ONCE = 16  # A file system commits together the flushes that wait together.
 
 _is_ours = re.compile(rf"\w+-[0-9a-f]+({re.escape(PARTIAL)}|{re.escape(DAMAGED)})?").fullmatch
 
 
 class BlobDirectory:
+    """Reads, writes and checks the blobs in one folder."""
+
     def __init__(self, folder: str) -> None:
         self.folder = folder
 
     @staticmethod
     def of(node: Path) -> "BlobDirectory":
+        """Return the directory in a worker's folder, and make it if it is not there."""
         if not (node / FOLDER).exists():
             (node / FOLDER).mkdir(parents=True, exist_ok=True)
             for parent in (node, node.parent):
@@ -39,14 +42,17 @@ class BlobDirectory:
         return BlobDirectory(str(node / FOLDER))
 
     def path(self, name: str) -> str:
+        """Return the path of a copy. Raises OSError for a name that no copy can have."""
         if not _is_ours(name):
             raise OSError(errno.EINVAL, f"{name!r} is no blob's name")
         return f"{self.folder}/{name}"
 
     def names(self) -> set[str]:
+        """Return the names of all its copies, the partial and the damaged ones too."""
         return set(filter(_is_ours, os.listdir(self.folder)))
 
     def answer(self, request: messages.WorkerRequest) -> StoreReply:
+        """Carry out a request, and return the reply. An error of the disk becomes a refusal."""
         try:
             match request:
                 case messages.Put():
@@ -59,18 +65,21 @@ class BlobDirectory:
                 case messages.GetSmall():
                     return messages.SmallBlobs(tuple(self._read_small(request.blobs)))
                 case messages.Check():
-                    return messages.Checked(
-                        tuple(blob for blob in request.blobs if not all(self.check(blob)))
-                    )
+                    bad = tuple(blob for blob in request.blobs if not all(self.check(blob)))
+                    return messages.Checked(bad)
         except OSError as error:
             return messages.Refusal(f"{self.folder} on {HOST}: {error.strerror}")
 
     def check(self, blob: str) -> Iterator[bool]:
-        """True for each good frame. A damaged copy is set aside, and then repaired like a lost one."""
+        """Read a copy, yielding True for each good frame and then False if it is damaged or missing.
+
+        A damaged copy is set aside, and then repaired like a lost one.
+        """
         with suppress(FileNotFoundError), open(self.path(blob), "rb") as file:
             try:
                 for number in count():
-                    unframe(blob, number, 1, frame := file.read(FRAME_BYTES))
+                    frame = file.read(FRAME_BYTES)
+                    unframe(blob, number, 1, frame)
                     yield True
                     if len(frame) < FRAME_BYTES:
                         return
@@ -91,17 +100,22 @@ class BlobDirectory:
             return None
 
     def delete(self, name: str) -> None:
+        """Delete a copy and its index, if they are there."""
         for path in (self.path(name) + INDEX, self.path(name)):
             with suppress(FileNotFoundError):
                 os.unlink(path)
 
     def _open(self, blob: str) -> BinaryIO:
-        """Readers check each frame, so the good ones of a damaged copy are of use."""
+        """Open a blob, or failing that its damaged copy.
+
+        Readers check each frame, so the good ones of a damaged copy are of use.
+        """
         damaged = self.path(blob + DAMAGED)
         only_damaged = not os.path.exists(self.path(blob)) and os.path.exists(damaged)
         return open(damaged if only_damaged else self.path(blob), "rb")
 
     def _read_small(self, blobs: Iterable[str]) -> Iterator[bytes]:
+        """Yield the frames of each blob until a batch is full. A large or unreadable blob gets none."""
         size_bytes = 0
         for blob in blobs:
             frames = b""
@@ -115,12 +129,14 @@ class BlobDirectory:
                 return
 
     def _set_aside(self, blob: str) -> None:
+        """Take a damaged copy out of use. Derived files can be made again, so they are deleted."""
         if blob.startswith(PREFIX):
             self.delete(blob)
         else:
             os.replace(self.path(blob), self.path(blob + DAMAGED))
 
     def _put(self, put: messages.Put) -> None:
+        """Write pieces of blobs, and give each blob that is then whole its name once it is on the drive."""
         # A whole copy never changes, so a piece for one has been sent twice.
         pieces = [piece for piece in put.pieces if not os.path.exists(self.path(piece.blob))]
         whole = [self.path(piece.blob) for piece in pieces if piece.last]
@@ -144,6 +160,7 @@ class BlobDirectory:
             flush_path(self.folder)
 
     def _write(self, piece: BlobChunk) -> None:
+        """Write one piece into its blob's partial copy."""
         flags = os.O_WRONLY if piece.offset else os.O_WRONLY | os.O_CREAT
         with open(os.open(self.path(piece.blob + PARTIAL), flags, 0o600), "wb") as file:
             if file.seek(0, os.SEEK_END) < piece.offset:
@@ -155,4 +172,5 @@ class BlobDirectory:
 
 
 def offline_holder(folder: Path) -> Holder:
+    """Return the holder for a worker's directory that clients use by themselves."""
     return Holder(folder.parent.name, HOST, str(folder), str(folder))

@@ -15,19 +15,24 @@ EDITS_AT_ONCE = 4000
 
 
 def make_folders(store: Store, paths: Iterable[str]) -> None:
+    """Make folders, with their parents."""
     _apply(store, ([Edit(normal(path), Entry(stored_at=time.time()))] for path in paths))
 
 
 def remove(
     store: Store, patterns: Iterable[str], marker: str, *, recursive: bool, missing_ok: bool = False
 ) -> None:
-    """Nothing is removed unless every pattern is in order."""
+    """Remove what the patterns match, or nothing unless every pattern is in order.
+
+    Files beside and below one called `marker` are removed in one change.
+    """
     files: dict[str, File] = {}
     bundles: set[str] = set()
     for pattern in patterns:
-        if normal(pattern) == "/":  # as when a variable in `/$name` is not set
+        if normal(pattern) == "/":  # It may come of a variable that is not set, as in `/$name`.
             raise StoreError("That is the whole store. To remove all that it holds, name '/*'.")
-        for file in (store.find if missing_ok else store.require)(pattern, "deep"):
+        found = store.find(pattern, "deep") if missing_ok else store.require(pattern, "deep")
+        for file in found:
             if file.entry.is_folder and not recursive:
                 raise StoreError(f"{file.path} is a folder. Remove it and all that it holds with -R.")
             if not file.derived:
@@ -37,22 +42,28 @@ def remove(
                 if file.top > len(folder):
                     raise StoreError(f"Derived files are removed by the folder: use rm -R on {folder}.")
                 bundles.add(file.entry.blob)
-    edits = {path: [Edit(path, None, files[path].entry.blob)] for path in reversed(files)}
+    # The order is reversed so that each folder goes after what it holds.
+    edits = {path: [Edit(path, None, expected=files[path].entry.blob)] for path in reversed(files)}
     _apply(store, _by_output(edits, marker))
     if bundles:
         store.tell_master(Change(new_id(), discard=tuple(bundles)))
 
 
 def move(store: Store, patterns: Iterable[str], destination: str, marker: str) -> None:
+    """Rename what the patterns match, or move it into a folder, with the rules of `mv`.
+
+    Files beside and below one called `marker` are moved in one change.
+    """
     files = list({file.path: file for each in patterns for file in store.require(each, "deep")}.values())
     tops = {file.path[: file.top] for file in files}
     into = is_folder_destination(store, destination, several=len(tops) > 1)
     if files[0].entry.is_folder and len(tops) == 1 and not store.entry(destination):
-        into = False  # `mv /old /new/` renames, as on disk
+        into = False  # `mv /old /new/` renames, as on disk.
     moves: dict[str, File] = {}
     for file in files:
         top = file.path[: file.top]
-        target = normal(f"{destination}/{posixpath.basename(top) if into else ''}/{file.path[file.top :]}")
+        name = posixpath.basename(top) if into else ""
+        target = normal(f"{destination}/{name}/{file.path[file.top :]}")
         if file.derived:
             raise StoreError(f"{top} is derived, and moves only with its input. Copy it with get and store.")
         if f"{target}/".startswith(f"{top}/"):
@@ -63,13 +74,17 @@ def move(store: Store, patterns: Iterable[str], destination: str, marker: str) -
     if clashes := moves.keys() & {file.path for file in files}:
         raise StoreError(f"{min(clashes)} would be both moved and replaced.")
     edits = {
-        file.path: [Edit(target, file.entry), Edit(file.path, None, file.entry.blob)]
+        file.path: [Edit(target, file.entry), Edit(file.path, None, expected=file.entry.blob)]
         for target, file in moves.items()
     }
     _apply(store, _by_output(edits, marker))
 
 
 def is_folder_destination(store: Store, destination: str, *, several: bool) -> bool:
+    """Return whether sources go into the destination, and do not take its name.
+
+    Raises StoreError if they must go into it and it is a file.
+    """
     entry = store.entry(destination)
     into = several or destination.endswith("/")
     if into and entry and not entry.is_folder:
@@ -80,17 +95,21 @@ def is_folder_destination(store: Store, destination: str, *, several: bool) -> b
 
 
 def _by_output(edits: dict[str, list[Edit]], marker: str) -> Iterable[list[Edit]]:
-    """The edits of each path, and of all beside or below a `marker` together, so that outputs stay whole."""
+    """Group the edits of all paths beside or below a `marker`, so that outputs stay whole.
+
+    The edits of any other path are a group by themselves.
+    """
     outputs = {folder for folder, name in map(posixpath.split, edits) if name == marker}
     groups: defaultdict[str, list[Edit]] = defaultdict(list)
     for path, its_edits in edits.items():
         above = map(str, reversed(PurePosixPath(path).parents))
-        groups[next((folder for folder in above if folder in outputs), path)] += its_edits
+        outermost_output = next((folder for folder in above if folder in outputs), None)
+        groups[outermost_output or path] += its_edits
     return groups.values()
 
 
 def _apply(store: Store, groups: Iterable[list[Edit]]) -> None:
-    """Each group is made whole or not at all."""
+    """Send edits in batches, in which each group is made whole or not at all."""
     batch: list[Edit] = []
     for group in groups:
         if batch and len(batch) + len(group) > EDITS_AT_ONCE:

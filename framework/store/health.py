@@ -21,6 +21,8 @@ POLL_S = 0.5
 
 @dataclass(frozen=True)
 class Health:
+    """Holds what a check has found of some files' copies."""
+
     files: list[File]  # each with the holders of its good copies
     bad: list[tuple[str, str]]  # the path and holder of each copy that was damaged or missing
     wanted: int  # copies of each file, as far as the workers allow
@@ -35,6 +37,7 @@ class Health:
 
 
 def check(store: Store, patterns: Sequence[str]) -> Health:
+    """Have every copy of the files that the patterns cover read and checked."""
     return _check(store, _files(store, patterns))
 
 
@@ -47,21 +50,25 @@ def _check(store: Store, files: list[File]) -> Health:
         results = pool.map(lambda worker: set(_bad_copies(store, worker, held[worker])), held)
         bad = dict(zip(held, results, strict=True))
     usage = store.ask_master(GetUsage(), Usage)
-    good = [
-        structs.replace(f, holders=tuple(w for w in f.holders if f.entry.blob not in bad[w])) for f in files
-    ]
-    failed = [(f.path, worker) for f in files for worker in f.holders if f.entry.blob in bad[worker]]
-    return Health(good, failed, min(usage.settings.copies, len(writable(usage))))
+    checked, failed = [], []
+    for file in files:
+        good = tuple(worker for worker in file.holders if file.entry.blob not in bad[worker])
+        checked.append(structs.replace(file, holders=good))
+        failed += [(file.path, worker) for worker in file.holders if worker not in good]
+    return Health(checked, failed, wanted=min(usage.settings.copies, len(writable(usage))))
 
 
 def await_repair(store: Store, patterns: Sequence[str], health: Health) -> Health:
-    """Returns when no file is short of copies, or when none has been repaired for a while."""
+    """Wait until no file is short of copies, or none has been repaired for a while.
+
+    Returns their health then.
+    """
     stall_s = STALL_S + max(file.entry.size_bytes for file in health.short) / SLOW_BYTES_PER_S
     left, deadline = {file.path for file in health.short}, time.monotonic() + stall_s
     while left and time.monotonic() < deadline:
         time.sleep(POLL_S)
         files = [file for file in _files(store, patterns) if file.path in left]
-        # Checked again, since the master may not have heard of the damage yet.
+        # They are checked again, since the master may not have heard of the damage yet.
         full = _check(store, [file for file in files if len(file.holders) >= health.wanted])
         repaired = {file.path: file for file in full.files if len(file.holders) >= health.wanted}
         left = {file.path for file in files} - repaired.keys()
@@ -77,6 +84,7 @@ def _files(store: Store, patterns: Sequence[str]) -> list[File]:
 
 
 def _bad_copies(store: Store, worker: str, blobs: list[str]) -> Iterator[str]:
+    """Yield the blobs that a worker has no good copy of. If it does not answer, that is all that are left."""
     for start in range(0, len(blobs), BLOBS_AT_ONCE):
         try:
             request = Check(tuple(blobs[start : start + BLOBS_AT_ONCE]))

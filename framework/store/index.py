@@ -14,6 +14,7 @@ FORMAT = b"\x02"
 
 
 def encode_index(bundle: Bundle) -> bytes:
+    """Return the bytes of a bundle's index."""
     return FORMAT + framed(encode(bundle))
 
 

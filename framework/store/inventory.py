@@ -7,17 +7,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from framework.protocol.store_messages import PARTIAL, CheckIn, Commands, Holder
+from framework.protocol.store_messages import DAMAGED, PARTIAL, CheckIn, Commands, Holder
 from framework.roles.metadata.derived import PREFIX
 from framework.store.directory import BlobDirectory
 
 NAMES_AT_ONCE = 2000
-TIMESTAMP_S = 2.0  # a folder may change again this soon and keep its time
+TIMESTAMP_S = 2.0  # A folder may change again this soon and keep its time.
 RECHECK_S = 7 * 24 * 3600
 PARTIAL_S = 24 * 3600
 
 
 class Inventory:
+    """Tracks what the master has been told of one directory, and reports the difference."""
+
     def __init__(self, holder: Holder) -> None:
         self.holder, self.directory = holder, BlobDirectory(holder.folder)
         self._names: set[str] = set()
@@ -25,14 +27,19 @@ class Inventory:
         self.start_again()
 
     def start_again(self) -> None:
+        """Forget what the master was told, so that the next reports tell everything."""
         self._run, self._number = os.urandom(4).hex(), 0
         self._told: set[str] = set()
-        self._agreed = False
+        self._agreed = False  # whether the master has been told all of the last listing
 
     def report(self) -> CheckIn:
-        """Follow it with `obey`, or with `start_again` if there is no reply."""
+        """Return a check-in with the next batch of changes.
+
+        Follow it with `obey`, or with `start_again` if there is no reply.
+        """
         os.makedirs(self.holder.folder, exist_ok=True)
-        if (changed_at := os.stat(self.holder.folder).st_mtime_ns) != self._listed:
+        changed_at = os.stat(self.holder.folder).st_mtime_ns
+        if changed_at != self._listed:
             self._listed = changed_at if time.time() - changed_at / 1e9 > TIMESTAMP_S else None
             self._names, self._agreed = self.directory.names(), False
         new, gone = list[str](), list[str]()
@@ -58,6 +65,7 @@ class Inventory:
         )
 
     def obey(self, commands: Commands) -> None:
+        """Delete what the master orders, and note the copies that it knows of from others."""
         if commands.start_again:
             self.start_again()
         self._told.update(commands.confirm)
@@ -68,7 +76,7 @@ class Inventory:
             self._listed = None
 
     def scrub(self) -> Iterator[bool]:
-        """Looks for damage for ever, in small steps. True ends a round.
+        """Look for damage for ever, yielding False after each small step and True after each round.
 
         A copy is read when it is first seen, when its size or time changes, and once a week.
         """
@@ -80,14 +88,15 @@ class Inventory:
                     status = os.stat(self.directory.path(name))
                     state = (status.st_size, status.st_mtime_ns, int(time.time() / RECHECK_S))
                     self._sweep(name)
-                    if "." not in name and before.get(name) != state:
-                        yield from (False for _ in self.directory.check(name))
+                    if not name.endswith((PARTIAL, DAMAGED)) and before.get(name) != state:
+                        for _ in self.directory.check(name):
+                            yield False
                     checked[name] = state
                 yield False
             yield True
 
     def _sweep(self, name: str) -> None:
-        """Delete it if its writer has died."""
+        """Delete a partial copy whose writer has died."""
         if not name.endswith(PARTIAL):
             return
         with suppress(FileNotFoundError):

@@ -21,16 +21,20 @@ TIDY_EVERY_S = 1.0
 
 
 class OfflineMaster:
-    """It uses the journals and directories that the home's nodes use, so there is nothing to hand over."""
+    """Answers the master's requests from a home's files.
+
+    It uses the journals and directories that the home's nodes use, so there is nothing to hand over.
+    """
 
     def __init__(self, home: Home) -> None:
         self._home = home
         self._inventories: dict[Path, Inventory] = {}
         self._forget()
-        self.untidy = False
+        self.untidy = False  # whether the directories may be behind the journal
         self.outsiders: dict[str, str] = {}  # members that live elsewhere, with their hosts
 
     def _forget(self) -> None:
+        """Drop all that is in memory, so that the next request reads the journals again."""
         self._journal = Journal()
         self._catalogue = Catalogue(self._journal, f"offline.{os.urandom(6).hex()}")
         self._version: object = None
@@ -38,9 +42,10 @@ class OfflineMaster:
         self._tidied_at = float("-inf")
 
     def handle(self, request: messages.MasterRequest, *, alone: bool = False) -> StoreReply | None:
-        """None if a member runs here, or lives elsewhere and is not to be left out.
+        """Answer a request, or return None if a member runs here or one lives elsewhere.
 
-        No member can start meanwhile, nor another client ask.
+        With `alone`, members that live elsewhere are left out. No member can start meanwhile, nor another
+        client ask.
         """
         try:
             with self._home.unclaimed("member") as members:
@@ -52,8 +57,10 @@ class OfflineMaster:
             raise StoreError(f"Cannot use the store in {self._home.path}: {error.strerror}.") from None
 
     def _read(self, members: list[Path]) -> list[Path]:
+        """Merge the members' journals if they have changed, and return the folders that have one."""
         journals = [folder for folder in members if (folder / FILE_NAME).exists()]
-        if self._version != (version := self._version_of(journals)):
+        version = self._version_of(journals)
+        if version != self._version:
             records = []
             for folder in journals:
                 with closing(JournalFile(folder)) as file:
@@ -75,7 +82,8 @@ class OfflineMaster:
             return reply
         self._catalogue.adopt()
         self._write(self._catalogue.upkeep(time.time()), journals)
-        # Listing the directories takes long, and an upload or a job asks these many times.
+        # Listing the directories takes long, and an upload or a job makes these requests many times.
+        # A GetUsage for no upload is how a client asks for tidying.
         frequent = (
             isinstance(request, messages.Written | messages.Change | messages.GetUsage)
             and request != messages.GetUsage()
@@ -85,12 +93,16 @@ class OfflineMaster:
             self._tidy()
         reply, records = self._catalogue.handle(request, time.time())
         self._write(records, journals)
-        self.untidy |= isinstance(request, messages.Written | messages.Change | messages.Abandon)
+        if isinstance(request, messages.Written | messages.Change | messages.Abandon):
+            self.untidy = True
         return reply
 
     def _write(self, records: list[Record], journals: list[Path]) -> None:
-        self._catalogue.absorb(news := self._journal.merge(records))
-        self._catalogue.absorb(marks := self._journal.merge(self._catalogue.log.marks()))
+        """Write records and their marks to every journal."""
+        news = self._journal.merge(records)
+        self._catalogue.absorb(news)
+        marks = self._journal.merge(self._catalogue.log.marks())
+        self._catalogue.absorb(marks)
         if not (news or marks):
             return
         journals = journals or [self._home.node_path("member", 0)]
@@ -104,15 +116,17 @@ class OfflineMaster:
                     up_to_date = self._in_step or len(journals) == 1
                     file.write([*news, *marks] if up_to_date else self._journal.records.values())
         except BaseException:
-            self._forget()  # what is in memory and not on disk
+            self._forget()  # Memory now has records that the disk does not.
             raise
         self._in_step = True
         self._version = self._version_of(journals)
 
     def _version_of(self, journals: list[Path]) -> object:
+        """Return a value that changes whenever another process has written the journals."""
         turn = self._home.path / "store-turn"
         times = [(folder / FILE_NAME).stat().st_mtime_ns for folder in journals]
-        return times, turn.exists() and turn.read_bytes(), [state.epoch for state in self._home.states()]
+        last_turn = turn.read_bytes() if turn.exists() else None
+        return times, last_turn, [state.epoch for state in self._home.states()]
 
     def _tidy(self) -> None:
         """Do what the workers would: say what they hold, and delete what has been removed."""
@@ -122,9 +136,8 @@ class OfflineMaster:
         for inventory in self._inventories.values():
             while True:
                 report = inventory.report()
-                inventory.obey(
-                    commands := self._catalogue.copies.check_in(report, time.time(), may_delete=True)
-                )
+                commands = self._catalogue.copies.check_in(report, time.time(), may_delete=True)
+                inventory.obey(commands)
                 if not (report.more or commands.start_again or commands.delete or commands.confirm):
                     break
         self._tidied_at = time.monotonic()

@@ -11,18 +11,20 @@ _decode = msgspec.msgpack.Decoder(tuple[str, StoreRequest]).decode
 
 
 class RelayLink:
-    def __init__(self, call: Callable[[bytes], bytes]) -> None:
-        self._call = call
+    """Hands each request to a function that takes its bytes and returns the reply's."""
+
+    def __init__(self, send: Callable[[bytes], bytes]) -> None:
+        self._send = send
 
     def ask(self, address: str, request: StoreRequest) -> StoreReply:
-        return decode_reply(self._call(encode((address, request))))
+        return decode_reply(self._send(encode((address, request))))
 
     def close(self) -> None:
         pass
 
 
 def pass_on(ask: Callable[[str, StoreRequest], StoreReply], payload: bytes) -> bytes:
-    """The other end."""
+    """Send on a request that a RelayLink has encoded, and return the bytes of the reply or of a refusal."""
     try:
         return encode(ask(*_decode(payload)))
     except ClusterError as error:

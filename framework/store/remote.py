@@ -21,14 +21,15 @@ from framework.protocol.store_messages import (
     StoreRequest,
 )
 
-SILENCE_S = 3.0  # before another holder is tried, or another master looked for
+SILENCE_S = 3.0  # After this, another holder is tried or another master is looked for.
 TAKEOVER_S = 30.0
 RETRY_S = 0.05
 
 
-def call(
+def send_request(
     caller: Caller, address: str, request: StoreRequest, stopped: threading.Event | None = None
 ) -> StoreReply:
+    """Send a request to one node, and return its reply. Raises Absent if the node does not answer."""
     patience_s = PATIENCE_S if isinstance(request, messages.Put) else SILENCE_S
     try:
         body = caller.ask(address, Call(SERVICE, messages.encode(request)), stopped, patience_s)
@@ -39,29 +40,32 @@ def call(
 
 
 class ClusterLink:
-    """For any number of threads."""
+    """Reaches a running cluster's store. Any number of threads may use it, each with its own connection."""
 
     def __init__(self, connect: Callable[[], Client]) -> None:
         self._connect = connect
         self._idle: deque[Client] = deque()
 
     def ask(self, address: str, request: StoreRequest, stopped: threading.Event | None = None) -> StoreReply:
-        """With `stopped`, it waits for a master until that is set."""
+        """Send a request, and return its reply. With `stopped`, it waits for a master until that is set."""
         try:
             client = self._idle.pop()
         except IndexError:
             client = self._connect()
         try:
             if address == MASTER:
-                (rpc := _StoreRpc(client, request, patient=stopped is not None)).run(stopped)
+                rpc = _StoreRpc(client, request, patient=stopped is not None)
+                rpc.run(stopped)
                 assert rpc.reply
                 return rpc.reply
-            return call(client.caller, address, request, stopped)
+            return send_request(client.caller, address, request, stopped)
         finally:
             self._idle.append(client)
 
     def has_master(self, patience_s: float) -> bool:
-        self._idle.append(client := self._connect())
+        """Return whether a master answers within this time."""
+        client = self._connect()
+        self._idle.append(client)
         with suppress(ClusterError):
             return bool(client.status(jobs=False, patience_s=patience_s))
         return False
@@ -72,7 +76,7 @@ class ClusterLink:
 
 
 class _StoreRpc(MasterRpc):
-    """It is also repeated for as long as the master answers Later.
+    """One request to the store's master, which is also repeated for as long as the master answers Later.
 
     A `patient` one, as a task makes, waits for a master without end, but not for the store's majority.
     """
@@ -91,13 +95,16 @@ class _StoreRpc(MasterRpc):
         super().send(address)
 
     def receive(self) -> Body | None:
-        if not isinstance(body := super().receive(), Return):
+        body = super().receive()
+        if not isinstance(body, Return):
             return None
         self.reply = messages.decode_reply(body.payload)
         if not isinstance(self.reply, messages.Later):
             return body
-        self._problem, self.sent_to = self.reply.reason or self._problem, None
-        self._unanswered, self._answered_at = self._unanswered - 1, time.monotonic()
+        self._problem = self.reply.reason or self._problem
+        self.sent_to = None
+        self._unanswered -= 1
+        self._answered_at = time.monotonic()
         self.client.forget_master()  # A backup answers Later too.
         time.sleep(RETRY_S)
         return None
@@ -116,5 +123,7 @@ class _StoreRpc(MasterRpc):
     def failure(self) -> StoreError:
         if not self.client.heard:
             return StoreError(str(self.client.failure(CONNECT_S)))
-        doubt = " A master may have made this change before it fell silent, so look before you repeat it."
-        return NoService(self._problem + doubt * (self._is_change and self._unanswered > 0))
+        if self._is_change and self._unanswered > 0:
+            doubt = "A master may have made this change before it fell silent, so look before you repeat it."
+            return NoService(f"{self._problem} {doubt}")
+        return NoService(self._problem)

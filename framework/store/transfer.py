@@ -8,7 +8,9 @@ import stat
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
+from typing import NamedTuple
 
 from framework.protocol.store_messages import Abandon, Change, Edit, Entry, File, NoService, StoreError
 from framework.roles.metadata.names import normal
@@ -21,13 +23,23 @@ STDIN = "-"
 FILES_AT_ONCE = 1000
 BYTES_AT_ONCE = 256 << 20
 
-LocalFile = tuple[str, int | None]  # a local path and its size; a folder has none
+
+class LocalFile(NamedTuple):
+    """A file or a folder that is to be stored."""
+
+    path: str
+    size_bytes: int | None  # A folder has none.
+
+    @property
+    def is_folder(self) -> bool:
+        return self.size_bytes is None
 
 
 def store_files(store: Store, paths: Sequence[str], destination: str, marker: str) -> Iterator[Entry]:
-    """Yields each file once it is safe. Names are checked before anything is copied.
+    """Copy local files and folders into the store, yielding each file's entry once it is safe.
 
-    Files called `marker` say that their folder is complete, so they go last.
+    Names are checked before anything is copied. Files called `marker` say that their folder is complete, so
+    they go last.
     """
     into = is_folder_destination(store, destination, several=len(paths) > 1)
     sources: dict[str, LocalFile] = {}
@@ -39,49 +51,55 @@ def store_files(store: Store, paths: Sequence[str], destination: str, marker: st
                 )
             # `folder/.` stands for what the folder holds.
             name = posixpath.basename(path.rstrip("/")) if into else ""
-            for target, source in _walk(path, f"{destination}/{name}", ()):
+            for target, source in _walk(path, f"{destination}/{name}", within=()):
                 other = sources.setdefault(target, source)
-                if other != source and (other[1], source[1]) != (None, None):
-                    raise StoreError(f"{other[0]} and {source[0]} would both become {target}.")
+                if other != source and not (other.is_folder and source.is_folder):
+                    raise StoreError(f"{other.path} and {source.path} would both become {target}.")
         ordered = sorted(sources.items(), key=lambda item: posixpath.basename(item[0]) == marker)
         for batch in _batches(dict(ordered)):
             yield from _store_batch(store, batch)
 
 
 def _walk(path: str, target: str, within: tuple[tuple[int, int], ...]) -> Iterator[tuple[str, LocalFile]]:
+    """Yield a local path and all below it, hidden names too, each after its target in the store.
+
+    `within` has the device and inode of each folder above it.
+    """
     status = os.fstat(0) if path == STDIN else os.stat(path)
     if not stat.S_ISDIR(status.st_mode):
         if within and not stat.S_ISREG(status.st_mode):
             raise StoreError(f"Cannot store {path}: it is not a regular file.")
         if path != STDIN and not os.access(path, os.R_OK):
             raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
-        yield normal(target), (path, status.st_size)
-    elif (identity := (status.st_dev, status.st_ino)) not in within:  # else a link leads back up
-        yield normal(target), (path, None)
+        yield normal(target), LocalFile(path, status.st_size)
+    elif (identity := (status.st_dev, status.st_ino)) not in within:  # Otherwise a link leads back up.
+        yield normal(target), LocalFile(path, None)
         for name in sorted(os.listdir(path)):
             yield from _walk(os.path.join(path, name), f"{target}/{name}", (*within, identity))
 
 
 def _batches(sources: dict[str, LocalFile]) -> Iterator[dict[str, LocalFile]]:
+    """Divide the sources, in order, into as many as one change takes."""
     batch, size_bytes = dict[str, LocalFile](), 0
     for target, source in sources.items():
         if len(batch) == FILES_AT_ONCE or size_bytes > BYTES_AT_ONCE:
             yield batch
             batch, size_bytes = {}, 0
         batch[target] = source
-        size_bytes += source[1] or 0
+        size_bytes += source.size_bytes or 0
     yield batch
 
 
 def _store_batch(store: Store, batch: dict[str, LocalFile]) -> list[Entry]:
+    """Upload some files and name them in one change, or abandon them all. Returns the files' entries."""
     upload, entries = Upload(store, new_id()), {}
     try:
         for number, (target, (path, size_bytes)) in enumerate(batch.items()):
             entries[target] = Entry(stored_at=time.time())
             if size_bytes is not None:
                 writer = upload.create(f"{number:x}", size_bytes)
-                with open(0 if path == STDIN else path, "rb", 0, closefd=path != STDIN) as file:
-                    os.set_blocking(file.fileno(), True)  # or a pause in a pipe would pass for its end
+                with _open_source(path) as file:
+                    os.set_blocking(file.fileno(), True)  # Otherwise a pause would pass for a pipe's end.
                     shutil.copyfileobj(file, writer, DATA_BYTES)
                 entries[target] = writer.finish()
         holders = upload.settle()
@@ -96,8 +114,14 @@ def _store_batch(store: Store, batch: dict[str, LocalFile]) -> list[Entry]:
     return [entry for entry in entries.values() if not entry.is_folder]
 
 
+def _open_source(path: str) -> FileIO:
+    if path == STDIN:
+        return FileIO(0, closefd=False)
+    return FileIO(path)
+
+
 def get_files(store: Store, patterns: Iterable[str], destination: str, marker: str) -> None:
-    """A local file is replaced only by a whole and checked one. Those called `marker` come last."""
+    """Copy what the patterns match to the local disk. Files called `marker` come last."""
     files = [file for pattern in patterns for file in store.require(pattern, "deep")]
     several = len({file.path[: file.top] for file in files}) > 1
     into = several or destination.endswith("/") or os.path.isdir(destination)
@@ -116,7 +140,8 @@ def get_files(store: Store, patterns: Iterable[str], destination: str, marker: s
 
 
 def _get(store: Store, file: File, target: Path) -> None:
-    special = target.exists() and not target.is_file()  # such as a pipe, which must not be replaced
+    """Copy one file out. A local file is replaced only by a whole and checked one."""
+    special = target.exists() and not target.is_file()  # A pipe, say, must not be replaced.
     final = target if special else target.resolve()
     written = final if special else final.with_name(f".{new_id()}")
     try:

@@ -33,29 +33,33 @@ from framework.roles.metadata.search import search
 from framework.roles.metadata.versions import Versions, upload_of
 
 STORE = "store/"
-TOMBSTONE = "store/removed/"  # and a blob that is not needed once it has no name
-UPLOAD = "store/change/"  # and its change's id, with which the names of its blobs begin
+TOMBSTONE = "store/removed/"  # A blob follows, which is not needed once it has no name.
+UPLOAD = "store/change/"  # A change's id follows, with which the names of its blobs begin.
 SETTINGS = "store/settings"
-NAME_V1 = "store/name"  # and the path; format 1 kept only the last version of each name
+NAME_V1 = "store/name"  # A path follows. Format 1 recorded only the last version of each name.
 OPEN, ABANDONED, MADE_V1 = range(3)  # the rank of an upload's record
-UPLOAD_HOURS = 24  # of silence, after which its client is taken for dead
+UPLOAD_HOURS = 24  # After so long a silence, an upload's client is taken for dead.
 FOUND_AT_ONCE = 200_000  # The master does nothing else while it lists them.
 
 _decode_entry = msgspec.msgpack.Decoder(Entry).decode
 
 
 class Catalogue:
-    """The caller merges the records that it returns, and passes every merged record to `absorb`."""
+    """Answers the store's requests from the journal's records.
+
+    The caller merges the records that it returns, and passes every merged record to `absorb`.
+    """
 
     def __init__(self, journal: Journal, term: str) -> None:
         self.log, self.versions = ChangeLog(journal, term), Versions(self._history)
         self.names = self.versions.names
         self.copies = Copies(self.names, self._removed)
         self._journal = journal
-        self._uploads: dict[str, int] = {}  # with the hour in which each was last heard of
+        self._uploads: dict[str, int] = {}  # the open ones, with the hour when each was last heard of
         self.absorb(journal.under(STORE))
 
     def absorb(self, records: Iterable[Record]) -> None:
+        """Bring the names, uploads and settings up to date with records that the journal has merged."""
         touched: set[str] = set()
         changes_v1: set[str] = set()
         of_log: list[Record] = []
@@ -66,10 +70,11 @@ class Catalogue:
             elif record.key.startswith(TOMBSTONE):
                 touched.add(record.key.removeprefix(TOMBSTONE))
             elif record.key.startswith(UPLOAD):
-                if record.rank[0] == OPEN and record.key.removeprefix(UPLOAD) not in self.versions.made:
-                    self._uploads[record.key.removeprefix(UPLOAD)] = record.rank[1]
+                upload, (state, hour) = record.key.removeprefix(UPLOAD), record.rank
+                if state == OPEN and upload not in self.versions.made:
+                    self._uploads[upload] = hour
                 else:
-                    self._uploads.pop(record.key.removeprefix(UPLOAD), None)
+                    self._uploads.pop(upload, None)
                     upload_ended = True
             elif record.key == SETTINGS:
                 self.copies.configure(msgspec.msgpack.decode(record.value, type=Settings))
@@ -82,9 +87,11 @@ class Catalogue:
             self.copies.upload_ended()
 
     def adopt(self) -> None:
+        """Take over the last term's unmarked changes, once the journals that this term needs are merged."""
         self._apply(self.log.adopt(), set())
 
     def _apply(self, transactions: Iterable[Transaction], touched: set[str]) -> None:
+        """Make the transactions, and then judge the blobs that they concern and those in `touched`."""
         made = self.versions.made
         made_before = len(made)
         touched |= self.versions.apply(transactions)
@@ -95,13 +102,17 @@ class Catalogue:
             self.copies.upload_ended()
 
     def _history(self) -> Iterator[Transaction]:
+        """Yield every transaction that counts, beginning with the names of format 1."""
         yield from map(_transaction_v1, self._journal.under(NAME_V1))
         yield from self.log.counted()
 
     def handle(
         self, request: messages.MasterRequest, now: float, *, may_delete: bool = False
     ) -> tuple[StoreReply, list[Record]]:
-        """The reply must wait until these records, all before them, and then their marks are safe."""
+        """Return the reply to a request, and the records to write for it.
+
+        The reply must wait until these records, all before them, and then their marks are safe.
+        """
         if (version := self.copies.settings.format) > FORMAT_VERSION:
             upgrade = f"The store has format {version}, and this release reads up to {FORMAT_VERSION}."
             return messages.Refusal(f"{upgrade} Upgrade mapreduce."), []
@@ -116,7 +127,7 @@ class Catalogue:
             return messages.Refusal(str(error)), []
 
     def upkeep(self, now: float) -> list[Record]:
-        """Records that name both sides of each conflict, and abandon the uploads of killed clients."""
+        """Return records that name both sides of each conflict, and abandon the uploads of killed clients."""
         silent = (upload for upload, hour in self._uploads.items() if now / 3600 - hour > UPLOAD_HOURS + 1)
         # A job's upload begins with its id.
         dead = (upload for upload in silent if self._journal.state(upload.partition("_")[0]) != "running")
@@ -124,6 +135,7 @@ class Catalogue:
         return [*map(self.log.append, self.versions.resolutions(now)), *expired]
 
     def gauges(self) -> dict[str, int]:
+        """Return the store's figures for the status and the dashboard."""
         return {
             "store_files": len(self.names.blobs),
             "store_bytes": self.names.size_bytes,
@@ -160,17 +172,21 @@ class Catalogue:
                 return messages.Done(), [self._journal.retiring(member)]
 
     def _find(self, find: messages.Find) -> messages.Found:
+        """Return one page of a listing."""
         files = []
         matches = search(find, self.names.root, cache(self.copies.bundles.tree))
         for path, node, top in islice(matches, FOUND_AT_ONCE + 1):
             entry = node.entry or FOLDER
             files.append(File(path, entry, self.copies.holders.get(entry.blob, ()), top, node.derived))
+        # One match more than a page holds says where the next page begins.
         next_start = files.pop().path if len(files) > FOUND_AT_ONCE else ""
         holders = {worker: disk.holder for worker, disk in self.copies.disks.items()}
         return messages.Found(files, holders, next_start)
 
     def _change(self, change: messages.Change, now: float) -> tuple[StoreReply, list[Record]]:
-        state = record.rank[0] if (record := self._journal.records.get(UPLOAD + change.id)) else OPEN
+        """Return the reply to a change, and its records unless it has been made or given up before."""
+        record = self._journal.records.get(UPLOAD + change.id)
+        state = record.rank[0] if record else OPEN
         if change.id in self.versions.made or state == MADE_V1:
             return messages.Done(), []
         if record and state == ABANDONED:
@@ -181,25 +197,31 @@ class Catalogue:
             if edit.entry and edit.entry.blob.startswith(f"{change.id}-"):
                 self.copies.vouch(edit.entry.blob, edit.holders)
                 if edit.entry.blob not in self.copies.holders:
-                    return messages.Later(
-                        f"The workers that held {edit.path} were lost before it got its name."
-                    ), []
+                    reason = f"The workers that held {edit.path} were lost before it got its name."
+                    return messages.Later(reason), []
         records = [Record(TOMBSTONE + blob, (0, 0), b"") for blob in change.discard]
         writes = tuple(Write(path, entry, self.versions.seen(path)) for path, entry in entries.items())
         # A change of settings is logged too, or a late copy of it would undo a later one.
         if writes or change.settings:
             records.append(self.log.append(Transaction(change.id, now, writes)))
+        return messages.Done(), records + self._settings_records(change)
+
+    def _settings_records(self, change: messages.Change) -> list[Record]:
+        """Return a record of the settings if the change alters them, or they do not yet say this format."""
         stored = self._journal.records.get(SETTINGS)
         if change.settings or (stored and self.copies.settings.format < FORMAT_VERSION):
             settings = change.settings or replace(self.copies.settings, format=FORMAT_VERSION)
-            records.append(
-                Record(SETTINGS, (stored.rank[0] + 1 if stored else 1, 0), messages.encode(settings))
-            )
-        elif not stored:  # This records the format. Any settings that a user chose outrank it.
-            records.append(Record(SETTINGS, (0, 0), messages.encode(Settings())))
-        return messages.Done(), records
+            revision = stored.rank[0] + 1 if stored else 1
+            return [Record(SETTINGS, (revision, 0), messages.encode(settings))]
+        if not stored:  # This records the format. Any settings that a user chose outrank it.
+            return [Record(SETTINGS, (0, 0), messages.encode(Settings()))]
+        return []
 
     def _entries_after(self, change: messages.Change, now: float) -> dict[str, Entry | None]:
+        """Return the entry of each path that a change writes, with the folders that it needs.
+
+        Raises StoreError if one of its edits does not hold.
+        """
         entries: dict[str, Entry | None] = {}
 
         def current(path: str) -> Entry | None:
@@ -215,14 +237,18 @@ class Catalogue:
             if path == "/":
                 continue
             entries[path] = edit.entry
-            while edit.entry and (path := path.rpartition("/")[0]):
-                if not (parent := current(path)):
+            if not edit.entry:
+                continue
+            while path := path.rpartition("/")[0]:
+                parent = current(path)
+                if not parent:
                     entries[path] = Entry(stored_at=now)
                 elif not parent.is_folder:
                     raise StoreError(f"{path} is a file in the store, so it cannot hold {edit.path}.")
         return entries
 
     def _removed(self, blob: str) -> bool:
+        """Return whether the journal is done with a blob: it has no name, and will not get one."""
         if blob in self.versions.uses:
             return False
         if self.versions.has_passed(blob) or TOMBSTONE + blob in self._journal.records:

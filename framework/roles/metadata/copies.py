@@ -28,8 +28,8 @@ from framework.roles.metadata.disk import Disk, is_whole
 from framework.roles.metadata.names import Names
 from framework.roles.metadata.placement import choose, has_room
 
-REPAIR_AFTER_S = 3.0  # a worker that restarts is back sooner
-STEADY_AFTER_S = 10.0  # until then a worker may be one that keeps restarting
+REPAIR_AFTER_S = 3.0  # A worker that restarts is back sooner than this.
+STEADY_AFTER_S = 10.0  # Until then a worker may be one that keeps restarting.
 COPIES_AT_ONCE = 1000
 COPY_BYTES_AT_ONCE = 64 << 20  # A last copy may have to wait for a batch that has begun.
 UNNAMED_BYTES = 1 << 20  # a guess at the size of a blob that has no name yet
@@ -39,6 +39,7 @@ HANDOVERS_AT_ONCE = 10_000
 
 
 def _pop(queue: dict[str, Any], count: int) -> list[str]:
+    """Remove the first blobs of a queue, and return them."""
     first = list(islice(queue, count))
     for blob in first:
         del queue[blob]
@@ -46,15 +47,18 @@ def _pop(queue: dict[str, Any], count: int) -> list[str]:
 
 
 class Copies:
-    """Soft state, built from what workers say. `removed` tells whether the journal is done with a blob."""
+    """Tracks the copies of each blob from what workers say, and orders repairs and deletions.
+
+    None of it is in the journal. `removed` tells whether the journal is done with a blob.
+    """
 
     def __init__(self, names: Names, removed: Callable[[str], bool]) -> None:
         self.settings = Settings()
         self.disks: dict[str, Disk] = {}
         self.holders: dict[str, tuple[str, ...]] = {}
         self.bundles = Bundles()
-        self.short: set[str] = set()
-        self.lost: set[str] = set()
+        self.short: set[str] = set()  # named blobs with too few copies
+        self.lost: set[str] = set()  # named blobs with none
         self._names, self._removed = names, removed
         self._unnamed: set[str] = set()
         self._garbage: set[str] = set()  # removed, and still on some disk
@@ -64,7 +68,7 @@ class Copies:
         self._now = 0.0
 
     def spaces(self) -> tuple[Space, ...]:
-        """Where new blobs can go: to a draining worker only if there is no other."""
+        """Return the disks that new blobs can go to. A draining worker's counts only if there is no other."""
         staying = [disk for disk in self.disks.values() if not disk.draining]
         return tuple(disk.space() for disk in staying or self.disks.values())
 
@@ -87,6 +91,7 @@ class Copies:
         return [disk.holder.id for disk in idle if disk.wanted or any_last_copy]
 
     def holders_of(self, blob: str) -> tuple[Holder, ...]:
+        """Return the workers that hold a blob."""
         return tuple(disk.holder for disk in self._disks_with(blob))
 
     def _disks_with(self, blob: str) -> list[Disk]:
@@ -96,14 +101,18 @@ class Copies:
         return any(not disk.draining for disk in self._disks_with(blob))
 
     def check_in(self, report: messages.CheckIn, now: float, *, may_delete: bool) -> messages.Commands:
-        """`may_delete` says that every member's journal agrees with this one on what was removed."""
+        """Take a worker's report of its disk, and return what it is to do next.
+
+        `may_delete` says that every member's journal agrees with this one on what was removed.
+        """
         worker, self._now = report.holder.id, now
         disk = self.disks.get(worker)
         if disk and (disk.run, disk.number) == (report.run, report.number):
             return disk.reply
         if report.number == 0:
             self.worker_lost(worker, now)
-            disk = self.disks[worker] = Disk(report.holder, report.run, disk.joined_at if disk else now)
+            joined_at = disk.joined_at if disk else now
+            disk = self.disks[worker] = Disk(report.holder, report.run, joined_at)
         if not disk or (disk.run, disk.number + 1) != (report.run, report.number):
             return messages.Commands(start_again=True)
         disk.number, disk.free_bytes = report.number, report.free_bytes
@@ -127,6 +136,7 @@ class Copies:
         return disk.reply
 
     def _begin_drain(self, disk: Disk) -> None:
+        """Give the copies that a worker was to make to others, and have its own blobs handed over."""
         disk.draining, disk.drain_began_at = True, self._now
         self._to_review |= disk.wanted | dict.fromkeys(sorted(disk.copying))
         disk.wanted, disk.copying = {}, set()
@@ -163,6 +173,7 @@ class Copies:
                 self._to_review[blob] = None  # It may still be short of copies.
 
     def worker_lost(self, worker: str, now: float) -> None:
+        """Forget a worker's copies, and have them made again unless it is soon back."""
         if not (disk := self.disks.get(worker)):
             return
         held = list(disk.held)
@@ -176,21 +187,26 @@ class Copies:
         self._to_review |= dict.fromkeys([*disk.wanted, *sorted(disk.copying)])
 
     def vouch(self, blob: str, workers: Iterable[str], bundle: Bundle | None = None) -> None:
-        """A client has written it to these workers."""
+        """Count a blob as held by the workers that a client has written it to, before they report it."""
         for disk in (self.disks[worker] for worker in workers if worker in self.disks):
             if blob not in disk.held:
                 disk.confirm.append(blob)
                 self._give(disk, blob, bundle)
 
     def configure(self, settings: Settings) -> None:
+        """Take new settings, and review every blob by them."""
         self.settings, self._review_all = settings, True
 
     def upload_ended(self) -> None:
+        """Judge the blobs with no name again, since some may now be sure never to get one."""
         for name in list(self._unnamed):
             self.judge(name)
 
     def judge(self, name: str) -> None:
-        """Called whenever a blob gains or loses a name or a copy."""
+        """Work out whether a blob is short of copies, lost, garbage or unnamed.
+
+        Call it whenever a blob gains or loses a name or a copy.
+        """
         blob = name.removesuffix(PARTIAL).removesuffix(DAMAGED)
         self.short.discard(blob)
         self.lost.discard(blob)
@@ -201,8 +217,10 @@ class Copies:
             holders = self.holders.get(blob, ())
             for worker in holders:
                 self._count(self.disks[worker], blob, entry.size_bytes)
-            if len(holders) < min(self.settings.copies, len(self.disks)) or not holders:
-                (self.short if holders else self.lost).add(blob)
+            if not holders:
+                self.lost.add(blob)
+            elif len(holders) < min(self.settings.copies, len(self.disks)):
+                self.short.add(blob)
             else:  # Until now, a damaged copy might have been all that was left of the file.
                 self._delete(blob + DAMAGED)
             self._to_review[blob] = None
@@ -214,7 +232,7 @@ class Copies:
             elif any(blob + ending in self.holders for ending in ("", PARTIAL, DAMAGED)):
                 self._garbage.add(blob)
         elif name in self.holders and name not in self.bundles.by_blob:
-            self._unnamed.add(name)  # It is kept, since another member's journal may name it.
+            self._unnamed.add(name)  # It stays, since another member's journal may name it.
 
     def review(self, now: float) -> None:
         """Order the copies that are missing, a bounded number at a time."""
@@ -235,16 +253,18 @@ class Copies:
                 for disk in self.disks.values():
                     disk.sought[blob] = None
             elif self._has_staying_holder(blob):
-                coming = [d for d in self.disks.values() if blob in d.wanted or blob in d.copying]
+                coming = [disk for disk in self.disks.values() if blob in disk.wanted or blob in disk.copying]
                 for holder in self._lacking(blob, coming):
                     self.disks[holder.id].wanted[blob] = None
 
     def _lacking(self, blob: str, coming: Iterable[Disk] = ()) -> list[Holder]:
+        """Return the workers that should get a copy of a blob, besides those with one `coming`."""
         disks = [*self._disks_with(blob), *coming]
         having, copies = {disk.holder for disk in disks if not disk.draining}, self.settings.copies
         if len({holder.host for holder in having}) >= copies:
             return []
-        size_bytes, chosen = self._entry(blob).size_bytes, list[Holder]()
+        size_bytes = self._entry(blob).size_bytes
+        chosen: list[Holder] = []
         staying = [disk for disk in self.disks.values() if not disk.draining]
         steady = [disk for disk in staying if self._now - disk.joined_at > STEADY_AFTER_S]
         for offered in (steady, staying):
@@ -259,21 +279,27 @@ class Copies:
         return entry.size_bytes if entry else UNNAMED_BYTES
 
     def _source_removed(self, blob: str) -> bool:
+        """Return whether a blob holds files that were derived from an input which has been removed."""
         source = self.bundles.by_blob[blob].source if blob in self.bundles.by_blob else ""
         return bool(source) and source not in self._names.blobs and self._removed(source)
 
     def _commands(self, disk: Disk, *, idle: bool) -> messages.Commands:
+        """Return a worker's next orders. It gets blobs to copy only if it is `idle`."""
         if disk.derived_bytes > self.settings.derived_bytes:
-            bundles = [self.bundles.by_blob[name] for name in disk.held if name in self.bundles.by_blob]
-            bundles.sort(key=lambda bundle: -bundle.made_at)
-            while bundles and disk.derived_bytes > self.settings.derived_bytes:
-                self._delete(bundles.pop().blob)
+            self._drop_oldest_bundles(disk)
         copy = tuple(map(self._order, self._next_copies(disk))) if idle else ()
-        confirm, disk.confirm = tuple(name for name in disk.confirm if name in disk.held), []
-        delete, disk.delete = tuple(disk.delete[:DELETES_AT_ONCE]), disk.delete[DELETES_AT_ONCE:]
+        confirm = tuple(name for name in disk.confirm if name in disk.held)
+        delete = tuple(disk.delete[:DELETES_AT_ONCE])
+        disk.confirm, disk.delete = [], disk.delete[DELETES_AT_ONCE:]
         return messages.Commands(
             confirm=confirm, delete=delete, copy=copy, space=disk.space(), last_copies=len(disk.last_copies)
         )
+
+    def _drop_oldest_bundles(self, disk: Disk) -> None:
+        bundles = [self.bundles.by_blob[name] for name in disk.held if name in self.bundles.by_blob]
+        bundles.sort(key=lambda bundle: -bundle.made_at)
+        while bundles and disk.derived_bytes > self.settings.derived_bytes:
+            self._delete(bundles.pop().blob)
 
     def _order(self, blob: str) -> CopyOrder:
         # Draining workers are asked last, since their time is for the blobs that only they have.
@@ -325,6 +351,7 @@ class Copies:
         return batch
 
     def _give(self, disk: Disk, name: str, bundle: Bundle | None = None) -> None:
+        """Note that a disk holds a copy."""
         if name not in disk.held:
             disk.held[name] = 0
             self.holders[name] = (*self.holders.get(name, ()), disk.holder.id)
@@ -337,10 +364,12 @@ class Copies:
         self.judge(name)
 
     def _count(self, disk: Disk, name: str, size_bytes: int) -> None:
+        """Set the size that a copy counts for, which is known only once its blob has a name."""
         disk.stored_bytes += size_bytes - disk.held[name]
         disk.held[name] = size_bytes
 
     def _take(self, disk: Disk, name: str) -> None:
+        """Note that a disk does not hold a copy any more."""
         if name not in disk.held:
             return
         disk.stored_bytes -= disk.held.pop(name)
@@ -354,6 +383,7 @@ class Copies:
             self.bundles.remove(name)
 
     def _delete(self, *names: str) -> None:
+        """Order every holder of these copies to delete them."""
         for name in names:
             for worker in self.holders.get(name, ()):
                 self._take(self.disks[worker], name)

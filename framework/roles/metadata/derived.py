@@ -13,16 +13,19 @@ FILE_BYTES = 4 << 10
 
 
 def weight(bundle: Bundle) -> int:
+    """Return how much of a worker's room for derived files a bundle takes."""
     return BUNDLE_BYTES + sum(FILE_BYTES + size_bytes for _, size_bytes, _ in bundle.files)
 
 
 class Bundles:
+    """Holds the bundles that workers have reported, by blob and by the input that they were derived from."""
+
     def __init__(self) -> None:
         self.by_blob: dict[str, Bundle] = {}
-        self._by_source: dict[str, dict[str, Bundle]] = {}  # and then by folder
+        self._by_source: dict[str, dict[str, Bundle]] = {}  # by input, and then by folder
 
     def add(self, bundle: Bundle) -> Bundle | None:
-        """Returns the older of two for one folder, which is no longer shown."""
+        """Note a bundle. If its folder has one already, returns the older of the two, which is hidden."""
         self.by_blob[bundle.blob] = bundle
         folders = self._by_source.setdefault(bundle.source, {})
         rival = folders.setdefault(bundle.folder, bundle)
@@ -32,6 +35,7 @@ class Bundles:
         return older
 
     def remove(self, blob: str) -> None:
+        """Forget the bundle in a blob, if it is one."""
         if not (bundle := self.by_blob.pop(blob, None)):
             return
         folders = self._by_source.get(bundle.source, {})
@@ -41,10 +45,11 @@ class Bundles:
                 del self._by_source[bundle.source]
 
     def of(self, source: str) -> Iterable[Bundle]:
+        """Return the bundles that were derived from a blob, or for "" those of /reduce."""
         return self._by_source.get(source, {}).values()
 
     def tree(self, source: str) -> Inode | None:
-        """A file's `derived` is its name within its bundle."""
+        """Return the folder of all that was derived from a blob, or None if nothing was."""
         root = Inode(derived="/")
         for bundle in self.of(source):
             folder, offset = root.make(bundle.folder), 0

@@ -16,20 +16,20 @@ class Disk:
     """One worker's blobs and what it is to do next. A dict with None for its values is a queue of blobs."""
 
     holder: Holder
-    run: str
+    run: str  # names a series of check-ins, which starts again when one is lost
     joined_at: float
-    number: int = -1
-    reply: Commands = field(default_factory=Commands)
-    complete: bool = False
+    number: int = -1  # the number of the last check-in
+    reply: Commands = field(default_factory=Commands)  # the reply to it, in case it is sent again
+    complete: bool = False  # whether the worker has told all that it holds
     free_bytes: int = 0
     held: dict[str, int] = field(default_factory=dict)  # with the size that each counts for
     stored_bytes: int = 0
     derived_bytes: int = 0
-    confirm: list[str] = field(default_factory=list)
+    confirm: list[str] = field(default_factory=list)  # blobs that a client says it has written here
     delete: list[str] = field(default_factory=list)
-    wanted: dict[str, None] = field(default_factory=dict)
+    wanted: dict[str, None] = field(default_factory=dict)  # blobs that it is to copy
     sought: dict[str, None] = field(default_factory=dict)  # lost blobs, to look for on this machine
-    copying: set[str] = field(default_factory=set)
+    copying: set[str] = field(default_factory=set)  # the batch that it was last told to copy
 
     draining: bool = False
     drain_began_at: float = 0
@@ -38,4 +38,5 @@ class Disk:
     last_copies: dict[str, None] = field(default_factory=dict)  # what no worker that stays has at all
 
     def space(self) -> Space:
+        """Return how full the disk is, as clients are told."""
         return Space(self.holder, self.free_bytes, len(self.held), self.stored_bytes, self.derived_bytes)

@@ -18,31 +18,37 @@ from framework.journal.records import Journal, Record
 from framework.protocol.messages import Epoch
 from framework.protocol.store_messages import Entry
 
-TRANSACTION = "store/log/"  # and the term, a slash and the number
-MARK = "store/mark/"  # and the term; its rank says how many of that term's transactions are marked
-TERM = "store/term"  # the latest
+TRANSACTION = "store/log/"  # The term, a slash and the number follow.
+MARK = "store/mark/"  # The term follows. The rank says how many of its transactions are marked.
+TERM = "store/term"  # the record of the latest term
 
 
 class Write(Struct, frozen=True, array_like=True, gc=False):
+    """Gives one name an entry, or with None removes it."""
+
     path: str
     entry: Entry | None
     replaces: tuple[str, ...]  # the changes whose versions of this name it saw
 
 
 class Transaction(Struct, frozen=True, array_like=True):
+    """One change as the journal has it."""
+
     change: str
     made_at: float
     writes: tuple[Write, ...]
 
 
 class _Term(Struct, frozen=True, array_like=True):
-    master: str  # first, so that terms with one epoch number rank as their epochs do
+    """The record of the latest term, with the count that it adopted of each earlier one."""
+
+    master: str  # It is first, so that terms with one epoch number rank as their epochs do.
     name: str
     adopted: dict[str, int]
 
 
 class ChangeLog:
-    """Yields each transaction once, when it has come to count."""
+    """Writes this term's transactions, and yields those of every term once, when they have come to count."""
 
     def __init__(self, journal: Journal, term: str) -> None:
         self._journal, self._term = journal, term
@@ -51,6 +57,7 @@ class ChangeLog:
         self._appended = 0
 
     def absorb(self, record: Record) -> Iterator[Transaction]:
+        """Yield the transactions that a record, which the journal has merged, makes count."""
         if record.key.startswith(MARK):
             term = record.key.removeprefix(MARK)
             yield from self._count(term, record.rank[0])
@@ -60,7 +67,10 @@ class ChangeLog:
             yield from self._count(self._term, self._appended)
 
     def adopt(self) -> Iterator[Transaction]:
-        """Call it once the journals that the term needs have been merged."""
+        """Yield the unmarked transactions that this term takes over.
+
+        Call it once the journals that the term needs have been merged.
+        """
         if record := self._journal.records.get(TERM):
             last = msgpack.decode(record.value, type=_Term)
             for term, count in last.adopted.items():
@@ -75,18 +85,22 @@ class ChangeLog:
                 yield msgpack.decode(record.value, type=Transaction)
 
     def term_record(self, epoch: Epoch) -> Record:
+        """Return the record that begins this term, and says what it has adopted."""
         adopted = {term: self._counted[term] for term in sorted(self._unmarked)}
-        return Record(TERM, (epoch[0], 0), msgpack.encode(_Term(epoch[1], self._term, adopted)))
+        number, master = epoch
+        return Record(TERM, (number, 0), msgpack.encode(_Term(master, self._term, adopted)))
 
     def append(self, transaction: Transaction) -> Record:
+        """Return the record of this term's next transaction."""
         self._appended += 1
         return Record(f"{TRANSACTION}{self._term}/{self._appended}", (0, 0), msgpack.encode(transaction))
 
     def marks(self) -> list[Record]:
-        """To be written once all that counts now is safe."""
+        """Return the records that mark all that counts now. They are to be written once all that is safe."""
         return [Record(MARK + term, (self._counted[term], 0), b"") for term in sorted(self._unmarked)]
 
     def _count(self, term: str, up_to: float) -> Iterator[Transaction]:
+        """Yield a term's next transactions up to this number, as far as the journal has them with no gap."""
         while (number := self._counted[term] + 1) <= up_to:
             if not (record := self._journal.records.get(f"{TRANSACTION}{term}/{number}")):
                 return

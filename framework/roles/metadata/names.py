@@ -7,18 +7,19 @@ from dataclasses import dataclass, field
 from framework.protocol.store_messages import Entry, StoreError
 
 FOLDER = Entry()
-DERIVED = ".d"
-REDUCE = "reduce"
-MAX_PART_BYTES = 255  # so that `get` can write every name
+DERIVED = ".d"  # ends the name of the folder that holds what was derived from a file
+REDUCE = "reduce"  # the top folder for derived files that belong to no one input
+MAX_PART_BYTES = 255  # Disks allow no more, and `get` must be able to write every name.
 MAX_DEPTH = 100
 
 
 def parts_of(path: str) -> list[str]:
+    """Return the names along a path, without any that are empty or `.`."""
     return [part for part in path.split("/") if part not in ("", ".")]
 
 
 def normal(path: str) -> str:
-    """The one spelling of a path. Raises StoreError if the store can have no such name."""
+    """Return the one spelling of a path. Raises StoreError if the store can have no such name."""
     parts = parts_of(path)
     if re.search("[\0\ud800-\udfff]", path):
         problem = "it is not UTF-8 text"
@@ -34,41 +35,54 @@ def normal(path: str) -> str:
 
 
 def wants_folders(pattern: str) -> bool:
-    """As in a shell, `logs/*/` leaves out the files in `logs`."""
+    """Return whether a pattern matches only folders.
+
+    As in a shell, `logs/*/` leaves out the files in `logs`.
+    """
     return pattern.endswith(("/", "/."))
 
 
 def has_wildcard(text: str) -> bool:
+    """Return whether a text has any of the characters that make a pattern."""
     return any(char in text for char in "*?[")
 
 
 @dataclass(eq=False, slots=True)
 class Inode:
-    """Two journals may disagree on whether a name is a file or a folder, and then it is both."""
+    """One name in the tree.
+
+    Two journals may disagree on whether it is a file or a folder, and then it is both.
+    """
 
     entry: Entry | None = None
     children: dict[str, "Inode"] = field(default_factory=dict)
-    derived: str = ""
+    derived: str = ""  # for a derived file its name within its bundle, and for a derived folder "/"
 
     @property
     def is_folder(self) -> bool:
         return bool(self.children) or (self.entry or FOLDER).is_folder
 
     def make(self, path: str) -> "Inode":
+        """Return the node at a path below this one, adding any that are missing."""
         node = self
         for part in parts_of(path):
-            node = node.children.get(part) or node.children.setdefault(part, Inode(derived=node.derived))
+            if part not in node.children:
+                node.children[part] = Inode(derived=node.derived)
+            node = node.children[part]
         return node
 
 
 class Names:
+    """Holds the tree of stored names, and counts the blobs that they stand for."""
+
     def __init__(self) -> None:
         self.root = Inode(FOLDER)
         self.blobs: dict[str, Entry] = {}  # those that have a name
-        self.uses: Counter[str] = Counter()
+        self.uses: Counter[str] = Counter()  # how many names each blob has
         self.size_bytes = 0
 
     def get(self, path: str) -> Entry | None:
+        """Return the entry at a path, or None if there is no such name."""
         node = self.root
         for part in parts_of(path):
             if part not in node.children:
@@ -77,7 +91,7 @@ class Names:
         return node.entry or FOLDER
 
     def set(self, path: str, entry: Entry | None) -> Entry | None:
-        """Returns what was there."""
+        """Give a path an entry, or with None remove it. Returns the entry that was there."""
         node = self.root.make(path)
         old, node.entry = node.entry, entry
         if old and old.blob:
@@ -89,6 +103,7 @@ class Names:
             self.size_bytes += entry.size_bytes
             self.uses[entry.blob] += 1
             self.blobs[entry.blob] = entry
+        # A node with no entry is there only for the sake of its children.
         while path and not (node.entry or node.children):
             path, _, name = path.rpartition("/")
             node = self.root.make(path)

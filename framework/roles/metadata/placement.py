@@ -6,22 +6,25 @@ from xxhash import xxh3_64_intdigest
 
 from framework.protocol.store_messages import Holder, Space
 
-RESERVE_BYTES = 256 << 20  # a disk with less to spare is chosen last, and takes no repairs
+RESERVE_BYTES = 256 << 20  # A disk with less to spare is chosen last, and takes no repairs.
 
 
 def has_room(free_bytes: int, size_bytes: int) -> bool:
+    """Return whether a disk can take a blob and still have its reserve."""
     return free_bytes >= size_bytes + RESERVE_BYTES
 
 
 def choose(
     blob: str, size_bytes: int, spaces: Iterable[Space], copies: int, having: Collection[Holder] = ()
 ) -> list[Holder]:
-    """Where to add copies, so that there are enough of them and on as many hosts as have room."""
+    """Return the workers to add copies on, so that there are enough and on as many hosts as have room."""
 
     def drawbacks(space: Space) -> tuple[bool, bool]:
+        """Return whether a disk is too full, and whether its host has a copy already."""
         return not has_room(space.free_bytes, size_bytes), space.holder.host in hosts
 
     left = [space for space in spaces if space.holder not in having]
+    # Each blob has its own order of workers, which spreads the blobs with no random source.
     left.sort(key=lambda space: xxh3_64_intdigest(f"{blob} {space.holder.id}".encode()))
     hosts, chosen = {holder.host for holder in having}, list[Holder]()
     while left and len(hosts) < copies:

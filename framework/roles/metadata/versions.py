@@ -3,13 +3,14 @@
 - A write removes only the versions that it saw. Two that could not see each other therefore both stay.
 - Two masters that were apart may both make one change, and one of them long after it was acknowledged. Such a
   change removes only what it saw every time, and counts as made at the first of those times.
-- Nothing is kept of a removed version. A change that comes twice, or after one that removed its versions, is
+- Nothing remains of a removed version. A change that comes twice, or after one that removed its versions, is
   rare, and its names are then worked out again from the whole history.
 """
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -24,15 +25,24 @@ _TAG_CHARS = 8
 
 is_conflict = re.compile(rf"{re.escape(CONFLICT)}[0-9a-f]{{{_TAG_CHARS}}}$").search
 
-_MadeWrite = tuple[str, float, Write]  # a write, after the id and the time of its change
+
+class _MadeWrite(NamedTuple):
+    """A write, with the id and the time of its change."""
+
+    change: str
+    made_at: float
+    write: Write
 
 
 class Version(Struct, frozen=True, gc=False):
+    """What one change has given a name."""
+
     change: str
     made_at: float
     entry: Entry
 
     def precedence(self) -> tuple[bool, float, str, str]:
+        """Return a key by which the greatest of a name's versions is the one that is shown."""
         return self.entry.is_folder, self.made_at, self.change, self.entry.blob
 
 
@@ -42,19 +52,20 @@ def upload_of(blob: str) -> str:
 
 
 class Versions:
-    """The live versions of each name. `history` gives every transaction that has been applied."""
+    """Holds the live versions of each name. `history` gives every transaction that has been applied."""
 
     def __init__(self, history: Callable[[], Iterable[Transaction]]) -> None:
         self.names = Names()  # shows the version of each name that takes precedence
-        self.uses = Counter[str]()  # of each blob, by all versions
+        self.uses = Counter[str]()  # how many live versions have each blob
         self.made: set[str] = set()  # the ids of the changes
         self._history = history
         self._live: dict[str, tuple[Version, ...]] = {}  # in order of precedence, the highest last
-        self._contested: set[str] = set()
+        self._contested: set[str] = set()  # names whose live versions have different blobs
         self._removed_early: set[str] = set()  # changes that a write has replaced, and that have yet to come
         self._released: set[str] = set()  # blobs that lost a version, if their upload is not in `made`
 
     def seen(self, path: str) -> tuple[str, ...]:
+        """Return the changes whose versions of a name a new write would replace."""
         return tuple(version.change for version in self._live.get(path, ()))
 
     def has_passed(self, blob: str) -> bool:
@@ -91,7 +102,7 @@ class Versions:
         for transaction in self._history():
             for write in transaction.writes:
                 if write.path in paths:
-                    writes[write.path].append((transaction.change, transaction.made_at, write))
+                    writes[write.path].append(_MadeWrite(transaction.change, transaction.made_at, write))
 
         touched: set[str] = set()
         for path, its_writes in writes.items():
@@ -99,7 +110,7 @@ class Versions:
         return touched
 
     def resolutions(self, now: float) -> Iterator[Transaction]:
-        """Each gives a hidden version a name of its own, the same on any master."""
+        """Yield transactions that give each hidden version a name of its own, the same on any master."""
         for path in sorted(self._contested):
             *others, shown = self._live[path]
             for version in (version for version in others if version.entry.blob != shown.entry.blob):
@@ -110,6 +121,7 @@ class Versions:
                 yield Transaction(digest, now, (aside, Write(path, None, (version.change,))))
 
     def _write(self, write: Write, transaction: Transaction) -> set[str]:
+        """Make one write. Returns the blobs that this concerns."""
         versions = list(self._live.get(write.path, ()))
         if write.entry:
             versions.append(Version(transaction.change, transaction.made_at, write.entry))
@@ -128,6 +140,7 @@ class Versions:
         return touched - {""}
 
     def _set(self, path: str, versions: tuple[Version, ...]) -> None:
+        """Make these the live versions of a name, and show the last of them."""
         for version in self._live.pop(path, ()):
             self.uses[version.entry.blob] -= 1
             if not self.uses[version.entry.blob]:

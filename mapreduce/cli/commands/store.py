@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 import click
 
 from framework.errors import ClusterError, printable
-from framework.protocol.store_messages import Change, File, GetUsage, Retire, Settings, Usage
+from framework.protocol.store_messages import Change, File, GetUsage, Reach, Retire, Settings, Usage
 from framework.roles.metadata.names import DERIVED
 from framework.roles.metadata.versions import CONFLICT, is_conflict
 from framework.store.client import Store
@@ -28,17 +28,20 @@ COPY_BYTES = 1 << 17
 
 
 def _in_store(path: str) -> str:
-    if not path:  # an unset shell variable must not mean the whole store
+    """Return the path in the store that an argument names, with or without `store://`."""
+    if not path:  # A shell variable that is not set must not mean the whole store.
         raise click.UsageError("An empty path names nothing in the store.")
     return "/" + path.removeprefix(SCHEME).lstrip("/")
 
 
 def _paths(_: click.Context, __: click.Parameter, paths: tuple[str, ...]) -> list[str]:
+    """Turn a command's arguments into paths in the store, as a callback of click."""
     return list(map(_in_store, paths))
 
 
 @contextmanager
 def _open(join: str | None) -> Iterator[Store]:
+    """Give the store that a command is to use, and afterwards show any warning of its master's."""
     with closing(open_store(lookup.named_token(join))) as store:
         try:
             yield store
@@ -48,14 +51,22 @@ def _open(join: str | None) -> Iterator[Store]:
 
 
 def _to_read(store: Store, patterns: Sequence[str]) -> Iterator[str]:
-    """A pattern that matches nothing may reach below a stored file, to what `fm map` derived from it."""
+    """Yield the patterns to read by.
+
+    One that matches nothing may mean what `fm map` derived from a stored file, so it is tried with `.d` after
+    each of its folders.
+    """
     for pattern in patterns:
+        if store.find(pattern):
+            yield pattern
+            continue
         parts = pattern.split("/")
-        below = (
+        variants = (
             "/".join([*parts[:index], parts[index] + DERIVED, *parts[index + 1 :]])
             for index in range(1, len(pattern.rstrip("/").split("/")) - 1)
         )
-        yield from [pattern] if store.find(pattern) else [*filter(store.find, below)] or [pattern]
+        matching = [variant for variant in variants if store.find(variant)]
+        yield from matching or [pattern]
 
 
 def _say(line: str) -> None:
@@ -119,20 +130,32 @@ def store_command(files: tuple[str, ...], destination: str, join: str | None) ->
 @lookup.join_option
 def ls(patterns: list[str], long: bool, recursive: bool, itself: bool, join: str | None) -> None:
     """List stored files. Quote a pattern, or the shell will look for it on the local disk."""
+    reach: Reach = "children"
+    if itself:
+        reach = "match"
+    elif recursive:
+        reach = "deep"
     files: list[File] = []
     with _open(join) as store:
         for pattern in _to_read(store, patterns or ["/"]):
-            found = store.require(pattern, "match" if itself else "deep" if recursive else "children")
+            found = store.require(pattern, reach)
             # A folder that was named stands for what it holds.
             named = found[0].entry.is_folder and found[0].path.rstrip("/") == pattern.rstrip("/")
-            files += found[named and not itself :]
-    names = [printable(file.path.rstrip("/")) + "/" * file.entry.is_folder for file in files]
-    sys.stdout.writelines(f"{line}\n" for line in (_long(files, names) if long else names))
+            files += found[1:] if named and not itself else found
+    lines = _long(files) if long else map(_listed_name, files)
+    sys.stdout.writelines(f"{line}\n" for line in lines)
     sys.stdout.flush()
     _report_conflicts(files)
 
 
+def _listed_name(file: File) -> str:
+    """Return a path as `ls` shows it, with a slash at the end of a folder's."""
+    name = printable(file.path.rstrip("/"))
+    return f"{name}/" if file.entry.is_folder else name
+
+
 def _report_conflicts(files: Sequence[File]) -> None:
+    """Point out the files that lost their name in a conflict, and say what to do."""
     conflicts = [file.path for file in files if is_conflict(file.path)]
     for path in conflicts:
         _say(f"conflict: {printable(path)} was also stored as {printable(path.rpartition(CONFLICT)[0])}")
@@ -140,17 +163,22 @@ def _report_conflicts(files: Sequence[File]) -> None:
         _say("Masters that could not see each other each took a write. Keep or drop these with mv or rm.")
 
 
-def _long(files: Sequence[File], names: Sequence[str]) -> list[str]:
+def _long(files: Sequence[File]) -> list[str]:
+    """Return the lines of `ls -l`, with their columns aligned."""
     rows = []
     for file in files:
         entry, held_by = file.entry, ",".join(sorted(file.holders))
         at = time.strftime("%Y-%m-%dT%H:%M", time.localtime(entry.stored_at)) if entry.stored_at else "-"
-        size, nobody = ("-", "-") if entry.is_folder else (str(entry.size_bytes), "lost")
-        rows.append((size, at, held_by or nobody))
-    sizes, times, holders = (max((len(row[column]) for row in rows), default=0) for column in range(3))
+        if entry.is_folder:
+            rows.append(("-", at, "-", _listed_name(file)))
+        else:
+            rows.append((str(entry.size_bytes), at, held_by or "lost", _listed_name(file)))
+    size_width, time_width, holders_width = (
+        max((len(row[column]) for row in rows), default=0) for column in range(3)
+    )
     return [
-        f"{row[0]:>{sizes}}  {row[1]:{times}}  {row[2]:{holders}}  {name}"
-        for row, name in zip(rows, names, strict=True)
+        f"{size:>{size_width}}  {at:{time_width}}  {held_by:{holders_width}}  {name}"
+        for size, at, held_by, name in rows
     ]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from framework.errors import BlockLost, TaskError
 from framework.executor.context import TaskContext
-from framework.store.upload import publish
+from framework.store.bundles import publish
 from mapreduce.storage.client import StorageClient
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.store.access import in_task, on_client, service_for
@@ -16,19 +16,23 @@ from mapreduce.storage.store.inputs import StoreStamp
 
 @dataclass(frozen=True)
 class Derived:
-    """Lets tasks leave files in the store for people to look at. They are kept while there is room."""
+    """Lets tasks leave files in the store for people to look at. They stay while there is room."""
 
     service: str
 
     @staticmethod
     def of(client: StorageClient) -> "Derived":
+        """Connect the client to the store, and return what the job's tasks publish with."""
         with on_client(client):
             return Derived(service_for(client))
 
     def publish(
         self, task: TaskContext, beside: InputFile | None, folder: str, files: Mapping[str, Path | bytes]
     ) -> list[str]:
-        """In `folder` under INPUT.d, or with no input under /reduce. Returns the names that were not kept."""
+        """Store files in `folder` under INPUT.d, or with no input under /reduce.
+
+        Returns the names of those that were left out.
+        """
         if beside and not isinstance(beside.stamp, StoreStamp):
             return []
         with suppress(TaskError, BlockLost, OSError), in_task(self.service, task) as store:

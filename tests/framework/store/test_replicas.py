@@ -10,8 +10,8 @@ from contextlib import closing
 import pytest
 
 from framework.errors import ClusterError
+from framework.store.bundles import publish
 from framework.store.connect import open_store
-from framework.store.upload import publish
 from tests.support.programs import until, write
 from tests.support.store import copies, flip_a_byte, fm, holders, ls, noise, on_disk, put
 

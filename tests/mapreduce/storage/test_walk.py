@@ -12,9 +12,9 @@ import fsspec
 import pytest
 
 from framework.protocol.store_messages import Find
+from framework.store.bundles import publish
 from framework.store.client import Store
 from framework.store.connect import open_store
-from framework.store.upload import publish
 from mapreduce import JobFailed
 from mapreduce.errors import NoMatch
 from mapreduce.storage import list_all
