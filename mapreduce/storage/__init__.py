@@ -25,21 +25,31 @@ from mapreduce.storage.partitions import tables_above
 
 
 class Place(Protocol):
+    """The functions that the module of each place has."""
+
     def list_files(self, pattern: str, client: StorageClient) -> Listing:
-        """On the client. Raises JobFailed if the pattern matches nothing."""
+        """List the files that a name or pattern stands for, on the client.
+
+        Raises NoMatch if there are none.
+        """
 
     def open_file(self, file: InputFile, task: TaskContext) -> AbstractContextManager[BinaryIO]:
-        """In a task: the stored bytes, seekable. Raises TaskError if they are not those that were listed."""
+        """Open a file's stored bytes in a task, as a seekable stream.
+
+        Raises TaskError if they are not those that were listed.
+        """
 
     def open_output(self, request: OutputRequest, client: StorageClient) -> Output:
-        """On the client, before any work. Raises JobFailed if the folder may not be used."""
+        """Claim an output folder on the client, before any work. Raises JobFailed if it may not be used."""
 
     def table_at(self, folder: str, client: StorageClient) -> Contents | None:
-        """On the client: what a folder holds, if it has a `_SUCCESS` and may be looked into."""
+        """Return what a folder holds, on the client, or None unless it has a `_SUCCESS` and may be read."""
 
 
 def place_of(path: str) -> Place:
-    scheme = match[1] if (match := re.match(r"([a-zA-Z][\w+.-]*)://", path)) else "file"
+    """Return the module of the place that a path or URL lies in."""
+    match = re.match(r"([a-zA-Z][\w+.-]*)://", path)
+    scheme = match[1] if match else "file"
     module = {"file": "local", "store": "store"}.get(scheme, "remote")
     return cast(Place, import_module(f"mapreduce.storage.{module}"))
 
@@ -48,13 +58,13 @@ def open_output(request: OutputRequest, client: StorageClient) -> Output:
     """Claim an output folder. If it is one partition of a table, it must fit among the others."""
     place = place_of(request.folder)
     path = request.folder.removeprefix("file://")
-    for table, partition in tables_above(
-        path if "://" in path else os.path.realpath(os.path.expanduser(path))
-    ):
+    if "://" not in path:
+        path = os.path.realpath(os.path.expanduser(path))
+    for table, partition in tables_above(path):
         if not (contents := place.table_at(table, client)):
             continue
         if contents.old_table(""):
-            _convert(table, client)
+            _convert_old_table(table, client)
             contents = place.table_at(table, client) or contents
         with request.refusing():
             if siblings := siblings_of(partition, request.partition_by, contents):
@@ -62,21 +72,26 @@ def open_output(request: OutputRequest, client: StorageClient) -> Output:
     return place.open_output(request, client)
 
 
-def _convert(table: str, client: StorageClient) -> None:
+def _convert_old_table(table: str, client: StorageClient) -> None:
     """Give each partition of a table in format 2 a manifest of its own, by a commit of no parts."""
-    job, origin = os.urandom(6).hex(), Origin("", "")
-    output = place_of(table).open_output(OutputRequest(table, job, origin, "partitions"), client)
+    job, origin = os.urandom(6).hex(), Origin(input="", code="")
+    output = place_of(table).open_output(OutputRequest(table, job, origin, overwrite="partitions"), client)
+    commit = Commit(Manifest(FORMAT_VERSION, job, origin, parts=()), staged=())
     try:
-        output.commit_on_client(Commit(Manifest(FORMAT_VERSION, job, origin, ()), ()), client)
+        output.commit_on_client(commit, client)
     except TaskError as error:
         raise JobFailed(str(error)) from None
 
 
 def list_all(patterns: Iterable[str], client: StorageClient) -> Listing:
-    """In path order. A file that several patterns or links lead to is there once."""
+    """List the files of all the patterns in path order.
+
+    A file that several patterns or links lead to is there once.
+    """
     from mapreduce.storage.aliases import each_once
 
     listings = [place_of(pattern).list_files(pattern, client) for pattern in patterns]
+    # Where two patterns spell one file differently, the earlier pattern names it.
     files = {file.location: file for listing in reversed(listings) for file in listing.files}
     roots = [root for listing in listings for root in listing.roots]
     in_order = sorted(each_once(files.values()), key=lambda file: file.name)

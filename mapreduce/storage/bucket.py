@@ -30,11 +30,13 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Bucket(Output):
+    """A job's claim on an output folder behind a URL."""
+
     tag = "bucket"
 
     @contextmanager
     def create(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
-        # Through the scratch folder, so that a task that fails has begun no upload.
+        # The part is written to the scratch folder first, so that a task that fails has begun no upload.
         with Spool(Spills(task.scratch), "part") as spool:
             yield cast(BinaryIO, spool)
             with spool.reader() as file, self._folder() as folder:
@@ -44,7 +46,7 @@ class Bucket(Output):
                 except FileNotFoundError:
                     self._check_claim(folder)
                     raise
-                if not folder.claimed(self.job):  # the job has ended meanwhile, and was tidied up after
+                if not folder.claimed(self.job):  # The job has ended meanwhile, and nobody else will tidy up.
                     with folder.tidying():
                         folder.objects.remove(folder.staged(self.job, staged))
                     self._check_claim(folder)
@@ -81,6 +83,7 @@ class Bucket(Output):
         self.swap(commit)
 
     def swap(self, commit: Commit) -> Manifest:
+        """Make the commit, or finish it if it has begun. Returns the manifest that is in place."""
         with self._folder() as folder, self.refusing():
             _settle_tables_above(self.name)
             try:
@@ -89,6 +92,7 @@ class Bucket(Output):
                 return self._noted(committed.manifest, folder)
 
     def _take_a_turn(self, commit: Commit, folder: BucketFolder) -> Manifest:
+        """Propose the job's intent, and finish whichever one is pending, until the job's own is decided."""
         for _ in range(MAX_ROUNDS):
             folder.recover(self.job)
             if self.job in folder.finished:
@@ -104,6 +108,7 @@ class Bucket(Output):
         raise OSError(f"another commit holds {STAGING}, and does not end")
 
     def _check_staged(self, commit: Commit, folder: BucketFolder) -> None:
+        """Raise TaskError unless the job has its claim, and each part is staged at its size."""
         staged = folder.entries(folder.staged(self.job))
         self._check_claim(folder)
         for part, name in zip(commit.manifest.parts, commit.staged, strict=True):
@@ -111,9 +116,11 @@ class Bucket(Output):
                 raise TaskError(f"Job failed: {part.name} was changed in {self.name} before the commit.")
 
     def _check_claim(self, folder: BucketFolder) -> None:
+        """Raise Committed or TaskError, whichever explains it, if the job's claim has gone."""
         if folder.claimed(self.job):
             return
-        self.explain_lost_claim(contents := folder.contents())
+        contents = folder.contents()
+        self.explain_lost_claim(contents)
         if contents.leaves:
             raise self.lost_claim()
         raise TaskError(
@@ -123,10 +130,12 @@ class Bucket(Output):
 
     @contextmanager
     def _folder(self) -> Iterator[BucketFolder]:
+        """Give the folder for a task's requests, whose errors fail the job."""
         with explained(TaskError, "Job failed: cannot write to", self.name):
             yield BucketFolder(self.name)
 
     def _noted(self, manifest: Manifest, folder: BucketFolder) -> Manifest:
+        """Return the manifest, with a note if something could not be cleared from `_temporary`."""
         return self.untidy(manifest, reason_for(folder.untidy)) if folder.untidy else manifest
 
     def abandon(self, store_token: str | None = None) -> Outcome:
@@ -136,7 +145,9 @@ class Bucket(Output):
             return self.unknown(reason_for(error))
 
     def _abandon(self, folder: BucketFolder) -> Outcome:
-        intent = pending[0] if (pending := folder.pending()) else None
+        """Have the job's verdict be to abort, or else finish its commit. Returns what came of it."""
+        pending = folder.pending()
+        intent = pending.intent if pending else None
         has_the_turn = bool(intent and intent.commit.manifest.job == self.job)
         # Release 0.1.0 wrote no verdicts, so an earlier release's job commits once it has the turn.
         wish = Verdict(commits=True) if intent and has_the_turn and not intent.permit else ABORT
@@ -145,7 +156,7 @@ class Bucket(Output):
                 folder.recover(self.job)
             if self.job in folder.finished:
                 return Outcome(self._noted(folder.finished[self.job], folder))
-            if folder.claimed(self.job):  # It goes only after the commit has ended.
+            if folder.claimed(self.job):  # The claim goes only after the commit has ended.
                 return self.cut_short()
         else:
             with folder.tidying():
@@ -159,6 +170,7 @@ class Bucket(Output):
 
 
 def open_bucket(request: OutputRequest) -> Bucket:
+    """Check the folder, claim it, and try the requests that the commit will need."""
     folder = BucketFolder(request.folder)
     if glob.has_magic(folder.path) or request.folder.startswith(("http://", "https://")):
         raise ValueError("the output must be a plain folder, not a pattern or a web page")
@@ -211,6 +223,8 @@ def _while_settled(folder: BucketFolder, job: str, examine: Callable[[Contents],
 
 
 def _has_changed(folder: BucketFolder, contents: Contents) -> bool:
+    """Return whether a new listing of the folder differs from `contents`, apart from `_temporary`."""
+
     def files(leaves: Any) -> dict[str, object]:
         return {path: entry for path, entry in leaves.items() if posixpath.basename(path) != STAGING}
 

@@ -25,6 +25,7 @@ import posixpath
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -42,17 +43,21 @@ from mapreduce.storage.replacing import changes_for
 
 VERDICT = "verdict"
 MAX_ROUNDS = 200  # A round is lost only when another job has made progress.
-TURN_S, POLL_S = 10.0, 0.2  # how long another job is left to finish its commit by itself
+TURN_S = 10.0  # how long another job is left to finish its commit by itself
+POLL_S = 0.2
 
 Entries = Mapping[str, ObjectInfo]
 
 
 class Verdict(msgspec.Struct, frozen=True):
+    """Says whether a job commits, and with which changes. The first one that is stored stands."""
+
     commits: bool
     changes: Changes | None = None  # An earlier release has them in its intent.
 
     @staticmethod
     def decode(stored: bytes) -> "Verdict":
+        """Return the verdict that a file holds. Raises Conflict if the file is not whole yet."""
         if stored in (b"commit", b"abort"):  # as release 0.2.0 wrote it
             return Verdict(commits=stored == b"commit")
         try:
@@ -64,7 +69,16 @@ class Verdict(msgspec.Struct, frozen=True):
 ABORT = Verdict(commits=False)
 
 
+class Pending(NamedTuple):
+    """The intent that has the turn, and the entry of the file that holds it."""
+
+    intent: Intent
+    entry: ObjectInfo
+
+
 class BucketFolder:
+    """Makes the protocol's requests to one output folder, and remembers how each commit that it met ended."""
+
     def __init__(self, url: str) -> None:
         self.objects, path = open_objects(url)
         self.url, self.path = url.rstrip("/"), path.rstrip("/")
@@ -75,12 +89,15 @@ class BucketFolder:
         self._intent = f"{self._staging}/{INTENT}"
 
     def staged(self, job: str, name: str = "") -> str:
+        """Return the path of a job's staged file, or with no name that of its staging folder."""
         return f"{self._staging}/{job}/{name}".rstrip("/")
 
     def entries(self, folder: str) -> dict[str, ObjectInfo]:
+        """List one folder, by name."""
         return {entry.name: entry for entry in self.objects.children(folder)}
 
     def contents(self) -> Contents:
+        """List all that the output folder holds."""
         entries = self.objects.leaves(self.path)
         return Contents(
             entries,
@@ -90,30 +107,38 @@ class BucketFolder:
         )
 
     def claim(self, job: str, claim: bytes) -> None:
+        """Store the claim that lets a job stage parts."""
         self.objects.make_folder(self.staged(job))
         self.objects.create(self.staged(job, CLAIM), claim)
 
     def claimed(self, job: str) -> bool:
+        """Return whether a job still has its claim."""
         return self.objects.get(self.staged(job, CLAIM)) is not None
 
     def propose(self, intent: Intent) -> None:
+        """Store an intent, unless another has the turn."""
         self.objects.create(self._intent, msgspec.json.encode(intent))
 
-    def pending(self) -> tuple[Intent, ObjectInfo] | None:
-        if not (found := self.objects.get(self._intent)) or not found[0]:
+    def pending(self) -> Pending | None:
+        """Return the intent that has the turn, if there is one."""
+        found = self.objects.get(self._intent)
+        if not (found and found.content):
             return None
-        return msgspec.json.decode(found[0], type=Intent), found[1]
+        return Pending(msgspec.json.decode(found.content, type=Intent), found.entry)
 
     def decide(self, job: str, wish: Callable[[], Verdict]) -> Verdict:
         """Return the job's verdict, which is `wish()` unless another came first."""
-        if not (found := self.objects.get(path := self.staged(job, VERDICT))) and self.claimed(job):
+        path = self.staged(job, VERDICT)
+        found = self.objects.get(path)
+        if not found and self.claimed(job):
             verdict = wish()
-            with suppress(FileNotFoundError):  # its folder has just gone, and its claim with it
+            with suppress(FileNotFoundError):  # The job's folder has just gone, and its claim with it.
                 self.objects.create(path, msgspec.json.encode(verdict))
             found = self.objects.get(path)
-        return Verdict.decode(found[0]) if found and self.claimed(job) else ABORT
+        return Verdict.decode(found.content) if found and self.claimed(job) else ABORT
 
     def _judge(self, intent: Intent) -> Verdict:
+        """Decide an intent by the rules of `replacing`, from a new listing of the folder."""
         if not intent.permit:  # An earlier release has put the changes in the intent itself.
             return Verdict(commits=True)
         try:
@@ -141,23 +166,31 @@ class BucketFolder:
         deadline = time.monotonic() + TURN_S
         while time.monotonic() < deadline:
             time.sleep(POLL_S)
-            if not (now := self.objects.find(intent.path)) or now.version != intent.version:
+            now = self.objects.find(intent.path)
+            if not now or now.version != intent.version:
                 return True
         return False
 
     def _finish(self, intent: Intent, entry: ObjectInfo) -> None:
+        """Get an intent its verdict, carry that out, and give up its turn."""
         job = intent.commit.manifest.job
-        if (verdict := self.decide(job, lambda: self._judge(intent))).commits:
-            self.finished[job] = self._roll_forward(*_decided(intent, verdict))
+        verdict = self.decide(job, lambda: self._judge(intent))
+        if verdict.commits:
+            commit, changes = _decided(intent, verdict)
+            self.finished[job] = self._roll_forward(commit, changes)
         with self.tidying():
             if verdict.commits:
                 self._discard_rivals(intent)
             self.discard(job)
-            with suppress(Conflict):  # the intent is a later job's by now
+            with suppress(Conflict):  # The intent may be a later job's by now.
                 self.objects.delete(entry)
             self.objects.remove_folder(self._staging)
 
     def _roll_forward(self, commit: Commit, changes: Changes) -> Manifest:
+        """Make whatever steps of a commit are left, and return its manifest.
+
+        Raises Conflict if someone else has made a step meanwhile.
+        """
         objects, job = self.objects, commit.manifest.job
         entries, staged = objects.leaves(self.path), self.entries(self.staged(job))
         whole = commit.manifest
@@ -202,6 +235,10 @@ class BucketFolder:
         """Return those of a commit's markers that are there already, as it would write them."""
 
         def writer(name: str, content: bytes) -> object:
+            """Return what tells who wrote a marker.
+
+            One job's manifests may differ in their parts' versions.
+            """
             manifest = Manifest.decode(carried_by(content) if name.endswith(CARRIER) else content)
             return (manifest.job, manifest.format) if manifest else content
 
@@ -216,20 +253,19 @@ class BucketFolder:
         """Write a commit's markers, with the folder's own `_SUCCESS` last."""
         objects = self.objects
 
-        def stage(name: str) -> tuple[str, ObjectInfo]:
-            objects.create(
-                path := self.staged(job, f"marker-{xxh3_64_hexdigest(name.encode())}"), markers[name]
-            )
+        def stage(name: str) -> ObjectInfo:
+            path = self.staged(job, f"marker-{xxh3_64_hexdigest(name.encode())}")
+            objects.create(path, markers[name])
             if not (entry := objects.find(path)):
                 raise Conflict("the commit has ended")
-            return f"{self.path}/{name}", entry
+            return entry
 
         # Partitions' manifests are copied in as parts are. A late one would bring a deleted partition back.
         copied = {name for name, content in markers.items() if content and posixpath.dirname(name)}
-        staged = objects.each(stage, sorted(copied))
+        staged = dict(zip(sorted(copied), objects.each(stage, sorted(copied)), strict=True))
         if staged and not self.claimed(job):
             raise Conflict("the commit has ended")
-        objects.each(lambda pair: objects.place(pair[1], pair[0], None), staged)
+        objects.each(lambda name: objects.place(staged[name], f"{self.path}/{name}", seen=None), staged)
         others = sorted(markers.keys() - copied - {MANIFEST})
         objects.each(lambda name: objects.create(f"{self.path}/{name}", markers[name]), others)
         objects.create(f"{self.path}/{MANIFEST}", markers[MANIFEST])
@@ -252,11 +288,15 @@ class BucketFolder:
         return [name for name, entry in self.entries(self._staging).items() if entry.is_folder]
 
     def abandoned_jobs(self) -> list[str]:
+        """Return the jobs that have files staged here, and have died or given up their claim."""
         claims = {job: self.objects.get(self.staged(job, CLAIM)) for job in self._staging_jobs()}
-        return [job for job, claim in claims.items() if is_abandoned(claim[0] if claim else None)]
+        return [job for job, claim in claims.items() if is_abandoned(claim.content if claim else None)]
 
     def discard(self, job: str) -> None:
-        """The claim goes first, so that a late attempt removes its own upload."""
+        """Remove a job's staging folder.
+
+        The claim goes first, so that a late attempt removes its own upload.
+        """
         self.objects.remove(self.staged(job, CLAIM))
         self._abort([abort for _, abort in self.objects.uploads(self.staged(job))])
         files = [entry.path for entry in self.objects.children(self.staged(job)) if not entry.is_folder]
@@ -270,7 +310,7 @@ class BucketFolder:
 
     @contextmanager
     def tidying(self) -> Iterator[None]:
-        """A clean-up that fails changes no outcome."""
+        """Note an error in `untidy` and go on, since a clean-up that fails changes no outcome."""
         try:
             yield
         except Exception as error:
@@ -282,9 +322,11 @@ def _without_deleted(
 ) -> tuple[Commit, Changes]:
     """Leave out the partitions that the user has deleted since the commit was cut short."""
     present = {"", *folders_of(entries)}
-    deleted = (
-        deleted_partitions(commit, staged.__contains__, present.__contains__) if CLAIM in staged else set()
-    )
+    deleted: set[str] = set()
+    if CLAIM in staged:
+        deleted = deleted_partitions(
+            commit, is_staged=lambda name: name in staged, exists=lambda name: name in present
+        )
     pairs = zip(commit.manifest.parts, commit.staged, strict=True)
     parts = {part: file for part, file in pairs if partition_holding(part.name) not in deleted}
     commit = replace(
@@ -295,8 +337,9 @@ def _without_deleted(
 
 
 def _decided(intent: Intent, verdict: Verdict) -> tuple[Commit, Changes]:
+    """Return the commit and the changes to make, whichever release wrote the intent."""
     if verdict.changes:
         return intent.commit, verdict.changes
-    # An earlier release began this commit. It is finished in today's format.
+    # An earlier release began this commit. It is finished in this release's format.
     manifest = replace(intent.commit.manifest, format=FORMAT_VERSION)
     return replace(intent.commit, manifest=manifest), Changes(intent.obsolete)

@@ -16,6 +16,8 @@ LONGEST_JOB_S = 7 * 24 * 3600  # after which a job that cannot be seen from here
 
 
 class Claim(msgspec.Struct, frozen=True):
+    """Says which job has staged files in a folder, and where its client runs."""
+
     job: str
     made_at: float
     host: str  # where `pid` means the job's client, or empty if the job can outlive that
@@ -23,10 +25,12 @@ class Claim(msgspec.Struct, frozen=True):
 
 
 def new_claim(job: str, *, outlives_client: bool) -> bytes:
+    """Return the bytes of a claim for a job that this process submits."""
     return msgspec.json.encode(Claim(job, time.time(), "" if outlives_client else _host(), os.getpid()))
 
 
 def is_abandoned(content: bytes | None) -> bool:
+    """Return whether the job that stored this claim can no longer commit. None stands for no claim."""
     try:
         claim = msgspec.json.decode(content or b"", type=Claim)
     except msgspec.DecodeError:  # The job has given up its claim, or an earlier release made it.

@@ -10,27 +10,31 @@ from mapreduce.storage.inputs import InputFile
 
 
 class StorageClient(ExitStack):
-    """Close it when the job has ended. It also notes what tasks will need, for the plan builder to read."""
+    """Holds one job's scratch and connections, and notes what its tasks will need for the plan builder.
+
+    Close it when the job has ended. `on_cluster` says that tasks run on the store's own workers, which reach
+    it by themselves.
+    """
 
     def __init__(
         self, job: str, scratch_root: Callable[[], Path], store_token: str | None, *, on_cluster: bool = False
     ) -> None:
-        """`on_cluster` says that tasks run on the store's own workers, which reach it by themselves."""
         super().__init__()
         self.job, self.store_token, self.on_cluster = job, store_token, on_cluster
-        self.modules: set[str] = set()  # that tasks will import in order to reach the data
-        self.services: dict[str, Callable[[bytes], bytes]] = {}  # that tasks may call, from any thread
-        self.copies: dict[str, InputFile] = {}  # of input that had to be saved first, by their paths
+        self.modules: set[str] = set()  # what tasks will import in order to reach the data
+        self.services: dict[str, Callable[[bytes], bytes]] = {}  # Tasks may use these from any thread.
+        self.copies: dict[str, InputFile] = {}  # input that had to be saved first, by path
         self.warnings: set[str] = set()
         self._scratch_root = scratch_root
 
     @cached_property
     def scratch(self) -> Scratch:
+        """The job's scratch folder on this machine, which is made when it is first needed."""
         scratch = Scratch(self._scratch_root())
         self.callback(scratch.remove)
         return scratch
 
     def keep_scratch(self) -> None:
-        """For a job that may go on after this process ends."""
+        """Let the scratch folder outlast this process, for a job that may go on after it ends."""
         if "scratch" in vars(self):
             self.scratch.keep(self.job)

@@ -11,11 +11,11 @@ Overwrite = bool | Literal["partitions"]
 
 
 class Refusal(Exception):
-    """Why a folder may not be written. The text goes on from "Cannot write to out:"."""
+    """Says why a folder may not be written. The text goes on from "Cannot write to out:"."""
 
 
 class Overtaken(Refusal):
-    """Another job, whose id this is, has committed since this one was submitted."""
+    """Says that another job has committed since this one was submitted. Its text is that job's id."""
 
 
 class Siblings(Struct, frozen=True):
@@ -31,7 +31,7 @@ class Permit(Struct, frozen=True):
     """What one job may replace."""
 
     overwrite: Overwrite
-    jobs: tuple[str, ...]  # whose output was there at submission
+    jobs: tuple[str, ...]  # the jobs whose output was there at submission
     is_in_doubt: bool = False  # Its commit may be refused for the partitions that are there.
     siblings: Siblings | None = None  # if its output is one partition folder of a table
 
@@ -43,10 +43,12 @@ class Permit(Struct, frozen=True):
 
 
 class Commit(Struct, frozen=True, tag=True):
+    """Holds all that a job brings to its output folder."""
+
     manifest: Manifest
     staged: tuple[str, ...]  # the file that holds each part
     empty_table: bytes = b""  # if the parts are Parquet, a file with their columns and no rows
-    hides_manifest: bool = False
+    hides_manifest: bool = False  # whether `_SUCCESS` is to be empty, and the manifest a dotfile
 
     def markers(self) -> dict[str, bytes]:
         """Return the files that hold its manifest, by path."""
@@ -55,6 +57,7 @@ class Commit(Struct, frozen=True, tag=True):
         return self.manifest.markers(self.empty_table)
 
     def paths(self) -> list[str]:
+        """Return the paths of its parts within the folder."""
         return [part.name for part in self.manifest.parts]
 
 
@@ -62,7 +65,7 @@ class Changes(Struct, frozen=True):
     """What a commit does besides placing its own parts and markers."""
 
     obsolete: tuple[str, ...] = ()  # the files of the output that it replaces
-    markers: dict[str, bytes] = {}  # for what it keeps, by path
+    markers: dict[str, bytes] = {}  # new markers for the partitions that stay, by path
 
     def all_markers(self, commit: Commit) -> dict[str, bytes]:
         """Return every marker to write, in the order of writing. The folder's own `_SUCCESS` is last."""
@@ -74,6 +77,6 @@ class Changes(Struct, frozen=True):
 class Forecast(NamedTuple):
     """What a commit with `overwrite="partitions"` would find."""
 
-    replaced: int = 0
-    kept: int = 0
+    replaced: int = 0  # how many of the table's partitions it replaces
+    kept: int = 0  # how many it leaves as they are
     siblings: Siblings | None = None

@@ -26,9 +26,10 @@ _LOST_COUNTERS = "Some of this job's partitions have been replaced since, and it
 
 
 class Contents:
-    """One listing of a folder. Manifests are read when they are asked for, since a table may have thousands.
+    """Holds one listing of a folder. Manifests are read on demand, since a table may have thousands.
 
-    A **partition** here is the path of a partition folder, or "" for the folder itself.
+    A **partition** here is the path of a partition folder, or "" for the folder itself. `leaves` are as
+    `layout.leaves` names them. `each` is `map`, or a function like it that makes its calls at once.
     """
 
     def __init__(
@@ -38,12 +39,12 @@ class Contents:
         is_unchanged: Callable[[str, Part], bool],
         each: Callable[[Callable[[str], Any], Iterable[str]], Iterable[Any]] = map,
     ) -> None:
-        """`leaves` are as `layout.leaves` names them. `each` is `map`, or one that makes calls at once."""
         self.leaves, self.is_unchanged = leaves, is_unchanged
         self.data = defaultdict[str, list[str]](list)  # the files that readers would take, by partition
         self._read, self._each = cache(read), each
         self._names = defaultdict[str, set[str]](set)
-        self._manifest_in, self._old_partitions = cache(self._find_manifest), cache(self._divide_old_table)
+        self._manifest_in = cache(self._find_manifest)
+        self._old_partitions = cache(self._divide_old_table)
         for path in sorted(leaves):
             for entry in (path, *folders_above(path)):
                 folder, _, name = entry.rpartition("/")
@@ -52,26 +53,27 @@ class Contents:
                 self.data[partition_holding(path)].append(path)
 
     def names(self, folder: str) -> Collection[str]:
+        """Return the names in one of its folders, or none if there is no such folder."""
         return self._names.get(folder, ())
 
     def markers_in(self, folder: str) -> list[str]:
+        """Return the paths of the files in a folder that can hold its manifest."""
         markers = (CARRIER, HIDDEN_MANIFEST, MANIFEST)
         return [posixpath.join(folder, name) for name in markers if name in self.names(folder)]
 
     def partitions(self) -> list[str]:
-        """Return those that hold data or a marker, in order."""
+        """Return the partitions that hold data or a marker, in order."""
         marked = (folder for folder in self._names if self.markers_in(folder))
-        return sorted(
-            {*self.data, *(folder for folder in marked if partition_holding(f"{folder}/") == folder)}
-        )
+        return sorted({*self.data, *filter(_is_partition, marked)})
 
     def manifests(self, partitions: Iterable[str]) -> dict[str, Manifest]:
-        """Return the manifest that lists each one's parts, for those that have one of ours."""
+        """Return the manifest of each of these partitions that has one of ours."""
         partitions = list(partitions)
         found = zip(partitions, self._each(self.manifest_of, partitions), strict=True)
         return {partition: manifest for partition, manifest in found if manifest}
 
     def manifest_of(self, partition: str) -> Manifest | None:
+        """Return the manifest that lists a partition's parts: its own, or its share of a format 2 table's."""
         if (own := self._manifest_in(partition)) and not own.spans_partitions:
             return own
         for table, within in ((partition, ""), *tables_above(partition)):
@@ -85,7 +87,8 @@ class Contents:
         return manifest if manifest and manifest.is_old_table else None
 
     def _divide_old_table(self, folder: str) -> dict[str, Manifest]:
-        return table.by_partition() if (table := self.old_table(folder)) else {}
+        table = self.old_table(folder)
+        return table.by_partition() if table else {}
 
     def _find_manifest(self, folder: str) -> Manifest | None:
         # A `_SUCCESS` that is missing counts as empty, since a late request to a bucket can delete one.
@@ -94,7 +97,9 @@ class Contents:
     def read(self, path: str) -> bytes:
         """Return a small file's content, which is empty if there is no such file."""
         folder, _, name = path.rpartition("/")
-        return (name in self.names(folder) and self._read(path)) or b""
+        if name not in self.names(folder):
+            return b""
+        return self._read(path) or b""
 
     def empty_table(self, partition: str) -> bytes:
         """Return a file with the columns of a partition's parts and no rows, if they are Parquet."""
@@ -102,20 +107,23 @@ class Contents:
         for folder in (partition, *(table for table, _ in tables_above(partition))):
             if not self.read(path) and (table := self.old_table(folder)):
                 path = posixpath.join(folder, table.old_carrier())
-        return empty_table_of(carrier) if (carrier := self.read(path)) else b""
+        carrier = self.read(path)
+        return empty_table_of(carrier) if carrier else b""
 
     def busy_partitions(self) -> list[str]:
-        """Return those that are the output folder of a job which has not ended, or was killed."""
+        """Return the partitions that are the output folder of a job which has not ended, or was killed."""
         staging = (folder for folder, names in self._names.items() if folder and STAGING in names)
-        return [folder for folder in staging if partition_holding(f"{folder}/") == folder]
+        return list(filter(_is_partition, staging))
 
     def output_of(self, job: str) -> Manifest | None:
         """Return what a job has committed here. Only ask once its commit, if it began one, has ended."""
         found = self.manifests(self.partitions())
-        if not (own := {partition: manifest for partition, manifest in found.items() if manifest.job == job}):
+        own = {partition: manifest for partition, manifest in found.items() if manifest.job == job}
+        if not own:
             return None
 
         def rank(partition: str) -> list[tuple[bool, str | None]]:
+            """Return a key that orders partitions by their values, with None last."""
             return [(text is None, text) for text in values_of(partition, {}, own[partition].long_values)]
 
         manifest = Manifest.joined({partition: own[partition] for partition in sorted(own, key=rank)})
@@ -126,3 +134,8 @@ class Contents:
         return sorted(
             {manifest.job for manifest in self.manifests(self.partitions()).values() if manifest.parts}
         )
+
+
+def _is_partition(folder: str) -> bool:
+    """Return whether a path is made of partition folders alone."""
+    return partition_holding(f"{folder}/") == folder

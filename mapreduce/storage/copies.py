@@ -1,4 +1,4 @@
-"""On the client: input that must be saved before tasks can read it, such as Items, a pipe or a download."""
+"""Input that the client must save before tasks can read it, such as Items, a pipe or a download."""
 
 import io
 import shutil
@@ -45,6 +45,7 @@ class Copy:
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
+        """Fail the job with an explanation if the scratch folder cannot be written."""
         try:
             yield
         except OSError as error:

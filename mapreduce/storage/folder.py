@@ -1,18 +1,8 @@
-"""An output folder on a file system: staged inside it, and swapped by renames.
+"""An output folder on a disk, as a job's client and tasks use it. `folder_commit` has the protocol."""
 
-1. Only the holder of `_temporary/.lock` changes the folder. One that stalls keeps the lock.
-2. Nothing changes before the job's intent, and all that it names, is on the drive. From then on the commit
-   is never undone: whoever takes the lock rolls it forward first.
-3. The old `_SUCCESS` goes first and the new one comes last, so in between readers refuse the folder.
-4. A job is abandoned under the lock, by taking its staging folder away, so it cannot commit afterwards.
-5. A job whose output is one partition of a table takes the table's lock before its own.
-"""
-
-import errno
 import os
-import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -22,45 +12,49 @@ import msgspec
 from framework.errors import DISK_FULL, TaskError
 from framework.executor.context import TaskContext
 from framework.home.scratch import explain_unwritable
-from framework.system.durability import flush_path, flush_to_drive
-from framework.system.locks import lock
+from framework.system.durability import flush_to_drive
 from mapreduce.errors import JobFailed
 from mapreduce.storage import served
-from mapreduce.storage.claims import CLAIM, is_abandoned, new_claim
+from mapreduce.storage.claims import CLAIM, new_claim
 from mapreduce.storage.client import StorageClient
 from mapreduce.storage.commits import Changes, Commit, Forecast, Refusal
 from mapreduce.storage.contents import Contents
-from mapreduce.storage.disk import exists, read_file
-from mapreduce.storage.layout import folded, folders_of, leaves, stale_folders
-from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Part, digest_of
-from mapreduce.storage.output import (
-    INTENT,
-    Committed,
-    Intent,
-    Outcome,
-    Output,
-    OutputRequest,
-    deleted_partitions,
-    lost_part,
+from mapreduce.storage.disk import exists
+from mapreduce.storage.folder_commit import (
+    contents_of,
+    discard,
+    exclusive,
+    flush_folder,
+    roll_forward,
+    settled_contents,
+    staged_markers,
 )
-from mapreduce.storage.partitions import is_type_marker, partition_holding, tables_above
+from mapreduce.storage.layout import folded, folders_of
+from mapreduce.storage.manifest import MANIFEST, STAGING, Manifest, Part
+from mapreduce.storage.output import INTENT, Committed, Intent, Outcome, Output, OutputRequest
 from mapreduce.storage.replacing import changes_for, forecast_for
-
-_GONE = ".gone"
 
 
 @dataclass(frozen=True)
 class Folder(Output):
+    """A job's claim on an output folder on the submitter's disk.
+
+    A task that cannot see the folder has the client do the work, through `served`.
+    """
+
     tag = "folder"
 
     path: Path
-    durable: bool
-    made: bool  # by this job, which then removes it if it fails
-    caseless: bool = False
+    durable: bool  # whether its files are flushed to the drive
+    made: bool  # whether this job made the folder, and so removes it if it fails
+    caseless: bool = False  # whether its disk takes `a` and `A` for one name
 
     @property
     def staging(self) -> Path:
-        """Named after the job, so a worker that can see it shares the submitter's folder."""
+        """The folder of the job's staged files.
+
+        It is named after the job, so a worker that can see it shares the submitter's folder.
+        """
         return self.path / STAGING / self.job
 
     @contextmanager
@@ -99,6 +93,7 @@ class Folder(Output):
         self.swap(commit)
 
     def _shared(self) -> bool:
+        """Return whether this process can write the staging folder. Raises Committed if the job is done."""
         if os.access(self.staging, os.W_OK):
             return True
         with suppress(OSError):  # The path may mean nothing on this machine.
@@ -107,15 +102,22 @@ class Folder(Output):
         return False
 
     def _is_mid_swap(self) -> bool:
+        """Return whether the job's commit has begun and has not ended."""
         return exists(self.staging / INTENT) and exists(self.staging / MANIFEST)
 
     def seal(self, file: BinaryIO) -> None:
+        """Flush a staged file that is complete, as far as the drive if the output is durable."""
         file.flush()
         if self.durable:
             flush_to_drive(file.fileno())
 
     @contextmanager
     def errors(self, *, swapping: bool = False) -> Iterator[None]:
+        """Turn an OSError or a refusal into a TaskError that explains it, or into Committed.
+
+        `swapping` says that the commit is being made, so an error after its end only leaves the folder
+        untidy.
+        """
         try:
             with self.refusing():
                 yield
@@ -135,22 +137,24 @@ class Folder(Output):
             raise TaskError(f"Job failed: cannot write to {self.name}: {error.strerror}.") from None
 
     def foresee(self, commit: Commit) -> Forecast:
-        with self.errors(), _exclusive(self.path):
+        """Make the forecast in this process, which sees the folder."""
+        with self.errors(), exclusive(self.path):
             return forecast_for(commit, self.permit, self._contents_before(commit))
 
     def swap(self, commit: Commit) -> Manifest:
-        with self.errors(swapping=True), _exclusive(self.path):
+        """Make the commit in this process, which sees the folder."""
+        with self.errors(swapping=True), exclusive(self.path):
             contents = self._contents_before(commit)
             changes = changes_for(commit, self.permit, contents)
             if self.caseless:
                 _check_case(commit, changes, contents)
             intent = Intent(commit, self.permit, changes)
-            staged = _staged_markers(intent)
+            staged = staged_markers(intent)
             for path, content in changes.all_markers(commit).items():
                 self._stage(staged[path], content)
             self._stage("intent", msgspec.json.encode(intent))
             (self.staging / "intent").rename(self.staging / INTENT)
-            _roll_forward(self.path, self.staging, intent, durable=self.durable)
+            roll_forward(self.path, self.staging, intent, durable=self.durable)
             return commit.manifest
 
     def _contents_before(self, commit: Commit) -> Contents:
@@ -176,8 +180,8 @@ class Folder(Output):
         fault = None
         try:
             if exists(self.path / STAGING):
-                with _exclusive(self.path):
-                    _discard(self.staging)
+                with exclusive(self.path):
+                    discard(self.staging)
         except OSError as error:
             fault = error
         if self.made:
@@ -186,18 +190,20 @@ class Folder(Output):
         try:
             if self._is_mid_swap():
                 return self.cut_short()
-            outcome, staged = self.outcome(contents_of(self.path)), exists(self.staging)
+            outcome = self.outcome(contents_of(self.path))
+            is_still_staged = exists(self.staging)
         except OSError as error:
             return self.unknown(str(error.strerror))
-        if outcome.manifest or not (fault and staged):
-            return outcome
-        return self.unknown(str(fault.strerror))
+        if fault and is_still_staged and not outcome.manifest:  # A task could yet commit what is staged.
+            return self.unknown(str(fault.strerror))
+        return outcome
 
     def path_of(self, part: Part) -> str:
         return str(self.path / part.name)
 
 
 def open_folder(request: OutputRequest, path: Path) -> Folder:
+    """Check the folder at `path`, and make the job's staging folder in it. Raises JobFailed."""
     path = Path(os.path.realpath(path))
     refusal = f"Cannot write to {request.folder or repr('')}:"
     if path == Path.cwd():
@@ -207,174 +213,39 @@ def open_folder(request: OutputRequest, path: Path) -> Folder:
         raise JobFailed(f"{refusal} it is a file, and the output is a folder.")
     try:
         made = [folder for folder in (path, *path.parents) if not folder.exists()]
-        with _exclusive(path):
-            permit = request.permit(_settled_contents(path))
-            settings = request.durable, bool(made), _ignores_case(path)
-            folder = Folder(request.folder, request.job, request.origin, permit, path, *settings)
+        with exclusive(path):
+            permit = request.permit(settled_contents(path))
+            folder = Folder(
+                name=request.folder,
+                job=request.job,
+                origin=request.origin,
+                permit=permit,
+                path=path,
+                durable=request.durable,
+                made=bool(made),
+                caseless=_ignores_case(path),
+            )
             folder.staging.mkdir()
             claim = new_claim(request.job, outlives_client=request.outlives_client)
             (folder.staging / CLAIM).write_bytes(claim)
         for new in made:
-            with suppress(PermissionError):  # a folder may be writable and not readable
-                _flush(new.parent, request.durable)
+            with suppress(PermissionError):  # A folder may be writable and not readable.
+                flush_folder(new.parent, durable=request.durable)
     except OSError as error:
         raise JobFailed(f"{refusal} {error.strerror}.") from None
     return folder
 
 
 def _ignores_case(path: Path) -> bool:
+    """Return whether the disk of a locked folder finds its `_temporary` by an upper-case name."""
     return exists(path / STAGING.upper())
 
 
 def _check_case(commit: Commit, changes: Changes, contents: Contents) -> None:
+    """Refuse a commit that would leave two names which a caseless disk takes for one."""
     paths = {*commit.paths(), *(set(contents.leaves) - set(changes.obsolete))}
     seen: dict[str, str] = {}
     for name in sorted(paths | folders_of(paths)):
-        if (other := seen.setdefault(folded(name), name)) != name:
+        other = seen.setdefault(folded(name), name)
+        if other != name:
             raise Refusal(f"its disk cannot tell {other} from {name}")
-
-
-@contextmanager
-def _exclusive(path: Path) -> Iterator[None]:
-    """Lock the folder, and any table above it that a job is writing."""
-    with ExitStack() as locks:
-        for table, _ in reversed(list(tables_above(str(path)))):
-            if os.access(Path(table, STAGING), os.W_OK):
-                locks.enter_context(_locked(Path(table)))
-        locks.enter_context(_locked(path))
-        yield
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """Lock the folder, and finish any swap that was cut short."""
-    temporary, tries = path / STAGING, 100
-    while True:
-        try:
-            temporary.mkdir(parents=True, exist_ok=True)
-            held = lock(temporary / ".lock")
-        except FileNotFoundError:  # the last holder has just tidied up, or nothing can be made here
-            if not (tries := tries - 1):
-                raise
-            continue
-        if os.fstat(held.fileno()).st_nlink:
-            break
-        held.close()
-    with held:
-        try:
-            for staging in [temporary / name for name in os.listdir(temporary)]:
-                if staging.suffix != _GONE and exists(staging / INTENT):
-                    intent = msgspec.json.decode((staging / INTENT).read_bytes(), type=Intent)
-                    _roll_forward(path, staging, intent)
-            yield
-        finally:
-            (temporary / ".lock").unlink(missing_ok=True)
-            with suppress(OSError):  # other jobs are staging here
-                temporary.rmdir()
-
-
-def _staged_markers(intent: Intent) -> dict[str, str]:
-    """Return the name under which each marker is staged, by its path, in the order of writing."""
-    commit = intent.commit
-    if not intent.changes:  # An earlier release began this swap.
-        carrier = {commit.manifest.old_carrier(): "carrier"} if commit.empty_table else {}
-        return carrier | {MANIFEST: MANIFEST}
-    # Not by their own names, since DuckDB would read a staged file whose name ended in .parquet.
-    staged = {path: f"marker-{number}" for number, path in enumerate(intent.changes.all_markers(commit))}
-    return staged | {MANIFEST: MANIFEST}
-
-
-def _roll_forward(path: Path, staging: Path, intent: Intent, *, durable: bool = True) -> None:
-    """Carry out an intent. Every step can be repeated."""
-    if not exists(staging / MANIFEST):  # it is in place, and later jobs may be staging here by now
-        with suppress(OSError):
-            _discard(staging)
-        return
-    commit, markers = intent.commit, _staged_markers(intent)
-    obsolete = intent.changes.obsolete if intent.changes else intent.obsolete
-    deleted = deleted_partitions(
-        commit, lambda file: exists(staging / file), lambda name: exists(path / name)
-    )
-    paths = [name for name in commit.paths() if partition_holding(name) not in deleted]
-    unplaced = {name: file for name, file in markers.items() if exists(staging / file)}
-    _flush(staging, durable)
-    if exists(path / MANIFEST):
-        (path / MANIFEST).unlink()
-        _flush(path, durable)
-    # Manifests go before parts, so that no reader takes a new part for an old one of the same size.
-    manifests = [name for name in unplaced if not is_type_marker(name)]
-    for name in (*manifests, *sorted(set(obsolete) - {*paths, *markers})):
-        if not (path / name).is_dir():  # If it is one, an earlier try has made it for the new parts.
-            with suppress(FileNotFoundError, NotADirectoryError):
-                (path / name).unlink()
-    for folder in stale_folders(obsolete, paths):
-        with suppress(OSError):  # It holds another partition, or something of the user's.
-            (path / folder).rmdir()
-    for folder in sorted(folders_of(paths)):
-        (path / folder).mkdir(exist_ok=True)
-    for part, staged in zip(commit.manifest.parts, commit.staged, strict=True):
-        if partition_holding(part.name) in deleted:
-            continue
-        try:
-            (staging / staged).replace(path / part.name)
-        except FileNotFoundError:
-            if not _unchanged(path / part.name, part):  # If it is in place, an earlier try has moved it.
-                raise OSError(errno.ENOENT, lost_part(part, staging.name)) from None
-    del unplaced[MANIFEST]
-    for name, staged in unplaced.items():
-        with suppress(FileNotFoundError):  # Its partition has been deleted since the swap was cut short.
-            (staging / staged).replace(path / name)
-    for folder in {"", *folders_of([*paths, *obsolete])}:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            _flush(path / folder, durable)
-    (staging / MANIFEST).replace(path / MANIFEST)
-    _flush(path, durable)
-    _discard(staging)
-    for other in list(staging.parent.glob("[0-9a-f]" * len(staging.name) + "*")):
-        # Once the whole output is replaced, no job that saw the earlier one can commit.
-        if not intent.shares_table or is_abandoned(read_file(str(other / CLAIM))):
-            _discard(other)
-
-
-def _discard(staging: Path) -> None:
-    with suppress(FileNotFoundError):
-        # Renamed first, so that a late attempt cannot add a file while it is being emptied.
-        shutil.rmtree(staging.rename(staging.with_suffix(_GONE)))
-
-
-def _flush(folder: Path, wanted: bool) -> None:
-    if wanted:
-        flush_path(folder)
-
-
-def _settled_contents(path: Path) -> Contents:
-    """List a locked folder, after clearing up behind any job that was killed in one of its partitions."""
-    if not (busy := (contents := contents_of(path)).busy_partitions()):
-        return contents
-    for partition in busy:
-        with _locked(path / partition):
-            for staging in list((path / partition / STAGING).glob("[0-9a-f]*")):
-                if is_abandoned(read_file(str(staging / CLAIM))):
-                    _discard(staging)
-    return contents_of(path)
-
-
-def contents_of(path: Path) -> Contents:
-    def entries(folder: str) -> dict[str, bool]:
-        # A link counts as a file, so that a commit never follows one out of the folder.
-        with suppress(FileNotFoundError):
-            return {entry.name: entry.is_dir(follow_symlinks=False) for entry in os.scandir(path / folder)}
-        return {}
-
-    return Contents(
-        list(leaves(entries)),
-        read=lambda name: read_file(str(path / name)),
-        is_unchanged=lambda name, part: _unchanged(path / name, part),
-    )
-
-
-def _unchanged(path: Path, part: Part) -> bool:
-    if not path.is_file() or path.stat().st_size != part.size_bytes:
-        return False
-    with path.open("rb") as file:
-        return digest_of(file) == part.xxh3

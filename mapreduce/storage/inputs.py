@@ -1,4 +1,4 @@
-"""An input file, as it was when the job was submitted."""
+"""A job's input files, and the names that readers pass over."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-# Ours, and those that Hadoop, Spark, Dask, Databricks, Impala, EMR and the macOS Finder leave beside data.
+# We leave these beside data, as do Hadoop, Spark, Dask, Databricks, Impala, EMR and the macOS Finder.
 _MARKER = re.compile(
     r"_SUCCESS(?:\.parquet)?|_temporary|_(?:common_)?metadata|_(?:started|committed)_(?:vacuum)?\d+"
     r"|_impala_insert_staging|.*_\$folder\$|__MACOSX"
@@ -14,31 +14,39 @@ _MARKER = re.compile(
 
 
 class FolderColumn(NamedTuple):
+    """What a manifest records of the column that one of a file's partition folders stands for."""
+
     name: str
     kind: str  # the name of its type
-    text: str | None = None  # of a value that was too long for its folder's name
+    text: str | None = None  # the value, if it was too long for its folder's name
 
 
 class InputFile(Struct, frozen=True):
+    """An input file, as it was when the job was submitted."""
+
     name: str  # as the submitter would write it
     location: str  # an absolute path or a URL
     size_bytes: int
     stamp: Any  # whatever its place needs in order to know it again
     near: tuple[str, ...] = ()  # workers that hold it
     aliases: tuple[str, ...] = ()  # its other names in the same input, by way of links
-    columns: tuple[FolderColumn, ...] = ()  # of its partition folders, if a manifest tells of them
+    columns: tuple[FolderColumn, ...] = ()  # those of its partition folders that a manifest tells of
 
 
 @dataclass
 class Listing:
+    """Holds the files that some patterns stand for, and what else their walk has found."""
+
     files: list[InputFile] = field(default_factory=list)
     roots: list[str] = field(default_factory=list)  # what output must not overlap, with links resolved
     skipped: int = 0  # hidden files and job markers
 
 
 def is_skipped(name: str) -> bool:
+    """Return whether a name is hidden or is a job's marker, so that folders and wildcards pass over it."""
     return name.startswith(".") or bool(_MARKER.fullmatch(name))
 
 
 def is_within(path: str, folder: str) -> bool:
+    """Return whether a path is this folder or lies below it, judging by their text alone."""
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")

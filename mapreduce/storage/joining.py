@@ -37,32 +37,39 @@ def check_table(contents: Contents, columns: Sequence[str]) -> None:
 
 
 def replace_partitions(commit: Commit, contents: Contents) -> tuple[Forecast, Changes]:
-    """Decide a commit with `overwrite="partitions"`."""
+    """Decide a commit with `overwrite="partitions"`, and return what it finds and what it must change."""
     if not commit.manifest.parts:  # It leaves the table as it is, but for converting one in format 2.
         markers = {MANIFEST: contents.read(MANIFEST)} | _converted(contents, "", replaced=())
-        return Forecast(kept=sum(map(bool, contents.data))), Changes(tuple(markers), markers)
+        return Forecast(kept=len(contents.data.keys() - {""})), Changes(tuple(markers), markers)
     check_table(contents, tuple(commit.manifest.partition_by))
     replaced = rewritten_by(commit, contents)
     check_ours(contents, sorted(replaced))
     check_unchanged(contents, replaced)
-    kept = [partition for partition in contents.data if partition and partition not in replaced]
-    forecast = Forecast(len(replaced & contents.data.keys()), len(kept), _siblings(contents, kept))
+    staying = [partition for partition in contents.data if partition and partition not in replaced]
+    forecast = Forecast(
+        replaced=len(replaced & contents.data.keys()),
+        kept=len(staying),
+        siblings=_siblings(contents, staying),
+    )
     obsolete = tuple(files_of(contents, ["", *replaced]))
     type_markers = set(filter(is_type_marker, contents.names("")))
-    if not kept:
+    if not staying:
         return forecast, Changes((*obsolete, *sorted(type_markers)))
-    _check_types(commit.manifest.partition_by, contents, kept)
+    _check_types(commit.manifest.partition_by, contents, staying)
     markers = {}
     for table in sorted({"", *(table for partition in replaced for table, _ in tables_above(partition))}):
         markers |= _converted(contents, table, replaced)
-    markers.pop(MANIFEST, None)  # It will record this run.
+    markers.pop(MANIFEST, None)  # The table's own `_SUCCESS` will record this run.
     # The table's other types stay, since this run may have only None for a column.
     rewritten = type_markers & commit.markers().keys()
     return forecast, Changes((*obsolete, *sorted(rewritten), *markers), markers)
 
 
 def siblings_of(partition: str, columns: Sequence[str], contents: Contents) -> Siblings | None:
-    """Check one partition folder of a table as the output of a job that divides it further by `columns`."""
+    """Return what the other partitions are like, for a job whose output is one partition of a table.
+
+    The job divides it further by `columns`. Raises Refusal if that does not fit the table.
+    """
     types = marked_types(contents.names(""))
     if misfit := misfit_in(partition, types):
         raise Refusal(f"{misfit}, as the table's other partitions have")
@@ -71,21 +78,22 @@ def siblings_of(partition: str, columns: Sequence[str], contents: Contents) -> S
         return None
     theirs, own = columns_of(posixpath.dirname(siblings.part)), columns_of(partition)
     if types and theirs != (*own, *columns):
-        remedy = (
-            f"Set partition_by={list(theirs[len(own) :]) or None}"
-            if theirs[: len(own)] == own
-            else _ANOTHER_FOLDER
-        )
+        remedy = _ANOTHER_FOLDER
+        if theirs[: len(own)] == own:
+            remedy = f"Set partition_by={list(theirs[len(own) :]) or None}"
         raise Refusal(f"it is part of a table that is partitioned by {list(theirs)}. {remedy}")
     return replace(siblings, values=dict(zip(own, values_of(partition, types, {}), strict=True)))
 
 
 def check_fit(commit: Commit, siblings: Siblings) -> None:
     """Refuse parts of another format than these partitions have."""
-    for ours in commit.paths()[:1]:
-        if len({_format_of(ours), _format_of(siblings.part)} - {""}) > 1:
-            problem = f"its table holds {siblings.part}, and this run writes another format, as in {ours}"
-            raise Refusal(f"{problem}. {_ANOTHER_FOLDER}")
+    if not commit.manifest.parts:
+        return
+    ours = commit.manifest.parts[0].name
+    our_format, their_format = _format_of(ours), _format_of(siblings.part)
+    if our_format and their_format and our_format != their_format:
+        problem = f"its table holds {siblings.part}, and this run writes another format, as in {ours}"
+        raise Refusal(f"{problem}. {_ANOTHER_FOLDER}")
 
 
 def _siblings(contents: Contents, partitions: Sequence[str]) -> Siblings | None:
@@ -97,14 +105,18 @@ def _siblings(contents: Contents, partitions: Sequence[str]) -> Siblings | None:
 
 
 def _has_rows(contents: Contents, partition: str) -> bool:
-    """Whether it may hold any. A run with none leaves an empty part, so that readers find columns."""
+    """Return whether a partition may hold rows.
+
+    A run with none leaves an empty part, so that readers find columns.
+    """
     if not (manifest := contents.manifest_of(partition)):
         return partition in contents.data
     return any(part.records for part in manifest.parts)
 
 
-def _check_types(new: Mapping[str, str], contents: Contents, kept: Sequence[str]) -> None:
-    first = contents.manifest_of(kept[0])
+def _check_types(new: Mapping[str, str], contents: Contents, staying: Sequence[str]) -> None:
+    """Refuse partition columns whose types differ from those of the partitions that stay."""
+    first = contents.manifest_of(staying[0])
     types = (first.partition_by if first else {}) | marked_types(contents.names(""))
     for column, kind in new.items():
         if kind and types.get(column, "") not in ("", kind):
@@ -113,7 +125,7 @@ def _check_types(new: Mapping[str, str], contents: Contents, kept: Sequence[str]
                 "values for it. Convert them to the table's type"
             )
     # Folders that were written one by one have no types yet, and would get these.
-    for partition in kept:
+    for partition in staying:
         if misfit := misfit_in(partition, new):
             raise Refusal(f"{misfit}, as this run has. Convert its values to the table's type")
 

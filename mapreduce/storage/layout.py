@@ -8,32 +8,33 @@ from mapreduce.storage.inputs import is_skipped
 
 
 def is_safe(path: str) -> bool:
-    """Whether it stays inside the folder, and readers would not pass over it."""
+    """Return whether a path stays inside the folder, and readers would not pass over it."""
     return all(name and "\0" not in name and not is_skipped(name) for name in path.split("/"))
 
 
 def folded(name: str) -> str:
-    """Names that are equal in this form are one file on some disks, such as a Mac's."""
+    """Return the form in which two names are equal if some disks, such as a Mac's, take them for one."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def folders_above(path: str) -> Iterator[str]:
-    """From the innermost outwards, without the output folder itself."""
+    """Yield the folders that hold a path, from the innermost outwards, without the output folder itself."""
     while path := posixpath.dirname(path):
         yield path
 
 
 def folders_of(paths: Iterable[str]) -> set[str]:
+    """Return all the folders that hold these paths, without the output folder itself."""
     return {folder for path in paths for folder in folders_above(path)}
 
 
 def stale_folders(obsolete: Iterable[str], new: Iterable[str]) -> list[str]:
-    """Each before the one that holds it."""
+    """Return the folders that hold obsolete files and no new ones, each before the folder that holds it."""
     return sorted(folders_of(obsolete) - folders_of(new), reverse=True)
 
 
 def leaves(entries: Callable[[str], Mapping[str, bool]], folder: str = "") -> Iterator[str]:
-    """The files and hidden folders at any depth, and each empty folder with a `/` at its end.
+    """Yield the files and hidden folders at any depth, and each empty folder with a `/` at its end.
 
     `entries` gives a folder's names, and whether each is a folder.
     """
@@ -42,7 +43,10 @@ def leaves(entries: Callable[[str], Mapping[str, bool]], folder: str = "") -> It
         yield f"{folder}/"
     for name in sorted(found):
         path = posixpath.join(folder, name)
-        yield from leaves(entries, path) if found[name] and not is_skipped(name) else [path]
+        if found[name] and not is_skipped(name):
+            yield from leaves(entries, path)
+        else:
+            yield path
 
 
 def up_to_hidden(path: str) -> str:
@@ -53,6 +57,9 @@ def up_to_hidden(path: str) -> str:
 
 
 def in_the_way(paths: Collection[str], others: Iterable[str]) -> str | None:
-    """One of these leaves that has the name of a file or folder among `paths`, or lies below such a file."""
+    """Return the first of `others` that stands where `paths` need a file or a folder, if any does."""
     files, folders = set(paths), folders_of(paths)
-    return next((o for o in others if o in folders or not files.isdisjoint([o, *folders_above(o)])), None)
+    for other in others:
+        if other in folders or other in files or not files.isdisjoint(folders_above(other)):
+            return other
+    return None

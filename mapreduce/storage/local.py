@@ -1,4 +1,4 @@
-"""Paths with no scheme, which are the submitter's."""
+"""The place of paths with no scheme, which are on the submitter's disk."""
 
 import glob
 import os
@@ -23,7 +23,8 @@ from mapreduce.storage.checking import checked_files
 from mapreduce.storage.client import StorageClient
 from mapreduce.storage.contents import Contents
 from mapreduce.storage.disk import DiskEntry, DiskTree
-from mapreduce.storage.folder import contents_of, open_folder
+from mapreduce.storage.folder import open_folder
+from mapreduce.storage.folder_commit import contents_of
 from mapreduce.storage.inputs import InputFile, Listing
 from mapreduce.storage.manifest import MANIFEST
 from mapreduce.storage.output import Output, OutputRequest
@@ -34,15 +35,18 @@ _HOST = socket.gethostname()
 
 
 class LocalStamp(NamedTuple):
+    """Holds what a task needs in order to know a file on a disk again."""
+
     host: str
     inode: int
     mtime_ns: int
     edges: int  # a digest of its first and last bytes, which tells a file that grew from one rewritten
-    ctime_ns: int = 0  # A rewrite can put the other time back, and work on it must not be reused.
+    ctime_ns: int = 0  # A rewrite can put the mtime back but not this, so it tells when reuse is safe.
     salt: int | None = None  # Only a `Copy` has one. Its file holds frames, and not the plain content.
 
     @property
     def is_exact(self) -> bool:
+        """Whether the stamp is sure to change when the content does."""
         return True
 
 
@@ -50,7 +54,7 @@ def list_files(pattern: str, client: StorageClient) -> Listing:
     """List the files on the disk that a name or pattern stands for."""
     if pattern in client.copies:
         return Listing([client.copies[pattern]])
-    path = _path(pattern)
+    path = _expanded(pattern)
     if glob.has_magic(path):
         path = re.sub("/+", "/", path)
     try:
@@ -76,42 +80,47 @@ def _describe_entry(entry: DiskEntry) -> InputFile:
 
 
 def describe(path: str) -> InputFile:
+    """Return a regular file as an input, stamped as it is now."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         status = os.fstat(descriptor)
-        if not status.st_size and os.read(descriptor, 1) and not os.fstat(descriptor).st_size:  # as in /proc
+        # A file in /proc has content although its size stays 0.
+        if not status.st_size and os.read(descriptor, 1) and not os.fstat(descriptor).st_size:
             raise JobFailed(f"Cannot read the input {path}: it does not tell its size. Copy it first.")
         edges = _edges(descriptor, status.st_size)
         stamp = LocalStamp(_HOST, status.st_ino, status.st_mtime_ns, edges, status.st_ctime_ns)
     finally:
         os.close(descriptor)
-    # Not abspath, which would take a wrong turn at a `..` that follows a link.
+    # `abspath` would take a wrong turn at a `..` that follows a link.
     location = os.path.realpath(path) if ".." in path else os.path.abspath(path)
     return InputFile(path, location, status.st_size, stamp)
 
 
 def open_file(file: InputFile, task: TaskContext) -> AbstractContextManager[BinaryIO]:
+    """Open an input in a task: directly if this machine sees the file, and otherwise through the client."""
     return open_unchanged(file) if is_here(file) else served.open_file(file, task)
 
 
 def is_here(file: InputFile) -> bool:
-    """Whether the path leads this process to the very file that the submitter listed."""
+    """Return whether the path leads this process to the very file that the submitter listed."""
     try:
         status = os.stat(file.location)
     except OSError:
         return False
     size_bytes = stored_bytes(file.size_bytes) if is_copy(file) else file.size_bytes
     untouched = (status.st_size, status.st_mtime_ns) == (size_bytes, file.stamp.mtime_ns)
+    # On another host an inode's number may be equal by chance, so there the size and time must match too.
     same = status.st_ino == file.stamp.inode and (untouched or file.stamp.host == _HOST)
     return bool(same and os.access(file.location, os.R_OK))
 
 
 def is_copy(file: InputFile) -> bool:
-    """Whether the submitter has saved it as frames, so that its path is of no use to the user's code."""
+    """Return whether the submitter has saved it as frames, which the user's code cannot read by its path."""
     return file.stamp.salt is not None
 
 
 def open_unchanged(file: InputFile) -> AbstractContextManager[BinaryIO]:
+    """Open a file that this machine sees. Raises TaskError if it is not as it was listed."""
     if is_copy(file):
         return open_stream(Path(file.location), file.stamp.salt, file.size_bytes, partial(_guard_copy, file))
     return _open_plain(file)
@@ -129,17 +138,19 @@ def _guard_copy(file: InputFile) -> Iterator[None]:
 
 @contextmanager
 def _open_plain(file: InputFile) -> Iterator[BinaryIO]:
+    """Open a file, and check it against its stamp both before and after it is read."""
     try:
         stream = open(file.location, "rb", buffering=1 << 16)  # noqa: SIM115
     except OSError as error:
         raise TaskError(f"Job failed: cannot read {file.name} any more: {error.strerror}.") from None
     with stream:
-        _check(stream.fileno(), file)
+        _check_unchanged(stream.fileno(), file)
         yield stream
-        _check(stream.fileno(), file)
+        _check_unchanged(stream.fileno(), file)
 
 
-def _check(descriptor: int, file: InputFile) -> None:
+def _check_unchanged(descriptor: int, file: InputFile) -> None:
+    """Raise TaskError unless the open file is as it was listed, or has only grown."""
     status, stamp = os.fstat(descriptor), file.stamp
     if status.st_size > file.size_bytes:
         intact = _edges(descriptor, file.size_bytes) == stamp.edges
@@ -150,6 +161,7 @@ def _check(descriptor: int, file: InputFile) -> None:
 
 
 def _edges(descriptor: int, size_bytes: int) -> int:
+    """Return a digest of both ends of a file's first `size_bytes`."""
     head = os.pread(descriptor, min(size_bytes, _EDGE_BYTES), 0)
     tail_bytes = min(size_bytes - len(head), _EDGE_BYTES)
     tail = os.pread(descriptor, tail_bytes, size_bytes - tail_bytes) if tail_bytes else b""
@@ -157,15 +169,17 @@ def _edges(descriptor: int, size_bytes: int) -> int:
 
 
 def open_output(request: OutputRequest, client: StorageClient) -> Output:
-    return open_folder(request, Path(_path(request.folder)))
+    """Claim an output folder on the disk."""
+    return open_folder(request, Path(_expanded(request.folder)))
 
 
 def table_at(folder: str, client: StorageClient) -> Contents | None:
+    """Return what a folder holds, or None unless it has a `_SUCCESS` and may be read."""
     with suppress(OSError):
         if os.path.exists(os.path.join(folder, MANIFEST)):
             return contents_of(Path(folder))
     return None
 
 
-def _path(text: str) -> str:
+def _expanded(text: str) -> str:
     return os.path.expanduser(text.removeprefix("file://"))

@@ -40,6 +40,8 @@ _MAGIC = b"PAR1"
 
 
 class Part(Struct, frozen=True):
+    """One data file of an output, as it was written."""
+
     name: str  # its path within the folder
     size_bytes: int
     records: int
@@ -58,6 +60,7 @@ class Origin(Struct, frozen=True):
         return replace(self, input=_abridged(self.input), code=_abridged(self.code))
 
     def matches(self, earlier: "Origin") -> bool:
+        """Return whether an earlier run was of the same job as this one."""
         if earlier.program is None:
             earlier = replace(earlier, program=self.program)
         return self.abridged() == earlier.abridged()
@@ -68,6 +71,8 @@ class Origin(Struct, frozen=True):
 
 
 class Manifest(Struct, frozen=True):
+    """Lists the parts of one job's output, with the job's counters and notes."""
+
     format: int
     job: str
     origin: Origin
@@ -75,7 +80,8 @@ class Manifest(Struct, frozen=True):
     counters: dict[str, int | float] = {}
     stats: dict[str, int | float] = {}
     notes: tuple[str, ...] = ()
-    versions: dict[str, str] = {}  # of parts behind a URL, in order, by whole path, since a copy has others
+    # Behind a URL, each part's version is recorded under its whole path, since a copy of it has another.
+    versions: dict[str, str] = {}
     partition_by: dict[str, str] = {}  # the name of each column's type, or "" if it had only None
     long_values: dict[str, str] = {}  # by the name of the partition folder that could not hold them
     partition: str = ""  # In a partition's manifest, the path that it was given in its table.
@@ -98,14 +104,17 @@ class Manifest(Struct, frozen=True):
         numbers = defaultdict[str, list[int]](list)
         for number, part in enumerate(self.parts):
             numbers[partition_holding(part.name)].append(number)
-        versions, whole, manifests = list(self.versions.items()), self, {}
+        versions = list(self.versions.items())  # They are in the order of the parts.
+        whole, manifests = self, {}
         for folder, own in numbers.items():
             parts = (self.parts[number] for number in own)
             manifests[folder] = replace(
                 whole,
                 parts=tuple(replace(part, name=part.name.removeprefix(f"{folder}/")) for part in parts),
                 versions=dict(versions[number] for number in own) if versions else {},
-                long_values={n: self.long_values[n] for n in folder.split("/") if n in self.long_values},
+                long_values={
+                    name: self.long_values[name] for name in folder.split("/") if name in self.long_values
+                },
                 partition=folder,
             )
             # Only the first has these, since there may be as many counters as there are partitions.
@@ -143,11 +152,12 @@ class Manifest(Struct, frozen=True):
         return "/".join([*min(partitions, default=[]), CARRIER])
 
     def encode(self) -> bytes:
+        """Return it as indented JSON, since people read it too."""
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
 
     @staticmethod
     def decode(content: bytes) -> "Manifest | None":
-        """None if it is another program's."""
+        """Return the manifest that a file holds, or None if it is damaged or is another program's."""
         try:
             manifest = msgspec.json.decode(content, type=Manifest)
         except ValueError:
@@ -157,7 +167,7 @@ class Manifest(Struct, frozen=True):
 
     @staticmethod
     def resembles(content: bytes) -> bool:
-        """Whether it begins as ours do."""
+        """Return whether a file begins as our manifests do."""
         return bool(re.match(rb'\{\s*"format": ?\d+,\s*"job"', content))
 
 
@@ -182,7 +192,8 @@ def find_manifest(
     # `rm out/*` leaves a hidden manifest behind, which then speaks for nothing.
     if HIDDEN_MANIFEST in names(folder) and any(name.startswith((MANIFEST, PART)) for name in names(folder)):
         hidden = read(posixpath.join(folder, HIDDEN_MANIFEST))
-        return hidden if (content := read(marker)) == b"" else content  # A commit may have begun meanwhile.
+        content = read(marker)  # It is read again, since a commit may have begun meanwhile.
+        return hidden if content == b"" else content
     first = next(_filled_folders(folder, names), None)
     if first is None or CARRIER not in names(first):
         return b""
@@ -205,6 +216,10 @@ def empty_table_of(carrier: bytes) -> bytes:
 
 
 def _footer_at(table: bytes) -> int:
+    """Return where a Parquet file's footer begins, as a negative index.
+
+    The footer's length and four magic bytes follow it.
+    """
     return -8 - int.from_bytes(table[-8:-4], "little")
 
 
@@ -223,7 +238,7 @@ def _filled_folders(folder: str, names: Callable[[str], Collection[str]]) -> Ite
 
 
 def digest_of(file: BinaryIO) -> str:
-    """As a Part has it."""
+    """Return the checksum of the rest of a file, in the form that a Part has."""
     digest = xxh3_64()
     while chunk := file.read(1 << 20):
         digest.update(chunk)

@@ -38,7 +38,7 @@ class Intent(Struct):
     commit: Commit
     permit: Permit | None = None
     changes: Changes | None = None  # In a bucket they are decided later, by the permit.
-    obsolete: tuple[str, ...] = ()  # All that an earlier release has in place of those two.
+    obsolete: tuple[str, ...] = ()  # An earlier release wrote only this, and no permit or changes.
 
     @property
     def shares_table(self) -> bool:
@@ -47,7 +47,7 @@ class Intent(Struct):
 
 
 class Committed(BaseException):
-    """A task found its job's output in place: a master that is gone got there first."""
+    """Says that a task has found its job's output in place: a master that is gone got there first."""
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
@@ -62,31 +62,37 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class OutputRequest:
+    """Holds all that a client knows of an output folder when it asks a place for it."""
+
     folder: str  # as the submitter wrote it
     job: str
     origin: Origin
     overwrite: Overwrite = False
     partition_by: Sequence[str] = ()
     inputs: Collection[str] = ()  # the roots of the job's listings
-    durable: bool = True
-    outlives_client: bool = False
+    durable: bool = True  # whether the output must outlast a power cut
+    outlives_client: bool = False  # whether the job can go on after its client has ended
     siblings: Siblings | None = None  # if the folder is one partition of a table
 
     def check_apart(self, location: str) -> None:
-        """Raises JobFailed if the folder, which is at `location`, is, holds or lies inside the input."""
+        """Raise JobFailed if the folder, which is at `location`, is, holds or lies inside the input."""
         for root in self.inputs:
             if is_within(location, root) or is_within(root, location):
                 problem = f"it overlaps the input, {root}. Choose a folder outside it."
                 raise JobFailed(f"Cannot write to {self.folder}: {problem}")
 
     def permit(self, contents: Contents) -> Permit:
-        """Raises JobFailed unless a folder with these contents may be used."""
+        """Return what the job may replace among these contents.
+
+        Raises JobFailed if it may not use the folder.
+        """
         with self.refusing():
             permit = permit_for(contents, self.origin, self.overwrite, self.partition_by)
         return replace(permit, siblings=self.siblings)
 
     @contextmanager
     def refusing(self) -> Iterator[None]:
+        """Turn a Refusal into the JobFailed that the submitter sees."""
         try:
             yield
         except Refusal as refusal:
@@ -106,7 +112,7 @@ class Output(ABC):
 
     @abstractmethod
     def create(self, staged: str, task: TaskContext) -> AbstractContextManager[BinaryIO]:
-        """A file that readers of the folder will not see unless it is committed. May raise Committed."""
+        """Open a new staged file, which readers will not see unless it is committed. May raise Committed."""
 
     @abstractmethod
     def open(self, staged: str, task: TaskContext) -> AbstractContextManager[BinaryIO]:
@@ -122,7 +128,10 @@ class Output(ABC):
 
     @abstractmethod
     def commit(self, commit: Commit, task: TaskContext) -> Manifest:
-        """Safe to repeat. Returns the manifest that is in place, which may be an earlier attempt's."""
+        """Put the staged parts in place, and return the manifest that is then there.
+
+        It is safe to repeat, so the manifest may be an earlier attempt's.
+        """
 
     @abstractmethod
     def commit_on_client(self, commit: Commit, client: StorageClient) -> None:
@@ -130,17 +139,19 @@ class Output(ABC):
 
     @abstractmethod
     def abandon(self, store_token: str | None = None) -> Outcome:
-        """On a client: finish the commit if it has begun, or else prevent it and remove what is staged."""
+        """Prevent the commit and remove what is staged, or finish it if it has begun. It runs on a client."""
 
     @abstractmethod
-    def path_of(self, part: Part) -> str: ...
+    def path_of(self, part: Part) -> str:
+        """Return the path or URL at which a committed part can be read."""
 
     def ignores_case(self) -> bool:
-        """Whether names that are equal once `folded` would be one file there."""
+        """Return whether names that are equal once `folded` would be one file there."""
         return False
 
     @contextmanager
     def refusing(self) -> Iterator[None]:
+        """Turn a Refusal into the TaskError that fails the job."""
         try:
             yield
         except Overtaken as rival:
@@ -159,6 +170,7 @@ class Output(ABC):
                 raise Overtaken(job)
 
     def lost_claim(self) -> TaskError:
+        """Return the error for a job whose staged files have gone, if nothing shows why."""
         return TaskError(
             f"Job failed: cannot write to {self.name}: this job's files in {STAGING} have been removed, "
             "as they are when another job replaces the whole folder."
@@ -168,19 +180,22 @@ class Output(ABC):
         """Say what the job has done to the folder, now that it can no longer commit."""
         if manifest := contents.output_of(self.job):
             return Outcome(manifest)
-        if job := self.permit.overtaken_by(contents):  # which may have replaced this job's output
+        if job := self.permit.overtaken_by(contents):  # That job may have replaced this one's output.
             return Outcome(None, f"{self.name} holds the output of job {job}.")
         return Outcome(None, f"Nothing was written to {self.name}.")
 
     def cut_short(self) -> Outcome:
+        """Return the outcome of a commit that has begun and could not be finished."""
         remedy = "The new parts are kept, and the next run into that folder finishes it."
         return Outcome(None, f"The commit to {self.name} is incomplete. {remedy}")
 
     def unknown(self, reason: str) -> Outcome:
+        """Return the outcome for a folder that could not be examined."""
         doubt = f"It is not known whether the job has written {self.name}: {reason.rstrip('.')}."
         return Outcome(None, f"{doubt} If it has, the {MANIFEST} there names job {self.job}.")
 
     def untidy(self, manifest: Manifest, reason: str) -> Manifest:
+        """Return the manifest, with a note that `_temporary` could not be cleaned up."""
         note = f"The output is complete, but {STAGING} in {self.name} could not be cleaned up: {reason}."
         return replace(manifest, notes=(note, *manifest.notes))
 

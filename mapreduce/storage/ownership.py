@@ -19,11 +19,12 @@ def files_of(contents: Contents, partitions: Iterable[str]) -> Iterator[str]:
 
 
 def _listed(partition: str, manifest: Manifest | None) -> list[str]:
+    """Return the paths of the parts that a partition's manifest lists."""
     return [posixpath.join(partition, part.name) for part in manifest.parts] if manifest else []
 
 
 def has_our_markers(contents: Contents, partition: str) -> bool:
-    """Whether a partition has a manifest of ours, or has no data and a `_SUCCESS` that only marks a table."""
+    """Return whether a partition has our manifest, or no data and a `_SUCCESS` that only marks a table."""
     if contents.manifest_of(partition):
         return True
     marker = contents.read(posixpath.join(partition, MANIFEST))
@@ -40,7 +41,8 @@ def rewritten_by(commit: Commit, contents: Contents) -> set[str]:
 
     def is_rewritten(partition: str) -> bool:
         # Only a name with a `~` can have been cut short, so the others' manifests need not be read.
-        return identity(partition, contents.manifest_of(partition) if "~" in partition else None) in new
+        manifest = contents.manifest_of(partition) if "~" in partition else None
+        return identity(partition, manifest) in new
 
     new = {identity(partition, commit.manifest) for partition in set(map(partition_holding, commit.paths()))}
     return {partition for partition in contents.partitions() if partition and is_rewritten(partition)}
@@ -65,12 +67,14 @@ def check_ours(contents: Contents, partitions: Collection[str]) -> None:
 
 
 def stranger(path: str) -> Refusal:
+    """Return the refusal for a file that no job of ours has written."""
     name = posixpath.basename(path)
     which = f"no {MANIFEST} of ours lists" if name.startswith(PART) or "=" in name else "no job wrote"
     return Refusal(f"it holds {path}, which {which}. {_REMEDY}")
 
 
 def check_unchanged(contents: Contents, partitions: Iterable[str]) -> None:
+    """Refuse these partitions if one of their parts has been changed since it was written."""
     for partition, manifest in contents.manifests(partitions).items():
         present = set(contents.data.get(partition, ()))
         for part in manifest.parts:

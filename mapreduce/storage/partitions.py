@@ -23,6 +23,7 @@ _TYPE_MARKER = re.compile(r"\.partition_by\.(.+)\.(str|int|float|bool|date)")
 
 
 def is_partition_folder(name: str) -> bool:
+    """Return whether a folder's name gives a column a value, as `day=2026-03-01` does."""
     return "=" in name and not is_skipped(name)
 
 
@@ -34,9 +35,11 @@ def partition_holding(path: str) -> str:
 def tables_above(folder: str) -> Iterator[tuple[str, str]]:
     """Yield the folders that a partition folder may be part of, nearest first, each with its path in them."""
     within: list[str] = []
-    while is_partition_folder(name := posixpath.basename(folder := folder.rstrip("/"))):
-        folder, within = posixpath.dirname(folder), [name, *within]
-        yield folder, "/".join(within)
+    table, name = posixpath.split(folder.rstrip("/"))
+    while is_partition_folder(name):
+        within.insert(0, name)
+        yield table, "/".join(within)
+        table, name = posixpath.split(table.rstrip("/"))
 
 
 def column_of(name: str) -> str:
@@ -45,6 +48,7 @@ def column_of(name: str) -> str:
 
 
 def columns_of(partition: str) -> tuple[str, ...]:
+    """Return the columns that the folders of a partition's path stand for, outermost first."""
     return tuple(map(column_of, partition.split("/")))
 
 
@@ -86,6 +90,7 @@ def type_markers(partition: str, types: Mapping[str, str]) -> list[str]:
 
 
 def is_type_marker(name: str) -> bool:
+    """Return whether a file's name records the type of a partition column."""
     return bool(_TYPE_MARKER.fullmatch(name))
 
 

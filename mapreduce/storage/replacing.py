@@ -31,12 +31,15 @@ _KEEP_OR_REPLACE = (
 
 
 def permit_for(contents: Contents, origin: Origin, overwrite: Overwrite, columns: Sequence[str]) -> Permit:
-    """Check a folder before any work, for a job that partitions its output by `columns`."""
+    """Check a folder before any work, and return what the job may replace there. Raises Refusal.
+
+    `columns` are those that the job partitions its output by.
+    """
     has_partitions = any(contents.data)
     if overwrite == "partitions":
         if columns:
             check_table(contents, columns)
-        return Permit(overwrite, (), is_in_doubt=has_partitions)
+        return Permit(overwrite, jobs=(), is_in_doubt=has_partitions)
     partitions = contents.partitions()
     check_idle(contents, contents.busy_partitions())
     check_ours(contents, partitions)
@@ -54,7 +57,7 @@ def permit_for(contents: Contents, origin: Origin, overwrite: Overwrite, columns
 
 
 def changes_for(commit: Commit, permit: Permit, contents: Contents) -> Changes:
-    """Decide a commit, given what the folder holds now."""
+    """Return what a commit must change, given what the folder holds now. Raises Refusal."""
     forecast, changes = _examine(commit, permit, contents)
     if forecast.siblings and forecast.siblings.empty_table not in (b"", commit.empty_table):
         raise Refusal("another job has just given the table other columns. Run this one again")
@@ -63,10 +66,12 @@ def changes_for(commit: Commit, permit: Permit, contents: Contents) -> Changes:
 
 def forecast_for(commit: Commit, permit: Permit, contents: Contents) -> Forecast:
     """Make the checks of a commit whose parts can still be given the table's columns."""
-    return _examine(commit, permit, contents)[0]
+    forecast, _ = _examine(commit, permit, contents)
+    return forecast
 
 
 def _examine(commit: Commit, permit: Permit, contents: Contents) -> tuple[Forecast, Changes]:
+    """Make every check of a commit, and return what it finds and what it must change."""
     if job := permit.overtaken_by(contents):
         raise Overtaken(job)
     if permit.overwrite == "partitions":
@@ -84,6 +89,10 @@ def _examine(commit: Commit, permit: Permit, contents: Contents) -> tuple[Foreca
 
 
 def _replace_all(commit: Commit, permit: Permit, contents: Contents) -> Changes:
+    """Return the changes of a commit that replaces the whole output.
+
+    Without `overwrite=True` it may not remove a partition for which it has no rows.
+    """
     ours = [partition for partition in contents.partitions() if has_our_markers(contents, partition)]
     if not permit.overwrite:
         rewritten = rewritten_by(commit, contents)

@@ -1,4 +1,6 @@
-"""On the client: serves one job's input to workers that cannot see it, and receives its output."""
+"""The client's end of `served`: it gives a job's input to tasks that cannot see it, and receives their
+output.
+"""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -13,14 +15,26 @@ from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.layout import is_safe
 from mapreduce.storage.local import open_unchanged
 from mapreduce.storage.output import Committed, Output
-from mapreduce.storage.served import AtFolder, FileCall, FileReply, Foresee, ReadFile, RemoveFile, WriteFile
+from mapreduce.storage.served import (
+    AtFolder,
+    FileReply,
+    FileRequest,
+    FolderRequest,
+    Foresee,
+    ReadFile,
+    RemoveFile,
+    WriteFile,
+)
 
 _REFUSAL = "Job failed: a task asked the client for a file that is not part of the job."
 
 
 @dataclass
 class FileServer:
-    """Gives out only the files that the job listed, and writes only inside its staging folders."""
+    """Answers the requests of one job's tasks.
+
+    It gives out only the files that the job listed, and writes only inside its staging folders.
+    """
 
     _files: Mapping[str, InputFile]
     _outputs: Sequence[Output]
@@ -30,43 +44,44 @@ class FileServer:
         if service in self._services:
             return self._services[service](payload)
         try:
-            reply = FileReply(self._answer(msgspec.msgpack.decode(payload, type=FileCall)))
+            reply = FileReply(self._answer(msgspec.msgpack.decode(payload, type=FileRequest)))
         except Committed as committed:
             reply = FileReply(committed=committed.manifest)
         except (TaskError, Exception) as error:
             reply = FileReply(error=sendable(str(error)))
         return msgspec.msgpack.encode(reply)
 
-    def _answer(self, call: FileCall) -> bytes:
-        if isinstance(call, AtFolder):
+    def _answer(self, request: FileRequest) -> bytes:
+        if isinstance(request, AtFolder):
             for output in self._outputs:
-                if isinstance(output, Folder) and os.fsencode(output.path) == call.path:
-                    return _answer_at(output, call)
-        elif file := self._files.get(os.fsdecode(call.location)):
+                if isinstance(output, Folder) and os.fsencode(output.path) == request.path:
+                    return _answer_at(output, request.request)
+        elif file := self._files.get(os.fsdecode(request.location)):
             with open_unchanged(file) as stream:
-                stream.seek(call.offset)
-                return stream.read(call.size_bytes)
+                stream.seek(request.offset)
+                return stream.read(request.size_bytes)
         raise TaskError(_REFUSAL)
 
 
-def _answer_at(output: Folder, at: AtFolder) -> bytes:
-    match call := at.call:
-        case ReadFile() if b"/" not in call.location:
-            with output.errors(), (output.staging / os.fsdecode(call.location)).open("rb") as staged:
-                return os.pread(staged.fileno(), call.size_bytes, call.offset)
-        case RemoveFile() if "/" not in call.staged:
-            (output.staging / call.staged).unlink(missing_ok=True)
+def _answer_at(output: Folder, request: FolderRequest) -> bytes:
+    """Carry out a request on an output folder, unless it names a file outside the staging folder."""
+    match request:
+        case ReadFile() if b"/" not in request.location:
+            with output.errors(), (output.staging / os.fsdecode(request.location)).open("rb") as staged:
+                return os.pread(staged.fileno(), request.size_bytes, request.offset)
+        case RemoveFile() if "/" not in request.staged:
+            (output.staging / request.staged).unlink(missing_ok=True)
             return b""
-        case WriteFile() if "/" not in call.staged:
-            path = output.staging / call.staged
+        case WriteFile() if "/" not in request.staged:
+            path = output.staging / request.staged
             with output.errors(), open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as stream:
-                stream.seek(call.offset)
-                stream.write(call.data)
-                if call.last:
+                stream.seek(request.offset)
+                stream.write(request.data)
+                if request.last:
                     output.seal(stream)
             return b""
         case Foresee():
-            return msgspec.msgpack.encode(output.foresee(call.commit))
-        case Commit() if all(map(is_safe, call.paths())):
-            return output.swap(call).encode()
+            return msgspec.msgpack.encode(output.foresee(request.commit))
+        case Commit() if all(map(is_safe, request.paths())):
+            return output.swap(request).encode()
     raise TaskError(_REFUSAL)

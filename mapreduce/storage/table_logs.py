@@ -62,6 +62,7 @@ def _holds_no_rows(name: str, pattern: str) -> bool:
 
 
 def _has_iceberg_metadata(tree: Tree[Any], folder: str) -> bool:
+    """Return whether a folder has a `metadata` folder with one of Iceberg's files in it."""
     if not tree.has_subfolder(folder, "metadata"):
         return False
     return any(map(_ICEBERG_METADATA.fullmatch, tree.names(posixpath.join(folder, "metadata"))))

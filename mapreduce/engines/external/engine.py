@@ -82,7 +82,7 @@ class ExternalEngine(Engine):
         return self._serve(asked.service, payload)
 
     def _unseen(self, payload: bytes) -> str | None:
-        call = msgspec.msgpack.decode(payload, type=served.FileCall)
+        call = msgspec.msgpack.decode(payload, type=served.FileRequest)
         if isinstance(call, served.AtFolder):
             return None if _is_own(path := os.fsdecode(call.path)) else f"the output folder {path}"
         path = os.fsdecode(call.location)

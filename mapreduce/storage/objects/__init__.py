@@ -19,7 +19,7 @@ _KINDS: dict[str, type[Objects]] = {
 
 
 def open_objects(url: str) -> tuple[Objects, str]:
-    """With the URL's path among them."""
+    """Return the objects of a URL's file system, and the URL's path among them."""
     system, path = connect(url)
     protocol = system.protocol if isinstance(system.protocol, str) else system.protocol[0]
     return _KINDS.get(protocol, Objects)(system), path

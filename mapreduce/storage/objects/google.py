@@ -9,11 +9,13 @@ T = TypeVar("T")
 
 
 class GoogleObjects(Objects):
-    def _call(self, request: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+    """Makes requests of Google Cloud Storage, through gcsfs."""
+
+    def _retried(self, request: Callable[..., T], *args: Any, **kwargs: Any) -> T:
         try:
-            return super()._call(request, *args, **kwargs)
+            return super()._retried(request, *args, **kwargs)
         except OSError as error:
-            if str(error).startswith("Forbidden"):  # as gcsfs reports the status 403
+            if str(error).startswith("Forbidden"):  # This is how gcsfs reports the status 403.
                 raise PermissionError(str(error)) from error
             raise
 
@@ -22,4 +24,4 @@ class GoogleObjects(Objects):
 
     def read_whole(self, path: str) -> bytes:
         # Some releases of gcsfs would fetch a large object in ranges, and an encoded one has none.
-        return bytes(self._call(self.system.cat_file, path, concurrency=1))
+        return bytes(self._retried(self.system.cat_file, path, concurrency=1))

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 from fsspec.asyn import sync
 
-from mapreduce.storage.objects.base import Conflict, ObjectInfo, Objects, needed_for_the_commit
+from mapreduce.storage.objects.base import Conflict, ObjectInfo, Objects, SmallFile, needed_for_the_commit
 from mapreduce.storage.retries import causes, http_status, retry
 from mapreduce.storage.urls import MissingPackage
 
-COPY_BYTES = 128 << 20  # in one request, which must be answered within the client's timeout
+COPY_BYTES = 128 << 20  # One request copies at most this, to end within the client's timeout.
 MAX_PIECES = 10_000
 LEAST_BOTOCORE = (1, 41)  # Earlier ones do not know the conditions of a copy, and s3fs then leaves them out.
 
@@ -19,11 +19,15 @@ T = TypeVar("T")
 
 
 class S3Objects(Objects):
+    """Makes requests of S3 by its own operations, with s3fs only to sign and send them."""
+
     def _request(self, operation: str, path: str, **fields: Any) -> Any:
+        """Make one of S3's operations on an object, and return its reply."""
         return retry(self.system.call_s3, operation, **self._address(path), **self.system.req_kw, **fields)
 
     def _address(self, path: str) -> dict[str, str]:
-        # Not by s3fs, some of whose releases drop a last slash.
+        """Return the bucket and the key of a path, as S3's operations name them."""
+        # The key is not taken from s3fs, since some of its releases drop a last slash.
         bucket = self.system.split_path(path)[0]
         return {"Bucket": bucket, "Key": path[len(bucket) + 1 :]}
 
@@ -43,7 +47,10 @@ class S3Objects(Objects):
         raise failure
 
     def _unless_absent(self, path: str, request: Callable[[], T]) -> T:
-        """S3 answers 403 for an object that is not there, unless one may list the whole bucket."""
+        """Make a request, and raise FileNotFoundError if it is denied only because the object is absent.
+
+        S3 answers 403 for an object that is not there, unless one may list the whole bucket.
+        """
         try:
             return request()
         except PermissionError:
@@ -69,26 +76,30 @@ class S3Objects(Objects):
             for each in page.get("CommonPrefixes", ()):
                 yield ObjectInfo.folder(f"{bucket}/{each['Prefix'][:-1]}")
             for each in page.get("Contents", ()):
-                if each["Key"] != key:  # which marks the folder itself
+                if each["Key"] != key:  # That key only marks the folder itself.
                     yield _entry(f"{bucket}/{each['Key']}", each["Size"], each)
 
     def _pages(self, folder: str, prefix: str, **fields: Any) -> Iterator[dict[str, Any]]:
-        """s3fs would take the key `m` for the folder `m/`, and begin again after a fault on any page."""
+        """Yield the pages that list a folder's keys with this prefix.
+
+        s3fs would take the key `m` for the folder `m/`, and would begin again after a fault on any page.
+        """
         if not folder:
             raise ValueError("the name of a bucket cannot be a pattern")
         bucket, key = self._address(f"{folder}/").values()
         fields |= {"Bucket": bucket, "Prefix": key + prefix, **self.system.req_kw}
         while True:
-            yield (page := retry(self.system.call_s3, "list_objects_v2", **fields))
+            page = retry(self.system.call_s3, "list_objects_v2", **fields)
+            yield page
             if not page.get("IsTruncated"):
                 return
             fields["ContinuationToken"] = page["NextContinuationToken"]
 
-    def get(self, path: str) -> tuple[bytes, ObjectInfo] | None:
-        def get() -> tuple[bytes, ObjectInfo]:
+    def get(self, path: str) -> SmallFile | None:
+        def get() -> SmallFile:
             reply = self.system.call_s3("get_object", **self._address(path), **self.system.req_kw)
             content = sync(self.system.loop, reply["Body"].read)
-            return content, _entry(path, len(content), reply)
+            return SmallFile(content, _entry(path, len(content), reply))
 
         try:
             return self._unless_absent(path, partial(retry, get))
@@ -104,7 +115,11 @@ class S3Objects(Objects):
             self._request("delete_object", seen.path, **_condition(seen))
 
     def delete_part(self, seen: ObjectInfo, tombstone: ObjectInfo) -> None:
-        """An ETag follows the content, so a late delete would also match an equal part of a later job."""
+        """Overwrite a part with the tombstone, and then delete that.
+
+        An ETag follows the content, so a late delete of the part itself would also match an equal part of a
+        later job.
+        """
         self.delete(self.place(tombstone, seen.path, seen))
 
     def place(self, source: ObjectInfo, target: str, seen: ObjectInfo | None) -> ObjectInfo:
@@ -117,15 +132,19 @@ class S3Objects(Objects):
         return _entry(target, source.size_bytes or 0, reply["CopyObjectResult"])
 
     def _place_in_pieces(self, source: ObjectInfo, target: str, seen: ObjectInfo | None) -> ObjectInfo:
+        """Copy an object as a multipart upload, whose completion has the condition."""
         size_bytes, origin = source.size_bytes or 0, self._address(source.path)
-        step, pieces = max(COPY_BYTES, size_bytes // MAX_PIECES + 1), []
+        step = max(COPY_BYTES, size_bytes // MAX_PIECES + 1)
+        pieces = []
         with _conditional():
             upload = self._request("create_multipart_upload", target)["UploadId"]
             copy = partial(self._request, "upload_part_copy", target, CopySource=origin, UploadId=upload)
             for number, start in enumerate(range(0, size_bytes, step), 1):
-                # S3 takes no range of a small object.
-                span = {"CopySourceRange": f"bytes={start}-{min(start + step, size_bytes) - 1}"}
-                reply = copy(PartNumber=number, **(span if size_bytes > step else {}))
+                if size_bytes > step:
+                    last = min(start + step, size_bytes) - 1
+                    reply = copy(PartNumber=number, CopySourceRange=f"bytes={start}-{last}")
+                else:  # S3 takes no range of a small object.
+                    reply = copy(PartNumber=number)
                 pieces.append({"PartNumber": number, "ETag": reply["CopyPartResult"]["ETag"]})
             whole = {"UploadId": upload, "MultipartUpload": {"Parts": pieces}, **_condition(seen)}
             return _entry(target, size_bytes, self._request("complete_multipart_upload", target, **whole))
@@ -145,6 +164,7 @@ class S3Objects(Objects):
     def _place_or_find(
         self, place: Callable[..., ObjectInfo], source: ObjectInfo, target: str, seen: ObjectInfo | None
     ) -> ObjectInfo:
+        """Make a trial copy, and return its entry even if an earlier try has made it."""
         try:
             return place(source, target, seen)
         except Conflict:  # A try whose answer was lost has made the copy.
@@ -178,6 +198,7 @@ def _entry(path: str, size_bytes: int, reply: dict[str, Any]) -> ObjectInfo:
 
 
 def _condition(seen: ObjectInfo | None) -> dict[str, str]:
+    """Return the fields that make a write depend on its target being as it was seen, or absent."""
     import botocore
 
     if tuple(map(int, botocore.__version__.split(".")[:2])) < LEAST_BOTOCORE:
@@ -190,7 +211,10 @@ def _condition(seen: ObjectInfo | None) -> dict[str, str]:
 
 @contextmanager
 def _conditional() -> Iterator[None]:
-    """S3 answers 404 when the object of a condition, or the source of a copy, is gone."""
+    """Turn a false condition into a Conflict.
+
+    S3 answers 404 when the object of a condition, or the source of a copy, is gone.
+    """
     try:
         yield
     except OSError as error:

@@ -8,10 +8,12 @@ from typing import Any, BinaryIO
 from mapreduce.storage.objects.base import CHUNK_BYTES, ObjectInfo, Objects
 
 SILENCE_S = 60
-MOST_DOWNLOADS = 4  # of a file whose end only a second download can confirm
+MOST_DOWNLOADS = 4  # how often a file is fetched whose end only another download can confirm
 
 
 class WebObjects(Objects):
+    """Makes requests of a web server, which has files and no folders."""
+
     def __init__(self, system: Any) -> None:
         from aiohttp import ClientTimeout
 
@@ -22,14 +24,16 @@ class WebObjects(Objects):
         super().__init__(type(system)(**options))
 
     def serves_ranges(self, entry: ObjectInfo) -> bool:
+        """Return whether the server gives a range of this file, by asking for its last byte."""
+
         def last_byte(size_bytes: int) -> bytes:
             with self.system.open(entry.path, "rb", cache_type="none") as file:
                 file.seek(size_bytes - 1)
                 return bytes(file.read(1))
 
         try:
-            return bool(entry.size_bytes) and len(self._call(last_byte, entry.size_bytes)) == 1
-        except ValueError:  # as fsspec says that it does not
+            return bool(entry.size_bytes) and len(self._retried(last_byte, entry.size_bytes)) == 1
+        except ValueError:  # This is how fsspec says that the server has ignored the range.
             return False
 
     def save(self, entry: ObjectInfo, create: Callable[[], AbstractContextManager[BinaryIO]]) -> str:
@@ -46,11 +50,13 @@ class WebObjects(Objects):
                 return encoding, None
             if entry.size_bytes not in (None, file.tell()):
                 raise ConnectionError(f"the server sent {file.tell():,} of its {entry.size_bytes:,} bytes")
-            return encoding, file.tell() if entry.size_bytes is None else None
+            if entry.size_bytes is None:
+                return encoding, file.tell()
+            return encoding, None
 
         sizes: list[int] = []
         for _ in range(MOST_DOWNLOADS):
-            encoding, size_bytes = self._call(save)
+            encoding, size_bytes = self._retried(save)
             if size_bytes is None or size_bytes == max(sizes, default=None):
                 return encoding
             sizes.append(size_bytes)

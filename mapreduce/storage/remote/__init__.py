@@ -1,4 +1,4 @@
-"""Any fsspec URL. A job stores only the URL: each machine finds its own credentials."""
+"""The place of any fsspec URL. A job stores only the URL: each machine finds its own credentials."""
 
 from contextlib import suppress
 from functools import partial
@@ -51,12 +51,14 @@ def _web_file(objects: WebObjects, url: str, client: StorageClient) -> InputFile
 
 
 def open_output(request: OutputRequest, client: StorageClient) -> Output:
+    """Claim an output folder behind a URL."""
     with explained(JobFailed, "Cannot write to", request.folder):
         _connect(request.folder, client)
         return open_bucket(request)
 
 
 def table_at(folder: str, client: StorageClient) -> Contents | None:
+    """Return what a folder holds, or None unless it has a `_SUCCESS` and may be read."""
     with explained(JobFailed, "Cannot write to", folder), suppress(PermissionError):
         objects, path = _connect(folder, client)
         if not isinstance(objects, WebObjects) and objects.find(f"{path.rstrip('/')}/{MANIFEST}"):
@@ -65,6 +67,7 @@ def table_at(folder: str, client: StorageClient) -> Contents | None:
 
 
 def _connect(url: str, client: StorageClient) -> tuple[Objects, str]:
+    """Open a URL's objects, and note the modules that tasks will need for them."""
     objects, path = open_objects(url)
     client.modules |= {__name__, type(objects.system).__module__}
     return objects, path

@@ -1,4 +1,4 @@
-"""On the client: a copy of a file that tasks could not read in ranges."""
+"""Downloading a file to the client's scratch, since tasks could not read it in ranges."""
 
 import gzip
 import os
@@ -16,7 +16,10 @@ _GZIP_MAGIC = b"\x1f\x8b"
 
 
 def download(objects: Objects, entry: ObjectInfo, url: str, scratch: Path) -> InputFile:
-    """A Content-Encoding is undone, unless it is the very compression that the file's name promises."""
+    """Save a copy of a file, and return that as the input.
+
+    A Content-Encoding is undone, unless it is the very compression that the file's name promises.
+    """
     name = os.path.basename(urlsplit(url).path) if isinstance(objects, WebObjects) else entry.name
     path = scratch / f"download-{os.urandom(6).hex()}" / (name[-100:].lstrip(".") or "index")
     path.parent.mkdir()
@@ -24,7 +27,7 @@ def download(objects: Objects, entry: ObjectInfo, url: str, scratch: Path) -> In
     copy = Copy(path, url)
     if isinstance(objects, WebObjects):
         encoding = objects.save(entry, copy.create)
-    else:  # its client decodes it, and can do so only for the whole
+    else:  # The service's own library decodes it, and can do so only for the whole file.
         content, encoding = objects.read_whole(entry.path), ""
         decoded = named_gzip and not content.startswith(_GZIP_MAGIC)
         with copy.create() as file:
@@ -37,6 +40,10 @@ def download(objects: Objects, entry: ObjectInfo, url: str, scratch: Path) -> In
 
 
 def _gunzip(copy: Copy, *, only_if_twice: bool) -> None:
+    """Replace a copy with its decompressed content.
+
+    With `only_if_twice`, it does so only if that content is gzip too.
+    """
     try:
         with local.open_unchanged(copy.file) as encoded, gzip.open(encoded) as source:
             if only_if_twice and not source.peek(2).startswith(_GZIP_MAGIC):

@@ -1,4 +1,4 @@
-"""In a task: the bytes of a file behind a URL, exactly as many as were listed and of the same version."""
+"""Reading a file behind a URL in a task: exactly as many bytes as were listed, and of the same version."""
 
 import hashlib
 import io
@@ -20,17 +20,21 @@ MAX_FETCH_BYTES = 8 << 20
 
 
 class RemoteStamp(NamedTuple):
-    url: str  # that was listed, which says how to reach the file system
+    """Holds what a task needs in order to reach a file behind a URL, and to know it again."""
+
+    url: str  # the pattern that was listed, which says how to reach the file system
     path: str
     versions: dict[str, str]
 
     @property
     def is_exact(self) -> bool:
         """Whether it is sure to change when the content does. An ETag that begins with W/ is not."""
-        return any(not self.versions.get(key, "W/").startswith("W/") for key in EXACT_VERSIONS)
+        exact = (version for kind, version in self.versions.items() if kind in EXACT_VERSIONS)
+        return any(not version.startswith("W/") for version in exact)
 
 
 def open_file(file: InputFile, task: TaskContext) -> AbstractContextManager[BinaryIO]:
+    """Open an input in a task. A small one is fetched whole, and a large one in ranges."""
     with _reading(file):
         objects, _ = open_objects(file.stamp.url)
         if file.size_bytes > FIRST_FETCH_BYTES:
@@ -48,6 +52,7 @@ def open_file(file: InputFile, task: TaskContext) -> AbstractContextManager[Bina
 
 @contextmanager
 def _open_large(file: InputFile, objects: Objects, task: TaskContext) -> Iterator[BinaryIO]:
+    """Give a stream that fetches ranges, and check afterwards that the file has not changed."""
     with closing(_Ranges(objects, file, task)) as ranges:
         yield io.BufferedReader(ranges, 1 << 16)
     if not ranges.pinned:
@@ -56,6 +61,7 @@ def _open_large(file: InputFile, objects: Objects, task: TaskContext) -> Iterato
 
 
 def _reading(file: InputFile) -> AbstractContextManager[None]:
+    """Turn the errors of reading a file into one that fails the job and names the file."""
     return explained(TaskError, "Job failed: cannot read", file.name)
 
 
@@ -72,7 +78,10 @@ def _check_length(data: bytes, expected_bytes: int) -> None:
 
 
 class _Ranges(Seekable):
-    """Fetches little after a seek, such as one for a line's end, and ever more while reading goes on."""
+    """Reads a remote file in ranges.
+
+    It fetches little after a seek, such as one for a line's end, and ever more while reading goes on.
+    """
 
     def __init__(self, objects: Objects, file: InputFile, task: TaskContext) -> None:
         super().__init__(file.size_bytes)
@@ -85,7 +94,8 @@ class _Ranges(Seekable):
     def read_some(self, most_bytes: int) -> bytes | memoryview:
         if self._position >= self._file.size_bytes:
             return b""
-        if not 0 <= (offset := self._position - self._start) < len(self._held):
+        offset = self._position - self._start
+        if not 0 <= offset < len(self._held):
             ahead_bytes = min(2 * offset, MAX_FETCH_BYTES) if offset == len(self._held) else 0
             data = self._fetch(max(FIRST_FETCH_BYTES, ahead_bytes, most_bytes))
             self._task.stats["remote_bytes"] += len(data)
@@ -93,19 +103,23 @@ class _Ranges(Seekable):
         return self._held[offset : offset + most_bytes]
 
     def _fetch(self, wanted_bytes: int) -> bytes:
+        """Return as many of the wanted bytes as the file has left, and check that it gave exactly those."""
         left_bytes = self._file.size_bytes - self._position
         with _reading(self._file):
             # One byte past the end shows a file that is longer than its listing.
             data = retry(self._read, wanted_bytes if wanted_bytes < left_bytes else left_bytes + 1)
-            if len(data) != (expected_bytes := min(wanted_bytes, left_bytes)):
+            expected_bytes = min(wanted_bytes, left_bytes)
+            if len(data) != expected_bytes:
                 _check_version(self._file, self._objects.stat(self._file.stamp.path))
             _check_length(data, expected_bytes)
         return data
 
     def _read(self, size_bytes: int) -> bytes:
+        """Make one try at reading from the position, opening the file first if need be."""
         # A stream that has failed is not used again, since its place is unknown.
-        remote, self._remote, path = self._remote, None, self._file.stamp.path
+        remote, self._remote = self._remote, None
         if remote is None:
+            path = self._file.stamp.path
             remote = self._objects.system.open(path, "rb", cache_type="none")
             now = ObjectInfo.of(remote.details) if self.pinned else self._objects.stat(path)
             _check_version(self._file, now)

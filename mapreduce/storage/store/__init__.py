@@ -1,4 +1,4 @@
-"""store:// paths."""
+"""The place of store:// paths."""
 
 from mapreduce.storage.store.inputs import list_files, open_file
 from mapreduce.storage.store.output import open_output, table_at

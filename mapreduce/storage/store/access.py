@@ -1,7 +1,7 @@
 """How a job's client and its tasks reach the store."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 
 from framework.errors import BlockLost, ClusterError, TaskError
@@ -16,24 +16,27 @@ from mapreduce.storage.client import StorageClient
 SCHEME = "store://"
 CLIENT_SERVICE = "client's store"  # for tasks that do not run on the cluster that has the store
 
-_links: dict[str, Link] = {}  # of the jobs that this process has submitted
+_links: dict[str, Link] = {}  # by job, for those that this process has submitted
 
 
 def url_of(path: str) -> str:
+    """Return the URL of a path in the store."""
     return SCHEME + path.lstrip("/")
 
 
 def path_in(url: str) -> str:
+    """Return the path in the store that a URL names."""
     return "/" + url.removeprefix(SCHEME).lstrip("/")
 
 
 def service_for(client: StorageClient) -> str:
+    """Return the service through which the job's tasks will reach the store."""
     return SERVICE if client.on_cluster else CLIENT_SERVICE
 
 
 @contextmanager
 def on_client(client: StorageClient) -> Iterator[Store]:
-    """The store of the job's cluster, or else of this home."""
+    """Give the submitter the store of the job's cluster, or else of this home. Its errors fail the job."""
     from framework.store.connect import open_link
 
     if client.job not in _links:
@@ -51,17 +54,21 @@ def on_client(client: StorageClient) -> Iterator[Store]:
 
 @contextmanager
 def on_any_client(job: str, token: str | None) -> Iterator[Store]:
-    """As `on_client`, but also in a program that has only attached to the job."""
+    """Give the store as `on_client` does, but also to a program that has only attached to the job."""
     from framework.store.connect import open_link
 
-    with ExitStack() as cleanup:
-        yield Store(_links.get(job) or cleanup.enter_context(closing(open_link(token))))
+    if link := _links.get(job):
+        yield Store(link)
+    else:
+        with closing(open_link(token)) as link:
+            yield Store(link)
 
 
 @contextmanager
 def in_task(service: str, task: TaskContext) -> Iterator[Store]:
-    link, here = RelayLink(partial(task.call, service)), task.site.address if service == SERVICE else ""
-    store = Store(link, here, _failing_the_job)
+    """Give a task the store, by way of its worker or its client. Its errors fail the job."""
+    here = task.site.address if service == SERVICE else ""
+    store = Store(RelayLink(partial(task.call, service)), here, guard=_failing_the_job)
     try:
         with _failing_the_job():
             yield store
@@ -72,10 +79,11 @@ def in_task(service: str, task: TaskContext) -> Iterator[Store]:
 
 @contextmanager
 def _failing_the_job() -> Iterator[None]:
+    """Turn a StoreError into an error of the task, which the user's code cannot swallow."""
     try:
         yield
     except StoreError as error:
         reason = str(error)[0].lower() + str(error)[1:]
-        if isinstance(error, Absent):  # the task is tried again, as when its client is out of reach
+        if isinstance(error, Absent):  # The task is tried again, as when its client is out of reach.
             raise BlockLost(reason.removesuffix("."), (CLIENT,)) from None
         raise TaskError(f"Job failed: {reason}") from None

@@ -19,7 +19,10 @@ from mapreduce.storage.walk import Walk
 
 @dataclass(frozen=True, slots=True)
 class StoreStamp:
-    """Its repr is the content's alone, so that a cached result outlasts repairs and restarts."""
+    """Holds what a task needs in order to read a stored file.
+
+    Its repr is the content's alone, so that a cached result outlasts repairs and restarts.
+    """
 
     xxh3: str
     entry: Entry = field(repr=False)
@@ -29,6 +32,7 @@ class StoreStamp:
 
 
 def list_files(pattern: str, client: StorageClient) -> Listing:
+    """List the files in the job's store that a name or pattern stands for."""
     with on_client(client) as store:
         return list_in(store, pattern, service_for(client))
 
@@ -50,6 +54,7 @@ def list_in(store: Store, pattern: str, service: str = SERVICE) -> Listing:
 
 @contextmanager
 def open_file(file: InputFile, task: TaskContext) -> Iterator[BinaryIO]:
+    """Open a stored input in a task. It is the very blob that was listed, whatever has its name by now."""
     with (
         in_task(file.stamp.service, task) as store,
         store.open(file.name, file.stamp.entry, file.stamp.holders) as stream,

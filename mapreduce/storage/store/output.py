@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import BinaryIO, cast
+from typing import BinaryIO, NamedTuple, cast
 
 from xxhash import xxh3_64_hexdigest
 
@@ -35,18 +35,29 @@ from mapreduce.storage.store.access import in_task, on_any_client, on_client, pa
 from mapreduce.storage.store.tree import children, read_file
 
 
+class Look(NamedTuple):
+    """What an output folder holds, and the entry of each of its leaves."""
+
+    contents: Contents
+    entries: dict[str, Entry]
+
+
 @dataclass(frozen=True)
 class StoreFolder(Output):
-    """Staged files are blobs with no name, until the commit names them all."""
+    """A job's claim on an output folder in the store.
+
+    Staged files are blobs with no name, until the commit names them all.
+    """
 
     tag = "store"
 
     path: str
     service: str
-    suffix: str = ""  # tells its change from those of the job's other folders. Release 0.1.0 had none.
+    suffix: str = ""  # It tells this change from those of the job's other folders. Release 0.1.0 had none.
 
     @property
     def change(self) -> str:
+        """The id of the change that commits it, with which the names of its staged blobs begin."""
         return self.job + self.suffix
 
     @contextmanager
@@ -66,7 +77,7 @@ class StoreFolder(Output):
                 with store.open(f"a staged file of {self.name}", entry) as stream:
                     yield stream
             except (TaskError, BlockLost):
-                if manifest := look(store, self.path)[0].output_of(self.job):
+                if manifest := look(store, self.path).contents.output_of(self.job):
                     raise Committed(manifest) from None
                 raise
 
@@ -85,7 +96,7 @@ class StoreFolder(Output):
             try:
                 self.swap(commit, store)
             except StoreError:
-                self.explain_lost_claim(look(store, self.path)[0])
+                self.explain_lost_claim(look(store, self.path).contents)
                 raise
             # If another attempt's change came first, the store has taken this one for a copy of it.
             contents, entries = look(store, self.path)
@@ -104,6 +115,7 @@ class StoreFolder(Output):
             self.explain_lost_claim(contents)
 
     def swap(self, commit: Commit, store: Store) -> None:
+        """Decide the commit from a new listing, write its markers, and send it as one change."""
         contents, entries = look(store, self.path)
         self._check_not_committed(commit, contents)
         with self.refusing():
@@ -125,10 +137,11 @@ class StoreFolder(Output):
         def edit(name: str, entry: Entry | None) -> Edit:
             is_shared = joins_others and name in markers and "/" not in name
             expected = None if is_shared else entries.get(name, FOLDER).blob
-            return Edit(f"{self.path}/{name}", entry, expected, holders.get(entry.blob, ()) if entry else ())
+            its_holders = holders.get(entry.blob, ()) if entry else ()
+            return Edit(f"{self.path}/{name}", entry, expected, its_holders)
 
         # Removals come first, since a name may change from a file's to a folder's, or back.
-        removed = sorted(entries.keys() & set(changes.obsolete) - new.keys())
+        removed = sorted((entries.keys() & set(changes.obsolete)) - new.keys())
         staying = [*new, *(entries.keys() - set(removed))]
         edits = [edit(name, None) for name in (*removed, *stale_folders(removed, staying))]
         edits += (edit(name, entry) for name, entry in sorted(new.items()))
@@ -138,7 +151,7 @@ class StoreFolder(Output):
         try:
             with on_any_client(self.job, store_token) as store:
                 store.tell_master(Abandon(self.change))
-                return self.outcome(look(store, self.path)[0])
+                return self.outcome(look(store, self.path).contents)
         except ClusterError as error:
             return self.unknown(str(error))
 
@@ -146,10 +159,12 @@ class StoreFolder(Output):
         return url_of(f"{self.path}/{part.name}")
 
     def _blob(self, staged: str) -> str:
+        """Return the blob that holds a staged file."""
         return f"{self.change}-{_suffix(staged)}"
 
 
 def open_output(request: OutputRequest, client: StorageClient) -> StoreFolder:
+    """Check an output folder in the store. Nothing is written there until the commit."""
     refusal = f"Cannot write to {request.folder}:"
     with on_client(client) as store:
         path = normal(path_in(request.folder))
@@ -157,26 +172,37 @@ def open_output(request: OutputRequest, client: StorageClient) -> StoreFolder:
             raise JobFailed(f"{refusal} that is the whole store. Name a folder for the output alone.")
         request.check_apart(url_of(path))
         for folder in map(str, (path, *PurePosixPath(path).parents)):
-            if not (store.entry(folder) or FOLDER).is_folder:
+            entry = store.entry(folder)
+            if entry and not entry.is_folder:
                 raise JobFailed(f"{refusal} {url_of(folder)} is a file, and the output is a folder.")
-        permit = request.permit(look(store, path)[0])
-    where = path, service_for(client), f"_{_suffix(path)}"
-    return StoreFolder(request.folder, request.job, request.origin, permit, *where)
+        permit = request.permit(look(store, path).contents)
+    return StoreFolder(
+        name=request.folder,
+        job=request.job,
+        origin=request.origin,
+        permit=permit,
+        path=path,
+        service=service_for(client),
+        suffix=f"_{_suffix(path)}",
+    )
 
 
 def table_at(folder: str, client: StorageClient) -> Contents | None:
+    """Return what a folder holds, or None unless it has a `_SUCCESS`."""
     with on_client(client) as store:
         path = normal(path_in(folder))
-        return look(store, path)[0] if path != "/" and store.entry(f"{path}/{MANIFEST}") else None
+        if path == "/" or not store.entry(f"{path}/{MANIFEST}"):
+            return None
+        return look(store, path).contents
 
 
-def look(store: Store, folder: str) -> tuple[Contents, dict[str, Entry]]:
-    """Return what an output folder holds, and the entry of each of its leaves."""
+def look(store: Store, folder: str) -> Look:
+    """List an output folder, at any depth."""
     found = children(store, folder)
     if any(file.entry.is_folder for file in found.values()):
         below = store.find(folder, "deep", literal=True)
         found = {file.path[len(folder) + 1 :]: file for file in below if file.path != folder}
-    folders = defaultdict[str, dict[str, bool]](dict)
+    folders = defaultdict[str, dict[str, bool]](dict)  # whether each name in each folder is a folder
     for path, file in found.items():
         folders[posixpath.dirname(path)][posixpath.basename(path)] = file.entry.is_folder
     entries = {path: found[path.rstrip("/")].entry for path in leaves(folders.__getitem__)}
@@ -185,8 +211,9 @@ def look(store: Store, folder: str) -> tuple[Contents, dict[str, Entry]]:
         read=lambda path: read_file(store, found[path]),
         is_unchanged=lambda path, part: entries[path].xxh3 == part.xxh3,
     )
-    return contents, entries
+    return Look(contents, entries)
 
 
 def _suffix(staged: str) -> str:
+    """Return hexadecimal digits that stand for a name, since a blob's own name can hold no others."""
     return xxh3_64_hexdigest(staged.encode())

@@ -100,7 +100,7 @@ def test_a_job_that_is_being_started_or_waited_for_is_cancelled(where, cluster, 
     real_await_end, others, instants = Job._await_end, job_threads(), 0
     monkeypatch.setattr(Job, "_await_end", await_end)
     files = "client/job.py", "client/interrupts.py", "client/submission.py", "/threading.py"
-    files += ("storage/folder.py",)
+    files += ("storage/folder.py", "storage/folder_commit.py")
     if on_cluster := where == "cluster":
         cluster.up(workers=0)
         files = "client/job.py", "engines/cluster.py"

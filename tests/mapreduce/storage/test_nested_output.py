@@ -9,7 +9,7 @@ import pytest
 
 from mapreduce import Items, JobFailed, MapReduce, formats, mapreduce
 from mapreduce.formats import JsonLines, Text
-from mapreduce.storage import folder
+from mapreduce.storage import folder, folder_commit
 from mapreduce.tasks.output import commit
 from tests.support.jobs import as_pair, failure, run
 from tests.support.places import Disk
@@ -140,7 +140,7 @@ def test_a_swap_that_fails_at_any_flush_is_finished_by_the_next_run(monkeypatch)
                 raise OSError(5, "Input/output error")
 
         with monkeypatch.context() as patch, pytest.raises(JobFailed, match="is incomplete"):
-            patch.setattr(folder, "flush_path", flush)
+            patch.setattr(folder_commit, "flush_path", flush)
             store([2, 3], kind=formats.Parquet)
         assert "ZeroDivisionError" in failure(Items([1]), lambda *_: 1 / 0, None, "out", overwrite=True)
         assert days("out", formats.Parquet) == [2, 3]

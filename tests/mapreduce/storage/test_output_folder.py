@@ -143,8 +143,8 @@ def test_what_is_told_after_a_fault_at_any_step_of_a_commit_is_true(work, monkey
     def commit(folder, *args):
         for name in ("rename", "replace", "unlink", "rmdir"):
             faults.setattr(os, name, failing(getattr(os, name)))
-        for flush in (flush_path, flush_to_drive):
-            faults.setattr(f"mapreduce.storage.folder.{flush.__name__}", failing(flush))
+        faults.setattr("mapreduce.storage.folder_commit.flush_path", failing(flush_path))
+        faults.setattr("mapreduce.storage.folder.flush_to_drive", failing(flush_to_drive))
         return swap(folder, *args)
 
     swap, told = Folder.swap, set()

@@ -10,7 +10,7 @@ import pytest
 
 from mapreduce import Items, JobFailed, MapReduce, formats, mapreduce, submit
 from mapreduce.formats import Csv, JsonLines, Text
-from mapreduce.storage import claims, folder
+from mapreduce.storage import claims, folder, folder_commit
 from mapreduce.storage.disk import DiskTree
 from mapreduce.tasks.output import commit
 from tests.support.jobs import failure, run
@@ -265,7 +265,7 @@ def test_a_day_that_is_deleted_after_a_swap_was_cut_short_stays_deleted(work, mo
     load({MON: 1}, out)
     with monkeypatch.context() as patch, pytest.raises(JobFailed, match="is incomplete"):
         patch.setattr("mapreduce.storage.bucket_commit.BucketFolder._mark", fail)
-        patch.setattr(folder, "flush_path", lambda path: "day=" in str(path) and fail())
+        patch.setattr(folder_commit, "flush_path", lambda path: "day=" in str(path) and fail())
         load({TUE: 2, WED: 2}, out)
     shutil.rmtree(f"out/day={TUE}")
     load({MON: 3}, out)
@@ -375,7 +375,9 @@ def test_a_swap_of_partitions_that_is_cut_short_anywhere_is_never_read_in_half(m
         load(dict(old), kind=kind)
         with monkeypatch.context() as patch:
             left = iter(range(steps))
-            patch.setattr(folder, "_roll_forward", failing_within(failing, left))
+            cut_short = failing_within(failing, left)
+            patch.setattr(folder, "roll_forward", cut_short)
+            patch.setattr(folder_commit, "roll_forward", cut_short)
             try:
                 load({TUE: 2, WED: 2}, kind=kind)
                 break
@@ -392,8 +394,8 @@ def test_a_swap_of_partitions_that_is_cut_short_anywhere_is_never_read_in_half(m
 
 
 def failing_within(failing, left):
-    """Return `_roll_forward`, with a disk that fails for good after some of its steps."""
-    roll_forward = folder._roll_forward
+    """Return `roll_forward`, with a disk that fails for good after some of its steps."""
+    roll_forward = folder.roll_forward
 
     def cut_short(*arguments, **options):
         with pytest.MonkeyPatch.context() as faults:
