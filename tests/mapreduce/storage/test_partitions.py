@@ -10,8 +10,8 @@ import pytest
 
 from mapreduce import Items, JobFailed, MapReduce, formats, mapreduce, submit
 from mapreduce.formats import Csv, JsonLines, Text
-from mapreduce.storage import claims, folder
-from mapreduce.storage.walk import LocalWalk
+from mapreduce.storage import claims, folder, folder_commit
+from mapreduce.storage.disk import DiskTree
 from mapreduce.tasks.output import commit
 from tests.support.jobs import failure, run
 from tests.support.places import Bucket, Mounted, Store
@@ -265,7 +265,7 @@ def test_a_day_that_is_deleted_after_a_swap_was_cut_short_stays_deleted(work, mo
     load({MON: 1}, out)
     with monkeypatch.context() as patch, pytest.raises(JobFailed, match="is incomplete"):
         patch.setattr("mapreduce.storage.bucket_commit.BucketFolder._mark", fail)
-        patch.setattr(folder, "flush_path", lambda path: "day=" in str(path) and fail())
+        patch.setattr(folder_commit, "flush_path", lambda path: "day=" in str(path) and fail())
         load({TUE: 2, WED: 2}, out)
     shutil.rmtree(f"out/day={TUE}")
     load({MON: 3}, out)
@@ -375,7 +375,9 @@ def test_a_swap_of_partitions_that_is_cut_short_anywhere_is_never_read_in_half(m
         load(dict(old), kind=kind)
         with monkeypatch.context() as patch:
             left = iter(range(steps))
-            patch.setattr(folder, "_roll_forward", failing_within(failing, left))
+            cut_short = failing_within(failing, left)
+            patch.setattr(folder, "roll_forward", cut_short)
+            patch.setattr(folder_commit, "roll_forward", cut_short)
             try:
                 load({TUE: 2, WED: 2}, kind=kind)
                 break
@@ -392,8 +394,8 @@ def test_a_swap_of_partitions_that_is_cut_short_anywhere_is_never_read_in_half(m
 
 
 def failing_within(failing, left):
-    """Return `_roll_forward`, with a disk that fails for good after some of its steps."""
-    roll_forward = folder._roll_forward
+    """Return `roll_forward`, with a disk that fails for good after some of its steps."""
+    roll_forward = folder.roll_forward
 
     def cut_short(*arguments, **options):
         with pytest.MonkeyPatch.context() as faults:
@@ -405,15 +407,15 @@ def failing_within(failing, left):
 
 
 def test_a_commit_that_falls_within_the_listing_of_a_table_is_noticed(monkeypatch):
-    def files(walk, path, *arguments):
+    def children(tree, path, *arguments, **options):
         if "day=" in path:
-            monkeypatch.setattr(LocalWalk, "files", original)
+            monkeypatch.setattr(DiskTree, "children", original)
             load({MON: 2, TUE: 2})
-        return original(walk, path, *arguments)
+        return original(tree, path, *arguments, **options)
 
     load({MON: 1})
-    original = LocalWalk.files
-    monkeypatch.setattr(LocalWalk, "files", files)
+    original = DiskTree.children
+    monkeypatch.setattr(DiskTree, "children", children)
     assert "it was changed while it was listed" in failure("out")
 
 
