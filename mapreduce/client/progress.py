@@ -15,7 +15,7 @@ from mapreduce.client.result import Result
 from mapreduce.client.summary import summarise
 from mapreduce.errors import JobCancelled, JobFailed
 from mapreduce.planning.descriptor import JobDescriptor
-from mapreduce.shipping.logs import handle
+from mapreduce.shipping.settings.logs import handle
 from mapreduce.sizes import format_size
 
 if TYPE_CHECKING:

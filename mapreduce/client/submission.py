@@ -91,7 +91,7 @@ def _check(config: Any, options: RunOptions) -> None:
     elif not (ends := _ends_of(config)) or not all(isinstance(end, Step) for end in ends):
         wanted = "a job, such as MapReduce(input, mapper, reducer), or a list of them"
         raise TypeError(f"expected {wanted}, not {config!r:.100}")
-    if importing := getattr(sys.modules.get("mapreduce.shipping.importer"), "IMPORTING", None):
+    if importing := getattr(sys.modules.get("mapreduce.shipping.modules.importer"), "IMPORTING", None):
         raise JobFailed(  # or each job's tasks would start another, without end
             f"The module {importing[-1]} starts a job when it is imported, and tasks import it for its code. "
             'Move that call into a function, or under `if __name__ == "__main__":`.'

@@ -15,7 +15,7 @@ from framework.errors import sendable
 from framework.executor.context import TaskContext
 from mapreduce.commands.overwrites import expanded, paths_in
 from mapreduce.commands.syntax import COMMENT
-from mapreduce.shipping.environment import shell_variables
+from mapreduce.shipping.settings.environment import shell_variables
 from mapreduce.tasks.reuse.named import entries_of
 from mapreduce.tasks.reuse.sight_log import SightLog
 from mapreduce.tasks.reuse.watch import Watch

@@ -18,7 +18,7 @@ from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.planning.divisions import Division, Tasks
 from mapreduce.planning.splits import divide, to_task
 from mapreduce.planning.target import Target
-from mapreduce.shipping.fingerprint import Scope
+from mapreduce.shipping.reuse.fingerprint import Scope
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile
 from mapreduce.tasks.reuse.cache import Keeping, Lineage, cache_size_bytes

@@ -14,8 +14,8 @@ PRELOAD = (
     "mapreduce.tasks.feeds.line_numbers",
     "mapreduce.tasks.debugging.observed",
     "mapreduce.storage.local",
-    "mapreduce.shipping.environment",
-    "mapreduce.shipping.settings",
+    "mapreduce.shipping.settings.environment",
+    "mapreduce.shipping.settings.well_known",
 )
 TASK_MEMORY_BYTES = 512 << 20
 

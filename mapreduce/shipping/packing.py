@@ -15,18 +15,18 @@ from mapreduce.analysis.mentions import nested
 from mapreduce.config import Reducer
 from mapreduce.core import sentinels
 from mapreduce.errors import JobFailed
-from mapreduce.shipping.digests import Digester
-from mapreduce.shipping.fingerprint import Digest, Facet, JobCode, Scope
+from mapreduce.shipping.credentials.withheld import Vault
 from mapreduce.shipping.generators import advance
-from mapreduce.shipping.hooks import Hook, Setting
-from mapreduce.shipping.importer import STAND_INS
-from mapreduce.shipping.modules import UserModules, package_folders
-from mapreduce.shipping.package_data import gather
-from mapreduce.shipping.pickler import Pickler
-from mapreduce.shipping.state import State, gather_state, globals_drawn_from, may_read_unseen
-from mapreduce.shipping.system import READS_ARGUMENTS
+from mapreduce.shipping.modules.hooks import Hook, Setting
+from mapreduce.shipping.modules.importer import STAND_INS
+from mapreduce.shipping.modules.package_data import gather
+from mapreduce.shipping.modules.search import UserModules, package_folders
+from mapreduce.shipping.pickling.pickler import Pickler
+from mapreduce.shipping.reuse.digests import Digester
+from mapreduce.shipping.reuse.fingerprint import Digest, Facet, JobCode, Scope
+from mapreduce.shipping.settings.gathering import State, gather_state, globals_drawn_from, may_read_unseen
+from mapreduce.shipping.settings.system import READS_ARGUMENTS
 from mapreduce.shipping.unpacking import CodeBundle
-from mapreduce.shipping.withheld import Vault
 
 BODIES_A_PAGE = 16
 PAGES_BYTES = 4 << 20

@@ -13,9 +13,9 @@ from typing import Any
 
 from framework.executor.context import TaskContext
 from mapreduce.shipping.generators import STREAMS, Streams
-from mapreduce.shipping.hooks import Hook
-from mapreduce.shipping.importer import Importer, Module, remember_source
-from mapreduce.shipping.package_data import PackageData
+from mapreduce.shipping.modules.hooks import Hook
+from mapreduce.shipping.modules.importer import Importer, Module, remember_source
+from mapreduce.shipping.modules.package_data import PackageData
 
 # For the inline engine, whose tasks use the program's own classes and functions instead of copies.
 IN_PROCESS: dict[str, list[Any]] = {}

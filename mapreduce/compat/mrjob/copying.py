@@ -17,9 +17,9 @@ from types import ModuleType
 from typing import Any, TypeVar, cast
 
 from mapreduce.analysis.pure import is_data
-from mapreduce.shipping.importer import Importer
-from mapreduce.shipping.modules import is_own
-from mapreduce.shipping.pickler import Pickler
+from mapreduce.shipping.modules.importer import Importer
+from mapreduce.shipping.modules.search import is_own
+from mapreduce.shipping.pickling.pickler import Pickler
 
 _T = TypeVar("_T", bound=type)
 

@@ -5,7 +5,7 @@ from importlib import import_module
 from types import ModuleType
 
 from mapreduce.compat.mrjob import api
-from mapreduce.shipping.importer import STAND_INS, Module
+from mapreduce.shipping.modules.importer import STAND_INS, Module
 
 MODULES = ("compat", "job", "parse", "protocol", "py2", "step", "util")
 

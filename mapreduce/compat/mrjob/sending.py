@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import TypeVar, cast
 
 from mapreduce.errors import JobFailed
-from mapreduce.shipping.pickler import can_be_sent
+from mapreduce.shipping.pickling.pickler import can_be_sent
 
 MODULE = "_mrjob_script"
 _T = TypeVar("_T", bound=type)

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 
 from mapreduce.errors import JobFailed
-from mapreduce.shipping.fingerprint import Scope
+from mapreduce.shipping.reuse.fingerprint import Scope
 from mapreduce.tasks.reuse.calls import watched_by
 from mapreduce.tasks.reuse.watch import Watch
 

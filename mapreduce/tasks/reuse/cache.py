@@ -24,8 +24,8 @@ from framework.executor.context import TaskContext
 from framework.home import task_cache as kept
 from framework.plan import Metrics, Rerun
 from framework.release import RELEASE
-from mapreduce.shipping.fingerprint import JobCode, Scope
 from mapreduce.shipping.generators import STREAMS
+from mapreduce.shipping.reuse.fingerprint import JobCode, Scope
 from mapreduce.sizes import parse_size
 from mapreduce.storage.folder import Folder
 from mapreduce.storage.output import Committed, Output

@@ -16,7 +16,7 @@ from framework.blocks import read_index, unframed
 from framework.errors import BlockLost, sendable
 from framework.executor.context import Site
 from framework.home import task_cache as kept
-from mapreduce.shipping.fingerprint import Fingerprint, JobCode
+from mapreduce.shipping.reuse.fingerprint import Fingerprint, JobCode
 from mapreduce.storage.manifest import digest_of
 from mapreduce.tasks.output.parts import hand_in
 from mapreduce.tasks.reuse.cache import (

@@ -19,8 +19,8 @@ from pathlib import PurePath
 from typing import Literal
 
 from framework.errors import sendable
-from mapreduce.shipping.environment import named_variables, shell_variables
-from mapreduce.shipping.fingerprint import MOST_PATHS, Scope
+from mapreduce.shipping.reuse.fingerprint import MOST_PATHS, Scope
+from mapreduce.shipping.settings.environment import named_variables, shell_variables
 from mapreduce.storage.inputs import is_within
 from mapreduce.tasks.calling.errors import is_library, is_ours
 from mapreduce.tasks.reuse import calls, named

@@ -7,8 +7,8 @@ from importlib import import_module, invalidate_caches
 
 import pytest
 
+from mapreduce.shipping.credentials.withheld import Vault
 from mapreduce.shipping.packing import pack
-from mapreduce.shipping.withheld import Vault
 from mapreduce.tasks.reuse.cache import Keeping
 from tests.support.programs import write
 

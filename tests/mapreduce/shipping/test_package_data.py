@@ -13,7 +13,7 @@ import pytest
 
 from mapreduce import Items, JobFailed, MapReduce, mapreduce
 from mapreduce.planning import builder
-from mapreduce.shipping.package_data import MAX_BYTES
+from mapreduce.shipping.modules.package_data import MAX_BYTES
 from tests.support.hosts import network
 from tests.support.programs import ROOT, write
 
@@ -124,7 +124,7 @@ def test_a_worker_may_import_from_a_virtual_environment_in_its_own_version_of_th
     write(f"{sysconfig.get_path('purelib', 'venv', {'base': 'shop/.venv'})}/installed.py", "")
     program = """if True:
         import dataclasses, pathlib
-        from mapreduce.shipping.package_data import gather
+        from mapreduce.shipping.modules.package_data import gather
         (package,) = gather([str(pathlib.Path("shop").absolute())])
         pathlib.Path("shop/__init__.py").write_text("# another version")
         assert dataclasses.replace(package, identity=None).place(pathlib.Path.cwd()) != package.folder

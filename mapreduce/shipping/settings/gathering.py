@@ -7,17 +7,17 @@ from functools import partial
 from typing import NamedTuple
 
 from mapreduce.shipping import generators
-from mapreduce.shipping.environment import environment
-from mapreduce.shipping.hooks import Setting
-from mapreduce.shipping.libraries import library_settings
-from mapreduce.shipping.logs import logging_settings
-from mapreduce.shipping.modules import UserModules, is_ours, is_own, modules_for
-from mapreduce.shipping.pickler import Pickler
-from mapreduce.shipping.program import Program
-from mapreduce.shipping.registrations import registrations
-from mapreduce.shipping.settings import settings
-from mapreduce.shipping.system import system_settings
-from mapreduce.shipping.withheld import Vault
+from mapreduce.shipping.credentials.withheld import Vault
+from mapreduce.shipping.modules.hooks import Setting
+from mapreduce.shipping.modules.search import UserModules, is_ours, is_own, modules_for
+from mapreduce.shipping.pickling.pickler import Pickler
+from mapreduce.shipping.settings.environment import environment
+from mapreduce.shipping.settings.libraries import library_settings
+from mapreduce.shipping.settings.logs import logging_settings
+from mapreduce.shipping.settings.program import Program
+from mapreduce.shipping.settings.registrations import registrations
+from mapreduce.shipping.settings.system import system_settings
+from mapreduce.shipping.settings.well_known import settings
 
 _PICKLERS = ("cloudpickle", "dill", "msgspec")  # which our own objects refer to
 _OPEN_IN_COMPILED_CODE = {"ctypes", "dbm", "shelve", "sqlite3", "_sqlite3", "ssl"}

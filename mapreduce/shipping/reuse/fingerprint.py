@@ -13,7 +13,7 @@ from xxhash import xxh3_128_digest
 
 from mapreduce.analysis.mentions import Mentions
 from mapreduce.shipping.generators import GLOBALS
-from mapreduce.shipping.system import READS_ARGUMENTS
+from mapreduce.shipping.settings.system import READS_ARGUMENTS
 
 MOST_PATHS = 2000  # that are looked for in one large container
 Found = dict[str, dict[tuple[int, str], bytes]]  # by module, the digest of each statement or variable

@@ -23,8 +23,8 @@ from framework.errors import TaskError
 from mapreduce.core import sentinels
 from mapreduce.errors import JobFailed
 from mapreduce.shipping import generators
-from mapreduce.shipping.adoption import FILLABLE, fill
-from mapreduce.shipping.withheld import Vault, is_stand_in_for
+from mapreduce.shipping.credentials.withheld import Vault, is_stand_in_for
+from mapreduce.shipping.pickling.adoption import FILLABLE, fill
 
 VariableName = tuple[str, str]  # of a class, or "" for the module; and of the variable
 _first_sent: dict[str, tuple[ModuleSpec | None, str]] = {}
@@ -188,7 +188,7 @@ class _Pickler(pickle.Pickler):
             return reduce_singular(obj, self.singular, self.modules)
         self.modules.add(obj.__module__)
         if obj.__module__ == "__main__":
-            from mapreduce.shipping.pickler import Pickler  # which a task process seldom needs
+            from mapreduce.shipping.pickling.pickler import Pickler  # which a task process seldom needs
 
             pickler = Pickler(buffer := io.BytesIO())
             pickler.dump(obj)

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from framework.errors import TaskError
 from mapreduce.analysis.pure import is_data
-from mapreduce.shipping.credentials import is_secret
+from mapreduce.shipping.credentials.detection import is_secret
 
 
 class Vault(ExitStack):

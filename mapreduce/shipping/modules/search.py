@@ -18,10 +18,10 @@ from mapreduce.analysis.mentions import (
     possible_imports,
     strings_in,
 )
-from mapreduce.shipping.importer import STAND_INS, Module
+from mapreduce.shipping.credentials.withheld import Vault
 from mapreduce.shipping.installed import is_installed
-from mapreduce.shipping.variables import Variables
-from mapreduce.shipping.withheld import Vault
+from mapreduce.shipping.modules.importer import STAND_INS, Module
+from mapreduce.shipping.modules.variables import Variables
 
 
 @dataclass(frozen=True)

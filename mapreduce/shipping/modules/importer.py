@@ -12,8 +12,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING, cast
 
 from mapreduce.shipping.generators import STREAMS
-from mapreduce.shipping.hooks import Hook, Hooks
-from mapreduce.shipping.variables import Captured, VariableName, Variables
+from mapreduce.shipping.modules.hooks import Hook, Hooks
+from mapreduce.shipping.modules.variables import Captured, VariableName, Variables
 from mapreduce.storage.inputs import is_within
 
 if TYPE_CHECKING:

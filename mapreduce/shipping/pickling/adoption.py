@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from framework.errors import TaskError
 from mapreduce.analysis.pure import is_data
-from mapreduce.shipping.withheld import StandIn, is_stand_in_for
+from mapreduce.shipping.credentials.withheld import StandIn, is_stand_in_for
 
 Path = tuple[str, ...]  # the attributes that lead from a module to a value
 FILLABLE = (list, set, dict)

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from framework.errors import TaskError
-from mapreduce.shipping.hooks import Setting
-from mapreduce.shipping.withheld import Vault
+from mapreduce.shipping.credentials.withheld import Vault
+from mapreduce.shipping.modules.hooks import Setting
 
 READS_ARGUMENTS = frozenset({"argv", "parse_args", "parse_known_args"})
 _ZONE_FILE = Path("/etc/localtime")
