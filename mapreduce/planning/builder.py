@@ -23,7 +23,7 @@ from mapreduce.planning.segments import Segment, find_carried, put_off
 from mapreduce.planning.target import PRELOAD, Target
 from mapreduce.shipping.credentials.withheld import Vault
 from mapreduce.shipping.packing import pack
-from mapreduce.shipping.unpacking import IN_PROCESS
+from mapreduce.shipping.pickling.rebuilding import IN_PROCESS
 from mapreduce.sizes import format_size, parse_size
 from mapreduce.storage import list_all, open_output
 from mapreduce.storage.client import StorageClient

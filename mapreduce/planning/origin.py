@@ -12,7 +12,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from mapreduce.config import Items, Step
-from mapreduce.shipping.modules.search import is_ours
+from mapreduce.shipping.ownership import is_ours
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.partitions import tables_above
 

@@ -19,9 +19,10 @@ from mapreduce.planning.divisions import Division, Tasks
 from mapreduce.planning.splits import divide, to_task
 from mapreduce.planning.target import Target
 from mapreduce.shipping.reuse.fingerprint import Scope
+from mapreduce.shipping.reuse.keeping import Keeping, Lineage
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile
-from mapreduce.tasks.reuse.cache import Keeping, Lineage, cache_size_bytes
+from mapreduce.tasks.reuse.cache import cache_size_bytes
 
 # With cache=True. They do not depend on the input's size, or adding a file would change every task.
 SPLIT_BYTES = 32 << 20

@@ -9,24 +9,26 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from types import CodeType
-from typing import Any
 
 from mapreduce.analysis.mentions import nested
 from mapreduce.config import Reducer
 from mapreduce.core import sentinels
 from mapreduce.errors import JobFailed
+from mapreduce.shipping.bundle import CodeBundle
 from mapreduce.shipping.credentials.withheld import Vault
 from mapreduce.shipping.generators import advance
-from mapreduce.shipping.modules.hooks import Hook, Setting
-from mapreduce.shipping.modules.importer import STAND_INS
+from mapreduce.shipping.modules.hooks import Hook
+from mapreduce.shipping.modules.importer import Module
 from mapreduce.shipping.modules.package_data import gather
 from mapreduce.shipping.modules.search import UserModules, package_folders
+from mapreduce.shipping.ownership import STAND_INS
 from mapreduce.shipping.pickling.pickler import Pickler
 from mapreduce.shipping.reuse.digests import Digester
 from mapreduce.shipping.reuse.fingerprint import Digest, Facet, JobCode, Scope
+from mapreduce.shipping.reuse.keeping import Keeping
 from mapreduce.shipping.settings.gathering import State, gather_state, globals_drawn_from, may_read_unseen
+from mapreduce.shipping.settings.setting import Setting
 from mapreduce.shipping.settings.system import READS_ARGUMENTS
-from mapreduce.shipping.unpacking import CodeBundle
 
 BODIES_A_PAGE = 16
 PAGES_BYTES = 4 << 20
@@ -35,7 +37,13 @@ _ADVICE = "Make it in setup() instead, which runs on the worker."
 
 
 def pack(
-    bodies: Sequence[object], job: str, also: Collection[type], keeping: Any, vault: Vault, *, inline: bool
+    bodies: Sequence[object],
+    job: str,
+    also: Collection[type],
+    keeping: Keeping | None,
+    vault: Vault,
+    *,
+    inline: bool,
 ) -> bytes:
     """`also` are classes whose objects are in the input. `keeping`, if given, gets the digests of the code.
 
@@ -60,7 +68,7 @@ def pack(
 
 
 def _for_processes(
-    bodies: Sequence[object], also: Collection[type], keeping: Any, vault: Vault
+    bodies: Sequence[object], also: Collection[type], keeping: Keeping | None, vault: Vault
 ) -> tuple[CodeBundle, list[object]]:
     """Return the bundle for tasks in other processes, and the generators and sentinels that it holds."""
     pickler = Pickler(buffer := io.BytesIO())
@@ -90,7 +98,7 @@ def _for_processes(
     is_local = not vault.withholds
     bundle = CodeBundle(
         *_pages(buffer.getvalue(), bodies, also, pickler.named),
-        modules=needed.modules | STAND_INS,
+        modules=needed.modules | _stand_ins(),
         lines=_lines(pickler.codes),
         folder=(os.getcwd(), os.stat(".").st_ino),
         search_path=tuple(map(os.path.abspath, sys.path)) if is_local else (),
@@ -101,6 +109,14 @@ def _for_processes(
         keeping=keeping,
     )
     return bundle, singular
+
+
+def _stand_ins() -> dict[str, Module]:
+    """Return the packages that code of ours stands in for, as modules that a task can import."""
+    return {
+        name: Module(f"<{name}>", source, is_package=True, imported=False)
+        for name, source in STAND_INS.items()
+    }
 
 
 def _digests_of_variables(needed: UserModules, digester: Digester) -> dict[str, dict[str, Digest]]:

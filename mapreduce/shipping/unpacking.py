@@ -6,38 +6,14 @@ import os
 import pickle
 import sys
 from contextlib import nullcontext
-from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from framework.executor.context import TaskContext
+from mapreduce.shipping.bundle import CodeBundle
 from mapreduce.shipping.generators import STREAMS, Streams
-from mapreduce.shipping.modules.hooks import Hook
-from mapreduce.shipping.modules.importer import Importer, Module, remember_source
-from mapreduce.shipping.modules.package_data import PackageData
-
-# For the inline engine, whose tasks use the program's own classes and functions instead of copies.
-IN_PROCESS: dict[str, list[Any]] = {}
-
-
-@dataclass(frozen=True)
-class CodeBundle:
-    """A plan's shared part."""
-
-    # Each is a pickle of some stages' bodies, so that a task need not load them all.
-    pages: tuple[bytes, ...]
-    bodies_a_page: int
-    inline: bool = False
-    modules: dict[str, Module] = field(default_factory=dict)
-    lines: dict[str, dict[int, str]] = field(default_factory=dict)  # of code sent by value, for tracebacks
-    folder: tuple[str, int] = ("", 0)  # the submitter's working folder, and its inode
-    search_path: tuple[str, ...] = ()  # for task processes that share the submitter's Python
-    packages: tuple[PackageData, ...] = ()  # for those that do not
-    hooks: tuple[Hook, ...] = ()  # the program's settings
-    imports: tuple[str, ...] = ()  # that the program made only for their effects
-    optimize: int = 0  # its -O
-    keeping: Any = None  # how the job's tasks are kept for other runs
+from mapreduce.shipping.modules.importer import Importer, remember_source
 
 
 def unpack(task: TaskContext, index: int) -> Any:
@@ -92,11 +68,3 @@ def _import_for_effect(names: tuple[str, ...]) -> None:
                 "registers. If they do not need it, remove that import."
             )
             raise
-
-
-def in_process(job: str, index: int) -> Any:
-    return IN_PROCESS[job][index]
-
-
-def cached(function: Any, options: dict[str, Any]) -> Any:
-    return functools.lru_cache(**options)(function)

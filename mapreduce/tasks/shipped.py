@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from framework.executor.context import Site, TaskContext
 from framework.plan import Continue, Finish, Metrics
+from mapreduce.shipping.reuse.keeping import Keeping
 from mapreduce.shipping.unpacking import bundle_of, unpack
 from mapreduce.storage.output import Committed, Output
 from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.calling.garbage import collector_at_pauses
-from mapreduce.tasks.reuse.cache import KEPT, Keeping, KeptTask
+from mapreduce.tasks.reuse.cache import KEPT, KeptTask
 from mapreduce.tasks.reuse.calls import watched_by
 from mapreduce.tasks.reuse.sight_log import SightLog
 from mapreduce.tasks.reuse.watch import Watch

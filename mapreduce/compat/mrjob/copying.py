@@ -18,7 +18,7 @@ from typing import Any, TypeVar, cast
 
 from mapreduce.analysis.pure import is_data
 from mapreduce.shipping.modules.importer import Importer
-from mapreduce.shipping.modules.search import is_own
+from mapreduce.shipping.ownership import is_own
 from mapreduce.shipping.pickling.pickler import Pickler
 
 _T = TypeVar("_T", bound=type)

@@ -5,7 +5,7 @@ from importlib import import_module
 from types import ModuleType
 
 from mapreduce.compat.mrjob import api
-from mapreduce.shipping.modules.importer import STAND_INS, Module
+from mapreduce.shipping.ownership import STAND_INS
 
 MODULES = ("compat", "job", "parse", "protocol", "py2", "step", "util")
 
@@ -17,5 +17,4 @@ def install() -> None:
     sys.modules["mrjob"] = package
     for name in MODULES:
         vars(package)[name] = sys.modules[f"mrjob.{name}"] = import_module(f"{api.__name__}.{name}")
-    source = f"from {__name__} import install; install()"
-    STAND_INS["mrjob"] = Module("<mrjob>", source, is_package=True, imported=False)
+    STAND_INS["mrjob"] = f"from {__name__} import install; install()"

@@ -13,17 +13,7 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from itertools import accumulate
 from types import ModuleType
-from typing import Any, NamedTuple
-
-
-class Setting(NamedTuple):
-    """Some of the program's state outside the job's objects."""
-
-    module: str
-    apply: Callable[[Any], object]  # to that module, in a task process, any number of times
-    what: str  # as an error calls it
-    holds_code: bool = False  # of the user's, which cannot be loaded while its module is half imported
-    shapes_result: bool = True  # so a task is only reused if it is the same
+from typing import Any
 
 
 @dataclass

@@ -33,10 +33,6 @@ class Module:
     imported: bool = True  # by the program, before submission
 
 
-# Packages that code of ours stands in for in this program, with the source that does the same in its tasks.
-STAND_INS: dict[str, Module] = {}
-
-
 def remember_source(path: str, lines: list[str]) -> None:
     linecache.cache[path] = (0, None, lines, path)  # with no time, it is never checked against a file
 

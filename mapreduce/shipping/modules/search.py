@@ -20,8 +20,9 @@ from mapreduce.analysis.mentions import (
 )
 from mapreduce.shipping.credentials.withheld import Vault
 from mapreduce.shipping.installed import is_installed
-from mapreduce.shipping.modules.importer import STAND_INS, Module
+from mapreduce.shipping.modules.importer import Module
 from mapreduce.shipping.modules.variables import Variables
+from mapreduce.shipping.ownership import is_ours, is_own
 
 
 @dataclass(frozen=True)
@@ -83,32 +84,6 @@ def _is_read_by_computed_name(
     imported = sys.modules.get(name, module)
     aliases = {variable for scope in scopes for variable in owners if scope.get(variable) is imported}
     return bool(aliases) or name.rpartition(".")[2] in owners
-
-
-def is_ours(module: str) -> bool:
-    return module.partition(".")[0] in ("mapreduce", "framework", *STAND_INS)
-
-
-def is_own(module: str) -> bool:
-    """Whether the program has imported it, and it is the user's."""
-    if _is_installed_package(module.partition(".")[0]):
-        return False  # Its stand-in for a module, such as `torch.ops`, may have any name for a file.
-    path = getattr(sys.modules.get(module), "__file__", None)
-    if module == "__main__" and not path:
-        return True
-    return isinstance(path, str) and not is_ours(module) and not is_installed(path)
-
-
-def own_modules() -> list[str]:
-    """Return those of the user's modules that the program has imported, other than the main one."""
-    names = [name for name in list(sys.modules) if name != "__main__"]
-    installed = set(filter(_is_installed_package, (name for name in names if "." not in name)))
-    return [name for name in names if name.partition(".")[0] not in installed and is_own(name)]
-
-
-def _is_installed_package(name: str) -> bool:
-    path = getattr(sys.modules.get(name), "__file__", None)
-    return isinstance(path, str) and is_installed(path)
 
 
 def codes_of(name: str) -> list[CodeType]:

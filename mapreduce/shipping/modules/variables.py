@@ -20,11 +20,10 @@ from types import CellType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from framework.errors import TaskError
-from mapreduce.core import sentinels
 from mapreduce.errors import JobFailed
-from mapreduce.shipping import generators
 from mapreduce.shipping.credentials.withheld import Vault, is_stand_in_for
 from mapreduce.shipping.pickling.adoption import FILLABLE, fill
+from mapreduce.shipping.pickling.singular import reduce_singular
 
 VariableName = tuple[str, str]  # of a class, or "" for the module; and of the variable
 _first_sent: dict[str, tuple[ModuleSpec | None, str]] = {}
@@ -188,7 +187,8 @@ class _Pickler(pickle.Pickler):
             return reduce_singular(obj, self.singular, self.modules)
         self.modules.add(obj.__module__)
         if obj.__module__ == "__main__":
-            from mapreduce.shipping.pickling.pickler import Pickler  # which a task process seldom needs
+            # This loads cloudpickle, which a task process seldom needs.
+            from mapreduce.shipping.pickling.pickler import Pickler
 
             pickler = Pickler(buffer := io.BytesIO())
             pickler.dump(obj)
@@ -202,17 +202,6 @@ class _Pickler(pickle.Pickler):
             code = marshal.dumps(obj.__code__, 2)  # later versions depend on reference counts
             return _local_function, (module, code, cells, obj.__defaults__, obj.__kwdefaults__, vars(obj))
         return NotImplemented
-
-
-def reduce_singular(obj: object, met: list[object], modules: set[str]) -> Any:
-    """For what must stay one object, however many pickles hold it: a generator or a sentinel."""
-    if name := sentinels.name_of(obj):
-        modules.add(name.module)
-        reduced = sentinels.sentinel, (name, type(obj))
-    elif (reduced := generators.reduce(obj)) is NotImplemented:
-        return reduced
-    met.append(obj)
-    return reduced
 
 
 def _local_function(

@@ -18,11 +18,11 @@ from msgspec import StructMeta
 
 from mapreduce.analysis.pure import is_data
 from mapreduce.errors import JobFailed
-from mapreduce.shipping.modules.search import is_ours, is_own
-from mapreduce.shipping.modules.variables import reduce_singular
+from mapreduce.shipping.ownership import is_ours, is_own
 from mapreduce.shipping.pickling import hints
 from mapreduce.shipping.pickling.adoption import adopted
-from mapreduce.shipping.unpacking import IN_PROCESS, cached, in_process
+from mapreduce.shipping.pickling.rebuilding import IN_PROCESS, cached, in_process
+from mapreduce.shipping.pickling.singular import reduce_singular
 
 _LOCK, _RLOCK = type(threading.Lock()), type(threading.RLock())
 _FOR_DILL = (_LOCK, weakref.ReferenceType, *weakref.ProxyTypes)

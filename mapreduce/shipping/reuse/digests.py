@@ -20,7 +20,7 @@ from mapreduce.analysis.mentions import Mentions, mentions_of, nested
 from mapreduce.core import sentinels
 from mapreduce.shipping import generators
 from mapreduce.shipping.credentials.withheld import check_in
-from mapreduce.shipping.modules.search import is_ours
+from mapreduce.shipping.ownership import is_ours
 from mapreduce.shipping.pickling.pickler import Pickler
 from mapreduce.shipping.reuse.fingerprint import MOST_PATHS, Digest
 from mapreduce.storage.inputs import InputFile

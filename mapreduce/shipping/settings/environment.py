@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 from framework.errors import TaskError
 from mapreduce.shipping.credentials.detection import is_secret
 from mapreduce.shipping.credentials.withheld import Vault, check_of, fetch
-from mapreduce.shipping.modules.hooks import Setting
 from mapreduce.shipping.modules.importer import REPLAYING
+from mapreduce.shipping.settings.setting import Setting
 
 _SHELL_VARIABLE = re.compile(r"\$\{?(\w+)")
 _IN_THE_VAULT = "os.environ"

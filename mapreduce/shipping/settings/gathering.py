@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 from mapreduce.shipping import generators
 from mapreduce.shipping.credentials.withheld import Vault
-from mapreduce.shipping.modules.hooks import Setting
-from mapreduce.shipping.modules.search import UserModules, is_ours, is_own, modules_for
+from mapreduce.shipping.modules.search import UserModules, modules_for
+from mapreduce.shipping.ownership import is_ours, is_own
 from mapreduce.shipping.pickling.pickler import Pickler
 from mapreduce.shipping.settings.environment import environment
 from mapreduce.shipping.settings.libraries import library_settings
 from mapreduce.shipping.settings.logs import logging_settings
 from mapreduce.shipping.settings.program import Program
 from mapreduce.shipping.settings.registrations import registrations
+from mapreduce.shipping.settings.setting import Setting
 from mapreduce.shipping.settings.system import system_settings
 from mapreduce.shipping.settings.well_known import settings
 

@@ -19,11 +19,12 @@ from mapreduce.analysis.assignments import guard_flags, is_procedure, names_set
 from mapreduce.analysis.mentions import names_in, nested
 from mapreduce.analysis.pure import is_constant, is_data
 from mapreduce.shipping.credentials.withheld import Vault
-from mapreduce.shipping.modules.hooks import Setting
-from mapreduce.shipping.modules.search import UserModules, is_ours, is_own
+from mapreduce.shipping.modules.search import UserModules
+from mapreduce.shipping.ownership import is_ours, is_own
 from mapreduce.shipping.pickling.adoption import Absent, Entries, Path, Unsent, adopt
 from mapreduce.shipping.pickling.pickler import can_be_sent
 from mapreduce.shipping.settings.program import Program
+from mapreduce.shipping.settings.setting import Setting
 
 # They hold what belongs to one process, or `settings` reads them through their own functions.
 _SET_APART = frozenset(

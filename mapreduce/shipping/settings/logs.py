@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from framework.protocol.printed import LogFields, encode_record
-from mapreduce.shipping.modules.hooks import Setting
+from mapreduce.shipping.settings.setting import Setting
 
 _SENT = "_sent_to_program"
 

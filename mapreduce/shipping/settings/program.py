@@ -21,7 +21,8 @@ from mapreduce.analysis.mentions import (
     nested,
     possible_imports,
 )
-from mapreduce.shipping.modules.search import codes_of, is_ours, is_own, own_modules
+from mapreduce.shipping.modules.search import codes_of
+from mapreduce.shipping.ownership import is_ours, is_own, own_modules
 
 
 class Program:

@@ -10,7 +10,7 @@ from operator import attrgetter
 from types import FunctionType, ModuleType
 from typing import Any
 
-from mapreduce.shipping.modules.hooks import Setting
+from mapreduce.shipping.settings.setting import Setting
 
 IsOwn = Callable[[object], bool]  # of a function or class: whether it is the user's
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from framework.errors import TaskError
 from mapreduce.shipping.credentials.withheld import Vault
-from mapreduce.shipping.modules.hooks import Setting
+from mapreduce.shipping.settings.setting import Setting
 
 READS_ARGUMENTS = frozenset({"argv", "parse_args", "parse_known_args"})
 _ZONE_FILE = Path("/etc/localtime")

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from framework.errors import TaskError
-from mapreduce.shipping.modules.hooks import Setting
+from mapreduce.shipping.settings.setting import Setting
 
 _DECIMAL = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
 _DIALECT = ("delimiter", "quotechar", "escapechar", "doublequote", "skipinitialspace", "lineterminator")

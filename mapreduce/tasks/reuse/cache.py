@@ -25,7 +25,7 @@ from framework.home import task_cache as kept
 from framework.plan import Metrics, Rerun
 from framework.release import RELEASE
 from mapreduce.shipping.generators import STREAMS
-from mapreduce.shipping.reuse.fingerprint import JobCode, Scope
+from mapreduce.shipping.reuse.keeping import Keeping
 from mapreduce.sizes import parse_size
 from mapreduce.storage.folder import Folder
 from mapreduce.storage.output import Committed, Output
@@ -39,33 +39,6 @@ KEPT, REUSED, MAPS_REUSED = "tasks_kept", "tasks_reused", "map_tasks_reused"
 COPY_SHARE = 0.02  # of a task's time, for copying parts that cannot be linked
 AMPLE_BYTES = 64 << 20  # so little that the disk is not asked whether it has room
 _Outcome = TypeVar("_Outcome")
-
-
-class Lineage(msgspec.Struct, frozen=True):
-    """Says which step one of the job's bodies belongs to, and what it follows from."""
-
-    step: str
-    kind: str  # of its stages, such as "map"
-    reads: tuple[int, ...]  # the bodies that make its input
-    is_cached: bool
-    is_minor: bool = False  # It only prepares the work of other stages, as counting lines does.
-
-
-class Keeping(msgspec.Struct):
-    """What a job's tasks know of how they are kept and reused. It travels in the code bundle."""
-
-    identity: str = ""
-    name: str = ""
-    slots: int = 0  # that the input was divided for
-    resumes: bool = False
-    recomputes: bool = False  # The cache is renewed, and not read.
-    bodies: list[Lineage] = []
-    surveys: set[str] = set()  # stages that only tell a task more of its own file
-    contents: dict[str, bytes] = {}  # of side files that do not go by their stamps
-    outputs: list[str] = []  # the folders that it writes
-    # These are filled in when the job's code is packed.
-    code: JobCode | None = None
-    scope: Scope = Scope()
 
 
 class Record(msgspec.Struct, frozen=True):

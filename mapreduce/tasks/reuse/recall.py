@@ -17,6 +17,7 @@ from framework.errors import BlockLost, sendable
 from framework.executor.context import Site
 from framework.home import task_cache as kept
 from mapreduce.shipping.reuse.fingerprint import Fingerprint, JobCode
+from mapreduce.shipping.reuse.keeping import Keeping, Lineage
 from mapreduce.storage.manifest import digest_of
 from mapreduce.tasks.output.parts import hand_in
 from mapreduce.tasks.reuse.cache import (
@@ -24,9 +25,7 @@ from mapreduce.tasks.reuse.cache import (
     MAPS_REUSED,
     REUSED,
     RUNTIME,
-    Keeping,
     KeptTask,
-    Lineage,
     Record,
     link_or_copy,
     parts_in,

@@ -9,7 +9,7 @@ import pytest
 
 from mapreduce.shipping.credentials.withheld import Vault
 from mapreduce.shipping.packing import pack
-from mapreduce.tasks.reuse.cache import Keeping
+from mapreduce.shipping.reuse.keeping import Keeping
 from tests.support.programs import write
 
 PROGRAM = textwrap.dedent("""

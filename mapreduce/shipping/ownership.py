@@ -1,0 +1,35 @@
+"""Says whose a module is: ours, the user's, or neither, as an installed package's is."""
+
+import sys
+
+from mapreduce.shipping.installed import is_installed
+
+# The packages that code of ours stands in for in this program, as it does for mrjob. Each has the source
+# that a task runs in place of importing it.
+STAND_INS: dict[str, str] = {}
+
+
+def is_ours(module: str) -> bool:
+    return module.partition(".")[0] in ("mapreduce", "framework", *STAND_INS)
+
+
+def is_own(module: str) -> bool:
+    """Whether the program has imported it, and it is the user's."""
+    if _is_installed_package(module.partition(".")[0]):
+        return False  # Its stand-in for a module, such as `torch.ops`, may have any name for a file.
+    path = getattr(sys.modules.get(module), "__file__", None)
+    if module == "__main__" and not path:
+        return True
+    return isinstance(path, str) and not is_ours(module) and not is_installed(path)
+
+
+def own_modules() -> list[str]:
+    """Return those of the user's modules that the program has imported, other than the main one."""
+    names = [name for name in list(sys.modules) if name != "__main__"]
+    installed = set(filter(_is_installed_package, (name for name in names if "." not in name)))
+    return [name for name in names if name.partition(".")[0] not in installed and is_own(name)]
+
+
+def _is_installed_package(name: str) -> bool:
+    path = getattr(sys.modules.get(name), "__file__", None)
+    return isinstance(path, str) and is_installed(path)
