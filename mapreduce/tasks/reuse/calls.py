@@ -29,27 +29,47 @@ _ASK_ABOUT_A_FILE = ("access", "lstat", "readlink", "stat")
 
 
 class Watcher(Protocol):
-    def read(self, path: str) -> None: ...
-    def wrote(self, path: str, *, is_fresh: bool) -> None: ...
-    def listed(self, path: str) -> None: ...
-    def may_read(self, path: str) -> None: ...
-    def read_variable(self, name: str) -> None: ...
-    def listed_variables(self) -> None: ...
-    def connected(self) -> None: ...
-    def ran(self, words: Sequence[str], folder: str) -> None: ...
+    """Is told of each call that the user's code makes, before that call runs."""
+
+    def read(self, path: str) -> None:
+        """Note that a file is opened for reading or asked about. Its path is absolute."""
+
+    def wrote(self, path: str, *, is_fresh: bool) -> None:
+        """Note that a file is opened for writing. If it `is_fresh`, none of its old content is left."""
+
+    def listed(self, path: str) -> None:
+        """Note that a folder's names are listed."""
+
+    def may_read(self, path: str) -> None:
+        """Note a path, URL or pattern that compiled code is about to be given."""
+
+    def read_variable(self, name: str) -> None:
+        """Note that an environment variable is read."""
+
+    def listed_variables(self) -> None:
+        """Note that the code goes through all the environment's variables."""
+
+    def connected(self) -> None:
+        """Note that a socket is connected."""
+
+    def ran(self, words: Sequence[str], folder: str) -> None:
+        """Note that a command is started in a folder."""
 
 
 class _Looking(threading.local):
-    is_set = False  # while a watcher itself looks at a file
+    """Says whether this thread is looking at a file on a watcher's behalf, which must not count."""
+
+    is_set = False
 
 
 watchers: list[Watcher] = []
-_wrappers = ExitStack()
+_wrappers = ExitStack()  # Closing it undoes all that `_wrap` has done.
 _looking = _Looking()
 
 
 @contextmanager
 def watched_by(watcher: Watcher) -> Iterator[None]:
+    """Tell the watcher of the user's calls in every thread, for as long as the block lasts."""
     if not watchers:
         _wrap()
     watchers.append(watcher)
@@ -100,10 +120,13 @@ def _owner_of(path: str) -> Literal["user", "library", "system"]:
     """Say whose a source file is. Ours and Python's import machinery are the system's."""
     if _IMPORTING.search(path) or (is_ours(path) and not path.endswith("/contextlib.py")):
         return "system"
-    return "library" if is_library(path) or (os.path.isabs(path) and _is_installed(path)) else "user"
+    if is_library(path) or (os.path.isabs(path) and _is_installed(path)):
+        return "library"
+    return "user"
 
 
 def _is_installed(path: str) -> bool:
+    """Return whether a file is an installed one, with no watcher told of the calls that find out."""
     with unseen():
         return is_installed(path)
 
@@ -118,6 +141,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _note_event(watcher: Watcher, event: str, arguments: tuple[Any, ...], caller: FrameType) -> None:
+    """Tell a watcher what one of Python's audit events means."""
     match event, arguments:
         case "open", (path, _, flags) if flags & (os.O_TRUNC | os.O_EXCL):
             watcher.wrote(_path(path), is_fresh=True)
@@ -126,7 +150,8 @@ def _note_event(watcher: Watcher, event: str, arguments: tuple[Any, ...], caller
         case "open", (path, _, _):
             watcher.read(_path(path))
         case "os.listdir" | "os.scandir", (path,):
-            watcher.listed(folder := _path(path or "."))
+            folder = _path(path or ".")
+            watcher.listed(folder)
             # An entry gives its size and times with no event. `glob` and `os.walk` do not pass entries on.
             if event == "os.scandir" and _owner_of(caller.f_code.co_filename) == "user":
                 for name in os.listdir(folder):
@@ -146,11 +171,13 @@ def _note_event(watcher: Watcher, event: str, arguments: tuple[Any, ...], caller
 
 
 def _words(command: Any) -> list[str]:
+    """Return a command's words. One that was given as a single string is one word."""
     is_one = isinstance(command, str | bytes | os.PathLike)
     return [os.fsdecode(word) for word in ([command] if is_one else command)]
 
 
 def _wrap() -> None:
+    """Listen to the audit events, and put spies in place of the functions that have none."""
     listen_to_audit_events(_EVENTS, _on_event)
     _wrappers.callback(listen_to_audit_events, (), _on_event)
     for name in _ASK_ABOUT_A_FILE:
@@ -158,15 +185,16 @@ def _wrap() -> None:
         spy = _BuiltInSpy(original)
         _replace(posix, name, spy)
         _replace(os, name, spy)
-        for able in (
+        # Code such as `shutil`'s looks a function up in these sets, to learn which options it takes.
+        for functions in (
             os.supports_dir_fd,
             os.supports_fd,
             os.supports_follow_symlinks,
             os.supports_effective_ids,
         ):
-            if original in able:
-                able.add(spy)
-                _wrappers.callback(able.discard, spy)
+            if original in functions:
+                functions.add(spy)
+                _wrappers.callback(functions.discard, spy)
     # Polars and pyarrow call this before their compiled code opens a file.
     _spy(posixpath, "expanduser", lambda watcher, path: watcher.may_read(os.fsdecode(path)))
     _spy(os._Environ, "__getitem__", lambda watcher, _, name: watcher.read_variable(os.fsdecode(name)))
@@ -189,6 +217,7 @@ class _BuiltInSpy:
 
 
 def _asked_about(watcher: Watcher, path: Any, *_: object, dir_fd: int | None = None, **__: object) -> None:
+    """Count a call such as `os.stat(path)` as a read of that file."""
     if dir_fd is None:
         watcher.read(_path(path))
 
@@ -206,5 +235,6 @@ def _spy(owner: object, name: str, note: Callable[..., None]) -> None:
 
 
 def _replace(owner: object, name: str, value: object) -> None:
+    """Set an attribute until the last watcher has left."""
     _wrappers.callback(setattr, owner, name, getattr(owner, name))
     setattr(owner, name, value)

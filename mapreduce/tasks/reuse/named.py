@@ -12,10 +12,13 @@ LONGEST_PATH = 1024
 CONFIGURATION_BYTES = 1 << 16
 _CONFIGURATION = (".cfg", ".conf", ".env", ".ini", ".json", ".sh", ".sql", ".toml", ".txt", ".yaml", ".yml")
 _NO_DATA = (".ipynb", ".log", ".out", ".py")  # They change between any two runs.
+# Text in quotes, or the path in a URL such as file:data.db or sqlite:///data.db.
 _QUOTED = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|\bfile:(?://)?([^?\s]+)|^\w+:///([^?\s]+)""")
 _WORD = re.compile(r"""[^\s'"`|&;<>()=,]+""")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
+# A gap that `format` or `%` fills.
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%(\(\w+\))?\d*[sd]")
+# A URL that is no local file's, or a database's connection string.
 _SERVICE = re.compile(r"\b(?!file|sqlite|duckdb)[a-z][\w+]*://\w|\b(host|dbname|DSN)=\w")
 
 
@@ -30,10 +33,14 @@ def named_by(strings: Iterable[str], folders: Collection[str]) -> Iterator[tuple
         if _SERVICE.search(text):
             yield text, Sight("connection", b"")
         inside = [each for match in _QUOTED.findall(text) for each in match if each]
-        if "/" in text and (words := words_of(text[-LONGEST_PATH:])) and words[-1] != text:
-            inside.append(os.path.dirname(words[-1]))  # The code may add a name, as to "from 'prices/".
+        words = words_of(text[-LONGEST_PATH:]) if "/" in text else []
+        if words and words[-1] != text:
+            # The code may add a file's name to the end, as in "select * from 'prices/" + name.
+            inside.append(os.path.dirname(words[-1]))
         for path in filter(_may_be_a_path, (text, *inside)):
-            yield from ((text, sight) for place in _places(path, entries) for sight in _sights(place))
+            for place in _places(path, entries):
+                for sight in _sights(place):
+                    yield text, sight
 
 
 def partly_named_by(strings: Iterable[str], folders: Collection[str]) -> Iterator[tuple[str, Sight]]:
@@ -45,10 +52,9 @@ def partly_named_by(strings: Iterable[str], folders: Collection[str]) -> Iterato
         for pattern in _endings(text):
             for folder in folders:
                 with suppress(ValueError):
-                    paths = glob.glob(pattern, root_dir=folder)
-                    yield from (
-                        (text, each) for path in paths for each in _sights(os.path.join(folder, path))
-                    )
+                    for path in glob.glob(pattern, root_dir=folder):
+                        for sight in _sights(os.path.join(folder, path)):
+                            yield text, sight
 
 
 def words_of(command: str) -> list[str]:
@@ -72,6 +78,11 @@ def paths_in(configuration: str) -> list[str]:
 
 
 def _endings(text: str) -> Iterator[str]:
+    """Yield a glob pattern for each word in the text that may be the end of a file's name.
+
+    That is a word with an extension, which either begins the text or has a placeholder. A NUL marks each
+    placeholder, since no path can hold one.
+    """
     if "." not in text or not _may_be_a_path(text[:LONGEST_PATH].replace("\n", " ")):
         return
     for match in _WORD.finditer(_PLACEHOLDER.sub("\0", text)):
@@ -87,6 +98,7 @@ def _may_be_a_path(text: str) -> bool:
 
 
 def _places(path: str, entries: dict[str, set[str]]) -> list[str]:
+    """Return where a path may be meant to lead. `entries` has the names in each folder to start from."""
     first = path.partition("/")[0]
     if first in ("", "~"):
         return [os.path.expanduser(path)]
@@ -96,6 +108,7 @@ def _places(path: str, entries: dict[str, set[str]]) -> list[str]:
 
 
 def _sights(path: str) -> Iterator[Sight]:
+    """Yield what an absolute path stands for: a folder's tree, a file, or the matches of a pattern."""
     try:
         name = os.fsencode(os.path.normpath(path))
     except UnicodeError:
@@ -105,7 +118,7 @@ def _sights(path: str) -> Iterator[Sight]:
     elif os.path.isfile(name):
         yield Sight("file", name)
         if os.path.exists(name + b"-wal") or name.endswith((b".db", b".sqlite", b".sqlite3")):
-            yield Sight("file", name + b"-wal")  # where SQLite has the latest changes
+            yield Sight("file", name + b"-wal")  # SQLite has its latest changes there.
     elif glob.has_magic(name) and not glob.has_magic(name.split(b"/")[1]):
         yield Sight("pattern", name)
 

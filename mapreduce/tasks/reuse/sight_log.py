@@ -13,6 +13,8 @@ from mapreduce.tasks.reuse.watch import Watch
 
 
 class SightLog:
+    """Writes down what a process's `Watch` has seen, with one frame for each task that has added to it."""
+
     def __init__(self, watch: Watch) -> None:
         self.watch, self.name = watch, f"seen-{os.urandom(6).hex()}"
         self._unsaved = io.BytesIO()
@@ -23,7 +25,7 @@ class SightLog:
         return self._frames.size_bytes
 
     def settle(self) -> None:
-        """Take what the task that has just ended has added."""
+        """Add a frame for what the task that has just ended has seen. It stays in memory until `save`."""
         if sights := self.watch.settle():
             self._frames.write(msgspec.msgpack.encode(sights))
 
@@ -39,7 +41,7 @@ class SightLog:
 
 
 def read_sights(path: Path, start: int, end: int) -> Iterator[tuple[int, list[tuple[Sight, Stamp]]]]:
-    """Yield what each task added between two places in a log, after the place at which that ends."""
+    """Yield each frame between two offsets of a log, as the offset of its end and the sights in it."""
     with path.open("rb") as file:
         file.seek(start)
         for frame in read_frames(file, FIXED_SALT, end, start):

@@ -14,20 +14,26 @@ from xxhash import xxh3_64_intdigest
 from mapreduce.tasks.calling.errors import is_library, shortened
 
 MOST_IN_A_FOLDER = 2000  # files, past which a folder that compiled code may read is not looked through
+# The variables that only describe the user's terminal, and our own settings.
 _INCIDENTAL = re.compile(
     r"_|MAPREDUCE_|SSH_|TMUX|XDG_SESSION|DBUS_|(OLDPWD|SHLVL|STY|WINDOWID|TERM_SESSION_ID)$"
 )
 
+# The state of one thing. That of a file or a tree ends with the time of its last change.
 Stamp = tuple[int, ...]
+# A "listing" is a folder's names, and a "tree" all the files under it. "variables" are the names of all that
+# the environment has. "paths" says that the job's data names too many files to look at.
 Kind = Literal[
     "file", "listing", "tree", "pattern", "variable", "variables", "connection", "process", "paths"
 ]
-UNCOMPARED = ("connection", "process", "paths")  # A resumed task may have these, but a cached one may not.
-UNKNOWN: Stamp = (-1,)  # It is never found again.
+# These kinds have no state to compare. A resumed task may have seen them, but a cached one may not.
+UNCOMPARED = ("connection", "process", "paths")
+UNKNOWN: Stamp = (-1,)  # A task that has seen anything with this stamp is never reused.
+_NOUNS = {"file": "the file", "variable": "the variable", "pattern": "the files"}
 
 
 class Sight(NamedTuple):
-    """One thing that a task's result may depend on."""
+    """Names one thing on the machine that a task's result may depend on."""
 
     kind: Kind
     name: bytes  # an absolute path, or the name of a variable or a program
@@ -51,7 +57,7 @@ class Sight(NamedTuple):
                     return _digest_of_names(name for name in os.environb if may_matter(os.fsdecode(name)))
         return ()
 
-    def objection(self, then: Stamp) -> str:
+    def reason_to_rerun(self, then: Stamp) -> str:
         """Say why a task that saw it with this stamp must be run again."""
         name = shortened(os.fsdecode(self.name))
         if self.kind == "connection":
@@ -64,14 +70,12 @@ class Sight(NamedTuple):
             return "it lists the environment's variables, and there are others now"
         if then == UNKNOWN:
             return f"compiled code may have read {name}, and it is not known what was there"
-        what = {"file": "the file", "variable": "the variable", "pattern": "the files"}.get(
-            self.kind, "the folder"
-        )
+        what = _NOUNS.get(self.kind, "the folder")
         return f"{what} {name} changed"
 
 
 def may_matter(variable: str) -> bool:
-    """Whether an environment variable is more than a detail of the user's terminal, or a setting of ours."""
+    """Return whether a variable is more than a detail of the user's terminal, or a setting of ours."""
     return not _INCIDENTAL.match(variable)
 
 
@@ -80,6 +84,7 @@ def _digest_of_names(names: Iterable[bytes]) -> Stamp:
 
 
 def _file_stamp(path: bytes) -> Stamp:
+    """Return the stamp of one path. That of a link covers where it points, and what is there."""
     status = os.lstat(path)
     if stat.S_ISLNK(status.st_mode):
         target = Sight("file", os.path.realpath(path)).stamp() if os.path.exists(path) else (0,)
@@ -97,9 +102,8 @@ def _stamp_of_all(paths: Iterable[bytes]) -> Stamp:
     if len(found) > MOST_IN_A_FOLDER:
         return UNKNOWN
     stamps = [(path, Sight("file", path).stamp()) for path in sorted(found) if not _is_code(path)]
-    return xxh3_64_intdigest(repr(stamps).encode()), max(
-        (changed_at(stamp) for _, stamp in stamps), default=0
-    )
+    latest_ns = max((changed_at(stamp) for _, stamp in stamps), default=0)
+    return xxh3_64_intdigest(repr(stamps).encode()), latest_ns
 
 
 def _is_code(path: bytes) -> bool:

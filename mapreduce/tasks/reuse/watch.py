@@ -31,12 +31,12 @@ _ANY_PROCESS = Sight("process", b"")
 _NOT_DATA = ("/proc/", "/sys/", "/dev/")
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _FROM_FILES = (SourceFileLoader, SourcelessFileLoader, ExtensionFileLoader)
-# These import files that no command names.
+# An interpreter or a script imports files that no command names.
 _INTERPRETER = re.compile(r"(python[\d.]*|node|perl|ruby|php|java|Rscript|julia)|.*\.(py|js|pl|rb|php|R|jl)")
 
 
 class Watch:
-    """What the tasks of one job have seen in this process."""
+    """Collects what the tasks of one job have seen in this process. It is a `calls.Watcher`."""
 
     def __init__(self, scope: Scope, ignored: Collection[str]) -> None:
         """`ignored` are files and folders that do not count."""
@@ -45,11 +45,11 @@ class Watch:
         self._ignored = (*(os.path.join(folder, "") for folder in ignored), *_NOT_DATA)
         self._read: set[str] = set()
         self._written: set[str] = set()
-        self._made: set[str] = set()  # those of the written files that hold nothing else
+        self._made: set[str] = set()  # those of the written files that hold only what tasks wrote
         self._named: list[str] = []  # strings that may stand for files which compiled code has read
-        self._configurations = 0  # how many have been looked through
+        self._configurations = 0  # how many small files have been looked through for paths
         self._in_records: list[str] = []  # the strings of this task's first record
-        self._modules: set[str] = set()
+        self._modules: set[str] = set()  # those whose files have been counted
         self._variables: set[str] = set()
         self._settled = 0  # how many of the sights belong to tasks that have ended
         self._is_first_task = True
@@ -59,8 +59,11 @@ class Watch:
         """Return what has been seen since the last call. Call it when a task has ended."""
         with calls.unseen():
             for sight in list(islice(self.seen, self._settled, None)):
-                # It has made or fetched what it found missing, or has removed its own temporary file.
-                if sight.kind == "file" and bool(self.seen[sight]) != bool(now := sight.stamp()):
+                if sight.kind != "file":
+                    continue
+                # A task may make or fetch a file that it found missing, or remove its own temporary one.
+                now = sight.stamp()
+                if bool(now) != bool(self.seen[sight]):
                     self.seen[sight] = now
             if self._is_first_task:
                 self._see_held()
@@ -114,18 +117,21 @@ class Watch:
             self.read_variable(name)
 
     def sample(self, record: object) -> None:
-        """Take one record as a sample of the task's."""
+        """Note the strings in one of the task's records, to see later whether records name files."""
         if isinstance(record, dict):
             record = list(record.values())
-        for field in record[:100] if isinstance(record, list | tuple) else [record]:
+        fields = record[:100] if isinstance(record, list | tuple) else [record]
+        for field in fields:
             if isinstance(field, str | PurePath):
                 self._in_records.append(str(field))
 
     def _see(self, kind: Literal["file", "listing"], path: str) -> None:
+        """Note a file or a folder's listing, unless it is ignored or part of Python."""
         if not f"{path}/".startswith(self._ignored) and not _is_standard(path):
             self._note(Sight(kind, os.fsencode(path)))
 
     def _note(self, sight: Sight) -> None:
+        """Stamp a sight now, unless it has been seen before."""
         if sight not in self.seen:
             self.seen[sight] = sight.stamp()
 
@@ -149,7 +155,8 @@ class Watch:
         found = list(named.named_by(strings, self._folders()))
         for name in filter(may_matter, variables):
             in_its_value = named.named_by([os.environ.get(name, "")], self._folders())
-            found += ((name if name in strings else "", sight) for _, sight in in_its_value)
+            text = name if name in strings else ""  # With no string, a sight counts for every stage.
+            found += ((text, sight) for _, sight in in_its_value)
         folders = {*self._folders(), *(os.fsdecode(sight.name) for _, sight in found if sight.kind == "tree")}
         whole = {text for text, sight in found if sight.kind == "file"}
         if len(whole) >= MOST_PATHS:
@@ -160,12 +167,14 @@ class Watch:
         self._count(sight._replace(string=sendable(text)) for text, sight in found)
 
     def _see_named(self) -> None:
-        given, self._named = dict.fromkeys(self._named), []
+        """Count the files that the strings given to commands and to compiled code may stand for."""
+        given = dict.fromkeys(self._named)
+        self._named = []
         if given:
             self._count(sight for _, sight in named.named_by(given, self._folders()))
 
     def _see_configurations(self) -> None:
-        """Count the paths in the small files that it has read, since it may have handed those on."""
+        """Count the paths in the small files that the task has read, since it may have handed those on."""
         if not (self.scope.may_read_unseen or _ANY_PROCESS in self.seen):
             return
         files = [sight for sight in islice(self.seen, self._settled, None) if sight.kind == "file"]
@@ -178,7 +187,7 @@ class Watch:
         self._see_named()
 
     def _folders(self) -> set[str]:
-        """Return those in which a relative path may be meant."""
+        """Return the folders that a relative path may start from."""
         return {os.getcwd(), *map(os.path.dirname, self.scope.code_files)}
 
     def _count(self, sights: Iterator[Sight]) -> None:
@@ -189,7 +198,7 @@ class Watch:
                 self.seen[sight] = UNKNOWN if changed_at(stamp) > self._began_at_ns else stamp
 
     def _may_be_data(self, sight: Sight) -> bool:
-        """Whether it is neither the job's source nor something that it writes, nor a folder around it."""
+        """Return whether it is not the job's source, its output, or a folder around either."""
         path = os.fsdecode(sight.name)
         if f"{path}/".startswith(self._ignored):
             return False
@@ -201,9 +210,11 @@ class Watch:
         return not any(is_within(inner, path) for inner in around)
 
     def _see_records(self) -> None:
-        """Give up if a record names a file that was not seen to be opened, as others may name more."""
+        """Forbid reuse if a record names a file that was not seen to be opened, as others may name more."""
         strings, self._in_records = self._in_records, []
-        for _, sight in named.named_by(strings, [os.getcwd()]) if strings else ():
+        if not strings:
+            return
+        for _, sight in named.named_by(strings, [os.getcwd()]):
             if sight.kind == "file" and sight not in self.seen and sight.stamp():
                 self.seen[sight] = UNKNOWN
 
@@ -214,5 +225,5 @@ def sampling_watches() -> list[Watch]:
 
 
 def _is_standard(path: str) -> bool:
-    """Whether it is part of Python, whose version is compared."""
+    """Return whether a file is part of Python, whose version is compared instead."""
     return path.startswith(_STANDARD_LIBRARY) and "-packages/" not in path
