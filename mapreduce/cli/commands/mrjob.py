@@ -1,4 +1,4 @@
-"""`mapreduce mrjob`."""
+"""The command `mapreduce mrjob`."""
 
 import re
 import traceback
@@ -14,13 +14,14 @@ from mapreduce.errors import SKIP_HINT, JobCancelled, JobFailed
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def mrjob(script: str, arguments: tuple[str, ...]) -> None:
     """Run an mrjob script as it is. For its options, put --help after the script."""
-    from mapreduce.compat.mrjob.runner import run_script
+    from mapreduce.compat.mrjob.script import run_script
 
     try:
         run_script(script, arguments, mapreduce)
     except (JobCancelled, BrokenPipeError):
         raise
-    except JobFailed as error:  # Its advice is for our own API.
+    except JobFailed as error:
+        # The advice in our messages is for our own API, which a script cannot follow.
         message = re.sub(rf"\s{re.escape(SKIP_HINT)}", "", str(error))
         raise JobFailed(message.replace("in setup()", "in mapper_init() or reducer_init()")) from None
     except Exception as error:
@@ -28,7 +29,7 @@ def mrjob(script: str, arguments: tuple[str, ...]) -> None:
 
 
 def _explain(error: Exception) -> str:
-    """An error of the script's outside its tasks, with its frames alone."""
+    """Return the message for an error that the script has raised outside its tasks, with its frames alone."""
     from mapreduce.compat.mrjob.imports import MODULES
     from mapreduce.tasks.calling.errors import user_frames
 

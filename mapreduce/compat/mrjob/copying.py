@@ -16,7 +16,7 @@ from importlib.util import spec_from_file_location
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
-from mapreduce.analysis.pure import is_data
+from mapreduce.compat.mrjob.values import differing, plain_values
 from mapreduce.shipping.modules.importer import Importer
 from mapreduce.shipping.ownership import is_own
 from mapreduce.shipping.pickling.pickler import Pickler
@@ -26,10 +26,16 @@ _T = TypeVar("_T", bound=type)
 
 @contextmanager
 def fresh_copy(job_class: _T, job: str) -> Iterator[_T]:
-    """Yield a copy. Within the block, the names of modules and of the script's classes lead to the copies."""
-    pickled, main = _pickled(job_class, job), vars(sys.modules["__main__"])
-    originals, variables = _take_users_modules(), dict(main)
-    sys.meta_path.insert(0, finder := _Reimporter(originals))
+    """Yield a copy of the job's class.
+
+    Within the block, the names of the user's modules and of the script's classes lead to the copies.
+    """
+    pickled = _pickled(job_class, job)
+    main = vars(sys.modules["__main__"])
+    variables = dict(main)
+    originals = _take_users_modules()
+    finder = _Reimporter(originals)
+    sys.meta_path.insert(0, finder)
     try:
         unpickler = pickle.Unpickler(io.BytesIO(pickled))
         copy = unpickler.load()
@@ -45,13 +51,16 @@ def fresh_copy(job_class: _T, job: str) -> Iterator[_T]:
 @lru_cache(maxsize=1)
 def _pickled(job_class: type, _job: str) -> bytes:
     """Pickle the class once for each job, since a program may change it between two inline jobs."""
-    pickler = _CopyingPickler(buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    pickler = _CopyingPickler(buffer)
     pickler.dump(job_class)
     pickler.dump(pickler.named.copy())
     return buffer.getvalue()
 
 
 class _CopyingPickler(Pickler):
+    """Pickles a class so that loading it makes a new one, even in the process that has the original."""
+
     def reducer_override(self, obj: Any) -> Any:
         reduced = super().reducer_override(obj)
         if not (isinstance(obj, type) and isinstance(reduced, tuple) and len(reduced) > 2):
@@ -71,6 +80,7 @@ class _Reimporter:
         self._originals = originals
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        """Return a spec that this object will load, if the module is one of the originals."""
         spec = getattr(self._originals.get(name), "__spec__", None)
         if not (spec and spec.has_location and spec.origin.endswith(".py")):
             return None
@@ -85,22 +95,19 @@ class _Reimporter:
         """Leave it to Python to make the usual kind."""
 
     def exec_module(self, module: ModuleType) -> None:
+        """Run the module's source, and then give it and its classes the original's plain values."""
         original: Any = self._originals[module.__name__]
         original.__spec__.loader.exec_module(module)
-        _copy_settings(original, module)
+        _copy_values(original, module)
         for name, value in vars(original).items():
             if isinstance(value, type) and value.__module__ == module.__name__ and name in vars(module):
-                _copy_settings(value, vars(module)[name])
+                _copy_values(value, vars(module)[name])
 
 
-def _copy_settings(original: object, fresh: object) -> None:
+def _copy_values(original: object, fresh: object) -> None:
     """Give a fresh module or class the plain values by which the original differs from it."""
-    for name, value in vars(original).items():
-        if name.startswith("__") or not is_data(value):
-            continue
-        own = vars(fresh).get(name, fresh)
-        if type(own) is not type(value) or own != value:
-            setattr(fresh, name, deepcopy(value))
+    for name, value in differing(plain_values(original), fresh).items():
+        setattr(fresh, name, deepcopy(value))
 
 
 def _take_users_modules() -> dict[str, ModuleType]:
@@ -112,4 +119,5 @@ def _take_users_modules() -> dict[str, ModuleType]:
 
 @cache
 def _is_users(name: str, _module_id: int) -> bool:
+    """Return whether it is one of the user's modules. With the id, each import of it is judged once."""
     return name not in ("__main__", "__mp_main__") and is_own(name)

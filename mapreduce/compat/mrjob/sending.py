@@ -15,7 +15,10 @@ _T = TypeVar("_T", bound=type)
 
 
 def sendable(job_class: _T) -> _T:
-    """The class, or its twin in the script imported as a module, whose top level tasks run for themselves."""
+    """Return the job's class if it can be sent by value, or else its twin in a module.
+
+    That module is the script imported under another name, so each task runs its top level for itself.
+    """
     if job_class.__module__ == MODULE:
         raise JobFailed('Tasks import this script, so put its run() under `if __name__ == "__main__":`.')
     if job_class.__module__ != "__main__" or can_be_sent(job_class):
@@ -24,18 +27,22 @@ def sendable(job_class: _T) -> _T:
     loader = SourceFileLoader(MODULE, main["__file__"])
     spec = spec_from_loader(MODULE, loader)
     assert spec
-    sys.modules[MODULE] = module = module_from_spec(spec)
+    module = module_from_spec(spec)
+    sys.modules[MODULE] = module
     exec(loader.source_to_code(loader.get_data(loader.path), loader.path), vars(module))
     # The script may have set these under its `if __name__ == "__main__":`.
-    vars(module).update(_settings_in(main))
+    vars(module).update(_sendable_values(main))
     twin = getattr(module, job_class.__qualname__, job_class)
-    for name, value in _settings_in(vars(job_class)).items():
+    for name, value in _sendable_values(vars(job_class)).items():
         setattr(twin, name, value)
     return cast(_T, twin)
 
 
-def _settings_in(variables: Mapping[str, object]) -> dict[str, object]:
-    """Return the variables that hold values which can be sent, and not code."""
+def _sendable_values(variables: Mapping[str, object]) -> dict[str, object]:
+    """Return the variables that can be sent and hold no code.
+
+    These are more than the plain values, since the twin needs such things as the script's parsed options.
+    """
     return {
         name: value
         for name, value in variables.items()

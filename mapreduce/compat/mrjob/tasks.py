@@ -12,8 +12,8 @@ from typing import Any
 from framework.errors import TaskError, reporting_full_scratch
 from mapreduce.compat.mrjob import isolation
 from mapreduce.compat.mrjob.api.compat import translate_jobconf_for_all_versions
-from mapreduce.compat.mrjob.api.job import MRJob
 from mapreduce.compat.mrjob.api.parse import is_uri
+from mapreduce.compat.mrjob.definition import JobDefinition
 from mapreduce.compat.mrjob.formats import EMPTY_SPLITS
 from mapreduce.compat.mrjob.phases import Phase
 from mapreduce.compat.mrjob.uploads import Uploads
@@ -36,7 +36,7 @@ _OPEN: list["Task"] = []  # A combiner's task runs in the middle of its mapper's
 class Recipe:
     """All that a task needs in order to run a phase."""
 
-    job_class: type[MRJob]
+    job_class: type[JobDefinition]
     args: list[str]
     phase: Phase
     incoming: Wire | None  # None if the reader gives what the script's function takes
@@ -67,7 +67,7 @@ class Task(ExitStack):
             with self.blamed("__init__"):
                 self._make_job(self._job_class())
 
-    def _job_class(self) -> type[MRJob]:
+    def _job_class(self) -> type[JobDefinition]:
         # The user's modules may read --cmdenv's variables as they are imported.
         if not (self._recipe.may_keep_state or self._recipe.variables):
             return self._recipe.job_class
@@ -75,7 +75,7 @@ class Task(ExitStack):
 
         return self.enter_context(fresh_copy(self._recipe.job_class, self._attempt.attempt.job))
 
-    def _make_job(self, job_class: type[MRJob]) -> None:
+    def _make_job(self, job_class: type[JobDefinition]) -> None:
         job, (number, role, *_) = object.__new__(job_class), self._phase
         job._mr_task = self
         type(job).__init__(job)  # with no arguments, as mrjob's tasks do

@@ -10,14 +10,15 @@ from typing import Any
 from mapreduce.compat.mrjob import adapters
 from mapreduce.compat.mrjob.api import protocol
 from mapreduce.compat.mrjob.api.compat import jobconf_from_dict
-from mapreduce.compat.mrjob.api.job import MRJob
+from mapreduce.compat.mrjob.definition import JobDefinition
 from mapreduce.compat.mrjob.formats import InputCopies, InputLines, OutputLines, legible
 from mapreduce.compat.mrjob.phases import Phase, phases_of
 from mapreduce.compat.mrjob.sending import sendable
 from mapreduce.compat.mrjob.state import may_keep_state
 from mapreduce.compat.mrjob.tasks import TASK_SETTINGS, Recipe, as_variables
-from mapreduce.compat.mrjob.top_level import TOP_LEVEL, put_back
+from mapreduce.compat.mrjob.top_level import TOP_LEVEL
 from mapreduce.compat.mrjob.uploads import Uploads
+from mapreduce.compat.mrjob.values import put_back
 from mapreduce.compat.mrjob.wires import Wire
 from mapreduce.config import MOST_PARTITIONS, MapReduce, Reducer, Sorted
 from mapreduce.errors import JobFailed
@@ -66,7 +67,7 @@ _SPOOLED = {
 class Translation:
     """Refuses what cannot be run, before any input is read."""
 
-    def __init__(self, job: MRJob) -> None:
+    def __init__(self, job: JobDefinition) -> None:
         self._job, self._name = job, type(job).__name__
         self._refuse_what_tasks_would_ignore()
         self.steps = list(job.steps())

@@ -6,15 +6,12 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from framework.executor.context import TaskContext
 from mapreduce.compat.archives import unpacked
 from mapreduce.compat.mrjob.api.util import expand_path
+from mapreduce.compat.mrjob.definition import JobDefinition
 from mapreduce.errors import JobFailed
-
-if TYPE_CHECKING:
-    from mapreduce.compat.mrjob.api.job import MRJob
 
 
 @dataclass
@@ -26,7 +23,7 @@ class Uploads:
     arguments: dict[str, str] = field(default_factory=dict)  # each file argument as given, and its name
 
     @classmethod
-    def of(cls, job: MRJob) -> Uploads:
+    def of(cls, job: JobDefinition) -> Uploads:
         uploads, options = cls(), job.options
         for given in (*job.files(), *options.upload_files):
             uploads._add(given, uploads.files)

@@ -15,12 +15,13 @@ from types import SimpleNamespace
 import pytest
 
 from mapreduce import JobFailed, mapreduce
-from mapreduce.compat.mrjob import runner
 from mapreduce.compat.mrjob.api import protocol
 from mapreduce.compat.mrjob.api.compat import jobconf_from_env
-from mapreduce.compat.mrjob.api.job import MRJob
 from mapreduce.compat.mrjob.api.step import JarStep, MRStep
+from mapreduce.compat.mrjob.imports import MODULES
+from mapreduce.compat.mrjob.job import MRJob
 from mapreduce.compat.mrjob.phases import phases_of
+from mapreduce.compat.mrjob.runner import Runner
 from mapreduce.compat.mrjob.state import may_keep_state
 from tests.support.disks import damage_when_read
 from tests.support.programs import parts, write
@@ -28,7 +29,7 @@ from tests.support.programs import parts, write
 
 @pytest.fixture(autouse=True)
 def inline(work, monkeypatch):
-    monkeypatch.setattr(runner, "_LAUNCH", [partial(mapreduce, cluster="inline")])
+    monkeypatch.setattr(Runner, "launch", partial(mapreduce, cluster="inline"), raising=False)
 
 
 def job_of(*steps, **settings):
@@ -320,7 +321,7 @@ def test_a_command_may_keep_state():
 @pytest.mark.parametrize("script", ["mr_wordcount", "mr_followers"])
 def test_the_benchmarks_scripts_are_divided(script, monkeypatch):
     for name in ("job", "step"):
-        monkeypatch.setitem(sys.modules, f"mrjob.{name}", sys.modules[f"mapreduce.compat.mrjob.api.{name}"])
+        monkeypatch.setitem(sys.modules, f"mrjob.{name}", MODULES[name])
     names = runpy.run_path(str(Path(__file__).parents[4] / f"benchmarks/programs/{script}.py"))
     job = (names.get("WordCount") or names["Followers"])([])
     assert [phase for phase in phases_of(job.steps()) if may_keep_state(job, phase)] == []
@@ -429,3 +430,25 @@ def test_what_a_constructor_adds_to_its_class_is_there_once_in_a_task(monkeypatc
     monkeypatch.setattr(sys, "argv", ["stops.py", str(write("in", "x"))])
     Stops.run()
     assert (capfd.readouterr().out, Stops.stops) == ('"x"\t["a", "b"]\n', ["a", "b"])
+
+
+def test_what_a_constructor_takes_from_its_class_is_there_for_a_task_to_take(monkeypatch, capfd):
+    class Stops(MRJob):
+        defaults = ["a"]
+
+        def load_args(self, args):
+            super().load_args(args)
+            self.stops = self.defaults
+            del type(self).defaults
+
+        def mapper(self, _, line):
+            yield line, self.stops
+
+    monkeypatch.setattr(sys, "argv", ["stops.py", str(write("in", "x"))])
+    Stops.run()
+    assert (capfd.readouterr().out, hasattr(Stops, "defaults")) == ('"x"\t["a"]\n', False)
+
+
+def test_a_script_may_import_from_mrjobs_job_module_what_that_imports():
+    names = {"MRStep", "SparkStep", "JSONProtocol", "RawValueProtocol", "UsageError", "os", "sys"}
+    assert names <= vars(MODULES["job"]).keys()
