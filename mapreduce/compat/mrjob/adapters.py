@@ -23,32 +23,43 @@ CHUNK_BYTES = 1 << 16
 
 
 class _Adapter(Code):
+    """Holds the recipe of one phase, and tells the planner how to divide and order its input."""
+
     _reads_in_given_order = True
 
     def __init__(self, recipe: Recipe) -> None:
-        self._recipe, self._is_undivided = recipe, recipe.is_undivided
+        self._recipe = recipe
+        self._is_undivided = recipe.is_undivided
         self.__name__ = recipe.job_class.__name__  # A job replaces an output only if it has the same name.
 
 
 class _Direct(_Adapter):
+    """Runs a phase's `_init` and `_final`, for the adapters that call the script at once."""
+
     def setup(self) -> None:
-        self._task = task = Task(self._recipe, self.context)
+        task = Task(self._recipe, self.context)
+        self._task = task
         self._function, self._incoming, self._send = task.function, task.incoming, task.outgoing.send
         # The pairs of `_init` go out with the first record's, and then this is None.
         self._early: Iterator[Pair] | None = task.start()
 
     def _after_early(self, key: Any, value: Any) -> Iterator[Pair]:
+        """Yield the pairs of `_init`, and then those of the first record or key."""
         early, self._early = self._early, None
         yield from early or ()
         yield from self._send(self._function(key, value) or ())
 
     def teardown(self) -> Iterator[Pair]:
         with self._task:
-            if not (self._early and self._task.is_spare()):
-                yield from chain(self._early or (), self._task.pairs_of("_final"))
+            has_had_no_record = self._early is not None
+            if has_had_no_record and self._task.is_spare():
+                return
+            yield from chain(self._early or (), self._task.pairs_of("_final"))
 
 
 class DirectMapper(_Direct, Mapper):
+    """Calls the script's mapper for each record."""
+
     def map(self, key: Any, value: Any) -> Iterator[Pair] | None:
         if self._incoming:
             key, value = self._incoming.receive(key, value)
@@ -59,11 +70,15 @@ class DirectMapper(_Direct, Mapper):
 
 
 class DirectReducer(_Direct, Reducer):
+    """Calls the script's reducer for each key."""
+
     def setup(self) -> None:
         super().setup()
         incoming, outgoing = self._incoming, self._task.outgoing
         if isinstance(incoming, JsonTrip) and isinstance(outgoing, JsonTrip) and not self._task.has_init():
-            self._early, vars(self)["reduce"] = None, JsonReducer(incoming, self._function, outgoing).reduce
+            # In this usual case, a compiled function that does the same takes the place of `reduce`.
+            self._early = None
+            vars(self)["reduce"] = JsonReducer(incoming, self._function, outgoing).reduce
 
     def reduce(self, key: Any, values: Sequence[Any]) -> Iterator[Pair] | None:
         assert self._incoming
@@ -75,10 +90,12 @@ class DirectReducer(_Direct, Reducer):
 
 
 class DirectCombiner(DirectReducer, CombinesOnce):
-    pass
+    """Calls the script's combiner for each key."""
 
 
 class _Spooled(_Adapter):
+    """Gathers a task's lines in a spool, and runs the whole phase on them at the task's end."""
+
     def setup(self) -> None:
         self._task = Task(self._recipe, self.context)
         self._spool = self._task.enter_context(Spool(self._task.spills, "lines"))
@@ -100,7 +117,9 @@ class _Spooled(_Adapter):
                 yield from chain(task.pairs_of("_init"), self._through_script(lines), task.pairs_of("_final"))
 
     def _through_script(self, lines: Iterable[bytes]) -> Iterator[Pair]:
-        task, role, line = self._task, self._recipe.phase.role, b""
+        """Read the lines with the script's protocol, and yield what its function makes of them."""
+        task, role = self._task, self._recipe.phase.role
+        line = b""  # the last one that was read, for an error
 
         def pairs() -> Iterator[Pair]:
             nonlocal line
@@ -111,26 +130,31 @@ class _Spooled(_Adapter):
             return ((key, map(itemgetter(1), group)) for key, group in groupby(pairs(), itemgetter(0)))
 
         with task.blamed(role, lambda: f"the line {short_repr(line.rstrip().decode(errors='replace'))}"):
-            for key, value in pairs() if role == "mapper" else groups():
+            arguments = pairs() if role == "mapper" else groups()
+            for key, value in arguments:
                 yield from task.outgoing.send(task.function(key, value) or ())
 
 
 class SpooledMapper(_Spooled, Mapper):
+    """Gathers a mapper's lines."""
+
     def map(self, key: Any, value: bytes) -> None:
         self._gathered.write(value + b"\n")
 
 
 class SpooledReducer(_Spooled, Reducer):
+    """Gathers a reducer's lines, key by key."""
+
     def reduce(self, key: bytes, values: Sequence[bytes]) -> None:
         self._gathered.writelines(line + b"\n" for line in values)
 
 
 class SpooledCombiner(SpooledReducer, CombinesOnce):
-    pass
+    """Gathers a combiner's lines, key by key."""
 
 
 class Sorting(CombinesOnce):
-    """Around a combiner, whose values SORT_VALUES sorts too."""
+    """Sorts each key's values before a combiner gets them, as SORT_VALUES asks."""
 
     def __init__(self, combiner: Reducer) -> None:
         self._combiner = combiner

@@ -1,4 +1,4 @@
-"""Input and output, with mrjob's bytes."""
+"""The readers and the writer of an mrjob job, which take and give the same bytes as mrjob's."""
 
 import os
 import shutil
@@ -21,15 +21,18 @@ from mapreduce.formats.streams.compression import compression_of
 from mapreduce.formats.streams.source import Source
 from mapreduce.storage.inputs import InputFile
 
-EMPTY_SPLITS = "empty_splits"  # a task's statistic: pieces of a file in which no line begins
+EMPTY_SPLITS = "empty_splits"  # the statistic that counts a task's splits in which no line begins
 
 
 @dataclass
 class InputLines(Reader):
-    """Only LF ends a line, CRs before it are dropped, and any bytes will do. The key is None."""
+    """Reads lines as mrjob does, each under the key None.
 
-    as_text: bool  # as RawValueProtocol reads it, which is quicker for many lines at once
-    as_stored: bool  # with its CRs, as a command gets it
+    Only LF ends a line, CRs before it are dropped, and any bytes will do.
+    """
+
+    as_text: bool  # Lines are decoded as RawValueProtocol would, which is quicker for many at once.
+    as_stored: bool  # Lines keep their CRs, as a command expects.
 
     def splittable(self, file: InputFile, encoding: str) -> bool:
         return not compression_of(file.name)
@@ -44,6 +47,7 @@ class InputLines(Reader):
             source.stats[EMPTY_SPLITS] += 1
 
     def _lines(self, run: bytes) -> list[bytes] | list[str]:
+        """Cut a run of whole lines, which lacks its last line end, into those lines."""
         if b"\r" in run and not self.as_stored:
             run = b"\n".join([line.rstrip(b"\r") for line in run.split(b"\n")])
         if not self.as_text:
@@ -55,7 +59,10 @@ class InputLines(Reader):
 
 
 def _place(source: Source, before: int, lines: list[bytes] | list[str], index: int) -> str:
-    """The lines of earlier splits are counted only now, so that a job with no error never pays for it."""
+    """Return the file, number and text of one of a batch's lines, for an error.
+
+    The lines of earlier splits are counted only now, so that a job with no error never pays for it.
+    """
     if start := source.split.start:
         earlier = source.elsewhere(0, start).stored_chunks(0, start - 1)
         before += 1 + sum(chunk.count(b"\n") for chunk in earlier)
@@ -63,22 +70,24 @@ def _place(source: Source, before: int, lines: list[bytes] | list[str], index: i
 
 
 class InputCopies(Reader):
-    """One record for each file, as `mapper_raw` takes it: the path of a copy, and the file's own name."""
+    """Reads each file as the one record that `mapper_raw` takes: a copy's path, and the file's own name."""
 
     unpack = False
 
     def batches(self, source: Source) -> Iterator[Batch]:
         file, name = source.split.file, os.path.basename(source.path)
-        if name.endswith((".gz", ".bz2")):  # mrjob decompresses only these two
-            source.compression, name = compression_of(name), name.rpartition(".")[0] or "input"
+        if name.endswith((".gz", ".bz2")):  # mrjob decompresses only these two.
+            source.compression = compression_of(name)
+            name = name.rpartition(".")[0] or "input"
         with reporting_full_scratch(), tempfile.TemporaryDirectory(dir=source.spills.folder) as folder:
-            with open(path := os.path.join(folder, name), "wb") as copy:
+            path = os.path.join(folder, name)
+            with open(path, "wb") as copy:
                 shutil.copyfileobj(source.stream(), copy)
             yield Batch([(path, file.name if is_uri(file.name) else file.location)], lambda _: "")
 
 
 class OutputLines(Writer):
-    """Takes pairs as `Wire.LINES` has them."""
+    """Writes the line that each pair has as its value, as pairs do on `Wire.LINES`."""
 
     _hides_manifest = True
 
@@ -87,19 +96,24 @@ class OutputLines(Writer):
 
 
 def as_lines(pairs: PairBatch) -> bytes:
+    """Return the lines that these pairs have as their values, each with its end."""
     return b"\n".join([*map(itemgetter(1), pairs), b""])
 
 
 class _Key(bytes):
+    """Shows a line's key as plain text."""
+
     def __repr__(self) -> str:
         return to_unicode(self)
 
 
 class _Line(bytes):
+    """Shows a line as the plain text after its key."""
+
     def __repr__(self) -> str:
         return to_unicode(self.partition(b"\t")[2])
 
 
 def legible(key: bytes, line: bytes) -> list[Pair]:
-    """The same pair, in types that a trial's summary shows as the line itself."""
+    """Map a pair to itself, in types that a trial's summary shows as the text of the line."""
     return [(_Key(key), _Line(line))]

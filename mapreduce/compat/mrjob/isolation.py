@@ -26,7 +26,7 @@ _SHOWN_BYTES = 4096
 
 @contextmanager
 def environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """Set variables as mrjob does: one whose name ends in PATH goes before the entries that are there."""
+    """Set variables while the block lasts. As in mrjob, one that ends in PATH is put before what it had."""
     before = {name: os.environ.get(name) for name in variables}
     for name, value in variables.items():
         is_prefix = name.endswith("PATH") and before[name]
@@ -56,6 +56,7 @@ def _read_again(variables: Mapping[str, str]) -> None:
 
 @contextmanager
 def import_path(entries: list[str]) -> Iterator[None]:
+    """Put folders and zip files first on `sys.path`, for as long as the block lasts."""
     sys.path[:0] = entries
     try:
         yield
@@ -101,7 +102,7 @@ def _catching_descriptor(printed: "_Printed", scratch: Path) -> Iterator[None]:
 
 
 class _Printed(io.BytesIO):
-    """Remembers the first thing written. All of it goes on to stderr, where a debugger's prompt is seen."""
+    """Remembers the first thing written, and passes all on to stderr, where a debugger's prompt is seen."""
 
     beginning = b""
 

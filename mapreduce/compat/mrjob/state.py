@@ -1,17 +1,16 @@
-"""Whether a phase of a script may carry anything from one record or key to the next."""
-
-from typing import Any
+"""Says whether a phase of a script may carry anything from one record or key to the next."""
 
 from mapreduce.analysis.effects import effects_of
 from mapreduce.compat.mrjob.api import protocol
+from mapreduce.compat.mrjob.definition import JobDefinition
 from mapreduce.compat.mrjob.phases import Phase
 
 # Counters add up to the same totals however the work is divided.
 _HARMLESS = ("increment_counter", "set_status")
 
 
-def may_keep_state(job: Any, phase: Phase) -> bool:
-    """Return False only if it certainly does not, so that its input can be divided in any way."""
+def may_keep_state(job: JobDefinition, phase: Phase) -> bool:
+    """Return whether the phase may keep state. If it certainly does not, its input can be divided anyhow."""
     step, role = job.steps()[phase.step], phase.role
     # An `_init` may replace any value that the analysis sees now, and a `_final` runs once for each share.
     if phase.command or phase.pre_filter or step[f"{role}_init"] or step[f"{role}_final"]:
@@ -25,4 +24,5 @@ def may_keep_state(job: Any, phase: Phase) -> bool:
 
 
 def _is_mrjobs_own(method: object) -> bool:
+    """Return whether it is a method of one of the built-in protocols, which keep no state."""
     return type(getattr(method, "__self__", None)).__module__ == protocol.__name__

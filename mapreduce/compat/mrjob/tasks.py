@@ -23,33 +23,38 @@ from mapreduce.context import Context
 from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.operators.producer import task_of
 
-EARLY_PAIRS = 1024
+EARLY_PAIRS = 1024  # the most pairs of an `_init` that are held until the first record comes
 # Each task has its own value for these.
 TASK_SETTINGS = (
     *("mapreduce.job.id", "mapreduce.job.local.dir", "mapreduce.map.input.file", "mapreduce.task.attempt.id"),
     *("mapreduce.task.id", "mapreduce.task.ismap", "mapreduce.task.partition"),
 )
-_OPEN: list["Task"] = []  # A combiner's task runs in the middle of its mapper's.
+# The tasks that have begun and not ended. There can be two, since a combiner runs within its mapper.
+_OPEN: list["Task"] = []
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that a task needs in order to run a phase."""
+    """Holds all that a task needs in order to run a phase."""
 
     job_class: type[JobDefinition]
-    args: list[str]
+    args: list[str]  # the script's command line
     phase: Phase
     incoming: Wire | None  # None if the reader gives what the script's function takes
     outgoing: Wire
     jobconf: dict[str, str]
-    variables: dict[str, str]
+    variables: dict[str, str]  # from --cmdenv
     uploads: Uploads
     may_keep_state: bool
     is_undivided: bool  # A mapper then gets each file, or each part of the step before, whole.
 
 
 class Task(ExitStack):
-    """Lasts from `_init` to `_final`."""
+    """Runs one phase as mrjob's task would, from `_init` to `_final`.
+
+    It has a job object, variables and a working folder of its own. Closing it puts the process back as it
+    was.
+    """
 
     def __init__(self, recipe: Recipe, context: Context) -> None:
         super().__init__()
@@ -68,6 +73,7 @@ class Task(ExitStack):
                 self._make_job(self._job_class())
 
     def _job_class(self) -> type[JobDefinition]:
+        """Return the job's class, or a fresh copy if this task could affect another through the original."""
         # The user's modules may read --cmdenv's variables as they are imported.
         if not (self._recipe.may_keep_state or self._recipe.variables):
             return self._recipe.job_class
@@ -76,29 +82,36 @@ class Task(ExitStack):
         return self.enter_context(fresh_copy(self._recipe.job_class, self._attempt.attempt.job))
 
     def _make_job(self, job_class: type[JobDefinition]) -> None:
-        job, (number, role, *_) = object.__new__(job_class), self._phase
+        """Make the script's job object, and take this phase's function and protocols from it."""
+        number, role = self._phase.step, self._phase.role
+        job = object.__new__(job_class)
         job._mr_task = self
-        type(job).__init__(job)  # with no arguments, as mrjob's tasks do
+        type(job).__init__(job)  # mrjob's tasks give it no arguments either.
         self._step = job.steps()[number]
         self.read, write = job.pick_protocols(number, role)
         self.outgoing = self._recipe.outgoing.open(self.read, write)
-        self.incoming = self._recipe.incoming and self._recipe.incoming.open(self.read, write)
-        self.function: Callable[[Any, Any], Iterable[Pair] | None] = (
-            self._step[role] or self._step[f"{role}_raw"] or (_same_pair if role == "mapper" else _each_pair)
-        )
+        self.incoming = self._recipe.incoming.open(self.read, write) if self._recipe.incoming else None
+        own = self._step[role] or self._step[f"{role}_raw"]
+        passing_on = _same_pair if role == "mapper" else _each_pair
+        self.function: Callable[[Any, Any], Iterable[Pair] | None] = own or passing_on
         self.enter_context(isolation.refusing_prints(role, self.scratch))
 
     def _enter_folder(self) -> None:
-        """A job with no files stays in the folder that it was started from, if this machine has it."""
+        """Move to a folder that has the job's files.
+
+        A job with no files stays in the folder that it was started from, if this machine has that.
+        """
         uploads, folder = self._recipe.uploads, self.scratch / "working"
         if uploads.sources() or uploads.folders:
             if not folder.exists():
                 with reporting_full_scratch():
                     uploads.lay_out(folder, self._context.file, self._attempt)
             self.enter_context(chdir(folder))
-            self.enter_context(isolation.import_path([str(folder / n) for n in ("", *uploads.importable)]))
+            entries = [folder, *(folder / name for name in uploads.importable)]
+            self.enter_context(isolation.import_path([str(entry) for entry in entries]))
 
     def _variables(self) -> dict[str, str]:
+        """Return the task's environment variables: Hadoop's settings, and those of --cmdenv."""
         attempt, path = self._attempt.attempt, self._context.path
         self._attempt.depends_on_number = True  # The script may read its partition.
         settings = self._recipe.jobconf | {
@@ -114,7 +127,7 @@ class Task(ExitStack):
         return as_variables(settings) | self._recipe.variables
 
     def adjust(self, options: Namespace, file_options: list[str]) -> None:
-        """The script's options, to what they are in a task."""
+        """Change the script's options to what they are in a task, where a file has its uploaded name."""
         vars(options).update({"step_num": self._phase.step, f"run_{self._phase.role}": True})
         names = self._recipe.uploads.arguments
         for dest in file_options:
@@ -124,45 +137,54 @@ class Task(ExitStack):
                 setattr(options, dest, names.get(given, given))
 
     def count(self, group: object, name: object, amount: int) -> None:
-        """Neither keeps a comma, as in mrjob, so that `Runner.counters` can tell them apart."""
+        """Add to one of the step's counters.
+
+        As in mrjob, commas become semicolons. So `Runner.counters` can cut the label into its three parts.
+        """
         group, name = str(group).replace(",", ";"), str(name).replace(",", ";")
         self._context.count(f"step {self._phase.step + 1}, {group}, {name}", amount)
 
     def blamed(self, name: str, place: Callable[[], str] = str) -> Any:
-        """An error within is reported as that of the script's function of this name."""
+        """Return a context in which an error is reported as that of the script's function of this name."""
         return user_code(name, lambda: f"{self._context.path or ''} {place()}".strip(), self._attempt)
 
     def has_init(self) -> bool:
+        """Return whether the phase has an `_init` function."""
         return bool(self._step[f"{self._phase.role}_init"])
 
     def pairs_of(self, form: str) -> Iterator[Pair]:
-        """Those of `_init` or `_final`, ready to be sent."""
-        if function := self._step[name := self._phase.role + form]:
+        """Run the phase's `_init` or `_final`, as `form` says, and yield its pairs ready to be sent."""
+        name = self._phase.role + form
+        if function := self._step[name]:
             with self.blamed(name):
                 yield from self.outgoing.send(function() or ())
 
     def start(self) -> Iterator[Pair]:
-        """Runs `_init`. If it yields very much, the rest of it runs as its pairs are taken."""
+        """Run `_init`, and return its pairs.
+
+        If it yields very many, the rest of it runs as they are taken.
+        """
         pairs = self.pairs_of("_init")
         return chain(list(islice(pairs, EARLY_PAIRS)), pairs)
 
     def is_spare(self) -> bool:
-        """Asked of one that got no records: whether that is only because of how we divided the input.
+        """Return whether a task that got no records exists only because of how we divided the input.
 
         mrjob has no such mappers, so a script's `_final` may count on having seen a record.
         """
-        if self._phase.step:
+        if self._phase.step > 0:
             return self._phase.role == "mapper" and self._attempt.attempt.task > 0
         return bool(self._attempt.stats[EMPTY_SPLITS])
 
     def piped(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        """The lines that the phase's command or filter makes of these bytes, without their ends."""
+        """Yield the lines that the phase's command or filter makes of these bytes, without their ends."""
         from mapreduce.commands.reach import reach_of
         from mapreduce.compat.piping import Pipe
 
         phase, path = self._phase, self._context.path
         command = phase.command or phase.pre_filter or ""
-        place = f"{phase.role}_{'cmd' if phase.command else 'pre_filter'}" + (f", at {path}" if path else "")
+        keyword = f"{phase.role}_cmd" if phase.command else f"{phase.role}_pre_filter"
+        place = f"{keyword}, at {path}" if path else keyword
         # The command runs in this folder, which is the user's own if the job has no files.
         reach_of(command, {}, os.getcwd()).count(os.environ, self._attempt)
         with Pipe(command, place, self.count, scratch=self.scratch) as pipe:
@@ -181,14 +203,16 @@ def as_variables(settings: dict[str, str]) -> dict[str, str]:
 
 def close_failed_tasks() -> None:
     """Undo what tasks have changed in this process, if an error has kept them from reaching their end."""
-    for task in _OPEN[::-1]:
+    for task in reversed(_OPEN.copy()):
         with suppress(TaskError):  # It has failed for another reason already.
             task.close()
 
 
 def _same_pair(key: Any, value: Any) -> list[Pair]:
+    """Pass a pair on, as the mapper of a step that defines none."""
     return [(key, value)]
 
 
 def _each_pair(key: Any, values: Iterator[Any]) -> Iterator[Pair]:
+    """Pass a key's values on, as the combiner or reducer of a step that has only `_init` or `_final`."""
     return ((key, value) for value in values)

@@ -1,11 +1,11 @@
-"""An MRJob, as a chain of our steps."""
+"""Translates an mrjob job to a chain of our steps."""
 
 import json
 import os
 import re
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from mapreduce.compat.mrjob import adapters
 from mapreduce.compat.mrjob.api import protocol
@@ -64,8 +64,15 @@ _SPOOLED = {
 }
 
 
+class _Protocols(NamedTuple):
+    """Holds the classes that a phase reads and writes with. None is for a function that is no protocol's."""
+
+    reads: type | None
+    writes: type | None
+
+
 class Translation:
-    """Refuses what cannot be run, before any input is read."""
+    """Works out how each phase of a job will run. It refuses what cannot, before any input is read."""
 
     def __init__(self, job: JobDefinition) -> None:
         self._job, self._name = job, type(job).__name__
@@ -80,17 +87,13 @@ class Translation:
         with put_back(job._mr_overwritten):
             self._job_class = sendable(type(job))
         self._jobconfs = [self._jobconf(step["jobconf"]) for step in self.steps]
-        self._uploads, self._sorts_values = Uploads.of(job), bool(job.sort_values())
+        self._uploads = Uploads.of(job)
+        self._sorts_values = bool(job.sort_values())
         settings = [*TASK_SETTINGS, *(name for jobconf in self._jobconfs for name in jobconf)]
         TOP_LEVEL.check(
             as_variables(dict.fromkeys(settings, "")), self._uploads.files | self._uploads.archives
         )
-        # The classes that each phase of Python code reads and writes with.
-        self._protocols = {
-            phase: tuple(map(_protocol_of, job.pick_protocols(phase.step, phase.role), ("read", "write")))
-            for phase in self._phases
-            if not phase.command
-        }
+        self._protocols = {phase: _protocols_of(job, phase) for phase in self._phases if not phase.command}
         self._stateful = {phase for phase in self._phases if may_keep_state(job, phase)}
 
     def _refuse_what_tasks_would_ignore(self) -> None:
@@ -107,6 +110,7 @@ class Translation:
                 )
 
     def chain(self, inputs: Sequence[str | os.PathLike[str]], output_folder: str | None) -> MapReduce:
+        """Return the last of our steps, of which there is one for each of the job's."""
         source: Any = inputs
         for number in range(len(self.steps)):
             phases = {phase.role: phase for phase in self._phases if phase.step == number}
@@ -118,8 +122,8 @@ class Translation:
             source = MapReduce(
                 source,
                 **code,
-                name=f"{self._name} step {number + 1}" if self.steps[1:] else None,
-                reader=None if number else self._reader(),
+                name=f"{self._name} step {number + 1}" if len(self.steps) > 1 else None,
+                reader=self._reader() if number == 0 else None,
                 partitioner=Sorted() if self._may_be_a_sort(phases) else None,
                 partitions=self._partitions(phases.get("reducer")),
                 sort_values=self._sorts_values and "reducer" in phases,
@@ -133,66 +137,87 @@ class Translation:
         return source  # type: ignore[no-any-return]
 
     def _adapter(self, phase: Phase) -> object:
+        """Return our mapper, combiner or reducer that runs a phase."""
         index = self._phases.index(phase)
-        incoming = self._wire_after(index - 1) if index else None if self._reader_decodes() else Wire.LINES
         recipe = Recipe(
-            self._job_class,
-            self._job._mr_args,
-            phase,
-            incoming,
-            self._wire_after(index),
-            self._jobconfs[phase.step],
-            dict(self._job.options.cmdenv),
-            self._uploads,
+            job_class=self._job_class,
+            args=self._job._mr_args,
+            phase=phase,
+            incoming=self._wire_before(index),
+            outgoing=self._wire_after(index),
+            jobconf=self._jobconfs[phase.step],
+            variables=dict(self._job.options.cmdenv),
+            uploads=self._uploads,
             may_keep_state=phase in self._stateful,
             is_undivided=self._is_undivided(phase),
         )
-        return (_SPOOLED if self._is_spooled(phase) else _DIRECT)[phase.role](recipe)
+        classes = _SPOOLED if self._is_spooled(phase) else _DIRECT
+        return classes[phase.role](recipe)
+
+    def _wire_before(self, index: int) -> Wire | None:
+        """Return the wire that a phase receives from, or None if the reader gives it the script's pairs."""
+        if index > 0:
+            return self._wire_after(index - 1)
+        return None if self._reader_decodes() else Wire.LINES
 
     def _is_spooled(self, phase: Phase) -> bool:
+        """Return whether a phase must get its input as a stream of lines. See `adapters`."""
         if phase.command or phase.pre_filter:
             return True
-        return phase.role != "mapper" and self._protocols[phase][0] not in _KEYED
+        return phase.role != "mapper" and self._protocols[phase].reads not in _KEYED
 
     def _wire_after(self, index: int) -> Wire:
-        """A combiner sends on the wire that it receives from, so it and its neighbours must agree."""
+        """Return the wire that a phase sends on, which is the quickest that gives mrjob's result.
+
+        A combiner sends on the wire that it receives from, so it and both its neighbours must agree.
+        """
         phases = self._phases
-        first = index - (phases[index].role == "combiner")
+        first = index - 1 if phases[index].role == "combiner" else index
         last = next((at for at in range(index + 1, len(phases)) if phases[at].role != "combiner"), None)
         if last is None or phases[first].command or any(map(self._is_spooled, phases[first + 1 : last + 1])):
             return Wire.LINES
-        writes = [self._protocols[phase][1] for phase in phases[first:last]]
-        reads = [self._protocols[phase][0] for phase in phases[first + 1 : last + 1]]
+        writes = [self._protocols[phase].writes for phase in phases[first:last]]
+        reads = [self._protocols[phase].reads for phase in phases[first + 1 : last + 1]]
         if {*writes, *reads} != {protocol.JSONProtocol}:
             return Wire.LINES
         return Wire.JSON_TEXT if self._sorts_values else Wire.JSON
 
     def _reader(self) -> Reader:
+        """Return the reader of the job's input."""
         if self.steps[0]["mapper_raw"]:
             return InputCopies()
-        as_stored = self._is_spooled(self._phases[0])
-        return InputLines(self._reader_decodes(), as_stored)
+        return InputLines(as_text=self._reader_decodes(), as_stored=self._is_spooled(self._phases[0]))
 
     def _is_undivided(self, mapper: Phase) -> bool:
+        """Return whether a mapper must get each file, or each part of the step before, whole."""
         if maps := jobconf_from_dict(self._jobconfs[mapper.step], "mapreduce.job.maps"):
             return bool(maps == "1")
         return mapper in self._stateful
 
     def _reader_decodes(self) -> bool:
-        if self._is_spooled(first := self._phases[0]):
+        """Return whether the reader gives the first mapper its arguments, with no protocol in between."""
+        first = self._phases[0]
+        if self._is_spooled(first):
             return False
-        return bool(self.steps[0]["mapper_raw"]) or self._protocols[first][0] is protocol.RawValueProtocol
+        return bool(self.steps[0]["mapper_raw"]) or self._protocols[first].reads is protocol.RawValueProtocol
 
     def _may_be_a_sort(self, phases: Mapping[str, Phase]) -> bool:
-        """Scripts sort their output with one more step, since mrjob gives each reducer a range of keys."""
+        """Return whether a step with these phases may be there to sort the job's output.
+
+        Scripts do that with one more step, since mrjob gives each reducer a range of keys.
+        """
         last = next((phase for phase in reversed(self._phases) if phase.role == "reducer"), None)
-        return bool(last and last.step and last in phases.values() and "combiner" not in phases)
+        return bool(last and last.step > 0 and last in phases.values() and "combiner" not in phases)
 
     def _partitions(self, reducer: Phase | None) -> int | None:
-        """One, as Hadoop has by default, wherever the number of reduce tasks could show in the result."""
+        """Return the number of reduce tasks, or None to leave it to the planner.
+
+        Unless the job sets it, it is one, as Hadoop has by default, wherever it could show in the result.
+        """
         if not reducer:
             return None
-        if (wanted := jobconf_from_dict(self._jobconfs[reducer.step], "mapreduce.job.reduces")) is not None:
+        wanted = jobconf_from_dict(self._jobconfs[reducer.step], "mapreduce.job.reduces")
+        if wanted is not None:
             if not (wanted.isdecimal() and 1 <= int(wanted) <= MOST_PARTITIONS):
                 raise JobFailed(
                     f"Cannot run step {reducer.step + 1}: it has a reducer, so mapreduce.job.reduces "
@@ -204,9 +229,12 @@ class Translation:
         # The mappers that follow run at least once for each of its parts.
         later = self._phases[self._phases.index(reducer) + 1 :]
         following = takewhile(lambda phase: phase.role != "reducer", later)
-        return 1 if any(phase.role == "mapper" and self._is_undivided(phase) for phase in following) else None
+        if any(phase.role == "mapper" and self._is_undivided(phase) for phase in following):
+            return 1
+        return None
 
     def _jobconf(self, of_step: Mapping[str, Any]) -> dict[str, str]:
+        """Return all of a step's Hadoop settings as text, or refuse one that only Hadoop could apply."""
         given = {**self._job.jobconf(), **dict(self._job.options.jobconf), **of_step}
         jobconf = {
             name: value if isinstance(value, str) else json.dumps(value)
@@ -222,7 +250,13 @@ class Translation:
         return jobconf
 
 
+def _protocols_of(job: JobDefinition, phase: Phase) -> _Protocols:
+    read, write = job.pick_protocols(phase.step, phase.role)
+    return _Protocols(reads=_protocol_of(read, "read"), writes=_protocol_of(write, "write"))
+
+
 def _protocol_of(function: object, method: str) -> type | None:
+    """Return the class whose method of this name the function is, or None if it is anything else."""
     owner = getattr(function, "__self__", None)
     is_usual = getattr(function, "__func__", function) is getattr(type(owner), method, None)
     return type(owner) if is_usual else None

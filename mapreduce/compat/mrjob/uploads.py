@@ -16,14 +16,17 @@ from mapreduce.errors import JobFailed
 
 @dataclass
 class Uploads:
+    """Lists what a task's working folder holds, and where the submitter has each thing."""
+
     files: dict[str, str] = field(default_factory=dict)  # each name in the folder, and the submitter's file
-    archives: dict[str, str] = field(default_factory=dict)
-    folders: list[str] = field(default_factory=list)
-    importable: list[str] = field(default_factory=list)  # among the files
+    archives: dict[str, str] = field(default_factory=dict)  # the same, for those that are unpacked
+    folders: list[str] = field(default_factory=list)  # the subfolders to make
+    importable: list[str] = field(default_factory=list)  # the names of the files that go on `sys.path`
     arguments: dict[str, str] = field(default_factory=dict)  # each file argument as given, and its name
 
     @classmethod
     def of(cls, job: JobDefinition) -> Uploads:
+        """Return the uploads that a job's class and its command line ask for."""
         uploads, options = cls(), job.options
         for given in (*job.files(), *options.upload_files):
             uploads._add(given, uploads.files)
@@ -36,15 +39,18 @@ class Uploads:
             value = getattr(options, dest)
             # mrjob sends no default, so a script may have one that is missing and that it never opens.
             is_default = value == job.arg_parser.get_default(dest)
-            for given in [value] if isinstance(value, str) else value or ():
+            paths = [value] if isinstance(value, str) else value
+            for given in paths or ():
                 if given and (not is_default or os.path.isfile(given)):
                     uploads.arguments[given] = uploads._add(given, uploads.files, may_rename=True)
         return uploads
 
     def sources(self) -> list[str]:
+        """Return the submitter's paths, each once, to be given as a step's side files."""
         return list(dict.fromkeys([*self.files.values(), *self.archives.values()]))
 
     def lay_out(self, folder: Path, side_file: Callable[[str], Path], task: TaskContext) -> None:
+        """Make a task's working folder, with links to the side files and the unpacked archives."""
         for name in ("", *self.folders):
             (folder / name).mkdir(parents=True, exist_ok=True)
         for name, source in self.files.items():
@@ -53,6 +59,7 @@ class Uploads:
             (folder / name).symlink_to(unpacked(side_file(source), task))
 
     def _add(self, given: str, kind: dict[str, str], *, may_rename: bool = False) -> str:
+        """Add a file to `kind`, which is `files` or `archives`, and return its name in the folder."""
         path, name = _path_and_name(given)
         if os.path.isdir(path):
             raise JobFailed(f"Cannot send {path} as a file: it is a folder. Give it in DIRS or --dirs.")
@@ -64,13 +71,15 @@ class Uploads:
         return name
 
     def _add_folder(self, given: str) -> None:
+        """Add a folder, as its subfolders and each of the files in them."""
         path, name = _path_and_name(given)
         if not os.path.isdir(path):
             raise JobFailed(f"Cannot send {path} as a folder: there is no such folder on this machine.")
         if name in self.files or name in self.archives:
             raise JobFailed(f"Two of the job's files are called {name}. Rename one, as in {path}#other.")
         for folder, _, names in os.walk(path, followlinks=True):
-            self.folders.append(inner := os.path.normpath(os.path.join(name, os.path.relpath(folder, path))))
+            inner = os.path.normpath(os.path.join(name, os.path.relpath(folder, path)))
+            self.folders.append(inner)
             self.files |= {os.path.join(inner, each): os.path.join(folder, each) for each in names}
 
     def _is_taken(self, name: str) -> bool:
@@ -78,8 +87,10 @@ class Uploads:
 
 
 def _path_and_name(given: str) -> tuple[str, str]:
-    """`path#name` gives it another name."""
-    path, _, name = given.rpartition("#") if "#" in os.path.basename(given) else (given, "", "")
+    """Return the absolute path or URL of an upload, and its name, which `path#name` may give."""
+    path, name = given, ""
+    if "#" in os.path.basename(given):
+        path, _, name = given.rpartition("#")
     path = expand_path(path) or ""
     path = path if "://" in path else os.path.abspath(path)
     if name in (".", ".."):

@@ -22,12 +22,14 @@ Write = Callable[[Any, Any], bytes]
 
 
 class Wire(Enum):
+    """Names the form that pairs have between two phases."""
+
     LINES = auto()  # for any protocol or command
     JSON = auto()  # for JSONProtocol at both ends, with no line in between
     JSON_TEXT = auto()  # the same with values as their JSON, which is what SORT_VALUES compares
 
     def open(self, read: Read, write: Write) -> "LineTrip | JsonTrip":
-        """`read` and `write` are those of the script's protocols."""
+        """Return what sends and receives pairs on this wire, given the script's protocol functions."""
         if self is Wire.LINES:
             return LineTrip(read, write)
         quick_loads = msgspec.json.Decoder().decode  # It refuses NaN, infinity and lone surrogates.
@@ -36,12 +38,13 @@ class Wire(Enum):
 
 @dataclass
 class LineTrip:
-    """A pair travels as its line, under the bytes before that line's first tab."""
+    """Sends each pair as its line, under the bytes before that line's first tab."""
 
     read: Read
     write: Write
 
     def send(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
+        """Yield the script's pairs as they travel. One whose line holds a line end becomes several."""
         write = self.write
         try:
             for key, value in pairs:
@@ -57,21 +60,23 @@ class LineTrip:
             raise
 
     def receive(self, key: bytes, line: bytes) -> Pair:
+        """Return the script's pair for one that has travelled."""
         return self.read(line.rstrip(b"\r"))
 
     def receive_group(self, key: bytes, lines: Iterable[bytes]) -> tuple[Any, Iterator[Any]]:
+        """Return the key and the values that the script's reducer gets for a group of lines."""
         pairs = (self.read(line.rstrip(b"\r")) for line in lines)
         own_key, first = next(pairs)
         return own_key, chain([first], (value for _, value in pairs))
 
 
 def keyed(lines: Iterable[bytes]) -> Iterator[Pair]:
-    """Lines without their ends, as they travel."""
+    """Yield each line, which has no end, as the pair that it travels as."""
     return ((line.partition(b"\t")[0], line) for line in lines)
 
 
 def _note_yield(error: Exception, pairs: object) -> None:
-    """A generator that is only paused is in no traceback, but it is where the bad pair came from."""
+    """Add to an error where its bad pair came from, since a paused generator is in no traceback."""
     if frame := getattr(pairs, "gi_frame", None):
         code = frame.f_code
         error.add_note(f'It was yielded in {code.co_name}, at "{code.co_filename}", line {frame.f_lineno}.')

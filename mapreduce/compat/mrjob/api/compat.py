@@ -11,11 +11,12 @@ _OTHER_NAME = NEW_NAMES | OLD_NAMES
 
 
 def translate_jobconf_for_all_versions(variable: str) -> list[str]:
+    """Return the names that a setting has in the versions of Hadoop."""
     return sorted({variable, _OTHER_NAME.get(variable, variable)})
 
 
 def jobconf_from_env(variable: str, default: Any = None) -> Any:
-    """A setting of the running task, such as `mapreduce.map.input.file`."""
+    """Return a setting of the running task, such as `mapreduce.map.input.file`."""
     for name in (variable, _OTHER_NAME.get(variable, variable)):
         TOP_LEVEL.note_variable(name.replace(".", "_"))
         if (value := os.environ.get(name.replace(".", "_"))) is not None:
@@ -24,4 +25,5 @@ def jobconf_from_env(variable: str, default: Any = None) -> Any:
 
 
 def jobconf_from_dict(jobconf: Mapping[str, Any], name: str, default: Any = None) -> Any:
+    """Return a setting from a mapping, which may have it under either of its names."""
     return jobconf.get(name, jobconf.get(_OTHER_NAME.get(name, name), default))

@@ -1,4 +1,8 @@
-"""`mrjob.protocol`: a pair to a line of bytes without its end, and back."""
+"""`mrjob.protocol`: how a pair becomes a line of bytes, and back.
+
+Each protocol has `write(key, value)`, which returns a line without its end, and `read(line)`, which returns
+the pair.
+"""
 
 import json
 import pickle
@@ -12,28 +16,32 @@ from mapreduce.compat.mrjob.api.util import safeeval
 
 
 def _refuse(value: object) -> NoReturn:
+    """Raise the error for a value that JSON cannot hold."""
     raise TypeError(
         f"Object of type {type(value).__name__} is not JSON serializable. "
         "Convert it, or choose another protocol, such as PickleProtocol."
     )
 
 
+# Its arguments are those that `json.dumps` gives by default, but for the check for circular references.
 _json_pieces = c_make_encoder(None, _refuse, encode_basestring_ascii, None, ": ", ", ", False, False, True)
 
 
 def json_text(value: Any) -> str:
-    """As `json.dumps`, which spends most of its time on making an encoder for each call."""
+    """Return what `json.dumps` would, which spends most of its time on making an encoder for each call."""
     return encode_basestring_ascii(value) if type(value) is str else "".join(_json_pieces(value, 0))
 
 
 class _Cells:
-    """How a key or a value becomes bytes that have no tab or line end."""
+    """Turns a key or a value into a cell, which is bytes with no tab or line end, and back."""
 
     _dumps: Callable[[Any], bytes]
     _loads: Callable[[bytes], Any]
 
 
 class _Json(_Cells):
+    """Makes cells of JSON."""
+
     def _dumps(self, value: Any) -> bytes:
         return json_text(value).encode()
 
@@ -42,7 +50,7 @@ class _Json(_Cells):
 
 
 class _OtherJson(_Cells):
-    """Each package spaces and escapes its JSON in its own way."""
+    """Makes cells with the JSON package that a script has named, as each spaces and escapes differently."""
 
     _package: str
 
@@ -57,6 +65,8 @@ class _OtherJson(_Cells):
 
 
 class _Pickle(_Cells):
+    """Makes cells of pickles, with their control characters escaped."""
+
     def _dumps(self, value: Any) -> bytes:
         return pickle.dumps(value).decode("latin-1").encode("unicode_escape")
 
@@ -65,6 +75,8 @@ class _Pickle(_Cells):
 
 
 class _Repr(_Cells):
+    """Makes cells of Python's own notation."""
+
     def _dumps(self, value: Any) -> bytes:
         return repr(value).encode()
 
@@ -73,6 +85,8 @@ class _Repr(_Cells):
 
 
 class _KeyAndValue(_Cells):
+    """Makes a line of two cells, with a tab between them."""
+
     def read(self, line: bytes) -> tuple[Any, Any]:
         key, tab, value = line.partition(b"\t")
         if not tab:
@@ -84,6 +98,8 @@ class _KeyAndValue(_Cells):
 
 
 class _ValueOnly(_Cells):
+    """Makes a line of one cell, the value. The key is dropped, and is read as None."""
+
     def read(self, line: bytes) -> tuple[None, Any]:
         return None, self._loads(line)
 
@@ -92,54 +108,68 @@ class _ValueOnly(_Cells):
 
 
 class JSONProtocol(_Json, _KeyAndValue):
-    pass
+    """Writes the key and the value as JSON."""
 
 
 class JSONValueProtocol(_Json, _ValueOnly):
-    pass
+    """Writes the value alone, as JSON."""
 
 
 class RapidJSONProtocol(_OtherJson, _KeyAndValue):
+    """Writes the key and the value as JSON, with the package rapidjson."""
+
     _package = "rapidjson"
 
 
 class RapidJSONValueProtocol(_OtherJson, _ValueOnly):
+    """Writes the value alone, as JSON, with the package rapidjson."""
+
     _package = "rapidjson"
 
 
 class SimpleJSONProtocol(_OtherJson, _KeyAndValue):
+    """Writes the key and the value as JSON, with the package simplejson."""
+
     _package = "simplejson"
 
 
 class SimpleJSONValueProtocol(_OtherJson, _ValueOnly):
+    """Writes the value alone, as JSON, with the package simplejson."""
+
     _package = "simplejson"
 
 
 class UltraJSONProtocol(_OtherJson, _KeyAndValue):
+    """Writes the key and the value as JSON, with the package ujson."""
+
     _package = "ujson"
 
 
 class UltraJSONValueProtocol(_OtherJson, _ValueOnly):
+    """Writes the value alone, as JSON, with the package ujson."""
+
     _package = "ujson"
 
 
 class PickleProtocol(_Pickle, _KeyAndValue):
-    pass
+    """Writes the key and the value pickled and escaped."""
 
 
 class PickleValueProtocol(_Pickle, _ValueOnly):
-    pass
+    """Writes the value alone, pickled and escaped."""
 
 
 class ReprProtocol(_Repr, _KeyAndValue):
-    pass
+    """Writes the key and the value as `repr` does."""
 
 
 class ReprValueProtocol(_Repr, _ValueOnly):
-    pass
+    """Writes the value alone, as `repr` does."""
 
 
 class BytesProtocol:
+    """Writes a key and a value that are bytes as they are. One that is None is left out, with the tab."""
+
     def read(self, line: bytes) -> tuple[bytes, bytes | None]:
         key, tab, value = line.partition(b"\t")
         return key, value if tab else None
@@ -149,6 +179,8 @@ class BytesProtocol:
 
 
 class BytesValueProtocol:
+    """Writes a value that is bytes as it is, with no key."""
+
     def read(self, line: bytes) -> tuple[None, bytes]:
         return None, line
 
@@ -157,6 +189,8 @@ class BytesValueProtocol:
 
 
 class TextProtocol:
+    """Writes a key and a value that are text as UTF-8. One that is None is left out, with the tab."""
+
     def read(self, line: bytes) -> tuple[str, str | None]:
         key, tab, value = to_unicode(line).partition("\t")
         return key, value if tab else None
@@ -166,6 +200,8 @@ class TextProtocol:
 
 
 class TextValueProtocol:
+    """Writes a value that is text as UTF-8, with no key."""
+
     def read(self, line: bytes) -> tuple[None, str]:
         return None, to_unicode(line)
 

@@ -15,7 +15,7 @@ xrange = range
 
 
 def to_unicode(s: bytes | str) -> str:
-    """Bytes as UTF-8, or else as Latin-1, which never fails."""
+    """Return text as it is, and bytes decoded as UTF-8, or else as Latin-1, which never fails."""
     if isinstance(s, str):
         return s
     try:

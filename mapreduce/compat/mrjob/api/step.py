@@ -14,7 +14,7 @@ StepFailedException = JobFailed
 
 
 class MRStep:
-    """Its keywords are the names in `PARTS`, and `jobconf`."""
+    """Holds the functions and commands of one step. Its keywords are the names in `PARTS`, and `jobconf`."""
 
     def __init__(self, *, jobconf: Mapping[str, Any] | None = None, **parts: Any) -> None:
         if unknown := [name for name in parts if name not in PARTS]:
@@ -22,6 +22,7 @@ class MRStep:
         if not parts:
             raise ValueError("MRStep() needs a mapper, a combiner or a reducer")
         self._parts = {name: part for name, part in parts.items() if part} | {"jobconf": jobconf or {}}
+        # A command takes the place of all the other parts of its role.
         clashes = [(f"{role}_cmd", name) for role in ROLES for name in PARTS if name.startswith(role)]
         for one, other in (*clashes, ("mapper_raw", "mapper"), ("mapper_raw", "mapper_pre_filter")):
             if one != other and self[one] and self[other]:
@@ -31,27 +32,28 @@ class MRStep:
         return self._parts.get(name)
 
     def has(self, role: str) -> bool:
+        """Return whether the step has any part of this role, even if it is only an `_init` or a filter."""
         return any(name.startswith(role) for name in self._parts)
 
 
 class _ClusterStep:
-    """A script can make one, so that its job is refused by the step's name and number."""
+    """Stands for a step that needs Hadoop or Spark. A script can make one, and its job is then refused."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass
 
 
 class JarStep(_ClusterStep):
-    pass
+    """Stands for a step that runs a Java program on Hadoop."""
 
 
 class SparkStep(_ClusterStep):
-    pass
+    """Stands for a step that runs a method of the job on Spark."""
 
 
 class SparkJarStep(_ClusterStep):
-    pass
+    """Stands for a step that runs a Java program on Spark."""
 
 
 class SparkScriptStep(_ClusterStep):
-    pass
+    """Stands for a step that runs another script on Spark."""

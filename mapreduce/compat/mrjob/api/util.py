@@ -11,19 +11,23 @@ shlex_split = shlex.split
 
 
 def cmd_line(args: Iterable[object]) -> str:
+    """Return the words as one command, quoted for a shell."""
     return shlex.join(map(str, args))
 
 
 def expand_path(path: str | None) -> str | None:
+    """Return a path with `~` and environment variables expanded."""
     return None if path is None else os.path.expanduser(os.path.expandvars(path))
 
 
 def file_ext(filename: str) -> str:
-    """All from the first dot that does not begin the name, such as `.tar.gz`."""
-    return "".join(filename.lstrip(".").partition(".")[1:])
+    """Return all from the first dot that does not begin the name, such as `.tar.gz`."""
+    _, dot, extension = filename.lstrip(".").partition(".")
+    return dot + extension
 
 
 def log_to_null(name: str | None = None) -> None:
+    """Give a logger a handler that drops its records."""
     logging.getLogger(name).addHandler(logging.NullHandler())
 
 
@@ -34,6 +38,7 @@ def log_to_stream(
     level: int | None = None,
     debug: bool = False,
 ) -> None:
+    """Send a logger's records to a stream, which is stderr by default."""
     handler = logging.StreamHandler(stream)
     handler.setLevel(level or (logging.DEBUG if debug else logging.INFO))
     handler.setFormatter(logging.Formatter(format))
@@ -43,18 +48,19 @@ def log_to_stream(
 
 
 def random_identifier() -> str:
+    """Return 16 random hexadecimal digits."""
     return os.urandom(8).hex()
 
 
 def safeeval(
     expr: str | bytes, globals: dict[str, Any] | None = None, locals: dict[str, Any] | None = None
 ) -> Any:
-    """Reads a `repr` back. As in mrjob this is `eval` with few names, so it is only for trusted text."""
+    """Read a `repr` back. As in mrjob this is `eval` with few names, so it is only for trusted text."""
     return eval(expr, {"__builtins__": {}, "range": range, "set": set} | (globals or {}), locals)
 
 
 def to_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Lines with their ends. An empty chunk is the end of a file, and so of a line."""
+    """Yield the lines in these chunks, with their ends. An empty chunk ends a file, and so a line."""
     line = bytearray()
     for chunk in chunks:
         *ended, rest = chunk.split(b"\n")
@@ -70,8 +76,10 @@ def to_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def unique(items: Iterable[Hashable]) -> Iterator[Hashable]:
+    """Yield each item once, in the order of first appearance."""
     return iter(dict.fromkeys(items))
 
 
 def which(cmd: str, path: str | None = None) -> str | None:
+    """Return the path of the program that a command's name stands for, or None."""
     return shutil.which(cmd, path=path)
