@@ -1,7 +1,7 @@
-"""Random generators. Plain copies of one would give every task the same numbers.
+"""Gives each task its own random numbers, where plain copies of a generator would give all the same.
 
-`setup()` finds each generator as it was at submission. All other code draws from a stream that is seeded
-from that state and the task's name, so it differs between tasks and is the same when a task is run again.
+`setup()` finds each generator as it was at submission. All other code draws from a stream that is seeded from
+that state and the task's name, so it differs between tasks and is the same when a task is run again.
 """
 
 import gc
@@ -17,74 +17,85 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_intdigest
 
-# The generators behind each library's plain functions.
+# Where each library has the global generator behind its plain functions, such as `random.random`.
 GLOBALS = {"random": "_inst", "numpy.random": "mtrand._rand", "torch": "default_generator"}
 
 
 class _Kind(NamedTuple):
+    """Holds the functions by which one library's kind of generator is handled."""
+
     get_state: Callable[[Any], Any]
     set_state: Callable[[Any, Any], Any]
-    draw: Callable[[Any], object]
+    draw: Callable[[Any], object]  # It returns numbers that depend on the generator's state.
     seed: Callable[[Any, int], Any]
 
 
 def _seed_bits(bits: Any, seed: int) -> None:
-    bits.__setstate__(type(bits)(seed).__getstate__())  # with the seed sequence, which `spawn` uses
+    """Seed one of NumPy's bit generators in place."""
+    bits.__setstate__(type(bits)(seed).__getstate__())  # This sets the seed sequence too, for `spawn`.
 
 
 def _numpy(bits: Callable[[Any], Any]) -> _Kind:
+    """Return the kind of a NumPy class, given the function that finds an object's bit generator."""
     return _Kind(
-        lambda rng: pickle.dumps(bits(rng).__getstate__()),  # a copy, since `spawn` changes it
-        lambda rng, state: bits(rng).__setstate__(pickle.loads(state)),
-        lambda rng: bits(rng).random_raw(4).tolist(),
-        lambda rng, seed: _seed_bits(bits(rng), seed),
+        # The state is copied, since `spawn` changes the seed sequence in it.
+        get_state=lambda rng: pickle.dumps(bits(rng).__getstate__()),
+        set_state=lambda rng, state: bits(rng).__setstate__(pickle.loads(state)),
+        draw=lambda rng: bits(rng).random_raw(4).tolist(),
+        seed=lambda rng, seed: _seed_bits(bits(rng), seed),
     )
 
 
 _KINDS = {
     "random.Random": _Kind(
-        lambda rng: rng.getstate(),
-        lambda rng, state: rng.setstate(state),
-        lambda rng: (rng.random(), rng.random(), rng.random()),
-        lambda rng, seed: rng.seed(seed),
+        get_state=lambda rng: rng.getstate(),
+        set_state=lambda rng, state: rng.setstate(state),
+        draw=lambda rng: (rng.random(), rng.random(), rng.random()),
+        seed=lambda rng, seed: rng.seed(seed),
     ),
     "numpy.random.BitGenerator": _numpy(lambda bits: bits),
     "numpy.random.Generator": _numpy(attrgetter("bit_generator")),
-    "numpy.random.RandomState": _Kind(  # whose state also has a normal deviate that it has drawn ahead
-        lambda rng: rng.get_state(legacy=False),
-        lambda rng, state: rng.set_state(state),
-        lambda rng: rng.bytes(32),
-        lambda rng, seed: rng.set_state(type(rng._bit_generator)(seed).state),
+    # Its state is more than its bit generator's, since it may have drawn a normal deviate ahead.
+    "numpy.random.RandomState": _Kind(
+        get_state=lambda rng: rng.get_state(legacy=False),
+        set_state=lambda rng, state: rng.set_state(state),
+        draw=lambda rng: rng.bytes(32),
+        seed=lambda rng, seed: rng.set_state(type(rng._bit_generator)(seed).state),
     ),
     "torch.Generator": _Kind(
-        lambda rng: rng.get_state(),
-        lambda rng, state: rng.set_state(state),
-        lambda rng: rng.get_state().tolist(),
-        lambda rng, seed: rng.manual_seed(seed >> 65),
+        get_state=lambda rng: rng.get_state(),
+        set_state=lambda rng, state: rng.set_state(state),
+        draw=lambda rng: rng.get_state().tolist(),
+        seed=lambda rng, seed: rng.manual_seed(seed >> 65),  # It takes 63 of the seed's 128 bits.
     ),
 }
 
 
 def _kind_of(cls: type) -> _Kind | None:
+    """Return how to handle the generators of this class, or None if it is no generator with a state."""
     for path, kind in _KINDS.items():
         module, _, name = path.rpartition(".")
-        if (base := getattr(sys.modules.get(module), name, None)) and issubclass(cls, base):
+        base = getattr(sys.modules.get(module), name, None)
+        if base and issubclass(cls, base):
             return None if _is_systems(cls) else kind
     return None
 
 
 def _is_systems(cls: type) -> bool:
+    """Return whether it is `SystemRandom`, which draws from the operating system and has no state."""
     return issubclass(cls, getattr(sys.modules.get("random"), "SystemRandom", ()))
 
 
 def _reseed(rng: Any, salt: object) -> None:
+    """Move a generator to a new stream, which follows from its present state and the salt."""
     kind = _kind_of(type(rng))
     assert kind
     kind.seed(rng, xxh3_128_intdigest(ascii((kind.draw(rng), salt)).encode()))
 
 
 def _state(rng: Any) -> Any:
-    return (kind := _kind_of(type(rng))) and kind.get_state(rng)
+    kind = _kind_of(type(rng))
+    return kind.get_state(rng) if kind else None
 
 
 def _set_state(rng: Any, state: Any) -> None:
@@ -93,26 +104,31 @@ def _set_state(rng: Any, state: Any) -> None:
 
 
 def global_generator(module: str) -> Any:
+    """Return the generator behind the plain functions of one of the libraries in GLOBALS."""
     return attrgetter(GLOBALS[module])(import_module(module))
 
 
 def global_state(module: str) -> Any:
-    """None if the program has not imported the module."""
+    """Return the state of a library's global generator, or None if the library is not imported."""
     return _state(global_generator(module)) if module in sys.modules else None
 
 
 def reduce(obj: Any) -> Any:
-    """For a pickler's `reducer_override`. All pickles of one generator give one object in a task."""
+    """Return how to pickle a generator, or NotImplemented for any other object.
+
+    All the pickles of one generator give one object in a task.
+    """
     if _is_systems(type(obj)):
         return type(obj), ()
     if not _kind_of(type(obj)):
         return NotImplemented
-    if module := module_owning(obj):  # as in `from random import random`
+    if module := module_owning(obj):  # Code holds this one after `from random import random`.
         return global_generator, (module,)
     return _arrive, (id(obj), *obj.__reduce_ex__(pickle.HIGHEST_PROTOCOL)[:3])
 
 
 def is_generator(obj: object) -> bool:
+    """Return whether it is a random generator of a kind that tasks get their own streams of."""
     return _kind_of(type(obj)) is not None
 
 
@@ -122,30 +138,43 @@ def module_owning(obj: object) -> str | None:
 
 
 def advance(generators: Iterable[Any]) -> None:
-    """In the program, as a loop would have. Or its next job would draw the same numbers as this one."""
+    """Move the program's own generators on, so that its next job does not draw the same numbers.
+
+    A loop in the program would have moved them too. Anything that is no generator is passed over.
+    """
     for rng in {id(rng): rng for rng in generators if _kind_of(type(rng))}.values():
         _reseed(rng, "the program")
 
 
 class Repeats:
-    """For input that is pickled in frames. A generator that an earlier frame held gets a new stream."""
+    """Gives a new stream to a generator that several frames of a job's `Items` hold.
+
+    Each frame is a pickle of its own, so each would otherwise have a copy that gives the same numbers.
+    """
 
     def __init__(self) -> None:
         self._first: dict[int, tuple[Any, int]] = {}  # each generator, and the frame that it was first met in
         self._repeated: dict[int, Any] = {}
 
     def reduce(self, obj: Any, frame: int) -> Any:
-        if not _kind_of(type(obj)) or self._first.setdefault(id(obj), (obj, frame))[1] == frame:
+        """Return how to pickle a generator that an earlier frame has held, or else NotImplemented."""
+        if not _kind_of(type(obj)):
+            return NotImplemented
+        _, first_frame = self._first.setdefault(id(obj), (obj, frame))
+        if first_frame == frame:
             return NotImplemented
         self._repeated[id(obj)] = obj
-        _reseed(fresh := pickle.loads(pickle.dumps(obj)), frame)
+        fresh = pickle.loads(pickle.dumps(obj))
+        _reseed(fresh, frame)
         return pickle.loads, (pickle.dumps(fresh),)
 
     def finish(self) -> None:
+        """Move the program's own copies of the repeated generators on."""
         advance(self._repeated.values())
 
 
 def _arrive(key: int, make: Callable[..., Any], arguments: tuple[Any, ...], state: Any = None) -> Any:
+    """In a task: return the one generator that stands for the program's, and make it the first time."""
     streams = STREAMS.get()
     if key not in streams.held:
         rng = make(*arguments)
@@ -156,41 +185,54 @@ def _arrive(key: int, make: Callable[..., Any], arguments: tuple[Any, ...], stat
 
 
 def adopt_global(state: Any, seed: int, module: ModuleType) -> None:
-    """The seed serves if the program has no state for it."""
+    """In a task: give a library's global generator the program's state, or the seed if that is None."""
     if module.__name__ not in STREAMS.get().held:
         rng = attrgetter(GLOBALS[module.__name__])(module)
         kind = _kind_of(type(rng))
         assert kind
-        kind.seed(rng, seed) if state is None else kind.set_state(rng, state)
+        if state is None:
+            kind.seed(rng, seed)
+        else:
+            kind.set_state(rng, state)
         STREAMS.get().add(module.__name__, rng)
 
 
 class _Held(NamedTuple):
+    """Holds one of a task process's generators, with what its streams are seeded from."""
+
     rng: Any
-    submitted: Any  # its state
+    submitted: Any  # its state at submission
     salt: str  # It gives a generator that an import made another stream than the program's copy.
 
 
 class Streams:
-    """The generators of a task process."""
+    """Holds the generators of a task process, and gives each task its own stream of every one.
+
+    To rewind a generator is to give it its state at submission. To branch it is to seed it from its present
+    state and the task's name.
+    """
 
     def __init__(self) -> None:
         self.held: dict[Hashable, _Held] = {}
-        self._task: object = None
-        self._setups = 0
-        self._rewound = False
-        self._left: dict[str, bytes] = {}  # the global generators, as this class last left them
-        self._drew: set[str] = set()
-        self._drew_aside: set[str] = set()
-        self._watching = False
+        self._task: object = None  # the running task's name
+        self._setups = 0  # how many calls of `setup()` that task has made
+        self._rewound = False  # Code that sets something up is running, and sees the states at submission.
+        self._watching = False  # The three fields below are in use.
+        self._left: dict[str, bytes] = {}  # the states of the global generators, as this class last left them
+        self._drew: set[str] = set()  # the libraries whose global generators this task has drawn from
+        self._drew_aside: set[str] = set()  # those that any task of this process has, within `aside`
 
     def add(self, key: Hashable, rng: Any, salt: str = "") -> None:
+        """Take charge of a generator, whose present state counts as that at submission."""
         self.held[key] = _Held(rng, _state(rng), salt)
         if not self._rewound:
             self._branch([self.held[key]])
 
     def begin(self, task: object, *, watching: bool = False) -> None:
-        """`task` is a name whose repr is the same for each attempt."""
+        """Start the streams of a task, whose name must have the same repr in each attempt.
+
+        With `watching`, `globals_drawn_from` can be asked afterwards.
+        """
         self._task, self._setups, self._watching = task, 0, watching
         self._rewind(self.held.values())
         self._branch(self.held.values())
@@ -211,7 +253,7 @@ class Streams:
 
     @contextmanager
     def setting_up(self) -> Iterator[None]:
-        """Rewinds the generators for `setup()`. The task's streams derive from the state that it leaves."""
+        """Rewind the generators for `setup()`. The task's streams derive from the state that it leaves."""
         self._rewind(self.held.values())
         self._rewound = True
         try:
@@ -223,7 +265,10 @@ class Streams:
 
     @contextmanager
     def aside(self) -> Iterator[None]:
-        """For setting up at a moment that may differ between attempts. The streams then go on as before."""
+        """Rewind the generators within the block, and afterwards let the streams go on as before.
+
+        It is for setting something up at a moment that may differ between attempts.
+        """
         states = {key: _state(held.rng) for key, held in self.held.items()}
         self._rewind(self.held.values())
         was_rewound, self._rewound = self._rewound, True
@@ -234,7 +279,8 @@ class Streams:
             self._rewound = was_rewound
             new = [held for key, held in self.held.items() if key not in states]
             self._rewind(new)
-            self._branch(() if was_rewound else new)
+            if not was_rewound:
+                self._branch(new)
             with self._changing():
                 for key, state in states.items():
                     _set_state(self.held[key].rng, state)
@@ -243,7 +289,10 @@ class Streams:
 
     @contextmanager
     def importing(self) -> Iterator[None]:
-        """What the import of one of the user's modules makes is the same in every process, too."""
+        """Import one of the user's modules `aside`, and take charge of the generators that it makes.
+
+        So what the import makes is the same in every process.
+        """
         with self.aside():
             before = _all_generators()
             yield
@@ -264,6 +313,7 @@ class Streams:
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
+        """Let this class change the generators, without that counting as a draw by the task."""
         if self._watching:
             now = _global_states()
             self._drew.update(module for module, state in self._left.items() if now.get(module) != state)
@@ -272,6 +322,7 @@ class Streams:
 
 
 def _global_states() -> dict[str, bytes]:
+    """Return the states of the imported libraries' global generators, in a form that compares."""
     states = {module: global_state(module) for module in GLOBALS.keys() & sys.modules.keys()}
     return {
         module: pickle.dumps(state.tolist() if module == "torch" else state)
@@ -280,7 +331,7 @@ def _global_states() -> dict[str, bytes]:
 
 
 def _all_generators() -> dict[int, Any]:
-    """Wherever they are held. A bit generator is left to the generator that has it."""
+    """Return every generator in this process by its id, but for the bit generators inside others."""
     objects = gc.get_objects() if GLOBALS.keys() & sys.modules.keys() else []
     bits = _KINDS["numpy.random.BitGenerator"]
     classes = {cls for cls in set(map(type, objects)) if _kind_of(cls) not in (None, bits)}

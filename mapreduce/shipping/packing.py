@@ -1,4 +1,4 @@
-"""On the client: the bodies of a job's stages, with the user's code in them, to bytes."""
+"""On the client: turns the bodies of a job's stages, with the user's code in them, into the code bundle."""
 
 import io
 import linecache
@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from types import CodeType
+from typing import NamedTuple
 
 from mapreduce.analysis.mentions import nested
 from mapreduce.config import Reducer
@@ -24,16 +25,23 @@ from mapreduce.shipping.modules.search import UserModules, package_folders
 from mapreduce.shipping.ownership import STAND_INS
 from mapreduce.shipping.pickling.pickler import Pickler
 from mapreduce.shipping.reuse.digests import Digester
-from mapreduce.shipping.reuse.fingerprint import Digest, Facet, JobCode, Scope
+from mapreduce.shipping.reuse.fingerprint import Definition, Digest, Facet, JobCode, Scope
 from mapreduce.shipping.reuse.keeping import Keeping
 from mapreduce.shipping.settings.gathering import State, gather_state, globals_drawn_from, may_read_unseen
 from mapreduce.shipping.settings.setting import Setting
 from mapreduce.shipping.settings.system import READS_ARGUMENTS
 
 BODIES_A_PAGE = 16
-PAGES_BYTES = 4 << 20
+PAGES_BYTES = 4 << 20  # Pages may take this much in all, or else twice what one pickle of all bodies does.
 _CODE = "the job's code"
 _ADVICE = "Make it in setup() instead, which runs on the worker."
+
+
+class _Pages(NamedTuple):
+    """Holds the pickles of a job's bodies, as the bundle has them."""
+
+    pickles: tuple[bytes, ...]
+    bodies_each: int
 
 
 def pack(
@@ -45,36 +53,51 @@ def pack(
     *,
     inline: bool,
 ) -> bytes:
-    """`also` are classes whose objects are in the input. `keeping`, if given, gets the digests of the code.
+    """Return the pickled code bundle of a job, or raise JobFailed if its code cannot be sent.
 
-    A vault that withholds nothing says that tasks use this same Python, on this machine.
+    `also` are the classes of the objects in the job's input. `keeping`, if given, gets the digests of the
+    code. A vault that withholds nothing says that tasks use this same Python, on this machine.
     """
     sentinels.look_again()
-    if not inline:
-        bundle, singular = _for_processes(bodies, also, keeping, vault)
-        _hand_over(singular, also)
-        return pickle.dumps(bundle)
+    if inline:
+        bundle, singular = _for_this_process(bodies, job, also, keeping, vault)
+    else:
+        bundle, singular = _for_other_processes(bodies, also, keeping, vault)
+    _refuse_sentinels_among_items(singular, also)
+    advance(singular)
+    return pickle.dumps(bundle)
+
+
+def _for_this_process(
+    bodies: Sequence[object], job: str, also: Collection[type], keeping: Keeping | None, vault: Vault
+) -> tuple[CodeBundle, list[object]]:
+    """Return the bundle for the inline engine, and the generators and sentinels that it holds."""
     if keeping:  # Tasks are reused by comparing the code that would have been sent.
         try:
-            _for_processes(bodies, also, keeping, vault)
+            _for_other_processes(bodies, also, keeping, vault)
         except JobFailed:
             keeping = None
-    pickler = Pickler(buffer := io.BytesIO(), job)
+    buffer = io.BytesIO()
+    pickler = Pickler(buffer, inline_job=job)
     _dump([*bodies, *also], pickler)
-    pickler.dump({})
-    _hand_over([*pickler.singular, *(_sentinels_in(bodies) if object in also else ())], also)
-    pages = _pages(buffer.getvalue(), bodies, also, {}, job)
-    return pickle.dumps(CodeBundle(*pages, inline=True, keeping=keeping))
+    pickler.dump({})  # The main program's definitions are there already.
+    singular = list(pickler.singular)
+    if object in also:
+        singular += _sentinels_in(bodies)
+    pages = _pages(buffer.getvalue(), bodies, also, named={}, inline_job=job)
+    bundle = CodeBundle(pages=pages.pickles, bodies_a_page=pages.bodies_each, inline=True, keeping=keeping)
+    return bundle, singular
 
 
-def _for_processes(
+def _for_other_processes(
     bodies: Sequence[object], also: Collection[type], keeping: Keeping | None, vault: Vault
 ) -> tuple[CodeBundle, list[object]]:
     """Return the bundle for tasks in other processes, and the generators and sentinels that it holds."""
-    pickler = Pickler(buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    pickler = Pickler(buffer)
     _dump([*bodies, *also], pickler)
     digester = Digester(keeping.contents if keeping else {})
-    # The walk also finds the strings that they hold, which say which variables a stored plan needs.
+    # Digesting also finds the strings that the bodies hold, which say what variables a stored plan needs.
     digests = list(map(digester.of, bodies)) if keeping or vault.withholds else []
     hooks: list[Hook] = []
     state = gather_state(pickler, lambda setting: hooks.append(_hook(setting, pickler)), digester.held, vault)
@@ -85,10 +108,11 @@ def _for_processes(
         # This comes before the settings are digested, since their strings name no data.
         keeping.scope = _scope(keeping.scope, needed, digester.held, vault)
         keeping.code = JobCode(
-            digests,
+            bodies=digests,
             item_classes=digester.of(frozenset(also)),
             definitions={
-                name: (digester.of(each), _may_be_data(each)) for name, each in pickler.named.items()
+                name: Definition(digester.of(each), may_be_data=_may_be_data(each))
+                for name, each in pickler.named.items()
             },
             settings=_digests_of_settings(state, digester),
             sources={name: module.source for name, module in needed.modules.items()},
@@ -96,8 +120,10 @@ def _for_processes(
         )
     singular = [*pickler.singular, *needed.singular, *globals_drawn_from(needed)]
     is_local = not vault.withholds
+    pages = _pages(buffer.getvalue(), bodies, also, pickler.named)
     bundle = CodeBundle(
-        *_pages(buffer.getvalue(), bodies, also, pickler.named),
+        pages=pages.pickles,
+        bodies_a_page=pages.bodies_each,
         modules=needed.modules | _stand_ins(),
         lines=_lines(pickler.codes),
         folder=(os.getcwd(), os.stat(".").st_ino),
@@ -111,6 +137,33 @@ def _for_processes(
     return bundle, singular
 
 
+def _pages(
+    whole: bytes,
+    bodies: Sequence[object],
+    also: Collection[type],
+    named: dict[str, object],
+    inline_job: str | None = None,
+) -> _Pages:
+    """Pickle the bodies of a long chain again in pages. `whole` has them all, and serves for a short one.
+
+    A page is two pickles: a list of its bodies, and the main program's definitions by name.
+    """
+    if len(bodies) <= BODIES_A_PAGE:
+        return _Pages((whole,), BODIES_A_PAGE)
+    pages = []
+    room_bytes = max(PAGES_BYTES, 2 * len(whole))
+    for start in range(0, len(bodies), BODIES_A_PAGE):
+        buffer = io.BytesIO()
+        pickler = Pickler(buffer, inline_job)
+        _dump([*bodies[start : start + BODIES_A_PAGE], *also], pickler)
+        _dump(named, pickler)
+        pages.append(buffer.getvalue())
+        room_bytes -= len(pages[-1])
+        if room_bytes < 0:
+            return _Pages((whole,), len(bodies))  # The steps share large data, which each page would repeat.
+    return _Pages(tuple(pages), BODIES_A_PAGE)
+
+
 def _stand_ins() -> dict[str, Module]:
     """Return the packages that code of ours stands in for, as modules that a task can import."""
     return {
@@ -120,6 +173,7 @@ def _stand_ins() -> dict[str, Module]:
 
 
 def _digests_of_variables(needed: UserModules, digester: Digester) -> dict[str, dict[str, Digest]]:
+    """Return the digests of the variables that are sent with the user's modules, by module and name."""
     return {
         module: {name: digester.of(values) for name, values in needed.values.get(module, {}).items()}
         for module in needed.modules
@@ -127,6 +181,7 @@ def _digests_of_variables(needed: UserModules, digester: Digester) -> dict[str, 
 
 
 def _digests_of_settings(state: State, digester: Digester) -> dict[Facet, Digest]:
+    """Return the digests of those of the program's settings that can shape a result."""
     by_facet = defaultdict[Facet, list[object]](list)
     by_facet[Facet("Python's -O")].append(sys.flags.optimize)
     by_facet[Facet("the program's imports")].append(state.imports)
@@ -137,7 +192,7 @@ def _digests_of_settings(state: State, digester: Digester) -> dict[Facet, Digest
 
 
 def _scope(planned: Scope, needed: UserModules, held: set[str], vault: Vault) -> Scope:
-    """Add what the code can reach to what the planner knows."""
+    """Return what tasks need in order to watch the code: what it can reach, and what the planner knows."""
     strings = held | needed.strings
     if not READS_ARGUMENTS.isdisjoint(needed.names):
         strings.update(argument for argument in sys.argv if argument not in vault.checks)
@@ -153,31 +208,12 @@ def _scope(planned: Scope, needed: UserModules, held: set[str], vault: Vault) ->
 
 
 def _may_be_data(definition: object) -> bool:
+    """Return whether it is a class whose objects the job may find in a pickle that it loads."""
     return isinstance(definition, type) and not issubclass(definition, Reducer)
 
 
-def _pages(
-    whole: bytes,
-    bodies: Sequence[object],
-    also: Collection[type],
-    named: dict[str, object],
-    inline_job: str | None = None,
-) -> tuple[tuple[bytes, ...], int]:
-    """The pickle of a long chain, made again in pages. Returns them, and the number of bodies in each."""
-    if len(bodies) <= BODIES_A_PAGE:
-        return (whole,), BODIES_A_PAGE
-    pages, room_bytes = [], max(PAGES_BYTES, 2 * len(whole))
-    for start in range(0, len(bodies), BODIES_A_PAGE):
-        pickler = Pickler(buffer := io.BytesIO(), inline_job)
-        _dump([*bodies[start : start + BODIES_A_PAGE], *also], pickler)
-        _dump(named, pickler)
-        pages.append(buffer.getvalue())
-        if (room_bytes := room_bytes - len(pages[-1])) < 0:
-            return (whole,), len(bodies)  # The steps share large data, which each page would repeat.
-    return tuple(pages), BODIES_A_PAGE
-
-
 def _dump(obj: object, pickler: Pickler, what: str = _CODE) -> None:
+    """Pickle an object, or raise JobFailed with a message that calls it `what`."""
     try:
         pickler.dump(obj)
     except JobFailed as error:
@@ -187,8 +223,12 @@ def _dump(obj: object, pickler: Pickler, what: str = _CODE) -> None:
 
 
 def _hook(setting: Setting, job: Pickler) -> Hook:
-    """A pickle of its own, which a task loads only if it imports the setting's module."""
-    pickler = Pickler(buffer := io.BytesIO())
+    """Pickle a setting apart, since a task loads it only if it imports the setting's module.
+
+    The job's pickler is told of the modules, code and generators that the setting holds.
+    """
+    buffer = io.BytesIO()
+    pickler = Pickler(buffer)
     _dump(setting.apply, pickler, f"the program's {setting.what}")
     job.modules |= pickler.modules
     job.codes += pickler.codes
@@ -197,24 +237,24 @@ def _hook(setting: Setting, job: Pickler) -> Hook:
 
 
 def _sentinels_in(bodies: Sequence[object]) -> list[object]:
-    """The inline engine sends functions as they are, and so has not seen what they hold."""
+    """Return the sentinels in the bodies' functions, which the inline engine's pickler does not look into."""
     pickler = Pickler(io.BytesIO())
     with suppress(Exception):
         pickler.dump(bodies)
     return [obj for obj in pickler.singular if sentinels.name_of(obj)]
 
 
-def _hand_over(singular: list[object], item_classes: Collection[type]) -> None:
+def _refuse_sentinels_among_items(singular: list[object], item_classes: Collection[type]) -> None:
     for obj in singular:
         if type(obj) in item_classes and sentinels.name_of(obj):
             raise JobFailed(
                 f"Cannot send the Items to the job's tasks: they hold a bare {type(obj).__name__}(), and so "
                 "does the job's code, but `is` would never match the two. Use None or a member of an Enum."
             )
-    advance(singular)
 
 
 def _lines(codes: Iterable[CodeType]) -> dict[str, dict[int, str]]:
+    """Return the source lines of this code, by file and number, so that a task's traceback can show them."""
     lines: dict[str, dict[int, str]] = {}
     for code in (code for top in codes for code in nested(top)):
         source = linecache.getlines(code.co_filename)

@@ -1,11 +1,11 @@
-"""In a task process: make the submitter's code and modules appear."""
+"""In a task process: opens the code bundle, so that the submitter's code, modules and settings appear."""
 
 import functools
 import io
 import os
 import pickle
 import sys
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,14 +17,16 @@ from mapreduce.shipping.modules.importer import Importer, remember_source
 
 
 def unpack(task: TaskContext, index: int) -> Any:
-    """A fresh copy of the body of one of the job's stages."""
+    """Return a fresh copy of the body of one of the job's stages, and start the task's random streams."""
     bundle = bundle_of(task.site.shared)
     page, place = divmod(index, bundle.bodies_a_page)
     if bundle.inline:
         STREAMS.set(Streams())
     STREAMS.get().begin((task.attempt.stage, task.attempt.task))
-    hooks = None if bundle.inline else _install(task.site.shared, task.site.folder).hooks
-    with STREAMS.get().aside(), hooks.first_load() if hooks else nullcontext():
+    applying_settings: AbstractContextManager[None] = nullcontext()
+    if not bundle.inline:
+        applying_settings = _install(task.site.shared, task.site.folder).hooks.first_load()
+    with STREAMS.get().aside(), applying_settings:
         _import_for_effect(bundle.imports)
         unpickler = pickle.Unpickler(io.BytesIO(bundle.pages[page]))
         bodies: list[Any] = unpickler.load()
@@ -35,21 +37,25 @@ def unpack(task: TaskContext, index: int) -> Any:
     return bodies[place]
 
 
-@functools.lru_cache(maxsize=1)  # a task process belongs to one job
+@functools.lru_cache(maxsize=1)  # A task process belongs to one job.
 def bundle_of(shared: bytes) -> CodeBundle:
+    """Return the code bundle, given the shared part of the job's plan."""
     bundle: CodeBundle = pickle.loads(shared)
     return bundle
 
 
 @functools.lru_cache(maxsize=1)
 def _install(shared: bytes, job_folder: Path) -> Importer:
+    """Give this process the submitter's folder, search path, modules and settings. It is done once."""
     bundle = bundle_of(shared)
     folder, inode = bundle.folder
-    os.chdir(folder if os.access(folder, os.X_OK) and os.stat(folder).st_ino == inode else job_folder)
+    has_submitters_folder = os.access(folder, os.X_OK) and os.stat(folder).st_ino == inode
+    os.chdir(folder if has_submitters_folder else job_folder)
     sys.path += [entry for entry in bundle.search_path if entry not in sys.path]
     copies: dict[str, str] = {}
     for package in bundle.packages:
-        if (place := package.place(job_folder)) != package.folder:
+        place = package.place(job_folder)
+        if place != package.folder:
             copies |= dict.fromkeys(package.spellings, place)
     importer = Importer(bundle.modules, copies, bundle.hooks, bundle.optimize)
     sys.meta_path[:0] = importer.hooks, importer
@@ -59,6 +65,7 @@ def _install(shared: bytes, job_folder: Path) -> Importer:
 
 
 def _import_for_effect(names: tuple[str, ...]) -> None:
+    """Import the modules that the program has imported and never uses."""
     for name in names:
         try:
             import_module(name)

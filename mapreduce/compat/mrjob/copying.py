@@ -18,7 +18,7 @@ from typing import Any, TypeVar, cast
 
 from mapreduce.compat.mrjob.values import differing, plain_values
 from mapreduce.shipping.modules.importer import Importer
-from mapreduce.shipping.ownership import is_own
+from mapreduce.shipping.ownership import is_users
 from mapreduce.shipping.pickling.pickler import Pickler
 
 _T = TypeVar("_T", bound=type)
@@ -113,11 +113,13 @@ def _copy_values(original: object, fresh: object) -> None:
 def _take_users_modules() -> dict[str, ModuleType]:
     """Remove the user's modules and packages from those that are imported, and return them."""
     modules = sys.modules.copy()
-    tops = {name.partition(".")[0] for name, module in modules.items() if _is_users(name, id(module))}
+    tops = {
+        name.partition(".")[0] for name, module in modules.items() if _is_imported_again(name, id(module))
+    }
     return {name: sys.modules.pop(name) for name in modules if name.partition(".")[0] in tops}
 
 
 @cache
-def _is_users(name: str, _module_id: int) -> bool:
-    """Return whether it is one of the user's modules. With the id, each import of it is judged once."""
-    return name not in ("__main__", "__mp_main__") and is_own(name)
+def _is_imported_again(name: str, _module_id: int) -> bool:
+    """Return whether it is the user's, and not the script. With the id, each import of it is judged once."""
+    return name not in ("__main__", "__mp_main__") and is_users(name)

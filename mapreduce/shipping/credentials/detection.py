@@ -1,10 +1,11 @@
-"""What looks like a credential.
+"""Tells what looks like a credential.
 
-A plan is stored in the journal, so one is sent only if the job's code holds it.
+A plan is stored in the journal, so a credential is sent only if the job's code holds it.
 """
 
 import re
 
+# The name of a variable or an option that is likely to hold one.
 _NAME = (
     r"(?i)secret|token(?!iz)|passw|passphrase|credential|private|cookie|webhook|(api|access)key"
     r"|((?<!by)pass|pwd|login)($|[\W_])"
@@ -18,7 +19,10 @@ _VALUE = (
 
 
 def is_secret(name: str, value: object) -> bool:
-    """Only text can be one, and not a switch or a small number such as `MAX_TOKENS=100`."""
+    """Return whether a value looks like a credential, by its name or by itself.
+
+    Only text can be one, and not a switch or a small number such as `MAX_TOKENS=100`.
+    """
     text = value.decode("latin-1") if isinstance(value, bytes) else value
     if not isinstance(text, str) or re.fullmatch(r"(?i)[\d.]{0,5}|true|false", text):
         return False

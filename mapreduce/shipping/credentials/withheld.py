@@ -18,35 +18,40 @@ from mapreduce.shipping.credentials.detection import is_secret
 
 
 class Vault(ExitStack):
-    """On the client: holds what one job withholds, until it is closed."""
+    """Holds what one job withholds, and serves it to tasks on the client's machine until it is closed."""
 
     def __init__(self, *, withholds: bool = False) -> None:
         super().__init__()
         self.withholds = withholds  # The embedded engine stores no plan, so it withholds nothing.
-        self.checks: dict[str | bytes, bytes] = {}  # of each withheld value
-        self._values: dict[str, Any] = {}
-        self._entered: set[int] = set()
+        self.checks: dict[str | bytes, bytes] = {}  # the digest of each withheld value
+        self._values: dict[str, Any] = {}  # what tasks may fetch, by the words for it
+        self._entered: set[int] = set()  # the containers that are being looked through
 
     def guard(self, what: str, value: Any, *, name: str | None = None) -> Any:
-        """Return the value, or what to send in its place. Its `name` is by default the end of `what`."""
+        """Return a value as it may go in a plan, with a receipt in place of each credential in it.
+
+        `what` is its place in the program, such as `config.TOKEN`. Its `name` is by default the end of that.
+        """
         if not self.withholds:
             return value
+        if name is None:
+            name = what.rpartition(".")[2]
         if type(value) in (dict, list, tuple) and is_data(value):
             return self._guard_members(what, value, name)
-        if not is_secret(what.rpartition(".")[2] if name is None else name, value):
+        if not is_secret(name, value):
             return value
         if value not in self.checks:
             self.checks[value] = check_of(value)
         return _Receipt(self.offer(what, value), what, self.checks[value])
 
-    def _guard_members(self, what: str, container: Any, name: str | None) -> Any:
+    def _guard_members(self, what: str, container: Any, name: str) -> Any:
+        """Return a copy of a dict, list or tuple, with each of its members guarded."""
         if id(container) in self._entered:  # It holds itself.
             return container
         self._entered.add(id(container))
         try:
             if isinstance(container, dict):
                 return {key: self.guard(f"{what}.{key}", value) for key, value in container.items()}
-            name = what.rpartition(".")[2] if name is None else name
             guarded = (self.guard(f"{what}[{n}]", value, name=name) for n, value in enumerate(container))
             return type(container)(guarded)
         finally:
@@ -59,6 +64,7 @@ class Vault(ExitStack):
 
     @functools.cached_property
     def _address(self) -> str:
+        """The path of the socket that tasks ask at. Reading it for the first time starts the server."""
         import tempfile
 
         # Only this user can enter the folder, and only this machine can reach a socket in it.
@@ -72,6 +78,7 @@ class Vault(ExitStack):
         return address
 
     def _serve(self, listener: socket.socket) -> None:
+        """Send all the values to whoever connects, until the listener is shut down."""
         with suppress(OSError):
             while True:
                 connection, _ = listener.accept()
@@ -80,6 +87,7 @@ class Vault(ExitStack):
 
 
 def _wake(listener: socket.socket) -> None:
+    """Shut the listener down, which ends the thread that waits on it."""
     with suppress(OSError):
         listener.shutdown(socket.SHUT_RDWR)
 
@@ -88,7 +96,7 @@ def _wake(listener: socket.socket) -> None:
 def fetch(address: str) -> dict[str, Any]:
     """In a task: return all that the program has withheld, or nothing if it is elsewhere or has ended."""
     with suppress(OSError, EOFError, pickle.UnpicklingError), socket.socket(socket.AF_UNIX) as connection:
-        if os.stat(os.path.dirname(address)).st_uid == os.getuid():  # or another user could answer
+        if os.stat(os.path.dirname(address)).st_uid == os.getuid():  # Otherwise another user could answer.
             connection.connect(address)
             with connection.makefile("rb") as stream:
                 values: dict[str, Any] = pickle.load(stream)
@@ -105,7 +113,7 @@ def check_of(value: str | bytes) -> bytes:
 
 
 class _Receipt:
-    """Travels in place of a withheld value."""
+    """Travels in place of a withheld value, and becomes that value or a `StandIn` when it is loaded."""
 
     def __init__(self, address: str, what: str, check: bytes) -> None:
         self.address, self.what, self.check = address, what, check
@@ -115,6 +123,7 @@ class _Receipt:
 
 
 def _redeem(address: str, what: str, check: bytes) -> object:
+    """In a task: return the withheld value if the program can be reached, or else a stand-in."""
     return fetch(address)[what] if what in fetch(address) else StandIn(what, check)
 
 
@@ -134,14 +143,14 @@ class StandIn:
     __getattr__ = __eq__ = __ne__ = __hash__ = __lt__ = __le__ = __gt__ = __ge__ = __bool__ = _refuse
     __str__ = __repr__ = __format__ = __fspath__ = __bytes__ = __int__ = __float__ = __index__ = _refuse
     __len__ = __iter__ = __getitem__ = __contains__ = __add__ = __radd__ = __mod__ = __reduce_ex__ = _refuse
-    __class__ = property(_refuse)  # for `isinstance`
+    __class__ = property(_refuse)  # `isinstance` reads this, and so fails the job too.
 
 
 def is_stand_in_for(sent: Any, own: object) -> bool:
-    """Whether what was sent only stands in for this value, which the worker has made for itself."""
+    """Return whether what was sent is a stand-in for this very value, which the worker has of its own."""
     return type(sent) is StandIn and type(own) in (str, bytes) and check_of(own) == sent.check  # type: ignore[arg-type]
 
 
 def check_in(sent: object) -> bytes | None:
-    """Return the digest of a withheld value, given what travels in its place."""
+    """Return the digest of a withheld value given its receipt, or None for any other object."""
     return sent.check if type(sent) is _Receipt else None

@@ -18,32 +18,38 @@ from typing import Any
 
 @dataclass
 class Hook:
+    """Holds one `Setting` as it travels, with its function pickled until that is needed."""
+
     module: str
-    pickled: bytes
+    pickled: bytes  # the setting's function
     holds_code: bool
 
     @cached_property
     def apply(self) -> Callable[[ModuleType], object]:
+        """The setting's function, which takes the module."""
         function: Callable[[ModuleType], object] = pickle.loads(self.pickled)
         return function
 
 
 class Hooks:
-    """A finder, which only wraps the loaders that the other finders give."""
+    """Applies a job's hooks. It is a finder on `sys.meta_path`, which only wraps the others' loaders."""
 
     def __init__(self, hooks: Sequence[Hook], replaying: Callable[[], bool]) -> None:
-        """`replaying` says whether one of the program's own imports is being made again."""
+        """Take the hooks, and a function that says whether one of the program's imports is being repeated."""
         self._hooks, self._replaying = hooks, replaying
         if any(b"cloudpickle" in hook.pickled for hook in hooks):
             import_module("cloudpickle")  # Otherwise one of its own imports could have such a hook loaded.
         self._modules = {name for hook in hooks for name in _with_packages(hook.module)}
-        self._importing: set[str] = set()
-        self._running: set[int] = set()
+        self._importing: set[str] = set()  # those of these modules whose import has not ended
+        self._running: set[int] = set()  # the ids of the hooks that are being applied
         self._loaded = False
 
     @contextmanager
     def first_load(self) -> Iterator[None]:
-        """Around loading the job's code. The libraries that it imports may change settings."""
+        """Apply the hooks before and after the job's code is first loaded.
+
+        The second time is needed because the libraries that the code imports may change settings.
+        """
         if not self._loaded:
             self.run()
         yield
@@ -52,13 +58,14 @@ class Hooks:
         self._loaded = True
 
     def run(self, module: str | None = None) -> None:
-        """Apply those of one module and its submodules, or of all that are imported."""
+        """Apply the hooks of one module and its submodules, or of all the modules that are imported."""
         for hook in self._hooks:
             # A package may go on changing its modules until its own import has ended.
             chain = _with_packages(hook.module)
             ready = hook.module in sys.modules and self._importing.isdisjoint(chain)
             due = module in (None, *chain) and not (hook.holds_code and self._replaying())
-            if ready and due and id(hook) not in self._running:  # loading it may import, and come back here
+            # Loading a hook may import a module, and so come back here.
+            if ready and due and id(hook) not in self._running:
                 self._running.add(id(hook))
                 try:
                     hook.apply(sys.modules[hook.module])
@@ -66,13 +73,18 @@ class Hooks:
                     self._running.remove(id(hook))
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if name in self._modules else ():
-            if (spec := finder.find_spec(name, path, target)) and spec.loader:
+        """Return the spec that another finder gives for a module with hooks, with its loader wrapped."""
+        if name not in self._modules:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, path, target)
+            if spec and spec.loader:
                 spec.loader = _Loader(spec.loader, self._execute)  # type: ignore[assignment]
                 return spec
         return None
 
     def _execute(self, loader: Any, module: Any) -> None:
+        """Run a module with its real loader, and then apply its hooks."""
         name = module.__name__
         module.__loader__ = module.__spec__.loader = loader
         self._importing.add(name)
@@ -84,10 +96,13 @@ class Hooks:
 
 
 def _with_packages(module: str) -> list[str]:
+    """Return the names of a module's packages and its own, as in `a`, `a.b` and `a.b.c`."""
     return list(accumulate(module.split("."), lambda package, name: f"{package}.{name}"))
 
 
 class _Loader:
+    """Stands for a module's real loader, and hands the running of the module to `execute`."""
+
     def __init__(self, loader: Any, execute: Callable[[Any, ModuleType], None]) -> None:
         self._loader, self._execute = loader, execute
 

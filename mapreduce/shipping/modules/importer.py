@@ -25,20 +25,26 @@ REPLAYING: set[str] = set()  # those of them that the program has imported too
 
 @dataclass(frozen=True)
 class Module:
+    """Holds one of the user's modules as it travels: its source, and the values of its variables."""
+
     path: str | None  # None for a folder with no __init__.py
     source: str
     is_package: bool
     variables: dict[VariableName, Captured] = field(default_factory=dict)  # as they were at submission
     folders: tuple[str, ...] = ()  # of a package with no __init__.py
-    imported: bool = True  # by the program, before submission
+    imported: bool = True  # The program had imported it before submission.
 
 
 def remember_source(path: str, lines: list[str]) -> None:
-    linecache.cache[path] = (0, None, lines, path)  # with no time, it is never checked against a file
+    """Have tracebacks show these lines for a file, whatever this machine has at its path."""
+    linecache.cache[path] = (0, None, lines, path)  # With no time, it is never checked against a file.
 
 
 class Importer:
-    """A finder and loader. It does without their base classes, which are slow to import."""
+    """Finds and loads the modules that came with the job.
+
+    It does without the base classes of finders and loaders, which are slow to import.
+    """
 
     def __init__(
         self, modules: dict[str, Module], copies: dict[str, str], hooks: Sequence[Hook], optimize: int
@@ -46,37 +52,44 @@ class Importer:
         self.hooks = Hooks(hooks, lambda: bool(REPLAYING))
         self._optimize = optimize
         self._modules = modules
-        self._copies = copies  # of packages' folders, by the submitter's paths
-        self._imported: list[ModuleType] = []
+        self._copies = copies  # where this worker has copied packages' folders to, by the submitter's paths
+        self._imported: list[ModuleType] = []  # those whose variables are yet to be restored
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        """Return the spec of a module that came with the job, or None for any other."""
         if not (module := self._modules.get(name)):
             return None
-        spec = ModuleSpec(name, cast("Loader", self), origin=module.path and self._here(module.path))
+        origin = self._here(module.path) if module.path else None
+        spec = ModuleSpec(name, cast("Loader", self), origin=origin)
         spec.has_location = module.path is not None
         if module.is_package:
             spec.submodule_search_locations = self._folders(module)
         return spec
 
     def _folders(self, module: Module) -> list[str]:
-        return list(map(self._here, [os.path.dirname(module.path)] if module.path else module.folders))
+        """Return the folders of a package on this worker."""
+        folders = [os.path.dirname(module.path)] if module.path else module.folders
+        return [self._here(folder) for folder in folders]
 
     def _here(self, path: str) -> str:
-        """Where this worker has what the submitter has at `path`."""
+        """Return where this worker has what the submitter has at `path`."""
         for folder, copy in self._copies.items():
             if is_within(path, folder):
                 return copy + path.removeprefix(folder)
         return path
 
     def create_module(self, spec: ModuleSpec) -> None:
-        """The usual kind."""
+        """Leave it to Python to make the usual kind of module."""
 
     def exec_module(self, target: ModuleType) -> None:
-        with nullcontext() if IMPORTING else STREAMS.get().importing():
+        """Run a module's source, and give its variables the program's values."""
+        is_outermost = not IMPORTING
+        with STREAMS.get().importing() if is_outermost else nullcontext():
             self._execute(target)
             self._restore(target)
 
     def _execute(self, target: ModuleType) -> None:
+        """Run a module's top level."""
         module = self._modules[target.__name__]
         IMPORTING.append(target.__name__)
         if module.imported:
@@ -90,23 +103,26 @@ class Importer:
             REPLAYING.discard(IMPORTING.pop())
 
     def _restore(self, target: ModuleType) -> None:
-        # Variables are restored once the program's own imports have been repeated, since a value may need a
-        # class from any of them. Imports that only a task makes then see the restored values.
+        """Give the modules that have been imported their variables, unless an import is still repeating.
+
+        A value may need a class from any module that the program had imported, so this waits for the
+        outermost of those imports. Imports that only a task makes then see the restored values.
+        """
         self._imported.append(target)
         variables = Variables(lambda name: name in self._modules or name == "__main__")
         while self._imported and not REPLAYING:
             imported = self._imported.pop()
             variables.restore(imported, self._modules[imported.__name__].variables, self._here)
         if self._modules[target.__name__].imported and not REPLAYING:
-            self.hooks.run()  # the import may have changed a setting that the program changed later
+            self.hooks.run()  # The import may have changed a setting that the program changed later.
 
     def get_resource_reader(self, name: str) -> object:
-        """For `importlib.resources`."""
+        """Return a reader of a package's files, for `importlib.resources`."""
         from importlib.resources.readers import FileReader
 
         path = os.path.join(self._folders(self._modules[name])[0], "__init__.py")
         return FileReader(SourceFileLoader(name, path))
 
     def get_data(self, path: str) -> bytes:
-        """For `pkgutil.get_data`."""
+        """Return a file's bytes, for `pkgutil.get_data`."""
         return Path(path).read_bytes()

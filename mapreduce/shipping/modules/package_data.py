@@ -1,4 +1,4 @@
-"""The files inside the user's own packages, which their code finds through `__file__` and the like."""
+"""Sends the files inside the user's own packages, which their code finds through `__file__` and the like."""
 
 import os
 import shutil
@@ -17,7 +17,7 @@ from framework.errors import TaskError, reporting_full_scratch
 from framework.system.locks import lock
 from mapreduce.storage.inputs import is_skipped, is_within
 
-MAX_BYTES = 8 << 20  # for each package, since they travel in the plan
+MAX_BYTES = 8 << 20  # The files travel in the plan, so each package may bring only this much.
 _REMEDY = "give it in files= and open self.context.file(name)."
 _READS = frozenset(
     {"open", "os.listdir", "os.scandir", "glob.glob", "pathlib.Path.glob", "pathlib.Path.rglob"}
@@ -25,19 +25,23 @@ _READS = frozenset(
 
 
 class Content(NamedTuple):
+    """Holds the files of a package's folder that are sent, and lists those that are not."""
+
     files: dict[str, tuple[bytes, bool]]  # by relative path: its bytes, and whether it can be run
-    left_out: dict[str, tuple[int, int]]  # the size and time of each
+    left_out: dict[str, tuple[int, int]]  # by relative path: the size and time of one that is not sent
 
 
 @dataclass(frozen=True)
 class PackageData:
+    """Holds the folder of one of the user's packages, for a worker that may lack it."""
+
     folder: str
     spellings: frozenset[str]  # of the folder, as code may have made them from `__file__`
-    identity: tuple[str, int] | None
+    identity: tuple[str, int] | None  # the submitter's host, and the folder's inode there
     content: Content
 
     def place(self, job_folder: Path) -> str:
-        """In a task process: a folder with the submitter's files, which is a copy if it has to be."""
+        """In a task process: return a folder with the submitter's files, which is a copy if it has to be."""
         copy = job_folder / f"package-{xxh3_64_hexdigest(os.fsencode(self.folder))}" / Path(self.folder).name
         if not copy.exists():
             if _identity(self.folder) == self.identity or _read(self.folder) == self.content:
@@ -49,18 +53,25 @@ class PackageData:
         return str(copy)
 
     def _write(self, target: Path) -> None:
-        shutil.rmtree(partial := target.with_suffix(".partial"), ignore_errors=True)
-        (folder := partial / Path(self.folder).name).mkdir(parents=True)
+        """Write the copy inside `target`, which appears whole or not at all."""
+        partial = target.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        folder = partial / Path(self.folder).name
+        folder.mkdir(parents=True)
         files = {name: (data, 0o700 if runs else 0o600) for name, (data, runs) in self.content.files.items()}
         # What was left out still shows in a listing, so that no code takes it for absent.
-        for name, (data, mode) in (files | dict.fromkeys(self.content.left_out, (b"", 0))).items():
+        files |= dict.fromkeys(self.content.left_out, (b"", 0))
+        for name, (data, mode) in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(data)
             (folder / name).chmod(mode)
         partial.rename(target)
 
     def _guard(self, copy: str) -> None:
-        """Code that caught a missing file, or read another version of it, would be silently wrong."""
+        """Fail the job if its code reads a file that was not sent, or this worker's version of one.
+
+        Code that caught the error of a missing file, or read another version, would be silently wrong.
+        """
 
         def check(event: str, arguments: tuple[Any, ...]) -> None:
             if event not in _READS or not isinstance(arguments[0], str | bytes | os.PathLike):
@@ -83,7 +94,10 @@ class PackageData:
 
 
 def _is_exempt(path: str, folder: str) -> bool:
-    """This worker's Python may lie in the folder, as may the job's input and output, which we check."""
+    """Return whether a path in the submitter's folder may be read all the same.
+
+    This worker's Python may lie there. So may the job's input and output, which `storage` checks itself.
+    """
     if is_within(path, sys.prefix) and is_within(sys.prefix, folder):
         return True
     callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe()))
@@ -91,7 +105,7 @@ def _is_exempt(path: str, folder: str) -> bool:
 
 
 def gather(folders: Iterable[str]) -> tuple[PackageData, ...]:
-    """On the client. A package inside another goes with that one."""
+    """On the client: read these folders of packages. One that lies inside another goes with that one."""
     outermost: list[str] = []
     for folder in sorted(set(folders)):
         if not any(is_within(folder, other) for other in outermost):
@@ -100,17 +114,20 @@ def gather(folders: Iterable[str]) -> tuple[PackageData, ...]:
 
 
 def _package(folder: str) -> PackageData:
+    """Read one package's folder."""
     spellings = frozenset({folder, os.path.abspath(folder), os.path.realpath(folder)})
     return PackageData(folder, spellings, _identity(folder), _read(folder))
 
 
 def _identity(folder: str) -> tuple[str, int] | None:
+    """Return what tells this very folder from one at the same path on another machine."""
     return (socket.gethostname(), os.stat(folder).st_ino) if os.path.isdir(folder) else None
 
 
 def _read(folder: str) -> Content:
-    """The smallest files first, as many as fit."""
-    content, room_bytes = Content({}, {}), MAX_BYTES
+    """Read as many of a folder's files as fit, the smallest first."""
+    content = Content(files={}, left_out={})
+    room_bytes = MAX_BYTES
     for size_bytes, mtime_ns, name in sorted(_entries(folder)):
         path = Path(folder, name)
         if size_bytes <= room_bytes and path.is_file() and os.access(path, os.R_OK):
@@ -122,16 +139,18 @@ def _read(folder: str) -> Content:
 
 
 def _entries(folder: str) -> Iterator[tuple[int, int, str]]:
+    """Yield the size, time and relative path of each file under a folder, and of each link to a folder."""
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if _holds_data(Path(parent, name))]
         links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
         for path in (os.path.join(parent, name) for name in files + links if not name.startswith(".")):
-            with suppress(OSError):  # a link to nothing
+            with suppress(OSError):  # It may be a link to nothing.
                 status = os.stat(path)
                 yield status.st_size, status.st_mtime_ns, os.path.relpath(path, folder)
 
 
 def _holds_data(folder: Path) -> bool:
+    """Return whether a subfolder is to be sent. A hidden one, a cache or a virtual environment is not."""
     return not (
         is_skipped(folder.name) or folder.name == "__pycache__" or os.path.exists(folder / "pyvenv.cfg")
     )

@@ -1,4 +1,4 @@
-"""Which of the user's own modules a job needs, found by following imports without running any."""
+"""On the client: finds which of the user's modules a job needs, by following imports without running any."""
 
 import importlib.util
 import os
@@ -22,60 +22,75 @@ from mapreduce.shipping.credentials.withheld import Vault
 from mapreduce.shipping.installed import is_installed
 from mapreduce.shipping.modules.importer import Module
 from mapreduce.shipping.modules.variables import Variables
-from mapreduce.shipping.ownership import is_ours, is_own
+from mapreduce.shipping.ownership import is_ours, is_users
 
 
 @dataclass(frozen=True)
 class UserModules:
-    """The user's code that a job needs."""
+    """Holds the user's modules that a job needs, and what their code and the job's own refer to."""
 
     modules: dict[str, Module]
-    names: set[str]  # all that the code has, and its strings
+    names: set[str]  # all the names in the code, and its strings
     strings: set[str]
-    imports: set[str]  # names that may be modules that it refers to, installed ones too
+    imports: set[str]  # the modules that it may refer to, installed ones too
     singular: list[object]  # the generators and sentinels in the modules' variables
     values: dict[str, dict[str, list[tuple[bytes, object]]]]  # those variables, as `Variables.sent` has them
 
     @property
     def packages(self) -> set[str]:
+        """The top-level packages that the code may refer to, and that the program has imported."""
         return {name.partition(".")[0] for name in self.imports} & sys.modules.keys()
 
 
 def modules_for(names: Iterable[str], codes: Iterable[CodeType], vault: Vault) -> UserModules:
-    """The user's modules among `names`, those that `codes` import, and all that these import in turn."""
+    """Return the user's modules among `names`, those that `codes` import, and all that these import."""
     importlib.invalidate_caches()
     codes = list(codes)
-    package = getattr(sys.modules["__main__"], "__package__", None)  # under `python -m package.job`
+    package = getattr(sys.modules["__main__"], "__package__", None)  # `python -m package.job` sets it.
     wanted = [*names, *(name for code in codes for name in possible_imports(code, package))]
     found: dict[str, Module] = {}
-    running = list(codes)
-    replayed: list[CodeType] = []  # whose effects are in the variables
+    running = list(codes)  # the code that a task may call
+    replayed: list[CodeType] = []  # top levels that the program has run, whose effects are in the variables
     for name in wanted:  # The loop adds to this list.
-        if name in found or not (module := _own_module(name)):
+        if name in found or not (module := _users_module(name)):
             continue
-        found[name], parent = module, name.rpartition(".")[0]
-        wanted += [parent] if parent else []
+        found[name] = module
+        parent = name.rpartition(".")[0]
+        if parent:
+            wanted.append(parent)
         for code in compiled(module.source, module.path or ""):
             wanted += possible_imports(code, name if module.is_package else parent)
-            (replayed if code.co_name == "<module>" and module.imported else running).append(code)
+            if code.co_name == "<module>" and module.imported:
+                replayed.append(code)
+            else:
+                running.append(code)
     used = names_in(running)
-    variables, modules = Variables(is_own, vault), {}
+    variables = Variables(is_users, vault)
+    modules = {}
     for name, module in sorted(found.items()):
         computed = _is_read_by_computed_name(name, module, running, found)
         captured = variables.capture(name, module.source, used, every=computed)
         modules[name] = replace(module, variables=captured)
-    if any(map(_own_module, variables.needed - {*found})):
+    # A variable's value may need a module that no import names.
+    if any(map(_users_module, variables.needed - {*found})):
         return modules_for([*wanted, *variables.needed], codes, vault)
-    every, strings = used | names_in(replayed), strings_in([*running, *replayed])
     return UserModules(
-        modules, every, strings, {*wanted, *variables.needed}, variables.singular, variables.sent
+        modules=modules,
+        names=used | names_in(replayed),
+        strings=strings_in([*running, *replayed]),
+        imports={*wanted, *variables.needed},
+        singular=variables.singular,
+        values=variables.sent,
     )
 
 
 def _is_read_by_computed_name(
     name: str, module: Module, codes: list[CodeType], others: Iterable[str]
 ) -> bool:
-    """Return whether these codes, of the main program or of the `others`, may read any of its variables."""
+    """Return whether the code may read a module's variables by computed names, as `getattr` can.
+
+    `others` are the modules that, like the main one, may hold this module under another name.
+    """
     if may_find_globals(code for code in codes if code.co_filename == module.path):
         return True
     if not (owners := owners_of_computed_names(codes)):
@@ -88,7 +103,8 @@ def _is_read_by_computed_name(
 
 def codes_of(name: str) -> list[CodeType]:
     """Return all the code of one of the user's modules, the top level first."""
-    return compiled(module.source, module.path or "") if (module := _own_module(name)) else []
+    module = _users_module(name)
+    return compiled(module.source, module.path or "") if module else []
 
 
 def package_folders(modules: Mapping[str, Module]) -> Iterator[str]:
@@ -98,7 +114,8 @@ def package_folders(modules: Mapping[str, Module]) -> Iterator[str]:
             yield os.path.dirname(module.path)
 
 
-def _own_module(name: str) -> Module | None:
+def _users_module(name: str) -> Module | None:
+    """Return the source of the module of this name, or None unless there is one and it is the user's."""
     top = name.partition(".")[0]
     if is_ours(name) or top == "__main__" or (top in sys.stdlib_module_names and top not in sys.modules):
         return None
@@ -117,6 +134,7 @@ def _own_module(name: str) -> Module | None:
 
 
 def _find(name: str) -> ModuleSpec | None:
+    """Return a module's spec, without importing the packages that it lies in."""
     if name in sys.modules:
         return getattr(sys.modules[name], "__spec__", None)
     parent, _, last = name.rpartition(".")

@@ -1,4 +1,4 @@
-"""The variables of the user's modules and their classes.
+"""Sends the variables of the user's modules, and of the classes in them.
 
 A task imports each module again. That would undo `helper.LIMIT = 5`, and the job would be silently wrong.
 """
@@ -25,14 +25,19 @@ from mapreduce.shipping.credentials.withheld import Vault, is_stand_in_for
 from mapreduce.shipping.pickling.adoption import FILLABLE, fill
 from mapreduce.shipping.pickling.singular import reduce_singular
 
-VariableName = tuple[str, str]  # of a class, or "" for the module; and of the variable
+# The name of the class that has a variable, or "" if the module has it, and then the variable's own name.
+VariableName = tuple[str, str]
+# For each module, the spec of its present import, and its source when it was first sent since that import.
 _first_sent: dict[str, tuple[ModuleSpec | None, str]] = {}
 
 
 class ImportOnly(NamedTuple):
-    """A value that is or holds what only an import can make, such as a connection."""
+    """Stands for a value that is or holds what only an import can make, such as a connection.
 
-    kind: str
+    The task's own import makes the like, which then gets those of the members that can travel.
+    """
+
+    kind: str  # the name of its type
     members: "dict[bytes, Captured]"  # by their pickled keys
 
 
@@ -40,6 +45,7 @@ Captured = bytes | ImportOnly
 
 
 def variables(module: ModuleType) -> Iterator[tuple[VariableName, Any]]:
+    """Yield the name and value of each variable of a module and of its classes, but no definition."""
     for key, value in list(vars(module).items()):
         if key.startswith("__"):
             continue
@@ -53,9 +59,9 @@ def variables(module: ModuleType) -> Iterator[tuple[VariableName, Any]]:
 
 @dataclass
 class Variables:
-    """Captures them on the client, and restores them in a task process."""
+    """Captures the variables of modules on the client, and restores them in a task process."""
 
-    is_own: Callable[[str], bool]  # of a module's name
+    is_users: Callable[[str], bool]  # It says whether the module of a name is the user's.
     vault: Vault = field(default_factory=Vault)
     needed: set[str] = field(default_factory=set)  # the modules that the values refer to
     singular: list[object] = field(default_factory=list)  # their generators and sentinels
@@ -63,7 +69,10 @@ class Variables:
     sent: dict[str, dict[str, list[tuple[bytes, object]]]] = field(default_factory=dict)
 
     def capture(self, name: str, source: str, used: set[str], *, every: bool) -> dict[VariableName, Captured]:
-        """Capture those with a name in `used`, or `every` one. A credential that is not named is withheld."""
+        """Return those of a module's variables that have a name in `used`, or `every` one, pickled.
+
+        A credential is withheld, unless its name is in `used`.
+        """
         if not (module := sys.modules.get(name)):
             return {}
         captured: dict[VariableName, Captured] = {}
@@ -71,7 +80,8 @@ class Variables:
             if key in used or every:
                 place = ".".join(filter(None, (name, kind, key)))
                 sent = self.sent.setdefault(name, {}).setdefault(kind or key, [])
-                found = self._capture(value if key in used else self.vault.guard(place, value), place, sent)
+                guarded = value if key in used else self.vault.guard(place, value)
+                found = self._capture(guarded, place, sent)
                 if isinstance(found, bytes) or found.members:
                     captured[kind, key] = found
         if captured:
@@ -81,31 +91,41 @@ class Variables:
     def restore(
         self, module: ModuleType, captured: dict[VariableName, Captured], here: Callable[[str], str]
     ) -> None:
-        """What the import has made alike is left alone, since other objects may refer to it.
+        """Give a module that a task has imported the values that were captured.
 
-        `here` translates the submitter's paths, for a variable that was made from `__file__`.
+        What the import has made alike is left alone, since other objects may refer to it. `here` translates
+        the submitter's paths, for a variable that was made from `__file__`.
         """
         for (kind, key), wanted in captured.items():
-            if (owner := vars(module).get(kind) if kind else module) is None:
+            owner = vars(module).get(kind) if kind else module
+            if owner is None:
                 continue
             if isinstance(wanted, ImportOnly):
                 self._restore_members(vars(owner).get(key), wanted, f"{module.__name__}.{kind or key}")
             elif key not in vars(owner) or self._dumps(vars(owner)[key]) != wanted:
-                if is_stand_in_for(value := pickle.loads(wanted), vars(owner).get(key)):
+                value = pickle.loads(wanted)
+                if is_stand_in_for(value, vars(owner).get(key)):
                     continue
-                is_path = type(value) is str or issubclass(type(value), Path)
-                setattr(owner, key, type(value)(here(str(value))) if is_path else value)
+                if type(value) is str or issubclass(type(value), Path):
+                    value = type(value)(here(str(value)))
+                setattr(owner, key, value)
 
     def _capture(
         self, value: Any, place: str, sent: list[tuple[bytes, object]], within: tuple[int, ...] = ()
     ) -> Captured:
+        """Return a value's pickle, or else what can be captured of its members.
+
+        Whatever is pickled is added to `sent`. `within` has the ids of the values that hold this one.
+        """
         if pickled := self._dumps(value):
             sent.append((ascii(place).encode(), value))
             return pickled
         inside: dict[bytes, Captured] = {}
-        for key, member in ({} if id(value) in within else self._members(value)).items():
+        members = {} if id(value) in within else self._members(value)
+        for key, member in members.items():
             if pickled_key := self._dumps(key):
-                guarded = self.vault.guard(inner := f"{place}.{key}", member)
+                inner = f"{place}.{key}"
+                guarded = self.vault.guard(inner, member)
                 inside[pickled_key] = self._capture(guarded, inner, sent, (*within, id(value)))
         return ImportOnly(type(value).__name__, inside)
 
@@ -115,10 +135,14 @@ class Variables:
             return {"value": value.get()} if value in copy_context() else {}
         if isinstance(value, dict | list | tuple):
             return dict(value if isinstance(value, dict) else enumerate(value))
-        plain = isinstance(value, SimpleNamespace | threading.local) or self.is_own(type(value).__module__)
+        plain = isinstance(value, SimpleNamespace | threading.local) or self.is_users(type(value).__module__)
         return dict(getattr(value, "__dict__", {})) if plain else {}
 
     def _restore_members(self, made: Any, wanted: ImportOnly, place: str) -> None:
+        """Give an object that the task's import has `made` the members that the program's has.
+
+        The job fails if the program has changed the object in a way that cannot be repeated here.
+        """
         members = self._members(made)
         sent = {pickle.loads(key): member for key, member in wanted.members.items()}
         changed = {
@@ -127,6 +151,7 @@ class Variables:
             if isinstance(member, bytes) and (key not in members or self._dumps(members[key]) != member)
         }
         rest = {key: member for key, member in sent.items() if isinstance(member, ImportOnly)}
+        # These are members that cannot travel, and that the task's import has not made either.
         unmade = [
             member.kind for key, member in rest.items() if type(members.get(key)).__name__ != member.kind
         ]
@@ -134,13 +159,14 @@ class Variables:
             isinstance(members.get(key), FILLABLE) for key in changed
         )
         if changed and (unmade or is_frozen or type(made).__name__ != wanted.kind):
+            culprits = [*unmade, *(member.kind for member in rest.values()), wanted.kind]
             raise TaskError(
                 f"Job failed: the program has changed {place}, which cannot be sent to tasks, since it holds "
-                f"a {[*unmade, *(member.kind for member in rest.values()), wanted.kind][0]}. "
-                "Make it in setup(), or when its module is imported."
+                f"a {culprits[0]}. Make it in setup(), or when its module is imported."
             )
         for key, pickled in changed.items():
-            if not is_stand_in_for(value := pickle.loads(pickled), members.get(key)):
+            value = pickle.loads(pickled)
+            if not is_stand_in_for(value, members.get(key)):
                 _set_member(made, key, value)
         if isinstance(made, dict | list) and type(made).__name__ == wanted.kind:
             removed = [key for key in members if key not in sent and self._dumps(key)]
@@ -150,7 +176,9 @@ class Variables:
             self._restore_members(members.get(key), member, place)
 
     def _dumps(self, value: Any) -> bytes | None:
-        pickler = _Pickler(buffer := io.BytesIO(), self.is_own)
+        """Return a value's pickle, or None if it has none, and note what that pickle needs."""
+        buffer = io.BytesIO()
+        pickler = _Pickler(buffer, self.is_users)
         try:
             pickler.dump(value)
         except JobFailed:
@@ -163,26 +191,30 @@ class Variables:
 
 
 def _set_member(owner: Any, key: Any, value: object) -> None:
+    """Set one of the members that `Variables._members` lists. That of a tuple is filled in place."""
     if isinstance(owner, ContextVar):
         owner.set(value)
     elif isinstance(owner, tuple):
         fill(owner[key], value)
     elif isinstance(owner, list):
-        owner[key : key + 1] = [value]
+        owner[key : key + 1] = [value]  # This appends, if the program's list is the longer.
+    elif isinstance(owner, dict):
+        owner[key] = value
     else:
-        (owner if isinstance(owner, dict) else vars(owner))[key] = value
+        vars(owner)[key] = value
 
 
 class _Pickler(pickle.Pickler):
-    """Gives the same bytes for what two imports make alike."""
+    """Pickles a variable so that two imports give the same bytes for what they make alike."""
 
-    def __init__(self, file: io.BytesIO, is_own: Callable[[str], bool]) -> None:
+    def __init__(self, file: io.BytesIO, is_users: Callable[[str], bool]) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.modules: set[str] = set()
         self.singular: list[object] = []
-        self._is_own = is_own
+        self._is_users = is_users
 
     def reducer_override(self, obj: Any) -> Any:
+        """Send by value the main program's definitions, and the user's lambdas and local functions."""
         if not isinstance(obj, type | FunctionType):
             return reduce_singular(obj, self.singular, self.modules)
         self.modules.add(obj.__module__)
@@ -190,16 +222,18 @@ class _Pickler(pickle.Pickler):
             # This loads cloudpickle, which a task process seldom needs.
             from mapreduce.shipping.pickling.pickler import Pickler
 
-            pickler = Pickler(buffer := io.BytesIO())
+            buffer = io.BytesIO()
+            pickler = Pickler(buffer)
             pickler.dump(obj)
             self.modules |= pickler.modules
             self.singular += pickler.singular
             return pickle.loads, (buffer.getvalue(),)
         if isinstance(obj, FunctionType) and "<" in obj.__qualname__:
-            if not self._is_own(module := obj.__globals__["__name__"]):
+            module = obj.__globals__["__name__"]
+            if not self._is_users(module):
                 return NotImplemented
             cells = [cell.cell_contents for cell in obj.__closure__ or ()]
-            code = marshal.dumps(obj.__code__, 2)  # later versions depend on reference counts
+            code = marshal.dumps(obj.__code__, 2)  # The bytes of later versions depend on reference counts.
             return _local_function, (module, code, cells, obj.__defaults__, obj.__kwdefaults__, vars(obj))
         return NotImplemented
 
@@ -207,6 +241,7 @@ class _Pickler(pickle.Pickler):
 def _local_function(
     module: str, code: bytes, cells: list[Any], defaults: Any, keywords: Any, attributes: Any
 ) -> Any:
+    """In a task: make a lambda or a local function again, with its module's globals."""
     closure = tuple(map(CellType, cells))
     function = FunctionType(marshal.loads(code), vars(import_module(module)), None, defaults, closure)
     function.__kwdefaults__ = keywords
@@ -217,10 +252,10 @@ def _local_function(
 def _check_not_stale(module: ModuleType, source: str) -> None:
     """Refuse a module whose variables were edited since its import. New functions would get old values."""
     spec, earlier = _first_sent.get(module.__name__, (None, ""))
-    if spec is not module.__spec__:  # imported or reloaded since
+    if spec is not module.__spec__:  # It has been imported or reloaded since.
         _first_sent[module.__name__] = module.__spec__, source
         return
-    with suppress(SyntaxError):  # the task that imports it will say so
+    with suppress(SyntaxError):  # The task that imports it will say so.
         if source != earlier and _assignments(ast.parse(source)) != _assignments(ast.parse(earlier)):
             raise JobFailed(
                 f"The variables in {module.__file__} were edited after this program imported it. "
@@ -229,6 +264,7 @@ def _check_not_stale(module: ModuleType, source: str) -> None:
 
 
 def _assignments(node: ast.AST) -> list[str]:
+    """Return the assignments that run when a module is imported, in a form that compares."""
     if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
         return [ast.dump(node)]
     children = () if isinstance(node, ast.FunctionDef) else ast.iter_child_nodes(node)

@@ -1,4 +1,7 @@
-"""In a task: gives a library the values that `libraries` has noted in the program."""
+"""In a task: gives a library's attributes the values that they have in the program.
+
+`settings/libraries` notes those values. The three classes here travel in place of ones that cannot.
+"""
 
 from collections.abc import MutableMapping
 from types import ModuleType
@@ -9,12 +12,12 @@ from mapreduce.analysis.pure import is_data
 from mapreduce.shipping.credentials.withheld import StandIn, is_stand_in_for
 
 Path = tuple[str, ...]  # the attributes that lead from a module to a value
-FILLABLE = (list, set, dict)
+FILLABLE = (list, set, dict)  # `fill` can change these in place.
 _MISSING = object()
 
 
 class Entries(dict[Any, Any]):
-    """Those entries of a library's mapping that are plain data."""
+    """Stands for a library's mapping, with those of its entries that are plain data."""
 
 
 class Absent:
@@ -29,7 +32,7 @@ class Unsent(NamedTuple):
 
 
 def adopt(path: Path, value: Any, module: ModuleType) -> None:
-    """Give an attribute the program's value, unless it has that already."""
+    """Give the attribute at `path` in a module the program's value, unless it has that already."""
     owner: Any = module
     for name in path[:-1]:
         owner = getattr(owner, name, _MISSING)
@@ -47,9 +50,10 @@ def adopt(path: Path, value: Any, module: ModuleType) -> None:
     elif type(value) is Entries:
         if isinstance(own, MutableMapping):
             present = dict.copy(own) if isinstance(own, dict) else {}
-            own.update(
-                {key: held for key, held in value.items() if not _are_equal(present.get(key, _MISSING), held)}
-            )
+            changed = {
+                key: held for key, held in value.items() if not _are_equal(present.get(key, _MISSING), held)
+            }
+            own.update(changed)
     elif StandIn in (type(value), type(own)) or not _are_equal(own, value):
         is_inherited = isinstance(owner, type) and path[-1] not in vars(owner)
         if type(own) is type(value) and issubclass(type(own), FILLABLE) and not is_inherited:
@@ -66,6 +70,7 @@ def adopted(package: ModuleType, name: str, settings: dict[str, object]) -> obje
 
 
 def _are_equal(own: object, value: object) -> bool:
+    """Return whether two values are certainly the same. Only plain data is compared with `==`."""
     return own is value or (type(own) is type(value) and is_data([own, value]) and own == value)
 
 

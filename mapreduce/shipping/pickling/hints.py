@@ -1,4 +1,4 @@
-"""Type hints, which cloudpickle evaluates, drops, or sends by a name that a task would not find."""
+"""Pickles type hints, which cloudpickle evaluates, drops, or sends by a name that a task would not find."""
 
 import inspect
 import sys
@@ -9,11 +9,15 @@ from types import FunctionType
 from typing import Any
 
 _ALIAS: Any = getattr(typing, "TypeAliasType", None)  # what the `type` statement makes, from Python 3.12
+# Pickle would write a hint of these kinds as a reference to its name.
 NAMED = frozenset({typing.NewType, typing.ParamSpec, typing.TypeVarTuple, _ALIAS})
 
 
 def annotations(definition: type | FunctionType) -> dict[str, Any]:
-    """As text if they cannot be evaluated, as when a name is imported only for a type checker."""
+    """Return the annotations of a class or function.
+
+    They come as text if they cannot be evaluated, as when a name is imported only for a type checker.
+    """
     if sys.version_info >= (3, 14):
         import annotationlib
 
@@ -26,7 +30,10 @@ def annotations(definition: type | FunctionType) -> dict[str, Any]:
 
 @contextmanager
 def evaluated(function: Any) -> Iterator[None]:
-    """From Python 3.14, reading a function's `__annotations__` runs them. Meanwhile, that cannot fail."""
+    """Make sure that reading a function's `__annotations__` cannot fail within the block.
+
+    From Python 3.14, reading them runs them.
+    """
     with ExitStack() as undo:
         try:
             inspect.get_annotations(function)
@@ -37,7 +44,7 @@ def evaluated(function: Any) -> Iterator[None]:
 
 
 def by_value(hint: Any) -> Any:
-    """How to make one of the NAMED again, or NotImplemented if its module has it."""
+    """Return how to make a hint of the NAMED kinds again, or NotImplemented if its module has it."""
     module = sys.modules.get(hint.__module__) if hint.__module__ != "__main__" else None
     if getattr(module, hint.__name__, None) is hint:
         return NotImplemented
@@ -52,8 +59,10 @@ def by_value(hint: Any) -> Any:
 
 
 def unresolved(name: str) -> Any:
+    """Return how to pickle a forward reference to this name, in place of a hint that cannot be sent."""
     return typing.ForwardRef, (name,)
 
 
 def _alias(name: str, value: Any, parameters: tuple[Any, ...]) -> Any:
+    """In a task: make an alias, as the `type` statement does."""
     return _ALIAS(name, value, type_params=parameters)

@@ -48,32 +48,41 @@ _INCIDENTAL_MEMBERS |= {"__pydantic_parent_namespace__", "_stop_words_id"}
 
 
 class Digester:
+    """Makes the digests of one job's objects, and collects the strings that they hold."""
+
     def __init__(self, contents: Mapping[str, bytes]) -> None:
-        """`contents` has what stands for some side files, by location. The others go by their stamps."""
-        self.contents = contents
+        self.contents = contents  # digests of some side files, by location. The others go by their stamps.
         self.held: set[str] = set()  # the user's strings in all that has been digested
         self.pickler = Pickler(io.BytesIO())
-        self.large: dict[int, tuple[object, bytes, list[object]]] = {}  # Many bodies may hold the same one.
+        # Many bodies may hold one large container. This has each by id, with what `_pickled_digest` gave.
+        self.large: dict[int, tuple[object, bytes, list[object]]] = {}
 
     def of(self, obj: object) -> Digest:
+        """Return the digest of an object and of all that it holds."""
         walk = _Walk(self)
         try:
             value = walk.digest(obj)
-        except RecursionError:  # It then matches nothing.
-            value = os.urandom(16)
+        except RecursionError:
+            value = os.urandom(16)  # An object that is too deep to compare matches nothing.
         return Digest(value, walk.mentions, walk.side_files)
 
 
 class _Walk:
+    """Goes through one object and all that it holds, and notes the names and side files that it meets.
+
+    Only a `str` counts as a string that the user's code holds, so the walk gives its own labels as bytes.
+    """
+
     def __init__(self, digester: Digester) -> None:
         self.mentions = Mentions()
         self.side_files: dict[str, bytes] = {}
         self._digester = digester
         self._is_users = True  # whether the object that is being walked is the user's, or one of ours
         self._open: dict[int, int] = {}  # what is being walked and how deep it lies, to notice cycles
-        self._known: dict[int, tuple[object, bytes]] = {}
+        self._known: dict[int, tuple[object, bytes]] = {}  # Holding an object keeps its id its own.
 
     def digest(self, obj: Any) -> bytes:
+        """Return the bytes that stand for an object."""
         kind = type(obj)
         if kind is str:
             if self._is_users or "$" in obj:  # An object of ours may hold a command that names variables.
@@ -87,7 +96,8 @@ class _Walk:
         if id(obj) in self._open:
             return b"cycle %d;" % (len(self._open) - self._open[id(obj)])
         self._open[id(obj)] = len(self._open)
-        digest, was_users = xxh3_128(kind.__name__.encode()), self._is_users
+        digest = xxh3_128(kind.__name__.encode())
+        was_users = self._is_users
         if kind in (bytes, bytearray):
             digest.update(obj)
         elif kind in _CONTAINERS:
@@ -101,6 +111,7 @@ class _Walk:
         return digest.digest()
 
     def _container(self, container: Any) -> bytes:
+        """Return the bytes that stand for the items of a list, tuple, dict or set."""
         items = chain.from_iterable(container.items()) if type(container) is dict else container
         if len(container) > _MANY and (large := self._large(container)):
             return large
@@ -109,7 +120,7 @@ class _Walk:
         return b"".join(sorted(digests) if type(container) in (set, frozenset) else digests)
 
     def _large(self, container: Any) -> bytes | None:
-        """Return None if the pickler cannot take it."""
+        """Return the bytes that stand for a large container, or None if the pickler cannot take it."""
         known = self._digester.large
         if id(container) not in known:
             try:
@@ -120,6 +131,7 @@ class _Walk:
         return digest + b"".join(map(self.digest, apart))
 
     def _parts(self, obj: Any) -> Iterable[Any]:
+        """Return the objects that together stand for one that is no atom and no container."""
         if check := check_in(obj):
             return [check]
         match obj:
@@ -133,18 +145,19 @@ class _Walk:
                 shape = obj.co_argcount, obj.co_posonlyargcount, obj.co_kwonlyargcount, obj.co_flags
                 variables = obj.co_names, obj.co_varnames, obj.co_freevars, obj.co_cellvars
                 return obj.co_code, obj.co_consts, obj.co_exceptiontable, repr((variables, shape)).encode()
-            case pickle.PickleBuffer():  # as NumPy gives an array's memory
+            case pickle.PickleBuffer():  # NumPy gives an array's memory in one of these.
                 return [xxh3_128(obj.raw()).digest()]
             case InputFile():
                 stamp = ascii((obj.location, obj.size_bytes, obj.stamp)).encode()
                 identity = self.digest(self._digester.contents.get(obj.location) or stamp)
                 self.side_files[obj.name] = self.side_files.get(obj.name, b"") + identity
                 return [obj.name]
-            case Output():
+            case Output():  # Where a task writes does not shape what it writes.
                 return ()
         return self._reduced(obj)
 
     def _definition(self, obj: Any) -> Iterable[Any]:
+        """Return what stands for a class or function: its name if a task imports it, or else its content."""
         if _is_importable(obj):
             return self._reference(obj.__module__, obj.__qualname__)
         if isinstance(obj, type):
@@ -158,22 +171,24 @@ class _Walk:
         return obj.__code__, used, cells, obj.__defaults__, obj.__kwdefaults__, vars(obj)
 
     def _reference(self, module: str, name: str) -> Iterable[Any]:
-        """A task imports it, so its module's source or its package's files stand for it."""
+        """Return the name of something that a task imports, and note that it is mentioned.
+
+        Its content counts through its module's source, or its package's files.
+        """
         self.mentions.words.add(name)
         if not is_ours(module):
             self.mentions.attributes.add(name)
             self.mentions.words.add(module.partition(".")[0])
             self.mentions.variables.add(name.partition(".")[0])
-            self.mentions.modules.update(["time"] if module == "time" else [])
+            if module == "time":  # Its functions read the clock.
+                self.mentions.modules.add("time")
         return [f"{module}:{name}".encode()]
 
     def _reduced(self, obj: Any) -> Iterable[Any]:
-        """Return what a pickle would make it from."""
+        """Return what a pickle would make an object from, without the fields that are incidental."""
         if name := sentinels.name_of(obj):
-            return [
-                type(obj),
-                name if name.module != "__main__" else None,
-            ]  # There it may have a random name.
+            # In the main program a sentinel may have a random name.
+            return [type(obj), None if name.module == "__main__" else name]
         if module := generators.module_owning(obj):
             return [module.encode()]
         if type(obj).__module__ == "torch.storage":  # Its pickle has its address.
@@ -186,7 +201,7 @@ class _Walk:
             return self._reference(str(getattr(obj, "__module__", None)), reduced)
         maker, arguments, *rest = reduced
         state, items, entries = (*rest, None, None, None)[:3]
-        if maker is getattr:  # It is a method, which it has named.
+        if maker is getattr:  # It is a bound method, which pickles as its object and its name.
             self.mentions.words.add(str(arguments[1]))
             self.mentions.attributes.add(str(arguments[1]))
             return arguments[0], str(arguments[1]).encode()
@@ -199,6 +214,7 @@ class _Walk:
 
 
 def _reduce(obj: Any, pickler: Pickler) -> Any:
+    """Return what the pickler would reduce an object to, but for a generator its whole state."""
     reduced = NotImplemented if generators.is_generator(obj) else pickler.reducer_override(obj)
     if reduced is not NotImplemented:
         return reduced
@@ -207,6 +223,7 @@ def _reduce(obj: Any, pickler: Pickler) -> Any:
 
 
 def _bytes_of_storage(storage: Any) -> pickle.PickleBuffer:
+    """Return the memory behind a PyTorch tensor."""
     torch = sys.modules["torch"]
     untyped = getattr(storage, "_untyped_storage", storage)
     return pickle.PickleBuffer(torch.empty(0, dtype=torch.uint8).set_(untyped.cpu()).numpy())
@@ -217,11 +234,14 @@ def _pickled_digest(container: object) -> tuple[bytes, list[object]]:
 
     Those are its definitions, which the pickle leaves out, and its strings that may be paths.
     """
-    digest, paths = xxh3_128(), dict[str, None]()
+    digest = xxh3_128()
+    paths: dict[str, None] = {}
     beginnings = _beginnings_of_paths()
     apart: dict[int, tuple[int, object]] = {}  # by id, each with its number
 
     class Digesting(pickle.Pickler):
+        """Writes a set in sorted order, and a number in place of whatever must be walked."""
+
         def persistent_id(self, obj: Any) -> object:
             if type(obj) is str:
                 may_be_wanted = len(paths) < MOST_PATHS and ("." in obj or "/" in obj)
@@ -234,7 +254,8 @@ def _pickled_digest(container: object) -> tuple[bytes, list[object]]:
                     return [type(obj).__name__, *sorted(obj)]
             elif not isinstance(obj, type | FunctionType | ModuleType):
                 return None
-            return apart.setdefault(id(obj), (len(apart), obj))[0]
+            number, _ = apart.setdefault(id(obj), (len(apart), obj))
+            return number
 
     if type(container) in (set, frozenset):
         container = sorted(container)  # type: ignore[call-overload]
@@ -243,12 +264,14 @@ def _pickled_digest(container: object) -> tuple[bytes, list[object]]:
 
 
 def _beginnings_of_paths() -> set[str]:
+    """Return the first components that a path to an existing file can have."""
     with suppress(OSError):
         return {".", "..", "~", *os.listdir("/"), *os.listdir()}
     return set()
 
 
 def _is_importable(definition: Any) -> bool:
+    """Return whether a task gets a class or function by importing it, and not by value."""
     found: Any = None if definition.__module__ == "__main__" else sys.modules.get(definition.__module__)
     for name in definition.__qualname__.split("."):
         found = getattr(found, name, None)
@@ -257,6 +280,7 @@ def _is_importable(definition: Any) -> bool:
 
 
 def _content_of(cell: Any) -> object:
+    """Return what a closure's cell holds, or None if it is empty."""
     try:
         return cell.cell_contents
     except ValueError:

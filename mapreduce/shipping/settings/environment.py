@@ -20,11 +20,13 @@ from mapreduce.shipping.modules.importer import REPLAYING
 from mapreduce.shipping.settings.setting import Setting
 
 _SHELL_VARIABLE = re.compile(r"\$\{?(\w+)")
-_IN_THE_VAULT = "os.environ"
+_IN_THE_VAULT = "os.environ"  # The vault has the unsent variables under this key.
 
 
 class _Variables(NamedTuple):
-    changed: dict[str, str | None]  # by the program. None for one that it removed.
+    """Holds what a plan has of the program's environment."""
+
+    changed: dict[str, str | None]  # those that the program has set, or removed if the value is None
     prefixes: dict[str, list[str]]  # what it added to a search path, whose other entries are this machine's
     defaults: dict[str, str]  # those that it inherited, for a worker that has none of its own
     unsent: frozenset[str]  # the names of all its others
@@ -36,19 +38,21 @@ class _Variables(NamedTuple):
 
 
 def environment(names: Collection[str], vault: Vault) -> Setting:
-    """`names` are all the names and strings that the job's code and data have."""
-    inherited, now = _inherited(), dict(os.environ)
+    """Return the setting that gives tasks the program's variables, and offer the rest in the vault.
+
+    `names` are all the names and strings that the job's code and data have.
+    """
+    inherited = _inherited()
+    now = dict(os.environ)
     variables = {name for name in {*inherited, *now} if not name.startswith("MAPREDUCE_")} - {"PWD", "OLDPWD"}
     changed = {name for name in variables if inherited.get(name) != now.get(name)}
     names = {*names, *_of_pydantic_settings()}
     named = named_variables(variables & now.keys(), names)
     secret = {name for name in (changed | named) & now.keys() if is_secret(name, now[name])}
     prefixes = {
-        name: [
-            entry for entry in now[name].split(os.pathsep) if entry not in inherited[name].split(os.pathsep)
-        ]
-        for name in changed - secret
-        if name.endswith("PATH") and inherited.get(name, "\0") in now.get(name, "")
+        name: _added_entries(now[name], inherited[name])
+        for name in (changed - secret) & inherited.keys() & now.keys()
+        if name.endswith("PATH") and inherited[name] in now[name]
     }
     unsent = variables - ((changed | named) - secret)
     sent = _Variables(
@@ -64,7 +68,7 @@ def environment(names: Collection[str], vault: Vault) -> Setting:
 
 
 def named_variables(variables: Collection[str], names: Collection[str]) -> set[str]:
-    """Return those that code may name: whole, as `$NAME`, or by either end, as f"APP_{key}" does."""
+    """Return the variables that code may name: whole, as `$NAME`, or by either end, as f"APP_{key}" does."""
     in_commands = shell_variables(names)
 
     def is_named(variable: str) -> bool:
@@ -76,7 +80,14 @@ def named_variables(variables: Collection[str], names: Collection[str]) -> set[s
 
 
 def shell_variables(strings: Collection[str]) -> set[str]:
+    """Return the names that these strings have as `$NAME` or `${NAME}`."""
     return {name for text in strings if "$" in text for name in _SHELL_VARIABLE.findall(text)}
+
+
+def _added_entries(search_path: str, inherited: str) -> list[str]:
+    """Return the entries of a search path that the inherited one lacks."""
+    earlier = inherited.split(os.pathsep)
+    return [entry for entry in search_path.split(os.pathsep) if entry not in earlier]
 
 
 def _of_pydantic_settings() -> Iterator[str]:
@@ -85,22 +96,23 @@ def _of_pydantic_settings() -> Iterator[str]:
     classes = library.BaseSettings.__subclasses__() if library else []
     for kind in classes:  # The loop adds to this list.
         classes += kind.__subclasses__()
-        yield from (
-            f"{kind.model_config.get('env_prefix', '')}{field}".upper() for field in kind.model_fields
-        )
+        prefix = kind.model_config.get("env_prefix", "")
+        yield from (f"{prefix}{field}".upper() for field in kind.model_fields)
 
 
 def _inherited() -> dict[str, str]:
     """Return the variables that the program started with. If that is not known, none counts as changed."""
     import psutil
 
-    with suppress(psutil.AccessDenied):  # as after a change of user
-        if (first := psutil.Process().environ()).keys() & os.environ.keys():  # setproctitle erases them
+    with suppress(psutil.AccessDenied):  # That happens after a change of user.
+        first = psutil.Process().environ()
+        if first.keys() & os.environ.keys():  # Otherwise something like setproctitle has erased them.
             return first
     return dict(os.environ)
 
 
 def _write_variables(variables: _Variables, os: Any) -> None:
+    """In a task: set the variables that were sent, and fetch the others or guard against their use."""
     for name, value in variables.changed.items():
         if value is None:
             os.environ.pop(name, None)
@@ -111,8 +123,8 @@ def _write_variables(variables: _Variables, os: Any) -> None:
         os.environ[name] = os.pathsep.join([*(entry for entry in added if entry not in entries), *entries])
     for name, value in variables.defaults.items():
         os.environ.setdefault(name, value)
-    if programs := fetch(variables.vault).get(_IN_THE_VAULT):
-        for name, value in programs.items():
+    if fetched := fetch(variables.vault).get(_IN_THE_VAULT):
+        for name, value in fetched.items():
             if name in variables.checks or name not in os.environ:
                 os.environ[name] = value
     elif not isinstance(os.environ, _Guarded):
@@ -122,7 +134,10 @@ def _write_variables(variables: _Variables, os: Any) -> None:
 
 
 def _guard(variables: _Variables) -> None:
+    """Make `os.environ` fail the job when its code reads a variable that may differ from the program's."""
+
     def is_known(name: str) -> bool:
+        """Return whether this worker's own value will do."""
         if name not in os.environ:
             return False
         if name not in variables.checks:
@@ -160,6 +175,7 @@ class _Guarded(os._Environ):  # type: ignore[type-arg]
 
 
 def _called_by_user() -> bool:
+    """Return whether the user's own code, and not a library, is asking `os.environ` for one variable."""
     frame = sys._getframe(2)
     while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc"):
         if frame.f_code.co_name == "__iter__":  # It is going through the variables that there are.

@@ -1,4 +1,4 @@
-"""On the client: all that a job needs of the program besides its own objects."""
+"""On the client: gathers all that a job needs of the program besides its own objects."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mapreduce.shipping import generators
 from mapreduce.shipping.credentials.withheld import Vault
 from mapreduce.shipping.modules.search import UserModules, modules_for
-from mapreduce.shipping.ownership import is_ours, is_own
+from mapreduce.shipping.ownership import is_ours, is_users
 from mapreduce.shipping.pickling.pickler import Pickler
 from mapreduce.shipping.settings.environment import environment
 from mapreduce.shipping.settings.libraries import library_settings
@@ -18,15 +18,17 @@ from mapreduce.shipping.settings.program import Program
 from mapreduce.shipping.settings.registrations import registrations
 from mapreduce.shipping.settings.setting import Setting
 from mapreduce.shipping.settings.system import system_settings
-from mapreduce.shipping.settings.well_known import settings
+from mapreduce.shipping.settings.well_known import well_known_settings
 
-_PICKLERS = ("cloudpickle", "dill", "msgspec")  # which our own objects refer to
+_PICKLERS = ("cloudpickle", "dill", "msgspec")  # Our own objects refer to these.
 _OPEN_IN_COMPILED_CODE = {"ctypes", "dbm", "shelve", "sqlite3", "_sqlite3", "ssl"}
 
 
 class State(NamedTuple):
+    """Holds the modules, imports and settings that make a task process like the program."""
+
     needed: UserModules
-    imports: list[str]  # that a task must make for their effects alone
+    imports: list[str]  # the modules that a task must import for their effects alone
     settings: list[Setting]
 
 
@@ -38,20 +40,23 @@ def gather_state(pickler: Pickler, visit: Callable[[Setting], None], held: set[s
     program = Program()
     imports = program.imports_for_effect()
     pickler.modules.update(imports)
-    needed, codes = modules_for(pickler.modules, pickler.codes, vault), len(pickler.codes)
+    needed = modules_for(pickler.modules, pickler.codes, vault)
+    codes_before = len(pickler.codes)
     # Where nothing is withheld, the tasks' processes have inherited every variable.
     found = [environment(needed.names | held, vault)] if vault.withholds else []
     found += (
         *system_settings(needed.names, vault),
-        *settings(),
+        *well_known_settings(),
         *logging_settings(),
         *_global_generators(),
-        *registrations(needed.imports, needed.names | program.names, _is_own_definition),
+        *registrations(needed.imports, needed.names | program.names, _is_users_definition),
         *library_settings(program, needed, vault),
     )
     for setting in found:
         visit(setting)
-    if len(pickler.codes) > codes or any(map(is_own, pickler.modules - {"__main__", *needed.modules})):
+    # A setting may hold code of the user's, which needs more modules.
+    new_modules = pickler.modules - {"__main__", *needed.modules}
+    if len(pickler.codes) > codes_before or any(map(is_users, new_modules)):
         needed = modules_for(pickler.modules, pickler.codes, vault)
     return State(needed, imports, found)
 
@@ -64,7 +69,7 @@ def libraries_in(needed: UserModules) -> set[str]:
 
 
 def may_read_unseen(needed: UserModules) -> bool:
-    """Whether the job's code may open files in compiled code, where no audit hook shows them."""
+    """Return whether the job's code may open files in compiled code, where no audit hook shows them."""
     packages = {name.partition(".")[0] for name in needed.imports}
     return bool(libraries_in(needed) or packages & _OPEN_IN_COMPILED_CODE)
 
@@ -78,6 +83,7 @@ def globals_drawn_from(needed: UserModules) -> list[object]:
 
 
 def _global_generators() -> Iterator[Setting]:
+    """Yield the state of each library's global generator, or a seed if the program has not imported it."""
     seed = int.from_bytes(os.urandom(16))
     for module in generators.GLOBALS:
         state = generators.global_state(module)
@@ -85,5 +91,5 @@ def _global_generators() -> Iterator[Setting]:
         yield Setting(module, adopt, f"state of {module}")
 
 
-def _is_own_definition(definition: object) -> bool:
-    return is_own(str(getattr(definition, "__module__", "")))
+def _is_users_definition(definition: object) -> bool:
+    return is_users(str(getattr(definition, "__module__", "")))

@@ -20,50 +20,56 @@ from mapreduce.analysis.mentions import names_in, nested
 from mapreduce.analysis.pure import is_constant, is_data
 from mapreduce.shipping.credentials.withheld import Vault
 from mapreduce.shipping.modules.search import UserModules
-from mapreduce.shipping.ownership import is_ours, is_own
+from mapreduce.shipping.ownership import is_ours, is_users
 from mapreduce.shipping.pickling.adoption import Absent, Entries, Path, Unsent, adopt
 from mapreduce.shipping.pickling.pickler import can_be_sent
 from mapreduce.shipping.settings.program import Program
 from mapreduce.shipping.settings.setting import Setting
 
-# They hold what belongs to one process, or `settings` reads them through their own functions.
+# These are not looked at. They hold what belongs to one process, or are sent in another way.
 _SET_APART = frozenset(
     {"sys", "os", "posix", "logging", "warnings", "mimetypes", "threading", "multiprocessing", "concurrent"}
     | {"asyncio", "atexit", "signal", "copyreg", "sqlite3", "linecache", "site", "IPython", "ipykernel"}
     | {"pytest", "_pytest"}
 )
-_DEEPEST = 3  # attributes below a module
-Noted = dict[Path, Any]
+_DEEPEST = 3  # The survey goes this many attributes below a module.
+Noted = dict[Path, Any]  # the values of one module that a task will compare with its own
 
 
 def library_settings(program: Program, needed: UserModules, vault: Vault) -> Iterator[Setting]:
+    """Yield a setting for each value that the program may have changed in a library or its own modules."""
     survey = _Survey(program)
     for name in sorted(filter(survey.is_named, list(sys.modules))):
-        if issubclass(type(module := sys.modules[name]), ModuleType):
+        module = sys.modules[name]
+        if issubclass(type(module), ModuleType):
             survey.look_at(module, name)
     for name, own in needed.modules.items():
-        # Such a module's variables are sent anyway, but not its functions, nor what cannot be pickled.
+        # The variables of the user's modules are sent anyway, but not functions, nor what cannot be pickled.
         pickled = (variable for variable, captured in own.variables.items() if isinstance(captured, bytes))
         sent: set[Path] = {(kind, key) if kind else (key,) for kind, key in pickled}
         if name in sys.modules:
-            survey.look_at_own(sys.modules[name], name, needed.names, sent)
+            survey.look_at_users(sys.modules[name], name, needed.names, sent)
     for name, noted in survey.noted.items():
         for path, value in noted.items():
             place = ".".join((name, *path))
             carried = value if name in needed.modules else _guarded(place, value, vault)
             # If the program certainly sets it, a value that does not pickle refuses the job.
-            if ".".join(place.split(".")[-2:]) not in program.assignments and not can_be_sent(carried):
+            is_certainly_set = ".".join(place.split(".")[-2:]) in program.assignments
+            if not is_certainly_set and not can_be_sent(carried):
                 carried = Unsent(place, type(value).__qualname__)
             yield Setting(name, partial(adopt, path, carried), f"value of {place}", holds_code=True)
 
 
 def _guarded(place: str, value: object, vault: Vault) -> object:
+    """Return a library's value as it may go in a plan, with its credentials withheld."""
     if type(value) is Entries:
         return Entries(vault.guard(place, dict(value)))
     return vault.guard(place, value)
 
 
 class _Survey:
+    """Walks the modules that the program can name, and notes the values that it may have changed."""
+
     def __init__(self, program: Program) -> None:
         self.noted: dict[str, Noted] = {}
         self._names, self._assigned = program.names, program.assigned
@@ -72,43 +78,49 @@ class _Survey:
         self._seen: set[int] = set()
 
     def is_named(self, module: str) -> bool:
-        """Whether it is a library's module that the user's code can hold."""
+        """Return whether it is a library's module, and the user's code has all the parts of its name."""
         return self._names.issuperset(module.split(".")) and _is_library(module)
 
     def look_at(self, owner: Any, module: str, path: Path = ()) -> None:
+        """Note what the program may have changed in `owner`, which `path` leads to from the module."""
         members = _members(owner, self._assigned)
-        if (path[-1] if path else module.rpartition(".")[2]) in self._set_by_computed_names:
+        owners_name = path[-1] if path else module.rpartition(".")[2]
+        if owners_name in self._set_by_computed_names:
             for name, value in members.items():
                 if not name.startswith("_") and is_data(value):
                     self._note(module, (*path, name), value)
         for name in sorted(members.keys() & self._names):
+            if name.startswith("__"):
+                continue
             value = members[name]
-            if name in self._assigned and not _is_at_home(value, owner, name) and name[:2] != "__":
+            if name in self._assigned and not _is_at_home(value, owner, name):
                 self._note(module, (*path, name), value)
-            if id(value) not in self._seen and not is_constant(value) and name[:2] != "__":
+            if id(value) not in self._seen and not is_constant(value):
                 self._seen.add(id(value))
                 self._look_into(value, module, (*path, name))
         if not isinstance(owner, ModuleType):
             for method in _methods_of(owner, self._names):
                 self._look_behind(method, module, path)
 
-    def look_at_own(self, owner: ModuleType, module: str, used: set[str], sent: set[Path]) -> None:
+    def look_at_users(self, owner: ModuleType, module: str, used: set[str], sent: set[Path]) -> None:
         """Note what may be set in a module of the user's, and in those of its objects that are not `sent`."""
         holders: dict[Path, object] = {(): owner}
         for name, value in list(vars(owner).items()):
             is_unsent = name in used and (name,) not in sent and not isinstance(value, ModuleType)
             if isinstance(value, type) or is_unsent:
-                holders[name,] = value
+                holders[(name,)] = value
         for path, holder in holders.items():
             members = _members(holder, self._assigned & used)
             for name in sorted(members.keys() & self._assigned & used):
-                value = members[name]
-                if (*path, name) not in sent and not _is_at_home(value, holder, name) and name[:2] != "__":
-                    self._note(module, (*path, name), value)
+                if name.startswith("__") or (*path, name) in sent:
+                    continue
+                if not _is_at_home(members[name], holder, name):
+                    self._note(module, (*path, name), members[name])
         for name in sorted(self._deleted - vars(owner).keys()):
             self._note(module, (name,), Absent())
 
     def _look_into(self, value: Any, module: str, path: Path) -> None:
+        """Note what the program may have changed inside a value, or by calling it."""
         if isinstance(value, FunctionType):
             self._look_behind(value, module, path)
         elif isinstance(value, MethodType):
@@ -134,11 +146,13 @@ class _Survey:
         if isinstance(callee, MethodType):
             holders[module, path] = callee.__self__
         codes = _with_helpers(function, holders.values())
-        names, assigned, flags = names_in(codes), names_set(codes), guard_flags(codes)
+        # A flag such as `_initialised` says that this process has done something, which a task has not.
+        names = names_in(codes) - guard_flags(codes)
+        assigned = names_set(codes)
         found = {
             (where, (*start, *inner)): value
             for (where, start), holder in holders.items()
-            for inner, value in _changeable(holder, names - flags, assigned)
+            for inner, value in _changeable(holder, names, assigned)
         }
         # Any other function has opened or loaded something, which each process must do for itself.
         if is_setter or all(map(_is_setting, found.values())):
@@ -155,7 +169,8 @@ def _holders_of(function: FunctionType, home: str) -> dict[tuple[str, Path], Any
     holders: dict[tuple[str, Path], Any] = {(home, ()): sys.modules[home]}
     defaults = [each.__name__ for each in function.__defaults__ or () if isinstance(each, type)]
     for name in sorted({*names_in(nested(function.__code__)), *defaults}):
-        if isinstance(kind := function.__globals__.get(name), type) and _is_library(kind.__module__):
+        kind = function.__globals__.get(name)
+        if isinstance(kind, type) and _is_library(kind.__module__):
             holders[home, (name,)] = kind
     return holders
 
@@ -180,18 +195,17 @@ def _changeable(
 ) -> Iterator[tuple[Path, Any]]:
     """Yield the members that code with these names may set or fill, in the holder and in its objects."""
     for name, value in list(getattr(holder, "__dict__", {}).items()):
-        if name not in names or name[:2] == "__":
+        if name not in names or name.startswith("__"):
             continue
         if name in assigned or isinstance(value, list | set | dict):
             yield (name,), value
         elif depth and not callable(value) and not isinstance(value, ModuleType):
-            yield from (
-                ((name, *path), held) for path, held in _changeable(value, names, assigned, depth - 1)
-            )
+            for path, held in _changeable(value, names, assigned, depth - 1):
+                yield (name, *path), held
 
 
 def _members(owner: object, assigned: set[str]) -> dict[str, Any]:
-    """Return its attributes, with those of its properties and slots that have one of these names."""
+    """Return an object's attributes, with those of its properties and slots that may have been set."""
     members = dict(getattr(owner, "__dict__", {}))
     if isinstance(owner, type):
         return members
@@ -213,10 +227,9 @@ def _of_class(kind: type, names: set[str]) -> dict[str, Any]:
 def _methods_of(owner: object, names: set[str]) -> Iterator[MethodType | FunctionType]:
     """Yield those of its methods that have one of these names. A class's are those that need no instance."""
     if not isinstance(owner, type):
-        functions = (
-            each for each in _of_class(type(owner), names).values() if isinstance(each, FunctionType)
-        )
-        yield from (MethodType(function, owner) for function in functions)
+        for member in _of_class(type(owner), names).values():
+            if isinstance(member, FunctionType):
+                yield MethodType(member, owner)
         return
     for member in _of_class(owner, names).values():
         if isinstance(member, classmethod | staticmethod) and isinstance(member.__func__, FunctionType):
@@ -224,22 +237,32 @@ def _methods_of(owner: object, names: set[str]) -> Iterator[MethodType | Functio
 
 
 def _is_setting(value: Any) -> bool:
-    """Whether it is data, a function or a class, or a dict or list of those."""
-    members = value.values() if type(value) is dict else value if type(value) is list else [value]
+    """Return whether it is data, a function or a class, or a dict or list of those."""
+    if type(value) is dict:
+        members = list(value.values())
+    elif type(value) is list:
+        members = value
+    else:
+        members = [value]
     return all(is_data(member) or isinstance(member, FunctionType | type) for member in members)
 
 
 def _home_of(value: object) -> str:
+    """Return the module that defines a class, or an object's class."""
     return str((value if isinstance(value, type) else type(value)).__module__)
 
 
 def _is_library(module: str) -> bool:
+    """Return whether the survey looks at this module: it is not ours, the user's or one that is set apart."""
     is_apart = module.partition(".")[0] in _SET_APART or module == "__main__"
-    return not is_apart and not is_ours(module) and not is_own(module)
+    return not is_apart and not is_ours(module) and not is_users(module)
 
 
 def _is_at_home(value: Any, owner: Any, name: str) -> bool:
-    """Whether it is a module, or a function, class or descriptor that its owner was defined with."""
+    """Return whether it is a module, or a function, class or descriptor that its owner was defined with.
+
+    Any other function or class under that name is one that the program has put there.
+    """
     if isinstance(value, ModuleType):
         return True
     if not callable(value) and not hasattr(type(value), "__get__"):

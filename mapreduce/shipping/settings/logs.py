@@ -1,4 +1,4 @@
-"""Logging. A task's loggers have the program's levels, and send their records to the program's handlers."""
+"""Gives a task's loggers the program's levels, and sends their records to the program's handlers."""
 
 import logging
 from collections.abc import Iterator
@@ -8,25 +8,30 @@ from typing import Any, NamedTuple
 from framework.protocol.printed import LogFields, encode_record
 from mapreduce.shipping.settings.setting import Setting
 
-_SENT = "_sent_to_program"
+_SENT = "_sent_to_program"  # This attribute marks a record that has been sent.
 
 
 class _Logger(NamedTuple):
+    """Describes one of the program's loggers."""
+
     level: int
     propagate: bool = True
     disabled: bool = False
     handled_from: int | None = None  # the lowest level that one of its handlers takes
-    silenced: bool = False  # by a NullHandler
+    silenced: bool = False  # Its only handlers are NullHandlers.
 
 
 class _Logging(NamedTuple):
+    """Describes how the program has configured logging."""
+
     loggers: dict[str, _Logger]
-    disabled_to: int
+    disabled_to: int  # the level given to `logging.disable`
     level_names: dict[str, int]
     captures_warnings: bool
 
 
 def logging_settings() -> Iterator[Setting]:
+    """Yield the setting for logging, unless the program has left all of it as Python starts."""
     every = [logging.root, *logging.root.manager.loggerDict.values()]
     loggers = {logger.name: _describe(logger) for logger in every if isinstance(logger, logging.Logger)}
     changed = {
@@ -43,11 +48,20 @@ def logging_settings() -> Iterator[Setting]:
 def _describe(logger: logging.Logger) -> _Logger:
     levels = [handler.level for handler in logger.handlers if not isinstance(handler, logging.NullHandler)]
     silenced = bool(logger.handlers) and not levels
-    return _Logger(logger.level, logger.propagate, logger.disabled, min(levels, default=None), silenced)
+    return _Logger(
+        level=logger.level,
+        propagate=logger.propagate,
+        disabled=logger.disabled,
+        handled_from=min(levels, default=None),
+        silenced=silenced,
+    )
 
 
 def _configure(state: _Logging, logging: Any) -> None:
-    """Handlers that an import has added again are replaced, or a record would be written twice."""
+    """In a task: configure logging as the program has, with handlers that send records to it.
+
+    Handlers that an import has added again are replaced, or a record would be written twice.
+    """
     for name, level in state.level_names.items():
         if name not in logging.getLevelNamesMapping():
             logging.addLevelName(level, name)
@@ -74,10 +88,10 @@ class _ToProgram(logging.Handler):
             sent = vars(record) | {"msg": record.getMessage(), "args": None, "exc_info": None}
             if record.exc_info:
                 sent["exc_text"] = logging.Formatter().formatException(record.exc_info)
-            del sent["relativeCreated"]  # which counts from the start of this process
+            del sent["relativeCreated"]  # It counts from the start of this process.
             sent.pop("message", None)
             vars(record)[_SENT] = True
-            # Not sys.stderr, which the task may have redirected.
+            # This does not use sys.stderr, which the task may have redirected.
             with open(2, "wb", closefd=False) as stream:
                 stream.write(encode_record(sent))
         except Exception:
@@ -85,5 +99,5 @@ class _ToProgram(logging.Handler):
 
 
 def handle(record: LogFields) -> None:
-    """In the program."""
+    """In the program: give a record that a task has sent to the logger of the same name."""
     logging.getLogger(record["name"]).handle(logging.makeLogRecord(record))

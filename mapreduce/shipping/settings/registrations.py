@@ -1,4 +1,4 @@
-"""The user's functions and classes that the program has registered somewhere outside their own module."""
+"""Sends the user's functions and classes that the program has registered outside their own module."""
 
 import abc
 import copyreg
@@ -8,71 +8,103 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial, singledispatchmethod
 from operator import attrgetter
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from mapreduce.shipping.settings.setting import Setting
 
-IsOwn = Callable[[object], bool]  # of a function or class: whether it is the user's
+IsUsers = Callable[[object], bool]  # It says whether a function or class is the user's.
 
 
-def registrations(modules: Iterable[str], names: set[str], is_own: IsOwn) -> Iterator[Setting]:
-    """`modules` are those that the job's code imports, and `names` those that it or the program uses."""
-    found = [*_pickling(is_own), *_sqlite(), *(_codecs(is_own) if "codecs" in names else ())]
+class _Registration(NamedTuple):
+    """Describes a call that a task must repeat."""
+
+    module: str
+    path: str  # the attributes that lead to the function. If empty, loading the arguments is enough.
+    arguments: tuple[Any, ...]
+
+
+def registrations(modules: Iterable[str], names: set[str], is_users: IsUsers) -> Iterator[Setting]:
+    """Yield a setting for each registration that a task must repeat.
+
+    `modules` are those that the job's code imports, and `names` those that it or the program uses.
+    """
+    found = [*_pickling(is_users), *_sqlite()]
+    if "codecs" in names:
+        found += _codecs(is_users)
     for name in sorted({*modules, "collections.abc", "numbers", "__main__"} & sys.modules.keys()):
-        if type(module := sys.modules[name]) is ModuleType:
-            found += _in_module(module, names, is_own)
+        module = sys.modules[name]
+        if type(module) is ModuleType:
+            found += _in_module(module, names, is_users)
     for module_name, path, arguments in found:
-        apply = partial(_call, path, arguments) if path else partial(_keep, arguments)
+        apply = partial(_call, path, arguments) if path else partial(_hold, arguments)
         yield Setting(module_name, apply, f"registration with {module_name}.{path}", holds_code=True)
 
 
-_Call = tuple[str, str, tuple[Any, ...]]  # a module, the path to a function in it, and its arguments
-
-
-def _pickling(is_own: IsOwn) -> Iterator[_Call]:
+def _pickling(is_users: IsUsers) -> Iterator[_Registration]:
+    """Yield the user's reducers in `copyreg`."""
     for kind, reduce in vars(copyreg)["dispatch_table"].items():
-        if is_own(reduce):
-            yield "copyreg", "pickle", (kind, reduce)
+        if is_users(reduce):
+            yield _Registration("copyreg", "pickle", (kind, reduce))
 
 
-def _sqlite() -> Iterator[_Call]:
+def _sqlite() -> Iterator[_Registration]:
+    """Yield the adapters and converters that sqlite3 has, other than its own."""
     if sqlite := sys.modules.get("sqlite3"):
         adapters = [("register_adapter", kind, adapt) for (kind, _), adapt in sqlite.adapters.items()]
         converters = [("register_converter", *entry) for entry in sqlite.converters.items()]
         for register, key, function in adapters + converters:
             if not str(getattr(function, "__module__", "")).startswith("sqlite3"):
-                yield "sqlite3", register, (key, function)
+                yield _Registration("sqlite3", register, (key, function))
 
 
-def _codecs(is_own: IsOwn) -> Iterator[_Call]:
-    """Python does not list these, so its two tables are found by an entry that each is sure to have."""
+def _codecs(is_users: IsUsers) -> Iterator[_Registration]:
+    """Yield the user's codecs and error handlers.
+
+    Python does not list these, so its two tables are found by an entry that each is sure to have.
+    """
     search, strict = sys.modules["encodings"].search_function, sys.modules["codecs"].strict_errors
     for table in gc.get_referrers(search, strict):
         if type(table) is list:
-            yield from (("codecs", "register", (function,)) for function in table if is_own(function))
+            for function in filter(is_users, table):
+                yield _Registration("codecs", "register", (function,))
         elif type(table) is dict and table.get("strict") is strict:
-            yield from (("codecs", "register_error", entry) for entry in table.items() if is_own(entry[1]))
+            for name, handler in table.items():
+                if is_users(handler):
+                    yield _Registration("codecs", "register_error", (name, handler))
 
 
-def _in_module(module: ModuleType, names: set[str], is_own: IsOwn) -> Iterator[_Call]:
-    by_value = module.__name__ == "__main__"  # its functions and classes then bring their registries along
+def _in_module(module: ModuleType, names: set[str], is_users: IsUsers) -> Iterator[_Registration]:
+    """Yield what the user has added to a module's classes and generic functions.
+
+    That is subclasses, if the code may list them, virtual subclasses, and cases of `singledispatch`.
+    """
+    # The main program's functions and classes travel by value, and so bring their registries along.
+    by_value = module.__name__ == "__main__"
     for key, value in list(vars(module).items()):
-        if issubclass(type(value), type) and is_own(value) and {key, "__subclasses__"} <= names:
-            yield "builtins" if by_value else module.__name__, "", tuple(filter(is_own, _descendants(value)))
+        if issubclass(type(value), type) and is_users(value) and {key, "__subclasses__"} <= names:
+            subclasses = tuple(filter(is_users, _descendants(value)))
+            yield _Registration("builtins" if by_value else module.__name__, "", subclasses)
         if by_value or key not in names:
             continue
         if issubclass(type(value), abc.ABCMeta):
-            kinds = [kind for ref in vars(abc)["_get_dump"](value)[0] if is_own(kind := ref())]
+            kinds = filter(is_users, _virtual_subclasses(value))
             for kind in sorted(kinds, key=attrgetter("__qualname__")):
-                yield module.__name__, f"{key}.register", (kind,)
+                yield _Registration(module.__name__, f"{key}.register", (kind,))
         for path, generic in _generic_functions(key, value):
             for kind, function in generic.registry.items():
-                is_users = is_own(function) or is_own(generic)
-                if is_users and kind is not object and not _is_beside(function, generic):
-                    yield module.__name__, f"{path}.register", (kind, function)
+                involves_the_user = is_users(function) or is_users(generic)
+                if involves_the_user and kind is not object and not _is_beside(function, generic):
+                    yield _Registration(module.__name__, f"{path}.register", (kind, function))
+
+
+def _virtual_subclasses(base: type) -> list[Any]:
+    """Return the classes that were given to an abstract class's `register`."""
+    references, *_ = vars(abc)["_get_dump"](base)
+    return [reference() for reference in references]
 
 
 def _generic_functions(key: str, value: object) -> Iterator[tuple[str, Any]]:
+    """Yield the `singledispatch` functions that a module's variable is or has, each after its path."""
     if type(value) is FunctionType and {"registry", "dispatch"} <= vars(value).keys():
         yield key, value
     elif issubclass(type(value), type):
@@ -82,20 +114,22 @@ def _generic_functions(key: str, value: object) -> Iterator[tuple[str, Any]]:
 
 
 def _is_beside(function: object, generic: object) -> bool:
-    """If both are in one module, importing that registers the function again."""
+    """Return whether both are in one module, whose import then registers the function again."""
     return getattr(function, "__module__", None) == generic.__module__
 
 
 def _descendants(kind: type) -> Iterator[type]:
-    subclasses: list[type] = type.__subclasses__(kind)  # a metaclass would want an argument
+    """Yield a class's subclasses, and theirs in turn."""
+    subclasses: list[type] = type.__subclasses__(kind)  # A metaclass's own method wants an argument.
     for subclass in subclasses:
         yield subclass
         yield from _descendants(subclass)
 
 
 def _call(path: str, arguments: tuple[Any, ...], module: ModuleType) -> None:
+    """In a task: repeat a registration."""
     attrgetter(path)(module)(*arguments)
 
 
-def _keep(classes: tuple[type, ...], module: ModuleType) -> None:
-    """To load them was enough, since a class is listed by its bases for as long as it lives."""
+def _hold(classes: tuple[type, ...], module: ModuleType) -> None:
+    """Do nothing. The hook holds the classes, and its bases list a class for as long as it lives."""

@@ -1,4 +1,4 @@
-"""What the program has from the system: its arguments, the time zone and the encoding."""
+"""Sends what the program has from the system: its arguments, the time zone and the encoding."""
 
 import codecs
 import locale
@@ -15,20 +15,23 @@ from framework.errors import TaskError
 from mapreduce.shipping.credentials.withheld import Vault
 from mapreduce.shipping.settings.setting import Setting
 
+# Code that has one of these names may read the program's arguments.
 READS_ARGUMENTS = frozenset({"argv", "parse_args", "parse_known_args"})
 _ZONE_FILE = Path("/etc/localtime")
 
 
 def system_settings(names: Collection[str], vault: Vault) -> Iterator[Setting]:
-    """`names` are all that the job's code has. A stored plan has the arguments only if it needs them."""
+    """Yield the three settings. A stored plan has the arguments only if the code's `names` may read them."""
     if not vault.withholds or not READS_ARGUMENTS.isdisjoint(names):
         yield Setting("sys", partial(_write_arguments, _arguments(vault)), "arguments")
     yield Setting("time", partial(_write_zone, _zone_names(), _offsets()), "time zone")
-    encoding = locale.getpreferredencoding(False), locale.setlocale(locale.LC_CTYPE)
-    yield Setting("locale", partial(_write_encoding, *encoding), "encoding")
+    encoding = locale.getpreferredencoding(False)
+    locale_name = locale.setlocale(locale.LC_CTYPE)
+    yield Setting("locale", partial(_write_encoding, encoding, locale_name), "encoding")
 
 
 def _arguments(vault: Vault) -> list[object]:
+    """Return `sys.argv` with its credentials withheld. Each is judged with the option that it follows."""
     arguments = []
     for number, (before, argument) in enumerate(zip(["", *sys.argv], sys.argv, strict=False)):
         option, is_set, _ = argument.partition("=")
@@ -44,7 +47,7 @@ def _write_arguments(arguments: list[object], sys: Any) -> None:
 
 
 def _zone_names() -> list[str]:
-    """Values of TZ that may give the program's zone on another machine, the best first."""
+    """Return the values of TZ that may give the program's zone on another machine, the best first."""
     names = [os.environ["TZ"]] if "TZ" in os.environ else []
     with suppress(OSError):
         names.append(str(_ZONE_FILE.resolve()).rpartition("zoneinfo/")[2])
@@ -54,13 +57,15 @@ def _zone_names() -> list[str]:
 
 
 def _offsets() -> list[tuple[str, int]]:
-    """The zone's name and offset in this year's winter and summer."""
+    """Return the zone's name and offset in this year's winter and summer."""
     year = time.gmtime().tm_year
+    # These parts of a year are the middle of January and of July.
     moments = (time.localtime((year - 1970 + part) * 365.2425 * 86400) for part in (0.04, 0.54))
     return [(moment.tm_zone, moment.tm_gmtoff) for moment in moments]
 
 
 def _write_zone(names: list[str], offsets: list[tuple[str, int]], time: Any) -> None:
+    """In a task: take the first of the zones that has the program's offsets, or fail the job."""
     time.tzset()
     if _zone_names()[0] == names[0] and _offsets() == offsets:
         return
@@ -75,7 +80,10 @@ def _write_zone(names: list[str], offsets: list[tuple[str, int]], time: Any) -> 
 
 
 def _write_encoding(encoding: str, name: str, locale: Any) -> None:
-    """The one that `open()` uses unless it is given another."""
+    """In a task: make `open()` use the program's encoding by default, or fail the job.
+
+    `name` is that of the program's locale.
+    """
 
     def differs() -> bool:
         return bool(codecs.lookup(locale.getpreferredencoding(False)).name != codecs.lookup(encoding).name)

@@ -1,7 +1,7 @@
-"""The settings of the interpreter, and of libraries that keep theirs in a global.
+"""Sends the settings of the interpreter, and of well-known libraries that hold theirs in a global.
 
-Each has a function that reads it in the program, and one that writes it in a task process. Both are given
-the module, so neither imports it.
+Each has a function that reads it in the program, and one that writes it in a task process. Both are given the
+module, so neither imports it. `_KNOWN`, at the end, lists them.
 """
 
 import os
@@ -9,7 +9,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from framework.errors import TaskError
 from mapreduce.shipping.settings.setting import Setting
@@ -20,11 +20,12 @@ _LOCALE = ("LC_COLLATE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", "LC_TIME")
 _CSV_FIELD_LIMIT = 128 << 10  # the module's default
 
 
-def settings() -> Iterator[Setting]:
-    for module, what, read, write in _RESULTS + _OTHERS:
-        if module in sys.modules and (value := read(sys.modules[module])):
-            shapes_result = (module, what, read, write) in _RESULTS
-            yield Setting(module, partial(write, value), what, shapes_result=shapes_result)
+def well_known_settings() -> Iterator[Setting]:
+    """Yield the settings of the interpreter, and of those of the libraries that the program has imported."""
+    for known in _KNOWN:
+        if known.module in sys.modules and (value := known.read(sys.modules[known.module])):
+            apply = partial(known.write, value)
+            yield Setting(known.module, apply, known.what, shapes_result=known.shapes_result)
     filters = [(action, text, _class_name(kind), *rest) for action, text, kind, *rest in warnings.filters]
     raises = any(action == "error" for action, *_ in filters)
     yield Setting("warnings", partial(_write_filters, filters), "warning filters", shapes_result=raises)
@@ -35,14 +36,15 @@ def _read_limits(sys: Any) -> Any:
 
 
 def _write_limits(limits: Any, sys: Any) -> None:
-    sys.setrecursionlimit(limits[0])
-    sys.set_int_max_str_digits(limits[1])
+    depth, digits = limits
+    sys.setrecursionlimit(depth)
+    sys.set_int_max_str_digits(digits)
 
 
 def _read_decimal(decimal: Any) -> Any:
     return [
         {name: getattr(context, name) for name in _DECIMAL} | {"traps": dict(context.traps)}
-        for context in (decimal.getcontext(), decimal.DefaultContext)  # the second is for new threads
+        for context in (decimal.getcontext(), decimal.DefaultContext)  # New threads start from the second.
     ]
 
 
@@ -87,7 +89,7 @@ def _write_field_limit(limit: int, csv: Any) -> None:
 
 
 def _read_types(mimetypes: Any) -> Any:
-    return mimetypes.inited and vars(mimetypes._db)
+    return vars(mimetypes._db) if mimetypes.inited else None
 
 
 def _write_types(tables: Any, mimetypes: Any) -> None:
@@ -107,18 +109,25 @@ def _write_namespaces(prefixes: Any, tree: Any) -> None:
     tree._namespace_map.update(prefixes)
 
 
-def _write_timeout(timeouts_s: Any, socket: Any) -> None:
-    socket.setdefaulttimeout(*timeouts_s)
+def _read_timeout(socket: Any) -> Any:
+    return [socket.getdefaulttimeout()]  # It is in a list so that None is sent too.
+
+
+def _write_timeout(listed: Any, socket: Any) -> None:
+    (timeout_s,) = listed
+    socket.setdefaulttimeout(timeout_s)
 
 
 def _read_umask(os: Any) -> Any:
-    os.umask(mask := os.umask(0o077))  # it can only be read by setting it
+    mask = os.umask(0o077)  # It can only be read by setting it.
+    os.umask(mask)
     return os.getuid(), mask
 
 
 def _write_umask(owned: Any, os: Any) -> None:
-    if owned[0] == os.getuid():  # another user's files would be closed to the submitter
-        os.umask(owned[1])
+    user, mask = owned
+    if user == os.getuid():  # With this mask, another user's files could be closed to the submitter.
+        os.umask(mask)
 
 
 def _read_numpy(numpy: Any) -> Any:
@@ -133,18 +142,19 @@ def _write_numpy(values: Any, numpy: Any) -> None:
 
 
 def _read_pandas(pandas: Any) -> Any:
-    config, changed = pandas._config.config, {}
+    config = pandas._config.config
+    changed = {}
     for name, option in config._registered_options.items():
-        branch, leaf = config._get_root(name)  # `get_option` warns of each deprecated option
+        branch, leaf = config._get_root(name)  # `get_option` would warn of each deprecated option.
         if branch[leaf] != option.defval:
             changed[name] = branch[leaf]
     return changed
 
 
 def _write_pandas(options: Any, pandas: Any) -> None:
-    with warnings.catch_warnings(action="ignore"):  # the program has been told which are deprecated
+    with warnings.catch_warnings(action="ignore"):  # The program has been told which are deprecated.
         for name, value in options.items():
-            if name in pandas._config.config._registered_options:  # the worker may have another version
+            if name in pandas._config.config._registered_options:  # The worker may have another version.
                 pandas.set_option(name, value)
 
 
@@ -213,25 +223,33 @@ class _Category(type):
         return cls.__name__ in map(_class_name, other.__mro__)
 
 
-# The module, what an error calls the setting, and its two functions. A false value is not sent.
-_Row = tuple[str, str, Callable[[Any], Any], Callable[[Any, Any], None]]
-_RESULTS: list[_Row] = [
-    ("sys", "limits", _read_limits, _write_limits),
-    ("decimal", "decimal context", _read_decimal, _write_decimal),
-    ("locale", "locale", _read_locale, _write_locale),
-    ("csv", "CSV dialects", _read_dialects, _write_dialects),
-    ("mimetypes", "MIME types", _read_types, _write_types),
-    ("calendar", "first weekday", lambda calendar: calendar.firstweekday(), _write_weekday),
-    ("xml.etree.ElementTree", "XML namespaces", lambda tree: tree._namespace_map, _write_namespaces),
-    ("numpy", "NumPy settings", _read_numpy, _write_numpy),
-    ("pandas", "pandas options", _read_pandas, _write_pandas),
-    ("torch", "PyTorch settings", _read_torch, _write_torch),
-    ("torch", "PyTorch autocast", _read_autocast, _write_autocast),
-    ("polars", "Polars options", _read_polars, _write_polars),
-    ("matplotlib", "rcParams", _read_matplotlib, _write_matplotlib),
-]
-_OTHERS: list[_Row] = [
-    ("csv", "CSV field limit", lambda csv: csv.field_size_limit(), _write_field_limit),
-    ("socket", "socket timeout", lambda socket: [socket.getdefaulttimeout()], _write_timeout),
-    ("os", "umask", _read_umask, _write_umask),
+class _Known(NamedTuple):
+    """Says how one setting is read and written."""
+
+    module: str
+    what: str  # the words for it in an error
+    read: Callable[[Any], Any]  # If it returns a false value, nothing is sent.
+    write: Callable[[Any, Any], None]
+    shapes_result: bool = True
+
+
+_KNOWN = [
+    _Known("sys", "limits", _read_limits, _write_limits),
+    _Known("decimal", "decimal context", _read_decimal, _write_decimal),
+    _Known("locale", "locale", _read_locale, _write_locale),
+    _Known("csv", "CSV dialects", _read_dialects, _write_dialects),
+    _Known("mimetypes", "MIME types", _read_types, _write_types),
+    _Known("calendar", "first weekday", lambda calendar: calendar.firstweekday(), _write_weekday),
+    _Known("xml.etree.ElementTree", "XML namespaces", lambda tree: tree._namespace_map, _write_namespaces),
+    _Known("numpy", "NumPy settings", _read_numpy, _write_numpy),
+    _Known("pandas", "pandas options", _read_pandas, _write_pandas),
+    _Known("torch", "PyTorch settings", _read_torch, _write_torch),
+    _Known("torch", "PyTorch autocast", _read_autocast, _write_autocast),
+    _Known("polars", "Polars options", _read_polars, _write_polars),
+    _Known("matplotlib", "rcParams", _read_matplotlib, _write_matplotlib),
+    _Known(
+        "csv", "CSV field limit", lambda csv: csv.field_size_limit(), _write_field_limit, shapes_result=False
+    ),
+    _Known("socket", "socket timeout", _read_timeout, _write_timeout, shapes_result=False),
+    _Known("os", "umask", _read_umask, _write_umask, shapes_result=False),
 ]
