@@ -78,7 +78,7 @@ def test_a_damaged_entry_is_made_again(work, home):
 
 
 @pytest.mark.parametrize("name", ["code", "seen-*"])
-def test_no_task_is_reused_from_a_run_whose_code_or_log_is_damaged(work, home, name):
+def test_no_task_is_reused_from_a_run_whose_code_or_log_is_damaged(work, home, name, capfd):
     job = MapReduce(write("in", "some text\n"), Mapper(), cache=True)
     mapreduce(job, cluster="inline")
     (path,) = home.glob(f"cache-*/*/{name}")
@@ -88,7 +88,7 @@ def test_no_task_is_reused_from_a_run_whose_code_or_log_is_damaged(work, home, n
     result = mapreduce(job, cluster="inline")
 
     assert (list(result), result.stats["map_tasks_reused"]) == ([(1, "some text")], 0)
-    assert any("what was kept of it is damaged" in stat for stat in result.stats)
+    assert "what was kept of it is damaged" in capfd.readouterr().err
 
 
 def test_the_cache_is_bounded(work, home, monkeypatch):
