@@ -50,14 +50,14 @@ class Footprint:
 
 
 def footprint_of(
-    roots: Iterable[object], *, is_own: Callable[[str], bool], is_ours: Callable[[str], bool]
+    roots: Iterable[object], *, is_users: Callable[[str], bool], is_ours: Callable[[str], bool]
 ) -> Footprint:
     """Walk from these objects. The two functions tell the user's modules, and mapreduce's, by name."""
-    return _Walk(list(roots), is_own, is_ours).run()
+    return _Walk(list(roots), is_users, is_ours).run()
 
 
 class _Walk:
-    def __init__(self, roots: list[object], is_own: Callable[[str], bool], is_ours: Callable[[str], bool]):
+    def __init__(self, roots: list[object], is_users: Callable[[str], bool], is_ours: Callable[[str], bool]):
         self._found = Footprint()
         self._waiting = roots
         self._seen: dict[int, object] = {}
@@ -67,7 +67,7 @@ class _Walk:
         # A library's own mapper runs as the user's does, so its classes are looked into as well.
         bases = (base for root in roots for base in type(root).__mro__ if hasattr(base, "context"))
         self._mappers_modules = {base.__module__ for base in bases if not is_ours(base.__module__)}
-        self._is_own = is_own
+        self._is_users = is_users
 
     def run(self) -> Footprint:
         while self._waiting:
@@ -80,7 +80,7 @@ class _Walk:
         return self._found
 
     def _counts(self, module: object) -> bool:
-        return isinstance(module, str) and (module in self._mappers_modules or self._is_own(module))
+        return isinstance(module, str) and (module in self._mappers_modules or self._is_users(module))
 
     def _visit(self, obj: Any) -> None:
         if type(obj) in _ATOMS or id(obj) in self._seen:

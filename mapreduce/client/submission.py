@@ -90,7 +90,7 @@ def _check(config: Any, options: RunOptions) -> None:
             )
     else:
         ends_of(config)
-    if importing := getattr(sys.modules.get("mapreduce.shipping.importer"), "IMPORTING", None):
+    if importing := getattr(sys.modules.get("mapreduce.shipping.modules.importer"), "IMPORTING", None):
         raise JobFailed(  # or each job's tasks would start another, without end
             f"The module {importing[-1]} starts a job when it is imported, and tasks import it for its code. "
             'Move that call into a function, or under `if __name__ == "__main__":`.'

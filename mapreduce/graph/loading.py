@@ -21,7 +21,7 @@ from mapreduce.graph.program import DEFAULT_PARSE, VertexProgram, defines
 from mapreduce.graph.totals import Totals
 from mapreduce.tasks.calling.errors import heading, user_code
 from mapreduce.tasks.map_task import MapTask
-from mapreduce.tasks.operators.producer import run_setup
+from mapreduce.tasks.calling.lifecycle import run_setup
 
 
 @dataclass(frozen=True)

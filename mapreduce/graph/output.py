@@ -12,7 +12,7 @@ from mapreduce.core.native import Collector, Loop
 from mapreduce.core.pickling import loads
 from mapreduce.graph.layout import VERTICES, GraphSettings, own_frames
 from mapreduce.graph.program import defines
-from mapreduce.tasks.operators.producer import Producer
+from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.sinks.sink import Sink
 
 

@@ -21,9 +21,9 @@ from mapreduce.planning.remedies import REMEDIES
 from mapreduce.planning.reuse import Reuse
 from mapreduce.planning.segments import Segment, find_carried, put_off
 from mapreduce.planning.target import PRELOAD, Target
+from mapreduce.shipping.credentials.withheld import Vault
 from mapreduce.shipping.packing import pack
-from mapreduce.shipping.unpacking import IN_PROCESS
-from mapreduce.shipping.withheld import Vault
+from mapreduce.shipping.pickling.rebuilding import IN_PROCESS
 from mapreduce.sizes import format_size, parse_size
 from mapreduce.storage import list_all, open_output
 from mapreduce.storage.client import StorageClient
@@ -34,7 +34,7 @@ from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output, OutputRequest
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.debugging.observed import Observed
-from mapreduce.tasks.reuse.cache import Lineage
+from mapreduce.shipping.reuse.keeping import Lineage
 from mapreduce.tasks.shipped import Shipped, StageBody
 
 

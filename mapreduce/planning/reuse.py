@@ -18,10 +18,11 @@ from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.planning.divisions import Division, Tasks
 from mapreduce.planning.splits import divide, to_task
 from mapreduce.planning.target import Target
-from mapreduce.shipping.fingerprint import Scope
+from mapreduce.shipping.reuse.fingerprint import Scope
+from mapreduce.shipping.reuse.keeping import Keeping, Lineage
 from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile
-from mapreduce.tasks.reuse.cache import Keeping, Lineage, cache_size_bytes
+from mapreduce.tasks.reuse.cache import cache_size_bytes
 
 # With cache=True. They do not depend on the input's size, or adding a file would change every task.
 CACHED_SPLIT_BYTES = 32 << 20
@@ -116,7 +117,7 @@ class Reuse:
             earlier += self._of_later_stages if len(earlier) < len(stages) else []
         bodies.append(replace(lineage, reads=tuple(earlier)))
 
-    def placed(self, stage: str, tasks: Sequence[Task], *, is_cached: bool) -> tuple[Task, ...]:
+    def placed(self, stage: str, tasks: Sequence[Task], *, is_cached: bool = False) -> tuple[Task, ...]:
         """Let each task prefer the machine that ran it before, since each has its own cache."""
         if not (is_cached or self._earlier.hosts) or len(workers := self._engine.hosts()) < 2:
             return tuple(tasks)

@@ -41,7 +41,10 @@ class Tally(Protocol):
 
 
 class KeyCensus:
-    """Counts a task's pairs, and finds its hot keys. A key's count lacks those of any table in which it was rare."""
+    """Counts a task's pairs, and finds its hot keys.
+
+    A key's count lacks its pairs in any table in which it was rare.
+    """
 
     def __init__(self, task: TaskContext) -> None:
         self.pairs = 0

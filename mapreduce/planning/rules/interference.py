@@ -6,7 +6,7 @@ from functools import cached_property
 from mapreduce.analysis.footprints import Footprint, footprint_of
 from mapreduce.config import Code
 from mapreduce.shipping.generators import is_generator
-from mapreduce.shipping.modules import is_ours, is_own
+from mapreduce.shipping.ownership import is_ours, is_users
 
 _METHODS = (
     "setup_process",
@@ -31,7 +31,7 @@ class Codes:
 
     @cached_property
     def footprint(self) -> Footprint:
-        return footprint_of(self.objects, is_own=is_own, is_ours=is_ours)
+        return footprint_of(self.objects, is_users=is_users, is_ours=is_ours)
 
     @cached_property
     def may_draw(self) -> bool:

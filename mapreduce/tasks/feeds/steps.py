@@ -11,7 +11,7 @@ from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.base.writer import PairBatch
 from mapreduce.tasks.calling.errors import naming_step, user_code
 from mapreduce.tasks.feeds.stretch import Reject, Stretch
-from mapreduce.tasks.operators.producer import Producer
+from mapreduce.tasks.producer import Producer
 
 HANDED_PAIRS = 1024
 

@@ -6,7 +6,7 @@ from framework.executor.context import TaskContext
 from mapreduce.config import Reducer
 from mapreduce.core.native import Collector, Groups, Table, Writer
 from mapreduce.core.sorter import MIN_BYTES
-from mapreduce.tasks.operators.producer import Producer
+from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.operators.reducing import Reduced
 
 EARLY_FROM_BYTES = 1 << 20

@@ -8,7 +8,8 @@ from mapreduce.core.native import Checker, Collector, Folder, Loop, Results, Wri
 from mapreduce.core.sorter import MIN_BYTES, Sorter
 from mapreduce.reducers import BuiltIn
 from mapreduce.tasks.calling.errors import user_code
-from mapreduce.tasks.operators.producer import GroupTrace, Producer
+from mapreduce.tasks.producer import GroupTrace
+from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.operators.reducing import KeyGroups, Reduced
 
 TABLE_BYTES = 64 << 20

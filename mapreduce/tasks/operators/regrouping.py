@@ -9,7 +9,7 @@ from mapreduce.core.errors import iterate_pairs, short_repr
 from mapreduce.core.native import Collector, Loop, PairList
 from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.operators.base import MapOperator
-from mapreduce.tasks.operators.producer import Producer
+from mapreduce.tasks.producer import Producer
 
 BATCH_PAIRS = 1 << 16
 

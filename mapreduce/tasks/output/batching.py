@@ -11,7 +11,7 @@ from mapreduce.core.native import PairList
 from mapreduce.formats.base.writer import PairBatch, Unwritable, Writer
 from mapreduce.formats.columns.origins import ORIGINS, Origins
 from mapreduce.tasks.calling.errors import heading
-from mapreduce.tasks.operators.producer import Producer
+from mapreduce.tasks.producer import Producer
 
 BATCH_PAIRS = 1024
 

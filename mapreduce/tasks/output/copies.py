@@ -6,7 +6,7 @@ from typing import Any
 from framework.executor.context import TaskContext
 from mapreduce.core.native import Framer
 from mapreduce.formats.base.writer import PairBatch
-from mapreduce.tasks.operators.producer import Producer
+from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.output.batching import WriterBatches
 
 COPY = 1  # the block

@@ -16,7 +16,8 @@ from mapreduce.tasks.calling.errors import user_function
 from mapreduce.tasks.calling.process_setup import set_up
 from mapreduce.tasks.operators.combining import Combining
 from mapreduce.tasks.operators.folding import Folding
-from mapreduce.tasks.operators.producer import Producer, attach_context
+from mapreduce.tasks.producer import Producer
+from mapreduce.tasks.calling.lifecycle import attach_context
 
 BUFFER_BYTES = 16 << 20
 BUFFER_BYTES_PER_PARTITION = 16 << 10  # Smaller frames would cost more than their records.

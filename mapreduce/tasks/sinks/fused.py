@@ -7,7 +7,7 @@ from framework.plan import Continue, Finish
 from mapreduce.tasks.calling.errors import naming_step
 from mapreduce.tasks.feeds.steps import FusedFeed
 from mapreduce.tasks.operators.mapping import Mapping
-from mapreduce.tasks.operators.producer import Producer
+from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.shipped import StageBody
 from mapreduce.tasks.sinks.sink import Sink
 

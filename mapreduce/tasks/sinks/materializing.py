@@ -7,11 +7,11 @@ from framework.executor.context import TaskContext
 from mapreduce.core.native import Framer
 from mapreduce.core.pickling import dumps
 from mapreduce.core.sorter import frame_bytes
-from mapreduce.tasks.operators.producer import Producer
+from mapreduce.tasks.producer import Producer
+from mapreduce.tasks.stored import store_in_order
 
 PAIRS = 0
 NAMES = 1  # the block that has each producer's name, and how many frames of pairs are its own
-FRAME_PAIRS = 1024
 
 
 @dataclass(frozen=True)
@@ -24,17 +24,3 @@ class Materializing:
             task.blocks.append(NAMES, dumps((producer.name, stored.frames)))
 
 
-class Stored(NamedTuple):
-    pairs: int
-    frames: int
-
-
-def store_in_order(producer: Producer, block: int, task: TaskContext, *, keyed: bool = False) -> Stored:
-    """Append all of a producer's pairs to a block. With `keyed`, their keys must be fit for a shuffle."""
-    framer, frames = Framer(frame_bytes(producer.budget_bytes), FRAME_PAIRS, keyed=keyed), 0
-    for _ in producer.fill(framer):
-        if frame := framer.take():
-            task.blocks.append(block, frame)
-            task.emitted_bytes += len(frame)
-            frames += 1
-    return Stored(framer.pairs, frames)

@@ -17,9 +17,9 @@ from mapreduce.core.ranges import choose_bounds, thinned
 from mapreduce.reducers import BuiltIn
 from mapreduce.tasks.calling.errors import user_code, user_function
 from mapreduce.tasks.operators.folding import Checked
-from mapreduce.tasks.operators.producer import Producer
+from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.sinks.blocks import Partitioner
-from mapreduce.tasks.sinks.materializing import store_in_order
+from mapreduce.tasks.stored import store_in_order
 
 RECORDS, COUNT = range(2)  # the blocks of a task that holds its pairs
 PARTITIONS = 0  # the block of `Number` that is for `Bound`; the later ones are for the samplers

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from framework.executor.context import TaskContext
-from mapreduce.tasks.operators.producer import Producer
+from mapreduce.tasks.producer import Producer
 
 
 class Sink(Protocol):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from framework.executor.context import TaskContext
-from mapreduce.tasks.operators.producer import Producer
+from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.output.batching import WriterBatches, using_origins
 
 if TYPE_CHECKING:

@@ -1,0 +1,186 @@
+"""The program's environment variables, for tasks whose processes did not inherit them.
+
+A plan is stored in the journal. So only those are sent that the program has changed or the job's code names,
+and never one that looks like a credential. Tasks on the program's own machine fetch all the others from it.
+Elsewhere the job fails if its code reads one, so that it does not take that for unset.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from framework.errors import TaskError
+from mapreduce.shipping.credentials.detection import is_secret
+from mapreduce.shipping.credentials.withheld import Vault, check_of, fetch
+from mapreduce.shipping.modules.importer import REPLAYING
+from mapreduce.shipping.settings.setting import Setting
+
+_SHELL_VARIABLE = re.compile(r"\$\{?(\w+)")
+_IN_THE_VAULT = "os.environ"  # The vault has the unsent variables under this key.
+
+
+class _Variables(NamedTuple):
+    """Holds what a plan has of the program's environment."""
+
+    changed: dict[str, str | None]  # those that the program has set, or removed if the value is None
+    prefixes: dict[str, list[str]]  # what it added to a search path, whose other entries are this machine's
+    defaults: dict[str, str]  # those that it inherited, for a worker that has none of its own
+    unsent: frozenset[str]  # the names of all its others
+    # Of those, the ones that the program has set itself, so that no other value will do.
+    # One that the code names has a digest, by which a worker can tell that it has the same.
+    checks: dict[str, bytes | None]
+    vault: str  # the address at which this machine's tasks get them
+    in_strings: frozenset[str]  # credentials whose very names the code may give to a library or a shell
+
+
+def environment(names: Collection[str], vault: Vault) -> Setting:
+    """Return the setting that gives tasks the program's variables, and offer the rest in the vault.
+
+    `names` are all the names and strings that the job's code and data have.
+    """
+    inherited = _inherited()
+    now = dict(os.environ)
+    variables = {name for name in {*inherited, *now} if not name.startswith("MAPREDUCE_")} - {"PWD", "OLDPWD"}
+    changed = {name for name in variables if inherited.get(name) != now.get(name)}
+    names = {*names, *_of_pydantic_settings()}
+    named = named_variables(variables & now.keys(), names)
+    secret = {name for name in (changed | named) & now.keys() if is_secret(name, now[name])}
+    prefixes = {
+        name: _added_entries(now[name], inherited[name])
+        for name in (changed - secret) & inherited.keys() & now.keys()
+        if name.endswith("PATH") and inherited[name] in now[name]
+    }
+    unsent = variables - ((changed | named) - secret)
+    sent = _Variables(
+        changed={name: now.get(name) for name in sorted(changed - secret - prefixes.keys())},
+        prefixes=prefixes,
+        defaults={name: now[name] for name in sorted(named - changed - secret)},
+        unsent=frozenset(unsent),
+        checks={name: check_of(now[name]) if name in named else None for name in secret & changed},
+        vault=vault.offer(_IN_THE_VAULT, {name: now[name] for name in unsent}),
+        in_strings=frozenset(secret & named & {*names, *shell_variables(names)}),
+    )
+    return Setting("os", partial(_write_variables, sent), "environment", shapes_result=False)
+
+
+def named_variables(variables: Collection[str], names: Collection[str]) -> set[str]:
+    """Return the variables that code may name: whole, as `$NAME`, or by either end, as f"APP_{key}" does."""
+    in_commands = shell_variables(names)
+
+    def is_named(variable: str) -> bool:
+        cuts = [place for place, character in enumerate(variable) if character == "_"]
+        ends = [end for cut in cuts for end in (variable[: cut + 1], variable[cut:])]
+        return variable in in_commands or any(text in names for text in (variable, *ends) if text != "_")
+
+    return set(filter(is_named, variables))
+
+
+def shell_variables(strings: Collection[str]) -> set[str]:
+    """Return the names that these strings have as `$NAME` or `${NAME}`."""
+    return {name for text in strings if "$" in text for name in _SHELL_VARIABLE.findall(text)}
+
+
+def _added_entries(search_path: str, inherited: str) -> list[str]:
+    """Return the entries of a search path that the inherited one lacks."""
+    earlier = inherited.split(os.pathsep)
+    return [entry for entry in search_path.split(os.pathsep) if entry not in earlier]
+
+
+def _of_pydantic_settings() -> Iterator[str]:
+    """Yield the variables that the program's classes of settings read. No string of the code names those."""
+    library = sys.modules.get("pydantic_settings")
+    classes = library.BaseSettings.__subclasses__() if library else []
+    for kind in classes:  # The loop adds to this list.
+        classes += kind.__subclasses__()
+        prefix = kind.model_config.get("env_prefix", "")
+        yield from (f"{prefix}{field}".upper() for field in kind.model_fields)
+
+
+def _inherited() -> dict[str, str]:
+    """Return the variables that the program started with. If that is not known, none counts as changed."""
+    import psutil
+
+    with suppress(psutil.AccessDenied):  # That happens after a change of user.
+        first = psutil.Process().environ()
+        if first.keys() & os.environ.keys():  # Otherwise something like setproctitle has erased them.
+            return first
+    return dict(os.environ)
+
+
+def _write_variables(variables: _Variables, os: Any) -> None:
+    """In a task: set the variables that were sent, and fetch the others or guard against their use."""
+    for name, value in variables.changed.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    for name, added in variables.prefixes.items():
+        entries = os.environ[name].split(os.pathsep) if name in os.environ else []
+        os.environ[name] = os.pathsep.join([*(entry for entry in added if entry not in entries), *entries])
+    for name, value in variables.defaults.items():
+        os.environ.setdefault(name, value)
+    if fetched := fetch(variables.vault).get(_IN_THE_VAULT):
+        for name, value in fetched.items():
+            if name in variables.checks or name not in os.environ:
+                os.environ[name] = value
+    elif not isinstance(os.environ, _Guarded):
+        _guard(variables)
+    if gpus := os.environ.get("MAPREDUCE_GPUS"):  # The program's own choice is of another machine's GPUs.
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpus
+
+
+def _guard(variables: _Variables) -> None:
+    """Make `os.environ` fail the job when its code reads a variable that may differ from the program's."""
+
+    def is_known(name: str) -> bool:
+        """Return whether this worker's own value will do."""
+        if name not in os.environ:
+            return False
+        if name not in variables.checks:
+            return True
+        return bool(variables.checks[name]) and check_of(os.environ[name]) == variables.checks[name]
+
+    doubtful = {name: os.environ.get(name) for name in variables.unsent if not is_known(name)}
+    members = {"doubtful": doubtful, "in_strings": variables.in_strings}
+    os.environ.__class__ = type("_Environ", (_Guarded, type(os.environ)), members)
+
+
+class _Guarded(os._Environ):  # type: ignore[type-arg]
+    """Fails the job if its code reads a variable that was not sent. A library has other places to look."""
+
+    doubtful: dict[str, str | None]  # each with the worker's own value, which is not the program's
+    in_strings: frozenset[str]
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.doubtful or not (name in self.in_strings or _called_by_user()):
+            return super().__getitem__(name)
+        try:
+            value = super().__getitem__(name)
+        except KeyError:
+            value = None
+        if value != self.doubtful[name]:  # The task has set it.
+            return super().__getitem__(name)
+        if REPLAYING:  # The module's variables will get the program's values.
+            return super().__getitem__(name)
+        host = os.uname().nodename
+        problem = f"has another value on {host}" if value else f"is not set on {host}"
+        raise TaskError(
+            f"Job failed: its code reads the variable {name}, which {problem}. It was not sent, since it "
+            "looks like a credential or the code does not name it. Set the program's value for that worker."
+        )
+
+
+def _called_by_user() -> bool:
+    """Return whether the user's own code, and not a library, is asking `os.environ` for one variable."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc"):
+        if frame.f_code.co_name == "__iter__":  # It is going through the variables that there are.
+            return False
+        frame = frame.f_back
+    loader = type(frame.f_globals.get("__loader__"))
+    # Code that came by value has no loader.
+    return loader is type(None) or loader.__module__.startswith("mapreduce.")

@@ -1,0 +1,75 @@
+"""What every source of pairs is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator, Mapping
+from typing import Any, NoReturn, cast
+
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from mapreduce.config import Code
+from mapreduce.context import Context, LastingContext
+from mapreduce.core.errors import iterate_pairs, short_repr
+from mapreduce.core.native import Collector, Loop
+from mapreduce.shipping.generators import STREAMS
+from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.calling.garbage import Garbage
+from mapreduce.tasks.calling.side_inputs import SideInputs
+
+
+class Producer(ABC):
+    """A source of pairs. It adds them to a collector, which its sink empties at each pause."""
+
+    def __init__(self, phase: str, budget_bytes: int) -> None:
+        self.phase, self.budget_bytes = phase, budget_bytes
+        self.name: str | int | None = None  # of the part or the input file that all its pairs belong to
+        self._garbage = Garbage(budget_bytes)
+
+    @abstractmethod
+    def fill(self, out: Collector) -> Iterator[None]:
+        """Add the pairs, and pause for them to be taken: whenever `out` may be full, and after the last."""
+
+    def fill_or_pass(self, out: Collector, writer: Any) -> Iterator[Any]:
+        """Do as `fill` does, but at a pause perhaps yield `ArrowRows` for this writer, in place of pairs."""
+        return self.fill(out)
+
+    def place(self, key: Any, origin: int) -> str:
+        """Say where a pair of the present pause came from, given the number of its record."""
+        return f"key {short_repr(key)}"
+
+    def trace_groups(self) -> "GroupTrace":
+        """Begin to note which group each pair comes from. Call it before `fill`."""
+        return GroupTrace()
+
+    def _pauses(self, loop: Loop, phase: str, place: Callable[[], str], task: TaskContext) -> Iterator[None]:
+        """Run a loop to its end, and pause wherever it does."""
+        is_paused = True
+        while is_paused:
+            with user_code(phase, place, task):
+                is_paused = loop.run()
+            yield
+            self._garbage.collect()
+
+    def _teardown(
+        self, code: Code, out: Collector, place: Callable[[], str], task: TaskContext
+    ) -> Iterator[None]:
+        """Call `teardown`, and add the pairs that it gives."""
+        loop = Loop(out)
+        with user_code("teardown", place, task):
+            if (last := code.teardown()) is None:
+                return
+            loop.emit(iterate_pairs(last))
+        yield from self._pauses(loop, "teardown", place, task)
+
+
+class GroupTrace:
+    """Knows the key of the group that each of a producer's pairs came from. Here that is the pair's own."""
+
+    def keys_of(self, pairs: list[Any], origin_of: Callable[[int], int]) -> Iterable[Any]:
+        """Return those keys for the pairs of the present pause."""
+        return [key for key, _ in pairs]
+
+    def stop(self) -> None:
+        """Note no more."""
+
+

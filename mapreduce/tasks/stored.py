@@ -1,0 +1,63 @@
+"""Stores a producer's pairs in a block in the order that they came, and gives them back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator, Mapping
+from typing import Any, NoReturn, cast
+
+from framework.errors import TaskError
+from framework.executor.context import TaskContext
+from mapreduce.config import Code
+from mapreduce.context import Context, LastingContext
+from mapreduce.core.errors import iterate_pairs, short_repr
+from mapreduce.core.native import Collector, Loop
+from mapreduce.shipping.generators import STREAMS
+from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.calling.garbage import Garbage
+from mapreduce.tasks.calling.side_inputs import SideInputs
+
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from framework.executor.context import TaskContext
+from mapreduce.core.native import Framer
+from mapreduce.core.pickling import dumps
+from mapreduce.core.sorter import frame_bytes
+from mapreduce.tasks.producer import Producer
+
+FRAME_PAIRS = 1024
+
+
+class Stored(NamedTuple):
+    pairs: int
+    frames: int
+
+
+def store_in_order(producer: Producer, block: int, task: TaskContext, *, keyed: bool = False) -> Stored:
+    """Append all of a producer's pairs to a block. With `keyed`, their keys must be fit for a shuffle."""
+    framer, frames = Framer(frame_bytes(producer.budget_bytes), FRAME_PAIRS, keyed=keyed), 0
+    for _ in producer.fill(framer):
+        if frame := framer.take():
+            task.blocks.append(block, frame)
+            task.emitted_bytes += len(frame)
+            frames += 1
+    return Stored(framer.pairs, frames)
+
+
+class Replayed(Producer):
+    """Pairs that an earlier stage has stored in its blocks."""
+
+    def __init__(self, frames: Iterable[bytes], budget_bytes: int, task: TaskContext) -> None:
+        super().__init__("map", budget_bytes)
+        self._frames, self._task = frames, task
+
+    def fill(self, out: Collector) -> Iterator[None]:
+        for frame in self._frames:
+            with user_code("map", lambda: "unpickling its output", self._task):
+                out.add_frame(frame)
+            self._task.advance(len(frame))
+            yield
+            self._garbage.collect()
+
+
