@@ -31,13 +31,6 @@ class Unpicklable(BadPair):
     """A value that neither the core nor pickle can turn into bytes."""
 
 
-class Unloadable(BadPair):
-    """A value that pickles, but cannot be loaded again."""
-
-    def __init__(self, value: object, error: Exception) -> None:
-        super().__init__(f"{short_repr(value)} cannot be unpickled: {type(error).__name__}: {error}")
-
-
 class DamagedFrame(ValueError):
     """Bytes that are not what the core wrote: they end early, or hold something impossible."""
 

@@ -12,9 +12,8 @@ from mapreduce.core.sorter import frame_bytes
 from mapreduce.graph.program import VertexProgram
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.calling.lifecycle import attach_context, run_setup
 from mapreduce.tasks.calling.process_setup import set_up
-from mapreduce.tasks.calling.lifecycle import attach_context
-from mapreduce.tasks.calling.lifecycle import run_setup
 
 # The numbers of the blocks that each superstep makes anew.
 TOTALS = 0  # the partition's Totals

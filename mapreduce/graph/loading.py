@@ -20,8 +20,8 @@ from mapreduce.graph.lines import Fields
 from mapreduce.graph.program import DEFAULT_PARSE, VertexProgram, defines
 from mapreduce.graph.totals import Totals
 from mapreduce.tasks.calling.errors import heading, user_code
-from mapreduce.tasks.map_task import MapTask
 from mapreduce.tasks.calling.lifecycle import run_setup
+from mapreduce.tasks.map_task import MapTask
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from mapreduce.planning.target import PRELOAD, Target
 from mapreduce.shipping.credentials.withheld import Vault
 from mapreduce.shipping.packing import pack
 from mapreduce.shipping.pickling.rebuilding import IN_PROCESS
+from mapreduce.shipping.reuse.keeping import Lineage
 from mapreduce.sizes import format_size, parse_size
 from mapreduce.storage import list_all, open_output
 from mapreduce.storage.client import StorageClient
@@ -34,7 +35,6 @@ from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output, OutputRequest
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.debugging.observed import Observed
-from mapreduce.shipping.reuse.keeping import Lineage
 from mapreduce.tasks.shipped import Shipped, StageBody
 
 

@@ -7,10 +7,9 @@ from itertools import islice
 from framework.blocks import Block
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import loads
-from mapreduce.tasks.stored import Replayed
-from mapreduce.tasks.sinks.materializing import NAMES
-from mapreduce.tasks.sinks.materializing import PAIRS
+from mapreduce.tasks.sinks.materializing import NAMES, PAIRS
 from mapreduce.tasks.sinks.sink import Sink
+from mapreduce.tasks.stored import Replayed
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,15 @@
 """What every source of pairs is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator, Mapping
-from typing import Any, NoReturn, cast
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
-from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Code
-from mapreduce.context import Context, LastingContext
 from mapreduce.core.errors import iterate_pairs, short_repr
 from mapreduce.core.native import Collector, Loop
-from mapreduce.shipping.generators import STREAMS
-from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.calling.garbage import Garbage
-from mapreduce.tasks.calling.side_inputs import SideInputs
 
 
 class Producer(ABC):
@@ -71,5 +66,3 @@ class GroupTrace:
 
     def stop(self) -> None:
         """Note no more."""
-
-

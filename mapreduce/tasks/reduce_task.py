@@ -14,9 +14,9 @@ from mapreduce.core.sorter import Sorter
 from mapreduce.reducers import built_in
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.errors import user_code, user_function
+from mapreduce.tasks.calling.lifecycle import attach_context
 from mapreduce.tasks.calling.process_setup import set_up
 from mapreduce.tasks.operators.folding import Folded, results_of
-from mapreduce.tasks.calling.lifecycle import attach_context
 from mapreduce.tasks.operators.reducing import KeyGroups, Reduced
 from mapreduce.tasks.progress import KeyCensus, Pace
 from mapreduce.tasks.sinks.blocks import checked_namer

@@ -1,29 +1,12 @@
 """Stores a producer's pairs in a block in the order that they came, and gives them back."""
 
-from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator, Mapping
-from typing import Any, NoReturn, cast
-
-from framework.errors import TaskError
-from framework.executor.context import TaskContext
-from mapreduce.config import Code
-from mapreduce.context import Context, LastingContext
-from mapreduce.core.errors import iterate_pairs, short_repr
-from mapreduce.core.native import Collector, Loop
-from mapreduce.shipping.generators import STREAMS
-from mapreduce.storage.side import SideFiles
-from mapreduce.tasks.calling.errors import user_code
-from mapreduce.tasks.calling.garbage import Garbage
-from mapreduce.tasks.calling.side_inputs import SideInputs
-
-
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from framework.executor.context import TaskContext
-from mapreduce.core.native import Framer
-from mapreduce.core.pickling import dumps
+from mapreduce.core.native import Collector, Framer
 from mapreduce.core.sorter import frame_bytes
+from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.producer import Producer
 
 FRAME_PAIRS = 1024
@@ -59,5 +42,3 @@ class Replayed(Producer):
             self._task.advance(len(frame))
             yield
             self._garbage.collect()
-
-

@@ -3,6 +3,7 @@
 import pytest
 
 from mapreduce import Items, JobFailed, MapReduce, mapreduce
+from mapreduce.planning import rules
 
 # Both must give the same result: behaviour may not change when data spills or is divided.
 every_layout = pytest.mark.parametrize(
@@ -32,6 +33,12 @@ def run(*args, cluster="inline", **options):
 
 def group(pairs, reducer=collect, **options):
     return list(run(Items(pairs), as_pair, reducer, **options))
+
+
+def write_a_part_for_each_task(monkeypatch):
+    """Plan jobs as for a large output, which is neither gathered nor joined."""
+    kept = [rule for rule in rules.RULES if rule is not rules.join_small_outputs]
+    monkeypatch.setattr(rules, "RULES", kept)
 
 
 def failure(*args, **options):

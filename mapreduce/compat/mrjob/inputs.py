@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 
 from mapreduce.errors import JobFailed
+from mapreduce.storage.disk import DiskTree
 from mapreduce.storage.manifest import HIDDEN_MANIFEST, MANIFEST, Manifest
 from mapreduce.storage.walk import Walk
-from mapreduce.storage.disk import DiskTree
 
 
 def check_inputs(names: Sequence[str]) -> None:

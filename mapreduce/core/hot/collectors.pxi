@@ -16,7 +16,7 @@ from mapreduce.core.native cimport Buffer, Decoder, Encoder, Record, Span, key_o
 from mapreduce.core.native cimport OBJECT_BYTES  # in values.pxi
 
 from mapreduce.core import layouts
-from mapreduce.core.errors import NotAPair, Unloadable
+from mapreduce.core.errors import NotAPair
 
 
 cdef class Collector:
@@ -99,6 +99,7 @@ cdef class PairList(Collector):
     cdef vector[Py_ssize_t] taken_origins  # the same for the pairs that were taken last
     cdef Buffer scratch
     cdef bint as_stored
+    cdef object unloadable  # the error of a value that was encoded, and could not be decoded
     cdef object frozen_types  # Their objects need no copy.
 
     def __cinit__(self):
@@ -217,13 +218,15 @@ cdef class PairList(Collector):
             value = self.decoder.whole(filled(&self.scratch))
         except Exception as error:
             if self.as_stored:
-                raise Unloadable(value, error) from error
+                self.unloadable = error
             self.size_bytes += self.most_bytes
         self.size_bytes += self.decoder.weight
         return value
 
     def take(self):
         """Return the pairs that are held, and start again with none."""
+        if self.unloadable is not None:  # A block would give this error only to its reader.
+            raise self.unloadable
         held, self.held, self.size_bytes = self.held, [], 0
         self.taken_origins.swap(self.origins)
         self.origins.clear()

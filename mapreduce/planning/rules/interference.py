@@ -5,6 +5,7 @@ from functools import cached_property
 
 from mapreduce.analysis.footprints import Footprint, footprint_of
 from mapreduce.config import Code
+from mapreduce.reducers import Aggregate, built_in
 from mapreduce.shipping.generators import is_generator
 from mapreduce.shipping.ownership import is_ours, is_users
 
@@ -27,7 +28,7 @@ class Codes:
     """The user's objects and functions that one step runs in a task. They are examined only when asked."""
 
     def __init__(self, *objects: object) -> None:
-        self.objects: list[object] = [each for each in objects if isinstance(each, Code) or callable(each)]
+        self.objects = [code for each in objects for code in _users_code_in(each)]
 
     @cached_property
     def footprint(self) -> Footprint:
@@ -59,6 +60,15 @@ class Codes:
             for callee in callees:
                 if callee is not None and not is_ours(str(getattr(callee, "__module__", ""))):
                     yield callee
+
+
+def _users_code_in(given: object) -> list[object]:
+    """Return what of the user's an option runs. Of a built-in reducer, that is only the function in `by=`."""
+    if built_in(given) and isinstance(given, Aggregate):
+        return [code for part in given.parts.values() for code in _users_code_in(part)]
+    if built_in(given):
+        return _users_code_in(getattr(given, "by", None))
+    return [given] if isinstance(given, Code) or callable(given) else []
 
 
 def why_they_may_interfere(earlier: Sequence[Codes], later: Codes, *, adds_sides: bool) -> str | None:

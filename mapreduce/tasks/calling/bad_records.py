@@ -45,6 +45,10 @@ class BadRecords:
         self.any_mapped = False
         self._allowance, self._mapper, self._phase, self._task = allowance, mapper, phase, task
 
+    @property
+    def skipped(self) -> int:
+        return self._task.skipped[self._allowance.step]
+
     def unreadable(self, place: str, reason: str) -> None:
         """Judge a record that the reader has rejected."""
         message = located(f"Job failed reading {place}\n{reason}", place)
@@ -69,7 +73,7 @@ class BadRecords:
         self, place: str, reason: str, message: str, error: BaseException | None, *, advises_skipping: bool
     ) -> None:
         task, allowance = self._task, self._allowance
-        if task.skipped[allowance.step] >= allowance.limit:
+        if self.skipped >= allowance.limit:
             lines = [message]
             if allowance.limit:
                 lines.append(f"That is one more than skip_bad_records={allowance.limit} allows.")

@@ -1,19 +1,14 @@
 """Makes the user's object ready for a task: gives it its context, and calls its `setup`."""
 
-from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Coroutine, Generator, Mapping
 from typing import Any, NoReturn, cast
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Code
 from mapreduce.context import Context, LastingContext
-from mapreduce.core.errors import iterate_pairs, short_repr
-from mapreduce.core.native import Collector, Loop
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.storage.side import SideFiles
-from mapreduce.tasks.calling.errors import user_code
-from mapreduce.tasks.calling.garbage import Garbage
 from mapreduce.tasks.calling.side_inputs import SideInputs
 
 

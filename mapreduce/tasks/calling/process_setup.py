@@ -7,8 +7,7 @@ from mapreduce.context import LastingContext
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.errors import user_code
-from mapreduce.tasks.calling.lifecycle import attach_context
-from mapreduce.tasks.calling.lifecycle import check_returned
+from mapreduce.tasks.calling.lifecycle import attach_context, check_returned
 
 _T = TypeVar("_T")
 _BASE_MODULES = ("mapreduce.config", "mapreduce.graph.program")  # Their setup_process does nothing.

@@ -27,7 +27,7 @@ class StepFeed:
 
     def _batches(self, task: TaskContext) -> Iterator[Batch]:
         for frame in share_of_frames(self.stage, task):
-            with user_code("map", lambda: "unpickling the previous step's output", task):
+            with user_code("map", _unpickling, task):
                 pairs = read_pairs(frame)
             task.begin(len(frame))
             yield _batch_of(pairs)
@@ -41,14 +41,19 @@ class FusedFeed:
     step_name: str  # of that step
 
     def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
-        yield Stretch(None, self._batches(), is_task_input=False)
+        yield Stretch(None, self._batches(task), is_task_input=False)
 
-    def _batches(self) -> Iterator[Batch]:
+    def _batches(self, task: TaskContext) -> Iterator[Batch]:
         held = PairList(frame_bytes(self.producer.budget_bytes), HANDED_PAIRS, as_stored=True)
+        for _ in self._pauses(held):
+            with user_code("map", _unpickling, task):
+                pairs = held.take()
+            if pairs:
+                yield _batch_of(pairs)
+
+    def _pauses(self, held: PairList) -> Iterator[None]:
         with naming_step(self.step_name):
-            for _ in self.producer.fill(held):
-                if pairs := held.take():
-                    yield _batch_of(pairs)
+            yield from self.producer.fill(held)
 
 
 def share_of_frames(stage: str, task: TaskContext) -> Iterator[bytes]:
@@ -59,6 +64,10 @@ def share_of_frames(stage: str, task: TaskContext) -> Iterator[bytes]:
         if position * task.ways // block.size_bytes == share:
             yield frame
         position += len(frame)
+
+
+def _unpickling() -> str:
+    return "unpickling the previous step's output"
 
 
 def _batch_of(pairs: PairBatch) -> Batch:

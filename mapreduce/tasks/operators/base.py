@@ -12,10 +12,9 @@ from mapreduce.formats.columns.origins import Origins
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.bad_records import AllOrNothing, Allowance, BadRecords
 from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.calling.lifecycle import attach_context, run_setup
 from mapreduce.tasks.feeds.stretch import Reading, Stretch
 from mapreduce.tasks.producer import Producer
-from mapreduce.tasks.calling.lifecycle import attach_context
-from mapreduce.tasks.calling.lifecycle import run_setup
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ class _Originals:
 class BatchOperator(BulkOperator):
     """Calls `map_batch`. `setup` and `teardown` go around the task, since a batch may span its files."""
 
-    _no_one_record = "No single record fails like this. If the batch is too large, lower batch_size."
+    _may_be_too_large = True
     _records: list[_Record]
     _originals: _Originals
     _rows = range(0)  # of the latest call

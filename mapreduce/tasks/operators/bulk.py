@@ -9,6 +9,8 @@ from mapreduce.core.native import Collector
 from mapreduce.tasks.calling.errors import NOT_A_RECORDS_FAULT, USER_ERRORS, describe, is_signal
 from mapreduce.tasks.operators.base import MapOperator
 
+_TOO_LARGE = "No single record fails like this. If the batch is too large, lower batch_size."
+
 
 class BulkOperator(MapOperator):
     """Calls the mapper on a bulk of records, and after an error on halves of it, until one record is left.
@@ -16,7 +18,8 @@ class BulkOperator(MapOperator):
     A subclass holds the present bulk. `rows` are always positions in that.
     """
 
-    _no_one_record = ""  # what an error adds if neither half fails as the whole did
+    # Whether a bulk may fail only for its size, as a model's batch does that needs too much memory.
+    _may_be_too_large = False
 
     @abstractmethod
     def _call(self, rows: range) -> Any:
@@ -52,22 +55,25 @@ class BulkOperator(MapOperator):
 
     def _map_skipping(self, rows: range, out: Collector) -> Iterator[Any]:
         """Map all but the bad records. A call that fails leaves neither pairs nor counts."""
-        waiting = [rows]
-        while waiting:
-            some = waiting.pop()
-            try:
-                result = self._all_or_nothing.result_of(self._call_to_the_end, some)
-            except BaseException as error:
-                self._check_searchable(some, error)
-                if len(some) > 1:
-                    waiting += reversed(_halves(some))
-                else:
-                    self._bad.failed(self._place_of(some), error)
-                continue
+        try:
+            result = self._all_or_nothing.result_of(self._call_to_the_end, rows)
+        except BaseException as raised:
+            error = raised
+        else:
             try:
                 yield from self._emit(result, out)
-            except USER_ERRORS as error:  # Some pairs are out already, so there is no second try.
-                self._fail(some, error)
+            except USER_ERRORS as raised:  # Some pairs are out already, so there is no second try.
+                self._fail(rows, raised)
+            return
+        self._check_searchable(rows, error)
+        if len(rows) == 1:
+            self._bad.failed(self._place_of(rows), error)
+            return
+        skipped = self._bad.skipped
+        for half in _halves(rows):
+            yield from self._map_skipping(half, out)
+        if self._bad.skipped == skipped and not self._may_be_too_large:
+            self._fail(rows, error)
 
     def _blame_a_record(self, rows: range, error: BaseException) -> None:
         """Fail the job at the first record that causes the error, if there is one."""
@@ -80,7 +86,7 @@ class BulkOperator(MapOperator):
                     suspects, their_error = half, half_error
                     break
             else:
-                self._fail(rows, error, self._no_one_record)
+                self._fail(rows, error, _TOO_LARGE if self._may_be_too_large else "")
         self._bad.failed(self._place_of(suspects), their_error)
 
     def _error_of(self, rows: range) -> BaseException | None:

@@ -6,8 +6,8 @@ from framework.executor.context import TaskContext
 from mapreduce.config import Reducer
 from mapreduce.core.native import Collector, Groups, Table, Writer
 from mapreduce.core.sorter import MIN_BYTES
-from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.operators.reducing import Reduced
+from mapreduce.tasks.producer import Producer
 
 EARLY_FROM_BYTES = 1 << 20
 EARLY_FROM_RUNS_PER_KEY = 32  # With fewer, the calls cost more than the memory that they free.

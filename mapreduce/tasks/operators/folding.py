@@ -8,9 +8,8 @@ from mapreduce.core.native import Checker, Collector, Folder, Loop, Results, Wri
 from mapreduce.core.sorter import MIN_BYTES, Sorter
 from mapreduce.reducers import BuiltIn
 from mapreduce.tasks.calling.errors import user_code
-from mapreduce.tasks.producer import GroupTrace
-from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.operators.reducing import KeyGroups, Reduced
+from mapreduce.tasks.producer import GroupTrace, Producer
 
 TABLE_BYTES = 64 << 20
 TRIAL_BYTES = 256 << 10

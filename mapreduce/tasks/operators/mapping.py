@@ -13,9 +13,9 @@ from mapreduce.tasks.debugging.trial import FirstRecords, FirstRows
 from mapreduce.tasks.feeds.preparing import parsed, sampled
 from mapreduce.tasks.feeds.stretch import Feed, Reject, Stretch
 from mapreduce.tasks.operators.base import MapOperator, MapSettings
-from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.operators.regrouping import Regrouped
 from mapreduce.tasks.operators.rows import RowOperator
+from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.reuse.watch import sampling_watches
 
 

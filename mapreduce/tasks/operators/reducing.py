@@ -10,9 +10,8 @@ from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Collector, Loop
 from mapreduce.errors import located
 from mapreduce.tasks.calling.errors import user_code
-from mapreduce.tasks.producer import GroupTrace
-from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.calling.lifecycle import run_setup
+from mapreduce.tasks.producer import GroupTrace, Producer
 from mapreduce.tasks.progress import Pace
 
 RECENT_GROUPS = 1 << 12  # A loop pauses sooner than after so many, so no pair waits for an older key.

@@ -6,8 +6,8 @@ from typing import Any
 from framework.executor.context import TaskContext
 from mapreduce.core.native import Framer
 from mapreduce.formats.base.writer import PairBatch
-from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.output.batching import WriterBatches
+from mapreduce.tasks.producer import Producer
 
 COPY = 1  # the block
 STAGE_BYTES = 10 << 20  # that the copies of one stage's tasks may take, in equal shares

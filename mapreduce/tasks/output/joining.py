@@ -17,10 +17,10 @@ from mapreduce.core.native import Collector, Loop
 from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.sorter import Sorter
 from mapreduce.tasks.calling.errors import user_code, user_function
-from mapreduce.tasks.producer import Producer
-from mapreduce.tasks.stored import Replayed
 from mapreduce.tasks.output.copies import COPY
 from mapreduce.tasks.output.parts import Parts, Staged
+from mapreduce.tasks.producer import Producer
+from mapreduce.tasks.stored import Replayed
 
 SMALL_OUTPUT_BYTES = 5 << 20  # One task writes it again, so it must not take long.
 

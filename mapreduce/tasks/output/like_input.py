@@ -11,10 +11,9 @@ from mapreduce.formats.columns.hive import percent_encoded
 from mapreduce.formats.streams.compression import EXTENSIONS, compression_of
 from mapreduce.storage.inputs import is_skipped
 from mapreduce.tasks.arguments import Arguments
-from mapreduce.tasks.producer import Producer
-from mapreduce.tasks.stored import Replayed
 from mapreduce.tasks.output.parts import Parts
-from mapreduce.tasks.stored import store_in_order
+from mapreduce.tasks.producer import Producer
+from mapreduce.tasks.stored import Replayed, store_in_order
 
 _PACKING = re.compile(r"(?<=.)(?:\.tar)?\.(?:tar|zip|[bt]?gz|t?bz2|t?xz|t?zst)\Z", re.IGNORECASE)
 _FORMAT = re.compile(r"(?<=.)\.(?:txt|log|[ct]sv|(?:nd)?json|jsonl|parquet|pq|xml|html?|pickle|pkl)\Z", re.I)

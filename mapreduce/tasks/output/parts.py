@@ -20,9 +20,9 @@ from mapreduce.formats.streams.compression import EXTENSIONS, compressing
 from mapreduce.storage.manifest import Part
 from mapreduce.storage.output import Output
 from mapreduce.tasks.calling.errors import USER_ERRORS, describe, user_frames
-from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.output.batching import WriterBatches, using_origins
 from mapreduce.tasks.output.copies import PartCopy
+from mapreduce.tasks.producer import Producer
 
 
 class Staged(msgspec.Struct, frozen=True):

@@ -13,11 +13,11 @@ from mapreduce.core.sorter import MIN_BYTES
 from mapreduce.reducers import BuiltIn
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.errors import user_function
+from mapreduce.tasks.calling.lifecycle import attach_context
 from mapreduce.tasks.calling.process_setup import set_up
 from mapreduce.tasks.operators.combining import Combining
 from mapreduce.tasks.operators.folding import Folding
 from mapreduce.tasks.producer import Producer
-from mapreduce.tasks.calling.lifecycle import attach_context
 
 BUFFER_BYTES = 16 << 20
 BUFFER_BYTES_PER_PARTITION = 16 << 10  # Smaller frames would cost more than their records.

@@ -1,12 +1,9 @@
 """Stores a step's pairs in a block, in the order that they came, for the stages that read it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from framework.executor.context import TaskContext
-from mapreduce.core.native import Framer
 from mapreduce.core.pickling import dumps
-from mapreduce.core.sorter import frame_bytes
 from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.stored import store_in_order
 
@@ -22,5 +19,3 @@ class Materializing:
         stored = store_in_order(producer, PAIRS, task)
         if producer.name is not None:
             task.blocks.append(NAMES, dumps((producer.name, stored.frames)))
-
-

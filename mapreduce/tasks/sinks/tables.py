@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from framework.executor.context import TaskContext
-from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.output.batching import WriterBatches, using_origins
+from mapreduce.tasks.producer import Producer
 
 if TYPE_CHECKING:
     from mapreduce.formats.parquet import Parquet

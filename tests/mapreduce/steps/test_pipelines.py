@@ -217,8 +217,13 @@ def test_a_side_input_that_cannot_be_used_is_no_bad_record(name, pairs, message)
 def test_steps_go_by_their_names_or_classes(capfd):
     job = submit(MapReduce(MapReduce(Items(["a"]), Counted(), Sum()), name="copy"), cluster="inline")
     job.wait()
-    assert {stage.step for stage in job.status().stages} == {"Counted, Sum", "copy", ""}
-    assert "Counted, Sum: reduce: 1/1 tasks" in capfd.readouterr().err
+    assert {stage.step for stage in job.status().stages} == {
+        "Counted, Sum",
+        "Counted, Sum + copy",
+        "copy",
+        "",
+    }
+    assert "Counted, Sum + copy: reduce: 1/1 tasks" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("options", [{"name": "a\x1b[2J"}, {"side": {"a": "file"}}, {"side": [1]}])

@@ -3,7 +3,7 @@ import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from mapreduce import Items, Mapper, MapReduce, Reducer
+from mapreduce import Items, Mapper, MapReduce, Reducer, mapreduce
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.shipping.packing import BODIES_A_PAGE
 from tests.support.jobs import add, collect, failure, run, words
@@ -50,9 +50,10 @@ def test_a_step_that_two_others_read_runs_once(work):
 
 
 def test_a_later_step_spreads_a_small_input_over_tasks_in_order():
-    result = run(MapReduce(Items(range(500)), Mapper(), Reducer()), Mapper())
+    first = MapReduce(Items(range(500)), Mapper(), Reducer())
+    result = mapreduce(MapReduce(first, Mapper()), slots=2)
     assert list(result) == list(enumerate(range(500), 1))
-    assert result.stats["map_tasks"] > run(Items(range(500))).stats["map_tasks"] + 1
+    assert result.stats["map_tasks"] == mapreduce(first, slots=2).stats["map_tasks"] + 4
 
 
 def test_a_side_file_is_found_by_its_name_or_last_part(work, engine):

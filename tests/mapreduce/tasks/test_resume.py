@@ -17,7 +17,7 @@ from framework.home import task_cache as kept
 from mapreduce import Items, JobFailed, Mapper, MapReduce, Reducer, Sorted, mapreduce
 from mapreduce.formats import Text
 from mapreduce.graph import Components, GraphJob
-from tests.support.jobs import add, words
+from tests.support.jobs import add, words, write_a_part_for_each_task
 from tests.support.programs import command, parts, python, rows, until, write
 
 HINT = "run again with resume=True"
@@ -300,7 +300,7 @@ def test_outputs_that_are_named_after_their_inputs_are_reused_when_a_file_is_rem
 
 
 def test_a_reused_part_takes_the_number_that_its_task_has_now(monkeypatch):
-    monkeypatch.setattr("mapreduce.planning.splits.ONE_PART_BYTES", 0)  # So each task writes a part.
+    write_a_part_for_each_task(monkeypatch)
     fail_on_the_last_of_40_files(MapReduce("many", checked, None, "out", split_size=300))
     CHANGES["it is mended, and one is added"]()
     assert resume(MapReduce("many", checked, None, "out", split_size=300)).stats["map_tasks_reused"] > 10

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mapreduce import Items, Mapper, TableMapper
+from mapreduce import Mapper, TableMapper
 from mapreduce.formats import Csv, JsonLines, Parquet, WholeFile
 from mapreduce.reducers import Aggregate, Count, Sum
-from tests.support.jobs import collect, every_layout, failure, run
+from tests.support.jobs import collect, every_layout, failure, run, write_a_part_for_each_task
 from tests.support.programs import parts, write
 from tests.support.reading import written
 
@@ -187,7 +187,6 @@ def test_a_job_that_cannot_give_tables_is_refused_before_it_runs():
         def map_tables(self, table): ...
 
     write("in.csv", SALES)
-    assert "reads files" in failure(Items([1]), Tables())
     assert "not WholeFile" in failure("in.csv", Tables(), reader=WholeFile())
     assert "Give a reader=" in failure("in.csv", Tables(columns=["cents"]))
     assert "has no header" in failure("in.csv", Tables(), reader=JsonLines())
@@ -216,7 +215,7 @@ def test_a_table_goes_into_a_table_writer_without_becoming_pairs(kind, monkeypat
         partitions=1,
         split_size="1MB",
     )
-    monkeypatch.setattr("mapreduce.steps.planning.default_partitions", lambda _: 2)  # as for a large input
+    write_a_part_for_each_task(monkeypatch)
     monkeypatch.setattr("mapreduce.tasks.operators.tables.pairs_of", None)
     run(
         "in.parquet", Ending(key="category"), None, "whole", reader=Parquet(), writer=writer, split_size="1MB"

@@ -17,7 +17,7 @@ from mapreduce.core.native import decode_value, encode_value
 from mapreduce.formats import Csv, JsonLines, Parquet, Pickle
 from mapreduce.formats.base.writer import Unwritable
 from mapreduce.reducers import Aggregate, Count, Distinct, Max, Min
-from tests.support.jobs import as_pair, run
+from tests.support.jobs import as_pair, run, write_a_part_for_each_task
 from tests.support.reading import written
 
 pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
@@ -116,7 +116,7 @@ def test_a_copy_has_the_schema_and_the_values_of_its_input(seed, mapper, options
 
 @pytest.mark.parametrize("types", [SCALARS, OTHERS], ids=["flat", "nested"])
 def test_a_copy_that_map_tasks_write_has_them_too(types, monkeypatch):
-    monkeypatch.setattr("mapreduce.steps.planning.default_partitions", lambda _: 2)  # as for a large input
+    write_a_part_for_each_task(monkeypatch)
     table = drawn(types, 5)
     run("in.parquet", TableMapper(), None, "out", reader=Parquet(), writer=Parquet(key=None))
     assert_same(pq.read_table("out"), table)

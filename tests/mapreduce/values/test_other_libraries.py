@@ -12,7 +12,7 @@ from mapreduce import Items, Mapper, Sorted, TableMapper
 from mapreduce.core.native import decode_value, encode_value
 from mapreduce.formats import Csv, JsonLines, Lines, Parquet, Text
 from mapreduce.reducers import Aggregate, Count, Max, Sum
-from tests.support.jobs import as_pair, failure, run
+from tests.support.jobs import as_pair, failure, run, write_a_part_for_each_task
 from tests.support.programs import python, write
 
 pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
@@ -193,7 +193,7 @@ def test_a_variant_in_a_file_is_refused_and_the_other_columns_can_be_read():
 @pytest.mark.parametrize("options", [{}, {"cache": True}, {"sort_values": True}, {"large": True}], ids=str)
 def test_a_lone_value_column_keeps_its_name_and_type(options, monkeypatch):
     if options.pop("large", False):
-        monkeypatch.setattr("mapreduce.steps.planning.default_partitions", lambda _: 2)
+        write_a_part_for_each_task(monkeypatch)
     table = pa.table({"shop": pa.array([1], "int16"), "cents": pa.array([300], "int32")})
     run(*giving(lambda: table, "shop"), None, "out", writer=Parquet(key="shop"), **options)
     assert pq.read_table("out") == table
@@ -210,7 +210,8 @@ def test_a_built_in_reducer_can_name_a_lone_column(layout):
 
 @pytest.mark.parametrize("is_large", [False, True])
 def test_a_column_widens_where_its_values_no_longer_fit_or_its_files_differ(is_large, monkeypatch):
-    monkeypatch.setattr("mapreduce.steps.planning.default_partitions", lambda _: 1 + is_large)
+    if is_large:
+        write_a_part_for_each_task(monkeypatch)
     os.mkdir("in")
     for number, kind in enumerate(["int8", "int16"]):
         kinds = {"kept": "int8", "big": "int8", "third": "float32", "text": "int8", "mixed": kind}

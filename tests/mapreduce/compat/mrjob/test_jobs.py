@@ -217,7 +217,7 @@ def test_a_mapper_that_remembers_gets_whole_files_and_such_a_reducer_every_key(m
             yield self.rank, key
 
     monkeypatch.setattr("mapreduce.planning.inputs.default_split_bytes", lambda *_: 1)
-    monkeypatch.setattr("mapreduce.steps.planning.default_partitions", lambda _: 3)
+    monkeypatch.setattr("mapreduce.planning.rules.partitions.default_partitions", lambda _: 3)
     files = write("a", "name\nc\na\n"), write("b", "name\nd\nb\n")
     assert run(Ranks, *files) == ['1\t"a"', '2\t"b"', '3\t"c"', '4\t"d"']
     starts = job_of(MRStep(mapper_init=lambda: [("start", 1)], mapper=lambda *_: ()))
@@ -225,7 +225,7 @@ def test_a_mapper_that_remembers_gets_whole_files_and_such_a_reducer_every_key(m
 
 
 def test_a_last_step_sorts_the_whole_output(monkeypatch):
-    monkeypatch.setattr("mapreduce.steps.planning.default_partitions", lambda _: 3)
+    monkeypatch.setattr("mapreduce.planning.rules.partitions.default_partitions", lambda _: 3)
     job = job_of(
         MRStep(mapper=lambda *_: [(f"{n * 7 % 50:02}", 0) for n in range(50)]), MRStep(reducer=listed)
     )
@@ -265,7 +265,8 @@ def test_gzip_under_another_name_is_read_once():
 def divided(monkeypatch):
     """Have even the smallest input divided, wherever that is allowed."""
     monkeypatch.setattr("mapreduce.planning.inputs.default_split_bytes", lambda *_: 1)
-    monkeypatch.setattr("mapreduce.steps.planning._partitions_for", lambda *_: 3)
+    for name in ("default_partitions", "combined_partitions"):
+        monkeypatch.setattr(f"mapreduce.planning.rules.partitions.{name}", lambda _: 3)
 
 
 def test_each_task_starts_from_a_fresh_class():
