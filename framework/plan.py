@@ -77,6 +77,9 @@ class Stage(Struct, frozen=True):
     role: Role = "major"
     sizing: Sizing | None = None  # If given, only so many of the first `tasks` exist, perhaps none.
     kind: str = ""  # what it does, such as "map". Unlike the name, it is never numbered.
+    # The stages that its tasks add may read one another, this stage, those that it reads, and these earlier
+    # ones. The blocks of any other may have been freed.
+    later_reads: tuple[str, ...] = ()
 
 
 class Rerun(Struct, frozen=True, array_like=True):
@@ -209,6 +212,9 @@ class Assignment(Struct, frozen=True):
     demand: Demand | None = None
     key: bytes = b""  # the task's
     tasks: int = 1  # in its stage
+    linked_bytes: int = (
+        0  # The executor fills this in: the job's freed blocks that hard links still hold there.
+    )
 
 
 class HotKey(Struct, frozen=True, array_like=True):
@@ -237,6 +243,7 @@ class TaskResult(Struct, frozen=True, tag=True):
     seconds: float = 0.0
     content: int = 0  # a digest of its blocks alone
     load: Load = Load()
+    worker: str = ""  # that ran it, on a cluster, where another may come to report it
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True):

@@ -22,6 +22,7 @@ from framework.plan import GPU, Assignment, Attempt, Failure, Load, Location, Ta
 from framework.protocol.orders import (
     Adopt,
     Drop,
+    Free,
     Locate,
     Order,
     Prepare,
@@ -82,6 +83,7 @@ class _Job:
     idle: list[TaskProcess] = field(default_factory=list)
     slots: dict[str, _Slot] = field(default_factory=dict)
     threads: list[threading.Thread] = field(default_factory=list)
+    linked_bytes: int = 0  # of its freed blocks, which other links to their files still hold
 
 
 class Executor:
@@ -129,6 +131,10 @@ class Executor:
                     if slot := job.slots.get(order.attempt):
                         slot.stop()
                 _unlink(job.site.folder / order.attempt)
+            case Free() if order.attempts and (job := self._jobs.get(order.job)):
+                paths = [job.site.folder / attempt for attempt in order.attempts]
+                job.linked_bytes += sum(map(_linked_bytes, paths))
+                _spawn(self._cleaners, partial(_unlink, *paths))  # Deleting large files takes time.
             case Release(before_generation=None) if job := self._jobs.pop(order.job, None):
                 _spawn(self._cleaners, lambda: self._release(job, succeeded=order.succeeded))
 
@@ -144,7 +150,7 @@ class Executor:
 
     def _run(self, job: _Job, order: Run) -> None:
         sources = order.assignment.sources | {stage: job.located[stage] for stage in order.located}
-        assignment = replace(order.assignment, sources=sources)
+        assignment = replace(order.assignment, sources=sources, linked_bytes=job.linked_bytes)
         self._start(job, assignment.attempt, partial(self._attempt, assignment))
 
     def _start(
@@ -242,9 +248,19 @@ class Executor:
         shutil.rmtree(job.site.folder, ignore_errors=True)
 
 
-def _unlink(path: Path) -> None:
-    with suppress(OSError):  # A disk that has gone bad must not end the worker.
-        path.unlink()
+def _linked_bytes(path: Path) -> int:
+    """Return the size of a file that will outlast this name for it, and otherwise 0."""
+    try:
+        status = path.stat()
+    except OSError:
+        return 0
+    return status.st_size if status.st_nlink > 1 else 0
+
+
+def _unlink(*paths: Path) -> None:
+    for path in paths:
+        with suppress(OSError):  # A disk that has gone bad must not end the worker.
+            path.unlink()
 
 
 def _spawn(threads: list[threading.Thread], work: Callable[[], None]) -> None:

@@ -63,6 +63,7 @@ class Join(Struct, frozen=True, tag=True):
     members: tuple[str, ...] = ()  # in case the master's journal is old or empty
     draining: bool = False
     resources: dict[str, int] = {}
+    freed: tuple[TaskResult, ...] = ()  # results whose blocks it does not have
 
 
 class Heartbeat(Struct, frozen=True, tag=True):

@@ -53,6 +53,17 @@ class Drop(Struct, frozen=True, tag=True):
     attempt: str
 
 
+class Free(Struct, frozen=True, tag=True):
+    """Delete the blocks of some attempts, and remember some results for the next master.
+
+    The results are those of the attempts, and of others whose blocks lay on other workers.
+    """
+
+    job: str
+    attempts: tuple[str, ...]
+    results: tuple[TaskResult, ...]
+
+
 class Release(Struct, frozen=True, tag=True):
     """Free all that a job holds, or only what it made before a checkpoint."""
 
@@ -74,5 +85,5 @@ class Printed(Struct, frozen=True, tag=True):
 
 
 Serve = Callable[[str, bytes], bytes]  # On the client, it answers a task's call to a named service.
-Order = Prepare | Locate | Run | Adopt | Drop | Release
+Order = Prepare | Locate | Run | Adopt | Drop | Free | Release
 Report = TaskResult | Failure | Progress | Printed

@@ -144,9 +144,16 @@ class MasterRole:
         effects += self._publish_roster() or [follower.session.send(self._roster)]
         if peer.kind != "worker":
             return effects
-        holdings = join.jobs, join.running, join.finished
         event = events.WorkerJoined(
-            peer.id, peer.address, join.slots, *holdings, join.draining, join.resources
+            peer.id,
+            peer.address,
+            join.slots,
+            jobs=join.jobs,
+            running=join.running,
+            finished=join.finished,
+            freed=join.freed,
+            draining=join.draining,
+            resources=join.resources,
         )
         return effects + self._jobs.track(event, now)
 

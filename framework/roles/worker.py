@@ -6,7 +6,18 @@ from msgspec.structs import replace
 
 from framework.plan import Assignment, Attempt, Failure, TaskResult
 from framework.protocol.messages import Body, Drain, Join
-from framework.protocol.orders import Adopt, Drop, Locate, Prepare, Printed, Progress, Release, Report, Run
+from framework.protocol.orders import (
+    Adopt,
+    Drop,
+    Free,
+    Locate,
+    Prepare,
+    Printed,
+    Progress,
+    Release,
+    Report,
+    Run,
+)
 from framework.roles.effects import Effect, Execute
 from framework.roles.election import Election
 from framework.roles.node import NodeRole
@@ -23,6 +34,7 @@ class _Running:
 class _HeldJob:
     running: dict[str, _Running] = field(default_factory=dict)
     finished: dict[str, TaskResult] = field(default_factory=dict)
+    freed: dict[tuple[int, int], TaskResult] = field(default_factory=dict)  # by version and task
     adopting: set[str] = field(default_factory=set)
     spares: dict[str, Run] = field(default_factory=dict)
     slots: dict[str, int] = field(default_factory=dict)  # for each stage whose tasks take several
@@ -59,6 +71,8 @@ class WorkerRole(NodeRole):
         held = self.jobs.get(attempt.job)
         if held is None or not (attempt.id in held.running or attempt.id in held.adopting):
             return []
+        if isinstance(report, TaskResult) and attempt.id in held.running:
+            report = replace(report, worker=self.me.id)
         effects = self._tell_master(report)
         if isinstance(report, Progress):
             if running := held.running.get(attempt.id):
@@ -96,8 +110,18 @@ class WorkerRole(NodeRole):
             for each in held.running.values()
         )
         finished = tuple(result for held in self.jobs.values() for result in held.finished.values())
-        jobs = tuple(self.jobs)
-        return [Join(self._slots, jobs, running, finished, self.members, self.draining, self._resources)]
+        freed = tuple(result for held in self.jobs.values() for result in held.freed.values())
+        join = Join(
+            slots=self._slots,
+            jobs=tuple(self.jobs),
+            running=running,
+            finished=finished,
+            freed=freed,
+            members=self.members,
+            draining=self.draining,
+            resources=self._resources,
+        )
+        return [join]
 
     def _obey(self, body: Body) -> list[Effect]:
         match body:
@@ -116,9 +140,19 @@ class WorkerRole(NodeRole):
                 held.spares.pop(body.attempt, None)
                 held.running.pop(body.attempt, None)
                 held.finished.pop(body.attempt, None)
+            case Free() if held := self.jobs.get(body.job):
+                for attempt_id in body.attempts:
+                    held.finished.pop(attempt_id, None)
+                for result in body.results:
+                    held.freed[result.attempt.version, result.attempt.task] = result
             case Release(before_generation=None):
                 self.jobs.pop(body.job, None)
             case Release(before_generation=int(generation)) if held := self.jobs.get(body.job):
+                held.freed = {
+                    key: result
+                    for key, result in held.freed.items()
+                    if result.attempt.generation >= generation
+                }
                 old = [id_ for id_, result in held.finished.items() if result.attempt.generation < generation]
                 return [effect for id_ in old for effect in self._obey(Drop(body.job, id_))]
             case Locate():

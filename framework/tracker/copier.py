@@ -1,9 +1,11 @@
 """Copying blocks to other workers before they are lost, so that they need not be made again.
 
-That is done for a draining worker, and for all of a job's once it keeps losing workers. Otherwise a job that
-outlasts its machines would never have all its blocks at once.
+That is done for a draining worker, and for all of a job's blocks once it keeps losing workers. Otherwise a
+job that outlasts its machines would never have all its blocks at once. It is also done for the anchors that
+`freeing` chooses.
 """
 
+from collections import deque
 from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
@@ -19,34 +21,46 @@ ADOPTIONS_AT_ONCE = 64  # for each peer
 
 
 class BlockCopier:
-    """A copy gets an attempt id of its own, so that a report of the original's loss does not affect it."""
+    """Orders copies of blocks, and records those that are made.
+
+    A copy gets an attempt id of its own, so that a report of the original's loss does not affect it.
+    """
 
     def __init__(self, slots: Slots, effects: list[TrackerEffect]) -> None:
         self._slots, self._effects = slots, effects
 
     def order_copies(self, jobs: Collection[TrackedJob], now: float) -> None:
-        workers = self._slots.workers.values()
-        draining = {worker.id for worker in workers if worker.draining}
+        """Order as many of the copies that are due as the other workers have room for."""
+        workers = self._slots.workers
+        draining = {worker.id for worker in workers.values() if worker.draining}
         for job in jobs:
             keeps_losing = job.workers_lost >= max(2, len(workers) / 4)
-            if at_risk := self._slots.workers.keys() if keeps_losing else draining:
-                self._copy(job, at_risk, now)
+            at_risk = workers.keys() if keeps_losing else draining
+            due = list(_needed_blocks(job, at_risk)) if at_risk else []
+            if len(workers) > 1:
+                due += _uncopied_blocks_of_anchors(job)
+            if due:
+                self._copy(job, due, now)
 
-    def _copy(self, job: TrackedJob, at_risk: Collection[str], now: float) -> None:
+    def _copy(self, job: TrackedJob, due: list[tuple[TaskSet, int]], now: float) -> None:
+        """Order copies of these tasks' blocks. Where a draining worker's have one, readers turn to that."""
         workers = self._slots.workers
         under_way = {original for worker in workers.values() for original in worker.adopting.values()}
-        peers = [workers[id_] for id_ in self._slots.usable(job, now)]
-        for task_set, task in list(_needed_blocks(job, at_risk)):
+        usable = (workers[id_] for id_ in self._slots.usable(job, now))
+        with_room = [peer for peer in usable if len(peer.adopting) < ADOPTIONS_AT_ONCE]
+        # The newest come first, since they are the least likely to leave soon.
+        peers = deque(sorted(with_room, key=lambda peer: (len(peer.adopting), -peer.joined_at)))
+        for task_set, task in due:
             holder, source = task_set.holders[task]
-            if task in task_set.copies and workers[holder].draining:
-                task_set.fall_back(task)
-                workers[holder].handed_over_at = now
-            elif task not in task_set.copies and source.attempt not in under_way:
-                free = (
-                    peer for peer in peers if peer.id != holder and len(peer.adopting) < ADOPTIONS_AT_ONCE
-                )
-                if peer := min(free, key=lambda peer: (len(peer.adopting), -peer.joined_at), default=None):
-                    self._order(job, task_set.results[task], source, peer)
+            if task in task_set.copies:
+                if workers[holder].draining:
+                    task_set.fall_back(task)
+                    workers[holder].handed_over_at = now
+            elif source.attempt not in under_way and (peer := _take_peer(peers, holder)):
+                self._order(job, task_set.results[task], source, peer)
+                under_way.add(source.attempt)
+                if len(peer.adopting) < ADOPTIONS_AT_ONCE:
+                    peers.append(peer)
 
     def _order(self, job: TrackedJob, result: TaskResult, source: Location, peer: Worker) -> None:
         copy = replace(result, attempt=replace(result.attempt, id=self._slots.new_attempt_id()))
@@ -55,33 +69,58 @@ class BlockCopier:
         self._effects.append(Tell(peer.id, Adopt(source, copy)))
 
     def adopted(self, job: TrackedJob, copy: TaskResult, original: str, peer: Worker) -> None:
+        """Record a copy that a peer has made, or drop it if it is of no use any more."""
         attempt, task_set = copy.attempt, job.task_sets[copy.attempt.version]
-        if attempt.task in task_set.holders and task_set.holders[attempt.task][1].attempt == original:
-            task_set.copies[attempt.task] = Holder(peer.id, Location(attempt.id, peer.address, copy.content))
-        else:
+        holder = task_set.holders.get(attempt.task)
+        if holder is None or holder.location.attempt != original or attempt.task in task_set.copies:
             self._effects.append(Tell(peer.id, Drop(attempt.job, attempt.id)))
+            return
+        task_set.copies[attempt.task] = Holder(peer.id, Location(attempt.id, peer.address, copy.content))
+        tracked = job.stages.get(attempt.stage)
+        if tracked and tracked.is_copied:
+            job.changed_stages.append(tracked)
 
     def is_drained(self, worker: Worker, jobs: Collection[TrackedJob]) -> bool:
-        """It runs nothing, holds nothing that is needed, and no task can still be reading from it."""
+        """Return whether a worker runs nothing, holds nothing that is needed, and is not being read from."""
         ours = [job for job in jobs if worker.id in job.workers]
         if worker.running or any(next(_needed_blocks(job, {worker.id}), None) for job in ours):
             return False
-        return not any(
-            tracked.stage.reads and running.view.started_at <= worker.handed_over_at
-            for job in ours
-            for running in job.running()
-            if (tracked := job.stages.get(running.attempt.stage))
-        )
+        for job in ours:
+            for running in job.running():
+                tracked = job.stages.get(running.attempt.stage)
+                # A task that began before the last handover may have been told of the blocks' old place.
+                if tracked and tracked.stage.reads and running.view.started_at <= worker.handed_over_at:
+                    return False
+        return True
+
+
+def _take_peer(peers: deque[Worker], holder: str) -> Worker | None:
+    """Remove and return the first peer that is not the holder, if there is one."""
+    for index, peer in enumerate(peers):
+        if peer.id != holder:
+            del peers[index]
+            return peer
+    return None
 
 
 def _needed_blocks(job: TrackedJob, holders: Collection[str]) -> Iterator[tuple[TaskSet, int]]:
-    """Those of the latest stages first, as they have cost most."""
-    stages = job.stages.values()
-    read = {read.stage for tracked in stages for read in tracked.stage.reads}
-    unfinished = {read.stage for tracked in stages if not tracked.complete for read in tracked.stage.reads}
-    grows = any(tracked.task_set.added for tracked in stages)  # A stage that is yet to be added may read any.
-    for tracked in reversed(stages):
-        if grows or tracked.stage.name in unfinished or tracked.stage.name not in read:
-            yield from (
-                (tracked.task_set, task) for task, (w, _) in tracked.task_set.holders.items() if w in holders
-            )
+    """Yield the tasks whose blocks lie on these workers and have yet to be read.
+
+    Those of the latest stages come first, as they have cost most.
+    """
+    for tracked in reversed(job.stages.values()):
+        if tracked.complete and all(user.complete for user in tracked.users):
+            continue
+        for task, holder in tracked.task_set.holders.items():
+            if holder.worker in holders:
+                yield tracked.task_set, task
+
+
+def _uncopied_blocks_of_anchors(job: TrackedJob) -> Iterator[tuple[TaskSet, int]]:
+    """Yield the tasks of anchors whose blocks have no copy, the earliest first so that some get done."""
+    if all(tracked.stage.role == "minor" for tracked in job.runnable):
+        return  # The job may be about to end.
+    for tracked in job.stages.values():
+        if tracked.is_anchor and tracked.readable and not tracked.is_copied:
+            task_set = tracked.task_set
+            yield from ((task_set, task) for task in task_set.holders if task not in task_set.copies)

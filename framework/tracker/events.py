@@ -32,6 +32,7 @@ class WorkerJoined(Struct, frozen=True):
     finished: tuple[TaskResult, ...] = ()
     draining: bool = False
     resources: dict[str, int] = {}
+    freed: tuple[TaskResult, ...] = ()  # results whose blocks it does not have
 
 
 class SchedulerJoined(Struct, frozen=True):

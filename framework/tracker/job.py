@@ -46,6 +46,9 @@ class TrackedJob:
         self.graph = StageGraph(plan)
         self.has_needs = False
         self.runnable: list[TrackedStage] = []  # those that have a queue, in order
+        self.changed_stages: list[
+            TrackedStage
+        ] = []  # Each may have made blocks needless since the last freeing.
         self._forget_done()
         self.faults.forget_tasks()
 
@@ -80,6 +83,7 @@ class TrackedJob:
             raise BadPlan(f"release {self.plan.release} made it. Submit the job again")
         self._forget_done()
         self.graph.derive()
+        self.changed_stages = self.graph.ordered.copy()
         self.runnable = []
         needed: set[str] = set()
         for tracked in reversed(self.graph.ordered):
@@ -112,6 +116,7 @@ class TrackedJob:
                     return False
                 else:
                     completed.append(follower)
+        self.changed_stages += completed
         return True
 
     def _queue_if_ready(self, tracked: TrackedStage, workers: Collection[str]) -> None:

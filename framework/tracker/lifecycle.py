@@ -31,7 +31,8 @@ class Lifecycle:
         """Count a result unless another got there first. True if later stages are affected."""
         attempt, task_set = result.attempt, job.task_sets[result.attempt.version]
         if attempt.task in task_set.holders:
-            self._effects.append(Tell(worker.id, Drop(attempt.job, attempt.id)))
+            if worker.draining or not task_set.accept_copy(result, worker.id, worker.address):
+                self._effects.append(Tell(worker.id, Drop(attempt.job, attempt.id)))
             return False
         for rival in list(task_set.running.get(attempt.task, ())):
             self._slots.drop(rival, now)

@@ -19,6 +19,9 @@ class TrackedStage:
     added_by: "TrackedStage | None" = None  # None for a stage of the plan itself
     after: list["TrackedStage"] = field(default_factory=list)  # those it reads, and the one that added it
     followers: list["TrackedStage"] = field(default_factory=list)  # Each has this one in its `after`.
+    sources: list["TrackedStage"] = field(default_factory=list)  # those in its `reads` and `later_reads`
+    users: list["TrackedStage"] = field(default_factory=list)  # Each has this one in its `sources`.
+    is_read_later: bool = False  # Some stage has it in its `later_reads`.
     ancestors: int = 0  # It has a bit for the index of each stage that this one follows from.
     version: int | None = None  # known once all of those are complete
     tasks: tuple[Task, ...] = ()  # Those that exist, which for a sized stage depends on the version.
@@ -26,6 +29,10 @@ class TrackedStage:
     queue: TaskQueue | None = None  # there while it can run
     earlier: Metrics | None = None  # the sum over its ancestors, once a task has needed it
     total_bytes: int = 0  # of its tasks' input files, and so 0 for a stage that reads only blocks
+    # `freeing` sets these three, and explains them.
+    is_spent: bool = False
+    is_anchor: bool = False
+    unanchored_bytes: int = 0  # of its blocks, and of its ancestors' back to the last anchor
     _weighed_results: int = 0
     _weighed_bytes: int = 0
 
@@ -50,6 +57,11 @@ class TrackedStage:
     def readable(self) -> bool:
         """Whether every task's blocks are on some worker."""
         return self.version is not None and len(self.task_set.holders) == len(self.tasks)
+
+    @property
+    def is_copied(self) -> bool:
+        """Whether every task's blocks are on two workers."""
+        return self.version is not None and len(self.task_set.copies) == len(self.tasks)
 
     @property
     def is_hidden(self) -> bool:

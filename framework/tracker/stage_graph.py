@@ -32,7 +32,7 @@ class StageGraph:
         known, self.by_name, self.ordered = self.by_name, {}, []
         pending: list[tuple[Stage, TrackedStage | None]] = [(stage, None) for stage in self._plan.stages]
         for stage, added_by in pending:  # The list grows as complete stages add theirs.
-            self._check(stage)
+            self._check(stage, added_by)
             tracked = known.get(stage.name)
             if tracked is None or tracked.stage is not stage:
                 tracked = TrackedStage(stage, _digest((self._plan.generation, stage)))
@@ -52,6 +52,13 @@ class StageGraph:
         for other in dict.fromkeys(tracked.after):
             other.followers.append(tracked)
             tracked.ancestors |= other.ancestors | 1 << other.index
+        tracked.sources = [self.by_name[name] for name in _names_of_sources(tracked.stage)]
+        for source in tracked.sources:
+            source.users.append(tracked)
+        for name in tracked.stage.later_reads:
+            self.by_name[name].is_read_later = True
+        tracked.users = []
+        tracked.is_read_later = tracked.is_spent = tracked.is_anchor = False
         self.by_name[tracked.stage.name] = tracked
         self.ordered.append(tracked)
 
@@ -92,12 +99,17 @@ class StageGraph:
                     return other.earlier, end
         return self._plan.carried, 0
 
-    def _check(self, stage: Stage) -> None:
+    def _check(self, stage: Stage, added_by: TrackedStage | None) -> None:
         if stage.name in self.by_name:
             raise BadPlan(f"it has two stages named {stage.name}")
-        for read in stage.reads:
-            if read.stage not in self.by_name:
-                raise BadPlan(f"{stage.name} reads {read.stage}, which is not an earlier stage")
+        for name in _names_of_sources(stage):
+            source = self.by_name.get(name)
+            if source is None:
+                raise BadPlan(f"{stage.name} reads {name}, which is not an earlier stage")
+            if added_by and not _may_be_read(source, added_by):
+                raise BadPlan(
+                    f"{stage.name} reads {name}, which is not in {added_by.stage.name}'s later_reads"
+                )
         if stage.sizing:
             counts = stage.sizing.counts
             if not counts or counts[0][0] != 0:
@@ -115,6 +127,15 @@ class StageGraph:
         for read in tracked.stage.reads:
             if read.aligned and tracked.tasks and not self.by_name[read.stage].tasks:
                 raise BadPlan(f"{tracked.stage.name} is aligned with {read.stage}, which has no tasks")
+
+
+def _names_of_sources(stage: Stage) -> list[str]:
+    return list(dict.fromkeys([*(read.stage for read in stage.reads), *stage.later_reads]))
+
+
+def _may_be_read(source: TrackedStage, added_by: TrackedStage) -> bool:
+    """Return whether `source` has been spared from freeing for the stages that `added_by` adds."""
+    return source is added_by or source.added_by is added_by or source in added_by.sources
 
 
 def _digest(value: object) -> int:

@@ -41,8 +41,10 @@ class TaskSet:
     """
 
     results: dict[int, TaskResult] = field(default_factory=dict)
-    holders: dict[int, Holder] = field(default_factory=dict)  # no entry once blocks are lost
+    holders: dict[int, Holder] = field(default_factory=dict)  # no entry once blocks are gone
     copies: dict[int, Holder] = field(default_factory=dict)  # of those blocks, on other workers
+    witnesses: dict[int, tuple[str, ...]] = field(default_factory=dict)  # who remember each freed result
+    least_witnesses: int = 0  # Every result has at least so many.
     running: dict[int, list[Running]] = field(default_factory=dict)
     added: dict[int, tuple[Stage, ...]] = field(default_factory=dict)  # by the tasks that add stages
     digest: int = 0
@@ -60,6 +62,38 @@ class TaskSet:
         self._task_of[result.attempt.id] = task
         self._recent.append(result)
         self._locate = None
+        return self._record(result)
+
+    def accept_freed(self, result: TaskResult, witness: str) -> None:
+        """Count a result whose blocks were freed, unless a better one is known."""
+        task = result.attempt.task
+        if task not in self.holders and not self.has_freed_a_later(result):
+            self._record(result)
+        if self.results[task].digest == result.digest:
+            self.witnesses[task] = (*self.witnesses.get(task, ()), witness)
+
+    def has_freed_a_later(self, result: TaskResult) -> bool:
+        """Return whether the task has been run since, with another result, which has been freed.
+
+        Later stages were then built from that one. A wrong clock can only cost the time to run them again.
+        """
+        if result.attempt.task not in self.witnesses:
+            return False
+        freed = self.results[result.attempt.task]
+        return freed.digest != result.digest and freed.started_at >= result.started_at
+
+    def accept_copy(self, result: TaskResult, worker: str, address: str) -> bool:
+        """Take a second attempt's blocks as the copy of a task's own. Return False if they cannot serve."""
+        task = result.attempt.task
+        is_alike = self.results[task].digest == result.digest
+        if not is_alike or task in self.copies or self.holders[task].worker == worker:
+            return False
+        self.copies[task] = Holder(worker, Location(result.attempt.id, address, result.content))
+        return True
+
+    def _record(self, result: TaskResult) -> bool:
+        """Make this the result of its task. Return whether it replaces one that differs."""
+        task = result.attempt.task
         old = self.results.get(task)
         if old and old.digest == result.digest:
             return False
@@ -69,6 +103,8 @@ class TaskSet:
         self._metrics = None
         if old:
             self.added.pop(task, None)
+            self.witnesses.pop(task, None)
+            self.least_witnesses = 0
             self._summands = [each.metrics for each in self.results.values()]
         else:
             self._summands.append(result.metrics)
@@ -89,6 +125,18 @@ class TaskSet:
         self.copies = {task: copy for task, copy in self.copies.items() if copy.worker != worker}
         for task in [task for task, (holder, _) in self.holders.items() if holder == worker]:
             self.fall_back(task)
+        for task, witnesses in self.witnesses.items():
+            if worker in witnesses:
+                self.witnesses[task] = tuple(other for other in witnesses if other != worker)
+                self.least_witnesses = 0
+
+    def free(self, task: int) -> list[Holder]:
+        """Forget a task's blocks and their copy, and return who had them."""
+        holders = [each.pop(task) for each in (self.holders, self.copies) if task in each]
+        for holder in holders:
+            self._task_of.pop(holder.location.attempt, None)
+        self._locate = None
+        return holders
 
     def fall_back(self, task: int) -> None:
         """Give up a task's holder, for the copy if there is one."""

@@ -9,6 +9,7 @@ from framework.tracker import events
 from framework.tracker.admission import unserved
 from framework.tracker.copier import BlockCopier
 from framework.tracker.events import Tell, TrackerEffect
+from framework.tracker.freeing import Freeing
 from framework.tracker.job import TrackedJob
 from framework.tracker.lifecycle import Lifecycle
 from framework.tracker.placement import Placement
@@ -41,6 +42,7 @@ class JobsTracker:
         self._slots = Slots(attempt_prefix, self._effects)
         self._placement = Placement(self._slots, self._effects)
         self._copier = BlockCopier(self._slots, self._effects)
+        self._freeing = Freeing(self._slots, self._effects)
         self._lifecycle = Lifecycle(self._slots, self._effects)
         self.recovery = Recovery(self._lifecycle, self._slots, self._effects)
         self.jobs, self.workers = self._lifecycle.jobs, self._slots.workers
@@ -82,6 +84,10 @@ class JobsTracker:
         if not self._expected:
             while self.recovery.changed:  # Only now, so that a takeover refreshes each job once.
                 self._lifecycle.refresh(self.recovery.changed.popitem()[0], now)
+            may_lose_a_worker = len(self.workers) + len(self.recovery.missing) > 1
+            for job in self.jobs.values():
+                if job.changed_stages:
+                    self._freeing.free_spent(job, now, needs_copies=may_lose_a_worker)
             self._placement.fill(self.jobs.values(), now)
             if isinstance(event, events.Tick):
                 self._placement.speculate(self.jobs.values(), now)
@@ -127,10 +133,23 @@ class JobsTracker:
                 running = self._slots.occupy(job, progress.attempt, worker, now)
                 running.view.started_at -= progress.seconds
                 running.note(progress)
+        for result in event.freed:
+            job = self.jobs.get(result.attempt.job)
+            if job and result.attempt.generation == job.plan.generation:
+                _remember(job, result, worker)
+                job.task_sets[result.attempt.version].accept_freed(result, worker.id)
         for result in event.finished:
             if job := self._job_of(result.attempt, worker):
-                _remember(job, result, worker)
-                self._lifecycle.accept(job, result, worker, now)
+                self._accept_held(job, result, worker, now)
+
+    def _accept_held(self, job: TrackedJob, result: TaskResult, worker: Worker, now: float) -> None:
+        """Count a result whose blocks a joining worker has, unless the job has gone on from another."""
+        attempt = result.attempt
+        if job.task_sets[attempt.version].has_freed_a_later(result):
+            self._effects.append(Tell(worker.id, Drop(attempt.job, attempt.id)))
+        else:
+            _remember(job, result, worker)
+            self._lifecycle.accept(job, result, worker, now)
 
     def _revoke_losses(self, attempts: Iterable[Attempt]) -> None:
         """A worker that was taken for lost is back with these, and each must have one bar on the timeline."""
@@ -190,7 +209,7 @@ def _remember(job: TrackedJob, result: TaskResult, worker: Worker) -> None:
     """Put an attempt that ended under another master on the timeline."""
     attempt, ended_at = result.attempt, result.started_at + result.seconds
     if attempt.task not in job.task_sets[attempt.version].results:
-        view = AttemptView.of(attempt, worker.id, result.started_at)
+        view = AttemptView.of(attempt, result.worker or worker.id, result.started_at)
         view.state, view.ended_at = "finished", ended_at
         view.note(result.load)
         job.timeline.append(view)

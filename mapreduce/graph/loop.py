@@ -13,7 +13,7 @@ from mapreduce.graph.totals import Totals
 from mapreduce.planning.segments import Segment
 from mapreduce.sizes import count_of
 
-# Only a checkpoint frees blocks, so one comes early when they pass both of these.
+# A checkpoint comes early when the blocks that a loss may call for again pass both of these.
 HELD_BYTES = 1 << 30
 HELD_SUPERSTEPS = 4
 _WITH_PROGRAM = ("parse", "superstep", "write")
@@ -50,10 +50,20 @@ class Stages:
     def demand_of(self, body: str) -> Demand | None:
         return self.with_program if body in _WITH_PROGRAM else self.plain
 
-    def one(self, body: str, name: str, args: object, *reads: str) -> Stage:
+    def one(
+        self, body: str, name: str, args: object, *reads: str, later_reads: tuple[str, ...] = ()
+    ) -> Stage:
         tasks, inputs = (Task(dumps(args)),), tuple(map(Read, reads))
         return Stage(
-            name, self.bodies[body], tasks, inputs, self.timeout_s, step=self.step, role="loop", kind=body
+            name,
+            self.bodies[body],
+            tasks,
+            inputs,
+            self.timeout_s,
+            step=self.step,
+            role="loop",
+            kind=body,
+            later_reads=later_reads,
         )
 
     def each(self, body: str, name: str, args: Iterable[object], *reads: Read) -> Stage:
@@ -79,8 +89,9 @@ class Stages:
     def alike(self, body: str, name: str, args: object, *reads: Read) -> Stage:
         return self.each(body, name, [args] * self.partitions, *reads)
 
-    def barrier(self, at: Position) -> Stage:
-        return self.one("barrier", self.name("barrier", at), at, at.previous)
+    def barrier(self, at: Position, carried: Iterable[str]) -> Stage:
+        name = self.name("barrier", at)
+        return self.one("barrier", name, at, at.previous, later_reads=(at.graph, *carried))
 
 
 @dataclass
@@ -115,7 +126,8 @@ class Barrier:
         reads = Read(at.graph, aligned=True), Read(at.previous), Read(barrier)
         inputs = Inputs(at.done, at.graph, at.previous, barrier)
         superstep = self.stages.alike("superstep", name, inputs, *reads)
-        return Continue((superstep, self.stages.barrier(replace(at, done=at.done + 1, previous=name))))
+        following = replace(at, done=at.done + 1, previous=name)
+        return Continue((superstep, self.stages.barrier(following, self.rest.carried)))
 
     def _save(self, at: Position) -> Continue:
         stages = self.stages
@@ -174,4 +186,4 @@ class Checkpoint:
             at.done, graph.name, state.name, at.done, freed_bytes, graph_files, checkpoints, carried_files
         )
         task.stats["checkpoints"] += 1
-        return Continue((*carried, graph, state, stages.barrier(at)), checkpoint=True)
+        return Continue((*carried, graph, state, stages.barrier(at, carried_files)), checkpoint=True)

@@ -202,8 +202,8 @@ class PlanBuilder:
         return self.segments[-1].stages if self.segments else self._stages
 
     def finish(self) -> Plan:
+        find_carried(self._stages, self.segments)
         engine, stages = self.engine, tuple(self._stages)
-        find_carried(stages, self.segments)
         code = self._bodies, self.job, self.classes, self.reuse.finish(self.descriptor, self.files)
         vault = self.storage.enter_context(Vault(withholds=not engine.shares_python))
         shared = pack(*code, vault, inline=engine.inline)

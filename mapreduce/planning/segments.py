@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from framework.plan import Stage
 
 
@@ -29,10 +31,12 @@ def put_off(stages: list[Stage], start: str) -> list[Stage]:
     return others
 
 
-def find_carried(first: Sequence[Stage], segments: Sequence[Segment]) -> None:
+def find_carried(first: list[Stage], segments: Sequence[Segment]) -> None:
     before = {stage.name: len(stage.tasks) for stage in first}
     for index, segment in enumerate(segments):
         read = {name for later in segments[index:] for name in later.loop_reads}
         read |= {read.stage for later in segments[index:] for stage in later.stages for read in stage.reads}
         segment.carried = {name: tasks for name, tasks in before.items() if name in read}
+        leading = segments[index - 1].stages if index else first  # The last of them starts the loop.
+        leading[-1] = replace(leading[-1], later_reads=tuple(segment.carried))
         before |= dict([segment.loop_ends_in]) | {stage.name: len(stage.tasks) for stage in segment.stages}

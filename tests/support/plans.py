@@ -3,7 +3,7 @@
 import os
 import pickle
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 from framework.plan import Plan, Read, Stage, Task
@@ -33,6 +33,35 @@ def scatter(numbers, task):
     for number in numbers:
         task.blocks.append(number, b"%d:%d" % (task.attempt.task, number))
     task.emitted_bytes = 10
+
+
+def link(folder, task):
+    """Link the task's blocks into a folder, and note how many bytes of freed blocks such links hold."""
+    task.notes.append(str(task.assignment.linked_bytes))
+    task.when_published = lambda path: os.link(path, f"{folder}/{task.attempt.stage}-{task.attempt.task}")
+
+
+def relay(scratch, size_bytes, most_files, task):
+    """Read the stages before, and write a block.
+
+    Note how many files of blocks the scratch has, once they are few.
+    """
+    for stage in task.sources:
+        assert sum(map(len, task.frames(stage))) == size_bytes * len(task.sources[stage])
+    deadline = time.monotonic() + 5
+    while (files := _count_blocks(scratch, size_bytes)) > most_files and time.monotonic() < deadline:
+        time.sleep(0.02)
+    task.notes.append(str(files))
+    task.blocks.append(0, bytes(size_bytes))
+
+
+def _count_blocks(scratch, size_bytes):
+    files = 0
+    for folder, _, names in os.walk(scratch):
+        for name in () if folder.endswith(".scratch") else names:
+            with suppress(FileNotFoundError):
+                files += os.path.getsize(f"{folder}/{name}") >= size_bytes
+    return files
 
 
 def gather(stages, blocks, task):

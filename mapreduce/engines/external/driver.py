@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from framework.driver import Driver
 from framework.errors import ClusterError
 from framework.plan import Attempt, Failure, Location, Plan, TaskResult
-from framework.protocol.orders import Drop, Locate, Order, Progress, Run
+from framework.protocol.orders import Drop, Free, Locate, Order, Progress, Run
 from framework.system import clock
 from framework.tracker import events
 from framework.views import JobView
@@ -115,6 +115,8 @@ class ExternalDriver(Driver):
                     self._scheduler.cancel(attempt)
                     if attempt in self._runs:
                         self._discard([self._runs.pop(attempt)])
+                case Free(attempts=attempts):
+                    self._discard([self._runs.pop(attempt) for attempt in attempts])
         if specs:
             self._scheduler.submit(specs)
 

@@ -189,11 +189,11 @@ class KeptTask:
             self.task.stats[KEPT] += 1
 
     def _has_room(self, block_bytes: int, part_bytes: int) -> bool:
-        """The links hold on to blocks that the job would have freed, as it does at a checkpoint."""
+        """The links hold on to blocks that the job would have freed, between stages or at a checkpoint."""
         task, site = self.task, self.task.site
         held = site.memo.get(_Held)
         held.size_bytes += block_bytes + part_bytes
-        held_bytes = held.size_bytes
+        held_bytes = max(held.size_bytes, task.assignment.linked_bytes)
         if task.attempt.generation:
             held_bytes += int(task.earlier.stats.get("block_bytes", 0))
         limit_bytes = cache_size_bytes()

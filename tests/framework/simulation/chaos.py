@@ -41,6 +41,7 @@ def _disturb(world):
         setattr(world, name, random.choice([0, random.uniform(0, most)]))
     plans = [random_plan(f"job{number}", random) for number in range(random.randint(1, 4))]
     for plan in plans:
+        world.ledger.sizings[plan.job] = {stage.name: stage.sizing for stage in plan.stages if stage.sizing}
         at = random.uniform(0, CHAOS_S * 0.6)
         world.after(at, world.client.request, Submit(plan))
         if world.chance(0.1):

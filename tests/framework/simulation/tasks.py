@@ -1,19 +1,22 @@
 """Jobs for the simulation. A block carries its whole ancestry, so a commit shows what it was built from."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from msgspec.msgpack import decode, encode
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from framework.plan import Continue, Failure, Finish, Metrics, Plan, Read, Stage, Task, TaskResult
-from framework.protocol.orders import Adopt, Drop, Locate, Prepare, Release, Run
+from framework.plan import Continue, Failure, Finish, Metrics, Plan, Read, Sizing, Stage, Task, TaskResult
+from framework.protocol.orders import Adopt, Drop, Free, Locate, Prepare, Release, Run
+
+BLOCK_BYTES = 16 << 20  # of each task, so that stages are worth copying in order to free others
 
 
-def stage(name, kind, tasks=1, *reads, args=None):
+def stage(name, kind, tasks=1, *reads, args=None, **options):
     """The kinds are the branches of `FakeExecutor._finish` and `_continuation`; others are deterministic."""
-    return Stage(name, kind.encode(), (Task(encode(args)),) * tasks, tuple(map(_read, reads)))
+    return Stage(name, kind.encode(), (Task(encode(args)),) * tasks, tuple(map(_read, reads)), **options)
 
 
 def _read(read):
@@ -34,18 +37,33 @@ def random_plan(job, random):
         # A coin comes back to an earlier value often, and a die hardly ever.
         return stage(name, random.choice(["pure", "coin", "die"]), random.randint(1, 5), *reads)
 
-    shape = random.choice(["plain", "chain", "aligned", "adds", "loops", "loops", "raises", "poison"])
+    shape = random.choice(
+        ["plain", "chain", "long", "sized", "aligned", "adds", "loops", "loops", "raises", "poison"]
+    )
     first = some("map")
     match shape:
         case "plain":
             rest = [some("reduce", "map")]
         case "chain":
             rest = [some("other"), some("middle", "map", "other"), some("reduce", "middle", "map")]
+        case "long":
+            names = ["map", "a", "b", "c", "d", "reduce"]
+            rest = [some(name, before) for before, name in pairwise(names)]
+        case "sized":
+            first = stage("map", "coin", 2)  # It emits 2, 3 or 4 bytes.
+            few, many = Sizing(("map",), ((0, 1), (3, 0))), Sizing(("map",), ((0, 0), (3, 2), (4, 3)))
+            rest = [
+                stage("few", "coin", 1, "map", sizing=few),
+                stage("many", "coin", 3, "map", sizing=many),
+                stage("beside", "pure", 3, Read("many", aligned=True), sizing=many),
+                some("reduce", "few", "beside"),
+            ]
         case "aligned":
             beside = stage("beside", "coin", len(first.tasks) * 2, Read("map", aligned=True))
             rest = [beside, some("reduce", "beside")]
         case "adds":
-            return Plan(job, shape, (first, stage("sample", "adds", 1, "map")))
+            sample = stage("sample", "adds", 1, "other", later_reads=("map",))
+            return Plan(job, shape, (first, some("other", "map"), sample))
         case "loops":
             return Plan(job, shape, (first, stage("save", "saves", 1, "map")))
         case _:
@@ -62,6 +80,32 @@ class Ledger:
     inputs: dict = field(default_factory=dict)  # what each version of each task has read
     attempts: dict = field(default_factory=dict)  # each one that began, and when
     crashes: Counter = field(default_factory=Counter)  # of each task's own process
+    sizings: dict = field(default_factory=dict)  # by job and stage
+    freed: defaultdict = field(
+        default_factory=lambda: defaultdict(set)
+    )  # attempts, as each epoch's master knows
+    located: dict = field(default_factory=dict)  # by epoch, worker, job and stage
+
+    def check_sent(self, send):
+        """No master hands a task blocks that it has freed."""
+        epoch, order = send.envelope.epoch, send.envelope.body
+        match order:
+            case Free():
+                self.freed[epoch].update(order.attempts)
+            case Locate():
+                self.located[epoch, send.address, order.job, order.stage] = order.sources
+            case Run(assignment=assignment):
+                located = [
+                    self.located[epoch, send.address, assignment.attempt.job, name] for name in order.located
+                ]
+                handed = {
+                    source.attempt for some in (*located, *assignment.sources.values()) for source in some
+                }
+                assert not handed & self.freed[epoch], "a task was handed freed blocks"
+
+    def note_join(self, epoch, join):
+        """A worker still has the blocks if the order to free them was lost."""
+        self.freed[epoch] -= {result.attempt.id for result in join.finished}
 
 
 class FakeExecutor:
@@ -84,6 +128,10 @@ class FakeExecutor:
             case Drop():
                 self.running.pop(order.attempt, None)
                 self.blocks.pop(order.attempt, None)
+            case Free():
+                for attempt in order.attempts:
+                    self.world.note(self.host.name, f"frees {attempt}")
+                    self.blocks.pop(attempt, None)
             case Release():
                 self.jobs.pop(order.job, None)
                 self.running = {id_: each for id_, each in self.running.items() if each.job != order.job}
@@ -143,9 +191,20 @@ class FakeExecutor:
         ancestry = {}
         for task, value in (item for block in inputs for item in block.items()):
             assert ancestry.setdefault(task, value) == value, f"two results of {task} were mixed"
+        self._check_sizes(assignment, ancestry)
         seconds = world.random.uniform(*world.task_s) * (8 if world.chance(world.delay) else 1)
         self._later(seconds, self._finish, assignment, ancestry, seconds)
         return None
+
+    def _check_sizes(self, assignment, ancestry):
+        """Each sized stage has as many tasks as the results that this task is built from call for."""
+        attempt, tasks = assignment.attempt, Counter(name for _, name, _ in ancestry)
+        for name, sizing in self.ledger.sizings.get(attempt.job, {}).items():
+            expected = sizing.tasks_for(sum(n for (_, other, _), n in ancestry.items() if other in sizing.by))
+            if name == attempt.stage:
+                assert attempt.task < assignment.tasks == expected, "a stage has the wrong size"
+            elif attempt.stage == "commit":
+                assert tasks[name] == expected, "a stage has the wrong size"
 
     def _finish(self, assignment, ancestry, seconds):
         attempt, kind, random = assignment.attempt, assignment.body.decode(), self.world.random
@@ -159,7 +218,7 @@ class FakeExecutor:
         continuation = self._continuation(assignment, kind, value, mine)
         self.blocks[attempt.id] = attempt, mine
         digest = xxh3_64_intdigest(encode((attempt.version, attempt.task, value, continuation)))
-        metrics = Metrics({attempt.stage: value})
+        metrics = Metrics({attempt.stage: value}, {"block_bytes": BLOCK_BYTES}, emitted_bytes=value)
         return TaskResult(attempt, digest, metrics, continuation, self.host.now - seconds, seconds)
 
     def _continuation(self, assignment, kind, value, ancestry):

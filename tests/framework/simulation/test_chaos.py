@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from framework.roles.election import Election
 from framework.roles.metadata.versions import Versions
 from framework.roles.replication import Replication
+from framework.tracker.stage import TrackedStage
 from framework.tracker.stage_graph import StageGraph
+from framework.tracker.tasksets import TaskSet
 from tests.framework.simulation.chaos import play
 
 ONE = os.environ.get("CHAOS_SEED")
@@ -31,6 +33,7 @@ def test_the_seeds_reach_every_kind_of_trouble():
         *("IS KILLED", "LOSES POWER", "THAWS", "CUT for", "stepping down", "resumed", "was lost", " left"),
         *("missing or corrupt", "out of reach", "is slow on", "at checkpoint 2", "after 4 tries"),
         *("succeeded", "cancelled", "adopts", "scratch is full", "OLD JOURNAL", "CLOCK SET", "deletes"),
+        *("frees", "few task 0 finished", "many task 2 finished"),
     }
     for seed in range(300):
         story = "\n".join(play(seed).story)
@@ -42,6 +45,10 @@ def test_the_seeds_reach_every_kind_of_trouble():
 def keep_only_the_last_write(versions, now, resolutions=Versions.resolutions):
     for transaction in resolutions(versions, now):
         yield replace(transaction, writes=transaction.writes[1:])
+
+
+def begin_as_if_nothing_was_emitted(tracked, version, task_set, _=0, begin=TrackedStage.begin_version):
+    begin(tracked, version, task_set)
 
 
 SABOTAGE = {
@@ -56,6 +63,14 @@ SABOTAGE = {
     "no input digests": (
         (StageGraph, "_results_digest", lambda *_: 0),
         "two different inputs|were mixed|counters",
+    ),
+    "freed blocks still count": (
+        (TaskSet, "free", lambda self, task: [self.holders[task]] if task in self.holders else []),
+        "handed freed blocks",
+    ),
+    "sizes ignore what was emitted": (
+        (TrackedStage, "begin_version", begin_as_if_nothing_was_emitted),
+        "wrong size",
     ),
     "no wait for backups": ((Replication, "_on_live_backups", lambda *_: True), "acknowledged before"),
     "no majority": ((Replication, "has_majority", lambda *_: True), "not linearizable"),

@@ -1,13 +1,14 @@
 """Single faults on a healthy network, where the election and the takeover make exact promises."""
 
 from collections import Counter
-from itertools import cycle, permutations
+from itertools import cycle, pairwise, permutations
 
 import pytest
 
 from framework.journal.records import JOB, Journal
+from framework.plan import Plan
 from framework.protocol.messages import Cancel, Submit, Watch
-from tests.framework.simulation.tasks import plain_plan
+from tests.framework.simulation.tasks import plain_plan, stage
 from tests.framework.simulation.world import World
 
 
@@ -69,6 +70,36 @@ def test_a_new_master_waits_for_a_worker_that_answered_in_the_election_but_is_sl
     world.after(4, world.hosts["w0"].thaw)
     assert world.run(60, lambda: state(world.hosts["k1"]) == "succeeded")
     assert set(runs_of_each_task(world).values()) == {1}
+
+
+def late_in_a_chain(workers, seed):
+    """Returns a world in which the last of eleven stages has begun, and the first have been freed."""
+    world = formed(workers=workers, seed=seed)
+    chain = [stage(name, "pure", 6, before, speculate=False) for before, name in pairwise("0123456789X")]
+    stages = stage("0", "pure", 6, speculate=False), *chain, stage("commit", "commit", 1, "X")
+    world.client.request(Submit(Plan("job", "chain", stages)))
+    assert world.run(200, lambda: ("X", 0) in runs_of_each_task(world))
+    held = {attempt.stage for worker in world.workers for attempt, _ in worker.executor.blocks.values()}
+    assert min(held) >= ("8" if workers > 1 else "9")
+    return world
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_takeover_runs_no_task_again_whose_blocks_were_freed(workers):
+    world = late_in_a_chain(workers, seed=0)
+    world.hosts["k0"].kill()
+    assert world.run(60, lambda: state(world.hosts["k1"]) == "succeeded")
+    assert set(runs_of_each_task(world).values()) == {1}
+
+
+@pytest.mark.parametrize("victims", [["w0"], ["w1"], ["w0", "k0"], ["w2", "k0"]], ids=" ".join)
+def test_losing_a_worker_late_in_a_chain_costs_only_its_own_latest_tasks(victims):
+    world = late_in_a_chain(workers=3, seed=1)
+    for name in victims:
+        world.hosts[name].kill()
+    assert world.run(60, lambda: state(world.hosts["k1"]) == "succeeded")
+    again = {task for task, runs in runs_of_each_task(world).items() if runs > 1}
+    assert again and {name for name, _ in again} <= {"9", "X"} and len(again) <= 6
 
 
 def test_a_backup_that_alone_cannot_reach_the_master_does_not_take_over():

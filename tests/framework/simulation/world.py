@@ -13,6 +13,7 @@ from framework.protocol.messages import (
     Cancel,
     CheckInNow,
     Envelope,
+    Join,
     Peer,
     Reply,
     Return,
@@ -153,6 +154,8 @@ class Host:
     def receive(self, envelope):
         if isinstance(envelope.body, Return):
             return self.data_node.receive(envelope)
+        if isinstance(envelope.body, Join):
+            self.world.ledger.note_join(envelope.epoch, envelope.body)
         if isinstance(envelope.body, CheckInNow):
             self.data_node.wake()
         if isinstance(envelope.body, Call):
@@ -271,6 +274,7 @@ class Host:
             case Send():
                 if isinstance(effect.envelope.body, Reply):
                     self._check_stored(self.world.client.requests[effect.envelope.number])
+                self.world.ledger.check_sent(effect)
                 self.world.send(self.name, effect)
             case Persist():
                 self.disk |= {record.key: record for record in effect.records}

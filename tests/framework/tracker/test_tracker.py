@@ -1,11 +1,11 @@
 import cProfile
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 from msgspec import msgpack
 
 from framework.plan import Continue, Failure, Finish, Location, Metrics, Plan, Read, Stage, Task, TaskResult
-from framework.protocol.orders import Adopt, Drop, Locate, Progress, Run
+from framework.protocol.orders import Adopt, Drop, Free, Locate, Progress, Run
 from framework.tracker.events import (
     CLIENT,
     CancelRequested,
@@ -33,6 +33,7 @@ class Story:
     def __init__(self, expected=(), **slots):
         self.now, self.tracker = 0.0, JobsTracker("1", 0.0, expected)
         self.running, self.sources, self.ended, self.checkpoints = {}, {}, {}, []
+        self.freed, self.witnessed = set(), defaultdict(list)
         self._located, self.assignments, self.adoptions = {}, {}, []
         for worker, count in slots.items():
             self.join(worker, count)
@@ -80,6 +81,10 @@ class Story:
                     self.running[name], self.assignments[name] = assignment.attempt, assignment
                     read = assignment.sources | {each: self._located[worker, each] for each in located}
                     self.sources[name] = [source.attempt for some in read.values() for source in some]
+                    assert self.freed.isdisjoint(self.sources[name])
+                case Tell(worker, Free(_, attempts, results)):
+                    self.freed.update(attempts)
+                    self.witnessed[worker] += results
                 case Tell(_, Drop(attempt=dropped)):
                     self.running = {name: each for name, each in self.running.items() if each.id != dropped}
                 case Tell(worker, Adopt() as adopt):

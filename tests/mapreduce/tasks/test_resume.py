@@ -425,6 +425,19 @@ def test_work_is_only_reused_when_asked_and_any_success_frees_it(home):
     assert runs(home) == []
 
 
+def test_no_more_tasks_are_kept_once_links_hold_too_much_of_the_freed_blocks(monkeypatch):
+    def kept_tasks(output):
+        step = MapReduce("in", words, add, partitions=1)
+        for reducer in add, add, broken:
+            step = MapReduce(step, None, reducer, output if reducer is broken else None, partitions=1)
+        return int(fail(step).partition(" finished task")[0].split()[-1])
+
+    with monkeypatch.context() as patch:
+        patch.setattr("framework.executor.executor._linked_bytes", lambda path: 1 << 40)
+        without_room = kept_tasks("one")
+    assert without_room < kept_tasks("other")
+
+
 def test_an_error_says_how_to_resume_only_if_something_was_kept(home, monkeypatch):
     assert HINT not in fail(MapReduce(Items([1]), broken))
     monkeypatch.setenv("MAPREDUCE_CACHE_SIZE", "0")
