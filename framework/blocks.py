@@ -175,7 +175,7 @@ def read_index(
 
 
 class BlockWriter:
-    """Takes frames for any block in any order."""
+    """Writes one attempt's file of blocks. It takes frames for any block in any order."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "blocks"
@@ -187,6 +187,7 @@ class BlockWriter:
         self.size_bytes = 0
 
     def append(self, number: int, frame: bytes) -> None:
+        """Add a frame to the end of the block with this number."""
         if number not in self._writers:
             self._writers[number] = FrameWriter(self._file)
         try:
@@ -221,7 +222,8 @@ class BlockWriter:
         return xxh3_64_intdigest(msgpack.encode(sorted(self._digests.items())))
 
     def close(self) -> None:
-        self._file.raw.close()  # without a flush, which may be what failed
+        """Close the file, whether or not it was published."""
+        self._file.raw.close()  # A flush is left out, since it may be what failed.
 
     def _gather(self) -> None:
         """Make each block one stretch of the file, in order, so that a run of them is served with one read.
@@ -239,6 +241,7 @@ class BlockWriter:
 
 
 def _chunks(file: BinaryIO, offset: int, size_bytes: int) -> Iterator[bytes]:
+    """Yield a stretch of a file, a chunk at a time."""
     file.seek(offset)
     while size_bytes and (chunk := file.read(min(size_bytes, CHUNK_BYTES))):
         size_bytes -= len(chunk)

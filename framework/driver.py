@@ -14,24 +14,30 @@ TICK_S = 0.1
 
 
 class Driver(ABC):
+    """Passes events to a tracker of its own. A subclass carries out the orders, and brings back the news."""
+
     def __init__(self, plan: Plan, slots: int, joined: events.WorkerJoined | events.SchedulerJoined) -> None:
         self.plan, self.cancelled = plan, False
         self.ended: JobView | None = None
-        self._slots, self._joined, self._tracker = slots, joined, JobsTracker("0", clock.now())
+        self._slots, self._joined = slots, joined
+        self._tracker = JobsTracker("0", clock.now())
 
     @abstractmethod
     def poll(self, timeout_s: float) -> None:
         """Wait for one piece of news, and `handle` it."""
 
     @abstractmethod
-    def execute(self, orders: list[Order]) -> None: ...
+    def execute(self, orders: list[Order]) -> None:
+        """Carry out the orders that one event has led to."""
 
     @abstractmethod
     def free_blocks(self) -> None:
-        """Of all finished attempts, which a checkpoint has made needless."""
+        """Delete the blocks of all finished attempts, which a checkpoint has made needless."""
 
     def run(self, show: Callable[[Update], None]) -> JobView:
-        self._show, ticked_at = show, 0.0
+        """Run the plan to its end, and return the job's last view. `show` hears of it at each tick."""
+        self._show = show
+        ticked_at = 0.0
         self.handle(self._joined)
         self.handle(events.JobSubmitted(self.plan))
         while self.ended is None:
@@ -45,9 +51,11 @@ class Driver(ABC):
         return self.ended
 
     def show(self, output: bytes) -> None:
+        """Tell whoever follows the job how it stands, and what its tasks have printed."""
         self._show(Update(self._tracker.jobs[self.plan.job].view(), output, slots=self._slots))
 
     def handle(self, event: events.Event) -> None:
+        """Give the tracker an event, and carry out its effects."""
         orders: list[Order] = []
         for effect in self._tracker.handle(event, clock.now()):
             match effect:

@@ -16,10 +16,12 @@ from framework.protocol.orders import Drop, Order, Printed, Release, Report, Ser
 from framework.system.resources import Resources
 from framework.tracker import events
 
-QUEUED_REPORTS = 256  # a task that prints faster than the terminal shows it waits
+QUEUED_REPORTS = 256  # Beyond these, a task that prints waits for the terminal to catch up.
 
 
 class EmbeddedDriver(Driver):
+    """Runs a plan on this machine's executor. It is also that executor's Network."""
+
     def __init__(
         self,
         plan: Plan,
@@ -41,11 +43,12 @@ class EmbeddedDriver(Driver):
         self._finished: list[str] = []
 
     def cancel(self) -> None:
-        """From any thread."""
+        """Have the job cancelled soon. Any thread may call it."""
         self.cancelled = True
         self._reports.put(None)
 
     def close(self) -> None:
+        """End the job's processes, and clear its scratch."""
         self._closed = True
         succeeded = self.ended is not None and self.ended.state == "succeeded"
         self._executor.execute(Release(self.plan.job, succeeded=succeeded))
@@ -73,8 +76,10 @@ class EmbeddedDriver(Driver):
             self._executor.execute(Drop(self.plan.job, self._finished.pop()))
 
     def _report(self, report: Report) -> None:
-        while isinstance(report, Printed) and not self._closed and not self._room.acquire(timeout=TICK_S):
-            pass
+        """Queue a report from a slot's thread. Printed output first waits for room."""
+        if isinstance(report, Printed):
+            while not self._closed and not self._room.acquire(timeout=TICK_S):
+                pass
         self._reports.put(report)
 
     def pull(

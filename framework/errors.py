@@ -63,10 +63,10 @@ def reporting_full_scratch() -> Iterator[None]:
 
 
 def sendable(text: str) -> str:
-    """File names need not be Unicode, and messages must be."""
+    """Return the text with escapes for what is not Unicode. File names need not be, and messages must."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def printable(text: str) -> str:
-    """With escapes for all that could act on a terminal, or would not show."""
+    """Return the text with escapes for all that could act on a terminal, or would not show."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 MAX_PLAN_BYTES = 64 << 20
 MAX_NOTES = 1000
 MAX_PROFILED = 100  # functions
-WARNING = "WARNING: "  # Notes that begin so come first, since only the first few are kept and shown.
+WARNING = "WARNING: "  # Notes that begin so come first, since only the first few are shown.
 CPU, GPU = "cpu", "gpu"  # as resources: slots, and devices of which each task process sees only its own
 PAIR_BYTES = 4  # what a pair weighs besides its bytes, since repeats are packed into almost none
 
@@ -20,6 +20,8 @@ Cause = Literal["hot key", "large file", "large partition", "slow"]  # of a task
 
 
 class Task(Struct, frozen=True, array_like=True):
+    """One unit of a stage's work, as it was planned."""
+
     args: bytes = b""
     label: str = ""  # names its input in errors
     size_bytes: int = 0  # its weight, for progress and for spotting stragglers
@@ -28,6 +30,8 @@ class Task(Struct, frozen=True, array_like=True):
 
 
 class Read(Struct, frozen=True):
+    """Says that a stage's tasks read the blocks of an earlier stage."""
+
     stage: str
     # Each task reads one task of that stage, and prefers to run beside it: task i reads task i, or
     # task i // n if this stage has n times as many.
@@ -47,10 +51,12 @@ class Demand(Struct, frozen=True):
         return self.needs.get(CPU, 1)
 
     def fits(self, slots: int, resources: Mapping[str, int]) -> bool:
+        """Return whether a worker with these slots and resources could run such a task."""
         has = {**resources, CPU: slots}
         return all(amount <= has.get(name, 0) for name, amount in self.needs.items())
 
     def describe(self) -> str:
+        """Return the needs in words, such as "cpu=4 and gpu=1"."""
         return " and ".join(f"{name}={amount}" for name, amount in self.needs.items())
 
 
@@ -61,10 +67,13 @@ class Sizing(Struct, frozen=True):
     counts: tuple[tuple[int, int], ...]  # the least bytes for each number of tasks, ascending from 0
 
     def tasks_for(self, emitted_bytes: int) -> int:
+        """Return how many tasks the stage has once those stages have emitted this much."""
         return next(tasks for least_bytes, tasks in reversed(self.counts) if least_bytes <= emitted_bytes)
 
 
 class Stage(Struct, frozen=True):
+    """A set of tasks that share a body, and that can start once the stages they read are complete."""
+
     name: str
     body: bytes  # a pickled callable that takes a TaskContext
     tasks: tuple[Task, ...]
@@ -105,6 +114,7 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
 
     @staticmethod
     def sum(each_metrics: Iterable["Metrics"]) -> "Metrics":
+        """Return the total of some metrics. Their order decides that of notes, and how floats are rounded."""
         counters: Counter[str] = Counter()
         stats: Counter[str] = Counter()
         notes: list[str] = []
@@ -126,9 +136,7 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
             if metrics.agreed:
                 agree(agreed, metrics.agreed)
             if metrics.notes:
-                notes += (note for note in metrics.notes if not (note.startswith(WARNING) and note in notes))
-                notes.sort(key=lambda note: not note.startswith(WARNING))
-                del notes[MAX_NOTES:]
+                _add_notes(notes, metrics.notes)
         # A message cannot carry a larger integer.
         totals = {name: n if abs(n) < 1 << 63 else float(n) for name, n in counters.items()}
         return Metrics(
@@ -143,6 +151,15 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
         )
 
 
+def _add_notes(notes: list[str], more: Iterable[str]) -> None:
+    """Add notes to those so far, up to MAX_NOTES. Warnings come first, and each only once."""
+    for note in more:
+        if not (note.startswith(WARNING) and note in notes):
+            notes.append(note)
+    notes.sort(key=lambda note: not note.startswith(WARNING))
+    del notes[MAX_NOTES:]
+
+
 def agree(agreed: dict[str, bytes], found: dict[str, bytes]) -> None:
     """Add findings to those so far. One that differs from an earlier one becomes empty for good."""
     for name, finding in found.items():
@@ -151,6 +168,8 @@ def agree(agreed: dict[str, bytes], found: dict[str, bytes]) -> None:
 
 
 class Plan(Struct, frozen=True):
+    """A whole job as it is submitted, or as a checkpoint has left it."""
+
     job: str
     name: str
     stages: tuple[Stage, ...]
@@ -203,6 +222,8 @@ class Location(Struct, frozen=True, array_like=True):
 
 
 class Assignment(Struct, frozen=True):
+    """All that a worker needs in order to run one attempt."""
+
     attempt: Attempt
     body: bytes
     args: bytes
@@ -210,14 +231,15 @@ class Assignment(Struct, frozen=True):
     earlier: Metrics  # of all the stages that this one follows from
     timeout_s: float | None = None
     demand: Demand | None = None
-    key: bytes = b""  # the task's
+    key: bytes = b""  # its `Task.key`
     tasks: int = 1  # in its stage
-    linked_bytes: int = (
-        0  # The executor fills this in: the job's freed blocks that hard links still hold there.
-    )
+    # The executor fills this in: how much of the job's freed blocks hard links still hold on its machine.
+    linked_bytes: int = 0
 
 
 class HotKey(Struct, frozen=True, array_like=True):
+    """One of the keys that have most of an attempt's pairs."""
+
     key: str  # short and printable
     pairs: int
 
@@ -235,6 +257,8 @@ class Load(Struct, frozen=True, array_like=True):
 
 
 class TaskResult(Struct, frozen=True, tag=True):
+    """What an attempt that has succeeded reports. Its blocks stay on its worker."""
+
     attempt: Attempt
     digest: int  # of its version, blocks, counters and continuation
     metrics: Metrics = Metrics()
@@ -256,6 +280,8 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
 
 
 class Failure(Struct, frozen=True, tag=True):
+    """What an attempt that has failed reports."""
+
     attempt: Attempt
     # The kind picks the remedy: fail the job, try again, make the input again, or bench the worker.
     # "damage" is tried again like a crash, but counts against the worker's disk and not against the task.
@@ -266,6 +292,6 @@ class Failure(Struct, frozen=True, tag=True):
 
     @property
     def cause(self) -> str:
-        """In one line that does not say that the job has failed."""
+        """The reason in one line, which does not say that the job has failed."""
         line = re.sub(r"^Job failed[^:]*: ", "", self.reason.strip().rpartition("\n")[2])
         return re.sub(r"^Worker \S+( on \S+)? (?=lacks )", "it ", line)[:400]

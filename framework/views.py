@@ -20,6 +20,8 @@ def _kind_in(name: str) -> str:
 
 
 class AttemptView(Struct, array_like=True):
+    """One attempt on a job's timeline. The tracker updates it while the attempt runs."""
+
     id: str
     stage: str
     task: int
@@ -52,14 +54,18 @@ class AttemptView(Struct, array_like=True):
         )
 
     def seconds(self, now: float) -> float:
+        """Return how long it ran, or has run so far."""
         return max(0, (self.ended_at or now) - self.started_at)
 
     def note(self, load: Load) -> None:
+        """Take in what the attempt has reported of its load."""
         self.input_bytes = max(self.input_bytes, load.input_bytes)
         self.pairs, self.hot_keys = load.pairs, load.hot_keys
 
 
 class StageView(Struct, frozen=True):
+    """How far one stage has come."""
+
     name: str
     tasks: int
     finished: int
@@ -82,6 +88,7 @@ class StageView(Struct, frozen=True):
 
     @property
     def fraction_done(self) -> float:
+        """How much is done: by bytes where those are known, and otherwise by tasks."""
         if self.total_bytes and self.finished < self.tasks:
             return self.done_bytes / self.total_bytes
         return self.finished / self.tasks if self.tasks else 1.0
@@ -99,7 +106,10 @@ class Holdup(Struct, frozen=True):
 
 
 class JobView(Struct, frozen=True):
-    """The journal and the history store it, so its fields keep the names that they were first stored by."""
+    """A job's state, stages and outcome at one moment.
+
+    The journal and the history store it, so its fields keep the names that they were first stored by.
+    """
 
     id: str
     name: str
@@ -122,11 +132,14 @@ class JobView(Struct, frozen=True):
 
     @staticmethod
     def at_start(plan: Plan) -> "JobView":
+        """Return the view of a job that no tracker has reported on yet. It has no stages."""
         return JobView(plan.job, plan.name, "running", plan.submitted_at, descriptor=plan.descriptor)
 
     def as_stored(self) -> "JobView":
-        """Without the user's objects, which no later program could be sure to load."""
-        return replace(self, evidence=self.evidence and replace(self.evidence, objects=b""))
+        """Return the view without the user's objects, which no later program could be sure to load."""
+        if self.evidence is None:
+            return self
+        return replace(self, evidence=replace(self.evidence, objects=b""))
 
     @property
     def has_ended(self) -> bool:
@@ -138,6 +151,8 @@ class JobView(Struct, frozen=True):
 
 
 class NodeView(Struct, frozen=True):
+    """One master, backup or worker, as the master sees it."""
+
     id: str
     pid: int
     host: str
@@ -152,6 +167,8 @@ class NodeView(Struct, frozen=True):
 
 
 class ClusterView(Struct, frozen=True):
+    """A cluster's nodes and jobs at one moment."""
+
     master: NodeView
     epoch: int
     backups: tuple[NodeView, ...]

@@ -51,18 +51,20 @@ def serve_template(descriptor: int, preload: Sequence[str]) -> NoReturn:
 
 
 def kill_group(pid: int) -> None:
+    """Kill a task process and all that it has started, if they are still there."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
 
 
 def _preload(modules: Sequence[str]) -> None:
     for module in modules:
-        with suppress(ImportError):  # the task that needs it will say so
+        with suppress(ImportError):  # The task that needs it will say so.
             import_module(module)
-    gc.freeze()  # so that collections in the children neither scan nor copy these pages
+    gc.freeze()  # Collections in the children then neither scan nor copy these pages.
 
 
 def _serve_tasks(descriptor: int, output: int) -> NoReturn:
+    """Run attempts in a new task process until its channel closes. What it prints goes to `output`."""
     try:
         os.setpgid(0, 0)
         os.dup2(output, 1)
@@ -87,7 +89,7 @@ def _serve_tasks(descriptor: int, output: int) -> NoReturn:
                     stream.flush()
             parent.send(("done", outcome, private_memory_bytes()))
     except (EOFError, ConnectionError):
-        pass  # the executor has finished with this process
+        pass  # The executor has finished with this process.
     except BaseException:
         traceback.print_exc()
     finally:
@@ -95,23 +97,24 @@ def _serve_tasks(descriptor: int, output: int) -> NoReturn:
 
 
 class _Parent:
-    """A Host that asks the executor."""
+    """A Host that passes each request to the executor, over the process's channel."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
 
     def pull(self, sources: Sequence[Location], numbers: range, into: Path) -> list[Block]:
-        blocks: list[Block] = self._ask("pull", sources, numbers, into)
+        blocks: list[Block] = self._request("pull", sources, numbers, into)
         return blocks
 
     def call(self, service: str, payload: bytes) -> bytes:
-        reply: bytes = self._ask("call", service, payload)
+        reply: bytes = self._request("call", service, payload)
         return reply
 
     def progress(self, done_bytes: int, load: Load) -> None:
         self._channel.send(("progress", done_bytes, load))
 
-    def _ask(self, *request: object) -> Any:
+    def _request(self, *request: object) -> Any:
+        """Send a request and return its reply. A reply that is an exception is raised."""
         self._channel.send(request)
         reply = self._channel.receive()
         if isinstance(reply, BaseException):

@@ -47,6 +47,7 @@ PROGRESS_EVERY_S = 0.2
 MAX_REASON_CHARS = 20_000
 MAX_COUNT = 1 << 63  # what a message can hold
 _T = TypeVar("_T")
+# These errors are the machine's fault, even when they pass through the user's code.
 _MACHINE = (*DISK_FULL, errno.EROFS, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
@@ -87,12 +88,16 @@ class Host(Protocol):
         Copies are put at `into`. The blocks of one source come in ascending number.
         """
 
-    def call(self, service: str, payload: bytes) -> bytes: ...
+    def call(self, service: str, payload: bytes) -> bytes:
+        """Send a request to a service of the worker or of the job's client, and return the reply."""
 
-    def progress(self, done_bytes: int, load: Load) -> None: ...
+    def progress(self, done_bytes: int, load: Load) -> None:
+        """Report how far the task has come."""
 
 
 class TaskContext:
+    """All that a task's body can use: its arguments, its input blocks, its scratch and its metrics."""
+
     def __init__(self, assignment: Assignment, site: Site, host: Host) -> None:
         self.assignment, self.attempt = assignment, assignment.attempt
         self.args, self.key = assignment.args, assignment.key
@@ -123,7 +128,8 @@ class TaskContext:
         self._pulls = 0
         self._done_bytes = 0
         self._piece_bytes = self._piece_done_bytes = 0  # of the piece of input that it is working through
-        self._grouped: tuple[int, tuple[HotKey, ...]] = 0, ()
+        self._pairs = 0
+        self._hot_keys: tuple[HotKey, ...] = ()
         self._progress_at = time.monotonic()
 
     def fetch(self, stage: str, number: int | range = 0, *, own: bool = False) -> list[Block]:
@@ -205,18 +211,24 @@ class TaskContext:
         self.advance(more_bytes)
 
     def grouped(self, pairs: int, hot_keys: tuple[HotKey, ...]) -> None:
-        """Reported at once, since the task may next spend all its time on one key."""
-        self._grouped = pairs, hot_keys
+        """Report how many pairs the task has grouped, and its hottest keys.
+
+        They go at once, since the task may next spend all its time on one key.
+        """
+        self._pairs, self._hot_keys = pairs, hot_keys
         self._report()
 
     def load(self) -> Load:
-        return Load(self.stats["input_bytes"] or self.stats["fetched_bytes"], *self._grouped)
+        """Return what the task has been given to do, as far as it knows yet."""
+        input_bytes = self.stats["input_bytes"] or self.stats["fetched_bytes"]
+        return Load(input_bytes, self._pairs, self._hot_keys)
 
     def _report(self) -> None:
         self._progress_at = time.monotonic()
         self._host.progress(self._done_bytes, self.load())
 
     def metrics(self) -> Metrics:
+        """Return what the task has counted and noted so far, in a form that can be sent."""
         counters: Counter[str] = Counter()
         for name, count in self.counters.items():
             counters[sendable(name)] += count
@@ -236,6 +248,7 @@ class TaskContext:
 
 
 def _losses_among(blocks: Iterable[Block]) -> Iterator[BlockLost]:
+    """Read each of the blocks, and yield the error of each that is damaged."""
     for block in blocks:
         try:
             block.verify()
@@ -244,10 +257,12 @@ def _losses_among(blocks: Iterable[Block]) -> Iterator[BlockLost]:
 
 
 def scratch_of(site: Site, attempt: str) -> Path:
+    """Return the folder for an attempt's own files, which is removed when it ends."""
     return site.folder / f"{attempt}.scratch"
 
 
 def run_attempt(assignment: Assignment, site: Site, host: Host) -> TaskResult | Failure:
+    """Run one attempt's body in this process, publish its blocks, and return how it went."""
     attempt, started_at = assignment.attempt, time.time()
     context = None
     try:
@@ -272,7 +287,16 @@ def run_attempt(assignment: Assignment, site: Site, host: Host) -> TaskResult | 
         )
         digest = xxh3_64_intdigest(msgspec.msgpack.encode(identity))
         seconds = time.time() - started_at
-        return TaskResult(attempt, digest, metrics, continuation, started_at, seconds, blocks, context.load())
+        return TaskResult(
+            attempt,
+            digest,
+            metrics,
+            continuation,
+            started_at=started_at,
+            seconds=seconds,
+            content=blocks,
+            load=context.load(),
+        )
     except (BlockLost, TaskError, TaskKilled, WorkerFault, Exception) as error:
         return replace(failure_of(error, attempt, site), evidence=context.evidence if context else None)
     finally:
@@ -282,7 +306,10 @@ def run_attempt(assignment: Assignment, site: Site, host: Host) -> TaskResult | 
 
 
 def failure_of(error: BaseException, attempt: Attempt, site: Site) -> Failure:
-    """Decides whose fault an error is. In doubt it is the worker's, which only costs a try elsewhere."""
+    """Return the failure for an error, which says whose fault it is.
+
+    In doubt it is the worker's, which only costs a try elsewhere.
+    """
     if isinstance(error, BlockLost):
         return Failure(attempt, "input", error.reason, error.attempts)
     if isinstance(error, TaskKilled):
@@ -308,15 +335,22 @@ def failure_of(error: BaseException, attempt: Attempt, site: Site) -> Failure:
         reason = (
             f"Job failed in {attempt.stage}, inside mapreduce itself, on worker {site.worker}:\n{details}"
         )
-    theirs = isinstance(error, WorkerFault | OSError) or isinstance(cause, ImportError) or number in _MACHINE
-    return Failure(attempt, "worker" if vanished or theirs else "fatal", _as_reason(reason))
+    is_the_workers = (
+        vanished
+        or isinstance(error, WorkerFault | OSError)
+        or isinstance(cause, ImportError)
+        or number in _MACHINE
+    )
+    return Failure(attempt, "worker" if is_the_workers else "fatal", _as_reason(reason))
 
 
 def _is_own_file(error: OSError, attempt: Attempt, site: Site) -> bool:
+    """Return whether the error is about a file in the attempt's scratch."""
     return Path(str(error.filename)).is_relative_to(scratch_of(site, attempt.id))
 
 
 def _as_reason(text: str) -> str:
+    """Return the text in a form that a message can hold, with its middle cut out if it is long."""
     if len(text) > MAX_REASON_CHARS:
         text = f"{text[: MAX_REASON_CHARS // 2]}\n[...]\n{text[-MAX_REASON_CHARS // 2 :]}"
     return sendable(text)

@@ -17,6 +17,8 @@ POLL_S = 0.05
 
 @dataclass(eq=False)
 class Lease:
+    """Some GPUs, and the one task process that may use them."""
+
     job: object
     step: str  # Another step gets a new process, so that two models never share a GPU's memory.
     gpus: tuple[str, ...]
@@ -25,7 +27,7 @@ class Lease:
 
 
 class Devices:
-    """All the jobs of a worker share it."""
+    """Leases a machine's GPUs to task processes. All the jobs of a worker share it."""
 
     def __init__(self, find: Callable[[], Sequence[str]]) -> None:
         self._find = find
@@ -40,18 +42,21 @@ class Devices:
             raise WorkerFault(f"Job failed: on its worker, {error}") from None
 
     def acquire(self, job: object, step: str, count: int, stopped: threading.Event) -> Lease:
-        """It waits only for a dropped attempt to die, since the tracker hands out no more than there is."""
+        """Return a lease of `count` GPUs, with the step's idle process if it has one.
+
+        It waits only for a dropped attempt to die, since the tracker hands out no more than there is.
+        """
         if count > len(self._gpus):
             raise WorkerFault(f"Job failed: a task needs gpu={count}, and its worker has {len(self._gpus)}.")
         with self._changed:
-            while not (lease := self._take(job, step, count)):
+            while (lease := self._take(job, step, count)) is None:
                 if stopped.is_set():
                     raise WorkerFault("The attempt was stopped.")
                 self._changed.wait(POLL_S)
             return lease
 
     def release(self, lease: Lease, process: TaskProcess | None) -> None:
-        """`process` stays on the GPUs, for its step's next attempt."""
+        """End an attempt's use of a lease. If `process` is given, it stays for its step's next attempt."""
         with self._changed:
             self._leases.remove(lease)
             if process:
@@ -66,6 +71,7 @@ class Devices:
                 self._end(lease)
 
     def _take(self, job: object, step: str, count: int) -> Lease | None:
+        """Return a lease if there can be one now, ending idle processes to make room."""
         idle = [lease for lease in self._leases if not lease.busy]
         if own := next((lease for lease in idle if lease.job is job and lease.step == step), None):
             own.busy = True
@@ -78,6 +84,7 @@ class Devices:
         return self._leases[-1]
 
     def _free(self) -> tuple[str, ...]:
+        """Return the GPUs that no lease has."""
         free = list(self._gpus)
         for lease in self._leases:
             for gpu in lease.gpus:
@@ -85,6 +92,7 @@ class Devices:
         return tuple(free)
 
     def _end(self, lease: Lease) -> None:
+        """Give up a lease, and end its process."""
         self._leases.remove(lease)
         if lease.process:
             lease.process.close()

@@ -16,7 +16,7 @@ from framework.errors import BlockLost, WorkerFault
 from framework.executor.context import Site, failure_of, run_attempt, scratch_of
 from framework.executor.devices import Devices, Lease
 from framework.executor.processes import TaskProcess, Template
-from framework.home import task_cache as kept
+from framework.home import task_cache
 from framework.home.folders import Home
 from framework.plan import GPU, Assignment, Attempt, Failure, Load, Location, TaskResult
 from framework.protocol.orders import (
@@ -41,9 +41,11 @@ class Network(Protocol):
 
     def pull(
         self, job: str, sources: Sequence[Location], numbers: range, into: Path, stopped: threading.Event
-    ) -> list[Block]: ...
+    ) -> list[Block]:
+        """Do what `Host.pull` does, for one of a job's attempts."""
 
-    def call(self, job: str, service: str, payload: bytes, stopped: threading.Event) -> bytes: ...
+    def call(self, job: str, service: str, payload: bytes, stopped: threading.Event) -> bytes:
+        """Do what `Host.call` does, for one of a job's attempts."""
 
 
 @dataclass(eq=False)
@@ -67,9 +69,11 @@ class _Slot:
         self.report(Progress(self.attempt, done_bytes, load))
 
     def printed(self, output: bytes) -> None:
+        """Report what the task has printed."""
         self.report(Printed(self.attempt.job, output))
 
     def stop(self) -> None:
+        """Make the attempt end soon, with no report."""
         self.stopped.set()
         if self.process:
             self.process.interrupt()
@@ -77,6 +81,8 @@ class _Slot:
 
 @dataclass(eq=False)
 class _Job:
+    """Holds one job's folder, task processes and running attempts on this machine."""
+
     site: Site
     preload: tuple[str, ...]
     located: dict[str, tuple[Location, ...]] = field(default_factory=dict)
@@ -87,9 +93,10 @@ class _Job:
 
 
 class Executor:
-    """One thread gives it orders, and is never kept waiting. Reports come from other threads.
+    """Runs attempts in task processes, and holds their blocks in its scratch.
 
-    Without a template, attempts run inside `execute` instead, where a debugger can reach them.
+    One thread gives it orders, and is never made to wait. Reports come from other threads. Without a
+    template, attempts run inside `execute` instead, where a debugger can reach them.
     """
 
     def __init__(
@@ -113,9 +120,10 @@ class Executor:
         self._adopting = threading.Semaphore(ADOPTIONS_AT_ONCE)
 
     def execute(self, order: Order) -> None:
+        """Begin to carry out an order."""
         match order:
             case Prepare() if order.job not in self._jobs:
-                # Numbered, since a job can come back while its old folder is being removed.
+                # The folder is numbered, since a job can come back while its old folder is being removed.
                 self._prepared += 1
                 folder = self._scratch / f"job-{self._prepared}"
                 site = Site(self._worker, self._address, folder, order.shared, self._cache)
@@ -139,16 +147,19 @@ class Executor:
                 _spawn(self._cleaners, lambda: self._release(job, succeeded=order.succeeded))
 
     def blocks_of(self, job: str, attempt: str) -> Path | None:
+        """Return where an attempt's file of blocks would be, or None if the job is not here."""
         held = self._jobs.get(job)
         return held.site.folder / attempt if held and "/" not in attempt else None
 
     def close(self) -> None:
+        """Release every job, and wait until its processes and files are gone."""
         for job in list(self._jobs):
             self.execute(Release(job))
         for cleaner in self._cleaners:
             cleaner.join()
 
     def _run(self, job: _Job, order: Run) -> None:
+        """Start an attempt, with the sources that came in earlier orders filled in."""
         sources = order.assignment.sources | {stage: job.located[stage] for stage in order.located}
         assignment = replace(order.assignment, sources=sources, linked_bytes=job.linked_bytes)
         self._start(job, assignment.attempt, partial(self._attempt, assignment))
@@ -156,6 +167,7 @@ class Executor:
     def _start(
         self, job: _Job, attempt: Attempt, work: Callable[[_Job, _Slot], TaskResult | Failure]
     ) -> None:
+        """Give an attempt a slot, and do its work in a thread of its own if there is a template."""
         slot = _Slot(attempt, self._network, self._report)
         with self._lock:
             job.slots[attempt.id] = slot
@@ -165,6 +177,7 @@ class Executor:
             self._occupy(job, slot, work)
 
     def _occupy(self, job: _Job, slot: _Slot, work: Callable[[_Job, _Slot], TaskResult | Failure]) -> None:
+        """Do a slot's work, put its process away or end it, and report the outcome."""
         attempt = slot.attempt
         try:
             self._make_folder(job)
@@ -193,7 +206,10 @@ class Executor:
             self._report(outcome)
 
     def _make_folder(self, job: _Job) -> None:
-        """Also after the scratch was deleted, and with it what the job's idle processes have unpacked."""
+        """Make the job's folder if it is not there.
+
+        If the scratch was deleted, so was all that the job's idle processes had unpacked, and they are ended.
+        """
         if not job.site.folder.exists():
             with self._lock:
                 stale, job.idle = job.idle, []
@@ -204,11 +220,13 @@ class Executor:
             job.site.folder.mkdir(exist_ok=True)
 
     def _adopt(self, order: Adopt, job: _Job, slot: _Slot) -> TaskResult:
+        """Copy another worker's file of blocks, as this slot's own."""
         with self._adopting:
             slot.pull([order.source], WHOLE_FILE, job.site.folder / slot.attempt.id)
         return order.result
 
     def _attempt(self, assignment: Assignment, job: _Job, slot: _Slot) -> TaskResult | Failure:
+        """Run an attempt in a task process that suits it, which is started if there is none."""
         if self._template is None:
             return run_attempt(assignment, job.site, slot)
         demand, gpus = assignment.demand, tuple[str, ...]()
@@ -226,7 +244,7 @@ class Executor:
         return process.run(assignment, slot, slot.printed)
 
     def _take_idle(self, job: _Job, environment: dict[str, str], setup: str) -> TaskProcess | None:
-        """One that is set up for the task, or else the one that is set up for the fewest others."""
+        """Take an idle process that is set up for the task, or else the one with the fewest setups."""
         with self._lock:
             alike = (process for process in reversed(job.idle) if process.environment == environment)
             process = min(alike, key=lambda each: (setup not in each.setups, len(each.setups)), default=None)
@@ -235,11 +253,12 @@ class Executor:
             return process
 
     def _release(self, job: _Job, *, succeeded: bool) -> None:
+        """Stop a job's attempts and processes, and remove its folder."""
         with self._lock:
             for slot in job.slots.values():
                 slot.stop()
         # This comes first, since a client that has heard of a failure may resume at once.
-        kept.settle(job.site.folder / kept.FOLDER, succeeded=succeeded)
+        task_cache.settle(job.site.folder / task_cache.FOLDER, succeeded=succeeded)
         for thread in job.threads:
             thread.join()
         for process in job.idle:
@@ -264,6 +283,7 @@ def _unlink(*paths: Path) -> None:
 
 
 def _spawn(threads: list[threading.Thread], work: Callable[[], None]) -> None:
+    """Start a thread and add it to `threads`, from which those that have ended are removed."""
     threads[:] = [thread for thread in threads if thread.is_alive()]
     threads.append(threading.Thread(target=work, daemon=True))
     threads[-1].start()

@@ -40,7 +40,7 @@ class Template:
     """A clean interpreter to fork from: no threads, none of the user's code, a fixed hash seed."""
 
     def __init__(self, preload: Sequence[str] = (), without: Collection[str] = ()) -> None:
-        """`without` names variables of this process that tasks do not inherit."""
+        """Start the template. `without` names variables of this process that tasks do not inherit."""
         self._preload, self._without = preload, without
         self._lock = threading.Lock()
         self._start()
@@ -57,6 +57,7 @@ class Template:
         return environment
 
     def _inherited(self) -> set[str]:
+        """Return the names of the variables that task processes get from this one."""
         return set(os.environ).difference(self._without)
 
     def _start(self) -> None:
@@ -72,11 +73,12 @@ class Template:
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=environment,
-                start_new_session=True,  # Ctrl-C is the parent's to handle
+                start_new_session=True,  # Ctrl-C is the parent's to handle.
             )
         self._channel = Channel(ours)
 
     def fork(self, preload: Sequence[str], descriptors: Sequence[int]) -> int:
+        """Start a task process that has these modules and file descriptors, and return its pid."""
         with self._lock:
             if self._process.poll() is not None and self._channel.socket.fileno() >= 0:
                 self._channel.socket.close()
@@ -94,13 +96,14 @@ class Template:
         return None
 
     def close(self) -> None:
+        """End the template, and with it every task process."""
         with self._lock:
             self._channel.socket.close()
         self._process.wait()
 
 
 class TaskProcess:
-    """Belongs to one job, and runs its attempts one at a time."""
+    """A process that belongs to one job, and runs its attempts one at a time."""
 
     def __init__(
         self, template: Template, site: Site, preload: Sequence[str], environment: Mapping[str, str]
@@ -124,6 +127,7 @@ class TaskProcess:
     def run(
         self, assignment: Assignment, host: Host, printed: Callable[[bytes], None]
     ) -> TaskResult | Failure:
+        """Run an attempt, serving its requests and passing on what it prints, and return its outcome."""
         setup = assignment.demand.setup if assignment.demand else ""
         if setup and setup not in self.setups:
             self.setups.add(setup)
@@ -135,7 +139,7 @@ class TaskProcess:
             selector.register(self._output, selectors.EVENT_READ)
             self._channel.send(assignment)
             while deadline is None or time.monotonic() < deadline:
-                wait_s = deadline and min(deadline - time.monotonic(), LONGEST_POLL_S)
+                wait_s = None if deadline is None else min(deadline - time.monotonic(), LONGEST_POLL_S)
                 ready = [key.fd for key, _ in selector.select(wait_s)]
                 if self._output in ready and not self._forward(printed):
                     selector.unregister(self._output)
@@ -148,23 +152,24 @@ class TaskProcess:
         return Failure(assignment.attempt, "crash", _describe_exit(self.close()))
 
     def _serve(self, host: Host) -> TaskResult | Failure | None:
-        request, *args = self._channel.receive()
-        if request == "done":
-            outcome: TaskResult | Failure = args[0]
-            self.growth.note(size_bytes=args[1])
-            return outcome
-        if request == "progress":
-            host.progress(*args)
-            return None
-        try:
-            reply: object = host.pull(*args) if request == "pull" else host.call(*args)
-        except (BlockLost, TaskError, OSError) as error:
-            reply = error
+        """Act on one message from the process. Return the attempt's outcome if that is what it was."""
+        reply: object = None
+        match self._channel.receive():
+            case "done", TaskResult() | Failure() as outcome, size_bytes:
+                self.growth.note(size_bytes)
+                return outcome
+            case "progress", done_bytes, load:
+                host.progress(done_bytes, load)
+                return None
+            case "pull", sources, numbers, into:
+                reply = _result_or_error(lambda: host.pull(sources, numbers, into))
+            case "call", service, payload:
+                reply = _result_or_error(lambda: host.call(service, payload))
         self._channel.send(reply)
         return None
 
     def _forward(self, printed: Callable[[bytes], None], *, last: bool = False) -> bool:
-        """False once nothing can write to the pipe."""
+        """Pass on what the process has printed. Return False once nothing can write to the pipe."""
         chunk = None
         with suppress(BlockingIOError):
             chunk = os.read(self._output, OUTPUT_CHUNK_BYTES)
@@ -177,11 +182,12 @@ class TaskProcess:
         return chunk != b""
 
     def interrupt(self) -> None:
-        """From any thread: make `run` return."""
+        """Make `run` return. Any thread may call it."""
         with suppress(OSError):
             self._channel.socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> int | None:
+        """End the process, and return its exit status if that is known."""
         if not self.alive:
             return None
         self.alive = False
@@ -189,6 +195,14 @@ class TaskProcess:
         self._channel.socket.close()
         os.close(self._output)
         return status
+
+
+def _result_or_error(request: Callable[[], object]) -> object:
+    """Carry out a task's request. An error is returned, for the task's process to raise."""
+    try:
+        return request()
+    except (BlockLost, TaskError, OSError) as error:
+        return error
 
 
 def _describe_exit(status: int | None) -> str:

@@ -20,7 +20,7 @@ class Spills:
     """
 
     def __init__(self, folder: Path | None = None) -> None:
-        """Outside a job there is no scratch, and the system's temporary folder is used."""
+        """Put the files in `folder`. Outside a job there is none, and the temporary folder is used."""
         self.folder = folder
         self._fault: BlockLost | WorkerFault | None = None
 
@@ -81,9 +81,11 @@ class SpillFile:
         return Extent(offset, writer.size_bytes, writer.salt)
 
     def read(self, extent: Extent) -> Iterator[bytes]:
+        """Yield the frames of one sequence, each once it has been checked."""
         with self._spills.guard(self.path), self.path.open("rb") as file:
             file.seek(extent.offset)
             yield from read_frames(file, extent.salt, extent.size_bytes)
 
     def remove(self) -> None:
+        """Delete the file."""
         self.path.unlink(missing_ok=True)

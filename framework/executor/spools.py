@@ -59,7 +59,7 @@ class StreamWriter(io.RawIOBase):
             self._file.close()
 
     def close(self) -> None:
-        self._file.raw.close()  # without a flush, which may be what failed
+        self._file.raw.close()  # A flush is left out, since it may be what failed.
         super().close()
 
     def _write_frame(self, frame: bytearray | memoryview) -> None:
@@ -69,6 +69,7 @@ class StreamWriter(io.RawIOBase):
 
 
 def create_stream(path: Path, guard: Guard) -> StreamWriter:
+    """Create a file, and return a writer of one stream to it."""
     with guard():
         return StreamWriter(path.open("wb"), guard)
 
@@ -81,6 +82,8 @@ def open_stream(path: Path, salt: int, size_bytes: int, guard: Guard) -> BinaryI
 
 
 class _StreamReader(Seekable):
+    """Reads a stream from its frames, of which it holds one at a time."""
+
     def __init__(self, file: BinaryIO, salt: int, size_bytes: int, guard: Guard) -> None:
         super().__init__(size_bytes)
         self._file, self._salt, self._guard = file, salt, guard
@@ -162,5 +165,7 @@ class Spool(io.RawIOBase):
 
 
 class _Spilled(NamedTuple):
+    """The file that a spool has gone to, and its writer."""
+
     path: Path
     stream: StreamWriter

@@ -96,14 +96,14 @@ def _is_gone(fetch: Fetch, attempt: str, executor: Executor) -> bool:
 
 
 class Exchange:
-    """The executor's Network on a worker."""
+    """The executor's Network on a worker: it pulls blocks, and passes tasks' requests to services."""
 
     def __init__(self, me: Peer, secret: bytes, endpoint: Endpoint, services: Services) -> None:
-        """Tasks' calls to `services` are answered on this worker."""
+        """Answer requests to `services` on this worker, and leave all others to the job's client."""
         self._me, self._secret, self._endpoint, self._services = me, secret, endpoint, services
         self._callers: deque[Caller] = deque()
         self._clients: dict[str, tuple[str, float]] = {}  # for each job: address, and when last heard
-        self._calls: dict[int, _ClientRpc] = {}
+        self._requests: dict[int, _ClientRpc] = {}
         self._numbers = count(time.time_ns())
 
     def pull(
@@ -136,31 +136,38 @@ class Exchange:
             return self._services[service](payload, stopped)
         number = next(self._numbers)
         envelope = Envelope(self._me, NO_EPOCH, Call(service, payload), number=number)
-        rpc = self._calls[number] = _ClientRpc(self._endpoint, envelope, lambda: self._clients.get(job))
+        rpc = self._requests[number] = _ClientRpc(self._endpoint, envelope, lambda: self._clients.get(job))
         try:
             return rpc.run(stopped)
         finally:
-            del self._calls[number]
+            del self._requests[number]
 
     def offered(self, job: str, address: str) -> None:
+        """Note that a job's client serves it from this address."""
         self._clients[job] = address, time.monotonic()
         # The answer keeps the client's line open.
         self._endpoint.send(Send(address, Envelope(self._me, NO_EPOCH, Fetched(()))))
 
     def returned(self, number: int, payload: bytes) -> None:
-        if rpc := self._calls.get(number):
+        """Hand a client's reply to the task that waits for it."""
+        if rpc := self._requests.get(number):
             rpc.replies.put(payload)
 
     def forget(self, job: str) -> None:
+        """Forget the client of a job that has ended."""
         self._clients.pop(job, None)
 
     def close(self) -> None:
+        """Close the connections to other workers."""
         for caller in self._callers:
             caller.close()
 
 
 class _ClientRpc(Rpc[bytes]):
-    """Made in a slot's thread, so the node's own thread sends it and hands over the reply."""
+    """One request to a job's client.
+
+    It is made in a slot's thread, so the node's own thread sends it and hands over the reply.
+    """
 
     def __init__(
         self, endpoint: Endpoint, envelope: Envelope, client: Callable[[], tuple[str, float] | None]

@@ -1,4 +1,4 @@
-"""MasterNode and BackupNode. They differ only in how they start."""
+"""The nodes that hold the journal: MasterNode and BackupNode. They differ only in how they start."""
 
 import os
 import time
@@ -67,7 +67,7 @@ class BackupNode(Node):
 
     def apply(self, effects: Iterable[Effect]) -> None:
         super().apply(effects)
-        # Not left for the next tick, or a client could find a master that has no dashboard yet.
+        # This cannot wait for the next tick, or a client could find a master that has no dashboard yet.
         self._dashboard.follow(self.role.master.status if self.role.master else None)
 
     def _carry_out(self, effect: Effect) -> None:

@@ -13,6 +13,7 @@ PROBE_S = 1.0
 
 
 def belongs_elsewhere(home: Home, token: Token) -> bool:
+    """Return whether the home has the secret of another cluster than the token's."""
     return home.secret() not in (None, token.secret)
 
 
@@ -30,7 +31,7 @@ def try_to_move(home: Home, token: Token) -> Path | None:
     with suppress(NoMaster), closing(Client(token)) as client:
         client.status(jobs=False, patience_s=PROBE_S)
         with home.unclaimed("*") as folders:
-            if belongs_elsewhere(home, token):  # else a node that started with this one was quicker
+            if belongs_elsewhere(home, token):  # Otherwise a node that started with this one was quicker.
                 aside = home.folder(time.strftime("former-%Y%m%d-%H%M%S"))
                 for path in *folders, home.path / "secret":
                     path.rename(aside / path.name)

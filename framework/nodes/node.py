@@ -10,8 +10,6 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import ClassVar, Literal
 
-from msgspec.structs import astuple
-
 from framework.errors import ClusterError
 from framework.home.folders import Home
 from framework.net.addresses import interface_towards, is_loopback, reachable_as, resolve
@@ -27,6 +25,7 @@ from framework.tracker.events import Log
 
 TICK_S = 0.1
 LOOK_AROUND_S = 0.3
+FIRST_WAITING_LOG_S = 2.0
 WAITING_LOG_S = 30.0
 FAREWELL_S = 0.3
 
@@ -34,7 +33,7 @@ _logger = logging.getLogger("framework")
 
 
 class Node(ABC):
-    """Call it to run it until it is told to stop."""
+    """A process's part in a cluster. Calling it runs it until it is told to stop."""
 
     kind: ClassVar[Literal["member", "worker"]]
     role: NodeRole
@@ -43,26 +42,30 @@ class Node(ABC):
         join = join or os.environ.get("MAPREDUCE_TOKEN")
         self.token = Token.parse(join) if join else None
         self.home = Home()
-        self._bind, self._port = bind and resolve(bind), port
+        self._bind = resolve(bind) if bind else None
+        self._port = port
         self._stopping = False
         self.joined = threading.Event()  # set once it has found a master, or become one
         self._refusals: set[Refused] = set()
         self._rebind: str | None = None
 
     @abstractmethod
-    def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> NodeRole: ...
+    def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> NodeRole:
+        """Open what this kind of node needs, to be closed by `cleanup`, and return its role."""
 
     @abstractmethod
     def _carry_out(self, effect: Effect) -> None:
-        """The effects that only this kind of node has."""
+        """Carry out one of the effects that only this kind of node has."""
 
     @abstractmethod
-    def _tick(self, now: float) -> None: ...
+    def _tick(self, now: float) -> None:
+        """Do this kind of node's regular work."""
 
     def __call__(self) -> None:
         self.run()
 
     def run(self) -> None:
+        """Run until stopped. The node starts afresh whenever it must move to another interface."""
         _log_to_stderr()
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, lambda *_: self.terminate())
@@ -75,7 +78,7 @@ class Node(ABC):
                 self._loop()
 
     def stop(self) -> None:
-        """From any thread, or a signal handler."""
+        """Make `run` return soon. Any thread may call it, or a signal handler."""
         self._stopping = True
 
     def interrupt(self) -> None:
@@ -83,14 +86,18 @@ class Node(ABC):
         self.stop()
 
     def terminate(self) -> None:
-        """As `interrupt`, but the node may first hand over what it holds. SIGTERM does this."""
+        """Leave, perhaps after handing over what the node holds. SIGTERM does this."""
         self.stop()
 
     def log(self, line: str, level: str = "INFO") -> None:
-        name = "worker" if self.kind == "worker" else "master" if self.role.election.leading else "backup"
+        """Log a line under the node's present role and its id."""
+        name = "worker"
+        if self.kind == "member":
+            name = "master" if self.role.election.leading else "backup"
         _logger.log(getattr(logging, level), "%s %s  %s", name, self.role.me.id, line)
 
     def _move(self, token: Token) -> None:
+        """Wait until a master accepts the token, and then give the home to that master's cluster."""
         where = ", ".join(token.addresses)
         _logger.warning(f"{self.home.path} is another cluster's home; waiting for a master at {where}")
         while not self._stopping and belongs_elsewhere(self.home, token):
@@ -98,6 +105,7 @@ class Node(ABC):
                 _logger.warning(f"the other cluster's secret, journal and stored files are now in {aside}")
 
     def _start(self, cleanup: ExitStack) -> None:
+        """Claim a folder in the home, listen, and make the role."""
         self.secret = self.token.secret if self.token else self.home.ensure_secret()
         same_cluster = self.home.secret() == self.secret
         self.folder = self.home.claim(self.kind)
@@ -109,22 +117,23 @@ class Node(ABC):
         self._rebind = None
         state = self.folder.state
         state.address = f"{reachable_as(interface)}:{self._listen(interface)}"
-        # Saved before looking for others, so that of two nodes that start together one sees the other.
+        # This comes before looking for others, so that of two nodes that start together one sees the other.
         self.folder.save()
         addresses = [*(self._neighbours() if same_cluster else ()), *named]
         me = Peer(state.id, self.kind, state.address, socket.gethostname(), os.getpid())
         self.role = self._open(me, addresses, cleanup)
 
     def _neighbours(self) -> list[str]:
-        """The addresses to ask in an election. A worker skips this home's workers, which cannot lead."""
+        """Return the addresses to ask in an election. A worker skips workers, which cannot lead."""
         if self.kind == "member":
             return list(self.home.addresses())
         known = (address for state in self.home.states("worker") for address in state.addresses)
         return [*known, *reversed(self.home.addresses("member"))]
 
     def _listen(self, interface: str) -> int:
+        """Listen on the interface, and return the port."""
         if self._port is None and (last := self.folder.state.address):
-            try:  # the same port as before keeps old tokens good
+            try:  # The same port as before keeps old tokens good.
                 return self.endpoint.listen(interface, int(last.rpartition(":")[2]))
             except ClusterError:
                 pass
@@ -134,8 +143,9 @@ class Node(ABC):
         return Election(me, self.folder.state.epoch, addresses, clock.now(), founder=founder)
 
     def _loop(self) -> None:
+        """Pass arrivals and ticks to the role, until the node stops or must move."""
         tick_at = look_at = clock.now()
-        complain_at = clock.now() + 2
+        complain_at = clock.now() + FIRST_WAITING_LOG_S
         while not self._stopping and not self._rebind:
             for arrival in self.endpoint.poll(tick_at - clock.now()):
                 match arrival:
@@ -145,12 +155,13 @@ class Node(ABC):
                         self.apply(self.role.hung_up(arrival.address, clock.now(), refused=arrival.refused))
                     case Refused():
                         self._refused(arrival)
-            if (now := clock.now()) < tick_at:
+            now = clock.now()
+            if now < tick_at:
                 continue
             tick_at = now + TICK_S
             election = self.role.election
             if election.master:
-                complain_at = now + 2
+                complain_at = now + FIRST_WAITING_LOG_S
                 self._found(election.master)
             elif now > look_at:
                 look_at = now + LOOK_AROUND_S
@@ -166,6 +177,7 @@ class Node(ABC):
         self.apply([*self.role.leave(), Log("stopped")])
 
     def _look_around(self) -> None:
+        """Look for nodes that have started in this home, and for a route to the token's."""
         election = self.role.election
         if self.home.secret() == self.secret:
             known = self.home.addresses() if self.kind == "member" else self.home.addresses("member")[::-1]
@@ -184,6 +196,7 @@ class Node(ABC):
             self.log("waiting for a master; start one with `make master` or `mapreduce master`", "WARNING")
 
     def _found(self, master: Peer) -> None:
+        """Note that the node has a master."""
         if not self.joined.is_set() and self.home.secret() != self.secret:
             self.home.set_secret(self.secret)  # A master has accepted the token, so it is worth keeping.
         self.joined.set()
@@ -196,6 +209,7 @@ class Node(ABC):
             self._rebind = None if is_loopback(interface) else interface
 
     def _refused(self, refusal: Refused) -> None:
+        """Deal with a node that will not talk to this one. If the token names it, that is an error."""
         if self.token and not self.joined.is_set() and refusal.address in self.token.addresses:
             raise ClusterError(f"Cannot join {refusal.address}: {refusal.reason}.")
         self.apply(self.role.hung_up(refusal.address, clock.now(), refused=True))
@@ -207,6 +221,7 @@ class Node(ABC):
         self.apply(self.role.receive(envelope, clock.now()))
 
     def apply(self, effects: Iterable[Effect]) -> None:
+        """Carry out a role's effects, in order."""
         for effect in effects:
             match effect:
                 case Send():
@@ -215,7 +230,11 @@ class Node(ABC):
                     self.log(effect.line, effect.level)
                 case Remember():
                     state = self.folder.state
-                    state.epoch, state.addresses, state.members = astuple(effect)
+                    state.epoch, state.addresses, state.members = (
+                        effect.epoch,
+                        effect.addresses,
+                        effect.members,
+                    )
                     self.folder.save()
                 case Exit():
                     self.stop()
@@ -224,7 +243,7 @@ class Node(ABC):
 
 
 def _log_to_stderr() -> None:
-    """Unless the program that runs the node has set logging up itself."""
+    """Send the nodes' log to stderr, unless the program that runs them has set logging up itself."""
     if not _logger.hasHandlers():
         _logger.addHandler(handler := logging.StreamHandler())
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))

@@ -1,4 +1,4 @@
-"""WorkerNode."""
+"""The node that runs tasks and holds a share of the store."""
 
 import os
 import shutil
@@ -31,7 +31,7 @@ GRACE_S = 25.0
 EXIT_S = 1.0  # of the grace, for ending the tasks and clearing the scratch
 MASTERLESS_S = 2.0  # A drain waits this long for a failover.
 GAUGE_EVERY_S = 2.0
-PRINTED_BYTES_PER_S = 4 << 20  # what tasks print passes through the master, which must not drown in it
+PRINTED_BYTES_PER_S = 4 << 20  # What tasks print passes through the master, which must not drown in it.
 
 
 class WorkerNode(Node):
@@ -60,7 +60,7 @@ class WorkerNode(Node):
         self._leave_at: float | None = None
         self._master_seen_at = float("-inf")
         self._signalled = self._warned = False
-        self._waits = False  # for a master and a worker to take its last copies, while it drains
+        self._awaits_takers = False  # While it drains, it waits for others to take its last copies.
         self._left_with: LastCopies | None = None
 
     def __call__(self) -> None:
@@ -118,7 +118,7 @@ class WorkerNode(Node):
         )
 
     def _report(self, report: Report) -> None:
-        """From a slot's thread."""
+        """Pass a report from a slot's thread to the role, in the node's own thread."""
         if isinstance(report, TaskResult) and len(msgspec.msgpack.encode(report)) > MAX_PLAN_BYTES:
             # The master drops messages this large, and the result would be in every later Join too.
             excess = f"more than {MAX_PLAN_BYTES >> 20} MB of counters or further tasks"
@@ -161,20 +161,21 @@ class WorkerNode(Node):
             self._gauged_at, self.role.gauges = now, self._gauges()
 
     def _drain(self, leave_at: float, now: float) -> None:
+        """Take the drain a step further, and stop once time is up or there is no master to wait for."""
         if now > leave_at:
             self.stop()
             return
         if not self.role.draining:
             self.apply(self.role.drain())
             # A machine with a journal is meant to come back. Any other may be about to lose its disk.
-            self._waits = not self.home.nodes("member")
-            self._data_node.drain(waits_for_a_worker=self._waits)
+            self._awaits_takers = not self.home.nodes("member")
+            self._data_node.drain(waits_for_a_worker=self._awaits_takers)
         last = self._data_node.last_copies()
         if last.files and last.certain and not self._warned:
             self._warned = True
             self.log(f"last copies of stored files to hand over in {leave_at - now:.0f} s: {last.files:,}")
         has_no_master = now > self._master_seen_at + MASTERLESS_S
-        must_hand_over = self._waits and last.files
+        must_hand_over = self._awaits_takers and last.files
         if has_no_master and not must_hand_over:
             self.stop()
 
@@ -185,6 +186,7 @@ class WorkerNode(Node):
         super()._leave()
 
     def _gauges(self) -> dict[str, int]:
+        """Return the figures for memory and disk that go with each heartbeat."""
         memory_bytes = usable_memory_bytes()
         free_bytes = min(memory_bytes, psutil.virtual_memory().available)
         gauges = {"memory_bytes": memory_bytes, "memory_free_bytes": free_bytes}

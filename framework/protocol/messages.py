@@ -21,6 +21,8 @@ NO_EPOCH: Epoch = (0, "")
 
 
 class Peer(Struct, frozen=True, array_like=True):
+    """Names a node or a client, and says where it is reached."""
+
     id: str
     kind: Literal["member", "worker", "client"]  # a member holds the journal: the master or a backup
     address: str
@@ -32,11 +34,14 @@ class Peer(Struct, frozen=True, array_like=True):
 
 
 class Ask(Struct, frozen=True, tag=True):
-    """Do you hear a master?"""
+    """Asks a node whether it hears a master."""
 
 
 class Rank(NamedTuple):
-    """The lowest leads. The journal's position is negated, so that the freshest comes first."""
+    """A member's claim to lead. The lowest wins.
+
+    The journal's position is negated, so that the freshest comes first.
+    """
 
     epoch: int
     revision: int
@@ -45,6 +50,8 @@ class Rank(NamedTuple):
 
 
 class Answer(Struct, frozen=True, tag=True):
+    """Says which master the sender hears, if any, and which other nodes it knows."""
+
     master: Peer | None
     rank: Rank | None  # if the sender may lead
     addresses: tuple[str, ...]
@@ -67,6 +74,8 @@ class Join(Struct, frozen=True, tag=True):
 
 
 class Heartbeat(Struct, frozen=True, tag=True):
+    """Says that the sender is alive. A worker adds figures for its memory and disk."""
+
     gauges: dict[str, int] = {}
 
 
@@ -77,17 +86,23 @@ class Rejoin(Struct, frozen=True, tag=True):
 
 
 class Roster(Struct, frozen=True, tag=True):
+    """Tells a node whom to ask in an election, and which members hold the journal."""
+
     addresses: tuple[str, ...]
     members: tuple[str, ...]
 
 
 class Replicate(Struct, frozen=True, tag=True):
+    """Carries journal records, from the master to a backup or the other way."""
+
     records: tuple[Record, ...]
-    revision: int = 0  # the backup has all up to this once it has stored these
-    more: bool = False  # the write goes on in the next message
+    revision: int = 0  # Once it has stored these, the backup has all up to this revision.
+    more: bool = False  # The write goes on in the next message.
 
 
 class Stored(Struct, frozen=True, tag=True):
+    """Says that a backup has the journal on its disk up to this revision."""
+
     revision: int
 
 
@@ -100,21 +115,25 @@ class CheckInNow(Struct, frozen=True, tag=True):
 
 
 class Leave(Struct, frozen=True, tag=True):
-    pass
+    """Says that the sender is stopping, so that nobody waits for it."""
 
 
 class Stop(Struct, frozen=True, tag=True):
-    pass
+    """Tells a node to stop. From a client to the master, it stops the whole cluster."""
 
 
 # From a client to the master, and back
 
 
 class Submit(Struct, frozen=True, tag=True):
+    """Asks the master to run a plan. The reply comes once the plan is in the journal."""
+
     plan: Plan
 
 
 class Watch(Struct, frozen=True, tag=True):
+    """Asks how a job stands, and for what its tasks have printed since `cursor`."""
+
     job: str
     cursor: int = 0
     wait: bool = False  # reply after a moment, or as soon as the job ends
@@ -122,14 +141,20 @@ class Watch(Struct, frozen=True, tag=True):
 
 
 class Cancel(Struct, frozen=True, tag=True):
+    """Asks the master to cancel a job."""
+
     job: str
 
 
 class GetStatus(Struct, frozen=True, tag=True):
+    """Asks for a view of the cluster."""
+
     jobs: bool = True
 
 
 class Reply(Struct, frozen=True, tag=True):
+    """The master's answer to a client's request."""
+
     update: Update | None = None
     cluster: ClusterView | None = None
 
@@ -163,6 +188,8 @@ class BlockChunk(Struct, frozen=True, array_like=True):
 
 
 class Fetched(Struct, frozen=True, tag=True):
+    """Answers a Fetch with one chunk of blocks, or with the attempts whose blocks are gone."""
+
     pieces: tuple[BlockChunk, ...]  # for the first attempts asked for; the last may be partial
     missing: tuple[str, ...] = ()
 
@@ -181,6 +208,8 @@ class Call(Struct, frozen=True, tag=True):
 
 
 class Return(Struct, frozen=True, tag=True):
+    """The opaque answer of a service."""
+
     payload: bytes
 
 
@@ -195,6 +224,8 @@ Body = (
 
 
 class Envelope(Struct, frozen=True, array_like=True):
+    """A message with its sender, and the epoch that the sender is in."""
+
     sender: Peer
     epoch: Epoch
     body: Body
@@ -203,10 +234,12 @@ class Envelope(Struct, frozen=True, array_like=True):
 
 
 class Send(Struct, frozen=True):
+    """An envelope with the address that it is to go to."""
+
     address: str
     envelope: Envelope
 
 
 def reply_to(request: Envelope, me: Peer, body: Body) -> Send:
-    """For a request that belongs to no session."""
+    """Return the answer to a request that belongs to no session."""
     return Send(request.sender.address, Envelope(me, request.epoch, body, number=request.number))

@@ -10,7 +10,7 @@ from framework.plan import Assignment, Attempt, Failure, Load, Location, TaskRes
 
 
 class Prepare(Struct, frozen=True, tag=True):
-    """Comes before a worker's first attempt for a job."""
+    """Gives a worker what all of a job's tasks share. It comes before the job's first attempt there."""
 
     job: str
     shared: bytes
@@ -18,14 +18,15 @@ class Prepare(Struct, frozen=True, tag=True):
 
 
 class Locate(Struct, frozen=True, tag=True, dict=True):
-    """Where a stage's blocks are. Sent once for each worker, so that no Run grows with the stage."""
+    """Says where a stage's blocks are. It is sent once to a worker, so that no Run grows with the stage."""
 
     job: str
     stage: str
-    packed: bytes  # compressed, since on a large cluster these are most of what the master sends
+    packed: bytes  # They are compressed, since on a large cluster they are most of what the master sends.
 
     @staticmethod
     def of(job: str, stage: str, sources: Sequence[Location]) -> "Locate":
+        """Return the order for these sources, which are in task order."""
         return Locate(job, stage, zlib.compress(msgpack.encode(sources), zlib.Z_BEST_SPEED))
 
     @cached_property
@@ -34,6 +35,8 @@ class Locate(Struct, frozen=True, tag=True, dict=True):
 
 
 class Run(Struct, frozen=True, tag=True):
+    """Start an attempt."""
+
     assignment: Assignment
     located: tuple[str, ...] = ()  # stages whose sources came in a Locate
     spare: bool = False  # The worker keeps it in hand, and starts it only while it has no master.
@@ -73,6 +76,8 @@ class Release(Struct, frozen=True, tag=True):
 
 
 class Progress(Struct, frozen=True, tag=True):
+    """Says how far a running attempt has come."""
+
     attempt: Attempt
     done_bytes: int = 0
     load: Load = Load()
@@ -80,6 +85,8 @@ class Progress(Struct, frozen=True, tag=True):
 
 
 class Printed(Struct, frozen=True, tag=True):
+    """Carries what a job's tasks have printed or logged."""
+
     job: str
     output: bytes
 

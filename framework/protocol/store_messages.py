@@ -16,7 +16,7 @@ Reach = Literal["match", "children", "deep"]  # how much a search gives of the f
 
 
 class StoreError(ClusterError):
-    pass
+    """The store cannot do what was asked."""
 
 
 class Absent(StoreError):
@@ -28,6 +28,8 @@ class NoService(Absent):
 
 
 class Settings(Struct, frozen=True):
+    """What the user has chosen for the whole store."""
+
     copies: int = 2
     derived_bytes: int = 1 << 30  # on each worker
     format: int = FORMAT_VERSION
@@ -62,6 +64,8 @@ class Holder(Struct, frozen=True, array_like=True):
 
 
 class Space(Struct, frozen=True, array_like=True):
+    """How much one holder has stored, and how much room it has left."""
+
     holder: Holder
     free_bytes: int
     blobs: int = 0
@@ -93,6 +97,8 @@ class Bundle(Struct, frozen=True, array_like=True):
 
 
 class Find(Struct, frozen=True, tag=True):
+    """Asks for one page of the files and folders that match a pattern."""
+
     pattern: str
     reach: Reach = "match"
     literal: bool = False
@@ -100,6 +106,8 @@ class Find(Struct, frozen=True, tag=True):
 
 
 class Found(Struct, frozen=True, tag=True):
+    """Answers a Find, and says how to reach the files' holders."""
+
     files: list[File]
     holders: dict[str, Holder]
     next_start: str = ""  # where the next page begins, if there is one
@@ -107,19 +115,27 @@ class Found(Struct, frozen=True, tag=True):
 
 
 class LocateBlob(Struct, frozen=True, tag=True):
+    """Asks which workers have a blob."""
+
     blob: str
 
 
 class BlobHolders(Struct, frozen=True, tag=True):
+    """Answers a LocateBlob."""
+
     holders: tuple[Holder, ...]  # last those whose copy is damaged somewhere
     removed: bool
 
 
 class GetUsage(Struct, frozen=True, tag=True):
+    """Asks for the store's settings, and for each holder's room."""
+
     upload: str = ""  # blobs will be written for the change with this id
 
 
 class Usage(Struct, frozen=True, tag=True):
+    """Answers a GetUsage."""
+
     settings: Settings
     spaces: tuple[Space, ...]
     files: int
@@ -128,6 +144,8 @@ class Usage(Struct, frozen=True, tag=True):
 
 
 class Edit(Struct, frozen=True, array_like=True, gc=False):
+    """Gives one name a new meaning, or removes it."""
+
     path: str
     entry: Entry | None  # None removes the name
     expected: str | None = None  # the blob that must have the name now, or "" for none
@@ -135,7 +153,7 @@ class Edit(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Change(Struct, frozen=True, tag=True):
-    """Made whole or not at all, and once however often it is sent."""
+    """Asks for some edits, which are made whole or not at all, and once however often it is sent."""
 
     id: str
     edits: tuple[Edit, ...] = ()
@@ -150,7 +168,7 @@ class Abandon(Struct, frozen=True, tag=True):
 
 
 class Written(Struct, frozen=True, tag=True):
-    """Spares readers the wait for the holders' next check-in."""
+    """Says where a new blob is, which spares readers the wait for the holders' next check-in."""
 
     blob: str
     holders: tuple[str, ...]
@@ -180,11 +198,15 @@ class CheckIn(Struct, frozen=True, tag=True):
 
 
 class CopyOrder(Struct, frozen=True, array_like=True):
+    """Tells a worker to get a copy of a blob."""
+
     entry: Entry
     sources: tuple[Holder, ...]  # with none, the worker looks for the blob on its own machine
 
 
 class Commands(Struct, frozen=True, tag=True):
+    """Answers a CheckIn with what the worker should confirm, delete and copy."""
+
     start_again: bool = False
     confirm: tuple[str, ...] = ()  # the master was told by others that the worker has these
     delete: tuple[str, ...] = ()
@@ -197,6 +219,8 @@ class Commands(Struct, frozen=True, tag=True):
 
 
 class BlobChunk(Struct, frozen=True, array_like=True):
+    """A stretch of a blob's frames, on its way to a holder."""
+
     blob: str
     offset: int
     frames: bytes
@@ -204,17 +228,23 @@ class BlobChunk(Struct, frozen=True, array_like=True):
 
 
 class Put(Struct, frozen=True, tag=True):
+    """Asks a worker to write pieces of blobs."""
+
     pieces: tuple[BlobChunk, ...]
     bundle: Bundle | None = None  # derived files can be made again, so nobody waits for the disk
 
 
 class Get(Struct, frozen=True, tag=True):
+    """Asks for `count` frames of a blob, from the one with this number."""
+
     blob: str
     frame: int
     count: int
 
 
 class BlobFrames(Struct, frozen=True, tag=True):
+    """Answers a Get."""
+
     frames: bytes
 
 
@@ -231,10 +261,14 @@ class SmallBlobs(Struct, frozen=True, tag=True):
 
 
 class Check(Struct, frozen=True, tag=True):
+    """Asks a worker to read blobs through, and to compare their checksums."""
+
     blobs: tuple[str, ...]
 
 
 class Checked(Struct, frozen=True, tag=True):
+    """Answers a Check with the blobs that failed it."""
+
     bad: tuple[str, ...]
 
 
@@ -242,6 +276,8 @@ class Checked(Struct, frozen=True, tag=True):
 
 
 class Done(Struct, frozen=True, tag=True):
+    """Says that a request has been carried out."""
+
     warning: str = ""  # why the master may be out of date
 
 
@@ -252,6 +288,8 @@ class Later(Struct, frozen=True, tag=True):
 
 
 class Refusal(Struct, frozen=True, tag=True):
+    """Says why a request cannot be carried out."""
+
     reason: str
     absent: bool = False
 
@@ -272,6 +310,10 @@ class Link(Protocol):
     """How a client reaches the store's nodes."""
 
     def ask(self, address: str, request: StoreRequest) -> StoreReply:
-        """Raises Absent if a worker does not answer, and StoreError if no master does."""
+        """Send a request to a node, and return its reply.
 
-    def close(self) -> None: ...
+        It raises Absent if a worker does not answer, and StoreError if no master does.
+        """
+
+    def close(self) -> None:
+        """Close the link's connections."""

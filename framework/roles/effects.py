@@ -15,7 +15,7 @@ class Persist(Struct, frozen=True):
 
 
 class Remember(Struct, frozen=True):
-    """What this node needs in order to find the cluster again after a restart."""
+    """Store what this node needs in order to find the cluster again after a restart."""
 
     epoch: Epoch
     addresses: tuple[str, ...]
@@ -23,11 +23,13 @@ class Remember(Struct, frozen=True):
 
 
 class Execute(Struct, frozen=True):
+    """Give an order to the worker's executor."""
+
     order: Order
 
 
 class Exit(Struct, frozen=True):
-    pass
+    """Stop the node."""
 
 
 Effect = Send | Persist | Remember | Execute | Exit | Log

@@ -20,17 +20,22 @@ MAX_ADDRESSES = 64
 
 
 class Election:
+    """Holds one node's view of who leads, and decides when that node should lead itself."""
+
     def __init__(
         self, me: Peer, epoch: Epoch, addresses: Iterable[str], now: float, *, founder: bool = False
     ) -> None:
-        """A founder may lead a cluster that never had a master, and wins among equally fresh journals."""
+        """Begin with no master.
+
+        A founder may lead a cluster that never had one, and wins among equally fresh journals.
+        """
         self.me = me
         self.epoch = epoch
         self.master: Peer | None = None
         self.position = (0, 0)  # how far this node's journal goes
         self.addresses: dict[str, None] = {}  # the likeliest masters last
         self.roster: tuple[str, ...] = ()  # the addresses that the last master said were alive
-        self.witnesses: set[str] = set()  # ids of the nodes heard from in the last search
+        self.heard_from: set[str] = set()  # ids of the nodes heard from in the last search
         self.refused: set[str] = set()  # addresses at which nothing listened in the last search
         self.predecessor = ""  # the node whose epoch this one last ended
         self._founder = founder
@@ -49,11 +54,14 @@ class Election:
 
     @property
     def rank(self) -> Rank | None:
+        """This node's claim to lead, or None if it may not."""
         if self.me.kind == "member" and (self._founder or self.epoch[0]):
-            return Rank(-self.position[0], -self.position[1], not self._founder, self.me.id)
+            epoch, revision = self.position
+            return Rank(epoch=-epoch, revision=-revision, is_backup=not self._founder, id=self.me.id)
         return None
 
     def learn(self, addresses: Iterable[str]) -> None:
+        """Note these addresses as the likeliest to be a master's, and forget the oldest if there are many."""
         for address in addresses:
             if address != self.me.address:
                 if address not in self.addresses:
@@ -61,11 +69,12 @@ class Election:
                 self.addresses.pop(address, None)
                 self.addresses[address] = None
         while len(self.addresses) > MAX_ADDRESSES:
-            del self.addresses[oldest := next(iter(self.addresses))]
+            oldest = next(iter(self.addresses))
+            del self.addresses[oldest]
             self._awaited.discard(oldest)
 
     def receive(self, envelope: Envelope, now: float) -> list[Send]:
-        """Every envelope from another node passes here first."""
+        """Learn from an envelope, and return any answer to it. All from other nodes pass here first."""
         sender, body = envelope.sender, envelope.body
         if self._is_later(envelope.epoch) and sender.kind != "client":
             self.epoch = envelope.epoch
@@ -74,11 +83,11 @@ class Election:
             self._awaited.add(sender.address)
         if envelope.epoch == self.epoch and self.master and sender.id == self.master.id:
             if isinstance(body, Answer) and body.master is None:
-                self._search(now)  # it was restarted, and no longer leads
+                self._search(now)  # It was restarted, and does not lead any more.
             elif not isinstance(body, Ask):
                 self._deadline = now + SILENCE_S
         if self.master is None and sender.kind != "client":
-            self.witnesses.add(sender.id)
+            self.heard_from.add(sender.id)
             self.refused.discard(sender.address)
         if isinstance(body, Answer):
             self._answered(envelope, body, now)
@@ -94,6 +103,7 @@ class Election:
         return epoch > self.epoch
 
     def _asked(self, envelope: Envelope) -> None:
+        """Learn from a node's asking who the master is."""
         sender = envelope.sender
         if sender.kind == "member":
             self.learn([sender.address])
@@ -104,6 +114,7 @@ class Election:
                 self._awaited.discard(sender.address)
 
     def _answered(self, envelope: Envelope, answer: Answer, now: float) -> None:
+        """Follow the master that has answered, or note whether the sender keeps this node from leading."""
         if self.master is not None:
             return
         sender = envelope.sender
@@ -126,6 +137,7 @@ class Election:
             self._awaited.discard(sender.address)
 
     def hung_up(self, address: str, now: float, *, refused: bool) -> None:
+        """Note that a connection has closed. `refused` says that nothing listens there."""
         if self.master and self.master.address == address:
             self._deadline = min(self._deadline, now + HANGUP_S)
             if refused:
@@ -135,7 +147,10 @@ class Election:
             self.refused.add(address)
 
     def tick(self, now: float, present: Iterable[str] = ()) -> list[Send]:
-        """`present` are the addresses of the nodes that follow this one."""
+        """Ask who leads, or take the lead, if it is time to.
+
+        `present` are the addresses of the nodes that follow this one.
+        """
         if self.leading:
             # Absent nodes are still asked, to find a master that was elected beyond a network split.
             return self._ask(now, ASK_ABSENT_EVERY_S, set(present))
@@ -152,26 +167,31 @@ class Election:
         return self._ask(now, 2 * ASK_EVERY_S, self.addresses.keys() - self._few())
 
     def _few(self) -> set[str]:
-        """The likeliest masters, and now and then the next of all the others."""
+        """Return the likeliest masters, and now and then the next of all the other addresses."""
         known = list(self.addresses)
         turn, rest = divmod(self._rounds, EAGER_ROUNDS)
         likely = [address for address in known if address not in self._workers][-3:]
-        return {*likely, known[turn % len(known)]} if known and not rest else {*likely}
+        if known and not rest:
+            likely.append(known[turn % len(known)])
+        return set(likely)
 
     def _search(self, now: float) -> None:
+        """Give up the master, and begin to look for one."""
         self.master = None
-        self.witnesses, self.refused, self._workers = set(), set(), set()
+        self.heard_from, self.refused, self._workers = set(), set(), set()
         self._awaited = self.addresses.keys() & (self.roster or self.addresses)
         self._asked_at, self._rounds = float("-inf"), 0
         self._lead_at = max(self._lead_at, now + ELECTION_S)
 
     def _ask(self, now: float, every_s: float, skip: set[str]) -> list[Send]:
+        """Ask all known nodes but `skip` who leads, unless they were asked within `every_s`."""
         if now - self._asked_at < every_s:
             return []
         self._asked_at, self._rounds = now, self._rounds + 1
         return [Send(address, self._envelope(Ask())) for address in self.addresses if address not in skip]
 
     def _answer(self) -> Answer:
+        """Return what this node tells any other that asks who leads."""
         master = (self.master.address,) if self.master else ()
         return Answer(self.master, self.rank, (*self.addresses, *master))
 

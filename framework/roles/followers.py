@@ -8,11 +8,13 @@ from framework.roles.election import HANGUP_S, SILENCE_S
 from framework.roles.session import Session
 
 PAUSE_S = 2.0
-SPLIT_S = 600.0  # after this, a master or backup that vanished is taken for dead
+SPLIT_S = 600.0  # After this, a master or backup that vanished is taken for dead.
 
 
 @dataclass(eq=False, slots=True)
 class Follower:
+    """A worker or backup that has a session with the master. It is lost if it is silent past `deadline`."""
+
     session: Session
     deadline: float
     gauges: dict[str, int] = field(default_factory=dict)
@@ -24,6 +26,8 @@ class Follower:
 
 
 class Followers:
+    """Holds the master's workers and backups, and knows which have gone silent."""
+
     def __init__(self, now: float, predecessor: str = "") -> None:
         self.workers: dict[str, Follower] = {}
         self.backups: dict[str, Follower] = {}
@@ -36,34 +40,42 @@ class Followers:
         yield from self.backups.values()
         yield from self.workers.values()
 
-    def like(self, peer: Peer) -> dict[str, Follower]:
+    def of_kind(self, peer: Peer) -> dict[str, Follower]:
+        """Return the workers if the peer is one, and otherwise the backups."""
         return self.workers if peer.kind == "worker" else self.backups
 
     def last_session(self, peer: Peer) -> int:
+        """Return the id of the peer's latest session, or 0 if it has had none."""
         return self._last_sessions.get(peer.id, 0)
 
     def add(self, session: Session, now: float) -> Follower:
-        peer, self.changes = session.peer, self.changes + 1
+        """Take in a node that has opened a session, in place of any earlier one of its own."""
+        peer = session.peer
+        self.changes += 1
         self._last_sessions[peer.id] = session.id
         self._vanished_at.pop(peer.id, None)
-        follower = self.like(peer)[peer.id] = Follower(session, now + SILENCE_S)
+        follower = self.of_kind(peer)[peer.id] = Follower(session, now + SILENCE_S)
         return follower
 
     def remove(self, peer: Peer, now: float, *, left_cleanly: bool) -> None:
-        del self.like(peer)[peer.id]
+        """Forget a node that has left or is lost."""
+        del self.of_kind(peer)[peer.id]
         self.changes += 1
         if peer.kind == "member" and not left_cleanly:
             self._vanished_at[peer.id] = now
 
     def maybe_split(self, now: float) -> bool:
+        """Return whether a member has lately vanished, and so may be leading out of reach."""
         return any(now - vanished_at < SPLIT_S for vanished_at in self._vanished_at.values())
 
     def hung_up(self, address: str, now: float) -> None:
+        """Give the node at this address only a moment to connect again."""
         for follower in self:
             if follower.peer.address == address:
                 follower.deadline = min(follower.deadline, now + HANGUP_S)
 
     def overdue(self, now: float) -> list[Follower]:
+        """Return the nodes that have been silent for too long."""
         if now - self._checked_at > PAUSE_S:
             # This process was paused and could not listen, so every follower gets its full time again.
             for follower in self:

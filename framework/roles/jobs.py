@@ -16,6 +16,8 @@ from framework.tracker.tracker import JobsTracker
 
 @dataclass
 class JobService:
+    """Passes events to the tracker, and turns its effects into messages and writes to the journal."""
+
     tracker: JobsTracker
     journal: Journal
     replication: Replication
@@ -35,6 +37,7 @@ class JobService:
         return effects
 
     def track(self, event: events.Event, now: float) -> list[Effect]:
+        """Give the tracker an event, and return what the node must do about it."""
         effects: list[Effect] = []
         for effect in self.tracker.handle(event, now):
             match effect:
@@ -51,14 +54,16 @@ class JobService:
         return effects
 
     def _job_ended(self, effect: events.JobEnded, now: float) -> list[Effect]:
+        """Write a job's outcome to the journal, and once that is safe tell workers and clients."""
         view = effect.view
         ended = Ended(view.as_stored(), self.status.job_ending(view, now))
-        # If another master's journal has ended the job already, that outcome is kept.
+        # If another master's journal has ended the job already, that outcome stands.
         records = self.journal.ending(ended) if self.journal.state(view.id) == "running" else []
         return self.replication.write(
             records, lambda: [*self._tell(effect.releases), *self.status.job_ended(view.id)]
         )
 
     def _tell(self, orders: Iterable[events.Tell]) -> list[Effect]:
+        """Address the orders to those of their workers that are still there."""
         workers = self.followers.workers
         return [workers[tell.worker].session.send(tell.order) for tell in orders if tell.worker in workers]

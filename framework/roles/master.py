@@ -23,11 +23,13 @@ from framework.tracker.tracker import JobsTracker
 WORKERS = "workers"  # the record that tells the next master whom to expect, each as ID@ADDRESS
 MISSING = "missing"  # the record of the workers that were lost a moment ago
 TAKEOVERS = "takeovers"  # the record of when the last few masters began
-KEPT_TAKEOVERS = 20
+RECORDED_TAKEOVERS = 20
 ROSTER_WORKERS = 16
 
 
 class MasterRole:
+    """What a member does while it leads. It lasts for one epoch."""
+
     def __init__(self, election: Election, journal: Journal, now: float) -> None:
         self.me, self.epoch = election.me, election.epoch
         self.journal = journal
@@ -36,11 +38,11 @@ class MasterRole:
         last_workers = [word.partition("@") for word in journal.words(WORKERS)]
         expected = [id_ for id_, _, address in last_workers if address not in election.refused]
         attempt_prefix = f"{self.epoch[0]}.{self.me.id}"
-        self.tracker = JobsTracker(attempt_prefix, now, expected, election.witnesses, spares=True)
+        self.tracker = JobsTracker(attempt_prefix, now, expected, election.heard_from, spares=True)
         self.tracker.recovery.miss([*(id_ for id_, _, _ in last_workers), *journal.words(MISSING)], now)
-        awaited = [*expected, *sorted(election.witnesses)]
+        awaited = [*expected, *sorted(election.heard_from)]
         self.store = StoreService(self.me, self.replication, self.followers, awaited, now)
-        takeovers = [*map(float, journal.words(TAKEOVERS)), now][-KEPT_TAKEOVERS:]
+        takeovers = [*map(float, journal.words(TAKEOVERS)), now][-RECORDED_TAKEOVERS:]
         self.status = StatusService(self.me, self.epoch, self.tracker, journal, self.followers, self.store)
         self._jobs = JobService(
             self.tracker, journal, self.replication, self.followers, self.status, takeovers
@@ -50,7 +52,10 @@ class MasterRole:
         self._roster = messages.Roster((), ())
 
     def resume(self, members: Iterable[str], now: float) -> list[Effect]:
-        """`members` are those that this node remembers, even if its journal was lost."""
+        """Record the takeover, and take up the jobs in the journal.
+
+        `members` are those that this node remembers, even if its journal was lost.
+        """
         record = Record(TAKEOVERS, (self.epoch[0], 0), " ".join(map(str, self._jobs.takeovers)).encode())
         known = hearsay([*members, self._election.predecessor])
         effects = self.replication.write([record, *known, *self._admissions()])
@@ -58,6 +63,7 @@ class MasterRole:
         return effects + self.store.advance(now)
 
     def receive(self, envelope: Envelope, now: float) -> list[Effect]:
+        """Act on an envelope of this epoch, or from a client."""
         if is_for_store(envelope):
             effects = self.store.receive(envelope, now)
         elif envelope.sender.kind == "client":
@@ -67,20 +73,24 @@ class MasterRole:
         return effects + self.store.advance(now)
 
     def _converse(self, envelope: Envelope, now: float) -> list[Effect]:
+        """Act on an envelope from a worker or backup, or ask it to join again if some were missed."""
         last_session = self.followers.last_session(envelope.sender)
         # A late copy of a Join must not open its session a second time.
         if isinstance(envelope.body, messages.Join) and envelope.session > last_session:
             return self._admit(envelope, envelope.body, now)
-        follower = self.followers.like(envelope.sender).get(envelope.sender.id)
+        follower = self.followers.of_kind(envelope.sender).get(envelope.sender.id)
         if follower and envelope.session >= follower.session.id:
             follower.deadline = now + SILENCE_S
             verdict = follower.session.admit(envelope) if envelope.session == follower.session.id else "gap"
-            if verdict != "gap":
-                return self._hear(follower, envelope.body, now) if verdict == "next" else []
+            if verdict == "next":
+                return self._hear(follower, envelope.body, now)
+            if verdict == "stale":
+                return []
         rejoin = Envelope(self.me, self.epoch, messages.Rejoin(last_session), envelope.session)
         return [Send(envelope.sender.address, rejoin)]
 
     def tick(self, now: float) -> list[Effect]:
+        """Dismiss silent nodes, send heartbeats, and let each service do its regular work."""
         effects: list[Effect] = []
         for follower in self.followers.overdue(now):
             effects += self._dismiss(follower, now, left_cleanly=False)
@@ -92,6 +102,7 @@ class MasterRole:
         return [*effects, *self.store.tick(now), *self._release_drained(), *self.status.tick(now)]
 
     def _release_drained(self) -> list[Effect]:
+        """Tell each draining worker to stop once others have all that it holds."""
         workers = self.tracker.workers
         draining = [id_ for id_, worker in workers.items() if worker.draining]
         alone = len(draining) == len(workers) and not self.tracker.expects_workers
@@ -103,15 +114,19 @@ class MasterRole:
         return [self.followers.workers[id_].session.send(messages.Stop()) for id_ in done]
 
     def leave(self) -> list[Effect]:
+        """Tell every node that this master is stopping."""
         return self._broadcast(messages.Leave())
 
     def _serve(self, envelope: Envelope, now: float) -> list[Effect]:
+        """Answer a client's request."""
+
         def acknowledge() -> list[Effect]:
             return [self.status.reply(envelope, messages.Reply())]
 
         match envelope.body:
             case messages.Submit(plan=plan):
-                effects = self.replication.write([record := plan_record(plan)], acknowledge)
+                record = plan_record(plan)
+                effects = self.replication.write([record], acknowledge)
                 if self.journal.records[record.key] is record:  # Otherwise the client has sent it twice.
                     effects += self._jobs.track(events.JobSubmitted(plan), now)
                 return effects
@@ -127,8 +142,9 @@ class MasterRole:
         return []
 
     def _admit(self, envelope: Envelope, join: messages.Join, now: float) -> list[Effect]:
+        """Open a session with a node that has joined, and pass on what it holds."""
         peer, effects = envelope.sender, list[Effect]()
-        known = self.followers.like(peer).get(peer.id)
+        known = self.followers.of_kind(peer).get(peer.id)
         if known and known.peer != peer:  # The node restarted before its silence was noticed.
             effects, known = self._dismiss(known, now, left_cleanly=False), None
         follower = self.followers.add(Session(self.me, peer, self.epoch, envelope.session, received=1), now)
@@ -158,6 +174,7 @@ class MasterRole:
         return effects + self._jobs.track(event, now)
 
     def _dismiss(self, follower: Follower, now: float, *, left_cleanly: bool) -> list[Effect]:
+        """End the session with a node that has left or is lost."""
         peer = follower.peer
         self.followers.remove(peer, now, left_cleanly=left_cleanly)
         what = "worker" if peer.kind == "worker" else "backup"
@@ -170,10 +187,12 @@ class MasterRole:
         ]
 
     def _admissions(self) -> list[Record]:
+        """Return the records that list this node and its backups as members."""
         holders = (self.me, *(backup.peer for backup in self.followers.backups.values()))
         return [self.journal.admitting(peer.id, peer.host) for peer in holders]
 
     def _publish_workers(self) -> list[Effect]:
+        """Write down which workers are here and which are missing, for the next master."""
         present = [f"{id_}@{worker.peer.address}" for id_, worker in self.followers.workers.items()]
         return self.replication.write(
             Record(key, (self.epoch[0], self.replication.revision), " ".join(words).encode())
@@ -182,19 +201,18 @@ class MasterRole:
         )
 
     def _publish_roster(self) -> list[Effect]:
-        """Tells every node, if that has changed, who the members are and whom to ask in an election."""
-        witnesses = [
-            *islice(self.followers.workers.values(), ROSTER_WORKERS),
-            *self.followers.backups.values(),
-        ]
-        addresses = (*(follower.peer.address for follower in witnesses), self.me.address)
-        if (roster := messages.Roster(addresses, tuple(sorted(self.journal.members)))) == self._roster:
+        """Tell every node who the members are and whom to ask in an election, if that has changed."""
+        listed = [*islice(self.followers.workers.values(), ROSTER_WORKERS), *self.followers.backups.values()]
+        addresses = (*(follower.peer.address for follower in listed), self.me.address)
+        roster = messages.Roster(addresses, tuple(sorted(self.journal.members)))
+        if roster == self._roster:
             return []
         self._roster, self._election.roster = roster, addresses
         self._election.learn(addresses)
         return self._broadcast(roster)
 
     def _hear(self, follower: Follower, body: Body, now: float) -> list[Effect]:
+        """Act on the next message of a node's session."""
         match body:
             case TaskResult() | Failure() | Progress():
                 return self._jobs.track(events.Reported(follower.peer.id, body), now)

@@ -15,6 +15,8 @@ from framework.tracker.events import Log
 
 
 class MemberRole(NodeRole):
+    """Stores the master's records as a backup, and has a MasterRole while it leads."""
+
     def __init__(
         self, election: Election, first_session: int, members: tuple[str, ...], journal: Journal
     ) -> None:
@@ -70,8 +72,12 @@ class MemberRole(NodeRole):
 
     def _obey(self, body: Body) -> list[Effect]:
         assert self.session
-        if not isinstance(body, Replicate) or (records := self.session.assemble(body)) is None:
+        if not isinstance(body, Replicate):
+            return []
+        records = self.session.assemble(body)
+        if records is None:
             return []
         changed = self.journal.merge(records)
         self.election.position = self.journal.rank(POSITION)
-        return [*([Persist(tuple(changed))] if changed else []), *self._tell_master(Stored(body.revision))]
+        effects: list[Effect] = [Persist(tuple(changed))] if changed else []
+        return effects + self._tell_master(Stored(body.revision))

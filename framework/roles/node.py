@@ -14,8 +14,10 @@ SESSIONS_APART = 1 << 20  # A restarted node skips this many session ids, which 
 
 
 class NodeRole(ABC):
+    """Runs a node's election and its session with the master. A subclass says what the session carries."""
+
     def __init__(self, election: Election, first_session: int, members: tuple[str, ...]) -> None:
-        """`first_session` should be higher than any session id that this node used before a restart."""
+        """Begin with no session. `first_session` should be above any id that was used before a restart."""
         self.election = election
         self.me = election.me
         self.members = members
@@ -27,12 +29,14 @@ class NodeRole(ABC):
 
     @abstractmethod
     def _opening(self) -> list[Body]:
-        """The first envelopes of a session: a Join, and the node's whole state."""
+        """Return the first messages of a session: a Join, and the node's whole state."""
 
     @abstractmethod
-    def _obey(self, body: Body) -> list[Effect]: ...
+    def _obey(self, body: Body) -> list[Effect]:
+        """Act on a message from the master that is meant for this kind of node."""
 
     def receive(self, envelope: Envelope, now: float) -> list[Effect]:
+        """Act on an envelope from anyone."""
         sends = []
         if envelope.sender.kind != "client" or isinstance(envelope.body, messages.Ask):
             sends = self.election.receive(envelope, now)
@@ -44,6 +48,7 @@ class NodeRole(ABC):
         return effects if self.election.master else effects + self._elect(now)
 
     def tick(self, now: float) -> list[Effect]:
+        """Let time pass for the election, and send a heartbeat if one is due."""
         effects = self._elect(now)
         if self.session and now - self._beat_at >= HEARTBEAT_S:
             self._beat_at = now
@@ -51,23 +56,29 @@ class NodeRole(ABC):
         return effects
 
     def hung_up(self, address: str, now: float, *, refused: bool) -> list[Effect]:
+        """Act on a connection's closing. `refused` says that nothing listens there."""
         self.election.hung_up(address, now, refused=refused)
         return [] if self.election.master else self._elect(now)
 
     def _elect(self, now: float) -> list[Effect]:
+        """Let the election ask or take the lead, and follow its outcome."""
         sends = self.election.tick(now, self._followers())
         return [*self._settle(now), *sends]
 
     def leave(self) -> list[Effect]:
+        """Say that this node is stopping."""
         return self._tell_master(messages.Leave())
 
     def _followers(self) -> Iterable[str]:
+        """Return the addresses of the nodes that follow this one."""
         return ()
 
     def _tell_master(self, body: Body) -> list[Effect]:
+        """Send a message in the session. With no session it goes unsaid."""
         return [self.session.send(body)] if self.session else []
 
     def _deliver(self, envelope: Envelope, now: float) -> list[Effect]:
+        """Act on an envelope that is not the election's, if it is the next of the session."""
         session, body = self.session, envelope.body
         if envelope.sender.kind == "client" and isinstance(body, messages.Stop) and session is None:
             return [Log("stopping, as asked"), Exit()]
@@ -77,8 +88,11 @@ class NodeRole(ABC):
             # Session ids come from the clock, which may have been set back since an earlier process ran.
             self._next_session = max(self._next_session, body.last_session + SESSIONS_APART)
             return self._join(session.peer)
-        if (verdict := session.admit(envelope)) != "next":
-            return self._join(session.peer) if verdict == "gap" else []
+        verdict = session.admit(envelope)
+        if verdict == "gap":
+            return self._join(session.peer)
+        if verdict == "stale":
+            return []
         match body:
             case messages.Roster():
                 self.election.learn(body.addresses)
@@ -95,7 +109,8 @@ class NodeRole(ABC):
         """Bring the session in line with what the election now says."""
         election, effects = self.election, list[Effect]()
         remember = Remember(election.epoch, tuple(election.addresses), self.members)
-        if (gist := (remember.epoch, set(remember.addresses), remember.members)) != self._remembered:
+        gist = remember.epoch, set(remember.addresses), remember.members  # A new order is not worth a write.
+        if gist != self._remembered:
             self._remembered = gist
             effects.append(remember)
         master = None if election.leading else election.master
@@ -109,6 +124,7 @@ class NodeRole(ABC):
         return effects
 
     def _join(self, master: Peer) -> list[Effect]:
+        """Open a new session with the master."""
         self._next_session += 1
         session = self.session = Session(self.me, master, self.election.epoch, self._next_session)
         return [session.send(body) for body in self._opening()]

@@ -21,6 +21,8 @@ Then = Callable[[], list[Effect]]
 
 
 class Replication:
+    """Writes records to the master's journal and its backups', and runs what waits for them."""
+
     def __init__(self, epoch: Epoch, journal: Journal, backups: dict[str, Follower]) -> None:
         self.revision = 1
         self.on_change: Callable[[list[Record]], None] = lambda records: None
@@ -33,33 +35,38 @@ class Replication:
         return len(self.journal.members) >= QUORUM_FROM
 
     def behind(self, revision: int = 1) -> list[str]:
-        """The members that are away, or have yet to store this revision."""
+        """Return the members that are away, or have yet to store this revision."""
         having = {id_ for id_, backup in self._backups.items() if backup.revision >= revision}
         return sorted(self.journal.members.keys() - having - {self.epoch[1]})
 
     def has_majority(self, revision: int = 1) -> bool:
+        """Return whether most members have stored this revision."""
         return 2 * len(self.behind(revision)) < len(self.journal.members)
 
     def write(self, records: Iterable[Record], then: Then = list) -> list[Effect]:
-        """For jobs. `then` runs once these records, and all before them, are on every live backup."""
+        """Write records. `then` runs once they, and all before them, are on every live backup."""
         effects = self._merge(records)
         self._writes.append((self.revision, then))
         return effects + self.acknowledge()
 
     def probe(self) -> list[Effect]:
-        """An empty write, which only backups that still follow this master confirm."""
+        """Send an empty write, which only backups that still follow this master confirm."""
         return self._broadcast([]) if self.needs_majority else []
 
     def when_committed(self, then: Then) -> list[Effect]:
-        """For the store. With three members or more, `then` waits for a majority instead."""
+        """Run `then` once all writes so far are safe enough for the store.
+
+        With three members or more they must be on a majority, and otherwise on every live backup.
+        """
         self._commits.append((self.revision, then))
         return self.acknowledge()
 
     def catch_up(self, backup: Follower) -> list[Effect]:
+        """Send the whole journal to a backup that has joined."""
         return [backup.session.send(body) for body in batches(self.journal.records.values(), self.revision)]
 
     def acknowledge(self) -> list[Effect]:
-        """Called when a backup has stored more, or is gone."""
+        """Run what has waited for writes that are now safe, as when a backup has stored more or left."""
         effects: list[Effect] = []
         while self._writes and self._on_live_backups(self._writes[0][0]):
             effects += self._writes.popleft()[1]()
@@ -72,6 +79,7 @@ class Replication:
         return all(backup.revision >= revision for backup in self._backups.values())
 
     def _merge(self, records: Iterable[Record]) -> list[Effect]:
+        """Merge records into the journal, and store and send those that changed it."""
         if not (changed := self.journal.merge(records)):
             return []
         changed += self.journal.merge([Record(POSITION, (self.epoch[0], self.revision + 1), b"")])
@@ -80,13 +88,14 @@ class Replication:
         return effects
 
     def _broadcast(self, records: list[Record]) -> list[Effect]:
+        """Send records to every backup, as the next revision."""
         self.revision += 1
         bodies = list(batches(records, self.revision))
         return [backup.session.send(body) for backup in self._backups.values() for body in bodies]
 
 
 def batches(records: Iterable[Record], revision: int = 0) -> Iterator[Replicate]:
-    """One write, in messages that are small enough to send."""
+    """Yield one write as messages that are small enough to send."""
     batch: list[Record] = []
     size_bytes = 0
     for record in records:

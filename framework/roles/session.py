@@ -11,7 +11,10 @@ HEARTBEAT_S = 0.5
 
 @dataclass(slots=True)
 class Session:
-    """Nothing is sent twice. After a gap the node opens a new session, which starts from its whole state."""
+    """Numbers the envelopes that go each way between the master and one node.
+
+    Nothing is sent twice. After a gap the node opens a new session, which starts from its whole state.
+    """
 
     me: Peer
     peer: Peer
@@ -22,10 +25,12 @@ class Session:
     _records: list[Record] = field(default_factory=list)
 
     def send(self, body: Body) -> Send:
+        """Return a message in the session's next envelope."""
         self.sent += 1
         return Send(self.peer.address, Envelope(self.me, self.epoch, body, self.id, self.sent))
 
     def admit(self, envelope: Envelope) -> Literal["next", "stale", "gap"]:
+        """Say whether an envelope is the next, an old one, or comes after a gap. The next one is counted."""
         if envelope.session != self.id or envelope.number <= self.received:
             return "stale"
         if envelope.number > self.received + 1:
@@ -34,7 +39,7 @@ class Session:
         return "next"
 
     def assemble(self, batch: Replicate) -> list[Record] | None:
-        """The records of a write, once its last batch has come."""
+        """Collect one batch of a write. Return the write's records once its last batch has come."""
         self._records += batch.records
         if batch.more:
             return None

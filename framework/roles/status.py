@@ -16,12 +16,23 @@ from framework.tracker.tracker import JobsTracker
 from framework.views import LAST_OUTPUT, ClusterView, JobView, NodeView, Update
 
 WATCH_S = 0.1
-OUTPUT_LINGER_S = 5.0  # for clients to read the last of it; the journal keeps only the end
+OUTPUT_LINGER_S = 5.0  # Clients get time to read the last of it, since the journal has only the end.
 EVIDENCE_JOBS = 16
+
+
+@dataclass(eq=False, slots=True)
+class _Watcher:
+    """A client's Watch that has yet to be answered."""
+
+    due_at: float
+    request: Envelope
+    watch: Watch
 
 
 @dataclass(eq=False)
 class StatusService:
+    """Answers clients' questions about jobs and nodes, and holds what tasks have printed."""
+
     _me: Peer
     _epoch: Epoch
     _tracker: JobsTracker
@@ -35,45 +46,57 @@ class StatusService:
         self._output_expires: dict[str, float] = {}
         self._ending: dict[str, JobView] = {}  # ended, but not yet safe on every backup
         self._evidence: dict[str, Evidence] = {}  # of the last jobs to fail, with what the journal leaves out
-        self._watchers: list[tuple[float, Envelope, Watch]] = []
+        self._watchers: list[_Watcher] = []
 
     def reply(self, request: Envelope, reply: Reply) -> Send:
+        """Return a reply, addressed to the sender of the request."""
         return Send(request.sender.address, Envelope(self._me, self._epoch, reply, number=request.number))
 
     def printed(self, printed: Printed) -> None:
+        """Add to the output of a running job."""
         if printed.job in self._tracker.jobs:
             self._output[printed.job].add(printed.output)
 
     def job_ending(self, view: JobView, now: float) -> bytes:
-        """Returns the output to keep with it."""
+        """Note that a job has ended, and return the output to store with it.
+
+        Clients see it as running until `job_ended`.
+        """
         self._ending[view.id] = replace(view, state="running", attempts=(), evidence=None)
         if view.evidence:
             self._evidence = dict([*self._evidence.items(), (view.id, view.evidence)][-EVIDENCE_JOBS:])
         self._output_expires[view.id] = now + OUTPUT_LINGER_S
-        return self._output[view.id].kept()
+        return self._output[view.id].for_history()
 
     def job_ended(self, job: str) -> list[Send]:
+        """Tell a job's watchers of its end, now that the journal has that safely."""
         self._ending.pop(job, None)
-        self._watchers = [(0 if w.job == job else due, envelope, w) for due, envelope, w in self._watchers]
+        for watcher in self._watchers:
+            if watcher.watch.job == job:
+                watcher.due_at = 0
         return self._answer_watchers(0)
 
     def watch(self, envelope: Envelope, watch: Watch, now: float) -> list[Send]:
+        """Answer a Watch, at once or when it falls due."""
         running = watch.job in self._tracker.jobs or watch.job in self._ending
-        self._watchers.append((now + WATCH_S if watch.wait and running else now, envelope, watch))
+        due_at = now + WATCH_S if watch.wait and running else now
+        self._watchers.append(_Watcher(due_at, envelope, watch))
         return self._answer_watchers(now)
 
     def tick(self, now: float) -> list[Send]:
+        """Let go of old output, and answer the watchers that are due."""
         for job in [job for job, expires in self._output_expires.items() if now > expires]:
             del self._output_expires[job]
             self._output.pop(job, None)
         return self._answer_watchers(now)
 
     def _answer_watchers(self, now: float) -> list[Send]:
-        due = [(envelope, watch) for due_at, envelope, watch in self._watchers if due_at <= now]
-        self._watchers = [watcher for watcher in self._watchers if watcher[0] > now]
-        return [self.reply(envelope, Reply(self.update(watch))) for envelope, watch in due]
+        due = [watcher for watcher in self._watchers if watcher.due_at <= now]
+        self._watchers = [watcher for watcher in self._watchers if watcher.due_at > now]
+        return [self.reply(watcher.request, Reply(self.update(watcher.watch))) for watcher in due]
 
     def update(self, watch: Watch) -> Update | None:
+        """Return how a job stands, running or ended, or None if it is not known."""
         tail, workers = self._output.get(watch.job, Tail()), self._tracker.workers
         addresses: tuple[str, ...] = ()
         if job := self._tracker.jobs.get(watch.job):
@@ -85,25 +108,33 @@ class StatusService:
             view = ended.view if watch.attempts else replace(ended.view, attempts=())
             if view.evidence and watch.job in self._evidence:
                 view = replace(view, evidence=self._evidence[watch.job])
-            if not tail.cursor:
-                tail.add(b"" if watch.cursor > 0 else ended.output)
+            if not tail.cursor and watch.cursor <= 0:
+                tail.add(ended.output)
         elif state := self._journal.state(watch.job):
             error = "Its details have left the history." if state == "failed" else ""
             view = JobView(watch.job, "", state, 0, error=error, expired=True)
         else:
             return None
         slots = sum(worker.slots for worker in workers.values())
-        output = tail.kept() if watch.cursor == LAST_OUTPUT else tail.since(watch.cursor)
+        output = tail.for_history() if watch.cursor == LAST_OUTPUT else tail.since(watch.cursor)
         return Update(view, output, tail.cursor, addresses, slots)
 
     def cluster(self, *, jobs: bool = True) -> ClusterView:
+        """Return a view of the nodes, and with `jobs` of the jobs too."""
+
         def node(peer: Peer, gauges: dict[str, int]) -> NodeView:
             view = NodeView(peer.id, peer.pid, peer.host, peer.address, gauges=gauges)
-            if not (worker := self._tracker.workers.get(peer.id)):
+            worker = self._tracker.workers.get(peer.id)
+            if worker is None:
                 return view
-            running, fault = len(worker.running), worker.fault
-            view = replace(view, slots=worker.slots, resources=worker.resources)
-            return replace(view, running=running, draining=worker.draining, fault=fault)
+            return replace(
+                view,
+                slots=worker.slots,
+                resources=worker.resources,
+                running=len(worker.running),
+                draining=worker.draining,
+                fault=worker.fault,
+            )
 
         views = {}
         if jobs:

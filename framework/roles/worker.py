@@ -26,12 +26,16 @@ from framework.tracker.events import Log
 
 @dataclass(slots=True)
 class _Running:
+    """An attempt that this worker runs, with the last that it has reported."""
+
     started_at: float
     progress: Progress
 
 
 @dataclass(slots=True)
 class _HeldJob:
+    """Holds one job's attempts on this worker. All are by attempt id, unless they say otherwise."""
+
     running: dict[str, _Running] = field(default_factory=dict)
     finished: dict[str, TaskResult] = field(default_factory=dict)
     freed: dict[tuple[int, int], TaskResult] = field(default_factory=dict)  # by version and task
@@ -40,10 +44,13 @@ class _HeldJob:
     slots: dict[str, int] = field(default_factory=dict)  # for each stage whose tasks take several
 
     def slots_held(self) -> int:
+        """Return how many slots the job's running attempts take."""
         return sum(self.slots.get(each.progress.attempt.stage, 1) for each in self.running.values())
 
 
 class WorkerRole(NodeRole):
+    """Passes the master's orders to the executor and its reports back, and remembers both."""
+
     def __init__(
         self,
         election: Election,
@@ -59,12 +66,12 @@ class WorkerRole(NodeRole):
         self._now = 0.0  # of the last message or tick
 
     def drain(self) -> list[Effect]:
-        """The node leaves when the master says Stop, or when its time is up."""
+        """Begin to drain. The node leaves when the master says Stop, or when its time is up."""
         self.draining = True
         return [Log("draining: it takes no new task, and hands over its data"), *self._tell_master(Drain())]
 
     def report(self, report: Report) -> list[Effect]:
-        """Something happened in a slot. With no master it goes unsaid until the next Join."""
+        """Note what has happened in a slot, and tell the master. With none, the next Join will."""
         if isinstance(report, Printed):
             return self._tell_master(report)
         attempt = report.attempt
@@ -84,7 +91,8 @@ class WorkerRole(NodeRole):
             effects.append(Log(f"{_name(attempt)} failed: {report.reason}".partition("\n")[0], "WARNING"))
         else:
             held.finished[attempt.id] = report
-            effects += [Log(f"{_name(attempt)} finished in {report.seconds:.2f} s")] if ran else []
+            if ran:
+                effects.append(Log(f"{_name(attempt)} finished in {report.seconds:.2f} s"))
         return effects + self._start_spares()
 
     def _settle(self, now: float) -> list[Effect]:
@@ -92,7 +100,7 @@ class WorkerRole(NodeRole):
         return super()._settle(now) + self._start_spares()
 
     def _start_spares(self) -> list[Effect]:
-        """They keep the slots busy until there is a master again, which hears of them in the Join."""
+        """Start spares in the free slots if there is no master. The next hears of them in the Join."""
         if self.session or self.draining:
             return []
         free = max(0, self._slots - sum(held.slots_held() for held in self.jobs.values()))

@@ -13,7 +13,7 @@ from framework.tracker.tasksets import Running
 
 
 class Capacity(Protocol):
-    """A worker, as far as it matters here."""
+    """What admission needs to know of a worker."""
 
     slots: int
     resources: dict[str, int]
@@ -22,19 +22,21 @@ class Capacity(Protocol):
 
 
 def is_at_limit(job: TrackedJob, demand: Demand | None) -> bool:
+    """Return whether the demand's step has as many attempts running as its concurrency allows."""
     if demand is None or demand.concurrency is None or job.slots_held < demand.concurrency:
         return False
     others = (job.demand_of(running.attempt.stage) for running in job.running())
-    return sum(other is not None and other.step == demand.step for other in others) >= demand.concurrency
+    of_its_step = [other for other in others if other and other.step == demand.step]
+    return len(of_its_step) >= demand.concurrency
 
 
 def can_serve(worker: Capacity, demand: Demand | None) -> bool:
-    """Whether it could once it is idle."""
+    """Return whether the worker could run such a task once it is idle."""
     return demand is None or worker.is_scheduler or demand.fits(worker.slots, worker.resources)
 
 
 def shortages(worker: Capacity, demand: Demand | None) -> set[str]:
-    """The resources of which the worker has too little free at present."""
+    """Return the resources of which the worker has too little free for such a task."""
     if worker.is_scheduler:
         return set()
     used = Counter[str]()
@@ -45,10 +47,11 @@ def shortages(worker: Capacity, demand: Demand | None) -> set[str]:
 
 
 def unserved(job: TrackedJob, workers: Iterable[Capacity]) -> tuple[str, ...]:
-    """A line for each demand of the job's unfinished stages that no worker can meet."""
+    """Return a line for each demand of the job's unfinished stages that no worker can meet."""
     present = list(workers)
     stages = (tracked for tracked in job.stages.values() if tracked.tasks and not tracked.complete)
-    demands = (demand for tracked in stages if (demand := tracked.stage.demand) and demand.needs)
+    stated = (tracked.stage.demand for tracked in stages)
+    demands = (demand for demand in stated if demand and demand.needs)
     lacking = (demand for demand in demands if not any(can_serve(worker, demand) for worker in present))
     return tuple(dict.fromkeys(map(_waiting_for, lacking)))
 
@@ -62,4 +65,5 @@ def _waiting_for(demand: Demand) -> str:
 
 
 def _taken(demand: Demand | None) -> Mapping[str, int]:
+    """Return how much of each resource such a task holds while it runs."""
     return {CPU: 1} | (demand.needs if demand else {})

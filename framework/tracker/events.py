@@ -12,17 +12,24 @@ CLIENT = "client"  # in `Failure.lost`: what the task could not reach is the cli
 
 
 class JobSubmitted(Struct, frozen=True):
+    """A plan has come, from a client or from the journal."""
+
     plan: Plan
     takeovers: tuple[float, ...] = ()  # if it comes from the journal: when each new master began
 
 
 class CancelRequested(Struct, frozen=True):
+    """A job is to end at once."""
+
     job: str
     error: str = ""  # With one, the job has failed for a cause outside its tasks.
 
 
 class WorkerJoined(Struct, frozen=True):
-    """Also sent again by a known worker: what it says here replaces what was known of it."""
+    """A worker is there, with all that it holds.
+
+    A known worker may send it again, and what it then says replaces what was known of it.
+    """
 
     worker: str
     address: str
@@ -45,6 +52,8 @@ class SchedulerJoined(Struct, frozen=True):
 
 
 class Placed(Struct, frozen=True):
+    """An outside scheduler has started an attempt on one of its workers."""
+
     scheduler: str
     attempt: str
     run: str  # A scheduler may run an attempt again by itself, and each run has its own id.
@@ -62,24 +71,34 @@ class GivenUp(Struct, frozen=True):
 
 
 class WorkerDraining(Struct, frozen=True):
+    """A worker must go soon, and takes no new task."""
+
     worker: str
 
 
 class WorkerLost(Struct, frozen=True):
+    """A worker is gone, with its attempts and blocks."""
+
     worker: str
     left_cleanly: bool = False
 
 
 class Reported(Struct, frozen=True):
+    """A worker has news of an attempt."""
+
     worker: str
     report: TaskResult | Failure | Progress
 
 
 class Tick(Struct, frozen=True):
+    """Time has passed. It comes several times a second."""
+
     maybe_split: bool = False  # another master may be leading, out of reach
 
 
 class Tell(Struct, frozen=True):
+    """Send an order to a worker."""
+
     worker: str
     order: Order
 
@@ -99,6 +118,8 @@ class JobEnded(Struct, frozen=True):
 
 
 class Log(Struct, frozen=True):
+    """Write a line to the node's log."""
+
     line: str
     level: Literal["INFO", "WARNING"] = "INFO"
 

@@ -25,6 +25,8 @@ TaskId = tuple[str, int]  # stage and number
 
 @dataclass(slots=True)
 class _Task:
+    """Holds what has gone wrong with one task since it last finished."""
+
     avoid: dict[str, None] = field(default_factory=dict)  # workers on which it went wrong, the latest last
     unable: set[str] = field(default_factory=set)  # workers that could not run it
     stranded_since: float | None = None  # when no worker was first left to run it
@@ -39,12 +41,17 @@ class _Task:
 
 @dataclass(slots=True)
 class _Bench:
+    """Says until when a worker gets none of the job's tasks, and for how long that was."""
+
     until: float
     seconds: float
 
 
 class Faults:
-    """Methods that charge a task return its number of tries if it must be given up, and otherwise 0."""
+    """Holds what has gone wrong with one job's tasks, and on which workers.
+
+    Methods that charge a task return its number of tries if it must be given up, and otherwise 0.
+    """
 
     def __init__(self) -> None:
         self.benched: dict[str, _Bench] = {}  # until they have finished a task again
@@ -55,39 +62,51 @@ class Faults:
         self._tasks: defaultdict[TaskId, _Task] = defaultdict(_Task)
 
     def forget_tasks(self) -> None:
+        """Forget the faults of tasks, since a checkpoint's stages may have the same names."""
         self._tasks.clear()
 
     def has_failed(self, task: TaskId) -> bool:
+        """Return whether anything has gone wrong with the task since it last finished."""
         return task in self._tasks
 
     def is_suspect(self, task: TaskId) -> bool:
+        """Return whether the task has lost so many workers that it may be what takes them down."""
         return task in self._tasks and len(self._tasks[task].losses) >= SUSPECT_AFTER_LOSSES
 
     def is_benched(self, worker: str, now: float) -> bool:
-        """Once its time is up, the worker's next task shows whether it is well."""
+        """Return whether the worker must get no task yet. Once its time is up, its next task tests it."""
         return worker in self.benched and now < self.benched[worker].until
 
     def suits(self, task: TaskId, worker: str, usable: Callable[[], Collection[str]]) -> bool:
-        """A task goes to a worker that it has not failed on, or else to the one it failed on longest ago."""
-        if worker not in (avoid := self._tasks[task].avoid):
+        """Return whether a task that has failed may go to this worker.
+
+        It goes to one that it has not failed on, or else to the one that it failed on longest ago.
+        """
+        avoid = self._tasks[task].avoid
+        if worker not in avoid:
             return True
         others = usable()
-        return all(other in avoid for other in others) and worker == next(w for w in avoid if w in others)
+        if any(other not in avoid for other in others):
+            return False
+        return worker == next(other for other in avoid if other in others)
 
     def untried(self, task: TaskId, workers: Collection[str]) -> list[str]:
+        """Return those of the workers on which the task has not gone wrong."""
         return [worker for worker in workers if worker not in self._tasks[task].avoid]
 
     def avoid(self, task: TaskId, worker: str) -> None:
+        """Note that the task has just gone wrong on this worker."""
         self._tasks[task].avoid.pop(worker, None)
         self._tasks[task].avoid[worker] = None
 
     def crashed(self, task: TaskId) -> int:
+        """Charge the task with the death of its process."""
         record = self._tasks[task]
         record.crashes += 1
         return record.crashes if record.crashes >= MAX_CRASHES else 0
 
     def crashes_everything(self, task: TaskId, worker: str, workers: Collection[str]) -> bool:
-        """Notes the task's crash on `worker`. True if many have crashed there, and none on some other."""
+        """Note a crash on `worker`, and return whether many crash there and none on another."""
         self._crashed_on[worker].add(task)
         is_many = len(self._crashed_on[worker]) >= MAX_CRASHED_TASKS
         return is_many and any(other not in self._crashed_on for other in workers)
@@ -100,11 +119,13 @@ class Faults:
         return tries.total() if tries[worker] >= MAX_DAMAGED_TRIES else 0
 
     def missed_client(self, task: TaskId) -> int:
+        """Charge the task with a try in which it could not reach the client."""
         record = self._tasks[task]
         record.client_misses += 1
         return record.client_misses if record.client_misses >= MAX_CLIENT_MISSES else 0
 
     def unreadable(self, task: TaskId, now: float) -> int:
+        """Charge the task with a try in which it could not read its input blocks."""
         record = self._tasks[task]
         if not record.unreadable:
             record.unreadable_since = now
@@ -113,10 +134,11 @@ class Faults:
         return record.unreadable if hopeless else 0
 
     def has_lost_a_worker(self, task: TaskId) -> bool:
+        """Return whether a worker has been lost while it ran this task."""
         return task in self._tasks and bool(self._tasks[task].losses)
 
     def worker_left(self, *, unprovoked: bool) -> None:
-        """Resets the counts that a departure explains. `unprovoked` says that no task can have caused it."""
+        """Reset the counts that a departure explains. `unprovoked` says that no task caused it."""
         self._departures += 1
         for record in self._tasks.values():
             record.unreadable = 0
@@ -124,6 +146,7 @@ class Faults:
                 record.losses_in_a_row = 0
 
     def lost_its_worker(self, task: TaskId) -> int:
+        """Charge the task with the loss of the worker that has just left."""
         record = self._tasks[task]
         record.losses.add(self._departures)
         record.losses_in_a_row += 1
@@ -131,6 +154,7 @@ class Faults:
         return len(record.losses) if hopeless else 0
 
     def bench(self, worker: str, cause: str, now: float) -> None:
+        """Keep the job's tasks from a worker for a time, which doubles until the worker is well."""
         if not self.is_benched(worker, now):  # Tasks that ran side by side count as one fault.
             last = self.benched.get(worker)
             seconds = min(2 * last.seconds, LONGEST_BENCH_S) if last else FIRST_BENCH_S
@@ -138,33 +162,38 @@ class Faults:
         self.causes[worker] = cause
 
     def none_can_run(self, task: TaskId, worker: str, workers: Collection[str], now: float) -> bool:
-        """Notes that `worker` could not run the task. True if no other worker is left to try."""
+        """Note that `worker` could not run the task, and return whether no other is left to try."""
         unable = self._tasks[task].unable
         unable.add(worker)
         return all(other in unable or self.is_benched(other, now) for other in workers)
 
     def stranded_s(self, task: TaskId, now: float) -> float:
+        """Return for how long no worker has been left to run the task. The first call starts the count."""
         record = self._tasks[task]
         if record.stranded_since is None:
             record.stranded_since = now
         return now - record.stranded_since
 
     def finished(self, attempt: Attempt, worker: str, started_at: float) -> None:
+        """Clear the task and its worker of their faults, since the attempt has succeeded."""
         self._crashed_on.pop(worker, None)
-        if record := self._tasks.pop(id_of(attempt), None):
+        record = self._tasks.pop(id_of(attempt), None)
+        if record and record.losses:
             # This task does not kill workers. If it lost one on which another task did not run, then
             # workers are dying by themselves, and that other task is not to blame either.
-            for other in self._tasks.values() if record.losses else ():
+            for other in self._tasks.values():
                 if not record.losses <= other.losses:
                     other.losses_in_a_row = 0
         if worker in self.benched and started_at >= self.benched[worker].until:
             del self.benched[worker]
 
     def warnings(self) -> tuple[str, ...]:
+        """Return a line for each worker that was benched, and each on which damage was found."""
         benched = [f"Worker {worker} was benched: {cause}" for worker, cause in self.causes.items()]
         damaged = [f"A task of worker {worker} ran again: {cause}." for worker, cause in self._damage.items()]
         return (*benched, *damaged)
 
 
 def id_of(attempt: Attempt) -> TaskId:
+    """Return the task that this is an attempt at."""
     return attempt.stage, attempt.task

@@ -17,12 +17,17 @@ MIN_LONE_BYTES = 1 << 20  # A stage's only task is not worth dividing if it has 
 def find_holdup(
     plan: Plan, attempts: Iterable[AttemptView], stages: Mapping[str, TrackedStage], slots: int, now: float
 ) -> Holdup | None:
-    """`attempts` are those of `stages`, oldest first."""
+    """Return the worst holdup, if it is long enough to mention.
+
+    `attempts` are those of `stages`, oldest first.
+    """
     elapsed_s = now - plan.submitted_at
     if slots < 2 or elapsed_s < MIN_S:  # With one slot, no other waits.
         return None
     by_stage: defaultdict[str, dict[int, AttemptView]] = defaultdict(dict)
-    for attempt in (attempt for attempt in attempts if stages[attempt.stage].stage.role == "major"):
+    for attempt in attempts:
+        if stages[attempt.stage].stage.role != "major":
+            continue
         tasks = by_stage[attempt.stage]
         is_first = attempt.task not in tasks or tasks[attempt.task].state in ("failed", "lost")
         if is_first or attempt.state == "finished":
@@ -33,6 +38,7 @@ def find_holdup(
 
 
 def _in_stage(plan: Plan, tracked: TrackedStage, attempts: list[AttemptView], now: float) -> Holdup | None:
+    """Return the holdup that a stage's slowest task causes, if it stands out. Each task has one attempt."""
     stage = tracked.stage
     slowest = max(attempts, key=lambda attempt: attempt.seconds(now))
     others = [attempt for attempt in attempts if attempt is not slowest]
@@ -45,9 +51,13 @@ def _in_stage(plan: Plan, tracked: TrackedStage, attempts: list[AttemptView], no
     alone_from = max([slowest.started_at, *(attempt.ended_at or now for attempt in ordinary)])
     seconds = (slowest.ended_at or now) - alone_from
     task = tracked.tasks[slowest.task]
-    if slowest.seconds(now) <= limit_s or not (diagnosis := _diagnose(slowest, task, attempts, finished)):
+    if slowest.seconds(now) <= limit_s:
         return None
-    (details, cause), where = diagnosis, f"{stage.label or stage.name} task {slowest.task}"
+    diagnosis = _diagnose(slowest, task, attempts, finished)
+    if diagnosis is None:
+        return None
+    details, cause = diagnosis
+    where = f"{stage.label or stage.name} task {slowest.task}"
     if stage.step:
         where += f' of step "{printable(stage.step)}"'
     return Holdup(seconds, f"{where}, {details}", plan.remedies.get(cause, ""))
@@ -56,7 +66,7 @@ def _in_stage(plan: Plan, tracked: TrackedStage, attempts: list[AttemptView], no
 def _diagnose(
     slowest: AttemptView, task: Task, attempts: list[AttemptView], finished: list[AttemptView]
 ) -> tuple[str, Cause] | None:
-    """What is wrong with the task, in words and as a kind."""
+    """Return what is wrong with the task, in words and as a kind, or None if it is not worth saying."""
     usual_pairs = median_low([attempt.pairs for attempt in finished] or [0])
     usual_bytes = median_low([attempt.input_bytes for attempt in finished] or [0])
     hot = next(iter(slowest.hot_keys), None)
@@ -71,4 +81,5 @@ def _diagnose(
         return reads or f"on worker {slowest.worker}", "slow"
     if reads:
         return reads, "large file"
-    return "which has far more input than the others" if finished else "its only one", "large partition"
+    details = "which has far more input than the others" if finished else "its only one"
+    return details, "large partition"

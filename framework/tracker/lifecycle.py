@@ -13,11 +13,14 @@ from framework.views import JobState
 
 
 class Lifecycle:
+    """Holds the running jobs, and makes each change to their state."""
+
     def __init__(self, slots: Slots, effects: list[TrackerEffect]) -> None:
         self.jobs: dict[str, TrackedJob] = {}
         self._slots, self._effects = slots, effects
 
     def submit(self, event: events.JobSubmitted, now: float) -> None:
+        """Begin a new job, or move a known one on to a later checkpoint."""
         plan, job = event.plan, self.jobs.get(event.plan.job)
         if job is None:
             job = self.jobs[plan.job] = TrackedJob(plan)
@@ -28,7 +31,7 @@ class Lifecycle:
             self._restart(job, plan, now)
 
     def accept(self, job: TrackedJob, result: TaskResult, worker: Worker, now: float) -> bool:
-        """Count a result unless another got there first. True if later stages are affected."""
+        """Count a result unless another got there first. Return whether later stages are affected."""
         attempt, task_set = result.attempt, job.task_sets[result.attempt.version]
         if attempt.task in task_set.holders:
             if worker.draining or not task_set.accept_copy(result, worker.id, worker.address):
@@ -49,6 +52,10 @@ class Lifecycle:
         return differs or tracked.readable
 
     def refresh(self, job: TrackedJob, now: float, reported: str | None = None) -> None:
+        """Bring a job's stages and attempts in line with its results, and end it if all is done.
+
+        `reported` names a stage if a result of that stage is all that is new.
+        """
         if job.plan.job not in self.jobs:
             return
         try:
@@ -64,6 +71,10 @@ class Lifecycle:
                 self._slots.drop(running, now)
         if not all(tracked.complete for tracked in reversed(job.stages.values())):
             return
+        self._conclude(job, now)
+
+    def _conclude(self, job: TrackedJob, now: float) -> None:
+        """End a job whose stages are all complete, or go on from the checkpoint that the last has made."""
         last = next(reversed(job.stages.values()), None)
         continuation = last.task_set.results[0].continuation if last and last.tasks else None
         if isinstance(continuation, Continue) and continuation.checkpoint:
@@ -76,6 +87,7 @@ class Lifecycle:
             self.end(job, "succeeded", now)
 
     def _restart(self, job: TrackedJob, plan: Plan, now: float) -> None:
+        """Stop what runs, and start again from a checkpoint's plan."""
         self._stop_attempts(job, now)
         job.restart(plan)
         self.log(job, f"at checkpoint {plan.generation}")
@@ -90,6 +102,7 @@ class Lifecycle:
         finish: Finish | None = None,
         evidence: Evidence | None = None,
     ) -> None:
+        """Stop a job's attempts, forget it, and announce its last view."""
         self._stop_attempts(job, now)
         del self.jobs[job.plan.job]
         job.review(self._slots.total, now)
@@ -108,4 +121,5 @@ class Lifecycle:
             self._slots.drop(running, now)
 
     def log(self, job: TrackedJob, line: str, *, warn: bool = False) -> None:
+        """Log a line under the job's id."""
         self._effects.append(Log(f"job {job.plan.job}: {line}", "WARNING" if warn else "INFO"))

@@ -13,12 +13,15 @@ LEAST_WEIGHT = 0.1  # of the heaviest stage so far, since a small input may stil
 
 
 class ProgressMeter:
+    """Holds the fraction of a job that is done."""
+
     def __init__(self) -> None:
         self.fraction = 0.0
         self._done = 0.0  # in the present stages. It falls when blocks are lost, and at a checkpoint.
         self._gained = 0.0  # since the job began
 
     def update(self, stages: Iterable[TrackedStage]) -> None:
+        """Move the fraction on by what these stages, which are in order, have gained."""
         done = left = heaviest = 0.0
         loops = False
         outputs: dict[TrackedStage, float] = {}
@@ -29,13 +32,16 @@ class ProgressMeter:
             forecast = sum(outputs[other] for other in tracked.after)
             weight = tracked.total_bytes or forecast or 1.0
             outputs[tracked] = tracked.output_forecast() or UNKNOWN_OUTPUT * weight
-            loops |= tracked.stage.role == "loop" and not tracked.complete
+            if tracked.stage.role == "loop" and not tracked.complete:
+                loops = True
             if tracked.stage.role == "major":
                 heaviest = max(heaviest, weight)
                 weight = max(weight, LEAST_WEIGHT * heaviest)
                 fraction = 1 if tracked.complete else tracked.view().fraction_done
-                done, left = done + weight * fraction, left + weight * (1 - fraction)
-        gain, self._done = max(0, done - self._done), done
+                done += weight * fraction
+                left += weight * (1 - fraction)
+        gain = max(0, done - self._done)
+        self._done = done
         self._gained += gain
         if loops:  # Nothing tells how long a loop will run, so it is taken for as long again.
             left += self._gained

@@ -5,15 +5,16 @@ from collections.abc import Callable, Container, Iterable
 
 
 class TaskQueue:
-    """In task order, but a task that prefers some workers goes to another only if that one steals it.
+    """Holds a stage's waiting tasks in order, with a lane for each worker that some prefer.
 
-    Retries come first, each to any worker that suits it.
+    A task that prefers some workers goes to another only if that one steals it. Retries come first, each to
+    any worker that suits it.
     """
 
     def __init__(self) -> None:
         self._waiting: dict[int, None] = {}
         self._retries: dict[int, None] = {}
-        self._lanes: defaultdict[str | None, deque[int]] = defaultdict(deque)
+        self._lanes: defaultdict[str | None, deque[int]] = defaultdict(deque)  # by preferred worker, or None
 
     def __len__(self) -> int:
         return len(self._waiting) + len(self._retries)
@@ -22,30 +23,35 @@ class TaskQueue:
         return task in self._waiting or task in self._retries
 
     def add(self, task: int, preferred: Iterable[str]) -> None:
+        """Queue a task for these workers, or for any if there are none."""
         self._waiting[task] = None
         for lane in list[str | None](preferred) or [None]:
             self._lanes[lane].append(task)
 
     def retry(self, task: int) -> None:
+        """Queue a task that has failed, ahead of all others."""
         self._retries[task] = None
 
     def remove(self, task: int) -> None:
+        """Take a task out, if it is there."""
         self._waiting.pop(task, None)
         self._retries.pop(task, None)
 
     def take(self, worker: str, suits: Callable[[int], bool], *, steal: bool) -> int | None:
-        if (task := next(filter(suits, self._retries), None)) is not None:
+        """Remove and return the next task for a worker. `suits` says whether a retry may go to it."""
+        task = next(filter(suits, self._retries), None)
+        if task is not None:
             del self._retries[task]
             return task
         for name in (worker, None, *(self._lanes if steal else ())):
             lane = self._lanes.get(name)
             while lane:
                 task = lane.popleft()
-                if task in self._waiting:  # else it left through another lane
+                if task in self._waiting:  # Otherwise it has left through another lane.
                     del self._waiting[task]
                     return task
         return None
 
     def last(self, but: Container[int]) -> Iterable[int]:
-        """The tasks that will be needed last, the very last first."""
+        """Yield the tasks that will be needed last, the very last first."""
         return (task for task in reversed(self._waiting) if task not in but)

@@ -1,6 +1,5 @@
 """The remedy for each kind of failure: try again, make blocks again, bench a worker, or fail the job."""
 
-import re
 from collections.abc import Iterable
 
 from framework.plan import Evidence, Failure
@@ -16,9 +15,12 @@ from framework.tracker.tasksets import Running
 
 RETURN_WAIT_S = 30.0  # for a lost worker, before a job is failed because the others cannot run it
 CLIENT_RETURN_S = 2.0  # for a client to reach the workers again, once a split has healed
+_HEADING = "Job failed"
 
 
 class Recovery:
+    """Deals with failed attempts, lost blocks and lost workers."""
+
     def __init__(self, lifecycle: Lifecycle, slots: Slots, effects: list[TrackerEffect]) -> None:
         self.missing: dict[str, float] = {}  # workers that may be back, and by when
         self.changed: dict[TrackedJob, None] = {}  # jobs that must be refreshed, as blocks came or went
@@ -27,9 +29,11 @@ class Recovery:
         self.jobs, self.workers = lifecycle.jobs, slots.workers
 
     def miss(self, workers: Iterable[str], now: float) -> None:
+        """Note that these workers are gone, and may be back soon."""
         self.missing |= dict.fromkeys(workers, now + RETURN_WAIT_S)
 
     def given_up(self, event: events.GivenUp, now: float) -> None:
+        """Fail the job of an attempt that an outside scheduler will not run again."""
         job, running = self.workers[event.scheduler].running[event.attempt]
         self._slots.vacate(running, "lost", now)
         self._retry(
@@ -37,10 +41,12 @@ class Recovery:
         )
 
     def worker_lost(self, event: events.WorkerLost, now: float) -> None:
+        """Forget a worker, and charge its loss to the tasks that it was running."""
         worker = self.workers[event.worker]
         interrupted = [] if event.left_cleanly or worker.draining else list(worker.running.values())
         for job in self.jobs.values():
-            job.workers_lost += worker.id in job.workers and not event.left_cleanly
+            if worker.id in job.workers and not event.left_cleanly:
+                job.workers_lost += 1
         self.forget(worker, now)
         self.miss([worker.id], now)
         provoked = any(job.faults.has_lost_a_worker(id_of(running.attempt)) for job, running in interrupted)
@@ -52,6 +58,7 @@ class Recovery:
                 self._retry(job, failure, worker.id, job.faults.lost_its_worker(id_of(running.attempt)), now)
 
     def forget(self, worker: Worker, now: float) -> None:
+        """Remove a worker with its attempts and blocks, and blame nobody."""
         for _, running in list(worker.running.values()):
             self._slots.vacate(running, "lost", now)
         self._slots.remove(worker)
@@ -64,45 +71,59 @@ class Recovery:
                     task_set.lose_worker(worker.id)
 
     def task_failed(self, job: TrackedJob, running: Running, failure: Failure, now: float) -> None:
-        worker, ran_on = self.workers[running.worker], running.view.worker
-        faults, task, tries = job.faults, id_of(failure.attempt), 0
-        faults.avoid(task, worker.id)
-        hopeless = False
-        if failure.kind == "worker" and worker.is_scheduler:  # It says "fatal" once it has no other worker.
-            faults.bench(ran_on, failure.cause, now)
-        elif failure.kind == "worker":
-            self.bench(job, failure, worker, now)
-            demand = job.demand_of(failure.attempt.stage)
-            able = [other.id for other in self.workers.values() if can_serve(other, demand)]
-            if faults.none_can_run(task, worker.id, able, now):
-                # A new master may not know of every worker. Where workers come and go, one is always missing.
-                may_return = self.missing or job.takeovers
-                hopeless = faults.stranded_s(task, now) > RETURN_WAIT_S or not may_return
-        if failure.kind == "fatal" or hopeless:
+        """Apply the remedy for an attempt's failure. Its slot has been vacated."""
+        job.faults.avoid(id_of(failure.attempt), running.worker)
+        is_hopeless = failure.kind == "worker" and self._blame_worker(job, running, failure, now)
+        if failure.kind == "fatal" or is_hopeless:
             self._fail(job, failure.attempt.stage, failure.reason, now, failure.evidence)
             return
+        given_up_after = self._charge_task(job, running, failure, now)
+        self.lose_blocks(job, failure)
+        self._retry(job, failure, running.view.worker, given_up_after, now)
+
+    def _blame_worker(self, job: TrackedJob, running: Running, failure: Failure, now: float) -> bool:
+        """Bench a worker that could not run a task. Return True if no other can, now or soon."""
+        worker, task = self.workers[running.worker], id_of(failure.attempt)
+        if worker.is_scheduler:  # It says "fatal" once it has no other worker.
+            job.faults.bench(running.view.worker, failure.cause, now)
+            return False
+        self.bench(job, failure, worker, now)
+        demand = job.demand_of(failure.attempt.stage)
+        able = [other.id for other in self.workers.values() if can_serve(other, demand)]
+        if not job.faults.none_can_run(task, worker.id, able, now):
+            return False
+        # A new master may not know of every worker. Where workers come and go, one is always missing.
+        may_return = self.missing or job.takeovers
+        return job.faults.stranded_s(task, now) > RETURN_WAIT_S or not may_return
+
+    def _charge_task(self, job: TrackedJob, running: Running, failure: Failure, now: float) -> int:
+        """Count a failure against its task. Return its number of tries if it must be given up, or else 0."""
+        faults, task = job.faults, id_of(failure.attempt)
         if failure.kind == "crash":
             tries = faults.crashed(task)
-            if faults.crashes_everything(task, worker.id, self.workers):
-                self.bench(job, failure, worker, now)
-        elif failure.kind == "damage":
-            tries = faults.found_damage(task, ran_on, failure.cause)
-        elif CLIENT in failure.lost:
+            if faults.crashes_everything(task, running.worker, self.workers):
+                self.bench(job, failure, self.workers[running.worker], now)
+            return tries
+        if failure.kind == "damage":
+            return faults.found_damage(task, running.view.worker, failure.cause)
+        if CLIENT in failure.lost:
             # The client may be serving the job beyond a split, and a failure here would end it there too.
             is_excused = running.view.started_at <= self.split_at + CLIENT_RETURN_S
-            tries = 0 if is_excused else faults.missed_client(task)
-        elif failure.kind == "input":
-            tries = faults.unreadable(task, now)
-        self.lose_blocks(job, failure)
-        self._retry(job, failure, ran_on, tries, now)
+            return 0 if is_excused else faults.missed_client(task)
+        if failure.kind == "input":
+            return faults.unreadable(task, now)
+        return 0
 
     def bench(self, job: TrackedJob, failure: Failure, worker: Worker, now: float) -> None:
+        """Keep a job's tasks from a worker for a while, and take back its spares."""
         worker.fault = failure.cause
         job.faults.bench(worker.id, failure.cause, now)
         self._slots.recall_spares(job, keep=lambda holder, _: holder != worker.id)
 
     def _retry(self, job: TrackedJob, failure: Failure, worker: str, given_up_after: int, now: float) -> None:
-        (stage, task), tracked = id_of(failure.attempt), job.stages.get(failure.attempt.stage)
+        """Queue a failed task again, or fail its job if `given_up_after` is a number of tries."""
+        stage, task = id_of(failure.attempt)
+        tracked = job.stages.get(stage)
         self._lifecycle.log(job, f"{stage} task {task} failed on {worker}: {failure.cause}", warn=True)
         if given_up_after:
             tasks = tracked.stage.tasks if tracked else ()
@@ -115,14 +136,16 @@ class Recovery:
     def _fail(
         self, job: TrackedJob, stage: str, error: str, now: float, evidence: Evidence | None = None
     ) -> None:
-        """The heading gets the name of the stage's step, which tasks do not know."""
-        if step := stage in job.stages and job.stages[stage].stage.step:
-            error = re.sub(
-                r"^Job failed( ?)", lambda old: f'Job failed in step "{step}"{old[1] and ", "}', error
-            )
+        """End a job as failed. The error's heading gets the stage's step, which tasks do not know."""
+        step = job.stages[stage].stage.step if stage in job.stages else ""
+        if step and error.startswith(_HEADING):
+            rest = error.removeprefix(_HEADING)
+            comma = "," if rest.startswith(" ") else ""
+            error = f'{_HEADING} in step "{step}"{comma}{rest}'
         self._lifecycle.end(job, "failed", now, error=error, evidence=evidence)
 
     def lose_blocks(self, job: TrackedJob, failure: Failure) -> None:
+        """Give up the blocks that a failure names, so that they are made again if needed."""
         for task_set in job.task_sets.values():
             for attempt in failure.lost:
                 if lost := task_set.lose(attempt):

@@ -17,6 +17,8 @@ from framework.views import AttemptState, AttemptView
 
 @dataclass(eq=False, slots=True)
 class Worker:
+    """Holds what the tracker knows of one worker, or of an outside scheduler that stands in for many."""
+
     id: str
     address: str
     slots: int
@@ -27,15 +29,18 @@ class Worker:
     fault: str = ""  # why it was last benched, until it is well
     draining: bool = False
     adopting: dict[str, str] = field(default_factory=dict)  # the id of each copy, and of its original
-    handed_over_at: float = float("-inf")
+    handed_over_at: float = float("-inf")  # when readers were last turned from its blocks to their copies
     is_scheduler: bool = False
     resources: dict[str, int] = field(default_factory=dict)
 
     def is_usable(self, job: TrackedJob, now: float) -> bool:
+        """Return whether it may be given the job's tasks and copies."""
         return not (self.draining or job.faults.is_benched(self.id, now))
 
 
 class Slots:
+    """Holds the workers, and records each attempt that starts or ends on one."""
+
     def __init__(self, attempt_prefix: str, effects: list[TrackerEffect]) -> None:
         self.workers: dict[str, Worker] = {}
         self.idle: dict[str, Worker] = {}  # those with a free slot, longest unused first
@@ -48,36 +53,44 @@ class Slots:
         return sum(worker.slots for worker in self.workers.values())
 
     def add(self, worker: Worker) -> None:
+        """Take in a worker that has joined."""
         self.workers[worker.id] = worker
         self._offer(worker, worker.joined_at)
 
     def drain(self, worker: Worker) -> None:
+        """Stop offering a worker's slots."""
         worker.draining = True
         self.idle.pop(worker.id, None)
 
     def usable(self, job: TrackedJob, now: float) -> list[str]:
+        """Return the ids of the workers that may be given the job's tasks, oldest first."""
         return [worker.id for worker in self.workers.values() if worker.is_usable(job, now)]
 
     def remove(self, worker: Worker) -> None:
+        """Forget a worker whose slots have been vacated."""
         del self.workers[worker.id]
         self.idle.pop(worker.id, None)
 
     def deal_spare(self, job: TrackedJob, tracked: TrackedStage, task: int, worker: Worker) -> None:
+        """Give a worker an attempt to hold, and to start only if it loses its master."""
         attempt = self._order(job, tracked, task, worker, spare=True)
         job.spares[attempt.version, task] = worker.id, attempt
         worker.spares.add(attempt.id)
 
     def recall_spares(self, job: TrackedJob, keep: Callable[[str, Attempt], bool] = lambda *_: False) -> None:
+        """Take back the job's spares, but for those that `keep` accepts by worker and attempt."""
         for key in [key for key, (worker, attempt) in job.spares.items() if not keep(worker, attempt)]:
             self._recall(job, key)
 
     def _recall(self, job: TrackedJob, key: tuple[int, int]) -> None:
+        """Take back the spare for a version and task, if there is one."""
         if key in job.spares:
             worker, attempt = job.spares.pop(key)
             self.workers[worker].spares.remove(attempt.id)
             self._effects.append(Tell(worker, Drop(attempt.job, attempt.id)))
 
     def start(self, job: TrackedJob, tracked: TrackedStage, task: int, worker: Worker, now: float) -> Running:
+        """Start an attempt at a task on a worker."""
         assert tracked.version is not None
         self._recall(job, (tracked.version, task))
         if setup := setup_of(tracked.stage.demand):
@@ -87,13 +100,16 @@ class Slots:
         return running
 
     def new_attempt_id(self) -> str:
+        """Return an id that no tracker has used."""
         self._attempts += 1
         return f"{self._attempt_prefix}-{self._attempts}"
 
     def has_issued(self, attempt: Attempt) -> bool:
+        """Return whether this tracker made the attempt, and not an earlier one."""
         return attempt.id.startswith(f"{self._attempt_prefix}-")
 
     def prepare(self, job: TrackedJob, worker: Worker) -> None:
+        """Send a worker what the job's tasks share, unless it has that."""
         if worker.id not in job.workers:
             job.workers[worker.id] = {}
             self._effects.append(Tell(worker.id, Prepare(job.plan.job, job.plan.shared, job.plan.preload)))
@@ -101,6 +117,7 @@ class Slots:
     def _order(
         self, job: TrackedJob, tracked: TrackedStage, task: int, worker: Worker, *, spare: bool = False
     ) -> Attempt:
+        """Make a new attempt, and send it to a worker with the places of the blocks that it reads."""
         plan, stage = job.plan, tracked.stage
         assert tracked.version is not None
         attempt = Attempt(
@@ -133,6 +150,7 @@ class Slots:
         return attempt
 
     def occupy(self, job: TrackedJob, attempt: Attempt, worker: Worker, now: float) -> Running:
+        """Record that an attempt runs on a worker."""
         view = AttemptView.of(attempt, worker="", started_at=now)
         running = Running(attempt, worker.id, view)
         job.task_sets[attempt.version].running.setdefault(attempt.task, []).append(running)
@@ -146,13 +164,16 @@ class Slots:
         return running
 
     def place(self, placed: Placed, now: float) -> None:
+        """Put an attempt on the timeline, now that an outside scheduler has said where it runs."""
         job, running = self.workers[placed.scheduler].running[placed.attempt]
-        if (earlier := running.view).id != placed.run:
+        earlier = running.view
+        if earlier.id != placed.run:
             running.view = replace(earlier, id=placed.run, worker=placed.worker, started_at=placed.started_at)
             earlier.state, earlier.ended_at = "lost", now  # It is on the timeline only if it had been placed.
             job.timeline.append(running.view)
 
     def vacate(self, running: Running, state: AttemptState, now: float) -> None:
+        """Record that an attempt has ended, and offer its slot."""
         attempt, worker = running.attempt, self.workers[running.worker]
         job, _ = worker.running.pop(attempt.id)
         tries = job.task_sets[attempt.version].running
@@ -167,14 +188,17 @@ class Slots:
         self._offer(worker, now)
 
     def drop(self, running: Running, now: float) -> None:
+        """Stop an attempt that is of no use any more."""
         self.vacate(running, "dropped", now)
         self._effects.append(Tell(running.worker, Drop(running.attempt.job, running.attempt.id)))
 
     def _offer(self, worker: Worker, now: float) -> None:
+        """Count a worker as idle if it has a free slot."""
         if len(worker.running) < worker.slots and not worker.draining:
             worker.idle_since = now
             self.idle[worker.id] = worker
 
 
 def setup_of(demand: Demand | None) -> str:
+    """Return the name of what such a task leaves ready in its process, or "" if it leaves nothing."""
     return demand.setup if demand else ""

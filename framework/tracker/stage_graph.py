@@ -100,6 +100,7 @@ class StageGraph:
         return self._plan.carried, 0
 
     def _check(self, stage: Stage, added_by: TrackedStage | None) -> None:
+        """Raise BadPlan unless the stage can come next."""
         if stage.name in self.by_name:
             raise BadPlan(f"it has two stages named {stage.name}")
         for name in _names_of_sources(stage):

@@ -23,21 +23,25 @@ class Holder(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Running:
+    """An attempt that holds a slot."""
+
     attempt: Attempt
     worker: str  # whose slot it holds, which may be an outside scheduler
     view: AttemptView  # Its worker is empty until an outside scheduler has placed it.
     done_bytes: int = 0
 
     def note(self, progress: Progress) -> None:
+        """Take in what the attempt has reported of its progress."""
         self.done_bytes = progress.done_bytes
         self.view.note(progress.load)
 
 
 @dataclass(eq=False, slots=True)
 class TaskSet:
-    """A stage that reads changed input gets a new version, and so a new task set.
+    """Holds the results, blocks and running attempts of one version of a stage.
 
-    Nothing is ever invalidated: results built from old blocks stay in a task set that no stage points to.
+    A stage that reads changed input gets a new version, and so a new task set. Nothing is ever invalidated:
+    results built from old blocks stay in a task set that no stage points to.
     """
 
     results: dict[int, TaskResult] = field(default_factory=dict)
@@ -47,7 +51,7 @@ class TaskSet:
     least_witnesses: int = 0  # Every result has at least so many.
     running: dict[int, list[Running]] = field(default_factory=dict)
     added: dict[int, tuple[Stage, ...]] = field(default_factory=dict)  # by the tasks that add stages
-    digest: int = 0
+    digest: int = 0  # the XOR of the results' own, which does not depend on their order
     finished_weight: int = 0  # of the results' loads
     _task_of: dict[str, int] = field(default_factory=dict)  # for each attempt that has held blocks
     _recent: deque[TaskResult] = field(default_factory=lambda: deque(maxlen=STRAGGLER_SAMPLE))
@@ -56,7 +60,7 @@ class TaskSet:
     _metrics: Metrics | None = None
 
     def accept(self, result: TaskResult, worker: str, address: str) -> bool:
-        """Count this result for its task. True if it replaces one that differs."""
+        """Count a result whose blocks are on `worker`. Return whether it replaces one that differs."""
         task = result.attempt.task
         self.holders[task] = Holder(worker, Location(result.attempt.id, address, result.content))
         self._task_of[result.attempt.id] = task
@@ -98,10 +102,12 @@ class TaskSet:
         if old and old.digest == result.digest:
             return False
         self.results[task] = result
-        self.digest ^= result.digest ^ (old.digest if old else 0)
-        self.finished_weight += result.load.weight - (old.load.weight if old else 0)
+        self.digest ^= result.digest
+        self.finished_weight += result.load.weight
         self._metrics = None
         if old:
+            self.digest ^= old.digest
+            self.finished_weight -= old.load.weight
             self.added.pop(task, None)
             self.witnesses.pop(task, None)
             self.least_witnesses = 0
@@ -113,7 +119,7 @@ class TaskSet:
         return old is not None
 
     def lose(self, attempt: str) -> tuple[int, str] | None:
-        """Forget an attempt's blocks. Returns their task and holder, if they still counted here."""
+        """Forget an attempt's blocks. Return their task and worker, if they still counted here."""
         task = self._task_of.pop(attempt, None)
         if task is None or task not in self.holders or self.holders[task].location.attempt != attempt:
             return None
@@ -122,6 +128,7 @@ class TaskSet:
         return task, holder
 
     def lose_worker(self, worker: str) -> None:
+        """Forget the blocks, copies and freed results that a worker had."""
         self.copies = {task: copy for task, copy in self.copies.items() if copy.worker != worker}
         for task in [task for task, (holder, _) in self.holders.items() if holder == worker]:
             self.fall_back(task)
@@ -142,10 +149,15 @@ class TaskSet:
         """Give up a task's holder, for the copy if there is one."""
         del self.holders[task]
         if copy := self.copies.pop(task, None):
-            self.holders[task], self._task_of[copy.location.attempt], self._locate = copy, task, None
+            self.holders[task] = copy
+            self._task_of[copy.location.attempt] = task
+            self._locate = None
 
     def locate(self, job: str, stage: str) -> Locate:
-        """Returns the same object until a holder changes, so callers can tell by `is` what is new."""
+        """Return the order that says where all the blocks are.
+
+        It is the same object until a holder changes, so callers can tell by `is` what is new.
+        """
         if self._locate is None:
             self._locate = Locate.of(
                 job, stage, [self.holders[task].location for task in range(len(self.results))]
@@ -153,18 +165,19 @@ class TaskSet:
         return self._locate
 
     def metrics(self) -> Metrics:
+        """Return the sum over the results."""
         if self._metrics is None:
             # In task order, so that sums of floats and lists of notes do not depend on timing.
             self._metrics = Metrics.sum(self.results[task].metrics for task in sorted(self.results))
         return self._metrics
 
     def metrics_so_far(self) -> Metrics:
-        """In order of arrival, so that watching a large stage costs no more than its new results."""
+        """Return the sum over the results in order of arrival, which costs only the new ones."""
         self._summands = [Metrics.sum(self._summands)]
         return self._summands[0]
 
     def stragglers(self, stage: Stage, now: float) -> list[Running]:
-        """Lone attempts that have run much longer than their size predicts, oldest first."""
+        """Return the lone attempts that have run much longer than their size predicts, oldest first."""
         if not (stage.speculate and self._recent and self.running):
             return []
         usual_s = median(result.seconds for result in self._recent)

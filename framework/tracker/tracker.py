@@ -55,9 +55,11 @@ class JobsTracker:
         return bool(self._expected)
 
     def is_drained(self, worker: str) -> bool:
+        """Return whether a draining worker may leave, as far as jobs are concerned."""
         return not self._expected and self._copier.is_drained(self.workers[worker], self.jobs.values())
 
     def handle(self, event: events.Event, now: float) -> list[TrackerEffect]:
+        """Take in one event, and return what must be done about it, in order."""
         match event:
             case events.Reported():
                 self._reported(event, now)
@@ -82,23 +84,32 @@ class JobsTracker:
             case events.Tick():
                 self._tick(event, now)
         if not self._expected:
-            while self.recovery.changed:  # Only now, so that a takeover refreshes each job once.
-                self._lifecycle.refresh(self.recovery.changed.popitem()[0], now)
-            may_lose_a_worker = len(self.workers) + len(self.recovery.missing) > 1
-            for job in self.jobs.values():
-                if job.changed_stages:
-                    self._freeing.free_spent(job, now, needs_copies=may_lose_a_worker)
-            self._placement.fill(self.jobs.values(), now)
-            if isinstance(event, events.Tick):
-                self._placement.speculate(self.jobs.values(), now)
-                self._copier.order_copies(self.jobs.values(), now)
-                if self._spares:
-                    self._placement.deal_spares(self.jobs.values())
+            self._act(now, is_tick=isinstance(event, events.Tick))
         effects = self._effects.copy()
         self._effects.clear()
         return effects
 
+    def _act(self, now: float, *, is_tick: bool) -> None:
+        """Do what the state calls for after an event: refresh jobs, free blocks and start tasks."""
+        while (
+            self.recovery.changed
+        ):  # This is put off until here, so that a takeover refreshes each job once.
+            job, _ = self.recovery.changed.popitem()
+            self._lifecycle.refresh(job, now)
+        jobs = self.jobs.values()
+        may_lose_a_worker = len(self.workers) + len(self.recovery.missing) > 1
+        for job in jobs:
+            if job.changed_stages:
+                self._freeing.free_spent(job, now, needs_copies=may_lose_a_worker)
+        self._placement.fill(jobs, now)
+        if is_tick:
+            self._placement.speculate(jobs, now)
+            self._copier.order_copies(jobs, now)
+            if self._spares:
+                self._placement.deal_spares(jobs)
+
     def _tick(self, event: events.Tick, now: float) -> None:
+        """Give up waiting for workers whose time is over, and review the jobs."""
         if event.maybe_split:
             self.recovery.split_at = now
         self._expected = {id_: deadline for id_, deadline in self._expected.items() if now < deadline}
@@ -115,6 +126,7 @@ class JobsTracker:
         self._ticked_at = now
 
     def _worker_joined(self, event: events.WorkerJoined, now: float) -> None:
+        """Take in a worker with its attempts and results, in place of all that was known of it."""
         if event.worker in self.workers:
             self.recovery.forget(self.workers[event.worker], now)
         worker = Worker(event.worker, event.address, event.slots, now, draining=event.draining)
@@ -124,7 +136,8 @@ class JobsTracker:
         self.recovery.missing.pop(worker.id, None)
         for job_id in event.jobs:
             if job := self.jobs.get(job_id):
-                job.workers[worker.id], self.recovery.changed[job] = {}, None
+                job.workers[worker.id] = {}
+                self.recovery.changed[job] = None
             else:
                 self._effects.append(Tell(worker.id, Release(job_id)))
         self._revoke_losses(report.attempt for report in event.running + event.finished)
@@ -136,7 +149,7 @@ class JobsTracker:
         for result in event.freed:
             job = self.jobs.get(result.attempt.job)
             if job and result.attempt.generation == job.plan.generation:
-                _remember(job, result, worker)
+                _add_to_timeline(job, result, worker)
                 job.task_sets[result.attempt.version].accept_freed(result, worker.id)
         for result in event.finished:
             if job := self._job_of(result.attempt, worker):
@@ -148,20 +161,23 @@ class JobsTracker:
         if job.task_sets[attempt.version].has_freed_a_later(result):
             self._effects.append(Tell(worker.id, Drop(attempt.job, attempt.id)))
         else:
-            _remember(job, result, worker)
+            _add_to_timeline(job, result, worker)
             self._lifecycle.accept(job, result, worker, now)
 
     def _revoke_losses(self, attempts: Iterable[Attempt]) -> None:
-        """A worker that was taken for lost is back with these, and each must have one bar on the timeline."""
+        """Take these attempts' "lost" bars off the timeline, since their worker is back with them."""
         ours = [attempt for attempt in attempts if self._slots.has_issued(attempt)]
         ids = {attempt.id for attempt in ours}
         for job in (self.jobs[id_] for id_ in {attempt.job for attempt in ours} if id_ in self.jobs):
-            kept = [view for view in job.timeline if view.state != "lost" or view.id not in ids]
+            valid = [view for view in job.timeline if view.state != "lost" or view.id not in ids]
             job.timeline.clear()
-            job.timeline.extend(kept)
+            job.timeline.extend(valid)
 
     def _job_of(self, attempt: Attempt, worker: Worker) -> TrackedJob | None:
-        """The job of an attempt that another master handed out, if it is still of use."""
+        """Return the job of an attempt that a joining worker has, or None if it is of no use.
+
+        One from another checkpoint is dropped.
+        """
         job = self.jobs.get(attempt.job)
         if job and attempt.generation != job.plan.generation:
             self._effects.append(Tell(worker.id, Drop(attempt.job, attempt.id)))
@@ -169,6 +185,7 @@ class JobsTracker:
         return job
 
     def _reported(self, event: events.Reported, now: float) -> None:
+        """Take in a worker's news of an attempt or of a copy."""
         worker, report = self.workers.get(event.worker), event.report
         if worker and (original := worker.adopting.pop(report.attempt.id, None)):
             self._copy_reported(report, original, worker, now)
@@ -195,6 +212,7 @@ class JobsTracker:
     def _copy_reported(
         self, report: TaskResult | Failure | Progress, original: str, peer: Worker, now: float
     ) -> None:
+        """Take in the outcome of an order to copy the blocks of the attempt `original`."""
         if not (job := self.jobs.get(report.attempt.job)):
             return
         if isinstance(report, TaskResult):
@@ -205,7 +223,7 @@ class JobsTracker:
             self.recovery.bench(job, report, peer, now)
 
 
-def _remember(job: TrackedJob, result: TaskResult, worker: Worker) -> None:
+def _add_to_timeline(job: TrackedJob, result: TaskResult, worker: Worker) -> None:
     """Put an attempt that ended under another master on the timeline."""
     attempt, ended_at = result.attempt, result.started_at + result.seconds
     if attempt.task not in job.task_sets[attempt.version].results:

@@ -29,7 +29,7 @@ def recording(run: Callable[[Callable[[Update], None]], JobView], show: Callable
         show(update)
 
     view = run(keep_and_show)
-    _remember(Ended(view.as_stored(), tail.kept()))
+    _remember(Ended(view.as_stored(), tail.for_history()))
     return view
 
 

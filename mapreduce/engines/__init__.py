@@ -20,42 +20,45 @@ class Engine(Target):
 
     @abstractmethod
     def describe(self) -> str:
-        """Completes "Job ID runs ..." on the first line."""
+        """Return the words that complete "Job ID runs ..." on the first line."""
 
     @abstractmethod
     def start(self, plan: Plan, serve: Serve) -> None:
-        """Returns once the job is accepted."""
+        """Hand the plan over, and return once it is accepted. `serve` answers its tasks' requests."""
 
     def withdraw(self) -> None:
         """Take back a job that `start` may have handed over, and that nobody is going to follow."""
         return
 
     def attach(self, job: str) -> JobView | None:
-        """Instead of `start`: take up a job that another process submitted, if it is known here."""
+        """Take up a job that another process submitted, in place of `start`. Return None if it is unknown."""
         return None
 
     @abstractmethod
     def follow(self, show: Show) -> JobView:
-        """Returns once the job has ended. `show` should hear of it several times a second."""
+        """Wait for the job to end, and return its last view. `show` hears of it several times a second."""
 
     @abstractmethod
     def cancel(self) -> None:
-        """From any thread. `follow` then returns soon."""
+        """Cancel the job, so that `follow` returns soon. Any thread may call it."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End the processes and connections that the engine has started."""
 
 
 def named_cluster() -> str | None:
+    """Return the cluster that the environment names, if it names one."""
     return os.environ.get("MAPREDUCE_CLUSTER") or os.environ.get("MAPREDUCE_TOKEN") or None
 
 
 def choose_engine(
     cluster: object = None, scratch: str | os.PathLike[str] | None = None, slots: int | None = None
 ) -> Engine:
-    """A cluster that is named and cannot be reached is an error, never a reason to run here.
+    """Return the engine for `cluster=`, or else for the environment, the home or this machine.
 
-    `slots` is the most that the embedded engine may use.
+    A cluster that is named and cannot be reached is an error, never a reason to run here. `slots` is the most
+    that the embedded engine may use.
     """
     if cluster is None:
         cluster = named_cluster()
@@ -69,7 +72,8 @@ def choose_engine(
     if cluster is None or cluster in ("local", "inline"):
         from mapreduce.engines.local import LocalEngine
 
-        slots = slots and min(slots, default_slots())
+        if slots:
+            slots = min(slots, default_slots())
         return LocalEngine(inline=cluster == "inline", scratch=scratch, slots=slots)
     if isinstance(cluster, str) and cluster.strip().startswith("mr1-"):
         from mapreduce.engines.cluster import ClusterEngine, connect

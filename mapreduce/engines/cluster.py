@@ -27,11 +27,12 @@ PROBE_S = 2.0
 RECENT_JOBS = 20
 SUBMIT_S = 60.0
 MASTERLESS_S = 600.0  # time for someone to restart the master
+_NO_OUTPUT = 1 << 62  # as a Watch's cursor, where what the tasks printed is of no interest
 _SLICE_S = 3.0  # long enough for the client to doubt a silent master and find the next
 
 
 def connect(token: str | None = None) -> Client:
-    """To the token's cluster, or this home's."""
+    """Return a client of the token's cluster, or else of this home's."""
     if token:
         return Client(Token.parse(token))
     home = Home()
@@ -41,7 +42,7 @@ def connect(token: str | None = None) -> Client:
 
 
 def home_engine(scratch: str | os.PathLike[str] | None) -> "ClusterEngine | None":
-    """None if this home has only workers, and they have no master."""
+    """Return an engine for this home's cluster, or None if it has only workers and they have no master."""
     if Home().alive("member"):
         return ClusterEngine(connect(), scratch)
     try:
@@ -51,6 +52,8 @@ def home_engine(scratch: str | os.PathLike[str] | None) -> "ClusterEngine | None
 
 
 class ClusterEngine(Engine):
+    """Submits a job to a master, follows it through takeovers, and serves files to its workers."""
+
     name = "cluster"
     outlives_client = True
     max_plan_bytes = MAX_PLAN_BYTES
@@ -99,31 +102,33 @@ class ClusterEngine(Engine):
     def withdraw(self) -> None:
         if not self._plan:
             return
+        job = self._plan.job
         try:
-            self.client.request(Cancel(job := self._plan.job), PROBE_S)
+            self.client.request(Cancel(job), PROBE_S)
         except ClusterError:
             print(f"If a master has taken the job, stop it with `mapreduce kill {job}`.", file=sys.stderr)
 
     def attach(self, job: str) -> JobView | None:
         self._job = job
-        update = self.client.request(Watch(job, cursor=1 << 62)).update
+        update = self.client.request(Watch(job, cursor=_NO_OUTPUT)).update
         return update.job if update else None
 
     def unfinished_jobs(self) -> Iterator[JobView]:
         jobs = [job for job in self.client.status().jobs if job.state in ("failed", "cancelled")]
         for job in reversed(jobs[-RECENT_JOBS:]):
-            if update := self.client.request(Watch(job.id, cursor=1 << 62, attempts=True)).update:
+            if update := self.client.request(Watch(job.id, cursor=_NO_OUTPUT, attempts=True)).update:
                 yield update.job
 
     def follow(self, show: Show) -> JobView:
-        cursor, heard_at, warned, cancel_sent = 0, time.monotonic(), False, False
+        cursor, heard_at = 0, time.monotonic()
+        warned = cancel_sent = False
         while True:
             try:
                 if self._cancelled.is_set() and not cancel_sent:
                     self.client.request(Cancel(self._job), _SLICE_S)
                     cancel_sent = True
                 update = self.client.request(Watch(self._job, cursor, wait=True), _SLICE_S).update
-                if update is None and self._plan:  # this master comes from the other side of a split
+                if update is None and self._plan:  # This master comes from the other side of a split.
                     self.client.request(Submit(self._plan), SUBMIT_S)
                     cancel_sent = False
                     continue
@@ -150,8 +155,8 @@ class ClusterEngine(Engine):
                 return update.job
 
     def _has_ended(self, job: str) -> bool:
-        """Return False for a job that this master does not know, which may be another cluster's."""
-        update = self.client.request(Watch(job, cursor=1 << 62), PROBE_S).update
+        """Return whether a job has ended. One that this master does not know may be another's."""
+        update = self.client.request(Watch(job, cursor=_NO_OUTPUT), PROBE_S).update
         return update is not None and update.job.has_ended
 
     def cancel(self) -> None:

@@ -19,6 +19,8 @@ from mapreduce.sizes import count_of
 
 
 class LocalEngine(Engine):
+    """Runs a job in task processes on this machine, or with `inline` in the thread that follows it."""
+
     name = "local"
     shares_python = True
 
@@ -30,7 +32,7 @@ class LocalEngine(Engine):
         self._scratch_root = Home().scratch_root(scratch)
         self._resources = Resources({}, ())  # Looking for GPUs takes time, so only a job with needs does.
         self._cleanup = ExitStack()
-        # Started now, so that it loads while the job is being planned.
+        # It starts here, so that it loads while the job is being planned.
         self._template = None
         if not inline:
             self._template = self._cleanup.enter_context(closing(Template(PRELOAD)))
@@ -46,14 +48,15 @@ class LocalEngine(Engine):
         return usable_memory_bytes() // self._slots
 
     def check_needs(self, demand: Demand) -> None:
-        self._resources = self._resources if self._resources.amounts else find_resources()
+        if not self._resources.amounts:
+            self._resources = find_resources()
         require(demand, {"this machine": (self._slots, self._resources.amounts)})
 
     def scratch_root(self) -> Path:
         return self._scratch_root
 
     def start(self, plan: Plan, serve: Serve) -> None:
-        from framework.embedded import EmbeddedDriver  # only now, so that the template starts sooner
+        from framework.embedded import EmbeddedDriver  # Imported late, it lets the template start sooner.
 
         scratch = Scratch(self._scratch_root)
         self._cleanup.callback(scratch.remove)

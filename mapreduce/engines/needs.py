@@ -1,4 +1,4 @@
-"""For engines whose workers are all there from the start, so that waiting for another would be in vain."""
+"""Refuses a job whose needs no worker meets, on engines where no other worker can join."""
 
 from collections.abc import Mapping
 
@@ -8,8 +8,11 @@ from mapreduce.errors import JobFailed
 
 
 def require(demand: Demand, workers: Mapping[str, tuple[int, Mapping[str, int]]]) -> None:
-    """`workers` has each one's slots and resources, by its name."""
-    if any(demand.fits(*worker) for worker in workers.values()):
+    """Raise JobFailed unless some worker can meet the demand.
+
+    `workers` has each one's slots and resources.
+    """
+    if any(demand.fits(slots, resources) for slots, resources in workers.values()):
         return
     lines = [f"No worker can serve this job, whose tasks each need {demand.describe()}:"]
     for name, (slots, resources) in workers.items():

@@ -18,6 +18,8 @@ CONNECT_S = 10
 
 
 class DaskEngine(ExternalEngine):
+    """Runs a job on the Dask cluster at an address, or on that of the user's own client."""
+
     name = "dask"
 
     def __init__(self, cluster: object, scratch: str | os.PathLike[str] | None) -> None:
@@ -50,6 +52,7 @@ class DaskEngine(ExternalEngine):
 
 
 def _connect(cluster: str) -> Client:
+    """Return a new client of the scheduler at dask://host:port, or raise ClusterError."""
     address = cluster.strip().removeprefix("dask://")
     if not re.fullmatch(r"(\w[\w.-]*|\[[\da-fA-F:]+\]):\d{1,5}", address):
         raise ClusterError(f"{cluster!r} is not a Dask scheduler's address. Write dask://host:port.")

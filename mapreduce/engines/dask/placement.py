@@ -16,6 +16,8 @@ Workers = dict[str, dict[str, float]]  # the resources at each address
 
 
 class Placement:
+    """Turns a job's demands and benched workers into Dask's restrictions on where a task runs."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._needs: dict[str, dict[str, int]] = {}  # of each step, as Dask's workers spell them
@@ -25,7 +27,7 @@ class Placement:
     def divide(
         self, specs: list[TaskSpec], demand: Demand | None, benched: Collection[str]
     ) -> Iterator[tuple[list[TaskSpec], dict[str, Any]]]:
-        """Runs of the specs, each with its keywords for `Client.map`."""
+        """Yield the specs in runs, each with its keywords for `Client.map`."""
         needs = self._needs_of(demand) if demand and demand.needs else {}
         where: dict[str, Any] = {"resources": needs or None}
         if benched and (well := _able(self._workers(), needs, benched)):
@@ -36,21 +38,25 @@ class Placement:
             self._setups |= {spec.assignment.attempt.id: demand.setup for spec in specs}
             warm = self._warm[demand.setup]
             while specs and warm:
-                if (worker := warm.pop()) not in benched:
+                worker = warm.pop()
+                if worker not in benched:
                     yield [specs.pop(0)], {"workers": [worker], "allow_other_workers": True}
         if specs:
             yield specs, where
 
     def completed(self, event: Completed) -> None:
+        """Note that a worker now has an idle process that is set up, if the attempt left one."""
         setup = self._setups.pop(attempt_of(event.beat.run), None)
         if setup and isinstance(event.report, TaskResult):
             self._warm[setup].append(event.beat.worker)
 
     def can_do_without(self, benched: Collection[str]) -> bool:
+        """Return whether the other workers can meet all the needs that the job has had."""
         workers = self._workers()
         return all(_able(workers, needs, benched) for needs in ({}, *self._needs.values()))
 
     def _needs_of(self, demand: Demand) -> dict[str, int]:
+        """Return a demand's needs as Dask spells them. The first time, say if no worker has them."""
         if demand.step not in self._needs:
             workers = self._workers()
             # Dask's own manual writes these two in capitals.
@@ -63,15 +69,18 @@ class Placement:
         return self._needs[demand.step]
 
     def _workers(self) -> Workers:
-        ask = self._client.scheduler_info
+        """Ask Dask's scheduler for its workers and their resources."""
+        get_info = self._client.scheduler_info
         # Newer releases of Dask list only five workers unless they are asked for all.
-        everyone = {"n_workers": -1} if "n_workers" in inspect.signature(ask).parameters else {}
+        everyone = {"n_workers": -1} if "n_workers" in inspect.signature(get_info).parameters else {}
         try:
-            return {address: worker["resources"] for address, worker in ask(**everyone)["workers"].items()}
+            workers = get_info(**everyone)["workers"]
         except OSError as error:
             raise ClusterError(f"Job failed: the Dask scheduler did not answer. {error}") from None
+        return {address: worker["resources"] for address, worker in workers.items()}
 
 
 def _able(workers: Workers, needs: dict[str, int], benched: Collection[str]) -> list[str]:
+    """Return the addresses of the workers that have what is needed, and are not benched."""
     well = ((address, has) for address, has in workers.items() if address not in benched)
     return [address for address, has in well if all(has.get(name, 0) >= n for name, n in needs.items())]

@@ -23,6 +23,8 @@ _GONE = "Job failed: the Dask scheduler is gone, or the Dask client was closed."
 
 
 class DaskScheduler(Scheduler):
+    """Runs each of a job's attempts as one Dask task."""
+
     def __init__(self, client: Client, job: str, scratch: str) -> None:
         super().__init__()
         self._client, self._job = client, job
@@ -34,7 +36,7 @@ class DaskScheduler(Scheduler):
         client.subscribe_topic(topic_of(job), self._heard)
 
     def check(self) -> None:
-        """Of the workers that are there now. One that does not answer is left to Dask."""
+        """Raise ClusterError if a worker cannot run the job. One that does not answer is left to Dask."""
         for answer in self._on_all_workers("check", CHECK_S):
             if isinstance(answer, str):
                 raise ClusterError(answer)
@@ -65,7 +67,8 @@ class DaskScheduler(Scheduler):
     def next_event(self, timeout_s: float) -> SchedulerEvent:
         if self._client.status != "running":
             return ClusterError(_GONE)
-        if isinstance(event := super().next_event(timeout_s), Completed):
+        event = super().next_event(timeout_s)
+        if isinstance(event, Completed):
             self._placement.completed(event)
         return event
 
@@ -74,14 +77,17 @@ class DaskScheduler(Scheduler):
             future.release()
 
     def close(self) -> None:
+        """Cancel the job's tasks, and have every worker end its processes."""
         for attempt in list(self._futures):
             self.cancel(attempt)
         if self._client.status == "running":
             self._on_all_workers("release", RELEASE_S)
-            with suppress(Exception):  # the scheduler has just gone
+            with suppress(Exception):  # The scheduler may have just gone.
                 self._client.unsubscribe_topic(topic_of(self._job))
 
     def _on_all_workers(self, name: str, timeout_s: float) -> list[object]:
+        """Call a function of the `worker` module on every worker, and return the answers."""
+
         async def call() -> Any:
             return await self._client.run(self._beside_tasks, name, *self._arguments, on_error="return")
 
@@ -91,9 +97,11 @@ class DaskScheduler(Scheduler):
             return []
 
     def _heard(self, event: tuple[float, bytes]) -> None:
+        """Queue an event that a worker has logged under the job's topic."""
         self.events.put(msgspec.msgpack.decode(event[1], type=Beat | Asked))
 
     async def _await(self, attempt: str, future: Future) -> None:
+        """Wait for a Dask task, and queue its outcome unless it has been cancelled."""
         event: SchedulerEvent
         try:
             answer = await future
@@ -109,12 +117,16 @@ class DaskScheduler(Scheduler):
 
 
 def _key(attempt: Attempt) -> tuple[str, str]:
-    """Dask groups tasks by the first part, and learns how long they take from its first word."""
+    """Return an attempt's Dask key. Dask groups tasks by its first part, and times them by its first word."""
     return f"mapreduce_{attempt.kind.replace(' ', '_')}-{attempt.job}{attempt.version:016x}", attempt.id
 
 
 def _by_value() -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """Local functions are pickled whole: the scheduler needs no package, and a worker can say it has none."""
+    """Return two functions that call into the `worker` module: from a task, and from `Client.run`.
+
+    Local functions are pickled whole, so the scheduler needs no package, and a worker can say that it has
+    none.
+    """
 
     def in_task(name: str, *arguments: Any, worker: Any = None) -> Any:
         import sys

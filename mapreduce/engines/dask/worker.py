@@ -22,11 +22,13 @@ from mapreduce.engines.external.executor import RemoteExecutor
 from mapreduce.engines.external.messages import TaskSpec, topic_of
 from mapreduce.engines.external.scratch import SharedScratch
 
-IDLE_S = 30.0  # a client that was killed never releases its job
+IDLE_S = 30.0  # A client that was killed never releases its job.
 
 
 @dataclass(eq=False)
 class _Lease:
+    """Holds one job's executor on one worker, and counts the threads that are using it."""
+
     executor: RemoteExecutor | None = None
     users: int = 0
     released: bool = False
@@ -39,7 +41,7 @@ _devices: dict[str, Devices] = {}  # for each worker, shared by its jobs
 
 
 def check(worker: Any, job: str, version: str, scratch: str) -> bytes | str:
-    """Also starts the template, so that it loads while the first tasks are on their way."""
+    """See that this worker can run the job, and start its template while the first tasks are on their way."""
     try:
         with _leased(worker, job, version, scratch):
             return b""
@@ -48,6 +50,7 @@ def check(worker: Any, job: str, version: str, scratch: str) -> bytes | str:
 
 
 def run(worker: Any, job: str, version: str, scratch: str, spec: bytes) -> bytes | str:
+    """Run one attempt, and return its `Completed`. If it was stopped, Dask is told to reschedule it."""
     task = worker.state.tasks.get(worker.get_current_task())
 
     def unwanted() -> bool:
@@ -66,7 +69,7 @@ def run(worker: Any, job: str, version: str, scratch: str, spec: bytes) -> bytes
 
 
 def release(worker: Any, job: str, *_: str) -> bytes:
-    """Returns once none of the job's processes is left."""
+    """Stop the job's attempts, and return once none of its processes is left."""
     if lease := _leases.get((worker.address, job)):
         lease.released = True
         with lease.changed:
@@ -77,12 +80,13 @@ def release(worker: Any, job: str, *_: str) -> bytes:
 
 @contextmanager
 def _leased(worker: Any, job: str, version: str, scratch: str) -> Iterator[_Lease]:
+    """Use the job's executor, which is made if need be. It expires once it has been idle for IDLE_S."""
     if version != VERSION:
         raise ClusterError(f"It runs {VERSION}, and the client runs {version}. Install the same on both.")
     while True:
         lease = _leases.setdefault((worker.address, job), _Lease())
         with lease.changed:
-            if _leases.get((worker.address, job)) is lease:  # else it has just expired
+            if _leases.get((worker.address, job)) is lease:  # Otherwise it has just expired.
                 lease.users += 1
                 break
     try:
@@ -109,6 +113,7 @@ def _leased(worker: Any, job: str, version: str, scratch: str) -> Iterator[_Leas
 
 
 def _devices_of(worker: Any) -> Devices:
+    """Return the GPUs that the worker has declared to Dask."""
     if worker.address not in _devices:
         count = sum(int(n) for name, n in worker.state.total_resources.items() if name.lower() == GPU)
         # They are only looked for once a task needs one, so a wrong count harms no other job.
@@ -124,6 +129,7 @@ def _nannys_thread_limits() -> list[str]:
 
 
 def _expire(worker: Any, job: str, lease: _Lease) -> None:
+    """Close a job's executor, unless a thread is using it."""
     with lease.changed:
         if not lease.users and _leases.get((worker.address, job)) is lease:
             del _leases[worker.address, job]

@@ -35,6 +35,8 @@ Answering = Callable[[Asked, bytes], bytes]
 
 
 class ExternalDriver(Driver):
+    """Turns the tracker's orders into the scheduler's tasks, and its events into the tracker's."""
+
     def __init__(
         self, plan: Plan, slots: int, scheduler: Scheduler, shared: SharedScratch, answer: Answering
     ) -> None:
@@ -48,7 +50,7 @@ class ExternalDriver(Driver):
         self._threads: list[threading.Thread] = []
 
     def cancel(self) -> None:
-        """From any thread."""
+        """Have the job cancelled soon. Any thread may call it."""
         self.cancelled = True
         self._scheduler.events.put(None)
 
@@ -79,7 +81,7 @@ class ExternalDriver(Driver):
                 raise event
 
     def _heard(self, beat: Beat) -> Attempt | None:
-        """Returns its attempt, if that is still wanted."""
+        """Pass on where a run is and what it has printed. Return its attempt if that is still wanted."""
         self._show_printed(beat)
         if attempt := self._waiting.get(attempt_of(beat.run)):
             started_at = clock.now() - beat.seconds
@@ -87,8 +89,9 @@ class ExternalDriver(Driver):
         return attempt
 
     def _completed(self, attempt: Attempt, beat: Beat, report: TaskResult | Failure) -> None:
+        """Give the tracker an attempt's outcome, with attempts' ids in place of runs'."""
         del self._waiting[attempt.id]
-        self._scheduler.cancel(attempt.id)  # Or it might be run again when its worker is lost.
+        self._scheduler.cancel(attempt.id)  # Otherwise it might be run again when its worker is lost.
         if isinstance(report, TaskResult):
             self._runs[attempt.id] = beat.run
         elif report.kind == "worker" and not self._scheduler.avoid(beat.worker):
@@ -102,7 +105,7 @@ class ExternalDriver(Driver):
         for order in orders:
             match order:
                 case Locate():
-                    # Once for the stage, or what the scheduler is sent would grow with maps times reduces.
+                    # They go in one file, or what the scheduler is sent would grow with maps times reduces.
                     name = self._located[order.stage] = f"sources-{next(self._numbers)}"
                     self._shared.write(name, msgspec.msgpack.encode(self._as_run(order.sources)))
                 case Run(assignment=assignment):
@@ -125,9 +128,11 @@ class ExternalDriver(Driver):
         self._runs.clear()
 
     def _as_run(self, sources: Iterable[Location]) -> tuple[Location, ...]:
+        """Return the sources with the ids of their runs, by which the scratch names their files."""
         return tuple(replace(source, attempt=self._runs[source.attempt]) for source in sources)
 
     def _discard(self, names: list[str]) -> None:
+        """Remove files from the scratch, in the background."""
         self._in_thread(lambda: self._shared.remove(*names))
 
     def _in_thread(self, work: Callable[[], None]) -> None:
@@ -136,14 +141,16 @@ class ExternalDriver(Driver):
         self._threads[-1].start()
 
     def _reply(self, asked: Asked) -> None:
+        """Answer a task's request through the scratch."""
         try:
             if (payload := self._shared.peek(asked.name)) is not None:
                 self._shared.write(f"{asked.name}.reply", self._answer(asked, payload))
-        except Exception as error:  # or the task would wait for ever
+        except Exception as error:  # Otherwise the task would wait for ever.
             failure = ClusterError(f"Job failed: the client could not answer a task. {error}")
             self._scheduler.events.put(failure)
 
     def _show_printed(self, beat: Beat) -> None:
+        """Show and remove the chunks of output that a beat says are in the scratch."""
         while self._printed[beat.executor] < beat.printed and not self.cancelled:
             name = f"printed-{beat.executor}-{self._printed[beat.executor]}"
             self._printed[beat.executor] += 1

@@ -24,13 +24,15 @@ from mapreduce.storage.folder import Folder
 
 
 class ExternalEngine(Engine):
+    """Runs a job on an outside scheduler, with its blocks in a scratch that all workers reach."""
+
     def __init__(self, scratch: str | os.PathLike[str] | None) -> None:
         self._scratch = os.fspath(scratch).removeprefix("file://") if scratch else ""
         self._cleanup = ExitStack()
 
     @abstractmethod
     def open_scheduler(self, job: str, scratch: str) -> AbstractContextManager[Scheduler]:
-        """`scratch` is the location of the job's SharedScratch."""
+        """Open the scheduler for one job. `scratch` is the location of its SharedScratch."""
 
     def scratch_root(self) -> Path:
         return Home().scratch_root(None if "://" in self._scratch else self._scratch)
@@ -42,7 +44,7 @@ class ExternalEngine(Engine):
             shared = self._make_scratch(plan.job, cleanup)
             shared.write(PREPARE, msgspec.msgpack.encode(Prepare(plan.job, plan.shared, plan.preload)))
             scheduler = cleanup.enter_context(self.open_scheduler(plan.job, shared.location))
-            cleanup.callback(shared.remove, PREPARE)  # so that a late task cannot bring the job back
+            cleanup.callback(shared.remove, PREPARE)  # Then no late task can bring the job back.
             self._cleanup.push(cleanup.pop_all())
         self._driver = ExternalDriver(plan, self.slots(), scheduler, shared, self._answer)
 
@@ -56,6 +58,7 @@ class ExternalEngine(Engine):
         self._cleanup.close()
 
     def _make_scratch(self, job: str, cleanup: ExitStack) -> SharedScratch:
+        """Make the job's scratch where the user said, or beside its output, or in the home."""
         beside = None if self._scratch else _beside_output(self._descriptor)
         root = self._scratch or beside or ""
         if root.startswith("store://"):
@@ -72,7 +75,7 @@ class ExternalEngine(Engine):
         return SharedScratch(str(scratch.path))
 
     def _answer(self, asked: Asked, payload: bytes) -> bytes:
-        """What only the client can have is served, but not the input or the output, which may be any size."""
+        """Answer a task's request. The input and the output are refused, as they may be any size."""
         if asked.service == served.SERVICE and (unseen := self._unseen(payload)):
             error = (
                 f"Job failed: {self.name.title()} worker {asked.worker} cannot see {unseen}. Put it on a "
@@ -82,15 +85,20 @@ class ExternalEngine(Engine):
         return self._serve(asked.service, payload)
 
     def _unseen(self, payload: bytes) -> str | None:
+        """Return words for the input or output that a request is for, or None if it may be served."""
         call = msgspec.msgpack.decode(payload, type=served.FileCall)
         if isinstance(call, served.AtFolder):
-            return None if _is_own(path := os.fsdecode(call.path)) else f"the output folder {path}"
+            path = os.fsdecode(call.path)
+            return None if _is_own(path) else f"the output folder {path}"
         path = os.fsdecode(call.location)
         return None if _is_own(path) or path in self._descriptor.side_files else f"the input {path}"
 
 
 def _beside_output(descriptor: JobDescriptor) -> str | None:
-    """Hidden, so that a job which reads the folder around it passes over it."""
+    """Return a place for the scratch beside the job's first output folder, if there is one.
+
+    Its name is hidden, so that a job which reads the folder around it passes over it.
+    """
     folders = (output for n, output in enumerate(descriptor.outputs) if n not in descriptor.in_memory)
     output = next(folders, None)
     if isinstance(output, Folder):
@@ -98,11 +106,13 @@ def _beside_output(descriptor: JobDescriptor) -> str | None:
     if output is None or output.name.startswith("store://"):
         return None
     parent, _, name = output.name.rstrip("/").rpartition("/")
-    return f"{parent}/{name}/.scratch" if parent.endswith(":/") else f"{parent}/.{name}.scratch"
+    if parent.endswith(":/"):  # The output is a whole bucket, so there is no place beside it.
+        return f"{parent}/{name}/.scratch"
+    return f"{parent}/.{name}.scratch"
 
 
 def _is_own(path: str | Path) -> bool:
-    """Whether it lies in the client's scratch, as Items do, and a result that has no folder."""
+    """Return whether a path lies in the client's scratch, as Items do, and a result that has no folder."""
     return any(part.startswith(PREFIX) for part in Path(path).parts)
 
 

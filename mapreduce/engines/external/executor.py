@@ -23,11 +23,14 @@ from mapreduce.engines.external.messages import PREPARE, SUCCEEDED, Asked, Beat,
 from mapreduce.engines.external.scratch import SharedScratch
 
 BEAT_S = 0.2
-PRINTED_BYTES_PER_S = 4 << 20  # or a task that prints without end would fill the scratch
+PRINTED_BYTES_PER_S = 4 << 20  # Otherwise a task that prints without end would fill the scratch.
 
 
 class RemoteExecutor:
-    """The worker's threads share it. It is also its executor's Network."""
+    """Runs one job's task specs on one of the scheduler's workers, whose threads share it.
+
+    It is also its executor's Network.
+    """
 
     def __init__(
         self,
@@ -38,7 +41,7 @@ class RemoteExecutor:
         devices: Devices,
         without: Collection[str] = (),
     ) -> None:
-        """`without` names the variables that the scheduler has set, and that our tasks must not get."""
+        """Start the job's template. `without` names the scheduler's variables that tasks must not get."""
         self._shared, self._worker, self._tell = shared, worker, tell
         self._id = os.urandom(6).hex()
         self._reports: dict[str, queue.SimpleQueue[TaskResult | Failure | Progress]] = {}
@@ -57,19 +60,27 @@ class RemoteExecutor:
             self._cleanup = cleanup.pop_all()
 
     def run(self, spec: TaskSpec, unwanted: Callable[[], bool]) -> Completed | None:
-        """None if it was stopped because it is no longer wanted."""
+        """Run an attempt, and move its blocks to the shared scratch. Return None if it became unwanted."""
         assignment, started_at = self._assignment(spec), time.monotonic()
         attempt, progress, told = assignment.attempt, Progress(assignment.attempt), None
         reports = self._reports[attempt.id] = queue.SimpleQueue()
 
         def beat() -> Beat:
-            state = time.monotonic() - started_at, progress.done_bytes, progress.load
-            return Beat(attempt.id, self._worker, *state, self._id, self._flush())
+            return Beat(
+                run=attempt.id,
+                worker=self._worker,
+                seconds=time.monotonic() - started_at,
+                done_bytes=progress.done_bytes,
+                load=progress.load,
+                executor=self._id,
+                printed=self._flush(),
+            )
 
         try:
             self._execute(Run(assignment))
             while not unwanted():
-                if told != (news := (progress, self._flush())):
+                news = progress, self._flush()
+                if news != told:
                     told = news
                     self._tell(beat())
                 with suppress(queue.Empty):
@@ -79,7 +90,7 @@ class RemoteExecutor:
                         continue
                     succeeded = isinstance(report, TaskResult)
                     if succeeded and (path := self._executor.blocks_of(attempt.job, attempt.id)):
-                        self._shared.keep_blocks(path, attempt.id)
+                        self._shared.take_blocks(path, attempt.id)
                     return Completed(beat(), report)
             return None
         finally:
@@ -87,11 +98,13 @@ class RemoteExecutor:
             del self._reports[attempt.id]
 
     def close(self) -> None:
+        """End the job's processes on this worker, and clear its local scratch."""
         with suppress(ClusterError):  # Otherwise the job's finished tasks are kept.
             self._execute(Release(self._job, succeeded=self._shared.peek(SUCCEEDED) is not None))
         self._cleanup.close()
 
     def _assignment(self, spec: TaskSpec) -> Assignment:
+        """Return a spec's assignment with all its sources, and with a new run's id."""
         assignment = spec.assignment
         located = {
             stage: msgspec.msgpack.decode(self._shared.read(name), type=tuple[Location, ...])
@@ -105,6 +118,7 @@ class RemoteExecutor:
             self._executor.execute(order)
 
     def _report(self, report: Report) -> None:
+        """Pass a report to the thread that waits for its attempt, or collect what was printed."""
         if isinstance(report, Printed):
             with self._output_lock:
                 self._output += report.output

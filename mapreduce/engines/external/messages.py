@@ -51,9 +51,10 @@ class Killed(Struct, frozen=True):
 
 
 def topic_of(job: str) -> str:
+    """Return the name under which a job's workers publish their events."""
     return f"mapreduce-{job}"
 
 
 def attempt_of(run: str) -> str:
-    """A scheduler may run an attempt again, so each run adds a suffix to the attempt's id."""
+    """Return the id of a run's attempt. A scheduler may repeat an attempt, so each run adds a suffix."""
     return run.rpartition(".")[0]

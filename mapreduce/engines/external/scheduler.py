@@ -12,23 +12,25 @@ SchedulerEvent = Beat | Asked | Completed | Killed | ClusterError | None  # None
 
 
 class Scheduler(ABC):
-    """It gives each spec to a `RemoteExecutor` on some worker, and puts all that comes back in `events`."""
+    """Gives each spec to a `RemoteExecutor` on some worker, and puts all that comes back in `events`."""
 
     def __init__(self) -> None:
         self.events: queue.SimpleQueue[SchedulerEvent] = queue.SimpleQueue()
 
     @abstractmethod
-    def submit(self, specs: Sequence[TaskSpec]) -> None: ...
+    def submit(self, specs: Sequence[TaskSpec]) -> None:
+        """Have the specs run, and return at once."""
 
     @abstractmethod
     def cancel(self, attempt: str) -> None:
-        """Stop it if it still runs, and never run it again."""
+        """Stop an attempt if it still runs, and never run it again."""
 
     def avoid(self, worker: str) -> bool:
         """Keep the job's further tasks from a worker. False if that cannot be done, or there is no other."""
         return False
 
     def next_event(self, timeout_s: float) -> SchedulerEvent:
+        """Return the next event, or None if there is none in time."""
         with suppress(queue.Empty):
             return self.events.get(timeout=timeout_s)
         return None

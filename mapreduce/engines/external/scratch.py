@@ -25,6 +25,8 @@ REQUEST_BYTES = 8 * CHUNK_BYTES
 
 
 class SharedScratch:
+    """Holds a job's blocks, and the small checksummed files that its client and workers exchange."""
+
     def __init__(self, location: str) -> None:
         self.location = location
         self._is_folder = os.path.isabs(location)
@@ -34,21 +36,25 @@ class SharedScratch:
         self._root: str = root
 
     def make(self) -> None:
-        if not self._is_folder and not self._fs.async_impl:  # object stores have no folders
+        """Create the scratch's folder, on a file system that has folders."""
+        if not self._is_folder and not self._fs.async_impl:  # Object stores have no folders.
             with self._errors():
                 retry(self._fs.makedirs, self._root, exist_ok=True)
 
     def write(self, name: str, content: bytes) -> None:
+        """Write a small file whole."""
         with self._errors():
             retry(self._fs.pipe_file, self._path(name), framed(content))
 
     def read(self, name: str) -> bytes:
-        if (content := self.peek(name)) is None:
+        """Return the content of a small file, or raise ClusterError."""
+        content = self.peek(name)
+        if content is None:
             raise ClusterError(f"{self.location}/{name} is damaged.")
         return content
 
     def peek(self, name: str) -> bytes | None:
-        """None until it has been written whole."""
+        """Return the content of a small file, or None until it has been written whole."""
         with self._errors():
             stored: bytes = retry(self._fs.cat_file, self._path(name))
         with suppress(BadFrame):
@@ -56,20 +62,23 @@ class SharedScratch:
         return None
 
     def reserve(self, name: str) -> None:
-        """For a file that another machine will write: NFS would remember having found none."""
+        """Create a file for another machine to write. NFS would remember having found none."""
         with self._errors():
             retry(self._fs.pipe_file, self._path(name), b"\0")
 
     def remove(self, *names: str) -> None:
+        """Delete files if that can be done."""
         for name in names:
-            with suppress(Exception):  # it goes with the rest at the end
+            with suppress(Exception):  # What is left goes with the rest at the end.
                 self._fs.rm_file(self._path(name))
 
     def clear(self) -> None:
-        with suppress(Exception):  # no reason to fail a job that has ended
+        """Delete the whole scratch if that can be done."""
+        with suppress(Exception):  # That is no reason to fail a job that has ended.
             retry(self._fs.rm, self._root, recursive=True)
 
-    def keep_blocks(self, path: Path, run: str) -> None:
+    def take_blocks(self, path: Path, run: str) -> None:
+        """Move a run's file of blocks here from the worker's own scratch."""
         with self._errors():
             if self._is_folder:
                 shutil.move(path, self._path(run), shutil.copyfile)
@@ -127,17 +136,21 @@ class SharedScratch:
         return f"{self._root}/{name}"
 
     def _errors(self) -> AbstractContextManager[None]:
+        """Turn the file system's errors into a ClusterError with advice."""
         return explained(
             lambda text: ClusterError(f"{text} {ADVICE}"), "Cannot use the scratch", self.location
         )
 
 
 class _RemoteFile(Seekable):
+    """A file behind a URL, with no buffer: each read is one request."""
+
     def __init__(self, fs: Any, path: str) -> None:
         super().__init__(retry(fs.size, path))
         self._fs, self._path = fs, path
 
     def fetch(self, start: int, end: int) -> bytes:
+        """Return the bytes between two positions."""
         return retry(self._fs.cat_file, self._path, start=start, end=end) if start < end else b""
 
     def read_some(self, most_bytes: int) -> bytes | memoryview:

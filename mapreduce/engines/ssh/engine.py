@@ -24,6 +24,8 @@ _NETWORK = "The hosts must accept TCP connections on any port, from this machine
 
 
 class SshEngine(ClusterEngine):
+    """Runs a job on a cluster that it starts over ssh, and stops when the job has ended."""
+
     outlives_client = False
 
     def __init__(self, cluster: str, scratch: str | os.PathLike[str] | None) -> None:
@@ -31,7 +33,7 @@ class SshEngine(ClusterEngine):
             hosts = parse_hosts(cluster).items()
             self._logins = [cleanup.enter_context(closing(Login(name, slots))) for name, slots in hosts]
             for login in self._logins:
-                cleanup.callback(login.hang_up)  # all first, so that they stop side by side
+                cleanup.callback(login.hang_up)  # All are told first, so that they stop side by side.
             token = self._start_nodes(os.fspath(scratch) if scratch else None)
             try:
                 super().__init__(_HostsClient(token, self._logins[:2]), scratch, JOIN_S)
@@ -43,6 +45,7 @@ class SshEngine(ClusterEngine):
             self._cleanup = cleanup.pop_all()
 
     def _start_nodes(self, scratch: str | None) -> Token:
+        """Have each host start its nodes, and return the new cluster's token."""
         hellos = [login.expect(Hello) for login in self._logins]
         for login, hello in zip(self._logins, hellos, strict=True):
             if hello.version != VERSION:
@@ -52,14 +55,15 @@ class SshEngine(ClusterEngine):
                 )
         secret, interfaces = os.urandom(SECRET_BYTES), tuple(hello.interface for hello in hellos)
         first, *others = self._logins
-        first.tell(Start(secret, first.slots, scratch, interfaces, "master", None))
+        first.tell(Start(secret, first.slots, scratch, interfaces, member="master", master=None))
         master = first.expect(Leading).address
         for login in others:
-            start = Start(secret, login.slots, scratch, interfaces, None, master)
+            start = Start(secret, login.slots, scratch, interfaces, member=None, master=master)
             login.tell(replace(start, member="backup") if login is others[0] else start)
         return Token(secret, (master,))
 
     def _await_nodes(self) -> None:
+        """Wait until every host's nodes have joined, or raise ClusterError."""
         deadline, hosts = time.monotonic() + JOIN_S, len(self._logins)
         while len(self.cluster.workers) < hosts or (hosts > 1 and not self.cluster.backups):
             for login in self._logins:
@@ -98,7 +102,7 @@ class SshEngine(ClusterEngine):
 
 
 class _HostsClient(Client):
-    """Does not wait for a master once the hosts that could be one are gone: nobody will restart it."""
+    """A client that gives up once the hosts that could lead are gone, since nobody will restart them."""
 
     def __init__(self, token: Token, members: list[Login]) -> None:
         super().__init__(token)

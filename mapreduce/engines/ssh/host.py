@@ -21,15 +21,17 @@ from framework.protocol.token import Token
 from framework.system.resources import SETTING
 from mapreduce.engines.ssh.dialogue import Hello, Leading, Start, hear, say
 
-SCRATCH_ROOT = Path("/var/tmp")  # not /tmp, which is often held in memory
+SCRATCH_ROOT = Path("/var/tmp")  # /tmp is often held in memory.
 
 
 def main() -> None:
+    """Greet the client, and run the nodes that it asks for."""
     interface = _ssh_interface()
     say(Hello(VERSION, interface), sys.stdout.buffer)
-    if not isinstance(start := hear(sys.stdin.buffer), Start):
+    start = hear(sys.stdin.buffer)
+    if not isinstance(start, Start):
         return
-    if is_loopback(interface):  # this is the client's own machine, which the other hosts must reach too
+    if is_loopback(interface):  # This is the client's own machine, which the other hosts must reach too.
         interface = interface_towards(f"{other}:22" for other in start.interfaces)
     try:
         with ExitStack() as cleanup:
@@ -43,7 +45,7 @@ def main() -> None:
 
 
 def _ssh_interface() -> str:
-    """The address at which ssh came in, if it is IPv4."""
+    """Return the address at which ssh came in if it is IPv4, and otherwise one of this machine's."""
     match os.environ.get("SSH_CONNECTION", "").split():
         case [_, _, "::1", _]:
             return LOOPBACK
@@ -53,7 +55,7 @@ def _ssh_interface() -> str:
 
 
 def _move_home(folder: Path, secret: bytes) -> None:
-    """Away from this user's own home and token, which may be those of a running cluster."""
+    """Make `folder` the home, since the user's own home and token may be those of a running cluster."""
     cache, staying = Home().cache(folder.parent), (SETTING, "MAPREDUCE_CACHE_SIZE")
     for name in [name for name in os.environ if name.startswith("MAPREDUCE_") and name not in staying]:
         del os.environ[name]
@@ -62,6 +64,7 @@ def _move_home(folder: Path, secret: bytes) -> None:
 
 
 def _serve(start: Start, interface: str) -> None:
+    """Run the nodes in threads, until one of them or the client ends."""
     ended, errors = threading.Event(), list[BaseException]()
     nodes: dict[Node, threading.Thread] = {}
 
@@ -82,14 +85,16 @@ def _serve(start: Start, interface: str) -> None:
 
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(1))
-    spawn(lambda: os.read(0, 1))  # returns when the client ends, however it ends
+    spawn(lambda: os.read(0, 1))  # It returns when the client ends, however it ends.
     try:
         master = start.master
         if start.member == "master":
-            launch(leader := MasterNode(bind=interface, dashboard="off"))
+            leader = MasterNode(bind=interface, dashboard="off")
+            launch(leader)
             while not (master or ended.is_set()):
                 if leader.joined.wait(0.1):
-                    say(Leading(master := leader.role.me.address), sys.stdout.buffer)
+                    master = leader.role.me.address
+                    say(Leading(master), sys.stdout.buffer)
         if master:
             token = Token(start.secret, (master,)).text()
             if start.member == "backup":

@@ -19,16 +19,16 @@ EXIT_S = 5.0
 SHOWN_LINES = 10
 _NO_PACKAGE, _SSH_FAILED = 97, 255
 
-# Nothing that ssh could take for a flag, or that a ProxyCommand's shell could run.
+# It matches nothing that ssh could take for a flag, or that a ProxyCommand's shell could run.
 _HOST = re.compile(r"(?P<login>(?:\w[\w.@+-]*@)?\w[\w.+-]*)(?::(?P<port>\d{1,5}))?", re.ASCII)
 _OPTIONS = (
-    "BatchMode=yes",  # the prompts of many hosts cannot share one terminal
+    "BatchMode=yes",  # The prompts of many hosts cannot share one terminal.
     "ClearAllForwardings=yes",
     "RemoteCommand=none",
     "ServerAliveInterval=15",
 )
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
-# Given to sh on its standard input, so that it does not matter which shell the user has there.
+# It is given to sh on its standard input, so that it does not matter which shell the user has there.
 _SCRIPT = f"""{{
 command=$(PATH=$PATH:$HOME/.local/bin; readlink -f "$(command -v mapreduce)" 2>/dev/null)
 for python in {shlex.quote(sys.executable)} "${{command%/*}}/python" python{_PYTHON} python3 python; do
@@ -43,7 +43,7 @@ _Answer = TypeVar("_Answer", Hello, Leading)
 
 
 def parse_hosts(cluster: str) -> Counter[str]:
-    """The slots of each host."""
+    """Return the slots of each host in ssh://host1,host2, which is how often it is named."""
     names = [name.strip() for name in cluster.strip().removeprefix("ssh://").split(",")]
     for name in names:
         if not _HOST.fullmatch(name):
@@ -55,7 +55,10 @@ def parse_hosts(cluster: str) -> Counter[str]:
 
 
 class Login:
-    """The host ends all that it started once ssh's input closes, even if this process was killed."""
+    """One ssh process, and the host at its far end.
+
+    The host ends all that it started once ssh's input closes, even if this process was killed.
+    """
 
     def __init__(self, name: str, slots: int) -> None:
         self.name, self.slots = name, slots
@@ -69,7 +72,7 @@ class Login:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._errors,
-                start_new_session=True,  # Ctrl-C is the client's to handle
+                start_new_session=True,  # Ctrl-C is the client's to handle.
             )
         except OSError as error:
             self._errors.close()
@@ -77,7 +80,7 @@ class Login:
         assert self._process.stdin and self._process.stdout
         self._input, self._output = self._process.stdin, self._process.stdout
         self._answered = self._timed_out = False
-        with suppress(BrokenPipeError):  # `expect` will say why
+        with suppress(BrokenPipeError):  # `expect` will say why.
             self._input.write(os.fsencode(_SCRIPT))
             self._input.flush()
 
@@ -86,10 +89,12 @@ class Login:
         return self._process.poll() is None
 
     def tell(self, start: Start) -> None:
+        """Tell the host what to start."""
         with suppress(BrokenPipeError):
             say(start, self._input)
 
     def expect(self, kind: type[_Answer]) -> _Answer:
+        """Wait for the host's next message, and raise ClusterError unless it is of this kind."""
         timer = threading.Timer(ANSWER_S, self._give_up)
         timer.start()
         try:
@@ -106,7 +111,7 @@ class Login:
         self._process.kill()
 
     def failure(self) -> ClusterError:
-        """Why ssh has ended."""
+        """Wait for ssh to end, and return an error that says why it did."""
         status = self._process.wait()
         self._errors.seek(0)
         said = "\n".join(self._errors.read().decode(errors="replace").strip().splitlines()[-SHOWN_LINES:])
@@ -124,10 +129,12 @@ class Login:
         return ClusterError(f"Host {self.name} stopped: {said or f'ssh ended with status {status}'}")
 
     def hang_up(self) -> None:
+        """Tell the host to stop, and do not wait for it."""
         with suppress(BrokenPipeError):
             self._input.close()
 
     def close(self) -> None:
+        """Stop the host, and kill ssh if it does not end soon."""
         self.hang_up()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(EXIT_S if self._answered else 0)

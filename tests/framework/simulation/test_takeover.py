@@ -65,7 +65,7 @@ def test_a_new_master_waits_for_a_worker_that_answered_in_the_election_but_is_sl
     world.run(10, lambda: len(world.ledger.attempts) > 8)
     world.hosts["k0"].kill(powered=False)
     assert world.run(10, lambda: not world.hosts["k1"].role.election.master)
-    assert world.run(5, lambda: "w0" in world.hosts["k1"].role.election.witnesses)
+    assert world.run(5, lambda: "w0" in world.hosts["k1"].role.election.heard_from)
     world.hosts["w0"].freeze()
     world.after(4, world.hosts["w0"].thaw)
     assert world.run(60, lambda: state(world.hosts["k1"]) == "succeeded")

@@ -191,7 +191,7 @@ def test_the_shared_scratch_of_dask_is_tried_again_too(s3, monkeypatch, tmp_path
     blocks.append(0, b"frame")
     blocks.publish(tmp_path / "run")
     shared.write("name", b"content")
-    shared.keep_blocks(tmp_path / "run", "run")
+    shared.take_blocks(tmp_path / "run", "run")
     (block,) = shared.blocks(["run"], range(1), tmp_path / "pulled")
     assert (shared.read("name"), list(map(bytes, block.frames()))) == (b"content", [b"frame"])
 
