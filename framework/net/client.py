@@ -7,7 +7,7 @@ from framework.errors import START_A_MASTER, ClusterError
 from framework.net.caller import Caller
 from framework.net.rpc import Rpc
 from framework.net.transport import Arrival, HungUp, Refused
-from framework.protocol.messages import NO_EPOCH, Answer, Ask, Body, Envelope, GetStatus, Reply
+from framework.protocol.messages import NO_EPOCH, Body, Envelope, GetStatus, LeaderReply, LeaderRequest, Reply
 from framework.protocol.token import Token
 from framework.views import ClusterView
 
@@ -58,12 +58,12 @@ class Client:
         if self.master and now - self._learned_at > LEARN_EVERY_S:
             # Its answer lists the nodes that joined since, which can say who leads once it is gone.
             self._learned_at = now
-            self.caller.send(self.master, Ask())
+            self.caller.send(self.master, LeaderRequest())
         if (in_doubt or not self.master) and now - self._asked_at > ASK_EVERY_S:
             self._asked_at = now
             self._addresses |= dict.fromkeys(self._more_addresses())
             for address in self._addresses:
-                self.caller.send(address, Ask())
+                self.caller.send(address, LeaderRequest())
         return self.master
 
     def forget_master(self) -> None:
@@ -73,7 +73,7 @@ class Client:
         """True if the master has changed or hung up, so that a request may have been lost."""
         before = self.master, self._epoch
         match arrival:
-            case Envelope(body=Answer() as answer):
+            case Envelope(body=LeaderReply() as answer):
                 self.heard = True
                 self._addresses |= dict.fromkeys(answer.addresses)
                 if answer.master and (arrival.epoch > self._epoch or self.master is None):

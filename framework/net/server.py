@@ -8,7 +8,7 @@ from functools import partial
 
 from framework.net.caller import Caller
 from framework.net.transport import Refused
-from framework.protocol.messages import Call, Envelope, Offer, Return
+from framework.protocol.messages import Envelope, Offer, ServiceReply, ServiceRequest
 from framework.protocol.orders import Serve
 
 OFFER_EVERY_S = 1.0
@@ -46,7 +46,7 @@ class Server:
                 if isinstance(arrival, Refused) and not warned:
                     warned = True
                     print(f"Cannot serve files to {arrival.address}: {arrival.reason}.", file=sys.stderr)
-                if isinstance(arrival, Envelope) and isinstance(arrival.body, Call):
+                if isinstance(arrival, Envelope) and isinstance(arrival.body, ServiceRequest):
                     # In a thread, so that a slow disk does not look like a client that has gone.
                     # There are no more of these than running tasks.
                     with suppress(RuntimeError):  # the program is exiting
@@ -55,8 +55,8 @@ class Server:
                         ).start()
         self._caller.close()
 
-    def _answer(self, envelope: Envelope, call: Call) -> None:
-        reply = Return(self._serve(call.service, call.payload))
+    def _answer(self, envelope: Envelope, call: ServiceRequest) -> None:
+        reply = ServiceReply(self._serve(call.service, call.payload))
         self._caller.endpoint.post(
             partial(self._caller.send, envelope.sender.address, reply, envelope.number)
         )

@@ -25,12 +25,12 @@ from framework.protocol.messages import (
     NO_EPOCH,
     BlockChunk,
     BlockEntry,
-    Call,
     Envelope,
     Fetch,
     Fetched,
     Peer,
     Send,
+    ServiceRequest,
 )
 from framework.tracker.events import CLIENT
 
@@ -135,7 +135,7 @@ class Exchange:
         if service in self._services:
             return self._services[service](payload, stopped)
         number = next(self._numbers)
-        envelope = Envelope(self._me, NO_EPOCH, Call(service, payload), number=number)
+        envelope = Envelope(self._me, NO_EPOCH, ServiceRequest(service, payload), number=number)
         rpc = self._requests[number] = _ClientRpc(self._endpoint, envelope, lambda: self._clients.get(job))
         try:
             return rpc.run(stopped)

@@ -17,7 +17,16 @@ from framework.home.scratch import Scratch
 from framework.nodes.exchange import Exchange, read_pieces
 from framework.nodes.node import Node
 from framework.plan import MAX_PLAN_BYTES, Failure, TaskResult
-from framework.protocol.messages import Call, CheckInNow, Envelope, Fetch, Offer, Peer, Return, reply_to
+from framework.protocol.messages import (
+    CheckInNow,
+    Envelope,
+    Fetch,
+    Offer,
+    Peer,
+    ServiceReply,
+    ServiceRequest,
+    reply_to,
+)
 from framework.protocol.orders import Printed, Release, Report
 from framework.protocol.store_messages import SERVICE
 from framework.roles.effects import Effect, Execute
@@ -141,9 +150,9 @@ class WorkerNode(Node):
                 self.endpoint.send(reply_to(envelope, self.role.me, read_pieces(fetch, self._executor)))
             case Offer(job=job) if job in self.role.jobs:
                 self._exchange.offered(job, envelope.sender.address)
-            case Call() as call if call.service == SERVICE:
+            case ServiceRequest() as call if call.service == SERVICE:
                 self._data_node.serve(envelope, call.payload)
-            case Return(payload=payload):
+            case ServiceReply(payload=payload):
                 self._exchange.returned(envelope.number, payload)
             case CheckInNow():
                 self._data_node.check_in_now()

@@ -33,7 +33,7 @@ class Peer(Struct, frozen=True, array_like=True):
 # Finding the master
 
 
-class Ask(Struct, frozen=True, tag=True):
+class LeaderRequest(Struct, frozen=True, tag="Ask"):
     """Asks a node whether it hears a master."""
 
 
@@ -49,7 +49,7 @@ class Rank(NamedTuple):
     id: str
 
 
-class Answer(Struct, frozen=True, tag=True):
+class LeaderReply(Struct, frozen=True, tag="Answer"):
     """Says which master the sender hears, if any, and which other nodes it knows."""
 
     master: Peer | None
@@ -200,14 +200,14 @@ class Offer(Struct, frozen=True, tag=True):
     job: str
 
 
-class Call(Struct, frozen=True, tag=True):
+class ServiceRequest(Struct, frozen=True, tag="Call"):
     """An opaque request to a named service of a client or node."""
 
     service: str
     payload: bytes
 
 
-class Return(Struct, frozen=True, tag=True):
+class ServiceReply(Struct, frozen=True, tag="Return"):
     """The opaque answer of a service."""
 
     payload: bytes
@@ -215,11 +215,11 @@ class Return(Struct, frozen=True, tag=True):
 
 Request = Submit | Watch | Cancel | GetStatus
 Body = (
-    (Ask | Answer)
+    (LeaderRequest | LeaderReply)
     | (Join | Heartbeat | Rejoin | Roster | Replicate | Stored | Drain | CheckInNow | Leave | Stop)
     | (Order | Report)
     | (Request | Reply)
-    | (Fetch | Fetched | Offer | Call | Return)
+    | (Fetch | Fetched | Offer | ServiceRequest | ServiceReply)
 )
 
 

@@ -91,6 +91,6 @@ class Printed(Struct, frozen=True, tag=True):
     output: bytes
 
 
-Serve = Callable[[str, bytes], bytes]  # On the client, it answers a task's call to a named service.
+Serve = Callable[[str, bytes], bytes]  # On the client, it answers a task's request to a named service.
 Order = Prepare | Locate | Run | Adopt | Drop | Free | Release
 Report = TaskResult | Failure | Progress | Printed

@@ -1,4 +1,4 @@
-"""What the store's clients, master and workers say to each other, inside Call and Return."""
+"""What the store's clients, master and workers say to each other, inside a ServiceRequest and its reply."""
 
 from typing import Literal, Protocol
 

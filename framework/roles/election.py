@@ -8,7 +8,7 @@
 
 from collections.abc import Iterable
 
-from framework.protocol.messages import Answer, Ask, Envelope, Epoch, Peer, Rank, Send
+from framework.protocol.messages import Envelope, Epoch, LeaderReply, LeaderRequest, Peer, Rank, Send
 
 SILENCE_S = 5.0  # long enough for a saturated machine
 HANGUP_S = 0.5  # for a closed connection to be made again
@@ -82,18 +82,18 @@ class Election:
             self.learn([sender.address])
             self._awaited.add(sender.address)
         if envelope.epoch == self.epoch and self.master and sender.id == self.master.id:
-            if isinstance(body, Answer) and body.master is None:
+            if isinstance(body, LeaderReply) and body.master is None:
                 self._search(now)  # It was restarted, and does not lead any more.
-            elif not isinstance(body, Ask):
+            elif not isinstance(body, LeaderRequest):
                 self._deadline = now + SILENCE_S
         if self.master is None and sender.kind != "client":
             self.heard_from.add(sender.id)
             self.refused.discard(sender.address)
-        if isinstance(body, Answer):
+        if isinstance(body, LeaderReply):
             self._answered(envelope, body, now)
             if envelope.epoch == self.epoch:
                 return []
-        elif isinstance(body, Ask):
+        elif isinstance(body, LeaderRequest):
             self._asked(envelope)
         elif envelope.epoch == self.epoch:
             return []
@@ -113,7 +113,7 @@ class Election:
             if envelope.epoch == self.epoch:  # A worker asks only when it hears no master.
                 self._awaited.discard(sender.address)
 
-    def _answered(self, envelope: Envelope, answer: Answer, now: float) -> None:
+    def _answered(self, envelope: Envelope, answer: LeaderReply, now: float) -> None:
         """Follow the master that has answered, or note whether the sender keeps this node from leading."""
         if self.master is not None:
             return
@@ -188,12 +188,16 @@ class Election:
         if now - self._asked_at < every_s:
             return []
         self._asked_at, self._rounds = now, self._rounds + 1
-        return [Send(address, self._envelope(Ask())) for address in self.addresses if address not in skip]
+        return [
+            Send(address, self._envelope(LeaderRequest()))
+            for address in self.addresses
+            if address not in skip
+        ]
 
-    def _answer(self) -> Answer:
+    def _answer(self) -> LeaderReply:
         """Return what this node tells any other that asks who leads."""
         master = (self.master.address,) if self.master else ()
-        return Answer(self.master, self.rank, (*self.addresses, *master))
+        return LeaderReply(self.master, self.rank, (*self.addresses, *master))
 
-    def _envelope(self, body: Ask | Answer, number: int = 0) -> Envelope:
+    def _envelope(self, body: LeaderRequest | LeaderReply, number: int = 0) -> Envelope:
         return Envelope(self.me, self.epoch, body, number=number)

@@ -38,12 +38,12 @@ class NodeRole(ABC):
     def receive(self, envelope: Envelope, now: float) -> list[Effect]:
         """Act on an envelope from anyone."""
         sends = []
-        if envelope.sender.kind != "client" or isinstance(envelope.body, messages.Ask):
+        if envelope.sender.kind != "client" or isinstance(envelope.body, messages.LeaderRequest):
             sends = self.election.receive(envelope, now)
         effects = [*self._settle(now), *sends]
         # Staleness is judged here, once: nothing from an earlier epoch gets further.
         current = envelope.epoch == self.election.epoch or envelope.sender.kind == "client"
-        if current and not isinstance(envelope.body, messages.Ask | messages.Answer):
+        if current and not isinstance(envelope.body, messages.LeaderRequest | messages.LeaderReply):
             effects += self._deliver(envelope, now)
         return effects if self.election.master else effects + self._elect(now)
 

@@ -13,7 +13,15 @@ from msgspec.structs import replace
 
 from framework.journal.records import Record
 from framework.protocol import store_messages as messages
-from framework.protocol.messages import Call, CheckInNow, Envelope, Peer, Return, Send, reply_to
+from framework.protocol.messages import (
+    CheckInNow,
+    Envelope,
+    Peer,
+    Send,
+    ServiceReply,
+    ServiceRequest,
+    reply_to,
+)
 from framework.protocol.store_messages import SERVICE, StoreReply, encode
 from framework.roles.effects import Effect
 from framework.roles.followers import Followers
@@ -27,11 +35,11 @@ _decode = msgspec.msgpack.Decoder[messages.MasterRequest](messages.MasterRequest
 
 
 def is_for_store(envelope: Envelope) -> bool:
-    return isinstance(envelope.body, Call) and envelope.body.service == SERVICE
+    return isinstance(envelope.body, ServiceRequest) and envelope.body.service == SERVICE
 
 
 def answer(me: Peer, request: Envelope, reply: StoreReply) -> Send:
-    return reply_to(request, me, Return(encode(reply)))
+    return reply_to(request, me, ServiceReply(encode(reply)))
 
 
 class StoreService:
@@ -78,7 +86,7 @@ class StoreService:
                 reply = replace(reply, warning=self.warning())
             return [answer(self._me, envelope, reply)]
 
-        assert isinstance(envelope.body, Call)
+        assert isinstance(envelope.body, ServiceRequest)
         match request := _decode(envelope.body.payload):
             case messages.CheckIn() if request.holder.id in self._workers:
                 return send(self.catalogue.handle(request, now, may_delete=self._may_delete())[0])

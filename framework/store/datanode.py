@@ -16,7 +16,7 @@ from framework.net.caller import Caller
 from framework.net.client import Client
 from framework.net.transport import Endpoint
 from framework.protocol import store_messages as messages
-from framework.protocol.messages import Body, Envelope, Heartbeat, Peer, Return, reply_to
+from framework.protocol.messages import Body, Envelope, Heartbeat, Peer, ServiceReply, reply_to
 from framework.protocol.store_messages import Absent, CopyOrder, Holder, StoreReply, StoreRequest, encode
 from framework.protocol.token import Token
 from framework.roles.metadata.disk import is_whole
@@ -108,7 +108,7 @@ class DataNode:
 
     def serve(self, envelope: Envelope, payload: bytes) -> None:
         def answer() -> None:
-            reply = Return(encode(self._directory.answer(_decode(payload))))
+            reply = ServiceReply(encode(self._directory.answer(_decode(payload))))
             self._endpoint.post(lambda: self._reply(self._serving.pop(key), reply))
 
         key = (envelope.sender.id, envelope.number)

@@ -10,7 +10,7 @@ from framework.errors import START_A_MASTER, ClusterError
 from framework.net.caller import PATIENCE_S, Caller, Unreachable
 from framework.net.client import CONNECT_S, DOUBT_S, Client, MasterRpc
 from framework.protocol import store_messages as messages
-from framework.protocol.messages import Body, Call, Return
+from framework.protocol.messages import Body, ServiceReply, ServiceRequest
 from framework.protocol.store_messages import (
     MASTER,
     SERVICE,
@@ -31,10 +31,10 @@ def call(
 ) -> StoreReply:
     patience_s = PATIENCE_S if isinstance(request, messages.Put) else SILENCE_S
     try:
-        body = caller.ask(address, Call(SERVICE, messages.encode(request)), stopped, patience_s)
+        body = caller.ask(address, ServiceRequest(SERVICE, messages.encode(request)), stopped, patience_s)
     except Unreachable as error:
         raise Absent(f"the node at {address} {error}") from None
-    assert isinstance(body, Return)
+    assert isinstance(body, ServiceReply)
     return messages.decode_reply(body.payload)
 
 
@@ -80,7 +80,7 @@ class _StoreRpc(MasterRpc):
     resend_s = SILENCE_S
 
     def __init__(self, client: Client, request: StoreRequest, *, patient: bool) -> None:
-        super().__init__(client, Call(SERVICE, messages.encode(request)), TAKEOVER_S)
+        super().__init__(client, ServiceRequest(SERVICE, messages.encode(request)), TAKEOVER_S)
         self.reply: StoreReply | None = None
         self._is_change, self._patient = isinstance(request, messages.Change), patient
         self._problem = "The master is not ready to serve the store. Try again."
@@ -91,7 +91,7 @@ class _StoreRpc(MasterRpc):
         super().send(address)
 
     def receive(self) -> Body | None:
-        if not isinstance(body := super().receive(), Return):
+        if not isinstance(body := super().receive(), ServiceReply):
             return None
         self.reply = messages.decode_reply(body.payload)
         if not isinstance(self.reply, messages.Later):

@@ -14,7 +14,7 @@ from framework.errors import ClusterError
 from framework.plan import Attempt
 from framework.protocol.messages import VERSION
 from mapreduce.engines.dask.placement import Placement
-from mapreduce.engines.external.messages import Asked, Beat, Completed, Killed, TaskSpec, topic_of
+from mapreduce.engines.external.messages import Beat, Completed, Killed, TaskSpec, WaitingRequest, topic_of
 from mapreduce.engines.external.scheduler import Scheduler, SchedulerEvent
 
 CHECK_S = 60.0
@@ -98,7 +98,7 @@ class DaskScheduler(Scheduler):
 
     def _heard(self, event: tuple[float, bytes]) -> None:
         """Queue an event that a worker has logged under the job's topic."""
-        self.events.put(msgspec.msgpack.decode(event[1], type=Beat | Asked))
+        self.events.put(msgspec.msgpack.decode(event[1], type=Beat | WaitingRequest))
 
     async def _await(self, attempt: str, future: Future) -> None:
         """Wait for a Dask task, and queue its outcome unless it has been cancelled."""

@@ -20,18 +20,18 @@ from framework.views import JobView
 from mapreduce.engines import Show
 from mapreduce.engines.external.messages import (
     SUCCEEDED,
-    Asked,
     Beat,
     Completed,
     Killed,
     TaskSpec,
+    WaitingRequest,
     attempt_of,
 )
 from mapreduce.engines.external.scheduler import Scheduler
 from mapreduce.engines.external.scratch import SharedScratch
 
 SCHEDULER = "scheduler"  # its name, to the tracker
-Answering = Callable[[Asked, bytes], bytes]
+Answering = Callable[[WaitingRequest, bytes], bytes]
 
 
 class ExternalDriver(Driver):
@@ -73,7 +73,7 @@ class ExternalDriver(Driver):
                 self.handle(events.Reported(SCHEDULER, Progress(attempt, event.done_bytes, event.load)))
             case Completed() if attempt := self._heard(event.beat):
                 self._completed(attempt, event.beat, event.report)
-            case Asked():
+            case WaitingRequest():
                 self._in_thread(partial(self._reply, event))
             case Killed() if self._waiting.pop(event.attempt, None):
                 self.handle(events.GivenUp(SCHEDULER, event.attempt, event.worker, event.tries))
@@ -140,11 +140,11 @@ class ExternalDriver(Driver):
         self._threads.append(threading.Thread(target=work, daemon=True))
         self._threads[-1].start()
 
-    def _reply(self, asked: Asked) -> None:
+    def _reply(self, request: WaitingRequest) -> None:
         """Answer a task's request through the scratch."""
         try:
-            if (payload := self._shared.peek(asked.name)) is not None:
-                self._shared.write(f"{asked.name}.reply", self._answer(asked, payload))
+            if (payload := self._shared.peek(request.name)) is not None:
+                self._shared.write(f"{request.name}.reply", self._answer(request, payload))
         except Exception as error:  # Otherwise the task would wait for ever.
             failure = ClusterError(f"Job failed: the client could not answer a task. {error}")
             self._scheduler.events.put(failure)

@@ -15,7 +15,7 @@ from framework.protocol.orders import Prepare, Serve
 from framework.views import JobView
 from mapreduce.engines import Engine, Show
 from mapreduce.engines.external.driver import ExternalDriver
-from mapreduce.engines.external.messages import PREPARE, Asked
+from mapreduce.engines.external.messages import PREPARE, WaitingRequest
 from mapreduce.engines.external.scheduler import Scheduler
 from mapreduce.engines.external.scratch import ADVICE, SharedScratch
 from mapreduce.planning.descriptor import JobDescriptor
@@ -74,15 +74,15 @@ class ExternalEngine(Engine):
         cleanup.callback(scratch.remove)
         return SharedScratch(str(scratch.path))
 
-    def _answer(self, asked: Asked, payload: bytes) -> bytes:
+    def _answer(self, request: WaitingRequest, payload: bytes) -> bytes:
         """Answer a task's request. The input and the output are refused, as they may be any size."""
-        if asked.service == served.SERVICE and (unseen := self._unseen(payload)):
+        if request.service == served.SERVICE and (unseen := self._unseen(payload)):
             error = (
-                f"Job failed: {self.name.title()} worker {asked.worker} cannot see {unseen}. Put it on a "
+                f"Job failed: {self.name.title()} worker {request.worker} cannot see {unseen}. Put it on a "
                 "disk that every worker has at the same path, or use a URL such as s3://."
             )
             return msgspec.msgpack.encode(served.FileReply(error=sendable(error)))
-        return self._serve(asked.service, payload)
+        return self._serve(request.service, payload)
 
     def _unseen(self, payload: bytes) -> str | None:
         """Return words for the input or output that a request is for, or None if it may be served."""

@@ -19,7 +19,7 @@ from framework.executor.processes import Template
 from framework.home.scratch import Scratch
 from framework.plan import Assignment, Failure, Location, TaskResult
 from framework.protocol.orders import Drop, Order, Prepare, Printed, Progress, Release, Report, Run
-from mapreduce.engines.external.messages import PREPARE, SUCCEEDED, Asked, Beat, Completed, TaskSpec
+from mapreduce.engines.external.messages import PREPARE, SUCCEEDED, Beat, Completed, TaskSpec, WaitingRequest
 from mapreduce.engines.external.scratch import SharedScratch
 
 BEAT_S = 0.2
@@ -37,7 +37,7 @@ class RemoteExecutor:
         shared: SharedScratch,
         worker: str,
         scratch_root: Path,
-        tell: Callable[[Beat | Asked], None],
+        tell: Callable[[Beat | WaitingRequest], None],
         devices: Devices,
         without: Collection[str] = (),
     ) -> None:
@@ -145,7 +145,7 @@ class RemoteExecutor:
         try:
             self._shared.write(name, payload)
             self._shared.reserve(f"{name}.reply")
-            self._tell(Asked(name, service, self._worker))
+            self._tell(WaitingRequest(name, service, self._worker))
             while not stopped.wait(pause_s):
                 if (reply := self._shared.peek(f"{name}.reply")) is not None:
                     return reply

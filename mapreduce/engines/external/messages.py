@@ -27,8 +27,8 @@ class Beat(Struct, frozen=True, tag=True):
     printed: int  # how many chunks of output that executor has put in the scratch
 
 
-class Asked(Struct, frozen=True, tag=True):
-    """A task's call to the client is waiting in the scratch."""
+class WaitingRequest(Struct, frozen=True, tag="Asked"):
+    """A task's request to the client is waiting in the scratch."""
 
     name: str
     service: str

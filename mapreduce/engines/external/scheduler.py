@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from framework.errors import ClusterError
-from mapreduce.engines.external.messages import Asked, Beat, Completed, Killed, TaskSpec
+from mapreduce.engines.external.messages import Beat, Completed, Killed, TaskSpec, WaitingRequest
 
-SchedulerEvent = Beat | Asked | Completed | Killed | ClusterError | None  # None only wakes the driver.
+SchedulerEvent = (
+    Beat | WaitingRequest | Completed | Killed | ClusterError | None
+)  # None only wakes the driver.
 
 
 class Scheduler(ABC):

@@ -15,7 +15,7 @@ from framework.errors import ClusterError
 from framework.net import transport
 from framework.net.client import Client
 from framework.net.transport import Endpoint, Refused, _encode, _keys
-from framework.protocol.messages import NO_EPOCH, VERSION, Ask, Envelope, Peer, Send, Stop
+from framework.protocol.messages import NO_EPOCH, VERSION, Envelope, LeaderRequest, Peer, Send, Stop
 from framework.protocol.token import Token
 from framework.release import RELEASE
 from mapreduce import mapreduce, submit
@@ -184,7 +184,7 @@ def test_a_master_short_of_descriptors_refuses_workers_and_names_the_limit(clust
         for number in range(15):  # Each stands in for a worker that asks who leads.
             endpoint = stack.enter_context(closing(Endpoint(token.secret)))
             me = Peer(f"w{number}", "worker", f"127.0.0.1:{endpoint.listen('127.0.0.1', 0)}")
-            endpoint.send(Send(token.addresses[0], Envelope(me, NO_EPOCH, Ask())))
+            endpoint.send(Send(token.addresses[0], Envelope(me, NO_EPOCH, LeaderRequest())))
             refusals += [each for each in until(partial(endpoint.poll, 0.1)) if isinstance(each, Refused)]
         assert until(cluster.status).master.pid == master.pid
     assert 0 < len(refusals) < 15 and "limit of 100 open files" in refusals[0].reason
@@ -196,7 +196,9 @@ def test_a_node_short_of_descriptors_keeps_room_for_the_connections_that_its_pee
     with closing(Endpoint(b"secret")) as peer, closing(Endpoint(b"secret")) as endpoint:
         me = Peer("m", "member", f"127.0.0.1:{endpoint.listen('127.0.0.1', 0)}")
         for _ in range(40):
-            endpoint.send(Send(f"127.0.0.1:{peer.listen('127.0.0.1', 0)}", Envelope(me, NO_EPOCH, Ask())))
+            endpoint.send(
+                Send(f"127.0.0.1:{peer.listen('127.0.0.1', 0)}", Envelope(me, NO_EPOCH, LeaderRequest()))
+            )
         assert sum(isinstance(arrival, Refused) for arrival in endpoint.poll(0)) == 10
 
 
@@ -205,11 +207,11 @@ def test_a_client_raises_its_soft_limit_to_reach_every_node(cluster):
     program = """
         import resource, sys
         resource.setrlimit(resource.RLIMIT_NOFILE, (32, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-        from framework.protocol.messages import Ask
+        from framework.protocol.messages import LeaderRequest
         from framework.net.caller import Caller
         from framework.protocol.token import Token
         token = Token.parse(sys.argv[1])
         callers = [Caller(token.secret) for _ in range(20)]
-        print(sum(caller.ask(token.addresses[0], Ask()).master is not None for caller in callers))
+        print(sum(caller.ask(token.addresses[0], LeaderRequest()).master is not None for caller in callers))
     """
     assert python("-c", textwrap.dedent(program), cluster.token).stdout == "20\n"

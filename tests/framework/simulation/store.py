@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import count
 
-from framework.protocol.messages import NO_EPOCH, Call, Envelope, Peer, Return, Send
+from framework.protocol.messages import NO_EPOCH, Envelope, Peer, Send, ServiceReply, ServiceRequest
 from framework.protocol.store_messages import (
     SERVICE,
     Abandon,
@@ -80,7 +80,9 @@ class DataNode:
         self._checked_in_at, self._awaited, self._told = self.world.now, next(self.world.ids), set(blobs)
         self._pause_s = CHECK_IN_S
         sender = Peer(self.host.name, "client", self.host.name)
-        envelope = Envelope(sender, NO_EPOCH, Call(SERVICE, encode(self._report)), number=self._awaited)
+        envelope = Envelope(
+            sender, NO_EPOCH, ServiceRequest(SERVICE, encode(self._report)), number=self._awaited
+        )
         return [Send(role.session.peer.address, envelope)]
 
     def receive(self, envelope):
@@ -198,7 +200,9 @@ class StoreClient:
             self.world.after(step, self._resume, None)
         else:
             self._awaited = next(self.world.ids)
-            envelope = Envelope(self.me, NO_EPOCH, Call(SERVICE, encode(step)), number=self._awaited)
+            envelope = Envelope(
+                self.me, NO_EPOCH, ServiceRequest(SERVICE, encode(step)), number=self._awaited
+            )
             self._send(envelope, self.world.now + PATIENCE_S)
 
     def _send(self, envelope, deadline):
@@ -211,7 +215,7 @@ class StoreClient:
             self._send(envelope, deadline) if self.world.now < deadline else self._resume(None)
 
     def receive(self, envelope):
-        if envelope.number == self._awaited and isinstance(envelope.body, Return):
+        if envelope.number == self._awaited and isinstance(envelope.body, ServiceReply):
             reply = decode_reply(envelope.body.payload)
             if not isinstance(reply, Later):
                 self._resume(reply)

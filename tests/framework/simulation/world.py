@@ -9,15 +9,15 @@ from msgspec.msgpack import decode
 from framework.journal.records import Journal
 from framework.protocol.messages import (
     NO_EPOCH,
-    Call,
     Cancel,
     CheckInNow,
     Envelope,
     Join,
     Peer,
     Reply,
-    Return,
     Send,
+    ServiceReply,
+    ServiceRequest,
     Submit,
 )
 from framework.protocol.store_messages import Change, MasterRequest
@@ -152,13 +152,13 @@ class Host:
         return self.role and not self.frozen and reaches(self.name, other) and reaches(other, self.name)
 
     def receive(self, envelope):
-        if isinstance(envelope.body, Return):
+        if isinstance(envelope.body, ServiceReply):
             return self.data_node.receive(envelope)
         if isinstance(envelope.body, Join):
             self.world.ledger.note_join(envelope.epoch, envelope.body)
         if isinstance(envelope.body, CheckInNow):
             self.data_node.wake()
-        if isinstance(envelope.body, Call):
+        if isinstance(envelope.body, ServiceRequest):
             self._note_what_is_replaced(decode(envelope.body.payload, type=MasterRequest))
         return self.role.receive(envelope, self.now)
 
