@@ -52,6 +52,12 @@ class TrackedJob:
         self._forget_done()
         self.faults.forget_tasks()
 
+    def _forget_done(self) -> None:
+        """Discard what `_not_done` has summed up."""
+        self._done_stages = 0
+        self._done_views: list[StageView] = []
+        self._done_metrics = self.plan.carried
+
     @property
     def stages(self) -> dict[str, TrackedStage]:
         return self.graph.by_name
@@ -168,12 +174,6 @@ class TrackedJob:
                 self._done_views.append(tracked.view())
                 self._done_metrics = Metrics.sum([self._done_metrics, tracked.metrics()])
         return self.graph.ordered[self._done_stages :]
-
-    def _forget_done(self) -> None:
-        """Discard what `_not_done` has summed up."""
-        self._done_stages = 0
-        self._done_views: list[StageView] = []
-        self._done_metrics: Metrics = self.plan.carried
 
     def review(self, slots: int, now: float) -> None:
         """Measure the progress, and look for a task that holds the job up."""
