@@ -13,6 +13,7 @@ from tests.framework.simulation.world import World
 CHAOS_S = 20
 HEALING_S = 90
 DAY_S = 26 * 3600
+MOST_CHANCES = {"loss": 0.1, "duplication": 0.2, "delay": 0.1, "task_crashes": 0.05, "damage": 0.1}
 FAULTS = ("kill", "power", "split") * 2 + ("terminate", "freeze", "cut", "corrupt")
 FAULTS += ("drain", "drain two", "sicken", "clock", "restore")
 
@@ -37,7 +38,7 @@ def play(seed):
 
 def _disturb(world):
     random = world.random
-    for name, most in ("loss", 0.1), ("duplication", 0.2), ("delay", 0.1), ("task_crashes", 0.05):
+    for name, most in MOST_CHANCES.items():
         setattr(world, name, random.choice([0, random.uniform(0, most)]))
     plans = [random_plan(f"job{number}", random) for number in range(random.randint(1, 4))]
     for plan in plans:
@@ -107,7 +108,7 @@ def _cut(world, links, lasts_s):
 
 def _heal(world):
     world.note("--", "HEALED")
-    world.loss = world.duplication = world.delay = world.task_crashes = 0
+    world.loss = world.duplication = world.delay = world.task_crashes = world.damage = 0
     world.cuts.clear()
     for host in world.hosts.values():
         host.start()

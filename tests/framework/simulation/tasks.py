@@ -216,7 +216,7 @@ class FakeExecutor:
         value = random.randrange({"coin": 2, "die": 1000, "adds": 2, "saves": 2}.get(kind, 1)) + 1
         mine = ancestry | {(attempt.generation, attempt.stage, attempt.task): value}
         continuation = self._continuation(assignment, kind, value, mine)
-        self.blocks[attempt.id] = attempt, mine
+        self.blocks[attempt.id] = attempt, None if self.world.chance(self.world.damage) else mine
         digest = xxh3_64_intdigest(encode((attempt.version, attempt.task, value, continuation)))
         metrics = Metrics({attempt.stage: value}, {"block_bytes": BLOCK_BYTES}, emitted_bytes=value)
         return TaskResult(attempt, digest, metrics, continuation, self.host.now - seconds, seconds)

@@ -77,7 +77,12 @@ SABOTAGE = {
     "the last write wins": ((Versions, "resolutions", keep_only_the_last_write), "write is gone"),
 }
 # Where each search starts. If a change moves the trouble to other seeds, the search only takes longer.
-FIRST_SEEDS = {"master ignores a higher epoch": 17, "no majority": 95, "the last write wins": 76}
+FIRST_SEEDS = {
+    "master ignores a higher epoch": 11,
+    "freed blocks still count": 25,
+    "no majority": 307,
+    "the last write wins": 226,
+}
 
 
 @pytest.mark.parametrize("name", SABOTAGE)

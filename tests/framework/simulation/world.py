@@ -38,7 +38,7 @@ class World:
     def __init__(self, seed, members, workers):
         self.random = random.Random(seed)
         self.now = 0.0
-        self.loss = self.duplication = self.delay = self.task_crashes = 0.0  # chances
+        self.loss = self.duplication = self.delay = self.task_crashes = self.damage = 0.0  # chances
         self.cuts = set()  # (sender, receiver)
         self.ledger = Ledger()
         self.leaders = {}  # for each epoch number and id: the process that led it

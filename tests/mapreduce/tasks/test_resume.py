@@ -1,5 +1,6 @@
 import os
 import random
+import re
 import runpy
 import signal
 import stat
@@ -430,7 +431,8 @@ def test_no_more_tasks_are_kept_once_links_hold_too_much_of_the_freed_blocks(mon
         step = MapReduce("in", words, add, partitions=1)
         for reducer in add, add, broken:
             step = MapReduce(step, None, reducer, output if reducer is broken else None, partitions=1)
-        return int(fail(step).partition(" finished task")[0].split()[-1])
+        said = re.search(r"(\d+) finished task", fail(step))
+        return int(said[1]) if said else 0
 
     with monkeypatch.context() as patch:
         patch.setattr("framework.executor.executor._linked_bytes", lambda path: 1 << 40)
