@@ -8,7 +8,7 @@ from functools import partial
 
 from framework.net.caller import Caller
 from framework.net.transport import Refused
-from framework.protocol.messages import Call, Envelope, Offer, Return
+from framework.protocol.messages import Envelope, Offer, ServiceReply, ServiceRequest
 from framework.protocol.orders import Serve
 
 OFFER_EVERY_S = 1.0
@@ -46,7 +46,7 @@ class Server:
                     case Refused() if not warned:
                         warned = True
                         print(f"Cannot serve files to {arrival.address}: {arrival.reason}.", file=sys.stderr)
-                    case Envelope(body=Call() as request):
+                    case Envelope(body=ServiceRequest() as request):
                         self._start_answering(arrival, request)
         self._caller.close()
 
@@ -57,7 +57,7 @@ class Server:
                 self._offered_at[address] = time.monotonic()
                 self._caller.send(address, Offer(self._job))
 
-    def _start_answering(self, envelope: Envelope, request: Call) -> None:
+    def _start_answering(self, envelope: Envelope, request: ServiceRequest) -> None:
         """Answer in a new thread, so that a slow disk does not look like a client that has gone.
 
         There are never more of these threads than running tasks.
@@ -65,7 +65,7 @@ class Server:
         with suppress(RuntimeError):  # No thread can start once the program is exiting.
             threading.Thread(target=self._answer, args=(envelope, request), daemon=True).start()
 
-    def _answer(self, envelope: Envelope, request: Call) -> None:
-        reply = Return(self._serve(request.service, request.payload))
+    def _answer(self, envelope: Envelope, request: ServiceRequest) -> None:
+        reply = ServiceReply(self._serve(request.service, request.payload))
         send = partial(self._caller.send, envelope.sender.address, reply, envelope.number)
         self._caller.endpoint.post(send)

@@ -6,7 +6,18 @@ from msgspec.structs import replace
 
 from framework.plan import Assignment, Attempt, Failure, TaskResult
 from framework.protocol.messages import Body, Drain, Join
-from framework.protocol.orders import Adopt, Drop, Locate, Prepare, Printed, Progress, Release, Report, Run
+from framework.protocol.orders import (
+    Adopt,
+    Drop,
+    Free,
+    Locate,
+    Prepare,
+    Printed,
+    Progress,
+    Release,
+    Report,
+    Run,
+)
 from framework.roles.effects import Effect, Execute
 from framework.roles.election import Election
 from framework.roles.node import NodeRole
@@ -15,23 +26,31 @@ from framework.tracker.events import Log
 
 @dataclass(slots=True)
 class _Running:
+    """An attempt that this worker runs, with the last that it has reported."""
+
     started_at: float
     progress: Progress
 
 
 @dataclass(slots=True)
 class _HeldJob:
+    """Holds one job's attempts on this worker. All are by attempt id, unless they say otherwise."""
+
     running: dict[str, _Running] = field(default_factory=dict)
     finished: dict[str, TaskResult] = field(default_factory=dict)
+    freed: dict[tuple[int, int], TaskResult] = field(default_factory=dict)  # by version and task
     adopting: set[str] = field(default_factory=set)
     spares: dict[str, Run] = field(default_factory=dict)
     slots: dict[str, int] = field(default_factory=dict)  # for each stage whose tasks take several
 
     def slots_held(self) -> int:
+        """Return how many slots the job's running attempts take."""
         return sum(self.slots.get(each.progress.attempt.stage, 1) for each in self.running.values())
 
 
 class WorkerRole(NodeRole):
+    """Passes the master's orders to the executor and its reports back, and remembers both."""
+
     def __init__(
         self,
         election: Election,
@@ -47,18 +66,20 @@ class WorkerRole(NodeRole):
         self._now = 0.0  # of the last message or tick
 
     def drain(self) -> list[Effect]:
-        """The node leaves when the master says Stop, or when its time is up."""
+        """Begin to drain. The node leaves when the master says Stop, or when its time is up."""
         self.draining = True
         return [Log("draining: it takes no new task, and hands over its data"), *self._tell_master(Drain())]
 
     def report(self, report: Report) -> list[Effect]:
-        """Something happened in a slot. With no master it goes unsaid until the next Join."""
+        """Note what has happened in a slot, and tell the master. With none, the next Join will."""
         if isinstance(report, Printed):
             return self._tell_master(report)
         attempt = report.attempt
         held = self.jobs.get(attempt.job)
         if held is None or not (attempt.id in held.running or attempt.id in held.adopting):
             return []
+        if isinstance(report, TaskResult) and attempt.id in held.running:
+            report = replace(report, worker=self.me.id)
         effects = self._tell_master(report)
         if isinstance(report, Progress):
             if running := held.running.get(attempt.id):
@@ -70,7 +91,8 @@ class WorkerRole(NodeRole):
             effects.append(Log(f"{_name(attempt)} failed: {report.reason}".partition("\n")[0], "WARNING"))
         else:
             held.finished[attempt.id] = report
-            effects += [Log(f"{_name(attempt)} finished in {report.seconds:.2f} s")] if ran else []
+            if ran:
+                effects.append(Log(f"{_name(attempt)} finished in {report.seconds:.2f} s"))
         return effects + self._start_spares()
 
     def _settle(self, now: float) -> list[Effect]:
@@ -78,7 +100,7 @@ class WorkerRole(NodeRole):
         return super()._settle(now) + self._start_spares()
 
     def _start_spares(self) -> list[Effect]:
-        """They keep the slots busy until there is a master again, which hears of them in the Join."""
+        """Start spares in the free slots if there is no master. The next hears of them in the Join."""
         if self.session or self.draining:
             return []
         free = max(0, self._slots - sum(held.slots_held() for held in self.jobs.values()))
@@ -96,8 +118,18 @@ class WorkerRole(NodeRole):
             for each in held.running.values()
         )
         finished = tuple(result for held in self.jobs.values() for result in held.finished.values())
-        jobs = tuple(self.jobs)
-        return [Join(self._slots, jobs, running, finished, self.members, self.draining, self._resources)]
+        freed = tuple(result for held in self.jobs.values() for result in held.freed.values())
+        join = Join(
+            slots=self._slots,
+            jobs=tuple(self.jobs),
+            running=running,
+            finished=finished,
+            freed=freed,
+            members=self.members,
+            draining=self.draining,
+            resources=self._resources,
+        )
+        return [join]
 
     def _obey(self, body: Body) -> list[Effect]:
         match body:
@@ -116,9 +148,19 @@ class WorkerRole(NodeRole):
                 held.spares.pop(body.attempt, None)
                 held.running.pop(body.attempt, None)
                 held.finished.pop(body.attempt, None)
+            case Free() if held := self.jobs.get(body.job):
+                for attempt_id in body.attempts:
+                    held.finished.pop(attempt_id, None)
+                for result in body.results:
+                    held.freed[result.attempt.version, result.attempt.task] = result
             case Release(before_generation=None):
                 self.jobs.pop(body.job, None)
             case Release(before_generation=int(generation)) if held := self.jobs.get(body.job):
+                held.freed = {
+                    key: result
+                    for key, result in held.freed.items()
+                    if result.attempt.generation >= generation
+                }
                 old = [id_ for id_, result in held.finished.items() if result.attempt.generation < generation]
                 return [effect for id_ in old for effect in self._obey(Drop(body.job, id_))]
             case Locate():

@@ -10,7 +10,7 @@ from framework.errors import START_A_MASTER, ClusterError
 from framework.net.caller import PATIENCE_S, Caller, Unreachable
 from framework.net.client import CONNECT_S, DOUBT_S, Client, MasterRpc
 from framework.protocol import store_messages as messages
-from framework.protocol.messages import Body, Call, Return
+from framework.protocol.messages import Body, ServiceReply, ServiceRequest
 from framework.protocol.store_messages import (
     MASTER,
     SERVICE,
@@ -32,10 +32,10 @@ def send_request(
     """Send a request to one node, and return its reply. Raises Absent if the node does not answer."""
     patience_s = PATIENCE_S if isinstance(request, messages.Put) else SILENCE_S
     try:
-        body = caller.ask(address, Call(SERVICE, messages.encode(request)), stopped, patience_s)
+        body = caller.ask(address, ServiceRequest(SERVICE, messages.encode(request)), stopped, patience_s)
     except Unreachable as error:
         raise Absent(f"the node at {address} {error}") from None
-    assert isinstance(body, Return)
+    assert isinstance(body, ServiceReply)
     return messages.decode_reply(body.payload)
 
 
@@ -84,7 +84,7 @@ class _StoreRpc(MasterRpc):
     resend_s = SILENCE_S
 
     def __init__(self, client: Client, request: StoreRequest, *, patient: bool) -> None:
-        super().__init__(client, Call(SERVICE, messages.encode(request)), TAKEOVER_S)
+        super().__init__(client, ServiceRequest(SERVICE, messages.encode(request)), TAKEOVER_S)
         self.reply: StoreReply | None = None
         self._is_change, self._patient = isinstance(request, messages.Change), patient
         self._problem = "The master is not ready to serve the store. Try again."
@@ -96,7 +96,7 @@ class _StoreRpc(MasterRpc):
 
     def receive(self) -> Body | None:
         body = super().receive()
-        if not isinstance(body, Return):
+        if not isinstance(body, ServiceReply):
             return None
         self.reply = messages.decode_reply(body.payload)
         if not isinstance(self.reply, messages.Later):

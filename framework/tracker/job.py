@@ -46,8 +46,17 @@ class TrackedJob:
         self.graph = StageGraph(plan)
         self.has_needs = False
         self.runnable: list[TrackedStage] = []  # those that have a queue, in order
+        self.changed_stages: list[
+            TrackedStage
+        ] = []  # Each may have made blocks needless since the last freeing.
         self._forget_done()
         self.faults.forget_tasks()
+
+    def _forget_done(self) -> None:
+        """Discard what `_not_done` has summed up."""
+        self._done_stages = 0
+        self._done_views: list[StageView] = []
+        self._done_metrics = self.plan.carried
 
     @property
     def stages(self) -> dict[str, TrackedStage]:
@@ -80,6 +89,7 @@ class TrackedJob:
             raise BadPlan(f"release {self.plan.release} made it. Submit the job again")
         self._forget_done()
         self.graph.derive()
+        self.changed_stages = self.graph.ordered.copy()
         self.runnable = []
         needed: set[str] = set()
         for tracked in reversed(self.graph.ordered):
@@ -112,6 +122,7 @@ class TrackedJob:
                     return False
                 else:
                     completed.append(follower)
+        self.changed_stages += completed
         return True
 
     def _queue_if_ready(self, tracked: TrackedStage, workers: Collection[str]) -> None:
@@ -163,12 +174,6 @@ class TrackedJob:
                 self._done_views.append(tracked.view())
                 self._done_metrics = Metrics.sum([self._done_metrics, tracked.metrics()])
         return self.graph.ordered[self._done_stages :]
-
-    def _forget_done(self) -> None:
-        """Discard what `_not_done` has summed up."""
-        self._done_stages = 0
-        self._done_views: list[StageView] = []
-        self._done_metrics: Metrics = self.plan.carried
 
     def review(self, slots: int, now: float) -> None:
         """Measure the progress, and look for a task that holds the job up."""

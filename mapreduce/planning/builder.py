@@ -238,8 +238,8 @@ class PlanBuilder:
 
     def finish(self) -> Plan:
         """Pack the user's code, and return the plan."""
+        find_carried(self._stages, self.segments)
         engine, stages = self.engine, tuple(self._stages)
-        find_carried(stages, self.segments)
         keeping = self.reuse.finish(self.descriptor, self.files)
         vault = self.storage.enter_context(Vault(withholds=not engine.shares_python))
         shared = pack(self._bodies, self.job, self.classes, keeping, vault, inline=engine.inline)

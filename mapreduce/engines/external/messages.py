@@ -27,8 +27,8 @@ class Beat(Struct, frozen=True, tag=True):
     printed: int  # how many chunks of output that executor has put in the scratch
 
 
-class Asked(Struct, frozen=True, tag=True):
-    """A task's call to the client is waiting in the scratch."""
+class WaitingRequest(Struct, frozen=True, tag="Asked"):
+    """A task's request to the client is waiting in the scratch."""
 
     name: str
     service: str
@@ -51,9 +51,10 @@ class Killed(Struct, frozen=True):
 
 
 def topic_of(job: str) -> str:
+    """Return the name under which a job's workers publish their events."""
     return f"mapreduce-{job}"
 
 
 def attempt_of(run: str) -> str:
-    """A scheduler may run an attempt again, so each run adds a suffix to the attempt's id."""
+    """Return the id of a run's attempt. A scheduler may repeat an attempt, so each run adds a suffix."""
     return run.rpartition(".")[0]

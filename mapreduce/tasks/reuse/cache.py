@@ -147,13 +147,13 @@ class KeptTask:
     def _has_room(self, block_bytes: int, part_bytes: int) -> bool:
         """Return whether the cache's limit and the disk allow for a result of this size.
 
-        Links count at their full size, since they hold on to blocks that the job would have freed, as it does
-        at a checkpoint.
+        Links count at their full size, since they hold on to blocks that the job would have freed, between
+        stages or at a checkpoint.
         """
         task, site = self._task, self._task.site
         held = site.memo.get(_Held)
         held.size_bytes += block_bytes + part_bytes
-        held_bytes = held.size_bytes
+        held_bytes = max(held.size_bytes, task.assignment.linked_bytes)
         if task.attempt.generation:
             held_bytes += int(task.earlier.stats.get("block_bytes", 0))
         limit_bytes = cache_size_bytes()

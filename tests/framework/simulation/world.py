@@ -9,14 +9,15 @@ from msgspec.msgpack import decode
 from framework.journal.records import Journal
 from framework.protocol.messages import (
     NO_EPOCH,
-    Call,
     Cancel,
     CheckInNow,
     Envelope,
+    Join,
     Peer,
     Reply,
-    Return,
     Send,
+    ServiceReply,
+    ServiceRequest,
     Submit,
 )
 from framework.protocol.store_messages import Change, MasterRequest
@@ -37,7 +38,7 @@ class World:
     def __init__(self, seed, members, workers):
         self.random = random.Random(seed)
         self.now = 0.0
-        self.loss = self.duplication = self.delay = self.task_crashes = 0.0  # chances
+        self.loss = self.duplication = self.delay = self.task_crashes = self.damage = 0.0  # chances
         self.cuts = set()  # (sender, receiver)
         self.ledger = Ledger()
         self.leaders = {}  # for each epoch number and id: the process that led it
@@ -151,11 +152,13 @@ class Host:
         return self.role and not self.frozen and reaches(self.name, other) and reaches(other, self.name)
 
     def receive(self, envelope):
-        if isinstance(envelope.body, Return):
+        if isinstance(envelope.body, ServiceReply):
             return self.data_node.receive(envelope)
+        if isinstance(envelope.body, Join):
+            self.world.ledger.note_join(envelope.epoch, envelope.body)
         if isinstance(envelope.body, CheckInNow):
             self.data_node.wake()
-        if isinstance(envelope.body, Call):
+        if isinstance(envelope.body, ServiceRequest):
             self._note_what_is_replaced(decode(envelope.body.payload, type=MasterRequest))
         return self.role.receive(envelope, self.now)
 
@@ -271,6 +274,7 @@ class Host:
             case Send():
                 if isinstance(effect.envelope.body, Reply):
                     self._check_stored(self.world.client.requests[effect.envelope.number])
+                self.world.ledger.check_sent(effect)
                 self.world.send(self.name, effect)
             case Persist():
                 self.disk |= {record.key: record for record in effect.records}
