@@ -11,7 +11,7 @@ from framework.errors import sendable
 
 
 class _NoPath:
-    """It shows only while a BatchMapper's task has removed `path` from its context."""
+    """Makes `context.path` an error, while a BatchMapper's task has removed it from its context."""
 
     def __get__(self, context: object, kind: object = None) -> Any:
         if context is None:
@@ -20,7 +20,10 @@ class _NoPath:
 
 
 class Context:
-    """With no arguments it stands alone, for unit tests: `counters` then shows what was counted."""
+    """What a mapper or reducer can know of its job, and how it counts.
+
+    With no arguments it stands alone, for unit tests: `counters` then shows what was counted.
+    """
 
     path: str | None = _NoPath()  # type: ignore[assignment]
 
@@ -50,24 +53,28 @@ class Context:
         self._counts[name] += n  # type: ignore[assignment]
 
     def file(self, name: str) -> Path:
-        """Where this task can read one of the job's `files=`."""
+        """Return where this task can read one of the job's `files=`."""
         return self._side_file(str(name))
 
     def side(self, name: str) -> dict[Any, Any]:
-        """The pairs of one of the steps in `side=`."""
+        """Return the pairs of one of the steps in `side=`."""
         return self._side[name]
 
 
 class LastingContext(Context):
-    """It is renewed in place for each task, since what `setup_process` made may hold on to it."""
+    """A context that is renewed in place for each task, since what `setup_process` made may hold it."""
 
 
 def count_into(counts: Counter[str], context: Context) -> None:
+    """Send a context's counts to another counter from now on."""
     context._counts = counts
 
 
 class _Totals(Counter[str]):
-    """A name that is not Unicode, such as a file's, is recorded with escapes. This finds it as given."""
+    """The counters of earlier stages.
+
+    A name that is not Unicode, such as a file's, is recorded with escapes. This finds it as given.
+    """
 
     def __missing__(self, name: object) -> int:
         return self.get(sendable(name), 0) if isinstance(name, str) else 0

@@ -57,6 +57,8 @@ def footprint_of(
 
 
 class _Walk:
+    """Visits each object once, and then whatever it holds or its code names."""
+
     def __init__(self, roots: list[object], is_users: Callable[[str], bool], is_ours: Callable[[str], bool]):
         self._found = Footprint()
         self._waiting = roots
@@ -70,6 +72,7 @@ class _Walk:
         self._is_users = is_users
 
     def run(self) -> Footprint:
+        """Walk until nothing new is found, or there is too much."""
         while self._waiting:
             while self._waiting:
                 if len(self._seen) > MOST_OBJECTS:
@@ -80,6 +83,7 @@ class _Walk:
         return self._found
 
     def _counts(self, module: object) -> bool:
+        """Return whether a module's code is to be looked into."""
         return isinstance(module, str) and (module in self._mappers_modules or self._is_users(module))
 
     def _visit(self, obj: Any) -> None:
@@ -135,6 +139,7 @@ class _Walk:
                 self._waiting.append(member)
 
     def _add_named_members(self) -> None:
+        """Go on to those members of the classes and modules so far that the code so far names."""
         mentions = self._found.mentions
         for namespace in self._namespaces:
             for name, member in vars(namespace).items():

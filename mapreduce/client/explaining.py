@@ -58,6 +58,8 @@ def explain(step: Step | Sequence[Step], *, slots: int | None = None, fuse: bool
 
 
 class _NoEngine(Target):
+    """Stands in for an engine, so that planning starts no process."""
+
     name = "none"
 
     def __init__(self, slots: int) -> None:

@@ -73,7 +73,7 @@ def submit(config: Any, cluster: object = None, **keywords: Any) -> Job:
 
 
 def get_job(job_id: str, cluster: object = None, *, foreground: bool = False) -> Job:
-    """A job of this program, of the cluster, or from this home's history. Raises JobFailed if unknown."""
+    """Return a job of this program, of the cluster, or from this home's history, or raise JobFailed."""
     from mapreduce.client import history
     from mapreduce.client.notebook import choose_display
     from mapreduce.engines import choose_engine
@@ -98,6 +98,7 @@ def get_job(job_id: str, cluster: object = None, *, foreground: bool = False) ->
 
 
 def _submit(config: Any, cluster: object, ctrl_c: CtrlC, *, foreground: bool, **keywords: Any) -> Job:
+    """Start a job, and begin to follow it."""
     from mapreduce.client.submission import start
 
     with _as_job_failed():
@@ -113,6 +114,7 @@ def _submit(config: Any, cluster: object, ctrl_c: CtrlC, *, foreground: bool, **
 
 @functools.cache
 def _watch_for_exit() -> None:
+    """See to it that `_at_exit` runs when the program ends."""
     # The functions of `atexit` would run too late, once Python has waited for every job's thread.
     with suppress(RuntimeError):  # The program is exiting already.
         threading._register_atexit(_at_exit)  # type: ignore[attr-defined]
@@ -147,6 +149,7 @@ def _ends_by_ctrl_c() -> bool:
 
 @contextmanager
 def _as_job_failed() -> Iterator[None]:
+    """Turn an error of the cluster into JobFailed, which is shown with no traceback."""
     show_without_traceback()
     try:
         yield
@@ -155,6 +158,8 @@ def _as_job_failed() -> Iterator[None]:
 
 
 class Job(Generic[Outcome]):
+    """A job that has been submitted, which a program can watch, wait for or cancel."""
+
     def __init__(
         self,
         view: JobView,
@@ -177,6 +182,7 @@ class Job(Generic[Outcome]):
         return f"<Job {self.id} {self._view.state}>"
 
     def status(self) -> Status:
+        """Return its state, stages and counters as they are now."""
         return Status.of(self._view)
 
     def wait(self, timeout: float | None = None) -> Outcome:
@@ -274,7 +280,10 @@ class Job(Generic[Outcome]):
         self._display.show(update)
 
     def _await_debugger(self, view: JobView) -> None:
-        """It must open in the thread that waits for the job, and before the job's files are cleared."""
+        """Hold a failed job's end back for the debugger.
+
+        That must open in the thread that waits for the job, and before the job's files are cleared.
+        """
         self._view = view
         self._display.close(view)
         self._display.awaiting_debugger(view)
@@ -290,6 +299,7 @@ class Job(Generic[Outcome]):
                     self._finalise(self._view)
 
     def _finalise(self, view: JobView) -> None:
+        """Clear up after the job, show its summary or error, and set its outcome."""
         from mapreduce.client.finalise import finalise
         from mapreduce.planning import divisions
         from mapreduce.planning.descriptor import JobDescriptor

@@ -19,7 +19,7 @@ HELD_BYTES = 256 << 10
 
 
 class StoredPairs:
-    """Takes over the job's parts. They last as long as this object or any of its iterators."""
+    """The pairs in a job's parts, which last as long as this object or any of its iterators."""
 
     def __init__(self, sizes: dict[Path, int], scratch_root: Path) -> None:
         """`sizes` has each part, in order, with the number of bytes that its task wrote."""
@@ -47,7 +47,7 @@ class StoredPairs:
         return io.BytesIO(self._held[path]) if path in self._held else path.open("rb")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy holds the pairs themselves, since it may outlive the scratch."""
+        """Pickle as a list of the pairs themselves, since a copy may outlive the scratch."""
         return list, (list(self),)
 
 
@@ -65,6 +65,7 @@ def _remove(scratch: Scratch, owner: int) -> None:
 
 
 def load_object(pickled: bytes) -> Any:
+    """Unpickle something that a task has sent, and leave the program's classes as they are."""
     return _ResultUnpickler(io.BytesIO(pickled)).load()
 
 

@@ -2,39 +2,47 @@
 
 import struct
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from framework.blocks import BadFrame, FrameWriter, read_frames
 from framework.errors import ScratchDamaged
 from framework.executor.context import TaskContext
-from mapreduce.core.pickling import dumps, loads
+from mapreduce.core.pickling import dumps
 from mapreduce.graph.layout import broadcast_to
 from mapreduce.storage.output import Output
+from mapreduce.tasks.arguments import Arguments
 
 _BLOCK = struct.Struct("<Q")  # Each of a block's frames follows one that has the block's number.
 
 
-class Saved(NamedTuple):
+@dataclass(frozen=True)
+class Saved(Arguments):
+    """A checkpoint's file, which has all the blocks of one task."""
+
     file: str
     size_bytes: int
     salt: int
 
 
-class Saving(NamedTuple):
+@dataclass(frozen=True)
+class Saving(Arguments):
+    """The stages whose blocks a task is to save, and an older file that it is to remove."""
+
     stages: tuple[str, ...]
     obsolete: Saved | None
 
 
 @dataclass(frozen=True)
 class Save:
+    """The task that copies one partition's blocks to files."""
+
     outputs: list[Output]  # The last is used, since it is the last to be committed.
     partitions: int
 
     def __call__(self, task: TaskContext) -> None:
-        stages, obsolete = loads(task.args)
-        if obsolete:
-            self.outputs[-1].remove(obsolete.file, task)
-        files = [self._save(stage, f"{task.attempt.id}-{n}", task) for n, stage in enumerate(stages)]
+        saving = Saving.of(task)
+        if saving.obsolete:
+            self.outputs[-1].remove(saving.obsolete.file, task)
+        files = [self._save(stage, f"{task.attempt.id}-{n}", task) for n, stage in enumerate(saving.stages)]
         task.blocks.append(0, dumps(files))
 
     def _save(self, stage: str, name: str, task: TaskContext) -> Saved:
@@ -49,10 +57,12 @@ class Save:
 
 @dataclass(frozen=True)
 class Restore:
+    """The task that makes blocks of such a file again."""
+
     outputs: list[Output]
 
     def __call__(self, task: TaskContext) -> None:
-        saved: Saved = loads(task.args)
+        saved = Saved.of(task)
         output = self.outputs[-1]
         try:
             with output.open(saved.file, task) as file:

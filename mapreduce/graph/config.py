@@ -14,7 +14,7 @@ from mapreduce.planning.callables import is_async
 
 @dataclass(eq=False)
 class GraphJob(Step):
-    """docs/reference/graph.md describes each field."""
+    """A vertex program and its graph, as a job or a step of one. docs/reference/graph.md has each field."""
 
     input: Any
     program: VertexProgram

@@ -8,10 +8,12 @@ from framework.plan import WARNING, Continue, Demand, Read, Stage, Task
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.graph.checkpoints import Saved, Saving
 from mapreduce.graph.layout import TOTALS, GraphSettings
+from mapreduce.graph.output import LastSuperstep
 from mapreduce.graph.superstep import Inputs
 from mapreduce.graph.totals import Totals
 from mapreduce.planning.segments import Segment
 from mapreduce.sizes import count_of
+from mapreduce.tasks.arguments import Arguments
 
 # A checkpoint comes early when the blocks that a loss may call for again pass both of these.
 HELD_BYTES = 1 << 30
@@ -20,7 +22,7 @@ _WITH_PROGRAM = ("parse", "superstep", "write")
 
 
 @dataclass(frozen=True)
-class Position:
+class Position(Arguments):
     """Where the loop stands. It is in the plan, so it outlives any master."""
 
     done: int  # supersteps
@@ -31,6 +33,15 @@ class Position:
     graph_files: tuple[Saved, ...] = ()  # written with the first checkpoint only
     checkpoints: tuple[tuple[Saved, ...], ...] = ()  # the last two
     carried_files: dict[str, tuple[Saved, ...]] = field(default_factory=dict)  # with the first, by stage
+
+
+@dataclass(frozen=True)
+class Saves(Arguments):
+    """The stages that have written a checkpoint's files."""
+
+    at: Position
+    of_graph: str
+    of_carried: dict[str, str]  # by the stage whose blocks each has saved
 
 
 @dataclass(frozen=True)
@@ -51,9 +62,10 @@ class Stages:
         return self.with_program if body in _WITH_PROGRAM else self.plain
 
     def one(
-        self, body: str, name: str, args: object, *reads: str, later_reads: tuple[str, ...] = ()
+        self, body: str, name: str, args: Arguments, *reads: str, later_reads: tuple[str, ...] = ()
     ) -> Stage:
-        tasks, inputs = (Task(dumps(args)),), tuple(map(Read, reads))
+        """Return a stage of one task that steers the loop."""
+        tasks, inputs = (Task(args.encode()),), tuple(map(Read, reads))
         return Stage(
             name,
             self.bodies[body],
@@ -66,8 +78,9 @@ class Stages:
             later_reads=later_reads,
         )
 
-    def each(self, body: str, name: str, args: Iterable[object], *reads: Read) -> Stage:
-        tasks = tuple(Task(dumps(each), f"partition {number}") for number, each in enumerate(args))
+    def each(self, body: str, name: str, args: Iterable[Arguments], *reads: Read) -> Stage:
+        """Return a stage with a task for each of these arguments."""
+        tasks = tuple(Task(each.encode(), f"partition {number}") for number, each in enumerate(args))
         if body in _WITH_PROGRAM:
             reads += tuple(map(Read, self.sides))
         return Stage(
@@ -86,16 +99,20 @@ class Stages:
     def name(self, kind: str, at: Position) -> str:
         return f"{kind} {at.done}{self.suffix}"
 
-    def alike(self, body: str, name: str, args: object, *reads: Read) -> Stage:
+    def alike(self, body: str, name: str, args: Arguments, *reads: Read) -> Stage:
+        """Return a stage with a task for each partition, all with the same arguments."""
         return self.each(body, name, [args] * self.partitions, *reads)
 
     def barrier(self, at: Position, carried: Iterable[str]) -> Stage:
+        """Return the barrier that follows this position. Later stages may read those that are `carried`."""
         name = self.name("barrier", at)
         return self.one("barrier", name, at, at.previous, later_reads=(at.graph, *carried))
 
 
 @dataclass
 class Barrier:
+    """The task that adds up a superstep, and then adds the next, a checkpoint or the end."""
+
     settings: GraphSettings
     stages: Stages
     max_supersteps: int | None
@@ -104,7 +121,7 @@ class Barrier:
     rest: Segment = field(default_factory=Segment)
 
     def __call__(self, task: TaskContext) -> Continue:
-        at: Position = loads(task.args)
+        at = Position.of(task)
         totals = Totals()
         for frame in task.frames(at.previous, TOTALS):
             totals.add(loads(frame), self.settings.program.aggregates, task)
@@ -120,6 +137,7 @@ class Barrier:
         return self._go_on(at, totals, task.attempt.stage)
 
     def _go_on(self, at: Position, last: Totals, barrier: str) -> Continue:
+        """Add the next superstep, and its barrier."""
         name = self.stages.name("superstep", at)
         if at.done:
             name += f" (last: {last.active:,} active, {count_of(last.messages, 'message')})"
@@ -130,6 +148,7 @@ class Barrier:
         return Continue((superstep, self.stages.barrier(following, self.rest.carried)))
 
     def _save(self, at: Position) -> Continue:
+        """Add the stages that save the graph, and the checkpoint that follows them."""
         stages = self.stages
 
         def save(name: str, sources: tuple[str, ...], obsolete: Iterable[Saved | None]) -> Stage:
@@ -143,14 +162,18 @@ class Barrier:
         carried = {} if at.graph_files else self.rest.carried
         saves += [save(f"save {stage} for {self.last}", (stage,), [None] * n) for stage, n in carried.items()]
         names = [stage.name for stage in saves]
-        saved = at, names[0], dict(zip(carried, names[1:], strict=True))
+        saved = Saves(at, names[0], dict(zip(carried, names[1:], strict=True)))
         return Continue((*saves, stages.one("checkpoint", stages.name("checkpoint", at), saved, *names)))
 
     def _end(self, at: Position, last: Totals, task: TaskContext) -> Continue:
+        """Add the stage that gives out the vertices, and all that was waiting for the loop."""
         task.stats.update(supersteps=at.done, vertices=last.vertices, edges=last.edges)
         # Stats add up, and this one must end as 1 only if all of the job's graphs have converged.
-        before, converged = task.earlier.stats.get("converged"), not (last.awake or last.messages)
-        task.stats["converged"] = int(converged and before != 0) - int(before or 0)
+        converged = not (last.awake or last.messages)
+        if "converged" not in task.earlier.stats:
+            task.stats["converged"] = 1 if converged else 0
+        elif not converged:
+            task.stats["converged"] = -int(task.earlier.stats["converged"])
         if not converged:
             which = f'step "{self.stages.step}"' if self.stages.step else "the job"
             task.notes.append(
@@ -158,7 +181,9 @@ class Barrier:
                 f"{last.awake:,} of {last.vertices:,} vertices not halted and "
                 f"{count_of(last.messages, 'message')} undelivered. The output has the values of that moment."
             )
-        write = self.stages.alike("write", self.last, at.previous, Read(at.previous, aligned=True))
+        write = self.stages.alike(
+            "write", self.last, LastSuperstep(at.previous), Read(at.previous, aligned=True)
+        )
         return Continue((write, *self.rest.stages))
 
 
@@ -169,12 +194,13 @@ class Checkpoint:
     stages: Stages
 
     def __call__(self, task: TaskContext) -> Continue:
-        (at, save, saves_of_carried), stages = loads(task.args), self.stages
-        state_files, *rest = zip(*map(loads, task.frames(save)), strict=True)
+        saves, stages = Saves.of(task), self.stages
+        at = saves.at
+        state_files, *rest = zip(*map(loads, task.frames(saves.of_graph)), strict=True)
         graph_files = at.graph_files or rest[0]
         carried_files = at.carried_files | {
             stage: tuple(file for (file,) in map(loads, task.frames(its_save)))
-            for stage, its_save in saves_of_carried.items()
+            for stage, its_save in saves.of_carried.items()
         }
         # They get their old names, by which later stages read them.
         carried = [stages.each("restore", stage, files) for stage, files in carried_files.items()]

@@ -9,15 +9,24 @@ from framework.executor.context import TaskContext
 from mapreduce.core.errors import short_repr
 from mapreduce.core.leaves.graph import read_vertices
 from mapreduce.core.native import Collector, Loop
-from mapreduce.core.pickling import loads
 from mapreduce.graph.layout import VERTICES, GraphSettings, own_frames
 from mapreduce.graph.program import defines
+from mapreduce.tasks.arguments import Arguments
 from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.sinks.sink import Sink
 
 
 @dataclass(frozen=True)
+class LastSuperstep(Arguments):
+    """The stage that holds the vertices as the loop has left them."""
+
+    stage: str
+
+
+@dataclass(frozen=True)
 class WriteVertices:
+    """The task that gives one partition's vertices to a sink."""
+
     settings: GraphSettings
     sink: Sink
 
@@ -26,13 +35,17 @@ class WriteVertices:
 
 
 class _Outputs(Producer):
+    """Each vertex's id with its value, or with what the program's `output` makes of that."""
+
     def __init__(self, settings: GraphSettings, task: TaskContext) -> None:
         super().__init__("output", settings.budget_bytes)
         self._settings, self._task = settings, task
 
     def fill(self, out: Collector) -> Iterator[None]:
         task = self._task
-        vertices = chain.from_iterable(map(read_vertices, own_frames(task, loads(task.args), VERTICES)))
+        vertices = chain.from_iterable(
+            map(read_vertices, own_frames(task, LastSuperstep.of(task).stage, VERTICES))
+        )
         if not defines(self._settings.program, "output"):
             loop = Loop(out)
             loop.emit(vertices)

@@ -7,7 +7,6 @@ from functools import partial
 from framework import plan
 from framework.plan import Task
 from mapreduce.config import Items, Step
-from mapreduce.core.pickling import dumps
 from mapreduce.graph.checkpoints import Restore, Save
 from mapreduce.graph.config import GraphJob
 from mapreduce.graph.layout import GraphSettings
@@ -57,6 +56,7 @@ class Supersteps:
     checkpoint_every: int
 
     def lower(self, lowering: Lowering, node: NodeId, tail: Tail) -> Added:
+        """Add the stages up to the first barrier, and ship the bodies of those that barriers will add."""
         builder, step = lowering.builder, lowering.graph[node].step
         builder.preload += ["mapreduce.graph.loop", "mapreduce.graph.output"]
         settings = GraphSettings(self.code, self.partitions, step.budget_bytes, lowering.side_files(step))
@@ -77,7 +77,7 @@ class Supersteps:
         first = builder.add(
             "barrier",
             barrier,
-            [Task(dumps(Position(0, linked, linked)))],
+            [Task(Position(0, linked, linked).encode())],
             [linked, *stages.sides],
             name=f"barrier 0{stages.suffix}",
             step=step.name,

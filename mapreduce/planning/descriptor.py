@@ -59,7 +59,7 @@ class JobDescriptor(msgspec.Struct, tag="job"):
 
     @staticmethod
     def decode(stored: bytes) -> "JobDescriptor":
-        """Of any format: a master passes on what an old journal holds, without looking inside."""
+        """Read a descriptor of any format, since a master passes on what an old journal holds."""
         record: dict[str, Any] = json.loads(upgrade(stored) or "{}")
         outputs = record.pop("outputs", ())
         descriptor = msgspec.convert(record, JobDescriptor)
@@ -76,7 +76,7 @@ class JobDescriptor(msgspec.Struct, tag="job"):
 
 
 def upgrade(stored: bytes) -> bytes:
-    """Format 1 was a pickle, with at most one output."""
+    """Return a descriptor as JSON. Format 1 was a pickle, with at most one output."""
     if not stored.startswith(pickle.PROTO):
         return stored
     job = _Format1(io.BytesIO(stored)).load()
@@ -86,7 +86,7 @@ def upgrade(stored: bytes) -> bytes:
 
 
 class _Format1(pickle.Unpickler):
-    """Imports nothing: each of the few names that such a pickle may hold has a stand-in."""
+    """Reads format 1 and imports nothing: each of the few names that it may hold has a stand-in."""
 
     def find_class(self, module: str, name: str) -> Any:
         match module, name:

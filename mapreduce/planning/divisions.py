@@ -36,6 +36,7 @@ Division = list[Group]  # of one input
 
 
 def division_of(tasks: Tasks) -> Division:
+    """Return what must be stored in order to make these tasks again."""
     division, number = [], 0
     for _, grouped in groupby(tasks, lambda splits: splits[0].file):
         own = list(grouped)

@@ -23,6 +23,8 @@ StageBody = Callable[[TaskContext], Continue | Finish | None]
 
 @dataclass(frozen=True)
 class Shipped:
+    """What the framework has as a stage's body. It loads the real one, and runs it or reuses its result."""
+
     index: int  # of the body, in the code bundle
     output: Output | None = None  # where its parts go, if it writes any
     others_follow: bool = False  # The job commits other outputs after that one.

@@ -13,6 +13,8 @@ FRAME_PAIRS = 1024
 
 
 class Stored(NamedTuple):
+    """How much has been stored."""
+
     pairs: int
     frames: int
 

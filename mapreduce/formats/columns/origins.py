@@ -21,6 +21,8 @@ Found = dict[tuple[str, Any], bytes]  # by role, and by the name or position wit
 
 @dataclass(frozen=True)
 class Origins:
+    """What one step's tasks have found out about its columns."""
+
     step: int = -1
     own: dict[str, bytes] = field(default_factory=dict)  # what this task has found so far
     earlier: dict[str, bytes] = field(default_factory=dict)
@@ -29,7 +31,7 @@ class Origins:
         agree(self.own, {self._label(*place): finding for place, finding in found.items()})
 
     def get(self, role: str, which: str | int) -> bytes | None:
-        """Return None if no table had such a column, and nothing if they differed."""
+        """Return what was found of a column: None if no table had it, and empty bytes if they differed."""
         label = self._label(role, which)
         return self.own.get(label, self.earlier.get(label))
 

@@ -16,7 +16,7 @@ _YOUNG_OBJECTS = 16
 
 @contextmanager
 def collector_at_pauses() -> Iterator[None]:
-    """It is still a backstop, for one call of the user's that makes millions of cycles."""
+    """Keep Python's collector from running by itself, except after millions of new objects."""
     thresholds = gc.get_threshold()
     gc.set_threshold(1_000_000, 1000, 1000)
     try:
@@ -26,13 +26,18 @@ def collector_at_pauses() -> Iterator[None]:
 
 
 class Garbage:
+    """Collects cycles at a task's pauses."""
+
     def __init__(self, budget_bytes: int) -> None:
         self._budget_bytes = budget_bytes
         self._due_at = self._due_bytes = 0.0
         self._looked_at = time.monotonic()  # or each short task in a large program would collect all of it
 
     def collect(self) -> None:
-        """Old cycles only past the budget, and then for a twentieth of the time unless the process grows."""
+        """Collect young cycles, and old ones too if the process has outgrown its budget.
+
+        Those get only a twentieth of the time, unless the process goes on growing.
+        """
         if gc.get_count()[0] > _YOUNG_OBJECTS:
             gc.collect(0)
         if (now := time.monotonic()) - self._looked_at < _LOOK_EVERY_S:
@@ -46,7 +51,7 @@ class Garbage:
 
 
 def _is_larger_than(size_bytes: float) -> bool:
-    """The process's peak is far quicker to ask for than its present size."""
+    """Return whether the process holds more than this. Its peak is far quicker to ask for, so is first."""
     peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _PEAK_UNIT_BYTES
     return peak_bytes > size_bytes and _resident_bytes() > size_bytes
 

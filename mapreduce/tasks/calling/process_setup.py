@@ -32,6 +32,7 @@ def set_up(code: _T, role: str, task: TaskContext, side_files: SideFiles) -> _T:
 
 
 def has_process_setup(code: object) -> bool:
+    """Return whether an object has a `setup_process` of the user's."""
     method = getattr(code, "setup_process", None)
     return callable(method) and getattr(method, "__module__", None) not in _BASE_MODULES
 
@@ -41,6 +42,8 @@ class _Ready(dict[tuple[str, str], "_SetUp"]):
 
 
 class _SetUp:
+    """An object that has been set up, with the digests of the side inputs that it could read."""
+
     def __init__(self, code: Any, sides: list[int]) -> None:
         self.code, self.sides = code, sides
         self._members = {kind: dict(vars(kind)) for kind in type(code).__mro__}

@@ -20,7 +20,7 @@ class _Decoded(dict[tuple[int, ...], dict[Any, Any]]):
 
 
 class SideInputs(dict[str, dict[Any, Any]]):
-    """Each is loaded when it is first asked for, and is this task's own to change."""
+    """A step's side inputs by name. Each is loaded when it is first asked for, as this task's own."""
 
     def __init__(self, stages: dict[str, tuple[str, ...]], task: TaskContext) -> None:
         self._stages, self._task = stages, task
@@ -36,7 +36,7 @@ class SideInputs(dict[str, dict[Any, Any]]):
             return self[name] if name in self else self.setdefault(name, self._load(name))
 
     def _load(self, name: str) -> dict[Any, Any]:
-        """A task process decodes the pairs only once, if no task could change them for the next."""
+        """Return a side input. A process decodes it only once, if no task could change it for the next."""
         blocks = [block for stage in self._stages[name] for block in self._task.fetch(stage)]
         # Each block has a random salt, which therefore tells it from any other.
         decoded, salts = self._task.site.memo.get(_Decoded), tuple(block.salt for block in blocks)

@@ -26,6 +26,7 @@ Objects = dict[str, list[bytes]]  # by the attribute of JobFailed
 
 
 def gather(error: TaskError, task: TaskContext) -> Evidence:
+    """Return the place, the record and the exception that an error is about."""
     facts = dict(facts_of(error.args[0] if error.args else ""))
     if read_record := facts.get("read_record"):
         with suppress(Exception):
@@ -40,6 +41,7 @@ def gather(error: TaskError, task: TaskContext) -> Evidence:
 
 
 def objects_in(evidence: Evidence, load: Callable[[bytes], Any]) -> Iterator[tuple[str, Any]]:
+    """Yield each attribute for JobFailed, with the first of its pickles that loads."""
     for name, pickles in msgspec.msgpack.decode(evidence.objects, type=Objects).items():
         for pickled in pickles:
             try:
@@ -60,6 +62,7 @@ def _pickles(*candidates: Any) -> list[bytes]:
 
 
 def _cut(value: Any) -> str | bytes:
+    """Return the beginning of a value as text or bytes, which is sure to load."""
     text = value if type(value) in (str, bytes) else _text(repr, value)
     if len(text) <= CUT_CHARS:
         return text
@@ -74,7 +77,10 @@ def _text(convert: Callable[[Any], str], value: Any) -> str:
 
 
 def _faithful_copies(error: BaseException) -> Iterator[object]:
-    """Pickle calls an exception's class with its `args`, which goes wrong if `__init__` takes others."""
+    """Yield a form of the exception that unpickles with the same message, if there is one.
+
+    Pickle calls an exception's class with its `args`, which goes wrong if `__init__` takes others.
+    """
     state = {name: value for name, value in vars(error).items() if _pickles(value)}
     for candidate in (error, _Uninitialised(type(error), error.args, state)):
         with suppress(Exception):
@@ -84,6 +90,8 @@ def _faithful_copies(error: BaseException) -> Iterator[object]:
 
 
 class _Uninitialised(NamedTuple):
+    """Pickles as an exception that is made without calling its class's `__init__`."""
+
     kind: type[BaseException]
     args: tuple[Any, ...]
     state: dict[str, Any]
@@ -100,7 +108,7 @@ def _without_init(kind: type[BaseException], args: tuple[Any, ...], state: dict[
 
 
 def _stand_in(error: BaseException) -> BaseException:
-    """Of the nearest built-in class that takes a message."""
+    """Return an exception of the nearest built-in class that takes a message, with this one's text."""
     kind, text = type(error), str(_cut(_text(str, error)))
     for base in (base for base in kind.__mro__ if base.__module__ == "builtins"):
         with suppress(TypeError):

@@ -21,7 +21,7 @@ SERVICE = "debugger"
 
 
 class Chunk(Struct, frozen=True, tag=True):
-    """Of one file, which has all the attempt's input blocks."""
+    """A piece of the one file that has all the attempt's input blocks."""
 
     attempt: str
     offset: int
@@ -29,7 +29,7 @@ class Chunk(Struct, frozen=True, tag=True):
 
 
 class Inputs(Struct, frozen=True, tag=True):
-    """Comes last."""
+    """The last message, which says where in that file each block is."""
 
     assignment: Assignment
     # For each fetch: the attempt, the numbers' start and stop, and the blocks with offsets in that file.
@@ -37,10 +37,12 @@ class Inputs(Struct, frozen=True, tag=True):
 
 
 def has_frames_to_debug(error: TaskError) -> bool:
+    """Return whether the error comes from an exception in the user's code."""
     return error.__cause__ is not None and bool(user_frames(error.__cause__))
 
 
 def send_inputs(task: TaskContext) -> None:
+    """Send the task's assignment, and all the blocks that it has read, to the submitter."""
     with suppress(BlockLost, TaskError, OSError):  # The user's error must be reported whatever happens.
         # An earlier task of this process may have loaded a side input, in `setup_process`.
         for stage in task.sources.keys() - {stage for stage, _, _ in task.fetched}:
@@ -55,10 +57,13 @@ def send_inputs(task: TaskContext) -> None:
 
 
 class _Upload:
+    """Sends blocks to the submitter in chunks, as one file."""
+
     def __init__(self, task: TaskContext) -> None:
         self._task, self._sent_bytes, self._held = task, 0, bytearray()
 
     def add(self, block: Block) -> Block:
+        """Add a block to the file, and return it with its place there."""
         copy = replace(block, path="", offset=self._sent_bytes + len(self._held))
         with open(block.path, "rb") as file:
             for start in range(0, block.size_bytes, CHUNK_BYTES):

@@ -12,6 +12,8 @@ from mapreduce.tasks.shipped import StageBody
 
 @dataclass(frozen=True)
 class Observed:
+    """Runs a body under the profiler if that is asked for, and gathers evidence of its error."""
+
     body: StageBody
     profile: bool
     pdb: bool

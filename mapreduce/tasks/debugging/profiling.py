@@ -21,6 +21,7 @@ _METHODS = {"map", "map_batch", "map_table", "reduce", "compute"}
 
 @contextmanager
 def profiling(task: TaskContext) -> Iterator[None]:
+    """Profile what runs inside, and put the result in the task's metrics."""
     profiler = cProfile.Profile(builtins=False)  # A built-in function's time then counts as its caller's.
     try:
         profiler.enable()

@@ -16,7 +16,7 @@ from mapreduce.tasks.feeds.shares import estimate_plain_bytes
 
 
 def _ignore(place: str, reason: str) -> None:
-    """The map task will meet the same bad record, and knows its line number."""
+    """Pass over a bad record. The map task will meet it too, and knows its line number."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class CountLines:
 
 @dataclass(frozen=True)
 class NumberLines:
-    """One task, with a block for each map task, so that none has to read every survey."""
+    """Settles the splits of all divided files. It gives each map task a block, so none reads every survey."""
 
     feed: FileFeed
     surveyed: str

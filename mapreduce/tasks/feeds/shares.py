@@ -18,7 +18,7 @@ SAMPLE_BYTES = 1 << 20
 
 
 def estimate_plain_bytes(source: Source) -> int:
-    """From the file's beginning, since a pass over all of it could take longer than the map."""
+    """Guess a file's size once decompressed, from its beginning. A whole pass could outlast the map."""
     assert source.compression
     source.stored.seek(0)
     sample = source.stored.read(SAMPLE_BYTES)
@@ -26,7 +26,7 @@ def estimate_plain_bytes(source: Source) -> int:
 
 
 class Share(Source):
-    """The whole file to a reader. Of what that yields, it keeps the fraction that the split stands for."""
+    """Gives a reader the whole file, and passes on only the fraction of its batches that the split is."""
 
     def __init__(self, source: Source) -> None:
         split, size_bytes = source.split, source.split.file.size_bytes

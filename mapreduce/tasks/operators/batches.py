@@ -20,6 +20,8 @@ _IMMUTABLE = frozenset({str, bytes, int, float, bool, type(None)})
 
 
 class _Record(NamedTuple):
+    """A record of a batch, with what is needed to say where it came from."""
+
     key: Any
     value: Any
     path: str | None

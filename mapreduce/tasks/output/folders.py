@@ -21,7 +21,7 @@ Batches = Iterator[PairBatch | ArrowRows]
 def by_folder(
     batches: Batches, writer: TableWriter, budget_bytes: int, spills: Spills
 ) -> Iterator[tuple[Folder, Batches]]:
-    """Within a folder the rows keep their order. Raises Unwritable before it yields anything."""
+    """Yield each folder with its rows, in their order. Any Unwritable is raised before the first."""
     folders, records = _Folders(writer), Writer(1, max(MIN_BYTES, min(budget_bytes // 8, 1 << 20)))
     loop = Loop(records)
     sorter = Sorter(budget_bytes, spills)
@@ -82,13 +82,15 @@ def in_folders(
 
 
 class _Folders:
+    """Numbers the folders that rows belong in, as they first come up."""
+
     def __init__(self, writer: TableWriter) -> None:
         self.numbers: dict[Folder, int] = {}
         self._writer, self._columns = writer, writer.partition_by
         self._by_values: dict[tuple[Any, ...], int] = {}
 
     def numbered(self, batch: PairBatch | ArrowRows) -> list[tuple[int, Any]]:
-        """Each pair, or each folder's share of a table, behind the number of its folder."""
+        """Return each pair, or each folder's share of a table, behind the number of its folder."""
         if not isinstance(batch, list):
             self._check(0, batch.names)
             return [(self._number(0, values), rows) for values, rows in batch.split(self._columns)]
@@ -123,6 +125,7 @@ class _Folders:
 
 
 def _batched(items: Iterable[Any]) -> Batches:
+    """Put pairs in lists again, and pass shares of tables on as they are."""
     for are_pairs, alike in groupby(items, lambda item: type(item) is tuple):
         if are_pairs:
             yield from iter(lambda: list(islice(alike, BATCH_PAIRS)), [])  # noqa: B023

@@ -45,6 +45,7 @@ class Mirror:
         return compression_of(name) if self.keeps_compression else self.compression
 
     def path_for(self, name: str) -> str:
+        """Return the path, within the output, of an input file's part."""
         whole = name if "://" in name else os.path.join(self.start, name)
         *folders, file = map(_visible, segments(whole)[len(self.base) :])
         if name in self.unabridged:
@@ -86,6 +87,8 @@ class LikeInput:
 
 @dataclass(frozen=True)
 class DividedFile(Arguments):
+    """The input file whose pieces a task is to join."""
+
     name: str
 
 

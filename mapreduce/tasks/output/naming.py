@@ -18,12 +18,16 @@ MAX_NAME_BYTES = 255
 
 
 class Names(NamedTuple):
+    """The paths of the parts, and what the manifest must say of their folders."""
+
     paths: list[str]
     partition_by: dict[str, str]  # as the manifest has these two
     long_values: dict[str, str]
 
 
 def in_order(staged: Sequence[Staged]) -> list[Staged]:
+    """Sort parts by folder, and then by number or name."""
+
     def rank(part: Staged) -> tuple[object, ...]:
         folder = [(text is None, text) for _, _, text in part.folder]
         return part.path, folder, isinstance(part.label, bytes), part.label
@@ -32,6 +36,7 @@ def in_order(staged: Sequence[Staged]) -> list[Staged]:
 
 
 def names_of(staged: Sequence[Staged], *, ignores_case: bool) -> Names:
+    """Choose a path for each part."""
     labels = list(dict.fromkeys(part.label for part in staged))
     files = dict(zip(labels, part_names(labels), strict=True))
     cells = list(dict.fromkeys(cell for part in staged for cell in part.folder))
@@ -46,7 +51,7 @@ def names_of(staged: Sequence[Staged], *, ignores_case: bool) -> Names:
 
 
 def part_names(labels: list[int | bytes]) -> list[str]:
-    """Names that stay inside the folder, and stay distinct on file systems that ignore case."""
+    """Return names that stay inside the folder, and stay distinct on file systems that ignore case."""
     width = max([5, *(len(str(label)) for label in labels if isinstance(label, int))])  # so that they sort
     names = [f"{label:0{width}}" if isinstance(label, int) else _escaped(label) for label in labels]
     alike = Counter(map(folded, names))
@@ -63,7 +68,7 @@ def _escaped(label: bytes) -> str:
 
 
 def _folder_names(cells: list[Cell], ignores_case: bool) -> list[str]:
-    """Values that differ only in case or in how an accent is encoded get escapes, which keep them apart."""
+    """Name each value's folder. Escapes keep apart those that differ only in case or in accents' encoding."""
     alike = Counter((column, folded(text)) for column, _, text in cells if text)
 
     def is_unclear(char: str) -> bool:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def as_one_table(staged: list[Staged], output: Output, task: TaskContext) -> tuple[list[Staged], bytes]:
-    """Also returns a file with their columns and no rows, if they are Parquet."""
+    """Return parts that all have the same columns, and for Parquet a file with those and no rows."""
     # An empty part cannot know its columns, and DuckDB and pandas would refuse the folder for it.
     # So it goes, unless it stands for an input file. Then it gets the columns of the others.
     staged = [part for part in staged if part.records or part.path] or staged[:1]

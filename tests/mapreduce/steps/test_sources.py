@@ -38,9 +38,8 @@ def doubled(table):
 
 
 def schema_of(source, **options):
-    (schema,) = {
-        text for _, text in run(source, Tables(lambda t: pa.table({"s": [str(t.schema)]})), **options)
-    }
+    describe = Tables(lambda table: pa.table({"schema": [str(table.schema)]}))
+    (schema,) = {text for _, text in run(source, describe, **options)}
     return schema.splitlines()
 
 
