@@ -103,7 +103,8 @@ class _Parent:
         self._channel = channel
 
     def pull(self, sources: Sequence[Location], numbers: range, into: Path) -> list[Block]:
-        blocks: list[Block] = self._request("pull", sources, numbers, into)
+        # A range goes as its ends, since the user's program may have changed how ranges are pickled.
+        blocks: list[Block] = self._request("pull", sources, numbers.start, numbers.stop, into)
         return blocks
 
     def call(self, service: str, payload: bytes) -> bytes:

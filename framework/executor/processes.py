@@ -161,8 +161,8 @@ class TaskProcess:
             case "progress", done_bytes, load:
                 host.progress(done_bytes, load)
                 return None
-            case "pull", sources, numbers, into:
-                reply = _result_or_error(lambda: host.pull(sources, numbers, into))
+            case "pull", sources, start, stop, into:
+                reply = _result_or_error(lambda: host.pull(sources, range(start, stop), into))
             case "call", service, payload:
                 reply = _result_or_error(lambda: host.call(service, payload))
         self._channel.send(reply)

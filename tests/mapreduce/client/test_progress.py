@@ -14,12 +14,14 @@ def test_only_the_stages_that_do_the_work_are_major_and_each_has_its_steps_name(
     job = submit(MapReduce(first, None, add, partitions=2, partitioner=Sorted(), name="two"), "inline")
     job.wait()
     major = [stage.title for stage in job.status().stages if not stage.is_minor]
-    assert major == ["one: map", "one: reduce", "two: map", "two: partition", "two: reduce"]
+    assert major == ["one: map", "one + two: reduce", "two: partition", "two: reduce"]
 
 
 def test_each_input_of_a_join_has_a_title_of_its_own(work):
     first = MapReduce(Items([("a", 1)]), as_pair, name="one")
-    job = submit(MapReduce({first: None, Items([("a", 2)]): as_pair}, reducer=add, name="join"), "inline")
+    job = submit(
+        MapReduce({first: None, Items([("a", 2)]): as_pair}, reducer=add, name="join"), "inline", fuse=False
+    )
     job.wait()
     major = [stage.title for stage in job.status().stages if not stage.is_minor]
     assert major == ["one: map", "join: map", "join: map 2", "join: reduce"]

@@ -7,8 +7,8 @@ import pytest
 from mapreduce import mapreduce
 from mapreduce.commands import dependencies, reach
 from mapreduce.compat.mrjob import runner
-from mapreduce.compat.mrjob.api.job import MRJob
 from mapreduce.compat.mrjob.api.step import MRStep
+from mapreduce.compat.mrjob.job import MRJob
 from tests.support.programs import write
 
 

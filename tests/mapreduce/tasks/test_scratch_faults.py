@@ -141,7 +141,8 @@ def test_a_block_that_is_damaged_while_it_is_being_read_is_made_again(work):
         yield key, value
 
     first = MapReduce(Items([0]), wide, memory="100kB")
-    assert list(mapreduce(MapReduce(first, damaging), cluster="inline", scratch="scratch")) == list(wide())
+    result = mapreduce(MapReduce(first, damaging), cluster="inline", scratch="scratch", fuse=False)
+    assert list(result) == list(wide())
     assert (work / "damaged").exists()
 
 
