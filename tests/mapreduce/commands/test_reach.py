@@ -39,6 +39,6 @@ class Piped(MRJob):
 
 
 def test_mrjob_follows_a_command_once_for_all_the_tasks_of_a_process(followed, monkeypatch):
-    monkeypatch.setattr(runner, "_LAUNCH", [partial(mapreduce, cluster="inline")])
+    monkeypatch.setattr(runner.Runner, "launch", partial(mapreduce, cluster="inline"), raising=False)
     Piped(["in", "--output-dir", "out"]).sandbox().run_job()
     assert followed == ["cat"]
