@@ -5,9 +5,10 @@ Each node gives pairs to the nodes that name it as a source. Nodes are frozen, a
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
+
+from msgspec import Struct
 
 from framework.plan import Demand, Task
 from mapreduce.config import Mapper, MapReduce, Reducer, Sorted, overrides
@@ -24,8 +25,7 @@ if TYPE_CHECKING:
 NodeId = int
 
 
-@dataclass(frozen=True, eq=False)
-class StepSettings:
+class StepSettings(Struct, frozen=True, eq=False):
     """What all the nodes of one of the user's steps have in common."""
 
     name: str  # as people see it. A job's only step has none.
@@ -45,8 +45,7 @@ class StepSettings:
         return self.allowance.step
 
 
-@dataclass(frozen=True, eq=False)
-class Node:
+class Node(Struct, frozen=True, eq=False):
     """The base of all nodes."""
 
     step: StepSettings
@@ -59,8 +58,7 @@ class Node:
         return source
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(Struct, frozen=True):
     """Files or items that have been listed, and divided among tasks."""
 
     name: str
@@ -70,15 +68,13 @@ class Input:
     surveys: tuple[Task, ...] = ()  # the tasks that must look at divided files first
 
 
-@dataclass(frozen=True, eq=False)
-class Read(Node):
+class Read(Node, frozen=True):
     """Gives the records of one input."""
 
     input: Input
 
 
-@dataclass(frozen=True, eq=False)
-class Map(Node):
+class Map(Node, frozen=True):
     """Gives the pairs that a mapper makes of its source's."""
 
     mapper: Mapper
@@ -87,13 +83,11 @@ class Map(Node):
     notes_origins: bool = False  # It reports the columns that its pairs are made from.
 
 
-@dataclass(frozen=True, eq=False)
-class Union(Node):
+class Union(Node, frozen=True):
     """Gives the pairs of all its sources, one after another."""
 
 
-@dataclass(frozen=True)
-class Partitions:
+class Partitions(Struct, frozen=True):
     """How many partitions a shuffle has: the number that goes with the most bytes that it reaches."""
 
     counts: tuple[tuple[int, int], ...]  # as in `Sizing`
@@ -108,8 +102,7 @@ class Partitions:
         return self.counts[-1][1]
 
 
-@dataclass(frozen=True, eq=False)
-class Shuffle(Node):
+class Shuffle(Node, frozen=True):
     """Sends each pair to its key's partition. Only a `Reduce` reads it."""
 
     partitioner: Sorted | Callable[[Any], str | int] | None
@@ -124,8 +117,7 @@ class Shuffle(Node):
         return self.partitioner if callable(self.partitioner) else None
 
 
-@dataclass(frozen=True, eq=False)
-class Reduce(Node):
+class Reduce(Node, frozen=True):
     """Gives the pairs that a reducer makes of a shuffle's groups."""
 
     reducer: Reducer
@@ -148,37 +140,32 @@ class Loop(Protocol):
         """Add its stages, and return the last. The types are those of `planning.lowering`."""
 
 
-@dataclass(frozen=True, eq=False)
-class Iterate(Node):
+class Iterate(Node, frozen=True):
     """Gives the pairs that a loop ends with."""
 
     loop: Loop
 
 
-@dataclass(frozen=True, eq=False)
-class Materialize(Node):
+class Materialize(Node, frozen=True):
     """Stores its source's pairs in blocks, for later stages to read."""
 
     reason: str = ""  # why it is not a `Pipe`
 
 
-@dataclass(frozen=True, eq=False)
-class Pipe(Node):
+class Pipe(Node, frozen=True):
     """Hands its source's pairs to its one reader in the same task.
 
     Where the source has fewer tasks than the reader has slots, it stores them after all, to share them out.
     """
 
 
-@dataclass(frozen=True, eq=False)
-class Tabulate(Node):
+class Tabulate(Node, frozen=True):
     """Stores its source's pairs as tables, all with the same columns and types."""
 
     layout: "Parquet"
 
 
-@dataclass(frozen=True, eq=False)
-class Write(Node):
+class Write(Node, frozen=True):
     """Writes its source's pairs as the parts of one output."""
 
     config: MapReduce
@@ -193,8 +180,7 @@ class Write(Node):
 _N = TypeVar("_N", bound=Node)
 
 
-@dataclass(frozen=True)
-class Graph:
+class Graph(Struct, frozen=True, dict=True):
     """All of a job's nodes. A node's id is its place here, and it comes after those that it reads."""
 
     nodes: tuple[Node, ...]

@@ -7,9 +7,10 @@ reads is materialised.
 import os
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
+
+from msgspec import Struct
 
 from mapreduce.config import Mapper, MapReduce, Step
 from mapreduce.errors import JobFailed
@@ -24,8 +25,7 @@ from mapreduce.tasks.calling.bad_records import Allowance
 MAX_NAME_CHARS = 200
 
 
-@dataclass(frozen=True)
-class Translated:
+class Translated(Struct, frozen=True):
     """A job's graph, and the user's steps that its outputs belong to."""
 
     graph: Graph

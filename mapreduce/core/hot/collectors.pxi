@@ -2,6 +2,8 @@
 # later changes to its objects do not reach it.
 
 cimport cython
+from cpython.dict cimport PyDict_Next
+from cpython.object cimport PyObject
 from libcpp.vector cimport vector
 
 from mapreduce.core.inline.buffers cimport bytes_of, filled, release, span_of
@@ -185,6 +187,8 @@ cdef class PairList(Collector):
 
     cdef object copy_dict(self, dict items, int depth):
         cdef dict changed = None
+        if self.is_flat(items):
+            return PyDict_Copy(items)
         for name, item in items.items():
             if not self.is_leaf(name):
                 return NOT_PLAIN
@@ -200,6 +204,22 @@ cdef class PairList(Collector):
         if changed is not None:
             copies.update(changed)
         return copies
+
+    cdef inline bint is_flat(self, dict items) noexcept:
+        """Return whether a dict is a row of strings and numbers under names, and if so weigh it."""
+        cdef Py_ssize_t position = 0
+        cdef size_t size_bytes = 0
+        cdef PyObject* name
+        cdef PyObject* item
+        while PyDict_Next(items, &position, &name, &item):
+            if type(<object>name) is not str:
+                return False
+            if type(<object>item) is str:
+                size_bytes += PyUnicode_GET_LENGTH(<object>item) * PyUnicode_KIND(<object>item)
+            elif not (type(<object>item) is int or type(<object>item) is float or <object>item is None):
+                return False
+        self.size_bytes += size_bytes + 2 * OBJECT_BYTES * len(items)
+        return True
 
     cdef object copy_encoded(self, value):
         """Copy a value by encoding and decoding it.

@@ -1,13 +1,13 @@
 """A stage's number of tasks, which may be known only when earlier stages have run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from framework.plan import Sizing
 
 
-@dataclass(frozen=True)
-class TaskCount:
+class TaskCount(Struct, frozen=True):
     """A number of tasks for each amount that the stages in `by` may emit."""
 
     counts: tuple[tuple[int, int], ...]  # as in `Sizing`
@@ -35,8 +35,7 @@ class TaskCount:
         return TaskCount(tuple(counts), self.by)
 
 
-@dataclass(frozen=True)
-class Added:
+class Added(Struct, frozen=True):
     """A stage that is in the plan."""
 
     name: str

@@ -12,7 +12,6 @@ from mapreduce.planning.lowering.tasks import Head, Tail
 from mapreduce.planning.nodes import NodeId, Partitions, Reduce, Shuffle
 from mapreduce.reducers import built_in
 from mapreduce.tasks.reduce_task import ReduceTask
-from mapreduce.tasks.sinks import sampling
 from mapreduce.tasks.sinks.blocks import Hashing, Shuffling
 from mapreduce.tasks.sinks.fused import Fused
 from mapreduce.tasks.sinks.sink import Sink
@@ -47,9 +46,11 @@ def lower_shuffle(lowering: Stages, number: NodeId, node: Shuffle) -> Shuffled:
 
 
 def _into_ranges(
-    lowering: Stages, number: NodeId, node: Shuffle, shuffling: Callable[[sampling.Ranging], Shuffling]
+    lowering: Stages, number: NodeId, node: Shuffle, shuffling: Callable[..., Shuffling]
 ) -> Shuffled:
     """Hold the pairs, sample them, choose the bounds, and only then partition them."""
+    from mapreduce.tasks.sinks import sampling
+
     step, counts = node.step, cast(Partitions, node.partitions).counts
     held = lowering.into(node.source, Tail(sampling.Hold(node.folded), number))
     first_blocks, next_block = {}, sampling.PARTITIONS + 1

@@ -1,11 +1,13 @@
 """Adds single stages to the plan, each with the options of the steps that it runs."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import cast
+
+from msgspec.structs import replace
 
 from framework import plan
 from framework.plan import Demand, Role, Task
@@ -124,14 +126,14 @@ class Stages(ABC):
         """Return a step's side files, with the stages that hold its side inputs."""
         if step not in self._side_files:
             stages = {name: self._side_stages(side, step) for name, side in step.sides.items()}
-            self._side_files[step] = replace(step.files, steps=stages)
+            self._side_files[step] = SideFiles(step.files.files, stages)
         return self._side_files[step]
 
     def _sink_of(self, tail: Tail, first: StepSettings) -> Sink:
         """Return the tail's sink behind its maps, given the step that comes before those."""
         sink = tail.sink
         if tail.maps and isinstance(sink, Shuffling):
-            sink = replace(sink, is_fused=True)
+            sink = dataclasses.replace(sink, is_fused=True)
         names = [first.name, *(self.graph[number].step.name for number in tail.maps)]
         for place, number in reversed(list(enumerate(tail.maps))):
             sink = Fused(self._mapping(number, is_fused=True), sink, names[place + 1], names[place])

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from framework.plan import Read, Task
 from mapreduce.planning.lowering.counts import Added, TaskCount
@@ -15,8 +16,7 @@ from mapreduce.tasks.sinks.sink import Sink
 SHARES_PER_SLOT = 2
 
 
-@dataclass(frozen=True)
-class Fed:
+class Fed(Struct, frozen=True):
     """A feed, and the tasks that read it."""
 
     feed: Feed
@@ -25,8 +25,7 @@ class Fed:
     reads: tuple[Read, ...]
 
 
-@dataclass(frozen=True)
-class Head:
+class Head(Struct, frozen=True):
     """What begins the tasks of a stage."""
 
     kind: str
@@ -38,8 +37,7 @@ class Head:
     codes: tuple[object, ...] = ()  # the user's objects that it runs
 
 
-@dataclass(frozen=True)
-class Tail:
+class Tail(Struct, frozen=True):
     """What is done with the pairs: they go through any fused maps, and then into a sink."""
 
     sink: Sink

@@ -4,10 +4,12 @@ It starts at each node that stores or writes pairs, and works backwards. A `Tail
 piped together, until it comes to a node that begins a task.
 """
 
+import dataclasses
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import cast
+
+from msgspec.structs import replace
 
 from framework import plan
 from framework.plan import Task
@@ -132,7 +134,8 @@ class Lowering(Stages):
         surveyed = add("count lines", CountLines(feed), node.input.surveys)
         settled = add("number lines", NumberLines(feed, surveyed), 1, [surveyed])
         self.builder.reuse.keeping.surveys.add(settled)
-        return Fed(replace(feed, settled=settled), TaskCount.fixed(len(tasks)), tasks, (plan.Read(settled),))
+        feed = dataclasses.replace(feed, settled=settled)
+        return Fed(feed, TaskCount.fixed(len(tasks)), tasks, (plan.Read(settled),))
 
     def _fed(self, reader: NodeId, stored: Added, *, may_split: bool) -> Fed:
         """Return the feed with which a node reads one stage's blocks."""

@@ -1,7 +1,8 @@
 """Lets a mapper's columns keep their types, where its pairs go into tables unchanged."""
 
-from dataclasses import replace
 from typing import cast
+
+from msgspec.structs import replace
 
 from mapreduce.formats.columns.table_writer import TableWriter
 from mapreduce.planning.nodes import Graph, Map, NodeId, Reduce, Shuffle, Tabulate, Write

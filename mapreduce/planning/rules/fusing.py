@@ -3,8 +3,10 @@
 Fusing must not show, so it is refused wherever it might. Each refusal has a reason, which `explain` gives.
 """
 
-from dataclasses import dataclass, replace
 from typing import cast
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from mapreduce.planning.nodes import (
     Graph,
@@ -27,8 +29,7 @@ from mapreduce.tasks.calling.process_setup import has_process_setup
 MOST_STEPS = 16  # in one task, where each is a few frames deeper in the stack
 
 
-@dataclass(frozen=True)
-class _Chain:
+class _Chain(Struct, frozen=True):
     """What runs in the tasks that make a node's pairs."""
 
     steps: int

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from mapreduce.analysis.footprints import Footprint, footprint_of
 from mapreduce.config import Code
 from mapreduce.reducers import Aggregate, built_in
 from mapreduce.shipping.generators import is_generator
 from mapreduce.shipping.ownership import is_ours, is_users
+
+if TYPE_CHECKING:
+    from mapreduce.analysis.footprints import Footprint
 
 _METHODS = (
     "setup_process",
@@ -31,7 +34,9 @@ class Codes:
         self.objects = [code for each in objects for code in _users_code_in(each)]
 
     @cached_property
-    def footprint(self) -> Footprint:
+    def footprint(self) -> "Footprint":
+        from mapreduce.analysis.footprints import footprint_of  # A job of one step never asks.
+
         return footprint_of(self.objects, is_users=is_users, is_ours=is_ours)
 
     @cached_property

@@ -5,8 +5,9 @@ and where even that count could follow the splits, the size of the input decides
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import cast
+
+from msgspec.structs import replace
 
 from mapreduce.config import Sorted, overrides
 from mapreduce.planning.nodes import Graph, Iterate, Map, Node, NodeId, Partitions, Reduce, Shuffle

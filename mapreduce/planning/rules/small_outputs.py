@@ -1,7 +1,8 @@
 """Sees to it that a small output comes as one part, however many tasks have made it."""
 
-from dataclasses import replace
 from typing import Literal, cast
+
+from msgspec.structs import replace
 
 from mapreduce import formats
 from mapreduce.config import Sorted, overrides

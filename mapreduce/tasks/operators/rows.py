@@ -28,7 +28,8 @@ class RowOperator(MapOperator):
                 while is_paused:
                     is_paused = self._run(loop)
                     yield
-                    self._garbage.collect()
+                    if is_paused or stretch.is_task_input:  # Otherwise the step before is about to.
+                        self._garbage.collect()
                 self._bad.any_mapped |= loop.index >= 0
                 self._count_read(loop.index + 1)
             self._batch = None
