@@ -46,9 +46,8 @@ class TrackedJob:
         self.graph = StageGraph(plan)
         self.has_needs = False
         self.runnable: list[TrackedStage] = []  # those that have a queue, in order
-        self.changed_stages: list[
-            TrackedStage
-        ] = []  # Each may have made blocks needless since the last freeing.
+        # Each of these may have made blocks needless since the last freeing.
+        self.changed_stages: list[TrackedStage] = []
         self._forget_done()
         self.faults.forget_tasks()
 
@@ -104,12 +103,13 @@ class TrackedJob:
 
     def _advance(self, done: TrackedStage, workers: Collection[str]) -> bool:
         """Refresh only the followers of a stage that has completed. Return False if more may have changed."""
-        adds_stages = done.task_set.added or any(follower.added_by is done for follower in done.followers)
-        was_complete = any(follower.version is not None for follower in done.followers)
-        if adds_stages or was_complete or not done.readable or done not in self.runnable:
+        was_complete = any(other.version is not None or other.added_by is done for other in done.followers)
+        if was_complete or not done.readable or done not in self.runnable:
             return False
         done.queue = None
         self.runnable.remove(done)
+        if done.task_set.added:
+            return done is self.graph.ordered[-1] and self._go_on_after(done, workers)
         completed = [done]
         for tracked in completed:  # The list grows, since a stage with no tasks is complete at once.
             for follower in tracked.followers:
@@ -123,6 +123,18 @@ class TrackedJob:
                 else:
                     completed.append(follower)
         self.changed_stages += completed
+        return True
+
+    def _go_on_after(self, last: TrackedStage, workers: Collection[str]) -> bool:
+        """Take up what the last stage has added, as a loop does. Return False as `_advance` does."""
+        for tracked in self.graph.extend():
+            reads = [self.stages[read.stage] for read in tracked.stage.reads]
+            if tracked.complete or any(read.complete and not read.readable for read in reads):
+                return False
+            if tracked.stage.demand and tracked.stage.demand.needs:
+                self.has_needs = True
+            self._queue_if_ready(tracked, workers)
+        self.changed_stages.append(last)
         return True
 
     def _queue_if_ready(self, tracked: TrackedStage, workers: Collection[str]) -> None:

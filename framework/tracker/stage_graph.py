@@ -32,16 +32,24 @@ class StageGraph:
         known, self.by_name, self.ordered = self.by_name, {}, []
         pending: list[tuple[Stage, TrackedStage | None]] = [(stage, None) for stage in self._plan.stages]
         for stage, added_by in pending:  # The list grows as complete stages add theirs.
-            self._check(stage, added_by)
-            tracked = known.get(stage.name)
-            if tracked is None or tracked.stage is not stage:
-                tracked = TrackedStage(stage, _digest((self._plan.generation, stage)))
-            self._append(tracked, added_by)
-            self._check_sized_by_ancestors(tracked)
-            self.assign_version(tracked)
+            tracked = self._add(stage, added_by, known.get(stage.name))
             if tracked.complete:
-                added = tracked.task_set.added
-                pending += [(each, tracked) for task in sorted(added) for each in added[task]]
+                pending += [(each, tracked) for each in _added_by(tracked)]
+
+    def extend(self) -> list[TrackedStage]:
+        """Put the stages that the last one has just added after it, as `derive` would, and return them."""
+        last = self.ordered[-1]
+        return [self._add(stage, last, None) for stage in _added_by(last)]
+
+    def _add(self, stage: Stage, added_by: TrackedStage | None, tracked: TrackedStage | None) -> TrackedStage:
+        """Check a stage, put it last and give it its version. `tracked` is what had its name before."""
+        self._check(stage, added_by)
+        if tracked is None or tracked.stage is not stage:
+            tracked = TrackedStage(stage, _digest((self._plan.generation, stage)))
+        self._append(tracked, added_by)
+        self._check_sized_by_ancestors(tracked)
+        self.assign_version(tracked)
+        return tracked
 
     def _append(self, tracked: TrackedStage, added_by: TrackedStage | None) -> None:
         """Put a stage last, and link it with those that it follows from."""
@@ -128,6 +136,11 @@ class StageGraph:
         for read in tracked.stage.reads:
             if read.aligned and tracked.tasks and not self.by_name[read.stage].tasks:
                 raise BadPlan(f"{tracked.stage.name} is aligned with {read.stage}, which has no tasks")
+
+
+def _added_by(tracked: TrackedStage) -> list[Stage]:
+    added = tracked.task_set.added
+    return [stage for task in sorted(added) for stage in added[task]]
 
 
 def _names_of_sources(stage: Stage) -> list[str]:
