@@ -63,9 +63,7 @@ class _Walk:
         self._found = Footprint()
         self._waiting = roots
         self._seen: dict[int, object] = {}
-        self._namespaces: list[
-            Any
-        ] = []  # classes and modules, of whose members only those that are named count
+        self._namespaces: list[Any] = []  # classes and modules, whose members count only if they are named
         # A library's own mapper runs as the user's does, so its classes are looked into as well.
         bases = (base for root in roots for base in type(root).__mro__ if hasattr(base, "context"))
         self._mappers_modules = {base.__module__ for base in bases if not is_ours(base.__module__)}

@@ -91,7 +91,8 @@ def _lines_of(stage: Lowered, graph: Graph) -> Iterator[str]:
     if stage.kind not in ("write", "partition"):
         source = graph[graph[working[0]].source]
         if isinstance(source, nodes.Read):
-            size = f", {format_size(source.input.size_bytes)}" if source.input.size_bytes else ""
+            is_files = not isinstance(source.input.feed.reader, ItemReader)
+            size = f", {format_size(source.input.size_bytes)}" if is_files else ""
             yield f"  read {source.input.name}{size}"
         for place, number in enumerate(working):
             yield f"  {_work(graph[number])}{', fused' if place else ''}"

@@ -57,10 +57,7 @@ class Stages(ABC):
         if tail.maps:
             body = FirstOfFused(body, steps[0].name)
         joint = replace(
-            steps[-1],
-            name=FUSED_NAMES.join(step.name for step in steps),
-            speculate=all(step.speculate for step in steps),
-            is_cached=steps[0].is_cached,
+            steps[-1], name=FUSED_NAMES.join(step.name for step in steps), is_cached=steps[0].is_cached
         )
         added = self.add(
             joint,

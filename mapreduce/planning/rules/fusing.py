@@ -94,6 +94,8 @@ def _refusal_between(first: StepSettings, earlier: _Chain, second: StepSettings,
         return "concurrency= limits one step only"
     if first.timeout_s or second.timeout_s:
         return "task_timeout= limits one step only"
+    if not first.speculate:
+        return "speculate=False says that it has side effects"
     if earlier.steps == MOST_STEPS:
         return f"one task runs at most {MOST_STEPS} steps"
     if earlier.aligned_with.intersection(second.sides.values()):

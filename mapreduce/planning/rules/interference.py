@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from mapreduce.config import Code
+from mapreduce.config import Code, overrides
 from mapreduce.reducers import Aggregate, built_in
 from mapreduce.shipping.generators import is_generator
 from mapreduce.shipping.ownership import is_ours, is_users
@@ -24,6 +24,8 @@ _METHODS = (
     "teardown",
 )
 _HARMLESS = ("context.count", "context.path", "context.paths")  # Each step has a context of its own.
+# What is written with these may be complete only once it is closed or committed.
+_WRITING_WORDS = frozenset({"write", "writelines", "writerow", "writerows", "dump", "commit", "flush"})
 _RANDOM_WORDS = frozenset({"random", "manual_seed"})
 
 
@@ -52,6 +54,12 @@ class Codes:
         mentions = self.footprint.mentions
         finds_it_unnamed = "context" in mentions.words and mentions.finds_attributes
         return "counters" in mentions.attributes or finds_it_unnamed or mentions.finds_any
+
+    @cached_property
+    def may_leave_things_behind(self) -> bool:
+        """Whether it shows any sign of making something outside its pairs, which a later step might read."""
+        tears_down = any(isinstance(each, Code) and overrides(each, "teardown") for each in self.objects)
+        return tears_down or bool(_WRITING_WORDS & self.footprint.mentions.attributes)
 
     @cached_property
     def may_keep_state(self) -> bool:
@@ -84,6 +92,8 @@ def why_they_may_interfere(earlier: Sequence[Codes], later: Codes, *, adds_sides
         return "the next step may read context.counters, which are complete only when it has ended"
     if adds_sides and any(codes.may_read_counters for codes in earlier):
         return "it may read context.counters, to which the next step's side inputs would add"
+    if any(codes.may_leave_things_behind for codes in earlier):
+        return "it writes or tears down, so the next step may need it to have ended"
     if any(codes.may_draw for codes in (*earlier, later)):
         return "it or the next step may draw random numbers, which follow the task"
     for codes in earlier:

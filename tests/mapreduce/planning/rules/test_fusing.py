@@ -5,6 +5,7 @@ import re
 import shutil
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -214,6 +215,16 @@ def test_steps_that_change_one_variable_each_have_a_copy_of_it():
     ]
 
 
+def test_a_step_reads_the_whole_of_a_file_that_the_step_before_was_still_writing():
+    def saved(number, text):
+        with open(f"saved-{number}", "w") as file:
+            file.write(text)
+            yield number, file.name
+
+    job = MapReduce(MapReduce(Items("ab"), saved), lambda number, name: [(number, Path(name).read_text())])
+    assert list(mapreduce(job, "inline")) == [(1, "a"), (2, "b")]
+
+
 class Loaded(Mapper):
     def setup_process(self):
         self.model = 1
@@ -235,6 +246,7 @@ def unless_stopped(key, word):
         ({"output_folder": "out"}, {}, "has an output"),
         ({"cache": True}, {}, "is cached"),
         ({}, {"needs": {"cpu": 2}}, "other needs"),
+        ({"speculate": False}, {}, "side effects"),
         ({"concurrency": 1}, {}, "concurrency="),
         ({}, {"task_timeout": 9}, "task_timeout="),
         ({"mapper": Loaded()}, {}, "setup_process"),
