@@ -23,6 +23,9 @@ __all__ = ["BatchMapper", "Items", "MapReduce", "Mapper", "Reducer", "Sorted", "
 Pair = tuple[Any, Any]
 PathLike = str | os.PathLike[str]
 MOST_PARTITIONS = 65_536
+# The user's methods that tasks call for each record or group, and then all that they call.
+WORKING_METHODS = ("map_table", "map_batch", "map", "reduce", "compute")
+METHODS = ("setup_process", "setup", "parse", *WORKING_METHODS, "groupby", "teardown")
 
 
 class Code:
@@ -31,8 +34,14 @@ class Code:
     One that has `setup_process` is copied once for each task process, and lasts as long as that.
     """
 
+    # Only the classes that run an mrjob script set these.
+    _runs_alone = False  # It takes over its process's streams, variables and folder, so it is never fused.
+    _is_undivided = False  # It may keep state, so it gets each file whole.
+    _reads_in_given_order = False
+
     @cached_property
     def context(self) -> Context:
+        """What it can know of its job. Outside a job, as in a unit test, it has one of its own."""
         return Context()
 
     def setup_process(self) -> None:

@@ -1,4 +1,4 @@
-"""Which store a client uses: a token's cluster's, or else its home's, whether or not a cluster runs there."""
+"""Opens the store: a cluster's, given its token, or else the one in this machine's home."""
 
 import threading
 from contextlib import suppress
@@ -33,7 +33,7 @@ def _cluster_link(token: Token, home: Home | None = None) -> "ClusterLink":
     from framework.net.client import Client
     from framework.store.remote import ClusterLink
 
-    return ClusterLink(lambda: Client(token, home.addresses if home else tuple))
+    return ClusterLink(lambda: Client(token, home.addresses if home else lambda: ()))
 
 
 class HomeLink:
@@ -49,16 +49,21 @@ class HomeLink:
         self._lock = threading.Lock()
 
     def ask(self, address: str, request: StoreRequest) -> StoreReply:
+        """Answer from the home's own files if no master is needed, and otherwise ask the master."""
         if isinstance(request, messages.WorkerRequest):
-            if address.startswith("/"):  # A holder that no worker serves has its folder for an address.
+            if address.startswith(
+                "/"
+            ):  # A stopped worker's share of the store has its folder for an address.
                 return BlobDirectory(address).answer(request)
             return self._connected().ask(address, request)
         if reply := self._offline.handle(request):
             return reply
-        cluster, outsiders = self._connected(), self._offline.outsiders
+        cluster = self._connected()
+        outsiders = self._offline.outsiders  # the masters and backups that live in other homes
         if self._reached or not outsiders or self._home.alive("member") or cluster.has_master(PROBE_S):
             self._reached = True
             return cluster.ask(MASTER, request)
+        # Retiring a member that is gone is the one change that this home may make without the others.
         if isinstance(request, messages.Retire) and (reply := self._offline.handle(request, alone=True)):
             return reply
         member, host = min(outsiders.items())

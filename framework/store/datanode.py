@@ -19,7 +19,7 @@ from framework.protocol import store_messages as messages
 from framework.protocol.messages import Body, Envelope, Heartbeat, Peer, ServiceReply, reply_to
 from framework.protocol.store_messages import Absent, CopyOrder, Holder, StoreReply, StoreRequest, encode
 from framework.protocol.token import Token
-from framework.roles.metadata.disk import is_whole
+from framework.roles.metadata.disk import is_good_copy
 from framework.roles.session import Session
 from framework.store.client import Store
 from framework.store.copier import Copier
@@ -94,7 +94,7 @@ class DataNode:
         `waits_for_a_worker` asks the master not to let it leave while there is none to take its last copies.
         """
         with suppress(OSError):
-            self._held_at_drain = len([name for name in self._directory.names() if is_whole(name)])
+            self._held_at_drain = len([name for name in self._directory.names() if is_good_copy(name)])
         self._waits_for_a_worker = waits_for_a_worker
         self._draining = True
         self._wake.set()

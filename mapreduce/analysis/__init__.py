@@ -9,6 +9,8 @@ Only "certainly not" may turn on a shortcut. Nothing here runs the code that it 
 | `statements` | which of a module's statements such code can depend on |
 | `effects` | whether a function keeps state between calls, and whether it is pure |
 | `fields` | which fields of a record a function can read |
-| `syntax` | a function's syntax tree, for the last two |
+| `footprints` | which objects, definitions and libraries some live objects can come to |
+| `outside` | whether such code can touch anything outside its process |
+| `syntax` | a function's syntax tree, for `effects` and `fields` |
 | `words` | which words a command, a script or a query holds |
 """

@@ -24,6 +24,8 @@ class Footprint:
     mentions: Mentions = field(default_factory=Mentions)
     data: dict[int, object] = field(default_factory=dict)  # the objects that can change, by id
     definitions: dict[int, Any] = field(default_factory=dict)  # the user's functions, classes and modules
+    libraries: set[str] = field(default_factory=set)  # the modules of all else that it comes to, except ours
+    members: set[str] = field(default_factory=set)  # the attributes that the user's own objects have
     is_whole: bool = True  # Otherwise there were too many objects, and it may come to anything.
 
     def shared_with(self, other: "Footprint") -> str | None:
@@ -67,7 +69,7 @@ class _Walk:
         # A library's own mapper runs as the user's does, so its classes are looked into as well.
         bases = (base for root in roots for base in type(root).__mro__ if hasattr(base, "context"))
         self._mappers_modules = {base.__module__ for base in bases if not is_ours(base.__module__)}
-        self._is_users = is_users
+        self._is_users, self._is_ours = is_users, is_ours
 
     def run(self) -> Footprint:
         """Walk until nothing new is found, or there is too much."""
@@ -96,8 +98,15 @@ class _Walk:
             self._found.mentions.add_module(obj.__name__)
             if self._counts(obj.__name__):
                 self._found.definitions[id(obj)] = obj
-                self._namespaces.append(obj)
+                self._add_namespace(obj)
+            else:
+                self._add_library(obj.__name__)
         elif not pure.is_constant(obj):
+            if type(obj) is BuiltinFunctionType:
+                self._add_library(obj.__module__)
+                self._found.mentions.variables.add(obj.__name__)  # It may go by another name.
+            elif self._counts(type(obj).__module__):
+                self._found.members.update(getattr(obj, "__dict__", ()))
             if not issubclass(type(obj), _HOLDERS):
                 self._found.data[id(obj)] = obj
             self._waiting.append(type(obj))
@@ -108,24 +117,32 @@ class _Walk:
         self._waiting += function.__closure__ or ()
         if not self._counts(function.__globals__.get("__name__")):
             self._found.mentions.add_module(str(function.__module__))
+            self._found.mentions.variables.add(function.__name__)
+            self._add_library(function.__globals__.get("__name__"))
             return
         codes = list(nested(function.__code__))
         mentions = mentions_of(codes)
         self._found.definitions[id(function)] = function
         self._found.codes += codes
         self._found.mentions.add(mentions)
+        self._found.members |= names_set(codes)
         variables = function.__globals__
         self._waiting += [variables[name] for name in mentions.variables & variables.keys()]
         self._waiting += [function.__defaults__, *(function.__kwdefaults__ or {}).values()]
         self._waiting += vars(function).values()
         imported = (name for code in codes for name in possible_imports(code, variables.get("__package__")))
-        self._waiting += map(sys.modules.get, imported)
+        for name in imported:
+            if name in sys.modules:
+                self._waiting.append(sys.modules[name])
+            elif name.rpartition(".")[0] not in sys.modules:  # Otherwise it is only a member of a module.
+                self._add_library(name)
 
     def _visit_class(self, cls: type) -> None:
         if not self._counts(cls.__module__):
+            self._add_library(cls.__module__)
             return
         self._found.definitions[id(cls)] = cls
-        self._namespaces.append(cls)
+        self._add_namespace(cls)
         self._waiting += cls.__bases__
         for name, member in vars(cls).items():
             # Methods are called without being named. Those that a library has generated do only their job.
@@ -135,6 +152,14 @@ class _Walk:
             is_method = callable(member) or isinstance(member, classmethod | property)
             if is_method and not (is_generated and name.startswith("__")):
                 self._waiting.append(member)
+
+    def _add_namespace(self, namespace: Any) -> None:
+        self._namespaces.append(namespace)
+        self._found.members.update(vars(namespace), vars(namespace).get("__annotations__", ()))
+
+    def _add_library(self, module: object) -> None:
+        if isinstance(module, str) and not self._is_ours(module):
+            self._found.libraries.add(module)
 
     def _add_named_members(self) -> None:
         """Go on to those members of the classes and modules so far that the code so far names."""

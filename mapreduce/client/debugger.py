@@ -26,7 +26,7 @@ from mapreduce.client.notebook import in_notebook
 from mapreduce.core.errors import short_repr
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.store.access import CLIENT_SERVICE
-from mapreduce.tasks.calling.errors import is_library, is_ours
+from mapreduce.tasks.calling.errors import is_library, is_our_file
 from mapreduce.tasks.debugging.handover import SERVICE, Chunk, Inputs, has_frames_to_debug
 
 HERE = "debugger"  # No worker has this address, so the task asks for all of its blocks.
@@ -137,7 +137,7 @@ def _users_stack(error: BaseException) -> TracebackType:
     """
     entries, entry = [], error.__traceback__
     while entry:
-        if not is_ours(entry.tb_frame.f_code.co_filename):
+        if not is_our_file(entry.tb_frame.f_code.co_filename):
             entries.append(entry)
         entry = entry.tb_next
     own = [at for at, entry in enumerate(entries) if not is_library(entry.tb_frame.f_code.co_filename)]

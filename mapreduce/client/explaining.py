@@ -3,28 +3,26 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from framework.errors import printable
 from framework.home.folders import Home
 from framework.plan import Task
 from framework.system.limits import default_slots
 from mapreduce.client.submission import add_step, ends_of
-from mapreduce.config import Code, Finished, Items, Mapper, MapReduce, Sorted, Step
+from mapreduce.config import WORKING_METHODS, Code, Finished, Items, Mapper, MapReduce, Sorted, Step
 from mapreduce.errors import show_without_traceback
 from mapreduce.formats.items import ItemReader
 from mapreduce.options import RunOptions
 from mapreduce.planning import nodes
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.inputs import Inputs
+from mapreduce.planning.job import rehearse_steps
 from mapreduce.planning.lowering.counts import TaskCount
 from mapreduce.planning.lowering.tasks import Lowered
-from mapreduce.planning.lowering.walk import Lowering
 from mapreduce.planning.nodes import Graph, Input, NodeId
-from mapreduce.planning.rules import optimise
 from mapreduce.planning.splits import TASKS_PER_SLOT
 from mapreduce.planning.target import Target
-from mapreduce.planning.translation import Translation
 from mapreduce.reducers import BuiltIn
 from mapreduce.sizes import count_of, format_size
 from mapreduce.tasks.calling.errors import shortened
@@ -47,13 +45,10 @@ def explain(step: Step | Sequence[Step], *, slots: int | None = None, fuse: bool
     options = RunOptions.of(slots=slots, fuse=fuse, resume=False)
     builder = PlanBuilder(os.urandom(6).hex(), _NoEngine(options.slots or default_slots()), options)
     try:
-        translated = Translation(ends_of(step), builder, _UnspentInputs(builder)).run(add_step)
-        graph = optimise(translated.graph, fuse=options.fuse)
-        lowering = Lowering(graph, builder, {number: cast(Any, None) for number in translated.written})
-        lowering.run()
+        lowering = rehearse_steps(ends_of(step), add_step, builder, _UnspentInputs(builder))
     finally:
         builder.discard()
-    lines = (line for stage in lowering.lowered for line in _lines_of(stage, graph))
+    lines = (line for stage in lowering.lowered for line in _lines_of(stage, lowering.graph))
     return Explanation("\n".join(map(printable, lines)))
 
 
@@ -84,13 +79,14 @@ class _UnspentInputs(Inputs):
 
 def _lines_of(stage: Lowered, graph: Graph) -> Iterator[str]:
     """Yield a stage's heading, and a line for each thing that its tasks do."""
+    title = f"{stage.kind} of {stage.step}" if stage.step else stage.kind
+    yield f"{title}: {_tasks(stage.tasks)}"
+    if not stage.nodes:  # It only prepares or concludes the work of others.
+        return
     *working, end = stage.nodes
-    names = dict.fromkeys(graph[number].step.name for number in working)
-    steps = f" of {' + '.join(names)}" if any(names) else ""
-    yield f"{stage.kind}{steps}: {_tasks(stage.added.count)}"
-    if stage.kind not in ("write", "partition"):
+    if stage.kind in ("map", "reduce", "supersteps"):
         source = graph[graph[working[0]].source]
-        if isinstance(source, nodes.Read):
+        if isinstance(source, nodes.Scan):
             is_files = not isinstance(source.input.feed.reader, ItemReader)
             size = f", {format_size(source.input.size_bytes)}" if is_files else ""
             yield f"  read {source.input.name}{size}"
@@ -133,7 +129,7 @@ def _ending(graph: Graph, end: NodeId, kind: str) -> str:
         case nodes.Pipe():
             return "store the pairs, not fused: it has fewer tasks than there are slots for the next step"
         case nodes.Materialize():
-            return f"store the pairs, not fused: {node.reason or 'fuse=False'}"
+            return f"store the pairs, not fused: {node.reason}"
         case nodes.Tabulate():
             return "store the pairs as tables, not fused: a TableMapper needs the same types in all"
         case _:
@@ -161,7 +157,7 @@ def _code(code: object) -> str:
     if isinstance(code, BuiltIn):
         return repr(code)
     name = type(code).__name__
-    for method in ("map_table", "map_batch", "map", "reduce", "compute"):
+    for method in WORKING_METHODS:
         function = getattr(code, method, None)
         if isinstance(code, Code) and method in vars(code):  # The user gave a function.
             name = getattr(function, "__name__", type(function).__name__)

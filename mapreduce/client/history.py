@@ -14,7 +14,7 @@ from framework.home.folders import Home, write_atomically
 from framework.journal.records import HISTORY_JOBS, Ended
 from framework.protocol.printed import Tail
 from framework.views import JobView, Update
-from mapreduce.planning.descriptor import upgrade
+from mapreduce.planning.old_descriptors import upgrade
 
 _SUFFIX = ".v3"
 _OLD_SUFFIXES = (".v2", ".v1")  # Neither has a checksum, and the second has a pickled descriptor.

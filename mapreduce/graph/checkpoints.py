@@ -35,18 +35,18 @@ class Saving(Arguments):
 class Save:
     """The task that copies one partition's blocks to files."""
 
-    outputs: list[Output]  # The last is used, since it is the last to be committed.
+    output: Output  # the job's last, whose staging stays until all are committed
     partitions: int
 
     def __call__(self, task: TaskContext) -> None:
         saving = Saving.of(task)
         if saving.obsolete:
-            self.outputs[-1].remove(saving.obsolete.file, task)
+            self.output.remove(saving.obsolete.file, task)
         files = [self._save(stage, f"{task.attempt.id}-{n}", task) for n, stage in enumerate(saving.stages)]
         task.blocks.append(0, dumps(files))
 
     def _save(self, stage: str, name: str, task: TaskContext) -> Saved:
-        with self.outputs[-1].create(name, task) as file:
+        with self.output.create(name, task) as file:
             writer = FrameWriter(file)
             for block in range(broadcast_to(self.partitions)):
                 for frame in task.frames(stage, block):
@@ -59,17 +59,18 @@ class Save:
 class Restore:
     """The task that makes blocks of such a file again."""
 
-    outputs: list[Output]
+    output: Output
 
     def __call__(self, task: TaskContext) -> None:
         saved = Saved.of(task)
-        output = self.outputs[-1]
         try:
-            with output.open(saved.file, task) as file:
+            with self.output.open(saved.file, task) as file:
                 frames = read_frames(file, saved.salt, saved.size_bytes)
                 for number in frames:
                     (block,) = _BLOCK.unpack(number)
                     task.blocks.append(block, next(frames))
         except BadFrame:
             # A checkpoint cannot be made again, but the damage may be only in this worker's copy of it.
-            raise ScratchDamaged(f"its checkpoint in {output.name} has been changed or damaged") from None
+            raise ScratchDamaged(
+                f"its checkpoint in {self.output.name} has been changed or damaged"
+            ) from None

@@ -45,7 +45,7 @@ class Saves(Arguments):
 
 
 @dataclass(frozen=True)
-class Stages:
+class LoopStages:
     """Makes stages inside a task, from bodies that the client shipped."""
 
     partitions: int
@@ -114,7 +114,7 @@ class Barrier:
     """The task that adds up a superstep, and then adds the next, a checkpoint or the end."""
 
     settings: GraphSettings
-    stages: Stages
+    stages: LoopStages
     max_supersteps: int | None
     checkpoint_every: int
     last: str  # the name of the stage that gives out the vertices
@@ -191,7 +191,7 @@ class Barrier:
 class Checkpoint:
     """Replaces the plan with one that starts from the saved files."""
 
-    stages: Stages
+    stages: LoopStages
 
     def __call__(self, task: TaskContext) -> Continue:
         saves, stages = Saves.of(task), self.stages

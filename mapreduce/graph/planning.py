@@ -1,17 +1,20 @@
-"""On the client: a graph job's node, its first stages, and the bodies of those that its barriers add."""
+"""On the client: a graph job's node, its first stages, and the bodies of those that its barriers add.
+
+Bodies are pickled only when the whole plan is made. So the barrier is handed over first, and is then given
+the other bodies and the stages that wait for the loop.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from framework import plan
-from framework.plan import Task
+from framework.plan import Read, Task
 from mapreduce.config import Items, Step
 from mapreduce.graph.checkpoints import Restore, Save
 from mapreduce.graph.config import GraphJob
 from mapreduce.graph.layout import GraphSettings
 from mapreduce.graph.loading import Build, LinkEdges, Parse, Parsing
-from mapreduce.graph.loop import Barrier, Checkpoint, Position, Stages
+from mapreduce.graph.loop import Barrier, Checkpoint, LoopStages, Position
 from mapreduce.graph.output import WriteVertices
 from mapreduce.graph.program import VertexProgram
 from mapreduce.graph.superstep import Superstep
@@ -20,12 +23,12 @@ from mapreduce.planning.inputs import is_in_memory
 from mapreduce.planning.lowering.counts import Added, TaskCount
 from mapreduce.planning.lowering.tasks import Lowered, Tail
 from mapreduce.planning.lowering.walk import Lowering
-from mapreduce.planning.nodes import Input, Iterate, NodeId, Read
-from mapreduce.planning.splits import default_partitions, found_partitions
+from mapreduce.planning.nodes import Input, Iterate, NodeId, Scan
+from mapreduce.planning.partition_counts import default_partitions, found_partitions
 from mapreduce.planning.translation import Translation
 from mapreduce.tasks.map_task import MapTask
 from mapreduce.tasks.operators.base import MapSettings
-from mapreduce.tasks.operators.mapping import Mapping
+from mapreduce.tasks.operators.mapping import MapperSpec
 from mapreduce.tasks.shipped import StageBody
 from mapreduce.tasks.sinks.blocks import Hashing, Shuffling
 
@@ -38,7 +41,7 @@ def add_graph_job(job: GraphJob, translation: Translation) -> NodeId:
     parsing = Parsing(job.program, of_pairs=of_pairs)
     listed = translation.input_of(config, source, parsing)
     step = translation.settings(config, [listed])
-    records = translation.add(Read(step, (), listed)) if isinstance(listed, Input) else listed
+    records = translation.add(Scan(step, (), listed)) if isinstance(listed, Input) else listed
     for_bytes = found_partitions if isinstance(source, Step) else default_partitions
     partitions = job.partitions or for_bytes(step.input_bytes)
     loop = Supersteps(job.program, parsing, partitions, job.max_supersteps, job.checkpoint_every)
@@ -57,10 +60,11 @@ class Supersteps:
 
     def lower(self, lowering: Lowering, node: NodeId, tail: Tail) -> Added:
         """Add the stages up to the first barrier, and ship the bodies of those that barriers will add."""
+        assert not tail.maps, "nothing is fused to a graph job"
         builder, step = lowering.builder, lowering.graph[node].step
         builder.preload += ["mapreduce.graph.loop", "mapreduce.graph.output"]
         settings = GraphSettings(self.code, self.partitions, step.budget_bytes, lowering.side_files(step))
-        stages = Stages(
+        stages = LoopStages(
             self.partitions,
             timeout_s=float(step.timeout_s) if step.timeout_s else None,
             speculate=step.speculate,
@@ -79,39 +83,39 @@ class Supersteps:
             barrier,
             [Task(Position(0, linked, linked).encode())],
             [linked, *stages.sides],
-            name=f"barrier 0{stages.suffix}",
+            name=builder.reserve(f"barrier 0{stages.suffix}"),
             step=step.name,
             role="loop",
             is_cached=step.is_cached,
         )
         barrier.rest = builder.defer(first, last, self.partitions, stages.sides)
-        outputs = builder.descriptor.outputs
+        last_output = builder.descriptor.outputs[-1]
         ship = partial(builder.ship, step=step.name, output=output, is_cached=step.is_cached)
         stages.bodies.update(
             barrier=ship("barrier", barrier),
             superstep=ship("superstep", Superstep(settings)),
-            save=ship("save", Save(outputs, self.partitions), is_checkpoint=True),
+            save=ship("save", Save(last_output, self.partitions), is_checkpoint=True),
             checkpoint=ship("checkpoint", Checkpoint(stages)),
-            restore=ship("restore", Restore(outputs), is_checkpoint=True),
+            restore=ship("restore", Restore(last_output), is_checkpoint=True),
             write=ship("write", WriteVertices(settings, tail.sink)),
         )
-        added = Added(last, TaskCount.fixed(self.partitions))
-        lowering.lowered.append(Lowered(added, "supersteps", (node, tail.node)))
-        return added
+        count = TaskCount.fixed(self.partitions)
+        lowering.lowered.append(Lowered("supersteps", step.name, count, (node, tail.node)))
+        return Added(last, count)
 
-    def _load(self, lowering: Lowering, node: NodeId, settings: GraphSettings, stages: Stages) -> str:
+    def _load(self, lowering: Lowering, node: NodeId, settings: GraphSettings, stages: LoopStages) -> str:
         """Add the stages that parse the input and link the edges, and return the last."""
         step = lowering.graph[node].step
 
         def add(
-            kind: str, body: StageBody, count: TaskCount, tasks: Sequence[Task], *reads: str | plan.Read
+            kind: str, body: StageBody, count: TaskCount, tasks: Sequence[Task], *reads: str | Read
         ) -> str:
             return lowering.add(
                 step, kind, body, count, tasks, reads=reads, demand=stages.demand_of(kind)
             ).name
 
         options = MapSettings(step.budget_bytes, settings.side_files, step.allowance, phase="parse")
-        mapping = Mapping(self.parsing, "parse", options, lowering.limit_for(node))
+        mapping = MapperSpec(self.parsing, "parse", options, lowering.limit_for(node))
         shuffling = Shuffling(Hashing(self.partitions), step.budget_bytes)
         parsed = []
         for fed in lowering.feeds(node, may_split=True):
@@ -120,4 +124,4 @@ class Supersteps:
         count = TaskCount.fixed(self.partitions)
         each = [Task(label=f"partition {number}") for number in range(self.partitions)]
         built = add("build", Build(settings, tuple(parsed)), count, each, *parsed)
-        return add("link", LinkEdges(settings, built), count, each, plan.Read(built, aligned=True), built)
+        return add("link", LinkEdges(settings, built), count, each, Read(built, aligned=True), built)

@@ -36,12 +36,13 @@ class VertexProgram:
         """Runs once in each task process, before it first calls the other methods. Load a model here."""
 
     def setup(self) -> None:
-        """Runs before each task calls the other methods. Load side files here."""
+        """Prepare before each task calls the other methods. Load side files here."""
 
     def parse(self, line: Any) -> Any:
-        """Return `(id, value, edges)` or None, or yield any number. The default reads `id neighbour ...`.
+        """Return `(id, value, edges)` or None, or yield any number of those.
 
-        `edges` holds ids, or maps ids to weights. Lines with one id add up to one vertex.
+        The default reads `id neighbour ...`. `edges` holds ids, or maps ids to weights.
+        Lines with one id add up to one vertex.
         """
         return DEFAULT_PARSE(line)
 

@@ -180,11 +180,11 @@ class PlanBuilder:
         output: Output | None = None,
         is_cached: bool = False,
     ) -> str:
-        """Add a stage, and return its name. By default that is its kind, with a number if that is taken.
+        """Add a stage, and return its name: one from `reserve`, or by default its kind with a number.
 
         `output` is where it writes its parts, if not in the last that was opened.
         """
-        name = self.reserve(name or kind)
+        name = name or self.reserve(kind)
         tasks = (Task(),) * tasks if isinstance(tasks, int) else tuple(tasks)
         inputs = tuple(Read(read) if isinstance(read, str) else read for read in reads)
         self._check_blocks(len(tasks), inputs)

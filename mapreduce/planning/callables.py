@@ -3,9 +3,8 @@
 import inspect
 from collections.abc import Iterator
 
-from mapreduce.config import BatchMapper, Code, MapReduce
+from mapreduce.config import METHODS, BatchMapper, Code, MapReduce, TableMapper
 
-_METHODS = ("setup", "parse", "map", "groupby", "reduce", "teardown")
 _KEYWORDS = ("reducer", "combiner", "partitioner", "sort_key", "sort_values")
 
 
@@ -26,7 +25,11 @@ def is_async(function: object) -> bool:
 
 
 def _functions(given: object) -> Iterator[object]:
-    methods = (*_METHODS, "map_batch") if isinstance(given, BatchMapper) else _METHODS
+    # A mapper of rows may have a helper of its own with one of these names.
+    unused = {"compute", "map_batch", "map_table"}
+    if isinstance(given, BatchMapper | TableMapper):
+        unused.remove("map_batch" if isinstance(given, BatchMapper) else "map_table")
+    methods = [name for name in METHODS if name not in unused]
     for code in [getattr(given, name, None) for name in methods] if isinstance(given, Code) else [given]:
         yield code
         if callable(code):

@@ -1,25 +1,18 @@
 """The job descriptor: tagged JSON that the journal and the history keep with a job, and only clients read."""
 
-import io
 import json
 import os
-import pickle
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from mapreduce.planning.old_descriptors import upgrade
 from mapreduce.storage.output import Output
 
 # By tag. Each is imported only for a job that has one, since two of them are slow to import.
 _OUTPUTS = {"folder": "folder:Folder", "bucket": "bucket:Bucket", "store": "store.output:StoreFolder"}
-_FORMAT_1_TAGS = {
-    ("mapreduce.ending", "Brief"): "job",
-    ("mapreduce.files.folder", "Folder"): "folder",
-    ("mapreduce.files.bucket", "Bucket"): "bucket",
-    ("mapreduce.files.store.output", "StoreFolder"): "store",
-}
 
 
 class Trial(msgspec.Struct):
@@ -73,31 +66,3 @@ class JobDescriptor(msgspec.Struct, tag="job"):
             kind = getattr(import_module(f"mapreduce.storage.{module}"), name)
             descriptor.outputs.append(msgspec.convert(output, kind, dec_hook=lambda _, path: Path(path)))
         return descriptor
-
-
-def upgrade(stored: bytes) -> bytes:
-    """Return a descriptor as JSON. Format 1 was a pickle, with at most one output."""
-    if not stored.startswith(pickle.PROTO):
-        return stored
-    job = _Format1(io.BytesIO(stored)).load()
-    output, in_memory = vars(job).pop("output", None), getattr(job, "in_memory", False)
-    job.outputs, job.in_memory = [output] if output else [], [0] if in_memory else []
-    return json.dumps(job, default=_as_json).encode()
-
-
-class _Format1(pickle.Unpickler):
-    """Reads format 1 and imports nothing: each of the few names that it may hold has a stand-in."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        match module, name:
-            case "pathlib" | "pathlib._local", "PosixPath":
-                return os.path.join
-            case "mapreduce.files.output", "Origin":
-                return lambda input_, code: {"input": input_, "code": code}
-            case known if known in _FORMAT_1_TAGS:
-                return type(name, (), {"tag": _FORMAT_1_TAGS[known]})
-        raise pickle.UnpicklingError(f"a job descriptor cannot hold {module}.{name}")
-
-
-def _as_json(value: Any) -> object:
-    return sorted(value) if isinstance(value, set) else {"type": value.tag, **vars(value)}

@@ -85,7 +85,7 @@ class Inputs:
     def _files(self, config: MapReduce, source: Any, mapper: Mapper, *, is_cached: bool) -> Input:
         builder = self._builder
         patterns = _patterns_of(source, config)
-        if getattr(mapper, "_reads_in_given_order", False):  # An mrjob script's mapper does.
+        if mapper._reads_in_given_order:
             files = [file for pattern in patterns for file in builder.list_files([pattern])]
         else:
             files = builder.list_files(patterns)
@@ -212,6 +212,6 @@ def _reader(config: MapReduce, source: Any) -> Reader:
 
 def may_split(config: MapReduce, mapper: Mapper) -> bool:
     """Return whether several tasks may share one file. The records of a mapper's `parse` may span lines."""
-    if getattr(mapper, "_is_undivided", False):  # An mrjob script's mapper may keep state.
+    if mapper._is_undivided:
         return False
     return config.split_size is not None or not overrides(mapper, "parse")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from framework.errors import sendable
 from mapreduce.config import Step
@@ -13,7 +13,7 @@ from mapreduce.planning.nodes import NodeId, Write
 from mapreduce.planning.origin import origin_of, program_of
 from mapreduce.planning.outputs import partition_columns
 from mapreduce.planning.rules import optimise
-from mapreduce.planning.translation import Translation, folder_of
+from mapreduce.planning.translation import Translated, Translation, folder_of
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output
 
@@ -22,15 +22,27 @@ AddStep = Callable[[Any, Translation], NodeId]
 
 def plan_steps(ends: Sequence[Step], add_step: AddStep, builder: PlanBuilder) -> None:
     """Add the stages that run these steps and all that they read, and one commit for all their outputs."""
-    translated = Translation(ends, builder, Inputs(builder)).run(add_step)
-    graph = optimise(translated.graph, fuse=builder.options.fuse)
+    graph, written = _graph_of(ends, add_step, builder, Inputs(builder))
     # Only now is all the input listed that the outputs must not touch.
-    outputs = {
-        number: _open_output(translated.written[number], write, builder)
-        for number, write in graph.each(Write)
-    }
-    builder.descriptor.ends = tuple(map(list(translated.written.values()).index, ends))
+    outputs = {number: _open_output(written[number], write, builder) for number, write in graph.each(Write)}
+    steps = list(written.values())
+    builder.descriptor.ends = tuple(steps.index(end) for end in ends)
     Lowering(graph, builder, outputs).run()
+
+
+def rehearse_steps(ends: Sequence[Step], add_step: AddStep, builder: PlanBuilder, inputs: Inputs) -> Lowering:
+    """Plan as `plan_steps` does, but open no output. The stages can be looked at, and never run."""
+    graph, written = _graph_of(ends, add_step, builder, inputs)
+    unopened = cast(Output, "no output")
+    builder.descriptor.outputs.append(unopened)
+    lowering = Lowering(graph, builder, dict.fromkeys(written, unopened))
+    lowering.run()
+    return lowering
+
+
+def _graph_of(ends: Sequence[Step], add_step: AddStep, builder: PlanBuilder, inputs: Inputs) -> Translated:
+    graph, written = Translation(ends, builder, inputs).run(add_step)
+    return Translated(optimise(graph), written)
 
 
 def _open_output(step: Step, write: Write, builder: PlanBuilder) -> Output:

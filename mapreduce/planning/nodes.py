@@ -53,7 +53,7 @@ class Node(Struct, frozen=True, eq=False):
 
     @property
     def source(self) -> NodeId:
-        """The only one."""
+        """The source of a node that has only one."""
         (source,) = self.sources
         return source
 
@@ -68,7 +68,7 @@ class Input(Struct, frozen=True):
     surveys: tuple[Task, ...] = ()  # the tasks that must look at divided files first
 
 
-class Read(Node, frozen=True):
+class Scan(Node, frozen=True):
     """Gives the records of one input."""
 
     input: Input
@@ -88,9 +88,9 @@ class Union(Node, frozen=True):
 
 
 class Partitions(Struct, frozen=True):
-    """How many partitions a shuffle has: the number that goes with the most bytes that it reaches."""
+    """A table from the bytes that are emitted to a number of partitions. A fixed number is its only row."""
 
-    counts: tuple[tuple[int, int], ...]  # as in `Sizing`
+    counts: tuple[tuple[int, int], ...]  # the least bytes for each number, ascending from 0
     reason: str = ""  # why it is not chosen from what is emitted
 
     @staticmethod
@@ -124,12 +124,17 @@ class Reduce(Node, frozen=True):
     sort_values: bool | By
 
     @property
+    def sees_partitions(self) -> bool:
+        """Whether its reducer is told where a partition begins or ends."""
+        return overrides(self.reducer, "setup") or overrides(self.reducer, "teardown")
+
+    @property
     def only_sorts(self) -> bool:
         """Whether it passes every pair on, as a step with no reducer of its own does."""
         return type(self.reducer) is Reducer and not overrides(self.reducer, "reduce")
 
 
-class Loop(Protocol):
+class Iteration(Protocol):
     """A computation that adds stages of its own until it is done, such as a graph job."""
 
     @property
@@ -137,13 +142,13 @@ class Loop(Protocol):
         """The user's object that it runs."""
 
     def lower(self, lowering: Any, node: NodeId, tail: Any) -> Any:
-        """Add its stages, and return the last. The types are those of `planning.lowering`."""
+        """Add its stages, and return the last. The types are those of `planning.lowering`, which is above."""
 
 
 class Iterate(Node, frozen=True):
     """Gives the pairs that a loop ends with."""
 
-    loop: Loop
+    loop: Iteration
 
 
 class Materialize(Node, frozen=True):
@@ -184,6 +189,7 @@ class Graph(Struct, frozen=True, dict=True):
     """All of a job's nodes. A node's id is its place here, and it comes after those that it reads."""
 
     nodes: tuple[Node, ...]
+    may_fuse: bool = True
 
     def __getitem__(self, node: NodeId) -> Node:
         return self.nodes[node]
@@ -194,7 +200,8 @@ class Graph(Struct, frozen=True, dict=True):
 
     def replacing(self, changed: Mapping[NodeId, Node]) -> "Graph":
         """Return a graph that has other nodes in some places."""
-        return Graph(tuple(changed.get(number, node) for number, node in enumerate(self.nodes)))
+        nodes = tuple(changed.get(number, node) for number, node in enumerate(self.nodes))
+        return Graph(nodes, self.may_fuse)
 
     def readers(self, node: NodeId) -> list[NodeId]:
         """Return the nodes that have this one as a source."""

@@ -67,7 +67,7 @@ def _definitions(last: Step) -> Iterator[Any]:
 
 
 def _digest_of(function: FunctionType) -> str:
-    """Know a function that has neither a name nor a file by what it does."""
+    """Return a digest of what a function does, for one that has neither a name nor a file."""
 
     def placeless(code: CodeType) -> tuple[Any, ...]:
         constants = [placeless(each) if isinstance(each, CodeType) else each for each in code.co_consts]

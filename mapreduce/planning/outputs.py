@@ -16,10 +16,12 @@ def writer_of(config: MapReduce) -> Writer:
 
 
 def is_like_input(config: MapReduce) -> bool:
+    """Return whether the step writes a part for each input file."""
     return isinstance(config.writer, Writer) and config.writer.like_input
 
 
 def partition_columns(config: MapReduce) -> tuple[str, ...]:
+    """Return the columns that the step's writer makes folders of."""
     return config.writer.partition_by if isinstance(config.writer, TableWriter) else ()
 
 

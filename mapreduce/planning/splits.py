@@ -1,4 +1,4 @@
-"""How input is divided among tasks, and output among partitions."""
+"""How input is divided among tasks."""
 
 import math
 import os
@@ -20,9 +20,6 @@ SLACK = 0.1
 MIN_EVENED_BYTES = 1 << 18
 MAX_FILES_PER_TASK = 2000
 COMPRESSION_RATIO = 4  # a guess, which only has to be of the right order
-ONE_PART_BYTES = 4 << 20
-PARTITION_BYTES = 2 << 20  # a reducer is much faster while its groups stay near the processor's cache
-MAX_PARTITIONS = 4096
 
 
 def weight(files: Iterable[InputFile]) -> int:
@@ -32,33 +29,6 @@ def weight(files: Iterable[InputFile]) -> int:
 
 def _is_compressed(file: InputFile) -> bool:
     return bool(compression_of(file.name)) or archive_of(file.name) == "zip"
-
-
-def default_partitions(input_bytes: int) -> int:
-    """Return the number of partitions for so much data. It takes no account of the engine or its slots."""
-    if input_bytes <= ONE_PART_BYTES:
-        return 1
-    wanted = input_bytes / PARTITION_BYTES
-    # Past 64, larger partitions cost less than more blocks.
-    wanted = math.sqrt(64 * wanted) if wanted > 128 else min(wanted, 64)
-    return int(min(MAX_PARTITIONS, max(4, 2 ** math.ceil(math.log2(wanted)))))
-
-
-def combined_partitions(input_bytes: int) -> int:
-    """Return the number of partitions for data that is combined first, which leaves far less to shuffle."""
-    return _fewer_partitions(input_bytes, share=8, down_to=16)
-
-
-def found_partitions(input_bytes: int) -> int:
-    """Return the number of partitions for a graph that a step finds.
-
-    That is seldom as large as the files, and each superstep pays for each partition.
-    """
-    return _fewer_partitions(input_bytes, share=32, down_to=8)
-
-
-def _fewer_partitions(input_bytes: int, *, share: int, down_to: int) -> int:
-    return max(min(down_to, default_partitions(input_bytes)), default_partitions(input_bytes // share))
 
 
 def default_split_bytes(input_bytes: int, slots: int) -> int:

@@ -8,16 +8,14 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from itertools import groupby
-from typing import Any
-
-from msgspec import Struct
+from typing import Any, NamedTuple
 
 from mapreduce.config import Mapper, MapReduce, Step
 from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.demands import demand_of, tasks_at_once
 from mapreduce.planning.inputs import Inputs
-from mapreduce.planning.nodes import Graph, Input, Materialize, Node, NodeId, Partitions, StepSettings, Write
+from mapreduce.planning.nodes import Graph, Input, Materialize, Node, NodeId, StepSettings, Write
 from mapreduce.planning.origin import name_of, origin_of
 from mapreduce.planning.outputs import check_writer, writer_of
 from mapreduce.tasks.calling.bad_records import Allowance
@@ -25,7 +23,7 @@ from mapreduce.tasks.calling.bad_records import Allowance
 MAX_NAME_CHARS = 200
 
 
-class Translated(Struct, frozen=True):
+class Translated(NamedTuple):
     """A job's graph, and the user's steps that its outputs belong to."""
 
     graph: Graph
@@ -67,11 +65,8 @@ class Translation:
                 result = self.add(Materialize(settings, (result,)))
             self._results[step] = result
             if step in self._ends or folder_of(step) is not None:
-                gathers = None
-                if is_map_only and config.partitions:
-                    gathers = Partitions.fixed(config.partitions, "partitions= is given")
-                written[self.add(Write(settings, (result,), config, writer_of(config), gathers))] = step
-        return Translated(Graph(tuple(self._nodes)), written)
+                written[self.add(Write(settings, (result,), config, writer_of(config)))] = step
+        return Translated(Graph(tuple(self._nodes), self._builder.options.fuse), written)
 
     def add(self, node: Node) -> NodeId:
         self._nodes.append(node)
@@ -103,7 +98,7 @@ class Translation:
             files=builder.side_files(config.files),
             sides={name: self._results[side] for name, side in (config.side or {}).items()},
             timeout_s=config.task_timeout,
-            speculate=config.speculate,
+            speculate=bool(config.speculate),
             is_cached=step in self._cached,
         )
 

@@ -19,7 +19,8 @@ from mapreduce.formats.streams.compression import compression_of
 from mapreduce.formats.streams.source import Split
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.limits import MAX_SPLITS, MIN_BLOCK_BYTES
-from mapreduce.planning.splits import default_partitions, default_split_bytes, divide, to_task, weight
+from mapreduce.planning.partition_counts import default_partitions
+from mapreduce.planning.splits import default_split_bytes, divide, to_task, weight
 from mapreduce.planning.target import Target
 from mapreduce.shell.order import SortOrder
 from mapreduce.shell.printout import Printout

@@ -12,8 +12,8 @@ from mapreduce.planning.nodes import (
     Map,
     NodeId,
     Partitions,
-    Read,
     Reduce,
+    Scan,
     Shuffle,
     StepSettings,
     Tabulate,
@@ -33,7 +33,7 @@ def add_map_reduce(config: MapReduce, translation: Translation) -> NodeId:
     step = translation.settings(config, inputs)
     maps = []
     for (source, mapper), listed in zip(mappers.items(), inputs, strict=True):
-        records = translation.add(Read(step, (), listed)) if isinstance(listed, Input) else listed
+        records = translation.add(Scan(step, (), listed)) if isinstance(listed, Input) else listed
         if isinstance(mapper, TableMapper) and (isinstance(listed, NodeId) or is_in_memory(source)):
             records = _as_tables(config, source, mapper, records, step, translation)
         node = Map(step, (records,), mapper, may_split(config, mapper), by_file=is_like_input(config))

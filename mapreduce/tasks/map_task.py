@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from framework.executor.context import TaskContext
 from mapreduce.tasks.feeds.files import FileFeed
 from mapreduce.tasks.feeds.stretch import Feed
-from mapreduce.tasks.operators.mapping import Mapping
+from mapreduce.tasks.operators.mapping import MapperSpec
 from mapreduce.tasks.sinks.sink import Sink
 
 
@@ -14,7 +14,7 @@ class MapTask:
     """Maps all of a feed's records into a sink."""
 
     feed: Feed
-    mapping: Mapping
+    mapping: MapperSpec
     sink: Sink
     by_file: bool = False  # The sink takes each split's pairs apart, under the name of its file.
 

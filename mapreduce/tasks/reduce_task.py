@@ -64,6 +64,7 @@ class ReduceTask:
         task.stats.update(keys=groups.keys, spills=sorter.spills)
 
     def _read_into(self, sorter: Sorter, task: TaskContext) -> None:
+        """Add this task's run of buckets, from every map task, to the sorter."""
         share = (self.buckets or task.stage_tasks) // task.stage_tasks
         own = range(task.attempt.task * share, (task.attempt.task + 1) * share)
         for stage in self.stages:

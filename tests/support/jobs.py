@@ -3,7 +3,6 @@
 import pytest
 
 from mapreduce import Items, JobFailed, MapReduce, mapreduce
-from mapreduce.planning import rules
 
 # Both must give the same result: behaviour may not change when data spills or is divided.
 every_layout = pytest.mark.parametrize(
@@ -37,8 +36,8 @@ def group(pairs, reducer=collect, **options):
 
 def write_a_part_for_each_task(monkeypatch):
     """Plan jobs as for a large output, which is neither gathered nor joined."""
-    kept = [rule for rule in rules.RULES if rule is not rules.join_small_outputs]
-    monkeypatch.setattr(rules, "RULES", kept)
+    monkeypatch.setattr("mapreduce.planning.rules.small_outputs.ONE_PART_BYTES", -1)
+    monkeypatch.setattr("mapreduce.planning.rules.small_outputs._is_built_in", lambda _: False)
 
 
 def failure(*args, **options):

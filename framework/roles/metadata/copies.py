@@ -24,7 +24,7 @@ from framework.protocol.store_messages import (
     Space,
 )
 from framework.roles.metadata.derived import PREFIX, Bundles, weight
-from framework.roles.metadata.disk import Disk, is_whole
+from framework.roles.metadata.disk import Disk, is_good_copy
 from framework.roles.metadata.names import Names
 from framework.roles.metadata.placement import choose, has_room
 
@@ -146,7 +146,7 @@ class Copies:
 
     def _hand_over(self, disk: Disk, name: str) -> None:
         """Have a draining worker's blob copied. It needs no name, since it may be about to get one."""
-        if is_whole(name):
+        if is_good_copy(name):
             disk.needed[name] = None
             self._to_review[name] = None
             self._delayed.pop(name, None)
@@ -162,7 +162,7 @@ class Copies:
     def _note_last_copy(self, blob: str) -> None:
         """Keep the lists of last copies true to who holds a blob now."""
         draining = [disk for disk in self._disks_with(blob) if disk.draining]
-        if not (draining and is_whole(blob)):
+        if not (draining and is_good_copy(blob)):
             return
         is_last = not (self._has_staying_holder(blob) or self._removed(blob))
         for disk in draining:
@@ -182,7 +182,7 @@ class Copies:
         del self.disks[worker]
         for name in held:
             self.judge(name)
-        for blob in filter(is_whole, held):
+        for blob in filter(is_good_copy, held):
             self._delayed.setdefault(blob, now + REPAIR_AFTER_S)
         self._to_review |= dict.fromkeys([*disk.wanted, *sorted(disk.copying)])
 

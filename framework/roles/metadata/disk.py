@@ -6,8 +6,11 @@ from framework.protocol.store_messages import DAMAGED, PARTIAL, Commands, Holder
 from framework.roles.metadata.derived import PREFIX
 
 
-def is_whole(name: str) -> bool:
-    """Return whether a name on a disk is a good copy of a stored file, and not a derived one."""
+def is_good_copy(name: str) -> bool:
+    """Return whether a name on a disk is a good copy of a stored file.
+
+    It is not if it is partly written or damaged, or derived: made by `fm map`, which can make it again.
+    """
     return not (name.startswith(PREFIX) or name.endswith((PARTIAL, DAMAGED)))
 
 
@@ -16,13 +19,13 @@ class Disk:
     """One worker's blobs and what it is to do next. A dict with None for its values is a queue of blobs."""
 
     holder: Holder
-    run: str  # names a series of check-ins, which starts again when one is lost
+    run: str  # the id of the worker's present series of reports, which starts again when one is lost
     joined_at: float
-    number: int = -1  # the number of the last check-in
+    number: int = -1  # the number of the last report
     reply: Commands = field(default_factory=Commands)  # the reply to it, in case it is sent again
     complete: bool = False  # whether the worker has told all that it holds
     free_bytes: int = 0
-    held: dict[str, int] = field(default_factory=dict)  # with the size that each counts for
+    held: dict[str, int] = field(default_factory=dict)  # the size in bytes of each blob
     stored_bytes: int = 0
     derived_bytes: int = 0
     confirm: list[str] = field(default_factory=list)  # blobs that a client says it has written here
@@ -33,9 +36,9 @@ class Disk:
 
     draining: bool = False
     drain_began_at: float = 0
-    waits_for_a_worker: bool = False
-    needed: dict[str, None] = field(default_factory=dict)  # while it drains, what others have yet to take
-    last_copies: dict[str, None] = field(default_factory=dict)  # what no worker that stays has at all
+    waits_for_a_worker: bool = False  # It must not leave while no worker can take its last copies.
+    needed: dict[str, None] = field(default_factory=dict)  # blobs that others have yet to take from it
+    last_copies: dict[str, None] = field(default_factory=dict)  # blobs that only draining workers have
 
     def space(self) -> Space:
         """Return how full the disk is, as clients are told."""

@@ -26,7 +26,7 @@ class _Adapter(Code):
     """Holds the recipe of one phase, and tells the planner how to divide and order its input."""
 
     _reads_in_given_order = True
-    _runs_alone = True  # It takes over its process's streams, variables and folder, so it is never fused.
+    _runs_alone = True
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe

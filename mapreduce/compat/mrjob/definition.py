@@ -1,4 +1,4 @@
-"""All of `MRJob` that says what a job is, and that its tasks call. `job` adds the methods that run it.
+"""The half of `MRJob` that defines a job. `job.py` adds the methods that run it.
 
 The public methods have mrjob's names and meanings, and a script may override any of them.
 """
@@ -24,7 +24,7 @@ class UsageError(Exception):
 
 
 class RunningTask(Protocol):
-    """Is what a job knows of the task that it was made in."""
+    """What a job can ask of the task that it runs in."""
 
     args: list[str]  # the script's command line
 
@@ -53,15 +53,15 @@ class JobDefinition:
 
     # The prefix of our own attributes avoids those of scripts. A task sets this one before `__init__`.
     _mr_task: RunningTask | None = None
-    _mr_has_asked_if_task = False
+    _mr_has_asked_if_task = False  # Its constructor may then do other things in a task than in the program.
 
     def __init__(self, args: Sequence[str] | None = None) -> None:
-        TOP_LEVEL.close()
+        TOP_LEVEL.close()  # The script's top level has ended, so what it does is no longer watched.
         if args is None:
             args = self._mr_task.args if self._mr_task else sys.argv[1:]
         self._mr_args = list(args)
         self._mr_file_options: list[str] = []
-        self._mr_overwritten: Snapshot = {}  # what the script had before this constructor changed it
+        self._mr_overwritten: Snapshot = {}  # the script's values that making the job changed, to put back
         self._mr_stdin: BinaryIO | None = None
         self._mr_stdout: BinaryIO | None = None
         self.arg_parser = new_parser()

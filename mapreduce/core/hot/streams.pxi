@@ -1,4 +1,6 @@
 # Streams give records one at a time, with those of one key together: from frames, or merged from sorted runs.
+#
+# A record's `form` is its key as bytes that sort as the keys do. docs/reference/encoding.md has the format.
 
 cimport cython
 from libcpp.vector cimport vector
@@ -65,7 +67,7 @@ cdef class Merge(Stream):
     cdef list ranks  # what `rank` gave for each stream's present key
     cdef object rank
     cdef vector[Py_ssize_t] heap  # the indices of the open streams, with the one that comes first on top
-    cdef Buffer form  # a copy of the present record's
+    cdef Buffer form  # a copy of the present key's form, to notice a new key
     cdef Decoder decoder
 
     def __cinit__(self, runs, rank=None):
@@ -79,7 +81,7 @@ cdef class Merge(Stream):
                 self.heap.push_back(index)
         for index in reversed(range(self.heap.size())):
             self.sift_down(index)
-        self.show_least()
+        self.take_least()
         self.is_new_key = True
 
     def __dealloc__(self):
@@ -103,9 +105,9 @@ cdef class Merge(Stream):
             self.heap[0] = self.heap.back()
             self.heap.pop_back()
         self.sift_down(0)
-        return self.show_least()
+        return self.take_least()
 
-    cdef int show_least(self) except -1:
+    cdef int take_least(self) except -1:
         """Make the record of the stream on top of the heap the present one."""
         if not self.heap.empty():
             self.record = self.stream(self.heap[0]).record

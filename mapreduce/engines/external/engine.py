@@ -1,4 +1,4 @@
-"""Sets up a job's shared scratch, and decides what the client will serve."""
+"""`ExternalEngine`, the base of engines whose tasks another system's scheduler runs."""
 
 import os
 from abc import abstractmethod

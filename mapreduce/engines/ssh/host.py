@@ -18,7 +18,7 @@ from framework.nodes.node import Node
 from framework.nodes.worker import WorkerNode
 from framework.protocol.messages import VERSION
 from framework.protocol.token import Token
-from framework.system.resources import SETTING
+from framework.system.resources import SETTING as RESOURCES_SETTING
 from mapreduce.engines.ssh.dialogue import Hello, Leading, Start, hear, say
 
 SCRATCH_ROOT = Path("/var/tmp")  # /tmp is often held in memory.
@@ -55,11 +55,13 @@ def _ssh_interface() -> str:
 
 
 def _move_home(folder: Path, secret: bytes) -> None:
-    """Make `folder` the home, since the user's own home and token may be those of a running cluster."""
-    cache, staying = Home().cache(folder.parent), (SETTING, "MAPREDUCE_CACHE_SIZE")
+    """Use `folder` for these nodes' state and secret, since the user's own may be a running cluster's."""
+    cache = Home().cache(folder.parent)
+    staying = (RESOURCES_SETTING, "MAPREDUCE_CACHE_SIZE")
     for name in [name for name in os.environ if name.startswith("MAPREDUCE_") and name not in staying]:
         del os.environ[name]
-    os.environ["MAPREDUCE_HOME"], os.environ[CACHE_SETTING] = str(folder), str(cache)
+    os.environ["MAPREDUCE_HOME"] = str(folder)
+    os.environ[CACHE_SETTING] = str(cache)
     Home().set_secret(secret)
 
 
@@ -87,16 +89,16 @@ def _serve(start: Start, interface: str) -> None:
         signal.signal(number, lambda *_: sys.exit(1))
     spawn(lambda: os.read(0, 1))  # It returns when the client ends, however it ends.
     try:
-        master = start.master
+        master_address = start.master
         if start.member == "master":
             leader = MasterNode(bind=interface, dashboard="off")
             launch(leader)
-            while not (master or ended.is_set()):
+            while not (master_address or ended.is_set()):
                 if leader.joined.wait(0.1):
-                    master = leader.role.me.address
-                    say(Leading(master), sys.stdout.buffer)
-        if master:
-            token = Token(start.secret, (master,)).text()
+                    master_address = leader.role.me.address
+                    say(Leading(master_address), sys.stdout.buffer)
+        if master_address:
+            token = Token(start.secret, (master_address,)).text()
             if start.member == "backup":
                 launch(BackupNode(bind=interface, join=token, dashboard="off"))
             launch(WorkerNode(bind=interface, join=token, slots=start.slots))

@@ -102,7 +102,7 @@ def _apply_styles(page: Document) -> None:
     # The text is not changed until all styles are known, since that would alter what the selectors match.
     properties = "display", "float", "position", "vertical-align", "white-space"
     styles = [(element, computed_style(element)) for element in styled_elements(page, *properties)]
-    keep_certain_hiding(page)
+    keep_certain_hiding(page)  # From here on, only rules that are sure to apply can hide anything.
     for node in _hidden_nodes(page):
         node.extract()
     for element, style in styles:

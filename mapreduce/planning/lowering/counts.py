@@ -10,7 +10,7 @@ from framework.plan import Sizing
 class TaskCount(Struct, frozen=True):
     """A number of tasks for each amount that the stages in `by` may emit."""
 
-    counts: tuple[tuple[int, int], ...]  # as in `Sizing`
+    counts: tuple[tuple[int, int], ...]  # the least bytes for each number of tasks, ascending from 0
     by: tuple[str, ...] = ()
 
     @staticmethod

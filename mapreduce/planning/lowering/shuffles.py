@@ -23,7 +23,7 @@ class Shuffled(NamedTuple):
     """What reduce tasks need to know of a shuffle that has been lowered."""
 
     stages: tuple[str, ...]
-    buckets: int | None  # as in `ReduceTask`
+    buckets: int | None  # that each map task wrote, or None if it wrote a block for each partition
     partitions: TaskCount
 
 
@@ -53,6 +53,7 @@ def _into_ranges(
 
     step, counts = node.step, cast(Partitions, node.partitions).counts
     held = lowering.into(node.source, Tail(sampling.Hold(node.folded), number))
+    # Each sampler gets a block of its own from `Number`, so that none has to read what is for the others.
     first_blocks, next_block = {}, sampling.PARTITIONS + 1
     for added in held:
         first_blocks[added.name] = next_block

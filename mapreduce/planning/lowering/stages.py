@@ -9,19 +9,18 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from framework import plan
-from framework.plan import Demand, Role, Task
+from framework.plan import Demand, Read, Role, Task
 from mapreduce.config import TableMapper
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.demands import stage_demand
 from mapreduce.planning.lowering.counts import Added, TaskCount
 from mapreduce.planning.lowering.tasks import Head, Lowered, Tail
-from mapreduce.planning.nodes import Graph, Map, NodeId, Read, StepSettings
+from mapreduce.planning.nodes import Graph, Map, NodeId, Reduce, Scan, StepSettings
 from mapreduce.storage.output import Output
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.copy_tasks import Copy, Gather
-from mapreduce.tasks.operators import mapping
 from mapreduce.tasks.operators.base import MapSettings
+from mapreduce.tasks.operators.mapping import MapperSpec
 from mapreduce.tasks.shipped import StageBody
 from mapreduce.tasks.sinks.blocks import Shuffling
 from mapreduce.tasks.sinks.fused import FirstOfFused, Fused
@@ -38,6 +37,9 @@ class Stages(ABC):
         self.graph, self.builder, self.outputs = graph, builder, outputs
         self.stored: dict[NodeId, list[Added]] = {}  # the stages that hold each node's pairs, in order
         self.lowered: list[Lowered] = []
+        # A stage's name seeds its random numbers, so it must not depend on what else is fused.
+        self._names = {number: builder.reserve("map") for number, _ in graph.each(Map)}
+        self._names |= {number: builder.reserve("reduce") for number, _ in graph.each(Reduce)}
         self._side_files: dict[StepSettings, SideFiles] = {}
         self._sources = defaultdict[StepSettings, set[NodeId]](set)  # all that each step's nodes read
         for node in graph.nodes:
@@ -57,9 +59,11 @@ class Stages(ABC):
         if tail.maps:
             body = FirstOfFused(body, steps[0].name)
         joint = replace(
-            steps[-1], name=FUSED_NAMES.join(step.name for step in steps), is_cached=steps[0].is_cached
+            steps[-1],
+            name=FUSED_NAMES.join(step.name for step in steps),
+            speculate=all(step.speculate for step in steps),
         )
-        added = self.add(
+        return self.add(
             joint,
             head.kind,
             body,
@@ -70,10 +74,9 @@ class Stages(ABC):
                 joint.demand, f"{head.kind} {nodes[-1]}", [*head.codes, *mappers, *tail.codes]
             ),
             output=self.outputs.get(tail.node),
-            name=name,
+            name=name or self._names.pop(head.node, None),
+            nodes=(*nodes, tail.node),
         )
-        self.lowered.append(Lowered(added, head.kind, (*nodes, tail.node)))
-        return added
 
     def add(
         self,
@@ -83,13 +86,14 @@ class Stages(ABC):
         count: TaskCount,
         tasks: Sequence[Task] | None = None,
         *,
-        reads: Iterable[str | plan.Read],
+        reads: Iterable[str | Read],
         demand: Demand | None = None,
         role: Role = "major",
         output: Output | None = None,
         name: str | None = None,
+        nodes: tuple[NodeId, ...] = (),
     ) -> Added:
-        """Add a stage with the options of a step."""
+        """Add a stage with the options of a step. `nodes` are those that it runs, for `explain`."""
         stage = self.builder.add(
             kind,
             body,
@@ -105,6 +109,7 @@ class Stages(ABC):
             output=output,
             is_cached=step.is_cached,
         )
+        self.lowered.append(Lowered(kind, step.name, count, nodes))
         return Added(stage, count)
 
     def copy(self, number: NodeId, stored: Added, tail: Tail, kind: str = "write") -> Added:
@@ -116,7 +121,7 @@ class Stages(ABC):
             is_named=self.graph.has_names(number),
         )
         tasks = (Task(),) * stored.count.most
-        reads = (plan.Read(stored.name, aligned=True),)
+        reads = (Read(stored.name, aligned=True),)
         return self.stage(Head(kind, number, body, stored.count, tasks, reads), tail)
 
     def side_files(self, step: StepSettings) -> SideFiles:
@@ -136,7 +141,7 @@ class Stages(ABC):
             sink = Fused(self._mapping(number, is_fused=True), sink, names[place + 1], names[place])
         return sink
 
-    def _mapping(self, number: NodeId, *, is_fused: bool) -> mapping.Mapping:
+    def _mapping(self, number: NodeId, *, is_fused: bool) -> MapperSpec:
         node = cast(Map, self.graph[number])
         settings = MapSettings(
             node.step.budget_bytes,
@@ -146,12 +151,12 @@ class Stages(ABC):
             notes_origins=node.notes_origins,
             is_fused=is_fused,
         )
-        return mapping.Mapping(node.mapper, f"map {number}", settings, self.limit_for(number))
+        return MapperSpec(node.mapper, f"map {number}", settings, self.limit_for(number))
 
     def limit_for(self, reader: NodeId) -> int | None:
         """Return how many records a node is to take, if it reads the input of a trial."""
         source = self.graph[self.graph[reader].source]
-        return self.builder.options.limit if isinstance(source, Read) and source.input.feed.is_trial else None
+        return self.builder.options.limit if isinstance(source, Scan) and source.input.feed.is_trial else None
 
     def _side_stages(self, side: NodeId, step: StepSettings) -> tuple[str, ...]:
         stages = tuple(added.name for added in self.stored[side])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from framework.plan import Read, Task
-from mapreduce.planning.lowering.counts import Added, TaskCount
+from mapreduce.planning.lowering.counts import TaskCount
 from mapreduce.planning.nodes import NodeId
 from mapreduce.tasks.feeds.stretch import Feed
 from mapreduce.tasks.shipped import StageBody
@@ -50,9 +50,10 @@ class Tail(Struct, frozen=True):
 class Lowered(NamedTuple):
     """A stage with the nodes that it runs, for `explain`."""
 
-    added: Added
     kind: str
-    nodes: tuple[NodeId, ...]
+    step: str
+    tasks: TaskCount
+    nodes: tuple[NodeId, ...] = ()  # those that do its work, and last the one that takes its pairs
 
 
 def ways_to_share(tasks: int, slots: int) -> int:

@@ -11,14 +11,13 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from framework import plan
-from framework.plan import Task
+from framework.plan import Read, Task
 from mapreduce.config import TableMapper
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.lowering import shuffles, writes
 from mapreduce.planning.lowering.counts import Added, TaskCount
 from mapreduce.planning.lowering.stages import Stages
-from mapreduce.planning.lowering.tasks import Fed, Head, Tail, ways_to_share
+from mapreduce.planning.lowering.tasks import Fed, Head, Lowered, Tail, ways_to_share
 from mapreduce.planning.nodes import (
     Graph,
     Iterate,
@@ -26,8 +25,8 @@ from mapreduce.planning.nodes import (
     Materialize,
     NodeId,
     Pipe,
-    Read,
     Reduce,
+    Scan,
     Shuffle,
     Tabulate,
     Union,
@@ -62,9 +61,10 @@ class Lowering(Stages):
                     self._shuffled[number] = shuffles.lower_shuffle(self, number, node)
                 case Write():
                     destinations.append(writes.lower_write(self, number, node))
-        allowances = tuple(step.allowance for step in self._sources)
+        allowances = tuple(step.allowance for step in dict.fromkeys(node.step for node in self.graph.nodes))
         stages = [stage for destination in destinations for stage in destination.stages]
         self.builder.add("commit", CommitParts(tuple(destinations), allowances), 1, stages, role="minor")
+        self.lowered.append(Lowered("commit", "", TaskCount.fixed(1)))
 
     def into(self, number: NodeId, tail: Tail) -> list[Added]:
         match node := self.graph[number]:
@@ -81,13 +81,14 @@ class Lowering(Stages):
             case Iterate():
                 return [node.loop.lower(self, number, tail)]
             case _:
-                return [self.copy(number, stored, tail) for stored in self.stored[number]]
+                kind = "write" if tail.node in self.outputs else "copy"
+                return [self.copy(number, stored, tail, kind) for stored in self.stored[number]]
 
     def feeds(self, reader: NodeId, *, may_split: bool) -> list[Fed]:
         """Return the feeds from which a node gets its source's records, one for each stage."""
         node = self.graph[reader]
         source = self.graph[node.source]
-        if isinstance(source, Read):
+        if isinstance(source, Scan):
             return [self._read(source)]
         return [self._fed(reader, stored, may_split=may_split) for stored in self.stored[node.source]]
 
@@ -112,20 +113,21 @@ class Lowering(Stages):
         slots = max((node.step.slots for node in maps if node.may_split), default=1)
         apart = head.count.changed(lambda tasks: tasks if ways_to_share(tasks, slots) > 1 else 0)
         if not apart.most:
-            fused = self.stage(head, tail)
-            for _ in maps:  # Later stages' random numbers follow their names, which fusing must not change.
-                self.builder.reserve("map")
-            return [fused]
+            return [self.stage(head, tail)]
         first = maps[0]
         stored = self.stage(replace(head, count=apart), Tail(Materializing(), first.source))
         fed = self._fed(tail.maps[0], stored, may_split=first.may_split)
         added = self._map(tail.maps[0], [fed], replace(tail, maps=tail.maps[1:]))
         together = head.count.changed(lambda tasks: 0 if ways_to_share(tasks, slots) > 1 else tasks)
         if together.most:
-            added.append(self.stage(replace(head, count=together), tail, name=f"fused {head.kind}"))
+            added.append(
+                self.stage(
+                    replace(head, count=together), tail, name=self.builder.reserve(f"fused {head.kind}")
+                )
+            )
         return added
 
-    def _read(self, node: Read) -> Fed:
+    def _read(self, node: Scan) -> Fed:
         """Return the feed of an input, after adding the stages that survey its divided files."""
         feed, tasks = node.input.feed, node.input.tasks
         if not node.input.surveys:
@@ -134,15 +136,17 @@ class Lowering(Stages):
         surveyed = add("count lines", CountLines(feed), node.input.surveys)
         settled = add("number lines", NumberLines(feed, surveyed), 1, [surveyed])
         self.builder.reuse.keeping.surveys.add(settled)
+        self.lowered.append(Lowered("count lines", node.step.name, TaskCount.fixed(len(node.input.surveys))))
+        self.lowered.append(Lowered("number lines", node.step.name, TaskCount.fixed(1)))
         feed = dataclasses.replace(feed, settled=settled)
-        return Fed(feed, TaskCount.fixed(len(tasks)), tasks, (plan.Read(settled),))
+        return Fed(feed, TaskCount.fixed(len(tasks)), tasks, (Read(settled),))
 
     def _fed(self, reader: NodeId, stored: Added, *, may_split: bool) -> Fed:
         """Return the feed with which a node reads one stage's blocks."""
         node = self.graph[reader]
         slots = node.step.slots if may_split else 1
         count = stored.count.changed(lambda tasks: tasks * ways_to_share(tasks, slots))
-        tasks, aligned = (Task(),) * count.most, plan.Read(stored.name, aligned=True)
+        tasks, aligned = (Task(),) * count.most, Read(stored.name, aligned=True)
         if node.source not in self._agreed:
             return Fed(StepFeed(stored.name), count, tasks, (aligned,))
         from mapreduce.planning.tables import table_feed
@@ -150,7 +154,7 @@ class Lowering(Stages):
         agreed = self._agreed[node.source]
         mapper = cast(TableMapper, cast(Map, node).mapper)
         feed = table_feed(mapper, stored.name, agreed, node.step.budget_bytes)
-        return Fed(feed, count, tasks, (aligned, plan.Read(agreed)))
+        return Fed(feed, count, tasks, (aligned, Read(agreed)))
 
     def _tabulate(self, number: NodeId, node: Tabulate) -> None:
         from mapreduce.tasks.sinks.tables import AgreeOnTypes, Tabulating

@@ -7,7 +7,7 @@ from framework.plan import Task
 from mapreduce.planning.lowering.counts import Added, TaskCount
 from mapreduce.planning.lowering.stages import Stages
 from mapreduce.planning.lowering.tasks import Head, Tail
-from mapreduce.planning.nodes import Materialize, NodeId, Partitions, Read, Write
+from mapreduce.planning.nodes import Materialize, NodeId, Partitions, Scan, Write
 from mapreduce.tasks.copy_tasks import Gather
 from mapreduce.tasks.output.commit import Destination
 from mapreduce.tasks.output.joining import Joining
@@ -32,7 +32,7 @@ def lower_write(lowering: Stages, number: NodeId, node: Write) -> Destination:
 
 
 def _gathered(lowering: Stages, number: NodeId, node: Write, partitions: Partitions, parts: Parts) -> Added:
-    """Store the pairs first, since the number of parts must not follow that of the tasks that make them."""
+    """Add the stages that store the pairs, and the one that gathers them into so many parts."""
     if isinstance(lowering.graph[node.source], Materialize):
         stored = lowering.stored[node.source]
     else:
@@ -54,7 +54,7 @@ def _like_input(lowering: Stages, number: NodeId, node: Write, parts: Parts) -> 
     graph = lowering.graph
     maps = graph.maps_of(node.source)
     sinks = sinks_like_input(
-        node.config, [cast(Read, graph[graph[each].source]).input for each in maps], parts
+        node.config, [cast(Scan, graph[graph[each].source]).input for each in maps], parts
     )
     stages: list[Added] = []
     for place, sink in enumerate(sinks):

@@ -9,9 +9,8 @@ from mapreduce.planning.rules.small_outputs import join_small_outputs
 RULES = (keep_column_types, choose_partitions, join_small_outputs, fuse_steps)
 
 
-def optimise(graph: Graph, *, fuse: bool) -> Graph:
+def optimise(graph: Graph) -> Graph:
     """Apply the rules in order."""
     for rule in RULES:
-        if fuse or rule is not fuse_steps:
-            graph = rule(graph)
+        graph = rule(graph)
     return graph

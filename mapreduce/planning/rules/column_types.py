@@ -9,7 +9,7 @@ from mapreduce.planning.nodes import Graph, Map, NodeId, Reduce, Shuffle, Tabula
 
 
 def keep_column_types(graph: Graph) -> Graph:
-    """Have those maps note the origins of their pairs."""
+    """Have each map whose pairs go into tables unchanged note the columns that they are made from."""
     writes = [write for _, write in graph.each(Write) if isinstance(write.writer, TableWriter)]
     tabulates = [tabulate for _, tabulate in graph.each(Tabulate)]
     maps = [number for node in (*writes, *tabulates) for number in _unchanged_maps(graph, node.source)]

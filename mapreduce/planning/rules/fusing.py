@@ -8,6 +8,7 @@ from typing import cast
 from msgspec import Struct
 from msgspec.structs import replace
 
+from mapreduce.config import Code
 from mapreduce.planning.nodes import (
     Graph,
     Iterate,
@@ -67,6 +68,8 @@ def fuse_steps(graph: Graph) -> Graph:
 def _refusal_after(graph: Graph, number: NodeId, *, is_side: bool) -> str | None:
     """Say why a step's pairs must be stored, whichever mapper comes next."""
     readers = [graph[reader] for reader in graph.readers(number)]
+    if not graph.may_fuse:
+        return "fuse=False"
     if graph[number].step.is_cached:
         return "it is cached"
     if any(isinstance(reader, Write) for reader in readers):
@@ -94,15 +97,13 @@ def _refusal_between(first: StepSettings, earlier: _Chain, second: StepSettings,
         return "concurrency= limits one step only"
     if first.timeout_s or second.timeout_s:
         return "task_timeout= limits one step only"
-    if not first.speculate:
-        return "speculate=False says that it has side effects"
     if earlier.steps == MOST_STEPS:
         return f"one task runs at most {MOST_STEPS} steps"
     if earlier.aligned_with.intersection(second.sides.values()):
         return "it maps a step that the next has as a side input"
     objects = [each for codes in earlier.codes for each in codes.objects]
     (next_codes,) = later.codes
-    if any(getattr(each, "_runs_alone", False) for each in (*objects, *next_codes.objects)):
+    if any(isinstance(each, Code) and each._runs_alone for each in (*objects, *next_codes.objects)):
         return "a step of an mrjob script has its tasks to itself"
     if any(map(has_process_setup, objects)):
         return "it has a setup_process, so its work is likely to be worth keeping for a resume"

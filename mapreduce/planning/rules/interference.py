@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from mapreduce.config import Code, overrides
+from mapreduce.config import METHODS, Code
 from mapreduce.reducers import Aggregate, built_in
 from mapreduce.shipping.generators import is_generator
 from mapreduce.shipping.ownership import is_ours, is_users
@@ -12,21 +12,12 @@ from mapreduce.shipping.ownership import is_ours, is_users
 if TYPE_CHECKING:
     from mapreduce.analysis.footprints import Footprint
 
-_METHODS = (
-    "setup_process",
-    "setup",
-    "parse",
-    "map",
-    "map_batch",
-    "map_table",
-    "groupby",
-    "reduce",
-    "teardown",
-)
 _HARMLESS = ("context.count", "context.path", "context.paths")  # Each step has a context of its own.
-# What is written with these may be complete only once it is closed or committed.
-_WRITING_WORDS = frozenset({"write", "writelines", "writerow", "writerows", "dump", "commit", "flush"})
 _RANDOM_WORDS = frozenset({"random", "manual_seed"})
+# These change how a library computes, for all code in the process.
+_SETTING_WORDS = frozenset(
+    {"getcontext", "localcontext", "setcontext", "errstate", "seterr", "set_printoptions"}
+)
 
 
 class Codes:
@@ -56,12 +47,6 @@ class Codes:
         return "counters" in mentions.attributes or finds_it_unnamed or mentions.finds_any
 
     @cached_property
-    def may_leave_things_behind(self) -> bool:
-        """Whether it shows any sign of making something outside its pairs, which a later step might read."""
-        tears_down = any(isinstance(each, Code) and overrides(each, "teardown") for each in self.objects)
-        return tears_down or bool(_WRITING_WORDS & self.footprint.mentions.attributes)
-
-    @cached_property
     def may_keep_state(self) -> bool:
         from mapreduce.analysis.effects import effects_of  # Only steps that share something pay for it.
 
@@ -69,7 +54,7 @@ class Codes:
 
     def _callees(self) -> Iterator[object]:
         for each in self.objects:
-            callees = [getattr(each, name, None) for name in _METHODS] if isinstance(each, Code) else [each]
+            callees = [getattr(each, name, None) for name in METHODS] if isinstance(each, Code) else [each]
             for callee in callees:
                 if callee is not None and not is_ours(str(getattr(callee, "__module__", ""))):
                     yield callee
@@ -92,8 +77,8 @@ def why_they_may_interfere(earlier: Sequence[Codes], later: Codes, *, adds_sides
         return "the next step may read context.counters, which are complete only when it has ended"
     if adds_sides and any(codes.may_read_counters for codes in earlier):
         return "it may read context.counters, to which the next step's side inputs would add"
-    if any(codes.may_leave_things_behind for codes in earlier):
-        return "it writes or tears down, so the next step may need it to have ended"
+    if any(_SETTING_WORDS & codes.footprint.mentions.words for codes in (*earlier, later)):
+        return "it or the next step may change how a library computes"
     if any(codes.may_draw for codes in (*earlier, later)):
         return "it or the next step may draw random numbers, which follow the task"
     for codes in earlier:
@@ -102,4 +87,17 @@ def why_they_may_interfere(earlier: Sequence[Codes], later: Codes, *, adds_sides
         shared = codes.footprint.shared_with(later.footprint)
         if shared and (codes.may_keep_state or later.may_keep_state):
             return f"it and the next step share {shared}, which one of them may change"
+    return _why_they_may_meet_outside([codes.footprint for codes in earlier], later.footprint)
+
+
+def _why_they_may_meet_outside(earlier: list["Footprint"], later: "Footprint") -> str | None:
+    """Say how one might read what the other writes, such as a file that is complete only at its end."""
+    from mapreduce.analysis.outside import way_outside
+
+    laters = way_outside(later, earlier)
+    if laters is None:
+        return None
+    for footprint in earlier:
+        if its := way_outside(footprint, [*earlier, later]):
+            return f"it uses {its} and the next step uses {laters}, so they may meet in a file or a service"
     return None

@@ -9,10 +9,10 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from mapreduce.config import Sorted, overrides
+from mapreduce.config import BatchMapper, Mapper, Sorted, TableMapper, overrides
 from mapreduce.planning.nodes import Graph, Iterate, Map, Node, NodeId, Partitions, Reduce, Shuffle
+from mapreduce.planning.partition_counts import ONE_PART_BYTES, combined_partitions, default_partitions
 from mapreduce.planning.reuse import CACHED_PARTITIONS
-from mapreduce.planning.splits import ONE_PART_BYTES, combined_partitions, default_partitions
 
 GROWN_BYTES = 32 << 20  # A small input has one partition, unless it emits more than this.
 LEAST_PARTITIONS = 8  # for a large input that emits little, since its reducer may be slow
@@ -34,7 +34,7 @@ def choose_partitions(graph: Graph) -> Graph:
         elif number in before_loops:
             partitions = Partitions.fixed(estimate, "a graph's checkpoint must know its stages")
         elif shuffle.source in follow_splits:
-            partitions = Partitions.fixed(estimate, "what a teardown or groupby emits depends on the splits")
+            partitions = Partitions.fixed(estimate, "what its mapper emits may depend on the splits")
         elif shuffle.step.input_bytes <= ONE_PART_BYTES and _is_best_whole(shuffle, graph, number):
             partitions = Partitions.fixed(1, "the input is small")
         else:
@@ -66,12 +66,7 @@ def _is_best_whole(shuffle: Shuffle, graph: Graph, number: NodeId) -> bool:
     A reducer that sets up or tears down may count on seeing every key, and a sort would have to sample.
     """
     (reader,) = graph.readers(number)
-    reducer = cast(Reduce, graph[reader]).reducer
-    return (
-        isinstance(shuffle.partitioner, Sorted)
-        or overrides(reducer, "setup")
-        or overrides(reducer, "teardown")
-    )
+    return isinstance(shuffle.partitioner, Sorted) or cast(Reduce, graph[reader]).sees_partitions
 
 
 def _before_loops(graph: Graph) -> set[NodeId]:
@@ -87,9 +82,13 @@ def _following_splits(graph: Graph) -> set[NodeId]:
     """Return the nodes that may give other pairs when the input is divided in another way."""
     found: set[NodeId] = set()
     for number, node in enumerate(graph.nodes):
-        emits_by_split = isinstance(node, Map) and (
-            overrides(node.mapper, "teardown") or overrides(node.mapper, "groupby")
-        )
+        emits_by_split = isinstance(node, Map) and _may_aggregate(node.mapper)
         if emits_by_split or (not isinstance(node, Reduce | Iterate) and found.intersection(node.sources)):
             found.add(number)
     return found
+
+
+def _may_aggregate(mapper: Mapper) -> bool:
+    """Return whether a mapper gets many records or pairs at once, and so may emit a partial sum of them."""
+    takes_many = isinstance(mapper, BatchMapper | TableMapper) or overrides(mapper, "groupby")
+    return takes_many or overrides(mapper, "teardown")

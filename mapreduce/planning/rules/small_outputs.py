@@ -7,20 +7,26 @@ from msgspec.structs import replace
 from mapreduce import formats
 from mapreduce.config import Sorted, overrides
 from mapreduce.formats.base.writer import Writer
-from mapreduce.planning.nodes import Graph, Node, NodeId, Reduce, Shuffle, Write
+from mapreduce.planning.nodes import Graph, Node, NodeId, Partitions, Reduce, Shuffle, Write
+from mapreduce.planning.partition_counts import ONE_PART_BYTES, default_partitions
 from mapreduce.planning.rules.partitions import by_emitted_bytes
-from mapreduce.planning.splits import ONE_PART_BYTES, default_partitions
 from mapreduce.reducers import built_in
 
 
 def join_small_outputs(graph: Graph) -> Graph:
-    """Gather the output of a small input with no reducer, and let the commit join other small parts."""
+    """Choose between the two ways to few parts.
+
+    With no reducer, the pairs are stored and then gathered, if the number of parts is given or the input is
+    small. Otherwise each task writes its own part, and the commit joins those that turn out small.
+    """
     changed: dict[NodeId, Node] = {}
     for number, write in graph.each(Write):
-        if write.config.partitions or write.writer.like_input or write.step.is_cached:
+        is_map_only, given = bool(graph.maps_of(write.source)), write.config.partitions
+        if given and is_map_only:
+            changed[number] = replace(write, gathers=Partitions.fixed(given, "partitions= is given"))
+        elif given or write.writer.like_input or write.step.is_cached:
             continue
-        is_map_only = bool(graph.maps_of(write.source))
-        if is_map_only and write.step.input_bytes <= ONE_PART_BYTES:
+        elif is_map_only and write.step.input_bytes <= ONE_PART_BYTES:
             changed[number] = replace(write, gathers=by_emitted_bytes(default_partitions, 0))
         elif _is_built_in(write.writer):
             changed[number] = replace(write, copying="in order" if is_map_only else _copying(write, graph))
@@ -39,7 +45,7 @@ def _copying(write: Write, graph: Graph) -> Literal["in order", "by group"] | No
     if not isinstance(reduce, Reduce):
         return None
     shuffle = cast(Shuffle, graph[reduce.source])
-    if shuffle.name_of or overrides(reduce.reducer, "setup") or overrides(reduce.reducer, "teardown"):
+    if shuffle.name_of or reduce.sees_partitions:
         return None
     if isinstance(shuffle.partitioner, Sorted):
         return "in order"

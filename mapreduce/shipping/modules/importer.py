@@ -103,7 +103,7 @@ class Importer:
             REPLAYING.discard(IMPORTING.pop())
 
     def _restore(self, target: ModuleType) -> None:
-        """Give the modules that have been imported their variables, unless an import is still repeating.
+        """Give imported modules their variables, unless one of the program's imports is still under way.
 
         A value may need a class from any module that the program had imported, so this waits for the
         outermost of those imports. Imports that only a task makes then see the restored values.

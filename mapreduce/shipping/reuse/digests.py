@@ -39,7 +39,7 @@ _INCIDENTAL_FIELDS = {
     "FileFeed": {"settled"},
     "FirstOfFused": {"step_name"},
     "Fused": {"step_name", "earlier_name"},
-    "Mapping": {"role"},
+    "MapperSpec": {"role"},
     "TableFeed": {"most_bytes"},
     "Tables": {"most_bytes"},
     "TextTables": {"most_bytes"},

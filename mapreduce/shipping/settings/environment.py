@@ -1,8 +1,9 @@
 """The program's environment variables, for tasks whose processes did not inherit them.
 
-A plan is stored in the journal. So only those are sent that the program has changed or the job's code names,
-and never one that looks like a credential. Tasks on the program's own machine fetch all the others from it.
-Elsewhere the job fails if its code reads one, so that it does not take that for unset.
+The journal stores plans. So a plan has only the variables that the program has changed or its code names,
+and never one that looks like a credential. Tasks on the program's own machine fetch the others from its
+vault, a local socket that hands out what was withheld. Elsewhere, reading one fails the job, since treating
+it as unset could change the result.
 """
 
 import os
@@ -30,11 +31,11 @@ class _Variables(NamedTuple):
     prefixes: dict[str, list[str]]  # what it added to a search path, whose other entries are this machine's
     defaults: dict[str, str]  # those that it inherited, for a worker that has none of its own
     unsent: frozenset[str]  # the names of all its others
-    # Of those, the ones that the program has set itself, so that no other value will do.
-    # One that the code names has a digest, by which a worker can tell that it has the same.
-    checks: dict[str, bytes | None]
+    # The unsent ones that the program has set itself, for which a worker's own value must be the same.
+    # Each has a digest to compare that with, or None if the code does not name it.
+    required_digests: dict[str, bytes | None]
     vault: str  # the address at which this machine's tasks get them
-    in_strings: frozenset[str]  # credentials whose very names the code may give to a library or a shell
+    in_strings: frozenset[str]  # credentials that the code names, and so may have a library read for it
 
 
 def environment(names: Collection[str], vault: Vault) -> Setting:
@@ -60,7 +61,7 @@ def environment(names: Collection[str], vault: Vault) -> Setting:
         prefixes=prefixes,
         defaults={name: now[name] for name in sorted(named - changed - secret)},
         unsent=frozenset(unsent),
-        checks={name: check_of(now[name]) if name in named else None for name in secret & changed},
+        required_digests={name: check_of(now[name]) if name in named else None for name in secret & changed},
         vault=vault.offer(_IN_THE_VAULT, {name: now[name] for name in unsent}),
         in_strings=frozenset(secret & named & {*names, *shell_variables(names)}),
     )
@@ -111,7 +112,7 @@ def _inherited() -> dict[str, str]:
     return dict(os.environ)
 
 
-def _write_variables(variables: _Variables, os: Any) -> None:
+def _write_variables(variables: _Variables, _module: object) -> None:
     """In a task: set the variables that were sent, and fetch the others or guard against their use."""
     for name, value in variables.changed.items():
         if value is None:
@@ -125,7 +126,7 @@ def _write_variables(variables: _Variables, os: Any) -> None:
         os.environ.setdefault(name, value)
     if fetched := fetch(variables.vault).get(_IN_THE_VAULT):
         for name, value in fetched.items():
-            if name in variables.checks or name not in os.environ:
+            if name in variables.required_digests or name not in os.environ:
                 os.environ[name] = value
     elif not isinstance(os.environ, _Guarded):
         _guard(variables)
@@ -140,9 +141,12 @@ def _guard(variables: _Variables) -> None:
         """Return whether this worker's own value will do."""
         if name not in os.environ:
             return False
-        if name not in variables.checks:
+        if name not in variables.required_digests:
             return True
-        return bool(variables.checks[name]) and check_of(os.environ[name]) == variables.checks[name]
+        return (
+            bool(variables.required_digests[name])
+            and check_of(os.environ[name]) == variables.required_digests[name]
+        )
 
     doubtful = {name: os.environ.get(name) for name in variables.unsent if not is_known(name)}
     members = {"doubtful": doubtful, "in_strings": variables.in_strings}
@@ -150,7 +154,7 @@ def _guard(variables: _Variables) -> None:
 
 
 class _Guarded(os._Environ):  # type: ignore[type-arg]
-    """Fails the job if its code reads a variable that was not sent. A library has other places to look."""
+    """Fails the job if the user's code reads a variable that was not sent. Libraries have their fallbacks."""
 
     doubtful: dict[str, str | None]  # each with the worker's own value, which is not the program's
     in_strings: frozenset[str]

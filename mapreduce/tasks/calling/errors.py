@@ -28,7 +28,8 @@ def is_signal(error: BaseException) -> bool:
     return not isinstance(error, Exception) if ours else isinstance(error, GeneratorExit | KeyboardInterrupt)
 
 
-def is_ours(path: str) -> bool:
+def is_our_file(path: str) -> bool:
+    """Return whether a frame's file is ours, and so is left out of tracebacks."""
     is_our_compiled = path.startswith(_COMPILED) and path.endswith((".pyx", ".pxd"))
     return is_our_compiled or path.startswith(_OURS) or path.endswith(("/contextlib.py", ".pxi"))
 
@@ -39,6 +40,7 @@ def is_library(path: str) -> bool:
 
 
 def heading(phase: str, place: str) -> str:
+    """Return the first line of a job's error."""
     return f"Job failed in {phase}, at {place}" if place else f"Job failed in {phase}"
 
 
@@ -102,7 +104,7 @@ def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
     return [
         traceback.FrameSummary(shortened(frame.filename), frame.lineno, frame.name, line=frame.line)
         for frame in traceback.extract_tb(error.__traceback__)
-        if not is_ours(frame.filename)
+        if not is_our_file(frame.filename)
     ]
 
 
@@ -118,4 +120,5 @@ def _explain(error: BaseException, seen: set[int]) -> list[str]:
 
 
 def shortened(path: str) -> str:
+    """Return a path from the working folder, if it lies in that."""
     return path.removeprefix(os.path.join(os.getcwd(), ""))

@@ -43,7 +43,10 @@ class Garbage:
         if (now := time.monotonic()) - self._looked_at < _LOOK_EVERY_S:
             return
         self._looked_at = now
-        if _is_larger_than(max(self._budget_bytes + _PYTHON_BYTES, self._due_bytes * (now < self._due_at))):
+        most_bytes: float = self._budget_bytes + _PYTHON_BYTES
+        if now < self._due_at:  # The last collection was recent, so only growth since then calls for another.
+            most_bytes = max(most_bytes, self._due_bytes)
+        if _is_larger_than(most_bytes):
             before = sys.getallocatedblocks()
             gc.collect()
             on_the_living_s = (time.monotonic() - now) * sys.getallocatedblocks() / max(1, before)

@@ -14,9 +14,8 @@ from typing import Any
 from framework.errors import printable
 from framework.executor.context import TaskContext
 from framework.plan import MAX_PROFILED, WARNING
-from mapreduce.tasks.calling.errors import is_library, is_ours, shortened
-
-_METHODS = {"map", "map_batch", "map_table", "reduce", "compute"}
+from mapreduce.config import WORKING_METHODS
+from mapreduce.tasks.calling.errors import is_library, is_our_file, shortened
 
 
 @contextmanager
@@ -39,16 +38,16 @@ def _seconds_by_function(entries: Sequence[Any]) -> dict[str, float]:
     installed = {
         call.code.co_filename
         for entry in entries
-        if is_ours(entry.code.co_filename)
+        if is_our_file(entry.code.co_filename)
         for call in entry.calls or ()
-        if getattr(call.code, "co_name", "") in _METHODS and not is_ours(call.code.co_filename)
+        if getattr(call.code, "co_name", "") in WORKING_METHODS and not is_our_file(call.code.co_filename)
     }
 
     def is_users(code: CodeType) -> bool:
         path = getattr(code, "co_filename", None)
         if path == "<string>":  # a program given with -c, unless a dataclass or a named tuple has made it
             return not (code.co_name.startswith(("__", "<module>")) or "_cls" in code.co_varnames)
-        return path is not None and (path in installed or not (is_ours(path) or is_library(path)))
+        return path is not None and (path in installed or not (is_our_file(path) or is_library(path)))
 
     seconds: Counter[str] = Counter()
     for entry in (entry for entry in entries if is_users(entry.code)):

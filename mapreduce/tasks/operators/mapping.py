@@ -20,7 +20,7 @@ from mapreduce.tasks.reuse.watch import sampling_watches
 
 
 @dataclass(frozen=True)
-class Mapping:
+class MapperSpec:
     """A mapper and its settings."""
 
     mapper: Mapper

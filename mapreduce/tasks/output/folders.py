@@ -1,4 +1,7 @@
-"""A task's rows by partition folder. They are sorted first, so that only one file is open at a time."""
+"""Groups a task's rows by their Hive folders, such as `day=2026-03-01/`.
+
+The rows are sorted first, so that only one file is open at a time.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
@@ -6,7 +9,8 @@ from typing import Any
 
 from framework.executor.spills import Spills
 from mapreduce.core.errors import Unpicklable
-from mapreduce.core.native import Loop, Writer
+from mapreduce.core.native import Loop
+from mapreduce.core.native import Writer as ShuffleWriter
 from mapreduce.core.sorter import MIN_BYTES, Sorter
 from mapreduce.formats.base.writer import PairBatch, Unwritable
 from mapreduce.formats.columns.hive import Cell, cell_of, stands_for
@@ -14,6 +18,7 @@ from mapreduce.formats.columns.table_writer import ArrowRows, TableWriter
 
 BATCH_PAIRS = 512
 _EXACT = frozenset({str, int, type(None)})  # Values of other types may be equal, and be spelled differently.
+_NO_COLUMN_LEFT = "partition_by has all of this row's columns, and leaves none for a file."
 Folder = tuple[Cell, ...]
 Batches = Iterator[PairBatch | ArrowRows]
 
@@ -22,7 +27,8 @@ def by_folder(
     batches: Batches, writer: TableWriter, budget_bytes: int, spills: Spills
 ) -> Iterator[tuple[Folder, Batches]]:
     """Yield each folder with its rows, in their order. Any Unwritable is raised before the first."""
-    folders, records = _Folders(writer), Writer(1, max(MIN_BYTES, min(budget_bytes // 8, 1 << 20)))
+    folders = _Folders(writer)
+    records = ShuffleWriter(1, max(MIN_BYTES, min(budget_bytes // 8, 1 << 20)))
     loop = Loop(records)
     sorter = Sorter(budget_bytes, spills)
 
@@ -62,8 +68,11 @@ def in_folders(
                 f"This row has {value!r:.100} for {name!r}, but like_input=True puts it in a folder that "
                 f"has {folders[name]!r}. Give the column another name, or use partition_by= instead.",
             )
-        if folders[name] and (cell := cell_of(name, value))[1]:
-            cells.add(cell)
+        if folders[name]:
+            cell = cell_of(name, value)
+            _, type_name, _ = cell
+            if type_name:  # None has no type.
+                cells.add(cell)
 
     for batch in batches:
         if isinstance(batch, list):
@@ -92,16 +101,19 @@ class _Folders:
     def numbered(self, batch: PairBatch | ArrowRows) -> list[tuple[int, Any]]:
         """Return each pair, or each folder's share of a table, behind the number of its folder."""
         if not isinstance(batch, list):
-            self._check(0, batch.names)
+            if not set(self._columns) <= set(batch.names):
+                raise self._lacking_a_column(0, batch.names)
+            if len(batch.names) == len(self._columns):
+                raise Unwritable(0, _NO_COLUMN_LEFT)
             return [(self._number(0, values), rows) for values, rows in batch.split(self._columns)]
         numbers, columns, known = [], self._columns, self._by_values
         for index, row in enumerate(self._writer.rows(batch)):
             try:
                 values = tuple(map(row.__getitem__, columns))
             except KeyError:
-                self._check(index, list(row))
+                raise self._lacking_a_column(index, list(row)) from None
             if len(row) == len(columns):
-                self._check(index, list(row))
+                raise Unwritable(index, _NO_COLUMN_LEFT)
             if not _EXACT.issuperset(map(type, values)):
                 numbers.append(self._number(index, values))
             elif values in known:
@@ -116,12 +128,10 @@ class _Folders:
         except ValueError as error:
             raise Unwritable(index, str(error)) from None
 
-    def _check(self, index: int, names: list[str]) -> None:
-        if missing := [name for name in self._columns if name not in names]:
-            problem = f"partition_by has {missing[0]!r}, but this row has only the columns {names}."
-            raise Unwritable(index, f"{problem} A row that has no value for it needs None there.")
-        if len(names) == len(self._columns):
-            raise Unwritable(index, "partition_by has all of this row's columns, and leaves none for a file.")
+    def _lacking_a_column(self, index: int, names: list[str]) -> Unwritable:
+        missing = next(name for name in self._columns if name not in names)
+        problem = f"partition_by has {missing!r}, but this row has only the columns {names}."
+        return Unwritable(index, f"{problem} A row that has no value for it needs None there.")
 
 
 def _batched(items: Iterable[Any]) -> Batches:

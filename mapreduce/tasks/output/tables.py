@@ -25,7 +25,8 @@ def as_one_table(staged: list[Staged], output: Output, task: TaskContext) -> tup
     # An empty part cannot know its columns, and DuckDB and pandas would refuse the folder for it.
     # So it goes, unless it stands for an input file. Then it gets the columns of the others.
     staged = [part for part in staged if part.records or part.path] or staged[:1]
-    tables = [part.table for part in [p for p in staged if p.records] or staged if part.table]
+    with_rows = [part for part in staged if part.records]
+    tables = [part.table for part in with_rows or staged if part.table]
     if not (typed := [table for table in tables if table.schema]):
         header = tables[0].header if tables else b""
         return [

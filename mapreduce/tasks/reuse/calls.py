@@ -18,7 +18,7 @@ from typing import Any, Literal, Protocol
 
 from mapreduce.core.leaves.audit import listen_to_audit_events
 from mapreduce.shipping.installed import is_installed
-from mapreduce.tasks.calling.errors import is_library, is_ours
+from mapreduce.tasks.calling.errors import is_library, is_our_file
 
 _EVENTS = (
     *("open", "os.listdir", "os.scandir", "sqlite3.connect", "ctypes.dlopen", "socket.connect"),
@@ -118,7 +118,7 @@ def _is_for_the_user(frame: FrameType | None) -> bool:
 @cache
 def _owner_of(path: str) -> Literal["user", "library", "system"]:
     """Say whose a source file is. Ours and Python's import machinery are the system's."""
-    if _IMPORTING.search(path) or (is_ours(path) and not path.endswith("/contextlib.py")):
+    if _IMPORTING.search(path) or (is_our_file(path) and not path.endswith("/contextlib.py")):
         return "system"
     if is_library(path) or (os.path.isabs(path) and _is_installed(path)):
         return "library"

@@ -22,7 +22,7 @@ from framework.errors import sendable
 from mapreduce.shipping.reuse.fingerprint import MOST_PATHS, Scope
 from mapreduce.shipping.settings.environment import named_variables, shell_variables
 from mapreduce.storage.inputs import is_within
-from mapreduce.tasks.calling.errors import is_library, is_ours
+from mapreduce.tasks.calling.errors import is_library, is_our_file
 from mapreduce.tasks.reuse import calls, named
 from mapreduce.tasks.reuse.stamps import UNKNOWN, Sight, Stamp, changed_at, may_matter
 
@@ -140,7 +140,7 @@ class Watch:
         modules = sys.modules.copy()
         for name in sorted(modules.keys() - self._modules):
             spec = getattr(modules[name], "__dict__", {}).get("__spec__")
-            if spec and isinstance(spec.loader, _FROM_FILES) and spec.origin and not is_ours(spec.origin):
+            if spec and isinstance(spec.loader, _FROM_FILES) and spec.origin and not is_our_file(spec.origin):
                 self.read(spec.origin)
         self._modules.update(modules)
 

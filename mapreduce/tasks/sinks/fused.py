@@ -6,7 +6,7 @@ from framework.executor.context import TaskContext
 from framework.plan import Continue, Finish
 from mapreduce.tasks.calling.errors import naming_step
 from mapreduce.tasks.feeds.steps import FusedFeed
-from mapreduce.tasks.operators.mapping import Mapping
+from mapreduce.tasks.operators.mapping import MapperSpec
 from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.shipped import StageBody
 from mapreduce.tasks.sinks.sink import Sink
@@ -16,7 +16,7 @@ from mapreduce.tasks.sinks.sink import Sink
 class Fused:
     """A sink that maps the pairs, and hands the results to another sink."""
 
-    mapping: Mapping
+    mapping: MapperSpec
     sink: Sink
     step_name: str
     earlier_name: str  # of the step whose pairs it takes

@@ -13,7 +13,7 @@ import pytest
 from mapreduce.core import native
 from mapreduce.core.errors import DamagedFrame
 from mapreduce.core.leaves.graph import read_vertices
-from mapreduce.tasks.calling.errors import is_ours, user_frames
+from mapreduce.tasks.calling.errors import is_our_file, user_frames
 
 ROOT = Path(__file__).parents[3]
 CORE = ROOT / "mapreduce/core"
@@ -166,4 +166,4 @@ def test_our_compiled_frames_are_hidden_from_the_user():
         suffixes |= {Path(frame.filename).suffix for frame in traceback.extract_tb(caught.tb)}
         assert [Path(frame.filename).name for frame in user_frames(caught.value)] == ["test_modules.py"]
     assert suffixes == {".py", ".pyx", ".pxi", ".pxd"}
-    assert not is_ours("pandas/_libs/index.pyx")
+    assert not is_our_file("pandas/_libs/index.pyx")

@@ -11,7 +11,8 @@ from mapreduce.graph import Components, GraphJob
 from mapreduce.options import RunOptions
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.limits import MAX_BLOCKS, check_blocks, check_splits
-from mapreduce.planning.splits import default_partitions, default_split_bytes
+from mapreduce.planning.partition_counts import default_partitions
+from mapreduce.planning.splits import default_split_bytes
 from mapreduce.shell.printout import Printout
 from mapreduce.shell.sort_job import SortJob
 from mapreduce.storage.inputs import InputFile

@@ -1,5 +1,8 @@
 """Fusing must not show."""
 
+import decimal
+import json
+import os
 import random
 import re
 import shutil
@@ -179,11 +182,16 @@ def test_a_step_that_reads_the_counters_gets_those_of_the_whole_step_before():
 def test_counters_that_are_read_unseen_fail_the_job_and_are_never_wrong(monkeypatch):
     monkeypatch.setattr(Context, "totals", property(lambda self: self.counters), raising=False)
 
+    class Counts(Mapper):
+        def map(self, key, value):
+            self.context.count("filters")
+            yield key, value
+
     class Unseen(Mapper):
         def map(self, key, _):
             yield key, self.context.totals["filters"]
 
-    job = MapReduce(MapReduce(Items([1]), Rows("filters", None)), Unseen(), skip_bad_records=5)
+    job = MapReduce(MapReduce(Items([1]), Counts()), Unseen(), skip_bad_records=5)
     with pytest.raises(JobFailed, match="fuse=False"):
         mapreduce(job, "inline")
     assert list(mapreduce(job, "inline", fuse=False)) == [(1, 1)]
@@ -246,7 +254,9 @@ def unless_stopped(key, word):
         ({"output_folder": "out"}, {}, "has an output"),
         ({"cache": True}, {}, "is cached"),
         ({}, {"needs": {"cpu": 2}}, "other needs"),
-        ({"speculate": False}, {}, "side effects"),
+        ({"mapper": lambda *_: os.getpid()}, {"mapper": lambda _, text: [(json.loads(text), 1)]}, None),
+        ({"mapper": lambda _, path: path.touch()}, {"mapper": lambda _, n: os.stat(n)}, "touch and .* os"),
+        ({"mapper": lambda *_: decimal.getcontext()}, {}, "how a library computes"),
         ({"concurrency": 1}, {}, "concurrency="),
         ({}, {"task_timeout": 9}, "task_timeout="),
         ({"mapper": Loaded()}, {}, "setup_process"),
@@ -286,3 +296,18 @@ def test_seeded_random_numbers_do_not_depend_on_what_else_is_fused():
         return list(mapreduce(MapReduce(fused, Mapper(), lambda *_: random.random()), **options))
 
     assert drawn(slots=1) == drawn(slots=3) == drawn(slots=1, fuse=False)
+
+
+def test_nor_do_those_of_a_side_input():
+    class Looked(Mapper):
+        def map(self, key, _):
+            yield key, self.context.side("drawn")[1]
+
+    def drawn(**options):
+        random.seed(5)
+        side = {"drawn": MapReduce(Items("a"), lambda key, _: [(key, random.random())])}
+        return list(
+            mapreduce(MapReduce(MapReduce(Items("a"), upper), Looked(), side=side), slots=1, **options)
+        )
+
+    assert drawn() == drawn(fuse=False)

@@ -77,7 +77,7 @@ def test_the_input_decides_where_what_is_emitted_depends_on_the_splits(large):
         def teardown(self):
             yield "end", 1
 
-    assert "into 4 partitions, since what a teardown" in explain(MapReduce("in", Buffering(), add))
+    assert "into 4 partitions, since what its mapper emits" in explain(MapReduce("in", Buffering(), add))
 
 
 def rekeyed(word, counts):

@@ -1,0 +1,34 @@
+"""How many partitions suit an amount of data."""
+
+import math
+
+ONE_PART_BYTES = 4 << 20
+PARTITION_BYTES = 2 << 20  # a reducer is much faster while its groups stay near the processor's cache
+MAX_PARTITIONS = 4096
+
+
+def default_partitions(size_bytes: int) -> int:
+    """Return the number of partitions for so much data. It takes no account of the engine or its slots."""
+    if size_bytes <= ONE_PART_BYTES:
+        return 1
+    wanted = size_bytes / PARTITION_BYTES
+    # Past 64, larger partitions cost less than more blocks.
+    wanted = math.sqrt(64 * wanted) if wanted > 128 else min(wanted, 64)
+    return int(min(MAX_PARTITIONS, max(4, 2 ** math.ceil(math.log2(wanted)))))
+
+
+def combined_partitions(size_bytes: int) -> int:
+    """Return the number of partitions for data that is combined first, which leaves far less to shuffle."""
+    return _fewer_partitions(size_bytes, share=8, down_to=16)
+
+
+def found_partitions(size_bytes: int) -> int:
+    """Return the number of partitions for a graph that a step finds.
+
+    That is seldom as large as the files, and each superstep pays for each partition.
+    """
+    return _fewer_partitions(size_bytes, share=32, down_to=8)
+
+
+def _fewer_partitions(size_bytes: int, *, share: int, down_to: int) -> int:
+    return max(min(down_to, default_partitions(size_bytes)), default_partitions(size_bytes // share))
