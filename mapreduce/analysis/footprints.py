@@ -52,10 +52,20 @@ class Footprint:
 
 
 def footprint_of(
-    roots: Iterable[object], *, is_users: Callable[[str], bool], is_ours: Callable[[str], bool]
+    roots: Iterable[object],
+    *,
+    is_users: Callable[[str], bool],
+    is_ours: Callable[[str], bool],
+    record_classes: Iterable[type] = (),
 ) -> Footprint:
-    """Walk from these objects. The two functions tell the user's modules, and mapreduce's, by name."""
-    return _Walk(list(roots), is_users, is_ours).run()
+    """Walk from these objects. The two functions tell the user's modules, and mapreduce's, by name.
+
+    Records may be objects of the `record_classes`, so any member of those counts if the code names it.
+    """
+    walk = _Walk(list(roots), is_users, is_ours)
+    for cls in record_classes:
+        walk.add_namespace(cls)
+    return walk.run()
 
 
 class _Walk:
@@ -98,7 +108,7 @@ class _Walk:
             self._found.mentions.add_module(obj.__name__)
             if self._counts(obj.__name__):
                 self._found.definitions[id(obj)] = obj
-                self._add_namespace(obj)
+                self.add_namespace(obj)
             else:
                 self._add_library(obj.__name__)
         elif not pure.is_constant(obj):
@@ -142,8 +152,8 @@ class _Walk:
             self._add_library(cls.__module__)
             return
         self._found.definitions[id(cls)] = cls
-        self._add_namespace(cls)
-        self._waiting += cls.__bases__
+        self.add_namespace(cls)
+        self._waiting += [*cls.__bases__, type(cls)]
         for name, member in vars(cls).items():
             # Methods are called without being named. Those that a library has generated do only their job.
             is_generated = type(member) is FunctionType and not self._counts(
@@ -153,7 +163,8 @@ class _Walk:
             if is_method and not (is_generated and name.startswith("__")):
                 self._waiting.append(member)
 
-    def _add_namespace(self, namespace: Any) -> None:
+    def add_namespace(self, namespace: Any) -> None:
+        """Note a class or module, whose members count once they are named."""
         self._namespaces.append(namespace)
         self._found.members.update(vars(namespace), vars(namespace).get("__annotations__", ()))
 

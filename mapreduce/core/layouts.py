@@ -17,8 +17,8 @@ State = tuple[Any, ...]
 
 _TIMES = (datetime.date, datetime.datetime, datetime.time, datetime.timedelta)
 _REDUCED: tuple[Any, ...] = (*_TIMES, Decimal, set, frozenset)  # Each is rebuilt by a call of its type.
-IMMUTABLE = frozenset({*_TIMES, Decimal, complex})
-FROZEN: set[type] = set(IMMUTABLE)  # Their objects need no copy on their way to a writer.
+TIMES = frozenset(_TIMES)
+FROZEN: set[type] = {*_TIMES, Decimal, complex}  # Their objects need no copy on their way to a writer.
 # A recipe's first byte is an index into _REDUCED, or one of these.
 _ARRAY, _SCALAR, _NAMED_TUPLE, _ATTRIBUTES, _SLOTS = range(len(_REDUCED), len(_REDUCED) + 5)
 # With any of these methods, a class has a say in how its objects are pickled.

@@ -80,7 +80,8 @@ class Inputs:
         reader = ItemReader(are_pairs=isinstance(source, Finished))
         feed = FileFeed(reader, config.encoding, config.errors, named=False)
         tasks = tuple(reuse.by_content(splits, numbered=True))
-        return Input(count_of(count, "pair" if reader.are_pairs else "item"), feed, tasks, file.size_bytes)
+        name = count_of(count, "pair" if reader.are_pairs else "item")
+        return Input(name, feed, tasks, file.size_bytes, classes=frozenset(builder.classes))
 
     def _files(self, config: MapReduce, source: Any, mapper: Mapper, *, is_cached: bool) -> Input:
         builder = self._builder

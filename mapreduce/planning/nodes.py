@@ -4,7 +4,7 @@ Each node gives pairs to the nodes that name it as a source. Nodes are frozen, a
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
 
@@ -66,6 +66,7 @@ class Input(Struct, frozen=True):
     tasks: tuple[Task, ...]
     size_bytes: int
     surveys: tuple[Task, ...] = ()  # the tasks that must look at divided files first
+    classes: frozenset[type] = frozenset()  # of the objects among the items
 
 
 class Scan(Node, frozen=True):
@@ -168,6 +169,7 @@ class Tabulate(Node, frozen=True):
     """Stores its source's pairs as tables, all with the same columns and types."""
 
     layout: "Parquet"
+    columns: Sequence[str] | None  # those that its reader gets, if not all
 
 
 class Write(Node, frozen=True):

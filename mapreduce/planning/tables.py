@@ -39,10 +39,9 @@ def table_reader(mapper: TableMapper, reader: Reader, budget_bytes: int) -> Read
     return TextTables(reader, columns, most_bytes)
 
 
-def table_feed(mapper: TableMapper, stage: str, agreed: str, budget_bytes: int) -> TableFeed:
+def table_feed(columns: Sequence[str] | None, stage: str, agreed: str, budget_bytes: int) -> TableFeed:
     """Return the feed that gives a TableMapper the tables that a stage has made of pairs."""
-    columns = None if mapper.columns is None else tuple(mapper.columns)
-    return TableFeed(stage, agreed, columns, _table_bytes(budget_bytes))
+    return TableFeed(stage, agreed, None if columns is None else tuple(columns), _table_bytes(budget_bytes))
 
 
 def _table_bytes(budget_bytes: int) -> int:

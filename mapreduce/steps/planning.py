@@ -1,5 +1,6 @@
 """One MapReduce as nodes."""
 
+from collections.abc import Mapping
 from copy import copy
 from typing import Any
 
@@ -65,24 +66,27 @@ def _as_tables(
     step: StepSettings,
     translation: Translation,
 ) -> NodeId:
-    """Add the nodes that make tables of a source that has only pairs."""
+    """Add the nodes that make tables of a source that has only pairs, as a Parquet writer would."""
     from mapreduce.planning.tables import check_table_mapper
 
     check_table_mapper(mapper)
     if is_in_memory(source):
         records = translation.add(Map(step, (records,), Mapper(), may_split=True))
-    return translation.add(Tabulate(step, (records,), _layout_of(config, source)))
+    given = config.reader.get(source) if isinstance(config.reader, Mapping) else config.reader
+    if not isinstance(given, formats.Parquet):
+        given = formats.Parquet()
+    key = _default_key(source) if given.key == "key" else given.key
+    layout = formats.Parquet(key=key, value=given.value, types=given.types)
+    columns = given.columns if mapper.columns is None else mapper.columns
+    return translation.add(Tabulate(step, (records,), layout, columns))
 
 
-def _layout_of(config: MapReduce, source: Any) -> "formats.Parquet":
-    """Return the writer whose columns the tables are to have. The user may give it as `reader=`."""
-    given = config.reader.get(source) if isinstance(config.reader, dict) else config.reader
-    if isinstance(given, formats.Parquet):
-        return formats.Parquet(key=given.key, value=given.value, types=given.types)
+def _default_key(source: object) -> str | tuple[str, ...] | None:
+    """Return the columns that a source's keys become, unless `reader=` names them."""
     if isinstance(source, Items):  # whose keys are only their positions
-        return formats.Parquet(key=None)
+        return None
     if isinstance(source, MapReduce) and source.reducer is None:
         keys = {each.key if isinstance(each, TableMapper) else "key" for each in source.mappers().values()}
         if len(keys) == 1:
-            return formats.Parquet(key=keys.pop())
-    return formats.Parquet()
+            return keys.pop()
+    return "key"

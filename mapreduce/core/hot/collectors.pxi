@@ -3,7 +3,9 @@
 
 cimport cython
 from cpython.dict cimport PyDict_Next
+from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.object cimport PyObject
+from libc.math cimport isnan
 from libcpp.vector cimport vector
 
 from mapreduce.core.inline.buffers cimport bytes_of, filled, release, span_of
@@ -111,7 +113,7 @@ cdef class PairList(Collector):
         super().__init__(most_bytes, most_pairs)
         self.as_stored = as_stored
         if as_stored:
-            self.frozen_types = layouts.IMMUTABLE
+            self.frozen_types = layouts.TIMES
 
     def __dealloc__(self):
         release(&self.scratch)
@@ -137,6 +139,9 @@ cdef class PairList(Collector):
             self.size_bytes += PyBytes_GET_SIZE(value)
         elif type(value) is tuple or type(value) is dict or type(value) is list:
             return False
+        elif type(value) is float:
+            # A set takes two NaNs for one if they are one object, which they never are after a block.
+            return not (self.as_stored and isnan(value))
         elif not is_atom(value):
             return type(value) in self.frozen_types
         return True
@@ -216,7 +221,10 @@ cdef class PairList(Collector):
                 return False
             if type(<object>item) is str:
                 size_bytes += PyUnicode_GET_LENGTH(<object>item) * PyUnicode_KIND(<object>item)
-            elif not (type(<object>item) is int or type(<object>item) is float or <object>item is None):
+            elif type(<object>item) is float:
+                if isnan(PyFloat_AS_DOUBLE(<object>item)):
+                    return False
+            elif not (type(<object>item) is int or <object>item is None):
                 return False
         self.size_bytes += size_bytes + 2 * OBJECT_BYTES * len(items)
         return True

@@ -33,11 +33,14 @@ def tables_of(batches: Iterator[PairBatch | ArrowRows], layout: Parquet) -> Iter
 
 
 def agreed_schema(schemas: Iterable[bytes], optional: str | None) -> bytes:
-    """Return a schema that holds the values of all these. It lacks the `optional` column if that is null."""
+    """Return a schema that holds the values of all these.
+
+    It lacks the `optional` column if that is null, unless the rows would then have none.
+    """
     with refusing_misfits():
         common = common_schema(map(read_schema, dict.fromkeys(schemas)))
     fields = [field for field in common if not (field.name == optional and pyarrow.types.is_null(field.type))]
-    return bytes(stored_schema(pyarrow.schema(fields)).serialize())
+    return bytes(stored_schema(pyarrow.schema(fields or common)).serialize())
 
 
 def table_in(frame: bytes, schema: bytes) -> Any:

@@ -12,7 +12,6 @@ from typing import cast
 from msgspec.structs import replace
 
 from framework.plan import Read, Task
-from mapreduce.config import TableMapper
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.lowering import shuffles, writes
 from mapreduce.planning.lowering.counts import Added, TaskCount
@@ -152,8 +151,8 @@ class Lowering(Stages):
         from mapreduce.planning.tables import table_feed
 
         agreed = self._agreed[node.source]
-        mapper = cast(TableMapper, cast(Map, node).mapper)
-        feed = table_feed(mapper, stored.name, agreed, node.step.budget_bytes)
+        columns = cast(Tabulate, self.graph[node.source]).columns
+        feed = table_feed(columns, stored.name, agreed, node.step.budget_bytes)
         return Fed(feed, count, tasks, (aligned, Read(agreed)))
 
     def _tabulate(self, number: NodeId, node: Tabulate) -> None:

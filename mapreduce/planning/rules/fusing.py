@@ -3,6 +3,7 @@
 Fusing must not show, so it is refused wherever it might. Each refusal has a reason, which `explain` gives.
 """
 
+from collections.abc import Iterator
 from typing import cast
 
 from msgspec import Struct
@@ -18,13 +19,14 @@ from mapreduce.planning.nodes import (
     NodeId,
     Pipe,
     Reduce,
+    Scan,
     Shuffle,
     StepSettings,
     Tabulate,
     Union,
     Write,
 )
-from mapreduce.planning.rules.interference import Codes, why_they_may_interfere
+from mapreduce.planning.rules.interference import Codes, RecordClasses, why_they_may_interfere
 from mapreduce.tasks.calling.process_setup import has_process_setup
 
 MOST_STEPS = 16  # in one task, where each is a few frames deeper in the stack
@@ -43,10 +45,11 @@ def fuse_steps(graph: Graph) -> Graph:
     sides = {side for node in graph.nodes for side in node.step.sides.values()}
     changed: dict[NodeId, Node] = {}
     chains: dict[NodeId, _Chain] = {}
+    codes = _codes_of(graph)
     for number, node in enumerate(graph.nodes):
         match node:
             case Map():
-                own = _Chain(1, (_codes_in_map_task(graph, number),), frozenset(node.sources))
+                own = _Chain(1, (codes[number],), frozenset(node.sources))
                 chains[number] = own
                 if isinstance(pipe := changed.get(node.source), Pipe):
                     earlier = chains[pipe.source]
@@ -57,8 +60,7 @@ def fuse_steps(graph: Graph) -> Graph:
             case Union():
                 chains[number] = _united([chains[source] for source in node.sources])
             case Reduce():
-                shuffle = cast(Shuffle, graph[node.source])
-                chains[number] = _Chain(1, (Codes(node.reducer, shuffle.sort_key, node.sort_values),))
+                chains[number] = _Chain(1, (codes[number],))
             case Materialize():
                 reason = _refusal_after(graph, number, is_side=number in sides)
                 changed[number] = replace(node, reason=reason) if reason else Pipe(node.step, node.sources)
@@ -110,16 +112,38 @@ def _refusal_between(first: StepSettings, earlier: _Chain, second: StepSettings,
     return why_they_may_interfere(earlier.codes, next_codes, adds_sides=bool(second.sides))
 
 
-def _codes_in_map_task(graph: Graph, number: NodeId) -> Codes:
-    """Return a mapper, with whatever else of the user's runs in its tasks for the shuffle after it."""
-    mapper = cast(Map, graph[number]).mapper
+def _codes_of(graph: Graph) -> dict[NodeId, Codes]:
+    """Return all of the user's that runs in the tasks of each map, reduce and loop."""
+    records = RecordClasses()
+    codes: dict[NodeId, Codes] = {}
+    for number, node in enumerate(graph.nodes):
+        match node:
+            case Scan():
+                records.roots += node.input.classes
+            case Map():
+                codes[number] = Codes(_in_map_task(graph, number), records)
+            case Reduce():
+                shuffle = cast(Shuffle, graph[node.source])
+                codes[number] = Codes([node.reducer, shuffle.sort_key, node.sort_values], records)
+            case Iterate():
+                records.roots.append(node.loop.code)
+    return codes
+
+
+def _in_map_task(graph: Graph, number: NodeId) -> Iterator[object]:
+    """Yield a mapper, with any reader before it and whatever takes its pairs in the same task."""
+    node = cast(Map, graph[number])
+    yield node.mapper
+    if isinstance(source := graph[node.source], Scan):
+        yield source.input.feed.reader
     (reader,) = graph.readers(number)
     if isinstance(graph[reader], Union):
         (reader,) = graph.readers(reader)
-    shuffle = graph[reader]
-    if isinstance(shuffle, Shuffle):
-        return Codes(mapper, shuffle.combiner, shuffle.name_of, shuffle.folded)
-    return Codes(mapper)
+    match taker := graph[reader]:
+        case Shuffle():
+            yield from (taker.combiner, taker.name_of, taker.folded)
+        case Write():
+            yield taker.writer
 
 
 def _followed(earlier: _Chain, later: _Chain) -> _Chain:

@@ -1,10 +1,10 @@
 """Whether two steps could notice that they run in one task, and not one after the other."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from mapreduce.config import METHODS, Code
+from mapreduce.config import METHODS, Code, InputFormat, Mapper, OutputFormat, overrides
 from mapreduce.reducers import Aggregate, built_in
 from mapreduce.shipping.generators import is_generator
 from mapreduce.shipping.ownership import is_ours, is_users
@@ -12,6 +12,7 @@ from mapreduce.shipping.ownership import is_ours, is_users
 if TYPE_CHECKING:
     from mapreduce.analysis.footprints import Footprint
 
+_NO_RECORDS = (Code, InputFormat, OutputFormat)
 _HARMLESS = ("context.count", "context.path", "context.paths")  # Each step has a context of its own.
 _RANDOM_WORDS = frozenset({"random", "manual_seed"})
 # These change how a library computes, for all code in the process.
@@ -20,17 +21,38 @@ _SETTING_WORDS = frozenset(
 )
 
 
-class Codes:
-    """The user's objects and functions that one step runs in a task. They are examined only when asked."""
+class RecordClasses:
+    """The user's classes whose objects a job's records may be. They are looked for only when asked."""
 
-    def __init__(self, *objects: object) -> None:
-        self.objects = [code for each in objects for code in _users_code_in(each)]
+    def __init__(self) -> None:
+        self.roots: list[object] = []  # all of the job's code, and the classes of its Items
 
     @cached_property
     def footprint(self) -> "Footprint":
         from mapreduce.analysis.footprints import footprint_of  # A job of one step never asks.
 
-        return footprint_of(self.objects, is_users=is_users, is_ours=is_ours)
+        return footprint_of(self.roots, is_users=is_users, is_ours=is_ours)
+
+    @cached_property
+    def classes(self) -> list[type]:
+        definitions = self.footprint.definitions.values()
+        return [each for each in definitions if isinstance(each, type) and not issubclass(each, _NO_RECORDS)]
+
+
+class Codes:
+    """The user's objects and functions that one step runs in a task. They are examined only when asked."""
+
+    def __init__(self, objects: Iterable[object], records: RecordClasses) -> None:
+        self.objects = [code for each in objects for code in _users_code_in(each)]
+        self.records = records
+        records.roots += self.objects
+
+    @cached_property
+    def footprint(self) -> "Footprint":
+        from mapreduce.analysis.footprints import footprint_of
+
+        classes = self.records.classes
+        return footprint_of(self.objects, is_users=is_users, is_ours=is_ours, record_classes=classes)
 
     @cached_property
     def may_draw(self) -> bool:
@@ -64,6 +86,8 @@ def _users_code_in(given: object) -> list[object]:
     """Return what of the user's an option runs. Of a built-in reducer, that is only the function in `by=`."""
     if built_in(given) and isinstance(given, Aggregate):
         return [code for part in given.parts.values() for code in _users_code_in(part)]
+    if isinstance(given, InputFormat | OutputFormat):
+        return [] if is_ours(type(given).__module__) else [given]
     if built_in(given):
         return _users_code_in(getattr(given, "by", None))
     return [given] if isinstance(given, Code) or callable(given) else []
@@ -71,8 +95,10 @@ def _users_code_in(given: object) -> list[object]:
 
 def why_they_may_interfere(earlier: Sequence[Codes], later: Codes, *, adds_sides: bool) -> str | None:
     """Return None if it is certain that they cannot. The reason calls the earlier steps "it"."""
-    if not all(codes.footprint.is_whole for codes in (*earlier, later)):
-        return "its code, or the next step's, holds too many objects to look through"
+    if any(isinstance(each, Mapper) and overrides(each, "parse") for each in later.objects):
+        return "the next step has a parse of its own, which could stop it early"
+    if not later.records.footprint.is_whole:
+        return "the job's code holds too many objects to look through"
     if later.may_read_counters:
         return "the next step may read context.counters, which are complete only when it has ended"
     if adds_sides and any(codes.may_read_counters for codes in earlier):

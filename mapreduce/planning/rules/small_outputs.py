@@ -42,8 +42,8 @@ def _is_built_in(writer: Writer) -> bool:
 def _copying(write: Write, graph: Graph) -> Literal["in order", "by group"] | None:
     """Say how a reducer's parts can be joined, so that they are what one task would have written."""
     reduce = graph.maker(write.source)
-    if not isinstance(reduce, Reduce):
-        return None
+    if not isinstance(reduce, Reduce):  # It is a graph job, whose parts are in the order of their own keys.
+        return "by group"
     shuffle = cast(Shuffle, graph[reduce.source])
     if shuffle.name_of or reduce.sees_partitions:
         return None

@@ -68,6 +68,12 @@ def test_a_table_has_the_key_unless_every_key_is_none():
 def test_a_reader_names_the_columns_and_gives_their_types():
     layout = Parquet(key="word", value="n", types={"n": "int8"})
     assert schema_of(MapReduce(Items(PAIRS), as_pair), reader=layout) == ["word: string", "n: int8"]
+    assert schema_of(Items([{"a": 1, "b": 2}]), reader=Parquet(columns=["a"])) == ["a: int64"]
+
+
+def test_rows_with_no_fields_are_still_rows():
+    counted = Tables(lambda table: pa.table({"rows": [len(table)]}))
+    assert list(run(MapReduce(Items([(None, {})] * 3), as_pair), counted, Sum())) == [(None, 3)]
 
 
 @pytest.mark.parametrize("slots", [1, 3])

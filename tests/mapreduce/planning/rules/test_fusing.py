@@ -233,6 +233,69 @@ def test_a_step_reads_the_whole_of_a_file_that_the_step_before_was_still_writing
     assert list(mapreduce(job, "inline")) == [(1, "a"), (2, "b")]
 
 
+def test_state_is_found_in_the_records_classes_in_a_metaclass_and_in_a_reader():
+    program = """
+        from mapreduce import Items, MapReduce, mapreduce
+        from mapreduce.formats import Reader
+
+        class Doc:
+            seen = set()
+
+            def is_new(self):
+                return self.id not in Doc.seen and not Doc.seen.add(self.id)
+
+        def made(key, _):
+            doc = Doc()
+            doc.id = key
+            return [(key, doc)] * doc.is_new()
+
+        class Singleton(type):
+            made = {}
+
+            def __call__(cls):
+                return cls.made.setdefault(cls, set())
+
+        class Seen(metaclass=Singleton): ...
+
+        def distinct(key, value):
+            if key not in Seen():
+                Seen().add(key)
+                yield key, value
+
+        READ = []
+
+        class Noting(Reader):
+            def read(self, stream, path):
+                READ.append(path)
+                yield 1, 1
+
+        for job in (
+            MapReduce(MapReduce(Items("ab"), made), lambda key, doc: [(key, 0)] * doc.is_new()),
+            MapReduce(MapReduce(Items([0, 0]), distinct), distinct),
+            MapReduce(MapReduce("program.py", reader=Noting()), lambda key, _: [(key, len(READ))]),
+        ):
+            print(list(mapreduce(job, slots=1)))
+    """
+    printed = python(write("program.py", program)).stdout.splitlines()
+    assert printed == ["[(1, 0), (2, 0)]", "[(1, 0), (2, 0)]", "[(1, 0)]"]
+
+
+def test_a_parse_that_stops_early_does_not_stop_the_step_before():
+    class First(Mapper):
+        def parse(self, lines):
+            yield 1, next(lines)
+
+    first = MapReduce(Items([1] * 99), Rows("filters", None), split_size="1MB")
+    assert mapreduce(MapReduce(first, First()), "inline").counters == {"filters": 99}
+
+
+@pytest.mark.parametrize("nan", [float("nan"), decimal.Decimal("nan")], ids=["float", "decimal"])
+def test_nans_are_as_distinct_as_after_a_block(nan):
+    first = MapReduce(Items([0]), lambda *_: [(1, {"a": nan, "b": nan}), (2, {"a": (nan,), "b": (nan,)})])
+    job = MapReduce(first, lambda key, row: [(key, len(set(row.values())))])
+    assert list(mapreduce(job, "inline")) == list(mapreduce(job, "inline", fuse=False))
+
+
 class Loaded(Mapper):
     def setup_process(self):
         self.model = 1

@@ -7,6 +7,7 @@ import pytest
 
 from mapreduce import Items, Mapper, MapReduce, Reducer, Sorted, explain, mapreduce, submit
 from mapreduce.formats import Csv, JsonLines, Text, Writer
+from mapreduce.graph import Components, GraphJob
 from mapreduce.reducers import Sum
 from tests.support.jobs import add, collect, run, words
 from tests.support.programs import parts, write
@@ -114,6 +115,13 @@ def test_a_later_steps_small_output_is_one_part(large):
     counts = MapReduce("in", first_words, Sum())
     result = mapreduce(MapReduce(counts, lambda word, n: [(n, word)], lambda _, found: len(found), "out"))
     assert (len(result.files), parts("out")) == (1, {"part-00000": b"7\t600\n8\t100\n"})
+
+
+def test_a_graphs_small_output_is_one_part():
+    write("edges", "".join(f"{number % 50} {number % 7}{' ' * 1000}\n" for number in range(LINES)))
+    mapreduce(GraphJob("edges", Components(), "one", partitions=1), "inline")
+    mapreduce(GraphJob("edges", Components(), "out"), "inline")
+    assert parts("out") == parts("one")
 
 
 def test_a_large_output_keeps_its_parts_and_so_do_given_partitions(large):
