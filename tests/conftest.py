@@ -21,7 +21,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "s3" in item.fixturenames:
+        if {"s3", "sshd"} & set(item.fixturenames):
             item.add_marker("peers")
 
 

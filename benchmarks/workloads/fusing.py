@@ -36,9 +36,10 @@ def three_maps(bench: Bench) -> list[Contender]:
         return Contender(name, run, read=_digest)
 
     return [
-        contender("one", {"ONE_STEP": "1"}),
+        contender("one", {"ONE_STEP": "calling_each"}),
         contender("fused", {}),
         contender("unfused", {"MAPREDUCE_FUSE": "0"}),
+        contender("written-out", {"ONE_STEP": "written_out"}),
     ]
 
 

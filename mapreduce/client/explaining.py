@@ -74,9 +74,8 @@ class _UnspentInputs(Inputs):
         if not (isinstance(source, Items) and source.is_iterator):
             return super().items(config, source, mapper)
         tasks = (Task(),) * (TASKS_PER_SLOT * self._builder.engine.slots())
-        return Input(
-            "an iterator of items, which is taken to be small", FileFeed(ItemReader(), "", ""), tasks, 0
-        )
+        feed = FileFeed(ItemReader(), config.encoding, config.errors)
+        return Input("an iterator of items, which is taken to be small", feed, tasks, size_bytes=0)
 
 
 def _lines_of(stage: Lowered, graph: Graph) -> Iterator[str]:

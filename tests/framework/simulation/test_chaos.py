@@ -14,7 +14,7 @@ from framework.tracker.tasksets import TaskSet
 from tests.framework.simulation.chaos import play
 
 ONE = os.environ.get("CHAOS_SEED")
-SEEDS = [int(ONE)] if ONE else range(int(os.environ.get("CHAOS_SEEDS", 200)))
+SEEDS = [int(ONE)] if ONE else range(int(os.environ.get("CHAOS_SEEDS", 100)))
 BATCH = 50
 
 

@@ -21,7 +21,9 @@ from tests.support.programs import parts, rows, write
 WORDS = random.Random(0).choices([f"wörd{number}" for number in range(200)], k=3000)
 
 
-@pytest.fixture(params=["local", "cluster", "ssh", pytest.param("dask", marks=pytest.mark.peers)])
+@pytest.fixture(
+    params=["local", "cluster", *(pytest.param(name, marks=pytest.mark.peers) for name in ("ssh", "dask"))]
+)
 def other(request):
     """A value for `cluster=`."""
     match request.param:

@@ -52,7 +52,7 @@ def test_any_mapper_follows_a_step_or_a_result(mapper, source):
     if source == "shared":
         earlier.output_folder = "also"
     step = mapreduce(earlier, "inline") if source == "result" else earlier
-    assert dict(run(step, mapper, Sum(), cluster="local")) == {"jam": 6, "tea": 12}
+    assert dict(run(step, mapper, Sum())) == {"jam": 6, "tea": 12}
 
 
 def test_the_tables_of_items_have_their_fields_or_one_column():

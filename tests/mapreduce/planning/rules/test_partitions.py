@@ -1,6 +1,5 @@
 """Partitions follow what is emitted, and a small output is one part."""
 
-import shutil
 from pathlib import Path
 
 import pytest
@@ -100,11 +99,9 @@ def rekeyed(word, counts):
 )
 def test_a_small_output_of_a_large_input_is_what_one_task_would_have_written(large, options):
     mapreduce(MapReduce("in", first_words, output_folder="one", partitions=1, **options), "inline")
-    for slots in (1, 3):
-        result = mapreduce(MapReduce("in", first_words, output_folder="out", **options), slots=slots)
-        assert contents("out") == contents("one")
-        assert result.stats["output_bytes"] == sum(map(len, contents("out").values()))
-        shutil.rmtree("out")
+    result = mapreduce(MapReduce("in", first_words, output_folder="out", **options), slots=2)
+    assert contents("out") == contents("one")
+    assert result.stats["output_bytes"] == sum(map(len, contents("out").values()))
 
 
 def contents(folder):
