@@ -115,7 +115,8 @@ def _tasks(count: TaskCount) -> str:
 def _work(node: nodes.Node) -> str:
     match node:
         case nodes.Map():
-            return f"map with {_code(node.mapper)}"
+            lending = ", with no copy of a value that it passes on" if node.lends_values else ""
+            return f"map with {_code(node.mapper)}{lending}"
         case nodes.Reduce():
             return "sort" if node.only_sorts else f"reduce with {_code(node.reducer)}"
         case _:

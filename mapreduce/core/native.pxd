@@ -95,6 +95,7 @@ cdef class Collector:
     cdef Py_ssize_t step  # what `room` was after the last pause
     cdef Py_ssize_t most_pairs  # the largest step
     cdef Py_ssize_t origin  # the index of the input record that the pairs come from
+    cdef object lent  # the value of that record, if the collector may take it once without a copy
     cdef Encoder encoder
     cdef Decoder decoder
 

@@ -151,6 +151,7 @@ class Loop:
         function: Callable[[Any, Any], Any] | None = ...,
         *,
         is_reducer: bool = ...,
+        lends_values: bool = ...,
         watch: Callable[[int], int] | None = ...,
     ) -> None: ...
     @property

@@ -82,6 +82,7 @@ class Map(Node, frozen=True):
     may_split: bool  # Several tasks may share what one earlier task has made.
     by_file: bool = False  # The pairs of each input file stay apart.
     notes_origins: bool = False  # It reports the columns that its pairs are made from.
+    lends_values: bool = False  # A value that it emits as it got it needs no copy.
 
 
 class Union(Node, frozen=True):

@@ -103,11 +103,13 @@ cdef class PairList(Collector):
     cdef vector[Py_ssize_t] taken_origins  # the same for the pairs that were taken last
     cdef Buffer scratch
     cdef bint as_stored
+    cdef Py_ssize_t last_borrowed  # the index of the last pair whose value was not copied, or -1
     cdef object unloadable  # the error of a value that was encoded, and could not be decoded
     cdef object frozen_types  # Their objects need no copy.
 
     def __cinit__(self):
         self.held, self.frozen_types = [], layouts.FROZEN
+        self.last_borrowed = -1
 
     def __init__(self, size_t most_bytes, Py_ssize_t most_pairs, *, bint as_stored=False):
         super().__init__(most_bytes, most_pairs)
@@ -119,7 +121,12 @@ cdef class PairList(Collector):
         release(&self.scratch)
 
     cdef int add(self, key, value) except -1:
-        self.held.append((self.snapshot(key), self.snapshot(value)))
+        key = self.snapshot(key)
+        if self.as_stored and value is self.lent and value is not None:
+            self.lent, self.last_borrowed = None, len(self.held)
+        else:
+            value = self.snapshot(value)
+        self.held.append((key, value))
         self.origins.push_back(self.origin)
         return 0
 
@@ -253,6 +260,10 @@ cdef class PairList(Collector):
 
     def take(self):
         """Return the pairs that are held, and start again with none."""
+        if self.last_borrowed >= 0:  # Its mapper may only have paused, and may look at the value again.
+            key, value = self.held[self.last_borrowed]
+            self.held[self.last_borrowed] = key, self.snapshot(value)
+            self.last_borrowed = -1
         if self.unloadable is not None:  # A block would give this error only to its reader.
             raise self.unloadable
         held, self.held, self.size_bytes = self.held, [], 0

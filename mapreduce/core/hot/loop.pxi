@@ -32,10 +32,12 @@ cdef class Loop:
     cdef object pending  # an iterator of pairs that are yet to be added, or None
     cdef Py_ssize_t unwatched  # the records left before `watch` is called, and negative with no `watch`
     cdef bint is_reducer  # Unless the function yields, what it returns is the value for the same key.
+    cdef bint lends_values  # The function changes no value, and nothing else holds any.
 
-    def __cinit__(self, Collector out not None, function=None, *, bint is_reducer=False, watch=None):
+    def __cinit__(self, Collector out not None, function=None, *, bint is_reducer=False, bint lends_values=False,
+                  watch=None):
         self.out, self.function = out, function
-        self.is_reducer, self.watch = is_reducer, watch
+        self.is_reducer, self.lends_values, self.watch = is_reducer, lends_values, watch
         self.unwatched = -1 if watch is None else 0
 
     def call_on(self, records):
@@ -70,6 +72,8 @@ cdef class Loop:
             self.is_reading, self.key = False, key
             self.index += 1
             out.origin = self.index
+            if self.lends_values:
+                out.lent = value
             self.take(key, self.function(key, value))
             # A key's values may fill the budget, so they must not last while the next key's are read.
             record = value = None

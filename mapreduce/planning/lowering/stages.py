@@ -150,6 +150,7 @@ class Stages(ABC):
             phase="map_table" if isinstance(node.mapper, TableMapper) else "map",
             notes_origins=node.notes_origins,
             is_fused=is_fused,
+            lends_values=node.lends_values,
         )
         return MapperSpec(node.mapper, f"map {number}", settings, self.limit_for(number))
 

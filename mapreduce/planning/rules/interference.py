@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mapreduce.analysis.footprints import Footprint
 
 _NO_RECORDS = (Code, InputFormat, OutputFormat)
-_HARMLESS = ("context.count", "context.path", "context.paths")  # Each step has a context of its own.
+HARMLESS = ("context.count", "context.path", "context.paths")  # Each step has a context of its own.
 _RANDOM_WORDS = frozenset({"random", "manual_seed"})
 # These change how a library computes, for all code in the process.
 _SETTING_WORDS = frozenset(
@@ -72,7 +72,7 @@ class Codes:
     def may_keep_state(self) -> bool:
         from mapreduce.analysis.effects import effects_of  # Only steps that share something pay for it.
 
-        return any(effects_of(callee, _HARMLESS).keeps_state for callee in self._callees())
+        return any(effects_of(callee, HARMLESS).keeps_state for callee in self._callees())
 
     def _callees(self) -> Iterator[object]:
         for each in self.objects:

@@ -27,6 +27,7 @@ class MapSettings:
     phase: str = "map"  # as errors call it
     notes_origins: bool = False  # A table writer will get its pairs as they are.
     is_fused: bool = False  # It runs in the task of an earlier step.
+    lends_values: bool = False  # A value that it emits as it got it needs no copy.
 
     def origins(self, task: TaskContext) -> Origins | None:
         """Return where to note the columns that its pairs are made from, if anything will ask."""

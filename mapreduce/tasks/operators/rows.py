@@ -18,7 +18,8 @@ class RowOperator(MapOperator):
         function = self._mapper.map
         if self._bad.may_skip:
             function = partial(self._all_or_nothing.result_of, self._all_or_nothing.listed, function)
-        loop = Loop(out, function, watch=Pace(self._task.reach, self._fraction_of))
+        pace = Pace(self._task.reach, self._fraction_of)
+        loop = Loop(out, function, lends_values=self._settings.lends_values, watch=pace)
         for stretch in self._stretches():
             self._setup()
             for batch in stretch.batches:

@@ -296,6 +296,22 @@ def test_nans_are_as_distinct_as_after_a_block(nan):
     assert list(mapreduce(job, "inline")) == list(mapreduce(job, "inline", fuse=False))
 
 
+def test_a_value_that_is_passed_on_without_a_copy_is_never_seen_to_change():
+    def twice(key, row):
+        yield key, row
+        yield key, row
+        yield key, {"n": row["n"]}
+
+    def bumped(key, row):
+        row["n"] += 1
+        yield key, row["n"]
+
+    first = MapReduce(Items(range(3000)), lambda key, _: [(key, {"n": 0})], split_size="1MB")
+    job = MapReduce(MapReduce(first, twice), bumped)
+    assert "map with twice" in next(line for line in explain(job, slots=1).splitlines() if "no copy" in line)
+    assert [number for _, number in mapreduce(job, "inline")] == [1] * 9000
+
+
 class Loaded(Mapper):
     def setup_process(self):
         self.model = 1
