@@ -34,8 +34,10 @@ cdef class Loop:
     cdef bint is_reducer  # Unless the function yields, what it returns is the value for the same key.
     cdef bint lends_values  # The function changes no value, and nothing else holds any.
 
-    def __cinit__(self, Collector out not None, function=None, *, bint is_reducer=False, bint lends_values=False,
-                  watch=None):
+    def __cinit__(
+        self, Collector out not None, function=None, *, bint is_reducer=False, bint lends_values=False,
+        watch=None,
+    ):
         self.out, self.function = out, function
         self.is_reducer, self.lends_values, self.watch = is_reducer, lends_values, watch
         self.unwatched = -1 if watch is None else 0
