@@ -12,7 +12,7 @@ from framework.errors import ClusterError
 from framework.release import RELEASE
 from mapreduce.errors import JobFailed
 
-# They are imported in this order until one has the wanted command. The last is slow to import.
+# These modules are imported in this order until one has the wanted command. The last is slow to import.
 _MODULES = ("nodes", "cluster", "pipelines", "sort", "streaming", "mrjob", "plot", "clean", "store")
 
 
@@ -20,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run `mapreduce` with these arguments, by default the process's own, and exit."""
     group = click.Group(help="MapReduce on every core, or on a cluster.")
     click.version_option(RELEASE)(group)
-    # FileMap's `fm` has this flag, so it is accepted and ignored.
+    # Our `fm` is modelled on that of the tool FileMap, which has this flag. It is accepted and ignored.
     click.option("-v", "--verbose", count=True, hidden=True, expose_value=False)(group)
     words = sys.argv[1:] if arguments is None else arguments
     wanted = next((word for word in words if not word.startswith(("-v", "--verbose"))), None)

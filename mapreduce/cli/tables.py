@@ -1,4 +1,4 @@
-"""Columns that both people and `awk` can read."""
+"""Prints a command's table, in columns that both people and `awk` can read."""
 
 from collections.abc import Iterable, Sequence
 

@@ -29,7 +29,9 @@ from mapreduce.storage.store.access import CLIENT_SERVICE
 from mapreduce.tasks.calling.errors import is_library, is_our_file
 from mapreduce.tasks.debugging.handover import SERVICE, Chunk, Inputs, has_frames_to_debug
 
-HERE = "debugger"  # No worker has this address, so the task asks for all of its blocks.
+# The task runs again under this id, worker name and address. No worker has that address, so the task takes
+# none of its blocks for local, and asks `_Host.pull` for them all.
+HERE = "debugger"
 MOST_VARIABLES = 40
 
 
@@ -45,7 +47,7 @@ class Debugger:
     def open(self, view: JobView, say: Callable[[str], None]) -> None:
         """Run the task that failed the job again, and open the debugger on its exception.
 
-        Call it before the job is finalised, while the task can still read its Items and stage its parts.
+        Call it before the job is finalised, while the task can still read an `Items` input and stage parts.
         """
         if not (view.evidence and view.evidence.attempt in self._inputs):
             say("There is nothing to debug: no task has handed over an exception from your code.")
@@ -107,6 +109,7 @@ class _Host:
         return [block for source in sources for block in self._blocks[source.attempt, numbers]]
 
     def call(self, service: str, payload: bytes) -> bytes:
+        # There is no worker here to answer for the store, so the client's own link to the store does.
         return self._serve(CLIENT_SERVICE if service == store_messages.SERVICE else service, payload)
 
     def progress(self, done_bytes: int, load: Load) -> None:

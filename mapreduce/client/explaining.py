@@ -68,7 +68,7 @@ class _NoEngine(Target):
 
 
 class _UnspentInputs(Inputs):
-    """Leaves an iterator of items as it is, for the job itself."""
+    """Plans inputs without consuming an iterator of items, which the real run will still need."""
 
     def items(self, config: MapReduce, source: Items | Finished, mapper: Mapper) -> Input:
         if not (isinstance(source, Items) and source.is_iterator):
@@ -98,6 +98,7 @@ def _lines_of(stage: Lowered, graph: Graph) -> Iterator[str]:
 
 def _tasks(count: TaskCount) -> str:
     """Say how many tasks a stage has, and when it has none."""
+    # Each entry of `counts` is the least number of emitted bytes at which it applies, and a number of tasks.
     numbers = [tasks for _, tasks in count.counts if tasks]
     if len(set(numbers)) > 1:
         text = f"{min(numbers)} to {count_of(max(numbers), 'task')}"
@@ -113,6 +114,7 @@ def _tasks(count: TaskCount) -> str:
 
 
 def _work(node: nodes.Node) -> str:
+    """Say what a node that maps, reduces or runs supersteps does, and with which of the user's code."""
     match node:
         case nodes.Map():
             lending = ", with no copy of a value that it passes on" if node.lends_values else ""
@@ -143,6 +145,7 @@ def _ending(graph: Graph, end: NodeId, kind: str) -> str:
 
 
 def _shuffle(node: nodes.Shuffle, kind: str) -> str:
+    """Say how a stage of this kind hands its pairs to a shuffle, and why if the partitions are fixed."""
     partitions = cast(nodes.Partitions, node.partitions)
     if isinstance(node.partitioner, Sorted) and partitions.most > 1 and kind != "partition":
         return "store the pairs, to sample them for Sorted()"

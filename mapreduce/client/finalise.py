@@ -1,4 +1,4 @@
-"""From the last view of a job to what its program gets: a Result, or a JobFailed."""
+"""Turns the last view of a job into what its program gets: a Result, or a JobFailed."""
 
 import os
 from collections import Counter
@@ -29,7 +29,7 @@ def finalise(
     manifests = [Manifest.decode(content) for content in view.outcome.split(b"\0")]
     forgotten = not view.descriptor  # It has left the history, so only its folders can say what it wrote.
     if outputs and (view.state != "succeeded" or forgotten or len(manifests) < len(outputs)):
-        # The commit may have been quicker than the cancel.
+        # A commit may have been quicker than a cancel, so `abandon` gives the manifest of a complete output.
         outcomes = [output.abandon(engine.store_token() if engine else None) for output in outputs]
         manifests = [outcome.manifest for outcome in outcomes]
         accounts = [
@@ -66,7 +66,7 @@ def _failure(view: JobView, aftermath: str, *, is_submitter: bool) -> JobFailed:
 def _add_evidence(failed: JobFailed, evidence: Evidence, *, is_submitter: bool) -> None:
     """Give the error the place of the failure and, for the submitter, its key, record and exception.
 
-    Any other program would import the job's modules by loading those objects.
+    Other programs do not get those three, since unpickling them would import the job's modules.
     """
     from mapreduce.tasks.debugging.evidence import objects_in
 

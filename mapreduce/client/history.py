@@ -17,11 +17,16 @@ from framework.views import JobView, Update
 from mapreduce.planning.old_descriptors import upgrade
 
 _SUFFIX = ".v3"
-_OLD_SUFFIXES = (".v2", ".v1")  # Neither has a checksum, and the second has a pickled descriptor.
+# Files of these earlier formats have no checksum, and a `.v1` file has a pickled job descriptor.
+_OLD_SUFFIXES = (".v2", ".v1")
 
 
 def recording(run: Callable[[Callable[[Update], None]], JobView], show: Callable[[Update], None]) -> JobView:
-    """Run a job to its end, and remember it with the last of what it printed."""
+    """Run a job to its end, and add it to the history with the last of what it printed.
+
+    `run` follows the job, calls its argument with each update, and returns the last view. Each update is
+    passed on to `show`.
+    """
     tail = Tail()
 
     def note_and_show(update: Update) -> None:

@@ -54,7 +54,7 @@ class CtrlC:
         finally:
             if signal.getsignal(signal.SIGINT) == self._handle:
                 signal.signal(signal.SIGINT, self._programs_handler)
-        self._cancel_if_pressed()  # It may have come in between.
+        self._cancel_if_pressed()  # A press may have come just before the handler was put back.
         if type(self._raised or error) is KeyboardInterrupt:
             raise Interrupted from None
         self.check()

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from mapreduce.planning.builder import PlanBuilder, Plannable
 
 CANCEL_WAIT_S = 5.0
-QUIET_WAIT_S = 1.0  # at exit, before the program says what it waits for
+QUIET_WAIT_S = 1.0  # At exit, the program waits this long for a job before it says that it is waiting.
 LOOK_FOR_CTRL_C_S = 0.05
 _jobs: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
 
@@ -168,7 +168,10 @@ class Job(Generic[Outcome]):
         builder: PlanBuilder | None = None,
         debugger: Debugger | None = None,
     ) -> None:
-        """Only the program that submitted the job has its `builder`."""
+        """Make the handle of a job.
+
+        `engine` is None for a job from the history. Only the program that submitted the job has a `builder`.
+        """
         self.id = view.id
         self._view, self._engine, self._display, self._builder = view, engine, display, builder
         self._debugger, self._debugging = debugger, threading.Lock()
@@ -218,6 +221,7 @@ class Job(Generic[Outcome]):
             self._ended.wait(min(LOOK_FOR_CTRL_C_S, deadline - time.monotonic()))
 
     def _result(self) -> Outcome:
+        """Return an ended job's result or raise its error, after opening the debugger if that is due."""
         self._run_debugger()
         if isinstance(self._outcome, Exception):
             raise self._outcome
@@ -264,6 +268,7 @@ class Job(Generic[Outcome]):
             self._ended.set()
 
     def _run_inline(self, ctrl_c: CtrlC) -> JobView:
+        """Run the job's tasks in this thread, where Ctrl-C interrupts them at once. Return the last view."""
         from mapreduce.client import history
 
         def show(update: Update) -> None:
@@ -275,14 +280,14 @@ class Job(Generic[Outcome]):
             return history.recording(self._engine.follow, show)
 
     def _show(self, update: Update) -> None:
-        if update.job.state == "running":  # its end is told once the result is ready
+        if update.job.state == "running":  # `status` shows the end only once the outcome is ready.
             self._view = update.job
         self._display.show(update)
 
     def _await_debugger(self, view: JobView) -> None:
         """Hold a failed job's end back for the debugger.
 
-        That must open in the thread that waits for the job, and before the job's files are cleared.
+        The debugger must open in the thread that waits for the job, and before the job's files are cleared.
         """
         self._view = view
         self._display.close(view)
@@ -290,6 +295,7 @@ class Job(Generic[Outcome]):
         atexit.register(self._finalise, view)
 
     def _run_debugger(self) -> None:
+        """Open the debugger if a failed job was held back for it, and then finalise the job."""
         with self._debugging:
             if self._debugger and self._view.state == "failed":
                 try:
@@ -315,6 +321,7 @@ class Job(Generic[Outcome]):
                 builder.discard()
         if isinstance(outcome, list):
             if builder and descriptor.identity:
+                # The job has succeeded, so no later run needs to repeat how its input was divided.
                 divisions.forget(descriptor.identity)
             ends = [outcome[end] for end in descriptor.ends]
             self._outcome = ends if descriptor.is_list else ends[0]
@@ -323,5 +330,6 @@ class Job(Generic[Outcome]):
         else:
             self._outcome = outcome
             self._display.failure(outcome)
+            # If the job succeeded but its submitter cannot load the result, it counts as failed here.
             unreadable = view.state == "succeeded" and builder is not None
             self._view = replace(view, state="failed", error=str(self._outcome)) if unreadable else view

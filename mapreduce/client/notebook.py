@@ -48,7 +48,7 @@ class NotebookDisplay(Display):
         self._refresh()
 
     def close(self, view: JobView) -> None:
-        self._refreshed_at = 0.0
+        self._refreshed_at = 0.0  # The last state is drawn however recent the last refresh was.
         super().close(view)
 
     def _progress(self, view: JobView) -> None:

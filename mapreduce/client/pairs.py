@@ -14,7 +14,8 @@ from framework.blocks import FIXED_SALT, BadFrame, read_frames
 from framework.home.scratch import Scratch, explain_damage
 from mapreduce.errors import JobFailed
 
-# A scratch folder holds a file open, and a program may keep thousands of small results.
+# A result of up to this size is held in memory. A larger one gets a scratch folder, which holds a file open,
+# and that would not do for a program that keeps thousands of small results.
 HELD_BYTES = 256 << 10
 
 
@@ -22,7 +23,10 @@ class StoredPairs:
     """The pairs in a job's parts, which last as long as this object or any of its iterators."""
 
     def __init__(self, sizes: dict[Path, int], scratch_root: Path) -> None:
-        """`sizes` has each part, in order, with the number of bytes that its task wrote."""
+        """Read the parts into memory if they are small, or else move them to a scratch folder of their own.
+
+        `sizes` has each part, in order, with the number of bytes that its task wrote.
+        """
         self._sizes = sizes
         self._held: dict[Path, bytes] = {}
         if sum(sizes.values()) <= HELD_BYTES:
@@ -79,12 +83,13 @@ def _load(frame: bytes) -> list[tuple[Any, Any]]:
 
 
 class _ResultUnpickler(pickle.Unpickler):
-    """Leaves the program's classes as they are.
+    """Unpickles without changing the classes that the program already has.
 
-    When one comes back by value, cloudpickle replaces its methods with copies that have their own globals.
+    When such a class comes back by value, cloudpickle's `_class_setstate` replaces its methods with copies
+    that have their own globals. So that call is skipped for those classes.
     """
 
-    _own: set[type] | None = None
+    _own: set[type] | None = None  # the classes that cloudpickle knew of before this pickle was loaded
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 BARS_AFTER_S = 0.3  # Importing rich takes a tenth of a second, which a quick job should not pay.
 LINE_EVERY_S = 5.0
-HOLDUP_AFTER_S = 10.0  # A shorter one can wait for the summary.
+HOLDUP_AFTER_S = 10.0  # A shorter holdup is not announced while the job runs, only in its summary.
 
 
 class Display:
@@ -44,9 +44,9 @@ class Display:
         self._bars: Bars | None = None
         self._started_at = self._line_at = time.monotonic()
         self._begun: dict[str, float] = {}  # when each stage was first shown
-        self._done_bytes: dict[str, int] = {}  # at each stage's last line
+        self._done_bytes: dict[str, int] = {}  # how far each stage had come when its last line was printed
         self._told: set[str] = set()  # the warnings, and the finished stages, that have had their line
-        self._waiting = False  # for a first worker
+        self._waiting = False  # whether the last update showed no workers
         self._holdup: Holdup | None = None
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
 
@@ -137,7 +137,8 @@ class Display:
         """Print the summary of a job that has succeeded."""
         if not self._quiet:
             self.say(summarise(results, descriptor, self._holdup))
-        elif descriptor.trial and self._logs:  # A forgotten variable must not pass for a full run.
+        elif descriptor.trial and self._logs:
+            # A trial is announced even when quiet, since MAPREDUCE_LIMIT may have been left set by mistake.
             self.tell(str(descriptor.trial))
 
     def failure(self, error: JobFailed) -> None:

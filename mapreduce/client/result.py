@@ -27,7 +27,7 @@ class Result(Finished):
     notes: tuple[str, ...] = ()  # such as the records that were skipped
     _pairs: Iterable[tuple[Any, Any]] | None = field(default=None, repr=False)
     profile: dict[str, float] = field(default_factory=dict, repr=False)  # seconds by function, if asked for
-    _reruns: tuple[Rerun, ...] = field(default=(), repr=False)  # for the summary
+    _reruns: tuple[Rerun, ...] = field(default=(), repr=False)  # why tasks were not reused, for the summary
 
     def __hash__(self) -> int:
         return hash(self.id)  # It may be a key in a step's `{input: mapper}`.

@@ -23,11 +23,13 @@ MOST_REASONS = 8
 def find_earlier(engine: Engine, identity: str) -> EarlierRun:
     """Return the slots and hosts of the run that a job would resume, so that it can be planned alike.
 
-    They come from the job's last run in a history, or from what a later run that was killed has left here.
+    `identity` is the same for each run of the job. The answer comes from its last run in the history, or from
+    what a later run that was killed has left in this machine's task cache.
     """
     earlier, ended_at = _last_in_history(engine, identity)
     with suppress(OSError):
         root = engine.scratch_root()
+        # This moves the finished tasks of killed runs from their scratch folders into the cache.
         sweep(root)
         for run in task_cache.runs_in(Home().cache(root)):
             about = task_cache.about_of(run) if run.name.startswith(identity) else None

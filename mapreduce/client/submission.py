@@ -1,4 +1,4 @@
-"""From what a program passes to `mapreduce` or `submit`, to a job that an engine has accepted."""
+"""Plans what a program passes to `mapreduce` or `submit`, and hands the plan to an engine."""
 
 from __future__ import annotations
 
@@ -65,6 +65,7 @@ def start(
             display.say(warning)
         outputs, in_memory = builder.descriptor.outputs, builder.descriptor.in_memory
         is_only_for_this_program = bool(in_memory) and len(in_memory) == len(outputs)
+        # The job may go on after this program has ended, so the scratch folder must outlast the program too.
         if engine.outlives_client and not is_only_for_this_program:
             builder.storage.keep_scratch()
         serve = FileServer(builder.files, builder.descriptor.outputs, builder.storage.services)
@@ -82,7 +83,7 @@ def start(
 
 def _check(config: Any, options: RunOptions) -> None:
     """Refuse a job that cannot be run, before anything is started for it."""
-    if hasattr(config, "plan"):
+    if hasattr(config, "plan"):  # It is a `Plannable`: a job of shell commands, which adds its own stages.
         if options.limit:
             raise JobFailed(
                 "limit= and MAPREDUCE_LIMIT are for Python steps, and this job runs commands. "
@@ -91,7 +92,7 @@ def _check(config: Any, options: RunOptions) -> None:
     else:
         ends_of(config)
     if importing := getattr(sys.modules.get("mapreduce.shipping.modules.importer"), "IMPORTING", None):
-        raise JobFailed(  # or each job's tasks would start another, without end
+        raise JobFailed(  # Otherwise each job's tasks would start another job, without end.
             f"The module {importing[-1]} starts a job when it is imported, and tasks import it for its code. "
             'Move that call into a function, or under `if __name__ == "__main__":`.'
         )
@@ -117,7 +118,7 @@ def ends_of(config: Any) -> list[Step]:
 
 
 def add_step(step: Any, translation: Translation) -> NodeId:
-    """Add the nodes of either kind of step. Only a job that has a graph imports the code for it."""
+    """Add the nodes of a `MapReduce` or a `GraphJob`. Only a job that has a graph imports the code for it."""
     if isinstance(step, MapReduce):
         from mapreduce.steps.planning import add_map_reduce
 

@@ -1,4 +1,4 @@
-"""What is said of a job that has succeeded."""
+"""Writes the summary that is printed when a job has succeeded."""
 
 from collections import Counter
 

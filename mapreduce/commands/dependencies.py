@@ -17,7 +17,7 @@ from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.side import SideFiles
 
 _IN_A_FOLDER = re.compile(r"(?P<folder>[\w.][\w./-]*)/[\w.-]*[*?[][^\s'\"$`]*")  # such as lists/*.txt
-_BARE_WORD_BYTES = 16 << 20
+_BARE_WORD_BYTES = 16 << 20  # A larger file that code names is sent only if its name is in quotes.
 # These may come before a file's name in one word, as in `-f/x`, `--file=x`, `-d@x` or `--files=a,b`.
 _SHORT_OPTIONS = re.compile(r"-[A-Za-z0-9]+")
 _JOINT, _JOINT_IN_OPTION = re.compile("[=@]"), re.compile("[=@,]")
@@ -64,6 +64,7 @@ def check_syntax(command: str) -> None:
     """Refuse a command that is empty, or that bash cannot parse."""
     if not split_at(tokens(command), CONTROLS):
         raise JobFailed("The command is empty.")
+    # `fm map` replaces `%(input)` with a file's name. Left as it is, bash could not parse it.
     text = command.replace("%(input)", "input")
     try:
         checked = subprocess.run(["bash", "-n", "-c", text], capture_output=True, stdin=subprocess.DEVNULL)
@@ -86,7 +87,8 @@ def places_of(sent: SideFiles) -> dict[str, str]:
 def _named_in_code(command: str, scripts: Sequence[str]) -> list[str]:
     """Return the files that a command's inner code, or a script, names by a relative path.
 
-    Code often goes on without a file that it cannot open, as awk's `getline` does.
+    These must be sent too, since code often goes on in silence without a file that it cannot open, as awk's
+    `getline` does.
     """
     settled = {os.path.normpath(name) for name in scripts}
     added: list[str] = []
@@ -100,7 +102,7 @@ def _named_in_code(command: str, scripts: Sequence[str]) -> list[str]:
             name = os.path.normpath(match["word"])
             if name in settled or name.startswith(("/", "~")) or not _is_to_be_sent(name):
                 continue
-            # A bare word may be prose, and a large file of that name the job's own input.
+            # A word without quotes may be mere prose, and a large file of that name may be the job's input.
             is_quoted = text.endswith(("'", '"'), 0, match.start())
             if is_quoted or os.path.getsize(name) <= _BARE_WORD_BYTES:
                 settled.add(name)

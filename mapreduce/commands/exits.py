@@ -35,10 +35,10 @@ class Judge:
     """Decides whether a run has failed, and words the error."""
 
     command: str  # as the user wrote it
-    place: str  # tells the run from all others, as "map, at logs/march.txt" does
-    worker: str | None = None  # It is named in an error, if it is given.
+    place: str  # where in the job the run is, such as "map, at logs/march.txt"; no two runs share one
+    worker: str | None = None  # the worker's name, if errors are to mention it
     listener: Listener = Listener()  # noqa: RUF009 (it has no state)
-    may_fail: bool = False  # A status that the command itself has chosen is then no failure.
+    may_fail: bool = False  # If true, a status that the command itself has chosen is no failure.
 
     def check(self, ending: Ending, stderr: Path) -> None:
         """Pass the run's stderr on if it has succeeded, and otherwise raise an error with the end of it."""

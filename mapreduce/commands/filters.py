@@ -1,4 +1,4 @@
-"""Recognises command lines that can only print their result."""
+"""Recognises command lines that cannot overwrite a file, since they use only known filters such as `cut`."""
 
 import re
 from itertools import pairwise

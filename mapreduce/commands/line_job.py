@@ -1,4 +1,4 @@
-"""On the client: the stages of a line job, which is what `br` and Hadoop Streaming both are."""
+"""On the client: plans a line job, which maps, sorts and reduces lines for `br` and Hadoop Streaming."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,7 +44,10 @@ class LineJob:
 
 
 def add_commit(builder: PlanBuilder, stage: str, output: Output, *, hides_manifest: bool = False) -> None:
-    """Add the last stage of a plan, which commits the parts that `stage` has written."""
+    """Add the last stage of a plan, which commits the parts that `stage` has written.
+
+    With `hides_manifest`, `_SUCCESS` is empty, as Hadoop's is, and the list of parts goes in a dotfile.
+    """
     destination = Destination(output, (stage,), hides_manifest=hides_manifest)
     builder.add("commit", CommitParts((destination,)), 1, [stage], role="minor")
 

@@ -35,7 +35,7 @@ class Mapper(Protocol):
 
 
 class Sender(Protocol):
-    """Holds a writer, and empties it from time to time. `BlockSender` is one."""
+    """Holds the core's shuffle writer, and empties it into blocks from time to time. `BlockSender` is one."""
 
     writer: Writer
 
@@ -115,7 +115,7 @@ def send_lines(chunks: Iterable[bytes], codec: Codec, sender: Sender) -> None:
 class ReduceLines:
     """The body of the reduce stage, which sorts one partition and writes what the reducer makes of it.
 
-    It reports the partition's hot keys before the reducer starts, since that may spend all its time on one.
+    It reports the partition's hot keys before the reducer starts, which may spend all its time on one key.
     """
 
     mapped: str  # the name of the map stage
@@ -132,7 +132,7 @@ class ReduceLines:
             tally.add(frame)
             sorter.add(frame)
             task.advance(len(frame) // 2)  # The other half of the work is still to come.
-        # The sorter's tables cannot tell a line's key, so the tally answers in their place.
+        # Report the hot keys. They come from the tally, since the sorter's tables cannot tell a line's key.
         KeyCensus(task).add(tally)
         lines = codec.decode(sorter.stream(), frame_bytes(self.budget_bytes))
         reduced = self.reducer.reduce(lines, task, is_empty=not tally.lines)

@@ -40,7 +40,10 @@ def lines_in(source: Source, chunk_bytes: int, *, compressed: bool) -> Chunks:
 
 
 def probe_lines(split: Split, offsets: range, task: TaskContext) -> Chunks:
-    """Yield for each offset a few of the lines that begin before the next. A long one is cut short."""
+    """Yield a sample of a file's lines, from which a sort chooses the bounds of its partitions.
+
+    Each offset gives a few of the lines that begin between it and the next. A long line is cut short.
+    """
     with _opened(split, task) as source:
         is_compressed = compression_of(split.file.name)
         stream = source.stream() if is_compressed else source.stored
@@ -78,4 +81,5 @@ def _opened(split: Split, task: TaskContext) -> Iterator[Source]:
 
 
 def _no_line_is_bad(place: str, reason: str) -> NoReturn:
+    """Stand in for the handler of bad records that `Source` needs. Lines of bytes never call for it."""
     raise AssertionError(reason)

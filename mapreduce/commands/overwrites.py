@@ -42,7 +42,10 @@ class Claims:
         self._shared = {os.fsencode(os.path.realpath(os.path.expanduser(path))) for path in shared}
 
     def __call__(self, payload: bytes) -> bytes:
-        """Take a path and a run, and return the first run that claimed that path."""
+        """Take a path and a run, and return the first run that claimed that path.
+
+        For a file that the user has declared shared, each run is told that it was the first.
+        """
         path, run = msgspec.msgpack.decode(payload, type=tuple[bytes, str])
         if path in self._shared:
             return run.encode()
@@ -144,10 +147,12 @@ def _tail(path: str, end: int) -> bytes:
 
 
 def _may_be_overwritten(path: str, before: _Look | None) -> bool:
+    """Return whether a file has changed since `before` in any way but by certainly being appended to."""
     after = _look_at(path)
     if after is None or after == before:
         return False
-    if before is None:  # Runs that began side by side all see it so, whether they append or not.
+    if before is None:
+        # It was missing or empty. Runs that began side by side all find that, whether they append or not.
         return True
     has_grown = after.inode == before.inode and after.size_bytes > before.size_bytes
     return not (has_grown and _tail(path, before.size_bytes) == before.tail)

@@ -1,7 +1,7 @@
-"""What a command may read besides its input. A task is not reused once any of that has changed.
+"""Finds a command's reach: all that it may read besides its input.
 
-A command opens files unseen, as compiled code does. So every word counts that it or one of its scripts holds,
-if that word is a path, a program or a variable.
+A task is not reused once any of that has changed. We cannot see which files a command opens, so every word of
+the command and of its scripts counts as read, if that word is a path, a program or a variable.
 """
 
 import glob
@@ -27,7 +27,8 @@ SYSTEM = ("/bin/", "/sbin/", "/usr/", "/lib/", "/etc/", "/dev/", "/proc/", "/sys
 _READ_BY_MANY = ("TZ", "POSIXLY_CORRECT")  # Programs read these variables without being told to.
 _SEARCH_PATHS = ("PYTHONPATH", "PERL5LIB", "RUBYLIB", "AWKPATH")
 _MODULE_SUFFIXES = ("", ".py", ".pm", ".rb", ".awk")
-_OPEN_END = re.compile(r"[$%{}*?\[\]:\\]")  # What follows may be a pattern, a blank to fill in, or code.
+# A path is literal only up to the first of these. The rest may be a pattern, a blank to fill in, or code.
+_OPEN_END = re.compile(r"[$%{}*?\[\]:\\]")
 _USE_OF_A_VARIABLE = re.compile(
     r"""(?:\$\{?|(?i:env|environ|getenv|environ\.get)[\[({]\s*["']?|printenv )(\w+)"""
 )
@@ -39,14 +40,15 @@ class Reach:
     """Holds the files and variables that a command may read."""
 
     paths: tuple[str, ...] = ()  # Each is absolute, once `~` and its variables are expanded.
-    variables: tuple[str, ...] = ()  # all whose names are among its words
-    # These are the variables that it certainly uses. Each is written `$NAME`, so that its value is sent.
+    variables: tuple[str, ...] = ()  # every variable whose name is a word of the command or its scripts
+    # These are the variables that it certainly uses. Each is written `$NAME`, since the job's packing sends
+    # the value of a variable that a string mentions in that way.
     expansions: tuple[str, ...] = ()
 
     def count(self, environment: Mapping[str, str], task: TaskContext) -> None:
         """Note all of it as read by this task. Call it before the command runs."""
         for name in shell_variables(self.expansions):
-            os.environ.get(name)  # This fails the job if the variable was withheld.
+            os.environ.get(name)  # In a task, reading a variable that was withheld from the job fails it.
         log = task.site.memo.find(SightLog)
         if not log:  # The job keeps no tasks.
             return
@@ -77,13 +79,15 @@ def _count_path(path: str, watch: Watch) -> None:
 def reach_of(command: str, sent: Mapping[str, str], runs_in: str = "") -> Reach:
     """Return all that a command may read, following it through its scripts.
 
-    `sent` has the place of each file that is sent with it. `runs_in` is its folder, if that holds others.
+    `sent` gives the location of each file that is sent with the command, by name. `runs_in` is the command's
+    working folder, if that holds other files than those.
     """
     paths: set[str] = set()
     all_names, used_variables = set(_READ_BY_MANY), set(_READ_BY_MANY)
     libraries = [folder for name in _SEARCH_PATHS for folder in os.environ.get(name, "").split(os.pathsep)]
     programs = {name: folder for folder in reversed(os.get_exec_path()) for name in entries_of(folder)}
-    # Each text comes with the folder that it lies in. That of a sent script has only the other sent files.
+    # Each text comes with the folder that it lies in, where it may find more files. A sent script needs none,
+    # since its folder will hold only the other sent files.
     unread = [(command, ""), *((script_at(place), "") for place in sent.values())]
     while unread:
         text, folder = unread.pop()

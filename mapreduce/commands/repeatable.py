@@ -21,6 +21,7 @@ _TOOLS = (
     "gzip head iconv join ln md5sum mkdir mv nl od paste rev rm seq sha1sum sha256sum sleep split tac tail "
     "tee touch tr unexpand uniq wc xz xzcat zcat zstd zstdcat"
 )
+# This finds what lets an awk program read the clock, draw random numbers, run commands or read other files.
 _AWK = (
     r"\b(system|systime|strftime|s?rand|ARGV|PROCINFO)\b|@(load|include)"
     r"|\|&?\s*getline|getline[^;)}\n]*<|printf?\b[^;}\n]*\|"
@@ -36,7 +37,9 @@ _UNLESS = dict.fromkeys(f"{_BUILT_IN} {_TOOLS}".split(), "(?!)") | {
     "split": "--filter",
 }
 _KEYWORDS = {"!", "{", "}", "if", "then", "elif", "else", "fi", "while", "until", "do", "done", "exec"}
+# This finds variables and files whose content may differ from one run to the next.
 _CHANGING = re.compile(r"\$\{?(S?RANDOM|SECONDS|EPOCH\w+|!)|/dev/(u?random|tcp|udp)|/proc/|/sys/")
+# A Python script may import these modules and still count as repeatable.
 _MODULES = (
     "__future__ argparse base64 bisect bz2 collections csv dataclasses datetime decimal enum fileinput "
     "fractions functools gzip hashlib heapq html io itertools json lzma math operator re statistics string "
@@ -51,7 +54,7 @@ class _Unknown(Exception):
 def why_not_repeatable(command: str, sent: Mapping[str, str]) -> str:
     """Return why a command may give another result next time, or nothing if it certainly does not.
 
-    `sent` has the place of each file that is sent with it.
+    `sent` gives the location of each file that is sent with the command, by name.
     """
     try:
         _Examination(sent).shell(command)

@@ -59,7 +59,7 @@ class Run(ExitStack):
         for end in filter(None, (self._stdin, self._stdout)):
             os.set_blocking(end.fileno(), False)
             if sys.platform == "linux":
-                with suppress(OSError):  # Each user has a quota.
+                with suppress(OSError):  # The system limits how much pipe space a user may have.
                     fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
 
     def feed(self, chunks: Iterable[bytes]) -> Ending:
@@ -98,6 +98,7 @@ class Run(ExitStack):
         environment: Mapping[str, str] | None,
         stdout: Path | None,
     ) -> subprocess.Popen[bytes]:
+        """Start bash on the command, wrapped in the script that records how it ends."""
         try:
             with reporting_full_scratch(), ExitStack() as files:
                 return subprocess.Popen(

@@ -20,8 +20,8 @@ class Script:
 
     command: str  # as the user wrote it
     text: str  # as bash runs it
-    files: SideFiles  # those that it names, and any others that go with it
-    absolute: tuple[NamedFile, ...] = ()  # those that it names by an absolute path
-    locale: dict[str, str] = field(default_factory=dict)  # the submitter's, by category
-    reach: Reach = field(default_factory=Reach)  # what else it may read
-    inferred: tuple[str, ...] = ()  # the files that are sent only because its code has their names
+    files: SideFiles  # the files that the command names, and any others that are sent with it
+    absolute: tuple[NamedFile, ...] = ()  # the files that the command names by an absolute path
+    locale: dict[str, str] = field(default_factory=dict)  # the submitter's locale, by category
+    reach: Reach = field(default_factory=Reach)  # the other files and the variables that it may read
+    inferred: tuple[str, ...] = ()  # the files that are sent only because a script or inner code names them

@@ -34,7 +34,7 @@ class Ending(NamedTuple):
 
     statuses: tuple[int, ...]  # of each command in the last pipeline that ran
     failure: int  # the status that fails the job, or 0
-    written_bytes: int | None  # by all of its processes, to files and pipes, if the system tells
+    written_bytes: int | None  # what all its processes wrote to files and pipes, if the system tells
 
 
 class Recorder:
@@ -49,6 +49,8 @@ class Recorder:
             text = _REACHED + _numbering_pipelines(text, lists[-1])
         elif len(self._pipelines) > 1:
             self._pipelines = []  # There is nothing to forgive, so it need not be known which ran last.
+        # After the command, bash writes one line to `path`: the number of the last pipeline that ran, the
+        # bytes written (or -1), the final status, and the status of each command of that pipeline.
         # Setting pipefail instead would change what the user's own `if a | b` means.
         self.script = (
             f'{text}\n\n_fm_statuses="$? ${{PIPESTATUS[*]}}"; set +e\n'
@@ -71,7 +73,7 @@ class Recorder:
 
 
 def _lists_in(text: str) -> list[list[ShellToken]]:
-    """Return the stretches of pipelines that `&&` and `||` join."""
+    """Cut a command line into lists, as bash calls one or more pipelines that `&&` and `||` join."""
     words: list[ShellToken] = []
     for token in tokens(text):
         continues_line = token.text == "\n" and words and words[-1].text in (*PIPES, *CONDITIONS)
@@ -107,7 +109,7 @@ def _found_nothing(command: Words, status: int, silent: bool) -> bool:
     match [token.value for token in words]:
         case [name, *_] if GREP.fullmatch(name):
             return status == _NO_MATCH
-        case ["xargs", *arguments]:  # It gives the same status for a grep's errors, which are not silent.
+        case ["xargs", *arguments]:  # xargs gives this status for a grep's errors too, but those print.
             return status == _NO_MATCH_IN_XARGS and silent and bool(GREP.fullmatch(_run_by_xargs(arguments)))
         case ["sh" | "bash" | "/bin/sh" | "/bin/bash", "-c", inner, *_]:
             return _ends_with_grep(inner, status, silent)

@@ -39,7 +39,7 @@ class ShellToken:
     text: str
     start: int
     is_operator: bool
-    nested: bool  # in a compound command
+    nested: bool  # whether it is inside a compound command, such as `if` or `{ }`
 
     @property
     def end(self) -> int:
@@ -84,7 +84,7 @@ def tokens(text: str) -> list[ShellToken]:
 
 
 def split_at(words: Sequence[ShellToken], operators: Collection[str]) -> list[list[ShellToken]]:
-    """Return the stretches between these operators, except empty ones. A compound command stays whole."""
+    """Split the tokens at these operators, and drop empty pieces. A compound command stays whole."""
     stretches: list[list[ShellToken]] = [[]]
     for token in words:
         if token.is_operator and not token.nested and token.text in operators:

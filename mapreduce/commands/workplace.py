@@ -21,7 +21,9 @@ from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile
 from mapreduce.storage.side import fetch
 
-_ELSEWHERE = "../files/"  # This is put before an absolute path that leads to another file on this machine.
+# If this machine lacks the submitter's file at an absolute path, the command gets a copy below this folder,
+# and the folder is put before that path in its text.
+_ELSEWHERE = "../files/"
 _UNWRITTEN_NS = 10**18  # A file that came with the command is given this time, so that any use of it shows.
 
 
@@ -37,15 +39,15 @@ class Workplace(ExitStack):
         super().__init__()
         self.script, self.task = script, task
         self.root = Path(tempfile.mkdtemp(dir=task.scratch))
-        # The folder is so deep that a file called `../../x` is still inside, and clear of those at the top.
+        # The folder is so deep that a file called `../../x` is still inside `root`, and clear of our files.
         depth = max((Path(name).parts.count("..") for name in script.files.files), default=0)
         self.folder = self.root.joinpath(*["_"] * depth, "work")
         self.folder.mkdir(parents=True)
         (self.root / "tmp").mkdir()
         self.stdout = self.root / "stdout"  # for a run that prints to a file
-        self._lent: dict[Path, Path] = {}  # each copy, and where it waits between this process's runs
+        self._lent: dict[Path, Path] = {}  # each copy of a sent file, and where it waits between runs
         self._moved: dict[str, Path] = {}  # the copies that stand for absolute paths
-        self._uncounted: list[Path] = []
+        self._uncounted: list[Path] = []  # the copies that `lend_uncounted` has added
         self.callback(self._clear)
         self._text = self._install()
 
@@ -56,7 +58,11 @@ class Workplace(ExitStack):
         return with_locale(variables, self.script.locale)
 
     def lend_uncounted(self, name: str, file: InputFile) -> None:
-        """Add a file that is not compared when the task is reused. If the run reads it, the task never is."""
+        """Put a file in the folder that does not count when deciding whether the task can be reused.
+
+        If the run reads the file after all, the task is never reused. Streaming gives a reducer's scripts to
+        map tasks in this way, so that mending the reducer does not make the maps run again.
+        """
         path = self.folder / name
         self._lend(file, path)
         self._uncounted.append(path)

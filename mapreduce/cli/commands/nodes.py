@@ -1,4 +1,4 @@
-"""Commands that run a node."""
+"""The commands that run a node of a cluster: a master, a backup, a worker, or two of those in one."""
 
 import threading
 from collections.abc import Callable
@@ -97,7 +97,7 @@ def node(bind: str | None, port: int | None, join: str | None, dashboard: str | 
 
     def work() -> None:
         try:
-            member.joined.wait()  # Only then is the home's secret the cluster's.
+            member.joined.wait()  # Until the member has joined, the home may lack the cluster's secret.
             beside.run()
         except BaseException as error:
             errors.append(error)
@@ -110,6 +110,7 @@ def node(bind: str | None, port: int | None, join: str | None, dashboard: str | 
         member()
     finally:
         beside.stop()
+        # This releases the thread if the member has never joined.
         member.joined.set()
         thread.join()
     if errors:

@@ -1,4 +1,4 @@
-"""`fm map` and `fm partition`."""
+"""The commands for shell pipelines: `fm map` runs one on files, and `fm partition` divides lines."""
 
 from collections.abc import Collection, Sequence
 
@@ -56,7 +56,7 @@ def map_files(
         _say(f"Stage {number}, {step}")
 
     def run(patterns: Sequence[str], only: Collection[str] | None = None) -> None:
-        """Run the pipeline as one job, and print its result. Only the first job is forced."""
+        """Run the pipeline as one job, and print its result. `--force` applies only to the first job."""
         nonlocal force
         with Printout() as printout:
             job = MapJob(

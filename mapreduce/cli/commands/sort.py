@@ -1,4 +1,4 @@
-"""`mapreduce sort`, which is also `br`."""
+"""The command `mapreduce sort`, which is also installed as `br`: a parallel sort of lines."""
 
 import os
 import sys
@@ -35,7 +35,10 @@ def _separator(context: click.Context, option: click.Parameter, text: str | None
 
 
 def _scratch(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
-    """Refuse `-t,`, which is a habit from `sort`, and would make a folder and sort by the wrong columns."""
+    """Check the folder that `-t` names, and refuse a value that looks like a separator.
+
+    `-t,` is a habit from `sort`. Here it would make a folder, and sort by the wrong columns.
+    """
     if text and (text == r"\t" or (len(text) == 1 and not text.isalnum() and text not in "./")):
         raise click.BadParameter(f"it names a folder. To divide columns at {text!r}, use --separator")
     return text

@@ -1,4 +1,8 @@
-"""Commands for the store. They work whether or not a cluster runs."""
+"""Commands for the store. They work whether or not a cluster runs.
+
+A derived file is one that `fm map` has made from a stored file. What is derived from `/a/b` lies in the
+folder `/a/b.d`.
+"""
 
 import shutil
 import sys
@@ -51,10 +55,9 @@ def _open(join: str | None) -> Iterator[Store]:
 
 
 def _to_read(store: Store, patterns: Sequence[str]) -> Iterator[str]:
-    """Yield the patterns to read by.
+    """Yield each pattern, or in place of one that matches nothing, its variants that match derived files.
 
-    One that matches nothing may mean what `fm map` derived from a stored file, so it is tried with `.d` after
-    each of its folders.
+    A variant has `.d` after one of the pattern's folders, so `/a/b/*` may stand for `/a/b.d/*`.
     """
     for pattern in patterns:
         if store.find(pattern):
@@ -155,7 +158,7 @@ def _listed_name(file: File) -> str:
 
 
 def _report_conflicts(files: Sequence[File]) -> None:
-    """Point out the files that lost their name in a conflict, and say what to do."""
+    """Point out the files that were renamed because two masters each stored one under the same name."""
     conflicts = [file.path for file in files if is_conflict(file.path)]
     for path in conflicts:
         _say(f"conflict: {printable(path)} was also stored as {printable(path.rpartition(CONFLICT)[0])}")

@@ -1,4 +1,4 @@
-"""`mapreduce streaming`."""
+"""The command `mapreduce streaming`, which runs a job that was written for Hadoop Streaming."""
 
 import click
 

@@ -1,7 +1,8 @@
-"""Our mappers and reducers that run a script's.
+"""Our mappers, combiners and reducers, each of which runs one phase of an mrjob script.
 
-A direct one calls the script for each record or key. A spooled one gathers its lines in a file first, for a
-command, a filter, or a protocol whose keys only reading can tell.
+A phase is the mapper, combiner or reducer of one of the script's steps. A direct adapter calls the script for
+each record or key. A spooled one gathers its lines in a file first. That is needed for a command, a filter,
+or a protocol (mrjob's encoding of pairs as lines) whose keys are known only once it has read the lines.
 """
 
 import io
@@ -23,10 +24,10 @@ CHUNK_BYTES = 1 << 16
 
 
 class _Adapter(Code):
-    """Holds the recipe of one phase, and tells the planner how to divide and order its input."""
+    """Holds the `Recipe` for running one phase, and tells the planner how to divide and order its input."""
 
     _reads_in_given_order = True
-    _runs_alone = True
+    _runs_alone = True  # It takes over its process's streams, variables and folder, so it is never fused.
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe

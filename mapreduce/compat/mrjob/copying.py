@@ -1,7 +1,8 @@
 """Gives a task its own copy of a job's class, and of all the user's code that the class leads to.
 
 The script's classes, functions and variables are unpickled again, and the user's modules are imported again.
-No task that may keep state runs the original, so every copy starts from the state at submission.
+This stands in for the new process that mrjob gives each task. No task that may keep state runs the original,
+so every copy starts from the state at submission.
 """
 
 import io
@@ -65,7 +66,7 @@ class _CopyingPickler(Pickler):
         reduced = super().reducer_override(obj)
         if not (isinstance(obj, type) and isinstance(reduced, tuple) and len(reduced) > 2):
             return reduced
-        # Given this id, cloudpickle would find the class that the process has already.
+        # The class's id is dropped. Given that, cloudpickle would find the class that the process has.
         make, (*arguments, _class_id, extra), *rest = reduced
         return make, (*arguments, None, extra), *rest
 
@@ -73,7 +74,8 @@ class _CopyingPickler(Pickler):
 class _Reimporter:
     """Imports again a module that the program itself has imported, with the values that it has set there.
 
-    Only an inline job needs it. In a task's process, the modules that came with the job do the same.
+    Only an inline job, whose tasks run in the program's own process, needs it. In a task's process, the
+    importer of the modules that came with the job does the same.
     """
 
     def __init__(self, originals: dict[str, ModuleType]) -> None:
@@ -84,7 +86,7 @@ class _Reimporter:
         spec = getattr(self._originals.get(name), "__spec__", None)
         if not (spec and spec.has_location and spec.origin.endswith(".py")):
             return None
-        if isinstance(spec.loader, Importer | _Reimporter):  # That one still has the values at submission.
+        if isinstance(spec.loader, Importer | _Reimporter):  # That loader can give the values at submission.
             return None
         folders = spec.submodule_search_locations
         return spec_from_file_location(
@@ -121,5 +123,8 @@ def _take_users_modules() -> dict[str, ModuleType]:
 
 @cache
 def _is_imported_again(name: str, _module_id: int) -> bool:
-    """Return whether it is the user's, and not the script. With the id, each import of it is judged once."""
+    """Return whether a module is the user's, and not the script itself.
+
+    The id is only part of the cache's key, so that each import of a module is judged once.
+    """
     return name not in ("__main__", "__mp_main__") and is_users(name)

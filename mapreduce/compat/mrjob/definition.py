@@ -51,9 +51,10 @@ class JobDefinition:
     HADOOP_OUTPUT_FORMAT: str | None = None
     PARTITIONER: str | None = None
 
-    # The prefix of our own attributes avoids those of scripts. A task sets this one before `__init__`.
+    # Our own attributes begin with `_mr_`, to avoid those of scripts. A task sets this one before `__init__`.
     _mr_task: RunningTask | None = None
-    _mr_has_asked_if_task = False  # Its constructor may then do other things in a task than in the program.
+    # Once a script has called `is_task`, making its job may do other things in a task than in the program.
+    _mr_has_asked_if_task = False
 
     def __init__(self, args: Sequence[str] | None = None) -> None:
         TOP_LEVEL.close()  # The script's top level has ended, so what it does is no longer watched.
@@ -61,7 +62,7 @@ class JobDefinition:
             args = self._mr_task.args if self._mr_task else sys.argv[1:]
         self._mr_args = list(args)
         self._mr_file_options: list[str] = []
-        self._mr_overwritten: Snapshot = {}  # the script's values that making the job changed, to put back
+        self._mr_overwritten: Snapshot = {}  # earlier values of variables that the constructor changed
         self._mr_stdin: BinaryIO | None = None
         self._mr_stdout: BinaryIO | None = None
         self.arg_parser = new_parser()
@@ -125,7 +126,7 @@ class JobDefinition:
         return self.OUTPUT_PROTOCOL()
 
     def pick_protocols(self, step_num: int, step_type: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
-        """Return the functions with which one phase reads a line and writes one.
+        """Return the functions with which one mapper, combiner or reducer reads a line and writes one.
 
         Commands do not count: the first Python code reads the input, and the last writes the output. A
         combiner both reads and writes as its mapper writes.

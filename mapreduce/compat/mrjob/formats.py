@@ -31,8 +31,8 @@ class InputLines(Reader):
     Only LF ends a line, CRs before it are dropped, and any bytes will do.
     """
 
-    as_text: bool  # Lines are decoded as RawValueProtocol would, which is quicker for many at once.
-    as_stored: bool  # Lines keep their CRs, as a command expects.
+    as_text: bool  # If true, lines are decoded here as RawValueProtocol would, which is quicker in bulk.
+    as_stored: bool  # If true, lines keep their CRs, as a command expects.
 
     def splittable(self, file: InputFile, encoding: str) -> bool:
         return not compression_of(file.name)

@@ -1,4 +1,4 @@
-"""Refuses inputs of which mrjob would read other data than we do."""
+"""Refuses a job's inputs if mrjob would read different data from them than we would."""
 
 import glob
 import os

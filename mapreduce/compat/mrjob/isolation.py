@@ -1,6 +1,6 @@
-"""What a process of its own gives each of mrjob's tasks: its environment and its standard output.
+"""Gives each task of an mrjob script its own environment variables, import path and standard output.
 
-Our processes last longer than a task, so each of these is put back afterwards.
+mrjob starts a process for each task. Our processes last longer, so each of these is put back afterwards.
 """
 
 import io

@@ -22,7 +22,7 @@ from mapreduce.options import RunOptions
 from mapreduce.storage.copies import Copy
 
 CHUNK_PAIRS = 1024
-# The script has --cmdenv's variables until it starts its job, which closes this.
+# While this is open, the script's own process has --cmdenv's variables. Starting a job closes it.
 SCRIPT_ENVIRONMENT = ExitStack()
 
 
@@ -49,7 +49,8 @@ class Runner(ExitStack):
         chain = self._translation.chain(inputs, options.output_dir)
         entries = list(sys.path)
         SCRIPT_ENVIRONMENT.close()
-        sys.path[:] = entries  # The modules that it has found there must still be found, to be sent.
+        # Closing took --cmdenv's PYTHONPATH off the path, but modules from there must be found to be sent.
+        sys.path[:] = entries
         try:
             with put_back(self._job._mr_overwritten):
                 self._result = Runner.launch(chain, quiet=options.quiet or None)
@@ -60,7 +61,7 @@ class Runner(ExitStack):
         """Return the job's output, as chunks of whole lines."""
         result = self._finished()
         if self._job.options.output_dir is not None and not RunOptions.of().limit:  # A trial has no parts.
-            # A job can read the parts wherever they are.
+            # A second job fetches the lines, since a job can read parts wherever they are stored.
             parts = MapReduce(result.files, reader=InputLines(as_text=False, as_stored=True))
             result = Runner.launch(parts, quiet=True) if result.files else ()
         return _in_chunks(iter(result))

@@ -1,4 +1,4 @@
-"""Runs a script as the main program."""
+"""Runs an mrjob script as the main program, with our modules in place of mrjob's."""
 
 import os
 import runpy

@@ -1,4 +1,8 @@
-"""A job's class travels by value, unless it uses a global that cannot, such as a database's connection."""
+"""Makes a job's class fit to be sent to tasks.
+
+The class is pickled by value, unless it uses a global that cannot be pickled, such as a database's
+connection. Tasks then import the script instead.
+"""
 
 import sys
 from collections.abc import Mapping
@@ -15,7 +19,7 @@ _T = TypeVar("_T", bound=type)
 
 
 def sendable(job_class: _T) -> _T:
-    """Return the job's class if it can be sent by value, or else its twin in a module.
+    """Return the job's class if it can be sent by value, or else the same class from a module.
 
     That module is the script imported under another name, so each task runs its top level for itself.
     """
@@ -41,7 +45,8 @@ def sendable(job_class: _T) -> _T:
 def _sendable_values(variables: Mapping[str, object]) -> dict[str, object]:
     """Return the variables that can be sent and hold no code.
 
-    These are more than the plain values, since the twin needs such things as the script's parsed options.
+    These are not only numbers, strings and containers, since the imported class needs such things as the
+    script's parsed options.
     """
     return {
         name: value

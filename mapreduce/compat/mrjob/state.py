@@ -1,4 +1,4 @@
-"""Says whether a phase of a script may carry anything from one record or key to the next."""
+"""Says whether a script's mapper, combiner or reducer may keep state between records or keys."""
 
 from mapreduce.analysis.effects import effects_of
 from mapreduce.compat.mrjob.api import protocol
@@ -12,10 +12,10 @@ _HARMLESS = ("increment_counter", "set_status")
 def may_keep_state(job: JobDefinition, phase: Phase) -> bool:
     """Return whether the phase may keep state. If it certainly does not, its input can be divided anyhow."""
     step, role = job.steps()[phase.step], phase.role
-    # An `_init` may replace any value that the analysis sees now, and a `_final` runs once for each share.
+    # An `_init` may replace any value that the analysis sees now, and a `_final` runs once in each task.
     if phase.command or phase.pre_filter or step[f"{role}_init"] or step[f"{role}_final"]:
         return True
-    # So may a constructor, which can do in a task what it has not done here.
+    # A constructor may replace values too, since it can do in a task what it has not done here.
     if job._mr_has_asked_if_task or job._mr_has_own_constructor():
         return True
     protocols = [each for each in job.pick_protocols(phase.step, role) if not _is_mrjobs_own(each)]

@@ -1,4 +1,7 @@
-"""One phase of a script, running in a task: its own job object, settings and working folder."""
+"""Runs one phase of an mrjob script in a task, with its own job object, settings and working folder.
+
+A phase is the mapper, combiner or reducer of one of the script's steps.
+"""
 
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
@@ -39,13 +42,14 @@ class Recipe:
     job_class: type[JobDefinition]
     args: list[str]  # the script's command line
     phase: Phase
+    # A wire is the encoding that pairs have between two phases.
     incoming: Wire | None  # None if the reader gives what the script's function takes
     outgoing: Wire
     jobconf: dict[str, str]
     variables: dict[str, str]  # from --cmdenv
     uploads: Uploads
     may_keep_state: bool
-    is_undivided: bool  # A mapper then gets each file, or each part of the step before, whole.
+    is_undivided: bool  # If true, a mapper gets each file, or each part of the step before, whole.
 
 
 class Task(ExitStack):
@@ -152,7 +156,7 @@ class Task(ExitStack):
         return bool(self._step[f"{self._phase.role}_init"])
 
     def pairs_of(self, form: str) -> Iterator[Pair]:
-        """Run the phase's `_init` or `_final`, as `form` says, and yield its pairs ready to be sent."""
+        """Run the phase's `_init` or `_final`, as the suffix `form` says, and yield its encoded pairs."""
         name = self._phase.role + form
         if function := self._step[name]:
             with self.blamed(name):

@@ -1,4 +1,8 @@
-"""Translates an mrjob job to a chain of our steps."""
+"""Translates an mrjob job to a chain of our steps.
+
+A phase is the mapper, combiner or reducer of one of the job's steps, and an adapter is our class that runs
+one. A protocol is mrjob's encoding of pairs as lines. A wire is how pairs travel between two phases here.
+"""
 
 import json
 import os
@@ -25,7 +29,7 @@ from mapreduce.errors import JobFailed
 from mapreduce.formats.base.reader import Reader
 from mapreduce.options import RunOptions
 
-# Their keys are the bytes before the first tab, so lines that are grouped by those have one key.
+# In these protocols the key is the bytes before the first tab, so lines grouped by those bytes have one key.
 _KEYED = (
     protocol.JSONProtocol,
     protocol.RapidJSONProtocol,
@@ -36,7 +40,7 @@ _KEYED = (
     protocol.TextProtocol,
     protocol.BytesProtocol,
 )
-# With these, Hadoop would cut, group or sort the lines in another way.
+# With settings whose names match this, Hadoop would cut, group or sort the lines in another way.
 _RESHAPING = re.compile(r"key\.fields|comparator|partitioner|\.separator|record\.delimiter", re.IGNORECASE)
 # mrjob's tasks run through these methods, and ours do not.
 _NEVER_CALLED = (
@@ -44,7 +48,7 @@ _NEVER_CALLED = (
     *("run_mapper", "run_combiner", "run_reducer", "_read_input", "_wrap_protocols"),
     *("_pick_protocol_instances", "_mapper_output_protocol", "_get_step"),
 )
-# Python reads these only as it starts, and they can change a result.
+# Python reads these variables only as it starts, and they can change a result.
 _OF_THE_INTERPRETER = (
     "PYTHONHASHSEED",
     "PYTHONHOME",
@@ -110,7 +114,7 @@ class Translation:
                 )
 
     def chain(self, inputs: Sequence[str | os.PathLike[str]], output_folder: str | None) -> MapReduce:
-        """Return the last of our steps, of which there is one for each of the job's."""
+        """Make one of our steps for each of the job's, each reading the one before, and return the last."""
         source: Any = inputs
         for number in range(len(self.steps)):
             phases = {phase.role: phase for phase in self._phases if phase.step == number}
@@ -212,7 +216,7 @@ class Translation:
     def _partitions(self, reducer: Phase | None) -> int | None:
         """Return the number of reduce tasks, or None to leave it to the planner.
 
-        Unless the job sets it, it is one, as Hadoop has by default, wherever it could show in the result.
+        If the job sets no number and the number could affect the result, it is one, as by default in Hadoop.
         """
         if not reducer:
             return None

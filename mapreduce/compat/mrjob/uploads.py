@@ -22,7 +22,7 @@ class Uploads:
     archives: dict[str, str] = field(default_factory=dict)  # the same, for those that are unpacked
     folders: list[str] = field(default_factory=list)  # the subfolders to make
     importable: list[str] = field(default_factory=list)  # the names of the files that go on `sys.path`
-    arguments: dict[str, str] = field(default_factory=dict)  # each file argument as given, and its name
+    arguments: dict[str, str] = field(default_factory=dict)  # each file option's name in the folder, by path
 
     @classmethod
     def of(cls, job: JobDefinition) -> Uploads:

@@ -1,4 +1,4 @@
-"""The plain values of a script's modules and classes: numbers, strings, and containers of those.
+"""Saves and restores the plain values (numbers, strings, containers) of a script's modules and classes.
 
 Each task runs the job's constructor, so whatever that has changed on the client is put back while the job
 is sent. Otherwise a task would make the change a second time.

@@ -1,7 +1,7 @@
-"""How pairs travel from one phase to the next.
+"""Encodes the pairs that travel from one of a script's mappers, combiners or reducers to the next.
 
-In mrjob they travel as lines, which are grouped and sorted by their bytes up to the first tab. A wire gives
-our steps pairs that group, sort and read back as those lines would.
+In mrjob they travel as lines, which are grouped and sorted by their bytes up to the first tab. A wire is an
+encoding that gives our steps pairs which group, sort and read back as those lines would.
 """
 
 import json
@@ -22,7 +22,7 @@ Write = Callable[[Any, Any], bytes]
 
 
 class Wire(Enum):
-    """Names the form that pairs have between two phases."""
+    """Names an encoding for pairs on their way between two of the script's functions or commands."""
 
     LINES = auto()  # for any protocol or command
     JSON = auto()  # for JSONProtocol at both ends, with no line in between

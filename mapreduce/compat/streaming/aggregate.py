@@ -1,4 +1,7 @@
-"""`-reducer aggregate`: each line is `FUNCTION:key`, a tab and a value."""
+"""Hadoop's built-in `-reducer aggregate`, which computes a sum, extreme or count for each key.
+
+Each line that a mapper prints is `FUNCTION:key`, a tab and a value.
+"""
 
 import math
 from collections import Counter
@@ -9,9 +12,10 @@ from operator import itemgetter
 from framework.errors import TaskError
 from mapreduce.core.errors import short_repr
 
-Values = Iterable[tuple[bytes, int]]  # each with how often it occurs
+Values = Iterable[tuple[bytes, int]]  # one key's values, each with how often it occurs
 BATCH_LINES = 1024
-JOINER = b"\r"  # It stands between key and value. A key may hold tabs, but no line holds this.
+# This stands between key and value in the shuffled lines. A key may hold tabs, but no line holds a CR.
+JOINER = b"\r"
 
 
 def _double_sum(values: Values) -> bytes:
@@ -41,7 +45,10 @@ _FUNCTIONS: dict[bytes, Callable[[Values], bytes]] = {
 
 
 def aggregate(chunks: Iterable[bytes], joiner: bytes) -> Iterator[bytes]:
-    """Yield a line for each key, many at a time, given lines that are sorted by key."""
+    """Yield a line for each key, many at a time, given lines that are sorted by key.
+
+    `joiner` goes between the key and the result in each line of the output.
+    """
     results = _results(chunks, joiner)
     while batch := b"".join(islice(results, BATCH_LINES)):
         yield batch

@@ -1,4 +1,4 @@
-"""Hadoop Streaming's command line. Generic options may stand anywhere in it."""
+"""Parses Hadoop Streaming's command line. Generic options, such as -D, may stand anywhere in it."""
 
 import re
 import shlex
@@ -18,7 +18,7 @@ _REPEATED |= {"conf", "libjars"}
 _WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 _QUOTED = re.compile(r"""(['"])(.*?)\1""", re.DOTALL)
 _PROGRAM = re.compile(r"""[\w./~$('"].*|\{""", re.DOTALL)  # what may follow `|` in a pipeline
-# Each of these fails on a word more than it needs, unless that names a file.
+# These programs take any extra word for a file's name, so under Hadoop they would fail on a `|`.
 _TAKE_FILES = {"awk", "cat", "cut", "head", "sed", "sort", "tail", "tr", "uniq", "wc"}
 
 

@@ -28,7 +28,9 @@ class Prepared(NamedTuple):
     mapper: Command | None
     combiner: Command | None
     reducer: Command | None
-    reducers_scripts: dict[str, InputFile]  # Map tasks get these too, but apart from their code.
+    # The scripts that only the reducer names. Map tasks get them too, but separately, so that a change to
+    # one does not stop the maps from being reused.
+    reducers_scripts: dict[str, InputFile]
 
 
 class Commands:

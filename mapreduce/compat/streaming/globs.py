@@ -1,4 +1,4 @@
-"""Hadoop's lists and patterns of paths, as the patterns that our listings take."""
+"""Converts Hadoop's lists and patterns of paths to the patterns that our listing of input files takes."""
 
 import glob
 import re

@@ -1,4 +1,4 @@
-"""A Streaming job's input: a split for each run of the mapper, and some splits for each task."""
+"""Lists a Streaming job's input, cuts it into one split per run of the mapper, and groups those in tasks."""
 
 import math
 import pickle
@@ -24,7 +24,7 @@ from mapreduce.planning.splits import default_split_bytes, divide, to_task
 from mapreduce.storage.inputs import InputFile
 
 WHOLE_FILE_BYTES = 16 << 20  # Up to this size, a file has one mapper.
-BLOCK_BYTES = 128 << 20  # HDFS's, and so Hadoop's largest split
+BLOCK_BYTES = 128 << 20  # the size of a block in HDFS, and so of Hadoop's largest split
 MOST_SMALL_SPLITS = 256
 START_BYTES = 1 << 18  # Starting a mapper takes about as long as mapping this much.
 _OTHER_CODECS = re.compile(r"\.(deflate|snappy|lz4|lzo|lzo_deflate)\Z")
@@ -32,7 +32,7 @@ _MAX_SIZE, _MAPS = "mapreduce.input.fileinputformat.split.maxsize", "mapreduce.j
 
 
 def list_inputs(inputs: Sequence[str], builder: PlanBuilder) -> list[InputFile]:
-    """Return the files that the values of -input name. As in Hadoop, one that two lead to comes twice."""
+    """Return the files that the values of -input name. As in Hadoop, a file named twice is read twice."""
     paths = (path_in(path) for text in inputs for path in split_at_commas(text) if path)
     files = [file for path in paths for file in _list_any(alternatives(path), builder)]
     for file in files:
@@ -71,7 +71,11 @@ def _is_data(file: InputFile, pattern: str) -> bool:
 
 
 def splits_of(files: list[InputFile], conf: JobConf) -> list[Split]:
-    """Cut the files into splits. These follow from the input alone, since a mapper like `wc` shows them."""
+    """Cut the files into splits.
+
+    The cuts depend on the input and the job's properties, and never on the number of slots, since they show
+    in the result of a mapper such as `wc`.
+    """
     input_bytes = max(1, sum(file.size_bytes for file in files))
     least = conf.number("mapreduce.input.fileinputformat.split.minsize", 1)
     most = conf.number(_MAX_SIZE, BLOCK_BYTES, least=1)
@@ -79,7 +83,7 @@ def splits_of(files: list[InputFile], conf: JobConf) -> list[Split]:
     whole_bytes = 0  # A file of up to this size is not cut.
     if not maps:
         whole_bytes = min(most, WHOLE_FILE_BYTES)
-        # A power of two of them leaves no slot idle in the last round, on most machines.
+        # If the number of splits is a power of two, most machines have no idle slot in the last round.
         fewest = math.ceil(input_bytes / WHOLE_FILE_BYTES)
         maps = min(MOST_SMALL_SPLITS, 1 << (fewest - 1).bit_length())
     split_bytes = max(least, min(most, math.ceil(input_bytes / maps)))
@@ -93,12 +97,13 @@ def splits_of(files: list[InputFile], conf: JobConf) -> list[Split]:
 
 
 def share_among_tasks(splits: list[Split], reducers_scripts: dict[str, InputFile], slots: int) -> list[Task]:
-    """Return the map tasks. Small splits share one, where each still has a process of its own."""
+    """Return the map tasks. Small splits share a task, but each gets its own run of the mapper."""
     tasks: list[Task] = []
     first = 0
     for share in _shares(splits, slots):
         task = to_task(share, MapArguments(first, share, reducers_scripts))
-        # The key leaves the scripts out, so that the task is reused once the reducer is mended.
+        # A task is known for reuse by its key. That leaves out the reducer's scripts, so that the task can
+        # be reused once the reducer is mended.
         key = task.key or xxh3_128_digest(pickle.dumps((len(tasks), first, share)))
         tasks.append(replace(task, key=key))
         first += len(share)

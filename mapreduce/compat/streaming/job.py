@@ -1,4 +1,4 @@
-"""A Streaming job as a plan. All that it cannot honour is refused before any input is listed."""
+"""Turns a Hadoop Streaming job into a plan. What is not supported is refused before any input is listed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -46,6 +46,7 @@ class StreamingJob:
         self._order = key_order(conf)
         self._compression = _compression(conf)
 
+        # A `Cut` says where a line is divided into key and value, and its joiner what then goes between them.
         joiner = conf.separator("mapreduce.output.textoutputformat.separator", may_be_empty=True)
         self._input_cut = _input_cut(arguments, conf)
         self._map_cut = output_cut(conf, "map", conf.separator("stream.reduce.input.field.separator"))
@@ -87,7 +88,7 @@ class StreamingJob:
     def _open_output(self, origin: Origin, builder: PlanBuilder) -> PartWriter:
         try:
             output = builder.open_output(path_in(self._arguments.one("output")), origin, overwrite=False)
-        except JobFailed as error:  # A command line has no keywords.
+        except JobFailed as error:  # The remedy names a Python keyword, which a command line lacks.
             raise JobFailed(str(error).replace("set overwrite=True", "remove it")) from None
         return PartWriter(output, self._compression, skips_empty=bool(self._arguments.all("lazyOutput")))
 
@@ -113,7 +114,8 @@ class StreamingJob:
         """Return how to cut the lines that are shuffled, with the joiner that their reducer expects."""
         cut = self._map_cut
         if commands.combiner:
-            # It writes as a reducer does. Where that is not spelt out, its keys still have all their fields.
+            # A combiner's output is cut as a reducer's is. If the job sets no separators or fields that call
+            # for that, the mapper's cut stays, so that the combiner's keys still have all their fields.
             is_spelt_out = cut.separator != cut.joiner or self._reduce_cut._replace(joiner=b"\t") != Cut()
             if is_spelt_out:
                 cut = self._reduce_cut._replace(joiner=cut.joiner)

@@ -1,4 +1,4 @@
-"""Hadoop's job properties: their types, and those that cannot be honoured."""
+"""Reads Hadoop's job properties as text, numbers or flags, and refuses those that cannot be honoured."""
 
 import os
 import re
@@ -8,13 +8,14 @@ from typing import NoReturn
 from mapreduce.compat.properties import NEW_NAMES, OLD_NAMES
 from mapreduce.errors import JobFailed
 
-# Any other property tunes Hadoop itself, or is the user's own.
+# These properties can change a job's result. Any other tunes Hadoop itself, or is the user's own.
 _CHANGES_THE_RESULT = re.compile(
     r"stream\..*|(mapred|mapreduce)\..*(\.class|pathFilter)|textinputformat\.record\.delimiter"
     r"|mapreduce\.input\.linerecordreader\.line\.maxlength|mapred\.linerecordreader\.maxlength"
     r"|aggregate\.max\.num\.unique\.values|.*\.nonrecursive\.ignore\.subdirs"
     r"|mapreduce\.output\.basename|fs\.default(FS|\.name)"
 )
+# These settings, written as NAME=VALUE, are exceptions: they change nothing here.
 _HARMLESS = re.compile(
     r"stream\.(tmpdir|jobconf\.truncate\.limit|memory\.limit)=.*|stream\.map\.input\.ignoreKey=true"
     r"|stream\.(map|reduce)\.(in|out)put=text|.*\.class=org\.apache\.hadoop\.io\.Text"

@@ -6,6 +6,8 @@ from typing import Any
 from mapreduce.errors import JobFailed
 
 ROLES = ("mapper", "combiner", "reducer")
+# Each role has five parts, named by these suffixes: its main function, the functions that run before and
+# after that, a command that filters its input, and a command that takes its place.
 _FORMS = ("", "_init", "_final", "_pre_filter", "_cmd")
 PARTS = (*(role + form for role in ROLES for form in _FORMS), "mapper_raw")
 INPUT, OUTPUT, GENERIC_ARGS = "<input>", "<output>", "<generic args>"
