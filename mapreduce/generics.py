@@ -27,6 +27,6 @@ else:
         """
 
         def __class_getitem__(cls, parameters):
-            if inherited := getattr(super(), "__class_getitem__", None):  # The user's class has another.
+            if inherited := getattr(super(), "__class_getitem__", None):  # another generic base class
                 return inherited(parameters)
             return GenericAlias(cls, parameters)

@@ -24,7 +24,7 @@ class RunKeywords(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class RunOptions:
-    """Those keywords, checked and with their defaults."""
+    """The keywords of `mapreduce` and `submit` but for `scratch`, checked and with their defaults."""
 
     resume: bool = False
     limit: int | None = None
@@ -54,6 +54,7 @@ class RunOptions:
 
 
 def _from_variable(name: str, is_switch: bool) -> bool | int | None:
+    """Return the value of an environment variable, or None if it is empty. Raise JobFailed if it is bad."""
     if not (text := os.environ.get(name, "").strip().lower()):
         return None
     if is_switch and text in _SWITCH:

@@ -20,7 +20,7 @@ class Text(Writer):
     _copies_lines = False
 
     def copying_lines(self) -> "Text":
-        """Return a copy that takes a string with no value for a line, and writes it without escapes."""
+        """Return a copy that writes a string key whose value is None as a whole line, without escapes."""
         writer = copy(self)
         writer._copies_lines = True
         return writer
@@ -37,7 +37,7 @@ class Text(Writer):
 
 
 def _with_whole_lines(text: bytes, pairs: PairBatch) -> bytes:
-    """Take the escapes out of each line that is a string with no value."""
+    """Take the escapes out of each line whose pair is a string key with the value None."""
     lines = text.split(b"\n")
     for index, (key, value) in enumerate(pairs):
         if value is None and isinstance(key, str):

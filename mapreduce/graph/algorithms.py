@@ -33,7 +33,10 @@ class Components(_ReadyMade):
 
 
 class PageRank(_ReadyMade):
-    """The ranks sum to 1. It ends when one superstep changes them by less than `tolerance` in all."""
+    """Each vertex gets its PageRank, and the ranks sum to 1.
+
+    The job ends when one superstep changes the ranks by less than `tolerance` in all.
+    """
 
     aggregates = {"change": add, "stranded": add}  # noqa: RUF012
 
@@ -76,7 +79,10 @@ def _checked(length: float) -> float:
 
 
 class ShortestPaths(_ReadyMade):
-    """Each vertex gets its distance from `start`, by default the least id, or else infinity."""
+    """Each vertex gets its distance from `start`, or infinity if it cannot be reached.
+
+    By default `start` is the least id.
+    """
 
     parse = EdgeList(weight=_length)
     combine = min  # type: ignore[assignment]

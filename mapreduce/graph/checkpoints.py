@@ -1,4 +1,7 @@
-"""A task's blocks, copied to the output's staging and back. That place outlives every worker and master."""
+"""Saves a task's blocks to files for a checkpoint, and restores them.
+
+The files lie where the output is staged, since that place outlives every worker and master.
+"""
 
 import struct
 from dataclasses import dataclass
@@ -35,7 +38,7 @@ class Saving(Arguments):
 class Save:
     """The task that copies one partition's blocks to files."""
 
-    output: Output  # the job's last, whose staging stays until all are committed
+    output: Output  # the job's last output, whose staged files stay until all outputs are committed
     partitions: int
 
     def __call__(self, task: TaskContext) -> None:
@@ -57,7 +60,7 @@ class Save:
 
 @dataclass(frozen=True)
 class Restore:
-    """The task that makes blocks of such a file again."""
+    """The task that turns a checkpoint's file back into blocks."""
 
     output: Output
 

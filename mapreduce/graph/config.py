@@ -42,6 +42,7 @@ class GraphJob(Step):
 
 
 def _check_program(program: object) -> None:
+    """Raise TypeError unless this is a VertexProgram whose methods would all run as they are written."""
     if isinstance(program, type):
         raise TypeError(f"program must be an object, not a class: write {program.__name__}()")
     if not isinstance(program, VertexProgram):

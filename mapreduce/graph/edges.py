@@ -1,4 +1,8 @@
-"""Writes and reads the edges that leave a partition, a run at a time. `layout.py` defines the words."""
+"""Writes and reads the edges that leave a partition, a run at a time.
+
+A sender is a vertex with edges out. A run is a series of senders with about RUN_EDGES edges in all, and a hub
+is a sender with more edges than that. `layout.py` says which block holds what.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -96,7 +100,7 @@ class EdgeReader:
         self._task, self._runs = task, runs
         self._frames = self._numbered(graph)
         self._first = self._stop = 0  # the range of senders that is loaded
-        self._starts: list[int] = []  # where the edges of each of those begin
+        self._starts: list[int] = []  # where each loaded sender's edges begin
         self._edges: Edges = (), ()
         self._pages: PageFile | None = None
 

@@ -1,4 +1,4 @@
-"""What can be a vertex's id."""
+"""Checks that a value can be a vertex's id."""
 
 from typing import Any
 

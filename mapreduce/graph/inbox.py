@@ -4,6 +4,8 @@ A message is either sent to one id, or broadcast to all of a vertex's neighbours
 broadcast along its edges, and to sort the copies with the sent messages. To pull is to hold the broadcasts in
 memory, and to look up each vertex's by an index that was sorted once. Both ways give each vertex the same
 messages in the same order.
+
+`layout.py` defines senders and runs.
 """
 
 from collections.abc import Iterable, Iterator

@@ -25,9 +25,9 @@ VERTICES = 1  # in id order, each with its value, its degree, and whether it is 
 RUNS = 2  # for each run, the number of its first sender and how many it has
 EDGES = 3  # for each run, its edges
 ROUTES = 4  # for each run, which of its senders have an edge into each partition
-INDEX = 5  # for each run anywhere with edges into this partition, the number of its first such sender
-OUT_EDGES = 6  # for each of those runs, a frame of those edges
-SENDER_INDEX = 7  # the same edges by target: each id, and the numbers of the senders that it hears
+INDEX = 5  # an `Index` of the runs, of any partition, that have edges into this partition
+OUT_EDGES = 6  # for each run in that index, a frame of its edges into this partition
+SENDER_INDEX = 7  # the same edges by target: each id, and the numbers of the senders with an edge to it
 
 RUN_EDGES = 1 << 14  # small enough for the processor's cache
 
@@ -50,7 +50,8 @@ def sent_to(partition: int) -> int:
 class Index:
     """Numbers the senders that have an edge into one partition, in the order of delivery."""
 
-    first_senders: dict[tuple[int, int], int]  # by the run's partition, and its number there
+    # The number of each run's first such sender, by the run's partition and the run's number there.
+    first_senders: dict[tuple[int, int], int]
     senders: int = 0
 
 
@@ -82,7 +83,7 @@ class GraphSettings:
 
 
 def phase_of(task: TaskContext) -> str:
-    """Return the stage's name for errors, without the figures that a superstep's has for the display."""
+    """Return the stage's name for errors, without the counts that are added to a superstep's for display."""
     return task.attempt.stage.partition(" (")[0]
 
 

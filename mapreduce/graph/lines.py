@@ -1,4 +1,4 @@
-"""The usual text forms of a graph. Set one as a program's `parse`."""
+"""Parsers for the usual text formats of a graph. Set one as a program's `parse`."""
 
 import csv
 import re
@@ -12,7 +12,7 @@ Parsed = tuple[Any, Any, Any]  # id, value, edges
 _IS_HEADER = "this reads as a header; put a # before it"
 # The first two columns of well-known headers, which are refused on any line.
 _HEADERS = {"source": "target", "Source": "Target", "src": "dst", "FromNodeId": "ToNodeId"}
-# What the columns of a graph's file are called. An id may be one of these, but hardly a first line's two.
+# The usual names of columns. One may be an id, but a first line that begins with two is most likely a header.
 _COLUMN = re.compile(
     r"(?i)((from|to|source|src|target|tgt|dst|dest|destination|origin|parent|child|follower|followee|sender"
     r"|receiver|recipient|node|vertex|id|user|name|value|neighbou?r|edge|link)s?[\W_]*[12ab]?){1,3}"
@@ -27,7 +27,7 @@ _OTHER_SEPARATOR = re.compile(r"\t|[,;]\S")  # With a space after its comma, `Pa
 
 @dataclass(frozen=True, kw_only=True)
 class Fields:
-    """The base of the text forms. It cuts a line into fields, and refuses what is probably a mistake."""
+    """The base of the parsers. It cuts a line into fields, and refuses what is probably a mistake."""
 
     ids: Callable[[str], Any] = str
     directed: bool = True

@@ -52,7 +52,7 @@ class Parsing(Mapper):
         run_setup(self._program)
 
     def _fields(self) -> Fields | None:
-        """Return the program's `parse` if that is one of our text forms, and otherwise None."""
+        """Return the program's `parse` if that is one of the parsers in `lines.py`, and otherwise None."""
         parse: object = self._program.parse if defines(self._program, "parse") else DEFAULT_PARSE
         return parse if isinstance(parse, Fields) else None
 
@@ -70,7 +70,7 @@ class Parsing(Mapper):
         if type(parsed) is not list and not _is_several(parsed):
             parsed = [parsed]
         pairs: list[Pair] = []
-        # Its edges count both ways, whatever its `parse` is.
+        # For Components, edges count both ways, whatever its `parse` is.
         both_ways = isinstance(self._program, Components)
         for vertex in parsed:
             if not isinstance(vertex, tuple) or len(vertex) != 3:
@@ -117,7 +117,7 @@ def _pairs_of_hub(
 
 
 def _columns(edges: Any) -> tuple[Sequence[Any], Sequence[Any] | None]:
-    """Return the targets and the weights, or None for those, from the edges that `parse` gave."""
+    """Return the targets and the weights of the edges that `parse` gave. With no weights, those are None."""
     if type(edges) is tuple:
         return edges, None
     if isinstance(edges, dict | Mapping):

@@ -1,4 +1,7 @@
-"""Between supersteps: one task adds up the last, and adds the stages that come next. No client takes part."""
+"""Steers a graph job's loop, with no client taking part.
+
+After each superstep one task, the barrier, adds up its totals and adds the stages that come next.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -15,24 +18,26 @@ from mapreduce.planning.segments import Segment
 from mapreduce.sizes import count_of
 from mapreduce.tasks.arguments import Arguments
 
-# A checkpoint comes early when the blocks that a loss may call for again pass both of these.
+# Blocks are held until the next checkpoint, in case a loss calls for them again. The checkpoint comes early
+# once they pass both this size and this number of supersteps.
 HELD_BYTES = 1 << 30
 HELD_SUPERSTEPS = 4
-_WITH_PROGRAM = ("parse", "superstep", "write")
+_WITH_PROGRAM = ("parse", "superstep", "write")  # the kinds of stage that run the user's program
 
 
 @dataclass(frozen=True)
 class Position(Arguments):
     """Where the loop stands. It is in the plan, so it outlives any master."""
 
-    done: int  # supersteps
+    done: int  # how many supersteps have run
     graph: str  # the stage that holds the edges
     previous: str  # the stage that holds the vertices, and their messages
-    checkpoint_at: int = 0
-    freed_bytes: int = 0
+    checkpoint_at: int = 0  # what `done` was at the last checkpoint
+    freed_bytes: int = 0  # the size of all the blocks that were written up to the last checkpoint
     graph_files: tuple[Saved, ...] = ()  # written with the first checkpoint only
-    checkpoints: tuple[tuple[Saved, ...], ...] = ()  # the last two
-    carried_files: dict[str, tuple[Saved, ...]] = field(default_factory=dict)  # with the first, by stage
+    checkpoints: tuple[tuple[Saved, ...], ...] = ()  # the files of the last two checkpoints
+    # The files of each carried stage. They too are written with the first checkpoint only.
+    carried_files: dict[str, tuple[Saved, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Saves(Arguments):
     """The stages that have written a checkpoint's files."""
 
     at: Position
-    of_graph: str
+    of_graph: str  # the stage that has saved the vertices and messages, and the first time the edges too
     of_carried: dict[str, str]  # by the stage whose blocks each has saved
 
 
@@ -51,12 +56,12 @@ class LoopStages:
     partitions: int
     timeout_s: float | None
     speculate: bool
-    with_program: Demand | None
-    plain: Demand | None
+    with_program: Demand | None  # the demand of the stages that run the user's program
+    plain: Demand | None  # the demand of the other stages
     step: str
     suffix: str  # It keeps these stages' names apart from those of the job's earlier graphs.
     sides: tuple[str, ...]  # the stages that hold the side inputs
-    bodies: dict[str, bytes] = field(default_factory=dict)
+    bodies: dict[str, bytes] = field(default_factory=dict)  # the pickled body of each kind of stage
 
     def demand_of(self, body: str) -> Demand | None:
         return self.with_program if body in _WITH_PROGRAM else self.plain
@@ -118,7 +123,7 @@ class Barrier:
     max_supersteps: int | None
     checkpoint_every: int
     last: str  # the name of the stage that gives out the vertices
-    rest: Segment = field(default_factory=Segment)
+    rest: Segment = field(default_factory=Segment)  # the stages that wait for the loop to end
 
     def __call__(self, task: TaskContext) -> Continue:
         at = Position.of(task)
@@ -189,7 +194,7 @@ class Barrier:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Replaces the plan with one that starts from the saved files."""
+    """The task that replaces the plan with one that starts from the saved files."""
 
     stages: LoopStages
 
@@ -202,7 +207,7 @@ class Checkpoint:
             stage: tuple(file for (file,) in map(loads, task.frames(its_save)))
             for stage, its_save in saves.of_carried.items()
         }
-        # They get their old names, by which later stages read them.
+        # The carried stages are restored under their old names, by which later stages read them.
         carried = [stages.each("restore", stage, files) for stage, files in carried_files.items()]
         graph = stages.each("restore", stages.name("restore edges", at), graph_files)
         state = stages.each("restore", stages.name("restore", at), state_files, Read(graph.name, True))

@@ -1,4 +1,4 @@
-"""After the last superstep: the vertices as pairs."""
+"""Gives out the vertices as pairs, after the last superstep."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

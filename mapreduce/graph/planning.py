@@ -1,4 +1,4 @@
-"""On the client: a graph job's node, its first stages, and the bodies of those that its barriers add.
+"""Plans a graph job on the client: its node, its first stages, and the bodies of those that barriers add.
 
 Bodies are pickled only when the whole plan is made. So the barrier is handed over first, and is then given
 the other bodies and the stages that wait for the loop.

@@ -1,4 +1,7 @@
-"""One superstep on one partition: its vertices stream past their messages."""
+"""Runs one superstep on one partition, going through its vertices and their messages together in id order.
+
+`layout.py` defines senders, runs, hubs and broadcasts.
+"""
 
 import sys
 from contextlib import suppress
@@ -55,7 +58,8 @@ class Superstep:
         try:
             self._run(sweep, vertex, runs, Broadcaster(task, inputs.graph), task)
         except TaskError:
-            with suppress(BlockLost):  # A debugger gets only the blocks that the task has fetched.
+            # A debugger gets only the blocks that the task has fetched, and it may need the edges.
+            with suppress(BlockLost):
                 task.fetch(inputs.graph, EDGES, own=True)
             raise
         out.flush()

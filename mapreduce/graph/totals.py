@@ -1,4 +1,4 @@
-"""What a superstep adds up to."""
+"""The counts and aggregates that a superstep's vertices add up."""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -19,7 +19,7 @@ class Totals:
     vertices: int = 0
     edges: int = 0
     awake: int = 0  # the vertices that have not voted to halt
-    active: int = 0  # those that ran
+    active: int = 0  # the vertices for which `compute` ran
     messages: int = 0
     aggregates: dict[str, Any] = field(default_factory=dict)
 

@@ -19,7 +19,10 @@ GUESSED_LINE_BYTES = 100
 
 
 def packed_split_bytes(input_bytes: int, batches: float, slots: int) -> int:
-    """Return the least split size. Every slot gets work, as long as there is a full batch for each."""
+    """Return the least split size that gives tasks full batches, for an input of so many `batches`.
+
+    Every slot gets work, as long as there is a full batch for each.
+    """
     rounds = max(1, int(batches / (slots * BATCHES_PER_TASK)))
     return math.ceil(input_bytes / max(1, min(slots * rounds, int(batches))))
 
@@ -37,7 +40,8 @@ def estimated_records(files: Sequence[InputFile], reader: Reader) -> float:
     lines = size_bytes = 0
     for file in plain[:: math.ceil(len(plain) / SAMPLED_FILES) or 1]:
         if isinstance(file.stamp, local.LocalStamp):
-            with suppress(TaskError, OSError), local.open_unchanged(file) as stream:  # Its task will say why.
+            # If a file cannot be read, the task that reads it will say why.
+            with suppress(TaskError, OSError), local.open_unchanged(file) as stream:
                 head = stream.read(min(SAMPLE_BYTES, file.size_bytes))
                 lines, size_bytes = lines + len(head.splitlines()), size_bytes + len(head)
     return weight(files) * (lines / size_bytes if lines else 1 / GUESSED_LINE_BYTES)

@@ -1,4 +1,4 @@
-"""A plan in the making. Every kind of job describes itself to one of these."""
+"""PlanBuilder, to which every kind of job adds its files, outputs and stages in order to make a plan."""
 
 import os
 import pickle
@@ -53,9 +53,9 @@ class PlanBuilder:
         self.descriptor = JobDescriptor(
             engine=engine.name, trial=Trial(options.limit) if options.limit else None
         )
-        self.files: dict[str, InputFile] = {}  # all that the client may be asked for, by location
+        self.files: dict[str, InputFile] = {}  # every file that tasks may ask the client for, by location
         self.classes: set[type] = set()  # of objects in the input, whose definitions must travel too
-        self.preload = list(PRELOAD)
+        self.preload = list(PRELOAD)  # the modules that task processes import in advance
         self.remedies = REMEDIES  # for holdups, in words that fit this kind of job
         self.uninterrupted: Callable[[], AbstractContextManager[None]] = nullcontext  # holds Ctrl-C back
         self.reuse = Reuse(engine, options, lambda: self.name)
@@ -63,13 +63,13 @@ class PlanBuilder:
             job, engine.scratch_root, engine.store_token(), on_cluster=engine.outlives_client
         )
         self._listings: dict[tuple[str, ...], Listing] = {}
-        self._inputs: set[str] = set()  # the locations of those files that are not only side files
+        self._inputs: set[str] = set()  # the locations of the files that are input, and not only side files
         self._bodies: list[StageBody] = []
         self._stages: list[Stage] = []
         self.segments: list[Segment] = []
         self._names: set[str] = set()
-        self._task_counts = Counter[str]()  # of each stage
-        self._uses = Counter[str]()  # of each name
+        self._task_counts = Counter[str]()  # the number of tasks of each stage
+        self._uses = Counter[str]()  # how often each wanted name has needed a number
         self._uses_in_step = Counter[tuple[str, str]]()
 
     def budget_bytes(self, memory: int | str | None) -> int:
@@ -147,7 +147,9 @@ class PlanBuilder:
         is_cached: bool = False,
         is_checkpoint: bool = False,
     ) -> bytes:
-        """Return a body for a task that adds stages. It is pickled last, so it may still be changed.
+        """Return the bytes that stand for a body, in a stage that a task will add while the job runs.
+
+        The body itself is pickled only in `finish`, so it may still be changed.
 
         A checkpoint's files lie in the job's last output, where no other run can find them.
         """
@@ -155,6 +157,7 @@ class PlanBuilder:
         return self._ship(body, None if is_checkpoint else output, is_reusable=not is_checkpoint)
 
     def _ship(self, body: StageBody, output: Output | None, *, is_reusable: bool = True) -> bytes:
+        """Add a body to the code bundle, and return the pickled stand-in by which a task loads it."""
         last = self.descriptor.outputs[-1] if self.descriptor.outputs else None
         output = output or last
         shipped = Shipped(

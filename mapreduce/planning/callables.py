@@ -25,6 +25,7 @@ def is_async(function: object) -> bool:
 
 
 def _functions(given: object) -> Iterator[object]:
+    """Yield whatever a job may call of one option: its methods or itself, and the `__call__` of each."""
     # A mapper of rows may have a helper of its own with one of these names.
     unused = {"compute", "map_batch", "map_table"}
     if isinstance(given, BatchMapper | TableMapper):

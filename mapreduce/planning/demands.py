@@ -1,4 +1,4 @@
-"""`concurrency=` and `needs=`, as the framework takes them."""
+"""Turns a step's `concurrency=` and `needs=` into the `Demand` that the framework takes."""
 
 from collections.abc import Iterable
 

@@ -11,7 +11,8 @@ import msgspec
 from mapreduce.planning.old_descriptors import upgrade
 from mapreduce.storage.output import Output
 
-# By tag. Each is imported only for a job that has one, since two of them are slow to import.
+# The class of each kind of output, by tag. Each is imported only for a job that has one, since two of them
+# are slow to import.
 _OUTPUTS = {"folder": "folder:Folder", "bucket": "bucket:Bucket", "store": "store.output:StoreFolder"}
 
 
@@ -19,7 +20,7 @@ class Trial(msgspec.Struct):
     """A run with `limit=`."""
 
     limit: int
-    folders: list[str] = []  # that each output would have gone to, or ""
+    folders: list[str] = []  # the folder that each output would have gone to, or ""
 
     def __str__(self) -> str:
         records = "record" if self.limit == 1 else f"{self.limit:,} records"
@@ -30,19 +31,19 @@ class JobDescriptor(msgspec.Struct, tag="job"):
     """What a client needs in order to finalise a job, even if another submitted it."""
 
     outputs: list[Output] = []  # in the order of their commits
-    in_memory: set[int] = set()  # those of them that are results with no folder
+    in_memory: set[int] = set()  # the indexes of the outputs that are results with no folder
     ends: tuple[int, ...] = (0,)  # the output of each step that was submitted
-    is_list: bool = False  # whether those were given as a list, as their results then are
+    is_list: bool = False  # whether the steps were submitted as a list, so that the result is one too
     files: int = 0
     file_reads: int = 0  # A file counts for each input that has it.
     skipped_files: int = 0
     side_files: set[str] = set()  # their locations
     engine: str = "local"
     trial: Trial | None = None
-    # For a run that resumes it.
-    identity: str = ""
-    slots: int = 0  # that its input was divided for
-    hosts: dict[str, str] = {}  # of its workers, by their ids, if there are several
+    # These are for a later run that resumes the job.
+    identity: str = ""  # a digest that is the same for each run of the job
+    slots: int = 0  # the number of slots that the input was divided for
+    hosts: dict[str, str] = {}  # each worker's machine, by the worker's id, if there are several machines
 
     def encode(self) -> bytes:
         record = msgspec.to_builtins(self, enc_hook=os.fspath)
@@ -57,7 +58,7 @@ class JobDescriptor(msgspec.Struct, tag="job"):
         outputs = record.pop("outputs", ())
         descriptor = msgspec.convert(record, JobDescriptor)
         for output in outputs:
-            if "replaces" in output:  # as releases before 0.3.0 said what the job had found there
+            if "replaces" in output:  # Releases before 0.3.0 stored the job to replace, and no permit.
                 output["permit"] = {
                     "overwrite": True,
                     "jobs": [output["replaces"]] if output["replaces"] else [],

@@ -1,7 +1,7 @@
 """How a run divided its input files among tasks, so that a resumed run can divide them the same way.
 
-Without it, one file more or less would move every later file to another task, and none could be reused.
-The client keeps it in its home, for the latest run of each job that has not succeeded.
+Otherwise one file more or less would move every later file to another task, and none could be reused.
+The client keeps the division in its home, for the latest run of each job that has not succeeded.
 """
 
 import time
@@ -29,7 +29,7 @@ class Group(msgspec.Struct, frozen=True, array_like=True):
 
     files: list[int]  # digests of their names and sizes
     starts: list[int]  # where each task begins in the first file
-    first_task: int
+    first_task: int  # the number of the group's first task
 
 
 Division = list[Group]  # of one input

@@ -42,7 +42,7 @@ from mapreduce.storage.inputs import InputFile
 from mapreduce.tasks.feeds.files import FileFeed
 from mapreduce.tasks.feeds.line_numbers import Surveyed
 
-SURVEY_BYTES = 8 << 20  # that one task surveys
+SURVEY_BYTES = 8 << 20  # about how much input one task surveys
 TRIAL_RECORD_BYTES = 1 << 10  # a guess, which sizes only the tables and partitions of a trial
 
 
@@ -53,7 +53,7 @@ class Inputs:
         self._builder = builder
 
     def divide(self, config: MapReduce, source: Any, mapper: Mapper, *, is_cached: bool) -> Input:
-        """Return any source but a step, divided as suits the mapper that reads it."""
+        """List a source that is not a step, and divide it among tasks as suits the mapper that reads it."""
         if is_in_memory(source):
             return self.items(config, source, mapper)
         return self._files(config, source, mapper, is_cached=is_cached)
@@ -84,6 +84,7 @@ class Inputs:
         return Input(name, feed, tasks, file.size_bytes, classes=frozenset(builder.classes))
 
     def _files(self, config: MapReduce, source: Any, mapper: Mapper, *, is_cached: bool) -> Input:
+        """List the files of a source, choose their reader, and divide them among tasks."""
         builder = self._builder
         patterns = _patterns_of(source, config)
         if mapper._reads_in_given_order:
@@ -118,11 +119,12 @@ class Inputs:
 
         def splittable(file: InputFile) -> bool:
             if reader.unpack and (archive := archive_of(file.name)):
-                return archive == "zip"  # between its members
+                return archive == "zip"  # A zip can be cut between its members, and a tar cannot.
             return is_divisible and not has_own_read(reader) and reader.splittable(file, config.encoding)
 
         def shareable(file: InputFile) -> bool:
-            on_disk = isinstance(file.stamp, local.LocalStamp)  # Each task would download any other again.
+            """Return whether several tasks may each decompress this file, and take a share of its lines."""
+            on_disk = isinstance(file.stamp, local.LocalStamp)  # Each task would download a remote one again.
             return on_disk and is_divisible and feed.can_share(file)
 
         def balance(tasks: list[list[Split]]) -> list[list[Split]]:
@@ -154,6 +156,7 @@ class Inputs:
     def _split_bytes(
         self, config: MapReduce, mapper: Mapper, input_bytes: int, records: Callable[[], float]
     ) -> int:
+        """Return the size of a split: the user's, or else the default, raised to fill a mapper's batches."""
         if config.split_size is not None:
             return parse_size(config.split_size, "split_size")
         slots = tasks_at_once(config, self._builder.reuse.slots)
@@ -212,7 +215,10 @@ def _reader(config: MapReduce, source: Any) -> Reader:
 
 
 def may_split(config: MapReduce, mapper: Mapper) -> bool:
-    """Return whether several tasks may share one file. The records of a mapper's `parse` may span lines."""
+    """Return whether several tasks may share one file.
+
+    The records of a mapper's own `parse` may span lines, so its files are cut only if `split_size` is given.
+    """
     if mapper._is_undivided:
         return False
     return config.split_size is not None or not overrides(mapper, "parse")

@@ -23,7 +23,7 @@ AddStep = Callable[[Any, Translation], NodeId]
 def plan_steps(ends: Sequence[Step], add_step: AddStep, builder: PlanBuilder) -> None:
     """Add the stages that run these steps and all that they read, and one commit for all their outputs."""
     graph, written = _graph_of(ends, add_step, builder, Inputs(builder))
-    # Only now is all the input listed that the outputs must not touch.
+    # Outputs are opened only once all the input is listed, since they must not touch any of it.
     outputs = {number: _open_output(written[number], write, builder) for number, write in graph.each(Write)}
     steps = list(written.values())
     builder.descriptor.ends = tuple(steps.index(end) for end in ends)
@@ -46,6 +46,7 @@ def _graph_of(ends: Sequence[Step], add_step: AddStep, builder: PlanBuilder, inp
 
 
 def _open_output(step: Step, write: Write, builder: PlanBuilder) -> Output:
+    """Check and claim a step's output. A trial writes no folder, and only notes which it would have been."""
     if trial := builder.descriptor.trial:
         trial.folders.append(sendable(os.fspath(folder_of(step) or "")))
     config, origin = write.config, origin_of(step)

@@ -1,4 +1,7 @@
-"""`like_input=True`: the outputs' paths are worked out and checked before any work."""
+"""Plans `like_input=True`, which writes one output for each input file.
+
+The outputs' paths are worked out and checked before any work. A `Mirror` turns an input's name into its path.
+"""
 
 import glob
 import os
@@ -65,7 +68,10 @@ def _splits(listed: Input) -> Iterator[Split]:
 
 
 def _base(config: MapReduce, names: list[str]) -> tuple[str, ...]:
-    """Return the folder that the job names, so that no file's path depends on which others there are."""
+    """Return the segments of the folder that all the inputs lie in, which their outputs' paths leave out.
+
+    It is no deeper than the job's patterns name, so that no file's path depends on which others there are.
+    """
     files = [segments(name) for name in names]
     real = {*chain.from_iterable(files), *segments(".")}  # `a[1]` is a name before it is a pattern.
     patterns = [

@@ -13,7 +13,7 @@ from mapreduce.storage.inputs import InputFile
 
 MAX_SPLITS = 250_000  # Each takes a few kB in the client and in the master.
 MAX_BLOCKS = 100_000_000  # Each is looked up by its reader, even if it is empty.
-MIN_BLOCK_BYTES = 1000  # of input, on average, if there are more blocks than that
+MIN_BLOCK_BYTES = 1000  # More than MAX_BLOCKS are allowed if each has this much input on average.
 
 
 def check_splits(input_bytes: int, split_bytes: int, option: str) -> None:
@@ -28,7 +28,7 @@ def check_splits(input_bytes: int, split_bytes: int, option: str) -> None:
 
 
 def check_blocks(writers: int, readers: int, files: Iterable[InputFile]) -> None:
-    """Raise JobFailed if there are too many blocks when each of these tasks reads from each of those."""
+    """Raise JobFailed if there are too many blocks when each of the readers reads from each writer."""
     blocks = writers * readers
     if blocks > MAX_BLOCKS and weight(files) < blocks * MIN_BLOCK_BYTES:
         raise JobFailed(

@@ -29,13 +29,13 @@ class StepSettings(Struct, frozen=True, eq=False):
     """What all the nodes of one of the user's steps have in common."""
 
     name: str  # as people see it. A job's only step has none.
-    allowance: Allowance
+    allowance: Allowance  # how many bad records the step may skip
     demand: Demand
     slots: int  # how many of its tasks can run at once
     budget_bytes: int
     input_bytes: int  # of the files and items that lead to it
     files: SideFiles
-    sides: Mapping[str, NodeId]
+    sides: Mapping[str, NodeId]  # the node of each side input, by its name
     timeout_s: float | None
     speculate: bool
     is_cached: bool
@@ -92,8 +92,8 @@ class Union(Node, frozen=True):
 class Partitions(Struct, frozen=True):
     """A table from the bytes that are emitted to a number of partitions. A fixed number is its only row."""
 
-    counts: tuple[tuple[int, int], ...]  # the least bytes for each number, ascending from 0
-    reason: str = ""  # why it is not chosen from what is emitted
+    counts: tuple[tuple[int, int], ...]  # (least bytes emitted, number of partitions), ascending from 0 bytes
+    reason: str = ""  # why the number is fixed, if it is
 
     @staticmethod
     def fixed(count: int, reason: str) -> "Partitions":
@@ -110,7 +110,7 @@ class Shuffle(Node, frozen=True):
     partitioner: Sorted | Callable[[Any], str | int] | None
     sort_key: By | None
     combiner: Reducer | None
-    folded: BuiltIn | None
+    folded: BuiltIn | None  # the step's reducer if it is built in, so that map tasks fold the values
     partitions: Partitions | None  # None until a rule has chosen them
 
     @property
@@ -144,7 +144,7 @@ class Iteration(Protocol):
         """The user's object that it runs."""
 
     def lower(self, lowering: Any, node: NodeId, tail: Any) -> Any:
-        """Add its stages, and return the last. The types are those of `planning.lowering`, which is above."""
+        """Add its stages, and return the last. The types are in `lowering/`, which imports this module."""
 
 
 class Iterate(Node, frozen=True):
@@ -169,8 +169,8 @@ class Pipe(Node, frozen=True):
 class Tabulate(Node, frozen=True):
     """Stores its source's pairs as tables, all with the same columns and types."""
 
-    layout: "Parquet"
-    columns: Sequence[str] | None  # those that its reader gets, if not all
+    layout: "Parquet"  # says how pairs become columns
+    columns: Sequence[str] | None  # the columns that the next mapper gets, or None for all
 
 
 class Write(Node, frozen=True):
@@ -217,7 +217,7 @@ class Graph(Struct, frozen=True, dict=True):
         return self[node]
 
     def has_names(self, node: NodeId) -> bool:
-        """Return whether its pairs come under names: those of their parts, or of their input files."""
+        """Return whether a node's pairs are filed under names: a partitioner's, or their input files'."""
         maker = self.maker(node)
         if isinstance(maker, Reduce):
             return cast(Shuffle, self[maker.source]).name_of is not None

@@ -1,4 +1,4 @@
-"""The names by which a job's output is known for its own when it is run again."""
+"""Names a job's input, code and program, by which a rerun recognises an existing output as its own."""
 
 import marshal
 import os
@@ -16,7 +16,9 @@ from mapreduce.shipping.ownership import is_ours
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.partitions import tables_above
 
-MAX_REPEATS = 1000  # a step is named for each way that leads to it, and those can double with every step
+# A step is named once for each path that leads to it, up to this many repeats in all. The number of paths
+# can double with every step.
+MAX_REPEATS = 1000
 
 
 def origin_of(last: Step) -> Origin:
@@ -78,10 +80,13 @@ def _digest_of(function: FunctionType) -> str:
 
 
 def _path_from(folder: str, file: str) -> str:
-    """On a disk, give a file's path from the output, so that the two can be moved together."""
+    """Return a file's path relative to the output folder, so that the two can be moved together.
+
+    If the output is not on a disk, the path is absolute.
+    """
     if "://" in folder.removeprefix("file://"):
         return os.path.abspath(file)
-    # It starts at the table's folder, so that it is the same when a run writes just one partition.
+    # The path starts above any Hive folders, so that it is the same when a run writes just one of them.
     output = os.path.realpath(os.path.expanduser(folder.removeprefix("file://")))
     tables = [output, *(table for table, _ in tables_above(output))]
     return os.path.relpath(file, tables[-1])
@@ -95,7 +100,7 @@ def name_of(step: Step) -> str:
 
 
 def _parts(step: Step) -> Iterator[Step | Origin]:
-    """Yield, in order, the steps that it reads, and the names of its own inputs and code."""
+    """Yield, in order, the steps that a step reads, and the names of its own inputs and code."""
     for source, code in step.sources().items():
         if isinstance(source, Step):
             yield source

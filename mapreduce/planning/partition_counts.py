@@ -23,12 +23,13 @@ def combined_partitions(size_bytes: int) -> int:
 
 
 def found_partitions(size_bytes: int) -> int:
-    """Return the number of partitions for a graph that a step finds.
+    """Return the number of partitions for a graph that an earlier step makes from so much input.
 
-    That is seldom as large as the files, and each superstep pays for each partition.
+    Such a graph is seldom as large as the files, and each superstep pays for each partition.
     """
     return _fewer_partitions(size_bytes, share=32, down_to=8)
 
 
 def _fewer_partitions(size_bytes: int, *, share: int, down_to: int) -> int:
+    """Return the default for one `share`th of the data, but do not lower the number past `down_to`."""
     return max(min(down_to, default_partitions(size_bytes)), default_partitions(size_bytes // share))

@@ -1,4 +1,4 @@
-"""On the client: what a job's tasks need in order to be kept, and to find those of earlier runs."""
+"""Plans a job on the client so that its tasks can be kept, and can find those that earlier runs have kept."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,7 +24,7 @@ from mapreduce.storage import local
 from mapreduce.storage.inputs import InputFile
 from mapreduce.tasks.reuse.cache import cache_size_bytes
 
-# With cache=True. They do not depend on the input's size, or adding a file would change every task.
+# These are for cache=True. They are fixed, since otherwise adding a file would change every task.
 CACHED_SPLIT_BYTES = 32 << 20
 CACHED_PARTITIONS = 16
 
@@ -32,8 +32,8 @@ CACHED_PARTITIONS = 16
 class EarlierRun(Struct, frozen=True):
     """The run of a job that is being resumed."""
 
-    slots: int = 0  # that its input was divided for
-    hosts: Mapping[tuple[str, int], str] = {}  # where each stage's tasks finished
+    slots: int = 0  # the number of slots that its input was divided for
+    hosts: Mapping[tuple[str, int], str] = {}  # the machine where each task finished, by stage and number
 
 
 class Reuse:
@@ -42,17 +42,19 @@ class Reuse:
     def __init__(self, engine: Target, options: RunOptions, name: Callable[[], str]) -> None:
         self.keeping = Keeping(resumes=options.resume)
         self._is_trial = options.limit is not None
-        self.folders: list[str] = []  # that the job writes. Give them, or its name, before any stage.
+        # The folders that the job writes. They, or else the job's name, must be set before any stage is
+        # added, since they identify the job.
+        self.folders: list[str] = []
         self.find_earlier: Callable[[str], EarlierRun] = lambda identity: EarlierRun()
         self._engine, self._name = engine, name
-        self._body_of: dict[str, int] = {}  # for each stage
-        self._of_later_stages: list[int] = []  # the bodies of those that tasks will add
+        self._body_of: dict[str, int] = {}  # the index of each stage's body
+        self._of_later_stages: list[int] = []  # the bodies of the stages that tasks will add
         self._divisions: dict[str, Division] = {}  # of each input
-        self._earlier_numbers: dict[bytes, int] = {}  # of tasks that are repeated, by their arguments
+        self._earlier_numbers: dict[bytes, int] = {}  # each repeated task's old number, by its arguments
 
     @cached_property
     def _identity(self) -> str:
-        """A digest of the folders that the job writes, by which it is the same job whatever was mended."""
+        """A digest of the folders that the job writes, which identifies it even if its code is mended."""
         return xxh3_64_hexdigest(ascii((os.getcwd(), sorted(self.folders) or self._name())).encode())
 
     @cached_property
@@ -102,7 +104,7 @@ class Reuse:
         return tasks
 
     def add_body(self, lineage: Lineage, stage: str | None, reads: Iterable[Read] = ()) -> None:
-        """Note which bodies the next one follows from.
+        """Note the next body of the job, with the earlier bodies that make its input.
 
         With no `stage`, tasks will add its stages, which follow from the body before it.
         """
@@ -124,7 +126,7 @@ class Reuse:
 
         def place(number: int, task: Task) -> Task:
             host = self._earlier.hosts.get((stage, self._earlier_numbers.get(task.args, number)))
-            if is_cached and not task.near:  # the same every time, whoever else has joined
+            if is_cached and not task.near:  # The hash picks the same machine, whichever others have joined.
                 name = task.key or b"%d" % number
                 host = max(workers, key=lambda host: xxh3_64_intdigest(name + host.encode()))
             return replace(task, near=workers[host]) if host in workers else task
@@ -159,13 +161,13 @@ class Reuse:
 
 
 def by_splits(tasks: Tasks) -> list[Task]:
-    """Return tasks that are the same as earlier ones with the same splits, whatever their numbers."""
+    """Return a task for each list of splits, with a key by which a later run finds it whatever its number."""
     made = map(to_task, tasks)
     return [replace(task, key=task.key or xxh3_128_digest(task.args)) for task in made]
 
 
 def by_content(splits: Sequence[Split], *, numbered: bool = False) -> list[Task]:
-    """Return a task for each split, which is the same as an earlier one of the same name and content.
+    """Return a task for each split, with a key by which a later run finds it by its file's name and content.
 
     Unless they are `numbered`, their results must not depend on their places in the stage.
     """
@@ -183,7 +185,8 @@ def by_content(splits: Sequence[Split], *, numbered: bool = False) -> list[Task]
 def content_digests(files: Sequence[InputFile]) -> list[bytes]:
     """Return a digest of each file's content.
 
-    A local file is read. Elsewhere its stamp stands for its content, or else it never matches.
+    A local file is read. For any other, its stamp (such as an ETag) stands for its content. If the stamp
+    might miss a change, the digest is random, so that it never matches.
     """
     if len(files) < 2:
         return list(map(_content_digest, files))

@@ -12,7 +12,7 @@ from framework.plan import Stage
 class Segment:
     """What follows one loop, up to the start of the next. It is complete only when the whole plan is."""
 
-    loop_reads: tuple[str, ...] = ()  # earlier stages that the loop's own read
+    loop_reads: tuple[str, ...] = ()  # the earlier stages that the loop's own stages read
     loop_ends_in: tuple[str, int] = ("", 0)  # the name of its last stage, and that one's number of tasks
     stages: list[Stage] = field(default_factory=list)
     # Stages from before the loop that are read during or after it, with their numbers of tasks. A

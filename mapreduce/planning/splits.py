@@ -16,8 +16,8 @@ from mapreduce.tasks.arguments import Arguments, Splits
 
 TASKS_PER_SLOT = 4
 MAX_SPLIT_BYTES = 64 << 20
-SLACK = 0.1
-MIN_EVENED_BYTES = 1 << 18
+SLACK = 0.1  # how near to a whole number of splits or slots counts as that number
+MIN_EVENED_BYTES = 1 << 18  # the smallest piece that a task is cut into for the sake of idle slots
 MAX_FILES_PER_TASK = 2000
 COMPRESSION_RATIO = 4  # a guess, which only has to be of the right order
 
@@ -96,7 +96,7 @@ def to_task(splits: Sequence[Split], arguments: Arguments | None = None) -> Task
     """Return the task that reads these splits. Its arguments are the splits, unless others are given."""
     label = f"{splits[0]} and {len(splits) - 1} more files" if len(splits) > 1 else str(splits[0])
     size_bytes = sum(split.end - split.start for split in splits)
-    # With a key that no other task has, it is never taken for one of an earlier run.
+    # If a file could change unnoticed, a random key keeps the task from being taken for an earlier run's.
     key = b"" if all(split.file.stamp.is_exact for split in splits) else os.urandom(16)
     return Task(
         (arguments or Splits(list(splits))).encode(), sendable(label), size_bytes, _holders(splits), key

@@ -1,4 +1,4 @@
-"""What a TableMapper needs of its job."""
+"""Checks a TableMapper, and chooses the reader or feed that gives it tables."""
 
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -40,7 +40,10 @@ def table_reader(mapper: TableMapper, reader: Reader, budget_bytes: int) -> Read
 
 
 def table_feed(columns: Sequence[str] | None, stage: str, agreed: str, budget_bytes: int) -> TableFeed:
-    """Return the feed that gives a TableMapper the tables that a stage has made of pairs."""
+    """Return the feed that gives a TableMapper the tables that a stage has made of pairs.
+
+    `agreed` is the stage that has settled their columns' types.
+    """
     return TableFeed(stage, agreed, None if columns is None else tuple(columns), _table_bytes(budget_bytes))
 
 

@@ -1,4 +1,4 @@
-"""What a plan is made for."""
+"""Target, the interface through which planning asks about the engine that will run a plan."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -8,6 +8,7 @@ from typing import ClassVar
 from framework.plan import Demand
 from framework.views import JobView
 
+# The modules that task processes import in advance, unless a kind of job names its own.
 PRELOAD = (
     "mapreduce.tasks.map_task",
     "mapreduce.tasks.reduce_task",
@@ -27,10 +28,10 @@ class Target(ABC):
     """All that planning knows of an engine."""
 
     name: ClassVar[str]  # as in `result.engine`
-    outlives_client: ClassVar[bool] = False
+    outlives_client: ClassVar[bool] = False  # A job goes on if the program that submitted it ends.
     shares_python: ClassVar[bool] = False  # Tasks have this program's interpreter and disk.
     max_plan_bytes: ClassVar[int | None] = None
-    inline = False
+    inline = False  # Tasks run in this very process, for debugging.
 
     @abstractmethod
     def slots(self) -> int:

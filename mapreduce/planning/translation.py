@@ -1,7 +1,7 @@
 """Turns the user's steps into a graph of nodes: each step once, after those that it reads.
 
-This lists the input, so that the rules need no I/O. The graph is right as it is: every step that another
-reads is materialised.
+This lists the input, so that the rules need no I/O. The graph needs no fusing to be right, since every
+step that another reads is materialised.
 """
 
 import os
@@ -40,7 +40,7 @@ class Translation:
         self._cached = set() if builder.options.limit else set(_in_order(caching))
         self._nodes: list[Node] = []
         self._results: dict[Step, NodeId] = {}  # the node that gives each step's pairs to others
-        self._present: Step
+        self._present: Step  # the step that is being translated
         self._input_bytes = 0  # of all the files and items so far
         builder.name = "; ".join(map(_title, dict.fromkeys(ends)))[:MAX_NAME_CHARS]
         builder.reuse.folders = [str(folder) for folder in map(folder_of, self._steps) if folder is not None]

@@ -33,7 +33,10 @@ def fit_one_command(arguments: Sequence[str]) -> bool:
 
 
 def _tools(task: TaskContext) -> Path:
-    """Return a folder with an `fm` that is this very one, and that starts `fm partition` without the rest."""
+    """Return a folder with an `fm` script that runs this very installation.
+
+    The script starts `fm partition` without importing the rest of the package.
+    """
     folder = task.site.folder / "tools"
     if not os.access(folder / "fm", os.X_OK):
         python = shlex.quote(sys.executable)

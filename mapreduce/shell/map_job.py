@@ -24,7 +24,7 @@ from mapreduce.storage.store.derived import Derived
 from mapreduce.tasks.shipped import Shipped
 
 WAYS = 16  # tasks in a stage whose files are not known in advance
-CACHED_WAYS = 32  # Cached blocks are already divided, so this may not follow the slots.
+CACHED_WAYS = 32  # the same with a cache, whose blocks are already divided, so it must not follow the slots
 REMEDIES = remedies(
     large_partition="One task gets all of a group. Make more groups, as with `fm partition -n`."
 )
@@ -37,9 +37,9 @@ class MapJob:
     inputs: Sequence[str]
     steps: Sequence[Step]
     printout: Printout | None  # None if the last stage's outputs are not wanted
-    send: Sequence[str] = ()
+    send: Sequence[str] = ()  # files to send with the commands
     cache: bool = False
-    recompute: bool = False
+    recompute: bool = False  # The cache is renewed, and not read.
     only: Collection[str] | None = None  # the locations to take from the inputs
     repeatable: bool = False  # The user says that the commands depend only on what they name.
 
@@ -75,6 +75,7 @@ class _Stages:
 
     def __init__(self, job: MapJob, files: list[InputFile], builder: PlanBuilder) -> None:
         self._job, self._builder = job, builder
+        # keeps each run's files in the store, for the user to browse
         self._derived = Derived.of(builder.storage)
         slots = builder.reuse.slots
         if job.cache:
@@ -134,6 +135,7 @@ class _Stages:
         return self._stay_together and all(number < reduce for reduce in self._reduces)
 
     def _route_to(self, number: int) -> Route:
+        """Return how outputs are sent to the tasks of the step with this number."""
         step = self._job.steps[number]
         ways = 1 if self._is_aligned(number) else self._ways
         return Route(ways, regroups=step.regroups, by_group=step.reduces)

@@ -1,4 +1,8 @@
-"""The stages of `fm map`: a command for each file, a command for each group, and the final printout."""
+"""The stages of `fm map`: a command for each file, a command for each group, and the final printout.
+
+Each file that passes between stages is described by a `Piece`. A run's "derived" files are its outputs,
+stderr and status, which are kept in the store for the user to browse.
+"""
 
 from __future__ import annotations
 
@@ -61,14 +65,17 @@ class StageCommand:
     takes_arguments: bool
     names_on_stdin: bool
     content_on_stdin: bool
-    plain_names: bool  # for a command that would read a name as code
+    plain_names: bool  # Names are percent-encoded, since the command might read one as code.
     is_before_reduce: bool
     route: Route
     derived: Derived
-    why_not_cached: str
+    why_not_cached: str  # why the command's results must not be reused, or ""
 
     def run(self, source: Piece, files: Sequence[tuple[str, Path]], task: TaskContext) -> None:
-        """Run the command once, with each file moved to its name under `../input`. `source` is them all."""
+        """Run the command once, with each file moved to its name under `../input`.
+
+        `source` describes all the files as one piece, from which the outputs get their order and folder.
+        """
         if self.why_not_cached:
             task.side_effect = self.why_not_cached
         if not task.side_effect:
@@ -113,6 +120,7 @@ class StageCommand:
         return "/".join(map(encoded, parts) if self.plain_names else parts)
 
     def _launch(self, source: Piece, paths: Sequence[str], workplace: Workplace) -> Run:
+        """Start the command, and fail the job if it has more file names than the system allows."""
         variables = {BEFORE_REDUCE: "1" if self.is_before_reduce else ""}
         try:
             return launch(workplace, source.place, variables, paths if self.takes_arguments else ())

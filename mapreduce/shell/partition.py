@@ -20,7 +20,7 @@ from mapreduce.core.leaves.dealing import Dealer, Fields, LineStream, dealt_line
 from mapreduce.core.native import FrameStream, Stream, Table, Writer
 
 BATCH_BYTES = 1 << 16
-PIPE_BYTES = 1 << 18  # so that it and the command before it take turns less often
+PIPE_BYTES = 1 << 18  # A larger pipe lets this command and the one before it take turns less often.
 CHUNK_BYTES = 1 << 20
 COUNTER_BYTES = 1 << 20
 HELD_BYTES = 16 << 20
@@ -28,7 +28,7 @@ MAX_WAYS = 10_000
 MAX_NAME_BYTES = 200
 BEFORE_REDUCE = "FM_BEFORE_REDUCE"  # `fm map` sets this variable if a later stage reduces the files.
 SEPARATOR_ESCAPES = {rb"\t": b"\t", rb"\0": b"\0"}
-# This begins its gzip files, so that the next stage can tell them from a command's own.
+# This begins the gzip files of `fm partition`, so that the next stage can tell them from a command's own.
 GZIP_HEADER = b"\x1f\x8b\x08\x10\0\0\0\0\0\xfffm partition\0"
 
 Key = Fields | Callable[[bytes], bytes]
@@ -104,7 +104,10 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
 
 
 def partition(batches: Iterator[bytes], ways: int, key: Key | None, files: Files, any_order: bool) -> None:
-    """Deal lines among so many files by key, or in turn if there is no key. With 0, each key has a file."""
+    """Deal lines among `ways` files by key, or in turn if there is no key.
+
+    If `ways` is 0, each key has a file of its own.
+    """
     writer = Writer(ways or 1, 0)
     dealer = Dealer(writer, key, keeps_keys=not ways)
     write = _write_by_number if ways else _write_by_key

@@ -22,7 +22,7 @@ FRAME_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class DerivedFolder:
-    """Says where in the store a command's derived files go: beside a stored file, or under /reduce."""
+    """Says where in the store a run's outputs, stderr and status go: beside its input, or under /reduce."""
 
     beside: InputFile | None
     path: str
@@ -39,9 +39,9 @@ class Piece:
     name: str
     place: str  # for errors
     rank: tuple[Any, ...]  # fixes the order of a group's files, and of the job's output
-    folder: DerivedFolder | None  # for what is made from it, if that goes in the store
-    group: str | None = None  # once a `<` has given it one
-    packed: bool = False  # by `fm partition`, whose gzip no command is to see
+    folder: DerivedFolder | None  # where the files that are made from it go, if they go in the store
+    group: str | None = None  # the name of its group, once the pipeline has grouped it, as `<` does
+    packed: bool = False  # `fm partition` has gzipped it, and it is unpacked before a command sees it.
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def receive(stage: str, block: int, task: TaskContext) -> list[tuple[Piece, Path
 
 
 def contents_in_order(stage: str, block: int, task: TaskContext) -> Iterator[BinaryIO]:
-    """Open each piece in turn. No command reads them, so they wait on disk as frames."""
+    """Yield each piece's content as a stream, in order. No command reads them, so they wait in spools."""
     received: list[tuple[Piece, Spool]] = []
     for piece, content in _pieces_in(stage, block, task):
         spool = Spool(task.spills, "piece")

@@ -1,4 +1,7 @@
-"""Turns Arrow columns into Python values. One that Python's own types would change becomes `Ticks`."""
+"""Turns Arrow columns into Python values.
+
+A date, time or duration that Python's own types would change becomes `Ticks`, a count of its stored units.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
@@ -21,8 +24,8 @@ Int96 = Callable[[Any, Any], list[Any]]
 def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
     """Return the Python values of a column.
 
-    `wrapped` is the same column with any INT96 timestamps in another unit. Where the two differ in type,
-    `int96` gets both and returns the values.
+    `wrapped` is the same column with any INT96 timestamps read in nanoseconds, which may wrap around (see
+    `int96.py`). Where the two differ in type, `int96` gets both and returns the values.
     """
     kind = array.type
     if _is_plain(kind):
@@ -94,7 +97,7 @@ def _interval(cell: tuple[int, int, int]) -> timedelta | Interval:
 
 
 def times(array: Any) -> list[Any]:
-    """Return the values of a column of dates, times or durations. One that would change is `Ticks`."""
+    """Return the values of a column of dates, times or durations, as `Ticks` where they would change."""
     try:
         values: list[Any] = array.to_pylist()
     except (OverflowError, ValueError):  # One is past the year 9999, or has nanoseconds without pandas.

@@ -66,7 +66,7 @@ def write_rows(
 class Agreement:
     """Holds the columns that all parts of a table get.
 
-    Other programs would cast each part to the types of the first.
+    The parts must agree, since other programs would cast each part to the types of the first.
     """
 
     def __init__(self, schema: Any) -> None:
@@ -208,7 +208,8 @@ def as_tables(options: ParquetOptions, rows: Iterator[Any]) -> Iterator[Any]:
 def _table(rows: list[Row] | ArrowRows, names: list[str], options: ParquetOptions) -> Any:
     """Return these columns of the rows as a table.
 
-    A column has the type that the user gave, or else its original one if the values fit that, or else theirs.
+    A column has the type that the user gave, or else the type that it was read with if the values fit that,
+    or else the type of its values.
     """
     if not names:
         raise Misfit("a row has no column")
@@ -230,7 +231,7 @@ def _table(rows: list[Row] | ArrowRows, names: list[str], options: ParquetOption
 
 
 def _origin_of(name: str, options: ParquetOptions) -> bytes | None:
-    """Describe the column that this one's values came from, if that is known."""
+    """Return the serialised Arrow field that this column's values were read as, if that is known."""
     origins = ORIGINS.get()
     if name == options.value:
         return origins.get(VALUE, "field") or origins.get(NAMED, name)
@@ -260,7 +261,7 @@ def _row_groups(source: IO[bytes]) -> Iterator[Any]:
 
 @contextmanager
 def refusing_misfits() -> Iterator[None]:
-    """Turn a misfit into the job's failure, with advice."""
+    """Turn a `Misfit`, a value that its column cannot hold unchanged, into the job's failure with advice."""
     try:
         yield
     except (Misfit, pyarrow.ArrowException) as error:

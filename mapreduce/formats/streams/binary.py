@@ -6,6 +6,7 @@ import re
 HEAD_BYTES = 1 << 10
 _OTHER_READER = "Leave it out of the input, or read it with WholeFile(binary=True) or a reader of your own."
 _REPACK = "Unpack it first, or compress it with gzip, bz2, xz or zstd."
+# The first bytes of well-known binary formats, each with what to tell the user.
 _KNOWN = {
     rb"PAR1\x15": "it is Parquet. Use reader=Parquet().",
     rb"\x80[\x04\x05][\x95\]]": "it is a pickle. If a job wrote it, use reader=Pickle().",

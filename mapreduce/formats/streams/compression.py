@@ -1,4 +1,4 @@
-"""Recognises, reads and writes compressed files. Their kinds are the keys of `EXTENSIONS`."""
+"""Recognises, reads and writes compressed files. The kinds of compression are the keys of `EXTENSIONS`."""
 
 import io
 import re

@@ -41,7 +41,7 @@ class Split(Struct, frozen=True):
     start: int
     end: int
     first_line: int = 1  # the number of its first line, once a survey has found it
-    plain_bytes: int = 0  # A survey estimates this size of a compressed file that tasks share.
+    plain_bytes: int = 0  # the decompressed size, as a survey estimates it, if tasks share a compressed file
 
     @property
     def whole(self) -> bool:
@@ -77,9 +77,10 @@ class Source:
 
     def __post_init__(self) -> None:
         self.path = self.split.file.name
-        self.name = self.path  # whose extension counts: for a member, its path within the archive
+        # Its extension tells the format. For a member, it is the path within the archive.
+        self.name = self.path
         self.numbered = True  # False if no survey has counted the lines before the split
-        self.has_gathered = False  # whether the reader has taken good rows that may still wait for a table
+        self.has_gathered = False  # whether the reader has put good rows into a table, even one not yet full
         self.chunk_bytes = CHUNK_BYTES
         self._reported = 0  # the byte up to which `advance` has been told
 

@@ -1,4 +1,4 @@
-"""The JSON form of keys and values."""
+"""Turns keys and values into JSON, including those of types that JSON lacks."""
 
 import dataclasses
 import datetime
@@ -34,7 +34,7 @@ class NoJsonForm(TypeError):
 def to_json(value: Any, *, is_key: bool = False) -> bytes:
     """Return a value as compact JSON, or raise NoJsonForm.
 
-    Every key has a form: with `is_key`, bytes and unusual numbers become strings.
+    Every key must be writable, so with `is_key`, bytes and unusual numbers become strings.
     """
     try:
         return native_to_json(_plain(value, is_key))
@@ -104,7 +104,7 @@ def _plain(value: Any, is_key: bool) -> Any:
 
 
 def _of_numpy(value: Any) -> Any:
-    """Return an array or scalar as something nearer to JSON."""
+    """Return a NumPy array or scalar as a value that is nearer to JSON, for `_plain` to finish."""
     is_scalar = derives_from(type(value), "numpy", "generic")
     if value.dtype.names or (value.dtype.kind in "Mm" and not is_scalar):
         return taken_apart(value)

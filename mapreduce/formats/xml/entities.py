@@ -1,4 +1,4 @@
-"""Named entities such as `&uuml;`. HTML's stand in for the document's DTD, which is never loaded."""
+"""Resolves named entities such as `&uuml;`. HTML's stand in for the document's DTD, which is never loaded."""
 
 import re
 from functools import cache
@@ -30,8 +30,8 @@ def _names(data: bytes) -> set[str]:
 class Entities:
     """Gives a parser the entities of HTML, and raises UnknownEntity for any that is not defined.
 
-    Once a document has a DTD, expat drops an unknown entity, and from an attribute without telling. So the
-    bytes are searched for names too.
+    Once a document has a DTD, expat drops an unknown entity. It reports one in text, but not one in an
+    attribute, so the bytes are searched for names too.
 
     HTML's entities are declared only if they are `wanted`, since that takes longer than parsing a small file.
     """

@@ -10,7 +10,7 @@ from framework.plan import Sizing
 class TaskCount(Struct, frozen=True):
     """A number of tasks for each amount that the stages in `by` may emit."""
 
-    counts: tuple[tuple[int, int], ...]  # the least bytes for each number of tasks, ascending from 0
+    counts: tuple[tuple[int, int], ...]  # (least bytes emitted, number of tasks), ascending from 0 bytes
     by: tuple[str, ...] = ()
 
     @staticmethod
@@ -23,7 +23,7 @@ class TaskCount(Struct, frozen=True):
 
     @property
     def sizing(self) -> Sizing | None:
-        """What tells the tracker, unless the number is known already."""
+        """The table from which the tracker chooses the number of tasks, or None if that is known already."""
         return Sizing(self.by, self.counts) if len(self.counts) > 1 else None
 
     def changed(self, change: Callable[[int], int]) -> "TaskCount":

@@ -23,7 +23,7 @@ class Shuffled(NamedTuple):
     """What reduce tasks need to know of a shuffle that has been lowered."""
 
     stages: tuple[str, ...]
-    buckets: int | None  # that each map task wrote, or None if it wrote a block for each partition
+    buckets: int | None  # how many each map task wrote, or None if it wrote a block for each partition
     partitions: TaskCount
 
 
@@ -48,7 +48,10 @@ def lower_shuffle(lowering: Stages, number: NodeId, node: Shuffle) -> Shuffled:
 def _into_ranges(
     lowering: Stages, number: NodeId, node: Shuffle, shuffling: Callable[..., Shuffling]
 ) -> Shuffled:
-    """Hold the pairs, sample them, choose the bounds, and only then partition them."""
+    """Add the stages of a `Sorted()` shuffle, which gives each partition a range of the keys.
+
+    They hold the pairs, sample them, choose the bounds, and only then partition them.
+    """
     from mapreduce.tasks.sinks import sampling
 
     step, counts = node.step, cast(Partitions, node.partitions).counts
@@ -81,7 +84,7 @@ def reduce_head(lowering: Stages, number: NodeId, shuffled: Shuffled) -> Head:
 
     def body(sink: Sink) -> ReduceTask:
         budget_bytes = node.step.budget_bytes
-        if _ends_in_a_shuffle(sink):  # whose combiner and buffers need the other half
+        if _ends_in_a_shuffle(sink):  # That shuffle's combiner and buffers need the other half.
             budget_bytes //= 2
         return ReduceTask(
             node.reducer,

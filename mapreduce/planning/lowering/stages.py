@@ -41,7 +41,7 @@ class Stages(ABC):
         self._names = {number: builder.reserve("map") for number, _ in graph.each(Map)}
         self._names |= {number: builder.reserve("reduce") for number, _ in graph.each(Reduce)}
         self._side_files: dict[StepSettings, SideFiles] = {}
-        self._sources = defaultdict[StepSettings, set[NodeId]](set)  # all that each step's nodes read
+        self._sources = defaultdict[StepSettings, set[NodeId]](set)  # the nodes that each step reads
         for node in graph.nodes:
             self._sources[node.step].update(node.sources)
 
@@ -142,6 +142,7 @@ class Stages(ABC):
         return sink
 
     def _mapping(self, number: NodeId, *, is_fused: bool) -> MapperSpec:
+        """Return what a task needs in order to run the mapper of a `Map` node."""
         node = cast(Map, self.graph[number])
         settings = MapSettings(
             node.step.budget_bytes,
@@ -160,6 +161,7 @@ class Stages(ABC):
         return self.builder.options.limit if isinstance(source, Scan) and source.input.feed.is_trial else None
 
     def _side_stages(self, side: NodeId, step: StepSettings) -> tuple[str, ...]:
+        """Return the stages from which a step reads a side input. If it also maps that, add a copy of it."""
         stages = tuple(added.name for added in self.stored[side])
         if side not in self._sources[step]:
             return stages

@@ -30,7 +30,7 @@ class Head(Struct, frozen=True):
 
     kind: str
     node: NodeId
-    body: Callable[[Sink], StageBody]
+    body: Callable[[Sink], StageBody]  # makes the stage's body, given the sink that takes its pairs
     count: TaskCount
     tasks: Sequence[Task]  # as many as there may be
     reads: tuple[Read | str, ...]
@@ -41,7 +41,7 @@ class Tail(Struct, frozen=True):
     """What is done with the pairs: they go through any fused maps, and then into a sink."""
 
     sink: Sink
-    node: NodeId  # that the sink stands for
+    node: NodeId  # the node that the sink stands for
     maps: tuple[NodeId, ...] = ()
     reads: tuple[str, ...] = ()  # stages that the sink needs
     codes: tuple[object, ...] = ()  # the user's objects that the sink runs
@@ -57,5 +57,5 @@ class Lowered(NamedTuple):
 
 
 def ways_to_share(tasks: int, slots: int) -> int:
-    """Return among how many tasks to share what each of these has made, so that no slot is left idle."""
+    """Return how many readers each of so many tasks needs, so that reading them leaves no slot idle."""
     return math.ceil(SHARES_PER_SLOT * slots / tasks) if 0 < tasks < slots else 1

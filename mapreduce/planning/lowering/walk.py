@@ -40,12 +40,12 @@ from mapreduce.tasks.sinks.materializing import Materializing
 
 
 class Lowering(Stages):
-    """Lowers one graph."""
+    """Turns one graph of nodes into stages."""
 
     def __init__(self, graph: Graph, builder: PlanBuilder, outputs: Mapping[NodeId, Output]) -> None:
         super().__init__(graph, builder, outputs)
         self._shuffled: dict[NodeId, shuffles.Shuffled] = {}
-        self._agreed: dict[NodeId, str] = {}  # the stage that has the schema of each `Tabulate`
+        self._agreed: dict[NodeId, str] = {}  # for each `Tabulate`, the stage that agrees on its types
 
     def run(self) -> None:
         """Add all stages, and last the one that commits every output."""
@@ -92,6 +92,7 @@ class Lowering(Stages):
         return [self._fed(reader, stored, may_split=may_split) for stored in self.stored[node.source]]
 
     def _map(self, number: NodeId, feeds: list[Fed], tail: Tail) -> list[Added]:
+        """Add the stages that run a `Map` on each of its feeds, and return those that end in the sink."""
         node = cast(Map, self.graph[number])
         mapping = self._mapping(number, is_fused=False)
         sides = self.side_files(node.step).stages()
@@ -156,6 +157,7 @@ class Lowering(Stages):
         return Fed(feed, count, tasks, (aligned, Read(agreed)))
 
     def _tabulate(self, number: NodeId, node: Tabulate) -> None:
+        """Add the stages that store a node's pairs as tables, and one that agrees on their types."""
         from mapreduce.tasks.sinks.tables import AgreeOnTypes, Tabulating
 
         sink = Tabulating(node.layout, self.graph[node.source].step.number)

@@ -16,7 +16,7 @@ from mapreduce.tasks.sinks.materializing import Materializing
 
 
 def lower_write(lowering: Stages, number: NodeId, node: Write) -> Destination:
-    """Add the stages, and return what the commit needs to know of them."""
+    """Add the stages that write a `Write` node's parts, and return what the commit needs to know of them."""
     output = lowering.outputs[number]
     parts = Parts(output, node.writer, node.step.number, node.copying)
     if node.writer.like_input:

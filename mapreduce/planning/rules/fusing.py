@@ -1,6 +1,7 @@
 """Fuses a step's mapper into the task before it, which is another mapper's or a reducer's.
 
-Fusing must not show, so it is refused wherever it might. Each refusal has a reason, which `explain` gives.
+Fusing must not change what a job does, so it is refused wherever it might. Each refusal has a reason, which
+`explain` gives.
 """
 
 from collections.abc import Iterator
@@ -37,7 +38,7 @@ class _Chain(Struct, frozen=True):
 
     steps: int
     codes: tuple[Codes, ...]
-    aligned_with: frozenset[NodeId] = frozenset()  # the materialised steps that they map
+    aligned_with: frozenset[NodeId] = frozenset()  # the materialised steps that these tasks map
 
 
 def fuse_steps(graph: Graph) -> Graph:
@@ -113,7 +114,7 @@ def _refusal_between(first: StepSettings, earlier: _Chain, second: StepSettings,
 
 
 def _codes_of(graph: Graph) -> dict[NodeId, Codes]:
-    """Return all of the user's that runs in the tasks of each map, reduce and loop."""
+    """Return the user's code that runs in the tasks of each map, reduce and loop."""
     records = RecordClasses()
     codes: dict[NodeId, Codes] = {}
     for number, node in enumerate(graph.nodes):

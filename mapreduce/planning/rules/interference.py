@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from mapreduce.analysis.footprints import Footprint
 
 _NO_RECORDS = (Code, InputFormat, OutputFormat)
-HARMLESS = ("context.count", "context.path", "context.paths")  # Each step has a context of its own.
+# Using these shares no state between steps, since each step has a context of its own.
+HARMLESS = ("context.count", "context.path", "context.paths")
 _RANDOM_WORDS = frozenset({"random", "manual_seed"})
 # These change how a library computes, for all code in the process.
 _SETTING_WORDS = frozenset(
@@ -29,6 +30,7 @@ class RecordClasses:
 
     @cached_property
     def footprint(self) -> "Footprint":
+        """What all of the job's code can name and reach."""
         from mapreduce.analysis.footprints import footprint_of  # A job of one step never asks.
 
         return footprint_of(self.roots, is_users=is_users, is_ours=is_ours)
@@ -64,6 +66,7 @@ class Codes:
 
     @cached_property
     def may_read_counters(self) -> bool:
+        """Whether it may read `context.counters`, by that name or by one that is looked up as it runs."""
         mentions = self.footprint.mentions
         finds_it_unnamed = "context" in mentions.words and mentions.finds_attributes
         return "counters" in mentions.attributes or finds_it_unnamed or mentions.finds_any
@@ -83,7 +86,7 @@ class Codes:
 
 
 def _users_code_in(given: object) -> list[object]:
-    """Return what of the user's an option runs. Of a built-in reducer, that is only the function in `by=`."""
+    """Return the user's code that an option runs. Of a built-in reducer, that is only a function in `by=`."""
     if built_in(given) and isinstance(given, Aggregate):
         return [code for part in given.parts.values() for code in _users_code_in(part)]
     if isinstance(given, InputFormat | OutputFormat):
@@ -94,7 +97,11 @@ def _users_code_in(given: object) -> list[object]:
 
 
 def why_they_may_interfere(earlier: Sequence[Codes], later: Codes, *, adds_sides: bool) -> str | None:
-    """Return None if it is certain that they cannot. The reason calls the earlier steps "it"."""
+    """Say why the earlier steps and the later one might affect each other in one task.
+
+    Return None if it is certain that they cannot. The reason calls the earlier steps "it". `adds_sides` says
+    that the later step has side inputs.
+    """
     if any(isinstance(each, Mapper) and overrides(each, "parse") for each in later.objects):
         return "the next step has a parse of its own, which could stop it early"
     if not later.records.footprint.is_whole:

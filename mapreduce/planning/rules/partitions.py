@@ -1,7 +1,7 @@
 """Chooses each shuffle's partitions, from the bytes that its mappers emit wherever that is safe.
 
 The number must be the same on every engine and with any slots. So the bytes are counted before any combiner,
-and where even that count could follow the splits, the size of the input decides instead.
+and where even that count could depend on the splits, the size of the input decides instead.
 """
 
 from collections.abc import Callable
@@ -47,7 +47,7 @@ def by_emitted_bytes(for_bytes: Callable[[int], int], input_bytes: int) -> Parti
     """Return partitions that follow what is emitted, within limits that the size of the input sets.
 
     Map tasks must divide their pairs for the most that there may be, so that number is not far above the
-    input's own. All are powers of two, so any smaller number joins neighbours.
+    default for the input's size. All are powers of two, so any smaller number joins neighbouring buckets.
     """
     estimate = default_partitions(input_bytes)
     least = min(for_bytes(input_bytes), LEAST_PARTITIONS)

@@ -14,7 +14,7 @@ from mapreduce.reducers import built_in
 
 
 def join_small_outputs(graph: Graph) -> Graph:
-    """Choose between the two ways to few parts.
+    """Choose how each output comes to have few parts.
 
     With no reducer, the pairs are stored and then gathered, if the number of parts is given or the input is
     small. Otherwise each task writes its own part, and the commit joins those that turn out small.

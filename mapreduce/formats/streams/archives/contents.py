@@ -1,4 +1,4 @@
-"""Which members of an archive are read, by the rules for a folder."""
+"""Chooses which members of an archive are read, by the same rules as for the files of a folder."""
 
 import posixpath
 
@@ -19,7 +19,8 @@ class Contents:
     def add(self, name: str, link: str | None = None) -> str | None:
         """Note a member, and return its path within the archive if it is to be read.
 
-        A hidden file or a marker is not, and nor is a symbolic link, whose target is given as `link`.
+        Hidden files and markers such as `_SUCCESS` are not read. Nor is a symbolic link, whose target is
+        given as `link`.
         """
         parts = [part for part in posixpath.normpath(name).split("/") if part not in ("", ".", "..")]
         for depth, part in enumerate(parts, 1):

@@ -14,7 +14,7 @@ def members(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
     contents = Contents(source)
     hard_links: defaultdict[str, list[str]] = defaultdict(list)  # by their target
     with tarfile.TarFile(fileobj=source.stream(), tarinfo=_Header, ignore_zeros=True) as archive:
-        end = 0  # of the last member
+        end = 0  # the byte at which the last member ends
         for entry in archive:
             end = archive.offset
             if entry.isdir():
