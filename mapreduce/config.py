@@ -23,8 +23,9 @@ __all__ = ["BatchMapper", "Items", "MapReduce", "Mapper", "Reducer", "Sorted", "
 Pair = tuple[Any, Any]
 PathLike = str | os.PathLike[str]
 MOST_PARTITIONS = 65_536
-# The user's methods that tasks call for each record or group, and then all that they call.
+# The user's methods that tasks call for each record or group.
 WORKING_METHODS = ("map_table", "map_batch", "map", "reduce", "compute")
+# All of the user's methods that tasks call.
 METHODS = ("setup_process", "setup", "parse", *WORKING_METHODS, "groupby", "teardown")
 
 
@@ -37,11 +38,11 @@ class Code:
     # Only the classes that run an mrjob script set these.
     _runs_alone = False  # It takes over its process's streams, variables and folder, so it is never fused.
     _is_undivided = False  # It may keep state, so it gets each file whole.
-    _reads_in_given_order = False
+    _reads_in_given_order = False  # Its input paths are read in the order given, and not sorted together.
 
     @cached_property
     def context(self) -> Context:
-        """What it can know of its job. Outside a job, as in a unit test, it has one of its own."""
+        """What this code can know of its job. Outside a job, as in a unit test, it is a stand-alone one."""
         return Context()
 
     def setup_process(self) -> None:
@@ -71,7 +72,7 @@ class Mapper(Code, Generic[Key, Value, KeyOut, ValueOut]):
         return [pair]
 
     def groupby(self, pairs: list[tuple[KeyOut, ValueOut]]) -> Iterable[Pair] | Mapping[Any, Iterable[Any]]:
-        """Return the pairs, or the mapping of key to values, that replace a batch of this mapper's."""
+        """Regroup a batch of this mapper's output, and return pairs or a mapping of key to values."""
         return pairs
 
 
@@ -129,7 +130,7 @@ class Items:
 
 
 class Finished(ABC):
-    """The result of an earlier job, as far as a step can take it for its input."""
+    """The part of an earlier job's result that a step needs in order to take it as its input."""
 
     files: list[str]
 
@@ -274,7 +275,11 @@ _C = TypeVar("_C", Mapper, Reducer)
 
 
 def as_code(given: object, kind: type[_C], name: str) -> _C:
-    """Return the Mapper or Reducer that an argument stands for."""
+    """Return an argument as a Mapper or Reducer, and refuse one that cannot be used.
+
+    A function becomes the `map` or `reduce` of a new object, and None gives the default, which passes pairs
+    on. `name` is the argument's name, for errors.
+    """
     method = "map" if kind is Mapper else "reduce"
     if isinstance(given, kind) and isinstance(given, BatchMapper):
         _check_batch_mapper(given)
@@ -353,7 +358,7 @@ def _are_needs(needs: object) -> bool:
 
 
 def overrides(code: object, method: str, base: type | None = None) -> bool:
-    """Return whether an object has another method than `base`, which by default is Mapper or Reducer."""
+    """Return whether `code` overrides this method of `base`, which by default is Mapper or Reducer."""
     base = base or (Reducer if method == "reduce" else Mapper)
     return getattr(getattr(code, method), "__func__", None) is not getattr(base, method)
 
@@ -367,7 +372,7 @@ def _is_whole(number: object, least: int, most: int | None = None) -> bool:
 
 
 _SWITCH = "True or False", lambda switch: switch in (True, False, None)
-# What each field must be, unless it is left at its default.
+# For each field, what it must be, in words and as a test. A field that is left at its default is not tested.
 _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "output_folder": ("a path or URL", lambda folder: are_paths([folder])),
     "name": ("a line of text", _is_name),

@@ -11,7 +11,7 @@ from framework.errors import sendable
 
 
 class _NoPath:
-    """Makes `context.path` an error, while a BatchMapper's task has removed it from its context."""
+    """Raises a helpful error for `context.path` in a BatchMapper, whose task removes that attribute."""
 
     def __get__(self, context: object, kind: object = None) -> Any:
         if context is None:
@@ -23,6 +23,9 @@ class Context:
     """What a mapper or reducer can know of its job, and how it counts.
 
     With no arguments it stands alone, for unit tests: `counters` then shows what was counted.
+
+    In a task, `counts` receives what is counted, and `counters` shows the `earlier` stages' totals instead.
+    `side_file` finds one of the job's `files=`, and `side` has the pairs of each step in `side=`.
     """
 
     path: str | None = _NoPath()  # type: ignore[assignment]
@@ -73,7 +76,8 @@ def count_into(counts: Counter[str], context: Context) -> None:
 class _Totals(Counter[str]):
     """The counters of earlier stages.
 
-    A name that is not Unicode, such as a file's, is recorded with escapes. This finds it as given.
+    A name that is not valid Unicode, as a file's may be, is recorded with escapes. It can still be looked up
+    without them.
     """
 
     def __missing__(self, name: object) -> int:

@@ -16,7 +16,7 @@ _FORM_OFFSET = 1 << (8 * _FORM_BYTES - 1)  # It makes every count positive, so t
 
 
 class Library(enum.IntEnum):
-    """Says whose type a duration has. A result of several has the last of their types in this order."""
+    """Says which library's type a duration has. A sum of mixed types takes the one that is last here."""
 
     PYTHON = 0
     NUMPY = 1
@@ -39,7 +39,7 @@ class Duration:
         return Duration(self.nanoseconds * count, self.library)
 
     def divided(self, divisor: int) -> Any:
-        """Return the nearest object of its library to this share of it, or raise OverflowError."""
+        """Divide the duration, and return it rounded to its library's type, or raise OverflowError."""
         exact = Fraction(self.nanoseconds, divisor)
         if self.library == Library.PYTHON:
             return timedelta(microseconds=round(exact / 1000))

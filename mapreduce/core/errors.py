@@ -36,7 +36,11 @@ class DamagedFrame(ValueError):
 
 
 def iterate_pairs(emitted: Any) -> Iterator[Any]:
-    """Return an iterator of what a mapper returned, unless it would give something other than its pairs."""
+    """Return an iterator of the pairs that a mapper returned.
+
+    Raise TypeError for something that is not iterable, or whose items would not be the pairs that were meant:
+    a string, a mapping or one bare pair.
+    """
     if isinstance(emitted, str | bytes | Mapping) or not hasattr(emitted, "__iter__"):
         raise TypeError(f"expected (key, value) pairs, as a list or yielded, but got {short_repr(emitted)}")
     if isinstance(emitted, tuple) and len(emitted) == 2:

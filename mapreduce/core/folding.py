@@ -16,8 +16,8 @@ from mapreduce.core.forms import MAX_DECIMAL_EXPONENT, Kind, decompose
 from mapreduce.core.ordering import has_own_order
 
 _EXACT = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
-_ORDERED_AS_KEYS = ("pathlib", "ipaddress")  # Their types' own order is that of their forms.
-_STRING_TAGS = {0x30: "string", 0x31: "bytes object"}
+_ORDERED_AS_KEYS = ("pathlib", "ipaddress")  # These modules' types sort just as their forms do.
+_STRING_TAGS = {0x30: "string", 0x31: "bytes object"}  # KEY_STR and KEY_BYTES of inline/keys.pxd
 MAX_DENOMINATOR_DIGITS = 100_000
 _MAX_DENOMINATOR_BITS = math.ceil(MAX_DENOMINATOR_DIGITS * math.log2(10))
 
@@ -44,7 +44,10 @@ def field_of(value: Any, field: str | int) -> Any:
 
 
 def _named(value: Any, name: str) -> Any:
-    """Return an item if the value's items have names, since a pandas row's attribute `size` is no cell."""
+    """Return the value's item of this name, or its attribute if its items have no names.
+
+    Items come first, since a pandas row's attribute `size` is not its cell of that name.
+    """
     if hasattr(value, "__getitem__") and not (isinstance(value, tuple) and hasattr(value, "_fields")):
         try:
             return value[name]
@@ -120,7 +123,9 @@ def add_exactly(total: Any, number: Any, count: int) -> Any:
 def finish_sum(whole: int, scale: int, others: Any, infinite: float | None, count: int | None) -> Any:
     """Return the sum `whole / scale + others`, rounded once, or its mean if `count` is given.
 
-    `infinite` is the sum of the floats that were not finite. It is None if there were no floats at all.
+    `whole / scale` is the exact sum of the integers and finite floats that the core added. `others` is the
+    sum of the numbers that Python added, such as decimals, or None. `infinite` is the sum of the floats that
+    were not finite. It is None if there were no floats at all.
     """
     if isinstance(others, Duration):
         if whole or infinite is not None:
@@ -144,7 +149,10 @@ def finish_sum(whole: int, scale: int, others: Any, infinite: float | None, coun
 
 
 def as_key(value: Any, for_order: bool) -> Any:
-    """Return a key that is equal where the value is, and with `for_order` also sorts as the value does."""
+    """Turn a value into a key, so that it can be compared by its form. Raise BadValue if it cannot be.
+
+    Equal values give equal keys. With `for_order`, the keys also sort as the values do.
+    """
     if type(value) in (str, int, float, bytes, bool, type(None)):
         return value
     kind: Any = type(value)

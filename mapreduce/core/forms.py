@@ -1,4 +1,7 @@
-"""Keys of the rarer types, as the simpler keys that say when they are equal and how they sort."""
+"""Takes keys of the rarer types apart into simpler keys, from which hot/keys.pxi writes their forms.
+
+The simpler keys are equal when the original keys are, and decide how those sort.
+"""
 
 import dataclasses
 import datetime
@@ -15,7 +18,7 @@ from mapreduce.core.durations import nanoseconds_of
 from mapreduce.core.errors import BadKey
 from mapreduce.core.missing import is_missing
 
-MAX_DECIMAL_EXPONENT = 100_000  # A form holds all the digits of a number.
+MAX_DECIMAL_EXPONENT = 100_000  # There is a limit because a form holds all the digits of a number.
 
 _INSTEAD: dict[type, str] = {list: "a tuple", set: "a frozenset", dict: "a tuple of its items"}
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
@@ -28,8 +31,8 @@ _ADDRESSES = ipaddress.IPv4Address, ipaddress.IPv6Address  # An interface is one
 class Kind(enum.IntEnum):
     """Says what a key was taken apart into. From TUPLE on, each is a form's tag, in sorting order."""
 
-    SAME = 0  # The key has the form of this other one.
-    RATIO = 1  # The key is this numerator over this denominator.
+    SAME = 0  # The part is another key, which has the same form.
+    RATIO = 1  # The parts are the key's numerator and denominator.
     TUPLE = 0x40
     COMPLEX = 0x41
     DATE = 0x42
@@ -94,7 +97,8 @@ def _of_time(key: Any) -> Parts | None:
     if isinstance(key, datetime.datetime):
         if key != key:  # pandas' NaT
             return Kind.SAME, None
-        # An aware time is its instant. Python's own == would join the two readings of a repeated hour.
+        # A time with a zone is compared as an instant. Python's own == would take two times for equal when
+        # they read the same in the hour that repeats as the clocks go back.
         aware = key.utcoffset() is not None
         since = (key if aware else key.replace(tzinfo=datetime.UTC)) - _EPOCH
         return Kind.DATETIME, (aware, since // _MICROSECOND, getattr(key, "nanosecond", 0))
@@ -140,6 +144,7 @@ def _of_numpy(key: Any) -> Parts | None:
 
     A time has the form of the datetime or timedelta that it equals, whatever its unit.
     """
+    # The kinds "M" and "m" are datetime64 and timedelta64. "biufcSU" are bools, numbers and strings.
     if key.dtype.kind not in "Mm":
         is_exact = key.dtype.kind in "biufcSU" and type(key.item()) is not type(key)
         return (Kind.SAME, key.item()) if is_exact else None

@@ -1,4 +1,7 @@
-"""Simple objects as a tuple of their parts. One at a time, that is several times quicker than pickle."""
+"""Takes simple objects apart into tuples that the core can encode, and builds them again.
+
+For one object at a time, that is several times quicker than pickle.
+"""
 
 import copyreg
 import datetime
@@ -17,7 +20,7 @@ State = tuple[Any, ...]
 
 _TIMES = (datetime.date, datetime.datetime, datetime.time, datetime.timedelta)
 _REDUCED: tuple[Any, ...] = (*_TIMES, Decimal, set, frozenset)  # Each is rebuilt by a call of its type.
-TIMES = frozenset(_TIMES)
+TIMES = frozenset(_TIMES)  # Their objects need no copy on their way to a fused step.
 FROZEN: set[type] = {*_TIMES, Decimal, complex}  # Their objects need no copy on their way to a writer.
 # A recipe's first byte is an index into _REDUCED, or one of these.
 _ARRAY, _SCALAR, _NAMED_TUPLE, _ATTRIBUTES, _SLOTS = range(len(_REDUCED), len(_REDUCED) + 5)

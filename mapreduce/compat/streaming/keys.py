@@ -1,4 +1,4 @@
-"""Where the keys are in a job's lines, and how they are sorted and partitioned."""
+"""Reads from a Streaming job's properties where its keys are, and how to sort and partition them."""
 
 import re
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _KEY_OPTION = re.compile(
 class KeyPart(NamedTuple):
     """Names a part of a key as `sort -k` does.
 
-    Fields and characters count from 1, and a last of 0 is the end.
+    Fields and characters count from 1, and a `last_field` or `last_char` of 0 means up to the end.
     """
 
     first_field: int = 1
@@ -32,7 +32,7 @@ class KeyPart(NamedTuple):
 class Cut(NamedTuple):
     """Says where a line is cut into key and value.
 
-    The key is its first so many fields. `joiner` takes the place of the separator after them.
+    The key is the line's first `fields` fields. `joiner` takes the place of the separator after them.
     """
 
     separator: bytes = b"\t"
@@ -46,7 +46,7 @@ class Cut(NamedTuple):
 
 @dataclass(frozen=True)
 class KeyOrder:
-    """Says which parts of a key sort it and choose its partition. Where it names none, all of it does."""
+    """Says which parts of a key sort it and choose its partition. With no parts, the whole key is used."""
 
     separator: bytes  # between the fields of a key
     sorted_by: tuple[KeyPart, ...]
@@ -68,7 +68,10 @@ def output_cut(conf: JobConf, phase: str, joiner: bytes) -> Cut:
 
 
 def key_order(conf: JobConf) -> KeyOrder:
-    """Return a job's order of keys. As in Hadoop, a class's options count only if the job uses it."""
+    """Return how a job sorts and partitions its keys.
+
+    As in Hadoop, the options of a comparator or partitioner count only if the job uses that Java class.
+    """
     sorted_by: tuple[KeyPart, ...] = ()
     partitioned_by: tuple[KeyPart, ...] = ()
     if comparator := conf.text("mapreduce.job.output.key.comparator.class"):

@@ -33,7 +33,7 @@ class Command:
     task_variables: Mapping[str, str]  # from `mapreduce.map.env` and its like, in which `$NAME` is expanded
     job_variables: Mapping[str, str]  # from the job's properties and `-cmdenv`
     archives: Mapping[str, InputFile]  # by the names of their folders
-    may_fail: bool
+    may_fail: bool  # An exit status that the command itself has chosen does not fail the task.
 
     def run(
         self,
@@ -43,9 +43,11 @@ class Command:
         task: TaskContext,
         uncounted: Mapping[str, InputFile] | None = None,
     ) -> Chunks:
-        """Yield the lines that one run of the command makes of these.
+        """Run the command once with `chunks` as its input, and yield the lines that it prints.
 
-        `properties` are this run's own. The `uncounted` files are in its folder, but not part of its code.
+        `place` says where in the job this is, for errors. `properties` are Hadoop's properties for this run
+        alone. The `uncounted` files are put in the command's folder, but do not count as its code when the
+        task is compared for reuse.
         """
 
         def count(group: str, name: str, amount: int) -> None:
@@ -76,7 +78,7 @@ class Command:
 
         given = {name: expanded(text) for name, text in self.task_variables.items()}
         given.update(self.job_variables)
-        if any(map(is_locale_variable, given)):  # Ours would override the locale that the job asks for.
+        if any(map(is_locale_variable, given)):  # An inherited locale would override the job's.
             inherited = {name: value for name, value in inherited.items() if not is_locale_variable(name)}
         environment = inherited | given | as_variables(properties)
         environment["PATH"] = os.pathsep.join([*os.get_exec_path(environment), str(workplace.folder)])
@@ -101,6 +103,7 @@ def with_line_feeds(text: bytes) -> bytes:
 
 
 def _check_no_side_output(folder: Path, place: str) -> None:
+    """Fail the job if the command wrote in the folder whose files Hadoop would add to the output."""
     if names := os.listdir(folder):
         raise TaskError(
             f"Job failed in {place}: the command wrote {min(names)} in $mapreduce_task_output_dir. "

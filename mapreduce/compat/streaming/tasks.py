@@ -27,7 +27,9 @@ class MapArguments(Arguments):
 
     first: int  # the number of the first split
     splits: list[Split]
-    reducers_scripts: dict[str, InputFile]  # Its commands find these in their folder too.
+    # The scripts that only the reducer names. The map's commands get them too, but not as part of their code,
+    # so that mending the reducer does not stop map tasks from being reused.
+    reducers_scripts: dict[str, InputFile]
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class SplitMapper:
             begins_file = number == 0 and split.start == 0
             text = with_line_feeds(read.removeprefix(BOM_UTF8) if begins_file else read)
             if self.command and number == 0:
-                check_first_record(text, task)
+                check_first_record(text, task)  # A task whose input names other files is not reused.
             if self.input_cut:
                 text = self.input_cut.cutter().rejoin(text)
             task.stats["records_read"] += count_line_feeds(text)
@@ -87,7 +89,7 @@ class Combiner:
     order: KeyOrder  # of the mapper's lines
 
     def combine(self, chunks: Chunks, budget_bytes: int, task: TaskContext) -> Chunks:
-        """Sort the lines, and yield those that the command makes of them. It is not started for none."""
+        """Sort the lines, and yield what the command makes of them. With no lines, it is not started."""
         codec, sorter = self.order.codec(), Sorter(budget_bytes, task.spills)
         sender = _SorterSender(sorter, budget_bytes)
         send_lines(chunks, codec, sender)

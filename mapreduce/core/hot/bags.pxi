@@ -1,7 +1,8 @@
-# Distinct and Quantiles need every different value. A cell's buffer has their forms, each with a count.
+# The fold for Distinct and Quantiles, which need every different value of a key. A key's cell (see folds.pxi)
+# has a buffer of its values' forms, each with a count. That buffer is the key's bag.
 #
-# A map task counts most repeats, through a table that may forget. A reduce task sorts the forms and walks
-# them once, by way of a sorter if they outgrow memory.
+# A map task counts most repeats, through a table of recent values that may forget some. A reduce task sorts
+# the forms and walks them once, by way of a sorter if they outgrow memory.
 
 cimport cython
 from libc.math cimport isnan
@@ -63,7 +64,7 @@ cdef class BagFold(Fold):
 
     cdef tuple fractions
     cdef vector[Recent] recent  # by the hash of a value and its cell
-    cdef size_t entries  # in the buffers of all cells
+    cdef size_t entries  # the number of counted values in the buffers of all cells
     cdef size_t most_bytes  # A key's values go to a sorter beyond this.
     cdef object new_sorter, sorter
     cdef vector[Counted] ordered
@@ -85,6 +86,7 @@ cdef class BagFold(Fold):
             self.set_sample(self.folding.as_sample(self.object_of(item)))
         cdef Span form = filled(&self.form)
         cdef Buffer* extra = self.extra_of(cell, form.size + COUNTED_BYTES)
+        # The table of recent values grows with the entries. It starts empty each time, since it may forget.
         if self.recent.size() <= min(4 * self.entries, <size_t>MAX_RECENT - 1):
             self.extra_bytes -= self.recent.size() * sizeof(Recent)
             self.recent.assign(max(4 * self.recent.size(), <size_t>16), Recent(0, 0))
@@ -124,7 +126,7 @@ cdef class BagFold(Fold):
     cdef int put_state(self, Cell* cell, Buffer* out) except -1:
         cdef Counted counted
         cdef Span sent, rest = self.held(cell)
-        take(&rest, <uint64_t>cell.total, &sent)  # The cell's `total` is the bytes that earlier states had.
+        take(&rest, <uint64_t>cell.total, &sent)  # `total` counts the bag's bytes that are sent already.
         cdef Span ahead = rest
         cdef uint64_t count = 0
         while ahead.size and rest.size - ahead.size < min(<size_t>STATE_BYTES, self.most_bytes):

@@ -1,4 +1,4 @@
-# The rare paths of the primitives in inline/buffers.pxd, which stay out of line so that those stay small.
+# The rare paths of the primitives in inline/buffers.pxd. They are not inlined, so the primitives stay small.
 
 from libc.stdint cimport uint64_t, uint8_t
 from libc.stdlib cimport realloc

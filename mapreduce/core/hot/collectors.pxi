@@ -26,7 +26,8 @@ from mapreduce.core.errors import NotAPair
 cdef class Collector:
     """Holds pairs until its owner takes them.
 
-    Whoever adds pairs pauses once it `is_full`, which is at `most_bytes`, and at least every `most_pairs`.
+    Whoever adds pairs must pause once the collector `is_full`. That is when it holds `most_bytes`, and at
+    least once in every `most_pairs` pairs. native.pxd declares its fields.
     """
 
     def __cinit__(self):
@@ -87,7 +88,7 @@ cdef enum:
     MAX_COPY_DEPTH = 8
 
 
-cdef object NOT_PLAIN = object()
+cdef object NOT_PLAIN = object()  # what `copy_plain` returns for a value that it cannot copy
 
 
 @cython.final
@@ -105,7 +106,7 @@ cdef class PairList(Collector):
     cdef bint as_stored
     cdef Py_ssize_t last_borrowed  # the index of the last pair whose value was not copied, or -1
     cdef object unloadable  # the error of a value that was encoded, and could not be decoded
-    cdef object frozen_types  # Their objects need no copy.
+    cdef object frozen_types  # the further types whose objects cannot change, and so need no copy
 
     def __cinit__(self):
         self.held, self.frozen_types = [], layouts.FROZEN
@@ -122,6 +123,7 @@ cdef class PairList(Collector):
 
     cdef int add(self, key, value) except -1:
         key = self.snapshot(key)
+        # The loop lends an input value that the mapper does not change, so one pair may hold it uncopied.
         if self.as_stored and value is self.lent and value is not None:
             self.lent, self.last_borrowed = None, len(self.held)
         else:
@@ -138,7 +140,7 @@ cdef class PairList(Collector):
         return self.copy_encoded(value) if copy is NOT_PLAIN else copy
 
     cdef inline int is_leaf(self, value) except -1:
-        """Weigh a value, and return whether it has no parts and cannot change."""
+        """Add the value's size to `size_bytes`, and return whether it has no parts and cannot change."""
         self.size_bytes += OBJECT_BYTES
         if type(value) is str:
             self.size_bytes += PyUnicode_GET_LENGTH(value) * PyUnicode_KIND(value)
@@ -239,7 +241,8 @@ cdef class PairList(Collector):
     cdef object copy_encoded(self, value):
         """Copy a value by encoding and decoding it.
 
-        If that fails, and need not succeed, the value itself is returned and the collector counts as full.
+        If that fails, the value itself is returned and the collector counts as full. With `as_stored` the
+        failure is an error: at once if encoding failed, and in `take` if decoding did.
         """
         self.scratch.size = self.decoder.weight = 0
         try:

@@ -1,4 +1,9 @@
 # Built-in reducers in a map task: a hash table that folds pairs into a state for each key.
+#
+# A key has an Entry in the table, and a Cell (see folds.pxi) for each fold. Its `original` is the key encoded
+# as a value, and is empty if the key is plain, which means that its form gives it back.
+#
+# If keys hardly repeat, the table is kept small for a while, and then a large one gets another trial.
 
 cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
@@ -18,7 +23,7 @@ from mapreduce.core.errors import BadValue
 
 cdef enum:
     FIRST_ENTRIES = 64
-    TRIAL_KEYS = 1 << 16  # If so many have hardly repeated, a large table costs more than it saves.
+    TRIAL_KEYS = 1 << 16  # If so many keys have hardly repeated, a large table costs more than it saves.
     SMALL_TABLE_BYTES = 256 << 10
     SMALL_TABLES_BETWEEN_TRIALS = 1000
     KEY_COST_BYTES = 112  # a key's KeyPlace, and its share of the entries
@@ -38,7 +43,7 @@ cdef struct Probe:  # what finds a key's entry
     uint64_t words[2]
     uint64_t digest
     size_t form_size
-    int64_t number  # for its tally, while it waits
+    int64_t number  # what to add to the key's tally, while the probe waits in the queue
 
 
 cdef struct KeyPlace:  # where a key's form and original lie in `Folder.keys`
@@ -91,9 +96,9 @@ cdef class Folder(Collector):
     cdef size_t mask  # one less than the number of entries
     cdef size_t waiting  # how many probes are in the queue
     cdef size_t drained  # how many keys `drain` has passed on
-    cdef size_t budget_bytes  # `most_bytes` is less than this while keys hardly repeat.
+    cdef size_t budget_bytes  # the size of a large table. `most_bytes` is less while keys hardly repeat.
     cdef size_t small_tables_left  # before a large one is tried again
-    cdef uint64_t added  # the pairs since it was last empty
+    cdef uint64_t added  # the number of pairs since the table was last empty
     cdef bint has_tallies
 
     def __cinit__(self, folds, size_t most_bytes):
@@ -300,7 +305,7 @@ cdef class Folder(Collector):
         return 0
 
     def drain(self, Writer out not None):
-        """Move the states to `out`. Return True if that became full first, and False once this is empty."""
+        """Move the states to `out`. Return True if `out` became full first, and False once all are moved."""
         cdef Record record
         cdef size_t index
         cdef bint has_more
@@ -345,7 +350,11 @@ cdef class Folder(Collector):
 
 @cython.final
 cdef class Checker(Collector):
-    """Passes pairs on to `out`, once `trial` has shown that they can be folded."""
+    """Passes pairs on to `out`, once `trial` has shown that they can be folded.
+
+    The trial's states are thrown away. It serves to raise the error for a bad value in the task that made it,
+    which knows the record that it came from.
+    """
 
     cdef Folder trial
     cdef Collector out

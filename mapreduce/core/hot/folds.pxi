@@ -46,7 +46,7 @@ cdef struct Item:  # a value, or a field of one
     int64_t integer
     double real
     Span text
-    Span encoded
+    Span encoded  # the value's bytes, if it came from a record and not as an object
     PyObject* given  # the object, borrowed, or NULL if it came as `encoded`
 
 
@@ -132,14 +132,14 @@ cdef int skip_parts(int tag, Span* rest, int depth) except -1:
 cdef class Fold:
     """Does the work of one built-in reducer, in cells that its caller holds."""
 
-    cdef str label  # as the user wrote it
+    cdef str label  # the reducer as the user wrote it, for errors
     cdef object field  # the name or position of the part of each value that is folded, or None
     cdef bytes encoded_field
-    cdef object folding  # the module of that name, for the values that need Python
+    cdef object folding  # the module core/folding.py, for the values that need Python
     cdef object present_type  # the last type that was found to have no missing values
     cdef vector[Buffer] extras  # a buffer for each cell that needs more room than its own
-    cdef size_t extra_bytes
-    cdef Buffer form
+    cdef size_t extra_bytes  # the memory that the fold uses outside its cells
+    cdef Buffer form  # what `set_form` wrote last
     cdef Encoder encoder
     cdef Decoder decoder
 

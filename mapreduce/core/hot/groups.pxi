@@ -12,8 +12,9 @@ from mapreduce.core.native cimport TableStream  # in table.pxi
 cdef class Groups:
     """Yields each key of a stream with a list of its values.
 
-    Values that outgrow `most_bytes` go to `overflow(first, more)`, whose result stands for them all. With no
-    `overflow`, the key is yielded again with the next of its values.
+    If a key's values outgrow `most_bytes`, `overflow(first, more)` is called with those read so far and the
+    method `more`, and its result is yielded in place of the list. With no `overflow`, the key is yielded
+    again with the next of its values.
     """
 
     def __cinit__(self, Stream stream not None, size_t most_bytes, overflow=None):
@@ -21,9 +22,9 @@ cdef class Groups:
         self.decoder = Decoder()
 
     def pass_over(self, uint32_t count, Collector bypass not None):
-        """Send each key that has only one value, at most `count` times, to `bypass` and do not yield it.
+        """Have rare keys sent straight to `bypass`, and not yielded.
 
-        The stream must be a table's.
+        A key is rare if it has only one value, repeated at most `count` times. The stream must be a table's.
         """
         if not isinstance(self.stream, TableStream):
             raise TypeError("only the keys of a table's stream can be passed over")

@@ -33,7 +33,7 @@ cdef enum:
 cdef inline int put_key(Buffer* out, key) except -1:
     """Write the key's form, and return whether the key is plain.
 
-    A string that is the whole key needs no end, and so no escapes.
+    A string that is the whole key needs no zero byte to end it, so its own zero bytes need no escapes.
     """
     if type(key) is str and PyUnicode_IS_ASCII(key):
         put_byte(out, KEY_STR)
@@ -281,5 +281,5 @@ def hash_form(bytes form not None):
 
 
 def partition_of(key, uint32_t partitions):
-    """Return the partition that a Writer with no bounds or route gives this key."""
+    """Return the partition that a Writer gives this key when it partitions by hash."""
     return partition_by_hash(hash_form(encode_key(key)), partitions)

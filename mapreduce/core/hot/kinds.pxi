@@ -1,4 +1,6 @@
-# Whether two forms are in order by their values, or only by their types, as those of 900 and "12" are.
+# Checks that two values can be ranked against each other, for Min, Max and Top, by reading their forms.
+#
+# Any two forms have an order, but for values such as 900 and "12" it comes only from their types.
 
 from libc.stdint cimport uint64_t, uint8_t
 
@@ -10,7 +12,7 @@ from mapreduce.core.native cimport Span
 from mapreduce.core.native cimport LONG_INTEGER, take_big_endian  # in keys.pxi
 
 
-cdef enum:  # those tags of `forms.Kind` whose first parts say which type it is
+cdef enum:  # the tags of `forms.Kind` after which a form's first parts name the key's exact type
     KEY_DATETIME = 0x43
     KEY_TIME = 0x44
     KEY_ENUM = 0x47
@@ -28,6 +30,7 @@ cdef int check_comparable(Span one, Span other, folding) except -1:
     while one.size and other.size:
         tag, other_tag = one.data[0], other.data[0]
         if tag != other_tag:
+            # Numbers have many tags, the last of which is KEY_NAN, and can all be compared.
             if min(tag, other_tag) > KEY_NONE and max(tag, other_tag) > KEY_NAN:
                 raise folding.incomparable(tag, other_tag)
             return 0
@@ -54,7 +57,10 @@ cdef inline bint differ_in_first_integer(Span one, Span other) noexcept:
 
 
 cdef int take_head(Span* rest, Span* head) except -1:
-    """Take a whole scalar, or the tag of a form that has parts, with those of them that name its type."""
+    """Take the next piece of a form into `head`.
+
+    That is a whole string or number, or else a tag together with any parts that name the key's type.
+    """
     cdef Span skipped, ahead = rest[0]
     cdef int tag = take_byte(&ahead)
     if tag == KEY_STR or tag == KEY_BYTES:

@@ -32,7 +32,8 @@ cdef class Loop:
     cdef object pending  # an iterator of pairs that are yet to be added, or None
     cdef Py_ssize_t unwatched  # the records left before `watch` is called, and negative with no `watch`
     cdef bint is_reducer  # Unless the function yields, what it returns is the value for the same key.
-    cdef bint lends_values  # The function changes no value, and nothing else holds any.
+    # With this, the collector may hold the present record's value without copying it.
+    cdef bint lends_values  # The function changes no input value and nothing else holds one.
 
     def __cinit__(
         self, Collector out not None, function=None, *, bint is_reducer=False, bint lends_values=False,

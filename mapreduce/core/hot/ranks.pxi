@@ -1,7 +1,8 @@
 # Min, Max and Top: the values that rank first. Of values that tie, the earlier comes first.
 #
-# A cell's buffer has its candidates. From time to time they are cut down to those that are wanted, and the
-# last of those is then the bar, which a newcomer has to beat. The cell's `total` is its place in the buffer.
+# The buffer of a key's cell (see folds.pxi) has its candidates. From time to time they are cut down to as
+# many as are wanted, and the last of those is then the bar, which a newcomer has to beat. The cell's `total`
+# is the bar's offset in the buffer, and its `count` is the number of candidates.
 
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t, uint8_t
@@ -17,7 +18,7 @@ from mapreduce.core.native cimport check_comparable  # in kinds.pxi
 
 cdef enum:
     HAS_BAR = 1  # a flag of a cell
-    CANDIDATE_BYTES = 28  # the most that one takes besides its form and value: a float and two varints
+    CANDIDATE_BYTES = 28  # the most that a candidate takes besides its form and value: a float, two varints
 
 
 cdef struct Candidate:

@@ -1,4 +1,4 @@
-# Records as Python's objects again. inline/records.pxd reads and writes their bytes.
+# Decodes records into Python's keys and values. inline/records.pxd reads and writes their bytes.
 
 from libc.stdint cimport uint64_t, uint8_t
 
@@ -29,8 +29,8 @@ def read_pairs(bytes frame not None):
 def sample_keys(bytes frame not None, uint64_t first, uint64_t stride):
     """Return one key of every `stride` records, and the `first` to give with the next frame.
 
-    `first` is how many records came before this frame. The sampled record is at another place in each window,
-    or input with a period could hide keys from the sample.
+    `first` is how many records came before this frame. The sampled record is at another place in each window
+    of `stride` records, since input that repeats with a period could otherwise hide keys from the sample.
     """
     cdef Record record
     cdef Span rest = span_of(frame)

@@ -1,4 +1,4 @@
-# Built-in reducers in a reduce task: the states of each key into its result.
+# Built-in reducers in a reduce task: merges the states that map tasks sent for each key into its result.
 
 cimport cython
 from libc.stdint cimport uint64_t

@@ -60,7 +60,8 @@ cdef class FrameStream(Stream):
 cdef class Merge(Stream):
     """Gives the records of several sorted runs, each an iterable of frames, in one order.
 
-    That is key order, or first the order of `rank(key)`. A key's values from an earlier run come first.
+    That is key order. If `rank` is given, it is the order of `rank(key)`, and key order breaks ties. A key's
+    values from an earlier run come first.
     """
 
     cdef list streams

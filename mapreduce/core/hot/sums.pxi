@@ -1,6 +1,8 @@
-# An exact sum is a few terms, each a 128-bit integer times a power of two. It is rounded once, at the end.
+# The fold for Sum and Mean. An exact sum is a few terms, each a 128-bit integer times a power of two. It is
+# rounded once, at the end.
 #
-# Exponents are multiples of 32, so numbers of like size share a term, and most sums need only the cell's own.
+# A cell (see folds.pxi) holds one term in its `total` and `exponent`, and any others in its buffer. Exponents
+# are multiples of 32, so numbers of like size share a term, and most sums need only the cell's own.
 
 cimport cython
 from libc.math cimport INFINITY, isfinite, isnan, ldexp
@@ -20,8 +22,8 @@ cdef enum:  # the flags of a cell
     HAS_FLOAT = 2
     HAS_PLUS_INFINITY = 4
     HAS_MINUS_INFINITY = 8  # NaN counts as both.
-    HAS_TERMS = 16  # Its buffer has further terms.
-    HAS_OTHERS = 32  # It has numbers that Python adds, such as decimals.
+    HAS_TERMS = 16  # The cell's buffer has further terms.
+    HAS_OTHERS = 32  # The sum has numbers that Python adds, such as decimals.
 
 cdef enum:
     MOST_EXPONENT = 1088  # It is added to an exponent in a state, so that none is negative.

@@ -14,15 +14,15 @@ from mapreduce.core.native cimport SLOT_VALUE_BYTES, Decoder, Record, Span, Stre
 
 
 cdef enum:
-    SMALL_BUCKETS = 1 << 16  # Up to here they grow fourfold, which costs little memory and saves rehashing.
-    MIN_RADIX_PLACES = 48  # Fewer are sorted faster by comparing them.
+    SMALL_BUCKETS = 1 << 16  # A smaller array grows fourfold, which is cheap and saves rehashing.
+    MIN_RADIX_PLACES = 48  # Fewer places are sorted faster by comparing them.
     LOOKAHEAD = 16  # Buckets and groups lie scattered in memory, so they are fetched so many turns ahead.
 
 
-cdef struct Group:  # a key
+cdef struct Group:  # a key, and where its values are
     Span form
-    Span original
-    uint32_t last_run
+    Span original  # the key encoded as a value, or empty if its form gives it back
+    uint32_t last_run  # the index of its latest Run
     uint32_t run_count
 
 
@@ -32,7 +32,7 @@ cdef struct Run:  # a value that a key has some number of times in a row
     uint32_t group
 
 
-cdef struct Bucket:  # a place in the hash table that finds a key's group
+cdef struct Bucket:  # a place in the hash table that finds a key's group, and not a bucket of the shuffle
     uint32_t digest
     uint32_t group  # from 1, and 0 while it is free
 
@@ -163,7 +163,7 @@ cdef class Table:
         cdef Record record
         repeats.resize(self.groups.size())
         for index in range(self.runs.size()):
-            if self.runs[index].count > 1:  # Other runs are counted already, which saves a scattered write.
+            if self.runs[index].count > 1:  # Every run is counted once already. This saves a scattered write.
                 repeats[self.runs[index].group] += self.runs[index].count - 1
                 total += self.runs[index].count - 1
         least = max(least, total // max(one_in, <uint64_t>1))

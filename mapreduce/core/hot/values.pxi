@@ -1,5 +1,8 @@
 # Values as bytes: a tag for each built-in type, a layout for simple objects, and pickle for all the rest.
 # docs/reference/encoding.md has the format.
+#
+# A layout (core/layouts.py) takes an object apart into a tuple. Its recipe is bytes that say how to build the
+# object again.
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t
@@ -27,7 +30,7 @@ cdef enum:
     MAX_VALUE_DEPTH = 40
     LONG_TEXT = 256  # A longer string that a value holds twice is stored once, by pickle.
     OBJECT_BYTES = 64  # about what Python takes for a small object and the pointer to it
-    NAME_SLOTS = 256
+    NAME_SLOTS = 256  # how many recent keys of dicts a decoder remembers
 
 
 cdef object UNKNOWN = object()  # None would not do, since that is the layout of a type that has none.
@@ -162,7 +165,7 @@ cdef class Encoder:
 
 @cython.final
 cdef class Decoder:
-    """Makes values from the bytes that an Encoder wrote, and weighs them as it goes."""
+    """Makes values from the bytes that an Encoder wrote, and adds about the memory of each to `weight`."""
 
     def __cinit__(self):
         self.names = [""] * NAME_SLOTS

@@ -1,6 +1,10 @@
-# The shuffle's writer: records into a buffer for each partition, behind a table that counts repeats.
+# The shuffle's writer. It puts records into a buffer for each partition, behind a table that counts repeats.
 #
-# A key's values stay in order: its slot holds only its latest value, and flushes it before another comes.
+# Each place in the table is a Slot (see native.pxd), which holds one key, its latest value and a count. A
+# key's values stay in order, since its slot is flushed to the buffer before it takes another value.
+#
+# A key is plain if its form gives it back. Any other also travels encoded as a value, which is its
+# `original`.
 
 cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
@@ -23,7 +27,7 @@ from mapreduce.core.native cimport LONG_TEXT  # in values.pxi
 
 cdef enum:
     MAX_SLOTS = 1 << 16
-    MAX_ROUTES = 1 << 14
+    MAX_ROUTES = 1 << 14  # how many answers of `route` are remembered
 
 
 @cython.final
@@ -67,7 +71,7 @@ cdef class Writer(Collector):
         self.encoder.put(&self.value, value)
         self.emitted_bytes += self.form.size + self.value.size
         cdef bint is_small = self.form.size <= QUEUED_FORM_BYTES and self.value.size <= SLOT_VALUE_BYTES
-        # An error from `route` must come while its record is the present one.
+        # With `route` nothing is queued, since an error from it must come while its record is being mapped.
         if plain and is_small and self.route is None:
             return self.enqueue()
         if self.queued:
@@ -175,7 +179,7 @@ cdef class Writer(Collector):
         return self.add_to_slot(slot, record)
 
     cdef inline int add_to_slot(self, Slot* slot, Record* record) except -1:
-        """Add a record whose key has this slot: to the count if its value repeats, or else in its place."""
+        """Add a record whose key has this slot: count it if its value repeats, or else replace the value."""
         cdef uint64_t value = word_at(record.value, 0)
         cdef bint repeats = slot.value == value and slot.value_size == record.value.size
         if repeats and slot.count <= 0xFFFFFFFFU - record.count:
@@ -267,7 +271,7 @@ cdef class Writer(Collector):
 
 
 cdef inline size_t count_below(vector[uint64_t]& ascending, uint64_t number) noexcept:
-    """Return how many are less than the number.
+    """Return how many of the `ascending` numbers are less than `number`.
 
     The search has no branch on the data, which the processor could not predict.
     """

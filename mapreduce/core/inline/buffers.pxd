@@ -193,7 +193,10 @@ cdef inline uint64_t word_at(Span span, size_t start) noexcept:
 
 
 cdef inline uint64_t bytes_below(uint64_t word, uint64_t limit) noexcept:
-    """Return a mask whose lowest set bit lies in the word's first byte below `limit`, or 0 if none is."""
+    """Test a word's eight bytes at once for one that is below `limit`.
+
+    The result is 0 if there is none. Otherwise its lowest set bit lies in the first such byte.
+    """
     return (word - 0x0101010101010101ULL * limit) & ~word & 0x8080808080808080ULL
 
 

@@ -52,12 +52,13 @@ cdef inline int put_small_integer(Buffer* out, int64_t number) except -1:
 cdef inline uint64_t prefix_at(Span form, size_t depth) noexcept:
     """Return a number that sorts as the form's seven bytes from `depth` do.
 
-    Its last byte is how many are left, up to 8, so that a form sorts before those that it begins.
+    The number's lowest byte is how many bytes the form has from `depth` on, up to 8, so that a form sorts
+    before the longer forms that begin with it.
     """
     cdef uint64_t left = min(form.size - depth, <size_t>PREFIX_BYTES + 1)
     return (swap_bytes(word_at(form, depth)) & ~<uint64_t>0xFF) | left
 
 
 cdef inline uint32_t partition_by_hash(uint64_t digest, uint32_t partitions) noexcept:
-    """Return a digest's partition, by its upper half, since tables take their slots from the lower."""
+    """Return a hash's partition. It uses the upper 32 bits, since hash tables index by the lower ones."""
     return ((digest >> 32) * partitions) >> 32

@@ -68,10 +68,14 @@ cdef inline int uncollate_from(Buffer* buffer, size_t start) except -1:
 
 
 cdef inline int rotate_from(Buffer* buffer, size_t start, uint8_t last, uint8_t first) except -1:
-    """Do the work of `collate_from`, or with `last` and `first` exchanged, that of `uncollate_from`."""
+    """Do the work of `collate_from` or `uncollate_from`.
+
+    The byte `last` becomes `first`, and the other bytes from 0 to LF move by one to make room for it.
+    """
     cdef uint8_t byte, shifted, step = 1 if last == LF else 0xFF
     cdef uint8_t* lanes
     cdef size_t lane
+    # The loop works on LANES bytes at a time, so it needs room to run past the end.
     if buffer.capacity - buffer.size < LANES:
         grow(buffer, LANES)
     while start < buffer.size:

@@ -7,6 +7,7 @@ from mapreduce.core.native cimport Buffer, DamagedFrame, Record, Span
 
 
 cdef inline int put_record(Buffer* out, Record* record) except -1:
+    """Write a record. The lowest bit of its first varint says whether an `original` follows the form."""
     cdef uint64_t original_bit = 1 if record.original.size else 0
     put_varint(out, record.form.size << 1 | original_bit)
     put(out, record.form)

@@ -46,8 +46,8 @@ cdef class ArrowColumn:
     cdef Span valid, offsets, data
     cdef list views  # They hold the buffers in place.
     cdef list objects
-    cdef list forms, values, texts  # each of the objects as a key, as a value and as text
-    cdef bint is_plain  # As a key, a cell's form gives it back.
+    cdef list forms, values, texts  # each of `objects`, encoded as a key, as a value and as text
+    cdef bint is_plain  # A cell that is used as a key can be decoded from its form alone.
 
     def __cinit__(self, kind, size_t start, valid, offsets, data, list objects=None):
         self.layout = <Layout><int>[bool, int, float, str, bytes, object].index(kind)
@@ -180,7 +180,8 @@ cdef inline int bit_at(Span bits, size_t index) except -1:
 cdef class ArrowPairs:
     """Adds a pair for each row to a collector, in the very bytes that the same objects would have.
 
-    The value is None with no column for it, the cell with one, and a dict with several or `is_dict`.
+    `keys` and `values` are the columns that make each pair. The value is None if `values` is empty, the cell
+    if it has one column, and a dict if it has several or if `is_dict` is set.
     """
 
     cdef Collector out
@@ -188,7 +189,7 @@ cdef class ArrowPairs:
     cdef list names  # of the value's columns, encoded
     cdef bint is_tuple, is_dict
     cdef int key_depth  # of a cell within the key
-    cdef bint is_plain  # Each key's form gives it back.
+    cdef bint is_plain  # Each key can be decoded from its form alone, and so needs no `original`.
     cdef bint is_folded  # The pairs go to a built-in reducer.
     cdef size_t row, rows
     cdef Buffer form, original, value
@@ -281,14 +282,15 @@ cdef class ArrowPairs:
 
 
 cdef enum:
-    AS_IT_IS, IN_QUOTES, SPELLED  # the ways to write a string
+    AS_IT_IS, IN_QUOTES, SPELLED  # the ways to write a string: bare, between quotes, or by calling `spell`
 
 
 def arrow_lines(size_t rows, list columns not None, list gaps not None, bytes treatments not None, spell):
     """Return a line for each row, with one of the `gaps` before each cell and the last after them all.
 
-    `spell` gives the bytes of a cell that is not plain. `treatments` says how a string must be written if it
-    holds a byte: AS_IT_IS, IN_QUOTES or SPELLED. It has 256 for a byte anywhere, then 256 for the first byte.
+    `spell(cell)` gives the bytes of a cell that this code cannot write itself. `treatments` says, for each
+    byte, how a string that holds it must be written: AS_IT_IS, IN_QUOTES or SPELLED. Its first 256 entries
+    are for a byte anywhere in the string, and the other 256 for the string's first byte.
     """
     cdef Buffer out = Buffer(NULL, 0, 0)
     cdef ArrowColumn column

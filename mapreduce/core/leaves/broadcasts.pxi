@@ -1,8 +1,8 @@
-# A broadcast is what a vertex says to all its neighbours. Each partition gets one copy, and has the edges to
-# deliver it. This file is part of graph.pyx.
+# Delivers broadcasts, which are what a vertex says to all its neighbours. Each partition gets one copy of the
+# message, and has the edges along which to deliver it. This file is part of graph.pyx.
 #
-# An edge is a record whose key is its target, and whose value is the number of its sender. A route lists the
-# senders that have an edge into one partition, and an edge's number is a place in that list.
+# A sender is a vertex that has edges out. A route lists the senders that have an edge into one partition. An
+# edge is a record whose key is its target, and whose value is its sender's place in that route.
 
 cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint8_t
@@ -59,7 +59,7 @@ cdef class Draft:
 
 
 def route_edges(list degrees not None, list targets not None, uint32_t partitions):
-    """Return the number, the route and a frame of edges for each partition that these edges end in.
+    """Return (partition, route, frame of edges) for each partition that these edges end in.
 
     `degrees` has each sender's number of edges, and `targets` has those edges' targets, sender after sender.
     """
@@ -165,7 +165,7 @@ cdef class Broadcasts:
             release(&out)
 
     def push(self, bytes edges not None):
-        """Return a frame with a record for each of these edges that carries a message."""
+        """Return a frame with a (target, message) record for each of these edges whose sender spoke."""
         cdef Buffer out = Buffer(NULL, 0, 0)
         cdef Span rest = span_of(edges)
         cdef Record edge
@@ -184,7 +184,8 @@ cdef class Broadcasts:
 cdef class Pull(Stream):
     """Gives the messages in the order of their targets, with no sorting: each target looks up its senders.
 
-    The index has records of a target and its senders. This stream takes over the content of `broadcasts`.
+    `index_frames`, from `link_vertices`, has records of a target and the numbers of its senders. This stream
+    takes over the content of `broadcasts`.
     """
 
     cdef Broadcasts broadcasts

@@ -1,4 +1,4 @@
-# The text of one cell, parsed onto the end of a column. This file is part of columns.pyx.
+# Parses the text of one cell, and appends its value to a column. This file is part of columns.pyx.
 #
 # A function that parses returns whether it could. Only the usual spellings of each type are taken.
 
@@ -63,7 +63,7 @@ cdef inline size_t take_digits(Span* rest, uint64_t* number) noexcept:
 
 
 cdef inline int put_parsed(Column* column, Span text) except -1:
-    """Add a cell, and return whether its text has a usual form for the column's kind."""
+    """Add a cell, and return whether its text has a usual spelling for the column's kind."""
     if column.kind == TEXT:
         put(&column.data, text)
         return end_cell(column)
@@ -87,6 +87,7 @@ cdef inline int put_integer_cell(Column* column, Span rest) except -1:
 
 
 cdef int put_real_cell(Column* column, Span text) except -1:
+    """Add a finite float that is written in decimal, with or without an exponent."""
     cdef Span rest = text
     cdef uint64_t digits = 0, exponent = 0
     cdef bint negative = take_if(&rest, c"-")

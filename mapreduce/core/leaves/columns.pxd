@@ -1,4 +1,4 @@
-# A column that is being built, as columns.pyx and its two parts share it.
+# The type of a column that is being built, which columns.pyx shares with cells.pxi and json.pxi.
 
 from mapreduce.core.native cimport Buffer, Span
 

@@ -1,7 +1,7 @@
 """Parses text into the buffers of Arrow's columns.
 
-Only cells in their usual form are taken here. A piece of text with any other is left whole to the row reader,
-which alone decides what is a bad record.
+Only cells in their usual spelling are taken here. A piece of text with any other cell is left whole to the
+reader that goes row by row, which alone decides what is a bad record.
 """
 
 cimport cython
@@ -28,7 +28,7 @@ cdef extern from "Python.h":
 
 
 cdef int utf8_span(str text, Span* span) except -1:
-    """Set `span` to the text's UTF-8, which lasts as long as the text. Return whether it has any."""
+    """Set `span` to the text's UTF-8, which lasts as long as the text. Return False if it is invalid."""
     cdef Py_ssize_t size = 0
     try:
         span.data = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &size)
@@ -50,7 +50,7 @@ cdef class ColumnBuilder:
     cdef list given  # It owns the bytes that the columns' names and absent texts point into.
     cdef Buffer scratch
     cdef readonly size_t rows
-    cdef size_t text_bytes  # of the pieces, which their owner holds in order to quote a line
+    cdef size_t text_bytes  # the size of the pieces of text, which the caller holds in order to quote a line
 
     def __cinit__(self, columns):
         cdef Column column
@@ -155,7 +155,7 @@ cdef class ColumnBuilder:
         return count
 
     def add_json(self, str text not None, *, bint exhaustive):
-        """Add whole lines, each a JSON object. If `exhaustive`, it may have no field but the columns."""
+        """Add whole lines, each a JSON object. With `exhaustive`, refuse a field that has no column."""
         cdef Span rest
         cdef size_t rows = self.rows
         if not utf8_span(text, &rest):

@@ -1,4 +1,7 @@
-"""Cuts CSV text into rows, if all are regular. Anything else is left to `csv.reader`, which explains it."""
+"""Cuts CSV text into rows, if every row is regular: whole, not blank, and with the right number of cells.
+
+Any other text is left to `csv.reader`, which explains what is wrong with it.
+"""
 
 cimport cython
 from libc.stdint cimport uint16_t, uint32_t, uint64_t, uint8_t
@@ -28,7 +31,9 @@ ctypedef fused Char:  # a character in any of the three widths that a str can ha
 cdef struct Dialect:
     uint32_t delimiter
     bint quoted  # If not, a quote is a character like any other.
-    bint doubted  # Quotes around both a delimiter and a line end may be text that has swallowed rows.
+    # The file may not use quoting at all. Quotes around both a delimiter and a line end may then be plain
+    # text that has swallowed rows, so such a text is not regular.
+    bint doubted
     Py_ssize_t width  # the cells in a row
     Py_ssize_t padding  # how many empty cells may follow those
 
@@ -89,9 +94,9 @@ cdef int cut_cells(const Char* text, Py_ssize_t size, Dialect dialect, vector[Cs
 cdef inline Py_ssize_t next_mark(
     const Char* text, Py_ssize_t size, Py_ssize_t at, uint8_t delimiter
 ) noexcept:
-    """Return a place from `at` on, having passed over no delimiter, quote or line end.
+    """Skip from `at` towards the next delimiter, quote or line end, and return the place reached.
 
-    It looks at eight characters at a time, and may stop short of the next such mark.
+    It looks at eight characters at a time. It may stop short of the next such mark, but never passes one.
     """
     cdef uint64_t word = 0, marks
     while sizeof(Char) == 1 and at + 8 < size:
@@ -144,7 +149,8 @@ def csv_rows(
 ):
     """Return the rows of the text, or None unless all are regular.
 
-    `constants` are further columns, the same in every row.
+    Each row is yielded with `key`. `constants` are further columns, the same in every row. The keywords are
+    the fields of Dialect.
     """
     cdef CsvRows rows = CsvRows()
     cdef Dialect dialect = Dialect(delimiter, quoted, doubted, width, padding)

@@ -1,4 +1,7 @@
-"""Dealing lines among files, for `fm partition`. A line comes as a record's form, and leaves as its value."""
+"""Deals lines among files, for `fm partition`.
+
+On the way in, a line is held in a record's form. Once it is dealt, it is held in a record's value.
+"""
 
 cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
@@ -125,7 +128,7 @@ cdef class Dealer:
         cdef uint32_t partition
         while lines.is_open:
             partition = self.partition_for(lines.record.form)
-            if not lines.is_open:  # The key's function has read the stream.
+            if not lines.is_open:  # The key's function may itself have read the stream to its end.
                 break
             record.value, record.count = lines.record.form, lines.record.count
             if self.keeps_keys:

@@ -1,7 +1,8 @@
-"""The vertices of a graph, and the loop that streams them past their messages.
+"""The vertices of a graph, and the loop that calls `compute` on each vertex with its messages.
 
 A vertex is stored as a record whose key is its id. Its value begins with a varint of twice its degree, plus
-one if it is awake.
+one if it is awake. A sender is a vertex that has edges out, and a broadcast is its message to all its
+neighbours (see broadcasts.pxi).
 """
 
 cimport cython
@@ -19,7 +20,8 @@ from mapreduce.core.native cimport (
 include "broadcasts.pxi"
 
 cdef enum:
-    MAX_BROADCAST_BYTES = 512  # A run's broadcasts are held at once, so a larger one goes along each edge.
+    # Many senders' broadcasts are in memory at once, so a larger message is sent along each edge instead.
+    MAX_BROADCAST_BYTES = 512
 
 
 @cython.final
@@ -97,9 +99,10 @@ cdef inline int compare_next(Stream one, Stream other) noexcept:
 
 
 def link_vertices(vertex_frames, Stream edges not None, VertexWriter out not None):
-    """Copy the vertices to `out`, adding one for each target that has none, and yield a Pull's index.
+    """Copy the vertices to `out`, adding one for each edge's target that is not among them.
 
-    The edges must be in the order of their targets. The index comes as frames.
+    It yields the frames of an index that lists the senders of each target, which `Pull` reads. The edges must
+    be in the order of their targets.
     """
     cdef FrameStream vertices = FrameStream(vertex_frames)
     cdef Buffer senders = Buffer(NULL, 0, 0), frame = Buffer(NULL, 0, 0)
@@ -246,7 +249,7 @@ cdef class Sweep:
         """Compute or copy the next vertex in the order of ids."""
         cdef Vertex vertex = self.vertex
         cdef int order = compare_next(self.vertices, self.inbox.stream)
-        cdef bint is_new = order > 0  # Only its messages name it.
+        cdef bint is_new = order > 0  # There are messages for a vertex that does not exist yet.
         cdef bint has_messages = order >= 0
         cdef Record* record = &self.inbox.stream.record if is_new else &self.vertices.record
         cdef Span value = record.value

@@ -1,6 +1,7 @@
-# A line of JSON, parsed into a row of columns. This file is part of columns.pyx.
+# Parses a line of JSON into a row of columns. This file is part of columns.pyx.
 #
-# Each function returns 0 for anything that is not plainly right.
+# A function that takes or skips text returns 0 for anything that is not plainly right. The piece of text is
+# then left to the reader that goes row by row.
 
 from libc.stdint cimport uint64_t, uint8_t
 from libcpp.vector cimport vector
@@ -24,7 +25,10 @@ cdef enum:
 cdef int take_json_row(
     Span* rest, vector[Column]& columns, size_t row, bint exhaustive, Buffer* scratch
 ) except -1:
-    """Take a line that is one object, and add a cell to each column, which has `row` cells so far."""
+    """Take a line that is one object, and add a cell to each column, which has `row` cells so far.
+
+    A field that has no column is skipped, or with `exhaustive` is refused.
+    """
     cdef Span name, absent
     cdef size_t index
     cdef Column* column

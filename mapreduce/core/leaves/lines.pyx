@@ -1,4 +1,4 @@
-"""Lines as records whose forms are in the order of `LC_ALL=C sort -kC,C`, and those records as lines again.
+"""Turns lines into records that sort as with `LC_ALL=C sort -kC,C` for a column C, and back into lines.
 
 A form begins with the key, and no key's bytes begin another's, so a range of forms never divides a key.
 The line follows to break ties. It is not stored twice: the value says how to get it back from the form.
@@ -56,12 +56,12 @@ cdef enum:
     NOTED_BYTES = 1024
 
 
-# All keys whose digests end alike compete for one seat.
+# A place in KeyTally's table. All keys whose digests end alike compete for one seat.
 cdef struct Seat:
     uint64_t digest  # of the key that holds it
     uint64_t lines  # that this key has had since it took the seat
     uint64_t lead  # It loses the seat once other keys have had this many more lines.
-    bint is_noted
+    bint is_noted  # The key's text is in `KeyTally.texts`.
 
 
 @cython.final
@@ -76,7 +76,8 @@ cdef class KeyTally:
     cdef Codec codec
     cdef Seat[SEATS] seats
     cdef dict texts  # of the noted keys, by seat
-    cdef uint64_t gap, passed  # how many records the next of the sample stands for, and how many have come
+    # The next sampled record stands for `gap` records, of which `passed` have come so far.
+    cdef uint64_t gap, passed
 
     def __cinit__(self, Codec codec not None):
         self.codec, self.texts, self.gap = codec, {}, 1
@@ -118,9 +119,10 @@ cdef class KeyTally:
         return 0
 
     def census(self, uint64_t least, uint64_t one_in):
-        """Return the number of lines, and (hash, text, lines) for each key with `least` and its share.
+        """Return the number of lines, and (hash, text, lines) for each large key.
 
-        It answers as `Table.census` does, except that it knows of no key too rare to have been noted.
+        A key is large if it has at least `least` lines, and at least one in `one_in` of them all. This
+        answers as `Table.census` does, except that it knows of no key too rare to have been noted.
         """
         cdef Seat seat
         least = max(least, self.lines // max(one_in, <uint64_t>1))
@@ -154,7 +156,7 @@ cdef class LineCodec(Codec):
         release(&self.value)
 
     def keys(self, bytes text not None, size_t most):
-        """Return how the forms of the first `most` lines begin: with their keys alone."""
+        """Return the keys of the first `most` lines, each encoded as it is at the start of a form."""
         cdef Span rest = span_of(text)
         keys = []
         while rest.size and <size_t>len(keys) < most:

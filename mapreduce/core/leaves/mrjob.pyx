@@ -14,13 +14,14 @@ cdef enum:
 
 @cython.final
 cdef class JsonTrip:
-    """Carries pairs from one phase of a script to the next.
+    """Carries pairs from one phase of an mrjob script to the next, such as from its mapper to its reducer.
 
-    A key travels as its JSON. So does a value if `as_text`, and otherwise it travels as it would be read
-    back.
+    A key travels as its JSON. So does a value if `as_text`. Otherwise a value travels as the object that
+    reading its JSON would give.
 
-    `dumps` and `loads` take all that is not plain. `quick_loads` may refuse a text, but not misread it.
-    `refused(error, pairs)` is told of a pair that cannot travel, before the error is raised.
+    `dumps` and `loads` convert whatever this code cannot. `quick_loads` is tried before `loads`, and may
+    refuse a text, but not misread it. `refused(error, pairs)` is told of a pair that cannot travel, before
+    the error is raised.
     """
 
     cdef object dumps, loads, quick_loads, refused
@@ -126,7 +127,7 @@ cdef class JsonPairs(LazyPairs):
 
 @cython.final
 cdef class JsonReducer:
-    """Calls a script's reducer between two trips.
+    """Calls a script's reducer on groups from one JsonTrip, and sends its pairs on by another.
 
     With many small groups, a method in Python for this would cost as much as the reducer.
     """

@@ -1,9 +1,12 @@
-"""Hadoop Streaming's lines as records, and those records as lines again.
+"""Turns Hadoop Streaming's lines into records, and those records back into lines.
+
+A record has these two parts:
 
   form    each field that the keys are sorted by, then the key and LF
   value   where the key begins in the form, then the rest of the line with the separator that a reducer sees
 
-Text is collated and numbers are written as inline/lines.pxd does it.
+Text is collated, which puts LF before every other byte, and numbers are written so that they sort by value.
+inline/lines.pxd does both.
 """
 
 cimport cython
@@ -22,7 +25,8 @@ from mapreduce.core.leaves.lines cimport Codec
 from mapreduce.core.native cimport Buffer, Record, Span, Stream, Writer
 
 
-# A part of a key, as `sort -k` names it. Fields and characters count from 1, and a last of 0 is the end.
+# A part of a key, as `sort -k` names it. Fields and characters count from 1, and a `last_field` or
+# `last_char` of 0 means up to the end.
 cdef struct KeyPart:
     size_t first_field
     size_t first_char
@@ -160,7 +164,8 @@ cdef class KeyCutter:
 cdef class StreamingCodec(Codec):
     """Turns lines into records that are sorted and partitioned as Hadoop would, and back into lines.
 
-    It goes by parts of the key, between which `separator` stands, or by the whole key if given no parts.
+    `sorted_by` and `partitioned_by` name parts of the key, whose fields `separator` divides. Where either is
+    empty, the whole key is used.
     """
 
     cdef KeyCutter cutter
