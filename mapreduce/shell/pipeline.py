@@ -1,4 +1,9 @@
-"""Parses an `fm map` pipeline into its stages, and finds where each command takes its files."""
+"""Parses an `fm map` pipeline into its stages, and finds where each command takes its files.
+
+An operator with spaces around it begins a stage. After `||` the command runs on each output of the stage
+before. `<` first groups those outputs by name, `>` runs the command once for each group, and `<>` does both.
+`>-` is like `>`, but gives the file names on stdin.
+"""
 
 import re
 from collections.abc import Iterator
@@ -49,7 +54,7 @@ class Step:
     def content_on_stdin(self) -> bool:
         """Whether the command gets its files' content on stdin.
 
-        One that was not told where its file goes may be a filter, which ignores its arguments.
+        A command with no `%(input)` does, since it may be a filter that ignores its arguments.
         """
         return not self.names_on_stdin and not any(self._placeholders())
 
@@ -113,7 +118,8 @@ def parse(pipeline: str) -> list[Step]:
             steps.append(Step(command, regroups, reduces=">" in operator, names_on_stdin=operator == ">-"))
             regroups = False
         elif operator == "<" and next_operator in ("", ">", ">-"):
-            # `< >-` is one step. A last `<` is FileMap's way to move the outputs, which need no moving here.
+            # `< >-` is one step. In FileMap, the tool that `fm` follows, a last `<` moves the outputs.
+            # Here they need no moving.
             continue
         elif operator:
             raise JobFailed(f"Cannot run `{pipeline}`: there is no command after `{operator}`.")
@@ -137,7 +143,7 @@ def _stretches(pipeline: str) -> Iterator[tuple[str, list[ShellToken], str]]:
 
 
 def _check_no_redirection(operator: str, command: str) -> None:
-    """Refuse `> out.txt`, which is a habit, and would fail only after the stages before it had run."""
+    """Refuse `> out.txt`, meant as a redirection. As a stage, it would fail only once the others had run."""
     like_a_file = re.fullmatch(r"/dev/null|[\w-]+\.(txt|out|log|csv|tsv|json|gz|tmp)", command)
     if like_a_file and operator in ("<", ">"):
         raise JobFailed(

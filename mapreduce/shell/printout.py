@@ -1,4 +1,4 @@
-"""A job's output as one stream. Tasks commit parts to a scratch folder, and the client joins them."""
+"""Delivers a job's output as one stream: tasks commit parts to a scratch folder, which the client joins."""
 
 import io
 import os
@@ -19,8 +19,8 @@ from mapreduce.storage.manifest import MANIFEST, Manifest, Origin, digest_of
 from mapreduce.storage.output import Output, OutputRequest
 
 CHUNK_BYTES = 1 << 18
-_SENT_BYTES = 1 << 26
-_SNIFFED_BYTES = 8000
+_SENT_BYTES = 1 << 26  # the most that one call of `sendfile` copies
+_SNIFFED_BYTES = 8000  # how much of a file is read to tell text from binary data
 
 
 class Printout(ExitStack):
@@ -108,7 +108,7 @@ def _pieces(files: Iterable[BinaryIO], *, end_line: bool = False) -> Iterator[Bi
 def _copy(source: BinaryIO, stream: BinaryIO) -> None:
     """Copy a file to a stream, inside the kernel where that can be done.
 
-    A plain copy does the rest, and meets any real error again.
+    If `sendfile` fails, a plain copy takes over from there, and raises the error if it was a real one.
     """
     stream.flush()
     if sys.platform == "linux":

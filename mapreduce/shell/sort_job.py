@@ -1,4 +1,4 @@
-"""`br` as a plan: a line job whose partitions are ranges of keys."""
+"""Plans `br`, the command that sorts lines and reduces them, as a line job with ranges as partitions."""
 
 import os
 import stat
@@ -29,8 +29,8 @@ from mapreduce.storage.copies import Copy
 from mapreduce.storage.inputs import InputFile
 from mapreduce.tasks.arguments import Splits
 
-SLOT_BYTES = 128 << 20  # without -S
-PROCESS_BYTES = 48 << 20  # for each slot: its Python, and its share of the client's
+SLOT_BYTES = 128 << 20  # the most memory that a slot is given, unless the user sets a size with -S
+PROCESS_BYTES = 48 << 20  # what a slot needs for its own Python process and its share of the client
 MIN_BUDGET_BYTES = 16 << 10
 MIN_SPLIT_BYTES = 1 << 20
 MANY_SPLITS = 10_000
@@ -50,7 +50,7 @@ class SortJob:
     printout: Printout
     order: SortOrder = SortOrder()  # noqa: RUF009 (it is frozen)
     reducer: str | None = None
-    send: Sequence[str] = ()
+    send: Sequence[str] = ()  # files that the reducer needs but does not name
     memory_bytes: int | None = None  # for all slots together
     partitions: int | None = None
 
@@ -105,7 +105,7 @@ class SortJob:
 def _map_tasks(files: list[InputFile], partitions: int, budget_bytes: int, slots: int) -> list[Task]:
     """Divide the input among tasks, so that each can hold all its lines in memory."""
     input_bytes = weight(files)
-    held_bytes = budget_bytes // 3  # As records, so much text still fits in a map task's writer.
+    held_bytes = budget_bytes // 3  # This much text still fits in a map task's writer once it is encoded.
     split_bytes = max(MIN_SPLIT_BYTES, min(default_split_bytes(input_bytes, slots), held_bytes))
     if input_bytes > split_bytes * MANY_SPLITS:  # A small -S must not multiply the tasks and blocks.
         split_bytes = max(split_bytes, input_bytes // MAX_SPLITS, 2 * partitions * MIN_BLOCK_BYTES)
@@ -137,7 +137,10 @@ def _list_stream(stream: BinaryIO, name: str, builder: PlanBuilder) -> InputFile
 
 
 def _path_behind(stream: BinaryIO) -> str | None:
-    """Return the path of a file that was given with `<`, if the system tells, and use the stream up."""
+    """Return the path of the file that a stream was redirected from, or None if that is not known.
+
+    If there is one, the stream is moved to its end, as if it had been read.
+    """
     with suppress(OSError):
         status = os.fstat(stream.fileno())
         path = os.readlink(f"/proc/self/fd/{stream.fileno()}")

@@ -1,4 +1,4 @@
-"""What is particular to the tasks of `br`: ranges of keys as partitions, and the reduce command."""
+"""The tasks of the sort command `br`: they sample keys, send lines by range, and run the reduce command."""
 
 import pickle
 from dataclasses import dataclass
@@ -135,6 +135,7 @@ def _may_hide_its_result(workplace: Workplace) -> bool:
 
 
 def _warn_of_files_left(workplace: Workplace) -> None:
+    """Warn if the command wrote a file in its working folder, since that folder is not kept."""
     written = workplace.take_written()
     names = [name for name, path in written.items() if path.stat().st_size and "__pycache__" not in name]
     if names:

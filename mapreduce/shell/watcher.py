@@ -17,13 +17,13 @@ from mapreduce.storage.store.inputs import list_in
 
 POLL_S = 0.5
 
-Stamps = dict[str, Any]  # what tells each file's content from another, by location
-Look = Mapping[str, Stamps]  # by pattern
+Stamps = dict[str, Any]  # by each file's location, a value that changes when the file does
+Look = Mapping[str, Stamps]  # one listing of the input: the stamps of the files that match each pattern
 RunJob = Callable[[Sequence[str], Stamps], None]  # given the patterns that match, and the files to take
 
 
 def follow(looks: Iterator[Look], run: RunJob, *, all_each_time: bool) -> None:
-    """Run a job whenever files have arrived or changed: on those, or with `all_each_time` on all.
+    """Run a job whenever files have arrived or changed: on those files, or with `all_each_time` on all.
 
     A file is taken once it has stayed the same between two looks, since it may still be being written.
     """

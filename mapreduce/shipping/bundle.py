@@ -12,7 +12,7 @@ from mapreduce.shipping.reuse.keeping import Keeping
 class CodeBundle:
     """Holds the user's code and the program's settings. Its pickle is the shared part of a plan."""
 
-    # Each is a pickle of some stages' bodies, so that a task need not load them all.
+    # A page is a pickle of some of the stages' bodies, so that a task need not load them all.
     pages: tuple[bytes, ...]
     bodies_a_page: int
     inline: bool = False  # Tasks run in the program's own process.
@@ -21,7 +21,7 @@ class CodeBundle:
     lines: dict[str, dict[int, str]] = field(default_factory=dict)
     folder: tuple[str, int] = ("", 0)  # the submitter's working folder, and its inode
     search_path: tuple[str, ...] = ()  # the submitter's `sys.path`, if tasks share its Python
-    packages: tuple[PackageData, ...] = ()  # the files in the user's packages, if tasks do not share it
+    packages: tuple[PackageData, ...] = ()  # the files in the user's packages, if tasks may run elsewhere
     hooks: tuple[Hook, ...] = ()  # the program's settings
     imports: tuple[str, ...] = ()  # the modules that the program has imported only for their effects
     optimize: int = 0  # the level of the program's -O

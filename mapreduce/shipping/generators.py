@@ -1,4 +1,4 @@
-"""Gives each task its own random numbers, where plain copies of a generator would give all the same.
+"""Gives each task its own random numbers, where plain copies of a generator would all draw the same.
 
 `setup()` finds each generator as it was at submission. All other code draws from a stream that is seeded from
 that state and the task's name, so it differs between tasks and is the same when a task is run again.
@@ -149,7 +149,8 @@ def advance(generators: Iterable[Any]) -> None:
 class Repeats:
     """Gives a new stream to a generator that several frames of a job's `Items` hold.
 
-    Each frame is a pickle of its own, so each would otherwise have a copy that gives the same numbers.
+    `Items` is input that the program holds in memory. Each of its frames is a pickle of its own, so each
+    would otherwise have a copy that gives the same numbers.
     """
 
     def __init__(self) -> None:
@@ -202,7 +203,7 @@ class _Held(NamedTuple):
 
     rng: Any
     submitted: Any  # its state at submission
-    salt: str  # It gives a generator that an import made another stream than the program's copy.
+    salt: str  # mixed into the seed, so that a generator made by an import differs from the program's copy
 
 
 class Streams:
@@ -220,7 +221,7 @@ class Streams:
         self._watching = False  # The three fields below are in use.
         self._left: dict[str, bytes] = {}  # the states of the global generators, as this class last left them
         self._drew: set[str] = set()  # the libraries whose global generators this task has drawn from
-        self._drew_aside: set[str] = set()  # those that any task of this process has, within `aside`
+        self._drew_aside: set[str] = set()  # the same, for draws within `aside` by any task of the process
 
     def add(self, key: Hashable, rng: Any, salt: str = "") -> None:
         """Take charge of a generator, whose present state counts as that at submission."""
@@ -239,9 +240,10 @@ class Streams:
         self._drew = set()
 
     def globals_drawn_from(self) -> list[str]:
-        """Return the libraries from whose generators a watched task has drawn, by itself or through another.
+        """Return the libraries from whose global generators a watched task has drawn.
 
-        What is drawn while an object is set up counts too, since later tasks of the process use it.
+        What is drawn while an object is set up counts too, even in an earlier task of the process, since
+        later tasks use that object.
         """
         now = _global_states()
         self._drew.update(module for module, state in now.items() if self._left.get(module) != state)
@@ -289,9 +291,9 @@ class Streams:
 
     @contextmanager
     def importing(self) -> Iterator[None]:
-        """Import one of the user's modules `aside`, and take charge of the generators that it makes.
+        """Surround the import of one of the user's modules, and take charge of the generators that it makes.
 
-        So what the import makes is the same in every process.
+        The import runs within `aside`, so that what it makes is the same in every process.
         """
         with self.aside():
             before = _all_generators()

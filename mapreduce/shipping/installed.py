@@ -40,7 +40,7 @@ def _real_folder(entry: str) -> str:
 
 @functools.cache
 def _installed_in(folder: str) -> set[str]:
-    """Return the names in a folder that the records of the packages installed there list."""
+    """Return the top-level names that installed packages own in a folder, as their RECORD files say."""
     records = Path(folder).glob("*.dist-info/RECORD")
     lines = (line for record in records for line in record.read_text(errors="replace").splitlines())
     return {line.partition(",")[0].partition("/")[0] for line in lines}

@@ -1,4 +1,8 @@
-"""On the client: turns the bodies of a job's stages, with the user's code in them, into the code bundle."""
+"""On the client: turns the bodies of a job's stages, with the user's code in them, into the code bundle.
+
+Random generators and sentinels, such as `MISSING = object()`, are called singular here: each must stay one
+object in a task, however many pickles hold it.
+"""
 
 import io
 import linecache
@@ -56,7 +60,8 @@ def pack(
     """Return the pickled code bundle of a job, or raise JobFailed if its code cannot be sent.
 
     `also` are the classes of the objects in the job's input. `keeping`, if given, gets the digests of the
-    code. A vault that withholds nothing says that tasks use this same Python, on this machine.
+    code. A vault that withholds nothing says that tasks use this same Python, on this machine. With `inline`
+    they run in this very process.
     """
     sentinels.look_again()
     if inline:
@@ -144,9 +149,10 @@ def _pages(
     named: dict[str, object],
     inline_job: str | None = None,
 ) -> _Pages:
-    """Pickle the bodies of a long chain again in pages. `whole` has them all, and serves for a short one.
+    """Pickle the bodies again in pages, so that a task of a long chain of steps need not load them all.
 
-    A page is two pickles: a list of its bodies, and the main program's definitions by name.
+    A page is two pickles: a list of its bodies, and the main program's definitions by name. `whole` is one
+    page with all the bodies, which serves if they are few.
     """
     if len(bodies) <= BODIES_A_PAGE:
         return _Pages((whole,), BODIES_A_PAGE)
@@ -245,6 +251,7 @@ def _sentinels_in(bodies: Sequence[object]) -> list[object]:
 
 
 def _refuse_sentinels_among_items(singular: list[object], item_classes: Collection[type]) -> None:
+    """Refuse a job whose code holds a sentinel, if its in-memory input holds objects of the same class."""
     for obj in singular:
         if type(obj) in item_classes and sentinels.name_of(obj):
             raise JobFailed(

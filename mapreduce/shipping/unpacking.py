@@ -32,7 +32,7 @@ def unpack(task: TaskContext, index: int) -> Any:
         bodies: list[Any] = unpickler.load()
         named = unpickler.load()
     for name, definition in named.items():
-        # Now plain pickle can write the objects of the submitter's classes, and read them back.
+        # This lets plain pickle write the objects of the submitter's classes, and read them back.
         setattr(sys.modules["__main__"], name, definition)
     return bodies[place]
 

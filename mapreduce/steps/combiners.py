@@ -1,4 +1,4 @@
-"""Which combiner a step runs, where it or the reducer is built in."""
+"""Chooses the combiner that a step runs, and checks it if the combiner or the reducer is built in."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

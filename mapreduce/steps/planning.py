@@ -1,4 +1,4 @@
-"""One MapReduce as nodes."""
+"""Translates one MapReduce step into nodes: its scans and maps, and its shuffle and reduce if it has them."""
 
 from collections.abc import Mapping
 from copy import copy
@@ -83,7 +83,7 @@ def _as_tables(
 
 def _default_key(source: object) -> str | tuple[str, ...] | None:
     """Return the columns that a source's keys become, unless `reader=` names them."""
-    if isinstance(source, Items):  # whose keys are only their positions
+    if isinstance(source, Items):  # The keys of Items are only their positions.
         return None
     if isinstance(source, MapReduce) and source.reducer is None:
         keys = {each.key if isinstance(each, TableMapper) else "key" for each in source.mappers().values()}

@@ -1,6 +1,8 @@
-"""Where data lives: the submitter's disk, the store, or an fsspec URL.
+"""Lists input and opens output in the place where it lives: the submitter's disk, the store, or a URL.
 
-Each place is a module with the functions of `Place`. This one chooses among them.
+Each place is a module with the functions of `Place`. This one chooses among them. URLs go through fsspec.
+
+In this package a table is an output that is divided into Hive folders, and a partition is one such folder.
 """
 
 import os
@@ -73,7 +75,10 @@ def open_output(request: OutputRequest, client: StorageClient) -> Output:
 
 
 def _convert_old_table(table: str, client: StorageClient) -> None:
-    """Give each partition of a table in format 2 a manifest of its own, by a commit of no parts."""
+    """Give each partition of an old table a manifest of its own, by a commit of no parts.
+
+    An old table is in format 2, where one manifest lists the parts of all the partitions.
+    """
     job, origin = os.urandom(6).hex(), Origin(input="", code="")
     output = place_of(table).open_output(OutputRequest(table, job, origin, overwrite="partitions"), client)
     commit = Commit(Manifest(FORMAT_VERSION, job, origin, parts=()), staged=())

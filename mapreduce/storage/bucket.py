@@ -98,7 +98,7 @@ class Bucket(Output):
             if self.job in folder.finished:
                 return folder.finished[self.job]
             if self.job in folder.refused:
-                # A judge that stalled sees the output of another attempt, and refuses that too.
+                # If this attempt stalled, it may have refused because another attempt has committed.
                 self.explain_lost_claim(folder.contents())
                 raise folder.refused[self.job]
             self._check_staged(commit, folder)
@@ -145,7 +145,7 @@ class Bucket(Output):
             return self.unknown(reason_for(error))
 
     def _abandon(self, folder: BucketFolder) -> Outcome:
-        """Have the job's verdict be to abort, or else finish its commit. Returns what came of it."""
+        """Abort the job, or finish its commit if the verdict is already to commit. Returns the outcome."""
         pending = folder.pending()
         intent = pending.intent if pending else None
         has_the_turn = bool(intent and intent.commit.manifest.job == self.job)
@@ -191,7 +191,7 @@ def open_bucket(request: OutputRequest) -> Bucket:
 
 
 def _permit(request: OutputRequest, contents: Contents) -> tuple[Permit, bool]:
-    """Check the folder. Also return whether it holds an earlier output."""
+    """Return what the job may replace and whether the folder holds an earlier output, or refuse the job."""
     permit = request.permit(contents)
     if permit.jobs and not request.overwrite:
         also = ' or overwrite="partitions"' if request.partition_by else ""
@@ -203,7 +203,7 @@ def _permit(request: OutputRequest, contents: Contents) -> tuple[Permit, bool]:
 
 
 def _while_settled(folder: BucketFolder, job: str, examine: Callable[[Contents], T]) -> T:
-    """Examine the folder again and again, until no commit has been under way meanwhile."""
+    """Return what `examine` makes of the folder's contents, trying again if a commit was under way."""
     for _ in range(MAX_ROUNDS):
         contents = folder.contents()
         try:

@@ -1,10 +1,12 @@
-"""The commit of an output folder behind a URL, where nothing can be swapped.
+"""Commits an output folder behind a URL, where nothing can be locked or swapped, by means of three files.
 
     _temporary/JOB/claim     made at submission, and never again. It lets the job stage parts beside it.
     _temporary/commit.json   the intent of the one job whose turn it is
     _temporary/JOB/verdict   to abort, or to commit with these changes, whichever is created first
 
-Whoever finds an intent rolls it forward. Several may do so at once, and each may stall at any request.
+An intent is a commit, written down so that anyone can carry it out, and whoever finds one does so. Several
+may do that at once, and each may stall at any request. Markers are the files that hold manifests, such as
+`_SUCCESS`. The invariants are:
 
 1. An intent or a verdict counts only if its job's claim is seen after it. So one that lands late is void.
 2. A verdict follows from a listing that was made in the job's turn, so no other commit comes in between.
@@ -53,7 +55,7 @@ class Verdict(msgspec.Struct, frozen=True):
     """Says whether a job commits, and with which changes. The first one that is stored stands."""
 
     commits: bool
-    changes: Changes | None = None  # An earlier release has them in its intent.
+    changes: Changes | None = None  # None for an abort, or if an earlier release put them in its intent
 
     @staticmethod
     def decode(stored: bytes) -> "Verdict":
@@ -162,7 +164,10 @@ class BucketFolder:
         raise OSError("its files keep changing while they are committed")
 
     def _ends_unaided(self, intent: ObjectInfo) -> bool:
-        """Wait a little for a commit that is probably alive, since two who make it slow each other down."""
+        """Wait a little for another job's commit, and return whether it has ended.
+
+        That job is probably alive, and two processes that make one commit slow each other down.
+        """
         deadline = time.monotonic() + TURN_S
         while time.monotonic() < deadline:
             time.sleep(POLL_S)
@@ -232,7 +237,7 @@ class BucketFolder:
         return manifest
 
     def _in_place(self, markers: Mapping[str, bytes], entries: Entries) -> set[str]:
-        """Return those of a commit's markers that are there already, as it would write them."""
+        """Return the paths of those of a commit's markers that it has written already."""
 
         def writer(name: str, content: bytes) -> object:
             """Return what tells who wrote a marker.

@@ -1,4 +1,7 @@
-"""Turns a walk into a job's input files, or refuses it, with the same checks and words in every place."""
+"""Turns a walk, which has expanded one input pattern, into a job's input files, or refuses it.
+
+The checks and their messages are the same on a disk, behind a URL and in the store.
+"""
 
 import glob
 import posixpath
@@ -37,7 +40,7 @@ def checked_files(walk: Walk[E], given: str, describe: Callable[[E], InputFile])
         raise NoMatch(f"Cannot read the input {given or repr('')}: {problem}.")
 
     for path in files:
-        if "=" in path:
+        if "=" in path:  # It may lie in a Hive folder.
             files[path] = replace(files[path], columns=marks.columns(path))
     return list(files.values())
 

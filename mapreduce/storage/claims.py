@@ -12,7 +12,7 @@ from contextlib import suppress
 import msgspec
 
 CLAIM = "claim"
-LONGEST_JOB_S = 7 * 24 * 3600  # after which a job that cannot be seen from here is taken to have died
+LONGEST_JOB_S = 7 * 24 * 3600  # After this, a job that cannot be seen from here is taken to have died.
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -20,8 +20,8 @@ class Claim(msgspec.Struct, frozen=True):
 
     job: str
     made_at: float
-    host: str  # where `pid` means the job's client, or empty if the job can outlive that
-    pid: int
+    host: str  # the client's machine, as `_host` names it, or empty if the job can outlive its client
+    pid: int  # the client's process id
 
 
 def new_claim(job: str, *, outlives_client: bool) -> bytes:
@@ -43,7 +43,10 @@ def is_abandoned(content: bytes | None) -> bool:
 
 
 def _host() -> str:
-    """Name the processes that this one can see. Containers can share a host name and not see each other's."""
+    """Return this machine's name with its namespace of process ids.
+
+    Containers can share a host name and yet not see each other's processes.
+    """
     namespace = ""
     with suppress(OSError):
         namespace = os.readlink("/proc/self/ns/pid")

@@ -10,7 +10,7 @@ from mapreduce.storage.inputs import InputFile
 
 
 class StorageClient(ExitStack):
-    """Holds one job's scratch and connections, and notes what its tasks will need for the plan builder.
+    """Holds one job's scratch and connections, and notes for the plan builder what its tasks will need.
 
     Close it when the job has ended. `on_cluster` says that tasks run on the store's own workers, which reach
     it by themselves.
@@ -22,7 +22,8 @@ class StorageClient(ExitStack):
         super().__init__()
         self.job, self.store_token, self.on_cluster = job, store_token, on_cluster
         self.modules: set[str] = set()  # what tasks will import in order to reach the data
-        self.services: dict[str, Callable[[bytes], bytes]] = {}  # Tasks may use these from any thread.
+        # By name, the functions with which the client answers tasks' requests. Any thread may call them.
+        self.services: dict[str, Callable[[bytes], bytes]] = {}
         self.copies: dict[str, InputFile] = {}  # input that had to be saved first, by path
         self.warnings: set[str] = set()
         self._scratch_root = scratch_root

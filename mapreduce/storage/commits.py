@@ -1,4 +1,8 @@
-"""What is said about a commit: what a job may replace, what it brings, and what must change for that."""
+"""The types that describe a commit: what a job may replace, what it brings, and what must change for that.
+
+A table is an output that is divided into Hive folders, its partitions. A manifest lists an output's parts,
+and markers are the files that hold manifests, such as `_SUCCESS`.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -32,7 +36,7 @@ class Permit(Struct, frozen=True):
 
     overwrite: Overwrite
     jobs: tuple[str, ...]  # the jobs whose output was there at submission
-    is_in_doubt: bool = False  # Its commit may be refused for the partitions that are there.
+    is_in_doubt: bool = False  # The folder holds partitions, because of which the commit may yet be refused.
     siblings: Siblings | None = None  # if its output is one partition folder of a table
 
     def overtaken_by(self, contents: Contents) -> str | None:
@@ -46,7 +50,7 @@ class Commit(Struct, frozen=True, tag=True):
     """Holds all that a job brings to its output folder."""
 
     manifest: Manifest
-    staged: tuple[str, ...]  # the file that holds each part
+    staged: tuple[str, ...]  # the name of the staged file that holds each part, in the manifest's order
     empty_table: bytes = b""  # if the parts are Parquet, a file with their columns and no rows
     hides_manifest: bool = False  # whether `_SUCCESS` is to be empty, and the manifest a dotfile
 

@@ -1,11 +1,12 @@
-"""Whether a folder is complete: the one rule for readers on a disk, behind a URL and in the store.
+"""Checks that an input folder is complete, by one rule for a disk, a URL and the store.
 
-- With our manifest, it must hold the listed parts as they were written, and no other part.
+- With our manifest (`manifest.py`), it must hold the listed parts as they were written, and no other part.
 - With another program's `_SUCCESS`, it is taken at that program's word.
 - With `_temporary` and no `_SUCCESS`, a job has begun to write it and has not finished.
 - With neither, it is a plain folder.
 
-A partition folder has a manifest of its own, or in format 2 a share of its table's. Even if it is read by
+A table is an output that is divided into partition folders, such as `day=2026-03-01/`. Each of those has a
+manifest of its own, or in the older format 2 a share of its table's. Even if a partition is read by
 itself, it is incomplete while a job commits to its table.
 """
 
@@ -25,7 +26,7 @@ class Completeness:
     """Checks the folders that one walk has taken files from."""
 
     def __init__(self, tree: Tree[Any], marks: MarkReader) -> None:
-        self.has_met_a_table = False  # whether any of them was a partition of one
+        self.has_met_a_table = False  # whether any folder that was checked is a partition of a table
         self._tree, self._marks = tree, marks
 
     def check(self, folder: str) -> None:
@@ -40,7 +41,7 @@ class Completeness:
                 self._check_finished(table)
                 if self._tree.has_marker(table, MANIFEST):
                     self.has_met_a_table = True
-                    if not is_marked:  # The nearest marker speaks for it.
+                    if not is_marked:  # The folder has no `_SUCCESS`, so the nearest one above it counts.
                         self._check_parts(table, within)
                     is_marked = True
 

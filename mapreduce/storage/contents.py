@@ -1,4 +1,8 @@
-"""What an output folder holds, and which jobs wrote it."""
+"""Says what an output folder holds, and which jobs wrote it.
+
+A table is an output that is divided into Hive folders. An old table is one in format 2, where a single
+manifest lists the parts of all those folders. `manifest.py` describes manifests and their formats.
+"""
 
 import posixpath
 from collections import defaultdict
@@ -29,7 +33,9 @@ class Contents:
     """Holds one listing of a folder. Manifests are read on demand, since a table may have thousands.
 
     A **partition** here is the path of a partition folder, or "" for the folder itself. `leaves` are as
-    `layout.leaves` names them. `each` is `map`, or a function like it that makes its calls at once.
+    `layout.leaves` names them. `read` gives a file's content, or None if it has gone. `is_unchanged` says
+    whether a file is still the part that was written. `each` is `map`, or a function like it that makes its
+    calls at once.
     """
 
     def __init__(

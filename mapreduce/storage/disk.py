@@ -1,4 +1,7 @@
-"""This machine's disk as a `Tree`, and looks at its files that never take a failure for an absence."""
+"""Shows this machine's disk as a `Tree`, for the walker that expands folders and patterns.
+
+Unlike those of `os.path`, the functions here never take a failure, such as a denial, for a missing file.
+"""
 
 import errno
 import glob
@@ -57,7 +60,8 @@ class DiskTree(Tree[DiskEntry]):
         return _is_folder(path or ".")
 
     def children(self, folder: str, pattern: str, *, only_folders: bool) -> list[DiskEntry]:
-        # A plain name needs no listing, and so no right to list. A part's folder is listed for its check.
+        # A plain name needs no listing, and so no right to list. The exception is a part, whose folder is
+        # listed in order to check that the output is complete.
         if not glob.has_magic(pattern) and (only_folders or not pattern.startswith(PART)):
             return self.find(os.path.join(folder, pattern), only_folders=False)
         if not self.is_folder(folder):

@@ -137,7 +137,7 @@ class Folder(Output):
             raise TaskError(f"Job failed: cannot write to {self.name}: {error.strerror}.") from None
 
     def foresee(self, commit: Commit) -> Forecast:
-        """Make the forecast in this process, which sees the folder."""
+        """Make a commit's checks in this process, which sees the folder, and return what it would find."""
         with self.errors(), exclusive(self.path):
             return forecast_for(commit, self.permit, self._contents_before(commit))
 
@@ -237,7 +237,7 @@ def open_folder(request: OutputRequest, path: Path) -> Folder:
 
 
 def _ignores_case(path: Path) -> bool:
-    """Return whether the disk of a locked folder finds its `_temporary` by an upper-case name."""
+    """Return whether a folder's disk ignores case. The folder must be locked, so that it has `_temporary`."""
     return exists(path / STAGING.upper())
 
 

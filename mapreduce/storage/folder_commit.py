@@ -1,4 +1,7 @@
-"""The commit of an output folder on a file system, whose parts are staged inside it and placed by renames.
+"""Commits an output folder on a file system. Its parts are staged inside it and placed by renames.
+
+An intent is a commit, written down so that anyone can carry it out, or roll it forward. Markers are the files
+that hold manifests, such as `_SUCCESS`. The invariants are:
 
 1. Only the holder of `_temporary/.lock` changes the folder. One that stalls keeps the lock.
 2. Nothing changes before the job's intent, and all that it names, is on the drive. From then on the commit
@@ -45,7 +48,7 @@ def exclusive(path: Path) -> Iterator[None]:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    """Lock the folder, and finish any swap that was cut short."""
+    """Lock the folder, and finish any commit that was cut short."""
     temporary = path / STAGING
     with _take_lock(temporary):
         try:
@@ -80,7 +83,7 @@ def _take_lock(temporary: Path) -> BinaryIO:
 def staged_markers(intent: Intent) -> dict[str, str]:
     """Return the name under which each marker is staged, by its path, in the order of writing."""
     commit = intent.commit
-    if not intent.changes:  # An earlier release began this swap.
+    if not intent.changes:  # An earlier release began this commit.
         carrier = {commit.manifest.old_carrier(): "carrier"} if commit.empty_table else {}
         return carrier | {MANIFEST: MANIFEST}
     # They are numbered, since DuckDB would read a staged file whose name ended in .parquet.
@@ -121,7 +124,7 @@ def roll_forward(path: Path, staging: Path, intent: Intent, *, durable: bool = T
         _place_part(path, staging / staged, part)
     del unplaced[MANIFEST]
     for name, staged in unplaced.items():
-        with suppress(FileNotFoundError):  # Its partition has been deleted since the swap was cut short.
+        with suppress(FileNotFoundError):  # Its partition has been deleted since the commit was cut short.
             (staging / staged).replace(path / name)
     for folder in {"", *folders_of([*paths, *obsolete])}:
         with suppress(FileNotFoundError, NotADirectoryError):

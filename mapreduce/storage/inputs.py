@@ -27,10 +27,10 @@ class InputFile(Struct, frozen=True):
     name: str  # as the submitter would write it
     location: str  # an absolute path or a URL
     size_bytes: int
-    stamp: Any  # whatever its place needs in order to know it again
+    stamp: Any  # what the disk, the store or the URL's server gives to tell whether the file has changed
     near: tuple[str, ...] = ()  # workers that hold it
     aliases: tuple[str, ...] = ()  # its other names in the same input, by way of links
-    columns: tuple[FolderColumn, ...] = ()  # those of its partition folders that a manifest tells of
+    columns: tuple[FolderColumn, ...] = ()  # the columns of its Hive folders, where their types are recorded
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Listing:
     """Holds the files that some patterns stand for, and what else their walk has found."""
 
     files: list[InputFile] = field(default_factory=list)
-    roots: list[str] = field(default_factory=list)  # what output must not overlap, with links resolved
+    roots: list[str] = field(default_factory=list)  # the real paths that an output must not overlap
     skipped: int = 0  # hidden files and job markers
 
 

@@ -1,4 +1,9 @@
-"""New partitions that join a table. They must fit those that stay, since readers take a table for one."""
+"""Checks the partitions that a job adds to a table, and decides which old ones they replace.
+
+A table is an output that is divided into Hive folders, its partitions. New ones must fit those that stay,
+since readers take them all as one data set. The partition "" is the table's own folder. Format 2 is an older
+layout, in which one manifest lists the parts of all the partitions.
+"""
 
 import posixpath
 from collections.abc import Collection, Mapping, Sequence
@@ -107,7 +112,7 @@ def _siblings(contents: Contents, partitions: Sequence[str]) -> Siblings | None:
 def _has_rows(contents: Contents, partition: str) -> bool:
     """Return whether a partition may hold rows.
 
-    A run with none leaves an empty part, so that readers find columns.
+    Having a part is not enough: a run with no rows leaves an empty one, so that readers find the columns.
     """
     if not (manifest := contents.manifest_of(partition)):
         return partition in contents.data

@@ -1,4 +1,4 @@
-"""Paths within an output folder. They are relative, with `/` between their parts."""
+"""Works with paths within an output folder. They are relative, with `/` between their names."""
 
 import posixpath
 import unicodedata
@@ -13,7 +13,7 @@ def is_safe(path: str) -> bool:
 
 
 def folded(name: str) -> str:
-    """Return the form in which two names are equal if some disks, such as a Mac's, take them for one."""
+    """Return a name with its case and Unicode spelling made uniform, as a disk like a Mac's compares it."""
     return unicodedata.normalize("NFC", name).casefold()
 
 

@@ -1,4 +1,4 @@
-"""The place of paths with no scheme, which are on the submitter's disk."""
+"""Lists, opens and writes files on the submitter's disk. It is the `Place` for paths that are not URLs."""
 
 import glob
 import os

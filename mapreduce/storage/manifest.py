@@ -2,9 +2,10 @@
 
 It is the content of `_SUCCESS`, except among Parquet files: Polars refuses a folder in which any other kind
 of file has content. There `_SUCCESS` is empty, and the manifest lies inside `_SUCCESS.parquet`, a table with
-the parts' columns and no rows. It is also empty after the jobs of other tools, whose users run `cat out/*`.
-Their manifest is a dotfile.
+the parts' columns and no rows. It is also empty after mrjob and Hadoop Streaming jobs, whose users run
+`cat out/*`. Their manifest is a dotfile.
 
+An output may be divided into partition folders, such as `day=2026-03-01/`, and is then called a table.
 Each partition folder has a manifest of its own, so that it can be replaced or deleted alone. The table's
 `_SUCCESS` then only records the last run, and nothing is checked against it.
 
@@ -29,14 +30,14 @@ from mapreduce.storage.layout import is_safe
 from mapreduce.storage.partitions import is_partition_folder, marked_types, partition_holding, type_markers
 
 MANIFEST = "_SUCCESS"
-CARRIER = "_SUCCESS.parquet"
+CARRIER = "_SUCCESS.parquet"  # It carries the manifest among Parquet files.
 HIDDEN_MANIFEST = ".mapreduce-manifest"
 STAGING = "_temporary"
 OUTPUT_MARKERS = frozenset({MANIFEST, STAGING})  # A folder with either is, or is becoming, a job's output.
 PART = "part-"
 FORMAT_VERSION = 3
 MAX_ORIGIN_CHARS = 1000
-_MAGIC = b"PAR1"
+_MAGIC = b"PAR1"  # A Parquet file begins and ends with these bytes.
 
 
 class Part(Struct, frozen=True):
@@ -45,11 +46,11 @@ class Part(Struct, frozen=True):
     name: str  # its path within the folder
     size_bytes: int
     records: int
-    xxh3: str
+    xxh3: str  # its checksum, as `digest_of` gives it
 
 
 class Origin(Struct, frozen=True):
-    """What makes two runs the same job."""
+    """Names a job's input, code and program. Two runs that agree in these count as the same job."""
 
     input: str
     code: str
@@ -83,13 +84,13 @@ class Manifest(Struct, frozen=True):
     # Behind a URL, each part's version is recorded under its whole path, since a copy of it has another.
     versions: dict[str, str] = {}
     partition_by: dict[str, str] = {}  # the name of each column's type, or "" if it had only None
-    long_values: dict[str, str] = {}  # by the name of the partition folder that could not hold them
+    long_values: dict[str, str] = {}  # values too long for a partition folder's name, by that folder's name
     partition: str = ""  # In a partition's manifest, the path that it was given in its table.
     folder_types: dict[str, str] = {}  # with `like_input`: the types of the columns that its folders hold
 
     @property
     def spans_partitions(self) -> bool:
-        """Whether it is of a whole run into a table, and not of the one folder that holds it."""
+        """Whether it lists parts in partition folders, as the manifest of a run that wrote a table does."""
         return any(partition_holding(part.name) for part in self.parts)
 
     @property
@@ -117,7 +118,7 @@ class Manifest(Struct, frozen=True):
                 },
                 partition=folder,
             )
-            # Only the first has these, since there may be as many counters as there are partitions.
+            # Only the first partition has these, since there may be as many counters as there are partitions.
             whole = replace(self, counters={}, stats={}, notes=())
         return manifests
 
@@ -189,7 +190,7 @@ def find_manifest(
         return content
     if marked_types(names(folder)):
         return b""
-    # `rm out/*` leaves a hidden manifest behind, which then speaks for nothing.
+    # `rm out/*` leaves a hidden manifest behind, which must then be ignored.
     if HIDDEN_MANIFEST in names(folder) and any(name.startswith((MANIFEST, PART)) for name in names(folder)):
         hidden = read(posixpath.join(folder, HIDDEN_MANIFEST))
         content = read(marker)  # It is read again, since a commit may have begun meanwhile.

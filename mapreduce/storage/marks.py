@@ -1,4 +1,7 @@
-"""What the markers of an input's folder say: which parts belong there, and the partition columns' types."""
+"""Reads which parts belong in an input's folder, and the types of its Hive folders' columns.
+
+Both come from markers: the files that a job leaves beside its parts, such as `_SUCCESS` with the manifest.
+"""
 
 import posixpath
 from collections import defaultdict

@@ -5,7 +5,7 @@ A plan is stored in the journal, so a credential is sent only if the job's code 
 
 import re
 
-# The name of a variable or an option that is likely to hold one.
+# The name of a variable or an option that is likely to hold a credential.
 _NAME = (
     r"(?i)secret|token(?!iz)|passw|passphrase|credential|private|cookie|webhook|(api|access)key"
     r"|((?<!by)pass|pwd|login)($|[\W_])"

@@ -1,4 +1,4 @@
-"""Values that look like credentials. They stay out of a plan, since a cluster's journal stores that.
+"""Keeps values that look like credentials out of a plan, since a cluster's journal stores the plan.
 
 A task on the program's own machine asks the program for them. On any other it gets a stand-in, which fails
 the job when it is used. No other value ever takes the place of one.
@@ -24,13 +24,14 @@ class Vault(ExitStack):
         super().__init__()
         self.withholds = withholds  # The embedded engine stores no plan, so it withholds nothing.
         self.checks: dict[str | bytes, bytes] = {}  # the digest of each withheld value
-        self._values: dict[str, Any] = {}  # what tasks may fetch, by the words for it
-        self._entered: set[int] = set()  # the containers that are being looked through
+        self._values: dict[str, Any] = {}  # what tasks may fetch, by its place in the program
+        self._entered: set[int] = set()  # the ids of the containers that are being looked through
 
     def guard(self, what: str, value: Any, *, name: str | None = None) -> Any:
         """Return a value as it may go in a plan, with a receipt in place of each credential in it.
 
-        `what` is its place in the program, such as `config.TOKEN`. Its `name` is by default the end of that.
+        `what` is its place in the program, such as `config.TOKEN`. `name` helps to judge whether it is a
+        credential, and is by default the last part of `what`.
         """
         if not self.withholds:
             return value

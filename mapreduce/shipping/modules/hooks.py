@@ -22,7 +22,7 @@ class Hook:
 
     module: str
     pickled: bytes  # the setting's function
-    holds_code: bool
+    holds_code: bool  # If so, it is not applied while one of the program's imports is being repeated.
 
     @cached_property
     def apply(self) -> Callable[[ModuleType], object]:
@@ -38,7 +38,8 @@ class Hooks:
         """Take the hooks, and a function that says whether one of the program's imports is being repeated."""
         self._hooks, self._replaying = hooks, replaying
         if any(b"cloudpickle" in hook.pickled for hook in hooks):
-            import_module("cloudpickle")  # Otherwise one of its own imports could have such a hook loaded.
+            # Otherwise a module that cloudpickle imports could set off a hook that needs cloudpickle.
+            import_module("cloudpickle")
         self._modules = {name for hook in hooks for name in _with_packages(hook.module)}
         self._importing: set[str] = set()  # those of these modules whose import has not ended
         self._running: set[int] = set()  # the ids of the hooks that are being applied

@@ -19,7 +19,7 @@ from mapreduce.storage.inputs import is_skipped, is_within
 
 MAX_BYTES = 8 << 20  # The files travel in the plan, so each package may bring only this much.
 _REMEDY = "give it in files= and open self.context.file(name)."
-_READS = frozenset(
+_READS = frozenset(  # the audit events by which code reads a file or lists a folder
     {"open", "os.listdir", "os.scandir", "glob.glob", "pathlib.Path.glob", "pathlib.Path.rglob"}
 )
 
@@ -36,7 +36,7 @@ class PackageData:
     """Holds the folder of one of the user's packages, for a worker that may lack it."""
 
     folder: str
-    spellings: frozenset[str]  # of the folder, as code may have made them from `__file__`
+    spellings: frozenset[str]  # the paths to the folder that code may have made from `__file__`
     identity: tuple[str, int] | None  # the submitter's host, and the folder's inode there
     content: Content
 

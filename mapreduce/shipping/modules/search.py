@@ -32,8 +32,8 @@ class UserModules:
     modules: dict[str, Module]
     names: set[str]  # all the names in the code, and its strings
     strings: set[str]
-    imports: set[str]  # the modules that it may refer to, installed ones too
-    singular: list[object]  # the generators and sentinels in the modules' variables
+    imports: set[str]  # the modules that the code may refer to, installed ones too
+    singular: list[object]  # the random generators, and sentinels such as `object()`, in the variables
     values: dict[str, dict[str, list[tuple[bytes, object]]]]  # those variables, as `Variables.sent` has them
 
     @property
@@ -108,7 +108,10 @@ def codes_of(name: str) -> list[CodeType]:
 
 
 def package_folders(modules: Mapping[str, Module]) -> Iterator[str]:
-    """Yield the folders of these modules' packages. That of a lone module may hold a whole project."""
+    """Yield the folders of these modules' packages.
+
+    The folder of a module that is in no package is left out, since it may hold a whole project.
+    """
     for name, module in modules.items():
         if module.path and (module.is_package or "." in name):
             yield os.path.dirname(module.path)

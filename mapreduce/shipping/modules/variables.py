@@ -34,7 +34,7 @@ _first_sent: dict[str, tuple[ModuleSpec | None, str]] = {}
 class ImportOnly(NamedTuple):
     """Stands for a value that is or holds what only an import can make, such as a connection.
 
-    The task's own import makes the like, which then gets those of the members that can travel.
+    The task's own import makes a similar object, which is then given the members that can be pickled.
     """
 
     kind: str  # the name of its type
@@ -64,8 +64,8 @@ class Variables:
     is_users: Callable[[str], bool]  # It says whether the module of a name is the user's.
     vault: Vault = field(default_factory=Vault)
     needed: set[str] = field(default_factory=set)  # the modules that the values refer to
-    singular: list[object] = field(default_factory=list)  # their generators and sentinels
-    # All that has been pickled, with its place, by its module and the global that is or holds it.
+    singular: list[object] = field(default_factory=list)  # the values' random generators and sentinels
+    # Each value that has been pickled, after its dotted name, by its module and the global that holds it.
     sent: dict[str, dict[str, list[tuple[bytes, object]]]] = field(default_factory=dict)
 
     def capture(self, name: str, source: str, used: set[str], *, every: bool) -> dict[VariableName, Captured]:
@@ -191,7 +191,7 @@ class Variables:
 
 
 def _set_member(owner: Any, key: Any, value: object) -> None:
-    """Set one of the members that `Variables._members` lists. That of a tuple is filled in place."""
+    """Set one of the members that `Variables._members` lists. A tuple's member is filled in place."""
     if isinstance(owner, ContextVar):
         owner.set(value)
     elif isinstance(owner, tuple):

@@ -1,6 +1,6 @@
 """In a task: gives a library's attributes the values that they have in the program.
 
-`settings/libraries` notes those values. The three classes here travel in place of ones that cannot.
+`settings/libraries` notes those values. The three classes here stand in for values that cannot be sent.
 """
 
 from collections.abc import MutableMapping
@@ -25,10 +25,10 @@ class Absent:
 
 
 class Unsent(NamedTuple):
-    """Stands for a value that does not pickle, such as a logger. A task's own import makes the like."""
+    """Stands for a value that does not pickle, such as a logger. A task's import must make its own."""
 
-    place: str
-    kind: str
+    place: str  # its dotted name, beginning with its module
+    kind: str  # the name of its type
 
 
 def adopt(path: Path, value: Any, module: ModuleType) -> None:

@@ -38,9 +38,9 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, inline_job: str | None = None) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.named: dict[str, object] = {}  # the main program's classes and functions that it has met
-        self.modules: set[str] = set()  # those that its pickles refer to
+        self.modules: set[str] = set()  # the modules that its pickles refer to
         self.codes: list[CodeType] = []  # all the code that it has sent by value
-        self.singular: list[object] = []  # the generators and sentinels that it has met
+        self.singular: list[object] = []  # the random generators and sentinels that it has met
         self._inline_job = inline_job
         self._hints: set[object] = set()
 
@@ -71,7 +71,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif type(obj) is _RLOCK:
             return threading.RLock, ()  # From dill it would come back held, by a thread that is not there.
         elif type(obj) is _LOCK and obj.locked():
-            return threading.Lock, ()  # So would this.
+            return threading.Lock, ()  # From dill this too would come back held.
         elif type(obj) is struct.Struct:
             return struct.Struct, (obj.format,)
         elif type(obj) in _FOR_DILL:

@@ -13,5 +13,5 @@ def in_process(job: str, index: int) -> Any:
 
 
 def cached(function: Any, options: dict[str, Any]) -> Any:
-    """Return the function behind an `lru_cache` that has these options, and is empty."""
+    """Return the function wrapped in a new, empty `lru_cache` with these options."""
     return functools.lru_cache(**options)(function)

@@ -1,4 +1,7 @@
-"""Objects that must stay one object in a task, however many pickles hold them: generators and sentinels."""
+"""Pickles the objects that must stay one object in a task, however many pickles hold them.
+
+Those are random generators, and sentinels such as `MISSING = object()`, which code compares with `is`.
+"""
 
 from typing import Any
 
@@ -9,7 +12,7 @@ from mapreduce.shipping import generators
 def reduce_singular(obj: object, met: list[object], modules: set[str]) -> Any:
     """Return how to pickle a random generator or a sentinel, or NotImplemented for any other object.
 
-    It is added to `met`, and the module that holds a sentinel to `modules`.
+    Either kind is added to `met`, and the module that holds a sentinel is added to `modules`.
     """
     if name := sentinels.name_of(obj):
         modules.add(name.module)

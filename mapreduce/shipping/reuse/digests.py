@@ -28,8 +28,8 @@ from mapreduce.storage.output import Output
 
 _ATOMS = (int, float, complex, bool, type(None), type(...))
 _CONTAINERS = (list, tuple, dict, set, frozenset)
-_HEAP_TYPE = 1 << 9  # among a type's flags
-_MANY = 256  # items, past which a container is left to the pickler, as that is ten times as quick
+_HEAP_TYPE = 1 << 9  # This flag of a type is clear if the type is static, in compiled code.
+_MANY = 256  # A container with more items is digested by its pickle, which is ten times as quick.
 # The fields of our own classes that say where a task writes or how much it may use, and not what it gives.
 _INCIDENTAL_FIELDS = {
     "Allowance": {"limit"},
@@ -55,7 +55,8 @@ class Digester:
     """Makes the digests of one job's objects, and collects the strings that they hold."""
 
     def __init__(self, contents: Mapping[str, bytes]) -> None:
-        self.contents = contents  # digests of some side files, by location. The others go by their stamps.
+        # Digests of the content of some side files, by location. The others are compared by size and stamp.
+        self.contents = contents
         self.held: set[str] = set()  # the user's strings in all that has been digested
         self.pickler = Pickler(io.BytesIO())
         # Many bodies may hold one large container. This has each by id, with what `_pickled_digest` gave.
@@ -83,7 +84,7 @@ class _Walk:
         self._digester = digester
         self._is_users = True  # whether the object that is being walked is the user's, or one of ours
         self._open: dict[int, int] = {}  # what is being walked and how deep it lies, to notice cycles
-        self._known: dict[int, tuple[object, bytes]] = {}  # Holding an object keeps its id its own.
+        self._known: dict[int, tuple[object, bytes]] = {}  # Each object is held, so its id is not reused.
 
     def digest(self, obj: Any) -> bytes:
         """Return the bytes that stand for an object."""
@@ -212,7 +213,7 @@ class _Walk:
         if is_ours(str(type(obj).__module__)) and type(state) is dict:
             incidental = {"budget_bytes", *_INCIDENTAL_FIELDS.get(type(obj).__name__, ())}
             state = {key: value for key, value in state.items() if key not in incidental}
-        if type(state) is dict:  # The names of attributes are no strings that the object holds.
+        if type(state) is dict:  # As bytes, attributes' names do not count as strings that it holds.
             state = {ascii(key).encode(): state[key] for key in state if key not in _INCIDENTAL_MEMBERS}
         return maker, arguments, state, list(items or ()), list(entries or ())
 

@@ -1,4 +1,4 @@
-"""All that a stage's result depends on in the job's code, as digests that are the same in every run.
+"""Works out all that a stage's result depends on in the job's code, as digests that two runs can compare.
 
 The client digests the job's objects. The user's modules stay as source, and only a run that asks for
 reuse works out which of their statements each stage can reach.
@@ -68,16 +68,16 @@ class Scope(NamedTuple):
     """Holds what a job's tasks need to know of its code, in order to watch what that reads."""
 
     code_files: frozenset[str] = frozenset()  # These are compared as code, and so are not watched.
-    strings: tuple[str, ...] = ()  # all that its code and its data hold
-    may_read_unseen: bool = False  # It uses compiled code, which may open files that those strings name.
-    inputs: frozenset[str] = frozenset()  # the job's input files, as far as they lie where it runs
+    strings: tuple[str, ...] = ()  # all the strings that the job's code and data hold
+    may_read_unseen: bool = False  # The job uses compiled code, which may open files that `strings` name.
+    inputs: frozenset[str] = frozenset()  # the job's input files that lie directly in the working folder
 
 
 class Fingerprint(NamedTuple):
     """Holds a digest of each facet of one stage. Where two runs agree in all, their code is the same."""
 
     digests: dict[Facet, bytes]
-    mentions: Mentions  # of the code and data that the stage can come to by their names
+    mentions: Mentions  # what is named by the code and data that the stage can reach by name
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ class Lineage(msgspec.Struct, frozen=True):
     """Says which step one of the job's bodies belongs to, and what it follows from."""
 
     step: str
-    kind: str  # of its stages, such as "map"
-    reads: tuple[int, ...]  # the bodies that make its input
+    kind: str  # the kind of stage that has this body, such as "map"
+    reads: tuple[int, ...]  # the indices of the bodies that make its input
     is_cached: bool  # Its step has cache=True.
     is_minor: bool = False  # It only prepares the work of other stages, as counting lines does.
 
@@ -20,12 +20,12 @@ class Keeping(msgspec.Struct):
 
     identity: str = ""  # the same for each run of the job
     name: str = ""
-    slots: int = 0  # the number that the input was divided for
-    resumes: bool = False
+    slots: int = 0  # the number of slots that the input was divided for
+    resumes: bool = False  # The job was run with `resume`.
     recomputes: bool = False  # The cache is renewed, and not read.
     bodies: list[Lineage] = []
     surveys: set[str] = set()  # stages that only tell a task more of its own file
-    contents: dict[str, bytes] = {}  # digests of the side files that do not go by their stamps, by location
+    contents: dict[str, bytes] = {}  # by location, the digests of the side files that are compared by content
     outputs: list[str] = []  # the folders that the job writes
     # These are filled in when the job's code is packed.
     code: JobCode | None = None

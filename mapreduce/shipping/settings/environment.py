@@ -27,14 +27,15 @@ _IN_THE_VAULT = "os.environ"  # The vault has the unsent variables under this ke
 class _Variables(NamedTuple):
     """Holds what a plan has of the program's environment."""
 
-    changed: dict[str, str | None]  # those that the program has set, or removed if the value is None
-    prefixes: dict[str, list[str]]  # what it added to a search path, whose other entries are this machine's
+    changed: dict[str, str | None]  # the variables that the program has set, or removed if the value is None
+    # The entries that it has added to each search path. The others are not sent, as they suit only this host.
+    prefixes: dict[str, list[str]]
     defaults: dict[str, str]  # those that it inherited, for a worker that has none of its own
-    unsent: frozenset[str]  # the names of all its others
+    unsent: frozenset[str]  # the names of all its other variables
     # The unsent ones that the program has set itself, for which a worker's own value must be the same.
     # Each has a digest to compare that with, or None if the code does not name it.
     required_digests: dict[str, bytes | None]
-    vault: str  # the address at which this machine's tasks get them
+    vault: str  # the address at which this machine's tasks get the unsent ones
     in_strings: frozenset[str]  # credentials that the code names, and so may have a library read for it
 
 
@@ -69,7 +70,10 @@ def environment(names: Collection[str], vault: Vault) -> Setting:
 
 
 def named_variables(variables: Collection[str], names: Collection[str]) -> set[str]:
-    """Return the variables that code may name: whole, as `$NAME`, or by either end, as f"APP_{key}" does."""
+    """Return the variables that the code may name, given its names and strings.
+
+    It may have a name whole, as `$NAME`, or only its prefix or suffix at an underscore, as f"APP_{key}" does.
+    """
     in_commands = shell_variables(names)
 
     def is_named(variable: str) -> bool:
@@ -154,9 +158,12 @@ def _guard(variables: _Variables) -> None:
 
 
 class _Guarded(os._Environ):  # type: ignore[type-arg]
-    """Fails the job if the user's code reads a variable that was not sent. Libraries have their fallbacks."""
+    """Fails the job if the user's code reads a variable that was not sent.
 
-    doubtful: dict[str, str | None]  # each with the worker's own value, which is not the program's
+    Libraries have their fallbacks, so their reads are allowed, except of the names in `in_strings`.
+    """
+
+    doubtful: dict[str, str | None]  # the variables that may not be the program's, with their values here
     in_strings: frozenset[str]
 
     def __getitem__(self, name: str) -> Any:
@@ -168,7 +175,7 @@ class _Guarded(os._Environ):  # type: ignore[type-arg]
             value = None
         if value != self.doubtful[name]:  # The task has set it.
             return super().__getitem__(name)
-        if REPLAYING:  # The module's variables will get the program's values.
+        if REPLAYING:  # A module is being imported again, and its variables will get the program's values.
             return super().__getitem__(name)
         host = os.uname().nodename
         problem = f"has another value on {host}" if value else f"is not set on {host}"

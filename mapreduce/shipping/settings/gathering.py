@@ -20,7 +20,7 @@ from mapreduce.shipping.settings.setting import Setting
 from mapreduce.shipping.settings.system import system_settings
 from mapreduce.shipping.settings.well_known import well_known_settings
 
-_PICKLERS = ("cloudpickle", "dill", "msgspec")  # Our own objects refer to these.
+_PICKLERS = ("cloudpickle", "dill", "msgspec")  # Our objects refer to these, even if the user's do not.
 _OPEN_IN_COMPILED_CODE = {"ctypes", "dbm", "shelve", "sqlite3", "_sqlite3", "ssl"}
 
 
@@ -75,7 +75,7 @@ def may_read_unseen(needed: UserModules) -> bool:
 
 
 def globals_drawn_from(needed: UserModules) -> list[object]:
-    """Return the global generators that the job may draw from. Any library might, as pandas does."""
+    """Return the global random generators that the job may draw from, even through a library like pandas."""
     may_draw = "random" in needed.packages or bool(libraries_in(needed) & needed.packages)
     return [
         generators.global_generator(name) for name in generators.GLOBALS if may_draw and name in sys.modules

@@ -1,4 +1,4 @@
-"""What the program has set in libraries, such as `Image.MAX_IMAGE_PIXELS`, `mp.dps` or a set of stop words.
+"""Sends what the program has set in libraries, such as `Image.MAX_IMAGE_PIXELS`, `mp.dps` or stop words.
 
 The client notes the values that the program could have changed. A task compares each with what its own import
 of the library gives, and takes the program's where the two differ. The values noted are:
@@ -32,7 +32,7 @@ _SET_APART = frozenset(
     | {"asyncio", "atexit", "signal", "copyreg", "sqlite3", "linecache", "site", "IPython", "ipykernel"}
     | {"pytest", "_pytest"}
 )
-_DEEPEST = 3  # The survey goes this many attributes below a module.
+_DEEPEST = 3  # `_Survey` goes this many attributes below a module.
 Noted = dict[Path, Any]  # the values of one module that a task will compare with its own
 
 
@@ -103,7 +103,10 @@ class _Survey:
                 self._look_behind(method, module, path)
 
     def look_at_users(self, owner: ModuleType, module: str, used: set[str], sent: set[Path]) -> None:
-        """Note what may be set in a module of the user's, and in those of its objects that are not `sent`."""
+        """Note what the program may have set in one of the user's modules, and in its classes and objects.
+
+        `used` are the names in the job's code. `sent` are the variables that travel with the module anyway.
+        """
         holders: dict[Path, object] = {(): owner}
         for name, value in list(vars(owner).items()):
             is_unsent = name in used and (name,) not in sent and not isinstance(value, ModuleType)
@@ -154,7 +157,8 @@ class _Survey:
             for (where, start), holder in holders.items()
             for inner, value in _changeable(holder, names, assigned)
         }
-        # Any other function has opened or loaded something, which each process must do for itself.
+        # A function that is no setter and has stored more than settings has opened or loaded something,
+        # which each process must do for itself.
         if is_setter or all(map(_is_setting, found.values())):
             for (where, inner), value in found.items():
                 if _is_setting(value):
@@ -165,7 +169,10 @@ class _Survey:
 
 
 def _holders_of(function: FunctionType, home: str) -> dict[tuple[str, Path], Any]:
-    """Return a function's module, and the classes there that it names or has as defaults, by their places."""
+    """Return the objects in which a function may store a setting, each by its module and path.
+
+    They are its module, and the classes there that it names or has as defaults.
+    """
     holders: dict[tuple[str, Path], Any] = {(home, ()): sys.modules[home]}
     defaults = [each.__name__ for each in function.__defaults__ or () if isinstance(each, type)]
     for name in sorted({*names_in(nested(function.__code__)), *defaults}):
@@ -225,7 +232,7 @@ def _of_class(kind: type, names: set[str]) -> dict[str, Any]:
 
 
 def _methods_of(owner: object, names: set[str]) -> Iterator[MethodType | FunctionType]:
-    """Yield those of its methods that have one of these names. A class's are those that need no instance."""
+    """Yield an object's methods that have one of these names, or a class's static and class methods."""
     if not isinstance(owner, type):
         for member in _of_class(type(owner), names).values():
             if isinstance(member, FunctionType):

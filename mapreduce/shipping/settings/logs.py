@@ -79,7 +79,7 @@ def _configure(state: _Logging, logging: Any) -> None:
 
 
 class _ToProgram(logging.Handler):
-    """Sends a record once, however many loggers it passes. The program then passes it up its own."""
+    """Sends a record once, however many loggers it passes. The program's own loggers then pass it up."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if _SENT in vars(record):

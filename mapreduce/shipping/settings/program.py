@@ -34,13 +34,14 @@ class Program:
         if is_users("__main__"):  # It may instead be a tool that runs the user's code, such as pytest.
             by_module["__main__"] = _main_codes(frames)
         own = [code for codes in by_module.values() for code in codes]
-        self.names = names_in(own)  # all the names in it, and its strings
+        self.names = names_in(own)  # all the names and strings in that code
         self.assigned = attributes_set(own)  # the names of the attributes that it sets
         self.deleted = attributes_deleted(own)
-        # A task's own import repeats what a module does at its top level.
+        # `assignments` has the attributes that it sets, as `owner.name`. Those at a module's top level are
+        # left out, since a task's own import repeats them.
         repeated = {codes[0] for name, codes in by_module.items() if codes and name != "__main__"}
         self.assignments = assignments_in(code for code in own if code not in repeated)
-        self.set_by_computed_names = owners_given_to_setattr(own)
+        self.set_by_computed_names = owners_given_to_setattr(own)  # the names of what it calls `setattr` on
         # The main program, and those of the user's modules that are on the way from it to this call.
         callers = dict.fromkeys(["__main__", *(str(frame.f_globals.get("__name__")) for frame in frames)])
         self._callers = {
@@ -50,7 +51,7 @@ class Program:
         }
 
     def imports_for_effect(self) -> list[str]:
-        """Return the modules that it imports and never uses, as is done to have them register something."""
+        """Return the modules that the program imports and never uses, as is done for side effects."""
         found = []
         for caller, codes in self._callers.items():
             for statement in (statement for code in codes for statement in import_statements(code)):

@@ -41,7 +41,7 @@ def registrations(modules: Iterable[str], names: set[str], is_users: IsUsers) ->
 
 
 def _pickling(is_users: IsUsers) -> Iterator[_Registration]:
-    """Yield the user's reducers in `copyreg`."""
+    """Yield the user's pickling functions that are registered with `copyreg`."""
     for kind, reduce in vars(copyreg)["dispatch_table"].items():
         if is_users(reduce):
             yield _Registration("copyreg", "pickle", (kind, reduce))
@@ -132,4 +132,7 @@ def _call(path: str, arguments: tuple[Any, ...], module: ModuleType) -> None:
 
 
 def _hold(classes: tuple[type, ...], module: ModuleType) -> None:
-    """Do nothing. The hook holds the classes, and its bases list a class for as long as it lives."""
+    """In a task: do nothing. Being this function's argument keeps the classes alive, which is all they need.
+
+    A class is among the `__subclasses__()` of its bases for as long as it lives.
+    """

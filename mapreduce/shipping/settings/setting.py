@@ -1,4 +1,4 @@
-"""The one form in which every kind of setting travels."""
+"""Defines `Setting`, which carries any one piece of the program's state, such as its time zone, to tasks."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

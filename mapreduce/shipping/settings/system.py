@@ -21,7 +21,10 @@ _ZONE_FILE = Path("/etc/localtime")
 
 
 def system_settings(names: Collection[str], vault: Vault) -> Iterator[Setting]:
-    """Yield the three settings. A stored plan has the arguments only if the code's `names` may read them."""
+    """Yield the settings for the arguments, the time zone and the encoding.
+
+    A plan that a cluster stores has the arguments only if the code's `names` show that it may read them.
+    """
     if not vault.withholds or not READS_ARGUMENTS.isdisjoint(names):
         yield Setting("sys", partial(_write_arguments, _arguments(vault)), "arguments")
     yield Setting("time", partial(_write_zone, _zone_names(), _offsets()), "time zone")

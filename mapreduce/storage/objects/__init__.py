@@ -1,4 +1,4 @@
-"""The few requests that jobs make of an fsspec file system, with none of its shortcuts on failure."""
+"""Makes the few requests that jobs need of an fsspec file system, never taking a failure for an absence."""
 
 from mapreduce.storage.objects.azure import AzureObjects
 from mapreduce.storage.objects.base import Conflict, ObjectInfo, Objects, same_version

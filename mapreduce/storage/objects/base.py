@@ -19,7 +19,7 @@ from mapreduce.storage.retries import retry
 
 REQUESTS_AT_ONCE = 16
 CHUNK_BYTES = 1 << 20
-EXACT_VERSIONS = ("ETag", "etag", "generation", "CRC")
+EXACT_VERSIONS = ("ETag", "etag", "generation", "CRC")  # These details of a file change with its content.
 TIMES = ("mtime", "Last-Modified")  # These may stay the same when the content changes.
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class ObjectInfo(NamedTuple):
     def of(details: Mapping[str, Any]) -> "ObjectInfo":
         """Return the entry for the details that fsspec gives of a name."""
         versions = {key: str(details[key]) for key in (*EXACT_VERSIONS, *TIMES) if details.get(key)}
-        # Google and Azure list the stored size of such an object, and their clients decode it.
+        # Google and Azure list the stored size of a compressed object, but their clients decompress it.
         azure = details.get("content_settings") or {}
         encoded = (details.get("contentEncoding") or azure.get("content_encoding")) in ("gzip", "deflate")
         is_folder = details["type"] == "directory"
@@ -213,7 +213,7 @@ class Objects:
     def create(self, path: str, content: bytes) -> None:
         """Write a small file unless it exists.
 
-        Only reading it tells who won, since a retry may find the first try's file.
+        Only reading it back tells whose file is there, since a retry may find the first try's own.
         """
         with suppress(FileExistsError):
             self._retried(self.system.pipe_file, path, content, mode="create")
@@ -282,7 +282,8 @@ class Objects:
     def probe(self, folder: str, *, must_delete: bool) -> None:
         """Try the requests that a commit makes, on small files in this folder. Raise OSError if one fails.
 
-        A first output can be committed without deletes, and then leaves its staged files behind.
+        A delete may be denied unless `must_delete`, since a first output can be committed without deletes.
+        It then leaves its staged files behind.
         """
         path = f"{folder}/probe"
         self.create(path, b"first")

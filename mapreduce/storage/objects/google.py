@@ -23,5 +23,5 @@ class GoogleObjects(Objects):
         return self._find_all(folder)
 
     def read_whole(self, path: str) -> bytes:
-        # Some releases of gcsfs would fetch a large object in ranges, and an encoded one has none.
+        # Some releases of gcsfs would fetch a large object in ranges, which a compressed one does not allow.
         return bytes(self._retried(self.system.cat_file, path, concurrency=1))
