@@ -1,8 +1,8 @@
 """Frames, in which bytes go to disk and come back, and the file that holds an attempt's blocks.
 
 - A frame's header has its length and a checksum. A reader gets no frame before both have been checked.
-- The checksum covers the frame's position in its sequence, and that sequence's salt. So a frame that has been
-  moved, or that belongs to another sequence, is refused too.
+- The checksum covers the frame's position in its sequence, and that sequence's salt, a random number. So a
+  frame that has been moved, or that belongs to another sequence, is refused too.
 - A reader is told the salt and the size of the sequence, so it notices a file that ends at a frame's end.
 
 A block is one sequence of frames. An attempt's file has its blocks one after another, then an index with a
@@ -26,7 +26,8 @@ from xxhash import xxh3_64_intdigest
 from framework.errors import BlockLost, reporting_full_scratch
 
 CHUNK_BYTES = 1 << 20
-WHOLE_FILE = range(-1, 0)  # It stands in for blocks' numbers. Whoever reads the copy checks its blocks.
+# In place of blocks' numbers, this asks for the whole file. Whoever reads the copy checks its blocks.
+WHOLE_FILE = range(-1, 0)
 FIXED_SALT = 0  # for a sequence whose reader cannot be told a random one
 
 _HEADER = struct.Struct("<QQ")  # a frame's length and checksum
@@ -180,6 +181,7 @@ class BlockWriter:
     def __init__(self, folder: Path) -> None:
         self._path = folder / "blocks"
         self._file = self._path.open("w+b")
+        # For each block, these are the start and end of each piece of it in the file.
         self._extents: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
         self._writers: dict[int, FrameWriter] = {}
         self._digests: defaultdict[int, list[int]] = defaultdict(list)  # of each block's frames
@@ -204,7 +206,7 @@ class BlockWriter:
 
     def publish(self, path: Path) -> int:
         """Finish the file and move it to `path`. Returns a digest of all the blocks."""
-        if self._fault:  # The user's code has swallowed it, and a frame is missing.
+        if self._fault:  # The user's code has swallowed an error of `append`, so a frame is missing.
             raise self._fault
         if any(len(extents) > 1 for extents in self._extents.values()):
             self._gather()

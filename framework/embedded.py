@@ -1,4 +1,4 @@
-"""One plan on this machine: the same tracker and executor as a cluster, with no sockets."""
+"""Runs one plan on this machine, with the same tracker and executor as a cluster but no sockets."""
 
 import queue
 import threading
@@ -45,7 +45,7 @@ class EmbeddedDriver(Driver):
     def cancel(self) -> None:
         """Have the job cancelled soon. Any thread may call it."""
         self.cancelled = True
-        self._reports.put(None)
+        self._reports.put(None)  # This wakes `poll`.
 
     def close(self) -> None:
         """End the job's processes, and clear its scratch."""

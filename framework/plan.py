@@ -16,7 +16,7 @@ PAIR_BYTES = 4  # what a pair weighs besides its bytes, since repeats are packed
 
 # A minor stage only prepares or concludes the work of others. A loop's is minor too, and adds more stages.
 Role = Literal["major", "minor", "loop"]
-Cause = Literal["hot key", "large file", "large partition", "slow"]  # of a task's holding its job up
+Cause = Literal["hot key", "large file", "large partition", "slow"]  # why a task holds its job up
 
 
 class Task(Struct, frozen=True, array_like=True):
@@ -26,7 +26,7 @@ class Task(Struct, frozen=True, array_like=True):
     label: str = ""  # names its input in errors
     size_bytes: int = 0  # its weight, for progress and for spotting stragglers
     near: tuple[str, ...] = ()  # workers that hold its input
-    key: bytes = b""  # If given, it stands for its arguments and its number when results are reused.
+    key: bytes = b""  # If given, reuse knows the task by this, in place of its arguments and its number.
 
 
 class Read(Struct, frozen=True):
@@ -41,9 +41,9 @@ class Read(Struct, frozen=True):
 class Demand(Struct, frozen=True):
     """What each of a stage's tasks asks for besides a slot."""
 
-    step: str  # The stages of a job that have the same share their `concurrency`.
-    concurrency: int | None = None
-    needs: dict[str, int] = {}
+    step: str  # The stages of a job that have the same `step` share one `concurrency`.
+    concurrency: int | None = None  # the most tasks that may run at once
+    needs: dict[str, int] = {}  # how much of each resource a task takes
     setup: str = ""  # names what a task leaves ready in its process, for the next with the same name
 
     @property
@@ -63,8 +63,8 @@ class Demand(Struct, frozen=True):
 class Sizing(Struct, frozen=True):
     """Makes a stage's number of tasks follow how much some earlier stages have emitted."""
 
-    by: tuple[str, ...]  # Their `emitted_bytes` are added up. The stage must follow from each of them.
-    counts: tuple[tuple[int, int], ...]  # the least bytes for each number of tasks, ascending from 0
+    by: tuple[str, ...]  # the stages whose `emitted_bytes` are added up; the sized one must follow from each
+    counts: tuple[tuple[int, int], ...]  # pairs of (least bytes, number of tasks), ascending from 0 bytes
 
     def tasks_for(self, emitted_bytes: int) -> int:
         """Return how many tasks the stage has once those stages have emitted this much."""
@@ -79,7 +79,7 @@ class Stage(Struct, frozen=True):
     tasks: tuple[Task, ...]
     reads: tuple[Read, ...] = ()  # earlier stages only
     timeout_s: float | None = None
-    speculate: bool = True
+    speculate: bool = True  # whether a slow task may get a second attempt beside its first
     demand: Demand | None = None
     step: str = ""  # the name of the part of the job that it belongs to, for people
     label: str = ""  # If given, people see it after the step, in place of a name that had to be unique.
@@ -106,7 +106,7 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
     stats: dict[str, int | float] = {}  # ours: how the work went
     notes: tuple[str, ...] = ()  # what the user must be told at the end
     profile: dict[str, float] = {}  # if asked for: the seconds spent in each of the user's functions
-    # For later stages: what all tasks found alike. A finding is empty where they differ.
+    # These are findings for later stages, by name. A finding is empty if the tasks disagree on it.
     agreed: dict[str, bytes] = {}
     emitted_bytes: int = 0  # for `Sizing`: part of the result
     skipped: dict[int, int] = {}  # how many bad records each step has passed over
@@ -175,12 +175,12 @@ class Plan(Struct, frozen=True):
     stages: tuple[Stage, ...]
     shared: bytes = b""  # sent once to each worker, for all tasks
     preload: tuple[str, ...] = ()  # modules to import before forking task processes; never the user's
-    descriptor: bytes = field(default=b"", name="brief")  # for any client that attaches to the job
+    descriptor: bytes = field(default=b"", name="brief")  # the job descriptor, for any client that attaches
     submitted_at: float = 0.0
     generation: int = 0  # how many checkpoints lie behind these stages
-    carried: Metrics = Metrics()  # from the stages before the checkpoint
+    carried: Metrics = Metrics()  # the metrics of the stages before the checkpoint
     release: str = ""  # If its bodies name our classes, only this release can load them.
-    remedies: dict[Cause, str] = {}  # in the words of whoever made the plan
+    remedies: dict[Cause, str] = {}  # the advice for each cause of a holdup, in the planner's words
 
 
 class Continue(Struct, frozen=True, tag=True):
@@ -197,7 +197,7 @@ class Continue(Struct, frozen=True, tag=True):
 class Finish(Struct, frozen=True, tag=True):
     """Returned by a task that has made the job's result permanent. The job has then succeeded."""
 
-    outcome: bytes
+    outcome: bytes  # what the client is told of the result; opaque to the framework
     metrics: Metrics  # the whole job's, as committed
 
 
@@ -206,7 +206,7 @@ class Attempt(Struct, frozen=True, array_like=True):
 
     id: str
     job: str
-    generation: int
+    generation: int  # its `Plan.generation`
     stage: str
     version: int  # digest of the stage and of all that it reads: a result counts only while this holds
     task: int
@@ -218,7 +218,7 @@ class Location(Struct, frozen=True, array_like=True):
 
     attempt: str
     address: str
-    content: int = 0  # a digest of them, which is the same in any job
+    content: int = 0  # a digest of the blocks, which is the same in any job
 
 
 class Assignment(Struct, frozen=True):
@@ -232,9 +232,9 @@ class Assignment(Struct, frozen=True):
     timeout_s: float | None = None
     demand: Demand | None = None
     key: bytes = b""  # its `Task.key`
-    tasks: int = 1  # in its stage
-    ways: int | None = None  # how many of those read the same task as this one, if they are aligned with any
-    # The executor fills this in: how much of the job's freed blocks hard links still hold on its machine.
+    tasks: int = 1  # how many tasks its stage has
+    ways: int | None = None  # with an aligned read, how many tasks of the stage share one earlier task
+    # The executor fills this in: the size of the job's freed blocks that hard links keep on its disk.
     linked_bytes: int = 0
 
 
@@ -249,7 +249,7 @@ class Load(Struct, frozen=True, array_like=True):
     """What an attempt has been given to do, as far as it knows yet."""
 
     input_bytes: int = 0  # from files, or else from blocks
-    pairs: int = 0  # that it groups by key
+    pairs: int = 0  # how many pairs it groups by key
     hot_keys: tuple[HotKey, ...] = ()  # the hottest first
 
     @property
@@ -268,7 +268,7 @@ class TaskResult(Struct, frozen=True, tag=True):
     seconds: float = 0.0
     content: int = 0  # a digest of its blocks alone
     load: Load = Load()
-    worker: str = ""  # that ran it, on a cluster, where another may come to report it
+    worker: str = ""  # on a cluster, the worker that ran it; another may come to report the result
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True):
@@ -277,14 +277,14 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     attempt: str = ""
     path: bytes | None = None  # of the input file
     line: int | None = None
-    objects: bytes = b""  # for the submitter alone to load, and never stored
+    objects: bytes = b""  # the pickled record and exception, for the submitter alone to load; never stored
 
 
 class Failure(Struct, frozen=True, tag=True):
     """What an attempt that has failed reports."""
 
     attempt: Attempt
-    # The kind picks the remedy: fail the job, try again, make the input again, or bench the worker.
+    # The kind picks the remedy: fail the job, try again, make the input again, or avoid the worker.
     # "damage" is tried again like a crash, but counts against the worker's disk and not against the task.
     kind: Literal["fatal", "crash", "damage", "input", "worker"]
     reason: str

@@ -1,4 +1,4 @@
-"""Objects between a process and its own children. Nothing from the network is unpickled here."""
+"""Passes objects between a process and its own children. Nothing from the network is unpickled here."""
 
 import pickle
 import socket

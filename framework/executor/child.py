@@ -1,4 +1,4 @@
-"""The template process, and the task processes that fork from it."""
+"""The code that runs in task processes, and in the template: the clean interpreter that they fork from."""
 
 import faulthandler
 import gc
@@ -21,7 +21,10 @@ from framework.system.limits import private_memory_bytes
 
 
 def serve_template(descriptor: int, preload: Sequence[str]) -> NoReturn:
-    """Fork and reap on request. When the parent dies, however it dies, end all that it had started."""
+    """Run the template, which forks and reaps task processes at its parent's request.
+
+    When the parent dies, however it dies, all the task processes are ended.
+    """
     parent, children = Channel(socket.socket(fileno=descriptor)), set[int]()
     _preload(preload)
     with suppress(EOFError, OSError):
@@ -82,7 +85,7 @@ def _serve_tasks(descriptor: int, output: int) -> NoReturn:
         os.register_at_fork(after_in_child=parent.socket.close)
         site, environment = parent.receive()
         os.environ.update(environment)
-        while os.getpid() == pid:
+        while os.getpid() == pid:  # A fork by the user's code must not go on to take attempts.
             outcome = run_attempt(parent.receive(), site, _Parent(parent))
             for stream in (sys.stdout, sys.stderr):
                 with suppress(Exception):

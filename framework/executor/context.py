@@ -70,12 +70,12 @@ class ProcessMemo:
 
 
 class Site(msgspec.Struct, frozen=True):
-    """One job on one worker."""
+    """What all the attempts of one job share on one worker."""
 
     worker: str
     address: str
     folder: Path  # holds each attempt's blocks under its id, and lasts as long as the job
-    shared: bytes
+    shared: bytes  # the job's `Plan.shared`
     cache: Path | None = None  # where this machine keeps the work of earlier jobs
     memo: ProcessMemo = msgspec.field(default_factory=ProcessMemo)
 
@@ -116,16 +116,16 @@ class TaskContext:
         self.emitted_bytes = 0
         self.skipped: Counter[int] = Counter()  # bad records, by step
         self.reruns: list[Rerun] = []
-        self.depends_on_number = False  # Its result would differ if it had another place in its stage.
-        self.side_effect = ""  # something that it has done outside its result, which reuse would not repeat
-        self.evidence: Evidence | None = None  # goes with its failure
+        self.depends_on_number = False  # whether its result depends on the task's number in its stage
+        self.side_effect = ""  # something that the task did outside its result, which reuse would not repeat
+        self.evidence: Evidence | None = None  # sent with the failure, if the task fails
         self.fetched: dict[tuple[str, str, range], list[Block]] = {}  # by stage, attempt and numbers
         self.scratch = scratch_of(site, self.attempt.id)
         self.scratch.mkdir()
         self.spills = Spills(self.scratch)
         self.blocks = BlockWriter(self.scratch)
         self.sources = assignment.sources
-        self.when_published: Callable[[Path], None] | None = None  # is given the file of its blocks
+        self.when_published: Callable[[Path], None] | None = None  # called with the finished file of blocks
         self._host = host
         self._pulls = 0
         self._done_bytes = 0
@@ -209,7 +209,7 @@ class TaskContext:
         self.advance(rest_bytes)
 
     def reach(self, fraction: float) -> None:
-        """Say how much of that piece is done."""
+        """Say how much is done of the piece of input that `begin` announced last."""
         more_bytes = max(0, int(min(fraction, 1) * self._piece_bytes) - self._piece_done_bytes)
         self._piece_done_bytes += more_bytes
         self.advance(more_bytes)
@@ -312,7 +312,7 @@ def run_attempt(assignment: Assignment, site: Site, host: Host) -> TaskResult | 
 def failure_of(error: BaseException, attempt: Attempt, site: Site) -> Failure:
     """Return the failure for an error, which says whose fault it is.
 
-    In doubt it is the worker's, which only costs a try elsewhere.
+    When in doubt the worker is blamed, since that only costs a try elsewhere.
     """
     if isinstance(error, BlockLost):
         return Failure(attempt, "input", error.reason, error.attempts)

@@ -19,7 +19,7 @@ POLL_S = 0.05
 class Lease:
     """Some GPUs, and the one task process that may use them."""
 
-    job: object
+    job: object  # compared only by identity
     step: str  # Another step gets a new process, so that two models never share a GPU's memory.
     gpus: tuple[str, ...]
     process: TaskProcess | None = None

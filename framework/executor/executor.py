@@ -89,14 +89,14 @@ class _Job:
     idle: list[TaskProcess] = field(default_factory=list)
     slots: dict[str, _Slot] = field(default_factory=dict)
     threads: list[threading.Thread] = field(default_factory=list)
-    linked_bytes: int = 0  # of its freed blocks, which other links to their files still hold
+    linked_bytes: int = 0  # the size of freed blocks that stay on disk through other hard links
 
 
 class Executor:
     """Runs attempts in task processes, and holds their blocks in its scratch.
 
     One thread gives it orders, and is never made to wait. Reports come from other threads. Without a
-    template, attempts run inside `execute` instead, where a debugger can reach them.
+    template process to fork from, attempts run inside `execute` instead, where a debugger can reach them.
     """
 
     def __init__(
@@ -268,7 +268,7 @@ class Executor:
 
 
 def _linked_bytes(path: Path) -> int:
-    """Return the size of a file that will outlast this name for it, and otherwise 0."""
+    """Return a file's size if it has another hard link, which will keep it on disk, and otherwise 0."""
     try:
         status = path.stat()
     except OSError:

@@ -1,4 +1,4 @@
-"""Tells a task process that leaks memory from one that has loaded a model."""
+"""Decides whether a task process has grown because it leaks memory, or only because it has loaded a model."""
 
 from framework.system.limits import MIN_SLOT_BYTES, default_slots, usable_memory_bytes
 

@@ -23,7 +23,8 @@ from framework.protocol.printed import SEPARATOR
 OUTPUT_CHUNK_BYTES = 1 << 16
 LONGEST_RECORD_BYTES = 4 << 20
 LONGEST_POLL_S = 3600
-# A task has one slot. OpenBLAS, MKL, Arrow and PyTorch follow the first of these unless their own is set.
+# These variables hold libraries to one thread for each of a task's slots. OpenBLAS, MKL, Arrow and PyTorch
+# follow the first unless their own is set.
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS")
 _ROOT = str(Path(__file__).parents[2])
 _START = f"""
@@ -46,7 +47,10 @@ class Template:
         self._start()
 
     def environment_for(self, demand: Demand | None, gpus: Sequence[str]) -> dict[str, str]:
-        """Return what a task's process must set. Libraries read it once, so it serves only such tasks."""
+        """Return the environment variables that a task's process must set, for its GPUs and threads.
+
+        Libraries read them only once, so the process then serves only tasks that need the same values.
+        """
         inherited, environment = self._inherited(), {}
         if gpus:
             environment = dict.fromkeys(("CUDA_VISIBLE_DEVICES", "MAPREDUCE_GPUS"), ",".join(gpus))
@@ -61,6 +65,7 @@ class Template:
         return set(os.environ).difference(self._without)
 
     def _start(self) -> None:
+        """Launch the template's interpreter, and open the channel to it."""
         ours, theirs = socket.socketpair()
         inherited = {name: os.environ[name] for name in sorted(self._inherited())}
         threads = dict.fromkeys(_THREAD_LIMITS, "1") if "OMP_NUM_THREADS" not in inherited else {}

@@ -17,7 +17,8 @@ from framework.system.seekable import Seekable
 
 FRAME_BYTES = 1 << 17
 
-Guard = Callable[[], AbstractContextManager[None]]  # It turns the errors of one file into its owner's.
+# A guard goes around each use of one file, and turns its errors into those that the file's owner raises.
+Guard = Callable[[], AbstractContextManager[None]]
 
 
 def stored_bytes(size_bytes: int) -> int:

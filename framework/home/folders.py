@@ -1,4 +1,4 @@
-"""MAPREDUCE_HOME: the cluster's secret, and one locked folder for each node."""
+"""A machine's home (MAPREDUCE_HOME), which holds the cluster's secret and one locked folder for each node."""
 
 import os
 import socket
@@ -93,7 +93,7 @@ class Home:
     def cache(self, scratch_root: Path) -> Path:
         """Return the folder that holds the tasks which are kept for reuse.
 
-        They get there by a rename, so by default it is on the file system of their scratch.
+        The tasks are moved there by a rename, so by default the folder is on the scratch's file system.
         """
         if named := os.environ.get(CACHE_SETTING):
             return Path(named).expanduser().absolute()

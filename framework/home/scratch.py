@@ -101,7 +101,8 @@ def sweep_after_jobs(root: Path, has_ended: Callable[[str], bool]) -> None:
 def sweep(root: Path, ours: set[str] | None = None) -> None:
     """Clear the folders whose owners have died, but keep the tasks that they had finished.
 
-    `ours` is the result of `kernel_ids`, if the caller has it already.
+    Only folders that were made on this machine are cleared. `ours` is the result of `kernel_ids`, by which
+    those are recognised, if the caller has it already.
     """
     ours = ours or kernel_ids()
     for path in root.glob(f"{PREFIX}*/lock"):

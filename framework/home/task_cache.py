@@ -2,7 +2,8 @@
 
 - While a job runs, its tasks link their results into one folder of its scratch. Nothing is copied.
 - When the job ends, or its scratch is found abandoned, that folder is renamed into the cache as a **run**.
-- A task's files share a stem. Its record is written last and removed first.
+- A task's files share a stem. One of them, its **record**, shows that the task is complete: it is written
+  last and removed first.
 - Only the cache's owner can enter it, since it holds the data and the code of jobs.
 """
 
@@ -21,7 +22,8 @@ from framework.blocks import unframed
 
 FOLDER = "kept"  # in a job's scratch
 ABOUT = "about"  # the file in a run that holds its About
-# The suffixes of records. The first kind is kept until the job has succeeded, and the second for any job.
+# These are the suffixes of records. A task of the first kind is kept only so that its job can resume, until
+# that job has succeeded. One of the second kind is kept for any job.
 UNFINISHED, CACHED = ".task", ".cached"
 KEEP_S = 7 * 24 * 3600
 _RUN_NAME = re.compile(r"[0-9a-f]{16}-[0-9a-f]{12}")  # the job's identity, and a random part
@@ -33,10 +35,10 @@ class About(msgspec.Struct, frozen=True):
     identity: str  # the same for each run of a job
     job: str
     name: str
-    slots: int  # the number that its input was divided for
+    slots: int  # the number of slots that the job's input was divided for
     cache: bytes  # the folder that the run will go to
-    limit_bytes: int  # for that whole folder
-    caches: bool  # Some of its tasks are to be kept even if it succeeds.
+    limit_bytes: int  # the most that the whole cache may hold
+    caches: bool  # whether some tasks are to be kept even if the job succeeds
 
 
 class KeptTask(msgspec.Struct, frozen=True, order=True):

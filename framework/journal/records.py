@@ -1,4 +1,4 @@
-"""What must outlast a master: records that merge by one rule, so that any two journals can be joined."""
+"""The journal's records, which outlast a master. One rule merges them, so any two journals can be joined."""
 
 from collections.abc import Iterable, Iterator
 
@@ -9,10 +9,10 @@ from framework.plan import Plan
 from framework.views import JobState, JobView
 
 HISTORY_JOBS = 100
-# The keys of records, or their prefixes.
-JOB = "job/"  # and its id; the rank begins with the place of its state in _STATES
-MEMBER = "member/"  # and its id; the rank is even while it is a member, and odd once it is retired
-POSITION = "position"  # its rank is the epoch number and revision of the last write
+# These are the keys of records, or their prefixes. A record's rank is a pair of numbers: see Record.
+JOB = "job/"  # The job's id follows. The rank begins with the place of the job's state in _STATES.
+MEMBER = "member/"  # The member's id follows. The rank's first number is odd if it is retired, else even.
+POSITION = "position"  # The rank is the last write's epoch number, and its revision: its number in the epoch.
 _STATES: tuple[JobState, ...] = ("running", "failed", "cancelled", "succeeded")  # Later ones win.
 
 
@@ -40,8 +40,8 @@ class Journal:
 
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.records: dict[str, Record] = {}
-        self.history: dict[str, JobView] = {}  # ended jobs whose details it still has, without their attempts
-        self.members: dict[str, str] = {}  # the masters and backups that have held it, with their hosts
+        self.history: dict[str, JobView] = {}  # the latest jobs to have ended, without their attempts
+        self.members: dict[str, str] = {}  # the host of each master and backup that is not retired, by id
         self.merge(records)
 
     def merge(self, records: Iterable[Record]) -> list[Record]:
@@ -136,12 +136,12 @@ def _is_retired(member_rank: tuple[int, int]) -> bool:
 
 
 def hearsay(members: Iterable[str]) -> list[Record]:
-    """Return records of the lowest rank, for members that a node only remembers from an earlier roster."""
+    """Return records of the lowest rank, for members that a node only remembers being told of."""
     return [Record(MEMBER + member, (0, 0), b"") for member in members if member]
 
 
 def plan_record(plan: Plan) -> Record:
-    """Return the record of a running job. A plan of a later generation beats an earlier one."""
+    """Return the record of a running job. A plan from a later checkpoint beats an earlier one."""
     return Record(JOB + plan.job, (0, plan.generation), msgspec.msgpack.encode(plan))
 
 

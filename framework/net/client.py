@@ -35,7 +35,7 @@ class Client:
         self._more_addresses = more_addresses
         self._epoch = NO_EPOCH
         self._refusals: dict[str, str] = {}  # the reason that each address gave
-        self._down: set[str] = set()
+        self._down: set[str] = set()  # addresses that have hung up, or at which nothing listened
         self.heard = False  # whether any node has answered, with or without a master
         self._learned_at = time.monotonic()  # when the master was last asked for the other nodes
         self._searched_at = float("-inf")  # when all the nodes were last asked for the master

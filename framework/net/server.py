@@ -1,4 +1,4 @@
-"""A client's side of the requests that its job's tasks make, as for files that their worker cannot see."""
+"""Lets a client answer requests from its job's tasks, such as for files that their worker cannot see."""
 
 import sys
 import threading

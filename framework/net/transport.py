@@ -1,4 +1,8 @@
-"""Envelopes over ZeroMQ. Every socket uses CURVE with an allow-list, on loopback too."""
+"""Sends and receives envelopes over ZeroMQ.
+
+Every socket is encrypted with CURVE, on loopback too, and lets in only peers that have the cluster's secret.
+A **line** is the outgoing socket to one address.
+"""
 
 import hashlib
 import os
@@ -24,7 +28,7 @@ QUEUE_ENVELOPES = 20_000
 REFUSALS = 3  # So many failed handshakes in a row mean a wrong secret. A dying process can break one.
 RECONNECT_MS = 25  # After a connection closes, the next one shows whether its process is dead.
 # A process that is short of descriptors opens a line only if this many then remain free.
-SPARE_FOR_FILES = 16  # for a line that a client opens, or one that answers a member
+SPARE_FOR_FILES = 16  # for a line that a client opens, or one that answers a master or backup
 SPARE_FOR_OTHERS = 48  # for a node's other lines, which must leave room for backups and clients too
 DESCRIPTORS_PER_PEER = 7  # four for the line, and the rest for connections that the peer makes later
 _ROUTE = "@"  # starts the address of a peer that can be answered but not dialled

@@ -1,4 +1,4 @@
-"""Bulk data to and from a worker: blocks from other workers, files from the job's client."""
+"""Moves bulk data to and from a worker: blocks from other workers, and files from the job's client."""
 
 import os
 import queue
@@ -109,6 +109,7 @@ class Exchange:
     def pull(
         self, job: str, sources: Sequence[Location], numbers: range, into: Path, stopped: threading.Event
     ) -> list[Block]:
+        """Copy these blocks of each source from its worker into the file `into`, or raise BlockLost."""
         held: defaultdict[str, deque[str]] = defaultdict(deque)
         for source in sources:
             held[source.address].append(source.attempt)
@@ -131,7 +132,10 @@ class Exchange:
         return blocks
 
     def call(self, job: str, service: str, payload: bytes, stopped: threading.Event) -> bytes:
-        """Ask this worker or else the job's client, over the connection that it made to this worker."""
+        """Pass a task's request to a service of this worker, or else to the job's client.
+
+        A client does not listen, so it is reached over the connection that it made to this worker.
+        """
         if service in self._services:
             return self._services[service](payload, stopped)
         number = next(self._numbers)
@@ -145,7 +149,7 @@ class Exchange:
     def offered(self, job: str, address: str) -> None:
         """Note that a job's client serves it from this address."""
         self._clients[job] = address, time.monotonic()
-        # The answer keeps the client's line open.
+        # Without an answer, the client would close its connection as silent.
         self._endpoint.send(Send(address, Envelope(self._me, NO_EPOCH, Fetched(()))))
 
     def returned(self, number: int, payload: bytes) -> None:

@@ -22,7 +22,7 @@ class BackupNode(Node):
     """Holds a copy of the journal, and becomes the master if the master is lost."""
 
     kind = "member"
-    founder: ClassVar[bool] = False
+    founder: ClassVar[bool] = False  # whether it may lead a cluster that has never had a master
     role: MemberRole
     beside: Node | None = None  # a worker in the same process, which stops this node when it ends
 
@@ -39,17 +39,18 @@ class BackupNode(Node):
 
     def interrupt(self) -> None:
         if self.beside and self.joined.is_set():
-            self.beside.interrupt()  # It needs a master to count its last copies.
+            self.beside.interrupt()  # The worker needs a master, to count the files that only it holds.
         else:
             self.stop()
 
     def terminate(self) -> None:
         if self.beside and self.joined.is_set():
-            self.beside.terminate()  # It needs a master while it drains.
+            self.beside.terminate()  # The worker needs a master while it hands over what it holds.
         else:
             self.stop()
 
     def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> MemberRole:
+        """Open the journal and the dashboard, and merge in the journals of this home's stopped members."""
         self._file = cleanup.enter_context(closing(JournalFile(self.folder.path)))
         dashboard = Dashboard(self._dashboard_place, Token(self.secret, (me.address,)), self.log)
         self._dashboard = cleanup.enter_context(closing(dashboard))
@@ -75,6 +76,7 @@ class BackupNode(Node):
         self._file.write(effect.records)
 
     def _tick(self, now: float) -> None:
+        """Run the dashboard, and on becoming the master log how to add workers."""
         self._dashboard.tick(now)
         if self.role.master and not self._announced:
             address = self.role.me.address

@@ -1,4 +1,4 @@
-"""Taking a home from one cluster to another."""
+"""Moves a machine's home to another cluster, when a node there is given that cluster's token."""
 
 import time
 from contextlib import closing, suppress
@@ -18,7 +18,7 @@ def belongs_elsewhere(home: Home, token: Token) -> bool:
 
 
 def try_to_move(home: Home, token: Token) -> Path | None:
-    """Once a master accepts the token, set the old cluster's nodes aside. Returns where, if it did so.
+    """If a master accepts the token, set the old cluster's nodes aside, and return the folder they went to.
 
     Merged into the new cluster, their epochs would depose its master, and their journals would bring it
     strange jobs and take over its stored names.

@@ -1,4 +1,7 @@
-"""What all nodes share: a folder in the home, a listening socket, and the loop that drives a role."""
+"""What all nodes share: a folder in the home, a listening socket, and the loop that drives a role.
+
+A role is the node's pure state machine, from `framework.roles`. The node carries out its effects.
+"""
 
 import logging
 import os
@@ -47,7 +50,7 @@ class Node(ABC):
         self._stopping = False
         self.joined = threading.Event()  # set once it has found a master, or become one
         self._refusals: set[Refused] = set()
-        self._rebind: str | None = None
+        self._rebind: str | None = None  # the interface on which to start afresh, if the node must move
 
     @abstractmethod
     def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> NodeRole:

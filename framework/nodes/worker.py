@@ -1,4 +1,8 @@
-"""The node that runs tasks and holds a share of the store."""
+"""The node that runs tasks and holds a share of the store.
+
+On SIGTERM it **drains**: within a time of grace, it hands what it holds over to other workers. Its **last
+copies** are the stored files of which no worker that stays has a copy.
+"""
 
 import os
 import shutil
@@ -104,11 +108,15 @@ class WorkerNode(Node):
         )
 
     def _home_serves_the_store(self) -> bool:
-        """Return whether the whole cluster lived in this home and has stopped. Commands then work alone."""
+        """Return whether the whole cluster lived in this home and has stopped.
+
+        Commands then use the store in the home with no node running, so no file is out of reach.
+        """
         ours = {state.id for state in self.home.states("member")}
         return ours.issuperset(self.role.members) and not self.home.alive("member")
 
     def _open(self, me: Peer, addresses: list[str], cleanup: ExitStack) -> WorkerRole:
+        """Make the scratch, the data node and the executor, and return the worker's role."""
         scratch = Scratch(self._scratch_root)
         cleanup.callback(scratch.remove)
         template = cleanup.enter_context(closing(Template()))

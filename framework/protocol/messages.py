@@ -1,4 +1,4 @@
-"""All that crosses a socket. Typed msgpack, never pickle."""
+"""The messages that nodes and clients send to one another. They are typed msgpack, and never pickles."""
 
 import sys
 from typing import Literal, NamedTuple
@@ -40,7 +40,7 @@ class LeaderRequest(Struct, frozen=True, tag="Ask"):
 class Rank(NamedTuple):
     """A member's claim to lead. The lowest wins.
 
-    The journal's position is negated, so that the freshest comes first.
+    `epoch` and `revision` say how far its journal goes. Both are negated, so that the freshest comes first.
     """
 
     epoch: int
@@ -57,7 +57,7 @@ class LeaderReply(Struct, frozen=True, tag="Answer"):
     addresses: tuple[str, ...]
 
 
-# Between the master and a worker or backup, numbered within a session
+# Between the master and a worker or backup, numbered within a session: one ordered conversation of the two
 
 
 class Join(Struct, frozen=True, tag=True):
@@ -67,8 +67,8 @@ class Join(Struct, frozen=True, tag=True):
     jobs: tuple[str, ...] = ()
     running: tuple[Progress, ...] = ()
     finished: tuple[TaskResult, ...] = ()
-    members: tuple[str, ...] = ()  # in case the master's journal is old or empty
-    draining: bool = False
+    members: tuple[str, ...] = ()  # the members that it knows, in case the master's journal is old or empty
+    draining: bool = False  # whether it is about to leave, and has sent Drain
     resources: dict[str, int] = {}
     freed: tuple[TaskResult, ...] = ()  # results whose blocks it does not have
 
@@ -137,7 +137,7 @@ class Watch(Struct, frozen=True, tag=True):
     job: str
     cursor: int = 0
     wait: bool = False  # reply after a moment, or as soon as the job ends
-    attempts: bool = False
+    attempts: bool = False  # whether the reply is to list the job's attempts
 
 
 class Cancel(Struct, frozen=True, tag=True):

@@ -22,7 +22,7 @@ class Locate(Struct, frozen=True, tag=True, dict=True):
 
     job: str
     stage: str
-    packed: bytes  # They are compressed, since on a large cluster they are most of what the master sends.
+    packed: bytes  # the locations, compressed: on a large cluster they are most of what the master sends
 
     @staticmethod
     def of(job: str, stage: str, sources: Sequence[Location]) -> "Locate":
@@ -39,11 +39,11 @@ class Run(Struct, frozen=True, tag=True):
 
     assignment: Assignment
     located: tuple[str, ...] = ()  # stages whose sources came in a Locate
-    spare: bool = False  # The worker keeps it in hand, and starts it only while it has no master.
+    spare: bool = False  # The worker holds a spare attempt back, and starts it only while it has no master.
 
 
 class Adopt(Struct, frozen=True, tag=True):
-    """Copy a finished attempt's blocks from a draining worker, and report `result` for the copy."""
+    """Copy a finished attempt's blocks from a worker that is leaving, and report `result` for the copy."""
 
     source: Location
     result: TaskResult
@@ -81,7 +81,7 @@ class Progress(Struct, frozen=True, tag=True):
     attempt: Attempt
     done_bytes: int = 0
     load: Load = Load()
-    seconds: float = 0.0  # since it began. Only a master that did not see that is told.
+    seconds: float = 0.0  # how long it has run; given only in a Join, whose master may not have seen it begin
 
 
 class Printed(Struct, frozen=True, tag=True):

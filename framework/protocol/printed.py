@@ -1,4 +1,4 @@
-"""The end of what a job's tasks printed, in bounded memory.
+"""Encodes what a job's tasks print and log, and holds the latest of it in bounded memory.
 
 Log records travel among the text, each as one line of JSON after a record separator, as in RFC 7464.
 """

@@ -1,4 +1,8 @@
-"""What the store's clients, master and workers say to each other, inside a ServiceRequest and its reply."""
+"""What the store's clients, master and workers say to each other, inside a ServiceRequest and its reply.
+
+A **derived** file is one that a shell pipeline has made, and can make again, so the store may drop it at any
+time. A worker **drains** when it is about to leave, and hands its blobs over to the others.
+"""
 
 from typing import Literal, Protocol
 
@@ -10,9 +14,10 @@ from framework.errors import ClusterError
 SERVICE = "store"
 FORMAT_VERSION = 2
 MASTER = ""  # the address that a Link takes for the master, whichever node that is
-PARTIAL, DAMAGED = ".part", ".damaged"  # end the name of a copy that does not count
+PARTIAL, DAMAGED = ".part", ".damaged"  # the suffixes of a blob's copies that are unfinished or damaged
 
-# How much a search gives of the folders that it matches. An outline is all that a job's walk looks at.
+# This says how much a search gives of a folder that it matches: the folder alone, its children too, or all
+# below it. An outline is all that a job may look at when it lists its input.
 Reach = Literal["match", "children", "deep", "outline"]
 
 
@@ -32,7 +37,7 @@ class Settings(Struct, frozen=True):
     """What the user has chosen for the whole store."""
 
     copies: int = 2
-    derived_bytes: int = 1 << 30  # on each worker
+    derived_bytes: int = 1 << 30  # the room for derived files on each worker
     format: int = FORMAT_VERSION
 
 
@@ -43,7 +48,7 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     size_bytes: int = 0
     xxh3: str = ""
     stored_at: float = 0
-    offset: int = 0  # derived files share a blob
+    offset: int = 0  # where the file begins in its blob, since derived files share one
 
     @property
     def is_folder(self) -> bool:
@@ -60,7 +65,7 @@ class Holder(Struct, frozen=True, array_like=True):
 
     @property
     def offline(self) -> bool:
-        """No worker serves it, and clients use the folder themselves."""
+        """Whether no worker serves this share, so that clients use its folder themselves."""
         return self.address == self.folder
 
 
@@ -124,14 +129,14 @@ class LocateBlob(Struct, frozen=True, tag=True):
 class BlobHolders(Struct, frozen=True, tag=True):
     """Answers a LocateBlob."""
 
-    holders: tuple[Holder, ...]  # last those whose copy is damaged somewhere
-    removed: bool
+    holders: tuple[Holder, ...]  # Those whose copy is damaged somewhere come last.
+    removed: bool  # whether the blob has no name, and will not get one
 
 
 class GetUsage(Struct, frozen=True, tag=True):
     """Asks for the store's settings, and for each holder's room."""
 
-    upload: str = ""  # blobs will be written for the change with this id
+    upload: str = ""  # If given, it opens an upload: blobs will be written for the Change with this id.
 
 
 class Usage(Struct, frozen=True, tag=True):
@@ -150,7 +155,7 @@ class Edit(Struct, frozen=True, array_like=True, gc=False):
     path: str
     entry: Entry | None  # None removes the name
     expected: str | None = None  # the blob that must have the name now, or "" for none
-    holders: tuple[str, ...] = ()  # of a new blob, which they may not have reported yet
+    holders: tuple[str, ...] = ()  # the workers that have a new blob, which they may not have reported yet
 
 
 class Change(Struct, frozen=True, tag=True):
@@ -158,7 +163,7 @@ class Change(Struct, frozen=True, tag=True):
 
     id: str
     edits: tuple[Edit, ...] = ()
-    discard: tuple[str, ...] = ()  # blobs that have no name
+    discard: tuple[str, ...] = ()  # blobs to delete, which have no name
     settings: Settings | None = None
 
 
@@ -183,19 +188,19 @@ class Retire(Struct, frozen=True, tag=True):
 
 
 class CheckIn(Struct, frozen=True, tag=True):
-    """What has changed on a worker's disk. Number 0 starts again from nothing."""
+    """Tells the master what has changed on a worker's disk."""
 
     holder: Holder
     free_bytes: int
-    run: str
-    number: int
+    run: str  # the id of this series of check-ins
+    number: int  # its place in the series, in which 0 starts again from nothing
     added: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
     bundles: tuple[Bundle, ...] = ()
-    more: bool = False
-    copying: bool = False
+    more: bool = False  # whether there are more changes than fit in this check-in
+    copying: bool = False  # whether the worker is still at work on the copies that it was told to make
     draining: bool = False
-    waits_for_a_worker: bool = False  # to take its last copies, if it drains while there is none
+    waits_for_a_worker: bool = False  # whether, if it drains alone, it waits for another to take its blobs
 
 
 class CopyOrder(Struct, frozen=True, array_like=True):
@@ -208,8 +213,8 @@ class CopyOrder(Struct, frozen=True, array_like=True):
 class Commands(Struct, frozen=True, tag=True):
     """Answers a CheckIn with what the worker should confirm, delete and copy."""
 
-    start_again: bool = False
-    confirm: tuple[str, ...] = ()  # the master was told by others that the worker has these
+    start_again: bool = False  # whether the worker must begin a new series, and report all that it holds
+    confirm: tuple[str, ...] = ()  # blobs that others have told the master that this worker has
     delete: tuple[str, ...] = ()
     copy: tuple[CopyOrder, ...] = ()
     space: Space | None = None
@@ -232,7 +237,7 @@ class Put(Struct, frozen=True, tag=True):
     """Asks a worker to write pieces of blobs."""
 
     pieces: tuple[BlobChunk, ...]
-    bundle: Bundle | None = None  # derived files can be made again, so nobody waits for the disk
+    bundle: Bundle | None = None  # for derived files; they can be made again, so nobody waits for the disk
 
 
 class Get(Struct, frozen=True, tag=True):
@@ -292,7 +297,7 @@ class Refusal(Struct, frozen=True, tag=True):
     """Says why a request cannot be carried out."""
 
     reason: str
-    absent: bool = False
+    absent: bool = False  # whether the client is to raise Absent, and not a plain StoreError
 
 
 ClientRequest = Find | LocateBlob | GetUsage | Change | Abandon | Written | Retire

@@ -9,7 +9,7 @@ from framework.tracker.events import Log
 
 
 class Persist(Struct, frozen=True):
-    """Put these on disk before going on."""
+    """Put these journal records on disk before going on."""
 
     records: tuple[Record, ...]
 

@@ -1,9 +1,9 @@
-"""Who the master is. A pure state machine that every node runs.
+"""Decides who the master is. It is a pure state machine that every node runs.
 
 - Each epoch has one master, and a node obeys only the highest epoch that it has seen.
 - A member leads only if no node that it reaches hears a master, and no member that it reaches ranks better.
 - There is no quorum, so that jobs run on the last member alive. A split network can have two masters, and
-  the one with the lower epoch steps down when it heals. The store takes its own majority.
+  the one with the lower epoch steps down when it heals. The store checks for a majority by itself.
 """
 
 from collections.abc import Iterable
@@ -32,12 +32,12 @@ class Election:
         self.me = me
         self.epoch = epoch
         self.master: Peer | None = None
-        self.position = (0, 0)  # how far this node's journal goes
+        self.position = (0, 0)  # the epoch number and revision of the last write in this node's journal
         self.addresses: dict[str, None] = {}  # the likeliest masters last
         self.roster: tuple[str, ...] = ()  # the addresses that the last master said were alive
         self.heard_from: set[str] = set()  # ids of the nodes heard from in the last search
         self.refused: set[str] = set()  # addresses at which nothing listened in the last search
-        self.predecessor = ""  # the node whose epoch this one last ended
+        self.predecessor = ""  # the id of the master that this node last took over from
         self._founder = founder
         self._awaited: set[str] = set()  # Once all of these have answered, the search can end early.
         self._workers: set[str] = set()  # addresses that cannot be a master's
@@ -74,7 +74,7 @@ class Election:
             self._awaited.discard(oldest)
 
     def receive(self, envelope: Envelope, now: float) -> list[Send]:
-        """Learn from an envelope, and return any answer to it. All from other nodes pass here first."""
+        """Learn from an envelope, and return any answer. All envelopes from other nodes come here first."""
         sender, body = envelope.sender, envelope.body
         if self._is_later(envelope.epoch) and sender.kind != "client":
             self.epoch = envelope.epoch
@@ -167,7 +167,7 @@ class Election:
         return self._ask(now, 2 * ASK_EVERY_S, self.addresses.keys() - self._few())
 
     def _few(self) -> set[str]:
-        """Return the likeliest masters, and now and then the next of all the other addresses."""
+        """Return the few addresses to ask: the likeliest masters, and now and then one other in turn."""
         known = list(self.addresses)
         turn, rest = divmod(self._rounds, EAGER_ROUNDS)
         likely = [address for address in known if address not in self._workers][-3:]

@@ -7,7 +7,7 @@ from framework.protocol.messages import Peer
 from framework.roles.election import HANGUP_S, SILENCE_S
 from framework.roles.session import Session
 
-PAUSE_S = 2.0
+PAUSE_S = 2.0  # So long between two checks means that this process was paused.
 SPLIT_S = 600.0  # After this, a master or backup that vanished is taken for dead.
 
 
@@ -31,7 +31,7 @@ class Followers:
     def __init__(self, now: float, predecessor: str = "") -> None:
         self.workers: dict[str, Follower] = {}
         self.backups: dict[str, Follower] = {}
-        self.changes = 0  # rises whenever one comes or goes
+        self.changes = 0  # rises whenever a follower comes or goes
         self._last_sessions: dict[str, int] = {}
         self._vanished_at = {predecessor: now} if predecessor else {}
         self._checked_at = now

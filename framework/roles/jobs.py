@@ -1,4 +1,4 @@
-"""The jobs' share of a master: it carries out the tracker's effects, each once the journal makes it safe."""
+"""The part of a master that runs jobs. It acts on each of the tracker's effects once the journal allows."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -24,7 +24,7 @@ WORKERS = "workers"  # the record that tells the next master whom to expect, eac
 MISSING = "missing"  # the record of the workers that were lost a moment ago
 TAKEOVERS = "takeovers"  # the record of when the last few masters began
 RECORDED_TAKEOVERS = 20
-ROSTER_WORKERS = 16
+ROSTER_WORKERS = 16  # the most workers that the roster lists, as nodes to ask in an election
 
 
 class MasterRole:
@@ -102,7 +102,7 @@ class MasterRole:
         return [*effects, *self.store.tick(now), *self._release_drained(), *self.status.tick(now)]
 
     def _release_drained(self) -> list[Effect]:
-        """Tell each draining worker to stop once others have all that it holds."""
+        """Tell each worker that is draining (about to leave) to stop once others have all that it holds."""
         workers = self.tracker.workers
         draining = [id_ for id_, worker in workers.items() if worker.draining]
         alone = len(draining) == len(workers) and not self.tracker.expects_workers

@@ -50,6 +50,7 @@ class MemberRole(NodeRole):
         return super()._deliver(envelope, now)
 
     def _settle(self, now: float) -> list[Effect]:
+        """Step down or take the lead, as the election says, and bring the session in line."""
         effects: list[Effect] = []
         if self.master:
             self.members = tuple(sorted(self.journal.members))
@@ -67,10 +68,11 @@ class MemberRole(NodeRole):
         return effects
 
     def _opening(self) -> list[Body]:
-        # It may have led on the other side of a split, so the master needs its journal too.
+        # It may have led on the other side of a network split, so the master needs its journal too.
         return [Join(members=self.members), *batches(self.journal.records.values())]
 
     def _obey(self, body: Body) -> list[Effect]:
+        """Store a write from the master once all its batches have come, and confirm it."""
         assert self.session
         if not isinstance(body, Replicate):
             return []

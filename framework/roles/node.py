@@ -109,7 +109,7 @@ class NodeRole(ABC):
         """Bring the session in line with what the election now says."""
         election, effects = self.election, list[Effect]()
         remember = Remember(election.epoch, tuple(election.addresses), self.members)
-        gist = remember.epoch, set(remember.addresses), remember.members  # A new order is not worth a write.
+        gist = remember.epoch, set(remember.addresses), remember.members  # A mere reordering is not saved.
         if gist != self._remembered:
             self._remembered = gist
             effects.append(remember)

@@ -1,9 +1,10 @@
 """The master's journal, and when a change to it is safe.
 
+- A master numbers its writes, and such a number is a **revision**.
 - A record is on the master's disk before it is sent to a backup.
 - A backup stores what it is sent in order, and each write in one step. So one that has stored a revision
   has all the earlier ones, and no journal holds a record without those that it was based on.
-- A backup sends its own journal before it confirms anything. So the master has all that it knows.
+- A backup sends its own journal before it confirms anything. So the master has all that the backup knows.
 """
 
 from collections import deque

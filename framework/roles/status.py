@@ -16,7 +16,7 @@ from framework.tracker.tracker import JobsTracker
 from framework.views import LAST_OUTPUT, ClusterView, JobView, NodeView, Update
 
 WATCH_S = 0.1
-OUTPUT_LINGER_S = 5.0  # Clients get time to read the last of it, since the journal has only the end.
+OUTPUT_LINGER_S = 5.0  # Clients get this long to read an ended job's output, as the journal has only its end.
 EVIDENCE_JOBS = 16
 
 
@@ -140,7 +140,7 @@ class StatusService:
         if jobs:
             running = {id_: job.view() for id_, job in self._tracker.jobs.items()}
             views = self._journal.history | self._ending | running
-        # A list is asked for often, and has no use for manifests, which grow with the parts.
+        # A list is asked for often, so it omits the descriptor, and the outcome, which grows with the parts.
         listed = (replace(view, outcome=b"", descriptor=b"") for view in views.values())
         return ClusterView(
             master=replace(node(self._me, self._store.catalogue.gauges()), dashboard=self.dashboard),

@@ -1,7 +1,7 @@
-"""The store's share of a master: when it may be served, and when an answer may be given.
+"""The part of a master that serves the store. It decides when to serve, and when an answer may be given.
 
-- With three members or more, it is served only after a majority's journals have been merged, and each answer
-  waits until a majority has stored all that it rests on.
+- With three members or more, the store is served only after a majority's journals have been merged, and each
+  answer waits until a majority has stored all that it rests on.
 - With two, either serves it alone, and then says that it may be out of date.
 - Copies are deleted only while every member has all of the store's records.
 """
@@ -47,7 +47,8 @@ def answer(me: Peer, request: Envelope, reply: StoreReply) -> Send:
 class StoreService:
     """Serves the store in one master's term. It does no I/O: the caller carries out what it returns.
 
-    `awaited` are the nodes that the last master had, which are given time to join before it answers.
+    `awaited` are the nodes that the last master had, which are given time to join before it answers. Terms,
+    and the marks by which a change is known to be safe, are explained in `metadata/log.py`.
     """
 
     def __init__(
@@ -61,7 +62,7 @@ class StoreService:
         self._awaited = dict.fromkeys(awaited, now + GATHER_S)  # nodes, and until when
         self._workers: set[str] = set()
         self._seen_changes = 0
-        self._gathered = False  # whether it has ever been without a node to await
+        self._gathered = False  # whether the first wait for nodes to join and report is over
         self._serving = False  # whether its term has begun
         self._changed = False  # whether upkeep is due
         self._changed_in = 1  # the revision of the store's last record

@@ -1,5 +1,8 @@
 """The master's side of the store: a pure state machine over the journal's records.
 
+An **upload** is the writing of blobs for a change that is yet to be made. A **term** is one master's time of
+serving the store, and a **mark** is the record that a change is safe: see `log.py`.
+
 The invariants of deletion:
 
 - A blob is removed only if it has no name, and the journal says that it had one or will not get one. It is
@@ -33,7 +36,7 @@ from framework.roles.metadata.search import search
 from framework.roles.metadata.versions import Versions, upload_of
 
 STORE = "store/"
-TOMBSTONE = "store/removed/"  # A blob follows, which is not needed once it has no name.
+TOMBSTONE = "store/removed/"  # A blob's id follows. The record says that the blob can go once it has no name.
 UPLOAD = "store/change/"  # A change's id follows, with which the names of its blobs begin.
 SETTINGS = "store/settings"
 NAME_V1 = "store/name"  # A path follows. Format 1 recorded only the last version of each name.
@@ -91,7 +94,7 @@ class Catalogue:
         self._apply(self.log.adopt(), set())
 
     def _apply(self, transactions: Iterable[Transaction], touched: set[str]) -> None:
-        """Make the transactions, and then judge the blobs that they concern and those in `touched`."""
+        """Make the transactions, and then reassess the copies of their blobs and of those in `touched`."""
         made = self.versions.made
         made_before = len(made)
         touched |= self.versions.apply(transactions)
@@ -145,6 +148,7 @@ class Catalogue:
         }
 
     def _handle(self, request: messages.ClientRequest, now: float) -> tuple[StoreReply, list[Record]]:
+        """Do what `handle` does for a client's request, but raise StoreError to refuse it."""
         copies = self.copies
         match request:
             case messages.Find():

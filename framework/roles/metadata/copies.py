@@ -2,9 +2,9 @@
 
 - A stored blob is deleted only if the catalogue calls it removed, and every member's journal agrees.
 - A damaged copy is deleted only once the blob has enough good ones, or is removed.
-- A derived file may be deleted at any time, since it can be made again.
-- A blob that only draining workers hold is a last copy. Each goes to one worker that stays, and a worker
-  makes no other copy while there is a last copy for it to take.
+- A derived file, which a shell pipeline has made, may be deleted at any time, since it can be made again.
+- A draining worker is one that is about to leave. A blob that only such workers hold is a last copy. Each
+  goes to one worker that stays, and a worker makes no other copy while there is a last copy for it to take.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -55,15 +55,15 @@ class Copies:
     def __init__(self, names: Names, removed: Callable[[str], bool]) -> None:
         self.settings = Settings()
         self.disks: dict[str, Disk] = {}
-        self.holders: dict[str, tuple[str, ...]] = {}
+        self.holders: dict[str, tuple[str, ...]] = {}  # the ids of the workers that have each blob
         self.bundles = Bundles()
         self.short: set[str] = set()  # named blobs with too few copies
         self.lost: set[str] = set()  # named blobs with none
         self._names, self._removed = names, removed
-        self._unnamed: set[str] = set()
-        self._garbage: set[str] = set()  # removed, and still on some disk
-        self._to_review: dict[str, None] = {}
-        self._delayed: dict[str, float] = {}  # when each may be repaired, the earliest first
+        self._unnamed: set[str] = set()  # blobs on some disk that have no name, and may yet get one
+        self._garbage: set[str] = set()  # blobs that are removed, and still on some disk
+        self._to_review: dict[str, None] = {}  # the queue of blobs that may lack copies
+        self._delayed: dict[str, float] = {}  # when each blob may be repaired, the earliest first
         self._review_all = False
         self._now = 0.0
 
@@ -145,7 +145,7 @@ class Copies:
             self._hand_over(disk, name)
 
     def _hand_over(self, disk: Disk, name: str) -> None:
-        """Have a draining worker's blob copied. It needs no name, since it may be about to get one."""
+        """Have a draining worker's blob copied, even one with no name, since it may be about to get one."""
         if is_good_copy(name):
             disk.needed[name] = None
             self._to_review[name] = None
@@ -153,7 +153,7 @@ class Copies:
             self._note_last_copy(name)
 
     def _follow_drain(self, disk: Disk) -> None:
-        """Strike off the blobs that the worker is no longer needed for, as far as the first that it is."""
+        """Remove the blobs that have been handed over from `disk.needed`, up to the first that has not."""
         for blob in list(islice(disk.needed, HANDOVERS_AT_ONCE)):
             if blob in disk.last_copies or (blob in disk.held and self._lacking(blob)):
                 return

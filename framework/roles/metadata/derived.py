@@ -1,4 +1,8 @@
-"""Derived files. They can be made again, so they are not in the journal: workers say which they hold."""
+"""Tracks derived files, which shell pipelines make from their inputs.
+
+They can be made again, so they are not in the journal: workers say which they hold. Those of one task and one
+input share a blob, which is called a bundle.
+"""
 
 from collections.abc import Iterable
 from operator import attrgetter
@@ -45,7 +49,7 @@ class Bundles:
                 del self._by_source[bundle.source]
 
     def of(self, source: str) -> Iterable[Bundle]:
-        """Return the bundles that were derived from a blob, or for "" those of /reduce."""
+        """Return the bundles derived from a blob, or for "" those of no one input, which lie in /reduce."""
         return self._by_source.get(source, {}).values()
 
     def tree(self, source: str) -> Inode | None:

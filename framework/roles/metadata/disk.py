@@ -22,7 +22,7 @@ class Disk:
     run: str  # the id of the worker's present series of reports, which starts again when one is lost
     joined_at: float
     number: int = -1  # the number of the last report
-    reply: Commands = field(default_factory=Commands)  # the reply to it, in case it is sent again
+    reply: Commands = field(default_factory=Commands)  # the reply to the last report, in case that is resent
     complete: bool = False  # whether the worker has told all that it holds
     free_bytes: int = 0
     held: dict[str, int] = field(default_factory=dict)  # the size in bytes of each blob
@@ -34,7 +34,7 @@ class Disk:
     sought: dict[str, None] = field(default_factory=dict)  # lost blobs, to look for on this machine
     copying: set[str] = field(default_factory=set)  # the batch that it was last told to copy
 
-    draining: bool = False
+    draining: bool = False  # whether the worker is about to leave, and is handing its blobs over
     drain_began_at: float = 0
     waits_for_a_worker: bool = False  # It must not leave while no worker can take its last copies.
     needed: dict[str, None] = field(default_factory=dict)  # blobs that others have yet to take from it

@@ -1,7 +1,8 @@
 """The store's changes, as records in the journal, and which of them count.
 
 A term is one master's time of serving the store. It numbers its transactions from 1 and never alters one, so
-journals merge without overwriting each other's.
+journals merge without overwriting each other's. A record is safe once enough members have stored it, as
+`Replication.when_committed` decides. A mark is a record that says how many of a term's transactions are safe.
 
 - A transaction is marked once it is safe, and acknowledged once its mark is safe too. One that is marked
   always counts, so no mistake about the members can undo what was acknowledged.
@@ -40,7 +41,7 @@ class Transaction(Struct, frozen=True, array_like=True):
 
 
 class _Term(Struct, frozen=True, array_like=True):
-    """The record of the latest term, with the count that it adopted of each earlier one."""
+    """The record of the latest term, with how many transactions it adopted of each earlier term."""
 
     master: str  # It is first, so that terms with one epoch number rank as their epochs do.
     name: str
@@ -52,12 +53,12 @@ class ChangeLog:
 
     def __init__(self, journal: Journal, term: str) -> None:
         self._journal, self._term = journal, term
-        self._counted = Counter[str]()
-        self._unmarked: set[str] = set()
+        self._counted = Counter[str]()  # how many of each term's transactions count
+        self._unmarked: set[str] = set()  # the terms with transactions that count, and are not yet marked
         self._appended = 0
 
     def absorb(self, record: Record) -> Iterator[Transaction]:
-        """Yield the transactions that a record, which the journal has merged, makes count."""
+        """Note a record that the journal has merged, and yield the transactions that come to count."""
         if record.key.startswith(MARK):
             term = record.key.removeprefix(MARK)
             yield from self._count(term, record.rank[0])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from framework.protocol.store_messages import Entry, StoreError
 
 FOLDER = Entry()
-DERIVED = ".d"  # ends the name of the folder that holds what was derived from a file
+DERIVED = ".d"  # The folder `NAME.d` holds the derived files: those that shell pipelines made from `NAME`.
 REDUCE = "reduce"  # the top folder for derived files that belong to no one input
 MAX_PART_BYTES = 255  # Disks allow no more, and `get` must be able to write every name.
 MAX_DEPTH = 100
@@ -77,7 +77,7 @@ class Names:
 
     def __init__(self) -> None:
         self.root = Inode(FOLDER)
-        self.blobs: dict[str, Entry] = {}  # those that have a name
+        self.blobs: dict[str, Entry] = {}  # the entry of each blob that has a name
         self.uses: Counter[str] = Counter()  # how many names each blob has
         self.size_bytes = 0
 

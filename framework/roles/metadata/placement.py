@@ -17,7 +17,10 @@ def has_room(free_bytes: int, size_bytes: int) -> bool:
 def choose(
     blob: str, size_bytes: int, spaces: Iterable[Space], copies: int, having: Collection[Holder] = ()
 ) -> list[Holder]:
-    """Return the workers to add copies on, so that there are enough and on as many hosts as have room."""
+    """Return the workers to add copies on, so that there are enough and on as many hosts as have room.
+
+    `copies` is how many are wanted in all, and `having` are the workers that count as having one already.
+    """
 
     def drawbacks(space: Space) -> tuple[bool, bool]:
         """Return whether a disk is too full, and whether its host has a copy already."""

@@ -1,4 +1,8 @@
-"""Patterns over the tree of names. The matches come in order of name, so that a listing can have pages."""
+"""Finds the store's names that match a pattern. They come in order, so that a listing can have pages.
+
+Derived files, which shell pipelines make, are not in the tree of names. They appear in the folder `INPUT.d`
+beside their input, or under `/reduce`.
+"""
 
 import fnmatch
 import heapq
@@ -10,7 +14,8 @@ from typing import NamedTuple
 from framework.protocol.store_messages import Find
 from framework.roles.metadata.names import DERIVED, REDUCE, Inode, has_wildcard, parts_of, wants_folders
 
-MARKER_STARTS = (".", "_")  # Names that begin so may say whether a job can read the files beside them.
+# A name that begins so may be a marker, like `_SUCCESS`, which says if a job can read the files beside it.
+MARKER_STARTS = (".", "_")
 _IS_FOLDER = "."  # stands last among a pattern's parts for the slash at its end
 
 Parts = tuple[str, ...]
@@ -142,7 +147,10 @@ class _Outline(_Search):
             yield from self._match(f"{path}/{parts[0]}", child, parts[1:])
 
     def _visit(self, path: str, node: Inode, rests: set[Parts]) -> Iterator[Match]:
-        """Yield a node and what counts below it. `rests` has what each way here leaves of the pattern."""
+        """Yield a node and what counts below it.
+
+        A ** can reach a node in several ways, and `rests` has the rest of the pattern for each of them.
+        """
         rests = {ahead for rest in rests for ahead in _without_optional_parts(rest)}
         if rests == {()} or not node.is_folder:
             yield from self._reach(path, node, top=0)
@@ -160,7 +168,10 @@ class _Outline(_Search):
 
 
 def _without_optional_parts(parts: Parts) -> Iterator[Parts]:
-    """Yield each way to go on in a folder: a ** may stand for no folders, and a last slash is met there."""
+    """Yield each rest of a pattern that applies in a folder.
+
+    A leading ** may stand for no folders at all, and a slash at the end is satisfied by the folder itself.
+    """
     while parts and parts[0] in ("**", _IS_FOLDER):
         if parts[0] == "**":
             yield parts

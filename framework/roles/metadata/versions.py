@@ -1,8 +1,8 @@
 """The versions of each name. Writes give the same result in any order, so journals can merge at any time.
 
 - A write removes only the versions that it saw. Two that could not see each other therefore both stay.
-- Two masters that were apart may both make one change, and one of them long after it was acknowledged. Such a
-  change removes only what it saw every time, and counts as made at the first of those times.
+- Two masters on either side of a network split may both make the same change, one of them long after it was
+  acknowledged. Such a change removes only what it saw every time, and counts as made at the first time.
 - Nothing remains of a removed version. A change that comes twice, or after one that removed its versions, is
   rare, and its names are then worked out again from the whole history.
 """
@@ -57,7 +57,7 @@ class Versions:
     def __init__(self, history: Callable[[], Iterable[Transaction]]) -> None:
         self.names = Names()  # shows the version of each name that takes precedence
         self.uses = Counter[str]()  # how many live versions have each blob
-        self.made: set[str] = set()  # the ids of the changes
+        self.made: set[str] = set()  # the ids of the changes that have been applied
         self._history = history
         self._live: dict[str, tuple[Version, ...]] = {}  # in order of precedence, the highest last
         self._contested: set[str] = set()  # names whose live versions have different blobs
@@ -110,7 +110,10 @@ class Versions:
         return touched
 
     def resolutions(self, now: float) -> Iterator[Transaction]:
-        """Yield transactions that give each hidden version a name of its own, the same on any master."""
+        """Yield transactions that resolve conflicts, by giving each hidden version a name of its own.
+
+        That name is `NAME.conflict-TAG`, and is the same on any master.
+        """
         for path in sorted(self._contested):
             *others, shown = self._live[path]
             for version in (version for version in others if version.entry.blob != shown.entry.blob):
@@ -163,7 +166,8 @@ def _versions_of(writes: Iterable[_MadeWrite]) -> list[Version]:
             by_change[change].append(Version(change, made_at, write.entry))
     versions = []
     for alike in by_change.values():
-        # Two commits of one job have different blobs. Stores exist that have deleted all but the last one's.
+        # Two commits of one job are one change with different blobs. The last commit's blob is chosen, since
+        # there are stores that have deleted all the others.
         last = max(alike, key=Version.precedence)
         versions.append(replace(last, made_at=min(version.made_at for version in alike)))
     return versions
