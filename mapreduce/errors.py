@@ -12,11 +12,11 @@ class JobFailed(Exception):
 
     # Each is None where the failure has no such thing.
     path: str | None = None  # of the input file
-    line: int | None = None  # or the number of the row or item, from 1
+    line: int | None = None  # the number of the line, row or item, from 1
     key: Any = None
-    record: Any = None  # its text in the file, or else the value that the mapper got
+    record: Any = None  # the record's text in the file, or else the value that the mapper got
     original: BaseException | None = None  # a copy of what the user's code raised
-    shown = False  # It is on stderr already.
+    shown = False  # whether the message has been printed on stderr already
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the error without `original`, so that it can always pass to another process."""
@@ -45,7 +45,7 @@ class Interrupted(KeyboardInterrupt):
 class Located(str):
     """Text about a place in the input, such as an error's message, with the facts that JobFailed gives.
 
-    Those are `path`, `line`, `key`, and `record` or, if that is costly, a function `read_record`.
+    The facts are `path`, `line`, `key`, and `record` or, if that is costly, a function `read_record`.
     `follows_good` says that a reader had taken good records before the one that it rejects.
     """
 

@@ -1,4 +1,4 @@
-"""The objects that other libraries use for a missing value. They count as None does."""
+"""Recognises the objects that other libraries use for a missing value, which are treated as None."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-# What the hot unit shares with the inline primitives and the leaves. An edit here rebuilds them all.
+# Declares what `native.pyx` shares with the files of `inline/` and `leaves/`. An edit here rebuilds them all.
 #
 # Each function and method is documented where it is defined, in the file that its heading names.
 
@@ -33,7 +33,7 @@ cdef uint64_t take_long_varint(Span* rest) except? 0xDEAD
 cdef class Encoder:
     cdef unordered_set[size_t] seen  # the addresses of the present value's parts that might come again
     cdef bint may_revisit  # A tuple that is not in `seen` may come again, and all its parts with it.
-    cdef dict layouts  # by type
+    cdef dict layouts  # how to take an object apart, by its type
 
     cdef int put(self, Buffer* out, value) except -1
 
@@ -51,7 +51,7 @@ cdef class Encoder:
 cdef class Decoder:
     cdef size_t weight  # It rises by about the memory of each object that is made.
     cdef list names  # recent keys of dicts, since rows repeat them
-    cdef dict builders  # by recipe
+    cdef dict builders  # the function that rebuilds an object, by its recipe (see `layouts.py`)
     cdef bytes last_recipe
     cdef object last_builder
 
@@ -124,7 +124,8 @@ cdef enum:
     QUEUED_FORM_BYTES = 40
 
 
-# A slot has a key and counts repeats of its latest value. It fills one line of the processor's cache.
+# A slot is an entry of the writer's hash table. It has a key, and counts repeats of that key's latest value.
+# It fills one line of the processor's cache.
 cdef struct Slot:
     uint64_t value
     uint32_t count
@@ -135,8 +136,8 @@ cdef struct Slot:
     uint8_t key[SLOT_KEY_BYTES]  # the form, then the original
 
 
-# A small record with a plain key waits here while its slot is fetched from memory. Its form is padded with
-# zeros to whole words, since a branch on each key's length is one that the processor cannot predict.
+# A small record whose key needs no `original` waits here while its slot is fetched from memory. Its form is
+# padded with zeros to whole words, since the processor cannot predict a branch on each key's length.
 cdef struct Queued:
     uint64_t digest
     uint64_t value
@@ -155,9 +156,9 @@ cdef class Writer(Collector):
     cdef Queued[QUEUE_RECORDS] queue
     cdef size_t queued
     cdef Buffer form, original, value  # the parts of the pair that is being added
-    cdef list bounds
+    cdef list bounds  # the sorted forms that divide the partitions, or None
     cdef vector[uint64_t] bound_prefixes
-    cdef object route
+    cdef object route  # a function from a key to its partition, or None
     cdef dict routes  # recent answers of `route`, by form
 
     # These are for a caller that chooses each record's partition itself.
@@ -207,10 +208,10 @@ cdef class FrameStream(Stream):
 cdef class Groups:
     cdef Stream stream
     cdef size_t most_bytes
-    cdef object overflow
+    cdef object overflow  # a function that takes over a key's values once they outgrow `most_bytes`, or None
     cdef Decoder decoder
     cdef bint is_cut  # The present key has more values than have been given out.
-    cdef Collector bypass
+    cdef Collector bypass  # gets each key that has only one value, repeated at most `bypass_up_to` times
     cdef uint32_t bypass_up_to
     cdef readonly uint64_t keys, pairs  # given out so far
 

@@ -1,4 +1,4 @@
-"""Orders that only Python can decide: by the user's functions, and by their objects' own `<`."""
+"""Sorts keys and values where their bytes cannot: by the user's functions, or by an object's own `<`."""
 
 import dataclasses
 import functools
@@ -14,7 +14,8 @@ from mapreduce.core.forms import Kind, decompose, is_generated
 from mapreduce.core.native import encode_key
 
 By = Callable[[Any], Any]
-Mark = tuple[int, Any]  # a kind of value, and what sorts it among those of that kind
+# A mark stands in for a value in comparisons. It holds the value's kind, and what sorts it within that kind.
+Mark = tuple[int, Any]
 
 _ATOMS = frozenset({str, int, bytes, bool, type(None)})
 _SCALAR, _OTHER = 0, 0xFF  # They sort before and after every Kind that has parts.
@@ -36,7 +37,7 @@ class Ordering:
     def marks(self, key: Any) -> tuple[Mark, ...]:
         """Return a tuple that compares as the functions order this key.
 
-        Comparing these is slow, so they are only for merges and searches.
+        Comparing such tuples is slow, so they are only for merges and searches.
         """
         return tuple([comparable(function(key)) for function in self.functions])
 
@@ -84,7 +85,7 @@ def comparable(value: Any) -> Mark:
 
 
 def all_plain(keys: Collection[Any]) -> bool:
-    """Return whether Python's own order and equality are those of keys here, where it can compare them."""
+    """Return whether Python orders and equates these keys as the shuffle does, where it can compare them."""
     kinds = set(map(type, keys))
     if kinds <= _ATOMS:
         return True

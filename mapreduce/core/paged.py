@@ -1,4 +1,4 @@
-"""The values of a key that has more than fit in memory."""
+"""Keeps a key's values on disk, in pages, when they are too many for memory."""
 
 import operator
 from bisect import bisect_right
@@ -51,7 +51,8 @@ class PagedValues(MutableSequence[Any]):
         self._file, self._pages = file, list(pages)
         self._number = -1  # of the loaded page
         self._values: list[Any] = []
-        self._as_loaded: bytes | None = None  # its fingerprint then, or None if it has certainly been changed
+        # This is the page's fingerprint when it was loaded, or None if the page has certainly been changed.
+        self._as_loaded: bytes | None = None
         self._index()
 
     def __len__(self) -> int:
@@ -166,5 +167,6 @@ class PagedValues(MutableSequence[Any]):
         self._starts = list(accumulate((page.values for page in self._pages), initial=0))
 
 
-# A reducer may emit its values as they are, and a copy of them would not fit in memory.
+# Objects of the types in FROZEN reach a writer without being copied. A reducer may emit its values as they
+# are, and a copy of them would not fit in memory.
 layouts.FROZEN.add(PagedValues)

@@ -1,4 +1,8 @@
-"""Pickle for data: with sentinels by name, and by value where a class has no name to be found by."""
+"""Pickles a job's data, as opposed to its code.
+
+A sentinel, such as `MISSING = object()`, is stored by name. A class that cannot be found by its name is
+stored by value. A view, such as a tensor's row, is stored without the rest of its buffer.
+"""
 
 import copyreg
 import functools
@@ -43,7 +47,7 @@ def _without_views(base: Any) -> type[pickle.Pickler]:
 
 
 def _dump(data: Any, kind: type[pickle.Pickler], reducers: Any) -> bytes:
-    """Pickle the data with this class of pickler, adding the sentinels' reducers to these."""
+    """Pickle the data with this class of pickler, whose dispatch table is `reducers` and the sentinels'."""
     # The table is set first, since a pickler reads it as it is made.
     pickler = kind.__new__(kind)
     pickler.dispatch_table = reducers | sentinels.REDUCERS

@@ -14,7 +14,7 @@ class _Drawn(NamedTuple):
     """A key that is in the sample so far."""
 
     key: Any
-    lot: int  # The key stays for as long as this is a multiple of the sampling interval.
+    lot: int  # A pseudo-random number. The key stays while it is a multiple of the sampling interval.
     size_bytes: int
 
 

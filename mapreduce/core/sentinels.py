@@ -1,6 +1,7 @@
-"""Objects such as `MISSING = object()`, which are told by `is`, so that a copy would be another one.
+"""Keeps the identity of sentinels, such as `MISSING = object()`, when they are pickled.
 
-Each is pickled as a name, and each process has one object for that name.
+A sentinel is recognised with `is`, so a copy would not do. Each is therefore pickled as a name, and each
+process has one object for that name.
 """
 
 import functools
@@ -23,7 +24,7 @@ class Name(NamedTuple):
     """Says where a sentinel is found: in a module, by a path of attributes."""
 
     module: str
-    path: tuple[str, ...]  # One that no module holds has a random name in `__main__`.
+    path: tuple[str, ...]  # A sentinel that no module holds has a random name in `__main__`.
 
 
 _objects: dict[Name, object] = {}
@@ -89,8 +90,9 @@ def _known_name(obj: object) -> Name | None:
 def _plain_objects(modules: int) -> dict[int, tuple[Name, object]]:
     """Return the name of each bare `object()` that a module holds, by its id.
 
-    `sys.modules` lists a module once its import has ended, so before those that took the object from it. The
-    argument is the number of modules, and serves only to renew the memo when one is imported.
+    The first module that holds an object names it. `sys.modules` lists a module once its import has ended, so
+    the one that made the object comes before those that imported it. The argument is the number of modules,
+    and serves only to renew the memo when one is imported.
     """
     found: dict[int, tuple[Name, object]] = {}
     for module in sorted(sys.modules, key=lambda module: module == "__main__"):  # The program comes last.

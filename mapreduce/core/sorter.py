@@ -1,4 +1,4 @@
-"""Records in key order: a table until memory runs short, then sorted runs on disk and a merge.
+"""Sorts records by key: in a table until memory runs short, and then by merging sorted runs from disk.
 
 A key's values stay in the order in which they were added.
 """
@@ -14,7 +14,7 @@ from mapreduce.core.paged import PagedValues, PageFile
 FAN_IN = 32  # the most runs that are merged at once
 MIN_BYTES = 1 << 10
 MIN_MERGE_BYTES = 1 << 20  # however small the budget
-# What a key and its marks take as objects, while functions of the user's put them in order.
+# These estimate the memory of a key and its sort keys as objects, while the user's functions sort them.
 _OBJECT_BYTES_PER_KEY, _OBJECT_BYTES_PER_BYTE = 300, 4
 
 Run = tuple[SpillFile, Extent]
@@ -42,7 +42,7 @@ class Sorter:
         ordering: Ordering | None = None,
         on_table: Callable[[Table], None] | None = None,
     ) -> None:
-        self.spills = 0
+        self.spills = 0  # how many times the table has been written to disk
         self._on_table = on_table
         self._budget_bytes, self._files = budget_bytes, spills
         self._ordering = ordering if ordering and ordering.functions else None
@@ -83,7 +83,7 @@ class Sorter:
         """Return one key's values in a stable order, sorting on disk those that are on disk."""
         if isinstance(values, list):
             return stable_sort(values, by)
-        # Each value is a key of its own, whose form is its number and so breaks ties.
+        # A second sorter takes each value as a key, whose form is the value's number and so breaks ties.
         framer = Framer(frame_bytes(self._budget_bytes), 1024, numbered=True)
         loop = Loop(framer)
         loop.emit((value, None) for value in values)
@@ -128,7 +128,10 @@ class Sorter:
         return Merge(map(_read_run, runs), self._ordering.marks if self._ordering else None)
 
     def _page_out(self, first: list[Any], more: Callable[[int], list[Any] | None]) -> PagedValues:
-        """Write a key's values, which are too many for memory, to pages. Return what stands for them."""
+        """Write a key's values, which are too many for memory, to pages. Return what stands for them.
+
+        `first` has the values that were read so far, and `more(size_bytes)` gives the next ones or None.
+        """
 
         def pages() -> Iterator[list[Any]]:
             step = len(first) // 32 + 1

@@ -1,4 +1,4 @@
-"""Views that pickle would store with all of the buffer that they look into, such as a tensor's row."""
+"""Copies a view, such as a tensor's row, so that pickle does not store the whole buffer behind it."""
 
 import functools
 import operator
@@ -64,7 +64,8 @@ def _own_dictionary(array: Any) -> Any:
 def _own_scalar(scalar: Any) -> Any:
     """Return a stand-in for a pyarrow scalar, unless its own pickle is small and exact."""
     pyarrow = sys.modules["pyarrow"]
-    # The first holds its whole dictionary, and the second is pickled by way of Python's microseconds.
+    # A DictionaryScalar holds its whole dictionary, and a Time64Scalar is pickled by way of Python's
+    # microseconds. A StructScalar may hold either.
     if isinstance(scalar, pyarrow.DictionaryScalar | pyarrow.Time64Scalar | pyarrow.StructScalar):
         return _OnlyItem(pyarrow.repeat(scalar, 1))
     return scalar

@@ -20,7 +20,7 @@ class Engine(Target):
 
     @abstractmethod
     def describe(self) -> str:
-        """Return the words that complete "Job ID runs ..." on the first line."""
+        """Return the words that complete "Job ID runs ...", the first line that the user is shown."""
 
     @abstractmethod
     def start(self, plan: Plan, serve: Serve) -> None:
@@ -36,7 +36,7 @@ class Engine(Target):
 
     @abstractmethod
     def follow(self, show: Show) -> JobView:
-        """Wait for the job to end, and return its last view. `show` hears of it several times a second."""
+        """Wait for the job to end, and return its last view. `show` gets several updates a second."""
 
     @abstractmethod
     def cancel(self) -> None:
@@ -55,10 +55,11 @@ def named_cluster() -> str | None:
 def choose_engine(
     cluster: object = None, scratch: str | os.PathLike[str] | None = None, slots: int | None = None
 ) -> Engine:
-    """Return the engine for `cluster=`, or else for the environment, the home or this machine.
+    """Return the engine that `cluster=` asks for.
 
-    A cluster that is named and cannot be reached is an error, never a reason to run here. `slots` is the most
-    that the embedded engine may use.
+    By default that is the cluster which the environment names, or else one that is running in this machine's
+    home, or else the embedded engine. A cluster that is named and cannot be reached is an error, never a
+    reason to run here. `slots` is the most that the embedded engine may use.
     """
     if cluster is None:
         cluster = named_cluster()

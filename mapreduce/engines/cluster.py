@@ -26,13 +26,13 @@ START_MASTER = "run `make master` or `mapreduce master`"
 PROBE_S = 2.0
 RECENT_JOBS = 20
 SUBMIT_S = 60.0
-MASTERLESS_S = 600.0  # time for someone to restart the master
+MASTERLESS_S = 600.0  # how long to wait with no master, so that someone has time to restart it
 _NO_OUTPUT = 1 << 62  # as a Watch's cursor, where what the tasks printed is of no interest
-_SLICE_S = 3.0  # long enough for the client to doubt a silent master and find the next
+_SLICE_S = 3.0  # the patience of each request in `follow`: enough to doubt a silent master and find the next
 
 
 def connect(token: str | None = None) -> Client:
-    """Return a client of the token's cluster, or else of this home's."""
+    """Return a client of the cluster that the token names, or else of the one in this machine's home."""
     if token:
         return Client(Token.parse(token))
     home = Home()
@@ -128,7 +128,8 @@ class ClusterEngine(Engine):
                     self.client.request(Cancel(self._job), _SLICE_S)
                     cancel_sent = True
                 update = self.client.request(Watch(self._job, cursor, wait=True), _SLICE_S).update
-                if update is None and self._plan:  # This master comes from the other side of a split.
+                # A master that led the other side of a network split does not know the job.
+                if update is None and self._plan:
                     self.client.request(Submit(self._plan), SUBMIT_S)
                     cancel_sent = False
                     continue

@@ -1,4 +1,4 @@
-"""The embedded engine: every core of this machine, or this very thread."""
+"""The embedded engine, which runs a job on the cores of this machine, or inline in the calling thread."""
 
 import os
 from contextlib import ExitStack, closing
@@ -32,7 +32,7 @@ class LocalEngine(Engine):
         self._scratch_root = Home().scratch_root(scratch)
         self._resources = Resources({}, ())  # Looking for GPUs takes time, so only a job with needs does.
         self._cleanup = ExitStack()
-        # It starts here, so that it loads while the job is being planned.
+        # Tasks are forked from the template process. It starts here, to load while the job is being planned.
         self._template = None
         if not inline:
             self._template = self._cleanup.enter_context(closing(Template(PRELOAD)))

@@ -42,7 +42,7 @@ class Ticks(Struct, frozen=True):
     type: Any
 
     def isoformat(self) -> str:
-        """Return it in ISO 8601. Raise ValueError for a duration, or a time that has no such form."""
+        """Return it in ISO 8601. Raise ValueError for a duration, or a time that ISO cannot express."""
         import pyarrow
 
         text: str = pyarrow.array([self.count], self.type).cast("string")[0].as_py()

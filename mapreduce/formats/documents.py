@@ -34,7 +34,7 @@ class Html(Reader):
         data = source.stream().read()
         if not BYTE_ORDER_MARK.match(data):
             source.require_text(data)
-        # UTF-8 is every job's default, so it leaves the choice to the page.
+        # UTF-8 is every job's default, so only another encoding overrides the one that the page declares.
         encoding = None if codecs.lookup(source.encoding).name == "utf-8" else source.encoding
         try:
             text = html_text(data, encoding=encoding, errors=source.errors)

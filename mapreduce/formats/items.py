@@ -1,4 +1,7 @@
-"""`Items` on their way to tasks: a file of frames, so that they travel and split like any other input."""
+"""Writes a job's `Items` to a file and reads them back, so that they travel and split like any other input.
+
+The file is a series of frames. Each is a pickle of its first item's number and a list of items.
+"""
 
 import io
 import pickle
@@ -16,7 +19,8 @@ from mapreduce.formats.streams.source import Source
 
 FRAME_BYTES = 1 << 18
 
-Reduce = Callable[[Any, int], Any]  # as `reducer_override`, with the number of the frame's first item
+# Like pickle's `reducer_override`, it takes an object, but also the number of the frame's first item.
+Reduce = Callable[[Any, int], Any]
 
 
 def write_items(
@@ -24,7 +28,7 @@ def write_items(
 ) -> tuple[list[int], int]:
     """Write the items, and return the offset of each frame and the number of items.
 
-    Their classes are added to `classes`.
+    The classes and functions that they refer to are added to `classes`, since that code must travel too.
     The first frames are small, so that a few slow items still spread over the slots.
     """
     offsets, remaining, number, step = [], iter(items), 1, 1
@@ -37,6 +41,8 @@ def write_items(
 
 
 def _dumps(frame: tuple[int, list[Any]], classes: set[Any], reduce: Reduce) -> bytes:
+    """Return the pickle of a frame, and add the classes and functions in it to `classes`."""
+
     class Noting(pickle.Pickler):
         def reducer_override(self, obj: Any) -> Any:
             if isinstance(obj, type | FunctionType):
@@ -47,13 +53,13 @@ def _dumps(frame: tuple[int, list[Any]], classes: set[Any], reduce: Reduce) -> b
     try:
         Noting(buffer, pickle.HIGHEST_PROTOCOL).dump(frame)
     except Exception:
-        return dumps(frame)  # by value, or with the reason why not
+        return dumps(frame)  # This pickles classes by value, or raises Unpicklable with the reason.
     return buffer.getvalue()
 
 
 @dataclass(frozen=True)
 class ItemReader(Reader):
-    """Reads that file, in splits that begin and end at frames."""
+    """Reads the file that `write_items` wrote, in splits that begin and end at frames."""
 
     are_pairs: bool = False  # Each item is then a record with its own key, as a job's result has them.
 

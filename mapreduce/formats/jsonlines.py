@@ -129,7 +129,7 @@ _TREATMENTS = treatment_table(anywhere=_treatment, first=_treatment)
 
 
 def _lines_of_columns(rows: ArrowRows) -> bytes | None:
-    """Return an object's line for each row, or None if a cell has no form in JSON."""
+    """Return an object's line for each row, or None if JSON cannot hold one of the cells."""
     gaps = [b"%b%b:" % (b"," if index else b"{", to_json(name)) for index, name in enumerate(rows.names)]
     try:
         return rows.lines(rows.names, [*gaps, b"}\n"], _TREATMENTS, to_json)
@@ -138,7 +138,7 @@ def _lines_of_columns(rows: ArrowRows) -> bytes | None:
 
 
 def _lines_of_dicts(rows: list[Row]) -> bytes:
-    """Return an object's line for each row. Raise Unwritable for one that has no form in JSON."""
+    """Return an object's line for each row. Raise Unwritable for one that JSON cannot hold."""
     if text := to_json_lines(rows):
         return text
     lines = []

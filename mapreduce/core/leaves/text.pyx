@@ -19,8 +19,9 @@ cdef enum:
 def text_lines(list pairs not None, to_json, explain):
     """Return a line for each pair: `key<TAB>value`, or the key alone if the value is None.
 
-    `to_json(cell)` gives the bytes of what JSON has a type for, and `explain(index, is_key)` those of the
-    rest.
+    A string is written as it is, with escapes. `to_json(cell)` gives the bytes of any other key or value that
+    JSON has a type for. For the rest, `explain(index, is_key)` gets the pair's index, and returns the bytes
+    or raises.
     """
     cdef Buffer out = Buffer(NULL, 0, 0)
     cdef Py_ssize_t index
@@ -107,7 +108,7 @@ cpdef int is_json(value, int depth=0) except -1:
 
 
 def count_line_feeds(text):
-    """Return how many LFs a str or bytes has. Their own `count` looks at one character at a time."""
+    """Return how many LFs a str or bytes has, faster than `count`, which takes one character at a time."""
     if type(text) is not bytes and not (type(text) is str and PyUnicode_KIND(text) == 1):
         return text.count("\n")
     cdef Span block, rest = span_of(text) if type(text) is bytes else ascii_span(text)

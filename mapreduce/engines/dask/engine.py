@@ -1,4 +1,4 @@
-"""Connects to Dask."""
+"""The engine that runs a job on a Dask cluster."""
 
 import os
 import re

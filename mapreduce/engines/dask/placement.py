@@ -1,4 +1,7 @@
-"""Which Dask workers a task may go to: by their resources, their health, and what they have set up."""
+"""Chooses the Dask workers that a task may go to: by their resources, health, and what they have set up.
+
+A worker is benched once a task has failed there by the worker's own fault, and the job then avoids it.
+"""
 
 import inspect
 import sys
@@ -21,20 +24,23 @@ class Placement:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._needs: dict[str, dict[str, int]] = {}  # of each step, as Dask's workers spell them
-        self._setups: dict[str, str] = {}  # of the attempts that are out
-        self._warm: defaultdict[str, list[str]] = defaultdict(list)  # a worker for each idle process
+        self._setups: dict[str, str] = {}  # the `Demand.setup` of each attempt that has not completed
+        # For each setup, this has the worker of each idle process that has been through it.
+        self._warm: defaultdict[str, list[str]] = defaultdict(list)
 
     def divide(
         self, specs: list[TaskSpec], demand: Demand | None, benched: Collection[str]
     ) -> Iterator[tuple[list[TaskSpec], dict[str, Any]]]:
-        """Yield the specs in runs, each with its keywords for `Client.map`."""
+        """Yield the specs in groups, each with the keywords for `Client.map` that say where it may run."""
         needs = self._needs_of(demand) if demand and demand.needs else {}
         where: dict[str, Any] = {"resources": needs or None}
         if benched and (well := _able(self._workers(), needs, benched)):
-            # Tasks must not wait for ever if those leave. But Dask would then ignore `resources` too.
+            # Other workers are allowed, or tasks would wait for ever if the healthy ones left. But Dask would
+            # then ignore `resources` too, so that holds only for tasks with no needs.
             where |= {"workers": well, "allow_other_workers": not needs}
         if demand and demand.setup and demand.concurrency and not needs:
-            # With fewer tasks than threads, Dask would take them round all its workers.
+            # Tasks go where a process is set up already. With fewer tasks than threads, Dask would take them
+            # round all its workers, and each would have to set up.
             self._setups |= {spec.assignment.attempt.id: demand.setup for spec in specs}
             warm = self._warm[demand.setup]
             while specs and warm:

@@ -1,4 +1,4 @@
-"""One job's use of a Dask client: tasks and calls go out, and all that comes back goes into one queue."""
+"""Sends one job's tasks and calls to Dask's workers, and puts all that comes back into one queue."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -124,8 +124,8 @@ def _key(attempt: Attempt) -> tuple[str, str]:
 def _by_value() -> tuple[Callable[..., Any], Callable[..., Any]]:
     """Return two functions that call into the `worker` module: from a task, and from `Client.run`.
 
-    Local functions are pickled whole, so the scheduler needs no package, and a worker can say that it has
-    none.
+    Local functions are pickled whole. So Dask's scheduler does not need mapreduce installed, and a worker
+    that lacks it can say so.
     """
 
     def in_task(name: str, *arguments: Any, worker: Any = None) -> Any:

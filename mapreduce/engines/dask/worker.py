@@ -1,4 +1,7 @@
-"""What the client has a Dask worker call. Each returns bytes, or as a str the reason why it cannot."""
+"""The functions that the client calls on a Dask worker: `check`, `run` and `release`.
+
+Each returns bytes, or else a str that says why the job has failed.
+"""
 
 import os
 import threading
@@ -22,7 +25,7 @@ from mapreduce.engines.external.executor import RemoteExecutor
 from mapreduce.engines.external.messages import TaskSpec, topic_of
 from mapreduce.engines.external.scratch import SharedScratch
 
-IDLE_S = 30.0  # A client that was killed never releases its job.
+IDLE_S = 30.0  # An executor is closed after so long unused, since a killed client never releases its job.
 
 
 @dataclass(eq=False)
@@ -41,7 +44,10 @@ _devices: dict[str, Devices] = {}  # for each worker, shared by its jobs
 
 
 def check(worker: Any, job: str, version: str, scratch: str) -> bytes | str:
-    """See that this worker can run the job, and start its template while the first tasks are on their way."""
+    """Check that this worker can run the job.
+
+    This also starts the template, the process that tasks are forked from, while the first are on their way.
+    """
     try:
         with _leased(worker, job, version, scratch):
             return b""
@@ -122,7 +128,10 @@ def _devices_of(worker: Any) -> Devices:
 
 
 def _nannys_thread_limits() -> list[str]:
-    """Return the variables by which Dask holds libraries to one thread. Our tasks' slots decide that."""
+    """Return the environment variables by which Dask's nanny holds libraries to one thread.
+
+    Our tasks must not inherit them, since a task's slots decide how many threads it gets.
+    """
     settings = dask.config.get("distributed.nanny.pre-spawn-environ", {})
     limits = (name for name, value in settings.items() if name.endswith("_NUM_THREADS") and str(value) == "1")
     return [name for name in limits if os.environ.get(name) == "1"]

@@ -1,4 +1,8 @@
-"""One plan on an outside scheduler: the tracker says what can run, and the scheduler where and when."""
+"""Runs one plan on an outside scheduler: the tracker says what can run, and the scheduler where and when.
+
+The scheduler may repeat an attempt by itself. Each repeat is a run, with an id of its own. The tracker knows
+attempts, while the shared scratch names files of blocks by their runs.
+"""
 
 import threading
 from collections import Counter
@@ -30,7 +34,7 @@ from mapreduce.engines.external.messages import (
 from mapreduce.engines.external.scheduler import Scheduler
 from mapreduce.engines.external.scratch import SharedScratch
 
-SCHEDULER = "scheduler"  # its name, to the tracker
+SCHEDULER = "scheduler"  # the name by which the tracker knows the outside scheduler
 Answering = Callable[[WaitingRequest, bytes], bytes]
 
 
@@ -42,11 +46,11 @@ class ExternalDriver(Driver):
     ) -> None:
         super().__init__(plan, slots, events.SchedulerJoined(SCHEDULER))
         self._scheduler, self._shared, self._answer = scheduler, shared, answer
-        self._waiting: dict[str, Attempt] = {}
+        self._waiting: dict[str, Attempt] = {}  # the attempts that the scheduler has yet to finish, by id
         self._runs: dict[str, str] = {}  # for each finished attempt, the run whose blocks count
-        self._located: dict[str, str] = {}
+        self._located: dict[str, str] = {}  # for each stage, the scratch file that lists where its blocks are
         self._numbers = count()
-        self._printed: Counter[str] = Counter()  # chunks shown, for each executor
+        self._printed: Counter[str] = Counter()  # how many chunks of each executor's output have been shown
         self._threads: list[threading.Thread] = []
 
     def cancel(self) -> None:
@@ -105,7 +109,8 @@ class ExternalDriver(Driver):
         for order in orders:
             match order:
                 case Locate():
-                    # They go in one file, or what the scheduler is sent would grow with maps times reduces.
+                    # A stage's sources go in one file. In each spec, they would make what the scheduler is
+                    # sent grow with maps times reduces.
                     name = self._located[order.stage] = f"sources-{next(self._numbers)}"
                     self._shared.write(name, msgspec.msgpack.encode(self._as_run(order.sources)))
                 case Run(assignment=assignment):

@@ -75,7 +75,10 @@ class ExternalEngine(Engine):
         return SharedScratch(str(scratch.path))
 
     def _answer(self, request: WaitingRequest, payload: bytes) -> bytes:
-        """Answer a task's request. The input and the output are refused, as they may be any size."""
+        """Answer a task's request to the client.
+
+        A request to serve the job's input or output is refused, since those may be of any size.
+        """
         if request.service == served.SERVICE and (unseen := self._unseen(payload)):
             error = (
                 f"Job failed: {self.name.title()} worker {request.worker} cannot see {unseen}. Put it on a "
@@ -112,7 +115,7 @@ def _beside_output(descriptor: JobDescriptor) -> str | None:
 
 
 def _is_own(path: str | Path) -> bool:
-    """Return whether a path lies in the client's scratch, as Items do, and a result that has no folder."""
+    """Return whether a path lies in the client's scratch, which holds Items and results with no folder."""
     return any(part.startswith(PREFIX) for part in Path(path).parts)
 
 

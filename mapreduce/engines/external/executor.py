@@ -1,4 +1,4 @@
-"""One job on one worker of the scheduler: warm task processes, and its line to the client."""
+"""Runs one job's tasks on one worker of an outside scheduler, and reports on them to the client."""
 
 import os
 import queue
@@ -29,7 +29,7 @@ PRINTED_BYTES_PER_S = 4 << 20  # Otherwise a task that prints without end would 
 class RemoteExecutor:
     """Runs one job's task specs on one of the scheduler's workers, whose threads share it.
 
-    It is also its executor's Network.
+    It wraps the framework's `Executor`, and its `pull` and `call` serve as that executor's `Network`.
     """
 
     def __init__(
@@ -41,7 +41,11 @@ class RemoteExecutor:
         devices: Devices,
         without: Collection[str] = (),
     ) -> None:
-        """Start the job's template. `without` names the scheduler's variables that tasks must not get."""
+        """Start the job's template, the process that its tasks are forked from.
+
+        `tell` sends an event to the client. `without` names the scheduler's environment variables that tasks
+        must not get.
+        """
         self._shared, self._worker, self._tell = shared, worker, tell
         self._id = os.urandom(6).hex()
         self._reports: dict[str, queue.SimpleQueue[TaskResult | Failure | Progress]] = {}
@@ -49,7 +53,7 @@ class RemoteExecutor:
         self._order_lock, self._output_lock = threading.Lock(), threading.Lock()
         prepare = msgspec.msgpack.decode(shared.read(PREPARE), type=Prepare)
         self._job = prepare.job
-        shared.write(f"writable-{self._id}", b"")
+        shared.write(f"writable-{self._id}", b"")  # A scratch that cannot be written fails before any task.
         with ExitStack() as cleanup:
             scratch = Scratch(scratch_root)
             cleanup.callback(scratch.remove)
@@ -99,7 +103,7 @@ class RemoteExecutor:
 
     def close(self) -> None:
         """End the job's processes on this worker, and clear its local scratch."""
-        with suppress(ClusterError):  # Otherwise the job's finished tasks are kept.
+        with suppress(ClusterError):  # If the scratch cannot be read, the job's finished tasks are kept.
             self._execute(Release(self._job, succeeded=self._shared.peek(SUCCEEDED) is not None))
         self._cleanup.close()
 
@@ -127,7 +131,7 @@ class RemoteExecutor:
             reports.put(report)
 
     def _flush(self) -> int:
-        """Put what tasks have printed in the scratch. Returns the number of chunks so far."""
+        """Put what tasks have printed in the scratch as one chunk, and return the number of chunks so far."""
         with self._output_lock:
             if self._output:
                 self._shared.write(f"printed-{self._id}-{self._printed}", bytes(self._output))
@@ -141,6 +145,7 @@ class RemoteExecutor:
         return self._shared.blocks([source.attempt for source in sources], numbers, into)
 
     def call(self, job: str, service: str, payload: bytes, stopped: threading.Event) -> bytes:
+        """Leave a task's request in the scratch, tell the client, and poll for its reply there."""
         name, pause_s = f"call-{os.urandom(8).hex()}", 0.002
         try:
             self._shared.write(name, payload)

@@ -1,11 +1,14 @@
-"""All that passes through the scheduler. It is small: whatever may be large is named, in the scratch."""
+"""The messages that pass through an outside scheduler.
+
+They are small. Whatever may be large goes into a file of the shared scratch, which the message names.
+"""
 
 from msgspec import Struct
 
 from framework.plan import Assignment, Failure, Load, TaskResult
 
 SUCCEEDED = "succeeded"  # a file in the scratch, which tells workers to keep nothing for a resume
-PREPARE = "prepare"  # the scratch file with the plan's shared part
+PREPARE = "prepare"  # the scratch file with what all of the job's tasks share
 
 
 class TaskSpec(Struct, frozen=True):
@@ -16,14 +19,14 @@ class TaskSpec(Struct, frozen=True):
 
 
 class Beat(Struct, frozen=True, tag=True):
-    """How an attempt stands."""
+    """A heartbeat, which tells the client where an attempt is running and how far it has come."""
 
-    run: str
+    run: str  # the attempt's id, with a suffix for this run of it
     worker: str
     seconds: float
     done_bytes: int
     load: Load
-    executor: str
+    executor: str  # the id of the RemoteExecutor
     printed: int  # how many chunks of output that executor has put in the scratch
 
 

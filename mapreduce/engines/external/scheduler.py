@@ -1,4 +1,4 @@
-"""All that an engine must be able to do with its scheduler, for one job."""
+"""`Scheduler`, the interface through which one job uses an outside scheduler."""
 
 import queue
 from abc import ABC, abstractmethod
@@ -28,7 +28,7 @@ class Scheduler(ABC):
         """Stop an attempt if it still runs, and never run it again."""
 
     def avoid(self, worker: str) -> bool:
-        """Keep the job's further tasks from a worker. False if that cannot be done, or there is no other."""
+        """Keep the job's further tasks from a worker. Return False if that fails, or there is no other."""
         return False
 
     def next_event(self, timeout_s: float) -> SchedulerEvent:

@@ -62,7 +62,10 @@ class SharedScratch:
         return None
 
     def reserve(self, name: str) -> None:
-        """Create a file for another machine to write. NFS would remember having found none."""
+        """Create a placeholder for a file that another machine will write.
+
+        If this machine looked for the file too early, NFS would remember that it was missing.
+        """
         with self._errors():
             retry(self._fs.pipe_file, self._path(name), b"\0")
 
@@ -78,7 +81,7 @@ class SharedScratch:
             retry(self._fs.rm, self._root, recursive=True)
 
     def take_blocks(self, path: Path, run: str) -> None:
-        """Move a run's file of blocks here from the worker's own scratch."""
+        """Move the file of blocks that one run of an attempt wrote here, from the worker's own scratch."""
         with self._errors():
             if self._is_folder:
                 shutil.move(path, self._path(run), shutil.copyfile)

@@ -92,7 +92,7 @@ class SshEngine(ClusterEngine):
             view = super().follow(show)
         except ClusterError as error:
             return replace(self._view, state="failed", ended_at=time.time(), error=f"Job failed: {error}")
-        with suppress(ClusterError):
+        with suppress(ClusterError):  # The cluster is about to stop, so the job's attempts are fetched first.
             if update := self.client.request(Watch(view.id, attempts=True)).update:
                 return update.job
         return view

@@ -1,4 +1,7 @@
-"""On a host: runs one job's nodes in a home of their own, until standard input ends."""
+"""The program that ssh starts on each host.
+
+It runs one job's nodes in a home of their own, until standard input ends.
+"""
 
 import logging
 import os
@@ -55,7 +58,7 @@ def _ssh_interface() -> str:
 
 
 def _move_home(folder: Path, secret: bytes) -> None:
-    """Use `folder` for these nodes' state and secret, since the user's own may be a running cluster's."""
+    """Make `folder` these nodes' home, since the user's own home may belong to a running cluster."""
     cache = Home().cache(folder.parent)
     staying = (RESOURCES_SETTING, "MAPREDUCE_CACHE_SIZE")
     for name in [name for name in os.environ if name.startswith("MAPREDUCE_") and name not in staying]:

@@ -17,7 +17,7 @@ from mapreduce.engines.ssh.dialogue import Hello, Leading, Start, hear, say
 ANSWER_S = 60.0
 EXIT_S = 5.0
 SHOWN_LINES = 10
-_NO_PACKAGE, _SSH_FAILED = 97, 255
+_NO_PACKAGE, _SSH_FAILED = 97, 255  # exit statuses: of `_SCRIPT`, and of ssh itself
 
 # It matches nothing that ssh could take for a flag, or that a ProxyCommand's shell could run.
 _HOST = re.compile(r"(?P<login>(?:\w[\w.@+-]*@)?\w[\w.+-]*)(?::(?P<port>\d{1,5}))?", re.ASCII)
@@ -28,7 +28,8 @@ _OPTIONS = (
     "ServerAliveInterval=15",
 )
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
-# It is given to sh on its standard input, so that it does not matter which shell the user has there.
+# This script finds a Python of our version that has mapreduce, and runs `host.py` with it. It is given to sh
+# on its standard input, so that it does not matter which shell the user has there.
 _SCRIPT = f"""{{
 command=$(PATH=$PATH:$HOME/.local/bin; readlink -f "$(command -v mapreduce)" 2>/dev/null)
 for python in {shlex.quote(sys.executable)} "${{command%/*}}/python" python{_PYTHON} python3 python; do

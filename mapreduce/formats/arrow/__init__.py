@@ -19,8 +19,8 @@ class Tables(Reader):
     """
 
     rows: Any  # the reader that the user gave, which divides the files
-    columns: list[str] | None  # those that the mapper has chosen
-    most_bytes: int  # for one table, with the text that it came from
+    columns: list[str] | None  # the columns that the mapper has chosen, if it has
+    most_bytes: int  # the size of one table, together with the text that it came from
 
     def batches(self, source: Source) -> Iterator[Batch]:
         from mapreduce.formats.parquet.reading import read_tables

@@ -19,8 +19,8 @@ class Column(NamedTuple):
     """Describes one column of the tables."""
 
     name: str
-    kind: Any  # as in `types=`
-    position: int = -1  # among the cells of a CSV row, if it is one of them
+    kind: Any  # its type, as `types=` gives it
+    position: int = -1  # its index among the cells of a CSV row, if it is one of them
     absent: bytes = b"null"  # the text that stands for a cell that a row lacks
 
 

@@ -1,7 +1,7 @@
 """Reads text files as tables.
 
-The core parses the usual cells. A piece with any other goes to the row reader, which alone decides what is a
-bad record, so that rows and tables accept the same files.
+The core parses the usual cells. A piece of text with an unusual one goes to the row reader, which is the one
+that a Mapper uses. It alone decides what is a bad record, so that rows and tables accept the same files.
 
 pyarrow's parsers are not used. Its CSV parser silently reads an unclosed quote to the end of the file,
 `0xFFFFFFFFFFFFFFFF` as -1 and a repeated header as a row. Its JSON parser is slower for flat columns, and
@@ -74,7 +74,8 @@ def _csv(reader: Csv, source: Source, chosen: list[str] | None, most_bytes: int)
             yield from gatherer.take_if_full()
         yield from gatherer.take()
 
-    # The gatherer takes a partition column for text, so one that has a type in the manifest is replaced.
+    # The gatherer treats a column from a Hive folder as text. If the job that wrote the folder recorded a
+    # type for it, the column is replaced by one of that type.
     recorded, types = recorded_partition(source, reader.column_types), partition_types(source)
     for batch in _only(chosen, tables()):
         ((path, table),) = batch.records

@@ -22,7 +22,10 @@ _UNNAMED_INDEX = "__index_level_"
 
 
 def read_all(result: Any) -> Any:
-    """Return any library's table as pyarrow's, and anything else as it is. A query may run only now."""
+    """Return any library's table as pyarrow's, and anything else as it is.
+
+    A lazy result, such as a DuckDB query, is computed here.
+    """
     if derives_from(type(result), "pandas", "Series"):
         return _of_pandas(result.to_frame("value" if result.name is None else result.name))
     if derives_from(type(result), "pandas", "DataFrame"):
@@ -86,7 +89,10 @@ def _check_exported(names: list[str], kinds: list[Any], lost: re.Pattern[str]) -
 
 
 def checked_table(result: Any, key: Key) -> Any:
-    """Return the columns that make the pairs. Raise TypeError unless it is a table that has the key."""
+    """Return a mapper's result as the table that its pairs are made from.
+
+    Raise TypeError unless the result is a table that has the key's columns, and whose values can be read.
+    """
     if not isinstance(result, pyarrow.Table):
         hint = " Call collect() on it." if hasattr(result, "collect") else ""
         raise TypeError(f"map_table() must return a table or None, not a {type(result).__name__}.{hint}")

@@ -80,7 +80,7 @@ def rows_of(batch: Any, key: Key, writer: Writer | None) -> ArrowRows | None:
     arrays = [_usual(array) for array in batch.columns]
     if not all(_is_flat(array.type) for array in arrays):
         return None
-    # The writer lays out one pair whose cells are the numbers of their columns.
+    # To learn where the writer would put each column, it is given one pair whose cells are column numbers.
     numbers = {name: number for number, name in enumerate(batch.column_names)}
     keys = tuple(numbers.pop(name) for name in key_names(key))
     pair_key = keys[0] if isinstance(key, str) else keys

@@ -1,6 +1,7 @@
-"""Rows on their way from one step to a TableMapper, with the columns that a Parquet file of them would have.
+"""Turns one step's pairs into tables for a later step's TableMapper.
 
-They travel as Arrow's stream format, a table in each frame.
+The tables have the columns that a Parquet file of those pairs would have. They travel in Arrow's stream
+format, a table in each frame.
 """
 
 from collections.abc import Iterable, Iterator
@@ -33,9 +34,9 @@ def tables_of(batches: Iterator[PairBatch | ArrowRows], layout: Parquet) -> Iter
 
 
 def agreed_schema(schemas: Iterable[bytes], optional: str | None) -> bytes:
-    """Return a schema that holds the values of all these.
+    """Return a serialised schema that can hold the values of all these schemas.
 
-    It lacks the `optional` column if that is null, unless the rows would then have none.
+    The column named `optional` is left out if it holds only nulls, unless it is the only column.
     """
     with refusing_misfits():
         common = common_schema(map(read_schema, dict.fromkeys(schemas)))

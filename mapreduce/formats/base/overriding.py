@@ -1,4 +1,4 @@
-"""Which of two methods a subclass of a reader or writer means to be used."""
+"""Finds out whether the user's subclass of a reader or writer has overridden `read` or `write`."""
 
 
 def comes_first(instance: object, simple: str, fast: str) -> bool:

@@ -21,7 +21,8 @@ from mapreduce.formats.streams.source import Source, Split, cuts_at_line_ends
 from mapreduce.storage.inputs import InputFile
 
 LAZY_BATCH_RECORDS = 512
-# The file that a subclass's `read` was given, whose encoding and allowance `super().read` must keep.
+# The source and the stream of the file that a subclass's `read` was given. `super().read` must keep that
+# source's encoding, and its way of dealing with bad records.
 _READING = ContextVar[tuple[Source, BinaryIO] | None]("reading", default=None)
 
 
@@ -29,8 +30,8 @@ class Batch(NamedTuple):
     """Holds consecutive records of one file, and the means to say where each came from."""
 
     records: Iterable[tuple[Any, Any]]
-    place: Callable[[int], str]  # of the record with this index, such as `line 3: "text"`; for errors only
-    length: int = 0  # for progress, if `records` is an iterator whose length is known
+    place: Callable[[int], str]  # gives a record's place for an error, such as `line 3: "text"`, by its index
+    length: int = 0  # the number of records, for progress, if `records` is an iterator whose length is known
     table: Any = None  # the Arrow batch that the records were made from, if any
 
 

@@ -1,4 +1,4 @@
-"""The base class of writers, and the function by which a task has one write a part."""
+"""The base class of writers, and `write_part`, which a task calls to write one file with a writer."""
 
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -14,7 +14,7 @@ from mapreduce.formats.streams.compression import EXTENSIONS
 
 PairBatch = list[tuple[Any, Any]]
 BATCH_PAIRS = 512
-AUTO = "auto"  # as `compression`: each input file's with `like_input`, and otherwise none
+AUTO = "auto"  # As `compression`, it means that of each input file with `like_input`, and otherwise none.
 
 
 class Table(NamedTuple):
@@ -22,7 +22,7 @@ class Table(NamedTuple):
 
     schema: bytes = b""  # Arrow's, if the columns have types
     codec: str = ""  # the compression inside a Parquet file
-    escaped_cells: int = 0  # in CSV, those that a spreadsheet would have run as formulas
+    escaped_cells: int = 0  # how many CSV cells were escaped, since a spreadsheet would run them as formulas
     header: bytes = b""  # a CSV file's first line
 
 
@@ -41,7 +41,7 @@ WRITING = ContextVar[Writing | None]("writing", default=None)
 
 
 class Unwritable(Exception):
-    """Says that the pair at this index of the present batch has no form in the writer's format."""
+    """Says that the pair at this index of the present batch cannot be written in the writer's format."""
 
     def __init__(self, index: int, reason: str) -> None:
         super().__init__(reason)
@@ -54,7 +54,7 @@ class Writer(OutputFormat):
     compression: str | None = None
     part_extension = ""
     _hides_manifest = False  # The writers in `compat` leave `_SUCCESS` empty, as Hadoop does.
-    like_input = False
+    like_input = False  # whether each input file gets an output file of its own
     keeps_compression = False  # With `like_input`, each output is compressed as its input is.
 
     def __init__(self, *, compression: str | None = AUTO, like_input: bool = False) -> None:

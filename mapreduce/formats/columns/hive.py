@@ -47,7 +47,7 @@ def is_integer(text: str | None) -> bool:
 
 
 def is_sql_null(text: str | None) -> bool:
-    """Return whether DuckDB takes this for None, as it does in a column of any other type than text."""
+    """Return whether a folder's text is `NULL`, which DuckDB takes for None in a column that is not text."""
     return text is not None and text.upper() == "NULL"
 
 
@@ -125,7 +125,10 @@ def cell_of(name: str, value: Any) -> Cell:
 
 
 def folder_name(column: str, text: str | None, is_unclear: Callable[[str], bool]) -> str:
-    """Return the name of the folder for one value. `is_unclear` chooses more characters to escape."""
+    """Return the name of the folder for one value.
+
+    Unsafe characters are escaped, and so is any other for which `is_unclear` returns True.
+    """
 
     def escaped(char: str) -> str:
         return percent_encoded(char) if is_unclear(char) else char

@@ -1,7 +1,7 @@
 """The columns that a step's pairs were made from, so that its table writer can keep their names and types.
 
 Pairs hold only Python values. So the map tasks report the columns beside them, among their metrics, which
-reach every later stage. Where two tables differ, nothing is known.
+reach every later stage. Where two tables disagree about a column, nothing is known of it.
 """
 
 from contextvars import ContextVar
@@ -10,7 +10,8 @@ from typing import Any
 
 from framework.plan import agree
 
-# The roles of a column. A field is a serialised Arrow schema with only that column.
+# Each finding is filed under one of these roles, and under a name or position within the role. A field is a
+# serialised Arrow schema with only that column.
 NAMED = "named"  # the field that has this name
 KEY = "key"  # the field at this position in the key
 VALUE = "value"  # whether a column that is the whole value "exists", its "name" and its "field"
@@ -25,7 +26,7 @@ class Origins:
 
     step: int = -1
     own: dict[str, bytes] = field(default_factory=dict)  # what this task has found so far
-    earlier: dict[str, bytes] = field(default_factory=dict)
+    earlier: dict[str, bytes] = field(default_factory=dict)  # what the tasks of earlier stages have found
 
     def add(self, found: Found) -> None:
         agree(self.own, {self._label(*place): finding for place, finding in found.items()})
@@ -50,5 +51,6 @@ class Origins:
         return f"{self.step} {role} {which}"
 
 
-# Those of the part that is being written. It is no argument, since a writer's subclass may stand in between.
+# The origins of the part that is being written. They cannot be passed as an argument, since the `write` of a
+# user's subclass may stand between the task and our writer.
 ORIGINS = ContextVar("origins", default=Origins())  # noqa: B039

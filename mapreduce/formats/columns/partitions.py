@@ -1,6 +1,7 @@
 """The columns that an input file gets from its partition folders, with their types.
 
-If a job wrote the folders, its manifest has recorded the types. Otherwise a column holds integers or strings.
+These are Hive folders, such as `day=2026-03-01/`. If a job wrote them, it recorded the types in its manifest,
+which is normally the file `_SUCCESS`. Otherwise a column holds integers or strings.
 """
 
 import re

@@ -18,7 +18,10 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class Treatment(IntEnum):
-    """Says how `ArrowRows.lines` writes a string that has a certain byte. The greatest of its bytes holds."""
+    """Says how `ArrowRows.lines` writes a string that has a certain byte.
+
+    A string gets the highest treatment that any of its bytes asks for.
+    """
 
     BARE = 0
     QUOTED = 1
@@ -26,7 +29,10 @@ class Treatment(IntEnum):
 
 
 def treatment_table(*, anywhere: Callable[[int], Treatment], first: Callable[[int], Treatment]) -> bytes:
-    """Return the `treatments` for `ArrowRows.lines`, from those of a byte anywhere and of a first byte."""
+    """Return the `treatments` for `ArrowRows.lines`.
+
+    `anywhere` gives the treatment for a byte at any position in a string, and `first` for its first byte.
+    """
     return bytes(map(anywhere, range(256))) + bytes(map(first, range(256)))
 
 
@@ -67,7 +73,7 @@ class TableWriter(Writer):
     """
 
     spreads: tuple[type, ...] = (tuple,)  # the sequences that are spread over numbered columns by default
-    model_mode = "json"  # in which a pydantic model gives its fields
+    model_mode = "json"  # the `mode` in which a pydantic model's `model_dump` gives its fields
     partition_by: tuple[str, ...] = ()
 
     def __init__(

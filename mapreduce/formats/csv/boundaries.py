@@ -1,9 +1,9 @@
-"""Where CSV records end, exactly as `csv.reader` has it, without parsing them.
+"""Finds where CSV records end, exactly as `csv.reader` would, without parsing them.
 
-A line end ends a record unless it is inside a quoted cell, and only a run of quotes of odd length changes
-that. At the start of a cell such a run flips it: it opens the cell, or closes one that ended in a delimiter.
-Anywhere else it leaves us outside, whatever came before: it closes a cell, or is the inch in `5" nail`.
-So the last few characters of a text nearly always tell how it ends.
+A line end ends a record unless it is inside a quoted cell. Only a run of quotes of odd length can move us
+between inside and outside. At the start of a cell such a run flips the state: it opens the cell, or closes
+one whose text ended in a delimiter. Anywhere else it leaves us outside, whatever came before: it closes a
+cell, or is the inch in `5" nail`. So the last few characters of a text nearly always tell how it ends.
 """
 
 import re
@@ -27,7 +27,7 @@ class Dialect(NamedTuple):
     delimiter: str
     spaced: bool = False  # Spaces around cells are layout, so a quote that follows them opens a cell.
     quoted: bool = True  # If False, a quote is a character like any other.
-    doubted: bool = False  # Quotes are obeyed only where they cannot well be text.
+    doubted: bool = False  # The file may have no quoting, so quotes that could be plain text are refused.
 
     def unspaced(self, text: str) -> str:
         """Return a text of the same length and record ends, in which every quote follows the usual rules.
@@ -67,12 +67,13 @@ class Survey(NamedTuple):
     start: int  # the byte at which its first line begins
     lines: int
     ends_inside: Ending
-    # If it begins inside a cell, this is the first record after that one. Its line counts from 0 at `start`.
+    # If the split begins inside a quoted cell, this is where the next record starts, or None if none starts
+    # in the split. Its line counts from 0 at `start`.
     resumes: RecordStart | None
 
 
 def ends_inside(text: str, dialect: Dialect) -> Ending:
-    """Return whether whole lines end inside a quoted cell."""
+    """Return whether a text of whole lines ends inside a quoted cell, for each way in which it may begin."""
     text = dialect.unspaced(text)
     flips = 0
     if '"' in text:
@@ -124,7 +125,8 @@ def whole_records(source: Source, dialect: Dialect, first_line: int) -> Iterator
             number, text = number + len(above), text[above[-1] :]
         begins_inside = bool(held)
         inside = ends_inside(text, dialect).after(begins_inside)
-        # The first record's end is cheap to find and the last one's is not, so all that follows it is held.
+        # The first record's end is cheap to find and the last one's is not. So if the text ends inside a
+        # cell, all that follows its first record is held.
         end = next(record_ends(text, dialect, inside=begins_inside), 0) if inside else len(text)
         if end:
             records = "".join([*held, text[:end]])
@@ -136,7 +138,7 @@ def whole_records(source: Source, dialect: Dialect, first_line: int) -> Iterator
             held_chars += len(text) - end
             if held_chars > MAX_LINE_CHARS:
                 break
-    if held:
+    if held:  # A quote was never closed. The records before it are yielded, and then the job fails.
         end = max(record_ends(held[0], dialect), default=0)
         whole, unclosed = held[0][:end], held[0][end:]
         yield number, whole
@@ -146,7 +148,10 @@ def whole_records(source: Source, dialect: Dialect, first_line: int) -> Iterator
 
 
 def survey(source: Source, dialect: Dialect, first_line: int) -> Survey:
-    """Read a split without knowing whether it begins inside a quoted cell. Rows begin at `first_line`."""
+    """Return the survey of a split, which is read without knowing whether it begins inside a quoted cell.
+
+    The file's rows begin at `first_line`, below any title and header.
+    """
     source.encoding = "latin-1"  # This gives a character for each byte, so that lengths count bytes.
     whole = source.elsewhere(0, source.split.file.size_bytes)
     head_bytes = sum(map(len, islice(ended_lines(whole), first_line - 1)))

@@ -1,4 +1,7 @@
-"""Cells that a spreadsheet would run get a `'` in front, and lose it again when they are read."""
+"""Recognises the cells that a spreadsheet would run as formulas.
+
+Such a cell gets a `'` in front when it is written, and loses it again when it is read.
+"""
 
 import re
 

@@ -31,7 +31,7 @@ class Head(NamedTuple):
     padding: int  # unnamed columns at the right, which spreadsheets leave and which must stay empty
     first_line: int  # where the rows begin
     needless_quotes: re.Pattern[str] | None = None  # finds a cell whose quotes may well be text
-    text: str = ""  # of the header, if a row that repeats it cannot well be data
+    text: str = ""  # the header's text, by which repeats of it are found; empty if those could be data
 
 
 def read_head(source: Source, options: CsvOptions) -> Head:
@@ -59,7 +59,8 @@ def read_head(source: Source, options: CsvOptions) -> Head:
         first_line = top.line + count_lines(top.text) + 1
     width = len(names or cells)
     unnamed = cells[width:]
-    # A program that quotes cells with no need does so in the first row too.
+    # A program that quotes cells needlessly does so in the first row too. If that row has no quotes, needless
+    # ones further down may be plain text.
     suspects_quotes = dialect.doubted and '"' not in top.text
     return Head(
         dialect,
@@ -109,7 +110,10 @@ def _needless_quotes(delimiter: str) -> re.Pattern[str]:
 
 
 def _outline(line: str, more: Iterator[str]) -> str:
-    """Return the row that begins with this line and may go on in `more`, with an x for each quoted cell."""
+    """Return a row's outline, which is its text with an x in place of each quoted cell.
+
+    The row begins with `line`, and may go on in `more`.
+    """
     for _ in range(TITLE_LINES):
         outline = _QUOTED.sub("x", line)
         if outline.endswith(("\r", "\n")):

@@ -11,7 +11,7 @@ class CsvOptions(Protocol):
     quote: str | None  # "auto" obeys quotes except where they may well be text
     header: bool
     columns: list[str] | None
-    skip: int  # lines at the top of each file
+    skip: int  # how many lines to pass over at the top of each file
     escape_formulas: bool
 
     def default_columns(self) -> list[str]: ...

@@ -1,4 +1,4 @@
-"""Turns CSV text into records. The core cuts a piece in bulk, and only an unusual one goes row by row."""
+"""Turns CSV text into records. The core cuts up text in bulk, and only unusual text goes row by row."""
 
 import re
 import sys
@@ -77,7 +77,7 @@ def _may_repeat_header(text: str, head: Head) -> bool:
 
 
 def _locator(source: Source, number: int, text: str, head: Head) -> Callable[[int], str]:
-    """Return the function that gives the place of a record in this text. It finds them only if asked."""
+    """Return the function that gives a record's place in this text. The records are found only if asked."""
     records = cache(lambda: list(filled_records(number, text, head.dialect)))
     return lambda index: records()[index].place(source)
 

@@ -71,8 +71,9 @@ class _Formatter:
         else:
             special = f"[{re.escape(delimiter)}\r\n]"
         self._needs_quotes = re.compile(special).search
-        self._bare_numbers = delimiter not in "-0123456789"
-        # Readers pass over an empty row, and one that repeats the header, unless a quote sets it apart.
+        self._bare_numbers = delimiter not in "-0123456789"  # whether an integer never needs quotes
+        # Readers pass over an empty row, and one that repeats the header, unless a quote sets it apart. This
+        # list has the lines that would be mistaken for those.
         self._mistakable = [delimiter * (len(names) - 1)]
         self.header_line = b""
         if options.header:
@@ -82,7 +83,7 @@ class _Formatter:
                 self._mistakable.append(header)
 
     def text_of_dicts(self, rows: list[Row]) -> bytes:
-        """Return the lines of these rows. Raise Unwritable for one that has no form in this file."""
+        """Return the lines of these rows. Raise Unwritable for one that this file cannot hold."""
         known = set(self._names)
         for index, row in enumerate(rows):
             if not row.keys() <= known:

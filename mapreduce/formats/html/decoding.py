@@ -1,11 +1,12 @@
-"""A page's bytes to its markup, in the encoding that it declares."""
+"""Decodes a web page's bytes, by the encoding that the page declares."""
 
 import re
 
 import turbohtml
 import turbohtml.detect  # This registers the browsers' decoders, as the codecs `whatwg-*`.
 
-# The first declaration counts, and it nearly always lies within these, so the rest need not be parsed for it.
+# The first declaration of an encoding counts. It nearly always lies within so many bytes of the page's start,
+# so the rest need not be parsed for it.
 TOP_BYTES = 2048
 # The little-endian mark of UTF-32, which no browser reads, begins like that of UTF-16.
 BYTE_ORDER_MARK = re.compile(rb"\xef\xbb\xbf|\xfe\xff|\xff\xfe(?!\0\0)")

@@ -1,4 +1,4 @@
-"""A page's markup to the text that a browser shows.
+"""Turns a page's markup into the text that a browser shows.
 
 turbohtml's `to_text` knows neither what browsers hide nor all of their blocks, and draws lists and tables.
 So it is given a tree that has only the visible text, in plain `<div>` elements.
@@ -25,7 +25,7 @@ _BLOCKS = (
     "td, textarea, th, title, tr, ul, xmp"
 )
 _PREFORMATTED = "listing, plaintext, pre, textarea, xmp"
-# These stand apart from their neighbours in a drawing or a formula, so that a half does not read as 12.
+# These parts of a drawing or a formula each get a line, so that the fraction 1/2 does not read as 12.
 _PLACED = "svg text, :is(mfrac, mover, mroot, msubsup, mtr, munder, munderover) > *"
 _INVISIBLE = ("hidden", "collapse")
 _BLOCK_DISPLAY = re.compile(r"block|flex|flow-root|grid|list-item|table")  # at the start of `display`
@@ -37,7 +37,8 @@ _PRESERVED_BY_WHITE_SPACE = {
     **dict.fromkeys(["pre", "pre-wrap", "break-spaces"], _PRESERVED),
     "pre-line": str.maketrans({"\n": _LINE_END}),
 }
-# Each table serves the elements that its selector finds, and those with its value of `vertical-align`.
+# For raised and lowered text, by its `vertical-align`: a selector for the elements that are so by default,
+# and a table that turns digits into small ones.
 _SMALL = {
     "super": ("sup, msup > :last-child", str.maketrans("0123456789+-−–()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁽⁾")),
     "sub": ("sub, msub > :last-child", str.maketrans("0123456789+-−–()", "₀₁₂₃₄₅₆₇₈₉₊₋₋₋₍₎")),

@@ -9,6 +9,7 @@ from turbohtml.cssom import StyleSheet
 _ALWAYS_SHOWN = "display: inline !important; visibility: visible !important"
 # This is in every browser's own sheet, so any rule of the page outranks it.
 _HIDDEN_BY_DEFAULT = ":where([hidden], [popover], dialog:not([open])) { display: none }"
+# This finds CSS whose effect we cannot be sure of, such as a rule that depends on the screen.
 _UNKNOWN_RULE = re.compile(
     r"@(?:container|import|layer|media|scope|supports)|:has\("
     r"|(?:\A|})[^@{}]*+{[^{}]*+{",  # turbohtml passes over a rule within another.
@@ -18,7 +19,8 @@ _UNKNOWN_RULE = re.compile(
 
 def prepare_styles(page: Document) -> None:
     """Make the page's styles those that a browser applies once it has loaded."""
-    for sheet in page.select("style"):  # Older pages begin a sheet so, and turbohtml takes it for a selector.
+    # Older pages begin a sheet with `<!--`, which turbohtml takes for a selector.
+    for sheet in page.select("style"):
         sheet.set_text(sheet.text.replace("<!--", ""))
     for root in page.select("html, body"):  # A page that hides the whole of itself has a script to show it.
         root.attrs["style"] = f"{root.attr('style') or ''}; {_ALWAYS_SHOWN}"

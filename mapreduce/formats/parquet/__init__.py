@@ -19,7 +19,7 @@ class Parquet(Reader, TableWriter):
     """Reads (the file's path, the row as a dict), and writes a row for each pair.
 
     `columns` chooses those that are read, or written. `types` gives written columns their types, as pyarrow's
-    objects or names. The rest follow the data.
+    objects or names. The other columns get the types that their values need.
     """
 
     model_mode = "python"

@@ -1,4 +1,7 @@
-"""Casts that change no value. Even pyarrow's safe ones round, drop a time of day or drop a field."""
+"""Casts Arrow columns without changing any value.
+
+Even pyarrow's "safe" casts round a number, drop a time of day or drop a struct's field.
+"""
 
 from typing import Any
 

@@ -26,7 +26,8 @@ from mapreduce.formats.parquet.schemas import EMPTY, Misfit, common_type, is_lis
 from mapreduce.formats.values.arrays import as_numpy, taken_apart
 from mapreduce.formats.values.libraries import derives_from, is_model, is_numpy, is_pandas, is_tensor
 
-# A class counts as the first of these that it derives from. Values of two have no type in common.
+# A class belongs to the first of these families that it derives from. Values of two families have no Arrow
+# type in common.
 _FAMILIES: dict[str, Any] = {
     "bool": bool,
     "number": int | float | Decimal,

@@ -20,7 +20,7 @@ _FIRST_NANOSECOND = (date(1900, 1, 1) - _EPOCH).days * NANOSECONDS["D"]
 
 
 def range_indexes(schema: Any, rows: int) -> dict[str, range]:
-    """Return each pandas index that has a name and even steps, of which only the bounds are stored."""
+    """Return the values of each named RangeIndex of pandas, which is stored as its bounds and no column."""
     found = {}
     for index in (schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict) and index["kind"] == "range" and index["name"] is not None:
@@ -90,7 +90,10 @@ class Dialect:
 
 
 def _is_julian(marks: dict[bytes, bytes], mark: bytes, since: bytes) -> bool:
-    """Return whether Spark has marked the file so, or wrote it before it had any other calendar."""
+    """Return whether Spark wrote the file in its legacy calendar.
+
+    It did if the file's metadata has `mark`, or names a version of Spark before `since`, which had no other.
+    """
     return mark in marks or marks.get(b"org.apache.spark.version", since) < since
 
 

@@ -1,7 +1,7 @@
 """INT96 timestamps, as Spark, Hive and Impala write them: a day, and the nanoseconds within it.
 
 pyarrow gives them in nanoseconds, which wrap around outside the years 1677 to 2262, or in microseconds, which
-lack the last digits. So they are read both ways.
+lack the last digits. So they are read both ways. A time outside those years is called distant.
 """
 
 from collections import Counter
@@ -14,7 +14,7 @@ from mapreduce.formats.parquet.schemas import Misfit
 from mapreduce.formats.parquet.values import times
 
 _WRAP = 1 << 64
-_MOST_MICROS = (1 << 63) // 1000 - 1  # that a count of nanoseconds can hold
+_MOST_MICROS = (1 << 63) // 1000 - 1  # the most microseconds that 64 bits can count as nanoseconds
 
 
 def in_one_unit(array: Any, wrapped: Any, stats: Counter[str]) -> Any:

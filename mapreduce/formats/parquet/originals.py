@@ -26,7 +26,10 @@ _FAMILIES = (types.is_integer, types.is_decimal, types.is_time, types.is_duratio
 
 
 def columns_of(table: Any, keys: Sequence[str] | None = None) -> Found:
-    """Describe a table's columns. A mapper's result has `keys`, and its other columns are the value."""
+    """Return what a table says about its columns, to be added to a step's `Origins`.
+
+    For a mapper's result, `keys` names the key's columns, and the other columns are the value.
+    """
     fields = {
         field.name: _described(field, array)
         for field, array in zip(table.schema, table.columns, strict=True)
@@ -89,7 +92,10 @@ def _converted(array: Any, field: Any) -> Any:
 
 
 def _may_become(array: Any, kind: Any) -> bool:
-    """Return whether `cast` would either give values that are read back as these, or refuse."""
+    """Return whether it is safe to try `cast` to this type.
+
+    It is if the cast either refuses, or gives values that are read back from Parquet as the same objects.
+    """
     given = array.type
     if types.is_interval(kind) or types.is_union(kind) or getattr(kind, "scale", 0) < 0:
         return False  # Parquet cannot store these.

@@ -1,6 +1,6 @@
 """Reads the row groups of a Parquet file that fall to a split, as rows or as tables.
 
-A column of INT96 timestamps is read twice, for the reason given in `int96`. So a record batch may have a
+A column of INT96 timestamps is read twice, for the reason given in `int96.py`. So a record batch may have a
 twin, which holds those columns in nanoseconds.
 """
 
@@ -48,7 +48,8 @@ def read_tables(source: Source, columns: list[str] | None, most_bytes: int) -> I
 def _read(source: Source, open_file: "Callable[[Source], _File]") -> Iterator[Batch]:
     """Yield the batches of a file, and turn the errors of reading it into the job's failure."""
     try:
-        if compression_in(source.head):  # A name like x.gz.parquet means the codec inside.
+        # Only the first bytes show a compressed file, since a name like x.gz.parquet means the codec inside.
+        if compression_in(source.head):
             plain = source.spooled(source.stream(), source.path)
             with plain.stored:
                 yield from open_file(plain).batches()
@@ -103,7 +104,7 @@ class _File:
         rows_before = 0
         for index in range(metadata.num_row_groups):
             group = metadata.row_group(index)
-            # Row groups are dealt out as if they were of one size.
+            # A row group belongs to the split in which it would begin, if all groups were of one size.
             position = split.file.size_bytes * index // metadata.num_row_groups
             if group.num_rows and split.start <= position < split.end:
                 yield from self._group_batches(index, group, rows_before)
@@ -184,6 +185,7 @@ class _Tables(_File):
         self._row_bytes = 0  # an estimate from the rows read so far
 
     def _batch_rows(self, index: int, group: Any) -> int:
+        """Return how many rows of a row group make a table of about `most_bytes`."""
         if not self._row_bytes:  # The stored size says little, since a repeated value is stored once.
             samples = self._file.iter_batches(SAMPLE_ROWS, [index], self._stored, use_threads=False)
             sample = next(samples, None)

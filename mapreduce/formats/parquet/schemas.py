@@ -12,10 +12,11 @@ from pyarrow import types
 # This is the type of dicts and MAPs that are all empty, since Parquet has no struct without fields. No value
 # gives keys of this type, so it cannot be mistaken for another map.
 EMPTY = pyarrow.map_(pyarrow.large_string(), pyarrow.null())
-GIVEN = {b"given": b""}  # in the metadata of a field whose type the user chose, or the input had
+GIVEN = {b"given": b""}  # the metadata that marks a field whose type the user chose, or the input had
 CATEGORIES = b"categories"  # in a field's metadata: its dictionary's values in their order, as JSON
-OF_PANDAS = ("pandas.period", "pandas.interval")  # the names of its extension types
-# Microseconds are the default, so any other unit is there because some value needs it.
+OF_PANDAS = ("pandas.period", "pandas.interval")  # the names of pandas' extension types
+# Of two time units, the later one here wins. Microseconds are the default, so a column has any other unit
+# only because some value needs it.
 _UNITS = ("us", "ns", "ms", "s")
 
 
