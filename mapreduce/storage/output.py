@@ -1,4 +1,8 @@
-"""What every kind of output folder has in common: how it is asked for, written and committed."""
+"""What every kind of output folder has in common: how it is asked for, written and committed.
+
+A job first **claims** its folder, which gives it an `Output`. Its tasks write **staged** files, which readers
+do not see. The commit puts those in place with a **manifest**: the list of the parts, normally in `_SUCCESS`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -36,9 +40,9 @@ class Intent(Struct):
     """A commit, written down so that anyone can carry it out."""
 
     commit: Commit
-    permit: Permit | None = None
+    permit: Permit | None = None  # what the job may replace
     changes: Changes | None = None  # In a bucket they are decided later, by the permit.
-    obsolete: tuple[str, ...] = ()  # An earlier release wrote only this, and no permit or changes.
+    obsolete: tuple[str, ...] = ()  # the files to remove, in an old release's intent, which has no permit
 
     @property
     def shares_table(self) -> bool:
@@ -62,17 +66,17 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class OutputRequest:
-    """Holds all that a client knows of an output folder when it asks a place for it."""
+    """Holds all that a client knows of an output folder when it claims it on a disk, URL or the store."""
 
     folder: str  # as the submitter wrote it
     job: str
     origin: Origin
     overwrite: Overwrite = False
     partition_by: Sequence[str] = ()
-    inputs: Collection[str] = ()  # the roots of the job's listings
+    inputs: Collection[str] = ()  # the files and folders that the job's input patterns matched
     durable: bool = True  # whether the output must outlast a power cut
     outlives_client: bool = False  # whether the job can go on after its client has ended
-    siblings: Siblings | None = None  # if the folder is one partition of a table
+    siblings: Siblings | None = None  # the table's other partitions, if the folder is one partition of it
 
     def check_apart(self, location: str) -> None:
         """Raise JobFailed if the folder, which is at `location`, is, holds or lies inside the input."""
@@ -146,7 +150,7 @@ class Output(ABC):
         """Return the path or URL at which a committed part can be read."""
 
     def ignores_case(self) -> bool:
-        """Return whether names that are equal once `folded` would be one file there."""
+        """Return whether names that differ only in case or in accents' encoding are one file there."""
         return False
 
     @contextmanager

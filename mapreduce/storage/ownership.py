@@ -1,4 +1,8 @@
-"""Which files of an output folder jobs have written. A commit removes no others."""
+"""Tells which files of an output folder were written by our jobs. A commit removes no others.
+
+A **partition** here is the path of a Hive folder, or "" for the output folder itself. Its **manifest** lists
+the parts that a job wrote there. **Markers** are the files that hold no data, such as `_SUCCESS`.
+"""
 
 import posixpath
 from collections.abc import Collection, Iterable, Iterator

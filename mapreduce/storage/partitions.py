@@ -55,7 +55,11 @@ def columns_of(partition: str) -> tuple[str, ...]:
 def values_of(
     partition: str, types: Mapping[str, str], long_values: Mapping[str, str]
 ) -> tuple[str | None, ...]:
-    """Return a partition's values as text. They are equal however its folders spell them."""
+    """Return a partition's values as text. They are equal however its folders spell them.
+
+    `types` has the name of each column's type. `long_values` has the whole value of each folder whose name
+    had to be cut short.
+    """
     values: list[str | None] = []
     for name in partition.split("/"):
         spelled = name.partition("=")[2]

@@ -1,6 +1,6 @@
 """What a job may replace in its output folder, whether that is on a disk, in a bucket or in the store.
 
-- A commit removes only parts that a manifest lists, and markers.
+- A commit removes only parts that a manifest lists, and markers such as `_SUCCESS`.
 - It removes a partition's rows only if it has new ones for that partition, or has `overwrite=True`.
 - With `overwrite="partitions"` the other partitions are not touched, and the new ones must fit among them.
   Such jobs may run at once, and commit in turn. Any other job replaces only what it saw at submission.
@@ -35,6 +35,7 @@ def permit_for(contents: Contents, origin: Origin, overwrite: Overwrite, columns
 
     `columns` are those that the job partitions its output by.
     """
+    # The keys of `data` are partitions, and the folder's own is "", which is false.
     has_partitions = any(contents.data)
     if overwrite == "partitions":
         if columns:
@@ -65,7 +66,11 @@ def changes_for(commit: Commit, permit: Permit, contents: Contents) -> Changes:
 
 
 def forecast_for(commit: Commit, permit: Permit, contents: Contents) -> Forecast:
-    """Make the checks of a commit whose parts can still be given the table's columns."""
+    """Make the checks of a commit, and return what it would find. Raises Refusal.
+
+    Unlike `changes_for`, it accepts parts whose columns differ from the table's, since they can still be
+    rewritten.
+    """
     forecast, _ = _examine(commit, permit, contents)
     return forecast
 

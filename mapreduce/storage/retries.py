@@ -1,4 +1,4 @@
-"""Which faults of a remote service pass, and how long they are waited out."""
+"""Retries requests to a remote service, for as long as their faults look temporary."""
 
 import random
 import socket
@@ -57,7 +57,7 @@ def is_transient(error: BaseException) -> bool:
 def causes(error: BaseException | None) -> Iterator[BaseException]:
     """Yield an error and those that caused it.
 
-    File systems wrap the errors of their clients, and HTTP calls even a 503 a FileNotFoundError.
+    File systems wrap the errors of their clients, and the HTTP one turns even a 503 into FileNotFoundError.
     """
     while error:
         yield error

@@ -1,4 +1,7 @@
-"""How a task reaches the submitter's files when it cannot see them. `server` is the other end."""
+"""Lets a task read and write the submitter's files through the client, when it cannot see them itself.
+
+`server.py` is the client's end.
+"""
 
 import io
 import os

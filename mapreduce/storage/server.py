@@ -1,5 +1,6 @@
-"""The client's end of `served`: it gives a job's input to tasks that cannot see it, and receives their
-output.
+"""Gives a job's input to tasks that cannot see it, and receives their output.
+
+It runs in the client, and answers the requests of `served.py`.
 """
 
 import os
@@ -36,9 +37,9 @@ class FileServer:
     It gives out only the files that the job listed, and writes only inside its staging folders.
     """
 
-    _files: Mapping[str, InputFile]
+    _files: Mapping[str, InputFile]  # the job's input and side files, by location
     _outputs: Sequence[Output]
-    _services: Mapping[str, Callable[[bytes], bytes]]
+    _services: Mapping[str, Callable[[bytes], bytes]]  # the client's other services for tasks, by name
 
     def __call__(self, service: str, payload: bytes) -> bytes:
         if service in self._services:

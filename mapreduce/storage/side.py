@@ -1,4 +1,4 @@
-"""Side files, which are copied once to each worker that cannot see them."""
+"""Gives tasks the side files of `files=`, which are copied once to each worker that cannot see them."""
 
 import os
 import shutil
@@ -52,6 +52,7 @@ def fetch(file: InputFile, task: TaskContext) -> Path:
     """Return a path on this machine with the file's content and base name, for as long as the job lasts."""
     place = place_of(file.location)
     if isinstance(file.stamp, local.LocalStamp) and local.is_here(file) and not local.is_copy(file):
+        # The file is opened only to check that it has not changed since it was listed.
         with local.open_unchanged(file):
             return Path(file.location)
     folder = task.site.folder / f"side-{xxh3_64_hexdigest(os.fsencode(file.location))}"

@@ -1,4 +1,4 @@
-"""What a place must tell about its folders, so that the one walker and the checks of an input can read it."""
+"""The interface through which the walker, and the checks of an input, see a disk, a URL or the store."""
 
 import re
 from abc import ABC, abstractmethod
@@ -61,7 +61,8 @@ class Tree(ABC, Generic[E]):
         """Return a value that is the same for all the paths that lead to a folder."""
         return folder
 
-    # The checks ask these once the walk is over, so that they notice a commit which fell within it.
+    # The checks that an input is whole (`checking.py`) ask these. They do so once the walk is over, so that
+    # they notice a commit which fell within it.
 
     @abstractmethod
     def names(self, folder: str) -> Collection[str]:
@@ -116,7 +117,10 @@ def literal_start(pattern: str) -> str:
 
 
 def selects_parts(pattern: str, entries: Iterable[TreeEntry]) -> bool:
-    """Return whether a pattern for a folder's entries asks for its parts, including any that are missing."""
+    """Return whether a pattern for a folder's entries asks for its parts, including any that are missing.
+
+    Parts are the files of an earlier job's output, such as `part-00000`.
+    """
     if pattern.startswith(PART) or any(fnmatchcase(name, pattern) for name in _USUAL_PARTS):
         return True
     return any(entry.name.startswith(PART) and fnmatchcase(entry.name, pattern) for entry in entries)

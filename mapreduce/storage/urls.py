@@ -1,4 +1,4 @@
-"""fsspec URLs: their file systems, and errors that keep secrets out."""
+"""Opens the file system of an fsspec URL, and words its errors so that they show no secrets."""
 
 import inspect
 import os
@@ -15,6 +15,7 @@ from framework.errors import TaskError, WorkerFault
 from mapreduce.errors import JobFailed, NoMatch
 from mapreduce.storage.retries import causes, retry, s3_code
 
+# It matches a URL that has a password before its host, or for HTTP any user's name.
 _USER = re.compile(
     r"://([^/?#]*:[^/?#]*@|[^/?#@:]*:(?!\d*(?:[/?#:]|$))[^@]*@)|https?://[^/?#]*@", re.IGNORECASE
 )
@@ -56,6 +57,7 @@ def connect(url: str) -> tuple[Any, str]:
 
 
 def _file_system(url: str) -> tuple[Any, str]:
+    """Return fsspec's file system for a URL, and the path within it."""
     kind = get_filesystem_class(url.partition("://")[0])
     if "::" not in url or _wraps_another(kind):
         system, path = url_to_fs(url)

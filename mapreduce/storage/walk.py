@@ -2,8 +2,8 @@
 
 - A path that exists is a name, even if it has wildcards in it, as `a[1].txt` does.
 - A folder stands for all that it holds, at any depth.
-- A folder or a wildcard passes over hidden files and markers, unless that part of the pattern is such a name
-  itself, as `.history*` is.
+- A folder or a wildcard passes over hidden files and markers such as `_SUCCESS`, unless that part of the
+  pattern is such a name itself, as `.history*` is.
 """
 
 import glob
@@ -28,8 +28,8 @@ class Walk(Generic[E]):
         self.matches: set[str] = set()  # the files and folders that the pattern itself stands for
         self.files: dict[str, E] = {}  # the files among the matches and below them, by path
         self.whole_folders: set[str] = set()  # the folders among the matches and below them
-        self.part_folders: set[str] = set()  # the folders whose parts were asked for, if they have any
-        self.skipped: set[str] = set()
+        self.part_folders: set[str] = set()  # the folders whose `part-*` files, if any, were asked for
+        self.skipped: set[str] = set()  # the hidden files, hidden folders and markers that were passed over
         self._tried: set[tuple[str, int]] = set()  # This keeps a pattern with many ** quick.
 
         named = tree.find(pattern, only_folders=only_folders)
@@ -63,7 +63,11 @@ class Walk(Generic[E]):
         self._match(top, parts, takes_files=takes_files, above=frozenset())
 
     def _match(self, folder: str, parts: list[str], *, takes_files: bool, above: frozenset[Hashable]) -> None:
-        """Take what the remaining parts match in a folder. `above` has the folders that a ** has entered."""
+        """Take what the remaining parts of the pattern match in a folder.
+
+        `above` has the folders that a ** has entered, so that a link back to one is not followed.
+        `takes_files` says whether the last part may match files as well as folders.
+        """
         if not parts:
             self._take_folder(folder)
             return

@@ -1,4 +1,4 @@
-"""What the planner tells one task that it does not tell the stage's others."""
+"""The arguments that the planner gives to each task, as opposed to the body that a stage's tasks share."""
 
 import pickle
 from dataclasses import dataclass

@@ -19,7 +19,7 @@ class Copy:
     stage: str
     sink: Sink
     budget_bytes: int
-    is_named: bool = False  # The pairs were stored under names, which the sink must get too.
+    is_named: bool = False  # The pairs were stored under the names of parts or files, which the sink needs.
 
     def __call__(self, task: TaskContext) -> None:
         frames = task.frames(self.stage, PAIRS)
@@ -34,12 +34,13 @@ class Copy:
 
 @dataclass(frozen=True)
 class Gather:
-    """Passes on the pairs of a run of these stages' tasks, in order. Its own stage shares them out evenly."""
+    """Passes on the pairs of a run of these stages' tasks, in order. The runs are about equally long."""
 
     stages: tuple[str, ...]
     sink: Sink
     budget_bytes: int
-    writes_empty: bool = True  # Otherwise a task that gets no others leaves no part, unless it is the first.
+    # If this is false, a task whose share is no tasks at all leaves no part, unless it is the first.
+    writes_empty: bool = True
 
     def __call__(self, task: TaskContext) -> None:
         blocks = self._own_blocks(task)
@@ -47,6 +48,7 @@ class Gather:
             self.sink.consume(Replayed(task.read(blocks), self.budget_bytes, task), task)
 
     def _own_blocks(self, task: TaskContext) -> list[Block]:
+        """Fetch this task's share of the blocks, counting the tasks of all the stages as one sequence."""
         total = sum(len(task.sources[stage]) for stage in self.stages)
         start = math.ceil(task.attempt.task * total / task.stage_tasks)
         stop = math.ceil((task.attempt.task + 1) * total / task.stage_tasks)

@@ -16,7 +16,7 @@ class MapTask:
     feed: Feed
     mapping: MapperSpec
     sink: Sink
-    by_file: bool = False  # The sink takes each split's pairs apart, under the name of its file.
+    by_file: bool = False  # The sink gets each split's pairs separately, under the name of its file.
 
     def __call__(self, task: TaskContext) -> None:
         if not (self.by_file and isinstance(self.feed, FileFeed)):

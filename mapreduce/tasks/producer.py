@@ -1,4 +1,4 @@
-"""What every source of pairs is."""
+"""The base class of every source of pairs, such as an operator."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -58,10 +58,10 @@ class Producer(ABC):
 
 
 class GroupTrace:
-    """Knows the key of the group that each of a producer's pairs came from. Here that is the pair's own."""
+    """Knows the key of the group that each of a producer's pairs came from: by default, the pair's own."""
 
     def keys_of(self, pairs: list[Any], origin_of: Callable[[int], int]) -> Iterable[Any]:
-        """Return those keys for the pairs of the present pause."""
+        """Return the key of each pair's group, for the pairs of the present pause."""
         return [key for key, _ in pairs]
 
     def stop(self) -> None:

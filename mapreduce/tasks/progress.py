@@ -10,10 +10,11 @@ from framework.executor.context import PROGRESS_EVERY_S, TaskContext
 from framework.plan import HotKey
 from mapreduce.core.errors import short_repr
 
-LONGEST_STRIDE = 1024
-HOT_KEYS = 3  # of one task
+LONGEST_STRIDE = 1024  # the most records between two reports
+HOT_KEYS = 3  # how many hot keys one task reports
+# A key is counted if it has this many pairs in one of the sorter's tables, and one in so many of them all.
 HOT_MIN_PAIRS = 100
-HOT_ONE_IN = 20  # of a table's pairs
+HOT_ONE_IN = 20
 KEY_CHARS = 60
 
 

@@ -28,12 +28,12 @@ class ReduceTask:
     """Sorts its share of a shuffle, and calls the reducer for each key."""
 
     reducer: Reducer
-    stages: tuple[str, ...]  # that wrote the shuffle
-    buckets: int | None  # that they wrote, which its stage shares out; or None for a block for each task
+    stages: tuple[str, ...]  # the stages that wrote the shuffle
+    buckets: int | None  # how many buckets they wrote, or None if they wrote one block for each reduce task
     sink: Sink
     budget_bytes: int
     side_files: SideFiles
-    name_of: Callable[[Any], Any] | None = None
+    name_of: Callable[[Any], Any] | None = None  # the user's partitioner, which names each key's part
     sort_key: By | None = None
     sort_values: bool | By = False
 

@@ -27,8 +27,8 @@ class Shipped:
 
     index: int  # of the body, in the code bundle
     output: Output | None = None  # where its parts go, if it writes any
-    others_follow: bool = False  # The job commits other outputs after that one.
-    is_reusable: bool = True
+    others_follow: bool = False  # The job commits other outputs after `output`.
+    is_reusable: bool = True  # False for a checkpoint, whose files no other run can find.
 
     def __call__(self, task: TaskContext) -> Continue | Finish | None:
         # The count of kept tasks is only news if the job fails, so the commit must not record it.
@@ -58,6 +58,6 @@ class Shipped:
 
 
 def _sight_log(site: Site, keeping: Keeping) -> SightLog:
-    # The side files that go by their content are compared as part of the code.
+    # The side files in `keeping.contents` are compared by digest, as part of the code, so need no watching.
     ignored = [str(site.folder), *keeping.outputs, *keeping.contents]
     return site.memo.get(SightLog, lambda: SightLog(Watch(keeping.scope, ignored)))

@@ -1,4 +1,4 @@
-"""A web server, which is asked for its files as they are stored."""
+"""Reads files from a web server, and asks for their bytes as stored, with no compression added on the way."""
 
 import shutil
 from collections.abc import Callable
@@ -37,10 +37,14 @@ class WebObjects(Objects):
             return False
 
     def save(self, entry: ObjectInfo, create: Callable[[], AbstractContextManager[BinaryIO]]) -> str:
-        """Download a whole file. Returns the Content-Encoding that it still has."""
+        """Download a whole file. Returns the Content-Encoding that it still has.
+
+        If the server tells no length, the file is fetched again until its largest size so far comes a second
+        time.
+        """
 
         def save() -> tuple[str, int | None]:
-            """Return the encoding, and the size if nothing says that it is the right one."""
+            """Download once. Return the encoding, and the size, or None if no check of that is needed."""
             with create() as file, self.system.open(entry.path, "rb", block_size=0) as source:
                 shutil.copyfileobj(source, file, CHUNK_BYTES)
                 headers = source.r.headers

@@ -1,4 +1,7 @@
-"""The place of any fsspec URL. A job stores only the URL: each machine finds its own credentials."""
+"""Lists inputs and claims outputs behind any fsspec URL.
+
+A job stores only the URL: each machine finds its own credentials.
+"""
 
 from contextlib import suppress
 from functools import partial
@@ -36,7 +39,7 @@ def list_files(pattern: str, client: StorageClient) -> Listing:
                 return download(objects, entry, url, client.scratch.path)
             return InputFile(url, url, entry.size_bytes, RemoteStamp(pattern, entry.path, entry.versions))
 
-        # fsspec has dropped any slash from the end of the path, so the URL is asked.
+        # fsspec has dropped any slash from the end of the path, so it is looked for in the URL.
         walk = Walk(tree, path, only_folders=pattern.partition("::")[0].endswith(("/", "/.")))
         roots = [objects.location_of(match) for match in sorted(walk.matches)]
         return Listing(checked_files(walk, pattern, describe), roots, len(walk.skipped))
@@ -67,7 +70,7 @@ def table_at(folder: str, client: StorageClient) -> Contents | None:
 
 
 def _connect(url: str, client: StorageClient) -> tuple[Objects, str]:
-    """Open a URL's objects, and note the modules that tasks will need for them."""
+    """Return a URL's file system and path, and note the modules that tasks will need to import for them."""
     objects, path = open_objects(url)
     client.modules |= {__name__, type(objects.system).__module__}
     return objects, path

@@ -24,11 +24,11 @@ class RemoteStamp(NamedTuple):
 
     url: str  # the pattern that was listed, which says how to reach the file system
     path: str
-    versions: dict[str, str]
+    versions: dict[str, str]  # what the service gave to identify the content, by kind, such as "ETag"
 
     @property
     def is_exact(self) -> bool:
-        """Whether it is sure to change when the content does. An ETag that begins with W/ is not."""
+        """Whether the stamp is sure to change when the content does. An ETag that begins with W/ is not."""
         exact = (version for kind, version in self.versions.items() if kind in EXACT_VERSIONS)
         return any(not version.startswith("W/") for version in exact)
 
@@ -89,7 +89,7 @@ class _Ranges(Seekable):
         self.pinned = "s3" in objects.system.protocol
         self._objects, self._file, self._task = objects, file, task
         self._remote: Any = None
-        self._start, self._held = 0, memoryview(b"")
+        self._start, self._held = 0, memoryview(b"")  # the last range fetched: its offset and its bytes
 
     def read_some(self, most_bytes: int) -> bytes | memoryview:
         if self._position >= self._file.size_bytes:

@@ -10,7 +10,7 @@ from mapreduce.storage.tree import Tree, literal_start, may_select_parts
 
 
 class RemoteTree(Tree[ObjectInfo]):
-    """Shows an fsspec file system, and remembers each whole listing. `url_of` gives a path's URL."""
+    """Lists an fsspec file system, and remembers each whole listing. `url_of` gives a path's URL."""
 
     def __init__(self, objects: Objects, url_of: Callable[[str], str]) -> None:
         self._objects, self._url_of = objects, url_of
@@ -23,7 +23,8 @@ class RemoteTree(Tree[ObjectInfo]):
             return []
         if entry.is_folder:
             return [entry]
-        # In an object store a name can be both, and some tools mark a folder with an empty object.
+        # In an object store (`flat`) a name can be both a file and a folder, and some tools mark a folder
+        # with an empty object.
         if self._objects.flat and (only_folders or entry.size_bytes == 0) and self._entries(entry.path):
             return [ObjectInfo.folder(entry.path)]
         return [] if only_folders else [entry]

@@ -16,7 +16,7 @@ from mapreduce.storage.client import StorageClient
 SCHEME = "store://"
 CLIENT_SERVICE = "client's store"  # for tasks that do not run on the cluster that has the store
 
-_links: dict[str, Link] = {}  # by job, for those that this process has submitted
+_links: dict[str, Link] = {}  # the connection to the store, for each job that this process has submitted
 
 
 def url_of(path: str) -> str:
@@ -36,7 +36,10 @@ def service_for(client: StorageClient) -> str:
 
 @contextmanager
 def on_client(client: StorageClient) -> Iterator[Store]:
-    """Give the submitter the store of the job's cluster, or else of this home. Its errors fail the job."""
+    """Give the submitter the store of the job's cluster, or else the one in this machine's home.
+
+    The store's errors fail the job.
+    """
     from framework.store.connect import open_link
 
     if client.job not in _links:

@@ -1,4 +1,4 @@
-"""The files that tasks publish beside their input."""
+"""Lets tasks publish **derived** files: by-products of an input file, which the store shows beside it."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,7 +18,7 @@ from mapreduce.storage.store.inputs import StoreStamp
 class Derived:
     """Lets tasks leave files in the store for people to look at. They stay while there is room."""
 
-    service: str
+    service: str  # the service through which tasks reach the store
 
     @staticmethod
     def of(client: StorageClient) -> "Derived":
@@ -29,9 +29,10 @@ class Derived:
     def publish(
         self, task: TaskContext, beside: InputFile | None, folder: str, files: Mapping[str, Path | bytes]
     ) -> list[str]:
-        """Store files in `folder` under INPUT.d, or with no input under /reduce.
+        """Store files in `folder` under INPUT.d, where INPUT is `beside`, or with no input under /reduce.
 
-        Returns the names of those that were left out.
+        Returns the names of those that could not be stored. An input outside the store gets no files, and no
+        names are returned.
         """
         if beside and not isinstance(beside.stamp, StoreStamp):
             return []

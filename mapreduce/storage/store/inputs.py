@@ -28,7 +28,7 @@ class StoreStamp:
     entry: Entry = field(repr=False)
     holders: tuple[Holder, ...] = field(repr=False)
     service: str = field(repr=False)
-    is_exact: ClassVar[bool] = True
+    is_exact: ClassVar[bool] = True  # The stamp is sure to change when the content does.
 
 
 def list_files(pattern: str, client: StorageClient) -> Listing:

@@ -36,7 +36,7 @@ from mapreduce.storage.store.tree import children, read_file
 
 
 class Look(NamedTuple):
-    """What an output folder holds, and the entry of each of its leaves."""
+    """What an output folder holds, and the store's entry for each file, hidden folder and empty folder."""
 
     contents: Contents
     entries: dict[str, Entry]
@@ -131,7 +131,8 @@ class StoreFolder(Output):
             new[name] = writer.finish()
         holders = upload.settle()
 
-        # Jobs that were each checked against a table's partitions can all write its markers.
+        # Jobs that were each checked against a table's partitions can all write its markers, so the edits of
+        # the markers at its top expect no particular blob.
         joins_others = self.permit.overwrite == "partitions" and any(contents.data)
 
         def edit(name: str, entry: Entry | None) -> Edit:
@@ -215,5 +216,5 @@ def look(store: Store, folder: str) -> Look:
 
 
 def _suffix(staged: str) -> str:
-    """Return hexadecimal digits that stand for a name, since a blob's own name can hold no others."""
+    """Return hexadecimal digits that stand for a name, since a blob's name can hold no other text."""
     return xxh3_64_hexdigest(staged.encode())

@@ -1,7 +1,10 @@
 """The store's folders as a `Tree`.
 
 The master sends a pattern's **outline** in one reply: all that the walker will look at, as it was at one
-moment. So the walk makes no requests, and only the checks ask for more.
+moment. So the walk makes no requests, and only the checks of the input that follow it ask for more.
+
+**Derived** files are those that tasks have published under INPUT.d, beside an input file. A pattern leads
+into such a folder only if it names it, or has a part that ends in `.d`.
 """
 
 import posixpath

@@ -16,7 +16,7 @@ from mapreduce.errors import SKIP_HINT, facts_of, located
 from mapreduce.tasks.calling.errors import NOT_A_RECORDS_FAULT, cause, describe
 
 SKIPPED = "skipped_records"
-IN_DOUBT = "skips_in_doubt"
+IN_DOUBT = "skips_in_doubt"  # the statistic for skips that may have lost other records too
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class BadRecords:
 
     def __init__(self, allowance: Allowance, mapper: Mapper, phase: str, task: TaskContext) -> None:
         self.may_skip = allowance.limit > 0
+        # The operator sets these two, once a record has been read or mapped without error.
         self.any_read = False
         self.any_mapped = False
         self._allowance, self._mapper, self._phase, self._task = allowance, mapper, phase, task
@@ -60,7 +61,7 @@ class BadRecords:
         message = describe(error, self._phase, place, self._task)
         if isinstance(error, NOT_A_RECORDS_FAULT):
             raise TaskError(message) from error
-        is_a_slip = isinstance(error, NameError)
+        is_a_slip = isinstance(error, NameError)  # That is a mistake in the code, so skipping is no remedy.
         self._spend(place, cause(error), message, error, advises_skipping=self.any_mapped and not is_a_slip)
         if overrides(self._mapper, "teardown"):  # A mapper that buffers records emits the last of them there.
             self._task.stats[IN_DOUBT] += 1
@@ -72,6 +73,7 @@ class BadRecords:
     def _spend(
         self, place: str, reason: str, message: str, error: BaseException | None, *, advises_skipping: bool
     ) -> None:
+        """Skip the record and note `reason`, or fail the job with `message` if the allowance is used up."""
         task, allowance = self._task, self._allowance
         if self.skipped >= allowance.limit:
             lines = [message]
@@ -106,7 +108,7 @@ class AllOrNothing:
             count_into(self._task.counters, self._context)
 
     def listed(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Return all the pairs that the function returns or yields, so that none is out before an error."""
+        """Return all the function's pairs as a list, so that a call that fails midway has emitted none."""
         pairs = function(*arguments)
         if pairs is None or type(pairs) is list:
             return pairs

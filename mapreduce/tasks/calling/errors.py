@@ -1,4 +1,4 @@
-"""An exception from the user's code, as a message: what failed, where in their data, and their frames."""
+"""Turns an exception from the user's code into a message: what failed, where in the data, and the frames."""
 
 import os
 import sys
@@ -18,12 +18,16 @@ _OURS = (os.path.join(_ROOT, "mapreduce", ""), os.path.join(_ROOT, "framework", 
 _COMPILED = "mapreduce/core/"  # A compiled frame names its file as the build saw it, from the project's root.
 _PYTHONS = (os.path.join(os.path.dirname(os.__file__), ""), "<frozen", "<string>")
 
-USER_ERRORS = (Exception, SystemExit)  # the usual ones; `is_signal` knows them all
+USER_ERRORS = (Exception, SystemExit)  # what the user's code usually raises; `is_signal` has the full rule
 NOT_A_RECORDS_FAULT = (SystemExit, MemoryError, ImportError, BadPair)  # No record is skipped for these.
 
 
 def is_signal(error: BaseException) -> bool:
-    """Return whether an exception only passes through the user's code. asyncio's CancelledError does not."""
+    """Return whether an exception only passes through the user's code, and so is no error of that code.
+
+    Those are KeyboardInterrupt, GeneratorExit, and our own that are no `Exception`. asyncio's CancelledError
+    is not among them.
+    """
     ours = type(error).__module__.partition(".")[0] in ("mapreduce", "framework")
     return not isinstance(error, Exception) if ours else isinstance(error, GeneratorExit | KeyboardInterrupt)
 
@@ -35,7 +39,7 @@ def is_our_file(path: str) -> bool:
 
 
 def is_library(path: str) -> bool:
-    """Return whether a frame's file is a library's. A compiled one names files that were never installed."""
+    """Return whether a frame's file is a library's. Compiled frames name sources that were not installed."""
     return path.startswith(_PYTHONS) or "-packages/" in path or path.endswith((".pyx", ".pxd", ".c", ".cpp"))
 
 
@@ -60,11 +64,16 @@ def describe(error: BaseException, phase: str, place: str, task: TaskContext) ->
 
 @contextmanager
 def user_code(phase: str, place: Callable[[], str], task: TaskContext) -> Iterator[None]:
-    """Turn any error of the user's code inside into the job's. `place` is called only then."""
+    """Turn any error of the user's code inside into the job's.
+
+    `place` says where in the data it happened, and is called only then. Callers that have no place pass
+    `str`, which returns "".
+    """
     try:
         yield
     except BaseException as error:
-        if is_signal(error) or (isinstance(error, OSError) and not user_frames(error)):  # our own disk
+        # An OSError with no frame of the user's comes from our own use of the disk.
+        if is_signal(error) or (isinstance(error, OSError) and not user_frames(error)):
             raise
         raise TaskError(describe(error, phase, place(), task)) from error
 
@@ -120,5 +129,5 @@ def _explain(error: BaseException, seen: set[int]) -> list[str]:
 
 
 def shortened(path: str) -> str:
-    """Return a path from the working folder, if it lies in that."""
+    """Return a path relative to the working folder if it lies in that, and otherwise as it is."""
     return path.removeprefix(os.path.join(os.getcwd(), ""))

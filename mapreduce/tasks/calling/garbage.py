@@ -1,4 +1,4 @@
-"""When Python's collector of cycles runs in a task: between pauses, and not for every few hundred objects."""
+"""Runs Python's collector of cycles at a task's pauses, in place of after every few hundred new objects."""
 
 import gc
 import os
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _LOOK_EVERY_S = 0.05
-_PYTHON_BYTES = 48 << 20
+_PYTHON_BYTES = 48 << 20  # what the interpreter itself may take, on top of the budget
 _PEAK_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 _YOUNG_OBJECTS = 16
 
@@ -30,13 +30,15 @@ class Garbage:
 
     def __init__(self, budget_bytes: int) -> None:
         self._budget_bytes = budget_bytes
+        # Before this time, a full collection is made only if the process has grown past this size.
         self._due_at = self._due_bytes = 0.0
-        self._looked_at = time.monotonic()  # or each short task in a large program would collect all of it
+        # The first look waits too, or each short task in a large program would collect all of that program.
+        self._looked_at = time.monotonic()
 
     def collect(self) -> None:
         """Collect young cycles, and old ones too if the process has outgrown its budget.
 
-        Those get only a twentieth of the time, unless the process goes on growing.
+        Full collections get only a twentieth of the time, unless the process goes on growing.
         """
         if gc.get_count()[0] > _YOUNG_OBJECTS:
             gc.collect(0)
@@ -49,6 +51,7 @@ class Garbage:
         if _is_larger_than(most_bytes):
             before = sys.getallocatedblocks()
             gc.collect()
+            # Only the share of the time that went on surviving objects was wasted, so only that counts.
             on_the_living_s = (time.monotonic() - now) * sys.getallocatedblocks() / max(1, before)
             self._due_at, self._due_bytes = now + 20 * on_the_living_s, 1.25 * _resident_bytes()
 

@@ -21,6 +21,7 @@ def attach_context(
     if is_fused:
         context.counters = _NoTotals()
     vars(context)["_task"] = task
+    # What `setup_process` made may hold the object's context, so that one is renewed in place.
     if isinstance(lasting := vars(code).get("context"), LastingContext):
         vars(lasting).update(vars(context))
         return lasting
@@ -31,7 +32,7 @@ def attach_context(
 class _NoTotals(Mapping[str, float]):
     """Stands for `context.counters` in a fused step, where the step before has not finished counting.
 
-    The planner fuses no step whose code names them, so only code that it cannot see comes here.
+    The planner fuses no step whose code names the counters, so only code that it cannot see comes here.
     """
 
     def _refuse(self, *_: object) -> NoReturn:
@@ -56,7 +57,7 @@ def run_setup(code: object, *, aside: bool = False) -> None:
 
 
 def check_returned(returned: object, code: object, method: str) -> None:
-    """Refuse what shows that a method for setting up has not run, or has tried to emit pairs."""
+    """Raise TypeError if a setup method's result shows that its body has not run, or that it gave pairs."""
     # A decorator can hide from the planner that the method yields or is async.
     if isinstance(returned, Generator | Coroutine | AsyncGenerator):
         raise TypeError(f"{type(code).__name__}.{method}() must not yield or be async, or it would never run")

@@ -1,4 +1,4 @@
-"""`setup_process`: the object that it has run on lasts as long as the task process."""
+"""Calls the user's `setup_process` once in each task process, and reuses that object for later tasks."""
 
 from typing import Any, TypeVar
 
@@ -14,7 +14,11 @@ _BASE_MODULES = ("mapreduce.config", "mapreduce.graph.program")  # Their setup_p
 
 
 def set_up(code: _T, role: str, task: TaskContext, side_files: SideFiles) -> _T:
-    """Return the object to use in place of `code`, the task's fresh copy. `role` is unique in a step."""
+    """Return the object on which `setup_process` has run: an earlier task's, or else `code`, set up here.
+
+    `code` is the task's fresh copy, and is returned as it is if it has no such method. `role`, such as
+    "reducer", tells it from the step's other objects.
+    """
     if not (task.demand and has_process_setup(code)):
         return code
     ready, key = task.site.memo.get(_Ready), (task.demand.step, role)

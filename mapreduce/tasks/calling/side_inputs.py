@@ -10,7 +10,7 @@ from framework.executor.context import TaskContext
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import read_pairs
 
-# By name, so that no task imports their modules only for this.
+# These types are given by name, so that no task imports their modules only to check a side input.
 _IMMUTABLE = {f"builtins.{name}" for name in ("NoneType", "bool", "int", "float", "str", "bytes")}
 _IMMUTABLE |= {"datetime.date", "datetime.datetime", "datetime.timedelta", "decimal.Decimal"}
 
@@ -66,6 +66,7 @@ def _unusable(name: str, key: Any, problem: str) -> TaskError:
 
 
 def _are_immutable(values: Collection[Any]) -> bool:
+    """Return whether no value can be changed, looking inside tuples and frozensets one level at a time."""
     while True:
         others = {k for k in set(map(type, values)) if f"{k.__module__}.{k.__name__}" not in _IMMUTABLE}
         if not others or not others <= {tuple, frozenset}:

@@ -22,7 +22,7 @@ from mapreduce.tasks.calling.errors import is_signal
 MAX_PICKLE_BYTES = 1 << 20
 CUT_CHARS = 10_000
 
-Objects = dict[str, list[bytes]]  # by the attribute of JobFailed
+Objects = dict[str, list[bytes]]  # the pickles for each attribute of JobFailed, best first
 
 
 def gather(error: TaskError, task: TaskContext) -> Evidence:
@@ -53,6 +53,7 @@ def objects_in(evidence: Evidence, load: Callable[[bytes], Any]) -> Iterator[tup
 
 
 def _pickles(*candidates: Any) -> list[bytes]:
+    """Return the pickle of each candidate that has one, and leave out any that is too large."""
     pickles = []
     for candidate in candidates:
         with suppress(Exception):

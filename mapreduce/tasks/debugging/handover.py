@@ -32,7 +32,7 @@ class Inputs(Struct, frozen=True, tag=True):
     """The last message, which says where in that file each block is."""
 
     assignment: Assignment
-    # For each fetch: the attempt, the numbers' start and stop, and the blocks with offsets in that file.
+    # For each fetch: the attempt that was read, the range of block numbers, and the blocks as in that file.
     blocks: list[tuple[str, int, int, list[Block]]]
 
 

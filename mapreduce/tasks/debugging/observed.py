@@ -36,5 +36,5 @@ class Observed:
             continuation = self.body(task)
         if not isinstance(continuation, Finish):
             return continuation
-        # Its metrics become the job's, and are those of the manifest, which holds no profile.
+        # A Finish's metrics become the job's. They come from the output's manifest, which holds no profile.
         return replace(continuation, metrics=replace(continuation.metrics, profile=task.earlier.profile))

@@ -24,7 +24,7 @@ def profiling(task: TaskContext) -> Iterator[None]:
     profiler = cProfile.Profile(builtins=False)  # A built-in function's time then counts as its caller's.
     try:
         profiler.enable()
-    except ValueError:  # From Python 3.12 a process has only one, and an inline task shares the program's.
+    except ValueError:  # From Python 3.12 a process allows one profiler, and an inline task may find one.
         task.notes.append(f"{WARNING}A task is missing from the profile, since another profiler was running.")
     try:
         yield
@@ -34,6 +34,7 @@ def profiling(task: TaskContext) -> Iterator[None]:
 
 
 def _seconds_by_function(entries: Sequence[Any]) -> dict[str, float]:
+    """Return the seconds of the user's slowest functions, by name, given cProfile's entries."""
     # A file that the job's methods are in is the user's, even if it is installed like a library.
     installed = {
         call.code.co_filename

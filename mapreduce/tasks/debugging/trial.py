@@ -46,8 +46,8 @@ class FirstRecords:
 class FirstRows(FirstRecords):
     """Gives only the first rows of tables.
 
-    Their readers meet bad rows ahead of what they hand over, and perhaps past the limit. So a rejection is
-    held back until it is known to count.
+    The readers of tables meet bad rows ahead of what they hand over, and perhaps past the limit. So a
+    rejection is held back until it is known to count.
     """
 
     _reject: Reject
@@ -74,6 +74,7 @@ class FirstRows(FirstRecords):
         return batch._replace(records=[(path, table)])
 
     def _reject_before(self, line: float) -> None:
+        """Pass on the held rejections up to this line, and drop the later ones."""
         held, self._held = self._held, []
         for place, reason in held:
             if _line_of(place) <= line:

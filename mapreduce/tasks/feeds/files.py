@@ -25,14 +25,14 @@ class FileFeed:
     reader: Reader
     encoding: str
     errors: str
-    settled: str | None = None  # the stage that has the last word on the splits of divided files
-    named: bool = True
-    integer_columns: tuple[str, ...] = ()  # among those of the input's partition folders
+    settled: str | None = None  # the stage that completes divided files' splits from their surveys
+    named: bool = True  # Records have the file's path. False for our own copy of a program's items.
+    integer_columns: tuple[str, ...] = ()  # the columns of the input's Hive folders that hold integers
     is_trial: bool = False  # The task will stop early, so its splits do not say how much it reads.
-    only: Split | None = None  # the one to read now, if the task takes them one at a time
+    only: Split | None = None  # the one split to read, if the task takes them one at a time
 
     def needs_survey(self, split: Split) -> bool:
-        """Return whether the split can be read only once something is known of its file's others."""
+        """Return whether the split can be read only after a survey of its file's other splits."""
         surveys = self.reader.surveys or self.can_share(split.file)
         return not split.whole and not self._is_archive(split) and surveys
 
@@ -73,6 +73,7 @@ class FileFeed:
                 yield Stretch(member.path, batches(member), is_job_input=True)
 
     def _batches(self, split: Split, task: TaskContext, reject: Reject) -> Iterator[Batch]:
+        """Yield the batches of one split of a file that is no archive."""
         with self.open(split, task, reject) as source:
             if not split.whole and self.can_share(split.file):
                 yield from Share(source).batches(self.reader)

@@ -1,4 +1,8 @@
-"""Before the map: what the splits of a divided file need to know of one another, such as line numbers."""
+"""The two stages that tell each split of a divided file what it needs of the others, such as its first line.
+
+They run before the map. `CountLines` surveys each split, and `NumberLines` **settles** them: it completes
+each split from the surveys of its whole file.
+"""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -38,6 +42,10 @@ class CountLines:
                 task.blocks.append(0, dumps((map_task, split, self._survey(source))))
 
     def _survey(self, source: Source) -> Any:
+        """Return what the reader finds in a split, or None if the file cannot be divided after all.
+
+        For a compressed file that tasks share, the first split gives an estimate of its decompressed size.
+        """
         if self.feed.can_share(source.split.file):
             return None if source.split.start else estimate_plain_bytes(source)
         return None if self.feed.is_indivisible(source) else self.feed.reader.survey(source)
@@ -48,7 +56,7 @@ class NumberLines:
     """Settles the splits of all divided files. It gives each map task a block, so none reads every survey."""
 
     feed: FileFeed
-    surveyed: str
+    surveyed: str  # the stage of `CountLines`
 
     def __call__(self, task: TaskContext) -> None:
         found = map(loads, task.frames(self.surveyed))

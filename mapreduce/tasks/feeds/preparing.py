@@ -43,7 +43,10 @@ class _Place:
 
 
 def sampled(batches: Iterable[Batch], watch: Watch) -> Iterator[Batch]:
-    """Pass on the batches, and show the first record to the watch."""
+    """Pass on the batches, and show the first record to the watch.
+
+    The watch looks in it for the names of files, which compiled code could open unseen.
+    """
 
     def showing(records: Iterator[Any]) -> Iterator[Any]:
         for first in islice(records, 1):

@@ -38,7 +38,7 @@ class FusedFeed:
     """Takes the pairs of a step that runs in the same task, each as it would have come back from a block."""
 
     producer: Producer
-    step_name: str  # of that step
+    step_name: str  # the name of the step that produces the pairs
 
     def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
         yield Stretch(None, self._batches(task), is_task_input=False)
@@ -57,7 +57,10 @@ class FusedFeed:
 
 
 def share_of_frames(stage: str, task: TaskContext) -> Iterator[bytes]:
-    """Yield this task's run of the frames in the block that it is aligned with. Other tasks may share it."""
+    """Yield this task's share of the frames in the block that it is aligned with.
+
+    `task.ways` tasks read that block, and each takes a run of about as many bytes.
+    """
     (block,) = task.fetch(stage)
     position, share = 0, task.attempt.task % task.ways
     for frame in task.read([block]):

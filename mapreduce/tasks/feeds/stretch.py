@@ -15,9 +15,10 @@ class Stretch(NamedTuple):
     path: str | None
     batches: Iterator[Batch]
     is_job_input: bool = False  # Its records count as read, which those from an earlier step do not.
-    is_task_input: bool = True  # The task's progress follows it, and not the step that it is fused to.
+    is_task_input: bool = True  # The task's progress follows it. That is false in a fused step.
 
 
+# A feed that is bound to its task: it is given a `Reject`, and yields the stretches.
 Reading = Callable[[Reject], Iterator[Stretch]]
 
 

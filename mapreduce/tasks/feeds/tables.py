@@ -18,8 +18,8 @@ class TableFeed:
 
     stage: str
     agreed: str  # the stage that has their schema
-    columns: tuple[str, ...] | None
-    most_bytes: int
+    columns: tuple[str, ...] | None  # the columns that the mapper asks for, or None for all
+    most_bytes: int  # Stored tables are joined into one until they reach this size.
 
     def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
         yield Stretch(None, self._batches(task))

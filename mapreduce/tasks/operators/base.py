@@ -25,9 +25,9 @@ class MapSettings:
     side_files: SideFiles
     allowance: Allowance
     phase: str = "map"  # as errors call it
-    notes_origins: bool = False  # A table writer will get its pairs as they are.
-    is_fused: bool = False  # It runs in the task of an earlier step.
-    lends_values: bool = False  # A value that it emits as it got it needs no copy.
+    notes_origins: bool = False  # Its pairs go straight to a table writer, which needs the columns' types.
+    is_fused: bool = False  # The mapper runs in the task of an earlier step.
+    lends_values: bool = False  # A value that the mapper only passes on needs no copy.
 
     def origins(self, task: TaskContext) -> Origins | None:
         """Return where to note the columns that its pairs are made from, if anything will ask."""
@@ -66,7 +66,7 @@ class MapOperator(Producer):
             self._task.stats["records_read"] += records
 
     def _fraction_of(self, records: int) -> float:
-        """Return the share of the present batch that so many records are, or 0 if that is no progress."""
+        """Return the share of the present batch that so many records are, or 0 if it shows no progress."""
         if not (self._batch and self._stretch.is_task_input):
             return 0
         length = self._batch.length or length_hint(self._batch.records)

@@ -26,14 +26,17 @@ class _Record(NamedTuple):
     value: Any
     path: str | None
     locate: Callable[[int], str]
-    number: int  # within what the reader gave at once
+    number: int  # its index in the reader's batch, which `locate` puts into words
 
     def __str__(self) -> str:
         return in_file(self.path, self.locate(self.number), key=self.key, record=self.value)
 
 
 class _Originals:
-    """A batch's records as they were read, since a call may change those that the next one needs."""
+    """Keeps a batch's records as they were read, for the repeated calls that search for a bad record.
+
+    The mapper may change what it is given, so each call after the first gets copies.
+    """
 
     def __init__(self, records: list[_Record]) -> None:
         self.are_lost = False  # The mapper may change them, and they could not be copied.
@@ -62,7 +65,7 @@ class BatchOperator(BulkOperator):
     _may_be_too_large = True
     _records: list[_Record]
     _originals: _Originals
-    _rows = range(0)  # of the latest call
+    _rows = range(0)  # the positions in `_records` that the latest call was given
 
     def fill(self, out: Collector) -> Iterator[None]:
         self._hide_path()

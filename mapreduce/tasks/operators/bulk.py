@@ -42,6 +42,7 @@ class BulkOperator(MapOperator):
         """Return None if a bad record may be looked for, and otherwise what to add to the error."""
 
     def _map_bulk(self, rows: range, out: Collector) -> Iterator[Any]:
+        """Map these records into `out`. After an error, skip the bad records or fail the job at one."""
         if self._bad.may_skip:
             yield from self._map_skipping(rows, out)
         else:
@@ -72,6 +73,7 @@ class BulkOperator(MapOperator):
         skipped = self._bad.skipped
         for half in _halves(rows):
             yield from self._map_skipping(half, out)
+        # Neither half had a bad record, so only the bulk's size could excuse the error.
         if self._bad.skipped == skipped and not self._may_be_too_large:
             self._fail(rows, error)
 
@@ -90,6 +92,7 @@ class BulkOperator(MapOperator):
         self._bad.failed(self._place_of(suspects), their_error)
 
     def _error_of(self, rows: range) -> BaseException | None:
+        """Call the mapper on these records only to see whether it fails, and return the error if so."""
         try:
             self._all_or_nothing.result_of(self._call_to_the_end, rows)
         except BaseException as error:

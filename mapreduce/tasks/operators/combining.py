@@ -9,9 +9,11 @@ from mapreduce.core.sorter import MIN_BYTES
 from mapreduce.tasks.operators.reducing import Reduced
 from mapreduce.tasks.producer import Producer
 
+# Groups are combined early once the table is this large, and has this many runs for each key. A run is one
+# value that a key has once or several times in a row.
 EARLY_FROM_BYTES = 1 << 20
 EARLY_FROM_RUNS_PER_KEY = 32  # With fewer, the calls cost more than the memory that they free.
-PIECE_BYTES = 256 << 10  # A longer list would not stay in the processor's cache.
+PIECE_BYTES = 256 << 10  # A longer list of values would not stay in the processor's cache.
 WRITER_BYTES = 4 << 20
 MANY_KEYS = 10_000
 RARE_COUNT = 500
@@ -22,11 +24,11 @@ class CombinesOnce(Reducer):
 
 
 class Combining(Producer):
-    """The pairs that a combiner makes of a source's.
+    """Gives the pairs that a combiner makes of another producer's pairs.
 
-    Long groups are combined early, so that memory follows the keys and not the input.
-    What that gives is held apart and combined only once more, at the end or when memory runs short. Feeding
-    it back each time would be quadratic for a value that grows, such as a list.
+    Long groups are combined early, so that memory follows the keys and not the input. What that gives is held
+    apart and combined only once more, at the end or when memory runs short. Feeding it back each time would
+    be quadratic for a value that grows, such as a list.
     """
 
     def __init__(self, source: Producer, combiner: Reducer, task: TaskContext, budget_bytes: int) -> None:
@@ -34,8 +36,8 @@ class Combining(Producer):
         self._source, self._task = source, task
         self._reduced = Reduced(combiner, task, budget_bytes, "combine")
         self._is_once = isinstance(combiner, CombinesOnce)
-        self._fresh = _Grouper(budget_bytes)
-        self._early: _Grouper | None = None
+        self._fresh = _Grouper(budget_bytes)  # the pairs that the combiner has not seen yet
+        self._early: _Grouper | None = None  # the results of combining early
 
     def fill(self, out: Collector) -> Iterator[None]:
         fresh = self._fresh
@@ -51,6 +53,7 @@ class Combining(Producer):
         self._task.emitted_bytes += fresh.writer.emitted_bytes
 
     def _combine_early(self) -> None:
+        """Combine the fresh pairs, and hold the results in `_early`."""
         if not self._early:
             self._reduced.setup()
             self._early = _Grouper(self.budget_bytes)
@@ -72,10 +75,12 @@ class Combining(Producer):
         yield from self._reduced.teardown(out)
 
     def _combine(self, table: Table, out: Collector, piece_bytes: int) -> Iterator[None]:
+        """Call the combiner on a table's groups, and add its pairs to `out`, with pauses as in `fill`."""
         if self._is_once:
             return self._reduced.reduce(Groups(table.in_order(), self.budget_bytes // 4), out)
         groups = Groups(table.as_added(), piece_bytes)
-        # Among many keys, a low count is as cheap to send as to combine.
+        # A key with a single pair goes to `out` uncombined. Among many keys, so does one that only repeats
+        # one value, since a low count is as cheap to send as to combine.
         groups.pass_over(1 if len(table) < MANY_KEYS else RARE_COUNT, out)
         return self._reduced.reduce(groups, out)
 

@@ -1,4 +1,7 @@
-"""Runs a built-in reducer: over a map task's pairs, and then over the states that those tasks sent."""
+"""Runs a built-in reducer: over a map task's pairs, and then over the states that those tasks sent.
+
+The core's `Folder` is a table that folds each key's values into a state. It is no directory.
+"""
 
 from collections.abc import Iterator
 from typing import cast
@@ -12,8 +15,9 @@ from mapreduce.tasks.operators.reducing import KeyGroups, Reduced
 from mapreduce.tasks.producer import GroupTrace, Producer
 
 TABLE_BYTES = 64 << 20
-TRIAL_BYTES = 256 << 10
-BAG_BYTES = 4 << 20  # Beyond this the sorter is quicker, even in memory.
+TRIAL_BYTES = 256 << 10  # the size of the table in which `Checked` tries the folds out
+# The most that a fold holds for one key before it goes on in a sorter, which is then quicker even in memory.
+BAG_BYTES = 4 << 20
 
 
 class Folding(Producer):
@@ -35,6 +39,7 @@ class Folding(Producer):
         self._task.emitted_bytes += folder.emitted_bytes
 
     def _drain(self, folder: Folder, out: Collector) -> Iterator[None]:
+        """Empty the table's states into the shuffle's writer, with pauses as in `fill`."""
         has_more = True
         while has_more:
             with user_code(self.phase, str, self._task):

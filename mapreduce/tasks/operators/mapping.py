@@ -67,7 +67,10 @@ def _operator_for(mapper: Mapper) -> type[MapOperator]:
 
 
 def _noting_origins(batches: Iterator[Batch], mapper: Mapper, origins: Origins | None) -> Iterator[Batch]:
-    """Pass on the batches, except one that only gives the columns of a file with no rows."""
+    """Pass on the batches, and note in `origins` the Arrow columns that they were read from.
+
+    A batch that only gives the columns of a file with no rows is not passed on.
+    """
     for batch in batches:
         if batch.table is not None and not len(batch.table):
             if origins and _changes_nothing(mapper):
@@ -84,6 +87,7 @@ def _noting_origins(batches: Iterator[Batch], mapper: Mapper, origins: Origins |
 
 
 def _changes_nothing(mapper: Mapper) -> bool:
+    """Return whether the mapper is a default one, which passes its input on as it is."""
     if isinstance(mapper, TableMapper):
         return mapper.key is None and not overrides(mapper, "map_table", TableMapper)
     return type(mapper) is Mapper

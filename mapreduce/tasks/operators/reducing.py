@@ -14,7 +14,9 @@ from mapreduce.tasks.calling.lifecycle import run_setup
 from mapreduce.tasks.producer import GroupTrace, Producer
 from mapreduce.tasks.progress import Pace
 
-RECENT_GROUPS = 1 << 12  # A loop pauses sooner than after so many, so no pair waits for an older key.
+# How many keys `_ReducersTrace` remembers at least. A loop pauses after fewer groups, so no pair that waits
+# to be taken has an older key.
+RECENT_GROUPS = 1 << 12
 KeyGroups = Iterable[tuple[Any, Any]]  # each key, and its values
 
 
@@ -72,11 +74,11 @@ class _ReducersTrace(GroupTrace):
 
     def __init__(self) -> None:
         self._keys: list[Any] = []
-        self._first = 0  # the number of the group that those begin with
+        self._first = 0  # the number of the group whose key is first in `_keys`
         self._is_stopped = False
 
     def watching(self, groups: KeyGroups) -> KeyGroups:
-        """Pass on the groups. Once it is stopped, they no longer go through any Python code."""
+        """Pass on the groups. Once the trace is stopped, they no longer go through any Python code."""
         remaining = iter(groups)
         return chain(self._noting(remaining), remaining)
 

@@ -29,7 +29,8 @@ class RowOperator(MapOperator):
                 while is_paused:
                     is_paused = self._run(loop)
                     yield
-                    if is_paused or stretch.is_task_input:  # Otherwise the step before is about to.
+                    # At the end of a fused step's batch, the step before is about to collect garbage itself.
+                    if is_paused or stretch.is_task_input:
                         self._garbage.collect()
                 self._bad.any_mapped |= loop.index >= 0
                 self._count_read(loop.index + 1)
@@ -55,6 +56,7 @@ class RowOperator(MapOperator):
             return True
 
     def _place_of(self, index: int, **facts: Any) -> str:
+        """Say where the record at this index of the present batch is, and attach the record if possible."""
         if not self._batch:
             return self.path()
         records = self._batch.records

@@ -14,7 +14,9 @@ from mapreduce.formats.parquet.originals import columns_of
 from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.operators.bulk import BulkOperator
 
-SLICE_ROWS = 1 << 14  # of a result, since nested columns and some writers make objects of a whole slice
+# A result is emitted in slices of this many rows, since nested columns and some writers make objects of a
+# whole slice.
+SLICE_ROWS = 1 << 14
 
 
 class TableOperator(BulkOperator):
@@ -23,7 +25,7 @@ class TableOperator(BulkOperator):
     _mapper: TableMapper
     _table: Any
     _writer: Writer | None = None
-    _rows = range(0)  # of the latest call
+    _rows = range(0)  # the rows of `_table` that the latest call was given
 
     def fill(self, out: Collector) -> Iterator[None]:
         return cast(Iterator[None], self.fill_or_pass(out, None))

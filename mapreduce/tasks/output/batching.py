@@ -17,7 +17,7 @@ BATCH_PAIRS = 1024
 
 
 class WriterBatches:
-    """A producer's pairs in batches. It knows the present one, so that an error can name its record."""
+    """A producer's pairs in batches. It knows the present batch, so that an error can name its record."""
 
     def __init__(self, producer: Producer, writer: Writer) -> None:
         self._producer, self._writer = producer, writer

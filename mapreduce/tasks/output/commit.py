@@ -27,6 +27,7 @@ from mapreduce.tasks.output.naming import in_order, kinds_of, names_of
 from mapreduce.tasks.output.parts import Staged
 from mapreduce.tasks.output.tables import as_one_table, with_columns_of
 
+# Each output's manifest has its own value of these statistics, and the job's is their sum.
 _OF_ONE_OUTPUT = (
     "records_written",
     "output_bytes",
@@ -35,6 +36,7 @@ _OF_ONE_OUTPUT = (
     "partitions_kept",
 )
 _T = TypeVar("_T")
+# The note that the user gets for each of these statistics, if the job has it.
 _NOTES = {
     "escaped_cells": "Cells written with a ' in front, so that no spreadsheet runs them: {:,}",
     "long_values": "Values too long for a folder's name, which other programs will read cut short: {:,}",
@@ -52,7 +54,7 @@ class Destination(NamedTuple):
     """One output of a job."""
 
     output: Output
-    stages: tuple[str, ...]  # that wrote its parts
+    stages: tuple[str, ...]  # the stages that wrote its parts
     hides_manifest: bool = False  # Its `_SUCCESS` is then empty, as Hadoop's is.
     joining: Joining | None = None  # Without it, each part keeps the number or name that its task gave it.
 
@@ -65,6 +67,7 @@ class CommitParts:
     allowances: tuple[Allowance, ...] = ()
 
     def __call__(self, task: TaskContext) -> Finish:
+        """Prepare and check the commit of every output, then make them in order, and end the job."""
         metrics = task.earlier
         for allowance in self.allowances:
             allowance.check_total(metrics)
@@ -100,7 +103,7 @@ def _unless_committed(step: Callable[..., _T], *arguments: object) -> _T | Manif
 
 
 def _with_totals_of(first: Manifest, commit: Commit) -> Commit:
-    """Give a commit the counters and stats of the job's first.
+    """Give a commit the counters and stats of the job's first manifest.
 
     A task that was run again after the first commit has stopped early, and so has counted too little.
     """
@@ -115,6 +118,7 @@ def _checked(output: Output, commit: Commit, task: TaskContext) -> Commit:
 
 
 def _staged_for(destination: Destination, task: TaskContext) -> list[Staged]:
+    """Return the parts that an output's stages have written, with small ones joined if so planned."""
     if destination.joining:
         return destination.joining.joined(destination.stages, task)
     frames = (frame for stage in destination.stages for frame in task.frames(stage))
@@ -122,7 +126,11 @@ def _staged_for(destination: Destination, task: TaskContext) -> list[Staged]:
 
 
 def _prepare(destination: Destination, task: TaskContext) -> Commit:
-    """Make an output's parts agree with one another, and with any table that they join."""
+    """Make an output's parts agree with one another, and with any table that they join.
+
+    Returns the commit of those parts. Below, `empty_table` is a Parquet file with their columns and no rows,
+    and `siblings` describes the partitions that the table has already.
+    """
     output = destination.output
     staged, empty_table = in_order(_staged_for(destination, task)), b""
     stats = dict(task.earlier.stats)
@@ -150,6 +158,7 @@ def _prepare(destination: Destination, task: TaskContext) -> Commit:
 def _commit_of(
     staged: list[Staged], empty_table: bytes, stats: dict[str, float], output: Output, task: TaskContext
 ) -> Commit:
+    """Name the parts, and return their commit with its manifest."""
     paths, partition_by, long_values = names_of(staged, ignores_case=output.ignores_case())
     stats = stats | {
         "output_bytes": sum(part.size_bytes for part in staged),

@@ -9,14 +9,14 @@ from mapreduce.formats.base.writer import PairBatch
 from mapreduce.tasks.output.batching import WriterBatches
 from mapreduce.tasks.producer import Producer
 
-COPY = 1  # the block
-STAGE_BYTES = 10 << 20  # that the copies of one stage's tasks may take, in equal shares
+COPY = 1  # the number of the block that holds the copy
+STAGE_BYTES = 10 << 20  # the most that the copies of one stage's tasks may take, in equal shares
 
 
 class PartCopy:
     """Copies the pairs that go to a writer, until they turn out to be too many.
 
-    With `by_group`, each pair is the value of its group's key, by which a reducer's parts can be merged.
+    With `by_group`, each pair is stored under its group's key, by which a reducer's parts can be merged.
     """
 
     def __init__(self, producer: Producer, task: TaskContext, *, by_group: bool) -> None:
@@ -37,7 +37,7 @@ class PartCopy:
             self._task.blocks.append(COPY, frame)
 
     def _add(self, framer: Framer, batch: PairBatch | object, batches: WriterBatches) -> bool:
-        """Return whether the copy is still whole and small."""
+        """Add a batch to the copy, and return whether the copy is still whole and small."""
         if not isinstance(batch, list):  # Tables are never made into objects only for this.
             return False
         try:

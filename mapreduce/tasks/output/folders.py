@@ -17,9 +17,11 @@ from mapreduce.formats.columns.hive import Cell, cell_of, stands_for
 from mapreduce.formats.columns.table_writer import ArrowRows, TableWriter
 
 BATCH_PAIRS = 512
-_EXACT = frozenset({str, int, type(None)})  # Values of other types may be equal, and be spelled differently.
+# A folder is looked up by its values only for these types. Values of others may be equal, and yet be spelled
+# differently.
+_EXACT = frozenset({str, int, type(None)})
 _NO_COLUMN_LEFT = "partition_by has all of this row's columns, and leaves none for a file."
-Folder = tuple[Cell, ...]
+Folder = tuple[Cell, ...]  # for each partition column: its name, its value's type, and that value as text
 Batches = Iterator[PairBatch | ArrowRows]
 
 

@@ -1,6 +1,6 @@
-"""At the commit: writes an output's small parts again as one, and numbers the parts from 0.
+"""Joins an output's small parts into one at the commit, from copies of their pairs, and numbers the parts.
 
-Each task has written its part already, so nothing is lost where there is no copy of its pairs.
+The numbers start at 0. Each task has written its part already, so nothing is lost where there is no copy.
 """
 
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ class _Written(NamedTuple):
     """What one task has written."""
 
     parts: list[Staged]  # one, or one for each partition folder
-    copy: Block | None = None
+    copy: Block | None = None  # the copy of its pairs, which is empty if it made none
 
     @property
     def is_joinable(self) -> bool:
@@ -63,6 +63,7 @@ class Joining:
         ]
 
     def _join_neighbours(self, written: list[_Written], task: TaskContext) -> Iterator[_Written]:
+        """Join each run of tasks whose pairs can be had again, and pass the others on in their order."""
         for is_joinable, run in groupby(written, lambda each: each.is_joinable):
             neighbours = list(run)
             if is_joinable and len(neighbours) > 1:
@@ -71,6 +72,7 @@ class Joining:
                 yield from neighbours
 
     def _join(self, written: list[_Written], task: TaskContext) -> list[_Written]:
+        """Write these tasks' pairs again as if one task had, or return them unchanged if that fails."""
         frames = task.read([each.copy for each in written if each.copy])
         try:
             if self.parts.copying == "by group":

@@ -1,4 +1,7 @@
-"""One output for each input file. The pieces of a divided file wait in blocks for a task that joins them."""
+"""`like_input=True`: writes one output file for each input file.
+
+The pieces of a divided file wait in blocks for a task that joins them.
+"""
 
 import os
 import posixpath
@@ -36,9 +39,9 @@ class Mirror:
 
     base: tuple[str, ...]  # the segments that all inputs begin with
     start: str  # the submitter's working folder
-    extension: str  # or none, to keep the input's
+    extension: str  # the output's extension, or "" to keep the input's
     compression: str | None
-    keeps_compression: bool
+    keeps_compression: bool  # Each output is compressed as its input is, whatever `compression` says.
     unabridged: frozenset[str] = frozenset()  # inputs that keep their extensions, or two would have one path
 
     def compression_for(self, name: str) -> str | None:
@@ -71,7 +74,7 @@ class LikeInput:
 
     parts: Parts
     mirror: Mirror
-    blocks: Mapping[str, int]  # for each divided file. Block 0 is for the commit.
+    blocks: Mapping[str, int]  # the block number for each divided file, by name. Block 0 is for the commit.
 
     def consume(self, producer: Producer, task: TaskContext) -> None:
         name = str(producer.name)

@@ -21,8 +21,8 @@ class Names(NamedTuple):
     """The paths of the parts, and what the manifest must say of their folders."""
 
     paths: list[str]
-    partition_by: dict[str, str]  # as the manifest has these two
-    long_values: dict[str, str]
+    partition_by: dict[str, str]  # the name of each partition column's type
+    long_values: dict[str, str]  # the whole value of each folder whose name was cut short, by that name
 
 
 def in_order(staged: Sequence[Staged]) -> list[Staged]:
@@ -62,7 +62,7 @@ def part_names(labels: list[int | bytes]) -> list[str]:
 
 
 def _escaped(label: bytes) -> str:
-    # Dots too: a name that ended in .gz would be read back as gzip.
+    # Dots are escaped too: a name that ended in .gz would be read back as gzip.
     text = label.decode(errors="surrogatepass")
     return "".join(char if char.isalnum() or char in " _-" else percent_encoded(char) for char in text)
 
@@ -83,9 +83,10 @@ def _folder_names(cells: list[Cell], ignores_case: bool) -> list[str]:
 
 
 def _shortened(name: str) -> str:
+    """Cut a folder's name that is too long for a disk, and end it with a digest of the whole name."""
     if len(name.encode()) <= MAX_NAME_BYTES:
         return name
-    # Not within a character's escapes, which other programs could then not decode.
+    # The cut must not fall within a character's escapes, which other programs could then not decode.
     start = re.sub(r"(?:%[89A-F].)*(?:%.?)?\Z", "", _cut(name, MAX_NAME_BYTES - 17))
     return f"{start}~{xxh3_64_hexdigest(name.encode())}"
 

@@ -28,15 +28,15 @@ from mapreduce.tasks.producer import Producer
 class Staged(msgspec.Struct, frozen=True):
     """A part that waits for the commit."""
 
-    file: str
+    file: str  # the name of the staged file
     label: int | bytes  # the part's number, or the name that the partitioner gave it
     extension: str
     size_bytes: int
     records: int
     xxh3: str
-    table: Table | None
+    table: Table | None  # what is known of its columns, if it has any
     compression: str | None = None
-    folder: tuple[Cell, ...] = ()  # with `partition_by`
+    folder: tuple[Cell, ...] = ()  # with `partition_by`, the value of each partition column
     path: str = ""  # with `like_input`, in place of all else that makes its name
     left_to_path: tuple[Cell, ...] = ()  # the columns that only the partition folders in `path` hold
 
@@ -50,7 +50,7 @@ class Parts:
 
     output: Output
     writer: Writer
-    step: int = -1  # the one whose map tasks have noted the origins of these pairs
+    step: int = -1  # the step whose map tasks have noted the origins of these pairs' columns
     copying: Literal["in order", "by group"] | None = None  # how a small part is copied, to be joined later
 
     def consume(self, producer: Producer, task: TaskContext) -> None:
@@ -77,7 +77,7 @@ class Parts:
                 is_empty = False
                 staged = self._stage(label, emitted.follow(its_batches), writer.compression, task)
                 yield replace(staged, folder=folder)
-            if is_empty:  # All tasks may be, and a table needs a part.
+            if is_empty:  # Every task may be empty, and a table needs at least one part.
                 yield self._stage(label, iter(()), writer.compression, task)
 
     def write_as(self, path: str, compression: str | None, producer: Producer, task: TaskContext) -> None:
@@ -96,6 +96,7 @@ class Parts:
     def _stage(
         self, label: int | str, batches: Iterator[Any], compression: str | None, task: TaskContext
     ) -> Staged:
+        """Have the writer write these batches as one staged part."""
         table, records = None, 0
 
         def counted() -> Iterator[Any]:

@@ -53,6 +53,7 @@ def with_columns_of(
 
 
 def _agreeing(part: Staged, agreement: Agreement, output: Output, task: TaskContext) -> Staged:
+    """Return the part, written again with the agreed columns if it does not have them."""
     if not (table := part.table) or agreement.holds_for(table):
         return part
     if not part.records:
@@ -67,6 +68,8 @@ def _emptied(part: Staged, content: bytes, output: Output, task: TaskContext) ->
 
 
 def _restaged(part: Staged, write: Callable[[BinaryIO], object], output: Output, task: TaskContext) -> Staged:
+    """Stage a new file for a part, with the bytes that `write` gives, and return the part with that file."""
+
     def fill(stream: BinaryIO) -> int:
         write(stream)
         return part.records

@@ -154,6 +154,7 @@ class KeptTask:
         held = site.memo.get(_Held)
         held.size_bytes += block_bytes + part_bytes
         held_bytes = max(held.size_bytes, task.assignment.linked_bytes)
+        # After a checkpoint, the links also hold the blocks that it would have freed.
         if task.attempt.generation:
             held_bytes += int(task.earlier.stats.get("block_bytes", 0))
         limit_bytes = cache_size_bytes()

@@ -1,4 +1,4 @@
-"""How the cache tells one task from another."""
+"""Makes the digests by which the cache tells one task from another."""
 
 import msgspec
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
@@ -20,7 +20,7 @@ class Candidate:
         self.index = index  # of its body in the code bundle
         self.output = output  # where its parts go, if it writes any
         self.keeping = keeping
-        self.lineage = keeping.bodies[index]
+        self.lineage = keeping.bodies[index]  # the body's step and kind, and the bodies that it reads
         self.is_cached = self.lineage.is_cached
         self.is_asked_for = self.is_cached or keeping.resumes  # This run wants to reuse it.
         attempt = task.attempt
@@ -29,7 +29,8 @@ class Candidate:
             for stage, sources in task.sources.items()
             if stage not in keeping.surveys
         ]
-        # An aligned task's share follows from those that read the same task, and any other's from them all.
+        # A task's share depends on how many divide the input: for an aligned read, those that read the same
+        # task, and otherwise all of the stage's.
         sharers = task.assignment.ways or task.stage_tasks
         own = task.key or (attempt.stage, attempt.task, sharers, task.args)
         counters = sorted(task.earlier.counters.items())

@@ -1,4 +1,7 @@
-"""The files that a job's strings name. Compiled code opens files unseen, so these count as read."""
+"""The files that a job's strings name. Compiled code opens files unseen, so these count as read.
+
+Each is given as a `Sight` (`stamps.py`): one thing on the machine that a task's result may depend on.
+"""
 
 import glob
 import os
@@ -15,7 +18,7 @@ _CONFIGURATION = (".cfg", ".conf", ".env", ".ini", ".json", ".sh", ".sql", ".tom
 _NO_DATA = (".ipynb", ".log", ".out", ".py")  # They change between any two runs.
 # Text in quotes, or the path in a URL such as file:data.db or sqlite:///data.db.
 _QUOTED = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|\bfile:(?://)?([^?\s]+)|^\w+:///([^?\s]+)""")
-_JOINTS = "=,"
+_JOINTS = "=,"  # These separate words too, as in `--file=a,b`.
 _EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
 # A gap that `format` or `%` fills.
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%(\(\w+\))?\d*[sd]")
@@ -24,7 +27,7 @@ _SERVICE = re.compile(r"\b(?!file|sqlite|duckdb)[a-z][\w+]*://\w|\b(host|dbname|
 
 
 def named_by(strings: Iterable[str], folders: Collection[str]) -> Iterator[tuple[str, Sight]]:
-    """Yield what exists of the paths in these strings, each after its string.
+    """Yield a string and a sight for each path in these strings that exists.
 
     A path may be a whole string, be quoted in one as in SQL, or be in a URL as a database's is. A relative
     one is looked for in each of the folders. The address of a service counts as a connection to it.
@@ -45,9 +48,10 @@ def named_by(strings: Iterable[str], folders: Collection[str]) -> Iterator[tuple
 
 
 def partly_named_by(strings: Iterable[str], folders: Collection[str]) -> Iterator[tuple[str, Sight]]:
-    """Yield the files in these folders whose names the code may compute, each after the string that ends it.
+    """Yield a string and a sight for each file in these folders whose name the code may compute from it.
 
-    That is `.onnx` of f"model-{version}.onnx", or a template such as "prices-{}.csv".
+    The string is the name's end, as `.onnx` is of f"model-{version}.onnx", or a template such as
+    "prices-{}.csv".
     """
     for text in strings:
         for pattern in _endings(text):

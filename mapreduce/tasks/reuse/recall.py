@@ -1,4 +1,8 @@
-"""Finds a kept task to reuse in place of running one, or says why there is none. Any doubt is a reason."""
+"""Finds a kept task to reuse in place of running one, or says why there is none. Any doubt is a reason.
+
+A **sight** is one thing on the machine, such as a file or a variable, that a task's process had looked at. A
+**fingerprint** has a digest of each **facet** of a stage: each piece of code or setting that it depends on.
+"""
 
 import os
 import pickle

@@ -1,7 +1,8 @@
 """The files of a kept task, which `cache` writes and `recall` reads.
 
 They share a stem, `INPUTS-PLACE-RANDOM`, whose two digests are those of `Candidate`. There is a record, a
-file of blocks, and a numbered file for each part. The tasks of one run share its `CODE` and its sight logs.
+file of blocks, and a numbered file for each part. The tasks of one run share its `CODE` and its sight logs,
+which list what each process has seen of the machine (`sight_log.py`).
 """
 
 import os
@@ -29,7 +30,7 @@ class Record(msgspec.Struct, frozen=True):
     drew_from: list[str]  # the libraries whose global random generators it has used
     has_parts: bool
     log: str  # the file that has what its process has seen
-    log_bytes: int  # how much of that the process had seen by the end of this task
+    log_bytes: int  # how much of that file had been written by the end of this task
     stage: str = ""
     number: int = 0  # in that stage
     may_move: bool = False  # Its result would have been the same under another number.

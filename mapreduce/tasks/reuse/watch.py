@@ -1,10 +1,13 @@
-"""What the user's code has read, listed or run. A task is not reused once any of that has changed.
+"""Notes what the user's code has read, listed or run. A task is not reused once any of that has changed.
 
-`calls` tells of what goes through Python. What compiled code opens is not shown, so there the job's strings
-count (`named`).
+`calls.py` tells of what goes through Python. What compiled code opens cannot be seen, so any file that the
+job's strings name is taken to have been read (`named.py`).
 
 A task may use whatever an earlier one of its process has loaded. So a process has one list of what it has
 seen, and each task depends on all of that list so far.
+
+Each such thing is a `Sight`, and its state at the time is a `Stamp` (`stamps.py`). To **count** a file is to
+add it to that list.
 """
 
 import os

@@ -32,7 +32,10 @@ class Partitioner(NamedTuple):
 
 
 class BlockSender:
-    """Holds the shuffle's writer, and empties it into the task's blocks."""
+    """Holds the shuffle's writer, and empties it into the task's blocks.
+
+    `block_of` gives the number of a partition's block, which by default is the partition's own.
+    """
 
     def __init__(
         self,
@@ -50,6 +53,7 @@ class BlockSender:
 
     def send_if_full(self) -> None:
         if self.writer.over_budget:
+            # A send counts as a spill only if the budget has made the buffer smaller than is wanted.
             self._task.stats["spills"] += self._is_short
             self._send(everything=False)
 
@@ -67,7 +71,7 @@ class Hashing:
     """Makes the partitioner of a job that is not Sorted."""
 
     partitions: int
-    name_of: Callable[[Any], Any] | None = None
+    name_of: Callable[[Any], Any] | None = None  # the user's partitioner, which names each key's part
 
     def __call__(self, task: TaskContext) -> Partitioner:
         if self.name_of is None or self.partitions == 1:
@@ -113,6 +117,6 @@ class Shuffling:
         for _ in producer.fill(sender.writer):
             sender.send_if_full()
         sender.finish()
-        # What those two send depends on the splits, so they report what they were given instead.
+        # What a combiner or a fold sends depends on the splits, so each reports what it was given instead.
         if not (self.combiner or self.folded):
             task.emitted_bytes += sender.writer.emitted_bytes

@@ -2,6 +2,9 @@
 
 The mapper runs once, and the sample is taken by a pair's place in the whole output, so the bounds are
 the same however the input was split.
+
+The stages are, in order: the map with the `Hold` sink; `Number`; `Sample`, whose tasks are the **samplers**;
+`Bound`; and one that partitions the held pairs by `Ranging`.
 """
 
 from bisect import bisect_right
@@ -32,7 +35,7 @@ MIN_SAMPLE_BYTES = 8 << 20  # however small the budget
 class Hold:
     """A sink that stores the pairs until the bounds are known."""
 
-    folded: BuiltIn | None = None
+    folded: BuiltIn | None = None  # the built-in reducer, if any, for which the pairs are checked
 
     def consume(self, producer: Producer, task: TaskContext) -> None:
         if self.folded:
@@ -66,9 +69,9 @@ class Number:
 class Sample:
     """Takes the keys at even distances from the pairs that one task holds."""
 
-    held: str
-    numbered: str
-    first_block: int
+    held: str  # the stage that holds the pairs
+    numbered: str  # the stage of `Number`
+    first_block: int  # the block of `numbered` that is for this stage's first task
 
     def __call__(self, task: TaskContext) -> None:
         ((first, stride),) = map(loads, task.frames(self.numbered, self.first_block + task.attempt.task))
@@ -82,7 +85,7 @@ class Sample:
 class Bound:
     """Chooses the keys at which the partitions begin, from all the samples."""
 
-    stages: tuple[str, ...]
+    stages: tuple[str, ...]  # the stages of `Sample`
     numbered: str
     sort_key: By | None
     budget_bytes: int
@@ -100,7 +103,7 @@ class Bound:
 class Ranging:
     """Makes the partitioner from the bounds."""
 
-    bounded: str
+    bounded: str  # the stage of `Bound`
     sort_key: By | None
 
     def __call__(self, task: TaskContext) -> Partitioner:

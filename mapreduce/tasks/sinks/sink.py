@@ -1,4 +1,4 @@
-"""What every sink is."""
+"""The interface of a sink, which is where a task's pairs go."""
 
 from typing import Protocol
 
@@ -7,6 +7,9 @@ from mapreduce.tasks.producer import Producer
 
 
 class Sink(Protocol):
-    """Takes all the pairs of a producer. A task whose producers have names calls it once for each."""
+    """Takes all the pairs of a producer.
+
+    A task that has a producer for each named part or input file calls it once for each.
+    """
 
     def consume(self, producer: Producer, task: TaskContext) -> None: ...

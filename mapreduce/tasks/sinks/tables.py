@@ -22,7 +22,7 @@ class Tabulating:
     """A sink that stores the pairs as tables."""
 
     layout: "Parquet"  # which names the columns
-    step: int  # the one whose map tasks have noted the origins of these pairs
+    step: int  # the step whose map tasks have noted the origins of these pairs' columns
 
     def consume(self, producer: Producer, task: TaskContext) -> None:
         from mapreduce.formats.arrow.staging import tables_of
