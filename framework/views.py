@@ -10,7 +10,8 @@ from framework.plan import Attempt, Evidence, HotKey, Load, Metrics, Plan
 
 JobState = Literal["running", "failed", "cancelled", "succeeded"]
 AttemptState = Literal["running", "finished", "failed", "lost", "dropped"]
-LAST_OUTPUT = -1  # as a cursor: only as much of the end as the history keeps
+# As a cursor into what tasks have printed, this asks for only as much of the end as the history keeps.
+LAST_OUTPUT = -1
 OUTLIER_FACTOR = 3  # A task stands out with so many times its stage's median, in time or input.
 
 
@@ -32,8 +33,8 @@ class AttemptView(Struct, array_like=True):
     speculative: bool = False
     input_bytes: int = 0  # as far as is known, while it runs
     reason: str = ""  # why it failed, in a line
-    generation: int = 0  # after a checkpoint, a stage may have the name of an earlier one
-    pairs: int = 0  # that it groups by key
+    generation: int = 0  # how many checkpoints came before it. Stages on either side of one may share a name.
+    pairs: int = 0  # how many pairs it groups by key
     hot_keys: tuple[HotKey, ...] = ()
     kind: str = ""  # of its stage
 
@@ -73,9 +74,9 @@ class StageView(Struct, frozen=True):
     total_bytes: int
     done_bytes: int
     step: str = ""
-    pairs: int = 0  # that were shuffled to it
-    is_minor: bool = False
-    label: str = ""
+    pairs: int = 0  # how many pairs were shuffled to it
+    is_minor: bool = False  # whether it only prepares or concludes the work of other stages
+    label: str = ""  # If given, people see it after the step, in place of the name.
     kind: str = ""  # such as "map"
 
     def __post_init__(self) -> None:
@@ -124,7 +125,7 @@ class JobView(Struct, frozen=True):
     attempts: tuple[AttemptView, ...] = ()  # only when asked for
     takeovers: tuple[float, ...] = ()  # when a new master picked the job up
     warnings: tuple[str, ...] = ()  # about the cluster, such as a worker that could not run its tasks
-    waiting: tuple[str, ...] = ()  # for resources that no worker has
+    waiting: tuple[str, ...] = ()  # a line for each need of resources that no worker meets
     holdup: Holdup | None = None
     expired: bool = False  # It has left the history, and only its id and state are known.
     evidence: Evidence | None = None  # from the task that failed it
@@ -160,9 +161,9 @@ class NodeView(Struct, frozen=True):
     slots: int = 0
     running: int = 0
     gauges: dict[str, int] = {}
-    dashboard: str = ""  # the master's, with its token
+    dashboard: str = ""  # the address of the master's dashboard, with its token
     draining: bool = False
-    fault: str = ""  # why a worker is benched
+    fault: str = ""  # why a worker is benched, which keeps a job's tasks from it for a time
     resources: dict[str, int] = {}
 
 
@@ -174,9 +175,9 @@ class ClusterView(Struct, frozen=True):
     backups: tuple[NodeView, ...]
     workers: tuple[NodeView, ...]
     jobs: tuple[JobView, ...]
-    members_away: tuple[str, ...] = ()
-    store_warning: str = ""  # what that means for the store
-    store_usable: bool = True  # False while it lacks the majority that it needs
+    members_away: tuple[str, ...] = ()  # the members that are not following the master's journal
+    store_warning: str = ""  # what their absence means for the store
+    store_usable: bool = True  # False while the store needs a majority of the members, and lacks it
 
 
 class Update(Struct, frozen=True):
@@ -184,6 +185,6 @@ class Update(Struct, frozen=True):
 
     job: JobView
     output: bytes = b""  # what tasks printed since the last update
-    cursor: int = 0
+    cursor: int = 0  # where `output` ends in all that was printed, for the next request to go on from
     workers: tuple[str, ...] = ()  # addresses of the workers that have the job
     slots: int = 0  # in the whole cluster

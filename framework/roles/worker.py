@@ -1,4 +1,8 @@
-"""A worker's side of the conversation. It knows all that it holds, so any master can take over from it."""
+"""The state machine of a worker, which obeys the master and reports to it.
+
+It remembers every attempt and result that it holds, and lists them in a Join to each new master, so any
+master can take over. A spare is an attempt that it keeps in hand, and starts only while it has no master.
+"""
 
 from dataclasses import dataclass, field
 
@@ -26,7 +30,7 @@ from framework.tracker.events import Log
 
 @dataclass(slots=True)
 class _Running:
-    """An attempt that this worker runs, with the last that it has reported."""
+    """An attempt that this worker runs, with its latest report of progress."""
 
     started_at: float
     progress: Progress
@@ -34,14 +38,15 @@ class _Running:
 
 @dataclass(slots=True)
 class _HeldJob:
-    """Holds one job's attempts on this worker. All are by attempt id, unless they say otherwise."""
+    """Holds one job's attempts on this worker. The keys are attempt ids, unless a comment says otherwise."""
 
     running: dict[str, _Running] = field(default_factory=dict)
     finished: dict[str, TaskResult] = field(default_factory=dict)
-    freed: dict[tuple[int, int], TaskResult] = field(default_factory=dict)  # by version and task
-    adopting: set[str] = field(default_factory=set)
+    # The results whose blocks have been freed, by version and task. The next master will need them.
+    freed: dict[tuple[int, int], TaskResult] = field(default_factory=dict)
+    adopting: set[str] = field(default_factory=set)  # the copies of other workers' blocks that are under way
     spares: dict[str, Run] = field(default_factory=dict)
-    slots: dict[str, int] = field(default_factory=dict)  # for each stage whose tasks take several
+    slots: dict[str, int] = field(default_factory=dict)  # by stage: the slots that a task takes, if several
 
     def slots_held(self) -> int:
         """Return how many slots the job's running attempts take."""
@@ -63,15 +68,15 @@ class WorkerRole(NodeRole):
         self.draining = False
         self.jobs: dict[str, _HeldJob] = {}
         self._slots, self._resources = slots, resources or {}
-        self._now = 0.0  # of the last message or tick
+        self._now = 0.0  # the time of the last message or tick
 
     def drain(self) -> list[Effect]:
-        """Begin to drain. The node leaves when the master says Stop, or when its time is up."""
+        """Begin to hand over this worker's data. It leaves when the master says Stop, or its time is up."""
         self.draining = True
         return [Log("draining: it takes no new task, and hands over its data"), *self._tell_master(Drain())]
 
     def report(self, report: Report) -> list[Effect]:
-        """Note what has happened in a slot, and tell the master. With none, the next Join will."""
+        """Note what has happened in a slot, and tell the master. If there is none, the next Join will."""
         if isinstance(report, Printed):
             return self._tell_master(report)
         attempt = report.attempt
@@ -100,7 +105,7 @@ class WorkerRole(NodeRole):
         return super()._settle(now) + self._start_spares()
 
     def _start_spares(self) -> list[Effect]:
-        """Start spares in the free slots if there is no master. The next hears of them in the Join."""
+        """Start spares in the free slots if there is no master. The next one hears of them in the Join."""
         if self.session or self.draining:
             return []
         free = max(0, self._slots - sum(held.slots_held() for held in self.jobs.values()))
@@ -110,6 +115,7 @@ class WorkerRole(NodeRole):
         return [effect for run in spares for effect in self._obey(replace(run, spare=False))]
 
     def _opening(self) -> list[Body]:
+        """Return the Join that tells a master all that this worker holds. Unstarted spares are dropped."""
         for held in self.jobs.values():
             held.spares.clear()
         running = tuple(
@@ -132,6 +138,7 @@ class WorkerRole(NodeRole):
         return [join]
 
     def _obey(self, body: Body) -> list[Effect]:
+        """Record what an order changes, and pass it to the executor if that has anything to do."""
         match body:
             case Prepare():
                 self.jobs.setdefault(body.job, _HeldJob())

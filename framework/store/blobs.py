@@ -1,4 +1,4 @@
-"""A blob's bytes, which are the same on disk and on the wire: frames of data, each with its checksum.
+"""Writes and reads a blob's bytes: frames of data, each with its checksum, alike on disk and on the wire.
 
 Every frame is full but the last, which may be empty. The checksum depends on the blob's name and the
 frame's place, so a copy that is cut short, reordered or another blob's is noticed too.
@@ -19,7 +19,7 @@ CHECKSUM_BYTES = 8
 FRAME_BYTES = DATA_BYTES + CHECKSUM_BYTES
 FRAMES_AT_ONCE = 32
 BATCH_BYTES = FRAMES_AT_ONCE * FRAME_BYTES
-MIN_FRAMES = 4
+MIN_FRAMES = 4  # how many frames a reader asks for at first, and after a jump
 
 
 class Damaged(Exception):
@@ -74,7 +74,7 @@ class BlobWriter(io.RawIOBase):
         return len(data)
 
     def finish(self) -> Entry:
-        """Send the last frames, and return the entry that a name for the blob would have."""
+        """Send the last frames, and return the blob's entry, by which a change can give it a name."""
         self._emit(len(self._pending) // DATA_BYTES + 1, last=True)
         return Entry(self.blob, self.size_bytes, self.digest.hexdigest(), time.time())
 

@@ -1,4 +1,8 @@
-"""Publishing derived files. Those of one task and one input share a blob, which is called a bundle."""
+"""Publishes derived files: those that a task makes from an input, and leaves in the store for people to see.
+
+They can be made again, so they are written to one worker and stay only while there is room. The files
+of one task and one input share a blob, which is called a bundle.
+"""
 
 import os
 import shutil
@@ -18,7 +22,8 @@ from framework.store.blobs import DATA_BYTES, BlobWriter
 from framework.store.client import Store
 from framework.store.upload import new_id, writable
 
-BUNDLES_IN_BUDGET = 8  # One bundle may take only this share of the room, or it would push out all the others.
+# One bundle may take only an eighth of a worker's room for derived files, or it would push out the others.
+BUNDLES_IN_BUDGET = 8
 
 
 def publish(store: Store, source: str, folder: str, files: Mapping[str, Path | bytes]) -> list[str]:

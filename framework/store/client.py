@@ -42,19 +42,21 @@ R = TypeVar("R", bound=StoreReply)
 
 
 class Store:
-    """A client's view of the store. `here` is the address of the worker that this runs on, if any.
+    """Lists and reads stored files, and sends requests to the master and to the holders of blobs.
 
-    Streams read and write within `guard`, which can turn an error into one that their users cannot swallow.
+    A holder is one worker's share of the store. `here` is the address of the worker that this runs on, if
+    any. Streams read and write within `guard`, which can turn an error into one that the code which uses the
+    stream cannot swallow.
     """
 
     def __init__(
         self, link: Link, here: str = "", guard: Callable[[], AbstractContextManager[None]] = nullcontext
     ) -> None:
         self.link, self.here, self.guard = link, here, guard
-        self.holders: dict[str, Holder] = {}
-        self.remote_bytes = 0
+        self.holders: dict[str, Holder] = {}  # every holder that a listing has named, by id
+        self.remote_bytes = 0  # how much has been read from holders that are not near
         self.warning = ""  # the last warning that a master has given
-        self._absent: set[Holder] = set()
+        self._absent: set[Holder] = set()  # Holders that have failed to answer are tried last.
 
     def close(self) -> None:
         """Close the link."""
@@ -72,7 +74,7 @@ class Store:
         self.ask_master(request, messages.Done)
 
     def ask(self, holder: Holder, request: messages.WorkerRequest, expected: type[R]) -> R:
-        """Send a request to a worker, or carry it out on its folder if that is near. Raises StoreError."""
+        """Send a request to a worker, or carry it out on its folder if `is_near`. Raises StoreError."""
         if self.is_near(holder):
             return _expect(BlobDirectory(holder.folder).answer(request), expected)
         return _expect(self.link.ask(holder.address, request), expected)
@@ -83,7 +85,10 @@ class Store:
         return shared or holder.address == self.here
 
     def find(self, pattern: str, reach: Reach = "match", *, literal: bool = False) -> list[File]:
-        """Return the matches as they were at one moment, by name, each folder before what it holds."""
+        """Return the matches as they were at one moment, by name, each folder before what it holds.
+
+        `reach` says how much is listed of the folders that match. With `literal`, nothing is a wildcard.
+        """
         pages = self._pages(pattern, reach, literal=literal)
         if len(pages) == 1:
             return pages[0]

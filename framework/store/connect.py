@@ -51,9 +51,8 @@ class HomeLink:
     def ask(self, address: str, request: StoreRequest) -> StoreReply:
         """Answer from the home's own files if no master is needed, and otherwise ask the master."""
         if isinstance(request, messages.WorkerRequest):
-            if address.startswith(
-                "/"
-            ):  # A stopped worker's share of the store has its folder for an address.
+            # A stopped worker's share of the store has its folder for an address.
+            if address.startswith("/"):
                 return BlobDirectory(address).answer(request)
             return self._connected().ask(address, request)
         if reply := self._offline.handle(request):
@@ -77,7 +76,7 @@ class HomeLink:
         """Delete what offline changes have made needless, and close any connections."""
         if self._offline.untidy:
             with suppress(StoreError):
-                self._offline.handle(messages.GetUsage())
+                self._offline.handle(messages.GetUsage())  # This request always makes it tidy up first.
         if self._cluster:
             self._cluster.close()
 

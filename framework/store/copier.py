@@ -15,14 +15,14 @@ from framework.store.sender import Sender
 
 
 class Copier:
-    """Carries out one batch of orders. What it does not manage, the master orders again."""
+    """Copies one batch of blobs to this worker. The master orders again any copy that fails."""
 
     def __init__(
         self, store: Store, here: Holder, closing: threading.Event, complain: Callable[[str], None]
     ) -> None:
         self._store, self._here, self._closing, self._complain = store, here, closing, complain
         self._sender = Sender(store)
-        self._absent: set[Holder] = set()  # Each request to one of these would cost seconds.
+        self._absent: set[Holder] = set()  # sources that have failed, and would cost seconds each time
         self._copied = 0
 
     def run(self, orders: Sequence[CopyOrder]) -> int:
@@ -41,7 +41,7 @@ class Copier:
         return self._copied
 
     def _with_room(self, orders: Iterable[CopyOrder]) -> Iterator[CopyOrder]:
-        """Yield the orders that leave this disk its reserve, since jobs and the journal may share it."""
+        """Yield the orders that leave enough of this disk free, since jobs and the journal may share it."""
         free_bytes = shutil.disk_usage(self._here.folder).free
         for order in orders:
             if has_room(free_bytes, order.entry.size_bytes):

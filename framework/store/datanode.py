@@ -1,4 +1,8 @@
-"""The store's share of a worker. All that touches the disk or waits runs in threads of its own."""
+"""Runs a worker's share of the store. Work that touches the disk or waits is done in separate threads.
+
+The node regularly checks in: it tells the master what has changed on its disk, and gets orders in reply. A
+worker that drains is about to leave, and its last copies are the blobs that no worker which stays has.
+"""
 
 import threading
 import time
@@ -29,10 +33,10 @@ from framework.store.relay import pass_on
 from framework.store.remote import ClusterLink, send_request
 
 CHECK_IN_S = 1.0
-HURRY_S = 0.05
-DRAINING_S = 0.2
-FIRST_COUNT_S = 2.0
-RECOUNT_S = 0.5  # This must fit in the last second of a drain.
+HURRY_S = 0.05  # the pause between check-ins while there is more to report
+DRAINING_S = 0.2  # the pause between check-ins during a drain
+FIRST_COUNT_S = 2.0  # how long a leaving worker waits for the master to count its last copies
+RECOUNT_S = 0.5  # the same wait if it has had a count before. It must fit in the last second of a drain.
 SCRUB_S = 0.001  # the processor time for scrubbing after each check-in
 BUSY_EVERY_S = 1.0
 THREADS = 8
@@ -60,8 +64,8 @@ class DataNode:
         self._holder = Holder(me.id, me.host, me.address, self._directory.folder)
         self._link = ClusterLink(lambda: Client(Token(secret, (me.address,))))
         self._pool = ThreadPoolExecutor(THREADS)
-        self._serving: dict[tuple[str, int], Envelope] = {}
-        self._busy_at = 0.0
+        self._serving: dict[tuple[str, int], Envelope] = {}  # requests in progress, by sender and number
+        self._busy_at = 0.0  # when their senders were last told to go on waiting
         self._master: str | None = None
         self._copying: Future[int] | None = None
         self._complaint = ""
@@ -134,7 +138,7 @@ class DataNode:
         return pass_on(partial(self._link.ask, stopped=stopped), payload)
 
     def ask(self, address: str, request: StoreRequest) -> StoreReply:
-        """Send a request for its own repairs, as a Link does. It is given up when the node closes."""
+        """Send a request for this node's Copier, whose Link it is. Closing the node ends the wait."""
         return self._link.ask(address, request, self._closing)
 
     def close(self) -> None:

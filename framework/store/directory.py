@@ -1,4 +1,8 @@
-"""The blobs on one disk: a flat folder that any process on the machine may use."""
+"""Keeps the blobs of one disk, in a flat folder that any process on the machine may use.
+
+A copy's name ends in PARTIAL while it is written, and in DAMAGED once it has failed a check. A bundle is a
+blob of derived files, which tasks have made from an input and can make again. An index beside it lists them.
+"""
 
 import errno
 import os
@@ -149,7 +153,7 @@ class BlobDirectory:
             raise
         if not whole:
             return
-        if put.bundle:
+        if put.bundle:  # Derived files can be made again, so they are not flushed to the drive.
             Path(self.path(put.bundle.blob) + INDEX).write_bytes(encode_index(put.bundle))
         else:
             with ThreadPoolExecutor(SYNCS_AT_ONCE) as pool:
@@ -172,5 +176,5 @@ class BlobDirectory:
 
 
 def offline_holder(folder: Path) -> Holder:
-    """Return the holder for a worker's directory that clients use by themselves."""
+    """Return the holder for a stopped worker's directory, which clients read and write directly."""
     return Holder(folder.parent.name, HOST, str(folder), str(folder))

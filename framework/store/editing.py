@@ -22,9 +22,10 @@ def make_folders(store: Store, paths: Iterable[str]) -> None:
 def remove(
     store: Store, patterns: Iterable[str], marker: str, *, recursive: bool, missing_ok: bool = False
 ) -> None:
-    """Remove what the patterns match, or nothing unless every pattern is in order.
+    """Remove what the patterns match. If any pattern is refused, nothing is removed.
 
-    Files beside and below one called `marker` are removed in one change.
+    A file called `marker` shows that its folder is a job's output, which is removed in one change. Derived
+    files, which tasks have left beside an input, share blobs called bundles and go only a folder at a time.
     """
     files: dict[str, File] = {}
     bundles: set[str] = set()
@@ -52,10 +53,10 @@ def remove(
 def move(store: Store, patterns: Iterable[str], destination: str, marker: str) -> None:
     """Rename what the patterns match, or move it into a folder, with the rules of `mv`.
 
-    Files beside and below one called `marker` are moved in one change.
+    A file called `marker` shows that its folder is a job's output, which is moved in one change.
     """
     files = list({file.path: file for each in patterns for file in store.require(each, "deep")}.values())
-    tops = {file.path[: file.top] for file in files}
+    tops = {file.path[: file.top] for file in files}  # the matches themselves, without what they hold
     into = is_folder_destination(store, destination, several=len(tops) > 1)
     if files[0].entry.is_folder and len(tops) == 1 and not store.entry(destination):
         into = False  # `mv /old /new/` renames, as on disk.

@@ -14,8 +14,8 @@ from framework.store.upload import writable
 
 BLOBS_AT_ONCE = 1000
 WORKERS_AT_ONCE = 16
-STALL_S = 20.0
-SLOW_BYTES_PER_S = 20e6
+STALL_S = 20.0  # how long to wait for the next repair, besides the time to copy the largest file
+SLOW_BYTES_PER_S = 20e6  # the speed that is assumed for that copy
 POLL_S = 0.5
 
 
@@ -25,7 +25,7 @@ class Health:
 
     files: list[File]  # each with the holders of its good copies
     bad: list[tuple[str, str]]  # the path and holder of each copy that was damaged or missing
-    wanted: int  # copies of each file, as far as the workers allow
+    wanted: int  # how many copies each file should have, as far as there are workers for them
 
     @property
     def lost(self) -> list[File]:
@@ -33,6 +33,7 @@ class Health:
 
     @property
     def short(self) -> list[File]:
+        """The files with some copies, but too few. Derived files can be made again, and need only one."""
         return [file for file in self.files if 0 < len(file.holders) < self.wanted and not file.derived]
 
 
@@ -42,6 +43,7 @@ def check(store: Store, patterns: Sequence[str]) -> Health:
 
 
 def _check(store: Store, files: list[File]) -> Health:
+    """Have each holder check its copies of these files, several holders at once."""
     held: defaultdict[str, list[str]] = defaultdict(list)
     for file in files:
         for worker in file.holders:
@@ -84,7 +86,7 @@ def _files(store: Store, patterns: Sequence[str]) -> list[File]:
 
 
 def _bad_copies(store: Store, worker: str, blobs: list[str]) -> Iterator[str]:
-    """Yield the blobs that a worker has no good copy of. If it does not answer, that is all that are left."""
+    """Yield the blobs that a worker has no good copy of. Once it fails to answer, all the rest count."""
     for start in range(0, len(blobs), BLOBS_AT_ONCE):
         try:
             request = Check(tuple(blobs[start : start + BLOBS_AT_ONCE]))

@@ -1,4 +1,4 @@
-"""The bytes of the index that lists the derived files in a blob.
+"""Encodes and decodes the index of a bundle: one blob with the files that a task has derived from an input.
 
 An index is a byte with its format's number, and then one frame with a Bundle in MessagePack. Releases
 0.1.0 and 0.2.0 wrote the Bundle alone, which never begins with that byte.

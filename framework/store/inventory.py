@@ -13,8 +13,8 @@ from framework.store.directory import BlobDirectory
 
 NAMES_AT_ONCE = 2000
 TIMESTAMP_S = 2.0  # A folder may change again this soon and keep its time.
-RECHECK_S = 7 * 24 * 3600
-PARTIAL_S = 24 * 3600
+RECHECK_S = 7 * 24 * 3600  # how often the scrubber reads a copy that has not changed
+PARTIAL_S = 24 * 3600  # A partial copy that is left untouched for so long is taken to have lost its writer.
 
 
 class Inventory:
@@ -51,6 +51,7 @@ class Inventory:
             self._agreed = max(len(new), len(gone)) < NAMES_AT_ONCE
         for name in new:
             self._sweep(name)
+        # A blob of derived files, which tasks made from an input, is reported with its list of those files.
         derived = {name for name in new if name.startswith(PREFIX) and not name.endswith(PARTIAL)}
         self._number += 1
         return CheckIn(
@@ -65,7 +66,7 @@ class Inventory:
         )
 
     def obey(self, commands: Commands) -> None:
-        """Delete what the master orders, and note the copies that it knows of from others."""
+        """Delete what the master orders, and note the copies here that others have already told it of."""
         if commands.start_again:
             self.start_again()
         self._told.update(commands.confirm)

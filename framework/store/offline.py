@@ -1,6 +1,6 @@
-"""The store of a home in which no master runs: each client is the master for one request at a time.
+"""Serves the store of a home in which no master runs: each client is the master for one request at a time.
 
-That is safe only if every member lives in this home, since then it reads and writes all the journals.
+That is safe only if every member lives in this home, since the client then reads and writes all the journals.
 """
 
 import os
@@ -42,10 +42,10 @@ class OfflineMaster:
         self._tidied_at = float("-inf")
 
     def handle(self, request: messages.MasterRequest, *, alone: bool = False) -> StoreReply | None:
-        """Answer a request, or return None if a member runs here or one lives elsewhere.
+        """Answer a request, or return None if a member runs in this home or one lives elsewhere.
 
-        With `alone`, members that live elsewhere are left out. No member can start meanwhile, nor another
-        client ask.
+        With `alone`, members that live elsewhere are ignored. The home is locked meanwhile, so no member can
+        start and no other client can ask.
         """
         try:
             with self._home.unclaimed("member") as members:
@@ -75,12 +75,13 @@ class OfflineMaster:
         return journals
 
     def _handle(self, request: messages.MasterRequest, journals: list[Path]) -> StoreReply:
+        """Answer a request as a master would, and write what it changes to the journals."""
         if isinstance(request, messages.Retire):
             reply, records = self._catalogue.handle(request, time.time())
             self._write(records, journals)
             self._version = None
             return reply
-        self._catalogue.adopt()
+        self._catalogue.adopt()  # Take over any changes that the last master left unfinished.
         self._write(self._catalogue.upkeep(time.time()), journals)
         # Listing the directories takes long, and an upload or a job makes these requests many times.
         # A GetUsage for no upload is how a client asks for tidying.
@@ -98,7 +99,7 @@ class OfflineMaster:
         return reply
 
     def _write(self, records: list[Record], journals: list[Path]) -> None:
-        """Write records and their marks to every journal."""
+        """Write records to every journal, with the marks which say that their changes count for good."""
         news = self._journal.merge(records)
         self._catalogue.absorb(news)
         marks = self._journal.merge(self._catalogue.log.marks())
@@ -107,7 +108,7 @@ class OfflineMaster:
             return
         journals = journals or [self._home.node_path("member", 0)]
         journals[0].mkdir(exist_ok=True)
-        # A file's time is too coarse to show every change.
+        # A journal's mtime is too coarse to show every write, so other clients also compare this file.
         write_atomically(self._home.path / "store-turn", os.urandom(8), durable=False)
         try:
             for folder in journals:

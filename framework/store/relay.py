@@ -1,4 +1,4 @@
-"""A Link out of a task, which has no sockets: its worker or its client asks for it."""
+"""Lets a task reach the store. A task has no sockets, so its worker or its client passes its requests on."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""A Link to a running cluster."""
+"""Sends the store's requests over the network, to a running cluster's master and workers."""
 
 import threading
 import time
@@ -22,7 +22,7 @@ from framework.protocol.store_messages import (
 )
 
 SILENCE_S = 3.0  # After this, another holder is tried or another master is looked for.
-TAKEOVER_S = 30.0
+TAKEOVER_S = 30.0  # how long a request waits for some master to serve it
 RETRY_S = 0.05
 
 
@@ -76,9 +76,10 @@ class ClusterLink:
 
 
 class _StoreRpc(MasterRpc):
-    """One request to the store's master, which is also repeated for as long as the master answers Later.
+    """One request to the store's master, which is also repeated while the master answers Later (not ready).
 
-    A `patient` one, as a task makes, waits for a master without end, but not for the store's majority.
+    A `patient` one, as a task makes, waits without end while there is no master. It still gives up on a
+    master that keeps answering Later, as one does that lacks a majority of the members.
     """
 
     resend_s = SILENCE_S
@@ -110,6 +111,7 @@ class _StoreRpc(MasterRpc):
         return None
 
     def is_hopeless(self) -> bool:
+        """Return whether to give up. That depends on whether any node has answered, and how lately."""
         silent_s = time.monotonic() - self._answered_at
         if not self.client.heard:
             return self.client.is_refused() or (silent_s > CONNECT_S and not self._patient)

@@ -79,7 +79,7 @@ def _walk(path: str, target: str, within: tuple[tuple[int, int], ...]) -> Iterat
 
 
 def _batches(sources: dict[str, LocalFile]) -> Iterator[dict[str, LocalFile]]:
-    """Divide the sources, in order, into as many as one change takes."""
+    """Divide the sources, in order, into batches that are each small enough for one change."""
     batch, size_bytes = dict[str, LocalFile](), 0
     for target, source in sources.items():
         if len(batch) == FILES_AT_ONCE or size_bytes > BYTES_AT_ONCE:
@@ -121,7 +121,10 @@ def _open_source(path: str) -> FileIO:
 
 
 def get_files(store: Store, patterns: Iterable[str], destination: str, marker: str) -> None:
-    """Copy what the patterns match to the local disk. Files called `marker` come last."""
+    """Copy what the patterns match to the local disk.
+
+    Files called `marker` say that their folder is complete, so they come last.
+    """
     files = [file for pattern in patterns for file in store.require(pattern, "deep")]
     several = len({file.path[: file.top] for file in files}) > 1
     into = several or destination.endswith("/") or os.path.isdir(destination)

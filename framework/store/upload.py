@@ -21,7 +21,10 @@ def new_id() -> str:
 
 
 class Upload:
-    """Writes the blobs of one change. Those that the change does not name are deleted."""
+    """Writes the blobs for one change, the request that will give them their names in the store.
+
+    Any blob that the change does not name is deleted.
+    """
 
     def __init__(self, store: Store, change: str) -> None:
         self.change = change
@@ -95,6 +98,6 @@ class Upload:
 def writable(usage: messages.Usage) -> tuple[Space, ...]:
     """Return the disks to write to.
 
-    With no cluster, that is only the folder that the first worker to start will take up.
+    With no cluster running there is only one: the folder that the first worker to start will use.
     """
     return usage.spaces[:1] if any(space.holder.offline for space in usage.spaces) else usage.spaces

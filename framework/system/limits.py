@@ -10,7 +10,7 @@ from pathlib import Path
 
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 DESCRIPTORS = 65_536  # A master needs about seven for each worker.
-MIN_SLOT_BYTES = 256 << 20
+MIN_SLOT_BYTES = 256 << 20  # the least memory for each slot, when the number of slots is not given
 
 
 def default_slots() -> int:
@@ -52,7 +52,7 @@ def private_memory_bytes() -> int:
 def _cgroup_numbers(controller: str, *names: str) -> Iterator[list[int]]:
     """Yield the numbers in these files, for this process's cgroup and for each above it.
 
-    `controller` names one of cgroups v1, or is empty for v2.
+    `controller` is a controller of cgroups v1, such as "memory", or is empty for v2.
     """
     lines = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []
     for line in lines:

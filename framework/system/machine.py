@@ -1,4 +1,4 @@
-"""What tells this machine from others that share a disk with it, even when its name changes."""
+"""Identifies this machine among others that share a disk with it, even when its name changes."""
 
 import socket
 import sys
@@ -32,6 +32,7 @@ def _linux_identity() -> bytes:
     """Return the machine-id with the address of a physical network card, or nothing if there is no card."""
     # Machines that boot from one image can share a machine-id, but not a network card.
     cards = [path.parent for path in Path("/sys/class/net").glob("*/device")]
+    # Type 0 is an address that is built into the card, and not a random or an assigned one.
     fixed = [card for card in cards if (card / "addr_assign_type").read_text().strip() == "0"]
     addresses = sorted((card / "address").read_bytes() for card in fixed)
     if not addresses:

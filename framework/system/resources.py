@@ -56,7 +56,7 @@ def parse_resources(texts: Iterable[str], source: str) -> dict[str, int]:
 def find_gpus(count: int | None = None) -> tuple[str, ...]:
     """Return the GPUs that this process may use, or the first `count` of them.
 
-    A count is believed if no GPU is found.
+    If nvidia-smi lists none, `count` is taken on trust and the GPUs are numbered from 0.
     """
     if count is not None and count > MOST_GPUS:
         raise ClusterError(f"gpu={count} is more than the {MOST_GPUS} that a worker can have.")
@@ -73,9 +73,10 @@ def find_gpus(count: int | None = None) -> tuple[str, ...]:
 
 
 def _listed_gpus() -> tuple[str, ...]:
-    """Return nvidia-smi's GPUs by their numbers, since some libraries crash on anything else.
+    """Return nvidia-smi's GPUs by their numbers, since some libraries crash on any other kind of name.
 
-    A MIG slice has no number, so on a machine with slices every device goes by its UUID.
+    A MIG slice, which is a part of a divided GPU, has no number. So on a machine with slices every device
+    goes by its UUID.
     """
     import subprocess
 
@@ -96,7 +97,7 @@ def _listed_gpus() -> tuple[str, ...]:
 
 
 def claim_gpus(count: int) -> tuple[str, ...]:
-    """Return so many GPUs, and first those that no other worker of this user has claimed on this machine.
+    """Return `count` GPUs, preferring those that no other worker of this user has claimed on this machine.
 
     The claims last as long as this process.
     """

@@ -18,7 +18,7 @@ class Capacity(Protocol):
     slots: int
     resources: dict[str, int]
     running: dict[str, tuple[TrackedJob, Running]]
-    is_scheduler: bool  # Then the needs are for it to meet.
+    is_scheduler: bool  # An outside scheduler finds the resources itself, so it always has room.
 
 
 def is_at_limit(job: TrackedJob, demand: Demand | None) -> bool:

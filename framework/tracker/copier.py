@@ -1,8 +1,8 @@
 """Copying blocks to other workers before they are lost, so that they need not be made again.
 
-That is done for a draining worker, and for all of a job's blocks once it keeps losing workers. Otherwise a
-job that outlasts its machines would never have all its blocks at once. It is also done for the anchors that
-`freeing` chooses.
+That is done for a draining worker, which is about to leave, and for all of a job's blocks once it keeps
+losing workers. Otherwise a job that outlasts its machines would never have all its blocks at once. It is also
+done for the anchors that `freeing` chooses. The worker that takes a copy is called a peer, and adopts it.
 """
 
 from collections import deque
@@ -43,7 +43,10 @@ class BlockCopier:
                 self._copy(job, due, now)
 
     def _copy(self, job: TrackedJob, due: list[tuple[TaskSet, int]], now: float) -> None:
-        """Order copies of these tasks' blocks. Where a draining worker's have one, readers turn to that."""
+        """Order copies of these tasks' blocks.
+
+        If a draining worker's blocks have a copy already, readers are sent to that copy instead.
+        """
         workers = self._slots.workers
         under_way = {original for worker in workers.values() for original in worker.adopting.values()}
         usable = (workers[id_] for id_ in self._slots.usable(job, now))

@@ -1,4 +1,4 @@
-"""All that can happen to the JobsTracker, and all that it can ask for."""
+"""The events that the JobsTracker takes in, and the effects that it asks its caller to carry out."""
 
 from typing import Literal
 
@@ -22,7 +22,7 @@ class CancelRequested(Struct, frozen=True):
     """A job is to end at once."""
 
     job: str
-    error: str = ""  # With one, the job has failed for a cause outside its tasks.
+    error: str = ""  # If this is given, the job has failed for a cause outside its tasks.
 
 
 class WorkerJoined(Struct, frozen=True):
@@ -39,7 +39,7 @@ class WorkerJoined(Struct, frozen=True):
     finished: tuple[TaskResult, ...] = ()
     draining: bool = False
     resources: dict[str, int] = {}
-    freed: tuple[TaskResult, ...] = ()  # results whose blocks it does not have
+    freed: tuple[TaskResult, ...] = ()  # results that it remembers, though their blocks have been freed
 
 
 class SchedulerJoined(Struct, frozen=True):
@@ -66,7 +66,7 @@ class GivenUp(Struct, frozen=True):
 
     scheduler: str
     attempt: str
-    worker: str  # the last one
+    worker: str  # the last worker that it ran on
     tries: int
 
 

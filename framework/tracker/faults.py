@@ -1,4 +1,7 @@
-"""One job's failures, each charged to its cause. Only a task's own faults use up its tries."""
+"""Counts one job's failures, each against its cause. Only a task's own faults use up its tries.
+
+A worker that is to blame is benched: for a while it gets none of the job's tasks.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
@@ -31,17 +34,17 @@ class _Task:
     unable: set[str] = field(default_factory=set)  # workers that could not run it
     stranded_since: float | None = None  # when no worker was first left to run it
     crashes: int = 0
-    client_misses: int = 0
+    client_misses: int = 0  # tries in which it could not reach the client
     damaged_tries: Counter[str] = field(default_factory=Counter)  # by worker
-    losses: set[int] = field(default_factory=set)  # the numbers of the lost workers that it ran on
+    losses: set[int] = field(default_factory=set)  # the workers lost under it, numbered in order of leaving
     losses_in_a_row: int = 0
-    unreadable: int = 0
+    unreadable: int = 0  # tries in which it could not read its input blocks
     unreadable_since: float = 0.0
 
 
 @dataclass(slots=True)
 class _Bench:
-    """Says until when a worker gets none of the job's tasks, and for how long that was."""
+    """Says until when a worker gets none of the job's tasks, and how long the whole pause is."""
 
     until: float
     seconds: float
@@ -54,11 +57,12 @@ class Faults:
     """
 
     def __init__(self) -> None:
-        self.benched: dict[str, _Bench] = {}  # until they have finished a task again
-        self.causes: dict[str, str] = {}  # for each worker that has ever been benched
-        self._damage: dict[str, str] = {}  # the last that was found on each worker
-        self._crashed_on: defaultdict[str, set[TaskId]] = defaultdict(set)  # since each last finished a task
-        self._departures = 0
+        self.benched: dict[str, _Bench] = {}  # A worker stays in this until it finishes a task again.
+        self.causes: dict[str, str] = {}  # the latest reason, for each worker that has ever been benched
+        self._damage: dict[str, str] = {}  # the last damage that was found on each worker
+        # For each worker, the tasks that have crashed on it since it last finished one.
+        self._crashed_on: defaultdict[str, set[TaskId]] = defaultdict(set)
+        self._departures = 0  # how many workers have left
         self._tasks: defaultdict[TaskId, _Task] = defaultdict(_Task)
 
     def forget_tasks(self) -> None:
@@ -106,7 +110,7 @@ class Faults:
         return record.crashes if record.crashes >= MAX_CRASHES else 0
 
     def crashes_everything(self, task: TaskId, worker: str, workers: Collection[str]) -> bool:
-        """Note a crash on `worker`, and return whether many crash there and none on another."""
+        """Note a crash on `worker`, and return whether many tasks crash there while some worker has none."""
         self._crashed_on[worker].add(task)
         is_many = len(self._crashed_on[worker]) >= MAX_CRASHED_TASKS
         return is_many and any(other not in self._crashed_on for other in workers)

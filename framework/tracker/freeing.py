@@ -56,7 +56,7 @@ class Freeing:
                 pending += tracked.sources
 
     def _witness_candidates(self, job: TrackedJob) -> list[str]:
-        """Return the workers that stay: only those that have the job already, if they are enough."""
+        """Return the workers that are not draining, or only those of them that have the job, if enough do."""
         staying = [worker.id for worker in self._slots.workers.values() if not worker.draining]
         prepared = [worker for worker in staying if worker in job.workers]
         return prepared if len(prepared) >= WITNESSES else staying

@@ -1,4 +1,4 @@
-"""Finds the one task, if any, that a job waits for long after its like have finished, and says why."""
+"""Finds the one task, if any, that a job waits for long after the rest of its stage, and says why."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -9,8 +9,9 @@ from framework.plan import Cause, Plan, Task
 from framework.tracker.stage import TrackedStage
 from framework.views import OUTLIER_FACTOR, AttemptView, Holdup
 
+# A holdup is mentioned only if it lasts so many seconds, and also this share of the job's time.
 MIN_S = 2.0
-MIN_SHARE = 0.2  # of the job's time
+MIN_SHARE = 0.2
 MIN_LONE_BYTES = 1 << 20  # A stage's only task is not worth dividing if it has less.
 
 
@@ -22,7 +23,7 @@ def find_holdup(
     `attempts` are those of `stages`, oldest first.
     """
     elapsed_s = now - plan.submitted_at
-    if slots < 2 or elapsed_s < MIN_S:  # With one slot, no other waits.
+    if slots < 2 or elapsed_s < MIN_S:  # With one slot, a slow task leaves no other slot idle.
         return None
     by_stage: defaultdict[str, dict[int, AttemptView]] = defaultdict(dict)
     for attempt in attempts:
@@ -46,7 +47,7 @@ def _in_stage(plan: Plan, tracked: TrackedStage, attempts: list[AttemptView], no
     if slowest.task >= len(tracked.tasks) or (len(tracked.tasks) > 1 and not finished):
         return None
     limit_s = OUTLIER_FACTOR * median_low([attempt.seconds(now) for attempt in finished] or [0])
-    # A task that is about as slow shares the blame, and must not hide it.
+    # The wait is counted from the end of the ordinary tasks, so that a second slow task does not hide it.
     ordinary = (attempt for attempt in others if attempt.seconds(now) <= limit_s)
     alone_from = max([slowest.started_at, *(attempt.ended_at or now for attempt in ordinary)])
     seconds = (slowest.ended_at or now) - alone_from

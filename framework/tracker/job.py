@@ -25,15 +25,18 @@ class TrackedJob:
 
     def __init__(self, plan: Plan) -> None:
         self.timeline: deque[AttemptView] = deque(maxlen=TIMELINE_ATTEMPTS)
-        self.takeovers: tuple[float, ...] = ()
-        # Those that were sent the plan's shared part, and where each was last told that a stage's blocks are.
+        self.takeovers: tuple[float, ...] = ()  # when each new master picked the job up
+        # The workers that have been sent the plan's shared part. For each, by stage, this has the last
+        # order that told it where that stage's blocks are.
         self.workers: dict[str, dict[str, Locate]] = {}
         self.slots_held = 0
         self.slot_seconds = 0.0
         self.starved_s = 0.0  # how long it has held no slot, in all
         self.faults = Faults()
-        self.workers_lost = 0  # without warning
-        self.spares: dict[tuple[int, int], tuple[str, Attempt]] = {}  # their holders, by version and task
+        self.workers_lost = 0  # how many of its workers have gone without leaving cleanly
+        # A spare is an attempt that a worker starts only if it loses its master. This has the worker and the
+        # attempt of each, by version and task.
+        self.spares: dict[tuple[int, int], tuple[str, Attempt]] = {}
         self.warm = Counter[tuple[str, str]]()  # idle task processes, by worker and `Demand.setup`
         self.waiting: tuple[str, ...] = ()  # a line for each need that no worker meets
         self.holdup: Holdup | None = None
@@ -44,15 +47,15 @@ class TrackedJob:
         """Start from a plan with no results: the job's first, or that of a checkpoint."""
         self.plan = plan
         self.graph = StageGraph(plan)
-        self.has_needs = False
-        self.runnable: list[TrackedStage] = []  # those that have a queue, in order
+        self.has_needs = False  # whether any stage asks for resources, such as a GPU or several slots
+        self.runnable: list[TrackedStage] = []  # the stages that have a queue, in order
         # Each of these may have made blocks needless since the last freeing.
         self.changed_stages: list[TrackedStage] = []
         self._forget_done()
         self.faults.forget_tasks()
 
     def _forget_done(self) -> None:
-        """Discard what `_not_done` has summed up."""
+        """Discard the views and metrics of finished stages that `_not_done` has cached."""
         self._done_stages = 0
         self._done_views: list[StageView] = []
         self._done_metrics = self.plan.carried
@@ -126,7 +129,7 @@ class TrackedJob:
         return True
 
     def _go_on_after(self, last: TrackedStage, workers: Collection[str]) -> bool:
-        """Take up what the last stage has added, as a loop does. Return False as `_advance` does."""
+        """Queue the stages that the last one has added, as in a loop. Return False if all need refreshing."""
         for tracked in self.graph.extend():
             reads = [self.stages[read.stage] for read in tracked.stage.reads]
             if tracked.complete or any(read.complete and not read.readable for read in reads):
@@ -177,7 +180,10 @@ class TrackedJob:
         return (*self._done_views, *rest)
 
     def _not_done(self) -> list[TrackedStage]:
-        """Return the stages from the first that is at work. Those before it are summed up only once."""
+        """Return the stages from the first that still has work to do.
+
+        The views and metrics of those before it are cached on the way, so that each is summed up only once.
+        """
         for tracked in self.graph.ordered[self._done_stages :]:
             if not tracked.complete or tracked.queue is not None or tracked.task_set.running:
                 break

@@ -78,7 +78,7 @@ class Lifecycle:
         last = next(reversed(job.stages.values()), None)
         continuation = last.task_set.results[0].continuation if last and last.tasks else None
         if isinstance(continuation, Continue) and continuation.checkpoint:
-            generation = job.plan.generation + 1
+            generation = job.plan.generation + 1  # A plan's generation counts the checkpoints behind it.
             plan = replace(job.plan, stages=continuation.stages, generation=generation, carried=job.metrics())
             releases = tuple(Tell(worker, Release(plan.job, generation)) for worker in job.workers)
             self._effects.append(events.Checkpointed(plan, releases))

@@ -1,4 +1,8 @@
-"""Which task gets the next free slot: fairness between jobs, locality, speculation and spares."""
+"""Chooses which task gets the next free slot, by fairness between jobs and by where its input is.
+
+A worker steals a task if it takes one whose input is on another. This module also starts second attempts at
+slow tasks, and deals out spares: attempts that a worker starts only if it loses its master.
+"""
 
 from collections.abc import Collection, Iterable
 from functools import partial
@@ -11,7 +15,8 @@ from framework.tracker.job import TrackedJob
 from framework.tracker.slots import Slots, Worker, setup_of
 from framework.tracker.stage import TrackedStage
 
-LOCALITY_WAIT_S = 1.0
+LOCALITY_WAIT_S = 1.0  # how long a worker stays idle before it steals
+# A job that has gone so long with no slot may overfill a worker, if it has used less than SMALL_JOB_SLOT_S.
 BORROW_AFTER_S = 2.0
 SMALL_JOB_SLOT_S = 10.0
 GPU_TURN_S = 30.0  # Jobs that took turns task by task would load their models for each.
@@ -23,10 +28,10 @@ class Placement:
     def __init__(self, slots: Slots, effects: list[TrackerEffect]) -> None:
         self._slots, self._effects = slots, effects
         self._workers, self._idle = slots.workers, slots.idle
-        self._any_needs = False  # Until a job has some, every task takes one slot and nothing else.
+        self._any_needs = False  # Unless a job asks for resources, each task takes one slot and nothing else.
 
     def fill(self, jobs: Collection[TrackedJob], now: float) -> None:
-        """Give each free slot to the job that holds fewest, and among those to the one that has had least."""
+        """Give each free slot to the job that holds fewest, or in a tie to the one with least slot time."""
         self._any_needs = any(job.has_needs for job in jobs)
         while self._idle and self._start_one(jobs, now):
             pass
@@ -108,7 +113,8 @@ class Placement:
             demand = tracked.stage.demand
             if tracked.queue is None or not self._has_room(worker, demand, borrow=borrow):
                 continue
-            # A worker that holds the input may never be able to run the task, or would load its model again.
+            # Some tasks are stolen at once: the worker that holds the input may never have the resources, or
+            # would have to load a model that a process here has loaded already.
             is_warm = (worker.id, setup_of(demand)) in job.warm
             steals = steal or bool(demand and (demand.needs or (demand.concurrency and is_warm)))
             suits = partial(self._suits, job, tracked.stage.name, worker, now)
@@ -181,7 +187,7 @@ class Placement:
                 self._deal(job, tracked, [worker for worker in short if worker.id not in job.faults.benched])
 
     def _deal(self, job: TrackedJob, tracked: TrackedStage, workers: list[Worker]) -> None:
-        """Fill the workers' hands with spares from one stage."""
+        """Give the workers spares from one stage, until each has one for every slot."""
         assert tracked.queue is not None
         hands = (worker for worker in workers for _ in range(worker.slots - len(worker.spares)))
         dealt = {task for version, task in job.spares if version == tracked.version}
@@ -198,6 +204,6 @@ def _turn(job: TrackedJob) -> tuple[int, float]:
     """Return the key by which jobs line up for a slot. The lowest comes first."""
     demands = (tracked.stage.demand for tracked in job.runnable)
     on_gpu = job.has_needs and any(demand and GPU in demand.needs for demand in demands)
-    if on_gpu:  # Its time counts only in whole turns.
+    if on_gpu:  # Its time counts only in whole turns of GPU_TURN_S, so that it keeps the GPU for a while.
         return job.slots_held, job.slot_seconds - job.slot_seconds % GPU_TURN_S
     return job.slots_held, job.slot_seconds

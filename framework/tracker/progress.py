@@ -1,15 +1,17 @@
 """How much of a job is done, as one figure that never falls.
 
-A stage weighs as much as its input. Until that exists it is a forecast, which keeps changing. So each gain
-moves the figure by its share of the work that seems to be left, and a new forecast changes only the pace.
+A stage weighs as much as its input. Until that input exists its size is a forecast, which keeps changing. So
+newly finished work moves the figure by its share of the work that seems to be left, and a new forecast
+changes only the pace.
 """
 
 from collections.abc import Iterable
 
 from framework.tracker.stage import TrackedStage
 
-UNKNOWN_OUTPUT = 0.25  # of its input, for a stage that has yet to finish a task
-LEAST_WEIGHT = 0.1  # of the heaviest stage so far, since a small input may still take long
+UNKNOWN_OUTPUT = 0.25  # a stage's assumed output as a share of its input, until it has finished a task
+# A stage weighs at least this share of the heaviest before it, since a small input may still take long.
+LEAST_WEIGHT = 0.1
 
 
 class ProgressMeter:
@@ -17,8 +19,8 @@ class ProgressMeter:
 
     def __init__(self) -> None:
         self.fraction = 0.0
-        self._done = 0.0  # in the present stages. It falls when blocks are lost, and at a checkpoint.
-        self._gained = 0.0  # since the job began
+        self._done = 0.0  # the weight done in the present stages. Lost blocks and checkpoints lower it.
+        self._gained = 0.0  # the sum of all rises in `_done` since the job began
 
     def update(self, stages: Iterable[TrackedStage]) -> None:
         """Move the fraction on by what these stages, which are in order, have gained."""

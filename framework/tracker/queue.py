@@ -53,5 +53,5 @@ class TaskQueue:
         return None
 
     def last(self, but: Container[int]) -> Iterable[int]:
-        """Yield the tasks that will be needed last, the very last first."""
+        """Yield the waiting tasks from the back of the queue, without the retries and those in `but`."""
         return (task for task in reversed(self._waiting) if task not in but)

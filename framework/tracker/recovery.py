@@ -1,4 +1,8 @@
-"""The remedy for each kind of failure: try again, make blocks again, bench a worker, or fail the job."""
+"""Applies the remedy for each kind of failure: try again, make blocks again, bench a worker, or fail the job.
+
+A benched worker gets none of the job's tasks for a while. A spare is an attempt that a worker holds, and
+starts only if it loses its master.
+"""
 
 from collections.abc import Iterable
 
@@ -15,7 +19,7 @@ from framework.tracker.slots import Slots, Worker
 from framework.tracker.tasksets import Running
 
 RETURN_WAIT_S = 30.0  # for a lost worker, before a job is failed because the others cannot run it
-CLIENT_RETURN_S = 2.0  # for a client to reach the workers again, once a split has healed
+CLIENT_RETURN_S = 2.0  # for a client to reach the workers again, once a split in the network has healed
 
 
 class Recovery:
@@ -49,6 +53,7 @@ class Recovery:
                 job.workers_lost += 1
         self.forget(worker, now)
         self.miss([worker.id], now)
+        # If one of its tasks has lost a worker before, that task may be what has taken this one down.
         provoked = any(job.faults.has_lost_a_worker(id_of(running.attempt)) for job, running in interrupted)
         for job in self.jobs.values():
             job.faults.worker_left(unprovoked=not (provoked or event.left_cleanly))
@@ -84,7 +89,7 @@ class Recovery:
     def _blame_worker(self, job: TrackedJob, running: Running, failure: Failure, now: float) -> bool:
         """Bench a worker that could not run a task. Return True if no other can, now or soon."""
         worker, task = self.workers[running.worker], id_of(failure.attempt)
-        if worker.is_scheduler:  # It says "fatal" once it has no other worker.
+        if worker.is_scheduler:  # An outside scheduler itself reports "fatal" once it has no other worker.
             job.faults.bench(running.view.worker, failure.cause, now)
             return False
         self.bench(job, failure, worker, now)
@@ -107,7 +112,8 @@ class Recovery:
         if failure.kind == "damage":
             return faults.found_damage(task, running.view.worker, failure.cause)
         if CLIENT in failure.lost:
-            # The client may be serving the job beyond a split, and a failure here would end it there too.
+            # If the network is split, the client may be serving this job under another master on the far
+            # side, and a failure here would end the job there too.
             is_excused = running.view.started_at <= self.split_at + CLIENT_RETURN_S
             return 0 if is_excused else faults.missed_client(task)
         if failure.kind == "input":

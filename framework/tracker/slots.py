@@ -25,10 +25,11 @@ class Worker:
     joined_at: float
     idle_since: float = 0.0
     running: dict[str, tuple[TrackedJob, Running]] = field(default_factory=dict)
-    spares: set[str] = field(default_factory=set)
-    fault: str = ""  # why it was last benched, until it is well
+    spares: set[str] = field(default_factory=set)  # ids of the attempts that it starts if it loses its master
+    fault: str = ""  # why it was last benched (given none of a job's tasks for a time), until it is well
     draining: bool = False
-    adopting: dict[str, str] = field(default_factory=dict)  # the id of each copy, and of its original
+    # The blocks that it is copying from other workers: the original's attempt id, by the copy's.
+    adopting: dict[str, str] = field(default_factory=dict)
     handed_over_at: float = float("-inf")  # when readers were last turned from its blocks to their copies
     is_scheduler: bool = False
     resources: dict[str, int] = field(default_factory=dict)
@@ -43,7 +44,7 @@ class Slots:
 
     def __init__(self, attempt_prefix: str, effects: list[TrackerEffect]) -> None:
         self.workers: dict[str, Worker] = {}
-        self.idle: dict[str, Worker] = {}  # those with a free slot, longest unused first
+        self.idle: dict[str, Worker] = {}  # the workers with a free slot, longest unused first
         self._attempt_prefix = attempt_prefix
         self._attempts = 0
         self._effects = effects
@@ -94,7 +95,7 @@ class Slots:
         assert tracked.version is not None
         self._recall(job, (tracked.version, task))
         if setup := setup_of(tracked.stage.demand):
-            job.warm -= Counter([(worker.id, setup)])
+            job.warm -= Counter([(worker.id, setup)])  # It takes an idle process that is set up, if any.
         running = self.occupy(job, self._order(job, tracked, task, worker), worker, now)
         running.view.input_bytes = tracked.tasks[task].size_bytes
         return running

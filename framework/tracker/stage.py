@@ -14,7 +14,7 @@ class TrackedStage:
     """Holds a stage's place among the others, its present version, and the attempts at that version."""
 
     stage: Stage
-    digest: int  # of its definition
+    digest: int  # of the stage's definition
     index: int = 0  # among the job's stages
     added_by: "TrackedStage | None" = None  # None for a stage of the plan itself
     after: list["TrackedStage"] = field(default_factory=list)  # those it reads, and the one that added it
@@ -23,16 +23,17 @@ class TrackedStage:
     users: list["TrackedStage"] = field(default_factory=list)  # Each has this one in its `sources`.
     is_read_later: bool = False  # Some stage has it in its `later_reads`.
     ancestors: int = 0  # It has a bit for the index of each stage that this one follows from.
-    version: int | None = None  # known once all of those are complete
-    tasks: tuple[Task, ...] = ()  # Those that exist, which for a sized stage depends on the version.
+    version: int | None = None  # known once all its ancestors are complete
+    tasks: tuple[Task, ...] = ()  # A sized stage has only as many as its present version calls for.
     task_set: TaskSet = field(default_factory=TaskSet)
-    queue: TaskQueue | None = None  # there while it can run
-    earlier: Metrics | None = None  # the sum over its ancestors, once a task has needed it
+    queue: TaskQueue | None = None  # None unless the stage can run
+    earlier: Metrics | None = None  # the sum of its ancestors' metrics, once a task has needed it
     total_bytes: int = 0  # of its tasks' input files, and so 0 for a stage that reads only blocks
     # `freeing` sets these three, and explains them.
     is_spent: bool = False
     is_anchor: bool = False
     unanchored_bytes: int = 0  # of its blocks, and of its ancestors' back to the last anchor
+    # `_finished_bytes` caches how many results it has counted, and the sum of their tasks' input.
     _weighed_results: int = 0
     _weighed_bytes: int = 0
 
@@ -73,11 +74,11 @@ class TrackedStage:
         return bool(self.ancestors >> other.index & 1)
 
     def holder_for(self, task: int, reader: "TrackedStage") -> Holder:
-        """Return where the blocks are that a task of an aligned stage reads."""
+        """Return the holder of this stage's blocks for one task of `reader`, whose read is aligned."""
         return self.task_set.holders[task * len(self.tasks) // len(reader.tasks)]
 
     def metrics(self) -> Metrics:
-        """Return the sum over the tasks that have finished."""
+        """Return the sum of the metrics of the tasks that have finished."""
         return self.task_set.metrics() if self.complete else self.task_set.metrics_so_far()
 
     def view(self) -> StageView:

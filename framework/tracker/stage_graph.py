@@ -42,7 +42,7 @@ class StageGraph:
         return [self._add(stage, last, None) for stage in _added_by(last)]
 
     def _add(self, stage: Stage, added_by: TrackedStage | None, tracked: TrackedStage | None) -> TrackedStage:
-        """Check a stage, put it last and give it its version. `tracked` is what had its name before."""
+        """Check a stage, put it last and give it its version. `tracked` is its earlier record, if any."""
         self._check(stage, added_by)
         if tracked is None or tracked.stage is not stage:
             tracked = TrackedStage(stage, _digest((self._plan.generation, stage)))
@@ -101,7 +101,8 @@ class StageGraph:
         for index in reversed(range(tracked.ancestors.bit_length())):
             other = self.ordered[index]
             if other.earlier is not None and tracked.follows_from(other):
-                # Its sum serves only if it begins this one, since the order of floats and notes counts.
+                # The other's sum serves only if its ancestors are exactly this stage's first ones, since
+                # the order in which floats and notes are added affects the total.
                 end = other.ancestors.bit_length()
                 if tracked.ancestors & ((1 << end) - 1) == other.ancestors:
                     return other.earlier, end

@@ -9,9 +9,9 @@ from framework.plan import Attempt, Continue, Location, Metrics, Stage, TaskResu
 from framework.protocol.orders import Locate, Progress
 from framework.views import AttemptView
 
-STRAGGLER_FACTOR = 1.5
+STRAGGLER_FACTOR = 1.5  # An attempt straggles once it has taken so many times as long as expected.
 STRAGGLER_MIN_S = 1.0
-STRAGGLER_SAMPLE = 101
+STRAGGLER_SAMPLE = 101  # how many of the latest results that expectation is based on
 
 
 class Holder(NamedTuple):
@@ -42,20 +42,23 @@ class TaskSet:
 
     A stage that reads changed input gets a new version, and so a new task set. Nothing is ever invalidated:
     results built from old blocks stay in a task set that no stage points to.
+
+    The public dicts are by task number. A witness is a worker that remembers a result for the next master,
+    once its blocks are freed.
     """
 
     results: dict[int, TaskResult] = field(default_factory=dict)
     holders: dict[int, Holder] = field(default_factory=dict)  # no entry once blocks are gone
     copies: dict[int, Holder] = field(default_factory=dict)  # of those blocks, on other workers
-    witnesses: dict[int, tuple[str, ...]] = field(default_factory=dict)  # who remember each freed result
-    least_witnesses: int = 0  # Every result has at least so many.
+    witnesses: dict[int, tuple[str, ...]] = field(default_factory=dict)  # the ids of those workers
+    least_witnesses: int = 0  # Every result has at least so many witnesses.
     running: dict[int, list[Running]] = field(default_factory=dict)
-    added: dict[int, tuple[Stage, ...]] = field(default_factory=dict)  # by the tasks that add stages
-    digest: int = 0  # the XOR of the results' own, which does not depend on their order
-    finished_weight: int = 0  # of the results' loads
-    _task_of: dict[str, int] = field(default_factory=dict)  # for each attempt that has held blocks
+    added: dict[int, tuple[Stage, ...]] = field(default_factory=dict)  # the stages that each task has added
+    digest: int = 0  # the XOR of the results' digests, which does not depend on their order
+    finished_weight: int = 0  # the sum of the weights of the results' loads
+    _task_of: dict[str, int] = field(default_factory=dict)  # the task of each attempt that has held blocks
     _recent: deque[TaskResult] = field(default_factory=lambda: deque(maxlen=STRAGGLER_SAMPLE))
-    _summands: list[Metrics] = field(default_factory=list)
+    _summands: list[Metrics] = field(default_factory=list)  # what `metrics_so_far` has to add up
     _locate: Locate | None = None
     _metrics: Metrics | None = None
 
@@ -69,7 +72,7 @@ class TaskSet:
         return self._record(result)
 
     def accept_freed(self, result: TaskResult, witness: str) -> None:
-        """Count a result whose blocks were freed, unless a better one is known."""
+        """Count a result whose blocks were freed, unless the task has blocks or a later freed result."""
         task = result.attempt.task
         if task not in self.holders and not self.has_freed_a_later(result):
             self._record(result)
@@ -79,7 +82,8 @@ class TaskSet:
     def has_freed_a_later(self, result: TaskResult) -> bool:
         """Return whether the task has been run since, with another result, which has been freed.
 
-        Later stages were then built from that one. A wrong clock can only cost the time to run them again.
+        Later stages were then built from the freed result. The order is judged by the workers' clocks, but a
+        wrong clock can only cost the time to run those stages again.
         """
         if result.attempt.task not in self.witnesses:
             return False
@@ -146,7 +150,7 @@ class TaskSet:
         return holders
 
     def fall_back(self, task: int) -> None:
-        """Give up a task's holder, for the copy if there is one."""
+        """Forget the holder of a task's blocks, and put their copy in its place if there is one."""
         del self.holders[task]
         if copy := self.copies.pop(task, None):
             self.holders[task] = copy
@@ -165,19 +169,19 @@ class TaskSet:
         return self._locate
 
     def metrics(self) -> Metrics:
-        """Return the sum over the results."""
+        """Return the sum of the results' metrics."""
         if self._metrics is None:
             # In task order, so that sums of floats and lists of notes do not depend on timing.
             self._metrics = Metrics.sum(self.results[task].metrics for task in sorted(self.results))
         return self._metrics
 
     def metrics_so_far(self) -> Metrics:
-        """Return the sum over the results in order of arrival, which costs only the new ones."""
+        """Return the sum of the results' metrics in order of arrival. A call adds only the new ones."""
         self._summands = [Metrics.sum(self._summands)]
         return self._summands[0]
 
     def stragglers(self, stage: Stage, now: float) -> list[Running]:
-        """Return the lone attempts that have run much longer than their size predicts, oldest first."""
+        """Return the attempts with no rival that are much slower than their size predicts, oldest first."""
         if not (stage.speculate and self._recent and self.running):
             return []
         usual_s = median(result.seconds for result in self._recent)

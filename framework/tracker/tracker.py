@@ -17,8 +17,8 @@ from framework.tracker.recovery import Recovery
 from framework.tracker.slots import Slots, Worker
 from framework.views import AttemptView
 
-REJOIN_WAIT_S = 1.5
-ALIVE_WAIT_S = 5.0
+REJOIN_WAIT_S = 1.5  # how long a tracker that takes over waits for a worker that it expects
+ALIVE_WAIT_S = 5.0  # the same wait for a worker that is known to be alive
 
 
 class JobsTracker:
@@ -91,9 +91,8 @@ class JobsTracker:
 
     def _act(self, now: float, *, is_tick: bool) -> None:
         """Do what the state calls for after an event: refresh jobs, free blocks and start tasks."""
-        while (
-            self.recovery.changed
-        ):  # This is put off until here, so that a takeover refreshes each job once.
+        # Refreshing is put off until here, so that a takeover refreshes each job only once.
+        while self.recovery.changed:
             job, _ = self.recovery.changed.popitem()
             self._lifecycle.refresh(job, now)
         jobs = self.jobs.values()
@@ -156,7 +155,7 @@ class JobsTracker:
                 self._accept_held(job, result, worker, now)
 
     def _accept_held(self, job: TrackedJob, result: TaskResult, worker: Worker, now: float) -> None:
-        """Count a result whose blocks a joining worker has, unless the job has gone on from another."""
+        """Count a result whose blocks a joining worker has, unless a later result has replaced it."""
         attempt = result.attempt
         if job.task_sets[attempt.version].has_freed_a_later(result):
             self._effects.append(Tell(worker.id, Drop(attempt.job, attempt.id)))
@@ -176,7 +175,7 @@ class JobsTracker:
     def _job_of(self, attempt: Attempt, worker: Worker) -> TrackedJob | None:
         """Return the job of an attempt that a joining worker has, or None if it is of no use.
 
-        One from another checkpoint is dropped.
+        An attempt that belongs to another checkpoint than the job's present one is dropped.
         """
         job = self.jobs.get(attempt.job)
         if job and attempt.generation != job.plan.generation:

@@ -1,4 +1,7 @@
-"""Where the dashboard listens and the token that it asks for. Every master of a cluster derives the same."""
+"""Says where the dashboard listens, and which token it asks for.
+
+The token and the default port are derived from the cluster's secret, so every master has the same ones.
+"""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""The routes, and who may use them."""
+"""The dashboard's Flask application: its pages, its JSON API, and the check of the token that guards both."""
 
 from hmac import compare_digest
 
@@ -122,7 +122,8 @@ def _explain(error: HTTPException) -> Response:
     if request.path.startswith(("/api/", "/metrics")):
         response = _json({"error": error.description})
     else:
-        # A browser loads a page without the header, but the page's script may yet send a stored token.
+        # A browser loads a page with no Authorization header, but the page's script may yet send a stored
+        # token. So such an error is provisional, and is hidden at first.
         provisional = error.code == 401 and "Authorization" not in request.headers
         response = Response(render("error.html", error=error, provisional=provisional))
     response.status_code = error.code or 500

@@ -1,4 +1,4 @@
-"""The cluster as Prometheus reads it."""
+"""Turns a view of the cluster into the gauges that Prometheus reads from `/metrics`."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

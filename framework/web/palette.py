@@ -7,7 +7,10 @@ STEP_CHARS = 28
 
 
 class Palette:
-    """Gives a colour to each kind of stage in each step. A minor stage has the same one in all steps."""
+    """Gives a colour to each kind of stage in each step.
+
+    A minor stage, which only prepares or concludes the work of others, has the same colour in all steps.
+    """
 
     def __init__(self, job: JobView) -> None:
         # Minor stages get the last colours, so that jobs look alike with or without them.

@@ -13,7 +13,8 @@ from framework.views import OUTLIER_FACTOR, AttemptView, JobView, StageView
 MAX_COLUMNS = 120
 MAX_CHARTS = 6
 MAX_HOT_KEYS = 10
-HOT_SHARE = 0.1  # of a stage's pairs. With many tasks, a key that would fill one is hot too.
+# A key is hot if it has this share of its stage's pairs, or as many as an average task has, if that is less.
+HOT_SHARE = 0.1
 # What a task's input is measured by, and how much of it is too little to matter.
 _SKEWED_FROM = {"pairs": 100, "input_bytes": 64 << 10}
 
@@ -23,8 +24,8 @@ class SizeBar:
     """One column of a chart, for one task or for several neighbours."""
 
     tasks: range
-    size: int  # of the largest of them, so that one hot partition among thousands still stands out
-    outsized: bool
+    size: int  # the largest input of these tasks, so that one hot partition among thousands still stands out
+    outsized: bool  # whether that is far above the stage's median
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,10 @@ def hot_keys(job: JobView) -> list[KeyShare]:
 
 
 def _by_stage(job: JobView) -> Iterator[tuple[StageView, list[AttemptView]]]:
-    """Yield the stages, the last one first, each with the best-informed attempt of each of its tasks."""
+    """Yield the stages, the last one first, each with one attempt for each of its tasks that has any.
+
+    That is a finished attempt if there is one, and otherwise the one that has reported the most input.
+    """
     best: defaultdict[str, dict[int, AttemptView]] = defaultdict(dict)
     for attempt in sorted(job.attempts, key=lambda a: (a.state == "finished", a.pairs, a.input_bytes)):
         best[attempt.stage][attempt.task] = attempt

@@ -44,9 +44,9 @@ class Bar:
     """The rectangle for one attempt, or for several short ones in a row."""
 
     attempts: list[AttemptView]
-    stage: str  # its title
+    stage: str  # the stage's title
     colour: int
-    marks: tuple[str, ...]
+    marks: tuple[str, ...]  # what is unusual about the attempt, as keys of _MARKS
     x: float
     end_x: float
     y: float

@@ -4,12 +4,12 @@ Only "certainly not" may turn on a shortcut. Nothing here runs the code that it 
 
 | module | answers |
 |---|---|
-| `mentions` | which names, strings and modules some code can come by |
+| `mentions` | which names, strings and modules some code can use |
 | `assignments` | which attributes and globals it may set |
 | `statements` | which of a module's statements such code can depend on |
 | `effects` | whether a function keeps state between calls, and whether it is pure |
 | `fields` | which fields of a record a function can read |
-| `footprints` | which objects, definitions and libraries some live objects can come to |
+| `footprints` | which objects, definitions and libraries can be reached from some live objects |
 | `outside` | whether such code can touch anything outside its process |
 | `syntax` | a function's syntax tree, for `effects` and `fields` |
 | `words` | which words a command, a script or a query holds |

@@ -1,4 +1,7 @@
-"""What some code may change outside itself. This says where to look for what it has changed."""
+"""Finds, from its bytecode, the globals and attributes that some code may set or delete.
+
+That tells callers where to look for what the code has changed.
+"""
 
 import dis
 import functools
@@ -20,13 +23,13 @@ def may_act(code: CodeType) -> bool:
 
 
 def attributes_set(codes: Iterable[CodeType]) -> set[str]:
-    """Return the attributes that this code may set on other objects than its methods' own."""
+    """Return the attributes that this code may set on any object other than `self`."""
     names: set[str] = set()
     for code in codes:
         for before, store in _stores(code):
             if store.opname.endswith("ATTR") and not _loads_self(before):
                 names.add(store.argval)
-        if not _SET_BY_NAME.isdisjoint(code.co_names):
+        if not _SET_BY_NAME.isdisjoint(code.co_names):  # With `setattr` or the like, any string may name one.
             imported = {member for statement in import_statements(code) for member in statement.members}
             names |= strings_in([code]) - imported
     return names
@@ -89,7 +92,7 @@ def _gives_none(step: dis.Instruction) -> bool:
 
 
 def _stores(code: CodeType) -> Iterator[tuple[dis.Instruction, dis.Instruction]]:
-    """Yield each instruction that sets a global or an attribute, after the one before it."""
+    """Yield `(previous, store)` for each instruction that sets or deletes a global or an attribute."""
     if not _STORE_OPCODES.isdisjoint(code.co_code[::2]):  # This spares most code the slow disassembler.
         for before, step in pairwise(instructions(code)):
             if step.opname in _STORES:

@@ -2,7 +2,7 @@
 
 The answers hold for arguments of the built-in types, and for the values that its names have now. Every name
 and attribute that it mentions is looked up and must be known to be harmless, so it does not matter which of
-them it calls. It may then change only what it has certainly made itself.
+them it calls. To count as pure, it must also change only what it has certainly made itself.
 """
 
 import ast
@@ -58,7 +58,7 @@ class Effects:
 def effects_of(callee: object, harmless: Collection[str] = ()) -> Effects:
     """Examine a function or a bound method, with all the helpers that it names.
 
-    `harmless` are attributes of `self` that the caller answers for, such as "context.count".
+    `harmless` are attributes of `self` that the caller knows to be safe, such as "context.count".
     """
     examination = _Examination(harmless)
     try:
@@ -108,7 +108,8 @@ class _Examination:
 class _Body:
     """Examines the statements of one function.
 
-    The functions and comprehensions in it count as part of it, with the same variables.
+    The functions and comprehensions in it count as part of it, with the same variables. `owner` is the object
+    of a bound method, or MISSING for a plain function.
     """
 
     def __init__(
@@ -168,7 +169,7 @@ class _Body:
                 self._vet_attribute(parent, parent.attr)
 
     def _is_harmless(self, node: ast.Attribute) -> bool:
-        """Return whether a chain of attributes is one of `self` that the caller answers for."""
+        """Return whether a chain of attributes starts at `self` and is listed as harmless."""
         outermost: ast.AST = node
         while isinstance(self._parents.get(outermost), ast.Attribute):
             outermost = self._parents[outermost]
@@ -234,7 +235,7 @@ class _Body:
             case ast.IfExp():
                 return self._is_made_here(node.body, own) and self._is_made_here(node.orelse, own)
             case ast.Call(keywords=[_, *_]) if ast.unparse(node.func).endswith("loads"):
-                return False  # A hook may give any object.
+                return False  # A hook, as in `json.loads(text, object_hook=f)`, may give any object.
             case ast.Call(func=ast.Name(id=name)):
                 callee = value_named(name, self._function) if name in self._outer else None
                 return pure.is_pure_function(callee) and getattr(callee, "__name__", "") in pure.MAKERS

@@ -15,6 +15,7 @@ from mapreduce.analysis.syntax import (
     value_named,
 )
 
+# Code that uses one of these names may see the variables of its callers, or look up its own by name.
 _FINDS_FRAMES = {"_getframe", "currentframe", "stack", "breakpoint", "set_trace"}
 _FINDS_LOCALS = {"locals", "vars", "eval", "query"}
 Parameter = tuple[FunctionType, int]  # a function, and a position among its parameters
@@ -38,7 +39,7 @@ def _fields(callee: object, position: int, callers: frozenset[Parameter]) -> fro
     if not definition:
         return None
     position += len(given)
-    if (function, position) in callers:  # The call that is being looked at counts its fields.
+    if (function, position) in callers:  # This is a recursion, and the outer call collects the fields.
         return frozenset()
     parameters = positional_parameters(definition)
     if position >= len(parameters):

@@ -1,4 +1,7 @@
-"""All that some of the user's objects can come to, found by walking the live objects and their code."""
+"""Finds the footprint of some of the user's objects: all the code, data and libraries that they can reach.
+
+It walks the live objects, and follows the names in their code.
+"""
 
 import gc
 import sys
@@ -13,20 +16,21 @@ from mapreduce.analysis.mentions import Mentions, mentions_of, nested, possible_
 
 MOST_OBJECTS = 200_000
 _ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
+# Objects of these types cannot change, though what they hold may.
 _HOLDERS = (tuple, frozenset, MethodType, BuiltinFunctionType, staticmethod, classmethod, property)
 
 
 @dataclass
 class Footprint:
-    """What some objects can come to. Libraries' own functions and variables are no part of it."""
+    """What some objects can reach. Libraries' own functions and variables are no part of it."""
 
     codes: list[CodeType] = field(default_factory=list)
     mentions: Mentions = field(default_factory=Mentions)
     data: dict[int, object] = field(default_factory=dict)  # the objects that can change, by id
     definitions: dict[int, Any] = field(default_factory=dict)  # the user's functions, classes and modules
-    libraries: set[str] = field(default_factory=set)  # the modules of all else that it comes to, except ours
+    libraries: set[str] = field(default_factory=set)  # the other modules that it reaches, except mapreduce's
     members: set[str] = field(default_factory=set)  # the attributes that the user's own objects have
-    is_whole: bool = True  # Otherwise there were too many objects, and it may come to anything.
+    is_whole: bool = True  # Otherwise there were too many objects, and it may reach anything.
 
     def shared_with(self, other: "Footprint") -> str | None:
         """Name something through which one of the two could affect the other, if there is anything."""
@@ -58,8 +62,9 @@ def footprint_of(
     is_ours: Callable[[str], bool],
     record_classes: Iterable[type] = (),
 ) -> Footprint:
-    """Walk from these objects. The two functions tell the user's modules, and mapreduce's, by name.
+    """Return the footprint of the objects in `roots`.
 
+    Given a module's name, `is_users` says whether it is the user's, and `is_ours` whether it is mapreduce's.
     Records may be objects of the `record_classes`, so any member of those counts if the code names it.
     """
     walk = _Walk(list(roots), is_users, is_ours)
@@ -76,7 +81,8 @@ class _Walk:
         self._waiting = roots
         self._seen: dict[int, object] = {}
         self._namespaces: list[Any] = []  # classes and modules, whose members count only if they are named
-        # A library's own mapper runs as the user's does, so its classes are looked into as well.
+        # A library's own mapper runs as the user's does, so its classes are looked into as well. Such a
+        # class is recognised by its attribute `context`.
         bases = (base for root in roots for base in type(root).__mro__ if hasattr(base, "context"))
         self._mappers_modules = {base.__module__ for base in bases if not is_ours(base.__module__)}
         self._is_users, self._is_ours = is_users, is_ours
@@ -97,6 +103,7 @@ class _Walk:
         return isinstance(module, str) and (module in self._mappers_modules or self._is_users(module))
 
     def _visit(self, obj: Any) -> None:
+        """Add an object to the footprint if it is new, and queue the objects that it refers to."""
         if type(obj) in _ATOMS or id(obj) in self._seen:
             return
         self._seen[id(obj)] = obj
@@ -123,6 +130,7 @@ class _Walk:
             self._waiting += [each for each in gc.get_referents(obj) if type(each) not in _ATOMS]
 
     def _visit_function(self, function: FunctionType) -> None:
+        """Add a function's code and queue all that it holds, names or imports. A library's is only noted."""
         # Even a library's function may hold the user's, as a decorator's wrapper does.
         self._waiting += function.__closure__ or ()
         if not self._counts(function.__globals__.get("__name__")):
@@ -148,6 +156,7 @@ class _Walk:
                 self._add_library(name)
 
     def _visit_class(self, cls: type) -> None:
+        """Add a class, and queue its bases, metaclass and methods. A library's is only noted."""
         if not self._counts(cls.__module__):
             self._add_library(cls.__module__)
             return
@@ -173,7 +182,7 @@ class _Walk:
             self._found.libraries.add(module)
 
     def _add_named_members(self) -> None:
-        """Go on to those members of the classes and modules so far that the code so far names."""
+        """Queue each member of the noted classes and modules that the code found so far may name."""
         mentions = self._found.mentions
         for namespace in self._namespaces:
             for name, member in vars(namespace).items():

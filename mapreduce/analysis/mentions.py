@@ -1,4 +1,7 @@
-"""What some code mentions, read from its bytecode. Anything else it can only find by reflection."""
+"""Reads from its bytecode the names, strings and modules that some code mentions.
+
+The code can reach anything else only by reflection, such as `getattr` or `globals()`, which is detected too.
+"""
 
 import dis
 import functools
@@ -35,8 +38,9 @@ class Mentions:
     words: set[str] = field(default_factory=set)  # all names: of variables, attributes and modules
     strings: set[str] = field(default_factory=set)
     variables: set[str] = field(default_factory=set)  # the globals that it reads or imports
-    attributes: set[str] = field(default_factory=set)  # those that it reads by name, of any object or module
-    modules: set[str] = field(default_factory=set)  # the last names of what may be held as a module object
+    attributes: set[str] = field(default_factory=set)  # the attributes that it reads by name, of any object
+    # The modules that it may hold as objects, each by the last part of its name: `path` for `os.path`.
+    modules: set[str] = field(default_factory=set)
 
     def add(self, other: "Mentions") -> None:
         """Add all that the other code mentions."""
@@ -103,6 +107,7 @@ def mentions_of(codes: Iterable[CodeType]) -> Mentions:
 
 @functools.lru_cache(maxsize=4096)
 def _own_mentions(code: CodeType) -> Mentions:
+    """Return what one code object mentions. The result is cached, so callers must not change it."""
     found = Mentions(words={word for name in code.co_names for word in name.split(".")})
     found.strings.update(_strings_in(code.co_consts))
     for text in found.strings:

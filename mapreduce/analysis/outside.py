@@ -1,6 +1,6 @@
 """Whether some code can touch anything outside its process, such as a file, a database or a service.
 
-It certainly cannot if every library that it comes to, and every attribute that it names, is known not to.
+It certainly cannot if every library that it can reach, and every attribute that it names, is known not to.
 """
 
 import sys
@@ -16,18 +16,21 @@ _LIBRARIES = frozenset(
     | {"html", "ipaddress", "itertools", "json", "math", "numbers", "numpy", "operator", "re", "statistics"}
     | {"string", "struct", "textwrap", "types", "typing", "unicodedata", "urllib.parse", "uuid", "zlib"}
 )
+# These built-ins, and these members of numpy, can reach outside although their modules are listed above.
 _BUILT_INS = frozenset({"open", "input"})
 _OF_NUMPY = frozenset(
     {"ctypeslib", "dump", "f2py", "fromfile", "fromregex", "genfromtxt", "lib", "load", "loadtxt", "memmap"}
     | {"save", "savetxt", "savez", "savez_compressed", "tofile"}
 )
+# These attributes of a mapper or a reducer, and of its context, are harmless.
 _OF_A_CONTEXT = frozenset({"context", "count", "counters", "path", "paths", "side", "batch_size"})
 
 
 def way_outside(footprint: Footprint, beside: Collection[Footprint]) -> str | None:
     """Name something through which the code perhaps reaches outside, or return None if it certainly cannot.
 
-    Its records may be objects of the classes that the code `beside` it has.
+    `beside` has the footprints of the other steps. The code's records may be objects of their classes, so the
+    members of those classes count as harmless too.
     """
     mentions = footprint.mentions
     if mentions.finds_any or mentions.finds_attributes:

@@ -1,7 +1,7 @@
 """Which statements of the user's modules a task can depend on, found without running any.
 
-A definition counts only if code that counts names it. Every other statement always counts, and so does
-whatever a definition calls while its module is imported.
+Such a statement is said to count. A definition counts only if it is named by code that itself counts. Every
+other statement always counts, and so does whatever a definition calls while its module is imported.
 """
 
 import ast
@@ -59,6 +59,7 @@ def statements(source: str) -> list[Statement]:
 
 
 def _statements(nodes: Iterable[ast.stmt]) -> Iterator[Statement]:
+    """Yield the Statements for these nodes. An import is divided into one for each name that it binds."""
     for node in nodes:
         match node:
             case ast.Pass():
@@ -89,7 +90,8 @@ def _definition(node: ast.stmt) -> Iterator[Statement]:
         yield Statement(node, defines)
         yield from (Statement(ast.Expr(call), defines, has_effects=True) for call in _calls_at_import(node))
     elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-        # Code that has the decorator's owner, as `render` is of `@render.register`, may have it called.
+        # A decorator such as `@render.register` may store the function in its owner, `render`. So code that
+        # names only the owner may still cause the function to be called.
         owners = map(_owner_of, node.decorator_list)
         yield Statement(node, (node.name, *filter(None, owners)), has_effects=True)
     else:

@@ -1,4 +1,4 @@
-"""A function's syntax tree. It is given only if compiling that source gives the function's own code."""
+"""Finds a function's syntax tree, and trusts it only if the source compiles to the function's own code."""
 
 import ast
 import builtins
@@ -30,7 +30,7 @@ def definition_of(function: FunctionType) -> Definition | None:
 
 @functools.lru_cache(maxsize=64)
 def _definitions(source: str) -> dict[int, list[Definition]]:
-    """Return a module's functions by the line that their code objects call their first."""
+    """Return a module's functions by `co_firstlineno`, which is the line of the first decorator, if any."""
     found: dict[int, list[Definition]] = {}
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, Definition):

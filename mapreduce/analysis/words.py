@@ -7,9 +7,10 @@ _ENDS = r"""\s'"`|&;<>()"""
 
 
 def words_in(text: str, joints: str = "") -> Iterator[re.Match[str]]:
-    """Yield each stretch between blanks, quotes, brackets, the shell's operators and any of the `joints`.
+    """Yield a match for each word. Blanks, quotes, brackets and the shell's operators divide words.
 
-    A match has it as the group `word`. The group `redirection` is set if the word comes after a `>`.
+    So does each character in `joints`. A match has the word as its group `word`.
+    The group `redirection` is set if the word comes after a `>`.
     """
     return re.finditer(rf"""(?P<redirection>>\s*["']?)?(?P<word>[^{_ENDS}{re.escape(joints)}]+)""", text)
 

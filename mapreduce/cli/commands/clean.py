@@ -23,6 +23,7 @@ def clean(jobs: tuple[str, ...], dry_run: bool, scratch: str | None) -> None:
     home = Home()
     root = home.scratch_root(scratch)
     sweep(root)  # What a killed job has left is kept work too.
+    # Scratch on another file system than the home's has a cache of its own, so there may be two.
     caches = dict.fromkeys([home.cache(root), home.cache(home.path)])
     runs = {run: task_cache.about_of(run) for cache in caches for run in task_cache.runs_in(cache)}
     if unknown := set(jobs) - {about.job for about in runs.values() if about}:

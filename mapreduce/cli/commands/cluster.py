@@ -144,7 +144,7 @@ def _attach(job_id: str, join: str | None, *, foreground: bool = False) -> Job:
     """Return a job from wherever `mapreduce jobs` finds it, even if MAPREDUCE_CLUSTER names another place."""
     from mapreduce.engines.cluster import ClusterEngine
 
-    lookup.job(job_id, join)
+    lookup.job(job_id, join)  # This raises ClusterError if there is no such job.
     engine = None if history.recall(job_id) else ClusterEngine(lookup.client(join))
     return get_job(job_id, engine, foreground=foreground)
 
