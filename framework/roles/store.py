@@ -158,9 +158,8 @@ class StoreService:
         replication = self._replication
         # Even a read waits for a majority, which proves that no newer master has replaced this one.
         effects = replication.write(records) or replication.probe()
-        marks = (
-            self.catalogue.log.marks()
-        )  # They are taken now, as later transactions may not be safe in time.
+        # They are taken now, as later transactions may not be safe in time.
+        marks = self.catalogue.log.marks()
         return effects + replication.when_committed(mark)
 
     def has_quorum(self) -> bool:

@@ -8,9 +8,8 @@ from contextlib import suppress
 from framework.errors import ClusterError
 from mapreduce.engines.external.messages import Beat, Completed, Killed, TaskSpec, WaitingRequest
 
-SchedulerEvent = (
-    Beat | WaitingRequest | Completed | Killed | ClusterError | None
-)  # None only wakes the driver.
+# None only wakes the driver.
+SchedulerEvent = Beat | WaitingRequest | Completed | Killed | ClusterError | None
 
 
 class Scheduler(ABC):
