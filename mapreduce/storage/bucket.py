@@ -1,4 +1,9 @@
-"""An output folder behind a URL, as a job's client and tasks use it. `bucket_commit` has the protocol."""
+"""Stages, commits and abandons a job's output behind a URL.
+
+A job's claim is the file that lets it stage parts. Its verdict is the file that says, once and for all,
+whether it commits or aborts. A folder is untidy if something could not be cleared from `_temporary`.
+`bucket_commit` has the protocol.
+"""
 
 import glob
 import posixpath
@@ -149,7 +154,7 @@ class Bucket(Output):
         pending = folder.pending()
         intent = pending.intent if pending else None
         has_the_turn = bool(intent and intent.commit.manifest.job == self.job)
-        # Release 0.1.0 wrote no verdicts, so an earlier release's job commits once it has the turn.
+        # An intent with no permit is an earlier release's, whose job commits as soon as it has the turn.
         wish = Verdict(commits=True) if intent and has_the_turn and not intent.permit else ABORT
         if folder.decide(self.job, lambda: wish).commits:
             with folder.tidying():

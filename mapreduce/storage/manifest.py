@@ -13,6 +13,7 @@ Each partition folder has a manifest of its own, so that it can be replaced or d
 |---|---|---|
 | 1 | 0.1.0 | Every part is a `part-*` in the folder itself. |
 | 2 | 0.2.0 | One manifest lists all partitions. Among Parquet files it lies in the first of them. |
+| 3 | 0.3.0 | It is as described above. |
 """
 
 import posixpath
@@ -188,13 +189,14 @@ def find_manifest(
     marker = posixpath.join(folder, MANIFEST)
     if (content := read(marker)) != b"":
         return content
-    if marked_types(names(folder)):
+    if marked_types(names(folder)):  # Only a table of format 3 has files that name its columns' types.
         return b""
     # `rm out/*` leaves a hidden manifest behind, which must then be ignored.
     if HIDDEN_MANIFEST in names(folder) and any(name.startswith((MANIFEST, PART)) for name in names(folder)):
         hidden = read(posixpath.join(folder, HIDDEN_MANIFEST))
         content = read(marker)  # It is read again, since a commit may have begun meanwhile.
         return hidden if content == b"" else content
+    # What is left is Parquet, whose carrier lies here or in the first partition of a table of format 2.
     first = next(_filled_folders(folder, names), None)
     if first is None or CARRIER not in names(first):
         return b""
@@ -225,9 +227,9 @@ def _footer_at(table: bytes) -> int:
 
 
 def _filled_folders(folder: str, names: Callable[[str], Collection[str]]) -> Iterator[str]:
-    """Yield this folder and its partition folders, in order.
+    """Yield those of this folder and its partition folders that hold data, in order and the deepest first.
 
-    Those are left out that hold only other partition folders or dotfiles, or are outputs by themselves.
+    A partition folder that is an output by itself is left out.
     """
     entries = names(folder)
     if CARRIER not in entries:

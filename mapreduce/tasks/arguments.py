@@ -1,11 +1,11 @@
 """The arguments that the planner gives to each task, as opposed to the body that a stage's tasks share."""
 
 import pickle
-from dataclasses import dataclass
 from typing import Self
 
 from framework.executor.context import TaskContext
 from mapreduce.formats.streams.source import Split
+from mapreduce.frozen import frozen
 
 
 class Arguments:
@@ -26,7 +26,7 @@ class Arguments:
         return cls.decode(task.args)
 
 
-@dataclass(frozen=True)
+@frozen
 class Splits(Arguments):
     """The share of the input that a task reads, in order."""
 

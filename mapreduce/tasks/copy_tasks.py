@@ -1,18 +1,18 @@
 """The tasks that run none of the user's mappers or reducers, and only pass materialised pairs to a sink."""
 
 import math
-from dataclasses import dataclass
 from itertools import islice
 
 from framework.blocks import Block
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import loads
+from mapreduce.frozen import frozen
 from mapreduce.tasks.sinks.materializing import NAMES, PAIRS
 from mapreduce.tasks.sinks.sink import Sink
 from mapreduce.tasks.stored import Replayed
 
 
-@dataclass(frozen=True)
+@frozen
 class Copy:
     """Passes on the pairs of the one task that it is aligned with."""
 
@@ -32,7 +32,7 @@ class Copy:
             self.sink.consume(producer, task)
 
 
-@dataclass(frozen=True)
+@frozen
 class Gather:
     """Passes on the pairs of a run of these stages' tasks, in order. The runs are about equally long."""
 

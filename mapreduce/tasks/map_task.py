@@ -1,15 +1,16 @@
 """The map task: a feed, a mapper and a sink."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from framework.executor.context import TaskContext
+from mapreduce.frozen import frozen
 from mapreduce.tasks.feeds.files import FileFeed
 from mapreduce.tasks.feeds.stretch import Feed
 from mapreduce.tasks.operators.mapping import MapperSpec
 from mapreduce.tasks.sinks.sink import Sink
 
 
-@dataclass(frozen=True)
+@frozen
 class MapTask:
     """Maps all of a feed's records into a sink."""
 

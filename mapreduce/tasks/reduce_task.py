@@ -1,7 +1,6 @@
 """The reduce task: it groups one partition's pairs by key, and reduces them into a sink."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
@@ -11,6 +10,7 @@ from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Groups
 from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.sorter import Sorter
+from mapreduce.frozen import frozen
 from mapreduce.reducers import built_in
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.errors import user_code, user_function
@@ -23,7 +23,7 @@ from mapreduce.tasks.sinks.blocks import checked_namer
 from mapreduce.tasks.sinks.sink import Sink
 
 
-@dataclass(frozen=True)
+@frozen
 class ReduceTask:
     """Sorts its share of a shuffle, and calls the reducer for each key."""
 

@@ -1,13 +1,13 @@
 """Where every task begins: it loads its stage's body from the job's code bundle, and runs or reuses it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import cast
 
 from msgspec.structs import replace
 
 from framework.executor.context import Site, TaskContext
 from framework.plan import Continue, Finish, Metrics
+from mapreduce.frozen import frozen
 from mapreduce.shipping.reuse.keeping import Keeping
 from mapreduce.shipping.unpacking import bundle_of, unpack
 from mapreduce.storage.output import Committed, Output
@@ -21,7 +21,7 @@ from mapreduce.tasks.reuse.watch import Watch
 StageBody = Callable[[TaskContext], Continue | Finish | None]
 
 
-@dataclass(frozen=True)
+@frozen
 class Shipped:
     """What the framework has as a stage's body. It loads the real one, and runs it or reuses its result."""
 

@@ -1,8 +1,11 @@
-"""The versions of each name. Writes give the same result in any order, so journals can merge at any time.
+"""Tracks the live versions of each path in the store.
+
+A change is one operation that a client asks for, and a transaction is one master's record of it. Writes give
+the same result in any order, so journals can merge at any time.
 
 - A write removes only the versions that it saw. Two that could not see each other therefore both stay.
 - Two masters on either side of a network split may both make the same change, one of them long after it was
-  acknowledged. Such a change removes only what it saw every time, and counts as made at the first time.
+  acknowledged. It then removes a version only if both saw that, and takes the earlier of their times.
 - Nothing remains of a removed version. A change that comes twice, or after one that removed its versions, is
   rare, and its names are then worked out again from the whole history.
 """
@@ -69,11 +72,11 @@ class Versions:
         return tuple(version.change for version in self._live.get(path, ()))
 
     def has_passed(self, blob: str) -> bool:
-        """Return whether the blob has had its turn to be named, whether or not it has a name now."""
+        """Return whether the change that uploaded a blob has been made, or a version of it has been removed."""
         return upload_of(blob) in self.made or blob in self._released
 
     def apply(self, transactions: Iterable[Transaction]) -> set[str]:
-        """Make the transactions. Returns the blobs that may have gained or lost a name."""
+        """Make the transactions, and return the blobs that may have gained or lost a name."""
         touched: set[str] = set()
         out_of_order: set[str] = set()
         for transaction in transactions:

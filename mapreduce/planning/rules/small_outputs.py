@@ -25,7 +25,7 @@ def join_small_outputs(graph: Graph) -> Graph:
         if given and is_map_only:
             changed[number] = replace(write, gathers=Partitions.fixed(given, "partitions= is given"))
         elif given or write.writer.like_input or write.step.is_cached:
-            continue
+            continue  # Its parts follow the given number, the input files or the cached tasks.
         elif is_map_only and write.step.input_bytes <= ONE_PART_BYTES:
             changed[number] = replace(write, gathers=by_emitted_bytes(default_partitions, 0))
         elif _is_built_in(write.writer):
@@ -34,18 +34,18 @@ def join_small_outputs(graph: Graph) -> Graph:
 
 
 def _is_built_in(writer: Writer) -> bool:
-    """Return whether it is certain that the writer can be given the same pairs twice."""
+    """Return whether the writer is exactly one of ours, and so can be given the same pairs twice."""
     name = type(writer).__name__
     return name in formats.__all__ and type(writer) is getattr(formats, name)
 
 
 def _copying(write: Write, graph: Graph) -> Literal["in order", "by group"] | None:
-    """Say how a reducer's parts can be joined, so that they are what one task would have written."""
+    """Say how a reducer's parts can be joined into what one task would have written, or return None."""
     reduce = graph.maker(write.source)
     if not isinstance(reduce, Reduce):  # It is a graph job, whose parts are in the order of their own keys.
         return "by group"
     shuffle = cast(Shuffle, graph[reduce.source])
-    if shuffle.name_of or reduce.sees_partitions:
+    if shuffle.name_of or reduce.sees_partitions:  # The user names the parts, or can tell them apart.
         return None
     if isinstance(shuffle.partitioner, Sorted):
         return "in order"

@@ -1,4 +1,4 @@
-"""The store's folders as a `Tree`.
+"""Lets the directory walker list the store's folders, as a `Tree`.
 
 The master sends a pattern's **outline** in one reply: all that the walker will look at, as it was at one
 moment. So the walk makes no requests, and only the checks of the input that follow it ask for more.
@@ -82,7 +82,7 @@ class StoreTree(Tree[StoreEntry]):
         files = {name: file for name, file in self._outline.get(folder, {}).items() if not file.derived}
         patterns = self._opened.get(folder, set())
         if "*" not in patterns:
-            # What the patterns match is judged as the job will read it, though it may have changed since.
+            # The job reads what the patterns matched in the outline, so only other names are asked for.
             for name, file in children(self._store, folder).items():
                 if not any(fnmatchcase(name, pattern) for pattern in patterns):
                     files.setdefault(name, file)
@@ -125,7 +125,8 @@ class StoreTree(Tree[StoreEntry]):
         return self.names(folder).get(name)
 
     def afresh(self) -> None:
-        return None
+        """Give no tree for a second walk, since the outline shows all folders at one moment."""
+        return
 
     def shown(self, path: str) -> str:
         return url_of(path)

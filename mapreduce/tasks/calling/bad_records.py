@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from framework.errors import TaskError, sendable
@@ -13,13 +12,14 @@ from mapreduce.context import Context, count_into
 from mapreduce.core.errors import iterate_pairs
 from mapreduce.core.native import PairList
 from mapreduce.errors import SKIP_HINT, facts_of, located
+from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.errors import NOT_A_RECORDS_FAULT, cause, describe
 
 SKIPPED = "skipped_records"
 IN_DOUBT = "skips_in_doubt"  # the statistic for skips that may have lost other records too
 
 
-@dataclass(frozen=True)
+@frozen
 class Allowance:
     """How many bad records one step may pass over, in all its tasks together."""
 

@@ -1,16 +1,15 @@
 """What goes around every task's body, so that its author can find out why it fails or is slow."""
 
-from dataclasses import dataclass
-
 from msgspec.structs import replace
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Continue, Finish
+from mapreduce.frozen import frozen
 from mapreduce.tasks.shipped import StageBody
 
 
-@dataclass(frozen=True)
+@frozen
 class Observed:
     """Runs a body under the profiler if that is asked for, and gathers evidence of its error."""
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import loads
@@ -10,6 +9,7 @@ from mapreduce.formats.base.reader import Batch, LineReader, Reader, batches_of,
 from mapreduce.formats.streams.archives import archive_of, files_in
 from mapreduce.formats.streams.compression import compression_in, compression_of
 from mapreduce.formats.streams.source import Source, Split
+from mapreduce.frozen import frozen
 from mapreduce.storage import place_of
 from mapreduce.storage.inputs import InputFile
 from mapreduce.tasks.arguments import Splits
@@ -18,7 +18,7 @@ from mapreduce.tasks.feeds.shares import Share
 from mapreduce.tasks.feeds.stretch import Reject, Stretch
 
 
-@dataclass(frozen=True)
+@frozen
 class FileFeed:
     """Opens each of the task's splits, and lets a reader make records of it."""
 

@@ -4,7 +4,6 @@ They run before the map. `CountLines` surveys each split, and `NumberLines` **se
 each split from the surveys of its whole file.
 """
 
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.formats.streams.source import Source, Split
+from mapreduce.frozen import frozen
 from mapreduce.tasks.arguments import Arguments
 from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.feeds.files import FileFeed
@@ -23,14 +23,14 @@ def _ignore(place: str, reason: str) -> None:
     """Pass over a bad record. The map task will meet it too, and knows its line number."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Surveyed(Arguments):
     """The splits that a task surveys, each with the number of the map task that will read it."""
 
     splits: list[tuple[int, Split]]
 
 
-@dataclass(frozen=True)
+@frozen
 class CountLines:
     """Surveys some splits of divided files, as by counting their lines."""
 
@@ -51,7 +51,7 @@ class CountLines:
         return None if self.feed.is_indivisible(source) else self.feed.reader.survey(source)
 
 
-@dataclass(frozen=True)
+@frozen
 class NumberLines:
     """Settles the splits of all divided files. It gives each map task a block, so none reads every survey."""
 

@@ -1,7 +1,6 @@
 """The feeds that give a mapper an earlier step's pairs: from its blocks, or straight from its operator."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from framework.executor.context import TaskContext
 from mapreduce.core.errors import short_repr
@@ -9,6 +8,7 @@ from mapreduce.core.native import PairList, read_pairs
 from mapreduce.core.sorter import frame_bytes
 from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.base.writer import PairBatch
+from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.errors import naming_step, user_code
 from mapreduce.tasks.feeds.stretch import Reject, Stretch
 from mapreduce.tasks.producer import Producer
@@ -16,7 +16,7 @@ from mapreduce.tasks.producer import Producer
 HANDED_PAIRS = 1024
 
 
-@dataclass(frozen=True)
+@frozen
 class StepFeed:
     """Reads the pairs that a stage has materialised."""
 
@@ -33,7 +33,7 @@ class StepFeed:
             yield _batch_of(pairs)
 
 
-@dataclass(frozen=True)
+@frozen
 class FusedFeed:
     """Takes the pairs of a step that runs in the same task, each as it would have come back from a block."""
 

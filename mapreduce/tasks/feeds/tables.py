@@ -1,18 +1,18 @@
 """The feed that gives a TableMapper the tables that `sinks/tables.py` has made of an earlier step's pairs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.core.errors import short_repr
 from mapreduce.formats.base.reader import Batch
+from mapreduce.frozen import frozen
 from mapreduce.tasks.feeds.steps import share_of_frames
 from mapreduce.tasks.feeds.stretch import Reject, Stretch
 
 
-@dataclass(frozen=True)
+@frozen
 class TableFeed:
     """Reads a stage's tables, each with the columns and types that all of them have agreed on."""
 

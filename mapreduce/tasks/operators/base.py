@@ -1,7 +1,6 @@
 """What the operators for rows, batches and tables have in common."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from operator import length_hint
 
 from framework.executor.context import TaskContext
@@ -9,6 +8,7 @@ from mapreduce.config import Mapper
 from mapreduce.errors import in_file
 from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.columns.origins import Origins
+from mapreduce.frozen import frozen
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.bad_records import AllOrNothing, Allowance, BadRecords
 from mapreduce.tasks.calling.errors import user_code
@@ -17,7 +17,7 @@ from mapreduce.tasks.feeds.stretch import Reading, Stretch
 from mapreduce.tasks.producer import Producer
 
 
-@dataclass(frozen=True)
+@frozen
 class MapSettings:
     """The options of the step that a mapper belongs to."""
 

@@ -1,13 +1,13 @@
 """One step's mapper, with all that a task needs in order to run it over any feed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from framework.executor.context import TaskContext
 from mapreduce.config import BatchMapper, Mapper, TableMapper, overrides
 from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.columns.origins import EMPTY_COPY, VALUE, Origins
+from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.process_setup import set_up
 from mapreduce.tasks.debugging.trial import FirstRecords, FirstRows
 from mapreduce.tasks.feeds.preparing import parsed, sampled
@@ -19,7 +19,7 @@ from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.reuse.watch import sampling_watches
 
 
-@dataclass(frozen=True)
+@frozen
 class MapperSpec:
     """A mapper and its settings."""
 

@@ -9,7 +9,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -18,6 +17,7 @@ from msgspec.structs import replace
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Finish, Metrics
+from mapreduce.frozen import frozen
 from mapreduce.storage.commits import Commit
 from mapreduce.storage.manifest import FORMAT_VERSION, Manifest
 from mapreduce.storage.output import Committed, Output
@@ -59,7 +59,7 @@ class Destination(NamedTuple):
     joining: Joining | None = None  # Without it, each part keeps the number or name that its task gave it.
 
 
-@dataclass(frozen=True)
+@frozen
 class CommitParts:
     """The task that commits all of a job's outputs."""
 

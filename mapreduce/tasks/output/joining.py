@@ -4,7 +4,7 @@ The numbers start at 0. Each task has written its part already, so nothing is lo
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from framework.executor.context import TaskContext
 from mapreduce.core.native import Collector, Loop
 from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.sorter import Sorter
+from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.errors import user_code, user_function
 from mapreduce.tasks.output.copies import COPY
 from mapreduce.tasks.output.parts import Parts, Staged
@@ -37,7 +38,7 @@ class _Written(NamedTuple):
         return bool(self.copy and self.copy.size_bytes) or not any(part.records for part in self.parts)
 
 
-@dataclass(frozen=True)
+@frozen
 class Joining:
     """How the parts of one output are joined."""
 

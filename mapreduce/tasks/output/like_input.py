@@ -7,11 +7,11 @@ import os
 import posixpath
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from framework.executor.context import TaskContext
 from mapreduce.formats.columns.hive import percent_encoded
 from mapreduce.formats.streams.compression import EXTENSIONS, compression_of
+from mapreduce.frozen import frozen
 from mapreduce.storage.inputs import is_skipped
 from mapreduce.tasks.arguments import Arguments
 from mapreduce.tasks.output.parts import Parts
@@ -33,7 +33,7 @@ def segments(path: str) -> list[str]:
     return [name for name in rest.split("/") if name not in ("", ".")]
 
 
-@dataclass(frozen=True)
+@frozen
 class Mirror:
     """Turns the name of an input file into the path of its output. It holds no list of the files."""
 
@@ -68,7 +68,7 @@ def _visible(name: str) -> str:
     return percent_encoded(name[0]) + name[1:].replace("$", "%24") if is_skipped(name) else name
 
 
-@dataclass(frozen=True)
+@frozen
 class LikeInput:
     """A sink for the pairs of each split, whose producer has the name of its file."""
 
@@ -88,14 +88,14 @@ class LikeInput:
         self.parts.write_as(self.mirror.path_for(name), self.mirror.compression_for(name), producer, task)
 
 
-@dataclass(frozen=True)
+@frozen
 class DividedFile(Arguments):
     """The input file whose pieces a task is to join."""
 
     name: str
 
 
-@dataclass(frozen=True)
+@frozen
 class JoinPieces:
     """Writes the output of one divided file, from the pieces that its map tasks have left."""
 

@@ -4,7 +4,6 @@ import dataclasses
 import io
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
 from typing import Any, BinaryIO, Literal
 
 import msgspec
@@ -17,6 +16,7 @@ from mapreduce.formats.base.writer import Table, Unwritable, Writer, write_part
 from mapreduce.formats.columns.hive import Cell, partition_of
 from mapreduce.formats.columns.table_writer import TableWriter
 from mapreduce.formats.streams.compression import EXTENSIONS, compressing
+from mapreduce.frozen import frozen
 from mapreduce.storage.manifest import Part
 from mapreduce.storage.output import Output
 from mapreduce.tasks.calling.errors import USER_ERRORS, describe, user_frames
@@ -44,7 +44,7 @@ class Staged(msgspec.Struct, frozen=True):
         return Part(name, self.size_bytes, self.records, self.xxh3)
 
 
-@dataclass(frozen=True)
+@frozen
 class Parts:
     """A sink that writes a producer's pairs as one part, or as one in each partition folder."""
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 from framework.executor.context import TaskContext
@@ -10,6 +10,7 @@ from mapreduce.config import Reducer
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Writer, partition_of
 from mapreduce.core.sorter import MIN_BYTES
+from mapreduce.frozen import frozen
 from mapreduce.reducers import BuiltIn
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.errors import user_function
@@ -66,7 +67,7 @@ class BlockSender:
             self._task.blocks.append(self._block_of(partition), frame)
 
 
-@dataclass(frozen=True)
+@frozen
 class Hashing:
     """Makes the partitioner of a job that is not Sorted."""
 
@@ -95,7 +96,7 @@ def checked_namer(name_of: Callable[[Any], Any], task: TaskContext) -> Callable[
     return user_function(name, "the partitioner", task)
 
 
-@dataclass(frozen=True)
+@frozen
 class Shuffling:
     """A sink that partitions the pairs by key, after any combiner or built-in reducer has had them."""
 

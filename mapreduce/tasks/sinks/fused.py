@@ -1,9 +1,8 @@
 """Runs a step's mapper in the task of the step before it."""
 
-from dataclasses import dataclass
-
 from framework.executor.context import TaskContext
 from framework.plan import Continue, Finish
+from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.errors import naming_step
 from mapreduce.tasks.feeds.steps import FusedFeed
 from mapreduce.tasks.operators.mapping import MapperSpec
@@ -12,7 +11,7 @@ from mapreduce.tasks.shipped import StageBody
 from mapreduce.tasks.sinks.sink import Sink
 
 
-@dataclass(frozen=True)
+@frozen
 class Fused:
     """A sink that maps the pairs, and hands the results to another sink."""
 
@@ -27,7 +26,7 @@ class Fused:
             self.sink.consume(mapped, task)
 
 
-@dataclass(frozen=True)
+@frozen
 class FirstOfFused:
     """The body of a stage that runs several steps. An error that no later one has claimed is the first's."""
 

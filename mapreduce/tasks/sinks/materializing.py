@@ -1,9 +1,8 @@
 """Stores a step's pairs in a block, in the order that they came, for the stages that read it."""
 
-from dataclasses import dataclass
-
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import dumps
+from mapreduce.frozen import frozen
 from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.stored import store_in_order
 
@@ -11,7 +10,7 @@ PAIRS = 0
 NAMES = 1  # the block that has each producer's name, and how many frames of pairs are its own
 
 
-@dataclass(frozen=True)
+@frozen
 class Materializing:
     """A sink that stores the pairs as they are."""
 

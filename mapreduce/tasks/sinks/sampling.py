@@ -8,7 +8,6 @@ The stages are, in order: the map with the `Hold` sink; `Number`; `Sample`, whos
 """
 
 from bisect import bisect_right
-from dataclasses import dataclass
 from itertools import accumulate
 
 from framework.executor.context import TaskContext
@@ -17,6 +16,7 @@ from mapreduce.core.native import encode_key, sample_keys
 from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.core.ranges import choose_bounds, thinned
+from mapreduce.frozen import frozen
 from mapreduce.reducers import BuiltIn
 from mapreduce.tasks.calling.errors import user_code, user_function
 from mapreduce.tasks.operators.folding import Checked
@@ -31,7 +31,7 @@ MAX_SAMPLES = 100_000
 MIN_SAMPLE_BYTES = 8 << 20  # however small the budget
 
 
-@dataclass(frozen=True)
+@frozen
 class Hold:
     """A sink that stores the pairs until the bounds are known."""
 
@@ -44,7 +44,7 @@ class Hold:
         task.blocks.append(COUNT, dumps((stored.pairs, task.emitted_bytes)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Number:
     """Chooses the number of partitions, and tells each sampler its first pair's number and the stride."""
 
@@ -65,7 +65,7 @@ class Number:
             task.blocks.append(block, dumps((first, stride)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Sample:
     """Takes the keys at even distances from the pairs that one task holds."""
 
@@ -81,7 +81,7 @@ class Sample:
                 task.blocks.append(0, dumps(sample))
 
 
-@dataclass(frozen=True)
+@frozen
 class Bound:
     """Chooses the keys at which the partitions begin, from all the samples."""
 
@@ -99,7 +99,7 @@ class Bound:
             task.blocks.append(0, dumps(choose_bounds(sample, ordering, partitions)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Ranging:
     """Makes the partitioner from the bounds."""
 

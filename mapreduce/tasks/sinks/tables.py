@@ -4,10 +4,10 @@ A column's type must not depend on which rows happen to share a table, or `7 / 2
 each task first stores its tables as they come, and one task then agrees on the types for all.
 """
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from framework.executor.context import TaskContext
+from mapreduce.frozen import frozen
 from mapreduce.tasks.output.batching import WriterBatches, using_origins
 from mapreduce.tasks.producer import Producer
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 TABLES, SCHEMAS = range(2)
 
 
-@dataclass(frozen=True)
+@frozen
 class Tabulating:
     """A sink that stores the pairs as tables."""
 
@@ -36,7 +36,7 @@ class Tabulating:
                     last_schema = schema
 
 
-@dataclass(frozen=True)
+@frozen
 class AgreeOnTypes:
     """The one task that finds a schema for the tables of all these stages."""
 
