@@ -12,4 +12,4 @@ def frozen(cls: type[_T]) -> type[_T]:
 
     Each generated method is compiled when its class is defined, and every job defines dozens of these.
     """
-    return dataclass(cls, frozen=True, eq=False, repr=False)  # type: ignore[call-overload, no-any-return]
+    return dataclass(cls, frozen=True, eq=False, repr=False)

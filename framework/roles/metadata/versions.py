@@ -72,7 +72,7 @@ class Versions:
         return tuple(version.change for version in self._live.get(path, ()))
 
     def has_passed(self, blob: str) -> bool:
-        """Return whether the change that uploaded a blob has been made, or a version of it has been removed."""
+        """Return whether the change that uploaded a blob has been made, or a version of it removed."""
         return upload_of(blob) in self.made or blob in self._released
 
     def apply(self, transactions: Iterable[Transaction]) -> set[str]:
