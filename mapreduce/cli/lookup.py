@@ -58,6 +58,7 @@ def all_jobs(join: str | None) -> list[JobView]:
             try:
                 views += connection.status(patience_s=patience_s(join)).jobs
             except NoMaster:
+                # A cluster that the user has named must answer. This home's may have only workers left.
                 if named_token(join):
                     raise
                 click.echo("No master answers, so only embedded jobs are listed.", err=True)

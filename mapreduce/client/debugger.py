@@ -1,4 +1,7 @@
-"""`pdb=True`: runs the task that failed a job in this process, and opens the debugger where it fails."""
+"""`pdb=True`: runs the task that failed a job in this process, and opens the debugger where it fails.
+
+With that option, a task that fails hands over its assignment and its input blocks to the client.
+"""
 
 import os
 import pickle
@@ -104,6 +107,7 @@ class _Host:
         self._serve = serve
 
     def pull(self, sources: Sequence[Location], numbers: range, into: Path) -> list[Block]:
+        """Return the blocks that were handed over for this read, where a worker would fetch them."""
         if any((source.attempt, numbers) not in self._blocks for source in sources):
             raise TaskError("it has come further than it did on its worker, and lacks the input for that.")
         return [block for source in sources for block in self._blocks[source.attempt, numbers]]

@@ -84,6 +84,7 @@ def _lines_of(stage: Lowered, graph: Graph) -> Iterator[str]:
     yield f"{title}: {_tasks(stage.tasks)}"
     if not stage.nodes:  # It only prepares or concludes the work of others.
         return
+    # The last node takes the pairs that the others make.
     *working, end = stage.nodes
     if stage.kind in ("map", "reduce", "supersteps"):
         source = graph[graph[working[0]].source]

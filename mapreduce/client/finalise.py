@@ -1,4 +1,7 @@
-"""Turns the last view of a job into what its program gets: a Result, or a JobFailed."""
+"""Turns the last view of a job into what its program gets: a Result, or a JobFailed.
+
+A view is a job's state at one moment, as a client sees it.
+"""
 
 import os
 from collections import Counter
@@ -26,6 +29,7 @@ def finalise(
     """
     outputs = descriptor.outputs
     accounts = []  # for an error, a sentence on what has become of each output
+    # The outcome is the manifests of the committed outputs, joined by NULs. One that is missing gives None.
     manifests = [Manifest.decode(content) for content in view.outcome.split(b"\0")]
     forgotten = not view.descriptor  # It has left the history, so only its folders can say what it wrote.
     if outputs and (view.state != "succeeded" or forgotten or len(manifests) < len(outputs)):

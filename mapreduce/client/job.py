@@ -1,4 +1,8 @@
-"""Running a job: `mapreduce`, `submit`, `get_job`, and the Job that sees it to its end."""
+"""Running a job: `mapreduce`, `submit`, `get_job`, and the Job that sees it to its end.
+
+A `Job` follows its engine's updates, usually in a thread of its own. Each brings a view, which is the job's
+state at one moment. At the end the job is finalised: its last view becomes a result or an error.
+"""
 
 from __future__ import annotations
 
@@ -258,6 +262,7 @@ class Job(Generic[Outcome]):
                 self._finalise(view)
         except Exception as error:
             if self._engine.outlives_client:
+                # The job may still be running on the cluster, so what it has staged must not be cleared.
                 self._display.close(self._view)
                 self._outcome = JobFailed(str(error)) if isinstance(error, ClusterError) else error
             else:

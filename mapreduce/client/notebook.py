@@ -41,6 +41,7 @@ class NotebookDisplay(Display):
         self._refreshed_at = 0.0
 
     def tell(self, line: str) -> None:
+        """Show a line in the job's output. The first one becomes the heading."""
         if self._heading:
             self._messages.append(line)
         else:
@@ -52,6 +53,7 @@ class NotebookDisplay(Display):
         super().close(view)
 
     def _progress(self, view: JobView) -> None:
+        """Redraw the bars if they have changed, but not more often than every `REFRESH_S`."""
         stages = shown_stages(view)[-MOST_BARS:]
         if not self._quiet and stages != self._stages and time.monotonic() - self._refreshed_at > REFRESH_S:
             self._stages = stages

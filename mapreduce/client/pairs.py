@@ -57,6 +57,7 @@ class StoredPairs:
 
 @contextmanager
 def _reporting_damage(path: Path) -> Iterator[None]:
+    """Turn a failure to read this part into JobFailed."""
     try:
         yield
     except (BadFrame, OSError) as error:

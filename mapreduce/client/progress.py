@@ -73,7 +73,7 @@ class Display:
         self._progress(update.job)
 
     def _warn(self, view: JobView, *, has_workers: bool) -> None:
-        """Print each warning that has not been printed yet."""
+        """Print each warning that has not been printed yet. Even a quiet display says why tasks wait."""
         if not (has_workers or self._waiting):
             self.tell(f"Waiting for a worker. {START_A_WORKER}")
         self._waiting = not has_workers

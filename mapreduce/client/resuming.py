@@ -33,6 +33,7 @@ def find_earlier(engine: Engine, identity: str) -> EarlierRun:
         sweep(root)
         for run in task_cache.runs_in(Home().cache(root)):
             about = task_cache.about_of(run) if run.name.startswith(identity) else None
+            # A run that caches leaves tasks here even if it succeeds, so it is no sign of a killed run.
             if not about or about.caches:
                 continue
             begun_at = (run / task_cache.ABOUT).stat().st_mtime
@@ -42,7 +43,10 @@ def find_earlier(engine: Engine, identity: str) -> EarlierRun:
 
 
 def _last_in_history(engine: Engine, identity: str) -> tuple[EarlierRun, float]:
-    """Return what there is to resume of the job's last run in a history, and when that run ended."""
+    """Return what there is to resume of the job's last run in a history, and when that run ended.
+
+    The EarlierRun is empty if there was no such run, or if it succeeded.
+    """
     views = engine.unfinished_jobs() if engine.outlives_client else _latest_first()
     last = next((view for view in views if identity.encode() in view.descriptor), None)
     if not last:

@@ -73,6 +73,7 @@ def _output(result: Result, number: int, descriptor: JobDescriptor) -> list[Row]
     if number in descriptor.in_memory:
         return [("output", f"{records} in the result")]
     parts = f"{count_of(len(result.files), 'part')}, {format_size(result.stats['output_bytes'])}"
+    # The permit lists the jobs whose output was in the folder when this one was submitted.
     if output.permit.jobs:
         parts += ", replacing an earlier output"
     elif result.stats["partitions_replaced"] or result.stats["partitions_kept"]:

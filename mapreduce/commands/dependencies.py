@@ -1,4 +1,7 @@
-"""On the client: check a command, and find the local files that it names."""
+"""On the client: check a command, and find the local files that it names.
+
+A command runs in a folder of its own, perhaps on another machine, so those files are sent with it.
+"""
 
 import glob
 import os
@@ -47,7 +50,11 @@ def make_script(
     named: Sequence[NamedFile],
     inferred: Sequence[str] = (),
 ) -> Script:
-    """Return a command that is ready for tasks, once it is settled which `files` go with it."""
+    """Return a command that is ready for tasks, once it is settled which `files` go with it.
+
+    `named` are those that its text names, and `inferred` those that only its scripts or inner code name.
+    """
+    # Tasks tell this service which files they may have overwritten, so that it can catch two that clash.
     builder.storage.services.setdefault(overwrites.SERVICE, overwrites.Claims())
     return Script(
         command,
@@ -136,6 +143,7 @@ def _possible_names(text: str) -> Iterator[tuple[int, str]]:
         start = token.start + 1 if token.text.startswith(("'", '"')) else token.start
         yield start, token.value
         for offset, name in _glued(token.value):
+            # If a quote or an escape comes before the name, its offset is not its place in the text.
             if text.startswith(token.value[:offset], start):
                 yield start + offset, name
         for offset, name in _possible_names_within(token.text):

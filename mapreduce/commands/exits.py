@@ -73,5 +73,6 @@ class Judge:
         if status == 1 and GREP.search(command):
             said += "\nIf that is a grep which found nothing, write it as `{ grep ... || test $? = 1; }`."
         on_worker = f" (worker {self.worker})" if self.worker else ""
+        # A full disk or a missing program is the fault of this machine, and another may do better.
         kind = WorkerFault if is_full or status == _NOT_FOUND else TaskError
         return kind(f"Job failed in {self.place}: `{command}` ended with status {status}{on_worker}.{said}")

@@ -29,6 +29,7 @@ def lines_in(source: Source, chunk_bytes: int, *, compressed: bool) -> Chunks:
     if split.start:
         _rest_of_line(stream, source)  # It belongs to the split before.
     while True:
+        # A compressed file is one split, and is read to its end.
         wanted_bytes = chunk_bytes if compressed else min(chunk_bytes, max(0, split.end - stream.tell()))
         data = stream.read(wanted_bytes)
         if not data:

@@ -13,7 +13,10 @@ _PLAIN_UTF8 = ("C.UTF-8", "C.utf8", "UTF-8")  # Systems have different names for
 
 
 def submitters_locale() -> dict[str, str]:
-    """Return the locale that a command would have in this shell, by category."""
+    """Return the locale that a command would have in this shell, by category.
+
+    If any of those locales is not installed here, every category has the C locale.
+    """
     variables = dict(os.environ)
     if _is_pythons_own_ctype():
         del variables["LC_CTYPE"]

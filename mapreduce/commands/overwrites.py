@@ -63,7 +63,7 @@ def paths_in(text: str) -> set[str]:
 
 
 def expanded(path: str, environment: Mapping[str, str]) -> str:
-    """Return a path with its `~` and its variables filled in."""
+    """Return a path with its `~` and its variables filled in, or nothing if it cannot be a path."""
     with suppress(ValueError):  # It is no path at all.
         return os.path.expanduser(Template(path).safe_substitute(environment))
     return ""

@@ -49,6 +49,7 @@ class Reach:
         """Note all of it as read by this task. Call it before the command runs."""
         for name in shell_variables(self.expansions):
             os.environ.get(name)  # In a task, reading a variable that was withheld from the job fails it.
+        # The log's watch records what this process reads, for a later job that would reuse its tasks.
         log = task.site.memo.find(SightLog)
         if not log:  # The job keeps no tasks.
             return

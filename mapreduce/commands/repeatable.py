@@ -1,7 +1,7 @@
 """Decides whether a command certainly gives the same result again, for the same input, files and variables.
 
 That is known of the standard text tools, and of shell, awk and Python scripts that use nothing else. Any
-other program may read the clock or the network.
+other program may read the clock or the network. A sent script is one that goes to tasks with the command.
 """
 
 import os

@@ -47,7 +47,10 @@ class Run(ExitStack):
         stdout: Path | None = None,
         watch: WriteWatch | None = None,
     ) -> None:
-        """Start the command line `text` in `folder`. `scratch` is a folder for this run's own files."""
+        """Start the command line `text` in `folder`. `scratch` is a folder for this run's own files.
+
+        `judge` decides whether the run has failed, and `watch` notes the files that it may overwrite.
+        """
         super().__init__()
         self.judge, self.watch = judge, watch
         self.stderr = scratch / "stderr"

@@ -94,6 +94,7 @@ def _failure(statuses: Sequence[int], commands: Sequence[Words], silent: bool) -
     """Return the first status of a pipeline's commands that is not forgiven, or 0."""
     for index, status in enumerate(statuses):
         is_cut_off = status == _CUT_OFF and index < len(statuses) - 1
+        # Only with one status for each command is it certain whose this is.
         is_known = len(commands) == len(statuses)
         if status and not is_cut_off and not (is_known and _found_nothing(commands[index], status, silent)):
             return status

@@ -71,6 +71,7 @@ def tokens(text: str) -> list[ShellToken]:
         operator = _OPERATOR.match(text, start)
         word = operator[0] if operator else text[start : _word_end(text, start)]
         previous = found[-1].text if found else ";"
+        # A word such as `if` or `done` is a keyword only where a command may begin.
         if previous in _BEFORE_COMMAND or previous.endswith(")"):
             if word in COMPOUNDS:
                 closers.append(COMPOUNDS[word])

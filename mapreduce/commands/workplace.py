@@ -1,4 +1,8 @@
-"""In a task: the folder that a command runs in."""
+"""In a task: the folder that a command runs in.
+
+The files that were sent with the command are lent to each run: it gets copies in its folder, and those that
+it leaves unchanged are put aside for the process's next run.
+"""
 
 import os
 import shutil
@@ -135,10 +139,11 @@ class Workplace(ExitStack):
             path = self.folder / name
             if name.startswith(("/", "~/")):
                 if isinstance(file.stamp, local.LocalStamp) and local.is_here(file):
-                    continue
+                    continue  # This machine sees the submitter's own file at that path.
                 path = self._moved[name] = self.folder / (_ELSEWHERE + name)
             self._lend(file, path)
         text = script.text
+        # The last comes first, so that an insertion does not shift the positions that are still to come.
         for position, name in reversed(script.absolute):
             if name in self._moved:
                 text = text[:position] + _ELSEWHERE + text[position:]

@@ -115,4 +115,5 @@ def node(bind: str | None, port: int | None, join: str | None, dashboard: str | 
         thread.join()
     if errors:
         raise errors[0]
+    # This fails the command if the worker has left with stored files that no other worker has.
     beside.check_last_copies()

@@ -56,7 +56,10 @@ def map_files(
         _say(f"Stage {number}, {step}")
 
     def run(patterns: Sequence[str], only: Collection[str] | None = None) -> None:
-        """Run the pipeline as one job, and print its result. `--force` applies only to the first job."""
+        """Run the pipeline as one job, and print its result.
+
+        `only` limits it to those input files. `--force` applies only to the first job.
+        """
         nonlocal force
         with Printout() as printout:
             job = MapJob(

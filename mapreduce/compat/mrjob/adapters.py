@@ -3,6 +3,7 @@
 A phase is the mapper, combiner or reducer of one of the script's steps. A direct adapter calls the script for
 each record or key. A spooled one gathers its lines in a file first. That is needed for a command, a filter,
 or a protocol (mrjob's encoding of pairs as lines) whose keys are known only once it has read the lines.
+A phase's `_init` and `_final` are the script's functions that run before and after it, and may yield pairs.
 """
 
 import io
@@ -41,6 +42,7 @@ class _Direct(_Adapter):
     def setup(self) -> None:
         task = Task(self._recipe, self.context)
         self._task = task
+        # `incoming` decodes what the phase before has sent, and `outgoing` encodes pairs for the next.
         self._function, self._incoming, self._send = task.function, task.incoming, task.outgoing.send
         # The pairs of `_init` go out with the first record's, and then this is None.
         self._early: Iterator[Pair] | None = task.start()
@@ -55,7 +57,7 @@ class _Direct(_Adapter):
         with self._task:
             has_had_no_record = self._early is not None
             if has_had_no_record and self._task.is_spare():
-                return
+                return  # mrjob would not have had this task, so its `_final` must not run.
             yield from chain(self._early or (), self._task.pairs_of("_final"))
 
 
@@ -108,7 +110,7 @@ class _Spooled(_Adapter):
         with self._task as task:
             self._gathered.flush()
             if not self._spool.tell() and task.is_spare():
-                return
+                return  # mrjob would not have had this task, so the phase must not run.
             spooled = task.enter_context(self._spool.reader())
             lines: Iterable[bytes] = spooled
             if phase.command or phase.pre_filter:

@@ -2,7 +2,7 @@
 
 The script's classes, functions and variables are unpickled again, and the user's modules are imported again.
 This stands in for the new process that mrjob gives each task. No task that may keep state runs the original,
-so every copy starts from the state at submission.
+so every copy starts from the state at submission. Plain values are numbers, strings and containers of those.
 """
 
 import io
@@ -51,7 +51,10 @@ def fresh_copy(job_class: _T, job: str) -> Iterator[_T]:
 
 @lru_cache(maxsize=1)
 def _pickled(job_class: type, _job: str) -> bytes:
-    """Pickle the class once for each job, since a program may change it between two inline jobs."""
+    """Return two pickles in a row: the class, and the script's definitions that it leads to, by name.
+
+    This is done once for each job, since a program may change the class between two inline jobs.
+    """
     buffer = io.BytesIO()
     pickler = _CopyingPickler(buffer)
     pickler.dump(job_class)

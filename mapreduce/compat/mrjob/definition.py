@@ -1,6 +1,8 @@
 """The half of `MRJob` that defines a job. `job.py` adds the methods that run it.
 
-The public methods have mrjob's names and meanings, and a script may override any of them.
+The public methods have mrjob's names and meanings, and a script may override any of them. A phase is the
+mapper, combiner or reducer of one step. A protocol is an object that writes a pair as a line, and reads it
+back.
 """
 
 from __future__ import annotations

@@ -43,6 +43,8 @@ class InputLines(Reader):
             lines = self._lines(run[:-1])
             yield Batch(zip(repeat(None), lines), partial(_place, source, before, lines))
             before += len(lines)
+        # A task that has only such splits is one that mrjob would not have, and it skips the script's
+        # `_final`.
         if not before and not source.split.whole:
             source.stats[EMPTY_SPLITS] += 1
 
@@ -72,7 +74,7 @@ def _place(source: Source, before: int, lines: list[bytes] | list[str], index: i
 class InputCopies(Reader):
     """Reads each file as the one record that `mapper_raw` takes: a copy's path, and the file's own name."""
 
-    unpack = False
+    unpack = False  # Archives and compressed files come as they are stored.
 
     def batches(self, source: Source) -> Iterator[Batch]:
         file, name = source.split.file, os.path.basename(source.path)
@@ -87,9 +89,9 @@ class InputCopies(Reader):
 
 
 class OutputLines(Writer):
-    """Writes the line that each pair has as its value, as pairs do on `Wire.LINES`."""
+    """Writes the line that each pair has as its value. The key is dropped, since the line includes it."""
 
-    _hides_manifest = True
+    _hides_manifest = True  # `_SUCCESS` is left empty, as Hadoop's is.
 
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         stream.writelines(map(as_lines, batches))

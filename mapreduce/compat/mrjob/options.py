@@ -53,6 +53,7 @@ def add_standard_options(parser: argparse.ArgumentParser) -> None:
         add(name, help=argparse.SUPPRESS)
     for name in _IGNORED_FLAGS.split():
         add(name, f"--no-{name.removeprefix('--')}", action="store_true", help=argparse.SUPPRESS)
+    # mrjob gives its tasks these as options, and a script may read them. A task sets its own.
     parser.set_defaults(step_num=0, run_mapper=False, run_combiner=False, run_reducer=False)
 
 

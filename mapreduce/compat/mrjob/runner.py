@@ -52,6 +52,7 @@ class Runner(ExitStack):
         # Closing took --cmdenv's PYTHONPATH off the path, but modules from there must be found to be sent.
         sys.path[:] = entries
         try:
+            # Tasks run the job's constructor again, so the variables that it changed are sent as they were.
             with put_back(self._job._mr_overwritten):
                 self._result = Runner.launch(chain, quiet=options.quiet or None)
         finally:

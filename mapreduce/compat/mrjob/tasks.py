@@ -1,6 +1,7 @@
 """Runs one phase of an mrjob script in a task, with its own job object, settings and working folder.
 
-A phase is the mapper, combiner or reducer of one of the script's steps.
+A phase is the mapper, combiner or reducer of one of the script's steps. Its `_init` and `_final` are the
+script's functions that run before and after it, such as `mapper_init`.
 """
 
 from argparse import Namespace
@@ -65,6 +66,7 @@ class Task(ExitStack):
         self._attempt = task_of(context)
         self.args, self.scratch = recipe.args, self._attempt.scratch
         self.spills = self._attempt.spills
+        # A combiner runs within its mapper's task. For any other phase, a task that is still open has failed.
         if self._phase.role != "combiner":
             close_failed_tasks()
         _OPEN.append(self)

@@ -88,19 +88,23 @@ class Translation:
         for method in ("hadoop_input_format", "hadoop_output_format", "partitioner"):
             if java_class := getattr(job, method)():
                 raise JobFailed(f"Cannot run {self._name}: its {method.upper()}, {java_class}, needs Hadoop.")
+        # Tasks run the job's constructor again, so the variables that it changed are sent as they were.
         with put_back(job._mr_overwritten):
             self._job_class = sendable(type(job))
         self._jobconfs = [self._jobconf(step["jobconf"]) for step in self.steps]
         self._uploads = Uploads.of(job)
         self._sorts_values = bool(job.sort_values())
         settings = [*TASK_SETTINGS, *(name for jobconf in self._jobconfs for name in jobconf)]
+        # This refuses a script whose top level has looked for a setting or a file that only tasks have.
         TOP_LEVEL.check(
             as_variables(dict.fromkeys(settings, "")), self._uploads.files | self._uploads.archives
         )
         self._protocols = {phase: _protocols_of(job, phase) for phase in self._phases if not phase.command}
+        # These phases may keep state between records or keys, so their result can depend on the division.
         self._stateful = {phase for phase in self._phases if may_keep_state(job, phase)}
 
     def _refuse_what_tasks_would_ignore(self) -> None:
+        """Refuse a job that overrides a method of mrjob's tasks, or sets an option of the interpreter."""
         for method in _NEVER_CALLED:
             if hasattr(type(self._job), method):
                 raise JobFailed(
@@ -134,6 +138,7 @@ class Translation:
                 files=self._uploads.sources(),
                 concurrency=self._job.options.num_cores,
             )
+        # A trial prints its first pairs, so one more step makes them show as the text of their lines.
         if RunOptions.of().limit:
             source = MapReduce(source, legible)
         if output_folder is not None:
@@ -165,7 +170,10 @@ class Translation:
         return None if self._reader_decodes() else Wire.LINES
 
     def _is_spooled(self, phase: Phase) -> bool:
-        """Return whether a phase must get its input as a stream of lines. See `adapters`."""
+        """Return whether a phase is spooled: it gathers its lines in a file, and then runs on them all.
+
+        A command or a filter needs that, and so does a protocol whose keys show only once it reads the lines.
+        """
         if phase.command or phase.pre_filter:
             return True
         return phase.role != "mapper" and self._protocols[phase].reads not in _KEYED

@@ -1,7 +1,8 @@
 """Encodes the pairs that travel from one of a script's mappers, combiners or reducers to the next.
 
 In mrjob they travel as lines, which are grouped and sorted by their bytes up to the first tab. A wire is an
-encoding that gives our steps pairs which group, sort and read back as those lines would.
+encoding that gives our steps pairs which group, sort and read back as those lines would. A trip is the object
+that sends and receives pairs on one wire.
 """
 
 import json

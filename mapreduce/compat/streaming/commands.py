@@ -46,7 +46,7 @@ class Commands:
             text = arguments.one(role, _IDENTITIES[0]).strip()
             is_built_in = self.aggregates and role != "mapper" and text == "aggregate"
             if is_built_in or hadoop_class(text) in _IDENTITIES:
-                continue
+                continue  # It needs no process. A role that is not given counts as the identity.
             if _JAVA_CLASS.fullmatch(text) or text == "aggregate":
                 refuse(f"-{role} {text}", "Give a command in place of a Java class.")
             if not text:

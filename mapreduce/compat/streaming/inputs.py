@@ -53,6 +53,7 @@ def _list_any(patterns: list[str], builder: PlanBuilder) -> list[InputFile]:
             files |= {file.name: file for file in builder.list_files([pattern]) if _is_data(file, pattern)}
         except NoMatch as miss:
             misses.append(miss)
+    # As in Hadoop, it is enough that one alternative matches.
     if len(misses) == len(patterns):
         raise misses[0]
     return list(files.values())

@@ -70,6 +70,7 @@ class StreamingJob:
             last = self._line_job(commands, tasks, parts, builder.budget_bytes(None)).add_stages(builder)
         else:
             mapper = SplitMapper(commands.mapper, self._input_cut)
+            # With no reduce tasks, the mappers write the parts, so their lines get the output's joiner.
             body = MapOnly(mapper, self._map_cut._replace(joiner=self._reduce_cut.joiner), parts)
             last = builder.add("map", body, tasks, speculate=self._speculates("map"))
         add_commit(builder, last, parts.output, hides_manifest=True)
@@ -95,6 +96,7 @@ class StreamingJob:
     def _line_job(
         self, commands: Prepared, tasks: list[Task], parts: PartWriter, budget_bytes: int
     ) -> LineJob:
+        """Return the map and reduce stages of a job that has reduce tasks."""
         combiner = None
         if commands.combiner:
             combiner = Combiner(commands.combiner, replace(self._order, cut=self._map_cut))
@@ -121,6 +123,7 @@ class StreamingJob:
                 cut = self._reduce_cut._replace(joiner=cut.joiner)
         if commands.reducer:
             return cut
+        # With no command to reduce them, the lines go to `aggregate`, or else straight into the output.
         return cut._replace(joiner=aggregate.JOINER if self._commands.aggregates else self._reduce_cut.joiner)
 
     def _speculates(self, phase: str) -> bool:
