@@ -82,8 +82,10 @@ class WorkerRole(NodeRole):
         attempt = report.attempt
         held = self.jobs.get(attempt.job)
         if held is None or not (attempt.id in held.running or attempt.id in held.adopting):
+            # The attempt has been dropped meanwhile, or its job released.
             return []
         if isinstance(report, TaskResult) and attempt.id in held.running:
+            # Only a task that ran here gets this worker's id. A copy keeps that of the original's worker.
             report = replace(report, worker=self.me.id)
         effects = self._tell_master(report)
         if isinstance(report, Progress):
@@ -101,6 +103,7 @@ class WorkerRole(NodeRole):
         return effects + self._start_spares()
 
     def _settle(self, now: float) -> list[Effect]:
+        """Follow the election to the present master, and start spares if there is none."""
         self._now = now
         return super()._settle(now) + self._start_spares()
 
@@ -171,6 +174,7 @@ class WorkerRole(NodeRole):
                 old = [id_ for id_, result in held.finished.items() if result.attempt.generation < generation]
                 return [effect for id_ in old for effect in self._obey(Drop(body.job, id_))]
             case Locate():
+                # There is nothing to remember, and only the executor needs the blocks' places.
                 pass
             case _:
                 return []

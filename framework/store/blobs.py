@@ -74,7 +74,7 @@ class BlobWriter(io.RawIOBase):
         return len(data)
 
     def finish(self) -> Entry:
-        """Send the last frames, and return the blob's entry, by which a change can give it a name."""
+        """Send the last frames, and return the blob's entry, which the master needs in order to name it."""
         self._emit(len(self._pending) // DATA_BYTES + 1, last=True)
         return Entry(self.blob, self.size_bytes, self.digest.hexdigest(), time.time())
 
@@ -99,6 +99,7 @@ class BlobReader(Seekable):
         self._held: list[memoryview] = []
 
     def read_some(self, most_bytes: int) -> bytes | memoryview:
+        """Return bytes from the present position, out of one frame, which is fetched if need be."""
         if self._position >= self._size_bytes:
             return b""
         number, start = divmod(self._offset + self._position, DATA_BYTES)

@@ -1,4 +1,8 @@
-"""Finding and reading stored files."""
+"""Finding and reading stored files.
+
+A stored name stands for an entry, which has a file's blob and size, and no blob for a folder. The master
+knows the names, and the workers hold the blobs.
+"""
 
 import io
 import os
@@ -81,6 +85,7 @@ class Store:
 
     def is_near(self, holder: Holder) -> bool:
         """Return whether this process can use a holder's folder itself."""
+        # An offline holder is one that no running worker serves.
         shared = holder.offline and holder.host == HOST and os.path.isdir(holder.folder)
         return shared or holder.address == self.here
 
@@ -185,6 +190,8 @@ class Store:
                     if isinstance(error, Absent):
                         self._absent.add(holder)
                 holders.remove(holder)
+            # Every holder has failed. The master is asked for others: at once the first time, and then after
+            # a pause, until the patience runs out.
             if deadline is None:
                 deadline = time.monotonic() + patience_s
             elif time.monotonic() > deadline:

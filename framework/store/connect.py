@@ -59,6 +59,8 @@ class HomeLink:
             return reply
         cluster = self._connected()
         outsiders = self._offline.outsiders  # the masters and backups that live in other homes
+        # A master is waited for if there is any sign of one. With no outsiders, the home's files were refused
+        # only because a member runs here.
         if self._reached or not outsiders or self._home.alive("member") or cluster.has_master(PROBE_S):
             self._reached = True
             return cluster.ask(MASTER, request)
@@ -74,6 +76,7 @@ class HomeLink:
 
     def close(self) -> None:
         """Delete what offline changes have made needless, and close any connections."""
+        # It is untidy while the workers' folders may still hold blobs that the journal has removed.
         if self._offline.untidy:
             with suppress(StoreError):
                 self._offline.handle(messages.GetUsage())  # This request always makes it tidy up first.

@@ -1,4 +1,8 @@
-"""Making the copies that the master orders from a worker."""
+"""Makes the copies of blobs that the master orders from a worker.
+
+An order names a blob and its sources, the holders from which it can be read. An order with no sources is for
+a lost blob, which may yet lie in the folder of a stopped worker.
+"""
 
 import shutil
 import threading
@@ -60,7 +64,9 @@ class Copier:
                 reply = self._store.ask(source, GetSmall(blobs), SmallBlobs)
             except StoreError:
                 self._absent.add(source)
+                # Its blobs stay in `waiting`, and are asked of their next source.
                 continue
+            # The reply ends when a batch is full, and the blobs that it lacks are asked for again.
             for blob, frames in zip(blobs, reply.blobs, strict=False):
                 order = waiting.pop(blob)
                 try:

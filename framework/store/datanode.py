@@ -153,7 +153,10 @@ class DataNode:
         self._endpoint.send(reply_to(request, self._me, body))
 
     def _keep_in_touch(self) -> None:
-        """Check in with the master and scrub a little, again and again until the node closes."""
+        """Check in with the master and scrub a little, again and again until the node closes.
+
+        To scrub is to read the stored blobs in search of damage.
+        """
         inventory = Inventory(self._holder)
         scrub = inventory.scrub()
         with closing(Caller(self._secret)) as caller:
@@ -185,6 +188,7 @@ class DataNode:
             waits_for_a_worker=self._waits_for_a_worker,
         )
         commands = send_request(caller, master, report, self._closing)
+        # The node is not the master, or not ready, so it has not taken the report in.
         if not isinstance(commands, messages.Commands):
             inventory.start_again()
             return HURRY_S
@@ -197,6 +201,7 @@ class DataNode:
         if commands.copy:
             self._copying = self._pool.submit(self._copy, commands.copy)
             self._copying.add_done_callback(self._ask_for_more)
+        # The master's count of last copies is used only once it has heard of all that is here.
         if report.more or commands.start_again:
             return HURRY_S
         if report.draining:

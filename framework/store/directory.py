@@ -96,7 +96,10 @@ class BlobDirectory:
         yield False
 
     def bundle(self, blob: str) -> Bundle | None:
-        """Return what a blob of derived files holds. One whose index is missing or damaged is deleted."""
+        """Return what a blob of derived files holds.
+
+        If its index is missing or damaged, delete the blob and return None.
+        """
         try:
             return decode_index(Path(self.path(blob) + INDEX).read_bytes())
         except (FileNotFoundError, Damaged):

@@ -1,4 +1,9 @@
-"""Making folders, moving and removing. A client works out the edits, and the master checks that they hold."""
+"""Making folders, moving and removing. A client works out the edits, and the master checks that they hold.
+
+An edit gives one path a new entry, or removes it. A change is one request with some edits, which are made
+whole or not at all. In a listing, `file.path[: file.top]` is the path that the pattern matched: the file
+itself, or a folder above it.
+"""
 
 import posixpath
 import time
@@ -40,6 +45,7 @@ def remove(
                 files[file.path] = file
             elif not file.entry.is_folder:
                 folder = file.path.removesuffix(f"/{file.derived}")
+                # The pattern matched something inside the folder, and not the folder as a whole.
                 if file.top > len(folder):
                     raise StoreError(f"Derived files are removed by the folder: use rm -R on {folder}.")
                 bundles.add(file.entry.blob)

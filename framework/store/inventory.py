@@ -1,4 +1,8 @@
-"""Keeps the master's idea of a directory equal to what is on it, whoever has written or deleted there."""
+"""Keeps the master's idea of a directory equal to what is on it, whoever has written or deleted there.
+
+A worker tells the master in check-ins, each with the names that have come and gone since the one before. They
+are numbered within a series, and a new series starts again from nothing.
+"""
 
 import os
 import shutil
@@ -73,6 +77,7 @@ class Inventory:
         self._told.difference_update(commands.delete)
         for name in commands.delete:
             self.directory.delete(name)
+        # The folder is listed afresh, to be compared with what the master then believes.
         if commands.confirm or commands.delete:
             self._listed = None
 

@@ -1,6 +1,9 @@
 """Serves the store of a home in which no master runs: each client is the master for one request at a time.
 
 That is safe only if every member lives in this home, since the client then reads and writes all the journals.
+
+To tidy is to do what the stopped workers would: report the blobs in their directories, and delete those that
+have been removed. The store is untidy while that is due.
 """
 
 import os
@@ -49,6 +52,7 @@ class OfflineMaster:
         """
         try:
             with self._home.unclaimed("member") as members:
+                # `members` has only the stopped ones, so a shorter list means that one is running.
                 if len(members) < len(self._home.nodes("member")):
                     return None
                 journals = self._read(members)
@@ -79,7 +83,7 @@ class OfflineMaster:
         if isinstance(request, messages.Retire):
             reply, records = self._catalogue.handle(request, time.time())
             self._write(records, journals)
-            self._version = None
+            self._version = None  # The next request reads the journals again, and so updates `outsiders`.
             return reply
         self._catalogue.adopt()  # Take over any changes that the last master left unfinished.
         self._write(self._catalogue.upkeep(time.time()), journals)
@@ -106,6 +110,7 @@ class OfflineMaster:
         self._catalogue.absorb(marks)
         if not (news or marks):
             return
+        # A home in which no member has run gets a journal in the first member's folder.
         journals = journals or [self._home.node_path("member", 0)]
         journals[0].mkdir(exist_ok=True)
         # A journal's mtime is too coarse to show every write, so other clients also compare this file.

@@ -92,10 +92,12 @@ class _StoreRpc(MasterRpc):
         self._unanswered, self._answered_at = 0, time.monotonic()
 
     def send(self, address: str) -> None:
+        """Send the request once, and count it as unanswered until a Later says that it changed nothing."""
         self._unanswered += 1
         super().send(address)
 
     def receive(self) -> Body | None:
+        """Wait for a moment, and return the reply. None means that there is none yet, or only a Later."""
         body = super().receive()
         if not isinstance(body, ServiceReply):
             return None
@@ -103,7 +105,7 @@ class _StoreRpc(MasterRpc):
         if not isinstance(self.reply, messages.Later):
             return body
         self._problem = self.reply.reason or self._problem
-        self.sent_to = None
+        self.sent_to = None  # This has the request sent again.
         self._unanswered -= 1
         self._answered_at = time.monotonic()
         self.client.forget_master()  # A backup answers Later too.
@@ -119,10 +121,12 @@ class _StoreRpc(MasterRpc):
             return bool(self.reply) and not self.sent_to and super().is_hopeless()
         self._problem = f"No master has answered for {TAKEOVER_S:g} s. {START_A_MASTER}"
         if self._patient:
+            # Time with no master does not count against its patience.
             self.waiting_since = time.monotonic()
         return super().is_hopeless()
 
     def failure(self) -> StoreError:
+        """Return the error to raise on giving up, with a warning if a change may have been made."""
         if not self.client.heard:
             return StoreError(str(self.client.failure(CONNECT_S)))
         if self._is_change and self._unanswered > 0:

@@ -1,4 +1,8 @@
-"""Copying between the local disk and the store, with the rules of `cp -r`."""
+"""Copying between the local disk and the store, with the rules of `cp -r`.
+
+Files are stored in batches. A batch's blobs are uploaded first, and then named in one change: a request that
+the master carries out whole or not at all. A file's entry is what its name then stands for.
+"""
 
 import errno
 import os
@@ -126,6 +130,7 @@ def get_files(store: Store, patterns: Iterable[str], destination: str, marker: s
     Files called `marker` say that their folder is complete, so they come last.
     """
     files = [file for pattern in patterns for file in store.require(pattern, "deep")]
+    # `file.path[: file.top]` is the path that the pattern matched: the file itself, or a folder above it.
     several = len({file.path[: file.top] for file in files}) > 1
     into = several or destination.endswith("/") or os.path.isdir(destination)
     targets: dict[Path, File] = {}

@@ -66,6 +66,7 @@ class Upload:
             refused |= failed
             self._ask_usage()
             spaces = [space for space in self._spaces if space.holder not in refused]
+            # Too few workers are left for all the copies, unless some of those that failed are tried again.
             if len(spaces) < min(self._copies, len(self._spaces)):
                 are_only_silent = all(isinstance(refusal, Absent) for refusal in refused.values())
                 if time.monotonic() > deadline or not are_only_silent:
@@ -73,6 +74,7 @@ class Upload:
                 time.sleep(RETRY_S)  # The worker may come back, or the master may learn that it is gone.
                 spaces = list(self._spaces)
             for blob, holders in self._holders.items():
+                # A blob whose holders have all failed has no copy from which to make others.
                 if not (good := [holder for holder in holders if holder not in failed]):
                     raise error
                 if more := choose(blob, 0, spaces, self._copies, good):

@@ -2,7 +2,8 @@
 
 That is done for a draining worker, which is about to leave, and for all of a job's blocks once it keeps
 losing workers. Otherwise a job that outlasts its machines would never have all its blocks at once. It is also
-done for the anchors that `freeing` chooses. The worker that takes a copy is called a peer, and adopts it.
+done for anchors: stages that get a copy so that the blocks of the stages before them can be freed. The worker
+that takes a copy is called a peer, and adopts it.
 """
 
 from collections import deque
@@ -75,6 +76,7 @@ class BlockCopier:
         """Record a copy that a peer has made, or drop it if it is of no use any more."""
         attempt, task_set = copy.attempt, job.task_sets[copy.attempt.version]
         holder = task_set.holders.get(attempt.task)
+        # The original has been freed, lost or replaced meanwhile, or it has got another copy.
         if holder is None or holder.location.attempt != original or attempt.task in task_set.copies:
             self._effects.append(Tell(peer.id, Drop(attempt.job, attempt.id)))
             return

@@ -27,9 +27,11 @@ def find_holdup(
         return None
     by_stage: defaultdict[str, dict[int, AttemptView]] = defaultdict(dict)
     for attempt in attempts:
+        # The other stages only prepare or conclude the work of the major ones.
         if stages[attempt.stage].stage.role != "major":
             continue
         tasks = by_stage[attempt.stage]
+        # One attempt stands for each task: a finished one, or else the first that is not failed or lost.
         is_first = attempt.task not in tasks or tasks[attempt.task].state in ("failed", "lost")
         if is_first or attempt.state == "finished":
             tasks[attempt.task] = attempt
@@ -44,6 +46,8 @@ def _in_stage(plan: Plan, tracked: TrackedStage, attempts: list[AttemptView], no
     slowest = max(attempts, key=lambda attempt: attempt.seconds(now))
     others = [attempt for attempt in attempts if attempt is not slowest]
     finished = [attempt for attempt in others if attempt.state == "finished"]
+    # The attempt may be from an earlier version of the stage, which had more tasks. And one task of several
+    # can be judged only once another has finished.
     if slowest.task >= len(tracked.tasks) or (len(tracked.tasks) > 1 and not finished):
         return None
     limit_s = OUTLIER_FACTOR * median_low([attempt.seconds(now) for attempt in finished] or [0])

@@ -1,4 +1,9 @@
-"""One job inside the tracker: which of its tasks can run, and how it looks from outside."""
+"""One job inside the tracker: which of its tasks can run, and how it looks from outside.
+
+A stage is complete once every task has a result, and readable while all their blocks are there too. Its
+version is a digest of its definition and of all that it reads, and is None until the stages that it follows
+from are complete. Its followers are the stages that read it, or that its tasks have added.
+"""
 
 from bisect import insort
 from collections import Counter, defaultdict, deque
@@ -106,16 +111,19 @@ class TrackedJob:
 
     def _advance(self, done: TrackedStage, workers: Collection[str]) -> bool:
         """Refresh only the followers of a stage that has completed. Return False if more may have changed."""
+        # If a follower has a version, or was added by this stage, then this stage has been complete before.
         was_complete = any(other.version is not None or other.added_by is done for other in done.followers)
         if was_complete or not done.readable or done not in self.runnable:
             return False
         done.queue = None
         self.runnable.remove(done)
         if done.task_set.added:
+            # Added stages can simply be appended only if the last stage has added them.
             return done is self.graph.ordered[-1] and self._go_on_after(done, workers)
         completed = [done]
         for tracked in completed:  # The list grows, since a stage with no tasks is complete at once.
             for follower in tracked.followers:
+                # Another stage in the list may have led to this follower already.
                 if follower.version is not None:
                     continue
                 self.graph.assign_version(follower)
@@ -176,6 +184,7 @@ class TrackedJob:
         return Metrics.sum([self._done_metrics, *begun])
 
     def _stage_views(self) -> tuple[StageView, ...]:
+        # A hidden stage is a sized one that has turned out to have no tasks.
         rest = [tracked.view() for tracked in self._not_done() if not tracked.is_hidden]
         return (*self._done_views, *rest)
 

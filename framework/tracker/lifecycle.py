@@ -33,6 +33,7 @@ class Lifecycle:
     def accept(self, job: TrackedJob, result: TaskResult, worker: Worker, now: float) -> bool:
         """Count a result unless another got there first. Return whether later stages are affected."""
         attempt, task_set = result.attempt, job.task_sets[result.attempt.version]
+        # The task has its blocks already, so these are kept as a second copy if they can be, or dropped.
         if attempt.task in task_set.holders:
             if worker.draining or not task_set.accept_copy(result, worker.id, worker.address):
                 self._effects.append(Tell(worker.id, Drop(attempt.job, attempt.id)))
@@ -45,6 +46,7 @@ class Lifecycle:
             self.end(job, "succeeded", now, finish=result.continuation)
             return False
         tracked = job.stages.get(attempt.stage)
+        # The result is filed, but it is not for the present version of any stage.
         if tracked is None or tracked.task_set is not task_set:
             return False
         if tracked.queue:
@@ -56,7 +58,7 @@ class Lifecycle:
 
         `reported` names a stage if a result of that stage is all that is new.
         """
-        if job.plan.job not in self.jobs:
+        if job.plan.job not in self.jobs:  # It has ended meanwhile.
             return
         try:
             job.refresh(self._slots.workers, reported)

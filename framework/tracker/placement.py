@@ -125,7 +125,10 @@ class Placement:
         return False
 
     def _suits(self, job: TrackedJob, stage: str, worker: Worker, now: float, task: int) -> bool:
-        """Return whether a task that has failed before may be tried on this worker."""
+        """Return whether a task that has failed before may be tried on this worker.
+
+        A suspect task is one that has lost so many workers that it may be what takes them down.
+        """
         is_suspect = job.faults.is_suspect((stage, task))
 
         def usable() -> list[str]:

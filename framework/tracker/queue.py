@@ -38,7 +38,10 @@ class TaskQueue:
         self._retries.pop(task, None)
 
     def take(self, worker: str, suits: Callable[[int], bool], *, steal: bool) -> int | None:
-        """Remove and return the next task for a worker. `suits` says whether a retry may go to it."""
+        """Remove and return the next task for a worker, or None if there is none that it may have.
+
+        `suits` says whether a retry may go to it.
+        """
         task = next(filter(suits, self._retries), None)
         if task is not None:
             del self._retries[task]

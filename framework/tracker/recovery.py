@@ -58,7 +58,7 @@ class Recovery:
         for job in self.jobs.values():
             job.faults.worker_left(unprovoked=not (provoked or event.left_cleanly))
         for job, running in interrupted:
-            if job.plan.job in self.jobs:
+            if job.plan.job in self.jobs:  # Giving up another of its tasks may have just ended the job.
                 failure = Failure(running.attempt, "crash", "its worker was lost")
                 self._retry(job, failure, worker.id, job.faults.lost_its_worker(id_of(running.attempt)), now)
 
@@ -137,6 +137,7 @@ class Recovery:
             error = f"after {given_up_after} tries: {failure.reason} (worker {worker})"
             self._fail(job, stage, f"Job failed in {stage}, {place}, {error}.", now)
         elif tracked and tracked.version == failure.attempt.version and job not in self.changed:
+            # A changed job is left out, since its refresh will build all its queues afresh.
             job.enqueue(tracked, task, self.workers)
 
     def _fail(

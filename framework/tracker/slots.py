@@ -135,6 +135,7 @@ class Slots:
                 continue
             located.append(read.stage)
             present = job.stages[read.stage].task_set.locate(plan.job, read.stage)
+            # A worker is told where a stage's blocks are only once, and again when that changes.
             if job.workers[worker.id].get(read.stage) is not present:
                 job.workers[worker.id][read.stage] = present
                 self._effects.append(Tell(worker.id, present))
@@ -158,6 +159,7 @@ class Slots:
         view = AttemptView.of(attempt, worker="", started_at=now)
         running = Running(attempt, worker.id, view)
         job.task_sets[attempt.version].running.setdefault(attempt.task, []).append(running)
+        # An outside scheduler's attempt goes on the timeline only in `place`, once its worker is known.
         if not worker.is_scheduler:
             view.worker = worker.id
             job.timeline.append(view)
@@ -171,6 +173,7 @@ class Slots:
         """Put an attempt on the timeline, now that an outside scheduler has said where it runs."""
         job, running = self.workers[placed.scheduler].running[placed.attempt]
         earlier = running.view
+        # A scheduler may run an attempt again by itself, and each run gets its own view.
         if earlier.id != placed.run:
             running.view = replace(earlier, id=placed.run, worker=placed.worker, started_at=placed.started_at)
             earlier.state, earlier.ended_at = "lost", now  # It is on the timeline only if it had been placed.

@@ -1,4 +1,8 @@
-"""One stage inside the tracker: what it follows from, and how far it has come."""
+"""One stage inside the tracker: what it follows from, and how far it has come.
+
+A stage follows from those that it reads and the one whose task added it, and from all that they follow from.
+Those are its ancestors. Its version is a digest of its definition and of their results.
+"""
 
 from dataclasses import dataclass, field
 from itertools import islice
@@ -29,9 +33,9 @@ class TrackedStage:
     queue: TaskQueue | None = None  # None unless the stage can run
     earlier: Metrics | None = None  # the sum of its ancestors' metrics, once a task has needed it
     total_bytes: int = 0  # of its tasks' input files, and so 0 for a stage that reads only blocks
-    # `freeing` sets these three, and explains them.
-    is_spent: bool = False
-    is_anchor: bool = False
+    # `freeing` sets these three.
+    is_spent: bool = False  # Nothing can need its blocks again.
+    is_anchor: bool = False  # Its blocks get a second copy, so that those of earlier stages can be freed.
     unanchored_bytes: int = 0  # of its blocks, and of its ancestors' back to the last anchor
     # `_finished_bytes` caches how many results it has counted, and the sum of their tasks' input.
     _weighed_results: int = 0

@@ -2,6 +2,10 @@
 
 All of that is derived from the plan and the results alone, so a new master that is given the same results
 comes to the same stages.
+
+A stage follows from those that it reads and the one whose task added it, and from all that they follow from.
+Those are its ancestors. Its sources are the stages that it reads, and those in its `later_reads`, which the
+stages that it adds may read.
 """
 
 from collections import defaultdict
@@ -72,6 +76,7 @@ class StageGraph:
 
     def assign_version(self, tracked: TrackedStage) -> None:
         """Give a stage the version and the tasks that the results before it call for, or raise BadPlan."""
+        # It has no version until all the stages directly before it are complete.
         if not all(other.complete for other in reversed(tracked.after)):
             if tracked.version is not None:
                 tracked.begin_version(None, TaskSet())

@@ -83,6 +83,7 @@ class JobsTracker:
                 self.recovery.given_up(event, now)
             case events.Tick():
                 self._tick(event, now)
+        # After a takeover nothing is handed out until the expected workers have joined, or had time to.
         if not self._expected:
             self._act(now, is_tick=isinstance(event, events.Tick))
         effects = self._effects.copy()
@@ -138,6 +139,7 @@ class JobsTracker:
                 job.workers[worker.id] = {}
                 self.recovery.changed[job] = None
             else:
+                # The job has ended or is not known here, so the worker can free all that it has of it.
                 self._effects.append(Tell(worker.id, Release(job_id)))
         self._revoke_losses(report.attempt for report in event.running + event.finished)
         for progress in event.running:
@@ -201,6 +203,7 @@ class JobsTracker:
                     worker.fault = ""
                 self._slots.vacate(running, "finished", now)
                 if self._lifecycle.accept(job, report, worker, now):
+                    # The quick refresh of one stage will do only if nothing else has changed in the job.
                     alone = job not in self.recovery.changed
                     self._lifecycle.refresh(job, now, report.attempt.stage if alone else None)
             case Failure():
@@ -217,6 +220,7 @@ class JobsTracker:
         if isinstance(report, TaskResult):
             self._copier.adopted(job, report, original, peer)
         elif isinstance(report, Failure) and report.kind == "input":
+            # The peer could not read the original. Any other failure is the peer's own.
             self.recovery.lose_blocks(job, report)
         elif isinstance(report, Failure):
             self.recovery.bench(job, report, peer, now)

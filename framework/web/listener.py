@@ -54,7 +54,7 @@ class Listener:
             # The last master may have been slow to let go of it, and open pages are waiting there.
             with suppress(OSError):
                 self._listen(self._wanted_port)
-                self._stop_server()
+                self._stop_server()  # It lacks the new socket, which the next server will get.
         is_served = self._server is not None and self._server.poll() is None
         if not is_served and now >= self._start_at and self._has_visitor():
             self._start_at = now + RESTART_S

@@ -165,6 +165,7 @@ class Timeline:
             own = marks[attempt.id] = [attempt.state] if attempt.state in _MARKS else []
             task = attempt.generation, attempt.stage, attempt.task
             before = earlier.get(task)
+            # Two attempts at one task that overlap on different workers are a race, and not a retry.
             if before and self._end(before) > attempt.started_at and before.worker != attempt.worker:
                 own.append("speculative")
                 marks[before.id].append("straggler")

@@ -3,6 +3,9 @@
 The answers hold for arguments of the built-in types, and for the values that its names have now. Every name
 and attribute that it mentions is looked up and must be known to be harmless, so it does not matter which of
 them it calls. To count as pure, it must also change only what it has certainly made itself.
+
+To vet a value is to check that it is harmless in that sense, or else to raise _Unknown. A variable is the
+function's own if it only ever holds what the function has made.
 """
 
 import ast
@@ -95,6 +98,7 @@ class _Examination:
             raise _Unknown(f"it uses {name}, whose effects are not known")
         function, given = found
         owner = given[0] if given else MISSING
+        # Each function is examined once for each object, which also ends a recursion.
         if (function, id(owner)) in self._seen:
             return
         self._seen.add((function, id(owner)))
@@ -238,6 +242,7 @@ class _Body:
                 return False  # A hook, as in `json.loads(text, object_hook=f)`, may give any object.
             case ast.Call(func=ast.Name(id=name)):
                 callee = value_named(name, self._function) if name in self._outer else None
+                # MAKERS names the functions and methods whose result is never something that they were given.
                 return pure.is_pure_function(callee) and getattr(callee, "__name__", "") in pure.MAKERS
             case ast.Call(func=ast.Attribute(attr=method) as callee):
                 return method in pure.MAKERS and not self._is_users(callee)

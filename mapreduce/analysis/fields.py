@@ -32,6 +32,7 @@ def fields_read(callee: object, position: int) -> frozenset[str] | None:
 def _fields(callee: object, position: int, callers: frozenset[Parameter]) -> frozenset[str] | None:
     """Do the work of `fields_read`. `callers` are the parameters on the way here, which end a recursion."""
     found = unbound(callee)
+    # It is not a Python function or method, so there is no source to read.
     if not found:
         return None
     function, given = found
@@ -42,17 +43,21 @@ def _fields(callee: object, position: int, callers: frozenset[Parameter]) -> fro
     if (function, position) in callers:  # This is a recursion, and the outer call collects the fields.
         return frozenset()
     parameters = positional_parameters(definition)
+    # No named parameter takes the record, which may go into `*args`.
     if position >= len(parameters):
         return None
     record, mentions = parameters[position], mentions_of(nested(function.__code__))
     nodes, parents = list(nodes_in(definition)), parents_in(definition)
     local_names = {*function.__code__.co_varnames, *function.__code__.co_cellvars, *map(bound_by, nodes)}
+    # The uses of the name tell nothing if it is bound again, or if the record can be reached without it.
     if record in map(bound_by, nodes) or _may_find_by_name(record, mentions):
         return None
     if _has_prying_helper(function, set()):
         return None
     fields: set[str] = set()
     uses = [node for node in nodes if isinstance(node, ast.Name) and node.id == record]
+    # Each use must be `row["name"]`, `"name" in row`, `row.get("name")`, or an argument to a helper of which
+    # the same holds.
     for use in uses:
         parent = parents.get(use)
         match parent:
@@ -79,7 +84,10 @@ def _fields(callee: object, position: int, callers: frozenset[Parameter]) -> fro
 
 
 def _first_text(call: ast.AST | None, method: ast.AST) -> str | None:
-    """Return the string that a method is called with, as in `row.get("name", 0)`."""
+    """Return the string that a method is called with, as in `row.get("name", 0)`.
+
+    Return None if it is not called, or if its first argument is not a string constant.
+    """
     match call:
         case ast.Call(func=callee, args=[ast.Constant(value=str(text)), *_]) if callee is method:
             return text

@@ -48,6 +48,7 @@ class Statement:
         if not isinstance(self.node, ast.ClassDef):
             return False
         # A class can also be found by its name in a string, as a subclass, or through a pickled instance.
+        # A reducer's class is taken never to be in a pickle that the code reads.
         is_data = not any(_last_name(base) == "Reducer" for base in self.node.bases)
         return self.node.name in code.strings or code.finds_subclasses or (is_data and code.unpickles)
 

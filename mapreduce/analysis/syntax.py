@@ -111,7 +111,10 @@ def value_named(name: str, function: FunctionType) -> object:
 
 
 def unbound(callee: object) -> tuple[FunctionType, tuple[object, ...]] | None:
-    """Return the Python function that a call runs, and what it is given before the call's own arguments."""
+    """Return the Python function that a call runs, and what it is given before the call's own arguments.
+
+    Return None for anything but a Python function, or a bound method of one.
+    """
     if inspect.ismethod(callee):
         function, given = callee.__func__, (callee.__self__,)
         return (function, given) if isinstance(function, FunctionType) else None

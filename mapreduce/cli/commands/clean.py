@@ -1,4 +1,7 @@
-"""The command that shows and frees the tasks which are kept for reuse."""
+"""The command that shows and frees the tasks which are kept for reuse.
+
+A run is the folder in a cache that holds the kept tasks of one job.
+"""
 
 import shutil
 import time

@@ -126,9 +126,11 @@ def stop(join: str | None) -> None:
         click.echo("No node is running.", err=True)
         return
     with closing(lookup.client(join)) as client:
+        # Even with no master, the nodes of this home can be stopped one by one, as they are below.
         with suppress(NoMaster):
             client.request(Stop(), lookup.patience_s(join))
         deadline = time.monotonic() + STOP_WAIT_S
+        # This home's nodes are waited for only if they belong to the cluster that is being stopped.
         while home.secret() == client.token.secret and home.alive():
             if time.monotonic() > deadline:
                 raise ClusterError(f"Some nodes of {home.path} have not stopped.")
@@ -145,6 +147,7 @@ def _attach(job_id: str, join: str | None, *, foreground: bool = False) -> Job:
     from mapreduce.engines.cluster import ClusterEngine
 
     lookup.job(job_id, join)  # This raises ClusterError if there is no such job.
+    # A job that is in this machine's history needs no cluster.
     engine = None if history.recall(job_id) else ClusterEngine(lookup.client(join))
     return get_job(job_id, engine, foreground=foreground)
 
