@@ -1,4 +1,8 @@
-"""The formats that store pairs as pickles, and so can hold any type."""
+"""The formats that store pairs as pickles, and so can hold any type.
+
+`Pickle` tries to write the same bytes for the same pairs in every run. Plain values, which are shallow trees
+of built-in types, take a quick way to that, and all others go through `_Steady`.
+"""
 
 import datetime
 import io
@@ -34,6 +38,7 @@ class Pickle(Reader, Writer):
             yield from pairs
 
     def extension_like(self, *, of_lines: bool) -> str:
+        """Return the extension of an output under `like_input`, which never keeps its input's."""
         return self.part_extension or ".pickle"
 
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
@@ -93,10 +98,12 @@ class _Steady(pickle._Pickler):
     """Makes pickles that depend neither on a set's order nor on whether equal strings are one object."""
 
     def memoize(self, obj: Any) -> None:
+        """Remember an object for later references to it, unless it is a simple value or a tuple."""
         if type(obj) not in _ATOMS and type(obj) is not tuple:
             super().memoize(obj)  # type: ignore[misc]
 
     def reducer_override(self, obj: Any) -> Any:
+        """Pickle a set with its members sorted, and leave all else to the usual way."""
         if type(obj) in (set, frozenset):
             with suppress(TypeError):  # Its members may have no order.
                 return type(obj), (stable_sort(list(obj)),)

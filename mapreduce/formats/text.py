@@ -26,6 +26,7 @@ class Text(Writer):
         return writer
 
     def extension_like(self, *, of_lines: bool) -> str:
+        """Return the extension of an output under `like_input`, or "" if it keeps its input's."""
         return self.part_extension or ("" if of_lines else ".txt")
 
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:

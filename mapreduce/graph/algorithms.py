@@ -26,6 +26,7 @@ class Components(_ReadyMade):
     combine = min  # type: ignore[assignment]
 
     def compute(self, vertex: Vertex, messages: Sequence[Any]) -> None:
+        # `combine` has left at most one message, the least.
         if vertex.superstep == 0 or messages[0] < vertex.value:
             vertex.value = messages[0] if messages else vertex.id
             vertex.send_to_neighbours(vertex.value)
@@ -93,6 +94,7 @@ class ShortestPaths(_ReadyMade):
         self.start = start
 
     def compute(self, vertex: Vertex, messages: Sequence[Any]) -> None:
+        # Superstep 0 only chooses the start, which gives itself the distance 0 in superstep 1.
         if vertex.superstep == 0:
             vertex.value = math.inf
             if self.start in (None, vertex.id):

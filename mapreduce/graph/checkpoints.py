@@ -23,7 +23,7 @@ class Saved(Arguments):
 
     file: str
     size_bytes: int
-    salt: int
+    salt: int  # what the checksums of its frames were seeded with
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Save:
     def _save(self, stage: str, name: str, task: TaskContext) -> Saved:
         with self.output.create(name, task) as file:
             writer = FrameWriter(file)
+            # The broadcast block of a partition past the last is one past the highest block number.
             for block in range(broadcast_to(self.partitions)):
                 for frame in task.frames(stage, block):
                     writer.write(_BLOCK.pack(block))

@@ -31,6 +31,7 @@ class GraphJob(Step):
         return dict.fromkeys(self.checked().mappers(), self.program)
 
     def checked(self) -> MapReduce:
+        """Check the settings, and return those that it shares with `MapReduce` as one of those."""
         _check_program(self.program)
         if isinstance(self.input, Mapping):
             raise TypeError("the input of a graph job must be paths, URLs, Items(...) or one step")

@@ -1,7 +1,8 @@
 """Writes and reads the edges that leave a partition, a run at a time.
 
 A sender is a vertex with edges out. A run is a series of senders with about RUN_EDGES edges in all, and a hub
-is a sender with more edges than that. `layout.py` says which block holds what.
+is a sender with more edges than that. A run's route to a partition lists its senders that have an edge into
+that partition. The blocks EDGES and ROUTES have a frame for each run, and RUNS lists the runs.
 """
 
 from bisect import bisect_right
@@ -108,7 +109,7 @@ class EdgeReader:
         """Return the targets and weights of the sender with this number."""
         if sender >= self._stop:
             self._load(sender, degree)
-        if degree > RUN_EDGES:
+        if degree > RUN_EDGES:  # A hub is loaded alone, so all these edges are its own.
             return self._edges
         start = self._starts[sender - self._first]
         targets, weights = self._edges

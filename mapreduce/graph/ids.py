@@ -23,5 +23,6 @@ def _has_nan(key: Any) -> bool:
     """Return whether a key is NaN, or has one at any depth."""
     if key is None or type(key) in (str, int, float, bytes, bool):
         return bool(key != key)  # Only NaN differs from itself.
+    # With `Kind.SAME` the content is one key that stands for this one. Otherwise it is the key's parts.
     kind, content = decompose(key)
     return _has_nan(content) if kind is Kind.SAME else any(map(_has_nan, content))

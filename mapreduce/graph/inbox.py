@@ -5,7 +5,8 @@ broadcast along its edges, and to sort the copies with the sent messages. To pul
 memory, and to look up each vertex's by an index that was sorted once. Both ways give each vertex the same
 messages in the same order.
 
-`layout.py` defines senders and runs.
+A sender is a vertex with edges out. Each partition cuts its senders into runs, and their broadcasts arrive a
+run at a time. The index numbers the senders that have an edge into this partition.
 """
 
 from collections.abc import Iterable, Iterator
@@ -51,6 +52,7 @@ def receive(
     pulled_bytes = SENDER_BYTES * index.senders + _size_bytes(broadcast)
     fits = pulled_bytes < min(budget_bytes // 4, MAX_PULLED_BYTES)
     is_dense = last.messages * DENSE > last.edges
+    # Pulling visits every edge and delivers only broadcasts, so it needs many of those and nothing sent.
     if fits and is_dense and not _size_bytes(sent):
         senders = _all_senders(task.read(broadcast), index)
         return sorter.groups(Pull(senders, own_frames(task, graph, SENDER_INDEX)))

@@ -1,4 +1,9 @@
-"""The three stages that turn a graph's input into partitions for supersteps: parse, build and link."""
+"""The three stages that turn a graph's input into partitions for supersteps: parse, build and link.
+
+Parse shuffles the input by vertex id. Each (value, targets, weights) that it gives for an id is called a
+line. A sender is a vertex with edges out. Build stores the senders' edges in runs of about RUN_EDGES edges,
+and a hub is a vertex with more than that. Link indexes the edges in the partitions where they end.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -57,6 +62,7 @@ class Parsing(Mapper):
         return parse if isinstance(parse, Fields) else None
 
     def map(self, key: Any, value: Any) -> list[Pair]:
+        # A line's key is its number, so this is a file's first line, which may be a header.
         if key == 1 and isinstance(value, str) and self.context.path and (fields := self._fields()):
             fields.refuse_header(value)
         if not self.of_pairs:
@@ -178,6 +184,7 @@ class LinkEdges:
     built: str  # the stage that ran Build
 
     def __call__(self, task: TaskContext) -> None:
+        # These are copied unchanged, so that one stage holds the whole graph.
         for block in (layout.RUNS, layout.EDGES, layout.ROUTES):
             for frame in own_frames(task, self.built, block):
                 task.blocks.append(block, frame)

@@ -1,6 +1,10 @@
 """Steers a graph job's loop, with no client taking part.
 
 After each superstep one task, the barrier, adds up its totals and adds the stages that come next.
+
+Now and then it adds a checkpoint first: tasks save the graph's blocks to files, and the plan is replaced by
+one that restores them, so that all earlier blocks can be freed. Carried stages are those from before the loop
+that are read during or after it. A checkpoint saves them too.
 """
 
 from collections.abc import Iterable

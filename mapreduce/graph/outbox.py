@@ -1,4 +1,9 @@
-"""The messages that one partition sends in one superstep."""
+"""The messages that one partition sends in one superstep.
+
+A message goes either to one id, or as a broadcast to all of a vertex's neighbours. Broadcasts are sent a run
+at a time. A run is a series of senders, the vertices with edges out, and its route to a partition lists those
+that have an edge into that partition.
+"""
 
 import sys
 from functools import reduce

@@ -42,6 +42,7 @@ class _Outputs(Producer):
         self._settings, self._task = settings, task
 
     def fill(self, out: Collector) -> Iterator[None]:
+        """Add a pair for each vertex to `out`, and pause whenever that may be full."""
         task = self._task
         vertices = chain.from_iterable(
             map(read_vertices, own_frames(task, LastSuperstep.of(task).stage, VERTICES))
@@ -56,4 +57,5 @@ class _Outputs(Producer):
         return self._pauses(loop, self.phase, lambda: self.place(loop.key, loop.index), task)
 
     def place(self, key: Any, origin: int) -> str:
+        """Say where a pair came from, for an error."""
         return f"vertex {short_repr(key)}"

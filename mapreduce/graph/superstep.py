@@ -1,6 +1,7 @@
 """Runs one superstep on one partition, going through its vertices and their messages together in id order.
 
-`layout.py` defines senders, runs, hubs and broadcasts.
+A sender is a vertex with edges out, and a broadcast is what it says to all its neighbours. The senders' edges
+are stored in runs of limited size. A hub is a sender with so many edges that it takes several runs.
 """
 
 import sys

@@ -32,6 +32,7 @@ def estimated_records(files: Sequence[InputFile], reader: Reader) -> float:
 
     Where nothing is known that is infinity, which leaves the tasks as they would be for any mapper.
     """
+    # The length of a line is sampled from local files that are neither compressed nor archives.
     plain = [file for file in files if weight([file]) == file.size_bytes and not archive_of(file.name)]
     if isinstance(reader, WholeFile | Html):
         return math.inf if reader.unpack and any(archive_of(file.name) for file in files) else len(files)

@@ -1,4 +1,9 @@
-"""PlanBuilder, to which every kind of job adds its files, outputs and stages in order to make a plan."""
+"""PlanBuilder, to which every kind of job adds its files, outputs and stages in order to make a plan.
+
+A body is the callable that a stage's tasks run. All bodies travel in the code bundle, and a stage holds only
+a small stand-in that names its own. Once a graph's loop is planned, later stages go into its segment, and the
+loop adds them to the plan when it ends.
+"""
 
 import os
 import pickle
@@ -111,7 +116,10 @@ class PlanBuilder:
         overwrite: Overwrite,
         partition_by: Sequence[str] = (),
     ) -> Output:
-        """Check and claim an output, once all input is listed. With no folder, its parts must be `Frames`."""
+        """Check that the job may write an output, and open it. Call this once all input is listed.
+
+        With no folder, the output is a result in scratch, and its parts must be written by `Frames`.
+        """
         outputs = self.descriptor.outputs
         name = os.fspath(self.storage.scratch.path / f"result-{len(outputs)}" if folder is None else folder)
         for other in outputs:
@@ -237,6 +245,7 @@ class PlanBuilder:
         return self.segments[-1]
 
     def _current(self) -> list[Stage]:
+        """Return the list that new stages join: the latest loop's segment, or else the plan's own."""
         return self.segments[-1].stages if self.segments else self._stages
 
     def finish(self) -> Plan:

@@ -20,7 +20,11 @@ def demand_of(options: Step, step: str, engine: Target) -> Demand:
 
 
 def stage_demand(demand: Demand, role: str, codes: Iterable[object] = ()) -> Demand | None:
-    """Return the demand of a stage that runs these objects of the user's. One that runs none has no needs."""
+    """Return the demand of a stage that runs these objects of the user's, or None if it asks for nothing.
+
+    A stage that runs none has no needs. `role` tells the step's stages apart, so that a process that has been
+    set up for one is not taken as ready for another.
+    """
     codes = [code for code in codes if code is not None]
     if not codes:
         demand = replace(demand, needs={})

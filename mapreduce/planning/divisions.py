@@ -65,6 +65,7 @@ def divide_as_before(
     while position < len(files):
         file, group = files[position], groups.get(digests[position])
         is_together = group is not None and group.files == digests[position : position + len(group.files)]
+        # A file is divided anew if it begins no intact group, or was cut and may not be cut this time.
         if not (group and is_together and (len(group.starts) == 1 or may_cut(file))):
             others.append(file)
             position += 1
@@ -110,5 +111,6 @@ def load(identity: str) -> dict[str, Division]:
 
 
 def forget(identity: str) -> None:
+    """Remove a job's stored divisions, if it has any."""
     with suppress(OSError):
         (Home().path / _FOLDER / identity).unlink()

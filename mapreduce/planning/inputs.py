@@ -1,4 +1,8 @@
-"""Lists one input of a step, and divides it among tasks."""
+"""Lists one input of a step, and divides it among tasks.
+
+A source is what the user gave as an input: paths, `Items`, or the result of a finished job (`Finished`).
+A step `is_cached` if it, or a step that follows from it, has `cache=True`.
+"""
 
 import math
 import os
@@ -128,6 +132,7 @@ class Inputs:
             return on_disk and is_divisible and feed.can_share(file)
 
         def balance(tasks: list[list[Split]]) -> list[list[Split]]:
+            """Cut tasks smaller where slots would be idle, unless the user has chosen the size."""
             if config.split_size is not None:
                 return tasks
             slots = tasks_at_once(config, self._builder.reuse.slots)
@@ -147,7 +152,7 @@ class Inputs:
             check_splits(
                 sum(file.size_bytes for file in cut), split_bytes, f"split_size={config.split_size!r}"
             )
-        if is_cached:
+        if is_cached:  # Each split is a task of its own, so that a new file changes no other task.
             return [[split] for splits in divide(files, split_bytes, splittable) for split in splits]
         return self._builder.reuse.divide(
             files, split_bytes, splittable, balance=balance, shareable=shareable, split_size=config.split_size

@@ -1,6 +1,9 @@
 """Plans `like_input=True`, which writes one output for each input file.
 
 The outputs' paths are worked out and checked before any work. A `Mirror` turns an input's name into its path.
+
+A divided file is one that several tasks read. Each leaves its piece of the output in a block, and a later
+task joins the pieces.
 """
 
 import glob
@@ -95,6 +98,7 @@ def _distinct(mirrors: list[Mirror], names: list[list[str]]) -> list[Mirror]:
         return [(m.path_for(name), name) for m, own in zip(mirrors, names, strict=True) for name in own]
 
     def clashing() -> list[tuple[str, str]]:
+        """Return the (path, input's name) of each output whose path is another's too, or its folder."""
         uses = Counter(path for path, _ in found)
         folders = folders_of(uses)
         return [(path, name) for path, name in found if uses[path] > 1 or path in folders]

@@ -115,7 +115,7 @@ class Shuffle(Node, frozen=True):
 
     @property
     def name_of(self) -> Callable[[Any], str | int] | None:
-        """The partitioner, if it is a function that names parts."""
+        """The partitioner, if it is a function that names parts, and otherwise None."""
         return self.partitioner if callable(self.partitioner) else None
 
 
@@ -180,6 +180,8 @@ class Write(Node, frozen=True):
     writer: Writer
     # If given, the pairs are stored first and then gathered into so many parts. Else each task writes one.
     gathers: Partitions | None = None
+    # Tasks may keep a copy of a small part's pairs, from which the commit writes one joined part. It either
+    # puts the copies end to end ("in order"), or merges them by key ("by group").
     copying: Literal["in order", "by group"] | None = (
         None  # how small parts are copied, in order to be joined
     )

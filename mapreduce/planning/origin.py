@@ -52,6 +52,7 @@ def program_of(last: Step, folder: str) -> str:
         elif code and os.path.isfile(code.co_filename):
             names.append(_path_from(folder, code.co_filename))
         elif code and code.co_name == "<lambda>" and not hasattr(main, "__session__"):
+            # A lambda that was typed at a prompt or given to `python -c` has no file to be known by.
             names.append(f"typed code {_digest_of(definition)}")
     return ", ".join(dict.fromkeys(names))
 

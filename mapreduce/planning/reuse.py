@@ -1,4 +1,9 @@
-"""Plans a job on the client so that its tasks can be kept, and can find those that earlier runs have kept."""
+"""Plans a job on the client so that its tasks can be kept, and can find those that earlier runs have kept.
+
+A kept task is one whose result is saved. A later run takes that result if it resumes the job, or if the step
+has `cache=True`. `Keeping` is what tasks are told for this. It has a `Lineage` for each stage's body: its
+step, and the bodies that make its input. A division says which splits of an input each task got.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -116,6 +121,7 @@ class Reuse:
             self._body_of[stage] = index
             stages = [read.stage for read in reads if read.stage not in self.keeping.surveys]
             earlier = [self._body_of[name] for name in stages if name in self._body_of]
+            # A stage that has no known body will be added by a task, so it may have any of those bodies.
             earlier += self._of_later_stages if len(earlier) < len(stages) else []
         bodies.append(replace(lineage, reads=tuple(earlier)))
 
@@ -145,6 +151,7 @@ class Reuse:
         if self._is_trial or ((is_off or self._engine.inline) and not (caches or keeping.resumes)):
             return None
         side_files = (inputs[location] for location in descriptor.side_files)
+        # Side files are compared by content for a cache, or where their stamps might miss a change.
         files = [file for file in side_files if caches or not file.stamp.is_exact]
         keeping.contents = dict(zip((file.location for file in files), content_digests(files), strict=True))
         keeping.outputs = [os.path.abspath(os.path.expanduser(folder)) for folder in self.folders]

@@ -1,4 +1,7 @@
-"""How input is divided among tasks."""
+"""How input is divided among tasks.
+
+Tasks are thought of as running in rounds, with one task for each slot in a round.
+"""
 
 import math
 import os
@@ -50,6 +53,7 @@ def divide(
             room = 0
             continue
         size_bytes = max(1, weight([file]))
+        # A file joins the last task if at least half of it fits there.
         if room < size_bytes / 2 or len(tasks[-1]) == MAX_FILES_PER_TASK:
             tasks.append([])
             room = split_bytes

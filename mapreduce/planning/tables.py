@@ -21,6 +21,7 @@ def table_reader(mapper: TableMapper, reader: Reader, budget_bytes: int) -> Read
     columns = None if mapper.columns is None else list(mapper.columns)
     most_bytes = _table_bytes(budget_bytes)
     kinds = formats.Csv, formats.JsonLines, formats.Lines, formats.Parquet
+    # Tables are parsed without the reader's own methods, so a subclass that overrides them is refused.
     if has_own_read(reader) or not any(type(reader).batches is kind.batches for kind in kinds):
         raise JobFailed(
             f"{name} is a TableMapper, which reads Csv, JsonLines, Parquet or Lines, not "

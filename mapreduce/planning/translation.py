@@ -37,6 +37,7 @@ class Translation:
         self._ends, self._builder, self._inputs = ends, builder, inputs
         self._steps = list(_in_order(ends))
         caching = [step for step in self._steps if getattr(step, "cache", False)]
+        # `cache=True` covers the steps that lead to that step too. A trial caches nothing.
         self._cached = set() if builder.options.limit else set(_in_order(caching))
         self._nodes: list[Node] = []
         self._results: dict[Step, NodeId] = {}  # the node that gives each step's pairs to others

@@ -1,4 +1,8 @@
-"""`fm map` as a plan: one stage for each step of the pipeline."""
+"""`fm map` as a plan: one stage for each step of the pipeline.
+
+A step runs its command on each file, or, if it reduces, once on each group of files that share a name. The
+printout is the last step's outputs, joined into one stream for the user.
+"""
 
 import glob
 import os
@@ -93,6 +97,7 @@ class _Stages:
         """Add the stage of the step with this number, which reads the stage `before`, and return its name."""
         step, builder = self._job.steps[number], self._builder
         follows_input = not step.reduces and (number == 0 or self._is_aligned(number))
+        # Only a task that follows from a single input file can be cached by that file's content.
         is_cached = self._job.cache and follows_input
         command = self._command(number, is_cached=is_cached)
         if step.reduces:
@@ -115,7 +120,7 @@ class _Stages:
         step = steps[number]
         following = steps[number + 1] if number + 1 < len(steps) else None
         script = prepare(step.command, self._job.send, self._builder, step.script(following))
-        doubt = ""
+        doubt = ""  # why the command might give another result next time, if it might
         if is_cached and not self._job.repeatable:
             doubt = why_not_repeatable(script.text, places_of(script.files))
         return StageCommand(

@@ -1,7 +1,9 @@
 """The stages of `fm map`: a command for each file, a command for each group, and the final printout.
 
-Each file that passes between stages is described by a `Piece`. A run's "derived" files are its outputs,
-stderr and status, which are kept in the store for the user to browse.
+Each file that passes between stages is described by a `Piece`, whose rank fixes its order. A group is the
+files that were gathered under one name. A run is one call of a command, in a temporary folder of its own, the
+workplace. Its "derived" files are its outputs, stderr and status, which are kept in the store for the user to
+browse.
 """
 
 from __future__ import annotations
@@ -76,6 +78,7 @@ class StageCommand:
 
         `source` describes all the files as one piece, from which the outputs get their order and folder.
         """
+        # A task with a side effect is not reused. Nor is one whose input names files, which may change.
         if self.why_not_cached:
             task.side_effect = self.why_not_cached
         if not task.side_effect:
@@ -106,6 +109,7 @@ class StageCommand:
         The paths are relative, so that a command that prints them prints the same on every machine.
         """
         names = [self._below_input(name) for name, _ in files]
+        # If the names are too long for one command line, the files get numbers instead.
         if self.takes_arguments and not fit_one_command([INPUT + name for name in names]):
             names = [str(number) for number in range(1, len(names) + 1)]
         for name, (_, path) in zip(names, files, strict=True):
@@ -233,7 +237,7 @@ class Collect:
 def encoded(text: str) -> str:
     """Return a text as one file name that means nothing to a shell."""
     name = quote(os.fsencode(text), safe="")
-    if not name.strip("."):
+    if not name.strip("."):  # `.` and `..` would name folders.
         name = name.replace(".", "%2E")
     if len(name) > MAX_NAME_CHARS:
         ending = f"~{xxh3_64_hexdigest(name.encode())}"

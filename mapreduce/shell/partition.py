@@ -106,7 +106,7 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
 def partition(batches: Iterator[bytes], ways: int, key: Key | None, files: Files, any_order: bool) -> None:
     """Deal lines among `ways` files by key, or in turn if there is no key.
 
-    If `ways` is 0, each key has a file of its own.
+    If `ways` is 0, each key has a file of its own. With `any_order` and a key, lines may be sorted for speed.
     """
     writer = Writer(ways or 1, 0)
     dealer = Dealer(writer, key, keeps_keys=not ways)
@@ -117,7 +117,7 @@ def partition(batches: Iterator[bytes], ways: int, key: Key | None, files: Files
         if writer.size_bytes > HELD_BYTES:
             write(writer, files)
     write(writer, files)
-    for number in range(1, ways + 1):
+    for number in range(1, ways + 1):  # Every numbered file must exist, even if it got no line.
         files.ensure(b"%d" % number)
 
 

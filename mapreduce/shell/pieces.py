@@ -1,4 +1,8 @@
-"""The files that pass between the stages of a pipeline. In a block, each is a header and then its bytes."""
+"""The files that pass between the stages of a pipeline. In a block, each is a header and then its bytes.
+
+Such a file is called a piece. A group is the pieces that were gathered under one name, for a command that
+reduces them all in one run.
+"""
 
 import gzip
 import io
@@ -117,7 +121,7 @@ def natural(name: str) -> tuple[Any, ...]:
 
 
 def _number(group: str) -> int:
-    """Return a number for a group: its own if it has one, since a hash of so few would be uneven."""
+    """Return a number for a group: its name if that is one, since a hash of so few would be uneven."""
     if re.fullmatch(r"[0-9]{1,9}", group):
         return int(group)
     return xxh3_64_intdigest(group.encode(errors="surrogateescape"))

@@ -24,8 +24,9 @@ Int96 = Callable[[Any, Any], list[Any]]
 def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
     """Return the Python values of a column.
 
-    `wrapped` is the same column with any INT96 timestamps read in nanoseconds, which may wrap around (see
-    `int96.py`). Where the two differ in type, `int96` gets both and returns the values.
+    `wrapped` is the same column with any INT96 timestamps read in nanoseconds, which may wrap around for
+    distant dates. INT96 is Parquet's old type for timestamps. Where the two columns differ in type, `int96`
+    gets both and returns the values.
     """
     kind = array.type
     if _is_plain(kind):
@@ -89,7 +90,7 @@ def _cut(items: Iterable[Any], lists: Any, make: type[list[Any]]) -> list[Any]:
 
 
 def _interval(cell: tuple[int, int, int]) -> timedelta | Interval:
-    """Return an interval as a timedelta, if one equals it."""
+    """Return an interval as a timedelta if one equals it, and otherwise as an `Interval`."""
     months, days, nanoseconds = cell
     if months or nanoseconds % 1000 or abs(days) >= timedelta.max.days // 2:
         return Interval(months, days, nanoseconds)

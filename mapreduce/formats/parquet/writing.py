@@ -1,4 +1,8 @@
-"""Writes rows as a Parquet part, and rewrites parts so that all those of a table have the same columns."""
+"""Writes rows as a Parquet part, and rewrites parts so that all those of a table have the same columns.
+
+A misfit is a value or a column that does not fit the types that it must have. A `Table` only describes a
+written part, by its schema and codec. The rows themselves are in Arrow tables.
+"""
 
 import io
 import re
@@ -126,6 +130,7 @@ class TableAgreement(Agreement):
         common_schema([pyarrow.schema([theirs]), pyarrow.schema([field])])
 
     def rewrite(self, table: Table, original: IO[bytes], stream: IO[bytes]) -> None:
+        """Copy a part with the table's columns. Its rows must match the values in its folder's name."""
         with self._refusing():
             _write(map(self._in_its_folder, _row_groups(original)), self._schema, table.codec, stream)
 

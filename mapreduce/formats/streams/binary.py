@@ -36,7 +36,7 @@ def why_not_text(head: bytes, encoding: str) -> str | None:
     marked = next((name for name, marks in _MARKS.items() if head.startswith(marks)), None)
     if marked and not codecs.lookup(encoding).name.startswith(marked):
         return f'it begins with the byte-order mark of {marked.upper()}. Set encoding="{marked}".'
-    if not head.translate(None, _USUAL):
+    if not head.translate(None, _USUAL):  # It has no unusual control bytes.
         return None
     # A log that was truncated while it was being written begins with zeros.
     text = head.decode(encoding, "replace").lstrip("\0")

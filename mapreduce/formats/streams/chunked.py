@@ -34,6 +34,7 @@ class Chunked(Seekable):
         return position
 
     def read_some(self, most_bytes: int) -> bytes | memoryview:
+        """Return some bytes from the present position, restarting the chunks if a seek calls for it."""
         is_behind = self._position < self._chunk_start
         if self._can_jump and (is_behind or self._position > self._chunk_start + len(self._chunk)):
             self._restart(self._position)

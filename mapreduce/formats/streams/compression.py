@@ -20,7 +20,7 @@ _SIGNATURES = re.compile(
 
 
 def kind_by_name(name: str, extensions: re.Pattern[str]) -> str | None:
-    """Return the name of the group in `extensions` that matches the end of a file's path or URL."""
+    """Return the name of the group in `extensions` that matches the end of a path or URL, or None."""
     if name.startswith(("zip://", "tar://", "libarchive://")):
         name = name.partition("::")[0]  # What follows is the archive that the file is in.
     match = extensions.search(name)
@@ -30,12 +30,12 @@ def kind_by_name(name: str, extensions: re.Pattern[str]) -> str | None:
 
 
 def compression_of(name: str) -> str | None:
-    """Return the compression that a file's name promises. No more is known before it is opened."""
+    """Return the compression that a file's name promises, or None. No more is known before it is opened."""
     return kind_by_name(name, _NAMES)
 
 
 def compression_in(head: bytes) -> str | None:
-    """Return the compression that a file's first bytes show."""
+    """Return the compression that a file's first bytes show, or None if they show none."""
     match = _SIGNATURES.match(head)
     return match.lastgroup if match else None
 

@@ -190,6 +190,7 @@ class Source:
         """Return the byte at which the first line from `position` on begins."""
         if position == 0:
             return 0
+        # The search starts a byte early, in case a line begins exactly at `position`.
         offset = position - 1
         self.stored.seek(offset)
         step = 1 << 10
@@ -215,6 +216,7 @@ class Source:
             self.require_text(self.head)
             start, end = self.line_range
             return self.stored_chunks(start, end)
+        # A compressed file, or one in an encoding such as UTF-16, can only be read from its start.
         stream = self.stream()
         first = stream.read(max(CHUNK_BYTES, HEAD_BYTES))
         self.require_text(first)

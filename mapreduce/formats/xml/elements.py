@@ -23,6 +23,7 @@ def read_elements(source: Source, tag: str) -> Iterator[Element]:
     recodes = not codecs.lookup(source.encoding).name.startswith("utf")
     decoder = codecs.getincrementaldecoder(source.encoding)(source.errors)
     parser = expat.ParserCreate("utf-8" if recodes else None, namespace_separator="}")
+    # A file of more than one chunk may name an entity later on, so it always gets those of HTML.
     entities = Entities(parser, wanted=len(chunk) == CHUNK_BYTES or names_entities(chunk))
     collector = _Collector(parser, entities, tag)
     try:
@@ -67,6 +68,7 @@ class _Collector:
             self._parser.CharacterDataHandler = self._builder.data
         self._depth += 1
         if attributes:
+            # expat silently drops an unknown entity from an attribute, so the raw tag is checked.
             if self._entities.suspects:
                 self._entities.check_start_tag()
             if "}" in "".join(attributes):
@@ -79,7 +81,7 @@ class _Collector:
             element = self._builder.end(self._name(name))
             if not self._depth:
                 self._parser.CharacterDataHandler = None
-                self._found += element.iter(self._tag)
+                self._found += element.iter(self._tag)  # This includes those nested in it.
 
 
 @lru_cache(maxsize=4096)

@@ -38,6 +38,7 @@ def lower_shuffle(lowering: Stages, number: NodeId, node: Shuffle) -> Shuffled:
         side_files=side_files,
         folded=node.folded,
     )
+    # A single partition has all the keys, so it needs no ranges even with `Sorted()`.
     if isinstance(node.partitioner, Sorted) and partitions.most > 1:
         return _into_ranges(lowering, number, node, shuffling)
     sink = shuffling(Hashing(partitions.most, node.name_of))

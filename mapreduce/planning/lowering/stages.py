@@ -1,4 +1,8 @@
-"""Adds single stages to the plan, each with the options of the steps that it runs."""
+"""Adds single stages to the plan, each with the options of the steps that it runs.
+
+A stage is made of a head, which makes pairs, and a tail: any fused maps, and then the sink that takes the
+pairs. A `number` here is a node's id. A step's sides are the earlier steps that it reads as side inputs.
+"""
 
 import dataclasses
 from abc import ABC, abstractmethod
@@ -58,6 +62,7 @@ class Stages(ABC):
         body = head.body(self._sink_of(tail, steps[0]))
         if tail.maps:
             body = FirstOfFused(body, steps[0].name)
+        # The stage has the last step's options. Steps whose needs or limits would clash are never fused.
         joint = replace(
             steps[-1],
             name=FUSED_NAMES.join(step.name for step in steps),
@@ -156,7 +161,7 @@ class Stages(ABC):
         return MapperSpec(node.mapper, f"map {number}", settings, self.limit_for(number))
 
     def limit_for(self, reader: NodeId) -> int | None:
-        """Return how many records a node is to take, if it reads the input of a trial."""
+        """Return how many records a node is to take if it reads the input of a trial, or else None."""
         source = self.graph[self.graph[reader].source]
         return self.builder.options.limit if isinstance(source, Scan) and source.input.feed.is_trial else None
 

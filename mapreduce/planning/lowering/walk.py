@@ -66,6 +66,7 @@ class Lowering(Stages):
         self.lowered.append(Lowered("commit", "", TaskCount.fixed(1)))
 
     def into(self, number: NodeId, tail: Tail) -> list[Added]:
+        """Add the stages that give a node's pairs to a tail, and return those that end in its sink."""
         match node := self.graph[number]:
             case Pipe():
                 return self.into(node.source, tail)
@@ -79,7 +80,7 @@ class Lowering(Stages):
                 return self._with_tail(shuffles.reduce_head(self, number, self._shuffled[node.source]), tail)
             case Iterate():
                 return [node.loop.lower(self, number, tail)]
-            case _:
+            case _:  # The node's pairs are stored already, so they are only copied.
                 kind = "write" if tail.node in self.outputs else "copy"
                 return [self.copy(number, stored, tail, kind) for stored in self.stored[number]]
 
@@ -111,6 +112,7 @@ class Lowering(Stages):
         """
         maps = [cast(Map, self.graph[number]) for number in tail.maps]
         slots = max((node.step.slots for node in maps if node.may_split), default=1)
+        # `apart` counts the tasks where they are too few to fuse, and `together` where they are enough.
         apart = head.count.changed(lambda tasks: tasks if ways_to_share(tasks, slots) > 1 else 0)
         if not apart.most:
             return [self.stage(head, tail)]
@@ -147,7 +149,7 @@ class Lowering(Stages):
         slots = node.step.slots if may_split else 1
         count = stored.count.changed(lambda tasks: tasks * ways_to_share(tasks, slots))
         tasks, aligned = (Task(),) * count.most, Read(stored.name, aligned=True)
-        if node.source not in self._agreed:
+        if node.source not in self._agreed:  # It has stored pairs, and not tables.
             return Fed(StepFeed(stored.name), count, tasks, (aligned,))
         from mapreduce.planning.tables import table_feed
 

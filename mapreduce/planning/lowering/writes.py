@@ -26,6 +26,7 @@ def lower_write(lowering: Stages, number: NodeId, node: Write) -> Destination:
     else:
         stages = lowering.into(node.source, Tail(parts, number))
     joining = None
+    # The commit may join small parts, unless a partitioner or the input files have named them.
     if not lowering.graph.has_names(node.source):
         joining = Joining(parts, node.step.budget_bytes, node.config.sort_key)
     return Destination(output, tuple(added.name for added in stages), node.writer._hides_manifest, joining)

@@ -2,6 +2,8 @@
 
 Fusing must not change what a job does, so it is refused wherever it might. Each refusal has a reason, which
 `explain` gives.
+
+A chain is the steps that are fused into one task so far. A refusal calls the earlier step "it".
 """
 
 from collections.abc import Iterator
@@ -52,6 +54,7 @@ def fuse_steps(graph: Graph) -> Graph:
             case Map():
                 own = _Chain(1, (codes[number],), frozenset(node.sources))
                 chains[number] = own
+                # The pipe before this map is provisional, and is undone if the two steps cannot share a task.
                 if isinstance(pipe := changed.get(node.source), Pipe):
                     earlier = chains[pipe.source]
                     if reason := _refusal_between(pipe.step, earlier, node.step, own):
@@ -69,7 +72,7 @@ def fuse_steps(graph: Graph) -> Graph:
 
 
 def _refusal_after(graph: Graph, number: NodeId, *, is_side: bool) -> str | None:
-    """Say why a step's pairs must be stored, whichever mapper comes next."""
+    """Say why a step's pairs must be stored, whichever mapper comes next, or return None."""
     readers = [graph[reader] for reader in graph.readers(number)]
     if not graph.may_fuse:
         return "fuse=False"
@@ -93,7 +96,7 @@ def _refusal_after(graph: Graph, number: NodeId, *, is_side: bool) -> str | None
 
 
 def _refusal_between(first: StepSettings, earlier: _Chain, second: StepSettings, later: _Chain) -> str | None:
-    """Say why the second step's mapper must not run in the tasks that make the first step's pairs."""
+    """Say why the second step's mapper must not run in the first step's tasks, or return None if it may."""
     if first.demand.needs != second.demand.needs:
         return "the next step has other needs"
     if first.demand.concurrency or second.demand.concurrency:

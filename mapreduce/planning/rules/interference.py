@@ -1,4 +1,8 @@
-"""Whether two steps could notice that they run in one task, and not one after the other."""
+"""Whether two steps could notice that they run in one task, and not one after the other.
+
+The answer comes from footprints. The footprint of some code is what it can reach: the names that it mentions,
+the user's functions and classes, and the objects that can change.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -124,7 +128,10 @@ def why_they_may_interfere(earlier: Sequence[Codes], later: Codes, *, adds_sides
 
 
 def _why_they_may_meet_outside(earlier: list["Footprint"], later: "Footprint") -> str | None:
-    """Say how one might read what the other writes, such as a file that is complete only at its end."""
+    """Say how one might read what the other writes, such as a file that is complete only at its end.
+
+    Return None unless both the later step and an earlier one have a way to reach outside the process.
+    """
     from mapreduce.analysis.outside import way_outside
 
     laters = way_outside(later, earlier)

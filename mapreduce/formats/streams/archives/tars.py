@@ -28,9 +28,11 @@ def members(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
                 yield path, cast(IO[bytes], archive.extractfile(entry))
             else:
                 source.fail(f"{path} is not a regular file.")
+        # The closing blocks of zeros would have moved the offset past the last member.
         if archive.offset == end:
             raise EOFError("the zeros that end an archive are missing")
         contents.finish()
+        # A hard link has no content of its own, so a second pass reads its target under the link's path.
         for entry in archive:
             for path in hard_links.pop(entry.name, ()):
                 yield path, cast(IO[bytes], archive.extractfile(entry))
