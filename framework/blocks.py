@@ -200,6 +200,7 @@ class BlockWriter:
                 raise
         start, extents = self.size_bytes, self._extents[number]
         self.size_bytes += HEADER_BYTES + len(frame)
+        # A frame that directly follows the block's last piece only lengthens that piece.
         if extents and extents[-1][1] == start:
             start = extents.pop()[0]
         extents.append((start, self.size_bytes))

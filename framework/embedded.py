@@ -20,7 +20,7 @@ QUEUED_REPORTS = 256  # Beyond these, a task that prints waits for the terminal 
 
 
 class EmbeddedDriver(Driver):
-    """Runs a plan on this machine's executor. It is also that executor's Network."""
+    """Runs a plan on this machine's executor, and answers its tasks' requests in place of a network."""
 
     def __init__(
         self,
@@ -55,6 +55,7 @@ class EmbeddedDriver(Driver):
         self._executor.close()
 
     def poll(self, timeout_s: float) -> None:
+        """Wait for one report from the executor, and show it or give it to the tracker."""
         try:
             report = self._reports.get(timeout=timeout_s)
         except queue.Empty:
@@ -72,6 +73,7 @@ class EmbeddedDriver(Driver):
             self._executor.execute(order)
 
     def free_blocks(self) -> None:
+        """Delete the blocks of all finished attempts, which a checkpoint has made needless."""
         while self._finished:
             self._executor.execute(Drop(self.plan.job, self._finished.pop()))
 
@@ -88,4 +90,5 @@ class EmbeddedDriver(Driver):
         raise AssertionError("with one worker, every block is local")
 
     def call(self, job: str, service: str, payload: bytes, stopped: threading.Event) -> bytes:
+        """Answer a task's request to a service of the client, which is this very program."""
         return self._serve(service, payload)

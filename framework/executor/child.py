@@ -100,7 +100,7 @@ def _serve_tasks(descriptor: int, output: int) -> NoReturn:
 
 
 class _Parent:
-    """A Host that passes each request to the executor, over the process's channel."""
+    """Passes a task's progress, and its requests for blocks and services, on to the executor."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel

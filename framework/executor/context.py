@@ -59,7 +59,7 @@ class ProcessMemo:
         self._objects: dict[type, object] = {}
 
     def find(self, kind: type[_T]) -> _T | None:
-        """Return the object of this class, if a task has made it."""
+        """Return the object of this class, or None if no task has made it."""
         return cast(_T | None, self._objects.get(kind))
 
     def get(self, kind: type[_T], make: Callable[[], _T] | None = None) -> _T:
@@ -103,8 +103,8 @@ class TaskContext:
         self.assignment, self.attempt = assignment, assignment.attempt
         self.args, self.key = assignment.args, assignment.key
         self.stage_tasks = assignment.tasks  # how many tasks its stage has
-        self.ways = assignment.ways or 1
-        self.earlier = assignment.earlier
+        self.ways = assignment.ways or 1  # with an aligned read, how many tasks share the one that is read
+        self.earlier = assignment.earlier  # the metrics of all the stages that this one follows from
         self.demand = assignment.demand
         self.site = site
         self.call = host.call
@@ -112,10 +112,10 @@ class TaskContext:
         self.stats: Counter[str] = Counter()
         self.notes: list[str] = []
         self.profile: dict[str, float] = {}
-        self.agreed: dict[str, bytes] = {}
+        self.agreed: dict[str, bytes] = {}  # findings for later stages, which count only if all tasks agree
         self.emitted_bytes = 0
         self.skipped: Counter[int] = Counter()  # bad records, by step
-        self.reruns: list[Rerun] = []
+        self.reruns: list[Rerun] = []  # why it was run, if the job had asked to reuse an earlier task
         self.depends_on_number = False  # whether its result depends on the task's number in its stage
         self.side_effect = ""  # something that the task did outside its result, which reuse would not repeat
         self.evidence: Evidence | None = None  # sent with the failure, if the task fails
@@ -322,6 +322,7 @@ def failure_of(error: BaseException, attempt: Attempt, site: Site) -> Failure:
         error = error.__cause__ or error
     cause = (error.__cause__ or error.__context__) if isinstance(error, TaskError) else error
     number = cause.errno if isinstance(cause, OSError) else None
+    # A missing file may mean that the whole scratch was deleted, or only one of the task's own files.
     vanished = number == errno.ENOENT and not scratch_of(site, attempt.id).exists()
     if isinstance(error, FileNotFoundError) and not vanished and _is_own_file(error, attempt, site):
         error = ScratchDamaged(explain_damage(Path(error.filename), error))

@@ -71,7 +71,7 @@ class Devices:
                 self._end(lease)
 
     def _take(self, job: object, step: str, count: int) -> Lease | None:
-        """Return a lease if there can be one now, ending idle processes to make room."""
+        """Return a lease, ending idle processes to make room, or None if too many GPUs are busy."""
         idle = [lease for lease in self._leases if not lease.busy]
         if own := next((lease for lease in idle if lease.job is job and lease.step == step), None):
             own.busy = True

@@ -1,4 +1,9 @@
-"""Carries out the tracker's orders on one machine."""
+"""Carries out the tracker's orders on one machine.
+
+To **adopt** a finished attempt is to copy its blocks from another worker, and report its result from here. A
+**lease** is a process's hold on some GPUs. A **setup** names what a task leaves ready in its process, such as
+a loaded model.
+"""
 
 import shutil
 import threading
@@ -42,15 +47,15 @@ class Network(Protocol):
     def pull(
         self, job: str, sources: Sequence[Location], numbers: range, into: Path, stopped: threading.Event
     ) -> list[Block]:
-        """Do what `Host.pull` does, for one of a job's attempts."""
+        """Copy each source's blocks with these numbers to `into`, and return those that are not empty."""
 
     def call(self, job: str, service: str, payload: bytes, stopped: threading.Event) -> bytes:
-        """Do what `Host.call` does, for one of a job's attempts."""
+        """Send a request to a service of the worker or of the job's client, and return the reply."""
 
 
 @dataclass(eq=False)
 class _Slot:
-    """A running attempt, and its Host."""
+    """A running attempt. It passes the task's requests to the network, and reports its progress."""
 
     attempt: Attempt
     network: Network
@@ -85,7 +90,7 @@ class _Job:
 
     site: Site
     preload: tuple[str, ...]
-    located: dict[str, tuple[Location, ...]] = field(default_factory=dict)
+    located: dict[str, tuple[Location, ...]] = field(default_factory=dict)  # where each stage's blocks are
     idle: list[TaskProcess] = field(default_factory=list)
     slots: dict[str, _Slot] = field(default_factory=dict)
     threads: list[threading.Thread] = field(default_factory=list)
@@ -147,7 +152,7 @@ class Executor:
                 _spawn(self._cleaners, lambda: self._release(job, succeeded=order.succeeded))
 
     def blocks_of(self, job: str, attempt: str) -> Path | None:
-        """Return where an attempt's file of blocks would be, or None if the job is not here."""
+        """Return where an attempt's file of blocks would be, or None for an unknown job or an unsafe id."""
         held = self._jobs.get(job)
         return held.site.folder / attempt if held and "/" not in attempt else None
 
@@ -187,12 +192,14 @@ class Executor:
             outcome = failure_of(WorkerFault(fault), attempt, job.site)
         except (BlockLost, WorkerFault, Exception) as error:
             outcome = failure_of(error, attempt, job.site)
+        # A process is not used again after a fault of the worker, nor once it has leaked too much memory.
         sick = isinstance(outcome, Failure) and outcome.kind == "worker"
         leaks = slot.process is not None and slot.process.growth.is_a_leak()
         with self._lock:
             del job.slots[attempt.id]
             stopped = slot.stopped.is_set()
             reusable = slot.process and slot.process.alive and not (stopped or sick or leaks)
+            # A process that has GPUs waits with its lease instead.
             if slot.process and reusable and not slot.lease:
                 job.idle.append(slot.process)
         if slot.process and not reusable:
@@ -239,12 +246,16 @@ class Executor:
         process = process or TaskProcess(self._template, job.site, job.preload, environment)
         with self._lock:
             slot.process = process
+            # The attempt may have been stopped before it had a process to interrupt.
             if slot.stopped.is_set():
                 process.interrupt()
         return process.run(assignment, slot, slot.printed)
 
     def _take_idle(self, job: _Job, environment: dict[str, str], setup: str) -> TaskProcess | None:
-        """Take an idle process that is set up for the task, or else the one with the fewest setups."""
+        """Take an idle process that is set up for the task, or else the one with the fewest setups.
+
+        Return None if no idle process has this environment.
+        """
         with self._lock:
             alike = (process for process in reversed(job.idle) if process.environment == environment)
             process = min(alike, key=lambda each: (setup not in each.setups, len(each.setups)), default=None)

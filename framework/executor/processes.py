@@ -85,6 +85,7 @@ class Template:
     def fork(self, preload: Sequence[str], descriptors: Sequence[int]) -> int:
         """Start a task process that has these modules and file descriptors, and return its pid."""
         with self._lock:
+            # A template that has died is started again, unless it was closed on purpose.
             if self._process.poll() is not None and self._channel.socket.fileno() >= 0:
                 self._channel.socket.close()
                 self._start()
@@ -114,8 +115,8 @@ class TaskProcess:
         self, template: Template, site: Site, preload: Sequence[str], environment: Mapping[str, str]
     ) -> None:
         self.environment = environment
-        self.setups: set[str] = set()  # each `Demand.setup` that it has run
-        self.growth = Growth()
+        self.setups: set[str] = set()  # names what its tasks have left ready in it, such as a loaded model
+        self.growth = Growth()  # follows its memory, to tell a leak from a loaded model
         ours, theirs = socket.socketpair()
         self._template, self._channel = template, Channel(ours)
         self._output, output = os.pipe()
@@ -153,6 +154,7 @@ class TaskProcess:
                     return outcome
             self.close()
             return Failure(assignment.attempt, "crash", f"it ran past its task_timeout of {timeout_s:g} s")
+        # The channel has closed, so the process has died or was interrupted.
         self._forward(printed, last=True)
         return Failure(assignment.attempt, "crash", _describe_exit(self.close()))
 
@@ -179,6 +181,7 @@ class TaskProcess:
         with suppress(BlockingIOError):
             chunk = os.read(self._output, OUTPUT_CHUNK_BYTES)
         output, self._unfinished = self._unfinished + (chunk or b""), b""
+        # A log record runs from SEPARATOR to the end of its line. One that is unfinished is held back.
         start = output.find(SEPARATOR, output.rfind(b"\n") + 1)
         if start >= 0 and not last and len(output) < LONGEST_RECORD_BYTES:
             output, self._unfinished = output[:start], output[start:]

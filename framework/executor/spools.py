@@ -99,6 +99,7 @@ class _StreamReader(Seekable):
         return self._position
 
     def read_some(self, most_bytes: int) -> bytes | memoryview:
+        """Return bytes from the present position, without moving it, and from one frame only."""
         if self._position >= self._size_bytes:
             return b""
         number, offset = divmod(self._position, FRAME_BYTES)

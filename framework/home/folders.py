@@ -225,6 +225,7 @@ def _read_state(folder: Path) -> NodeState | None:
         return None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise ClusterError(f"{path} is damaged: {error}. Delete it.") from None
+    # A file of format 1 has no checksum to compare.
     if state.format == 1 and not state.checksum:
         return replace(state, format=2)
     # A damaged id would count as one more member, which is away for ever.

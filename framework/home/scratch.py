@@ -21,7 +21,7 @@ _KEPT_TASKS = f"job-*/{task_cache.FOLDER}", f"scratch/{PREFIX}*/job-*/{task_cach
 
 
 def named_root(named: str | os.PathLike[str] | None = None) -> Path | None:
-    """Return the folder that the user has chosen for scratch, in `named` or else in the environment."""
+    """Return the folder that `named` or else the environment chooses for scratch, or None if neither does."""
     root = os.fspath(named or os.environ.get("MAPREDUCE_SCRATCH", ""))
     if "://" in root:  # The message leaves the URL out, since it may hold a password.
         raise ClusterError("The scratch must be a folder. Only a job on Dask takes a URL, in scratch=.")
@@ -111,6 +111,7 @@ def sweep(root: Path, ours: set[str] | None = None) -> None:
             # On some shared file systems, another machine's lock looks free from here.
             if owner.exists() and ours.isdisjoint(owner.read_text().splitlines()):
                 continue
+            # The folder was spared for a job that goes on without its owner.
             if keep.exists() and time.time() - keep.stat().st_mtime < KEEP_S:
                 continue
             if held := try_lock(path):

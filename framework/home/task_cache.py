@@ -71,6 +71,7 @@ def settle(folder: Path, *, succeeded: bool) -> None:
     Whatever is still in `folder` afterwards may be deleted.
     """
     with suppress(OSError):  # A cache that cannot be written costs time, and nothing else.
+        # A folder with no description cannot become a run, and another user's is not to be trusted.
         if not (about := about_of(folder)) or folder.stat().st_uid != os.getuid():
             return
         cache = Path(os.fsdecode(about.cache))

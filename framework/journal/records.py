@@ -118,6 +118,7 @@ class Journal:
         if self.state(job) in (None, "running"):
             return None
         value = self.records[JOB + job].value
+        # The record of a job that has left the history has an empty value.
         return msgspec.msgpack.decode(value, type=Ended) if value else None
 
     def ending(self, ended: Ended) -> list[Record]:

@@ -65,6 +65,7 @@ class _NodeRpc(Rpc[Body]):
         self._caller.send(address, self._body, self._number)
 
     def receive(self) -> Body | None:
+        """Wait for a moment, and return the reply, or None if it has not come. May raise Unreachable."""
         for arrival in self._caller.endpoint.poll(_POLL_S):
             match arrival:
                 case Envelope(body=Heartbeat()) if arrival.number == self._number:  # The node is at work.

@@ -58,7 +58,7 @@ class Client:
         self.caller.close()
 
     def find_master(self, *, in_doubt: bool) -> str | None:
-        """Return the master's address as far as it is known, and ask the nodes for it when that is due.
+        """Return the master's address, or None if it is not known, and ask the nodes for it when that is due.
 
         `in_doubt` asks them even if a master is known. Their answers come in later, through `notice`.
         """
@@ -123,17 +123,19 @@ class MasterRpc(Rpc[Body]):
         self._number = next(client.caller.numbers)
 
     def destination(self) -> str | None:
+        """Return the master's address, or None while it is not known. A late reply starts a new search."""
         return self.client.find_master(in_doubt=time.monotonic() - self.sent_at > DOUBT_S)
 
     def send(self, address: str) -> None:
         self.client.caller.send(address, self._body, self._number)
 
     def receive(self) -> Body | None:
+        """Wait for a moment, and return the reply, or None if it has not come."""
         for arrival in self.client.caller.endpoint.poll(SEARCH_EVERY_S / 2):
             if isinstance(arrival, Envelope) and arrival.number == self._number:
                 return arrival.body
             if self.client.notice(arrival):
-                self.sent_to = None
+                self.sent_to = None  # The request may have been lost, and this has it sent again.
         return None
 
     def is_hopeless(self) -> bool:

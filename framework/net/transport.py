@@ -135,6 +135,7 @@ class Endpoint:
 
     def _has_descriptors(self, spare: int) -> bool:
         """Return whether another line would leave `spare` descriptors free."""
+        # A process with as high a limit as it asked for does not count its descriptors.
         if self._descriptors >= DESCRIPTORS:
             return True
         promised = DESCRIPTORS_PER_PEER * len(self._lines) if self._listener else 0
@@ -276,7 +277,7 @@ class Endpoint:
             self._listener.send_multipart([route, VERSION.encode(), b"", reason.encode()], zmq.NOBLOCK)
 
     def _from_line(self, line: _Line, frames: list[bytes]) -> Arrival | None:
-        """Return the reply or the refusal that has come back over a line."""
+        """Return the reply or the refusal that has come back over a line, or None if it is damaged."""
         line.heard_at = time.monotonic()
         if frames[0] != VERSION.encode():
             theirs = frames[0][:80].decode(errors="replace")
@@ -286,7 +287,7 @@ class Endpoint:
         return _decode_envelope(frames[1:])
 
     def _from_monitor(self, line: _Line, frames: list[bytes]) -> Arrival | None:
-        """Note a change in a line's connection, and return what the endpoint's owner must know of it."""
+        """Note a change in a line's connection, and return what the endpoint's owner must know, if any."""
         (event,) = struct.unpack_from("=H", frames[0])
         if event == zmq.EVENT_CLOSED:
             return HungUp(line.address, refused=True)

@@ -96,7 +96,11 @@ def _is_gone(fetch: Fetch, attempt: str, executor: Executor) -> bool:
 
 
 class Exchange:
-    """The executor's Network on a worker: it pulls blocks, and passes tasks' requests to services."""
+    """Pulls blocks from other workers for a worker's tasks, and passes their requests to services.
+
+    A service answers requests under a name. The worker has one for the store, and the job's client has the
+    others, such as that for files which the worker cannot see.
+    """
 
     def __init__(self, me: Peer, secret: bytes, endpoint: Endpoint, services: Services) -> None:
         """Answer requests to `services` on this worker, and leave all others to the job's client."""
@@ -181,6 +185,7 @@ class _ClientRpc(Rpc[bytes]):
         self._endpoint, self._envelope, self._client = endpoint, envelope, client
 
     def destination(self) -> str | None:
+        """Return the client's address, or None if it has yet to connect. Word from it renews the patience."""
         address, heard_at = self._client() or (None, self.waiting_since)
         self.waiting_since = max(self.waiting_since, heard_at)
         return address
@@ -194,6 +199,7 @@ class _ClientRpc(Rpc[bytes]):
         return None
 
     def failure(self) -> BlockLost:
+        """Return the error for a client that is out of reach, which it names in place of a lost attempt."""
         return BlockLost(
             "the worker cannot see the job's input or output, and the client that served them is gone or "
             "cannot reach it. Keep the submitting program running, or use paths or URLs that every worker "

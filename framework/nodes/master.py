@@ -38,12 +38,14 @@ class BackupNode(Node):
         self._dashboard_place = BindAddress.parse(dashboard or os.environ.get(SETTING, ""))
 
     def interrupt(self) -> None:
+        """Stop on SIGINT. If a worker runs beside this node, that one leaves first."""
         if self.beside and self.joined.is_set():
             self.beside.interrupt()  # The worker needs a master, to count the files that only it holds.
         else:
             self.stop()
 
     def terminate(self) -> None:
+        """Stop on SIGTERM. If a worker runs beside this node, that one drains first."""
         if self.beside and self.joined.is_set():
             self.beside.terminate()  # The worker needs a master while it hands over what it holds.
         else:
@@ -67,11 +69,13 @@ class BackupNode(Node):
         return MemberRole(election, time.time_ns(), self.folder.state.members, journal)
 
     def apply(self, effects: Iterable[Effect]) -> None:
+        """Carry out the role's effects, and have the dashboard follow whether this node leads."""
         super().apply(effects)
         # This cannot wait for the next tick, or a client could find a master that has no dashboard yet.
         self._dashboard.follow(self.role.master.status if self.role.master else None)
 
     def _carry_out(self, effect: Effect) -> None:
+        """Write records to the journal's file, which is the one effect that only a member has."""
         assert isinstance(effect, Persist)
         self._file.write(effect.records)
 

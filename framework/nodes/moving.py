@@ -20,8 +20,9 @@ def belongs_elsewhere(home: Home, token: Token) -> bool:
 def try_to_move(home: Home, token: Token) -> Path | None:
     """If a master accepts the token, set the old cluster's nodes aside, and return the folder they went to.
 
-    Merged into the new cluster, their epochs would depose its master, and their journals would bring it
-    strange jobs and take over its stored names.
+    Return None if no master answers, or if another node has moved the home already. Were the old nodes merged
+    into the new cluster, their epochs would depose its master, and their journals would bring it strange jobs
+    and take over its stored names.
     """
     if home.alive() and belongs_elsewhere(home, token):
         raise ClusterError(

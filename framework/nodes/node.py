@@ -139,7 +139,7 @@ class Node(ABC):
             try:  # The same port as before keeps old tokens good.
                 return self.endpoint.listen(interface, int(last.rpartition(":")[2]))
             except ClusterError:
-                pass
+                pass  # That port cannot be had, so a free one is chosen.
         return self.endpoint.listen(interface, self._port or 0)
 
     def _election(self, me: Peer, addresses: list[str], *, founder: bool = False) -> Election:

@@ -81,10 +81,12 @@ class WorkerNode(Node):
         self.check_last_copies()
 
     def interrupt(self) -> None:
+        """Leave at once, with no drain. SIGINT does this."""
         self._signalled = True
         self.stop()
 
     def terminate(self) -> None:
+        """Begin to drain, on SIGTERM. A worker that drains already, or has never joined, leaves at once."""
         if self._leave_at is None and self.joined.is_set():
             self._signalled = True
             self._leave_at = clock.now() + self._grace_s - EXIT_S
@@ -147,12 +149,14 @@ class WorkerNode(Node):
             time.sleep(len(report.output) / PRINTED_BYTES_PER_S)
 
     def _carry_out(self, effect: Effect) -> None:
+        """Give an order to the executor, which is the one effect that only a worker has."""
         assert isinstance(effect, Execute)
         self._executor.execute(effect.order)
         if isinstance(effect.order, Release) and effect.order.before_generation is None:
             self._exchange.forget(effect.order.job)
 
     def _receive(self, envelope: Envelope) -> None:
+        """Serve blocks, stored files and clients' messages here, and pass all other envelopes to the role."""
         match envelope.body:
             case Fetch() as fetch:
                 self.endpoint.send(reply_to(envelope, self.role.me, read_pieces(fetch, self._executor)))
@@ -169,6 +173,7 @@ class WorkerNode(Node):
                 super()._receive(envelope)
 
     def _tick(self, now: float) -> None:
+        """Go on with any drain, run the data node, and measure memory and disk when that is due."""
         if self.role.session:
             self._master_seen_at = now
         if self._leave_at is not None:
@@ -197,6 +202,7 @@ class WorkerNode(Node):
             self.stop()
 
     def _leave(self) -> None:
+        """Tell the master that this worker is stopping. After a signal, first count its last copies."""
         is_leaving_for_good = self._signalled and self._stopping  # It also leaves in order to join anew.
         if is_leaving_for_good:
             self._left_with = self._data_node.count_finally()

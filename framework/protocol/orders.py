@@ -43,7 +43,7 @@ class Run(Struct, frozen=True, tag=True):
 
 
 class Adopt(Struct, frozen=True, tag=True):
-    """Copy a finished attempt's blocks from a worker that is leaving, and report `result` for the copy."""
+    """Copy a finished attempt's blocks from another worker, and report `result` for the copy."""
 
     source: Location
     result: TaskResult

@@ -1,7 +1,8 @@
 """What the store's clients, master and workers say to each other, inside a ServiceRequest and its reply.
 
 A **derived** file is one that a shell pipeline has made, and can make again, so the store may drop it at any
-time. A worker **drains** when it is about to leave, and hands its blobs over to the others.
+time. A worker **drains** when it is about to leave, and hands its blobs over to the others. A **check-in** is
+a worker's regular report to the master of what has changed on its disk.
 """
 
 from typing import Literal, Protocol

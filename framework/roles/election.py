@@ -1,5 +1,9 @@
 """Decides who the master is. It is a pure state machine that every node runs.
 
+A **search** lasts from when a node starts, or gives up its master, until it has one. A member's **rank** is
+its claim to lead: the fresher its journal, the lower the rank, and the lowest wins. A **founder** is a member
+that was started as a master and not as a backup, to begin a cluster.
+
 - Each epoch has one master, and a node obeys only the highest epoch that it has seen.
 - A member leads only if no node that it reaches hears a master, and no member that it reaches ranks better.
 - There is no quorum, so that jobs run on the last member alive. A split network can have two masters, and
@@ -97,6 +101,7 @@ class Election:
             self._asked(envelope)
         elif envelope.epoch == self.epoch:
             return []
+        # The sender has asked who leads, or is in an earlier epoch and must be told of this one.
         return [Send(sender.address, self._envelope(self._answer(), envelope.number))]
 
     def _is_later(self, epoch: Epoch) -> bool:
@@ -115,12 +120,14 @@ class Election:
 
     def _answered(self, envelope: Envelope, answer: LeaderReply, now: float) -> None:
         """Follow the master that has answered, or note whether the sender keeps this node from leading."""
+        # Answers matter only during a search.
         if self.master is not None:
             return
         sender = envelope.sender
         if sender.kind == "worker":
             self._workers.add(sender.address)
         self.learn(address for address in answer.addresses if address not in self.addresses)
+        # A founder has answered, so the ranks can decide, and a new backup need not hold back for one.
         if answer.rank and not answer.rank.is_backup:
             self._not_before = now
         master = answer.master if envelope.epoch == self.epoch else None

@@ -1,4 +1,7 @@
-"""The master's sessions with its workers and backups."""
+"""The master's sessions with its workers and backups.
+
+A **session** is one ordered conversation of numbered envelopes between the master and a node.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

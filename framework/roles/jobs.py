@@ -32,6 +32,7 @@ class JobService:
             if plan := self.journal.plan(job):
                 takeovers = tuple(at for at in self.takeovers if at > plan.submitted_at)
                 effects += self.track(events.JobSubmitted(plan, takeovers or (now,)), now)
+            # The record has no plan, so another master has ended a job that still runs here.
             elif job in self.tracker.jobs:
                 effects += self.track(events.CancelRequested(job), now)
         return effects

@@ -1,4 +1,9 @@
-"""The master: keeps the sessions with workers and backups, and passes each request to its service."""
+"""The master: keeps the sessions with workers and backups, and passes each request to its service.
+
+A **session** is one ordered conversation of numbered envelopes with a worker or backup, which is then a
+**follower**. The **roster** tells the followers who the members are, and whom to ask in an election. The
+services are those for jobs, for status and for the store.
+"""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -57,6 +62,7 @@ class MasterRole:
         `members` are those that this node remembers, even if its journal was lost.
         """
         record = Record(TAKEOVERS, (self.epoch[0], 0), " ".join(map(str, self._jobs.takeovers)).encode())
+        # A member that is only remembered gets a record of the lowest rank, which any real one beats.
         known = hearsay([*members, self._election.predecessor])
         effects = self.replication.write([record, *known, *self._admissions()])
         effects += self._jobs.track_journal(list(self.journal.under(JOB)), now)
@@ -81,6 +87,7 @@ class MasterRole:
         follower = self.followers.of_kind(envelope.sender).get(envelope.sender.id)
         if follower and envelope.session >= follower.session.id:
             follower.deadline = now + SILENCE_S
+            # An envelope of a later session shows that its Join was lost, which is a gap too.
             verdict = follower.session.admit(envelope) if envelope.session == follower.session.id else "gap"
             if verdict == "next":
                 return self._hear(follower, envelope.body, now)
@@ -132,6 +139,7 @@ class MasterRole:
                 return effects
             case messages.Cancel(job=job):
                 effects = self._jobs.track(events.CancelRequested(job), now)
+                # The empty write holds the reply back until the backups have all that was written so far.
                 return effects + self.replication.write([], acknowledge)
             case messages.Watch() as watch:
                 return [*self.status.watch(envelope, watch, now)]
@@ -157,6 +165,7 @@ class MasterRole:
                 f"worker {peer.id} with {join.slots} slots" if peer.kind == "worker" else f"backup {peer.id}"
             )
             effects += [Log(f"{what} joined from {peer.address}"), *self._publish_workers()]
+        # A roster that has not changed is not broadcast, but this node still needs it.
         effects += self._publish_roster() or [follower.session.send(self._roster)]
         if peer.kind != "worker":
             return effects

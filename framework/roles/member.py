@@ -43,8 +43,10 @@ class MemberRole(NodeRole):
         return (follower.peer.address for follower in self.master.followers) if self.master else ()
 
     def _deliver(self, envelope: Envelope, now: float) -> list[Effect]:
+        """Pass an envelope to the master's role, or as a backup to the session with the master."""
         if self.master:
             return self.master.receive(envelope, now)
+        # Only the master serves the store, so the sender is told to try again later.
         if is_for_store(envelope):
             return [answer(self.me, envelope, Later())]
         return super()._deliver(envelope, now)
@@ -68,6 +70,7 @@ class MemberRole(NodeRole):
         return effects
 
     def _opening(self) -> list[Body]:
+        """Return the first messages of a session with the master: a Join, and this node's whole journal."""
         # It may have led on the other side of a network split, so the master needs its journal too.
         return [Join(members=self.members), *batches(self.journal.records.values())]
 

@@ -1,4 +1,8 @@
-"""What every node does: take part in the election, and keep a session with the master."""
+"""What every node does: take part in the election, and keep a session with the master.
+
+A **session** is one ordered conversation of numbered envelopes with the master. If one of them is lost, the
+node opens a new session, which starts from its whole state.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -80,6 +84,7 @@ class NodeRole(ABC):
     def _deliver(self, envelope: Envelope, now: float) -> list[Effect]:
         """Act on an envelope that is not the election's, if it is the next of the session."""
         session, body = self.session, envelope.body
+        # A node that has a master stops only when that master says so.
         if envelope.sender.kind == "client" and isinstance(body, messages.Stop) and session is None:
             return [Log("stopping, as asked"), Exit()]
         if session is None or envelope.sender.id != session.peer.id or envelope.session != session.id:

@@ -28,6 +28,8 @@ class Replication:
         self.revision = 1
         self.on_change: Callable[[list[Record]], None] = lambda records: None
         self.epoch, self.journal, self._backups = epoch, journal, backups
+        # Each of these is a revision and what to run: in `_writes` once every live backup has stored it, and
+        # in `_commits` once it is safe enough for the store.
         self._writes: deque[tuple[int, Then]] = deque()
         self._commits: deque[tuple[int, Then]] = deque()
 

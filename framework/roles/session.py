@@ -39,7 +39,7 @@ class Session:
         return "next"
 
     def assemble(self, batch: Replicate) -> list[Record] | None:
-        """Collect one batch of a write. Return the write's records once its last batch has come."""
+        """Collect one batch of a write to the journal. Return its records, or None if more batches follow."""
         self._records += batch.records
         if batch.more:
             return None

@@ -22,7 +22,7 @@ EVIDENCE_JOBS = 16
 
 @dataclass(eq=False, slots=True)
 class _Watcher:
-    """A client's Watch that has yet to be answered."""
+    """A client's request for news of a job (a Watch) that has yet to be answered."""
 
     due_at: float
     request: Envelope
@@ -108,6 +108,7 @@ class StatusService:
             view = ended.view if watch.attempts else replace(ended.view, attempts=())
             if view.evidence and watch.job in self._evidence:
                 view = replace(view, evidence=self._evidence[watch.job])
+            # If this master holds none of the output, a client that has had none gets the journal's.
             if not tail.cursor and watch.cursor <= 0:
                 tail.add(ended.output)
         elif state := self._journal.state(watch.job):

@@ -1,5 +1,8 @@
 """The part of a master that serves the store. It decides when to serve, and when an answer may be given.
 
+A **term** is one master's time of serving the store. A **mark** is the record that enough members have stored
+a term's changes. **Upkeep** is the records that resolve conflicts and abandon the uploads of dead clients.
+
 - With three members or more, the store is served only after a majority's journals have been merged, and each
   answer waits until a majority has stored all that it rests on.
 - With two, either serves it alone, and then says that it may be out of date.
@@ -47,8 +50,7 @@ def answer(me: Peer, request: Envelope, reply: StoreReply) -> Send:
 class StoreService:
     """Serves the store in one master's term. It does no I/O: the caller carries out what it returns.
 
-    `awaited` are the nodes that the last master had, which are given time to join before it answers. Terms,
-    and the marks by which a change is known to be safe, are explained in `metadata/log.py`.
+    `awaited` are the nodes that the last master had, which are given time to join before it answers.
     """
 
     def __init__(
@@ -104,14 +106,14 @@ class StoreService:
             case messages.CheckIn() if request.holder.id in self._workers:
                 reply, _ = self.catalogue.handle(request, now, may_delete=self._may_delete())
                 return send(reply)
-            case messages.CheckIn():
+            case messages.CheckIn():  # The worker has no session with this master yet.
                 return send(messages.Later())
             case messages.Retire(member=member) if member == self._me.id or member in self._followers.backups:
                 return send(messages.Refusal(f"Member {member} is running. Stop it before you retire it."))
             case messages.Retire():  # It needs no majority, since it is the way to get one back.
                 reply, records = self.catalogue.handle(request, now)
                 return self._replication.write(records, lambda: send(reply))
-            case _ if self._awaited:
+            case _ if self._awaited:  # Some nodes have yet to say what they hold.
                 return send(messages.Later())
             case messages.LocateBlob() | messages.Written() | messages.GetUsage(upload=""):
                 # These are about disks and not names, so they need no majority and write no record.

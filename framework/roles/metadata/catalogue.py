@@ -1,7 +1,9 @@
 """The master's side of the store: a pure state machine over the journal's records.
 
-An **upload** is the writing of blobs for a change that is yet to be made. A **term** is one master's time of
-serving the store, and a **mark** is the record that a change is safe: see `log.py`.
+A **change** is one operation that a client asks for, and a **transaction** is one master's record of it. An
+**upload** is the writing of blobs for a change that is yet to be made. A **term** is one master's time of
+serving the store, and a **mark** is the record that enough members have stored a term's transactions. A name
+has several **versions**, which are in **conflict**, if two masters wrote it without seeing each other.
 
 The invariants of deletion:
 
@@ -191,6 +193,7 @@ class Catalogue:
         """Return the reply to a change, and its records unless it has been made or given up before."""
         record = self._journal.records.get(UPLOAD + change.id)
         state = record.rank[0] if record else OPEN
+        # The change was made before, perhaps under format 1, which noted that in the upload's record.
         if change.id in self.versions.made or state == MADE_V1:
             return messages.Done(), []
         if record and state == ABANDONED:
@@ -198,6 +201,7 @@ class Catalogue:
             return messages.Refusal(record.value.decode() or given_up), []
         entries = self._entries_after(change, now)
         for edit in change.edits:
+            # A blob that was uploaded for this change may be one that its workers have yet to report.
             if edit.entry and edit.entry.blob.startswith(f"{change.id}-"):
                 self.copies.vouch(edit.entry.blob, edit.holders)
                 if edit.entry.blob not in self.copies.holders:
@@ -238,6 +242,7 @@ class Catalogue:
                 raise StoreError(f"{path} was changed by another command or job meanwhile.")
             if edit.entry and old and old.is_folder != edit.entry.is_folder:
                 raise StoreError(f"{path} is a {'folder' if old.is_folder else 'file'} in the store.")
+            # The root is always there, and is never written.
             if path == "/":
                 continue
             entries[path] = edit.entry

@@ -1,5 +1,9 @@
 """Which worker holds which blob, which copies are missing, and which are deleted.
 
+A blob is **named** if a path in the store stands for it, and **removed** once the journal says that it has no
+name and will not get one. A `name` in this file is a copy's name on a disk: the blob's id, with a suffix if
+the copy is partial or damaged. A **bundle** is a blob that holds the files derived from one input.
+
 - A stored blob is deleted only if the catalogue calls it removed, and every member's journal agrees.
 - A damaged copy is deleted only once the blob has enough good ones, or is removed.
 - A derived file, which a shell pipeline has made, may be deleted at any time, since it can be made again.
@@ -107,12 +111,15 @@ class Copies:
         """
         worker, self._now = report.holder.id, now
         disk = self.disks.get(worker)
+        # Reports are numbered within a series, or `run`. One that comes again gets the same reply.
         if disk and (disk.run, disk.number) == (report.run, report.number):
             return disk.reply
+        # A new series tells all that the worker holds, so what was known of it is forgotten.
         if report.number == 0:
             self.worker_lost(worker, now)
             joined_at = disk.joined_at if disk else now
             disk = self.disks[worker] = Disk(report.holder, report.run, joined_at)
+        # A report has been missed, or the series began under another master.
         if not disk or (disk.run, disk.number + 1) != (report.run, report.number):
             return messages.Commands(start_again=True)
         disk.number, disk.free_bytes = report.number, report.free_bytes
@@ -247,8 +254,10 @@ class Copies:
         for blob in list(islice(self._to_review, REVIEWS_AT_ONCE)):
             self.judge(blob)
             self._to_review.pop(blob, None)
+            # A worker that held it was lost a moment ago, and may soon be back.
             if blob in self._delayed:
                 continue
+            # With no copy to take, each worker looks for the blob on its own machine.
             if blob in self.lost:
                 for disk in self.disks.values():
                     disk.sought[blob] = None

@@ -1,5 +1,8 @@
 """The store's changes, as records in the journal, and which of them count.
 
+A change is one operation that a client asks for, and a transaction is one master's record of it. A
+transaction counts when its writes apply to the store's names.
+
 A term is one master's time of serving the store. It numbers its transactions from 1 and never alters one, so
 journals merge without overwriting each other's. A record is safe once enough members have stored it, as
 `Replication.when_committed` decides. A mark is a record that says how many of a term's transactions are safe.
@@ -64,6 +67,7 @@ class ChangeLog:
             yield from self._count(term, record.rank[0])
             if self._counted[term] == record.rank[0]:
                 self._unmarked.discard(term)
+        # This term's own transactions count at once. Those of other terms must first be marked or adopted.
         elif record.key.startswith(f"{TRANSACTION}{self._term}/"):
             yield from self._count(self._term, self._appended)
 

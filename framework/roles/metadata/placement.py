@@ -32,6 +32,7 @@ def choose(
     hosts, chosen = {holder.host for holder in having}, list[Holder]()
     while left and len(hosts) < copies:
         best = min(left, key=drawbacks)
+        # There are enough copies, and one more would not be on a new host with room.
         if any(drawbacks(best)) and len(having) + len(chosen) >= copies:
             break
         left.remove(best)

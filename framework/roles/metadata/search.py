@@ -2,6 +2,10 @@
 
 Derived files, which shell pipelines make, are not in the tree of names. They appear in the folder `INPUT.d`
 beside their input, or under `/reduce`.
+
+A **part** is what stands between two slashes of a pattern. A search's **reach** says how much it gives of a
+folder that matches: the folder alone, its children too, or all below it. An **outline** is the reach for a
+job that lists its input: all that its directory walker may look at, so that the walker can decide by itself.
 """
 
 import fnmatch
@@ -78,6 +82,7 @@ class _Search:
         elif part != "**":
             for name, child in self._matching(part, path, node):
                 yield from self._match(f"{path}/{name}", child, rest)
+        # The part is **, which stands for no folder (`here`) or for one or more (`below`).
         elif (path, node, len(parts)) not in self._tried:
             self._tried.add((path, node, len(parts)))
             here = self._match(path, node, rest) if rest or not node.children else ()
@@ -122,7 +127,7 @@ class _Search:
         return node.children.get(name) or self._derived_folder(path, node, name)
 
     def _derived_folder(self, path: str, node: Inode, name: str) -> Inode | None:
-        """Return the derived folder that has this name in a folder: `INPUT.d`, or `reduce` at the top."""
+        """Return a folder's derived folder of this name (`INPUT.d`, or `reduce` at the top), or else None."""
         if name in node.children:  # A stored name hides a derived one, so that no job reads both.
             return None
         if not path and name == REDUCE:
@@ -141,6 +146,7 @@ class _Outline(_Search):
     """
 
     def _match(self, path: str, node: Inode, parts: Parts) -> Iterator[Match]:
+        """Follow the pattern's plain names down to its first wildcard or its end, and visit that node."""
         if not parts or parts[0] == _IS_FOLDER or has_wildcard(parts[0]):
             yield from self._visit(path, node, {parts})
         elif child := self._child(path, node, parts[0]):

@@ -1,7 +1,8 @@
 """Tracks the live versions of each path in the store.
 
 A change is one operation that a client asks for, and a transaction is one master's record of it. Writes give
-the same result in any order, so journals can merge at any time.
+the same result in any order, so journals can merge at any time. A version is the entry that one change has
+given a path, and it is live until a write removes it.
 
 - A write removes only the versions that it saw. Two that could not see each other therefore both stay.
 - Two masters on either side of a network split may both make the same change, one of them long after it was
