@@ -93,6 +93,7 @@ class Step:
             return text
         if self.names_on_stdin:
             return text
+        # The files go after the first command's words, which is safe only if that is a plain command.
         first = split_at(tokens(text), CONTROLS)[0]
         name = next((token.text for token in first if not token.is_assignment), None)
         if name is None or name in COMPOUNDS or name in _SETTINGS or name.startswith("("):

@@ -1,4 +1,8 @@
-"""Plans `br`, the command that sorts lines and reduces them, as a line job with ranges as partitions."""
+"""Plans `br`, the command that sorts lines and reduces them, as a line job with ranges as partitions.
+
+A line job maps lines of text, sorts them by key within each partition, and reduces each partition to a part.
+Here the partitions are ranges of keys, so the parts in order are the sorted whole.
+"""
 
 import os
 import stat
@@ -47,7 +51,7 @@ class SortJob:
     """Sorts the lines of some inputs, and passes each partition through a command if one is given."""
 
     inputs: Sequence[str]  # `-` is stdin
-    printout: Printout
+    printout: Printout  # joins the parts, and delivers them to stdout or a file
     order: SortOrder = SortOrder()  # noqa: RUF009 (it is frozen)
     reducer: str | None = None
     send: Sequence[str] = ()  # files that the reducer needs but does not name

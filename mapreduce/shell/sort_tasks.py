@@ -1,4 +1,9 @@
-"""The tasks of the sort command `br`: they sample keys, send lines by range, and run the reduce command."""
+"""The tasks of the sort command `br`: they sample keys, send lines by range, and run the reduce command.
+
+They are the pieces of a line job, which maps lines of text, sorts them by key within each partition, and
+reduces each partition to a part. A run is one execution of the user's command, on one partition, and its
+workplace is the temporary folder that it runs in.
+"""
 
 import pickle
 from dataclasses import dataclass
@@ -71,6 +76,7 @@ class ByRange:
     sampled: str | None  # the stage that has the bounds, unless there is only one partition
 
     def sender(self, budget_bytes: int, task: TaskContext) -> "RangeSender":
+        """Return what sends a map task's lines to their partitions, by the sampled bounds."""
         bounds = pickle.loads(next(task.frames(self.sampled))) if self.sampled else []
         return RangeSender(bounds, budget_bytes, task)
 
@@ -103,6 +109,7 @@ class ReduceCommand:
     script: Script | None
 
     def reduce(self, lines: Chunks, task: TaskContext, *, is_empty: bool) -> Chunks | None:
+        """Return what to write for a partition's sorted lines, or None if it is empty and gets no part."""
         # As in `sort | wc -l`, the command runs once even if there is no input at all.
         stands_for_all = task.attempt.task == 0 and not task.earlier.stats.get("records_read")
         if is_empty and not stands_for_all:
@@ -119,6 +126,7 @@ def _through(script: Script, lines: Chunks, task: TaskContext) -> Chunks:
         run.check(ending)
         workplace.check_files(run, _REMEDY)
         _warn_of_files_left(workplace)
+        # The system counts all that the run wrote. If stderr has it all, there is no result to hide.
         wrote_only_stderr = ending.written_bytes == run.stderr.stat().st_size
         if not wrote_only_stderr and _may_hide_its_result(workplace):
             task.stats[UNSEEN_RESULTS] += 1

@@ -1,4 +1,7 @@
-"""For `fm map -c`: watches the input for files that arrive or change."""
+"""For `fm map -c`: watches the input for files that arrive or change.
+
+A look is one listing of the input. It gives each file a stamp: a value that changes when the file does.
+"""
 
 import sys
 import time
@@ -44,6 +47,7 @@ def follow(looks: Iterator[Look], run: RunJob, *, all_each_time: bool) -> None:
         try:
             run([pattern for pattern, stamps in look.items() if stamps], taken)
         except JobFailed as error:
+            # The job may have failed only because a file changed under it, so a new look decides.
             before = _merged(next(looks))
             is_unchanged = all(before.get(location) == stamp for location, stamp in taken.items())
             if isinstance(error, JobCancelled) or is_unchanged:

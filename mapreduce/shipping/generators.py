@@ -94,6 +94,7 @@ def _reseed(rng: Any, salt: object) -> None:
 
 
 def _state(rng: Any) -> Any:
+    """Return a generator's state, or None if it is of no kind that has one."""
     kind = _kind_of(type(rng))
     return kind.get_state(rng) if kind else None
 
@@ -279,6 +280,7 @@ class Streams:
             yield
         finally:
             self._rewound = was_rewound
+            # Generators that arrived within the block have no stream to go back to, so theirs start here.
             new = [held for key, held in self.held.items() if key not in states]
             self._rewind(new)
             if not was_rewound:

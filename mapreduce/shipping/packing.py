@@ -2,6 +2,9 @@
 
 Random generators and sentinels, such as `MISSING = object()`, are called singular here: each must stay one
 object in a task, however many pickles hold it.
+
+The vault holds the values that look like credentials, which are withheld from a plan that a cluster stores. A
+job's `Keeping` tells its tasks how they are saved for reuse, and is None if they are not.
 """
 
 import io
@@ -87,6 +90,7 @@ def _for_this_process(
     _dump([*bodies, *also], pickler)
     pickler.dump({})  # The main program's definitions are there already.
     singular = list(pickler.singular)
+    # The input holds a bare `object()`, so `pack` must know whether the code holds a sentinel too.
     if object in also:
         singular += _sentinels_in(bodies)
     pages = _pages(buffer.getvalue(), bodies, also, named={}, inline_job=job)

@@ -34,6 +34,7 @@ def add_map_reduce(config: MapReduce, translation: Translation) -> NodeId:
     step = translation.settings(config, inputs)
     maps = []
     for (source, mapper), listed in zip(mappers.items(), inputs, strict=True):
+        # A source is either listed input, which needs a scan, or the node of an earlier step.
         records = translation.add(Scan(step, (), listed)) if isinstance(listed, Input) else listed
         if isinstance(mapper, TableMapper) and (isinstance(listed, NodeId) or is_in_memory(source)):
             records = _as_tables(config, source, mapper, records, step, translation)
@@ -70,6 +71,7 @@ def _as_tables(
     from mapreduce.planning.tables import check_table_mapper
 
     check_table_mapper(mapper)
+    # A mapper that changes nothing first turns the scanned records into pairs.
     if is_in_memory(source):
         records = translation.add(Map(step, (records,), Mapper(), may_split=True))
     given = config.reader.get(source) if isinstance(config.reader, Mapping) else config.reader
@@ -82,7 +84,7 @@ def _as_tables(
 
 
 def _default_key(source: object) -> str | tuple[str, ...] | None:
-    """Return the columns that a source's keys become, unless `reader=` names them."""
+    """Return the columns that a source's keys become unless `reader=` names them, or None for no column."""
     if isinstance(source, Items):  # The keys of Items are only their positions.
         return None
     if isinstance(source, MapReduce) and source.reducer is None:

@@ -3,6 +3,8 @@
 Each place is a module with the functions of `Place`. This one chooses among them. URLs go through fsspec.
 
 In this package a table is an output that is divided into Hive folders, and a partition is one such folder.
+To claim an output folder is to check that a job may write it, and to reserve room there for the job's staged
+parts, which readers do not see until the commit.
 """
 
 import os

@@ -2,6 +2,10 @@
 
 A job's claim is the file that lets it stage parts. Its verdict is the file that says, once and for all,
 whether it commits or aborts. A folder is untidy if something could not be cleared from `_temporary`.
+A job's intent is its commit, written down so that anyone can carry it out. A folder holds one intent at a
+time, which is pending and has the turn. To recover or settle a folder is to finish that intent. A permit says
+what a job may replace. `Committed` is raised when a task finds that its job's output is in place already.
+
 `bucket_commit` has the protocol.
 """
 
@@ -41,6 +45,7 @@ class Bucket(Output):
 
     @contextmanager
     def create(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
+        """Give a stream for a part, and upload that to the job's staging folder when the block ends."""
         # The part is written to the scratch folder first, so that a task that fails has begun no upload.
         with Spool(Spills(task.scratch), "part") as spool:
             yield cast(BinaryIO, spool)
@@ -58,6 +63,7 @@ class Bucket(Output):
 
     @contextmanager
     def open(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
+        """Download a staged file to the scratch folder, and give it for reading."""
         with tempfile.TemporaryFile(dir=task.scratch) as file:
             with self._folder() as folder, reporting_full_scratch():
                 try:
@@ -73,6 +79,7 @@ class Bucket(Output):
             folder.objects.remove(folder.staged(self.job, staged))
 
     def forecast(self, commit: Commit, task: TaskContext) -> Forecast:
+        """Make a commit's checks and return what it would find, without making the commit."""
         with self._folder() as folder, self.refusing():
 
             def examine(contents: Contents) -> Forecast:
@@ -85,6 +92,7 @@ class Bucket(Output):
         return self.swap(commit)
 
     def commit_on_client(self, commit: Commit, client: StorageClient) -> None:
+        """Make a commit that has no parts, and so needs no task."""
         self.swap(commit)
 
     def swap(self, commit: Commit) -> Manifest:
@@ -107,6 +115,7 @@ class Bucket(Output):
                 self.explain_lost_claim(folder.contents())
                 raise folder.refused[self.job]
             self._check_staged(commit, folder)
+            # An intent that could not be cleared away would keep the turn for ever.
             if folder.untidy and folder.pending():
                 raise folder.untidy
             folder.propose(Intent(commit, self.permit))
@@ -144,6 +153,7 @@ class Bucket(Output):
         return self.untidy(manifest, reason_for(folder.untidy)) if folder.untidy else manifest
 
     def abandon(self, store_token: str | None = None) -> Outcome:
+        """Prevent the commit or finish it if it has begun, and say which. It runs on a client."""
         try:
             return self._abandon(BucketFolder(self.name))
         except Exception as error:

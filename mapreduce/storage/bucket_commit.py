@@ -5,8 +5,9 @@
     _temporary/JOB/verdict   to abort, or to commit with these changes, whichever is created first
 
 An intent is a commit, written down so that anyone can carry it out, and whoever finds one does so. Several
-may do that at once, and each may stall at any request. Markers are the files that hold manifests, such as
-`_SUCCESS`. The invariants are:
+may do that at once, and each may stall at any request. A commit is the job's staged parts and their manifest.
+Its changes are what else must be done: obsolete files to delete, and markers to write for the Hive folders
+(partitions) that stay. Markers are the files that hold manifests, such as `_SUCCESS`. The invariants are:
 
 1. An intent or a verdict counts only if its job's claim is seen after it. So one that lands late is void.
 2. A verdict follows from a listing that was made in the job's turn, so no other commit comes in between.
@@ -137,6 +138,7 @@ class BucketFolder:
             with suppress(FileNotFoundError):  # The job's folder has just gone, and its claim with it.
                 self.objects.create(path, msgspec.json.encode(verdict))
             found = self.objects.get(path)
+        # By invariant 1, a verdict is void once the claim has gone.
         return Verdict.decode(found.content) if found and self.claimed(job) else ABORT
 
     def _judge(self, intent: Intent) -> Verdict:
@@ -154,8 +156,9 @@ class BucketFolder:
         """Finish the commit that is pending, and say whether there was one."""
         for conflicts in range(MAX_ROUNDS):
             if not (pending := self.pending()):
-                return conflicts > 0
+                return conflicts > 0  # After a conflict, someone else has finished it.
             intent, entry = pending
+            # Jobs that replace only their own partitions run side by side, so the other may be alive.
             if intent.shares_table and intent.commit.manifest.job != own_job and self._ends_unaided(entry):
                 return True
             with suppress(Conflict):
@@ -203,6 +206,7 @@ class BucketFolder:
         markers, paths = changes.all_markers(commit), commit.paths()
         in_place = self._in_place(markers, entries)
         obsolete = (entries.keys() & set(changes.obsolete)) - {*paths, *markers}
+        # Someone has made every step already.
         if in_place == markers.keys() and not obsolete:
             return whole
         if CLAIM not in staged:
@@ -216,6 +220,7 @@ class BucketFolder:
             target = f"{self.path}/{part.name}"
             if name in staged:
                 return objects.place(staged[name], target, entries.get(part.name))
+            # Where placing is a rename, an earlier try may have moved the part already.
             if (moved := objects.find(target)) and objects.xxh3(target) == part.xxh3:
                 return moved
             raise OSError(lost_part(part, job))
@@ -274,6 +279,7 @@ class BucketFolder:
         others = sorted(markers.keys() - copied - {MANIFEST})
         objects.each(lambda name: objects.create(f"{self.path}/{name}", markers[name]), others)
         objects.create(f"{self.path}/{MANIFEST}", markers[MANIFEST])
+        # `create` leaves a file that exists, so only reading the markers back shows whose they are.
         own = {name: content for name, content in markers.items() if "/" not in name and content}
         if own and self._in_place(own, self.entries(self.path)) != own.keys():
             raise Conflict("another manifest has landed")

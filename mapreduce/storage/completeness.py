@@ -55,6 +55,7 @@ class Completeness:
         Returns that manifest, or None if it is another program's.
         """
         marks = self._marks.of(folder)
+        # The `_SUCCESS` has gone since it was listed, as it does when a commit begins.
         if marks.content is None:
             raise self._unfinished(folder)
         manifest, problem = marks.manifest, None
@@ -65,6 +66,7 @@ class Completeness:
             parts = [part for part in marks.parts_below[within] if self._is_in_old_table(folder, part)]
             problem = self._difference(folder, within, parts, manifest)
         elif not (manifest.spans_partitions or within):
+            # A newer table's `_SUCCESS` only records its last run, so only a plain output is compared.
             problem = self._difference(folder, within, marks.parts_below[within], manifest)
         if problem:
             raise JobFailed(

@@ -1,7 +1,10 @@
 """Says what an output folder holds, and which jobs wrote it.
 
 A table is an output that is divided into Hive folders. An old table is one in format 2, where a single
-manifest lists the parts of all those folders. `manifest.py` describes manifests and their formats.
+manifest lists the parts of all those folders. In format 3 each has a manifest of its own.
+
+Markers are the files that can hold a manifest. Among Parquet files that is the carrier, `_SUCCESS.parquet`,
+which is also an empty table: a file with the parts' columns and no rows.
 """
 
 import posixpath
@@ -32,10 +35,10 @@ _LOST_COUNTERS = "Some of this job's partitions have been replaced since, and it
 class Contents:
     """Holds one listing of a folder. Manifests are read on demand, since a table may have thousands.
 
-    A **partition** here is the path of a partition folder, or "" for the folder itself. `leaves` are as
-    `layout.leaves` names them. `read` gives a file's content, or None if it has gone. `is_unchanged` says
-    whether a file is still the part that was written. `each` is `map`, or a function like it that makes its
-    calls at once.
+    A **partition** here is the path of a partition folder, or "" for the folder itself. `leaves` are the
+    relative paths of its files and hidden folders, and of its empty folders with a `/` at the end. `read`
+    gives a file's content, or None if it has gone. `is_unchanged` says whether a file is still the part that
+    was written. `each` is `map`, or a function like it that makes its calls at once.
     """
 
     def __init__(
@@ -79,7 +82,7 @@ class Contents:
         return {partition: manifest for partition, manifest in found if manifest}
 
     def manifest_of(self, partition: str) -> Manifest | None:
-        """Return the manifest that lists a partition's parts: its own, or its share of a format 2 table's."""
+        """Return a partition's own manifest, or its share of an old table's, or None if it has neither."""
         if (own := self._manifest_in(partition)) and not own.spans_partitions:
             return own
         for table, within in ((partition, ""), *tables_above(partition)):
@@ -88,7 +91,7 @@ class Contents:
         return None
 
     def old_table(self, folder: str) -> Manifest | None:
-        """Return the manifest in this folder, if it is the only one that its partitions have."""
+        """Return the manifest of the old table in this folder, or None if the folder is no old table."""
         manifest = self._manifest_in(folder) if MANIFEST in self.names(folder) or not folder else None
         return manifest if manifest and manifest.is_old_table else None
 
@@ -110,6 +113,7 @@ class Contents:
     def empty_table(self, partition: str) -> bytes:
         """Return a file with the columns of a partition's parts and no rows, if they are Parquet."""
         path = posixpath.join(partition, CARRIER)
+        # An old table has one carrier for all its partitions, which lies in the first of them.
         for folder in (partition, *(table for table, _ in tables_above(partition))):
             if not self.read(path) and (table := self.old_table(folder)):
                 path = posixpath.join(folder, table.old_carrier())
@@ -122,7 +126,10 @@ class Contents:
         return list(filter(_is_partition, staging))
 
     def output_of(self, job: str) -> Manifest | None:
-        """Return what a job has committed here. Only ask once its commit, if it began one, has ended."""
+        """Return the manifest of what a job has committed here, or None if nothing of its output is here.
+
+        Only ask once its commit, if it began one, has ended.
+        """
         found = self.manifests(self.partitions())
         own = {partition: manifest for partition, manifest in found.items() if manifest.job == job}
         if not own:
@@ -133,6 +140,7 @@ class Contents:
             return [(text is None, text) for text in values_of(partition, {}, own[partition].long_values)]
 
         manifest = Manifest.joined({partition: own[partition] for partition in sorted(own, key=rank)})
+        # Only one of a job's partitions holds its counters, and a later job may have replaced that one.
         return manifest if manifest.stats else replace(manifest, notes=(_LOST_COUNTERS,))
 
     def jobs(self) -> list[str]:

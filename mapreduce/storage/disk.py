@@ -49,6 +49,7 @@ class DiskTree(Tree[DiskEntry]):
         self._names: dict[str, set[str]] = {}
 
     def find(self, path: str, *, only_folders: bool) -> list[DiskEntry]:
+        """Return the entry that has exactly this path, in a list that is empty if there is none."""
         try:
             status = os.lstat(os.path.join(path, "") if only_folders else path)
         except (FileNotFoundError, NotADirectoryError):
@@ -60,6 +61,7 @@ class DiskTree(Tree[DiskEntry]):
         return _is_folder(path or ".")
 
     def children(self, folder: str, pattern: str, *, only_folders: bool) -> list[DiskEntry]:
+        """Return a folder's entries. Those that cannot match the pattern may be left out."""
         # A plain name needs no listing, and so no right to list. The exception is a part, whose folder is
         # listed in order to check that the output is complete.
         if not glob.has_magic(pattern) and (only_folders or not pattern.startswith(PART)):
@@ -69,15 +71,18 @@ class DiskTree(Tree[DiskEntry]):
         prefix = os.path.join(folder, "")
         with os.scandir(folder or ".") as listing:
             entries = [DiskEntry(prefix + each.name, each.name, _file_type(each)) for each in listing]
+        # The check that an output is complete must judge the very listing that its parts came from.
         if not only_folders and selects_parts(pattern, entries):
             self._names[folder] = {entry.name for entry in entries}
         return entries
 
     def identity(self, folder: str) -> tuple[int, int]:
+        """Return a value that is the same for all the paths that lead to a folder."""
         status = os.stat(folder or ".")
         return status.st_dev, status.st_ino
 
     def names(self, folder: str) -> set[str]:
+        """Return all the names in a folder. If the walk took parts from it, they are those that it saw."""
         if folder not in self._names:
             try:
                 self._names[folder] = set(os.listdir(folder or "."))
@@ -92,20 +97,25 @@ class DiskTree(Tree[DiskEntry]):
         return read_file(path)
 
     def is_intact(self, path: str, part: Part, manifest: Manifest) -> bool:
+        """Return whether a file is still the part that the manifest lists, judging by its size alone."""
         return os.path.getsize(path) == part.size_bytes
 
     def afresh(self) -> "DiskTree":
+        """Return a tree that remembers no listing, for a second walk."""
         return DiskTree()
 
     def real_paths(self, files: Iterable[str]) -> Iterator[str]:
+        """Yield the files' absolute paths, with the links among their folders resolved."""
         real_folder = cache(os.path.realpath)
         for folder, name in map(os.path.split, files):
             yield os.path.join(real_folder(folder), name)
 
     def shown(self, path: str) -> str:
+        """Return a path as a message should show it."""
         return path or "."
 
     def whereabouts(self) -> str:
+        """Return the words that tell, in an error, where a pattern was looked for."""
         return f" (from {os.getcwd()})"
 
 

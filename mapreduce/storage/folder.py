@@ -1,4 +1,10 @@
-"""An output folder on a disk, as a job's client and tasks use it. `folder_commit` has the protocol."""
+"""Stages, commits and abandons a job's output in a folder on a disk.
+
+A job claims the folder by making its staging folder, `_temporary/JOB`, where its tasks write parts that
+readers do not see. Its permit says what it may replace. The commit, or swap, takes the folder's lock, writes
+down its intent and then renames the parts into place. `Committed` is raised when a task finds that its job's
+output is in place already. `folder_commit` has the protocol.
+"""
 
 import os
 from collections.abc import Iterator
@@ -59,6 +65,7 @@ class Folder(Output):
 
     @contextmanager
     def create(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
+        """Give a new staged file to write."""
         if not self._shared():
             with served.create(self.path, staged, task) as file:
                 yield file
@@ -84,12 +91,14 @@ class Folder(Output):
             served.remove(self.path, staged, task)
 
     def forecast(self, commit: Commit, task: TaskContext) -> Forecast:
+        """Make a commit's checks and return what it would find, without making the commit."""
         return self.foresee(commit) if self._shared() else served.forecast(self.path, commit, task)
 
     def commit(self, commit: Commit, task: TaskContext) -> Manifest:
         return self.swap(commit) if self._shared() else served.commit(self.path, commit, task)
 
     def commit_on_client(self, commit: Commit, client: StorageClient) -> None:
+        """Make a commit that has no parts, and so needs no task."""
         self.swap(commit)
 
     def _shared(self) -> bool:
@@ -115,8 +124,8 @@ class Folder(Output):
     def errors(self, *, swapping: bool = False) -> Iterator[None]:
         """Turn an OSError or a refusal into a TaskError that explains it, or into Committed.
 
-        `swapping` says that the commit is being made, so an error after its end only leaves the folder
-        untidy.
+        `swapping` says that the commit is being made, so an error after its end only adds a note that
+        `_temporary` could not be cleaned up.
         """
         try:
             with self.refusing():
@@ -124,6 +133,7 @@ class Folder(Output):
         except OSError as error:
             try:
                 with suppress(OSError):
+                    # The cause may be that this job has committed, or that another job has.
                     if not self._is_mid_swap():
                         self.explain_lost_claim(contents_of(self.path))
             except Committed as committed:
@@ -152,6 +162,7 @@ class Folder(Output):
             staged = staged_markers(intent)
             for path, content in changes.all_markers(commit).items():
                 self._stage(staged[path], content)
+            # The intent gets its real name only once it is whole, since whoever finds it carries it out.
             self._stage("intent", msgspec.json.encode(intent))
             (self.staging / "intent").rename(self.staging / INTENT)
             roll_forward(self.path, self.staging, intent, durable=self.durable)
@@ -177,8 +188,10 @@ class Folder(Output):
         return self.caseless
 
     def abandon(self, store_token: str | None = None) -> Outcome:
+        """Prevent the commit or finish it if it has begun, and say which. It runs on a client."""
         fault = None
         try:
+            # Taking the lock finishes any commit that has begun, this job's too.
             if exists(self.path / STAGING):
                 with exclusive(self.path):
                     discard(self.staging)

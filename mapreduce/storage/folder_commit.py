@@ -1,7 +1,8 @@
 """Commits an output folder on a file system. Its parts are staged inside it and placed by renames.
 
 An intent is a commit, written down so that anyone can carry it out, or roll it forward. Markers are the files
-that hold manifests, such as `_SUCCESS`. The invariants are:
+that hold manifests, such as `_SUCCESS`. A job stages its files in `_temporary/JOB`, beside its claim: a file
+that tells whether the job may still be alive. A partition is one Hive folder of a table. The invariants are:
 
 1. Only the holder of `_temporary/.lock` changes the folder. One that stalls keeps the lock.
 2. Nothing changes before the job's intent, and all that it names, is on the drive. From then on the commit
@@ -98,7 +99,9 @@ def roll_forward(path: Path, staging: Path, intent: Intent, *, durable: bool = T
             discard(staging)
         return
     commit, markers = intent.commit, staged_markers(intent)
+    # An earlier release's intent has no `changes`, and lists the obsolete files itself.
     obsolete = intent.changes.obsolete if intent.changes else intent.obsolete
+    # A partition that was deleted after the commit was cut short stays deleted.
     deleted = deleted_partitions(
         commit, is_staged=lambda file: exists(staging / file), exists=lambda name: exists(path / name)
     )
@@ -122,6 +125,7 @@ def roll_forward(path: Path, staging: Path, intent: Intent, *, durable: bool = T
         (path / folder).mkdir(exist_ok=True)
     for part, staged in parts:
         _place_part(path, staging / staged, part)
+    # `_SUCCESS` is placed last, once all else is on the drive.
     del unplaced[MANIFEST]
     for name, staged in unplaced.items():
         with suppress(FileNotFoundError):  # Its partition has been deleted since the commit was cut short.

@@ -3,6 +3,10 @@
 A table is an output that is divided into Hive folders, its partitions. New ones must fit those that stay,
 since readers take them all as one data set. The partition "" is the table's own folder. Format 2 is an older
 layout, in which one manifest lists the parts of all the partitions.
+
+The partitions that stay are the new ones' siblings. Markers are the files beside the parts: those that hold
+manifests, such as `_SUCCESS`, and type markers, whose names record the types of the partition columns. A
+commit's changes are the files that it deletes, and the markers that it writes besides its own.
 """
 
 import posixpath
@@ -58,6 +62,7 @@ def replace_partitions(commit: Commit, contents: Contents) -> tuple[Forecast, Ch
     )
     obsolete = tuple(files_of(contents, ["", *replaced]))
     type_markers = set(filter(is_type_marker, contents.names("")))
+    # With no old partition left, there are no types to agree with and no manifests to convert.
     if not staying:
         return forecast, Changes((*obsolete, *sorted(type_markers)))
     _check_types(commit.manifest.partition_by, contents, staying)
@@ -73,7 +78,8 @@ def replace_partitions(commit: Commit, contents: Contents) -> tuple[Forecast, Ch
 def siblings_of(partition: str, columns: Sequence[str], contents: Contents) -> Siblings | None:
     """Return what the other partitions are like, for a job whose output is one partition of a table.
 
-    The job divides it further by `columns`. Raises Refusal if that does not fit the table.
+    The job divides it further by `columns`. Raises Refusal if that does not fit the table. Returns None if no
+    job has written rows to another partition.
     """
     types = marked_types(contents.names(""))
     if misfit := misfit_in(partition, types):
@@ -102,7 +108,7 @@ def check_fit(commit: Commit, siblings: Siblings) -> None:
 
 
 def _siblings(contents: Contents, partitions: Sequence[str]) -> Siblings | None:
-    """Describe these partitions by the first that a job wrote with rows."""
+    """Describe these partitions by the first that a job wrote with rows, or return None if there is none."""
     for partition in partitions:
         if contents.manifest_of(partition) and _has_rows(contents, partition):
             return Siblings(contents.data[partition][0], contents.empty_table(partition))

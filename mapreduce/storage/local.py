@@ -1,4 +1,8 @@
-"""Lists, opens and writes files on the submitter's disk. It is the `Place` for paths that are not URLs."""
+"""Lists, opens and writes files on the submitter's disk. It serves the paths that are not URLs.
+
+A file's stamp is noted when it is listed, so that a task can tell whether it has changed. A copy is input
+that the client had to save in its scratch first, such as a pipe's content, and is stored as frames.
+"""
 
 import glob
 import os

@@ -63,6 +63,7 @@ class Origin(Struct, frozen=True):
 
     def matches(self, earlier: "Origin") -> bool:
         """Return whether an earlier run was of the same job as this one."""
+        # A run in format 1 or 2 did not record its program, so any program matches.
         if earlier.program is None:
             earlier = replace(earlier, program=self.program)
         return self.abridged() == earlier.abridged()
@@ -146,6 +147,7 @@ class Manifest(Struct, frozen=True):
                 carrier = _MAGIC + manifest.encode() + empty_table.removeprefix(_MAGIC)
                 files[posixpath.join(folder, CARRIER)] = carrier
             files[posixpath.join(folder, MANIFEST)] = b"" if empty_table else manifest.encode()
+        # The types of a table's partition columns are recorded in the names of empty files.
         return files | dict.fromkeys(type_markers(max(partitions), self.partition_by), b"")
 
     def old_carrier(self) -> str:
@@ -187,6 +189,7 @@ def find_manifest(
     For what is not there, `read` gives None and `names` nothing.
     """
     marker = posixpath.join(folder, MANIFEST)
+    # Only an empty `_SUCCESS` means that the manifest may lie elsewhere.
     if (content := read(marker)) != b"":
         return content
     if marked_types(names(folder)):  # Only a table of format 3 has files that name its columns' types.

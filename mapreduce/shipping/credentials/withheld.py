@@ -2,6 +2,9 @@
 
 A task on the program's own machine asks the program for them. On any other it gets a stand-in, which fails
 the job when it is used. No other value ever takes the place of one.
+
+The vault holds those values in the program, and serves them over a local socket. The plan has a receipt for
+each, with the vault's address and a digest of the value, called its check.
 """
 
 import functools

@@ -1,6 +1,9 @@
 """In a task process: applies each of the program's settings once its module is imported.
 
 A job that does not use NumPy then neither waits for it nor needs it, although the program has it.
+
+A setting is one piece of the program's state, such as its time zone, as a function that restores it in a
+module. A hook is a setting as it travels to tasks.
 """
 
 import pickle

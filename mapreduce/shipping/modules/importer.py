@@ -83,6 +83,7 @@ class Importer:
 
     def exec_module(self, target: ModuleType) -> None:
         """Run a module's source, and give its variables the program's values."""
+        # An import may make random generators. The outermost one takes charge of those of all within it.
         is_outermost = not IMPORTING
         with STREAMS.get().importing() if is_outermost else nullcontext():
             self._execute(target)

@@ -44,6 +44,7 @@ class PackageData:
         """In a task process: return a folder with the submitter's files, which is a copy if it has to be."""
         copy = job_folder / f"package-{xxh3_64_hexdigest(os.fsencode(self.folder))}" / Path(self.folder).name
         if not copy.exists():
+            # No copy is needed if this worker has the very folder, or one with the same files.
             if _identity(self.folder) == self.identity or _read(self.folder) == self.content:
                 return self.folder
             with reporting_full_scratch(), lock(copy.parent.with_suffix(".lock")):
@@ -120,7 +121,7 @@ def _package(folder: str) -> PackageData:
 
 
 def _identity(folder: str) -> tuple[str, int] | None:
-    """Return what tells this very folder from one at the same path on another machine."""
+    """Return what tells this folder from one at its path on another machine, or None if it is absent."""
     return (socket.gethostname(), os.stat(folder).st_ino) if os.path.isdir(folder) else None
 
 

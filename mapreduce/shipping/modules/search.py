@@ -125,6 +125,7 @@ def _users_module(name: str) -> Module | None:
     if not (spec := _find(name)):
         return None
     folders = list(spec.submodule_search_locations or ())
+    # A package with no __init__.py has no source, so its folders say whose it is.
     if spec.origin is None or spec.origin == "namespace":
         own = spec.submodule_search_locations is not None and not any(map(is_installed, folders))
         return Module(None, "", is_package=True, folders=tuple(folders)) if own else None
@@ -137,7 +138,7 @@ def _users_module(name: str) -> Module | None:
 
 
 def _find(name: str) -> ModuleSpec | None:
-    """Return a module's spec, without importing the packages that it lies in."""
+    """Return a module's spec, or None if it is not found. The packages that it lies in are not imported."""
     if name in sys.modules:
         return getattr(sys.modules[name], "__spec__", None)
     parent, _, last = name.rpartition(".")

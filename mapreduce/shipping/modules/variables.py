@@ -1,6 +1,10 @@
 """Sends the variables of the user's modules, and of the classes in them.
 
 A task imports each module again. That would undo `helper.LIMIT = 5`, and the job would be silently wrong.
+
+So the client captures each variable, as a pickle where it can, and the task restores it after its import. A
+value that looks like a credential may be withheld by the vault. A task on another machine then gets a
+stand-in for it, which fails the job when it is used.
 """
 
 import ast
@@ -98,12 +102,14 @@ class Variables:
         """
         for (kind, key), wanted in captured.items():
             owner = vars(module).get(kind) if kind else module
+            # The task's import may not have made the class that the program's did.
             if owner is None:
                 continue
             if isinstance(wanted, ImportOnly):
                 self._restore_members(vars(owner).get(key), wanted, f"{module.__name__}.{kind or key}")
             elif key not in vars(owner) or self._dumps(vars(owner)[key]) != wanted:
                 value = pickle.loads(wanted)
+                # If the value was withheld and the task's import has made the same one, that one stays.
                 if is_stand_in_for(value, vars(owner).get(key)):
                     continue
                 if type(value) is str or issubclass(type(value), Path):
@@ -168,6 +174,7 @@ class Variables:
             value = pickle.loads(pickled)
             if not is_stand_in_for(value, members.get(key)):
                 _set_member(made, key, value)
+        # The entries that the program has removed go too, last first so that a list's indices hold.
         if isinstance(made, dict | list) and type(made).__name__ == wanted.kind:
             removed = [key for key in members if key not in sent and self._dumps(key)]
             for key in reversed(removed):

@@ -37,6 +37,7 @@ def adopt(path: Path, value: Any, module: ModuleType) -> None:
     for name in path[:-1]:
         owner = getattr(owner, name, _MISSING)
     own = getattr(owner, path[-1], _MISSING)
+    # There is nothing to do if this import lacks the owner, or has the very credential that was withheld.
     if owner is _MISSING or is_stand_in_for(value, own):
         return
     if type(value) is Absent:
@@ -55,6 +56,7 @@ def adopt(path: Path, value: Any, module: ModuleType) -> None:
             }
             own.update(changed)
     elif StandIn in (type(value), type(own)) or not _are_equal(own, value):
+        # An inherited container is not filled in place, since that would change the base class too.
         is_inherited = isinstance(owner, type) and path[-1] not in vars(owner)
         if type(own) is type(value) and issubclass(type(own), FILLABLE) and not is_inherited:
             fill(own, value)

@@ -55,6 +55,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return self._definition(obj)
         if isinstance(obj, ModuleType):
             self.modules.add(obj.__name__)
+            # cloudpickle knows only plain modules, and not those of a subclass.
             if type(obj) is not ModuleType and sys.modules.get(obj.__name__) is obj:
                 return import_module, (obj.__name__,)
         elif not self._inline_job and (named := _by_its_name(obj)):
@@ -123,7 +124,8 @@ def can_be_sent(value: object) -> bool:
 def _by_its_name(obj: object) -> tuple[Any, ...] | None:
     """Return how to send a library's own object that cannot be copied, as mpmath's `mp` cannot.
 
-    The task takes its own import's object, and gives that the program's settings.
+    The task takes its own import's object, and gives that the program's settings. Returns None for any other
+    object.
     """
     kind: type = type(obj)
     name = str(kind.__module__).partition(".")[0]
@@ -165,6 +167,7 @@ def _complete_class(kind: type, reduced: tuple[Any, ...]) -> None:
     if is_plain and "__slots__" in vars(kind):
         namespace = arguments[3]
         namespace["__slots__"] = vars(kind)["__slots__"]
+    # From Python 3.14 a class's annotations are computed on demand, so their values are sent with it.
     if vars(kind).get("__annotate_func__"):
         members, _ = reduced[2]
         members["__annotations_cache__"] = hints.annotations(kind)

@@ -1,6 +1,9 @@
 """Digests of the job's live objects, which are the same in every run for objects that would behave alike.
 
 Their pickles will not do, since those hold line numbers, ids, and sets in any order.
+
+A digest comes with the object's mentions: the names and strings in its code and data, which later decide what
+it can reach in the user's modules. Side files are the input files that the object holds.
 """
 
 import copyreg
@@ -137,6 +140,7 @@ class _Walk:
 
     def _parts(self, obj: Any) -> Iterable[Any]:
         """Return the objects that together stand for one that is no atom and no container."""
+        # A credential that is withheld from the plan counts by the digest of its value.
         if check := check_in(obj):
             return [check]
         match obj:
@@ -194,6 +198,7 @@ class _Walk:
         if name := sentinels.name_of(obj):
             # In the main program a sentinel may have a random name.
             return [type(obj), None if name.module == "__main__" else name]
+        # A library's global random generator counts by name. Its state is digested among the settings.
         if module := generators.module_owning(obj):
             return [module.encode()]
         if type(obj).__module__ == "torch.storage":  # Its pickle has its address.

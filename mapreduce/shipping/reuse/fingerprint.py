@@ -2,6 +2,10 @@
 
 The client digests the job's objects. The user's modules stay as source, and only a run that asks for
 reuse works out which of their statements each stage can reach.
+
+A facet is one thing that a result depends on, such as a module or a setting, and a stage's fingerprint has a
+digest for each. Mentions are the names and strings in some code and data. A statement or a variable counts if
+the stage's mentions lead to it.
 """
 
 from collections.abc import Iterable
@@ -117,6 +121,7 @@ class JobCode:
                 in_order = (parts[place] for place in sorted(parts))
                 facets[Facet(f"the module {name}")] = xxh3_128_digest(b"".join(in_order))
         facets |= {facet: digest.value for facet, digest in self.settings.items()}
+        # The program's arguments count only for code that may read them.
         if mentions.words.isdisjoint(READS_ARGUMENTS):
             facets.pop(Facet("the program's arguments", "sys"), None)
         return Fingerprint(facets, by_name)
@@ -149,6 +154,7 @@ class JobCode:
                     yield _Reached(module, place, digest.value, digest.mentions)
         for name, (digest, may_be_data) in self.definitions.items():
             place = _Place(variable=name)
+            # A body's digest covers the definitions that it names. These count if it can get them unnamed.
             is_reached = mentions.finds_any or (may_be_data and mentions.unpickles)
             if is_reached and place not in found["__main__"]:
                 yield _Reached("__main__", place, digest.value, digest.mentions)

@@ -133,6 +133,7 @@ def _write_variables(variables: _Variables, _module: object) -> None:
             if name in variables.required_digests or name not in os.environ:
                 os.environ[name] = value
     elif not isinstance(os.environ, _Guarded):
+        # The vault gave nothing, as on another machine, so the unsent variables stay unknown.
         _guard(variables)
     if gpus := os.environ.get("MAPREDUCE_GPUS"):  # The program's own choice is of another machine's GPUs.
         os.environ["CUDA_VISIBLE_DEVICES"] = gpus

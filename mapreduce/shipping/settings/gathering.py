@@ -1,4 +1,8 @@
-"""On the client: gathers all that a job needs of the program besides its own objects."""
+"""On the client: gathers all that a job needs of the program besides its own objects.
+
+A setting is one piece of the program's state, such as its time zone, as a function that restores it in a
+task. The vault holds the values that look like credentials, and so are withheld from the plan.
+"""
 
 import os
 import sys

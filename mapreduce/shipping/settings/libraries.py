@@ -6,6 +6,9 @@ of the library gives, and takes the program's where the two differ. The values n
 - those that the user's code can come to by names that it has, if it sets an attribute of that name or the
   value is a list, set or dict
 - those that a function of the library changes, if the user's code names it and it is called for its effects
+
+The survey here is the walk through the libraries that notes them. A path is the attributes that lead from a
+module to a value, and the home of a function or class is the module that defines it.
 """
 
 import inspect
@@ -85,6 +88,7 @@ class _Survey:
         """Note what the program may have changed in `owner`, which `path` leads to from the module."""
         members = _members(owner, self._assigned)
         owners_name = path[-1] if path else module.rpartition(".")[2]
+        # The program calls `setattr` on it, so any of its public data may have changed.
         if owners_name in self._set_by_computed_names:
             for name, value in members.items():
                 if not name.startswith("_") and is_data(value):
@@ -143,6 +147,7 @@ class _Survey:
         if home not in sys.modules or not _is_library(home):
             return
         is_setter = function.__name__.startswith("set")
+        # A function that returns a value is taken to be called for that value, and not to set anything.
         if not is_setter and not is_procedure(function.__code__):
             return
         holders = _holders_of(function, home)

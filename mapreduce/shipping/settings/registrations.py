@@ -93,6 +93,7 @@ def _in_module(module: ModuleType, names: set[str], is_users: IsUsers) -> Iterat
         for path, generic in _generic_functions(key, value):
             for kind, function in generic.registry.items():
                 involves_the_user = is_users(function) or is_users(generic)
+                # The case for `object` is the generic function's own body, which needs no registering.
                 if involves_the_user and kind is not object and not _is_beside(function, generic):
                     yield _Registration(module.__name__, f"{path}.register", (kind, function))
 

@@ -1,4 +1,8 @@
-"""Sends what the program has from the system: its arguments, the time zone and the encoding."""
+"""Sends what the program has from the system: its arguments, the time zone and the encoding.
+
+Each is a `Setting`: the name of a module, and a function that a task calls with that module to restore the
+value. The vault withholds from the plan those arguments that look like credentials.
+"""
 
 import codecs
 import locale

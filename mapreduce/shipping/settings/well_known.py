@@ -27,6 +27,7 @@ def well_known_settings() -> Iterator[Setting]:
             apply = partial(known.write, value)
             yield Setting(known.module, apply, known.what, shapes_result=known.shapes_result)
     filters = [(action, text, _class_name(kind), *rest) for action, text, kind, *rest in warnings.filters]
+    # The filters can change a result only if one of them turns a warning into an error.
     raises = any(action == "error" for action, *_ in filters)
     yield Setting("warnings", partial(_write_filters, filters), "warning filters", shapes_result=raises)
 
@@ -89,6 +90,7 @@ def _write_field_limit(limit: int, csv: Any) -> None:
 
 
 def _read_types(mimetypes: Any) -> Any:
+    """Return the tables of MIME types, or None if the program has not loaded them."""
     return vars(mimetypes._db) if mimetypes.inited else None
 
 

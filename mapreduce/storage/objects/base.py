@@ -1,6 +1,10 @@
 """The requests that jobs make of any fsspec file system. Each is retried, and none is answered from a cache.
 
 fsspec's `walk`, `glob`, `exists` and `isfile` take a failure for an absence, so they are not used.
+
+An entry is what a listing or a look says of one file or folder. A conditional request takes an entry that was
+seen earlier, and raises Conflict if the file has changed since. A commit relies on those, since nothing
+behind a URL can be locked.
 """
 
 import posixpath
@@ -144,7 +148,10 @@ class Objects:
         return list(map(ObjectInfo.of, self._retried(self.system.find, folder, detail=True).values()))
 
     def leaves(self, top: str) -> dict[str, ObjectInfo]:
-        """Return what lies below a folder, as `layout.leaves` names it."""
+        """Return the entries of the files, hidden folders and empty folders below `top`, by relative path.
+
+        An empty folder's path ends in `/`. A hidden folder stands for all that is in it.
+        """
         found: dict[str, ObjectInfo] = {}
 
         def listed(folder: str) -> dict[str, bool]:
@@ -154,6 +161,7 @@ class Objects:
 
         names = listed("")
         has_subfolders = any(is_folder and not is_skipped(name) for name, is_folder in names.items())
+        # One listing of all that lies below saves a request for each subfolder.
         if has_subfolders and (below := self.descendants(top)) is not None:
             return {up_to_hidden(entry.path[len(top) + 1 :]): entry for entry in below}
         paths = list(leaves(lambda folder: listed(folder) if folder else names))

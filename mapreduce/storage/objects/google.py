@@ -20,6 +20,7 @@ class GoogleObjects(Objects):
             raise
 
     def descendants(self, folder: str) -> list[ObjectInfo]:
+        """Return all the files below a folder, from one listing."""
         return self._find_all(folder)
 
     def read_whole(self, path: str) -> bytes:

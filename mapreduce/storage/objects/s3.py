@@ -1,4 +1,8 @@
-"""S3, where the server itself checks the condition of each write."""
+"""S3, where the server itself checks the condition of each write.
+
+A write is given the entry of its target as it was `seen`, or None if the target must not exist. If the target
+has changed since, the server refuses and Conflict is raised.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -32,7 +36,10 @@ class S3Objects(Objects):
         return {"Bucket": bucket, "Key": path[len(bucket) + 1 :]}
 
     def stat(self, path: str) -> ObjectInfo:
-        """Ask for the object, and then for the folder. A policy may allow the second and not the first."""
+        """Return the entry of an object or folder. Raises FileNotFoundError if there is none.
+
+        It asks for the object, and then for the folder. A policy may allow the second and not the first.
+        """
         failure: OSError = FileNotFoundError(path)
         try:
             if self._address(path)["Key"]:
@@ -42,6 +49,7 @@ class S3Objects(Objects):
             pass
         except PermissionError as denial:
             failure = denial
+        # A folder exists if any key lies below it. A path with no slash is the bucket itself.
         if any(page.get("Contents") for page in self._pages(path, "", MaxKeys=1)) or "/" not in path:
             return ObjectInfo.folder(path)
         raise failure
@@ -60,6 +68,7 @@ class S3Objects(Objects):
         return request()  # It may have been created since.
 
     def children(self, folder: str, prefix: str = "") -> list[ObjectInfo]:
+        """Return a folder's entries. Those whose names lack the prefix may be left out."""
         try:
             return list(self._list(folder, prefix, Delimiter="/"))
         except OSError as error:
@@ -96,6 +105,8 @@ class S3Objects(Objects):
             fields["ContinuationToken"] = page["NextContinuationToken"]
 
     def get(self, path: str) -> SmallFile | None:
+        """Return a small object's content and entry from one request, or None if there is no such object."""
+
         def get() -> SmallFile:
             reply = self.system.call_s3("get_object", **self._address(path), **self.system.req_kw)
             content = sync(self.system.loop, reply["Body"].read)
@@ -107,6 +118,7 @@ class S3Objects(Objects):
             return None
 
     def create(self, path: str, content: bytes) -> None:
+        """Write a small object, and do nothing if one exists there."""
         with suppress(Conflict), _conditional():
             self._request("put_object", path, Body=content, IfNoneMatch="*")
 
@@ -115,14 +127,15 @@ class S3Objects(Objects):
             self._request("delete_object", seen.path, **_condition(seen))
 
     def delete_part(self, seen: ObjectInfo, tombstone: ObjectInfo) -> None:
-        """Overwrite a part with the tombstone, and then delete that.
+        """Delete a part, in a way that cannot harm an equal part of a later job.
 
-        An ETag follows the content, so a late delete of the part itself would also match an equal part of a
-        later job.
+        An ETag follows the content, so a late delete of the part itself would also match that later part. So
+        the part is overwritten with `tombstone`, a small file with content of its own, and that is deleted.
         """
         self.delete(self.place(tombstone, seen.path, seen))
 
     def place(self, source: ObjectInfo, target: str, seen: ObjectInfo | None) -> ObjectInfo:
+        """Copy an object to `target` if that is as it was `seen`, and return the target's new entry."""
         if (source.size_bytes or 0) > COPY_BYTES:
             return self._place_in_pieces(source, target, seen)
         with _conditional():
@@ -150,6 +163,7 @@ class S3Objects(Objects):
             return _entry(target, size_bytes, self._request("complete_multipart_upload", target, **whole))
 
     def _probe_writes(self, source: ObjectInfo) -> list[ObjectInfo]:
+        """Try a commit's conditional writes before the job starts, and return the trial files to delete."""
         self.create(source.path, b"second")
         if self.stat(source.path).size_bytes != source.size_bytes:
             raise OSError("the server ignores If-None-Match on a put, so two jobs could both commit there")
@@ -171,6 +185,7 @@ class S3Objects(Objects):
             return self.stat(target)
 
     def uploads(self, folder: str) -> list[tuple[str, Callable[[], None]]]:
+        """Return the path of each unfinished upload below a folder, with a function that aborts it."""
         bucket, key = self._address(f"{folder}/").values()
         fields = {"Bucket": bucket, "Prefix": key}
         found: list[tuple[str, Callable[[], None]]] = []
