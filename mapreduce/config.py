@@ -233,6 +233,10 @@ class MapReduce(Step):
         return self.reducer is not None or bool(self.partitioner or self.sort_key or self.sort_values)
 
     def checked(self) -> MapReduce:
+        """Raise an error for any setting that cannot be used, and return this step.
+
+        An `input` or `files` that could be read only once is replaced by a list.
+        """
         if isinstance(self.input, io.IOBase):
             raise TypeError("an open file is no input: give its path, or Items(file) for its lines")
         if isinstance(self.input, Iterator):
@@ -251,7 +255,7 @@ class MapReduce(Step):
             self.files = list(self.files)
         if not isinstance(self.input, Hashable | list | Mapping):
             raise TypeError(f"a {type(self.input).__name__} is no input; for data in memory, use Items(...)")
-        self.mappers()
+        self.mappers()  # This refuses a mapper that cannot be used.
         for name in ("reducer", "combiner"):
             if getattr(self, name) is not None:
                 as_code(getattr(self, name), Reducer, name)
@@ -316,7 +320,7 @@ def _check_no_stray_method(code: object, kind: type, method: str) -> None:
             or not callable(function)
             or isinstance(function, type)
         ):
-            continue
+            continue  # It is private, or overrides one of ours, or is no method.
         others = [each for other, each in functions.items() if other != name and hasattr(each, "__code__")]
         if name not in names_in(code for each in others for code in nested(each.__code__)):
             base = {"map_batch": "BatchMapper", "map_table": "TableMapper"}.get(name)

@@ -48,7 +48,7 @@ class Context:
         if type(name) is not str:
             if not isinstance(name, str):
                 raise TypeError(f"a counter's name must be a string, not {name!r}")
-            name = str.__str__(name)
+            name = str.__str__(name)  # A subclass, such as an enum's member, becomes a plain str.
         if type(n) is not int:
             n = operator.index(n) if hasattr(n, "__index__") else float(n)
             if not math.isfinite(n):

@@ -64,7 +64,7 @@ class Duration:
 def duration_of(value: Any) -> Duration | None:
     """Return the value's length, or None unless it is a duration of a fixed length."""
     if isinstance(value, timedelta):
-        if hasattr(value, "to_timedelta64"):
+        if hasattr(value, "to_timedelta64"):  # pandas' Timedelta, which also has nanoseconds
             return Duration(nanoseconds_of(value.to_timedelta64()) or 0, Library.PANDAS)
         seconds = value.days * 86400 + value.seconds
         return Duration(seconds * 10**9 + value.microseconds * 1000, Library.PYTHON)

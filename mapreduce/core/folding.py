@@ -131,14 +131,14 @@ def finish_sum(whole: int, scale: int, others: Any, infinite: float | None, coun
         if whole or infinite is not None:
             raise BadValue("a number cannot be added to a timedelta.")
         return others.divided(count or 1)
-    if infinite is None:
+    if infinite is None:  # With no floats, `scale` is 1 and the sum stays exact.
         total = add_exactly(others, whole, 1)
         if isinstance(total, Decimal) and count:
             return decimal.Context(max(28, len(total.as_tuple().digits)), traps=[]).divide(total, count)
         return total / count if count else total
     if isinstance(others, Decimal) and not others.is_finite():
         return infinite + float(others)
-    if infinite:
+    if infinite:  # An infinity or NaN outweighs all the finite numbers.
         return infinite
     if others is not None:
         whole, scale = (Fraction(whole, scale) + Fraction(others)).as_integer_ratio()
@@ -167,7 +167,7 @@ def as_key(value: Any, for_order: bool) -> Any:
     if isinstance(value, Mapping) and not for_order:
         return frozenset((name, as_key(part, False)) for name, part in value.items())
     try:
-        decompose(value)
+        decompose(value)  # This only tests that the value can be a key.
     except BadKey:
         if isinstance(value, Decimal):
             problem = f"has an exponent beyond {MAX_DECIMAL_EXPONENT:,}, and cannot be compared"
@@ -203,7 +203,7 @@ def places_of(fractions: tuple[float, ...], count: int) -> list[int]:
 def quantiles(fractions: tuple[float, ...], count: int, found: dict[int, Any]) -> list[Any]:
     """Interpolate between the samples that were `found` at the places that `places_of` gave."""
     are_durations = isinstance(found[count - 1], bytes)
-    if not are_durations and math.isnan(found[count - 1]):
+    if not are_durations and math.isnan(found[count - 1]):  # NaN sorts last, and one spoils every quantile.
         return [math.nan] * len(fractions)
     between: Any = _duration_between if are_durations else _between
     results = []
@@ -225,7 +225,7 @@ def _between(low: float, high: float, share: float) -> float:
     if not share or low == high:
         return low
     gap = high - low
-    if math.isinf(gap):
+    if math.isinf(gap):  # An end is infinite, or the subtraction overflowed.
         return low * (1 - share) + high * share
     # NumPy works from the nearer end, and the last digit depends on that.
     return low + gap * share if share < 0.5 else high - gap * (1 - share)

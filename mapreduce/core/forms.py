@@ -54,6 +54,7 @@ Parts = tuple[Kind, Any]
 def decompose(key: Any) -> Parts:
     """Return the key's kind and its parts, or raise BadKey."""
     kind: Any = type(key)
+    # A datetime with no zone is common, so it has a shortcut to what `_of_time` would give.
     if kind is datetime.datetime and key.tzinfo is None:
         return Kind.DATETIME, (False, (key - _NAIVE_EPOCH) // _MICROSECOND, 0)
     if is_plain(key, tuple):
@@ -71,7 +72,7 @@ def decompose(key: Any) -> Parts:
 
 
 def _of_scalar(key: Any) -> Parts | None:
-    """Take apart a string or number, or return None if the key is neither."""
+    """Take apart a string or number, or return None for any other key and for a real that no float equals."""
     if is_plain(key, str):
         return Kind.SAME, str.__str__(key)
     if is_plain(key, bytes):
@@ -150,6 +151,7 @@ def _of_numpy(key: Any) -> Parts | None:
         return (Kind.SAME, key.item()) if is_exact else None
     if key != key:  # NaT
         return Kind.SAME, None
+    # Years and months have no fixed length, so a date in those units is first turned into days.
     if key.dtype.kind == "M" and sys.modules["numpy"].datetime_data(key.dtype)[0] in ("Y", "M"):
         return _of_numpy(key.astype("datetime64[D]"))
     nanoseconds = nanoseconds_of(key)

@@ -39,7 +39,7 @@ class Layout(NamedTuple):
 def layout_of(sample: Any) -> Layout | None:
     """Return the layout for the objects of the sample's type, or None if pickle may treat them specially."""
     kind, numpy = type(sample), sys.modules.get("numpy")
-    if kind in sentinels.REDUCERS or kind in vars(copyreg)["dispatch_table"]:
+    if kind in sentinels.REDUCERS or kind in vars(copyreg)["dispatch_table"]:  # It has its own way to pickle.
         return None
     if may_be_missing(kind):  # A built-in reducer looks for missing values only among pickles.
         return None
@@ -49,7 +49,7 @@ def layout_of(sample: Any) -> Layout | None:
         return Layout(bytes([_ARRAY]), _split_array)
     if numpy and kind.__module__ == "numpy" and isinstance(sample, numpy.number | numpy.bool_):
         return Layout(bytes([_SCALAR]), lambda number: (number.dtype.str, number.tobytes()))
-    with suppress(Unpicklable):
+    with suppress(Unpicklable):  # A recipe holds the class, so one that cannot be pickled has no layout.
         if kind.__bases__ == (tuple,) and "_fields" in vars(kind) and "__reduce__" not in vars(kind):
             return Layout(bytes([_NAMED_TUPLE]) + pickling.dumps(kind), tuple)
         return _instance_layout(kind, sample)
@@ -66,10 +66,11 @@ def _instance_layout(kind: Any, sample: Any) -> Layout | None:
     """Return the layout of a class whose objects are only their attributes or slots, or else None."""
     bases = kind.__mro__[:-1]
     hooks = [vars(base)[name] for base in bases for name in _HOOKS if name in vars(base)]
+    # The hooks that `dataclasses` adds only save and restore the fields, as a layout does.
     if any(getattr(hook, "__module__", "") != "dataclasses" for hook in hooks):
         return None
     slots: tuple[str, ...] = tuple(vars(copyreg)["_slotnames"](kind))
-    if len(slots) > 1 and not hasattr(sample, "__dict__"):
+    if len(slots) > 1 and not hasattr(sample, "__dict__"):  # `attrgetter` gives no tuple for a single name.
         get = attrgetter(*slots)
 
         def split_slots(obj: Any) -> State | None:

@@ -80,6 +80,7 @@ def key_order(conf: JobConf) -> KeyOrder:
         sorted_by = _key_parts(conf, "mapreduce.partition.keycomparator.options")
     partitioner = conf.text("mapreduce.job.partitioner.class", "HashPartitioner")
     by_fields = hadoop_class(partitioner) == "KeyFieldBasedPartitioner"
+    # Hadoop's older property, which gives a number of leading fields, overrides the `-k` options.
     if by_fields and conf.text("num.key.fields.for.partition"):
         if fields := conf.number("num.key.fields.for.partition", 0):
             partitioned_by = (KeyPart(last_field=fields),)

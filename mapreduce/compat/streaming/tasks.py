@@ -1,4 +1,8 @@
-"""What is particular to the tasks of a Streaming job: its mapper, combiner, partitions and reducer."""
+"""What is particular to the tasks of a Streaming job: its mapper, combiner, partitions and reducer.
+
+Lines pass between these in chunks, which are bytes that hold whole lines. A `Cut` says where a line's key
+ends, and its `rejoin` puts the wanted separator there. A codec turns lines into records that can be sorted.
+"""
 
 from codecs import BOM_UTF8
 from collections.abc import Iterator
@@ -104,7 +108,7 @@ class Combiner:
 
 
 class _SorterSender:
-    """Empties a writer into a sorter of the same task."""
+    """Takes the records that `send_lines` makes, and passes them to a sorter in the same task."""
 
     def __init__(self, sorter: Sorter, budget_bytes: int) -> None:
         self.writer = Writer(1, min(BUFFER_BYTES, budget_bytes // 8))
@@ -149,6 +153,7 @@ class AsHadoop:
     partitions: int
 
     def sender(self, budget_bytes: int, task: TaskContext) -> BlockSender:
+        """Return what takes a map task's records, and writes a block of them for each partition."""
         return BlockSender(Partitioner(self.partitions), budget_bytes, task)
 
 
@@ -161,6 +166,7 @@ class StreamingReducer:
     cut: Cut  # of the lines that it writes
 
     def reduce(self, lines: Chunks, task: TaskContext, *, is_empty: bool) -> Chunks:
+        """Return the lines to write as a partition's part, given its sorted `lines`."""
         if self.aggregates:
             return aggregate(lines, self.cut.joiner)
         if not self.command or is_empty:  # Hadoop takes no output from a reducer that had no input.

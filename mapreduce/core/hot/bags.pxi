@@ -1,5 +1,5 @@
-# The fold for Distinct and Quantiles, which need every different value of a key. A key's cell (see folds.pxi)
-# has a buffer of its values' forms, each with a count. That buffer is the key's bag.
+# The fold for Distinct and Quantiles, which need every different value of a key. A key's state is a struct
+# called its cell, which owns a buffer of its values' forms, each with a count. That buffer is the key's bag.
 #
 # A map task counts most repeats, through a table of recent values that may forget some. A reduce task sorts
 # the forms and walks them once, by way of a sorter if they outgrow memory.
@@ -76,6 +76,7 @@ cdef class BagFold(Fold):
         self.fractions, self.most_bytes, self.new_sorter = fractions, most_bytes, new_sorter
 
     cdef int add(self, Cell* cell, Item* item, Item* whole, uint32_t count) except -1:
+        """Add `item` to the bag `count` times, by raising its count there if it is a recent value."""
         cdef Counted known
         cdef Span before, rest
         if self.fractions is None:
@@ -124,6 +125,7 @@ cdef class BagFold(Fold):
         return put(&self.form, Span(<const uint8_t*>&bits, 8))
 
     cdef int put_state(self, Cell* cell, Buffer* out) except -1:
+        """Write the next piece of the bag for a reduce task, and return whether more is left to write."""
         cdef Counted counted
         cdef Span sent, rest = self.held(cell)
         take(&rest, <uint64_t>cell.total, &sent)  # `total` counts the bag's bytes that are sent already.
@@ -139,6 +141,7 @@ cdef class BagFold(Fold):
         return rest.size > 0
 
     cdef int merge(self, Cell* cell, Span* rest) except -1:
+        """Take a piece that `put_state` wrote, and add it to the bag."""
         cdef Span state
         cell.count += take_varint(rest)
         take_sized(rest, &state)
@@ -162,6 +165,7 @@ cdef class BagFold(Fold):
         return 0
 
     cdef object result(self, Cell* cell):
+        """Return the number of distinct values, or else the quantiles, which are None with no values."""
         self.seen = self.distinct = self.durations = 0
         if self.fractions is not None:
             if not cell.count:
@@ -210,7 +214,7 @@ cdef class BagFold(Fold):
         cdef uint64_t bits
         cdef double real = 0
         self.seen += count
-        if form.size > 8:
+        if form.size > 8:  # Among the samples for quantiles, only a duration's form is this long.
             self.durations += count
         while not self.wanted.empty() and self.wanted.back() < self.seen:
             bits = swap_bytes(word_at(form, 0))  # This and the next line undo `set_real`.

@@ -1,5 +1,9 @@
 # Collectors take the pairs that the user's code emits. Each holds a pair as it is at that moment, so that
 # later changes to its objects do not reach it.
+#
+# A pause is a return from the loop that adds pairs, so that the collector's owner can take them. A Record is
+# an encoded pair with a count of its repeats. It has its key's form, and its `original`, which is the key
+# encoded as a value, unless the form gives the key back. A frame is records end to end.
 
 cimport cython
 from cpython.dict cimport PyDict_Next

@@ -1,7 +1,8 @@
 # Built-in reducers in a map task: a hash table that folds pairs into a state for each key.
 #
-# A key has an Entry in the table, and a Cell (see folds.pxi) for each fold. Its `original` is the key encoded
-# as a value, and is empty if the key is plain, which means that its form gives it back.
+# A key has an Entry in the table, and for each fold a Cell, which holds its state. Its `original` is the key
+# encoded as a value, and is empty if the key is plain, which means that its form gives it back. An Item is a
+# view of a value, and a Record is an encoded pair with a count of its repeats.
 #
 # If keys hardly repeat, the table is kept small for a while, and then a large one gets another trial.
 
@@ -119,6 +120,7 @@ cdef class Folder(Collector):
         release(&self.state)
 
     def fields(self):
+        """Return the field that each fold takes from a value, which is None where it takes all of it."""
         return [(<Fold>fold).field for fold in self.folds]
 
     cdef inline Fold fold(self, size_t index):
@@ -187,7 +189,7 @@ cdef class Folder(Collector):
             if not entry.key:
                 self.insert(entry, probe, form, Span(NULL, 0))
                 entry = self.find(probe, form)  # The entries may have moved.
-            elif not -(1LL << 62) < entry.tally < 1LL << 62:
+            elif not -(1LL << 62) < entry.tally < 1LL << 62:  # One more number might overflow it.
                 self.flush_tally(entry)
             entry.tally = (entry.tally + 2 * probe.number) | 1
             self.has_tallies = True
@@ -274,6 +276,7 @@ cdef class Folder(Collector):
         cdef uint32_t number = self.places.size()
         fill_entry(entry, probe, number)
         self.size_bytes += KEY_COST_BYTES + form.size + original.size + self.width * sizeof(Cell)
+        # Nearly every pair so far has had a new key, so the table is kept small for a while.
         if number == TRIAL_KEYS and self.added < TRIAL_KEYS + TRIAL_KEYS // 16:
             self.most_bytes = min(self.budget_bytes, <size_t>SMALL_TABLE_BYTES)
             self.small_tables_left = SMALL_TABLES_BETWEEN_TRIALS
@@ -324,7 +327,7 @@ cdef class Folder(Collector):
             record.value, record.count = filled(&self.state), 1
             out.append(out.partition_for(&record, hash_of(record.form)), &record)
             out.pairs += 1
-            if not has_more:
+            if not has_more:  # A long state goes in several records, so the key may need another turn.
                 self.drained += 1
             if out.size_bytes >= out.most_bytes:
                 return True

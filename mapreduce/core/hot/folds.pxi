@@ -1,6 +1,9 @@
 # What all built-in reducers share. A fold holds a running state for each key, in a Cell. A map task adds
 # values to it and sends it on as bytes, and a reduce task merges those. No result depends on where a key's
 # values were divided among states.
+#
+# The cells belong to the caller. The fold owns their `extras`, which are buffers for what does not
+# fit in a cell. A missing value, which is None or its like in another library, is left out of every fold.
 
 cimport cython
 from libc.math cimport NAN
@@ -194,7 +197,7 @@ cdef class Fold:
         else:
             value = self.object_of(whole)
             part = (<dict>value).get(self.field) if type(value) is dict else None
-            if part is None:
+            if part is None:  # Python does any other look-up, and refuses a value that lacks the field.
                 part = self.folding.field_of(value, self.field)
             view_item(part, &item)
         return 0 if self.is_absent(&item) else self.add(cell, &item, whole, count)
@@ -204,6 +207,7 @@ cdef class Fold:
         if item.tag != VALUE_OBJECT:
             return item.tag == VALUE_NONE
         if item.given == NULL:
+            # Such values are always encoded as pickles, so nothing else needs to be decoded.
             return item.encoded.data[0] == VALUE_PICKLE and self.is_missing(self.object_of(item))
         return type(<object>item.given) is not dict and self.is_missing(<object>item.given)
 

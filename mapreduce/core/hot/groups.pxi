@@ -1,4 +1,7 @@
 # From a stream of records to what a reducer gets: each key, and a list of its values.
+#
+# A record is an encoded pair with a count of its repeats. A stream gives those of one key together, and
+# `is_open` while it has a present one. native.pxd declares the fields of Groups.
 
 cimport cython
 from libc.stdint cimport uint32_t

@@ -150,6 +150,7 @@ cdef int put_real(Buffer* out, double number) except -1:
     if not isfinite(number):
         return put_byte(out, KEY_INFINITY if number > 0 else KEY_MINUS_INFINITY)
     cdef double fraction = ldexp(fabs(number) - floor(fabs(number)), 64)
+    # The whole part is too large for C's integers, or the fraction needs more than 64 binary places.
     if fabs(number) >= ldexp(1, 62) or fraction != floor(fraction):
         numerator, denominator = float(number).as_integer_ratio()
         return put_ratio(out, numerator, denominator)
@@ -230,7 +231,7 @@ cdef object take_string(int tag, Span* rest):
     while True:
         take(rest, <uint64_t>find_byte(rest[0], 0), &piece)
         take_byte(rest)
-        if word_at(rest[0], 0) & 0xFF != KEY_MORE:
+        if word_at(rest[0], 0) & 0xFF != KEY_MORE:  # A zero byte ends the string unless KEY_MORE follows it.
             break
         take_byte(rest)
         pieces = pieces or []

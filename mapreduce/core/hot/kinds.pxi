@@ -1,6 +1,7 @@
 # Checks that two values can be ranked against each other, for Min, Max and Top, by reading their forms.
 #
 # Any two forms have an order, but for values such as 900 and "12" it comes only from their types.
+# A form begins with a byte for its type, called its tag. A tuple's or an object's parts follow as forms.
 
 from libc.stdint cimport uint64_t, uint8_t
 
@@ -34,13 +35,13 @@ cdef int check_comparable(Span one, Span other, folding) except -1:
             if min(tag, other_tag) > KEY_NONE and max(tag, other_tag) > KEY_NAN:
                 raise folding.incomparable(tag, other_tag)
             return 0
-        if tag < KEY_TUPLE and not is_inside:
+        if tag < KEY_TUPLE and not is_inside:  # The whole values are of one type that has no parts.
             return 0
         is_inside = True
         take_head(&one, &part)
         take_head(&other, &twin)
         if not equal(part, twin):
-            if tag > KEY_TUPLE:
+            if tag > KEY_TUPLE:  # The heads name two types that share a tag, such as two enums.
                 raise folding.incomparable(tag, tag)
             return 0
     return 0

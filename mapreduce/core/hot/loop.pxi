@@ -1,4 +1,6 @@
 # The loop that calls `map` or `reduce` for each record, and hands what it emits to a collector.
+#
+# A collector holds pairs until its owner takes them. A pause is a return from `run`, so that the owner can.
 
 cimport cython
 

@@ -1,8 +1,9 @@
 # Min, Max and Top: the values that rank first. Of values that tie, the earlier comes first.
 #
-# The buffer of a key's cell (see folds.pxi) has its candidates. From time to time they are cut down to as
-# many as are wanted, and the last of those is then the bar, which a newcomer has to beat. The cell's `total`
-# is the bar's offset in the buffer, and its `count` is the number of candidates.
+# A key's state is a struct called its cell, which owns a buffer of candidates: the values that may yet rank
+# first. From time to time they are cut down to as many as are wanted, and the last of those is then the bar,
+# which a newcomer has to beat. The cell's `total` is the bar's offset in the buffer, and its `count` is the
+# number of candidates.
 
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t, uint8_t
@@ -73,12 +74,16 @@ cdef class RankFold(Fold):
         release(&self.scratch)
 
     cdef int add(self, Cell* cell, Item* item, Item* whole, uint32_t count) except -1:
+        """Make a value a candidate `count` times, unless it fails to beat the bar.
+
+        `whole` is the value, and `item` is the field of it that gives its rank if there is no `by`.
+        """
         cdef Item ranked
         cdef Candidate bar, new
         if self.by is not None:
             rank = self.by(self.object_of(whole))
             view_item(rank, &ranked)
-            if self.is_absent(&ranked):
+            if self.is_absent(&ranked):  # A value whose rank is missing, such as None, is left out.
                 return 0
             item = &ranked
         new.rough = real_of(item)
@@ -88,9 +93,10 @@ cdef class RankFold(Fold):
         self.set_form(item, True)
         new.form = filled(&self.form)
         if has_bar and self.sign * compare(new.form, bar.form) <= 0:
+            # It loses, but is an error if only its type has put it behind the bar.
             return check_comparable(new.form, bar.form, self.folding)
         cdef Item* chosen = whole if self.is_list else item
-        if chosen.given == NULL:
+        if chosen.given == NULL:  # It came as bytes, and not as an object.
             new.value = chosen.encoded
         else:
             self.scratch.size = 0
@@ -145,12 +151,14 @@ cdef class RankFold(Fold):
         return put(extra, filled(&self.scratch))
 
     cdef int put_state(self, Cell* cell, Buffer* out) except -1:
+        """Write the best candidates for a reduce task, and empty the cell. Return False: no more follows."""
         self.prune(cell)
         put_sized(out, self.held(cell))
         cell[0] = empty_cell()
         return False
 
     cdef int merge(self, Cell* cell, Span* rest) except -1:
+        """Take the candidates that `put_state` wrote, and add them to the cell's."""
         cdef Candidate candidate
         cdef Span state
         take_sized(rest, &state)
@@ -160,6 +168,7 @@ cdef class RankFold(Fold):
         return self.prune(cell) if cell.count >= 2 * self.wanted else 0
 
     cdef object result(self, Cell* cell):
+        """Return the list of values for Top. For Min and Max return the one value, or None if none came."""
         cdef Candidate candidate
         self.prune(cell)
         cdef Span rest = self.held(cell)

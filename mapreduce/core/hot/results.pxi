@@ -1,4 +1,6 @@
 # Built-in reducers in a reduce task: merges the states that map tasks sent for each key into its result.
+#
+# A Cell holds one fold's state while it is merged. A record's value has a state for each fold, end to end.
 
 cimport cython
 from libc.stdint cimport uint64_t
@@ -58,7 +60,7 @@ cdef class Results:
                     result = fold.result(&self.cells[index])
                 else:
                     result[self.names[index]] = fold.result(&self.cells[index])
-                if self.cells[index].extra:
+                if self.cells[index].extra:  # The fold has a buffer for this key, which must be freed.
                     fold.clear()
                 self.cells[index] = empty_cell()
         except (BadValue, OverflowError) as error:

@@ -12,7 +12,10 @@ from mapreduce.core.native cimport Buffer, Decoder, Span, key_of
 
 
 cdef class Stream:
-    """Gives records one at a time. While it `is_open`, `record` is the present one."""
+    """Gives records one at a time. While it `is_open`, `record` is the present one.
+
+    `is_new_key` says that its key is not that of the record before.
+    """
 
     cdef int advance(self) except -1:
         """Move to the next record, or clear `is_open` at the end."""
@@ -96,7 +99,7 @@ cdef class Merge(Stream):
         cdef FrameStream least = self.stream(index)
         self.is_open = False
         least.advance()
-        if least.is_open and not least.is_new_key:
+        if least.is_open and not least.is_new_key:  # With the same key, this run still comes first.
             self.record = least.record
             self.is_open, self.is_new_key = True, False
             return 0

@@ -1,8 +1,9 @@
 # The fold for Sum and Mean. An exact sum is a few terms, each a 128-bit integer times a power of two. It is
 # rounded once, at the end.
 #
-# A cell (see folds.pxi) holds one term in its `total` and `exponent`, and any others in its buffer. Exponents
-# are multiples of 32, so numbers of like size share a term, and most sums need only the cell's own.
+# A key's state is a struct called its cell. It holds one term in its `total` and `exponent`, and any others
+# in a buffer that it owns. Exponents are multiples of 32, so numbers of like size share a term, and most sums
+# need only the cell's own.
 
 cimport cython
 from libc.math cimport INFINITY, isfinite, isnan, ldexp
@@ -46,6 +47,7 @@ cdef class SumFold(Fold):
         self.is_mean, self.others = is_mean, {}
 
     cdef int add(self, Cell* cell, Item* item, Item* whole, uint32_t count) except -1:
+        """Add the number `item` to the sum `count` times. Python converts any but a small int or a float."""
         cdef Item plain
         if item.tag != VALUE_INT and item.tag != VALUE_FLOAT:
             number = self.folding.as_summand(self.object_of(item))
@@ -107,7 +109,7 @@ cdef class SumFold(Fold):
 
     cdef int add_other(self, Cell* cell, number, uint32_t count) except -1:
         """Add a number that only Python can add."""
-        self.extra_of(cell, 0)
+        self.extra_of(cell, 0)  # This gives the cell a buffer, whose number is its key in `others`.
         if not cell.flags & HAS_OTHERS:
             self.extra_bytes += OTHERS_BYTES
         self.others[cell.extra] = self.folding.add_exactly(self.others.get(cell.extra), number, count)
@@ -115,6 +117,7 @@ cdef class SumFold(Fold):
         return 0
 
     cdef int put_state(self, Cell* cell, Buffer* out) except -1:
+        """Write the sum for a reduce task, and empty the cell. Return False: no more follows."""
         cdef Span rest = self.held(cell)
         cdef Term term = Term(cell.total, cell.exponent)
         put_byte(out, cell.flags)
@@ -132,6 +135,7 @@ cdef class SumFold(Fold):
         return False
 
     cdef int merge(self, Cell* cell, Span* rest) except -1:
+        """Take a sum that `put_state` wrote, and add it to the cell's."""
         cdef int flags = take_byte(rest)
         if self.is_mean:
             cell.count += take_varint(rest)
@@ -152,11 +156,12 @@ cdef class SumFold(Fold):
         return self.add_term(cell, ~term if high & 1 else term, exponent)
 
     cdef object result(self, Cell* cell):
+        """Return the sum or the mean, or None if no value came."""
         cdef Span rest = self.held(cell)
         cdef Term term
         if not cell.flags:
             return None
-        if cell.flags == HAS_VALUE:
+        if cell.flags == HAS_VALUE:  # There were only integers, and the cell's own term has them all.
             return integer_of(cell.total) / cell.count if self.is_mean else integer_of(cell.total)
         if cell.flags == HAS_VALUE | HAS_FLOAT and not self.is_mean:
             return ldexp(<double>cell.total, cell.exponent)  # Only the cast rounds.

@@ -1,4 +1,7 @@
 # Records grouped by key in memory. The table points into the frames that it was given, and copies nothing.
+#
+# A record is an encoded pair with a count of its repeats, and a frame is records end to end. Each key has a
+# Group, and its values are Runs. To sort, the table orders Places, which stand for the groups.
 
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
@@ -226,7 +229,7 @@ cdef class Table:
             start = stretch.start
             for index in range(stretch.start + 1, stretch.stop + 1):
                 if index == stretch.stop or places[index].first != places[start].first:
-                    if index - start > 1:
+                    if index - start > 1:  # These tie so far, so their next bytes must decide.
                         unsorted.push_back(Stretch(start, index, stretch.depth + PREFIX_BYTES))
                     start = index
         return 0
@@ -329,6 +332,7 @@ cdef class TableStream(Stream):
         return &self.table.runs[self.order[position]]
 
     cdef int advance(self) except -1:
+        """Make the next run the present `record`, or clear `is_open` at the end."""
         cdef Group* group
         cdef Run* run
         self.is_open = self.position < self.order.size()

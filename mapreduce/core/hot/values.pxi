@@ -95,7 +95,7 @@ cdef class Encoder:
             else:
                 data = utf8_of(value) if type(value) is str else value
                 put_sized(out, span_of(data))
-        elif depth == MAX_VALUE_DEPTH:
+        elif depth == MAX_VALUE_DEPTH:  # What is nested this deep is left to pickle.
             return 0
         elif type(value) is tuple:
             if depth > 2:
@@ -156,7 +156,7 @@ cdef class Encoder:
             return 0
         recipe, split = layout
         state = split(value)
-        if state is None:
+        if state is None:  # This object does not fit its type's layout.
             return 0
         put_byte(out, VALUE_OBJECT)
         put_sized(out, span_of(<bytes?>recipe))

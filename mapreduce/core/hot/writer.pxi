@@ -1,7 +1,9 @@
 # The shuffle's writer. It puts records into a buffer for each partition, behind a table that counts repeats.
 #
-# Each place in the table is a Slot (see native.pxd), which holds one key, its latest value and a count. A
-# key's values stay in order, since its slot is flushed to the buffer before it takes another value.
+# A record is an encoded pair with a count of its repeats. Each place in the table is a Slot, which holds one
+# key, its latest value and a count. A key's values stay in order, since its slot is flushed to the buffer
+# before it takes another value. Small pairs first wait in a queue while their slots are fetched from memory,
+# and that is settled before any other pair is added. native.pxd declares the structs and the Writer's fields.
 #
 # A key is plain if its form gives it back. Any other also travels encoded as a value, which is its
 # `original`.
@@ -66,6 +68,7 @@ cdef class Writer(Collector):
         free(self.memory)
 
     cdef int add(self, key, value) except -1:
+        """Encode a pair, and add it to the queue, to its key's slot or straight to its partition."""
         self.form.size = self.value.size = 0
         cdef bint plain = put_checked_key(&self.form, key)
         self.encoder.put(&self.value, value)
@@ -88,6 +91,7 @@ cdef class Writer(Collector):
         return self.add_hashed(&record, digest)
 
     cdef int add_record(self, Record* record) except -1:
+        """Add a record that is encoded already."""
         self.emitted_bytes += (record.form.size + record.value.size) * record.count
         if self.queued:
             self.settle()

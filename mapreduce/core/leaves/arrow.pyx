@@ -1,4 +1,8 @@
-"""Turns Arrow's columns into records and into lines of text, with no Python object for a row."""
+"""Turns Arrow's columns into records and into lines of text, with no Python object for a row.
+
+A record is an encoded pair: its key's form, its value, and its `original`. That is the key encoded as a
+value, and is empty if the key is plain, which means that its form gives it back.
+"""
 
 cimport cython
 from libc.math cimport fabs
@@ -220,10 +224,11 @@ cdef class ArrowPairs:
         release(&self.value)
 
     def run(self):
-        """Add rows until a pause and return True, or until the end and return False, as `Loop.run` does."""
+        """Add rows until the collector must be emptied. Return whether any rows are left."""
         cdef Collector out = self.out
         cdef Record record
         cdef uint64_t form = 0, value = 0
+        # A key that is one string and a value that is one integer have shortcuts, which need no buffer.
         cdef ArrowColumn word = None if self.is_tuple else only_column(self.keys, STRING)
         cdef ArrowColumn number = None if self.is_dict else only_column(self.values, INT64)
         out.resume()

@@ -206,8 +206,9 @@ cdef class Pull(Stream):
         self.is_new_key = True
 
     cdef int advance(self) except -1:
+        """Make the next message the present `record`, or clear `is_open` at the end."""
         self.is_open = self.is_new_key = False
-        while self.next_found == self.found_count:
+        while self.next_found == self.found_count:  # A look-up finds nothing if its senders were all silent.
             if not self.senders.size:
                 self.index.advance()
                 if not self.index.is_open:

@@ -1,6 +1,9 @@
 # Parses the text of one cell, and appends its value to a column. This file is part of columns.pyx.
 #
 # A function that parses returns whether it could. Only the usual spellings of each type are taken.
+#
+# A Column has Arrow's buffers: `data` for the values, `offsets` for where each text ends, and `valid`, which
+# has a bit for each row that is clear for a null. `valid` is filled only as far as the last null.
 
 from libc.math cimport isfinite
 from libc.stdint cimport uint32_t, uint64_t, uint8_t

@@ -78,7 +78,7 @@ cdef class ColumnBuilder:
         return size
 
     cdef int truncate(self, size_t rows) except -1:
-        """Drop the cells after so many rows, and return 0."""
+        """Drop the cells after so many rows. Return 0, which an `add` that gives up returns in its turn."""
         cdef Column* column
         cdef size_t index, row
         cdef uint32_t zero = 0
@@ -116,7 +116,7 @@ cdef class ColumnBuilder:
         if column.position >= <Py_ssize_t>rows.width:
             raise IndexError("the rows have no such cell")
         for row in range(count):
-            if column.position >= 0:
+            if column.position >= 0:  # Otherwise the rows lack this column, and each gets the absent text.
                 cell = rows.cells[row * rows.width + column.position]
                 if is_ascii and not cell.has_doubled_quote:
                     text = Span(whole.data + cell.start, cell.stop - cell.start)
@@ -175,7 +175,7 @@ cdef class ColumnBuilder:
         taken = []
         for index in range(self.columns.size()):
             column = &self.columns[index]
-            while column.nulls and column.valid.size * 8 < column.rows:
+            while column.nulls and column.valid.size * 8 < column.rows:  # The bits stop at the last null.
                 put_byte(&column.valid, 0xFF)
             buffers = [bytes_of(filled(&column.valid)) if column.nulls else None]
             if column.kind == TEXT:

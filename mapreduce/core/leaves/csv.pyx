@@ -63,7 +63,7 @@ cdef int cut_cells(const Char* text, Py_ssize_t size, Dialect dialect, vector[Cs
                 cell.has_doubled_quote |= text[at] == QUOTE
                 at += 2 if text[at] == QUOTE else 1
                 at = next_mark(text, size, at, dialect.delimiter)
-            if at >= size - 1:
+            if at >= size - 1:  # The quote is not closed in this text.
                 return False
             cell.stop = at
             at += 1
@@ -77,6 +77,7 @@ cdef int cut_cells(const Char* text, Py_ssize_t size, Dialect dialect, vector[Cs
             cells.push_back(cell)
             is_filled = is_filled or not is_blank(text, cell)
         elif cell.stop > cell.start or column >= dialect.width + dialect.padding:
+            # Past the row's width only empty cells are allowed, and at most `padding` of them.
             return False
         column += 1
         if text[at] == LF or text[at] == CR:
@@ -85,7 +86,7 @@ cdef int cut_cells(const Char* text, Py_ssize_t size, Dialect dialect, vector[Cs
             if text[at] == CR and at + 1 < size and text[at + 1] == LF:
                 at += 1
             column, is_filled = 0, False
-        elif text[at] != dialect.delimiter:
+        elif text[at] != dialect.delimiter:  # Something else follows a closing quote.
             return False
         at += 1
     return not (dialect.doubted and holds_delimiter and holds_line_end)

@@ -1,6 +1,7 @@
 """Deals lines among files, for `fm partition`.
 
-On the way in, a line is held in a record's form. Once it is dealt, it is held in a record's value.
+To deal a line is to give it to one of a shuffle writer's partitions. A record has a form, a value and a count
+of repeats. On the way in, a line is held in a record's form. Once it is dealt, it is held in the value.
 """
 
 cimport cython
@@ -27,6 +28,7 @@ cdef class LineStream(Stream):
         self.advance()
 
     cdef int advance(self) except -1:
+        """Make the next line the present `record`, or clear `is_open` at the end."""
         self.is_open = self.rest.size > 0
         self.record.form = take_line(&self.rest)
         return 0

@@ -1,8 +1,9 @@
 """The vertices of a graph, and the loop that calls `compute` on each vertex with its messages.
 
 A vertex is stored as a record whose key is its id. Its value begins with a varint of twice its degree, plus
-one if it is awake. A sender is a vertex that has edges out, and a broadcast is its message to all its
-neighbours (see broadcasts.pxi).
+one if it is awake. Its degree is its number of edges out, and it is awake until it votes to halt. A sender is
+a vertex that has edges out, and a broadcast is its message to all its neighbours. A Draft holds the parts of
+a record that is being made.
 """
 
 cimport cython
@@ -113,7 +114,7 @@ def link_vertices(vertex_frames, Stream edges not None, VertexWriter out not Non
         while vertices.is_open or edges.is_open:
             order = compare_next(vertices, edges)
             out.set_id(&edges.record if order > 0 else &vertices.record)
-            if order > 0:
+            if order > 0:  # This target is not among the vertices.
                 out.put_new(None, 0, True)
             else:
                 out.put_stored(&vertices.record)
@@ -185,6 +186,7 @@ cdef class Vertex:
         cdef Record record
         self.draft.value.size = 0
         self.draft.encoder.put(&self.draft.value, message)
+        # A vertex has one broadcast in a superstep. A second message, or a large one, goes along each edge.
         if not self.broadcast.size and self.draft.value.size <= MAX_BROADCAST_BYTES:
             put(&self.broadcast, filled(&self.draft.value))
             return
@@ -237,7 +239,10 @@ cdef class Sweep:
         self.compute, self.combine, self.decoder = compute, combine, Decoder()
 
     def run(self, Broadcasts broadcasts not None, uint64_t until=<uint64_t>-1):
-        """Go on until a pause and return True. Return False at the end, or after `until` senders."""
+        """Go on until a pause and return True. Return False at the end, or after `until` senders.
+
+        Each sender that is passed adds its broadcast, which may be empty, to `broadcasts`.
+        """
         PyErr_CheckSignals()
         for _ in range(RECORDS_AT_ONCE):
             if self.senders >= until or not (self.vertices.is_open or self.inbox.stream.is_open):
@@ -279,7 +284,7 @@ cdef class Sweep:
         cdef object messages
         cdef Groups inbox = self.inbox
         messages = inbox.take_values(inbox.most_bytes)
-        if inbox.is_cut:
+        if inbox.is_cut:  # They have outgrown their share of memory, so `overflow` takes them over.
             messages = inbox.overflow(messages, inbox.more)
         if self.combine is None:
             return messages

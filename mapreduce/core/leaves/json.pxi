@@ -48,10 +48,12 @@ cdef int take_json_row(
             if exhaustive or not skip_json(rest, 0):
                 return 0
         elif column.rows != row or not take_json_cell(rest, column, scratch):
+            # The line names this field twice, or its value does not suit the column.
             return 0
         goes_on = take_mark(rest, c",")
         if not (goes_on or take_mark(rest, c"}")):
             return 0
+    # A column that the line did not name gets its `absent` text, which is JSON too.
     for index in range(columns.size()):
         absent = columns[index].absent
         if columns[index].rows == row and not take_json_cell(&absent, &columns[index], scratch):
@@ -190,6 +192,7 @@ cdef inline int take_json_cell(Span* rest, Column* column, Buffer* scratch) exce
             return 0
         if has_escape:
             return unescape(text, scratch) and put_parsed(column, filled(scratch))
+        # An empty string is no date, but `put_parsed` would take it for a null.
         return (text.size > 0 or column.kind == TEXT) and put_parsed(column, text)
     if take_if(rest, c"n"):
         return take_word(rest, b"ull") and put_null(column)

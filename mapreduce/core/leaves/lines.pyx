@@ -180,7 +180,7 @@ cdef class LineCodec(Codec):
         try:
             while stream.is_open:
                 copies = stream.record.count
-                if self.unique:
+                if self.unique:  # Only the first line of each key is given.
                     copies = 1 if stream.is_new_key else 0
                 for _copy in range(copies):
                     self.put_line(&out, &stream.record)

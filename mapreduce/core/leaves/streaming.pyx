@@ -188,6 +188,7 @@ cdef class StreamingCodec(Codec):
         release(&self.value)
 
     def encode(self, bytes text not None, Writer writer not None):
+        """Add a record for each line of the text to the shuffle's writer."""
         cdef Span rest = span_of(text)
         cdef CutLine[QUEUE_LINES] queue
         cdef CutLine* last
@@ -208,6 +209,7 @@ cdef class StreamingCodec(Codec):
             writer.pairs += queued
 
     def decode(self, Stream stream not None, size_t chunk_bytes):
+        """Yield the lines that the stream's records stand for, about `chunk_bytes` at a time."""
         cdef Buffer out = Buffer(NULL, 0, 0), line = Buffer(NULL, 0, 0)
         cdef size_t _copy
         try:
@@ -228,10 +230,12 @@ cdef class StreamingCodec(Codec):
             release(&line)
 
     cdef int find_key(self, Record* record, Span* key) except -1:
+        """Set `key` to the bytes that tell this key from others, for counting the commonest keys."""
         key[0] = record.form
         return 0
 
     cdef bytes key_text(self, Record* record):
+        """Return the record's key as its line has it, for the report of the commonest keys."""
         cdef Buffer key = Buffer(NULL, 0, 0)
         try:
             restore_key(&key, record)
@@ -277,6 +281,7 @@ cdef class StreamingCodec(Codec):
         """Return the partition that Hadoop would give the key."""
         cdef Span found
         cdef size_t index
+        # Hadoop starts the hash of a whole key at 1, and that of a key's parts at 0.
         cdef uint32_t state = java_hash(1, key) if self.partitioned_by.empty() else 0
         if self.hashes_strings:
             state = java_string_hash(key)
