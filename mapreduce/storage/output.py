@@ -2,6 +2,9 @@
 
 A job first **claims** its folder, which gives it an `Output`. Its tasks write **staged** files, which readers
 do not see. The commit puts those in place with a **manifest**: the list of the parts, normally in `_SUCCESS`.
+
+The claim comes with a **permit**, which says what the job may replace there. A job is **overtaken** if
+another has committed to the folder since then. A **partition** here is a Hive folder.
 """
 
 from abc import ABC, abstractmethod
@@ -51,7 +54,10 @@ class Intent(Struct):
 
 
 class Committed(BaseException):
-    """Says that a task has found its job's output in place: a master that is gone got there first."""
+    """Ends a task that has found its job's output in place already, and carries that output's manifest.
+
+    It happens when the job had committed under a master that has since gone.
+    """
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest

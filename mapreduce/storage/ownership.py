@@ -2,6 +2,9 @@
 
 A **partition** here is the path of a Hive folder, or "" for the output folder itself. Its **manifest** lists
 the parts that a job wrote there. **Markers** are the files that hold no data, such as `_SUCCESS`.
+
+`Contents` is one listing of the folder. Its `data` has the files that readers would take, by partition, and
+its `leaves` are all the files, hidden folders and empty folders.
 """
 
 import posixpath
@@ -32,6 +35,7 @@ def has_our_markers(contents: Contents, partition: str) -> bool:
     if contents.manifest_of(partition):
         return True
     marker = contents.read(posixpath.join(partition, MANIFEST))
+    # An empty `_SUCCESS`, or none, is no sign of another program.
     is_ours = not marker or bool(Manifest.decode(marker))
     return is_ours and not (partition and partition in contents.data)
 

@@ -66,6 +66,7 @@ def values_of(
         if spelled == NULL:
             values.append(None)
         elif types.get(column_of(name)) == "int" and spelled.isdecimal():
+            # `month=03` and `month=3` are then one partition.
             values.append(str(int(spelled)))
         else:
             values.append(long_values.get(name) or _unescaped(spelled))

@@ -4,6 +4,11 @@
 - It removes a partition's rows only if it has new ones for that partition, or has `overwrite=True`.
 - With `overwrite="partitions"` the other partitions are not touched, and the new ones must fit among them.
   Such jobs may run at once, and commit in turn. Any other job replaces only what it saw at submission.
+
+A **partition** here is a Hive folder, or "" for the output folder itself. At submission a job gets a
+**permit**, which records its `overwrite` and whose output it saw. At the commit, that and a new listing give
+the **changes** to make. A **forecast** is what the same checks find when nothing is changed. **Siblings**
+describes the table's other partitions, which the new ones must match.
 """
 
 import posixpath
@@ -46,6 +51,8 @@ def permit_for(contents: Contents, origin: Origin, overwrite: Overwrite, columns
     check_ours(contents, partitions)
     remedy = _KEEP_OR_REPLACE if columns and has_partitions else "To replace it, set overwrite=True"
     for partition, manifest in contents.manifests(partitions).items():
+        # `long_values` has the whole values of folders whose names were cut short. One that is not in the
+        # partition's path is the output folder or lies above it, so only this manifest has its value.
         if not manifest.long_values.keys() <= set(partition.split("/")):
             raise Refusal(
                 "its name is too short for its partition's value, which would be lost. "
@@ -60,6 +67,7 @@ def permit_for(contents: Contents, origin: Origin, overwrite: Overwrite, columns
 def changes_for(commit: Commit, permit: Permit, contents: Contents) -> Changes:
     """Return what a commit must change, given what the folder holds now. Raises Refusal."""
     forecast, changes = _examine(commit, permit, contents)
+    # An `empty_table` is a Parquet file with a table's columns and no rows, or empty for other formats.
     if forecast.siblings and forecast.siblings.empty_table not in (b"", commit.empty_table):
         raise Refusal("another job has just given the table other columns. Run this one again")
     return changes

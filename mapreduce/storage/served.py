@@ -1,6 +1,9 @@
 """Lets a task read and write the submitter's files through the client, when it cannot see them itself.
 
 `server.py` is the client's end.
+
+A **staged** file is one that a task has written for an output folder, and that readers do not see until the
+commit.
 """
 
 import io

@@ -42,6 +42,7 @@ class FileServer:
     _services: Mapping[str, Callable[[bytes], bytes]]  # the client's other services for tasks, by name
 
     def __call__(self, service: str, payload: bytes) -> bytes:
+        """Answer one request. Any that is not for one of the other services is about a file."""
         if service in self._services:
             return self._services[service](payload)
         try:

@@ -32,6 +32,7 @@ def refuse_logged_tables(tree: Tree[Any], files: Iterable[str], pattern: str) ->
             for log, kind in _LOGS.items():
                 if tree.has_subfolder(folder, log):
                     raise _refusal(tree.shown(folder), kind, log)
+            # Iceberg's folders have ordinary names, so they count only if the job's files lie in them.
             reads_data = "data" in entries[folder]
             reads_metadata_unasked = "metadata" in entries[folder] and "metadata" not in pattern
             if (reads_data or reads_metadata_unasked) and _has_iceberg_metadata(tree, folder):
@@ -48,6 +49,7 @@ def _folders_leading_to(files: Iterable[str], pattern: str) -> dict[str, set[str
         while name and not _holds_no_rows(name, pattern):
             is_known = folder in entries
             entries.setdefault(folder, set()).add(name)
+            # An earlier file has led through the folders above this one.
             if is_known:
                 break
             folder, name = posixpath.split(folder)

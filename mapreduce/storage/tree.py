@@ -1,4 +1,8 @@
-"""The interface through which the walker, and the checks of an input, see a disk, a URL or the store."""
+"""The interface through which the walker, and the checks of an input, see a disk, a URL or the store.
+
+Each of those three is a **place**. The **walker** expands an input's folders and patterns into files. The
+checks then compare any earlier job's output among them with its manifest.
+"""
 
 import re
 from abc import ABC, abstractmethod

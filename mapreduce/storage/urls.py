@@ -92,6 +92,7 @@ def explained(kind: Callable[[str], BaseException], action: str, url: str) -> It
     try:
         yield
     except Exception as error:
+        # Such an error has been put into words already.
         if type(error) is kind or isinstance(error, NoMatch):
             raise
         if kind is JobFailed and _is_absence(error):

@@ -1,4 +1,7 @@
-"""What a task tells those who wait for it: how far it has come, and which keys weigh on it."""
+"""What a task tells those who wait for it: how far it has come, and which keys weigh on it.
+
+A **hot** key is one of the few that have a large share of a task's pairs.
+"""
 
 import time
 from collections import Counter

@@ -38,13 +38,16 @@ class ReduceTask:
     sort_values: bool | By = False
 
     def __call__(self, task: TaskContext) -> None:
+        """Sort the pairs, and reduce them into the sink: once, or once for each name of the partitioner's."""
         reducer = set_up(self.reducer, "reducer", task, self.side_files)
         attach_context(reducer, task, self.side_files)
         name_of = checked_namer(self.name_of, task) if self.name_of else None
         sort_key = user_function(self.sort_key, "sort_key", task) if self.sort_key else None
+        # Keys are sorted by their part's name first, so that those of one part come together.
         ordering = Ordering([function for function in (name_of, sort_key) if function])
         census = KeyCensus(task)
         sorter = Sorter(self.budget_bytes, task.spills, ordering, census.add)
+        # A built-in reducer was sent states in place of values, and the core makes its results from them.
         folded = built_in(reducer)
         with user_code("reduce", lambda: "grouping and sorting the keys", task):
             self._read_into(sorter, task)

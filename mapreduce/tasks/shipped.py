@@ -38,6 +38,8 @@ class Shipped:
             with collector_at_pauses():
                 return self._run_or_reuse(task)
         except Committed as committed:
+            # The task has found its output in place already: the job had committed it under an earlier
+            # master.
             if self.others_follow:
                 return None  # A master died between two commits, and the last stage will make the rest.
             manifest = committed.manifest

@@ -1,6 +1,8 @@
 """Lists inputs and claims outputs behind any fsspec URL.
 
 A job stores only the URL: each machine finds its own credentials.
+
+To **claim** an output is to check that the job may write that folder, and to return its `Output`.
 """
 
 from contextlib import suppress
@@ -35,6 +37,7 @@ def list_files(pattern: str, client: StorageClient) -> Listing:
 
         def describe(entry: ObjectInfo) -> InputFile:
             url = tree.shown(entry.path)
+            # A file of unknown size cannot be cut into splits, so the client fetches it.
             if entry.size_bytes is None:
                 return download(objects, entry, url, client.scratch.path)
             return InputFile(url, url, entry.size_bytes, RemoteStamp(pattern, entry.path, entry.versions))

@@ -29,6 +29,7 @@ def download(objects: Objects, entry: ObjectInfo, url: str, scratch: Path) -> In
         encoding = objects.save(entry, copy.create)
     else:  # The service's own library decodes it, and can do so only for the whole file.
         content, encoding = objects.read_whole(entry.path), ""
+        # If the library has undone the gzip that the name promises, the copy is compressed again.
         decoded = named_gzip and not content.startswith(_GZIP_MAGIC)
         with copy.create() as file:
             file.write(gzip.compress(content, 1, mtime=0) if decoded else content)

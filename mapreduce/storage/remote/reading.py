@@ -92,10 +92,12 @@ class _Ranges(Seekable):
         self._start, self._held = 0, memoryview(b"")  # the last range fetched: its offset and its bytes
 
     def read_some(self, most_bytes: int) -> bytes | memoryview:
+        """Return bytes from the position on, fetching a new range if the held one does not have them."""
         if self._position >= self._file.size_bytes:
             return b""
         offset = self._position - self._start
         if not 0 <= offset < len(self._held):
+            # A read that goes on from the end of the held range fetches twice as much as that.
             ahead_bytes = min(2 * offset, MAX_FETCH_BYTES) if offset == len(self._held) else 0
             data = self._fetch(max(FIRST_FETCH_BYTES, ahead_bytes, most_bytes))
             self._task.stats["remote_bytes"] += len(data)
@@ -109,7 +111,7 @@ class _Ranges(Seekable):
             # One byte past the end shows a file that is longer than its listing.
             data = retry(self._read, wanted_bytes if wanted_bytes < left_bytes else left_bytes + 1)
             expected_bytes = min(wanted_bytes, left_bytes)
-            if len(data) != expected_bytes:
+            if len(data) != expected_bytes:  # If the file has changed, that is the error to report.
                 _check_version(self._file, self._objects.stat(self._file.stamp.path))
             _check_length(data, expected_bytes)
         return data

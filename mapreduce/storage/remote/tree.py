@@ -1,4 +1,8 @@
-"""The folders behind a URL as a `Tree`, seen with as few requests as will do."""
+"""Lets the directory walker list the folders behind a URL, with as few requests as will do.
+
+**Parts** are the files of an earlier job's output, such as `part-00000`. After the walk, a folder that has
+them is checked against its manifest.
+"""
 
 import posixpath
 from collections import defaultdict
@@ -18,6 +22,7 @@ class RemoteTree(Tree[ObjectInfo]):
         self._by_name: dict[str, dict[str, ObjectInfo]] = {}
 
     def find(self, path: str, *, only_folders: bool) -> list[ObjectInfo]:
+        """Return the file or folder that has exactly this path, or nothing."""
         entry = self._objects.find(path.rstrip("/") or path)
         if not entry:
             return []
@@ -32,9 +37,11 @@ class RemoteTree(Tree[ObjectInfo]):
     def is_folder(self, path: str) -> bool:
         if self._entries(path):
             return True
+        # Only a file system with real folders can have an empty one.
         return not self._objects.flat and bool(self.find(path, only_folders=True))
 
     def children(self, folder: str, pattern: str, *, only_folders: bool) -> list[ObjectInfo]:
+        """Return a folder's entries, perhaps without those that cannot match the pattern."""
         # A folder that parts are taken from is listed whole, since its check will need that listing.
         if folder in self._listed or (not only_folders and may_select_parts(pattern)):
             entries = self._entries(folder)
@@ -44,6 +51,7 @@ class RemoteTree(Tree[ObjectInfo]):
         return [entry for entry in entries if entry.name or entry.is_folder]
 
     def prefetch(self, folder: str) -> None:
+        """List all the folders below this one at once, if the service can and they are not listed yet."""
         known = self._listed.get(folder)
         if known is not None and all(entry.path in self._listed for entry in known if entry.is_folder):
             return
@@ -69,11 +77,16 @@ class RemoteTree(Tree[ObjectInfo]):
         return bool(self._entries(posixpath.join(folder, name)))
 
     def read(self, path: str) -> bytes | None:
+        """Return the content of a small file, or None if there is no such file."""
         folder, name = posixpath.split(path)
         entry = self.names(folder).get(name)
         return self._objects.read_listed(entry) if entry else None
 
     def is_intact(self, path: str, part: Part, manifest: Manifest) -> bool:
+        """Return whether a file is still the part that the manifest lists.
+
+        It is read for its checksum only if its version differs from one that the manifest has recorded.
+        """
         folder, name = posixpath.split(path)
         entry = self.names(folder)[name]
         is_as_placed = manifest.versions.get(entry.path, entry.version) == entry.version
@@ -81,9 +94,11 @@ class RemoteTree(Tree[ObjectInfo]):
         return has_its_size and (is_as_placed or self._objects.xxh3(entry.path) == part.xxh3)
 
     def afresh(self) -> "RemoteTree":
+        """Return a tree that remembers no listings, for a second walk."""
         return RemoteTree(self._objects, self._url_of)
 
     def each(self, check: Callable[[str], None], folders: Iterable[str]) -> None:
+        """Call `check` on each folder, several at once where that is quicker."""
         self._objects.each(check, folders)
 
     def shown(self, path: str) -> str:
@@ -98,6 +113,7 @@ def _by_folder(files: Iterable[ObjectInfo], top: str) -> dict[str, list[ObjectIn
             parent = entry.path.rpartition("/")[0]
             is_known = parent in folders
             folders[parent].append(entry)
+            # The folders above a known one have their entries already.
             if is_known:
                 break
             entry = ObjectInfo.folder(parent)

@@ -44,6 +44,7 @@ def on_client(client: StorageClient) -> Iterator[Store]:
 
     if client.job not in _links:
         link = _links[client.job] = open_link(client.store_token)
+        # The client relays the requests of tasks that cannot reach the store themselves.
         client.services[CLIENT_SERVICE] = partial(pass_on, link.ask)
         client.callback(lambda: _links.pop(client.job).close())
     store = Store(_links[client.job])

@@ -3,6 +3,10 @@
 The commit is one change in the journal, so no reader sees half of it. The change has an id of its own, so
 it is made at most once and never after the job is abandoned. Each of its edits names the blob that it
 expects to replace, so one that arrives after a later job's is refused.
+
+A **change** is a list of **edits**, each to one path, which the master makes all together or not at all. A
+job's **claim** on a folder is its checked right to write there. **Markers** are the files that hold no data,
+such as `_SUCCESS`.
 """
 
 import posixpath
@@ -62,6 +66,7 @@ class StoreFolder(Output):
 
     @contextmanager
     def create(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
+        """Open a new staged file, and once it is written tell the master which workers hold its blob."""
         with in_task(self.service, task) as store:
             upload = Upload(store, self.change)
             writer = upload.create(_suffix(staged))
@@ -71,6 +76,7 @@ class StoreFolder(Output):
 
     @contextmanager
     def open(self, staged: str, task: TaskContext) -> Iterator[BinaryIO]:
+        """Read a staged file. If that fails and the job's output is in place, raise Committed."""
         with in_task(self.service, task) as store:
             try:
                 entry = Entry(self._blob(staged), UNSIZED)
@@ -86,16 +92,19 @@ class StoreFolder(Output):
             store.tell_master(Change(new_id(), discard=(self._blob(staged),)))
 
     def forecast(self, commit: Commit, task: TaskContext) -> Forecast:
+        """Make the checks of a commit and change nothing."""
         with in_task(self.service, task) as store, self.refusing():
             contents, _ = look(store, self.path)
             self._check_not_committed(commit, contents)
             return forecast_for(commit, self.permit, contents)
 
     def commit(self, commit: Commit, task: TaskContext) -> Manifest:
+        """Put the staged parts in place, and return the manifest there, which may be another attempt's."""
         with in_task(self.service, task) as store:
             try:
                 self.swap(commit, store)
             except StoreError:
+                # This raises a clearer error if this job, or another, has committed meanwhile.
                 self.explain_lost_claim(look(store, self.path).contents)
                 raise
             # If another attempt's change came first, the store has taken this one for a copy of it.
@@ -105,6 +114,7 @@ class StoreFolder(Output):
             return contents.output_of(self.job) or commit.manifest
 
     def commit_on_client(self, commit: Commit, client: StorageClient) -> None:
+        """Make a commit that has no parts, and so needs no task."""
         with on_client(client) as store:
             self.swap(commit, store)
 
@@ -149,6 +159,7 @@ class StoreFolder(Output):
         store.tell_master(Change(self.change, tuple(edits)))
 
     def abandon(self, store_token: str | None = None) -> Outcome:
+        """Have the master refuse this job's change from here on, and say whether it was made already."""
         try:
             with on_any_client(self.job, store_token) as store:
                 store.tell_master(Abandon(self.change))

@@ -55,6 +55,7 @@ class StoreTree(Tree[StoreEntry]):
         return bool(self.find(path, only_folders=True))
 
     def children(self, folder: str, pattern: str, *, only_folders: bool) -> list[StoreEntry]:
+        """Return a folder's entries from the outline, and note that the walk has looked into it."""
         patterns = self._opened.setdefault(folder, set())
         if not only_folders:
             patterns.add(pattern)
@@ -77,6 +78,7 @@ class StoreTree(Tree[StoreEntry]):
         return entries
 
     def names(self, folder: str) -> dict[str, File]:
+        """Return all of a folder's files and folders by name, without the derived ones."""
         if folder in self._names:
             return self._names[folder]
         files = {name: file for name, file in self._outline.get(folder, {}).items() if not file.derived}
@@ -90,6 +92,7 @@ class StoreTree(Tree[StoreEntry]):
         return files
 
     def has_marker(self, folder: str, name: str) -> bool:
+        """Return whether a folder holds a file such as `_SUCCESS`, from the outline if that can tell."""
         if self._is_outlined(folder, name):
             file = self._files.get(posixpath.join(folder, name))
             return bool(file and not file.derived)
@@ -113,10 +116,12 @@ class StoreTree(Tree[StoreEntry]):
         return name.startswith(MARKER_STARTS) or "*" in self._opened[folder]
 
     def read(self, path: str) -> bytes | None:
+        """Return the content of a small file, or None if there is no such file."""
         file = self._file(path)
         return read_file(self._store, file) if file else None
 
     def is_intact(self, path: str, part: Part, manifest: Manifest) -> bool:
+        """Return whether a file still has the checksum that its output's manifest lists for it."""
         file = self._file(path)
         return bool(file and file.entry.xxh3 == part.xxh3)
 
@@ -132,6 +137,7 @@ class StoreTree(Tree[StoreEntry]):
         return url_of(path)
 
     def whereabouts(self) -> str:
+        """Return the words with which a message says where a pattern was looked for."""
         return " in the store"
 
 

@@ -1,4 +1,8 @@
-"""`skip_bad_records`: whether a record that fails ends the job, or is passed over without a trace."""
+"""`skip_bad_records`: whether a record that fails ends the job, or is passed over without a trace.
+
+A **place** is the text that says where a record is, such as its file and line. It may carry facts, such as
+the record itself, which `facts_of` reads and `located` hands on to a message.
+"""
 
 from collections import Counter
 from collections.abc import Callable

@@ -1,4 +1,8 @@
-"""Turns an exception from the user's code into a message: what failed, where in the data, and the frames."""
+"""Turns an exception from the user's code into a message: what failed, where in the data, and the frames.
+
+A **phase** is what the task was doing, such as "map" or "setup". A **place** is the text that says where in
+the data it was. That may carry facts, such as the record, which `located` hands on to the message.
+"""
 
 import os
 import sys
@@ -50,6 +54,7 @@ def heading(phase: str, place: str) -> str:
 
 def describe(error: BaseException, phase: str, place: str, task: TaskContext) -> str:
     """Return the message that a job fails with."""
+    # The core raises this for a result that it cannot use as a pair, so there are no frames to show.
     if isinstance(error, BadPair):
         return located(f"{heading(phase, place)}\n{error}", place)
     lines = [heading(phase, place), *_explain(error, set())]

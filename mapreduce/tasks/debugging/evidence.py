@@ -28,6 +28,7 @@ Objects = dict[str, list[bytes]]  # the pickles for each attribute of JobFailed,
 def gather(error: TaskError, task: TaskContext) -> Evidence:
     """Return the place, the record and the exception that an error is about."""
     facts = dict(facts_of(error.args[0] if error.args else ""))
+    # A message may carry a function that fetches its record, in place of the record itself.
     if read_record := facts.get("read_record"):
         with suppress(Exception):
             facts["record"] = read_record()

@@ -18,6 +18,7 @@ class FirstRecords:
         self._left, self._reading = limit, reading
 
     def stretches(self, reject: Reject) -> Iterator[Stretch]:
+        """Yield the stretches up to the limit. `reject` is told of each record that cannot be read."""
         for stretch in self._reading(reject):
             yield stretch._replace(batches=self._batches(stretch.batches))
             if not self._left:
@@ -30,6 +31,7 @@ class FirstRecords:
                 return
 
     def _cut(self, batch: Batch) -> Batch:
+        """Return as much of a batch as the limit allows, and count its records."""
         if isinstance(batch.records, list):
             self._left -= len(records := batch.records[: self._left])
             return batch._replace(records=records)
@@ -58,6 +60,7 @@ class FirstRows(FirstRecords):
         return super().stretches(self._hold)
 
     def _hold(self, place: str, reason: str) -> None:
+        """Hold back a rejection. Once too many are held, all are passed on, to bound the memory."""
         self._held.append((place, reason))
         if len(self._held) > MOST_HELD_REJECTS:
             self._reject_before(math.inf)
@@ -67,6 +70,7 @@ class FirstRows(FirstRecords):
         self._reject_before(math.inf)
 
     def _cut(self, batch: Batch) -> Batch:
+        """Cut a batch's one table at the limit, and pass on the rejections of rows before the cut."""
         ((path, table),) = batch.records
         table = table.slice(0, self._left)
         self._left -= table.num_rows

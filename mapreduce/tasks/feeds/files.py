@@ -1,4 +1,8 @@
-"""The feed that reads a task's splits of the job's input files."""
+"""The feed that reads a task's splits of the job's input files.
+
+A compressed file cannot be read from its middle. Tasks may still **share** one: each decompresses it from the
+start, and keeps only the records in its own fraction.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -78,6 +82,7 @@ class FileFeed:
             if not split.whole and self.can_share(split.file):
                 yield from Share(source).batches(self.reader)
                 return
+            # The first split reads the whole of such a file, and the others read nothing.
             if self.is_indivisible(source):
                 if split.start:
                     return

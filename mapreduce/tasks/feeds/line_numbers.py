@@ -68,6 +68,11 @@ class NumberLines:
                 task.blocks.append(map_task, dumps(split))
 
     def _settle(self, splits: list[Split], surveys: list[Any]) -> list[Split]:
+        """Return one file's splits, completed from their surveys.
+
+        Each split of a shared compressed file gets the estimate of its size. Those of a file that cannot be
+        divided after all, for which a survey is None, stay as they are.
+        """
         if self.feed.can_share(splits[0].file):
             return [replace(split, plain_bytes=surveys[0]) for split in splits]
         return splits if None in surveys else self.feed.reader.settle(splits, surveys)

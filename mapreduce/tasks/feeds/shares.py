@@ -55,6 +55,7 @@ class Share(Source):
                 deque(batch.records, maxlen=0)  # A lazy reader moves on only as its records are taken.
 
     def chunks(self) -> Iterator[bytes]:
+        """Yield the decompressed chunks, and keep track of whether the present one is this task's."""
         for chunk in super().chunks():
             yield chunk
             self._move_to(self._position + len(chunk))

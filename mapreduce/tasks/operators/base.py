@@ -30,7 +30,10 @@ class MapSettings:
     lends_values: bool = False  # A value that the mapper only passes on needs no copy.
 
     def origins(self, task: TaskContext) -> Origins | None:
-        """Return where to note the columns that its pairs are made from, if anything will ask."""
+        """Return where to note the columns that the mapper's pairs are made from.
+
+        Returns None if no table writer will ask for them.
+        """
         return Origins(self.allowance.step, task.agreed) if self.notes_origins else None
 
 

@@ -1,4 +1,8 @@
-"""Runs a BatchMapper, whose batches it fills across all of a task's files."""
+"""Runs a BatchMapper, whose batches it fills across all of a task's files.
+
+When a call fails, the base class calls the mapper again on halves of the batch, to find the bad record.
+`rows` are the positions in the batch that one call is given.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
@@ -68,6 +72,7 @@ class BatchOperator(BulkOperator):
     _rows = range(0)  # the positions in `_records` that the latest call was given
 
     def fill(self, out: Collector) -> Iterator[None]:
+        """Map all the records into `out`, and pause whenever that may be full."""
         self._hide_path()
         self._setup()
         size = cast(BatchMapper, self._mapper).batch_size
@@ -89,6 +94,7 @@ class BatchOperator(BulkOperator):
         self._task.stats["pairs_mapped"] += out.pairs
 
     def place(self, key: Any, origin: int) -> str:
+        """Say where a pair came from. Only the records of the whole call are known."""
         return self._place_of(self._rows)
 
     def _hide_path(self) -> None:
@@ -110,6 +116,7 @@ class BatchOperator(BulkOperator):
         return cast(BatchMapper, self._mapper).map_batch(*self._originals.of(rows))
 
     def _call_to_the_end(self, rows: range) -> Any:
+        """Call the mapper and list its pairs, so that a generator has raised any error by the return."""
         return self._all_or_nothing.listed(self._call, rows)
 
     def _emit(self, result: Any, out: Collector) -> Iterator[None]:
@@ -130,4 +137,5 @@ class BatchOperator(BulkOperator):
         return f"the batch of {count_of(len(rows), 'record')} that begins at {first}"
 
     def _why_no_search(self, rows: range, error: BaseException) -> str | None:
+        """Return why the bad record cannot be looked for, or None if it can."""
         return _NOT_COPIED if self._originals.are_lost and len(rows) > 1 else None

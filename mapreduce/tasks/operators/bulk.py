@@ -1,4 +1,7 @@
-"""The search for a bad record, for mappers that take many records in one call."""
+"""The search for a bad record, for mappers that take many records in one call.
+
+A **bulk** is the records of one such call: a BatchMapper's batch, or a TableMapper's table.
+"""
 
 from abc import abstractmethod
 from collections.abc import Iterator

@@ -40,6 +40,7 @@ class Combining(Producer):
         self._early: _Grouper | None = None  # the results of combining early
 
     def fill(self, out: Collector) -> Iterator[None]:
+        """Add the combined pairs to `out`, and pause whenever that may be full."""
         fresh = self._fresh
         for _ in self._source.fill(fresh.writer):
             table = fresh.group()
@@ -62,6 +63,7 @@ class Combining(Producer):
 
     def _finish(self, out: Collector) -> Iterator[None]:
         """Combine all that is held, and add it to `out`."""
+        # The fresh pairs join the early results, and all of those are then combined once more.
         if self._early:
             self._combine_early()
             table, self._early = self._early.take(), None

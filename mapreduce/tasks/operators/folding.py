@@ -28,10 +28,12 @@ class Folding(Producer):
         self._source, self._reducer, self._task = source, reducer, task
 
     def fill(self, out: Collector) -> Iterator[None]:
+        """Fold the source's pairs, and hand the states to `out` when the table is full and at the end."""
         most_bytes = max(MIN_BYTES, min(self.budget_bytes // 8, TABLE_BYTES))
         folder = Folder(self._reducer.folds(_bag_bytes(self._reducer, self.budget_bytes)), most_bytes)
         for _ in self._source.fill(folder):
             if folder.over_budget:
+                # This counts as a spill only if the budget has made the table smaller than is wanted.
                 is_short_of_memory = most_bytes < TABLE_BYTES and folder.size_bytes >= most_bytes
                 self._task.stats["spills"] += is_short_of_memory
                 yield from self._drain(folder, out)
@@ -55,6 +57,7 @@ class Checked(Producer):
         self._source, self._reducer = source, reducer
 
     def fill(self, out: Collector) -> Iterator[None]:
+        """Pass the source's pairs on to `out`, and try the folds on them on the way."""
         checker = Checker(Folder(self._reducer.folds(), TRIAL_BYTES), out)
         for _ in self._source.fill(checker):
             yield
@@ -84,9 +87,11 @@ class Folded(Reduced):
     """Emits a built-in reducer's results. One that is None is emitted too, as SQL keeps a NULL."""
 
     def trace_groups(self) -> GroupTrace:
+        """Return the default trace of each pair's group, since a result has the key of its group."""
         return GroupTrace()
 
     def reduce(self, groups: KeyGroups, out: Collector) -> Iterator[None]:
+        """Add `groups` to `out` as they are, since each is a key with its finished result."""
         loop = Loop(out)
         loop.emit(groups)
         return self._pauses(loop, self.phase, self._partition, self._task)

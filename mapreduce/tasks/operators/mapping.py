@@ -1,4 +1,8 @@
-"""One step's mapper, with all that a task needs in order to run it over any feed."""
+"""One step's mapper, with all that a task needs in order to run it over any feed.
+
+**Origins** are the Arrow columns that a step's pairs were made from. They are noted so that a table writer
+can keep their names and types.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -49,6 +53,7 @@ class MapperSpec:
             if overrides(mapper, "parse"):
                 stretch = stretch._replace(batches=parsed(stretch, mapper, task))
             if number == 0:
+                # The reuse of tasks looks in a task's first record for the names of files.
                 for watch in sampling_watches():
                     stretch = stretch._replace(batches=sampled(stretch.batches, watch))
             yield stretch
@@ -73,6 +78,7 @@ def _noting_origins(batches: Iterator[Batch], mapper: Mapper, origins: Origins |
     """
     for batch in batches:
         if batch.table is not None and not len(batch.table):
+            # The output of a plain copy can then have these columns even if it has no rows.
             if origins and _changes_nothing(mapper):
                 origins.add({(EMPTY_COPY, "schema"): bytes(batch.table.schema.serialize())})
             continue

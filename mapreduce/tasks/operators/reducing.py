@@ -1,4 +1,8 @@
-"""Runs a Reducer over groups: a partition's, or as a combiner over a map task's."""
+"""Runs a Reducer over groups: a partition's, or as a combiner over a map task's.
+
+A **group** is a key with its values. A **trace** tells which group each emitted pair came from, so that the
+commit can merge small parts in the order of their keys.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, repeat
@@ -47,6 +51,7 @@ class Reduced(Producer):
 
     def setup(self) -> None:
         with user_code("setup", self._partition, self._task):
+            # A combiner runs in the mapper's task, whose random numbers it must leave as they are.
             run_setup(self._reducer, aside=self.phase == "combine")
 
     def reduce(self, groups: KeyGroups, out: Collector) -> Iterator[None]:
@@ -83,6 +88,7 @@ class _ReducersTrace(GroupTrace):
         return chain(self._noting(remaining), remaining)
 
     def keys_of(self, pairs: list[Any], origin_of: Callable[[int], int]) -> Iterable[Any]:
+        """Return the key of each pair's group. `origin_of` gives a group's number, by its pair's index."""
         return [self._keys[origin_of(index) - self._first] for index in range(len(pairs))]
 
     def stop(self) -> None:

@@ -30,6 +30,7 @@ class Regrouped(Producer):
                 yield from self._pauses(loop, "groupby", self._mapped.path, self._task)
 
     def place(self, key: Any, origin: int) -> str:
+        """Say where a pair came from. After `groupby`, only its file is known."""
         return self._mapped.path()
 
 

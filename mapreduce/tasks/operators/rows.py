@@ -15,7 +15,9 @@ class RowOperator(MapOperator):
     """Lets the core's loop call `map`, and steps in only at its pauses and errors."""
 
     def fill(self, out: Collector) -> Iterator[None]:
+        """Map all the records into `out`, and pause whenever that may be full."""
         function = self._mapper.map
+        # A record that is skipped must leave neither pairs nor counts behind.
         if self._bad.may_skip:
             function = partial(self._all_or_nothing.result_of, self._all_or_nothing.listed, function)
         pace = Pace(self._task.reach, self._fraction_of)
@@ -39,6 +41,7 @@ class RowOperator(MapOperator):
         self._task.stats["pairs_mapped"] += out.pairs
 
     def place(self, key: Any, origin: int) -> str:
+        """Say where a pair came from. `origin` is the index of its record in the present batch."""
         return self._place_of(origin)
 
     def _run(self, loop: Loop) -> bool:

@@ -1,4 +1,8 @@
-"""Runs a TableMapper, which takes and gives Arrow tables."""
+"""Runs a TableMapper, which takes and gives Arrow tables.
+
+When a call fails, the base class calls the mapper again on halves of the table, to find the bad row. `rows`
+are the positions in the table that one call is given.
+"""
 
 from collections.abc import Iterator
 from typing import Any, cast
@@ -31,6 +35,7 @@ class TableOperator(BulkOperator):
         return cast(Iterator[None], self.fill_or_pass(out, None))
 
     def fill_or_pass(self, out: Collector, writer: Writer | None) -> Iterator[ArrowRows | None]:
+        """Map all the tables. Yield results as rows if `writer` takes them so, or else add pairs to `out`."""
         self._writer = writer
         for stretch in self._stretches():
             self._setup()
@@ -44,6 +49,7 @@ class TableOperator(BulkOperator):
         self._task.stats["pairs_mapped"] += out.pairs
 
     def place(self, key: Any, origin: int) -> str:
+        """Say where a pair came from. Only the rows of the whole call are known."""
         return self._latest_place()
 
     def _call(self, rows: range) -> Any:
@@ -51,9 +57,11 @@ class TableOperator(BulkOperator):
         return read_all(self._mapper.map_table(self._table.slice(rows.start, len(rows))))
 
     def _call_to_the_end(self, rows: range) -> Any:
+        """Call the mapper and let it do all its work, which `_call` does already."""
         return self._call(rows)
 
     def _emit(self, result: Any, out: Collector) -> Iterator[ArrowRows | None]:
+        """Check a call's result, and hand it on in slices: as rows for the writer, or else as pairs."""
         if result is None:
             return
         key = self._mapper.key
@@ -90,6 +98,10 @@ class TableOperator(BulkOperator):
         return first if len(rows) == 1 else located(f"the {len(rows):,} rows from {first}", self.path())
 
     def _why_no_search(self, rows: range, error: BaseException) -> str | None:
-        """Blame no row for an error that an empty table causes too, such as a misspelt column."""
+        """Blame no row for an error that an empty table causes too, such as a misspelt column.
+
+        Returns None if the bad row may be looked for, and otherwise "", as there is nothing to add to the
+        error.
+        """
         other = self._error_of(range(0))
         return "" if type(other) is type(error) and str(other) == str(error) else None

@@ -5,6 +5,10 @@
   the others return its manifest. Each kind of `Output` says how it ensures that.
 - A job has succeeded exactly when its manifests have been in place. With several outputs, the first commit
   begins only when all have passed the checks of theirs, and they go in order.
+
+A **staged** part is one that a task has written, and that readers do not see yet. A `Commit` lists those to
+put in place, with their manifest. Where an output turns out to be committed already, its `Manifest` stands in
+for that.
 """
 
 import math
@@ -113,6 +117,7 @@ def _with_totals_of(first: Manifest, commit: Commit) -> Commit:
 
 
 def _checked(output: Output, commit: Commit, task: TaskContext) -> Commit:
+    """Make the checks of a commit without changing anything, and return it."""
     output.forecast(commit, task)
     return commit
 

@@ -1,6 +1,8 @@
 """Groups a task's rows by their Hive folders, such as `day=2026-03-01/`.
 
 The rows are sorted first, so that only one file is open at a time.
+
+A **batch** is either a list of pairs, or an `ArrowRows`: rows that are still an Arrow table.
 """
 
 from collections.abc import Iterable, Iterator
@@ -61,6 +63,7 @@ def in_folders(
     last: dict[str, Any] = {}
 
     def check(index: int, name: str, value: Any) -> None:
+        # This very object has just passed the check.
         if name in last and value is last[name]:
             return
         last[name] = value

@@ -1,6 +1,10 @@
 """Joins an output's small parts into one at the commit, from copies of their pairs, and numbers the parts.
 
 The numbers start at 0. Each task has written its part already, so nothing is lost where there is no copy.
+
+A task's **copy** is a block with the pairs of its part, which it makes only while they are few. Copies that
+are "in order" are written one after another. Those "by group" come from reduce tasks, and hold each pair
+under the key that the reducer was called with, so they are merged by that key.
 """
 
 from collections.abc import Iterator, Sequence

@@ -54,6 +54,8 @@ class Mirror:
         if name in self.unabridged:
             file += self.extension
         elif self.extension:
+            # The output's extension replaces those of packing and format, unless the file's own means the
+            # same.
             own = match[0].lower() if (match := _FORMAT.search(file := _PACKING.sub("", file))) else ""
             if _SYNONYMS.get(own, own) != self.extension:
                 file = _FORMAT.sub("", file) + self.extension

@@ -1,4 +1,9 @@
-"""The paths of an output's parts. They are chosen at the commit, since each must differ from the others."""
+"""The paths of an output's parts. They are chosen at the commit, since each must differ from the others.
+
+A part's **label** is its number, or the name that the user's partitioner gave it. A **cell** stands for one
+Hive folder: a column's name, the name of its value's type, and that value as text. A **folded** name has no
+differences of case or of accents' encoding.
+"""
 
 import re
 from collections import Counter

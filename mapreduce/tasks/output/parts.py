@@ -1,4 +1,8 @@
-"""Writes part files. They stay staged until the commit gives them their names."""
+"""Writes part files. They stay staged until the commit gives them their names.
+
+A **staged** file is one that readers do not see yet. A task may also copy a small part's pairs into a block,
+from which the commit can join several such parts into one.
+"""
 
 import dataclasses
 import io
@@ -63,6 +67,7 @@ class Parts:
         writer = self.writer
         emitted = WriterBatches(producer, writer)
         batches = iter(emitted)
+        # A lone reduce task's part has no others to be joined with, so it needs no copy.
         is_only_part = self.copying == "by group" and task.stage_tasks == 1
         if self.copying and not is_only_part:
             batches = PartCopy(producer, task, by_group=self.copying == "by group").passing(emitted)
@@ -113,6 +118,7 @@ class Parts:
             except Unwritable:
                 raise
             except USER_ERRORS as error:
+                # An error with no frame of the user's is not the fault of a writer of theirs.
                 if not user_frames(error):
                     raise
                 raise TaskError(describe(error, "the writer", "", task)) from error

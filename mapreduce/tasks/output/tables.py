@@ -1,4 +1,8 @@
-"""Before the commit: makes the parts of a table agree, so that other programs read the folder as one."""
+"""Before the commit: makes the parts of a table agree, so that other programs read the folder as one.
+
+A `Staged` is a part that waits for the commit, and its `table` says what is known of its columns. An
+**agreement** holds the columns and types that all Parquet parts are to have.
+"""
 
 from __future__ import annotations
 
@@ -27,6 +31,7 @@ def as_one_table(staged: list[Staged], output: Output, task: TaskContext) -> tup
     staged = [part for part in staged if part.records or part.path] or staged[:1]
     with_rows = [part for part in staged if part.records]
     tables = [part.table for part in with_rows or staged if part.table]
+    # Formats such as CSV have no schema, so only the empty parts need mending: they get the others' header.
     if not (typed := [table for table in tables if table.schema]):
         header = tables[0].header if tables else b""
         return [

@@ -2,6 +2,10 @@
 
 A task is found again by a digest of what it reads. The digests of the job's code, and what its processes have
 seen of the machine, are kept beside it. They are only compared when a later run asks.
+
+A **candidate** is the running attempt, with the digests under which it is filed. Its **record** is the file
+that describes it once it is kept. The **sight log** lists the files, variables and the like that its process
+has looked at. `Keeping` has the job's settings for all this.
 """
 
 import os

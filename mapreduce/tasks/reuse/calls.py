@@ -2,6 +2,9 @@
 
 Python's audit hook shows most of them. Environment variables and `os.stat` have no events, so those functions
 are wrapped while a task runs.
+
+A **watcher** notes those calls, so that a task is not reused once something that it has read has changed. A
+**spy** is a wrapped function, which tells the watchers before it calls the original.
 """
 
 import os
@@ -218,6 +221,7 @@ class _BuiltInSpy:
 
 def _asked_about(watcher: Watcher, path: Any, *_: object, dir_fd: int | None = None, **__: object) -> None:
     """Count a call such as `os.stat(path)` as a read of that file."""
+    # With a `dir_fd` the path may start from that open folder, whose own path is not known.
     if dir_fd is None:
         watcher.read(_path(path))
 

@@ -124,6 +124,7 @@ def _sights(path: str) -> Iterator[Sight]:
         yield Sight("file", name)
         if os.path.exists(name + b"-wal") or name.endswith((b".db", b".sqlite", b".sqlite3")):
             yield Sight("file", name + b"-wal")  # SQLite has its latest changes there.
+    # A wildcard right below the root would have the whole machine searched.
     elif glob.has_magic(name) and not glob.has_magic(name.split(b"/")[1]):
         yield Sight("pattern", name)
 

@@ -2,6 +2,10 @@
 
 A **sight** is one thing on the machine, such as a file or a variable, that a task's process had looked at. A
 **fingerprint** has a digest of each **facet** of a stage: each piece of code or setting that it depends on.
+
+The **candidate** is the attempt that is about to run. A **record** is the file that describes a kept task. A
+**stamp** is the state that a sight had, and a process's **log** lists its sights with their stamps. An
+**objection** is a reason against reuse, in words for the job's summary.
 """
 
 import os
@@ -60,6 +64,8 @@ def look_up(candidate: Candidate) -> Hit | Miss:
         misses.append(found)
     if misses:
         return misses[0]
+    # No kept task had these inputs. `place` stands for the job, stage and number, and so tells a task that
+    # was never kept from one whose inputs have changed.
     if candidate.place not in index.places:
         return Miss(_NOT_KEPT)
     if task.sources.keys() - candidate.keeping.surveys:
@@ -181,11 +187,13 @@ class _Run:
             return f"it was run by {self._runtime}"
         old, new = self._code.fingerprint(record.body), present.fingerprint(candidate.index)
         for facet in new.digests | old.digests:
+            # A setting of a module matters only to a task that has imported that module.
             is_imported = not facet.module or facet.module.partition(".")[0] in record.imported
             if not is_imported or old.digests.get(facet) == new.digests.get(facet):
                 continue
             if not facet.is_generator_state:
                 return f"{facet.what} changed"
+            # The state of a global random generator matters only to a task that has drawn from it.
             if facet.module in record.drew_from:
                 return f"it draws from {facet.module}, which the program has not given the same seed"
         if record.side_effect:

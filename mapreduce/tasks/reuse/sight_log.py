@@ -1,4 +1,8 @@
-"""The file in which a task process notes what it has seen. Each kept task says how much of it counts."""
+"""The file in which a task process notes what it has seen. Each kept task says how much of it counts.
+
+A **sight** is one thing on the machine, such as a file or a variable, that the user's code has looked at. Its
+**stamp** is the state that it had then.
+"""
 
 import io
 import os

@@ -1,4 +1,8 @@
-"""What a task has seen of its machine, in a form that a later run can compare with what is there then."""
+"""What a task has seen of its machine, in a form that a later run can compare with what is there then.
+
+A **sight** is one thing that it has looked at, such as a file or a variable. A **stamp** is the state of that
+thing at one time.
+"""
 
 import glob
 import os

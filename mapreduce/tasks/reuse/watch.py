@@ -8,6 +8,9 @@ seen, and each task depends on all of that list so far.
 
 Each such thing is a `Sight`, and its state at the time is a `Stamp` (`stamps.py`). To **count** a file is to
 add it to that list.
+
+The job's `Scope` has the files of its code, the strings that its code and data hold, and whether it uses
+compiled code that may open files unseen.
 """
 
 import os
@@ -80,11 +83,13 @@ class Watch:
         return new
 
     def read(self, path: str) -> None:
+        """Count a file that is read, unless a task has made it, or it is compared as the job's code."""
         if path not in self._read and path not in self._made and path not in self.scope.code_files:
             self._read.add(path)
             self._see("file", path)
 
     def wrote(self, path: str, *, is_fresh: bool) -> None:
+        """Note a file that is opened for writing. If it `is_fresh`, none of its old content is left."""
         self._written.add(path)
         if is_fresh:
             self._made.add(path)
@@ -93,6 +98,7 @@ class Watch:
         self._see("listing", path)
 
     def may_read(self, path: str) -> None:
+        """Note a path, URL or pattern that compiled code is given, to be counted when the task ends."""
         self._named.append(path)
 
     def read_variable(self, name: str) -> None:
@@ -198,6 +204,8 @@ class Watch:
         for sight in sights:
             if sight not in self.seen and self._may_be_data(sight):
                 stamp = sight.stamp()
+                # If it has changed since then, the task may have read either state. UNKNOWN forbids its
+                # reuse.
                 self.seen[sight] = UNKNOWN if changed_at(stamp) > self._began_at_ns else stamp
 
     def _may_be_data(self, sight: Sight) -> bool:

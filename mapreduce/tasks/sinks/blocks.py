@@ -88,6 +88,7 @@ def checked_namer(name_of: Callable[[Any], Any], task: TaskContext) -> Callable[
     def name(key: Any) -> str | int:
         given = name_of(key)
         if isinstance(given, str):
+            # This gives a plain str even for a subclass, such as an enum's member.
             return str.__str__(given)
         if not hasattr(given, "__index__") or abs(given) >> 63:
             raise TypeError(f"expected a name or a whole number, but got {short_repr(given)}")

@@ -108,6 +108,7 @@ class Ranging:
 
     def __call__(self, task: TaskContext) -> Partitioner:
         (bounds,) = map(loads, task.frames(self.bounded))
+        # The core can compare the bytes of plain keys by itself. With a `sort_key`, Python must rank each.
         if self.sort_key is None:
             return Partitioner(len(bounds) + 1, bounds=list(map(encode_key, bounds)))
         rank = Ordering([user_function(self.sort_key, "sort_key", task)]).rank
