@@ -88,6 +88,7 @@ def _hook(kind: type[BaseException], error: BaseException, traceback: TracebackT
         if not error.shown:
             print(error, file=sys.stderr)
     elif isinstance(error, Interrupted):
+        # An interactive session goes on. A script exits with the shell's status for Ctrl-C.
         if not (hasattr(sys, "ps1") or sys.flags.inspect):
             sys.exit(130)
     elif _previous_hook:

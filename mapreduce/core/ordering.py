@@ -1,4 +1,8 @@
-"""Sorts keys and values where their bytes cannot: by the user's functions, or by an object's own `<`."""
+"""Sorts keys and values where their bytes cannot: by the user's functions, or by an object's own `<`.
+
+Key order is the order of the keys' forms, which the shuffle uses by default. A mark stands in for any value,
+so that Python can compare it with any other in that order.
+"""
 
 import dataclasses
 import functools
@@ -14,7 +18,7 @@ from mapreduce.core.forms import Kind, decompose, is_generated
 from mapreduce.core.native import encode_key
 
 By = Callable[[Any], Any]
-# A mark stands in for a value in comparisons. It holds the value's kind, and what sorts it within that kind.
+# A mark holds the value's kind, and what sorts it within that kind.
 Mark = tuple[int, Any]
 
 _ATOMS = frozenset({str, int, bytes, bool, type(None)})
@@ -78,7 +82,7 @@ def comparable(value: Any) -> Mark:
         kind, content = (Kind.TUPLE, value) if isinstance(value, list) else decompose(value)
     except BadKey:
         return _OTHER, value
-    if kind < Kind.TUPLE:
+    if kind < Kind.TUPLE:  # Such a key has no parts to order: it is a fraction, or stands for another key.
         return _SCALAR, encode_key(value)
     parts = map(comparable, content)
     return kind, tuple(sorted(parts) if kind is Kind.SET else parts)
@@ -105,6 +109,7 @@ def has_own_order(kind: Any) -> bool:
     """Return whether the type has an order that is written in Python, and may differ from its form's."""
     less = kind.__gt__ if kind.__lt__ is vars(object)["__lt__"] else kind.__lt__
     is_written = type(less) is FunctionType and not is_generated(less)
+    # The `<` of Fraction and UUID is written in Python too, but agrees with the order of their forms.
     return is_written and less.__module__ not in ("fractions", "uuid")
 
 

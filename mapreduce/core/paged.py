@@ -1,4 +1,7 @@
-"""Keeps a key's values on disk, in pages, when they are too many for memory."""
+"""Keeps a key's values on disk, in pages, when they are too many for memory.
+
+A page is a list of consecutive values, which is pickled, stored and loaded as one.
+"""
 
 import operator
 from bisect import bisect_right
@@ -123,6 +126,7 @@ class PagedValues(MutableSequence[Any]):
         return repr(list(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the values as a plain list, without loading them all at once."""
         return list, (), None, iter(self)
 
     def _position_of(self, index: SupportsIndex) -> int:

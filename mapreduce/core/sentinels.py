@@ -1,7 +1,7 @@
 """Keeps the identity of sentinels, such as `MISSING = object()`, when they are pickled.
 
-A sentinel is recognised with `is`, so a copy would not do. Each is therefore pickled as a name, and each
-process has one object for that name.
+A sentinel is an object with no state or behaviour, which is recognised with `is`, so a copy would not do.
+Each is therefore pickled as a name, and each process has one object for that name.
 """
 
 import functools
@@ -82,6 +82,7 @@ def _known_name(obj: object) -> Name | None:
     if type(obj) is object:
         found = _plain_objects(len(sys.modules)).get(id(obj))
         return found[0] if found else None
+    # An object of a class of its own is looked for only in that class's module, and in the program.
     homes = (home for home in (type(obj).__module__, "__main__") if home in sys.modules)
     return next((name for home in homes for name, value in _variables(home) if value is obj), None)
 

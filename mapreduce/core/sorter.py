@@ -1,6 +1,9 @@
 """Sorts records by key: in a table until memory runs short, and then by merging sorted runs from disk.
 
 A key's values stay in the order in which they were added.
+
+The table is the core's hash table, which groups records by key. A run is one table's records, or several runs
+merged, in order on disk. Values too many for memory go to disk in lists, called pages.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -81,7 +84,7 @@ class Sorter:
 
     def sorted_values(self, values: Sequence[Any], by: By | None) -> Sequence[Any]:
         """Return one key's values in a stable order, sorting on disk those that are on disk."""
-        if isinstance(values, list):
+        if isinstance(values, list):  # Otherwise they are in pages.
             return stable_sort(values, by)
         # A second sorter takes each value as a key, whose form is the value's number and so breaks ties.
         framer = Framer(frame_bytes(self._budget_bytes), 1024, numbered=True)

@@ -21,10 +21,11 @@ def copier_of(kind: type) -> Copier | None:
 
 def _own_tensor(tensor: Any) -> Any:
     """Return a PyTorch tensor with only its own data."""
+    # A sparse or nested tensor has no single buffer to measure, so it is left as it is.
     if tensor.layout != sys.modules["torch"].strided or tensor.is_nested:
         return tensor
     if tensor.untyped_storage().nbytes() <= tensor.numel() * tensor.element_size():
-        return tensor
+        return tensor  # Its buffer is no larger than a copy would be.
     own = tensor.detach().clone().as_subclass(type(tensor))
     vars(own).update(vars(tensor))
     return own.requires_grad_(tensor.requires_grad)

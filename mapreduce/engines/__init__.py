@@ -16,7 +16,10 @@ Show = Callable[[Update], None]
 
 
 class Engine(Target):
-    """Runs one job. Methods may raise ClusterError."""
+    """Runs one job. Methods may raise ClusterError.
+
+    An engine is also a `Target`, which planning asks about such things as the number of slots.
+    """
 
     @abstractmethod
     def describe(self) -> str:
@@ -76,7 +79,7 @@ def choose_engine(
         if slots:
             slots = min(slots, default_slots())
         return LocalEngine(inline=cluster == "inline", scratch=scratch, slots=slots)
-    if isinstance(cluster, str) and cluster.strip().startswith("mr1-"):
+    if isinstance(cluster, str) and cluster.strip().startswith("mr1-"):  # It is a join token.
         from mapreduce.engines.cluster import ClusterEngine, connect
 
         return ClusterEngine(connect(cluster), scratch)

@@ -43,6 +43,7 @@ def connect(token: str | None = None) -> Client:
 
 def home_engine(scratch: str | os.PathLike[str] | None) -> "ClusterEngine | None":
     """Return an engine for this home's cluster, or None if it has only workers and they have no master."""
+    # With a master or backup running here, a leader is worth the full wait. Otherwise a short probe decides.
     if Home().alive("member"):
         return ClusterEngine(connect(), scratch)
     try:
@@ -80,14 +81,17 @@ class ClusterEngine(Engine):
         return sum(worker.slots for worker in self.cluster.workers) or usable_cores()
 
     def slot_bytes(self) -> int | None:
+        """Return the memory for each slot of the smallest worker, or None if none has reported its memory."""
         gauged = (worker for worker in self.cluster.workers if "memory_bytes" in worker.gauges)
         return min((worker.gauges["memory_bytes"] // worker.slots for worker in gauged), default=None)
 
     def hosts(self) -> dict[str, tuple[str, ...]]:
+        """Return the ids of the workers on each machine."""
         workers = self.cluster.workers
         return {host: tuple(w.id for w in workers if w.host == host) for host in {w.host for w in workers}}
 
     def store_token(self) -> str:
+        """Return the token by which the job reaches this cluster's store."""
         members = (self.cluster.master, *self.cluster.backups)
         return Token(self.client.token.secret, tuple(node.address for node in members)).text()
 
@@ -100,6 +104,7 @@ class ClusterEngine(Engine):
         self.client.request(Submit(plan), SUBMIT_S)
 
     def withdraw(self) -> None:
+        """Cancel a job that `start` may have submitted, and that nobody is going to follow."""
         if not self._plan:
             return
         job = self._plan.job
@@ -109,17 +114,24 @@ class ClusterEngine(Engine):
             print(f"If a master has taken the job, stop it with `mapreduce kill {job}`.", file=sys.stderr)
 
     def attach(self, job: str) -> JobView | None:
+        """Take up a job that another process submitted. Return None if the master does not know it."""
         self._job = job
         update = self.client.request(Watch(job, cursor=_NO_OUTPUT)).update
         return update.job if update else None
 
     def unfinished_jobs(self) -> Iterator[JobView]:
+        """Yield the last few jobs that failed or were cancelled, with their attempts, the latest first."""
         jobs = [job for job in self.client.status().jobs if job.state in ("failed", "cancelled")]
         for job in reversed(jobs[-RECENT_JOBS:]):
             if update := self.client.request(Watch(job.id, cursor=_NO_OUTPUT, attempts=True)).update:
                 yield update.job
 
     def follow(self, show: Show) -> JobView:
+        """Wait for the job to end, passing each update to `show`, and return its last view.
+
+        If the master is lost, this waits up to MASTERLESS_S for another. It also sends the request that
+        `cancel` has asked for.
+        """
         cursor, heard_at = 0, time.monotonic()
         warned = cancel_sent = False
         while True:
@@ -161,7 +173,7 @@ class ClusterEngine(Engine):
         return update is not None and update.job.has_ended
 
     def cancel(self) -> None:
-        self._cancelled.set()
+        self._cancelled.set()  # `follow` sees this, and tells the master.
 
     def close(self) -> None:
         with closing(self.client):

@@ -48,6 +48,7 @@ class LocalEngine(Engine):
         return usable_memory_bytes() // self._slots
 
     def check_needs(self, demand: Demand) -> None:
+        """Raise JobFailed if this machine lacks the resources that a stage's tasks ask for."""
         if not self._resources.amounts:
             self._resources = find_resources()
         require(demand, {"this machine": (self._slots, self._resources.amounts)})

@@ -1,4 +1,8 @@
-"""The reader and writer of JSON Lines, which has one JSON value on each line."""
+"""The reader and writer of JSON Lines, which has one JSON value on each line.
+
+In this file, `partition` holds the columns that a file gets from its Hive folders. The writer gets pairs, or
+`ArrowRows`, which are a TableMapper's columns and which the core turns into lines.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -121,6 +125,7 @@ def _with_partition(records: Iterable[tuple[str, Any]], partition: HiveColumns) 
 
 
 def _treatment(byte: int) -> Treatment:
+    """Say how the core writes a string with this byte: in plain quotes, or by a call of `to_json`."""
     needs_escape = byte < 32 or byte in b'"\\'
     return Treatment.SPELLED if needs_escape else Treatment.QUOTED
 
@@ -139,6 +144,7 @@ def _lines_of_columns(rows: ArrowRows) -> bytes | None:
 
 def _lines_of_dicts(rows: list[Row]) -> bytes:
     """Return an object's line for each row. Raise Unwritable for one that JSON cannot hold."""
+    # This quick way gives None if a cell has a type that JSON lacks, such as a date.
     if text := to_json_lines(rows):
         return text
     lines = []

@@ -27,6 +27,7 @@ class Lines(LineReader):
 
     @property
     def surveys(self) -> bool:
+        """Whether a divided file's lines are counted first, so that each split can number its own."""
         return self.numbers
 
     def batches(self, source: Source) -> Iterator[Batch]:
@@ -102,6 +103,7 @@ def _records(source: Source, start: re.Pattern[str]) -> Iterator[_Records]:
             last = _OpenRecord(source, start, first + starts[-1], lines[starts[-1] :])
         yield records
     if last:
+        # The split's last record may go on past the split's end.
         for lines in _lines_beyond(source, start):
             last.extend(lines)
         yield [last.finished()]

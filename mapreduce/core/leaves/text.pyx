@@ -92,7 +92,7 @@ cpdef int is_json(value, int depth=0) except -1:
         return isfinite(value)
     if is_atom(value):
         return type(value) is not bytes
-    if depth == MAX_JSON_DEPTH:
+    if depth == MAX_JSON_DEPTH:  # The limit also stops at a value that contains itself.
         return False
     if type(value) is dict:
         for name, item in (<dict>value).items():
@@ -109,6 +109,7 @@ cpdef int is_json(value, int depth=0) except -1:
 
 def count_line_feeds(text):
     """Return how many LFs a str or bytes has, faster than `count`, which takes one character at a time."""
+    # Only a str of kind 1 has one byte for each character, and so can be scanned as bytes.
     if type(text) is not bytes and not (type(text) is str and PyUnicode_KIND(text) == 1):
         return text.count("\n")
     cdef Span block, rest = span_of(text) if type(text) is bytes else ascii_span(text)

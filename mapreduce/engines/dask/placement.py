@@ -1,6 +1,9 @@
 """Chooses the Dask workers that a task may go to: by their resources, health, and what they have set up.
 
 A worker is benched once a task has failed there by the worker's own fault, and the job then avoids it.
+
+A setup is the name of what a task leaves ready in its process, such as a loaded model. A later task with the
+same setup can use that process as it is.
 """
 
 import inspect

@@ -1,4 +1,9 @@
-"""Sends one job's tasks and calls to Dask's workers, and puts all that comes back into one queue."""
+"""Sends one job's tasks and calls to Dask's workers, and puts all that comes back into one queue.
+
+A spec is an attempt as Dask gets it. What comes back are events: the workers' heartbeats and requests, each
+task's outcome, and errors that end the job. A worker that answers with a str is saying why the job has
+failed.
+"""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -61,10 +66,12 @@ class DaskScheduler(Scheduler):
             self._client.loop.add_callback(self._await, attempt.id, future)
 
     def avoid(self, worker: str) -> bool:
+        """Keep the job's further tasks from a worker. Return False if the others cannot do without it."""
         self._benched.add(worker)
         return self._placement.can_do_without(self._benched)
 
     def next_event(self, timeout_s: float) -> SchedulerEvent:
+        """Return the next event, None if there is none in time, or a ClusterError if Dask is gone."""
         if self._client.status != "running":
             return ClusterError(_GONE)
         event = super().next_event(timeout_s)
@@ -86,7 +93,10 @@ class DaskScheduler(Scheduler):
                 self._client.unsubscribe_topic(topic_of(self._job))
 
     def _on_all_workers(self, name: str, timeout_s: float) -> list[object]:
-        """Call a function of the `worker` module on every worker, and return the answers."""
+        """Call a function of the `worker` module on every worker, and return the answers.
+
+        There are no answers if the call times out, or Dask's scheduler cannot be reached.
+        """
 
         async def call() -> Any:
             return await self._client.run(self._beside_tasks, name, *self._arguments, on_error="return")

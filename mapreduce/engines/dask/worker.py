@@ -1,6 +1,9 @@
 """The functions that the client calls on a Dask worker: `check`, `run` and `release`.
 
 Each returns bytes, or else a str that says why the job has failed.
+
+A job has one executor on each worker, which runs its attempts in task processes. The worker's threads share
+it through a lease, which closes it once the client has released the job or it has long been idle.
 """
 
 import os
@@ -34,7 +37,7 @@ class _Lease:
 
     executor: RemoteExecutor | None = None
     users: int = 0
-    released: bool = False
+    released: bool = False  # The client has ended the job, so its attempts must stop.
     expiry: threading.Timer | None = None
     changed: threading.Condition = field(default_factory=threading.Condition)
 

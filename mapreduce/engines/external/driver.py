@@ -2,6 +2,8 @@
 
 The scheduler may repeat an attempt by itself. Each repeat is a run, with an id of its own. The tracker knows
 attempts, while the shared scratch names files of blocks by their runs.
+
+The shared scratch is a folder or URL that the client and all workers reach. A beat is a run's heartbeat.
 """
 
 import threading
@@ -59,6 +61,7 @@ class ExternalDriver(Driver):
         self._scheduler.events.put(None)
 
     def run(self, show: Show) -> JobView:
+        """Run the plan to its end, and return the job's last view. A ClusterError ends the job."""
         try:
             super().run(show)
         except ClusterError as error:
@@ -66,12 +69,14 @@ class ExternalDriver(Driver):
         for thread in self._threads:
             thread.join()
         assert self.ended
+        # This file tells the workers that they need keep nothing for a resume.
         if self.ended.state == "succeeded":
             with suppress(ClusterError):
                 self._shared.write(SUCCEEDED, b"")
         return self.ended
 
     def poll(self, timeout_s: float) -> None:
+        """Wait for one event of the scheduler, and act on it. The tracker hears only of wanted attempts."""
         match event := self._scheduler.next_event(timeout_s):
             case Beat() if attempt := self._heard(event):
                 self.handle(events.Reported(SCHEDULER, Progress(attempt, event.done_bytes, event.load)))
@@ -99,12 +104,14 @@ class ExternalDriver(Driver):
         if isinstance(report, TaskResult):
             self._runs[attempt.id] = beat.run
         elif report.kind == "worker" and not self._scheduler.avoid(beat.worker):
+            # The worker is at fault, and the job cannot be kept from it, so another try would not help.
             report = replace(report, kind="fatal")
         else:
             report = replace(report, lost=tuple(map(attempt_of, report.lost)))
         self.handle(events.Reported(SCHEDULER, replace(report, attempt=attempt)))
 
     def execute(self, orders: list[Order]) -> None:
+        """Carry out the tracker's orders. The attempts that they start are submitted together."""
         specs = []
         for order in orders:
             match order:
@@ -129,6 +136,7 @@ class ExternalDriver(Driver):
             self._scheduler.submit(specs)
 
     def free_blocks(self) -> None:
+        """Delete the blocks of all finished attempts, which a checkpoint has made needless."""
         self._discard([*self._runs.values()])
         self._runs.clear()
 

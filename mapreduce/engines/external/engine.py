@@ -1,4 +1,8 @@
-"""`ExternalEngine`, the base of engines whose tasks another system's scheduler runs."""
+"""`ExternalEngine`, the base of engines whose tasks another system's scheduler runs.
+
+The shared scratch is a folder or URL that holds the job's blocks, and through which the client and the
+workers pass whatever is too large for the scheduler. The client's own scratch is on its machine.
+"""
 
 import os
 from abc import abstractmethod
@@ -35,9 +39,11 @@ class ExternalEngine(Engine):
         """Open the scheduler for one job. `scratch` is the location of its SharedScratch."""
 
     def scratch_root(self) -> Path:
+        """Return the local folder for the client's own files. It is the default one if `scratch` is a URL."""
         return Home().scratch_root(None if "://" in self._scratch else self._scratch)
 
     def start(self, plan: Plan, serve: Serve) -> None:
+        """Make the shared scratch, put what all tasks share in it, and open the scheduler."""
         self._descriptor = JobDescriptor.decode(plan.descriptor)
         self._serve = serve
         with ExitStack() as cleanup:

@@ -1,4 +1,9 @@
-"""Runs one job's tasks on one worker of an outside scheduler, and reports on them to the client."""
+"""Runs one job's tasks on one worker of an outside scheduler, and reports on them to the client.
+
+The scheduler may repeat an attempt, so each run of it gets an id of its own. A beat is a small message that
+tells the client how far a run has come. Blocks, printed output and requests go through the shared scratch, a
+folder or URL that the client and all workers reach.
+"""
 
 import os
 import queue
@@ -142,6 +147,7 @@ class RemoteExecutor:
     def pull(
         self, job: str, sources: Sequence[Location], numbers: range, into: Path, stopped: threading.Event
     ) -> list[Block]:
+        """Return the sources' blocks with these numbers that are not empty, from the shared scratch."""
         return self._shared.blocks([source.attempt for source in sources], numbers, into)
 
     def call(self, job: str, service: str, payload: bytes, stopped: threading.Event) -> bytes:

@@ -1,4 +1,8 @@
-"""One job's scratch, in a folder or under a URL that the client and all workers reach."""
+"""One job's scratch, in a folder or under a URL that the client and all workers reach.
+
+The scheduler may repeat an attempt, and each repeat is called a run. A run's blocks lie in one file, which is
+named by the run's id.
+"""
 
 import os
 import shutil

@@ -1,4 +1,8 @@
-"""Starts a worker on every host, a master on the first and a backup on the second, and is their client."""
+"""Starts a worker on every host, a master on the first and a backup on the second, and is their client.
+
+A login is the ssh process that reaches one host. Each host says `Hello` and is told what to `Start`, and the
+first answers `Leading` once its master is ready.
+"""
 
 import os
 import time
@@ -82,12 +86,15 @@ class SshEngine(ClusterEngine):
         return f"over ssh: {count_of(len(self._logins), 'host')}, {count_of(self.slots(), 'slot')}"
 
     def check_needs(self, demand: Demand) -> None:
+        """Raise JobFailed if no host has the resources that a stage's tasks ask for."""
         require(demand, {f"{w.host} ({w.id})": (w.slots, w.resources) for w in self.cluster.workers})
 
     def attach(self, job: str) -> JobView | None:
+        """Return None, since a cluster that has only just been started knows no earlier job."""
         return None
 
     def follow(self, show: Show) -> JobView:
+        """Wait for the job to end, and return its last view. If the cluster is lost, the job has failed."""
         try:
             view = super().follow(show)
         except ClusterError as error:

@@ -32,7 +32,7 @@ def main() -> None:
     interface = _ssh_interface()
     say(Hello(VERSION, interface), sys.stdout.buffer)
     start = hear(sys.stdin.buffer)
-    if not isinstance(start, Start):
+    if not isinstance(start, Start):  # The client has gone.
         return
     if is_loopback(interface):  # This is the client's own machine, which the other hosts must reach too.
         interface = interface_towards(f"{other}:22" for other in start.interfaces)
@@ -59,6 +59,7 @@ def _ssh_interface() -> str:
 
 def _move_home(folder: Path, secret: bytes) -> None:
     """Make `folder` these nodes' home, since the user's own home may belong to a running cluster."""
+    # The cache of tasks for reuse must outlast this home, which is deleted when the job ends.
     cache = Home().cache(folder.parent)
     staying = (RESOURCES_SETTING, "MAPREDUCE_CACHE_SIZE")
     for name in [name for name in os.environ if name.startswith("MAPREDUCE_") and name not in staying]:

@@ -90,7 +90,7 @@ class Login:
         return self._process.poll() is None
 
     def tell(self, start: Start) -> None:
-        """Tell the host what to start."""
+        """Tell the host what to start. If ssh has ended, `alive` and `expect` will show it."""
         with suppress(BrokenPipeError):
             say(start, self._input)
 

@@ -1,4 +1,8 @@
-"""Gathers the pieces of a text file into tables of a bounded size."""
+"""Gathers the pieces of a text file into tables of a bounded size.
+
+A piece is some consecutive rows of text. A place is the words that locate a row in an error, such as `line 3:
+"text"`. Each table is yielded as a batch with one record: the file's path and the table.
+"""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator

@@ -2,6 +2,8 @@
 
 The core parses the usual cells. A piece of text with an unusual one goes to the row reader, which is the one
 that a Mapper uses. It alone decides what is a bad record, so that rows and tables accept the same files.
+A `Gatherer` collects the rows of both kinds, and yields each table as a batch with one record. In this file,
+`partition` holds the columns that a file gets from its Hive folders.
 
 pyarrow's parsers are not used. Its CSV parser silently reads an unclosed quote to the end of the file,
 `0xFFFFFFFFFFFFFFFF` as -1 and a repeated header as a row. Its JSON parser is slower for flat columns, and
@@ -131,6 +133,7 @@ def _lines(reader: Lines, source: Source, most_bytes: int) -> Iterator[Batch]:
     if not reader.record_start:
         yield from _by_lines(source, gatherer, gatherer.builder.add_lines, add_rows)
         return
+    # The core takes only single lines, so records of several lines come from the row reader.
     for batch in reader.batches(source):
         gatherer.add_rows(batch, _as_row, sum(len(text) for _, text in batch.records))
         yield from gatherer.take_if_full()

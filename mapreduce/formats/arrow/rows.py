@@ -1,4 +1,8 @@
-"""Hands on a table that a mapper has made, as pairs for the shuffle or as rows for a writer."""
+"""Hands on a table that a mapper has made, as pairs for the shuffle or as rows for a writer.
+
+The table comes as Arrow record batches, and `key` names its columns that make the key. A table writer is
+`Csv`, `JsonLines` or `Parquet`, which can write the columns without making pairs of them.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -54,6 +58,7 @@ class _Rows:
         return self.arrays[name] if name in self.arrays else pyarrow.nulls(len(self))
 
     def split(self, names: Sequence[str]) -> Iterator[tuple[tuple[Any, ...], "_Rows"]]:
+        """Yield each combination of values in these columns, with the other columns of its rows."""
         keys = {f"key {at}": self.arrays[name] for at, name in enumerate(names)}
         numbered = pyarrow.table(keys | {"row": row_numbers(len(self))})
         groups = numbered.group_by(list(keys), use_threads=False).aggregate([("row", "list")])
@@ -65,6 +70,11 @@ class _Rows:
     def lines(
         self, names: list[str], gaps: list[bytes], treatments: bytes, spell: Callable[[Any], bytes]
     ) -> bytes:
+        """Return a line of text for each row, with the cells of these columns.
+
+        One of the `gaps` stands before each cell, and the last after them all. `treatments` says which bytes
+        make a string need quotes or `spell`, which gives the bytes of a cell that the core cannot write.
+        """
         return arrow_lines(len(self), [_native(self.column(name)) for name in names], gaps, treatments, spell)
 
 
@@ -87,7 +97,7 @@ def rows_of(batch: Any, key: Key, writer: Writer | None) -> ArrowRows | None:
     value = numbers if len(numbers) > 1 else next(iter(numbers.values()), None)
     try:
         (row,) = writer.rows([(pair_key if keys else None, value)])
-    except Unwritable:
+    except Unwritable:  # The real pairs may still fit, and if not, they give the right error.
         return None
     if not row or not all(isinstance(number, int | None) for number in row.values()):
         return None

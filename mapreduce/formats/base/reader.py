@@ -2,6 +2,9 @@
 
 When a file is divided among tasks, its reader may need a survey first: `survey` looks at each split, and
 `settle` then tells each split what it could not know alone, such as the number of its first line.
+
+A `Source` is one open split. It gives the split's bytes or text, and is told of bad records. A place is the
+words that locate a record in an error.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -48,6 +51,8 @@ class Reader(InputFormat):
         source, given = _READING.get() or (_outside_a_job(stream, path), None)
         with ExitStack() as stack:
             is_untouched = stream is given and not stream.tell() and path == source.path
+            # The subclass has read from the stream, or passes another stream or path. What is left in the
+            # stream is then copied, and read as a file of its own.
             if not is_untouched:
                 source = source.spooled(stream, path)
                 stack.enter_context(source.stored)
@@ -104,6 +109,7 @@ class LineReader(Reader):
         return True
 
     def survey(self, source: Source) -> Any:
+        """Return how many lines the split has, or 0 for the file's last, whose count no other needs."""
         return 0 if source.split.end == source.split.file.size_bytes else source.count_lines()
 
     def settle(self, splits: list[Split], surveys: list[Any]) -> list[Split]:

@@ -72,12 +72,14 @@ def stands_for(text: str | None, value: Any) -> bool:
     """Return whether a reader could have made the value from this text of a partition folder."""
     try:
         _, kind, own = cell_of("", value)
+        # The value is None or an empty string.
         if not own:
             return not text or is_sql_null(text)
         if not text:
             return False
         if text == own:
             return True
+        # The folder may spell the same value in another way, such as 1.50 for 1.5.
         _, _, rewritten = cell_of("", from_text(text, KINDS[kind]))
         return rewritten == own
     except ValueError:

@@ -97,7 +97,10 @@ class TableWriter(Writer):
         return [*_listed(self.key), *_listed(self._value_names() or "value")]
 
     def _value_names(self) -> Columns | None:
-        """Return `value`, or else the name that the value's column had in a TableMapper's result."""
+        """Return `value`, or else the name that the value's column had in a TableMapper's result.
+
+        Return None if there is neither.
+        """
         try:
             return ORIGINS.get().value_name() if self.value is None else self.value
         except ValueError as error:

@@ -89,8 +89,9 @@ def from_json(value: Any, kind: Any) -> Any:
     given = type(value)
     if value is None or (given is kind and (kind is not int or has_64_bits(value))):
         return value
-    if kind is float and given is int and value.bit_length() < 1024:
+    if kind is float and given is int and value.bit_length() < 1024:  # A larger int could overflow a float.
         return float(value)
+    # From 2**53 on, a float may have lost some of the digits that the file has.
     if kind is int and given is float and value.is_integer() and abs(value) < 1 << 53:
         return int(value)
     if kind is date and given is str and (day := _date(value)):

@@ -82,10 +82,12 @@ class Csv(LineReader, TableWriter):
         return (good for batch in batches for good in converted(source, batch, convert))
 
     def survey(self, source: Source) -> boundaries.Survey:
+        """Count a split's lines, and find how it ends if it begins inside a quoted cell, and if outside."""
         head = read_head(source, self)
         return boundaries.survey(source, head.dialect, head.first_line)
 
     def settle(self, splits: list[Split], surveys: list[boundaries.Survey]) -> list[Split]:
+        """Move each split's start to that of a record, and give it the number of its first line."""
         starts = boundaries.record_starts(surveys, splits[-1].end)
         ends = [*(start for start, _ in starts[1:]), splits[-1].end]
         return [

@@ -4,6 +4,9 @@ A line end ends a record unless it is inside a quoted cell. Only a run of quotes
 between inside and outside. At the start of a cell such a run flips the state: it opens the cell, or closes
 one whose text ended in a delimiter. Anywhere else it leaves us outside, whatever came before: it closes a
 cell, or is the inch in `5" nail`. So the last few characters of a text nearly always tell how it ends.
+
+A task cannot tell by itself whether its split begins inside a quoted cell. So `survey` reads each split both
+ways, and `record_starts` goes through the surveys in order to choose the right one.
 """
 
 import re
@@ -120,7 +123,7 @@ def whole_records(source: Source, dialect: Dialect, first_line: int) -> Iterator
     held: list[str] = []  # text that ends inside a quoted cell
     held_chars = 0
     for text in source.runs(translate=False):
-        if number < first_line:
+        if number < first_line:  # These lines are a title or the header.
             above = [line.end() for line in islice(_LINE.finditer(text), first_line - number)]
             number, text = number + len(above), text[above[-1] :]
         begins_inside = bool(held)
@@ -136,7 +139,7 @@ def whole_records(source: Source, dialect: Dialect, first_line: int) -> Iterator
         if inside:
             held.append(text[end:])
             held_chars += len(text) - end
-            if held_chars > MAX_LINE_CHARS:
+            if held_chars > MAX_LINE_CHARS:  # The job fails below, before the rest of the file is held.
                 break
     if held:  # A quote was never closed. The records before it are yielded, and then the job fails.
         end = max(record_ends(held[0], dialect), default=0)

@@ -1,4 +1,9 @@
-"""Reads the top of a CSV file, to find its delimiter and its columns."""
+"""Reads the top of a CSV file, to find its delimiter and its columns.
+
+What it finds is the file's `Head`. A dialect says how cells are divided and quoted. It is found from the
+first row's outline, which is that row's text with an x in place of each quoted cell. A title is any text
+above the header, such as a report's name.
+"""
 
 import csv
 import re
@@ -46,14 +51,14 @@ def read_head(source: Source, options: CsvOptions) -> Head:
     )
     names = options.columns
     top = next(records, None)
-    if not top:
+    if not top:  # The file has only empty rows.
         return Head(dialect, names, width=0, padding=0, first_line=first_line)
     cells = top.cells(source, dialect)
     if options.header:
         if options.escape_formulas:
             cells = list(map(unescaped, cells))
         is_one_column = len(cells) == 1 and len(names or ()) == 1
-        if not is_one_column:
+        if not is_one_column:  # If `columns=` names just one, a header of one cell is no title.
             _refuse_title(source, top, cells, records, given_delimiter)
         names = names or _names(source, top, cells)
         first_line = top.line + count_lines(top.text) + 1
@@ -99,7 +104,7 @@ def require_columns(source: Source, head: Head, wanted: Iterable[str]) -> None:
     """Fail the job unless the file, or its partition folders, have all the wanted columns."""
     names = list(dict.fromkeys([*(head.names or ()), *partition_of(source.path)]))
     unknown = [name for name in wanted if name not in names]
-    if head.width and unknown:
+    if head.width and unknown:  # A file with only empty rows has no header, and so lacks nothing.
         source.fail(f"it has no column {unknown[0]!r}, only {names}.")
 
 

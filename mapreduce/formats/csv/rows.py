@@ -1,4 +1,9 @@
-"""Turns CSV text into records. The core cuts up text in bulk, and only unusual text goes row by row."""
+"""Turns CSV text into records. The core cuts up text in bulk, and only unusual text goes row by row.
+
+The `Head` is what the top of the file says about all its rows: their names and width, and the dialect, which
+is how cells are divided and quoted. A dialect is `spaced` if spaces around cells are only layout, and
+`doubted` if the file's quotes may be plain text.
+"""
 
 import re
 import sys
@@ -52,7 +57,7 @@ def read_rows(source: Source, head: Head, folders: HiveColumns, *, unescape: boo
         if not (source.undecodable(text) or _needs_care(text, head)):
             # With no names the core gives lists, whose cells can be unescaped before the dicts are made.
             records = cut_in_bulk(text, path, () if has_escapes else names, partition)
-        if records is None:
+        if records is None:  # The text needs care, or the core has found an irregular row in it.
             yield from _one_by_one(source, all_records(number, text, dialect), head, make)
             continue
         if has_escapes:

@@ -1,4 +1,8 @@
-"""Writes rows as CSV, a column at a time."""
+"""Writes rows as CSV, a column at a time.
+
+Rows come as dicts, or as `ArrowRows`, which are Arrow columns that the core writes itself. A string's bytes
+decide its treatment there: it is written bare, or in quotes, or is spelled out by `_Formatter._cell`.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

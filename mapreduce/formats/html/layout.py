@@ -78,7 +78,11 @@ def _as_html(match: re.Match[str]) -> str:
 
 
 def _resolve_templates(page: Document) -> None:
-    """Put each shadow tree in the place of its host's children, and remove the other templates."""
+    """Put each shadow tree in the place of its host's children, and remove the other templates.
+
+    A shadow tree is a `<template shadowrootmode>`, and its host is the element around it. A browser shows the
+    tree, with the host's children in its `<slot>` elements.
+    """
     for template in reversed(page.select("template[shadowrootmode]")):
         host = template.parent
         if not isinstance(host, Element):

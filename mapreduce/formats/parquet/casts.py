@@ -1,6 +1,8 @@
 """Casts Arrow columns without changing any value.
 
 Even pyarrow's "safe" casts round a number, drop a time of day or drop a struct's field.
+
+`Misfit` is the error which says that a column cannot hold some values unchanged. `kind` is an Arrow type.
 """
 
 from typing import Any
@@ -112,11 +114,13 @@ def _lists_like(kind: Any, items: Any, lengths: Any) -> Any:
 def _flat(array: Any, kind: Any) -> Any:
     """Cast a column that is not nested, and check that each value comes back from the new type."""
     given = array.type
+    # Going by way of a double lets the check below refuse a number that a narrower float would round.
     if is_text(given) and types.is_floating(kind):
         return cast(array.cast("double"), kind)
     if is_text(given) or is_text(kind):
         return array.cast(kind)  # pyarrow parses text strictly, and prints a value in full.
     if types.is_timestamp(given) and types.is_timestamp(kind) and bool(given.tz) != bool(kind.tz):
+        # Only with UTC does gaining or losing a zone leave the time of day as it was.
         if (given.tz or kind.tz) not in ("UTC", "+00:00"):
             raise Misfit(f"a value of {given} does not fit {kind}")
         return array.cast(kind)

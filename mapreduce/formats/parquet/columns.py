@@ -1,4 +1,9 @@
-"""Turns Python values into Arrow columns, without the conversions that pyarrow would make silently."""
+"""Turns Python values into Arrow columns, without the conversions that pyarrow would make silently.
+
+`Misfit` is the error which says that one column cannot hold some values unchanged. Three classes stand for
+Parquet values that Python has no type for: `Ticks` is a time as a count of an Arrow type's units, `Map` is a
+list of (key, value) pairs, and `Interval` is an SQL interval.
+"""
 
 import datetime
 import enum
@@ -84,7 +89,7 @@ def _array(cells: list[Any], given: Any) -> Any:
         cells = [Decimal(cell) if type(cell) is int else cell for cell in cells]
     try:
         return pyarrow.array(cells)
-    except OverflowError:
+    except OverflowError:  # Integers too large for int64 may still fit uint64.
         if kinds != {int}:
             raise
         return pyarrow.array(cells, pyarrow.uint64())

@@ -1,4 +1,8 @@
-"""What pandas, Spark and DuckDB mean by parts of their files that pyarrow takes for something else."""
+"""What pandas, Spark and DuckDB mean by parts of their files that pyarrow takes for something else.
+
+`Misfit` is the error for a column whose values cannot be given unchanged. INT96 is Parquet's old type of
+timestamp, which Spark still writes.
+"""
 
 import re
 import struct

@@ -1,4 +1,9 @@
-"""Gives a written column the Arrow type that it was read with, if that holds each value unchanged."""
+"""Gives a written column the Arrow type that it was read with, if that holds each value unchanged.
+
+A map task describes each column that it has seen as a serialised field (`columns_of`), and the writer later
+gets that description back (`as_original`). The categories of a dictionary column are its distinct values, in
+their stored order.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -26,9 +31,12 @@ _FAMILIES = (types.is_integer, types.is_decimal, types.is_time, types.is_duratio
 
 
 def columns_of(table: Any, keys: Sequence[str] | None = None) -> Found:
-    """Return what a table says about its columns, to be added to a step's `Origins`.
+    """Return what a table says about its columns, for the step's writer to use.
 
     For a mapper's result, `keys` names the key's columns, and the other columns are the value.
+
+    Each description is filed under a role: NAMED by the column's name, KEY by its position in the key, and
+    VALUE if one column is the whole value. Only what all of the step's tables agree on is kept.
     """
     fields = {
         field.name: _described(field, array)
@@ -86,7 +94,7 @@ def _converted(array: Any, field: Any) -> Any:
         return None
     categories = pyarrow.array(msgspec.json.decode(field.metadata[CATEGORIES]), kind.value_type)
     indices = compute.index_in(cast(array, kind.value_type), categories).cast(kind.index_type)
-    if indices.null_count > array.null_count:
+    if indices.null_count > array.null_count:  # Some value is not among the categories.
         return None
     return pyarrow.DictionaryArray.from_arrays(indices, categories, ordered=kind.ordered)
 

@@ -1,7 +1,8 @@
 """Reads the row groups of a Parquet file that fall to a split, as rows or as tables.
 
-A column of INT96 timestamps is read twice, for the reason given in `int96.py`. So a record batch may have a
-twin, which holds those columns in nanoseconds.
+A column of INT96 timestamps is read twice: in microseconds, which lack the last digits, and in nanoseconds,
+which wrap around outside the years 1677 to 2262. So a record batch may have a twin, which holds those columns
+in nanoseconds. `Misfit` is the error for a column whose values cannot be given unchanged.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -93,6 +94,7 @@ class _File:
             self._wrapped = _open(source, int96_unit="ns")
             fields = zip(self._file.schema_arrow, self._wrapped.schema_arrow, strict=True)
             self._int96 = [us.name for us, ns in fields if us.type != ns.type and us.name in self._stored]
+        # This corrects or refuses what pyarrow would misread in the files of other programs, such as Spark.
         self._dialect = Dialect(self._file, self._stored, self._int96)
 
     def batches(self) -> Iterator[Batch]:
@@ -199,6 +201,7 @@ class _Tables(_File):
         return int(min(TABLE_ROWS, self._most_bytes // row_bytes + 1))
 
     def _records(self, batch: Any, twin: Any) -> Records:
+        """Return one record, whose value is the record batch as a table."""
         batch.validate(full=True)  # Nothing else finds a string that is not UTF-8.
         self._row_bytes = max(self._row_bytes // 2, batch.nbytes // max(1, batch.num_rows) + 1)
         arrays = [self._array(name, batch, twin) for name in self._names]

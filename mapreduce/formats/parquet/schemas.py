@@ -1,4 +1,8 @@
-"""The type that two columns have in common, and the type that a column is stored as."""
+"""The type that two columns have in common, and the type that a column is stored as.
+
+A type is "given" if the user chose it or the input had it, and it is then stored as it is. A column's usual
+type is the one that its values would get as Python objects, such as int64 for an int8.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -184,5 +188,5 @@ def _stored(kind: Any) -> Any:
 def _digits(kind: Any) -> tuple[int, int]:
     """Return how many digits a decimal or integer type has before the point, and how many after it."""
     if not types.is_decimal(kind):
-        return 20, 0
+        return 20, 0  # No integer of 64 bits has more digits.
     return max(0, kind.precision - kind.scale), max(0, kind.scale)
