@@ -159,11 +159,12 @@ def test_a_word_count_loads_only_the_leaves_that_it_uses(tmp_path):
 
 
 def test_our_compiled_frames_are_hidden_from_the_user():
-    suffixes = set()
     for read in (read_vertices, native.read_pairs):
         with pytest.raises(DamagedFrame) as caught:
             read(b"\x08a")
-        suffixes |= {Path(frame.filename).suffix for frame in traceback.extract_tb(caught.tb)}
+        assert len(traceback.extract_tb(caught.tb)) > 1
         assert [Path(frame.filename).name for frame in user_frames(caught.value)] == ["test_modules.py"]
-    assert suffixes == {".py", ".pyx", ".pxi", ".pxd"}
+    # Cython caches frames by their line alone, so which of these a traceback names depends on earlier ones.
+    for file in ("leaves/graph.pyx", "hot/records.pxi", "inline/buffers.pxd"):
+        assert is_our_file(f"mapreduce/core/{file}")
     assert not is_our_file("pandas/_libs/index.pyx")
