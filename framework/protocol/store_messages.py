@@ -169,7 +169,7 @@ class Change(Struct, frozen=True, tag=True):
 
 
 class Abandon(Struct, frozen=True, tag=True):
-    """The change will not come, so the blobs that were written for it can go."""
+    """Tells the master that a change will not come, so the blobs that were written for it can go."""
 
     id: str
 
@@ -183,7 +183,7 @@ class Written(Struct, frozen=True, tag=True):
 
 
 class Retire(Struct, frozen=True, tag=True):
-    """This member is gone for good, so nothing waits for it any more."""
+    """Tells the master to stop waiting for a member that is gone for good."""
 
     member: str
 
@@ -289,7 +289,7 @@ class Done(Struct, frozen=True, tag=True):
 
 
 class Later(Struct, frozen=True, tag=True):
-    """This node is not the master, or has yet to hear from workers or members. It has changed nothing."""
+    """Tells the sender to ask again, since this node is not the master or not ready. Nothing has changed."""
 
     reason: str = ""
 

@@ -19,13 +19,15 @@ from mapreduce.shipping.modules.importer import Importer, remember_source
 def unpack(task: TaskContext, index: int) -> Any:
     """Return a fresh copy of the body of one of the job's stages, and start the task's random streams."""
     bundle = bundle_of(task.site.shared)
+    # Bodies are pickled several to a page, each page followed by the main program's definitions.
     page, place = divmod(index, bundle.bodies_a_page)
     if bundle.inline:
         STREAMS.set(Streams())
     STREAMS.get().begin((task.attempt.stage, task.attempt.task))
     applying_settings: AbstractContextManager[None] = nullcontext()
-    if not bundle.inline:
+    if not bundle.inline:  # An inline task runs in the program, which has its modules and settings already.
         applying_settings = _install(task.site.shared, task.site.folder).hooks.first_load()
+    # Random numbers that imports draw must not change those of the task.
     with STREAMS.get().aside(), applying_settings:
         _import_for_effect(bundle.imports)
         unpickler = pickle.Unpickler(io.BytesIO(bundle.pages[page]))

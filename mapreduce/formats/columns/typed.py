@@ -12,7 +12,7 @@ from mapreduce.formats.streams.source import Source
 Types = dict[str, Any]  # as `types=` gives them, by column
 SCALARS = (str, int, float, bool, date)
 
-# pandas writes 3.0 in a column with gaps. Three zeros may well be thousands.
+# pandas writes 3.0 in a column with gaps. 3.000 is refused, since it may mean three thousand.
 _INTEGER = re.compile(r"([-+]?[0-9]{1,40})(?:\.00?)?")
 _REAL = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|(nan|inf|infinity))", re.I | re.A)
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")

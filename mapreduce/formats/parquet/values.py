@@ -24,6 +24,7 @@ Int96 = Callable[[Any, Any], list[Any]]
 def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
     """Return the Python values of a column.
 
+    A column with INT96 timestamps is read twice. In `array` they are in microseconds, which fit any date.
     `wrapped` is the same column with any INT96 timestamps read in nanoseconds, which may wrap around for
     distant dates. INT96 is Parquet's old type for timestamps. Where the two columns differ in type, `int96`
     gets both and returns the values.

@@ -1,4 +1,4 @@
-"""Azure's blobs, which are copied in the background and may lie in real folders."""
+"""Adapts object storage to Azure: waits for its background copies, and removes its empty folders."""
 
 import time
 from contextlib import suppress
