@@ -1,0 +1,1 @@
+"""The first set: five jobs each on logs, sales, text and sensors."""
