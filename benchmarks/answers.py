@@ -1,9 +1,18 @@
 """Reduces an output to something small that can be compared, however it is cut into files."""
 
 import hashlib
+import json
+import math
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
+
+Statistics = dict[bytes, dict[str, float]]
+
+_UNESCAPED = {b"\\": b"\\", b"t": b"\t"}
 
 
 class Digest(NamedTuple):
@@ -28,6 +37,37 @@ def pairs(output: Path) -> Digest:
 def escaped_pairs(output: Path) -> Digest:
     """Digest pairs from our own writer, which doubles a backslash."""
     return _in_any_order(_pair(line.replace(b"\\\\", b"\\")) for line in lines(output))
+
+
+def counts(output: Path) -> Digest:
+    """Digest `word<TAB>count` lines, in any order, where a word may have tabs of its own."""
+    return _in_any_order((line,) for line in lines(output))
+
+
+def escaped_counts(output: Path) -> Digest:
+    """Digest such lines from our own writer, which escapes a tab and a backslash."""
+    unescaped = (re.sub(rb"\\(.)", lambda match: _UNESCAPED[match[1]], line) for line in lines(output))
+    return _in_any_order((line,) for line in unescaped)
+
+
+def documents(output: Path) -> Digest:
+    """Digest JSON Lines in any order, however their fields are ordered and their text is escaped."""
+    found = (line for path in output.glob("*.json*") for line in lines(path))
+    return _in_any_order((msgspec.json.encode(msgspec.json.decode(line), order="sorted"),) for line in found)
+
+
+def statistics(output: Path) -> Statistics:
+    """Read lines that have a key, a tab and a JSON object of numbers."""
+    return {key: json.loads(numbers) for key, numbers in (line.split(b"\t") for line in lines(output))}
+
+
+def statistics_agree(expected: Statistics, found: Statistics) -> bool:
+    """Return whether the numbers agree but for their last digits, which depend on the order of adding."""
+    return expected.keys() == found.keys() and all(
+        math.isclose(number, found[key][name], abs_tol=1e-9)
+        for key, numbers in expected.items()
+        for name, number in numbers.items()
+    )
 
 
 def many_pairs(output: Path) -> Digest:

@@ -13,7 +13,7 @@ from types import ModuleType
 
 from benchmarks import report
 from benchmarks.runner import Outcome, run_workload
-from benchmarks.workload import Bench, Contender, Workload
+from benchmarks.workload import CACHE, Bench, Contender, Workload
 
 
 def main(suite: ModuleType) -> int:
@@ -24,7 +24,7 @@ def main(suite: ModuleType) -> int:
     known = _discover(suite)
     parser = _parser(known)
     options = parser.parse_args()
-    if unknown := [name for name in options.names if name not in known]:
+    if unknown := [name for name in options.names if not _named(name, known)]:
         parser.error(f"no workload named {', '.join(unknown)}; there are {', '.join(known)}")
     if min(options.scale, options.runs, options.peer_runs, options.dask_limit) <= 0:
         parser.error("--scale, --runs, --peer-runs and --dask-limit must be above zero")
@@ -36,13 +36,12 @@ def main(suite: ModuleType) -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
     setting = report.machine() | {"scale": options.scale, "seed": options.seed}
-    if options.text:
-        setting["text"] = str(options.text)
+    setting["text"] = str(options.text or "generated")
     print(", ".join(f"{name} {value}" for name, value in setting.items()))
     if options.scale != 1:
         print("Titles and targets are for --scale 1.")
     outcomes: dict[str, Outcome] = {}
-    for name in options.names or [name for name in known if known[name].by_default]:
+    for name in _chosen(options.names, known):
         if outcome := _run(known[name], options):
             outcomes[name] = outcome
             if options.json:
@@ -58,10 +57,32 @@ def main(suite: ModuleType) -> int:
     return 1 if unsound else 0
 
 
+def _chosen(names: list[str], known: dict[str, Workload]) -> list[str]:
+    """Return the workloads to run, each once, in the order in which they were asked for."""
+    if not names:
+        return [name for name in known if known[name].by_default]
+    return list(dict.fromkeys(found for name in names for found in _named(name, known)))
+
+
+def _named(name: str, known: dict[str, Workload]) -> list[str]:
+    """Return the workload of that name, or else its family: "table" is "table-csv", "table-json" and more."""
+    if name in known:
+        return [name]
+    return [member for member in known if member.startswith(f"{name}-")]
+
+
 def _run(workload: Workload, options: argparse.Namespace) -> Outcome | None:
     print(f"\n{workload.name}: {workload.title}", flush=True)
     with ExitStack() as stack:
-        bench = Bench(options.scale, options.seed, options.text, options.dask_limit, stack, options.baseline)
+        bench = Bench(
+            scale=options.scale,
+            seed=options.seed,
+            text=options.text,
+            dask_limit_s=options.dask_limit,
+            stack=stack,
+            baseline=options.baseline,
+            cache=options.cache.resolve(),
+        )
         offered = workload.contenders(bench)
         chosen = [contender for contender in offered if _is_chosen(contender, options)]
         if not chosen:
@@ -95,14 +116,15 @@ def _parser(known: dict[str, Workload]) -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help="the workloads to run")
+    add("names", nargs="*", metavar="NAME", help="workloads, or a family: compiled runs every compiled-*")
     add("--scale", type=float, default=1.0, metavar="F", help="multiplies the size of the inputs")
     add("--runs", type=int, default=3, metavar="N", help="runs for each median (default 3)")
     add("--peer-runs", type=int, default=sys.maxsize, metavar="N", help="run the peers at most N times")
     add("--only", type=lambda names: set(names.split(",")), metavar="CONTENDER,...", help="as in the table")
     add("--text", type=Path, metavar="DIR", help="real text, repeated up to each size, for generated words")
-    add("--all-peers", action="store_true", help="also Dask Bag and the floor, where no target needs them")
+    add("--all-peers", action="store_true", help="also the contenders that no target needs")
     add("--baseline", type=lambda path: Path(path).resolve(), metavar="DIR", help="another checkout to time")
+    add("--cache", type=Path, default=CACHE, metavar="DIR", help="where inputs are kept (default .bench)")
     add("--seed", type=int, default=1)
     add("--dask-limit", type=float, default=30.0, metavar="SECONDS", help="for a Dask Bag job (default 30)")
     add("--json", type=Path, metavar="FILE", help="also write every figure to this file")

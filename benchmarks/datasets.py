@@ -1,6 +1,7 @@
-"""Seeded inputs. Each function returns a folder, which is made once and then found in `.bench`."""
+"""Seeded inputs. Each function returns a folder, which is made once and then found in the cache."""
 
 import hashlib
+import json
 import shutil
 import string
 import tempfile
@@ -14,7 +15,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from benchmarks.workload import CACHE, Bench
+from benchmarks.workload import Bench
 
 Column = NDArray[Any]
 Rows = Callable[[Generator, int], bytes]
@@ -25,6 +26,9 @@ VOCABULARY = 65_000
 WORDS_A_LINE = 12
 LETTERS = np.frombuffer(string.ascii_lowercase.encode(), np.uint8)
 SALES_FIELDS = ("order", "day", "customer", "product", "quantity", "cents", "note")
+STATIONS = 413
+SHARDS = 16
+LANGUAGES = {"en": 0.7, "de": 0.1, "fr": 0.1, "es": 0.1}
 
 
 def text(bench: Bench, size_bytes: int, files: int = FILES) -> Path:
@@ -67,6 +71,74 @@ def readings(bench: Bench, count: int) -> Path:
         return join(day, b" s", sensor, b" ", level, b"\n")
 
     return cached(bench, f"readings-{count}", lambda folder, rng: _write(folder, ".txt", rng, rows, count))
+
+
+def temperatures(bench: Bench, count: int) -> Path:
+    """`station;12.3`, spread around each station's own mean, as in the One Billion Row Challenge."""
+
+    def fill(folder: Path, rng: Generator) -> None:
+        names = _station_names(rng)
+        mean_tenths = rng.normal(180, 80, size=STATIONS)
+        as_text = np.array([b"%.1f" % (tenths / 10) for tenths in range(-999, 1000)])
+
+        def rows(rng: Generator, n: int) -> bytes:
+            station = rng.integers(STATIONS, size=n)
+            tenths = rng.normal(mean_tenths[station], 100).round().clip(-999, 999).astype(int)
+            return join(names[station], b";", as_text[tenths + 999], b"\n")
+
+        _write(folder, ".txt", rng, rows, count)
+
+    return cached(bench, f"temperatures-{count}", fill)
+
+
+def _station_names(rng: Generator) -> Column:
+    """Return distinct names of about eight letters. A tenth have two words, and a twentieth are not ASCII."""
+    names: dict[bytes, None] = {}
+    while len(names) < STATIONS:
+        word_count = 2 if rng.random() < 0.1 else 1
+        name = " ".join(
+            "".join(rng.choice(list(string.ascii_lowercase), rng.integers(4, 11))) for _ in range(word_count)
+        )
+        if rng.random() < 0.05:
+            name = name[:2] + rng.choice(list("éãüøș")) + name[3:]
+        names[name.title().encode()] = None
+    return np.array(list(names))
+
+
+def web_pages(bench: Bench, size_bytes: int) -> Path:
+    """Documents of about 2 kB as JSON Lines. Their text has quotes and line ends, and half is not ASCII."""
+
+    def fill(folder: Path, rng: Generator) -> None:
+        words = _prose(rng, bench.seed)
+        for shard in range(SHARDS):
+            # Most tools write UTF-8 as it is, but Python's json escapes it.
+            encode = json.JSONEncoder(ensure_ascii=shard % 4 == 0).encode
+            with (folder / f"{shard:05}.jsonl").open("wb") as file:
+                while file.tell() < size_bytes / SHARDS:
+                    page = _web_page(rng, f"doc-{shard:02}-{file.tell():09}", words)
+                    file.write(encode(page).encode() + b"\n")
+
+    return cached(bench, f"web-pages-{size_bytes}", fill)
+
+
+def _prose(rng: Generator, seed: int) -> list[str]:
+    """Return a long run of words, each with the space or line end that follows it."""
+    shares = {"{}. ": 0.05, "{}.\n\n": 0.015, '"{}" ': 0.005, "{}’s ": 0.002, "é{} ": 0.001, "{}🙂 ": 0.0001}
+    shares["{} "] = 1 - sum(shares.values())
+    words = _zipf_lines(rng, seed).decode().split()
+    forms = rng.choice(list(shares), size=len(words), p=list(shares.values())).tolist()
+    return [form.format(word) for form, word in zip(forms, words, strict=True)]
+
+
+def _web_page(rng: Generator, name: str, words: list[str]) -> dict[str, Any]:
+    start, length = rng.integers(len(words)), 1 + int(rng.lognormal(5.5, 0.9))
+    return {
+        "id": name,
+        "url": f"https://site{rng.integers(50_000)}.example/articles/{rng.integers(10**6)}",
+        "language": rng.choice(list(LANGUAGES), p=list(LANGUAGES.values())),
+        "year": int(rng.integers(2013, 2026)),
+        "text": "".join(words[start : start + length]).rstrip(),
+    }
 
 
 def records(bench: Bench, count: int) -> Path:
@@ -132,6 +204,22 @@ def large_sales(bench: Bench, size_bytes: int, suffix: str) -> Path:
     return _by_duckdb(bench, f"large-sales-{suffix[1:]}-{size_bytes}", columns, words, rows, suffix)
 
 
+def wide_sales(bench: Bench, rows: int) -> Path:
+    """A Parquet table of 24 columns: product, quantity, cents, and seven each of ints, floats and strings."""
+    columns = [
+        f"'p' || {_drawn(bench, 'product', 5000)} AS product",
+        f"1 + {_drawn(bench, 'quantity', 9)} AS quantity",
+        f"100 + {_drawn(bench, 'cents', 49_900)} AS cents",
+    ]
+    for number in range(7):
+        columns += [
+            f"{_drawn(bench, f'count{number}', 100_000)} AS count{number}",
+            f"{_drawn(bench, f'rate{number}', 10_000)} / 100 AS rate{number}",
+            f"'label-' || {_drawn(bench, f'label{number}', 1000)} AS label{number}",
+        ]
+    return _by_duckdb(bench, f"wide-sales-{rows}", ", ".join(columns), "(SELECT 1)", rows, ".parquet")
+
+
 def many_products(bench: Bench, products: int) -> Path:
     """A CSV table in which each product is sold twice, far apart and in no order."""
     columns = f"""
@@ -187,10 +275,10 @@ def cached(bench: Bench, name: str, fill: Callable[[Path, Generator], None]) -> 
 
     It is published by rename, so that an interrupted run leaves no half input behind.
     """
-    folder = CACHE / f"{name}-seed{bench.seed}"
+    folder = bench.cache / f"{name}-seed{bench.seed}"
     if not folder.exists():
-        CACHE.mkdir(exist_ok=True)
-        builder = Path(tempfile.mkdtemp(prefix="builder-", dir=CACHE))
+        bench.cache.mkdir(parents=True, exist_ok=True)
+        builder = Path(tempfile.mkdtemp(prefix="builder-", dir=bench.cache))
         try:
             fill(builder, np.random.default_rng(bench.seed))
             if not folder.exists():

@@ -42,6 +42,7 @@ class Bench:
     dask_limit_s: float
     stack: ExitStack
     baseline: Path | None = None  # another checkout, such as the last release
+    cache: Path = CACHE  # where inputs are kept between runs
 
     def scaled(self, amount: float) -> int:
         """Return an amount times `--scale`, and at least 1."""

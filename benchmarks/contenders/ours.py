@@ -40,6 +40,15 @@ def embedded(bench: Bench, program: str, source: Path) -> Contender:
     return Contender("embedded", run, read=answers.escaped_pairs)
 
 
+def interpreted(bench: Bench, program: str, source: Path) -> Contender:
+    """The same program with `compile=False`."""
+
+    def run(output: Path) -> Figures:
+        return run_program(program, source, output, bench.environment() | {"MAPREDUCE_COMPILE": "0"})
+
+    return Contender("interpreted", run, read=answers.escaped_pairs)
+
+
 def baseline(bench: Bench, program: str, source: Path) -> list[Contender]:
     """The same program on the package of another checkout, if one was given."""
 

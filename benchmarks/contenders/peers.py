@@ -1,4 +1,4 @@
-"""Runs a job of `benchmarks.peers` on PySpark, on Dask Bag, on a pool, as a loop, or for its floor."""
+"""Runs a job of `benchmarks.peers` on another tool, on a pool, as a loop, or for its floor."""
 
 import subprocess
 import sys
@@ -45,11 +45,29 @@ def spark_frames(bench: Bench, source: Path) -> Contender:
     return Contender("spark-frames", run, peer=True, once=True)
 
 
-def query_engine(bench: Bench, name: str, source: Path) -> Contender:
-    """The revenue query on DuckDB or Polars, timed as a whole process."""
+def duckdb(bench: Bench, query: str, source: Path) -> Contender:
+    """Time one of the queries of `run_duckdb`, as a whole process."""
 
     def run(output: Path) -> Figures:
-        return timed(_command(f"run_{name}", source, output, str(CORES)), bench.environment())
+        return timed(_command("run_duckdb", query, source, output, str(CORES)), bench.environment())
+
+    return Contender("duckdb", run, peer=True)
+
+
+def polars(bench: Bench, source: Path) -> Contender:
+    """Time the revenue query on Polars, as a whole process."""
+
+    def run(output: Path) -> Figures:
+        return timed(_command("run_polars", source, output, str(CORES)), bench.environment())
+
+    return Contender("polars", run, peer=True)
+
+
+def library(bench: Bench, name: str, job: str, source: Path) -> Contender:
+    """Time the job on Daft, datatrove or Hugging Face datasets, as a whole process."""
+
+    def run(output: Path) -> Figures:
+        return timed(_command("run_library", name, job, source, output, str(CORES)), bench.environment())
 
     return Contender(name, run, peer=True)
 

@@ -2,7 +2,8 @@
 
 A job module has some of `spark(context, source)`, which returns an RDD of pairs, `bag(source)`, which
 returns a Bag of them, `loop(source)`, which returns an iterable of them, and `floor(source)`, in seconds.
-`pool(source, output, cores)` writes its pairs to parts in the output folder.
+`pool(source, output, cores)` writes its pairs to parts in the output folder. `daft`, `datatrove` and
+`datasets` take the same arguments.
 """
 
 import importlib

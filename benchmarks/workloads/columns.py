@@ -6,12 +6,12 @@ from pathlib import Path
 
 from benchmarks import answers, datasets
 from benchmarks.contenders.ours import embedded
-from benchmarks.contenders.peers import query_engine, spark_frames
+from benchmarks.contenders.peers import duckdb, polars, spark_frames
 from benchmarks.workload import MB, Bench, Contender, Target, Workload, aim, faster_than
 
 
 def contenders(bench: Bench, source: Path, *, with_spark: bool = True) -> list[Contender]:
-    engines = [query_engine(bench, name, source) for name in ("duckdb", "polars")]
+    engines = [duckdb(bench, "revenue", source), polars(bench, source)]
     spark = replace(spark_frames(bench, source), by_default=with_spark)
     everyone = [embedded(bench, "revenue_table", source), *engines, spark]
     return [replace(contender, read=answers.many_pairs) for contender in everyone]
