@@ -9,10 +9,9 @@ function's own if it only ever holds what the function has made.
 """
 
 import ast
-import inspect
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import TypeGuard
 
 from mapreduce.analysis import pure
@@ -25,6 +24,7 @@ from mapreduce.analysis.syntax import (
     nodes_in,
     parents_in,
     positional_parameters,
+    static_attribute,
     unbound,
     value_named,
 )
@@ -161,7 +161,7 @@ class _Body:
                 return
             if not isinstance(parent.ctx, ast.Load):
                 raise _Unknown(f"it assigns to {ast.unparse(parent)}{self._place(parent)}")
-            node, value = parent, _attribute(value, parent.attr)
+            node, value = parent, static_attribute(value, parent.attr)
             parent = self._parents.get(node)
         # Any attributes that remain in the chain are those of built-in types.
         if isinstance(parent, ast.Attribute):
@@ -259,7 +259,7 @@ class _Body:
         value = self._owner if node.id == self._self else value_named(node.id, self._function)
         for attribute in attributes:
             if not _is_known(value):
-                value = _attribute(value, attribute)
+                value = static_attribute(value, attribute)
         return not _is_known(value)
 
     def _place(self, node: ast.AST) -> str:
@@ -282,17 +282,3 @@ def _is_plain_tuple(node: ast.expr) -> TypeGuard[ast.Tuple]:
 def _is_known(value: object) -> bool:
     """Return whether a value's attributes are those of a built-in type."""
     return pure.is_constant(value) or pure.is_data(value) or pure.is_pure_function(value)
-
-
-def _attribute(owner: object, name: str) -> object:
-    """Return an attribute without running any code, or MISSING if only running some could tell."""
-    has_own_lookup = type(owner).__getattribute__ is not object.__getattribute__
-    if has_own_lookup and not isinstance(owner, ModuleType | type):
-        return MISSING
-    value = inspect.getattr_static(owner, name, MISSING)
-    is_on_the_object = not isinstance(owner, type) and name in getattr(owner, "__dict__", {})
-    if is_on_the_object or not hasattr(type(value), "__get__"):
-        return value
-    if isinstance(value, FunctionType | staticmethod | classmethod) or inspect.ismemberdescriptor(value):
-        return getattr(owner, name, MISSING)
-    return MISSING

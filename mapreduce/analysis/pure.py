@@ -25,6 +25,7 @@ _FUNCTIONS: dict[str, str | None] = {
     "base64": "b64decode b64encode urlsafe_b64decode urlsafe_b64encode",
     "bisect": "bisect bisect_left bisect_right",
     "collections": "Counter OrderedDict defaultdict deque",
+    "csv": "reader",
     "datetime": "date datetime time timedelta timezone",
     "decimal": "Decimal",
     "functools": "reduce",
@@ -66,7 +67,9 @@ MUTATORS = frozenset(
     | {"difference_update", "intersection_update", "symmetric_difference_update"}
 )
 _KINDS = (*_IMMUTABLE, *_MUTABLE, tuple, frozenset, collections.deque, re.Match)
-_READ_THE_CLOCK_OR_ZONE = {"astimezone", "fromtimestamp", "now", "timestamp", "today", "utcnow"}
+# These have no effect, and give the same result each time in one process, but not on every machine.
+READ_THE_ZONE = frozenset({"astimezone", "fromtimestamp", "timestamp"})
+_READ_THE_CLOCK_OR_ZONE = {*READ_THE_ZONE, "now", "today", "utcnow"}
 # Attributes of hashes, parsed URLs and the like, which the functions above can give.
 _OF_RESULTS = {
     "digest",
@@ -84,6 +87,20 @@ ATTRIBUTES = (
     frozenset(name for kind in _KINDS for name in dir(kind) if name[0] != "_") - _READ_THE_CLOCK_OR_ZONE
 )
 ATTRIBUTES |= _OF_RESULTS
+
+
+# The classes, beside those above, of what the pure functions give. Only a method in MUTATORS changes one.
+_INERT_RESULTS = frozenset(
+    {"datetime.IsoCalendarDate", "re.Match", "re.RegexFlag", "time.struct_time", "zoneinfo.ZoneInfo"}
+    | {"_blake2.blake2b", "_hashlib.HASH", "urllib.parse.ParseResult", "urllib.parse.SplitResult"}
+)
+
+
+def is_inert(kind: type) -> bool:
+    """Return whether the objects of a class do nothing but compute, unless a method in MUTATORS is called."""
+    return kind in (*_IMMUTABLE, *_MUTABLE, tuple, frozenset) or (
+        f"{kind.__module__}.{kind.__qualname__}" in _INERT_RESULTS
+    )
 
 
 def is_pure_function(value: object) -> bool:

@@ -6,7 +6,7 @@ import functools
 import inspect
 import linecache
 from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 
 from mapreduce.analysis.mentions import compiled
 
@@ -119,3 +119,17 @@ def unbound(callee: object) -> tuple[FunctionType, tuple[object, ...]] | None:
         function, given = callee.__func__, (callee.__self__,)
         return (function, given) if isinstance(function, FunctionType) else None
     return (callee, ()) if isinstance(callee, FunctionType) else None
+
+
+def static_attribute(owner: object, name: str) -> object:
+    """Return an attribute without running any code, or MISSING if only running some could tell."""
+    has_own_lookup = type(owner).__getattribute__ is not object.__getattribute__
+    if has_own_lookup and not isinstance(owner, ModuleType | type):
+        return MISSING
+    value = inspect.getattr_static(owner, name, MISSING)
+    is_on_the_object = not isinstance(owner, type) and name in getattr(owner, "__dict__", {})
+    if is_on_the_object or not hasattr(type(value), "__get__"):
+        return value
+    if isinstance(value, FunctionType | staticmethod | classmethod) or inspect.ismemberdescriptor(value):
+        return getattr(owner, name, MISSING)
+    return MISSING

@@ -85,6 +85,10 @@ cdef object key_of(Record* record, Decoder decoder)
 
 # hot/collectors.pxi
 
+cdef enum KeyEncoding:  # how a collector holds keys
+    KEYS_AS_OBJECTS, KEYS_AS_FORMS, KEYS_AS_VALUES
+
+
 cdef class Collector:
     cdef readonly uint64_t pairs  # ever added
     cdef readonly size_t size_bytes  # held at present
@@ -98,8 +102,11 @@ cdef class Collector:
     cdef object lent  # the value of that record, if the collector may take it once without a copy
     cdef Encoder encoder
     cdef Decoder decoder
+    cdef KeyEncoding key_encoding
+    cdef Buffer key, value  # the encoded parts of the pair that is being added
 
     cdef int add(self, key, value) except -1
+    cdef int add_encoded(self) except -1
     cdef int add_record(self, Record* record) except -1
 
     @cython.final
@@ -155,7 +162,7 @@ cdef class Writer(Collector):
     cdef vector[uint32_t] used  # the indices of the slots that have a key
     cdef Queued[QUEUE_RECORDS] queue
     cdef size_t queued
-    cdef Buffer form, original, value  # the parts of the pair that is being added
+    cdef Buffer original  # of the key that is being added
     cdef list bounds  # the sorted forms that divide the partitions, or None
     cdef vector[uint64_t] bound_prefixes
     cdef object route  # a function from a key to its partition, or None
@@ -204,18 +211,28 @@ cdef class FrameStream(Stream):
 
 # hot/groups.pxi
 
+cdef class Gatherer:
+    cdef int add(self, Span encoded, Decoder decoder) except -1
+    cdef int repeat_last(self, size_t count) except -1
+
+
 @cython.final
 cdef class Groups:
     cdef Stream stream
     cdef size_t most_bytes
     cdef object overflow  # a function that takes over a key's values once they outgrow `most_bytes`, or None
     cdef Decoder decoder
+    cdef object key  # the present one
     cdef bint is_cut  # The present key has more values than have been given out.
     cdef Collector bypass  # gets each key that has only one value, repeated at most `bypass_up_to` times
     cdef uint32_t bypass_up_to
     cdef readonly uint64_t keys, pairs  # given out so far
 
+    cdef public list noted_keys  # If this is set, each key is appended as it is given out.
+
+    cdef int take_key(self) except -1
     cdef list take_values(self, size_t most_bytes)
+    cdef int gather(self, Gatherer values, size_t most_bytes) except -1
 
     # The rest are private.
     cdef bint is_lone(self) noexcept
@@ -229,3 +246,32 @@ cdef enum:
 
 cdef class LazyPairs:
     pass
+
+
+cdef class Peekable:
+    pass
+
+
+cdef class Loop:
+    cdef readonly Collector out
+    cdef readonly Py_ssize_t index  # of the present record, from 0
+    cdef readonly object key  # of the present record
+    cdef readonly bint is_reading  # An error at this moment is the reader's, not the function's.
+    cdef object function, records, watch
+    cdef object pending  # an iterator of pairs that are yet to be added, or None
+    cdef Py_ssize_t unwatched  # the records left before `watch` is called, and negative with no `watch`
+    cdef bint is_reducer  # Unless the function yields, what it returns is the value for the same key.
+    # With this, the collector may hold the present record's value without copying it.
+    cdef bint lends_values  # The function changes no input value and nothing else holds one.
+
+    cdef int call_next(self) except -1
+    cdef int drain(self) except -1
+
+    @cython.final
+    cdef int call(self, key, value) except -1
+
+    cdef inline void begin_record(self) noexcept:
+        """Count a record that has been read. Any error from here on is the function's."""
+        self.is_reading = False
+        self.index += 1
+        self.out.origin = self.index

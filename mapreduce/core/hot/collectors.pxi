@@ -6,21 +6,21 @@
 # encoded as a value, unless the form gives the key back. A frame is records end to end.
 
 cimport cython
-from cpython.dict cimport PyDict_Next
 from cpython.float cimport PyFloat_AS_DOUBLE
-from cpython.object cimport PyObject
 from libc.math cimport isnan
 from libcpp.vector cimport vector
 
 from mapreduce.core.inline.buffers cimport bytes_of, filled, release, span_of
 from mapreduce.core.inline.keys cimport put_small_integer
 from mapreduce.core.inline.python cimport (
-    PyBytes_GET_SIZE, PyDict_Copy, PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyUnicode_GET_LENGTH, PyUnicode_KIND,
-    Py_REFCNT,
+    PyBytes_GET_SIZE, PyDict_Copy, PyDict_Next, PyObject, PyTuple_GET_ITEM, PyTuple_GET_SIZE,
+    PyUnicode_GET_LENGTH, PyUnicode_KIND, Py_REFCNT,
 )
 from mapreduce.core.inline.records cimport put_record, take_record
 from mapreduce.core.inline.values cimport is_atom
-from mapreduce.core.native cimport Buffer, Decoder, Encoder, Record, Span, key_of, put_checked_key
+from mapreduce.core.native cimport (
+    KEYS_AS_FORMS, KEYS_AS_VALUES, Buffer, Decoder, Encoder, Record, Span, key_of, put_checked_key,
+)
 from mapreduce.core.native cimport OBJECT_BYTES  # in values.pxi
 
 from mapreduce.core import layouts
@@ -42,8 +42,19 @@ cdef class Collector:
         # The first pauses come soon, so that the pairs of a few slow records can be shared among tasks.
         self.step = self.room = 1
 
+    def __dealloc__(self):
+        release(&self.key)
+        release(&self.value)
+
     cdef int add(self, key, value) except -1:
         """Add one pair. The caller counts it in `pairs`."""
+        raise NotImplementedError
+
+    cdef int add_encoded(self) except -1:
+        """Add the pair that the caller has written to `key`, by `key_encoding`, and to `value`.
+
+        A key that is written as its form must be plain. The caller counts the pair in `pairs`.
+        """
         raise NotImplementedError
 
     cdef int add_record(self, Record* record) except -1:
@@ -68,6 +79,11 @@ cdef class Collector:
     @property
     def over_budget(self):
         return self.size_bytes >= self.most_bytes
+
+    @property
+    def needs_pause(self):
+        """Whether the pairs so far have called for this pause. Other pauses follow the input's batches."""
+        return self.is_full()
 
     def fields(self):
         """Return the fields that a built-in reducer will take from each value."""
@@ -299,28 +315,37 @@ cdef class Framer(Collector):
     instead, so that the key may be any value.
     """
 
-    cdef Buffer frame, form, original, value
+    cdef Buffer frame, original
     cdef bint keyed, numbered
 
     def __init__(self, size_t most_bytes, Py_ssize_t most_pairs, *, bint keyed=False, bint numbered=False):
         super().__init__(most_bytes, most_pairs)
         self.keyed, self.numbered = keyed, numbered
+        if not numbered:
+            self.key_encoding = KEYS_AS_FORMS if keyed else KEYS_AS_VALUES
 
     def __dealloc__(self):
         release(&self.frame)
-        release(&self.form)
         release(&self.original)
-        release(&self.value)
 
     cdef int add(self, key, value) except -1:
-        self.form.size = self.original.size = self.value.size = 0
+        self.key.size = self.original.size = self.value.size = 0
         if self.numbered:
-            put_small_integer(&self.form, self.pairs)
-        cdef bint is_in_form = put_checked_key(&self.form, key) if self.keyed else False
+            put_small_integer(&self.key, self.pairs)
+        cdef bint is_in_form = put_checked_key(&self.key, key) if self.keyed else False
         if not is_in_form:
             self.encoder.put(&self.original, key)
         self.encoder.put(&self.value, value)
-        cdef Record record = Record(filled(&self.form), filled(&self.original), filled(&self.value), 1)
+        return self.append(filled(&self.key), filled(&self.original))
+
+    cdef int add_encoded(self) except -1:
+        if self.keyed:
+            return self.append(filled(&self.key), Span(NULL, 0))
+        return self.append(Span(NULL, 0), filled(&self.key))
+
+    cdef inline int append(self, Span form, Span original) except -1:
+        """Append a record that has this key, and `value`."""
+        cdef Record record = Record(form, original, filled(&self.value), 1)
         put_record(&self.frame, &record)
         self.size_bytes = self.frame.size
         return 0

@@ -13,7 +13,9 @@ from libcpp.vector cimport vector
 from mapreduce.core.inline.buffers cimport equal, filled, hash_of, put, release, word_at
 from mapreduce.core.inline.python cimport PyList_GET_ITEM, prefetch
 from mapreduce.core.inline.values cimport VALUE_INT, VALUE_NONE
-from mapreduce.core.native cimport Buffer, Collector, Record, Span, Writer, key_of, put_checked_key
+from mapreduce.core.native cimport (
+    KEYS_AS_FORMS, Buffer, Collector, Record, Span, Writer, key_of, put_checked_key,
+)
 from mapreduce.core.native cimport (  # in folds.pxi
     Cell, CountFold, Fold, Item, checked_folds, empty_cell, read_item, refusal, view_item,
 )
@@ -30,7 +32,7 @@ cdef enum:
     KEY_COST_BYTES = 112  # a key's KeyPlace, and its share of the entries
     SHORT_FORM_BYTES = 16
     WAITING_ITEMS = 32
-    FOLDED_VALUE_BYTES = 8  # what a value counts as having, since it is never encoded
+    FOLDED_VALUE_BYTES = 8  # what a value counts as having, since it need not be encoded
 
 
 cdef struct Entry:  # a place in the hash table, which fills half a line of the processor's cache
@@ -81,6 +83,8 @@ cdef class Folder(Collector):
 
     Once it is `over_budget`, and at the end, its owner calls `drain` until that returns False.
 
+    With `weighs_values`, `emitted_bytes` is what a Writer would count, so that folding changes no partition.
+
     A plain Sum of small integers, or a Count, cannot fail. So with a short key its number waits in a queue
     while the entry is fetched from memory, and then goes to the entry's tally without touching the cell.
     """
@@ -93,7 +97,7 @@ cdef class Folder(Collector):
     cdef vector[KeyPlace] places  # for each key, in the order of their coming
     cdef vector[Cell] cells  # `width` for each key, in the same order
     cdef Probe[WAITING_ITEMS] queue
-    cdef Buffer keys, form, state
+    cdef Buffer keys, state
     cdef size_t mask  # one less than the number of entries
     cdef size_t waiting  # how many probes are in the queue
     cdef size_t drained  # how many keys `drain` has passed on
@@ -101,8 +105,10 @@ cdef class Folder(Collector):
     cdef size_t small_tables_left  # before a large one is tried again
     cdef uint64_t added  # the number of pairs since the table was last empty
     cdef bint has_tallies
+    cdef bint weighs_values
 
-    def __cinit__(self, folds, size_t most_bytes):
+    def __cinit__(self, folds, size_t most_bytes, *, bint weighs_values=False):
+        self.key_encoding, self.weighs_values = KEYS_AS_FORMS, weighs_values
         self.folds = checked_folds(folds)
         self.width, self.budget_bytes = len(self.folds), most_bytes
         cdef Fold first = self.fold(0)
@@ -111,12 +117,11 @@ cdef class Folder(Collector):
             self.is_plain_count = type(first) is CountFold
         self.new_entries(FIRST_ENTRIES)
 
-    def __init__(self, folds, size_t most_bytes):
+    def __init__(self, folds, size_t most_bytes, *, bint weighs_values=False):
         super().__init__(most_bytes, 4096)
 
     def __dealloc__(self):
         release(&self.keys)
-        release(&self.form)
         release(&self.state)
 
     def fields(self):
@@ -129,10 +134,12 @@ cdef class Folder(Collector):
     cdef int add(self, key, value) except -1:
         cdef Item item
         cdef Probe probe
-        self.form.size = self.state.size = 0
-        cdef bint plain = put_checked_key(&self.form, key)
-        cdef Span form = filled(&self.form)
-        self.emitted_bytes += form.size + FOLDED_VALUE_BYTES
+        self.key.size = self.value.size = self.state.size = 0
+        cdef bint plain = put_checked_key(&self.key, key)
+        cdef Span form = filled(&self.key)
+        if self.weighs_values:
+            self.encoder.put(&self.value, value)
+        self.emitted_bytes += form.size + self.weight_of(filled(&self.value))
         view_item(value, &item)
         if plain and self.can_wait(form, &item):
             return self.enqueue(form, &item, 1)
@@ -144,10 +151,14 @@ cdef class Folder(Collector):
             number = self.insert(entry, &probe, form, filled(&self.state))
         return self.add_to_each(number - 1, &item, 1)
 
-    cdef int add_record(self, Record* record) except -1:
+    cdef int add_encoded(self) except -1:
+        cdef Record record = Record(filled(&self.key), Span(NULL, 0), filled(&self.value), 1)
+        return self.add_record(&record)
+
+    cdef inline int add_record(self, Record* record) except -1:
         cdef Item item
         cdef Probe probe
-        self.emitted_bytes += (record.form.size + FOLDED_VALUE_BYTES) * record.count
+        self.emitted_bytes += (record.form.size + self.weight_of(record.value)) * record.count
         read_item(record.value, &item)
         if not record.original.size and self.can_wait(record.form, &item):
             return self.enqueue(record.form, &item, record.count)
@@ -156,6 +167,10 @@ cdef class Folder(Collector):
         if not number:
             number = self.insert(entry, &probe, record.form, record.original)
         return self.add_to_each(number - 1, &item, record.count)
+
+    cdef inline size_t weight_of(self, Span value) noexcept:
+        """Return what an encoded value adds to `emitted_bytes`."""
+        return value.size if self.weighs_values else FOLDED_VALUE_BYTES
 
     cdef inline bint can_wait(self, Span form, Item* item) noexcept:
         """Return whether the pair may go by way of the queue and a tally."""

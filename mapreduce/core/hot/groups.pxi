@@ -7,8 +7,38 @@ cimport cython
 from libc.stdint cimport uint32_t
 
 from mapreduce.core.inline.values cimport is_atom
-from mapreduce.core.native cimport Collector, Decoder, Stream, key_of
+from mapreduce.core.native cimport Collector, Decoder, Span, Stream, key_of
 from mapreduce.core.native cimport TableStream  # in table.pxi
+
+
+cdef class Gatherer:
+    """Decodes and holds the values of one key."""
+
+    cdef int add(self, Span encoded, Decoder decoder) except -1:
+        """Add a value, and its memory to `decoder.weight`. Return whether repeats can share it."""
+        raise NotImplementedError
+
+    cdef int repeat_last(self, size_t count) except -1:
+        """Add the last value so many more times."""
+        raise NotImplementedError
+
+
+@cython.final
+@cython.no_gc
+cdef class ListGatherer(Gatherer):
+    cdef list values
+
+    cdef int add(self, Span encoded, Decoder decoder) except -1:
+        value = decoder.whole(encoded)
+        self.values.append(value)
+        return is_atom(value)
+
+    cdef int repeat_last(self, size_t count) except -1:
+        if len(self.values) == 1:
+            self.values *= count + 1
+        else:
+            self.values += self.values[-1:] * count
+        return 0
 
 
 @cython.final
@@ -37,18 +67,26 @@ cdef class Groups:
         return self
 
     def __next__(self):
+        if not self.take_key():
+            raise StopIteration
+        values = self.take_values(self.most_bytes)
+        if self.is_cut and self.overflow is not None:
+            return self.key, self.overflow(values, self.more)
+        return self.key, values
+
+    cdef int take_key(self) except -1:
+        """Set `key` to the next that is to be given out. Return False at the end."""
         while self.bypass is not None and self.stream.is_open and self.is_lone():
             self.bypass.add_record(&self.stream.record)
             self.bypass.pairs += self.stream.record.count
             self.stream.advance()
         if not self.stream.is_open:
-            raise StopIteration
-        key = key_of(&self.stream.record, self.decoder)
-        values = self.take_values(self.most_bytes)
+            return False
+        self.key = key_of(&self.stream.record, self.decoder)
         self.keys += 1
-        if self.is_cut and self.overflow is not None:
-            return key, self.overflow(values, self.more)
-        return key, values
+        if self.noted_keys is not None:
+            self.noted_keys.append(self.key)
+        return True
 
     def more(self, size_t most_bytes):
         """Return the next list of the present key's values, or None if it has no more."""
@@ -60,34 +98,33 @@ cdef class Groups:
         return is_only_run and not self.is_cut and self.stream.record.count <= self.bypass_up_to
 
     cdef list take_values(self, size_t most_bytes):
-        """Return the present key's next values, up to about `most_bytes`. Set `is_cut` if it has more."""
+        """Return the present key's next values, as `gather` finds them."""
+        cdef ListGatherer gatherer = ListGatherer.__new__(ListGatherer)
+        gatherer.values = []
+        self.gather(gatherer, most_bytes)
+        return gatherer.values
+
+    cdef inline int gather(self, Gatherer values, size_t most_bytes) except -1:
+        """Add the present key's next values, up to about `most_bytes`. Set `is_cut` if it has more."""
         cdef Stream stream = self.stream
         cdef Decoder decoder = self.decoder
-        cdef list values = []
         cdef size_t count
         decoder.weight = 0
         while True:
-            value = decoder.whole(stream.record.value)
-            if stream.record.count > 1 and is_atom(value):
+            count = 1
+            if values.add(stream.record.value, decoder) and stream.record.count > 1:
                 # Repeats can share this object, so each takes only a pointer.
                 count = (most_bytes - min(most_bytes, decoder.weight)) // 8 + 1
                 count = min(count, <size_t>stream.record.count)
                 decoder.weight += 8 * count
-                if values:
-                    values += [value] * count
-                else:
-                    values = [value] * count
-            else:
-                count = 1
-                values.append(value)
+                values.repeat_last(count - 1)
+            self.pairs += count
             stream.record.count -= count
             if not stream.record.count:
                 stream.advance()
                 if not stream.is_open or stream.is_new_key:
                     self.is_cut = False
-                    break
+                    return 0
             if decoder.weight > most_bytes:
                 self.is_cut = True
-                break
-        self.pairs += len(values)
-        return values
+                return 0

@@ -16,7 +16,14 @@ cdef class LazyPairs:
     """The base of a compiled iterator of pairs, which the loop takes as it does a generator."""
 
 
-@cython.final
+cdef class Peekable:
+    """The base of a compiled iterator of records that can show its first without giving it up."""
+
+    def first(self):
+        """Return the first record, or None if there is none."""
+        raise NotImplementedError
+
+
 cdef class Loop:
     """Calls `function(key, value)` for each record, and adds the pairs that it gives to `out`.
 
@@ -26,18 +33,7 @@ cdef class Loop:
     a pause, that has no bearing on the output, so it may depend on the time.
     """
 
-    cdef readonly Collector out
-    cdef readonly Py_ssize_t index  # of the present record, from 0
-    cdef readonly object key  # of the present record
-    cdef readonly bint is_reading  # An error at this moment is the reader's, not the function's.
-    cdef object function, records, watch
-    cdef object pending  # an iterator of pairs that are yet to be added, or None
-    cdef Py_ssize_t unwatched  # the records left before `watch` is called, and negative with no `watch`
-    cdef bint is_reducer  # Unless the function yields, what it returns is the value for the same key.
-    # With this, the collector may hold the present record's value without copying it.
-    cdef bint lends_values  # The function changes no input value and nothing else holds one.
-
-    def __cinit__(
+    def __init__(
         self, Collector out not None, function=None, *, bint is_reducer=False, bint lends_values=False,
         watch=None,
     ):
@@ -57,6 +53,8 @@ cdef class Loop:
         """Go on until a pause, when the collector may be full, and return True. Return False at the end."""
         cdef Collector out = self.out
         cdef int calls
+        if out is None:
+            raise TypeError("the loop has no collector")
         out.resume()
         PyErr_CheckSignals()
         self.is_reading = False
@@ -69,27 +67,32 @@ cdef class Loop:
             if self.unwatched == 0:
                 self.unwatched = self.watch(self.index + 1)
             self.unwatched -= 1
-            record = next(self.records, None)
-            if record is None:
+            if not self.call_next():
                 self.records = None
                 break
-            key, value = record
-            self.is_reading, self.key = False, key
-            self.index += 1
-            out.origin = self.index
-            if self.lends_values:
-                out.lent = value
-            self.take(key, self.function(key, value))
-            # A key's values may fill the budget, so they must not last while the next key's are read.
-            record = value = None
             if (self.pending is not None and self.drain()) or out.is_full():
                 return True
         self.is_reading = False
         return self.records is not None
 
-    cdef inline int take(self, key, emitted) except -1:
-        """Add what the function returned for this key, or leave it in `pending` to be drained."""
+    cdef int call_next(self) except -1:
+        """Call the function on the next record. Return False if there is none."""
+        record = next(self.records, None)
+        if record is None:
+            return False
+        key, value = record
+        self.begin_record()
+        self.call(key, value)
+        return True
+
+    @cython.final
+    cdef inline int call(self, key, value) except -1:
+        """Call the function, and add what it returns or leave that in `pending` to be drained."""
         cdef Py_ssize_t index = 0
+        self.key = key
+        if self.lends_values:
+            self.out.lent = value
+        emitted = self.function(key, value)
         if emitted is None:
             return 0
         if type(emitted) is GeneratorType or isinstance(emitted, LazyPairs):
@@ -101,7 +104,7 @@ cdef class Loop:
                 item = <object>PyList_GET_ITEM(emitted, index)
                 self.out.add_pair(item)
                 index += 1
-                if self.out.size_bytes >= self.out.most_bytes:
+                if self.out.is_full() and index < PyList_GET_SIZE(emitted):
                     self.pending = iter(emitted[index:])
                     break
         else:

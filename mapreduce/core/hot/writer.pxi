@@ -21,8 +21,8 @@ from mapreduce.core.inline.keys cimport partition_by_hash, prefix_at
 from mapreduce.core.inline.python cimport PyList_GET_ITEM, prefetch
 from mapreduce.core.inline.records cimport put_record
 from mapreduce.core.native cimport (
-    QUEUED_FORM_BYTES, QUEUE_RECORDS, SLOT_KEY_BYTES, SLOT_VALUE_BYTES, Buffer, Collector, Queued, Record,
-    Slot, Span, key_of, put_checked_key,
+    KEYS_AS_FORMS, QUEUED_FORM_BYTES, QUEUE_RECORDS, SLOT_KEY_BYTES, SLOT_VALUE_BYTES, Buffer, Collector,
+    Queued, Record, Slot, Span, key_of, put_checked_key,
 )
 from mapreduce.core.native cimport LONG_TEXT  # in values.pxi
 
@@ -48,6 +48,7 @@ cdef class Writer(Collector):
         for bound in self.bounds or ():
             self.bound_prefixes.push_back(prefix_at(span_of(bound), 0))
         self.route, self.routes = route, {}
+        self.key_encoding = KEYS_AS_FORMS
         self.buffers.resize(partitions, Buffer(NULL, 0, 0))
         cdef size_t count = 16
         while count < MAX_SLOTS and count * sizeof(Slot) < most_bytes:
@@ -62,32 +63,40 @@ cdef class Writer(Collector):
         cdef size_t partition
         for partition in range(self.buffers.size()):
             release(&self.buffers[partition])
-        release(&self.form)
         release(&self.original)
-        release(&self.value)
         free(self.memory)
 
     cdef int add(self, key, value) except -1:
-        """Encode a pair, and add it to the queue, to its key's slot or straight to its partition."""
-        self.form.size = self.value.size = 0
-        cdef bint plain = put_checked_key(&self.form, key)
+        """Encode a pair, and add it."""
+        self.key.size = self.value.size = 0
+        cdef bint plain = put_checked_key(&self.key, key)
         self.encoder.put(&self.value, value)
-        self.emitted_bytes += self.form.size + self.value.size
-        cdef bint is_small = self.form.size <= QUEUED_FORM_BYTES and self.value.size <= SLOT_VALUE_BYTES
-        # With `route` nothing is queued, since an error from it must come while its record is being mapped.
-        if plain and is_small and self.route is None:
-            return self.enqueue()
-        if self.queued:
-            self.settle()
-        cdef Record record = Record(filled(&self.form), Span(NULL, 0), filled(&self.value), 1)
+        if plain:
+            return self.add_encoded()
+        self.emitted_bytes += self.key.size + self.value.size
+        self.settle()
+        cdef Record record = Record(filled(&self.key), Span(NULL, 0), filled(&self.value), 1)
         cdef uint64_t digest = hash_of(record.form)
-        if plain and record.value.size > SLOT_VALUE_BYTES and self.used.empty():
-            # No slot can hold this value, and none holds an earlier one, so the table need not be read.
-            return self.append(self.partition_for(&record, digest), &record)
-        if not (plain or holds(self.slot_for(digest), record.form)):  # A slot has its key's original.
+        if not holds(self.slot_for(digest), record.form):  # A slot has its key's original.
             self.original.size = 0
             self.encoder.put(&self.original, key)
             record.original = filled(&self.original)
+        return self.add_hashed(&record, digest)
+
+    cdef inline int add_encoded(self) except -1:
+        """Add a pair with a plain key to the queue, to its key's slot or straight to its partition."""
+        self.emitted_bytes += self.key.size + self.value.size
+        cdef bint is_small = self.key.size <= QUEUED_FORM_BYTES and self.value.size <= SLOT_VALUE_BYTES
+        # With `route` nothing is queued, since an error from it must come while its record is being mapped.
+        if is_small and self.route is None:
+            return self.enqueue()
+        if self.queued:
+            self.settle()
+        cdef Record record = Record(filled(&self.key), Span(NULL, 0), filled(&self.value), 1)
+        cdef uint64_t digest = hash_of(record.form)
+        if record.value.size > SLOT_VALUE_BYTES and self.used.empty():
+            # No slot can hold this value, and none holds an earlier one, so the table need not be read.
+            return self.append(self.partition_for(&record, digest), &record)
         return self.add_hashed(&record, digest)
 
     cdef int add_record(self, Record* record) except -1:
@@ -126,11 +135,11 @@ cdef class Writer(Collector):
         return True
 
     cdef inline int enqueue(self) except -1:
-        """Queue the pair in `form` and `value`, and start to fetch its slot from memory."""
+        """Queue the pair in `key` and `value`, and start to fetch its slot from memory."""
         cdef Queued* last = &self.queue[self.queued]
-        memcpy(last.form, self.form.data, QUEUED_FORM_BYTES)  # Even the smallest buffer has this much room.
-        memset(&last.form[self.form.size], 0, 8)
-        last.form_size, last.value_size = self.form.size, self.value.size
+        memcpy(last.form, self.key.data, QUEUED_FORM_BYTES)  # Even the smallest buffer has this much room.
+        memset(&last.form[self.key.size], 0, 8)
+        last.form_size, last.value_size = self.key.size, self.value.size
         last.value = word_at(filled(&self.value), 0)
         last.digest = hash_words(padded(last.form, last.form_size), last.form_size)
         prefetch(self.slot_for(last.digest))

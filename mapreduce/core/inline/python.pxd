@@ -8,10 +8,16 @@ from libc.stdint cimport uint64_t
 cdef extern from "Python.h":
     ctypedef struct PyObject
 
+    const int PY_VERSION_HEX
+    const int Py_EQ
+
     Py_ssize_t Py_REFCNT(object obj)
     void Py_INCREF(object obj)
+    int PyObject_RichCompareBool(object one, object other, int operator) except -1
     int PyErr_CheckSignals() except -1
     long long PyLong_AsLongLongAndOverflow(object number, int* overflow) except? -1
+
+    double PyOS_string_to_double(const char* text, char** end, PyObject* overflow) except? -1.0
 
     char* PyBytes_AS_STRING(object data)
     Py_ssize_t PyBytes_GET_SIZE(object data)
@@ -23,6 +29,7 @@ cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
     int PyUnicode_KIND(object text)
     void* PyUnicode_DATA(object text)
+    Py_UCS4 PyUnicode_READ(int kind, void* data, Py_ssize_t index)
     Py_ssize_t PyUnicode_GET_LENGTH(object text)
 
     tuple PyTuple_New(Py_ssize_t size)
@@ -33,6 +40,9 @@ cdef extern from "Python.h":
     Py_ssize_t PyList_GET_SIZE(object items)
     PyObject* PyList_GET_ITEM(object items, Py_ssize_t index)
 
+    PyObject** PySequence_Fast_ITEMS(object items)
+
+    bint PyDict_Next(object items, Py_ssize_t* position, PyObject** name, PyObject** item)
     dict PyDict_Copy(object items)
     int PyDict_SetItem(object items, object name, object item) except -1
 

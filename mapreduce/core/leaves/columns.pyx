@@ -11,9 +11,9 @@ from libcpp.vector cimport vector
 from mapreduce.core.inline.buffers cimport (
     bytes_of, filled, find_byte, put, put_byte, release, span_of, take, take_byte, word_at,
 )
-from mapreduce.core.inline.python cimport PyUnicode_DATA, PyUnicode_IS_ASCII, PyUnicode_KIND
+from mapreduce.core.inline.python cimport PyUnicode_IS_ASCII, PyUnicode_KIND
 from mapreduce.core.inline.strings cimport ascii_span
-from mapreduce.core.leaves.csv cimport CsvCell, CsvRows
+from mapreduce.core.leaves.csv cimport CsvCell, CsvRows, put_cell_text
 from mapreduce.core.native cimport Buffer, Span
 
 from datetime import date
@@ -23,7 +23,6 @@ include "json.pxi"
 
 
 cdef extern from "Python.h":
-    Py_UCS4 PyUnicode_READ(int kind, void* data, Py_ssize_t index)
     const char* PyUnicode_AsUTF8AndSize(object text, Py_ssize_t* size) except NULL
 
 
@@ -120,24 +119,12 @@ cdef class ColumnBuilder:
                 cell = rows.cells[row * rows.width + column.position]
                 if is_ascii and not cell.has_doubled_quote:
                     text = Span(whole.data + cell.start, cell.stop - cell.start)
-                elif self.transcode(rows.text, cell):
+                elif put_cell_text(&self.scratch, rows.text, cell):
                     text = filled(&self.scratch)
                 else:
                     return 0
             if not put_parsed(column, text):
                 return 0
-        return 1
-
-    cdef int transcode(self, str text, CsvCell cell) except -1:
-        """Put the cell in `scratch` as UTF-8, with its quotes undoubled. Return whether it could."""
-        cdef uint32_t code
-        cdef Py_ssize_t at = cell.start
-        self.scratch.size = 0
-        while at < cell.stop:
-            code = PyUnicode_READ(PyUnicode_KIND(text), PyUnicode_DATA(text), at)
-            if not put_utf8(&self.scratch, code):
-                return 0
-            at += 2 if code == c'"' and cell.has_doubled_quote else 1
         return 1
 
     def add_lines(self, str text not None):

@@ -120,6 +120,9 @@ cdef inline bint is_blank(const Char* text, CsvCell cell) noexcept:
 cdef class CsvRows:
     """Yields (key, row) for each row: a copy of `template` with the cells under `names`, or else a list."""
 
+    def __len__(self):
+        return self.cells.size() // self.width
+
     def __iter__(self):
         return self
 

@@ -1,0 +1,16 @@
+"""Translates the user's simple functions into programs for the core's evaluator.
+
+The evaluator runs a program with no effect but its pairs and counts, and on anything unusual has the real
+function called for that record. So a program need only be right where it finishes, and whatever it cannot
+do, such as a handler or a rare `print`, is simply left to Python.
+
+| module | job |
+|---|---|
+| `program` | instructions, constants, and the bindings that say whether a program still holds |
+| `builder` | registers, labels, and the instructions so far |
+| `names` | what a name stands for: a variable, or an object that is known |
+| `expressions`, `loops`, `calls`, `statements` | the translator, each part a subclass of the one before |
+| `library` | which library functions may be called, and what CPython does for each operation |
+| `patterns` | the regular expressions that need no engine |
+| `translation` | a whole mapper or reducer, and what it emits |
+"""

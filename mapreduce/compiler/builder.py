@@ -1,0 +1,165 @@
+"""Collects a program's instructions, registers and constants while a function is translated."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+
+from mapreduce.compiler.program import Binding, Instruction, Program, Refusal, Register
+
+MOST_INSTRUCTIONS = 5000  # Helpers are written out at each call, which could go on for very long.
+KEY, VALUE = 0, 1
+_UNUSED = 2  # the target of the instructions that have no result
+_ENDINGS = ("jump", "end", "give_up")
+_JUMPS = ("jump", "jump_if", "jump_unless", "next", "step")
+
+Label = int
+Definition = Callable[..., object] | str | None
+
+
+class Builder:
+    """A program that is being written. Until it is finished, destinations are labels."""
+
+    def __init__(self) -> None:
+        self.place = ""  # the file and line of the statement that is being translated
+        self.changes = 0  # how many instructions so far change a container of the user's, or count
+        self._code: list[Instruction] = []
+        self._registers = _UNUSED + 1
+        self._labels = 0
+        self._constants: list[object] = []
+        self._literals: dict[tuple[type, str], Register] = {}
+        self._bindings: dict[Hashable, Binding] = {}
+
+    def register(self) -> Register:
+        self._registers += 1
+        return self._registers - 1
+
+    def constant(self, value: object) -> Register:
+        """Return a new register that holds this object."""
+        self._constants.append(value)
+        return -len(self._constants)
+
+    def literal(self, value: object) -> Register:
+        """Return the register of a value that is written in the source."""
+        key = type(value), repr(value)  # Equality would take 0.0 for -0.0, and (1,) for (True,).
+        if key not in self._literals:
+            self._literals[key] = self.constant(value)
+        return self._literals[key]
+
+    def depend_on(self, key: Hashable, look_up: Callable[[], object]) -> None:
+        """Note that the instructions hold only while `look_up` gives what it does now."""
+        self._bindings.setdefault((key, "shape"), Binding(look_up, look_up(), None))
+
+    def variable_constant(self, key: Hashable, look_up: Callable[[], object]) -> Register:
+        """Return the register that holds whatever `look_up` gives."""
+        if key not in self._bindings:
+            value = look_up()
+            self._bindings[key] = Binding(look_up, value, -self.constant(value) - 1)
+        return -(self._bindings[key].constant or 0) - 1
+
+    def add(
+        self, name: str, *operands: Register, target: Register = _UNUSED, to: Label = 0, reason: str = ""
+    ) -> None:
+        """Add an instruction that CPython has no part in."""
+        self._append(Instruction(name, target, operands, None, (), to, self.place, reason))
+
+    def operate(
+        self, name: str, definition: Definition, operands: Sequence[Register], keywords: tuple[str, ...] = ()
+    ) -> Register:
+        """Add an operation, and return the new register that has its result."""
+        target = self.register()
+        self._append(Instruction(name, target, tuple(operands), definition, keywords, 0, self.place))
+        return target
+
+    def copy(self, source: Register) -> Register:
+        """Return a new register with the value that this one has now."""
+        target = self.register()
+        self.add("move", source, target=target)
+        return target
+
+    def move(self, source: Register, target: Register, *, since: int | None = None) -> None:
+        """Set a register. If the source was made `since` a mark and has no other use, it is not needed."""
+        is_fresh = since is not None and source >= since and self._code
+        if is_fresh and self._code[-1].target == source and self._code[-1].name not in ("move", "label"):
+            self._code[-1] = self._code[-1]._replace(target=target)
+        else:
+            self.add("move", source, target=target)
+
+    def label(self) -> Label:
+        self._labels += 1
+        return self._labels
+
+    def put(self, label: Label) -> None:
+        """Have a label stand for the next instruction."""
+        self.add("label", to=label)
+
+    @contextmanager
+    def block(self) -> Iterator[Label]:
+        """Give a label for the end of what is added inside."""
+        end = self.label()
+        yield end
+        self.put(end)
+
+    def require(self, condition: Register) -> None:
+        """Have the evaluator give up unless a register is true."""
+        with self.block() as end:
+            self.add("jump_if", condition, to=end)
+            self.add("give_up")
+
+    @contextmanager
+    def or_left_to_python(self) -> Iterator[None]:
+        """Turn a refusal of the code inside into an instruction that gives up."""
+        start, bindings, place = len(self._code), dict(self._bindings), self.place
+        try:
+            yield
+        except Refusal as refusal:
+            del self._code[start:]
+            self._bindings, self.place = bindings, refusal.place or place
+            self.add("give_up", reason=str(refusal))
+
+    def finish(self) -> Program:
+        """Return the program, without its labels and the checks that cannot fail."""
+        self.add("end")
+        code: list[Instruction] = []
+        places: dict[Label, int] = {0: 0}
+        for instruction in _without_needless_checks(self._code):
+            if instruction.name == "label":
+                places[instruction.destination] = len(code)
+            else:
+                code.append(instruction)
+        code = [instruction._replace(destination=places[instruction.destination]) for instruction in code]
+        return Program(code, self._registers, self._constants, list(self._bindings.values()))
+
+    def _append(self, instruction: Instruction) -> None:
+        if len(self._code) >= MOST_INSTRUCTIONS:
+            raise Refusal("makes too long a program")
+        self._code.append(instruction)
+
+
+def _without_needless_checks(code: list[Instruction]) -> list[Instruction]:
+    """Leave out each `check` of a variable that is certainly set, and each `clear` that no check needs.
+
+    One pass is enough, since going round a loop can only set more of the variables that its start can read.
+    """
+    everything = -1  # Sets of registers are bits. Code that cannot be reached may count on anything.
+    are_set, at_label = 1 << KEY | 1 << VALUE, dict[Label, int]()
+    kept, checked = [], set()
+    for instruction in code:
+        name, label = instruction.name, instruction.destination
+        if name == "check":
+            (variable,) = instruction.operands
+            if are_set >> variable & 1:
+                continue
+            checked.add(variable)
+            are_set |= 1 << variable
+        elif name == "label":
+            are_set &= at_label.get(label, everything)
+        elif name in _JUMPS:
+            at_label[label] = at_label.get(label, everything) & are_set
+        elif name == "unpack":
+            are_set |= sum({1 << variable for variable in instruction.operands[1:]})
+        are_set |= 1 << instruction.target
+        if name == "clear":
+            are_set ^= 1 << instruction.target
+        elif name in _ENDINGS:
+            are_set = everything
+        kept.append(instruction)
+    return [each for each in kept if each.name != "clear" or each.target in checked]

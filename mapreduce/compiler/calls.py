@@ -1,0 +1,233 @@
+"""Translates calls of library functions and of the methods of values."""
+
+import ast
+import re
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from types import BuiltinFunctionType, MethodDescriptorType
+from typing import Any
+
+from mapreduce.analysis import pure
+from mapreduce.compiler import library, patterns
+from mapreduce.compiler.expressions import has_star, literal_in, quoted
+from mapreduce.compiler.loops import Loops
+from mapreduce.compiler.names import Held, Operand
+from mapreduce.compiler.program import Refusal, Register
+from mapreduce.context import Context
+
+# The functions of `re` that are a pattern's methods, and how many arguments each takes after the pattern.
+_OF_PATTERNS: dict[object, int] = {re.findall: 1, re.fullmatch: 1, re.match: 1, re.search: 1, re.split: 1, re.sub: 2}
+
+
+class Calls(Loops):
+    """The part of the translator that knows the library."""
+
+    @abstractmethod
+    def is_helper(self, node: ast.expr) -> bool:
+        """Return whether an expression calls a function of the user's."""
+
+    @abstractmethod
+    def inline_value(self, node: ast.Call) -> Register:
+        """Write out a function of the user's, and return the register of its result."""
+
+    def call(self, node: ast.Call) -> Register:
+        if self.is_lazy(node) and self.iterator_maker(node) is not range:
+            raise Refusal(f"uses {quoted(node)} other than to go through it")
+        if self.is_helper(node):
+            return self.inline_value(node)
+        if self.is_of_context(node.func, Context.count):
+            return self._count(node)
+        known = self.known(node.func)
+        if known and _is_pure(known.value):
+            return self._function(self.fixed(known), node)
+        if not known and isinstance(node.func, ast.Attribute):
+            return self._method(node.func.value, node.func.attr, node)
+        raise Refusal(f"calls {quoted(node.func)}")
+
+    def arguments(self, node: ast.Call, collected: int | None = None) -> tuple[list[Register], tuple[str, ...]]:
+        """Translate a call's arguments. The one at the position `collected` may be an iterator."""
+        if has_star(node.args) or not all(keyword.arg for keyword in node.keywords):
+            raise Refusal(f"unpacks arguments in {quoted(node)}")
+        operands, changes = [], None
+        for position, argument in enumerate([*node.args, *(keyword.value for keyword in node.keywords)]):
+            if position == collected and position < len(node.args):
+                operands.append(self.collected(argument))
+                changes = self.builder.changes
+            else:
+                operands.append(self.value(argument))
+        self._refuse_changes_since(changes, node)
+        return operands, tuple(str(keyword.arg) for keyword in node.keywords)
+
+    def _refuse_changes_since(self, changes: int | None, node: ast.Call) -> None:
+        """Refuse a call that changes something after its items were listed, which Python lists later."""
+        if changes is not None and changes != self.builder.changes:
+            raise Refusal(f"changes something in the middle of {quoted(node)}")
+
+    def _count(self, node: ast.Call) -> Register:
+        operands, keywords = self.arguments(node)
+        if not (0 < len(operands) <= 2 and keywords in ((), ("n",)) and node.args):
+            raise Refusal(f"uses {quoted(node)}")
+        self.builder.changes += 1
+        self.builder.add("count", *operands, self.builder.literal(1))
+        return self.builder.literal(None)
+
+    def _function(self, function: Any, node: ast.Call) -> Register:
+        """Translate a call of a pure library function."""
+        is_plain = not has_star(node.args) and not node.keywords
+        if function is sorted and len(node.args) == 1:
+            return self._sorted(self._sequence(node.args[0]), node)
+        if function in (min, max) and node.args and not has_star(node.args):
+            return self._extreme(library.position_of_min if function is min else library.position_of_max, node)
+        if function in (any, all) and is_plain and len(node.args) == 1:
+            return self._first_that_is(node.args[0], deciding=function is any)
+        if function is next and is_plain and 0 < len(node.args) <= 2:
+            return self._first(*node.args)
+        if function in _OF_PATTERNS and is_plain and len(node.args) == 1 + _OF_PATTERNS[function]:
+            with suppress(re.error):
+                if isinstance(pattern := self._fixed_text(node.args[0]), str):
+                    return self._of_pattern(re.compile(pattern), function.__name__, node.args[1:])
+        operands, keywords = self.arguments(node, library.consumed_position(function))
+        return self.builder.operate(
+            library.operation_for(function), library.definition_for(function), operands, keywords
+        )
+
+    def _fixed_text(self, node: ast.expr) -> object:
+        known = self.known(node)
+        return self.fixed(known) if known and type(known.value) is str else literal_in(node)
+
+    def _method(self, owner: ast.expr, name: str, node: ast.Call) -> Register:
+        """Translate a call of a method of some value."""
+        if name == "sort" and not node.args:
+            return self._sort_in_place(owner, node)
+        if name in library.MUTATORS:
+            return self._mutator(self.changeable(owner), name, node)
+        if name in pure.MUTATORS or name not in pure.ATTRIBUTES | pure.READ_THE_ZONE:
+            raise Refusal(f"calls {quoted(node.func)}")
+        known = self.known(owner)
+        if known and isinstance(known.value, re.Pattern) and not node.keywords and not has_star(node.args):
+            return self._of_pattern(self.fixed(known), name, node.args)
+        if name in ("split", "rsplit") and [keyword.arg for keyword in node.keywords] == ["maxsplit"]:
+            separator = node.args or [ast.Constant(None)]
+            node = ast.Call(node.func, [*separator, node.keywords[0].value], [])
+        receiver = self.value(owner)
+        operands, keywords = self.arguments(node, 0 if name == "join" else None)
+        return self.builder.operate(f".{name}", name, [receiver, *operands], keywords)
+
+    def _mutator(self, receiver: Register, name: str, node: ast.Call) -> Register:
+        if node.keywords:
+            raise Refusal(f"gives keywords in {quoted(node)}")
+        if name not in ("extend", "update") or len(node.args) != 1 or not self.is_lazy(node.args[0]):
+            return self.change(f".{name}", receiver, *self.arguments(node)[0])
+
+        def add(item: Operand) -> None:  # Each goes in at once, since the iterator may look at the receiver.
+            self.change(f".{name}", receiver, self.whole((item,)))
+
+        nothing = self.change(f".{name}", receiver, self.builder.literal(()))
+        self.each(node.args[0], add)
+        return nothing
+
+    def _of_pattern(self, pattern: re.Pattern[str], name: str, arguments: list[ast.expr]) -> Register:
+        """Translate a call of a known pattern's method."""
+        operands = [self.value(argument) for argument in arguments]
+        operation = {("findall", 1): "find_runs", ("sub", 2): "replace_runs"}.get((name, len(operands)))
+        # Removing each character of a class is the same as removing each run.
+        removes = operation == "replace_runs" and literal_in(arguments[0]) == "" and patterns.matches_one(pattern)
+        if operation and (removes or patterns.matches_runs(pattern)):
+            from mapreduce.core.leaves.evaluator import CharacterClass
+
+            return self.native(operation, self.builder.constant(CharacterClass(pattern.fullmatch)), *operands)
+        return self.builder.operate("", name, [self.builder.constant(pattern), *operands])
+
+    def _sequence(self, node: ast.expr) -> Register:
+        return self.builder.operate("sequence", library.listed, [self.collected(node)])
+
+    def _options(self, node: ast.Call, *names: str) -> dict[str | None, ast.expr]:
+        """Return a call's keyword arguments, less `key=None`. Refuse any that is not among these names."""
+        options = {keyword.arg: keyword.value for keyword in node.keywords}
+        if not options.keys() <= set(names):
+            raise Refusal(f"gives an unknown keyword in {quoted(node)}")
+        return {name: value for name, value in options.items() if name != "key" or literal_in(value) is not None}
+
+    def _keys_of(self, items: Register, key: ast.expr | None) -> Register:
+        """Return the list of what `key=` gives for each item, or the items if there is no such function."""
+        if not key:
+            return items
+        function, keys = self.function_of_one(key), self.native("list_of")
+
+        def append(item: Operand) -> None:
+            self.native(".append", keys, function(item))
+
+        self.each(Held(items), append)
+        return keys
+
+    def _sorted(self, items: Register, node: ast.Call) -> Register:
+        options, changes = self._options(node, "key", "reverse"), self.builder.changes
+        reverse = self.value(options.get("reverse", ast.Constant(False)))
+        positions = self.operate(library.ranking, self._keys_of(items, options.get("key")), reverse)
+        self._refuse_changes_since(changes, node)
+        return self.native("picked", items, positions)
+
+    def _sort_in_place(self, owner: ast.expr, node: ast.Call) -> Register:
+        items = self.changeable(owner)
+        original = self.operate(list, items)
+        if node.keywords:  # While Python sorts a list, `key=` finds it empty.
+            self.native("take_over", items, self.native("list_of"))
+        return self.change("take_over", items, self._sorted(original, node))
+
+    def _extreme(self, position_of: Callable[..., int], node: ast.Call) -> Register:
+        """Translate `min` or `max`."""
+        builder, is_of_one = self.builder, len(node.args) == 1
+        items = self._sequence(node.args[0]) if is_of_one else self.whole(tuple(map(self.value, node.args)))
+        options, changes = self._options(node, "key", *["default"] * is_of_one), builder.changes
+        result = builder.register()
+        with builder.block() as end:
+            if "default" in options:
+                builder.move(self.value(options["default"]), result)
+                builder.add("jump_unless", items, to=end)
+            position = self.operate(position_of, self._keys_of(items, options.get("key")))
+            builder.move(self.native("getitem", items, position), result, since=result)
+        self._refuse_changes_since(changes, node)
+        return result
+
+    def _first_that_is(self, node: ast.expr, *, deciding: bool) -> Register:
+        """Translate `any` or `all`, which stop at the first item that is true, or false."""
+        builder = self.builder
+        result = builder.copy(builder.literal(deciding))
+        with builder.block() as end:
+            jump = "jump_if" if deciding else "jump_unless"
+            self.each(node, lambda item: builder.add(jump, self.whole(item), to=end))
+            builder.move(builder.literal(not deciding), result)
+        return result
+
+    def _first(self, node: ast.expr, default: ast.expr | None = None) -> Register:
+        """Translate `next`, of an iterator that is made for it."""
+        builder, maker = self.builder, self.iterator_maker(node)
+        if not (isinstance(node, ast.GeneratorExp) or (maker and maker is not range)):
+            raise Refusal(f"takes the next of {quoted(node)}")
+        changes, result = builder.changes, builder.register()
+        if default:
+            builder.move(self.value(default), result)
+        if builder.changes != changes:
+            raise Refusal("changes something in the default of next()")
+        with builder.block() as end:
+
+            def take(item: Operand) -> None:
+                builder.move(self.whole(item), result)
+                builder.add("jump", to=end)
+
+            self.each(node, take)
+            if not default:
+                builder.add("give_up")
+        return result
+
+
+def _is_pure(function: object) -> bool:
+    """Return whether it is a pure function, or a harmless method of a built-in class, such as `str.lower`."""
+    if pure.is_pure_function(function):
+        return True
+    if not isinstance(function, BuiltinFunctionType | MethodDescriptorType):
+        return False
+    owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", None) or str
+    is_harmless = function.__name__ in (pure.ATTRIBUTES | pure.READ_THE_ZONE) - pure.MUTATORS
+    return is_harmless and isinstance(owner, type) and getattr(owner, function.__name__, None) == function

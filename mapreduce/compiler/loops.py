@@ -1,0 +1,299 @@
+"""Translates loops over items, and comprehensions.
+
+No iterator is ever made. A generator expression, `enumerate` and the like become the loop itself, with the
+body written into it. So those are compiled only where their items are taken at once.
+"""
+
+import ast
+import dataclasses
+import itertools
+import operator
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+
+from mapreduce.compiler import library
+from mapreduce.compiler.builder import Label
+from mapreduce.compiler.expressions import Body, Expressions, has_star, literal_in, quoted
+from mapreduce.compiler.names import Comprehension, Held, Operand
+from mapreduce.compiler.program import Refusal, Register
+
+_VIEWS = ("items", "keys", "values")
+
+
+class Loops(Expressions):
+    """The part of the translator that goes through items."""
+
+    @abstractmethod
+    def is_generator(self, node: ast.expr) -> bool:
+        """Return whether an expression calls a generator function of the user's."""
+
+    @abstractmethod
+    def inline_generator(self, node: ast.Call, body: Body) -> None:
+        """Write out a generator function of the user's, with this body in place of each `yield`."""
+
+    @abstractmethod
+    def arguments(self, node: ast.Call, collected: int | None = None) -> tuple[list[Register], tuple[str, ...]]:
+        """Translate a call's arguments. Return their registers, and the names of the last ones."""
+
+    def iterator_maker(self, node: ast.expr) -> Callable[..., object] | None:
+        """Return the library function that an expression calls, if that gives an iterator."""
+        known = self.known(node.func) if isinstance(node, ast.Call) else None
+        return self.fixed(known) if known and library.makes_iterator(known.value) else None
+
+    def is_lazy(self, node: ast.expr) -> bool:
+        """Return whether an expression gives an iterator or a view, which no register can hold."""
+        match node:
+            case ast.GeneratorExp():
+                return True
+            case ast.Call(func=ast.Attribute(attr=name) as method) if name in (*_VIEWS, "finditer"):
+                if not self.known(method):
+                    return True
+        return bool(self.iterator_maker(node)) or self.is_generator(node)
+
+    def collected(self, node: ast.expr) -> Register:
+        if not self.is_lazy(node):
+            return self.value(node)
+        made = self.native("list_of")
+        self.append_each(node, made)
+        return made
+
+    def each(self, node: ast.expr, body: Body) -> None:
+        scope = self.scope
+
+        def in_its_scope(item: Operand) -> None:
+            place = self.builder.place
+            with self.inside(scope):
+                body(item)
+            self.builder.place = place
+
+        if not self.is_lazy(node):
+            self._each_of([self.value(node)], lambda items, _: in_its_scope(items[0]))
+        elif isinstance(node, ast.GeneratorExp):
+            self.generate(node, lambda: in_its_scope(self.operand(node.elt)))
+        elif isinstance(node, ast.Call):
+            self._each_result(node, in_its_scope)
+
+    def _each_result(self, node: ast.Call, body: Body) -> None:
+        """Translate a loop over the iterator or view that a call gives."""
+        maker = self.iterator_maker(node)
+        if maker and not has_star(node.args) and self._each_made(maker, node, body):
+            return
+        if maker:
+            self._each_listed(library.listing(maker), *self.arguments(node), body)
+        elif self.is_generator(node):
+            self.inline_generator(node, body)
+        elif isinstance(node.func, ast.Attribute) and not node.keywords:
+            self._each_of_method(self.value(node.func.value), node.func.attr, node.args, body)
+        else:
+            raise Refusal(f"uses {quoted(node)}")
+
+    def _each_of(self, sources: Sequence[Register], body: Callable[[list[Register], Register], None]) -> None:
+        """Go through some values side by side. The body gets an item of each, and the first one's cursor."""
+        builder = self.builder
+        iterables = [builder.operate("iterable", library.listed, [source]) for source in sources]
+        cursors, items = [builder.register() for _ in sources], [builder.register() for _ in sources]
+        for iterable, cursor in zip(iterables, cursors, strict=True):
+            builder.add("cursor", iterable, target=cursor)
+        with builder.block() as end:
+            top = self._top()
+            for iterable, cursor, item in zip(iterables, cursors, items, strict=True):
+                builder.add("next", iterable, cursor, target=item, to=end)
+            body(items, cursors[0])
+            builder.add("jump", to=top)
+
+    def _top(self) -> Label:
+        """Return a label for the next instruction, to which a loop goes back."""
+        self.builder.put(top := self.builder.label())
+        return top
+
+    def _each_of_method(self, owner: Register, name: str, arguments: list[ast.expr], body: Body) -> None:
+        """Translate a loop over a dict's view, or over a pattern's `finditer`."""
+        if name not in _VIEWS:
+            matches = library.listing(lambda pattern, *rest: pattern.finditer(*rest))
+            self._each_listed(matches, [owner, *map(self.value, arguments)], (), body)
+            return
+        if arguments:
+            raise Refusal(f"gives {name}() an argument")
+        mapping = self.native("mapping", owner)
+
+        def of_key(keys: list[Register], cursor: Register) -> None:
+            if name == "keys":
+                body(keys[0])
+            else:
+                item = self.native("value_at", mapping, cursor)
+                body(item if name == "values" else (keys[0], item))
+
+        self._each_of([mapping], of_key)
+
+    def _each_listed(
+        self, function: Callable[..., object], operands: list[Register], keywords: tuple[str, ...], body: Body
+    ) -> None:
+        """Translate a loop over a list that CPython makes ahead. A real iterator would see later changes."""
+        for operand in operands:
+            self.native("freeze", operand)
+        self.each(Held(self.builder.operate("", function, operands, keywords)), body)
+
+    def _each_made(self, maker: Callable[..., object], node: ast.Call, body: Body) -> bool:
+        """Translate a loop over one of the commonest iterators. Return False if it is another."""
+        keywords = {keyword.arg: keyword.value for keyword in node.keywords}
+        if maker is enumerate and keywords.keys() <= {"start"} and 0 < len(node.args) <= 2 - len(keywords):
+            self._enumerate(*node.args, *keywords.values(), body=body)
+        elif maker is zip and node.args and keywords.keys() <= {"strict"}:
+            self._zip(node.args, keywords.get("strict"), body)
+        elif keywords:
+            return False
+        elif maker is range and 0 < len(node.args) <= 3:
+            self._range([self.builder.copy(self.value(each)) for each in node.args], body)
+        elif maker is iter and len(node.args) == 1:
+            self.each(node.args[0], body)
+        elif maker is itertools.pairwise and len(node.args) == 1:
+            self._pairwise(node.args[0], body)
+        elif maker is map and len(node.args) == 2:
+            function = self.function_of_one(node.args[0])
+            self.each(node.args[1], lambda item: body(function(item)))
+        elif maker is filter and len(node.args) == 2:
+            self._filter(node.args[0], node.args[1], body)
+        else:
+            return False
+        return True
+
+    def _range(self, bounds: list[Register], body: Body) -> None:
+        builder = self.builder
+        if len(bounds) == 1:
+            bounds.insert(0, builder.copy(builder.literal(0)))
+        if len(bounds) == 2:
+            bounds.append(builder.literal(1))
+        number = builder.register()
+        with builder.block() as end:
+            top = self._top()
+            builder.add("step", *bounds, target=number, to=end)
+            body(number)
+            builder.add("jump", to=top)
+
+    def _enumerate(self, source: ast.expr, start: ast.expr | None = None, *, body: Body) -> None:
+        builder = self.builder
+        if start and type(literal_in(start)) is not int:
+            source = source if self.is_lazy(source) else Held(self.value(source))  # It comes first.
+            first = self.operate(operator.index, self.value(start))
+        else:
+            first = builder.literal(literal_in(start) if start else 0)
+        number = builder.copy(first)
+
+        def numbered(item: Operand) -> None:
+            body((number, item))
+            mark = builder.register()
+            builder.move(self.operate(operator.add, number, builder.literal(1)), number, since=mark)
+
+        self.each(source, numbered)
+
+    def _zip(self, nodes: list[ast.expr], strict: ast.expr | None, body: Body) -> None:
+        sources = [self.ahead(node) for node in nodes]
+        if strict and literal_in(strict) is not False:
+            if literal_in(strict) is not True:
+                raise Refusal(f"gives zip strict={quoted(strict)}")
+            lengths = [self.operate(len, source) for source in sources]
+            for source, length in zip(sources, lengths, strict=True):
+                self.native("freeze", source)
+                self.builder.require(self.operate(operator.eq, length, lengths[0]))
+        self._each_of(sources, lambda items, _: body(tuple(items)))
+
+    def ahead(self, node: ast.expr) -> Register:
+        """Translate an argument of a function that gives an iterator. Only a range can be listed ahead."""
+        if self.is_lazy(node) and self.iterator_maker(node) is not range:
+            raise Refusal(f"hands the iterator {quoted(node)} on")
+        return self.collected(node)
+
+    def _pairwise(self, source: ast.expr, body: Body) -> None:
+        builder = self.builder
+        has_last, last = builder.copy(builder.literal(False)), builder.register()
+
+        def paired(operand: Operand) -> None:
+            item = builder.copy(self.whole(operand))
+            with builder.block() as end:
+                builder.add("jump_unless", has_last, to=end)
+                body((last, item))
+            builder.move(item, last)
+            builder.move(builder.literal(True), has_last)
+
+        self.each(source, paired)
+
+    def _filter(self, test: ast.expr, source: ast.expr, body: Body) -> None:
+        holds = self.whole if literal_in(test) is None else self.function_of_one(test)
+
+        def filtered(operand: Operand) -> None:
+            item = self.builder.copy(self.whole(operand))
+            with self.builder.block() as end:
+                self.builder.add("jump_unless", holds(item), to=end)
+                body(item)
+
+        self.each(source, filtered)
+
+    def function_of_one(self, node: ast.expr) -> Callable[[Operand], Register]:
+        """Return what translates a call of a function that is given as an argument, such as `key=`."""
+        match node:
+            case ast.Call(args=[_, *_] as indices, keywords=[]) if self._names(node.func, operator.itemgetter):
+                held = [self.builder.copy(self.value(index)) for index in indices]
+
+                def items_of(operand: Operand) -> Register:
+                    container = self.whole(operand)
+                    items = tuple(self.operate(operator.getitem, container, index) for index in held)
+                    return self.whole(items if len(items) > 1 else items[0])
+
+                return items_of
+            case ast.Attribute(attr="get") if not self.known(node):
+                mapping = self.builder.copy(self.value(node.value))
+                self.builder.require(self.operate(isinstance, mapping, self.builder.constant(dict)))
+                return lambda key: self.builder.operate(".get", "get", [mapping, self.whole(key)])
+            case ast.Name() | ast.Lambda():
+                pass
+            case _ if not self.known(node):
+                raise Refusal(f"uses {quoted(node)} as a function")
+        scope = self.scope
+
+        def called(operand: Operand) -> Register:
+            with self.inside(scope):
+                return self.call(ast.Call(node, [Held(operand)], []))
+
+        return called
+
+    def _names(self, node: ast.expr, function: object) -> bool:
+        known = self.known(node)
+        return bool(known and known.value is function and self.fixed(known))
+
+    def comprehension(self, node: Comprehension) -> Register:
+        if isinstance(node, ast.DictComp):
+            made = self.native("dict")
+            self.generate(node, lambda: self.native("setitem", made, self.value(node.key), self.value(node.value)))
+        else:
+            is_set = isinstance(node, ast.SetComp)
+            made = self.native("set" if is_set else "list_of")
+            self.generate(node, lambda: self.native(".add" if is_set else ".append", made, self.value(node.elt)))
+        return made
+
+    def generate(self, node: Comprehension, innermost: Callable[[], object]) -> None:
+        """Translate a comprehension's loops and conditions, with `innermost` for each time that all hold."""
+        targets = (part for loop in node.generators for part in ast.walk(loop.target))
+        names = {part.id for part in targets if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
+        variables = {name: self.builder.register() for name in sorted(names)}
+        for variable in variables.values():
+            self.builder.add("clear", target=variable)
+        own = dataclasses.replace(self.scope, variables=self.scope.variables.new_child(dict(variables)))
+
+        def nest(loops: list[ast.comprehension]) -> None:
+            loop, *inner = loops
+            if loop.is_async:
+                raise Refusal("has an async comprehension")
+
+            def body(item: Operand) -> None:
+                with self.inside(own), self.builder.block() as end:
+                    self.assign(loop.target, item)
+                    for condition in loop.ifs:
+                        self.jump(condition, end, when=False)
+                    if inner:
+                        nest(inner)
+                    else:
+                        innermost()
+
+            self.each(loop.iter, body)
+
+        nest(node.generators)  # The first iterable belongs to the scope outside.

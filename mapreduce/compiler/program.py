@@ -1,0 +1,92 @@
+"""A program for the evaluator: instructions on registers, and the constants that they read.
+
+Registers from 0 up are variables, of which the first two get the record's key and value. Those from -1 down
+are the constants. An instruction that is not in this table is an operation, which sets `target` from its
+operands: in the core if that knows the case, and otherwise by calling `definition`.
+
+| name | operands | does |
+|---|---|---|
+| `move` | value | sets the target |
+| `jump`, `jump_if`, `jump_unless` | none, or a condition | goes to the destination |
+| `cursor` | iterable | sets the target to a cursor at its start |
+| `next` | iterable, cursor | sets the target to the next item, or at the end goes to the destination |
+| `step` | number, stop, step | does the same for a range |
+| `unpack` | sequence, variables... | sets the variables to its items |
+| `clear`, `check` | none; variable | unsets the target; gives up if the variable is unset |
+| `emit`, `count` | key, value; name, amount | holds a pair or a count until the record is done |
+| `end`, `give_up` | none | finishes the record; leaves it to Python |
+"""
+
+from collections.abc import Callable
+from operator import call, is_
+from typing import NamedTuple
+
+from mapreduce.analysis.pure import is_inert
+
+Register = int
+
+
+class Refusal(Exception):
+    """Some code cannot be compiled. The message is what it does, such as `calls print`."""
+
+    place = ""  # the file and line of the statement
+
+
+class Instruction(NamedTuple):
+    """One step of a program. The evaluator counts on the order of the first five fields."""
+
+    name: str
+    target: Register
+    operands: tuple[Register, ...]
+    definition: Callable[..., object] | str | None  # a function, or the name of the first operand's method
+    keywords: tuple[str, ...]  # the names of the last operands, in a call of the definition
+    destination: int
+    place: str  # the file and line that it comes from
+    reason: str = ""  # for `give_up`, what the code does there
+
+
+class Binding(NamedTuple):
+    """What a global, a closure's variable or an attribute was when the program was made."""
+
+    look_up: Callable[[], object]
+    value: object
+    constant: int | None  # where it is among the constants, or None if it has shaped the instructions
+
+
+class Program:
+    """The translation of one function.
+
+    Other code may run between records, and set what the function reads. So nothing is assumed to stay as it
+    is: the evaluator asks `is_current` whenever any has run.
+    """
+
+    def __init__(
+        self,
+        instructions: list[Instruction],
+        variables: int,
+        constants: list[object],
+        bindings: list[Binding],
+    ) -> None:
+        self.instructions, self.variables, self.constants = instructions, variables, constants
+        self._look_ups = [binding.look_up for binding in bindings]
+        self._values = [binding.value for binding in bindings]
+        self._places = [binding.constant for binding in bindings]
+
+    def is_current(self) -> bool:
+        """Return whether every name that it reads still stands for the same object."""
+        return all(map(is_, map(call, self._look_ups), self._values))
+
+    def renew(self) -> bool:
+        """Take up the present values as constants. Return False if the instructions no longer hold."""
+        for number, value in enumerate(map(call, self._look_ups)):
+            if value is self._values[number]:
+                continue
+            constant = self._places[number]
+            if constant is None or not is_inert(type(value)):
+                return False
+            self._values[number] = self.constants[constant] = value
+        return True
+
+    def left_to_python(self) -> list[Instruction]:
+        """Return the instructions that stand for statements which were not compiled."""
+        return [instruction for instruction in self.instructions if instruction.reason]

@@ -1,0 +1,209 @@
+# Between values and the bytes that hot/keys.pxi and hot/values.pxi make of objects.
+#
+# A value is plain if it is made of None, bools, numbers, strings, tuples, lists and dicts. Any other goes by
+# way of its object.
+
+from libc.stdint cimport uint32_t, uint8_t
+from libc.string cimport memcpy
+
+from mapreduce.core.inline.buffers cimport put, put_byte, put_sized, put_varint, take, take_byte, take_sized
+from mapreduce.core.inline.keys cimport KEY_END, KEY_NONE, KEY_STR, KEY_TUPLE, put_small_integer, put_string
+from mapreduce.core.inline.values cimport (
+    VALUE_DICT, VALUE_FALSE, VALUE_FLOAT, VALUE_INT, VALUE_LIST, VALUE_NONE, VALUE_SMALL_INT, VALUE_STR,
+    VALUE_TRUE, VALUE_TUPLE, put_int_value, take_count, take_zigzag,
+)
+from mapreduce.core.leaves.evaluator cimport (
+    ASCII, BOOL, DICT, FLOAT, FOREIGN, INT, LIST, NONE, OBJECT, SET, TUPLE, Value,
+)
+from mapreduce.core.native cimport Buffer, Decoder, Span
+from mapreduce.core.leaves.evaluator cimport is_ascii_span  # in characters.pxi
+from mapreduce.core.leaves.evaluator cimport (  # in objects.pxi
+    FOR_OUTPUT, adopt_text, leave_as_object, object_of,
+)
+from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
+    MAX_ARENA_BYTES, MAX_DEPTH, Arena, count_in, give_up, is_text, items_in, set_bool, set_float, set_int,
+    set_none, span_in, text_value, tuple_value,
+)
+
+
+cdef enum:
+    # These follow hot/values.pxi, which pickles a value that has a long text or a deep tuple twice, and which
+    # weighs what it decodes.
+    LONG_TEXT = 256
+    SHALLOW_TUPLE_DEPTH = 2
+    OBJECT_BYTES = 64
+    MAX_SEALED_PARTS = 8
+
+
+cdef struct Sealing:  # what has been seen so far of one value that is being emitted
+    uint32_t pair
+    bint is_plain
+    size_t count
+    uint32_t sizes[MAX_SEALED_PARTS]  # of its long texts and deep tuples
+
+
+cdef int seal(Arena arena, Value* value, Sealing* sealing, int depth) except -1:
+    """Freeze a value that is being emitted, and note whether it is plain.
+
+    Give up if it may hold one object twice, since Python's pair would then keep them as one.
+    """
+    cdef size_t index
+    if value.tag < ASCII:
+        return 0
+    if value.tag == OBJECT or value.tag == FOREIGN:
+        sealing.is_plain = False
+        return 0
+    if is_text(value):
+        return note_size(sealing, value.size) if depth and value.size > LONG_TEXT else 0
+    if depth == MAX_DEPTH:
+        give_up()
+    if value.tag != TUPLE:
+        if value.to.box.pair == sealing.pair:
+            give_up()
+        value.to.box.pair, value.to.box.is_frozen = sealing.pair, True
+        sealing.is_plain &= value.tag != SET and not value.to.box.default
+    elif depth > SHALLOW_TUPLE_DEPTH:
+        note_size(sealing, value.size)
+    for index in range(count_in(value)):
+        seal(arena, &items_in(value)[index], sealing, depth + 1)
+        if value.tag == DICT:
+            seal(arena, &value.to.box.values[index], sealing, depth + 1)
+    return 0
+
+
+cdef int note_size(Sealing* sealing, uint32_t size) except -1:
+    """Give up if a part of this size has come before, since it may be the same object."""
+    cdef size_t index
+    for index in range(sealing.count):
+        if sealing.sizes[index] == size:
+            give_up()
+    if sealing.count == MAX_SEALED_PARTS:
+        give_up()
+    sealing.sizes[sealing.count] = size
+    sealing.count += 1
+    return 0
+
+
+cdef inline int put_form(Buffer* out, Value* key, int depth) except -1:
+    """Write a key's form. Return False unless that gives the key back."""
+    if is_text(key):
+        put_string(out, KEY_STR, span_in(key), depth)
+    elif key.tag == INT:
+        put_small_integer(out, key.to.integer)
+    else:
+        return put_other_form(out, key, depth)
+    return True
+
+
+cdef int put_other_form(Buffer* out, Value* key, int depth) except -1:
+    cdef size_t index
+    if key.tag == NONE:
+        return not put_byte(out, KEY_NONE)
+    if key.tag != TUPLE:
+        return False
+    put_byte(out, KEY_TUPLE)
+    for index in range(key.size):
+        if not put_form(out, &key.to.items[index], depth + 1):
+            return False
+    return not put_byte(out, KEY_END)
+
+
+cdef inline int put_value(Buffer* out, Value* value) except -1:
+    """Write a plain value."""
+    if value.tag == INT:
+        return put_int_value(out, value.to.integer)
+    if is_text(value):
+        put_byte(out, VALUE_STR)
+        return put_sized(out, span_in(value))
+    return put_other_value(out, value)
+
+
+cdef int put_other_value(Buffer* out, Value* value) except -1:
+    cdef size_t index
+    if value.tag == FLOAT:
+        put_byte(out, VALUE_FLOAT)
+        return put(out, Span(<const uint8_t*>&value.to.real, 8))
+    if value.tag == BOOL:
+        return put_byte(out, VALUE_TRUE if value.to.integer else VALUE_FALSE)
+    if value.tag < TUPLE:
+        return put_byte(out, VALUE_NONE)
+    put_byte(out, VALUE_TUPLE + value.tag - TUPLE)  # Both kinds of tag go on with the list and the dict.
+    put_varint(out, count_in(value))
+    for index in range(count_in(value)):
+        put_value(out, &items_in(value)[index])
+        if value.tag == DICT:
+            put_value(out, &value.to.box.values[index])
+    return 0
+
+
+cdef inline int take_value(Arena arena, Span* rest, Decoder decoder, Value* out, int depth) except -1:
+    """Take an encoded value, and add to `decoder.weight` as the decoder would. Texts point into `rest`."""
+    cdef Span ahead = rest[0], data
+    cdef int tag = take_byte(&ahead)
+    if tag >= VALUE_SMALL_INT:
+        decoder.weight += 8
+        set_int(out, tag - VALUE_SMALL_INT)
+    elif tag == VALUE_INT:
+        decoder.weight += OBJECT_BYTES
+        set_int(out, take_zigzag(&ahead))
+    elif tag == VALUE_STR:
+        take_sized(&ahead, &data)
+        if data.size > MAX_ARENA_BYTES or not is_ascii_span(data):
+            return take_object(arena, rest, decoder, out, depth)
+        decoder.weight += OBJECT_BYTES + data.size
+        out[0] = text_value(data, ASCII)
+    else:
+        return take_other_value(arena, rest, decoder, out, depth)
+    rest[0] = ahead
+    return 0
+
+
+cdef int take_other_value(Arena arena, Span* rest, Decoder decoder, Value* out, int depth) except -1:
+    cdef Span ahead = rest[0], data
+    cdef int tag = take_byte(&ahead)
+    cdef size_t index, count
+    cdef double real = 0
+    if tag == VALUE_NONE:
+        set_none(out)
+    elif tag == VALUE_FALSE or tag == VALUE_TRUE:
+        set_bool(out, tag == VALUE_TRUE)
+    elif tag == VALUE_FLOAT:
+        take(&ahead, 8, &data)
+        memcpy(&real, data.data, 8)
+        set_float(out, real)
+    elif VALUE_TUPLE <= tag <= VALUE_DICT and depth < MAX_DEPTH // 2:
+        count = take_count(&ahead)
+        if tag == VALUE_TUPLE:
+            out[0] = tuple_value(arena.new_items(count), count)
+        else:
+            arena.new_box(LIST if tag == VALUE_LIST else DICT, count, out).size = count
+        for index in range(count):
+            take_value(arena, &ahead, decoder, &items_in(out)[index], depth + 1)
+            if tag == VALUE_DICT:
+                take_value(arena, &ahead, decoder, &out.to.box.values[index], depth + 1)
+        if tag == VALUE_DICT:
+            decoder.weight += 2 * OBJECT_BYTES
+            leave_if_keys_are_odd(arena, out)
+    else:
+        return take_object(arena, rest, decoder, out, depth)
+    decoder.weight += OBJECT_BYTES
+    rest[0] = ahead
+    return 0
+
+
+cdef int leave_if_keys_are_odd(Arena arena, Value* mapping) except -1:
+    """Turn a dict into an object unless its keys are strings and integers, as `adopt` would leave it."""
+    cdef size_t index
+    for index in range(mapping.to.box.size):
+        if not (is_text(&mapping.to.box.items[index]) or mapping.to.box.items[index].tag == INT):
+            made = object_of(arena, mapping, FOR_OUTPUT, 0)
+            arena.own(made)
+            return leave_as_object(made, mapping)
+    return 0
+
+
+cdef int take_object(Arena arena, Span* rest, Decoder decoder, Value* out, int depth) except -1:
+    """Take a value by way of its object, which stays one if it is a container."""
+    made = decoder.take(rest, depth)
+    arena.own(made)
+    return adopt_text(arena, made, out) if type(made) is str else leave_as_object(made, out)

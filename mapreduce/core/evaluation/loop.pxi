@@ -1,0 +1,209 @@
+# The loop that gives each record to the machine, and to the real function if the machine gives up.
+
+cimport cython
+from libc.stdint cimport uint64_t
+from libcpp.vector cimport vector
+
+from mapreduce.core.leaves.evaluator cimport DICT, INT, Box, Value
+from mapreduce.core.native cimport KEYS_AS_OBJECTS, KEYS_AS_VALUES, Collector, Groups, Loop
+from mapreduce.core.leaves.evaluator cimport put_form, put_value  # in encoding.pxi
+from mapreduce.core.leaves.evaluator cimport COUNT, Machine, Pair  # in machine.pxi
+from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, object_of  # in objects.pxi
+from mapreduce.core.leaves.evaluator cimport GroupRecords, ObjectRecords, Records  # in records.pxi
+from mapreduce.core.leaves.evaluator cimport ABSENT, add_key, position_of  # in tables.pxi
+from mapreduce.core.leaves.evaluator cimport MAX_ARENA_BYTES, Arena, int_value, span_in  # in values.pxi
+
+
+cdef enum:
+    FEW_FALLBACKS = 64  # Up to so many say little about the records to come.
+    HEAVY_JUMPS = 100_000  # A record that takes so many is not worth running both ways.
+
+
+cdef object HANDING_OVER = object()  # stands in `pending` for the machine's pairs
+
+
+@cython.final
+cdef class CompiledLoop(Loop):
+    """A loop that runs a program in place of the function, once it is given one to `use`.
+
+    It does so for as long as most records can be run that way.
+    """
+
+    cdef Machine machine  # None while only the function is called
+    cdef object supervisor
+    cdef Records source
+    cdef bint may_change_constants  # Taking a record from the source may run the user's code.
+    cdef bint is_stale  # The user's code has run since the constants were last checked.
+    cdef bint is_checking  # Records are still being run both ways.
+    cdef size_t handed  # how many of the machine's pairs the collector has
+    cdef Arena tally_arena
+    cdef Value tallies  # a dict of what the records since the last flush have counted
+    cdef uint64_t compiled, fallen_back  # the numbers of records
+    cdef uint64_t reported  # how many of the compiled ones the supervisor knows of
+
+    def use(self, program, size_t most_bytes, supervisor):
+        """Run this program from now on. A record may take `most_bytes`."""
+        self.machine, self.supervisor = Machine(program, most_bytes), supervisor
+        self.is_checking, self.tally_arena = True, Arena(MAX_ARENA_BYTES)
+        self.tally_arena.new_box(DICT, 0, &self.tallies)
+
+    @property
+    def is_compiled(self):
+        return self.machine is not None
+
+    def call_on(self, records):
+        self.source = None
+        if self.machine is not None:
+            self.may_change_constants = not isinstance(records, (Records, Groups, list, zip, enumerate))
+            if not isinstance(records, Records):
+                records = GroupRecords(records) if type(records) is Groups else ObjectRecords(records)
+            self.source = records
+        Loop.call_on(self, records)
+
+    def run(self):
+        if self.machine is None:
+            return Loop.run(self)
+        self.is_stale = True
+        try:
+            return Loop.run(self)
+        finally:
+            self.flush()
+
+    cdef int call_next(self) except -1:
+        if self.machine is None:
+            return Loop.call_next(self)
+        if not self.source.advance():
+            return False
+        self.begin_record()
+        if self.is_stale or self.may_change_constants:
+            self.is_stale = False
+            if not self.machine.refresh():
+                return self.stop("a function or pattern that it uses has been replaced")
+        try:
+            self.machine.run(self.source)
+        except Exception:
+            pass  # The function is called outside this block, so that its error has no context of ours.
+        else:
+            if self.is_checking and not self.check():
+                return self.stop(None)
+            return self.commit()
+        return self.fall_back()
+
+    cdef inline int commit(self) except -1:
+        """Take the counts and pairs of a record that the machine has finished. Return True."""
+        self.compiled += 1
+        if self.machine.counts.size():
+            self.tally()
+        self.handed = 0
+        if self.machine.pairs.size():
+            self.hand_over()
+        return True
+
+    cdef int drain(self) except -1:
+        return self.hand_over() if self.pending is HANDING_OVER else Loop.drain(self)
+
+    cdef inline int hand_over(self) except -1:
+        """Add the machine's pairs until the collector is full. Return whether it had to stop for a pause."""
+        cdef Collector out = self.out
+        cdef vector[Pair]* pairs = &self.machine.pairs
+        self.pending = None
+        while self.handed < pairs.size():
+            if self.handed and out.is_full():
+                self.pending = HANDING_OVER
+                return True
+            self.add(out, &pairs[0][self.handed])
+            self.handed += 1
+            out.pairs += 1
+            out.room -= 1
+        return out.is_full()
+
+    cdef inline int add(self, Collector out, Pair* pair) except -1:
+        if not pair.is_plain or out.key_encoding == KEYS_AS_OBJECTS:
+            return self.add_objects(out, pair)
+        out.key.size = out.value.size = 0
+        if out.key_encoding == KEYS_AS_VALUES:
+            put_value(&out.key, &pair.key)
+        elif not put_form(&out.key, &pair.key, 0):
+            return self.add_objects(out, pair)
+        put_value(&out.value, &pair.value)
+        return out.add_encoded()
+
+    cdef int add_objects(self, Collector out, Pair* pair) except -1:
+        cdef Arena arena = self.machine.arena
+        return out.add(object_of(arena, &pair.key, FOR_OUTPUT, 0), object_of(arena, &pair.value, FOR_OUTPUT, 0))
+
+    def present_key(self):
+        """Return the key of the present record, for an error."""
+        if self.machine is not None and self.index >= 0 and not self.is_reading and self.source is not None:
+            return self.source.objects()[0]
+        return self.key
+
+    cdef int tally(self) except -1:
+        cdef Box* tallies = self.tallies.to.box
+        cdef Pair count
+        cdef Py_ssize_t position
+        cdef Value name
+        for count in self.machine.counts:
+            position = position_of(self.tally_arena, tallies, &count.key)
+            if position == ABSENT:
+                self.tally_arena.copy_text(span_in(&count.key), count.key.tag, &name)
+                position = add_key(self.tally_arena, tallies, &name, int_value(0, INT))
+            tallies.values[position].to.integer += count.value.to.integer
+        return 0
+
+    cdef int flush(self) except -1:
+        """Tell the supervisor what has been compiled and counted."""
+        self.supervisor.note_compiled(self.compiled - self.reported)
+        self.reported = self.compiled
+        return self.flush_tallies()
+
+    cdef int flush_tallies(self) except -1:
+        if self.tallies.to.box.size:
+            counts = object_of(self.tally_arena, &self.tallies, FOR_OUTPUT, 0)
+            self.tally_arena.clear()
+            self.tally_arena.new_box(DICT, 0, &self.tallies)
+            self.supervisor.count(counts)
+        return 0
+
+    cdef int check(self) except -1:
+        """Have the supervisor run the record in Python too, and return whether the results agree."""
+        if self.machine.jumps > HEAVY_JUMPS or self.machine.pairs.size() > HEAVY_JUMPS:
+            return True
+        key, value = self.source.objects()
+        pairs, counts = self.objects_of(self.machine.pairs), self.objects_of(self.machine.counts)
+        agrees = self.supervisor.agrees(key, value, pairs, counts)
+        self.is_checking, self.is_stale = self.supervisor.wants_more_checks(), True
+        return agrees
+
+    cdef list objects_of(self, vector[Pair]& pairs):
+        cdef Arena arena = self.machine.arena
+        cdef Pair pair
+        return [
+            (object_of(arena, &pair.key, FOR_OUTPUT, 0), object_of(arena, &pair.value, FOR_OUTPUT, 0))
+            for pair in pairs
+        ]
+
+    cdef int fall_back(self) except -1:
+        """Call the function on the present record, and note where the machine gave up. Return True."""
+        instruction = self.machine.place()
+        self.fallen_back += 1
+        self.supervisor.note_fallback(instruction)
+        # The order in which floats are added to a counter matters, so nothing may wait in a tally after one.
+        if self.machine.at.kind == COUNT:
+            return self.stop(f"{instruction.place} counts by something other than a small integer")
+        if self.fallen_back > max(self.compiled, <uint64_t>FEW_FALLBACKS):
+            return self.stop(self.supervisor.why_most_fall_back())
+        return self.call_function()
+
+    cdef int stop(self, reason) except -1:
+        """Call the function on this record and on all later ones. Return True."""
+        self.machine = None
+        self.supervisor.note_stop(reason)
+        return self.call_function()
+
+    cdef int call_function(self) except -1:
+        self.flush_tallies()
+        key, value = self.source.objects()
+        self.is_stale = True
+        self.call(key, value)
+        return True

@@ -1,0 +1,337 @@
+# The register machine. compiler/program.py describes its instructions.
+
+cimport cython
+from libc.stdint cimport int64_t, uint32_t
+from libc.string cimport memset
+from libcpp.vector cimport vector
+
+from mapreduce.core.inline.python cimport (
+    PyErr_CheckSignals, PyObject, PySequence_Fast_ITEMS, PyTuple_New, PyTuple_SET_ITEM, Py_INCREF,
+)
+from mapreduce.core.leaves.evaluator cimport DICT, FLOAT, FOREIGN, INT, OBJECT, TEXT, TUPLE, UNSET, Value
+from mapreduce.core.leaves.evaluator cimport after_character, part_of  # in characters.pxi
+from mapreduce.core.leaves.evaluator cimport Sealing, seal  # in encoding.pxi
+from mapreduce.core.leaves.evaluator cimport sum_overflows  # in numbers.pxi
+from mapreduce.core.leaves.evaluator cimport FOR_A_CALL, Contents, adopt, borrow, object_of  # in objects.pxi
+from mapreduce.core.leaves.evaluator cimport Operation, operation_named  # in operations.pxi
+from mapreduce.core.leaves.evaluator cimport Records  # in records.pxi
+from mapreduce.core.leaves.evaluator cimport index_all  # in tables.pxi
+from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
+    MAX_ARENA_BYTES, Arena, count_in, freeze, give_up, int_value, is_integer, is_sequence, is_text, is_true,
+    items_in, set_int, set_value, span_in,
+)
+
+from mapreduce.analysis.pure import is_pure_function
+
+
+cdef extern from "Python.h":
+    object PyObject_Vectorcall(object function, PyObject** arguments, size_t count, PyObject* keywords)
+    object PyObject_VectorcallMethod(object name, PyObject** arguments, size_t count, PyObject* keywords)
+
+
+cdef enum Kind:
+    OPERATE, MOVE, JUMP, JUMP_IF, JUMP_UNLESS, CURSOR, NEXT, STEP, UNPACK, CLEAR, CHECK, EMIT, COUNT, END, GIVE_UP
+
+
+cdef dict KINDS = {  # for each name: its kind, and its least number of operands
+    "move": (MOVE, 1),
+    "jump": (JUMP, 0),
+    "jump_if": (JUMP_IF, 1),
+    "jump_unless": (JUMP_UNLESS, 1),
+    "cursor": (CURSOR, 1),
+    "next": (NEXT, 2),
+    "step": (STEP, 3),
+    "unpack": (UNPACK, 1),
+    "clear": (CLEAR, 0),
+    "check": (CHECK, 1),
+    "emit": (EMIT, 2),
+    "count": (COUNT, 2),
+    "end": (END, 0),
+    "give_up": (GIVE_UP, 0),
+}
+
+
+cdef enum:
+    JUMPS_BETWEEN_LOOKS = 1 << 16  # for Ctrl-C, and for other threads
+
+
+cdef struct Instruction:
+    Kind kind
+    uint32_t count  # of the operands
+    Operation operation  # NULL if only CPython knows it
+    Value** args  # The last is followed by NULL.
+    Value* out
+    Instruction* destination
+
+
+cdef struct Pair:
+    Value key
+    Value value
+    bint is_plain
+
+
+@cython.final
+cdef class Machine:
+    """Runs a program on one record at a time, and holds what it has emitted and counted."""
+
+    cdef object program
+    cdef list sources  # the program's own instructions
+    cdef vector[Instruction] code
+    cdef vector[Value*] operands
+    cdef vector[Value] registers  # The variables come first, and the constants follow.
+    cdef size_t variables
+    cdef list constants  # as objects
+    cdef Contents contents  # of the constants that were copied
+    cdef Arena arena  # for one record
+    cdef Arena lasting  # for the constants
+    cdef vector[Pair] pairs, counts  # A count is a counter's name, and what to add.
+    cdef uint32_t pair_number
+    cdef Instruction* at  # the instruction that ran last
+    cdef size_t jumps  # during the present record
+
+    def __cinit__(self, program, size_t most_bytes):
+        self.program, self.sources, self.variables = program, list(program.instructions), program.variables
+        self.arena, self.lasting = Arena(most_bytes), Arena(MAX_ARENA_BYTES)
+        self.registers.resize(max(self.variables, <size_t>2) + len(program.constants))
+        if not self.sources or self.sources[-1].name != "end":
+            raise ValueError("a program must end")
+        self.code.resize(len(self.sources))
+        self.operands.reserve(sum([len(source.operands) + 4 for source in self.sources]))
+        for index, source in enumerate(self.sources):
+            self.load(source, &self.code[index])
+        self.load_constants()
+
+    cdef int load(self, source, Instruction* instruction) except -1:
+        instruction.count = len(source.operands)
+        instruction.kind, least = KINDS.get(source.name, (OPERATE, 0))
+        if instruction.count < least:
+            raise ValueError(f"{source.name} lacks an operand")
+        if instruction.kind == OPERATE and not source.keywords:
+            instruction.operation = operation_named(source.name, instruction.count)
+        instruction.args = self.operands.data() + self.operands.size()
+        for register in source.operands:
+            self.operands.push_back(self.register(register))
+        for _ in range(4):  # An operation may look at an argument past one that is absent.
+            self.operands.push_back(NULL)
+        instruction.out = self.register(source.target)
+        instruction.destination = &self.code.at(source.destination)
+        return 0
+
+    cdef Value* register(self, Py_ssize_t number) except NULL:
+        """Return a register. The constants are numbered from -1 down."""
+        return &self.registers.at(number if number >= 0 else self.variables - number - 1)
+
+    cdef int load_constants(self) except -1:
+        cdef Value* register
+        self.lasting.clear()
+        self.constants, self.contents = list(self.program.constants), Contents()
+        for index, constant in enumerate(self.constants):
+            register = self.register(-index - 1)
+            borrow(self.lasting, constant, register)
+            if register.tag == FOREIGN and is_pure_function(constant):
+                register.tag = OBJECT
+            elif register.tag == TUPLE:
+                trust_types(register)
+            index_all(self.lasting, register)
+            self.contents.add(constant, register)
+        return 0
+
+    cdef int refresh(self) except -1:
+        """Catch up with whatever other code has changed. Return False if the program no longer holds."""
+        if self.contents.is_current() and self.program.is_current():
+            return True
+        if not self.program.renew():
+            return False
+        self.load_constants()
+        return True
+
+    cdef inline int run(self, Records records) except -1:
+        """Run the program on the present record. Any exception means that the real function must."""
+        cdef Instruction* at = self.code.data()
+        cdef Arena arena = self.arena
+        cdef Value** args
+        arena.clear()
+        self.pairs.clear()
+        self.counts.clear()
+        self.at, self.jumps = at, 0
+        memset(self.registers.data(), 0, self.variables * sizeof(Value))
+        records.view(arena, &self.registers[0], &self.registers[1])
+        while True:
+            self.at, args = at, at.args
+            if at.kind == OPERATE:
+                if not (at.operation and at.operation(arena, args, at.out)):
+                    self.ask_python(at)
+            elif at.kind == MOVE:
+                at.out[0] = args[0][0]
+            elif at.kind == JUMP:
+                self.jumps += 1
+                if self.jumps % JUMPS_BETWEEN_LOOKS == 0:
+                    self.look_up()
+                at = at.destination
+                continue
+            elif at.kind == JUMP_IF:
+                if is_true(args[0]):
+                    at = at.destination
+                    continue
+            elif at.kind == JUMP_UNLESS:
+                if not is_true(args[0]):
+                    at = at.destination
+                    continue
+            elif at.kind == CURSOR:
+                at.out[0] = int_value(0, INT)
+                at.out.size = args[0].to.box.changes if args[0].tag == DICT else 0
+            elif at.kind == NEXT:
+                if not take_next(args[0], args[1], at.out):
+                    at = at.destination
+                    continue
+            elif at.kind == STEP:
+                if not take_step(args, at.out):
+                    at = at.destination
+                    continue
+            elif at.kind == UNPACK:
+                unpack(args, at.count - 1)
+            elif at.kind == CLEAR:
+                at.out.tag = UNSET
+            elif at.kind == CHECK:
+                if args[0].tag == UNSET:
+                    give_up()
+            elif at.kind == EMIT:
+                self.emit(args[0], args[1])
+            elif at.kind == COUNT:
+                self.count(args[0], args[1])
+            elif at.kind == END:
+                return 0
+            elif at.kind == GIVE_UP:
+                give_up()
+            at += 1
+
+    cdef int look_up(self) except -1:
+        """Let signals and other threads have their turn during a long loop."""
+        with nogil:
+            pass
+        PyErr_CheckSignals()
+        return 0 if self.contents.is_current() and self.program.is_current() else give_up()
+
+    cdef int ask_python(self, Instruction* at) except -1:
+        """Have CPython work out an instruction, from its definition."""
+        cdef size_t index
+        cdef Py_ssize_t constant
+        cdef tuple source = <tuple>self.sources[at - self.code.data()], keywords = source[KEYWORDS]
+        definition = source[DEFINITION]
+        if definition is None:
+            give_up()
+        arguments = PyTuple_New(at.count)
+        for index in range(at.count):
+            constant = at.args[index] - self.registers.data() - self.variables
+            if constant >= 0 and at.args[index].tag != FOREIGN and at.args[index].tag != FLOAT:
+                argument = self.constants[constant]
+            else:
+                argument = object_of(self.arena, at.args[index], FOR_A_CALL, 0)
+            Py_INCREF(argument)
+            PyTuple_SET_ITEM(arguments, index, argument)
+        cdef size_t positional = at.count - len(keywords)
+        cdef PyObject* names = <PyObject*>keywords if keywords else NULL
+        if type(definition) is str:
+            result = PyObject_VectorcallMethod(definition, PySequence_Fast_ITEMS(arguments), positional, names)
+        else:
+            result = PyObject_Vectorcall(definition, PySequence_Fast_ITEMS(arguments), positional, names)
+        cdef Value value
+        if adopt(self.arena, <PyObject*>result, &value, 0):
+            # The result may hold a copy of an argument's part, which a change to that part would not reach.
+            for index in range(at.count):
+                freeze(self.arena, at.args[index], 0)
+        if value.tag > FLOAT:
+            self.arena.own(result)
+            self.arena.spend(value.size)
+        at.out[0] = value
+        return 0
+
+    cdef inline int emit(self, Value* key, Value* value) except -1:
+        cdef bint is_plain = True
+        if key.tag > TEXT:
+            is_plain = self.seal_part(key)
+        if value.tag > TEXT:
+            is_plain &= self.seal_part(value)
+        if self.pairs.size() == self.pairs.capacity():
+            self.arena.spend(2 * self.pairs.size() * sizeof(Pair))
+        self.pairs.push_back(Pair(key[0], value[0], is_plain))
+        return 0
+
+    cdef int seal_part(self, Value* part) except -1:
+        """Seal a pair's key or value, and return whether it is plain."""
+        cdef Sealing sealing
+        self.pair_number = max(self.pair_number + 1, <uint32_t>1)  # A new box has 0.
+        sealing.pair, sealing.is_plain, sealing.count = self.pair_number, True, 0
+        seal(self.arena, part, &sealing, 0)
+        return sealing.is_plain
+
+    cdef int count(self, Value* name, Value* amount) except -1:
+        if not (is_text(name) and is_integer(amount) and -(1 << 30) < amount.to.integer < 1 << 30):
+            give_up()
+        self.arena.spend(sizeof(Pair))
+        self.counts.push_back(Pair(name[0], amount[0], True))
+        return 0
+
+    cdef object place(self):
+        """Return the program's instruction that ran last."""
+        return self.sources[self.at - self.code.data()]
+
+
+cdef enum:  # where these fields are in the tuple of one of a program's instructions
+    DEFINITION = 3
+    KEYWORDS = 4
+
+
+cdef int trust_types(Value* constant) except -1:
+    """Let CPython be asked about the classes in a tuple, as `isinstance` takes them."""
+    cdef size_t index
+    for index in range(constant.size):
+        if constant.to.items[index].tag == FOREIGN and is_pure_function(<object>constant.to.items[index].to.object):
+            constant.to.items[index].tag = OBJECT
+    return 0
+
+
+cdef inline int take_next(Value* iterable, Value* cursor, Value* out) except -1:
+    """Set `out` to the item at the cursor, and move that on. Return False at the end."""
+    cdef size_t at = cursor.to.integer
+    if iterable.tag < TUPLE:
+        return take_character(iterable, cursor, out)
+    if iterable.tag == DICT and iterable.to.box.changes != cursor.size:
+        give_up()
+    if at >= count_in(iterable):
+        return False
+    cursor.to.integer += 1
+    return set_value(out, items_in(iterable)[at])
+
+
+cdef int take_character(Value* text, Value* cursor, Value* out) except -1:
+    cdef size_t at = cursor.to.integer
+    if not is_text(text):
+        give_up()
+    if at >= text.size:
+        return False
+    cursor.to.integer = after_character(span_in(text), at)
+    return set_value(out, part_of(text, at, cursor.to.integer))
+
+
+cdef inline int take_step(Value** args, Value* out) except -1:
+    """Set `out` to a range's next number, given that number, the stop and the step. Return False at the end."""
+    if not (is_integer(args[0]) and is_integer(args[1]) and is_integer(args[2]) and args[2].to.integer):
+        give_up()
+    cdef int64_t number = args[0].to.integer
+    if number >= args[1].to.integer if args[2].to.integer > 0 else number <= args[1].to.integer:
+        return False
+    if sum_overflows(number, args[2].to.integer, &args[0].to.integer):
+        give_up()
+    return set_int(out, number)
+
+
+cdef inline int unpack(Value** args, size_t count) except -1:
+    """Set the operands after the first to the items of that one."""
+    cdef size_t index
+    if not is_sequence(args[0]) or count_in(args[0]) != count:
+        give_up()
+    cdef Value* items = items_in(args[0])
+    for index in range(count):
+        args[index + 1][0] = items[index]
+    return 0

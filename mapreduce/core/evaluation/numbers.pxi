@@ -1,0 +1,216 @@
+# The operations on numbers. An integer that needs more than 64 bits is left to CPython.
+
+from libc.math cimport ceil, fabs, floor, isfinite, isnan, isnormal, nearbyint, pow, sqrt
+from libc.stdint cimport INT64_MIN, int64_t
+
+from mapreduce.core.inline.cells cimport POWERS_OF_TEN, parse_integer, parse_real
+from mapreduce.core.inline.python cimport PY_VERSION_HEX
+from mapreduce.core.leaves.evaluator cimport FLOAT, INT, Value
+from mapreduce.core.leaves.evaluator cimport fits_a_float, real_in  # in comparing.pxi
+from mapreduce.core.leaves.evaluator cimport add_sequences  # in sequences.pxi
+from mapreduce.core.leaves.evaluator cimport op_concat  # in strings.pxi
+from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
+    Arena, count_in, is_integer, is_number, is_sequence, is_text, items_in, set_bool, set_float, set_int,
+    span_in,
+)
+
+
+cdef extern from *:
+    bint sum_overflows "__builtin_add_overflow"(int64_t one, int64_t other, int64_t* result)
+    bint difference_overflows "__builtin_sub_overflow"(int64_t one, int64_t other, int64_t* result)
+    bint product_overflows "__builtin_mul_overflow"(int64_t one, int64_t other, int64_t* result)
+
+
+cdef inline bint are_integers(Value** args) noexcept:
+    return is_integer(args[0]) and is_integer(args[1])
+
+
+cdef inline bint are_numbers(Value** args) noexcept:
+    return is_number(args[0]) and is_number(args[1])
+
+
+cdef int op_add(Arena arena, Value** args, Value* out) except -1:
+    cdef int64_t result = 0
+    if are_integers(args):
+        return not sum_overflows(args[0].to.integer, args[1].to.integer, &result) and set_int(out, result)
+    if are_numbers(args):
+        return set_float(out, real_in(args[0]) + real_in(args[1]))
+    return op_concat(arena, args, out) if is_text(args[0]) else add_sequences(arena, args, out)
+
+
+cdef int op_sub(Arena arena, Value** args, Value* out) except -1:
+    cdef int64_t result = 0
+    if not are_integers(args):
+        return are_numbers(args) and set_float(out, real_in(args[0]) - real_in(args[1]))
+    return not difference_overflows(args[0].to.integer, args[1].to.integer, &result) and set_int(out, result)
+
+
+cdef int op_mul(Arena arena, Value** args, Value* out) except -1:
+    cdef int64_t result = 0
+    if not are_integers(args):
+        return are_numbers(args) and set_float(out, real_in(args[0]) * real_in(args[1]))
+    return not product_overflows(args[0].to.integer, args[1].to.integer, &result) and set_int(out, result)
+
+
+cdef int op_truediv(Arena arena, Value** args, Value* out) except -1:
+    if not (are_numbers(args) and fits_a_float(args[0]) and fits_a_float(args[1])) or real_in(args[1]) == 0:
+        return 0
+    return set_float(out, real_in(args[0]) / real_in(args[1]))
+
+
+cdef int op_floordiv(Arena arena, Value** args, Value* out) except -1:
+    if not are_integers(args) or args[1].to.integer <= 0:
+        return 0
+    cdef int64_t quotient = args[0].to.integer // args[1].to.integer  # C rounds towards zero.
+    return set_int(out, quotient - 1 if args[0].to.integer % args[1].to.integer < 0 else quotient)
+
+
+cdef int op_mod(Arena arena, Value** args, Value* out) except -1:
+    if not are_integers(args) or args[1].to.integer <= 0:
+        return 0
+    cdef int64_t remainder = args[0].to.integer % args[1].to.integer  # In C it has the dividend's sign.
+    return set_int(out, remainder + args[1].to.integer if remainder < 0 else remainder)
+
+
+cdef int op_pow(Arena arena, Value** args, Value* out) except -1:
+    cdef int64_t result = 1
+    cdef double real
+    if are_integers(args):
+        if not 0 <= args[1].to.integer < 64:
+            return 0
+        for _ in range(args[1].to.integer):
+            if product_overflows(result, args[0].to.integer, &result):
+                return 0
+        return set_int(out, result)
+    if not are_numbers(args) or real_in(args[0]) == 0:
+        return 0
+    real = pow(real_in(args[0]), real_in(args[1]))  # CPython calls the same function, but for its corners.
+    return isnormal(real) and isfinite(real_in(args[0]) + real_in(args[1])) and set_float(out, real)
+
+
+cdef inline bint are_ints(Value** args) noexcept:
+    """Return whether both are integers and not bools, of which a bitwise operation would give a bool."""
+    return args[0].tag == INT and args[1].tag == INT
+
+
+cdef int op_and(Arena arena, Value** args, Value* out) except -1:
+    return are_ints(args) and set_int(out, args[0].to.integer & args[1].to.integer)
+
+
+cdef int op_or(Arena arena, Value** args, Value* out) except -1:
+    return are_ints(args) and set_int(out, args[0].to.integer | args[1].to.integer)
+
+
+cdef int op_xor(Arena arena, Value** args, Value* out) except -1:
+    return are_ints(args) and set_int(out, args[0].to.integer ^ args[1].to.integer)
+
+
+cdef int op_lshift(Arena arena, Value** args, Value* out) except -1:
+    cdef int64_t result = 0
+    if not (are_ints(args) and 0 <= args[1].to.integer < 63):
+        return 0
+    cdef int64_t factor = 1LL << args[1].to.integer
+    return not product_overflows(args[0].to.integer, factor, &result) and set_int(out, result)
+
+
+cdef int op_rshift(Arena arena, Value** args, Value* out) except -1:
+    if not (are_ints(args) and 0 <= args[1].to.integer < 64):
+        return 0
+    return set_int(out, args[0].to.integer >> args[1].to.integer)
+
+
+cdef int op_neg(Arena arena, Value** args, Value* out) except -1:
+    if args[0].tag == FLOAT:
+        return set_float(out, -args[0].to.real)
+    return is_integer(args[0]) and args[0].to.integer != INT64_MIN and set_int(out, -args[0].to.integer)
+
+
+cdef int op_abs(Arena arena, Value** args, Value* out) except -1:
+    if args[0].tag == FLOAT:
+        return set_float(out, fabs(args[0].to.real))
+    if not is_integer(args[0]):
+        return 0
+    return op_neg(arena, args, out) if args[0].to.integer < 0 else set_int(out, args[0].to.integer)
+
+
+cdef inline int set_whole(Value* number, double real, Value* out) noexcept:
+    """Set `out` to an integer as it is, or for a float to `real`, which is that float rounded."""
+    if number.tag == FLOAT:
+        return fabs(real) < 1LL << 62 and set_int(out, <int64_t>real)
+    return is_integer(number) and set_int(out, number.to.integer)
+
+
+cdef int op_int(Arena arena, Value** args, Value* out) except -1:
+    cdef int64_t number = 0
+    if is_text(args[0]):
+        return parse_integer(span_in(args[0]), &number) and set_int(out, number)
+    return set_whole(args[0], args[0].to.real, out)
+
+
+cdef int op_floor(Arena arena, Value** args, Value* out) except -1:
+    return set_whole(args[0], floor(args[0].to.real), out)
+
+
+cdef int op_ceil(Arena arena, Value** args, Value* out) except -1:
+    return set_whole(args[0], ceil(args[0].to.real), out)
+
+
+cdef int op_round(Arena arena, Value** args, Value* out) except -1:
+    if not args[1]:
+        return set_whole(args[0], nearbyint(args[0].to.real), out)  # It too rounds a half to even.
+    if args[0].tag != FLOAT or args[1].tag != INT or not 0 <= args[1].to.integer <= 15:
+        return 0
+    cdef double scale = POWERS_OF_TEN[args[1].to.integer], scaled = args[0].to.real * scale
+    # Python rounds the exact product. This one is within 2**-12 of that, so only near a half could it differ.
+    if not (fabs(scaled) < 1LL << 40 and fabs(scaled - nearbyint(scaled)) < 0.499):
+        return 0
+    return set_float(out, nearbyint(scaled) / scale)
+
+
+cdef int op_float(Arena arena, Value** args, Value* out) except -1:
+    cdef double real = 0
+    if is_text(args[0]):
+        return parse_real(span_in(args[0]), &real) and set_float(out, real)
+    return is_number(args[0]) and set_float(out, real_in(args[0]))
+
+
+cdef int op_sqrt(Arena arena, Value** args, Value* out) except -1:
+    return is_number(args[0]) and real_in(args[0]) >= 0 and set_float(out, sqrt(real_in(args[0])))
+
+
+cdef int op_isnan(Arena arena, Value** args, Value* out) except -1:
+    return is_number(args[0]) and set_bool(out, isnan(real_in(args[0])))
+
+
+cdef int op_isfinite(Arena arena, Value** args, Value* out) except -1:
+    return is_number(args[0]) and set_bool(out, isfinite(real_in(args[0])))
+
+
+cdef int op_sum(Arena arena, Value** args, Value* out) except -1:
+    """Add up integers, or floats. How Python mixes the two depends on its version."""
+    cdef int64_t total = 0
+    cdef size_t index
+    if not is_sequence(args[0]):
+        return 0
+    cdef Value* items = items_in(args[0])
+    if count_in(args[0]) and items[0].tag == FLOAT:
+        return sum_floats(items, count_in(args[0]), out)
+    for index in range(count_in(args[0])):
+        if not is_integer(&items[index]) or sum_overflows(total, items[index].to.integer, &total):
+            return 0
+    return set_int(out, total)
+
+
+cdef int sum_floats(Value* items, size_t count, Value* out) noexcept:
+    """Add floats as `sum` does: in order, and from Python 3.12 on with Neumaier's compensation."""
+    cdef double term, rounded, total = 0, lost = 0
+    cdef size_t index
+    for index in range(count):
+        if items[index].tag != FLOAT:
+            return 0
+        term = items[index].to.real
+        rounded = total + term
+        if PY_VERSION_HEX >= 0x030C0000:
+            lost += (total - rounded) + term if fabs(total) >= fabs(term) else (term - rounded) + total
+        total = rounded
+    return set_float(out, total + lost if lost != 0 and isfinite(lost) else total)

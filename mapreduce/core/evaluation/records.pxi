@@ -1,0 +1,317 @@
+# Where the evaluator's records come from: lines, JSON Lines, frames, a reducer's groups, or any objects.
+#
+# Each source gives its present record both as values and as objects, so the real function can take over.
+
+cimport cython
+from libc.stdint cimport SIZE_MAX
+from libc.string cimport memcmp
+from libcpp.vector cimport vector
+
+from mapreduce.core.inline.buffers cimport find_byte, skip_blanks, span_of
+from mapreduce.core.inline.records cimport take_record
+from mapreduce.core.inline.values cimport VALUE_FLOAT, is_atom
+from mapreduce.core.leaves.evaluator cimport INT, LIST, NONE, OBJECT, SET, TEXT, TUPLE, UNSET, Box, Value
+from mapreduce.core.native cimport DamagedFrame, Decoder, Gatherer, Groups, Peekable, Record, Span
+from mapreduce.core.leaves.evaluator cimport part_of  # in characters.pxi
+from mapreduce.core.leaves.evaluator cimport take_value  # in encoding.pxi
+from mapreduce.core.leaves.evaluator cimport take_json  # in json.pxi
+from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, borrow, object_of, text_object  # in objects.pxi
+from mapreduce.core.leaves.evaluator cimport index_all  # in tables.pxi
+from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
+    MAX_ARENA_BYTES, Arena, GiveUp, freeze, give_up, int_value, is_text, span_in,
+)
+
+
+cdef class Records(Peekable):
+    """Gives records one at a time. To Python it is an ordinary iterator of (key, value)."""
+
+    cdef Arena arena  # It holds what lasts longer than a record.
+
+    def __cinit__(self, *args, **keywords):
+        self.arena = Arena(MAX_ARENA_BYTES)
+
+    cdef int advance(self) except -1:
+        """Move to the next record. Return False at the end."""
+        raise NotImplementedError
+
+    cdef int view(self, Arena arena, Value* key, Value* value) except -1:
+        """Set the present record's values. The arena lasts as long as the record."""
+        raise NotImplementedError
+
+    cdef tuple objects(self):
+        """Return the present record as it was before any change to its values."""
+        raise NotImplementedError
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if not self.advance():
+            raise StopIteration
+        return self.objects()
+
+
+cdef class ListedRecords(Records):
+    """Records that are all at hand."""
+
+    cdef Py_ssize_t count
+    cdef Py_ssize_t taken  # The present record is the last of these.
+
+    cdef int advance(self) except -1:
+        if self.taken == self.count:
+            return False
+        self.taken += 1
+        return True
+
+    def __len__(self):
+        return self.count
+
+    def first(self):
+        taken, self.taken = self.taken, 1
+        try:
+            return self.objects() if self.count else None
+        finally:
+            self.taken = taken
+
+
+@cython.final
+cdef class LineRecords(ListedRecords):
+    """The lines of a text in which each ends in LF. A key is the line's number from `first`, or else None."""
+
+    cdef vector[Value] lines
+    cdef Value first_key
+
+    def __init__(self, str text not None, first):
+        cdef Value whole
+        cdef Py_ssize_t start = 0, stop
+        borrow(self.arena, text, &whole)
+        borrow(self.arena, first, &self.first_key)
+        if not is_text(&whole) or self.first_key.tag not in (INT, NONE) or self.count:
+            raise ValueError("expected a text and a line number")
+        while (stop := find_byte(Span(whole.to.text + start, whole.size - start), c"\n")) >= 0:
+            self.lines.push_back(part_of(&whole, start, start + stop))
+            start += stop + 1
+        self.count = self.lines.size()
+
+    cdef inline int view(self, Arena arena, Value* key, Value* value) except -1:
+        key[0], value[0] = self.first_key, self.lines[self.taken - 1]
+        if key.tag == INT:
+            key.to.integer += self.taken - 1
+        return 0
+
+    cdef tuple objects(self):
+        cdef Value key, line
+        self.view(self.arena, &key, &line)
+        return object_of(self.arena, &key, FOR_OUTPUT, 0), text_object(&line)
+
+
+@cython.final
+cdef class JsonRecords(ListedRecords):
+    """The values of some lines of JSON, each with the same key. `json_records` makes it."""
+
+    cdef LineRecords lines
+    cdef vector[Value] values
+    cdef object key, parse
+    cdef Value key_value
+    cdef Py_ssize_t viewed  # how many were taken when one was last viewed
+
+    cdef int view(self, Arena arena, Value* key, Value* value) except -1:
+        key[0], value[0], self.viewed = self.key_value, self.values[self.taken - 1], self.taken
+        return 0
+
+    cdef tuple objects(self):
+        if self.taken <= self.viewed:
+            return self.key, self.parse(text_object(&self.lines.lines[self.taken - 1]))
+        return self.key, object_of(self.arena, &self.values[self.taken - 1], FOR_OUTPUT, 0)
+
+
+def json_records(str text not None, str key not None, fields, parse):
+    """Return a record for each line of a text, or None unless each is plainly one JSON value.
+
+    With `fields`, an object gets no others. `parse` makes a line's object again.
+    """
+    cdef JsonRecords records = JsonRecords()
+    cdef Value line, value, wanted
+    cdef Span rest
+    records.lines, records.key, records.parse = LineRecords(text, None), key, parse
+    borrow(records.arena, key, &records.key_value)
+    borrow(records.arena, fields and frozenset(fields), &wanted)
+    index_all(records.arena, &wanted)
+    cdef Box* only = wanted.to.box if wanted.tag == SET else NULL
+    records.arena.most_bytes = MAX_VIEWED_BYTES
+    try:
+        for line in records.lines.lines:
+            rest = span_in(&line)
+            if not take_json(records.arena, &rest, line.tag, only, &value, 0):
+                return None
+            skip_blanks(&rest)
+            if rest.size:
+                return None
+            records.values.push_back(value)
+    except GiveUp:
+        return None
+    records.count = records.values.size()
+    return records
+
+
+cdef enum:
+    MAX_VIEWED_BYTES = 64 << 20  # A batch whose values take more is left to Python.
+
+
+@cython.final
+cdef class FrameRecords(ListedRecords):
+    """The pairs of a frame that a Framer has made with no forms. `frame_records` makes it."""
+
+    cdef vector[Record] records
+    cdef vector[Value] values  # a key and a value for each
+    cdef Decoder decoder
+
+    cdef int view(self, Arena arena, Value* key, Value* value) except -1:
+        key[0], value[0] = self.values[2 * self.taken - 2], self.values[2 * self.taken - 1]
+        return 0
+
+    cdef tuple objects(self):
+        cdef Record* record = &self.records[self.taken - 1]
+        return self.decoder.whole(record.original), self.decoder.whole(record.value)
+
+
+def frame_records(bytes frame not None):
+    """Return the pairs of a frame, or None if they are left to `read_pairs`."""
+    cdef FrameRecords records = FrameRecords()
+    cdef Span part, rest = span_of(frame)
+    cdef Record record
+    cdef Value value
+    records.decoder = Decoder()
+    records.arena.own(frame)
+    records.arena.most_bytes = MAX_VIEWED_BYTES
+    try:
+        while rest.size:
+            take_record(&rest, &record)
+            if record.count > 1 or not record.original.size:
+                return None
+            records.records.push_back(record)
+            for part in (record.original, record.value):
+                take_whole(records.arena, part, records.decoder, &value)
+                records.values.push_back(value)
+    except GiveUp:
+        return None
+    records.count = records.records.size()
+    return records
+
+
+cdef inline int take_whole(Arena arena, Span encoded, Decoder decoder, Value* out) except -1:
+    """Set `out` to the one value that fills the span."""
+    take_value(arena, &encoded, decoder, out, 0)
+    if encoded.size:
+        raise DamagedFrame()
+    return 0
+
+
+@cython.final
+cdef class ValueGatherer(Gatherer):
+    """Holds the values of one key. Each is frozen, so that its object can be made later."""
+
+    cdef Arena arena
+    cdef vector[Value] values
+
+    cdef int add(self, Span encoded, Decoder decoder) except -1:
+        cdef Value copy, value
+        # A stream's bytes last only until its next record. A number has no need of them.
+        if encoded.size > 1 and encoded.data[0] > VALUE_FLOAT:
+            self.arena.copy_text(encoded, TEXT, &copy)
+            encoded = span_in(&copy)
+        take_whole(self.arena, encoded, decoder, &value)
+        if value.tag >= TUPLE:
+            freeze(self.arena, &value, 0)
+        self.values.push_back(value)
+        return value.tag <= TEXT or (value.tag == OBJECT and is_atom(<object>value.to.object))
+
+    cdef int repeat_last(self, size_t count) except -1:
+        cdef Value last = self.values.back()
+        self.values.resize(self.values.size() + count, last)
+        return 0
+
+
+@cython.final
+cdef class GroupRecords(Records):
+    """Each key of some groups, with its values."""
+
+    cdef Groups groups
+    cdef ValueGatherer gatherer
+    cdef object all_values  # those of a key that has too many to be held as values, or None
+
+    def __init__(self, Groups groups not None):
+        self.groups, self.gatherer = groups, ValueGatherer()
+        self.gatherer.arena = self.arena
+        self.arena.most_bytes = SIZE_MAX  # The groups set the limit.
+
+    cdef int advance(self) except -1:
+        cdef Groups groups = self.groups
+        self.arena.clear()
+        self.gatherer.values.clear()
+        self.all_values = None
+        if not groups.take_key():
+            return False
+        if groups.overflow is None:
+            return not groups.gather(self.gatherer, groups.most_bytes)
+        # A value takes up to twice what its object is taken to weigh, and both may be needed.
+        cdef size_t share_bytes = min(groups.most_bytes // 3, <size_t>MAX_ARENA_BYTES // 4)
+        groups.gather(self.gatherer, share_bytes)
+        if groups.is_cut:
+            self.take_the_rest(groups.most_bytes - share_bytes)
+        return True
+
+    cdef int take_the_rest(self, size_t most_bytes) except -1:
+        """Go on with a large group as objects, as the interpreter would get it."""
+        cdef list values = self.value_objects()
+        self.gatherer.values.clear()
+        self.gatherer.values.shrink_to_fit()
+        self.arena.clear()
+        values += self.groups.take_values(most_bytes)
+        self.all_values = self.groups.overflow(values, self.groups.more) if self.groups.is_cut else values
+        return 0
+
+    cdef int view(self, Arena arena, Value* key, Value* value) except -1:
+        if self.all_values is not None:
+            give_up()
+        borrow(arena, self.groups.key, key)
+        cdef Box* box = arena.new_box(LIST, 0, value)
+        box.items, box.size = self.gatherer.values.data(), self.gatherer.values.size()
+        return 0
+
+    cdef tuple objects(self):
+        return self.groups.key, self.value_objects() if self.all_values is None else self.all_values
+
+    cdef list value_objects(self):
+        cdef Value value, last = int_value(0, UNSET)
+        cdef list objects = []
+        for value in self.gatherer.values:
+            if value.tag > TEXT or memcmp(&value, &last, sizeof(Value)):  # Repeats share one object.
+                made = object_of(self.arena, &value, FOR_OUTPUT, 0)
+            objects.append(made)
+            last = value
+        return objects
+
+
+@cython.final
+cdef class ObjectRecords(Records):
+    """Records that are Python's objects already."""
+
+    cdef object remaining, key, value
+
+    def __init__(self, records):
+        self.remaining = iter(records)
+
+    cdef int advance(self) except -1:
+        self.key = self.value = None  # A key's values may fill the budget.
+        record = next(self.remaining, None)
+        if record is not None:
+            self.key, self.value = record
+        return record is not None
+
+    cdef int view(self, Arena arena, Value* key, Value* value) except -1:
+        borrow(arena, self.key, key)
+        return borrow(arena, self.value, value)
+
+    cdef tuple objects(self):
+        return self.key, self.value
